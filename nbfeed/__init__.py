@@ -1,0 +1,62 @@
+"""Check, preview and export the data that feeds a model, without TensorFlow."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from nbfeed.api import check, to_examples, write_tfrecord
+    from nbfeed.columns.files import files
+    from nbfeed.engine.feed import Feed
+    from nbfeed.engine.input_fns import numpy_input_fn, pandas_input_fn
+    from nbfeed.export.result import ExportResult
+    from nbfeed.findings import DataError, DataWarning, Finding, Report
+    from nbfeed.records.examples import create_example
+    from nbfeed.records.messages import Example
+    from nbfeed.records.reader import Records, open_tfrecord, read_tfrecord
+
+# Names load on first use, since the Jupyter server imports this package at start-up.
+_HOMES = {
+    "api": ("check", "to_examples", "write_tfrecord"),
+    "columns.files": ("files",),
+    "engine.feed": ("Feed",),
+    "engine.input_fns": ("numpy_input_fn", "pandas_input_fn"),
+    "export.result": ("ExportResult",),
+    "findings": ("DataError", "DataWarning", "Finding", "Report"),
+    "records.examples": ("create_example",),
+    "records.messages": ("Example",),
+    "records.reader": ("Records", "open_tfrecord", "read_tfrecord"),
+}
+
+__all__ = [
+    "DataError",
+    "DataWarning",
+    "Example",
+    "ExportResult",
+    "Feed",
+    "Finding",
+    "Records",
+    "Report",
+    "check",
+    "create_example",
+    "files",
+    "numpy_input_fn",
+    "open_tfrecord",
+    "pandas_input_fn",
+    "read_tfrecord",
+    "to_examples",
+    "write_tfrecord",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"nbfeed.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'nbfeed' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

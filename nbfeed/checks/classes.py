@@ -1,0 +1,135 @@
+"""A target's classes: their sizes, and whether rows are grouped by them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.checks.codes import scalar_cells
+from nbfeed.columns import Chunk
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import quote
+
+MOST_CLASSES = 2000
+
+_MOST_NUMERIC_CLASSES_WEIGHED = 20
+
+
+def class_labels(chunk: Chunk) -> Any:
+    """One Arrow label a row, or None where the cells cannot be classes. One-hot rows count."""
+    column_type = chunk.type
+    if column_type.ragged or column_type.is_time or column_type.dtype in ("object", "null"):
+        return None
+    if chunk.offsets is not None or column_type.numpy.kind == "c" or column_type.width == 0:
+        return None
+    if column_type.width > 1:
+        if column_type.is_string or len(column_type.shape) > 1:
+            return None
+        grid = chunk.values.reshape(chunk.rows, column_type.width)
+        is_one_hot = ((grid == 0) | (grid == 1)).all() and ((grid != 0).sum(axis=1) == 1).all()
+        return pa.array(grid.argmax(axis=1)) if is_one_hot else None
+    if column_type.is_float and column_type.categories is None:
+        real = chunk.real_values()
+        if (np.abs(real - np.trunc(real), where=np.isfinite(real), out=np.zeros_like(real))).any():
+            return None
+    return scalar_cells(chunk)
+
+
+@dataclass
+class ClassTally:
+    """Class sizes, and how often the class changes from one row to the next."""
+
+    is_classes: bool = True
+    sizes: Counter[Any] = field(default_factory=Counter)
+    changes: int = 0
+    first: Any = None
+    last: Any = None
+
+    def merge(self, later: "ClassTally") -> None:
+        self.is_classes &= later.is_classes
+        if not self.is_classes or not later.sizes:
+            return
+        self.changes += later.changes + (bool(self.sizes) and self.last != later.first)
+        self.first = self.first if self.sizes else later.first
+        self.last = later.last
+        self.sizes.update(later.sizes)
+        self.is_classes = len(self.sizes) <= MOST_CLASSES
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes.values())
+
+    @property
+    def has_classes(self) -> bool:
+        return self.is_classes and 2 <= len(self.sizes) <= self.rows / 2
+
+
+def tally_classes(chunk: Chunk) -> ClassTally:
+    with np.errstate(invalid="ignore"):
+        labels = class_labels(chunk)
+    if labels is None:
+        return ClassTally(is_classes=False)
+    encoded = labels.drop_null().dictionary_encode()
+    if not 0 < len(encoded.dictionary) <= MOST_CLASSES:
+        return ClassTally(is_classes=len(encoded) == 0)
+    classes, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    sizes = Counter(dict(zip(classes, np.bincount(codes).tolist(), strict=True)))
+    changes = int(np.count_nonzero(np.diff(codes)))
+    return ClassTally(True, sizes, changes, classes[codes[0]], classes[codes[-1]])
+
+
+def count_classes(chunks: Iterable[Chunk]) -> ClassTally:
+    tally = ClassTally()
+    for chunk in chunks:
+        tally.merge(tally_classes(chunk))
+        if not tally.is_classes:
+            break
+    return tally
+
+
+def is_beyond_chance(sizes: Iterable[int]) -> bool:
+    """Whether under 1 in 100 random orders would reproduce one given split into these groups."""
+    listed = list(sizes)
+    favourable = math.lgamma(len(listed) + 1) + sum(math.lgamma(size + 1) for size in listed)
+    return favourable - math.lgamma(sum(listed) + 1) < math.log(0.01)
+
+
+def sorted_findings(key: str, tally: ClassTally, harm: str | None) -> Iterator[Finding]:
+    """`harm` says what the order spoils in this use, and makes the finding a warning."""
+    if not tally.has_classes:
+        return
+    rows, sizes = tally.rows, list(tally.sizes.values())
+    if_random = rows - sum(size * size for size in sizes) / rows
+    is_grouped = tally.changes == len(sizes) - 1 and is_beyond_chance(sizes)
+    if is_grouped or tally.changes <= if_random / 10:
+        yield finding(
+            "sorted-target",
+            f"rows are grouped by {quote(key)}: its {len(sizes):,} classes come in "
+            f"{tally.changes + 1:,} runs, so {harm or 'unshuffled batches would hold one class'}",
+            "shuffle for training, with Feed(x, y, shuffle=True); a Feed can be exported too",
+            keys=[key],
+            count=rows,
+            severity="warning" if harm else "info",
+        )
+
+
+def imbalance_findings(key: str, tally: ClassTally) -> Iterator[Finding]:
+    if not tally.has_classes:
+        return
+    (common, most), *_, (rare, fewest) = tally.sizes.most_common()
+    may_be_a_quantity = not isinstance(common, str | bytes)
+    if may_be_a_quantity and len(tally.sizes) > _MOST_NUMERIC_CLASSES_WEIGHED:
+        return
+    if most >= 10 * fewest:
+        yield finding(
+            "class-imbalance",
+            f"{quote(key)} has {most:,} rows of class {quote(common)}, "
+            f"but only {fewest:,} of class {quote(rare)}",
+            "consider class weights, and judge the model by more than its accuracy",
+            keys=[key],
+            count=fewest,
+        )

@@ -1,0 +1,181 @@
+"""Whether the columns make a table: their number, lengths, indexes and keys."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.columns import Array, Column, Table
+from nbfeed.columns.types import shape_text
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import counted, joined, names, quote
+
+
+def check_structure(table: Table) -> Iterator[Finding]:
+    yield from _empty(table)
+    yield from _lengths(table)
+    yield from _indexes(table)
+    yield from _duplicate_keys(table.features, "x")
+    yield from _duplicate_keys(table.targets or (), "y")
+    yield from _key_clash(table)
+
+
+def usual_length(table: Table) -> int:
+    """The length that most columns have; the first column's settles a tie."""
+    lengths = Counter(column.source.length for column in table.columns if column.has_rows)
+    return lengths.most_common(1)[0][0] if lengths else 0
+
+
+def index_reference(table: Table) -> Column | None:
+    """The column whose index the others are held against."""
+    usual = usual_length(table)
+    indexed = (c for c in table.columns if c.index is not None and c.source.length == usual)
+    return next(indexed, None)
+
+
+def is_reordering(reference: Any, other: Any) -> bool:
+    if not (reference.is_unique and other.is_unique) or reference.nlevels != other.nlevels:
+        return False
+    return bool((other.get_indexer(reference) >= 0).all())
+
+
+def _empty(table: Table) -> Iterator[Finding]:
+    if not table.features:
+        advice = "pass a DataFrame or a dict with at least one column besides the targets"
+        yield finding("empty-input", "x has no columns", advice)
+    if table.targets == ():
+        yield finding("empty-input", "y has no columns", "pass None for y if there is no target")
+    sized = [column for column in table.columns if column.has_rows]
+    if sized and not table.rows:
+        yield finding("no-rows", "the data has no rows", "check any filter that was applied to it")
+
+
+def _lengths(table: Table) -> Iterator[Finding]:
+    usual = usual_length(table)
+    odd = [c for c in table.columns if c.has_rows and c.source.length != usual]
+    if not odd:
+        return
+    by_length = defaultdict(list)
+    for column in odd:
+        by_length[column.source.length].append(column.key)
+    told = [
+        f"{names(keys)} {'has' if len(keys) == 1 else 'have'} {counted(length, 'row')}"
+        for length, keys in by_length.items()
+    ]
+    message = f"{joined(told)}, but {_the_rest(table, odd)} {usual:,}"
+    advice = "filter every array with the same mask"
+    for column in table.columns:
+        wanted = usual if column in odd else odd[0].source.length
+        if wanted in column.shape[1:]:
+            axis = column.shape.index(wanted, 1)
+            move = "transpose it" if len(column.shape) == 2 else f"use np.moveaxis(a, {axis}, 0)"
+            advice = (
+                f"{quote(column.key)} has shape {shape_text(column.shape)}, and its axis {axis} "
+                f"would fit: rows go on the first axis, so {move}"
+            )
+            if column in odd:
+                break
+    if _lists_column_names(table):
+        advice = "y looks like a list of column names: pass them as a tuple, or one as a string"
+    yield finding("length-mismatch", message, advice, keys=[c.key for c in odd], count=len(odd))
+
+
+def _the_rest(table: Table, odd: Sequence[Column]) -> str:
+    features, targets = (
+        [column for column in side if column.has_rows and column not in odd]
+        for side in (table.features, table.targets or ())
+    )
+    if len(features) + len(targets) == 1:
+        return f"{quote((features + targets)[0].key)} has"
+    parts = []
+    for kept, side, noun in (
+        (features, table.features, "feature"),
+        (targets, table.targets, "target"),
+    ):
+        label = noun if len(kept) == len(side or ()) else f"other {noun}"
+        if kept:
+            parts.append(f"the {label if len(kept) == 1 else counted(len(kept), label)}")
+    return f"{joined(parts)} have"
+
+
+def _lists_column_names(table: Table) -> bool:
+    if not table.bare_y or not table.targets:
+        return False
+    target = table.targets[0].source
+    if str(target.type) != "text" or not 0 < target.length <= len(table.features):
+        return False
+    return set(target.batch(np.arange(target.length))) <= {c.key for c in table.features}
+
+
+def _indexes(table: Table) -> Iterator[Finding]:
+    first = index_reference(table)
+    if first is None:
+        return
+    sharing: dict[int, list[Column]] = defaultdict(list)
+    for column in table.columns:
+        if column.index is not None and len(column.index) == len(first.index):
+            sharing[id(column.index)].append(column)
+    for columns in sharing.values():
+        if columns[0].index.equals(first.index):
+            continue
+        rows = np.flatnonzero(_differing(first.index, columns[0].index))
+        if len(rows):
+            yield _index_finding(first, columns, rows)
+
+
+def _differing(first: Any, second: Any) -> Array:
+    labels = [index.to_flat_index().to_numpy(object, copy=True) for index in (first, second)]
+    for listed in labels:
+        listed[pd.isna(listed)] = None
+    return np.asarray(labels[0] != labels[1])
+
+
+def _index_finding(first: Column, columns: Sequence[Column], rows: Array) -> Finding:
+    index, keys, row = columns[0].index, [column.key for column in columns], int(rows[0])
+    if is_reordering(first.index, index):
+        problem = f"has the same labels as that of {quote(first.key)}, in another order"
+        advice = "reorder it by label, as in y.loc[x.index]; nbfeed pairs rows by position"
+    else:
+        problem = f"has different labels from that of {quote(first.key)}"
+        advice = (
+            "take both from the same frame; if the rows do pair up by position, "
+            "call .reset_index(drop=True) on both"
+        )
+    message = (
+        f"the index of {names(keys)} {problem}: the first difference is at row {row}, "
+        f"{quote(index[row])} against {quote(first.index[row])}"
+    )
+    return finding("index-mismatch", message, advice, keys=keys, count=len(rows), rows=rows)
+
+
+def _duplicate_keys(columns: Sequence[Column], side: str) -> Iterator[Finding]:
+    places = defaultdict(list)
+    for position, column in enumerate(columns):
+        places[column.key].append(position)
+    for key, found in places.items():
+        if len(found) < 2:
+            continue
+        message = (
+            f"{quote(key)} names {len(found)} columns of {side}, "
+            f"at positions {joined([str(position) for position in found])}"
+        )
+        labels = list(dict.fromkeys(quote(columns[position].label) for position in found))
+        if len(labels) > 1:
+            message += f": the labels {joined(labels)} are the same once they are text"
+        yield finding(
+            "duplicate-key", message, "rename or drop all but one", keys=[key], count=len(found)
+        )
+
+
+def _key_clash(table: Table) -> Iterator[Finding]:
+    layout = table.layout
+    shared = [key for key in dict.fromkeys(layout.features) if key in layout.targets]
+    if shared:
+        message = (
+            f"{counted(len(shared), 'key')} {'is' if len(shared) == 1 else 'are'} in both x and y: "
+            f"{names(shared, 50)}"
+        )
+        advice = "drop it from x, or the model is handed its answer; if it is other data, rename it"
+        yield finding("key-clash", message, advice, keys=shared, count=len(shared))

@@ -1,0 +1,194 @@
+"""Gaps, infinities, and numbers that an Example's int64 and float32 cannot keep.
+
+A tally sees one chunk at a time, and tallies of consecutive chunks merge. So the same code
+checks a table, a stream and an export on its way out.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk, Rows
+from nbfeed.columns.source import positions
+from nbfeed.findings import SHOWN_ROWS, Finding, finding
+from nbfeed.findings.wording import at_rows, names, quote
+
+_VISIBLE_SHARE_OF_RANGE = 1e-4
+
+
+@dataclass
+class Hits:
+    """Rows that share a problem: how many, the first few, and one offending value."""
+
+    count: int = 0
+    rows: list[int] = field(default_factory=list)
+    example: Any = None
+
+    @classmethod
+    def of(cls, marked_rows: Array, rows: Rows, example: Any = None) -> "Hits":
+        found = np.flatnonzero(marked_rows)
+        return cls(len(found), positions(rows)[found[:SHOWN_ROWS]].tolist(), example)
+
+    @classmethod
+    def among(cls, chunk: Chunk, marked: Array, rows: Rows) -> "Hits":
+        if not marked.any():
+            return cls()
+        return cls.of(chunk.rows_with(marked), rows, chunk.values[marked.argmax()])
+
+    def merge(self, later: "Hits", first_row: int = 0) -> None:
+        if later.count:
+            self.example = self.example if self.count else later.example
+            self.count += later.count
+            self.rows = (self.rows + [first_row + row for row in later.rows])[:SHOWN_ROWS]
+
+    @property
+    def where(self) -> str:
+        return at_rows(self.rows, self.count)
+
+    def finding(self, code: str, key: str, problem: str, advice: str) -> Finding:
+        message = f"{quote(key)} {problem}"
+        return finding(code, message, advice, keys=[key], count=self.count, rows=self.rows)
+
+
+@dataclass
+class ValueTally:
+    rows: int = 0
+    has_nan: bool = False
+    missing: Hits = field(default_factory=Hits)
+    infinite: Hits = field(default_factory=Hits)
+    too_large: Hits = field(default_factory=Hits)
+    rounded: Hits = field(default_factory=Hits)
+    rounded_whole: Hits = field(default_factory=Hits)
+    all_whole: bool = True
+    low: float = np.inf
+    high: float = -np.inf
+    worst_error: float = 0.0
+
+    def merge(self, later: "ValueTally", first_row: int = 0) -> None:
+        """Add the tally of later rows, whose positions count from `first_row`."""
+        self.rows += later.rows
+        self.has_nan |= later.has_nan
+        for name in ("missing", "infinite", "too_large", "rounded", "rounded_whole"):
+            getattr(self, name).merge(getattr(later, name), first_row)
+        self.all_whole &= later.all_whole
+        self.low, self.high = min(self.low, later.low), max(self.high, later.high)
+        self.worst_error = max(self.worst_error, later.worst_error)
+
+
+def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
+    tally = ValueTally(chunk.rows)
+    values, dtype = chunk.values, chunk.type.dtype
+    missing = None if chunk.present is None else ~chunk.present
+    if chunk.present is not None and chunk.offsets is None and not chunk.type.is_string:
+        # Whatever lies under a gap is not the user's data.
+        values = np.where(
+            np.repeat(chunk.present, chunk.type.width), values, np.zeros(1, values.dtype)
+        )
+        chunk = Chunk(chunk.type, chunk.rows, values, present=chunk.present)
+
+    blank = None
+    if chunk.type.is_float and not np.isfinite(values).all():
+        tally.infinite = Hits.among(chunk, np.isinf(values), rows)
+        blank = np.isnan(values)
+        tally.has_nan = bool(blank.any())
+    elif chunk.type.is_time and chunk.type.shape:
+        blank = np.isnat(values)
+    if blank is not None:
+        missing = chunk.rows_with(blank) | (False if missing is None else missing)
+    if missing is not None:
+        tally.missing = Hits.of(missing, rows)
+
+    if dtype == "uint64" and not raw:
+        tally.too_large = Hits.among(chunk, values >= np.uint64(2**63), rows)
+    if dtype in ("float64", "decimal") and not raw:
+        _tally_rounding(tally, chunk, rows)
+    return tally
+
+
+def _tally_rounding(tally: ValueTally, chunk: Chunk, rows: Rows) -> None:
+    values = chunk.values
+    with np.errstate(all="ignore"):
+        error = np.abs(values.astype(np.float32) - values)
+    tally.too_large = Hits.among(chunk, np.isinf(error), rows)
+    changed, real = error > 0, chunk.real_values()
+    finite = real[np.isfinite(real)]
+    if len(finite):
+        tally.low, tally.high = float(finite.min()), float(finite.max())
+    fractional = np.trunc(values) != values
+    tally.all_whole = not (fractional & np.isfinite(values)).any()
+    tally.worst_error = float(np.max(error, initial=0, where=changed))
+    tally.rounded = Hits.among(chunk, changed, rows)
+    # From 2**53 on every float is whole, so being whole says nothing there.
+    tally.rounded_whole = Hits.among(chunk, changed & ~fractional & (np.abs(values) < 2**53), rows)
+
+
+def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
+    only_rounded: dict[str, Hits] = {}
+    for key, tally in tallies:
+        yield from _gaps(key, tally)
+        if tally.too_large.count:
+            yield _out_of_range(key, tally.too_large)
+        elif (loss := _loss(key, tally)) is not None:
+            yield loss
+        elif tally.rounded.count:
+            only_rounded[key] = tally.rounded
+    if only_rounded:
+        yield finding(
+            "lossy-float",
+            f"an Example stores float32, so an export rounds {names(only_rounded, 4)} to about "
+            f"7 digits: {_becomes(next(iter(only_rounded.values())).example)}",
+            "this rarely matters to a model; the 'raw' encoding keeps every digit",
+            keys=only_rounded,
+            count=len(only_rounded),
+            severity="info",
+        )
+
+
+def _gaps(key: str, tally: ValueTally) -> Iterator[Finding]:
+    if (hits := tally.missing).count:
+        fate = (
+            "NaN stays NaN in batches and exports, and makes a model's loss NaN"
+            if tally.has_nan
+            else "an export leaves the key out of those rows"
+        )
+        problem = f"is missing in {hits.count:,} of {tally.rows:,} rows ({hits.where})"
+        yield hits.finding(
+            "missing-values", key, problem, f"fill the gaps or drop the rows; {fate}"
+        )
+    if (hits := tally.infinite).count:
+        advice = "look for a division by zero or a log of zero, or clip the values"
+        yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)
+
+
+def _store_raw(key: str) -> str:
+    return f"export it exactly with encodings={{{quote(key)}: 'raw'}}"
+
+
+def _out_of_range(key: str, hits: Hits) -> Finding:
+    limit = "int64" if isinstance(hits.example, np.integer) else "float32"
+    problem = f"has values beyond {limit}, such as {quote(hits.example)}, in {hits.where}"
+    return hits.finding("out-of-range", key, problem, f"rescale it, or {_store_raw(key)}")
+
+
+def _loss(key: str, tally: ValueTally) -> Finding | None:
+    size, spread = max(abs(tally.low), abs(tally.high)), tally.high - tally.low
+    hits = tally.rounded if tally.all_whole and size < 2**64 else tally.rounded_whole
+    if hits.count:
+        problem = f"has whole numbers that float32 changes: {_becomes(hits.example)} ({hits.where})"
+        advice = f"make it an integer column, with .astype('Int64'), or {_store_raw(key)}"
+        return hits.finding("lossy-float", key, problem, advice)
+    # A range as small as float64's own noise is a constant column, with no spread to lose.
+    if spread > size * 1e-14 and tally.worst_error > spread * _VISIBLE_SHARE_OF_RANGE:
+        problem = (
+            f"moves by up to {tally.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
+            f"{_becomes(tally.rounded.example)}"
+        )
+        advice = f"subtract its mean or rescale it, or {_store_raw(key)}"
+        return tally.rounded.finding("lossy-float", key, problem, advice)
+    return None
+
+
+def _becomes(value: Any) -> str:
+    return f"{float(value)!r} becomes {float(np.float32(value))!r}"

@@ -1,0 +1,47 @@
+"""Chunks as the NumPy arrays that a model receives."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns.chunk import Array, Chunk
+
+
+def to_batch(chunk: Chunk) -> Array:
+    """A fresh, writable array whose dtype depends on the column alone, never on these rows."""
+    column_type = chunk.type
+    if column_type.dtype == "null":
+        return np.full(chunk.rows, None, object)
+    if column_type.is_string:
+        values: Array = chunk.values.to_numpy(zero_copy_only=False, writable=True)
+    else:
+        values = np.array(chunk.values)
+
+    if column_type.ragged or (column_type.shape and column_type.gaps):
+        batch = object_array(_cells(chunk, values), chunk.rows)
+    elif column_type.gaps and values.dtype.kind in "biu":
+        batch = values.astype(object)
+    else:
+        batch = values.reshape(chunk.rows, *(length or 0 for length in column_type.shape))
+    if chunk.present is not None and not chunk.present.all():
+        batch[~chunk.present] = np.array(None, batch.dtype)  # None, NaN or NaT, by dtype
+    return batch
+
+
+def object_array(cells: Iterable[Any], count: int) -> Array:
+    """One cell an element. `np.array` would stack the cells, and strip NULs from bytes."""
+    return np.fromiter(cells, object, count)
+
+
+def _cells(chunk: Chunk, values: Array) -> Iterable[Any]:
+    if chunk.steps is not None and chunk.offsets is not None:
+        lists = [values[start:stop].tolist() for start, stop in pairwise(chunk.offsets.tolist())]
+        return (lists[start:stop] for start, stop in pairwise(chunk.steps.tolist()))
+    shape = [-1 if length is None else length for length in chunk.type.shape]
+    runs = (values[start:stop] for start, stop in pairwise(chunk.bounds().tolist()))
+    if len(shape) == 1:
+        return runs
+    present = np.ones(chunk.rows, bool) if chunk.present is None else chunk.present
+    return (run.reshape(shape) if here else None for run, here in zip(runs, present, strict=True))

@@ -1,0 +1,115 @@
+"""A run of one column's rows, in the one layout that the rest of nbfeed reads."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nbfeed.columns.types import ColumnType
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = slice | Array
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The elements of `rows` cells, flat and row-major.
+
+    `values` is a large Arrow array for text and bytes, and a NumPy array otherwise. Cell `i` is
+    `values[offsets[i]:offsets[i + 1]]`. With no offsets, every cell takes `type.width` elements,
+    missing ones too. For lists of lists, `steps` groups the lists that `offsets` marks into rows.
+    """
+
+    type: ColumnType
+    rows: int
+    values: Any
+    offsets: Array | None = None
+    present: Array | None = None
+    steps: Array | None = None
+
+    def bounds(self) -> Array:
+        """Where each row's elements start, and where the last row's end."""
+        if self.offsets is None:
+            return np.arange(self.rows + 1, dtype=np.int64) * self.type.width
+        return self.offsets if self.steps is None else self.offsets[self.steps]
+
+    def rows_with(self, marked: Array) -> Array:
+        """Which rows hold an element that `marked` picks out. Missing rows hold none."""
+        if self.offsets is None:
+            hit: Array = np.asarray(marked.reshape(self.rows, self.type.width).any(axis=1))
+        else:
+            hit = np.diff(starts_of(marked)[self.bounds()]) > 0
+        return hit if self.present is None else hit & self.present
+
+    def real_values(self) -> Any:
+        """The elements, without those that only hold a missing row's place."""
+        if self.present is None or self.offsets is not None:
+            return self.values
+        kept = np.repeat(self.present, self.type.width)
+        return self.values.filter(kept) if self.type.is_string else self.values[kept]
+
+    def sizes(self) -> Array:
+        """The bytes that each row takes."""
+        if self.type.is_string:
+            bounds = self.bounds()
+            return np.asarray(np.diff(string_parts(self.values)[0][bounds] + 8 * bounds))
+        return np.diff(self.bounds()) * int(self.values.itemsize)
+
+    def take(self, rows: Rows) -> "Chunk":
+        positions = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
+        steps = offsets = None
+        picked = positions
+        if self.steps is not None:
+            steps, picked = gather_runs(self.steps, picked)
+        if self.offsets is not None:
+            offsets, picked = gather_runs(self.offsets, picked)
+        elif (width := self.type.width) != 1:
+            picked = (picked[:, None] * width + np.arange(width)).ravel()
+        present = None if self.present is None else self.present[positions]
+        return Chunk(self.type, len(positions), self.values.take(picked), offsets, present, steps)
+
+    def typed(self, column_type: ColumnType) -> "Chunk":
+        return replace(self, type=column_type)
+
+
+def starts_of(lengths: Any) -> Array:
+    """Offsets from lengths: `[2, 0, 3]` gives `[0, 2, 2, 5]`."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def gather_runs(offsets: Array, picked: Array) -> tuple[Array, Array]:
+    """The offsets and the element positions of the picked runs, laid end to end."""
+    starts = offsets[picked]
+    lengths = offsets[picked + 1] - starts
+    gathered = starts_of(lengths)
+    return gathered, np.repeat(starts - gathered[:-1], lengths) + np.arange(gathered[-1])
+
+
+def string_type(dtype: str) -> Any:
+    return pa.large_string() if dtype == "text" else pa.large_binary()
+
+
+def string_parts(strings: Any) -> tuple[Array, Array]:
+    """The offsets and the bytes of a large Arrow text or binary array, without a copy."""
+    if len(strings) == 0:
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    _, offsets, data = strings.buffers()
+    return (
+        np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8),
+        np.frombuffer(data or b"", np.uint8),
+    )
+
+
+def strings_from(dtype: str, offsets: Array, data: Array) -> Any:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(string_type(dtype), len(offsets) - 1, buffers)
+
+
+def empty_values(column_type: ColumnType) -> Any:
+    if column_type.is_string:
+        return pa.array([], string_type(column_type.dtype))
+    return np.zeros(0, column_type.numpy)

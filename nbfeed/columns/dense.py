@@ -1,0 +1,112 @@
+"""Columns that already lie in a NumPy array or a chunk."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns.chunk import Array, Chunk, Rows, string_type
+from nbfeed.columns.source import Fault, Source, row_count
+from nbfeed.columns.types import ColumnType
+
+
+class DenseSource(Source):
+    """An array of numbers, bools or times, of any rank. `missing` marks whole rows."""
+
+    def __init__(
+        self, array: Array, missing: Array | None = None, like: ColumnType | None = None
+    ) -> None:
+        if missing is None and array.dtype.kind in "mM" and array.ndim == 1:
+            missing = np.isnat(array)
+        self._array = array
+        self._missing = missing if missing is not None and missing.any() else None
+        self.type = replace(
+            like or ColumnType(array.dtype.name),
+            shape=array.shape[1:],
+            gaps=self._missing is not None,
+        )
+        self._dtype = self.type.numpy
+        self.length, self.nbytes = len(array), array.nbytes
+        if array.dtype.kind == "c" or array.dtype.itemsize > 8:
+            advice = "split it into .real and .imag" if array.dtype.kind == "c" else None
+            self.fault = Fault(
+                "unsupported-type",
+                f"is {array.dtype.name}, which an Example cannot hold",
+                advice or "convert it with .astype('float64')",
+                self.length,
+            )
+
+    def chunk(self, rows: Rows) -> Chunk:
+        values = np.ascontiguousarray(self._array[rows], self._dtype)
+        present = None if self._missing is None else ~self._missing[rows]
+        return Chunk(self.type, len(values), values.reshape(-1), present=present)
+
+    def batch(self, rows: Array) -> Array:
+        if self._missing is not None:
+            return super().batch(rows)
+        return np.ascontiguousarray(self._array[rows], self._dtype)
+
+    def batcher(self) -> Callable[[Array], Array]:
+        array = self._array
+        if self._missing is not None:
+            return super().batcher()
+        # `take` is the quickest gather, but first copies the whole of a strided array.
+        if array.flags.c_contiguous and array.flags.aligned and array.dtype == self._dtype:
+            return array.take if array.ndim == 1 else lambda rows: array.take(rows, 0)
+        return self.batch
+
+
+class ChunkSource(Source):
+    """A column that is held as one chunk."""
+
+    def __init__(self, whole: Chunk) -> None:
+        self._whole = whole
+        self.type, self.length, self.nbytes = whole.type, whole.rows, whole.values.nbytes
+
+    def chunk(self, rows: Rows) -> Chunk:
+        return self._whole.take(rows).typed(self.type)
+
+
+class NullSource(Source):
+    """A column in which every cell is missing, so that it has no type."""
+
+    def __init__(self, length: int) -> None:
+        self.type, self.length, self.nbytes = ColumnType("null", gaps=True), length, 0
+
+    def chunk(self, rows: Rows) -> Chunk:
+        count = row_count(rows)
+        return Chunk(self.type, count, np.zeros(count, np.float32), present=np.zeros(count, bool))
+
+
+class CategorySource(Source):
+    """Codes into a column of categories, where a negative code is a missing cell."""
+
+    def __init__(self, codes: Array, categories: Source, ordered: bool) -> None:
+        self._codes = codes
+        self._categories = categories.chunk(slice(0, categories.length))
+        values = self._categories.values
+        if categories.type.is_string:
+            listed = values.to_pylist()
+        else:
+            listed = (values.view(np.int64) if categories.type.is_time else values).tolist()
+        self.type = replace(
+            categories.type,
+            gaps=bool(len(codes) and codes.min() < 0),
+            categories=tuple(listed),
+            ordered=ordered,
+        )
+        self.length, self.nbytes = len(codes), codes.nbytes + categories.nbytes
+        if categories.type.is_string:
+            self.weights = int(self._categories.sizes().max(initial=1))
+
+    def chunk(self, rows: Rows) -> Chunk:
+        codes = self._codes[rows]
+        present = codes >= 0 if self.type.gaps else None
+        if self._categories.rows:
+            values = self._categories.values.take(np.maximum(codes, 0))
+        elif self.type.is_string:
+            values = pa.nulls(len(codes), string_type(self.type.dtype))
+        else:
+            values = np.zeros(len(codes), self.type.numpy)
+        return Chunk(self.type, len(codes), values, present=present)

@@ -1,0 +1,190 @@
+"""Columns that lie in Arrow arrays: pyarrow, Polars, DuckDB and Arrow-backed pandas."""
+
+import base64
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from nbfeed.columns.batch import object_array
+from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
+from nbfeed.columns.dense import CategorySource, NullSource
+from nbfeed.columns.objects import OpaqueSource, from_objects
+from nbfeed.columns.source import Fault, Source
+from nbfeed.columns.types import ColumnType, Shape
+
+
+class ArrowSource(Source):
+    def __init__(self, column: Any, column_type: ColumnType) -> None:
+        self._column, self.type = column, column_type
+        self._starts = starts_of([len(part) for part in column.chunks])
+        self.length, self.nbytes = len(column), column.nbytes
+
+    def chunk(self, rows: Rows) -> Chunk:
+        array = _joined(self._column[rows]) if isinstance(rows, slice) else self._take(rows)
+        present = None
+        if self.type.gaps:
+            present = array.is_valid().to_numpy(zero_copy_only=False)
+        offsets = None
+        if self.type.ragged:
+            offsets = starts_of(array.value_lengths().fill_null(0).to_numpy()) * self.type.width
+        elif self.type.shape and self.type.gaps:
+            offsets = starts_of(present) * self.type.width
+        count = len(array)
+        while _is_list(array.type):
+            array = array.flatten()
+        return Chunk(self.type, count, _elements(array, self.type), offsets, present)
+
+    def _take(self, rows: Array) -> Any:
+        # ChunkedArray.take joins all chunks first, which costs as much as the whole column.
+        if self._column.num_chunks == 1:
+            return self._column.chunk(0).take(rows)
+        order = np.argsort(rows, kind="stable")
+        ranked = rows[order]
+        cuts = np.searchsorted(ranked, self._starts)
+        parts = [
+            self._column.chunk(part).take(ranked[cuts[part] : cuts[part + 1]] - self._starts[part])
+            for part in np.flatnonzero(np.diff(cuts)).tolist()
+        ]
+        return _joined(pa.chunked_array(parts, self._column.type)).take(np.argsort(order))
+
+
+def from_arrow(array: Any) -> Source:
+    column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    given = column.type
+    tensor_shape = None
+    if isinstance(given, pa.FixedShapeTensorType):
+        if list(given.permutation or []) != sorted(given.permutation or []):
+            return _unsupported(column, "store the tensors in row-major order")
+        tensor_shape = tuple(given.shape)
+    if isinstance(given, pa.BaseExtensionType):
+        if not given.extension_name.startswith("arrow."):
+            return _unsupported(column, "convert it to numbers or text")
+        column = pa.chunked_array([part.storage for part in column.chunks], given.storage_type)
+    if types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if (plain := _without_views(column.type)) != column.type:
+        column = column.cast(plain)
+    if types.is_null(column.type):
+        return NullSource(len(column))
+    source = _categories(column) if types.is_dictionary(column.type) else _typed(column)
+    if tensor_shape is not None and source.fault is None:
+        source.type = replace(source.type, shape=tensor_shape)
+    if source.type.dtype not in ("object", "decimal"):
+        layout = pa.schema([("", column.type if tensor_shape is None else given)]).serialize()
+        source.type = replace(source.type, container=f"arrow:{base64.b64encode(layout).decode()}")
+    return source
+
+
+def _typed(column: Any) -> Source:
+    shape: Shape = ()
+    level, is_regular = column, True
+    while _is_list(level.type):
+        extremes = pc.min_max(pc.list_value_length(level)).as_py()
+        length = extremes["min"] if extremes["min"] == extremes["max"] else None
+        if types.is_fixed_size_list(level.type):
+            length = level.type.list_size
+        is_regular &= not shape or (bool(length) and level.null_count == 0)
+        shape += (length,)
+        level = pc.list_flatten(level)
+    element = _element_type(level.type)
+    if element is None and not types.is_null(level.type):
+        is_struct = types.is_struct(level.type)
+        return _unsupported(
+            column,
+            "give each field its own column, with table.flatten()"
+            if is_struct
+            else "cast it to numbers, text or bytes",
+        )
+    if element is None or not is_regular or (shape and level.null_count and not element.is_float):
+        # The path for Python lists finds the rows at fault.
+        return from_objects(object_array(column.to_pylist(), len(column)))
+    return ArrowSource(column, replace(element, shape=shape, gaps=column.null_count > 0))
+
+
+def _categories(column: Any) -> Source:
+    array = _joined(column.unify_dictionaries())
+    categories = from_arrow(array.dictionary)
+    is_unique = not categories.type.shape and categories.fault is None and not categories.type.gaps
+    if not is_unique or len(array.dictionary.unique()) < len(array.dictionary):
+        return from_arrow(array.dictionary_decode())
+    codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    return CategorySource(codes, categories, array.type.ordered)
+
+
+def _unsupported(column: Any, advice: str) -> Source:
+    problem = f"has the Arrow type {column.type}, which an Example cannot hold"
+    cells = object_array(column.to_pylist(), len(column))
+    return OpaqueSource(cells, Fault("unsupported-type", problem, advice, len(column)))
+
+
+def _element_type(arrow_type: Any) -> ColumnType | None:
+    if types.is_dictionary(arrow_type):
+        return _element_type(arrow_type.value_type)
+    if types.is_string(arrow_type) or types.is_large_string(arrow_type):
+        return ColumnType("text")
+    if types.is_decimal(arrow_type):
+        return ColumnType("decimal")
+    binary_tests = (types.is_binary, types.is_large_binary, types.is_fixed_size_binary)
+    if any(test(arrow_type) for test in binary_tests):
+        return ColumnType("bytes")
+    if types.is_timestamp(arrow_type):
+        return ColumnType(f"datetime64[{arrow_type.unit}]", zone=arrow_type.tz)
+    if types.is_duration(arrow_type):
+        return ColumnType(f"timedelta64[{arrow_type.unit}]")
+    if types.is_date(arrow_type):
+        return ColumnType("datetime64[D]")
+    if any(test(arrow_type) for test in (types.is_boolean, types.is_integer, types.is_floating)):
+        return ColumnType(np.dtype(arrow_type.to_pandas_dtype()).name)
+    return None
+
+
+def _elements(array: Any, column_type: ColumnType) -> Any:
+    if types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if column_type.is_string:
+        return array.cast(string_type(column_type.dtype))
+    if column_type.dtype == "decimal":
+        # Arrow's direct cast is not correctly rounded; its parser of text is.
+        array = array.cast(pa.string()).cast(pa.float64())
+    elif array.null_count and column_type.numpy.kind in "biu":
+        array = array.fill_null(False if column_type.dtype == "bool" else 0)
+    return array.to_numpy(zero_copy_only=False).astype(column_type.numpy, copy=False)
+
+
+def _joined(column: Any) -> Any:
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.array([], column.type)
+
+
+def _is_list(arrow_type: Any) -> bool:
+    return isinstance(
+        arrow_type,
+        pa.ListType
+        | pa.LargeListType
+        | pa.FixedSizeListType
+        | pa.ListViewType
+        | pa.LargeListViewType,
+    ) and not types.is_map(arrow_type)
+
+
+def _without_views(arrow_type: Any) -> Any:
+    """The same type with ordinary strings, since Arrow cannot take rows from string views."""
+    if types.is_string_view(arrow_type):
+        return pa.large_string()
+    if types.is_binary_view(arrow_type):
+        return pa.large_binary()
+    if not (types.is_dictionary(arrow_type) or _is_list(arrow_type)):
+        return arrow_type
+    inner = _without_views(arrow_type.value_type)
+    if inner == arrow_type.value_type:
+        return arrow_type
+    if types.is_dictionary(arrow_type):
+        return pa.dictionary(arrow_type.index_type, inner, arrow_type.ordered)
+    if types.is_fixed_size_list(arrow_type):
+        return pa.list_(inner, arrow_type.list_size)
+    return pa.large_list(inner)

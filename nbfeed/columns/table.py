@@ -1,0 +1,94 @@
+"""Features and targets, as ordered lists of columns."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from nbfeed.columns.source import Source
+from nbfeed.columns.types import ColumnType
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`key` is the text form of the `label` that the user gave. `index` is its pandas index."""
+
+    key: str
+    label: Any
+    source: Source
+    index: Any = None
+
+    @property
+    def type(self) -> ColumnType:
+        return self.source.type
+
+    @property
+    def has_rows(self) -> bool:
+        return self.source.fault is None or self.source.fault.code != "scalar-column"
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (self.source.length, *self.type.shape) if self.has_rows else ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a batch nests its columns: `x`, or `(x, y)`, each a dict or a bare array."""
+
+    features: tuple[str, ...]
+    targets: tuple[str, ...] = ()
+    bare_x: bool = False
+    bare_y: bool = False
+
+    def split(self, values: Sequence[Value]) -> tuple[Any, Any]:
+        """`(x, y)` from one value a column, features first. `y` is None without targets."""
+        x = values[0] if self.bare_x else dict(zip(self.features, values, strict=False))
+        if not self.targets:
+            return x, None
+        rest = values[len(self.features) :]
+        return x, rest[0] if self.bare_y else dict(zip(self.targets, rest, strict=True))
+
+    def nest(self, values: Sequence[Value]) -> Any:
+        pair = self.split(values)
+        return pair if self.targets else pair[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The user's `x` and `y`, as they came: keys may repeat and lengths may differ.
+
+    `targets` is None when no `y` was given.
+    """
+
+    features: tuple[Column, ...]
+    targets: tuple[Column, ...] | None = None
+    bare_x: bool = False
+    bare_y: bool = False
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.features + (self.targets or ())
+
+    @property
+    def rows(self) -> int:
+        """The number of rows or, where columns disagree, the largest."""
+        return max((column.source.length for column in self.columns), default=0)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            tuple(column.key for column in self.features),
+            tuple(column.key for column in self.targets or ()),
+            self.bare_x,
+            self.bare_y,
+        )
+
+
+def unused_key(wanted: str, taken: Collection[str]) -> str:
+    """`wanted`, or else `wanted_1`, `wanted_2` and so on."""
+    key, number = wanted, 0
+    while key in taken:
+        number += 1
+        key = f"{wanted}_{number}"
+    return key

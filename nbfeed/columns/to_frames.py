@@ -1,0 +1,161 @@
+"""Chunks back into Arrow arrays and pandas columns, in the container that they came from."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfeed.columns.batch import object_array, to_batch
+from nbfeed.columns.chunk import Array, Chunk, starts_of, string_type
+from nbfeed.columns.types import ColumnType
+
+_ARROW_UNITS = ("s", "ms", "us", "ns")
+
+
+def to_arrow(chunks: Sequence[Chunk]) -> Any:
+    """One Arrow column from at least one chunk."""
+    column_type = chunks[0].type
+    parts = [_arrow_part(chunk) for chunk in chunks]
+    if column_type.categories is not None:
+        categories = _arrow_elements(category_values(column_type), column_type, None).unique()
+        parts = [
+            pa.DictionaryArray.from_arrays(
+                pc.index_in(part, categories), categories, ordered=column_type.ordered
+            )
+            for part in parts
+        ]
+    column = pa.chunked_array(parts)
+    original = original_arrow_type(column_type)
+    if isinstance(original, pa.FixedShapeTensorType):
+        flat = [chunk.typed(replace(chunk.type, shape=(chunk.type.width,))) for chunk in chunks]
+        return pa.chunked_array([original.wrap_array(_arrow_part(chunk)) for chunk in flat])
+    try:
+        return column if original is None else column.cast(original)
+    except pa.ArrowException:
+        return column  # Arrow has no cast to some layouts. The values are the same.
+
+
+def original_arrow_type(column_type: ColumnType) -> Any:
+    kind, _, layout = (column_type.container or "").partition(":")
+    if kind != "arrow":
+        return None
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(layout))).field(0).type
+
+
+def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
+    """One pandas column from at least one chunk."""
+    column_type = chunks[0].type
+    kind, _, storage = (column_type.container or "").partition(":")
+    if column_type.categories is not None:
+        return _categorical(chunks)
+    if kind == "arrow":
+        return pd.Series(pd.arrays.ArrowExtensionArray(to_arrow(chunks)))
+    if column_type.shape:
+        cells = [cell for chunk in chunks for cell in to_batch(chunk)]
+        if kind == "lists":
+            cells = [None if cell is None else cell.tolist() for cell in cells]
+        return pd.Series(object_array(cells, len(cells)), dtype=object)
+    if column_type.dtype == "text" and kind != "object":
+        if kind == "string":
+            dtype: Any = pd.StringDtype("python" if storage == "python" else "pyarrow")
+            return pd.Series(dtype.__from_arrow__(to_arrow(chunks)))
+        text: pd.Series[Any] = to_arrow(chunks).to_pandas()
+        return text
+    if kind == "masked" or (column_type.gaps and column_type.numpy.kind in "biu" and not kind):
+        return pd.Series(_masked(chunks))
+
+    values = np.concatenate([to_batch(chunk) for chunk in chunks])
+    if column_type.dtype == "datetime64[D]":
+        return pd.Series(values.astype(object), dtype=object)
+    if column_type.is_time:
+        values = _in_arrow_unit(values)
+    series: pd.Series[Any] = pd.Series(values, dtype=values.dtype, copy=False)
+    if column_type.zone:
+        series = series.dt.tz_localize("UTC").dt.tz_convert(column_type.zone)
+    if kind == "object" and column_type.dtype != "decimal":
+        return series.astype(object).where(_present(chunks), None)
+    return series
+
+
+def _present(chunks: Sequence[Chunk]) -> Array:
+    return np.concatenate(
+        [np.ones(chunk.rows, bool) if chunk.present is None else chunk.present for chunk in chunks]
+    )
+
+
+def _masked(chunks: Sequence[Chunk]) -> Any:
+    values = np.concatenate([chunk.values for chunk in chunks])
+    by_kind: dict[str, Any] = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray}
+    return by_kind.get(values.dtype.kind, pd.arrays.IntegerArray)(values, ~_present(chunks))
+
+
+def _categorical(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
+    column_type = chunks[0].type
+    kind = (column_type.container or "").partition(":")[0]
+    container = None if kind == "arrow" else column_type.container
+    plain = replace(column_type, categories=None, gaps=False, container=container)
+    values = category_values(column_type)
+    listed = _arrow_elements(values, plain, None)
+    categories = to_pandas([Chunk(plain, len(values), values)])
+    first = ~categories.duplicated().to_numpy()  # rounding to float32 can merge categories
+    elements = pa.chunked_array([_arrow_part(chunk) for chunk in chunks])
+    codes = pc.index_in(elements, listed.filter(first)).fill_null(-1).to_numpy()
+    index = pd.Index(categories[first], dtype=categories.dtype)
+    return pd.Series(pd.Categorical.from_codes(codes, index, ordered=column_type.ordered))
+
+
+def category_values(column_type: ColumnType) -> Any:
+    if column_type.is_string:
+        return pa.array(column_type.categories, string_type(column_type.dtype))
+    if column_type.is_time:
+        return np.array(column_type.categories, np.int64).view(column_type.numpy)
+    return np.array(column_type.categories, column_type.numpy)
+
+
+def _arrow_part(chunk: Chunk) -> Any:
+    column_type = chunk.type
+    if column_type.dtype == "null":
+        return pa.nulls(chunk.rows)
+    missing = None if chunk.present is None else ~chunk.present
+    if not column_type.shape:
+        return _arrow_elements(chunk.values, column_type, missing)
+    array = _arrow_elements(chunk.values, column_type, None)
+    mask = None if missing is None else pa.array(missing)
+    if chunk.steps is not None:
+        lists = pa.LargeListArray.from_arrays(chunk.offsets, array)
+        return pa.LargeListArray.from_arrays(chunk.steps, lists, mask=mask)
+    first, *inner = column_type.shape
+    if column_type.width == 0:
+        return pa.array([None if cell is None else cell.tolist() for cell in to_batch(chunk)])
+    for length in reversed(inner):
+        array = pa.FixedSizeListArray.from_arrays(array, length)
+    if first is not None and not column_type.gaps:
+        return pa.FixedSizeListArray.from_arrays(array, first)
+    steps = starts_of(np.diff(chunk.bounds()) // (column_type.width // (first or 1)))
+    return pa.LargeListArray.from_arrays(steps, array, mask=mask)
+
+
+def _arrow_elements(values: Any, column_type: ColumnType, missing: Array | None) -> Any:
+    if column_type.is_string:
+        return values if missing is None else pc.if_else(missing, None, values)
+    if column_type.is_time and column_type.dtype != "datetime64[D]":
+        values = _in_arrow_unit(values)
+    array = pa.array(values, mask=missing)
+    if column_type.zone:
+        return array.cast(pa.timestamp(array.type.unit, column_type.zone))
+    return array
+
+
+def _in_arrow_unit(times: Array) -> Array:
+    """Times in a unit that pandas and Arrow have, where NumPy has many more."""
+    unit, count = np.datetime_data(times.dtype)
+    if unit in ("ps", "fs", "as") or (times.dtype.kind == "m" and unit in "YM"):
+        return times.view(np.int64)  # no unit of theirs holds these exactly
+    if count == 1 and unit in _ARROW_UNITS:
+        return times
+    return times.astype(f"{times.dtype.kind}8[{unit if unit in _ARROW_UNITS else 's'}]")

@@ -1,0 +1,201 @@
+"""The feed: a table, a plan of its rows, and the steps that each batch then goes through."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nbfeed.checks import stops_batching
+from nbfeed.columns import Array, Table, collect
+from nbfeed.engine.padding import Padding
+from nbfeed.engine.plan import Plan, make_plan
+from nbfeed.findings import raise_any, warn
+from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.wording import at_rows, counted, names, quote
+
+_SAME_ORDER = (
+    "This shuffled feed has now been iterated twice, in the same order both times. "
+    "For a new order in each epoch, iterate feed.epoch(n), or pass num_epochs."
+)
+
+
+@dataclass(frozen=True)
+class MapStep:
+    function: Callable[..., Any]
+
+    def __call__(self, batch: Any) -> Any:
+        return self.function(*batch) if isinstance(batch, tuple) else self.function(batch)
+
+    def __str__(self) -> str:
+        return f"map({getattr(self.function, '__name__', type(self.function).__name__)})"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What a `Feed` is made of, for the rest of nbfeed."""
+
+    table: Table
+    plan: Plan
+    steps: tuple[MapStep | Padding, ...] = ()
+
+    def source_batch(self, rows: Array) -> Any:
+        return self.table.layout.nest([column.source.batch(rows) for column in self.table.columns])
+
+    def finish(self, batch: Any, number: int, rows: Array) -> Any:
+        for step in self.steps:
+            try:
+                batch = step(batch)
+            except Exception as error:
+                error.add_note(f"In {step}, on batch {number} (source {at_rows(rows, len(rows))}).")
+                raise
+        return batch
+
+    def batches(self) -> Iterator[tuple[Array, Any]]:
+        """Each batch, after its source positions."""
+        nest = self.table.layout.nest
+        batchers = [column.source.batcher() for column in self.table.columns]
+        for number, rows in enumerate(self.plan.each_batch()):
+            yield rows, self.finish(nest([take(rows) for take in batchers]), number, rows)
+
+
+class Feed:
+    """Batches of `x`, or of `(x, y)`, in an order that can be reproduced.
+
+    >>> feed = Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2)
+    >>> feed.batch(1)
+    ({'a': array([3])}, array([0]))
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        batch_size: int = 128,
+        num_epochs: int | None = 1,
+        shuffle: bool = False,
+        seed: int | None = None,
+        drop_remainder: bool = False,
+    ) -> None:
+        table = collect(x, y)
+        plan = make_plan(
+            table.rows,
+            batch_size=batch_size,
+            num_epochs=num_epochs,
+            shuffle=shuffle,
+            seed=seed,
+            drop_remainder=drop_remainder,
+        )
+        raise_any(stops_batching(table))
+        self._pipeline, self._passes = Pipeline(table, plan), 0
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given, or the one that was drawn."""
+        return self._pipeline.plan.seed
+
+    def __iter__(self) -> Iterator[Any]:
+        plan = self._pipeline.plan
+        last = plan.batches
+        for number, (_, batch) in enumerate(self._pipeline.batches(), 1):
+            if number == last:
+                self._passes += 1
+                if self._passes == 2 and plan.shuffle:
+                    warn(_SAME_ORDER)
+            yield batch
+
+    def __len__(self) -> int:
+        if (batches := self._pipeline.plan.batches) is None:
+            raise TypeError(
+                "An endless feed has no length. Use len(feed.epoch(0)) for one epoch's."
+            )
+        return batches
+
+    def __bool__(self) -> bool:
+        return self._pipeline.plan.batches != 0
+
+    def __repr__(self) -> str:
+        table, plan = self._pipeline.table, self._pipeline.plan
+        batches = (
+            "endless batches" if plan.batches is None else counted(len(self), "batch", "batches")
+        )
+        parts = [
+            counted(len(plan.source), "row"),
+            counted(len(table.features), "feature"),
+            *([f"target {names(table.layout.targets)}"] if table.targets else []),
+            f"{batches} of {plan.batch_size:,}",
+            *([f"shuffled with seed {plan.seed}"] if plan.shuffle else []),
+            *map(str, self._pipeline.steps),
+        ]
+        return f"<Feed: {', '.join(parts)}>"
+
+    def rows(self, k: int) -> Array:
+        """The source positions of batch `k`. A negative `k` counts from the end."""
+        return self._pipeline.plan.rows(self._number(k))
+
+    def batch(self, k: int) -> Any:
+        """Batch `k`, as iteration yields it, with no replay of those before it."""
+        rows = self.rows(k)
+        return self._pipeline.finish(self._pipeline.source_batch(rows), self._number(k), rows)
+
+    def epoch(self, n: int) -> "Feed":
+        """The one-epoch feed of epoch `n`."""
+        return self._with(plan=self._pipeline.plan.epoch(whole_number("n", n, 0)))
+
+    def shard(self, count: int, index: int) -> "Feed":
+        """Every `count`-th source row from row `index` on, split off before shuffling."""
+        count, index = whole_number("count", count, 1), whole_number("index", index, 0)
+        if index >= count:
+            raise ValueError(f"index must be below count, but got shard({count}, {index}).")
+        return self._with(plan=self._pipeline.plan.shard(count, index))
+
+    def map(self, f: Callable[..., Any]) -> "Feed":
+        """Replace each batch by `f(features)` or `f(features, target)`."""
+        if not callable(f):
+            raise TypeError(f"map takes a function, but got {quote(f)}.")
+        return self._with(steps=(*self._pipeline.steps, MapStep(f)))
+
+    def pad(self, values: Mapping[str, Any], length: int | None = None) -> "Feed":
+        """Fill each named column up to `length`, or the batch's longest, and add `<key>_mask`."""
+        steps = self._pipeline.steps
+        is_mapped = any(isinstance(step, MapStep) for step in steps)
+        padding = Padding.planned(values, length, self._pipeline.table, is_mapped)
+        return self._with(steps=(*steps, padding))
+
+    def _number(self, k: int) -> int:
+        k, batches = whole_number("k", k, None), self._pipeline.plan.batches
+        if batches is None and k < 0:
+            raise IndexError(f"There is no batch {k}: an endless feed has no end to count from.")
+        if batches is not None and not -batches <= k < batches:
+            raise IndexError(
+                f"There is no batch {k}: the feed has {counted(batches, 'batch', 'batches')}, "
+                "numbered from 0."
+            )
+        return k if batches is None else k % batches
+
+    def _with(self, **changes: Any) -> "Feed":
+        return feed_of(replace(self._pipeline, **changes))
+
+
+def feed_of(pipeline: Pipeline) -> Feed:
+    """A feed on a table that has been checked already."""
+    feed = Feed.__new__(Feed)
+    feed._pipeline, feed._passes = pipeline, 0
+    return feed
+
+
+def pipeline_of(x: Any, y: Any = None) -> Pipeline:
+    """A feed's own pipeline, or else one pass over `x` and `y`, which may be broken."""
+    if not isinstance(x, Feed):
+        table = collect(x, y)
+        return Pipeline(table, make_plan(table.rows))
+    if y is not None:
+        raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
+    return x._pipeline
+
+
+def split_batch(batch: Any) -> tuple[Any, Any]:
+    """The features and the target of anyone's batch. A third part, the weights, is left out."""
+    is_pair = isinstance(batch, tuple) and len(batch) in (2, 3)
+    if isinstance(batch, tuple) and len(batch) == 1:
+        return batch[0], None
+    return (batch[0], batch[1]) if is_pair else (batch, None)

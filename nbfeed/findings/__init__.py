@@ -1,0 +1,21 @@
+"""What nbfeed has to say about data: findings, reports and the exceptions that carry them."""
+
+from nbfeed.findings.catalogue import CATALOGUE, finding
+from nbfeed.findings.errors import DataError, DataWarning, raise_any, warn
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Severity
+from nbfeed.findings.report import Ignore, Report, accepted
+
+__all__ = [
+    "CATALOGUE",
+    "SHOWN_ROWS",
+    "DataError",
+    "DataWarning",
+    "Finding",
+    "Ignore",
+    "Report",
+    "Severity",
+    "accepted",
+    "finding",
+    "raise_any",
+    "warn",
+]

@@ -1,0 +1,89 @@
+"""Every finding code, with its usual severity and its meaning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Severity
+
+
+@dataclass(frozen=True)
+class Code:
+    severity: Severity
+    meaning: str
+    stops_batching: bool = False
+
+
+def _fatal(meaning: str) -> Code:
+    return Code("error", meaning, stops_batching=True)
+
+
+CATALOGUE: dict[str, Code] = {
+    "empty-input": _fatal("There are no feature columns, or `y` is a container with none."),
+    "scalar-column": _fatal("A value has no row axis."),
+    "length-mismatch": _fatal("Columns differ in their number of rows."),
+    "index-mismatch": _fatal("The pandas indexes differ, in their labels or only in their order."),
+    "duplicate-key": _fatal("A name stands twice within `x` or `y`, once labels are text."),
+    "key-clash": Code("error", "A name is in both `x` and `y`."),
+    "shape-mismatch": Code("error", "A column's cells differ in rank, or beyond their first axis."),
+    "mixed-types": Code("error", "A column mixes kinds of value, such as text among numbers."),
+    "unsupported-type": Code("error", "A column holds values that an Example cannot."),
+    "out-of-range": Code("error", "An integer is beyond int64, or a finite float beyond float32."),
+    "missing-file": Code("error", "A path in `nbfeed.files` cannot be read."),
+    "missing-values": Code("warning", "A column holds None, NA, NaT or NaN."),
+    "non-finite": Code("warning", "A column holds infinities."),
+    "lossy-float": Code(
+        "warning",
+        "float32 changes whole numbers, or moves a value by more than 1/10,000 of its column's "
+        "range. Plain rounding is one info for all columns.",
+    ),
+    "similar-keys": Code("warning", "Names differ only in case, spacing or Unicode form."),
+    "numbers-as-text": Code(
+        "warning",
+        "A text column holds only numbers and marks such as `n/a`. Codes are left alone: digits "
+        "with leading zeros, of one width of five or more, or longer than fifteen.",
+    ),
+    "misread-table": Code(
+        "warning",
+        "The table looks like a badly read CSV: one column full of separators, a title taken as "
+        "the header, empty rows, or unnamed empty columns.",
+    ),
+    "target-leak": Code("warning", "A feature is the target, or a relabelling of its classes."),
+    "sorted-target": Code(
+        "info",
+        "Rows are grouped by class. It is a warning for an unshuffled `Feed` or a sharded export.",
+    ),
+    "ragged": Code("info", "A column's cells vary in length."),
+    "constant-column": Code("info", "A column has the same value in every row."),
+    "duplicate-rows": Code("info", "Rows repeat an earlier row in every column."),
+    "class-imbalance": Code(
+        "info", "The largest class has at least ten times the smallest's rows."
+    ),
+    "no-rows": Code("info", "There are columns, but no rows."),
+    "batch-drift": Code("error", "Keys, dtypes or shapes change between batches."),
+    "not-tfrecord": Code("error", "The file is not a TFRecord file."),
+    "not-example": Code("error", "Records are neither Examples nor SequenceExamples."),
+    "truncated-record": Code("error", "The file ends inside a record or a compressed stream."),
+    "bad-checksum": Code("error", "Bytes of the file have changed since it was written."),
+    "kind-conflict": Code("error", "A key holds one kind of list here and another there."),
+    "mixed-export": Code("error", "The shards come from more than one export."),
+    "over-limit": Code("error", "A record is too large, or there are too many distinct keys."),
+    "missing-shard": Code("warning", "The shards' names promise files that are not there."),
+    "stale-schema": Code("warning", "The schema file does not fit the data, and is not applied."),
+}
+
+
+def finding(
+    code: str,
+    message: str,
+    help: str,
+    *,
+    keys: Iterable[str] = (),
+    count: int = 0,
+    rows: Iterable[int] = (),
+    severity: Severity | None = None,
+) -> Finding:
+    """Make a finding of a catalogued code, in plain Python values."""
+    usual = CATALOGUE[code].severity
+    shown = tuple(int(row) for row in islice(rows, SHOWN_ROWS))
+    return Finding(code, severity or usual, tuple(keys), message, help, int(count), shown)

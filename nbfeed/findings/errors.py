@@ -1,0 +1,41 @@
+"""Findings as exceptions and warnings."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+from nbfeed.findings.model import Finding
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class DataError(ValueError):
+    """The data has errors. `findings` holds them."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = tuple(findings)
+        super().__init__(self.findings)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+class DataWarning(UserWarning):
+    """The work went on, but something about the data deserves a look."""
+
+
+def raise_any(findings: Iterable[Finding]) -> None:
+    """Raise the errors among `findings`, if there are any."""
+    if errors := [found for found in findings if found.severity == "error"]:
+        raise DataError(errors)
+
+
+def warn(message: Finding | str) -> None:
+    """Warn at the user's own line, however deep in nbfeed the cause was found."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(str(message), DataWarning, stacklevel=level)

@@ -1,0 +1,114 @@
+"""A set of findings, as an object, as text and as HTML."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from html import escape
+from typing import Any
+
+from nbfeed.findings.catalogue import CATALOGUE
+from nbfeed.findings.errors import DataError
+from nbfeed.findings.model import Finding
+from nbfeed.findings.wording import counted, joined, quote
+
+Ignore = Iterable[str | tuple[str, str]]
+
+_RANK = {"error": 0, "warning": 1, "info": 2}
+_COLOUR = {"error": "#d32f2f", "warning": "#e08600", "info": "#8a8a8a"}
+_MOST_IN_HTML = 50
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Everything that a check found, errors first."""
+
+    findings: tuple[Finding, ...] = ()
+
+    def __post_init__(self) -> None:
+        ranked = sorted(self.findings, key=lambda found: _RANK[found.severity])
+        object.__setattr__(self, "findings", tuple(ranked))
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are no errors."""
+        return all(found.severity != "error" for found in self.findings)
+
+    def raise_for_errors(self, strict: bool = False) -> None:
+        """Raise `DataError` if there are errors or, when `strict`, warnings."""
+        counting = ("error", "warning") if strict else ("error",)
+        if raised := [found for found in self.findings if found.severity in counting]:
+            raise DataError(raised)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report in JSON's types."""
+        listed = [
+            asdict(found) | {"keys": list(found.keys), "rows": list(found.rows)}
+            for found in self.findings
+        ]
+        return {"ok": self.ok, "findings": listed}
+
+    def __repr__(self) -> str:
+        return "\n".join([verdict(self.findings), *map(str, self.findings)])
+
+    def _repr_html_(self) -> str:
+        # Inline styles only: JupyterLab's sanitiser drops style elements.
+        items = [
+            f'<div style="border-left:3px solid {_COLOUR[found.severity]};margin:6px 0;'
+            f'padding:2px 10px"><b>{found.severity}</b> <code>{found.code}</code> '
+            f"{escape(found.message)}<br><i>help:</i> {escape(found.help)}</div>"
+            for found in self.findings[:_MOST_IN_HTML]
+        ]
+        if (hidden := len(self.findings) - _MOST_IN_HTML) > 0:
+            items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
+        return f"<div><b>{verdict(self.findings)}</b>{''.join(items)}</div>"
+
+
+def verdict(findings: Iterable[Finding]) -> str:
+    """`2 errors and 1 warning`, or `No problems found`."""
+    tally = Counter(found.severity for found in findings)
+    problems = [counted(tally[level], level) for level in ("error", "warning") if tally[level]]
+    notes = [counted(tally["info"], "note")] if tally["info"] else []
+    return joined(problems + notes) if problems else ", ".join(["No problems found", *notes])
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The warnings and notes that the user has asked not to hear of."""
+
+    codes: frozenset[str] = frozenset()
+    pairs: frozenset[tuple[str, str]] = frozenset()
+
+    def sift(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [
+            found
+            for found in findings
+            if found.severity == "error"
+            or not (
+                found.code in self.codes
+                or any((found.code, key) in self.pairs for key in found.keys)
+            )
+        ]
+
+
+def accepted(ignore: Ignore) -> Accepted:
+    """Validate an `ignore` argument, so that a misspelt code does not pass unnoticed."""
+    entries = [ignore] if isinstance(ignore, str) else list(ignore)
+    result = Accepted()
+    for entry in entries:
+        is_pair = isinstance(entry, tuple | list) and len(entry) == 2
+        code = entry[0] if is_pair else entry
+        if not isinstance(code, str) or code not in CATALOGUE:
+            raise ValueError(
+                f"ignore holds {quote(entry)}, which is no finding code. Pass a list of codes or "
+                "(code, key) pairs, such as ['ragged', ('missing-values', 'age')]."
+            )
+        if CATALOGUE[code].severity == "error":
+            raise ValueError(
+                f"ignore holds {code!r}, which is an error. Only warnings and notes can be "
+                "accepted; mend the data instead."
+            )
+        if is_pair:
+            result = replace(result, pairs=result.pairs | {(code, str(entry[1]))})
+        else:
+            result = replace(result, codes=result.codes | {code})
+    return result

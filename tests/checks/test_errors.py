@@ -1,0 +1,177 @@
+import datetime as dt
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from support.tools import alarms, codes, needs, the
+
+import nbfeed
+from nbfeed import check
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).random(shape, np.float32)
+
+
+def test_a_length_mismatch_names_the_odd_one_out():
+    x = {"age": noise(998)} | {f"f{n}": noise(1000, n + 1) for n in range(6)}
+    assert str(the("length-mismatch", check(x, noise(1000)))) == (
+        "error[length-mismatch]: 'age' has 998 rows, but the 6 other features and the target "
+        "have 1,000\n  help: filter every array with the same mask"
+    )
+
+
+def test_sixty_thousand_features_and_ten_thousand_labels():
+    found = the("length-mismatch", check({"image": noise(60_000)}, {"label": noise(10_000)}))
+    assert (found.keys, found.message) == (
+        ("label",),
+        "'label' has 10,000 rows, but 'image' has 60,000",
+    )
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "says"),
+    [
+        ({"a": noise(9), "b": noise(3, 9)}, None, "'b' has shape (3, 9), and its axis 1 would fit"),
+        (noise(4, 4, 9), noise(9), "np.moveaxis(a, 2, 0)"),
+        ({"a": noise(9), "b": noise(9, 1)}, ["b"], "list of column names"),
+    ],
+)
+def test_a_length_mismatch_says_what_would_fit(x, y, says):
+    assert says in the("length-mismatch", check(x, y)).help
+
+
+FRAME = pd.DataFrame({"a": [1, 5, 2]}, index=[0, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("index", "says"),
+    [
+        (
+            [0, 1, 2],
+            "different labels from that of 'a': the first difference is at row 1, 1 against 2",
+        ),
+        ([0, 3, 2], "same labels as that of 'a', in another order"),
+        (["0", "2", "3"], "at row 0, '0' against 0"),
+    ],
+)
+def test_an_index_mismatch_tells_reordered_labels_from_different_ones(index, says):
+    report = check(FRAME, pd.Series([0, 1, 0], index))
+    assert alarms(report) == ["index-mismatch"]
+    assert says in report.findings[0].message
+
+
+def test_different_lengths_are_one_cause_and_equal_labels_none():
+    assert alarms(check(FRAME, pd.Series([0, 1]))) == ["length-mismatch"]
+    assert alarms(check(FRAME, pd.Series([0, 1, 0], pd.Index([0, 2, 3], "Int8")))) == []
+
+
+def test_duplicate_keys_are_given_with_their_positions():
+    assert (
+        "positions 0 and 2"
+        in the("duplicate-key", check(pd.DataFrame(noise(4, 3), columns=list("ABA")))).message
+    )
+    assert "labels 1 and '1'" in the("duplicate-key", check({1: [1], "1": [2]})).message
+
+
+def test_a_named_series_clashes_and_that_is_not_a_leak_as_well():
+    frame = pd.DataFrame({"a": noise(40), "y": [0, 1] * 20})
+    assert alarms(check(frame, frame.y)) == ["key-clash"]
+    assert alarms(check(frame, "y")) == []
+
+
+NAIVE = dt.datetime(2024, 1, 1)
+LOOP = []
+LOOP.append(LOOP)
+
+
+@pytest.mark.parametrize(
+    ("code", "column", "rows"),
+    [
+        ("scalar-column", 3, ()),
+        ("scalar-column", "text", ()),
+        ("scalar-column", np.array(3), ()),
+        ("scalar-column", None, ()),
+        ("scalar-column", {1, 2, 3}, ()),
+        ("scalar-column", (n for n in range(3)), ()),
+        ("shape-mismatch", [[1], 2, [3]], (1,)),
+        ("shape-mismatch", [noise(2, 2), noise(2, 3), noise(5, 2)], (1,)),
+        ("shape-mismatch", [noise(2, 2), noise(2, 2), noise(2, 2, 1)], (2,)),
+        ("shape-mismatch", [[[1], [2, 3]], None, [[4]]], (0,)),
+        ("shape-mismatch", pa.array([[[1]], [[2]], [[3, 4]]]), (2,)),
+        ("shape-mismatch", [LOOP, [1], [2]], (0,)),
+        ("mixed-types", [1, None, 2, "n/a"], (3,)),
+        ("mixed-types", ["a", "b", b"c"], (2,)),
+        ("mixed-types", [[1, 2], [3], ["x"]], (2,)),
+        ("mixed-types", [0.5, 2**60 + 1, 1], (1,)),
+        ("mixed-types", [NAIVE.replace(tzinfo=dt.UTC), NAIVE, NAIVE], (0,)),
+        ("unsupported-type", np.array([1j, 2, 3]), ()),
+        ("unsupported-type", [1, {"a": 1}, 3], (1,)),
+        ("unsupported-type", ["a", "\ud800", "c"], (1,)),
+        ("unsupported-type", np.array(["a", "\ud800", "c"]), (1,)),
+        ("unsupported-type", [[1, 2], [3, None], []], (1,)),
+        ("unsupported-type", pa.array([[1], [None], []]), (1,)),
+        ("unsupported-type", pa.array([{"a": 1}] * 3), ()),
+        ("unsupported-type", pd.cut([1, 2, 3], 2), (0, 1, 2)),
+        ("unsupported-type", pd.period_range("2024", periods=3, freq="M"), (0, 1, 2)),
+        ("out-of-range", [1, 2**64, 3], (1,)),
+        ("out-of-range", [-1, 2**63, 3], (1,)),
+        ("out-of-range", np.array([1, 2, 2**63], np.uint64), (2,)),
+        ("out-of-range", [[1.0], [], [2.0, -1e39]], (2,)),
+        ("out-of-range", [np.datetime64("9999-01-01"), np.datetime64(1, "ns")], (0,)),
+        ("missing-file", nbfeed.files(["/no/such/file", __file__, "/"]), (0, 2)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_a_bad_column_gives_one_error_with_its_key_and_rows(code, column, rows):
+    report = check({"bad": column})
+    assert alarms(report) == [code]
+    assert (report.findings[0].keys, report.findings[0].rows) == (("bad",), rows)
+    assert report.findings[0].message.startswith("'bad' ")
+    assert report.findings[0].help
+
+
+def test_the_values_of_a_mixed_frame_get_the_advice_to_pass_the_frame():
+    values = pd.DataFrame({"a": [1.5, 2], "b": ["x", "y"]}).values
+    assert "pass the DataFrame itself" in the("mixed-types", check(values)).help
+
+
+def test_a_sparse_matrix_gets_the_way_to_make_it_dense():
+    assert ".toarray()" in the("unsupported-type", check(needs("scipy.sparse").eye(3).tocsr())).help
+
+
+@pytest.mark.parametrize(
+    ("x", "y"), [({}, None), (None, None), (pd.DataFrame(), None), ({"a": [1]}, "a"), ([1], {})]
+)
+def test_no_columns_is_empty_input(x, y):
+    assert alarms(check(x, y)) == ["empty-input"]
+
+
+def test_a_report_holds_everything_in_every_form():
+    report = check({"<b>\x1b": [1, None, 3], "v": [np.inf, 0, 1], "c": [1, "a", 3]}, [1, 2])
+    assert (report.ok, codes(report)) == (
+        False,
+        ["length-mismatch", "mixed-types", "missing-values", "non-finite"],
+    )
+    assert repr(report).startswith("2 errors and 2 warnings\nerror[length-mismatch]")
+    assert "\x1b" not in repr(report)
+    assert "&lt;b&gt;" in report._repr_html_()
+    assert json.loads(json.dumps(report.to_dict())) == report.to_dict()
+    with pytest.raises(nbfeed.DataError, match=r"warning\[non-finite\]") as caught:
+        report.raise_for_errors(strict=True)
+    assert pickle.loads(pickle.dumps(caught.value)).findings == report.findings
+    check({"a": [None, 1]}).raise_for_errors()
+
+
+def test_ignore_takes_codes_and_pairs_but_no_errors_or_typos():
+    x = {"a": [None, 1], "b": [2, None]}
+    assert [f.keys for f in check(x, ignore=[("missing-values", "a")]).findings] == [("b",)]
+    assert check(x, ignore=["missing-values"]).findings == ()
+    for wrong in ("missing_values", "key-clash"):
+        with pytest.raises(ValueError, match=wrong):
+            check(x, ignore=[wrong])

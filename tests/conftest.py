@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.tools import needs
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("NBFEED_EXAMPLES", "60")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tf():
+    return needs("tensorflow")
+
+
+@pytest.fixture(params=["kernel", "reference"])
+def codec(request, monkeypatch):
+    if request.param == "kernel":
+        needs("nbfeed.records._kernel")
+    monkeypatch.setenv("NBFEED_CODEC", request.param)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Files written by other projects. They are theirs, so they are kept outside this one."""
+    folder = Path(os.environ.get("NBFEED_CORPUS", CORPUS))
+    if not folder.is_dir():
+        pytest.skip("no corpus of other writers' files; set NBFEED_CORPUS to its folder")
+    return folder
