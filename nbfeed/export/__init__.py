@@ -1,0 +1,1 @@
+"""From a feed to shards and a schema file, all or nothing."""

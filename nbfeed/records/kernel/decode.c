@@ -1,0 +1,274 @@
+/* Reads the forms that writers use: any key order, and packed, unpacked or split lists.
+ * Unknown fields, repeated keys or kinds, and malformed bytes make it decline. */
+#include <stdlib.h>
+
+#include "kernel.h"
+
+enum { FIELD_1 = 0x0A, FIELD_2 = 0x12, ONE_VARINT = 0x08, ONE_FLOAT = 0x0D };
+
+struct span {
+    const uint8_t *at, *end;
+};
+
+#define TRY(step)                             \
+    do {                                      \
+        enum outcome outcome = (step);        \
+        if (outcome != DECODED) return outcome; \
+    } while (0)
+
+enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int64_t *edges,
+                           size_t *records) {
+    size_t at = 0;
+    *records = 0;
+    edges[0] = 0;
+    while (size - at >= HEADER_SIZE) {
+        uint64_t length;
+        uint32_t crc;
+        memcpy(&length, data + at, 8);
+        memcpy(&crc, data + at + 8, 4);
+        if (crc != masked_crc(data + at, 8)) return SCAN_BAD_HEADER;
+        if (length > limit) return SCAN_TOO_LARGE;
+        if (size - at < FRAME_SIZE || length > size - at - FRAME_SIZE) break;
+        memcpy(&crc, data + at + HEADER_SIZE + length, 4);
+        if (crc != masked_crc(data + at + HEADER_SIZE, (size_t)length)) return SCAN_BAD_PAYLOAD;
+        at += FRAME_SIZE + (size_t)length;
+        edges[++*records] = (int64_t)at;
+    }
+    return SCAN_NEEDS_MORE;
+}
+
+static enum outcome grow(const struct decoder *decoder, struct buffer *buffer, size_t extra) {
+    size_t capacity = 2 * (buffer->size + extra);
+    /* Some way in, what the rows so far took foretells the rest, which saves most copies. */
+    if (decoder->row > decoder->rows / 16)
+        capacity = buffer->size / (size_t)decoder->row * (size_t)decoder->rows +
+                   buffer->size / 2 + buffer->size + extra;
+    uint8_t *data = realloc(buffer->data, capacity);
+    if (!data) return NO_MEMORY;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return DECODED;
+}
+
+static inline enum outcome reserve(const struct decoder *decoder, struct buffer *buffer,
+                                   size_t extra) {
+    return buffer->capacity - buffer->size >= extra ? DECODED : grow(decoder, buffer, extra);
+}
+
+static inline enum outcome append(const struct decoder *decoder, struct buffer *buffer,
+                                  const void *bytes, size_t size) {
+    if (!size) return DECODED;
+    TRY(reserve(decoder, buffer, size));
+    memcpy(buffer->data + buffer->size, bytes, size);
+    buffer->size += size;
+    return DECODED;
+}
+
+static inline enum outcome append_int64(const struct decoder *decoder, struct buffer *buffer,
+                                        uint64_t value) {
+    return append(decoder, buffer, &value, 8);
+}
+
+static inline enum outcome take_varint(struct span *span, int most_bytes, uint64_t *value) {
+    *value = 0;
+    for (int taken = 0; taken < most_bytes && span->at < span->end; taken++) {
+        uint8_t byte = *span->at++;
+        *value |= (uint64_t)(byte & 0x7F) << (7 * taken);
+        if (byte < 0x80) return taken == 9 && byte > 1 ? DECLINED : DECODED;
+    }
+    return DECLINED;
+}
+
+/* The contents of a length-delimited field whose tag has been taken. */
+static inline enum outcome take_contents(struct span *span, struct span *contents) {
+    uint64_t size;
+    if (span->at < span->end && *span->at < 0x80) size = *span->at++;
+    else TRY(take_varint(span, 5, &size));
+    if (size > (uint64_t)(span->end - span->at)) return DECLINED;
+    *contents = (struct span){span->at, span->at + size};
+    span->at += size;
+    return DECODED;
+}
+
+static inline enum outcome read_packed_ints(const struct decoder *decoder, struct buffer *values,
+                                            struct span run) {
+    TRY(reserve(decoder, values, 8 * (size_t)(run.end - run.at)));
+    size_t size = values->size;
+    uint8_t *data = values->data;
+    while (run.at < run.end) {
+        uint64_t value;
+        if (run.end - run.at >= 2 && !(run.at[0] & run.at[1] & 0x80)) {
+            /* One byte or two, with no branch: in pixels, the two alternate at random. */
+            uint64_t has_second = run.at[0] >> 7;
+            value = (run.at[0] & 0x7Fu) | (((uint64_t)run.at[1] << 7) & (0 - has_second));
+            run.at += 1 + has_second;
+        } else {
+            TRY(take_varint(&run, 10, &value));
+        }
+        memcpy(data + size, &value, 8);
+        size += 8;
+    }
+    values->size = size;
+    return DECODED;
+}
+
+static inline enum outcome read_list(const struct decoder *decoder, struct lists *lists,
+                                     enum kind kind, struct span list) {
+    while (list.at < list.end) {
+        uint8_t tag = *list.at++;
+        if (tag == FIELD_1) {
+            struct span run;
+            TRY(take_contents(&list, &run));
+            size_t size = (size_t)(run.end - run.at);
+            if (kind == KIND_INT64) TRY(read_packed_ints(decoder, &lists->values, run));
+            else if (kind == KIND_FLOAT && size % 4) return DECLINED;
+            else if (size == 4) TRY(append(decoder, &lists->values, run.at, 4)); /* inlined */
+            else TRY(append(decoder, &lists->values, run.at, size));
+            if (kind == KIND_BYTES)
+                TRY(append_int64(decoder, &lists->value_offsets, lists->values.size));
+        } else if (tag == ONE_VARINT && kind == KIND_INT64) {
+            uint64_t value;
+            TRY(take_varint(&list, 10, &value));
+            TRY(append_int64(decoder, &lists->values, value));
+        } else if (tag == ONE_FLOAT && kind == KIND_FLOAT && list.end - list.at >= 4) {
+            TRY(append(decoder, &lists->values, list.at, 4));
+            list.at += 4;
+        } else {
+            return DECLINED;
+        }
+    }
+    return DECODED;
+}
+
+static inline enum outcome read_feature(const struct decoder *decoder, struct key *key,
+                                        struct span feature) {
+    enum kind kind = KIND_NONE;
+    struct span list = {feature.at, feature.at};
+    if (feature.at < feature.end) {
+        uint8_t tag = *feature.at++;
+        if ((tag & 7) != 2 || tag >> 3 < KIND_BYTES || tag >> 3 > KIND_INT64) return DECLINED;
+        kind = (enum kind)(tag >> 3);
+        TRY(take_contents(&feature, &list));
+        if (feature.at < feature.end) return DECLINED;
+    }
+    struct lists *lists = &key->kinds[kind];
+    if (!lists->rows.size) {
+        TRY(append_int64(decoder, &lists->offsets, 0));
+        if (kind == KIND_BYTES) TRY(append_int64(decoder, &lists->value_offsets, 0));
+    }
+    TRY(read_list(decoder, lists, kind, list));
+    size_t count = kind == KIND_BYTES   ? lists->value_offsets.size / 8 - 1
+                   : kind == KIND_FLOAT ? lists->values.size / 4
+                                        : lists->values.size / 8;
+    TRY(append_int64(decoder, &lists->rows, (uint64_t)decoder->row));
+    return append_int64(decoder, &lists->offsets, count);
+}
+
+static inline int is_named(const struct key *key, struct span name) {
+    size_t size = (size_t)(name.end - name.at);
+    return key->name_size == size && !memcmp(key->name, name.at, size);
+}
+
+static uint32_t *slot_of(const struct decoder *decoder, struct span name) {
+    uint64_t hash = decoder->seed;
+    for (const uint8_t *at = name.at; at < name.end; at++) {
+        hash = (hash ^ *at) * 0x9E3779B97F4A7C15u;
+        hash ^= hash >> 32;
+    }
+    for (size_t mask = 2 * decoder->key_capacity - 1;; hash++) {
+        uint32_t *slot = &decoder->slots[hash & mask];
+        if (!*slot || is_named(&decoder->keys[*slot - 1], name)) return slot;
+    }
+}
+
+static enum outcome grow_keys(struct decoder *decoder) {
+    size_t capacity = decoder->key_capacity ? 2 * decoder->key_capacity : 32;
+    struct key *keys = realloc(decoder->keys, capacity * sizeof *keys);
+    if (!keys) return NO_MEMORY;
+    decoder->keys = keys;
+    free(decoder->slots);
+    decoder->slots = calloc(2 * capacity, sizeof *decoder->slots);
+    if (!decoder->slots) return NO_MEMORY;
+    decoder->key_capacity = capacity;
+    for (uint32_t i = 0; i < decoder->key_count; i++)
+        *slot_of(decoder, (struct span){keys[i].name, keys[i].name + keys[i].name_size}) = i + 1;
+    return DECODED;
+}
+
+static enum outcome find_key(struct decoder *decoder, struct span name, uint32_t *found) {
+    if (decoder->key_count == decoder->key_capacity) TRY(grow_keys(decoder));
+    uint32_t *slot = slot_of(decoder, name);
+    if (!*slot) {
+        if (decoder->key_count >= decoder->max_keys) return TOO_MANY_KEYS;
+        decoder->keys[decoder->key_count++] =
+            (struct key){.name = name.at, .name_size = (size_t)(name.end - name.at), .last_row = -1};
+        *slot = (uint32_t)decoder->key_count;
+    }
+    *found = *slot - 1;
+    return DECODED;
+}
+
+static inline enum outcome split_entry(struct span entry, struct span *name, struct span *feature) {
+    int has_name = 0, has_feature = 0;
+    *name = *feature = (struct span){entry.at, entry.at};
+    while (entry.at < entry.end) {
+        uint8_t tag = *entry.at++;
+        if (tag == FIELD_1 && !has_name++) TRY(take_contents(&entry, name));
+        else if (tag == FIELD_2 && !has_feature++) TRY(take_contents(&entry, feature));
+        else return DECLINED;
+    }
+    return DECODED;
+}
+
+static enum outcome read_example(struct decoder *decoder, struct span example) {
+    uint32_t previous = UINT32_MAX;
+    while (example.at < example.end) {
+        struct span features, entry, name, feature;
+        if (*example.at++ != FIELD_1) return DECLINED;
+        TRY(take_contents(&example, &features));
+        while (features.at < features.end) {
+            if (*features.at++ != FIELD_1) return DECLINED;
+            TRY(take_contents(&features, &entry));
+            TRY(split_entry(entry, &name, &feature));
+
+            /* Most files keep one order of keys, so the last record's order is tried first. */
+            int is_first = previous == UINT32_MAX;
+            uint32_t found = is_first ? decoder->first_key : decoder->keys[previous].follower;
+            if (found >= decoder->key_count || !is_named(&decoder->keys[found], name)) {
+                TRY(find_key(decoder, name, &found));
+                *(is_first ? &decoder->first_key : &decoder->keys[previous].follower) = found;
+            }
+            previous = found;
+
+            struct key *key = &decoder->keys[found];
+            if (key->last_row == decoder->row) return DECLINED;
+            key->last_row = decoder->row;
+            TRY(read_feature(decoder, key, feature));
+        }
+    }
+    return DECODED;
+}
+
+enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const int64_t *edges,
+                            size_t records) {
+    decoder->rows = (int64_t)records;
+    for (decoder->row = 0; decoder->row < decoder->rows; decoder->row++) {
+        const int64_t *edge = edges + decoder->row;
+        TRY(read_example(decoder, (struct span){data + edge[0] + HEADER_SIZE, data + edge[1] - 4}));
+    }
+    return DECODED;
+}
+
+void decoder_free(struct decoder *decoder) {
+    for (size_t i = 0; i < decoder->key_count; i++) {
+        for (struct lists *lists = decoder->keys[i].kinds;
+             lists < decoder->keys[i].kinds + KIND_COUNT; lists++) {
+            free(lists->rows.data);
+            free(lists->offsets.data);
+            free(lists->values.data);
+            free(lists->value_offsets.data);
+        }
+    }
+    free(decoder->keys);
+    free(decoder->slots);
+}

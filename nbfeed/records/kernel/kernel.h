@@ -1,0 +1,82 @@
+/* Columns to framed tf.train.Example records and back. Nothing here knows Python or decides
+ * policy: what the decoder is not sure of, it declines, and protobuf reads instead. */
+#ifndef NBFEED_KERNEL_H
+#define NBFEED_KERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The kernel copies little-endian values as they lie in memory."
+#endif
+
+enum { HEADER_SIZE = 12, FRAME_SIZE = 16 };
+
+/* The field numbers of Feature's lists. */
+enum kind { KIND_NONE, KIND_BYTES, KIND_FLOAT, KIND_INT64, KIND_COUNT };
+
+/* crc32c.c */
+void crc32c_init(void);
+int crc32c_has_hardware(void);
+uint32_t crc32c_portable(const uint8_t *data, size_t size);
+uint32_t masked_crc(const uint8_t *data, size_t size);
+
+/* encode.c */
+struct source_column {
+    const uint8_t *prefix; /* the entry's key field, and the tag of its value field */
+    size_t prefix_size;
+    enum kind kind;
+    size_t item_size; /* an int64 list comes as 8-byte or as unsigned 1-byte integers */
+    const uint8_t *values;
+    const int64_t *value_offsets; /* of each string in `values` */
+    const int64_t *offsets;       /* of each row's values; NULL if every row has `width` */
+    int64_t width;
+    const uint8_t *present; /* NULL if no row is missing */
+    size_t body_size;       /* scratch, for the row in hand */
+};
+
+size_t encoded_bound(const struct source_column *columns, size_t count, int64_t rows);
+size_t encode_rows(struct source_column *columns, size_t count, int64_t rows, uint8_t *out);
+
+/* decode.c */
+enum scan_stop { SCAN_NEEDS_MORE, SCAN_BAD_HEADER, SCAN_BAD_PAYLOAD, SCAN_TOO_LARGE };
+
+/* `edges` has room for size / FRAME_SIZE + 1 entries. */
+enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int64_t *edges,
+                           size_t *records);
+
+struct buffer {
+    uint8_t *data;
+    size_t size, capacity;
+};
+
+/* The records that hold one key with one kind of list. All but `values` hold int64. */
+struct lists {
+    struct buffer rows, offsets, values, value_offsets;
+};
+
+struct key {
+    const uint8_t *name; /* points into the input */
+    size_t name_size;
+    int64_t last_row;
+    uint32_t follower; /* the key that came next the last time */
+    struct lists kinds[KIND_COUNT];
+};
+
+struct decoder {
+    struct key *keys;
+    uint32_t *slots; /* open addressing; a key's position plus one, or 0 */
+    size_t key_count, key_capacity, max_keys;
+    uint64_t seed;
+    uint32_t first_key;
+    int64_t row, rows;
+};
+
+enum outcome { DECODED, DECLINED, TOO_MANY_KEYS, NO_MEMORY };
+
+enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const int64_t *edges,
+                            size_t records);
+void decoder_free(struct decoder *decoder);
+
+#endif

@@ -1,0 +1,201 @@
+/* The kernel's face to Python: checks every buffer's bounds, then works without the GIL. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdlib.h>
+
+#include "kernel.h"
+
+/* Memory that the kernel filled, lent to NumPy without a copy. */
+typedef struct {
+    PyObject_HEAD
+    uint8_t *data;
+    Py_ssize_t size;
+} Owned;
+
+static PyObject *owned_type;
+
+static int owned_lend(PyObject *self, Py_buffer *view, int flags) {
+    return PyBuffer_FillInfo(view, self, ((Owned *)self)->data, ((Owned *)self)->size, 0, flags);
+}
+
+static void owned_free(PyObject *self) {
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    free(((Owned *)self)->data);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static PyObject *hand_over(struct buffer *buffer) {
+    if (!buffer->size) return PyBytes_FromString("");
+    Owned *owned = PyObject_New(Owned, (PyTypeObject *)owned_type);
+    if (!owned) return NULL;
+    uint8_t *fitted = realloc(buffer->data, buffer->size);
+    owned->data = fitted ? fitted : buffer->data;
+    owned->size = (Py_ssize_t)buffer->size;
+    buffer->data = NULL;
+    return (PyObject *)owned;
+}
+
+/* Whether `view` holds `count` + 1 int64s from 0 to `most`, each at least `gap` above the last. */
+static int are_edges(const Py_buffer *view, int64_t count, int64_t most, int64_t gap) {
+    const int64_t *edges = view->buf;
+    if (count < 0 || view->len / 8 <= count || (uintptr_t)edges % 8) return 0;
+    int good = edges[0] >= 0 && edges[0] <= most;
+    for (int64_t i = 0; good && i < count; i++)
+        good = edges[i + 1] <= most && edges[i + 1] >= edges[i] + gap;
+    return good;
+}
+
+enum { PREFIX, VALUES, VALUE_OFFSETS, OFFSETS, PRESENT, VIEWS };
+
+static int read_column(PyObject *given, int64_t rows, struct source_column *column, Py_buffer *views) {
+    int kind;
+    Py_ssize_t item_size, width;
+    if (!PyArg_ParseTuple(given, "y*iny*z*z*nz*", &views[PREFIX], &kind, &item_size, &views[VALUES],
+                          &views[VALUE_OFFSETS], &views[OFFSETS], &width, &views[PRESENT]))
+        return 0;
+    int good = (kind == KIND_BYTES && item_size == 1) || (kind == KIND_FLOAT && item_size == 4) ||
+               (kind == KIND_INT64 && (item_size == 1 || item_size == 8));
+    int64_t values = good ? views[VALUES].len / item_size : 0;
+    if (kind == KIND_BYTES) {
+        int64_t strings = views[VALUE_OFFSETS].len / 8 - 1;
+        good = good && are_edges(&views[VALUE_OFFSETS], strings, values, 0);
+        values = strings;
+    }
+    if (views[OFFSETS].buf) good = good && are_edges(&views[OFFSETS], rows, values, 0);
+    else good = good && width >= 0 && (!rows || width <= values / rows);
+    if (!good || (views[PRESENT].buf && views[PRESENT].len < rows)) {
+        PyErr_SetString(PyExc_ValueError, "a column's buffers do not fit its rows");
+        return 0;
+    }
+    *column = (struct source_column){
+        .prefix = views[PREFIX].buf,
+        .prefix_size = (size_t)views[PREFIX].len,
+        .kind = (enum kind)kind,
+        .item_size = (size_t)item_size,
+        .values = views[VALUES].buf,
+        .value_offsets = views[VALUE_OFFSETS].buf,
+        .offsets = views[OFFSETS].buf,
+        .width = width,
+        .present = views[PRESENT].buf,
+    };
+    return 1;
+}
+
+static PyObject *encode(PyObject *module, PyObject *args) {
+    PyObject *given, *result = NULL;
+    Py_ssize_t rows;
+    if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &given, &rows)) return NULL;
+    if (rows < 0 || rows > INT32_MAX) return PyErr_Format(PyExc_ValueError, "%zd rows", rows);
+    size_t count = (size_t)PyTuple_Size(given), read = 0;
+    struct source_column *columns = calloc(count + 1, sizeof *columns);
+    Py_buffer *views = calloc(count * VIEWS + 1, sizeof *views);
+    if (columns && views) {
+        while (read < count && read_column(PyTuple_GetItem(given, (Py_ssize_t)read), rows,
+                                           &columns[read], &views[read * VIEWS]))
+            read++;
+    } else {
+        PyErr_NoMemory();
+    }
+    if (!PyErr_Occurred()) {
+        struct buffer out = {0};
+        Py_BEGIN_ALLOW_THREADS
+        out.data = malloc(encoded_bound(columns, count, rows) + 1);
+        if (out.data) out.size = encode_rows(columns, count, rows, out.data);
+        Py_END_ALLOW_THREADS
+        result = out.data ? hand_over(&out) : PyErr_NoMemory();
+        free(out.data);
+    }
+    for (size_t i = 0; views && i < count * VIEWS; i++) PyBuffer_Release(&views[i]);
+    free(views);
+    free(columns);
+    return result;
+}
+
+static PyObject *scan(PyObject *module, PyObject *args) {
+    Py_buffer data;
+    unsigned long long limit;
+    if (!PyArg_ParseTuple(args, "y*K", &data, &limit)) return NULL;
+    struct buffer edges = {.data = malloc(((size_t)data.len / FRAME_SIZE + 1) * 8)};
+    enum scan_stop stop = SCAN_NEEDS_MORE;
+    size_t records = 0;
+    Py_BEGIN_ALLOW_THREADS
+    if (edges.data)
+        stop = scan_frames(data.buf, (size_t)data.len, limit, (int64_t *)edges.data, &records);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    if (!edges.data) return PyErr_NoMemory();
+    edges.size = (records + 1) * 8;
+    PyObject *result = Py_BuildValue("Ni", hand_over(&edges), (int)stop);
+    free(edges.data);
+    return result;
+}
+
+static PyObject *list_columns(struct decoder *decoder) {
+    PyObject *columns = PyList_New(0);
+    for (size_t i = 0; columns && i < decoder->key_count * KIND_COUNT; i++) {
+        struct key *key = &decoder->keys[i / KIND_COUNT];
+        struct lists *lists = &key->kinds[i % KIND_COUNT];
+        if (!lists->rows.size) continue;
+        PyObject *column = Py_BuildValue(
+            "y#iNNNN", key->name, (Py_ssize_t)key->name_size, (int)(i % KIND_COUNT),
+            hand_over(&lists->rows), hand_over(&lists->offsets), hand_over(&lists->values),
+            hand_over(&lists->value_offsets));
+        if (!column || PyList_Append(columns, column)) Py_CLEAR(columns);
+        Py_XDECREF(column);
+    }
+    return columns;
+}
+
+static PyObject *decode(PyObject *module, PyObject *args) {
+    Py_buffer data, edges;
+    unsigned int max_keys;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(args, "y*y*IK", &data, &edges, &max_keys, &seed)) return NULL;
+    PyObject *result = NULL;
+    int64_t records = edges.len / 8 - 1;
+    if (are_edges(&edges, records, data.len, FRAME_SIZE)) {
+        struct decoder decoder = {.max_keys = max_keys, .seed = seed};
+        enum outcome outcome;
+        Py_BEGIN_ALLOW_THREADS
+        outcome = decode_records(&decoder, data.buf, edges.buf, (size_t)records);
+        Py_END_ALLOW_THREADS
+        if (outcome == NO_MEMORY) PyErr_NoMemory();
+        else result = Py_BuildValue("iN", (int)outcome,
+                                    outcome == DECODED ? list_columns(&decoder) : PyList_New(0));
+        decoder_free(&decoder);
+    } else {
+        PyErr_SetString(PyExc_ValueError, "the edges do not mark records in the data");
+    }
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&edges);
+    return result;
+}
+
+static PyObject *portable_crc32c(PyObject *module, PyObject *args) {
+    const char *data;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &data, &size)) return NULL;
+    return PyLong_FromUnsignedLong(crc32c_portable((const uint8_t *)data, (size_t)size));
+}
+
+static PyMethodDef methods[] = {
+    {"encode", encode, METH_VARARGS, NULL},
+    {"scan", scan, METH_VARARGS, NULL},
+    {"decode", decode, METH_VARARGS, NULL},
+    {"portable_crc32c", portable_crc32c, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = -1, .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    PyType_Slot slots[] = {
+        {Py_bf_getbuffer, (void *)owned_lend}, {Py_tp_dealloc, (void *)owned_free}, {0, NULL}};
+    PyType_Spec spec = {"nbfeed.records._kernel.Owned", sizeof(Owned), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    crc32c_init();
+    owned_type = PyType_FromSpec(&spec);
+    return owned_type ? PyModule_Create(&definition) : NULL;
+}

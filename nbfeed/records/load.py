@@ -1,0 +1,112 @@
+"""Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from nbfeed.columns import Chunk
+from nbfeed.findings import DataError, Finding
+from nbfeed.records.blocks import Block
+from nbfeed.records.codec import current_codec
+from nbfeed.records.index import Index
+from nbfeed.records.locate import Location
+from nbfeed.records.restore import MisfitError, restore
+from nbfeed.records.scan import Options, Scan, changed, open_unchanged
+from nbfeed.records.schema import Schema
+from nbfeed.records.streams import Stream
+from nbfeed.records.survey import Survey
+from nbfeed.records.wire import Decoded
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`parts` has a chunk a field for each block, if they were kept. `findings` has no damage."""
+
+    schema: Schema
+    is_declared: bool
+    rows: int
+    parts: list[list[Chunk]]
+    scan: Scan
+    findings: list[Finding]
+
+    def columns(self) -> list[tuple[Chunk, ...]]:
+        return list(zip(*(self.parts or [restore(Decoded(0, []), self.schema)]), strict=True))
+
+
+def load(
+    location: Location,
+    options: Options,
+    *,
+    keep: bool,
+    columns: list[str] | None = None,
+    nrows: int | None = None,
+) -> Loaded:
+    misfit = None
+    # Damage changes a file's size and head too, and a reader that skips it can keep the schema.
+    may_be_damage = options.on_error != "raise" and nrows is None
+    if (declared := location.declared) is not None and (may_be_damage or not location.judge({})):
+        try:
+            loaded = _as_declared(Scan(location, options, nrows), declared, columns, keep)
+            if not location.judge(loaded.scan.digests):
+                return replace(loaded, findings=list(location.findings))
+        except MisfitError as error:
+            misfit = location.stale(str(error))
+
+    scan, survey, kept = Scan(location, options, nrows), Survey(), []
+    for seen, decoded in scan.decoded(lambda decoded: (Survey(decoded), decoded)):
+        survey.merge(seen)
+        if survey.key_count > options.max_keys:
+            raise scan.too_many_keys()
+        if keep:
+            kept.append(_only(decoded, columns))
+    findings = [*location.findings]
+    if not any(found.code == "mixed-export" for found in findings):
+        findings += location.judge(scan.digests) or ([misfit] if misfit else [])
+    conflicts = list(survey.conflicts(location.label, columns))
+    if conflicts and options.on_error != "report":
+        raise DataError([f for f in findings if f.severity == "error"] or conflicts)
+    schema = survey.schema()
+    if conflicts:
+        in_conflict = {found.keys[0] for found in conflicts}
+        schema = Schema(tuple(field for field in schema.fields if field.key not in in_conflict))
+    schema = schema.select(columns)
+    parts = [restore(decoded, schema) for decoded in kept]
+    return Loaded(schema, False, survey.rows, parts, scan, findings + conflicts)
+
+
+def _as_declared(scan: Scan, declared: Schema, columns: list[str] | None, keep: bool) -> Loaded:
+    if not set(columns or ()) <= set(declared):
+        raise MisfitError(next(n for n in columns or () if n not in declared), "is not in it")
+    schema, rows, parts = declared.select(columns), 0, []
+    for count, chunks in scan.decoded(lambda found: (found.rows, restore(found, schema, declared))):
+        rows += count
+        if keep:
+            parts.append(chunks)
+    return Loaded(schema, True, rows, parts, scan, [])
+
+
+def _only(decoded: Decoded, columns: list[str] | None) -> Decoded:
+    if columns is None:
+        return decoded
+    wanted = [lists for lists in decoded.columns if lists.key in columns or lists.steps is not None]
+    return replace(decoded, columns=wanted)
+
+
+def fetch(location: Location, index: Index, start: int, stop: int) -> list[tuple[int, Block]]:
+    """The blocks around records `start` to `stop`, each after its first record's number."""
+    found = []
+    codec = current_codec()
+    for path, spans in groupby(index.spans(start, stop), lambda span: span.path):
+        with open_unchanged(location, path) as file:
+            stream, reached = Stream(file), 0
+            for span in spans:
+                if span.offset < reached:  # the same file, listed twice
+                    stream = Stream(file)
+                data, reached = stream.window(span.offset, span.size), span.offset
+                edges, _ = codec.scan(data, span.size)
+                if edges[-1] != span.size:
+                    raise changed(path)
+                is_compressed = stream.compression is not None
+                found.append(
+                    (span.first, Block(data, edges, span.offset, span.first_in_file, is_compressed))
+                )
+    return found

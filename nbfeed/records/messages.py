@@ -1,0 +1,72 @@
+"""The protobuf classes, built in a private pool so that TensorFlow's own can load beside them."""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_POOL = descriptor_pool.DescriptorPool()
+
+
+def _describe(package: str, *, plain: bool) -> None:
+    """Add example.proto and feature.proto to the pool.
+
+    The plain variant has the same wire format, but leaves nothing to protobuf's backend: maps
+    are ordered lists of entries, an empty key is written, and floats are their bit patterns.
+    """
+    file = descriptor_pb2.FileDescriptorProto(
+        name=f"{package}.proto", package=package, syntax="proto2" if plain else "proto3"
+    )
+
+    def add(message: Any, number: int, name: str, held: Any, *, repeated: bool = False) -> Any:
+        label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
+        if isinstance(held, str):
+            named = f".{package}.{held}"
+            return message.field.add(
+                name=name, number=number, label=label, type=_Field.TYPE_MESSAGE, type_name=named
+            )
+        return message.field.add(name=name, number=number, label=label, type=held)
+
+    def add_map(owner: str, name: str, entry_name: str, value: str) -> None:
+        message = file.message_type.add(name=owner)
+        entry = message.nested_type.add(name=entry_name)
+        entry.options.map_entry = not plain
+        add(entry, 1, "key", _Field.TYPE_BYTES if plain else _Field.TYPE_STRING)
+        add(entry, 2, "value", value)
+        add(message, 1, name, f"{owner}.{entry_name}", repeated=True)
+
+    feature = file.message_type.add(name="Feature")
+    feature.oneof_decl.add(name="kind")
+    lists = {
+        "Bytes": _Field.TYPE_BYTES,
+        "Float": _Field.TYPE_FIXED32 if plain else _Field.TYPE_FLOAT,
+        "Int64": _Field.TYPE_INT64,
+    }
+    for number, (name, held) in enumerate(lists.items(), 1):
+        values = add(file.message_type.add(name=f"{name}List"), 1, "value", held, repeated=True)
+        if name != "Bytes":
+            values.options.packed = True
+        add(feature, number, f"{name.lower()}_list", f"{name}List").oneof_index = 0
+    add_map("Features", "feature", "FeatureEntry", "Feature")
+    add(file.message_type.add(name="FeatureList"), 1, "feature", "Feature", repeated=True)
+    add_map("FeatureLists", "feature_list", "FeatureListEntry", "FeatureList")
+    add(file.message_type.add(name="Example"), 1, "features", "Features")
+    sequence = file.message_type.add(name="SequenceExample")
+    add(sequence, 1, "context", "Features")
+    add(sequence, 2, "feature_lists", "FeatureLists")
+    _POOL.AddSerializedFile(file.SerializeToString())
+
+
+def _message_class(name: str) -> Any:
+    built = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
+    built.__module__ = __name__  # where pickle looks for it
+    return built
+
+
+_describe("tensorflow", plain=False)
+_describe("nbfeed.plain", plain=True)
+
+Example = _message_class("tensorflow.Example")
+SequenceExample = _message_class("tensorflow.SequenceExample")
+PlainExample = _message_class("nbfeed.plain.Example")
+PlainSequenceExample = _message_class("nbfeed.plain.SequenceExample")

@@ -1,0 +1,145 @@
+"""TensorFlow source text for a schema. Keys and paths enter it through `repr` alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from nbfeed.columns.table import unused_key
+from nbfeed.records.schema import Field, Schema
+from nbfeed.records.wire import Kind
+
+_WIRE_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
+
+_KEYS_PRESENT = """
+def keys_present(record):
+    # TensorFlow's Example parser cannot tell a missing list from an empty one.
+    def fields(messages, name, *wanted):
+        types = [tf.string] * len(wanted)
+        return tf.io.decode_proto(messages, "tensorflow." + name, list(wanted), types).values
+
+    (features,) = fields(record, "Example", "features")
+    (entries,) = fields(tf.strings.reduce_join(features), "Features", "feature")
+    keys, lists = fields(entries, "Features.FeatureEntry", "key", "value")
+    keys, lists = (tf.strings.reduce_join(part, axis=1) for part in (keys, lists))
+    return keys[lists != ""]
+
+"""
+
+
+@dataclass
+class _Parts:
+    specs: list[str] = field(default_factory=list)
+    sequence_specs: list[str] = field(default_factory=list)
+    features: list[tuple[str, str]] = field(default_factory=list)
+    targets: list[tuple[str, str]] = field(default_factory=list)
+    needs_keys: bool = False
+
+
+def parse_code(schema: Schema, files: Sequence[tuple[Path, str | None]]) -> str:
+    parts, taken = _Parts(), set(schema)
+    for column in schema.fields:
+        if column.kind == Kind.NONE:
+            continue
+        side = parts.targets if column.target else parts.features
+        side.append((column.name, _add_spec(column, parts)))
+        if column.gaps and not column.is_sequence:
+            taken.add(mask := unused_key(f"{column.name}_present", taken))
+            parts.features.append((mask, _presence(column, parts)))
+
+    lines = ["import tensorflow as tf", ""]
+    if untyped := [column.name for column in schema.fields if column.kind == Kind.NONE]:
+        lines += [f"ALWAYS_MISSING = {untyped!r}  # no type is known, so they are not parsed", ""]
+    lines += _block("SPEC = {", parts.specs, "}")
+    if parts.sequence_specs:
+        lines += _block("SEQUENCE_SPEC = {", parts.sequence_specs, "}")
+    lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
+    lines += [*_parse_function(schema, parts), "", "", *_dataset(files)]
+    return "\n".join(lines) + "\n"
+
+
+def _block(opening: str, entries: Sequence[str], closing: str, indent: str = "") -> list[str]:
+    return [indent + opening, *(f"{indent}    {entry}," for entry in entries), indent + closing]
+
+
+def _add_spec(column: Field, parts: _Parts) -> str:
+    """Add how to parse the key, and return the expression for the column's value."""
+    key, wire, held = repr(column.key), _WIRE_DTYPES[column.kind], column.type
+    if column.is_sequence:
+        parts.sequence_specs.append(f"{key}: tf.io.RaggedFeature({wire})")
+        return f"sequences[{key}]"
+    shape = [-1 if length is None else length for length in held.shape]
+    value = f"example[{key}]"
+    if not (held.ragged or held.gaps or held.width == 0) or (column.raw and not held.gaps):
+        parts.specs.append(f"{key}: tf.io.FixedLenFeature({[] if column.raw else shape}, {wire})")
+        if not column.raw:
+            return _cast(column, value)
+    else:
+        parts.specs.append(f"{key}: tf.io.RaggedFeature({wire})")
+        value = f"tf.strings.reduce_join({value})" if column.raw else value
+    if column.raw:
+        value = _from_raw(column, value)
+    if held.gaps and not held.ragged:
+        value = f"or_default({value}, {shape})"
+    elif shape != [-1]:
+        value = f"tf.reshape({value}, {shape})"
+    return value if column.raw else _cast(column, value)
+
+
+def _cast(column: Field, value: str) -> str:
+    is_narrow = column.type.numpy.kind in "biu" and column.dtype != "int64"
+    return f"tf.cast({value}, tf.{column.type.numpy.name})" if is_narrow else value
+
+
+def _from_raw(column: Field, value: str) -> str:
+    dtype = "int64" if column.type.is_time else column.type.numpy.name
+    if dtype in ("uint32", "uint64"):  # which decode_raw does not offer
+        return f"tf.bitcast(tf.io.decode_raw({value}, tf.{dtype[1:]}), tf.{dtype})"
+    return f"tf.io.decode_raw({value}, tf.{dtype})"
+
+
+def _presence(column: Field, parts: _Parts) -> str:
+    if column.raw or not (column.type.ragged or column.type.width == 0):
+        return f"tf.size(example[{column.key!r}]) > 0"
+    parts.needs_keys = True
+    return f"tf.reduce_any(keys == {column.key!r})"
+
+
+def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
+    if any("or_default(" in value[:20] for _, value in parts.features + parts.targets):
+        yield "def or_default(values, shape):"
+        yield "    default = tf.zeros(shape, values.dtype)"
+        yield (
+            "    return tf.cond(tf.size(values) > 0, lambda: tf.reshape(values, shape), "
+            "lambda: default)"
+        )
+        yield from ("", "")
+    yield "def parse(record):"
+    if parts.sequence_specs:
+        yield (
+            "    example, sequences = tf.io.parse_single_sequence_example(record, SPEC, "
+            "SEQUENCE_SPEC)"
+        )
+    elif parts.specs:
+        yield "    example = tf.io.parse_single_example(record, SPEC)"
+    if parts.needs_keys:
+        yield "    keys = keys_present(record)"
+    entries = [f"{name!r}: {value}" for name, value in parts.features]
+    yield from _block("features = {", entries, "}", "    ")
+    if not parts.targets:
+        yield "    return features"
+        return
+    if schema.bare_y:
+        yield f"    target = {parts.targets[0][1]}"
+    else:
+        yield from _block("target = {", [f"{n!r}: {v}" for n, v in parts.targets], "}", "    ")
+    yield "    return features, target"
+
+
+def _dataset(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
+    for turn, (compression, run) in enumerate(groupby(files, lambda file: file[1])):
+        yield from _block("paths = [", [repr(str(path)) for path, _ in run], "]")
+        option = f", compression_type={compression.upper()!r}" if compression else ""
+        records = f"tf.data.TFRecordDataset(paths{option})"
+        yield f"records = records.concatenate({records})" if turn else f"records = {records}"
+    yield "dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"

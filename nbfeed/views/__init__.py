@@ -1,0 +1,1 @@
+"""Requests to replies for the user interface. Nothing here imports Jupyter."""

@@ -1,0 +1,143 @@
+"""The kernel against the reference, and the reference against TensorFlow, on odd wire forms."""
+
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import wire
+from support.judge import feature_values, plain
+from support.tools import needs
+from support.wire import field, varint
+
+import nbfeed
+from nbfeed.records import reference
+
+many = settings(max_examples=settings().max_examples * 8)
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return needs("nbfeed.records.compiled")
+
+
+def concatenated(parts, most=3):
+    return st.lists(parts, max_size=most).map(b"".join)
+
+
+def wrapped(number, bodies):
+    return bodies.map(lambda body: field(number, body))
+
+
+def examples(odd):
+    """`odd` is what may turn up between any two fields."""
+    number = st.integers(-(2**63), 2**63 - 1).map(varint) | st.sampled_from(
+        [b"\x7f", b"\x80\x01", b"\x81\x00"]
+    )
+    single = st.floats(width=32).map(lambda value: struct.pack("<f", value))
+    ints = concatenated(wrapped(1, concatenated(number)) | number.map(b"\x08".__add__) | odd)
+    floats = concatenated(wrapped(1, concatenated(single)) | single.map(b"\x0d".__add__) | odd)
+    kind = (
+        wrapped(1, concatenated(wrapped(1, st.binary(max_size=3))))
+        | wrapped(2, floats)
+        | wrapped(3, ints)
+    )
+    key = wrapped(1, st.sampled_from([b"", b"a", b"b", b"cc", "é".encode(), b"k" * 200]))
+    value = wrapped(2, kind | concatenated(kind | odd, 2))
+    entry = st.tuples(key, value).flatmap(st.permutations).map(b"".join) | key | value
+    return concatenated(wrapped(1, concatenated(wrapped(1, entry) | odd)) | odd, 2)
+
+
+unknown_fields = st.sampled_from([b"\x28\x01", field(9, b"x"), b"\x3d1234", b"\x411234abcd"])
+valid = examples(st.nothing()) | examples(unknown_fields)
+
+
+@st.composite
+def mutated(draw):
+    data = bytearray(draw(valid))
+    at = draw(st.integers(0, len(data)))
+    data[at : at + draw(st.integers(0, 2))] = draw(st.binary(max_size=2))
+    return bytes(data)
+
+
+def summary(decoded):
+    columns = {
+        (c.key, c.kind, c.steps is None): [
+            a.tobytes() for a in (c.rows, c.offsets, c.values, c.value_offsets)
+        ]
+        for c in decoded.columns
+    }
+    return decoded.rows, decoded.rejected, columns
+
+
+@many
+@given(payloads=st.lists(valid | mutated(), min_size=1, max_size=3))
+def test_the_kernel_decodes_as_the_reference_does(compiled, payloads):
+    for group in (payloads, *([payload] for payload in payloads)):
+        data = wire.framed(*group)
+        edges, _ = compiled.scan(data, 2**30)
+        assert summary(compiled.decode(data, edges, 99)) == summary(
+            reference.decode(data, edges, 99)
+        )
+
+
+def test_the_kernel_itself_reads_unpacked_split_and_reordered_forms(compiled):
+    split = field(3, b"\x08\x01" + field(1, b"\x02\x03") + field(1, b"") + b"\x08\x04")
+    data = wire.framed(field(1, field(1, field(2, split) + field(1, b"a"))))
+    (lists,) = compiled.decode_if_usual(data, compiled.scan(data, 99)[0], 9).columns
+    assert (lists.key, lists.values.tolist()) == ("a", [1, 2, 3, 4])
+
+
+@many
+@given(payload=valid)
+def test_odd_forms_read_as_in_tensorflow(tf, payload):
+    theirs = tf.train.Example.FromString(payload).features.feature
+    if theirs:
+        wire.write("t", payload)
+        (row,) = nbfeed.open_tfrecord("t").to_arrow().to_pylist()
+        listed = {k: v if isinstance(v, list) else [] if v is None else [v] for k, v in row.items()}
+        ours = {
+            k: [v.encode() if isinstance(v, str) else v for v in vs] for k, vs in listed.items()
+        }
+        assert plain(ours) == plain({key: feature_values(f) or [] for key, f in theirs.items()})
+
+
+@given(
+    payloads=st.lists(st.binary(max_size=40), max_size=4),
+    at=st.integers(0, 200),
+    patch=st.binary(max_size=2),
+    limit=st.integers(20, 50),
+)
+def test_both_codecs_scan_alike(compiled, payloads, at, patch, limit):
+    whole = wire.framed(*payloads)
+    for data in (whole, whole[:at], whole[:at] + patch + whole[at + 1 :]):
+        assert plain(compiled.scan(data, limit)) == plain(reference.scan(data, limit))
+
+
+@given(data=st.binary(max_size=70))
+def test_the_portable_checksum_is_crc32c(data):
+    kernel = needs("nbfeed.records._kernel")
+    assert kernel.portable_crc32c(b"123456789") == 0xE3069283
+    assert kernel.portable_crc32c(data) == wire.crc32c(data)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        (b"k", 3, 8, np.zeros(1, np.int64), None, None, 1, None),
+        (b"k", 3, 8, np.zeros(2, np.int64), None, np.array([0, 2, 1]), 1, None),
+        (b"k", 1, 1, b"ab", np.array([0, 1, 3]), None, 1, None),
+        (b"k", 2, 4, np.zeros(2, np.float32), None, None, 1, b"\1"),
+        (b"k", 0, 0, b"", None, None, 0, None),
+    ],
+)
+def test_the_kernel_refuses_buffers_that_do_not_fit(column):
+    with pytest.raises(ValueError, match="do not fit"):
+        needs("nbfeed.records._kernel").encode((column,), 2)
+
+
+def test_a_misspelt_codec_is_refused(monkeypatch):
+    monkeypatch.setenv("NBFEED_CODEC", "fast")
+    with pytest.raises(ValueError, match="'kernel' or 'reference'"):
+        nbfeed.write_tfrecord("t", {"a": [1]})

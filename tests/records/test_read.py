@@ -1,0 +1,257 @@
+import gzip
+import json
+import os
+import shutil
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import judge, wire
+from support.judge import plain
+from support.tools import codes, refusal
+from support.wire import example, floats, ints, strings
+
+import nbfeed
+from nbfeed import open_tfrecord, read_tfrecord, write_tfrecord
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def column(*features):
+    wire.write("t", *(example() if f is None else example(a=f) for f in features))
+    return open_tfrecord("t").to_arrow()["a"].to_pylist(), read_tfrecord("t").a.dtype
+
+
+def test_integers_with_gaps_stay_exact_however_the_gap_is_spelt(codec):
+    assert column(ints(2**62 + 1), None, b"", ints(), floats()) == (
+        [2**62 + 1, *[None] * 4],
+        "Int64",
+    )
+
+
+def test_an_empty_list_stays_distinct_from_a_missing_one(codec):
+    assert column(ints(1, 2), ints(), b"", None, floats())[0] == [[1, 2], [], None, None, []]
+
+
+def test_a_key_that_is_always_missing_has_no_type(codec):
+    assert column(b"", b"") == ([None, None], object)
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("é\t\n".encode(), "é\t\n"), (b"\xff", b"\xff"), (b"\x00\x01", b"\x00\x01"), (b"a\0", b"a\0")],
+)
+def test_bytes_are_text_only_if_all_of_them_are(codec, last, expected):
+    values, _ = column(strings(b"ok"), strings(last))
+    assert values == ["ok" if isinstance(expected, str) else b"ok", expected]
+
+
+def test_half_a_character_in_each_of_two_values_is_not_text():
+    assert column(strings(b"\xc3"), strings(b"\xa9"))[0] == [b"\xc3", b"\xa9"]
+
+
+def test_types_come_from_all_records_and_not_from_a_sample():
+    usual = wire.framed(example(a=ints(1), t=strings(b"x")))
+    last = wire.framed(example(a=ints(1, 2), t=strings(b"\xff"), late=floats(1)))
+    Path("t").write_bytes(usual * 200_000 + last)
+    records = open_tfrecord("t")
+    assert repr(records.schema).splitlines() == [
+        "a     int64 (?,)",
+        "late  float32, with gaps",
+        "t     bytes",
+    ]
+    assert plain(next(records.batches(1))) == {"a": [[1]], "late": ["NaN"], "t": [b"x"]}
+    assert [len(batch["t"]) for batch in records.batches(70_000)] == [70_000, 70_000, 60_001]
+
+
+def test_kinds_that_conflict_are_named_and_the_other_keys_can_be_read(codec):
+    wire.write("t", *(example(a=a, b=ints(5)) for a in (ints(1), ints(2), floats(3))))
+    found = refusal("kind-conflict", read_tfrecord, "t")
+    assert (found.keys, found.rows) == (("a",), (2,))
+    assert codes(open_tfrecord("t").verify()) == ["kind-conflict"]
+    assert read_tfrecord("t", columns=["b"]).b.tolist() == [5, 5, 5]
+
+
+def test_feature_lists_are_lists_of_lists(tf, codec):
+    wire.write(
+        "t",
+        example(a=ints(1)) + wire.feature_lists(a=[ints(1, 2), b"", ints(3)], w=[strings(b"x")]),
+        example(a=ints(2)) + wire.feature_lists(a=[]),
+    )
+    records = open_tfrecord("t")
+    expected = {"a": [1, 2], "a_sequence": [[[1, 2], [], [3]], []], "w": [[["x"]], None]}
+    assert records.to_pandas().to_dict("list") == records.to_arrow().to_pydict() == expected
+    assert len(records[0].feature_lists.feature_list["a"].feature) == 3
+    first = next(iter(judge.run_parse_code(records.parse_code())))
+    assert plain(first) == {"a": 1, "a_sequence": [[1, 2], [], [3]], "w": [[b"x"]]}
+
+
+@pytest.mark.parametrize(
+    "payload", [b"plain words", b"\x18\x01", wire.field(1, wire.field(1, wire.field(1, b"\xff")))]
+)
+def test_other_records_are_not_examples_but_can_be_counted(codec, payload):
+    wire.write("t", example(a=ints(1)), payload, b"")
+    assert refusal("not-example", read_tfrecord, "t").rows == (1,)
+    records = open_tfrecord("t")
+    assert (len(records), codes(records.verify())) == (3, ["not-example"])
+    refusal("not-example", records.__getitem__, 1)
+    with pytest.warns(nbfeed.DataWarning, match="Skipped 1 record"):
+        assert read_tfrecord("t", on_error="skip").a.tolist() == [1, pd.NA]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zlib.compress])
+def test_compression_is_told_from_the_content(pack):
+    Path("t.tfrecord").write_bytes(pack(wire.framed(example(a=ints(4)))))
+    Path("none.gz").write_bytes(pack(b""))
+    assert read_tfrecord("t.tfrecord").a.tolist() == [4]
+    assert read_tfrecord("none.gz").shape == (0, 0)
+
+
+def test_all_members_of_a_gzip_file_are_read():
+    Path("t").write_bytes(
+        b"".join(gzip.compress(wire.framed(example(a=ints(n)))) for n in range(3))
+    )
+    assert read_tfrecord("t").a.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("length", "magic"), [(35_615, b"\x1f\x8b"), (40_056, b"\x78\x9c")])
+def test_a_plain_file_may_start_like_a_compressed_one(length, magic):
+    wire.write("t", example(a=strings(b"x" * (length - 23))))
+    assert Path("t").read_bytes()[:2] == magic
+    assert len(read_tfrecord("t").a[0]) == length - 23
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_any_record_can_be_reached(compression):
+    write_tfrecord("t", {"n": np.arange(300_000)}, shards=3, compression=compression)
+    records = open_tfrecord("t")
+    for n in (0, 299_999, 100_000, 99_999, 12_345, -2):
+        assert isinstance(records[n], nbfeed.Example)
+        assert records[n].features.feature["n"].int64_list.value == [n % 300_000]
+    assert len(records) == 300_000
+    with pytest.raises(IndexError, match="300,000 records"):
+        records[300_000]
+
+
+def test_a_path_is_a_file_a_list_a_glob_a_folder_or_an_export_s_name():
+    os.mkdir("d[1]")
+    paths = write_tfrecord("d[1]/t.tfrecord", {"n": np.arange(4, dtype=np.int8)}, shards=2).paths
+    Path("d[1]/README.md").write_text("notes")
+    Path("d[1]/_SUCCESS").touch()
+    for path in (paths, iter(paths), "d*/*tfrecord*", "d[1]", "d[1]/t.tfrecord"):
+        frame = read_tfrecord(path)
+        assert (frame.n.tolist(), frame.n.dtype) == ([0, 1, 2, 3], np.int8)
+    assert read_tfrecord(paths[1]).n.tolist() == [2, 3]
+    assert [e.features.feature["n"].int64_list.value[0] for e in open_tfrecord(paths)] == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    for path in ("absent", "*.absent", []):
+        with pytest.raises(FileNotFoundError):
+            open_tfrecord(path)
+
+
+def test_columns_and_nrows_choose_what_is_read():
+    write_tfrecord("t", {"a": [1, 2, 3], "b": [4, 5, 7]}, {"y": [0, 1, 0]}, shards=2)
+    assert read_tfrecord("t", columns=["y", "a"], nrows=2).to_dict("list") == {
+        "y": [0, 1],
+        "a": [1, 2],
+    }
+    assert read_tfrecord("t", nrows=0).shape == (0, 3)
+    assert plain(open_tfrecord("t", columns=["y", "a"]).to_arrays()) == [
+        {"a": [1, 2, 3]},
+        {"y": [0, 1, 0]},
+    ]
+    with pytest.raises(ValueError, match="names 'c', but the records hold 'a', 'b' and 'y'"):
+        read_tfrecord("t", columns=["c"])
+
+
+def test_a_missing_shard_is_named():
+    os.remove(write_tfrecord("t", {"n": range(6)}, shards=3).paths[1])
+    with pytest.warns(nbfeed.DataWarning, match="missing-shard.*t-00001-of-00003"):
+        assert read_tfrecord("t").n.tolist() == [0, 1, 4, 5]
+
+
+def test_data_that_another_tool_replaced_is_read_without_the_schema_file():
+    write_tfrecord("t", {"a": np.array([True, False])})
+    wire.write("t", example(a=ints(1)), example(a=ints(1)))
+    for nrows in (None, 1):
+        with pytest.warns(nbfeed.DataWarning, match="stale-schema"):
+            assert read_tfrecord("t", nrows=nrows).a.dtype == np.int64
+
+
+@pytest.mark.parametrize("read", [len, lambda r: r.to_arrow(), lambda r: next(r.batches(1))])
+def test_a_shard_that_differs_in_one_late_value_is_found_out(read):
+    values = np.zeros(20_000, np.int8)
+    write_tfrecord("t", {"n": values}, shards=2)
+    values[-9] = 1
+    shutil.copy(write_tfrecord("other", {"n": values}, shards=2).paths[1], "t-00001-of-00002")
+    refusal("mixed-export", read, open_tfrecord("t"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"shape": [3]},
+        {"shape": [-1]},
+        {"shape": "x"},
+        {"dtype": "int8"},
+        {"dtype": "text"},
+        {"dtype": "object"},
+        {"dtype": "no such"},
+        {"key": "b"},
+        {"key": None},
+        {"encoding": "raw"},
+        {"encoding": "png"},
+        {"categories": [1]},
+        {"container": "arrow:AAAA"},
+        {"zone": "Mars/Base"},
+        {"target": True},
+    ],
+    ids=str,
+)
+def test_a_schema_file_that_does_not_fit_is_not_applied(change):
+    write_tfrecord("t", np.array([300, 1], np.int16))
+    described = json.loads(Path("_t.nbfeed.json").read_text())
+    described["columns"][0] |= change
+    Path("_t.nbfeed.json").write_text(json.dumps(described))
+    with pytest.warns(nbfeed.DataWarning, match="stale-schema"):
+        frame = read_tfrecord("t")
+    assert (frame.features.tolist(), frame.features.dtype) == ([300, 1], np.int64)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"version": 2}', "[" * 100_000], ids=range(5))
+def test_an_unreadable_schema_file_does_not_stand_in_the_way(text):
+    write_tfrecord("t", {"a": [1]})
+    Path("_t.nbfeed.json").write_text(text)
+    assert codes(open_tfrecord("t").verify()) == ["stale-schema"]
+    write_tfrecord("t", {"a": [1]}, overwrite=True)
+    assert open_tfrecord("t").verify().findings == ()
+
+
+def test_a_schema_file_saved_by_an_editor_still_applies():
+    write_tfrecord("t", {"a": [True]})
+    text = Path("_t.nbfeed.json").read_text()
+    Path("_t.nbfeed.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert read_tfrecord("t").a.dtype == bool
+
+
+def test_exports_with_the_same_columns_are_read_together():
+    write_tfrecord("train", {"c": pd.Categorical(["a"])})
+    write_tfrecord("test", {"c": pd.Categorical(["b"])})
+    assert read_tfrecord(["train", "test"]).c.cat.categories.tolist() == ["a", "b"]
+    write_tfrecord("other", {"d": [1]})
+    with pytest.warns(nbfeed.DataWarning, match="do not all have the same columns"):
+        assert read_tfrecord(["train", "other"]).shape == (2, 2)
+
+
+def test_open_records_follow_an_overwrite():
+    write_tfrecord("t", {"a": [1]})
+    records = open_tfrecord("t")
+    assert (len(records), list(records.schema)) == (1, ["a"])
+    write_tfrecord("t", {"b": [1, 2]}, shards=2, overwrite=True)
+    assert (len(records), list(records.schema)) == (2, ["b"])
