@@ -89,7 +89,10 @@ def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
         chunk = Chunk(chunk.type, chunk.rows, values, present=chunk.present)
 
     blank = None
-    if chunk.type.is_float and not np.isfinite(values).all():
+    if (
+        chunk.type.is_float
+        and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all()
+    ):
         tally.infinite = Hits.among(chunk, np.isinf(values), rows)
         blank = np.isnan(values)
         tally.has_nan = bool(blank.any())

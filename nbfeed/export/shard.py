@@ -26,16 +26,16 @@ class Packed:
 
     rows: int
     records: Any
+    crc32: int
     stored: Any
 
 
 def pack(records: Any, rows: int, compression: str | None) -> Packed:
-    if compression is None:
-        return Packed(rows, records, records)
-    deflater = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, -isal_zlib.MAX_WBITS)
-    return Packed(
-        rows, records, deflater.compress(records) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
-    )
+    stored = records
+    if compression is not None:
+        deflater = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, -isal_zlib.MAX_WBITS)
+        stored = deflater.compress(records) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
+    return Packed(rows, records, isal_zlib.crc32(records), stored)
 
 
 def write_shard(
@@ -47,7 +47,7 @@ def write_shard(
         file.write(_HEADERS[compression])
         for part in parts:
             rows, size = rows + part.rows, size + len(part.records)
-            crc32 = isal_zlib.crc32(part.records, crc32)
+            crc32 = isal_zlib.crc32_combine(crc32, part.crc32, len(part.records))
             if compression == "zlib":
                 adler32 = isal_zlib.adler32(part.records, adler32)
             file.write(part.stored)

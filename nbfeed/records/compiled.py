@@ -1,6 +1,7 @@
 """The codec on the C kernel. Whatever the kernel declines goes to the reference."""
 
 import secrets
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.records import _kernel, reference
 from nbfeed.records.wire import (
-    VALUE_DTYPES,
     Decoded,
     Kind,
     Lists,
@@ -56,19 +56,31 @@ def decode_if_usual(data: bytes, edges: Array, max_keys: int) -> Decoded | None:
     if outcome == _TOO_MANY_KEYS:
         raise TooManyKeysError
     try:
-        columns = [
-            Lists(
-                key.decode(),
-                Kind(kind),
-                np.frombuffer(rows, np.int64),
-                np.frombuffer(offsets, np.int64),
-                np.frombuffer(values, VALUE_DTYPES[kind]),
-                np.frombuffer(value_offsets, np.int64),
-            )
-            for key, kind, rows, offsets, values, value_offsets in found
-        ]
+        columns = [_lists(*column) for column in found]
     except UnicodeDecodeError:
         return None
     if outcome == _DECLINED or any(is_foreign_key(lists.key, lists.kind) for lists in columns):
         return None
     return Decoded(len(edges) - 1, columns)
+
+
+def _lists(key: bytes, kind: int, records: int, width: int, is_wide: int, *buffers: bytes) -> Lists:
+    rows, offsets, value_offsets = (np.frombuffer(buffers[at], np.int64) for at in (0, 1, 3))
+    dtype = np.float32 if kind == Kind.FLOAT else np.int64 if is_wide else np.uint8
+    if kind == Kind.BYTES and not len(value_offsets):
+        value_offsets = _multiples(1, 0)
+    is_regular = not len(rows)
+    if is_regular:
+        rows, offsets = _multiples(records, 1), _multiples(records + 1, width)
+    values = np.frombuffer(buffers[2], dtype)
+    regular_width = width if is_regular else None
+    return Lists(
+        key.decode(), Kind(kind), rows, offsets, values, value_offsets, None, regular_width
+    )
+
+
+@lru_cache(8)
+def _multiples(count: int, step: int) -> Array:
+    multiples = np.arange(count, dtype=np.int64) * step
+    multiples.flags.writeable = False
+    return multiples

@@ -1,4 +1,4 @@
-"""Where records lie: a mark for each 64 KiB of a plain file, or each block of a compressed one."""
+"""Where records lie: a mark for each 256 KiB of a plain file, or each compressed block."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 
 from nbfeed.records.blocks import Block
 
-_SPAN_BYTES = 1 << 16
+_SPAN_BYTES = 1 << 18
 _MOST_SPANS = 1 << 16
 
 
@@ -35,8 +35,8 @@ class Index:
         if not block.is_compressed and len(self._spans) < _MOST_SPANS:
             marks = np.searchsorted(edges, np.arange(edges[0], edges[-1], _SPAN_BYTES))
             cuts = sorted({*cuts, *marks.tolist()})
-        for start, stop in pairwise(cuts):
-            offset, size = block.offset + int(edges[start]), int(edges[stop] - edges[start])
+        for start, (begin, end) in zip(cuts, pairwise(edges[cuts].tolist()), strict=False):
+            offset, size = block.offset + begin, end - begin
             self._spans.append(
                 Span(self.count + start, block.first_record + start, path, offset, size)
             )

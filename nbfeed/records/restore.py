@@ -45,6 +45,10 @@ def _column(field: Field, parts: Sequence[Lists], rows: int) -> Chunk:
     if field.is_sequence:
         return _sequences(field, parts, values, rows)
 
+    is_regular = own is not None and len(own.rows) == rows and own.width == column_type.width
+    if is_regular and not (field.raw or column_type.ragged or column_type.gaps):
+        return Chunk(column_type, rows, values)
+
     present, lengths = np.zeros(rows, bool), np.zeros(rows, np.int64)
     if own is not None:
         counts = (
@@ -105,15 +109,16 @@ def _raw_values(field: Field, own: Lists) -> Any:
 def _listed_values(field: Field, own: Lists) -> Any:
     column_type, values = field.type, own.values
     if column_type.is_string:
-        strings = strings_from("bytes", own.value_offsets, values)
+        if column_type.dtype == "bytes" or values.max(initial=0) < 0x80:
+            return strings_from(column_type.dtype, own.value_offsets, values)
         try:
-            return strings.cast(pa.large_string()) if column_type.dtype == "text" else strings
+            return strings_from("bytes", own.value_offsets, values).cast(pa.large_string())
         except pa.ArrowInvalid:
             raise MisfitError(field.key, "is not UTF-8 text") from None
     dtype = column_type.numpy
     if column_type.is_time:
-        return values.view(dtype)
-    if dtype.kind in "biu" and dtype != np.int64 and len(values):
+        return values.astype(np.int64, copy=False).view(dtype)
+    if dtype.kind in "biu" and not np.can_cast(values.dtype, dtype) and len(values):
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if int(values.min()) < low or int(values.max()) > high:
             raise MisfitError(field.key, f"has values beyond {dtype.name}")

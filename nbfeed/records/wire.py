@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-import numpy as np
-
 from nbfeed.columns import Array
 
 
@@ -19,9 +17,6 @@ class Kind(IntEnum):
     @property
     def field_name(self) -> str:
         return f"{self.name.lower()}_list"
-
-
-VALUE_DTYPES = (np.uint8, np.uint8, np.float32, np.int64)
 
 
 class Stop(IntEnum):
@@ -53,7 +48,8 @@ class WireColumn:
 class Lists:
     """The decoded lists of one key and one kind. Only the records in `rows` have one.
 
-    A SequenceExample's feature list has `steps`, which group the lists into records.
+    A SequenceExample's feature list has `steps`, which group the lists into records. Integers
+    may come as uint8. `width` is set where the codec noticed that all lists have that length.
     """
 
     key: str
@@ -63,6 +59,7 @@ class Lists:
     values: Array
     value_offsets: Array
     steps: Array | None = None
+    width: int | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from support.tools import needs
 from support.wire import field, varint
 
 import nbfeed
+from nbfeed.columns.convert import to_source
 from nbfeed.records import reference
+from nbfeed.records.store import to_wire
 
 many = settings(max_examples=settings().max_examples * 8)
 
@@ -61,10 +63,14 @@ def mutated(draw):
     return bytes(data)
 
 
+def bits(array):
+    return (array.view(np.uint32) if array.dtype.kind == "f" else array).tolist()
+
+
 def summary(decoded):
     columns = {
         (c.key, c.kind, c.steps is None): [
-            a.tobytes() for a in (c.rows, c.offsets, c.values, c.value_offsets)
+            bits(a) for a in (c.rows, c.offsets, c.values, c.value_offsets)
         ]
         for c in decoded.columns
     }
@@ -135,6 +141,26 @@ def test_the_portable_checksum_is_crc32c(data):
 def test_the_kernel_refuses_buffers_that_do_not_fit(column):
     with pytest.raises(ValueError, match="do not fit"):
         needs("nbfeed.records._kernel").encode((column,), 2)
+
+
+def test_both_codecs_agree_at_every_size_of_key_and_value(compiled):
+    sizes = [*range(140), 383, 384, 385, 1200, 16_380, 16_384]
+    numbers = [sign * (2**bits - less) for bits in range(63) for less in (0, 1) for sign in (1, -1)]
+    random = np.random.default_rng(0)
+    for key in ("k", "k" * 38, "k" * 39, "k" * 200):
+        for column in (
+            [random.bytes(n) for n in sizes],
+            [random.integers(0, 256, n) for n in sizes],
+            numbers,
+        ):
+            chunk = to_source(column, key).chunk(slice(0, len(column)))
+            data = reference.encode([to_wire(key, chunk)], len(column))
+            assert compiled.encode([to_wire(key, chunk)], len(column)) == data
+            edges, _ = compiled.scan(data, 2**30)
+            assert summary(compiled.decode_if_usual(data, edges, 1)) == summary(
+                reference.decode(data, edges, 1)
+            )
+            assert len(edges) == len(column) + 1
 
 
 def test_a_misspelt_codec_is_refused(monkeypatch):

@@ -58,8 +58,30 @@ uint32_t crc32c_portable(const uint8_t *data, size_t size) {
 }
 
 #ifdef HARDWARE
+enum { LANE = 128 };
+
+/* past_lane[n][b] is what byte b, as byte n of a CRC, has become after LANE zero bytes. */
+static uint32_t past_lane[4][256];
+
+static inline uint32_t skip_lane(uint32_t crc) {
+    return past_lane[0][crc & 0xFF] ^ past_lane[1][(crc >> 8) & 0xFF] ^
+           past_lane[2][(crc >> 16) & 0xFF] ^ past_lane[3][crc >> 24];
+}
+
 HARDWARE static uint32_t crc32c_hardware(const uint8_t *data, size_t size) {
     uint32_t crc = UINT32_MAX;
+    /* The instruction takes three cycles but can start in each, so three lanes run as fast as one. */
+    for (; size >= 3 * LANE; data += 3 * LANE, size -= 3 * LANE) {
+        uint32_t lanes[3] = {0, 0, 0};
+        for (int at = 0; at < LANE; at += 8) {
+            for (int lane = 0; lane < 3; lane++) {
+                uint64_t word;
+                memcpy(&word, data + lane * LANE + at, 8);
+                lanes[lane] = STEP8(lanes[lane], word);
+            }
+        }
+        crc = skip_lane(skip_lane(skip_lane(crc) ^ lanes[0]) ^ lanes[1]) ^ lanes[2];
+    }
     for (; size >= 8; data += 8, size -= 8) {
         uint64_t word;
         memcpy(&word, data, 8);
@@ -79,6 +101,11 @@ void crc32c_init(void) {
         }
     }
 #ifdef HARDWARE
+    for (uint32_t entry = 0; entry < 4 * 256; entry++) {
+        uint32_t crc = entry % 256 << 8 * (entry / 256);
+        for (int zeros = 0; zeros < LANE; zeros++) crc = table[0][crc & 0xFF] ^ (crc >> 8);
+        past_lane[entry / 256][entry % 256] = crc;
+    }
     if (crc32c_has_hardware()) chosen = crc32c_hardware;
 #endif
 }

@@ -37,25 +37,23 @@ enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int
     return SCAN_NEEDS_MORE;
 }
 
-static enum outcome grow(const struct decoder *decoder, struct buffer *buffer, size_t extra) {
-    size_t capacity = 2 * (buffer->size + extra);
-    /* Some way in, what the rows so far took foretells the rest, which saves most copies. */
-    if (decoder->row > decoder->rows / 16)
-        capacity = buffer->size / (size_t)decoder->row * (size_t)decoder->rows +
-                   buffer->size / 2 + buffer->size + extra;
-    uint8_t *data = realloc(buffer->data, capacity);
-    if (!data) return NO_MEMORY;
-    buffer->data = data;
-    buffer->capacity = capacity;
-    return DECODED;
+static enum outcome grow(struct decoder *decoder, struct buffer *buffer, size_t extra) {
+    size_t needed = buffer->size + extra, capacity = 2 * needed;
+    /* The rows so far foretell the rest, which saves most copies. */
+    size_t foretold = needed / (size_t)(decoder->row + 1) * (size_t)decoder->rows + needed + 64;
+    if (foretold <= decoder->credit) {
+        capacity = foretold > needed + needed / 4 ? foretold : needed + needed / 4;
+        decoder->credit -= foretold;
+    }
+    return buffer_resize(buffer, capacity) ? DECODED : NO_MEMORY;
 }
 
-static inline enum outcome reserve(const struct decoder *decoder, struct buffer *buffer,
+static inline enum outcome reserve(struct decoder *decoder, struct buffer *buffer,
                                    size_t extra) {
     return buffer->capacity - buffer->size >= extra ? DECODED : grow(decoder, buffer, extra);
 }
 
-static inline enum outcome append(const struct decoder *decoder, struct buffer *buffer,
+static inline enum outcome append(struct decoder *decoder, struct buffer *buffer,
                                   const void *bytes, size_t size) {
     if (!size) return DECODED;
     TRY(reserve(decoder, buffer, size));
@@ -64,7 +62,7 @@ static inline enum outcome append(const struct decoder *decoder, struct buffer *
     return DECODED;
 }
 
-static inline enum outcome append_int64(const struct decoder *decoder, struct buffer *buffer,
+static inline enum outcome append_int64(struct decoder *decoder, struct buffer *buffer,
                                         uint64_t value) {
     return append(decoder, buffer, &value, 8);
 }
@@ -90,83 +88,136 @@ static inline enum outcome take_contents(struct span *span, struct span *content
     return DECODED;
 }
 
-static inline enum outcome read_packed_ints(const struct decoder *decoder, struct buffer *values,
-                                            struct span run) {
-    TRY(reserve(decoder, values, 8 * (size_t)(run.end - run.at)));
-    size_t size = values->size;
-    uint8_t *data = values->data;
-    while (run.at < run.end) {
-        uint64_t value;
-        if (run.end - run.at >= 2 && !(run.at[0] & run.at[1] & 0x80)) {
-            /* One byte or two, with no branch: in pixels, the two alternate at random. */
-            uint64_t has_second = run.at[0] >> 7;
-            value = (run.at[0] & 0x7Fu) | (((uint64_t)run.at[1] << 7) & (0 - has_second));
-            run.at += 1 + has_second;
-        } else {
-            TRY(take_varint(&run, 10, &value));
-        }
-        memcpy(data + size, &value, 8);
-        size += 8;
+/* Whether every varint is below 256: one byte, or a byte with its top bit set and then a 1. */
+static inline int are_bytes(struct span run) {
+    uint8_t others = run.end[-1] >> 7;
+    for (const uint8_t *at = run.at; at + 1 < run.end; at++) others |= (at[0] >> 7) & (at[1] != 1);
+    return !others;
+}
+
+static enum outcome widen(struct decoder *decoder, struct lists *lists) {
+    size_t count = lists->values.size;
+    TRY(reserve(decoder, &lists->values, 7 * count));
+    for (size_t i = count; i--;) {
+        uint64_t value = lists->values.data[i];
+        memcpy(lists->values.data + 8 * i, &value, 8);
     }
-    values->size = size;
+    lists->values.size = 8 * count;
+    lists->is_wide = 1;
     return DECODED;
 }
 
-static inline enum outcome read_list(const struct decoder *decoder, struct lists *lists,
-                                     enum kind kind, struct span list) {
+static inline enum outcome read_ints(struct decoder *decoder, struct lists *lists, struct span run) {
+    struct buffer *values = &lists->values;
+    if (run.at == run.end) return DECODED;
+    if (!lists->is_wide && are_bytes(run)) {
+        TRY(reserve(decoder, values, (size_t)(run.end - run.at)));
+        uint8_t *out = values->data + values->size;
+        /* Drop the 1s with no branch: in pixels, short and long varints alternate at random. */
+        for (size_t starts_value = 1; run.at < run.end; run.at++) {
+            uint8_t byte = *run.at;
+            *out = byte;
+            out += starts_value;
+            starts_value = byte < 0x80;
+        }
+        values->size = (size_t)(out - values->data);
+        return DECODED;
+    }
+    if (!lists->is_wide) TRY(widen(decoder, lists));
+    while (run.at < run.end) {
+        uint64_t value;
+        TRY(take_varint(&run, 10, &value));
+        TRY(append_int64(decoder, values, value));
+    }
+    return DECODED;
+}
+
+/* One length-delimited field of a list: a string, or a packed run of numbers. */
+static inline enum outcome read_run(struct decoder *decoder, struct lists *lists, enum kind kind,
+                                    struct span run) {
+    size_t size = (size_t)(run.end - run.at);
+    if (kind == KIND_INT64) return read_ints(decoder, lists, run);
+    if (kind == KIND_FLOAT && size == 4) return append(decoder, &lists->values, run.at, 4);
+    if (kind == KIND_FLOAT && size % 4) return DECLINED;
+    TRY(append(decoder, &lists->values, run.at, size));
+    if (kind == KIND_FLOAT) return DECODED;
+    if (!lists->value_offsets.size) TRY(append_int64(decoder, &lists->value_offsets, 0));
+    return append_int64(decoder, &lists->value_offsets, lists->values.size);
+}
+
+static enum outcome read_list(struct decoder *decoder, struct lists *lists, enum kind kind,
+                              struct span list) {
     while (list.at < list.end) {
         uint8_t tag = *list.at++;
+        struct span run = list;
+        uint64_t unused;
         if (tag == FIELD_1) {
-            struct span run;
             TRY(take_contents(&list, &run));
-            size_t size = (size_t)(run.end - run.at);
-            if (kind == KIND_INT64) TRY(read_packed_ints(decoder, &lists->values, run));
-            else if (kind == KIND_FLOAT && size % 4) return DECLINED;
-            else if (size == 4) TRY(append(decoder, &lists->values, run.at, 4)); /* inlined */
-            else TRY(append(decoder, &lists->values, run.at, size));
-            if (kind == KIND_BYTES)
-                TRY(append_int64(decoder, &lists->value_offsets, lists->values.size));
         } else if (tag == ONE_VARINT && kind == KIND_INT64) {
-            uint64_t value;
-            TRY(take_varint(&list, 10, &value));
-            TRY(append_int64(decoder, &lists->values, value));
+            TRY(take_varint(&list, 10, &unused));
+            run.end = list.at;
         } else if (tag == ONE_FLOAT && kind == KIND_FLOAT && list.end - list.at >= 4) {
-            TRY(append(decoder, &lists->values, list.at, 4));
-            list.at += 4;
+            run.end = list.at += 4;
         } else {
             return DECLINED;
         }
+        TRY(read_run(decoder, lists, kind, run));
     }
     return DECODED;
 }
 
-static inline enum outcome read_feature(const struct decoder *decoder, struct key *key,
+static enum outcome note_irregular(struct decoder *decoder, struct lists *lists, size_t total) {
+    if (!lists->offsets.size) {
+        for (size_t row = 0; row <= lists->records; row++) {
+            if (row < lists->records) TRY(append_int64(decoder, &lists->rows, row));
+            TRY(append_int64(decoder, &lists->offsets, row * lists->width));
+        }
+    }
+    lists->records++;
+    TRY(append_int64(decoder, &lists->rows, (uint64_t)decoder->row));
+    return append_int64(decoder, &lists->offsets, total);
+}
+
+/* Note that this record's list has been read. */
+static inline enum outcome end_list(struct decoder *decoder, struct lists *lists, enum kind kind) {
+    size_t total = lists->values.size >> (kind == KIND_FLOAT ? 2 : lists->is_wide ? 3 : 0);
+    if (kind == KIND_BYTES) total = lists->value_offsets.size ? lists->value_offsets.size / 8 - 1 : 0;
+    if (!lists->records) lists->width = total;
+    if (lists->offsets.size || lists->records != (size_t)decoder->row ||
+        total != (lists->records + 1) * lists->width)
+        return note_irregular(decoder, lists, total);
+    lists->records++;
+    return DECODED;
+}
+
+static inline enum outcome read_feature(struct decoder *decoder, struct key *key,
                                         struct span feature) {
-    enum kind kind = KIND_NONE;
-    struct span list = {feature.at, feature.at};
-    if (feature.at < feature.end) {
-        uint8_t tag = *feature.at++;
-        if ((tag & 7) != 2 || tag >> 3 < KIND_BYTES || tag >> 3 > KIND_INT64) return DECLINED;
-        kind = (enum kind)(tag >> 3);
+    if (feature.at == feature.end) return end_list(decoder, &key->kinds[KIND_NONE], KIND_NONE);
+    uint8_t tag = *feature.at++;
+    if ((tag & 7) != 2 || tag >> 3 < KIND_BYTES || tag >> 3 > KIND_INT64) return DECLINED;
+    enum kind kind = (enum kind)(tag >> 3);
+    struct lists *lists = &key->kinds[kind];
+    const uint8_t *at = feature.at;
+    ptrdiff_t size = feature.end - at;
+    if (size >= 3 && size <= 0x80 && at[0] == size - 1 && at[1] == FIELD_1 && at[2] == size - 3) {
+        TRY(read_run(decoder, lists, kind, (struct span){at + 3, feature.end})); /* one short run */
+    } else {
+        struct span list;
         TRY(take_contents(&feature, &list));
         if (feature.at < feature.end) return DECLINED;
+        TRY(read_list(decoder, lists, kind, list));
     }
-    struct lists *lists = &key->kinds[kind];
-    if (!lists->rows.size) {
-        TRY(append_int64(decoder, &lists->offsets, 0));
-        if (kind == KIND_BYTES) TRY(append_int64(decoder, &lists->value_offsets, 0));
-    }
-    TRY(read_list(decoder, lists, kind, list));
-    size_t count = kind == KIND_BYTES   ? lists->value_offsets.size / 8 - 1
-                   : kind == KIND_FLOAT ? lists->values.size / 4
-                                        : lists->values.size / 8;
-    TRY(append_int64(decoder, &lists->rows, (uint64_t)decoder->row));
-    return append_int64(decoder, &lists->offsets, count);
+    return end_list(decoder, lists, kind);
 }
 
 static inline int is_named(const struct key *key, struct span name) {
     size_t size = (size_t)(name.end - name.at);
-    return key->name_size == size && !memcmp(key->name, name.at, size);
+    if (key->name_size != size) return 0;
+    /* Two overlapping comparisons of a fixed size cover most keys, with no call. */
+    const uint8_t *ours = key->name;
+    if (size >= 4 && size <= 8) return !memcmp(ours, name.at, 4) && !memcmp(ours + size - 4, name.end - 4, 4);
+    if (size > 8 && size <= 16) return !memcmp(ours, name.at, 8) && !memcmp(ours + size - 8, name.end - 8, 8);
+    return !memcmp(ours, name.at, size);
 }
 
 static uint32_t *slot_of(const struct decoder *decoder, struct span name) {
@@ -209,6 +260,14 @@ static enum outcome find_key(struct decoder *decoder, struct span name, uint32_t
 }
 
 static inline enum outcome split_entry(struct span entry, struct span *name, struct span *feature) {
+    const uint8_t *at = entry.at;
+    ptrdiff_t size = entry.end - at;
+    if (size >= 4 && size <= 0x80 && at[0] == FIELD_1 && at[1] <= size - 4 &&
+        at[2 + at[1]] == FIELD_2 && at[3 + at[1]] == size - 4 - at[1]) { /* short, and key first */
+        *name = (struct span){at + 2, at + 2 + at[1]};
+        *feature = (struct span){name->end + 2, entry.end};
+        return DECODED;
+    }
     int has_name = 0, has_feature = 0;
     *name = *feature = (struct span){entry.at, entry.at};
     while (entry.at < entry.end) {
@@ -252,6 +311,7 @@ static enum outcome read_example(struct decoder *decoder, struct span example) {
 enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const int64_t *edges,
                             size_t records) {
     decoder->rows = (int64_t)records;
+    decoder->credit = 8 * (size_t)(edges[records] - edges[0]);
     for (decoder->row = 0; decoder->row < decoder->rows; decoder->row++) {
         const int64_t *edge = edges + decoder->row;
         TRY(read_example(decoder, (struct span){data + edge[0] + HEADER_SIZE, data + edge[1] - 4}));

@@ -1,7 +1,8 @@
-/* Each row is measured and then written, since every message is preceded by its length. */
+/* One pass over the rows. Most entries hold one short value, and start with bytes that are
+ * worked out once for the column. */
 #include "kernel.h"
 
-enum { FIELD_1 = 0x0A, LONGEST_VARINT = 10 };
+enum { FIELD_1 = 0x0A, LONGEST_VARINT = 10, LONGEST_SHORT_VALUE = 64 };
 
 static inline size_t varint_size(uint64_t value) {
 #ifdef __GNUC__
@@ -50,14 +51,8 @@ static inline size_t body_size(const struct source_column *column, int64_t from,
     return size;
 }
 
-/* Numbers are one packed field, which an empty list leaves out. Strings are a field each. */
-static inline size_t list_size(const struct source_column *column) {
-    return column->kind == KIND_BYTES || !column->body_size ? column->body_size
-                                                            : field_size(column->body_size);
-}
-
 static inline uint8_t *put_body(const struct source_column *column, int64_t from, int64_t to,
-                                uint8_t *out) {
+                                size_t body, uint8_t *out) {
     const uint8_t *values = column->values;
     if (column->kind == KIND_BYTES) {
         for (int64_t i = from; i < to; i++) {
@@ -69,11 +64,10 @@ static inline uint8_t *put_body(const struct source_column *column, int64_t from
         return out;
     }
     if (from == to) return out;
-    out = put_field(out, FIELD_1, column->body_size);
+    out = put_field(out, FIELD_1, body);
     if (column->kind == KIND_FLOAT) {
-        if (to - from == 1) memcpy(out, values + 4 * from, 4); /* inlined, unlike the next */
-        else memcpy(out, values + 4 * from, column->body_size);
-        return out + column->body_size;
+        memcpy(out, values + 4 * from, body);
+        return out + body;
     }
     if (column->item_size == 1) {
         /* From 128 on, a byte is its own first varint byte, and the second is always 1. */
@@ -89,10 +83,75 @@ static inline uint8_t *put_body(const struct source_column *column, int64_t from
     return out;
 }
 
+static uint8_t *put_entry(const struct source_column *column, int64_t row, uint8_t *out) {
+    int64_t from = first_value(column, row), to = first_value(column, row + 1);
+    size_t body = body_size(column, from, to);
+    /* Numbers are one packed field, which an empty list leaves out. Strings are a field each. */
+    size_t list = column->kind == KIND_BYTES || !body ? body : field_size(body);
+    size_t feature = field_size(list);
+    out = put_field(out, FIELD_1, column->prefix_size + varint_size(feature) + feature);
+    memcpy(out, column->prefix, column->prefix_size);
+    out = put_varint(out + column->prefix_size, feature);
+    out = put_field(out, (uint8_t)(column->kind << 3 | 2), list);
+    return put_body(column, from, to, body, out);
+}
+
+static void prepare_head(struct source_column *column) {
+    size_t prefix = column->prefix_size;
+    column->is_short = !column->offsets && column->width == 1 && prefix + 7 <= SHORT_HEAD_SIZE;
+    if (!column->is_short) return;
+    uint8_t *out = put_field(column->head, FIELD_1, prefix + 5);
+    memcpy(out, column->prefix, prefix);
+    out = put_field(put_varint(out + prefix, 4), (uint8_t)(column->kind << 3 | 2), 2);
+    put_field(out, FIELD_1, 0);
+}
+
+/* Copies of a fixed size are a few instructions. What they write too much is written over. */
+static inline uint8_t *put_short_head(const struct source_column *column, size_t size, uint8_t *out) {
+    size_t prefix = column->prefix_size;
+    memcpy(out, column->head, SHORT_HEAD_SIZE);
+    out[1] = (uint8_t)(prefix + 5 + size);
+    out += 2 + prefix;
+    out[0] = (uint8_t)(size + 4);
+    out[2] = (uint8_t)(size + 2);
+    out[4] = (uint8_t)size;
+    return out + 5;
+}
+
+static inline uint8_t *put_short_entry(const struct source_column *column, int64_t row, uint8_t *out) {
+    const uint8_t *values = column->values;
+    if (column->kind == KIND_FLOAT) {
+        out = put_short_head(column, 4, out);
+        memcpy(out, values + 4 * row, 4);
+        return out + 4;
+    }
+    if (column->kind == KIND_BYTES) {
+        const uint8_t *string = values + column->value_offsets[row];
+        size_t size = (size_t)(column->value_offsets[row + 1] - column->value_offsets[row]);
+        if (size > LONGEST_SHORT_VALUE) return put_entry(column, row, out);
+        int has_slack = size <= 16 && column->values_end - string >= 16;
+        out = put_short_head(column, size, out);
+        if (has_slack) memcpy(out, string, 16);
+        else memcpy(out, string, size);
+        return out + size;
+    }
+    uint64_t value = column->item_size == 1 ? values[row] : int64_at(values, row);
+    size_t size = varint_size(value);
+    out = put_short_head(column, size, out);
+    if (size > 8) return put_varint(out, value);
+    /* Spread the 7-bit groups over bytes with no branch, since lengths vary at random. */
+    value = (value & 0x000000000FFFFFFF) | (value & 0x00FFFFFFF0000000) << 4;
+    value = (value & 0x00003FFF00003FFF) | (value & 0x0FFFC0000FFFC000) << 2;
+    value = (value & 0x007F007F007F007F) | (value & 0x3F803F803F803F80) << 1;
+    value |= UINT64_C(0x0080808080808080) >> (64 - 8 * size);
+    memcpy(out, &value, 8);
+    return out + size;
+}
+
 /* It holds for any values, so a thread that changes the user's array cannot cause an overrun. */
 size_t encoded_bound(const struct source_column *columns, size_t count, int64_t rows) {
     const size_t field_header = 1 + LONGEST_VARINT;
-    size_t bound = (size_t)rows * (FRAME_SIZE + field_header);
+    size_t bound = (size_t)rows * (FRAME_SIZE + field_header) + 2 * SHORT_HEAD_SIZE;
     for (const struct source_column *column = columns; column < columns + count; column++) {
         int64_t from = first_value(column, 0), to = first_value(column, rows);
         size_t values = (size_t)(to - from);
@@ -108,27 +167,19 @@ size_t encoded_bound(const struct source_column *columns, size_t count, int64_t 
 
 size_t encode_rows(struct source_column *columns, size_t count, int64_t rows, uint8_t *start) {
     uint8_t *out = start;
+    size_t gap = 2; /* for the Features field's tag and length: a guess, from the row before */
+    for (size_t i = 0; i < count; i++) prepare_head(&columns[i]);
     for (int64_t row = 0; row < rows; row++) {
-        size_t features_size = 0;
-        for (struct source_column *column = columns; column < columns + count; column++) {
-            if (column->present && !column->present[row]) continue;
-            column->body_size =
-                body_size(column, first_value(column, row), first_value(column, row + 1));
-            size_t feature = field_size(list_size(column));
-            features_size += field_size(column->prefix_size + varint_size(feature) + feature);
-        }
-
         uint8_t *header = out, *payload = out + HEADER_SIZE;
-        out = put_field(payload, FIELD_1, features_size);
+        out = payload + gap;
         for (const struct source_column *column = columns; column < columns + count; column++) {
             if (column->present && !column->present[row]) continue;
-            size_t list = list_size(column), feature = field_size(list);
-            out = put_field(out, FIELD_1, column->prefix_size + varint_size(feature) + feature);
-            memcpy(out, column->prefix, column->prefix_size);
-            out = put_varint(out + column->prefix_size, feature);
-            out = put_field(out, (uint8_t)(column->kind << 3 | 2), list);
-            out = put_body(column, first_value(column, row), first_value(column, row + 1), out);
+            out = column->is_short ? put_short_entry(column, row, out) : put_entry(column, row, out);
         }
+        size_t features = (size_t)(out - payload) - gap, needed = 1 + varint_size(features);
+        if (needed != gap) memmove(payload + needed, payload + gap, features);
+        gap = needed;
+        out = put_field(payload, FIELD_1, features) + features;
 
         uint64_t length = (uint64_t)(out - payload);
         memcpy(header, &length, 8);

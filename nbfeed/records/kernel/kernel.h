@@ -11,7 +11,7 @@
 #error "The kernel copies little-endian values as they lie in memory."
 #endif
 
-enum { HEADER_SIZE = 12, FRAME_SIZE = 16 };
+enum { HEADER_SIZE = 12, FRAME_SIZE = 16, SHORT_HEAD_SIZE = 48 };
 
 /* The field numbers of Feature's lists. */
 enum kind { KIND_NONE, KIND_BYTES, KIND_FLOAT, KIND_INT64, KIND_COUNT };
@@ -21,6 +21,14 @@ void crc32c_init(void);
 int crc32c_has_hardware(void);
 uint32_t crc32c_portable(const uint8_t *data, size_t size);
 uint32_t masked_crc(const uint8_t *data, size_t size);
+
+/* buffer.c */
+struct buffer {
+    uint8_t *data;
+    size_t size, capacity;
+};
+
+int buffer_resize(struct buffer *buffer, size_t capacity);
 
 /* encode.c */
 struct source_column {
@@ -33,7 +41,9 @@ struct source_column {
     const int64_t *offsets;       /* of each row's values; NULL if every row has `width` */
     int64_t width;
     const uint8_t *present; /* NULL if no row is missing */
-    size_t body_size;       /* scratch, for the row in hand */
+    const uint8_t *values_end;
+    int is_short;                 /* set by encode_rows: one value a row, under a short key */
+    uint8_t head[SHORT_HEAD_SIZE]; /* and then its entry's bytes up to the value, for an empty one */
 };
 
 size_t encoded_bound(const struct source_column *columns, size_t count, int64_t rows);
@@ -46,14 +56,13 @@ enum scan_stop { SCAN_NEEDS_MORE, SCAN_BAD_HEADER, SCAN_BAD_PAYLOAD, SCAN_TOO_LA
 enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int64_t *edges,
                            size_t *records);
 
-struct buffer {
-    uint8_t *data;
-    size_t size, capacity;
-};
-
-/* The records that hold one key with one kind of list. All but `values` hold int64. */
+/* The records that hold one key with one kind of list. `rows` and `offsets` stay empty as long as
+ * these are the first `records` records, each with `width` values. They and `value_offsets` hold
+ * int64. Integers are kept as single bytes until one does not fit, which sets `is_wide`. */
 struct lists {
     struct buffer rows, offsets, values, value_offsets;
+    size_t records, width;
+    int is_wide;
 };
 
 struct key {
@@ -71,6 +80,7 @@ struct decoder {
     uint64_t seed;
     uint32_t first_key;
     int64_t row, rows;
+    size_t credit; /* bytes that may still be reserved on a guess */
 };
 
 enum outcome { DECODED, DECLINED, TOO_MANY_KEYS, NO_MEMORY };

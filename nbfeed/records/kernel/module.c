@@ -29,8 +29,8 @@ static PyObject *hand_over(struct buffer *buffer) {
     if (!buffer->size) return PyBytes_FromString("");
     Owned *owned = PyObject_New(Owned, (PyTypeObject *)owned_type);
     if (!owned) return NULL;
-    uint8_t *fitted = realloc(buffer->data, buffer->size);
-    owned->data = fitted ? fitted : buffer->data;
+    if (buffer->capacity > buffer->size + buffer->size / 3) buffer_resize(buffer, buffer->size);
+    owned->data = buffer->data;
     owned->size = (Py_ssize_t)buffer->size;
     buffer->data = NULL;
     return (PyObject *)owned;
@@ -74,6 +74,7 @@ static int read_column(PyObject *given, int64_t rows, struct source_column *colu
         .kind = (enum kind)kind,
         .item_size = (size_t)item_size,
         .values = views[VALUES].buf,
+        .values_end = (const uint8_t *)views[VALUES].buf + views[VALUES].len,
         .value_offsets = views[VALUE_OFFSETS].buf,
         .offsets = views[OFFSETS].buf,
         .width = width,
@@ -136,9 +137,10 @@ static PyObject *list_columns(struct decoder *decoder) {
     for (size_t i = 0; columns && i < decoder->key_count * KIND_COUNT; i++) {
         struct key *key = &decoder->keys[i / KIND_COUNT];
         struct lists *lists = &key->kinds[i % KIND_COUNT];
-        if (!lists->rows.size) continue;
+        if (!lists->records) continue;
         PyObject *column = Py_BuildValue(
-            "y#iNNNN", key->name, (Py_ssize_t)key->name_size, (int)(i % KIND_COUNT),
+            "y#inniNNNN", key->name, (Py_ssize_t)key->name_size, (int)(i % KIND_COUNT),
+            (Py_ssize_t)lists->records, (Py_ssize_t)lists->width, lists->is_wide,
             hand_over(&lists->rows), hand_over(&lists->offsets), hand_over(&lists->values),
             hand_over(&lists->value_offsets));
         if (!column || PyList_Append(columns, column)) Py_CLEAR(columns);

@@ -1,0 +1,77 @@
+"""Timing rivals in turns, and printing each ratio beside its target."""
+
+import gc
+import json
+import subprocess
+import sys
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+misses: list[str] = []
+
+
+def best_of(rounds: int, rivals: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """Each rival's shortest time. They take turns, so that a noisy minute hits them all."""
+    best = dict.fromkeys(rivals, float("inf"))
+    for _ in range(rounds):
+        for name, run in rivals.items():
+            gc.collect()
+            start = perf_counter()
+            result = run()
+            best[name] = min(best[name], perf_counter() - start)
+            del result
+    return best
+
+
+def show(
+    label: str,
+    value: float,
+    unit: str,
+    detail: str = "",
+    *,
+    least: float | None = None,
+    most: float | None = None,
+) -> None:
+    target = ""
+    if least is not None or most is not None:
+        holds = (least is None or value >= least) and (most is None or value <= most)
+        bound = f">= {least}" if least is not None else f"<= {most}"
+        target = f"{'ok  ' if holds else 'MISS'} {bound}"
+        if not holds:
+            misses.append(label)
+    print(f"{label:<58}{value:>9.2f}{unit:<4}{target:<14}{detail}", flush=True)
+
+
+@contextmanager
+def scratch(in_memory: bool = True) -> Iterator[Path]:
+    use_memory = in_memory and Path("/dev/shm").is_dir()
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if use_memory else None) as folder:
+        yield Path(folder)
+
+
+def memory_mb(field: str, process: int | str = "self") -> float:
+    """`VmRSS` is a process's memory now, and `VmHWM` its peak. Linux only."""
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1000
+
+
+def extra_memory_mb(prepare: str, work: str) -> float:
+    """How far `work` raises a new process's memory above where `prepare` left it."""
+    script = "\n".join(
+        [
+            "import gc, nbfeed, timing, workloads",
+            textwrap.dedent(prepare),
+            "gc.collect(); open('/proc/self/clear_refs', 'w').write('5')  # forget the peak so far",
+            "before = timing.memory_mb('VmRSS')",
+            textwrap.dedent(work),
+            "print(timing.memory_mb('VmHWM') - before)",
+        ]
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
+    extra: Any = json.loads(printed)
+    return float(extra)
