@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from nbfeed.api import check, to_examples, write_tfrecord
+    from nbfeed.api import check, compare, to_examples, write_tfrecord
+    from nbfeed.audit.input_fn import check_input_fn
+    from nbfeed.engine.hosts import call_input_fn
+    from nbfeed.engine.params import HParams
+    from nbfeed.engine.py_func import MatchDType, wrap_py_func
     from nbfeed.columns.files import files
     from nbfeed.engine.feed import Feed
     from nbfeed.engine.input_fns import numpy_input_fn, pandas_input_fn
@@ -18,10 +22,14 @@ if TYPE_CHECKING:
 
 # Names load on first use, since the Jupyter server imports this package at start-up.
 _HOMES = {
-    "api": ("check", "to_examples", "write_tfrecord"),
+    "api": ("check", "compare", "to_examples", "write_tfrecord"),
+    "audit.input_fn": ("check_input_fn",),
     "columns.files": ("files",),
     "engine.feed": ("Feed",),
+    "engine.hosts": ("call_input_fn",),
     "engine.input_fns": ("numpy_input_fn", "pandas_input_fn"),
+    "engine.params": ("HParams",),
+    "engine.py_func": ("MatchDType", "wrap_py_func"),
     "export.result": ("ExportResult",),
     "findings": ("DataError", "DataWarning", "Finding", "Report"),
     "records.examples": ("create_example",),
@@ -29,7 +37,7 @@ _HOMES = {
     "records.reader": ("Records", "open_tfrecord", "read_tfrecord"),
 }
 
-__all__ = [
+__all__ = ["HParams", "MatchDType", "wrap_py_func", "call_input_fn", "check_input_fn", "compare",
     "DataError",
     "DataWarning",
     "Example",

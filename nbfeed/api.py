@@ -1,8 +1,18 @@
 """The public functions that take several kinds of input. They only choose who does the work."""
 
+import os
+from dataclasses import replace
+from itertools import islice
+from nbfeed.audit.compare import compare_tables
+from nbfeed.columns import Table, collect
+from nbfeed.columns.collect import key_of
+from nbfeed.engine.hosts import call_input_fn
+from nbfeed.engine.leaves import leaves, stacked
+from nbfeed.records.reader import Records, open_tfrecord
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from nbfeed.checks.classes import as_fed
 from nbfeed.checks import check_table, errors_of
 from nbfeed.engine.feed import Feed, pipeline_of
 from nbfeed.export.options import raw_keys, settle
@@ -12,7 +22,7 @@ from nbfeed.export.result import ExportResult
 from nbfeed.export.write import examples_of, export_feed, finite_rows
 from nbfeed.findings import Ignore, Report, accepted, raise_any, warn
 
-UNSHUFFLED_HARM = "most batches of this unshuffled feed hold one class"
+_COMPARED_BATCHES = 1000
 
 
 def check(x: Any, y: Any = None, *, ignore: Ignore = ()) -> Report:
@@ -24,11 +34,8 @@ def check(x: Any, y: Any = None, *, ignore: Ignore = ()) -> Report:
     'length-mismatch'
     """
     sift, pipeline = accepted(ignore).sift, pipeline_of(x, y)
-    is_feed, is_shuffled = isinstance(x, Feed), pipeline.plan.shuffle
-    findings = check_table(pipeline.table, order_harm=UNSHUFFLED_HARM if is_feed else None)
-    return Report(
-        tuple(f for f in sift(findings) if not (is_shuffled and f.code == "sorted-target"))
-    )
+    findings = check_table(pipeline.table)
+    return Report(tuple(sift(as_fed(findings, pipeline.plan.shuffle) if isinstance(x, Feed) else findings)))
 
 
 def to_examples(
@@ -68,3 +75,34 @@ def write_tfrecord(
         if found.severity == "warning":
             warn(found)
     return result
+
+
+def compare(train: Any, other: Any, *, id: str | None = None) -> Report:
+    """Report how `other` differs from `train`, and rows that are in both.
+
+    Each is data, a tuple `(x, y)`, a `Feed`, a TFRecord path or an input function. With `id`,
+    overlap goes by that column, exactly.
+    """
+    return compare_tables(_table_of(train), _table_of(other), None if id is None else key_of(id))
+
+
+def _table_of(given: Any) -> Table:
+    if names_files(given) or isinstance(given, Records):
+        records = given if isinstance(given, Records) else open_tfrecord(given)
+        return collect(*records.to_arrays())
+    if callable(given):
+        given = call_input_fn(given)
+        if not isinstance(given, Feed):
+            return collect(*stacked([leaves(batch) for batch in islice(given, _COMPARED_BATCHES)]))
+    pipeline = pipeline_of(*given) if isinstance(given, tuple) and len(given) == 2 else pipeline_of(given)
+    if pipeline.steps:
+        once = replace(pipeline, plan=pipeline.plan.once())
+        return collect(*stacked([leaves(batch) for _, batch in once.batches()]))
+    return pipeline.table.picked(pipeline.plan.source)
+
+
+def names_files(given: Any) -> bool:
+    """Whether this is a path or a list of paths. A list of other text is data."""
+    if isinstance(given, list) and given:
+        return all(isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isfile(one)) for one in given)
+    return isinstance(given, str | os.PathLike)

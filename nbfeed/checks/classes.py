@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -98,23 +98,32 @@ def is_beyond_chance(sizes: Iterable[int]) -> bool:
     return favourable - math.lgamma(sum(listed) + 1) < math.log(0.01)
 
 
-def sorted_findings(key: str, tally: ClassTally, harm: str | None) -> Iterator[Finding]:
-    """`harm` says what the order spoils in this use, and makes the finding a warning."""
+def sorted_findings(key: str, tally: ClassTally, is_sharded: bool = False) -> Iterator[Finding]:
     if not tally.has_classes:
         return
     rows, sizes = tally.rows, list(tally.sizes.values())
     if_random = rows - sum(size * size for size in sizes) / rows
     is_grouped = tally.changes == len(sizes) - 1 and is_beyond_chance(sizes)
     if is_grouped or tally.changes <= if_random / 10:
+        harmed = "shards" if is_sharded else "unshuffled batches"
         yield finding(
             "sorted-target",
             f"rows are grouped by {quote(key)}: its {len(sizes):,} classes come in "
-            f"{tally.changes + 1:,} runs, so {harm or 'unshuffled batches would hold one class'}",
+            f"{tally.changes + 1:,} runs, so {harmed} each hold only some of them",
             "shuffle for training, with Feed(x, y, shuffle=True); a Feed can be exported too",
             keys=[key],
             count=rows,
-            severity="warning" if harm else "info",
+            severity="warning" if is_sharded else "info",
         )
+
+
+def as_fed(findings: Iterable[Finding], is_shuffled: bool) -> list[Finding]:
+    """In a feed, grouped classes are either shuffled away or a real danger."""
+    return [
+        replace(found, severity="warning") if found.code == "sorted-target" else found
+        for found in findings
+        if not (is_shuffled and found.code == "sorted-target")
+    ]
 
 
 def imbalance_findings(key: str, tally: ClassTally) -> Iterator[Finding]:

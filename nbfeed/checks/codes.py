@@ -1,6 +1,7 @@
 """Cells as numbers, such that equal cells get equal numbers."""
 
 import hashlib
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,14 +22,19 @@ def cell_codes(source: Source, rows: Rows) -> Array:
     """A code from 0 up for each of `rows`, by first appearance. Gaps share one code."""
     if isinstance(source, FileSource):
         return factorised(source.paths[rows])
-    short = isinstance(source.weights, int) and source.weights <= _LONGEST_KEPT_WHOLE
-    is_small = not source.type.shape and short
-    chunks = (source.chunk(part) for part in portions([source], rows))
-    parts = [scalar_cells(chunk) if is_small else digests(chunk) for chunk in chunks]
-    if not parts:
-        return np.zeros(0, np.int64)
-    encoded = pa.concat_arrays(parts).dictionary_encode(null_encoding="encode")
+    encoded = comparable_cells([(source, rows)]).dictionary_encode(null_encoding="encode")
     return np.asarray(encoded.indices.to_numpy(), np.int64)
+
+
+def comparable_cells(picks: Sequence[tuple[Source, Rows]]) -> Any:
+    """One Arrow value for each picked row of sources of one dtype: the cell, or its digest."""
+    is_small = all(
+        not source.type.shape and np.max(source.weights, initial=0) <= _LONGEST_KEPT_WHOLE
+        for source, _ in picks
+    )
+    chunks = (source.chunk(part) for source, rows in picks for part in portions([source], rows))
+    parts = [scalar_cells(chunk) if is_small else digests(chunk) for chunk in chunks]
+    return pa.concat_arrays(parts or [pa.array([], pa.binary())])
 
 
 def factorised(values: Array) -> Array:

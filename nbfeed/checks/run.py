@@ -36,10 +36,8 @@ def stops_batching(table: Table) -> list[Finding]:
     return [found for found in type_errors(table) if CATALOGUE[found.code].stops_batching]
 
 
-def check_table(
-    table: Table, *, raw: Collection[str] = (), order_harm: str | None = None
-) -> list[Finding]:
-    """Every finding about the data. `order_harm` is what rows grouped by class would spoil."""
+def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
+    """Every finding about the data. Columns in `raw` are to be stored exactly."""
     findings = type_errors(table)
     lines_up = not any(f.code in ("length-mismatch", "scalar-column") for f in findings)
     typed = [column for column in table.columns if column.source.fault is None]
@@ -62,7 +60,7 @@ def check_table(
     for target in table.targets or ():
         if target in tallies:
             classes = count_classes(chunk for _, chunk in target.source.chunks())
-            findings += sorted_findings(target.key, classes, order_harm)
+            findings += sorted_findings(target.key, classes)
             findings += imbalance_findings(target.key, classes)
     if lines_up and table.features:
         findings += _across_columns(table, typed, empty_rows)

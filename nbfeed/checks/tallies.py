@@ -23,8 +23,8 @@ class Tallies:
     def has_errors(self) -> bool:
         return any(tally.too_large.count for tally in self.values.values())
 
-    def findings(self, order_harm: str | None) -> list[Finding]:
+    def findings(self, is_sharded: bool = False) -> list[Finding]:
         found = list(value_findings(self.values.items()))
         for key, classes in self.classes.items():
-            found += sorted_findings(key, classes, order_harm)
+            found += sorted_findings(key, classes, is_sharded)
         return found

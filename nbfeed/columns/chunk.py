@@ -1,5 +1,6 @@
 """A run of one column's rows, in the one layout that the rest of nbfeed reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -72,6 +73,23 @@ class Chunk:
 
     def typed(self, column_type: ColumnType) -> "Chunk":
         return replace(self, type=column_type)
+
+
+def concat(chunks: Sequence[Chunk]) -> Chunk:
+    """The rows of at least one chunk, all of one type and one layout."""
+    first = chunks[0]
+    if len(chunks) == 1:
+        return first
+
+    def joined(name: str) -> Array | None:
+        if getattr(first, name) is None:
+            return None
+        return starts_of(np.concatenate([np.diff(getattr(chunk, name)) for chunk in chunks]))
+
+    join = pa.concat_arrays if first.type.is_string else np.concatenate
+    present = None if first.present is None else np.concatenate([c.present for c in chunks if c.present is not None])
+    values, rows = join([chunk.values for chunk in chunks]), sum(chunk.rows for chunk in chunks)
+    return Chunk(first.type, rows, values, joined("offsets"), present, joined("steps"))
 
 
 def starts_of(lengths: Any) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, string_type
-from nbfeed.columns.source import Fault, Source, row_count
+from nbfeed.columns.source import Fault, Source, positions, row_count
 from nbfeed.columns.types import ColumnType
 
 
@@ -110,3 +110,17 @@ class CategorySource(Source):
         else:
             values = np.zeros(len(codes), self.type.numpy)
         return Chunk(self.type, len(codes), values, present=present)
+
+
+class PickedSource(Source):
+    """Evenly spaced rows of another source."""
+
+    def __init__(self, source: Source, picked: range) -> None:
+        self._source, self._picked = source, picked
+        self.type, self.fault, self.length = source.type, source.fault, len(picked)
+        self.nbytes = source.nbytes * len(picked) // max(source.length, 1)
+        weights = source.weights
+        self.weights = weights if isinstance(weights, int) else weights[picked.start : picked.stop : picked.step]
+
+    def chunk(self, rows: Rows) -> Chunk:
+        return self._source.chunk(positions(rows) * self._picked.step + self._picked.start)

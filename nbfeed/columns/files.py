@@ -62,17 +62,17 @@ def _absolute(path: Any, row: int) -> str | None:
 class FileSource(Source):
     def __init__(self, column: Files, key: str) -> None:
         self.paths, self._key = column.paths, key
-        self._present = ~pd.isna(column.paths)
-        self.type = ColumnType("bytes", gaps=not self._present.all())
+        self.present = ~pd.isna(column.paths)
+        self.type = ColumnType("bytes", gaps=not self.present.all())
         self.length = len(column)
-        self._sizes = np.zeros(self.length, np.int64)
+        self.sizes = np.zeros(self.length, np.int64)
         unreadable: dict[int, str] = {}
-        for row in np.flatnonzero(self._present).tolist():
+        for row in np.flatnonzero(self.present).tolist():
             try:
-                self._sizes[row] = _readable_size(self.paths[row])
+                self.sizes[row] = _readable_size(self.paths[row])
             except (OSError, ValueError) as error:
                 unreadable[row] = _reason(error)
-        self.nbytes = int(self._sizes.sum())
+        self.nbytes = int(self.sizes.sum())
         if unreadable:
             row, reason = next(iter(unreadable.items()))
             problem = f"names a file that cannot be read, {quote_path(self.paths[row])} ({reason})"
@@ -81,18 +81,18 @@ class FileSource(Source):
 
     def chunk(self, rows: Rows) -> Chunk:
         contents = pa.array([self._read(row) for row in positions(rows)], pa.large_binary())
-        present = self._present[rows] if self.type.gaps else None
+        present = self.present[rows] if self.type.gaps else None
         return Chunk(self.type, len(contents), contents, present=present)
 
     def gaps_only(self) -> Chunk:
         """All rows with their contents left out, for a caller that only counts gaps."""
-        return Chunk(self.type, self.length, pa.nulls(self.length), present=self._present)
+        return Chunk(self.type, self.length, pa.nulls(self.length), present=self.present)
 
     def batcher(self) -> Callable[[Array], Array]:
         return self.batch
 
     def _measure(self, rows: slice) -> Array:
-        return self._sizes[rows]
+        return self.sizes[rows]
 
     def _read(self, row: int) -> bytes | None:
         if (path := self.paths[row]) is None:

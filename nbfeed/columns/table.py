@@ -1,9 +1,10 @@
 """Features and targets, as ordered lists of columns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from nbfeed.columns.dense import PickedSource
 from nbfeed.columns.source import Source
 from nbfeed.columns.types import ColumnType
 
@@ -83,6 +84,16 @@ class Table:
             self.bare_x,
             self.bare_y,
         )
+
+    def picked(self, rows: range) -> "Table":
+        """A view of some rows, of a table whose columns are all of one length."""
+        if rows == range(self.rows):
+            return self
+
+        def pick(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+            return tuple(Column(c.key, c.label, PickedSource(c.source, rows)) for c in columns)
+
+        return replace(self, features=pick(self.features), targets=self.targets and pick(self.targets))
 
 
 def unused_key(wanted: str, taken: Collection[str]) -> str:

@@ -8,6 +8,7 @@ from nbfeed.checks import stops_batching
 from nbfeed.columns import Array, Table, collect
 from nbfeed.engine.padding import Padding
 from nbfeed.engine.plan import Plan, make_plan
+from nbfeed.engine.tensors import require
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import at_rows, counted, names, quote
@@ -60,6 +61,8 @@ class Pipeline:
 class Feed:
     """Batches of `x`, or of `(x, y)`, in an order that can be reproduced.
 
+    `x` may be another feed, whose rows, maps and padding then run under the options given here.
+
     >>> feed = Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2)
     >>> feed.batch(1)
     ({'a': array([3])}, array([0]))
@@ -76,17 +79,18 @@ class Feed:
         seed: int | None = None,
         drop_remainder: bool = False,
     ) -> None:
-        table = collect(x, y)
+        given = pipeline_of(x, y)
         plan = make_plan(
-            table.rows,
+            given.table.rows,
             batch_size=batch_size,
             num_epochs=num_epochs,
             shuffle=shuffle,
             seed=seed,
             drop_remainder=drop_remainder,
         )
-        raise_any(stops_batching(table))
-        self._pipeline, self._passes = Pipeline(table, plan), 0
+        raise_any(stops_batching(given.table))
+        plan = replace(plan, source=given.plan.source, first_epoch=given.plan.first_epoch)
+        self._pipeline, self._passes = replace(given, plan=plan), 0
 
     @property
     def seed(self) -> int:
@@ -161,6 +165,20 @@ class Feed:
         padding = Padding.planned(values, length, self._pipeline.table, is_mapped)
         return self._with(steps=(*steps, padding))
 
+    def to_keras(self) -> Any:
+        """A `PyDataset` for `model.fit`, reshuffled each epoch, with float32 for float64."""
+        require("keras", "keras tensorflow")
+        from nbfeed.engine.keras_adapter import KerasFeed
+
+        return KerasFeed(self.epoch)
+
+    def to_torch(self) -> Any:
+        """A dataset for `DataLoader(..., batch_size=None)`, on the same terms as `to_keras`."""
+        require("torch", "torch")
+        from nbfeed.engine.torch_adapter import TorchFeed
+
+        return TorchFeed(self.epoch)
+
     def _number(self, k: int) -> int:
         k, batches = whole_number("k", k, None), self._pipeline.plan.batches
         if batches is None and k < 0:
@@ -191,11 +209,3 @@ def pipeline_of(x: Any, y: Any = None) -> Pipeline:
     if y is not None:
         raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
     return x._pipeline
-
-
-def split_batch(batch: Any) -> tuple[Any, Any]:
-    """The features and the target of anyone's batch. A third part, the weights, is left out."""
-    is_pair = isinstance(batch, tuple) and len(batch) in (2, 3)
-    if isinstance(batch, tuple) and len(batch) == 1:
-        return batch[0], None
-    return (batch[0], batch[1]) if is_pair else (batch, None)

@@ -81,6 +81,10 @@ class Plan:
     def epoch(self, number: int) -> "Plan":
         return replace(self, num_epochs=1, first_epoch=self.first_epoch + number)
 
+    def once(self) -> "Plan":
+        """Each row once, in source order."""
+        return replace(self, num_epochs=1, shuffle=False, drop_remainder=False)
+
     def shard(self, count: int, index: int) -> "Plan":
         return replace(self, source=self.source[index::count])
 

@@ -9,7 +9,8 @@ from nbfeed.checks.tallies import Tallies
 from nbfeed.checks.values import tally_values
 from nbfeed.columns import Rows, Table, collect
 from nbfeed.columns.source import portions, positions, row_count
-from nbfeed.engine.feed import Pipeline, split_batch
+from nbfeed.engine.feed import Pipeline
+from nbfeed.engine.leaves import split_batch
 from nbfeed.export.options import schema_of
 from nbfeed.export.shard import Packed, pack
 from nbfeed.findings import DataError, finding
@@ -72,6 +73,11 @@ def mapped_tables(pipeline: Pipeline) -> Iterator[Table]:
     """Each finished batch as a table. A bare array keeps the key that it had before the map."""
     source = pipeline.table
     for _, batch in pipeline.batches():
+        if isinstance(batch, tuple) and len(batch) > 2:
+            raise ValueError(
+                f"The feed's batches have {len(batch)} parts, and an export stores features and "
+                "targets. Put the rest, such as weights, among the features."
+            )
         table = collect(*split_batch(batch))
         if table.bare_y and source.bare_y and table.targets and source.targets:
             key = source.targets[0].key

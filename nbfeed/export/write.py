@@ -26,7 +26,6 @@ from nbfeed.records.schema_file import SchemaFile, ShardEntry
 from nbfeed.records.streams import Stream
 from nbfeed.records.threads import in_order
 
-SHARD_HARM = "each shard holds only some of them"
 
 
 def export_feed(settings: Settings, pipeline: Pipeline, listener: Listener) -> ExportResult:
@@ -71,7 +70,7 @@ def export_stream(
 def finish(
     settings: Settings, folder: Path, account: Account, entries: list[ShardEntry]
 ) -> ExportResult:
-    findings = account.tallies.findings(SHARD_HARM if len(entries) > 1 else None)
+    findings = account.tallies.findings(is_sharded=len(entries) > 1)
     raise_any(findings)
     schema = Schema(()) if account.schema is None else account.schema
     described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
@@ -90,7 +89,7 @@ def examples_of(pieces: Iterable[Piece]) -> Iterator[Any]:
     for piece in pieces:
         encoded, account = encode(piece, None), Account()
         account.add(piece.schema, encoded.tallies, encoded.packed.rows, piece.first_row)
-        raise_any(account.tallies.findings(None))
+        raise_any(account.tallies.findings())
         data = bytes(encoded.packed.records)
         yield from map(Example.FromString, payloads(data, current_codec().scan(data, len(data))[0]))
 

@@ -60,7 +60,20 @@ CATALOGUE: dict[str, Code] = {
         "info", "The largest class has at least ten times the smallest's rows."
     ),
     "no-rows": Code("info", "There are columns, but no rows."),
+    "batch-size-ignored": Code("error", "An input function's batches are not of the size given."),
     "batch-drift": Code("error", "Keys, dtypes or shapes change between batches."),
+    "host-overlap": Code("error", "Several hosts read the same rows."),
+    "input-fn-failed": Code("error", "An input function raises, or gives no batches."),
+    "model-fn-failed": Code("error", "A model function raises on the first batch."),
+    "schema-skew": Code("error", "Two data sets differ in keys, types or shapes."),
+    "host-imbalance": Code("warning", "Hosts run out of batches at different steps."),
+    "unseen-categories": Code(
+        "warning",
+        "Categories are absent from the training data. A few rare ones, such as any random split "
+        "leaves, are an info.",
+    ),
+    "distribution-shift": Code("warning", "A column is distributed differently in two data sets."),
+    "split-overlap": Code("warning", "More rows are in both data sets than their repeats explain."),
     "not-tfrecord": Code("error", "The file is not a TFRecord file."),
     "not-example": Code("error", "Records are neither Examples nor SequenceExamples."),
     "truncated-record": Code("error", "The file ends inside a record or a compressed stream."),

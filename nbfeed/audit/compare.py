@@ -1,0 +1,124 @@
+"""Training data against another data set."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from nbfeed.audit.chance import overlap_is_real
+from nbfeed.audit.paired import MOST_DRAWN, Comparison, Pair
+from nbfeed.audit.shift import check_shift, check_unseen
+from nbfeed.checks import type_errors
+from nbfeed.checks.codes import comparable_cells, paired
+from nbfeed.checks.distribution import Measure, bins_for, measure, spread_rows
+from nbfeed.columns import Array, Column, ColumnType, Table
+from nbfeed.columns.types import common_shape
+from nbfeed.findings import CATALOGUE, Finding, Report, finding
+from nbfeed.findings.wording import counted, names, quote
+
+_MOST_MEASURED_ROWS = 500_000
+
+Shared = Mapping[str, tuple[Column, Column]]
+
+
+def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
+    findings = [
+        replace(found, message=f"in the {side} data, {found.message}")
+        for side, table in (("training", train), ("other", other))
+        for found in type_errors(table)
+        if found.severity == "error"
+    ]
+    if any(CATALOGUE[found.code].stops_batching for found in findings):
+        return Report(tuple(findings))
+    ours, theirs = ({column.key: column for column in t.columns} for t in (train, other))
+    if id_key is not None and not (id_key in ours and id_key in theirs):
+        raise ValueError(f"id names {quote(id_key)}, but both hold only {names(k for k in ours if k in theirs)}.")
+    if not other.targets:  # data to predict on has no labels, and that is no skew
+        ours = {k: c for k, c in ours.items() if k in theirs or k not in train.layout.targets}
+    findings += _skew(ours, theirs)
+    unusable = {key for found in findings for key in found.keys}
+    shared = {
+        key: (column, theirs[key])
+        for key, column in ours.items()
+        if key not in unusable and column.type.dtype == theirs[key].type.dtype != "null"
+    }
+
+    pairs = []
+    for key, (first, second) in shared.items():
+        if key != id_key:
+            measures = _measures(first, second, is_target=key in train.layout.targets)
+            findings += _differences(key, *measures, len(shared))
+            if (bins := bins_for(measures, 10)).labels:
+                pairs.append(Pair(key, bins.labels, *map(bins.counts, measures)))
+    findings += _overlap(shared, id_key)
+    flagged = {key for found in findings for key in found.keys}
+    pairs.sort(key=lambda pair: pair.key not in flagged)
+    return Comparison(tuple(findings), tuple(pairs[:MOST_DRAWN]))
+
+
+def _skew(ours: Mapping[str, Column], theirs: Mapping[str, Column]) -> Iterator[Finding]:
+    lacking, extra = [k for k in ours if k not in theirs], [k for k in theirs if k not in ours]
+    if lacking or extra:
+        told = [f"lacks {names(lacking)}"] * bool(lacking)
+        told += [f"has {names(extra)}, which the training data lacks"] * bool(extra)
+        advice = "give both the same columns, under the same names"
+        yield finding("schema-skew", f"the other data {' and '.join(told)}", advice, keys=lacking + extra)
+    for key, column in ours.items():
+        if key in theirs and not _agree(column.type, theirs[key].type):
+            before, after = (replace(c.type, categories=None) for c in (column, theirs[key]))
+            message = f"{quote(key)} is {before} in the training data, but {after} in the other"
+            yield finding("schema-skew", message, "prepare both with the same code", keys=[key])
+
+
+def _agree(first: ColumnType, second: ColumnType) -> bool:
+    if {first.dtype, second.dtype} & {"null", "object"}:
+        return True
+    may_vary = (first.ragged or second.ragged) and common_shape(first.shape, second.shape)
+    return first.dtype == second.dtype and (first.shape == second.shape or bool(may_vary))
+
+
+def _measures(first: Column, second: Column, is_target: bool) -> tuple[Measure, Measure]:
+    whats = {measure(column.source, slice(0, 0)).what for column in (first, second)}
+    what = next(one for one in ("size", "length", "mean", "label", "value") if one in whats)
+    ours, theirs = (
+        # Labels are counted in full, so that no category goes unseen by chance.
+        measure(source, slice(0, source.length) if what == "label" else spread_rows(source, _MOST_MEASURED_ROWS), what)
+        for source in (first.source, second.source)
+    )
+    is_whole = what == "value" and first.type.numpy.kind in "iu" and len(ours.values) == first.source.length
+    if is_target and is_whole and len(ours.values.unique()) <= 20:
+        return replace(ours, what="label"), replace(theirs, what="label")
+    return ours, theirs
+
+
+def _differences(key: str, train: Measure, other: Measure, columns: int) -> list[Finding]:
+    found = list(check_unseen(key, train, other)) if train.what == "label" else []
+    if not any(one.severity == "warning" for one in found):
+        found += check_shift(key, train, other, columns)
+    return found
+
+
+def _overlap(shared: Shared, id_key: str | None) -> Iterator[Finding]:
+    compared = [pair for key, pair in shared.items() if id_key in (None, key)]
+    if not compared:
+        return
+    cut = compared[0][0].source.length
+    codes: Array = np.zeros(cut + compared[0][1].source.length, np.int64)
+    for columns in compared:
+        cells = comparable_cells([(c.source, slice(0, c.source.length)) for c in columns])
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        codes = paired(codes, np.asarray(encoded.indices.to_numpy(), np.int64))
+    is_shared = np.isin(codes[cut:], codes[:cut])
+    if id_key is not None:
+        is_shared &= cells[cut:].is_valid().to_numpy(zero_copy_only=False)
+    if is_shared.any() and (id_key is not None or overlap_is_real(codes[:cut], codes[cut:])):
+        rows = np.flatnonzero(is_shared)
+        how = "equal a training row" if id_key is None else f"share {quote(id_key)} with a training row"
+        yield finding(
+            "split-overlap",
+            f"{len(rows):,} of the other data's {counted(len(is_shared), 'row')} {how}",
+            "split again, so that each row is on one side only: scores on seen rows are too good",
+            keys=[] if id_key is None else [id_key],
+            count=len(rows),
+            rows=rows,
+        )

@@ -1,0 +1,101 @@
+"""`check_input_fn`: an input function, run as each host of a cluster would run it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nbfeed.audit.batches import check_batch_size, check_drift, check_pairing
+from nbfeed.audit.sampling import HostRun, explain, run_host
+from nbfeed.audit.sharding import Shares, check_balance, check_overlap, shares_of
+from nbfeed.engine.hosts import Cluster, call_by_name, require_function
+from nbfeed.engine.leaves import first_rows, split_batch
+from nbfeed.findings import Finding, Report, finding
+from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.wording import joined
+
+
+@dataclass(frozen=True)
+class Audit:
+    cluster: Cluster
+    runs: list[HostRun]
+    shares: Shares | None
+    findings: list[Finding]
+
+
+def check_input_fn(
+    input_fn: Callable[..., Any],
+    params: Any = None,
+    *,
+    batch_size: int | None = None,
+    num_hosts: int = 1,
+    replicas_per_host: int = 1,
+    mode: str = "train",
+    model_fn: Callable[..., Any] | None = None,
+    steps: int = 100,
+) -> Report:
+    """Run `input_fn` for each simulated host, for at most `steps` batches, and report its faults.
+
+    It may return a `Feed`, a `tf.data.Dataset`, a torch `DataLoader` or any iterable of batches.
+    `model_fn` is called once, with one replica's share of the first batch.
+    """
+    cluster = Cluster.of(params, batch_size, num_hosts, replicas_per_host, mode)
+    return Report(tuple(audit(input_fn, cluster, model_fn, steps).findings))
+
+
+def audit(
+    input_fn: Callable[..., Any],
+    cluster: Cluster,
+    model_fn: Callable[..., Any] | None,
+    steps: int,
+    keep: bool = False,
+) -> Audit:
+    require_function("input_fn", input_fn)
+    if model_fn is not None:
+        require_function("model_fn", model_fn)
+    steps = whole_number("steps", steps, 1)
+    cluster.share(per_replica=True)  # refuses a size that the replicas cannot share
+    runs = [run_host(input_fn, cluster, host, steps, keep) for host in range(cluster.num_hosts)]
+    findings = [*_failures(runs), *check_batch_size(runs, cluster.share())]
+    findings += [*check_drift(runs), *check_pairing(runs)]
+    shares = None
+    if all(run.failure is None for run in runs):
+        shares = shares_of(runs)
+        findings += [*check_overlap(shares), *check_balance(runs)]
+    if model_fn is not None and runs[0].sizes:
+        findings += _try_model(model_fn, cluster, runs[0])
+    return Audit(cluster, runs, shares, findings)
+
+
+def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:
+    hosts = defaultdict(list)
+    for run in runs:
+        if run.failure is not None:
+            hosts[run.failure].append(run.host)
+    for failure, listed in hosts.items():
+        where = f"on host{'s' * (len(listed) > 1)} {joined([str(host) for host in listed])}, "
+        yield finding(
+            "input-fn-failed",
+            f"{where if len(runs) > 1 else ''}the input function {failure}",
+            f"for the full traceback, iterate nbfeed.call_input_fn(..., host={listed[0]})"
+            if failure.startswith("raised")
+            else "return a Feed, a tf.data.Dataset, a DataLoader or a generator that has rows",
+            count=len(listed),
+        )
+
+
+def _try_model(model_fn: Callable[..., Any], cluster: Cluster, run: HostRun) -> Iterator[Finding]:
+    batch = run.first_batch
+    if cluster.replicas_per_host > 1:
+        batch = first_rows(batch, max((run.sizes[0] or 0) // cluster.replicas_per_host, 1))
+    features, labels = split_batch(batch)
+    offered = {"features": features, "labels": labels, **cluster.arguments(0, per_replica=True)}
+    try:
+        call_by_name(model_fn, offered)
+    except Exception as error:
+        yield finding(
+            "model-fn-failed",
+            f"the model function raised {explain(error)} on the first batch",
+            "it may name features, labels, mode and params; its batch and params['batch_size'] "
+            "are one replica's share",
+        )

@@ -1,0 +1,142 @@
+"""Running an input function for one host, and keeping what the checks and the preview need."""
+
+import hashlib
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.columns import Array
+from nbfeed.engine.feed import Feed, Pipeline, pipeline_of
+from nbfeed.engine.hosts import Cluster, call_by_name
+from nbfeed.engine.leaves import Leaf, leaves
+from nbfeed.findings.wording import printable
+
+_KEPT_BYTES = 64 << 20
+_LIBRARIES = ("site-packages", str(Path(__file__).parents[1]))
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One array of one batch, without its values."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    is_target: bool
+    looks_padded: bool
+
+
+@dataclass
+class HostRun:
+    """`kept` holds the first batches, as many as fit a budget. `row_digests` covers them all."""
+
+    host: int
+    pipeline: Pipeline | None = None
+    first_batch: Any = None
+    outlines: list[dict[str, Outline]] = field(default_factory=list)
+    sizes: list[int | None] = field(default_factory=list)
+    row_digests: list[list[bytes]] = field(default_factory=list)
+    kept: list[list[Leaf]] = field(default_factory=list)
+    has_ended: bool = False
+    failure: str | None = None
+
+    @property
+    def steps(self) -> int | None:
+        """The number of batches in all, where it is known."""
+        if self.pipeline is not None:
+            return self.pipeline.plan.batches
+        return len(self.sizes) if self.has_ended else None
+
+
+def run_host(
+    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool = False
+) -> HostRun:
+    run, room = HostRun(host), _KEPT_BYTES if keep else 0
+    stage = "when it was called"
+    try:
+        result = call_by_name(input_fn, cluster.arguments(host))
+        if (problem := _not_batches(result)) is not None:
+            run.failure = problem
+            return run
+        if isinstance(result, Feed):
+            run.pipeline = pipeline_of(result)
+            result = (batch for _, batch in run.pipeline.batches())
+        stage = "at batch 0"
+        for batch in islice(result, steps):
+            found = leaves(batch)
+            _record(run, batch, found)
+            if room > 0:
+                run.kept.append(found)
+                room -= sum(leaf.array.nbytes for leaf in found)
+            stage = f"at batch {len(run.sizes)}"
+    except Exception as error:
+        run.failure = f"raised {explain(error)} {stage}"
+    run.has_ended = len(run.sizes) < steps
+    if not run.sizes and run.failure is None:
+        run.failure = "gave no batches"
+    return run
+
+
+def explain(error: Exception) -> str:
+    """The exception in a line, with the deepest place in the user's own code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if not any(library in f.filename for library in _LIBRARIES)]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+    return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}")
+
+
+def _not_batches(result: Any) -> str | None:
+    is_one_batch = isinstance(result, Mapping | np.ndarray | pd.DataFrame | str) or (
+        isinstance(result, tuple) and len(result) == 2 and type(result[0]) is not tuple
+    )
+    if is_one_batch or not (isinstance(result, Iterable) or hasattr(result, "__getitem__")):
+        return f"returned a {type(result).__name__}, not an iterable of batches"
+    return None
+
+
+def _record(run: HostRun, batch: Any, found: Sequence[Leaf]) -> None:
+    if not run.sizes:
+        run.first_batch = batch
+    lengths = Counter(len(leaf.array) for leaf in found if leaf.array.ndim)
+    size = lengths.most_common(1)[0][0] if lengths else None
+    arrays = [leaf.array for leaf in sorted(found, key=lambda leaf: leaf.key)]
+    by_row = [array for array in arrays if array.shape[:1] == (size,)]
+    run.row_digests.append([_digest(array[row] for array in by_row) for row in range(size or 0)])
+    run.outlines.append({leaf.key: _outline(leaf) for leaf in found})
+    run.sizes.append(size)
+
+
+def _outline(leaf: Leaf) -> Outline:
+    array = leaf.array
+    looks_padded = False
+    if array.ndim == 2 and array.dtype.kind == "f" and array.size:
+        ends = array[:, -1]
+        is_filler = np.isin(ends, (0, -1)) | np.isnan(ends)
+        looks_padded = bool((is_filler & (array[:, 0] != ends)).any())
+    return Outline(array.dtype.name, array.shape, leaf.is_target, looks_padded)
+
+
+def _digest(cells: Iterable[Any]) -> bytes:
+    digest = hashlib.sha256()
+    for cell in cells:
+        if isinstance(cell, np.ndarray):
+            cell = _unpadded(cell)
+            cell = cell.tolist() if cell.dtype == np.dtype(object) else cell.tobytes()
+        data = cell if isinstance(cell, bytes) else repr(cell).encode()
+        digest.update(len(data).to_bytes(8))
+        digest.update(data)
+    return digest.digest()[:16]
+
+
+def _unpadded(cell: Array) -> Array:
+    """Without trailing zeros, so that a row is the same row in a batch padded further."""
+    if cell.ndim != 1 or cell.dtype.kind not in "biuf":
+        return cell
+    filled = np.flatnonzero(cell)
+    return cell[: filled[-1] + 1 if len(filled) else 0]

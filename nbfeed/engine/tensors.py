@@ -1,0 +1,57 @@
+"""What the Keras and torch adapters share: batches that a framework can take."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nbfeed.findings import DataError, finding
+from nbfeed.findings.wording import quote
+
+
+def require(package: str, install: str) -> None:
+    try:
+        import_module(package)
+    except ImportError as error:
+        raise ImportError(f"to_{package} needs {package}. Run: pip install {install}") from error
+
+
+def to_tensors(batch: Any, framework: str, convert: Callable[[Any], Any] = np.asarray) -> Any:
+    """The batch with float32 for float64. Raises for all columns that are not numbers."""
+    problems = []
+
+    def visit(value: Any, key: str) -> Any:
+        if isinstance(value, Mapping):
+            return {name: visit(part, str(name)) for name, part in value.items()}
+        if isinstance(value, tuple):
+            return tuple(visit(part, "target" if n else key) for n, part in enumerate(value))
+        array = np.asarray(value) if hasattr(value, "dtype") else np.array(value)
+        if array.dtype.kind not in "biuf":
+            what, advice = _diagnosis(key, array)
+            message = f"{quote(key)} holds {what}, which {framework} cannot take"
+            problems.append(finding("unsupported-type", message, advice, keys=[key]))
+            return None
+        if array.dtype == np.float64:
+            with np.errstate(over="ignore"):
+                wide, array = array, array.astype(np.float32)
+            if (np.isinf(array) != np.isinf(wide)).any():
+                message = f"{quote(key)} has values beyond float32"
+                problems.append(finding("out-of-range", message, "rescale it", keys=[key]))
+        return convert(array)
+
+    converted = visit(batch, "features")
+    if problems:
+        raise DataError(problems)
+    return converted
+
+
+def _diagnosis(key: str, array: Any) -> tuple[str, str]:
+    sample = next((cell for cell in array.flat if cell is not None), None)
+    if isinstance(sample, np.ndarray | list):
+        return "cells of varying length", f"make them dense with feed.pad({{{quote(key)}: 0}})"
+    if isinstance(sample, str | bytes):
+        return "text or bytes", "turn it into numbers, for instance with pd.factorize, or drop it"
+    if array.dtype.kind == "O":
+        return "gaps or Python objects", "fill the gaps, or convert it to float32"
+    return str(array.dtype), "turn it into numbers in a map, or drop it"
