@@ -7,7 +7,22 @@ from setuptools import Extension, setup
 
 KERNEL = Path("nbfeed/records/kernel")
 
+LAB_EXTENSION = Path("jupyter/labextension")
+
+
+def jupyter_files() -> list[tuple[str, list[str]]]:
+    built = sorted(path for path in LAB_EXTENSION.rglob("*") if path.is_file())
+    if not built:
+        raise FileNotFoundError(f"{LAB_EXTENSION} is empty. Run `npm run build` in labextension.")
+    home = Path("share/jupyter/labextensions/nbfeed")
+    return [
+        ("etc/jupyter/jupyter_server_config.d", ["jupyter/server/nbfeed.json"]),
+        *(((home / p.parent.relative_to(LAB_EXTENSION)).as_posix(), [p.as_posix()]) for p in built),
+    ]
+
+
 setup(
+    data_files=jupyter_files(),
     ext_modules=[
         Extension(
             "nbfeed.records._kernel",

@@ -8,17 +8,18 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from nbfeed.api import check, compare, to_examples, write_tfrecord
     from nbfeed.audit.input_fn import check_input_fn
-    from nbfeed.engine.hosts import call_input_fn
-    from nbfeed.engine.params import HParams
-    from nbfeed.engine.py_func import MatchDType, wrap_py_func
     from nbfeed.columns.files import files
     from nbfeed.engine.feed import Feed
+    from nbfeed.engine.hosts import call_input_fn
     from nbfeed.engine.input_fns import numpy_input_fn, pandas_input_fn
+    from nbfeed.engine.params import HParams
+    from nbfeed.engine.py_func import MatchDType, wrap_py_func
     from nbfeed.export.result import ExportResult
     from nbfeed.findings import DataError, DataWarning, Finding, Report
     from nbfeed.records.examples import create_example
     from nbfeed.records.messages import Example
     from nbfeed.records.reader import Records, open_tfrecord, read_tfrecord
+    from nbfeed.widget import inspect
 
 # Names load on first use, since the Jupyter server imports this package at start-up.
 _HOMES = {
@@ -35,25 +36,33 @@ _HOMES = {
     "records.examples": ("create_example",),
     "records.messages": ("Example",),
     "records.reader": ("Records", "open_tfrecord", "read_tfrecord"),
+    "widget": ("inspect",),
 }
 
-__all__ = ["HParams", "MatchDType", "wrap_py_func", "call_input_fn", "check_input_fn", "compare",
+__all__ = [
     "DataError",
     "DataWarning",
     "Example",
     "ExportResult",
     "Feed",
     "Finding",
+    "HParams",
+    "MatchDType",
     "Records",
     "Report",
+    "call_input_fn",
     "check",
+    "check_input_fn",
+    "compare",
     "create_example",
     "files",
+    "inspect",
     "numpy_input_fn",
     "open_tfrecord",
     "pandas_input_fn",
     "read_tfrecord",
     "to_examples",
+    "wrap_py_func",
     "write_tfrecord",
 ]
 
@@ -68,3 +77,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "nbfeed.server"}]

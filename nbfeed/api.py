@@ -1,26 +1,26 @@
 """The public functions that take several kinds of input. They only choose who does the work."""
 
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
-from nbfeed.audit.compare import compare_tables
-from nbfeed.columns import Table, collect
-from nbfeed.columns.collect import key_of
-from nbfeed.engine.hosts import call_input_fn
-from nbfeed.engine.leaves import leaves, stacked
-from nbfeed.records.reader import Records, open_tfrecord
-from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nbfeed.checks.classes import as_fed
+from nbfeed.audit.compare import compare_tables
 from nbfeed.checks import check_table, errors_of
+from nbfeed.checks.classes import as_fed
+from nbfeed.columns import Table, collect
+from nbfeed.columns.collect import key_of
 from nbfeed.engine.feed import Feed, pipeline_of
+from nbfeed.engine.hosts import call_input_fn
+from nbfeed.engine.leaves import leaves, stacked
 from nbfeed.export.options import raw_keys, settle
 from nbfeed.export.pieces import checked_schema, cut, mapped_tables, streamed
 from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import examples_of, export_feed, finite_rows
 from nbfeed.findings import Ignore, Report, accepted, raise_any, warn
+from nbfeed.records.reader import Records, open_tfrecord
 
 _COMPARED_BATCHES = 1000
 
@@ -35,7 +35,9 @@ def check(x: Any, y: Any = None, *, ignore: Ignore = ()) -> Report:
     """
     sift, pipeline = accepted(ignore).sift, pipeline_of(x, y)
     findings = check_table(pipeline.table)
-    return Report(tuple(sift(as_fed(findings, pipeline.plan.shuffle) if isinstance(x, Feed) else findings)))
+    return Report(
+        tuple(sift(as_fed(findings, pipeline.plan.shuffle) if isinstance(x, Feed) else findings))
+    )
 
 
 def to_examples(
@@ -94,7 +96,9 @@ def _table_of(given: Any) -> Table:
         given = call_input_fn(given)
         if not isinstance(given, Feed):
             return collect(*stacked([leaves(batch) for batch in islice(given, _COMPARED_BATCHES)]))
-    pipeline = pipeline_of(*given) if isinstance(given, tuple) and len(given) == 2 else pipeline_of(given)
+    pipeline = (
+        pipeline_of(*given) if isinstance(given, tuple) and len(given) == 2 else pipeline_of(given)
+    )
     if pipeline.steps:
         once = replace(pipeline, plan=pipeline.plan.once())
         return collect(*stacked([leaves(batch) for _, batch in once.batches()]))
@@ -104,5 +108,8 @@ def _table_of(given: Any) -> Table:
 def names_files(given: Any) -> bool:
     """Whether this is a path or a list of paths. A list of other text is data."""
     if isinstance(given, list) and given:
-        return all(isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isfile(one)) for one in given)
+        return all(
+            isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isfile(one))
+            for one in given
+        )
     return isinstance(given, str | os.PathLike)

@@ -32,9 +32,14 @@ def _wrong_size(run: HostRun, wanted: int) -> str | None:
         planned = run.pipeline.plan.batch_size
         return None if planned == wanted else f"batches of {counted(planned, 'row')}"
     # Smaller batches are right at the end of the data, or where it is all in one batch.
-    is_whole_data = len({frozenset(digests) for digests in run.row_digests}) == 1 and len(set(run.row_digests[0])) > 1
+    is_whole_data = (
+        len({frozenset(digests) for digests in run.row_digests}) == 1
+        and len(set(run.row_digests[0])) > 1
+    )
     is_usual = len(sizes) > 1 and sizes[:-1].count(largest) * 2 >= len(sizes) - 1
-    if largest > wanted or (largest < wanted and is_usual and not (is_whole_data and not run.has_ended)):
+    if largest > wanted or (
+        largest < wanted and is_usual and not (is_whole_data and not run.has_ended)
+    ):
         return f"batches of {counted(largest, 'row')}"
     return None
 
@@ -50,7 +55,9 @@ def check_drift(runs: Sequence[HostRun]) -> Iterator[Finding]:
     first_place, first = batches[0]
     for place, outlines in batches:
         if changed := sorted(first.keys() ^ outlines.keys()):
-            message = f"{first_place} has the keys {names(first)}, but {place} has {names(outlines)}"
+            message = (
+                f"{first_place} has the keys {names(first)}, but {place} has {names(outlines)}"
+            )
             yield finding("batch-drift", message, "give every batch the same keys", keys=changed)
             break
     for key, before in first.items():
@@ -60,7 +67,10 @@ def check_drift(runs: Sequence[HostRun]) -> Iterator[Finding]:
             if after.dtype != before.dtype:
                 told = f"is {before.dtype} in {first_place}, but {after.dtype} in {place}"
                 advice = "cast it to one dtype, for instance with .astype('float32')"
-            elif len(after.shape) != len(before.shape) or after.shape[fixed_from:] != before.shape[fixed_from:]:
+            elif (
+                len(after.shape) != len(before.shape)
+                or after.shape[fixed_from:] != before.shape[fixed_from:]
+            ):
                 told = f"has shape {before.shape} in {first_place}, but {after.shape} in {place}"
                 advice = "give its rows one shape; only the length of padded sequences may vary"
             else:

@@ -14,8 +14,11 @@ def binomial_tail(hits: int, trials: int, chance: float) -> float:
     if hits <= trials * chance or chance >= 1:
         return 1.0  # not the exact figure, but far from unlikely either way
     term = math.exp(
-        math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)
-        + hits * math.log(chance) + (trials - hits) * math.log1p(-chance)
+        math.lgamma(trials + 1)
+        - math.lgamma(hits + 1)
+        - math.lgamma(trials - hits + 1)
+        + hits * math.log(chance)
+        + (trials - hits) * math.log1p(-chance)
     )
     total = 0.0
     for count in range(hits, trials + 1):

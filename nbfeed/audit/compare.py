@@ -32,7 +32,9 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
         return Report(tuple(findings))
     ours, theirs = ({column.key: column for column in t.columns} for t in (train, other))
     if id_key is not None and not (id_key in ours and id_key in theirs):
-        raise ValueError(f"id names {quote(id_key)}, but both hold only {names(k for k in ours if k in theirs)}.")
+        raise ValueError(
+            f"id names {quote(id_key)}, but both hold only {names(k for k in ours if k in theirs)}."
+        )
     if not other.targets:  # data to predict on has no labels, and that is no skew
         ours = {k: c for k, c in ours.items() if k in theirs or k not in train.layout.targets}
     findings += _skew(ours, theirs)
@@ -62,7 +64,9 @@ def _skew(ours: Mapping[str, Column], theirs: Mapping[str, Column]) -> Iterator[
         told = [f"lacks {names(lacking)}"] * bool(lacking)
         told += [f"has {names(extra)}, which the training data lacks"] * bool(extra)
         advice = "give both the same columns, under the same names"
-        yield finding("schema-skew", f"the other data {' and '.join(told)}", advice, keys=lacking + extra)
+        yield finding(
+            "schema-skew", f"the other data {' and '.join(told)}", advice, keys=lacking + extra
+        )
     for key, column in ours.items():
         if key in theirs and not _agree(column.type, theirs[key].type):
             before, after = (replace(c.type, categories=None) for c in (column, theirs[key]))
@@ -82,10 +86,20 @@ def _measures(first: Column, second: Column, is_target: bool) -> tuple[Measure, 
     what = next(one for one in ("size", "length", "mean", "label", "value") if one in whats)
     ours, theirs = (
         # Labels are counted in full, so that no category goes unseen by chance.
-        measure(source, slice(0, source.length) if what == "label" else spread_rows(source, _MOST_MEASURED_ROWS), what)
+        measure(
+            source,
+            slice(0, source.length)
+            if what == "label"
+            else spread_rows(source, _MOST_MEASURED_ROWS),
+            what,
+        )
         for source in (first.source, second.source)
     )
-    is_whole = what == "value" and first.type.numpy.kind in "iu" and len(ours.values) == first.source.length
+    is_whole = (
+        what == "value"
+        and first.type.numpy.kind in "iu"
+        and len(ours.values) == first.source.length
+    )
     if is_target and is_whole and len(ours.values.unique()) <= 20:
         return replace(ours, what="label"), replace(theirs, what="label")
     return ours, theirs
@@ -113,7 +127,11 @@ def _overlap(shared: Shared, id_key: str | None) -> Iterator[Finding]:
         is_shared &= cells[cut:].is_valid().to_numpy(zero_copy_only=False)
     if is_shared.any() and (id_key is not None or overlap_is_real(codes[:cut], codes[cut:])):
         rows = np.flatnonzero(is_shared)
-        how = "equal a training row" if id_key is None else f"share {quote(id_key)} with a training row"
+        how = (
+            "equal a training row"
+            if id_key is None
+            else f"share {quote(id_key)} with a training row"
+        )
         yield finding(
             "split-overlap",
             f"{len(rows):,} of the other data's {counted(len(is_shared), 'row')} {how}",

@@ -87,7 +87,9 @@ def explain(error: Exception) -> str:
     """The exception in a line, with the deepest place in the user's own code."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if not any(library in f.filename for library in _LIBRARIES)]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+    place = (
+        f" ({Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+    )
     return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}")
 
 

@@ -89,7 +89,8 @@ def check_overlap(shares: Shares) -> Iterator[Finding]:
         yield finding(
             "host-overlap",
             f"hosts {joined([str(host) for host in hosts])} read the same rows: "
-            f"{'' if shares.by_position else 'at least '}{counted(len(shared), 'row goes', 'rows go')} "
+            f"{'' if shares.by_position else 'at least '}"
+            f"{counted(len(shared), 'row goes', 'rows go')} "
             "to more than one host",
             _SHARD_ADVICE,
             count=len(shared),
@@ -101,10 +102,13 @@ def check_balance(runs: Sequence[HostRun]) -> Iterator[Finding]:
     counts = [run.steps for run in runs]
     known = [count for count in counts if count is not None]
     # A host that was stopped early is only known to have had that many.
-    at_least = [len(run.sizes) if run.pipeline is None else np.inf for run in runs if run.steps is None]
+    at_least = [
+        len(run.sizes) if run.pipeline is None else np.inf for run in runs if run.steps is None
+    ]
     if known and max([*known, *at_least]) > min(known):
         told = [
-            f"host {run.host} has {f'{len(run.sizes):,} or more' if count is None else f'{count:,}'}"
+            f"host {run.host} has "
+            f"{f'{len(run.sizes):,} or more' if count is None else f'{count:,}'}"
             for run, count in zip(runs, counts, strict=True)
         ]
         yield finding(

@@ -19,10 +19,16 @@ SMALLEST_SHIFT = 0.1
 
 def class_counts(train: Measure, other: Measure) -> tuple[Any, Array, Array]:
     """The classes of both, and how many rows each data set has of each."""
-    pooled = pa.concat_arrays([train.values.drop_null(), other.values.drop_null()]).dictionary_encode()
+    pooled = pa.concat_arrays(
+        [train.values.drop_null(), other.values.drop_null()]
+    ).dictionary_encode()
     cut = len(train.values) - train.values.null_count
     codes, size = pooled.indices.to_numpy(), len(pooled.dictionary)
-    return pooled.dictionary, np.bincount(codes[:cut], minlength=size), np.bincount(codes[cut:], minlength=size)
+    return (
+        pooled.dictionary,
+        np.bincount(codes[:cut], minlength=size),
+        np.bincount(codes[cut:], minlength=size),
+    )
 
 
 def check_unseen(key: str, train: Measure, other: Measure) -> Iterator[Finding]:

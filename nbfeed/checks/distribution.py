@@ -43,7 +43,7 @@ class Measure:
             return printable(number[:40] if isinstance(number, str) else repr(number[:40]))
         if exact or not isinstance(number, float | np.floating):
             return str(number)
-        return f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}"
+        return f"{number:.0f}" if 1e4 <= abs(float(number)) < 1e9 else f"{number:.4g}"
 
     def take(self, rows: Array) -> "Measure":
         return replace(self, values=self.values.take(rows))
@@ -76,10 +76,16 @@ def measure(source: Source, rows: Rows, what: str | None = None) -> Measure:
 def _what(source: Source) -> str:
     held = source.type
     if held.shape:
-        return "length" if held.ragged or held.numpy.kind not in "biuf" or not held.width else "mean"
+        return (
+            "length" if held.ragged or held.numpy.kind not in "biuf" or not held.width else "mean"
+        )
     if held.dtype == "bytes" and np.max(source.weights) > _LONGEST_LABEL:
         return "size"
-    return "label" if held.is_string or held.categories is not None or held.dtype == "bool" else "value"
+    return (
+        "label"
+        if held.is_string or held.categories is not None or held.dtype == "bool"
+        else "value"
+    )
 
 
 def _per_row(chunk: Chunk, what: str) -> Any:
@@ -114,11 +120,15 @@ class Bins:
         if self.edges is None:
             found = pc.index_in(values, self.classes).fill_null(len(self.classes)).to_numpy()
         else:
-            found = np.searchsorted(self.edges[1:-1], values.to_numpy(zero_copy_only=False), "right")
+            found = np.searchsorted(
+                self.edges[1:-1], values.to_numpy(zero_copy_only=False), "right"
+            )
         return np.where(values.is_valid().to_numpy(zero_copy_only=False), found, -1)
 
     def counts(self, measured: Measure) -> list[int]:
-        tally: list[int] = np.bincount(self.codes(measured) + 1, minlength=len(self.labels) + 1)[1:].tolist()
+        tally: list[int] = np.bincount(self.codes(measured) + 1, minlength=len(self.labels) + 1)[
+            1:
+        ].tolist()
         return tally
 
 
@@ -134,7 +144,11 @@ def bins_for(measures: Sequence[Measure], most: int) -> Bins:
         elif first.what == "label":
             classes = classes.take(np.argsort(-counts, kind="stable")[: most - 1])
         if len(classes) <= most:
-            shown = classes.to_pylist() if first.type.is_string else classes.to_numpy(zero_copy_only=False)
+            shown = (
+                classes.to_pylist()
+                if first.type.is_string
+                else classes.to_numpy(zero_copy_only=False)
+            )
             rest = [f"{len(counts) - len(classes):,} others"] * (len(counts) > len(classes))
             return Bins([first.text(value) for value in shown] + rest, classes)
     low, high = (float(extreme) for extreme in pc.min_max(values).as_py().values())

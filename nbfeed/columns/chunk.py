@@ -87,7 +87,11 @@ def concat(chunks: Sequence[Chunk]) -> Chunk:
         return starts_of(np.concatenate([np.diff(getattr(chunk, name)) for chunk in chunks]))
 
     join = pa.concat_arrays if first.type.is_string else np.concatenate
-    present = None if first.present is None else np.concatenate([c.present for c in chunks if c.present is not None])
+    present = (
+        None
+        if first.present is None
+        else np.concatenate([c.present for c in chunks if c.present is not None])
+    )
     values, rows = join([chunk.values for chunk in chunks]), sum(chunk.rows for chunk in chunks)
     return Chunk(first.type, rows, values, joined("offsets"), present, joined("steps"))
 

@@ -45,7 +45,7 @@ def split_off(table: Table, keys: list[str], bare_y: bool) -> Table:
             raise ValueError(f"y names the column {quote(key)}, which is not in x. {advice}")
     targets = tuple(column for key in keys for column in table.features if column.key == key)
     rest = tuple(column for column in table.features if column.key not in keys)
-    return Table(rest, targets, table.bare_x, bare_y)
+    return Table(rest, targets, table.bare_x, bare_y, has_named_targets=True)
 
 
 def labelled(value: Any) -> list[tuple[Any, Any]] | None:

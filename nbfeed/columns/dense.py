@@ -120,7 +120,11 @@ class PickedSource(Source):
         self.type, self.fault, self.length = source.type, source.fault, len(picked)
         self.nbytes = source.nbytes * len(picked) // max(source.length, 1)
         weights = source.weights
-        self.weights = weights if isinstance(weights, int) else weights[picked.start : picked.stop : picked.step]
+        self.weights = (
+            weights
+            if isinstance(weights, int)
+            else weights[picked.start : picked.stop : picked.step]
+        )
 
     def chunk(self, rows: Rows) -> Chunk:
         return self._source.chunk(positions(rows) * self._picked.step + self._picked.start)

@@ -59,13 +59,14 @@ class Layout:
 class Table:
     """The user's `x` and `y`, as they came: keys may repeat and lengths may differ.
 
-    `targets` is None when no `y` was given.
+    `targets` is None when no `y` was given. `has_named_targets` says that `y` named columns of `x`.
     """
 
     features: tuple[Column, ...]
     targets: tuple[Column, ...] | None = None
     bare_x: bool = False
     bare_y: bool = False
+    has_named_targets: bool = False
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -93,7 +94,9 @@ class Table:
         def pick(columns: tuple[Column, ...]) -> tuple[Column, ...]:
             return tuple(Column(c.key, c.label, PickedSource(c.source, rows)) for c in columns)
 
-        return replace(self, features=pick(self.features), targets=self.targets and pick(self.targets))
+        return replace(
+            self, features=pick(self.features), targets=self.targets and pick(self.targets)
+        )
 
 
 def unused_key(wanted: str, taken: Collection[str]) -> str:

@@ -33,7 +33,9 @@ class Cluster:
     mode: str
 
     @classmethod
-    def of(cls, params: Any, batch_size: Any, num_hosts: Any, replicas_per_host: Any, mode: str) -> "Cluster":
+    def of(
+        cls, params: Any, batch_size: Any, num_hosts: Any, replicas_per_host: Any, mode: str
+    ) -> "Cluster":
         cluster = cls(
             params,
             None if batch_size is None else whole_number("batch_size", batch_size, 1),
@@ -50,7 +52,8 @@ class Cluster:
         if self.batch_size is not None and self.batch_size % parts:
             raise ValueError(
                 f"batch_size={self.batch_size:,} cannot be split evenly over "
-                f"{counted(parts, 'replica' if per_replica else 'host')}. Use a multiple of {parts}."
+                f"{counted(parts, 'replica' if per_replica else 'host')}. Use a multiple of "
+                f"{parts}."
             )
         return None if self.batch_size is None else self.batch_size // parts
 
@@ -67,7 +70,10 @@ def call_by_name(function: Callable[..., Any], offered: Mapping[str, Any]) -> An
     for name, parameter in inspect.signature(function).parameters.items():
         if name in offered and parameter.kind is parameter.POSITIONAL_ONLY:
             positional.append(offered[name])
-        elif name in offered and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        elif name in offered and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
             keywords[name] = offered[name]
     return function(*positional, **keywords)
 

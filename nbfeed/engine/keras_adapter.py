@@ -14,7 +14,8 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
     def __init__(self, epoch_of: Callable[[int], Any]) -> None:
         super().__init__()
         self._epoch_of, self._epoch = epoch_of, 0
-        self._feed = epoch_of(0)
+        self._feed, self._has_begun = epoch_of(0), False
+        self._served: set[int] = set()
         if len(self):
             self[0]  # a column that cannot be fed is named now, not from inside a graph
 
@@ -23,8 +24,15 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         return len(feed)
 
     def __getitem__(self, index: int) -> Any:
+        if self._has_begun:
+            self._served.add(index)
         return to_tensors(self._feed.batch(index), "Keras")
 
+    def on_epoch_begin(self) -> None:
+        self._has_begun = True
+
     def on_epoch_end(self) -> None:
-        self._epoch += 1
-        self._feed = self._epoch_of(self._epoch)
+        # Keras also calls this before the first epoch, and midway under steps_per_epoch.
+        if len(self._served) >= len(self):
+            self._epoch += 1
+            self._feed, self._served = self._epoch_of(self._epoch), set()

@@ -60,7 +60,9 @@ def stacked(batches: Sequence[Sequence[Leaf]]) -> tuple[dict[str, Any], dict[str
         ]
         is_uniform = len({(part.shape[1:], part.dtype) for part in parts}) == 1
         cells = (cell for part in parts for cell in part)
-        sides[is_target][key] = np.concatenate(parts) if is_uniform else object_array(cells, sum(map(len, parts)))
+        sides[is_target][key] = (
+            np.concatenate(parts) if is_uniform else object_array(cells, sum(map(len, parts)))
+        )
     return sides[0], sides[1] or None
 
 

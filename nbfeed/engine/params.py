@@ -85,7 +85,9 @@ def _fitted(name: str, kind: type, value: Any) -> Any:
     if is_bool == wants_bool:
         if isinstance(value, kind):
             return value
-        if isinstance(value, Integral if issubclass(kind, Integral) else Real) and issubclass(kind, Real):
+        if isinstance(value, Integral if issubclass(kind, Integral) else Real) and issubclass(
+            kind, Real
+        ):
             return int(value) if issubclass(kind, Integral) else float(value)  # type: ignore[call-overload]
     raise ValueError(
         f"{quote(name)} holds {kind.__name__} values, but got {quote(value)}. "

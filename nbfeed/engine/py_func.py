@@ -49,7 +49,10 @@ def wrap_py_func(
             f"return_dtypes declares {counted(len(dtypes), 'result')}, but {name} returned "
             f"{len(results)}. Give one dtype for each result."
         )
-    held = tuple(_held(f"Result {n} of {name}", *pair) for n, pair in enumerate(zip(results, dtypes, strict=True)))
+    held = tuple(
+        _held(f"Result {n} of {name}", *pair)
+        for n, pair in enumerate(zip(results, dtypes, strict=True))
+    )
     return None if not held else held if is_many else held[0]
 
 
@@ -72,7 +75,8 @@ def _resolved(declared: Any, args: Sequence[Any]) -> np.dtype[Any]:
             return np.dtype(getattr(declared, "as_numpy_dtype", declared or "no dtype"))
         except TypeError:
             raise TypeError(
-                f"return_dtypes holds {quote(declared)}. Use a dtype such as np.float32, or MatchDType."
+                f"return_dtypes holds {quote(declared)}. Use a dtype such as np.float32, or "
+                "MatchDType."
             ) from None
     number = whole_number("arg_number", declared.arg_number, None)
     if not 0 <= number < len(args) or not _is_tensor(args[number]):

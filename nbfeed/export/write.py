@@ -27,7 +27,6 @@ from nbfeed.records.streams import Stream
 from nbfeed.records.threads import in_order
 
 
-
 def export_feed(settings: Settings, pipeline: Pipeline, listener: Listener) -> ExportResult:
     total = finite_rows(pipeline)
     if pipeline.steps:

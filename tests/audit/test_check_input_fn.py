@@ -25,7 +25,9 @@ def as_dataset(x, size, epochs, change):
     tf = needs("tensorflow")
     batches = tf.data.Dataset.from_tensor_slices(x).batch(size).repeat(epochs)
     changed = lambda rows: change({"x": rows}, rows[:, 0])[0]["x"]  # noqa: E731
-    return batches.map(lambda rows: ({"x": tf.numpy_function(changed, [rows], tf.float32)}, rows[:, 0]))
+    return batches.map(
+        lambda rows: ({"x": tf.numpy_function(changed, [rows], tf.float32)}, rows[:, 0])
+    )
 
 
 @pytest.fixture(params=[as_feed, as_generator, as_dataset])
@@ -70,14 +72,19 @@ def test_batch_drift_in_shape(pipeline):
 
 @pytest.mark.parametrize(
     ("later", "says"),
-    [({"a": np.zeros(2)}, "is float32 in batch 0, but float64 in batch 1"), ({"b": ROWS[:2, 0]}, "has 'b'")],
+    [
+        ({"a": np.zeros(2)}, "is float32 in batch 0, but float64 in batch 1"),
+        ({"b": ROWS[:2, 0]}, "has 'b'"),
+    ],
 )
 def test_batch_drift_in_dtype_and_keys(later, says):
     assert says in the("batch-drift", check_input_fn(lambda: [{"a": ROWS[:2, 0]}, later])).message
 
 
 @pytest.mark.parametrize("epochs", [1, None])
-@pytest.mark.parametrize("rows", [lambda host: ROWS, lambda host: ROWS[host * 40 :][:60]], ids=["all", "part"])
+@pytest.mark.parametrize(
+    "rows", [lambda host: ROWS, lambda host: ROWS[host * 40 :][:60]], ids=["all", "part"]
+)
 def test_host_overlap(pipeline, rows, epochs):
     assert codes(found(pipeline(rows, epochs=epochs))) == ["host-overlap"]
 
@@ -121,7 +128,7 @@ def test_input_fn_failed(pipeline):
         (lambda params: params["rate"], "raised KeyError: 'rate' (test_check_input_fn.py, line"),
         (lambda: None, "returned a NoneType"),
         (lambda: ({"x": ROWS}, ROWS), "returned a tuple"),
-        (lambda: [], "gave no batches"),
+        (list, "gave no batches"),
     ],
     ids=range(4),
 )
@@ -150,7 +157,7 @@ def test_padded_and_ragged_sequences_are_no_drift(tf, dtype):
         Feed({"t": cells}, batch_size=2).pad({"t": 7}),
         ragged.padded_batch(2),
         ragged.ragged_batch(2),
-        ragged.sparse_batch(2, [-1]),
+        ragged.sparse_batch(2, [50]),
     ):
         options = {"batch_size": 2, "replicas_per_host": 2, "model_fn": lambda features: None}
         assert check_input_fn(lambda b=batches: b, **options).findings == ()

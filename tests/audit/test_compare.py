@@ -56,7 +56,10 @@ def test_each_fault_is_one_finding_and_an_honest_split_none(form, code):
 def test_keys_and_shapes_that_differ_are_skew_but_absent_labels_are_not():
     renamed = the("schema-skew", compare(TRAIN, TEST.rename(columns={"city": "town"})))
     assert renamed.keys == ("city", "town")
-    assert "(2,) in the training data, but float64 (3,)" in the("schema-skew", compare(np.eye(2), np.eye(3))).message
+    assert (
+        "(2,) in the training data, but float64 (3,)"
+        in the("schema-skew", compare(np.eye(2), np.eye(3))).message
+    )
     assert compare((TRAIN, "label"), TEST.drop(columns="label")).findings == ()
 
 
@@ -67,11 +70,16 @@ def test_the_shift_is_the_kolmogorov_smirnov_distance():
 
 
 def test_shifts_in_classes_gaps_images_and_lengths():
-    assert "are 'Oslo', against 100%" in the("distribution-shift", compare(TRAIN, TEST.assign(city="Oslo"))).message
+    assert (
+        "are 'Oslo', against 100%"
+        in the("distribution-shift", compare(TRAIN, TEST.assign(city="Oslo"))).message
+    )
     gappy = TEST.assign(size=TEST["size"].where(TEST.label > 0))
     assert "have no value" in the("distribution-shift", compare(TRAIN, gappy)).message
     images = RANDOM.random((200, 4, 4))
-    assert "a mean of" in the("distribution-shift", compare(images[:100], images[100:] * 255)).message
+    assert (
+        "a mean of" in the("distribution-shift", compare(images[:100], images[100:] * 255)).message
+    )
     short, long = ([[n] * (n % 3 + more) for n in range(99)] for more in (1, 5))
     assert "a length of" in the("distribution-shift", compare(short, long)).message
 
@@ -96,7 +104,9 @@ def test_broken_data_is_reported_and_not_raised():
 
 
 def test_the_report_draws_both_distributions_without_script():
-    frames = [frame.rename(columns={"size": "<i>"}) for frame in (TRAIN, FAULTS["distribution-shift"])]
+    frames = [
+        frame.rename(columns={"size": "<i>"}) for frame in (TRAIN, FAULTS["distribution-shift"])
+    ]
     html = compare(*frames)._repr_html_()
     assert "<b>&lt;i&gt;</b> (differs)" in html
     assert f"Oslo: {(TEST.city == 'Oslo').mean():.1%} of other rows" in html

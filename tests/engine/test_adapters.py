@@ -17,15 +17,17 @@ UNFIT = {"text": ["a", "b"], "gaps": [1, None], "ragged": [[1], []], "time": np.
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch", reason="torch is not installed; it is not in the test extra")
+    return pytest.importorskip(
+        "torch", reason="torch is not installed; it is not in the test extra"
+    )
 
 
 def token_model(keras):
     keras.utils.set_random_seed(0)
     inputs = {
-        "size": keras.Input((1,)),
-        "tokens": keras.Input((None,), dtype="int64"),
-        "tokens_mask": keras.Input((None,), dtype="bool"),
+        "size": keras.Input((1,), name="size"),
+        "tokens": keras.Input((None,), dtype="int64", name="tokens"),
+        "tokens_mask": keras.Input((None,), dtype="bool", name="tokens_mask"),
     }
     embedded = keras.layers.Embedding(9, 4)(inputs["tokens"])
     pooled = keras.layers.GlobalAveragePooling1D()(embedded, mask=inputs["tokens_mask"])
@@ -46,7 +48,7 @@ def test_keras_trains_from_an_export_s_parse_code(tf):
     result = nbfeed.write_tfrecord("t.tfrecord.gz", X, LABELS, shards=2)
     dataset = judge.run_parse_code(result.parse_code()).padded_batch(32)
     dataset = dataset.map(lambda x, y: (x | {"tokens_mask": x["tokens"] > 0}, y))
-    losses = token_model(tf.keras).fit(dataset, epochs=5, verbose=0).history["loss"]
+    losses = token_model(tf.keras).fit(dataset, epochs=5, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < losses[0] / 2
 
 
@@ -71,7 +73,9 @@ def test_each_keras_epoch_is_a_new_epoch_of_the_feed(tf):
 
 @pytest.mark.parametrize("key", UNFIT)
 def test_keras_names_a_column_that_it_cannot_take(tf, key):
-    assert refusal("unsupported-type", Feed({"fine": [1, 2], key: UNFIT[key]}).to_keras).keys == (key,)
+    assert refusal("unsupported-type", Feed({"fine": [1, 2], key: UNFIT[key]}).to_keras).keys == (
+        key,
+    )
 
 
 def test_a_value_beyond_float32_does_not_become_infinite(tf):
@@ -80,7 +84,12 @@ def test_a_value_beyond_float32_does_not_become_infinite(tf):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}, {"num_workers": 2, "multiprocessing_context": "spawn"}],
+    [
+        {},
+        {"num_workers": 2},
+        {"num_workers": 2, "persistent_workers": True},
+        {"num_workers": 2, "multiprocessing_context": "spawn"},
+    ],
     ids=["none", "two", "persistent", "spawned"],
 )
 def test_torch_workers_give_each_epoch_in_the_feed_s_order(torch, options):
@@ -100,9 +109,13 @@ def test_torch_names_a_column_that_it_cannot_take(torch):
 @pytest.mark.parametrize("sharded", [True, False])
 def test_a_data_loader_is_checked_across_hosts(torch, sharded):
     def input_fn(params):
-        rows = torch.arange(64)[params["context"].current_host :: 2] if sharded else torch.arange(64)
+        rows = (
+            torch.arange(64)[params["context"].current_host :: 2] if sharded else torch.arange(64)
+        )
         dataset = torch.utils.data.TensorDataset(rows.float(), rows % 2)
-        return torch.utils.data.DataLoader(dataset, params["batch_size"], shuffle=True, num_workers=2)
+        return torch.utils.data.DataLoader(
+            dataset, params["batch_size"], shuffle=True, num_workers=2
+        )
 
     report = nbfeed.check_input_fn(input_fn, batch_size=16, num_hosts=2)
     assert [found.code for found in report.findings] == ([] if sharded else ["host-overlap"])

@@ -25,7 +25,17 @@ def test_a_name_that_is_taken_cannot_be_added(name):
 
 @pytest.mark.parametrize(
     ("first", "later"),
-    [(1, 1.5), (1, True), (True, 1), (0.5, "1"), ("a", 1), (1, [1]), ([1], 1), ([1], [0.5]), (0.5, True)],
+    [
+        (1, 1.5),
+        (1, True),
+        (True, 1),
+        (0.5, "1"),
+        ("a", 1),
+        (1, [1]),
+        ([1], 1),
+        ([1], [0.5]),
+        (0.5, True),
+    ],
 )
 def test_the_first_value_fixes_the_type(first, later):
     with pytest.raises(ValueError, match="'a'"):
@@ -42,7 +52,9 @@ def test_an_int_may_become_a_float_but_an_unknown_name_may_not_be_set():
 
 
 @pytest.mark.parametrize("kind", [dict, HParams])
-@pytest.mark.parametrize("present", [{}, {"batch_size": 999, "context": "old"}, {"batch_size": "auto"}])
+@pytest.mark.parametrize(
+    "present", [{}, {"batch_size": 999, "context": "old"}, {"batch_size": "auto"}]
+)
 def test_entries_are_replaced_under_their_own_names_in_a_copy(kind, present):
     given, seen = kind(layers=[1], **present), []
 

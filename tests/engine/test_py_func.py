@@ -8,7 +8,10 @@ A = np.float32([1, 2])
 
 def test_arguments_pass_through_untouched():
     token, seen = object(), []
-    assert wrap_py_func(lambda *a, **k: seen.extend([*a, k["k"]]), None, [A, token], {"k": token}) is None
+    assert (
+        wrap_py_func(lambda *a, **k: seen.extend([*a, k["k"]]), None, [A, token], {"k": token})
+        is None
+    )
     assert [id(value) for value in seen] == [id(A), id(token), id(token)]
 
 

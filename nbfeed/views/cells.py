@@ -1,0 +1,75 @@
+"""One value of a batch, as it is shown."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import counted, printable, quote, size
+from nbfeed.views.pictures import array_thumbnail, encoded_thumbnail, sparkline
+
+_LONGEST_TEXT = 160
+_LISTED_VALUES = 8
+_LISTED_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    kind: Literal["number", "text", "missing", "other"] = "other"
+    image: str | None = None
+    spark: list[int | None] | None = None
+
+
+def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
+    shown = printable(text[:most])
+    if len(text) <= most and len(shown) <= 2 * most:
+        return shown
+    return f"{shown[:most]}… ({counted(len(text), 'character')})"
+
+
+def cell_of(value: Any, is_utc: bool = False) -> Cell:
+    if value is None:
+        return Cell("None", "missing")
+    if isinstance(value, str):
+        return Cell(clipped(value), "text") if value.strip() else Cell(quote(value))
+    if isinstance(value, bytes):
+        if (picture := encoded_thumbnail(value)) is not None:
+            return Cell(f"{picture[1]}, {size(len(value))}", image=picture[0])
+        return Cell(bytes_text(value))
+    if isinstance(value, np.ndarray) and value.ndim:
+        return _array_cell(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return Cell("NaT", "missing") if np.isnat(value) else Cell(f"{value}{'Z' * is_utc}")
+    if isinstance(value, bool | np.bool_):
+        return Cell(str(value))
+    if isinstance(value, float | np.floating) and np.isnan(value):
+        return Cell("NaN", "missing")
+    if isinstance(value, int | float | Decimal | np.number):
+        return Cell(clipped(str(value)), "number")
+    return Cell(quote(value))
+
+
+def bytes_text(value: bytes) -> str:
+    if len(value) <= _LISTED_BYTES:
+        return repr(bytes(value))
+    return f"{value[:_LISTED_BYTES]!r}… ({size(len(value))})"
+
+
+def _array_cell(cell: Array) -> Cell:
+    text = _listed(cell, _LISTED_VALUES)
+    if cell.size > _LISTED_VALUES or cell.ndim > 2:
+        text += f" {cell.shape}"
+    return Cell(text, image=array_thumbnail(cell), spark=sparkline(cell))
+
+
+def _listed(cell: Any, most: int) -> str:
+    if not isinstance(cell, np.ndarray):
+        if isinstance(cell, bytes):
+            return bytes_text(cell)
+        return quote(cell) if isinstance(cell, str) else cell_of(cell).text
+    each = max(cell[:1].size, 1)
+    shown = [_listed(part, min(each, most)) for part in cell[: max(most // each, 1)]]
+    return f"[{', '.join(shown + ['…'] * (len(cell) > len(shown)))}]"

@@ -1,0 +1,121 @@
+"""Data in memory, which can be mended, and a `Feed`, which is taken as it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from nbfeed.checks import check_table, type_errors
+from nbfeed.checks.classes import as_fed
+from nbfeed.checks.structure import index_reference
+from nbfeed.columns import Array, Table, collect
+from nbfeed.engine.feed import Pipeline, pipeline_of
+from nbfeed.engine.plan import make_plan
+from nbfeed.findings import Finding
+from nbfeed.views.jobs import Job
+from nbfeed.views.mends import Mender, Offer
+from nbfeed.views.recipe import Mend, Named, Recipe
+from nbfeed.views.subject import Script, Subject, options_of, table_facts
+
+
+class _CheckedSubject(Subject):
+    study: Job[list[Finding]]
+
+    def findings(self) -> list[Finding]:
+        return self._first_findings if self.study.result is None else self.study.result
+
+    def labels(self, rows: Array) -> Sequence[Any] | None:
+        column = index_reference(self.table)
+        if (
+            column is None
+            or len(column.index) < self.rows
+            or not isinstance(column.index, pd.Index)
+        ):
+            return None
+        is_positions = column.index.equals(pd.RangeIndex(self.rows))
+        return None if is_positions else list(column.index[rows])
+
+    def _check(self, table: Table) -> None:
+        raw = self.raw
+        self.table, self._first_findings = table, type_errors(table)
+        self.study = Job(lambda _: check_table(table, raw))
+        self.study.progress = "Checking every value", None
+        self.revision += 1
+
+
+class DataSubject(_CheckedSubject):
+    def __init__(self, x: Named, y: Named, options: dict[str, Any]) -> None:
+        self.options = options_of(make_plan(0, **options))
+        table = collect(x.value, y.value)
+        self.can_choose_target = not table.bare_x
+        if y.value is None:
+            self._recipe = Recipe(x)
+        elif table.has_named_targets:
+            keys = tuple(dict.fromkeys(table.layout.targets))
+            self._recipe = Recipe(x, targets=keys[0] if table.bare_y else keys)
+        else:
+            self._recipe, self.can_choose_target = Recipe(x, y), False
+        self._given_targets = self._recipe.targets
+        self._adopt(self._recipe, x.value, y.value, table)
+
+    def source(self) -> Pipeline:
+        return self._source
+
+    def script(self) -> Script:
+        return Script(self._recipe.lines(), self._recipe.arguments())
+
+    def offers(self, found: Finding) -> list[Offer]:
+        self._mender = self._mender or Mender(self._recipe, *self._values, self.table)
+        return self._mender.offers(found)
+
+    def set_mends(self, mends: Sequence[Mend]) -> None:
+        recipe = self._recipe.with_mends(mends)
+        if any(mend.keys is not None and mend not in mends for mend in self.mends):
+            recipe = replace(recipe, targets=self._given_targets)  # the chosen one may be gone
+        self._follow(recipe)
+
+    def choose_target(self, position: int | None) -> None:
+        if not self.can_choose_target:
+            super().choose_target(position)
+        key = None if position is None else self.table.columns[position].key
+        self._follow(replace(self._recipe, targets=key))
+
+    @property
+    def raw(self) -> frozenset[str]:
+        return super().raw & {column.key for column in self._source.table.columns}
+
+    def _follow(self, recipe: Recipe) -> None:
+        x, y = recipe.run()
+        self._adopt(recipe, x, y, collect(x, y))
+
+    def _adopt(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
+        self._recipe, self.mends, self._values = recipe, recipe.mends, (x, y)
+        self._mender: Mender | None = None
+        self._source = Pipeline(table, make_plan(table.rows))
+        self._check(table)
+
+
+class FeedSubject(_CheckedSubject):
+    def __init__(self, feed: Named, y: Any, options: dict[str, Any]) -> None:
+        self._name, self._source = feed.name, pipeline_of(feed.value, y)
+        self.options = options_of(self._source.plan)
+        self.set_options(options)
+        self._check(self._source.table)
+
+    def findings(self) -> list[Finding]:
+        return list(as_fed(super().findings(), self.pipeline().plan.shuffle))
+
+    def facts(self) -> list[str]:
+        facts, fed = table_facts(self.table, self.rows), len(self._source.plan.source)
+        return facts + [f"{fed:,} rows in this shard"] * (fed < self.rows)
+
+    def source(self) -> Pipeline:
+        return self._source
+
+    def script(self) -> Script:
+        return Script([], self._name)
+
+    def set_mends(self, mends: Sequence[Mend]) -> None:
+        super().set_mends(mends)
+        self._check(self.table)

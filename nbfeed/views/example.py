@@ -1,0 +1,92 @@
+"""One row as the record that an export would write, with what changes on the way."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbfeed.columns import Chunk, Table
+from nbfeed.columns.types import shape_text
+from nbfeed.engine.feed import Pipeline
+from nbfeed.export.pieces import Piece, checked_schema, encode, mapped_tables
+from nbfeed.findings import raise_any
+from nbfeed.findings.wording import counted, names
+from nbfeed.views.anatomy import Line, anatomy
+from nbfeed.views.cells import cell_of
+
+
+@dataclass(frozen=True)
+class ExampleView:
+    row: int
+    bytes: int
+    lines: list[Line]
+    left_out: str | None = None
+
+
+def record_view(row: int, record: bytes) -> ExampleView:
+    return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
+
+
+def finished_rows(pipeline: Pipeline, start: int) -> Table:
+    """The batch of source rows from `start` on, once it has gone through the feed's maps."""
+    stop = min(start + pipeline.plan.batch_size, pipeline.table.rows)
+    plan = replace(pipeline.plan.once(), source=range(start, stop))
+    return next(mapped_tables(replace(pipeline, plan=plan)))
+
+
+def row_view(pipeline: Pipeline, row: int, raw: frozenset[str]) -> ExampleView:
+    table, at = pipeline.table, row
+    if pipeline.steps:
+        at = row % pipeline.plan.batch_size
+        table = finished_rows(pipeline, row - at)
+    schema = checked_schema(table, raw)
+    if at >= table.rows:
+        raise ValueError(f"There is no row {row:,} to store. Choose another.")
+    encoded = encode(Piece(table, schema, slice(at, at + 1)), None)
+    raise_any(encoded.tallies.findings())
+    record = bytes(encoded.packed.records)
+    columns = {column.key: column for column in table.columns}
+    lines = anatomy(record)
+    for line in lines:
+        if line.key in columns:
+            chunk = columns[line.key].source.chunk(slice(at, at + 1))
+            loss = None if line.key in raw else _loss(chunk)
+            line.change, line.is_lossy = loss or _change(chunk, line.key in raw), loss is not None
+        line.key = None
+    gaps = [
+        c.key
+        for c in table.columns
+        if c.type.gaps and _is_missing(c.source.chunk(slice(at, at + 1)))
+    ]
+    left_out = f"Left out, since this row has no value: {names(gaps)}." if gaps else None
+    return ExampleView(row, len(record), lines, left_out)
+
+
+def _is_missing(chunk: Chunk) -> bool:
+    return chunk.present is not None and not chunk.present[0]
+
+
+def _loss(chunk: Chunk) -> str | None:
+    if not chunk.type.is_float:
+        return None
+    given = chunk.values
+    stored = given.astype(np.float32).astype(given.dtype)
+    changed = np.flatnonzero((stored != given) & ~np.isnan(given))
+    if not len(changed):
+        return None
+    more = f", and {counted(len(changed) - 1, 'more value')} change" if len(changed) > 1 else ""
+    return f"float32 rounds {given[changed[0]]} to {stored[changed[0]]}{more}"
+
+
+def _change(chunk: Chunk, is_raw: bool) -> str | None:
+    held = chunk.type
+    if is_raw:
+        return f"raw: the little-endian bytes of {held}"
+    if len(held.shape) > 1:
+        return f"shape {shape_text(held.shape)} is flattened row by row"
+    if held.is_time and len(chunk.values):
+        unit = np.datetime_data(held.numpy)[0]
+        since = " since 1970 in UTC" if held.numpy.kind == "M" else ""
+        return f"{cell_of(chunk.values[0]).text} becomes a count of [{unit}]{since}"
+    if held.dtype == "bool":
+        return "True and False become 1 and 0"
+    return "the category's value is stored, not its code" if held.categories is not None else None

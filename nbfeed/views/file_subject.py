@@ -1,0 +1,146 @@
+"""TFRecord files: the first records at once, and then a pass through all of them."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nbfeed.columns import Table, collect
+from nbfeed.engine.feed import Feed, Pipeline
+from nbfeed.engine.plan import make_plan
+from nbfeed.findings import DataError, Finding
+from nbfeed.findings.wording import counted, size
+from nbfeed.records.index import Index
+from nbfeed.records.load import load
+from nbfeed.records.locate import Location
+from nbfeed.records.reader import code_for, open_tfrecord
+from nbfeed.records.scan import Options
+from nbfeed.views.example import ExampleView, record_view
+from nbfeed.views.grid import PAGE_ROWS, GridColumn
+from nbfeed.views.jobs import Job
+from nbfeed.views.record_rows import RecordRows
+from nbfeed.views.subject import Script, Subject, key_facts, options_of
+
+_FIRST_RECORDS = 2 * PAGE_ROWS
+_LARGEST_BATCHED_IN_THE_WIDGET = 512 << 20
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """`rows` is None where the files could not be read at all."""
+
+    rows: RecordRows | None
+    sample: Table
+    findings: list[Finding]
+
+
+class FileSubject(Subject):
+    """`folder` is where the paths in messages and in code start."""
+
+    study: Job[_Survey]
+    noun = "record"
+
+    def __init__(
+        self, location: Location, folder: Path, limits: Options, options: dict[str, Any]
+    ) -> None:
+        self.location, self._folder = location, folder
+        self._limits = replace(limits, on_error="report")
+        self.options = options_of(make_plan(0, **options))
+        self._bytes = sum(path.stat().st_size for path in location.paths)
+        self._survey = self._surveyed(self._limits, _FIRST_RECORDS)
+        self._source: Pipeline | None = None
+        self.table = self._survey.sample
+        self.study = Job(self._survey_all)
+        self.study.progress = "Counting the records", 0
+
+    @property
+    def rows(self) -> int:
+        return self._survey.rows.count if self._survey.rows else 0
+
+    @property
+    def is_current(self) -> bool:
+        return self.location.is_current
+
+    @property
+    def is_small(self) -> bool:
+        return self._bytes < 4 << 20
+
+    def facts(self) -> list[str]:
+        count = counted(self.rows, "record")
+        files = [counted(len(self.location.paths), "file")] * (len(self.location.paths) > 1)
+        keys = [fact for fact in key_facts(self.table) if fact != "no target"]
+        return [
+            count if self.study.result else f"the first {count}",
+            *keys,
+            *files,
+            size(self._bytes),
+        ]
+
+    def findings(self) -> list[Finding]:
+        prefix = repr(f"{self._folder}{os.sep}")[1:-1]
+        is_one_file = len(self.location.paths) == 1  # a finding's rows count within its own file
+        return [
+            replace(
+                found,
+                message=found.message.replace(prefix, "") if self._folder.name else found.message,
+                rows=found.rows if is_one_file else (),
+            )
+            for found in self._survey.findings
+        ]
+
+    def grid(self) -> list[GridColumn]:
+        return self._survey.rows.grid() if self._survey.rows else []
+
+    def example(self, row: int) -> ExampleView:
+        assert self._survey.rows is not None
+        return record_view(row, self._survey.rows.record(row))
+
+    def parse_code(self) -> str:
+        rows = self._survey.rows
+        if rows is None or not rows.schema:
+            raise ValueError("There are no Examples here, so there is nothing to parse.")
+        return code_for(self.location, rows.schema, self._folder)
+
+    def script(self) -> Script:
+        paths = [os.path.relpath(path, self._folder) for path in self.location.paths]
+        opened = f"nbfeed.open_tfrecord({paths[0] if len(paths) == 1 else paths!r})"
+        return Script([f"features, target = {opened}.to_arrays()"], "features, target")
+
+    def source(self) -> Pipeline:
+        if self._source is None and self._bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
+            raise ValueError(
+                f"Batching here would load all {size(self._bytes)} into memory. "
+                "nbfeed.open_tfrecord(path).batches(n) streams the file instead."
+            )
+        return self._loaded()
+
+    def feed(self) -> Feed | None:
+        try:
+            self._loaded()
+        except DataError:
+            return None
+        return super().feed()
+
+    def _loaded(self) -> Pipeline:
+        if self._source is None:
+            table = collect(*open_tfrecord(self.location.paths).to_arrays())
+            self._source = Pipeline(table, make_plan(table.rows))
+        return self._source
+
+    def _survey_all(self, job: Job[_Survey]) -> _Survey:
+        def watch(done: int, index: Index) -> None:
+            told = f"{counted(index.count, 'record')} in {size(done)} of {size(self._bytes)}"
+            job.advance(f"Reading: {told}", done / max(self._bytes, 1))
+
+        self._survey = self._surveyed(replace(self._limits, watch=watch), None)
+        self.table = self._survey.sample
+        self.revision += 1
+        return self._survey
+
+    def _surveyed(self, options: Options, nrows: int | None) -> _Survey:
+        try:
+            loaded = load(self.location, options, keep=False, nrows=nrows)
+        except DataError as error:
+            return _Survey(None, Table(()), list(error.findings))
+        rows = RecordRows(self.location, loaded, options.max_keys)
+        return _Survey(rows, rows.sample(), [*loaded.scan.ledger.findings, *loaded.findings])

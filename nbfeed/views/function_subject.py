@@ -1,0 +1,98 @@
+"""An input function, run for each host, with one host's batches on show."""
+
+from typing import Any
+
+from nbfeed.audit.input_fn import audit
+from nbfeed.columns import collect
+from nbfeed.engine.feed import Feed, Pipeline, feed_of
+from nbfeed.engine.hosts import Cluster
+from nbfeed.engine.leaves import stacked
+from nbfeed.engine.plan import make_plan
+from nbfeed.findings import Finding, raise_any
+from nbfeed.findings.wording import counted
+from nbfeed.views.batches import Batch, kept_batch
+from nbfeed.views.example import ExampleView, row_view
+from nbfeed.views.feed_map import FeedMap, stacked_map
+from nbfeed.views.host_map import HostMap, host_map
+from nbfeed.views.jobs import Job
+from nbfeed.views.recipe import Named
+from nbfeed.views.subject import Script, Subject, key_facts
+
+CLUSTER_DEFAULTS = {"batch_size": None, "num_hosts": 1, "replicas_per_host": 1, "mode": "train"}
+AUDIT_DEFAULTS = {"model_fn": None, "steps": 100}
+
+
+class FunctionSubject(Subject):
+    def __init__(self, function: Named, params: Named, options: dict[str, Any]) -> None:
+        self._function, self._params = function, params
+        self._cluster = {key: options.get(key, usual) for key, usual in CLUSTER_DEFAULTS.items()}
+        rest: dict[str, Any] = {
+            key: options.get(key, usual) for key, usual in AUDIT_DEFAULTS.items()
+        }
+        # Here and not on a thread: the user's function may depend on this thread's state.
+        self._audit = audit(
+            function.value, Cluster.of(params.value, **self._cluster), keep=True, **rest
+        )
+        self.study = Job(lambda _: self._audit)
+        self.study.wait()
+        self.hosts = len(self._audit.runs)
+        self.choose_host(0)
+
+    def choose_host(self, host: int) -> None:
+        self._run, self.host = self._audit.runs[host], host
+        self.table = collect(*stacked(self._run.kept))
+        self.revision += 1
+
+    def findings(self) -> list[Finding]:
+        return self._audit.findings
+
+    def facts(self) -> list[str]:
+        run = self._run
+        shown = f"{counted(self.rows, 'row')} from {counted(len(run.kept), 'batch', 'batches')}"
+        return [counted(self.hosts, "host"), shown, *key_facts(self.table)]
+
+    def source(self) -> Pipeline:
+        if self._run.pipeline is None:
+            raise_any(found for found in self.findings() if found.code == "input-fn-failed")
+            raise ValueError(
+                "Only a Feed can be exported, and this input function returns something else. "
+                "Pass its data to nbfeed.write_tfrecord instead."
+            )
+        return self._run.pipeline
+
+    def feed(self) -> Feed | None:
+        return self._run.pipeline and feed_of(self._run.pipeline)
+
+    def script(self) -> Script:
+        given = [self._function.name, *([] if self._params.value is None else [self._params.name])]
+        chosen = {
+            key: value for key, value in self._cluster.items() if value != CLUSTER_DEFAULTS[key]
+        }
+        given += [f"{key}={_literal(value)}" for key, value in chosen.items()]
+        return Script(
+            [], f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})", is_feed=True
+        )
+
+    def batch(self, number: int, start: int, first_column: int) -> Batch:
+        if self._run.pipeline is not None:
+            return super().batch(number, start, first_column)
+        return kept_batch(self._run, number, start, first_column)
+
+    def feed_map(self) -> FeedMap:
+        if self._run.pipeline is not None:
+            return super().feed_map()
+        return stacked_map(
+            self.table, [size or 0 for size in self._run.sizes[: len(self._run.kept)]]
+        )
+
+    def host_map(self) -> HostMap | None:
+        shares = self._audit.shares
+        return host_map(shares) if shares is not None and self.hosts > 1 else None
+
+    def example(self, row: int) -> ExampleView:
+        raw = self.raw & {column.key for column in self.table.columns}
+        return row_view(Pipeline(self.table, make_plan(self.rows)), row, raw)
+
+
+def _literal(value: Any) -> str:
+    return repr(value.item() if hasattr(value, "item") else value)

@@ -1,0 +1,105 @@
+"""A page of rows and columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Table
+from nbfeed.views.cells import Cell, cell_of, clipped
+
+PAGE_ROWS = 10
+PAGE_COLUMNS = 40
+
+_MOST_PINNED_TARGETS = 4
+_LONGEST_KEY = 80
+
+
+@dataclass(frozen=True)
+class GridColumn:
+    """Whatever can give rows as a batch array: a table's column, a file's field, a tensor."""
+
+    key: str
+    type: str
+    is_target: bool
+    length: int
+    read: Callable[[Array], Array]
+    is_utc: bool = False
+
+
+@dataclass(frozen=True)
+class PageColumn:
+    """`cells` holds None for a row that this column does not reach."""
+
+    id: int
+    key: str
+    type: str
+    is_target: bool
+    cells: list[Cell | None]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`first_column` and `last_column` count among the `matched` columns that are not pinned."""
+
+    rows: list[int]
+    labels: list[str] | None
+    columns: list[PageColumn]
+    first_column: int
+    last_column: int
+    matched: int
+
+
+def grid_of(table: Table) -> list[GridColumn]:
+    return [
+        GridColumn(
+            column.key,
+            str(column.type) if column.has_rows else "no rows",
+            position >= len(table.features),
+            column.source.length,
+            column.source.batch,
+            column.type.zone is not None,
+        )
+        for position, column in enumerate(table.columns)
+    ]
+
+
+def shown_key(key: str) -> str:
+    return (
+        clipped(key, _LONGEST_KEY) if key.strip() == key != "" else clipped(repr(key), _LONGEST_KEY)
+    )
+
+
+def page_of(
+    grid: Sequence[GridColumn],
+    rows: Array,
+    *,
+    labels: Sequence[Any] | None = None,
+    search: str = "",
+    leading: Sequence[int] = (),
+    first_column: int = 0,
+    most_columns: int = PAGE_COLUMNS,
+) -> Page:
+    """Targets come first, and stay on every page. Then come the `leading` columns."""
+    pinned = [n for n, column in enumerate(grid) if column.is_target][:_MOST_PINNED_TARGETS]
+    wanted = search.strip().casefold()
+    others = [n for n, c in enumerate(grid) if n not in pinned and wanted in c.key.casefold()]
+    others.sort(key=lambda n: (not grid[n].is_target, n not in leading))
+    first = first_column if first_column < len(others) else 0
+    shown = others[first : first + most_columns]
+    return Page(
+        rows.tolist(),
+        None if labels is None else [clipped(str(label), 40) for label in labels],
+        [_page_column(n, grid[n], rows) for n in pinned + shown],
+        first,
+        first + len(shown),
+        len(others),
+    )
+
+
+def _page_column(position: int, column: GridColumn, rows: Array) -> PageColumn:
+    reached = np.asarray(rows < column.length)
+    values = iter(column.read(rows[reached]) if reached.any() else ())
+    cells = [cell_of(next(values), column.is_utc) if here else None for here in reached]
+    return PageColumn(position, shown_key(column.key), column.type, column.is_target, cells)

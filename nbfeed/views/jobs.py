@@ -1,0 +1,70 @@
+"""Long work on a thread, which the UI asks about until it is over."""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from nbfeed.findings import DataError
+from nbfeed.findings.wording import printable
+
+Result = TypeVar("Result")
+
+
+class CancelledError(Exception):
+    pass
+
+
+class Job(Generic[Result]):
+    """`work` gets the job, and calls `advance` now and then. Nothing runs before it is wanted."""
+
+    def __init__(self, work: "Callable[[Job[Result]], Result]") -> None:
+        self._work = work
+        self._claim, self._over = threading.Lock(), threading.Event()
+        self._is_cancelled = False
+        self.result: Result | None = None
+        self.error: BaseException | None = None
+        self.progress: tuple[str, float | None] = ("", None)
+
+    @property
+    def is_over(self) -> bool:
+        return self._over.is_set()
+
+    def start(self) -> None:
+        if self._claim.acquire(blocking=False):
+            threading.Thread(target=self._run, name="nbfeed", daemon=True).start()
+
+    def settles_within(self, seconds: float | None) -> bool:
+        self.start()
+        return self._over.wait(seconds)
+
+    def wait(self) -> Result:
+        self.settles_within(None)
+        if self.error is not None:
+            raise self.error
+        assert self.result is not None
+        return self.result
+
+    def advance(self, text: str, share: float | None) -> None:
+        if self._is_cancelled:
+            raise CancelledError
+        self.progress = text, share
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+
+    def _run(self) -> None:
+        try:
+            self.result = self._work(self)
+        except BaseException as error:
+            self.error = error
+        finally:
+            self._over.set()
+
+
+def error_text(error: BaseException) -> str:
+    """An exception for the page. Ours explain themselves; one from the user's code needs a name."""
+    notes = getattr(error, "__notes__", [])
+    is_ours = isinstance(error, DataError | OSError) or (type(error) is ValueError and not notes)
+    text = getattr(error, "strerror", None) if getattr(error, "filename", None) is None else None
+    lines = [text or str(error) if is_ours else f"{type(error).__name__}: {error}", *notes]
+    return "\n".join(map(printable, "\n".join(lines)[:4000].split("\n")))

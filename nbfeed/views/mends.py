@@ -1,0 +1,184 @@
+"""The mends on offer for a finding, where one is well defined."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nbfeed.checks.distribution import measure
+from nbfeed.checks.misread import is_unnamed
+from nbfeed.checks.structure import index_reference, is_reordering
+from nbfeed.columns import Column, Table
+from nbfeed.columns.collect import key_of, labelled
+from nbfeed.columns.table import unused_key
+from nbfeed.export.options import can_be_raw
+from nbfeed.findings import Finding
+from nbfeed.findings.wording import names, quote
+from nbfeed.views.recipe import Mend, Recipe
+
+_MENDED_BY_DROPPING = (
+    "key-clash",
+    "target-leak",
+    "constant-column",
+    "scalar-column",
+    "unsupported-type",
+    "mixed-types",
+    "shape-mismatch",
+    "missing-values",
+    "misread-table",
+)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`make` runs only on a click, since a fill value needs a pass over the column."""
+
+    label: str
+    make: Callable[[], Mend]
+
+
+class _Place(NamedTuple):
+    """A column's side, how the source text refers to it, and the user's container for it."""
+
+    side: int
+    text: str
+    value: Any
+
+
+def raw_mend(key: str) -> Mend:
+    return Mend(f"Store {quote(key)} raw", raw=key)
+
+
+def raw_offers(found: Finding, table: Table) -> Iterator[Offer]:
+    if found.code in ("lossy-float", "out-of-range") and found.severity != "info":
+        for column in table.columns:
+            if (
+                column.key in found.keys
+                and column.source.fault is None
+                and can_be_raw(column.type.dtype)
+            ):
+                yield _ready(raw_mend(column.key))
+
+
+class Mender:
+    """`x` and `y` are what the recipe gives as it stands, and `table` is their columns."""
+
+    def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
+        self._recipe, self._table = recipe, table
+        self._values = [x] if recipe.y is None else [x, y]
+        self._pairs = [labelled(value) for value in self._values]
+        self._keys = [[key_of(label) for label, _ in pairs or ()] for pairs in self._pairs]
+
+    def offers(self, found: Finding) -> list[Offer]:
+        repeating = [side for side, keys in enumerate(self._keys) if len(set(keys)) < len(keys)]
+        if repeating:  # a dict copy would lose a column, so this comes before any other mend
+            return [_ready(self._numbered(repeating[0]))] if found.code == "duplicate-key" else []
+        offers = [*self._fills(found), *self._drops(found), *self._renames(found)]
+        offers += [*self._reorders(found), *raw_offers(found, self._table)]
+        return offers
+
+    def _numbered(self, side: int) -> Mend:
+        old, new = self._keys[side], list[str]()
+        for key in old:
+            new.append(unused_key(key, {*old, *new}) if key in new else key)
+        changed = [after for before, after in zip(old, new, strict=True) if before != after]
+        return Mend(f"Rename the repeats to {names(changed, 3)}", (side,), keys=tuple(new))
+
+    def _drops(self, found: Finding) -> Iterator[Offer]:
+        features = self._table.layout.features
+        keys = [key for key in found.keys if key in features]
+        if found.code == "misread-table" and not all(map(is_unnamed, keys)):
+            return
+        if found.code in _MENDED_BY_DROPPING and 0 < len(keys) < len(features):
+            copy = self._recipe.copy_name(0)
+            line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
+            yield _ready(Mend(f"Drop {names(keys, 3)} from x", (0,), line))
+
+    def _renames(self, found: Finding) -> Iterator[Offer]:
+        if found.code != "key-clash" or self._pairs[0] is None:
+            return
+        taken, copy = {c.key for c in self._table.columns}, self._recipe.copy_name(0)
+        new = {key: unused_key(f"{key}_x", taken) for key in found.keys}
+        line = f"{copy} = {{{new!r}.get(key, key): column for key, column in {copy}.items()}}"
+        yield _ready(Mend(f"Rename to {names(new.values(), 3)} in x", (0,), line))
+
+    def _reorders(self, found: Finding) -> Iterator[Offer]:
+        reference = index_reference(self._table)
+        if found.code != "index-mismatch" or reference is None:
+            return
+        keyed = (c for c in self._table.columns if c.key in found.keys and c.index is not None)
+        odd = [column for column in keyed if not column.index.equals(reference.index)]
+        model, *places = map(self._find, [reference, *odd])
+        if all(
+            isinstance(place.value, pd.Series | pd.DataFrame) for place in [model, *places]
+        ) and all(is_reordering(reference.index, column.index) for column in odd):
+            lines = [f"{p.text} = {p.text}.loc[{model.text}.index]" for p in places]
+            sides = tuple({place.side for place in [model, *places]})
+            yield _ready(Mend(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
+
+    def _fills(self, found: Finding) -> Iterator[Offer]:
+        columns = [column for column in self._table.columns if (column.key,) == found.keys]
+        if found.code != "missing-values" or len(columns) != 1:
+            return
+        (column,), held = columns, columns[0].type
+        if held.shape or held.is_time or held.dtype in ("null", "bytes", "decimal"):
+            return
+        side, place, value = self._find(column)
+        line = _fill_line(place, value, column)
+        is_tried = any(mend.filled == column.key for mend in self._recipe.mends)
+        if line is not None and not is_tried and found.count < column.source.length:
+            label = "the median" if _is_numeric(column) else "the commonest value"
+            yield Offer(f"Fill with {label}", partial(_fill, column, side, line))
+
+    def _find(self, column: Column) -> _Place:
+        side = int(self._recipe.y is not None and column in (self._table.targets or ()))
+        copy = self._recipe.copy_name(side)
+        if (pairs := self._pairs[side]) is None:
+            return _Place(side, copy, self._values[side])
+        return _Place(side, f"{copy}[{column.key!r}]", pairs[self._keys[side].index(column.key)][1])
+
+
+def _ready(mend: Mend) -> Offer:
+    return Offer(mend.label, lambda: mend)
+
+
+def _is_numeric(column: Column) -> bool:
+    return column.type.numpy.kind in "iuf" and column.type.categories is None
+
+
+def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] | None:
+    """The line for a literal, in a form that keeps this container's dtype."""
+    if isinstance(value, pd.Series):
+        return lambda literal: f"{place} = {place}.fillna({literal})"
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return (
+            (lambda literal: f"{place} = {place}.fill_null({literal})")
+            if column.type.gaps
+            else None
+        )
+    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind == "f":
+        return lambda literal: f"{place} = np.where(np.isnan({place}), {literal}, {place})"
+    if type(value) in (np.ndarray, list, tuple):
+        return lambda literal: f"{place} = [{literal} if pd.isna(v) else v for v in {place}]"
+    return None
+
+
+def _fill(column: Column, side: int, line: Callable[[str], str]) -> Mend:
+    values = measure(column.source, slice(0, column.source.length)).values.drop_null()
+    if not len(values):
+        raise ValueError(f"{quote(column.key)} has no finite value to fill with. Drop it instead.")
+    if _is_numeric(column):
+        filler = values.sort()[(len(values) - 1) // 2].as_py()
+    else:
+        tally = values.value_counts()
+        filler = tally.field("values")[int(np.argmax(tally.field("counts")))].as_py()
+    return Mend(
+        f"Fill {quote(column.key)} with {quote(filler)}",
+        (side,),
+        line(repr(filler)),
+        filled=column.key,
+    )
