@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.serverapp import ServerApp
-from jupyter_server.utils import ensure_async, to_os_path, url_path_join  # type: ignore[attr-defined]
+from jupyter_server.utils import ensure_async, to_os_path, url_path_join
 from tornado.web import HTTPError, authenticated
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class ViewHandler(APIHandler):
 
     auth_resource = "contents"
 
-    def initialize(self, sessions: Sessions) -> None:  # type: ignore[override]
+    def initialize(self, sessions: Sessions) -> None:
         self._sessions = sessions
 
     @authenticated

@@ -61,7 +61,7 @@ class Inspector(anywidget.AnyWidget):
 
     def _replace_earlier_runs(self) -> None:
         """Close the widgets of this cell's last run, or saved state would grow with each run."""
-        request = getattr(get_ipython(), "parent_header", None) or {}  # type: ignore[no-untyped-call]
+        request = getattr(get_ipython(), "parent_header", None) or {}
         if (cell := request.get("metadata", {}).get("cellId")) is None:
             return
         run = request["header"]["msg_id"]
@@ -75,10 +75,10 @@ class Inspector(anywidget.AnyWidget):
 
 
 def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) -> Inspector:
-    """Open the widget on data, a `Feed`, a TFRecord path or an input function. Broken data opens too.
+    """Open the widget on data, a `Feed`, a TFRecord path or an input function.
 
     The options are those of `Feed` or, for an input function, those of `check_input_fn`.
-    The widget has `report`, `feed` and `code`.
+    Broken data opens too. The widget has `report`, `feed` and `code`.
     """
     caller = sys._getframe(1)
     return Inspector(

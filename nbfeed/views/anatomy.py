@@ -183,7 +183,10 @@ class _Walk:
             )
             is_cut = len(value) > _MOST_BYTES
         else:
-            shown, is_cut = printable(text_encoding.CEscape(text[:80], True)), len(text) > 80
+            shown, is_cut = (
+                printable(text_encoding.CEscape(text[:80].encode(), True)),
+                len(text) > 80,
+            )
             meaning = f"The {'key' if is_key else 'value'} {quote(text[:200])}, in UTF-8."
             if is_key:
                 line.key = text

@@ -44,7 +44,7 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
         data = f"nbfeed.Feed(feed, batch_size={batch_size})"
     else:
         data = script.arguments
-    chosen = {
+    chosen: dict[str, tuple[Any, Any]] = {
         "shards": (form.shards, None),
         "compression": (form.compression, "infer"),
         "encodings": (dict.fromkeys(sorted(subject.raw), "raw"), {}),

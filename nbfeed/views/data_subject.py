@@ -45,6 +45,8 @@ class _CheckedSubject(Subject):
 
 
 class DataSubject(_CheckedSubject):
+    _mender: Mender | None
+
     def __init__(self, x: Named, y: Named, options: dict[str, Any]) -> None:
         self.options = options_of(make_plan(0, **options))
         table = collect(x.value, y.value)
@@ -91,7 +93,7 @@ class DataSubject(_CheckedSubject):
 
     def _adopt(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
         self._recipe, self.mends, self._values = recipe, recipe.mends, (x, y)
-        self._mender: Mender | None = None
+        self._mender = None
         self._source = Pipeline(table, make_plan(table.rows))
         self._check(table)
 

@@ -13,6 +13,7 @@ from nbfeed.export.write import finite_rows
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import current_codec
 from nbfeed.records.framing import FRAME_SIZE
+from nbfeed.records.schema import kind_for
 from nbfeed.records.store import encode_rows, to_wire
 from nbfeed.views.example import finished_rows
 from nbfeed.views.grid import shown_key
@@ -69,7 +70,7 @@ def estimate(pipeline: Pipeline, raw: frozenset[str]) -> Estimate:
             n,
             shown_key(field.key),
             str(field.type),
-            "left out" if field.dtype == "null" else field.kind.field_name,
+            "left out" if field.dtype == "null" else kind_for(field.type, False).field_name,
             field.raw,
             can_be_raw(field.dtype) and field.dtype != "null",
             size(sizes[n] * scale),

@@ -18,7 +18,12 @@ from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Named
 from nbfeed.views.subject import Script, Subject, key_facts
 
-CLUSTER_DEFAULTS = {"batch_size": None, "num_hosts": 1, "replicas_per_host": 1, "mode": "train"}
+CLUSTER_DEFAULTS: dict[str, Any] = {
+    "batch_size": None,
+    "num_hosts": 1,
+    "replicas_per_host": 1,
+    "mode": "train",
+}
 AUDIT_DEFAULTS = {"model_fn": None, "steps": 100}
 
 
@@ -61,7 +66,7 @@ class FunctionSubject(Subject):
         return self._run.pipeline
 
     def feed(self) -> Feed | None:
-        return self._run.pipeline and feed_of(self._run.pipeline)
+        return None if self._run.pipeline is None else feed_of(self._run.pipeline)
 
     def script(self) -> Script:
         given = [self._function.name, *([] if self._params.value is None else [self._params.name])]

@@ -29,10 +29,11 @@ def host_map(shares: Shares) -> HostMap:
     distinct = [np.unique(rows) for rows in shares.rows]
     readers = np.bincount(np.concatenate(distinct))
     drawn = np.arange(len(readers))
-    note = "source rows" if shares.by_position else "distinct rows of the batches that were run"
+    kind = "source rows" if shares.by_position else "distinct rows in the batches that were run"
+    note = f"the {len(readers):,} {kind}"
     if len(drawn) > _MOST_DRAWN_ROWS:  # at random, since an even step could match the shards' own
         drawn = np.sort(np.random.default_rng(0).choice(drawn, _MOST_DRAWN_ROWS, replace=False))
-        note = f"{_MOST_DRAWN_ROWS} of the {len(readers):,} {note}"
+        note = f"{_MOST_DRAWN_ROWS} of {note}"
     hosts = [
         HostShare(
             len(rows),

@@ -29,7 +29,7 @@ def as_html(snapshot: Snapshot) -> str:
         for column in columns
     )
     body = "".join(
-        f"<tr><th>{row}</th>{''.join(f'<td>{_cell(column.cells[at])}</td>' for column in columns)}</tr>"
+        f"<tr><th>{row}</th>{''.join(f'<td>{_cell(c.cells[at])}</td>' for c in columns)}</tr>"
         for at, row in enumerate(snapshot.page.rows[:_ROWS])
     )
     findings = "".join(

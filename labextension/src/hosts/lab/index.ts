@@ -1,0 +1,4 @@
+import { panelPlugin } from "./panelPlugin";
+import { viewerPlugin } from "./viewerPlugin";
+
+export default [viewerPlugin, panelPlugin];

@@ -1,0 +1,137 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Batch, FeedOptions } from "../protocol";
+import { Awaited, Field, IconButton, Pager, Stepper, Toggle } from "./controls";
+import { FeedPicture } from "./FeedPicture";
+import { counted } from "./format";
+import { Grid, PAGE_COLUMNS, PAGE_ROWS } from "./Grid";
+import { HostPicture } from "./HostPicture";
+import { useAnswer, useSession } from "./session";
+
+const PLAY_STEP_MS = 700;
+
+export function BatchesTab({ isShown }: { isShown: boolean }) {
+  const { state } = useSession();
+  const [place, setPlace] = useState({ number: 0, start: 0, first_column: 0 });
+  const [isPlaying, setIsPlaying] = useState(false);
+  const answer = useAnswer("batch", place, state.options);
+  const { value: batch, isLoading } = answer;
+  const number = !isLoading && batch ? batch.number : place.number;
+  const isLast = batch?.count != null && number >= batch.count - 1;
+  const goTo = (to: number) => setPlace({ ...place, number: to, start: 0 });
+
+  useEffect(() => {
+    if (!isPlaying || isLoading) return;
+    if (isLast || !isShown || !batch) return setIsPlaying(false);
+    const step = () => setPlace((old) => ({ ...old, number: batch.number + 1, start: 0 }));
+    const timer = setTimeout(step, PLAY_STEP_MS);
+    return () => clearTimeout(timer);
+  }, [isPlaying, isLoading, isLast, isShown, batch]);
+  const togglePlay = () => {
+    if (isLast && !isPlaying) goTo(0);
+    setIsPlaying(!isPlaying);
+  };
+
+  const count = batch ? batch.count : null;
+  return (
+    <>
+      {state.options && <Controls options={state.options} />}
+      {state.hosts > 1 && <HostPicture />}
+      {count !== 0 && <FeedPicture current={number} onPick={goTo} />}
+      {count !== 0 && (batch || number > 0) && (
+        <div class="toolbar">
+          <IconButton
+            icon={isPlaying ? "pause" : "play"}
+            label={isPlaying ? "Pause" : "Play"}
+            onClick={togglePlay}
+          />
+          <Stepper label="Batch" unit="batch" at={number} count={count} onMove={goTo} />
+          {batch && (
+            <span class="muted">
+              {[counted(batch.stages.at(-1)?.rows ?? 0, "row"), batch.note]
+                .filter(Boolean)
+                .join(" · ")}
+            </span>
+          )}
+          <span class="spacer" />
+          {batch && (
+            <Pagers batch={batch} onMove={(changes) => setPlace({ ...place, ...changes })} />
+          )}
+        </div>
+      )}
+      <Awaited answer={answer}>
+        {({ stages }) =>
+          stages.length === 0 ? (
+            <p class="empty">There are no batches.</p>
+          ) : (
+            stages.map(({ title, page }) => (
+              <>
+                {title && <h3 class="stage">{title}</h3>}
+                <Grid name={title ?? "Batch"} page={page} rowHead="#" labelHead="source row" />
+              </>
+            ))
+          )
+        }
+      </Awaited>
+    </>
+  );
+}
+
+function Controls({ options }: { options: FeedOptions }) {
+  const { change } = useSession();
+  const set = (name: keyof FeedOptions) => (value: string | boolean) =>
+    change("set_options", { [name]: value });
+  return (
+    <div class="toolbar">
+      <Field label="Batch size" width={6} value={options.batch_size} onCommit={set("batch_size")} />
+      <Field
+        label="Epochs"
+        width={7}
+        value={options.num_epochs}
+        placeholder="endless"
+        onCommit={set("num_epochs")}
+      />
+      <Toggle
+        label="Drop remainder"
+        isOn={options.drop_remainder}
+        onToggle={set("drop_remainder")}
+      />
+      <Toggle label="Shuffle" isOn={options.shuffle} onToggle={set("shuffle")} />
+      {options.shuffle && (
+        <Field label="Seed" width={11} value={options.seed} onCommit={set("seed")} />
+      )}
+    </div>
+  );
+}
+
+function Pagers({
+  batch,
+  onMove,
+}: {
+  batch: Batch;
+  onMove: (to: { start?: number; first_column?: number }) => void;
+}) {
+  const longest = batch.stages.toSorted((a, b) => b.rows - a.rows)[0];
+  const widest = batch.stages.toSorted((a, b) => b.page.matched - a.page.matched)[0]?.page;
+  if (!longest || !widest) return null;
+  const start = longest.page.rows[0] ?? 0;
+  return (
+    <>
+      <Pager
+        unit="columns"
+        from={widest.first_column}
+        to={widest.last_column}
+        count={widest.matched}
+        step={PAGE_COLUMNS}
+        onMove={(first_column) => onMove({ first_column })}
+      />
+      <Pager
+        unit="rows"
+        from={start}
+        to={start + longest.page.rows.length}
+        count={longest.rows}
+        step={PAGE_ROWS}
+        onMove={(to) => onMove({ start: to })}
+      />
+    </>
+  );
+}

@@ -1,0 +1,134 @@
+import { useState } from "preact/hooks";
+import type { Finding, Findings } from "../protocol";
+import { Meter } from "./charts";
+import { Awaited, Icon, Notice, Pager } from "./controls";
+import { counted, grouped } from "./format";
+import { useAnswer, useSession } from "./session";
+
+const FINDINGS_A_PAGE = 20;
+
+interface ChecksProps {
+  first?: Findings;
+  onShow: (finding: Finding) => void;
+}
+
+export function ChecksTab({ first, onShow }: ChecksProps) {
+  const { state } = useSession();
+  const [start, setStart] = useState(0);
+  const answer = useAnswer("findings", { start }, state.options?.shuffle, first);
+  return (
+    <Awaited answer={answer}>
+      {({ items, total }) => (
+        <>
+          {state.working !== null ? (
+            <Notice level="pending">{state.working}. More findings may follow.</Notice>
+          ) : (
+            total === 0 && <Notice level="ok">Every check passed.</Notice>
+          )}
+          <ul class="findings" aria-label="Findings">
+            {items.map((finding) => (
+              <FindingView key={finding.message} finding={finding} onShow={onShow} />
+            ))}
+          </ul>
+          <Pager
+            unit="findings"
+            from={start}
+            to={start + items.length}
+            count={total}
+            step={FINDINGS_A_PAGE}
+            onMove={setStart}
+          />
+        </>
+      )}
+    </Awaited>
+  );
+}
+
+function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProps["onShow"] }) {
+  const { state, change } = useSession();
+  const hasRows = finding.rows.length > 0 && state.rows > 0;
+  return (
+    <li aria-label={finding.code}>
+      <Icon name={finding.severity} />
+      <div>
+        <p class="label">
+          <b>{finding.severity}</b> <code>{finding.code}</code>
+        </p>
+        <p>{finding.message}</p>
+        <p class="muted">help: {finding.help}</p>
+        {finding.code === "length-mismatch" && <Lengths finding={finding} />}
+        {finding.code === "key-clash" && <Clash finding={finding} />}
+      </div>
+      <div class="actions">
+        {finding.mends.map((label) => (
+          <button
+            type="button"
+            title={label}
+            onClick={() => change("mend", { finding: finding.position, label })}
+          >
+            {label}
+          </button>
+        ))}
+        {(hasRows || finding.columns.length > 0) && (
+          <button type="button" class="link" onClick={() => onShow(finding)}>
+            {hasRows ? `Show ${state.noun}s` : "Show in Data"}
+          </button>
+        )}
+      </div>
+    </li>
+  );
+}
+
+function Lengths({ finding: { drawn, undrawn } }: { finding: Finding }) {
+  const longest = Math.max(1, ...drawn.map((key) => key.rows));
+  const usual = drawn.find((key) => !key.is_marked)?.rows ?? longest;
+  const others = undrawn[0] + undrawn[1];
+  return (
+    <table class="plain lengths" aria-label="Rows for each key">
+      <tbody>
+        {drawn.map(({ key, is_target, rows, is_marked }) => (
+          <tr class={is_marked ? "marked" : undefined}>
+            <td class="muted">{is_target ? "y" : "x"}</td>
+            <th scope="row">{key}</th>
+            <td class="wide">
+              <Meter share={rows / longest} isMarked={is_marked} />
+            </td>
+            <td class="numeric">{grouped(rows)}</td>
+            <td>
+              {is_marked && `${grouped(Math.abs(rows - usual))} ${rows < usual ? "fewer" : "more"}`}
+            </td>
+          </tr>
+        ))}
+      </tbody>
+      {others > 0 && <caption>and {counted(others, "more key")}</caption>}
+    </table>
+  );
+}
+
+function Clash({ finding: { drawn, undrawn } }: { finding: Finding }) {
+  return (
+    <div class="clash">
+      {(["x", "y"] as const).map((side, at) => (
+        <>
+          <span class="muted">{side}</span>
+          <ul aria-label={`Keys of ${side}`}>
+            {drawn
+              .filter((key) => key.is_target === (side === "y"))
+              .map(({ key, is_marked }) => (
+                <li>
+                  {is_marked ? (
+                    <mark>
+                      {key} <small>in both</small>
+                    </mark>
+                  ) : (
+                    <span>{key}</span>
+                  )}
+                </li>
+              ))}
+            {Boolean(undrawn[at]) && <li class="muted">and {grouped(undrawn[at] ?? 0)} more</li>}
+          </ul>
+        </>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,222 @@
+import type { ComponentChildren } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { grouped } from "./format";
+import { type Answer, useLasting, useSession } from "./session";
+
+const ICONS = {
+  previous: "M10 3 5 8l5 5",
+  next: "m6 3 5 5-5 5",
+  close: "m4 4 8 8m0-8-8 8",
+  play: "M5 3v10l8-5z",
+  pause: "M5.5 3v10m5-10v10",
+  ok: "M8 1.5a6.5 6.5 0 1 0 .01 0M5 8.2l2.2 2.2L11 6",
+  error: "M8 1.5a6.5 6.5 0 1 0 .01 0M5.7 5.7l4.6 4.6m0-4.6-4.6 4.6",
+  warning: "M8 2 1.5 13.5h13zm0 4.5v3.2m0 1.8v.1",
+  info: "M8 1.5a6.5 6.5 0 1 0 .01 0M8 7.5v3.7M8 5v.1",
+  pending: "M8 1.5A6.5 6.5 0 1 1 1.5 8",
+};
+
+export type IconName = keyof typeof ICONS;
+
+export function Icon({ name }: { name: IconName }) {
+  return (
+    <svg class={`icon ${name}`} viewBox="0 0 16 16" aria-hidden="true">
+      <path d={ICONS[name]} />
+    </svg>
+  );
+}
+
+/** A disabled button would drop the keyboard's focus, so this one only says that it is. */
+export function IconButton(props: {
+  icon: IconName;
+  label: string;
+  isOff?: boolean;
+  onClick: () => void;
+}) {
+  return (
+    <button
+      type="button"
+      class="square"
+      aria-label={props.label}
+      title={props.label}
+      aria-disabled={props.isOff}
+      onClick={() => props.isOff || props.onClick()}
+    >
+      <Icon name={props.icon} />
+    </button>
+  );
+}
+
+/** Text that takes effect on Enter, or when the focus leaves. */
+export function Field(props: {
+  label: string;
+  value: string;
+  width: number;
+  placeholder?: string;
+  onCommit: (text: string) => void;
+}) {
+  const [draft, setDraft] = useState<string | null>(null);
+  useEffect(() => {
+    if (props.value !== undefined) setDraft(null);
+  }, [props.value]);
+  return (
+    <label>
+      <span>{props.label}</span>
+      <input
+        inputMode="numeric"
+        style={{ width: `${props.width + 2}ch` }}
+        value={draft ?? props.value}
+        placeholder={props.placeholder}
+        onInput={(event) => setDraft(event.currentTarget.value)}
+        onChange={(event) => props.onCommit(event.currentTarget.value)}
+      />
+    </label>
+  );
+}
+
+export function Toggle(props: { label: string; isOn: boolean; onToggle: (isOn: boolean) => void }) {
+  const [isOn, setIsOn] = useState(props.isOn);
+  useEffect(() => setIsOn(props.isOn), [props.isOn]);
+  return (
+    <label class="toggle">
+      <input
+        type="checkbox"
+        checked={isOn}
+        onChange={({ currentTarget: { checked } }) => {
+          setIsOn(checked);
+          props.onToggle(checked);
+        }}
+      />
+      {props.label}
+    </label>
+  );
+}
+
+/** Previous, a number to type, and next. `count` is null where there is no end. */
+export function Stepper(props: {
+  label: string;
+  unit: string;
+  at: number;
+  count: number | null;
+  step?: number;
+  onMove: (to: number) => void;
+}) {
+  const { at, step = 1, unit, onMove } = props;
+  const last = props.count === null ? 10 ** 12 : Math.max(props.count - 1, 0);
+  const [draft, setDraft] = useState<string | null>(null);
+  const jump = (text: string) => {
+    const digits = text.replace(/[,\s_]/g, "");
+    if (/^\d+$/.test(digits)) onMove(Math.min(Number(digits), last));
+    setDraft(null);
+  };
+  return (
+    <div class="stepper">
+      <IconButton
+        icon="previous"
+        label={`Previous ${unit}`}
+        isOff={at <= 0}
+        onClick={() => onMove(Math.max(at - step, 0))}
+      />
+      <IconButton
+        icon="next"
+        label={`Next ${unit}`}
+        isOff={at + step > last}
+        onClick={() => onMove(at + step)}
+      />
+      <label>
+        <span>{props.label}</span>
+        <input
+          inputMode="numeric"
+          style={{ width: `${Math.min(String(last).length, 9) + 3}ch` }}
+          value={draft ?? String(at)}
+          onInput={(event) => setDraft(event.currentTarget.value)}
+          onChange={(event) => jump(event.currentTarget.value)}
+        />
+      </label>
+      <span class="muted">
+        {props.count === null ? "of endless" : `of ${grouped(props.count)}`}
+      </span>
+    </div>
+  );
+}
+
+/** Previous and next, around words that say what is on show. */
+export function Pager(props: {
+  unit: string;
+  from: number;
+  to: number;
+  count: number;
+  step: number;
+  onMove: (to: number) => void;
+}) {
+  const { unit, from, to, count, onMove } = props;
+  if (from === 0 && to >= count) return null;
+  return (
+    <div class="stepper">
+      <IconButton
+        icon="previous"
+        label={`Previous ${unit}`}
+        isOff={from === 0}
+        onClick={() => onMove(Math.max(from - props.step, 0))}
+      />
+      <IconButton
+        icon="next"
+        label={`Next ${unit}`}
+        isOff={to >= count}
+        onClick={() => onMove(to)}
+      />
+      <span class="muted">
+        {unit} {grouped(from + 1)} to {grouped(to)} of {grouped(count)}
+      </span>
+    </div>
+  );
+}
+
+export function Notice(props: { level: IconName; children: ComponentChildren }) {
+  return (
+    <div class={`notice ${props.level}`} role={props.level === "error" ? "alert" : "status"}>
+      <Icon name={props.level} />
+      <div>{props.children}</div>
+    </div>
+  );
+}
+
+/** A reply's content, or else words for why there is none. */
+export function Awaited<T>(props: {
+  answer: Answer<T>;
+  children: (value: T) => ComponentChildren;
+}) {
+  const { value, error, isLoading } = props.answer;
+  const { peer } = useSession();
+  const isSlow = useLasting(isLoading);
+  const waiting = `Waiting for ${peer}…`;
+  if (error !== undefined) return <Notice level="error">{error}</Notice>;
+  if (value === undefined) return <p class="empty">{isSlow ? waiting : "Loading…"}</p>;
+  return (
+    <div class="awaited" aria-busy={isLoading}>
+      {props.children(value)}
+      {isSlow && <output class="waiting">{waiting}</output>}
+    </div>
+  );
+}
+
+export function CodeBlock({ title, code }: { title: string; code: string }) {
+  const block = useRef<HTMLPreElement>(null);
+  const [copied, setCopied] = useState<string | null>(null);
+  const copy = async () => {
+    // There is no clipboard on plain http, so the text is also selected for Ctrl+C.
+    if (block.current) getSelection()?.selectAllChildren(block.current);
+    await navigator.clipboard?.writeText(code).then(() => setCopied(code));
+  };
+  return (
+    <section class="code" aria-label={title}>
+      <header>
+        <h3>{title}</h3>
+        <button type="button" onClick={copy}>
+          {copied === code ? "Copied" : "Copy"}
+        </button>
+      </header>
+      <pre ref={block}>{code}</pre>
+    </section>
+  );
+}

@@ -1,0 +1,9 @@
+export const grouped = (count: number) => count.toLocaleString("en-US");
+
+export const counted = (count: number, noun: string, plural = `${noun}s`) =>
+  `${grouped(count)} ${count === 1 ? noun : plural}`;
+
+export const percent = (share: number) => `${share * 100}%`;
+
+export const classes = (...names: (string | false | null | undefined)[]) =>
+  names.filter(Boolean).join(" ");

@@ -1,0 +1,24 @@
+import { type ComponentChildren, render } from "preact";
+import base from "./styles/base.css";
+import charts from "./styles/charts.css";
+import frame from "./styles/frame.css";
+import tables from "./styles/tables.css";
+import tabs from "./styles/tabs.css";
+
+const STYLES = [base, frame, tables, charts, tabs].join("");
+
+/** Renders in a shadow root, which the page's styles do not reach. Null content unmounts. */
+export function mount(host: HTMLElement, content: ComponentChildren): void {
+  const root = host.shadowRoot ?? host.attachShadow({ mode: "open" });
+  // Seen from outside, keys typed in a shadow root are not in a text field, and fire commands.
+  host.dataset.lmSuppressShortcuts = "true";
+  render(
+    content && (
+      <>
+        <style>{STYLES}</style>
+        {content}
+      </>
+    ),
+    root,
+  );
+}

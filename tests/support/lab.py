@@ -1,0 +1,188 @@
+"""A real Jupyter server on 127.0.0.1, and JupyterLab in Chromium."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Server:
+    def __init__(self, root, port, base_url, token, pid):
+        self.root, self.token, self.pid = root, token, pid
+        self.url = f"http://127.0.0.1:{port}{base_url}"
+
+    def request(self, route, method="GET", token=True):
+        """The status and the body."""
+        headers = {"Authorization": f"token {self.token}"} if token else {}
+        request = urllib.request.Request(self.url + route, headers=headers, method=method)
+        try:
+            with _DIRECT.open(request, timeout=120) as response:
+                return response.status, response.read()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read()
+
+
+@contextmanager
+def jupyter(folder, *options, app="jupyterlab", base_url="/"):
+    root, token = Path(folder, "root"), secrets.token_hex(16)
+    root.mkdir(exist_ok=True)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    command = [
+        *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        *(f"--port={port}", "--ServerApp.port_retries=0", f"--ServerApp.root_dir={root}"),
+        *(f"--IdentityProvider.token={token}", f"--ServerApp.base_url={base_url}"),
+        "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.news_url=",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        *options,
+    ]
+    settings = Path(folder, homes[0], "lab/user-settings/@jupyterlab")
+    for plugin, values in {
+        "apputils-extension/notification": {"fetchNews": "false"},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }.items():
+        (settings / plugin).parent.mkdir(parents=True, exist_ok=True)
+        (settings / f"{plugin}.jupyterlab-settings").write_text(json.dumps(values))
+    log = Path(folder, "server.log")
+    with log.open("w") as output:
+        environment = os.environ | {name: str(Path(folder, name)) for name in homes}
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, cwd=root)
+    try:
+        server = Server(root, port, base_url, token, process.pid)
+        while not _is_up(server):
+            assert process.poll() is None, log.read_text()
+            time.sleep(0.1)
+        yield server
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def _is_up(server):
+    try:
+        return server.request("api/status")[0] == 200
+    except OSError:
+        return False
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+
+
+class Lab:
+    """One browser tab of JupyterLab."""
+
+    def __init__(self, browser, server, **context):
+        self.server, self.root = server, server.root
+        context = {"viewport": {"width": 1400, "height": 1200}} | context
+        self.page = browser.new_context(
+            permissions=["clipboard-read", "clipboard-write"], **context
+        ).new_page()
+        self.page.set_default_timeout(60_000)
+        self.page.goto(f"{server.url}lab?token={server.token}&reset")
+        self.page.wait_for_function("window.jupyterapp")
+        self.page.evaluate("jupyterapp.restored.then(() => null)")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def command(self, name, **arguments):
+        run = "([name, args]) => jupyterapp.commands.execute(name, args).then(() => null)"
+        self.page.evaluate(run, [name, arguments])
+
+    def start_command(self, name):
+        """For a command that waits for a dialog, or for a long cell."""
+        self.page.evaluate("name => { jupyterapp.commands.execute(name).catch(() => {}) }", name)
+
+    def close_all(self):
+        self.page.evaluate("""async () => {
+            for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
+            await jupyterapp.serviceManager.sessions.shutdownAll();
+        }""")
+
+    def run(self, path):
+        self.command("docmanager:open", path=path)
+        self.page.wait_for_function(
+            """path => {
+                const panel = jupyterapp.shell.currentWidget;
+                return panel?.context?.path === path && panel.context.isReady
+                    && panel.sessionContext.session?.kernel?.status === "idle";
+            }""",
+            arg=path,
+        )
+        self.command("notebook:run-all-cells")
+        errors = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        assert "Traceback" not in "".join(errors.all_inner_texts()), errors.all_inner_texts()
+
+    def notebook(self, *sources):
+        """Runs the cells in a new folder, and gives that folder."""
+        folder = self.root / secrets.token_hex(4)
+        folder.mkdir()
+        prelude = "import nbfeed, numpy as np, pandas as pd"
+        cells = [
+            {"cell_type": "code", "id": f"c{n}", "metadata": {}, "outputs": []}
+            | {"execution_count": None, "source": textwrap.dedent(source).strip()}
+            for n, source in enumerate([prelude, *sources])
+        ]
+        metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        content = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+        (folder / "test.ipynb").write_text(json.dumps(content))
+        self.run(f"{folder.name}/test.ipynb")
+        return folder
+
+    def evaluate(self, expression):
+        """The JSON value of a Python expression, in the current notebook's kernel."""
+        found = self.page.evaluate(
+            """async it => {
+                const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+                const request = { code: "", silent: true, user_expressions: { it } };
+                return (await kernel.requestExecute(request).done).content.user_expressions.it;
+            }""",
+            f"__import__('json').dumps({expression}).encode().hex()",
+        )
+        assert found["status"] == "ok", found
+        return json.loads(bytes.fromhex(found["data"]["text/plain"].strip("'")))
+
+    def widget(self, number=0):
+        return self.page.get_by_role("region", name="nbfeed", exact=True).nth(number)
+
+
+def open_tab(widget, name):
+    widget.get_by_role("tab", name=name).click()
+    return widget.get_by_role("tabpanel", name=name)
+
+
+def enter(panel, label, text):
+    field = panel.get_by_role("textbox", name=label, exact=True)
+    field.fill(str(text))
+    field.press("Enter")
+
+
+def click(panel, name):
+    panel.get_by_role("button", name=name, exact=True).click()
+
+
+def column_cells(table, position):
+    """Counted from 1, with the row numbers as the first."""
+    return table.locator(f"tbody tr > :nth-child({position})")
