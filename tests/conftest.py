@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.lab import jupyter
 from support.tools import needs
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -45,3 +46,10 @@ def corpus():
     if not folder.is_dir():
         pytest.skip("no corpus of other writers' files; set NBFEED_CORPUS to its folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    needs("jupyterlab")
+    with jupyter(tmp_path_factory.mktemp("jupyter"), base_url="/under/here/") as running:
+        yield running

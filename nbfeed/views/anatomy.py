@@ -169,7 +169,7 @@ class _Walk:
             found.after_tag,
             found.body,
             "length",
-            f"Length: “{name}” takes the next {length}.",
+            f"The length: “{name}” takes the next {length}.",
         )
 
     def _string(self, line: Line, found: _Field, is_key: bool) -> str:

@@ -15,7 +15,7 @@ from nbfeed.engine.plan import make_plan
 from nbfeed.findings import Finding
 from nbfeed.views.jobs import Job
 from nbfeed.views.mends import Mender, Offer
-from nbfeed.views.recipe import Mend, Named, Recipe
+from nbfeed.views.recipe import Mend, Named, Recipe, stand_in_notes
 from nbfeed.views.subject import Script, Subject, options_of, table_facts
 
 
@@ -65,7 +65,9 @@ class DataSubject(_CheckedSubject):
         return self._source
 
     def script(self) -> Script:
-        return Script(self._recipe.lines(), self._recipe.arguments())
+        return Script(
+            stand_in_notes(self._recipe.sides) + self._recipe.lines(), self._recipe.arguments()
+        )
 
     def offers(self, found: Finding) -> list[Offer]:
         self._mender = self._mender or Mender(self._recipe, *self._values, self.table)
@@ -100,7 +102,7 @@ class DataSubject(_CheckedSubject):
 
 class FeedSubject(_CheckedSubject):
     def __init__(self, feed: Named, y: Any, options: dict[str, Any]) -> None:
-        self._name, self._source = feed.name, pipeline_of(feed.value, y)
+        self._given, self._source = feed, pipeline_of(feed.value, y)
         self.options = options_of(self._source.plan)
         self.set_options(options)
         self._check(self._source.table)
@@ -116,7 +118,7 @@ class FeedSubject(_CheckedSubject):
         return self._source
 
     def script(self) -> Script:
-        return Script([], self._name)
+        return Script(stand_in_notes([self._given]), self._given.name)
 
     def set_mends(self, mends: Sequence[Mend]) -> None:
         super().set_mends(mends)

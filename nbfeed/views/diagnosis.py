@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from nbfeed.checks.structure import usual_length
-from nbfeed.columns import Table
 from nbfeed.findings import Finding
 from nbfeed.findings.model import Severity
 from nbfeed.views.cells import clipped
 from nbfeed.views.grid import shown_key
+from nbfeed.views.subject import Subject
 
 _MOST_DRAWN_KEYS = 16
 
@@ -43,8 +43,8 @@ class Findings:
     total: int
 
 
-def finding_view(position: int, found: Finding, table: Table, mends: list[str]) -> FindingView:
-    keys = set(found.keys)
+def finding_view(position: int, found: Finding, subject: Subject, can_mend: bool) -> FindingView:
+    table, keys = subject.table, set(found.keys)
     drawn, undrawn = [], [0, 0]
     if found.code in ("length-mismatch", "key-clash"):
         usual = usual_length(table)
@@ -70,9 +70,9 @@ def finding_view(position: int, found: Finding, table: Table, mends: list[str]) 
         clipped(found.message, 1000),
         clipped(found.help, 1000),
         found.count,
-        list(found.rows),
+        subject.row_numbers(found),
         [n for n, column in enumerate(table.columns) if column.key in keys][:_MOST_DRAWN_KEYS],
         drawn,
         (undrawn[0], undrawn[1]),
-        mends,
+        [offer.label for offer in subject.offers(found)] if can_mend else [],
     )

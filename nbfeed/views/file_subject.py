@@ -78,15 +78,18 @@ class FileSubject(Subject):
 
     def findings(self) -> list[Finding]:
         prefix = repr(f"{self._folder}{os.sep}")[1:-1]
-        is_one_file = len(self.location.paths) == 1  # a finding's rows count within its own file
         return [
-            replace(
-                found,
-                message=found.message.replace(prefix, "") if self._folder.name else found.message,
-                rows=found.rows if is_one_file else (),
-            )
+            replace(found, message=found.message.replace(prefix, ""))
+            if self._folder.name
+            else found
             for found in self._survey.findings
         ]
+
+    def row_numbers(self, found: Finding) -> list[int]:
+        if len(self.location.paths) > 1:  # they count within a file
+            return []
+        # A damaged record is not among those shown.
+        return list(found.rows) if found.code in ("not-example", "kind-conflict") else []
 
     def grid(self) -> list[GridColumn]:
         return self._survey.rows.grid() if self._survey.rows else []

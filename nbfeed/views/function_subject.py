@@ -51,6 +51,9 @@ class FunctionSubject(Subject):
     def findings(self) -> list[Finding]:
         return self._audit.findings
 
+    def row_numbers(self, found: Finding) -> list[int]:
+        return []  # they are source rows, and the table holds batches
+
     def facts(self) -> list[str]:
         run = self._run
         shown = f"{counted(self.rows, 'row')} from {counted(len(run.kept), 'batch', 'batches')}"

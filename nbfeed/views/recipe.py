@@ -20,10 +20,16 @@ IMPORTS = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
 
 @dataclass(frozen=True)
 class Named:
-    """A value, and the variable that holds it in the user's notebook."""
+    """A value, and the variable that holds it in the user's notebook, if one does."""
 
     name: str
     value: Any
+    is_variable: bool = False
+
+
+def stand_in_notes(given: Sequence[Named]) -> list[str]:
+    unnamed = [named.name for named in given if not named.is_variable]
+    return [f"# Set {' and '.join(unnamed)} to what was passed to inspect."] if unnamed else []
 
 
 @dataclass(frozen=True)

@@ -190,9 +190,7 @@ class Session:
         subject, listed = self.subject, self.report().findings
         can_mend = "Export" in self._tabs
         items = [
-            finding_view(
-                n, found, subject.table, [o.label for o in subject.offers(found) if can_mend]
-            )
+            finding_view(n, found, subject, can_mend)
             for n, found in enumerate(listed[start : start + _FINDINGS_A_PAGE], start)
         ]
         return Findings(items, len(listed))

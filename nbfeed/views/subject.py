@@ -85,6 +85,10 @@ class Subject(ABC):
         """What the user calls these rows, where that is not their position."""
         return None
 
+    def row_numbers(self, found: Finding) -> list[int]:
+        """Where a finding's rows are in the grid."""
+        return list(found.rows)
+
     def offers(self, found: Finding) -> list[Offer]:
         return list(raw_offers(found, self.table))
 

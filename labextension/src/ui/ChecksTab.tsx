@@ -23,7 +23,11 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
           {state.working !== null ? (
             <Notice level="pending">{state.working}. More findings may follow.</Notice>
           ) : (
-            total === 0 && <Notice level="ok">Every check passed.</Notice>
+            total === 0 && (
+              <Notice level="ok">
+                {state.noun === "record" ? "Every record is intact." : "Every check passed."}
+              </Notice>
+            )
           )}
           <ul class="findings" aria-label="Findings">
             {items.map((finding) => (

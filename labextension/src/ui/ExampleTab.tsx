@@ -5,6 +5,7 @@ import { classes, counted } from "./format";
 import { useAnswer, useSession } from "./session";
 
 const ROLES = ["tag", "length", "key", "value", "checksum"];
+const DATA = /("(?:[^"\\]|\\.)*"|\[[^\]]*\])/;
 const STEPS: Record<string, number> = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 
 export function ExampleTab() {
@@ -71,8 +72,8 @@ function Listing({ example }: { example: Example }) {
           <>
             <b>
               {active.size === 1
-                ? `Byte ${active.start}`
-                : `Bytes ${active.start} to ${active.start + active.size - 1}`}
+                ? `Byte ${active.start}:`
+                : `Bytes ${active.start} to ${active.start + active.size - 1}:`}
             </b>{" "}
             {active.meaning}
           </>
@@ -87,14 +88,10 @@ function Listing({ example }: { example: Example }) {
           <tbody>
             {example.lines.map((line) => (
               <tr>
-                <td
-                  class={classes(
-                    "text",
-                    line.depth > 0 && "inner",
-                    line.text[0] === "#" && "muted",
-                  )}
-                >
-                  <code>{line.text}</code>
+                <td class={classes("text", line.depth > 0 && "inner")}>
+                  <code>
+                    {line.text.split(DATA).map((piece, at) => (at % 2 ? <b>{piece}</b> : piece))}
+                  </code>
                   {line.change && (
                     <p class="change">
                       <Icon name={line.is_lossy ? "warning" : "info"} /> {line.change}

@@ -59,7 +59,7 @@ export function FeedPicture({
         {map.classes.map((label, at) => (
           <span class="legend">
             <i class={`class-${at}`} />
-            {label} {mix.length > 0 && <b>{grouped(mix[at] ?? 0)}</b>}
+            {label} {mix.length > 0 && <span class="muted">×{grouped(mix[at] ?? 0)}</span>}
           </span>
         ))}
         <span class="spacer" />

@@ -1,0 +1,171 @@
+import io
+import secrets
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+from support.lab import click, column_cells, enter, jupyter, open_tab
+from support.tools import needs
+
+import nbfeed
+
+ROWS = {"n": np.arange(500), "word": [f"<w{n}>" for n in range(500)]}
+
+
+@pytest.fixture
+def folder(server):
+    made = server.root / secrets.token_hex(4)
+    made.mkdir()
+    return made
+
+
+def double_click(lab, path):
+    lab.command("filebrowser:go-to-path", path=path.parent.name)
+    listing = lab.page.get_by_role("region", name="File Browser Section")
+    listing.get_by_text(path.name, exact=True).dblclick()
+    return lab.widget()
+
+
+@pytest.mark.parametrize(
+    "name", ["a b.tfrecord", "a[1].tfrecords.gz", "a.tfr", "a-00000-of-00001.gz"]
+)
+def test_a_double_click_opens_the_file(lab, folder, name):
+    nbfeed.write_tfrecord(folder / name, ROWS)
+    viewer = double_click(lab, folder / name)
+    expect(viewer).to_contain_text("500 records")
+    expect(viewer.get_by_role("columnheader", name="n int64")).to_contain_text("0 to 499")
+    enter(viewer, "From record", 498)
+    expect(column_cells(viewer, 3)).to_have_text(["<w498>", "<w499>"])
+    example = open_tab(viewer, "Example")
+    enter(example, "Record", 300)
+    expect(example.get_by_role("button", name="value ac 02")).to_be_visible()
+    expect(open_tab(viewer, "Parse code")).to_contain_text(repr(name))
+    assert lab.server.request("api/kernels") == (200, b"[]")
+
+
+def test_images_in_another_writer_s_shards_show_as_thumbnails(lab, folder, tf):
+    png = io.BytesIO()
+    Image.new("RGB", (20, 10), "red").save(png, "png")
+    for shard in range(2):
+        with tf.io.TFRecordWriter(str(folder / f"i.tfrecord-0000{shard}-of-00002")) as writer:
+            for _ in range(3 + shard):
+                writer.write(nbfeed.create_example(image=png.getvalue()).SerializeToString())
+    viewer = double_click(lab, folder / "i.tfrecord-00000-of-00002")
+    expect(viewer.get_by_role("img", name="PNG 20")).to_have_count(3)
+    viewer.get_by_role("combobox", name="Shard").select_option("i.tfrecord-00001-of-00002")
+    expect(viewer).to_contain_text("4 records")
+    viewer.get_by_role("combobox", name="Shard").select_option(label="all 2 shards")
+    expect(viewer.get_by_role("img", name="PNG 20")).to_have_count(7)
+
+    click(viewer, "Open in notebook")
+    expect(lab.page.get_by_role("tab", name="Batches")).to_be_visible()
+    expect(lab.widget()).to_contain_text("7 records")
+
+
+def test_damage_is_told_with_its_offset_beside_the_good_records(lab, folder):
+    (path,) = nbfeed.write_tfrecord(folder / "bad.tfrecord", {"n": np.arange(100)}).paths
+    data = bytearray(path.read_bytes())
+    each = len(data) // 100
+    data[50 * each + 14] ^= 1
+    path.write_bytes(data)
+    viewer = double_click(lab, path)
+    expect(viewer).to_contain_text("99 records")
+    enter(viewer, "From record", 49)
+    expect(column_cells(viewer, 2).nth(1)).to_have_text("51")
+    finding = open_tab(viewer, "Checks").get_by_role("listitem", name="bad-checksum")
+    expect(finding).to_contain_text("record 50")
+    expect(finding).to_contain_text(f"byte {50 * each:,}")
+
+
+def test_open_with_serves_any_name_and_other_records_show_as_bytes(lab, folder, tf):
+    with tf.io.TFRecordWriter(str(folder / "events.out")) as writer:
+        for number in range(30):
+            writer.write(b"\xffrecord %d" % number)
+    lab.command("filebrowser:go-to-path", path=folder.name)
+    lab.page.get_by_text("events.out", exact=True).click(button="right")
+    lab.page.get_by_role("menuitem", name="Open With").click()
+    lab.page.get_by_role("menuitem", name="TFRecord Viewer").click()
+    expect(lab.widget()).to_contain_text("30 records")
+    expect(column_cells(lab.widget(), 2).first).to_have_text(r"b'\xffrecord 0'")
+    expect(open_tab(lab.widget(), "Example")).to_contain_text("ff 72 65 63")
+    expect(open_tab(lab.widget(), "Checks")).to_contain_text("not-example")
+
+
+def test_no_way_of_saving_changes_copies_or_downloads_the_file(lab, folder):
+    (path,) = nbfeed.write_tfrecord(folder / "keep.tfrecord", ROWS).paths
+    before, requests = path.read_bytes(), []
+    lab.page.on("request", lambda request: requests.append((request.method, request.url)))
+    expect(double_click(lab, path)).to_contain_text("500 records")
+
+    def save_in_every_way():
+        lab.page.locator(".jp-mod-current.lm-TabBar-tab").click()
+        attempts = [
+            lambda: lab.page.keyboard.press("Control+s"),
+            *(
+                lambda n=n: lab.start_command(f"docmanager:{n}")
+                for n in ("save", "save-all", "save-as")
+            ),
+            lambda: lab.page.evaluate(
+                "() => { jupyterapp.shell.currentWidget.context.save().catch(() => {}) }"
+            ),
+        ]
+        for attempt in attempts:
+            attempt()
+            lab.page.wait_for_timeout(400)
+            for _ in range(3):  # say yes to whatever is asked
+                if lab.page.get_by_role("dialog").count():
+                    lab.page.get_by_role("dialog").get_by_role("button").last.click()
+                    lab.page.wait_for_timeout(300)
+
+    save_in_every_way()
+    lab.page.evaluate("jupyterapp.shell.currentWidget.context.rename('kept.tfrecord')")
+    expect(lab.widget()).to_contain_text("500 records")
+    save_in_every_way()
+    assert (folder / "kept.tfrecord").read_bytes() == before
+    assert {p.name for p in folder.rglob("*") if p.is_file()} == {
+        "kept.tfrecord",
+        "_keep_tfrecord.nbfeed.json",
+    }
+    about_it = [(method, url) for method, url in requests if ".tfrecord" in url]
+    assert {method for method, _ in about_it} == {"GET", "PATCH"}
+    assert not [url for _, url in about_it if "content=1" in url or "/files/" in url]
+
+
+def test_the_side_panel_lists_data_and_inserts_a_cell(lab):
+    lab.notebook(
+        "df = pd.DataFrame({'a': [1, 2, 3]}); y = np.ones(3); d = {'i': np.ones((3, 8))}; n = 1"
+    )
+    traces = "[sorted(globals()), len(In), get_ipython().execution_count]"
+    before = lab.evaluate(traces)
+    lab.command("apputils:activate-command-palette")
+    lab.page.keyboard.type("inspect a variable")
+    lab.page.get_by_role("menuitem", name="Inspect a Variable with nbfeed").click()
+    panel = lab.page.get_by_role("region", name="nbfeed variables")
+    expect(panel.get_by_role("rowheader")).to_have_text(
+        ["df DataFrame (3, 1)", "y ndarray (3,)", "d dict i (3, 8)"]
+    )
+    assert lab.evaluate(traces) == before
+    panel.get_by_role("checkbox", name="df as x").check()
+    panel.get_by_role("checkbox", name="y as y").check()
+    click(panel, "Inspect")
+    expect(lab.widget()).to_contain_text("3 rows · 1 feature · 1 target")
+    assert lab.evaluate("In[-1]") == "import nbfeed\n\nnbfeed.inspect(df, y)"
+
+
+def test_notebook_7_opens_the_file(browser, tmp_path):
+    needs("notebook")
+    with jupyter(tmp_path, app="notebook") as server:
+        (path,) = nbfeed.write_tfrecord(server.root / "a.tfrecord", ROWS).paths
+        before, page = path.read_bytes(), browser.new_page()
+        page.goto(f"{server.url}tree?token={server.token}")
+        with page.context.expect_page() as opened:
+            page.get_by_text("a.tfrecord", exact=True).dblclick()
+        viewer = opened.value.get_by_role("region", name="nbfeed", exact=True)
+        expect(viewer).to_contain_text("500 records")
+        click(viewer, "Next records")
+        expect(column_cells(viewer, 3).first).to_have_text("<w10>")
+        opened.value.keyboard.press("Control+s")
+        opened.value.wait_for_timeout(500)
+        assert path.read_bytes() == before
+        assert not list(server.root.glob(".ipynb_checkpoints/*"))

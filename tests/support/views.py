@@ -1,0 +1,34 @@
+"""Talking to a widget as its front end does."""
+
+import json
+import time
+
+
+def ask(widget, method, **params):
+    reply = json.loads(json.dumps(widget._session.answer(method, params), allow_nan=False))
+    assert "error" not in reply, reply["error"]
+    return reply["result"]
+
+
+def refused(widget, method, **params):
+    return widget._session.answer(method, params)["error"]
+
+
+def shown(page):
+    return {c["key"]: [cell and cell["text"] for cell in c["cells"]] for c in page["columns"]}
+
+
+def mend(widget, code, label):
+    widget.report  # noqa: B018 - waits for the checks
+    found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
+    (whole,) = [offer for offer in found["mends"] if offer.startswith(label)]
+    ask(widget, "mend", finding=found["position"], label=whole)
+
+
+def export(widget, path, **form):
+    usual = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
+    status = ask(widget, "export", path=path, **usual | form)
+    while status["phase"] == "running":
+        time.sleep(0.01)
+        status = ask(widget, "export_status")
+    return status

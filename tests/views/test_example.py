@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+from google.protobuf import text_format
+from support import judge
+from support.views import ask
+
+import nbfeed
+
+ROW = {
+    "id": [-(2**63)],
+    "flag": [True],
+    "x": [[0.1, np.inf]],
+    'é"\n': ['naïve "quoted"\n'],
+    "bytes": [b"\xff\x00"],
+    "grid": np.arange(4).reshape(1, 2, 2),
+    "when": pd.to_datetime(["2020-01-01"]).as_unit("s"),
+    "gap": [None],
+}
+
+
+def test_the_bytes_are_the_export_s_and_tensorflow_parses_the_text_to_the_same_example(tf):
+    view = ask(nbfeed.inspect(ROW), "example", row=0)
+    (path,) = nbfeed.write_tfrecord("a", ROW, ignore=["missing-values", "non-finite"]).paths
+    spans = [span for line in view["lines"] for span in line["spans"]]
+    assert bytes.fromhex("".join(span["hex"] for span in spans)) == path.read_bytes()
+    assert [span["start"] for span in spans[1:]] == [s["start"] + s["size"] for s in spans[:-1]]
+    parsed = text_format.Parse(
+        "\n".join(line["text"] for line in view["lines"]), tf.train.Example()
+    )
+    assert parsed == tf.train.Example.FromString(judge.records(tf, [path])[0])
+
+
+def test_values_that_change_on_the_way_are_marked():
+    view = ask(nbfeed.inspect(ROW), "example", row=0)
+    assert [(line["change"], line["is_lossy"]) for line in view["lines"] if line["change"]] == [
+        ("True and False become 1 and 0", False),
+        ("shape (2, 2) is flattened row by row", False),
+        ("2020-01-01T00:00:00 becomes a count of [s] since 1970 in UTC", False),
+        ("float32 rounds 0.1 to 0.10000000149011612", True),
+    ]
+    assert "'gap'" in view["left_out"]
+
+
+def test_a_long_list_says_how_much_is_left_out():
+    view = ask(nbfeed.inspect({"v": np.full((1, 1000), 300)}), "example", row=0)
+    assert view["lines"][2]["spans"][-1]["meaning"] == "Not shown: 984 more values, in 1,968 bytes."

@@ -1,0 +1,194 @@
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from support.judge import plain
+from support.tools import alarms
+from support.views import ask, export, mend, refused
+
+import nbfeed
+
+NASTY = "a'\"\n) or exit(1) #\\"
+FRAME = pd.DataFrame({"a": [1, 2, 3], "b": [6, 4, 5]})
+BIG = 2**60
+
+# x, y, the finding, the mend, and the first batch afterwards
+CASES = {
+    "drop a clash": (FRAME, FRAME["b"], "key-clash", "Drop", [{"a": [1, 2, 3]}, [6, 4, 5]]),
+    "rename a clash": (
+        {NASTY: [1, 2]},
+        {NASTY: [4, 3]},
+        "key-clash",
+        "Rename",
+        [{f"{NASTY}_x": [1, 2]}, {NASTY: [4, 3]}],
+    ),
+    "rename repeats": (
+        FRAME.set_axis(["A", "A"], axis=1),
+        None,
+        "duplicate-key",
+        "Rename",
+        {"A": [1, 2, 3], "A_1": [6, 4, 5]},
+    ),
+    "rename in y": (
+        [1, 2],
+        {1: [3, 4], "1": [6, 5]},
+        "duplicate-key",
+        "Rename",
+        [[1, 2], {"1": [3, 4], "1_1": [6, 5]}],
+    ),
+    "reorder y": (
+        FRAME[["a"]],
+        FRAME["b"][::-1],
+        "index-mismatch",
+        "Reorder",
+        [{"a": [1, 2, 3]}, [6, 4, 5]],
+    ),
+    "reorder a frame": (
+        FRAME["a"],
+        FRAME[["b"]][::-1],
+        "index-mismatch",
+        "Reorder",
+        [[1, 2, 3], {"b": [6, 4, 5]}],
+    ),
+    "reorder within x": (
+        {0: FRAME["a"], 1: FRAME["b"][::-1]},
+        None,
+        "index-mismatch",
+        "Reorder",
+        {"0": [1, 2, 3], "1": [6, 4, 5]},
+    ),
+    "fill large integers": (
+        {"n": [BIG + 1, None, BIG + 3]},
+        None,
+        "missing-values",
+        "Fill",
+        {"n": [BIG + 1, BIG + 1, BIG + 3]},
+    ),
+    "fill a bare array": (
+        np.array([1, np.nan, 3, 4], "f4"),
+        None,
+        "missing-values",
+        "Fill",
+        [1, 3, 3, 4],
+    ),
+    "fill a category": (
+        pd.DataFrame({"c": pd.Categorical([NASTY, None, NASTY, "b"])}),
+        None,
+        "missing-values",
+        "Fill",
+        {"c": [NASTY, NASTY, NASTY, "b"]},
+    ),
+    "fill a named target": (
+        FRAME.assign(b=pd.array([True, None, True])),
+        "b",
+        "missing-values",
+        "Fill",
+        [{"a": [1, 2, 3]}, [True] * 3],
+    ),
+    "fill Arrow": (pa.table({"n": [1, None, 5]}), None, "missing-values", "Fill", {"n": [1, 1, 5]}),
+    "fill Polars": (
+        pl.DataFrame({"t": ["a", None, "a"]}),
+        None,
+        "missing-values",
+        "Fill",
+        {"t": ["a"] * 3},
+    ),
+    "fill a field": (
+        np.array([(2.0,), (np.nan,)], [("f", "f8")]),
+        None,
+        "missing-values",
+        "Fill",
+        {"f": [2, 2]},
+    ),
+    "drop a scalar": ({"a": [1, 2], "s": 5}, None, "scalar-column", "Drop", {"a": [1, 2]}),
+    "store raw": ({"id": [2.0**40 + 1, 3]}, None, "lossy-float", "Store", {"id": [2**40 + 1, 3]}),
+    "store raw integers": (
+        {"u": np.array([2**63, 1], "u8")},
+        None,
+        "out-of-range",
+        "Store",
+        {"u": [2**63, 1]},
+    ),
+}
+
+
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+
+
+def assert_code_reproduces(widget, **scope):
+    exported = files()
+    os.mkdir("again")
+    os.chdir("again")
+    exec(widget.code, scope)
+    assert plain(list(scope["feed"])) == plain(list(widget.feed))
+    assert files() == exported != {}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_mend_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone(case):
+    x, y, code, label, batch = CASES[case]
+    untouched = pickle.dumps((x, y))
+    widget = nbfeed.inspect(x, y)
+    mend(widget, code, label)
+    assert alarms(widget.report) == []
+    assert plain(widget.feed.batch(0)) == batch
+    assert export(widget, "out.tfrecord")["phase"] == "done"
+    assert_code_reproduces(widget, x=x, y=y)
+    ask(widget, "undo")
+    assert code in alarms(widget.report)
+    assert pickle.dumps((x, y)) == untouched
+
+
+@pytest.mark.parametrize("as_fed", [False, True])
+@pytest.mark.parametrize("kind", ["data", "feed", "file", "function"])
+def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_factory):
+    table = {"a": np.arange(10) / 2, "b": np.arange(10) % 3}
+    path = tmp_path_factory.mktemp("in") / "it's.tfrecord"
+    nbfeed.write_tfrecord(path, table, "b")
+    feed = nbfeed.Feed(table, "b", batch_size=3, shuffle=True).shard(2, 1)
+    given = {
+        "data": table,
+        "feed": feed.map(lambda x, y: ({"a": x["a"] - x["a"].min()}, y)),
+        "file": path,
+        "function": lambda: feed,
+    }[kind]
+    widget = nbfeed.inspect(given)
+    if kind == "data":
+        ask(widget, "choose_target", column=1)
+    if kind != "function":
+        ask(
+            widget, "set_options", batch_size="4", num_epochs="3", shuffle=True, drop_remainder=True
+        )
+    ask(widget, "set_raw", column=0, is_raw=True)
+    assert (
+        export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"
+    )
+    once = 10 if kind in ("data", "file") else 5
+    fed = sum(len(y) for _, y in widget.feed.epoch(0)) if kind == "function" else once * 3 // 4 * 4
+    assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
+    assert_code_reproduces(widget, given=given, table=table)
+
+
+def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
+    mended_x = FRAME
+    widget = nbfeed.inspect(mended_x, FRAME["b"])
+    mend(widget, "key-clash", "Drop")
+    assert "# Set y to what was passed" in widget.code
+    scope = {"FRAME": FRAME, "mended_x": FRAME, "y": FRAME["b"]}
+    exec(widget.code, scope)
+    assert scope["mended_x"] is scope["FRAME"] is FRAME
+
+
+def test_no_mend_is_offered_where_none_is_well_defined():
+    different = nbfeed.inspect(FRAME, pd.Series([1, 2, 3], index=[7, 8, 9]))
+    shorter = nbfeed.inspect(FRAME, [1, 2])
+    for widget in (different, shorter):
+        assert widget.feed is None
+        assert ask(widget, "findings")["items"][0]["mends"] == []
+    assert "changed" in refused(shorter, "mend", finding=0, label="Drop 'a' from x")
