@@ -120,9 +120,7 @@ class Bins:
         if self.edges is None:
             found = pc.index_in(values, self.classes).fill_null(len(self.classes)).to_numpy()
         else:
-            found = np.searchsorted(
-                self.edges[1:-1], values.to_numpy(zero_copy_only=False), "right"
-            )
+            found = np.searchsorted(self.edges[1:-1], values.fill_null(0).to_numpy(), "right")
         return np.where(values.is_valid().to_numpy(zero_copy_only=False), found, -1)
 
     def counts(self, measured: Measure) -> list[int]:
@@ -151,13 +149,13 @@ def bins_for(measures: Sequence[Measure], most: int) -> Bins:
             )
             rest = [f"{len(counts) - len(classes):,} others"] * (len(counts) > len(classes))
             return Bins([first.text(value) for value in shown] + rest, classes)
-    low, high = (float(extreme) for extreme in pc.min_max(values).as_py().values())
+    low, high = pc.min_max(values).as_py().values()
+    if isinstance(low, int):  # each bin as many whole numbers, and none rounded through a float
+        step = -((low - high - 1) // most)
+        starts = range(low, high + 1, step)
+        labels = [f"{first.text(a)} to {first.text(min(a + step - 1, high))}" for a in starts]
+        return Bins(labels, edges=np.array([*starts, high], values[:0].to_numpy().dtype))
     share = np.linspace(0, 1, most + 1)
     edges = low * (1 - share) + high * share
-    if pa.types.is_integer(values.type) and high - low < 2**40:  # each bin as many whole numbers
-        step = np.ceil((high - low + 1) / most)
-        edges = np.arange(low, high + step + 0.5, step)
-        spans = ((int(start), int(min(stop - 1, high))) for start, stop in pairwise(edges))
-        return Bins([f"{first.text(a)} to {first.text(b)}" for a, b in spans], edges=edges)
     shown_edges = [first.text(edge, exact=False) for edge in edges]
     return Bins([f"{start} to {stop}" for start, stop in pairwise(shown_edges)], edges=edges)

@@ -10,6 +10,7 @@ from nbfeed.checks.distribution import spread_rows
 from nbfeed.columns import Array, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.engine.feed import Pipeline
+from nbfeed.engine.plan import Plan
 from nbfeed.views.grid import shown_key
 from nbfeed.views.summaries import measure_target, target_bins, usable_target
 
@@ -49,8 +50,7 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
     if len(numbers) < batches:
         notes.append(f"{len(numbers)} of {batches:,} batches, evenly spaced")
     spans = [plan.span(number) for number in numbers]
-    step = -(-min(plan.batch_size, len(plan.source)) // _MOST_ROWS_A_BATCH)
-    rows = [plan.between(a, min(b, a + len(plan.source)))[::step] for a, b in spans]
+    rows = [_some_rows(plan, start, stop) for start, stop in spans]
     drawn = _drawn(pipeline.table, numbers, [stop - start for start, stop in spans], rows)
     if drawn.target is not None and any(
         len(r) < b - a for r, (a, b) in zip(rows, spans, strict=True)
@@ -69,6 +69,13 @@ def stacked_map(table: Table, sizes: Sequence[int]) -> FeedMap:
     return _drawn(
         table, numbers, [sizes[n] for n in numbers], [np.arange(*spans[n]) for n in numbers]
     )
+
+
+def _some_rows(plan: Plan, start: int, stop: int) -> Array:
+    rows = plan.between(start, min(stop, start + max(len(plan.source), _MOST_ROWS_A_BATCH)))
+    if len(rows) <= _MOST_ROWS_A_BATCH:
+        return rows
+    return np.random.default_rng(0).choice(rows, _MOST_ROWS_A_BATCH, replace=False)
 
 
 def _evenly(batches: int) -> list[int]:

@@ -105,7 +105,10 @@ class FileSubject(Subject):
         return code_for(self.location, rows.schema, self._folder)
 
     def script(self) -> Script:
-        paths = [os.path.relpath(path, self._folder) for path in self.location.paths]
+        paths = [
+            str(p.relative_to(self._folder) if p.is_relative_to(self._folder) else p)
+            for p in self.location.paths
+        ]
         opened = f"nbfeed.open_tfrecord({paths[0] if len(paths) == 1 else paths!r})"
         return Script([f"features, target = {opened}.to_arrays()"], "features, target")
 

@@ -154,12 +154,10 @@ def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] |
     """The line for a literal, in a form that keeps this container's dtype."""
     if isinstance(value, pd.Series):
         return lambda literal: f"{place} = {place}.fillna({literal})"
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return (
-            (lambda literal: f"{place} = {place}.fill_null({literal})")
-            if column.type.gaps
-            else None
-        )
+    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.is_string:
+        return lambda literal: f"{place} = {place}.cast('large_string').fill_null({literal})"
+    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.gaps:
+        return lambda literal: f"{place} = {place}.fill_null({literal})"
     if type(value) in (np.ndarray, np.memmap) and value.dtype.kind == "f":
         return lambda literal: f"{place} = np.where(np.isnan({place}), {literal}, {place})"
     if type(value) in (np.ndarray, list, tuple):

@@ -63,7 +63,9 @@ def _subject(x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]) 
 
 def _named(value: Any, scope: Mapping[str, Any], otherwise: str) -> Named:
     holders = [name for name, held in list(scope.items()) if held is value and name.isidentifier()]
-    usable = (n for n in holders if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES)
+    usable = (
+        n for n in reversed(holders) if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES
+    )
     name = otherwise if otherwise in holders else next(usable, None)
     return Named(name or otherwise, value, is_variable=name is not None)
 

@@ -131,7 +131,8 @@ def test_two_widgets_keep_apart_and_show_values_as_they_are(lab):
     lab.notebook(
         """
         key = '<img src=x onerror="window.ran=1">'
-        nbfeed.inspect({key: ["<word>", "&amp;"], "id": [2**63 - 1, 2**53 + 1], "x": [np.nan, 1]}, [1])
+        x = {key: ["<word>", "&amp;"], "id": [2**63 - 1, 2**53 + 1], "x": [np.nan, 1]}
+        nbfeed.inspect(x, [1])
         """,
         "nbfeed.inspect({'image': np.arange(30 * 64.0).reshape(30, 8, 8), 'v': np.ones((30, 9))})",
     )

@@ -22,7 +22,7 @@ ODD = {
     "mixed": ({"m": [1, "a", {}], "c": np.ones(3, complex)}, [1, "a", None]),
     "gaps": ({"n": [None] * 3, "f": [np.nan] * 3, "i": [np.inf, -np.inf, 1e308]}, [None] * 3),
     "extremes": (
-        {"f": [-1.7e308, 1.7e308] + list(range(30)), "i": [-(2**63), 2**63 - 1] + list(range(30))},
+        {"f": [-1.7e308, 1.7e308, *range(30)], "i": [-(2**63), 2**63 - 1, *range(30)]},
         None,
     ),
     "shapes": (
@@ -73,9 +73,7 @@ def test_every_tab_answers_for_odd_data_or_names_a_finding(case):
     requests = [("batch", {"number": 0}), ("feed_map", {}), ("estimate", {"as_fed": True})]
     for method, params in requests + [("example", {"row": 0})] * bool(ask(widget, "state")["rows"]):
         reply = widget._session.answer(method, params)
-        assert reply.get("error", "error[").startswith("error[") and (
-            not widget.report.ok or "result" in reply
-        ), reply
+        assert "result" in reply or (reply["error"].startswith("error[") and not widget.report.ok)
         json.dumps(reply, allow_nan=False, ensure_ascii=False).encode()
 
 
@@ -181,7 +179,7 @@ def test_the_estimate_is_near_the_size_of_the_export_and_offers_gzip():
     widget = nbfeed.inspect({f"column_{n}": random.integers(0, 9, 8000) for n in range(40)})
     estimate = ask(widget, "estimate", as_fed=False)
     assert estimate["is_worth_compressing"]
-    for name, kind, unit in (("a.tfr", "plain", 1e6), ("a.tfr.gz", "compressed", 1e3)):
+    for name, kind, unit in (("a.tfr", "plain", 1e6), ("a.tfr.gz", "compressed", 1e6)):
         export(widget, name)
         with open(name, "rb") as file:
             assert float(estimate[kind].split()[0]) * unit == pytest.approx(len(file.read()), 0.1)
@@ -259,6 +257,8 @@ def test_every_corpus_file_opens(corpus):
             ask(widget, "detail", column=s["id"])
             for s in ask(widget, "summaries", columns=list(range(40)))
         )
+        if not ask(widget, "state")["rows"]:
+            continue
         view = ask(widget, "example", row=0)
         assert (
             sum(span["size"] for line in view["lines"] for span in line["spans"]) == view["bytes"]

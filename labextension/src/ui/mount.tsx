@@ -7,11 +7,15 @@ import tabs from "./styles/tabs.css";
 
 const STYLES = [base, frame, tables, charts, tabs].join("");
 
+const keepInside = (event: Event) => event.stopPropagation();
+
 /** Renders in a shadow root, which the page's styles do not reach. Null content unmounts. */
 export function mount(host: HTMLElement, content: ComponentChildren): void {
   const root = host.shadowRoot ?? host.attachShadow({ mode: "open" });
-  // Seen from outside, keys typed in a shadow root are not in a text field, and fire commands.
+  // Seen from outside, keys typed in a shadow root are not in a text field, and fire commands
+  // or are cancelled.
   host.dataset.lmSuppressShortcuts = "true";
+  root.addEventListener("beforeinput", keepInside);
   render(
     content && (
       <>
