@@ -6,19 +6,23 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import pyarrow as pa
+
 from nbfeed.audit.compare import compare_tables
 from nbfeed.checks import check_table, errors_of
 from nbfeed.checks.classes import as_fed
 from nbfeed.columns import Table, collect
 from nbfeed.columns.collect import key_of
+from nbfeed.columns.streams import arrow_parts, is_dask, names_columns
 from nbfeed.engine.feed import Feed, pipeline_of
 from nbfeed.engine.hosts import call_input_fn
 from nbfeed.engine.leaves import leaves, stacked
 from nbfeed.export.options import raw_keys, settle
+from nbfeed.export.parts import check_parts
 from nbfeed.export.pieces import checked_schema, cut, mapped_tables, streamed
 from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
-from nbfeed.export.write import examples_of, export_feed, finite_rows
+from nbfeed.export.write import examples_of, export_feed, export_stream, finite_rows
 from nbfeed.findings import Ignore, Report, accepted, raise_any, warn
 from nbfeed.records.reader import Records, open_tfrecord
 
@@ -26,18 +30,27 @@ _COMPARED_BATCHES = 1000
 
 
 def check(x: Any, y: Any = None, *, ignore: Ignore = ()) -> Report:
-    """Report everything about data or a `Feed` at once. Bad data does not raise.
+    """Report everything about data, a `Feed`, an Arrow stream or a Dask DataFrame.
 
-    `ignore` holds the codes, or `(code, key)` pairs, of warnings that you accept.
+    Bad data does not raise. `ignore` holds codes, or `(code, key)` pairs, of accepted warnings.
 
     >>> check({"age": [31, 45, 27]}, [0, 1]).findings[0].code
     'length-mismatch'
     """
-    sift, pipeline = accepted(ignore).sift, pipeline_of(x, y)
-    findings = check_table(pipeline.table)
-    return Report(
-        tuple(sift(as_fed(findings, pipeline.plan.shuffle) if isinstance(x, Feed) else findings))
-    )
+    sift = accepted(ignore).sift
+    if is_dask(x):
+        from nbfeed.export.on_dask import check_dask
+
+        report = check_dask(x, y)
+    elif _is_stream(x, y):
+        report = check_parts(arrow_parts(x, x.schema), y)
+    else:
+        pipeline = pipeline_of(x, y)
+        findings = check_table(pipeline.table)
+        report = Report(
+            tuple(as_fed(findings, pipeline.plan.shuffle) if isinstance(x, Feed) else findings)
+        )
+    return replace(report, findings=tuple(sift(report.findings)))
 
 
 def to_examples(
@@ -72,7 +85,15 @@ def write_tfrecord(
     """
     settings = settle(path, compression, shards, encodings, overwrite, ignore)
     with listening(progress) as listener:
-        result = export_feed(settings, pipeline_of(x, y), listener)
+        if is_dask(x):
+            from nbfeed.export.on_dask import export_dask
+
+            result = export_dask(settings, x, y, listener)
+        elif _is_stream(x, y):
+            tables = (collect(part, y) for part in arrow_parts(x, x.schema))
+            result = export_stream(settings, tables, None, listener)
+        else:
+            result = export_feed(settings, pipeline_of(x, y), listener)
     for found in result.findings:
         if found.severity == "warning":
             warn(found)
@@ -86,6 +107,10 @@ def compare(train: Any, other: Any, *, id: str | None = None) -> Report:
     overlap goes by that column, exactly.
     """
     return compare_tables(_table_of(train), _table_of(other), None if id is None else key_of(id))
+
+
+def _is_stream(x: Any, y: Any) -> bool:
+    return isinstance(x, pa.RecordBatchReader) and names_columns(y)
 
 
 def _table_of(given: Any) -> Table:

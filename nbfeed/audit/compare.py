@@ -55,7 +55,7 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
     findings += _overlap(shared, id_key)
     flagged = {key for found in findings for key in found.keys}
     pairs.sort(key=lambda pair: pair.key not in flagged)
-    return Comparison(tuple(findings), tuple(pairs[:MOST_DRAWN]))
+    return Comparison(tuple(findings), _pairs=tuple(pairs[:MOST_DRAWN]))
 
 
 def _skew(ours: Mapping[str, Column], theirs: Mapping[str, Column]) -> Iterator[Finding]:

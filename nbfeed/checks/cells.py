@@ -3,26 +3,28 @@
 from collections.abc import Iterator
 
 from nbfeed.columns import Column, Table
+from nbfeed.columns.source import Fault
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import at_rows, quote
 
 
-def check_faults(table: Table, first_row: int = 0) -> Iterator[Finding]:
+def faults_of(table: Table) -> Iterator[tuple[str, Fault]]:
     for column in table.columns:
         if any("\ud800" <= char <= "\udfff" for char in column.key):
-            message = f"the key {quote(column.key)} is not valid Unicode"
-            yield finding("unsupported-type", message, "rename the column", keys=[column.key])
-        if (fault := column.source.fault) is not None:
-            rows = [first_row + row for row in fault.rows]
-            where = f", in {at_rows(rows, fault.count)}" if rows else ""
-            yield finding(
-                fault.code,
-                f"{quote(column.key)} {fault.problem}{where}",
-                fault.help,
-                keys=[column.key],
-                count=fault.count,
-                rows=rows,
-            )
+            problem = "is a key that is not valid Unicode"
+            yield column.key, Fault("unsupported-type", problem, "rename the column")
+        if column.source.fault is not None:
+            yield column.key, column.source.fault
+
+
+def check_faults(table: Table, first_row: int = 0) -> Iterator[Finding]:
+    return (fault_finding(key, fault.moved(first_row)) for key, fault in faults_of(table))
+
+
+def fault_finding(key: str, fault: Fault) -> Finding:
+    where = f", in {at_rows(fault.rows, fault.count)}" if fault.rows else ""
+    message = f"{quote(key)} {fault.problem}{where}"
+    return finding(fault.code, message, fault.help, keys=[key], count=fault.count, rows=fault.rows)
 
 
 def check_ragged(column: Column) -> Iterator[Finding]:

@@ -27,7 +27,7 @@ def errors_of(table: Table, raw: Collection[str] = (), first_row: int = 0) -> li
     for column in table.columns:
         if column.source.fault is None:
             tallies.append((column.key, shifted := ValueTally()))
-            shifted.merge(_tally(column, column.key in raw), first_row)
+            shifted.merge(tally_column(column, column.key in raw), first_row)
     found = [*check_structure(table), *check_faults(table, first_row), *value_findings(tallies)]
     return [one for one in dict.fromkeys(found) if one.severity == "error"]
 
@@ -41,7 +41,7 @@ def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
     findings = type_errors(table)
     lines_up = not any(f.code in ("length-mismatch", "scalar-column") for f in findings)
     typed = [column for column in table.columns if column.source.fault is None]
-    tallies = {column: _tally(column, column.key in raw) for column in typed}
+    tallies = {column: tally_column(column, column.key in raw) for column in typed}
 
     misread = list(check_misread(table, tallies)) if lines_up else []
     findings += misread
@@ -67,7 +67,7 @@ def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
     return list(dict.fromkeys(findings))  # a column in both x and y is found out twice
 
 
-def _tally(column: Column, raw: bool) -> ValueTally:
+def tally_column(column: Column, raw: bool) -> ValueTally:
     source, total = column.source, ValueTally()
     if isinstance(source, FileSource):
         return tally_values(source.gaps_only(), slice(0, source.length))

@@ -16,7 +16,7 @@ _DIGITS = (
     r"|\d{1,3}([, '\x{a0}\x{202f}]\d{3})+(\.\d+)?"
     r"|\d{1,3}([. \x{a0}\x{202f}]\d{3})+,\d+"
 )
-_NUMBER = rf"^[\s\x{{a0}}]*[-+\x{{2212}}]?({_DIGITS})([eE][-+]?\d+)?[\s\x{{a0}}]*$"
+NUMBER = rf"^[\s\x{{a0}}]*[-+\x{{2212}}]?({_DIGITS})([eE][-+]?\d+)?[\s\x{{a0}}]*$"
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
 _CODE = r"^(0\d+|\d{16,}|\+\d{8,})$"
 _SHORTEST_FIXED_WIDTH_CODE = 5
@@ -32,14 +32,14 @@ def check_numbers_as_text(column: Column) -> Iterator[Finding]:
     if str(column.type) != "text":
         return
     head = source.chunk(slice(0, min(source.length, 8))).real_values()
-    if not (matches(head, _NUMBER) | matches(head, _NO_VALUE)).all():
+    if not (matches(head, NUMBER) | matches(head, _NO_VALUE)).all():
         return
     numbers, widths, example = 0, set[int | None](), None
     marks, untidy = Hits(), Hits()
     for start, chunk in source.chunks():
         rows, texts = slice(start, start + chunk.rows), chunk.values
         present = np.ones(chunk.rows, bool) if chunk.present is None else chunk.present
-        is_number, is_mark = matches(texts, _NUMBER) & present, matches(texts, _NO_VALUE) & present
+        is_number, is_mark = matches(texts, NUMBER) & present, matches(texts, _NO_VALUE) & present
         if (present & ~is_number & ~is_mark).any() or (matches(texts, _CODE) & present).any():
             return
         numeric = texts.filter(is_number)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from nbfeed.columns.convert import to_source
 from nbfeed.columns.files import Files
+from nbfeed.columns.streams import is_dask
 from nbfeed.columns.table import Column, Table, unused_key
 from nbfeed.findings.wording import names, quote
 
@@ -22,6 +23,11 @@ def collect(x: Any, y: Any = None) -> Table:
         raise TypeError(
             f"x is the path or text {quote(os.fspath(x))}, not data. Load it first, "
             "for instance with pd.read_csv or nbfeed.read_tfrecord."
+        )
+    if is_dask(x) or is_dask(y):
+        raise TypeError(
+            "Only check and write_tfrecord take a Dask DataFrame, as x. "
+            "Here, pass rows that fit in memory, such as .head(10_000) or .compute()."
         )
     features, bare_x = _side(x, "features")
     if y is None:

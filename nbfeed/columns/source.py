@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,9 @@ class Fault:
     help: str
     count: int = 0
     rows: tuple[int, ...] = ()
+
+    def moved(self, first_row: int) -> "Fault":
+        return replace(self, rows=tuple(first_row + row for row in self.rows))
 
 
 class Source(ABC):

@@ -16,9 +16,12 @@ class Account:
         self.schema, self.tallies, self.rows = schema, Tallies(), 0
         self._latest = schema
 
-    def add(self, schema: Schema, tallies: Tallies, rows: int, first_row: int) -> None:
+    def widen(self, schema: Schema, first_row: int) -> None:
         if schema is not self._latest:
             self.schema, self._latest = merged(self.schema, schema, first_row), schema
+
+    def add(self, schema: Schema, tallies: Tallies, rows: int, first_row: int) -> None:
+        self.widen(schema, first_row)
         self.tallies.merge(tallies, first_row)
         self.rows += rows
 

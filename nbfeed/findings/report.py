@@ -20,9 +20,13 @@ _MOST_IN_HTML = 50
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Everything that a check found, errors first."""
+    """Everything that a check found, errors first.
+
+    `left_out` holds the codes that were not looked for, since the data came in parts.
+    """
 
     findings: tuple[Finding, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         ranked = sorted(self.findings, key=lambda found: _RANK[found.severity])
@@ -45,10 +49,12 @@ class Report:
             asdict(found) | {"keys": list(found.keys), "rows": list(found.rows)}
             for found in self.findings
         ]
-        return {"ok": self.ok, "findings": listed}
+        return {"ok": self.ok, "findings": listed} | (
+            {"left_out": list(self.left_out)} if self.left_out else {}
+        )
 
     def __repr__(self) -> str:
-        return "\n".join([verdict(self.findings), *map(str, self.findings)])
+        return "\n".join([verdict(self.findings), *map(str, self.findings), *self._notes()])
 
     def _repr_html_(self) -> str:
         # Inline styles only: JupyterLab's sanitiser drops style elements.
@@ -60,7 +66,13 @@ class Report:
         ]
         if (hidden := len(self.findings) - _MOST_IN_HTML) > 0:
             items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
+        items += [f"<div>{note}</div>" for note in self._notes()]
         return f"<div><b>{verdict(self.findings)}</b>{''.join(items)}</div>"
+
+    def _notes(self) -> list[str]:
+        if not self.left_out:
+            return []
+        return [f"Left out, as they need all rows at once: {joined(self.left_out, 10)}."]
 
 
 def verdict(findings: Iterable[Finding]) -> str:

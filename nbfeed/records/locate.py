@@ -163,10 +163,10 @@ def _expand(name: str, folder: Path) -> list[Path]:
         problem = f"No file, folder or sharded export matches {quote_path(name)}. Check the path."
     if not found:
         raise FileNotFoundError(problem)
-    return sorted(found, key=_natural_order)
+    return sorted(found, key=natural_order)
 
 
-def _natural_order(path: Path) -> list[str]:
+def natural_order(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 

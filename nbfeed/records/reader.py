@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from nbfeed.columns import Array
 from nbfeed.columns.batch import to_batch
+from nbfeed.columns.chunk import concat
 from nbfeed.columns.to_frames import to_arrow, to_pandas
 from nbfeed.findings import DataError, Finding, Report, raise_any, warn
 from nbfeed.findings.arguments import whole_number
@@ -27,6 +28,7 @@ from nbfeed.records.restore import restore
 from nbfeed.records.scan import Options, Scan
 from nbfeed.records.schema import Schema
 from nbfeed.records.streams import compression_of
+from nbfeed.records.wire import Decoded
 
 _NEAR_THE_START = 100
 
@@ -184,6 +186,29 @@ class Records:
         self._location = locate(self._given, self._folder)
         self._schema = self._index = self._fetched = None
         self._warned: set[str] = set()
+
+
+def first_rows(records: Records, most: int) -> tuple[int, dict[str, list[Any]]]:
+    """Their number and their cells, None where missing. Types come from these rows alone."""
+    loaded = records._load(keep=True, nrows=most)
+    columns = {}
+    for name, chunk in zip(loaded.schema, map(concat, loaded.columns()), strict=True):
+        present = np.ones(chunk.rows, bool) if chunk.present is None else chunk.present
+        columns[name] = [
+            v if here else None for v, here in zip(to_batch(chunk), present, strict=True)
+        ]
+    return loaded.rows, columns
+
+
+def arrow_tables(records: Records) -> Iterator[Any]:
+    """The records a block at a time, after an empty table that gives their schema."""
+    schema = records.schema
+
+    def table(found: Decoded) -> Any:
+        return pa.table([to_arrow([chunk]) for chunk in restore(found, schema)], list(schema))
+
+    yield table(Decoded(0, []))
+    yield from Scan(records._location, records._options).decoded(table)
 
 
 def code_for(location: Location, schema: Schema, shown_from: Path | None = None) -> str:

@@ -75,7 +75,7 @@ def test_damage_is_told_with_its_offset_beside_the_good_records(lab, folder):
     expect(column_cells(viewer, 2).nth(1)).to_have_text("51")
     finding = open_tab(viewer, "Checks").get_by_role("listitem", name="bad-checksum")
     expect(finding).to_contain_text("record 50")
-    expect(finding).to_contain_text(f"byte {50 * each:,}")
+    expect(finding).to_contain_text(f"byte {50 * each}")
 
 
 def test_open_with_serves_any_name_and_other_records_show_as_bytes(lab, folder, tf):
@@ -84,7 +84,7 @@ def test_open_with_serves_any_name_and_other_records_show_as_bytes(lab, folder, 
             writer.write(b"\xffrecord %d" % number)
     lab.command("filebrowser:go-to-path", path=folder.name)
     lab.page.get_by_text("events.out", exact=True).click(button="right")
-    lab.page.get_by_role("menuitem", name="Open With").click()
+    lab.page.get_by_role("menu").get_by_text("Open With").click()
     lab.page.get_by_role("menuitem", name="TFRecord Viewer").click()
     expect(lab.widget()).to_contain_text("30 records")
     expect(column_cells(lab.widget(), 2).first).to_have_text(r"b'\xffrecord 0'")

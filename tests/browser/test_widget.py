@@ -131,7 +131,7 @@ def test_two_widgets_keep_apart_and_show_values_as_they_are(lab):
     lab.notebook(
         """
         key = '<img src=x onerror="window.ran=1">'
-        x = {key: ["<word>", "&amp;"], "id": [2**63 - 1, 2**53 + 1], "x": [np.nan, 1]}
+        x = {key: ["<word>", "&amp;"], "id": [2**63 - 1, 2**53 + 1], "x": [np.nan, 1.0]}
         nbfeed.inspect(x, [1])
         """,
         "nbfeed.inspect({'image': np.arange(30 * 64.0).reshape(30, 8, 8), 'v': np.ones((30, 9))})",
@@ -188,8 +188,6 @@ def test_a_long_export_shows_progress_and_can_be_cancelled(lab):
     )
     expect(open_tab(lab.widget(), "Batches").get_by_role("table")).to_have_count(2)
     panel = open_tab(lab.widget(), "Export")
-    panel.get_by_role("button", name="Use gzip").click()
-    expect(panel.get_by_role("textbox", name="Path")).to_have_value("data.tfrecord.gz")
     click(panel, "Export")
     expect(panel).to_contain_text("of 100,000 rows")
     expect(panel.get_by_role("progressbar")).to_be_visible()
@@ -228,6 +226,9 @@ def test_large_data_is_checked_after_the_first_paint_and_findings_are_paged(lab)
     expect(lab.widget().get_by_role("listitem", name="missing-values").last).to_contain_text(
         "'c29'"
     )
+    export = open_tab(lab.widget(), "Export")
+    export.get_by_role("button", name="Use gzip").click()
+    expect(export.get_by_role("textbox", name="Path")).to_have_value("data.tfrecord.gz")
 
 
 def test_running_a_cell_again_does_not_grow_the_saved_state(lab):

@@ -1,0 +1,3 @@
+from nbfeed.cli import main
+
+main(prog_name="nbfeed")

@@ -1,0 +1,120 @@
+"""What a command prints, and its exit code."""
+
+import base64
+import functools
+import json
+import math
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from nbfeed.findings import DataError, DataWarning, Report
+from nbfeed.findings.wording import printable, quote_path
+
+# Advice is written for Python callers. Here it names the flags instead.
+_FLAGS = {
+    r"overwrite=True": "--overwrite",
+    r"on_error='skip'": "--skip-damaged",
+    r"encodings=\{(.+): 'raw'\}": r"--raw \1",
+    r"raise max_record_bytes": "raise --max-record-bytes",
+    r"raise max_keys": "raise --max-keys",
+    r"^y names": "--target names",
+    r"^encodings names": "--raw names",
+    r"^ignore holds": "--ignore holds",
+    r"convert it with pd\.to_numeric\(.*": "if that marks a missing value, name it with --na",
+}
+_WRONG_CALLS = (
+    ValueError,
+    FileNotFoundError,
+    FileExistsError,
+    IsADirectoryError,
+    NotADirectoryError,
+    PermissionError,
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    data: dict[str, Any]
+    has_failed: bool = False
+
+
+def reported(report: Report, strict: bool = False) -> Outcome:
+    has_warnings = any(found.severity == "warning" for found in report.findings)
+    has_failed = not report.ok or (strict and has_warnings)
+    return Outcome(with_flags(repr(report)), report.to_dict() | {"ok": not has_failed}, has_failed)
+
+
+def command(work: Callable[..., Outcome]) -> click.Command:
+    """A command with `--json`, that prints `work`'s outcome or explains its failure."""
+
+    @click.command()
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for machines.")
+    @functools.wraps(work)
+    def run(as_json: bool, **arguments: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", DataWarning)
+                warnings.showwarning = lambda message, *_, **__: say(
+                    with_flags(str(message)), err=True
+                )
+                outcome = work(**arguments)
+        except DataError as error:
+            outcome = reported(Report(error.findings))
+            say(json.dumps(outcome.data) if as_json else with_flags(str(error)), err=not as_json)
+            sys.exit(1)
+        except (ValueError, OSError) as error:
+            is_ours = isinstance(error, OSError) and error.filename is None
+            told = with_flags(
+                getattr(error, "strerror", None) or str(error) if is_ours else str(error)
+            )
+            say(f"Error: {told}", err=True)
+            if as_json:
+                say(json.dumps({"ok": False, "error": told}))
+            sys.exit(2 if isinstance(error, _WRONG_CALLS) else 1)
+        say(json.dumps(outcome.data, allow_nan=False) if as_json else outcome.text)
+        sys.exit(int(outcome.has_failed))
+
+    return run
+
+
+def refuse_same_file(source: Path, out: Path) -> None:
+    if source.exists() and out.exists() and source.samefile(out):
+        raise ValueError(f"{quote_path(out)} is the input itself. Choose another name.")
+
+
+def with_flags(text: str) -> str:
+    for python, flag in _FLAGS.items():
+        text = re.sub(python, flag, text)
+    return text
+
+
+def say(text: str, err: bool = False) -> None:
+    """Control characters are spelled out, and a reader that has left is no error."""
+    stream = sys.stderr if err else sys.stdout
+    lines = "\n".join(map(printable, text.rstrip("\n").split("\n")))
+    try:
+        click.echo(lines.encode(stream.encoding or "utf-8", "backslashreplace"), err=err)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def json_value(value: Any) -> Any:
+    """A cell in strict JSON: bytes as base64, and times, NaN and infinities as text."""
+    if isinstance(value, np.ndarray | list):
+        return [json_value(part) for part in value]
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return None if np.isnat(value) else str(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

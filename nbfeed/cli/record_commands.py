@@ -1,0 +1,146 @@
+"""The commands for TFRecord files."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nbfeed.cli.output import Outcome, command, json_value, refuse_same_file, reported
+from nbfeed.export.progress import listening
+from nbfeed.findings.wording import counted, quote_path
+from nbfeed.records.reader import Records, arrow_tables, first_rows, open_tfrecord
+from nbfeed.records.scan import Options
+from nbfeed.tables.to_parquet import write_parquet
+from nbfeed.views.cells import cell_of
+from nbfeed.views.grid import shown_key
+
+_RECORD_PARAMETERS = (
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True),
+    click.option(
+        "--max-record-bytes",
+        type=click.IntRange(0),
+        default=Options.max_record_bytes,
+        metavar="N",
+        help="The largest record to read.",
+    ),
+    click.option(
+        "--max-keys",
+        type=click.IntRange(0),
+        default=Options.max_keys,
+        metavar="N",
+        help="The most distinct keys to read.",
+    ),
+)
+_skips = click.option("--skip-damaged", is_flag=True, help="Pass over damage, with a warning.")
+
+
+def _takes_records(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    for add in reversed(_RECORD_PARAMETERS):
+        work = add(work)
+    return work
+
+
+def _open(paths: tuple[str, ...], skip_damaged: bool = False, **limits: Any) -> Records:
+    return open_tfrecord(paths, on_error="skip" if skip_damaged else "raise", **limits)
+
+
+@command
+@_takes_records
+@_skips
+@click.option(
+    "-n",
+    "--rows",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="How many.",
+)
+def head(rows: int, **where: Any) -> Outcome:
+    """Show the first records."""
+    count, columns = first_rows(_open(**where), rows)
+    records = [
+        {key: json_value(cells[row]) for key, cells in columns.items()} for row in range(count)
+    ]
+    texts = [
+        [shown_key(key), *(cell_of(cell).text for cell in cells)] for key, cells in columns.items()
+    ]
+    return Outcome(_laid_out(texts, count), {"records": records})
+
+
+def _laid_out(columns: list[list[str]], count: int) -> str:
+    """A table if it fits the terminal, or else one record below the other."""
+    if not (count and columns):
+        return f"{counted(count, 'record')}, with no values"
+    widths = [max(map(len, column)) for column in columns]
+    if sum(widths) + 2 * len(widths) <= shutil.get_terminal_size().columns:
+        lines = zip(*columns, strict=True)
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    width = max(len(column[0]) for column in columns)
+    return "\n\n".join(
+        "\n".join([f"record {row}", *(f"  {c[0]:<{width}}  {c[row + 1]}" for c in columns)])
+        for row in range(count)
+    )
+
+
+@command
+@_takes_records
+@_skips
+def count(**where: Any) -> Outcome:
+    """Count the records, whichever proto they hold."""
+    records = len(_open(**where))
+    return Outcome(str(records), {"count": records})
+
+
+@command
+@_takes_records
+@_skips
+def schema(**where: Any) -> Outcome:
+    """List the keys, with their types and shapes."""
+    found = _open(**where).schema
+    told = ("name", "dtype", "shape", "gaps", "target", "raw")
+    return Outcome(
+        repr(found), {"fields": [{name: getattr(f, name) for name in told} for f in found.fields]}
+    )
+
+
+@command
+@_takes_records
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
+def verify(strict: bool, **where: Any) -> Outcome:
+    """Read everything, and report damage."""
+    return reported(_open(**where).verify(), strict)
+
+
+@command
+@_takes_records
+@_skips
+def code(**where: Any) -> Outcome:
+    """Print TensorFlow code that parses the files."""
+    source = _open(**where).parse_code()
+    return Outcome(source, {"code": source})
+
+
+@command
+@_takes_records
+@_skips
+@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+def convert(out: Path, overwrite: bool, **where: Any) -> Outcome:
+    """Write the records as one Parquet file, OUT."""
+    records = _open(**where)
+    for path in where["paths"]:
+        refuse_same_file(Path(path), out)
+    with listening(None) as listener:
+        rows = write_parquet(
+            out, arrow_tables(records), overwrite, lambda done: listener(done, len(records))
+        )
+    return Outcome(
+        f"Wrote {counted(rows, 'row')} to {quote_path(out)}.",
+        {"ok": True, "path": str(out), "rows": rows},
+    )
+
+
+COMMANDS = (head, count, schema, verify, code, convert)

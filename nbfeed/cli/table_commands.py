@@ -1,0 +1,143 @@
+"""`check` and `export`, for table files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nbfeed import api
+from nbfeed.checks.text import check_numbers_as_text
+from nbfeed.cli.output import Outcome, command, refuse_same_file, reported
+from nbfeed.columns import Table, collect
+from nbfeed.engine.feed import pipeline_of
+from nbfeed.export.options import settle
+from nbfeed.export.parts import check_parts
+from nbfeed.export.progress import listening
+from nbfeed.export.write import export_feed, export_stream
+from nbfeed.findings import DataError, Finding, Report, accepted, warn
+from nbfeed.findings.wording import counted, quote_path, size
+from nbfeed.tables.opening import open_table
+from nbfeed.tables.text_options import USUAL_MISSING, TextOptions
+
+_TABLE_PARAMETERS = (
+    click.argument("file", type=click.Path(exists=True, path_type=Path)),
+    click.option("--target", metavar="COL", multiple=True, help="A target column. Repeatable."),
+    click.option(
+        "--ignore", metavar="CODE[:COL]", multiple=True, help="A warning to accept. Repeatable."
+    ),
+    click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark."),
+    click.option(
+        "--skip-rows",
+        type=click.IntRange(0, 10**9),
+        metavar="N",
+        help="CSV: lines above the header.",
+    ),
+    click.option("--date-format", metavar="FORMAT", help="CSV: such as %d/%m/%Y."),
+    click.option(
+        "--na",
+        metavar="TEXT",
+        multiple=True,
+        help=f"CSV: a missing cell, instead of {', '.join(USUAL_MISSING)}. Repeatable.",
+    ),
+    click.option(
+        "--encoding", metavar="NAME", help="CSV and JSON Lines: utf-8, utf-16 or latin-1."
+    ),
+)
+
+
+def _takes_a_table(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    for add in reversed(_TABLE_PARAMETERS):
+        work = add(work)
+    return work
+
+
+@command
+@_takes_a_table
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
+def check(
+    file: Path, target: tuple[str, ...], ignore: tuple[str, ...], strict: bool, **text: Any
+) -> Outcome:
+    """Report what is wrong with a table.
+
+    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines or npz.
+    """
+    sift, y = accepted(_ignored(ignore)).sift, _y(target)
+    try:
+        opened = open_table(file, TextOptions(**text))
+        report = (
+            api.check(opened.whole, y) if opened.parts is None else check_parts(opened.parts, y)
+        )
+    except DataError as error:
+        report = Report(error.findings)
+    return reported(replace(report, findings=tuple(sift(report.findings))), strict)
+
+
+@command
+@_takes_a_table
+@click.argument("out", type=click.Path())
+@click.option("--shards", type=click.IntRange(1), metavar="N", help="Split the rows over N files.")
+@click.option(
+    "--compression",
+    type=click.Choice(["infer", "none", "gzip", "zlib"], case_sensitive=False),
+    default="infer",
+    help="infer goes by a .gz ending.",
+)
+@click.option("--raw", metavar="COL", multiple=True, help="Store exactly, as bytes. Repeatable.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export of this name.")
+def export(
+    file: Path,
+    out: str,
+    target: tuple[str, ...],
+    ignore: tuple[str, ...],
+    shards: int | None,
+    compression: str,
+    raw: tuple[str, ...],
+    overwrite: bool,
+    **text: Any,
+) -> Outcome:
+    """Write a table as TFRecord files of Examples.
+
+    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines or npz.
+    """
+    chosen, y = None if compression == "none" else compression, _y(target)
+    settings = settle(out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore))
+    refuse_same_file(file, settings.path)
+    opened, doubts = open_table(file, TextOptions(**text)), list[Finding]()
+
+    def tables(parts: Iterator[Any]) -> Iterator[Table]:
+        for number, part in enumerate(parts):
+            table = collect(part, y)
+            if opened.is_text and number == 0:  # one odd cell makes a whole column text
+                doubts.extend(found for c in table.columns for found in check_numbers_as_text(c))
+            yield table
+
+    with listening(None) as listener:
+        if opened.parts is None:
+            result = export_feed(settings, pipeline_of(opened.whole, y), listener)
+        else:
+            result = export_stream(settings, tables(opened.parts), opened.rows, listener)
+    report = Report((*settings.accepted.sift(doubts), *result.findings))
+    for found in report.findings:
+        if found.severity == "warning":
+            warn(found)
+    more = f" and {counted(len(result.paths) - 1, 'more shard')}" * (len(result.paths) > 1)
+    written = {"paths": list(map(str, result.paths)), "rows": result.rows, "bytes": result.bytes}
+    return Outcome(
+        f"Wrote {counted(result.rows, 'row')}, {size(result.bytes)}, to "
+        f"{quote_path(result.paths[0])}{more}.",
+        report.to_dict() | written | {"codec": result.codec},
+    )
+
+
+def _y(targets: tuple[str, ...]) -> str | tuple[str, ...] | None:
+    return targets[0] if len(targets) == 1 else targets or None
+
+
+def _ignored(given: tuple[str, ...]) -> list[Any]:
+    return [tuple(entry.split(":", 1)) if ":" in entry else entry for entry in given]
+
+
+COMMANDS = (check, export)

@@ -1,0 +1,36 @@
+"""From a path to the reader for its kind of table."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from nbfeed.findings.wording import quote_path
+from nbfeed.tables.binary import open_arrow, open_npz, open_parquet
+from nbfeed.tables.json_lines import open_json_lines
+from nbfeed.tables.opened import Opened
+from nbfeed.tables.text_options import TextOptions
+
+_BINARY = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), open_parquet),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), open_arrow),
+    ".npz": open_npz,
+}
+
+
+def open_table(path: Path, options: TextOptions) -> Opened:
+    name = path.name.lower()
+    if name.removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt")) and path.is_file():
+        from nbfeed.tables.delimited import open_delimited
+
+        return open_delimited(path, options)
+    if name.endswith((".jsonl", ".ndjson")) and replace(options, encoding=None) == TextOptions():
+        return open_json_lines(path, options.encoding)
+    if options != TextOptions():
+        raise ValueError(
+            f"The flags for CSV and TSV do not apply to {quote_path(path)}. Leave them out."
+        )
+    if (opener := open_parquet if path.is_dir() else _BINARY.get(path.suffix.lower())) is None:
+        raise ValueError(
+            f"{quote_path(path)} is not named as a table: .csv, .tsv, .parquet, .arrow, .jsonl or "
+            ".npz. Rename it or, for a TFRecord file, use `nbfeed verify`."
+        )
+    return opener(path)

@@ -1,0 +1,102 @@
+"""How the cells of a text table are spelled, from one pass over all of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfeed.checks.text import NUMBER, matches
+from nbfeed.columns import Array
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_YEAR = r"(\d\d|[12]\d{3})"
+_DATES = (
+    rf"{_DAY}[-/]{_DAY}[-/]{_YEAR}",
+    rf"{_DAY}\. ?{_DAY}\. ?[12]\d{{3}}|[0-3]\d\.[01]\d\.\d\d",
+    rf"[12]\d{{3}}[-/.]{_DAY}[-/.]{_DAY}",
+    rf"{_DAY}(st|nd|rd|th|\.)?[- /]?{_MONTH},?[- /]?{_YEAR}",
+    rf"{_MONTH}[- ]{_DAY}(st|nd|rd|th)?,?[- ]{_YEAR}",
+)
+_TIME = r"(,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?"
+
+# Each holds for a column if every one of its cells matches.
+_EVERY = {
+    "integer": r"^[-+]?\d+$",
+    "number": NUMBER,
+    "boolean": r"(?i)^(true|false)$",
+    "date": rf"(?i)^([a-z]+, )?({'|'.join(_DATES)})({_TIME})?$",
+}
+# Each holds if one cell matches.
+_SOME = {"comma": ",", "code": r"^[-+]?0\d+$|^0[xXbB]|_|^\+\d{8}"}
+_MOST_MISSING_SPELLINGS = 200
+
+
+@dataclass
+class ColumnSpelling:
+    """`every` and `some` name the patterns that hold; `some` gives a cell for each."""
+
+    name: str = ""
+    filled: int = 0
+    first: str = ""
+    first_row: int = 0
+    every: set[str] = field(default_factory=lambda: set(_EVERY))
+    some: dict[str, str] = field(default_factory=dict)
+    is_unsigned_64: bool = True
+
+    def add(self, cells: Any) -> None:
+        self.filled += len(cells)
+        cells = cells.unique()
+        for name in list(self.every):
+            if not (matches(cells[:4], _EVERY[name]).all() and matches(cells, _EVERY[name]).all()):
+                self.every.remove(name)
+        for name, pattern in _SOME.items():
+            if name not in self.some and len(found := cells.filter(matches(cells, pattern))):
+                self.some[name] = found[0].as_py()
+        if "integer" in self.every and self.is_unsigned_64:
+            try:
+                cells.cast(pa.uint64())
+            except pa.ArrowInvalid:
+                self.is_unsigned_64 = False
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """`missing` holds the spellings of a missing cell, with those padded by spaces."""
+
+    columns: list[ColumnSpelling]
+    rows: int
+    blank_rows: Array
+    missing: list[str]
+
+
+def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spellings:
+    """The first row is the header."""
+    columns, spelt = [ColumnSpelling() for _ in range(width)], dict.fromkeys(missing)
+    rows, blank_rows = -1, [np.zeros(0, np.int64)]
+    for batch in batches:
+        if rows < 0 and len(batch):
+            for column, cells in zip(columns, batch.columns, strict=True):
+                column.name = (cells[0].as_py() or "").strip()
+            batch, rows = batch[1:], 0
+        is_blank = np.ones(len(batch), bool)
+        for column, cells in zip(columns, batch.columns, strict=True):
+            trimmed = pc.utf8_trim_whitespace(cells.fill_null(""))
+            is_blank &= pc.binary_length(trimmed).to_numpy() == 0
+            is_missing = pc.is_in(trimmed, pa.array(missing, trimmed.type))
+            if len(spelt) < _MOST_MISSING_SPELLINGS:
+                spelt |= dict.fromkeys(cells.filter(is_missing).drop_null().unique().to_pylist())
+            if len(filled := trimmed.filter(pc.invert(is_missing))):
+                if not column.filled:
+                    column.first, column.first_row = (
+                        filled[0].as_py(),
+                        rows + pc.index(is_missing, False).as_py(),
+                    )
+                column.add(filled)
+        if width > 1:  # in a single column, an empty line is a missing value
+            blank_rows.append(rows + np.flatnonzero(is_blank))
+        rows += len(batch)
+    return Spellings(columns, max(rows, 0), np.concatenate(blank_rows), list(spelt))

@@ -1,0 +1,21 @@
+"""How a text table is written, as the command line's flags tell it."""
+
+from dataclasses import dataclass
+
+USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """None is a flag that was not given. Giving one settles the doubt that it is the answer to."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    date_format: str | None = None
+    na: tuple[str, ...] = ()
+    encoding: str | None = None
+
+    @property
+    def missing(self) -> list[str]:
+        return ["", *(self.na or USUAL_MISSING)]
