@@ -29,7 +29,6 @@ _FLAGS = {
     r"^y names": "--target names",
     r"^encodings names": "--raw names",
     r"^ignore holds": "--ignore holds",
-    r"convert it with pd\.to_numeric\(.*": "if that marks a missing value, name it with --na",
 }
 _WRONG_CALLS = (
     ValueError,
@@ -102,8 +101,9 @@ def say(text: str, err: bool = False) -> None:
     """Control characters are spelled out, and a reader that has left is no error."""
     stream = sys.stderr if err else sys.stdout
     lines = "\n".join(map(printable, text.rstrip("\n").split("\n")))
+    encoding = stream.encoding or "utf-8"
     try:
-        click.echo(lines.encode(stream.encoding or "utf-8", "backslashreplace"), err=err)
+        click.echo(lines.encode(encoding, "backslashreplace").decode(encoding), err=err)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

@@ -1,6 +1,6 @@
 """`check` and `export`, for table files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,15 +8,14 @@ from typing import Any
 import click
 
 from nbfeed import api
-from nbfeed.checks.text import check_numbers_as_text
 from nbfeed.cli.output import Outcome, command, refuse_same_file, reported
-from nbfeed.columns import Table, collect
+from nbfeed.columns import collect
 from nbfeed.engine.feed import pipeline_of
 from nbfeed.export.options import settle
 from nbfeed.export.parts import check_parts
 from nbfeed.export.progress import listening
 from nbfeed.export.write import export_feed, export_stream
-from nbfeed.findings import DataError, Finding, Report, accepted, warn
+from nbfeed.findings import DataError, Report, accepted, warn
 from nbfeed.findings.wording import counted, quote_path, size
 from nbfeed.tables.opening import open_table
 from nbfeed.tables.text_options import USUAL_MISSING, TextOptions
@@ -70,6 +69,9 @@ def check(
         report = (
             api.check(opened.whole, y) if opened.parts is None else check_parts(opened.parts, y)
         )
+        told = {(found.code, found.keys) for found in opened.findings}
+        others = [found for found in report.findings if (found.code, found.keys) not in told]
+        report = replace(report, findings=(*opened.findings, *others))
     except DataError as error:
         report = Report(error.findings)
     return reported(replace(report, findings=tuple(sift(report.findings))), strict)
@@ -105,21 +107,14 @@ def export(
     chosen, y = None if compression == "none" else compression, _y(target)
     settings = settle(out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore))
     refuse_same_file(file, settings.path)
-    opened, doubts = open_table(file, TextOptions(**text)), list[Finding]()
-
-    def tables(parts: Iterator[Any]) -> Iterator[Table]:
-        for number, part in enumerate(parts):
-            table = collect(part, y)
-            if opened.is_text and number == 0:  # one odd cell makes a whole column text
-                doubts.extend(found for c in table.columns for found in check_numbers_as_text(c))
-            yield table
-
+    opened = open_table(file, TextOptions(**text))
     with listening(None) as listener:
         if opened.parts is None:
             result = export_feed(settings, pipeline_of(opened.whole, y), listener)
         else:
-            result = export_stream(settings, tables(opened.parts), opened.rows, listener)
-    report = Report((*settings.accepted.sift(doubts), *result.findings))
+            tables = (collect(part, y) for part in opened.parts)
+            result = export_stream(settings, tables, opened.rows, listener)
+    report = Report((*settings.accepted.sift(opened.findings), *result.findings))
     for found in report.findings:
         if found.severity == "warning":
             warn(found)

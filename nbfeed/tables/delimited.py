@@ -14,6 +14,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nbfeed.columns.streams import arrow_parts
 from nbfeed.findings import DataError, Finding, raise_any
@@ -26,39 +27,45 @@ from nbfeed.tables.text_options import TextOptions
 _TYPES = ["BOOLEAN", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR"]
 _CELLS_A_BATCH = 1 << 19
 _LAYOUT = (
-    "check its quotes, and pass --sep, --skip-rows or --encoding if they differ from the usual"
+    "check that quotes are closed and all lines end alike; or pass --sep, --skip-rows or --encoding"
 )
 
 
 def open_delimited(path: Path, options: TextOptions) -> Opened:
+    if not path.stat().st_size:
+        raise DataError([misread(path, "there is nothing at all", "check that it was written")])
     with _reading(path, options, header=False, all_varchar=True) as text:
         seen = survey_text(_batches(text), len(text.columns), options.missing)
-    with _reading(path, options, na_values=seen.missing, sample_size=-1) as typed:
+    with _reading(path, options, nullstr=seen.missing, sample_size=-1) as typed:
         guesses = list(map(str, typed.types))
     if len(guesses) != len(seen.columns):
         raise DataError([misread(path, "the lines have different numbers of cells", _LAYOUT)])
     types = [
-        faithful_type(column, guess) for column, guess in zip(seen.columns, guesses, strict=True)
+        faithful_type(column, guess, options)
+        for column, guess in zip(seen.columns, guesses, strict=True)
     ]
-    raise_any(doubts_about(path, seen, types, options))
+    findings = tuple(doubts_about(path, seen, types, options))
+    raise_any(findings)
     return Opened(
-        _parts(path, options, seen, types), rows=seen.rows - len(seen.blank_rows), is_text=True
+        _parts(path, options, seen, types), rows=seen.rows - len(seen.blank_rows), findings=findings
     )
 
 
 def _parts(path: Path, options: TextOptions, seen: Spellings, types: list[str]) -> Iterator[Any]:
     kept = [n for n, column in enumerate(seen.columns) if column.name or column.filled]
     names = [seen.columns[n].name or f"column{n}" for n in kept]
-    with _reading(path, options, na_values=seen.missing, dtype=types) as typed:
+    is_spaced = len(kept) > 1 and all(seen.columns[n].header[:1] == " " for n in kept[1:])
+    with _reading(path, options, nullstr=seen.missing, types=types) as typed:
         batches, start = _batches(typed), 0
         for part in arrow_parts(batches, batches.schema):
             is_blank = np.isin(np.arange(start, start + len(part)), seen.blank_rows)
             start += len(part)
-            yield (
-                (part.filter(~is_blank) if is_blank.any() else part)
-                .select(kept)
-                .rename_columns(names)
-            )
+            part = (part.filter(~is_blank) if is_blank.any() else part).select(kept)
+            columns = [
+                pc.utf8_ltrim(cells, " ") if is_spaced and pa.types.is_string(cells.type) else cells
+                for cells in part.columns
+            ]
+            yield pa.table(columns, names)
     if start != seen.rows:
         problem = f"there were {seen.rows:,} rows at first, and {start:,} when it was read again"
         raise DataError([misread(path, problem, f"wait until it is written, or {_LAYOUT}")])
@@ -66,26 +73,36 @@ def _parts(path: Path, options: TextOptions, seen: Spellings, types: list[str]) 
 
 @contextmanager
 def _reading(path: Path, options: TextOptions, **extra: Any) -> Iterator[Any]:
-    given = {"sep": options.sep, "decimal": options.decimal, "encoding": options.encoding}
-    dates = options.date_format or "%Y-%m-%d"  # or else 01/02/03 would be guessed at
+    given = {
+        "delim": options.sep,
+        "decimal_separator": options.decimal,
+        "encoding": options.encoding,
+        "timestampformat" if options.has_time else "dateformat": options.date_format or None,
+    }
     settings: dict[str, Any] = {
         "header": True,
-        "skiprows": options.skip_rows or 0,
+        "skip": options.skip_rows or 0,
         "null_padding": True,
         "parallel": False,
-        "quotechar": '"',
-        "escapechar": '"',
+        "quote": '"',
+        "escape": '"',
         "comment": "",
         "hive_partitioning": False,
         "auto_type_candidates": _TYPES,
-        "timestamp_format" if re.search("%-?[HI]", dates) else "date_format": dates,
+        "dateformat": "%Y-%m-%d",  # or else 01/02/03 would be guessed at
     }
     settings |= {name: value for name, value in given.items() if value is not None} | extra
-    config: Any = {"autoinstall_known_extensions": False, "threads": 1}
+    named = ", ".join(f"{name} = getvariable('{name}')" for name in settings)
+    settings["path"] = glob.escape(str(path.absolute()))
     try:
-        with duckdb.connect(config=config) as connection:
+        with duckdb.connect(
+            config={"autoinstall_known_extensions": False, "threads": 1}
+        ) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield connection.read_csv(glob.escape(str(path.absolute())), **settings)
+            # As variables, since a query with parameters would be run whole, and not as a stream.
+            for name, value in settings.items():
+                connection.execute(f'SET VARIABLE "{name}" = ?', [value])
+            yield connection.sql(f"FROM read_csv(getvariable('path'), {named})")
     except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError([_complaint(path, error)]) from None
 

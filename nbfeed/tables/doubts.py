@@ -4,42 +4,51 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from nbfeed.findings import Finding
+from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.tables.opened import misread
-from nbfeed.tables.spellings import ColumnSpelling, Spellings
+from nbfeed.tables.spellings import SEPARATORS, ColumnSpelling, Spellings
 from nbfeed.tables.text_options import TextOptions
 
 _MOST_TITLE_LINES = 20
 _SKIP = "pass --skip-rows with the number of lines above the header"
 
 
-def faithful_type(column: ColumnSpelling, guess: str) -> str:
+def faithful_type(column: ColumnSpelling, guess: str, options: TextOptions) -> str:
     """The reader's guess, unless it would change a value: 007, Yes, or an id beyond int64."""
     if guess in ("BIGINT", "DOUBLE") and "code" in column.some:
         return "VARCHAR"
     if guess == "DOUBLE" and "integer" in column.every:
         return "UBIGINT" if column.is_unsigned_64 else "VARCHAR"
+    if guess.startswith("TIMESTAMP") and "iso" not in column.every and not options.has_time:
+        return "VARCHAR"  # the order of day and month would be a guess
+    has_only_infinities = column.words and all(
+        re.fullmatch(r"(?i)[-+]?inf(inity)?", w) for w in column.words
+    )
+    if has_only_infinities and column.is_mostly_numbers and not column.some:
+        return "DOUBLE"
     return "VARCHAR" if guess == "BOOLEAN" and "boolean" not in column.every else guess
 
 
 def doubts_about(
     path: Path, seen: Spellings, types: list[str], options: TextOptions
 ) -> Iterator[Finding]:
-    if (layout := _layout(path, seen.columns, options)) is not None:
-        yield layout
+    used = [column for column in seen.columns if column.name or column.filled]
+    if (layout := _layout(used, options) or _header(used, options) or _totals(seen)) is not None:
+        yield misread(path, *layout)
         return
     texts = [
         c for c, held in zip(seen.columns, types, strict=True) if held == "VARCHAR" and c.filled
     ]
-    commas = [c for c in texts if "number" in c.every and "comma" in c.some]
+    numbers = [c for c in texts if c.is_mostly_numbers and "date" not in c.every]
+    commas = [c for c in numbers if "comma" in c.some and c.some["comma"] not in c.words]
     if commas and options.decimal is None:
         yield misread(
             path,
             f"numbers have commas, such as {quote(commas[0].some['comma'])}, in "
             f"{names(c.name for c in commas)}",
-            "for decimal commas pass --decimal ,; save thousands without a separator; "
-            "to keep them as text pass --decimal .",
+            "for decimal commas pass --decimal ','; for text pass --decimal '.'; "
+            "if they mark thousands, save the file without them",
             [c.name for c in commas],
         )
     dates = [c for c in texts if "date" in c.every]
@@ -52,49 +61,89 @@ def doubts_about(
         yield misread(
             path,
             f"dates have {fit}, such as {quote(dates[0].first)}, in {names(c.name for c in dates)}",
-            "pass --date-format, as in --date-format %d/%m/%Y; to keep them as text pass "
-            "--date-format ''",
+            "pass --date-format, as in --date-format %d/%m/%Y; for text pass --date-format ''",
             [c.name for c in dates],
         )
+    for column in numbers:
+        if 0 < column.word_cells * 10 <= column.filled or (
+            column.words and set(column.words) <= {"?", "-", "."}
+        ):
+            word, row = next(iter(column.words.items()))
+            yield finding(
+                "numbers-as-text",
+                f"{quote(column.name)} holds numbers, but is read as text because of {quote(word)} "
+                f"in row {row}",
+                "mend that cell or, if it marks a missing value, name it with --na",
+                keys=[column.name],
+                count=column.filled - column.word_cells,
+                rows=column.words.values(),
+            )
 
 
-def _layout(path: Path, columns: list[ColumnSpelling], options: TextOptions) -> Finding | None:
-    used = [column for column in columns if column.name or column.filled]
+def _layout(used: list[ColumnSpelling], options: TextOptions) -> tuple[str, str] | None:
     if not used:
-        return misread(path, "there is no header and no row", "check that the file was written")
+        return "there is no header and no row", "check that the file was written"
     first, *rest = used
-    if not rest and options.sep is None and (mark := re.search(r"[,;|\t]| {2}", first.name)):
-        problem = f"the only column, {quote(first.name)}, has {mark[0]!r} in its name"
-        return misread(path, problem, f"name the separator with --sep, or {_SKIP}")
-    unnamed = [column for column in rest if not column.name]
-    if unnamed and len(unnamed) * 2 >= len(rest) and unnamed[0].first_row < _MOST_TITLE_LINES:
-        title = next((column.name for column in used if column.name), "")
-        problem = (
-            f"the first line, {quote(title)}, looks like a title and not the header"
-            if title
-            else "the first line is empty"
-        )
-        return misread(path, problem, _SKIP)
-    if unnamed:
-        column = unnamed[0]
-        problem = (
-            f"{counted(column.filled, 'row has', 'rows have')} a cell under no name, "
-            f"such as {quote(column.first)} in row {column.first_row}"
-        )
-        return misread(
-            path,
-            problem,
-            f"name that column, or quote cells that hold the separator; or pass --sep, or {_SKIP}",
-        )
-    typed = [c for c in used if c.filled and c.every & {"number", "date"}]
-    looks_like_data = all(
-        re.fullmatch(r"[-+\d.,/: ]*", c.name) or c.name in options.missing for c in typed
-    )
-    if (
-        options.skip_rows is None
-        and looks_like_data
-        and any(not c.name.isdigit() and c.name for c in typed)
+    title = next((column.name for column in used if column.name), "")
+    is_title = f"the first line, {quote(title)}, looks like a title and not the header"
+    if options.sep is None and all(
+        c.filled * 2 < first.filled and c.filled < _MOST_TITLE_LINES for c in rest
     ):
-        problem = f"the first line looks like data and not a header: {names(c.name for c in used)}"
-        return misread(path, problem, "add a line of names; if this is one, pass --skip-rows 0")
+        if not rest and (mark := re.search(SEPARATORS, first.name)):
+            return (
+                "the lines were not split, as when they differ in their number of cells or a "
+                f"quote is left open: the only column is {quote(title)}",
+                f"pass --sep {mark[0]!r} to find the line; under a title, {_SKIP}",
+            )
+        if first.separated_cells * 2 > first.filled and not first.is_mostly_numbers:
+            return (
+                f"the lines were not split: {is_title}",
+                f"{_SKIP}; if it is one column, pass --sep ','",
+            )
+    if not (unnamed := [column for column in rest if not column.name]):
+        return None
+    if (
+        len(unnamed) * 2 >= len(rest)
+        and unnamed[0].first_row < _MOST_TITLE_LINES
+        and unnamed[0].filled * 2 > first.filled - _MOST_TITLE_LINES
+    ):
+        return is_title if title else "the first line is empty", _SKIP
+    return (
+        f"{counted(unnamed[0].filled, 'row has', 'rows have')} a cell under no name, "
+        f"such as {quote(unnamed[0].first)} in row {unnamed[0].first_row}",
+        f"name that column, or quote cells that hold the separator; or pass --sep, or {_SKIP}",
+    )
+
+
+def _header(used: list[ColumnSpelling], options: TextOptions) -> tuple[str, str] | None:
+    numeric = [column for column in used if column.is_mostly_numbers]
+    if options.skip_rows is not None or not numeric:
+        return None
+    word_rows = [set(column.words.values()) for column in numeric]
+    if (
+        len(numeric) > 1
+        and (shared := set.intersection(*word_rows))
+        and min(shared) < _MOST_TITLE_LINES
+    ):
+        return (
+            f"row {min(shared)} has words in every column of numbers, like a header or a line of "
+            "units",
+            f"{_SKIP}, or delete that line; if it is data, pass --skip-rows 0",
+        )
+    are_numbers = all(
+        re.fullmatch(r"[-+\d.,]*", c.name) or c.name in options.missing for c in numeric
+    )
+    if are_numbers and any(re.search(r"[.,]\d", column.name) for column in numeric):
+        return (
+            f"the first line looks like data and not a header: {names(c.name for c in used)}",
+            "add a line of names; if this is one, pass --skip-rows 0",
+        )
+    return None
+
+
+def _totals(seen: Spellings) -> tuple[str, str] | None:
+    label = next(filter(None, seen.last_row), "")
+    is_unlike_a_row = "" in seen.last_row or seen.columns[0].is_mostly_numbers
+    if re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label) and is_unlike_a_row and seen.rows > 1:
+        return f"the last line, {quote(label)}, looks like a sum of the rows above", "delete it"
     return None

@@ -17,7 +17,7 @@ class Opened:
     parts: Iterator[Any] | None = None
     whole: dict[str, Any] | None = None
     rows: int | None = None
-    is_text: bool = False
+    findings: tuple[Finding, ...] = ()
 
 
 def misread(path: Path, problem: str, advice: str, keys: Sequence[str] = ()) -> Finding:

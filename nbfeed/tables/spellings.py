@@ -26,30 +26,55 @@ _TIME = r"(,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?"
 # Each holds for a column if every one of its cells matches.
 _EVERY = {
     "integer": r"^[-+]?\d+$",
-    "number": NUMBER,
+    "iso": r"^\d{4}-\d\d-\d\d",
     "boolean": r"(?i)^(true|false)$",
     "date": rf"(?i)^([a-z]+, )?({'|'.join(_DATES)})({_TIME})?$",
 }
 # Each holds if one cell matches.
 _SOME = {"comma": ",", "code": r"^[-+]?0\d+$|^0[xXbB]|_|^\+\d{8}"}
+SEPARATORS = r"[,;|\t]"
+_MOST_WORDS = 5
 _MOST_MISSING_SPELLINGS = 200
 
 
 @dataclass
 class ColumnSpelling:
-    """`every` and `some` name the patterns that hold; `some` gives a cell for each."""
+    """`every` and `some` name the patterns that hold; `some` gives a cell for each.
 
-    name: str = ""
+    `words` holds the first rows of the cells that are no numbers, until there are many.
+    """
+
+    header: str = ""
     filled: int = 0
     first: str = ""
     first_row: int = 0
     every: set[str] = field(default_factory=lambda: set(_EVERY))
     some: dict[str, str] = field(default_factory=dict)
+    words: dict[str, int] = field(default_factory=dict)
+    word_cells: int = 0
+    separated_cells: int = 0
     is_unsigned_64: bool = True
 
-    def add(self, cells: Any) -> None:
-        self.filled += len(cells)
-        cells = cells.unique()
+    @property
+    def name(self) -> str:
+        return self.header.strip()
+
+    @property
+    def is_mostly_numbers(self) -> bool:
+        return (
+            self.filled > 0 and len(self.words) <= _MOST_WORDS and self.word_cells * 2 < self.filled
+        )
+
+    def add(self, filled: Any, rows: Array) -> None:
+        if not self.filled:
+            self.first, self.first_row = filled[0].as_py(), int(rows[0])
+        self.filled += len(filled)
+        cells = filled.unique()
+        if len(self.words) <= _MOST_WORDS:
+            words = cells.filter(~matches(cells, NUMBER))
+            for word in words[: _MOST_WORDS + 1]:
+                self.words.setdefault(word.as_py(), int(rows[pc.index(filled, word).as_py()]))
+            self.word_cells += pc.sum(pc.is_in(filled, words)).as_py() if len(words) else 0
         for name in list(self.every):
             if not (matches(cells[:4], _EVERY[name]).all() and matches(cells, _EVERY[name]).all()):
                 self.every.remove(name)
@@ -71,16 +96,17 @@ class Spellings:
     rows: int
     blank_rows: Array
     missing: list[str]
+    last_row: list[str]
 
 
 def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spellings:
     """The first row is the header."""
     columns, spelt = [ColumnSpelling() for _ in range(width)], dict.fromkeys(missing)
-    rows, blank_rows = -1, [np.zeros(0, np.int64)]
+    rows, blank_rows, last_row = -1, [np.zeros(0, np.int64)], []
     for batch in batches:
         if rows < 0 and len(batch):
             for column, cells in zip(columns, batch.columns, strict=True):
-                column.name = (cells[0].as_py() or "").strip()
+                column.header = cells[0].as_py() or ""
             batch, rows = batch[1:], 0
         is_blank = np.ones(len(batch), bool)
         for column, cells in zip(columns, batch.columns, strict=True):
@@ -90,13 +116,14 @@ def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spell
             if len(spelt) < _MOST_MISSING_SPELLINGS:
                 spelt |= dict.fromkeys(cells.filter(is_missing).drop_null().unique().to_pylist())
             if len(filled := trimmed.filter(pc.invert(is_missing))):
-                if not column.filled:
-                    column.first, column.first_row = (
-                        filled[0].as_py(),
-                        rows + pc.index(is_missing, False).as_py(),
-                    )
-                column.add(filled)
+                column.add(
+                    filled, rows + np.flatnonzero(~is_missing.to_numpy(zero_copy_only=False))
+                )
+        columns[0].separated_cells += int(matches(batch.column(0), SEPARATORS).sum())
+        if not is_blank.all():
+            last = np.flatnonzero(~is_blank)[-1]
+            last_row = [(cells[last].as_py() or "").strip() for cells in batch.columns]
         if width > 1:  # in a single column, an empty line is a missing value
             blank_rows.append(rows + np.flatnonzero(is_blank))
         rows += len(batch)
-    return Spellings(columns, max(rows, 0), np.concatenate(blank_rows), list(spelt))
+    return Spellings(columns, max(rows, 0), np.concatenate(blank_rows), list(spelt), last_row)

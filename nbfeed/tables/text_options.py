@@ -1,5 +1,6 @@
 """How a text table is written, as the command line's flags tell it."""
 
+import re
 from dataclasses import dataclass
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
@@ -15,6 +16,10 @@ class TextOptions:
     date_format: str | None = None
     na: tuple[str, ...] = ()
     encoding: str | None = None
+
+    @property
+    def has_time(self) -> bool:
+        return re.search("%-?[HI]", self.date_format or "") is not None
 
     @property
     def missing(self) -> list[str]:

@@ -1,0 +1,195 @@
+import os
+import pty
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import judge
+from support.cli import as_json, codes_of, run
+
+import nbfeed
+
+FRAME = pd.DataFrame({"id": [2**62 + 1, 2, 3], "x": [0.5, 1.5, 0.25], "kind": ["b", "a", "b"]})
+
+
+def arrow_stream(name):
+    table = pa.Table.from_pandas(FRAME)
+    with pa.ipc.new_stream(name, table.schema) as writer:
+        writer.write_table(table)
+
+
+WRITERS = {
+    "t.tsv": lambda name: FRAME.to_csv(name, sep="\t", index=False),
+    "t.parquet": FRAME.set_axis([7, 3, 5]).to_parquet,
+    "t.arrow": FRAME.to_feather,
+    "t.arrows": arrow_stream,
+    "t.jsonl": lambda name: FRAME.to_json(name, orient="records", lines=True),
+    "t.npz": lambda name: np.savez(name, **{key: np.array(list(c)) for key, c in FRAME.items()}),
+}
+
+
+@pytest.fixture
+def records():
+    return nbfeed.write_tfrecord("r.tfrecord", FRAME, "kind").paths[0]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_kind_of_table_is_checked_and_exported_as_from_python(name, tf):
+    WRITERS[name](name)
+    assert as_json("check", name, "--target", "kind", "--strict") == {"ok": True, "findings": []}
+    told = as_json(
+        "export", name, "out.tfr", "--target", "kind", "--shards", 2, "--compression", "GZIP"
+    )
+    assert judge.rows(tf, told["paths"], "GZIP") == [
+        {"id": [row.id], "x": [row.x], "kind": [row.kind.encode()]} for row in FRAME.itertuples()
+    ]
+    assert nbfeed.open_tfrecord("out.tfr").schema["kind"].target
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name != "t.tsv"])
+def test_a_cut_table_is_an_error_in_the_data(name):
+    WRITERS[name](name)
+    Path(name).write_bytes(Path(name).read_bytes()[:-20])
+    assert codes_of("export", name, "out", exits=1) == ["misread-table"]
+    assert os.listdir() == [name]
+
+
+def test_a_pickle_is_never_loaded():
+    np.savez("t.npz", cells=np.array([{}, 1], object))
+    assert "'cells' is stored as a pickle" in run("check", "t.npz", exits=1).stdout
+
+
+def test_a_parquet_folder_is_read_in_order_with_its_partitions_and_loses_no_column():
+    for number in (10, 2):
+        os.makedirs(f"t/part={number}")
+        pq.write_table(pa.table({"n": [number]}), f"t/part={number}/0.parquet")
+    run("export", "t", "out")
+    assert nbfeed.read_tfrecord("out").to_dict("list") == {"n": [2, 10], "part": [2, 10]}
+    pq.write_table(pa.table({"n": [1], "more": [1]}), "t/part=10/1.parquet")
+    for call in (["check", "t"], ["export", "t", "again"]):
+        assert "from row 2 on" in run(*call, exits=1).output
+
+
+def test_warnings_fail_only_when_strict_and_can_be_accepted():
+    FRAME.assign(x=[1, None, 2]).to_parquet("t.parquet")
+    assert (
+        codes_of("check", "t.parquet")
+        == codes_of("check", "t.parquet", "--strict", exits=1)
+        == ["missing-values"]
+    )
+    run("check", "t.parquet", "--strict", "--ignore", "missing-values:x")
+    assert "missing-values" in run("export", "t.parquet", "out").stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [
+        ("check absent.csv", "does not exist"),
+        ("count absent", "No file"),
+        ("check r.tfrecord", "nbfeed verify"),
+        ("check t.parquet --target knd", "Did you mean 'kind'"),
+        ("check t.parquet --sep ;", "do not apply"),
+        ("check t.parquet --ignore nonsense", "--ignore holds"),
+        ("export t.parquet r.tfrecord", "--overwrite"),
+        ("export t.parquet t.parquet --overwrite", "the input itself"),
+        ("export t.parquet no/folder", "Create it first"),
+        ("export t.parquet out --shards 0", "--shards"),
+        ("convert r.tfrecord t.parquet", "--overwrite"),
+    ],
+)
+def test_a_wrong_call_exits_with_2(records, call, told):
+    FRAME.to_parquet("t.parquet")
+    assert told in run(*call.split(), exits=2).stderr
+
+
+def test_the_commands_for_records(records, tf):
+    assert run("count", records).stdout == "3\n"
+    assert run("head", records, "-n", 1).stdout.split() == [
+        "id",
+        "x",
+        "kind",
+        str(2**62 + 1),
+        "0.5",
+        "b",
+    ]
+    assert [f["name"] for f in as_json("schema", records)["fields"] if f["target"]] == ["kind"]
+    assert as_json("verify", records) == {"ok": True, "findings": []}
+    dataset = judge.run_parse_code(run("code", records).stdout)
+    assert [target.numpy() for _, target in dataset] == [b"b", b"a", b"b"]
+
+
+def test_convert_keeps_types_gaps_and_shapes():
+    x = {
+        "n": [2**60 + 1, None],
+        "c": pd.Categorical(["b", "a"]),
+        "when": pd.to_datetime(["2020-01-01", None], utc=True).as_unit("us"),
+        "ragged": [[1, 2], []],
+        "grid": np.arange(8, dtype="u1").reshape(2, 2, 2),
+        "pairs": [[1.5, 2], None],
+        "bytes": [b"\xff\0", b""],
+    }
+    nbfeed.write_tfrecord("r", x, shards=2, ignore=["missing-values"])
+    assert as_json("convert", "r", "t.parquet")["rows"] == 2
+    assert (
+        pq.read_table("t.parquet").to_pylist() == nbfeed.open_tfrecord("r").to_arrow().to_pylist()
+    )
+
+
+def test_damage_exits_with_1_and_can_be_skipped(records):
+    records.write_bytes(records.read_bytes()[:-3])
+    for name in ("verify", "count", "schema", "code", "head"):
+        assert "truncated-record" in codes_of(name, records, exits=1)
+    assert "--skip-damaged" in run("convert", records, "t.parquet", exits=1).stderr
+    assert not Path("t.parquet").exists()
+    done = run("count", records, "--skip-damaged")
+    assert (done.stdout, "Skipped 1 record" in done.stderr) == ("2\n", True)
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    nasty = "\x1b]0;title\x07\x9b2J\r\u202e"
+    pq.write_table(pa.table({nasty: [nasty, None], "list": [[nasty], []]}), "t.parquet")
+    calls = [["check", "t.parquet"], ["export", "t.parquet", "\x1br", "--overwrite"]]
+    for call in calls + [[name, "\x1br"] for name in ("head", "schema", "code")]:
+        for flags in ([], ["--json"]):
+            assert run(*call, *flags).output.replace("\n", "").isprintable()
+
+
+def test_a_closed_pipe_is_quiet(records):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    command = [sys.executable, "-m", "nbfeed", "head", records]
+    done = subprocess.run(command, stdout=write_end, stderr=subprocess.PIPE)
+    os.close(write_end)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_progress_goes_to_a_terminal_s_stderr_only():
+    FRAME.to_parquet("t.parquet")
+    at_once = "import nbfeed.cli as c, nbfeed.export.progress as p; p._LONG_WORK_SECONDS = 0"
+    command = [
+        sys.executable,
+        "-c",
+        f"{at_once}; c.main()",
+        "export",
+        "t.parquet",
+        "out",
+        "--overwrite",
+    ]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, check=True)
+    os.close(terminal)
+    assert b"rows/s" in os.read(screen, 4096)
+    assert done.stdout.startswith(b"Wrote 3 rows")
+    os.close(screen)
+
+
+def test_the_version_names_the_codec(codec):
+    assert run("--version").stdout == f"nbfeed {nbfeed.__version__}, {codec} codec\n"

@@ -1,0 +1,111 @@
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import judge
+from support.tools import codes, needs, refusal, the
+
+import nbfeed
+
+FRAME = pd.DataFrame(
+    {"x": np.arange(600) / 4, "word": [f"w{n % 7}" for n in range(600)], "y": np.arange(600) % 3}
+)
+
+
+@pytest.fixture
+def split():
+    frames = needs("dask.dataframe")
+    return lambda frame: frames.from_pandas(frame, npartitions=6)
+
+
+def content(result):
+    return b"".join(path.read_bytes() for path in result.paths)
+
+
+def test_each_partition_is_a_shard_under_one_schema(split, tf):
+    frame, steps = split(FRAME), []
+    result = nbfeed.write_tfrecord(
+        "d.tfr.gz", frame[["x", "word"]], frame["y"], progress=lambda *at: steps.append(at)
+    )
+    assert (len(result.paths), steps[0], steps[-1]) == (6, (100, None), (600, 600))
+    alone = nbfeed.write_tfrecord("s.tfr", FRAME, "y")
+    assert judge.records(tf, result.paths, "GZIP") == judge.records(tf, alone.paths)
+    assert nbfeed.open_tfrecord("d.tfr.gz").verify().findings == ()
+    assert repr(nbfeed.open_tfrecord("d.tfr.gz").schema) == repr(
+        nbfeed.open_tfrecord("s.tfr").schema
+    )
+
+
+def test_empty_partitions_change_nothing(split):
+    frame = split(FRAME)
+    result = nbfeed.write_tfrecord("d", frame[frame.x > 100])
+    assert content(result) == content(nbfeed.write_tfrecord("s", FRAME[FRAME.x > 100]))
+    assert codes(nbfeed.check(frame[frame.x > 100])) == []
+    assert codes(nbfeed.check(frame[frame.x < 0])) == ["no-rows"]
+
+
+def test_findings_are_merged_with_rows_of_the_whole(split):
+    frame = FRAME.assign(x=FRAME.x.mask(FRAME.index.isin([5, 555])), y=np.arange(600) // 590)
+    report = nbfeed.check(split(frame), "y")
+    assert set(report.findings) == set(nbfeed.check(frame, "y").findings)
+    assert the("missing-values", report).rows == (5, 555)
+    assert "duplicate-rows" in report.left_out
+
+
+@pytest.mark.parametrize(("cell", "code"), [(1e300, "out-of-range"), ({}, "unsupported-type")])
+def test_an_error_in_late_partitions_is_one_finding_and_leaves_no_output(split, cell, code):
+    def spoil(part):
+        cells = [cell if row in (333, 555) else 1.5 for row in part.index]
+        return part.assign(x=pd.Series(cells, part.index, object))
+
+    frame = split(FRAME).map_partitions(spoil, meta=FRAME.astype({"x": object})[:0])
+    assert refusal(code, nbfeed.write_tfrecord, "d", frame).rows == (333, 555)
+    assert the(code, nbfeed.check(frame)).count == 2
+    assert os.listdir() == []
+
+
+def test_calls_that_dask_data_cannot_serve_say_what_to_do(split):
+    with pytest.raises(ValueError, match="repartition"):
+        nbfeed.write_tfrecord("d", split(FRAME), shards=2)
+    with pytest.raises(TypeError, match="same partitions"):
+        nbfeed.check(split(FRAME), np.arange(600))
+    with pytest.raises(TypeError, match="head"):
+        nbfeed.Feed(split(FRAME))
+
+
+def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed_while_it_writes(
+    split, tmp_path_factory
+):
+    distributed, marks = needs("distributed"), tmp_path_factory.mktemp("marks")
+
+    def die_once_within_shard_3():
+        sync = os.fsync
+
+        def fsync(descriptor):
+            is_shard_3 = Path(os.readlink(f"/proc/self/fd/{descriptor}")).name.startswith("3-")
+            if is_shard_3 and not (marks / "killed").exists():
+                (marks / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            sync(descriptor)
+
+        os.fsync = fsync
+
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": str(marks),
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        client.run(die_once_within_shard_3)
+        result = nbfeed.write_tfrecord("d.tfr", split(FRAME), "y")
+        assert nbfeed.check(split(FRAME), "y").ok
+    assert (marks / "killed").exists()
+    assert len(os.listdir()) == 7
+    assert content(result) == content(nbfeed.write_tfrecord("s.tfr", FRAME, "y"))
+    assert nbfeed.open_tfrecord("d.tfr").verify().findings == ()

@@ -1,0 +1,62 @@
+import os
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support.tools import codes, refusal, the
+
+import nbfeed
+from nbfeed.columns import streams
+from nbfeed.export import parts
+
+TABLE = pa.table(
+    {"x": np.arange(1000) / 2, "same": np.ones(1000, int), "y": np.arange(1000) // 500}
+)
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(streams, "PART_BYTES", 2000)
+
+
+def with_cell(row, value):
+    cells = TABLE["x"].to_pylist()
+    cells[row] = value
+    return TABLE.set_column(0, "x", pa.array(cells))
+
+
+@pytest.mark.parametrize("shards", [None, 3])
+def test_a_stream_gives_the_same_files_and_findings_as_its_table(shards):
+    table = with_cell(777, None)
+    with pytest.warns(nbfeed.DataWarning):
+        streamed, whole = [
+            nbfeed.write_tfrecord(name, x, "y", shards=shards)
+            for name, x in (("a", table.to_reader(30)), ("b", table))
+        ]
+    assert [path.read_bytes() for path in streamed.paths] == [
+        path.read_bytes() for path in whole.paths
+    ]
+    assert streamed.findings == whole.findings
+
+
+def test_an_error_in_a_late_chunk_names_its_row_and_leaves_no_output():
+    found = refusal("out-of-range", nbfeed.write_tfrecord, "a", with_cell(901, 1e300).to_reader(30))
+    assert found.rows == (901,)
+    assert os.listdir() == []
+
+
+def test_a_stream_with_no_batches_keeps_its_columns():
+    nbfeed.write_tfrecord("a", pa.RecordBatchReader.from_batches(TABLE.schema, []))
+    assert list(nbfeed.read_tfrecord("a")) == TABLE.column_names
+
+
+def test_a_large_stream_is_checked_in_parts_and_says_what_was_left_out(monkeypatch):
+    table = with_cell(777, None)
+    assert nbfeed.check(table.to_reader(30), "y") == nbfeed.check(table, "y")
+    monkeypatch.setattr(parts, "_LARGEST_CHECKED_WHOLE", 5000)
+    report = nbfeed.check(table.to_reader(30), "y")
+    assert codes(report) == ["missing-values", "sorted-target"]
+    assert the("missing-values", report).rows == (777,)
+    assert "constant-column" in report.to_dict()["left_out"]
+    assert "Left out" in repr(report)
+    assert "Left out" in report._repr_html_()
