@@ -64,7 +64,8 @@ def main(rounds: int, scales: list[int]) -> None:
                 server.request("api/status")
                 waits.append(time.perf_counter() - asked)
             counting = time.perf_counter() - start
-            assert state["rows"] == len(nbfeed.open_tfrecord(large)) and state["level"] == "ok"
+            assert state["rows"] == len(nbfeed.open_tfrecord(large))
+            assert state["level"] == "ok"
             show(
                 f"{label}: counting",
                 counting,

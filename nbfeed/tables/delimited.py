@@ -26,9 +26,7 @@ from nbfeed.tables.text_options import TextOptions
 
 _TYPES = ["BOOLEAN", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR"]
 _CELLS_A_BATCH = 1 << 19
-_LAYOUT = (
-    "check that quotes are closed and all lines end alike; or pass --sep, --skip-rows or --encoding"
-)
+_LAYOUT = "check that quotes are closed, and that lines have the header's cells and end alike; or pass --sep, --skip-rows or --encoding"
 
 
 def open_delimited(path: Path, options: TextOptions) -> Opened:

@@ -89,11 +89,11 @@ def _layout(used: list[ColumnSpelling], options: TextOptions) -> tuple[str, str]
     if options.sep is None and all(
         c.filled * 2 < first.filled and c.filled < _MOST_TITLE_LINES for c in rest
     ):
-        if not rest and (mark := re.search(SEPARATORS, first.name)):
+        if not rest and re.search(SEPARATORS, first.name):
             return (
-                "the lines were not split, as when they differ in their number of cells or a "
-                f"quote is left open: the only column is {quote(title)}",
-                f"pass --sep {mark[0]!r} to find the line; under a title, {_SKIP}",
+                "the lines were not split, as when one has more cells than the header or a stray "
+                f"quote: the only column is {quote(title)}",
+                f"mend that line, or name the separator with --sep; under a title, {_SKIP}",
             )
         if first.separated_cells * 2 > first.filled and not first.is_mostly_numbers:
             return (
