@@ -1,5 +1,6 @@
 """Writing and reading, beside TensorFlow and beside a plain write of the same bytes."""
 
+import gc
 import os
 import zlib
 from pathlib import Path
@@ -72,13 +73,23 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
     }
     if name == "table":
         writers["gzip"] = lambda: nbfeed.write_tfrecord(packed, x, overwrite=True)
-    times = best_of(rounds, writers)
+
+    def warm_up() -> None:
+        # A virtual machine hands idle memory back to its host. Whoever ran next after the slow
+        # loop would pay for getting it again, so each rival starts with pages just freed.
+        gc.collect()
+        for copy in ("warm", "warmer"):
+            plain_write(folder / copy, data)
+        for copy in ("warm", "warmer"):
+            (folder / copy).unlink()
+
+    times = best_of(rounds, writers, warm_up)
     dataset = tf_data(ours, columns)
     readers = {
         "tf.data": lambda: sum(1 for _ in dataset),
         "read": lambda: nbfeed.open_tfrecord(ours).to_arrow(),
     }
-    times |= best_of(rounds, readers)
+    times |= best_of(rounds, readers, warm_up)
     check_output(ours, theirs, columns)
 
     def compare(side: str, peer: str, least: float | None = None) -> None:

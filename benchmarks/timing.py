@@ -15,12 +15,16 @@ from typing import Any
 misses: list[str] = []
 
 
-def best_of(rounds: int, rivals: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def best_of(
+    rounds: int,
+    rivals: Mapping[str, Callable[[], object]],
+    before: Callable[[], object] = gc.collect,
+) -> dict[str, float]:
     """Each rival's shortest time. They take turns, so that a noisy minute hits them all."""
     best = dict.fromkeys(rivals, float("inf"))
     for _ in range(rounds):
         for name, run in rivals.items():
-            gc.collect()
+            before()
             start = perf_counter()
             result = run()
             best[name] = min(best[name], perf_counter() - start)

@@ -19,7 +19,7 @@ from nbfeed.engine.hosts import call_input_fn
 from nbfeed.engine.leaves import leaves, stacked
 from nbfeed.export.options import raw_keys, settle
 from nbfeed.export.parts import check_parts
-from nbfeed.export.pieces import checked_schema, cut, mapped_tables, streamed
+from nbfeed.export.pieces import checked_schema, cut, mapped_tables, streamed, table_of_batch
 from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import examples_of, export_feed, export_stream, finite_rows
@@ -117,16 +117,25 @@ def _table_of(given: Any) -> Table:
     if names_files(given) or isinstance(given, Records):
         records = given if isinstance(given, Records) else open_tfrecord(given)
         return collect(*records.to_arrays())
-    if callable(given):
-        given = call_input_fn(given)
-        if not isinstance(given, Feed):
-            return collect(*stacked([leaves(batch) for batch in islice(given, _COMPARED_BATCHES)]))
+    is_function = callable(given)
+    if is_function:
+        try:
+            given = call_input_fn(given)
+        except (KeyError, AttributeError) as error:
+            error.add_note(
+                "compare passes no params. Give it lambda: call_input_fn(input_fn, ...)."
+            )
+            raise
+    if is_function and not isinstance(given, Feed):
+        return collect(*stacked([leaves(batch) for batch in islice(given, _COMPARED_BATCHES)]))
     pipeline = (
         pipeline_of(*given) if isinstance(given, tuple) and len(given) == 2 else pipeline_of(given)
     )
     if pipeline.steps:
         once = replace(pipeline, plan=pipeline.plan.once())
-        return collect(*stacked([leaves(batch) for _, batch in once.batches()]))
+        x, y = stacked([leaves(batch) for _, batch in once.batches()])
+        is_bare = y is not None and list(y) == ["target"]
+        return table_of_batch((x, y["target"] if y and is_bare else y), pipeline.table)
     return pipeline.table.picked(pipeline.plan.source)
 
 

@@ -18,7 +18,8 @@ from tornado.web import HTTPError, authenticated
 if TYPE_CHECKING:
     from nbfeed.views.session import Session
 
-_MOST_SESSIONS = 4
+_MOST_FINISHED_SESSIONS = 4
+_MOST_SESSIONS = 12
 _LARGEST_RECORD = 32 << 20
 _MOST_KEYS = 10_000
 
@@ -51,6 +52,9 @@ class Sessions:
         with self._lock:
             dropped = [self._sessions.pop(paths)] if paths in self._sessions else []
             self._sessions[paths] = fresh
+            # Files that are still being counted go last, or several would keep evicting each other.
+            over = [key for key, one in self._sessions.items() if one.subject.study.is_over]
+            dropped += map(self._sessions.pop, over[:-_MOST_FINISHED_SESSIONS])
             if len(self._sessions) > _MOST_SESSIONS:
                 dropped.append(self._sessions.popitem(last=False)[1])
         for old in dropped:

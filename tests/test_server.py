@@ -91,3 +91,11 @@ def test_the_authorizer_is_asked(tmp_path, monkeypatch):
     with jupyter(tmp_path, "--ServerApp.authorizer_class=strict.NoContents") as strict:
         nbfeed.write_tfrecord(strict.root / "a.tfrecord", ROWS)
         assert ask(strict, "page", "a.tfrecord") == 403
+
+
+def test_a_file_that_the_server_has_forgotten_is_counted_again(server):
+    for number in range(7):
+        nbfeed.write_tfrecord(server.root / f"many{number}", {"n": np.arange(600)})
+    for number in [*range(7), 0]:
+        page = ask(server, "page", f"many{number}", start=500)["result"]
+        assert page["columns"][0]["cells"][0]["text"] == "500"

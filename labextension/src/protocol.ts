@@ -138,7 +138,7 @@ export interface Example {
   row: number;
   bytes: number;
   lines: { text: string; depth: number; spans: Span[]; change: string | null; is_lossy: boolean }[];
-  left_out: string | null;
+  note: string | null;
 }
 
 export interface Estimate {
@@ -200,7 +200,7 @@ export interface Requests {
   page: [PageQuery, Page];
   summaries: [{ columns: number[] }, Summary[]];
   detail: [{ column: number }, Detail];
-  choose_target: [{ column: number | null }, State];
+  choose_target: [{ column: number; is_target: boolean }, State];
   choose_host: [{ host: number }, State];
   findings: [{ start: number }, Findings];
   mend: [{ finding: number; label: string }, State];

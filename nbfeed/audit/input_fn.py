@@ -17,7 +17,6 @@ from nbfeed.findings.wording import joined
 
 @dataclass(frozen=True)
 class Audit:
-    cluster: Cluster
     runs: list[HostRun]
     shares: Shares | None
     findings: list[Finding]
@@ -64,7 +63,7 @@ def audit(
         findings += [*check_overlap(shares), *check_balance(runs)]
     if model_fn is not None and runs[0].sizes:
         findings += _try_model(model_fn, cluster, runs[0])
-    return Audit(cluster, runs, shares, findings)
+    return Audit(runs, shares, findings)
 
 
 def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:

@@ -10,14 +10,14 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
 from nbfeed.findings import DataError, DataWarning, Report
-from nbfeed.findings.wording import printable, quote_path
+from nbfeed.findings.wording import printable
+from nbfeed.views.cells import cell_of
 
 # Advice is written for Python callers. Here it names the flags instead.
 _FLAGS = {
@@ -86,11 +86,6 @@ def command(work: Callable[..., Outcome]) -> click.Command:
     return run
 
 
-def refuse_same_file(source: Path, out: Path) -> None:
-    if source.exists() and out.exists() and source.samefile(out):
-        raise ValueError(f"{quote_path(out)} is the input itself. Choose another name.")
-
-
 def with_flags(text: str) -> str:
     for python, flag in _FLAGS.items():
         text = re.sub(python, flag, text)
@@ -108,12 +103,12 @@ def say(text: str, err: bool = False) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def json_value(value: Any) -> Any:
+def json_value(value: Any, is_utc: bool) -> Any:
     """A cell in strict JSON: bytes as base64, and times, NaN and infinities as text."""
     if isinstance(value, np.ndarray | list):
-        return [json_value(part) for part in value]
+        return [json_value(part, is_utc) for part in value]
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return None if np.isnat(value) else str(value)
+        return None if np.isnat(value) else cell_of(value, is_utc).text
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from nbfeed.cli.output import Outcome, command, json_value, refuse_same_file, reported
+from nbfeed.cli.output import Outcome, command, json_value, reported
 from nbfeed.export.progress import listening
 from nbfeed.findings.wording import counted, quote_path
+from nbfeed.records.locate import is_record_file
 from nbfeed.records.reader import Records, arrow_tables, first_rows, open_tfrecord
 from nbfeed.records.scan import Options
 from nbfeed.tables.to_parquet import write_parquet
@@ -62,10 +63,12 @@ def head(rows: int, **where: Any) -> Outcome:
     """Show the first records."""
     count, columns = first_rows(_open(**where), rows)
     records = [
-        {key: json_value(cells[row]) for key, cells in columns.items()} for row in range(count)
+        {f.name: json_value(cells[row], bool(f.type.zone)) for f, cells in columns}
+        for row in range(count)
     ]
     texts = [
-        [shown_key(key), *(cell_of(cell).text for cell in cells)] for key, cells in columns.items()
+        [shown_key(f.name), *(cell_of(cell, bool(f.type.zone)).text for cell in cells)]
+        for f, cells in columns
     ]
     return Outcome(_laid_out(texts, count), {"records": records})
 
@@ -131,8 +134,10 @@ def code(**where: Any) -> Outcome:
 def convert(out: Path, overwrite: bool, **where: Any) -> Outcome:
     """Write the records as one Parquet file, OUT."""
     records = _open(**where)
-    for path in where["paths"]:
-        refuse_same_file(Path(path), out)
+    if out.is_file() and is_record_file(out):
+        raise ValueError(
+            f"{quote_path(out)} is a TFRecord file. The last argument is the Parquet file to write."
+        )
     with listening(None) as listener:
         rows = write_parquet(
             out, arrow_tables(records), overwrite, lambda done: listener(done, len(records))

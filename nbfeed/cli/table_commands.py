@@ -8,20 +8,20 @@ from typing import Any
 import click
 
 from nbfeed import api
-from nbfeed.cli.output import Outcome, command, refuse_same_file, reported
+from nbfeed.cli.output import Outcome, command, reported
 from nbfeed.columns import collect
 from nbfeed.engine.feed import pipeline_of
 from nbfeed.export.options import settle
 from nbfeed.export.parts import check_parts
 from nbfeed.export.progress import listening
+from nbfeed.export.result import written
 from nbfeed.export.write import export_feed, export_stream
 from nbfeed.findings import DataError, Report, accepted, warn
-from nbfeed.findings.wording import counted, quote_path, size
 from nbfeed.tables.opening import open_table
 from nbfeed.tables.text_options import USUAL_MISSING, TextOptions
 
 _TABLE_PARAMETERS = (
-    click.argument("file", type=click.Path(exists=True, path_type=Path)),
+    click.argument("file", type=click.Path(path_type=Path)),
     click.option("--target", metavar="COL", multiple=True, help="A target column. Repeatable."),
     click.option(
         "--ignore", metavar="CODE[:COL]", multiple=True, help="A warning to accept. Repeatable."
@@ -70,7 +70,11 @@ def check(
             api.check(opened.whole, y) if opened.parts is None else check_parts(opened.parts, y)
         )
         told = {(found.code, found.keys) for found in opened.findings}
-        others = [found for found in report.findings if (found.code, found.keys) not in told]
+        others = [
+            found
+            for found in report.findings
+            if (found.code, found.keys) not in told and found.code not in opened.settled
+        ]
         report = replace(report, findings=(*opened.findings, *others))
     except DataError as error:
         report = Report(error.findings)
@@ -106,7 +110,8 @@ def export(
     """
     chosen, y = None if compression == "none" else compression, _y(target)
     settings = settle(out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore))
-    refuse_same_file(file, settings.path)
+    if file.exists() and settings.path.exists() and file.samefile(out):
+        raise ValueError(f"{out!r} is the input itself. Choose another name.")
     opened = open_table(file, TextOptions(**text))
     with listening(None) as listener:
         if opened.parts is None:
@@ -118,13 +123,8 @@ def export(
     for found in report.findings:
         if found.severity == "warning":
             warn(found)
-    more = f" and {counted(len(result.paths) - 1, 'more shard')}" * (len(result.paths) > 1)
-    written = {"paths": list(map(str, result.paths)), "rows": result.rows, "bytes": result.bytes}
-    return Outcome(
-        f"Wrote {counted(result.rows, 'row')}, {size(result.bytes)}, to "
-        f"{quote_path(result.paths[0])}{more}.",
-        report.to_dict() | written | {"codec": result.codec},
-    )
+    files = {"paths": list(map(str, result.paths)), "rows": result.rows, "bytes": result.bytes}
+    return Outcome(f"Wrote {written(result)}.", report.to_dict() | files | {"codec": result.codec})
 
 
 def _y(targets: tuple[str, ...]) -> str | tuple[str, ...] | None:

@@ -23,17 +23,19 @@ Step = Callable[[Table], Part]
 
 
 def check_dask(x: Any, y: Any) -> Report:
-    return report_of(_run(x, y, [examine] * x.npartitions, lambda _: None))
+    pairs = _partitions(x, y)
+    return report_of(_run(pairs, [examine] * len(pairs), lambda _: None))
 
 
 def export_dask(settings: Settings, x: Any, y: Any, listener: Listener) -> ExportResult:
-    if settings.shards not in (None, x.npartitions):
+    pairs = _partitions(x, y)
+    if settings.shards not in (None, len(pairs)):
         raise ValueError(
-            f"Each of the {x.npartitions:,} partitions becomes a shard, but "
+            f"Each of the {len(pairs):,} partitions becomes a shard, but "
             f"shards={settings.shards}. "
             f"Leave it out, or call .repartition(npartitions={settings.shards}) first."
         )
-    names, written = data_names(settings.path.name, x.npartitions), 0
+    names, written = data_names(settings.path.name, len(pairs)), 0
 
     def count(part: Part) -> None:
         nonlocal written
@@ -45,7 +47,7 @@ def export_dask(settings: Settings, x: Any, y: Any, listener: Listener) -> Expor
             partial(write_part, settings=settings, folder=folder, number=number, name=name)
             for number, name in enumerate(names)
         ]
-        parts = _run(x, y, steps, count)
+        parts = _run(pairs, steps, count)
         account, findings = merge_parts(parts)
         raise_any([*findings, *account.tallies.findings()])
         listener(account.rows, account.rows)
@@ -56,23 +58,22 @@ def _apply(step: Step, x: Any, y: Any) -> Part:
     return step(collect(x, y))
 
 
-def _tasks(x: Any, y: Any, steps: Sequence[Step]) -> list[Any]:
-    if is_dask(y) and y.npartitions == x.npartitions:
-        targets = y.to_delayed()
-    elif not is_dask(y) and names_columns(y):
-        targets = [y] * x.npartitions
-    else:
+def _partitions(x: Any, y: Any) -> list[tuple[Any, Any]]:
+    # Dask's optimiser would join small partitions, and differently in x and in y.
+    features = x.to_delayed(optimize_graph=False)
+    targets = y.to_delayed(optimize_graph=False) if is_dask(y) else [y] * len(features)
+    if len(targets) != len(features) or not (is_dask(y) or names_columns(y)):
         raise TypeError(
             "With a Dask DataFrame, y names its columns, or is Dask data with the same partitions. "
             "Assign the target to a column of x, and pass that column's name."
         )
-    return [
-        dask.delayed(_apply)(*each) for each in zip(steps, x.to_delayed(), targets, strict=True)
-    ]
+    return list(zip(features, targets, strict=True))
 
 
-def _run(x: Any, y: Any, steps: Sequence[Step], on_done: Callable[[Part], None]) -> list[Part]:
-    tasks = _tasks(x, y, steps)
+def _run(
+    pairs: list[tuple[Any, Any]], steps: Sequence[Step], on_done: Callable[[Part], None]
+) -> list[Part]:
+    tasks = [dask.delayed(_apply)(step, *pair) for step, pair in zip(steps, pairs, strict=True)]
     client: Any = getattr(get_scheduler(), "__self__", None)
     if not hasattr(client, "gather"):
         keys = {task.key for task in tasks}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from nbfeed.checks import errors_of, type_errors
 from nbfeed.checks.classes import tally_classes
@@ -70,20 +71,22 @@ def streamed(tables: Iterable[Table], raw: frozenset[str]) -> Iterator[Piece]:
 
 
 def mapped_tables(pipeline: Pipeline) -> Iterator[Table]:
-    """Each finished batch as a table. A bare array keeps the key that it had before the map."""
-    source = pipeline.table
-    for _, batch in pipeline.batches():
-        if isinstance(batch, tuple) and len(batch) > 2:
-            raise ValueError(
-                f"The feed's batches have {len(batch)} parts, and an export stores features and "
-                "targets. Put the rest, such as weights, among the features."
-            )
-        table = collect(*split_batch(batch))
-        if table.bare_y and source.bare_y and table.targets and source.targets:
-            key = source.targets[0].key
-            if key not in table.layout.features:
-                table = replace(table, targets=(replace(table.targets[0], key=key),))
-        yield table
+    return (table_of_batch(batch, pipeline.table) for _, batch in pipeline.batches())
+
+
+def table_of_batch(batch: Any, source: Table) -> Table:
+    """A finished batch as a table. A bare target keeps the key that it had in the source."""
+    if isinstance(batch, tuple) and len(batch) > 2:
+        raise ValueError(
+            f"The feed's batches have {len(batch)} parts, and an export stores features and "
+            "targets. Put the rest, such as weights, among the features."
+        )
+    table = collect(*split_batch(batch))
+    if table.bare_y and source.bare_y and table.targets and source.targets:
+        key = source.targets[0].key
+        if key not in table.layout.features:
+            return replace(table, targets=(replace(table.targets[0], key=key),))
+    return table
 
 
 def encode(piece: Piece, compression: str | None) -> Encoded:

@@ -27,9 +27,13 @@ class ExportResult:
         return parse_code(self._described.schema, files)
 
     def __repr__(self) -> str:
-        more = f" and {counted(len(self.paths) - 1, 'more shard')}" if len(self.paths) > 1 else ""
         return (
-            f"<ExportResult: {counted(self.rows, 'row')}, {size(self.bytes)}, in "
-            f"{quote_path(self.paths[0])}{more}; {verdict(self.findings).lower()}; "
-            f"{self.codec} codec>"
+            f"<ExportResult: {written(self)}; {verdict(self.findings).lower()}; {self.codec} codec>"
         )
+
+
+def written(result: ExportResult) -> str:
+    """`3 rows, 120 bytes, in 'a-00000-of-00002' and 1 more shard`."""
+    first, *rest = result.paths
+    more = f" and {counted(len(rest), 'more shard')}" if rest else ""
+    return f"{counted(result.rows, 'row')}, {size(result.bytes)}, in {quote_path(first)}{more}"

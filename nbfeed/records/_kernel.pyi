@@ -1,6 +1,9 @@
+from collections.abc import Callable
 from typing import Any
 
-def encode(columns: tuple[tuple[Any, ...], ...], rows: int, /) -> bytes: ...
+def encode(
+    columns: tuple[tuple[Any, ...], ...], rows: int, allocate: Callable[[int], Any], /
+) -> tuple[Any, int]: ...
 def scan(data: Any, limit: int, /) -> tuple[bytes, int]: ...
 def decode(
     data: Any, edges: Any, max_keys: int, seed: int, /

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from nbfeed.columns import Array
 from nbfeed.records import _kernel, reference
@@ -39,7 +40,9 @@ def encode(columns: list[WireColumn], rows: int) -> Any:
         )
         for column in columns
     )
-    return memoryview(_kernel.encode(described, rows))
+    # Arrow's pool keeps freed pages for the next chunk, where malloc would fault them in anew.
+    room, size = _kernel.encode(described, rows, pa.allocate_buffer)
+    return memoryview(room).cast("B")[:size]
 
 
 def scan(data: bytes, limit: int) -> tuple[Array, Stop]:

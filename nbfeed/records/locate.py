@@ -171,10 +171,14 @@ def natural_order(path: Path) -> list[str]:
 
 
 def _belongs_to_folder(path: Path) -> bool:
-    """By name, so that a damaged file is not passed over, or else by content."""
     if path.name.startswith(".") or path.name.endswith(SCHEMA_SUFFIX) or not path.is_file():
         return False
-    if _RECORD_NAME.search(path.name) or ShardName.parse(path.name):
+    return ShardName.parse(path.name) is not None or is_record_file(path)
+
+
+def is_record_file(path: Path) -> bool:
+    """By name, so that a damaged file is not passed over, or else by content."""
+    if _RECORD_NAME.search(path.name):
         return True
     with path.open("rb") as file:
         return stated_length(Stream(file).window(0, HEADER.size)) is not None

@@ -26,7 +26,7 @@ from nbfeed.records.locate import Location, locate
 from nbfeed.records.parse_code import parse_code
 from nbfeed.records.restore import restore
 from nbfeed.records.scan import Options, Scan
-from nbfeed.records.schema import Schema
+from nbfeed.records.schema import Field, Schema
 from nbfeed.records.streams import compression_of
 from nbfeed.records.wire import Decoded
 
@@ -188,15 +188,14 @@ class Records:
         self._warned: set[str] = set()
 
 
-def first_rows(records: Records, most: int) -> tuple[int, dict[str, list[Any]]]:
+def first_rows(records: Records, most: int) -> tuple[int, list[tuple[Field, list[Any]]]]:
     """Their number and their cells, None where missing. Types come from these rows alone."""
     loaded = records._load(keep=True, nrows=most)
-    columns = {}
-    for name, chunk in zip(loaded.schema, map(concat, loaded.columns()), strict=True):
+    columns = []
+    for field, chunk in zip(loaded.schema.fields, map(concat, loaded.columns()), strict=True):
         present = np.ones(chunk.rows, bool) if chunk.present is None else chunk.present
-        columns[name] = [
-            v if here else None for v, here in zip(to_batch(chunk), present, strict=True)
-        ]
+        cells = zip(to_batch(chunk), present, strict=True)
+        columns.append((field, [cell if is_here else None for cell, is_here in cells]))
     return loaded.rows, columns
 
 

@@ -25,7 +25,7 @@ _MOST_ROWS_A_BATCH = 1 << 16
 def open_parquet(path: Path) -> Opened:
     """A folder's files come in natural order, with `key=value` folders as columns."""
     with explained(path, "Parquet", pa.ArrowException, OSError):
-        dataset = ds.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+        dataset = _partitioned(path) if path.is_dir() else ds.dataset(path, format="parquet")
         fragments = sorted(dataset.get_fragments(), key=lambda one: natural_order(Path(one.path)))
         rows = sum(pq.read_metadata(fragment.path).num_rows for fragment in fragments)
     if not fragments:
@@ -33,6 +33,22 @@ def open_parquet(path: Path) -> Opened:
             f"The folder {quote_path(path)} holds no Parquet files. Name a file."
         )
     return Opened((part for one in fragments for part in _parquet_parts(one, dataset)), rows=rows)
+
+
+def _partitioned(folder: Path) -> Any:
+    """Arrow takes `zip=01234` for a number. Such a key stays text."""
+    guessed = ds.dataset(folder, format="parquet", partitioning="hive")
+    names = {name for file in guessed.files for name in Path(file).parent.parts}
+    codes = {found[1] for name in names if (found := re.fullmatch(r"(.+)=-?0\w+", name))}
+    if not codes:
+        return guessed
+    keys = [
+        key.with_type(pa.string()) if key.name in codes else key
+        for key in guessed.partitioning.schema
+    ]
+    return ds.dataset(
+        folder, format="parquet", partitioning=ds.partitioning(pa.schema(keys), flavor="hive")
+    )
 
 
 def _parquet_parts(fragment: Any, dataset: Any) -> Iterator[Any]:

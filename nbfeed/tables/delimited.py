@@ -25,8 +25,18 @@ from nbfeed.tables.spellings import Spellings, survey_text
 from nbfeed.tables.text_options import TextOptions
 
 _TYPES = ["BOOLEAN", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR"]
+# With no limit on its memory, DuckDB keeps the whole file while it chooses the types.
+_CONFIG: dict[str, Any] = {
+    "memory_limit": "200MB",
+    "temp_directory": "",
+    "threads": 1,
+    "autoinstall_known_extensions": False,
+}
 _CELLS_A_BATCH = 1 << 19
-_LAYOUT = "check that quotes are closed, and that lines have the header's cells and end alike; or pass --sep, --skip-rows or --encoding"
+_LAYOUT = (
+    "check that quotes are closed, and that all lines have the header's cells and end alike; "
+    "or pass --sep, --skip-rows or --encoding"
+)
 
 
 def open_delimited(path: Path, options: TextOptions) -> Opened:
@@ -45,7 +55,10 @@ def open_delimited(path: Path, options: TextOptions) -> Opened:
     findings = tuple(doubts_about(path, seen, types, options))
     raise_any(findings)
     return Opened(
-        _parts(path, options, seen, types), rows=seen.rows - len(seen.blank_rows), findings=findings
+        _parts(path, options, seen, types),
+        rows=seen.rows - len(seen.blank_rows),
+        findings=findings,
+        settled=("misread-table",),
     )
 
 
@@ -93,9 +106,7 @@ def _reading(path: Path, options: TextOptions, **extra: Any) -> Iterator[Any]:
     named = ", ".join(f"{name} = getvariable('{name}')" for name in settings)
     settings["path"] = glob.escape(str(path.absolute()))
     try:
-        with duckdb.connect(
-            config={"autoinstall_known_extensions": False, "threads": 1}
-        ) as connection:
+        with duckdb.connect(config=_CONFIG) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             # As variables, since a query with parameters would be run whole, and not as a stream.
             for name, value in settings.items():

@@ -20,14 +20,27 @@ def faithful_type(column: ColumnSpelling, guess: str, options: TextOptions) -> s
         return "VARCHAR"
     if guess == "DOUBLE" and "integer" in column.every:
         return "UBIGINT" if column.is_unsigned_64 else "VARCHAR"
-    if guess.startswith("TIMESTAMP") and "iso" not in column.every and not options.has_time:
-        return "VARCHAR"  # the order of day and month would be a guess
+    if guess == "DOUBLE" and "long integer" in column.some:
+        return "VARCHAR"
+    if guess == "DATE" or guess.startswith("TIMESTAMP"):
+        return _time_type(column, guess, options)
     has_only_infinities = column.words and all(
         re.fullmatch(r"(?i)[-+]?inf(inity)?", w) for w in column.words
     )
     if has_only_infinities and column.is_mostly_numbers and not column.some:
         return "DOUBLE"
     return "VARCHAR" if guess == "BOOLEAN" and "boolean" not in column.every else guess
+
+
+def _time_type(column: ColumnSpelling, guess: str, options: TextOptions) -> str:
+    form = options.date_format or ""
+    is_as_told = form and (guess != "DATE") == options.has_time
+    has_its_century = "%Y" not in form or "full year" in column.every
+    if "iso" not in column.every and not (is_as_told and has_its_century):
+        return "VARCHAR"  # the order of day and month would be a guess
+    if guess not in ("DATE", "TIMESTAMP"):  # with a zone
+        return guess if "zoned" in column.every and "nanoseconds" not in column.some else "VARCHAR"
+    return "TIMESTAMP_NS" if "nanoseconds" in column.some else guess
 
 
 def doubts_about(
@@ -65,6 +78,20 @@ def doubts_about(
             [c.name for c in dates],
         )
     for column in numbers:
+        is_meant_as_text = (
+            "integer" in column.every
+            or column.some.keys() & {"code"}
+            or (options.decimal == "." and "comma" in column.some)
+        )
+        if not (column.words or is_meant_as_text):
+            yield finding(
+                "numbers-as-text",
+                f"{quote(column.name)} is read as text, since its numbers are not all plain ones "
+                "that a float can hold",
+                "save them without thousands separators, and long ids without fractions among them",
+                keys=[column.name],
+                count=column.filled,
+            )
         if 0 < column.word_cells * 10 <= column.filled or (
             column.words and set(column.words) <= {"?", "-", "."}
         ):

@@ -12,12 +12,16 @@ from nbfeed.findings.wording import printable, quote_path
 
 @dataclass(frozen=True)
 class Opened:
-    """Either `parts`, a stream of Arrow tables, or `whole`, a dict of columns."""
+    """Either `parts`, a stream of Arrow tables, or `whole`, a dict of columns.
+
+    `settled` holds the codes on which the reader has the last word.
+    """
 
     parts: Iterator[Any] | None = None
     whole: dict[str, Any] | None = None
     rows: int | None = None
     findings: tuple[Finding, ...] = ()
+    settled: tuple[str, ...] = ()
 
 
 def misread(path: Path, problem: str, advice: str, keys: Sequence[str] = ()) -> Finding:

@@ -17,6 +17,8 @@ _BINARY = {
 
 
 def open_table(path: Path, options: TextOptions) -> Opened:
+    if not path.exists():
+        raise FileNotFoundError(f"{quote_path(path)} does not exist. Check the path.")
     name = path.name.lower()
     if name.removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt")) and path.is_file():
         from nbfeed.tables.delimited import open_delimited

@@ -26,12 +26,19 @@ _TIME = r"(,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?"
 # Each holds for a column if every one of its cells matches.
 _EVERY = {
     "integer": r"^[-+]?\d+$",
+    "zoned": r"(?i):\d\d(\.\d+)? ?(z|utc|[-+][\d:]+)$",
+    "full year": r"\d{4}",
     "iso": r"^\d{4}-\d\d-\d\d",
     "boolean": r"(?i)^(true|false)$",
     "date": rf"(?i)^([a-z]+, )?({'|'.join(_DATES)})({_TIME})?$",
 }
 # Each holds if one cell matches.
-_SOME = {"comma": ",", "code": r"^[-+]?0\d+$|^0[xXbB]|_|^\+\d{8}"}
+_SOME = {
+    "comma": ",",
+    "code": r"^([-+]?0\d+$|0[xXbB]|\+\d{8}|\d{2,}[eE]\d+$|[\d.]*_)",
+    "long integer": r"^[-+]?\d{16,}$",
+    "nanoseconds": r"^[^:]*:\d\d:\d\d\.\d{6}0*[1-9]",
+}
 SEPARATORS = r"[,;|\t]"
 _MOST_WORDS = 5
 _MOST_MISSING_SPELLINGS = 200

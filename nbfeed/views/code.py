@@ -3,6 +3,7 @@
 import ast
 from typing import Any
 
+from nbfeed.columns.table import unused_key
 from nbfeed.engine.plan import make_plan
 from nbfeed.views.exporting import ExportForm
 from nbfeed.views.recipe import IMPORTS
@@ -13,37 +14,41 @@ _LINE_WIDTH = 88
 
 def code_of(subject: Subject, form: ExportForm | None, ignore: list[Any]) -> str:
     script = subject.script()
-    lines = list(script.lines)
-    if script.is_feed:
-        lines.append(f"feed = {script.arguments}")
-    else:
-        lines.append(_call("feed = nbfeed.Feed", script.arguments, _feed_options(subject)))
+    lines = [*script.lines, _feed(script)]
     if form is not None:
         lines.append(_export(subject, script, form, ignore))
-    tree = ast.parse("\n".join(lines))
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    used = _names_in("\n".join(lines))
     imports = [f"import {module} as {alias}" for alias, module in IMPORTS.items() if alias in used]
     return "\n".join([*imports, "import nbfeed", "", *lines, ""])
 
 
-def _feed_options(subject: Subject) -> dict[str, Any]:
-    usual, options = options_of(make_plan(0)), subject.options or {}
-    return {
-        name: value
-        for name, value in options.items()
-        if name == "batch_size" or (options["shuffle"] if name == "seed" else value != usual[name])
+def export_inputs(subject: Subject, form: ExportForm) -> list[str]:
+    """The lines that an export's content depends on."""
+    script = subject.script()
+    return [
+        *script.lines,
+        _feed(script) * (form.as_fed or script.is_feed),
+        _export(subject, script, form, []),
+    ]
+
+
+def _feed(script: Script) -> str:
+    name = _free_name("feed", script)
+    if (options := script.options) is None:
+        return f"{name} = {script.arguments}"
+    usual = options_of(make_plan(0))
+    told = {
+        key: value
+        for key, value in options.items()
+        if key == "batch_size" or (options["shuffle"] if key == "seed" else value != usual[key])
     }
+    return _call(f"{name} = nbfeed.Feed", script.arguments, told)
 
 
 def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
-    source = subject.source()
-    batch_size = (subject.options or options_of(source.plan))["batch_size"]
-    if form.as_fed:
-        data = "feed"
-    elif source.steps or script.is_feed:
-        data = f"nbfeed.Feed(feed, batch_size={batch_size})"
-    else:
-        data = script.arguments
+    data = _free_name("feed", script) if form.as_fed or script.is_feed else script.arguments
+    if script.is_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
+        data = f"nbfeed.Feed({data}, batch_size={subject.pipeline().plan.batch_size})"
     chosen: dict[str, tuple[Any, Any]] = {
         "shards": (form.shards, None),
         "compression": (form.compression, "infer"),
@@ -52,14 +57,21 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
         "ignore": (ignore, []),
     }
     options = {name: value for name, (value, usual) in chosen.items() if value != usual}
-    return _call("result = nbfeed.write_tfrecord", f"{form.path!r}, {data}", options)
+    head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
+    return _call(head, f"{form.path!r}, {data}", options)
+
+
+def _free_name(wanted: str, script: Script) -> str:
+    """Not that of the user's own data."""
+    return unused_key(wanted, _names_in("\n".join([*script.lines, script.arguments])))
+
+
+def _names_in(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
 def _call(head: str, arguments: str, options: dict[str, Any]) -> str:
     parts = [arguments, *(f"{name}={value!r}" for name, value in options.items())]
-    line = f"{head}({', '.join(parts)})"
-    return (
-        line
-        if len(line) <= _LINE_WIDTH
-        else "\n    ".join([f"{head}(", *(f"{p}," for p in parts)]) + "\n)"
-    )
+    if len(line := f"{head}({', '.join(parts)})") <= _LINE_WIDTH:
+        return line
+    return "\n".join([f"{head}(", *(f"    {part}," for part in parts), ")"])

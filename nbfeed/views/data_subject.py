@@ -66,7 +66,9 @@ class DataSubject(_CheckedSubject):
 
     def script(self) -> Script:
         return Script(
-            stand_in_notes(self._recipe.sides) + self._recipe.lines(), self._recipe.arguments()
+            stand_in_notes(self._recipe.sides) + self._recipe.lines(),
+            self._recipe.arguments(),
+            self.options,
         )
 
     def offers(self, found: Finding) -> list[Offer]:
@@ -79,11 +81,12 @@ class DataSubject(_CheckedSubject):
             recipe = replace(recipe, targets=self._given_targets)  # the chosen one may be gone
         self._follow(recipe)
 
-    def choose_target(self, position: int | None) -> None:
+    def choose_target(self, position: int, is_target: bool) -> None:
         if not self.can_choose_target:
-            super().choose_target(position)
-        key = None if position is None else self.table.columns[position].key
-        self._follow(replace(self._recipe, targets=key))
+            super().choose_target(position, is_target)
+        key = self.table.columns[position].key
+        others = tuple(other for other in self.table.layout.targets if other != key)
+        self._follow(replace(self._recipe, targets=key if is_target else others or None))
 
     @property
     def raw(self) -> frozenset[str]:
@@ -118,7 +121,7 @@ class FeedSubject(_CheckedSubject):
         return self._source
 
     def script(self) -> Script:
-        return Script(stand_in_notes([self._given]), self._given.name)
+        return Script(stand_in_notes([self._given]), self._given.name, self.options, is_feed=True)
 
     def set_mends(self, mends: Sequence[Mend]) -> None:
         super().set_mends(mends)

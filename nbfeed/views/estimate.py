@@ -50,7 +50,9 @@ class Estimate:
 
 def stored_table(pipeline: Pipeline) -> Table:
     """A table with the columns that the export will have."""
-    return finished_rows(pipeline, 0) if pipeline.steps and pipeline.table.rows else pipeline.table
+    if not (pipeline.steps and pipeline.plan.source):
+        return pipeline.table
+    return finished_rows(pipeline, pipeline.plan.once().rows(0), 0)
 
 
 def estimate(pipeline: Pipeline, raw: frozenset[str]) -> Estimate:

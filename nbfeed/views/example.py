@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.columns import Chunk, Table
+from nbfeed.columns import Array, Chunk, Table
 from nbfeed.columns.types import shape_text
 from nbfeed.engine.feed import Pipeline
-from nbfeed.export.pieces import Piece, checked_schema, encode, mapped_tables
+from nbfeed.export.pieces import Piece, checked_schema, encode, table_of_batch
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted, names
 from nbfeed.views.anatomy import Line, anatomy
@@ -19,28 +19,41 @@ class ExampleView:
     row: int
     bytes: int
     lines: list[Line]
-    left_out: str | None = None
+    note: str | None = None
 
 
 def record_view(row: int, record: bytes) -> ExampleView:
     return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
 
 
-def finished_rows(pipeline: Pipeline, start: int) -> Table:
-    """The batch of source rows from `start` on, once it has gone through the feed's maps."""
-    stop = min(start + pipeline.plan.batch_size, pipeline.table.rows)
-    plan = replace(pipeline.plan.once(), source=range(start, stop))
-    return next(mapped_tables(replace(pipeline, plan=plan)))
+def finished_rows(pipeline: Pipeline, rows: Array, number: int) -> Table:
+    """These source rows as batch `number`, once it has gone through the feed's maps."""
+    return table_of_batch(
+        pipeline.finish(pipeline.source_batch(rows), number, rows), pipeline.table
+    )
 
 
 def row_view(pipeline: Pipeline, row: int, raw: frozenset[str]) -> ExampleView:
-    table, at = pipeline.table, row
-    if pipeline.steps:
-        at = row % pipeline.plan.batch_size
-        table = finished_rows(pipeline, row - at)
+    """A source row, as an export of each row once would store it."""
+    plan = pipeline.plan.once()
+    if not pipeline.steps:
+        return table_view(pipeline.table, row, row, raw)
+    if row not in plan.source:
+        raise ValueError(f"Row {row:,} is not in this shard. Choose another.")
+    number, at = divmod(plan.source.index(row), plan.batch_size)
+    rows = plan.rows(number)
+    if (table := finished_rows(pipeline, rows, number)).rows == len(rows):
+        return table_view(table, at, row, raw)
+    told = f"A map changes the number of rows, so this is row {at} of what batch {number} becomes."
+    view = table_view(table, at, row, raw)
+    return replace(view, note=" ".join(filter(None, [told, view.note])))
+
+
+def table_view(table: Table, at: int, row: int, raw: frozenset[str]) -> ExampleView:
+    """Row `at` of the table, which the user knows as `row`."""
     schema = checked_schema(table, raw)
     if at >= table.rows:
-        raise ValueError(f"There is no row {row:,} to store. Choose another.")
+        raise ValueError(f"A map leaves no row {row:,} to store. Choose another.")
     encoded = encode(Piece(table, schema, slice(at, at + 1)), None)
     raise_any(encoded.tallies.findings())
     record = bytes(encoded.packed.records)
@@ -57,8 +70,8 @@ def row_view(pipeline: Pipeline, row: int, raw: frozenset[str]) -> ExampleView:
         for c in table.columns
         if c.type.gaps and _is_missing(c.source.chunk(slice(at, at + 1)))
     ]
-    left_out = f"Left out, since this row has no value: {names(gaps)}." if gaps else None
-    return ExampleView(row, len(record), lines, left_out)
+    note = f"Left out, since this row has no value: {names(gaps)}." if gaps else None
+    return ExampleView(row, len(record), lines, note)
 
 
 def _is_missing(chunk: Chunk) -> bool:

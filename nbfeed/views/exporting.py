@@ -6,10 +6,10 @@ from typing import Literal
 
 from nbfeed.engine.feed import Pipeline
 from nbfeed.export.options import Settings
-from nbfeed.export.result import ExportResult
+from nbfeed.export.result import ExportResult, written
 from nbfeed.export.write import export_feed
 from nbfeed.findings import DataError
-from nbfeed.findings.wording import counted, printable, size
+from nbfeed.findings.wording import counted, printable
 from nbfeed.records.load import load
 from nbfeed.records.locate import Location
 from nbfeed.records.scan import Options
@@ -61,23 +61,20 @@ def _export(settings: Settings, pipeline: Pipeline, job: Job[ExportStatus]) -> E
         if settings.overwrite:
             raise
         return ExportStatus("exists", f"{printable(str(settings.path))} already exists.")
-    where = printable(str(result.paths[0]))
-    if len(result.paths) > 1:
-        where += f" and {counted(len(result.paths) - 1, 'more shard')}"
-    written = ExportStatus(
+    status = ExportStatus(
         "done",
-        f"Wrote {counted(result.rows, 'row')}, {size(result.bytes)}, to {where}.",
+        f"Wrote {written(result)}.",
         warnings=[f"{f.code}: {f.message}" for f in result.findings if f.severity == "warning"][
             :20
         ],
         parse_code=result.parse_code(),
     )
     try:
-        return replace(written, read_back=_read_back(result, job))
+        return replace(status, read_back=_read_back(result, job))
     except CancelledError:
-        return replace(written, read_back="The read-back check was cancelled.")
+        return replace(status, read_back="The read-back check was cancelled.")
     except DataError as error:
-        return ExportStatus("failed", f"{written.text} It does not read back:\n{error_text(error)}")
+        return ExportStatus("failed", f"{status.text} It does not read back:\n{error_text(error)}")
 
 
 def _read_back(result: ExportResult, job: Job[ExportStatus]) -> str:

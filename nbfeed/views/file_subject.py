@@ -15,6 +15,7 @@ from nbfeed.records.load import load
 from nbfeed.records.locate import Location
 from nbfeed.records.reader import code_for, open_tfrecord
 from nbfeed.records.scan import Options
+from nbfeed.records.schema import Schema
 from nbfeed.views.example import ExampleView, record_view
 from nbfeed.views.grid import PAGE_ROWS, GridColumn
 from nbfeed.views.jobs import Job
@@ -49,6 +50,10 @@ class FileSubject(Subject):
         self._bytes = sum(path.stat().st_size for path in location.paths)
         self._survey = self._surveyed(self._limits, _FIRST_RECORDS)
         self._source: Pipeline | None = None
+        self._declared = self._survey.rows.schema if self._survey.rows else Schema(())
+        self._stored_raw = frozenset(field.name for field in self._declared.fields if field.raw)
+        targets = self._declared.layout.targets
+        self._targets = targets[0] if self._declared.bare_y and targets else targets or None
         self.table = self._survey.sample
         self.study = Job(self._survey_all)
         self.study.progress = "Counting the records", 0
@@ -110,7 +115,16 @@ class FileSubject(Subject):
             for p in self.location.paths
         ]
         opened = f"nbfeed.open_tfrecord({paths[0] if len(paths) == 1 else paths!r})"
-        return Script([f"features, target = {opened}.to_arrays()"], "features, target")
+        if self._declared.bare_x:
+            return Script(
+                [f"features, target = {opened}.to_arrays()"], "features, target", self.options
+            )
+        arguments = "table" if self._targets is None else f"table, {self._targets!r}"
+        return Script([f"table = {opened}.to_arrow()"], arguments, self.options)
+
+    def reach(self, row: int) -> None:
+        if row >= self.rows:
+            self.study.settles_within(None)
 
     def source(self) -> Pipeline:
         if self._source is None and self._bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
@@ -129,7 +143,14 @@ class FileSubject(Subject):
 
     def _loaded(self) -> Pipeline:
         if self._source is None:
-            table = collect(*open_tfrecord(self.location.paths).to_arrays())
+            records = open_tfrecord(self.location.paths)
+            # Arrow keeps the zones, categories and gaps that batch arrays do not.
+            data = (
+                records.to_arrays()
+                if self._declared.bare_x
+                else (records.to_arrow(), self._targets)
+            )
+            table = collect(*data)
             self._source = Pipeline(table, make_plan(table.rows))
         return self._source
 

@@ -2,38 +2,34 @@
 
 from typing import Any
 
-from nbfeed.audit.input_fn import audit
+import numpy as np
+
+from nbfeed.audit.input_fn import audit, check_input_fn
 from nbfeed.columns import collect
+from nbfeed.columns.chunk import starts_of
 from nbfeed.engine.feed import Feed, Pipeline, feed_of
 from nbfeed.engine.hosts import Cluster
 from nbfeed.engine.leaves import stacked
-from nbfeed.engine.plan import make_plan
 from nbfeed.findings import Finding, raise_any
 from nbfeed.findings.wording import counted
 from nbfeed.views.batches import Batch, kept_batch
-from nbfeed.views.example import ExampleView, row_view
+from nbfeed.views.example import ExampleView, finished_rows, table_view
 from nbfeed.views.feed_map import FeedMap, stacked_map
 from nbfeed.views.host_map import HostMap, host_map
 from nbfeed.views.jobs import Job
-from nbfeed.views.recipe import Named
-from nbfeed.views.subject import Script, Subject, key_facts
+from nbfeed.views.recipe import Named, stand_in_notes
+from nbfeed.views.subject import Script, Subject, key_facts, options_of
 
-CLUSTER_DEFAULTS: dict[str, Any] = {
-    "batch_size": None,
-    "num_hosts": 1,
-    "replicas_per_host": 1,
-    "mode": "train",
-}
-AUDIT_DEFAULTS = {"model_fn": None, "steps": 100}
+DEFAULTS = dict(check_input_fn.__kwdefaults__ or {})
+
+_NOT_FOR_THE_CLUSTER = ("model_fn", "steps")
 
 
 class FunctionSubject(Subject):
     def __init__(self, function: Named, params: Named, options: dict[str, Any]) -> None:
         self._function, self._params = function, params
-        self._cluster = {key: options.get(key, usual) for key, usual in CLUSTER_DEFAULTS.items()}
-        rest: dict[str, Any] = {
-            key: options.get(key, usual) for key, usual in AUDIT_DEFAULTS.items()
-        }
+        self._cluster = {key: options.get(key, usual) for key, usual in DEFAULTS.items()}
+        rest = {key: self._cluster.pop(key) for key in _NOT_FOR_THE_CLUSTER}
         # Here and not on a thread: the user's function may depend on this thread's state.
         self._audit = audit(
             function.value, Cluster.of(params.value, **self._cluster), keep=True, **rest
@@ -72,14 +68,13 @@ class FunctionSubject(Subject):
         return None if self._run.pipeline is None else feed_of(self._run.pipeline)
 
     def script(self) -> Script:
-        given = [self._function.name, *([] if self._params.value is None else [self._params.name])]
-        chosen = {
-            key: value for key, value in self._cluster.items() if value != CLUSTER_DEFAULTS[key]
-        }
-        given += [f"{key}={_literal(value)}" for key, value in chosen.items()]
-        return Script(
-            [], f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})", is_feed=True
-        )
+        named = [self._function, *([] if self._params.value is None else [self._params])]
+        given = [one.name for one in named]
+        given += [f"{k}={_literal(v)}" for k, v in self._cluster.items() if v != DEFAULTS[k]]
+        call = f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})"
+        pipeline = self._run.pipeline  # whose seed may have been drawn, and must then be told
+        options = options_of(pipeline.plan) if pipeline and pipeline.plan.shuffle else None
+        return Script(stand_in_notes(named), call, options, is_feed=True)
 
     def batch(self, number: int, start: int, first_column: int) -> Batch:
         if self._run.pipeline is not None:
@@ -98,8 +93,14 @@ class FunctionSubject(Subject):
         return host_map(shares) if shares is not None and self.hosts > 1 else None
 
     def example(self, row: int) -> ExampleView:
-        raw = self.raw & {column.key for column in self.table.columns}
-        return row_view(Pipeline(self.table, make_plan(self.rows)), row, raw)
+        if (pipeline := self._run.pipeline) is None:
+            return table_view(self.table, row, row, self.raw)
+        starts = starts_of([size or 0 for size in self._run.sizes])
+        number = int(np.searchsorted(starts, row, "right")) - 1
+        rows, at = pipeline.plan.rows(number), row - int(starts[number])
+        if pipeline.steps:
+            return table_view(finished_rows(pipeline, rows, number), at, row, self.raw)
+        return table_view(pipeline.table, int(rows[at]), row, self.raw)
 
 
 def _literal(value: Any) -> str:

@@ -132,7 +132,9 @@ class Mender:
         is_tried = any(mend.filled == column.key for mend in self._recipe.mends)
         if line is not None and not is_tried and found.count < column.source.length:
             label = "the median" if _is_numeric(column) else "the commonest value"
-            yield Offer(f"Fill with {label}", partial(_fill, column, side, line))
+            yield Offer(
+                f"Fill {quote(column.key)} with {label}", partial(_fill, column, side, line)
+            )
 
     def _find(self, column: Column) -> _Place:
         side = int(self._recipe.y is not None and column in (self._table.targets or ()))

@@ -4,16 +4,19 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from nbfeed.api import names_files
 from nbfeed.engine.feed import Feed
 from nbfeed.findings import Ignore
 from nbfeed.findings.wording import joined, names
 from nbfeed.records.locate import Location, locate, shards_of
 from nbfeed.records.naming import ShardName
+from nbfeed.records.reader import Records
 from nbfeed.records.scan import Options
 from nbfeed.views.data_subject import DataSubject, FeedSubject
 from nbfeed.views.file_subject import FileSubject
-from nbfeed.views.function_subject import AUDIT_DEFAULTS, CLUSTER_DEFAULTS, FunctionSubject
+from nbfeed.views.function_subject import DEFAULTS, FunctionSubject
 from nbfeed.views.recipe import IMPORTS, Named
 from nbfeed.views.session import VIEWER_TABS, WIDGET_TABS, Session
 from nbfeed.views.subject import FEED_OPTIONS, Subject
@@ -42,10 +45,14 @@ def siblings_of(path: Path) -> list[Path]:
 
 def _subject(x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]) -> Subject:
     if callable(x):
-        _require_known(options, ["params", *CLUSTER_DEFAULTS, *AUDIT_DEFAULTS], "an input function")
+        _require_known(options, ["params", *DEFAULTS], "an input function")
         params = _named(options.get("params", y), scope, "params")
         return FunctionSubject(_named(x, scope, "input_fn"), params, options)
     _require_known(options, FEED_OPTIONS, "data, a Feed or a file")
+    if isinstance(x, Records):
+        x = x._location.paths
+    if isinstance(x, pa.RecordBatchReader):
+        x = x.read_all()  # it can be read only once, and each mend reads the data again
     if names_files(x) and not (isinstance(x, list) and y is not None):
         if y is not None:
             raise TypeError(

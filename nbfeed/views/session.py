@@ -14,7 +14,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.report import verdict
 from nbfeed.findings.wording import counted, quote
 from nbfeed.views.batches import Batch
-from nbfeed.views.code import code_of
+from nbfeed.views.code import code_of, export_inputs
 from nbfeed.views.diagnosis import Findings, finding_view
 from nbfeed.views.estimate import Estimate, estimate, stored_table
 from nbfeed.views.example import ExampleView
@@ -80,6 +80,7 @@ class Session:
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._accepted = accepted(self._ignore)
         self._form: ExportForm | None = None
+        self._exported_from: list[str] = []
         self._export: Job[ExportStatus] | None = None
         self._lock = threading.Lock()
 
@@ -157,6 +158,7 @@ class Session:
         leading: list[int] | None = None,
     ) -> Page:
         subject = self.subject
+        subject.reach(start)
         wanted = range(start, start + PAGE_ROWS) if rows is None else rows[: 2 * PAGE_ROWS]
         shown = np.array([row for row in wanted if 0 <= row < subject.rows], np.int64)
         return page_of(
@@ -178,8 +180,8 @@ class Session:
             raise ValueError("These records are not Examples, so they have no statistics.")
         return detail_of(self.subject.table, column, self._sampled_from())
 
-    def choose_target(self, column: int | None) -> State:
-        self.subject.choose_target(column)
+    def choose_target(self, column: int, is_target: bool = True) -> State:
+        self.subject.choose_target(column, is_target)
         return self.state()
 
     def choose_host(self, host: int) -> State:
@@ -226,6 +228,7 @@ class Session:
         return self.subject.host_map()
 
     def example(self, row: int) -> ExampleView:
+        self.subject.reach(row)
         if not 0 <= row < self.subject.rows:
             there = counted(self.subject.rows, self.subject.noun)
             raise ValueError(f"There is no {self.subject.noun} {row:,} among {there}.")
@@ -235,7 +238,11 @@ class Session:
         return self.subject.parse_code()
 
     def code(self) -> str:
-        return code_of(self.subject, self._form, self._ignore)
+        """The export is in it only if it succeeded, and would still write the same."""
+        form = self._form if self.export_status().phase == "done" else None
+        if form is not None and export_inputs(self.subject, form) != self._exported_from:
+            form = None
+        return code_of(self.subject, form, self._ignore)
 
     def estimate(self, as_fed: bool) -> Estimate:
         return estimate(self._exported(as_fed), self.subject.raw)
@@ -257,6 +264,7 @@ class Session:
                 form.path, form.compression, form.shards, encodings, overwrite, self._ignore
             )
             self._export, self._form = export_job(settings, self._exported(as_fed)), form
+            self._exported_from = export_inputs(self.subject, form)
             self._export.settles_within(_PATIENCE_SECONDS)
         return self.export_status()
 

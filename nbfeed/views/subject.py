@@ -25,10 +25,14 @@ FEED_OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder")
 
 @dataclass(frozen=True)
 class Script:
-    """Source text that comes before the feed, and the arguments that then stand for the data."""
+    """Source text that comes before the feed, and the arguments and options that then make it.
+
+    With no options, the arguments are the feed itself.
+    """
 
     lines: list[str]
     arguments: str
+    options: dict[str, Any] | None
     is_feed: bool = False
 
 
@@ -43,6 +47,8 @@ class Subject(ABC):
     hosts, host = 1, 0
     revision = 0
     noun = "row"
+    _stored_raw: frozenset[str] = frozenset()
+    _plan: Plan | None = None
 
     @abstractmethod
     def findings(self) -> list[Finding]:
@@ -73,13 +79,17 @@ class Subject(ABC):
 
     @property
     def raw(self) -> frozenset[str]:
-        return frozenset(mend.raw for mend in self.mends if mend.raw is not None)
+        return self._stored_raw | {mend.raw for mend in self.mends if mend.raw is not None}
 
     def facts(self) -> list[str]:
         return table_facts(self.table, self.table.rows)
 
     def grid(self) -> list[GridColumn]:
         return grid_of(self.table)
+
+    def reach(self, row: int) -> None:
+        """Wait until it is known whether there is such a row."""
+        return
 
     def labels(self, rows: Array) -> Sequence[Any] | None:
         """What the user calls these rows, where that is not their position."""
@@ -97,10 +107,11 @@ class Subject(ABC):
         self.revision += 1
 
     def set_raw(self, key: str, is_raw: bool) -> None:
+        self._stored_raw -= {key}
         others = [mend for mend in self.mends if mend.raw != key]
         self.set_mends(others + [raw_mend(key)] * is_raw)
 
-    def choose_target(self, position: int | None) -> None:
+    def choose_target(self, position: int, is_target: bool) -> None:
         raise ValueError("The target is fixed here. Pass another y to inspect.")
 
     def choose_host(self, host: int) -> None:
@@ -136,8 +147,6 @@ class Subject(ABC):
 
     def parse_code(self) -> str:
         raise ValueError("Parse code comes with an export.")
-
-    _plan: Plan | None = None
 
     def _replanned(self, given: Plan) -> Plan:
         plan = replace(given, **self.options or {})

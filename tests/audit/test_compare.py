@@ -131,3 +131,9 @@ def test_twenty_random_splits_of_tables_that_repeat_rows_raise_no_warning(corpus
     assert_random_splits_are_quiet(adult, "income")
     assert_random_splits_are_quiet(adult.drop(columns="fnlwgt"), "income")
     assert_random_splits_are_quiet(nbfeed.read_tfrecord(corpus / "tfx-taxi"), "tips")
+
+
+def test_a_map_keeps_the_target_s_name():
+    table = {"a": np.arange(100), "kind": np.arange(100) % 2}
+    mapped = nbfeed.Feed(table, "kind").shard(2, 0).map(lambda x, y: (x, y))
+    assert nbfeed.compare((table, "kind"), mapped).ok

@@ -58,7 +58,7 @@ def test_a_finding_leads_to_its_rows_and_a_mend_can_be_undone(lab):
     click(widget, "Show all rows")
     expect(column_cells(table, 1)).to_have_count(10)
 
-    click(open_tab(widget, "Checks"), "Fill with the median")
+    click(open_tab(widget, "Checks"), "Fill 'half' with the median")
     expect(widget).to_contain_text("No problems found")
     click(widget, "Code")
     expect(widget.get_by_role("region", name="The same in Python")).to_contain_text(".fillna(25.0)")

@@ -101,6 +101,7 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
         ("export t.parquet no/folder", "Create it first"),
         ("export t.parquet out --shards 0", "--shards"),
         ("convert r.tfrecord t.parquet", "--overwrite"),
+        ("convert *.tfrecord r.tfrecord --overwrite", "is a TFRecord file"),
     ],
 )
 def test_a_wrong_call_exits_with_2(records, call, told):
@@ -193,3 +194,9 @@ def test_progress_goes_to_a_terminal_s_stderr_only():
 
 def test_the_version_names_the_codec(codec):
     assert run("--version").stdout == f"nbfeed {nbfeed.__version__}, {codec} codec\n"
+
+
+def test_a_parquet_folder_s_keys_keep_their_leading_zeros():
+    FRAME.assign(zip=["01234", "00501", "12345"]).to_parquet("t", partition_cols=["zip"])
+    run("export", "t", "out")
+    assert list(nbfeed.read_tfrecord("out")["zip"]) == ["00501", "01234", "12345"]

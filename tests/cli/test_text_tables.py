@@ -138,11 +138,15 @@ def test_an_ambiguous_form_stops_and_names_the_flag_that_then_gives_the_clean_va
         (["99999999999999999999", "1"], ["99999999999999999999", "1"]),
         (["0x1F", "12"], ["0x1F", "12"]),
         (["1_000", "12"], ["1_000", "12"]),
+        (["12E3", "1234"], ["12E3", "1234"]),
+        (["9007199254740993", "5.0"], ["9007199254740993", "5.0"]),
+        (["2020-01-01", "infinity"], ["2020-01-01", "infinity"]),
+        (["2020-01-01 00:00:00.123456789"], ["2020-01-01T00:00:00.123456789"]),
         (["F", "F"], ["F", "F"]),
         (["True", "false"], [True, False]),
         (["1", "2", "inf"], [1.0, 2.0, "Infinity"]),
         (["12:30", "13:00"], ["12:30", "13:00"]),
-        (["2024-01-01T01:00:00+01:00"], ["2024-01-01T00:00:00.000000"]),
+        (["2024-01-01T01:00:00+01:00"], ["2024-01-01T00:00:00.000000Z"]),
         (["1"] * 30_000 + ["0.5"], [1.0] * 1000),
         (["1"] * 30_000 + ["02"], ["1"] * 1000),
     ],
@@ -166,6 +170,7 @@ def test_a_row_of_na_is_kept_and_na_can_be_a_value():
     ("text", "cause"),
     [
         ("", "nothing at all"),
+        ("a,b\n1,2020-01-01 10:00:00\n2,2020-01-01 10:00:00+02:00\n", "dates have"),
         pytest.param("a,b,c\n" + "1,2,3\n" * 30_000 + "1,2,3,4\n", "Line: 30002", id="extra cell"),
         ("a,b,c,d,\n1,2,3,4,\n1,2,3,4,5\n", "'5' in row 1"),
         ("1.5,2.5,a\n3.5,4.5,b\n", "looks like data"),
@@ -194,3 +199,9 @@ def test_a_file_s_name_is_neither_a_pattern_nor_sql_and_may_be_gzipped():
     assert exported(CLEAN, name="t[1]'.csv") == RIGHT
     assert exported(gzip.compress(CLEAN.encode()), name="T.CSV.gz") == RIGHT
     assert len(nbfeed.open_tfrecord("out")) == 4
+
+
+def test_a_year_of_two_digits_does_not_fit_a_format_of_four():
+    call = ["check", saved("a,b\n1,01/02/20\n"), "--date-format"]
+    assert codes_of(*call, "%d/%m/%Y", exits=1) == ["misread-table"]
+    assert codes_of(*call, "%d/%m/%y") == []

@@ -109,3 +109,14 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed_while_it_writes
     assert len(os.listdir()) == 7
     assert content(result) == content(nbfeed.write_tfrecord("s.tfr", FRAME, "y"))
     assert nbfeed.open_tfrecord("d.tfr").verify().findings == ()
+
+
+@pytest.mark.parametrize(
+    "derive", [lambda f: f[["x", "y"]].dropna(), lambda f: f[["x", "y"]].sort_values("x")]
+)
+def test_partitions_that_dask_would_join_stay_shards(split, derive):
+    split(FRAME.assign(**{f"c{n}": FRAME.x for n in range(20)})).to_parquet("in")
+    frame = derive(needs("dask.dataframe").read_parquet("in"))
+    result = nbfeed.write_tfrecord("d", frame[["x"]], frame["y"])
+    assert len(result.paths) == 6
+    assert content(result) == content(nbfeed.write_tfrecord("s", FRAME[["x", "y"]], "y"))

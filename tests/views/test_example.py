@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from google.protobuf import text_format
 from support import judge
 from support.views import ask
@@ -38,9 +39,25 @@ def test_values_that_change_on_the_way_are_marked():
         ("2020-01-01T00:00:00 becomes a count of [s] since 1970 in UTC", False),
         ("float32 rounds 0.1 to 0.10000000149011612", True),
     ]
-    assert "'gap'" in view["left_out"]
+    assert "'gap'" in view["note"]
 
 
 def test_a_long_list_says_how_much_is_left_out():
     view = ask(nbfeed.inspect({"v": np.full((1, 1000), 300)}), "example", row=0)
     assert view["lines"][2]["spans"][-1]["meaning"] == "Not shown: 984 more values, in 1,968 bytes."
+
+
+def record_on_screen(widget, row):
+    lines = ask(widget, "example", row=row)["lines"]
+    return bytes.fromhex("".join(span["hex"] for line in lines for span in line["spans"]))[12:-4]
+
+
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_feed_s_and_an_input_function_s_rows_are_those_that_are_exported(tf, is_mapped):
+    frame = pd.DataFrame({"a": np.arange(9.0), "n": pd.array([1.5, None, 2] * 3), "y": range(9)})
+    feed = nbfeed.Feed(frame, "y", batch_size=3).shard(2, 1)
+    if is_mapped:
+        feed = feed.map(lambda x, y: ({"a": x["a"] - x["a"].mean()}, y))
+    stored = judge.records(tf, nbfeed.write_tfrecord("a", feed, ignore=["missing-values"]).paths)
+    assert [record_on_screen(nbfeed.inspect(feed), row) for row in (1, 3, 5, 7)] == stored
+    assert [record_on_screen(nbfeed.inspect(lambda: feed), row) for row in range(4)] == stored

@@ -146,7 +146,9 @@ def test_a_mend_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone
 
 
 @pytest.mark.parametrize("as_fed", [False, True])
-@pytest.mark.parametrize("kind", ["data", "feed", "file", "function"])
+@pytest.mark.parametrize(
+    "kind", ["data", "plain feed", "feed", "file", "function", "unseeded function"]
+)
 def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_factory):
     table = {"a": np.arange(10) / 2, "b": np.arange(10) % 3}
     path = tmp_path_factory.mktemp("in") / "it's.tfrecord"
@@ -155,13 +157,15 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     given = {
         "data": table,
         "feed": feed.map(lambda x, y: ({"a": x["a"] - x["a"].min()}, y)),
+        "plain feed": feed,
+        "unseeded function": lambda: nbfeed.Feed(table, "b", shuffle=True).shard(2, 1),
         "file": path,
         "function": lambda: feed,
     }[kind]
     widget = nbfeed.inspect(given)
     if kind == "data":
         ask(widget, "choose_target", column=1)
-    if kind != "function":
+    if "function" not in kind:
         ask(
             widget, "set_options", batch_size="4", num_epochs="3", shuffle=True, drop_remainder=True
         )
@@ -170,7 +174,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
         export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"
     )
     once = 10 if kind in ("data", "file") else 5
-    fed = sum(len(y) for _, y in widget.feed.epoch(0)) if kind == "function" else once * 3 // 4 * 4
+    fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
     assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
     assert_code_reproduces(widget, given=given, table=table)
 
@@ -192,3 +196,40 @@ def test_no_mend_is_offered_where_none_is_well_defined():
         assert widget.feed is None
         assert ask(widget, "findings")["items"][0]["mends"] == []
     assert "changed" in refused(shorter, "mend", finding=0, label="Drop 'a' from x")
+
+
+def test_code_holds_an_export_only_while_it_would_write_the_same():
+    result = pd.DataFrame({"a": [1, None, 3], "b": [None, 2, 3]})
+    widget = nbfeed.inspect(result)
+    export(widget, "out")
+    ask(widget, "set_options", batch_size="2")
+    assert "result_1 = nbfeed.write_tfrecord('out', result)" in widget.code
+    mend(widget, "missing-values", "Fill")
+    assert "write_tfrecord" not in widget.code
+    assert export(widget, "out")["phase"] == "exists"
+    assert "write_tfrecord" not in widget.code
+
+
+def test_a_second_click_on_a_mend_does_not_mend_the_next_finding():
+    widget = nbfeed.inspect({"a": [1, None, 3], "b": [None, 2, 3]})
+    label = ask(widget, "findings")["items"][0]["mends"][0]
+    ask(widget, "mend", finding=0, label=label)
+    assert "changed" in refused(widget, "mend", finding=0, label=label)
+
+
+def test_targets_can_be_chosen_and_given_up_one_at_a_time_also_on_a_stream():
+    widget = nbfeed.inspect(pa.table(FRAME.assign(c=[7, 9, 8])).to_reader(), ("b", "c"))
+    ask(widget, "choose_target", column=1, is_target=False)
+    assert plain(widget.feed.batch(0)) == [{"a": [1, 2, 3], "b": [6, 4, 5]}, {"c": [7, 9, 8]}]
+
+
+def test_a_file_is_exported_again_as_it_was_stored():
+    x = {
+        "exact": [0.1, 0.2],
+        "gap": [0.5, None],
+        "when": pd.date_range("2020", periods=2, tz="Asia/Tokyo"),
+    }
+    nbfeed.write_tfrecord("a", x, encodings={"exact": "raw"}, ignore=["missing-values"])
+    export(nbfeed.inspect(nbfeed.open_tfrecord("a")), "b")
+    assert Path("b").read_bytes() == Path("a").read_bytes()
+    assert str(nbfeed.read_tfrecord("b")["when"].dt.tz) == "Asia/Tokyo"

@@ -18,6 +18,7 @@ import {
 import { Tabs } from "./Tabs";
 
 const POLL_MS = 300;
+const RETRY_MS = 3000;
 
 export interface AppProps {
   ask: Ask;
@@ -44,12 +45,16 @@ export function App({ ask, snapshot, peer, actions }: AppProps) {
   useEffect(() => {
     if (state.working === null && state !== snapshot.state) return;
     let isWanted = true;
-    const poll = () =>
+    const poll = (): unknown =>
       ask("state", {}).then(
         (fresh) => isWanted && setState(fresh),
-        (error) => isWanted && setRefusal(messageOf(error)),
+        (error) => {
+          if (!isWanted) return;
+          setRefusal(messageOf(error));
+          timer = setTimeout(poll, RETRY_MS);
+        },
       );
-    const timer = setTimeout(poll, state === snapshot.state ? 0 : POLL_MS);
+    let timer = setTimeout(poll, state === snapshot.state ? 0 : POLL_MS);
     return () => {
       isWanted = false;
       clearTimeout(timer);
@@ -81,7 +86,7 @@ export function App({ ask, snapshot, peer, actions }: AppProps) {
     Checks: <ChecksTab first={snapshot.findings} onShow={show} />,
     Batches: <BatchesTab isShown={tab === "Batches"} />,
     Example: <ExampleTab />,
-    Export: <ExportTab onExported={() => setExports(exports + 1)} />,
+    Export: <ExportTab onExported={() => setExports((count) => count + 1)} />,
     "Parse code": <Source title="Read it with TensorFlow" method="parse_code" />,
   };
 

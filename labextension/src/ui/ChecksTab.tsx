@@ -23,12 +23,14 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
           {state.working !== null ? (
             <Notice level="pending">{state.working}. More findings may follow.</Notice>
           ) : (
-            total === 0 && (
+            total === 0 &&
+            state.level === "ok" && (
               <Notice level="ok">
                 {state.noun === "record" ? "Every record is intact." : "Every check passed."}
               </Notice>
             )
           )}
+          {total === 0 && state.level === "error" && <Notice level="error">{state.verdict}</Notice>}
           <ul class="findings" aria-label="Findings">
             {items.map((finding) => (
               <FindingView key={finding.message} finding={finding} onShow={onShow} />

@@ -9,7 +9,7 @@ export function ColumnPanel({ column, onClose }: { column: number; onClose: () =
   const answer = useAnswer("detail", { column });
   const chooseTarget = (detail: Detail) => {
     onClose();
-    change("choose_target", { column: detail.is_target ? null : column });
+    change("choose_target", { column, is_target: !detail.is_target });
   };
   return (
     <section class="column-panel" aria-label="Column">

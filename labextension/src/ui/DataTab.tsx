@@ -106,6 +106,11 @@ export function DataTab({ snapshot, finding, onLeaveFinding }: DataProps) {
           </>
         )}
       </Awaited>
+      {state.working !== null && state.noun === "record" && (
+        <p class="footnote">
+          So far, types and distributions are from the first {counted(state.rows, "record")}.
+        </p>
+      )}
       {coverage && <p class="footnote">Some distributions are {coverage}.</p>}
       {opened !== null && <ColumnPanel column={opened} onClose={() => setOpened(null)} />}
     </>

@@ -104,7 +104,7 @@ function Listing({ example }: { example: Example }) {
           </tbody>
         </table>
       </div>
-      {example.left_out && <p class="footnote">{example.left_out}</p>}
+      {example.note && <p class="footnote">{example.note}</p>}
     </>
   );
 }

@@ -15,6 +15,8 @@ const IDLE: ExportStatus = {
   parse_code: null,
 };
 
+const STARTING: ExportStatus = { ...IDLE, phase: "running", text: "Starting" };
+
 export function ExportTab({ onExported }: { onExported: () => void }) {
   const { ask, state } = useSession();
   const [form, setForm] = useState<ExportForm>({
@@ -30,15 +32,16 @@ export function ExportTab({ onExported }: { onExported: () => void }) {
       setStatus({ ...IDLE, phase: "failed", text: messageOf(error) }),
     );
   const start = (overwrite: boolean) => {
-    setStatus({ ...IDLE, phase: "running", text: "Starting" });
-    follow(ask("export", { ...form, overwrite })).then(onExported);
+    setStatus(STARTING);
+    follow(ask("export", { ...form, overwrite }));
   };
   const edit = (changes: Partial<ExportForm>) => {
     setForm({ ...form, ...changes });
     if (status.phase === "exists") setStatus(IDLE); // the question was about another path
   };
   useEffect(() => {
-    if (status.phase !== "running") return;
+    if (status.phase !== "running") return onExported();
+    if (status === STARTING) return; // a poll now could be answered about the export before
     const timer = setTimeout(() => follow(ask("export_status", {})), POLL_MS);
     return () => clearTimeout(timer);
   }, [ask, status]);

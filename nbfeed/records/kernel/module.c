@@ -83,10 +83,11 @@ static int read_column(PyObject *given, int64_t rows, struct source_column *colu
     return 1;
 }
 
+/* The records go into a buffer from `allocate(size)`. Returns it, and how much of it they fill. */
 static PyObject *encode(PyObject *module, PyObject *args) {
-    PyObject *given, *result = NULL;
+    PyObject *given, *allocate, *result = NULL;
     Py_ssize_t rows;
-    if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &given, &rows)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!nO", &PyTuple_Type, &given, &rows, &allocate)) return NULL;
     if (rows < 0 || rows > INT32_MAX) return PyErr_Format(PyExc_ValueError, "%zd rows", rows);
     size_t count = (size_t)PyTuple_Size(given), read = 0;
     struct source_column *columns = calloc(count + 1, sizeof *columns);
@@ -98,15 +99,22 @@ static PyObject *encode(PyObject *module, PyObject *args) {
     } else {
         PyErr_NoMemory();
     }
-    if (!PyErr_Occurred()) {
-        struct buffer out = {0};
-        Py_BEGIN_ALLOW_THREADS
-        out.data = malloc(encoded_bound(columns, count, rows) + 1);
-        if (out.data) out.size = encode_rows(columns, count, rows, out.data);
-        Py_END_ALLOW_THREADS
-        result = out.data ? hand_over(&out) : PyErr_NoMemory();
-        free(out.data);
+    size_t bound = PyErr_Occurred() ? 0 : encoded_bound(columns, count, rows) + 1;
+    PyObject *room = bound ? PyObject_CallFunction(allocate, "n", (Py_ssize_t)bound) : NULL;
+    Py_buffer out;
+    if (room && !PyObject_GetBuffer(room, &out, PyBUF_WRITABLE)) {
+        if ((size_t)out.len >= bound) {
+            size_t size;
+            Py_BEGIN_ALLOW_THREADS
+            size = encode_rows(columns, count, rows, out.buf);
+            Py_END_ALLOW_THREADS
+            result = Py_BuildValue("On", room, (Py_ssize_t)size);
+        } else {
+            PyErr_SetString(PyExc_ValueError, "the buffer is too small");
+        }
+        PyBuffer_Release(&out);
     }
+    Py_XDECREF(room);
     for (size_t i = 0; views && i < count * VIEWS; i++) PyBuffer_Release(&views[i]);
     free(views);
     free(columns);

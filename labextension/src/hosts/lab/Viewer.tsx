@@ -29,14 +29,13 @@ export function Viewer({ settings, path, onNotebook }: ViewerProps) {
     ask("snapshot", {})
       .then((snapshot) => ({ chosen, ask, snapshot }), messageOf)
       .then((next) => isWanted && setOpened(next));
-    ask("shards", {}).then(setShards, () => setShards([]));
+    ask("shards", {}).then(setShards, () => {}); // the snapshot has the same error to tell
     return () => {
       isWanted = false;
     };
   }, [ask, chosen]);
 
   if (opened === undefined) return <p class="empty">Reading the first records…</p>;
-  if (typeof opened === "string") return <Notice level="error">{opened}</Notice>;
   const actions = (
     <>
       {shards.length > 1 && (
@@ -55,6 +54,14 @@ export function Viewer({ settings, path, onNotebook }: ViewerProps) {
       </button>
     </>
   );
+  if (typeof opened === "string") {
+    return (
+      <div class="body">
+        <div class="toolbar">{actions}</div>
+        <Notice level="error">{opened}</Notice>
+      </div>
+    );
+  }
   return (
     <App
       key={opened.chosen}

@@ -1,0 +1,163 @@
+"""A failing and a mended example for each finding code. Each ends in an expression for a report."""
+
+PRELUDE = """\
+from pathlib import Path
+import numpy as np
+import pandas as pd
+from nbfeed import Feed, check, check_input_fn, compare, files, open_tfrecord, write_tfrecord
+
+rows = {"n": np.arange(400)}"""
+
+_VERIFY = 'open_tfrecord("a.tfr").verify()'
+_WRITE = 'write_tfrecord("a.tfr", rows, overwrite=True)'
+_SHARDS = 'write_tfrecord("a.tfr", rows, shards=2, overwrite=True)'
+_REWRITTEN = f"{_WRITE}\n{_VERIFY}"
+_SHARDED_FN = """def input_fn(params):
+    return Feed(rows, batch_size=100).shard(HOSTS, params["context"].current_host)
+
+check_input_fn(input_fn, num_hosts=HOSTS)"""
+
+
+def _with_file(content: str) -> str:
+    path = 'Path("a.tfr")'
+    return f"{_WRITE}\ndata = {path}.read_bytes()\n{path}.write_bytes({content})\n{_VERIFY}"
+
+
+EXAMPLES = {
+    "empty-input": ("check({}, [0, 1])", 'check({"a": [1, 2]}, [0, 1])'),
+    "scalar-column": ('check({"a": [1, 2], "b": 5})', 'check({"a": [1, 2], "b": [5, 6]})'),
+    "length-mismatch": ('check({"a": [1, 2, 3]}, [0, 1])', 'check({"a": [1, 2, 3]}, [0, 1, 0])'),
+    "index-mismatch": (
+        'x, y = pd.DataFrame({"a": [1, 2]}), pd.Series([0, 1], index=[1, 0])\ncheck(x, y)',
+        "check(x, y.loc[x.index])",
+    ),
+    "duplicate-key": (
+        'x = pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"])\ncheck(x)',
+        'check(x.set_axis(["a", "b"], axis="columns"))',
+    ),
+    "key-clash": (
+        'df = pd.DataFrame({"a": [1, 2], "b": [0, 1]})\ncheck(df, df["b"])',
+        'check(df, "b")',
+    ),
+    "shape-mismatch": (
+        'check({"image": [np.ones((8, 8)), np.zeros((8, 9))]})',
+        'check({"image": [np.ones((8, 8)), np.zeros((8, 8))]})',
+    ),
+    "mixed-types": ('check({"age": [31, "45", 27]})', 'check({"age": [31, 45, 27]})'),
+    "unsupported-type": (
+        'z = np.array([1j, 2])\ncheck({"z": z})',
+        'check({"re": z.real, "im": z.imag})',
+    ),
+    "out-of-range": ('check({"id": [2**64, 1]})', 'check({"id": [str(2**64), "1"]})'),
+    "missing-file": (
+        'check({"image": files(["cat.png"])})',
+        'Path("cat.png").write_bytes(b"...")\ncheck({"image": files(["cat.png"])})',
+    ),
+    "missing-values": ('x = pd.DataFrame({"age": [31, None, 27]})\ncheck(x)', "check(x.dropna())"),
+    "non-finite": (
+        'x = np.array([1, np.inf])\ncheck({"ratio": x})',
+        'check({"ratio": x.clip(0, 10)})',
+    ),
+    "lossy-float": (
+        'ids = np.array([123456789.0, 5])\ncheck({"id": ids})',
+        'check({"id": ids.astype("int64")})',
+    ),
+    "similar-keys": (
+        'check({"age": [1, 2], "Age ": [4, 3]})',
+        'check({"age": [1, 2], "age_then": [4, 3]})',
+    ),
+    "numbers-as-text": (
+        'x = pd.Series(["1.5", "2", "12 "], name="size")\ncheck(x)',
+        "check(pd.to_numeric(x))",
+    ),
+    "misread-table": (
+        'Path("t.csv").write_text("a;b\\n1;2\\n3;4\\n")\ncheck(pd.read_csv("t.csv"))',
+        'check(pd.read_csv("t.csv", sep=";"))',
+    ),
+    "target-leak": ('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
+    "sorted-target": (
+        'y = rows["n"] // 200\ncheck(Feed(rows, y))',
+        "check(Feed(rows, y, shuffle=True))",
+    ),
+    "ragged": ('check({"tokens": [[1, 2], [3]]})', 'check({"tokens": [[1, 2], [3, 0]]})'),
+    "constant-column": ('check(rows | {"year": [2024] * 400})', "check(rows)"),
+    "duplicate-rows": (
+        'x = pd.DataFrame({"a": [1, 2, 1], "b": [3, 4, 3]})\ncheck(x)',
+        "check(x.drop_duplicates())",
+    ),
+    "class-imbalance": ('check(rows, rows["n"] % 20 == 0)', 'check(rows, rows["n"] % 2 == 0)'),
+    "no-rows": ('df = pd.DataFrame(rows)\ncheck(df[df["n"] > 1000])', 'check(df[df["n"] > 100])'),
+    "batch-size-ignored": (
+        "check_input_fn(lambda params: Feed(rows, batch_size=32), batch_size=8)",
+        'check_input_fn(lambda params: Feed(rows, batch_size=params["batch_size"]), batch_size=8)',
+    ),
+    "batch-drift": (
+        'check_input_fn(lambda: ({"a": np.array(a)} for a in ([1, 2], [3, 4.5])))',
+        'check_input_fn(lambda: ({"a": np.array(a, "float32")} for a in ([1, 2], [3, 4.5])))',
+    ),
+    "host-overlap": (
+        "check_input_fn(lambda: Feed(rows), num_hosts=2)",
+        _SHARDED_FN.replace("HOSTS", "2"),
+    ),
+    "input-fn-failed": ("check_input_fn(lambda: rows)", "check_input_fn(lambda: Feed(rows))"),
+    "model-fn-failed": (
+        'check_input_fn(lambda: Feed(rows), model_fn=lambda features: features["m"])',
+        'check_input_fn(lambda: Feed(rows), model_fn=lambda features: features["n"])',
+    ),
+    "schema-skew": (
+        'compare({"a": [1, 2]}, {"a": ["3", "4"]})',
+        'compare({"a": [1, 2]}, {"a": [3, 4]})',
+    ),
+    "host-imbalance": (
+        _SHARDED_FN.replace("HOSTS", "3").replace("100", "133"),
+        'rows = {"n": np.arange(399)}\ncheck_input_fn(input_fn, num_hosts=3)',
+    ),
+    "unseen-categories": (
+        'train = pd.DataFrame({"sex": ["f", "m"] * 200})\n'
+        'other = pd.DataFrame({"sex": ["f", "m"] * 90 + ["M"] * 15})\n'
+        "compare(train, other)",
+        'compare(train, other.assign(sex=other["sex"].str.lower()))',
+    ),
+    "distribution-shift": (
+        'n = rows["n"]\ncompare({"n": n[:300]}, {"n": n[300:]})',
+        'n = np.random.default_rng(0).permutation(n)\ncompare({"n": n[:300]}, {"n": n[300:]})',
+    ),
+    "split-overlap": (
+        "df = pd.DataFrame(rows)\ntest = df.sample(100, random_state=0)\ncompare(df, test)",
+        "compare(df.drop(test.index), test)",
+    ),
+    "not-tfrecord": (
+        f'Path("a.tfr").write_text("a,b\\n1,2\\n3,4\\n5,6\\n")\n{_VERIFY}',
+        _REWRITTEN,
+    ),
+    "not-example": (
+        "import tensorflow as tf\n\n"
+        'with tf.io.TFRecordWriter("a.tfr") as writer:\n'
+        '    writer.write(b"plain text")\n'
+        f"{_VERIFY}",
+        _REWRITTEN,
+    ),
+    "truncated-record": (_with_file("data[:-5]"), _REWRITTEN),
+    "bad-checksum": (_with_file('data[:50] + b"?" + data[51:]'), _REWRITTEN),
+    "kind-conflict": (
+        'write_tfrecord("a.tfr", rows)\n'
+        'write_tfrecord("b.tfr", {"n": [0.5]})\n'
+        'open_tfrecord("*.tfr").verify()',
+        'write_tfrecord("b.tfr", {"n": [5]}, overwrite=True)\nopen_tfrecord("*.tfr").verify()',
+    ),
+    "mixed-export": (
+        f"first, _ = {_SHARDS}.paths\n"
+        'write_tfrecord("b.tfr", {{"n": [7]}}).paths[0].replace(first)\n'
+        f"{_VERIFY}",
+        f"{_SHARDS}\n{_VERIFY}",
+    ),
+    "over-limit": (
+        f'{_WRITE}\nopen_tfrecord("a.tfr", max_record_bytes=10).verify()',
+        'open_tfrecord("a.tfr", max_record_bytes=100).verify()',
+    ),
+    "missing-shard": (f"{_SHARDS}.paths[1].unlink()\n{_VERIFY}", f"{_SHARDS}\n{_VERIFY}"),
+    "stale-schema": (
+        f'{_WRITE}\nwrite_tfrecord("b.tfr", {{"m": [7]}}).paths[0].replace("a.tfr")\n{_VERIFY}',
+        f'Path("_a_tfr.nbfeed.json").unlink()\n{_VERIFY}',
+    ),
+}

@@ -1,0 +1,45 @@
+import dataclasses
+import inspect
+from pathlib import Path
+
+import click
+
+import nbfeed
+from nbfeed.cli import main
+from nbfeed.findings import CATALOGUE
+
+PINNED = Path(__file__).with_name("public_surface.txt")
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+
+
+def members(name, kind):
+    fields = {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
+    for member in sorted(fields | set(vars(kind))):
+        if not member.startswith("_") or member in ("__iter__", "__len__", "__getitem__"):
+            value = vars(kind).get(member)
+            yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+
+
+def surface():
+    for name in nbfeed.__all__:
+        value = getattr(nbfeed, name)
+        is_called = inspect.isfunction(value) or name in ("Feed", "HParams", "MatchDType")
+        yield f"{name}{signature(value) if is_called else ''}"
+        if inspect.isclass(value) and name != "Example":
+            yield from members(name, value)
+    widget = type(nbfeed.inspect([1]))
+    yield from (f"inspect().{name}" for name, v in vars(widget).items() if isinstance(v, property))
+    yield from (f"{entry.severity}[{code}]" for code, entry in CATALOGUE.items())
+    for name, command in main.commands.items():
+        arguments = [p.name.upper() for p in command.params if isinstance(p, click.Argument)]
+        yield " ".join(["nbfeed", name, *arguments])
+        options = [flag for p in command.params if isinstance(p, click.Option) for flag in p.opts]
+        yield from (f"nbfeed {name} {flag}" for flag in sorted(options))
+
+
+def test_the_public_names_signatures_codes_and_flags_are_those_that_were_promised():
+    assert list(surface()) == PINNED.read_text().splitlines()
