@@ -147,7 +147,7 @@ EXAMPLES = {
     ),
     "mixed-export": (
         f"first, _ = {_SHARDS}.paths\n"
-        'write_tfrecord("b.tfr", {{"n": [7]}}).paths[0].replace(first)\n'
+        'write_tfrecord("b.tfr", {"n": [7]}).paths[0].replace(first)\n'
         f"{_VERIFY}",
         f"{_SHARDS}\n{_VERIFY}",
     ),

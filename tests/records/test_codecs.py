@@ -140,7 +140,7 @@ def test_the_portable_checksum_is_crc32c(data):
 )
 def test_the_kernel_refuses_buffers_that_do_not_fit(column):
     with pytest.raises(ValueError, match="do not fit"):
-        needs("nbfeed.records._kernel").encode((column,), 2)
+        needs("nbfeed.records._kernel").encode((column,), 2, bytearray)
 
 
 def test_both_codecs_agree_at_every_size_of_key_and_value(compiled):
@@ -167,3 +167,8 @@ def test_a_misspelt_codec_is_refused(monkeypatch):
     monkeypatch.setenv("NBFEED_CODEC", "fast")
     with pytest.raises(ValueError, match="'kernel' or 'reference'"):
         nbfeed.write_tfrecord("t", {"a": [1]})
+
+
+def test_the_kernel_refuses_too_little_room():
+    with pytest.raises(ValueError, match="too small"):
+        needs("nbfeed.records._kernel").encode((), 2, lambda size: bytearray(size - 1))

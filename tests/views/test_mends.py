@@ -126,7 +126,7 @@ def assert_code_reproduces(widget, **scope):
     os.mkdir("again")
     os.chdir("again")
     exec(widget.code, scope)
-    assert plain(list(scope["feed"])) == plain(list(widget.feed))
+    assert plain(list(scope.get("feed_1", scope["feed"]))) == plain(list(widget.feed))
     assert files() == exported != {}
 
 
@@ -176,7 +176,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     once = 10 if kind in ("data", "file") else 5
     fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
     assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
-    assert_code_reproduces(widget, given=given, table=table)
+    assert_code_reproduces(widget, given=given, table=table, feed=feed)
 
 
 def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
