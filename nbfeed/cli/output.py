@@ -47,13 +47,16 @@ class Outcome:
     has_failed: bool = False
 
 
+Work = Callable[..., Outcome]
+
+
 def reported(report: Report, strict: bool = False) -> Outcome:
     has_warnings = any(found.severity == "warning" for found in report.findings)
     has_failed = not report.ok or (strict and has_warnings)
     return Outcome(with_flags(repr(report)), report.to_dict() | {"ok": not has_failed}, has_failed)
 
 
-def command(work: Callable[..., Outcome]) -> click.Command:
+def command(work: Work) -> click.Command:
     """A command with `--json`, that prints `work`'s outcome or explains its failure."""
 
     @click.command()
@@ -84,6 +87,11 @@ def command(work: Callable[..., Outcome]) -> click.Command:
         sys.exit(int(outcome.has_failed))
 
     return run
+
+
+def together(*parameters: Callable[[Work], Work]) -> Callable[[Work], Work]:
+    """Several of click's decorators as one."""
+    return lambda work: functools.reduce(lambda so_far, add: add(so_far), parameters[::-1], work)
 
 
 def with_flags(text: str) -> str:

@@ -1,13 +1,12 @@
 """The commands for TFRecord files."""
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nbfeed.cli.output import Outcome, command, json_value, reported
+from nbfeed.cli.output import Outcome, command, json_value, reported, together
 from nbfeed.export.progress import listening
 from nbfeed.findings.wording import counted, quote_path
 from nbfeed.records.locate import is_record_file
@@ -17,7 +16,7 @@ from nbfeed.tables.to_parquet import write_parquet
 from nbfeed.views.cells import cell_of
 from nbfeed.views.grid import shown_key
 
-_RECORD_PARAMETERS = (
+_takes_records = together(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True),
     click.option(
         "--max-record-bytes",
@@ -35,12 +34,6 @@ _RECORD_PARAMETERS = (
     ),
 )
 _skips = click.option("--skip-damaged", is_flag=True, help="Pass over damage, with a warning.")
-
-
-def _takes_records(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    for add in reversed(_RECORD_PARAMETERS):
-        work = add(work)
-    return work
 
 
 def _open(paths: tuple[str, ...], skip_damaged: bool = False, **limits: Any) -> Records:

@@ -1,6 +1,5 @@
 """`check` and `export`, for table files."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from nbfeed import api
-from nbfeed.cli.output import Outcome, command, reported
+from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.columns import collect
 from nbfeed.engine.feed import pipeline_of
 from nbfeed.export.options import settle
@@ -20,7 +19,7 @@ from nbfeed.findings import DataError, Report, accepted, warn
 from nbfeed.tables.opening import open_table
 from nbfeed.tables.text_options import USUAL_MISSING, TextOptions
 
-_TABLE_PARAMETERS = (
+_takes_a_table = together(
     click.argument("file", type=click.Path(path_type=Path)),
     click.option("--target", metavar="COL", multiple=True, help="A target column. Repeatable."),
     click.option(
@@ -45,12 +44,6 @@ _TABLE_PARAMETERS = (
         "--encoding", metavar="NAME", help="CSV and JSON Lines: utf-8, utf-16 or latin-1."
     ),
 )
-
-
-def _takes_a_table(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    for add in reversed(_TABLE_PARAMETERS):
-        work = add(work)
-    return work
 
 
 @command

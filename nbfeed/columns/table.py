@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from nbfeed.columns.dense import PickedSource
@@ -72,7 +73,7 @@ class Table:
     def columns(self) -> tuple[Column, ...]:
         return self.features + (self.targets or ())
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """The number of rows or, where columns disagree, the largest."""
         return max((column.source.length for column in self.columns), default=0)
