@@ -24,7 +24,7 @@ from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import examples_of, export_feed, export_stream, finite_rows
 from nbfeed.findings import Ignore, Report, accepted, raise_any, warn
-from nbfeed.records.reader import Records, open_tfrecord
+from nbfeed.records.reader import Records, as_data, open_tfrecord
 
 _COMPARED_BATCHES = 1000
 
@@ -116,7 +116,7 @@ def _is_stream(x: Any, y: Any) -> bool:
 def _table_of(given: Any) -> Table:
     if names_files(given) or isinstance(given, Records):
         records = given if isinstance(given, Records) else open_tfrecord(given)
-        return collect(*records.to_arrays())
+        return collect(*as_data(records))
     is_function = callable(given)
     if is_function:
         try:

@@ -26,6 +26,7 @@ _FLAGS = {
     r"encodings=\{(.+): 'raw'\}": r"--raw \1",
     r"raise max_record_bytes": "raise --max-record-bytes",
     r"raise max_keys": "raise --max-keys",
+    r"read it with (pd\.read_\w+|np\.load)": "it is a table, so use nbfeed check or nbfeed export",
     r"^y names": "--target names",
     r"^encodings names": "--raw names",
     r"^ignore holds": "--ignore holds",

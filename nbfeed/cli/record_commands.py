@@ -12,6 +12,7 @@ from nbfeed.findings.wording import counted, quote_path
 from nbfeed.records.locate import is_record_file
 from nbfeed.records.reader import Records, arrow_tables, first_rows, open_tfrecord
 from nbfeed.records.scan import Options
+from nbfeed.tables.opening import refuse_table_name
 from nbfeed.tables.to_parquet import write_parquet
 from nbfeed.views.cells import cell_of
 from nbfeed.views.grid import shown_key
@@ -131,6 +132,7 @@ def convert(out: Path, overwrite: bool, **where: Any) -> Outcome:
         raise ValueError(
             f"{quote_path(out)} is a TFRecord file. The last argument is the Parquet file to write."
         )
+    refuse_table_name(out, "Parquet")
     with listening(None) as listener:
         rows = write_parquet(
             out, arrow_tables(records), overwrite, lambda done: listener(done, len(records))

@@ -16,7 +16,7 @@ from nbfeed.export.progress import listening
 from nbfeed.export.result import written
 from nbfeed.export.write import export_feed, export_stream
 from nbfeed.findings import DataError, Report, accepted, warn
-from nbfeed.tables.opening import open_table
+from nbfeed.tables.opening import open_table, refuse_table_name
 from nbfeed.tables.text_options import USUAL_MISSING, TextOptions
 
 _takes_a_table = together(
@@ -40,6 +40,7 @@ _takes_a_table = together(
         multiple=True,
         help=f"CSV: a missing cell, instead of {', '.join(USUAL_MISSING)}. Repeatable.",
     ),
+    click.option("--text", metavar="COL", multiple=True, help="CSV: keep as text. Repeatable."),
     click.option(
         "--encoding", metavar="NAME", help="CSV and JSON Lines: utf-8, utf-16 or latin-1."
     ),
@@ -50,7 +51,7 @@ _takes_a_table = together(
 @_takes_a_table
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 def check(
-    file: Path, target: tuple[str, ...], ignore: tuple[str, ...], strict: bool, **text: Any
+    file: Path, target: tuple[str, ...], ignore: tuple[str, ...], strict: bool, **flags: Any
 ) -> Outcome:
     """Report what is wrong with a table.
 
@@ -58,15 +59,16 @@ def check(
     """
     sift, y = accepted(_ignored(ignore)).sift, _y(target)
     try:
-        opened = open_table(file, TextOptions(**text))
+        opened = open_table(file, TextOptions(**flags))
         report = (
             api.check(opened.whole, y) if opened.parts is None else check_parts(opened.parts, y)
         )
         told = {(found.code, found.keys) for found in opened.findings}
+        told |= {("numbers-as-text", (key,)) for key in flags["text"]}
         others = [
-            found
-            for found in report.findings
-            if (found.code, found.keys) not in told and found.code not in opened.settled
+            f
+            for f in report.findings
+            if (f.code, f.keys) not in told and f.code not in opened.settled
         ]
         report = replace(report, findings=(*opened.findings, *others))
     except DataError as error:
@@ -95,7 +97,7 @@ def export(
     compression: str,
     raw: tuple[str, ...],
     overwrite: bool,
-    **text: Any,
+    **flags: Any,
 ) -> Outcome:
     """Write a table as TFRecord files of Examples.
 
@@ -103,9 +105,8 @@ def export(
     """
     chosen, y = None if compression == "none" else compression, _y(target)
     settings = settle(out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore))
-    if file.exists() and settings.path.exists() and file.samefile(out):
-        raise ValueError(f"{out!r} is the input itself. Choose another name.")
-    opened = open_table(file, TextOptions(**text))
+    refuse_table_name(settings.path, "TFRecord")
+    opened = open_table(file, TextOptions(**flags))
     with listening(None) as listener:
         if opened.parts is None:
             result = export_feed(settings, pipeline_of(opened.whole, y), listener)

@@ -45,6 +45,8 @@ def split_off(table: Table, keys: list[str], bare_y: bool) -> Table:
     """Make the named features the targets."""
     available = [column.key for column in table.features]
     for key in keys:
+        if key not in available and table.bare_x and (fault := table.features[0].source.fault):
+            raise ValueError(f"x {fault.problem}, so it has no column {quote(key)}: {fault.help}.")
         if key not in available:
             close = difflib.get_close_matches(key, available, 1)
             advice = f"Did you mean {quote(close[0])}?" if close else f"It has {names(available)}."

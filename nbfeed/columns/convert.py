@@ -20,6 +20,12 @@ from nbfeed.columns.types import ColumnType
 from nbfeed.findings.wording import quote
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+# Data that has yet to be loaded, known by a method of its type.
+_LOADERS = {
+    "to_arrays": "load the records first, with .to_pandas() or .to_arrays()",
+    "collect_schema": "run the query first, with .collect()",
+    "as_numpy_iterator": "pass arrays; to check a Dataset, use check_input_fn(lambda: dataset)",
+}
 
 
 def to_source(value: Any, key: str) -> Source:
@@ -60,6 +66,10 @@ def _without_rows(value: Any, problem: str | None = None, advice: str | None = N
         advice = "make it a list first, in the order of the rows"
     elif isinstance(value, Mapping):
         advice = "give each of its entries a key of its own"
+    else:
+        advice = advice or next(
+            (a for name, a in _LOADERS.items() if hasattr(type(value), name)), None
+        )
     fault = Fault(
         "scalar-column",
         problem or f"is a single {type(value).__name__}, {quote(value)}, with no row axis",

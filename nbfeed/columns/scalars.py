@@ -1,6 +1,7 @@
 """Loose Python values: which one type they share, and their exact form in an array."""
 
 import datetime as dt
+import os
 from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
@@ -58,9 +59,7 @@ def shared_family(values: Array, kinds: set[type]) -> str:
             "unsupported-type",
             f"holds {type(example).__name__} objects such as {quote(example)}, "
             "which an Example cannot hold",
-            "give each field its own column, with pd.json_normalize or pd.DataFrame"
-            if isinstance(example, dict)
-            else "convert them to numbers, text or bytes, for instance with .astype(str)",
+            _advice_for(example),
             each == "other",
         )
     usual = Counter(each.tolist()).most_common(1)[0][0]
@@ -72,6 +71,16 @@ def shared_family(values: Array, kinds: set[type]) -> str:
     if families == {"numbers", "text"}:
         advice += ", with pd.to_numeric(..., errors='coerce') or .astype(str)"
     raise NoCommonTypeError("mixed-types", problem, advice, odd)
+
+
+def _advice_for(example: Any) -> str:
+    if isinstance(example, dict):
+        return "give each field its own column, with pd.json_normalize or pd.DataFrame"
+    if isinstance(example, os.PathLike) or type(example).__name__ == "Files":
+        return "for the files' contents, pass a dict with nbfeed.files(paths); for their names, str"
+    if hasattr(example, "__array_interface__"):
+        return "convert each with np.asarray"
+    return "convert them to numbers, text or bytes, for instance with .astype(str)"
 
 
 def require_utf8(texts: Array) -> None:

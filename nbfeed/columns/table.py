@@ -43,6 +43,11 @@ class Layout:
     bare_x: bool = False
     bare_y: bool = False
 
+    @property
+    def y(self) -> str | tuple[str, ...] | None:
+        """The argument that takes these targets out of a table that holds them."""
+        return self.targets[0] if self.bare_y and self.targets else self.targets or None
+
     def split(self, values: Sequence[Value]) -> tuple[Any, Any]:
         """`(x, y)` from one value a column, features first. `y` is None without targets."""
         x = values[0] if self.bare_x else dict(zip(self.features, values, strict=False))

@@ -170,14 +170,19 @@ class Feed:
         require("keras", "keras tensorflow")
         from nbfeed.engine.keras_adapter import KerasFeed
 
-        return KerasFeed(self.epoch)
+        return KerasFeed(self.epoch, self._target_key)
 
     def to_torch(self) -> Any:
         """A dataset for `DataLoader(..., batch_size=None)`, on the same terms as `to_keras`."""
         require("torch", "torch")
         from nbfeed.engine.torch_adapter import TorchFeed
 
-        return TorchFeed(self.epoch)
+        return TorchFeed(self.epoch, self._target_key)
+
+    @property
+    def _target_key(self) -> str:
+        table = self._pipeline.table
+        return table.layout.targets[0] if table.bare_y else "target"
 
     def _number(self, k: int) -> int:
         k, batches = whole_number("k", k, None), self._pipeline.plan.batches

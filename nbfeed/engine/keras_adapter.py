@@ -11,9 +11,9 @@ from nbfeed.engine.tensors import to_tensors
 class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
     """Each Keras epoch is the feed's next epoch."""
 
-    def __init__(self, epoch_of: Callable[[int], Any]) -> None:
+    def __init__(self, epoch_of: Callable[[int], Any], target: str) -> None:
         super().__init__()
-        self._epoch_of, self._epoch = epoch_of, 0
+        self._epoch_of, self._target, self._epoch = epoch_of, target, 0
         self._feed, self._has_begun = epoch_of(0), False
         self._served: set[int] = set()
         if len(self):
@@ -26,7 +26,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
     def __getitem__(self, index: int) -> Any:
         if self._has_begun:
             self._served.add(index)
-        return to_tensors(self._feed.batch(index), "Keras")
+        return to_tensors(self._feed.batch(index), "Keras", self._target)
 
     def on_epoch_begin(self) -> None:
         self._has_begun = True

@@ -17,15 +17,20 @@ def require(package: str, install: str) -> None:
         raise ImportError(f"to_{package} needs {package}. Run: pip install {install}") from error
 
 
-def to_tensors(batch: Any, framework: str, convert: Callable[[Any], Any] = np.asarray) -> Any:
-    """The batch with float32 for float64. Raises for all columns that are not numbers."""
+def to_tensors(
+    batch: Any, framework: str, target: str, convert: Callable[[Any], Any] = np.asarray
+) -> Any:
+    """The batch with float32 for float64. Raises for all columns that are not numbers.
+
+    `target` is what the user calls a bare target.
+    """
     problems = []
 
     def visit(value: Any, key: str) -> Any:
         if isinstance(value, Mapping):
             return {name: visit(part, str(name)) for name, part in value.items()}
         if isinstance(value, tuple):
-            return tuple(visit(part, "target" if n else key) for n, part in enumerate(value))
+            return tuple(visit(part, target if n else key) for n, part in enumerate(value))
         array = np.asarray(value) if hasattr(value, "dtype") else np.array(value)
         if array.dtype.kind not in "biuf":
             what, advice = _diagnosis(key, array)
@@ -50,8 +55,10 @@ def _diagnosis(key: str, array: Any) -> tuple[str, str]:
     sample = next((cell for cell in array.flat if cell is not None), None)
     if isinstance(sample, np.ndarray | list):
         return "cells of varying length", f"make them dense with feed.pad({{{quote(key)}: 0}})"
-    if isinstance(sample, str | bytes):
-        return "text or bytes", "turn it into numbers, for instance with pd.factorize, or drop it"
+    if isinstance(sample, bytes):
+        return "bytes", "decode them into arrays in a map, or drop the column"
+    if isinstance(sample, str):
+        return "text", "number its classes once, before any split, as with pd.factorize; or drop it"
     if array.dtype.kind == "O":
         return "gaps or Python objects", "fill the gaps, or convert it to float32"
     return str(array.dtype), "turn it into numbers in a map, or drop it"

@@ -13,8 +13,8 @@ _MOST_WORKERS = 256
 class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Each pass is the feed's next epoch, and workers take its batches in turn."""
 
-    def __init__(self, epoch_of: Callable[[int], Any]) -> None:
-        self._epoch_of = epoch_of
+    def __init__(self, epoch_of: Callable[[int], Any], target: str) -> None:
+        self._epoch_of, self._target = epoch_of, target
         # Workers get copies of this object, so passes are counted in shared memory. With a
         # counter for each worker of each team size, they agree without a lock.
         self._passes = torch.zeros(_MOST_WORKERS + 1, _MOST_WORKERS, dtype=torch.int32)
@@ -33,4 +33,6 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return (self._batch(feed, number) for number in range(place, len(feed), max(team, 1)))
 
     def _batch(self, feed: Any, number: int) -> Any:
-        return to_tensors(feed.batch(number), "torch", lambda array: torch.from_numpy(array.copy()))
+        return to_tensors(
+            feed.batch(number), "torch", self._target, lambda array: torch.from_numpy(array.copy())
+        )

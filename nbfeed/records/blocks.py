@@ -59,8 +59,8 @@ def not_example(block: Block, positions: list[int]) -> Damage:
     return Damage(
         "not-example",
         "it is neither an Example nor a SequenceExample",
-        "parse such records with their own proto class; "
-        "len() and verify() work on any TFRecord file",
+        "such records are intact, but need their own proto class; "
+        "nbfeed can count them, and nbfeed.inspect shows their bytes",
         block.first_record + positions[0],
         block.offset + int(block.edges[positions[0]]),
         len(positions),

@@ -188,6 +188,12 @@ class Records:
         self._warned: set[str] = set()
 
 
+def as_data(records: Records) -> tuple[Any, Any]:
+    """`x` and `y`. Arrow keeps the target's name, zones and gaps, which batch arrays do not."""
+    schema = records.schema
+    return records.to_arrays() if schema.bare_x else (records.to_arrow(), schema.layout.y)
+
+
 def first_rows(records: Records, most: int) -> tuple[int, list[tuple[Field, list[Any]]]]:
     """Their number and their cells, None where missing. Types come from these rows alone."""
     loaded = records._load(keep=True, nrows=most)

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from nbfeed.columns.streams import arrow_parts
 from nbfeed.findings import DataError, Finding, raise_any
-from nbfeed.findings.wording import printable
+from nbfeed.findings.wording import names, printable
 from nbfeed.tables.doubts import doubts_about, faithful_type
 from nbfeed.tables.opened import Opened, misread
 from nbfeed.tables.spellings import Spellings, survey_text
@@ -40,12 +40,22 @@ _LAYOUT = (
 
 
 def open_delimited(path: Path, options: TextOptions) -> Opened:
+    if (options.encoding or "utf-8").lower() not in ("utf-8", "utf-16", "latin-1"):
+        raise ValueError(
+            f"--encoding {options.encoding!r} is not utf-8, utf-16 or latin-1. Save the file as "
+            "UTF-8."
+        )
     if not path.stat().st_size:
         raise DataError([misread(path, "there is nothing at all", "check that it was written")])
     with _reading(path, options, header=False, all_varchar=True) as text:
         seen = survey_text(_batches(text), len(text.columns), options.missing)
     with _reading(path, options, nullstr=seen.missing, sample_size=-1) as typed:
         guesses = list(map(str, typed.types))
+    if unknown := set(options.text) - {column.name for column in seen.columns}:
+        raise ValueError(
+            f"--text names {names(sorted(unknown))}, but the columns are "
+            f"{names(c.name for c in seen.columns)}."
+        )
     if len(guesses) != len(seen.columns):
         raise DataError([misread(path, "the lines have different numbers of cells", _LAYOUT)])
     types = [
@@ -64,7 +74,7 @@ def open_delimited(path: Path, options: TextOptions) -> Opened:
 
 def _parts(path: Path, options: TextOptions, seen: Spellings, types: list[str]) -> Iterator[Any]:
     kept = [n for n, column in enumerate(seen.columns) if column.name or column.filled]
-    names = [seen.columns[n].name or f"column{n}" for n in kept]
+    keys = [seen.columns[n].name or f"column{n}" for n in kept]
     is_spaced = len(kept) > 1 and all(seen.columns[n].header[:1] == " " for n in kept[1:])
     with _reading(path, options, nullstr=seen.missing, types=types) as typed:
         batches, start = _batches(typed), 0
@@ -76,7 +86,7 @@ def _parts(path: Path, options: TextOptions, seen: Spellings, types: list[str]) 
                 pc.utf8_ltrim(cells, " ") if is_spaced and pa.types.is_string(cells.type) else cells
                 for cells in part.columns
             ]
-            yield pa.table(columns, names)
+            yield pa.table(columns, keys)
     if start != seen.rows:
         problem = f"there were {seen.rows:,} rows at first, and {start:,} when it was read again"
         raise DataError([misread(path, problem, f"wait until it is written, or {_LAYOUT}")])
@@ -132,6 +142,7 @@ def _complaint(path: Path, error: Exception) -> Finding:
         return misread(
             path,
             f"the text is in another encoding ({told})",
-            "pass --encoding, with utf-16 or latin-1",
+            "pass --encoding, with utf-16 or latin-1; if it is neither, as with Windows-1252, "
+            "save it as UTF-8",
         )
     return misread(path, f"the reader stopped: {told}", _LAYOUT)

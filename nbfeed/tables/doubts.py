@@ -16,6 +16,8 @@ _SKIP = "pass --skip-rows with the number of lines above the header"
 
 def faithful_type(column: ColumnSpelling, guess: str, options: TextOptions) -> str:
     """The reader's guess, unless it would change a value: 007, Yes, or an id beyond int64."""
+    if column.name in options.text:
+        return "VARCHAR"
     if guess in ("BIGINT", "DOUBLE") and "code" in column.some:
         return "VARCHAR"
     if guess == "DOUBLE" and "integer" in column.every:
@@ -51,7 +53,9 @@ def doubts_about(
         yield misread(path, *layout)
         return
     texts = [
-        c for c, held in zip(seen.columns, types, strict=True) if held == "VARCHAR" and c.filled
+        c
+        for c, held in zip(seen.columns, types, strict=True)
+        if held == "VARCHAR" and c.filled and c.name not in options.text
     ]
     numbers = [c for c in texts if c.is_mostly_numbers and "date" not in c.every]
     commas = [c for c in numbers if "comma" in c.some and c.some["comma"] not in c.words]
@@ -67,7 +71,7 @@ def doubts_about(
     dates = [c for c in texts if "date" in c.every]
     if dates and options.date_format != "":
         fit = (
-            "an unknown order or spelling"
+            "an unknown order or spelling, or only some have a zone"
             if options.date_format is None
             else f"a form other than {options.date_format!r}"
         )

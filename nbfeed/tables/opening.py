@@ -14,17 +14,30 @@ _BINARY = {
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), open_arrow),
     ".npz": open_npz,
 }
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_JSON_LINES = (".jsonl", ".ndjson")
+
+
+def refuse_table_name(out: Path, written: str) -> None:
+    """An output's ending must not promise another format than the one that is `written`."""
+    ending = Path(out.name.lower().removesuffix(".gz")).suffix
+    is_right = written == "Parquet" and _BINARY.get(ending) is open_parquet
+    if ending in (*_BINARY, *_DELIMITED, *_JSON_LINES, ".json", ".xlsx") and not is_right:
+        raise ValueError(
+            f"This command writes {written}, but the output is named {quote_path(out)}. Give it "
+            "another ending."
+        )
 
 
 def open_table(path: Path, options: TextOptions) -> Opened:
     if not path.exists():
         raise FileNotFoundError(f"{quote_path(path)} does not exist. Check the path.")
     name = path.name.lower()
-    if name.removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt")) and path.is_file():
+    if name.removesuffix(".gz").endswith(_DELIMITED) and path.is_file():
         from nbfeed.tables.delimited import open_delimited
 
         return open_delimited(path, options)
-    if name.endswith((".jsonl", ".ndjson")) and replace(options, encoding=None) == TextOptions():
+    if name.endswith(_JSON_LINES) and replace(options, encoding=None) == TextOptions():
         return open_json_lines(path, options.encoding)
     if options != TextOptions():
         raise ValueError(

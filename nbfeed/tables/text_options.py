@@ -15,6 +15,7 @@ class TextOptions:
     skip_rows: int | None = None
     date_format: str | None = None
     na: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     encoding: str | None = None
 
     @property

@@ -13,7 +13,7 @@ from nbfeed.findings.wording import counted, size
 from nbfeed.records.index import Index
 from nbfeed.records.load import load
 from nbfeed.records.locate import Location
-from nbfeed.records.reader import code_for, open_tfrecord
+from nbfeed.records.reader import as_data, code_for, open_tfrecord
 from nbfeed.records.scan import Options
 from nbfeed.records.schema import Schema
 from nbfeed.views.example import ExampleView, record_view
@@ -52,8 +52,6 @@ class FileSubject(Subject):
         self._source: Pipeline | None = None
         self._declared = self._survey.rows.schema if self._survey.rows else Schema(())
         self._stored_raw = frozenset(field.name for field in self._declared.fields if field.raw)
-        targets = self._declared.layout.targets
-        self._targets = targets[0] if self._declared.bare_y and targets else targets or None
         self.table = self._survey.sample
         self.study = Job(self._survey_all)
         self.study.progress = "Counting the records", 0
@@ -119,7 +117,8 @@ class FileSubject(Subject):
             return Script(
                 [f"features, target = {opened}.to_arrays()"], "features, target", self.options
             )
-        arguments = "table" if self._targets is None else f"table, {self._targets!r}"
+        y = self._declared.layout.y
+        arguments = "table" if y is None else f"table, {y!r}"
         return Script([f"table = {opened}.to_arrow()"], arguments, self.options)
 
     def reach(self, row: int) -> None:
@@ -143,14 +142,7 @@ class FileSubject(Subject):
 
     def _loaded(self) -> Pipeline:
         if self._source is None:
-            records = open_tfrecord(self.location.paths)
-            # Arrow keeps the zones, categories and gaps that batch arrays do not.
-            data = (
-                records.to_arrays()
-                if self._declared.bare_x
-                else (records.to_arrow(), self._targets)
-            )
-            table = collect(*data)
+            table = collect(*as_data(open_tfrecord(self.location.paths)))
             self._source = Pipeline(table, make_plan(table.rows))
         return self._source
 

@@ -137,3 +137,10 @@ def test_a_map_keeps_the_target_s_name():
     table = {"a": np.arange(100), "kind": np.arange(100) % 2}
     mapped = nbfeed.Feed(table, "kind").shard(2, 0).map(lambda x, y: (x, y))
     assert nbfeed.compare((table, "kind"), mapped).ok
+
+
+def test_an_export_s_target_keeps_its_name():
+    table = {"a": np.arange(100), "kind": np.arange(100) % 2}
+    nbfeed.write_tfrecord("other", table | {"a": table["a"] + 100}, "kind")
+    assert nbfeed.compare((table, "kind"), "other").ok
+    assert not nbfeed.compare(({"a": table["a"]}, {"else": table["kind"]}), "other").ok

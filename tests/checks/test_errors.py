@@ -175,3 +175,11 @@ def test_ignore_takes_codes_and_pairs_but_no_errors_or_typos():
     for wrong in ("missing_values", "key-clash"):
         with pytest.raises(ValueError, match=wrong):
             check(x, ignore=[wrong])
+
+
+def test_paths_and_data_that_is_not_loaded_get_advice_of_their_own():
+    (path,) = nbfeed.write_tfrecord("a", [1]).paths
+    assert "nbfeed.files" in nbfeed.check({"image": [path]}).findings[0].help
+    assert "to_pandas" in nbfeed.check(nbfeed.open_tfrecord(path)).findings[0].help
+    with pytest.raises(ValueError, match="to_pandas"):
+        nbfeed.check(nbfeed.open_tfrecord(path), "kind")

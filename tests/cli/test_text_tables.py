@@ -205,3 +205,9 @@ def test_a_year_of_two_digits_does_not_fit_a_format_of_four():
     call = ["check", saved("a,b\n1,01/02/20\n"), "--date-format"]
     assert codes_of(*call, "%d/%m/%Y", exits=1) == ["misread-table"]
     assert codes_of(*call, "%d/%m/%y") == []
+
+
+def test_a_column_can_be_kept_as_text():
+    assert exported("v,n\n1.10,1\n1.1,2\n", "--text", "v")["v"] == ["1.10", "1.1"]
+    assert codes_of("check", "t.csv", "--text", "v") == []
+    assert "'w'" in run("check", "t.csv", "--text", "w", exits=2).stderr

@@ -119,3 +119,8 @@ def test_a_data_loader_is_checked_across_hosts(torch, sharded):
 
     report = nbfeed.check_input_fn(input_fn, batch_size=16, num_hosts=2)
     assert [found.code for found in report.findings] == ([] if sharded else ["host-overlap"])
+
+
+def test_a_text_target_is_named_as_the_user_named_it(tf):
+    feed = Feed({"a": [1.0, 2.0], "kind": ["x", "y"]}, "kind")
+    assert refusal("unsupported-type", feed.to_keras).keys == ("kind",)
