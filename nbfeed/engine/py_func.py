@@ -113,6 +113,10 @@ def _converted(value: Any, dtype: np.dtype[Any]) -> Array | None:
             return given.astype(dtype.kind) if is_text or dtype.kind == "O" else None
         if any(item is None or isinstance(item, str | bytes) for item in given.flat):
             return None
+        if dtype.kind in "iu":  # NumPy 1 would wrap round, with only a warning
+            limits = np.iinfo(dtype)
+            if not all(limits.min <= item <= limits.max for item in given.flat):
+                return None
         with np.errstate(over="raise", invalid="raise"):
             array = given.astype(dtype)
     except (ValueError, TypeError, ArithmeticError):

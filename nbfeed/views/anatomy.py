@@ -4,6 +4,7 @@ A protobuf message is a run of fields. Each starts with a tag, which holds the f
 how its value is laid out; nested messages, strings and packed lists then give their length.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -184,7 +185,7 @@ class _Walk:
             is_cut = len(value) > _MOST_BYTES
         else:
             shown, is_cut = (
-                printable(text_encoding.CEscape(text[:80].encode(), True)),
+                printable(re.sub(r'([\\"])', r"\\\1", text[:80])),
                 len(text) > 80,
             )
             meaning = f"The {'key' if is_key else 'value'} {quote(text[:200])}, in UTF-8."

@@ -232,7 +232,7 @@ def test_large_data_is_checked_after_the_first_paint_and_findings_are_paged(lab)
 
 
 def test_running_a_cell_again_does_not_grow_the_saved_state(lab):
-    lab.notebook(TABLE, "nbfeed.inspect(df)")
+    lab.notebook(TABLE, "nbfeed.inspect(df, seed=0)")
     state = "__import__('ipywidgets').Widget.get_manager_state()"
     once = len(json.dumps(lab.evaluate(state)))
     for _ in range(3):

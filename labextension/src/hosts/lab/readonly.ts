@@ -43,7 +43,9 @@ export class MetadataProvider implements IContentProvider {
   }
 }
 
-export function refuseSaveAs(context: DocumentRegistry.Context): void {
+/** Early releases of JupyterLab 4.4 save past the provider. */
+export function refuseSaving(context: DocumentRegistry.Context): void {
+  context.save = () => Promise.reject(new Error(REFUSAL));
   context.saveAs = async () => {
     await showErrorMessage("Read-only", REFUSAL);
     return false;

@@ -11,7 +11,7 @@ import { h } from "preact";
 import { mount } from "../../ui/mount";
 import { icon } from "./icon";
 import { openInNotebook } from "./notebooks";
-import { MetadataProvider, NoContentFactory, READ_ONLY, refuseSaveAs } from "./readonly";
+import { MetadataProvider, NoContentFactory, READ_ONLY, refuseSaving } from "./readonly";
 import { Viewer } from "./Viewer";
 
 const FACTORY = "TFRecord Viewer";
@@ -34,7 +34,7 @@ class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
-    refuseSaveAs(context);
+    refuseSaving(context);
     const content = new Widget();
     const host = content.node.appendChild(document.createElement("div"));
     host.className = "nbfeed-full";
