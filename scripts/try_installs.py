@@ -69,11 +69,12 @@ def main(work: Path) -> None:
     run("git", "clone", "--quiet", PROJECT, work / "clone")
     run(sys.executable, "-m", "build", "--outdir", work / "dist", work / "clone")
     (wheel,), (sdist,) = (work.glob(f"dist/*{ending}") for ending in (".whl", ".tar.gz"))
+    copied = Path(shutil.copy(sdist, work))  # or pip would reuse the wheel that it built before
     ways = [
         (work / "wheel", wheel.as_uri(), True),
         (work / "sdist", sdist.as_uri(), True),
         (work / "git", f"git+{(work / 'clone').as_uri()}", True),
-        (work / "sdist-with-no-compiler", sdist.as_uri(), False),
+        (work / "sdist-with-no-compiler", copied.as_uri(), False),
     ]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda way: try_install(*way), ways))
