@@ -39,7 +39,7 @@ def main(rounds: int, scales: list[int]) -> None:
     with scratch(in_memory=False) as folder:
         for name, writer, millions in (
             ("t.parquet", pq.ParquetWriter, 2 * scales[-1]),
-            ("t.csv", pyarrow.csv.CSVWriter, scales[-1]),
+            ("t.csv", pyarrow.csv.CSVWriter, max(scales[-1] // 2, 1)),
         ):
             with writer(folder / name, pa.Table.from_pandas(table(1)).schema) as file:
                 for seed in range(millions):
