@@ -46,7 +46,8 @@ class Layout:
     @property
     def y(self) -> str | tuple[str, ...] | None:
         """The argument that takes these targets out of a table that holds them."""
-        return self.targets[0] if self.bare_y and self.targets else self.targets or None
+        keys = tuple(dict.fromkeys(self.targets))
+        return keys[0] if self.bare_y and keys else keys or None
 
     def split(self, values: Sequence[Value]) -> tuple[Any, Any]:
         """`(x, y)` from one value a column, features first. `y` is None without targets."""

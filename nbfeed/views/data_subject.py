@@ -16,7 +16,7 @@ from nbfeed.findings import Finding
 from nbfeed.views.jobs import Job
 from nbfeed.views.mends import Mender, Offer
 from nbfeed.views.recipe import Mend, Named, Recipe, stand_in_notes
-from nbfeed.views.subject import Script, Subject, options_of, table_facts
+from nbfeed.views.subject import Script, Subject, options_of
 
 
 class _CheckedSubject(Subject):
@@ -54,8 +54,7 @@ class DataSubject(_CheckedSubject):
         if y.value is None:
             self._recipe = Recipe(x)
         elif table.has_named_targets:
-            keys = tuple(dict.fromkeys(table.layout.targets))
-            self._recipe = Recipe(x, targets=keys[0] if table.bare_y else keys)
+            self._recipe = Recipe(x, targets=table.layout.y)
         else:
             self._recipe, self.can_choose_target = Recipe(x, y), False
         self._given_targets = self._recipe.targets
@@ -111,10 +110,11 @@ class FeedSubject(_CheckedSubject):
         self._check(self._source.table)
 
     def findings(self) -> list[Finding]:
-        return list(as_fed(super().findings(), self.pipeline().plan.shuffle))
+        assert self.options is not None
+        return list(as_fed(super().findings(), self.options["shuffle"]))
 
     def facts(self) -> list[str]:
-        facts, fed = table_facts(self.table, self.rows), len(self._source.plan.source)
+        facts, fed = super().facts(), len(self._source.plan.source)
         return facts + [f"{fed:,} rows in this shard"] * (fed < self.rows)
 
     def source(self) -> Pipeline:

@@ -82,7 +82,11 @@ class Subject(ABC):
         return self._stored_raw | {mend.raw for mend in self.mends if mend.raw is not None}
 
     def facts(self) -> list[str]:
-        return table_facts(self.table, self.table.rows)
+        table, rows = self.table, self.rows
+        lengths = {column.source.length for column in table.columns if column.has_rows}
+        told = f"{min(lengths):,} to {rows:,} rows" if len(lengths) > 1 else counted(rows, "row")
+        memory = size(sum(column.source.nbytes for column in table.columns))
+        return [told, *key_facts(table), memory]
 
     def grid(self) -> list[GridColumn]:
         return grid_of(self.table)
@@ -157,13 +161,6 @@ class Subject(ABC):
 
 def options_of(plan: Plan) -> dict[str, Any]:
     return {name: getattr(plan, name) for name in FEED_OPTIONS}
-
-
-def table_facts(table: Table, rows: int) -> list[str]:
-    lengths = {column.source.length for column in table.columns if column.has_rows}
-    told = f"{min(lengths):,} to {rows:,} rows" if len(lengths) > 1 else counted(rows, "row")
-    memory = size(sum(column.source.nbytes for column in table.columns))
-    return [told, *key_facts(table), memory]
 
 
 def key_facts(table: Table) -> list[str]:
