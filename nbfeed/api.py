@@ -1,32 +1,27 @@
 """The public functions that take several kinds of input. They only choose who does the work."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from nbfeed.audit.compare import compare_tables
-from nbfeed.checks import check_table, errors_of
+from nbfeed.audit.sides import table_of
+from nbfeed.checks import check_table
 from nbfeed.checks.classes import as_fed
-from nbfeed.columns import Table, collect
+from nbfeed.columns import collect
 from nbfeed.columns.collect import key_of
 from nbfeed.columns.streams import arrow_parts, is_dask, names_columns
 from nbfeed.engine.feed import Feed, pipeline_of
-from nbfeed.engine.hosts import call_input_fn
-from nbfeed.engine.leaves import leaves, stacked
-from nbfeed.export.options import raw_keys, settle
+from nbfeed.export.encodings import raw_keys
+from nbfeed.export.examples import examples_of
+from nbfeed.export.options import settle
 from nbfeed.export.parts import check_parts
-from nbfeed.export.pieces import checked_schema, cut, mapped_tables, streamed, table_of_batch
 from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
-from nbfeed.export.write import examples_of, export_feed, export_stream, finite_rows
-from nbfeed.findings import Ignore, Report, accepted, raise_any, warn
-from nbfeed.records.reader import Records, as_data, open_tfrecord
-
-_COMPARED_BATCHES = 1000
+from nbfeed.export.write import export_feed, export_stream
+from nbfeed.findings import Ignore, Report, accepted, warn
 
 
 def check(x: Any, y: Any = None, *, ignore: Ignore = ()) -> Report:
@@ -57,13 +52,7 @@ def to_examples(
     x: Any, y: Any = None, *, encodings: Mapping[str, str] | None = None
 ) -> Iterator[Any]:
     """One Example for each row of data or of a `Feed`, as `write_tfrecord` would store it."""
-    raw, pipeline = raw_keys(encodings), pipeline_of(x, y)
-    total = finite_rows(pipeline)
-    if pipeline.steps:
-        return examples_of(streamed(mapped_tables(pipeline), raw))
-    schema = checked_schema(pipeline.table, raw)
-    raise_any(errors_of(pipeline.table, raw))
-    return examples_of(cut(pipeline.table, schema, pipeline.plan.runs(0, total)))
+    return examples_of(pipeline_of(x, y), raw_keys(encodings))
 
 
 def write_tfrecord(
@@ -106,44 +95,8 @@ def compare(train: Any, other: Any, *, id: str | None = None) -> Report:
     Each is data, a tuple `(x, y)`, a `Feed`, a TFRecord path or an input function. With `id`,
     overlap goes by that column, exactly.
     """
-    return compare_tables(_table_of(train), _table_of(other), None if id is None else key_of(id))
+    return compare_tables(table_of(train), table_of(other), None if id is None else key_of(id))
 
 
 def _is_stream(x: Any, y: Any) -> bool:
     return isinstance(x, pa.RecordBatchReader) and names_columns(y)
-
-
-def _table_of(given: Any) -> Table:
-    if names_files(given) or isinstance(given, Records):
-        records = given if isinstance(given, Records) else open_tfrecord(given)
-        return collect(*as_data(records))
-    is_function = callable(given)
-    if is_function:
-        try:
-            given = call_input_fn(given)
-        except (KeyError, AttributeError) as error:
-            error.add_note(
-                "compare passes no params. Give it lambda: call_input_fn(input_fn, ...)."
-            )
-            raise
-    if is_function and not isinstance(given, Feed):
-        return collect(*stacked([leaves(batch) for batch in islice(given, _COMPARED_BATCHES)]))
-    pipeline = (
-        pipeline_of(*given) if isinstance(given, tuple) and len(given) == 2 else pipeline_of(given)
-    )
-    if pipeline.steps:
-        once = replace(pipeline, plan=pipeline.plan.once())
-        x, y = stacked([leaves(batch) for _, batch in once.batches()])
-        is_bare = y is not None and list(y) == ["target"]
-        return table_of_batch((x, y["target"] if y and is_bare else y), pipeline.table)
-    return pipeline.table.picked(pipeline.plan.source)
-
-
-def names_files(given: Any) -> bool:
-    """Whether this is a path or a list of paths. A list of other text is data."""
-    if isinstance(given, list) and given:
-        return all(
-            isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isfile(one))
-            for one in given
-        )
-    return isinstance(given, str | os.PathLike)

@@ -12,7 +12,8 @@ from IPython.core.getipython import get_ipython
 from nbfeed.engine.feed import Feed
 from nbfeed.findings import Ignore, Report
 from nbfeed.views.opening import open_session
-from nbfeed.views.session import Session, plain
+from nbfeed.views.replies import plain
+from nbfeed.views.session import Session
 from nbfeed.views.static import as_html, as_text
 
 

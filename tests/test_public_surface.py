@@ -9,6 +9,7 @@ from nbfeed.cli import main
 from nbfeed.findings import CATALOGUE
 
 PINNED = Path(__file__).with_name("public_surface.txt")
+SCHEMA_FIELD = ("dtype", "gaps", "shape", "target")
 
 
 def signature(function):
@@ -33,6 +34,12 @@ def surface():
             yield from members(name, value)
     widget = type(nbfeed.inspect([1]))
     yield from (f"inspect().{name}" for name, v in vars(widget).items() if isinstance(v, property))
+    nbfeed.write_tfrecord("t", {"a": [1]})
+    field = nbfeed.open_tfrecord("t").schema["a"]
+    yield from (f"Records.schema[].{name}" for name in SCHEMA_FIELD if hasattr(field, name))
+    context = nbfeed.call_input_fn(lambda params: params["context"])
+    yield from members("params['context']", type(context))
+    yield from (f"nbfeed {flag}" for parameter in main.params for flag in parameter.opts)
     yield from (f"{entry.severity}[{code}]" for code, entry in CATALOGUE.items())
     for name, command in main.commands.items():
         arguments = [p.name.upper() for p in command.params if isinstance(p, click.Argument)]

@@ -1,5 +1,9 @@
 /** The requests that the UI makes, and their replies: the dataclasses of nbfeed/views. */
 
+export const PAGE_ROWS = 10;
+export const PAGE_COLUMNS = 40;
+export const FINDINGS_A_PAGE = 20;
+
 export type TabName = "Data" | "Checks" | "Batches" | "Example" | "Export" | "Parse code";
 export type Severity = "error" | "warning" | "info";
 

@@ -9,8 +9,10 @@ from nbfeed.audit.chance import overlap_is_real
 from nbfeed.audit.paired import MOST_DRAWN, Comparison, Pair
 from nbfeed.audit.shift import check_shift, check_unseen
 from nbfeed.checks import type_errors
+from nbfeed.checks.bins import bins_for
+from nbfeed.checks.classes import FEW_CLASSES
 from nbfeed.checks.codes import comparable_cells, paired
-from nbfeed.checks.distribution import Measure, bins_for, measure, spread_rows
+from nbfeed.checks.distribution import Measure, measure, spread_rows
 from nbfeed.columns import Array, Column, ColumnType, Table
 from nbfeed.columns.types import common_shape
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
@@ -100,7 +102,7 @@ def _measures(first: Column, second: Column, is_target: bool) -> tuple[Measure, 
         and first.type.numpy.kind in "iu"
         and len(ours.values) == first.source.length
     )
-    if is_target and is_whole and len(ours.values.unique()) <= 20:
+    if is_target and is_whole and len(ours.values.unique()) <= FEW_CLASSES:
         return replace(ours, what="label"), replace(theirs, what="label")
     return ours, theirs
 

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array
-from nbfeed.engine.feed import Feed, Pipeline, pipeline_of
+from nbfeed.engine.feed import Feed, pipeline_of
 from nbfeed.engine.hosts import Cluster, call_by_name
 from nbfeed.engine.leaves import Leaf, leaves
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.findings.wording import printable
 
 _KEPT_BYTES = 64 << 20

@@ -14,10 +14,10 @@ from nbfeed.columns import Array
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote
 
-SMALLEST_SHIFT = 0.1
+_SMALLEST_SHIFT = 0.1
 
 
-def class_counts(train: Measure, other: Measure) -> tuple[Any, Array, Array]:
+def _class_counts(train: Measure, other: Measure) -> tuple[Any, Array, Array]:
     """The classes of both, and how many rows each data set has of each."""
     pooled = pa.concat_arrays(
         [train.values.drop_null(), other.values.drop_null()]
@@ -32,7 +32,7 @@ def class_counts(train: Measure, other: Measure) -> tuple[Any, Array, Array]:
 
 
 def check_unseen(key: str, train: Measure, other: Measure) -> Iterator[Finding]:
-    classes, known, met = class_counts(train, other)
+    classes, known, met = _class_counts(train, other)
     unseen = np.flatnonzero(known == 0)
     is_free_text = np.count_nonzero(known) > known.sum() / 2 and train.type.categories is None
     if not len(unseen) or not known.sum() or is_free_text:
@@ -62,7 +62,7 @@ def check_shift(key: str, train: Measure, other: Measure, columns: int) -> Itera
     def is_real(gap: float, first: int, second: int) -> bool:
         # The Kolmogorov-Smirnov bound, shared out over the columns.
         noise = math.sqrt(math.log(2 * columns / UNLIKELY) / 2 * (1 / first + 1 / second))
-        return gap > max(SMALLEST_SHIFT, noise)
+        return gap > max(_SMALLEST_SHIFT, noise)
 
     totals = [len(side.values) for side in (train, other)]
     filled = [len(side.values) - side.values.null_count for side in (train, other)]
@@ -96,7 +96,7 @@ def _widest_cut(train: Measure, other: Measure) -> tuple[str, tuple[float, float
 
 
 def _widest_class(train: Measure, other: Measure) -> tuple[str, tuple[float, float]]:
-    classes, known, met = class_counts(train, other)
+    classes, known, met = _class_counts(train, other)
     # Commonest first, and ties at random: by first appearance they would favour one side.
     order = np.lexsort((np.random.default_rng(0).random(len(known)), -(known + met)))
     single = [counts[order] / counts.sum() for counts in (known, met)]

@@ -14,9 +14,9 @@ from nbfeed.columns import Chunk
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
-MOST_CLASSES = 2000
+_MOST_CLASSES = 2000
 
-_MOST_NUMERIC_CLASSES_WEIGHED = 20
+FEW_CLASSES = 20  # with more distinct values than this, numbers may well be a quantity
 
 
 def class_labels(chunk: Chunk) -> Any:
@@ -57,7 +57,7 @@ class ClassTally:
         self.first = self.first if self.sizes else later.first
         self.last = later.last
         self.sizes.update(later.sizes)
-        self.is_classes = len(self.sizes) <= MOST_CLASSES
+        self.is_classes = len(self.sizes) <= _MOST_CLASSES
 
     @property
     def rows(self) -> int:
@@ -74,7 +74,7 @@ def tally_classes(chunk: Chunk) -> ClassTally:
     if labels is None:
         return ClassTally(is_classes=False)
     encoded = labels.drop_null().dictionary_encode()
-    if not 0 < len(encoded.dictionary) <= MOST_CLASSES:
+    if not 0 < len(encoded.dictionary) <= _MOST_CLASSES:
         return ClassTally(is_classes=len(encoded) == 0)
     classes, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     sizes = Counter(dict(zip(classes, np.bincount(codes).tolist(), strict=True)))
@@ -131,7 +131,7 @@ def imbalance_findings(key: str, tally: ClassTally) -> Iterator[Finding]:
         return
     (common, most), *_, (rare, fewest) = tally.sizes.most_common()
     may_be_a_quantity = not isinstance(common, str | bytes)
-    if may_be_a_quantity and len(tally.sizes) > _MOST_NUMERIC_CLASSES_WEIGHED:
+    if may_be_a_quantity and len(tally.sizes) > FEW_CLASSES:
         return
     if most >= 10 * fewest:
         yield finding(

@@ -1,18 +1,15 @@
-"""One number or label for each row of any column, and bins to count them in."""
+"""One number or label for each row of any column."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nbfeed.checks.codes import scalar_cells
 from nbfeed.columns import Array, Chunk, ColumnType, Rows, Source
 from nbfeed.columns.files import FileSource
-from nbfeed.columns.source import portions, row_count
+from nbfeed.columns.source import portions, row_count, sample_rows
 from nbfeed.findings.wording import printable
 
 _LONGEST_LABEL = 256
@@ -52,9 +49,7 @@ class Measure:
 def spread_rows(source: Source, most_rows: int, most_bytes: int = 256 << 20) -> Rows:
     """All rows or, past a limit, a fixed random sample of them."""
     most = max(min(most_rows, most_bytes * source.length // max(source.nbytes, 1)), 1)
-    if source.length <= most:
-        return slice(0, source.length)
-    return np.sort(np.random.default_rng(0).choice(source.length, most, replace=False))
+    return slice(0, source.length) if source.length <= most else sample_rows(source.length, most)
 
 
 def measure(source: Source, rows: Rows, what: str | None = None) -> Measure:
@@ -66,30 +61,23 @@ def measure(source: Source, rows: Rows, what: str | None = None) -> Measure:
     values, missing = [], 0
     for chunk in map(source.chunk, parts):
         values.append(_per_row(chunk, what))
-        gaps = np.zeros(chunk.rows, bool) if chunk.present is None else ~chunk.present
-        if chunk.type.is_float:
-            gaps |= chunk.rows_with(np.isnan(chunk.values))
-        missing += int(np.count_nonzero(gaps))
+        missing += int(np.count_nonzero(chunk.blank_rows()))
     return Measure(what, pa.concat_arrays(values), source.type, missing)
 
 
 def _what(source: Source) -> str:
     held = source.type
     if held.shape:
-        return (
-            "length" if held.ragged or held.numpy.kind not in "biuf" or not held.width else "mean"
-        )
+        has_a_mean = not held.ragged and held.numpy.kind in "biuf" and held.width > 0
+        return "mean" if has_a_mean else "length"
     if held.dtype == "bytes" and np.max(source.weights) > _LONGEST_LABEL:
         return "size"
-    return (
-        "label"
-        if held.is_string or held.categories is not None or held.dtype == "bool"
-        else "value"
-    )
+    is_label = held.is_string or held.categories is not None or held.dtype == "bool"
+    return "label" if is_label else "value"
 
 
 def _per_row(chunk: Chunk, what: str) -> Any:
-    missing = np.zeros(chunk.rows, bool) if chunk.present is None else ~chunk.present
+    missing = chunk.missing
     if what in ("value", "label"):
         if chunk.type.is_float:
             chunk = replace(chunk, present=~missing & np.isfinite(chunk.values))
@@ -104,58 +92,3 @@ def _per_row(chunk: Chunk, what: str) -> Any:
     with np.errstate(all="ignore"):
         means[~missing] = chunk.real_values().reshape(-1, chunk.type.width).mean(1, np.float64)
     return pa.array(means, mask=~np.isfinite(means))
-
-
-@dataclass(frozen=True)
-class Bins:
-    """Either the commonest `classes`, perhaps with a last bin for the rest, or ranges."""
-
-    labels: list[str]
-    classes: Any = None
-    edges: Array | None = None
-
-    def codes(self, measured: Measure) -> Array:
-        """Each row's bin, or -1 where it has no value."""
-        values = measured.values
-        if self.edges is None:
-            found = pc.index_in(values, self.classes).fill_null(len(self.classes)).to_numpy()
-        else:
-            found = np.searchsorted(self.edges[1:-1], values.fill_null(0).to_numpy(), "right")
-        return np.where(values.is_valid().to_numpy(zero_copy_only=False), found, -1)
-
-    def counts(self, measured: Measure) -> list[int]:
-        tally: list[int] = np.bincount(self.codes(measured) + 1, minlength=len(self.labels) + 1)[
-            1:
-        ].tolist()
-        return tally
-
-
-def bins_for(measures: Sequence[Measure], most: int) -> Bins:
-    """At most `most` bins that suit all the measures, which are of one type."""
-    first = measures[0]
-    values = pa.concat_arrays([one.values for one in measures]).drop_null()
-    if first.what == "label" or len(values[:2000].unique()) <= most:
-        tally = values.value_counts()
-        classes, counts = tally.field("values"), tally.field("counts").to_numpy()
-        if len(classes) <= most:
-            classes = classes.sort()
-        elif first.what == "label":
-            classes = classes.take(np.argsort(-counts, kind="stable")[: most - 1])
-        if len(classes) <= most:
-            shown = (
-                classes.to_pylist()
-                if first.type.is_string
-                else classes.to_numpy(zero_copy_only=False)
-            )
-            rest = [f"{len(counts) - len(classes):,} others"] * (len(counts) > len(classes))
-            return Bins([first.text(value) for value in shown] + rest, classes)
-    low, high = pc.min_max(values).as_py().values()
-    if isinstance(low, int):  # each bin as many whole numbers, and none rounded through a float
-        step = -((low - high - 1) // most)
-        starts = range(low, high + 1, step)
-        labels = [f"{first.text(a)} to {first.text(min(a + step - 1, high))}" for a in starts]
-        return Bins(labels, edges=np.array([*starts, high], values[:0].to_numpy().dtype))
-    share = np.linspace(0, 1, most + 1)
-    edges = low * (1 - share) + high * share
-    shown_edges = [first.text(edge, exact=False) for edge in edges]
-    return Bins([f"{start} to {stop}" for start, stop in pairwise(shown_edges)], edges=edges)

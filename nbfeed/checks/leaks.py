@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbfeed.checks.classes import is_beyond_chance
+from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.codes import cell_codes
 from nbfeed.checks.repeats import growing_heads
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.source import portions
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
-
-_FEW_CLASSES = 20
 
 
 def check_leaks(table: Table, distinct_rows: int) -> Iterator[Finding]:
@@ -46,7 +44,7 @@ def _leak(feature: Column, target: Column, sizes: Array, distinct_rows: int) -> 
         return "is a copy of"
     # Rows that were merely repeated make any unique column look like a relabelling.
     are_real_classes = len(sizes) <= sizes.sum() / 2 and (
-        len(sizes) <= _FEW_CLASSES or distinct_rows >= 2 * len(sizes)
+        len(sizes) <= FEW_CLASSES or distinct_rows >= 2 * len(sizes)
     )
     return "is a relabelling of" if are_real_classes and is_beyond_chance(sizes.tolist()) else None
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.values import Hits, ValueTally
+from nbfeed.checks.hits import Hits
+from nbfeed.checks.values import ValueTally
 from nbfeed.columns import Column, Table
-from nbfeed.columns.source import portions, positions
+from nbfeed.columns.source import portions
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import at_rows, names, quote
 
@@ -100,10 +101,6 @@ def _empty_rows(table: Table, tallies: Mapping[Column, ValueTally]) -> Hits:
     if not all(column in tallies and tallies[column].missing.count for column in columns):
         return blank
     for rows in portions([column.source for column in columns], slice(0, table.rows)):
-        missing = np.ones(len(positions(rows)), bool)
-        for column in columns:
-            chunk = column.source.chunk(rows)
-            gap = np.isnan(chunk.values) if chunk.type.is_float else False
-            missing &= gap if chunk.present is None else gap | ~chunk.present
+        missing = np.logical_and.reduce([c.source.chunk(rows).blank_rows() for c in columns])
         blank.merge(Hits.of(missing, rows))
     return blank

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.values import Hits
+from nbfeed.checks.hits import Hits
 from nbfeed.columns import Array, Column
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
@@ -38,7 +38,7 @@ def check_numbers_as_text(column: Column) -> Iterator[Finding]:
     marks, untidy = Hits(), Hits()
     for start, chunk in source.chunks():
         rows, texts = slice(start, start + chunk.rows), chunk.values
-        present = np.ones(chunk.rows, bool) if chunk.present is None else chunk.present
+        present = ~chunk.missing
         is_number, is_mark = matches(texts, NUMBER) & present, matches(texts, _NO_VALUE) & present
         if (present & ~is_number & ~is_mark).any() or (matches(texts, _CODE) & present).any():
             return

@@ -10,46 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.columns import Array, Chunk, Rows
-from nbfeed.columns.source import positions
-from nbfeed.findings import SHOWN_ROWS, Finding, finding
-from nbfeed.findings.wording import at_rows, names, quote
+from nbfeed.checks.hits import Hits
+from nbfeed.columns import Chunk, Rows
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import names, quote
 
 _VISIBLE_SHARE_OF_RANGE = 1e-4
-
-
-@dataclass
-class Hits:
-    """Rows that share a problem: how many, the first few, and one offending value."""
-
-    count: int = 0
-    rows: list[int] = field(default_factory=list)
-    example: Any = None
-
-    @classmethod
-    def of(cls, marked_rows: Array, rows: Rows, example: Any = None) -> "Hits":
-        found = np.flatnonzero(marked_rows)
-        return cls(len(found), positions(rows)[found[:SHOWN_ROWS]].tolist(), example)
-
-    @classmethod
-    def among(cls, chunk: Chunk, marked: Array, rows: Rows) -> "Hits":
-        if not marked.any():
-            return cls()
-        return cls.of(chunk.rows_with(marked), rows, chunk.values[marked.argmax()])
-
-    def merge(self, later: "Hits", first_row: int = 0) -> None:
-        if later.count:
-            self.example = self.example if self.count else later.example
-            self.count += later.count
-            self.rows = (self.rows + [first_row + row for row in later.rows])[:SHOWN_ROWS]
-
-    @property
-    def where(self) -> str:
-        return at_rows(self.rows, self.count)
-
-    def finding(self, code: str, key: str, problem: str, advice: str) -> Finding:
-        message = f"{quote(key)} {problem}"
-        return finding(code, message, advice, keys=[key], count=self.count, rows=self.rows)
 
 
 @dataclass
@@ -80,7 +46,6 @@ class ValueTally:
 def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
     tally = ValueTally(chunk.rows)
     values, dtype = chunk.values, chunk.type.dtype
-    missing = None if chunk.present is None else ~chunk.present
     if chunk.present is not None and chunk.offsets is None and not chunk.type.is_string:
         # Whatever lies under a gap is not the user's data.
         values = np.where(
@@ -88,21 +53,14 @@ def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
         )
         chunk = Chunk(chunk.type, chunk.rows, values, present=chunk.present)
 
-    blank = None
-    if (
-        chunk.type.is_float
-        and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all()
-    ):
+    is_finite = (
+        not chunk.type.is_float or np.isfinite([values.min(initial=0), values.max(initial=0)]).all()
+    )
+    if not is_finite:
         tally.infinite = Hits.among(chunk, np.isinf(values), rows)
-        blank = np.isnan(values)
-        tally.has_nan = bool(blank.any())
-    elif chunk.type.is_time and chunk.type.shape:
-        blank = np.isnat(values)
-    if blank is not None:
-        missing = chunk.rows_with(blank) | (False if missing is None else missing)
-    if missing is not None:
-        tally.missing = Hits.of(missing, rows)
-
+        tally.has_nan = bool(np.isnan(values).any())
+    if chunk.present is not None or tally.has_nan or chunk.type.is_time:
+        tally.missing = Hits.of(chunk.blank_rows(), rows)
     if dtype == "uint64" and not raw:
         tally.too_large = Hits.among(chunk, values >= np.uint64(2**63), rows)
     if dtype in ("float64", "decimal") and not raw:

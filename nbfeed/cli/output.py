@@ -1,11 +1,8 @@
 """What a command prints, and its exit code."""
 
-import base64
 import functools
 import json
-import math
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,24 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import click
-import numpy as np
 
+from nbfeed.cli.advice import with_flags
 from nbfeed.findings import DataError, DataWarning, Report
+from nbfeed.findings.errors import plain_message
 from nbfeed.findings.wording import printable
-from nbfeed.views.cells import cell_of
 
-# Advice is written for Python callers. Here it names the flags instead.
-_FLAGS = {
-    r"overwrite=True": "--overwrite",
-    r"on_error='skip'": "--skip-damaged",
-    r"encodings=\{(.+): 'raw'\}": r"--raw \1",
-    r"raise max_record_bytes": "raise --max-record-bytes",
-    r"raise max_keys": "raise --max-keys",
-    r"read it with (pd\.read_\w+|np\.load)": "it is a table, so use nbfeed check or nbfeed export",
-    r"^y names": "--target names",
-    r"^encodings names": "--raw names",
-    r"^ignore holds": "--ignore holds",
-}
 _WRONG_CALLS = (
     ValueError,
     FileNotFoundError,
@@ -76,10 +61,7 @@ def command(work: Work) -> click.Command:
             say(json.dumps(outcome.data) if as_json else with_flags(str(error)), err=not as_json)
             sys.exit(1)
         except (ValueError, OSError) as error:
-            is_ours = isinstance(error, OSError) and error.filename is None
-            told = with_flags(
-                getattr(error, "strerror", None) or str(error) if is_ours else str(error)
-            )
+            told = with_flags(plain_message(error))
             say(f"Error: {told}", err=True)
             if as_json:
                 say(json.dumps({"ok": False, "error": told}))
@@ -95,12 +77,6 @@ def together(*parameters: Callable[[Work], Work]) -> Callable[[Work], Work]:
     return lambda work: functools.reduce(lambda so_far, add: add(so_far), parameters[::-1], work)
 
 
-def with_flags(text: str) -> str:
-    for python, flag in _FLAGS.items():
-        text = re.sub(python, flag, text)
-    return text
-
-
 def say(text: str, err: bool = False) -> None:
     """Control characters are spelled out, and a reader that has left is no error."""
     stream = sys.stderr if err else sys.stdout
@@ -110,15 +86,3 @@ def say(text: str, err: bool = False) -> None:
         click.echo(lines.encode(encoding, "backslashreplace").decode(encoding), err=err)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def json_value(value: Any, is_utc: bool) -> Any:
-    """A cell in strict JSON: bytes as base64, and times, NaN and infinities as text."""
-    if isinstance(value, np.ndarray | list):
-        return [json_value(part, is_utc) for part in value]
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return None if np.isnat(value) else cell_of(value, is_utc).text
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, bytes):
-        return {"base64": base64.b64encode(value).decode()}
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,21 +1,20 @@
 """The commands for TFRecord files."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nbfeed.cli.output import Outcome, command, json_value, reported, together
+from nbfeed.cli.first_records import outlined, tabulated
+from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.export.progress import listening
+from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
 from nbfeed.records.locate import is_record_file
-from nbfeed.records.reader import Records, arrow_tables, first_rows, open_tfrecord
+from nbfeed.records.reader import Records, data_set_of, open_tfrecord
 from nbfeed.records.scan import Options
 from nbfeed.tables.opening import refuse_table_name
 from nbfeed.tables.to_parquet import write_parquet
-from nbfeed.views.cells import cell_of
-from nbfeed.views.grid import shown_key
 
 _takes_records = together(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True),
@@ -55,31 +54,14 @@ def _open(paths: tuple[str, ...], skip_damaged: bool = False, **limits: Any) -> 
 )
 def head(rows: int, **where: Any) -> Outcome:
     """Show the first records."""
-    count, columns = first_rows(_open(**where), rows)
-    records = [
-        {f.name: json_value(cells[row], bool(f.type.zone)) for f, cells in columns}
-        for row in range(count)
-    ]
-    texts = [
-        [shown_key(f.name), *(cell_of(cell, bool(f.type.zone)).text for cell in cells)]
-        for f, cells in columns
-    ]
-    return Outcome(_laid_out(texts, count), {"records": records})
-
-
-def _laid_out(columns: list[list[str]], count: int) -> str:
-    """A table if it fits the terminal, or else one record below the other."""
-    if not (count and columns):
-        return f"{counted(count, 'record')}, with no values"
-    widths = [max(map(len, column)) for column in columns]
-    if sum(widths) + 2 * len(widths) <= shutil.get_terminal_size().columns:
-        lines = zip(*columns, strict=True)
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    width = max(len(column[0]) for column in columns)
-    return "\n\n".join(
-        "\n".join([f"record {row}", *(f"  {c[0]:<{width}}  {c[row + 1]}" for c in columns)])
-        for row in range(count)
-    )
+    data = data_set_of(_open(**where))
+    try:
+        loaded = data.load(keep=True, nrows=rows)
+    except DataError as error:
+        if error.findings[0].code != "not-example":
+            raise
+        return outlined(data.first_records(rows), Report(error.findings))
+    return tabulated(loaded)
 
 
 @command
@@ -134,9 +116,7 @@ def convert(out: Path, overwrite: bool, **where: Any) -> Outcome:
         )
     refuse_table_name(out, "Parquet")
     with listening(None) as listener:
-        rows = write_parquet(
-            out, arrow_tables(records), overwrite, lambda done: listener(done, len(records))
-        )
+        rows = write_parquet(out, data_set_of(records), overwrite, listener)
     return Outcome(
         f"Wrote {counted(rows, 'row')} to {quote_path(out)}.",
         {"ok": True, "path": str(out), "rows": rows},

@@ -35,6 +35,12 @@ def object_array(cells: Iterable[Any], count: int) -> Array:
     return np.fromiter(cells, object, count)
 
 
+def loose_array(value: Any) -> Array:
+    """As `np.array`, but strings stay objects, so that they keep their trailing NULs."""
+    array = np.array(value)
+    return np.array(value, object) if array.dtype.kind in "US" else array
+
+
 def _cells(chunk: Chunk, values: Array) -> Iterable[Any]:
     if chunk.steps is not None and chunk.offsets is not None:
         lists = [values[start:stop].tolist() for start, stop in pairwise(chunk.offsets.tolist())]
@@ -43,5 +49,6 @@ def _cells(chunk: Chunk, values: Array) -> Iterable[Any]:
     runs = (values[start:stop] for start, stop in pairwise(chunk.bounds().tolist()))
     if len(shape) == 1:
         return runs
-    present = np.ones(chunk.rows, bool) if chunk.present is None else chunk.present
-    return (run.reshape(shape) if here else None for run, here in zip(runs, present, strict=True))
+    return (
+        None if gap else run.reshape(shape) for run, gap in zip(runs, chunk.missing, strict=True)
+    )

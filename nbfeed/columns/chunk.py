@@ -30,6 +30,19 @@ class Chunk:
     present: Array | None = None
     steps: Array | None = None
 
+    @property
+    def missing(self) -> Array:
+        """Which rows have no cell."""
+        return np.zeros(self.rows, bool) if self.present is None else ~self.present
+
+    def blank_rows(self) -> Array:
+        """Which rows have no cell, or one that holds NaN or NaT."""
+        if self.type.is_float:
+            return np.asarray(self.missing | self.rows_with(np.isnan(self.values)))
+        if self.type.is_time and self.type.shape:
+            return np.asarray(self.missing | self.rows_with(np.isnat(self.values)))
+        return self.missing
+
     def bounds(self) -> Array:
         """Where each row's elements start, and where the last row's end."""
         if self.offsets is None:
@@ -75,6 +88,11 @@ class Chunk:
         return replace(self, type=column_type)
 
 
+def null_chunk(column_type: ColumnType, rows: int) -> Chunk:
+    """Rows of a column in which every cell is missing."""
+    return Chunk(column_type, rows, np.zeros(rows, column_type.numpy), present=np.zeros(rows, bool))
+
+
 def concat(chunks: Sequence[Chunk]) -> Chunk:
     """The rows of at least one chunk, all of one type and one layout."""
     first = chunks[0]
@@ -87,11 +105,7 @@ def concat(chunks: Sequence[Chunk]) -> Chunk:
         return starts_of(np.concatenate([np.diff(getattr(chunk, name)) for chunk in chunks]))
 
     join = pa.concat_arrays if first.type.is_string else np.concatenate
-    present = (
-        None
-        if first.present is None
-        else np.concatenate([c.present for c in chunks if c.present is not None])
-    )
+    present = None if first.present is None else ~np.concatenate([c.missing for c in chunks])
     values, rows = join([chunk.values for chunk in chunks]), sum(chunk.rows for chunk in chunks)
     return Chunk(first.type, rows, values, joined("offsets"), present, joined("steps"))
 

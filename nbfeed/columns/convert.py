@@ -13,7 +13,8 @@ from nbfeed.columns.chunk import Array
 from nbfeed.columns.dense import CategorySource, DenseSource
 from nbfeed.columns.files import Files, FileSource
 from nbfeed.columns.from_arrow import from_arrow
-from nbfeed.columns.objects import OpaqueSource, from_fixed_strings, from_objects
+from nbfeed.columns.object_sources import OpaqueSource
+from nbfeed.columns.objects import from_fixed_strings, from_objects
 from nbfeed.columns.scalars import zone_name
 from nbfeed.columns.source import Fault, Source
 from nbfeed.columns.types import ColumnType

@@ -1,4 +1,4 @@
-"""Columns that already lie in a NumPy array or a chunk."""
+"""Columns that need no conversion: NumPy arrays, chunks, and views of other columns."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns.chunk import Array, Chunk, Rows, string_type
+from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, string_type
 from nbfeed.columns.source import Fault, Source, positions, row_count
 from nbfeed.columns.types import ColumnType
 
@@ -75,8 +75,7 @@ class NullSource(Source):
         self.type, self.length, self.nbytes = ColumnType("null", gaps=True), length, 0
 
     def chunk(self, rows: Rows) -> Chunk:
-        count = row_count(rows)
-        return Chunk(self.type, count, np.zeros(count, np.float32), present=np.zeros(count, bool))
+        return null_chunk(self.type, row_count(rows))
 
 
 class CategorySource(Source):

@@ -12,7 +12,8 @@ from pyarrow import types
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
 from nbfeed.columns.dense import CategorySource, NullSource
-from nbfeed.columns.objects import OpaqueSource, from_objects
+from nbfeed.columns.object_sources import OpaqueSource
+from nbfeed.columns.objects import from_objects
 from nbfeed.columns.source import Fault, Source
 from nbfeed.columns.types import ColumnType, Shape
 

@@ -1,17 +1,16 @@
-"""Columns of Python objects: text, loose numbers, and cells that are lists or arrays."""
+"""Finding the type of a column of Python objects."""
 
-from collections import Counter
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from nbfeed.columns.batch import object_array
-from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
+from nbfeed.columns.chunk import Array, Chunk, starts_of
 from nbfeed.columns.dense import ChunkSource, DenseSource, NullSource
+from nbfeed.columns.nesting import cell_shape, flatten
+from nbfeed.columns.object_sources import ArraysSource, OpaqueSource, StringSource
 from nbfeed.columns.scalars import (
     NoCommonTypeError,
     family,
@@ -20,77 +19,10 @@ from nbfeed.columns.scalars import (
     to_dense,
 )
 from nbfeed.columns.source import Fault, Source, slices
-from nbfeed.columns.types import ColumnType, Shape, common_shape
+from nbfeed.columns.types import ColumnType
 from nbfeed.findings import SHOWN_ROWS
 
 _NEVER_MISSING = {str, bytes, int, bool, list, tuple, np.ndarray}
-_DEEPEST = 32
-
-
-class StringSource(Source):
-    """Text or bytes in a NumPy array of any rank."""
-
-    def __init__(self, array: Array, dtype: str, missing: Array | None = None) -> None:
-        self._array, self._missing = array, missing
-        self.type = ColumnType(dtype, array.shape[1:], gaps=missing is not None)
-        self.length = len(array)
-        sample = array[:: max(len(array) // 1000, 1)].flat[:1000]
-        lengths = [len(cell) for cell in sample if isinstance(cell, str | bytes)]
-        held = sum(lengths) * array.size // max(len(sample), 1) if array.dtype == object else 0
-        self.nbytes = array.nbytes + held
-
-    def batch(self, rows: Rows) -> Array:
-        cells = self._array[rows].astype(object)
-        if self._missing is not None:
-            cells[self._missing[rows]] = None
-        return cells
-
-    def chunk(self, rows: Rows) -> Chunk:
-        cells = self.batch(rows)
-        present = None if self._missing is None else ~self._missing[rows]
-        values = pa.array(cells.reshape(-1), string_type(self.type.dtype))
-        return Chunk(self.type, len(cells), values, present=present)
-
-    def _measure(self, rows: slice) -> Array:
-        cells = self.batch(rows)
-        if self._missing is not None:
-            cells[self._missing[rows]] = ""
-        lengths = np.fromiter(map(len, cells.flat), np.int64, cells.size) + 8
-        return np.asarray(lengths.reshape(len(cells), self.type.width).sum(axis=1))
-
-
-class ArraysSource(Source):
-    """One NumPy array a cell. They are joined a few rows at a time, since they may be large."""
-
-    def __init__(self, cells: Array, column_type: ColumnType, present: Array) -> None:
-        self._cells, self._present, self.type = cells, present, column_type
-        self._sizes = np.zeros(len(cells), np.int64)
-        self._sizes[present] = [cell.size for cell in cells[present]]
-        self.length = len(cells)
-        self.nbytes = int(self._sizes.sum()) * column_type.numpy.itemsize
-
-    def chunk(self, rows: Rows) -> Chunk:
-        sizes, dtype = self._sizes[rows], self.type.numpy
-        flat = [np.zeros(0, dtype), *(cell.reshape(-1) for cell in self._cells[rows][sizes > 0])]
-        offsets = starts_of(sizes) if self.type.ragged or self.type.gaps else None
-        present = self._present[rows] if self.type.gaps else None
-        return Chunk(self.type, len(sizes), np.concatenate(flat, dtype=dtype), offsets, present)
-
-    def _measure(self, rows: slice) -> Array:
-        return self._sizes[rows] * self.type.numpy.itemsize
-
-
-class OpaqueSource(Source):
-    """Values with no common type. They can be shown and batched as they are, but not stored."""
-
-    def __init__(self, array: Array, fault: Fault) -> None:
-        self._array, self.fault = array, fault
-        self.type = ColumnType("object", array.shape[1:])
-        self.length, self.nbytes = len(array), array.nbytes
-
-    def chunk(self, rows: Rows) -> Chunk:
-        cells = self._array[rows]
-        return Chunk(self.type, len(cells), cells.astype(object).reshape(-1))
 
 
 def from_objects(array: Array) -> Source:
@@ -172,7 +104,7 @@ def _from_lists(cells: Array, present: Array) -> Source:
         dtypes = {cell.dtype for cell in held if cell.size} or {cell.dtype for cell in held[:1]}
         is_plain = len(dtypes) == 1 and (dtype := dtypes.pop()).kind in "biufmM"
         if is_plain and dtype.itemsize <= 8:
-            shape = _cell_shape([cell.shape for cell in held], present)
+            shape = cell_shape([cell.shape for cell in held], present)
             if shape:
                 return ArraysSource(
                     cells, ColumnType(dtype.name, shape, not present.all()), present
@@ -184,7 +116,7 @@ def _from_lists(cells: Array, present: Array) -> Source:
         before = len(leaves)
         shapes.append(flatten(cell, leaves))
         counts[row] = len(leaves) - before
-    shape, offsets = _cell_shape(shapes, present), starts_of(counts)
+    shape, offsets = cell_shape(shapes, present), starts_of(counts)
     try:
         elements = _elements(object_array(leaves, len(leaves)))
     except NoCommonTypeError as error:
@@ -221,52 +153,3 @@ def _elements(leaves: Array) -> Chunk:
             ~whole.present,
         )
     return whole
-
-
-def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
-    """Append the cell's elements to `leaves`. Its shape is None unless it is a regular array."""
-    if family(type(cell)) != "lists":
-        leaves.append(cell)
-        return ()
-    if depth > _DEEPEST:
-        return None
-    if not isinstance(cell, list | tuple | range):
-        array = np.asarray(cell)
-        if np.ma.is_masked(cell):
-            return flatten(cell.tolist(), leaves, depth + 1)
-        if array.dtype == object:
-            return flatten(array.tolist(), leaves, depth + 1)
-        leaves.extend(array.flat)
-        return array.shape
-    if not any(family(kind) == "lists" for kind in set(map(type, cell))):
-        leaves.extend(cell)
-        return (len(cell),)
-    inner = flatten(cell[0], leaves, depth + 1)
-    if inner is None or any(flatten(part, leaves, depth + 1) != inner for part in cell[1:]):
-        return None
-    return (len(cell), *inner)
-
-
-def _cell_shape(shapes: list[Any], present: Array) -> Shape:
-    """The shape that covers all cells. A bare `[]` stands for no steps of any shape."""
-    counts = Counter(shapes)
-    telling = [shape for shape, _ in counts.most_common() if shape not in (None, (0,))]
-    usual: Shape = telling[0] if telling else (0,)
-    empty = (0, *usual[1:])
-    merged = {
-        shape: None if shape is None else common_shape(usual, empty if shape == (0,) else shape)
-        for shape in counts
-    }
-    if None not in merged.values():
-        return reduce(lambda a, b: a if b == usual or b is None else b, merged.values(), usual)
-    marked = np.zeros(len(present), bool)
-    marked[present] = [merged[shape] is None for shape in shapes]
-    odd = next(shape for shape in shapes if merged[shape] is None)
-    raise NoCommonTypeError(
-        "shape-mismatch",
-        "has cells whose inner lists differ in length"
-        if odd is None
-        else f"has cells of shape {odd} among cells of shape {usual}",
-        "resize or pad the cells to one shape; only their first axis may vary",
-        marked,
-    )

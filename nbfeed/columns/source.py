@@ -84,6 +84,11 @@ def positions(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
+def sample_rows(length: int, most: int) -> Array:
+    """At most `most` positions in order, drawn at random and the same every time."""
+    return np.sort(np.random.default_rng(0).choice(length, min(most, length), replace=False))
+
+
 def row_count(rows: Rows) -> int:
     return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 

@@ -30,7 +30,7 @@ def to_arrow(chunks: Sequence[Chunk]) -> Any:
             for part in parts
         ]
     column = pa.chunked_array(parts)
-    original = original_arrow_type(column_type)
+    original = _original_arrow_type(column_type)
     if isinstance(original, pa.FixedShapeTensorType):
         flat = [chunk.typed(replace(chunk.type, shape=(chunk.type.width,))) for chunk in chunks]
         return pa.chunked_array([original.wrap_array(_arrow_part(chunk)) for chunk in flat])
@@ -40,8 +40,14 @@ def to_arrow(chunks: Sequence[Chunk]) -> Any:
         return column  # Arrow has no cast to some layouts. The values are the same.
 
 
-def original_arrow_type(column_type: ColumnType) -> Any:
-    kind, _, layout = (column_type.container or "").partition(":")
+def _container(column_type: ColumnType) -> tuple[str, str]:
+    """`string:python` is the kind `string`, with the detail `python`."""
+    kind, _, detail = (column_type.container or "").partition(":")
+    return kind, detail
+
+
+def _original_arrow_type(column_type: ColumnType) -> Any:
+    kind, layout = _container(column_type)
     if kind != "arrow":
         return None
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(layout))).field(0).type
@@ -50,7 +56,7 @@ def original_arrow_type(column_type: ColumnType) -> Any:
 def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
     """One pandas column from at least one chunk."""
     column_type = chunks[0].type
-    kind, _, storage = (column_type.container or "").partition(":")
+    kind, storage = _container(column_type)
     if column_type.categories is not None:
         return _categorical(chunks)
     if kind == "arrow":
@@ -78,25 +84,23 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
     if column_type.zone:
         series = series.dt.tz_localize("UTC").dt.tz_convert(column_type.zone)
     if kind == "object" and column_type.dtype != "decimal":
-        return series.astype(object).where(_present(chunks), None)
+        return series.astype(object).where(~_missing(chunks), None)
     return series
 
 
-def _present(chunks: Sequence[Chunk]) -> Array:
-    return np.concatenate(
-        [np.ones(chunk.rows, bool) if chunk.present is None else chunk.present for chunk in chunks]
-    )
+def _missing(chunks: Sequence[Chunk]) -> Array:
+    return np.concatenate([chunk.missing for chunk in chunks])
 
 
 def _masked(chunks: Sequence[Chunk]) -> Any:
     values = np.concatenate([chunk.values for chunk in chunks])
     by_kind: dict[str, Any] = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray}
-    return by_kind.get(values.dtype.kind, pd.arrays.IntegerArray)(values, ~_present(chunks))
+    return by_kind.get(values.dtype.kind, pd.arrays.IntegerArray)(values, _missing(chunks))
 
 
 def _categorical(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
     column_type = chunks[0].type
-    kind = (column_type.container or "").partition(":")[0]
+    kind = _container(column_type)[0]
     container = None if kind == "arrow" else column_type.container
     plain = replace(column_type, categories=None, gaps=False, container=container)
     values = category_values(column_type)

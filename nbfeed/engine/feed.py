@@ -1,61 +1,23 @@
-"""The feed: a table, a plan of its rows, and the steps that each batch then goes through."""
+"""`Feed`, the public face of a pipeline."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from nbfeed.checks import stops_batching
-from nbfeed.columns import Array, Table, collect
+from nbfeed.columns import Array, collect
 from nbfeed.engine.padding import Padding
-from nbfeed.engine.plan import Plan, make_plan
+from nbfeed.engine.pipeline import MapStep, Pipeline
+from nbfeed.engine.plan import make_plan
 from nbfeed.engine.tensors import require
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.arguments import whole_number
-from nbfeed.findings.wording import at_rows, counted, names, quote
+from nbfeed.findings.wording import counted, names, quote
 
 _SAME_ORDER = (
     "This shuffled feed has now been iterated twice, in the same order both times. "
     "For a new order in each epoch, iterate feed.epoch(n), or pass num_epochs."
 )
-
-
-@dataclass(frozen=True)
-class MapStep:
-    function: Callable[..., Any]
-
-    def __call__(self, batch: Any) -> Any:
-        return self.function(*batch) if isinstance(batch, tuple) else self.function(batch)
-
-    def __str__(self) -> str:
-        return f"map({getattr(self.function, '__name__', type(self.function).__name__)})"
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    """What a `Feed` is made of, for the rest of nbfeed."""
-
-    table: Table
-    plan: Plan
-    steps: tuple[MapStep | Padding, ...] = ()
-
-    def source_batch(self, rows: Array) -> Any:
-        return self.table.layout.nest([column.source.batch(rows) for column in self.table.columns])
-
-    def finish(self, batch: Any, number: int, rows: Array) -> Any:
-        for step in self.steps:
-            try:
-                batch = step(batch)
-            except Exception as error:
-                error.add_note(f"In {step}, on batch {number} (source {at_rows(rows, len(rows))}).")
-                raise
-        return batch
-
-    def batches(self) -> Iterator[tuple[Array, Any]]:
-        """Each batch, after its source positions."""
-        nest = self.table.layout.nest
-        batchers = [column.source.batcher() for column in self.table.columns]
-        for number, rows in enumerate(self.plan.each_batch()):
-            yield rows, self.finish(nest([take(rows) for take in batchers]), number, rows)
 
 
 class Feed:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks import type_errors
+from nbfeed.checks import stops_batching, type_errors
 from nbfeed.columns import Column, Table, collect
 from nbfeed.columns.table import unused_key
 from nbfeed.columns.types import shape_text
-from nbfeed.engine.feed import Feed, Pipeline, feed_of
+from nbfeed.engine.feed import Feed, feed_of
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import Plan, make_plan
 from nbfeed.findings import CATALOGUE, Finding, raise_any
 from nbfeed.findings.wording import quote
@@ -87,7 +88,7 @@ def pandas_input_fn(
             "Drop that column from x, or pass another target_column."
         )
     table = _with_target_key(collect(_snapshot(x), _snapshot(y)), target_column)
-    raise_any(found for found in type_errors(table) if CATALOGUE[found.code].stops_batching)
+    raise_any(stops_batching(table))
     return lambda: feed_of(Pipeline(table, plan(table.rows)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array
-from nbfeed.columns.batch import object_array
+from nbfeed.columns.batch import loose_array, object_array
 from nbfeed.columns.collect import key_of
 from nbfeed.columns.table import unused_key
 
@@ -103,7 +103,6 @@ def _as_array(value: Any) -> Array:
         value = value.detach().cpu()
         value = value.float() if "bfloat" in str(value.dtype) else value
     try:
-        array = np.array(value.numpy() if hasattr(value, "numpy") else value)
+        return loose_array(value.numpy() if hasattr(value, "numpy") else value)
     except ValueError:  # lists of varying length
         return object_array(value, len(value))
-    return np.array(value, object) if array.dtype.kind in "US" else array

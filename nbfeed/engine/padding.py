@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, ColumnType, Table
+from nbfeed.columns.batch import loose_array
 from nbfeed.columns.collect import key_of
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
@@ -60,7 +61,7 @@ class Padding:
         return tuple(parts) if isinstance(batch, tuple) else features
 
     def _dense(self, key: str, column: Any, value: Any) -> tuple[Array, Array]:
-        cells = [None if cell is None else _as_array(cell) for cell in column]
+        cells = [None if cell is None else loose_array(cell) for cell in column]
         filled = [cell for cell in cells if cell is not None and cell.size]
         known = self.types.get(key)
         if (known is not None and not known.shape) or any(cell.ndim == 0 for cell in filled):
@@ -68,7 +69,9 @@ class Padding:
         if known is not None:
             dtype, inner = known.numpy, tuple(length or 0 for length in known.shape[1:])
         else:
-            models = filled or [cell for cell in cells if cell is not None] or [_as_array([value])]
+            models = (
+                filled or [cell for cell in cells if cell is not None] or [loose_array([value])]
+            )
             dtype, inner = np.result_type(*{cell.dtype for cell in models}), models[0].shape[1:]
         is_text = (
             known.dtype == "text" if known else bool(filled) and isinstance(filled[0].flat[0], str)
@@ -91,11 +94,6 @@ class Padding:
         return dense, mask
 
 
-def _as_array(cell: Any) -> Array:
-    array = np.asarray(cell)
-    return np.array(cell, object) if array.dtype.kind in "US" else array
-
-
 def _require_fit(key: str, value: Any, dtype: np.dtype[Any], is_text: bool) -> None:
     if dtype.kind == "O":
         fits = isinstance(value, str if is_text else bytes | str)
@@ -104,7 +102,8 @@ def _require_fit(key: str, value: Any, dtype: np.dtype[Any], is_text: bool) -> N
     else:
         with np.errstate(all="ignore"):
             stored = np.asarray(value).astype(dtype)
-        fits = dtype.kind in "fmM" or bool(stored.item() == value)
+        is_rounded = dtype.kind == "f" and np.isfinite(stored) == np.isfinite(value)
+        fits = dtype.kind in "mM" or bool(is_rounded or stored.item() == value)
     if not fits:
         held = "text or bytes" if dtype.kind == "O" else dtype.name
         raise ValueError(

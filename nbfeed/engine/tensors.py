@@ -1,5 +1,6 @@
 """What the Keras and torch adapters share: batches that a framework can take."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings import DataError, finding
-from nbfeed.findings.wording import quote
+from nbfeed.findings.wording import names, quote
 
 
 def require(package: str, install: str) -> None:
@@ -25,6 +26,7 @@ def to_tensors(
     `target` is what the user calls a bare target.
     """
     problems = []
+    unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def visit(value: Any, key: str) -> Any:
         if isinstance(value, Mapping):
@@ -33,9 +35,7 @@ def to_tensors(
             return tuple(visit(part, target if n else key) for n, part in enumerate(value))
         array = np.asarray(value) if hasattr(value, "dtype") else np.array(value)
         if array.dtype.kind not in "biuf":
-            what, advice = _diagnosis(key, array)
-            message = f"{quote(key)} holds {what}, which {framework} cannot take"
-            problems.append(finding("unsupported-type", message, advice, keys=[key]))
+            unfit[_diagnosis(key, array)].append(key)
             return None
         if array.dtype == np.float64:
             with np.errstate(over="ignore"):
@@ -46,6 +46,10 @@ def to_tensors(
         return convert(array)
 
     converted = visit(batch, "features")
+    for (what, advice), keys in unfit.items():
+        holds = "holds" if len(keys) == 1 else "hold"
+        message = f"{names(keys, 20)} {holds} {what}, which {framework} cannot take"
+        problems.append(finding("unsupported-type", message, advice, keys=keys, count=len(keys)))
     if problems:
         raise DataError(problems)
     return converted
@@ -58,7 +62,10 @@ def _diagnosis(key: str, array: Any) -> tuple[str, str]:
     if isinstance(sample, bytes):
         return "bytes", "decode them into arrays in a map, or drop the column"
     if isinstance(sample, str):
-        return "text", "number its classes once, before any split, as with pd.factorize; or drop it"
+        return "text", (
+            "make numbers of it once, before any split: pd.get_dummies for a feature, "
+            "pd.factorize for a target; or drop it"
+        )
     if array.dtype.kind == "O":
         return "gaps or Python objects", "fill the gaps, or convert it to float32"
     return str(array.dtype), "turn it into numbers in a map, or drop it"

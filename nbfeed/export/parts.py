@@ -25,7 +25,8 @@ from nbfeed.checks.tallies import Tallies
 from nbfeed.columns import Table, collect
 from nbfeed.columns.source import Fault
 from nbfeed.export.account import Account
-from nbfeed.export.options import Settings, schema_of
+from nbfeed.export.encodings import schema_of
+from nbfeed.export.options import Settings
 from nbfeed.export.pieces import cut, encode
 from nbfeed.export.shard import write_shard
 from nbfeed.findings import DataError, Finding, Report
@@ -34,7 +35,7 @@ from nbfeed.findings.wording import quote_path
 from nbfeed.records.schema import Schema
 from nbfeed.records.schema_file import ShardEntry
 
-NEED_ALL_ROWS = (
+_NEED_ALL_ROWS = (
     "constant-column",
     "duplicate-rows",
     "misread-table",
@@ -122,7 +123,7 @@ def report_of(parts: Iterable[Part]) -> Report:
     account, findings = merge_parts(parts)
     for key, classes in account.tallies.classes.items():
         findings += imbalance_findings(key, classes)
-    return Report((*findings, *account.tallies.findings()), NEED_ALL_ROWS)
+    return Report((*findings, *account.tallies.findings()), _NEED_ALL_ROWS)
 
 
 def check_parts(parts: Iterator[Any], y: Any) -> Report:

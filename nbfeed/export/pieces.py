@@ -1,18 +1,15 @@
 """The rows to export, cut into pieces of bounded size, and the work that each piece needs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from nbfeed.checks import errors_of, type_errors
 from nbfeed.checks.classes import tally_classes
 from nbfeed.checks.tallies import Tallies
 from nbfeed.checks.values import tally_values
-from nbfeed.columns import Rows, Table, collect
+from nbfeed.columns import Rows, Table
 from nbfeed.columns.source import portions, positions, row_count
-from nbfeed.engine.feed import Pipeline
-from nbfeed.engine.leaves import split_batch
-from nbfeed.export.options import schema_of
+from nbfeed.engine.pipeline import Pipeline
+from nbfeed.export.encodings import checked_schema
 from nbfeed.export.shard import Packed, pack
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import size
@@ -52,13 +49,6 @@ def cut(table: Table, schema: Schema, runs: Iterable[Rows], first_row: int = 0) 
             yield Piece(table, schema, rows, first_row)
 
 
-def checked_schema(table: Table, raw: frozenset[str], first_row: int = 0) -> Schema:
-    """The table's schema, or its errors, with those that a pass over its values would add."""
-    if any(found.severity == "error" for found in type_errors(table)):
-        raise DataError(errors_of(table, raw, first_row))
-    return schema_of(table, raw)
-
-
 def streamed(tables: Iterable[Table], raw: frozenset[str]) -> Iterator[Piece]:
     """Pieces of tables that arrive one after another. An empty one still tells its types."""
     first_row = 0
@@ -68,25 +58,6 @@ def streamed(tables: Iterable[Table], raw: frozenset[str]) -> Iterator[Piece]:
             yield Piece(table, schema, slice(0, 0), first_row)
         yield from cut(table, schema, [slice(0, table.rows)], first_row)
         first_row += table.rows
-
-
-def mapped_tables(pipeline: Pipeline) -> Iterator[Table]:
-    return (table_of_batch(batch, pipeline.table) for _, batch in pipeline.batches())
-
-
-def table_of_batch(batch: Any, source: Table) -> Table:
-    """A finished batch as a table. A bare target keeps the key that it had in the source."""
-    if isinstance(batch, tuple) and len(batch) > 2:
-        raise ValueError(
-            f"The feed's batches have {len(batch)} parts, and an export stores features and "
-            "targets. Put the rest, such as weights, among the features."
-        )
-    table = collect(*split_batch(batch))
-    if table.bare_y and source.bare_y and table.targets and source.targets:
-        key = source.targets[0].key
-        if key not in table.layout.features:
-            return replace(table, targets=(replace(table.targets[0], key=key),))
-    return table
 
 
 def encode(piece: Piece, compression: str | None) -> Encoded:
@@ -119,3 +90,11 @@ def _require_room(piece: Piece, needed: int) -> None:
         raise DataError(
             [finding("over-limit", message, "split it into several rows", count=1, rows=[row])]
         )
+
+
+def finite_rows(pipeline: Pipeline) -> int:
+    if (total := pipeline.plan.total_rows) is None:
+        raise ValueError(
+            "An endless feed cannot be exported. Pass feed.epoch(0), or set num_epochs."
+        )
+    return total

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from nbfeed.findings.arguments import exists_already, require_folder
 from nbfeed.findings.wording import quote_path
 from nbfeed.records import schema_file
 from nbfeed.records.locate import shards_of
@@ -77,11 +78,6 @@ def publish(path: Path, folder: Path, described: SchemaFile, overwrite: bool) ->
             os.fsync(descriptor)
 
 
-def existing_files(path: Path) -> list[Path]:
-    """The data files of an earlier export of this name."""
-    return [path] * os.path.lexists(path) + shards_of(path)
-
-
 def _swap(moves: Sequence[tuple[Path, Path]], left_over: set[Path]) -> None:
     for source, target in moves:
         if source.exists():
@@ -91,23 +87,18 @@ def _swap(moves: Sequence[tuple[Path, Path]], left_over: set[Path]) -> None:
 
 
 def _require_room(path: Path, overwrite: bool) -> list[Path]:
+    """Returns the data files of an earlier export of this name."""
     if os.path.isdir(path):
         raise IsADirectoryError(
             f"{quote_path(path)} is a folder. Add a file name, "
             f"as in {quote_path(path / 'train.tfrecord')}."
         )
-    if not os.path.isdir(path.parent):
-        raise FileNotFoundError(
-            f"Cannot write {quote_path(path)}: there is no folder {quote_path(path.parent)}. "
-            "Create it first."
-        )
+    require_folder(path)
     if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(f"{quote_path(path)} is a device or a pipe. Export to an ordinary file.")
-    earlier = existing_files(path)
+    earlier = [path] * os.path.lexists(path) + shards_of(path)
     if earlier and not overwrite:
-        raise FileExistsError(
-            f"{quote_path(earlier[0])} exists already. Choose another name, or pass overwrite=True."
-        )
+        raise exists_already(earlier[0])
     return earlier
 
 

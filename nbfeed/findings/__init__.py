@@ -2,8 +2,9 @@
 
 from nbfeed.findings.catalogue import CATALOGUE, finding
 from nbfeed.findings.errors import DataError, DataWarning, raise_any, warn
+from nbfeed.findings.ignoring import Ignore, accepted
 from nbfeed.findings.model import SHOWN_ROWS, Finding, Severity
-from nbfeed.findings.report import Ignore, Report, accepted
+from nbfeed.findings.report import Report
 
 __all__ = [
     "CATALOGUE",

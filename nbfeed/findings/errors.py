@@ -39,3 +39,9 @@ def warn(message: Finding | str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(str(message), DataWarning, stacklevel=level)
+
+
+def plain_message(error: BaseException) -> str:
+    """Without the `[Errno 28]` that Python puts before an `OSError` in nbfeed's own words."""
+    is_worded = isinstance(error, OSError) and error.filename is None
+    return (getattr(error, "strerror", None) if is_worded else None) or str(error)

@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from html import escape
 from typing import Any
 
-from nbfeed.findings.catalogue import CATALOGUE
 from nbfeed.findings.errors import DataError
 from nbfeed.findings.model import Finding
-from nbfeed.findings.wording import counted, joined, quote
-
-Ignore = Iterable[str | tuple[str, str]]
+from nbfeed.findings.wording import counted, joined
 
 _RANK = {"error": 0, "warning": 1, "info": 2}
 _COLOUR = {"error": "#d32f2f", "warning": "#e08600", "info": "#8a8a8a"}
@@ -81,46 +78,3 @@ def verdict(findings: Iterable[Finding]) -> str:
     problems = [counted(tally[level], level) for level in ("error", "warning") if tally[level]]
     notes = [counted(tally["info"], "note")] if tally["info"] else []
     return joined(problems + notes) if problems else ", ".join(["No problems found", *notes])
-
-
-@dataclass(frozen=True)
-class Accepted:
-    """The warnings and notes that the user has asked not to hear of."""
-
-    codes: frozenset[str] = frozenset()
-    pairs: frozenset[tuple[str, str]] = frozenset()
-
-    def sift(self, findings: Iterable[Finding]) -> list[Finding]:
-        return [
-            found
-            for found in findings
-            if found.severity == "error"
-            or not (
-                found.code in self.codes
-                or any((found.code, key) in self.pairs for key in found.keys)
-            )
-        ]
-
-
-def accepted(ignore: Ignore) -> Accepted:
-    """Validate an `ignore` argument, so that a misspelt code does not pass unnoticed."""
-    entries = [ignore] if isinstance(ignore, str) else list(ignore)
-    result = Accepted()
-    for entry in entries:
-        is_pair = isinstance(entry, tuple | list) and len(entry) == 2
-        code = entry[0] if is_pair else entry
-        if not isinstance(code, str) or code not in CATALOGUE:
-            raise ValueError(
-                f"ignore holds {quote(entry)}, which is no finding code. Pass a list of codes or "
-                "(code, key) pairs, such as ['ragged', ('missing-values', 'age')]."
-            )
-        if CATALOGUE[code].severity == "error":
-            raise ValueError(
-                f"ignore holds {code!r}, which is an error. Only warnings and notes can be "
-                "accepted; mend the data instead."
-            )
-        if is_pair:
-            result = replace(result, pairs=result.pairs | {(code, str(entry[1]))})
-        else:
-            result = replace(result, codes=result.codes | {code})
-    return result

@@ -10,7 +10,8 @@ from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import Codec
 from nbfeed.records.framing import FRAME_SIZE, HEADER, length_crc, stated_length
-from nbfeed.records.streams import Stream, looks_like
+from nbfeed.records.signatures import looks_like
+from nbfeed.records.streams import Stream
 from nbfeed.records.wire import Stop
 
 _FIRST_WINDOW = 1 << 17
@@ -35,6 +36,10 @@ class Block:
     def count(self) -> int:
         return len(self.edges) - 1
 
+    def record(self, at: int) -> bytes:
+        """One record, in its frame."""
+        return self.data[self.edges[at] : self.edges[at + 1]]
+
 
 @dataclass(frozen=True)
 class Damage:
@@ -53,19 +58,6 @@ def read_blocks(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Da
     """Go through the file, picking up again after damage wherever a record can be found."""
     for item in _walk(stream, codec, limit):
         yield replace(item, is_compressed=stream.compression is not None)
-
-
-def not_example(block: Block, positions: list[int]) -> Damage:
-    return Damage(
-        "not-example",
-        "it is neither an Example nor a SequenceExample",
-        "such records are intact, but need their own proto class; "
-        "nbfeed can count them, and nbfeed.inspect shows their bytes",
-        block.first_record + positions[0],
-        block.offset + int(block.edges[positions[0]]),
-        len(positions),
-        block.is_compressed,
-    )
 
 
 def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:

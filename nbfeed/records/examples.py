@@ -10,11 +10,11 @@ from nbfeed.checks.values import tally_values
 from nbfeed.columns import Chunk
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.convert import to_source
-from nbfeed.columns.objects import flatten
+from nbfeed.columns.nesting import flatten
 from nbfeed.columns.scalars import family
 from nbfeed.findings.wording import quote
 from nbfeed.records import reference
-from nbfeed.records.framing import HEADER
+from nbfeed.records.framing import payload_of
 from nbfeed.records.messages import Example, SequenceExample
 from nbfeed.records.store import encode_rows, to_wire
 
@@ -28,7 +28,7 @@ def create_example(**features: Any) -> Any:
     if not features:
         return Example()
     columns = [to_wire(key, _one_cell(key, value)) for key, value in features.items()]
-    return Example.FromString(encode_rows(reference, columns, 1)[HEADER.size : -4])
+    return Example.FromString(payload_of(encode_rows(reference, columns, 1)))
 
 
 def to_message(payload: bytes) -> Any:

@@ -9,7 +9,8 @@ import google_crc32c
 from nbfeed.columns import Array
 
 HEADER = struct.Struct("<QI")
-FRAME_SIZE = HEADER.size + 4
+CRC_SIZE = 4
+FRAME_SIZE = HEADER.size + CRC_SIZE
 
 
 def masked_crc(data: bytes) -> int:
@@ -23,7 +24,11 @@ def length_crc(length: int) -> int:
 
 def frame(payload: bytes) -> bytes:
     header = HEADER.pack(len(payload), length_crc(len(payload)))
-    return b"".join([header, payload, masked_crc(payload).to_bytes(4, "little")])
+    return b"".join([header, payload, masked_crc(payload).to_bytes(CRC_SIZE, "little")])
+
+
+def payload_of(record: bytes) -> bytes:
+    return record[HEADER.size : -CRC_SIZE]
 
 
 def stated_length(data: bytes, at: int = 0) -> int | None:
@@ -36,4 +41,5 @@ def stated_length(data: bytes, at: int = 0) -> int | None:
 
 def payloads(data: bytes, edges: Array) -> Iterator[bytes]:
     """The payloads of the records that lie between consecutive `edges`."""
-    return (data[start + HEADER.size : stop - 4] for start, stop in pairwise(edges.tolist()))
+    spans = pairwise(edges.tolist())
+    return (data[start + HEADER.size : stop - CRC_SIZE] for start, stop in spans)

@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 class Index:
     def __init__(self) -> None:
-        self.count = 0
+        self.count = self.bytes = 0
         self._spans: list[Span] = []
 
     def add(self, path: Path, block: Block) -> None:
@@ -41,6 +41,7 @@ class Index:
                 Span(self.count + start, block.first_record + start, path, offset, size)
             )
         self.count += block.count
+        self.bytes += int(edges[-1] - edges[0])
 
     def spans(self, start: int, stop: int) -> Iterator[Span]:
         """The spans that hold records `start` to `stop`."""

@@ -1,18 +1,13 @@
 """Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
 
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding
-from nbfeed.records.blocks import Block
-from nbfeed.records.codec import current_codec
-from nbfeed.records.index import Index
-from nbfeed.records.locate import Location
-from nbfeed.records.restore import MisfitError, restore
-from nbfeed.records.scan import Options, Scan, changed, open_unchanged
+from nbfeed.records.location import Location
+from nbfeed.records.restore import MisfitError, no_rows, restore
+from nbfeed.records.scan import Options, Scan
 from nbfeed.records.schema import Schema
-from nbfeed.records.streams import Stream
 from nbfeed.records.survey import Survey
 from nbfeed.records.wire import Decoded
 
@@ -28,8 +23,12 @@ class Loaded:
     scan: Scan
     findings: list[Finding]
 
+    @property
+    def all_findings(self) -> list[Finding]:
+        return [*self.scan.ledger.findings, *self.findings]
+
     def columns(self) -> list[tuple[Chunk, ...]]:
-        return list(zip(*(self.parts or [restore(Decoded(0, []), self.schema)]), strict=True))
+        return list(zip(*(self.parts or [no_rows(self.schema)]), strict=True))
 
 
 def load(
@@ -89,24 +88,3 @@ def _only(decoded: Decoded, columns: list[str] | None) -> Decoded:
         return decoded
     wanted = [lists for lists in decoded.columns if lists.key in columns or lists.steps is not None]
     return replace(decoded, columns=wanted)
-
-
-def fetch(location: Location, index: Index, start: int, stop: int) -> list[tuple[int, Block]]:
-    """The blocks around records `start` to `stop`, each after its first record's number."""
-    found = []
-    codec = current_codec()
-    for path, spans in groupby(index.spans(start, stop), lambda span: span.path):
-        with open_unchanged(location, path) as file:
-            stream, reached = Stream(file), 0
-            for span in spans:
-                if span.offset < reached:  # the same file, listed twice
-                    stream = Stream(file)
-                data, reached = stream.window(span.offset, span.size), span.offset
-                edges, _ = codec.scan(data, span.size)
-                if edges[-1] != span.size:
-                    raise changed(path)
-                is_compressed = stream.compression is not None
-                found.append(
-                    (span.first, Block(data, edges, span.offset, span.first_in_file, is_compressed))
-                )
-    return found

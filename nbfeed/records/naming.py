@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 MOST_SHARDS = 99_999
 
@@ -62,3 +63,8 @@ def schema_names(export: str) -> tuple[str, str]:
     """
     stem = "_" + export.replace(".", "_")
     return stem + SCHEMA_SUFFIX, f"{stem}-{name_digest(export)}{SCHEMA_SUFFIX}"
+
+
+def shown_path(path: Path, folder: Path | None) -> Path:
+    """The path from `folder` on, if it lies there."""
+    return path.relative_to(folder) if folder and path.is_relative_to(folder) else path

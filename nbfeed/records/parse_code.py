@@ -6,7 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 from nbfeed.columns.table import unused_key
+from nbfeed.records.naming import shown_path
 from nbfeed.records.schema import Field, Schema
+from nbfeed.records.streams import compression_of
 from nbfeed.records.wire import Kind
 
 _WIRE_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
@@ -143,3 +145,12 @@ def _dataset(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
         records = f"tf.data.TFRecordDataset(paths{option})"
         yield f"records = records.concatenate({records})" if turn else f"records = {records}"
     yield "dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"
+
+
+def code_for(paths: Sequence[Path], schema: Schema, shown_from: Path | None = None) -> str:
+    """Parse code for files on disk, with paths relative to `shown_from` if it is given."""
+    files = []
+    for path in paths:
+        with path.open("rb") as file:
+            files.append((shown_path(path, shown_from), compression_of(file)))
+    return parse_code(schema, files)

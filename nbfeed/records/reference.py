@@ -10,7 +10,15 @@ from google.protobuf.message import DecodeError
 
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
-from nbfeed.records.framing import FRAME_SIZE, HEADER, frame, masked_crc, payloads, stated_length
+from nbfeed.records.framing import (
+    CRC_SIZE,
+    FRAME_SIZE,
+    HEADER,
+    frame,
+    masked_crc,
+    payloads,
+    stated_length,
+)
 from nbfeed.records.messages import PlainExample, PlainSequenceExample
 from nbfeed.records.wire import (
     Decoded,
@@ -64,8 +72,8 @@ def scan(data: bytes, limit: int) -> tuple[Array, Stop]:
             stop = Stop.TOO_LARGE
         elif (end := at + FRAME_SIZE + length) > len(data):
             break
-        elif masked_crc(data[at + HEADER.size : end - 4]) != int.from_bytes(
-            data[end - 4 : end], "little"
+        elif masked_crc(data[at + HEADER.size : end - CRC_SIZE]) != int.from_bytes(
+            data[end - CRC_SIZE : end], "little"
         ):
             stop = Stop.BAD_PAYLOAD
         else:
@@ -92,6 +100,8 @@ def parse(payload: bytes) -> tuple[dict[str, Any], dict[str, Any]] | None:
         message.DiscardUnknownFields()
         return None if message.ByteSize() != size else ({}, {})
     if any(is_foreign_key(key, kind_of(feature)) for key, feature in features.items()):
+        return None
+    if any(not steps and is_foreign_key(key, Kind.NONE) for key, steps in feature_lists.items()):
         return None
     return features, feature_lists
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns import Array, Chunk
-from nbfeed.columns.chunk import empty_values, starts_of, strings_from
+from nbfeed.columns.chunk import empty_values, null_chunk, starts_of, strings_from
 from nbfeed.columns.to_frames import category_values
 from nbfeed.findings.wording import quote
 from nbfeed.records.schema import Field, Schema
@@ -34,13 +34,17 @@ def restore(decoded: Decoded, schema: Schema, whole: Schema | None = None) -> li
     return [_column(f, by_key.get((f.key, f.is_sequence), []), decoded.rows) for f in schema.fields]
 
 
+def no_rows(schema: Schema) -> list[Chunk]:
+    return restore(Decoded(0, []), schema)
+
+
 def _column(field: Field, parts: Sequence[Lists], rows: int) -> Chunk:
     column_type = field.type
     own = next((part for part in parts if part.kind == field.kind != Kind.NONE), None)
     if any(part.offsets[-1] for part in parts if part is not own):
         raise MisfitError(field.key, f"is not a {field.kind.field_name}")
     if column_type.dtype == "null":
-        return Chunk(column_type, rows, np.zeros(rows, np.float32), present=np.zeros(rows, bool))
+        return null_chunk(column_type, rows)
     values = empty_values(column_type) if own is None else _values(field, own)
     if field.is_sequence:
         return _sequences(field, parts, values, rows)

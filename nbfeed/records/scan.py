@@ -10,11 +10,12 @@ from isal import isal_zlib
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
-from nbfeed.records.blocks import Block, Damage, not_example, read_blocks
+from nbfeed.records.blocks import Block, Damage, read_blocks
 from nbfeed.records.codec import current_codec
+from nbfeed.records.foreign import not_example
 from nbfeed.records.index import Index
 from nbfeed.records.ledger import Ledger, describe
-from nbfeed.records.locate import Digest, Location, signature_of
+from nbfeed.records.location import Digest, Location, signature_of
 from nbfeed.records.streams import Stream
 from nbfeed.records.threads import in_order
 from nbfeed.records.wire import Decoded, TooManyKeysError

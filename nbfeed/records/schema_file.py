@@ -13,9 +13,8 @@ from nbfeed.columns import ColumnType
 from nbfeed.columns.to_frames import category_values, to_pandas
 from nbfeed.findings.wording import quote
 from nbfeed.records.naming import schema_names
-from nbfeed.records.restore import restore
+from nbfeed.records.restore import no_rows
 from nbfeed.records.schema import Field, Schema
-from nbfeed.records.wire import Decoded
 
 VERSION = 1
 
@@ -192,5 +191,5 @@ def _column_from_json(entry: Any) -> Field:
     field = Field(key, key, held, bool(entry.get("target")), raw)
     if held.zone or held.container or held.categories:
         # Better to learn now than mid-read that a zone or a container cannot be built.
-        to_pandas(restore(Decoded(0, []), Schema((field,))))
+        to_pandas(no_rows(Schema((field,))))
     return field

@@ -1,7 +1,6 @@
 """A file's uncompressed bytes, whatever its name says about its compression."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -9,32 +8,13 @@ from typing import Any, BinaryIO
 from isal import isal_zlib
 
 from nbfeed.records.framing import HEADER, stated_length
+from nbfeed.records.signatures import looks_like
 
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
 
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INPUT_STEP = 1 << 16
 _OUTPUT_STEP = 1 << 20
-
-_SIGNATURES = (
-    (rb"version https://git-lfs", "a Git LFS pointer", "fetch the real file, with git lfs pull"),
-    (rb"PAR1", "a Parquet file", "read it with pd.read_parquet"),
-    (rb"ARROW1", "an Arrow file", "read it with pd.read_feather"),
-    (rb"\x93NUMPY", "a NumPy file", "read it with np.load"),
-    (rb"\x89HDF", "an HDF5 file", "read it with h5py"),
-    (rb"PK\x03\x04", "a zip archive", "unpack it first"),
-    (rb"(?s).{257}ustar", "a tar archive", "unpack it first"),
-    (rb"\x1f\x8b\x08", "a gzip file", "it was compressed twice, so unpack it once"),
-    (rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ", "a zstd, bzip2 or xz file", "unpack it first"),
-    (rb"\x89PNG|\xff\xd8\xff", "an image", "export images with nbfeed.files"),
-    (rb"(?i)\s*<(!doctype|html)", "a web page", "download the file again"),
-    (
-        rb"\A[^\x00-\x08\n]*[,;\t][^\x00-\x08]*\Z",
-        "a CSV or other text file",
-        "read it with pd.read_csv",
-    ),
-    (rb"\A[^\x00-\x08]+\Z", "a text file", "check the path"),
-)
 
 
 @dataclass(frozen=True)
@@ -44,11 +24,6 @@ class Flaw:
     code: str
     problem: str
     loses_records: bool = True
-
-
-def looks_like(head: bytes) -> tuple[str, str] | None:
-    """What else a file with this start may be, and the next step."""
-    return next(((what, step) for magic, what, step in _SIGNATURES if re.match(magic, head)), None)
 
 
 def compression_of(file: BinaryIO) -> str | None:

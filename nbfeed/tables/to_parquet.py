@@ -2,33 +2,40 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nbfeed.columns import Chunk
 from nbfeed.columns.streams import arrow_parts
-from nbfeed.findings.wording import quote_path
+from nbfeed.columns.to_frames import to_arrow
+from nbfeed.findings.arguments import exists_already, require_folder
+from nbfeed.records.data_set import DataSet
+from nbfeed.records.restore import no_rows
 
 
 def write_parquet(
-    path: Path, tables: Iterator[Any], overwrite: bool, report: Callable[[int], object]
+    path: Path, data: DataSet, overwrite: bool, listener: Callable[[int, int], object]
 ) -> int:
-    """`tables` yields at least one. The file appears whole or not at all; returns its rows."""
+    """The file appears whole or not at all. Returns its rows."""
     if path.exists() and not overwrite:
-        raise FileExistsError(
-            f"{quote_path(path)} exists already. Choose another name, or pass overwrite=True."
-        )
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {quote_path(path.parent)}. Create it first.")
-    first, rows = next(tables), 0
-    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+        raise exists_already(path)
+    require_folder(path)
+    schema, total, rows = data.schema(), data.indexed().count, 0
+
+    def table(chunks: list[Chunk]) -> Any:
+        return pa.table([to_arrow([chunk]) for chunk in chunks], list(schema))
+
+    columns = table(no_rows(schema)).schema
+    batches = chain.from_iterable(data.each_block(lambda _, chunks: table(chunks).to_batches()))
     with tempfile.TemporaryDirectory(prefix=".nbfeed-", dir=path.parent) as folder:
-        with pq.ParquetWriter(Path(folder, "whole"), first.schema) as writer:
-            for part in arrow_parts(batches, first.schema):
+        with pq.ParquetWriter(Path(folder, "whole"), columns) as writer:
+            for part in arrow_parts(batches, columns):
                 writer.write_table(part)
-                report(rows := rows + len(part))
+                listener(rows := rows + len(part), total)
         os.replace(Path(folder, "whole"), path)
     return rows

@@ -7,8 +7,8 @@ import numpy as np
 
 from nbfeed.audit.sampling import HostRun
 from nbfeed.columns import Array
-from nbfeed.engine.feed import Pipeline
 from nbfeed.engine.leaves import Leaf, leaves
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, page_of
 
 

@@ -10,7 +10,8 @@ from nbfeed.checks import check_table, type_errors
 from nbfeed.checks.classes import as_fed
 from nbfeed.checks.structure import index_reference
 from nbfeed.columns import Array, Table, collect
-from nbfeed.engine.feed import Pipeline, pipeline_of
+from nbfeed.engine.feed import pipeline_of
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import make_plan
 from nbfeed.findings import Finding
 from nbfeed.views.jobs import Job

@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from nbfeed.columns import Table
-from nbfeed.engine.feed import Pipeline
-from nbfeed.export.options import can_be_raw
-from nbfeed.export.pieces import checked_schema
+from nbfeed.columns.source import sample_rows
+from nbfeed.engine.batch_tables import finished_rows
+from nbfeed.engine.pipeline import Pipeline
+from nbfeed.export.encodings import can_be_raw, checked_schema
+from nbfeed.export.pieces import finite_rows
 from nbfeed.export.shard import pack
-from nbfeed.export.write import finite_rows
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import current_codec
 from nbfeed.records.framing import FRAME_SIZE
 from nbfeed.records.schema import kind_for
 from nbfeed.records.store import encode_rows, to_wire
-from nbfeed.views.example import finished_rows
 from nbfeed.views.grid import shown_key
 
 _MOST_SAMPLED_ROWS = 1000
@@ -60,7 +58,7 @@ def estimate(pipeline: Pipeline, raw: frozenset[str]) -> Estimate:
     schema, codec = checked_schema(table, raw), current_codec()
     row_bytes = sum(c.source.nbytes for c in table.columns) // max(table.rows, 1) + 16 * len(schema)
     count = min(table.rows, _MOST_SAMPLED_ROWS, max(_MOST_SAMPLED_BYTES // row_bytes, 1))
-    rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
+    rows = sample_rows(table.rows, count)
     scale = total / max(count, 1)
     wire = [to_wire(c.key, c.source.chunk(rows), c.key in raw) for c in table.columns]
     around = count * (FRAME_SIZE + _BYTES_OPENING_AN_EXAMPLE)

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.columns import Array, Chunk, Table
+from nbfeed.columns import Chunk, Table
 from nbfeed.columns.types import shape_text
-from nbfeed.engine.feed import Pipeline
-from nbfeed.export.pieces import Piece, checked_schema, encode, table_of_batch
+from nbfeed.engine.batch_tables import finished_rows
+from nbfeed.engine.pipeline import Pipeline
+from nbfeed.export.encodings import checked_schema
+from nbfeed.export.pieces import Piece, encode
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted, names
-from nbfeed.views.anatomy import Line, anatomy
+from nbfeed.views.anatomy import anatomy
 from nbfeed.views.cells import cell_of
+from nbfeed.views.spans import Line
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,6 @@ class ExampleView:
 
 def record_view(row: int, record: bytes) -> ExampleView:
     return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
-
-
-def finished_rows(pipeline: Pipeline, rows: Array, number: int) -> Table:
-    """These source rows as batch `number`, once it has gone through the feed's maps."""
-    return table_of_batch(
-        pipeline.finish(pipeline.source_batch(rows), number, rows), pipeline.table
-    )
 
 
 def row_view(pipeline: Pipeline, row: int, raw: frozenset[str]) -> ExampleView:
@@ -66,16 +62,10 @@ def table_view(table: Table, at: int, row: int, raw: frozenset[str]) -> ExampleV
             line.change, line.is_lossy = loss or _change(chunk, line.key in raw), loss is not None
         line.key = None
     gaps = [
-        c.key
-        for c in table.columns
-        if c.type.gaps and _is_missing(c.source.chunk(slice(at, at + 1)))
+        c.key for c in table.columns if c.type.gaps and c.source.chunk(slice(at, at + 1)).missing[0]
     ]
     note = f"Left out, since this row has no value: {names(gaps)}." if gaps else None
     return ExampleView(row, len(record), lines, note)
-
-
-def _is_missing(chunk: Chunk) -> bool:
-    return chunk.present is not None and not chunk.present[0]
 
 
 def _loss(chunk: Chunk) -> str | None:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from nbfeed.engine.feed import Pipeline
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.export.options import Settings
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.write import export_feed
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import counted, printable
 from nbfeed.records.load import load
-from nbfeed.records.locate import Location
+from nbfeed.records.location import Location
 from nbfeed.records.scan import Options
 from nbfeed.views.jobs import CancelledError, Job, error_text
 

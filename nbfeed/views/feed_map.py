@@ -9,7 +9,8 @@ import numpy as np
 from nbfeed.checks.distribution import spread_rows
 from nbfeed.columns import Array, Table
 from nbfeed.columns.chunk import starts_of
-from nbfeed.engine.feed import Pipeline
+from nbfeed.columns.source import sample_rows
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import Plan
 from nbfeed.views.grid import shown_key
 from nbfeed.views.summaries import measure_target, target_bins, usable_target
@@ -73,9 +74,11 @@ def stacked_map(table: Table, sizes: Sequence[int]) -> FeedMap:
 
 def _some_rows(plan: Plan, start: int, stop: int) -> Array:
     rows = plan.between(start, min(stop, start + max(len(plan.source), _MOST_ROWS_A_BATCH)))
-    if len(rows) <= _MOST_ROWS_A_BATCH:
-        return rows
-    return np.random.default_rng(0).choice(rows, _MOST_ROWS_A_BATCH, replace=False)
+    return (
+        rows
+        if len(rows) <= _MOST_ROWS_A_BATCH
+        else rows[sample_rows(len(rows), _MOST_ROWS_A_BATCH)]
+    )
 
 
 def _evenly(batches: int) -> list[int]:

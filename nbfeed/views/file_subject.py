@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from nbfeed.columns import Table, collect
-from nbfeed.engine.feed import Feed, Pipeline
+from nbfeed.engine.feed import Feed
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import make_plan
 from nbfeed.findings import DataError, Finding
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.index import Index
 from nbfeed.records.load import load
-from nbfeed.records.locate import Location
-from nbfeed.records.reader import as_data, code_for, open_tfrecord
+from nbfeed.records.location import Location
+from nbfeed.records.naming import shown_path
+from nbfeed.records.parse_code import code_for
+from nbfeed.records.reader import as_data, open_tfrecord
 from nbfeed.records.scan import Options
 from nbfeed.records.schema import Schema
 from nbfeed.views.example import ExampleView, record_view
 from nbfeed.views.grid import PAGE_ROWS, GridColumn
-from nbfeed.views.jobs import Job
+from nbfeed.views.jobs import PATIENCE_SECONDS, Job
 from nbfeed.views.record_rows import RecordRows
 from nbfeed.views.subject import Script, Subject, key_facts, options_of
 
@@ -50,6 +53,7 @@ class FileSubject(Subject):
         self._bytes = sum(path.stat().st_size for path in location.paths)
         self._survey = self._surveyed(self._limits, _FIRST_RECORDS)
         self._source: Pipeline | None = None
+        self._counted_bytes = 0
         self._declared = self._survey.rows.schema if self._survey.rows else Schema(())
         self._stored_raw = frozenset(field.name for field in self._declared.fields if field.raw)
         self.table = self._survey.sample
@@ -59,6 +63,10 @@ class FileSubject(Subject):
     @property
     def rows(self) -> int:
         return self._survey.rows.count if self._survey.rows else 0
+
+    @property
+    def sampled_from(self) -> int:
+        return self.rows
 
     @property
     def is_current(self) -> bool:
@@ -105,13 +113,10 @@ class FileSubject(Subject):
         rows = self._survey.rows
         if rows is None or not rows.schema:
             raise ValueError("There are no Examples here, so there is nothing to parse.")
-        return code_for(self.location, rows.schema, self._folder)
+        return code_for(self.location.paths, rows.schema, self._folder)
 
     def script(self) -> Script:
-        paths = [
-            str(p.relative_to(self._folder) if p.is_relative_to(self._folder) else p)
-            for p in self.location.paths
-        ]
+        paths = [str(shown_path(path, self._folder)) for path in self.location.paths]
         opened = f"nbfeed.open_tfrecord({paths[0] if len(paths) == 1 else paths!r})"
         if self._declared.bare_x:
             return Script(
@@ -126,9 +131,9 @@ class FileSubject(Subject):
             self.study.settles_within(None)
 
     def source(self) -> Pipeline:
-        if self._source is None and self._bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
+        if self._source is None and (held := self._plain_bytes()) > _LARGEST_BATCHED_IN_THE_WIDGET:
             raise ValueError(
-                f"Batching here would load all {size(self._bytes)} into memory. "
+                f"Batching here would load at least {size(held)} into memory. "
                 "nbfeed.open_tfrecord(path).batches(n) streams the file instead."
             )
         return self._loaded()
@@ -140,6 +145,15 @@ class FileSubject(Subject):
             return None
         return super().feed()
 
+    def _plain_bytes(self) -> int:
+        """A compressed file's size on disk says little, so a small one is first counted."""
+        if self._bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
+            return self._bytes
+        while not self.study.settles_within(PATIENCE_SECONDS):
+            if self._counted_bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
+                break
+        return self._counted_bytes
+
     def _loaded(self) -> Pipeline:
         if self._source is None:
             table = collect(*as_data(open_tfrecord(self.location.paths)))
@@ -148,6 +162,7 @@ class FileSubject(Subject):
 
     def _survey_all(self, job: Job[_Survey]) -> _Survey:
         def watch(done: int, index: Index) -> None:
+            self._counted_bytes = index.bytes
             told = f"{counted(index.count, 'record')} in {size(done)} of {size(self._bytes)}"
             job.advance(f"Reading: {told}", done / max(self._bytes, 1))
 
@@ -162,4 +177,4 @@ class FileSubject(Subject):
         except DataError as error:
             return _Survey(None, Table(()), list(error.findings))
         rows = RecordRows(self.location, loaded, options.max_keys)
-        return _Survey(rows, rows.sample(), [*loaded.scan.ledger.findings, *loaded.findings])
+        return _Survey(rows, rows.sample(), loaded.all_findings)

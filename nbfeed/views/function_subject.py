@@ -7,13 +7,15 @@ import numpy as np
 from nbfeed.audit.input_fn import audit, check_input_fn
 from nbfeed.columns import collect
 from nbfeed.columns.chunk import starts_of
-from nbfeed.engine.feed import Feed, Pipeline, feed_of
+from nbfeed.engine.batch_tables import finished_rows
+from nbfeed.engine.feed import Feed, feed_of
 from nbfeed.engine.hosts import Cluster
 from nbfeed.engine.leaves import stacked
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.findings import Finding, raise_any
 from nbfeed.findings.wording import counted
 from nbfeed.views.batches import Batch, kept_batch
-from nbfeed.views.example import ExampleView, finished_rows, table_view
+from nbfeed.views.example import ExampleView, table_view
 from nbfeed.views.feed_map import FeedMap, stacked_map
 from nbfeed.views.host_map import HostMap, host_map
 from nbfeed.views.jobs import Job

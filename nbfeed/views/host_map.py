@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbfeed.audit.sharding import Shares
+from nbfeed.columns.source import sample_rows
 
 _MOST_DRAWN_ROWS = 96
 
@@ -32,7 +33,7 @@ def host_map(shares: Shares) -> HostMap:
     kind = "source rows" if shares.by_position else "distinct rows in the batches that were run"
     note = f"the {len(readers):,} {kind}"
     if len(drawn) > _MOST_DRAWN_ROWS:  # at random, since an even step could match the shards' own
-        drawn = np.sort(np.random.default_rng(0).choice(drawn, _MOST_DRAWN_ROWS, replace=False))
+        drawn = sample_rows(len(drawn), _MOST_DRAWN_ROWS)
         note = f"{_MOST_DRAWN_ROWS} of {note}"
     hosts = [
         HostShare(

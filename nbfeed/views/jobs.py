@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from nbfeed.findings import DataError
+from nbfeed.findings.errors import plain_message
 from nbfeed.findings.wording import printable
 
 Result = TypeVar("Result")
+
+PATIENCE_SECONDS = 0.1  # short work is over within the reply, and never shows as running
 
 
 class CancelledError(Exception):
@@ -65,6 +68,5 @@ def error_text(error: BaseException) -> str:
     """An exception for the page. Ours explain themselves; one from the user's code needs a name."""
     notes = getattr(error, "__notes__", [])
     is_ours = isinstance(error, DataError | OSError) or (type(error) is ValueError and not notes)
-    text = getattr(error, "strerror", None) if getattr(error, "filename", None) is None else None
-    lines = [text or str(error) if is_ours else f"{type(error).__name__}: {error}", *notes]
+    lines = [plain_message(error) if is_ours else f"{type(error).__name__}: {error}", *notes]
     return "\n".join(map(printable, "\n".join(lines)[:4000].split("\n")))

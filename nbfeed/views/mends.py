@@ -15,7 +15,7 @@ from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Table
 from nbfeed.columns.collect import key_of, labelled
 from nbfeed.columns.table import unused_key
-from nbfeed.export.options import can_be_raw
+from nbfeed.export.encodings import can_be_raw
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import names, quote
 from nbfeed.views.recipe import Mend, Recipe

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from nbfeed.api import names_files
 from nbfeed.engine.feed import Feed
 from nbfeed.findings import Ignore
 from nbfeed.findings.wording import joined, names
-from nbfeed.records.locate import Location, locate, shards_of
+from nbfeed.records.locate import locate, names_files, shards_of
+from nbfeed.records.location import Location
 from nbfeed.records.naming import ShardName
-from nbfeed.records.reader import Records
+from nbfeed.records.reader import Records, data_set_of
 from nbfeed.records.scan import Options
 from nbfeed.views.data_subject import DataSubject, FeedSubject
 from nbfeed.views.file_subject import FileSubject
@@ -50,7 +50,7 @@ def _subject(x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]) 
         return FunctionSubject(_named(x, scope, "input_fn"), params, options)
     _require_known(options, FEED_OPTIONS, "data, a Feed or a file")
     if isinstance(x, Records):
-        x = x._location.paths
+        x = data_set_of(x).location.paths
     if isinstance(x, pa.RecordBatchReader):
         x = x.read_all()  # it can be read only once, and each mend reads the data again
     if names_files(x) and not (isinstance(x, list) and y is not None):

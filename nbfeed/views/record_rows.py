@@ -13,12 +13,12 @@ from nbfeed.columns.dense import ChunkSource
 from nbfeed.columns.table import unused_key
 from nbfeed.records.blocks import Block
 from nbfeed.records.codec import current_codec
-from nbfeed.records.framing import HEADER
+from nbfeed.records.fetch import fetch
+from nbfeed.records.framing import payload_of
 from nbfeed.records.index import Span
-from nbfeed.records.load import Loaded, fetch
-from nbfeed.records.locate import Location
-from nbfeed.records.restore import restore
-from nbfeed.records.wire import Decoded
+from nbfeed.records.load import Loaded
+from nbfeed.records.location import Location
+from nbfeed.records.restore import no_rows, restore
 from nbfeed.views.grid import GridColumn
 
 _KEPT_BLOCKS = 2
@@ -44,8 +44,7 @@ class RecordRows:
 
     def record(self, row: int) -> bytes:
         found = self._around(row)
-        at = row - found.first
-        return bytes(found.block.data[found.block.edges[at] : found.block.edges[at + 1]])
+        return found.block.record(row - found.first)
 
     def grid(self) -> list[GridColumn]:
         fields = sorted(enumerate(self.schema.fields), key=lambda pair: pair[1].target)
@@ -77,7 +76,7 @@ class RecordRows:
             chunks = self._decoded(span).chunks
             parts.append(chunks)
             taken, rows = taken + span.size, rows + chunks[0].rows
-        return self._table(parts or [restore(Decoded(0, []), self.schema)])
+        return self._table(parts or [no_rows(self.schema)])
 
     def _table(self, parts: Sequence[list[Chunk]]) -> Table:
         sides: tuple[list[Column], list[Column]] = ([], [])
@@ -101,7 +100,7 @@ class RecordRows:
         for row in rows.tolist():
             found = self._around(row)
             is_example = found.places[row - found.first] >= 0
-            cells.append(None if is_example else self.record(row)[HEADER.size : -4])
+            cells.append(None if is_example else payload_of(self.record(row)))
         return object_array(cells, len(cells))
 
 

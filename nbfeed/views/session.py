@@ -1,33 +1,33 @@
 """The UI's requests about one subject, each answered with a result or an error."""
 
-import json
 import threading
-from dataclasses import asdict, dataclass, is_dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from nbfeed.engine.feed import Pipeline
-from nbfeed.export.options import settle
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
-from nbfeed.findings.report import verdict
 from nbfeed.findings.wording import counted, quote
 from nbfeed.views.batches import Batch
-from nbfeed.views.code import code_of, export_inputs
+from nbfeed.views.code import code_of
 from nbfeed.views.diagnosis import Findings, finding_view
 from nbfeed.views.estimate import Estimate, estimate, stored_table
 from nbfeed.views.example import ExampleView
-from nbfeed.views.exporting import ExportForm, ExportStatus, export_job, status_of
+from nbfeed.views.exporter import Exporter
+from nbfeed.views.exporting import ExportForm, ExportStatus
 from nbfeed.views.feed_map import FeedMap
+from nbfeed.views.forms import from_field
 from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, Page, page_of
 from nbfeed.views.host_map import HostMap
-from nbfeed.views.jobs import Job, error_text
+from nbfeed.views.jobs import PATIENCE_SECONDS, error_text
+from nbfeed.views.replies import json_size, plain
+from nbfeed.views.state import State, state_of
 from nbfeed.views.subject import Subject
 from nbfeed.views.summaries import Detail, Summary, detail_of, summary_of
 
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
-_REQUESTS = {
+REQUESTS = {
     "Data": ("state", "snapshot", "page", "summaries", "detail", "choose_target", "choose_host"),
     "Checks": ("findings", "mend", "undo"),
     "Batches": ("set_options", "batch", "feed_map", "host_map", "code"),
@@ -38,30 +38,8 @@ _REQUESTS = {
 WIDGET_TABS = ("Data", "Checks", "Batches", "Example", "Export")
 VIEWER_TABS = ("Data", "Checks", "Example", "Parse code")
 
-_FINDINGS_A_PAGE = 20
+FINDINGS_A_PAGE = 20
 _LARGEST_SNAPSHOT_PART = 60_000
-_PATIENCE_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class State:
-    """`revision` changes whenever what the tabs show does. Options are text, as they are typed."""
-
-    revision: str
-    tabs: tuple[str, ...]
-    facts: list[str]
-    noun: str
-    rows: int
-    level: Literal["error", "warning", "ok", "pending"]
-    verdict: str
-    problems: int
-    working: str | None
-    share: float | None
-    options: dict[str, str | bool] | None
-    mends: list[str]
-    can_choose_target: bool
-    hosts: int
-    host: int
 
 
 @dataclass(frozen=True)
@@ -79,14 +57,12 @@ class Session:
         self.subject, self._tabs = subject, tabs
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._accepted = accepted(self._ignore)
-        self._form: ExportForm | None = None
-        self._exported_from: list[str] = []
-        self._export: Job[ExportStatus] | None = None
+        self._exporter = Exporter(subject, self._ignore)
         self._lock = threading.Lock()
 
     def answer(self, method: Any, params: Any) -> dict[str, Any]:
         try:
-            if not any(method in _REQUESTS[tab] for tab in self._tabs):
+            if not any(method in REQUESTS[tab] for tab in self._tabs):
                 raise ValueError(f"There is no request {quote(method)}.")
             with self._lock:
                 return {"result": plain(getattr(self, method)(**params))}
@@ -97,57 +73,28 @@ class Session:
         """The findings so far."""
         return Report(tuple(self._accepted.sift(self.subject.findings())))
 
-    def state(self, patience: float | None = _PATIENCE_SECONDS) -> State:
-        """With no `patience`, the long work is not started."""
-        subject, study = self.subject, self.subject.study
-        is_over = study.is_over if patience is None else study.settles_within(min(patience, 1))
-        findings = self.report().findings
-        problems = [found for found in findings if found.severity != "info"]
-        level: Any = problems[0].severity if problems else "ok" if is_over else "pending"
-        told = (
-            verdict(findings)
-            if is_over
-            else f"{verdict(problems)} so far"
-            if problems
-            else "Checking"
-        )
-        if study.error is not None:
-            level, told = "error", f"The checks stopped: {error_text(study.error)}"
-        return State(
-            f"{subject.revision}{'' if is_over else '+'}",
-            self._tabs,
-            subject.facts(),
-            subject.noun,
-            subject.rows,
-            level,
-            told,
-            len(problems),
-            None if is_over else study.progress[0],
-            None if is_over else study.progress[1],
-            subject.options and {name: _typed(value) for name, value in subject.options.items()},
-            [mend.label for mend in subject.mends],
-            subject.can_choose_target,
-            subject.hosts,
-            subject.host,
-        )
+    def state(self) -> State:
+        """Starts the long work, and waits a moment for it."""
+        self.subject.study.settles_within(PATIENCE_SECONDS)
+        return self._state_now()
 
     def snapshot(self, is_complete: bool = False) -> Snapshot:
         """A complete one waits for the checks, and has the distributions."""
         if is_complete:
             self.subject.study.settles_within(None)
         page, findings = self.page(), self.findings()
-        while _json_size(page) > _LARGEST_SNAPSHOT_PART and page.columns:
+        while json_size(page) > _LARGEST_SNAPSHOT_PART and page.columns:
             kept = page.columns[: len(page.columns) // 2]
             page = replace(
                 page,
                 columns=kept,
                 last_column=max(page.last_column - len(page.columns) + len(kept), 0),
             )
-        while _json_size(findings) > _LARGEST_SNAPSHOT_PART // 2:
+        while json_size(findings) > _LARGEST_SNAPSHOT_PART // 2:
             findings = replace(findings, items=findings.items[: len(findings.items) // 2])
         summaries = self.summaries([column.id for column in page.columns]) if is_complete else []
-        is_small = _json_size(summaries) <= _LARGEST_SNAPSHOT_PART // 2
-        return Snapshot(self.state(None), page, summaries if is_small else [], findings)
+        is_small = json_size(summaries) <= _LARGEST_SNAPSHOT_PART // 2
+        return Snapshot(self._state_now(), page, summaries if is_small else [], findings)
 
     def page(
         self,
@@ -173,12 +120,12 @@ class Session:
     def summaries(self, columns: list[int]) -> list[Summary]:
         table = self.subject.table
         known = [n for n in columns[: 2 * PAGE_COLUMNS] if n < len(table.columns)]
-        return [summary_of(table, n, self._sampled_from()) for n in known]
+        return [summary_of(table, n, self.subject.sampled_from) for n in known]
 
     def detail(self, column: int) -> Detail:
         if column >= len(self.subject.table.columns):
             raise ValueError("These records are not Examples, so they have no statistics.")
-        return detail_of(self.subject.table, column, self._sampled_from())
+        return detail_of(self.subject.table, column, self.subject.sampled_from)
 
     def choose_target(self, column: int, is_target: bool = True) -> State:
         self.subject.choose_target(column, is_target)
@@ -193,7 +140,7 @@ class Session:
         can_mend = "Export" in self._tabs
         items = [
             finding_view(n, found, subject, can_mend)
-            for n, found in enumerate(listed[start : start + _FINDINGS_A_PAGE], start)
+            for n, found in enumerate(listed[start : start + FINDINGS_A_PAGE], start)
         ]
         return Findings(items, len(listed))
 
@@ -215,8 +162,9 @@ class Session:
         return self.state()
 
     def set_options(self, **changes: str | bool) -> State:
-        self.subject.set_options({name: _untyped(name, value) for name, value in changes.items()})
-        return self.state(0)
+        self.subject.set_options({name: from_field(name, value) for name, value in changes.items()})
+        self.subject.study.start()
+        return self._state_now()
 
     def batch(self, number: int, start: int = 0, first_column: int = 0) -> Batch:
         return self.subject.batch(whole_number("The batch number", number, 0), start, first_column)
@@ -238,14 +186,10 @@ class Session:
         return self.subject.parse_code()
 
     def code(self) -> str:
-        """The export is in it only if it succeeded, and would still write the same."""
-        form = self._form if self.export_status().phase == "done" else None
-        if form is not None and export_inputs(self.subject, form) != self._exported_from:
-            form = None
-        return code_of(self.subject, form, self._ignore)
+        return code_of(self.subject, self._exporter.standing_form(), self._ignore)
 
     def estimate(self, as_fed: bool) -> Estimate:
-        return estimate(self._exported(as_fed), self.subject.raw)
+        return estimate(self._exporter.pipeline(as_fed), self.subject.raw)
 
     def set_raw(self, column: int, is_raw: bool) -> State:
         self.subject.set_raw(stored_table(self.subject.pipeline()).columns[column].key, is_raw)
@@ -254,69 +198,18 @@ class Session:
     def export(
         self, path: str, shards: str, compression: str, as_fed: bool, overwrite: bool
     ) -> ExportStatus:
-        if self.export_status().phase != "running":
-            count = _untyped("shards", shards)
-            form = ExportForm(
-                path.strip(), None if count == 1 else count, compression or None, as_fed, overwrite
-            )
-            encodings = dict.fromkeys(self.subject.raw, "raw")
-            settings = settle(
-                form.path, form.compression, form.shards, encodings, overwrite, self._ignore
-            )
-            self._export, self._form = export_job(settings, self._exported(as_fed)), form
-            self._exported_from = export_inputs(self.subject, form)
-            self._export.settles_within(_PATIENCE_SECONDS)
-        return self.export_status()
+        count = None if (typed := from_field("shards", shards)) == 1 else typed
+        self._exporter.start(
+            ExportForm(path.strip(), count, compression or None, as_fed, overwrite)
+        )
+        return self._exporter.status
 
     def export_status(self) -> ExportStatus:
-        return status_of(self._export)
+        return self._exporter.status
 
     def cancel_export(self) -> ExportStatus:
-        if self._export is not None:
-            self._export.cancel()
-        return self.export_status()
+        self._exporter.cancel()
+        return self._exporter.status
 
-    def _exported(self, as_fed: bool) -> Pipeline:
-        pipeline = self.subject.pipeline()
-        return pipeline if as_fed else replace(pipeline, plan=pipeline.plan.once())
-
-    def _sampled_from(self) -> int | None:
-        return self.subject.rows if self.subject.noun == "record" else None
-
-
-def plain(reply: Any) -> Any:
-    """A reply in JSON's types."""
-    if isinstance(reply, list):
-        return [plain(item) for item in reply]
-    return (
-        asdict(reply, dict_factory=_without_pictures)
-        if is_dataclass(reply) and not isinstance(reply, type)
-        else reply
-    )
-
-
-def _without_pictures(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Most cells have none, and a page has hundreds of cells."""
-    return {name: v for name, v in fields if v is not None or name not in ("image", "spark")}
-
-
-def _json_size(reply: Any) -> int:
-    return len(json.dumps(plain(reply)))
-
-
-def _typed(value: Any) -> str | bool:
-    return value if isinstance(value, bool) else "" if value is None else str(value)
-
-
-def _untyped(name: str, value: str | bool) -> Any:
-    if isinstance(value, bool):
-        return value
-    digits = value.strip()
-    if not digits and name in ("num_epochs", "seed", "shards"):
-        return None
-    most = 39 if name == "seed" else 9
-    if not (digits.isdecimal() and len(digits) <= most):
-        raise ValueError(
-            f"{name} must be a whole number of at most {most} digits, but got {quote(value)}."
-        )
-    return int(digits)
+    def _state_now(self) -> State:
+        return state_of(self.subject, self._tabs, self.report)

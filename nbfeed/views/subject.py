@@ -7,7 +7,8 @@ from typing import Any
 
 from nbfeed.checks import stops_batching
 from nbfeed.columns import Array, Table
-from nbfeed.engine.feed import Feed, Pipeline, feed_of
+from nbfeed.engine.feed import Feed, feed_of
+from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import Plan, make_plan
 from nbfeed.findings import Finding, raise_any
 from nbfeed.findings.wording import counted, size
@@ -49,6 +50,7 @@ class Subject(ABC):
     noun = "row"
     _stored_raw: frozenset[str] = frozenset()
     _plan: Plan | None = None
+    _vetted: tuple[Table, list[Finding]] | None = None
 
     @abstractmethod
     def findings(self) -> list[Finding]:
@@ -64,6 +66,11 @@ class Subject(ABC):
     @property
     def rows(self) -> int:
         return self.table.rows
+
+    @property
+    def sampled_from(self) -> int | None:
+        """The number of rows in all, where `table` may hold only some of them."""
+        return None
 
     @property
     def is_current(self) -> bool:
@@ -129,13 +136,13 @@ class Subject(ABC):
     def pipeline(self) -> Pipeline:
         """The feed as the controls now stand."""
         source = self.source()
-        raise_any(stops_batching(source.table))
+        raise_any(self._fatal(source.table))
         if self.options not in (None, options_of(source.plan)):
             return replace(source, plan=self._replanned(source.plan))
         return source
 
     def feed(self) -> Feed | None:
-        return None if stops_batching(self.source().table) else feed_of(self.pipeline())
+        return None if self._fatal(self.source().table) else feed_of(self.pipeline())
 
     def batch(self, number: int, start: int, first_column: int) -> Batch:
         return pipeline_batch(self.pipeline(), number, start, first_column)
@@ -151,6 +158,12 @@ class Subject(ABC):
 
     def parse_code(self) -> str:
         raise ValueError("Parse code comes with an export.")
+
+    def _fatal(self, table: Table) -> list[Finding]:
+        """Kept, since comparing large indexes at every batch step would be slow."""
+        if self._vetted is None or self._vetted[0] is not table:
+            self._vetted = table, stops_batching(table)
+        return self._vetted[1]
 
     def _replanned(self, given: Plan) -> Plan:
         plan = replace(given, **self.options or {})

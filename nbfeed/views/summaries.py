@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
+from nbfeed.checks.bins import Bins, bins_for
 from nbfeed.checks.classes import class_labels
-from nbfeed.checks.distribution import Bins, Measure, bins_for, measure, spread_rows
+from nbfeed.checks.distribution import Measure, measure, spread_rows
 from nbfeed.columns import Array, Column, ColumnType, Rows, Source, Table
 from nbfeed.columns.source import row_count
 from nbfeed.findings.wording import counted, size
 from nbfeed.views.grid import shown_key
 
-MOST_CLASSES = 10
+_MOST_DRAWN_CLASSES = 10
 
 _MOST_ROWS = 2_000_000
 _MOST_BYTES = 64 << 20
@@ -123,7 +124,7 @@ def measure_target(source: Source, rows: Rows) -> Measure:
 
 
 def target_bins(measured: Measure) -> Bins:
-    bins = bins_for([measured], MOST_CLASSES)
+    bins = bins_for([measured], _MOST_DRAWN_CLASSES)
     return bins if bins.edges is None else bins_for([measured], 4)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import judge
+from support import judge, wire
 from support.cli import as_json, codes_of, run
 
 import nbfeed
@@ -93,7 +93,9 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
         ("check absent.csv", "does not exist"),
         ("count absent", "No file"),
         ("check r.tfrecord", "nbfeed verify"),
-        ("check t.parquet --target knd", "Did you mean 'kind'"),
+        ("check shards", "holds TFRecords"),
+        ("export t.xlsx out", "not named as a table"),
+        ("check t.parquet --target knd", "which the table lacks. Did you mean 'kind'"),
         ("check t.parquet --sep ;", "do not apply"),
         ("check t.parquet --ignore nonsense", "--ignore holds"),
         ("export t.parquet r.tfrecord", "--overwrite"),
@@ -107,6 +109,9 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
 )
 def test_a_wrong_call_exits_with_2(records, call, told):
     FRAME.to_parquet("t.parquet")
+    Path("t.xlsx").write_bytes(b"PK")
+    os.mkdir("shards")
+    nbfeed.write_tfrecord("shards/data", FRAME, shards=2, compression="gzip")
     assert told in run(*call.split(), exits=2).stderr
 
 
@@ -201,3 +206,12 @@ def test_a_parquet_folder_s_keys_keep_their_leading_zeros():
     FRAME.assign(zip=["01234", "00501", "12345"]).to_parquet("t", partition_cols=["zip"])
     run("export", "t", "out")
     assert list(nbfeed.read_tfrecord("out")["zip"]) == ["00501", "01234", "12345"]
+
+
+def test_head_outlines_records_that_are_no_examples():
+    wire.write("log", wire.field(3, b"loss") + b"\x10\x07", b"words")
+    done = run("head", "log", exits=1).stdout
+    assert '  3: "loss"\n  2: 7\n\nrecord 1\n' in done
+    assert "error[not-example]" in done
+    told = as_json("head", "log", "-n", 1, exits=1)
+    assert [outline.splitlines()[1:] for outline in told["outlines"]] == [['3: "loss"', "2: 7"]]

@@ -124,3 +124,10 @@ def test_a_data_loader_is_checked_across_hosts(torch, sharded):
 def test_a_text_target_is_named_as_the_user_named_it(tf):
     feed = Feed({"a": [1.0, 2.0], "kind": ["x", "y"]}, "kind")
     assert refusal("unsupported-type", feed.to_keras).keys == ("kind",)
+
+
+def test_columns_that_are_unfit_in_one_way_are_one_finding(tf):
+    feed = Feed({"a": ["x"], "n": [1], "b": ["y"]}, {"c": ["z"]})
+    assert refusal("unsupported-type", feed.to_keras).message.startswith(
+        "'a', 'b' and 'c' hold text"
+    )

@@ -39,6 +39,7 @@ def test_a_column_made_by_a_map_can_be_padded():
         ({"t": -1}, None, "cannot fill 't' with -1: its cells hold uint8"),
         ({"t": 0.5}, None, "cannot fill"),
         ({"t": "a"}, None, "cannot fill"),
+        ({"half": 1e9}, None, "cannot fill 'half' with 1000000000.0: its cells hold float16"),
         ({"u": 0}, None, "names 'u'"),
         ({"n": 0}, None, "holds single values"),
         ({"t": 0}, 2, "cell of length 3"),
@@ -46,4 +47,4 @@ def test_a_column_made_by_a_map_can_be_padded():
 )
 def test_padding_never_changes_or_cuts_a_value(values, length, says):
     with pytest.raises(ValueError, match=says):
-        Feed(TOKENS | {"n": range(4)}).pad(values, length).batch(0)
+        Feed(TOKENS | {"n": range(4), "half": np.ones((4, 1), "f2")}).pad(values, length).batch(0)

@@ -1,12 +1,9 @@
 import gzip
-import json
 import os
-import shutil
 import zlib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from support import judge, wire
 from support.judge import plain
@@ -88,19 +85,6 @@ def test_feature_lists_are_lists_of_lists(tf, codec):
     assert plain(first) == {"a": 1, "a_sequence": [[1, 2], [], [3]], "w": [[b"x"]]}
 
 
-@pytest.mark.parametrize(
-    "payload", [b"plain words", b"\x18\x01", wire.field(1, wire.field(1, wire.field(1, b"\xff")))]
-)
-def test_other_records_are_not_examples_but_can_be_counted(codec, payload):
-    wire.write("t", example(a=ints(1)), payload, b"")
-    assert refusal("not-example", read_tfrecord, "t").rows == (1,)
-    records = open_tfrecord("t")
-    assert (len(records), codes(records.verify())) == (3, ["not-example"])
-    refusal("not-example", records.__getitem__, 1)
-    with pytest.warns(nbfeed.DataWarning, match="Skipped 1 record"):
-        assert read_tfrecord("t", on_error="skip").a.tolist() == [1, pd.NA]
-
-
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zlib.compress])
 def test_compression_is_told_from_the_content(pack):
     Path("t.tfrecord").write_bytes(pack(wire.framed(example(a=ints(4)))))
@@ -168,85 +152,6 @@ def test_columns_and_nrows_choose_what_is_read():
     ]
     with pytest.raises(ValueError, match="names 'c', but the records hold 'a', 'b' and 'y'"):
         read_tfrecord("t", columns=["c"])
-
-
-def test_a_missing_shard_is_named():
-    os.remove(write_tfrecord("t", {"n": range(6)}, shards=3).paths[1])
-    with pytest.warns(nbfeed.DataWarning, match="missing-shard.*t-00001-of-00003"):
-        assert read_tfrecord("t").n.tolist() == [0, 1, 4, 5]
-
-
-def test_data_that_another_tool_replaced_is_read_without_the_schema_file():
-    write_tfrecord("t", {"a": np.array([True, False])})
-    wire.write("t", example(a=ints(1)), example(a=ints(1)))
-    for nrows in (None, 1):
-        with pytest.warns(nbfeed.DataWarning, match="stale-schema"):
-            assert read_tfrecord("t", nrows=nrows).a.dtype == np.int64
-
-
-@pytest.mark.parametrize("read", [len, lambda r: r.to_arrow(), lambda r: next(r.batches(1))])
-def test_a_shard_that_differs_in_one_late_value_is_found_out(read):
-    values = np.zeros(20_000, np.int8)
-    write_tfrecord("t", {"n": values}, shards=2)
-    values[-9] = 1
-    shutil.copy(write_tfrecord("other", {"n": values}, shards=2).paths[1], "t-00001-of-00002")
-    refusal("mixed-export", read, open_tfrecord("t"))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"shape": [3]},
-        {"shape": [-1]},
-        {"shape": "x"},
-        {"dtype": "int8"},
-        {"dtype": "text"},
-        {"dtype": "object"},
-        {"dtype": "no such"},
-        {"key": "b"},
-        {"key": None},
-        {"encoding": "raw"},
-        {"encoding": "png"},
-        {"categories": [1]},
-        {"container": "arrow:AAAA"},
-        {"zone": "Mars/Base"},
-        {"target": True},
-    ],
-    ids=str,
-)
-def test_a_schema_file_that_does_not_fit_is_not_applied(change):
-    write_tfrecord("t", np.array([300, 1], np.int16))
-    described = json.loads(Path("_t.nbfeed.json").read_text())
-    described["columns"][0] |= change
-    Path("_t.nbfeed.json").write_text(json.dumps(described))
-    with pytest.warns(nbfeed.DataWarning, match="stale-schema"):
-        frame = read_tfrecord("t")
-    assert (frame.features.tolist(), frame.features.dtype) == ([300, 1], np.int64)
-
-
-@pytest.mark.parametrize("text", ["", "[]", "{}", '{"version": 2}', "[" * 100_000], ids=range(5))
-def test_an_unreadable_schema_file_does_not_stand_in_the_way(text):
-    write_tfrecord("t", {"a": [1]})
-    Path("_t.nbfeed.json").write_text(text)
-    assert codes(open_tfrecord("t").verify()) == ["stale-schema"]
-    write_tfrecord("t", {"a": [1]}, overwrite=True)
-    assert open_tfrecord("t").verify().findings == ()
-
-
-def test_a_schema_file_saved_by_an_editor_still_applies():
-    write_tfrecord("t", {"a": [True]})
-    text = Path("_t.nbfeed.json").read_text()
-    Path("_t.nbfeed.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert read_tfrecord("t").a.dtype == bool
-
-
-def test_exports_with_the_same_columns_are_read_together():
-    write_tfrecord("train", {"c": pd.Categorical(["a"])})
-    write_tfrecord("test", {"c": pd.Categorical(["b"])})
-    assert read_tfrecord(["train", "test"]).c.cat.categories.tolist() == ["a", "b"]
-    write_tfrecord("other", {"d": [1]})
-    with pytest.warns(nbfeed.DataWarning, match="do not all have the same columns"):
-        assert read_tfrecord(["train", "other"]).shape == (2, 2)
 
 
 def test_open_records_follow_an_overwrite():

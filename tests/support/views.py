@@ -1,7 +1,11 @@
 """Talking to a widget as its front end does."""
 
 import json
+import os
 import time
+from pathlib import Path
+
+from support.judge import plain
 
 
 def ask(widget, method, **params):
@@ -32,3 +36,16 @@ def export(widget, path, **form):
         time.sleep(0.01)
         status = ask(widget, "export_status")
     return status
+
+
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+
+
+def assert_code_reproduces(widget, **scope):
+    exported = files()
+    os.mkdir("again")
+    os.chdir("again")
+    exec(widget.code, scope)
+    assert plain(list(scope.get("feed_1", scope["feed"]))) == plain(list(widget.feed))
+    assert files() == exported != {}

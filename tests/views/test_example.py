@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from google.protobuf import text_format
-from support import judge
+from hypothesis import given
+from hypothesis import strategies as st
+from support import judge, wire
 from support.views import ask
 
 import nbfeed
@@ -61,3 +63,54 @@ def test_a_feed_s_and_an_input_function_s_rows_are_those_that_are_exported(tf, i
     stored = judge.records(tf, nbfeed.write_tfrecord("a", feed, ignore=["missing-values"]).paths)
     assert [record_on_screen(nbfeed.inspect(feed), row) for row in (1, 3, 5, 7)] == stored
     assert [record_on_screen(nbfeed.inspect(lambda: feed), row) for row in range(4)] == stored
+
+
+def texts_of(payload):
+    view = ask(nbfeed.inspect(wire.write("t", payload)), "example", row=0)
+    spans = [span for line in view["lines"] for span in line["spans"]]
+    assert [span["start"] for span in spans] == [0, *np.cumsum([s["size"] for s in spans[:-1]])]
+    assert sum(span["size"] for span in spans) == len(payload) + 16
+    return ["  " * line["depth"] + line["text"] for line in view["lines"][2:-1]]
+
+
+def test_another_proto_is_shown_by_its_field_numbers(tf):
+    event = tf.compat.v1.Event(wall_time=1.5, step=-7)
+    event.summary.value.add(tag="loss", simple_value=0.25)
+    assert texts_of(event.SerializeToString()) == [
+        "1: 1.5",
+        "2: -7",
+        "5 {",
+        '  1 { 1: "loss" 2: 0.25 }',
+        "}",
+    ]
+
+
+def test_examples_inside_another_proto_keep_their_names():
+    assert texts_of(wire.field(2, wire.example(a=wire.ints(4)))) == [
+        "2 {",
+        "  features {",
+        '    feature { key: "a" value { int64_list { value: [4] } } }',
+        "  }",
+        "}",
+    ]
+
+
+messages = st.recursive(
+    st.binary(max_size=9) | st.sampled_from([b"\x08\x01", b"\x0d1234", wire.example(a=b"")]),
+    lambda inner: st.lists(st.builds(wire.field, st.integers(1, 3), inner), max_size=3).map(
+        b"".join
+    ),
+)
+
+
+@given(payload=messages)
+def test_any_record_is_covered_once_by_its_spans(payload):
+    texts_of(payload)
+
+
+def test_a_huge_or_deep_message_gives_a_short_outline():
+    deep = b"\x08\x01"
+    for _ in range(2000):
+        deep = wire.field(3, deep)
+    for payload in (deep, wire.field(3, b"\x08\x01" * 500) * 500):
+        assert len(texts_of(payload)) < 110

@@ -1,6 +1,4 @@
-import os
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +7,7 @@ import pyarrow as pa
 import pytest
 from support.judge import plain
 from support.tools import alarms
-from support.views import ask, export, mend, refused
+from support.views import ask, assert_code_reproduces, export, mend, refused
 
 import nbfeed
 
@@ -117,19 +115,6 @@ CASES = {
 }
 
 
-def files():
-    return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
-
-
-def assert_code_reproduces(widget, **scope):
-    exported = files()
-    os.mkdir("again")
-    os.chdir("again")
-    exec(widget.code, scope)
-    assert plain(list(scope.get("feed_1", scope["feed"]))) == plain(list(widget.feed))
-    assert files() == exported != {}
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_a_mend_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone(case):
     x, y, code, label, batch = CASES[case]
@@ -145,50 +130,6 @@ def test_a_mend_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone
     assert pickle.dumps((x, y)) == untouched
 
 
-@pytest.mark.parametrize("as_fed", [False, True])
-@pytest.mark.parametrize(
-    "kind", ["data", "plain feed", "feed", "file", "function", "unseeded function"]
-)
-def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_factory):
-    table = {"a": np.arange(10) / 2, "b": np.arange(10) % 3}
-    path = tmp_path_factory.mktemp("in") / "it's.tfrecord"
-    nbfeed.write_tfrecord(path, table, "b")
-    feed = nbfeed.Feed(table, "b", batch_size=3, shuffle=True).shard(2, 1)
-    given = {
-        "data": table,
-        "feed": feed.map(lambda x, y: ({"a": x["a"] - x["a"].min()}, y)),
-        "plain feed": feed,
-        "unseeded function": lambda: nbfeed.Feed(table, "b", shuffle=True).shard(2, 1),
-        "file": path,
-        "function": lambda: feed,
-    }[kind]
-    widget = nbfeed.inspect(given)
-    if kind == "data":
-        ask(widget, "choose_target", column=1)
-    if "function" not in kind:
-        ask(
-            widget, "set_options", batch_size="4", num_epochs="3", shuffle=True, drop_remainder=True
-        )
-    ask(widget, "set_raw", column=0, is_raw=True)
-    assert (
-        export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"
-    )
-    once = 10 if kind in ("data", "file") else 5
-    fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
-    assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
-    assert_code_reproduces(widget, given=given, table=table, feed=feed)
-
-
-def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
-    mended_x = FRAME
-    widget = nbfeed.inspect(mended_x, FRAME["b"])
-    mend(widget, "key-clash", "Drop")
-    assert "# Set y to what was passed" in widget.code
-    scope = {"FRAME": FRAME, "mended_x": FRAME, "y": FRAME["b"]}
-    exec(widget.code, scope)
-    assert scope["mended_x"] is scope["FRAME"] is FRAME
-
-
 def test_no_mend_is_offered_where_none_is_well_defined():
     different = nbfeed.inspect(FRAME, pd.Series([1, 2, 3], index=[7, 8, 9]))
     shorter = nbfeed.inspect(FRAME, [1, 2])
@@ -196,18 +137,6 @@ def test_no_mend_is_offered_where_none_is_well_defined():
         assert widget.feed is None
         assert ask(widget, "findings")["items"][0]["mends"] == []
     assert "changed" in refused(shorter, "mend", finding=0, label="Drop 'a' from x")
-
-
-def test_code_holds_an_export_only_while_it_would_write_the_same():
-    result = pd.DataFrame({"a": [1, None, 3], "b": [None, 2, 3]})
-    widget = nbfeed.inspect(result)
-    export(widget, "out")
-    ask(widget, "set_options", batch_size="2")
-    assert "result_1 = nbfeed.write_tfrecord('out', result)" in widget.code
-    mend(widget, "missing-values", "Fill")
-    assert "write_tfrecord" not in widget.code
-    assert export(widget, "out")["phase"] == "exists"
-    assert "write_tfrecord" not in widget.code
 
 
 def test_a_second_click_on_a_mend_does_not_mend_the_next_finding():
@@ -221,15 +150,3 @@ def test_targets_can_be_chosen_and_given_up_one_at_a_time_also_on_a_stream():
     widget = nbfeed.inspect(pa.table(FRAME.assign(c=[7, 9, 8])).to_reader(), ("b", "c"))
     ask(widget, "choose_target", column=1, is_target=False)
     assert plain(widget.feed.batch(0)) == [{"a": [1, 2, 3], "b": [6, 4, 5]}, {"c": [7, 9, 8]}]
-
-
-def test_a_file_is_exported_again_as_it_was_stored():
-    x = {
-        "exact": [0.1, 0.2],
-        "gap": [0.5, None],
-        "when": pd.date_range("2020", periods=2, tz="Asia/Tokyo"),
-    }
-    nbfeed.write_tfrecord("a", x, encodings={"exact": "raw"}, ignore=["missing-values"])
-    export(nbfeed.inspect(nbfeed.open_tfrecord("a")), "b")
-    assert Path("b").read_bytes() == Path("a").read_bytes()
-    assert str(nbfeed.read_tfrecord("b")["when"].dt.tz) == "Asia/Tokyo"

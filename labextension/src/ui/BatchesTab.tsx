@@ -1,9 +1,9 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Batch, FeedOptions } from "../protocol";
+import { type Batch, type FeedOptions, PAGE_COLUMNS, PAGE_ROWS } from "../protocol";
 import { Awaited, Field, IconButton, Pager, Stepper, Toggle } from "./controls";
 import { FeedPicture } from "./FeedPicture";
 import { counted } from "./format";
-import { Grid, PAGE_COLUMNS, PAGE_ROWS } from "./Grid";
+import { Grid } from "./Grid";
 import { HostPicture } from "./HostPicture";
 import { useAnswer, useSession } from "./session";
 

@@ -1,11 +1,9 @@
 import { useState } from "preact/hooks";
-import type { Finding, Findings } from "../protocol";
+import { FINDINGS_A_PAGE, type Finding, type Findings } from "../protocol";
 import { Meter } from "./charts";
 import { Awaited, Icon, Notice, Pager } from "./controls";
 import { counted, grouped } from "./format";
 import { useAnswer, useSession } from "./session";
-
-const FINDINGS_A_PAGE = 20;
 
 interface ChecksProps {
   first?: Findings;

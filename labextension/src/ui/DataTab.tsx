@@ -1,10 +1,18 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Finding, PageColumn, PageQuery, Snapshot, Summary } from "../protocol";
+import {
+  type Finding,
+  PAGE_COLUMNS,
+  PAGE_ROWS,
+  type PageColumn,
+  type PageQuery,
+  type Snapshot,
+  type Summary,
+} from "../protocol";
 import { ColumnPanel } from "./ColumnPanel";
 import { Bars } from "./charts";
 import { Awaited, IconButton, Pager, Stepper } from "./controls";
 import { counted } from "./format";
-import { Grid, PAGE_COLUMNS, PAGE_ROWS, PlainHead } from "./Grid";
+import { Grid, PlainHead } from "./Grid";
 import { messageOf, useAnswer, useSession } from "./session";
 
 const SUMMARIES_A_REQUEST = 6;

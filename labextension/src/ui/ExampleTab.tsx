@@ -88,7 +88,10 @@ function Listing({ example }: { example: Example }) {
           <tbody>
             {example.lines.map((line) => (
               <tr>
-                <td class={classes("text", line.depth > 0 && "inner")}>
+                <td
+                  class={classes("text", line.depth > 0 && "inner")}
+                  style={{ "--depth": line.depth }}
+                >
                   <code>
                     {line.text.split(DATA).map((piece, at) => (at % 2 ? <b>{piece}</b> : piece))}
                   </code>

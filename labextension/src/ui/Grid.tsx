@@ -3,9 +3,6 @@ import type { Cell, Page, PageColumn } from "../protocol";
 import { Sparkline } from "./charts";
 import { classes } from "./format";
 
-export const PAGE_ROWS = 10;
-export const PAGE_COLUMNS = 40;
-
 interface GridProps {
   name: string;
   page: Page;

@@ -1,0 +1,23 @@
+"""Messages are written for Python callers. On the command line they name flags instead."""
+
+import re
+
+_FLAGS = {
+    r"overwrite=True": "--overwrite",
+    r"on_error='skip'": "--skip-damaged",
+    r"encodings=\{(.+): 'raw'\}": r"--raw \1",
+    r"raise max_record_bytes": "raise --max-record-bytes",
+    r"raise max_keys": "raise --max-keys",
+    r"read it with (pd\.read_\w+|np\.load)": "it is a table, so use nbfeed check or nbfeed export",
+    r"^y names (.+), which is not in x": r"--target names \1, which the table lacks",
+    r"with Feed\(x, y, shuffle=True\); a Feed can be exported too": "in the table or as it is read",
+    r"compression='gzip'": "--compression gzip",
+    r"^encodings names": "--raw names",
+    r"^ignore holds": "--ignore holds",
+}
+
+
+def with_flags(text: str) -> str:
+    for python, flag in _FLAGS.items():
+        text = re.sub(python, flag, text)
+    return text

@@ -1,0 +1,85 @@
+"""What `head` prints."""
+
+import base64
+import json
+import math
+import shutil
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbfeed.cli.output import Outcome, reported
+from nbfeed.columns import Chunk
+from nbfeed.columns.batch import to_batch
+from nbfeed.columns.chunk import concat
+from nbfeed.findings import Report
+from nbfeed.findings.wording import counted
+from nbfeed.records.load import Loaded
+from nbfeed.views.anatomy import contents
+from nbfeed.views.cells import cell_of
+from nbfeed.views.grid import shown_key
+
+
+def tabulated(loaded: Loaded) -> Outcome:
+    columns = [
+        (field.name, bool(field.type.zone), _cells(concat(chunks)))
+        for field, chunks in zip(loaded.schema.fields, loaded.columns(), strict=True)
+    ]
+    records = [
+        {name: _json_value(cells[row], is_utc) for name, is_utc, cells in columns}
+        for row in range(loaded.rows)
+    ]
+    texts = [
+        [shown_key(name), *(cell_of(cell, is_utc).text for cell in cells)]
+        for name, is_utc, cells in columns
+    ]
+    return Outcome(_laid_out(texts, loaded.rows), {"records": records})
+
+
+def outlined(records: list[bytes], report: Report) -> Outcome:
+    """Records that make no table, field by field, and then the report that says why."""
+    outlines = [[f"{'  ' * line.depth}{line.text}" for line in contents(one)] for one in records]
+    outcome = reported(report)
+    return replace(
+        outcome,
+        text=f"{_one_below_the_other(outlines)}\n\n{outcome.text}",
+        data=outcome.data | {"outlines": ["\n".join(lines) for lines in outlines]},
+    )
+
+
+def _cells(chunk: Chunk) -> list[Any]:
+    """None where the key is left out, which a batch would give as NaN among floats."""
+    return [None if gap else cell for cell, gap in zip(to_batch(chunk), chunk.missing, strict=True)]
+
+
+def _laid_out(columns: list[list[str]], count: int) -> str:
+    """A table if it fits the terminal, or else one record below the other."""
+    if not (count and columns):
+        return f"{counted(count, 'record')}, with no values"
+    widths = [max(map(len, column)) for column in columns]
+    if sum(widths) + 2 * len(widths) <= shutil.get_terminal_size().columns:
+        lines = zip(*columns, strict=True)
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    width = max(len(column[0]) for column in columns)
+    return _one_below_the_other(
+        [[f"{c[0]:<{width}}  {c[row + 1]}" for c in columns] for row in range(count)]
+    )
+
+
+def _one_below_the_other(records: list[list[str]]) -> str:
+    return "\n\n".join(
+        "\n  ".join([f"record {number}", *lines]) for number, lines in enumerate(records)
+    )
+
+
+def _json_value(value: Any, is_utc: bool) -> Any:
+    """A cell in strict JSON: bytes as base64, and times, NaN and infinities as text."""
+    if isinstance(value, np.ndarray | list):
+        return [_json_value(part, is_utc) for part in value]
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return None if np.isnat(value) else cell_of(value, is_utc).text
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

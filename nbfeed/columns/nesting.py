@@ -1,0 +1,62 @@
+"""Cells that are lists or arrays: their elements, and the one shape that covers them all."""
+
+from collections import Counter
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns.chunk import Array
+from nbfeed.columns.scalars import NoCommonTypeError, family
+from nbfeed.columns.types import Shape, common_shape
+
+_DEEPEST = 32
+
+
+def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
+    """Append the cell's elements to `leaves`. Its shape is None unless it is a regular array."""
+    if family(type(cell)) != "lists":
+        leaves.append(cell)
+        return ()
+    if depth > _DEEPEST:
+        return None
+    if not isinstance(cell, list | tuple | range):
+        array = np.asarray(cell)
+        if np.ma.is_masked(cell):
+            return flatten(cell.tolist(), leaves, depth + 1)
+        if array.dtype == object:
+            return flatten(array.tolist(), leaves, depth + 1)
+        leaves.extend(array.flat)
+        return array.shape
+    if not any(family(kind) == "lists" for kind in set(map(type, cell))):
+        leaves.extend(cell)
+        return (len(cell),)
+    inner = flatten(cell[0], leaves, depth + 1)
+    if inner is None or any(flatten(part, leaves, depth + 1) != inner for part in cell[1:]):
+        return None
+    return (len(cell), *inner)
+
+
+def cell_shape(shapes: list[Any], present: Array) -> Shape:
+    """The shape that covers all cells. A bare `[]` stands for no steps of any shape."""
+    counts = Counter(shapes)
+    telling = [shape for shape, _ in counts.most_common() if shape not in (None, (0,))]
+    usual: Shape = telling[0] if telling else (0,)
+    empty = (0, *usual[1:])
+    merged = {
+        shape: None if shape is None else common_shape(usual, empty if shape == (0,) else shape)
+        for shape in counts
+    }
+    if None not in merged.values():
+        return reduce(lambda a, b: a if b == usual or b is None else b, merged.values(), usual)
+    marked = np.zeros(len(present), bool)
+    marked[present] = [merged[shape] is None for shape in shapes]
+    odd = next(shape for shape in shapes if merged[shape] is None)
+    raise NoCommonTypeError(
+        "shape-mismatch",
+        "has cells whose inner lists differ in length"
+        if odd is None
+        else f"has cells of shape {odd} among cells of shape {usual}",
+        "resize or pad the cells to one shape; only their first axis may vary",
+        marked,
+    )

@@ -1,0 +1,74 @@
+"""Columns that stay in an object array: strings, one array a cell, or values of no one type."""
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
+from nbfeed.columns.source import Fault, Source
+from nbfeed.columns.types import ColumnType
+
+
+class StringSource(Source):
+    """Text or bytes in a NumPy array of any rank."""
+
+    def __init__(self, array: Array, dtype: str, missing: Array | None = None) -> None:
+        self._array, self._missing = array, missing
+        self.type = ColumnType(dtype, array.shape[1:], gaps=missing is not None)
+        self.length = len(array)
+        sample = array[:: max(len(array) // 1000, 1)].flat[:1000]
+        lengths = [len(cell) for cell in sample if isinstance(cell, str | bytes)]
+        held = sum(lengths) * array.size // max(len(sample), 1) if array.dtype == object else 0
+        self.nbytes = array.nbytes + held
+
+    def batch(self, rows: Rows) -> Array:
+        cells = self._array[rows].astype(object)
+        if self._missing is not None:
+            cells[self._missing[rows]] = None
+        return cells
+
+    def chunk(self, rows: Rows) -> Chunk:
+        cells = self.batch(rows)
+        present = None if self._missing is None else ~self._missing[rows]
+        values = pa.array(cells.reshape(-1), string_type(self.type.dtype))
+        return Chunk(self.type, len(cells), values, present=present)
+
+    def _measure(self, rows: slice) -> Array:
+        cells = self.batch(rows)
+        if self._missing is not None:
+            cells[self._missing[rows]] = ""
+        lengths = np.fromiter(map(len, cells.flat), np.int64, cells.size) + 8
+        return np.asarray(lengths.reshape(len(cells), self.type.width).sum(axis=1))
+
+
+class ArraysSource(Source):
+    """One NumPy array a cell. They are joined a few rows at a time, since they may be large."""
+
+    def __init__(self, cells: Array, column_type: ColumnType, present: Array) -> None:
+        self._cells, self._present, self.type = cells, present, column_type
+        self._sizes = np.zeros(len(cells), np.int64)
+        self._sizes[present] = [cell.size for cell in cells[present]]
+        self.length = len(cells)
+        self.nbytes = int(self._sizes.sum()) * column_type.numpy.itemsize
+
+    def chunk(self, rows: Rows) -> Chunk:
+        sizes, dtype = self._sizes[rows], self.type.numpy
+        flat = [np.zeros(0, dtype), *(cell.reshape(-1) for cell in self._cells[rows][sizes > 0])]
+        offsets = starts_of(sizes) if self.type.ragged or self.type.gaps else None
+        present = self._present[rows] if self.type.gaps else None
+        return Chunk(self.type, len(sizes), np.concatenate(flat, dtype=dtype), offsets, present)
+
+    def _measure(self, rows: slice) -> Array:
+        return self._sizes[rows] * self.type.numpy.itemsize
+
+
+class OpaqueSource(Source):
+    """Values with no common type. They can be shown and batched as they are, but not stored."""
+
+    def __init__(self, array: Array, fault: Fault) -> None:
+        self._array, self.fault = array, fault
+        self.type = ColumnType("object", array.shape[1:])
+        self.length, self.nbytes = len(array), array.nbytes
+
+    def chunk(self, rows: Rows) -> Chunk:
+        cells = self._array[rows]
+        return Chunk(self.type, len(cells), cells.astype(object).reshape(-1))

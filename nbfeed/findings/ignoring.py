@@ -1,0 +1,51 @@
+"""The `ignore` argument: warnings and notes that the user accepts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from nbfeed.findings.catalogue import CATALOGUE
+from nbfeed.findings.model import Finding
+from nbfeed.findings.wording import quote
+
+Ignore = Iterable[str | tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Accepted:
+    codes: frozenset[str] = frozenset()
+    pairs: frozenset[tuple[str, str]] = frozenset()
+
+    def sift(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [
+            found
+            for found in findings
+            if found.severity == "error"
+            or not (
+                found.code in self.codes
+                or any((found.code, key) in self.pairs for key in found.keys)
+            )
+        ]
+
+
+def accepted(ignore: Ignore) -> Accepted:
+    """Validate an `ignore` argument, so that a misspelt code does not pass unnoticed."""
+    entries = [ignore] if isinstance(ignore, str) else list(ignore)
+    result = Accepted()
+    for entry in entries:
+        is_pair = isinstance(entry, tuple | list) and len(entry) == 2
+        code = entry[0] if is_pair else entry
+        if not isinstance(code, str) or code not in CATALOGUE:
+            raise ValueError(
+                f"ignore holds {quote(entry)}, which is no finding code. Pass a list of codes or "
+                "(code, key) pairs, such as ['ragged', ('missing-values', 'age')]."
+            )
+        if CATALOGUE[code].severity == "error":
+            raise ValueError(
+                f"ignore holds {code!r}, which is an error. Only warnings and notes can be "
+                "accepted; mend the data instead."
+            )
+        if is_pair:
+            result = replace(result, pairs=result.pairs | {(code, str(entry[1]))})
+        else:
+            result = replace(result, codes=result.codes | {code})
+    return result

@@ -1,0 +1,79 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from support.tools import codes
+from support.views import ask, refused, shown
+
+import nbfeed
+
+
+@given(st.integers(1, 40), st.integers(1, 25), st.integers(1, 3), st.booleans(), st.booleans())
+def test_the_batch_on_screen_is_the_batch_that_iteration_yields(rows, size, epochs, shuffle, drop):
+    x = {"id": np.arange(rows) + 2**60}
+    widget = nbfeed.inspect(
+        x, x["id"] % 3, batch_size=size, num_epochs=epochs, shuffle=shuffle, drop_remainder=drop
+    )
+    batches, drawn = list(widget.feed), ask(widget, "feed_map")
+    assert len(drawn["batches"]) == len(batches) == ask(widget, "batch", number=0)["count"]
+    for number, (features, target) in enumerate(batches):
+        pages = [
+            ask(widget, "batch", number=number, start=at)["stages"][0]["page"]
+            for at in range(0, len(target), 10)
+        ]
+        assert [text for page in pages for text in shown(page)["id"]] == list(
+            map(str, features["id"])
+        )
+        assert [int(row) for page in pages for row in page["labels"]] == list(
+            features["id"] - 2**60
+        )
+        assert pages[0]["columns"][0]["type"] == f"int64 {target.shape}"
+        assert drawn["batches"][number]["counts"] == [
+            (target == int(c)).sum() for c in drawn["classes"]
+        ]
+
+
+def test_the_map_shows_sorted_classes_epochs_and_the_short_last_batch():
+    one_hot = np.eye(2)[[0] * 5 + [1] * 5]
+    drawn = ask(nbfeed.inspect(np.arange(10), one_hot, batch_size=8, num_epochs=2), "feed_map")
+    assert [batch["counts"] for batch in drawn["batches"]] == [[5, 3], [5, 3], [0, 4]]
+    assert drawn["epochs"] == [10 / 24]
+
+
+def test_labels_of_shape_n_by_1_are_shown_as_such():
+    page = ask(nbfeed.inspect({"a": [1, 2]}, np.array([[0], [1]])), "batch", number=0)["stages"][0][
+        "page"
+    ]
+    assert (page["columns"][0]["type"], shown(page)["target"]) == ("int64 (2, 1)", ["[0]", "[1]"])
+
+
+def test_a_mapped_feed_shows_before_and_after_and_a_failing_map_is_told():
+    feed = nbfeed.Feed({"a": np.array([2, 4], "f4")})
+    before, after = ask(
+        nbfeed.inspect(feed.map(lambda x: {"a": x["a"] / np.ones(2)})), "batch", number=0
+    )["stages"]
+    assert [stage["page"]["columns"][0]["type"] for stage in (before, after)] == [
+        "float32 (2,)",
+        "float64 (2,)",
+    ]
+    told = refused(nbfeed.inspect(feed.map(lambda x: x["b"])), "batch", number=0)
+    assert told.startswith("KeyError: 'b'\nIn map(<lambda>), on batch 0")
+
+
+def test_a_generator_s_batches_are_shown_for_each_host():
+    def input_fn(params):
+        while True:
+            yield (
+                {"host": np.full(2, params["context"].current_host + params["base"])},
+                np.arange(2),
+            )
+
+    widget = nbfeed.inspect(input_fn, params={"base": 10}, batch_size=4, num_hosts=2, steps=5)
+    ask(widget, "choose_host", host=1)
+    batch = ask(widget, "batch", number=99)
+    assert (batch["number"], shown(batch["stages"][0]["page"])["host"]) == (4, ["11", "11"])
+    assert [one["counts"] for one in ask(widget, "feed_map")["batches"]] == [[1, 1]] * 5
+    assert widget.feed is None
+    assert "Only a Feed" in refused(widget, "estimate", as_fed=False)
+    failing = nbfeed.inspect(lambda: 1 / 0)
+    assert codes(failing.report) == ["input-fn-failed"]
+    assert ask(failing, "feed_map")["batches"] == []

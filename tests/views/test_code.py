@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support.views import ask, assert_code_reproduces, export, mend
+
+import nbfeed
+
+FRAME = pd.DataFrame({"a": [1, 2, 3], "b": [6, 4, 5]})
+
+
+@pytest.mark.parametrize("as_fed", [False, True])
+@pytest.mark.parametrize(
+    "kind", ["data", "plain feed", "feed", "file", "function", "unseeded function"]
+)
+def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_factory):
+    table = {"a": np.arange(10) / 2, "b": np.arange(10) % 3}
+    path = tmp_path_factory.mktemp("in") / "it's.tfrecord"
+    nbfeed.write_tfrecord(path, table, "b")
+    feed = nbfeed.Feed(table, "b", batch_size=3, shuffle=True).shard(2, 1)
+    given = {
+        "data": table,
+        "feed": feed.map(lambda x, y: ({"a": x["a"] - x["a"].min()}, y)),
+        "plain feed": feed,
+        "unseeded function": lambda: nbfeed.Feed(table, "b", shuffle=True).shard(2, 1),
+        "file": path,
+        "function": lambda: feed,
+    }[kind]
+    widget = nbfeed.inspect(given)
+    if kind == "data":
+        ask(widget, "choose_target", column=1)
+    if "function" not in kind:
+        ask(
+            widget, "set_options", batch_size="4", num_epochs="3", shuffle=True, drop_remainder=True
+        )
+    ask(widget, "set_raw", column=0, is_raw=True)
+    assert (
+        export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"
+    )
+    once = 10 if kind in ("data", "file") else 5
+    fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
+    assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
+    assert_code_reproduces(widget, given=given, table=table, feed=feed)
+
+
+def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
+    mended_x = FRAME
+    widget = nbfeed.inspect(mended_x, FRAME["b"])
+    mend(widget, "key-clash", "Drop")
+    assert "# Set y to what was passed" in widget.code
+    scope = {"FRAME": FRAME, "mended_x": FRAME, "y": FRAME["b"]}
+    exec(widget.code, scope)
+    assert scope["mended_x"] is scope["FRAME"] is FRAME
+
+
+def test_code_holds_an_export_only_while_it_would_write_the_same():
+    result = pd.DataFrame({"a": [1, None, 3], "b": [None, 2, 3]})
+    widget = nbfeed.inspect(result)
+    export(widget, "out")
+    ask(widget, "set_options", batch_size="2")
+    assert "result_1 = nbfeed.write_tfrecord('out', result)" in widget.code
+    mend(widget, "missing-values", "Fill")
+    assert "write_tfrecord" not in widget.code
+    assert export(widget, "out")["phase"] == "exists"
+    assert "write_tfrecord" not in widget.code

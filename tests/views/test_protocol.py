@@ -1,0 +1,65 @@
+"""protocol.ts says in TypeScript what the views say in Python."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from nbfeed.views import (
+    batches,
+    cells,
+    diagnosis,
+    estimate,
+    example,
+    exporting,
+    feed_map,
+    grid,
+    host_map,
+    session,
+    spans,
+    state,
+    summaries,
+)
+
+PROTOCOL = (Path(__file__).parents[2] / "labextension/src/protocol.ts").read_text()
+REPLIES = {
+    "State": state.State,
+    "Snapshot": session.Snapshot,
+    "Cell": cells.Cell,
+    "PageColumn": grid.PageColumn,
+    "Page": grid.Page,
+    "Bar": summaries.Bar,
+    "Summary": summaries.Summary,
+    "Detail": summaries.Detail,
+    "DrawnKey": diagnosis.DrawnKey,
+    "Finding": diagnosis.FindingView,
+    "Findings": diagnosis.Findings,
+    "Batch": batches.Batch,
+    "FeedMap": feed_map.FeedMap,
+    "HostMap": host_map.HostMap,
+    "Span": spans.Span,
+    "Example": example.ExampleView,
+    "Estimate": estimate.Estimate,
+    "ExportStatus": exporting.ExportStatus,
+}
+
+
+def members(interface):
+    (body,) = re.findall(rf"^export interface {interface} {{$(.*?)^}}", PROTOCOL, re.M | re.S)
+    return re.findall(r"^  (\w+)\??:", body, re.M)
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_a_reply_has_the_same_fields_on_both_sides(name):
+    assert members(name) == [field.name for field in dataclasses.fields(REPLIES[name])]
+
+
+def test_the_requests_and_page_sizes_are_the_same_on_both_sides():
+    answered = {name for names in session.REQUESTS.values() for name in names}
+    assert set(members("Requests")) == answered | {"shards"}  # which the server itself answers
+    assert dict(re.findall(r"export const (\w+) = (\d+);", PROTOCOL)) == {
+        "PAGE_ROWS": str(grid.PAGE_ROWS),
+        "PAGE_COLUMNS": str(grid.PAGE_COLUMNS),
+        "FINDINGS_A_PAGE": str(session.FINDINGS_A_PAGE),
+    }
