@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from isal import isal_zlib
+
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.records import schema_file
@@ -21,13 +23,16 @@ def signature_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@dataclass(frozen=True)
+@dataclass
 class Digest:
     """What a pass through a whole file found."""
 
-    rows: int
-    crc32: int
-    is_damaged: bool
+    rows: int = 0
+    crc32: int = 0
+    is_damaged: bool = False
+
+    def extend(self, crc32: int, size: int) -> None:
+        self.crc32 = isal_zlib.crc32_combine(self.crc32, crc32, size)
 
 
 @dataclass

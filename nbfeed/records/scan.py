@@ -21,6 +21,7 @@ from nbfeed.records.threads import in_order
 from nbfeed.records.wire import Decoded, TooManyKeysError
 
 Result = TypeVar("Result")
+_Item = tuple[Path, Digest, Block]
 
 
 @dataclass(frozen=True)
@@ -52,36 +53,30 @@ class Scan:
     def __init__(self, location: Location, options: Options, nrows: int | None = None) -> None:
         self._location, self._options, self._nrows = location, options, nrows
         self._codec = current_codec()
+        self._has_schema_file = any(export.schema is not None for export in location.exports)
         self.ledger = Ledger()
         self.digests: dict[Path, Digest] = {}
         self.index = Index()
 
     def blocks(self) -> Iterator[tuple[Path, Block]]:
-        done = 0
-        for path in self._location.paths:
-            with open_unchanged(self._location, path) as file:
-                stream = Stream(file)
-                for block in self._blocks_of(path, stream):
-                    if self._options.watch is not None:
-                        self._options.watch(done + stream.position_on_disk, self.index)
-                    yield path, block
-                    if self._nrows is not None and self.index.count >= self._nrows:
-                        return
-                done += stream.size_on_disk
+        for path, digest, block in self._blocks():
+            digest.extend(*self._fingerprint(block))
+            yield path, block
 
     def decoded(self, work: Callable[[Decoded], Result]) -> Iterator[Result]:
         """`work` on each block's Examples, run on threads."""
 
-        def decode(item: tuple[Path, Block]) -> tuple[Path, Damage | None, Result]:
-            path, block = item
+        def decode(item: _Item) -> tuple[Path, Digest, tuple[int, int], Damage | None, Result]:
+            path, digest, block = item
             try:
                 decoded = self._codec.decode(block.data, block.edges, self._options.max_keys)
             except TooManyKeysError:
                 raise self.too_many_keys() from None
             rejection = not_example(block, decoded.rejected) if decoded.rejected else None
-            return path, rejection, work(decoded)
+            return path, digest, self._fingerprint(block), rejection, work(decoded)
 
-        for path, rejection, result in in_order(decode, self.blocks()):
+        for path, digest, fingerprint, rejection, result in in_order(decode, self._blocks()):
+            digest.extend(*fingerprint)
             if rejection is not None:
                 self.note(path, rejection)
             yield result
@@ -91,31 +86,43 @@ class Scan:
         advice = "if the file is really like that, raise max_keys"
         return DataError([finding("over-limit", message, advice)])
 
-    def _blocks_of(self, path: Path, stream: Stream) -> Iterator[Block]:
-        rows = crc32 = 0
-        is_damaged = False
-        is_declared = self._location.declared is not None or len(self._location.exports) > 1
+    def note(self, path: Path, damage: Damage) -> None:
+        if self._options.on_error == "raise":
+            raise DataError([describe(path, damage)])
+        self.ledger.add(path, damage)
+
+    def _blocks(self) -> Iterator[_Item]:
+        """Each with its file's digest, to which the caller adds the block's fingerprint."""
+        done = 0
+        for path in self._location.paths:
+            with open_unchanged(self._location, path) as file:
+                stream, digest = Stream(file), Digest()
+                for block in self._blocks_of(path, stream, digest):
+                    if self._options.watch is not None:
+                        self._options.watch(done + stream.position_on_disk, self.index)
+                    yield path, digest, block
+                    if self._nrows is not None and self.index.count >= self._nrows:
+                        return
+                done += stream.size_on_disk
+
+    def _blocks_of(self, path: Path, stream: Stream, digest: Digest) -> Iterator[Block]:
         for item in read_blocks(stream, self._codec, self._options.max_record_bytes):
             if isinstance(item, Damage):
-                is_damaged = True
+                digest.is_damaged = True
                 self.note(path, item)
                 if item.code == "over-limit" and self._options.on_error == "report":
                     break  # going on could mean inflating without end
                 continue
             if self._nrows is not None:
                 item = replace(item, edges=item.edges[: self._nrows - self.index.count + 1])
-            if is_declared:
-                crc32 = isal_zlib.crc32(
-                    memoryview(item.data)[item.edges[0] : item.edges[-1]], crc32
-                )
-            rows += item.count
+            digest.rows += item.count
             self.index.add(path, item)
             yield item
-        self.digests[path] = Digest(rows, crc32, is_damaged)
-        if is_damaged:
-            self.ledger.settle(path, rows, self._location.declared_rows(path))
+        self.digests[path] = digest
+        if digest.is_damaged:
+            self.ledger.settle(path, digest.rows, self._location.declared_rows(path))
 
-    def note(self, path: Path, damage: Damage) -> None:
-        if self._options.on_error == "raise":
-            raise DataError([describe(path, damage)])
-        self.ledger.add(path, damage)
+    def _fingerprint(self, block: Block) -> tuple[int, int]:
+        """The CRC-32 and the size of its records, where a schema file has one to compare."""
+        records = memoryview(block.data)[block.edges[0] : block.edges[-1]]
+        return (isal_zlib.crc32(records), len(records)) if self._has_schema_file else (0, 0)

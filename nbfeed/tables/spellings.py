@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from nbfeed.checks.text import NUMBER, matches
 from nbfeed.columns import Array
+from nbfeed.records.threads import in_order
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"(0?[1-9]|[12]\d|3[01])"
@@ -39,6 +41,8 @@ _SOME = {
     "long integer": r"^[-+]?\d{16,}$",
     "nanoseconds": r"^[^:]*:\d\d:\d\d\.\d{6}0*[1-9]",
 }
+# Most numbers: they match none of those, so one pass spares them all the others.
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?$"
 SEPARATORS = r"[,;|\t]"
 _MOST_WORDS = 5
 _MOST_MISSING_SPELLINGS = 200
@@ -77,8 +81,9 @@ class ColumnSpelling:
             self.first, self.first_row = filled[0].as_py(), int(rows[0])
         self.filled += len(filled)
         cells = filled.unique()
+        odd = cells.filter(~matches(cells, _PLAIN_NUMBER))
         if len(self.words) <= _MOST_WORDS:
-            words = cells.filter(~matches(cells, NUMBER))
+            words = odd.filter(~matches(odd, NUMBER))
             for word in words[: _MOST_WORDS + 1]:
                 self.words.setdefault(word.as_py(), int(rows[pc.index(filled, word).as_py()]))
             self.word_cells += pc.sum(pc.is_in(filled, words)).as_py() if len(words) else 0
@@ -86,7 +91,7 @@ class ColumnSpelling:
             if not (matches(cells[:4], _EVERY[name]).all() and matches(cells, _EVERY[name]).all()):
                 self.every.remove(name)
         for name, pattern in _SOME.items():
-            if name not in self.some and len(found := cells.filter(matches(cells, pattern))):
+            if name not in self.some and len(found := odd.filter(matches(odd, pattern))):
                 self.some[name] = found[0].as_py()
         if "integer" in self.every and self.is_unsigned_64:
             try:
@@ -116,16 +121,11 @@ def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spell
                 column.header = cells[0].as_py() or ""
             batch, rows = batch[1:], 0
         is_blank = np.ones(len(batch), bool)
-        for column, cells in zip(columns, batch.columns, strict=True):
-            trimmed = pc.utf8_trim_whitespace(cells.fill_null(""))
-            is_blank &= pc.binary_length(trimmed).to_numpy() == 0
-            is_missing = pc.is_in(trimmed, pa.array(missing, trimmed.type))
+        look = partial(_look, first_row=rows, missing=missing)
+        for is_empty, gaps in in_order(look, zip(columns, batch.columns, strict=True)):
+            is_blank &= is_empty
             if len(spelt) < _MOST_MISSING_SPELLINGS:
-                spelt |= dict.fromkeys(cells.filter(is_missing).drop_null().unique().to_pylist())
-            if len(filled := trimmed.filter(pc.invert(is_missing))):
-                column.add(
-                    filled, rows + np.flatnonzero(~is_missing.to_numpy(zero_copy_only=False))
-                )
+                spelt |= dict.fromkeys(gaps)
         columns[0].separated_cells += int(matches(batch.column(0), SEPARATORS).sum())
         if not is_blank.all():
             last = np.flatnonzero(~is_blank)[-1]
@@ -134,3 +134,16 @@ def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spell
             blank_rows.append(rows + np.flatnonzero(is_blank))
         rows += len(batch)
     return Spellings(columns, max(rows, 0), np.concatenate(blank_rows), list(spelt), last_row)
+
+
+def _look(
+    pair: tuple[ColumnSpelling, Any], first_row: int, missing: list[str]
+) -> tuple[Array, list[str]]:
+    """Adds the cells to their column. Returns which are empty, and how their gaps are spelled."""
+    column, cells = pair
+    trimmed = pc.utf8_trim_whitespace(cells.fill_null(""))
+    is_missing = pc.is_in(trimmed, pa.array(missing, trimmed.type))
+    if len(filled := trimmed.filter(pc.invert(is_missing))):
+        column.add(filled, first_row + np.flatnonzero(~is_missing.to_numpy(zero_copy_only=False)))
+    gaps = cells.filter(is_missing).drop_null().unique().to_pylist()
+    return pc.binary_length(trimmed).to_numpy() == 0, gaps
