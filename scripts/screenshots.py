@@ -33,6 +33,10 @@ CELLS = {
             return feed.map(lambda x, y: ({"image": x["image"] / 16}, y))
         nbfeed.inspect(input_fn, batch_size=12, num_hosts=3)""",
 }
+COMPARISON = """
+    shuffled = penguins.sample(frac=1, random_state=0)
+    test = shuffled[240:].replace("Dream", "dream").eval("body_mass_g = body_mass_g + 900")
+    nbfeed.compare(shuffled[:240], test)"""
 TABS = ("Data", "Checks", "Batches", "Example", "Export")
 IN_THE_DOCS = {("table", "Data"), ("broken", "Checks"), ("table", "Batches"), ("table", "Example")}
 
@@ -51,6 +55,7 @@ def widgets(lab: Lab, folder: Path, look: str, is_all: bool) -> None:
                 if tab == "Example" and name != "broken":
                     panel.locator("button.is-value").first.focus()
                 shoot(lab, lab.widget(number), folder / f"{name}-{tab.lower()}{look}.png")
+    shoot(lab, lab.page.locator(".jp-RenderedHTML").last, folder / f"comparison{look}.png")
 
 
 def main(folder: Path, is_all: bool) -> None:
@@ -63,7 +68,7 @@ def main(folder: Path, is_all: bool) -> None:
             device_scale_factor=1 if is_all else 1.5,
         )
         lab.command("application:toggle-left-area")
-        data = lab.notebook(*CELLS.values())
+        data = lab.notebook(*CELLS.values(), COMPARISON)
         widgets(lab, folder, "", is_all)
         if is_all:
             open_tab(lab.widget(), "Data").get_by_role("button", name="body_mass_g").click()

@@ -18,8 +18,8 @@ def not_example(block: Block, positions: list[int]) -> Damage:
     return Damage(
         "not-example",
         "it is neither an Example nor a SequenceExample" + (f", but {guess}" if guess else ""),
-        "such records are intact, but need their own reader; `nbfeed head` and the Example tab "
-        "of nbfeed.inspect show what they hold",
+        "such records are intact, but need their own reader; the Example tab and "
+        "`nbfeed head` show what they hold",
         block.first_record + positions[0],
         block.offset + int(block.edges[positions[0]]),
         len(positions),

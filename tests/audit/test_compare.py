@@ -108,7 +108,8 @@ def test_the_report_draws_both_distributions_without_script():
         frame.rename(columns={"size": "<i>"}) for frame in (TRAIN, FAULTS["distribution-shift"])
     ]
     html = compare(*frames)._repr_html_()
-    assert "<b>&lt;i&gt;</b> (differs)" in html
+    assert "<b>&lt;i&gt;</b> <small>differs" in html
+    assert all(f">{city}</span>" in html for city in ("Lima", "Oslo", "Rome"))
     assert f"Oslo: {(TEST.city == 'Oslo').mean():.1%} of other rows" in html
 
 
