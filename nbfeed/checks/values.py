@@ -22,6 +22,7 @@ _VISIBLE_SHARE_OF_RANGE = 1e-4
 class ValueTally:
     rows: int = 0
     has_nan: bool = False
+    is_decimal: bool = False
     missing: Hits = field(default_factory=Hits)
     infinite: Hits = field(default_factory=Hits)
     too_large: Hits = field(default_factory=Hits)
@@ -36,6 +37,7 @@ class ValueTally:
         """Add the tally of later rows, whose positions count from `first_row`."""
         self.rows += later.rows
         self.has_nan |= later.has_nan
+        self.is_decimal |= later.is_decimal
         for name in ("missing", "infinite", "too_large", "rounded", "rounded_whole"):
             getattr(self, name).merge(getattr(later, name), first_row)
         self.all_whole &= later.all_whole
@@ -44,7 +46,7 @@ class ValueTally:
 
 
 def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
-    tally = ValueTally(chunk.rows)
+    tally = ValueTally(chunk.rows, is_decimal=chunk.type.dtype == "decimal")
     values, dtype = chunk.values, chunk.type.dtype
     if chunk.present is not None and chunk.offsets is None and not chunk.type.is_string:
         # Whatever lies under a gap is not the user's data.
@@ -74,6 +76,8 @@ def _tally_rounding(tally: ValueTally, chunk: Chunk, rows: Rows) -> None:
         error = np.abs(values.astype(np.float32) - values)
     tally.too_large = Hits.among(chunk, np.isinf(error), rows)
     changed, real = error > 0, chunk.real_values()
+    if tally.is_decimal:  # from 2**53 on, whole ones have lost digits on their way to float64
+        changed |= (np.abs(values) >= 2**53) & np.isfinite(values)
     finite = real[np.isfinite(real)]
     if len(finite):
         tally.low, tally.high = float(finite.min()), float(finite.max())
@@ -86,20 +90,21 @@ def _tally_rounding(tally: ValueTally, chunk: Chunk, rows: Rows) -> None:
 
 
 def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
-    only_rounded: dict[str, Hits] = {}
+    only_rounded: dict[str, ValueTally] = {}
     for key, tally in tallies:
         yield from _gaps(key, tally)
         if tally.too_large.count:
-            yield _out_of_range(key, tally.too_large)
+            yield _out_of_range(key, tally)
         elif (loss := _loss(key, tally)) is not None:
             yield loss
         elif tally.rounded.count:
-            only_rounded[key] = tally.rounded
+            only_rounded[key] = tally
     if only_rounded:
+        first = next(iter(only_rounded.values()))
         yield finding(
             "lossy-float",
             f"an Example stores float32, so an export rounds {names(only_rounded, 4)} to about "
-            f"7 digits: {_becomes(next(iter(only_rounded.values())).example)}",
+            f"7 digits: {_becomes(first.rounded.example, first)}",
             "this rarely matters to a model; the 'raw' encoding keeps every digit",
             keys=only_rounded,
             count=len(only_rounded),
@@ -123,33 +128,38 @@ def _gaps(key: str, tally: ValueTally) -> Iterator[Finding]:
         yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)
 
 
-def _store_raw(key: str) -> str:
+def _exactly(key: str, tally: ValueTally) -> str:
+    if tally.is_decimal:  # which has no raw form
+        return "keep every digit as text, with .astype(str)"
     return f"export it exactly with encodings={{{quote(key)}: 'raw'}}"
 
 
-def _out_of_range(key: str, hits: Hits) -> Finding:
+def _out_of_range(key: str, tally: ValueTally) -> Finding:
+    hits = tally.too_large
     limit = "int64" if isinstance(hits.example, np.integer) else "float32"
     problem = f"has values beyond {limit}, such as {quote(hits.example)}, in {hits.where}"
-    return hits.finding("out-of-range", key, problem, f"rescale it, or {_store_raw(key)}")
+    return hits.finding("out-of-range", key, problem, f"rescale it, or {_exactly(key, tally)}")
 
 
 def _loss(key: str, tally: ValueTally) -> Finding | None:
     size, spread = max(abs(tally.low), abs(tally.high)), tally.high - tally.low
     hits = tally.rounded if tally.all_whole and size < 2**64 else tally.rounded_whole
     if hits.count:
-        problem = f"has whole numbers that float32 changes: {_becomes(hits.example)} ({hits.where})"
-        advice = f"make it an integer column, with .astype('Int64'), or {_store_raw(key)}"
+        change = _becomes(hits.example, tally)
+        problem = f"has whole numbers that float32 changes: {change} ({hits.where})"
+        advice = f"make it an integer column, with .astype('Int64'), or {_exactly(key, tally)}"
         return hits.finding("lossy-float", key, problem, advice)
     # A range as small as float64's own noise is a constant column, with no spread to lose.
     if spread > size * 1e-14 and tally.worst_error > spread * _VISIBLE_SHARE_OF_RANGE:
         problem = (
             f"moves by up to {tally.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
-            f"{_becomes(tally.rounded.example)}"
+            f"{_becomes(tally.rounded.example, tally)}"
         )
-        advice = f"subtract its mean or rescale it, or {_store_raw(key)}"
+        advice = f"subtract its mean or rescale it, or {_exactly(key, tally)}"
         return tally.rounded.finding("lossy-float", key, problem, advice)
     return None
 
 
-def _becomes(value: Any) -> str:
-    return f"{float(value)!r} becomes {float(np.float32(value))!r}"
+def _becomes(value: Any, tally: ValueTally) -> str:
+    about = "about " * bool(tally.is_decimal and abs(value) >= 2**53)
+    return f"{about}{float(value)!r} becomes {float(np.float32(value))!r}"

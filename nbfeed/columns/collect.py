@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from nbfeed.columns.convert import to_source
 from nbfeed.columns.files import Files
+from nbfeed.columns.polars import is_beyond_arrow, is_polars_frame
 from nbfeed.columns.streams import is_dask
 from nbfeed.columns.table import Column, Table, unused_key
 from nbfeed.findings.wording import names, quote
@@ -63,8 +64,10 @@ def labelled(value: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(value, np.ndarray):
         fields = value.dtype.names
         return None if fields is None else [(name, value[name]) for name in fields]
-    if isinstance(value, pd.Series | pa.Array | pa.ChunkedArray):
+    if isinstance(value, pd.Series | pa.Array | pa.ChunkedArray) or is_beyond_arrow(value):
         return None
+    if is_polars_frame(value):  # column by column, since one may be beyond Arrow
+        return [(column.name, column) for column in value.get_columns()]
     if hasattr(value, "__arrow_c_stream__"):
         if not isinstance(value, pa.Table):
             stream = pa.chunked_array(value)

@@ -15,8 +15,9 @@ from nbfeed.columns.files import Files, FileSource
 from nbfeed.columns.from_arrow import from_arrow
 from nbfeed.columns.object_sources import OpaqueSource
 from nbfeed.columns.objects import from_fixed_strings, from_objects
-from nbfeed.columns.scalars import zone_name
+from nbfeed.columns.polars import is_beyond_arrow
 from nbfeed.columns.source import Fault, Source
+from nbfeed.columns.times import zone_name
 from nbfeed.columns.types import ColumnType
 from nbfeed.findings.wording import quote
 
@@ -44,6 +45,8 @@ def to_source(value: Any, key: str) -> Source:
         return DenseSource(np.arange(value.start, value.stop, value.step, dtype=np.int64))
     if hasattr(value, "toarray") and hasattr(value, "nnz"):
         return _refused(value.shape[0], "is a sparse matrix", "make it dense with .toarray()")
+    if is_beyond_arrow(value):
+        return from_objects(object_array(value.to_list(), len(value)))
     if hasattr(value, "__arrow_c_stream__") and not hasattr(value, "columns"):
         return from_arrow(pa.chunked_array(value))
     if hasattr(value, "__array__") and not isinstance(value, np.generic):

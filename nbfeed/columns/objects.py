@@ -13,12 +13,13 @@ from nbfeed.columns.nesting import cell_shape, flatten
 from nbfeed.columns.object_sources import ArraysSource, OpaqueSource, StringSource
 from nbfeed.columns.scalars import (
     NoCommonTypeError,
+    dense_numbers,
     family,
     require_utf8,
     shared_family,
-    to_dense,
 )
 from nbfeed.columns.source import Fault, Source, slices
+from nbfeed.columns.times import dense_times
 from nbfeed.columns.types import ColumnType
 from nbfeed.findings import SHOWN_ROWS
 
@@ -73,8 +74,10 @@ def _from_cells(cells: Array) -> Source:
             require_utf8(values)
         if shared in ("text", "bytes"):
             return StringSource(cells, shared, None if values is cells else ~present)
+        if shared == "numbers":
+            return _scattered(cells, present, *dense_numbers(values, kinds))
         if shared != "lists":
-            return _scattered(cells, present, *to_dense(values, kinds, shared))
+            return _scattered(cells, present, *dense_times(values))
     except NoCommonTypeError as error:
         marked = np.zeros(len(cells), bool)
         marked[present] = error.marked

@@ -9,8 +9,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.types import ColumnType
@@ -27,6 +25,7 @@ _FAMILIES: tuple[tuple[str, Any], ...] = (
     ("other", np.generic),
     ("lists", list | tuple | range | np.ndarray),
 )
+_AS_TEXT = "store them as text, with .astype(str)"
 
 
 class NoCommonTypeError(Exception):
@@ -104,22 +103,11 @@ def _encodes(text: str) -> bool:
     return True
 
 
-def to_dense(values: Array, kinds: set[type], shared: str) -> tuple[Array, ColumnType]:
-    """Numbers or times as one array, with no value changed on the way."""
-    if shared == "numbers":
-        array = _numbers(values, kinds)
-        is_decimal = any(issubclass(kind, Decimal) for kind in kinds)
-        return array, ColumnType("decimal" if is_decimal else array.dtype.name)
-    zone = _shared_zone(values) if shared == "times" else None
-    exact = [_numpy_time(value) for value in values]
-    array = np.array(exact)
-    # NumPy picks the finest unit, and wraps around silently where a value does not fit it.
-    if len({value.dtype for value in exact}) > 1:
-        wrapped = [new.astype(old.dtype) != old for new, old in zip(array, exact, strict=True)]
-        if any(wrapped):
-            problem = f"has times that do not fit {array.dtype}, which its other values need"
-            raise NoCommonTypeError("out-of-range", problem, "round them to one unit", wrapped)
-    return array, ColumnType(array.dtype.name, zone=zone)
+def dense_numbers(values: Array, kinds: set[type]) -> tuple[Array, ColumnType]:
+    """Numbers as one array, in which only decimals are rounded."""
+    array = _numbers(values, kinds)
+    is_decimal = any(issubclass(kind, Decimal) for kind in kinds)
+    return array, ColumnType("decimal" if is_decimal else array.dtype.name)
 
 
 def _numbers(values: Array, kinds: set[type]) -> Array:
@@ -138,7 +126,7 @@ def _numbers(values: Array, kinds: set[type]) -> Array:
         raise NoCommonTypeError(
             "out-of-range",
             f"holds integers beyond 64 bits, such as {quote(max(low, high, key=abs))}",
-            "store them as text, with .astype(str)",
+            _AS_TEXT,
             [not -(2**63) <= value < 2**63 for value in whole],
         )
     if integer_kinds:
@@ -150,40 +138,14 @@ def _numbers(values: Array, kinds: set[type]) -> Array:
                 "keep the integers in a column of their own",
                 changed,
             )
-    return values.astype(np.float64)
+    floats = values.astype(np.float64)
+    overflowed = np.isinf(floats)
+    overflowed[overflowed] = values[overflowed] != floats[overflowed]
+    if overflowed.any():
+        problem = f"has values beyond float64, such as {quote(values[overflowed][0])}"
+        raise NoCommonTypeError("out-of-range", problem, _AS_TEXT, overflowed)
+    return floats
 
 
 def _fits_float(value: int) -> bool:
     return value.bit_length() <= 1023 and int(float(value)) == value
-
-
-def _shared_zone(values: Array) -> str | None:
-    zones: list[Any] = [getattr(value, "tzinfo", None) for value in values]
-    naive = np.array([zone is None for zone in zones])
-    if naive.all():
-        return None
-    if naive.any():
-        raise NoCommonTypeError(
-            "mixed-types",
-            "mixes times that have a time zone with times that have none",
-            "give them all a zone, for instance with pd.to_datetime(..., utc=True)",
-            naive if naive.mean() <= 0.5 else ~naive,
-        )
-    return zone_name(zones[0]) if all(zone == zones[0] for zone in zones) else "UTC"
-
-
-def zone_name(zone: dt.tzinfo) -> str:
-    try:
-        return str(pa.lib.tzinfo_to_string(zone))
-    except pa.ArrowInvalid:
-        return "UTC"  # A zone with no name, such as the machine's own: the instants are kept.
-
-
-def _numpy_time(value: Any) -> Any:
-    if isinstance(value, pd.Timestamp | pd.Timedelta):
-        return value.to_numpy()
-    if isinstance(value, dt.datetime) and (offset := value.utcoffset()) is not None:
-        return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(offset)
-    if isinstance(value, dt.timedelta):
-        return np.timedelta64(value)
-    return np.datetime64(value) if isinstance(value, dt.date) else value

@@ -158,7 +158,7 @@ def _arrow_elements(values: Any, column_type: ColumnType, missing: Array | None)
 def _in_arrow_unit(times: Array) -> Array:
     """Times in a unit that pandas and Arrow have, where NumPy has many more."""
     unit, count = np.datetime_data(times.dtype)
-    if unit in ("ps", "fs", "as") or (times.dtype.kind == "m" and unit in "YM"):
+    if unit in ("ps", "fs", "as") or (times.dtype.kind == "m" and unit in ("Y", "M", "generic")):
         return times.view(np.int64)  # no unit of theirs holds these exactly
     if count == 1 and unit in _ARROW_UNITS:
         return times

@@ -14,6 +14,7 @@ from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Table
 from nbfeed.columns.collect import key_of, labelled
+from nbfeed.columns.polars import is_polars_series
 from nbfeed.columns.table import unused_key
 from nbfeed.export.encodings import can_be_raw
 from nbfeed.findings import Finding
@@ -156,6 +157,9 @@ def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] |
     """The line for a literal, in a form that keeps this container's dtype."""
     if isinstance(value, pd.Series):
         return lambda literal: f"{place} = {place}.fillna({literal})"
+    if is_polars_series(value):
+        fill_nan = ".fill_nan(None)" * (column.type.is_float)
+        return lambda literal: f"{place} = {place}{fill_nan}.fill_null({literal})"
     if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.is_string:
         return lambda literal: f"{place} = {place}.cast('large_string').fill_null({literal})"
     if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.gaps:

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfeed.columns.collect import key_of, labelled
+from nbfeed.columns.polars import is_polars_frame
 from nbfeed.columns.table import unused_key
 
 IMPORTS = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
@@ -100,6 +101,8 @@ def _copy(named: Named, keys: tuple[str, ...] | None) -> str:
         columns = f"(column for _, column in {name}.items())"
     elif isinstance(value, np.ndarray):
         columns = f"({name}[field] for field in {name}.dtype.names)"
+    elif is_polars_frame(value):
+        columns = f"{name}.get_columns()"
     else:
         columns = f"pa.table({name}).columns"
     return f"dict(zip({list(keys or [key_of(label) for label, _ in pairs])!r}, {columns}))"

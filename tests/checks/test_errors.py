@@ -1,6 +1,7 @@
 import datetime as dt
 import json
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -124,6 +125,9 @@ LOOP.append(LOOP)
         ("out-of-range", np.array([1, 2, 2**63], np.uint64), (2,)),
         ("out-of-range", [[1.0], [], [2.0, -1e39]], (2,)),
         ("out-of-range", [np.datetime64("9999-01-01"), np.datetime64(1, "ns")], (0,)),
+        ("out-of-range", [dt.timedelta(1), dt.timedelta.max], (1,)),
+        ("out-of-range", [Decimal("Infinity"), Decimal("1e400")], (1,)),
+        ("mixed-types", [np.timedelta64(1, "s"), np.timedelta64(1, "M")], (1,)),
         ("missing-file", nbfeed.files(["/no/such/file", __file__, "/"]), (0, 2)),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,

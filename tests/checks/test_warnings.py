@@ -1,7 +1,9 @@
 import io
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support.tools import alarms, codes, needs, the
 
@@ -190,3 +192,10 @@ def test_real_tables_are_warned_of_their_real_gaps_alone(corpus, name, target):
         (f.code, *f.keys): f.count for f in check(frame, target).findings if f.severity != "info"
     }
     assert raised == {("missing-values", key): n for key, n in frame.isna().sum().items() if n}
+
+
+@pytest.mark.parametrize("container", [list, pa.array])
+@pytest.mark.parametrize("number", [2**24 + 1, 2**60 + 1])
+def test_decimal_ids_are_warned_of_with_advice_that_works(container, number):
+    found = the("lossy-float", check({"id": container([Decimal(number), Decimal(0)])}))
+    assert (found.severity, found.rows, "raw" in found.help) == ("warning", (0,), False)

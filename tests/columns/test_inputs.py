@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from support.judge import plain
-from support.tools import needs, run_python
+from support.tools import codes, needs, run_python
 
 import nbfeed
 from nbfeed import Feed
@@ -135,3 +135,14 @@ def test_tensorflow_imports_before_or_after_us(tf, order):
         theirs = tensorflow.train.Example.FromString(create_example(a=7).SerializeToString())
         assert Example.FromString(theirs.SerializeToString()) == create_example(a=7)
     """)
+
+
+def test_polars_columns_that_arrow_cannot_carry_keep_their_values():
+    pl = needs("polars")
+    wide, loose = pl.Series("w", [2**62 + 1, 1], pl.Int128), pl.Series("o", ["a", "b"], pl.Object)
+    assert plain(Feed(pl.DataFrame([wide, loose])).batch(0)) == {
+        "w": [2**62 + 1, 1],
+        "o": ["a", "b"],
+    }
+    assert plain(Feed(wide, loose).batch(0)) == [[2**62 + 1, 1], ["a", "b"]]
+    assert codes(nbfeed.check(pl.Series([{}, {}], dtype=pl.Object))) == ["unsupported-type"]

@@ -96,6 +96,20 @@ CASES = {
         "Fill",
         {"t": ["a"] * 3},
     ),
+    "fill Polars floats": (
+        pl.DataFrame({"f": [1, None, np.nan, 3]}, {"f": pl.Float32}),
+        None,
+        "missing-values",
+        "Fill",
+        {"f": [1, 1, 1, 3]},
+    ),
+    "fill a Polars category": (
+        pl.DataFrame({"c": ["a", None, "a", "b"]}, {"c": pl.Categorical}),
+        None,
+        "missing-values",
+        "Fill",
+        {"c": ["a", "a", "a", "b"]},
+    ),
     "fill a field": (
         np.array([(2.0,), (np.nan,)], [("f", "f8")]),
         None,

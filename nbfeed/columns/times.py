@@ -1,0 +1,73 @@
+"""Loose Python times and durations as one NumPy array, with no value changed on the way."""
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nbfeed.columns.chunk import Array
+from nbfeed.columns.scalars import NoCommonTypeError
+from nbfeed.columns.types import ColumnType
+from nbfeed.findings.wording import quote
+
+_LONGEST_DURATION = dt.timedelta(microseconds=2**63 - 1)
+
+
+def dense_times(values: Array) -> tuple[Array, ColumnType]:
+    zone = _shared_zone(values)
+    too_long = [isinstance(v, dt.timedelta) and _is_too_long(v) for v in values]
+    if any(too_long):
+        problem = f"has durations beyond int64, such as {quote(values[too_long.index(True)])}"
+        raise NoCommonTypeError("out-of-range", problem, "make them gaps, or clip them", too_long)
+    exact = [_numpy_time(value) for value in values]
+    array = np.array(exact)
+    if array.dtype == object:
+        by_month = [np.datetime_data(value.dtype)[0] in ("Y", "M") for value in exact]
+        problem = "mixes months or years with durations of a fixed length"
+        raise NoCommonTypeError("mixed-types", problem, "convert them to one unit", by_month)
+    # NumPy picks the finest unit, and wraps around silently where a value does not fit it.
+    if len({value.dtype for value in exact}) > 1:
+        wrapped = [new.astype(old.dtype) != old for new, old in zip(array, exact, strict=True)]
+        if any(wrapped):
+            problem = f"has times that do not fit {array.dtype}, which its other values need"
+            raise NoCommonTypeError("out-of-range", problem, "round them to one unit", wrapped)
+    return array, ColumnType(array.dtype.name, zone=zone)
+
+
+def _is_too_long(duration: dt.timedelta) -> bool:
+    """NumPy counts Python's durations in microseconds, and would wrap round silently."""
+    return not isinstance(duration, pd.Timedelta) and abs(duration) > _LONGEST_DURATION
+
+
+def _shared_zone(values: Array) -> str | None:
+    zones: list[Any] = [getattr(value, "tzinfo", None) for value in values]
+    naive = np.array([zone is None for zone in zones])
+    if naive.all():
+        return None
+    if naive.any():
+        raise NoCommonTypeError(
+            "mixed-types",
+            "mixes times that have a time zone with times that have none",
+            "give them all a zone, for instance with pd.to_datetime(..., utc=True)",
+            naive if naive.mean() <= 0.5 else ~naive,
+        )
+    return zone_name(zones[0]) if all(zone == zones[0] for zone in zones) else "UTC"
+
+
+def zone_name(zone: dt.tzinfo) -> str:
+    try:
+        return str(pa.lib.tzinfo_to_string(zone))
+    except pa.ArrowInvalid:
+        return "UTC"  # A zone with no name, such as the machine's own: the instants are kept.
+
+
+def _numpy_time(value: Any) -> Any:
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return value.to_numpy()
+    if isinstance(value, dt.datetime) and (offset := value.utcoffset()) is not None:
+        return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(offset)
+    if isinstance(value, dt.timedelta):
+        return np.timedelta64(value)
+    return np.datetime64(value) if isinstance(value, dt.date) else value
