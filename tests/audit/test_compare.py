@@ -145,3 +145,8 @@ def test_an_export_s_target_keeps_its_name():
     nbfeed.write_tfrecord("other", table | {"a": table["a"] + 100}, "kind")
     assert nbfeed.compare((table, "kind"), "other").ok
     assert not nbfeed.compare(({"a": table["a"]}, {"else": table["kind"]}), "other").ok
+
+
+def test_a_function_that_wants_params_is_told_how_to_get_them():
+    with pytest.raises(KeyError, match="call_input_fn"):
+        compare(TRAIN, lambda params: Feed(TEST, batch_size=params["batch_size"]))

@@ -215,3 +215,15 @@ def test_head_outlines_records_that_are_no_examples():
     assert "error[not-example]" in done
     told = as_json("head", "log", "-n", 1, exits=1)
     assert [outline.splitlines()[1:] for outline in told["outlines"]] == [['3: "loss"', "2: 7"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        (b'{"a": 1}\n[1]\n', "line 2 is not an object"),
+        ('{"a": "é"}'.encode("latin-1"), "--encoding"),
+    ],
+)
+def test_json_lines_that_cannot_be_read_name_the_cause(content, told):
+    Path("t.jsonl").write_bytes(content)
+    assert told in run("check", "t.jsonl", exits=1).stdout

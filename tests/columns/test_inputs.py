@@ -54,6 +54,15 @@ PARIS = (
         (PARIS, "M8[s]", [dt.datetime(2024, 1, 1), None]),
         (pa.chunked_array([[], [2**63 - 1], [None]], pa.int64()), "O", [2**63 - 1, None]),
         (pa.array([[0], [1, 2], [3, 4]])[1:], "int64", [[1, 2], [3, 4]]),
+        (pa.RunEndEncodedArray.from_arrays([2], ["a"]), "O", ["a", "a"]),
+        (pa.ListViewArray.from_arrays([2, 0], [1, 2], [1, 2, 3]), "O", [[3], [1, 2]]),
+        (pa.DictionaryArray.from_arrays([2, 0], ["a", "b", "a"]), "O", ["a", "a"]),
+        (pa.array([["a"], ["b"]], pa.list_(pa.string_view(), 1)), "O", [["a"], ["b"]]),
+        (pa.array([b"a", None], pa.binary_view()), "O", [b"a", None]),
+        (np.ma.array(["a", "b"], mask=[0, 1]), "O", ["a", None]),
+        (np.ma.array([1, 2], "M8[D]", mask=[0, 1]), "M8[D]", [dt.date(1970, 1, 2), None]),
+        (pd.MultiIndex.from_tuples([(1, 2), (3, 4)]), "int64", [[1, 2], [3, 4]]),
+        (pd.Categorical([None, None], ["a"]).remove_unused_categories(), "O", [None, None]),
         (pa.array(["a", None], pa.string_view()), "O", ["a", None]),
     ],
     ids=lambda value: type(value).__name__,
@@ -146,3 +155,12 @@ def test_polars_columns_that_arrow_cannot_carry_keep_their_values():
     }
     assert plain(Feed(wide, loose).batch(0)) == [[2**62 + 1, 1], ["a", "b"]]
     assert codes(nbfeed.check(pl.Series([{}, {}], dtype=pl.Object))) == ["unsupported-type"]
+
+
+def test_a_framework_s_tensor_is_an_array(tf):
+    assert plain(
+        Feed({"a": tf.constant([[1, 2], [3, 4]])}, tf.constant([b"x", b"y"])).batch(0)
+    ) == [
+        {"a": [[1, 2], [3, 4]]},
+        [b"x", b"y"],
+    ]

@@ -159,3 +159,11 @@ def test_only_errors_that_stop_batching_stop_a_feed():
         {"a": [1, "x"]},
         {"a": [1j, 2]},
     ]
+
+
+def test_a_feed_says_what_it_is():
+    feed = Feed({"a": range(10), "b": range(10)}, "b", batch_size=4, shuffle=True, seed=7)
+    assert repr(feed.shard(2, 0).map(max)) == (
+        "<Feed: 5 rows, 1 feature, target 'b', 2 batches of 4, shuffled with seed 7, map(max)>"
+    )
+    assert "endless batches" in repr(Feed([1], num_epochs=None))

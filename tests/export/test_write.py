@@ -210,3 +210,25 @@ def test_to_examples_gives_what_the_file_holds(tf):
     ours = [tf.train.Example.FromString(e.SerializeToString()) for e in nbfeed.to_examples(x, y)]
     assert ours == [tf.train.Example.FromString(record) for record in judge.records(tf, ["t"])]
     refusal("out-of-range", nbfeed.to_examples, {"a": [1e39]})
+
+
+def test_to_examples_applies_a_feed_s_maps_and_names_a_late_row():
+    doubled = nbfeed.to_examples(Feed(X, batch_size=4).map(lambda f: {"m": f["n"] * 2}))
+    assert [e.features.feature["m"].int64_list.value[0] for e in doubled] == list(range(0, 20, 2))
+    late = Feed(X, batch_size=4).map(lambda f: {"m": np.where(f["n"] == 9, 1e39, 0)})
+    assert refusal("out-of-range", list, nbfeed.to_examples(late)).rows == (9,)
+
+
+def test_a_row_too_large_for_an_example_is_refused_before_it_is_encoded():
+    row = np.zeros((1, 2**31), np.uint8)  # never touched, so it takes no memory
+    assert refusal("over-limit", write_tfrecord, "t", row, encodings={"features": "raw"}).rows == (
+        0,
+    )
+    assert os.listdir() == []
+
+
+def test_a_result_says_what_was_written(codec):
+    assert repr(write_tfrecord("t", X, shards=2)) == (
+        "<ExportResult: 10 rows, 300 bytes, in 't-00000-of-00002' and 1 more shard; "
+        f"no problems found; {codec} codec>"
+    )

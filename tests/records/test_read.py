@@ -160,3 +160,19 @@ def test_open_records_follow_an_overwrite():
     assert (len(records), list(records.schema)) == (1, ["a"])
     write_tfrecord("t", {"b": [1, 2]}, shards=2, overwrite=True)
     assert (len(records), list(records.schema)) == (2, ["b"])
+
+
+def test_a_file_may_be_listed_twice():
+    write_tfrecord("t.gz", {"n": np.arange(3, dtype=np.int8)})
+    records = open_tfrecord(["t.gz", "t.gz"])
+    assert records.to_pandas().n.tolist() == [0, 1, 2] * 2
+    assert records.verify().findings == ()
+    assert records[4].features.feature["n"].int64_list.value == [1]
+
+
+def test_a_shard_that_is_replaced_in_the_middle_of_a_pass_is_not_mixed_in():
+    write_tfrecord("t", {"n": [1, 2]}, shards=2)
+    examples = iter(open_tfrecord("t"))
+    next(examples)
+    write_tfrecord("t", {"n": [3, 4]}, shards=2, overwrite=True)
+    assert "changed while" in refusal("mixed-export", next, examples).message

@@ -5,7 +5,7 @@ from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
 from support import judge, wire
-from support.views import ask
+from support.views import ask, refused
 
 import nbfeed
 
@@ -114,3 +114,11 @@ def test_a_huge_or_deep_message_gives_a_short_outline():
         deep = wire.field(3, deep)
     for payload in (deep, wire.field(3, b"\x08\x01" * 500) * 500):
         assert len(texts_of(payload)) < 110
+
+
+def test_a_row_is_not_passed_off_as_its_source_when_a_map_drops_rows():
+    odd = nbfeed.Feed({"n": np.arange(8)}, batch_size=4).map(lambda x: {"n": x["n"][1::2]})
+    widget = nbfeed.inspect(odd)
+    assert "row 1 of what batch 1 becomes" in ask(widget, "example", row=5)["note"]
+    assert record_on_screen(widget, 5) == wire.example(n=wire.ints(7))
+    assert "leaves no row 7" in refused(widget, "example", row=7)
