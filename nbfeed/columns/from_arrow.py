@@ -22,7 +22,7 @@ class ArrowSource(Source):
     def __init__(self, column: Any, column_type: ColumnType) -> None:
         self._column, self.type = column, column_type
         self._starts = starts_of([len(part) for part in column.chunks])
-        self.length, self.nbytes = len(column), column.nbytes
+        self.length, self.nbytes = len(column), arrow_bytes(column)
 
     def chunk(self, rows: Rows) -> Chunk:
         array = _joined(self._column[rows]) if isinstance(rows, slice) else self._take(rows)
@@ -78,6 +78,14 @@ def from_arrow(array: Any) -> Source:
         layout = pa.schema([("", column.type if tensor_shape is None else given)]).serialize()
         source.type = replace(source.type, container=f"arrow:{base64.b64encode(layout).decode()}")
     return source
+
+
+def arrow_bytes(data: Any) -> int:
+    try:
+        return int(data.nbytes)
+    except pa.ArrowTypeError:
+        # pyarrow 18 cannot measure view types. This figure overstates a slice, so it comes second.
+        return int(data.get_total_buffer_size())
 
 
 def _typed(column: Any) -> Source:

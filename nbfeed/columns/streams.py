@@ -5,6 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from nbfeed.columns.from_arrow import arrow_bytes
+
 PART_BYTES = 16 << 20
 
 _MOST_JOINED_BATCHES = 4096
@@ -29,7 +31,7 @@ def arrow_parts(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
     size, is_first = 0, True
     for batch in batches:
         held.append(batch)
-        size += batch.nbytes
+        size += arrow_bytes(batch)
         if size >= PART_BYTES or len(held) == _MOST_JOINED_BATCHES:
             yield pa.Table.from_batches(held, schema)
             held, size, is_first = [], 0, False

@@ -23,6 +23,7 @@ from nbfeed.checks.run import tally_column
 from nbfeed.checks.structure import check_structure
 from nbfeed.checks.tallies import Tallies
 from nbfeed.columns import Table, collect
+from nbfeed.columns.from_arrow import arrow_bytes
 from nbfeed.columns.source import Fault
 from nbfeed.export.account import Account
 from nbfeed.export.encodings import schema_of
@@ -131,7 +132,7 @@ def check_parts(parts: Iterator[Any], y: Any) -> Report:
     held, size = deque[Any](), 0
     for part in parts:
         held.append(part)
-        size += part.nbytes
+        size += arrow_bytes(part)
         if size > _LARGEST_CHECKED_WHOLE or part.schema != held[0].schema:
             drained = (held.popleft() for _ in range(len(held)))
             return report_of(examine(collect(one, y)) for one in chain(drained, parts))

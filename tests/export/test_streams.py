@@ -50,6 +50,19 @@ def test_a_stream_with_no_batches_keeps_its_columns():
     assert list(nbfeed.read_tfrecord("a")) == TABLE.column_names
 
 
+def test_a_stream_of_view_types_is_checked_and_exported():
+    table = pa.table(
+        {
+            "text": pa.array(["a", "b"], pa.string_view()),
+            "list": pa.ListViewArray.from_arrays([2, 0], [1, 2], [1, 2, 3]),
+        }
+    )
+    assert nbfeed.check(table.to_reader()) == nbfeed.check(table)
+    nbfeed.write_tfrecord("a", table.to_reader())
+    written = nbfeed.open_tfrecord("a").to_arrow()
+    assert written.to_pydict() == {"text": ["a", "b"], "list": [[3], [1, 2]]}
+
+
 def test_a_large_stream_is_checked_in_parts_and_says_what_was_left_out(monkeypatch):
     table = with_cell(777, None)
     assert nbfeed.check(table.to_reader(30), "y") == nbfeed.check(table, "y")
