@@ -55,13 +55,12 @@ def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
         )
         chunk = Chunk(chunk.type, chunk.rows, values, present=chunk.present)
 
-    is_finite = (
-        not chunk.type.is_float or np.isfinite([values.min(initial=0), values.max(initial=0)]).all()
-    )
-    if not is_finite:
-        tally.infinite = Hits.among(chunk, np.isinf(values), rows)
-        tally.has_nan = bool(np.isnan(values).any())
-    if chunk.present is not None or tally.has_nan or chunk.type.is_time:
+    if chunk.type.is_float:
+        extremes = [values.min(initial=0), values.max(initial=0)]  # NaN if any value is
+        tally.has_nan = bool(np.isnan(extremes).any())
+        if not np.isfinite(extremes).all():
+            tally.infinite = Hits.among(chunk, np.isinf(values), rows)
+    if chunk.present is not None or tally.has_nan or (chunk.type.is_time and chunk.type.shape):
         tally.missing = Hits.of(chunk.blank_rows(), rows)
     if dtype == "uint64" and not raw:
         tally.too_large = Hits.among(chunk, values >= np.uint64(2**63), rows)

@@ -26,8 +26,7 @@ def fed_table(pipeline: Pipeline) -> Table:
     """Each of the feed's rows once, with its maps applied."""
     if not pipeline.steps:
         return pipeline.table.picked(pipeline.plan.source)
-    once = replace(pipeline, plan=pipeline.plan.once())
-    x, y = stacked([leaves(batch) for _, batch in once.batches()])
+    x, y = stacked([leaves(batch) for _, batch in pipeline.once().batches()])
     is_bare = y is not None and list(y) == ["target"]
     return _with_target_name(collect(x, y["target"] if y and is_bare else y), pipeline.table)
 

@@ -1,7 +1,7 @@
 """Inside a feed: a table, a plan of its rows, and the steps that each batch goes through."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nbfeed.columns import Array, Table
@@ -26,6 +26,9 @@ class Pipeline:
     table: Table
     plan: Plan
     steps: tuple[MapStep | Padding, ...] = ()
+
+    def once(self) -> "Pipeline":
+        return replace(self, plan=self.plan.once())
 
     def source_batch(self, rows: Array) -> Any:
         return self.table.layout.nest([column.source.batch(rows) for column in self.table.columns])

@@ -1,6 +1,5 @@
 """The Export tab's memory: the running or last export, and what it was made from."""
 
-from dataclasses import replace
 from typing import Any
 
 from nbfeed.engine.pipeline import Pipeline
@@ -24,7 +23,7 @@ class Exporter:
 
     def pipeline(self, as_fed: bool) -> Pipeline:
         pipeline = self._subject.pipeline()
-        return pipeline if as_fed else replace(pipeline, plan=pipeline.plan.once())
+        return pipeline if as_fed else pipeline.once()
 
     def start(self, form: ExportForm) -> None:
         if self.status.phase == "running":
