@@ -106,6 +106,8 @@ def export(
     chosen, y = None if compression == "none" else compression, _y(target)
     settings = settle(out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
+    if file.exists() and settings.path.exists() and file.samefile(settings.path):
+        raise ValueError(f"{out!r} is the input itself. Choose another name.")
     opened = open_table(file, TextOptions(**flags))
     with listening(None) as listener:
         if opened.parts is None:

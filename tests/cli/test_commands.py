@@ -227,3 +227,11 @@ def test_head_outlines_records_that_are_no_examples():
 def test_json_lines_that_cannot_be_read_name_the_cause(content, told):
     Path("t.jsonl").write_bytes(content)
     assert told in run("check", "t.jsonl", exits=1).stdout
+
+
+def test_an_export_never_replaces_its_input_under_another_name():
+    FRAME.to_csv("blob", index=False)
+    before = Path("blob").read_bytes()
+    Path("t.csv").symlink_to("blob")
+    assert "is the input itself" in run("export", "t.csv", "blob", "--overwrite", exits=2).stderr
+    assert Path("blob").read_bytes() == before
