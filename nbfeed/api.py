@@ -16,7 +16,7 @@ from nbfeed.columns.streams import arrow_parts, is_dask, names_columns
 from nbfeed.engine.feed import Feed, pipeline_of
 from nbfeed.export.encodings import raw_keys
 from nbfeed.export.examples import examples_of
-from nbfeed.export.options import settle
+from nbfeed.export.options import validate_options
 from nbfeed.export.parts import check_parts
 from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
@@ -72,7 +72,7 @@ def write_tfrecord(
     An error leaves no output, and an earlier export whole. Warnings are shown, and returned
     with the result.
     """
-    settings = settle(path, compression, shards, encodings, overwrite, ignore)
+    settings = validate_options(path, compression, shards, encodings, overwrite, ignore)
     with listening(progress) as listener:
         if is_dask(x):
             from nbfeed.export.on_dask import export_dask

@@ -34,7 +34,7 @@ class Inspector(anywidget.AnyWidget):
 
     @property
     def report(self) -> Report:
-        """The findings, with the mends applied. It waits for checks that are still running."""
+        """The findings, with the fixes applied. It waits for checks that are still running."""
         self._session.subject.study.wait()
         return self._session.report()
 
@@ -45,7 +45,7 @@ class Inspector(anywidget.AnyWidget):
 
     @property
     def code(self) -> str:
-        """Python that reproduces the mends, the feed and the last export."""
+        """Python that reproduces the fixes, the feed and the last export."""
         return self._session.code()
 
     def __repr__(self) -> str:

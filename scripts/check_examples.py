@@ -1,4 +1,4 @@
-"""A failing and a mended example for each finding code. Each ends in an expression for a report."""
+"""A failing and a fixed example for each finding code. Each ends in an expression for a report."""
 
 PRELUDE = """\
 from pathlib import Path

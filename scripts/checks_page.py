@@ -37,7 +37,7 @@ The examples start from this:
 
 
 def reports(code: str) -> list[Report]:
-    """Those of the failing example, and of the mended one that follows it."""
+    """Those of the failing example, and of the fixed one that follows it."""
     scope: dict[str, Any] = {}
     exec(PRELUDE, scope)
     found = []
@@ -49,13 +49,13 @@ def reports(code: str) -> list[Report]:
 
 
 def section(code: str) -> str:
-    entry, (failing, mended) = CATALOGUE[code], EXAMPLES[code]
+    entry, (failing, fixed) = CATALOGUE[code], EXAMPLES[code]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         told = next(str(found) for found in reports(code)[0].findings if found.code == code)
         told = told.replace(os.getcwd() + os.sep, "")
     output = "\n".join(f"# {line}" for line in told.split("\n"))
     severity = entry.severity.capitalize() + ", which stops batching" * entry.stops_batching
-    example = f"```python\n{failing}\n{output}\n\n# Mended:\n{mended}\n```"
+    example = f"```python\n{failing}\n{output}\n\n# Fixed:\n{fixed}\n```"
     return f"\n## {code}\n\n{severity}. {entry.meaning}\n\n{example}\n"
 
 

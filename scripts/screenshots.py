@@ -75,7 +75,7 @@ def main(folder: Path, is_all: bool) -> None:
             click(open_tab(lab.widget(1), "Checks"), "Drop 'species' from x")
             click(lab.widget(1), "Code")
             click(open_tab(lab.widget(2), "Export"), "Export")
-            for number, name in enumerate(("column", "mended", "exported")):
+            for number, name in enumerate(("column", "fixed", "exported")):
                 shoot(lab, lab.widget(number), folder / f"{name}.png")
             lab.command("apputils:change-theme", theme="JupyterLab Dark")
             lab.page.wait_for_timeout(3000)

@@ -39,11 +39,11 @@ def test_the_command_line_s_examples_run():
 
 
 @pytest.mark.parametrize("code", CATALOGUE)
-def test_each_code_has_a_failing_and_a_mended_example(code, tf):
-    failing, mended = checks_page.reports(code)
+def test_each_code_has_a_failing_and_a_fixed_example(code, tf):
+    failing, fixed = checks_page.reports(code)
     assert code in codes(failing)
-    assert code not in codes(mended)
-    assert alarms(mended) == []
+    assert code not in codes(fixed)
+    assert alarms(fixed) == []
 
 
 def test_the_page_of_checks_is_fresh(tf):

@@ -27,7 +27,7 @@ export interface State {
   working: string | null;
   share: number | null;
   options: FeedOptions | null;
-  mends: string[];
+  fixes: string[];
   can_choose_target: boolean;
   hosts: number;
   host: number;
@@ -100,7 +100,7 @@ export interface Finding {
   columns: number[];
   drawn: DrawnKey[];
   undrawn: [number, number];
-  mends: string[];
+  fixes: string[];
 }
 
 export interface Findings {
@@ -207,7 +207,7 @@ export interface Requests {
   choose_target: [{ column: number; is_target: boolean }, State];
   choose_host: [{ host: number }, State];
   findings: [{ start: number }, Findings];
-  mend: [{ finding: number; label: string }, State];
+  fix: [{ finding: number; label: string }, State];
   undo: [None, State];
   set_options: [Partial<FeedOptions>, State];
   batch: [{ number: number; start: number; first_column: number }, Batch];

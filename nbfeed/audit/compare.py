@@ -84,23 +84,19 @@ def _agree(first: ColumnType, second: ColumnType) -> bool:
 
 
 def _measures(first: Column, second: Column, is_target: bool) -> tuple[Measure, Measure]:
-    whats = {measure(column.source, slice(0, 0)).what for column in (first, second)}
+    whats = {measure(column.data, slice(0, 0)).what for column in (first, second)}
     what = next(one for one in ("size", "length", "mean", "label", "value") if one in whats)
     ours, theirs = (
         # Labels are counted in full, so that no category goes unseen by chance.
         measure(
-            source,
-            slice(0, source.length)
-            if what == "label"
-            else spread_rows(source, _MOST_MEASURED_ROWS),
+            data,
+            slice(0, data.length) if what == "label" else spread_rows(data, _MOST_MEASURED_ROWS),
             what,
         )
-        for source in (first.source, second.source)
+        for data in (first.data, second.data)
     )
     is_whole = (
-        what == "value"
-        and first.type.numpy.kind in "iu"
-        and len(ours.values) == first.source.length
+        what == "value" and first.type.numpy.kind in "iu" and len(ours.values) == first.data.length
     )
     if is_target and is_whole and len(ours.values.unique()) <= FEW_CLASSES:
         return replace(ours, what="label"), replace(theirs, what="label")
@@ -118,10 +114,10 @@ def _overlap(shared: Shared, id_key: str | None) -> Iterator[Finding]:
     compared = [pair for key, pair in shared.items() if id_key in (None, key)]
     if not compared:
         return
-    cut = compared[0][0].source.length
-    codes: Array = np.zeros(cut + compared[0][1].source.length, np.int64)
+    cut = compared[0][0].data.length
+    codes: Array = np.zeros(cut + compared[0][1].data.length, np.int64)
     for columns in compared:
-        cells = comparable_cells([(c.source, slice(0, c.source.length)) for c in columns])
+        cells = comparable_cells([(c.data, slice(0, c.data.length)) for c in columns])
         encoded = cells.dictionary_encode(null_encoding="encode")
         codes = paired(codes, np.asarray(encoded.indices.to_numpy(), np.int64))
     is_shared = np.isin(codes[cut:], codes[:cut])

@@ -50,9 +50,9 @@ def _keeps_its_rows(run: HostRun) -> bool:
 def _fingerprint(table: Table) -> tuple[object, ...]:
     """Positions compare only within one source, and a host may have cut out its own."""
     samples = [
-        tuple(digests(column.source.chunk(spread_rows(column.source, 2000, 16 << 20))).to_pylist())
+        tuple(digests(column.data.chunk(spread_rows(column.data, 2000, 16 << 20))).to_pylist())
         for column in table.columns
-        if column.source.fault is None
+        if column.data.fault is None
     ]
     return table.rows, *samples
 

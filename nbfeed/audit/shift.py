@@ -59,27 +59,31 @@ def check_unseen(key: str, train: Measure, other: Measure) -> Iterator[Finding]:
 
 
 def check_shift(key: str, train: Measure, other: Measure, columns: int) -> Iterator[Finding]:
-    def is_real(gap: float, first: int, second: int) -> bool:
+    def is_real(distance: float, first: int, second: int) -> bool:
         # The Kolmogorov-Smirnov bound, shared out over the columns.
         noise = math.sqrt(math.log(2 * columns / UNLIKELY) / 2 * (1 / first + 1 / second))
-        return gap > max(_SMALLEST_SHIFT, noise)
+        return distance > max(_SMALLEST_SHIFT, noise)
 
     totals = [len(side.values) for side in (train, other)]
     filled = [len(side.values) - side.values.null_count for side in (train, other)]
     if not all(totals):
         return
-    gaps = [1 - count / total for count, total in zip(filled, totals, strict=True)]
-    if is_real(abs(gaps[0] - gaps[1]), *totals):
-        gap, what, shares = abs(gaps[0] - gaps[1]), "have no value", (gaps[0], gaps[1])
+    missing = [1 - count / total for count, total in zip(filled, totals, strict=True)]
+    if is_real(abs(missing[0] - missing[1]), *totals):
+        distance, what, shares = (
+            abs(missing[0] - missing[1]),
+            "have no value",
+            (missing[0], missing[1]),
+        )
     elif all(filled):
         what, shares = (_widest_class if train.what == "label" else _widest_cut)(train, other)
-        if not is_real(gap := abs(shares[0] - shares[1]), *filled):
+        if not is_real(distance := abs(shares[0] - shares[1]), *filled):
             return
     else:
         return
     yield finding(
         "distribution-shift",
-        f"{quote(key)} has shifted by {gap:.2f}: {shares[0]:.0%} of training rows {what}, "
+        f"{quote(key)} has shifted by {distance:.2f}: {shares[0]:.0%} of training rows {what}, "
         f"against {shares[1]:.0%} of the others",
         "check that both were sampled and prepared in the same way, and shuffle before splitting",
         keys=[key],

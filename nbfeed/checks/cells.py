@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nbfeed.columns import Column, Table
-from nbfeed.columns.source import Fault
+from nbfeed.columns.data import Fault
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import at_rows, quote
 
@@ -13,8 +13,8 @@ def faults_of(table: Table) -> Iterator[tuple[str, Fault]]:
         if any("\ud800" <= char <= "\udfff" for char in column.key):
             problem = "is a key that is not valid Unicode"
             yield column.key, Fault("unsupported-type", problem, "rename the column")
-        if column.source.fault is not None:
-            yield column.key, column.source.fault
+        if column.data.fault is not None:
+            yield column.key, column.data.fault
 
 
 def check_faults(table: Table, first_row: int = 0) -> Iterator[Finding]:

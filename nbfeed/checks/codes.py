@@ -10,29 +10,29 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.columns import Array, Chunk, Rows, Source
+from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.chunk import string_parts
-from nbfeed.columns.files import FileSource
-from nbfeed.columns.source import portions
+from nbfeed.columns.data import portions
+from nbfeed.columns.files import FileData
 
 _LONGEST_KEPT_WHOLE = 128
 
 
-def cell_codes(source: Source, rows: Rows) -> Array:
-    """A code from 0 up for each of `rows`, by first appearance. Gaps share one code."""
-    if isinstance(source, FileSource):
-        return factorised(source.paths[rows])
-    encoded = comparable_cells([(source, rows)]).dictionary_encode(null_encoding="encode")
+def cell_codes(data: ColumnData, rows: Rows) -> Array:
+    """A code from 0 up for each of `rows`, by first appearance. Missing cells share one code."""
+    if isinstance(data, FileData):
+        return factorised(data.paths[rows])
+    encoded = comparable_cells([(data, rows)]).dictionary_encode(null_encoding="encode")
     return np.asarray(encoded.indices.to_numpy(), np.int64)
 
 
-def comparable_cells(picks: Sequence[tuple[Source, Rows]]) -> Any:
+def comparable_cells(picks: Sequence[tuple[ColumnData, Rows]]) -> Any:
     """One Arrow value for each picked row of sources of one dtype: the cell, or its digest."""
     is_small = all(
-        not source.type.shape and np.max(source.weights, initial=0) <= _LONGEST_KEPT_WHOLE
-        for source, _ in picks
+        not data.type.shape and np.max(data.row_bytes, initial=0) <= _LONGEST_KEPT_WHOLE
+        for data, _ in picks
     )
-    chunks = (source.chunk(part) for source, rows in picks for part in portions([source], rows))
+    chunks = (data.chunk(part) for data, rows in picks for part in portions([data], rows))
     parts = [scalar_cells(chunk) if is_small else digests(chunk) for chunk in chunks]
     return pa.concat_arrays(parts or [pa.array([], pa.binary())])
 

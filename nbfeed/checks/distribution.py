@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.checks.codes import scalar_cells
-from nbfeed.columns import Array, Chunk, ColumnType, Rows, Source
-from nbfeed.columns.files import FileSource
-from nbfeed.columns.source import portions, row_count, sample_rows
+from nbfeed.columns import Array, Chunk, ColumnData, ColumnType, Rows
+from nbfeed.columns.data import portions, row_count, sample_rows
+from nbfeed.columns.files import FileData
 from nbfeed.findings.wording import printable
 
 _LONGEST_LABEL = 256
@@ -46,31 +46,31 @@ class Measure:
         return replace(self, values=self.values.take(rows))
 
 
-def spread_rows(source: Source, most_rows: int, most_bytes: int = 256 << 20) -> Rows:
+def spread_rows(data: ColumnData, most_rows: int, most_bytes: int = 256 << 20) -> Rows:
     """All rows or, past a limit, a fixed random sample of them."""
-    most = max(min(most_rows, most_bytes * source.length // max(source.nbytes, 1)), 1)
-    return slice(0, source.length) if source.length <= most else sample_rows(source.length, most)
+    most = max(min(most_rows, most_bytes * data.length // max(data.nbytes, 1)), 1)
+    return slice(0, data.length) if data.length <= most else sample_rows(data.length, most)
 
 
-def measure(source: Source, rows: Rows, what: str | None = None) -> Measure:
-    what = what or _what(source)
-    if isinstance(source, FileSource):
-        sizes = pa.array(source.sizes[rows], mask=~source.present[rows])
-        return Measure("size", sizes, source.type, sizes.null_count)
-    parts = list(portions([source], rows)) if row_count(rows) else [rows]
+def measure(data: ColumnData, rows: Rows, what: str | None = None) -> Measure:
+    what = what or _what(data)
+    if isinstance(data, FileData):
+        sizes = pa.array(data.sizes[rows], mask=~data.present[rows])
+        return Measure("size", sizes, data.type, sizes.null_count)
+    parts = list(portions([data], rows)) if row_count(rows) else [rows]
     values, missing = [], 0
-    for chunk in map(source.chunk, parts):
+    for chunk in map(data.chunk, parts):
         values.append(_per_row(chunk, what))
         missing += int(np.count_nonzero(chunk.blank_rows()))
-    return Measure(what, pa.concat_arrays(values), source.type, missing)
+    return Measure(what, pa.concat_arrays(values), data.type, missing)
 
 
-def _what(source: Source) -> str:
-    held = source.type
+def _what(data: ColumnData) -> str:
+    held = data.type
     if held.shape:
         has_a_mean = not held.ragged and held.numpy.kind in "biuf" and held.width > 0
         return "mean" if has_a_mean else "length"
-    if held.dtype == "bytes" and np.max(source.weights) > _LONGEST_LABEL:
+    if held.dtype == "bytes" and np.max(data.row_bytes) > _LONGEST_LABEL:
         return "size"
     is_label = held.is_string or held.categories is not None or held.dtype == "bool"
     return "label" if is_label else "value"

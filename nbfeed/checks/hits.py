@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Chunk, Rows
-from nbfeed.columns.source import positions
+from nbfeed.columns.data import positions
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import at_rows, quote
 

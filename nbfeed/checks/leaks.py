@@ -8,24 +8,24 @@ from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.codes import cell_codes
 from nbfeed.checks.repeats import growing_heads
 from nbfeed.columns import Array, Column, Table
-from nbfeed.columns.source import portions
+from nbfeed.columns.data import portions
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
 
 def check_leaks(table: Table, distinct_rows: int) -> Iterator[Finding]:
     for target in table.targets or ():
-        if target.source.fault is not None or table.rows < 2:
+        if target.data.fault is not None or table.rows < 2:
             continue
         # Codes go by first appearance, so two columns that split the rows alike have equal codes.
-        suspects = [f for f in table.features if f.source.fault is None and f.key != target.key]
+        suspects = [f for f in table.features if f.data.fault is None and f.key != target.key]
         for head in growing_heads(table.rows):
             if not suspects:
                 break
-            wanted = cell_codes(target.source, head)
+            wanted = cell_codes(target.data, head)
             if wanted.max() + 1 > table.rows / 2:  # too many values for classes
                 suspects = [f for f in suspects if _equal(f, target, head)]
-            suspects = [f for f in suspects if np.array_equal(cell_codes(f.source, head), wanted)]
+            suspects = [f for f in suspects if np.array_equal(cell_codes(f.data, head), wanted)]
         for feature in suspects:
             if (how := _leak(feature, target, np.bincount(wanted), distinct_rows)) is not None:
                 yield finding(
@@ -40,7 +40,7 @@ def check_leaks(table: Table, distinct_rows: int) -> Iterator[Finding]:
 def _leak(feature: Column, target: Column, sizes: Array, distinct_rows: int) -> str | None:
     if len(sizes) < 2:
         return None
-    if _equal(feature, target, slice(0, target.source.length)):
+    if _equal(feature, target, slice(0, target.data.length)):
         return "is a copy of"
     # Rows that were merely repeated make any unique column look like a relabelling.
     are_real_classes = len(sizes) <= sizes.sum() / 2 and (
@@ -55,8 +55,8 @@ def _equal(feature: Column, target: Column, rows: slice) -> bool:
         return False
     if (ours.is_string or theirs.is_string or ours.is_time) and ours.dtype != theirs.dtype:
         return False
-    for part in portions([feature.source, target.source], rows):
-        first, second = (column.source.chunk(part).real_values() for column in (feature, target))
+    for part in portions([feature.data, target.data], rows):
+        first, second = (column.data.chunk(part).real_values() for column in (feature, target))
         if not (first.equals(second) if ours.is_string else np.array_equal(first, second, True)):
             return False
     return True

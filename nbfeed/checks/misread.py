@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from nbfeed.checks.hits import Hits
 from nbfeed.checks.values import ValueTally
 from nbfeed.columns import Column, Table
-from nbfeed.columns.source import portions
+from nbfeed.columns.data import portions
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import at_rows, names, quote
 
@@ -53,8 +53,8 @@ def check_misread(table: Table, tallies: Mapping[Column, ValueTally]) -> Iterato
 def _unsplit(column: Column) -> Iterator[Finding]:
     if str(column.type) != "text":
         return
-    head = next(portions([column.source], slice(0, min(column.source.length, _SAMPLED_ROWS))))
-    lines = column.source.chunk(head).real_values()
+    head = next(portions([column.data], slice(0, min(column.data.length, _SAMPLED_ROWS))))
+    lines = column.data.chunk(head).real_values()
     for separator in ";\t|,":
         wanted = column.key.count(separator)
         found = pc.count_substring(lines, separator).to_numpy()
@@ -65,7 +65,7 @@ def _unsplit(column: Column) -> Iterator[Finding]:
                 "cells: the lines were not split",
                 f"read the file again with sep={separator!r}",
                 keys=[column.key],
-                count=column.source.length,
+                count=column.data.length,
             )
             return
 
@@ -100,7 +100,7 @@ def _empty_rows(table: Table, tallies: Mapping[Column, ValueTally]) -> Hits:
         return blank
     if not all(column in tallies and tallies[column].missing.count for column in columns):
         return blank
-    for rows in portions([column.source for column in columns], slice(0, table.rows)):
-        missing = np.logical_and.reduce([c.source.chunk(rows).blank_rows() for c in columns])
+    for rows in portions([column.data for column in columns], slice(0, table.rows)):
+        missing = np.logical_and.reduce([c.data.chunk(rows).blank_rows() for c in columns])
         blank.merge(Hits.of(missing, rows))
     return blank

@@ -17,19 +17,19 @@ def growing_heads(length: int) -> Iterator[slice]:
 
 
 def check_constant(column: Column) -> Iterator[Finding]:
-    source = column.source
-    if source.length < 2 or any(cell_codes(source, h).any() for h in growing_heads(source.length)):
+    data = column.data
+    if data.length < 2 or any(cell_codes(data, h).any() for h in growing_heads(data.length)):
         return
-    first = source.batch(np.zeros(1, np.int64))[0]
-    if first is None or (not source.type.shape and first != first):
-        return  # nothing but gaps, which `missing-values` reports
-    value = "the same" if source.type.shape else quote(first)
+    first = data.batch(np.zeros(1, np.int64))[0]
+    if first is None or (not data.type.shape and first != first):
+        return  # all missing, which `missing-values` reports
+    value = "the same" if data.type.shape else quote(first)
     yield finding(
         "constant-column",
         f"{quote(column.key)} is {value} in every row",
         "a model learns nothing from it, so you can drop it",
         keys=[column.key],
-        count=source.length,
+        count=data.length,
     )
 
 
@@ -39,7 +39,7 @@ def repeated_rows(columns: Sequence[Column], length: int) -> tuple[Array, Array]
     groups = np.zeros(length, np.int64)
     for turn, column in enumerate(sorted(columns, key=_cost_of_telling_rows_apart)):
         picked: Rows = slice(0, length) if len(rows) == length else rows
-        codes = cell_codes(column.source, picked)
+        codes = cell_codes(column.data, picked)
         groups = paired(groups, codes) if turn else codes
         shared = np.bincount(groups)[groups] > 1
         rows, groups = rows[shared], groups[shared]

@@ -12,7 +12,7 @@ from nbfeed.checks.structure import check_structure
 from nbfeed.checks.text import check_numbers_as_text
 from nbfeed.checks.values import ValueTally, tally_values, value_findings
 from nbfeed.columns import Column, Table
-from nbfeed.columns.files import FileSource
+from nbfeed.columns.files import FileData
 from nbfeed.findings import CATALOGUE, Finding
 
 
@@ -25,7 +25,7 @@ def errors_of(table: Table, raw: Collection[str] = (), first_row: int = 0) -> li
     """Every error. The table's row 0 is row `first_row` of the whole input."""
     tallies = []
     for column in table.columns:
-        if column.source.fault is None:
+        if column.data.fault is None:
             tallies.append((column.key, shifted := ValueTally()))
             shifted.merge(tally_column(column, column.key in raw), first_row)
     found = [*check_structure(table), *check_faults(table, first_row), *value_findings(tallies)]
@@ -40,7 +40,7 @@ def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
     """Every finding about the data. Columns in `raw` are to be stored exactly."""
     findings = type_errors(table)
     lines_up = not any(f.code in ("length-mismatch", "scalar-column") for f in findings)
-    typed = [column for column in table.columns if column.source.fault is None]
+    typed = [column for column in table.columns if column.data.fault is None]
     tallies = {column: tally_column(column, column.key in raw) for column in typed}
 
     misread = list(check_misread(table, tallies)) if lines_up else []
@@ -48,8 +48,8 @@ def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
     explained = {key for found in misread for key in found.keys}
     empty_rows = sum(found.count for found in misread if not found.keys)
     for found in value_findings((column.key, tally) for column, tally in tallies.items()):
-        is_gap = found.code == "missing-values"
-        if not (is_gap and (found.count == empty_rows or found.keys[0] in explained)):
+        is_missing = found.code == "missing-values"
+        if not (is_missing and (found.count == empty_rows or found.keys[0] in explained)):
             findings.append(found)
 
     findings += check_similar_keys(table)
@@ -59,7 +59,7 @@ def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
             findings += check_constant(column)
     for target in table.targets or ():
         if target in tallies:
-            classes = count_classes(chunk for _, chunk in target.source.chunks())
+            classes = count_classes(chunk for _, chunk in target.data.chunks())
             findings += sorted_findings(target.key, classes)
             findings += imbalance_findings(target.key, classes)
     if lines_up and table.features:
@@ -68,11 +68,11 @@ def check_table(table: Table, raw: Collection[str] = ()) -> list[Finding]:
 
 
 def tally_column(column: Column, raw: bool) -> ValueTally:
-    source, total = column.source, ValueTally()
-    if isinstance(source, FileSource):
-        return tally_values(source.gaps_only(), slice(0, source.length))
-    if source.type.gaps or not source.type.is_string:
-        for start, chunk in source.chunks():
+    data, total = column.data, ValueTally()
+    if isinstance(data, FileData):
+        return tally_values(data.without_contents(), slice(0, data.length))
+    if data.type.has_missing or not data.type.is_string:
+        for start, chunk in data.chunks():
             total.merge(tally_values(chunk, slice(start, start + chunk.rows), raw))
     return total
 

@@ -23,15 +23,15 @@ def check_structure(table: Table) -> Iterator[Finding]:
 
 
 def usual_length(table: Table) -> int:
-    """The length that most columns have; the first column's settles a tie."""
-    lengths = Counter(column.source.length for column in table.columns if column.has_rows)
+    """The length that most columns have; the first column's breaks a tie."""
+    lengths = Counter(column.data.length for column in table.columns if column.has_rows)
     return lengths.most_common(1)[0][0] if lengths else 0
 
 
 def index_reference(table: Table) -> Column | None:
     """The column whose index the others are held against."""
     usual = usual_length(table)
-    indexed = (c for c in table.columns if c.index is not None and c.source.length == usual)
+    indexed = (c for c in table.columns if c.index is not None and c.data.length == usual)
     return next(indexed, None)
 
 
@@ -54,12 +54,12 @@ def _empty(table: Table) -> Iterator[Finding]:
 
 def _lengths(table: Table) -> Iterator[Finding]:
     usual = usual_length(table)
-    odd = [c for c in table.columns if c.has_rows and c.source.length != usual]
+    odd = [c for c in table.columns if c.has_rows and c.data.length != usual]
     if not odd:
         return
     by_length = defaultdict(list)
     for column in odd:
-        by_length[column.source.length].append(column.key)
+        by_length[column.data.length].append(column.key)
     told = [
         f"{names(keys)} {'has' if len(keys) == 1 else 'have'} {counted(length, 'row')}"
         for length, keys in by_length.items()
@@ -67,7 +67,7 @@ def _lengths(table: Table) -> Iterator[Finding]:
     message = f"{joined(told)}, but {_the_rest(table, odd)} {usual:,}"
     advice = "filter every array with the same mask"
     for column in table.columns:
-        wanted = usual if column in odd else odd[0].source.length
+        wanted = usual if column in odd else odd[0].data.length
         if wanted in column.shape[1:]:
             axis = column.shape.index(wanted, 1)
             move = "transpose it" if len(column.shape) == 2 else f"use np.moveaxis(a, {axis}, 0)"
@@ -103,7 +103,7 @@ def _the_rest(table: Table, odd: Sequence[Column]) -> str:
 def _lists_column_names(table: Table) -> bool:
     if not table.bare_y or not table.targets:
         return False
-    target = table.targets[0].source
+    target = table.targets[0].data
     if str(target.type) != "text" or not 0 < target.length <= len(table.features):
         return False
     return set(target.batch(np.arange(target.length))) <= {c.key for c in table.features}

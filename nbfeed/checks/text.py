@@ -28,15 +28,15 @@ def matches(texts: Any, pattern: str) -> Array:
 
 
 def check_numbers_as_text(column: Column) -> Iterator[Finding]:
-    source = column.source
+    data = column.data
     if str(column.type) != "text":
         return
-    head = source.chunk(slice(0, min(source.length, 8))).real_values()
+    head = data.chunk(slice(0, min(data.length, 8))).real_values()
     if not (matches(head, NUMBER) | matches(head, _NO_VALUE)).all():
         return
     numbers, widths, example = 0, set[int | None](), None
     marks, untidy = Hits(), Hits()
-    for start, chunk in source.chunks():
+    for start, chunk in data.chunks():
         rows, texts = slice(start, start + chunk.rows), chunk.values
         present = ~chunk.missing
         is_number, is_mark = matches(texts, NUMBER) & present, matches(texts, _NO_VALUE) & present
@@ -57,7 +57,7 @@ def check_numbers_as_text(column: Column) -> Iterator[Finding]:
     advice = "convert it with pd.to_numeric"
     if marks.count:
         message += f", and {quote(marks.example.as_py())} in {marks.where}"
-        advice += "(..., errors='coerce'), which turns the other cells into gaps"
+        advice += "(..., errors='coerce'), which makes the other cells missing"
     if "," in shown.as_py():
         advice = "read the file with decimal=',' or thousands=',', whichever the comma means"
     first_rows = marks.rows or untidy.rows

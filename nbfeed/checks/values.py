@@ -1,4 +1,4 @@
-"""Gaps, infinities, and numbers that an Example's int64 and float32 cannot keep.
+"""Missing values, infinities, and numbers that an Example's int64 and float32 cannot keep.
 
 A tally sees one chunk at a time, and tallies of consecutive chunks merge. So the same code
 checks a table, a stream and an export on its way out.
@@ -49,7 +49,7 @@ def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
     tally = ValueTally(chunk.rows, is_decimal=chunk.type.dtype == "decimal")
     values, dtype = chunk.values, chunk.type.dtype
     if chunk.present is not None and chunk.offsets is None and not chunk.type.is_string:
-        # Whatever lies under a gap is not the user's data.
+        # Whatever lies under a missing cell is not the user's data.
         values = np.where(
             np.repeat(chunk.present, chunk.type.width), values, np.zeros(1, values.dtype)
         )
@@ -91,7 +91,7 @@ def _tally_rounding(tally: ValueTally, chunk: Chunk, rows: Rows) -> None:
 def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
     only_rounded: dict[str, ValueTally] = {}
     for key, tally in tallies:
-        yield from _gaps(key, tally)
+        yield from _missing_or_infinite(key, tally)
         if tally.too_large.count:
             yield _out_of_range(key, tally)
         elif (loss := _loss(key, tally)) is not None:
@@ -111,7 +111,7 @@ def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Findin
         )
 
 
-def _gaps(key: str, tally: ValueTally) -> Iterator[Finding]:
+def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
     if (hits := tally.missing).count:
         fate = (
             "NaN stays NaN in batches and exports, and makes a model's loss NaN"
@@ -119,9 +119,7 @@ def _gaps(key: str, tally: ValueTally) -> Iterator[Finding]:
             else "an export leaves the key out of those rows"
         )
         problem = f"is missing in {hits.count:,} of {tally.rows:,} rows ({hits.where})"
-        yield hits.finding(
-            "missing-values", key, problem, f"fill the gaps or drop the rows; {fate}"
-        )
+        yield hits.finding("missing-values", key, problem, f"fill them or drop the rows; {fate}")
     if (hits := tally.infinite).count:
         advice = "look for a division by zero or a log of zero, or clip the values"
         yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)

@@ -50,7 +50,10 @@ def outlined(records: list[bytes], report: Report) -> Outcome:
 
 def _cells(chunk: Chunk) -> list[Any]:
     """None where the key is left out, which a batch would give as NaN among floats."""
-    return [None if gap else cell for cell, gap in zip(to_batch(chunk), chunk.missing, strict=True)]
+    return [
+        None if is_missing else cell
+        for cell, is_missing in zip(to_batch(chunk), chunk.missing, strict=True)
+    ]
 
 
 def _laid_out(columns: list[list[str]], count: int) -> str:

@@ -10,7 +10,7 @@ from nbfeed import api
 from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.columns import collect
 from nbfeed.engine.feed import pipeline_of
-from nbfeed.export.options import settle
+from nbfeed.export.options import validate_options
 from nbfeed.export.parts import check_parts
 from nbfeed.export.progress import listening
 from nbfeed.export.result import written
@@ -68,7 +68,7 @@ def check(
         others = [
             f
             for f in report.findings
-            if (f.code, f.keys) not in told and f.code not in opened.settled
+            if (f.code, f.keys) not in told and f.code not in opened.checked_codes
         ]
         report = replace(report, findings=(*opened.findings, *others))
     except DataError as error:
@@ -104,7 +104,9 @@ def export(
     FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines or npz.
     """
     chosen, y = None if compression == "none" else compression, _y(target)
-    settings = settle(out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore))
+    settings = validate_options(
+        out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore)
+    )
     refuse_table_name(settings.path, "TFRecord")
     if file.exists() and settings.path.exists() and file.samefile(settings.path):
         raise ValueError(f"{out!r} is the input itself. Choose another name.")

@@ -19,9 +19,9 @@ def to_batch(chunk: Chunk) -> Array:
     else:
         values = np.array(chunk.values)
 
-    if column_type.ragged or (column_type.shape and column_type.gaps):
+    if column_type.ragged or (column_type.shape and column_type.has_missing):
         batch = object_array(_cells(chunk, values), chunk.rows)
-    elif column_type.gaps and values.dtype.kind in "biu":
+    elif column_type.has_missing and values.dtype.kind in "biu":
         batch = values.astype(object)
     else:
         batch = values.reshape(chunk.rows, *(length or 0 for length in column_type.shape))
@@ -50,5 +50,6 @@ def _cells(chunk: Chunk, values: Array) -> Iterable[Any]:
     if len(shape) == 1:
         return runs
     return (
-        None if gap else run.reshape(shape) for run, gap in zip(runs, chunk.missing, strict=True)
+        None if is_missing else run.reshape(shape)
+        for run, is_missing in zip(runs, chunk.missing, strict=True)
     )

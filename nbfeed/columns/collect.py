@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nbfeed.columns.convert import to_source
+from nbfeed.columns.convert import to_data
 from nbfeed.columns.files import Files
 from nbfeed.columns.polars import is_beyond_arrow, is_polars_frame
 from nbfeed.columns.streams import is_dask
@@ -46,7 +46,7 @@ def split_off(table: Table, keys: list[str], bare_y: bool) -> Table:
     """Make the named features the targets."""
     available = [column.key for column in table.features]
     for key in keys:
-        if key not in available and table.bare_x and (fault := table.features[0].source.fault):
+        if key not in available and table.bare_x and (fault := table.features[0].data.fault):
             raise ValueError(f"x {fault.problem}, so it has no column {quote(key)}: {fault.help}.")
         if key not in available:
             close = difflib.get_close_matches(key, available, 1)
@@ -98,7 +98,7 @@ def _side(value: Any, default_key: str) -> tuple[tuple[Column, ...], bool]:
 def _column(label: Any, value: Any, index: Any = None) -> Column:
     if index is None and isinstance(value, pd.Series | pd.DataFrame | Files):
         index = value.index
-    return Column(key_of(label), label, to_source(value, key_of(label)), index)
+    return Column(key_of(label), label, to_data(value, key_of(label)), index)
 
 
 def _name(value: Any) -> Any:
@@ -121,7 +121,7 @@ def _target_labels(
     if isinstance(y, tuple) and y:
         listed = [key_of(label) for label in y[: len(keys) + 1]]
         is_text = all(isinstance(label, str) for label in y)
-        is_data = bool(features) and len(y) == features[0].source.length
+        is_data = bool(features) and len(y) == features[0].data.length
         names_columns = set(listed) <= keys and len(set(listed)) == len(y)
         if names_columns or (is_text and (not is_data or not keys.isdisjoint(listed))):
             return [key_of(label) for label in y], False

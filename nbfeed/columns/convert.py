@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array
-from nbfeed.columns.dense import CategorySource, DenseSource
-from nbfeed.columns.files import Files, FileSource
+from nbfeed.columns.data import ColumnData, Fault
+from nbfeed.columns.dense import CategoryData, DenseData
+from nbfeed.columns.files import FileData, Files
 from nbfeed.columns.from_arrow import from_arrow
-from nbfeed.columns.object_sources import OpaqueSource
+from nbfeed.columns.object_data import OpaqueData
 from nbfeed.columns.objects import from_fixed_strings, from_objects
 from nbfeed.columns.polars import is_beyond_arrow
-from nbfeed.columns.source import Fault, Source
 from nbfeed.columns.times import zone_name
 from nbfeed.columns.types import ColumnType
 from nbfeed.findings.wording import quote
@@ -30,9 +30,9 @@ _LOADERS = {
 }
 
 
-def to_source(value: Any, key: str) -> Source:
+def to_data(value: Any, key: str) -> ColumnData:
     if isinstance(value, Files):
-        return FileSource(value, key)
+        return FileData(value, key)
     if isinstance(value, pd.DataFrame):
         return _from_frame(value)
     if isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
@@ -42,7 +42,7 @@ def to_source(value: Any, key: str) -> Source:
     if isinstance(value, np.ndarray):
         return _from_numpy(value) if value.ndim else _without_rows(value[()])
     if isinstance(value, range) and max(abs(value.start), abs(value.stop)) < 2**53:
-        return DenseSource(np.arange(value.start, value.stop, value.step, dtype=np.int64))
+        return DenseData(np.arange(value.start, value.stop, value.step, dtype=np.int64))
     if hasattr(value, "toarray") and hasattr(value, "nnz"):
         return _refused(value.shape[0], "is a sparse matrix", "make it dense with .toarray()")
     if is_beyond_arrow(value):
@@ -51,7 +51,7 @@ def to_source(value: Any, key: str) -> Source:
         return from_arrow(pa.chunked_array(value))
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         try:
-            return to_source(np.asarray(value), key)
+            return to_data(np.asarray(value), key)
         except (TypeError, ValueError, RuntimeError) as error:
             problem = f"is a {type(value).__name__} that gives no array ({quote(str(error))})"
             return _without_rows(value, problem, "convert it to a NumPy array first")
@@ -60,12 +60,12 @@ def to_source(value: Any, key: str) -> Source:
     return _without_rows(value)
 
 
-def _refused(length: int, problem: str, advice: str) -> Source:
+def _refused(length: int, problem: str, advice: str) -> ColumnData:
     cells = np.broadcast_to(np.array(None, object), length)
-    return OpaqueSource(cells, Fault("unsupported-type", problem, advice, length))
+    return OpaqueData(cells, Fault("unsupported-type", problem, advice, length))
 
 
-def _without_rows(value: Any, problem: str | None = None, advice: str | None = None) -> Source:
+def _without_rows(value: Any, problem: str | None = None, advice: str | None = None) -> ColumnData:
     if isinstance(value, Iterator | Set):
         advice = "make it a list first, in the order of the rows"
     elif isinstance(value, Mapping):
@@ -79,10 +79,10 @@ def _without_rows(value: Any, problem: str | None = None, advice: str | None = N
         problem or f"is a single {type(value).__name__}, {quote(value)}, with no row axis",
         advice or "give it one value for each row, for instance with np.full(rows, value)",
     )
-    return OpaqueSource(object_array([], 0), fault)
+    return OpaqueData(object_array([], 0), fault)
 
 
-def _from_numpy(array: Array) -> Source:
+def _from_numpy(array: Array) -> ColumnData:
     if (
         isinstance(array, np.ma.MaskedArray)
         and array.dtype.names is None
@@ -94,66 +94,66 @@ def _from_numpy(array: Array) -> Source:
         advice = "give each field its own key, or pass the structured array as x itself"
         return _refused(len(array), "is a structured array inside a column", advice)
     if array.dtype.kind in "biufcmM":
-        return DenseSource(array)
+        return DenseData(array)
     if array.dtype.kind in "US" or array.dtype.type is np.void:
         return from_fixed_strings(array)
     return from_objects(array.astype(object, copy=False))
 
 
-def _from_masked(array: Any) -> Source:
+def _from_masked(array: Any) -> ColumnData:
     mask = np.ma.getmaskarray(array).reshape(len(array), -1)
     whole_rows = np.asarray(mask.all(axis=1))
     if array.dtype.kind in "biufmM" and (mask.any(axis=1) == whole_rows).all():
         if array.dtype.kind in "mM" and array.ndim == 1:
             whole_rows |= np.isnat(array.data)
-        return DenseSource(np.asarray(array.data), whole_rows)
+        return DenseData(np.asarray(array.data), whole_rows)
     if array.dtype.kind == "f":
-        return DenseSource(np.asarray(array.filled(np.nan)))
+        return DenseData(np.asarray(array.filled(np.nan)))
     return from_objects(object_array(array.tolist(), len(array)))
 
 
-def _from_frame(frame: pd.DataFrame) -> Source:
+def _from_frame(frame: pd.DataFrame) -> ColumnData:
     """A DataFrame under one key is one two-dimensional column."""
     dtypes = set(frame.dtypes)
     is_uniform = len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes)
     return _from_numpy(frame.to_numpy() if is_uniform else frame.astype(object).to_numpy())
 
 
-def _from_pandas(column: Any) -> Source:
+def _from_pandas(column: Any) -> ColumnData:
     if isinstance(column, pd.MultiIndex):
         column = column.to_flat_index()
     dtype, array = column.dtype, getattr(column, "array", column)
     if isinstance(dtype, pd.CategoricalDtype):
         categories = _from_pandas(dtype.categories)
         if categories.fault is None and not categories.type.shape:
-            return CategorySource(array.codes, categories, bool(dtype.ordered))
+            return CategoryData(array.codes, categories, bool(dtype.ordered))
     elif isinstance(dtype, pd.DatetimeTZDtype):
         instants = array.tz_convert(None).to_numpy()
-        return DenseSource(instants, like=ColumnType(instants.dtype.name, zone=zone_name(dtype.tz)))
+        return DenseData(instants, like=ColumnType(instants.dtype.name, zone=zone_name(dtype.tz)))
     elif isinstance(dtype, pd.ArrowDtype):
         return from_arrow(array.__arrow_array__())
     elif isinstance(dtype, pd.StringDtype):
         return _from_pandas_text(array)
     elif isinstance(array, _MASKED):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=0)
-        return _held_as("masked", DenseSource(filled, array.isna()))
+        return _held_as("masked", DenseData(filled, array.isna()))
     elif isinstance(dtype, np.dtype | pd.SparseDtype):
-        source = _from_numpy(np.asarray(column))
-        is_loose = dtype == np.dtype(object) and not source.type.shape
-        return _held_as("object", source) if is_loose else source
+        data = _from_numpy(np.asarray(column))
+        is_loose = dtype == np.dtype(object) and not data.type.shape
+        return _held_as("object", data) if is_loose else data
     return from_objects(np.asarray(array.astype(object)))
 
 
-def _from_pandas_text(array: Any) -> Source:
+def _from_pandas_text(array: Any) -> ColumnData:
     container = f"string:{array.dtype.storage}" if array.dtype.na_value is pd.NA else "str"
     if array.dtype.storage != "python":
         return _held_as(container, from_arrow(array.__arrow_array__()))
-    source = from_objects(np.asarray(array, object))
-    if source.type.dtype != "text" and source.fault is None:  # nothing but gaps
-        source = from_arrow(pa.nulls(len(array), pa.large_string()))
-    return _held_as(container, source)
+    data = from_objects(np.asarray(array, object))
+    if data.type.dtype != "text" and data.fault is None:  # every cell is missing
+        data = from_arrow(pa.nulls(len(array), pa.large_string()))
+    return _held_as(container, data)
 
 
-def _held_as(container: str, source: Source) -> Source:
-    source.type = replace(source.type, container=container)
-    return source
+def _held_as(container: str, data: ColumnData) -> ColumnData:
+    data.type = replace(data.type, container=container)
+    return data

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, string_type
-from nbfeed.columns.source import Fault, Source, positions, row_count
+from nbfeed.columns.data import ColumnData, Fault, positions, row_count
 from nbfeed.columns.types import ColumnType
 
 
-class DenseSource(Source):
+class DenseData(ColumnData):
     """An array of numbers, bools or times, of any rank. `missing` marks whole rows."""
 
     def __init__(
@@ -24,7 +24,7 @@ class DenseSource(Source):
         self.type = replace(
             like or ColumnType(array.dtype.name),
             shape=array.shape[1:],
-            gaps=self._missing is not None,
+            has_missing=self._missing is not None,
         )
         self._dtype = self.type.numpy
         self.length, self.nbytes = len(array), array.nbytes
@@ -57,7 +57,7 @@ class DenseSource(Source):
         return self.batch
 
 
-class ChunkSource(Source):
+class ChunkData(ColumnData):
     """A column that is held as one chunk."""
 
     def __init__(self, whole: Chunk) -> None:
@@ -68,20 +68,20 @@ class ChunkSource(Source):
         return self._whole.take(rows).typed(self.type)
 
 
-class NullSource(Source):
+class NullData(ColumnData):
     """A column in which every cell is missing, so that it has no type."""
 
     def __init__(self, length: int) -> None:
-        self.type, self.length, self.nbytes = ColumnType("null", gaps=True), length, 0
+        self.type, self.length, self.nbytes = ColumnType("null", has_missing=True), length, 0
 
     def chunk(self, rows: Rows) -> Chunk:
         return null_chunk(self.type, row_count(rows))
 
 
-class CategorySource(Source):
+class CategoryData(ColumnData):
     """Codes into a column of categories, where a negative code is a missing cell."""
 
-    def __init__(self, codes: Array, categories: Source, ordered: bool) -> None:
+    def __init__(self, codes: Array, categories: ColumnData, ordered: bool) -> None:
         self._codes = codes
         self._categories = categories.chunk(slice(0, categories.length))
         values = self._categories.values
@@ -91,17 +91,17 @@ class CategorySource(Source):
             listed = (values.view(np.int64) if categories.type.is_time else values).tolist()
         self.type = replace(
             categories.type,
-            gaps=bool(len(codes) and codes.min() < 0),
+            has_missing=bool(len(codes) and codes.min() < 0),
             categories=tuple(listed),
             ordered=ordered,
         )
         self.length, self.nbytes = len(codes), codes.nbytes + categories.nbytes
         if categories.type.is_string:
-            self.weights = int(self._categories.sizes().max(initial=1))
+            self.row_bytes = int(self._categories.sizes().max(initial=1))
 
     def chunk(self, rows: Rows) -> Chunk:
         codes = self._codes[rows]
-        present = codes >= 0 if self.type.gaps else None
+        present = codes >= 0 if self.type.has_missing else None
         if self._categories.rows:
             values = self._categories.values.take(np.maximum(codes, 0))
         elif self.type.is_string:
@@ -111,19 +111,19 @@ class CategorySource(Source):
         return Chunk(self.type, len(codes), values, present=present)
 
 
-class PickedSource(Source):
-    """Evenly spaced rows of another source."""
+class PickedData(ColumnData):
+    """Evenly spaced rows of another column."""
 
-    def __init__(self, source: Source, picked: range) -> None:
-        self._source, self._picked = source, picked
-        self.type, self.fault, self.length = source.type, source.fault, len(picked)
-        self.nbytes = source.nbytes * len(picked) // max(source.length, 1)
-        weights = source.weights
-        self.weights = (
+    def __init__(self, data: ColumnData, picked: range) -> None:
+        self._data, self._picked = data, picked
+        self.type, self.fault, self.length = data.type, data.fault, len(picked)
+        self.nbytes = data.nbytes * len(picked) // max(data.length, 1)
+        weights = data.row_bytes
+        self.row_bytes = (
             weights
             if isinstance(weights, int)
             else weights[picked.start : picked.stop : picked.step]
         )
 
     def chunk(self, rows: Rows) -> Chunk:
-        return self._source.chunk(positions(rows) * self._picked.step + self._picked.start)
+        return self._data.chunk(positions(rows) * self._picked.step + self._picked.start)

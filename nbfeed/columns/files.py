@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows
-from nbfeed.columns.source import Fault, Source, positions
+from nbfeed.columns.data import ColumnData, Fault, positions
 from nbfeed.columns.types import ColumnType
 from nbfeed.findings import SHOWN_ROWS, DataError, finding
 from nbfeed.findings.wording import counted, quote, quote_path
@@ -35,7 +35,7 @@ class Files:
 
 
 def files(paths: Iterable[str | os.PathLike[str] | None]) -> Files:
-    """A column that holds the bytes of each file, read only when needed. None is a gap.
+    """A column that holds the bytes of each file, read only when needed. None is missing.
 
     >>> x = {"image": nbfeed.files(sorted(Path("photos").glob("*.jpg")))}  # doctest: +SKIP
     """
@@ -59,11 +59,11 @@ def _absolute(path: Any, row: int) -> str | None:
     )
 
 
-class FileSource(Source):
+class FileData(ColumnData):
     def __init__(self, column: Files, key: str) -> None:
         self.paths, self._key = column.paths, key
         self.present = ~pd.isna(column.paths)
-        self.type = ColumnType("bytes", gaps=not self.present.all())
+        self.type = ColumnType("bytes", has_missing=not self.present.all())
         self.length = len(column)
         self.sizes = np.zeros(self.length, np.int64)
         unreadable: dict[int, str] = {}
@@ -81,11 +81,11 @@ class FileSource(Source):
 
     def chunk(self, rows: Rows) -> Chunk:
         contents = pa.array([self._read(row) for row in positions(rows)], pa.large_binary())
-        present = self.present[rows] if self.type.gaps else None
+        present = self.present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(contents), contents, present=present)
 
-    def gaps_only(self) -> Chunk:
-        """All rows with their contents left out, for a caller that only counts gaps."""
+    def without_contents(self) -> Chunk:
+        """All rows with their contents left out, for a caller that only counts missing cells."""
         return Chunk(self.type, self.length, pa.nulls(self.length), present=self.present)
 
     def batcher(self) -> Callable[[Array], Array]:

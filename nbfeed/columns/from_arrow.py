@@ -11,14 +11,14 @@ from pyarrow import types
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
-from nbfeed.columns.dense import CategorySource, NullSource
-from nbfeed.columns.object_sources import OpaqueSource
+from nbfeed.columns.data import ColumnData, Fault
+from nbfeed.columns.dense import CategoryData, NullData
+from nbfeed.columns.object_data import OpaqueData
 from nbfeed.columns.objects import from_objects
-from nbfeed.columns.source import Fault, Source
 from nbfeed.columns.types import ColumnType, Shape
 
 
-class ArrowSource(Source):
+class ArrowData(ColumnData):
     def __init__(self, column: Any, column_type: ColumnType) -> None:
         self._column, self.type = column, column_type
         self._starts = starts_of([len(part) for part in column.chunks])
@@ -27,12 +27,12 @@ class ArrowSource(Source):
     def chunk(self, rows: Rows) -> Chunk:
         array = _joined(self._column[rows]) if isinstance(rows, slice) else self._take(rows)
         present = None
-        if self.type.gaps:
+        if self.type.has_missing:
             present = array.is_valid().to_numpy(zero_copy_only=False)
         offsets = None
         if self.type.ragged:
             offsets = starts_of(array.value_lengths().fill_null(0).to_numpy()) * self.type.width
-        elif self.type.shape and self.type.gaps:
+        elif self.type.shape and self.type.has_missing:
             offsets = starts_of(present) * self.type.width
         count = len(array)
         while _is_list(array.type):
@@ -53,7 +53,7 @@ class ArrowSource(Source):
         return _joined(pa.chunked_array(parts, self._column.type)).take(np.argsort(order))
 
 
-def from_arrow(array: Any) -> Source:
+def from_arrow(array: Any) -> ColumnData:
     column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     given = column.type
     tensor_shape = None
@@ -70,14 +70,14 @@ def from_arrow(array: Any) -> Source:
     if (plain := _without_views(column.type)) != column.type:
         column = column.cast(plain)
     if types.is_null(column.type):
-        return NullSource(len(column))
-    source = _categories(column) if types.is_dictionary(column.type) else _typed(column)
-    if tensor_shape is not None and source.fault is None:
-        source.type = replace(source.type, shape=tensor_shape)
-    if source.type.dtype not in ("object", "decimal"):
+        return NullData(len(column))
+    data = _categories(column) if types.is_dictionary(column.type) else _typed(column)
+    if tensor_shape is not None and data.fault is None:
+        data.type = replace(data.type, shape=tensor_shape)
+    if data.type.dtype not in ("object", "decimal"):
         layout = pa.schema([("", column.type if tensor_shape is None else given)]).serialize()
-        source.type = replace(source.type, container=f"arrow:{base64.b64encode(layout).decode()}")
-    return source
+        data.type = replace(data.type, container=f"arrow:{base64.b64encode(layout).decode()}")
+    return data
 
 
 def arrow_bytes(data: Any) -> int:
@@ -88,7 +88,7 @@ def arrow_bytes(data: Any) -> int:
         return int(data.get_total_buffer_size())
 
 
-def _typed(column: Any) -> Source:
+def _typed(column: Any) -> ColumnData:
     shape: Shape = ()
     level, is_regular = column, True
     while _is_list(level.type):
@@ -111,23 +111,25 @@ def _typed(column: Any) -> Source:
     if element is None or not is_regular or (shape and level.null_count and not element.is_float):
         # The path for Python lists finds the rows at fault.
         return from_objects(object_array(column.to_pylist(), len(column)))
-    return ArrowSource(column, replace(element, shape=shape, gaps=column.null_count > 0))
+    return ArrowData(column, replace(element, shape=shape, has_missing=column.null_count > 0))
 
 
-def _categories(column: Any) -> Source:
+def _categories(column: Any) -> ColumnData:
     array = _joined(column.unify_dictionaries())
     categories = from_arrow(array.dictionary)
-    is_unique = not categories.type.shape and categories.fault is None and not categories.type.gaps
+    is_unique = (
+        not categories.type.shape and categories.fault is None and not categories.type.has_missing
+    )
     if not is_unique or len(array.dictionary.unique()) < len(array.dictionary):
         return from_arrow(array.dictionary_decode())
     codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-    return CategorySource(codes, categories, array.type.ordered)
+    return CategoryData(codes, categories, array.type.ordered)
 
 
-def _unsupported(column: Any, advice: str) -> Source:
+def _unsupported(column: Any, advice: str) -> ColumnData:
     problem = f"has the Arrow type {column.type}, which an Example cannot hold"
     cells = object_array(column.to_pylist(), len(column))
-    return OpaqueSource(cells, Fault("unsupported-type", problem, advice, len(column)))
+    return OpaqueData(cells, Fault("unsupported-type", problem, advice, len(column)))
 
 
 def _element_type(arrow_type: Any) -> ColumnType | None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from nbfeed.columns.dense import PickedSource
-from nbfeed.columns.source import Source
+from nbfeed.columns.data import ColumnData
+from nbfeed.columns.dense import PickedData
 from nbfeed.columns.types import ColumnType
 
 Value = TypeVar("Value")
@@ -18,20 +18,20 @@ class Column:
 
     key: str
     label: Any
-    source: Source
+    data: ColumnData
     index: Any = None
 
     @property
     def type(self) -> ColumnType:
-        return self.source.type
+        return self.data.type
 
     @property
     def has_rows(self) -> bool:
-        return self.source.fault is None or self.source.fault.code != "scalar-column"
+        return self.data.fault is None or self.data.fault.code != "scalar-column"
 
     @property
     def shape(self) -> tuple[int | None, ...]:
-        return (self.source.length, *self.type.shape) if self.has_rows else ()
+        return (self.data.length, *self.type.shape) if self.has_rows else ()
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Table:
     @cached_property
     def rows(self) -> int:
         """The number of rows or, where columns disagree, the largest."""
-        return max((column.source.length for column in self.columns), default=0)
+        return max((column.data.length for column in self.columns), default=0)
 
     @property
     def layout(self) -> Layout:
@@ -99,7 +99,7 @@ class Table:
             return self
 
         def pick(columns: tuple[Column, ...]) -> tuple[Column, ...]:
-            return tuple(Column(c.key, c.label, PickedSource(c.source, rows)) for c in columns)
+            return tuple(Column(c.key, c.label, PickedData(c.data, rows)) for c in columns)
 
         return replace(
             self, features=pick(self.features), targets=self.targets and pick(self.targets)

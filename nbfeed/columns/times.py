@@ -20,7 +20,9 @@ def dense_times(values: Array) -> tuple[Array, ColumnType]:
     too_long = [isinstance(v, dt.timedelta) and _is_too_long(v) for v in values]
     if any(too_long):
         problem = f"has durations beyond int64, such as {quote(values[too_long.index(True)])}"
-        raise NoCommonTypeError("out-of-range", problem, "make them gaps, or clip them", too_long)
+        raise NoCommonTypeError(
+            "out-of-range", problem, "make them missing, or clip them", too_long
+        )
     exact = [_numpy_time(value) for value in values]
     array = np.array(exact)
     if array.dtype == object:

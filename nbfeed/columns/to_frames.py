@@ -72,7 +72,9 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
             return pd.Series(dtype.__from_arrow__(to_arrow(chunks)))
         text: pd.Series[Any] = to_arrow(chunks).to_pandas()
         return text
-    if kind == "masked" or (column_type.gaps and column_type.numpy.kind in "biu" and not kind):
+    if kind == "masked" or (
+        column_type.has_missing and column_type.numpy.kind in "biu" and not kind
+    ):
         return pd.Series(_masked(chunks))
 
     values = np.concatenate([to_batch(chunk) for chunk in chunks])
@@ -102,7 +104,7 @@ def _categorical(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
     column_type = chunks[0].type
     kind = _container(column_type)[0]
     container = None if kind == "arrow" else column_type.container
-    plain = replace(column_type, categories=None, gaps=False, container=container)
+    plain = replace(column_type, categories=None, has_missing=False, container=container)
     values = category_values(column_type)
     listed = _arrow_elements(values, plain, None)
     categories = to_pandas([Chunk(plain, len(values), values)])
@@ -138,7 +140,7 @@ def _arrow_part(chunk: Chunk) -> Any:
         return pa.array([None if cell is None else cell.tolist() for cell in to_batch(chunk)])
     for length in reversed(inner):
         array = pa.FixedSizeListArray.from_arrays(array, length)
-    if first is not None and not column_type.gaps:
+    if first is not None and not column_type.has_missing:
         return pa.FixedSizeListArray.from_arrays(array, first)
     steps = starts_of(np.diff(chunk.bounds()) // (column_type.width // (first or 1)))
     return pa.LargeListArray.from_arrays(steps, array, mask=mask)

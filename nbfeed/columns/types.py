@@ -22,7 +22,7 @@ class ColumnType:
 
     dtype: str
     shape: Shape = ()
-    gaps: bool = False
+    has_missing: bool = False
     zone: str | None = None
     categories: tuple[Any, ...] | None = None
     ordered: bool = False
@@ -80,7 +80,7 @@ def common_shape(first: Shape, second: Shape) -> Shape | None:
 def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     """The type of a column that has parts of both types, if no value has to change for it."""
     if "null" in (first.dtype, second.dtype):
-        return replace(second if first.dtype == "null" else first, gaps=True)
+        return replace(second if first.dtype == "null" else first, has_missing=True)
     shape = common_shape(first.shape, second.shape)
     if shape is None or (first.dtype, first.zone) != (second.dtype, second.zone):
         return None
@@ -92,7 +92,7 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     return replace(
         first,
         shape=shape,
-        gaps=first.gaps or second.gaps,
+        has_missing=first.has_missing or second.has_missing,
         categories=categories,
         ordered=first.ordered and first.categories == second.categories,
         container=first.container if first.container == second.container else None,

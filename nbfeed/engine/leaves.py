@@ -49,7 +49,7 @@ def leaves(batch: Any) -> list[Leaf]:
 
 
 def stacked(batches: Sequence[Sequence[Leaf]]) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """`(x, y)` holding the rows of all the batches. A key that a batch lacks is a gap there."""
+    """`(x, y)` holding the rows of all the batches. A key that a batch lacks is missing there."""
     by_key = [{leaf.key: leaf.array for leaf in batch if leaf.array.ndim} for batch in batches]
     roles = {leaf.key: leaf.is_target for batch in batches for leaf in batch if leaf.array.ndim}
     sides: tuple[dict[str, Any], dict[str, Any]] = ({}, {})

@@ -34,7 +34,7 @@ class Padding:
         )
         if not is_mapped:  # a mistake in the arguments shows now, not at the first batch
             no_rows = np.zeros(0, np.int64)
-            padding(table.layout.nest([column.source.batch(no_rows) for column in table.columns]))
+            padding(table.layout.nest([column.data.batch(no_rows) for column in table.columns]))
         return padding
 
     def __str__(self) -> str:

@@ -31,7 +31,7 @@ class Pipeline:
         return replace(self, plan=self.plan.once())
 
     def source_batch(self, rows: Array) -> Any:
-        return self.table.layout.nest([column.source.batch(rows) for column in self.table.columns])
+        return self.table.layout.nest([column.data.batch(rows) for column in self.table.columns])
 
     def finish(self, batch: Any, number: int, rows: Array) -> Any:
         for step in self.steps:
@@ -45,6 +45,6 @@ class Pipeline:
     def batches(self) -> Iterator[tuple[Array, Any]]:
         """Each batch, after its source positions."""
         nest = self.table.layout.nest
-        batchers = [column.source.batcher() for column in self.table.columns]
+        batchers = [column.data.batcher() for column in self.table.columns]
         for number, rows in enumerate(self.plan.each_batch()):
             yield rows, self.finish(nest([take(rows) for take in batchers]), number, rows)

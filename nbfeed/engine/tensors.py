@@ -67,5 +67,5 @@ def _diagnosis(key: str, array: Any) -> tuple[str, str]:
             "pd.factorize for a target; or drop it"
         )
     if array.dtype.kind == "O":
-        return "gaps or Python objects", "fill the gaps, or convert it to float32"
+        return "missing values or Python objects", "fill what is missing, or convert it to float32"
     return str(array.dtype), "turn it into numbers in a map, or drop it"

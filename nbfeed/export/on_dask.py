@@ -48,10 +48,10 @@ def export_dask(settings: Settings, x: Any, y: Any, listener: Listener) -> Expor
             for number, name in enumerate(names)
         ]
         parts = _run(pairs, steps, count)
-        account, findings = merge_parts(parts)
-        raise_any([*findings, *account.tallies.findings()])
-        listener(account.rows, account.rows)
-        return finish(settings, folder, account, [part.entry for part in parts if part.entry])
+        totals, findings = merge_parts(parts)
+        raise_any([*findings, *totals.tallies.findings()])
+        listener(totals.rows, totals.rows)
+        return finish(settings, folder, totals, [part.entry for part in parts if part.entry])
 
 
 def _apply(step: Step, x: Any, y: Any) -> Part:

@@ -23,7 +23,7 @@ class Settings:
     accepted: Accepted
 
 
-def settle(
+def validate_options(
     path: Any, compression: Any, shards: Any, encodings: Any, overwrite: Any, ignore: Ignore
 ) -> Settings:
     if not isinstance(path, str | os.PathLike):

@@ -23,13 +23,13 @@ from nbfeed.checks.run import tally_column
 from nbfeed.checks.structure import check_structure
 from nbfeed.checks.tallies import Tallies
 from nbfeed.columns import Table, collect
+from nbfeed.columns.data import Fault
 from nbfeed.columns.from_arrow import arrow_bytes
-from nbfeed.columns.source import Fault
-from nbfeed.export.account import Account
 from nbfeed.export.encodings import schema_of
 from nbfeed.export.options import Settings
 from nbfeed.export.pieces import cut, encode
 from nbfeed.export.shard import write_shard
+from nbfeed.export.totals import Totals
 from nbfeed.findings import DataError, Finding, Report
 from nbfeed.findings.model import SHOWN_ROWS
 from nbfeed.findings.wording import quote_path
@@ -63,10 +63,10 @@ class Part:
 def examine(table: Table) -> Part:
     part = _outline(table, frozenset())
     for column in table.columns:
-        if column.source.fault is None:
+        if column.data.fault is None:
             part.tallies.values[column.key] = tally_column(column, False)
             if column in (table.targets or ()):
-                chunks = (chunk for _, chunk in column.source.chunks())
+                chunks = (chunk for _, chunk in column.data.chunks())
                 part.tallies.classes[column.key] = count_classes(chunks)
     return replace(part, structure=[*part.structure, *check_similar_keys(table)])
 
@@ -81,22 +81,22 @@ def write_part(table: Table, settings: Settings, folder: Path, number: int, name
             f"A worker cannot see {quote_path(folder.parent)} as the client does. "
             "Export to a folder that all workers share."
         )
-    account = Account(part.schema)
+    totals = Totals(part.schema)
     pieces = cut(table, part.schema, [slice(0, table.rows)])
     encoded = (encode(piece, settings.compression) for piece in pieces)
     attempt = folder / f"{number}-{secrets.token_hex(8)}"
-    entry = write_shard(attempt, name, settings.compression, account.passing(encoded))
+    entry = write_shard(attempt, name, settings.compression, totals.passing(encoded))
     os.replace(attempt, folder / str(number))
-    return replace(part, tallies=account.tallies, entry=entry)
+    return replace(part, tallies=totals.tallies, entry=entry)
 
 
-def merge_parts(parts: Iterable[Part]) -> tuple[Account, list[Finding]]:
-    """The account of all parts, and the findings that its tallies do not hold."""
-    account, for_no_rows = Account(), None
+def merge_parts(parts: Iterable[Part]) -> tuple[Totals, list[Finding]]:
+    """The totals of all parts, and the findings that its tallies do not hold."""
+    totals, for_no_rows = Totals(), None
     found: dict[tuple[str, tuple[str, ...]], Finding] = {}
     faults: dict[tuple[str, str], Fault] = {}
     for part in parts:
-        first_row = account.rows
+        first_row = totals.rows
         for one in part.structure:
             found.setdefault((one.code, one.keys), _moved(one, first_row))
         for key, fault in part.faults:
@@ -106,25 +106,25 @@ def merge_parts(parts: Iterable[Part]) -> tuple[Account, list[Finding]]:
         for_no_rows = for_no_rows or part.schema
         if part.schema is not None and part.rows:  # an empty part's types are often guesses
             try:
-                account.widen(part.schema, first_row)
+                totals.widen(part.schema, first_row)
             except DataError as error:
                 for one in error.findings:
                     found.setdefault((one.code, one.keys), one)
-        account.tallies.merge(part.tallies, first_row)
-        account.rows += part.rows
-    account.schema = account.schema or for_no_rows
-    if account.rows:
+        totals.tallies.merge(part.tallies, first_row)
+        totals.rows += part.rows
+    totals.schema = totals.schema or for_no_rows
+    if totals.rows:
         found.pop(("no-rows", ()), None)
     for (key, code), fault in faults.items():
         found[code, (key,)] = fault_finding(key, fault)
-    return account, list(found.values())
+    return totals, list(found.values())
 
 
 def report_of(parts: Iterable[Part]) -> Report:
-    account, findings = merge_parts(parts)
-    for key, classes in account.tallies.classes.items():
+    totals, findings = merge_parts(parts)
+    for key, classes in totals.tallies.classes.items():
         findings += imbalance_findings(key, classes)
-    return Report((*findings, *account.tallies.findings()), _NEED_ALL_ROWS)
+    return Report((*findings, *totals.tallies.findings()), _NEED_ALL_ROWS)
 
 
 def check_parts(parts: Iterator[Any], y: Any) -> Report:

@@ -7,7 +7,7 @@ from nbfeed.checks.classes import tally_classes
 from nbfeed.checks.tallies import Tallies
 from nbfeed.checks.values import tally_values
 from nbfeed.columns import Rows, Table
-from nbfeed.columns.source import portions, positions, row_count
+from nbfeed.columns.data import portions, positions, row_count
 from nbfeed.engine.pipeline import Pipeline
 from nbfeed.export.encodings import checked_schema
 from nbfeed.export.shard import Packed, pack
@@ -42,7 +42,7 @@ class Encoded:
 
 
 def cut(table: Table, schema: Schema, runs: Iterable[Rows], first_row: int = 0) -> Iterator[Piece]:
-    sources = [column.source for column in table.columns]
+    sources = [column.data for column in table.columns]
     overhead = sum(len(field.key) + _BYTES_AROUND_A_VALUE for field in schema.fields)
     for run in runs:
         for rows in portions(sources, run, _PIECE_BYTES, overhead):
@@ -64,7 +64,7 @@ def encode(piece: Piece, compression: str | None) -> Encoded:
     """Check, encode and compress a piece, while its values are still in the processor's cache."""
     tallies, wire, count = Tallies(), [], row_count(piece.rows)
     for column, field in zip(piece.table.columns, piece.schema.fields, strict=True):
-        chunk = column.source.chunk(piece.rows)
+        chunk = column.data.chunk(piece.rows)
         tallies.values[field.key] = tally_values(chunk, piece.rows, field.raw)
         if field.target:
             tallies.classes[field.key] = tally_classes(chunk)

@@ -42,7 +42,7 @@ def accepted(ignore: Ignore) -> Accepted:
         if CATALOGUE[code].severity == "error":
             raise ValueError(
                 f"ignore holds {code!r}, which is an error. Only warnings and notes can be "
-                "accepted; mend the data instead."
+                "accepted; fix the data instead."
             )
         if is_pair:
             result = replace(result, pairs=result.pairs | {(code, str(entry[1]))})

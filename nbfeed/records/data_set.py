@@ -9,12 +9,12 @@ from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding, Report, raise_any, warn
 from nbfeed.findings.wording import counted
 from nbfeed.records.blocks import Block
+from nbfeed.records.damage import describe
 from nbfeed.records.examples import to_message
 from nbfeed.records.fetch import fetch
 from nbfeed.records.foreign import not_example
 from nbfeed.records.framing import payload_of, payloads
 from nbfeed.records.index import Index
-from nbfeed.records.ledger import describe
 from nbfeed.records.load import Loaded, load
 from nbfeed.records.locate import locate
 from nbfeed.records.restore import restore
@@ -113,14 +113,14 @@ class DataSet:
         return scan.index
 
     def _announce(self, scan: Scan, findings: list[Finding]) -> None:
-        damage = scan.ledger.findings
+        damage = scan.damage.findings
         if self._options.on_error == "raise":
             raise_any(findings)
         elif not scan.index.count and damage and all(f.code == "not-tfrecord" for f in damage):
             raise DataError(damage)
         messages = [str(found) for found in findings]
         if damage:
-            messages.append("\n".join([f"Skipped {scan.ledger.lost}.", *map(str, damage[:5])]))
+            messages.append("\n".join([f"Skipped {scan.damage.lost}.", *map(str, damage[:5])]))
         for message in messages:
             if message not in self._warned:
                 self._warned.add(message)

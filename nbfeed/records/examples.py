@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from nbfeed.checks.values import tally_values
 from nbfeed.columns import Chunk
 from nbfeed.columns.batch import object_array
-from nbfeed.columns.convert import to_source
+from nbfeed.columns.convert import to_data
 from nbfeed.columns.nesting import flatten
 from nbfeed.columns.scalars import family
 from nbfeed.findings.wording import quote
@@ -45,24 +45,24 @@ def _one_cell(key: str, value: Any) -> Chunk:
     leaves: list[Any] = []
     is_typed = isinstance(value, np.ndarray) and value.dtype != np.dtype(object)
     if is_typed:
-        source = to_source(value.reshape(1, value.size), key)
+        data = to_data(value.reshape(1, value.size), key)
     else:
         is_regular = flatten(value, leaves) is not None
         cell = _as_text(leaves) if is_regular else value
-        source = to_source(object_array([cell], 1), key)
+        data = to_data(object_array([cell], 1), key)
 
     problem = None
-    if source.fault is not None:
-        problem = f"{source.fault.problem}; {source.fault.help}"
-    elif source.type.gaps or any(leaf is None or leaf is pd.NA for leaf in leaves):
+    if data.fault is not None:
+        problem = f"{data.fault.problem}; {data.fault.help}"
+    elif data.type.has_missing or any(leaf is None or leaf is pd.NA for leaf in leaves):
         problem = "has a missing value; fill it, or leave the keyword out"
-    elif source.type.is_time:
+    elif data.type.is_time:
         problem = "is a time, and an Example has no unit for it; pass an integer or text"
-    elif (beyond := tally_values(source.chunk(slice(0, 1)), slice(0, 1)).too_large).count:
+    elif (beyond := tally_values(data.chunk(slice(0, 1)), slice(0, 1)).too_large).count:
         problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
     if problem is not None:
         raise ValueError(f"The feature {quote(key)}, of dtype {_dtype_name(value)}, {problem}.")
-    return source.chunk(slice(0, 1))
+    return data.chunk(slice(0, 1))
 
 
 def _as_text(values: list[Any]) -> list[Any]:

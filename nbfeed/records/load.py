@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding
+from nbfeed.records.inference import SchemaInference
 from nbfeed.records.location import Location
 from nbfeed.records.restore import MisfitError, no_rows, restore
 from nbfeed.records.scan import Options, Scan
 from nbfeed.records.schema import Schema
-from nbfeed.records.survey import Survey
 from nbfeed.records.wire import Decoded
 
 
@@ -25,7 +25,7 @@ class Loaded:
 
     @property
     def all_findings(self) -> list[Finding]:
-        return [*self.scan.ledger.findings, *self.findings]
+        return [*self.scan.damage.findings, *self.findings]
 
     def columns(self) -> list[tuple[Chunk, ...]]:
         return list(zip(*(self.parts or [no_rows(self.schema)]), strict=True))
@@ -50,26 +50,26 @@ def load(
         except MisfitError as error:
             misfit = location.stale(str(error))
 
-    scan, survey, kept = Scan(location, options, nrows), Survey(), []
-    for seen, decoded in scan.decoded(lambda decoded: (Survey(decoded), decoded)):
-        survey.merge(seen)
-        if survey.key_count > options.max_keys:
+    scan, inference, kept = Scan(location, options, nrows), SchemaInference(), []
+    for seen, decoded in scan.decoded(lambda decoded: (SchemaInference(decoded), decoded)):
+        inference.merge(seen)
+        if inference.key_count > options.max_keys:
             raise scan.too_many_keys()
         if keep:
             kept.append(_only(decoded, columns))
     findings = [*location.findings]
     if not any(found.code == "mixed-export" for found in findings):
         findings += location.judge(scan.digests) or ([misfit] if misfit else [])
-    conflicts = list(survey.conflicts(location.label, columns))
+    conflicts = list(inference.conflicts(location.label, columns))
     if conflicts and options.on_error != "report":
         raise DataError([f for f in findings if f.severity == "error"] or conflicts)
-    schema = survey.schema()
+    schema = inference.schema()
     if conflicts:
         in_conflict = {found.keys[0] for found in conflicts}
         schema = Schema(tuple(field for field in schema.fields if field.key not in in_conflict))
     schema = schema.select(columns)
     parts = [restore(decoded, schema) for decoded in kept]
-    return Loaded(schema, False, survey.rows, parts, scan, findings + conflicts)
+    return Loaded(schema, False, inference.rows, parts, scan, findings + conflicts)
 
 
 def _as_declared(scan: Scan, declared: Schema, columns: list[str] | None, keep: bool) -> Loaded:

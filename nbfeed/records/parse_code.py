@@ -45,7 +45,7 @@ def parse_code(schema: Schema, files: Sequence[tuple[Path, str | None]]) -> str:
             continue
         side = parts.targets if column.target else parts.features
         side.append((column.name, _add_spec(column, parts)))
-        if column.gaps and not column.is_sequence:
+        if column.type.has_missing and not column.is_sequence:
             taken.add(mask := unused_key(f"{column.name}_present", taken))
             parts.features.append((mask, _presence(column, parts)))
 
@@ -72,7 +72,9 @@ def _add_spec(column: Field, parts: _Parts) -> str:
         return f"sequences[{key}]"
     shape = [-1 if length is None else length for length in held.shape]
     value = f"example[{key}]"
-    if not (held.ragged or held.gaps or held.width == 0) or (column.raw and not held.gaps):
+    if not (held.ragged or held.has_missing or held.width == 0) or (
+        column.raw and not held.has_missing
+    ):
         parts.specs.append(f"{key}: tf.io.FixedLenFeature({[] if column.raw else shape}, {wire})")
         if not column.raw:
             return _cast(column, value)
@@ -81,7 +83,7 @@ def _add_spec(column: Field, parts: _Parts) -> str:
         value = f"tf.strings.reduce_join({value})" if column.raw else value
     if column.raw:
         value = _from_raw(column, value)
-    if held.gaps and not held.ragged:
+    if held.has_missing and not held.ragged:
         value = f"or_default({value}, {shape})"
     elif shape != [-1]:
         value = f"tf.reshape({value}, {shape})"

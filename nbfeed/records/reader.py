@@ -79,7 +79,7 @@ def data_set_of(records: Records) -> DataSet:
 
 
 def as_data(records: Records) -> tuple[Any, Any]:
-    """`x` and `y`. Arrow keeps the target's name, zones and gaps, which batch arrays do not."""
+    """`x` and `y`. Arrow keeps the target's name, zones and missing cells, unlike batches."""
     schema = records.schema
     return records.to_arrays() if schema.bare_x else (records.to_arrow(), schema.layout.y)
 

@@ -50,7 +50,7 @@ def _column(field: Field, parts: Sequence[Lists], rows: int) -> Chunk:
         return _sequences(field, parts, values, rows)
 
     is_regular = own is not None and len(own.rows) == rows and own.width == column_type.width
-    if is_regular and not (field.raw or column_type.ragged or column_type.gaps):
+    if is_regular and not (field.raw or column_type.ragged or column_type.has_missing):
         return Chunk(column_type, rows, values)
 
     present, lengths = np.zeros(rows, bool), np.zeros(rows, np.int64)
@@ -73,10 +73,10 @@ def _column(field: Field, parts: Sequence[Lists], rows: int) -> Chunk:
         fits = width == 1 or not (lengths % width).any()
     else:
         fits = bool(((lengths if is_complete else lengths[present]) == width).all())
-    if not fits or not (is_complete or column_type.gaps):
+    if not fits or not (is_complete or column_type.has_missing):
         raise MisfitError(field.key, f"does not have the shape {column_type.shape} in every record")
-    marked = present if column_type.gaps else None
-    if column_type.ragged or (column_type.shape and column_type.gaps):
+    marked = present if column_type.has_missing else None
+    if column_type.ragged or (column_type.shape and column_type.has_missing):
         return Chunk(column_type, rows, values, starts_of(lengths), marked)
     return Chunk(
         column_type, rows, values if is_complete else _spread(values, present), None, marked
@@ -141,5 +141,5 @@ def _sequences(field: Field, parts: Sequence[Lists], values: Any, rows: int) -> 
             has_values = np.zeros(rows, bool)
             has_values[part.rows] = True
             lengths[np.repeat(has_values, step_counts)] = np.diff(part.offsets)
-    marked = present if field.gaps else None
+    marked = present if field.type.has_missing else None
     return Chunk(field.type, rows, values, starts_of(lengths), marked, starts_of(step_counts))

@@ -1,4 +1,4 @@
-"""One pass through a data set's files: blocks out, and an account of all that was wrong."""
+"""One pass through a data set's files: blocks out, and a log of all that was wrong."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,9 +12,9 @@ from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.blocks import Block, Damage, read_blocks
 from nbfeed.records.codec import current_codec
+from nbfeed.records.damage import DamageLog, describe
 from nbfeed.records.foreign import not_example
 from nbfeed.records.index import Index
-from nbfeed.records.ledger import Ledger, describe
 from nbfeed.records.location import Digest, Location, signature_of
 from nbfeed.records.streams import Stream
 from nbfeed.records.threads import in_order
@@ -54,7 +54,7 @@ class Scan:
         self._location, self._options, self._nrows = location, options, nrows
         self._codec = current_codec()
         self._has_schema_file = any(export.schema is not None for export in location.exports)
-        self.ledger = Ledger()
+        self.damage = DamageLog()
         self.digests: dict[Path, Digest] = {}
         self.index = Index()
 
@@ -89,7 +89,7 @@ class Scan:
     def note(self, path: Path, damage: Damage) -> None:
         if self._options.on_error == "raise":
             raise DataError([describe(path, damage)])
-        self.ledger.add(path, damage)
+        self.damage.add(path, damage)
 
     def _blocks(self) -> Iterator[_Item]:
         """Each with its file's digest, to which the caller adds the block's fingerprint."""
@@ -120,7 +120,7 @@ class Scan:
             yield item
         self.digests[path] = digest
         if digest.is_damaged:
-            self.ledger.settle(path, digest.rows, self._location.declared_rows(path))
+            self.damage.count_exactly(path, digest.rows, self._location.declared_rows(path))
 
     def _fingerprint(self, block: Block) -> tuple[int, int]:
         """The CRC-32 and the size of its records, where a schema file has one to compare."""

@@ -30,7 +30,7 @@ class Field:
 
     @property
     def gaps(self) -> bool:
-        return self.type.gaps
+        return self.type.has_missing
 
     @property
     def is_sequence(self) -> bool:
@@ -77,7 +77,7 @@ class Schema(Mapping[str, Field]):
             + "".join(
                 f", {note}"
                 for note, holds in (
-                    ("with gaps", field.gaps),
+                    ("with missing values", field.type.has_missing),
                     ("raw", field.raw),
                     ("target", field.target),
                 )

@@ -152,7 +152,7 @@ def _column_to_json(field: Field) -> dict[str, Any]:
     optional = {
         "target": field.target,
         "encoding": "raw" if field.raw else None,
-        "gaps": held.gaps,
+        "gaps": held.has_missing,
         "zone": held.zone,
         "categories": categories,
         "ordered": held.ordered,

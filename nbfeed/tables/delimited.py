@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 from nbfeed.columns.streams import arrow_parts
 from nbfeed.findings import DataError, Finding, raise_any
 from nbfeed.findings.wording import names, printable
-from nbfeed.tables.doubts import doubts_about, faithful_type
+from nbfeed.tables.ambiguities import ambiguities, faithful_type
 from nbfeed.tables.opened import Opened, misread
-from nbfeed.tables.spellings import Spellings, survey_text
+from nbfeed.tables.spellings import Spellings, scan_spellings
 from nbfeed.tables.text_options import TextOptions
 
 _TYPES = ["BOOLEAN", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR"]
@@ -48,7 +48,7 @@ def open_delimited(path: Path, options: TextOptions) -> Opened:
     if not path.stat().st_size:
         raise DataError([misread(path, "there is nothing at all", "check that it was written")])
     with _reading(path, options, header=False, all_varchar=True) as text:
-        seen = survey_text(_batches(text), len(text.columns), options.missing)
+        seen = scan_spellings(_batches(text), len(text.columns), options.missing)
     with _reading(path, options, nullstr=seen.missing, sample_size=-1) as typed:
         guesses = list(map(str, typed.types))
     if unknown := set(options.text) - {column.name for column in seen.columns}:
@@ -62,13 +62,13 @@ def open_delimited(path: Path, options: TextOptions) -> Opened:
         faithful_type(column, guess, options)
         for column, guess in zip(seen.columns, guesses, strict=True)
     ]
-    findings = tuple(doubts_about(path, seen, types, options))
+    findings = tuple(ambiguities(path, seen, types, options))
     raise_any(findings)
     return Opened(
         _parts(path, options, seen, types),
         rows=seen.rows - len(seen.blank_rows),
         findings=findings,
-        settled=("misread-table",),
+        checked_codes=("misread-table",),
     )
 
 

@@ -14,14 +14,14 @@ from nbfeed.findings.wording import printable, quote_path
 class Opened:
     """Either `parts`, a stream of Arrow tables, or `whole`, a dict of columns.
 
-    `settled` holds the codes on which the reader has the last word.
+    `checked_codes` holds the codes that the reader has looked for itself.
     """
 
     parts: Iterator[Any] | None = None
     whole: dict[str, Any] | None = None
     rows: int | None = None
     findings: tuple[Finding, ...] = ()
-    settled: tuple[str, ...] = ()
+    checked_codes: tuple[str, ...] = ()
 
 
 def misread(path: Path, problem: str, advice: str, keys: Sequence[str] = ()) -> Finding:

@@ -111,7 +111,7 @@ class Spellings:
     last_row: list[str]
 
 
-def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spellings:
+def scan_spellings(batches: Iterable[Any], width: int, missing: list[str]) -> Spellings:
     """The first row is the header."""
     columns, spelt = [ColumnSpelling() for _ in range(width)], dict.fromkeys(missing)
     rows, blank_rows, last_row = -1, [np.zeros(0, np.int64)], []
@@ -122,10 +122,10 @@ def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spell
             batch, rows = batch[1:], 0
         is_blank = np.ones(len(batch), bool)
         look = partial(_look, first_row=rows, missing=missing)
-        for is_empty, gaps in in_order(look, zip(columns, batch.columns, strict=True)):
+        for is_empty, marks in in_order(look, zip(columns, batch.columns, strict=True)):
             is_blank &= is_empty
             if len(spelt) < _MOST_MISSING_SPELLINGS:
-                spelt |= dict.fromkeys(gaps)
+                spelt |= dict.fromkeys(marks)
         columns[0].separated_cells += int(matches(batch.column(0), SEPARATORS).sum())
         if not is_blank.all():
             last = np.flatnonzero(~is_blank)[-1]
@@ -139,11 +139,11 @@ def survey_text(batches: Iterable[Any], width: int, missing: list[str]) -> Spell
 def _look(
     pair: tuple[ColumnSpelling, Any], first_row: int, missing: list[str]
 ) -> tuple[Array, list[str]]:
-    """Adds the cells to their column. Returns which are empty, and how their gaps are spelled."""
+    """Adds the cells to their column. Returns which are empty, and how missing ones are spelled."""
     column, cells = pair
     trimmed = pc.utf8_trim_whitespace(cells.fill_null(""))
     is_missing = pc.is_in(trimmed, pa.array(missing, trimmed.type))
     if len(filled := trimmed.filter(pc.invert(is_missing))):
         column.add(filled, first_row + np.flatnonzero(~is_missing.to_numpy(zero_copy_only=False)))
-    gaps = cells.filter(is_missing).drop_null().unique().to_pylist()
-    return pc.binary_length(trimmed).to_numpy() == 0, gaps
+    marks = cells.filter(is_missing).drop_null().unique().to_pylist()
+    return pc.binary_length(trimmed).to_numpy() == 0, marks

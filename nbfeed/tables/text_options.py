@@ -8,7 +8,7 @@ USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 
 @dataclass(frozen=True)
 class TextOptions:
-    """None is a flag that was not given. Giving one settles the doubt that it is the answer to."""
+    """None is a flag that was not given. Giving one resolves the ambiguity that it is for."""
 
     sep: str | None = None
     decimal: str | None = None

@@ -67,7 +67,7 @@ def _source_stage(pipeline: Pipeline, begin: int, end: int, start: int, first_co
     shown = _page_rows(count, start)
     rows = pipeline.plan.between(begin + int(shown[0]), begin + int(shown[-1]) + 1)
     grid = [
-        GridColumn(c.key, "", n >= len(table.features), table.rows, c.source.batch)
+        GridColumn(c.key, "", n >= len(table.features), table.rows, c.data.batch)
         for n, c in enumerate(table.columns)
     ]
     page = page_of(grid, rows, labels=rows.tolist(), first_column=first_column)

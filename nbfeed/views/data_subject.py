@@ -1,4 +1,4 @@
-"""Data in memory, which can be mended, and a `Feed`, which is taken as it is."""
+"""Data in memory, which can be fixed, and a `Feed`, which is taken as it is."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,9 +14,9 @@ from nbfeed.engine.feed import pipeline_of
 from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import make_plan
 from nbfeed.findings import Finding
+from nbfeed.views.fixes import Fixer, Offer
 from nbfeed.views.jobs import Job
-from nbfeed.views.mends import Mender, Offer
-from nbfeed.views.recipe import Mend, Named, Recipe, stand_in_notes
+from nbfeed.views.recipe import Fix, Named, Recipe, stand_in_notes
 from nbfeed.views.subject import Script, Subject, options_of
 
 
@@ -46,7 +46,7 @@ class _CheckedSubject(Subject):
 
 
 class DataSubject(_CheckedSubject):
-    _mender: Mender | None
+    _fixer: Fixer | None
 
     def __init__(self, x: Named, y: Named, options: dict[str, Any]) -> None:
         self.options = options_of(make_plan(0, **options))
@@ -72,12 +72,12 @@ class DataSubject(_CheckedSubject):
         )
 
     def offers(self, found: Finding) -> list[Offer]:
-        self._mender = self._mender or Mender(self._recipe, *self._values, self.table)
-        return self._mender.offers(found)
+        self._fixer = self._fixer or Fixer(self._recipe, *self._values, self.table)
+        return self._fixer.offers(found)
 
-    def set_mends(self, mends: Sequence[Mend]) -> None:
-        recipe = self._recipe.with_mends(mends)
-        if any(mend.keys is not None and mend not in mends for mend in self.mends):
+    def set_fixes(self, fixes: Sequence[Fix]) -> None:
+        recipe = self._recipe.with_fixes(fixes)
+        if any(fix.keys is not None and fix not in fixes for fix in self.fixes):
             recipe = replace(recipe, targets=self._given_targets)  # the chosen one may be gone
         self._follow(recipe)
 
@@ -97,8 +97,8 @@ class DataSubject(_CheckedSubject):
         self._adopt(recipe, x, y, collect(x, y))
 
     def _adopt(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
-        self._recipe, self.mends, self._values = recipe, recipe.mends, (x, y)
-        self._mender = None
+        self._recipe, self.fixes, self._values = recipe, recipe.fixes, (x, y)
+        self._fixer = None
         self._source = Pipeline(table, make_plan(table.rows))
         self._check(table)
 
@@ -124,6 +124,6 @@ class FeedSubject(_CheckedSubject):
     def script(self) -> Script:
         return Script(stand_in_notes([self._given]), self._given.name, self.options, is_feed=True)
 
-    def set_mends(self, mends: Sequence[Mend]) -> None:
-        super().set_mends(mends)
+    def set_fixes(self, fixes: Sequence[Fix]) -> None:
+        super().set_fixes(fixes)
         self._check(self.table)

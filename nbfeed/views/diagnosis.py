@@ -34,7 +34,7 @@ class FindingView:
     columns: list[int]
     drawn: list[DrawnKey]
     undrawn: tuple[int, int]
-    mends: list[str]
+    fixes: list[str]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Findings:
     total: int
 
 
-def finding_view(position: int, found: Finding, subject: Subject, can_mend: bool) -> FindingView:
+def finding_view(position: int, found: Finding, subject: Subject, can_fix: bool) -> FindingView:
     table, keys = subject.table, set(found.keys)
     drawn, undrawn = [], [0, 0]
     if found.code in ("length-mismatch", "key-clash"):
@@ -53,9 +53,9 @@ def finding_view(position: int, found: Finding, subject: Subject, can_mend: bool
                 DrawnKey(
                     shown_key(column.key),
                     bool(is_target),
-                    column.source.length,
+                    column.data.length,
                     column.key in keys
-                    and (found.code == "key-clash" or column.source.length != usual),
+                    and (found.code == "key-clash" or column.data.length != usual),
                 )
                 for column in side
                 if column.has_rows
@@ -74,5 +74,5 @@ def finding_view(position: int, found: Finding, subject: Subject, can_mend: bool
         [n for n, column in enumerate(table.columns) if column.key in keys][:_MOST_DRAWN_KEYS],
         drawn,
         (undrawn[0], undrawn[1]),
-        [offer.label for offer in subject.offers(found)] if can_mend else [],
+        [offer.label for offer in subject.offers(found)] if can_fix else [],
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nbfeed.columns import Table
-from nbfeed.columns.source import sample_rows
+from nbfeed.columns.data import sample_rows
 from nbfeed.engine.batch_tables import finished_rows
 from nbfeed.engine.pipeline import Pipeline
 from nbfeed.export.encodings import can_be_raw, checked_schema
@@ -56,11 +56,11 @@ def stored_table(pipeline: Pipeline) -> Table:
 def estimate(pipeline: Pipeline, raw: frozenset[str]) -> Estimate:
     total, table = finite_rows(pipeline), stored_table(pipeline)
     schema, codec = checked_schema(table, raw), current_codec()
-    row_bytes = sum(c.source.nbytes for c in table.columns) // max(table.rows, 1) + 16 * len(schema)
+    row_bytes = sum(c.data.nbytes for c in table.columns) // max(table.rows, 1) + 16 * len(schema)
     count = min(table.rows, _MOST_SAMPLED_ROWS, max(_MOST_SAMPLED_BYTES // row_bytes, 1))
     rows = sample_rows(table.rows, count)
     scale = total / max(count, 1)
-    wire = [to_wire(c.key, c.source.chunk(rows), c.key in raw) for c in table.columns]
+    wire = [to_wire(c.key, c.data.chunk(rows), c.key in raw) for c in table.columns]
     around = count * (FRAME_SIZE + _BYTES_OPENING_AN_EXAMPLE)
     sizes = [max(len(encode_rows(codec, [column], count)) - around, 0) for column in wire]
     packed, largest = pack(encode_rows(codec, wire, count), count, "gzip"), max(*sizes, 1)

@@ -57,14 +57,16 @@ def table_view(table: Table, at: int, row: int, raw: frozenset[str]) -> ExampleV
     lines = anatomy(record)
     for line in lines:
         if line.key in columns:
-            chunk = columns[line.key].source.chunk(slice(at, at + 1))
+            chunk = columns[line.key].data.chunk(slice(at, at + 1))
             loss = None if line.key in raw else _loss(chunk)
             line.change, line.is_lossy = loss or _change(chunk, line.key in raw), loss is not None
         line.key = None
-    gaps = [
-        c.key for c in table.columns if c.type.gaps and c.source.chunk(slice(at, at + 1)).missing[0]
+    missing = [
+        c.key
+        for c in table.columns
+        if c.type.has_missing and c.data.chunk(slice(at, at + 1)).missing[0]
     ]
-    note = f"Left out, since this row has no value: {names(gaps)}." if gaps else None
+    note = f"Left out, since this row has no value: {names(missing)}." if missing else None
     return ExampleView(row, len(record), lines, note)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nbfeed.engine.pipeline import Pipeline
-from nbfeed.export.options import settle
+from nbfeed.export.options import validate_options
 from nbfeed.views.code import export_inputs
 from nbfeed.views.exporting import ExportForm, ExportStatus, export_job, status_of
 from nbfeed.views.jobs import PATIENCE_SECONDS, Job
@@ -29,12 +29,12 @@ class Exporter:
         if self.status.phase == "running":
             return
         encodings = dict.fromkeys(self._subject.raw, "raw")
-        settings = settle(
+        settings = validate_options(
             form.path, form.compression, form.shards, encodings, form.overwrite, self._ignore
         )
         self._job = export_job(settings, self.pipeline(form.as_fed))
         self._form, self._inputs = form, export_inputs(self._subject, form)
-        self._job.settles_within(PATIENCE_SECONDS)
+        self._job.finishes_within(PATIENCE_SECONDS)
 
     def cancel(self) -> None:
         if self._job is not None:

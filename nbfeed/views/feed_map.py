@@ -9,7 +9,7 @@ import numpy as np
 from nbfeed.checks.distribution import spread_rows
 from nbfeed.columns import Array, Table
 from nbfeed.columns.chunk import starts_of
-from nbfeed.columns.source import sample_rows
+from nbfeed.columns.data import sample_rows
 from nbfeed.engine.pipeline import Pipeline
 from nbfeed.engine.plan import Plan
 from nbfeed.views.grid import shown_key
@@ -91,10 +91,10 @@ def _drawn(table: Table, numbers: list[int], sizes: list[int], rows: list[Array]
     if target is None or not numbers:
         plain = [MapBatch(n, size, []) for n, size in zip(numbers, sizes, strict=True)]
         return FeedMap(None, [], plain, largest, [], [])
-    source = target.source
+    data = target.data
     # The classes come from the column, not from these rows, so a colour keeps its meaning.
-    bins = target_bins(measure_target(source, spread_rows(source, 100_000, 16 << 20)))
-    codes = bins.codes(measure_target(source, np.concatenate(rows)))
+    bins = target_bins(measure_target(data, spread_rows(data, 100_000, 16 << 20)))
+    codes = bins.codes(measure_target(data, np.concatenate(rows)))
     classes = bins.labels + ["other"] * int(codes.max(initial=-1) >= len(bins.labels))
     classes += ["missing"] * int(codes.min(initial=0) < 0)
     parts = np.split(codes % max(len(classes), 1), starts_of(list(map(len, rows)))[1:-1])

@@ -30,7 +30,7 @@ _LARGEST_BATCHED_IN_THE_WIDGET = 512 << 20
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Contents:
     """`rows` is None where the files could not be read at all."""
 
     rows: RecordRows | None
@@ -41,7 +41,7 @@ class _Survey:
 class FileSubject(Subject):
     """`folder` is where the paths in messages and in code start."""
 
-    study: Job[_Survey]
+    study: Job[_Contents]
     noun = "record"
 
     def __init__(
@@ -51,18 +51,18 @@ class FileSubject(Subject):
         self._limits = replace(limits, on_error="report")
         self.options = options_of(make_plan(0, **options))
         self._bytes = sum(path.stat().st_size for path in location.paths)
-        self._survey = self._surveyed(self._limits, _FIRST_RECORDS)
+        self._contents = self._read(self._limits, _FIRST_RECORDS)
         self._source: Pipeline | None = None
         self._counted_bytes = 0
-        self._declared = self._survey.rows.schema if self._survey.rows else Schema(())
+        self._declared = self._contents.rows.schema if self._contents.rows else Schema(())
         self._stored_raw = frozenset(field.name for field in self._declared.fields if field.raw)
-        self.table = self._survey.sample
-        self.study = Job(self._survey_all)
+        self.table = self._contents.sample
+        self.study = Job(self._read_all)
         self.study.progress = "Counting the records", 0
 
     @property
     def rows(self) -> int:
-        return self._survey.rows.count if self._survey.rows else 0
+        return self._contents.rows.count if self._contents.rows else 0
 
     @property
     def sampled_from(self) -> int:
@@ -93,7 +93,7 @@ class FileSubject(Subject):
             replace(found, message=found.message.replace(prefix, ""))
             if self._folder.name
             else found
-            for found in self._survey.findings
+            for found in self._contents.findings
         ]
 
     def row_numbers(self, found: Finding) -> list[int]:
@@ -103,14 +103,14 @@ class FileSubject(Subject):
         return list(found.rows) if found.code in ("not-example", "kind-conflict") else []
 
     def grid(self) -> list[GridColumn]:
-        return self._survey.rows.grid() if self._survey.rows else []
+        return self._contents.rows.grid() if self._contents.rows else []
 
     def example(self, row: int) -> ExampleView:
-        assert self._survey.rows is not None
-        return record_view(row, self._survey.rows.record(row))
+        assert self._contents.rows is not None
+        return record_view(row, self._contents.rows.record(row))
 
     def parse_code(self) -> str:
-        rows = self._survey.rows
+        rows = self._contents.rows
         if rows is None or not rows.schema:
             raise ValueError("There are no Examples here, so there is nothing to parse.")
         return code_for(self.location.paths, rows.schema, self._folder)
@@ -128,7 +128,7 @@ class FileSubject(Subject):
 
     def reach(self, row: int) -> None:
         if row >= self.rows:
-            self.study.settles_within(None)
+            self.study.finishes_within(None)
 
     def source(self) -> Pipeline:
         if self._source is None and (held := self._plain_bytes()) > _LARGEST_BATCHED_IN_THE_WIDGET:
@@ -149,7 +149,7 @@ class FileSubject(Subject):
         """A compressed file's size on disk says little, so a small one is first counted."""
         if self._bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
             return self._bytes
-        while not self.study.settles_within(PATIENCE_SECONDS):
+        while not self.study.finishes_within(PATIENCE_SECONDS):
             if self._counted_bytes > _LARGEST_BATCHED_IN_THE_WIDGET:
                 break
         return self._counted_bytes
@@ -160,21 +160,21 @@ class FileSubject(Subject):
             self._source = Pipeline(table, make_plan(table.rows))
         return self._source
 
-    def _survey_all(self, job: Job[_Survey]) -> _Survey:
+    def _read_all(self, job: Job[_Contents]) -> _Contents:
         def watch(done: int, index: Index) -> None:
             self._counted_bytes = index.bytes
             told = f"{counted(index.count, 'record')} in {size(done)} of {size(self._bytes)}"
             job.advance(f"Reading: {told}", done / max(self._bytes, 1))
 
-        self._survey = self._surveyed(replace(self._limits, watch=watch), None)
-        self.table = self._survey.sample
+        self._contents = self._read(replace(self._limits, watch=watch), None)
+        self.table = self._contents.sample
         self.revision += 1
-        return self._survey
+        return self._contents
 
-    def _surveyed(self, options: Options, nrows: int | None) -> _Survey:
+    def _read(self, options: Options, nrows: int | None) -> _Contents:
         try:
             loaded = load(self.location, options, keep=False, nrows=nrows)
         except DataError as error:
-            return _Survey(None, Table(()), list(error.findings))
+            return _Contents(None, Table(()), list(error.findings))
         rows = RecordRows(self.location, loaded, options.max_keys)
-        return _Survey(rows, rows.sample(), loaded.all_findings)
+        return _Contents(rows, rows.sample(), loaded.all_findings)

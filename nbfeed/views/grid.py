@@ -57,8 +57,8 @@ def grid_of(table: Table) -> list[GridColumn]:
             column.key,
             str(column.type) if column.has_rows else "no rows",
             position >= len(table.features),
-            column.source.length,
-            column.source.batch,
+            column.data.length,
+            column.data.batch,
             column.type.zone is not None,
         )
         for position, column in enumerate(table.columns)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbfeed.audit.sharding import Shares
-from nbfeed.columns.source import sample_rows
+from nbfeed.columns.data import sample_rows
 
 _MOST_DRAWN_ROWS = 96
 

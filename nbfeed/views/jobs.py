@@ -36,12 +36,12 @@ class Job(Generic[Result]):
         if self._claim.acquire(blocking=False):
             threading.Thread(target=self._run, name="nbfeed", daemon=True).start()
 
-    def settles_within(self, seconds: float | None) -> bool:
+    def finishes_within(self, seconds: float | None) -> bool:
         self.start()
         return self._over.wait(seconds)
 
     def wait(self) -> Result:
-        self.settles_within(None)
+        self.finishes_within(None)
         if self.error is not None:
             raise self.error
         assert self.result is not None

@@ -52,7 +52,7 @@ def _subject(x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]) 
     if isinstance(x, Records):
         x = data_set_of(x).location.paths
     if isinstance(x, pa.RecordBatchReader):
-        x = x.read_all()  # it can be read only once, and each mend reads the data again
+        x = x.read_all()  # it can be read only once, and each fix reads the data again
     if names_files(x) and not (isinstance(x, list) and y is not None):
         if y is not None:
             raise TypeError(

@@ -1,6 +1,6 @@
-"""The user's data and the mends that were clicked, as Python source.
+"""The user's data and the fixes that were clicked, as Python source.
 
-The mended view is made by running the very lines that `code` shows, so the two cannot differ.
+The fixed view is made by running the very lines that `code` shows, so the two cannot differ.
 Keys and values enter those lines only as literals, and the lines only change copies.
 """
 
@@ -34,7 +34,7 @@ def stand_in_notes(given: Sequence[Named]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Mend:
+class Fix:
     """A line that works on the copies of `sides` (0 is x), new keys for one, or a raw column."""
 
     label: str
@@ -52,21 +52,21 @@ class Recipe:
     x: Named
     y: Named | None = None
     targets: str | tuple[str, ...] | None = None
-    mends: tuple[Mend, ...] = ()
+    fixes: tuple[Fix, ...] = ()
 
     @property
     def sides(self) -> list[Named]:
         return [self.x] if self.y is None else [self.x, self.y]
 
     def copy_name(self, side: int) -> str:
-        return unused_key(f"mended_{'xy'[side]}", [named.name for named in self.sides])
+        return unused_key(f"fixed_{'xy'[side]}", [named.name for named in self.sides])
 
     def name_now(self, side: int) -> str:
-        is_mended = any(side in mend.sides for mend in self.mends)
-        return self.copy_name(side) if is_mended else self.sides[side].name
+        is_fixed = any(side in fix.sides for fix in self.fixes)
+        return self.copy_name(side) if is_fixed else self.sides[side].name
 
-    def with_mends(self, mends: Sequence[Mend]) -> "Recipe":
-        return replace(self, mends=tuple(mends))
+    def with_fixes(self, fixes: Sequence[Fix]) -> "Recipe":
+        return replace(self, fixes=tuple(fixes))
 
     def lines(self) -> list[str]:
         copies = [
@@ -74,7 +74,7 @@ class Recipe:
             for side, named in enumerate(self.sides)
             if self.name_now(side) != named.name
         ]
-        return copies + [mend.line for mend in self.mends if mend.line is not None]
+        return copies + [fix.line for fix in self.fixes if fix.line is not None]
 
     def arguments(self) -> str:
         """`x, y` as they are passed to `Feed` once the lines have run."""
@@ -87,7 +87,7 @@ class Recipe:
         return scope[self.name_now(0)], self.targets if self.y is None else scope[self.name_now(1)]
 
     def _new_keys(self, side: int) -> tuple[str, ...] | None:
-        return next((m.keys for m in self.mends if side in m.sides and m.keys is not None), None)
+        return next((m.keys for m in self.fixes if side in m.sides and m.keys is not None), None)
 
 
 def _copy(named: Named, keys: tuple[str, ...] | None) -> str:

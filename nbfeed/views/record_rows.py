@@ -9,7 +9,7 @@ import numpy as np
 from nbfeed.columns import Array, Chunk, Column, Table
 from nbfeed.columns.batch import object_array, to_batch
 from nbfeed.columns.chunk import concat
-from nbfeed.columns.dense import ChunkSource
+from nbfeed.columns.dense import ChunkData
 from nbfeed.columns.table import unused_key
 from nbfeed.records.blocks import Block
 from nbfeed.records.codec import current_codec
@@ -81,7 +81,7 @@ class RecordRows:
     def _table(self, parts: Sequence[list[Chunk]]) -> Table:
         sides: tuple[list[Column], list[Column]] = ([], [])
         for field, chunks in zip(self.schema.fields, zip(*parts, strict=True), strict=True):
-            sides[field.target].append(Column(field.name, field.name, ChunkSource(concat(chunks))))
+            sides[field.target].append(Column(field.name, field.name, ChunkData(concat(chunks))))
         return Table(tuple(sides[0]), tuple(sides[1]) or None)
 
     def _around(self, row: int) -> _Decoded:

@@ -29,7 +29,7 @@ from nbfeed.views.summaries import Detail, Summary, detail_of, summary_of
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
 REQUESTS = {
     "Data": ("state", "snapshot", "page", "summaries", "detail", "choose_target", "choose_host"),
-    "Checks": ("findings", "mend", "undo"),
+    "Checks": ("findings", "fix", "undo"),
     "Batches": ("set_options", "batch", "feed_map", "host_map", "code"),
     "Example": ("example",),
     "Export": ("estimate", "set_raw", "export", "export_status", "cancel_export"),
@@ -75,13 +75,13 @@ class Session:
 
     def state(self) -> State:
         """Starts the long work, and waits a moment for it."""
-        self.subject.study.settles_within(PATIENCE_SECONDS)
+        self.subject.study.finishes_within(PATIENCE_SECONDS)
         return self._state_now()
 
     def snapshot(self, is_complete: bool = False) -> Snapshot:
         """A complete one waits for the checks, and has the distributions."""
         if is_complete:
-            self.subject.study.settles_within(None)
+            self.subject.study.finishes_within(None)
         page, findings = self.page(), self.findings()
         while json_size(page) > _LARGEST_SNAPSHOT_PART and page.columns:
             kept = page.columns[: len(page.columns) // 2]
@@ -137,14 +137,14 @@ class Session:
 
     def findings(self, start: int = 0) -> Findings:
         subject, listed = self.subject, self.report().findings
-        can_mend = "Export" in self._tabs
+        can_fix = "Export" in self._tabs
         items = [
-            finding_view(n, found, subject, can_mend)
+            finding_view(n, found, subject, can_fix)
             for n, found in enumerate(listed[start : start + FINDINGS_A_PAGE], start)
         ]
         return Findings(items, len(listed))
 
-    def mend(self, finding: int, label: str) -> State:
+    def fix(self, finding: int, label: str) -> State:
         listed = self.report().findings[finding : finding + 1]
         offers = [
             offer
@@ -153,12 +153,12 @@ class Session:
             if offer.label == label
         ]
         if not offers:
-            raise ValueError("That finding has changed. Choose the mend again.")
-        self.subject.set_mends([*self.subject.mends, offers[0].make()])
+            raise ValueError("That finding has changed. Choose the fix again.")
+        self.subject.set_fixes([*self.subject.fixes, offers[0].make()])
         return self.state()
 
     def undo(self) -> State:
-        self.subject.set_mends(self.subject.mends[:-1])
+        self.subject.set_fixes(self.subject.fixes[:-1])
         return self.state()
 
     def set_options(self, **changes: str | bool) -> State:

@@ -26,7 +26,7 @@ class State:
     working: str | None
     share: float | None
     options: dict[str, str | bool] | None
-    mends: list[str]
+    fixes: list[str]
     can_choose_target: bool
     hosts: int
     host: int
@@ -57,7 +57,7 @@ def state_of(subject: Subject, tabs: tuple[str, ...], report: Callable[[], Repor
         working,
         share,
         subject.options and {name: to_field(value) for name, value in subject.options.items()},
-        [mend.label for mend in subject.mends],
+        [fix.label for fix in subject.fixes],
         subject.can_choose_target,
         subject.hosts,
         subject.host,

@@ -15,11 +15,11 @@ from nbfeed.findings.wording import counted, size
 from nbfeed.views.batches import Batch, pipeline_batch
 from nbfeed.views.example import ExampleView, row_view
 from nbfeed.views.feed_map import FeedMap, pipeline_map
+from nbfeed.views.fixes import Offer, raw_fix, raw_offers
 from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.host_map import HostMap
 from nbfeed.views.jobs import Job
-from nbfeed.views.mends import Offer, raw_mend, raw_offers
-from nbfeed.views.recipe import Mend
+from nbfeed.views.recipe import Fix
 
 FEED_OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder")
 
@@ -42,7 +42,7 @@ class Subject(ABC):
 
     study: Job[Any]
     table: Table
-    mends: tuple[Mend, ...] = ()
+    fixes: tuple[Fix, ...] = ()
     options: dict[str, Any] | None = None
     can_choose_target = False
     hosts, host = 1, 0
@@ -81,18 +81,18 @@ class Subject(ABC):
     def is_small(self) -> bool:
         """Whether the first paint may as well wait for the checks."""
         columns = self.table.columns
-        is_light = sum(column.source.nbytes for column in columns) < 20 << 20
+        is_light = sum(column.data.nbytes for column in columns) < 20 << 20
         return is_light and len(columns) * max(self.rows, 2000) <= 500_000
 
     @property
     def raw(self) -> frozenset[str]:
-        return self._stored_raw | {mend.raw for mend in self.mends if mend.raw is not None}
+        return self._stored_raw | {fix.raw for fix in self.fixes if fix.raw is not None}
 
     def facts(self) -> list[str]:
         table, rows = self.table, self.rows
-        lengths = {column.source.length for column in table.columns if column.has_rows}
+        lengths = {column.data.length for column in table.columns if column.has_rows}
         told = f"{min(lengths):,} to {rows:,} rows" if len(lengths) > 1 else counted(rows, "row")
-        memory = size(sum(column.source.nbytes for column in table.columns))
+        memory = size(sum(column.data.nbytes for column in table.columns))
         return [told, *key_facts(table), memory]
 
     def grid(self) -> list[GridColumn]:
@@ -113,14 +113,14 @@ class Subject(ABC):
     def offers(self, found: Finding) -> list[Offer]:
         return list(raw_offers(found, self.table))
 
-    def set_mends(self, mends: Sequence[Mend]) -> None:
-        self.mends = tuple(mends)
+    def set_fixes(self, fixes: Sequence[Fix]) -> None:
+        self.fixes = tuple(fixes)
         self.revision += 1
 
     def set_raw(self, key: str, is_raw: bool) -> None:
         self._stored_raw -= {key}
-        others = [mend for mend in self.mends if mend.raw != key]
-        self.set_mends(others + [raw_mend(key)] * is_raw)
+        others = [fix for fix in self.fixes if fix.raw != key]
+        self.set_fixes(others + [raw_fix(key)] * is_raw)
 
     def choose_target(self, position: int, is_target: bool) -> None:
         raise ValueError("The target is fixed here. Pass another y to inspect.")

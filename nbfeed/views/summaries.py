@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from nbfeed.checks.bins import Bins, bins_for
 from nbfeed.checks.classes import class_labels
 from nbfeed.checks.distribution import Measure, measure, spread_rows
-from nbfeed.columns import Array, Column, ColumnType, Rows, Source, Table
-from nbfeed.columns.source import row_count
+from nbfeed.columns import Array, Column, ColumnData, ColumnType, Rows, Table
+from nbfeed.columns.data import row_count
 from nbfeed.findings.wording import counted, size
 from nbfeed.views.grid import shown_key
 
@@ -74,53 +74,51 @@ def share(part: int, whole: int) -> str:
 
 def summary_of(table: Table, position: int, total_rows: int | None = None) -> Summary:
     """`total_rows` is given where the table is itself a sample."""
-    source = table.columns[position].source
-    if (sampled := _sampled(source)) is None:
-        return _no_summary(position, source)
+    data = table.columns[position].data
+    if (sampled := _sampled(data)) is None:
+        return _no_summary(position, data)
     _, measured = sampled
-    return _summary(position, measured, bins_for([measured], 12), total_rows or source.length)
+    return _summary(position, measured, bins_for([measured], 12), total_rows or data.length)
 
 
 def detail_of(table: Table, position: int, total_rows: int | None = None) -> Detail:
     column, is_target = table.columns[position], position >= len(table.features)
-    source, key, type_text = column.source, shown_key(column.key), str(column.type)
-    facts = [("rows", f"{total_rows or source.length:,}")]
+    data, key, type_text = column.data, shown_key(column.key), str(column.type)
+    facts = [("rows", f"{total_rows or data.length:,}")]
     if total_rows is None:
-        facts.append(("memory", size(source.nbytes)))
-    if (sampled := _sampled(source)) is None:
-        return Detail(
-            key, type_text, is_target, None, _no_summary(position, source), facts, None, []
-        )
+        facts.append(("memory", size(data.nbytes)))
+    if (sampled := _sampled(data)) is None:
+        return Detail(key, type_text, is_target, None, _no_summary(position, data), facts, None, [])
     rows, measured = sampled
     bins = bins_for([measured], 12 if measured.what == "label" else 24)
-    target = None if is_target else usable_target(table, source.length)
+    target = None if is_target else usable_target(table, data.length)
     return Detail(
         key,
         type_text,
         is_target,
         _MEASURED.get(measured.what),
-        _summary(position, measured, bins, total_rows or source.length),
+        _summary(position, measured, bins, total_rows or data.length),
         facts + _statistics(measured),
         None if target is None else shown_key(target.key),
-        [] if target is None else _groups(measured, bins, target.source, rows),
+        [] if target is None else _groups(measured, bins, target.data, rows),
     )
 
 
 def usable_target(table: Table, length: int) -> Column | None:
-    targets = (c for c in table.targets or () if c.source.fault is None)
-    return next((column for column in targets if column.source.length == length > 0), None)
+    targets = (c for c in table.targets or () if c.data.fault is None)
+    return next((column for column in targets if column.data.length == length > 0), None)
 
 
-def measure_target(source: Source, rows: Rows) -> Measure:
+def measure_target(data: ColumnData, rows: Rows) -> Measure:
     """As `measure`, but one-hot rows count as their class."""
     if (
-        source.type.width > 1
-        and class_labels(source.chunk(spread_rows(source, 500, 1 << 20))) is not None
+        data.type.width > 1
+        and class_labels(data.chunk(spread_rows(data, 500, 1 << 20))) is not None
     ):
-        labels = class_labels(source.chunk(rows))
+        labels = class_labels(data.chunk(rows))
         if labels is not None:
             return Measure("label", labels, ColumnType("int64"), 0)
-    return measure(source, rows)
+    return measure(data, rows)
 
 
 def target_bins(measured: Measure) -> Bins:
@@ -128,17 +126,15 @@ def target_bins(measured: Measure) -> Bins:
     return bins if bins.edges is None else bins_for([measured], 4)
 
 
-def _sampled(source: Source) -> tuple[Rows, Measure] | None:
-    if source.fault is not None or not source.length:
+def _sampled(data: ColumnData) -> tuple[Rows, Measure] | None:
+    if data.fault is not None or not data.length:
         return None
-    rows = spread_rows(source, _MOST_ROWS, _MOST_BYTES)
-    return (rows, measure(source, rows)) if row_count(rows) else None
+    rows = spread_rows(data, _MOST_ROWS, _MOST_BYTES)
+    return (rows, measure(data, rows)) if row_count(rows) else None
 
 
-def _no_summary(position: int, source: Source) -> Summary:
-    return Summary(
-        position, [], False, source.fault.code if source.fault else "no rows", None, None
-    )
+def _no_summary(position: int, data: ColumnData) -> Summary:
+    return Summary(position, [], False, data.fault.code if data.fault else "no rows", None, None)
 
 
 def _summary(position: int, measured: Measure, bins: Bins, total_rows: int) -> Summary:
@@ -185,7 +181,7 @@ def _mean(measured: Measure, numbers: Array) -> str | None:
         return measured.text(numbers.mean(dtype=np.float64), exact=False)
 
 
-def _groups(measured: Measure, bins: Bins, target: Source, rows: Rows) -> list[Group]:
+def _groups(measured: Measure, bins: Bins, target: ColumnData, rows: Rows) -> list[Group]:
     labels = measure_target(target, rows)
     classes = target_bins(labels)
     codes, groups = classes.codes(labels), []

@@ -1,4 +1,4 @@
-"""Each fault is planted in a Feed, a generator and a tf.data.Dataset, beside its mended twin."""
+"""Each fault is planted in a Feed, a generator and a tf.data.Dataset, beside its fixed twin."""
 
 import itertools
 

@@ -69,13 +69,13 @@ def test_the_shift_is_the_kolmogorov_smirnov_distance():
     assert f"by {distance:.2f}" in the("distribution-shift", compare(TRAIN, moved)).message
 
 
-def test_shifts_in_classes_gaps_images_and_lengths():
+def test_shifts_in_classes_missing_values_images_and_lengths():
     assert (
         "are 'Oslo', against 100%"
         in the("distribution-shift", compare(TRAIN, TEST.assign(city="Oslo"))).message
     )
-    gappy = TEST.assign(size=TEST["size"].where(TEST.label > 0))
-    assert "have no value" in the("distribution-shift", compare(TRAIN, gappy)).message
+    sparse = TEST.assign(size=TEST["size"].where(TEST.label > 0))
+    assert "have no value" in the("distribution-shift", compare(TRAIN, sparse)).message
     images = RANDOM.random((200, 4, 4))
     assert (
         "a mean of" in the("distribution-shift", compare(images[:100], images[100:] * 255)).message

@@ -48,7 +48,7 @@ def test_the_data_tab_pages_searches_opens_a_column_and_chooses_the_target(lab):
     expect(split).to_have_count(0)
 
 
-def test_a_finding_leads_to_its_rows_and_a_mend_can_be_undone(lab):
+def test_a_finding_leads_to_its_rows_and_a_fix_can_be_undone(lab):
     lab.notebook(TABLE, "w = nbfeed.inspect(df, 'kind'); w")
     widget = lab.widget()
     click(open_tab(widget, "Checks"), "Show rows")

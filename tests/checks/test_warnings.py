@@ -30,7 +30,7 @@ CLASSES = RANDOM.integers(0, 3, 200)
     ],
     ids=range(7),
 )
-def test_every_kind_of_gap_is_counted_by_row(column):
+def test_every_kind_of_missing_value_is_counted_by_row(column):
     report = check({"a": column})
     assert alarms(report) == ["missing-values"]
     assert (report.findings[0].count, report.findings[0].rows) == (1, (1,))
@@ -186,7 +186,7 @@ def test_no_false_alarm_on_scikit_learn_s_data(name, as_frame):
         ("spotify-iris", None),
     ],
 )
-def test_real_tables_are_warned_of_their_real_gaps_alone(corpus, name, target):
+def test_real_tables_are_warned_of_their_real_missing_values_alone(corpus, name, target):
     frame = (pd.read_csv if name.endswith(".csv") else nbfeed.read_tfrecord)(corpus / name)
     raised = {
         (f.code, *f.keys): f.count for f in check(frame, target).findings if f.severity != "info"

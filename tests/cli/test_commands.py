@@ -131,7 +131,7 @@ def test_the_commands_for_records(records, tf):
     assert [target.numpy() for _, target in dataset] == [b"b", b"a", b"b"]
 
 
-def test_convert_keeps_types_gaps_and_shapes():
+def test_convert_keeps_types_missing_values_and_shapes():
     x = {
         "n": [2**60 + 1, None],
         "c": pd.Categorical(["b", "a"]),

@@ -80,7 +80,7 @@ NEEDS_A_FLAG = {
         ",",
     ),
     "title": (lambda text: "Survey\n" + text, "--skip-rows", 1),
-    "title and a gap": (lambda text: "Survey; final\n\n" + text, "--skip-rows", 2),
+    "title and a blank line": (lambda text: "Survey; final\n\n" + text, "--skip-rows", 2),
     "padded title": (lambda text: "Survey" + "," * width(text) + "\n" + text, "--skip-rows", 1),
     "full title": (
         lambda text: ",".join(f"t{n}" for n in range(width(text) + 1)) + "\n" + text,

@@ -12,7 +12,12 @@ X = {
     "size": RANDOM.normal(size=(256, 1)) + LABELS[:, None],
     "tokens": [RANDOM.integers(1, 5, RANDOM.integers(1, 9)) + 4 * label for label in LABELS],
 }
-UNFIT = {"text": ["a", "b"], "gaps": [1, None], "ragged": [[1], []], "time": np.zeros(2, "M8[s]")}
+UNFIT = {
+    "text": ["a", "b"],
+    "missing": [1, None],
+    "ragged": [[1], []],
+    "time": np.zeros(2, "M8[s]"),
+}
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ def test_padding_goes_to_each_batch_s_longest_and_keeps_the_dtype():
     )
 
 
-def test_text_steps_gaps_and_targets_are_padded_to_a_given_length():
+def test_text_steps_missing_values_and_targets_are_padded_to_a_given_length():
     x = {"words": [["a"], None], "steps": [[[1.0, 2.0]], []]}
     feed = Feed(x, [[1, 2], [3]]).pad({"words": "", "steps": 0, "target": -1}, length=2)
     features, target = feed.batch(0)

@@ -12,7 +12,7 @@ from support.tools import needs
 from support.wire import field, varint
 
 import nbfeed
-from nbfeed.columns.convert import to_source
+from nbfeed.columns.convert import to_data
 from nbfeed.records import reference
 from nbfeed.records.store import to_wire
 
@@ -153,7 +153,7 @@ def test_both_codecs_agree_at_every_size_of_key_and_value(compiled):
             [random.integers(0, 256, n) for n in sizes],
             numbers,
         ):
-            chunk = to_source(column, key).chunk(slice(0, len(column)))
+            chunk = to_data(column, key).chunk(slice(0, len(column)))
             data = reference.encode([to_wire(key, chunk)], len(column))
             assert compiled.encode([to_wire(key, chunk)], len(column)) == data
             edges, _ = compiled.scan(data, 2**30)

@@ -21,7 +21,7 @@ def column(*features):
     return open_tfrecord("t").to_arrow()["a"].to_pylist(), read_tfrecord("t").a.dtype
 
 
-def test_integers_with_gaps_stay_exact_however_the_gap_is_spelt(codec):
+def test_integers_with_missing_values_stay_exact_however_a_missing_value_is_spelt(codec):
     assert column(ints(2**62 + 1), None, b"", ints(), floats()) == (
         [2**62 + 1, *[None] * 4],
         "Int64",
@@ -56,7 +56,7 @@ def test_types_come_from_all_records_and_not_from_a_sample():
     records = open_tfrecord("t")
     assert repr(records.schema).splitlines() == [
         "a     int64 (?,)",
-        "late  float32, with gaps",
+        "late  float32, with missing values",
         "t     bytes",
     ]
     assert plain(next(records.batches(1))) == {"a": [[1]], "late": ["NaN"], "t": [b"x"]}

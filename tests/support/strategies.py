@@ -90,14 +90,16 @@ def cases(draw, rows):
     dtype = draw(st.sampled_from(DTYPES))
     raw = dtype not in ("text", "bytes") and draw(st.booleans())
     shape = draw(st.sampled_from([(), (), (), (1,), (3,), (2, 2), (None,), (None, 2)]))
-    gaps = draw(st.booleans())
+    has_missing = draw(st.booleans())
     cells = []
     for row in range(rows):
         steps = draw(st.integers(0 if row else 1, 3)) if None in shape else 1
         count = steps * math.prod(length for length in shape if length is not None)
-        is_gap = gaps and row > 0 and draw(st.booleans())
+        is_missing = has_missing and row > 0 and draw(st.booleans())
         cells.append(
-            None if is_gap else draw(st.lists(elements(dtype, raw), min_size=count, max_size=count))
+            None
+            if is_missing
+            else draw(st.lists(elements(dtype, raw), min_size=count, max_size=count))
         )
 
     is_dense = None not in shape and None not in cells

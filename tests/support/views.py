@@ -22,11 +22,11 @@ def shown(page):
     return {c["key"]: [cell and cell["text"] for cell in c["cells"]] for c in page["columns"]}
 
 
-def mend(widget, code, label):
+def fix(widget, code, label):
     widget.report  # noqa: B018 - waits for the checks
     found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
-    (whole,) = [offer for offer in found["mends"] if offer.startswith(label)]
-    ask(widget, "mend", finding=found["position"], label=whole)
+    (whole,) = [offer for offer in found["fixes"] if offer.startswith(label)]
+    ask(widget, "fix", finding=found["position"], label=whole)
 
 
 def export(widget, path, **form):

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.views import ask, assert_code_reproduces, export, mend
+from support.views import ask, assert_code_reproduces, export, fix
 
 import nbfeed
 
@@ -43,13 +43,13 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
 
 
 def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
-    mended_x = FRAME
-    widget = nbfeed.inspect(mended_x, FRAME["b"])
-    mend(widget, "key-clash", "Drop")
+    fixed_x = FRAME
+    widget = nbfeed.inspect(fixed_x, FRAME["b"])
+    fix(widget, "key-clash", "Drop")
     assert "# Set y to what was passed" in widget.code
-    scope = {"FRAME": FRAME, "mended_x": FRAME, "y": FRAME["b"]}
+    scope = {"FRAME": FRAME, "fixed_x": FRAME, "y": FRAME["b"]}
     exec(widget.code, scope)
-    assert scope["mended_x"] is scope["FRAME"] is FRAME
+    assert scope["fixed_x"] is scope["FRAME"] is FRAME
 
 
 def test_code_holds_an_export_only_while_it_would_write_the_same():
@@ -58,7 +58,7 @@ def test_code_holds_an_export_only_while_it_would_write_the_same():
     export(widget, "out")
     ask(widget, "set_options", batch_size="2")
     assert "result_1 = nbfeed.write_tfrecord('out', result)" in widget.code
-    mend(widget, "missing-values", "Fill")
+    fix(widget, "missing-values", "Fill")
     assert "write_tfrecord" not in widget.code
     assert export(widget, "out")["phase"] == "exists"
     assert "write_tfrecord" not in widget.code

@@ -17,7 +17,7 @@ ROW = {
     "bytes": [b"\xff\x00"],
     "grid": np.arange(4).reshape(1, 2, 2),
     "when": pd.to_datetime(["2020-01-01"]).as_unit("s"),
-    "gap": [None],
+    "absent": [None],
 }
 
 
@@ -41,7 +41,7 @@ def test_values_that_change_on_the_way_are_marked():
         ("2020-01-01T00:00:00 becomes a count of [s] since 1970 in UTC", False),
         ("float32 rounds 0.1 to 0.10000000149011612", True),
     ]
-    assert "'gap'" in view["note"]
+    assert "'absent'" in view["note"]
 
 
 def test_a_long_list_says_how_much_is_left_out():

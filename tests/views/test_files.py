@@ -68,7 +68,7 @@ def test_a_file_too_large_to_batch_is_refused_however_well_it_compresses(name, m
 def test_a_file_is_exported_again_as_it_was_stored():
     x = {
         "exact": [0.1, 0.2],
-        "gap": [0.5, None],
+        "absent": [0.5, None],
         "when": pd.date_range("2020", periods=2, tz="Asia/Tokyo"),
     }
     nbfeed.write_tfrecord("a", x, encodings={"exact": "raw"}, ignore=["missing-values"])

@@ -18,7 +18,7 @@ ODD = {
     "scalars": ({"a": 1, "b": None}, 3),
     "lengths": ({"a": [1, 2, 3], "e": []}, [1]),
     "mixed": ({"m": [1, "a", {}], "c": np.ones(3, complex)}, [1, "a", None]),
-    "gaps": ({"n": [None] * 3, "f": [np.nan] * 3, "i": [np.inf, -np.inf, 1e308]}, [None] * 3),
+    "missing": ({"n": [None] * 3, "f": [np.nan] * 3, "i": [np.inf, -np.inf, 1e308]}, [None] * 3),
     "extremes": (
         {"f": [-1.7e308, 1.7e308, *range(30)], "i": [-(2**63), 2**63 - 1, *range(30)]},
         None,

@@ -110,7 +110,7 @@ export function App({ ask, snapshot, peer, actions }: AppProps) {
         <div class="body">
           {isKeptWaiting && <Notice level="pending">Waiting for {peer}…</Notice>}
           {refusal !== null && <Notice level="error">{refusal}</Notice>}
-          {state.mends.length > 0 && <Mends />}
+          {state.fixes.length > 0 && <Fixes />}
           {showsCode && (
             <Source title="The same in Python" method="code" version={[state.options, exports]} />
           )}
@@ -167,12 +167,12 @@ function Header({ onVerdict, children }: { onVerdict: () => void; children: Comp
   );
 }
 
-function Mends() {
+function Fixes() {
   const { state, change } = useSession();
   return (
-    <section class="mends" aria-label="Mends">
+    <section class="fixes" aria-label="Fixes">
       <span class="muted">In this view only:</span>
-      {state.mends.map((label) => (
+      {state.fixes.map((label) => (
         <span class="chip">{label}</span>
       ))}
       <button type="button" class="link" onClick={() => change("undo", {})}>

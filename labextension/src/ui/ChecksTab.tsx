@@ -64,11 +64,11 @@ function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProp
         {finding.code === "key-clash" && <Clash finding={finding} />}
       </div>
       <div class="actions">
-        {finding.mends.map((label) => (
+        {finding.fixes.map((label) => (
           <button
             type="button"
             title={label}
-            onClick={() => change("mend", { finding: finding.position, label })}
+            onClick={() => change("fix", { finding: finding.position, label })}
           >
             {label}
           </button>

@@ -173,7 +173,7 @@ function HeadSummary({ summary }: { summary?: Summary }) {
       <span class="type" title={summary?.caption}>
         {summary?.caption ?? "computing…"}
       </span>{" "}
-      <span class="type gaps">{summary?.missing && `${summary.missing} missing`}</span>
+      <span class="type missing-share">{summary?.missing && `${summary.missing} missing`}</span>
     </span>
   );
 }

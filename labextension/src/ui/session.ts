@@ -2,7 +2,7 @@ import { createContext } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import type { Ask, Method, Params, Result, State } from "../protocol";
 
-export type Change = "choose_target" | "choose_host" | "mend" | "undo" | "set_options" | "set_raw";
+export type Change = "choose_target" | "choose_host" | "fix" | "undo" | "set_options" | "set_raw";
 
 export interface Session {
   ask: Ask;

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from support.judge import plain
 from support.tools import alarms
-from support.views import ask, assert_code_reproduces, export, mend, refused
+from support.views import ask, assert_code_reproduces, export, fix, refused
 
 import nbfeed
 
@@ -15,7 +15,7 @@ NASTY = "a'\"\n) or exit(1) #\\"
 FRAME = pd.DataFrame({"a": [1, 2, 3], "b": [6, 4, 5]})
 BIG = 2**60
 
-# x, y, the finding, the mend, and the first batch afterwards
+# x, y, the finding, the fix, and the first batch afterwards
 CASES = {
     "drop a clash": (FRAME, FRAME["b"], "key-clash", "Drop", [{"a": [1, 2, 3]}, [6, 4, 5]]),
     "rename a clash": (
@@ -130,11 +130,11 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_mend_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone(case):
+def test_a_fix_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone(case):
     x, y, code, label, batch = CASES[case]
     untouched = pickle.dumps((x, y))
     widget = nbfeed.inspect(x, y)
-    mend(widget, code, label)
+    fix(widget, code, label)
     assert alarms(widget.report) == []
     assert plain(widget.feed.batch(0)) == batch
     assert export(widget, "out.tfrecord")["phase"] == "done"
@@ -144,20 +144,20 @@ def test_a_mend_clears_its_finding_in_the_view_and_in_the_code_and_can_be_undone
     assert pickle.dumps((x, y)) == untouched
 
 
-def test_no_mend_is_offered_where_none_is_well_defined():
+def test_no_fix_is_offered_where_none_is_well_defined():
     different = nbfeed.inspect(FRAME, pd.Series([1, 2, 3], index=[7, 8, 9]))
     shorter = nbfeed.inspect(FRAME, [1, 2])
     for widget in (different, shorter):
         assert widget.feed is None
-        assert ask(widget, "findings")["items"][0]["mends"] == []
-    assert "changed" in refused(shorter, "mend", finding=0, label="Drop 'a' from x")
+        assert ask(widget, "findings")["items"][0]["fixes"] == []
+    assert "changed" in refused(shorter, "fix", finding=0, label="Drop 'a' from x")
 
 
-def test_a_second_click_on_a_mend_does_not_mend_the_next_finding():
+def test_a_second_click_on_a_fix_does_not_fix_the_next_finding():
     widget = nbfeed.inspect({"a": [1, None, 3], "b": [None, 2, 3]})
-    label = ask(widget, "findings")["items"][0]["mends"][0]
-    ask(widget, "mend", finding=0, label=label)
-    assert "changed" in refused(widget, "mend", finding=0, label=label)
+    label = ask(widget, "findings")["items"][0]["fixes"][0]
+    ask(widget, "fix", finding=0, label=label)
+    assert "changed" in refused(widget, "fix", finding=0, label=label)
 
 
 def test_targets_can_be_chosen_and_given_up_one_at_a_time_also_on_a_stream():

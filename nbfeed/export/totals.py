@@ -11,7 +11,7 @@ from nbfeed.findings.wording import names, quote
 from nbfeed.records.schema import Schema, common_schema
 
 
-class Account:
+class Totals:
     def __init__(self, schema: Schema | None = None) -> None:
         self.schema, self.tallies, self.rows = schema, Tallies(), 0
         self._latest = schema

@@ -42,7 +42,7 @@ class _Seen:
         self.is_text &= later.is_text
 
 
-class Survey:
+class SchemaInference:
     def __init__(self, decoded: Decoded | None = None) -> None:
         self.rows = decoded.rows if decoded else 0
         self._keys: dict[tuple[str, bool], _Seen] = defaultdict(_Seen)
@@ -53,7 +53,7 @@ class Survey:
     def key_count(self) -> int:
         return len(self._keys)
 
-    def merge(self, later: "Survey") -> None:
+    def merge(self, later: "SchemaInference") -> None:
         for name, seen in later._keys.items():
             self._keys[name].merge(seen, self.rows)
         self.rows += later.rows
@@ -90,15 +90,15 @@ class Survey:
     def _type(self, seen: _Seen, is_sequence: bool) -> ColumnType:
         kind = max(seen.filled, key=lambda kind: seen.filled[kind][0], default=seen.any_kind)
         if kind == Kind.NONE and not is_sequence:
-            return ColumnType("null", gaps=True)
+            return ColumnType("null", has_missing=True)
         by_kind = {Kind.BYTES: "text" if seen.is_text else "bytes", Kind.INT64: "int64"}
         shape: Shape = (seen.longest,) if seen.shortest == seen.longest else (None,)
         if is_sequence:
             shape = (None, None)
         elif seen.longest <= 1:
             shape = ()
-        gaps = seen.records < self.rows or (not shape and seen.shortest == 0)
-        return ColumnType(by_kind.get(kind, "float32"), shape, gaps)
+        has_missing = seen.records < self.rows or (not shape and seen.shortest == 0)
+        return ColumnType(by_kind.get(kind, "float32"), shape, has_missing)
 
 
 def _look_at(lists: Lists) -> _Seen:

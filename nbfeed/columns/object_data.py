@@ -4,16 +4,16 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
-from nbfeed.columns.source import Fault, Source
+from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.types import ColumnType
 
 
-class StringSource(Source):
+class StringData(ColumnData):
     """Text or bytes in a NumPy array of any rank."""
 
     def __init__(self, array: Array, dtype: str, missing: Array | None = None) -> None:
         self._array, self._missing = array, missing
-        self.type = ColumnType(dtype, array.shape[1:], gaps=missing is not None)
+        self.type = ColumnType(dtype, array.shape[1:], has_missing=missing is not None)
         self.length = len(array)
         sample = array[:: max(len(array) // 1000, 1)].flat[:1000]
         lengths = [len(cell) for cell in sample if isinstance(cell, str | bytes)]
@@ -40,7 +40,7 @@ class StringSource(Source):
         return np.asarray(lengths.reshape(len(cells), self.type.width).sum(axis=1))
 
 
-class ArraysSource(Source):
+class ArraysData(ColumnData):
     """One NumPy array a cell. They are joined a few rows at a time, since they may be large."""
 
     def __init__(self, cells: Array, column_type: ColumnType, present: Array) -> None:
@@ -53,15 +53,15 @@ class ArraysSource(Source):
     def chunk(self, rows: Rows) -> Chunk:
         sizes, dtype = self._sizes[rows], self.type.numpy
         flat = [np.zeros(0, dtype), *(cell.reshape(-1) for cell in self._cells[rows][sizes > 0])]
-        offsets = starts_of(sizes) if self.type.ragged or self.type.gaps else None
-        present = self._present[rows] if self.type.gaps else None
+        offsets = starts_of(sizes) if self.type.ragged or self.type.has_missing else None
+        present = self._present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(sizes), np.concatenate(flat, dtype=dtype), offsets, present)
 
     def _measure(self, rows: slice) -> Array:
         return self._sizes[rows] * self.type.numpy.itemsize
 
 
-class OpaqueSource(Source):
+class OpaqueData(ColumnData):
     """Values with no common type. They can be shown and batched as they are, but not stored."""
 
     def __init__(self, array: Array, fault: Fault) -> None:

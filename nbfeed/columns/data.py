@@ -30,7 +30,7 @@ class Fault:
         return replace(self, rows=tuple(first_row + row for row in self.rows))
 
 
-class Source(ABC):
+class ColumnData(ABC):
     """One column's values, left in the user's container and converted a few rows at a time."""
 
     type: ColumnType
@@ -55,7 +55,7 @@ class Source(ABC):
         return to_batch(self.chunk(slice(0, self.length)))
 
     @cached_property
-    def weights(self) -> int | Array:
+    def row_bytes(self) -> int | Array:
         """Bytes a row: one bound for all rows, or a figure for each where they are uneven."""
         if not (self.type.is_string or self.type.ragged):
             return max(self.type.width * self.type.numpy.itemsize, 1)
@@ -94,10 +94,10 @@ def row_count(rows: Rows) -> int:
 
 
 def portions(
-    sources: Sequence[Source], rows: Rows, budget: int = CHUNK_BYTES, overhead: int = 0
+    columns: Sequence[ColumnData], rows: Rows, budget: int = CHUNK_BYTES, overhead: int = 0
 ) -> Iterator[Rows]:
     """Split `rows` so that each part takes about `budget` bytes, and holds at least one row."""
-    weights = [source.weights for source in sources]
+    weights = [data.row_bytes for data in columns]
     even = overhead + sum(weight for weight in weights if isinstance(weight, int))
     uneven = [weight for weight in weights if not isinstance(weight, int)]
 

@@ -1,4 +1,4 @@
-"""The mends on offer for a finding, where one is well defined."""
+"""The fixes on offer for a finding, where one is well defined."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from nbfeed.columns.table import unused_key
 from nbfeed.export.encodings import can_be_raw
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import names, quote
-from nbfeed.views.recipe import Mend, Recipe
+from nbfeed.views.recipe import Fix, Recipe
 
-_MENDED_BY_DROPPING = (
+_FIXED_BY_DROPPING = (
     "key-clash",
     "target-leak",
     "constant-column",
@@ -39,7 +39,7 @@ class Offer:
     """`make` runs only on a click, since a fill value needs a pass over the column."""
 
     label: str
-    make: Callable[[], Mend]
+    make: Callable[[], Fix]
 
 
 class _Place(NamedTuple):
@@ -50,8 +50,8 @@ class _Place(NamedTuple):
     value: Any
 
 
-def raw_mend(key: str) -> Mend:
-    return Mend(f"Store {quote(key)} raw", raw=key)
+def raw_fix(key: str) -> Fix:
+    return Fix(f"Store {quote(key)} raw", raw=key)
 
 
 def raw_offers(found: Finding, table: Table) -> Iterator[Offer]:
@@ -59,13 +59,13 @@ def raw_offers(found: Finding, table: Table) -> Iterator[Offer]:
         for column in table.columns:
             if (
                 column.key in found.keys
-                and column.source.fault is None
+                and column.data.fault is None
                 and can_be_raw(column.type.dtype)
             ):
-                yield _ready(raw_mend(column.key))
+                yield _ready(raw_fix(column.key))
 
 
-class Mender:
+class Fixer:
     """`x` and `y` are what the recipe gives as it stands, and `table` is their columns."""
 
     def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
@@ -76,28 +76,28 @@ class Mender:
 
     def offers(self, found: Finding) -> list[Offer]:
         repeating = [side for side, keys in enumerate(self._keys) if len(set(keys)) < len(keys)]
-        if repeating:  # a dict copy would lose a column, so this comes before any other mend
+        if repeating:  # a dict copy would lose a column, so this comes before any other fix
             return [_ready(self._numbered(repeating[0]))] if found.code == "duplicate-key" else []
         offers = [*self._fills(found), *self._drops(found), *self._renames(found)]
         offers += [*self._reorders(found), *raw_offers(found, self._table)]
         return offers
 
-    def _numbered(self, side: int) -> Mend:
+    def _numbered(self, side: int) -> Fix:
         old, new = self._keys[side], list[str]()
         for key in old:
             new.append(unused_key(key, {*old, *new}) if key in new else key)
         changed = [after for before, after in zip(old, new, strict=True) if before != after]
-        return Mend(f"Rename the repeats to {names(changed, 3)}", (side,), keys=tuple(new))
+        return Fix(f"Rename the repeats to {names(changed, 3)}", (side,), keys=tuple(new))
 
     def _drops(self, found: Finding) -> Iterator[Offer]:
         features = self._table.layout.features
         keys = [key for key in found.keys if key in features]
         if found.code == "misread-table" and not all(map(is_unnamed, keys)):
             return
-        if found.code in _MENDED_BY_DROPPING and 0 < len(keys) < len(features):
+        if found.code in _FIXED_BY_DROPPING and 0 < len(keys) < len(features):
             copy = self._recipe.copy_name(0)
             line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
-            yield _ready(Mend(f"Drop {names(keys, 3)} from x", (0,), line))
+            yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line))
 
     def _renames(self, found: Finding) -> Iterator[Offer]:
         if found.code != "key-clash" or self._pairs[0] is None:
@@ -105,7 +105,7 @@ class Mender:
         taken, copy = {c.key for c in self._table.columns}, self._recipe.copy_name(0)
         new = {key: unused_key(f"{key}_x", taken) for key in found.keys}
         line = f"{copy} = {{{new!r}.get(key, key): column for key, column in {copy}.items()}}"
-        yield _ready(Mend(f"Rename to {names(new.values(), 3)} in x", (0,), line))
+        yield _ready(Fix(f"Rename to {names(new.values(), 3)} in x", (0,), line))
 
     def _reorders(self, found: Finding) -> Iterator[Offer]:
         reference = index_reference(self._table)
@@ -119,7 +119,7 @@ class Mender:
         ) and all(is_reordering(reference.index, column.index) for column in odd):
             lines = [f"{p.text} = {p.text}.loc[{model.text}.index]" for p in places]
             sides = tuple({place.side for place in [model, *places]})
-            yield _ready(Mend(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
+            yield _ready(Fix(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
 
     def _fills(self, found: Finding) -> Iterator[Offer]:
         columns = [column for column in self._table.columns if (column.key,) == found.keys]
@@ -130,8 +130,8 @@ class Mender:
             return
         side, place, value = self._find(column)
         line = _fill_line(place, value, column)
-        is_tried = any(mend.filled == column.key for mend in self._recipe.mends)
-        if line is not None and not is_tried and found.count < column.source.length:
+        is_tried = any(fix.filled == column.key for fix in self._recipe.fixes)
+        if line is not None and not is_tried and found.count < column.data.length:
             label = "the median" if _is_numeric(column) else "the commonest value"
             yield Offer(
                 f"Fill {quote(column.key)} with {label}", partial(_fill, column, side, line)
@@ -145,8 +145,8 @@ class Mender:
         return _Place(side, f"{copy}[{column.key!r}]", pairs[self._keys[side].index(column.key)][1])
 
 
-def _ready(mend: Mend) -> Offer:
-    return Offer(mend.label, lambda: mend)
+def _ready(fix: Fix) -> Offer:
+    return Offer(fix.label, lambda: fix)
 
 
 def _is_numeric(column: Column) -> bool:
@@ -162,7 +162,7 @@ def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] |
         return lambda literal: f"{place} = {place}{fill_nan}.fill_null({literal})"
     if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.is_string:
         return lambda literal: f"{place} = {place}.cast('large_string').fill_null({literal})"
-    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.gaps:
+    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.has_missing:
         return lambda literal: f"{place} = {place}.fill_null({literal})"
     if type(value) in (np.ndarray, np.memmap) and value.dtype.kind == "f":
         return lambda literal: f"{place} = np.where(np.isnan({place}), {literal}, {place})"
@@ -171,8 +171,8 @@ def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] |
     return None
 
 
-def _fill(column: Column, side: int, line: Callable[[str], str]) -> Mend:
-    values = measure(column.source, slice(0, column.source.length)).values.drop_null()
+def _fill(column: Column, side: int, line: Callable[[str], str]) -> Fix:
+    values = measure(column.data, slice(0, column.data.length)).values.drop_null()
     if not len(values):
         raise ValueError(f"{quote(column.key)} has no finite value to fill with. Drop it instead.")
     if _is_numeric(column):
@@ -180,7 +180,7 @@ def _fill(column: Column, side: int, line: Callable[[str], str]) -> Mend:
     else:
         tally = values.value_counts()
         filler = tally.field("values")[int(np.argmax(tally.field("counts")))].as_py()
-    return Mend(
+    return Fix(
         f"Fill {quote(column.key)} with {quote(filler)}",
         (side,),
         line(repr(filler)),

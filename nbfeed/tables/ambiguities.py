@@ -1,4 +1,4 @@
-"""Where the reader's view of a text table cannot be trusted, and which flag settles it."""
+"""Where the reader's view of a text table cannot be trusted, and which flag says how to read it."""
 
 import re
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def _time_type(column: ColumnSpelling, guess: str, options: TextOptions) -> str:
     return "TIMESTAMP_NS" if "nanoseconds" in column.some else guess
 
 
-def doubts_about(
+def ambiguities(
     path: Path, seen: Spellings, types: list[str], options: TextOptions
 ) -> Iterator[Finding]:
     used = [column for column in seen.columns if column.name or column.filled]
@@ -104,7 +104,7 @@ def doubts_about(
                 "numbers-as-text",
                 f"{quote(column.name)} holds numbers, but is read as text because of {quote(word)} "
                 f"in row {row}",
-                "mend that cell or, if it marks a missing value, name it with --na",
+                "fix that cell or, if it marks a missing value, name it with --na",
                 keys=[column.name],
                 count=column.filled - column.word_cells,
                 rows=column.words.values(),
@@ -124,7 +124,7 @@ def _layout(used: list[ColumnSpelling], options: TextOptions) -> tuple[str, str]
             return (
                 "the lines were not split, as when one has more cells than the header or a stray "
                 f"quote: the only column is {quote(title)}",
-                f"mend that line, or name the separator with --sep; under a title, {_SKIP}",
+                f"fix that line, or name the separator with --sep; under a title, {_SKIP}",
             )
         if first.separated_cells * 2 > first.filled and not first.is_mostly_numbers:
             return (

@@ -34,7 +34,7 @@ class _Loss:
     is_exact: bool = True
 
 
-class Ledger:
+class DamageLog:
     def __init__(self) -> None:
         self._entries: dict[tuple[Path, str], _Entry] = {}
         self._losses: dict[Path | None, _Loss] = defaultdict(_Loss)
@@ -51,7 +51,7 @@ class Ledger:
         loss.records += damage.lost or is_cut
         loss.is_exact &= damage.lost is not None
 
-    def settle(self, path: Path, intact: int, written: int | None) -> None:
+    def count_exactly(self, path: Path, intact: int, written: int | None) -> None:
         """Where the schema file says how many records there were, the loss is known exactly."""
         if written is not None and written >= intact:
             self._losses[path] = _Loss(written - intact)
