@@ -5,7 +5,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-KERNEL = Path("nbfeed/records/kernel")
+KERNEL = Path("nbfeed/records/codec/kernel")
 
 LAB_EXTENSION = Path("jupyter/labextension")
 

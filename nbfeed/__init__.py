@@ -9,16 +9,16 @@ if TYPE_CHECKING:
     from nbfeed.api import check, compare, to_examples, write_tfrecord
     from nbfeed.audit.input_fn import check_input_fn
     from nbfeed.columns.files import files
-    from nbfeed.engine.feed import Feed
-    from nbfeed.engine.hosts import call_input_fn
-    from nbfeed.engine.input_fns import numpy_input_fn, pandas_input_fn
-    from nbfeed.engine.params import HParams
-    from nbfeed.engine.py_func import MatchDType, wrap_py_func
+    from nbfeed.estimator.hosts import call_input_fn
+    from nbfeed.estimator.input_fns import numpy_input_fn, pandas_input_fn
+    from nbfeed.estimator.params import HParams
+    from nbfeed.estimator.py_func import MatchDType, wrap_py_func
+    from nbfeed.export.examples import create_example
     from nbfeed.export.result import ExportResult
+    from nbfeed.feed.feed import Feed
     from nbfeed.findings import DataError, DataWarning, Finding, Report
-    from nbfeed.records.examples import create_example
     from nbfeed.records.messages import Example
-    from nbfeed.records.reader import Records, open_tfrecord, read_tfrecord
+    from nbfeed.sources.reader import Records, open_tfrecord, read_tfrecord
     from nbfeed.widget import inspect
 
 # Names load on first use, since the Jupyter server imports this package at start-up.
@@ -26,16 +26,16 @@ _HOMES = {
     "api": ("check", "compare", "to_examples", "write_tfrecord"),
     "audit.input_fn": ("check_input_fn",),
     "columns.files": ("files",),
-    "engine.feed": ("Feed",),
-    "engine.hosts": ("call_input_fn",),
-    "engine.input_fns": ("numpy_input_fn", "pandas_input_fn"),
-    "engine.params": ("HParams",),
-    "engine.py_func": ("MatchDType", "wrap_py_func"),
+    "feed.feed": ("Feed",),
+    "estimator.hosts": ("call_input_fn",),
+    "estimator.input_fns": ("numpy_input_fn", "pandas_input_fn"),
+    "estimator.params": ("HParams",),
+    "estimator.py_func": ("MatchDType", "wrap_py_func"),
     "export.result": ("ExportResult",),
     "findings": ("DataError", "DataWarning", "Finding", "Report"),
-    "records.examples": ("create_example",),
+    "export.examples": ("create_example",),
     "records.messages": ("Example",),
-    "records.reader": ("Records", "open_tfrecord", "read_tfrecord"),
+    "sources.reader": ("Records", "open_tfrecord", "read_tfrecord"),
     "widget": ("inspect",),
 }
 

@@ -1,58 +1,101 @@
-"""The public functions that take several kinds of input. They only choose who does the work."""
+"""The public functions that take any input, or a `Feed`. They only choose who does the work."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
 from nbfeed.audit.compare import compare_tables
-from nbfeed.audit.sides import table_of
-from nbfeed.checks import check_table
 from nbfeed.checks.classes import as_fed
-from nbfeed.columns import collect
-from nbfeed.columns.collect import key_of
-from nbfeed.columns.streams import arrow_parts, is_dask, names_columns
-from nbfeed.engine.feed import Feed, pipeline_of
-from nbfeed.export.encodings import raw_keys
+from nbfeed.checks.driver import check_source
+from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
-from nbfeed.export.options import validate_options
-from nbfeed.export.parts import check_parts
+from nbfeed.export.options import Encodings, validate_encodings, validate_options
+from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.progress import Progress, listening
 from nbfeed.export.result import ExportResult
-from nbfeed.export.write import export_feed, export_stream
-from nbfeed.findings import Ignore, Report, accepted, warn
+from nbfeed.export.write import export
+from nbfeed.feed.feed import Feed, pipeline_of
+from nbfeed.feed.outputs import Output, own_rows
+from nbfeed.findings import DataError, Ignore, Report, accepted, warn
+from nbfeed.findings.arguments import whole_number
+from nbfeed.schema.keys import key_of
+from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
+from nbfeed.sources.inputs import as_source, opened_if_paths
+from nbfeed.sources.source import Source
 
 
-def check(x: Any, y: Any = None, *, ignore: Ignore = ()) -> Report:
-    """Report everything about data, a `Feed`, an Arrow stream or a Dask DataFrame.
+def check(x: Any, y: Any = None, *, ignore: Ignore = (), steps: int | None = None) -> Report:
+    """Report everything that is wrong or odd about data. Bad data does not raise.
 
-    Bad data does not raise. `ignore` holds codes, or `(code, key)` pairs, of accepted warnings.
+    Parameters
+    ----------
+    x : data, path, Records, Feed or pipeline
+        Whatever `Feed` takes; an Arrow stream or a Dask DataFrame; a `tf.data.Dataset` or a torch
+        `DataLoader`. Files and streams are read in bounded memory. Of a `Feed`, its own rows are
+        checked, as they are before its maps.
+    y : array-like, dict, str or tuple of str, optional
+        The targets, or the names of columns to take out of `x`.
+    ignore : list of str or of (str, str)
+        The codes, or `(code, key)` pairs, of warnings and notes that you accept.
+    steps : int, optional
+        The most batches to draw from a `Dataset` or a `DataLoader`. By default a finite one is read
+        to its end, an endless one for 1,000 batches, and one of unknown length for 100,000.
 
-    >>> check({"age": [31, 45, 27]}, [0, 1]).findings[0].code
+    Returns
+    -------
+    Report
+        Its `left_out` says what was not looked at.
+
+    Examples
+    --------
+    >>> nbfeed.check({"age": [31, 45, 27]}, [0, 1]).findings[0].code
     'length-mismatch'
     """
     sift = accepted(ignore).sift
-    if is_dask(x):
-        from nbfeed.export.on_dask import check_dask
-
-        report = check_dask(x, y)
-    elif _is_stream(x, y):
-        report = check_parts(arrow_parts(x, x.schema), y)
-    else:
+    steps = None if steps is None else whole_number("steps", steps, 1)
+    if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
-        findings = check_table(pipeline.table)
-        report = Report(
-            tuple(as_fed(findings, pipeline.plan.shuffle) if isinstance(x, Feed) else findings)
-        )
+        report = check_source(own_rows(pipeline))
+        findings = as_fed(report.findings, pipeline.plan.shuffle)
+        return replace(report, findings=tuple(sift(findings)))
+    try:
+        report = check_source(as_source(x, y, draws=True, steps=steps).forgiving())
+    except DataError as error:
+        report = Report(error.findings)
     return replace(report, findings=tuple(sift(report.findings)))
 
 
 def to_examples(
-    x: Any, y: Any = None, *, encodings: Mapping[str, str] | None = None
+    x: Any, y: Any = None, *, encodings: Mapping[str, str | None] | None = None
 ) -> Iterator[Any]:
-    """One Example for each row of data or of a `Feed`, as `write_tfrecord` would store it."""
-    return examples_of(pipeline_of(x, y), raw_keys(encodings))
+    """Make one Example for each row, as `write_tfrecord` would store it.
+
+    Parameters
+    ----------
+    x : data, path, Records or Feed
+        Whatever `Feed` takes. A `Feed` gives the rows of its batches, after its maps.
+    y : array-like, dict, str or tuple of str, optional
+        The targets, or the names of columns to take out of `x`.
+    encodings : dict, optional
+        As in `write_tfrecord`.
+
+    Returns
+    -------
+    iterator of Example
+
+    Raises
+    ------
+    DataError
+        At once for data in memory. For files, streams and maps, as the rows are reached.
+
+    Examples
+    --------
+    >>> first = next(nbfeed.to_examples({"age": [31, 45]}))
+    >>> list(first.features.feature["age"].int64_list.value)
+    [31]
+    """
+    chosen = validate_encodings(encodings)
+    return examples_of(_stored(x, y, chosen), chosen)
 
 
 def write_tfrecord(
@@ -62,27 +105,61 @@ def write_tfrecord(
     *,
     compression: str | None = "infer",
     shards: int | None = None,
-    encodings: Mapping[str, str] | None = None,
+    encodings: Mapping[str, str | None] | None = None,
     overwrite: bool = False,
     progress: Progress = None,
     ignore: Ignore = (),
 ) -> ExportResult:
-    """Write data or a `Feed` as TFRecord files of Examples, with a schema file beside them.
+    """Write rows as TFRecord files of Examples, with a schema file beside them.
 
-    An error leaves no output, and an earlier export whole. Warnings are shown, and returned
-    with the result.
+    Records from other files that no step has changed are written back byte for byte.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file to write, in a folder that exists. Shards get `-00000-of-00004` before its ending.
+    x : data, path, Records or Feed
+        Whatever `Feed` takes, an Arrow stream or a Dask DataFrame. A `Feed` is written in its own
+        order, after its maps.
+    y : array-like, dict, str or tuple of str, optional
+        The targets, or the names of columns to take out of `x`.
+    compression : {"infer", "gzip", "zlib", None}
+        The default goes by a `.gz` ending.
+    shards : int, optional
+        The number of files, each an even run of consecutive rows.
+    encodings : dict, optional
+        `{key: "raw"}` stores a column's exact bytes. A column that was stored so stays so, unless
+        it is given None.
+    overwrite : bool
+        Whether to replace an earlier export of this name.
+    progress : bool or callable, optional
+        Whether to show a bar, or a function of `(done, total)`. By default, long work shows one.
+    ignore : list of str or of (str, str)
+        The warnings that you accept, as in `check`.
+
+    Returns
+    -------
+    ExportResult
+        With the files' paths, the warnings that were shown, and `parse_code()`.
+
+    Raises
+    ------
+    DataError
+        If the data has errors. There is then no output, and an earlier export is whole.
+    FileExistsError
+        If there is an earlier export, and `overwrite` is False.
+
+    Examples
+    --------
+    >>> nbfeed.write_tfrecord("train.tfrecord", {"age": [31, 45, 27]}, [0, 1, 0]).rows
+    3
+    >>> again = nbfeed.write_tfrecord("copy.tfrecord.gz", "train.tfrecord", shards=2)
+    >>> [path.name for path in again.paths]
+    ['copy-00000-of-00002.tfrecord.gz', 'copy-00001-of-00002.tfrecord.gz']
     """
     settings = validate_options(path, compression, shards, encodings, overwrite, ignore)
     with listening(progress) as listener:
-        if is_dask(x):
-            from nbfeed.export.on_dask import export_dask
-
-            result = export_dask(settings, x, y, listener)
-        elif _is_stream(x, y):
-            tables = (collect(part, y) for part in arrow_parts(x, x.schema))
-            result = export_stream(settings, tables, None, listener)
-        else:
-            result = export_feed(settings, pipeline_of(x, y), listener)
+        result = export(_stored(x, y, settings.encodings), settings, listener)
     for found in result.findings:
         if found.severity == "warning":
             warn(found)
@@ -90,13 +167,51 @@ def write_tfrecord(
 
 
 def compare(train: Any, other: Any, *, id: str | None = None) -> Report:
-    """Report how `other` differs from `train`, and rows that are in both.
+    """Report how one data set differs from the training data, and rows that are in both.
 
-    Each is data, a tuple `(x, y)`, a `Feed`, a TFRecord path or an input function. With `id`,
-    overlap goes by that column, exactly.
+    Parameters
+    ----------
+    train, other : data, (x, y), path, Records, Feed, pipeline or input function
+        Whatever `check` takes, but for Dask data. Each is loaded into memory. Of an input function
+        that returns no `Feed`, the first 1,000 batches count.
+    id : str, optional
+        A column that identifies rows. Overlap then goes by it, exactly.
+
+    Returns
+    -------
+    Report
+        In a notebook it also draws each column's two distributions.
+
+    Examples
+    --------
+    >>> nbfeed.compare({"a": [1, 2]}, {"a": [0.5, 1.5]}).findings[0].code
+    'schema-skew'
     """
-    return compare_tables(table_of(train), table_of(other), None if id is None else key_of(id))
+    sources = list(map(_side, (train, other)))
+    ours, theirs = (source.load().storable() for source in sources)
+    report = compare_tables(ours, theirs, None if id is None else key_of(id))
+    left_out = (
+        f"{source.undrawn} of the {side} data"
+        for side, source in zip(("training", "other"), sources, strict=True)
+        if isinstance(source, BatchStream) and not source.has_ended
+    )
+    return replace(report, left_out=tuple(left_out))
 
 
-def _is_stream(x: Any, y: Any) -> bool:
-    return isinstance(x, pa.RecordBatchReader) and names_columns(y)
+def _stored(x: Any, y: Any, encodings: Encodings) -> Source:
+    return rows_to_store(pipeline_of(x, y), encodings) if isinstance(x, Feed) else as_source(x, y)
+
+
+def _side(given: Any) -> Source:
+    if callable(given) and not isinstance(given := _called(given), Feed):
+        return BatchStream(given, steps=STEPS_OF_AN_ENDLESS_PIPELINE)
+    x, y = given if isinstance(given, tuple) and len(given) == 2 else (opened_if_paths(given), None)
+    return Output(pipeline_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y, draws=True)
+
+
+def _called(input_fn: Any) -> Any:
+    try:
+        return call_input_fn(input_fn)
+    except (KeyError, AttributeError) as error:
+        error.add_note("compare passes no params. Give it lambda: call_input_fn(input_fn, ...).")
+        raise

@@ -45,7 +45,7 @@ class Sessions:
 
         with self._lock:
             session = self._sessions.get(paths)
-            if session is not None and session.subject.is_current:
+            if session is not None and _is_current(session):
                 self._sessions.move_to_end(paths)
                 return session
         fresh = open_viewer(list(paths), _LARGEST_RECORD, _MOST_KEYS)
@@ -53,12 +53,12 @@ class Sessions:
             dropped = [self._sessions.pop(paths)] if paths in self._sessions else []
             self._sessions[paths] = fresh
             # Files that are still being counted go last, or several would keep evicting each other.
-            over = [key for key, one in self._sessions.items() if one.subject.study.is_over]
+            over = [key for key, one in self._sessions.items() if one.subject.job.is_over]
             dropped += map(self._sessions.pop, over[:-_MOST_FINISHED_SESSIONS])
             if len(self._sessions) > _MOST_SESSIONS:
                 dropped.append(self._sessions.popitem(last=False)[1])
         for old in dropped:
-            old.subject.study.cancel()
+            old.subject.job.cancel()
         return fresh
 
 
@@ -108,6 +108,12 @@ class ViewHandler(APIHandler):
                 )
             await asyncio.sleep(0)  # a set can have thousands
         return permitted
+
+
+def _is_current(session: "Session") -> bool:
+    from nbfeed.views.subjects.files import FileSubject
+
+    return isinstance(session.subject, FileSubject) and session.subject.location.is_current
 
 
 def _siblings(file: Path) -> list[Path]:

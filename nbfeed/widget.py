@@ -9,16 +9,15 @@ import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
 
-from nbfeed.engine.feed import Feed
+from nbfeed.feed.feed import Feed
 from nbfeed.findings import Ignore, Report
 from nbfeed.views.opening import open_session
-from nbfeed.views.replies import plain
-from nbfeed.views.session import Session
+from nbfeed.views.session import Session, plain
 from nbfeed.views.static import as_html, as_text
 
 
 class Inspector(anywidget.AnyWidget):
-    """What `inspect` returns."""
+    """The widget that `inspect` returns. `report`, `feed` and `code` follow what is clicked."""
 
     _esm = (Path(__file__).parent / "static" / "widget.js").read_text(encoding="utf-8")
     _snapshot = traitlets.Unicode().tag(sync=True)
@@ -35,13 +34,13 @@ class Inspector(anywidget.AnyWidget):
     @property
     def report(self) -> Report:
         """The findings, with the fixes applied. It waits for checks that are still running."""
-        self._session.subject.study.wait()
+        self._session.subject.job.wait()
         return self._session.report()
 
     @property
     def feed(self) -> Feed | None:
         """The feed as the controls now stand, or None while an error stops batching."""
-        return self._session.subject.feed()
+        return self._session.feed()
 
     @property
     def code(self) -> str:
@@ -76,10 +75,32 @@ class Inspector(anywidget.AnyWidget):
 
 
 def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) -> Inspector:
-    """Open the widget on data, a `Feed`, a TFRecord path or an input function.
+    """Open the widget: the rows, their checks, their batches, one Example, and an export.
 
-    The options are those of `Feed` or, for an input function, those of `check_input_fn`.
-    Broken data opens too. The widget has `report`, `feed` and `code`.
+    Broken data opens too.
+
+    Parameters
+    ----------
+    x : data, path, Records, Feed, pipeline or input function
+        Whatever `Feed` takes; a `tf.data.Dataset` or a torch `DataLoader`; or an input function.
+        Plain TFRecord files can be of any size.
+    y : array-like, dict, str or tuple of str, optional
+        The targets, or the names of columns to take out of `x`.
+    ignore : list of str or of (str, str)
+        The warnings and notes that you accept, as in `check`.
+    **feed_options
+        Those of `Feed`; for a pipeline, `steps`; for an input function, those of `check_input_fn`.
+
+    Returns
+    -------
+    Inspector
+        The widget, with the attributes `report`, `feed` and `code`.
+
+    Examples
+    --------
+    >>> inspector = nbfeed.inspect({"age": [31, 45, 27]}, [0, 1, 1], batch_size=2)
+    >>> inspector.report.ok, len(inspector.feed)
+    (True, 2)
     """
     caller = sys._getframe(1)
     return Inspector(

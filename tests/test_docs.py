@@ -1,11 +1,15 @@
+import contextlib
 import doctest
 import importlib
 import json
+import os
 import re
 import shlex
 from pathlib import Path
 
 import checks_page
+import numpy as np
+import pandas as pd
 import pytest
 from support.cli import run
 from support.tools import alarms, codes, needs
@@ -61,10 +65,17 @@ def test_the_examples_in_docstrings_hold():
     paths = [
         path.relative_to(home.parent) for path in home.rglob("*.py") if ">>> " in path.read_text()
     ]
-    results = [
-        doctest.testmod(importlib.import_module(".".join(p.with_suffix("").parts))) for p in paths
+    modules = [importlib.import_module(".".join(p.with_suffix("").parts)) for p in paths]
+    scope, runner = {"nbfeed": nbfeed, "np": np, "pd": pd}, doctest.DocTestRunner()
+    found = [
+        test for module in modules for test in doctest.DocTestFinder().find(module, globs=scope)
     ]
-    assert {result.failed for result in results} == {0}
+    for test in (test for test in found if test.examples):
+        os.mkdir(test.name)
+        with contextlib.chdir(test.name):
+            runner.run(test)
+    assert runner.tries > 40
+    assert runner.failures == 0
 
 
 def test_the_demo_holds_readable_outputs_and_no_widget_state():

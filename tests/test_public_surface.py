@@ -1,8 +1,10 @@
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import click
+import pytest
 
 import nbfeed
 from nbfeed.cli import main
@@ -48,5 +50,42 @@ def surface():
         yield from (f"nbfeed {name} {flag}" for flag in sorted(options))
 
 
-def test_the_public_names_signatures_codes_and_flags_are_those_that_were_promised():
-    assert list(surface()) == PINNED.read_text().splitlines()
+def has_only_gained_keywords(pinned, current):
+    head, is_call, _ = pinned.rpartition(")")
+    return bool(is_call) and current.startswith(head + (", " if "*, " in head else ", *, "))
+
+
+def test_all_that_was_promised_is_there_and_all_that_is_there_is_promised():
+    pinned, current = PINNED.read_text().splitlines(), list(surface())
+    assert [line for line in current if line not in pinned] == []
+    for line in set(pinned) - set(current):
+        assert any(has_only_gained_keywords(line, now) for now in current), line
+
+
+def documented():
+    for name in nbfeed.__all__:
+        yield name, (value := getattr(nbfeed, name))
+        if inspect.isclass(value) and name != "Example":
+            for member, held in vars(value).items():
+                is_public = not member.startswith("_") or member == "__getitem__"
+                if is_public and (inspect.isfunction(held) or isinstance(held, property)):
+                    yield f"{name}.{member}", held
+
+
+DOCUMENTED = dict(documented())
+
+
+@pytest.mark.parametrize(("name", "value"), DOCUMENTED.items(), ids=list(DOCUMENTED))
+def test_a_docstring_describes_each_parameter(name, value):
+    text = inspect.getdoc(value) or ""
+    assert len(text) > 20
+    if isinstance(value, property) or name in ("DataWarning", "Example", "Records"):
+        return  # they take nothing, or are never made by the user
+    described = {
+        word.lstrip("*")
+        for line in text.splitlines()
+        if re.fullmatch(r"\S.* : .+|\*\*\w+", line)
+        for word in line.split(" : ")[0].split(", ")
+    }
+    wanted = {p for p in inspect.signature(value).parameters if p != "self" and p[0] != "_"}
+    assert wanted == described

@@ -24,6 +24,7 @@ export interface State {
   level: "error" | "warning" | "ok" | "pending";
   verdict: string;
   problems: number;
+  left_out: string[];
   working: string | null;
   share: number | null;
   options: FeedOptions | null;

@@ -4,19 +4,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.audit.chance import overlap_is_real
 from nbfeed.audit.paired import MOST_DRAWN, Comparison, Pair
 from nbfeed.audit.shift import check_shift, check_unseen
-from nbfeed.checks import type_errors
 from nbfeed.checks.bins import bins_for
 from nbfeed.checks.classes import FEW_CLASSES
-from nbfeed.checks.codes import comparable_cells, paired
 from nbfeed.checks.distribution import Measure, measure, spread_rows
-from nbfeed.columns import Array, Column, ColumnType, Table
-from nbfeed.columns.types import common_shape
+from nbfeed.checks.hashes import row_hashes
+from nbfeed.checks.types import type_findings
+from nbfeed.columns import Column, Table
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
 from nbfeed.findings.wording import counted, names, quote
+from nbfeed.schema.types import ColumnType, common_shape
 
 _MOST_MEASURED_ROWS = 500_000
 
@@ -27,7 +28,7 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
     findings = [
         replace(found, message=f"in the {side} data, {found.message}")
         for side, table in (("training", train), ("other", other))
-        for found in type_errors(table)
+        for found in type_findings(table)
         if found.severity == "error"
     ]
     if any(CATALOGUE[found.code].stops_batching for found in findings):
@@ -38,7 +39,7 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
             f"id names {quote(id_key)}, but both hold only {names(k for k in ours if k in theirs)}."
         )
     if not other.targets:  # data to predict on has no labels, and that is no skew
-        ours = {k: c for k, c in ours.items() if k in theirs or k not in train.layout.targets}
+        ours = {k: c for k, c in ours.items() if k in theirs or k not in train.schema.targets}
     findings += _skew(ours, theirs)
     unusable = {key for found in findings for key in found.keys}
     shared = {
@@ -50,7 +51,7 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
     pairs = []
     for key, (first, second) in shared.items():
         if key != id_key:
-            measures = _measures(first, second, is_target=key in train.layout.targets)
+            measures = _measures(first, second, is_target=key in train.schema.targets)
             findings += _differences(key, *measures, len(shared))
             if (bins := bins_for(measures, 10)).labels:
                 pairs.append(Pair(key, bins.labels, *map(bins.counts, measures)))
@@ -114,15 +115,13 @@ def _overlap(shared: Shared, id_key: str | None) -> Iterator[Finding]:
     compared = [pair for key, pair in shared.items() if id_key in (None, key)]
     if not compared:
         return
-    cut = compared[0][0].data.length
-    codes: Array = np.zeros(cut + compared[0][1].data.length, np.int64)
-    for columns in compared:
-        cells = comparable_cells([(c.data, slice(0, c.data.length)) for c in columns])
-        encoded = cells.dictionary_encode(null_encoding="encode")
-        codes = paired(codes, np.asarray(encoded.indices.to_numpy(), np.int64))
+    sides = [[column.data for column in side] for side in zip(*compared, strict=True)]
+    hashes = [row_hashes(side, slice(0, side[0].length)) for side in sides]
+    codes, cut = pd.factorize(np.concatenate(hashes))[0], len(hashes[0])
     is_shared = np.isin(codes[cut:], codes[:cut])
     if id_key is not None:
-        is_shared &= cells[cut:].is_valid().to_numpy(zero_copy_only=False)
+        blank = [chunk.blank_rows() for _, chunk in sides[1][0].chunks()]
+        is_shared &= ~np.concatenate([np.zeros(0, bool), *blank])
     if is_shared.any() and (id_key is not None or overlap_is_real(codes[:cut], codes[cut:])):
         rows = np.flatnonzero(is_shared)
         how = (

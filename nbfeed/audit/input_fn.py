@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbfeed.audit.batches import check_batch_size, check_drift, check_pairing
-from nbfeed.audit.sampling import HostRun, explain, run_host
+from nbfeed.audit.sampling import HostRun, run_host
 from nbfeed.audit.sharding import Shares, check_balance, check_overlap, shares_of
-from nbfeed.engine.hosts import Cluster, call_by_name, require_function
-from nbfeed.engine.leaves import first_rows, split_batch
+from nbfeed.estimator.hosts import Cluster, call_by_name, require_function
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import joined
+from nbfeed.sources.leaves import first_rows, split_batch
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,39 @@ def check_input_fn(
     model_fn: Callable[..., Any] | None = None,
     steps: int = 100,
 ) -> Report:
-    """Run `input_fn` for each simulated host, for at most `steps` batches, and report its faults.
+    """Run an input function on each host of a simulated cluster, and report its faults.
 
-    It may return a `Feed`, a `tf.data.Dataset`, a torch `DataLoader` or any iterable of batches.
-    `model_fn` is called once, with one replica's share of the first batch.
+    Parameters
+    ----------
+    input_fn : callable
+        It is passed `params` and `mode` if it names them. It may return a `Feed`, a
+        `tf.data.Dataset`, a torch `DataLoader` or any iterable of batches.
+    params : dict or HParams, optional
+        It gets a copy, with `batch_size` set to this host's share, and with `context`.
+    batch_size : int, optional
+        The global batch size, which must divide evenly over the hosts.
+    num_hosts : int
+        The hosts in the simulated cluster.
+    replicas_per_host : int
+        The replicas that each host feeds.
+    mode : str
+        Such as "train" or "eval".
+    model_fn : callable, optional
+        Called once, on one replica's share of the first batch, with those of `features`, `labels`,
+        `mode` and `params` that it names.
+    steps : int
+        The most batches to draw on each host.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> def input_fn(params):  # every host reads every row
+    ...     return nbfeed.Feed(range(64), batch_size=params["batch_size"])
+    >>> nbfeed.check_input_fn(input_fn, batch_size=16, num_hosts=2).findings[0].code
+    'host-overlap'
     """
     cluster = Cluster.of(params, batch_size, num_hosts, replicas_per_host, mode)
     return Report(tuple(audit(input_fn, cluster, model_fn, steps).findings))

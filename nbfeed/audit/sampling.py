@@ -1,26 +1,22 @@
 """Running an input function for one host, and keeping what the checks and the preview need."""
 
 import hashlib
-import traceback
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array
-from nbfeed.engine.feed import Feed, pipeline_of
-from nbfeed.engine.hosts import Cluster, call_by_name
-from nbfeed.engine.leaves import Leaf, leaves
-from nbfeed.engine.pipeline import Pipeline
-from nbfeed.findings.wording import printable
+from nbfeed.estimator.hosts import Cluster, call_by_name
+from nbfeed.feed.feed import Feed, pipeline_of
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings.errors import explain
+from nbfeed.sources.leaves import Leaf, leaves, row_count_of
 
-_KEPT_BYTES = 64 << 20
-_LIBRARIES = ("site-packages", str(Path(__file__).parents[1]))
+KEPT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ class HostRun:
 def run_host(
     input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool = False
 ) -> HostRun:
-    run, room = HostRun(host), _KEPT_BYTES if keep else 0
+    run, room = HostRun(host), KEPT_BYTES if keep else 0
     stage = "when it was called"
     try:
         result = call_by_name(input_fn, cluster.arguments(host))
@@ -67,14 +63,14 @@ def run_host(
             return run
         if isinstance(result, Feed):
             run.pipeline = pipeline_of(result)
-            result = (batch for _, batch in run.pipeline.batches())
+            result = map(run.pipeline.structured, run.pipeline.batches())
         stage = "at batch 0"
         for batch in islice(result, steps):
             found = leaves(batch)
             _record(run, batch, found)
             if room > 0:
                 run.kept.append(found)
-                room -= sum(leaf.array.nbytes for leaf in found)
+                room -= sum(leaf.nbytes for leaf in found)
             stage = f"at batch {len(run.sizes)}"
     except Exception as error:
         run.failure = f"raised {explain(error)} {stage}"
@@ -82,16 +78,6 @@ def run_host(
     if not run.sizes and run.failure is None:
         run.failure = "gave no batches"
     return run
-
-
-def explain(error: Exception) -> str:
-    """The exception in a line, with the deepest place in the user's own code."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if not any(library in f.filename for library in _LIBRARIES)]
-    place = (
-        f" ({Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
-    )
-    return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}")
 
 
 def _not_batches(result: Any) -> str | None:
@@ -106,8 +92,7 @@ def _not_batches(result: Any) -> str | None:
 def _record(run: HostRun, batch: Any, found: Sequence[Leaf]) -> None:
     if not run.sizes:
         run.first_batch = batch
-    lengths = Counter(len(leaf.array) for leaf in found if leaf.array.ndim)
-    size = lengths.most_common(1)[0][0] if lengths else None
+    size = row_count_of(found)
     arrays = [leaf.array for leaf in sorted(found, key=lambda leaf: leaf.key)]
     by_row = [array for array in arrays if array.shape[:1] == (size,)]
     run.row_digests.append([_digest(array[row] for array in by_row) for row in range(size or 0)])

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.audit.chance import overlap_is_real
 from nbfeed.audit.sampling import HostRun
-from nbfeed.checks.codes import digests, factorised
-from nbfeed.checks.distribution import spread_rows
-from nbfeed.columns import Array, Table
+from nbfeed.checks.hashes import row_hashes
+from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
+from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
+from nbfeed.sources.source import RowSource
 
 _SHARD_ADVICE = (
     "give each host its own rows, before shuffling: with context = params['context'], "
@@ -32,11 +34,12 @@ class Shares:
 
 def shares_of(runs: Sequence[HostRun]) -> Shares:
     pipelines = [run.pipeline for run in runs if run.pipeline is not None and _keeps_its_rows(run)]
-    if len(pipelines) == len(runs) and len({_fingerprint(p.table) for p in pipelines}) == 1:
-        ranges = [pipeline.plan.source for pipeline in pipelines]
-        return Shares([np.arange(r.start, r.stop, r.step) for r in ranges], by_position=True)
+    if len(pipelines) == len(runs) and len({_fingerprint(p.source) for p in pipelines}) == 1:
+        plans = [pipeline.plan for pipeline in pipelines]
+        rows = [np.unique(plan.positions(np.arange(len(plan.source)))) for plan in plans]
+        return Shares(rows, by_position=True)
     listed = [_first_epoch(run) for run in runs]
-    codes = factorised(np.concatenate(listed))
+    codes = pd.factorize(np.concatenate(listed))[0]
     return Shares(np.split(codes, np.cumsum([len(rows) for rows in listed])[:-1]), False)
 
 
@@ -47,14 +50,11 @@ def _keeps_its_rows(run: HostRun) -> bool:
     return [stop - start for start, stop in spans] == run.sizes
 
 
-def _fingerprint(table: Table) -> tuple[object, ...]:
+def _fingerprint(source: RowSource) -> tuple[int, bytes]:
     """Positions compare only within one source, and a host may have cut out its own."""
-    samples = [
-        tuple(digests(column.data.chunk(spread_rows(column.data, 2000, 16 << 20))).to_pylist())
-        for column in table.columns
-        if column.data.fault is None
-    ]
-    return table.rows, *samples
+    sample = Pipeline.of(source).sample(2000, 16 << 20)
+    typed = [data for data in sample.data if data.fault is None]
+    return source.rows, row_hashes(typed, slice(0, sample.rows)).tobytes()
 
 
 def _first_epoch(run: HostRun) -> Array:
@@ -63,7 +63,7 @@ def _first_epoch(run: HostRun) -> Array:
     rows = object_array(flat, len(flat))
     if run.pipeline is not None:
         return rows[: len(run.pipeline.plan.source)] if _keeps_its_rows(run) else rows
-    codes = factorised(rows)
+    codes = pd.factorize(rows)[0]
     distinct = int(codes.max(initial=-1)) + 1
     if run.has_ended or distinct < _FEWEST_ROWS_OF_AN_EPOCH:
         return rows

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.codes import scalar_cells
-from nbfeed.columns import Chunk
+from nbfeed.columns import Chunk, Column, Rows
+from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
@@ -49,7 +49,14 @@ class ClassTally:
     first: Any = None
     last: Any = None
 
-    def merge(self, later: "ClassTally") -> None:
+    def update(self, column: Column, rows: Rows) -> None:
+        if self.is_classes and column.type.dtype != "null":
+            for _, chunk in column.data.chunks():
+                self.merge(_tally_of(chunk))
+                if not self.is_classes:
+                    break
+
+    def merge(self, later: "ClassTally", first_row: int = 0) -> None:
         self.is_classes &= later.is_classes
         if not self.is_classes or not later.sizes:
             return
@@ -68,7 +75,7 @@ class ClassTally:
         return self.is_classes and 2 <= len(self.sizes) <= self.rows / 2
 
 
-def tally_classes(chunk: Chunk) -> ClassTally:
+def _tally_of(chunk: Chunk) -> ClassTally:
     with np.errstate(invalid="ignore"):
         labels = class_labels(chunk)
     if labels is None:
@@ -80,15 +87,6 @@ def tally_classes(chunk: Chunk) -> ClassTally:
     sizes = Counter(dict(zip(classes, np.bincount(codes).tolist(), strict=True)))
     changes = int(np.count_nonzero(np.diff(codes)))
     return ClassTally(True, sizes, changes, classes[codes[0]], classes[codes[-1]])
-
-
-def count_classes(chunks: Iterable[Chunk]) -> ClassTally:
-    tally = ClassTally()
-    for chunk in chunks:
-        tally.merge(tally_classes(chunk))
-        if not tally.is_classes:
-            break
-    return tally
 
 
 def is_beyond_chance(sizes: Iterable[int]) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.codes import scalar_cells
-from nbfeed.columns import Array, Chunk, ColumnData, ColumnType, Rows
+from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.data import portions, row_count, sample_rows
 from nbfeed.columns.files import FileData
+from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings.wording import printable
+from nbfeed.schema.types import ColumnType
 
 _LONGEST_LABEL = 256
 

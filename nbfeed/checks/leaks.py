@@ -1,62 +1,140 @@
 """Features that give the target away."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
-from nbfeed.checks.codes import cell_codes
-from nbfeed.checks.repeats import growing_heads
-from nbfeed.columns import Array, Column, Table
-from nbfeed.columns.data import portions
+from nbfeed.checks.hashes import cell_hashes, mixed
+from nbfeed.checks.tally import ColumnId, growing_runs, typed_columns
+from nbfeed.columns import Array, ColumnData, Rows, Table
+from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
-
-def check_leaks(table: Table, distinct_rows: int) -> Iterator[Finding]:
-    for target in table.targets or ():
-        if target.data.fault is not None or table.rows < 2:
-            continue
-        # Codes go by first appearance, so two columns that split the rows alike have equal codes.
-        suspects = [f for f in table.features if f.data.fault is None and f.key != target.key]
-        for head in growing_heads(table.rows):
-            if not suspects:
-                break
-            wanted = cell_codes(target.data, head)
-            if wanted.max() + 1 > table.rows / 2:  # too many values for classes
-                suspects = [f for f in suspects if _equal(f, target, head)]
-            suspects = [f for f in suspects if np.array_equal(cell_codes(f.data, head), wanted)]
-        for feature in suspects:
-            if (how := _leak(feature, target, np.bincount(wanted), distinct_rows)) is not None:
-                yield finding(
-                    "target-leak",
-                    f"the feature {quote(feature.key)} {how} the target {quote(target.key)}",
-                    "drop it from x, unless it is really known before the target is",
-                    keys=[feature.key, target.key],
-                    count=table.rows,
-                )
+# Of a target with more classes than this, those with the smallest hashes stand for all.
+_MOST_CLASSES = 4096
 
 
-def _leak(feature: Column, target: Column, sizes: Array, distinct_rows: int) -> str | None:
-    if len(sizes) < 2:
-        return None
-    if _equal(feature, target, slice(0, target.data.length)):
-        return "is a copy of"
-    # Rows that were merely repeated make any unique column look like a relabelling.
-    are_real_classes = len(sizes) <= sizes.sum() / 2 and (
-        len(sizes) <= FEW_CLASSES or distinct_rows >= 2 * len(sizes)
-    )
-    return "is a relabelling of" if are_real_classes and is_beyond_chance(sizes.tolist()) else None
+@dataclass
+class _Suspects:
+    """The features that, so far, are `copies` of one target or split the rows just as it does.
+
+    For the latter, `labels` holds the hash of the feature's value in each of the `classes`.
+    """
+
+    copies: set[ColumnId]
+    labels: dict[ColumnId, Array]
+    classes: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    sizes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def add(self, target: ColumnData, features: dict[ColumnId, ColumnData], rows: Rows) -> None:
+        classes = mixed(cell_hashes(target, rows))
+        copies = {n for n in self.copies if n in features and _equal(features[n], target, rows)}
+        if len(self.classes) == _MOST_CLASSES:
+            kept = np.flatnonzero(classes <= self.classes[-1])
+            classes, rows = classes[kept], within(rows, kept)
+        labels = {n: cell_hashes(features[n], rows) for n in self.labels if n in features}
+        self.merge(_Suspects(copies, labels, classes, np.ones(len(classes), np.int64)))
+
+    def merge(self, later: "_Suspects") -> None:
+        """The later one's classes may repeat."""
+        classes, first, class_of = np.unique(
+            np.concatenate([self.classes, later.classes]), return_index=True, return_inverse=True
+        )
+        sizes = np.bincount(class_of, np.concatenate([self.sizes, later.sizes]))
+        self.classes, self.sizes = classes[:_MOST_CLASSES], sizes[:_MOST_CLASSES].astype(np.int64)
+        self.copies &= later.copies
+        earlier, self.labels = self.labels, {}
+        for name in earlier.keys() & later.labels.keys():
+            each = np.concatenate([earlier[name], later.labels[name]])
+            labels = each[first]
+            if (labels[class_of] == each).all() and np.diff(np.sort(labels)).all():
+                self.labels[name] = labels[:_MOST_CLASSES]
 
 
-def _equal(feature: Column, target: Column, rows: slice) -> bool:
+class Leaks:
+    def __init__(self) -> None:
+        self._targets: dict[ColumnId, _Suspects] = {}
+        self._rows = 0
+
+    def update(self, table: Table) -> None:
+        if not (table.rows and table.is_aligned):
+            return
+        self._rows += table.rows
+        columns = typed_columns(table)
+        for name, target in columns.items():
+            if not target.field.target:
+                continue
+            features = {
+                other: column.data
+                for other, column in columns.items()
+                if not column.field.target and column.key != target.key
+            }
+            if (suspects := self._targets.get(name)) is None:
+                blank = dict.fromkeys(features, np.zeros(0, np.uint64))
+                suspects = self._targets[name] = _Suspects(set(features), blank)
+            for rows in growing_runs(target.data):
+                if not (suspects.copies or suspects.labels):
+                    break
+                suspects.add(target.data, features, rows)
+
+    def merge(self, later: "Leaks", first_row: int = 0) -> None:
+        self._rows += later._rows
+        for name, suspects in later._targets.items():
+            if self._targets.setdefault(name, suspects) is not suspects:
+                self._targets[name].merge(suspects)
+
+    def findings(self, distinct_rows: int | None) -> Iterator[Finding | None]:
+        """None stands for a feature that cannot be judged without the number of distinct rows."""
+        for (_, target, _), suspects in self._targets.items():
+            classes, rows = len(suspects.sizes), int(suspects.sizes.sum())
+            if classes < 2:
+                continue
+            are_classes = classes <= rows / 2 and is_beyond_chance(suspects.sizes.tolist())
+            for name in sorted(suspects.copies | suspects.labels.keys()):
+                if name in suspects.copies:
+                    yield self._finding(name[1], "is a copy of", target)
+                elif are_classes and classes > FEW_CLASSES and distinct_rows is None:
+                    yield None
+                # Rows that were merely repeated make any unique column look like a relabelling.
+                elif are_classes and (
+                    classes <= FEW_CLASSES
+                    or (distinct_rows or 0) / self._rows >= 2 * classes / rows
+                ):
+                    yield self._finding(name[1], "is a relabelling of", target)
+
+    def _finding(self, feature: str, how: str, target: str) -> Finding:
+        return finding(
+            "target-leak",
+            f"the feature {quote(feature)} {how} the target {quote(target)}",
+            "drop it from x, unless it is really known before the target is",
+            keys=[feature, target],
+            count=self._rows,
+        )
+
+
+def _equal(feature: ColumnData, target: ColumnData, rows: Rows) -> bool:
+    """In value, whatever the dtypes of two columns of numbers."""
     ours, theirs = feature.type, target.type
-    if (ours.width, ours.ragged, ours.is_time) != (theirs.width, theirs.ragged, theirs.is_time):
-        return False
-    if (ours.is_string or theirs.is_string or ours.is_time) and ours.dtype != theirs.dtype:
-        return False
-    for part in portions([feature.data, target.data], rows):
-        first, second = (column.data.chunk(part).real_values() for column in (feature, target))
-        if not (first.equals(second) if ours.is_string else np.array_equal(first, second, True)):
+    if "null" not in (ours.dtype, theirs.dtype):
+        if (ours.width, ours.ragged, ours.is_time) != (theirs.width, theirs.ragged, theirs.is_time):
+            return False
+        if (ours.is_string or theirs.is_string or ours.is_time) and ours.dtype != theirs.dtype:
+            return False
+    for part in portions([feature, target], rows):
+        first, second = feature.chunk(part), target.chunk(part)
+        if not np.array_equal(first.blank_rows(), second.blank_rows()):
+            return False
+        if ours.ragged and not np.array_equal(first.bounds(), second.bounds()):
+            return False
+        kept = np.flatnonzero(~(first.missing | second.missing))
+        if len(kept) < first.rows:
+            first, second = first.take(kept), second.take(kept)
+        if not len(kept):
+            continue
+        a, b = first.values, second.values
+        if not (a.equals(b) if ours.is_string else np.array_equal(a, b, equal_nan=True)):
             return False
     return True

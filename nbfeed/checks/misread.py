@@ -1,17 +1,17 @@
 """Signs that a table came from a CSV file that was read with the wrong options."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Set
 
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.hits import Hits
-from nbfeed.checks.values import ValueTally
+from nbfeed.checks.tally import Hits
 from nbfeed.columns import Column, Table
-from nbfeed.columns.data import portions
+from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import at_rows, names, quote
+from nbfeed.findings.wording import names, quote
+from nbfeed.schema.fields import Field, Role, Schema
 
 # What pandas, DuckDB and Polars call a column whose header cell is empty.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|column\d+|_duplicated_\d+|_\d+")
@@ -22,85 +22,99 @@ def is_unnamed(key: str) -> bool:
     return _UNNAMED.fullmatch(key) is not None
 
 
-def check_misread(table: Table, tallies: Mapping[Column, ValueTally]) -> Iterator[Finding]:
-    if table.bare_x or not table.features or not table.rows:
-        return
-    if len(table.features) == 1:
-        yield from _unsplit(table.features[0])
-    empty = [c for c, tally in tallies.items() if tally.missing.count == table.rows]
-    if (title := _title(table, empty)) is not None:
-        yield title
-    elif spare := [column.key for column in empty if is_unnamed(column.key)]:
-        yield finding(
-            "misread-table",
-            f"{names(spare)} {'has' if len(spare) == 1 else 'have'} no name and no values, "
-            "as when lines end in a separator",
-            "drop what is empty, with dropna(axis='columns', how='all')",
-            keys=spare,
-            count=len(spare),
-        )
-    if (blank := _empty_rows(table, tallies)).count:
-        yield finding(
-            "misread-table",
-            f"every column is empty in {at_rows(blank.rows, blank.count)}, as when a file has "
-            "lines of separators only",
-            "drop the empty rows, with dropna(how='all')",
-            count=blank.count,
-            rows=blank.rows,
-        )
+class Misread:
+    def __init__(self) -> None:
+        self.empty_rows = Hits()
+        self._separator: str | None = None  # one that the first lines were not split on
+        self._rows = 0
+
+    def update(self, table: Table) -> None:
+        if not table.is_aligned:
+            return
+        if not self._rows and table.rows and len(features := table.features) == 1:
+            self._separator = _separator(features[0])
+        self._rows += table.rows
+        if _may_have_empty_rows(table):
+            for rows in portions(table.data, slice(0, table.rows)):
+                is_empty = np.logical_and.reduce([d.chunk(rows).blank_rows() for d in table.data])
+                self.empty_rows.add(is_empty, within(table.positions, rows))
+
+    def merge(self, later: "Misread", first_row: int = 0) -> None:
+        self._separator = self._separator if self._rows else later._separator
+        self._rows += later._rows
+        self.empty_rows.merge(later.empty_rows, first_row)
+
+    def findings(self, schema: Schema, empty: Set[str]) -> Iterator[Finding]:
+        """`empty` holds the keys of the columns that have no values."""
+        features = [field for field in schema.fields if not field.target]
+        if schema.forms[Role.FEATURE] == "array" or not features or not self._rows:
+            return
+        if self._separator is not None:
+            yield finding(
+                "misread-table",
+                f"the only column, {quote(features[0].name)}, has {self._separator!r} in its name "
+                "and its cells: the lines were not split",
+                f"read the file again with sep={self._separator!r}",
+                keys=[features[0].name],
+                count=self._rows,
+            )
+        if (title := _title(features, empty)) is not None:
+            yield title
+        elif spare := [key for key in schema if key in empty and is_unnamed(key)]:
+            yield finding(
+                "misread-table",
+                f"{names(spare)} {'has' if len(spare) == 1 else 'have'} no name and no values, "
+                "as when lines end in a separator",
+                "drop what is empty, with dropna(axis='columns', how='all')",
+                keys=spare,
+                count=len(spare),
+            )
+        # A few numeric columns are often unmeasured together, with no file at fault.
+        if (blank := self.empty_rows).count and not all(f.type.is_float for f in schema.fields):
+            yield finding(
+                "misread-table",
+                f"every column is empty in {blank.where}, as when a file has lines of separators "
+                "only",
+                "drop the empty rows, with dropna(how='all')",
+                count=blank.count,
+                rows=blank.rows,
+            )
 
 
-def _unsplit(column: Column) -> Iterator[Finding]:
+def _separator(column: Column) -> str | None:
     if str(column.type) != "text":
-        return
+        return None
     head = next(portions([column.data], slice(0, min(column.data.length, _SAMPLED_ROWS))))
     lines = column.data.chunk(head).real_values()
     for separator in ";\t|,":
         wanted = column.key.count(separator)
-        found = pc.count_substring(lines, separator).to_numpy()
-        if wanted and len(found) and (found >= wanted).mean() >= 0.9:
-            yield finding(
-                "misread-table",
-                f"the only column, {quote(column.key)}, has {separator!r} in its name and its "
-                "cells: the lines were not split",
-                f"read the file again with sep={separator!r}",
-                keys=[column.key],
-                count=column.data.length,
-            )
-            return
+        if wanted and len(lines):
+            found = pc.count_substring(lines, separator).to_numpy()
+            if (found >= wanted).mean() >= 0.9:
+                return separator
+    return None
 
 
-def _title(table: Table, empty: list[Column]) -> Finding | None:
-    first, *rest = table.features
-    filled = [column for column in rest if column not in empty]
-    if not filled or is_unnamed(first.key) or not all(is_unnamed(column.key) for column in rest):
+def _title(features: list[Field], empty: Set[str]) -> Finding | None:
+    first, *rest = features
+    filled = [field for field in rest if field.name not in empty]
+    if not filled or is_unnamed(first.name) or not all(is_unnamed(field.name) for field in rest):
         return None
     # The real header is among the cells, which makes every column text.
-    if any(column.type.dtype != "text" for column in filled):
+    if any(field.dtype != "text" for field in filled):
         return None
     return finding(
         "misread-table",
-        f"{quote(first.key)} looks like a title taken as the header: "
+        f"{quote(first.name)} looks like a title taken as the header: "
         "the other columns have no name",
         "read the file again with skiprows, so that the real header comes first",
-        keys=[column.key for column in table.features],
+        keys=[field.name for field in features],
         count=len(rest),
     )
 
 
-def _empty_rows(table: Table, tallies: Mapping[Column, ValueTally]) -> Hits:
-    blank = Hits()
-    columns = table.columns
-    # A few numeric columns are often unmeasured together, with no file at fault.
-    if (
-        len(columns) < 2
-        or all(c.type.is_float for c in columns)
-        or any(c.type.shape for c in columns)
-    ):
-        return blank
-    if not all(column in tallies and tallies[column].missing.count for column in columns):
-        return blank
-    for rows in portions([column.data for column in columns], slice(0, table.rows)):
-        missing = np.logical_and.reduce([c.data.chunk(rows).blank_rows() for c in columns])
-        blank.merge(Hits.of(missing, rows))
-    return blank
+def _may_have_empty_rows(table: Table) -> bool:
+    types = [data.type for data in table.data]
+    if len(types) < 2 or all(held.is_float for held in types):
+        return False
+    return all(not held.shape and (held.has_missing or held.is_float) for held in types)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array, Column, Table
-from nbfeed.columns.types import shape_text
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, names, quote
+from nbfeed.schema.fields import Role
+from nbfeed.schema.types import shape_text
 
 
 def check_structure(table: Table) -> Iterator[Finding]:
@@ -18,7 +19,7 @@ def check_structure(table: Table) -> Iterator[Finding]:
     yield from _lengths(table)
     yield from _indexes(table)
     yield from _duplicate_keys(table.features, "x")
-    yield from _duplicate_keys(table.targets or (), "y")
+    yield from _duplicate_keys(table.targets, "y")
     yield from _key_clash(table)
 
 
@@ -31,7 +32,7 @@ def usual_length(table: Table) -> int:
 def index_reference(table: Table) -> Column | None:
     """The column whose index the others are held against."""
     usual = usual_length(table)
-    indexed = (c for c in table.columns if c.index is not None and c.data.length == usual)
+    indexed = (c for c in table.columns if c.origin.index is not None and c.data.length == usual)
     return next(indexed, None)
 
 
@@ -45,11 +46,8 @@ def _empty(table: Table) -> Iterator[Finding]:
     if not table.features:
         advice = "pass a DataFrame or a dict with at least one column besides the targets"
         yield finding("empty-input", "x has no columns", advice)
-    if table.targets == ():
+    if Role.TARGET in table.schema.forms and not table.targets:
         yield finding("empty-input", "y has no columns", "pass None for y if there is no target")
-    sized = [column for column in table.columns if column.has_rows]
-    if sized and not table.rows:
-        yield finding("no-rows", "the data has no rows", "check any filter that was applied to it")
 
 
 def _lengths(table: Table) -> Iterator[Finding]:
@@ -77,6 +75,9 @@ def _lengths(table: Table) -> Iterator[Finding]:
             )
             if column in odd:
                 break
+    for column in table.columns:
+        if column.origin.advice and column.data.length < table.rows:
+            advice = f"{column.origin.advice}; otherwise {advice}"
     if _lists_column_names(table):
         advice = "y looks like a list of column names: pass them as a tuple, or one as a string"
     yield finding("length-mismatch", message, advice, keys=[c.key for c in odd], count=len(odd))
@@ -85,7 +86,7 @@ def _lengths(table: Table) -> Iterator[Finding]:
 def _the_rest(table: Table, odd: Sequence[Column]) -> str:
     features, targets = (
         [column for column in side if column.has_rows and column not in odd]
-        for side in (table.features, table.targets or ())
+        for side in (table.features, table.targets)
     )
     if len(features) + len(targets) == 1:
         return f"{quote((features + targets)[0].key)} has"
@@ -94,14 +95,14 @@ def _the_rest(table: Table, odd: Sequence[Column]) -> str:
         (features, table.features, "feature"),
         (targets, table.targets, "target"),
     ):
-        label = noun if len(kept) == len(side or ()) else f"other {noun}"
+        label = noun if len(kept) == len(side) else f"other {noun}"
         if kept:
             parts.append(f"the {label if len(kept) == 1 else counted(len(kept), label)}")
     return f"{joined(parts)} have"
 
 
 def _lists_column_names(table: Table) -> bool:
-    if not table.bare_y or not table.targets:
+    if table.schema.bare_name(Role.TARGET) is None:
         return False
     target = table.targets[0].data
     if str(target.type) != "text" or not 0 < target.length <= len(table.features):
@@ -115,12 +116,12 @@ def _indexes(table: Table) -> Iterator[Finding]:
         return
     sharing: dict[int, list[Column]] = defaultdict(list)
     for column in table.columns:
-        if column.index is not None and len(column.index) == len(first.index):
-            sharing[id(column.index)].append(column)
+        if column.origin.index is not None and len(column.origin.index) == len(first.origin.index):
+            sharing[id(column.origin.index)].append(column)
     for columns in sharing.values():
-        if columns[0].index.equals(first.index):
+        if columns[0].origin.index.equals(first.origin.index):
             continue
-        rows = np.flatnonzero(_differing(first.index, columns[0].index))
+        rows = np.flatnonzero(_differing(first.origin.index, columns[0].origin.index))
         if len(rows):
             yield _index_finding(first, columns, rows)
 
@@ -133,8 +134,8 @@ def _differing(first: Any, second: Any) -> Array:
 
 
 def _index_finding(first: Column, columns: Sequence[Column], rows: Array) -> Finding:
-    index, keys, row = columns[0].index, [column.key for column in columns], int(rows[0])
-    if is_reordering(first.index, index):
+    index, keys, row = columns[0].origin.index, [column.key for column in columns], int(rows[0])
+    if is_reordering(first.origin.index, index):
         problem = f"has the same labels as that of {quote(first.key)}, in another order"
         advice = "reorder it by label, as in y.loc[x.index]; nbfeed pairs rows by position"
     else:
@@ -145,7 +146,7 @@ def _index_finding(first: Column, columns: Sequence[Column], rows: Array) -> Fin
         )
     message = (
         f"the index of {names(keys)} {problem}: the first difference is at row {row}, "
-        f"{quote(index[row])} against {quote(first.index[row])}"
+        f"{quote(index[row])} against {quote(first.origin.index[row])}"
     )
     return finding("index-mismatch", message, advice, keys=keys, count=len(rows), rows=rows)
 
@@ -161,7 +162,7 @@ def _duplicate_keys(columns: Sequence[Column], side: str) -> Iterator[Finding]:
             f"{quote(key)} names {len(found)} columns of {side}, "
             f"at positions {joined([str(position) for position in found])}"
         )
-        labels = list(dict.fromkeys(quote(columns[position].label) for position in found))
+        labels = list(dict.fromkeys(quote(columns[position].origin.label) for position in found))
         if len(labels) > 1:
             message += f": the labels {joined(labels)} are the same once they are text"
         yield finding(
@@ -170,8 +171,8 @@ def _duplicate_keys(columns: Sequence[Column], side: str) -> Iterator[Finding]:
 
 
 def _key_clash(table: Table) -> Iterator[Finding]:
-    layout = table.layout
-    shared = [key for key in dict.fromkeys(layout.features) if key in layout.targets]
+    targets = set(table.schema.targets)
+    shared = [key for key in dict.fromkeys(table.schema.features) if key in targets]
     if shared:
         message = (
             f"{counted(len(shared), 'key')} {'is' if len(shared) == 1 else 'are'} in both x and y: "

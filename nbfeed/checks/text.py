@@ -1,66 +1,78 @@
 """Text columns that are really numbers."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.hits import Hits
-from nbfeed.columns import Array, Column
+from nbfeed.checks.tally import Hits, growing_runs
+from nbfeed.columns import Chunk, Column, Rows
+from nbfeed.columns.data import within
+from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
-_DIGITS = (
-    r"\d+([.,]\d*)?|[.,]\d+"
-    r"|\d{1,3}([, '\x{a0}\x{202f}]\d{3})+(\.\d+)?"
-    r"|\d{1,3}([. \x{a0}\x{202f}]\d{3})+,\d+"
-)
-NUMBER = rf"^[\s\x{{a0}}]*[-+\x{{2212}}]?({_DIGITS})([eE][-+]?\d+)?[\s\x{{a0}}]*$"
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
 _CODE = r"^(0\d+|\d{16,}|\+\d{8,})$"
 _SHORTEST_FIXED_WIDTH_CODE = 5
 
 
-def matches(texts: Any, pattern: str) -> Array:
-    found = pc.match_substring_regex(texts, pattern).fill_null(False)
-    return np.asarray(found.to_numpy(zero_copy_only=False))
+@dataclass
+class NumbersAsText:
+    """`widths` holds the lengths of the numbers, and None if any is more than digits."""
 
+    is_ruled_out: bool = False
+    numbers: Hits = field(default_factory=Hits)
+    marks: Hits = field(default_factory=Hits)
+    untidy: Hits = field(default_factory=Hits)
+    widths: set[int | None] = field(default_factory=set)
 
-def check_numbers_as_text(column: Column) -> Iterator[Finding]:
-    data = column.data
-    if str(column.type) != "text":
-        return
-    head = data.chunk(slice(0, min(data.length, 8))).real_values()
-    if not (matches(head, NUMBER) | matches(head, _NO_VALUE)).all():
-        return
-    numbers, widths, example = 0, set[int | None](), None
-    marks, untidy = Hits(), Hits()
-    for start, chunk in data.chunks():
-        rows, texts = slice(start, start + chunk.rows), chunk.values
-        present = ~chunk.missing
+    def update(self, column: Column, rows: Rows) -> None:
+        if self.is_ruled_out or column.type.dtype == "null":
+            return
+        self.is_ruled_out = str(column.type) != "text" or not all(
+            self._add(column.data.chunk(run), within(rows, run))
+            for run in growing_runs(column.data)
+        )
+
+    def merge(self, later: "NumbersAsText", first_row: int = 0) -> None:
+        self.is_ruled_out |= later.is_ruled_out
+        self.widths |= later.widths
+        for name in ("numbers", "marks", "untidy"):
+            getattr(self, name).merge(getattr(later, name), first_row)
+
+    def findings(self, key: str) -> Iterator[Finding]:
+        is_code = (
+            len(self.widths) == 1 and (next(iter(self.widths)) or 0) >= _SHORTEST_FIXED_WIDTH_CODE
+        )
+        if self.is_ruled_out or not self.numbers.count or is_code:
+            return
+        shown, marks = (self.untidy.example or self.numbers.example), self.marks
+        message = f"{quote(key)} is text, but holds numbers such as {quote(shown)}"
+        advice = "convert it with pd.to_numeric"
+        if marks.count:
+            message += f", and {quote(marks.example)} in {marks.where}"
+            advice += "(..., errors='coerce'), which makes the other cells missing"
+        if "," in shown:
+            advice = "read the file with decimal=',' or thousands=',', whichever the comma means"
+        rows, count = marks.rows or self.untidy.rows, self.numbers.count
+        yield finding("numbers-as-text", message, advice, keys=[key], count=count, rows=rows)
+
+    def _add(self, chunk: Chunk, rows: Rows) -> bool:
+        """Whether these cells could all be numbers, or marks for a missing one."""
+        texts, present = chunk.values, ~chunk.missing
         is_number, is_mark = matches(texts, NUMBER) & present, matches(texts, _NO_VALUE) & present
         if (present & ~is_number & ~is_mark).any() or (matches(texts, _CODE) & present).any():
-            return
+            return False
         numeric = texts.filter(is_number)
-        numbers += len(numeric)
-        example = numeric[0] if example is None and len(numeric) else example
         all_digits = matches(numeric, r"^\d+$").all()
-        widths |= set(pc.binary_length(numeric).unique().to_pylist()) if all_digits else {None}
-        marks.merge(Hits.among(chunk, is_mark, rows))
-        untidy.merge(Hits.among(chunk, is_number & ~matches(texts, r"^[-+.\deE]+$"), rows))
-    is_code = len(widths) == 1 and (widths.pop() or 0) >= _SHORTEST_FIXED_WIDTH_CODE
-    if example is None or is_code:
-        return
-    shown = untidy.example if untidy.count else example
-    message = f"{quote(column.key)} is text, but holds numbers such as {quote(shown.as_py())}"
-    advice = "convert it with pd.to_numeric"
-    if marks.count:
-        message += f", and {quote(marks.example.as_py())} in {marks.where}"
-        advice += "(..., errors='coerce'), which makes the other cells missing"
-    if "," in shown.as_py():
-        advice = "read the file with decimal=',' or thousands=',', whichever the comma means"
-    first_rows = marks.rows or untidy.rows
-    yield finding(
-        "numbers-as-text", message, advice, keys=[column.key], count=numbers, rows=first_rows
-    )
+        self.widths |= set(pc.binary_length(numeric).unique().to_pylist()) if all_digits else {None}
+        is_untidy = is_number & ~matches(texts, r"^[-+.\deE]+$")
+        for hits, marked in (
+            (self.numbers, is_number),
+            (self.marks, is_mark),
+            (self.untidy, is_untidy),
+        ):
+            if marked.any():
+                hits.add(marked, rows, texts[marked.argmax()].as_py())
+        return True

@@ -1,8 +1,4 @@
-"""Missing values, infinities, and numbers that an Example's int64 and float32 cannot keep.
-
-A tally sees one chunk at a time, and tallies of consecutive chunks merge. So the same code
-checks a table, a stream and an export on its way out.
-"""
+"""Missing values, infinities, and numbers that an Example's int64 and float32 cannot keep."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.hits import Hits
-from nbfeed.columns import Chunk, Rows
+from nbfeed.checks.tally import Hits
+from nbfeed.columns import Chunk, Column, Rows
+from nbfeed.columns.data import within
+from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import names, quote
 
@@ -33,8 +31,17 @@ class ValueTally:
     high: float = -np.inf
     worst_error: float = 0.0
 
+    def update(self, column: Column, rows: Rows) -> None:
+        data = column.data
+        self.rows += data.length
+        self.is_decimal |= data.type.dtype == "decimal"
+        if isinstance(data, FileData):  # whose contents need not be read
+            self.missing.add(~data.present, rows)
+        elif data.type.has_missing or not data.type.is_string:
+            for part, chunk in data.chunks():
+                self._add(chunk, within(rows, part), column.field.raw)
+
     def merge(self, later: "ValueTally", first_row: int = 0) -> None:
-        """Add the tally of later rows, whose positions count from `first_row`."""
         self.rows += later.rows
         self.has_nan |= later.has_nan
         self.is_decimal |= later.is_decimal
@@ -44,48 +51,42 @@ class ValueTally:
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.worst_error = max(self.worst_error, later.worst_error)
 
+    def _add(self, chunk: Chunk, rows: Rows, is_raw: bool) -> None:
+        values, held, has_nan = chunk.values, chunk.type, False
+        if chunk.present is not None and chunk.offsets is None and not held.is_string:
+            # Whatever lies under a missing cell is not the user's data.
+            values = np.where(
+                np.repeat(chunk.present, held.width), values, np.zeros(1, values.dtype)
+            )
+            chunk = Chunk(held, chunk.rows, values, present=chunk.present)
+        if held.is_float and not np.isfinite(values).all():
+            has_nan = bool(np.isnan(values).any())
+            self.has_nan |= has_nan
+            self.infinite.add_among(chunk, np.isinf(values), rows)
+        if chunk.present is not None or has_nan or (held.is_time and held.shape):
+            self.missing.add(chunk.blank_rows(), rows)
+        if held.dtype == "uint64" and not is_raw:
+            self.too_large.add_among(chunk, values >= np.uint64(2**63), rows)
+        if held.dtype in ("float64", "decimal") and not is_raw:
+            self._add_rounding(chunk, rows)
 
-def tally_values(chunk: Chunk, rows: Rows, raw: bool = False) -> ValueTally:
-    tally = ValueTally(chunk.rows, is_decimal=chunk.type.dtype == "decimal")
-    values, dtype = chunk.values, chunk.type.dtype
-    if chunk.present is not None and chunk.offsets is None and not chunk.type.is_string:
-        # Whatever lies under a missing cell is not the user's data.
-        values = np.where(
-            np.repeat(chunk.present, chunk.type.width), values, np.zeros(1, values.dtype)
-        )
-        chunk = Chunk(chunk.type, chunk.rows, values, present=chunk.present)
-
-    if chunk.type.is_float:
-        extremes = [values.min(initial=0), values.max(initial=0)]  # NaN if any value is
-        tally.has_nan = bool(np.isnan(extremes).any())
-        if not np.isfinite(extremes).all():
-            tally.infinite = Hits.among(chunk, np.isinf(values), rows)
-    if chunk.present is not None or tally.has_nan or (chunk.type.is_time and chunk.type.shape):
-        tally.missing = Hits.of(chunk.blank_rows(), rows)
-    if dtype == "uint64" and not raw:
-        tally.too_large = Hits.among(chunk, values >= np.uint64(2**63), rows)
-    if dtype in ("float64", "decimal") and not raw:
-        _tally_rounding(tally, chunk, rows)
-    return tally
-
-
-def _tally_rounding(tally: ValueTally, chunk: Chunk, rows: Rows) -> None:
-    values = chunk.values
-    with np.errstate(all="ignore"):
-        error = np.abs(values.astype(np.float32) - values)
-    tally.too_large = Hits.among(chunk, np.isinf(error), rows)
-    changed, real = error > 0, chunk.real_values()
-    if tally.is_decimal:  # from 2**53 on, whole ones have lost digits on their way to float64
-        changed |= (np.abs(values) >= 2**53) & np.isfinite(values)
-    finite = real[np.isfinite(real)]
-    if len(finite):
-        tally.low, tally.high = float(finite.min()), float(finite.max())
-    fractional = np.trunc(values) != values
-    tally.all_whole = not (fractional & np.isfinite(values)).any()
-    tally.worst_error = float(np.max(error, initial=0, where=changed))
-    tally.rounded = Hits.among(chunk, changed, rows)
-    # From 2**53 on every float is whole, so being whole says nothing there.
-    tally.rounded_whole = Hits.among(chunk, changed & ~fractional & (np.abs(values) < 2**53), rows)
+    def _add_rounding(self, chunk: Chunk, rows: Rows) -> None:
+        values = chunk.values
+        with np.errstate(all="ignore"):
+            error = np.abs(values.astype(np.float32) - values)
+        self.too_large.add_among(chunk, np.isinf(error), rows)
+        changed, real = error > 0, chunk.real_values()
+        if self.is_decimal:  # from 2**53 on, whole ones have lost digits on their way to float64
+            changed |= (np.abs(values) >= 2**53) & np.isfinite(values)
+        if len(finite := real[np.isfinite(real)]):
+            self.low = min(self.low, float(finite.min()))
+            self.high = max(self.high, float(finite.max()))
+        fractional = np.trunc(values) != values
+        self.all_whole &= not (fractional & np.isfinite(values)).any()
+        self.worst_error = float(np.max(error, initial=self.worst_error, where=changed))
+        self.rounded.add_among(chunk, changed, rows)
+        # From 2**53 on every float is whole, so being whole says nothing there.
+        self.rounded_whole.add_among(chunk, changed & ~fractional & (np.abs(values) < 2**53), rows)
 
 
 def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:

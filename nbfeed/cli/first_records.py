@@ -15,10 +15,10 @@ from nbfeed.columns.batch import to_batch
 from nbfeed.columns.chunk import concat
 from nbfeed.findings import Report
 from nbfeed.findings.wording import counted
-from nbfeed.records.load import Loaded
-from nbfeed.views.anatomy import contents
+from nbfeed.records.reading.load import Loaded
 from nbfeed.views.cells import cell_of
 from nbfeed.views.grid import shown_key
+from nbfeed.views.tabs.anatomy import contents
 
 
 def tabulated(loaded: Loaded) -> Outcome:

@@ -4,45 +4,27 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from nbfeed.cli.first_records import outlined, tabulated
 from nbfeed.cli.output import Outcome, command, reported, together
+from nbfeed.cli.record_options import has_limits, open_records, skips
+from nbfeed.export.parquet import write_parquet
 from nbfeed.export.progress import listening
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
-from nbfeed.records.locate import is_record_file
-from nbfeed.records.reader import Records, data_set_of, open_tfrecord
-from nbfeed.records.scan import Options
-from nbfeed.tables.opening import refuse_table_name
-from nbfeed.tables.to_parquet import write_parquet
+from nbfeed.records.reading.detect import is_record_file
+from nbfeed.sources.reader import data_set_of
+from nbfeed.sources.tables.opening import refuse_table_name
 
 _takes_records = together(
-    click.argument("paths", metavar="PATH...", nargs=-1, required=True),
-    click.option(
-        "--max-record-bytes",
-        type=click.IntRange(0),
-        default=Options.max_record_bytes,
-        metavar="N",
-        help="The largest record to read.",
-    ),
-    click.option(
-        "--max-keys",
-        type=click.IntRange(0),
-        default=Options.max_keys,
-        metavar="N",
-        help="The most distinct keys to read.",
-    ),
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True), has_limits
 )
-_skips = click.option("--skip-damaged", is_flag=True, help="Pass over damage, with a warning.")
-
-
-def _open(paths: tuple[str, ...], skip_damaged: bool = False, **limits: Any) -> Records:
-    return open_tfrecord(paths, on_error="skip" if skip_damaged else "raise", **limits)
 
 
 @command
 @_takes_records
-@_skips
+@skips
 @click.option(
     "-n",
     "--rows",
@@ -54,31 +36,32 @@ def _open(paths: tuple[str, ...], skip_damaged: bool = False, **limits: Any) -> 
 )
 def head(rows: int, **where: Any) -> Outcome:
     """Show the first records."""
-    data = data_set_of(_open(**where))
+    data = data_set_of(open_records(**where))
     try:
         loaded = data.load(keep=True, nrows=rows)
     except DataError as error:
         if error.findings[0].code != "not-example":
             raise
-        return outlined(data.first_records(rows), Report(error.findings))
+        first = data.records(np.arange(min(rows, data.index(rows - 1).count)))
+        return outlined(first.values.to_pylist(), Report(error.findings))
     return tabulated(loaded)
 
 
 @command
 @_takes_records
-@_skips
+@skips
 def count(**where: Any) -> Outcome:
     """Count the records, whichever proto they hold."""
-    records = len(_open(**where))
+    records = len(open_records(**where))
     return Outcome(str(records), {"count": records})
 
 
 @command
 @_takes_records
-@_skips
+@skips
 def schema(**where: Any) -> Outcome:
     """List the keys, with their types and shapes."""
-    found = _open(**where).schema
+    found = open_records(**where).schema
     told = ("name", "dtype", "shape", "gaps", "target", "raw")
     return Outcome(
         repr(found), {"fields": [{name: getattr(f, name) for name in told} for f in found.fields]}
@@ -90,26 +73,26 @@ def schema(**where: Any) -> Outcome:
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 def verify(strict: bool, **where: Any) -> Outcome:
     """Read everything, and report damage."""
-    return reported(_open(**where).verify(), strict)
+    return reported(open_records(**where).verify(), strict)
 
 
 @command
 @_takes_records
-@_skips
+@skips
 def code(**where: Any) -> Outcome:
     """Print TensorFlow code that parses the files."""
-    source = _open(**where).parse_code()
+    source = open_records(**where).parse_code()
     return Outcome(source, {"code": source})
 
 
 @command
 @_takes_records
-@_skips
+@skips
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 def convert(out: Path, overwrite: bool, **where: Any) -> Outcome:
     """Write the records as one Parquet file, OUT."""
-    records = _open(**where)
+    records = open_records(**where)
     if out.is_file() and is_record_file(out):
         raise ValueError(
             f"{quote_path(out)} is a TFRecord file. The last argument is the Parquet file to write."

@@ -1,26 +1,30 @@
-"""`check` and `export`, for table files."""
+"""`check` and `export`, for table files and TFRecord files."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nbfeed import api
+from nbfeed.checks.driver import check_source
 from nbfeed.cli.output import Outcome, command, reported, together
-from nbfeed.columns import collect
-from nbfeed.engine.feed import pipeline_of
+from nbfeed.cli.record_options import has_limits, open_records, skips
 from nbfeed.export.options import validate_options
-from nbfeed.export.parts import check_parts
+from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.progress import listening
 from nbfeed.export.result import written
-from nbfeed.export.write import export_feed, export_stream
+from nbfeed.export.write import export as export_source
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.plan import make_plan
 from nbfeed.findings import DataError, Report, accepted, warn
-from nbfeed.tables.opening import open_table, refuse_table_name
-from nbfeed.tables.text_options import USUAL_MISSING, TextOptions
+from nbfeed.findings.wording import quote_path
+from nbfeed.sources.inputs import as_source
+from nbfeed.sources.source import Source
+from nbfeed.sources.tables.opening import holds_a_table, open_table, refuse_table_name
+from nbfeed.sources.tables.text_options import USUAL_MISSING, TextOptions
 
-_takes_a_table = together(
-    click.argument("file", type=click.Path(path_type=Path)),
+_takes_data = together(
+    click.argument("file", metavar="FILE...", nargs=-1, required=True),
     click.option("--target", metavar="COL", multiple=True, help="A target column. Repeatable."),
     click.option(
         "--ignore", metavar="CODE[:COL]", multiple=True, help="A warning to accept. Repeatable."
@@ -44,40 +48,35 @@ _takes_a_table = together(
     click.option(
         "--encoding", metavar="NAME", help="CSV and JSON Lines: utf-8, utf-16 or latin-1."
     ),
+    skips,
+    has_limits,
 )
 
 
 @command
-@_takes_a_table
+@_takes_data
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 def check(
-    file: Path, target: tuple[str, ...], ignore: tuple[str, ...], strict: bool, **flags: Any
+    file: tuple[str, ...],
+    target: tuple[str, ...],
+    ignore: tuple[str, ...],
+    strict: bool,
+    **flags: Any,
 ) -> Outcome:
-    """Report what is wrong with a table.
+    """Report what is wrong with a table, or with TFRecord files and their values.
 
-    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines or npz.
+    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, or TFRecord files.
     """
-    sift, y = accepted(_ignored(ignore)).sift, _y(target)
+    sift = accepted(_ignored(ignore)).sift
     try:
-        opened = open_table(file, TextOptions(**flags))
-        report = (
-            api.check(opened.whole, y) if opened.parts is None else check_parts(opened.parts, y)
-        )
-        told = {(found.code, found.keys) for found in opened.findings}
-        told |= {("numbers-as-text", (key,)) for key in flags["text"]}
-        others = [
-            f
-            for f in report.findings
-            if (f.code, f.keys) not in told and f.code not in opened.checked_codes
-        ]
-        report = replace(report, findings=(*opened.findings, *others))
+        report = check_source(_source(file, target, flags).forgiving())
     except DataError as error:
         report = Report(error.findings)
     return reported(replace(report, findings=tuple(sift(report.findings))), strict)
 
 
 @command
-@_takes_a_table
+@_takes_data
 @click.argument("out", type=click.Path())
 @click.option("--shards", type=click.IntRange(1), metavar="N", help="Split the rows over N files.")
 @click.option(
@@ -88,8 +87,10 @@ def check(
 )
 @click.option("--raw", metavar="COL", multiple=True, help="Store exactly, as bytes. Repeatable.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export of this name.")
+@click.option("--shuffle", is_flag=True, help="Write the rows in a random order.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes that order.")
 def export(
-    file: Path,
+    file: tuple[str, ...],
     out: str,
     target: tuple[str, ...],
     ignore: tuple[str, ...],
@@ -97,36 +98,52 @@ def export(
     compression: str,
     raw: tuple[str, ...],
     overwrite: bool,
+    shuffle: bool,
+    seed: int | None,
     **flags: Any,
 ) -> Outcome:
-    """Write a table as TFRecord files of Examples.
+    """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte.
 
-    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines or npz.
+    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, or TFRecord files.
     """
-    chosen, y = None if compression == "none" else compression, _y(target)
-    settings = validate_options(
-        out, chosen, shards, dict.fromkeys(raw, "raw"), overwrite, _ignored(ignore)
-    )
+    chosen, encodings = None if compression == "none" else compression, dict.fromkeys(raw, "raw")
+    settings = validate_options(out, chosen, shards, encodings, overwrite, _ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
-    if file.exists() and settings.path.exists() and file.samefile(settings.path):
+    if settings.path.exists() and any(Path(f).exists() and settings.path.samefile(f) for f in file):
         raise ValueError(f"{out!r} is the input itself. Choose another name.")
-    opened = open_table(file, TextOptions(**flags))
+    if seed is not None and not shuffle:
+        raise ValueError("--seed fixes the order of --shuffle. Pass both, or neither.")
+    source = _source(file, target, flags)
+    if shuffle:
+        rows = source.row_source()
+        plan = make_plan(rows.rows, shuffle=True, seed=seed)
+        source = rows_to_store(Pipeline(rows, plan), settings.encodings)
     with listening(None) as listener:
-        if opened.parts is None:
-            result = export_feed(settings, pipeline_of(opened.whole, y), listener)
-        else:
-            tables = (collect(part, y) for part in opened.parts)
-            result = export_stream(settings, tables, opened.rows, listener)
-    report = Report((*settings.accepted.sift(opened.findings), *result.findings))
-    for found in report.findings:
+        result = export_source(source, settings, listener)
+    for found in result.findings:
         if found.severity == "warning":
             warn(found)
     files = {"paths": list(map(str, result.paths)), "rows": result.rows, "bytes": result.bytes}
-    return Outcome(f"Wrote {written(result)}.", report.to_dict() | files | {"codec": result.codec})
+    told = Report(result.findings).to_dict() | files | {"codec": result.codec}
+    return Outcome(f"Wrote {written(result)}.", told)
 
 
-def _y(targets: tuple[str, ...]) -> str | tuple[str, ...] | None:
-    return targets[0] if len(targets) == 1 else targets or None
+def _source(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
+    y = targets[0] if len(targets) == 1 else targets or None
+    options = TextOptions(**{field.name: flags.pop(field.name) for field in fields(TextOptions)})
+    tables = [path for path in map(Path, paths) if holds_a_table(path)]
+    if tables and (len(paths) > 1 or flags["skip_damaged"]):
+        raise ValueError(
+            f"{quote_path(tables[0])} is a table. Several files at once, and --skip-damaged, are "
+            "for TFRecord files only."
+        )
+    if tables:
+        return open_table(tables[0], y, options)
+    if options != TextOptions():
+        raise ValueError(
+            f"The flags for CSV and TSV do not apply to {quote_path(paths[0])}. Leave them out."
+        )
+    return as_source(open_records(paths, **flags), y)
 
 
 def _ignored(given: tuple[str, ...]) -> list[Any]:

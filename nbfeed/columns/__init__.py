@@ -1,14 +1,12 @@
-"""Any input becomes an ordered list of typed columns.
+"""Containers to chunks, and back.
 
-This is the one place that knows NumPy, pandas, Arrow and plain Python containers. A `ColumnData`
-keeps the user's data where it lies and hands out `Chunk`s, a few rows in one flat layout.
-Checks, batches, the codec and the views all work on chunks.
+This is the one place that knows how NumPy, pandas, Arrow and plain Python hold a column. A
+`ColumnData` keeps the user's values where they lie and hands out `Chunk`s, a few rows in one flat
+layout. A `Table` is a schema with the data for each field.
 """
 
 from nbfeed.columns.chunk import Array, Chunk, Rows
-from nbfeed.columns.collect import collect
 from nbfeed.columns.data import ColumnData
 from nbfeed.columns.table import Column, Table
-from nbfeed.columns.types import ColumnType
 
-__all__ = ["Array", "Chunk", "Column", "ColumnData", "ColumnType", "Rows", "Table", "collect"]
+__all__ = ["Array", "Chunk", "Column", "ColumnData", "Rows", "Table"]

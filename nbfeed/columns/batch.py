@@ -10,7 +10,7 @@ from nbfeed.columns.chunk import Array, Chunk
 
 
 def to_batch(chunk: Chunk) -> Array:
-    """A fresh, writable array whose dtype depends on the column alone, never on these rows."""
+    """A fresh array, which shares nothing with the chunk."""
     column_type = chunk.type
     if column_type.dtype == "null":
         return np.full(chunk.rows, None, object)

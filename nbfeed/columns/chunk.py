@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nbfeed.columns.types import ColumnType
+from nbfeed.schema.types import ColumnType
 
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = slice | Array
@@ -72,20 +72,60 @@ class Chunk:
         return np.diff(self.bounds()) * int(self.values.itemsize)
 
     def take(self, rows: Rows) -> "Chunk":
-        positions = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
+        """A slice shares its values with this chunk."""
+        if isinstance(rows, slice):
+            return self._slice(rows.start, min(rows.stop, self.rows))
         steps = offsets = None
-        picked = positions
+        picked, width = rows, self.type.width
         if self.steps is not None:
             steps, picked = gather_runs(self.steps, picked)
         if self.offsets is not None:
             offsets, picked = gather_runs(self.offsets, picked)
-        elif (width := self.type.width) != 1:
-            picked = (picked[:, None] * width + np.arange(width)).ravel()
-        present = None if self.present is None else self.present[positions]
-        return Chunk(self.type, len(positions), self.values.take(picked), offsets, present, steps)
+            values = self.values.take(picked)
+        elif width == 1:
+            values = self.values.take(picked)
+        elif self.type.is_string:
+            values = self.values.take(
+                (picked[:, None] * np.int64(width) + np.arange(width)).ravel()
+            )
+        else:
+            values = self.values.reshape(self.rows, width).take(picked, 0).ravel()
+        present = None if self.present is None else self.present[rows]
+        return Chunk(self.type, len(rows), values, offsets, present, steps)
+
+    def _slice(self, start: int, stop: int) -> "Chunk":
+        if (start, stop) == (0, self.rows):
+            return self
+        present = None if self.present is None else self.present[start:stop]
+        rows, steps, offsets = stop - start, None, None
+        if self.steps is not None:
+            steps = self.steps[start : stop + 1] - self.steps[start]
+            start, stop = self.steps[start], self.steps[stop]
+        if self.offsets is not None:
+            offsets = self.offsets[start : stop + 1] - self.offsets[start]
+            start, stop = self.offsets[start], self.offsets[stop]
+        else:
+            start, stop = start * self.type.width, stop * self.type.width
+        return Chunk(self.type, rows, self.values[start:stop], offsets, present, steps)
 
     def typed(self, column_type: ColumnType) -> "Chunk":
-        return replace(self, type=column_type)
+        return self if column_type is self.type else replace(self, type=column_type)
+
+    def widened(self, wanted: ColumnType) -> "Chunk":
+        """These rows as part of a column whose type covers theirs, in that type's one layout."""
+        present = ~self.missing if wanted.has_missing else None
+        has_no_values = self.type.dtype == "null" or self.type.is_guess
+        values = empty_values(wanted) if has_no_values else self.values
+        offsets = self.offsets
+        if offsets is None and wanted.shape and (wanted.ragged or wanted.has_missing):
+            offsets = starts_of(~self.missing * self.type.width)
+            values = values if has_no_values else self.real_values()
+        elif self.type.dtype == "null":
+            blank = pa.nulls if wanted.is_string else np.zeros
+            values = blank(self.rows, values.type if wanted.is_string else values.dtype)
+        if not wanted.is_string:
+            values = values.astype(wanted.numpy, copy=False)
+        return Chunk(wanted, self.rows, values, offsets, present, self.steps)
 
 
 def null_chunk(column_type: ColumnType, rows: int) -> Chunk:

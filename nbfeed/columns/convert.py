@@ -1,5 +1,6 @@
 """Choosing the source for one column's container."""
 
+import io
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import Any
@@ -14,25 +15,25 @@ from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.dense import CategoryData, DenseData
 from nbfeed.columns.files import FileData, Files
 from nbfeed.columns.from_arrow import from_arrow
+from nbfeed.columns.libraries import is_beyond_arrow, is_instance, speaks_arrow
 from nbfeed.columns.object_data import OpaqueData
 from nbfeed.columns.objects import from_fixed_strings, from_objects
-from nbfeed.columns.polars import is_beyond_arrow
 from nbfeed.columns.times import zone_name
-from nbfeed.columns.types import ColumnType
 from nbfeed.findings.wording import quote
+from nbfeed.schema.types import ColumnType
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 # Data that has yet to be loaded, known by a method of its type.
 _LOADERS = {
-    "to_arrays": "load the records first, with .to_pandas() or .to_arrays()",
+    "to_arrays": "pass the records as x itself, or load them with .to_pandas()",
     "collect_schema": "run the query first, with .collect()",
-    "as_numpy_iterator": "pass arrays; to check a Dataset, use check_input_fn(lambda: dataset)",
+    "as_numpy_iterator": "pass arrays; only check, inspect and compare take a Dataset, as x",
 }
 
 
 def to_data(value: Any, key: str) -> ColumnData:
     if isinstance(value, Files):
-        return FileData(value, key)
+        return FileData.of(value, key)
     if isinstance(value, pd.DataFrame):
         return _from_frame(value)
     if isinstance(value, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
@@ -47,8 +48,8 @@ def to_data(value: Any, key: str) -> ColumnData:
         return _refused(value.shape[0], "is a sparse matrix", "make it dense with .toarray()")
     if is_beyond_arrow(value):
         return from_objects(object_array(value.to_list(), len(value)))
-    if hasattr(value, "__arrow_c_stream__") and not hasattr(value, "columns"):
-        return from_arrow(pa.chunked_array(value))
+    if speaks_arrow(value) and not hasattr(value, "columns"):
+        return from_arrow(value)
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         try:
             return to_data(np.asarray(value), key)
@@ -66,10 +67,16 @@ def _refused(length: int, problem: str, advice: str) -> ColumnData:
 
 
 def _without_rows(value: Any, problem: str | None = None, advice: str | None = None) -> ColumnData:
-    if isinstance(value, Iterator | Set):
+    if isinstance(value, io.IOBase):
+        advice = "pass the file's path, not the open file; or load it, as with pd.read_csv"
+    elif is_instance(value, "torch.utils.data", "DataLoader"):
+        advice = "pass arrays; only check, inspect and compare take a DataLoader, as x"
+    elif isinstance(value, Iterator | Set):
         advice = "make it a list first, in the order of the rows"
     elif isinstance(value, Mapping):
-        advice = "give each of its entries a key of its own"
+        advice = (
+            "give each of its entries one value for each row; for a dict of rows, use pd.DataFrame"
+        )
     else:
         advice = advice or next(
             (a for name, a in _LOADERS.items() if hasattr(type(value), name)), None
@@ -83,16 +90,11 @@ def _without_rows(value: Any, problem: str | None = None, advice: str | None = N
 
 
 def _from_numpy(array: Array) -> ColumnData:
-    if (
-        isinstance(array, np.ma.MaskedArray)
-        and array.dtype.names is None
-        and np.ma.is_masked(array)
-    ):
+    if array.dtype.names is not None:  # one with fields is taken apart before it gets here
+        return _refused(len(array), "is a structured array with no fields", "leave it out")
+    if np.ma.is_masked(array):
         return _from_masked(array)
     array = np.asarray(array)
-    if array.dtype.names is not None:
-        advice = "give each field its own key, or pass the structured array as x itself"
-        return _refused(len(array), "is a structured array inside a column", advice)
     if array.dtype.kind in "biufcmM":
         return DenseData(array)
     if array.dtype.kind in "US" or array.dtype.type is np.void:

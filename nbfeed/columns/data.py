@@ -1,7 +1,7 @@
 """The interface between a container of values and everything that reads it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,11 +9,9 @@ import numpy as np
 
 from nbfeed.columns.batch import to_batch
 from nbfeed.columns.chunk import Array, Chunk, Rows
-from nbfeed.columns.types import ColumnType
+from nbfeed.schema.types import ColumnType
 
 CHUNK_BYTES = 2 << 20
-
-_LARGEST_CONVERTED_WHOLE = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,10 @@ class Fault:
     count: int = 0
     rows: tuple[int, ...] = ()
 
-    def moved(self, first_row: int) -> "Fault":
-        return replace(self, rows=tuple(first_row + row for row in self.rows))
+    def among(self, rows: Rows) -> "Fault":
+        """The same fault, for a column that is these rows of a larger one."""
+        moved = within(rows, np.array(self.rows, np.int64))
+        return replace(self, rows=tuple(positions(moved).tolist()))
 
 
 class ColumnData(ABC):
@@ -41,18 +41,22 @@ class ColumnData(ABC):
     @abstractmethod
     def chunk(self, rows: Rows) -> Chunk: ...
 
-    def batch(self, rows: Array) -> Array:
+    def batch(self, rows: Rows) -> Array:
+        """A fresh, writable array whose dtype depends on the column alone, never on these rows."""
         return to_batch(self.chunk(rows))
 
-    def batcher(self) -> Callable[[Array], Array]:
-        """`batch`, for a caller that will go through all rows and can pay a cost up front."""
-        if self.type.shape or self.nbytes + 64 * self.length > _LARGEST_CONVERTED_WHOLE:
-            return self.batch
-        return self._converted.take
+    def pick(self, rows: Rows) -> "ColumnData":
+        """A view of some rows, which batches as the whole does."""
+        return PickedData(self, rows)
 
-    @cached_property
-    def _converted(self) -> Array:
-        return to_batch(self.chunk(slice(0, self.length)))
+    def subset(self, rows: Rows) -> "ColumnData":
+        """Some rows as a column in their own right, without the faults of the other rows."""
+        return self.pick(rows)
+
+    @property
+    def storable(self) -> "list[tuple[str, ColumnData]]":
+        """The columns that checks and exports see in its place, each after its key's ending."""
+        return [("", self)]
 
     @cached_property
     def row_bytes(self) -> int | Array:
@@ -69,11 +73,45 @@ class ColumnData(ABC):
     def _measure(self, rows: slice) -> Array:
         return self.chunk(rows).sizes()
 
-    def chunks(self) -> Iterator[tuple[int, Chunk]]:
-        """All rows in pieces of bounded size, each with the position of its first row."""
-        for rows in portions([self], slice(0, self.length)):
-            assert isinstance(rows, slice)
-            yield rows.start, self.chunk(rows)
+    def chunks(self) -> Iterator[tuple[Rows, Chunk]]:
+        """All rows in pieces of bounded size, each after its rows."""
+        return ((rows, self.chunk(rows)) for rows in portions([self], slice(0, self.length)))
+
+
+class PickedData(ColumnData):
+    """Some rows of another column, in any order."""
+
+    def __init__(self, whole: ColumnData, picked: Rows) -> None:
+        self._whole, self._picked = whole, picked
+        self.type, self.fault, self.length = whole.type, whole.fault, row_count(picked)
+        self.nbytes = whole.nbytes * self.length // max(whole.length, 1)
+
+    def chunk(self, rows: Rows) -> Chunk:
+        return self._whole.chunk(within(self._picked, rows))
+
+    def batch(self, rows: Rows) -> Array:
+        return self._whole.batch(within(self._picked, rows))
+
+    def pick(self, rows: Rows) -> ColumnData:
+        return self._whole.pick(within(self._picked, rows))
+
+    @property
+    def storable(self) -> list[tuple[str, ColumnData]]:
+        return [(ending, part.subset(self._picked)) for ending, part in self._whole.storable]
+
+    @cached_property
+    def row_bytes(self) -> int | Array:
+        sizes = self._whole.row_bytes
+        return sizes if isinstance(sizes, int) else sizes[self._picked]
+
+
+def within(outer: Rows, inner: Rows) -> Rows:
+    """The `inner`-th of the rows `outer`."""
+    if not isinstance(outer, slice):
+        return outer[inner]
+    if isinstance(inner, slice):
+        return slice(outer.start + inner.start, outer.start + inner.stop)
+    return np.add(inner, outer.start, dtype=np.int64)
 
 
 def slices(length: int, step: int) -> Iterator[slice]:
@@ -97,21 +135,16 @@ def portions(
     columns: Sequence[ColumnData], rows: Rows, budget: int = CHUNK_BYTES, overhead: int = 0
 ) -> Iterator[Rows]:
     """Split `rows` so that each part takes about `budget` bytes, and holds at least one row."""
-    weights = [data.row_bytes for data in columns]
-    even = overhead + sum(weight for weight in weights if isinstance(weight, int))
-    uneven = [weight for weight in weights if not isinstance(weight, int)]
-
-    def within(outer: Rows, inner: slice) -> Rows:
-        if isinstance(outer, slice):
-            return slice(outer.start + inner.start, outer.start + inner.stop)
-        return outer[inner]
+    sizes = [data.row_bytes for data in columns]
+    even = overhead + sum(size for size in sizes if isinstance(size, int))
+    uneven = [size for size in sizes if not isinstance(size, int)]
 
     for piece in slices(row_count(rows), max(budget // max(even, 8), 1)):
         part = within(rows, piece)
         if not uneven:
             yield part
             continue
-        ends = np.cumsum(even + sum(weight[part] for weight in uneven))
+        ends = np.cumsum(even + sum(size[part] for size in uneven))
         start = 0
         while start < len(ends):
             used = ends[start - 1] if start else 0

@@ -1,14 +1,13 @@
-"""Columns that need no conversion: NumPy arrays, chunks, and views of other columns."""
+"""Columns that need no conversion: NumPy arrays, chunks and categories."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, string_type
-from nbfeed.columns.data import ColumnData, Fault, positions, row_count
-from nbfeed.columns.types import ColumnType
+from nbfeed.columns.data import ColumnData, Fault, row_count
+from nbfeed.schema.types import ColumnType
 
 
 class DenseData(ColumnData):
@@ -38,23 +37,21 @@ class DenseData(ColumnData):
             )
 
     def chunk(self, rows: Rows) -> Chunk:
-        values = np.ascontiguousarray(self._array[rows], self._dtype)
+        values = np.ascontiguousarray(self._rows(rows), self._dtype)
         present = None if self._missing is None else ~self._missing[rows]
         return Chunk(self.type, len(values), values.reshape(-1), present=present)
 
-    def batch(self, rows: Array) -> Array:
+    def batch(self, rows: Rows) -> Array:
         if self._missing is not None:
             return super().batch(rows)
-        return np.ascontiguousarray(self._array[rows], self._dtype)
+        return self._rows(rows).astype(self._dtype, "C", copy=isinstance(rows, slice))
 
-    def batcher(self) -> Callable[[Array], Array]:
+    def _rows(self, rows: Rows) -> Array:
         array = self._array
-        if self._missing is not None:
-            return super().batcher()
         # `take` is the quickest gather, but first copies the whole of a strided array.
-        if array.flags.c_contiguous and array.flags.aligned and array.dtype == self._dtype:
-            return array.take if array.ndim == 1 else lambda rows: array.take(rows, 0)
-        return self.batch
+        if not isinstance(rows, slice) and array.flags.c_contiguous and array.flags.aligned:
+            return array.take(rows, 0)
+        return array[rows]
 
 
 class ChunkData(ColumnData):
@@ -109,21 +106,3 @@ class CategoryData(ColumnData):
         else:
             values = np.zeros(len(codes), self.type.numpy)
         return Chunk(self.type, len(codes), values, present=present)
-
-
-class PickedData(ColumnData):
-    """Evenly spaced rows of another column."""
-
-    def __init__(self, data: ColumnData, picked: range) -> None:
-        self._data, self._picked = data, picked
-        self.type, self.fault, self.length = data.type, data.fault, len(picked)
-        self.nbytes = data.nbytes * len(picked) // max(data.length, 1)
-        weights = data.row_bytes
-        self.row_bytes = (
-            weights
-            if isinstance(weights, int)
-            else weights[picked.start : picked.stop : picked.step]
-        )
-
-    def chunk(self, rows: Rows) -> Chunk:
-        return self._data.chunk(positions(rows) * self._picked.step + self._picked.start)

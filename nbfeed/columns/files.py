@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows
-from nbfeed.columns.data import ColumnData, Fault, positions
-from nbfeed.columns.types import ColumnType
+from nbfeed.columns.data import ColumnData, Fault, positions, within
 from nbfeed.findings import SHOWN_ROWS, DataError, finding
 from nbfeed.findings.wording import counted, quote, quote_path
+from nbfeed.schema.types import ColumnType
 
 _HELP = "correct the paths, or drop these rows; relative paths start from the working folder"
 
@@ -35,9 +35,25 @@ class Files:
 
 
 def files(paths: Iterable[str | os.PathLike[str] | None]) -> Files:
-    """A column that holds the bytes of each file, read only when needed. None is missing.
+    """Make a column that holds the bytes of each file, read only when needed.
 
-    >>> x = {"image": nbfeed.files(sorted(Path("photos").glob("*.jpg")))}  # doctest: +SKIP
+    Parameters
+    ----------
+    paths : iterable of str, Path or None
+        One path for each row. None is a missing value. Relative paths start from the working
+        folder as it is now.
+
+    Returns
+    -------
+    Files
+        A column to put in a dict, as `x`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("a.txt").write_bytes(b"hello")
+    >>> nbfeed.Feed({"text": nbfeed.files(["a.txt"])}).batch(0)
+    {'text': array([b'hello'], dtype=object)}
     """
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
         raise TypeError(
@@ -60,36 +76,40 @@ def _absolute(path: Any, row: int) -> str | None:
 
 
 class FileData(ColumnData):
-    def __init__(self, column: Files, key: str) -> None:
-        self.paths, self._key = column.paths, key
-        self.present = ~pd.isna(column.paths)
-        self.type = ColumnType("bytes", has_missing=not self.present.all())
-        self.length = len(column)
-        self.sizes = np.zeros(self.length, np.int64)
-        unreadable: dict[int, str] = {}
-        for row in np.flatnonzero(self.present).tolist():
-            try:
-                self.sizes[row] = _readable_size(self.paths[row])
-            except (OSError, ValueError) as error:
-                unreadable[row] = _reason(error)
-        self.nbytes = int(self.sizes.sum())
-        if unreadable:
-            row, reason = next(iter(unreadable.items()))
-            problem = f"names a file that cannot be read, {quote_path(self.paths[row])} ({reason})"
-            first = tuple(unreadable)[:SHOWN_ROWS]
+    """`problems` says why a file cannot be read, and `rows` where each path is in the input."""
+
+    def __init__(
+        self, key: str, paths: Array, sizes: Array, problems: Array, rows: Rows, has_missing: bool
+    ) -> None:
+        self.paths, self.sizes, self.present = paths, sizes, ~pd.isna(paths)
+        self._key, self._problems, self._rows = key, problems, rows
+        self.type = ColumnType("bytes", has_missing=has_missing)
+        self.length, self.nbytes = len(paths), int(sizes.sum())
+        if len(unreadable := np.flatnonzero(problems)):
+            path, reason = paths[unreadable[0]], problems[unreadable[0]]
+            problem = f"names a file that cannot be read, {quote_path(path)} ({reason})"
+            first = tuple(unreadable[:SHOWN_ROWS].tolist())
             self.fault = Fault("missing-file", problem, _HELP, len(unreadable), first)
+
+    @classmethod
+    def of(cls, column: Files, key: str) -> "FileData":
+        present = ~pd.isna(column.paths)
+        sizes, problems = np.zeros(len(column), np.int64), np.full(len(column), None, object)
+        for row in np.flatnonzero(present).tolist():
+            try:
+                sizes[row] = _readable_size(column.paths[row])
+            except (OSError, ValueError) as error:
+                problems[row] = _reason(error)
+        return cls(key, column.paths, sizes, problems, slice(0, len(column)), not present.all())
+
+    def pick(self, rows: Rows) -> "FileData":
+        kept = self.paths[rows], self.sizes[rows], self._problems[rows]
+        return FileData(self._key, *kept, within(self._rows, rows), self.type.has_missing)
 
     def chunk(self, rows: Rows) -> Chunk:
         contents = pa.array([self._read(row) for row in positions(rows)], pa.large_binary())
         present = self.present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(contents), contents, present=present)
-
-    def without_contents(self) -> Chunk:
-        """All rows with their contents left out, for a caller that only counts missing cells."""
-        return Chunk(self.type, self.length, pa.nulls(self.length), present=self.present)
-
-    def batcher(self) -> Callable[[Array], Array]:
-        return self.batch
 
     def _measure(self, rows: slice) -> Array:
         return self.sizes[rows]
@@ -103,6 +123,7 @@ class FileData(ColumnData):
                 return file.read()
         except (OSError, ValueError) as error:
             message = f"{quote(self._key)} cannot read {quote_path(path)} ({_reason(error)})"
+            row = int(positions(within(self._rows, slice(row, row + 1)))[0])
             found = finding(
                 "missing-file",
                 f"{message}, in row {row}",

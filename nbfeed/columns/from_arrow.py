@@ -1,7 +1,9 @@
 """Columns that lie in Arrow arrays: pyarrow, Polars, DuckDB and Arrow-backed pandas."""
 
 import base64
+import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.dense import CategoryData, NullData
 from nbfeed.columns.object_data import OpaqueData
 from nbfeed.columns.objects import from_objects
-from nbfeed.columns.types import ColumnType, Shape
+from nbfeed.schema.types import ColumnType, Shape
 
 
 class ArrowData(ColumnData):
@@ -25,7 +27,7 @@ class ArrowData(ColumnData):
         self.length, self.nbytes = len(column), arrow_bytes(column)
 
     def chunk(self, rows: Rows) -> Chunk:
-        array = _joined(self._column[rows]) if isinstance(rows, slice) else self._take(rows)
+        array = _take(self._column, self._starts, rows)
         present = None
         if self.type.has_missing:
             present = array.is_valid().to_numpy(zero_copy_only=False)
@@ -39,36 +41,54 @@ class ArrowData(ColumnData):
             array = array.flatten()
         return Chunk(self.type, count, _elements(array, self.type), offsets, present)
 
-    def _take(self, rows: Array) -> Any:
-        # ChunkedArray.take joins all chunks first, which costs as much as the whole column.
-        if self._column.num_chunks == 1:
-            return self._column.chunk(0).take(rows)
-        order = np.argsort(rows, kind="stable")
-        ranked = rows[order]
-        cuts = np.searchsorted(ranked, self._starts)
-        parts = [
-            self._column.chunk(part).take(ranked[cuts[part] : cuts[part + 1]] - self._starts[part])
-            for part in np.flatnonzero(np.diff(cuts)).tolist()
-        ]
-        return _joined(pa.chunked_array(parts, self._column.type)).take(np.argsort(order))
+
+class StructData(ColumnData):
+    """Structs, which are dicts in batches. Each of their fields is stored as a column."""
+
+    def __init__(self, column: Any) -> None:
+        self._column, self.type = column, ColumnType("object")
+        self._starts = starts_of([len(part) for part in column.chunks])
+        self.length, self.nbytes = len(column), arrow_bytes(column)
+        self.fault = _unsupported_fault(column, "give it at least one field")
+
+    def chunk(self, rows: Rows) -> Chunk:
+        cells = _take(self._column, self._starts, rows).to_pylist()
+        return Chunk(self.type, len(cells), object_array(cells, len(cells)))
+
+    @cached_property
+    def storable(self) -> list[tuple[str, ColumnData]]:
+        return [
+            (f"/{field.name}{ending}", part)
+            for field, values in zip(self._column.type, self._column.flatten(), strict=True)
+            for ending, part in from_arrow(values).storable
+        ] or [("", self)]
+
+
+def as_chunked(value: Any) -> Any:
+    """Whatever speaks Arrow, as a ChunkedArray."""
+    if isinstance(value, pa.ChunkedArray):
+        return value
+    if isinstance(value, pa.Array) or not hasattr(value, "__arrow_c_stream__"):
+        return pa.chunked_array([value if isinstance(value, pa.Array) else pa.array(value)])
+    return pa.chunked_array(value)
 
 
 def from_arrow(array: Any) -> ColumnData:
-    column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    column = _in_logical_order(as_chunked(array))
     given = column.type
-    tensor_shape = None
-    if isinstance(given, pa.FixedShapeTensorType):
-        if list(given.permutation or []) != sorted(given.permutation or []):
-            return _unsupported(column, "store the tensors in row-major order")
-        tensor_shape = tuple(given.shape)
+    tensor_shape = tuple(given.shape) if isinstance(given, pa.FixedShapeTensorType) else None
     if isinstance(given, pa.BaseExtensionType):
-        if not given.extension_name.startswith("arrow."):
+        if not given.extension_name.startswith(("arrow.", "datasets.")):
             return _unsupported(column, "convert it to numbers or text")
         column = pa.chunked_array([part.storage for part in column.chunks], given.storage_type)
+        if given.extension_name == "arrow.bool8":
+            column = pc.not_equal(column, 0)
     if types.is_run_end_encoded(column.type):
         column = pc.run_end_decode(column)
     if (plain := _without_views(column.type)) != column.type:
         column = column.cast(plain)
+    if types.is_struct(column.type):
+        return StructData(column)
     if types.is_null(column.type):
         return NullData(len(column))
     data = _categories(column) if types.is_dictionary(column.type) else _typed(column)
@@ -78,6 +98,22 @@ def from_arrow(array: Any) -> ColumnData:
         layout = pa.schema([("", column.type if tensor_shape is None else given)]).serialize()
         data.type = replace(data.type, container=f"arrow:{base64.b64encode(layout).decode()}")
     return data
+
+
+def _in_logical_order(column: Any) -> Any:
+    """Tensors with a permutation lie in memory with their axes in another order than they have."""
+    given = column.type
+    axes = list(given.permutation or []) if isinstance(given, pa.FixedShapeTensorType) else []
+    if axes == sorted(axes):
+        return column
+    order = np.arange(math.prod(given.shape)).reshape(given.shape).transpose(axes)
+    wanted, parts = pa.fixed_shape_tensor(given.value_type, order.shape), []
+    for part in column.chunks:
+        starts = (part.storage.offset + np.arange(len(part))) * order.size
+        values = part.storage.values.take((starts[:, None] + order.ravel()).ravel())
+        lists = pa.FixedSizeListArray.from_arrays(values, order.size, mask=part.is_null())
+        parts.append(wanted.wrap_array(lists))
+    return pa.chunked_array(parts, wanted)
 
 
 def arrow_bytes(data: Any) -> int:
@@ -104,7 +140,7 @@ def _typed(column: Any) -> ColumnData:
         is_struct = types.is_struct(level.type)
         return _unsupported(
             column,
-            "give each field its own column, with table.flatten()"
+            "give each field a column of lists of its own"
             if is_struct
             else "cast it to numbers, text or bytes",
         )
@@ -127,9 +163,13 @@ def _categories(column: Any) -> ColumnData:
 
 
 def _unsupported(column: Any, advice: str) -> ColumnData:
-    problem = f"has the Arrow type {column.type}, which an Example cannot hold"
     cells = object_array(column.to_pylist(), len(column))
-    return OpaqueData(cells, Fault("unsupported-type", problem, advice, len(column)))
+    return OpaqueData(cells, _unsupported_fault(column, advice))
+
+
+def _unsupported_fault(column: Any, advice: str) -> Fault:
+    problem = f"has the Arrow type {column.type}, which an Example cannot hold"
+    return Fault("unsupported-type", problem, advice, len(column))
 
 
 def _element_type(arrow_type: Any) -> ColumnType | None:
@@ -166,6 +206,23 @@ def _elements(array: Any, column_type: ColumnType) -> Any:
     return array.to_numpy(zero_copy_only=False).astype(column_type.numpy, copy=False)
 
 
+def _take(column: Any, starts: Array, rows: Rows) -> Any:
+    """`starts` are those of the column's chunks."""
+    if isinstance(rows, slice):
+        return _joined(column[rows])
+    # ChunkedArray.take joins all chunks first, which costs as much as the whole column.
+    if column.num_chunks == 1:
+        return column.chunk(0).take(rows)
+    order = np.argsort(rows, kind="stable")
+    ranked = rows[order]
+    cuts = np.searchsorted(ranked, starts)
+    parts = [
+        column.chunk(part).take(ranked[cuts[part] : cuts[part + 1]] - starts[part])
+        for part in np.flatnonzero(np.diff(cuts)).tolist()
+    ]
+    return _joined(pa.chunked_array(parts, column.type)).take(np.argsort(order))
+
+
 def _joined(column: Any) -> Any:
     if column.num_chunks == 1:
         return column.chunk(0)
@@ -189,6 +246,8 @@ def _without_views(arrow_type: Any) -> Any:
         return pa.large_string()
     if types.is_binary_view(arrow_type):
         return pa.large_binary()
+    if types.is_struct(arrow_type):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in arrow_type])
     if not (types.is_dictionary(arrow_type) or _is_list(arrow_type)):
         return arrow_type
     inner = _without_views(arrow_type.value_type)

@@ -8,9 +8,9 @@ import numpy as np
 
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.scalars import NoCommonTypeError, family
-from nbfeed.columns.types import Shape, common_shape
+from nbfeed.schema.types import Shape, common_shape
 
-_DEEPEST = 32
+DEEPEST = 32
 
 
 def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
@@ -18,7 +18,7 @@ def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
     if family(type(cell)) != "lists":
         leaves.append(cell)
         return ()
-    if depth > _DEEPEST:
+    if depth > DEEPEST:
         return None
     if not isinstance(cell, list | tuple | range):
         array = np.asarray(cell)

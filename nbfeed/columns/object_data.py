@@ -5,14 +5,15 @@ import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
 from nbfeed.columns.data import ColumnData, Fault
-from nbfeed.columns.types import ColumnType
+from nbfeed.schema.types import ColumnType
 
 
 class StringData(ColumnData):
-    """Text or bytes in a NumPy array of any rank."""
+    """Text or bytes in a NumPy array of any rank. Objects are taken as they stand now."""
 
     def __init__(self, array: Array, dtype: str, missing: Array | None = None) -> None:
-        self._array, self._missing = array, missing
+        # A later edit could put anything into an object array, whatever type was found here.
+        self._array, self._missing = array.copy() if array.dtype == object else array, missing
         self.type = ColumnType(dtype, array.shape[1:], has_missing=missing is not None)
         self.length = len(array)
         sample = array[:: max(len(array) // 1000, 1)].flat[:1000]
@@ -21,7 +22,7 @@ class StringData(ColumnData):
         self.nbytes = array.nbytes + held
 
     def batch(self, rows: Rows) -> Array:
-        cells = self._array[rows].astype(object)
+        cells = self._array[rows].astype(object, copy=isinstance(rows, slice))
         if self._missing is not None:
             cells[self._missing[rows]] = None
         return cells

@@ -1,16 +1,22 @@
 """Finding the type of a column of Python objects."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nbfeed.columns.batch import object_array
-from nbfeed.columns.chunk import Array, Chunk, starts_of
+from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of
 from nbfeed.columns.data import ColumnData, Fault, slices
 from nbfeed.columns.dense import ChunkData, DenseData, NullData
-from nbfeed.columns.nesting import cell_shape, flatten
+from nbfeed.columns.images import ImageData
+from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.nesting import DEEPEST, cell_shape, flatten
 from nbfeed.columns.object_data import ArraysData, OpaqueData, StringData
 from nbfeed.columns.scalars import (
     NoCommonTypeError,
@@ -20,10 +26,12 @@ from nbfeed.columns.scalars import (
     shared_family,
 )
 from nbfeed.columns.times import dense_times
-from nbfeed.columns.types import ColumnType
 from nbfeed.findings import SHOWN_ROWS
+from nbfeed.schema.keys import key_of
+from nbfeed.schema.types import ColumnType
 
 _NEVER_MISSING = {str, bytes, int, bool, list, tuple, np.ndarray}
+_MOST_FIELDS = 1000  # dicts with more keys than this are lookup tables, not records
 
 
 def from_objects(array: Array) -> ColumnData:
@@ -33,7 +41,65 @@ def from_objects(array: Array) -> ColumnData:
     except NoCommonTypeError as error:
         rows = np.flatnonzero(error.marked)
         first = tuple(rows[:SHOWN_ROWS].tolist())
-        return OpaqueData(array, Fault(error.code, error.problem, error.help, len(rows), first))
+        fault = Fault(error.code, error.problem, error.help, len(rows), first)
+    if array.ndim == 1:
+        cells = array[~_is_missing(array)]
+        if all(isinstance(cell, Mapping) for cell in cells):
+            return DictData(array, fault)
+        if all(is_instance(cell, "PIL.Image", "Image") for cell in cells):
+            return ImageData(array, fault)
+    return UntypedData(array, fault)
+
+
+class UntypedData(OpaqueData):
+    """Objects of which only some are at fault."""
+
+    def subset(self, rows: Rows) -> ColumnData:
+        return from_objects(self._array[rows])
+
+
+class DictData(UntypedData):
+    """Cells that are dicts. Each of their keys is stored as a column."""
+
+    def batch(self, rows: Rows) -> Array:
+        cells = self._array[rows]
+        return object_array(map(_copied, cells), len(cells))
+
+    @cached_property
+    def storable(self) -> list[tuple[str, ColumnData]]:
+        cells = [cell if isinstance(cell, Mapping) else {} for cell in self._array]
+        labels = dict.fromkeys(label for cell in cells for label in cell)
+        if not 0 < len(labels) <= _MOST_FIELDS or _is_too_deep(cells):
+            return [("", self)]
+        fields = (
+            (key_of(label), object_array((cell.get(label) for cell in cells), len(cells)))
+            for label in labels
+        )
+        return [
+            (f"/{key}{ending}", part)
+            for key, values in fields
+            for ending, part in from_objects(values).storable
+        ]
+
+
+def _copied(cell: Any, depth: int = 0) -> Any:
+    """A copy of nested dicts and lists, so that a map can change a batch as it likes."""
+    if depth < DEEPEST and isinstance(cell, dict):
+        copied = copy.copy(cell)
+        copied.update({label: _copied(value, depth + 1) for label, value in cell.items()})
+        return copied
+    if depth < DEEPEST and type(cell) is list:
+        return [_copied(value, depth + 1) for value in cell]
+    return cell
+
+
+def _is_too_deep(cells: list[Any]) -> bool:
+    """As when a dict holds itself."""
+    for _ in range(DEEPEST):
+        inner = (value for cell in cells for value in cell.values() if isinstance(value, Mapping))
+        if not (cells := list({id(value): value for value in inner}.values())):
+            return False
+    return True
 
 
 def from_fixed_strings(array: Array) -> ColumnData:
@@ -61,7 +127,7 @@ def _from_grid(array: Array) -> ColumnData:
 def _from_cells(cells: Array) -> ColumnData:
     kinds = set(map(type, cells))
     present, values = np.ones(len(cells), bool), cells
-    if not kinds <= _NEVER_MISSING and (missing := pd.isna(cells)).any():
+    if not kinds <= _NEVER_MISSING and (missing := _is_missing(cells)).any():
         present, values = ~missing, cells[~missing]
         kinds = set(map(type, values))
         if not kinds and (is_nan := _is_nan(cells)).any():
@@ -84,6 +150,14 @@ def _from_cells(cells: Array) -> ColumnData:
         error.marked = marked
         raise
     return _from_lists(cells, present)
+
+
+def _is_missing(cells: Array) -> Array:
+    try:
+        return np.asarray(pd.isna(cells))
+    except ArithmeticError:  # pandas compares a Decimal with itself, which a signalling NaN forbids
+        quiet = (None if isinstance(cell, Decimal) and cell.is_nan() else cell for cell in cells)
+        return np.asarray(pd.isna(object_array(quiet, len(cells))))
 
 
 def _is_nan(cells: Array) -> Array:
@@ -109,7 +183,16 @@ def _from_lists(cells: Array, present: Array) -> ColumnData:
         if is_plain and dtype.itemsize <= 8:
             shape = cell_shape([cell.shape for cell in held], present)
             if shape:
-                return ArraysData(cells, ColumnType(dtype.name, shape, not present.all()), present)
+                return ArraysData(
+                    cells,
+                    ColumnType(
+                        dtype.name,
+                        shape,
+                        not present.all(),
+                        is_guess=not any(cell.size for cell in held),
+                    ),
+                    present,
+                )
 
     leaves: list[Any] = []
     shapes, counts = [], np.zeros(len(cells), np.int64)
@@ -141,7 +224,7 @@ def _spread(values: list[Any], present: Array) -> list[Any]:
 
 def _elements(leaves: Array) -> Chunk:
     if len(leaves) == 0:
-        return Chunk(ColumnType("float32"), 0, np.zeros(0, np.float32))
+        return Chunk(ColumnType("float32", is_guess=True), 0, np.zeros(0, np.float32))
     data = _from_cells(leaves)
     if data.type.dtype == "null":
         data = DenseData(np.full(len(leaves), np.nan))

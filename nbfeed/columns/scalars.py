@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns.chunk import Array
-from nbfeed.columns.types import ColumnType
 from nbfeed.findings.wording import quote
+from nbfeed.schema.types import ColumnType
 
 # Order matters: a timedelta64 is an integer, a bool is an int, and a datetime is a date.
 _FAMILIES: tuple[tuple[str, Any], ...] = (
@@ -74,7 +74,9 @@ def shared_family(values: Array, kinds: set[type]) -> str:
 
 def _advice_for(example: Any) -> str:
     if isinstance(example, dict):
-        return "give each field its own column, with pd.json_normalize or pd.DataFrame"
+        return "make every cell a dict of up to 1,000 fields, or give each field its own column"
+    if hasattr(example, "SerializeToString"):
+        return "for Examples, pass an iterator of them as x, as in iter(examples)"
     if isinstance(example, os.PathLike) or type(example).__name__ == "Files":
         return "for the files' contents, pass a dict with nbfeed.files(paths); for their names, str"
     if hasattr(example, "__array_interface__"):

@@ -1,25 +1,40 @@
-"""Features and targets, as ordered lists of columns."""
+"""Rows at hand: a schema, and the data for each of its fields."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, reduce
+from itertools import chain
+from typing import Any
 
-from nbfeed.columns.data import ColumnData
-from nbfeed.columns.dense import PickedData
-from nbfeed.columns.types import ColumnType
+import numpy as np
 
-Value = TypeVar("Value")
+from nbfeed.columns.batch import object_array
+from nbfeed.columns.chunk import Rows, concat
+from nbfeed.columns.data import ColumnData, positions, row_count, within
+from nbfeed.columns.dense import ChunkData, NullData
+from nbfeed.columns.objects import from_objects
+from nbfeed.schema.fields import Field, Form, Role, Schema, Widen
+from nbfeed.schema.types import ColumnType, common_type
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the user gave a column: its label, its pandas index, and what they may have meant."""
+
+    label: Any = None
+    index: Any = None
+    advice: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`key` is the text form of the `label` that the user gave. `index` is its pandas index."""
-
-    key: str
-    label: Any
+    field: Field
     data: ColumnData
-    index: Any = None
+    origin: Origin = Origin()
+
+    @property
+    def key(self) -> str:
+        return self.field.name
 
     @property
     def type(self) -> ColumnType:
@@ -33,83 +48,127 @@ class Column:
     def shape(self) -> tuple[int | None, ...]:
         return (self.data.length, *self.type.shape) if self.has_rows else ()
 
-
-@dataclass(frozen=True)
-class Layout:
-    """How a batch nests its columns: `x`, or `(x, y)`, each a dict or a bare array."""
-
-    features: tuple[str, ...]
-    targets: tuple[str, ...] = ()
-    bare_x: bool = False
-    bare_y: bool = False
-
-    @property
-    def y(self) -> str | tuple[str, ...] | None:
-        """The argument that takes these targets out of a table that holds them."""
-        keys = tuple(dict.fromkeys(self.targets))
-        return keys[0] if self.bare_y and keys else keys or None
-
-    def split(self, values: Sequence[Value]) -> tuple[Any, Any]:
-        """`(x, y)` from one value a column, features first. `y` is None without targets."""
-        x = values[0] if self.bare_x else dict(zip(self.features, values, strict=False))
-        if not self.targets:
-            return x, None
-        rest = values[len(self.features) :]
-        return x, rest[0] if self.bare_y else dict(zip(self.targets, rest, strict=True))
-
-    def nest(self, values: Sequence[Value]) -> Any:
-        pair = self.split(values)
-        return pair if self.targets else pair[0]
+    def changed(self, **changes: Any) -> "Column":
+        """The same data under another name, role or encoding."""
+        if changes.get("name", self.key) != self.key:
+            changes["stored_key"] = None
+        return replace(self, field=replace(self.field, **changes))
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The user's `x` and `y`, as they came: keys may repeat and lengths may differ.
+    """As the user gave them, keys may repeat and lengths may differ.
 
-    `targets` is None when no `y` was given. `has_named_targets` says that `y` named columns of `x`.
+    `positions` says which rows of the source these are. `records` holds each row as a file had
+    it, in its frame, for as long as the columns say just what those records do.
     """
 
-    features: tuple[Column, ...]
-    targets: tuple[Column, ...] | None = None
-    bare_x: bool = False
-    bare_y: bool = False
-    has_named_targets: bool = False
+    schema: Schema
+    data: tuple[ColumnData, ...]
+    positions: Rows
+    records: ColumnData | None = None
+    origins: tuple[Origin, ...] = ()
+
+    @classmethod
+    def of(cls, columns: Iterable[Column], forms: Mapping[Role, Form]) -> "Table":
+        """Features come first. Where lengths differ, the table has the largest."""
+        ranked = sorted(columns, key=lambda column: column.field.target)
+        return cls(
+            Schema(tuple(column.field for column in ranked), forms),
+            tuple(column.data for column in ranked),
+            slice(0, max((column.data.length for column in ranked), default=0)),
+            origins=tuple(column.origin for column in ranked),
+        )
 
     @property
-    def columns(self) -> tuple[Column, ...]:
-        return self.features + (self.targets or ())
+    def rows(self) -> int:
+        return row_count(self.positions)
 
     @cached_property
-    def rows(self) -> int:
-        """The number of rows or, where columns disagree, the largest."""
-        return max((column.data.length for column in self.columns), default=0)
+    def columns(self) -> tuple[Column, ...]:
+        origins = [self.origins] if self.origins else []
+        return tuple(map(Column, self.schema.fields, self.data, *origins))
 
     @property
-    def layout(self) -> Layout:
-        return Layout(
-            tuple(column.key for column in self.features),
-            tuple(column.key for column in self.targets or ()),
-            self.bare_x,
-            self.bare_y,
-        )
+    def features(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if not column.field.target)
 
-    def picked(self, rows: range) -> "Table":
-        """A view of some rows, of a table whose columns are all of one length."""
-        if rows == range(self.rows):
+    @property
+    def targets(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.field.target)
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether every column has a cell in every row."""
+        rows = self.rows
+        return all(column.has_rows and column.data.length == rows for column in self.columns)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(data.nbytes for data in self.data)
+
+    def pick(self, rows: Rows) -> "Table":
+        """A view of some rows, of a table that is aligned."""
+        if isinstance(rows, slice) and (rows.start, rows.stop) == (0, self.rows):
             return self
+        data = tuple(whole.pick(rows) for whole in self.data)
+        records = None if self.records is None else self.records.pick(rows)
+        return Table(self.schema, data, within(self.positions, rows), records)
 
-        def pick(columns: tuple[Column, ...]) -> tuple[Column, ...]:
-            return tuple(Column(c.key, c.label, PickedData(c.data, rows)) for c in columns)
+    def loaded(self, rows: Rows) -> "Table":
+        """Some rows converted to chunks, for several readers to share."""
+        data = tuple(ChunkData(whole.chunk(rows)) for whole in self.data)
+        records = None if self.records is None else ChunkData(self.records.chunk(rows))
+        return Table(self.schema, data, within(self.positions, rows), records)
 
-        return replace(
-            self, features=pick(self.features), targets=self.targets and pick(self.targets)
-        )
+    def starting_at(self, row: int) -> "Table":
+        return replace(self, positions=slice(row, row + self.rows))
+
+    def storable(self) -> "Table":
+        """The table as checks and exports see it, with dict cells and structs taken apart."""
+        if all(data.fault is None for data in self.data):
+            return self
+        columns, forms = [], dict(self.schema.forms)
+        for column in self.columns:
+            is_bare = self.schema.forms[column.field.role] == "array"
+            for ending, data in column.data.storable:
+                # A bare list of dicts is a table, whose keys need no prefix.
+                key = ending[1:] if is_bare and ending else column.key + ending
+                field = replace(column.field, name=key, type=data.type)
+                origin = replace(column.origin, label=key) if ending else column.origin
+                columns.append(Column(field, data, origin))
+                if ending:
+                    forms[column.field.role] = "dict"
+        return replace(Table.of(columns, forms), positions=self.positions)
 
 
-def unused_key(wanted: str, taken: Collection[str]) -> str:
-    """`wanted`, or else `wanted_1`, `wanted_2` and so on."""
-    key, number = wanted, 0
-    while key in taken:
-        number += 1
-        key = f"{wanted}_{number}"
-    return key
+def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
+    """The rows of at least one table. A key that one of them lacks is missing in its rows."""
+    tables = [table for table in tables if table.rows] or tables[:1]
+    if len(tables) == 1:
+        return tables[0]
+    by_key = [{(c.field.role, c.key): c for c in table.columns} for table in tables]
+    columns = []
+    for key, last in dict(chain.from_iterable(one.items() for one in by_key)).items():
+        parts = [
+            held[key].data if key in held else NullData(table.rows)
+            for held, table in zip(by_key, tables, strict=True)
+        ]
+        data = _concat_data(parts, widen)
+        columns.append(Column(replace(last.field, type=data.type), data))
+    forms = {role: form for table in tables for role, form in table.schema.forms.items()}
+    records = [table.records for table in tables if table.records is not None]
+    return replace(
+        Table.of(columns, forms),
+        positions=np.concatenate([positions(table.positions) for table in tables]),
+        records=_concat_data(records, widen) if len(records) == len(tables) else None,
+    )
+
+
+def _concat_data(parts: Sequence[ColumnData], widen: Widen) -> ColumnData:
+    types: list[ColumnType | None] = [part.type for part in parts]
+    shared = reduce(lambda first, second: first and second and widen(first, second), types)
+    if shared is None or shared.dtype == "object":  # the objects will tell which rows are at fault
+        cells = (cell for part in parts for cell in part.batch(slice(0, part.length)))
+        return from_objects(object_array(cells, sum(part.length for part in parts)))
+    return ChunkData(concat([part.chunk(slice(0, part.length)).widened(shared) for part in parts]))

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.scalars import NoCommonTypeError
-from nbfeed.columns.types import ColumnType
 from nbfeed.findings.wording import quote
+from nbfeed.schema.types import ColumnType
 
 _LONGEST_DURATION = dt.timedelta(microseconds=2**63 - 1)
 

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from nbfeed.columns.batch import object_array, to_batch
 from nbfeed.columns.chunk import Array, Chunk, starts_of, string_type
-from nbfeed.columns.types import ColumnType
+from nbfeed.schema.types import ColumnType
 
 _ARROW_UNITS = ("s", "ms", "us", "ns")
 
@@ -137,7 +138,10 @@ def _arrow_part(chunk: Chunk) -> Any:
         return pa.LargeListArray.from_arrays(chunk.steps, lists, mask=mask)
     first, *inner = column_type.shape
     if column_type.width == 0:
-        return pa.array([None if cell is None else cell.tolist() for cell in to_batch(chunk)])
+        cells = [None if cell is None else cell.tolist() for cell in to_batch(chunk)]
+        return pa.array(
+            cells, reduce(lambda held, _: pa.list_(held), column_type.shape, array.type)
+        )
     for length in reversed(inner):
         array = pa.FixedSizeListArray.from_arrays(array, length)
     if first is not None and not column_type.has_missing:
@@ -165,3 +169,15 @@ def _in_arrow_unit(times: Array) -> Array:
     if count == 1 and unit in _ARROW_UNITS:
         return times
     return times.astype(f"{times.dtype.kind}8[{unit if unit in _ARROW_UNITS else 's'}]")
+
+
+def scalar_cells(chunk: Chunk) -> Any:
+    """One Arrow value a row, null where it is missing or NaN. Times are their integers."""
+    missing = None if chunk.present is None else ~chunk.present
+    if chunk.type.is_string:
+        return chunk.values if missing is None else pc.if_else(missing, None, chunk.values)
+    values = chunk.values.view(np.int64) if chunk.type.is_time else chunk.values
+    if values.dtype.kind == "f":
+        values = values.astype(np.promote_types(values.dtype, np.float32)) + 0.0  # -0.0 is 0.0
+        missing = np.isnan(values) | (False if missing is None else missing)
+    return pa.array(values, mask=missing)

@@ -1,1 +1,1 @@
-"""From a feed to shards and a schema file, all or nothing."""
+"""From a source to shards and a schema file, all or nothing: plan the parts, write each, commit."""

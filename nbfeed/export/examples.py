@@ -1,34 +1,118 @@
-"""The rows of a feed as Examples, with no file in between."""
+"""Examples with no file in between: from the rows of a source, and from keywords."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
-from nbfeed.checks import errors_of
-from nbfeed.checks.tallies import Tallies
-from nbfeed.engine.batch_tables import mapped_tables
-from nbfeed.engine.pipeline import Pipeline
-from nbfeed.export.encodings import checked_schema
-from nbfeed.export.pieces import Piece, cut, encode, finite_rows, streamed
+import numpy as np
+import pandas as pd
+
+from nbfeed.checks.values import ValueTally
+from nbfeed.columns import Chunk, Column, Table
+from nbfeed.columns.batch import object_array
+from nbfeed.columns.convert import to_data
+from nbfeed.columns.nesting import flatten
+from nbfeed.columns.scalars import family
+from nbfeed.export.options import Encodings, as_stored
+from nbfeed.export.pieces import all_errors, encode, pieces_of
 from nbfeed.findings import raise_any
+from nbfeed.findings.wording import quote
 from nbfeed.records.codec import current_codec
-from nbfeed.records.framing import payloads
+from nbfeed.records.codec.reference import to_message
+from nbfeed.records.encodings import encode_rows, to_wire
+from nbfeed.records.framing import payload_of, payloads
 from nbfeed.records.messages import Example
+from nbfeed.schema.fields import Field
+from nbfeed.sources.source import Source
 
 
-def examples_of(pipeline: Pipeline, raw: frozenset[str]) -> Iterator[Any]:
-    """Errors in the data are raised at once. Those in what a map returns come as they are met."""
-    total = finite_rows(pipeline)
-    if pipeline.steps:
-        return _parsed(streamed(mapped_tables(pipeline), raw))
-    schema = checked_schema(pipeline.table, raw)
-    raise_any(errors_of(pipeline.table, raw))
-    return _parsed(cut(pipeline.table, schema, pipeline.plan.runs(0, total)))
+def examples_of(source: Source, encodings: Encodings) -> Iterator[Any]:
+    """Errors in the first table, which in memory is all, are raised at once."""
+    tables = _sound(source.scan(), encodings)
+    return _parsed(chain([next(tables)], tables))
 
 
-def _parsed(pieces: Iterable[Piece]) -> Iterator[Any]:
-    for piece in pieces:
-        encoded, tallies = encode(piece, None), Tallies()
-        tallies.merge(encoded.tallies, piece.first_row)
-        raise_any(tallies.findings())
-        data = bytes(encoded.packed.records)
-        yield from map(Example.FromString, payloads(data, current_codec().scan(data, len(data))[0]))
+def _sound(tables: Iterable[Table], encodings: Encodings) -> Iterator[Table]:
+    for table in (as_stored(one, encodings) for one in tables):
+        raise_any(all_errors(table))
+        yield table
+
+
+def _parsed(tables: Iterable[Table]) -> Iterator[Any]:
+    for table in tables:
+        has_sequences = any(field.encoding == "sequence" for field in table.schema.fields)
+        for rows in pieces_of(table, slice(0, table.rows)):
+            data = bytes(encode(table, rows)[0])
+            records = payloads(data, current_codec().scan(data, len(data))[0])
+            yield from map(to_message if has_sequences else Example.FromString, records)
+
+
+def create_example(**features: Any) -> Any:
+    """Make one `tf.train.Example`, without TensorFlow.
+
+    Parameters
+    ----------
+    **features : scalar, list or array
+        One feature for each keyword. An array of any rank is flattened.
+
+    Returns
+    -------
+    Example
+
+    Raises
+    ------
+    ValueError
+        If a value is missing, a time, or beyond int64 or float32.
+
+    Examples
+    --------
+    >>> example = nbfeed.create_example(size=[[1, 2], [3, 4]], name="Ada")
+    >>> list(example.features.feature["size"].int64_list.value)
+    [1, 2, 3, 4]
+    """
+    if not features:
+        return Example()
+    cells = {key: _one_cell(key, value) for key, value in features.items()}
+    columns = [to_wire(Field(key, cell.type), cell) for key, cell in cells.items()]
+    return Example.FromString(payload_of(bytes(encode_rows(columns, 1))))
+
+
+def _one_cell(key: str, value: Any) -> Chunk:
+    leaves: list[Any] = []
+    is_typed = isinstance(value, np.ndarray) and value.dtype != np.dtype(object)
+    if is_typed:
+        data = to_data(value.reshape(1, value.size), key)
+    else:
+        is_regular = flatten(value, leaves) is not None
+        cell = _as_text(leaves) if is_regular else value
+        data = to_data(object_array([cell], 1), key)
+
+    problem, tally = None, ValueTally()
+    if data.fault is not None:
+        problem = f"{data.fault.problem}; {data.fault.help}"
+    elif data.type.has_missing or any(leaf is None or leaf is pd.NA for leaf in leaves):
+        problem = "has a missing value; fill it, or leave the keyword out"
+    elif data.type.is_time:
+        problem = "is a time, and an Example has no unit for it; pass an integer or text"
+    else:
+        tally.update(Column(Field(key, data.type), data), slice(0, 1))
+    if (beyond := tally.too_large).count:
+        problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
+    if problem is not None:
+        raise ValueError(f"The feature {quote(key)}, of dtype {_dtype_name(value)}, {problem}.")
+    return data.chunk(slice(0, 1))
+
+
+def _as_text(values: list[Any]) -> list[Any]:
+    """Numbers among text become text, as in NumPy. Any other mixture stays, to be refused."""
+    families = {family(type(value)) for value in values}
+    if len(families) < 2 or not families <= {"numbers", "text", "bytes"}:
+        return values
+    return [value if isinstance(value, bytes) else str(value).encode() for value in values]
+
+
+def _dtype_name(value: Any) -> str:
+    try:
+        return np.asarray(value).dtype.name
+    except (ValueError, TypeError):
+        return "object"

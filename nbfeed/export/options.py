@@ -1,16 +1,22 @@
 """An export's arguments, checked before anything is read or written."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nbfeed.export.encodings import raw_keys
+from nbfeed.columns import Table
 from nbfeed.findings import Ignore, accepted
 from nbfeed.findings.arguments import flag, whole_number
 from nbfeed.findings.ignoring import Accepted
-from nbfeed.findings.wording import quote, quote_path
-from nbfeed.records.naming import MOST_SHARDS
+from nbfeed.findings.wording import names, quote, quote_path
+from nbfeed.schema.fields import Encoding
+from nbfeed.schema.keys import key_of
+from nbfeed.schema.types import can_be_raw
+from nbfeed.storage.names import MOST_SHARDS
+
+Encodings = Mapping[str, Encoding]
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,7 @@ class Settings:
     path: Path
     compression: str | None
     shards: int | None
-    raw: frozenset[str]
+    encodings: Encodings
     overwrite: bool
     accepted: Accepted
 
@@ -42,7 +48,7 @@ def validate_options(
         Path(name),
         _compression(compression, name),
         None if shards is None else int(shards),
-        raw_keys(encodings),
+        validate_encodings(encodings),
         flag("overwrite", overwrite),
         accepted(ignore),
     )
@@ -57,3 +63,41 @@ def _compression(given: Any, name: str) -> str | None:
             f"compression must be None, 'gzip', 'zlib' or 'infer', but got {quote(given)}."
         )
     return spelt or None
+
+
+def validate_encodings(encodings: Any) -> Encodings:
+    if encodings is None:
+        return {}
+    if not isinstance(encodings, Mapping):
+        raise TypeError(
+            f"encodings must be a dict such as {{'image': 'raw'}}, not {quote(encodings)}."
+        )
+    for key, encoding in encodings.items():
+        if encoding not in ("raw", None):
+            raise ValueError(
+                f"encodings gives {quote(encoding)} for {quote(key)}. The only encoding is 'raw'; "
+                "None stores a column as a list."
+            )
+    return {key_of(key): encoding for key, encoding in encodings.items()}
+
+
+def as_stored(table: Table, encodings: Encodings) -> Table:
+    """The columns that an export of the table has. Those not named keep their encoding."""
+    table = table.storable()
+    for key, encoding in encodings.items():
+        if key not in table.schema:
+            raise ValueError(
+                f"encodings names {quote(key)}, but the columns are {names(table.schema)}."
+            )
+        if encoding == "raw" and not can_be_raw(held := table.schema[key].type):
+            raise ValueError(
+                f"{quote(key)} holds {held}, and 'raw' is for fixed-size numbers. "
+                "Take it out of encodings; text and bytes are always stored exactly."
+            )
+    changed = {k: e for k, e in encodings.items() if (e == "raw") != table.schema[k].raw}
+    if not changed:
+        return table
+    fields = tuple(
+        replace(f, encoding=changed.get(f.name, f.encoding)) for f in table.schema.fields
+    )
+    return replace(table, schema=replace(table.schema, fields=fields), records=None)

@@ -1,152 +1,129 @@
-"""Checking and writing data one part at a time, wherever each part happens to be.
+"""Writing one part of an export: consecutive rows, into one or more staged shards.
 
-`examine` and `write_part` need nothing but their own part, and return a small `Part` that can be
-pickled. Any scheduler can run them; `merge_parts` then puts row numbers and findings together.
+`write_part` needs nothing but its own tables, and returns a small `Part` that can be pickled. So
+any scheduler can run it.
 """
 
 import os
 import secrets
-from collections import deque
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import accumulate, groupby
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
-from nbfeed.checks import check_table
-from nbfeed.checks.cells import fault_finding, faults_of
-from nbfeed.checks.classes import count_classes, imbalance_findings
-from nbfeed.checks.keys import check_similar_keys
-from nbfeed.checks.run import tally_column
-from nbfeed.checks.structure import check_structure
-from nbfeed.checks.tallies import Tallies
-from nbfeed.columns import Table, collect
-from nbfeed.columns.data import Fault
-from nbfeed.columns.from_arrow import arrow_bytes
-from nbfeed.export.encodings import schema_of
-from nbfeed.export.options import Settings
-from nbfeed.export.pieces import cut, encode
-from nbfeed.export.shard import write_shard
-from nbfeed.export.totals import Totals
-from nbfeed.findings import DataError, Finding, Report
-from nbfeed.findings.model import SHOWN_ROWS
+from nbfeed.checks.driver import ExportChecks
+from nbfeed.checks.types import Types
+from nbfeed.columns import Rows, Table
+from nbfeed.columns.data import row_count
+from nbfeed.export.options import Encodings, as_stored
+from nbfeed.export.pieces import encode, pieces_of, type_errors
+from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
-from nbfeed.records.schema import Schema
-from nbfeed.records.schema_file import ShardEntry
-
-_NEED_ALL_ROWS = (
-    "constant-column",
-    "duplicate-rows",
-    "misread-table",
-    "numbers-as-text",
-    "ragged",
-    "target-leak",
-)
-
-_LARGEST_CHECKED_WHOLE = 256 << 20
+from nbfeed.records.codec.wire import Kind
+from nbfeed.records.encodings import kind_of_field
+from nbfeed.schema.fields import Widen
+from nbfeed.schema.file import ShardEntry
+from nbfeed.schema.types import common_type
+from nbfeed.storage.shards import Packed, pack, write_shard
+from nbfeed.threads import in_order
 
 
 @dataclass(frozen=True)
+class Shard:
+    """`path` is in the staging folder. The last shard of a part takes whatever rows are left."""
+
+    path: Path
+    name: str
+    compression: str | None
+    rows: int = 0
+
+
+@dataclass
 class Part:
-    """Its row numbers count from its own start. With an error in its types, it has no schema."""
+    """`guesses` holds the kinds of list that were written for cells with no elements to go by."""
 
-    rows: int
-    schema: Schema | None
-    structure: list[Finding]
-    faults: list[tuple[str, Fault]]
-    tallies: Tallies = field(default_factory=Tallies)
-    entry: ShardEntry | None = None
+    types: Types
+    checks: ExportChecks = field(default_factory=ExportChecks)
+    entries: list[ShardEntry] = field(default_factory=list)
+    guesses: set[tuple[str, Kind]] = field(default_factory=set)
+    is_copy: bool = True
 
-
-def examine(table: Table) -> Part:
-    part = _outline(table, frozenset())
-    for column in table.columns:
-        if column.data.fault is None:
-            part.tallies.values[column.key] = tally_column(column, False)
-            if column in (table.targets or ()):
-                chunks = (chunk for _, chunk in column.data.chunks())
-                part.tallies.classes[column.key] = count_classes(chunks)
-    return replace(part, structure=[*part.structure, *check_similar_keys(table)])
+    @property
+    def type_errors(self) -> list[Finding]:
+        return type_errors(self.types.findings(), self.is_copy)
 
 
-def write_part(table: Table, settings: Settings, folder: Path, number: int, name: str) -> Part:
-    """Write shard `number` into the staging folder. Running it again, or twice at once, is safe."""
-    part = _outline(table, settings.raw)
-    if part.schema is None:
-        return part
-    if not folder.is_dir():
+def write_part(
+    tables: Iterable[Table],
+    shards: Sequence[Shard],
+    encodings: Encodings,
+    widen: Widen = common_type,
+    on_rows: Callable[[int], object] = lambda _: None,
+) -> Part:
+    """Errors in the data come back in the part."""
+    part, unfit = Part(Types(widen)), list[Table]()
+
+    def sound_tables() -> Iterator[Table]:
+        for table in (as_stored(one, encodings) for one in tables):
+            part.types.update(table)
+            part.is_copy &= table.records is not None
+            if part.type_errors:
+                unfit.append(table)
+                return
+            guessed = (one for one in table.schema.fields if one.type.is_guess)
+            part.guesses |= {(one.name, kind_of_field(one)) for one in guessed}
+            yield table
+
+    def work(piece: tuple[int, Table, Rows]) -> tuple[int, Packed, ExportChecks]:
+        number, table, rows = piece
+        records, checks = encode(table, rows)
+        return number, pack(records, row_count(rows), shards[number].compression), checks
+
+    def passing() -> Iterator[tuple[int, Packed]]:
+        """After an error nothing is written, but the count goes on."""
+        done = 0
+        for number, packed, checks in in_order(work, _cut(sound_tables(), shards)):
+            part.checks.merge(checks)
+            if not part.checks.has_errors:
+                yield number, packed
+            on_rows(done := done + packed.rows)
+
+    written = {
+        number: _write(shards[number], (packed for _, packed in pieces))
+        for number, pieces in groupby(passing(), lambda piece: piece[0])
+    }
+    part.entries = [written.get(n) or _write(shard, ()) for n, shard in enumerate(shards)]
+    for table in unfit:  # so that its other errors come at once too
+        part.checks.update(table)
+    return part
+
+
+def _cut(tables: Iterable[Table], shards: Sequence[Shard]) -> Iterator[tuple[int, Table, Rows]]:
+    """Pieces of the tables, each after its shard's number."""
+    ends, done = list(accumulate(shard.rows for shard in shards[:-1])), 0
+    for table in tables:
+        start = 0
+        while start < table.rows:
+            number = bisect_right(ends, done)
+            room = ends[number] - done if number < len(ends) else table.rows
+            stop = min(start + room, table.rows)
+            yield from ((number, table, rows) for rows in pieces_of(table, slice(start, stop)))
+            done, start = done + stop - start, stop
+
+
+def replace_shard(tables: Iterable[Table], shard: Shard, encodings: Encodings) -> Part:
+    """The shard appears at once, so it is safe to run this again, or twice at the same time."""
+    if not (folder := shard.path.parent).is_dir():
         raise FileNotFoundError(
             f"A worker cannot see {quote_path(folder.parent)} as the client does. "
             "Export to a folder that all workers share."
         )
-    totals = Totals(part.schema)
-    pieces = cut(table, part.schema, [slice(0, table.rows)])
-    encoded = (encode(piece, settings.compression) for piece in pieces)
-    attempt = folder / f"{number}-{secrets.token_hex(8)}"
-    entry = write_shard(attempt, name, settings.compression, totals.passing(encoded))
-    os.replace(attempt, folder / str(number))
-    return replace(part, tallies=totals.tallies, entry=entry)
+    attempt = folder / f"{shard.path.name}-{secrets.token_hex(8)}"
+    part = write_part(tables, [replace(shard, path=attempt)], encodings)
+    os.replace(attempt, shard.path)
+    return part
 
 
-def merge_parts(parts: Iterable[Part]) -> tuple[Totals, list[Finding]]:
-    """The totals of all parts, and the findings that its tallies do not hold."""
-    totals, for_no_rows = Totals(), None
-    found: dict[tuple[str, tuple[str, ...]], Finding] = {}
-    faults: dict[tuple[str, str], Fault] = {}
-    for part in parts:
-        first_row = totals.rows
-        for one in part.structure:
-            found.setdefault((one.code, one.keys), _moved(one, first_row))
-        for key, fault in part.faults:
-            earlier = faults.get((key, fault.code), replace(fault, count=0, rows=()))
-            rows = (earlier.rows + fault.moved(first_row).rows)[:SHOWN_ROWS]
-            faults[key, fault.code] = replace(earlier, count=earlier.count + fault.count, rows=rows)
-        for_no_rows = for_no_rows or part.schema
-        if part.schema is not None and part.rows:  # an empty part's types are often guesses
-            try:
-                totals.widen(part.schema, first_row)
-            except DataError as error:
-                for one in error.findings:
-                    found.setdefault((one.code, one.keys), one)
-        totals.tallies.merge(part.tallies, first_row)
-        totals.rows += part.rows
-    totals.schema = totals.schema or for_no_rows
-    if totals.rows:
-        found.pop(("no-rows", ()), None)
-    for (key, code), fault in faults.items():
-        found[code, (key,)] = fault_finding(key, fault)
-    return totals, list(found.values())
-
-
-def report_of(parts: Iterable[Part]) -> Report:
-    totals, findings = merge_parts(parts)
-    for key, classes in totals.tallies.classes.items():
-        findings += imbalance_findings(key, classes)
-    return Report((*findings, *totals.tallies.findings()), _NEED_ALL_ROWS)
-
-
-def check_parts(parts: Iterator[Any], y: Any) -> Report:
-    """Check a stream of Arrow tables: as one table if they are small, or else one by one."""
-    held, size = deque[Any](), 0
-    for part in parts:
-        held.append(part)
-        size += arrow_bytes(part)
-        if size > _LARGEST_CHECKED_WHOLE or part.schema != held[0].schema:
-            drained = (held.popleft() for _ in range(len(held)))
-            return report_of(examine(collect(one, y)) for one in chain(drained, parts))
-    return Report(tuple(check_table(collect(pa.concat_tables(held), y))))
-
-
-def _outline(table: Table, raw: frozenset[str]) -> Part:
-    structure, faults = list(check_structure(table)), list(faults_of(table))
-    is_sound = not faults and all(found.severity != "error" for found in structure)
-    return Part(table.rows, schema_of(table, raw) if is_sound else None, structure, faults)
-
-
-def _moved(found: Finding, first_row: int) -> Finding:
-    if not (found.rows and first_row):
-        return found
-    message = f"in the part that starts at row {first_row}, {found.message}"
-    return replace(found, message=message, rows=tuple(first_row + row for row in found.rows))
+def _write(shard: Shard, pieces: Iterable[Packed]) -> ShardEntry:
+    return write_shard(shard.path, shard.name, shard.compression, pieces)

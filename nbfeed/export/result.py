@@ -7,12 +7,26 @@ from nbfeed.findings import Finding
 from nbfeed.findings.report import verdict
 from nbfeed.findings.wording import counted, quote_path, size
 from nbfeed.records.parse_code import parse_code
-from nbfeed.records.schema_file import SchemaFile
+from nbfeed.schema.file import SchemaFile
 
 
 @dataclass(frozen=True, repr=False)
 class ExportResult:
-    """`paths` and `bytes` are those of the data files. `codec` is `kernel` or `reference`."""
+    """What `write_tfrecord` wrote.
+
+    Attributes
+    ----------
+    paths : list of Path
+        The data files, in order.
+    rows : int
+        The records in all of them.
+    bytes : int
+        Their size on disk.
+    findings : tuple of Finding
+        The warnings and notes that were not accepted with `ignore`.
+    codec : {"kernel", "reference"}
+        Whether the fast C codec wrote them, or the one on protobuf.
+    """
 
     paths: list[Path]
     rows: int
@@ -22,7 +36,13 @@ class ExportResult:
     _described: SchemaFile = field(compare=False)
 
     def parse_code(self) -> str:
-        """TensorFlow source text that reads the export into `dataset`."""
+        """Write the TensorFlow code that parses the export.
+
+        Returns
+        -------
+        str
+            Source text that needs only TensorFlow, and defines an unbatched `dataset`.
+        """
         files = [(path, self._described.compression) for path in self.paths]
         return parse_code(self._described.schema, files)
 

@@ -1,92 +1,139 @@
 """An export from start to finish."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from nbfeed.checks.driver import ExportChecks
+from nbfeed.checks.types import Types
 from nbfeed.columns import Table
-from nbfeed.engine.batch_tables import mapped_tables
-from nbfeed.engine.pipeline import Pipeline
-from nbfeed.export.encodings import checked_schema
-from nbfeed.export.options import Settings
-from nbfeed.export.pieces import Piece, cut, encode, finite_rows, streamed
+from nbfeed.columns.dense import ChunkData
+from nbfeed.export.options import Encodings, Settings
+from nbfeed.export.parts import Part, Shard, replace_shard, write_part
 from nbfeed.export.progress import Listener
 from nbfeed.export.result import ExportResult
-from nbfeed.export.shard import Packed, write_shard
-from nbfeed.export.sharing import even_shares, split_spool
-from nbfeed.export.staging import publish, staged
-from nbfeed.export.totals import Totals
-from nbfeed.findings import Report, raise_any
+from nbfeed.findings import Report, raise_any, warn
 from nbfeed.records.codec import current_codec
-from nbfeed.records.naming import data_names
-from nbfeed.records.schema import Schema
-from nbfeed.records.schema_file import SchemaFile, ShardEntry
-from nbfeed.records.threads import in_order
+from nbfeed.records.encodings import kind_of_field
+from nbfeed.records.framing import as_cells
+from nbfeed.records.reading.data_set import Contents, DataSet
+from nbfeed.records.reading.location import Location
+from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.schema.fields import Schema
+from nbfeed.schema.file import SchemaFile, ShardEntry, can_describe
+from nbfeed.sources.records import RecordSource
+from nbfeed.sources.source import PartitionedSource, Source
+from nbfeed.storage.names import data_names
+from nbfeed.storage.staging import publish, staged
+
+_OWN_RECORDS = Options(max_record_bytes=2**31, max_keys=2**31)
+
+Written = list[tuple[list[Shard], Part]]
 
 
-def export_feed(settings: Settings, pipeline: Pipeline, listener: Listener) -> ExportResult:
-    total = finite_rows(pipeline)
-    if pipeline.steps:
-        return export_stream(settings, mapped_tables(pipeline), total, listener)
-    schema = checked_schema(pipeline.table, settings.raw)
-    totals = Totals(schema)
+def export(source: Source, settings: Settings, listener: Listener) -> ExportResult:
     with staged(settings.path, settings.overwrite) as folder:
-        entries = []
-        for number, (name, start, stop) in enumerate(even_shares(settings, total)):
-            pieces = cut(pipeline.table, schema, pipeline.plan.runs(start, stop))
-            parts = _packed(
-                pieces, settings.compression, totals, lambda done: listener(done, total)
-            )
-            entries.append(write_shard(folder / str(number), name, settings.compression, parts))
-        listener(total, total)
-        return finish(settings, folder, totals, entries)
-
-
-def export_stream(
-    settings: Settings, tables: Iterable[Table], expected: int | None, listener: Listener
-) -> ExportResult:
-    """Export tables as they arrive. `expected` is a guess at their rows, for the listener."""
-    totals, pieces = Totals(), streamed(tables, settings.raw)
-
-    def report(done: int) -> None:
-        listener(done, None if expected is None else max(expected, done))
-
-    with staged(settings.path, settings.overwrite) as folder:
-        if (settings.shards or 1) == 1:
-            (name,) = data_names(settings.path.name, settings.shards)
-            parts = _packed(pieces, settings.compression, totals, report)
-            entries = [write_shard(folder / "0", name, settings.compression, parts)]
-        else:  # even shards need the number of rows, which is known only at the end
-            spooled = write_shard(folder / "all", "", None, _packed(pieces, None, totals, report))
-            entries = split_spool(folder / "all", spooled.rows, settings)
-        listener(totals.rows, totals.rows)
-        return finish(settings, folder, totals, entries)
-
-
-def finish(
-    settings: Settings, folder: Path, totals: Totals, entries: list[ShardEntry]
-) -> ExportResult:
-    findings = totals.tallies.findings(is_sharded=len(entries) > 1)
-    raise_any(findings)
-    schema = Schema(()) if totals.schema is None else totals.schema
-    described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
-    publish(settings.path, folder, described, settings.overwrite)
+        if isinstance(source, PartitionedSource):
+            written = _on_workers(source, settings, folder, listener)
+        else:
+            written = _in_this_process(source, settings, folder, listener)
+        whole = _merged([part for _, part in written], source)
+        schema, rows = whole.types.schema or Schema(()), whole.types.rows
+        findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
+        raise_any([*whole.type_errors, *findings])
+        entries = [e for shards, part in written for e in _with_right_kinds(shards, part, schema)]
+        if len(entries) < (settings.shards or 0):
+            entries = _split(written[0][0][0], _shards(settings, folder, rows))
+        listener(rows, rows)
+        described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
+        publish(settings.path, folder, described, settings.overwrite)
+    if not can_describe(schema) and (schema.targets or not whole.is_copy):
+        warn(
+            "These records are SequenceExamples, which get no schema file. When you read them, "
+            "their types will come from the records, and y has to be given again."
+        )
     return ExportResult(
         [settings.path.with_name(entry.name) for entry in entries],
-        sum(entry.rows for entry in entries),
+        rows,
         sum(entry.bytes for entry in entries),
-        Report(tuple(settings.accepted.sift(findings))).findings,
+        Report(tuple(settings.accepted.sift([*source.findings, *findings]))).findings,
         current_codec().NAME,
         described,
     )
 
 
-def _packed(
-    pieces: Iterable[Piece],
-    compression: str | None,
-    totals: Totals,
-    report: Callable[[int], object],
-) -> Iterator[Packed]:
-    for part in totals.passing(in_order(partial(encode, compression=compression), pieces)):
-        yield part
-        report(totals.rows)
+def _shards(settings: Settings, folder: Path, rows: int) -> list[Shard]:
+    """Even runs of consecutive rows."""
+    listed = data_names(settings.path.name, settings.shards)
+    each, extra = divmod(rows, len(listed))
+    return [
+        Shard(folder / str(number), name, settings.compression, each + (number < extra))
+        for number, name in enumerate(listed)
+    ]
+
+
+def _in_this_process(
+    source: Source, settings: Settings, folder: Path, listener: Listener
+) -> Written:
+    expected = source.expected_rows
+    shards = _shards(settings, folder, source.rows or 0)
+    if source.rows is None and len(shards) > 1:  # even shards need the number of rows
+        shards = [Shard(folder / "all", "", None)]
+
+    def on_rows(done: int) -> None:
+        listener(done, None if expected is None else max(expected, done))
+
+    return [(shards, write_part(source.scan(), shards, settings.encodings, source.widen, on_rows))]
+
+
+def _on_workers(
+    source: PartitionedSource, settings: Settings, folder: Path, listener: Listener
+) -> Written:
+    if settings.shards not in (None, source.partitions):
+        raise ValueError(
+            f"Each of the {source.partitions:,} partitions becomes a shard, but "
+            f"shards={settings.shards}. "
+            f"Leave it out, or call .repartition(npartitions={settings.shards}) first."
+        )
+    shards, done = _shards(replace(settings, shards=source.partitions), folder, 0), 0
+
+    def count(part: Part) -> None:
+        nonlocal done
+        listener(done := done + part.types.rows, None)
+
+    jobs = [partial(_write_partition, shard, settings.encodings) for shard in shards]
+    return [([shard], part) for shard, part in zip(shards, source.run(jobs, count), strict=True)]
+
+
+def _write_partition(shard: Shard, encodings: Encodings, table: Table) -> Part:
+    return replace_shard([table], shard, encodings)
+
+
+def _merged(parts: list[Part], source: Source) -> Part:
+    whole = Part(Types(source.widen), ExportChecks(), is_copy=all(part.is_copy for part in parts))
+    for part in parts:
+        whole.checks.merge(part.checks, whole.types.rows)
+        whole.types.merge(part.types, whole.types.rows)
+    return whole
+
+
+def _with_right_kinds(shards: list[Shard], part: Part, schema: Schema) -> list[ShardEntry]:
+    """TensorFlow refuses an empty list of the wrong kind, so a wrong guess is written again."""
+    if all(kind == kind_of_field(schema[key]) for key, kind in part.guesses if key in schema):
+        return part.entries
+    entries = []
+    for shard, entry in zip(shards, part.entries, strict=True):
+        data = DataSet(Location([shard.path], True), _OWN_RECORDS, None)
+        tables = RecordSource(data, contents=Contents(schema, entry.rows, entry.bytes, ())).scan()
+        entries += replace_shard((replace(t, records=None) for t in tables), shard, {}).entries
+    return entries
+
+
+def _split(spool: Shard, shards: list[Shard]) -> list[ShardEntry]:
+    def tables() -> Iterator[Table]:
+        for _, block in Scan(Location([spool.path], True), _OWN_RECORDS).blocks():
+            records = ChunkData(as_cells(block.data, block.edges))
+            yield Table(Schema(()), (), slice(0, block.count), records)
+
+    return write_part(tables(), shards, {}).entries

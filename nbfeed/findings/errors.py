@@ -2,17 +2,25 @@
 
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Iterable
 from types import FrameType
 
 from nbfeed.findings.model import Finding
+from nbfeed.findings.wording import printable
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class DataError(ValueError):
-    """The data has errors. `findings` holds them."""
+    """The data has errors.
+
+    Parameters
+    ----------
+    findings : iterable of Finding
+        The errors, which are kept as the attribute `findings`.
+    """
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = tuple(findings)
@@ -45,3 +53,19 @@ def plain_message(error: BaseException) -> str:
     """Without the `[Errno 28]` that Python puts before an `OSError` in nbfeed's own words."""
     is_worded = isinstance(error, OSError) and error.filename is None
     return (getattr(error, "strerror", None) if is_worded else None) or str(error)
+
+
+def explain(error: Exception) -> str:
+    """The exception in a line, with the deepest place in the user's own code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f
+        for f in frames
+        if not any(library in f.filename for library in ("site-packages", _PACKAGE))
+    ]
+    place = (
+        f" ({os.path.basename(own[-1].filename)}, line {own[-1].lineno}, in {own[-1].name})"
+        if own
+        else ""
+    )
+    return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}")

@@ -12,8 +12,22 @@ SHOWN_ROWS = 5
 class Finding:
     """A problem or a remark, with its next step.
 
-    `count` is how many rows (or keys, or records) it concerns, and `rows` holds
-    the positions of the first few.
+    Attributes
+    ----------
+    code : str
+        Its stable name, such as `missing-values`, which `ignore` takes.
+    severity : {"error", "warning", "info"}
+        An error stops an export.
+    keys : tuple of str
+        The columns that it concerns.
+    message : str
+        What is wrong.
+    help : str
+        What to do about it.
+    count : int
+        How many rows, keys or records it concerns.
+    rows : tuple of int
+        The positions of the first five rows.
     """
 
     code: str

@@ -17,9 +17,20 @@ _MOST_IN_HTML = 50
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Everything that a check found, errors first.
+    """Everything that a check found. It shows as text or, in a notebook, as HTML.
 
-    `left_out` holds the codes that were not looked for, since the data came in parts.
+    Attributes
+    ----------
+    findings : tuple of Finding
+        Errors first, then warnings, then notes.
+    left_out : tuple of str
+        What was not looked at: finding codes, or rows that were not drawn or could not be read.
+
+    Examples
+    --------
+    >>> report = nbfeed.check({"age": [31, None, 27]})
+    >>> report.ok, [(finding.code, finding.rows) for finding in report.findings]
+    (True, [('missing-values', (1,))])
     """
 
     findings: tuple[Finding, ...] = ()
@@ -35,13 +46,19 @@ class Report:
         return all(found.severity != "error" for found in self.findings)
 
     def raise_for_errors(self, strict: bool = False) -> None:
-        """Raise `DataError` if there are errors or, when `strict`, warnings."""
+        """Raise `DataError` if there are errors.
+
+        Parameters
+        ----------
+        strict : bool
+            Whether warnings count too.
+        """
         counting = ("error", "warning") if strict else ("error",)
         if raised := [found for found in self.findings if found.severity in counting]:
             raise DataError(raised)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report in JSON's types."""
+        """Return the report in JSON's types: `ok`, `findings` and, if there is any, `left_out`."""
         listed = [
             asdict(found) | {"keys": list(found.keys), "rows": list(found.rows)}
             for found in self.findings
@@ -63,13 +80,13 @@ class Report:
         ]
         if (hidden := len(self.findings) - _MOST_IN_HTML) > 0:
             items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
-        items += [f"<div>{note}</div>" for note in self._notes()]
+        items += [f"<div>{escape(note)}</div>" for note in self._notes()]
         return f"<div><b>{verdict(self.findings)}</b>{''.join(items)}</div>"
 
     def _notes(self) -> list[str]:
         if not self.left_out:
             return []
-        return [f"Left out, as they need all rows at once: {joined(self.left_out, 10)}."]
+        return [f"Left out of the check: {joined(self.left_out, 10)}."]
 
 
 def verdict(findings: Iterable[Finding]) -> str:

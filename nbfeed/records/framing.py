@@ -3,14 +3,19 @@
 import struct
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import google_crc32c
 
-from nbfeed.columns import Array
+from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import string_parts, strings_from
+from nbfeed.schema.types import ColumnType
 
 HEADER = struct.Struct("<QI")
 CRC_SIZE = 4
 FRAME_SIZE = HEADER.size + CRC_SIZE
+
+_RECORDS = ColumnType("bytes")
 
 
 def masked_crc(data: bytes) -> int:
@@ -39,7 +44,18 @@ def stated_length(data: bytes, at: int = 0) -> int | None:
     return length if crc == length_crc(length) else None
 
 
-def payloads(data: bytes, edges: Array) -> Iterator[bytes]:
+def payloads(data: bytes | memoryview, edges: Array) -> Iterator[bytes]:
     """The payloads of the records that lie between consecutive `edges`."""
     spans = pairwise(edges.tolist())
-    return (data[start + HEADER.size : stop - CRC_SIZE] for start, stop in spans)
+    return (bytes(data[start + HEADER.size : stop - CRC_SIZE]) for start, stop in spans)
+
+
+def as_cells(data: Any, edges: Array) -> Chunk:
+    """The records between consecutive `edges`, in their frames, as a column. Nothing is copied."""
+    return Chunk(_RECORDS, len(edges) - 1, strings_from("bytes", edges, data))
+
+
+def end_to_end(records: Chunk) -> tuple[Array, Array]:
+    """The reverse of `as_cells`."""
+    edges, data = string_parts(records.values)
+    return data[edges[0] : edges[-1]], edges - edges[0]

@@ -67,6 +67,16 @@ _describe("tensorflow", plain=False)
 _describe("nbfeed.plain", plain=True)
 
 Example = _message_class("tensorflow.Example")
+Example.__doc__ = """`tf.train.Example`, without TensorFlow. `create_example` makes one.
+
+It is a protobuf message with the same bytes, but not of TensorFlow's class. To convert it, use
+`tf.train.Example.FromString(example.SerializeToString())`.
+
+Parameters
+----------
+features : Features, optional
+    Its `feature` maps each key to a `bytes_list`, a `float_list` or an `int64_list`.
+"""
 SequenceExample = _message_class("tensorflow.SequenceExample")
 PlainExample = _message_class("nbfeed.plain.Example")
 PlainSequenceExample = _message_class("nbfeed.plain.SequenceExample")

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from nbfeed.columns.table import unused_key
-from nbfeed.records.naming import shown_path
-from nbfeed.records.schema import Field, Schema
-from nbfeed.records.streams import compression_of
-from nbfeed.records.wire import Kind
-
-_WIRE_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
+from nbfeed.records.encodings import encoding_of
+from nbfeed.records.reading.detect import compression_of
+from nbfeed.schema.fields import Field, Role, Schema
+from nbfeed.schema.keys import unused_key
+from nbfeed.storage.paths import shown_path
 
 _KEYS_PRESENT = """
 def keys_present(record):
@@ -40,66 +38,35 @@ class _Parts:
 
 def parse_code(schema: Schema, files: Sequence[tuple[Path, str | None]]) -> str:
     parts, taken = _Parts(), set(schema)
+    untyped = [column.name for column in schema.fields if column.dtype == "null"]
     for column in schema.fields:
-        if column.kind == Kind.NONE:
+        if column.dtype == "null":
             continue
-        side = parts.targets if column.target else parts.features
-        side.append((column.name, _add_spec(column, parts)))
-        if column.type.has_missing and not column.is_sequence:
+        spec, value = encoding_of(column).parse_code(column)
+        is_sequence = column.encoding == "sequence"
+        (parts.sequence_specs if is_sequence else parts.specs).append(f"{column.key!r}: {spec}")
+        (parts.targets if column.target else parts.features).append((column.name, value))
+        if column.type.has_missing and not is_sequence:
             taken.add(mask := unused_key(f"{column.name}_present", taken))
             parts.features.append((mask, _presence(column, parts)))
 
     lines = ["import tensorflow as tf", ""]
-    if untyped := [column.name for column in schema.fields if column.kind == Kind.NONE]:
+    if untyped:
         lines += [f"ALWAYS_MISSING = {untyped!r}  # no type is known, so they are not parsed", ""]
+    if len(untyped) == len(schema):  # TensorFlow has no dataset whose elements hold nothing
+        lines += [*_records(files), "dataset = records  # there is nothing to parse"]
+        return "\n".join(lines) + "\n"
     lines += _block("SPEC = {", parts.specs, "}")
     if parts.sequence_specs:
         lines += _block("SEQUENCE_SPEC = {", parts.sequence_specs, "}")
     lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
-    lines += [*_parse_function(schema, parts), "", "", *_dataset(files)]
+    lines += [*_parse_function(schema, parts), "", "", *_records(files)]
+    lines.append("dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
     return "\n".join(lines) + "\n"
 
 
 def _block(opening: str, entries: Sequence[str], closing: str, indent: str = "") -> list[str]:
     return [indent + opening, *(f"{indent}    {entry}," for entry in entries), indent + closing]
-
-
-def _add_spec(column: Field, parts: _Parts) -> str:
-    """Add how to parse the key, and return the expression for the column's value."""
-    key, wire, held = repr(column.key), _WIRE_DTYPES[column.kind], column.type
-    if column.is_sequence:
-        parts.sequence_specs.append(f"{key}: tf.io.RaggedFeature({wire})")
-        return f"sequences[{key}]"
-    shape = [-1 if length is None else length for length in held.shape]
-    value = f"example[{key}]"
-    if not (held.ragged or held.has_missing or held.width == 0) or (
-        column.raw and not held.has_missing
-    ):
-        parts.specs.append(f"{key}: tf.io.FixedLenFeature({[] if column.raw else shape}, {wire})")
-        if not column.raw:
-            return _cast(column, value)
-    else:
-        parts.specs.append(f"{key}: tf.io.RaggedFeature({wire})")
-        value = f"tf.strings.reduce_join({value})" if column.raw else value
-    if column.raw:
-        value = _from_raw(column, value)
-    if held.has_missing and not held.ragged:
-        value = f"or_default({value}, {shape})"
-    elif shape != [-1]:
-        value = f"tf.reshape({value}, {shape})"
-    return value if column.raw else _cast(column, value)
-
-
-def _cast(column: Field, value: str) -> str:
-    is_narrow = column.type.numpy.kind in "biu" and column.dtype != "int64"
-    return f"tf.cast({value}, tf.{column.type.numpy.name})" if is_narrow else value
-
-
-def _from_raw(column: Field, value: str) -> str:
-    dtype = "int64" if column.type.is_time else column.type.numpy.name
-    if dtype in ("uint32", "uint64"):  # which decode_raw does not offer
-        return f"tf.bitcast(tf.io.decode_raw({value}, tf.{dtype[1:]}), tf.{dtype})"
-    return f"tf.io.decode_raw({value}, tf.{dtype})"
 
 
 def _presence(column: Field, parts: _Parts) -> str:
@@ -124,7 +91,7 @@ def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
             "    example, sequences = tf.io.parse_single_sequence_example(record, SPEC, "
             "SEQUENCE_SPEC)"
         )
-    elif parts.specs:
+    else:
         yield "    example = tf.io.parse_single_example(record, SPEC)"
     if parts.needs_keys:
         yield "    keys = keys_present(record)"
@@ -133,20 +100,19 @@ def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
     if not parts.targets:
         yield "    return features"
         return
-    if schema.bare_y:
+    if schema.forms[Role.TARGET] == "array":
         yield f"    target = {parts.targets[0][1]}"
     else:
         yield from _block("target = {", [f"{n!r}: {v}" for n, v in parts.targets], "}", "    ")
     yield "    return features, target"
 
 
-def _dataset(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
+def _records(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
     for turn, (compression, run) in enumerate(groupby(files, lambda file: file[1])):
         yield from _block("paths = [", [repr(str(path)) for path, _ in run], "]")
         option = f", compression_type={compression.upper()!r}" if compression else ""
         records = f"tf.data.TFRecordDataset(paths{option})"
         yield f"records = records.concatenate({records})" if turn else f"records = {records}"
-    yield "dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"
 
 
 def code_for(paths: Sequence[Path], schema: Schema, shown_from: Path | None = None) -> str:

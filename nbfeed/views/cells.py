@@ -31,7 +31,7 @@ def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
 
 
 def cell_of(value: Any, is_utc: bool = False) -> Cell:
-    if value is None:
+    if value is None or value is np.ma.masked:
         return Cell("None", "missing")
     if isinstance(value, str):
         return Cell(clipped(value), "text") if value.strip() else Cell(quote(value))
@@ -62,11 +62,13 @@ def _array_cell(cell: Array) -> Cell:
     text = _listed(cell, _LISTED_VALUES)
     if cell.size > _LISTED_VALUES or cell.ndim > 2:
         text += f" {cell.shape}"
+    if np.ma.is_masked(cell):
+        return Cell(text)
     return Cell(text, image=array_thumbnail(cell), spark=sparkline(cell))
 
 
 def _listed(cell: Any, most: int) -> str:
-    if not isinstance(cell, np.ndarray):
+    if not (isinstance(cell, np.ndarray) and cell.ndim):
         if isinstance(cell, bytes):
             return bytes_text(cell)
         return quote(cell) if isinstance(cell, str) else cell_of(cell).text

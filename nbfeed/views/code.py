@@ -1,19 +1,31 @@
 """Python that reproduces what was clicked."""
 
 import ast
+from dataclasses import dataclass, replace
 from typing import Any
 
-from nbfeed.columns.table import unused_key
-from nbfeed.engine.plan import make_plan
-from nbfeed.views.exporting import ExportForm
+from nbfeed.feed.plan import make_plan
+from nbfeed.schema.keys import unused_key
+from nbfeed.views.controls import Controls, options_of
 from nbfeed.views.recipe import IMPORTS
-from nbfeed.views.subject import Script, Subject, options_of
+from nbfeed.views.subjects.subject import Script, Subject
 
 _LINE_WIDTH = 88
 
 
-def code_of(subject: Subject, form: ExportForm | None, ignore: list[Any]) -> str:
-    script = subject.script()
+@dataclass(frozen=True)
+class ExportForm:
+    path: str
+    shards: int | None = None
+    compression: str | None = "infer"
+    as_fed: bool = False
+    overwrite: bool = False
+
+
+def code_of(
+    subject: Subject, controls: Controls, form: ExportForm | None, ignore: list[Any]
+) -> str:
+    script = _script(subject, controls)
     lines = [*script.lines, _feed(script)]
     if form is not None:
         lines.append(_export(subject, script, form, ignore))
@@ -22,14 +34,19 @@ def code_of(subject: Subject, form: ExportForm | None, ignore: list[Any]) -> str
     return "\n".join([*imports, "import nbfeed", "", *lines, ""])
 
 
-def export_inputs(subject: Subject, form: ExportForm) -> list[str]:
+def export_inputs(subject: Subject, controls: Controls, form: ExportForm) -> list[str]:
     """The lines that an export's content depends on."""
-    script = subject.script()
+    script = _script(subject, controls)
     return [
         *script.lines,
         _feed(script) * (form.as_fed or script.is_feed),
         _export(subject, script, form, []),
     ]
+
+
+def _script(subject: Subject, controls: Controls) -> Script:
+    script = subject.script()
+    return script if controls.options is None else replace(script, options=controls.options)
 
 
 def _feed(script: Script) -> str:
@@ -48,11 +65,12 @@ def _feed(script: Script) -> str:
 def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
     data = _free_name("feed", script) if form.as_fed or script.is_feed else script.arguments
     if script.is_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
-        data = f"nbfeed.Feed({data}, batch_size={subject.pipeline().plan.batch_size})"
+        batch_size = (script.options or options_of(subject.pipeline().plan))["batch_size"]
+        data = f"nbfeed.Feed({data}, batch_size={batch_size})"
     chosen: dict[str, tuple[Any, Any]] = {
         "shards": (form.shards, None),
         "compression": (form.compression, "infer"),
-        "encodings": (dict.fromkeys(sorted(subject.raw), "raw"), {}),
+        "encodings": (dict(sorted(subject.encodings.items())), {}),
         "overwrite": (form.overwrite, False),
         "ignore": (ignore, []),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ from nbfeed.checks.distribution import measure
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Table
-from nbfeed.columns.collect import key_of, labelled
-from nbfeed.columns.polars import is_polars_series
-from nbfeed.columns.table import unused_key
-from nbfeed.export.encodings import can_be_raw
+from nbfeed.columns.libraries import is_polars_series
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import names, quote
+from nbfeed.schema.fields import Role
+from nbfeed.schema.keys import key_of, unused_key
+from nbfeed.schema.types import can_be_raw
+from nbfeed.sources.memory import labelled
 from nbfeed.views.recipe import Fix, Recipe
 
 _FIXED_BY_DROPPING = (
@@ -50,18 +52,15 @@ class _Place(NamedTuple):
     value: Any
 
 
-def raw_fix(key: str) -> Fix:
-    return Fix(f"Store {quote(key)} raw", raw=key)
+def raw_fix(key: str, is_raw: bool = True) -> Fix:
+    how = "raw" if is_raw else "as a list"
+    return Fix(f"Store {quote(key)} {how}", encoding=(key, "raw" if is_raw else None))
 
 
 def raw_offers(found: Finding, table: Table) -> Iterator[Offer]:
     if found.code in ("lossy-float", "out-of-range") and found.severity != "info":
         for column in table.columns:
-            if (
-                column.key in found.keys
-                and column.data.fault is None
-                and can_be_raw(column.type.dtype)
-            ):
+            if column.key in found.keys and column.data.fault is None and can_be_raw(column.type):
                 yield _ready(raw_fix(column.key))
 
 
@@ -73,11 +72,15 @@ class Fixer:
         self._values = [x] if recipe.y is None else [x, y]
         self._pairs = [labelled(value) for value in self._values]
         self._keys = [[key_of(label) for label, _ in pairs or ()] for pairs in self._pairs]
+        bare = (role for role, pairs in zip(Role, self._pairs, strict=False) if pairs is None)
+        self._own_keys = {*chain(*self._keys), *map(table.schema.bare_name, bare)}
 
     def offers(self, found: Finding) -> list[Offer]:
         repeating = [side for side, keys in enumerate(self._keys) if len(set(keys)) < len(keys)]
         if repeating:  # a dict copy would lose a column, so this comes before any other fix
             return [_ready(self._numbered(repeating[0]))] if found.code == "duplicate-key" else []
+        if not set(found.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
+            return list(raw_offers(found, self._table))
         offers = [*self._fills(found), *self._drops(found), *self._renames(found)]
         offers += [*self._reorders(found), *raw_offers(found, self._table)]
         return offers
@@ -90,7 +93,7 @@ class Fixer:
         return Fix(f"Rename the repeats to {names(changed, 3)}", (side,), keys=tuple(new))
 
     def _drops(self, found: Finding) -> Iterator[Offer]:
-        features = self._table.layout.features
+        features = self._table.schema.features
         keys = [key for key in found.keys if key in features]
         if found.code == "misread-table" and not all(map(is_unnamed, keys)):
             return
@@ -109,14 +112,20 @@ class Fixer:
 
     def _reorders(self, found: Finding) -> Iterator[Offer]:
         reference = index_reference(self._table)
-        if found.code != "index-mismatch" or reference is None:
+        if (
+            found.code != "index-mismatch"
+            or reference is None
+            or reference.key not in self._own_keys
+        ):
             return
-        keyed = (c for c in self._table.columns if c.key in found.keys and c.index is not None)
-        odd = [column for column in keyed if not column.index.equals(reference.index)]
+        keyed = (
+            c for c in self._table.columns if c.key in found.keys and c.origin.index is not None
+        )
+        odd = [column for column in keyed if not column.origin.index.equals(reference.origin.index)]
         model, *places = map(self._find, [reference, *odd])
         if all(
             isinstance(place.value, pd.Series | pd.DataFrame) for place in [model, *places]
-        ) and all(is_reordering(reference.index, column.index) for column in odd):
+        ) and all(is_reordering(reference.origin.index, column.origin.index) for column in odd):
             lines = [f"{p.text} = {p.text}.loc[{model.text}.index]" for p in places]
             sides = tuple({place.side for place in [model, *places]})
             yield _ready(Fix(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
@@ -138,7 +147,7 @@ class Fixer:
             )
 
     def _find(self, column: Column) -> _Place:
-        side = int(self._recipe.y is not None and column in (self._table.targets or ()))
+        side = int(self._recipe.y is not None and column.field.target)
         copy = self._recipe.copy_name(side)
         if (pairs := self._pairs[side]) is None:
             return _Place(side, copy, self._values[side])

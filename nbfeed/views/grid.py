@@ -1,12 +1,18 @@
 """A page of rows and columns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from nbfeed.columns import Array, Table
+from nbfeed.columns.batch import object_array
+from nbfeed.records.framing import payload_of
+from nbfeed.schema.keys import unused_key
+from nbfeed.sources.records import RecordSource
+from nbfeed.sources.source import RowSource
 from nbfeed.views.cells import Cell, cell_of, clipped
 
 PAGE_ROWS = 10
@@ -56,12 +62,49 @@ def grid_of(table: Table) -> list[GridColumn]:
         GridColumn(
             column.key,
             str(column.type) if column.has_rows else "no rows",
-            position >= len(table.features),
+            column.field.target,
             column.data.length,
             column.data.batch,
             column.type.zone is not None,
         )
-        for position, column in enumerate(table.columns)
+        for column in table.columns
+    ]
+
+
+def source_grid(source: RowSource) -> list[GridColumn]:
+    """For rows in files, which are read once for all the columns of a page."""
+    take = lru_cache(1)(lambda rows: source.take(np.array(rows, np.int64)))
+
+    def read(place: int, rows: Array) -> Array:
+        return take(tuple(rows.tolist())).data[place].batch(slice(0, len(rows)))
+
+    return [
+        replace(column, length=source.rows, read=partial(read, place))
+        for place, column in enumerate(grid_of(source.outline))
+    ]
+
+
+def record_grid(source: RecordSource) -> list[GridColumn]:
+    """With a row for each intact record. One that is no Example has a column of its own."""
+    if not len(others := source.contents.others):
+        return source_grid(source)
+
+    def examples(column: GridColumn, numbers: Array) -> Array:
+        kept = numbers[~np.isin(numbers, others)]
+        return spread(column.read(kept - np.searchsorted(others, kept)), np.isin(numbers, kept))
+
+    def payloads(numbers: Array) -> Array:
+        records = source.data.records(numbers[is_other := np.isin(numbers, others)])
+        return spread(map(payload_of, records.values.to_pylist()), is_other)
+
+    def spread(cells: Iterable[Any], is_there: Array) -> Array:
+        remaining = iter(cells)
+        return object_array((next(remaining) if here else None for here in is_there), len(is_there))
+
+    count, key = source.rows + len(others), unused_key("record", source.schema)
+    return [
+        *(replace(c, length=count, read=partial(examples, c)) for c in source_grid(source)),
+        GridColumn(key, "bytes, not an Example", False, count, payloads),
     ]
 
 

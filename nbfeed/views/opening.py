@@ -1,26 +1,37 @@
 """From the arguments of `inspect`, or the viewer's files, to a session."""
 
+import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from nbfeed.engine.feed import Feed
-from nbfeed.findings import Ignore
+from nbfeed.feed.feed import Feed, pipeline_of
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError, Ignore
+from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
-from nbfeed.records.locate import locate, names_files, shards_of
-from nbfeed.records.location import Location
-from nbfeed.records.naming import ShardName
-from nbfeed.records.reader import Records, data_set_of
-from nbfeed.records.scan import Options
-from nbfeed.views.data_subject import DataSubject, FeedSubject
-from nbfeed.views.file_subject import FileSubject
-from nbfeed.views.function_subject import DEFAULTS, FunctionSubject
+from nbfeed.records.reading.data_set import DataSet
+from nbfeed.records.reading.location import Location
+from nbfeed.records.reading.scan import Options
+from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream, is_pipeline
+from nbfeed.sources.inputs import as_source, opened_if_paths
+from nbfeed.sources.memory import names_columns
+from nbfeed.sources.reader import Records
+from nbfeed.sources.records import RecordSource
+from nbfeed.sources.source import MemorySource, Unreadable
+from nbfeed.storage.names import ShardName
+from nbfeed.storage.paths import shards_of
+from nbfeed.views.controls import FEED_OPTIONS, Controls, options_of
 from nbfeed.views.recipe import IMPORTS, Named
 from nbfeed.views.session import VIEWER_TABS, WIDGET_TABS, Session
-from nbfeed.views.subject import FEED_OPTIONS, Subject
+from nbfeed.views.subjects.data import DataSubject, SourceSubject
+from nbfeed.views.subjects.files import FileSubject, RecordsSubject
+from nbfeed.views.subjects.function import DEFAULTS, FunctionSubject, PipelineSubject
+from nbfeed.views.subjects.subject import Subject
 
+_HELD_BY_THE_VIEWER = 8 << 20
 _NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
 
 
@@ -28,13 +39,14 @@ def open_session(
     x: Any, y: Any, options: dict[str, Any], ignore: Ignore, scope: Mapping[str, Any]
 ) -> Session:
     """`scope` holds the caller's variables, so that `code` can call things by their names."""
-    return Session(_subject(x, y, options, scope), WIDGET_TABS, ignore)
+    return Session(*_opened(x, y, options, scope), WIDGET_TABS, ignore)
 
 
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:
     """Exactly these files: a name is never taken as a pattern."""
-    limits = Options(max_record_bytes=max_record_bytes, max_keys=max_keys)
-    return Session(FileSubject(Location(paths, False), paths[0].parent, limits, {}), VIEWER_TABS)
+    limits = Options("raise", max_record_bytes, max_keys, _HELD_BY_THE_VIEWER)
+    subject = FileSubject(DataSet(Location(paths, False), limits, None), paths[0].parent)
+    return Session(subject, Controls({}), VIEWER_TABS)
 
 
 def siblings_of(path: Path) -> list[Path]:
@@ -43,29 +55,48 @@ def siblings_of(path: Path) -> list[Path]:
     return shards_of(path.with_name(shard.export)) if shard and shard.export else []
 
 
-def _subject(x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]) -> Subject:
+def _opened(
+    x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]
+) -> tuple[Subject, Controls]:
     if callable(x):
         _require_known(options, ["params", *DEFAULTS], "an input function")
         params = _named(options.get("params", y), scope, "params")
-        return FunctionSubject(_named(x, scope, "input_fn"), params, options)
+        return FunctionSubject(_named(x, scope, "input_fn"), params, options), Controls(None)
+    if is_pipeline(x):
+        _require_known(options, ["steps"], "a Dataset or a DataLoader")
+        steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
+        return PipelineSubject(BatchStream(x, y, steps), _named(x, scope, "dataset")), Controls(
+            None
+        )
     _require_known(options, FEED_OPTIONS, "data, a Feed or a file")
-    if isinstance(x, Records):
-        x = data_set_of(x).location.paths
+    if isinstance(x, Feed):
+        pipeline = pipeline_of(x, y)
+        subject = SourceSubject(pipeline, [_named(x, scope, "feed")], is_feed=True)
+        return subject, Controls(options_of(pipeline.plan) | options)
+    controls = Controls(options)
+    return _subject(opened_if_paths(x) if y is None else x, y, scope), controls
+
+
+def _subject(x: Any, y: Any, scope: Mapping[str, Any]) -> Subject:
     if isinstance(x, pa.RecordBatchReader):
         x = x.read_all()  # it can be read only once, and each fix reads the data again
-    if names_files(x) and not (isinstance(x, list) and y is not None):
-        if y is not None:
-            raise TypeError(
-                "A file's targets come from its schema file. To choose others, call "
-                "inspect(nbfeed.read_tfrecord(path), y)."
-            )
-        return FileSubject(locate(x, Path.cwd()), Path.cwd(), Options(), options)
-    if isinstance(x, Feed):
-        return FeedSubject(_named(x, scope, "feed"), y, options)
     named_x, named_y = _named(x, scope, "x"), _named(y, scope, "y")
     if named_x.name == named_y.name and x is not y:
         named_x, named_y = Named("x", x), Named("y", y)
-    return DataSubject(named_x, named_y, options)
+    path = os.fspath(x) if isinstance(x, str | os.PathLike) else None
+    try:
+        source = as_source(x)
+        if isinstance(source, MemorySource):
+            return DataSubject(named_x, named_y, source.outline)
+        if isinstance(source, RecordSource) and (path or isinstance(x, Records)):
+            return RecordsSubject(source.data, named_y, path)
+        rows = source.row_source().with_targets(y)
+    except DataError as error:
+        rows = Unreadable(error.findings)
+    given = [named_x if path is None else Named(repr(path), x, is_variable=True)]
+    if y is not None:
+        given.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
+    return SourceSubject(Pipeline.of(rows), given)
 
 
 def _named(value: Any, scope: Mapping[str, Any], otherwise: str) -> Named:

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nbfeed.columns.collect import key_of, labelled
-from nbfeed.columns.polars import is_polars_frame
-from nbfeed.columns.table import unused_key
+from nbfeed.columns.libraries import is_polars_frame
+from nbfeed.schema.fields import Encoding
+from nbfeed.schema.keys import key_of, unused_key
+from nbfeed.sources.memory import labelled
 
 IMPORTS = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
 
@@ -35,13 +36,13 @@ def stand_in_notes(given: Sequence[Named]) -> list[str]:
 
 @dataclass(frozen=True)
 class Fix:
-    """A line that works on the copies of `sides` (0 is x), new keys for one, or a raw column."""
+    """A line that works on the copies of `sides` (0 is x), new keys for one, or an encoding."""
 
     label: str
     sides: tuple[int, ...] = ()
     line: str | None = None
     keys: tuple[str, ...] | None = None
-    raw: str | None = None
+    encoding: tuple[str, Encoding] | None = None
     filled: str | None = None
 
 

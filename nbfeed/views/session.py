@@ -1,30 +1,36 @@
 """The UI's requests about one subject, each answered with a result or an error."""
 
+import json
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nbfeed.findings import Ignore, Report, accepted
+from nbfeed.checks.classes import as_fed
+from nbfeed.feed.feed import Feed, feed_of
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError, Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, quote
-from nbfeed.views.batches import Batch
-from nbfeed.views.code import code_of
-from nbfeed.views.diagnosis import Findings, finding_view
-from nbfeed.views.estimate import Estimate, estimate, stored_table
-from nbfeed.views.example import ExampleView
-from nbfeed.views.exporter import Exporter
-from nbfeed.views.exporting import ExportForm, ExportStatus
-from nbfeed.views.feed_map import FeedMap
-from nbfeed.views.forms import from_field
+from nbfeed.views.code import ExportForm, code_of
+from nbfeed.views.controls import Controls, from_field
+from nbfeed.views.fixes import raw_fix
 from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, Page, page_of
-from nbfeed.views.host_map import HostMap
 from nbfeed.views.jobs import PATIENCE_SECONDS, error_text
-from nbfeed.views.replies import json_size, plain
 from nbfeed.views.state import State, state_of
-from nbfeed.views.subject import Subject
-from nbfeed.views.summaries import Detail, Summary, detail_of, summary_of
+from nbfeed.views.subjects.data import SourceSubject
+from nbfeed.views.subjects.files import FileSubject
+from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject
+from nbfeed.views.subjects.subject import Subject
+from nbfeed.views.tabs.batches import Batch, kept_batch, pipeline_batch
+from nbfeed.views.tabs.checks import Findings, finding_view
+from nbfeed.views.tabs.estimate import Estimate, estimate, stored_table
+from nbfeed.views.tabs.example import ExampleView, fed_row_view, record_view, row_view, table_view
+from nbfeed.views.tabs.export import Exporter, ExportStatus
+from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
+from nbfeed.views.tabs.host_map import HostMap, host_map
+from nbfeed.views.tabs.summaries import Detail, Summary, detail_of, summary_of
 
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
 REQUESTS = {
@@ -53,11 +59,13 @@ class Snapshot:
 
 
 class Session:
-    def __init__(self, subject: Subject, tabs: tuple[str, ...], ignore: Ignore = ()) -> None:
-        self.subject, self._tabs = subject, tabs
+    def __init__(
+        self, subject: Subject, controls: Controls, tabs: tuple[str, ...], ignore: Ignore = ()
+    ) -> None:
+        self.subject, self._controls, self._tabs = subject, controls, tabs
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._accepted = accepted(self._ignore)
-        self._exporter = Exporter(subject, self._ignore)
+        self._exporter = Exporter(subject, controls, self._ignore)
         self._lock = threading.Lock()
 
     def answer(self, method: Any, params: Any) -> dict[str, Any]:
@@ -71,17 +79,31 @@ class Session:
 
     def report(self) -> Report:
         """The findings so far."""
-        return Report(tuple(self._accepted.sift(self.subject.findings())))
+        subject, options = self.subject, self._controls.options
+        findings = (report := subject.report()).findings
+        if isinstance(subject, SourceSubject) and subject.is_feed and options is not None:
+            findings = tuple(as_fed(findings, options["shuffle"]))
+        return replace(report, findings=tuple(self._accepted.sift(findings)))
+
+    def feed(self) -> Feed | None:
+        """As the controls now stand, or None where there can be none."""
+        if self._drawn is not None:
+            return None
+        self.subject.reach(self.subject.rows)
+        try:
+            return feed_of(self._pipeline())
+        except DataError:
+            return None
 
     def state(self) -> State:
         """Starts the long work, and waits a moment for it."""
-        self.subject.study.finishes_within(PATIENCE_SECONDS)
+        self.subject.job.finishes_within(PATIENCE_SECONDS)
         return self._state_now()
 
     def snapshot(self, is_complete: bool = False) -> Snapshot:
         """A complete one waits for the checks, and has the distributions."""
         if is_complete:
-            self.subject.study.finishes_within(None)
+            self.subject.job.finishes_within(None)
         page, findings = self.page(), self.findings()
         while json_size(page) > _LARGEST_SNAPSHOT_PART and page.columns:
             kept = page.columns[: len(page.columns) // 2]
@@ -120,18 +142,25 @@ class Session:
     def summaries(self, columns: list[int]) -> list[Summary]:
         table = self.subject.table
         known = [n for n in columns[: 2 * PAGE_COLUMNS] if n < len(table.columns)]
-        return [summary_of(table, n, self.subject.sampled_from) for n in known]
+        return [summary_of(table, n, self._sampled_from) for n in known]
 
     def detail(self, column: int) -> Detail:
         if column >= len(self.subject.table.columns):
             raise ValueError("These records are not Examples, so they have no statistics.")
-        return detail_of(self.subject.table, column, self.subject.sampled_from)
+        return detail_of(self.subject.table, column, self._sampled_from)
 
     def choose_target(self, column: int, is_target: bool = True) -> State:
-        self.subject.choose_target(column, is_target)
+        schema = self.subject.table.schema
+        key = schema.fields[column].name
+        others = tuple(other for other in schema.targets if other != key)
+        if not self.subject.can_choose_target:
+            raise ValueError("The target is fixed here. Pass another y to inspect.")
+        self.subject.set_targets(key if is_target else others or None)
         return self.state()
 
     def choose_host(self, host: int) -> State:
+        if not isinstance(self.subject, FunctionSubject):
+            raise ValueError("Only an input function has hosts.")
         self.subject.choose_host(host)
         return self.state()
 
@@ -162,37 +191,54 @@ class Session:
         return self.state()
 
     def set_options(self, **changes: str | bool) -> State:
-        self.subject.set_options({name: from_field(name, value) for name, value in changes.items()})
-        self.subject.study.start()
+        self._controls.change({name: from_field(name, value) for name, value in changes.items()})
+        self.subject.job.start()
         return self._state_now()
 
     def batch(self, number: int, start: int = 0, first_column: int = 0) -> Batch:
-        return self.subject.batch(whole_number("The batch number", number, 0), start, first_column)
+        place = whole_number("The batch number", number, 0), start, first_column
+        if (drawn := self._drawn) is not None:
+            return kept_batch(drawn.kept, drawn.is_all, *place)
+        return pipeline_batch(self._pipeline(), *place)
 
     def feed_map(self) -> FeedMap:
-        return self.subject.feed_map()
+        if (drawn := self._drawn) is not None:
+            return stacked_map(drawn.table, drawn.sizes)
+        return pipeline_map(self._pipeline())
 
     def host_map(self) -> HostMap | None:
-        return self.subject.host_map()
+        shares = self.subject.audit.shares if isinstance(self.subject, FunctionSubject) else None
+        return host_map(shares) if shares is not None and len(shares.rows) > 1 else None
 
     def example(self, row: int) -> ExampleView:
         self.subject.reach(row)
         if not 0 <= row < self.subject.rows:
             there = counted(self.subject.rows, self.subject.noun)
             raise ValueError(f"There is no {self.subject.noun} {row:,} among {there}.")
-        return self.subject.example(row)
+        subject, encodings = self.subject, self.subject.encodings
+        if isinstance(subject, FileSubject):
+            return record_view(row, subject.record(row))
+        if self._drawn is not None:
+            return table_view(subject.table, row, row, encodings)
+        if isinstance(subject, DrawnSubject):
+            return fed_row_view(self._pipeline(), subject.sizes, row, encodings)
+        return row_view(self._pipeline(), row, encodings)
 
     def parse_code(self) -> str:
+        if not isinstance(self.subject, FileSubject):
+            raise ValueError("Parse code comes with an export.")
         return self.subject.parse_code()
 
     def code(self) -> str:
-        return code_of(self.subject, self._exporter.standing_form(), self._ignore)
+        return code_of(self.subject, self._controls, self._exporter.standing_form(), self._ignore)
 
     def estimate(self, as_fed: bool) -> Estimate:
-        return estimate(self._exporter.pipeline(as_fed), self.subject.raw)
+        return estimate(self._exporter.pipeline(as_fed), self.subject.encodings)
 
     def set_raw(self, column: int, is_raw: bool) -> State:
-        self.subject.set_raw(stored_table(self.subject.pipeline()).columns[column].key, is_raw)
+        field = stored_table(self._pipeline()).schema.fields[column]
+        others = [f for f in self.subject.fixes if not (f.encoding and f.encoding[0] == field.name)]
+        self.subject.set_fixes(others + [raw_fix(field.name, is_raw)] * (is_raw != field.raw))
         return self.state()
 
     def export(
@@ -212,4 +258,40 @@ class Session:
         return self._exporter.status
 
     def _state_now(self) -> State:
-        return state_of(self.subject, self._tabs, self.report)
+        return state_of(self.subject, self._controls, self._tabs, self.report)
+
+    def _pipeline(self) -> Pipeline:
+        return self._controls.apply(self.subject.pipeline())
+
+    @property
+    def _drawn(self) -> DrawnSubject | None:
+        """The subject, if the batches that it has kept are all there is of it."""
+        subject = self.subject
+        return subject if isinstance(subject, DrawnSubject) and subject.feed is None else None
+
+    @property
+    def _sampled_from(self) -> int | None:
+        """The number of rows in all, where the subject's table may hold only some of them."""
+        subject = self.subject
+        is_all = subject.table.rows == subject.rows and not isinstance(subject, FileSubject)
+        return None if is_all else subject.rows
+
+
+def plain(reply: Any) -> Any:
+    """A reply in JSON's types."""
+    if isinstance(reply, list):
+        return [plain(item) for item in reply]
+    return (
+        asdict(reply, dict_factory=_without_pictures)
+        if is_dataclass(reply) and not isinstance(reply, type)
+        else reply
+    )
+
+
+def _without_pictures(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Most cells have none, and a page has hundreds of cells."""
+    return {name: v for name, v in fields if v is not None or name not in ("image", "spark")}
+
+
+def json_size(reply: Any) -> int:
+    return len(json.dumps(plain(reply)))

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from nbfeed.findings import Report
 from nbfeed.findings.report import verdict
-from nbfeed.views.forms import to_field
+from nbfeed.views.controls import Controls, to_field
 from nbfeed.views.jobs import error_text
-from nbfeed.views.subject import Subject
+from nbfeed.views.subjects.function import FunctionSubject
+from nbfeed.views.subjects.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class State:
     level: Literal["error", "warning", "ok", "pending"]
     verdict: str
     problems: int
+    left_out: list[str]
     working: str | None
     share: float | None
     options: dict[str, str | bool] | None
@@ -32,19 +34,21 @@ class State:
     host: int
 
 
-def state_of(subject: Subject, tabs: tuple[str, ...], report: Callable[[], Report]) -> State:
-    study = subject.study
-    is_over = study.is_over  # before the report, which must not be older than this
-    findings = report().findings
+def state_of(
+    subject: Subject, controls: Controls, tabs: tuple[str, ...], report: Callable[[], Report]
+) -> State:
+    job = subject.job
+    is_over = job.is_over  # before the report, which must not be older than this
+    findings, left_out = (so_far := report()).findings, so_far.left_out
     problems = [found for found in findings if found.severity != "info"]
     level: Any = problems[0].severity if problems else "ok" if is_over else "pending"
-    if study.error is not None:
-        level, told = "error", f"The checks stopped: {error_text(study.error)}"
+    if job.error is not None:
+        level, told = "error", f"The checks stopped: {error_text(job.error)}"
     elif is_over:
         told = verdict(findings)
     else:
         told = f"{verdict(problems)} so far" if problems else "Checking"
-    working, share = (None, None) if is_over else study.progress
+    working, share = (None, None) if is_over else job.progress
     return State(
         f"{subject.revision}{'' if is_over else '+'}",
         tabs,
@@ -54,11 +58,15 @@ def state_of(subject: Subject, tabs: tuple[str, ...], report: Callable[[], Repor
         level,
         told,
         len(problems),
+        list(left_out),
         working,
         share,
-        subject.options and {name: to_field(value) for name, value in subject.options.items()},
+        controls.options and {name: to_field(value) for name, value in controls.options.items()},
         [fix.label for fix in subject.fixes],
         subject.can_choose_target,
-        subject.hosts,
-        subject.host,
+        *(
+            (len(subject.audit.runs), subject.host)
+            if isinstance(subject, FunctionSubject)
+            else (1, 0)
+        ),
     )

@@ -46,3 +46,24 @@ def test_the_demo_flags_both_faults_and_tensorflow_reads_its_export(lab, tf):
         for row in penguins.to_dict("records")
     ]
     expect(lab.widget(3)).to_contain_text("No problems found")
+
+
+def test_someone_else_s_shards_are_checked_shuffled_and_exported_from_their_path(lab, tf, corpus):
+    shards = sorted((corpus / "spotify-iris").iterdir())
+    folder = lab.notebook(
+        f"inspector = nbfeed.inspect({str(shards[0].parent)!r}, seed=0); inspector"
+    )
+    expect(lab.widget()).to_contain_text("130 records")
+    checks = open_tab(lab.widget(), "Checks")
+    expect(checks.get_by_role("listitem", name="missing-values")).to_have_count(3)
+
+    batches = open_tab(lab.widget(), "Batches")
+    batches.get_by_role("checkbox", name="Shuffle").check()
+    order = nbfeed.Feed(range(130), shuffle=True, seed=0).rows(0)
+    table = batches.get_by_role("table", name="Batch")
+    expect(column_cells(table, 2)).to_have_text([str(row) for row in order[:10]])
+
+    export = open_tab(lab.widget(), "Export")
+    click(export, "Export")
+    expect(export).to_contain_text("Read back 130 records")
+    assert judge.records(tf, [folder / "data.tfrecord"]) == judge.records(tf, shards)

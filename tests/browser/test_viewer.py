@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support.lab import click, column_cells, enter, jupyter, open_tab
+from support.lab import click, column_cells, enter, finish, jupyter, open_tab
 from support.tools import needs
 
 import nbfeed
@@ -106,17 +106,13 @@ def test_no_way_of_saving_changes_copies_or_downloads_the_file(lab, folder):
                 lambda n=n: lab.start_command(f"docmanager:{n}")
                 for n in ("save", "save-all", "save-as")
             ),
-            lambda: lab.page.evaluate(
-                "() => { jupyterapp.shell.currentWidget.context.save().catch(() => {}) }"
-            ),
+            lambda: lab.page.evaluate("""() => {
+                jupyterapp.shell.currentWidget.context.save()
+                    .catch(() => {}).then(() => { window.finished = true })
+            }"""),
         ]
         for attempt in attempts:
-            attempt()
-            lab.page.wait_for_timeout(400)
-            for _ in range(3):  # say yes to whatever is asked
-                if lab.page.get_by_role("dialog").count():
-                    lab.page.get_by_role("dialog").get_by_role("button").last.click()
-                    lab.page.wait_for_timeout(300)
+            finish(lab.page, attempt)
 
     save_in_every_way()
     lab.page.evaluate("jupyterapp.shell.currentWidget.context.rename('kept.tfrecord')")
@@ -165,7 +161,8 @@ def test_notebook_7_opens_the_file(browser, tmp_path):
         expect(viewer).to_contain_text("500 records")
         click(viewer, "Next records")
         expect(column_cells(viewer, 3).first).to_have_text("<w10>")
-        opened.value.keyboard.press("Control+s")
-        opened.value.wait_for_timeout(500)
+        opened.value.keyboard.press("Control+s")  # which runs no command if saving is disabled
+        save = "() => { jupyterapp.commands.execute('docmanager:save').catch(() => {}) }"
+        finish(opened.value, lambda: opened.value.evaluate(save))
         assert path.read_bytes() == before
         assert not list(server.root.glob(".ipynb_checkpoints/*"))

@@ -181,15 +181,14 @@ def test_an_export_fails_in_the_widget_asks_before_overwriting_and_follows_its_f
 def test_a_long_export_shows_progress_and_can_be_cancelled(lab):
     folder = lab.notebook(
         """
-        import time
-        feed = nbfeed.Feed({"n": np.arange(100_000)}, batch_size=1)
-        nbfeed.inspect(feed.map(lambda batch: time.sleep(0.01) or batch))
+        feed = nbfeed.Feed({"n": np.arange(1_000_000)}, batch_size=1)
+        nbfeed.inspect(feed.map(lambda batch: batch))
         """
     )
     expect(open_tab(lab.widget(), "Batches").get_by_role("table")).to_have_count(2)
     panel = open_tab(lab.widget(), "Export")
     click(panel, "Export")
-    expect(panel).to_contain_text("of 100,000 rows")
+    expect(panel).to_contain_text("of 1,000,000 rows")
     expect(panel.get_by_role("progressbar")).to_be_visible()
     click(panel, "Cancel")
     expect(panel).to_contain_text("Nothing was written")

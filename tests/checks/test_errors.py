@@ -117,7 +117,7 @@ LOOP.append(LOOP)
         ("unsupported-type", np.array(["a", "\ud800", "c"]), (1,)),
         ("unsupported-type", [[1, 2], [3, None], []], (1,)),
         ("unsupported-type", pa.array([[1], [None], []]), (1,)),
-        ("unsupported-type", pa.array([{"a": 1}] * 3), ()),
+        ("unsupported-type", pa.array([[{"a": 1}]] * 3), ()),
         ("unsupported-type", pd.cut([1, 2, 3], 2), (0, 1, 2)),
         ("unsupported-type", pd.period_range("2024", periods=3, freq="M"), (0, 1, 2)),
         ("out-of-range", [1, 2**64, 3], (1,)),
@@ -184,6 +184,27 @@ def test_ignore_takes_codes_and_pairs_but_no_errors_or_typos():
 def test_paths_and_data_that_is_not_loaded_get_advice_of_their_own():
     (path,) = nbfeed.write_tfrecord("a", [1]).paths
     assert "nbfeed.files" in nbfeed.check({"image": [path]}).findings[0].help
-    assert "to_pandas" in nbfeed.check(nbfeed.open_tfrecord(path)).findings[0].help
-    with pytest.raises(ValueError, match="to_pandas"):
-        nbfeed.check(nbfeed.open_tfrecord(path), "kind")
+    assert "as x itself" in nbfeed.check({"a": nbfeed.open_tfrecord(path)}).findings[0].help
+    assert "iter(" in nbfeed.check([nbfeed.create_example(a=1)]).findings[0].help
+    with open(path, "rb") as file:
+        assert "pass the file's path" in the("scalar-column", nbfeed.check(file)).help
+        with pytest.raises(ValueError, match="pass the file's path"):
+            nbfeed.check(file, "kind")
+        assert file.tell() == 0
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "says"),
+    [
+        ([noise(9, 2), noise(9, 2)], range(9), "several inputs, pass x as a dict"),
+        ([noise(9, 2), noise(9)], range(9), "several inputs, pass x as a dict"),
+        (noise(9, 2), [noise(9), noise(9)], "several outputs, pass y as a dict"),
+        ((noise(9, 2), noise(9)), None, "as two arguments"),
+        (({"a": noise(9)}, noise(9)), None, "as two arguments"),
+        ((pd.DataFrame({"a": [1], "b": [2]}), "a"), None, "as two arguments"),
+    ],
+)
+def test_arrays_in_a_list_or_a_pair_are_told_what_to_pass(x, y, says):
+    errors = [found for found in check(x, y).findings if found.severity == "error"]
+    assert errors
+    assert all(says in found.help.split("; otherwise")[0] for found in errors)

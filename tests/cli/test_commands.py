@@ -92,8 +92,10 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
     [
         ("check absent.csv", "does not exist"),
         ("count absent", "No file"),
-        ("check r.tfrecord", "nbfeed verify"),
-        ("check shards", "holds TFRecords"),
+        ("check r.tfrecord --sep ;", "do not apply"),
+        ("check t.parquet r.tfrecord", "for TFRecord files only"),
+        ("export r.tfrecord r.tfrecord --overwrite", "the input itself"),
+        ("export shards out --seed 1", "Pass both"),
         ("export t.xlsx out", "not named as a table"),
         ("check t.parquet --target knd", "which the table lacks. Did you mean 'kind'"),
         ("check t.parquet --sep ;", "do not apply"),
@@ -113,6 +115,33 @@ def test_a_wrong_call_exits_with_2(records, call, told):
     os.mkdir("shards")
     nbfeed.write_tfrecord("shards/data", FRAME, shards=2, compression="gzip")
     assert told in run(*call.split(), exits=2).stderr
+
+
+def test_record_files_are_checked_and_exported_byte_for_byte(tf):
+    stored = [wire.example(z=wire.ints(n), a=wire.floats(1) if n else b"") for n in range(30)]
+    wire.write("a.rec", *stored[:20])
+    wire.write("b.rec", *stored[20:])
+    assert codes_of("check", "*.rec") == ["missing-values"]
+    paths = as_json("export", "a.rec", "b.rec", "out.gz", "--shards", 4, "--target", "z")["paths"]
+    assert judge.records(tf, paths, "GZIP") == stored
+    paths = as_json("export", "out.gz", "mixed", "--shuffle", "--seed", 1)["paths"]
+    order = nbfeed.Feed(range(30), shuffle=True, seed=1).rows(0)
+    assert judge.records(tf, paths) == [stored[row] for row in order]
+    assert nbfeed.open_tfrecord("mixed").schema["z"].target
+    Path("b.rec").write_bytes(Path("b.rec").read_bytes()[:-3])
+    assert codes_of("check", "b.rec", exits=1) == ["truncated-record", "constant-column"]
+    assert codes_of("export", "b.rec", "cut", exits=1) == ["truncated-record"]
+    assert as_json("export", "b.rec", "cut", "--skip-damaged")["rows"] == 9
+
+
+@pytest.mark.parametrize("cell", [[], np.zeros((0, 2), "i2"), np.zeros((2, 0))])
+def test_lists_that_are_always_empty_are_converted(cell):
+    nbfeed.write_tfrecord("t", {"a": [cell, cell], "n": [1, 2]})
+    run("convert", "t", "t.parquet")
+    assert pq.read_table("t.parquet").to_pydict() == {
+        "a": [np.asarray(cell).tolist()] * 2,
+        "n": [1, 2],
+    }
 
 
 def test_the_commands_for_records(records, tf):

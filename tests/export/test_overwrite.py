@@ -1,6 +1,7 @@
 """An export appears whole or not at all, and touches nothing that is not its own."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.tools import codes, refusal, run_python
+from support.tools import codes, refusal, run_python, wait_until
 
 import nbfeed
 from nbfeed import read_tfrecord, write_tfrecord
@@ -159,28 +160,25 @@ def test_an_interrupt_between_renames_completes_the_export(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-def test_two_writers_to_one_path_leave_one_writer_s_export():
-    code = """
-import os, sys, time, numpy, nbfeed
-rename = os.replace
-os.replace = lambda *paths: (time.sleep(0.01), rename(*paths))
-write = nbfeed.write_tfrecord
-print(flush=True), input()
-for _ in range(8):
-    write("t", {"n": numpy.full(50, int(sys.argv[1]))}, shards=5, overwrite=True)
-"""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    writers = [subprocess.Popen([sys.executable, "-c", code, n], **pipes) for n in "12"]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.write(b"\n")
-        writer.stdin.close()
-    assert [writer.wait(120) for writer in writers] == [0, 0]
-    assert read_tfrecord("t").n.tolist() in ([1] * 50, [2] * 50)
+@pytest.mark.skipif(not os.path.exists("/proc/locks"), reason="it asks Linux who waits for a lock")
+def test_two_writers_to_one_path_leave_one_writer_s_export(monkeypatch):
+    code = "import nbfeed; nbfeed.write_tfrecord('t', {'n': [2] * 50}, shards=5, overwrite=True)"
+    rename, rivals = os.replace, []
+
+    def let_a_rival_in(*paths):
+        rename(*paths)
+        if not rivals:
+            rivals.append(rival := subprocess.Popen([sys.executable, "-c", code]))
+            waits = re.compile(rf"-> FLOCK .* {rival.pid} ")
+            wait_until(
+                lambda: rival.poll() is not None or waits.search(Path("/proc/locks").read_text())
+            )
+
+    monkeypatch.setattr(os, "replace", let_a_rival_in)
+    write_tfrecord("t", {"n": [1] * 50}, shards=5, overwrite=True)
+    assert rivals[0].wait(120) == 0
+    assert read_tfrecord("t").n.tolist() == [2] * 50
     assert len(os.listdir()) == 6
-    for writer in writers:
-        writer.stdout.close()
 
 
 def test_the_slower_of_two_writers_does_not_overwrite_without_leave():

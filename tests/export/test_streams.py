@@ -6,8 +6,7 @@ import pytest
 from support.tools import codes, refusal, the
 
 import nbfeed
-from nbfeed.columns import streams
-from nbfeed.export import parts
+from nbfeed.sources import streams
 
 TABLE = pa.table(
     {"x": np.arange(1000) / 2, "same": np.ones(1000, int), "y": np.arange(1000) // 500}
@@ -63,13 +62,9 @@ def test_a_stream_of_view_types_is_checked_and_exported():
     assert written.to_pydict() == {"text": ["a", "b"], "list": [[3], [1, 2]]}
 
 
-def test_a_large_stream_is_checked_in_parts_and_says_what_was_left_out(monkeypatch):
+def test_a_stream_is_checked_in_parts_and_nothing_is_left_out():
     table = with_cell(777, None)
-    assert nbfeed.check(table.to_reader(30), "y") == nbfeed.check(table, "y")
-    monkeypatch.setattr(parts, "_LARGEST_CHECKED_WHOLE", 5000)
     report = nbfeed.check(table.to_reader(30), "y")
-    assert codes(report) == ["missing-values", "sorted-target"]
-    assert the("missing-values", report).rows == (777,)
-    assert "constant-column" in report.to_dict()["left_out"]
-    assert "Left out" in repr(report)
-    assert "Left out" in report._repr_html_()
+    assert report == nbfeed.check(table, "y")
+    assert codes(report) == ["missing-values", "constant-column", "sorted-target"]
+    assert (the("missing-values", report).rows, report.left_out) == ((777,), ())

@@ -232,3 +232,9 @@ def test_a_result_says_what_was_written(codec):
         "<ExportResult: 10 rows, 300 bytes, in 't-00000-of-00002' and 1 more shard; "
         f"no problems found; {codec} codec>"
     )
+
+
+def test_an_error_in_a_shuffled_feed_of_several_epochs_is_told_as_for_its_table():
+    x = {"a": [1, "x", 3]}
+    told = refusal("mixed-types", write_tfrecord, "t", Feed(x, shuffle=True, num_epochs=3))
+    assert told == refusal("mixed-types", write_tfrecord, "t", x)

@@ -13,15 +13,16 @@ from support.wire import field, varint
 
 import nbfeed
 from nbfeed.columns.convert import to_data
-from nbfeed.records import reference
-from nbfeed.records.store import to_wire
+from nbfeed.records.codec import reference
+from nbfeed.records.encodings import to_wire
+from nbfeed.schema.fields import Field
 
 many = settings(max_examples=settings().max_examples * 8)
 
 
 @pytest.fixture(scope="module")
 def compiled():
-    return needs("nbfeed.records.compiled")
+    return needs("nbfeed.records.codec.compiled")
 
 
 def concatenated(parts, most=3):
@@ -154,8 +155,8 @@ def test_both_codecs_agree_at_every_size_of_key_and_value(compiled):
             numbers,
         ):
             chunk = to_data(column, key).chunk(slice(0, len(column)))
-            data = reference.encode([to_wire(key, chunk)], len(column))
-            assert compiled.encode([to_wire(key, chunk)], len(column)) == data
+            data = reference.encode([to_wire(Field(key, chunk.type), chunk)], len(column))
+            assert compiled.encode([to_wire(Field(key, chunk.type), chunk)], len(column)) == data
             edges, _ = compiled.scan(data, 2**30)
             assert summary(compiled.decode_if_usual(data, edges, 1)) == summary(
                 reference.decode(data, edges, 1)

@@ -8,11 +8,12 @@ import socket
 import subprocess
 import sys
 import textwrap
-import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+
+from support.tools import wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -65,9 +66,8 @@ def jupyter(folder, *options, app="jupyterlab", base_url="/"):
         process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, cwd=root)
     try:
         server = Server(root, port, base_url, token, process.pid)
-        while not _is_up(server):
-            assert process.poll() is None, log.read_text()
-            time.sleep(0.1)
+        wait_until(lambda: process.poll() is not None or _is_up(server))
+        assert process.poll() is None, log.read_text()
         yield server
     finally:
         process.terminate()
@@ -166,6 +166,25 @@ class Lab:
 
     def widget(self, number=0):
         return self.page.get_by_role("region", name="nbfeed", exact=True).nth(number)
+
+
+def finish(page, action):
+    """Do something that runs a command, say yes to whatever it asks, and wait until it is over."""
+    page.evaluate("""() => {
+        window.finished = false;
+        const watch = (_, { result }) => {
+            jupyterapp.commands.commandExecuted.disconnect(watch);
+            result.catch(() => {}).then(() => { window.finished = true });
+        };
+        jupyterapp.commands.commandExecuted.connect(watch);
+    }""")
+    action()
+    while True:
+        page.wait_for_function("window.finished || document.querySelector('.jp-Dialog')")
+        if (dialog := page.query_selector(".jp-Dialog")) is None:
+            return
+        dialog.query_selector_all("button")[-1].click()
+        dialog.wait_for_element_state("hidden")
 
 
 def open_tab(widget, name):

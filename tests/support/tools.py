@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 
@@ -48,3 +49,12 @@ def refusal(code, call, *args, **options):
         call(*args, **options)
     assert codes(caught.value) == [code]
     return caught.value.findings[0]
+
+
+def wait_until(holds, seconds=120):
+    """Returns the first true value of `holds()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := holds()):
+        assert time.monotonic() < deadline, "it never came to hold"
+        time.sleep(0.01)
+    return value

@@ -2,10 +2,10 @@
 
 import json
 import os
-import time
 from pathlib import Path
 
 from support.judge import plain
+from support.tools import wait_until
 
 
 def ask(widget, method, **params):
@@ -32,10 +32,9 @@ def fix(widget, code, label):
 def export(widget, path, **form):
     usual = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
     status = ask(widget, "export", path=path, **usual | form)
-    while status["phase"] == "running":
-        time.sleep(0.01)
-        status = ask(widget, "export_status")
-    return status
+    if status["phase"] == "running":
+        wait_until(lambda: ask(widget, "export_status")["phase"] != "running")
+    return ask(widget, "export_status")
 
 
 def files():

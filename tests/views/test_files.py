@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.tools import codes
-from support.views import ask, export, refused, shown
+from support.views import ask, assert_code_reproduces, export, refused, shown
 
 import nbfeed
-from nbfeed.views import file_subject
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
@@ -43,7 +42,8 @@ def test_every_corpus_file_opens(corpus):
     assert paths
     for path in paths:
         widget = nbfeed.inspect(path)
-        assert set(codes(widget.report)) <= {"not-example"}
+        assert set(codes(widget.report, "error")) <= {"not-example", "empty-input"}
+        assert codes(widget.report) == codes(nbfeed.check(path))
         assert ask(widget, "state")["rows"] == len(nbfeed.open_tfrecord(path))
         assert all(
             ask(widget, "detail", column=s["id"])
@@ -57,12 +57,58 @@ def test_every_corpus_file_opens(corpus):
         )
 
 
-@pytest.mark.parametrize("name", ["t", "t.gz"])
-def test_a_file_too_large_to_batch_is_refused_however_well_it_compresses(name, monkeypatch):
-    nbfeed.write_tfrecord(name, {"pad": [bytes(1000)] * 300})
-    assert ask(nbfeed.inspect(name), "batch", number=0)["count"] == 3
-    monkeypatch.setattr(file_subject, "_LARGEST_BATCHED_IN_THE_WIDGET", 100_000)
-    assert "streams the file" in refused(nbfeed.inspect(name), "batch", number=0)
+def test_a_file_larger_than_what_may_be_held_is_batched_where_it_lies():
+    nbfeed.write_tfrecord(
+        "t", nbfeed.Feed({"pad": [bytes(1_000_000)] * 10}, range(10), num_epochs=56)
+    )
+    assert Path("t").stat().st_size > 512 << 20
+    widget = nbfeed.inspect("t", batch_size=4, shuffle=True, seed=0)
+    assert widget.report.ok
+    page = ask(widget, "batch", number=139)["stages"][0]["page"]
+    assert shown(page)["target"] == [str(row % 10) for row in widget.feed.rows(139)]
+    assert "each mix from a sample of its batch" in ask(widget, "feed_map")["notes"]
+    assert ask(widget, "estimate", as_fed=False)["plain"] == "560 MB"
+
+
+def test_the_options_that_records_were_opened_with_hold(tmp_path_factory):
+    path = tmp_path_factory.mktemp("in") / "t"
+    nbfeed.write_tfrecord(path, {"a": [1, 2, 3], "b": [4, 5, 6]})
+    path.write_bytes(path.read_bytes()[:-3])
+    assert "truncated-record" in refused(nbfeed.inspect(path), "batch", number=0)
+    assert nbfeed.inspect(path).feed is None
+    widget = nbfeed.inspect(nbfeed.open_tfrecord(path, on_error="skip", columns=["b"]))
+    assert codes(widget.report, "warning") == ["truncated-record"]
+    assert shown(ask(widget, "page")) == {"b": ["4", "5"]}
+    assert export(widget, "out")["phase"] == "done"
+    with pytest.warns(nbfeed.DataWarning, match="Skipped 1 record"):
+        assert_code_reproduces(widget)
+
+
+def test_a_file_s_target_is_chosen_in_the_widget_and_its_raw_columns_can_become_lists(
+    tmp_path_factory,
+):
+    path = tmp_path_factory.mktemp("in") / "t"
+    nbfeed.write_tfrecord(
+        path, {"a": np.arange(40) / 2, "b": np.arange(40) // 20}, encodings={"a": "raw"}
+    )
+    with pytest.raises(ValueError, match="which is not in x"):
+        nbfeed.inspect(path, "c")
+    widget = nbfeed.inspect(path)
+    ask(widget, "choose_target", column=1)
+    assert codes(widget.report) == ["sorted-target"]
+    assert ask(widget, "set_raw", column=0, is_raw=False)["fixes"] == ["Store 'a' as a list"]
+    export(widget, "out")
+    assert [(f.raw, f.target) for f in nbfeed.open_tfrecord("out").schema.values()] == [
+        (False, False),
+        (False, True),
+    ]
+    assert_code_reproduces(widget)
+
+
+def test_a_table_file_that_cannot_be_read_opens_on_the_reason():
+    Path("t.csv").write_text("a;b\n1,5;2\n2,5;3\n")
+    widget = nbfeed.inspect("t.csv")
+    assert (codes(widget.report), widget.feed) == (["misread-table"], None)
 
 
 def test_a_file_is_exported_again_as_it_was_stored():

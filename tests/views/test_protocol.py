@@ -6,19 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from nbfeed.views import (
+from nbfeed.views import cells, grid, session, state
+from nbfeed.views.tabs import (
     batches,
-    cells,
-    diagnosis,
+    checks,
     estimate,
     example,
-    exporting,
+    export,
     feed_map,
-    grid,
     host_map,
-    session,
     spans,
-    state,
     summaries,
 )
 
@@ -32,16 +29,16 @@ REPLIES = {
     "Bar": summaries.Bar,
     "Summary": summaries.Summary,
     "Detail": summaries.Detail,
-    "DrawnKey": diagnosis.DrawnKey,
-    "Finding": diagnosis.FindingView,
-    "Findings": diagnosis.Findings,
+    "DrawnKey": checks.DrawnKey,
+    "Finding": checks.FindingView,
+    "Findings": checks.Findings,
     "Batch": batches.Batch,
     "FeedMap": feed_map.FeedMap,
     "HostMap": host_map.HostMap,
     "Span": spans.Span,
     "Example": example.ExampleView,
     "Estimate": estimate.Estimate,
-    "ExportStatus": exporting.ExportStatus,
+    "ExportStatus": export.ExportStatus,
 }
 
 

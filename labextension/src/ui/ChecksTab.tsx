@@ -24,11 +24,16 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
             total === 0 &&
             state.level === "ok" && (
               <Notice level="ok">
-                {state.noun === "record" ? "Every record is intact." : "Every check passed."}
+                {state.tabs.includes("Export")
+                  ? "Every check passed."
+                  : "Every record is intact. Open it in a notebook to check its values."}
               </Notice>
             )
           )}
           {total === 0 && state.level === "error" && <Notice level="error">{state.verdict}</Notice>}
+          {state.left_out.length > 0 && (
+            <Notice level="info">Left out of the check: {state.left_out.join("; ")}.</Notice>
+          )}
           <ul class="findings" aria-label="Findings">
             {items.map((finding) => (
               <FindingView key={finding.message} finding={finding} onShow={onShow} />

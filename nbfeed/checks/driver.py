@@ -1,0 +1,134 @@
+"""Running the checks over any source, so that one cause gives one finding."""
+
+from collections.abc import Callable, Iterator
+
+from nbfeed.checks.classes import ClassTally, imbalance_findings, sorted_findings
+from nbfeed.checks.leaks import Leaks
+from nbfeed.checks.misread import Misread
+from nbfeed.checks.repeats import MOST_REMEMBERED_ROWS, Constant, Duplicates, duplicate_findings
+from nbfeed.checks.tally import EachColumn, Tally
+from nbfeed.checks.text import NumbersAsText
+from nbfeed.checks.types import Types, check_ragged, check_similar_keys
+from nbfeed.checks.values import ValueTally, value_findings
+from nbfeed.columns import Table
+from nbfeed.findings import DataError, Finding, Report
+from nbfeed.schema.fields import Role, Schema, Widen
+from nbfeed.schema.types import common_type
+from nbfeed.sources.source import PartitionedSource, Source
+
+Watch = Callable[[Table, int], Table]
+
+
+def check_source(source: Source, watch: Watch = lambda table, _: table) -> Report:
+    """Data that cannot be read is a finding.
+
+    `watch` gets each table and the number of rows before it, and returns the table to check.
+    """
+    try:
+        return source.review(_checked(source, watch).report())
+    except DataError as error:
+        return Report(error.findings, ("all the values, since the data could not be read",))
+
+
+def _checked(source: Source, watch: Watch) -> "Checks":
+    checks = Checks(source.widen)
+    if isinstance(source, PartitionedSource):
+        for part in source.run([_check_partition] * source.partitions, lambda _: None):
+            checks.merge(part, checks.types.rows)
+        return checks
+    for table in source.scan():
+        if table.rows < (source.rows or 0) > MOST_REMEMBERED_ROWS:  # it would give up on the way
+            checks.duplicates.is_left_out = True
+        checks.update(watch(table, checks.types.rows))
+    return checks
+
+
+def _check_partition(table: Table) -> "Checks":
+    checks = Checks()
+    checks.duplicates.is_left_out = True  # every row's hash would have to travel to the client
+    checks.update(table)
+    return checks
+
+
+class ExportChecks:
+    """The checks of values that an export runs on its way out."""
+
+    def __init__(self) -> None:
+        self.values = EachColumn(ValueTally)
+        self.classes = EachColumn(ClassTally, Role.TARGET)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(tally.too_large.count for tally in self.values.tallies.values())
+
+    def update(self, table: Table) -> None:
+        self.values.update(table)
+        self.classes.update(table)
+
+    def merge(self, later: "ExportChecks", first_row: int = 0) -> None:
+        self.values.merge(later.values, first_row)
+        self.classes.merge(later.classes, first_row)
+
+    def findings(self, is_sharded: bool = False) -> list[Finding]:
+        found = list(value_findings(self.values.items()))
+        for key, classes in self.classes.items():
+            found += sorted_findings(key, classes, is_sharded)
+        return list(dict.fromkeys(found))
+
+
+class Checks:
+    """Every check."""
+
+    def __init__(self, widen: Widen = common_type) -> None:
+        self.types, self.duplicates = Types(widen), Duplicates()
+        self._export, self._misread, self._leaks = ExportChecks(), Misread(), Leaks()
+        self._texts, self._constants = EachColumn(NumbersAsText), EachColumn(Constant)
+
+    def update(self, table: Table) -> None:
+        table = table.storable()
+        for tally in self._tallies:
+            tally.update(table)
+
+    def merge(self, later: "Checks", first_row: int = 0) -> None:
+        for ours, theirs in zip(self._tallies, later._tallies, strict=True):
+            ours.merge(theirs, first_row)
+
+    def report(self) -> Report:
+        findings, rows, schema = self.types.findings(), self.types.rows, self.types.schema
+        assert schema is not None, "every source has a table"
+        values = self._export.values
+        empty = {key for key, tally in values.items() if tally.missing.count == rows}
+        findings += (misread := list(self._misread.findings(schema, empty)))
+        empty_rows = sum(found.count for found in misread if not found.keys)
+        explained = {key for found in misread for key in found.keys}
+        for found in value_findings(values.items()):
+            is_explained = found.count == empty_rows or found.keys[0] in explained
+            if found.code != "missing-values" or not is_explained:
+                findings.append(found)
+        findings += check_similar_keys(schema)
+        findings += self._of_each_column(schema, explained)
+        for key, classes in self._export.classes.items():
+            findings += [*sorted_findings(key, classes), *imbalance_findings(key, classes)]
+
+        repeats = self.duplicates.repeats()
+        if schema.features and repeats.count >= empty_rows:  # or else only empty rows repeat
+            findings += duplicate_findings(repeats)
+        is_counted = not self.duplicates.is_left_out
+        leaks = list(self._leaks.findings(rows - repeats.count if is_counted else None))
+        findings += filter(None, leaks)
+        left_out = ("duplicate-rows",) * (not is_counted) + ("target-leak",) * (None in leaks)
+        # A column that is in both x and y is found out twice.
+        return Report(tuple(dict.fromkeys(findings)), left_out)
+
+    @property
+    def _tallies(self) -> tuple[Tally, ...]:
+        across_columns = self._misread, self.duplicates, self._leaks
+        return self.types, self._export, self._texts, self._constants, *across_columns
+
+    def _of_each_column(self, schema: Schema, explained: set[str]) -> Iterator[Finding]:
+        for name, texts in self._texts.tallies.items():
+            key = name[1]
+            if key in schema and key not in explained and schema[key].dtype != "object":
+                yield from texts.findings(key)
+                yield from check_ragged(schema[key])
+                yield from self._constants.tallies[name].findings(key)

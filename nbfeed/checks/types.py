@@ -1,0 +1,145 @@
+"""What the tables' schemas say: keys, values that fit no type, and types that change on the way."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nbfeed.checks.structure import check_structure
+from nbfeed.columns import Table
+from nbfeed.columns.data import Fault, positions, within
+from nbfeed.findings import CATALOGUE, SHOWN_ROWS, Finding, finding
+from nbfeed.findings.wording import at_rows, joined, names, quote
+from nbfeed.schema.fields import Field, Schema, Widen, common_field, common_schema
+from nbfeed.schema.types import common_type
+
+_SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Types:
+    """The schema that covers all the tables, and the findings that need no pass over values."""
+
+    def __init__(self, widen: Widen = common_type) -> None:
+        self.schema: Schema | None = None
+        self.rows = 0
+        self._widen, self._start = widen, 0
+        self._found: dict[tuple[str, tuple[str, ...]], Finding] = {}
+        self._faults: dict[tuple[str, str], Fault] = {}
+
+    def update(self, table: Table) -> None:
+        part = Types()
+        part.schema, part.rows = table.schema, table.rows
+        if table.rows:
+            part._start = int(positions(within(table.positions, np.zeros(1, np.int64)))[0])
+        for found in check_structure(table):  # one that names rows is told for its first part only
+            part._found[found.code, found.keys if found.rows else (found.message,)] = found
+        for column in table.columns:
+            if _SURROGATE.search(column.key):
+                problem = "is a key that is not valid Unicode"
+                part._faults[column.key, "key"] = Fault(
+                    "unsupported-type", problem, "rename the column"
+                )
+            if (fault := column.data.fault) is not None:
+                part._faults.setdefault((column.key, fault.code), fault.among(table.positions))
+        self.merge(part)
+
+    def merge(self, later: "Types", first_row: int = 0) -> None:
+        for told, found in later._found.items():
+            self._found.setdefault(told, _moved(found, first_row))
+        for name, fault in later._faults.items():
+            earlier = self._faults.get(name, replace(fault, count=0, rows=()))
+            rows = (*earlier.rows, *(first_row + row for row in fault.rows))[:SHOWN_ROWS]
+            self._faults[name] = replace(earlier, count=earlier.count + fault.count, rows=rows)
+        if self.schema is None or (later.rows and not self.rows):  # an empty part's are guesses
+            self.schema, self._start = later.schema, first_row + later._start
+        elif later.schema is not None and later.rows:
+            if (shared := common_schema(self.schema, later.schema, self._widen)) is not None:
+                self.schema = shared
+            else:
+                found = self._drift(self.schema, later.schema, first_row + later._start)
+                self._found.setdefault((found.code, found.keys), found)
+        self.rows += later.rows
+
+    def findings(self) -> list[Finding]:
+        found = [*self._found.values(), *(_told(key, f) for (key, _), f in self._faults.items())]
+        single_values = sum(one.code == "scalar-column" for one in found)
+        if not self.rows and len(self.schema or ()) > single_values:
+            advice = "check any filter that was applied to it"
+            found.append(finding("no-rows", "the data has no rows", advice))
+        return found
+
+    def _drift(self, earlier: Schema, later: Schema, row: int) -> Finding:
+        for key in (key for key in earlier if key in later):
+            if common_field(earlier[key], later[key], self._widen) is None:
+                before, after = earlier[key].type, later[key].type
+                if str(before) != str(after):
+                    return finding(
+                        "shape-mismatch" if before.name == after.name else "mixed-types",
+                        f"{quote(key)} is {before} at first, but {after} from row {row} on",
+                        "give the column one type and shape in every part of the data",
+                        keys=[key],
+                        rows=[row],
+                    )
+        return finding(
+            "batch-drift",
+            f"the keys are {names(earlier)} at first, but {names(later)} from row {row} on",
+            "give every part of the data the same features and targets",
+            keys=sorted(set(earlier) ^ set(later)),
+            rows=[row],
+        )
+
+
+def type_findings(table: Table) -> list[Finding]:
+    types = Types()
+    types.update(table)
+    return types.findings()
+
+
+def stops_batching(table: Table) -> list[Finding]:
+    findings = type_findings(table)
+    return [found for found in findings if CATALOGUE[found.code].stops_batching]
+
+
+def check_similar_keys(schema: Schema) -> Iterator[Finding]:
+    alike = defaultdict(list)
+    for key in dict.fromkeys(schema):
+        alike[_SPACING.sub("", unicodedata.normalize("NFKC", key).casefold())].append(key)
+    for keys in alike.values():
+        if len(keys) < 2:
+            continue
+        look_the_same = len({unicodedata.normalize("NFC", key) for key in keys}) < len(keys)
+        shown = joined([ascii(key[:80]) for key in keys]) if look_the_same else names(keys)
+        yield finding(
+            "similar-keys",
+            f"{shown} differ only in case, spacing or Unicode form",
+            "if they are one column, merge them; if not, give them clearly different names",
+            keys=keys,
+            count=len(keys),
+        )
+
+
+def check_ragged(field: Field) -> Iterator[Finding]:
+    if field.type.ragged:
+        yield finding(
+            "ragged",
+            f"{quote(field.name)} has cells of varying length, so its batches are object arrays",
+            f"feed.pad({{{quote(field.name)}: ...}}) makes them dense; an export keeps each length",
+            keys=[field.name],
+        )
+
+
+def _told(key: str, fault: Fault) -> Finding:
+    where = f", in {at_rows(fault.rows, fault.count)}" if fault.rows else ""
+    message = f"{quote(key)} {fault.problem}{where}"
+    return finding(fault.code, message, fault.help, keys=[key], count=fault.count, rows=fault.rows)
+
+
+def _moved(found: Finding, first_row: int) -> Finding:
+    if not (found.rows and first_row):
+        return found
+    message = f"in the part that starts at row {first_row}, {found.message}"
+    return replace(found, message=message, rows=tuple(first_row + row for row in found.rows))

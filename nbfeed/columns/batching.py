@@ -1,0 +1,70 @@
+"""Cutting a run of tables into batches. Every batch that nbfeed iterates is made here."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nbfeed.columns.chunk import Array
+from nbfeed.columns.data import slices
+from nbfeed.columns.table import Table, concat_tables
+
+# Rows are converted several batches at a time, but few enough to stay in the processor's cache.
+_STRETCH_BYTES = 1 << 19
+
+
+class SourceBatch(NamedTuple):
+    """One array a field, and the rows of the tables that they were made from."""
+
+    arrays: list[Array]
+    pieces: list[tuple[Table, slice]]
+
+    @classmethod
+    def of(cls, table: Table, rows: slice) -> "SourceBatch":
+        return cls([data.batch(rows) for data in table.data], [(table, rows)])
+
+    def table(self) -> Table:
+        return concat_tables([table.pick(rows) for table, rows in self.pieces])
+
+
+def batches_of(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
+    """The tables share one schema. Batches run across them, so only the last can be short."""
+    held: list[SourceBatch] = []
+    wanted = size
+    for table in tables:
+        start = 0
+        if held:
+            start = min(wanted, table.rows)
+            held.append(SourceBatch.of(table, slice(0, start)))
+            if wanted := wanted - start:
+                continue
+            yield _joined(held)
+            held = []
+        stop = table.rows - (table.rows - start) % size
+        yield from _whole_batches(table, start, stop, size)
+        if stop < table.rows:
+            held, wanted = (
+                [SourceBatch.of(table, slice(stop, table.rows))],
+                size + stop - table.rows,
+            )
+    if held:
+        yield _joined(held)
+
+
+def _whole_batches(table: Table, start: int, stop: int, size: int) -> Iterator[SourceBatch]:
+    step = max(_STRETCH_BYTES * table.rows // max(table.nbytes, 1) // size, 1)
+    for stretch in slices(stop - start, min(step, 64) * size):
+        first, count = start + stretch.start, stretch.stop - stretch.start
+        arrays = [data.batch(slice(first, first + count)) for data in table.data]
+        for at in range(0, count, size):
+            rows = slice(at, at + size)
+            pieces = [(table, slice(first + at, first + at + size))]
+            yield SourceBatch([array[rows] for array in arrays], pieces)
+
+
+def _joined(parts: list[SourceBatch]) -> SourceBatch:
+    if len(parts) == 1:
+        return parts[0]
+    columns = zip(*(part.arrays for part in parts), strict=True)
+    pieces = [piece for part in parts for piece in part.pieces]
+    return SourceBatch([np.concatenate(arrays) for arrays in columns], pieces)

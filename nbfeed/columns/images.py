@@ -1,0 +1,66 @@
+"""A column of Pillow images, which is stored as PNG files since those keep every pixel."""
+
+import io
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns.chunk import Array, Chunk, Rows
+from nbfeed.columns.data import ColumnData, Fault
+from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.object_data import OpaqueData
+from nbfeed.findings import SHOWN_ROWS
+from nbfeed.schema.types import ColumnType
+
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+
+
+class ImageData(OpaqueData):
+    """In batches, the cells stay images."""
+
+    @cached_property
+    def storable(self) -> list[tuple[str, ColumnData]]:
+        return [("", _PngData(self._array))]
+
+
+class _PngData(ColumnData):
+    def __init__(self, cells: Array) -> None:
+        self._cells = cells
+        self._present = np.array([is_instance(cell, "PIL.Image", "Image") for cell in cells], bool)
+        images = cells[self._present]
+        self._sizes = np.zeros(len(cells), np.int64)  # of the pixels, which is known at no cost
+        self._sizes[self._present] = [i.width * i.height * len(i.getbands()) for i in images]
+        self.type = ColumnType("bytes", has_missing=not self._present.all())
+        self.length, self.nbytes = len(cells), int(self._sizes.sum())
+        is_unfit = [i.mode not in _PNG_MODES or not i.width * i.height for i in images]
+        if len(unfit := np.flatnonzero(self._present)[np.array(is_unfit, bool)]):
+            first = cells[unfit[0]]
+            self.fault = Fault(
+                "unsupported-type",
+                f"holds images that PNG cannot, such as one of mode {first.mode} and size "
+                f"{first.size}",
+                "convert them with .convert('RGB'), or to arrays with np.asarray",
+                len(unfit),
+                tuple(unfit[:SHOWN_ROWS].tolist()),
+            )
+
+    def chunk(self, rows: Rows) -> Chunk:
+        present = self._present[rows]
+        cells = zip(self._cells[rows], present, strict=True)
+        values = pa.array([_png(cell) if here else None for cell, here in cells], pa.large_binary())
+        marked = present if self.type.has_missing else None
+        return Chunk(self.type, len(values), values, present=marked)
+
+    def subset(self, rows: Rows) -> ColumnData:
+        return _PngData(self._cells[rows])
+
+    def _measure(self, rows: slice) -> Array:
+        return self._sizes[rows]
+
+
+def _png(image: Any) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "png", compress_level=1)
+    return buffer.getvalue()

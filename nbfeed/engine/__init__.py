@@ -1,1 +1,0 @@
-"""Batches from columns. The input functions, the preview and the export all go through `Feed`."""

@@ -1,0 +1,190 @@
+"""Replacements for the two functions of `tf.estimator.inputs`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.checks.types import stops_batching, type_findings
+from nbfeed.columns import Table
+from nbfeed.feed.feed import Feed, feed_of
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.plan import Plan, make_plan
+from nbfeed.findings import CATALOGUE, Finding, raise_any
+from nbfeed.findings.wording import quote
+from nbfeed.schema.fields import Role
+from nbfeed.schema.keys import unused_key
+from nbfeed.schema.types import shape_text
+from nbfeed.sources.memory import collect
+from nbfeed.sources.source import MemorySource
+
+
+def numpy_input_fn(
+    x: Any,
+    y: Any = None,
+    batch_size: int = 128,
+    num_epochs: int | None = 1,
+    shuffle: bool | None = None,
+    queue_capacity: int = 1000,
+    num_threads: int = 1,
+    *,
+    seed: int | None = None,
+) -> Callable[[], Feed]:
+    """Make an input function for arrays, as `tf.estimator.inputs.numpy_input_fn` did.
+
+    Parameters
+    ----------
+    x : numpy.ndarray or dict of arrays
+        The features. A dict's keys are sorted.
+    y : numpy.ndarray or dict of arrays, optional
+        The targets.
+    batch_size : int
+        The rows in a batch.
+    num_epochs : int or None
+        The passes over the rows. None is endless.
+    shuffle : bool
+        Whether each epoch is a new permutation. It must be given.
+    queue_capacity, num_threads : int
+        Accepted for `tf.estimator`'s sake. They change nothing.
+    seed : int, optional
+        Fixes the order. Without it, each call of the function draws one.
+
+    Returns
+    -------
+    callable
+        A function of no arguments that returns a `Feed`.
+
+    Examples
+    --------
+    >>> input_fn = nbfeed.numpy_input_fn({"a": np.array([1, 2, 3])}, batch_size=2, shuffle=False)
+    >>> list(input_fn())
+    [{'a': array([1, 2])}, {'a': array([3])}]
+    """
+    plan = _planner(batch_size, num_epochs, shuffle, seed)
+
+    def input_fn() -> Feed:
+        if not isinstance(x, Mapping | np.ndarray):
+            raise TypeError(
+                f"x must be a dict or a NumPy array, but got a {type(x).__name__}. "
+                "For a DataFrame, use pandas_input_fn or Feed."
+            )
+        table = collect(x, y)
+        table = _with_target_key(table, unused_key("target", table.schema.features))
+        table = Table.of(sorted(table.columns, key=lambda column: column.key), table.schema.forms)
+        raise_any(
+            _with_shapes(found, table)
+            for found in type_findings(table)
+            if CATALOGUE[found.code].stops_batching or found.code == "key-clash"
+        )
+        return feed_of(Pipeline(MemorySource(table), plan(table.rows)))
+
+    return input_fn
+
+
+def pandas_input_fn(
+    x: Any,
+    y: Any = None,
+    batch_size: int = 128,
+    num_epochs: int | None = 1,
+    shuffle: bool | None = None,
+    queue_capacity: int = 1000,
+    num_threads: int = 1,
+    target_column: str = "target",
+    *,
+    seed: int | None = None,
+) -> Callable[[], Feed]:
+    """Make an input function for a DataFrame, as `tf.estimator.inputs.pandas_input_fn` did.
+
+    Parameters
+    ----------
+    x : pandas.DataFrame
+        The features. They are copied now.
+    y : Series, DataFrame or array-like, optional
+        The targets. An index must equal that of `x`.
+    batch_size : int
+        The rows in a batch.
+    num_epochs : int or None
+        The passes over the rows. None is endless.
+    shuffle : bool
+        Whether each epoch is a new permutation. It must be given.
+    queue_capacity, num_threads : int
+        Accepted for `tf.estimator`'s sake. They change nothing.
+    target_column : str
+        The name for a single target. It must not be a column of `x`.
+    seed : int, optional
+        Fixes the order. Without it, each call of the function draws one.
+
+    Returns
+    -------
+    callable
+        A function of no arguments that returns a `Feed`.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"a": [1, 2]})
+    >>> nbfeed.pandas_input_fn(frame, pd.Series([0, 1]), shuffle=False)().batch(0)
+    ({'a': array([1, 2])}, array([0, 1]))
+    """
+    plan = _planner(batch_size, num_epochs, shuffle, seed)
+    if not isinstance(target_column, str):
+        raise TypeError(f"target_column must be a string, but got {quote(target_column)}.")
+    if not isinstance(x, pd.DataFrame):
+        raise TypeError(
+            f"x must be a DataFrame, but got a {type(x).__name__}. "
+            "For arrays, use numpy_input_fn or Feed."
+        )
+    if y is not None and target_column in x.columns:
+        raise ValueError(
+            f"target_column {quote(target_column)} is already a column of x. "
+            "Drop that column from x, or pass another target_column."
+        )
+    table = _with_target_key(collect(_snapshot(x), _snapshot(y)), target_column)
+    raise_any(stops_batching(table))
+    return lambda: feed_of(Pipeline(MemorySource(table), plan(table.rows)))
+
+
+def _planner(batch_size: Any, num_epochs: Any, shuffle: Any, seed: Any) -> Callable[[int], Plan]:
+    def plan(rows: int) -> Plan:
+        return make_plan(
+            rows, shuffle=shuffle, batch_size=batch_size, num_epochs=num_epochs, seed=seed
+        )
+
+    plan(0)  # wrong options are refused at once
+    return plan
+
+
+def _snapshot(data: Any) -> Any:
+    """A copy that later edits do not reach, those inside list and array cells included."""
+    if isinstance(data, Mapping):
+        return {key: _snapshot(column) for key, column in data.items()}
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy()
+        for position in np.flatnonzero(data.dtypes == np.dtype(object)).tolist():
+            frame.isetitem(position, _snapshot(data.iloc[:, position]))
+        return frame
+    if isinstance(data, pd.Series) and data.dtype == object:
+        cells = np.fromiter((_snapshot(cell) for cell in data), object, len(data))
+        return pd.Series(cells, data.index, object, data.name)
+    if isinstance(data, list):
+        return [_snapshot(cell) for cell in data]
+    return data.copy() if isinstance(data, pd.Series | np.ndarray) else data
+
+
+def _with_target_key(table: Table, key: str) -> Table:
+    """A bare target's own name plays no part in the input functions."""
+    if table.schema.bare_name(Role.TARGET) is None or len(table.targets) != 1:
+        return table
+    return Table.of([*table.features, table.targets[0].changed(name=key)], table.schema.forms)
+
+
+def _with_shapes(found: Finding, table: Table) -> Finding:
+    if found.code != "length-mismatch":
+        return found
+    message = found.message
+    for side, columns in (("x", table.features), ("y", table.targets)):
+        if columns:
+            listed = ", ".join(f"{quote(c.key)} {shape_text(c.shape)}" for c in columns)
+            message += f"; shapes in {side}: {listed}"
+    return replace(found, message=message)

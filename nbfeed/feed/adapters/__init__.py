@@ -1,0 +1,1 @@
+"""A feed as each framework wants it."""

@@ -1,0 +1,378 @@
+"""`Feed`, the public face of a pipeline."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from nbfeed.checks.types import stops_batching
+from nbfeed.columns import Array
+from nbfeed.feed.adapters.tensors import require
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.plan import make_plan
+from nbfeed.feed.selection import filtered, selected
+from nbfeed.feed.steps.map import Map
+from nbfeed.feed.steps.pad import Pad
+from nbfeed.findings import raise_any, warn
+from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.wording import counted, names, quote
+from nbfeed.sources.inputs import as_source
+
+_SAME_ORDER = (
+    "This shuffled feed has now been iterated twice, in the same order both times. "
+    "For a new order in each epoch, iterate feed.epoch(n), or pass num_epochs."
+)
+
+
+class Feed:
+    """Batches of `x`, or of `(x, y)`, in an order that can be reproduced.
+
+    Iterate it for its batches. Its methods give new feeds, and leave this one as it is.
+
+    Parameters
+    ----------
+    x : data, path, Records or Feed
+        A DataFrame, a dict of arrays, one array, or any table that speaks Arrow; the path of
+        TFRecord files or of a table file; a Hugging Face `Dataset`; or an iterator of Examples.
+        TFRecord files are read as batches need them. Another feed's rows, maps and padding run
+        under the options given here.
+    y : array-like, dict, str or tuple of str, optional
+        The targets, or the names of columns to take out of `x`. For an export, the default is the
+        targets that it was written with.
+    batch_size : int
+        The rows in a batch. Batches run across epochs, so only the last can be short.
+    num_epochs : int or None
+        The passes over the rows. None is endless.
+    shuffle : bool
+        Whether each epoch is a new, full permutation. It is the same for files as in memory.
+    seed : int, optional
+        Fixes the permutations. If none is given, one is drawn and kept in `seed`.
+    drop_remainder : bool
+        Whether to leave out a short last batch.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be batched, as when columns differ in length.
+
+    Examples
+    --------
+    >>> feed = nbfeed.Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2)
+    >>> for features, target in feed:
+    ...     print(features, target)
+    {'a': array([1, 2])} [0 1]
+    {'a': array([3])} [0]
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        batch_size: int = 128,
+        num_epochs: int | None = 1,
+        shuffle: bool = False,
+        seed: int | None = None,
+        drop_remainder: bool = False,
+    ) -> None:
+        plan = make_plan(
+            0,
+            batch_size=batch_size,
+            num_epochs=num_epochs,
+            shuffle=shuffle,
+            seed=seed,
+            drop_remainder=drop_remainder,
+        )
+        given = pipeline_of(x, y)
+        raise_any(stops_batching(given.source.outline))
+        plan = replace(plan, source=given.plan.source, first_epoch=given.plan.first_epoch)
+        self._pipeline, self._passes = replace(given, plan=plan), 0
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given, or the one that was drawn."""
+        return self._pipeline.plan.seed
+
+    def __iter__(self) -> Iterator[Any]:
+        """Yield each batch: `features`, or `(features, target)`, as fresh NumPy arrays."""
+        plan = self._pipeline.plan
+        last = plan.batches
+        for number, batch in enumerate(self._pipeline.values(), 1):
+            if number == last:
+                self._passes += 1
+                if self._passes == 2 and plan.shuffle:
+                    warn(_SAME_ORDER)
+            yield batch
+
+    def __len__(self) -> int:
+        """Count the batches of all epochs. An endless feed raises `TypeError`."""
+        if (batches := self._pipeline.plan.batches) is None:
+            raise TypeError(
+                "An endless feed has no length. Use len(feed.epoch(0)) for one epoch's."
+            )
+        return batches
+
+    def __bool__(self) -> bool:
+        return self._pipeline.plan.batches != 0
+
+    def __repr__(self) -> str:
+        schema, plan = self._pipeline.source.schema, self._pipeline.plan
+        batches = (
+            "endless batches" if plan.batches is None else counted(len(self), "batch", "batches")
+        )
+        parts = [
+            counted(len(plan.source), "row"),
+            counted(len(schema.features), "feature"),
+            *([f"target {names(schema.targets)}"] if schema.targets else []),
+            f"{batches} of {plan.batch_size:,}",
+            *([f"shuffled with seed {plan.seed}"] if plan.shuffle else []),
+            *map(str, self._pipeline.steps),
+        ]
+        return f"<Feed: {', '.join(parts)}>"
+
+    def rows(self, k: int) -> Array:
+        """Tell which rows a batch holds.
+
+        Parameters
+        ----------
+        k : int
+            The batch's number. A negative one counts from the end.
+
+        Returns
+        -------
+        numpy.ndarray
+            Positions in the original `x`, after any `shard`, `select` or `filter` too.
+
+        Examples
+        --------
+        >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 0).rows(0)
+        array([0, 2, 4])
+        """
+        return self._pipeline.plan.rows(self._number(k))
+
+    def batch(self, k: int) -> Any:
+        """Make one batch, with no replay of those before it.
+
+        Parameters
+        ----------
+        k : int
+            The batch's number. A negative one counts from the end.
+
+        Returns
+        -------
+        features, or (features, target)
+            As iteration yields it.
+
+        Examples
+        --------
+        >>> nbfeed.Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2).batch(-1)
+        ({'a': array([3])}, array([0]))
+        """
+        return self._pipeline.batch(self._number(k)).value
+
+    def epoch(self, n: int) -> "Feed":
+        """Take one epoch. In a training loop, this gives each a new order.
+
+        Parameters
+        ----------
+        n : int
+            The epoch's number, from 0. It may lie beyond `num_epochs`.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> feed = nbfeed.Feed([0, 1, 2, 3], shuffle=True, seed=0)
+        >>> [feed.epoch(n).batch(0) for n in range(2)]
+        [array([1, 0, 3, 2]), array([2, 0, 3, 1])]
+        """
+        return feed_of(self._pipeline.epoch(whole_number("n", n, 0)))
+
+    def shard(self, count: int, index: int) -> "Feed":
+        """Take every `count`-th row, before shuffling, as each of several hosts would.
+
+        Parameters
+        ----------
+        count : int
+            The number of shards.
+        index : int
+            Which of them, from 0.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 1).batch(0)
+        array([11, 13])
+        """
+        count, index = whole_number("count", count, 1), whole_number("index", index, 0)
+        if index >= count:
+            raise ValueError(f"index must be below count, but got shard({count}, {index}).")
+        return self._with(plan=self._pipeline.plan.shard(count, index))
+
+    def select(self, rows: Any) -> "Feed":
+        """Keep some rows, before shuffling.
+
+        Parameters
+        ----------
+        rows : array-like or slice
+            Positions among this feed's own rows, in the order wanted, or a mask with one bool for
+            each. A position may repeat, and a negative one counts from the end.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> feed = nbfeed.Feed([10, 11, 12, 13])
+        >>> feed.select([3, 0]).batch(0), feed.select([True, False, True, False]).batch(0)
+        (array([13, 10]), array([10, 12]))
+        """
+        plan = self._pipeline.plan
+        return self._with(plan=plan.select(selected(rows, len(plan.source))))
+
+    def filter(self, f: Callable[..., Any]) -> "Feed":
+        """Keep the rows that a function accepts. It goes over all rows once, now.
+
+        Parameters
+        ----------
+        f : callable
+            Called as `map` would call it, on up to 32 MiB of rows or, after a map or padding, on
+            one batch at a time. It returns one bool for each row, and should judge each by itself.
+
+        Returns
+        -------
+        Feed
+            With full batches, and a known length.
+
+        Examples
+        --------
+        >>> feed = nbfeed.Feed({"age": [12, 45, 31]}, [0, 1, 1])
+        >>> feed.filter(lambda features, target: features["age"] > 17).rows(0)
+        array([1, 2])
+        """
+        kept = filtered(self._pipeline, _function("filter", f))
+        return self._with(plan=self._pipeline.plan.select(kept))
+
+    def map(self, f: Callable[..., Any]) -> "Feed":
+        """Replace each batch by what a function makes of it.
+
+        Parameters
+        ----------
+        f : callable
+            Called as `f(features)` or `f(features, target)`. A column that it hands on untouched
+            keeps its type in an export.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> nbfeed.Feed({"a": [1, 2]}).map(lambda x: x | {"twice": 2 * x["a"]}).batch(0)
+        {'a': array([1, 2]), 'twice': array([2, 4])}
+        """
+        return self._with(steps=(*self._pipeline.steps, Map(_function("map", f))))
+
+    def pad(self, values: Mapping[str, Any], length: int | None = None) -> "Feed":
+        """Make columns of lists dense, and add a `<key>_mask` of the real elements for each.
+
+        Parameters
+        ----------
+        values : dict
+            For each column's key, the value to fill it with.
+        length : int, optional
+            The length to fill up to. By default it is each batch's longest. A longer cell is an
+            error, and is never cut.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> batch = nbfeed.Feed({"tokens": [[5, 6], [7]]}).pad({"tokens": 0}).batch(0)
+        >>> batch["tokens"].tolist(), batch["tokens_mask"].tolist()
+        ([[5, 6], [7, 0]], [[True, True], [True, False]])
+        """
+        step = Pad.of(values, length, self._pipeline.source.schema)
+        if (schema := self._pipeline.schema) is not None:
+            step.output(schema)  # a mistake in the arguments shows now, not at the first batch
+        return self._with(steps=(*self._pipeline.steps, step))
+
+    def to_keras(self) -> Any:
+        """Adapt the feed for `model.fit`. Each pass is its next epoch, with float32 for float64.
+
+        Returns
+        -------
+        keras.utils.PyDataset
+
+        Raises
+        ------
+        DataError
+            If a column is not numbers, such as text or lists that are not padded.
+        """
+        require("keras", "keras tensorflow")
+        from nbfeed.feed.adapters.keras import KerasFeed
+
+        return KerasFeed(self._pipeline)
+
+    def to_torch(self) -> Any:
+        """Adapt the feed for `DataLoader(..., batch_size=None)`, with any number of workers.
+
+        Each pass is its next epoch, with float32 for float64.
+
+        Returns
+        -------
+        torch.utils.data.IterableDataset
+
+        Raises
+        ------
+        DataError
+            If a column is not numbers, such as text or lists that are not padded.
+        """
+        require("torch", "torch")
+        from nbfeed.feed.adapters.torch import TorchFeed
+
+        return TorchFeed(self._pipeline)
+
+    def _number(self, k: int) -> int:
+        k, batches = whole_number("k", k, None), self._pipeline.plan.batches
+        if batches is None and k < 0:
+            raise IndexError(f"There is no batch {k}: an endless feed has no end to count from.")
+        if batches is not None and not -batches <= k < batches:
+            raise IndexError(
+                f"There is no batch {k}: the feed has {counted(batches, 'batch', 'batches')}, "
+                "numbered from 0."
+            )
+        return k if batches is None else k % batches
+
+    def _with(self, **changes: Any) -> "Feed":
+        return feed_of(replace(self._pipeline, **changes))
+
+
+def feed_of(pipeline: Pipeline) -> Feed:
+    """A feed on a source that has been checked already."""
+    feed = Feed.__new__(Feed)
+    feed._pipeline, feed._passes = pipeline, 0
+    return feed
+
+
+def pipeline_of(x: Any, y: Any = None) -> Pipeline:
+    """A feed's own pipeline, or else one pass over `x` and `y`, which may be broken."""
+    if not isinstance(x, Feed):
+        return Pipeline.of(as_source(x, y).row_source())
+    if y is not None:
+        raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
+    return x._pipeline
+
+
+def _function(method: str, f: Any) -> Callable[..., Any]:
+    if not callable(f):
+        hint = " For a mask, use select." * (method == "filter")
+        raise TypeError(f"{method} takes a function, but got {quote(f)}.{hint}")
+    return f  # type: ignore[no-any-return]

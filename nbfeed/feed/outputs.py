@@ -1,0 +1,80 @@
+"""A feed as a source in its turn, for checks, comparisons and exports."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.columns import Table
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import Report
+from nbfeed.schema.types import ColumnType, common_batch_type
+from nbfeed.sources.source import Source
+
+
+class Output(Source):
+    """The rows of a feed's batches, in their order and after its steps.
+
+    Features and targets are all that a table holds. With `strict`, any more is refused.
+    """
+
+    def __init__(self, pipeline: Pipeline, strict: bool = False) -> None:
+        if pipeline.plan.total_rows is None:
+            raise ValueError(
+                "An endless feed cannot be exported. Pass feed.epoch(0), or set num_epochs."
+            )
+        self._pipeline, self._is_strict = pipeline, strict
+        self.findings = pipeline.source.findings
+
+    @property
+    def rows(self) -> int | None:
+        return None if self._pipeline.schema is None else self.expected_rows
+
+    @property
+    def expected_rows(self) -> int | None:
+        return self._pipeline.plan.total_rows
+
+    def widen(self, first: ColumnType, second: ColumnType) -> ColumnType | None:
+        return common_batch_type(first, second)
+
+    def scan(self) -> Iterator[Table]:
+        pipeline = self._pipeline
+        if not pipeline.plan.total_rows:
+            yield self._no_rows()
+        elif not pipeline.steps:
+            yield from pipeline.tables()
+        else:
+            yield from self._stepped()
+
+    def review(self, report: Report) -> Report:
+        return self._pipeline.source.review(report)
+
+    def _stepped(self) -> Iterator[Table]:
+        first_row = 0
+        for batch in self._pipeline.batches():
+            if self._is_strict and isinstance(batch.value, tuple) and len(batch.value) > 2:
+                raise ValueError(
+                    f"The feed's batches have {len(batch.value)} parts, and an export stores "
+                    "features and targets. Put the rest, such as weights, among the features."
+                )
+            table = self._pipeline.table_of(batch)
+            # Rows that are not the source's can only be counted as they come.
+            is_source_rows = table.positions is batch.source.positions
+            yield table if is_source_rows else table.starting_at(first_row)
+            first_row += table.rows
+
+    def _no_rows(self) -> Table:
+        """No map is called, so what one would have made is taken to be what it was given."""
+        pipeline = self._pipeline
+        if not pipeline.steps or pipeline.schema is None:
+            return next(pipeline.source.scan(slice(0, 0)))
+        return pipeline.table_of(pipeline.batch(0, np.zeros(0, np.int64)))
+
+
+def own_rows(pipeline: Pipeline) -> Output:
+    """Each of the feed's rows once, before its steps."""
+    plan = pipeline.plan.once()
+    if not isinstance(plan.source, range):
+        plan = replace(plan, source=pd.unique(plan.source))
+    return Output(Pipeline(pipeline.source, plan))

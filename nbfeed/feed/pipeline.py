@@ -1,0 +1,127 @@
+"""Inside a feed: a source, a plan of its rows, and the steps that each batch goes through."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from nbfeed.columns import Array, Table
+from nbfeed.columns.batching import SourceBatch, batches_of
+from nbfeed.columns.data import positions, sample_rows
+from nbfeed.feed.plan import Plan, make_plan
+from nbfeed.feed.steps.batch import Batch, is_model_input
+from nbfeed.findings.wording import at_rows
+from nbfeed.schema.fields import Schema
+from nbfeed.sources.leaves import split_batch
+from nbfeed.sources.source import RowSource
+
+
+class Step(Protocol):
+    def output(self, schema: Schema) -> Schema | None:
+        """The schema of what it makes of such batches, if that can be known beforehand."""
+
+    def apply(self, batch: Batch) -> None: ...
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    source: RowSource
+    plan: Plan
+    steps: tuple[Step, ...] = ()
+
+    @classmethod
+    def of(cls, source: RowSource) -> "Pipeline":
+        """Each row once. The source may be broken."""
+        return cls(source, make_plan(source.rows))
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        """That of its batches. After a map, only they can tell."""
+        schema: Schema | None = self.source.schema
+        for step in self.steps:
+            schema = None if schema is None else step.output(schema)
+        return schema
+
+    def once(self) -> "Pipeline":
+        return replace(self, plan=self.plan.once())
+
+    def epoch(self, number: int) -> "Pipeline":
+        return replace(self, plan=self.plan.epoch(number))
+
+    def tables(self) -> Iterator[Table]:
+        """The rows of all its batches, before the steps."""
+        self.prepare()
+        for rows in self.plan.runs():
+            yield from self.source.scan(rows)
+
+    def values(self) -> Iterator[Any]:
+        """What iteration yields."""
+        if self.steps:
+            return (batch.value for batch in self.batches())
+        nest = self.source.schema.nest
+        return (nest(given.arrays) for given in batches_of(self.tables(), self.plan.batch_size))
+
+    def batches(self) -> Iterator[Batch]:
+        for number, given in enumerate(batches_of(self.tables(), self.plan.batch_size)):
+            yield self._finished(given, number)
+
+    def batch(self, number: int, rows: Array | None = None) -> Batch:
+        """Batch `number`, or what it would be with these source rows."""
+        self.prepare()
+        table = self.source.take(self.plan.rows(number) if rows is None else rows)
+        return self._finished(SourceBatch.of(table, slice(0, table.rows)), number)
+
+    def structured(self, batch: Batch) -> Any:
+        """Its value, with a tuple for a list that holds a model's several inputs or outputs."""
+        if not (batch.is_mapped and isinstance(batch.value, tuple)):
+            return batch.value
+        return tuple(
+            tuple(part) if self._lists_inputs(batch, place) else part
+            for place, part in enumerate(batch.value)
+        )
+
+    def table_of(self, batch: Batch) -> Table:
+        """Its features and target. A third part is left out."""
+        return batch.table(*split_batch(self.structured(batch)))
+
+    def sample(self, most_rows: int, most_bytes: int) -> Table:
+        """Some of its rows, before the steps: at random, if the source can give those quickly."""
+        count, source = len(self.plan.source), self.source
+        most = min(most_rows, max(most_bytes * source.rows // max(source.nbytes, 1), 1))
+        if most < count and source.has_random_access:
+            return source.take(self.plan.positions(sample_rows(count, most)))
+        return source.take(self.plan.positions(np.arange(min(most, count))))
+
+    def prepare(self) -> None:
+        """Raises if the source cannot give its rows in this order."""
+        if not self.plan.is_in_order:
+            self.source.prepare_for_any_order()
+
+    def _finished(self, given: SourceBatch, number: int) -> Batch:
+        batch = Batch(self.source.schema, given)
+        for step in self.steps:
+            try:
+                step.apply(batch)
+            except Exception as error:
+                rows = positions(batch.source.positions)
+                error.add_note(f"In {step}, on batch {number} (source {at_rows(rows, len(rows))}).")
+                raise
+        return batch
+
+    def _lists_inputs(self, batch: Batch, place: int) -> bool:
+        """As against a list with one array for each row."""
+        part = batch.value[place]
+        if not (isinstance(part, list) and part and all(map(is_model_input, part))):
+            return False
+        counts = {len(one) for one in part if hasattr(one, "shape")}
+        others = [one for one in batch.value if len(getattr(one, "shape", ())) > 0]
+        rows = len(others[0]) if others else batch.rows
+        if counts != {rows}:
+            return False
+        if len(part) != rows:
+            return True
+        # As many arrays as rows, and each as long as that. A batch of another size will tell.
+        given = positions(batch.source.positions)
+        return len(self.batch(0, np.append(given, given[-1])).value[place]) == len(part)

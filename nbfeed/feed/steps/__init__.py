@@ -1,0 +1,1 @@
+"""What a batch goes through: a user's map, or padding."""

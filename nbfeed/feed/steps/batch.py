@@ -1,0 +1,105 @@
+"""A batch on its way through a feed's steps, and the table that it makes at the end.
+
+An array says less than its column does: it has no zone or categories, and among floats it cannot
+tell NaN from a missing cell. So a batch remembers the column behind each array, and only arrays
+that a map has made or changed have their types inferred.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Column, Table
+from nbfeed.columns.batching import SourceBatch
+from nbfeed.schema.fields import Role, Schema
+from nbfeed.schema.types import can_be_raw
+from nbfeed.sources.leaves import as_array, is_tensor
+from nbfeed.sources.memory import collect
+
+
+class Batch:
+    """`value` is what iteration yields, once all the steps have been applied."""
+
+    def __init__(self, schema: Schema, given: SourceBatch) -> None:
+        self.value, self.is_mapped = schema.nest(given.arrays), False
+        self._schema, self._given = schema, given
+        self.rows = sum(rows.stop - rows.start for _, rows in given.pieces)
+        # The arrays are kept too, or their ids could come to stand for others.
+        self._known: dict[int, tuple[Array, Column | int]] = {
+            id(array): (array, place) for place, array in enumerate(given.arrays)
+        }
+
+    @cached_property
+    def source(self) -> Table:
+        """Its rows before any step."""
+        return self._given.table()
+
+    def remember(self, array: Array, column: Column) -> None:
+        self._known[id(array)] = array, column
+
+    def column_of(self, array: Any) -> Column | None:
+        """The column that says just what this array holds, if there is one."""
+        if (column := self._behind(array)) is None or not self.is_mapped:
+            return column
+        return column if _same(array, column.data.batch(slice(0, column.data.length))) else None
+
+    def table(self, x: Any, y: Any) -> Table:
+        """The table of its features and target as they now are."""
+        table = collect(_as_columns(x), _as_columns(y), self.column_of)
+        columns = [self._named(column, x, table.schema) for column in table.columns]
+        table = Table.of(columns, table.schema.forms)
+        if table.rows != self.rows or not table.is_aligned:
+            return table
+        stored = [{c.key: c.data for c in one.columns} for one in (table, self.source)]
+        records = self.source.records if stored[0] == stored[1] else None
+        return replace(table, positions=self.source.positions, records=records)
+
+    def _behind(self, array: Any) -> Column | None:
+        _, column = self._known.get(id(array), (None, None))
+        return self.source.columns[column] if isinstance(column, int) else column
+
+    def _named(self, column: Column, x: Any, schema: Schema) -> Column:
+        """A bare array keeps the key that it had in the source, and any column its encoding."""
+        role, key = column.field.role, self._schema.bare_name(column.field.role)
+        is_kept = role is Role.TARGET or self._behind(x) is not None
+        if schema.forms[role] == "array" and is_kept and key is not None and key not in schema:
+            column = column.changed(name=key)
+        was_raw = column.key in self._schema and self._schema[column.key].raw
+        return column.changed(encoding="raw") if was_raw and can_be_raw(column.type) else column
+
+
+def _as_columns(part: Any) -> Any:
+    """A model's several inputs go by their numbers."""
+    is_several = isinstance(part, tuple) and bool(part) and all(map(is_model_input, part))
+    return _as_arrays(dict(enumerate(part)) if is_several else part)
+
+
+def is_model_input(value: Any) -> bool:
+    return isinstance(value, Mapping) or len(getattr(value, "shape", ())) > 0
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {label: _as_arrays(column) for label, column in value.items()}
+    return as_array(value) if is_tensor(value) else value
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, np.ndarray):
+        if (first.dtype, first.shape) != (second.dtype, second.shape):
+            return False
+        if first.dtype != np.dtype(object):
+            return bool(first.tobytes() == second.tobytes())
+        return all(map(_same, first.flat, second.flat))
+    if isinstance(first, dict):
+        return list(first) == list(second) and all(map(_same, first.values(), second.values()))
+    if isinstance(first, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return (first == second) is True or repr(first) == repr(second) == "nan"

@@ -1,0 +1,36 @@
+"""Choosing between the two codecs, which give identical results."""
+
+import os
+from typing import Any, Protocol
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import quote
+from nbfeed.records.codec import reference
+from nbfeed.records.codec.wire import Decoded, Stop, WireColumn
+
+
+class Codec(Protocol):
+    NAME: str
+
+    def encode(self, columns: list[WireColumn], rows: int) -> Any: ...
+    def scan(self, data: bytes, limit: int) -> tuple[Array, Stop]: ...
+    def decode(self, data: Any, edges: Array, max_keys: int) -> Decoded: ...
+
+
+def current_codec() -> Codec:
+    """The kernel if it was built, unless `NBFEED_CODEC` asks for one by name."""
+    wanted = os.environ.get("NBFEED_CODEC", "")
+    if wanted not in ("", "kernel", "reference"):
+        raise ValueError(f"NBFEED_CODEC is {quote(wanted)}. Set it to 'kernel' or 'reference'.")
+    if wanted == "reference":
+        return reference
+    try:
+        from nbfeed.records.codec import compiled
+    except ImportError as error:
+        if wanted == "kernel":
+            raise ImportError(
+                "NBFEED_CODEC asks for the kernel, which was not built. "
+                "Install a C compiler, then reinstall nbfeed."
+            ) from error
+        return reference
+    return compiled

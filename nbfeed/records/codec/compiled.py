@@ -1,0 +1,92 @@
+"""The codec on the C kernel. Whatever the kernel declines goes to the reference."""
+
+import secrets
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns import Array
+from nbfeed.records import _kernel
+from nbfeed.records.codec import reference
+from nbfeed.records.codec.wire import (
+    Decoded,
+    Kind,
+    Lists,
+    Stop,
+    TooManyKeysError,
+    WireColumn,
+    is_foreign_key,
+    varint,
+)
+
+NAME = "kernel"
+
+_DECODED, _DECLINED, _TOO_MANY_KEYS = range(3)
+_HASH_SEED = secrets.randbits(64)  # so that no file can hold keys chosen to collide
+
+
+def encode(columns: list[WireColumn], rows: int) -> Any:
+    if any(column.steps is not None for column in columns):
+        return reference.encode(columns, rows)
+    described = tuple(
+        (
+            b"\x0a" + varint(len(column.key)) + column.key + b"\x12",
+            column.kind,
+            column.values.itemsize,
+            column.values,
+            column.value_offsets,
+            column.offsets,
+            column.width,
+            column.present,
+        )
+        for column in columns
+    )
+    # Arrow's pool keeps freed pages for the next chunk, where malloc would fault them in anew.
+    room, size = _kernel.encode(described, rows, pa.allocate_buffer)
+    return memoryview(room).cast("B")[:size]
+
+
+def scan(data: bytes, limit: int) -> tuple[Array, Stop]:
+    edges, stop = _kernel.scan(data, min(limit, 2**63))
+    return np.frombuffer(edges, np.int64), Stop(stop)
+
+
+def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
+    return decode_if_usual(data, edges, max_keys) or reference.decode(data, edges, max_keys)
+
+
+def decode_if_usual(data: bytes, edges: Array, max_keys: int) -> Decoded | None:
+    outcome, found = _kernel.decode(data, edges, min(max_keys, 2**31), _HASH_SEED)
+    if outcome == _TOO_MANY_KEYS:
+        raise TooManyKeysError
+    try:
+        columns = [_lists(*column) for column in found]
+    except UnicodeDecodeError:
+        return None
+    if outcome == _DECLINED or any(is_foreign_key(lists.key, lists.kind) for lists in columns):
+        return None
+    return Decoded(len(edges) - 1, columns)
+
+
+def _lists(key: bytes, kind: int, records: int, width: int, is_wide: int, *buffers: bytes) -> Lists:
+    rows, offsets, value_offsets = (np.frombuffer(buffers[at], np.int64) for at in (0, 1, 3))
+    dtype = np.float32 if kind == Kind.FLOAT else np.int64 if is_wide else np.uint8
+    if kind == Kind.BYTES and not len(value_offsets):
+        value_offsets = _multiples(1, 0)
+    is_regular = not len(rows)
+    if is_regular:
+        rows, offsets = _multiples(records, 1), _multiples(records + 1, width)
+    values = np.frombuffer(buffers[2], dtype)
+    regular_width = width if is_regular else None
+    return Lists(
+        key.decode(), Kind(kind), rows, offsets, values, value_offsets, None, regular_width
+    )
+
+
+@lru_cache(8)
+def _multiples(count: int, step: int) -> Array:
+    multiples = np.arange(count, dtype=np.int64) * step
+    multiples.flags.writeable = False
+    return multiples

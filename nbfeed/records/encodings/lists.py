@@ -1,0 +1,145 @@
+"""The usual encoding: a cell's elements as one list of int64, float32 or bytes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import empty_values, starts_of, string_parts, strings_from
+from nbfeed.columns.to_frames import category_values
+from nbfeed.findings.wording import quote
+from nbfeed.records.codec.wire import Kind, Lists, WireColumn
+from nbfeed.schema.fields import Field
+
+TF_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
+
+
+class MisfitError(Exception):
+    """The records are not what the schema says."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{quote(key)} {problem}")
+
+
+class ParseCode(NamedTuple):
+    """TensorFlow source: a key's entry in the spec, and then the expression for its value."""
+
+    spec: str
+    value: str
+
+
+def kind(field: Field) -> Kind:
+    held = field.type
+    return Kind.BYTES if held.is_string else Kind.INT64 if held.numpy.kind != "f" else Kind.FLOAT
+
+
+def write(field: Field, chunk: Chunk) -> WireColumn:
+    stored, values, value_offsets = kind(field), chunk.values, None
+    if stored == Kind.BYTES:
+        value_offsets, values = string_parts(values)
+    elif stored == Kind.INT64:
+        if chunk.type.is_time:
+            values = values.view(np.int64)
+        is_byte = values.dtype.kind in "bu" and values.itemsize == 1
+        values = values.astype(np.uint8 if is_byte else np.int64, copy=False)
+    elif values.dtype != np.float32:
+        with np.errstate(all="ignore"):
+            values = values.astype(np.float32)
+    layout = chunk.offsets, chunk.type.width, chunk.present, chunk.steps
+    return WireColumn(
+        field.key.encode(), stored, np.ascontiguousarray(values), value_offsets, *layout
+    )
+
+
+def read(field: Field, own: Lists | None, parts: Sequence[Lists], rows: int) -> Chunk:
+    held, values = field.type, elements(field, own)
+    is_regular = own is not None and len(own.rows) == rows and own.width == held.width
+    if is_regular and not (held.ragged or held.has_missing):
+        return Chunk(held, rows, values)
+    lengths = np.zeros(rows, np.int64)
+    if own is not None:
+        lengths[own.rows] = np.diff(own.offsets)
+    return into_cells(field, values, lengths, parts)
+
+
+def parse_code(field: Field) -> ParseCode:
+    held, wire, value = field.type, TF_DTYPES[kind(field)], f"example[{field.key!r}]"
+    if held.ragged or held.has_missing or held.width == 0:
+        spec, value = f"tf.io.RaggedFeature({wire})", shaped(field, value)
+    else:
+        spec = f"tf.io.FixedLenFeature({list(held.shape)}, {wire})"
+    is_narrow = held.numpy.kind in "biu" and held.dtype != "int64"
+    return ParseCode(spec, f"tf.cast({value}, tf.{held.numpy.name})" if is_narrow else value)
+
+
+def shaped(field: Field, flat: str) -> str:
+    """The expression that gives flat values the field's shape."""
+    shape = [-1 if length is None else length for length in field.shape]
+    if field.type.has_missing and not field.type.ragged:
+        return f"or_default({flat}, {shape})"
+    return flat if shape == [-1] else f"tf.reshape({flat}, {shape})"
+
+
+def into_cells(field: Field, values: Any, lengths: Array, parts: Sequence[Lists]) -> Chunk:
+    """Rows of `lengths` elements each. A list of any kind, even an empty one, is a cell."""
+    held, rows = field.type, len(lengths)
+    present = lengths > 0
+    for part in parts:
+        if held.shape and part.kind:
+            present[part.rows] = True
+    is_complete = bool(present.all())
+    if held.ragged:
+        fits = held.width == 1 or not (lengths % held.width).any()
+    else:
+        fits = bool(((lengths if is_complete else lengths[present]) == held.width).all())
+    if not fits or not (is_complete or held.has_missing):
+        raise MisfitError(field.key, f"does not have the shape {held.shape} in every record")
+    marked = present if held.has_missing else None
+    if held.ragged or (held.shape and held.has_missing):
+        return Chunk(held, rows, values, starts_of(lengths), marked)
+    return Chunk(held, rows, values if is_complete else _spread(values, present), None, marked)
+
+
+def elements(field: Field, own: Lists | None) -> Any:
+    return empty_values(field.type) if own is None else in_categories(field, _typed(field, own))
+
+
+def in_categories(field: Field, values: Any) -> Any:
+    if field.type.categories is not None and len(values):
+        is_in = pc.is_in if field.type.is_string else np.isin
+        if not np.all(is_in(values, category_values(field.type))):
+            raise MisfitError(field.key, "has a value that is not among its categories")
+    return values
+
+
+def _typed(field: Field, own: Lists) -> Any:
+    held, values = field.type, own.values
+    if held.is_string:
+        if held.dtype == "bytes" or values.max(initial=0) < 0x80:
+            return strings_from(held.dtype, own.value_offsets, values)
+        try:
+            return strings_from("bytes", own.value_offsets, values).cast(pa.large_string())
+        except pa.ArrowInvalid:
+            raise MisfitError(field.key, "is not UTF-8 text") from None
+    dtype = held.numpy
+    if dtype == values.dtype:
+        return values
+    if held.is_time:
+        return values.astype(np.int64, copy=False).view(dtype)
+    if dtype.kind in "biu" and not np.can_cast(values.dtype, dtype) and len(values):
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if int(values.min()) < low or int(values.max()) > high:
+            raise MisfitError(field.key, f"has values beyond {dtype.name}")
+    with np.errstate(all="ignore"):
+        return values.astype(dtype)
+
+
+def _spread(values: Any, present: Array) -> Any:
+    if isinstance(values, np.ndarray):
+        spread = np.zeros(len(present), values.dtype)
+        spread[present] = values
+        return spread
+    return values.take(pa.array(np.cumsum(present) - 1, mask=~present))

@@ -1,0 +1,175 @@
+"""One file as blocks of intact records, with the damage between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import counted, size
+from nbfeed.records.codec import Codec
+from nbfeed.records.codec.wire import Stop
+from nbfeed.records.framing import FRAME_SIZE, HEADER, length_crc, stated_length
+from nbfeed.records.reading.detect import looks_like
+from nbfeed.storage.streams import Stream
+
+_FIRST_WINDOW = 1 << 17
+_WINDOW = 4 << 20
+_SEARCH_WINDOW = 1 << 20
+_MOST_RECORDS = 1 << 15
+
+_RESTORE = "copy or write the file again; on_error='skip' reads the intact records"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive records. `edges` are positions in `data`, which starts at byte `offset`."""
+
+    data: bytes
+    edges: Array
+    offset: int
+    first_record: int
+    is_compressed: bool = False
+
+    @property
+    def count(self) -> int:
+        return len(self.edges) - 1
+
+    def record(self, at: int) -> bytes:
+        """One record, in its frame."""
+        return self.data[self.edges[at] : self.edges[at + 1]]
+
+
+@dataclass(frozen=True)
+class Damage:
+    """`lost` is the number of records that it cost, or None where that cannot be known."""
+
+    code: str
+    problem: str
+    help: str
+    record: int
+    offset: int
+    lost: int | None
+    is_compressed: bool = False
+
+
+def read_blocks(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
+    """Go through the file, picking up again after damage wherever a record can be found."""
+    for item in _walk(stream, codec, limit):
+        yield replace(item, is_compressed=stream.compression is not None)
+
+
+def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
+    if (refusal := _refusal(stream)) is not None:
+        yield refusal
+        return
+    offset = record = good = 0
+    wanted = _FIRST_WINDOW
+    while True:
+        data = stream.window(offset, wanted)
+        edges, stop = codec.scan(data, limit)
+        for first in range(0, len(edges) - 1, _MOST_RECORDS):
+            yield Block(data, edges[first : first + _MOST_RECORDS + 1], offset, record + first)
+        used, is_last = int(edges[-1]), len(data) < wanted
+        offset, record = offset + used, record + len(edges) - 1
+        good += len(edges) - 1
+        length = stated_length(data, used)
+        if stop == Stop.NEEDS_MORE and is_last:
+            yield from _ending(stream, len(data) - used, record, offset, good)
+            return
+        if stop == Stop.NEEDS_MORE:
+            wanted = max(min(2 * wanted, _WINDOW), (length or 0) + FRAME_SIZE + HEADER.size)
+            continue
+        wanted, lost = _FIRST_WINDOW, 1
+        if stop == Stop.TOO_LARGE and length is not None:
+            problem = f"it is {size(length)} long, and the limit is {size(limit)}"
+            advice = "if the file is really like that, raise max_record_bytes"
+            yield Damage("over-limit", problem, advice, record, offset, lost)
+            offset += FRAME_SIZE + length
+        else:
+            part = "header" if stop == Stop.BAD_HEADER else "payload"
+            # Reported before the search, which a reader that raises need not wait for.
+            yield Damage(
+                "bad-checksum", f"its {part} fails its checksum", _RESTORE, record, offset, lost
+            )
+            resumed, is_next = _resume(stream, offset, length)
+            if not is_next:
+                yield Damage(
+                    "bad-checksum", "unreadable bytes follow", _RESTORE, record, offset, None
+                )
+            offset = resumed
+        record += 1
+
+
+def _refusal(stream: Stream) -> Damage | None:
+    """Why this is no TFRecord file at all, if it is none."""
+    head = stream.window(0, 512)
+    if not head or stated_length(head) is not None or stream.flaws:
+        return None
+    guess = looks_like(head)
+    if guess is None and len(head) < HEADER.size:
+        return None  # cut inside its first header
+    if guess is None:
+        head = stream.window(0, _WINDOW)
+        is_one_record = _matches_half(head, len(head) - FRAME_SIZE)
+        if stream.flaws or is_one_record or next(_headers_in(head), None):
+            return None  # only its start is damaged
+    what, advice = guess or ("", "check the path, and that the file was copied as binary data")
+    wrapping = f", inside {stream.compression} compression" if stream.compression else ""
+    problem = f"it looks like {what}" if what else "it does not start with a record's header"
+    return Damage("not-tfrecord", problem + wrapping, advice, 0, 0, None)
+
+
+def _ending(
+    stream: Stream, left_over: int, record: int, offset: int, good: int
+) -> Iterator[Damage]:
+    advice = {
+        "truncated-record": "the writer may not have been closed, "
+        f"or a copy was cut short: {_RESTORE}",
+        "not-tfrecord": "keep each zlib stream in a file of its own; "
+        "on_error='skip' reads them all",
+    }
+    after = f", after {counted(good, 'good record')}"
+    for flaw in stream.flaws:
+        lost = None if flaw.loses_records else 0
+        yield Damage(
+            flaw.code, flaw.problem + after, advice.get(flaw.code, _RESTORE), record, offset, lost
+        )
+    if left_over and not any(flaw.loses_records for flaw in stream.flaws):
+        problem = f"the file ends {counted(left_over, 'byte')} into it{after}"
+        yield Damage("truncated-record", problem, advice["truncated-record"], record, offset, None)
+
+
+def _resume(stream: Stream, damaged: int, length: int | None) -> tuple[int, bool]:
+    """Where to read on, and whether that is known to be the very next record."""
+    if length is not None:
+        after = stream.window(damaged, FRAME_SIZE + length + HEADER.size)[FRAME_SIZE + length :]
+        if len(after) < HEADER.size or stated_length(after) is not None:
+            return damaged + FRAME_SIZE + length, True
+    header, start = stream.window(damaged, HEADER.size), damaged + 1
+    while True:
+        data = stream.window(start, _SEARCH_WINDOW)
+        is_last = len(data) < _SEARCH_WINDOW
+        found = [start + at for at in islice(chain(_headers_in(data), [len(data)] * is_last), 1000)]
+        # A payload may itself hold frames, so a header that the damaged one leads to comes first.
+        for candidate in found:
+            if _matches_half(header, candidate - damaged - FRAME_SIZE):
+                return candidate, True
+        if found:
+            return found[0], False
+        start += _SEARCH_WINDOW - HEADER.size + 1
+
+
+def _matches_half(header: bytes, length: int) -> bool:
+    """Whether a damaged header's length, or else its checksum, is that of this length."""
+    stated, crc = HEADER.unpack_from(header)
+    return length >= 0 and (stated == length or crc == length_crc(length))
+
+
+def _headers_in(data: bytes) -> Iterator[int]:
+    zero = np.frombuffer(data, np.uint8) == 0
+    four_zeros = zero[:-3] & zero[1:-2] & zero[2:-1] & zero[3:]
+    # A length's upper half is zero, and its checksum is not.
+    likely = np.flatnonzero(four_zeros[4:-4] & ~four_zeros[8:])
+    return (at for at in likely.tolist() if stated_length(data, at) is not None)

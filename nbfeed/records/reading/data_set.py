@@ -1,0 +1,267 @@
+"""A data set's files in one state, and what has been learnt of them so far."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk
+from nbfeed.findings import DataError, Finding, Report, finding, raise_any, warn
+from nbfeed.findings.wording import counted, size
+from nbfeed.records.codec import current_codec
+from nbfeed.records.codec.reference import to_message
+from nbfeed.records.codec.wire import Decoded, TooManyKeysError
+from nbfeed.records.encodings import restore
+from nbfeed.records.encodings.lists import MisfitError
+from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
+from nbfeed.records.reading.blocks import Block
+from nbfeed.records.reading.damage import describe
+from nbfeed.records.reading.detect import compression_of
+from nbfeed.records.reading.fetch import Fetcher
+from nbfeed.records.reading.foreign import not_example
+from nbfeed.records.reading.index import Index
+from nbfeed.records.reading.load import Loaded, load
+from nbfeed.records.reading.location import Location
+from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.schema.fields import Schema
+
+_TRIED_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`rows` counts the Examples, and `others` holds the numbers of the records between them.
+
+    `is_verified` says that they were read, and not only declared by a schema file, in which case
+    `nbytes`, their uncompressed size, is a guess.
+    """
+
+    schema: Schema
+    rows: int
+    nbytes: int
+    findings: tuple[Finding, ...]
+    is_verified: bool = True
+    others: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @classmethod
+    def of(cls, loaded: Loaded) -> "Contents":
+        findings = tuple(loaded.all_findings)
+        return cls(
+            loaded.schema, loaded.rows, loaded.scan.index.bytes, findings, others=loaded.scan.others
+        )
+
+
+class DataSet:
+    """Each warning is given once, however often the files are read. A quiet one gives none."""
+
+    def __init__(
+        self, location: Location, options: Options, columns: list[str] | None, quiet: bool = False
+    ) -> None:
+        self.location, self.options, self.columns, self._is_quiet = (
+            location,
+            options,
+            columns,
+            quiet,
+        )
+        self._fetcher = Fetcher(location.files, options.most_held)
+        self._index, self._is_indexed = Index(), False
+        self._contents: Contents | None = None
+        self._warned: set[str] = set()
+
+    @property
+    def known_count(self) -> int | None:
+        return self._index.count if self._is_indexed else None
+
+    def forgiving(self, **options: Any) -> "DataSet":
+        """The same files, with damage noted in the contents and passed over in silence."""
+        on_error: Any = "skip" if self.options.on_error == "skip" else "report"
+        chosen = replace(self.options, on_error=on_error, **options)
+        return DataSet(self.location, chosen, self.columns, quiet=True)
+
+    def learn_from(self, other: "DataSet") -> None:
+        """Spare a pass that `other` has made through the same files."""
+        self._contents, self._index = other.contents(), other.index()
+        self._is_indexed = True
+
+    def contents(self) -> Contents:
+        """What a pass through all the records finds."""
+        if self._contents is None or not self._contents.is_verified:
+            return Contents.of(self.load(keep=False))
+        return self._contents
+
+    def expected_contents(self) -> Contents:
+        """What the schema file says, if the first records fit it. Or else a pass tells."""
+        location, written = self.location, self.location.declared_rows
+        is_listed = all(path in written for path in location.paths)
+        if self._contents is None and is_listed and self.options.on_error == "raise":
+            rows = sum(written[path] for path in location.paths)
+            tried = max(rows * _TRIED_BYTES // max(location.size, _TRIED_BYTES), 1)
+            first = load(location, self.options, keep=False, columns=self.columns, nrows=tried)
+            if first.is_declared:
+                self._announce(first.scan, first.findings)
+                nbytes = first.scan.index.bytes * rows // max(first.rows, 1)
+                self._contents = Contents(first.schema, rows, nbytes, tuple(first.findings), False)
+        return self._contents or self.contents()
+
+    def load(self, *, keep: bool, nrows: int | None = None) -> Loaded:
+        loaded = load(self.location, self.options, keep=keep, columns=self.columns, nrows=nrows)
+        self._announce(loaded.scan, loaded.findings)
+        if nrows is None:
+            self._contents = Contents.of(loaded)
+            self._index, self._is_indexed = loaded.scan.index, True
+        return loaded
+
+    def verify(self) -> Report:
+        try:
+            loaded = load(self.location, replace(self.options, on_error="report"), keep=False)
+        except DataError as error:
+            return Report(error.findings)
+        return Report(tuple(loaded.all_findings))
+
+    def index(self, needed: int | None = None) -> Index:
+        """One that reaches to record `needed`, if there is one, or else to the end."""
+        index = self._index
+        if self._is_indexed or (needed is not None and needed < index.count):
+            return index
+        scan, is_complete = Scan(self.location, replace(self.options, watch=None)), False
+        try:
+            # Each walk starts over, so it goes well past the one before.
+            is_complete = not any(
+                needed is not None and scan.index.count > max(needed, 4 * index.count)
+                for _ in scan.blocks()
+            )
+        except DataError:
+            if needed is None or scan.index.count <= needed:
+                raise
+        self._end(scan, is_complete)
+        return scan.index
+
+    @cached_property
+    def has_random_access(self) -> bool:
+        """Whether records can be had in any order, at a cost that does not grow with the files."""
+        on_disk = 0
+        for file in self.location.files:
+            with file.open() as opened:
+                on_disk += file.size if compression_of(opened) else 0
+        most = self.options.most_held
+        return not on_disk or (on_disk <= most and self.index().compressed_bytes <= most)
+
+    def require_random_access(self) -> None:
+        if not self.has_random_access:
+            message = (
+                f"{self.location.label} cannot be read out of order: compressed files must be held "
+                f"in memory for that, and these hold more than {size(self.options.most_held)}"
+            )
+            advice = (
+                "write a plain copy first, with nbfeed.write_tfrecord('plain.tfrecord', records); "
+                "a plain file of any size can be shuffled"
+            )
+            raise DataError([finding("over-limit", message, advice)])
+
+    def records(self, numbers: Array) -> Chunk:
+        """In their frames, whichever proto they hold."""
+        last = int(numbers.max()) if len(numbers) else -1
+        if last >= (index := self.index(last)).count:
+            raise self._stale(f"the files hold only {counted(index.count, 'record')}")
+        return self._fetcher.records(index, numbers)
+
+    def decode(self, records: Chunk, contents: Contents) -> list[Chunk]:
+        """A chunk for each field, from records that should all be Examples."""
+        data, edges = end_to_end(records)
+        try:
+            decoded = current_codec().decode(data.data, edges, self.options.max_keys)
+        except TooManyKeysError:
+            raise self._stale("the records have other keys") from None
+        if decoded.rejected:
+            raise self._stale("some records are no Examples")
+        return self._restore(decoded, contents)
+
+    def scan(self, contents: Contents) -> Iterator[tuple[Chunk, list[Chunk]]]:
+        """Each block's Examples in their frames, and a chunk for each field."""
+
+        def work(decoded: Decoded, block: Block) -> tuple[Chunk, list[Chunk]]:
+            records = as_cells(block.data, block.edges)
+            if decoded.rejected:
+                records = records.take(np.delete(np.arange(block.count), decoded.rejected))
+            return records, self._restore(decoded, contents)
+
+        scan, rows = Scan(self.location, self.options), 0
+        for records, chunks in scan.decoded(work):
+            if (rows := rows + records.rows) > contents.rows:
+                break
+            yield records, chunks
+        else:
+            self._end(scan, True)
+        if rows != contents.rows:
+            raise self._stale(f"the files do not hold {counted(contents.rows, 'record')}")
+
+    def message(self, number: int) -> Any:
+        """An Example or a SequenceExample."""
+        index = self.index(number if number >= 0 else None)
+        if not -index.count <= number < index.count:
+            raise IndexError(f"There is no record {number} among {counted(index.count, 'record')}.")
+        numbers = np.array([number % index.count])
+        record = self.records(numbers).values[0].as_py()
+        if (message := to_message(payload_of(record))) is None:
+            raise DataError([self._no_example(index, numbers, record)])
+        return message
+
+    def messages(self) -> Iterator[Any]:
+        self.index()
+        scan = Scan(self.location, self.options)
+        for path, block in scan.blocks():
+            for at, payload in enumerate(payloads(block.data, block.edges)):
+                if (message := to_message(payload)) is None:
+                    scan.note(path, not_example(block, [at]))
+                else:
+                    yield message
+        self._announce(scan, [])
+
+    def _no_example(self, index: Index, numbers: Array, record: bytes) -> Finding:
+        spans, (span,) = index.spans, index.spans_of(numbers)
+        before = self.records(np.arange(spans.first[span], numbers[0]))
+        offset = int(spans.offset[span]) + len(end_to_end(before)[0])
+        place = offset, int(spans.first_in_file[span]) + before.rows, spans.first_edge[span] < 0
+        block = Block(record, np.array([0, len(record)]), *place)
+        return describe(self.location.paths[spans.file[span]], not_example(block, [0]))
+
+    def _restore(self, decoded: Decoded, contents: Contents) -> list[Chunk]:
+        try:
+            whole = None if contents.is_verified else self.location.declared
+            return restore(decoded, contents.schema, whole)
+        except MisfitError as error:
+            raise self._stale(str(error)) from None
+
+    def _end(self, scan: Scan, is_complete: bool) -> None:
+        """Keep what a pass has found, and speak of what it has shown to be wrong."""
+        mismatches = self.location.mismatches(scan.digests if is_complete else {})
+        is_trusted = self._contents is not None and not self._contents.is_verified
+        if is_trusted and mismatches and all(f.severity != "error" for f in mismatches):
+            raise self._stale("the files have changed since the export")
+        if self._contents is None or is_trusted:
+            self._announce(scan, self.location.findings + mismatches)
+        if not self._is_indexed:
+            self._index, self._is_indexed = scan.index, is_complete
+
+    def _stale(self, reason: str) -> DataError:
+        """Rows have been given out under the schema file, so it is too late to do without it."""
+        message = f"{self.location.label} does not fit its schema file: {reason}"
+        advice = "delete the schema file, and the types will come from the records; or export again"
+        return DataError([finding("stale-schema", message, advice, severity="error")])
+
+    def _announce(self, scan: Scan, findings: list[Finding]) -> None:
+        damage, on_error = scan.damage.findings, self.options.on_error
+        if on_error == "raise":
+            raise_any(findings)
+        is_no_record_file = not scan.index.count and {f.code for f in damage} == {"not-tfrecord"}
+        if on_error == "skip" and is_no_record_file:
+            raise DataError(damage)
+        messages = [str(found) for found in findings]
+        if damage:
+            messages.append("\n".join([f"Skipped {scan.damage.lost}.", *map(str, damage[:5])]))
+        for message in messages:
+            if not self._is_quiet and message not in self._warned:
+                self._warned.add(message)
+                warn(message)

@@ -1,0 +1,60 @@
+"""What a file is, going by its first bytes: records, their compression, or something else."""
+
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+from nbfeed.records.framing import HEADER, stated_length
+from nbfeed.storage.streams import Stream
+
+_RECORD_NAME = re.compile(r"\.(tfrec(ords?)?|tfr|recordio)(\.gz|\.zlib|\.z)?$", re.IGNORECASE)
+_SIGNATURES = (
+    (rb"version https://git-lfs", "a Git LFS pointer", "fetch the real file, with git lfs pull"),
+    (rb"PAR1", "a Parquet file", "read it with pd.read_parquet"),
+    (rb"ARROW1", "an Arrow file", "read it with pd.read_feather"),
+    (rb"\x93NUMPY", "a NumPy file", "read it with np.load"),
+    (rb"\x89HDF", "an HDF5 file", "read it with h5py"),
+    (rb"PK\x03\x04", "a zip archive", "unpack it first"),
+    (rb"(?s).{257}ustar", "a tar archive", "unpack it first"),
+    (rb"\x1f\x8b\x08", "a gzip file", "it was compressed twice, so unpack it once"),
+    (rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ", "a zstd, bzip2 or xz file", "unpack it first"),
+    (rb"\x89PNG|\xff\xd8\xff", "an image", "export images with nbfeed.files"),
+    (rb"(?i)\s*<(!doctype|html)", "a web page", "download the file again"),
+    (
+        rb"\A[^\x00-\x08\n]*[,;\t][^\x00-\x08]*\Z",
+        "a CSV or other text file",
+        "read it with pd.read_csv",
+    ),
+    (rb"\A[^\x00-\x08]+\Z", "a text file", "check the path"),
+)
+
+
+def looks_like(head: bytes) -> tuple[str, str] | None:
+    """What else a file with this start may be, and the next step."""
+    return next(((what, step) for magic, what, step in _SIGNATURES if re.match(magic, head)), None)
+
+
+def compression_of(file: BinaryIO) -> str | None:
+    file.seek(0)
+    head = file.read(HEADER.size)
+    # A plain file's first length can look like either magic number, so its checksum decides.
+    if stated_length(head) is not None or len(head) < 2:
+        return None
+    if head[:2] == b"\x1f\x8b":
+        return "gzip"
+    if head[0] & 0x8F == 0x08 and int.from_bytes(head[:2]) % 31 == 0:
+        file.seek(0)
+        return None if looks_like(file.read(512)) and head[:2].isascii() else "zlib"
+    return None
+
+
+def stream_of(file: BinaryIO) -> Stream:
+    return Stream(file, compression_of(file))
+
+
+def is_record_file(path: Path) -> bool:
+    """By name, so that a damaged file is not passed over, or else by content."""
+    if _RECORD_NAME.search(path.name):
+        return True
+    with path.open("rb") as file:
+        return stated_length(stream_of(file).window(0, HEADER.size)) is not None

@@ -1,0 +1,57 @@
+"""Where records lie: each one in a plain file, at 4 bytes a record, and each compressed block."""
+
+from array import array
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.records.reading.blocks import Block
+
+
+class Spans(NamedTuple):
+    """For each block of intact records: where it is, and the number of its first record.
+
+    `file` counts among the data set's files. `first_edge` is -1 where the file is compressed.
+    """
+
+    first: Array
+    first_in_file: Array
+    records: Array
+    file: Array
+    offset: Array
+    size: Array
+    first_edge: Array
+
+
+class Index:
+    """It is asked only once all its blocks have been added."""
+
+    def __init__(self) -> None:
+        self.count = self.bytes = self.compressed_bytes = 0
+        self._spans, self._edges = array("q"), array("I")
+
+    def add(self, file: int, block: Block) -> None:
+        start, size = int(block.edges[0]), int(block.edges[-1] - block.edges[0])
+        first_edge = -1 if block.is_compressed else len(self._edges)
+        place = file, block.offset + start, size, first_edge
+        self._spans.extend((self.count, block.first_record, block.count, *place))
+        if block.is_compressed:
+            self.compressed_bytes += size
+        else:
+            self._edges.frombytes((block.edges - start).astype(np.uintc).tobytes())
+        self.count, self.bytes = self.count + block.count, self.bytes + size
+
+    @cached_property
+    def spans(self) -> Spans:
+        return Spans(*np.array(self._spans, np.int64).reshape(-1, len(Spans._fields)).T.copy())
+
+    def spans_of(self, records: Array) -> Array:
+        return np.searchsorted(self.spans.first, records, "right") - 1
+
+    def ranges(self, records: Array, spans: Array) -> tuple[Array, Array]:
+        """Where these records of plain files start and stop."""
+        edges, offsets = np.frombuffer(self._edges, np.uintc), self.spans.offset[spans]
+        at = self.spans.first_edge[spans] + records - self.spans.first[spans]
+        return offsets + edges[at], offsets + edges[at + 1]

@@ -1,0 +1,127 @@
+"""Working out a schema from all records, where no schema file says what they hold."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns.chunk import strings_from
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import counted, joined, quote
+from nbfeed.records.codec.wire import Decoded, Kind, Lists
+from nbfeed.schema.fields import Encoding, Field, Schema
+from nbfeed.schema.keys import unused_key
+from nbfeed.schema.types import ColumnType, Shape
+
+# Control bytes other than tab, line feed, form feed, carriage return and escape.
+_BINARY = np.array([byte < 0x20 and byte not in b"\t\n\f\r\x1b" for byte in range(256)])
+
+
+@dataclass
+class _Seen:
+    """What has been seen of one key. `filled` maps a kind to its record count and first record."""
+
+    filled: dict[Kind, tuple[int, int]] = field(default_factory=dict)
+    any_kind: Kind = Kind.NONE
+    records: int = 0
+    shortest: int = 2**63
+    longest: int = 0
+    is_text: bool = True
+
+    def merge(self, later: "_Seen", first_row: int) -> None:
+        for kind, (count, row) in later.filled.items():
+            before, first = self.filled.get(kind, (0, first_row + row))
+            self.filled[kind] = (before + count, first)
+        self.any_kind = max(self.any_kind, later.any_kind)
+        self.records += later.records
+        self.shortest = min(self.shortest, later.shortest)
+        self.longest = max(self.longest, later.longest)
+        self.is_text &= later.is_text
+
+
+class SchemaInference:
+    def __init__(self, decoded: Decoded | None = None) -> None:
+        self.rows = decoded.rows if decoded else 0
+        self._keys: dict[tuple[str, bool], _Seen] = defaultdict(_Seen)
+        for lists in decoded.columns if decoded else ():
+            self._keys[lists.key, lists.steps is not None].merge(_look_at(lists), 0)
+
+    @property
+    def key_count(self) -> int:
+        return len(self._keys)
+
+    def merge(self, later: "SchemaInference") -> None:
+        for name, seen in later._keys.items():
+            self._keys[name].merge(seen, self.rows)
+        self.rows += later.rows
+
+    def conflicts(self, where: str, wanted: Collection[str] | None) -> Iterator[Finding]:
+        for (key, _), seen in self._keys.items():
+            if len(seen.filled) < 2 or (wanted is not None and key not in wanted):
+                continue
+            ranked = sorted(seen.filled.items(), key=lambda item: -item[1][0])
+            told = [
+                f"{kind.field_name} in {counted(count, 'record')} (first in record {first:,})"
+                for kind, (count, first) in ranked
+            ]
+            yield finding(
+                "kind-conflict",
+                f"{quote(key)} in {where} is {joined(told)}",
+                "write it with one type; to read the rest, leave it out of columns=[...]",
+                keys=[key],
+                count=sum(count for _, (count, _) in ranked[1:]),
+                rows=[first for _, (_, first) in ranked[1:]],
+            )
+
+    def schema(self) -> Schema:
+        """The keys in sorted order, since a map's own order means nothing."""
+        taken = {key for key, _ in self._keys}
+        fields = []
+        for (key, is_sequence), seen in sorted(self._keys.items()):
+            encoding: Encoding = "sequence" if is_sequence else None
+            found = Field(key, self._type(seen, is_sequence), encoding=encoding)
+            if is_sequence and (key, False) in self._keys:
+                taken.add(name := unused_key(f"{key}_sequence", taken))
+                found = replace(found, name=name, stored_key=key)
+            fields.append(found)
+        return Schema(tuple(fields))
+
+    def _type(self, seen: _Seen, is_sequence: bool) -> ColumnType:
+        kind = max(seen.filled, key=lambda kind: seen.filled[kind][0], default=seen.any_kind)
+        if kind == Kind.NONE and not is_sequence:
+            return ColumnType("null", has_missing=True)
+        by_kind = {Kind.BYTES: "text" if seen.is_text else "bytes", Kind.INT64: "int64"}
+        shape: Shape = (seen.longest,) if seen.shortest == seen.longest else (None,)
+        if is_sequence:
+            shape = (None, None)
+        elif seen.longest <= 1:
+            shape = ()
+        has_missing = seen.records < self.rows or (not shape and seen.shortest == 0)
+        return ColumnType(by_kind.get(kind, "float32"), shape, has_missing)
+
+
+def _look_at(lists: Lists) -> _Seen:
+    if lists.kind == Kind.NONE and lists.steps is None:
+        return _Seen()
+    lengths = np.diff(lists.offsets if lists.steps is None else lists.offsets[lists.steps])
+    seen = _Seen({}, lists.kind, len(lengths), int(lengths.min()), int(lengths.max()))
+    if seen.longest:
+        filled = lengths > 0
+        seen.filled[lists.kind] = (int(filled.sum()), int(lists.rows[filled.argmax()]))
+    seen.is_text = lists.kind != Kind.BYTES or _is_text(lists)
+    return seen
+
+
+def _is_text(lists: Lists) -> bool:
+    data = lists.values
+    if _BINARY[data[:256]].any() or (
+        data.min(initial=0x20) < 0x20 and _BINARY[data[data < 0x20]].any()
+    ):
+        return False
+    try:
+        strings_from("bytes", lists.value_offsets, data).cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return True

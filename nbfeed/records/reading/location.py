@@ -1,0 +1,228 @@
+"""A data set's files, and whether they are the ones that their schema files speak of."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from isal import isal_zlib
+
+from nbfeed.columns.to_frames import to_pandas
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import counted, joined, quote, quote_path
+from nbfeed.records.encodings import no_rows
+from nbfeed.records.reading.detect import is_record_file
+from nbfeed.schema.fields import Schema, common_schema
+from nbfeed.schema.file import ShardEntry
+from nbfeed.storage.files import File
+from nbfeed.storage.names import ShardName
+from nbfeed.storage.paths import expand
+from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
+from nbfeed.storage.shards import resembles
+
+_EXPORT_AGAIN = "export the data again with overwrite=True"
+
+
+@dataclass
+class Digest:
+    """What a pass through a whole file found."""
+
+    rows: int = 0
+    crc32: int = 0
+    is_damaged: bool = False
+
+    def extend(self, crc32: int, size: int) -> None:
+        self.crc32 = isal_zlib.crc32_combine(self.crc32, crc32, size)
+
+
+@dataclass
+class Export:
+    """The files that share one export's name, and its schema file if it has one."""
+
+    name: Path
+    files: list[Path] = field(default_factory=list)
+    schema_path: Path | None = None
+    schema: Schema | None = None
+    entries: dict[str, ShardEntry] = field(default_factory=dict)
+
+
+class Location:
+    def __init__(self, paths: list[Path], is_one_named_file: bool) -> None:
+        self.paths = paths
+        self.files = [File.at(path) for path in paths]
+        more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
+        self.label = quote_path(paths[0]) + more
+        self.findings: list[Finding] = []
+        self.exports = self._group()
+        if not is_one_named_file:
+            for export in self.exports:
+                self.findings += _check_shard_names(export)
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def is_current(self) -> bool:
+        return all(file.is_current for file in self.files)
+
+    @cached_property
+    def declared(self) -> Schema | None:
+        """The one schema that the schema files give for all the files."""
+        shared = self.exports[0].schema
+        for export in self.exports[1:]:
+            if shared is None or export.schema is None:
+                return None
+            shared = common_schema(shared, export.schema)
+        return shared
+
+    @cached_property
+    def declared_rows(self) -> dict[Path, int]:
+        return {
+            path: export.entries[path.name].rows
+            for export in self.exports
+            for path in export.files
+            if path.name in export.entries
+        }
+
+    def mismatches(self, digests: Mapping[Path, Digest]) -> list[Finding]:
+        """Whether the files are those that were exported. Any not in `digests` get a quick test."""
+        findings = [found for export in self.exports for found in _mismatches(export, digests)]
+        if not findings and self.declared is None and any(e.schema for e in self.exports):
+            return [self.stale("the files do not all have the same columns")]
+        return findings
+
+    def stale(self, reason: str) -> Finding:
+        return _stale(next(e.schema_path for e in self.exports if e.schema), reason)
+
+    def _group(self) -> list[Export]:
+        exports: dict[Path, Export] = {}
+        for path in self.paths:
+            shard = ShardName.parse(path.name)
+            is_shard = shard is not None and not has_schema_file(path)
+            name = path.with_name(shard.export or path.name) if shard and is_shard else path
+            exports.setdefault(name, Export(name)).files.append(path)
+        for export in exports.values():
+            try:
+                export.schema_path, described = find_schema_file(export.name)
+                if described is not None:
+                    _require_buildable(export.schema_path, described.schema)
+            except UnreadableSchemaError as error:
+                self.findings.append(_stale(error.path, f"it cannot be read ({error})"))
+                continue
+            if described is not None:
+                export.schema = described.schema
+                export.entries = {entry.name: entry for entry in described.shards}
+        return list(exports.values())
+
+
+def locate(given: Any, folder: Path) -> Location:
+    """The files of what the user calls a data set. `folder` is where relative paths start."""
+    is_single = isinstance(given, str | bytes | os.PathLike)
+    if not is_single and not isinstance(given, Iterable):
+        raise TypeError(f"path must be a file, a folder, a glob or a list, but got {quote(given)}.")
+    listed = [given] if is_single else list(given)
+    if not listed:
+        raise FileNotFoundError("The list of paths is empty. Check the pattern that made it.")
+    for one in listed:
+        if not isinstance(one, str | bytes | os.PathLike):
+            raise TypeError(
+                f"path holds {quote(one)}, which is no path. Pass text or Path objects."
+            )
+    named = [os.path.expanduser(os.fsdecode(one)) for one in listed]
+    paths = [path for name in named for path in _files_of(name, folder)]
+    return Location(paths, paths == [folder / named[0]])
+
+
+def record_files(name: str, folder: Path) -> list[Path]:
+    return expand(name, folder, lambda one: bool(ShardName.parse(one.name)) or is_record_file(one))
+
+
+def _files_of(name: str, folder: Path) -> list[Path]:
+    if found := record_files(name, folder):
+        return found
+    raise FileNotFoundError(
+        f"The folder {quote_path(name)} holds no TFRecord files. Name one, or use a glob."
+        if (folder / name).is_dir()
+        else f"No file, folder or sharded export matches {quote_path(name)}. Check the path."
+    )
+
+
+def _require_buildable(path: Path, schema: Schema) -> None:
+    """Better to learn now than mid-read that a zone, a container or categories cannot be built."""
+    fields = (f for f in schema.fields if f.type.zone or f.type.container or f.type.categories)
+    try:
+        for chunk in no_rows(Schema(tuple(fields))):
+            to_pandas([chunk])
+    except (KeyError, OSError, ValueError, TypeError, OverflowError, pa.ArrowException) as error:
+        raise UnreadableSchemaError(path, str(error)[:200]) from None
+
+
+def _check_shard_names(export: Export) -> Iterator[Finding]:
+    by_count = defaultdict(list)
+    for path in export.files:
+        shard = None if path == export.name else ShardName.parse(path.name)
+        by_count[shard.count if shard else 0].append(shard)
+    if len(by_count) > 1:
+        sets = [f"a set of {count}" if count else "a single file" for count in sorted(by_count)]
+        message = (
+            f"the files of {quote_path(export.name)} come from several exports: {joined(sets)}"
+        )
+        yield finding("mixed-export", message, f"remove the older files, or {_EXPORT_AGAIN}")
+        return
+    if (first := next(iter(by_count.values()))[0]) is None:
+        return
+    there = set(os.listdir(export.name.parent))
+    if absent := [name for name in map(first.sibling, range(first.count)) if name not in there]:
+        yield finding(
+            "missing-shard",
+            f"{quote_path(export.name)} lacks {len(absent):,} of its {first.count:,} shards: "
+            f"{joined([quote_path(name) for name in absent[:3]], 3, len(absent))}",
+            "copy the missing files; until then, their rows are left out",
+            count=len(absent),
+        )
+
+
+def _mismatches(export: Export, digests: Mapping[Path, Digest]) -> Iterator[Finding]:
+    if export.schema is None:
+        return
+    differences = {}
+    for path in export.files:
+        entry, digest = export.entries.get(path.name), digests.get(path)
+        if entry is None:
+            differences[path] = "is not listed in it"
+        elif digest is None:
+            if not resembles(entry, path):
+                differences[path] = "has changed since the export"
+        elif not digest.is_damaged and (digest.rows, digest.crc32) != (entry.rows, entry.crc32):
+            differences[path] = (
+                "has changed since the export"
+                if digest.rows == entry.rows
+                else f"holds {counted(digest.rows, 'record')} where {entry.rows:,} were written, "
+                "so it was cut or replaced"
+            )
+    if not differences:
+        return
+    path, difference = next(iter(differences.items()))
+    if len(differences) == len(set(export.files)):
+        yield _stale(export.schema_path, f"{quote_path(path.name)} {difference}")
+    else:
+        yield finding(
+            "mixed-export",
+            f"the shards of {quote_path(export.name)} are not from one export: some match its "
+            f"schema file, but {quote_path(path.name)} {difference}",
+            _EXPORT_AGAIN,
+            count=len(differences),
+        )
+
+
+def _stale(path: Path | None, reason: str) -> Finding:
+    return finding(
+        "stale-schema",
+        f"the schema file {quote_path(path)} is not applied: {reason}",
+        f"types come from the records instead; {_EXPORT_AGAIN}, or delete the schema file",
+    )

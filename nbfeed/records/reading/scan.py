@@ -1,0 +1,136 @@
+"""One pass through a data set's files: blocks out, and a log of all that was wrong."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+from isal import isal_zlib
+
+from nbfeed.columns import Array
+from nbfeed.findings import DataError, finding
+from nbfeed.records.codec import current_codec
+from nbfeed.records.codec.wire import Decoded, TooManyKeysError
+from nbfeed.records.reading.blocks import Block, Damage, read_blocks
+from nbfeed.records.reading.damage import DamageLog, describe
+from nbfeed.records.reading.detect import stream_of
+from nbfeed.records.reading.foreign import not_example
+from nbfeed.records.reading.index import Index
+from nbfeed.records.reading.location import Digest, Location
+from nbfeed.storage.streams import Stream
+from nbfeed.threads import in_order
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Options:
+    """`watch` hears of each block: the bytes read from disk so far, and the records so far.
+
+    `most_held` bounds the uncompressed bytes of compressed files that are held for random access.
+    """
+
+    on_error: Literal["raise", "skip", "report"] = "raise"
+    max_record_bytes: int = 1 << 30
+    max_keys: int = 100_000
+    most_held: int = 512 << 20
+    watch: Callable[[int, int], None] | None = None
+
+
+class _Item(NamedTuple):
+    """`first` is the number of the block's first record in the data set."""
+
+    path: Path
+    digest: Digest
+    block: Block
+    first: int
+
+
+class Scan:
+    """It can be run once. With `nrows`, it stops after that many records."""
+
+    def __init__(self, location: Location, options: Options, nrows: int | None = None) -> None:
+        self._location, self._options, self._nrows = location, options, nrows
+        self._codec = current_codec()
+        self._has_schema_file = any(export.schema is not None for export in location.exports)
+        self._others = [np.zeros(0, np.int64)]
+        self.damage = DamageLog()
+        self.digests: dict[Path, Digest] = {}
+        self.index = Index()
+
+    @property
+    def others(self) -> Array:
+        """The numbers of the decoded records that are no Examples."""
+        return np.concatenate(self._others)
+
+    def blocks(self) -> Iterator[tuple[Path, Block]]:
+        for item in self._items():
+            item.digest.extend(*self._fingerprint(item.block))
+            yield item.path, item.block
+
+    def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
+        """`work` on each block's Examples, run on threads."""
+
+        def decode(item: _Item) -> tuple[_Item, tuple[int, int], list[int], Result]:
+            block = item.block
+            try:
+                decoded = self._codec.decode(block.data, block.edges, self._options.max_keys)
+            except TooManyKeysError:
+                raise self.too_many_keys() from None
+            return item, self._fingerprint(block), decoded.rejected, work(decoded, block)
+
+        for item, fingerprint, rejected, result in in_order(decode, self._items()):
+            item.digest.extend(*fingerprint)
+            if rejected:
+                self.note(item.path, not_example(item.block, rejected))
+                self._others.append(np.array(rejected, np.int64) + item.first)
+            del item  # a block is large, and the caller may take its time
+            yield result
+
+    def too_many_keys(self) -> DataError:
+        message = f"{self._location.label} has more than {self._options.max_keys:,} distinct keys"
+        advice = "if the file is really like that, raise max_keys"
+        return DataError([finding("over-limit", message, advice)])
+
+    def note(self, path: Path, damage: Damage) -> None:
+        if self._options.on_error == "raise":
+            raise DataError([describe(path, damage)])
+        self.damage.add(path, damage)
+
+    def _items(self) -> Iterator[_Item]:
+        """Each with its file's digest, to which the caller adds the block's fingerprint."""
+        done = 0
+        for number, file in enumerate(self._location.files):
+            with file.open() as opened:
+                stream, digest = stream_of(opened), Digest()
+                for block in self._blocks_of(file.path, stream, digest):
+                    first = self.index.count
+                    self.index.add(number, block)
+                    if self._options.watch is not None:
+                        self._options.watch(done + stream.position_on_disk, self.index.count)
+                    yield _Item(file.path, digest, block, first)
+                    if self._nrows is not None and self.index.count >= self._nrows:
+                        return
+            done += file.size
+
+    def _blocks_of(self, path: Path, stream: Stream, digest: Digest) -> Iterator[Block]:
+        for item in read_blocks(stream, self._codec, self._options.max_record_bytes):
+            if isinstance(item, Damage):
+                digest.is_damaged = True
+                self.note(path, item)
+                if item.code == "over-limit" and self._options.on_error == "report":
+                    break  # going on could mean inflating without end
+                continue
+            if self._nrows is not None:
+                item = replace(item, edges=item.edges[: self._nrows - self.index.count + 1])
+            digest.rows += item.count
+            yield item
+        self.digests[path] = digest
+        if digest.is_damaged:
+            self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
+
+    def _fingerprint(self, block: Block) -> tuple[int, int]:
+        """The CRC-32 and the size of its records, where a schema file has one to compare."""
+        records = memoryview(block.data)[block.edges[0] : block.edges[-1]]
+        return (isal_zlib.crc32(records), len(records)) if self._has_schema_file else (0, 0)

@@ -1,0 +1,188 @@
+"""A schema: ordered fields, and how a batch nests them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+from nbfeed.findings.wording import names, printable, quote
+from nbfeed.schema.types import ColumnType, Shape, common_type
+
+Form = Literal["dict", "array"]
+Encoding = Literal["raw", "sequence"] | None
+Widen = Callable[[ColumnType, ColumnType], ColumnType | None]
+
+
+class Role(StrEnum):
+    """What a column is to a model, in the order of a batch's parts."""
+
+    FEATURE = "feature"
+    TARGET = "target"
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of a schema.
+
+    Attributes
+    ----------
+    name : str
+        The column's name in batches and tables.
+    dtype : str
+        A NumPy name, or `text`, `bytes`, `decimal`, or `null` if every cell is missing.
+    shape : tuple
+        A cell's shape, with None for an axis of varying length.
+    gaps : bool
+        Whether some rows have no value.
+    target : bool
+        Whether it is a target, and not a feature.
+    """
+
+    name: str
+    type: ColumnType
+    role: Role = Role.FEATURE
+    encoding: Encoding = None
+    # Set for a feature list that was renamed, since a context feature has the same key.
+    stored_key: str | None = None
+
+    @property
+    def key(self) -> str:
+        """Its key in the records."""
+        return self.name if self.stored_key is None else self.stored_key
+
+    @property
+    def dtype(self) -> str:
+        """The type of its elements."""
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of one cell."""
+        return self.type.shape
+
+    @property
+    def gaps(self) -> bool:
+        """Whether some rows have no value."""
+        return self.type.has_missing
+
+    @property
+    def target(self) -> bool:
+        """Whether it is a target."""
+        return self.role is Role.TARGET
+
+    @property
+    def raw(self) -> bool:
+        """Whether it is stored as its exact bytes."""
+        return self.encoding == "raw"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Schema(Mapping[str, Field]):
+    """Column names to fields. In data that has yet to be checked, a name may repeat.
+
+    `forms` has an entry for each part of a batch: a dict of columns, or one bare array.
+    """
+
+    fields: tuple[Field, ...]
+    forms: Mapping[Role, Form] = field(default_factory=lambda: {Role.FEATURE: "dict"})
+
+    def __getitem__(self, name: str) -> Field:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (one.name for one in self.fields)
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    def __repr__(self) -> str:
+        shown = [printable(one.name) for one in self.fields]
+        width = min(max(map(len, shown), default=0), 40)
+        lines = [
+            f"{name:<{width}}  {one.type}"
+            + ", with missing values" * one.gaps
+            + ", raw" * one.raw
+            + ", target" * one.target
+            for name, one in zip(shown, self.fields, strict=True)
+        ]
+        return "\n".join(lines) or "no columns"
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(one.name for one in self.fields if one.role is Role.FEATURE)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(one.name for one in self.fields if one.role is Role.TARGET)
+
+    @property
+    def y(self) -> str | tuple[str, ...] | None:
+        """The argument that takes these targets out of a table that holds them."""
+        bare = self.bare_name(Role.TARGET)
+        return tuple(dict.fromkeys(self.targets)) or None if bare is None else bare
+
+    def bare_name(self, role: Role) -> str | None:
+        """The name of this role's column, if batches hold it as an array and not in a dict."""
+        is_bare = self.forms.get(role) == "array"
+        return next((f.name for f in self.fields if f.role is role), None) if is_bare else None
+
+    def split(self, values: Sequence[Any]) -> tuple[Any, Any]:
+        """`(x, y)` from one value a field. `y` is None without targets."""
+        parts = self.nest(values)
+        return parts if len(self._parts) > 1 else (parts, None)
+
+    def nest(self, values: Sequence[Any]) -> Any:
+        """A batch from one value a field."""
+        parts = [
+            values[places] if isinstance(places, int) else {n: values[at] for n, at in places}
+            for places in self._parts
+        ]
+        return tuple(parts) if len(parts) > 1 else parts[0]
+
+    def select(self, wanted: Sequence[str] | None) -> "Schema":
+        if wanted is None:
+            return self
+        for name in wanted:
+            if name not in self:
+                raise ValueError(
+                    f"columns names {quote(name)}, but the records hold {names(self)}."
+                )
+        fields = tuple(self[name] for name in wanted)
+        roles = {one.role for one in fields}
+        kept = {role: form for role, form in self.forms.items() if role in roles}
+        return Schema(fields, {Role.FEATURE: "dict", **kept})
+
+    @cached_property
+    def _by_name(self) -> dict[str, Field]:
+        return {one.name: one for one in reversed(self.fields)}
+
+    @cached_property
+    def _parts(self) -> list[int | list[tuple[str, int]]]:
+        """For each part of a batch, the position of its one field, or its names and positions."""
+        parts: list[int | list[tuple[str, int]]] = []
+        for role in Role:
+            places = [(f.name, at) for at, f in enumerate(self.fields) if f.role is role]
+            if places or role is Role.FEATURE:
+                parts.append(places[0][1] if places and self.forms[role] == "array" else places)
+        return parts
+
+
+def common_field(first: Field, second: Field, widen: Widen = common_type) -> Field | None:
+    """The field for the rows of both, if they are one column in two parts of the data."""
+    if (first.role, first.encoding) != (second.role, second.encoding):
+        return None
+    # Raw bytes that are written already cannot take another type.
+    shared = (common_type if first.raw else widen)(first.type, second.type)
+    return None if shared is None else replace(first, type=shared)
+
+
+def common_schema(first: Schema, second: Schema, widen: Widen = common_type) -> Schema | None:
+    """The schema for the rows of both, if they have the same columns."""
+    if first.fields == second.fields and first.forms == second.forms:
+        return first
+    if set(first) != set(second) or first.forms != second.forms:
+        return None
+    shared = [common_field(one, second[one.name], widen) for one in first.fields]
+    fields = tuple(one for one in shared if one is not None)
+    return replace(first, fields=fields) if len(fields) == len(shared) else None

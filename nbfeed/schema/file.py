@@ -1,0 +1,136 @@
+"""The JSON file beside an export. docs/schema-file.md describes its format."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nbfeed.findings.wording import quote
+from nbfeed.schema.fields import Encoding, Field, Form, Role, Schema
+from nbfeed.schema.types import ColumnType
+
+VERSION = 1
+
+_ENCODINGS: dict[str | None, Encoding] = {None: None, "raw": "raw"}
+
+
+@dataclass(frozen=True)
+class ShardEntry:
+    """`crc32` covers the uncompressed bytes, and `head_crc32` the first 64 KiB on disk."""
+
+    name: str
+    rows: int
+    bytes: int
+    crc32: int
+    head_crc32: int
+
+
+@dataclass(frozen=True)
+class SchemaFile:
+    export: str
+    compression: str | None
+    schema: Schema
+    shards: tuple[ShardEntry, ...]
+
+
+def can_describe(schema: Schema) -> bool:
+    """Whether this version of the format has words for the schema."""
+    return all(field.encoding in _ENCODINGS for field in schema.fields)
+
+
+def dumps(described: SchemaFile) -> str:
+    schema = described.schema
+    head = {
+        "format": "nbfeed",
+        "version": VERSION,
+        "export": described.export,
+        "compression": described.compression,
+        "x": schema.forms[Role.FEATURE],
+        "y": schema.forms.get(Role.TARGET),
+    }
+    lists = {
+        "columns": map(_column_to_json, schema.fields),
+        "shards": map(asdict, described.shards),
+    }
+    lines = [f'  "{key}": {json.dumps(value)}' for key, value in head.items()]
+    for key, entries in lists.items():  # one entry a line, to be read at a glance
+        body = ",\n".join(f"    {json.dumps(entry, allow_nan=False)}" for entry in entries)
+        lines.append(f'  "{key}": [\n{body}\n  ]')
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def loads(text: bytes) -> SchemaFile:
+    """Raises KeyError, ValueError or TypeError where the text is no schema file."""
+    data = json.loads(text)
+    if data["version"] != VERSION:
+        raise ValueError(
+            f"it has format version {quote(data['version'])}; upgrade nbfeed to read it"
+        )
+    fields = tuple(map(_column_from_json, data["columns"]))
+    forms: dict[Role, Form] = {Role.FEATURE: "array" if data["x"] == "array" else "dict"}
+    if data["y"] == "array" or any(field.target for field in fields):
+        forms[Role.TARGET] = "array" if data["y"] == "array" else "dict"
+    schema, roles = Schema(fields, forms), [field.role for field in fields]
+    is_ordered = tuple(schema) == schema.features + schema.targets
+    fits = all(roles.count(role) == 1 for role, form in forms.items() if form == "array")
+    if len(set(schema)) < len(fields) or not is_ordered or not fits:
+        raise ValueError("its columns do not fit its x and y")
+    shards = tuple(
+        ShardEntry(
+            str(s["name"]), *(int(s[key]) for key in ("rows", "bytes", "crc32", "head_crc32"))
+        )
+        for s in data["shards"]
+    )
+    return SchemaFile(str(data["export"]), data["compression"], schema, shards)
+
+
+def _column_to_json(field: Field) -> dict[str, Any]:
+    held = field.type
+    categories: Any = held.categories
+    if categories is not None and held.dtype == "bytes":
+        categories = [value.hex() for value in categories]
+    elif categories is not None and held.is_float:  # as text, since JSON has no infinity
+        stored = np.array(categories, held.numpy)
+        with np.errstate(over="ignore"):
+            stored = stored if field.raw else stored.astype(np.float32)
+        categories = [repr(value) for value in stored.tolist()]
+    optional = {
+        "target": field.target,
+        "encoding": field.encoding,
+        "gaps": held.has_missing,
+        "zone": held.zone,
+        "categories": categories,
+        "ordered": held.ordered,
+        "container": held.container,
+    }
+    given = {
+        key: value for key, value in optional.items() if value is not None and value is not False
+    }
+    return {"key": field.key, "dtype": held.dtype, "shape": list(held.shape), **given}
+
+
+def _column_from_json(entry: Any) -> Field:
+    key, shape = entry["key"], tuple(entry["shape"])
+    held = ColumnType(
+        str(entry["dtype"]),
+        shape,
+        bool(entry.get("gaps")),
+        entry.get("zone"),
+        ordered=bool(entry.get("ordered")),
+        container=None if "container" not in entry else str(entry["container"]),
+    )
+    encoding = _ENCODINGS[entry.get("encoding")]
+    axes = shape[1:] if held.ragged else shape
+    is_shape = all(type(n) is int and held.ragged <= n < 2**31 for n in axes) and len(shape) < 32
+    is_dtype = held.is_string or (held.numpy.kind in "biufmM" and held.numpy.itemsize <= 8)
+    if (
+        not (isinstance(key, str) and is_shape and is_dtype)
+        or (encoding and held.is_string)
+        or (held.zone and held.numpy.kind != "M")
+    ):
+        raise ValueError(f"the column {quote(key)} has no valid type")
+    if (categories := entry.get("categories")) is not None:
+        decode = bytes.fromhex if held.dtype == "bytes" else float if held.is_float else None
+        held = replace(held, categories=tuple(map(decode, categories) if decode else categories))
+    return Field(key, held, Role.TARGET if entry.get("target") else Role.FEATURE, encoding)

@@ -1,0 +1,133 @@
+"""What a column holds, whichever container it came in."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int | None, ...]
+
+_STORED_AS = {"text": "O", "bytes": "O", "object": "O", "decimal": "float64", "null": "float32"}
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """The element type and cell shape of a column.
+
+    `dtype` is a NumPy name, or `text`, `bytes`, `decimal`, `null` (every cell is missing) or
+    `object` (the values have no common type). None in `shape` is an axis of varying length.
+    `container` says how pandas or Arrow held the column, so that it can be given back that way.
+    `is_guess` marks lists that are all empty, so that another part of the column decides the dtype.
+    """
+
+    dtype: str
+    shape: Shape = ()
+    has_missing: bool = False
+    zone: str | None = None
+    categories: tuple[Any, ...] | None = None
+    ordered: bool = False
+    container: str | None = None
+    is_guess: bool = field(default=False, compare=False)
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(_STORED_AS.get(self.dtype, self.dtype))
+
+    @property
+    def is_string(self) -> bool:
+        return self.dtype in ("text", "bytes")
+
+    @property
+    def is_float(self) -> bool:
+        return self.numpy.kind == "f" and self.dtype != "null"
+
+    @property
+    def is_time(self) -> bool:
+        return self.numpy.kind in "mM"
+
+    @property
+    def ragged(self) -> bool:
+        return None in self.shape
+
+    @cached_property
+    def width(self) -> int:
+        """Elements in a cell or, for a ragged column, in one step along its first axis."""
+        return math.prod(length for length in self.shape if length is not None)
+
+    @property
+    def name(self) -> str:
+        """The element type as users know it."""
+        if self.categories is not None:
+            return "category"
+        return f"{self.dtype[:-1]}, {self.zone}]" if self.zone else self.dtype
+
+    def __str__(self) -> str:
+        return f"{self.name} {shape_text(self.shape)}" if self.shape else self.name
+
+
+def shape_text(shape: Shape) -> str:
+    return str(shape).replace("None", "?")
+
+
+def common_shape(first: Shape, second: Shape) -> Shape | None:
+    """The shape that covers both, if they differ in their first axis at most."""
+    if first == second:
+        return first
+    if len(first) == len(second) and first[1:] == second[1:] and 0 not in first[1:]:
+        return (None, *first[1:])
+    return None
+
+
+def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
+    """The type of a column that has parts of both types, if no value has to change for it."""
+    if "null" in (first.dtype, second.dtype):
+        return replace(second if first.dtype == "null" else first, has_missing=True)
+    if "object" in (first.dtype, second.dtype):
+        return ColumnType("object")
+    if first.is_guess:
+        first = _fitted(first, second)
+    elif second.is_guess:
+        second = _fitted(second, first)
+    shape = common_shape(first.shape, second.shape)
+    if shape is None or (first.dtype, first.zone) != (second.dtype, second.zone):
+        return None
+    categories = first.categories
+    if categories is None or second.categories is None:
+        categories = None
+    elif categories != second.categories:
+        categories = tuple(dict.fromkeys(categories + second.categories))
+    return replace(
+        first,
+        shape=shape,
+        has_missing=first.has_missing or second.has_missing,
+        categories=categories,
+        ordered=first.ordered and first.categories == second.categories,
+        container=first.container if first.container == second.container else None,
+    )
+
+
+def _fitted(guess: ColumnType, known: ColumnType) -> ColumnType:
+    """Empty lists can hold any elements, and a bare `[]` steps of any shape."""
+    if not known.shape:
+        return guess
+    shape = (0, *known.shape[1:]) if guess.shape == (0,) else guess.shape
+    return replace(known, shape=shape, has_missing=guess.has_missing)
+
+
+def common_batch_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
+    """As `common_type`, for a column that a map hands on in some batches and makes in others."""
+    return common_type(first, second) or common_type(_as_batched(first), _as_batched(second))
+
+
+def _as_batched(held: ColumnType) -> ColumnType:
+    """What a batch's array alone says of the type."""
+    dtype = "float64" if held.dtype == "decimal" else held.dtype
+    if held.has_missing and not held.shape and held.numpy.kind in "iu":  # Python's own integers
+        dtype = "int64"
+    return replace(held, dtype=dtype, zone=None, categories=None, ordered=False, container=None)
+
+
+def can_be_raw(held: ColumnType) -> bool:
+    return held.dtype not in ("text", "bytes", "decimal") and held.shape != (None, None)

@@ -1,0 +1,287 @@
+"""`open_tfrecord` and `read_tfrecord`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nbfeed.columns.batch import to_batch
+from nbfeed.columns.batching import batches_of
+from nbfeed.columns.to_frames import to_arrow, to_pandas
+from nbfeed.findings import Report
+from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.wording import counted, quote
+from nbfeed.records.parse_code import code_for
+from nbfeed.records.reading.data_set import DataSet
+from nbfeed.records.reading.load import Loaded
+from nbfeed.records.reading.location import locate
+from nbfeed.records.reading.scan import Options
+from nbfeed.schema.fields import Schema
+from nbfeed.sources.records import RecordSource
+from nbfeed.storage.files import ChangedError
+
+_VERIFIED_FIRST = 1 << 20  # bytes, of which a pass costs nothing
+
+
+class Records:
+    """TFRecord files, read only as far as each call needs. `open_tfrecord` makes one.
+
+    Pass it as `x` to `Feed`, `check`, `inspect`, `compare` or `write_tfrecord`. If the files
+    change, the next call sees them as they are then.
+
+    Examples
+    --------
+    >>> _ = nbfeed.write_tfrecord("t.tfrecord", {"a": [1, 2, 3]})
+    >>> records = nbfeed.open_tfrecord("t.tfrecord")
+    >>> len(records), list(records.schema)
+    (3, ['a'])
+    """
+
+    def __init__(self, path: Any, options: Options, columns: list[str] | None) -> None:
+        self._path, self._folder = list(path) if isinstance(path, Iterator) else path, Path.cwd()
+        self._data = DataSet(locate(self._path, self._folder), options, columns)
+
+    def __repr__(self) -> str:
+        count = self._data.known_count
+        known = "" if count is None else f", {counted(count, 'record')}"
+        return f"<Records: {self._data.location.label}{known}>"
+
+    def __len__(self) -> int:
+        """Count the intact records, whichever proto they hold. This reads the files, once."""
+        return data_set_of(self).index().count
+
+    def __getitem__(self, position: int) -> Any:
+        """Read one record.
+
+        Parameters
+        ----------
+        position : int
+            Its number, from 0. A negative one counts from the end.
+
+        Returns
+        -------
+        Example
+            Or a SequenceExample, for a record with feature lists.
+        """
+        number = whole_number("A record's position", position, None)
+        try:
+            return self._data.message(number)  # which looks at one file, however many there are
+        except (ChangedError, FileNotFoundError, IndexError):
+            return data_set_of(self).message(number)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Yield each record, as an Example or a SequenceExample."""
+        return data_set_of(self).messages()
+
+    @property
+    def schema(self) -> Schema:
+        """Column names to fields, each with `dtype`, `shape`, `gaps` and `target`.
+
+        The first use reads all the records, to hold them against the schema file or to infer it.
+        """
+        return data_set_of(self).contents().schema
+
+    def verify(self) -> Report:
+        """Read everything, and report damage instead of raising. `check` looks at values too.
+
+        Returns
+        -------
+        Report
+        """
+        return data_set_of(self).verify()
+
+    def batches(self, batch_size: int) -> Iterator[Any]:
+        """Yield the rows in order, as `Feed(records, batch_size=batch_size)` does.
+
+        Parameters
+        ----------
+        batch_size : int
+            The rows in each batch but the last.
+
+        Returns
+        -------
+        iterator
+            Of `features`, or of `(features, target)` where the schema file names targets.
+
+        Examples
+        --------
+        >>> _ = nbfeed.write_tfrecord("t.tfrecord", {"a": [1, 2, 3]})
+        >>> list(nbfeed.open_tfrecord("t.tfrecord").batches(2))
+        [{'a': array([1, 2])}, {'a': array([3])}]
+        """
+        return self._batches(whole_number("batch_size", batch_size, 1))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Load all rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the dtypes, zones and categories that the schema file gives.
+        """
+        return _frame(data_set_of(self).load(keep=True))
+
+    def to_arrow(self) -> Any:
+        """Load all rows.
+
+        Returns
+        -------
+        pyarrow.Table
+            With a null wherever a record lacks a key.
+        """
+        loaded = data_set_of(self).load(keep=True)
+        return pa.table([to_arrow(chunks) for chunks in loaded.columns()], list(loaded.schema))
+
+    def to_arrays(self) -> tuple[Any, Any]:
+        """Load all rows, nested as they were exported.
+
+        Returns
+        -------
+        x, y
+            Each is a dict of NumPy arrays, or one array. `y` is None where no targets are known.
+        """
+        loaded = data_set_of(self).load(keep=True)
+        arrays = [np.concatenate([to_batch(c) for c in chunks]) for chunks in loaded.columns()]
+        return loaded.schema.split(arrays)
+
+    def parse_code(self) -> str:
+        """Write the TensorFlow code that parses these files.
+
+        Returns
+        -------
+        str
+            Source text that needs only TensorFlow, and defines an unbatched `dataset`.
+        """
+        data = data_set_of(self)
+        return code_for(data.location.paths, data.contents().schema)
+
+    def _batches(self, batch_size: int) -> Iterator[Any]:
+        data = data_set_of(self)
+        is_small = data.location.size <= _VERIFIED_FIRST
+        source = RecordSource(data, contents=data.contents() if is_small else None)
+        for batch in batches_of(source.scan(), batch_size):
+            yield source.schema.nest(batch.arrays)
+
+
+def data_set_of(records: Records) -> DataSet:
+    """Its files as they are now."""
+    if not (data := records._data).location.is_current:
+        location = locate(records._path, records._folder)
+        data = records._data = DataSet(location, data.options, data.columns)
+    return data
+
+
+def _frame(loaded: Loaded) -> pd.DataFrame:
+    columns = dict(zip(loaded.schema, map(to_pandas, loaded.columns()), strict=True))
+    return pd.DataFrame(columns, index=pd.RangeIndex(loaded.rows), copy=False)
+
+
+def open_tfrecord(
+    path: Any,
+    *,
+    on_error: str = "raise",
+    columns: Iterable[str] | None = None,
+    max_record_bytes: int = Options.max_record_bytes,
+    max_keys: int = Options.max_keys,
+) -> Records:
+    """Open TFRecord files, without reading them yet.
+
+    Parameters
+    ----------
+    path : str, Path or a list of them
+        A file, a glob, a folder, or the name that a sharded export was given. Compression is told
+        from the content.
+    on_error : {"raise", "skip"}
+        Whether damage raises `DataError`, or is passed over with a warning.
+    columns : list of str, optional
+        The only keys to read.
+    max_record_bytes : int
+        The largest record to accept.
+    max_keys : int
+        The most distinct keys to accept.
+
+    Returns
+    -------
+    Records
+
+    Raises
+    ------
+    FileNotFoundError
+        If nothing matches `path`.
+
+    Examples
+    --------
+    >>> _ = nbfeed.write_tfrecord("t.tfrecord", {"a": [1, 2], "b": [3, 4]}, shards=2)
+    >>> nbfeed.open_tfrecord("t.tfrecord", columns=["b"]).to_arrays()
+    ({'b': array([3, 4])}, None)
+    """
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f"on_error must be 'raise' or 'skip', but got {quote(on_error)}.")
+    options = Options(
+        "skip" if on_error == "skip" else "raise",
+        whole_number("max_record_bytes", max_record_bytes, 0),
+        whole_number("max_keys", max_keys, 0),
+    )
+    if columns is not None:
+        columns = list(dict.fromkeys(map(str, [columns] if isinstance(columns, str) else columns)))
+    return Records(path, options, columns)
+
+
+def read_tfrecord(
+    path: Any,
+    *,
+    columns: Iterable[str] | None = None,
+    nrows: int | None = None,
+    on_error: str = "raise",
+    max_record_bytes: int = Options.max_record_bytes,
+    max_keys: int = Options.max_keys,
+) -> pd.DataFrame:
+    """Read TFRecord files into a DataFrame. Types and compression come from the files.
+
+    Parameters
+    ----------
+    path : str, Path or a list of them
+        A file, a glob, a folder, or the name that a sharded export was given.
+    columns : list of str, optional
+        The only keys to read.
+    nrows : int, optional
+        Stop after this many records.
+    on_error : {"raise", "skip"}
+        Whether damage raises `DataError`, or is passed over with a warning.
+    max_record_bytes : int
+        The largest record to accept.
+    max_keys : int
+        The most distinct keys to accept.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Raises
+    ------
+    DataError
+        If the files are damaged, or hold records that are no Examples.
+
+    Examples
+    --------
+    >>> _ = nbfeed.write_tfrecord("t.tfrecord", {"a": [1, 2, 3]}, [0, 1, 0])
+    >>> nbfeed.read_tfrecord("t.tfrecord", nrows=2)
+       a  target
+    0  1       0
+    1  2       1
+    """
+    records = open_tfrecord(
+        path,
+        on_error=on_error,
+        columns=columns,
+        max_record_bytes=max_record_bytes,
+        max_keys=max_keys,
+    )
+    if nrows is None:
+        return records.to_pandas()
+    nrows = whole_number("nrows", nrows, 0)
+    frame = _frame(data_set_of(records).load(keep=True, nrows=max(nrows, 1)))
+    return frame if nrows else frame.iloc[:0]

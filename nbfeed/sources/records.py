@@ -1,0 +1,143 @@
+"""TFRecord files as a source of rows, read where they lie."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk, Rows, Table
+from nbfeed.columns.chunk import starts_of
+from nbfeed.columns.data import positions, row_count, within
+from nbfeed.columns.dense import ChunkData
+from nbfeed.findings import DataError, Report, finding
+from nbfeed.findings.wording import counted, names
+from nbfeed.records.encodings import no_rows
+from nbfeed.records.reading.data_set import Contents, DataSet
+from nbfeed.schema.fields import Schema
+from nbfeed.sources.memory import with_targets
+from nbfeed.sources.source import RowSource
+from nbfeed.threads import in_order
+
+_TABLE_BYTES = 2 << 20
+_FIRST_LOOKUP, _LARGEST_LOOKUP = 1 << 8, 1 << 16
+
+
+class RecordSource(RowSource):
+    """The Examples of a data set. With no `y`, the targets are those of its schema file.
+
+    Nothing is read until something is asked for. `contents` stands in for the data set's own.
+    """
+
+    def __init__(self, data: DataSet, y: Any = None, contents: Contents | None = None) -> None:
+        self.data, self._y, self._given = data, y, contents
+
+    @cached_property
+    def contents(self) -> Contents:
+        return self._given or self.data.expected_contents()
+
+    @property
+    def rows(self) -> int:
+        return self.contents.rows
+
+    @property
+    def nbytes(self) -> int:
+        """A key that a record lacks takes no room there, but does in a column."""
+        return max(self.contents.nbytes, 8 * self.rows * len(self.contents.schema))
+
+    @cached_property
+    def outline(self) -> Table:
+        return self._table(None, no_rows(self.contents.schema), slice(0, 0))
+
+    def take(self, rows: Rows) -> Table:
+        return self._decoded((rows, self.data.records(self.numbers(positions(rows)))))
+
+    def scan(self, rows: Rows | None = None) -> Iterator[Table]:
+        if not self.rows or (rows is not None and not row_count(rows)):
+            yield replace(self.outline, records=ChunkData(self.data.records(np.zeros(0, int))))
+        elif rows is None or (isinstance(rows, slice) and row_count(rows) == self.rows):
+            first = 0
+            for records, chunks in self.data.scan(self.contents):
+                yield self._table(records, chunks, slice(first, first := first + records.rows))
+        else:
+            yield from in_order(self._decoded, self._fetched(rows))
+
+    def numbers(self, rows: Array) -> Array:
+        """Which records these rows are, where some records are no Examples."""
+        if not len(others := self.contents.others):
+            return rows
+        return rows + np.searchsorted(others - np.arange(len(others)), rows, "right")
+
+    @property
+    def has_random_access(self) -> bool:
+        return self.data.has_random_access
+
+    def prepare_for_any_order(self) -> None:
+        self.data.require_random_access()
+        self.data.index()
+
+    def with_targets(self, y: Any) -> "RecordSource":
+        return self if y is None else RecordSource(self.data, y, self._given)
+
+    def forgiving(self) -> "RecordSource":
+        data = self.data.forgiving()
+        return RecordSource(data, self._y, data.contents())
+
+    def review(self, report: Report) -> Report:
+        found = self.contents.findings
+        if self.data.options.on_error == "skip":  # the user has said to go on without those
+            found = tuple(replace(one, severity="warning") for one in found)
+        has_no_columns = bool(found) and not self.contents.schema
+        explained = ("empty-input", "no-rows") if has_no_columns else ()
+        kept = (one for one in report.findings if one.code not in explained)
+        return replace(report, findings=(*found, *kept))
+
+    def _fetched(self, rows: Rows) -> Iterator[tuple[Rows, Chunk]]:
+        """A few megabytes at a time. The first lookup is short, as it may have to index files."""
+        start, step, count = 0, _FIRST_LOOKUP, row_count(rows)
+        while start < count:
+            part = positions(within(rows, slice(start, min(start + step, count))))
+            numbers = self.numbers(part)
+            index = self.data.index(int(numbers.max()))
+            spans = index.spans_of(numbers)
+            ends = starts_of(index.spans.size[spans] // index.spans.records[spans])[:-1]
+            cuts = np.flatnonzero(np.diff(ends // _TABLE_BYTES)) + 1
+            for piece, wanted in zip(np.split(part, cuts), np.split(numbers, cuts), strict=True):
+                yield piece, self.data.records(wanted)
+            start, step = start + step, min(4 * step, _LARGEST_LOOKUP)
+
+    def _decoded(self, fetched: tuple[Rows, Chunk]) -> Table:
+        rows, records = fetched
+        return self._table(records, self.data.decode(records, self.contents), rows)
+
+    def _table(self, records: Chunk | None, chunks: list[Chunk], rows: Rows) -> Table:
+        schema, places = self._layout
+        data = tuple(
+            ChunkData(chunks[place]) if isinstance(place, int) else place.pick(rows)
+            for place in places
+        )
+        is_whole = self.data.columns is None and len(data) == len(chunks)
+        return Table(schema, data, rows, ChunkData(records) if records and is_whole else None)
+
+    @cached_property
+    def _layout(self) -> tuple[Schema, list[Any]]:
+        """The schema, and for each field its place among those stored, or else its data in `y`."""
+        stored = self.contents.schema
+        blank = tuple(map(ChunkData, no_rows(stored)))
+        places = {id(data): place for place, data in enumerate(blank)}
+        table = Table.of(Table(stored, blank, slice(0, 0)).columns, stored.forms)
+        table = with_targets(table, self._y)
+        given = [column for column in table.columns if id(column.data) not in places]
+        if odd := [column for column in given if column.data.length != self.rows]:
+            message = (
+                f"{names(column.key for column in odd)} in y has "
+                f"{counted(odd[0].data.length, 'row')}, but {self.data.location.label} has "
+                f"{self.rows:,}"
+            )
+            advice = "give y one row for each record, or name the target's key as a string"
+            keys = [column.key for column in odd]
+            raise DataError(
+                [finding("length-mismatch", message, advice, keys=keys, count=len(odd))]
+            )
+        return table.schema, [places.get(id(data), data) for data in table.data]

@@ -1,0 +1,1 @@
+"""Table files on disk: CSV, Parquet, Arrow, JSON Lines and npz."""

@@ -1,0 +1,34 @@
+"""JSON Lines, through Python's own parser, which keeps integers exact and text as text."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from nbfeed.findings import DataError
+from nbfeed.sources.tables.opened import Opened, misread
+
+_ONE_A_LINE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
+
+
+def open_json_lines(path: Path, encoding: str | None) -> Opened:
+    try:
+        with path.open(encoding=encoding or "utf-8-sig") as file:
+            rows = [_row(path, number, line) for number, line in enumerate(file, 1) if line.strip()]
+    except UnicodeError as error:
+        problem = f"the text is not {encoding or 'UTF-8'} ({error})"
+        raise DataError([misread(path, problem, "name its encoding with --encoding")]) from None
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown. Try utf-16 or latin-1.") from None
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return Opened(whole={key: [row.get(key) for row in rows] for key in keys})
+
+
+def _row(path: Path, number: int, line: str) -> dict[str, Any]:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        problem = f"line {number} is not JSON ({getattr(error, 'msg', error)})"
+        raise DataError([misread(path, problem, _ONE_A_LINE)]) from None
+    if not isinstance(row, dict):
+        raise DataError([misread(path, f"line {number} is not an object", _ONE_A_LINE)])
+    return row

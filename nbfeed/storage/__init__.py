@@ -1,0 +1,1 @@
+"""Files as bytes: their paths and names, compressed streams, and staged commits."""

@@ -1,0 +1,64 @@
+"""The names of an export's files."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+
+MOST_SHARDS = 99_999
+
+SCHEMA_SUFFIX = ".nbfeed.json"
+
+_ENDING = re.compile(r"(?<=.)(\.[^.]+)?(\.gz)?$", re.IGNORECASE)
+_SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})((?:\..*)?)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ShardName:
+    """`train-00001-of-00004.tfrecord` is shard 1 of 4 of the export `train.tfrecord`."""
+
+    stem: str
+    index: int
+    count: int
+    ending: str
+
+    @classmethod
+    def parse(cls, name: str) -> "ShardName | None":
+        match = _SHARD.fullmatch(name)
+        if match is None or int(match[2]) >= int(match[3]):
+            return None
+        return cls(match[1], int(match[2]), int(match[3]), match[4])
+
+    @property
+    def export(self) -> str:
+        return self.stem + self.ending
+
+    def sibling(self, index: int) -> str:
+        return f"{self.stem}-{index:05d}-of-{self.count:05d}{self.ending}"
+
+
+def data_names(export: str, shards: int | None) -> list[str]:
+    if shards is None:
+        return [export]
+    match = _ENDING.search(export)
+    cut = match.start() if match else len(export)
+    first = ShardName(export[:cut], 0, shards, export[cut:])
+    return [first.sibling(index) for index in range(shards)]
+
+
+def is_shard_of(name: str, export: str) -> bool:
+    shard = ShardName.parse(name)
+    return shard is not None and shard.export == export
+
+
+def name_digest(export: str) -> str:
+    return hashlib.sha256(os.fsencode(export)).hexdigest()[:8]
+
+
+def schema_names(export: str) -> tuple[str, str]:
+    """The schema file's name, and the one to use when another export has that one.
+
+    `a.b` and `a_b` both give `_a_b.nbfeed.json`.
+    """
+    stem = "_" + export.replace(".", "_")
+    return stem + SCHEMA_SUFFIX, f"{stem}-{name_digest(export)}{SCHEMA_SUFFIX}"

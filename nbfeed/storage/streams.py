@@ -1,0 +1,103 @@
+"""A file's uncompressed bytes, whatever its name says about its compression."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from isal import isal_zlib
+
+_InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
+
+_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_INPUT_STEP = 1 << 16
+_OUTPUT_STEP = 1 << 20
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Something wrong with the compression, as against with the records inside it."""
+
+    code: str
+    problem: str
+    loses_records: bool = True
+
+
+class Stream:
+    """Windows on the bytes. On a compressed file they may only move forward."""
+
+    def __init__(self, file: BinaryIO, compression: str | None) -> None:
+        self._file = file
+        self.size_on_disk = os.fstat(file.fileno()).st_size
+        self.compression = compression
+        self.flaws: list[Flaw] = []
+        self._held, self._held_from = b"", 0
+        self._pieces = self._salvaging()
+
+    @property
+    def position_on_disk(self) -> int:
+        return self._file.tell()
+
+    def resume(self, file: BinaryIO, position_on_disk: int) -> None:
+        """Go on with the same file, opened anew, so that none stays open between reads."""
+        self._file = file
+        file.seek(position_on_disk)
+
+    def window(self, offset: int, size: int) -> bytes:
+        """`size` bytes from `offset`, or fewer at the end. Memory follows real bytes only."""
+        if self.compression is None:
+            self._file.seek(min(offset, self.size_on_disk))
+            return self._file.read(max(min(size, self.size_on_disk - offset), 0))
+        end = self._held_from + len(self._held)
+        parts = [memoryview(self._held)[offset - self._held_from :]]
+        while end < offset + size and (piece := next(self._pieces, None)) is not None:
+            if end + len(piece) > offset:
+                parts.append(memoryview(piece)[max(offset - end, 0) :])
+            end += len(piece)
+        if len(parts) > 1 or offset >= end:
+            self._held, self._held_from = b"".join(parts), min(offset, end)
+        start = offset - self._held_from
+        return self._held[start : start + size]
+
+    def _salvaging(self) -> Iterator[bytes]:
+        """A failing call to the library loses its output, so that stretch is redone bytewise."""
+        delivered = 0
+        try:
+            for piece in self._inflate(self.size_on_disk):
+                delivered += len(piece)
+                yield piece
+            return
+        except _InflateError:
+            careful_from = self._file.tell() - _INPUT_STEP
+        self.flaws.clear()
+        try:
+            for piece in self._inflate(careful_from):
+                yield piece[max(delivered, 0) :]
+                delivered -= len(piece)
+        except _InflateError:
+            pass
+        where = f"near byte {self._file.tell():,} of the file"
+        self.flaws.append(Flaw("bad-checksum", f"its {self.compression} stream is damaged {where}"))
+
+    def _inflate(self, careful_from: int) -> Iterator[bytes]:
+        bits = _WINDOW_BITS[self.compression or ""]
+        self._file.seek(0)
+        while True:
+            inflater = isal_zlib.decompressobj(bits)
+            while not inflater.eof:
+                data = inflater.unconsumed_tail or self._file.read(
+                    min(max(careful_from - self._file.tell(), 1), _INPUT_STEP)
+                )
+                piece = inflater.decompress(data, _OUTPUT_STEP)
+                if not data and not piece and not inflater.eof:
+                    self.flaws.append(
+                        Flaw("truncated-record", f"its {self.compression} stream has no end")
+                    )
+                    return
+                yield piece
+            end = self._file.seek(-len(inflater.unused_data), os.SEEK_CUR)
+            if end >= self.size_on_disk:
+                return
+            if self.compression == "zlib":
+                problem = f"more follows its zlib stream at byte {end:,}, which TensorFlow ignores"
+                self.flaws.append(Flaw("not-tfrecord", problem, loses_records=False))

@@ -1,0 +1,205 @@
+"""TFRecord files: the first records at once, then a pass through all, and then their values."""
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Table
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.wording import counted, size
+from nbfeed.records.parse_code import code_for
+from nbfeed.records.reading.data_set import Contents, DataSet
+from nbfeed.records.reading.scan import Options
+from nbfeed.schema.fields import Role
+from nbfeed.sources.memory import names_columns
+from nbfeed.sources.records import RecordSource
+from nbfeed.storage.paths import shown_path
+from nbfeed.views.grid import PAGE_ROWS, GridColumn, record_grid
+from nbfeed.views.jobs import Job
+from nbfeed.views.recipe import Fix, Named, stand_in_notes
+from nbfeed.views.subjects.subject import Script, Subject, check_in, key_facts, sample_of
+
+_FIRST_RECORDS = 2 * PAGE_ROWS
+_SECONDS_WORTH_WAITING = 3.0
+_READING_OPTIONS = ("on_error", "max_record_bytes", "max_keys")
+_OF_LOST_RECORDS = ("bad-checksum", "truncated-record", "over-limit")
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """`source` is None where the files could not be read at all."""
+
+    source: RecordSource | None
+    report: Report
+
+
+class FileSubject(Subject):
+    """Only looks for damage, as the viewer does. `folder` is where the paths in messages start."""
+
+    job: Job[Any]
+    noun = "record"
+
+    def __init__(self, data: DataSet, folder: Path, y: Any = None) -> None:
+        self.location, self._folder, self._y = data.location, folder, y
+        self._data, self._is_read = data.forgiving(watch=self._watch), threading.Event()
+        self._start()
+        self._read(data.forgiving(), _FIRST_RECORDS)
+
+    @property
+    def rows(self) -> int:
+        source = self._shown.source
+        return 0 if source is None else source.rows + len(source.contents.others)
+
+    @property
+    def is_small(self) -> bool:
+        return self.location.size < 4 << 20
+
+    def facts(self) -> list[str]:
+        count, paths = counted(self.rows, "record"), self.location.paths
+        return [
+            count if self._is_read.is_set() else f"the first {count}",
+            *(fact for fact in key_facts(self.table) if fact != "no target"),
+            *[counted(len(paths), "file")] * (len(paths) > 1),
+            size(self.location.size),
+        ]
+
+    def report(self) -> Report:
+        report, prefix = self._shown.report, repr(f"{self._folder}{os.sep}")[1:-1]
+        if not self._folder.name:
+            return report
+        findings = (replace(f, message=f.message.replace(prefix, "")) for f in report.findings)
+        return replace(report, findings=tuple(findings))
+
+    def row_numbers(self, found: Finding) -> list[int]:
+        if found.code == "not-example":  # which counts within a file
+            return list(found.rows) if len(self.location.paths) == 1 else []
+        # Damaged records are not among those shown.
+        if (source := self._shown.source) is None or found.code in _OF_LOST_RECORDS:
+            return []
+        numbers: list[int] = source.numbers(np.array(found.rows, np.int64)).tolist()
+        return numbers
+
+    def grid(self) -> list[GridColumn]:
+        return [] if self._shown.source is None else record_grid(self._shown.source)
+
+    def record(self, number: int) -> bytes:
+        assert self._shown.source is not None
+        return bytes(self._shown.source.data.records(np.array([number])).values[0].as_py())
+
+    def parse_code(self) -> str:
+        if (source := self._shown.source) is None or not source.schema:
+            raise ValueError("There are no Examples here, so there is nothing to parse.")
+        return code_for(self.location.paths, source.schema, self._folder)
+
+    def reach(self, row: int) -> None:
+        if row >= self.rows:
+            self._is_read_within(None)
+
+    def pipeline(self) -> Pipeline:
+        raise ValueError("The viewer makes no batches. Open the file in a notebook for those.")
+
+    def script(self) -> Script:
+        raise ValueError("The viewer has no code but the parse code.")
+
+    def _start(self) -> None:
+        self.job = Job(self._work)
+        self.job.progress = "Counting the records", 0
+
+    def _work(self, job: Job[Any]) -> _Shown:
+        try:
+            self._read(self._data, None)
+        finally:
+            self._is_read.set()
+            self.revision += 1
+        return self._shown
+
+    def _is_read_within(self, seconds: float | None) -> bool:
+        self.job.start()
+        return self._is_read.wait(seconds)
+
+    def _watch(self, done: int, records: int) -> None:
+        if not self._is_read.is_set():
+            told = f"{counted(records, 'record')} in {size(done)} of {size(self.location.size)}"
+            self.job.advance(f"Reading: {told}", done / max(self.location.size, 1))
+
+    def _read(self, data: DataSet, nrows: int | None) -> None:
+        try:
+            contents = (
+                data.contents()
+                if nrows is None
+                else Contents.of(data.load(keep=False, nrows=nrows))
+            )
+            # Whether y fits can be told only from all the records.
+            source = RecordSource(data, self._y if nrows is None else None, contents)
+            self.table = sample_of(Pipeline.of(source))
+            self._shown = _Shown(source, source.review(Report()))
+        except DataError as error:
+            self.table = Table.of((), {Role.FEATURE: "dict"})
+            self._shown = _Shown(None, Report(error.findings))
+
+
+class RecordsSubject(FileSubject):
+    """Files in the widget, where their values are checked too, and they can be fed.
+
+    `name` is what the user called them, if that was one path.
+    """
+
+    def __init__(self, data: DataSet, y: Named, name: str | None) -> None:
+        self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
+        self._fed = DataSet(data.location, data.options, data.columns, quiet=True)
+        self._pipeline: Pipeline | None = None
+        super().__init__(data, Path.cwd(), y.value)
+        if y.value is not None and self.is_small:
+            self.job.wait()  # so that a misspelt name raises, as it does for data
+
+    def pipeline(self) -> Pipeline:
+        if not self._is_read_within(_SECONDS_WORTH_WAITING):
+            raise ValueError("The files are still being read. This will show when that is done.")
+        if self._pipeline is None:
+            if self._shown.source is not None and self._shown.source.review(Report()).ok:
+                self._fed.learn_from(self._data)
+            else:  # let the reader say, in its own words, why it stops
+                self._fed.contents()
+            self._pipeline = Pipeline.of(RecordSource(self._fed, self._y))
+        return self._pipeline
+
+    def script(self) -> Script:
+        paths = [str(shown_path(path, self._folder)) for path in self.location.paths]
+        options = {name: getattr(self._fed.options, name) for name in _READING_OPTIONS}
+        told = [f", {k}={v!r}" for k, v in options.items() if v != getattr(Options, k)]
+        told += [f", columns={self._fed.columns!r}"] * (self._fed.columns is not None)
+        named = self._name or (paths[0] if len(paths) == 1 else paths)
+        x = repr(named) if self._name else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"
+        if names_columns(self._y):
+            return Script([], x if self._y is None else f"{x}, {self._y!r}")
+        return Script(stand_in_notes([self._given_y]), f"{x}, {self._given_y.name}")
+
+    def set_fixes(self, fixes: Sequence[Fix]) -> None:
+        self.fixes = tuple(fixes)
+        self._check_again()
+
+    def set_targets(self, y: str | tuple[str, ...] | None) -> None:
+        if y is None and self._data.contents().schema.targets:
+            raise ValueError("The files were exported with this target. Choose another instead.")
+        self._y, self._pipeline = y, None
+        self._check_again()
+
+    def _check_again(self) -> None:
+        self._is_read_within(None)
+        self.job.cancel()
+        self.job.finishes_within(None)
+        self._read(self._data, None)
+        self._start()
+        self.revision += 1
+
+    def _work(self, job: Job[Any]) -> _Shown:
+        shown = self._shown if self._is_read.is_set() else super()._work(job)
+        if shown.source is not None:
+            self._shown = replace(shown, report=check_in(job, shown.source, self.encodings))
+        return self._shown

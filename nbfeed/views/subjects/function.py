@@ -1,0 +1,118 @@
+"""Batches that someone else's code makes: an input function on each host, or a pipeline."""
+
+from typing import Any
+
+from nbfeed.audit.input_fn import audit, check_input_fn
+from nbfeed.audit.sampling import KEPT_BYTES
+from nbfeed.checks.driver import check_source
+from nbfeed.estimator.hosts import Cluster
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError, Finding, Report, raise_any
+from nbfeed.findings.wording import counted
+from nbfeed.sources.batches import BatchStream
+from nbfeed.sources.leaves import Leaf, row_count_of, stacked
+from nbfeed.sources.memory import collect
+from nbfeed.sources.source import MemorySource
+from nbfeed.views.controls import options_of
+from nbfeed.views.jobs import Job
+from nbfeed.views.recipe import Named, stand_in_notes
+from nbfeed.views.subjects.subject import Script, Subject, key_facts
+
+DEFAULTS = dict(check_input_fn.__kwdefaults__ or {})
+
+_NOT_FOR_THE_CLUSTER = ("model_fn", "steps")
+
+
+class DrawnSubject(Subject):
+    """`table` holds the batches that were `kept`, end to end. With `feed`, any batch can be had."""
+
+    kept: list[list[Leaf]]
+    is_all: bool
+    feed: Pipeline | None = None
+
+    @property
+    def sizes(self) -> list[int]:
+        return [row_count_of(batch) or 0 for batch in self.kept]
+
+    def facts(self) -> list[str]:
+        batches = counted(len(self.kept), "batch", "batches")
+        return [f"{counted(self.rows, 'row')} from {batches}", *key_facts(self.table)]
+
+    def pipeline(self) -> Pipeline:
+        if self.feed is None:
+            raise_any(found for found in self.report().findings if found.code == "input-fn-failed")
+            raise ValueError(
+                "Only a Feed can be exported, and these batches come from something else. "
+                "Pass their data to nbfeed.write_tfrecord instead."
+            )
+        return self.feed
+
+
+class PipelineSubject(DrawnSubject):
+    """A `tf.data.Dataset` or a `DataLoader`. The batches that are shown are those checked."""
+
+    def __init__(self, stream: BatchStream, given: Named) -> None:
+        self._given, self.kept, room = given, [], KEPT_BYTES
+        stream, failure = stream.forgiving(), None
+        try:
+            # Here and not on a thread: the user's code may depend on this thread's state.
+            for batch in stream.batches():
+                self.kept.append(batch)
+                if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
+                    break
+        except DataError as error:
+            failure = Report(error.findings)
+        self.table, self.is_all = stream.table_of(self.kept), stream.has_ended
+        self.job = Job(lambda _: failure or check_source(MemorySource(self.table, stream)))
+        self.job.progress = "Checking every value", None
+
+    def report(self) -> Report:
+        return self.job.result or Report()
+
+    def script(self) -> Script:
+        return Script(stand_in_notes([self._given]), self._given.name, is_feed=True)
+
+
+class FunctionSubject(DrawnSubject):
+    """One host's batches are on show."""
+
+    def __init__(self, function: Named, params: Named, options: dict[str, Any]) -> None:
+        self._function, self._params = function, params
+        self._cluster = {key: options.get(key, usual) for key, usual in DEFAULTS.items()}
+        rest = {key: self._cluster.pop(key) for key in _NOT_FOR_THE_CLUSTER}
+        # Here and not on a thread: the user's function may depend on this thread's state.
+        self.audit = audit(
+            function.value, Cluster.of(params.value, **self._cluster), keep=True, **rest
+        )
+        self.job = Job(lambda _: self.audit)
+        self.job.wait()
+        self.choose_host(0)
+
+    def choose_host(self, host: int) -> None:
+        run, self.host = self.audit.runs[host], host
+        self.kept, self.feed = run.kept, run.pipeline
+        self.is_all = run.has_ended and len(run.kept) == len(run.sizes)
+        self.table = collect(*stacked(run.kept))
+        self.revision += 1
+
+    def report(self) -> Report:
+        return Report(tuple(self.audit.findings))
+
+    def row_numbers(self, found: Finding) -> list[int]:
+        return []  # they are source rows, and the table holds batches
+
+    def facts(self) -> list[str]:
+        return [counted(len(self.audit.runs), "host"), *super().facts()]
+
+    def script(self) -> Script:
+        named = [self._function, *([] if self._params.value is None else [self._params])]
+        given = [one.name for one in named]
+        given += [f"{k}={_literal(v)}" for k, v in self._cluster.items() if v != DEFAULTS[k]]
+        call = f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})"
+        # Its seed may have been drawn, and must then be told.
+        options = options_of(self.feed.plan) if self.feed and self.feed.plan.shuffle else None
+        return Script(stand_in_notes(named), call, True, options)
+
+
+def _literal(value: Any) -> str:
+    return repr(value.item() if hasattr(value, "item") else value)

@@ -1,0 +1,132 @@
+"""What a session looks at: its rows, its findings, and how to get it in Python."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nbfeed.checks.driver import check_source
+from nbfeed.columns import Array, Table
+from nbfeed.export.options import Encodings, as_stored
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import Finding, Report
+from nbfeed.findings.wording import counted, size
+from nbfeed.schema.types import can_be_raw
+from nbfeed.sources.source import Source
+from nbfeed.views.fixes import Offer, raw_offers
+from nbfeed.views.grid import GridColumn, grid_of
+from nbfeed.views.jobs import Job
+from nbfeed.views.recipe import Fix
+
+_MOST_SAMPLED_BYTES = 12 << 20
+_MOST_SAMPLED_CELLS = 3_000_000
+
+
+@dataclass(frozen=True)
+class Script:
+    """Source text that comes before the feed, and the arguments that then make it.
+
+    With `is_feed`, the arguments are a feed already. `options` must be told to get its order.
+    """
+
+    lines: list[str]
+    arguments: str
+    is_feed: bool = False
+    options: dict[str, Any] | None = None
+
+
+class Subject(ABC):
+    """`job` is the long work. `table` holds all rows or, where they are in files, a sample.
+
+    `revision` goes up whenever what it shows changes.
+    """
+
+    job: Job[Any]
+    table: Table
+    fixes: tuple[Fix, ...] = ()
+    can_choose_target = False
+    revision = 0
+    noun = "row"
+
+    @abstractmethod
+    def report(self) -> Report:
+        """What is known so far."""
+
+    @abstractmethod
+    def pipeline(self) -> Pipeline:
+        """Before the controls are applied. Its data may be broken."""
+
+    @abstractmethod
+    def script(self) -> Script: ...
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the first paint may as well wait for the checks."""
+        cells = len(self.table.schema) * max(self.rows, 2000)
+        return self.table.rows == self.rows and self.table.nbytes < 20 << 20 and cells <= 500_000
+
+    @property
+    def encodings(self) -> Encodings:
+        return dict(fix.encoding for fix in self.fixes if fix.encoding is not None)
+
+    def facts(self) -> list[str]:
+        table, rows = self.table, self.rows
+        lengths = {column.data.length for column in table.columns if column.has_rows}
+        told = f"{min(lengths):,} to {rows:,} rows" if len(lengths) > 1 else counted(rows, "row")
+        return [told, *key_facts(table), *[size(table.nbytes)] * (table.rows == rows)]
+
+    def grid(self) -> list[GridColumn]:
+        return grid_of(self.table)
+
+    def reach(self, row: int) -> None:
+        """Wait until it is known whether there is such a row."""
+        return
+
+    def labels(self, rows: Array) -> Sequence[Any] | None:
+        """What the user calls these rows, where that is not their position."""
+        return None
+
+    def row_numbers(self, found: Finding) -> list[int]:
+        """Where a finding's rows are in the grid."""
+        return list(found.rows)
+
+    def offers(self, found: Finding) -> list[Offer]:
+        return list(raw_offers(found, self.table))
+
+    def set_fixes(self, fixes: Sequence[Fix]) -> None:
+        self.fixes = tuple(fixes)
+        self.revision += 1
+
+    def set_targets(self, y: str | tuple[str, ...] | None) -> None:
+        """Called only where it `can_choose_target`."""
+        raise NotImplementedError
+
+
+def key_facts(table: Table) -> list[str]:
+    schema = table.schema
+    targets = counted(len(schema.targets), "target") if schema.targets else "no target"
+    return [counted(len(schema.features), "feature"), targets]
+
+
+def sample_of(pipeline: Pipeline) -> Table:
+    """Enough rows for the distributions."""
+    most_rows = _MOST_SAMPLED_CELLS // max(len(pipeline.source.schema), 1)
+    return pipeline.sample(max(most_rows, 1), _MOST_SAMPLED_BYTES)
+
+
+def check_in(job: Job[Any], source: Source, encodings: Encodings) -> Report:
+    """Check the rows as an export would store them, and tell the job how far that has come."""
+
+    def watch(table: Table, done: int) -> Table:
+        total = source.rows or 0
+        job.advance("Checking every value", done / total if table.rows < total else None)
+        schema = (table := table.storable()).schema
+        # Those of columns that a map makes say nothing of these rows.
+        fitting = {k: e for k, e in encodings.items() if k in schema and can_be_raw(schema[k].type)}
+        return as_stored(table, fitting)
+
+    return check_source(source, watch)

@@ -1,0 +1,1 @@
+"""The replies that each tab asks for."""

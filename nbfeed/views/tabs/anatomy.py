@@ -1,0 +1,157 @@
+"""A record taken apart: each line of its text beside the bytes that say the same.
+
+An Example's fields have names. Those of any other message have only numbers, and their types
+are guessed from their bytes.
+"""
+
+from collections.abc import Iterator
+
+from nbfeed.findings.wording import counted
+from nbfeed.records.codec.reference import to_message
+from nbfeed.records.framing import CRC_SIZE, HEADER, payload_of
+from nbfeed.records.protobuf import Layout, WireField, fields_of, looks_like_message
+from nbfeed.records.reading.foreign import is_example, is_text
+from nbfeed.views.tabs.spans import Line, Marker
+
+_MOST_LINES = 100
+_MOST_SPANS_A_LINE = 48
+_MOST_PLAIN_BYTES = 320
+_PLAIN_BYTES_A_LINE = 16
+_UNKNOWN = "an unknown message"
+
+# Message, then field number, to the field's name and the type of its value.
+_GRAMMAR = {
+    "Example": {1: ("features", "Features")},
+    "SequenceExample": {1: ("context", "Features"), 2: ("feature_lists", "FeatureLists")},
+    "Features": {1: ("feature", "FeatureEntry")},
+    "FeatureLists": {1: ("feature_list", "FeatureListEntry")},
+    "FeatureEntry": {1: ("key", "string"), 2: ("value", "Feature")},
+    "FeatureListEntry": {1: ("key", "string"), 2: ("value", "FeatureList")},
+    "FeatureList": {1: ("feature", "Feature")},
+    "Feature": {
+        1: ("bytes_list", "BytesList"),
+        2: ("float_list", "FloatList"),
+        3: ("int64_list", "Int64List"),
+    },
+    "BytesList": {1: ("value", "bytes")},
+    "FloatList": {1: ("value", "float")},
+    "Int64List": {1: ("value", "int64")},
+}
+_LAYOUTS: dict[int, str] = {
+    Layout.VARINT: "a varint",
+    Layout.EIGHT_BYTES: "8 bytes",
+    Layout.SIZED: "a length and that many bytes",
+    Layout.FOUR_BYTES: "4 bytes",
+}
+_SINGLE_NUMBERS: dict[int, str] = {
+    Layout.VARINT: "int64",
+    Layout.EIGHT_BYTES: "double",
+    Layout.FOUR_BYTES: "float",
+}
+
+
+def anatomy(record: bytes) -> list[Line]:
+    """The lines of one framed record. Their spans cover every byte once, in order."""
+    walk, end = _Walk(record), len(record) - CRC_SIZE
+    length = counted(end - HEADER.size, "byte")
+    head, tail = Line(f"# a record of {length}"), Line("# checksum")
+    told = f"The record holds {length}. The length is a little-endian uint64."
+    walk.mark(head, 0, HEADER.size - CRC_SIZE, "length", told)
+    told = "The masked CRC-32C of those 8 bytes, so that a damaged length is never trusted."
+    walk.mark(head, HEADER.size - CRC_SIZE, HEADER.size, "checksum", told)
+    walk.mark(tail, end, len(record), "checksum", f"The masked CRC-32C of the record's {length}.")
+    return [head, *contents(record), tail]
+
+
+def contents(record: bytes) -> list[Line]:
+    """The lines for what is inside the frame."""
+    walk, start, end = _Walk(record), HEADER.size, len(record) - CRC_SIZE
+    if (message := to_message(payload_of(record))) is not None:
+        return list(walk.lines(message.DESCRIPTOR.name, start, end))
+    if not is_text(record, start, end) and looks_like_message(record, start, end):
+        note = Line("# no Example: the names are unknown, and the types are guesses")
+        return [note, *walk.lines(_UNKNOWN, start, end)]
+    return [Line("# no Example, and no other message"), *walk.plain_lines(start, end)]
+
+
+class _Walk(Marker):
+    _lines_left = _MOST_LINES
+
+    def lines(self, message: str, start: int, stop: int, depth: int = 0) -> Iterator[Line]:
+        """The outer messages take a line a brace. Each of their entries takes one line."""
+        for found in fields_of(self.data, start, stop):
+            line = Line("# …", depth)
+            name, inner = self._kind(message, found)
+            self._lines_left -= 1
+            if self._lines_left < 0 or found.end > stop:
+                self.skip(line, found.start, stop)
+                yield line
+                return
+            if (depth == 0 or inner == "Features") and inner in (*_GRAMMAR, _UNKNOWN):
+                line.text = f"{name} {{"
+                self._header(line, message, name, found)
+                yield line
+                yield from self.lines(inner, found.body, found.end, depth + 1)
+                yield Line("}", depth)
+            else:
+                line.text = self._field(line, message, found)
+                yield line
+
+    def plain_lines(self, start: int, stop: int) -> Iterator[Line]:
+        shown = min(stop, start + _MOST_PLAIN_BYTES)
+        for first in range(start, shown, _PLAIN_BYTES_A_LINE):
+            last = min(first + _PLAIN_BYTES_A_LINE, shown)
+            line = Line(repr(self.data[first:last]))
+            self.mark(line, first, last, "value", f"As a Python literal: {line.text}")
+            yield line
+        if shown < stop:
+            self.skip(line := Line("# …"), shown, stop)
+            yield line
+
+    def _kind(self, message: str, found: WireField) -> tuple[str, str]:
+        """The field's name and the type of its value, or two blanks if it has no place here."""
+        if message == _UNKNOWN:
+            return str(found.number), self._guess(found)
+        name, inner = _GRAMMAR[message].get(found.number, ("", ""))
+        fits = found.layout == Layout.SIZED or _SINGLE_NUMBERS.get(found.layout) == inner
+        return (name, inner) if fits else ("", "")
+
+    def _guess(self, found: WireField) -> str:
+        if found.layout != Layout.SIZED:
+            return _SINGLE_NUMBERS.get(found.layout, "")
+        span = self.data, found.body, found.end
+        if is_text(*span) or not looks_like_message(*span):
+            return "bytes"
+        return "Example" if is_example(*span) else _UNKNOWN
+
+    def _field(self, line: Line, message: str, found: WireField) -> str:
+        name, inner = self._kind(message, found)
+        if not inner:
+            meaning = f"Field {found.number}, which {message} does not have. Readers pass over it."
+            self.mark(line, found.start, found.end, "more", meaning)
+            return ""
+        self._header(line, message, name, found)
+        if inner in (*_GRAMMAR, _UNKNOWN):
+            return " ".join([name, "{", *filter(None, self._children(line, inner, found)), "}"])
+        if inner in ("string", "bytes"):
+            return f"{name}: {self.string(line, found, 'key' if inner == 'string' else 'value')}"
+        if inner == "double":
+            return f"{name}: {self.double(line, found)}"
+        numbers = ", ".join((self.floats if inner == "float" else self.integers)(line, found))
+        return f"{name}: {numbers}" if message == _UNKNOWN else f"{name}: [{numbers}]"
+
+    def _children(self, line: Line, message: str, parent: WireField) -> Iterator[str]:
+        for child in fields_of(self.data, parent.body, parent.end):
+            if len(line.spans) >= _MOST_SPANS_A_LINE:
+                self.skip(line, child.start, parent.end)
+                yield "…"
+                return
+            yield self._field(line, message, child)
+
+    def _header(self, line: Line, message: str, name: str, found: WireField) -> None:
+        named = "" if message == _UNKNOWN else f", “{name}”"
+        tag = f"{found.number} \N{MULTIPLICATION SIGN} 8 + {found.layout}"
+        told = f"Tag {tag}: field {found.number} of {message}{named}, as {_LAYOUTS[found.layout]}."
+        self.mark(line, found.start, found.after_tag, "tag", told)
+        told = f"The length: “{name}” takes the next {counted(found.end - found.body, 'byte')}."
+        self.mark(line, found.after_tag, found.body, "length", told)

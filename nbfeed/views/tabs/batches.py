@@ -1,0 +1,96 @@
+"""One batch, exactly as iteration yields it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.sources.leaves import Leaf, leaves
+from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The batch before or after the feed's maps. A page's labels are source rows."""
+
+    title: str | None
+    rows: int
+    page: Page
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`count` is None for an endless feed. There are no stages where there are no batches."""
+
+    number: int
+    count: int | None
+    note: str
+    stages: list[Stage]
+
+
+def pipeline_batch(pipeline: Pipeline, number: int, start: int, first_column: int) -> Batch:
+    plan = pipeline.plan
+    if plan.batches == 0:
+        return Batch(0, 0, "", [])
+    number = number if plan.batches is None else min(number, plan.batches - 1)
+    begin, end = plan.span(number)
+    epochs = [plan.first_epoch + at // len(plan.source) for at in (begin, end - 1)]
+    note = f"epoch {epochs[0]}" if epochs[0] == epochs[1] else f"epochs {epochs[0]} to {epochs[1]}"
+    if end - begin < plan.batch_size:
+        note += f", short of {plan.batch_size:,}"
+    stages = [_source_stage(pipeline, begin, end, start, first_column)]
+    if pipeline.steps:
+        finished = leaves(pipeline.structured(pipeline.batch(number)))
+        after = _leaf_stage(finished, start, first_column)
+        title = f"After {', '.join(map(str, pipeline.steps))}"
+        stages = [replace(stages[0], title="Before"), replace(after, title=title)]
+    return Batch(number, plan.batches, note, stages)
+
+
+def kept_batch(
+    kept: list[list[Leaf]], is_all: bool, number: int, start: int, first_column: int
+) -> Batch:
+    """A batch of something that can only be iterated."""
+    if not kept:
+        return Batch(0, 0, "", [])
+    number = min(number, len(kept) - 1)
+    note = "" if is_all else f"only the first {len(kept):,} batches are kept"
+    return Batch(number, len(kept), note, [_leaf_stage(kept[number], start, first_column)])
+
+
+def _source_stage(pipeline: Pipeline, begin: int, end: int, start: int, first_column: int) -> Stage:
+    """Only the rows on the page are read: a column has one dtype and shape in every batch."""
+    count = end - begin
+    shown = _page_rows(count, start)
+    rows = pipeline.plan.between(begin + int(shown[0]), begin + int(shown[-1]) + 1)
+    pipeline.prepare()
+    grid = grid_of(pipeline.source.take(rows))
+    page = page_of(grid, np.arange(len(rows)), labels=rows.tolist(), first_column=first_column)
+    typed = [
+        replace(column, type=_tensor_type(grid[column.id].read(np.arange(1)), count))
+        for column in page.columns
+    ]
+    return Stage(None, count, replace(page, rows=shown.tolist(), columns=typed))
+
+
+def _leaf_stage(found: Sequence[Leaf], start: int, first_column: int) -> Stage:
+    arrays = [np.atleast_1d(leaf.array) for leaf in found]
+    grid = [
+        GridColumn(
+            leaf.key, _tensor_type(leaf.array), leaf.is_target, len(array), array.__getitem__
+        )
+        for leaf, array in zip(found, arrays, strict=True)
+    ]
+    count = max(map(len, arrays), default=0)
+    return Stage(None, count, page_of(grid, _page_rows(count, start), first_column=first_column))
+
+
+def _page_rows(count: int, start: int) -> Array:
+    start = start if start < count else 0
+    return np.arange(start, min(start + PAGE_ROWS, count))
+
+
+def _tensor_type(array: Array, rows: int | None = None) -> str:
+    return f"{array.dtype.name} {array.shape if rows is None else (rows, *array.shape[1:])}"

@@ -1,0 +1,111 @@
+"""One row as the record that an export would write, with what changes on the way."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbfeed.columns import Chunk, Table
+from nbfeed.columns.chunk import starts_of
+from nbfeed.export.options import Encodings, as_stored
+from nbfeed.export.pieces import encode, require_sound
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import raise_any
+from nbfeed.findings.wording import counted, names
+from nbfeed.schema.types import shape_text
+from nbfeed.views.cells import cell_of
+from nbfeed.views.tabs.anatomy import anatomy
+from nbfeed.views.tabs.spans import Line
+
+
+@dataclass(frozen=True)
+class ExampleView:
+    row: int
+    bytes: int
+    lines: list[Line]
+    note: str | None = None
+
+
+def record_view(row: int, record: bytes) -> ExampleView:
+    return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
+
+
+def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
+    """A source row, as an export of each row once would store it."""
+    pipeline, source = pipeline.once(), pipeline.source
+    if not pipeline.steps:
+        if source.is_in_memory and len(pipeline.plan.source) == source.rows:  # with all its errors
+            return table_view(source.outline, row, row, encodings)
+        return table_view(source.take(np.array([row])), 0, row, encodings)
+    plan = pipeline.plan
+    if not len(own := np.flatnonzero(plan.positions(np.arange(len(plan.source))) == row)):
+        raise ValueError(f"Row {row:,} is not in this feed. Choose another.")
+    number, at = divmod(int(own[0]), plan.batch_size)
+    table = pipeline.table_of(batch := pipeline.batch(number))
+    view = table_view(table, at, row, encodings)
+    if table.rows == batch.rows:
+        return view
+    told = f"A map changes the number of rows, so this is row {at} of what batch {number} becomes."
+    return replace(view, note=" ".join(filter(None, [told, view.note])))
+
+
+def fed_row_view(
+    pipeline: Pipeline, sizes: list[int], row: int, encodings: Encodings
+) -> ExampleView:
+    """A row of the feed's first batches, which have these sizes, laid end to end."""
+    starts = starts_of(sizes)
+    number = int(np.searchsorted(starts, row, "right")) - 1
+    table = pipeline.table_of(pipeline.batch(number))
+    return table_view(table, row - int(starts[number]), row, encodings)
+
+
+def table_view(table: Table, at: int, row: int, encodings: Encodings) -> ExampleView:
+    """Row `at` of the table, which the user knows as `row`."""
+    require_sound(table := as_stored(table, encodings))
+    if at >= table.rows:
+        raise ValueError(f"A map leaves no row {row:,} to store. Choose another.")
+    records, checks = encode(table, slice(at, at + 1))
+    raise_any(checks.findings())
+    record = bytes(records)
+    columns = {column.key: column for column in table.columns}
+    lines = anatomy(record)
+    for line in lines:
+        if line.key in columns:
+            chunk = columns[line.key].data.chunk(slice(at, at + 1))
+            is_raw = columns[line.key].field.raw
+            loss = None if is_raw else _loss(chunk)
+            line.change, line.is_lossy = loss or _change(chunk, is_raw), loss is not None
+        line.key = None
+    missing = [
+        c.key
+        for c in table.columns
+        if c.type.has_missing and c.data.chunk(slice(at, at + 1)).missing[0]
+    ]
+    note = f"Left out, since this row has no value: {names(missing)}." if missing else None
+    return ExampleView(row, len(record), lines, note)
+
+
+def _loss(chunk: Chunk) -> str | None:
+    if not chunk.type.is_float:
+        return None
+    given = chunk.values
+    stored = given.astype(np.float32).astype(given.dtype)
+    changed = np.flatnonzero((stored != given) & ~np.isnan(given))
+    if not len(changed):
+        return None
+    more = f", and {counted(len(changed) - 1, 'more value')} change" if len(changed) > 1 else ""
+    return f"float32 rounds {given[changed[0]]} to {stored[changed[0]]}{more}"
+
+
+def _change(chunk: Chunk, is_raw: bool) -> str | None:
+    held = chunk.type
+    if is_raw:
+        return f"raw: the little-endian bytes of {held}"
+    if len(held.shape) > 1:
+        return f"shape {shape_text(held.shape)} is flattened row by row"
+    if held.is_time and len(chunk.values):
+        unit = np.datetime_data(held.numpy)[0]
+        since = " since 1970 in UTC" if held.numpy.kind == "M" else ""
+        return f"{cell_of(chunk.values[0]).text} becomes a count of [{unit}]{since}"
+    if held.dtype == "bool":
+        return "True and False become 1 and 0"
+    return "the category's value is stored, not its code" if held.categories is not None else None

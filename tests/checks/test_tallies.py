@@ -1,0 +1,82 @@
+"""Rows give the same findings in one table, as a stream, and merged from partitions."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.tools import codes, the
+
+import nbfeed
+from nbfeed.checks import repeats
+from nbfeed.checks.driver import Checks
+from nbfeed.sources import streams
+from nbfeed.sources.memory import collect
+
+CELLS = [
+    st.integers(0, 2),
+    st.just(7),
+    st.sampled_from([0.0, -0.0, 0.1, np.nan, np.inf, 2.0**24 + 1, 1e39]),
+    st.sampled_from(["1", "2,5", "n/a"]),
+    st.sampled_from(["a", "b"]),
+    st.lists(st.sampled_from(["a", "ab", ""]), max_size=2),
+    st.lists(st.integers(0, 1), max_size=2),
+]
+
+
+@st.composite
+def tables(draw):
+    rows = draw(st.integers(2, 40))
+    kinds = draw(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3))
+    columns = {
+        f"c{n}": draw(st.lists(kind | st.none() if n % 2 else kind, min_size=rows, max_size=rows))
+        for n, kind in enumerate(kinds)
+    }
+    labels = draw(st.lists(st.integers(0, 2), min_size=rows, max_size=rows))
+    leaks = {"copy": labels, "relabelled": [f"class {n}" for n in labels]}
+    columns |= {key: leaks[key] for key in draw(st.sets(st.sampled_from(sorted(leaks))))}
+    return pa.table(columns | {"y": sorted(labels) if draw(st.booleans()) else labels})
+
+
+@given(tables(), st.integers(1, 9))
+def test_any_cut_into_parts_gives_the_findings_of_the_whole(table, size):
+    whole = nbfeed.check(table, "y")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "PART_BYTES", 1)
+        assert nbfeed.check(table.to_reader(size), "y") == whole
+    merged = Checks()
+    for start in range(0, len(table), size):
+        (part := Checks()).update(collect(table[start : start + size], "y"))
+        merged.merge(part, start)
+    assert merged.report() == whole
+
+
+@given(tables())
+def test_duplicates_are_those_that_pandas_finds(table):
+    rows = [repr(row).replace("-0.0", "0.0").replace("nan", "None") for row in table.to_pylist()]
+    expected = np.flatnonzero(pd.Series(rows).duplicated())
+    found = [f for f in nbfeed.check(table, "y").findings if f.code == "duplicate-rows"]
+    assert [(f.count, f.rows) for f in found] == [(len(expected), tuple(expected[:5]))] * bool(
+        len(expected)
+    )
+
+
+def test_a_relabelling_of_very_many_classes_is_found_and_a_unique_column_is_none():
+    random = np.random.default_rng(0)
+    y = random.integers(0, 20_000, 100_000)
+    x = {"name": y * 7 + 1, "noise": random.random(len(y), "f4")}
+    assert the("target-leak", nbfeed.check(x, y)).keys == ("name", "target")
+    assert "target-leak" not in codes(nbfeed.check(x, random.random(len(y))))
+
+
+def test_past_the_rows_that_can_be_remembered_duplicates_are_said_to_be_left_out(monkeypatch):
+    monkeypatch.setattr(streams, "PART_BYTES", 1)
+    monkeypatch.setattr(repeats, "MOST_REMEMBERED_ROWS", 50)
+    table = pa.table({"a": np.arange(100) % 30, "y": np.arange(100) % 30 + 1})
+    report = nbfeed.check(table.to_reader(10), "y")
+    assert (codes(report), report.left_out) == ([], ("duplicate-rows", "target-leak"))
+    assert "duplicate-rows" in report.to_dict()["left_out"]
+    assert "Left out" in repr(report)
+    assert "Left out" in report._repr_html_()
+    assert codes(nbfeed.check(table, "y")) == ["duplicate-rows"]

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.judge import plain
+from support.tools import codes, refusal, the
+
+import nbfeed
+from nbfeed import Feed
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+VALUES = np.arange(20) * 10
+
+
+@given(st.lists(st.integers(-10, 9)), st.booleans(), st.integers(1, 7))
+def test_a_selection_is_fed_as_a_table_of_those_rows_would_be(picked, shuffle, size):
+    options = {"batch_size": size, "num_epochs": 2, "shuffle": shuffle, "seed": 1}
+    feed = Feed(VALUES, **options).shard(2, 1).select(picked)
+    expected = Feed(VALUES[1::2][picked], **options)
+    assert plain(list(feed)) == plain(list(expected))
+    for k in range(len(feed)):
+        assert plain(feed.batch(k)) == plain(VALUES[feed.rows(k)]) == plain(expected.batch(k))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[1, 3], (1, 3), range(1, 4, 2), slice(1, None, 2), np.uint8([1, 3]), [False, True] * 2,
+     pd.Series([False, True] * 2, [9, 8, 7, 6]), pd.array([False, True] * 2), pd.Index([1, 3])],
+)  # fmt: skip
+def test_select_takes_positions_or_a_mask_in_any_container(rows):
+    assert plain(Feed(VALUES[:4]).select(rows).batch(0)) == [10, 30]
+
+
+def test_a_later_change_to_the_positions_does_not_reach_the_feed():
+    feed = Feed(VALUES).select(rows := np.array([1, 2]))
+    rows[0] = 5
+    feed.rows(0)[:] = 0
+    assert plain(feed.rows(0)) == [1, 2]
+
+
+def test_a_filter_sees_each_row_once_and_after_the_steps_before_it():
+    seen = []
+
+    def is_wanted(x, y):
+        seen.extend(y)
+        return x % 40 == 0
+
+    feed = Feed(VALUES, range(20), batch_size=3, shuffle=True, seed=0, num_epochs=2)
+    kept = feed.map(lambda x, y: (2 * x, y)).filter(is_wanted)
+    assert [len(y) for _, y in kept] == [3] * 6 + [2]
+    assert sorted(n for _, y in kept.epoch(1) for n in y) == list(range(0, 20, 2))
+    assert seen == list(range(20))
+    assert plain(
+        Feed(VALUES, batch_size=4).filter(lambda x: x > 160).filter(lambda x: x < 190).rows(0)
+    ) == [17, 18]
+    assert list(Feed(VALUES).filter(lambda x: x < 0).filter(lambda x: x < 0)) == []
+
+
+def test_an_error_in_a_filter_names_it():
+    with pytest.raises(KeyError, match=r"In filter\(<lambda>\)"):
+        Feed({"a": [1]}).filter(lambda x: x["b"])
+
+
+def test_checks_and_exports_see_the_chosen_rows_under_their_source_positions():
+    x = {
+        "a": [0.5, "?", None, 1e39, 4.5, np.inf],
+        "file": nbfeed.files([__file__, "absent", *[None] * 4]),
+    }
+    feed = Feed(x).select([5, 4, 4, 0])
+    report = nbfeed.check(feed)
+    assert [(f.code, f.rows) for f in report.findings] == [
+        ("non-finite", (5,)),
+        ("missing-values", (5, 4)),
+    ]
+    assert the("mixed-types", nbfeed.check(Feed(x).select([4, 0, 1]))).rows == (1,)
+    assert refusal("out-of-range", nbfeed.write_tfrecord, "t", Feed(x).select([0, 3])).rows == (3,)
+    nbfeed.write_tfrecord("t", feed, ignore=codes(report))
+    assert nbfeed.read_tfrecord("t").a.tolist() == [np.inf, 4.5, 4.5, 0.5]
+
+
+def test_a_selection_of_no_rows_keeps_its_columns():
+    nbfeed.write_tfrecord("t", Feed({"t": [[1], [2, 3]]}).select([]).pad({"t": 0}), shards=2)
+    assert nbfeed.read_tfrecord("t").shape == (0, 2)
+    assert codes(nbfeed.check(Feed("t"))) == ["no-rows"]
