@@ -7,9 +7,9 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 misses: list[str] = []
@@ -79,3 +79,15 @@ def extra_memory_mb(prepare: str, work: str) -> float:
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
     extra: Any = json.loads(printed)
     return float(extra)
+
+
+def private_memory_mb(work: str) -> tuple[float, float]:
+    """The peak of a new process's private memory, imports included, and the seconds that it ran."""
+    start, peak = perf_counter(), 0.0
+    with subprocess.Popen([sys.executable, "-c", f"import nbfeed\n{work}"]) as process:
+        while process.poll() is None:
+            with suppress(StopIteration):  # it has just ended
+                peak = max(peak, memory_mb("RssAnon", process.pid))
+            sleep(0.005)
+    assert process.returncode == 0
+    return peak, perf_counter() - start

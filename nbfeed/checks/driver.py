@@ -12,7 +12,7 @@ from nbfeed.checks.types import Types, check_ragged, check_similar_keys
 from nbfeed.checks.values import ValueTally, value_findings
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Report
-from nbfeed.schema.fields import Role, Schema, Widen
+from nbfeed.schema.fields import Schema, Widen
 from nbfeed.schema.types import common_type
 from nbfeed.sources.source import PartitionedSource, Source
 
@@ -55,11 +55,11 @@ class ExportChecks:
 
     def __init__(self) -> None:
         self.values = EachColumn(ValueTally)
-        self.classes = EachColumn(ClassTally, Role.TARGET)
+        self.classes = EachColumn(ClassTally, only_targets=True)
 
     @property
     def has_errors(self) -> bool:
-        return any(tally.too_large.count for tally in self.values.tallies.values())
+        return any(tally.has_errors for tally in self.values.tallies.values())
 
     def update(self, table: Table) -> None:
         self.values.update(table)
@@ -97,7 +97,7 @@ class Checks:
         findings, rows, schema = self.types.findings(), self.types.rows, self.types.schema
         assert schema is not None, "every source has a table"
         values = self._export.values
-        empty = {key for key, tally in values.items() if tally.missing.count == rows}
+        empty = {key for key, tally in values.items() if tally.hits["missing"].count == rows}
         findings += (misread := list(self._misread.findings(schema, empty)))
         empty_rows = sum(found.count for found in misread if not found.keys)
         explained = {key for found in misread for key in found.keys}

@@ -63,7 +63,7 @@ class Leaks:
         if not (table.rows and table.is_aligned):
             return
         self._rows += table.rows
-        columns = typed_columns(table)
+        columns = typed_columns(table.columns)
         for name, target in columns.items():
             if not target.field.target:
                 continue

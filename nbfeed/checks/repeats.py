@@ -1,7 +1,7 @@
 """Values and rows that repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -76,7 +76,8 @@ class Duplicates:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)
         if table.rows:
             self._remember()
-            self._latest = table if self._is_possible and not self.is_left_out else None
+            if self._is_possible and not self.is_left_out:
+                self._latest = replace(table, records=None)
 
     def merge(self, later: "Duplicates", first_row: int = 0) -> None:
         self._remember()

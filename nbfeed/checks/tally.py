@@ -5,7 +5,7 @@ code checks a table in memory, a stream, Dask's partitions and an export on its 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -44,14 +44,14 @@ One = TypeVar("One", bound=ColumnTally)
 class EachColumn(Generic[One]):
     """A tally for each column that has a type, or for each such target."""
 
-    def __init__(self, make: Callable[[], One], role: Role | None = None) -> None:
-        self._make, self._role = make, role
+    def __init__(self, make: Callable[[], One], only_targets: bool = False) -> None:
+        self._make, self._only_targets = make, only_targets
         self.tallies: dict[ColumnId, One] = {}
 
     def update(self, table: Table) -> None:
-        for name, column in typed_columns(table).items():
-            if self._role in (None, column.field.role):
-                self._tally(name).update(column, table.positions)
+        columns = table.targets if self._only_targets else table.columns
+        for name, column in typed_columns(columns).items():
+            self._tally(name).update(column, table.positions)
 
     def merge(self, later: Self, first_row: int = 0) -> None:
         for name, tally in later.tallies.items():
@@ -66,10 +66,10 @@ class EachColumn(Generic[One]):
         return tally
 
 
-def typed_columns(table: Table) -> dict[ColumnId, Column]:
+def typed_columns(given: Iterable[Column]) -> dict[ColumnId, Column]:
     columns: dict[ColumnId, Column] = {}
     repeats = Counter[str]()
-    for column in table.columns:
+    for column in given:
         if column.data.fault is None:
             if (name := (column.field.role, column.key, 0)) in columns:
                 repeats[column.key] += 1

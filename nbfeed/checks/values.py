@@ -1,8 +1,10 @@
 """Missing values, infinities, and numbers that an Example's int64 and float32 cannot keep."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,27 +18,30 @@ from nbfeed.findings.wording import names, quote
 _VISIBLE_SHARE_OF_RANGE = 1e-4
 
 
-@dataclass
+Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"]
+
+
+@dataclass(slots=True)
 class ValueTally:
     rows: int = 0
     has_nan: bool = False
     is_decimal: bool = False
-    missing: Hits = field(default_factory=Hits)
-    infinite: Hits = field(default_factory=Hits)
-    too_large: Hits = field(default_factory=Hits)
-    rounded: Hits = field(default_factory=Hits)
-    rounded_whole: Hits = field(default_factory=Hits)
+    hits: dict[Problem, Hits] = field(default_factory=partial(defaultdict, Hits))
     all_whole: bool = True
     low: float = np.inf
     high: float = -np.inf
     worst_error: float = 0.0
+
+    @property
+    def has_errors(self) -> bool:
+        return "too large" in self.hits and self.hits["too large"].count > 0
 
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
         self.rows += data.length
         self.is_decimal |= data.type.dtype == "decimal"
         if isinstance(data, FileData):  # whose contents need not be read
-            self.missing.add(~data.present, rows)
+            self.hits["missing"].add(~data.present, rows)
         elif data.type.has_missing or not data.type.is_string:
             for part, chunk in data.chunks():
                 self._add(chunk, within(rows, part), column.field.raw)
@@ -45,8 +50,8 @@ class ValueTally:
         self.rows += later.rows
         self.has_nan |= later.has_nan
         self.is_decimal |= later.is_decimal
-        for name in ("missing", "infinite", "too_large", "rounded", "rounded_whole"):
-            getattr(self, name).merge(getattr(later, name), first_row)
+        for problem, hits in later.hits.items():
+            self.hits[problem].merge(hits, first_row)
         self.all_whole &= later.all_whole
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.worst_error = max(self.worst_error, later.worst_error)
@@ -62,11 +67,11 @@ class ValueTally:
         if held.is_float and not np.isfinite(values).all():
             has_nan = bool(np.isnan(values).any())
             self.has_nan |= has_nan
-            self.infinite.add_among(chunk, np.isinf(values), rows)
+            self.hits["infinite"].add_among(chunk, np.isinf(values), rows)
         if chunk.present is not None or has_nan or (held.is_time and held.shape):
-            self.missing.add(chunk.blank_rows(), rows)
+            self.hits["missing"].add(chunk.blank_rows(), rows)
         if held.dtype == "uint64" and not is_raw:
-            self.too_large.add_among(chunk, values >= np.uint64(2**63), rows)
+            self.hits["too large"].add_among(chunk, values >= np.uint64(2**63), rows)
         if held.dtype in ("float64", "decimal") and not is_raw:
             self._add_rounding(chunk, rows)
 
@@ -74,7 +79,7 @@ class ValueTally:
         values = chunk.values
         with np.errstate(all="ignore"):
             error = np.abs(values.astype(np.float32) - values)
-        self.too_large.add_among(chunk, np.isinf(error), rows)
+        self.hits["too large"].add_among(chunk, np.isinf(error), rows)
         changed, real = error > 0, chunk.real_values()
         if self.is_decimal:  # from 2**53 on, whole ones have lost digits on their way to float64
             changed |= (np.abs(values) >= 2**53) & np.isfinite(values)
@@ -84,27 +89,29 @@ class ValueTally:
         fractional = np.trunc(values) != values
         self.all_whole &= not (fractional & np.isfinite(values)).any()
         self.worst_error = float(np.max(error, initial=self.worst_error, where=changed))
-        self.rounded.add_among(chunk, changed, rows)
+        self.hits["rounded"].add_among(chunk, changed, rows)
         # From 2**53 on every float is whole, so being whole says nothing there.
-        self.rounded_whole.add_among(chunk, changed & ~fractional & (np.abs(values) < 2**53), rows)
+        self.hits["rounded whole"].add_among(
+            chunk, changed & ~fractional & (np.abs(values) < 2**53), rows
+        )
 
 
 def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
     only_rounded: dict[str, ValueTally] = {}
     for key, tally in tallies:
         yield from _missing_or_infinite(key, tally)
-        if tally.too_large.count:
+        if tally.hits["too large"].count:
             yield _out_of_range(key, tally)
         elif (loss := _loss(key, tally)) is not None:
             yield loss
-        elif tally.rounded.count:
+        elif tally.hits["rounded"].count:
             only_rounded[key] = tally
     if only_rounded:
         first = next(iter(only_rounded.values()))
         yield finding(
             "lossy-float",
             f"an Example stores float32, so an export rounds {names(only_rounded, 4)} to about "
-            f"7 digits: {_becomes(first.rounded.example, first)}",
+            f"7 digits: {_becomes(first.hits['rounded'].example, first)}",
             "this rarely matters to a model; the 'raw' encoding keeps every digit",
             keys=only_rounded,
             count=len(only_rounded),
@@ -113,7 +120,7 @@ def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Findin
 
 
 def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
-    if (hits := tally.missing).count:
+    if (hits := tally.hits["missing"]).count:
         fate = (
             "NaN stays NaN in batches and exports, and makes a model's loss NaN"
             if tally.has_nan
@@ -121,7 +128,7 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
         )
         problem = f"is missing in {hits.count:,} of {tally.rows:,} rows ({hits.where})"
         yield hits.finding("missing-values", key, problem, f"fill them or drop the rows; {fate}")
-    if (hits := tally.infinite).count:
+    if (hits := tally.hits["infinite"]).count:
         advice = "look for a division by zero or a log of zero, or clip the values"
         yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)
 
@@ -133,7 +140,7 @@ def _exactly(key: str, tally: ValueTally) -> str:
 
 
 def _out_of_range(key: str, tally: ValueTally) -> Finding:
-    hits = tally.too_large
+    hits = tally.hits["too large"]
     limit = "int64" if isinstance(hits.example, np.integer) else "float32"
     problem = f"has values beyond {limit}, such as {quote(hits.example)}, in {hits.where}"
     return hits.finding("out-of-range", key, problem, f"rescale it, or {_exactly(key, tally)}")
@@ -141,7 +148,9 @@ def _out_of_range(key: str, tally: ValueTally) -> Finding:
 
 def _loss(key: str, tally: ValueTally) -> Finding | None:
     size, spread = max(abs(tally.low), abs(tally.high)), tally.high - tally.low
-    hits = tally.rounded if tally.all_whole and size < 2**64 else tally.rounded_whole
+    hits = (
+        tally.hits["rounded"] if tally.all_whole and size < 2**64 else tally.hits["rounded whole"]
+    )
     if hits.count:
         change = _becomes(hits.example, tally)
         problem = f"has whole numbers that float32 changes: {change} ({hits.where})"
@@ -151,10 +160,10 @@ def _loss(key: str, tally: ValueTally) -> Finding | None:
     if spread > size * 1e-14 and tally.worst_error > spread * _VISIBLE_SHARE_OF_RANGE:
         problem = (
             f"moves by up to {tally.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
-            f"{_becomes(tally.rounded.example, tally)}"
+            f"{_becomes(tally.hits['rounded'].example, tally)}"
         )
         advice = f"subtract its mean or rescale it, or {_exactly(key, tally)}"
-        return tally.rounded.finding("lossy-float", key, problem, advice)
+        return tally.hits["rounded"].finding("lossy-float", key, problem, advice)
     return None
 
 

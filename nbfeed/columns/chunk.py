@@ -14,7 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = slice | Array
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Chunk:
     """The elements of `rows` cells, flat and row-major.
 

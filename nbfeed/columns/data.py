@@ -122,6 +122,15 @@ def positions(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
+def block_bytes(columns: int, most: int = 32 << 20) -> int:
+    """How much to encode or decode at once.
+
+    Each column costs time in each block, however few its rows. So a wide table needs larger blocks,
+    or its time would grow with the square of its width.
+    """
+    return min(max(columns << 15, 4 << 20), most)
+
+
 def sample_rows(length: int, most: int) -> Array:
     """At most `most` positions in order, drawn at random and the same every time."""
     return np.sort(np.random.default_rng(0).choice(length, min(most, length), replace=False))

@@ -1,12 +1,13 @@
 """Columns that need no conversion: NumPy arrays, chunks and categories."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, string_type
-from nbfeed.columns.data import ColumnData, Fault, row_count
+from nbfeed.columns.data import CHUNK_BYTES, ColumnData, Fault, row_count
 from nbfeed.schema.types import ColumnType
 
 
@@ -63,6 +64,11 @@ class ChunkData(ColumnData):
 
     def chunk(self, rows: Rows) -> Chunk:
         return self._whole.take(rows).typed(self.type)
+
+    def chunks(self) -> Iterator[tuple[Rows, Chunk]]:
+        if self.nbytes > CHUNK_BYTES:
+            return super().chunks()
+        return iter([(rows := slice(0, self.length), self.chunk(rows))])
 
 
 class NullData(ColumnData):

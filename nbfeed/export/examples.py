@@ -96,7 +96,7 @@ def _one_cell(key: str, value: Any) -> Chunk:
         problem = "is a time, and an Example has no unit for it; pass an integer or text"
     else:
         tally.update(Column(Field(key, data.type), data), slice(0, 1))
-    if (beyond := tally.too_large).count:
+    if (beyond := tally.hits["too large"]).count:
         problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
     if problem is not None:
         raise ValueError(f"The feature {quote(key)}, of dtype {_dtype_name(value)}, {problem}.")

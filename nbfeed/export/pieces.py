@@ -6,7 +6,7 @@ from typing import Any
 from nbfeed.checks.driver import ExportChecks
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Rows, Table
-from nbfeed.columns.data import portions, positions
+from nbfeed.columns.data import block_bytes, portions, positions
 from nbfeed.export.options import Encodings, as_stored
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Pipeline
@@ -16,7 +16,7 @@ from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import encode_rows, to_wire
 from nbfeed.records.framing import end_to_end
 
-_PIECE_BYTES = 4 << 20
+_LARGEST_PIECE = 64 << 20
 _BYTES_AROUND_A_VALUE = 12
 _LARGEST_EXAMPLE = 2**31 - 1
 
@@ -25,7 +25,7 @@ def pieces_of(table: Table, rows: slice) -> Iterator[Rows]:
     if table.records is not None:  # which were read in pieces already
         return iter([rows])
     overhead = sum(len(key) + _BYTES_AROUND_A_VALUE for key in table.schema)
-    return portions(table.data, rows, _PIECE_BYTES, overhead)
+    return portions(table.data, rows, block_bytes(len(table.data), _LARGEST_PIECE), overhead)
 
 
 def encode(table: Table, rows: Rows) -> tuple[Any, ExportChecks]:

@@ -1,6 +1,6 @@
 """A schema: ordered fields, and how a batch nests them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -96,6 +96,9 @@ class Schema(Mapping[str, Field]):
     def __len__(self) -> int:
         return len(self.fields)
 
+    def items(self) -> ItemsView[str, Field]:
+        return self._by_name.items()
+
     def __repr__(self) -> str:
         shown = [printable(one.name) for one in self.fields]
         width = min(max(map(len, shown), default=0), 40)
@@ -155,7 +158,8 @@ class Schema(Mapping[str, Field]):
 
     @cached_property
     def _by_name(self) -> dict[str, Field]:
-        return {one.name: one for one in reversed(self.fields)}
+        first = {one.name: one for one in reversed(self.fields)}
+        return {name: first[name] for name in self}
 
     @cached_property
     def _parts(self) -> list[int | list[tuple[str, int]]]:

@@ -35,19 +35,19 @@ class ColumnType:
     def numpy(self) -> np.dtype[Any]:
         return np.dtype(_STORED_AS.get(self.dtype, self.dtype))
 
-    @property
+    @cached_property
     def is_string(self) -> bool:
         return self.dtype in ("text", "bytes")
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.numpy.kind == "f" and self.dtype != "null"
 
-    @property
+    @cached_property
     def is_time(self) -> bool:
         return self.numpy.kind in "mM"
 
-    @property
+    @cached_property
     def ragged(self) -> bool:
         return None in self.shape
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk, Rows, Table
 from nbfeed.columns.chunk import starts_of
-from nbfeed.columns.data import positions, row_count, within
+from nbfeed.columns.data import block_bytes, positions, row_count, within
 from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import DataError, Report, finding
 from nbfeed.findings.wording import counted, names
@@ -20,7 +20,7 @@ from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource
 from nbfeed.threads import in_order
 
-_TABLE_BYTES = 2 << 20
+_LARGEST_FETCH = 16 << 20  # which is copied twice on its way into order
 _FIRST_LOOKUP, _LARGEST_LOOKUP = 1 << 8, 1 << 16
 
 
@@ -102,7 +102,12 @@ class RecordSource(RowSource):
             index = self.data.index(int(numbers.max()))
             spans = index.spans_of(numbers)
             ends = starts_of(index.spans.size[spans] // index.spans.records[spans])[:-1]
-            cuts = np.flatnonzero(np.diff(ends // _TABLE_BYTES)) + 1
+            cuts = (
+                np.flatnonzero(
+                    np.diff(ends // block_bytes(len(self.contents.schema), _LARGEST_FETCH))
+                )
+                + 1
+            )
             for piece, wanted in zip(np.split(part, cuts), np.split(numbers, cuts), strict=True):
                 yield piece, self.data.records(wanted)
             start, step = start + step, min(4 * step, _LARGEST_LOOKUP)

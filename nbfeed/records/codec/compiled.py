@@ -24,6 +24,8 @@ from nbfeed.records.codec.wire import (
 NAME = "kernel"
 
 _DECODED, _DECLINED, _TOO_MANY_KEYS = range(3)
+_KINDS, _FLOAT = tuple(Kind), int(Kind.FLOAT)
+_NO_STRINGS = np.zeros(1, np.int64)
 _HASH_SEED = secrets.randbits(64)  # so that no file can hold keys chosen to collide
 
 
@@ -71,18 +73,14 @@ def decode_if_usual(data: bytes, edges: Array, max_keys: int) -> Decoded | None:
 
 
 def _lists(key: bytes, kind: int, records: int, width: int, is_wide: int, *buffers: bytes) -> Lists:
-    rows, offsets, value_offsets = (np.frombuffer(buffers[at], np.int64) for at in (0, 1, 3))
-    dtype = np.float32 if kind == Kind.FLOAT else np.int64 if is_wide else np.uint8
-    if kind == Kind.BYTES and not len(value_offsets):
-        value_offsets = _multiples(1, 0)
-    is_regular = not len(rows)
-    if is_regular:
-        rows, offsets = _multiples(records, 1), _multiples(records + 1, width)
-    values = np.frombuffer(buffers[2], dtype)
-    regular_width = width if is_regular else None
-    return Lists(
-        key.decode(), Kind(kind), rows, offsets, values, value_offsets, None, regular_width
-    )
+    dtype = np.float32 if kind == _FLOAT else np.int64 if is_wide else np.uint8
+    values, name = np.frombuffer(buffers[2], dtype), key.decode()
+    value_offsets = np.frombuffer(buffers[3], np.int64) if buffers[3] else _NO_STRINGS
+    if buffers[0]:
+        rows, offsets = np.frombuffer(buffers[0], np.int64), np.frombuffer(buffers[1], np.int64)
+        return Lists(name, _KINDS[kind], rows, offsets, values, value_offsets)
+    rows, offsets = _multiples(records, 1), _multiples(records + 1, width)
+    return Lists(name, _KINDS[kind], rows, offsets, values, value_offsets, None, width)
 
 
 @lru_cache(8)

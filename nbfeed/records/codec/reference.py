@@ -143,7 +143,7 @@ class _Gathered:
             self.values.extend(values)
 
     def lists(self, key: str, kind: Kind, is_sequence: bool) -> Lists:
-        value_offsets = np.zeros(0, np.int64)
+        value_offsets = np.zeros(1, np.int64)
         values: Array
         if kind == Kind.FLOAT:
             values = np.array(self.values, np.uint32).view(np.float32)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from nbfeed.columns import Array
 
@@ -28,8 +29,7 @@ class Stop(IntEnum):
     TOO_LARGE = 3
 
 
-@dataclass(frozen=True)
-class WireColumn:
+class WireColumn(NamedTuple):
     """A column to encode. Rows are laid out as in a `Chunk`.
 
     `values` is float32, int64, or uint8: small integers, or bytes cut at `value_offsets`.
@@ -46,8 +46,7 @@ class WireColumn:
     steps: Array | None = None
 
 
-@dataclass(frozen=True)
-class Lists:
+class Lists(NamedTuple):
     """The decoded lists of one key and one kind. Only the records in `rows` have one.
 
     A SequenceExample's feature list has `steps`, which group the lists into records. Integers
@@ -78,6 +77,8 @@ class TooManyKeysError(Exception):
 
 
 def varint(value: int) -> bytes:
+    if value < 0x80:
+        return bytes([value])
     groups = [value >> shift & 0x7F for shift in range(0, max(value.bit_length(), 1), 7)]
     return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
 

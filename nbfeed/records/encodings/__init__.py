@@ -1,7 +1,7 @@
 """How each column is stored in an Example. An encoding writes, reads and parses its columns."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any, Protocol
 
 from nbfeed.columns import Chunk
@@ -43,32 +43,40 @@ def encode_rows(columns: Iterable[WireColumn], rows: int) -> Any:
     return current_codec().encode(sorted(columns, key=lambda column: column.key), rows)
 
 
-def restore(decoded: Decoded, schema: Schema, whole: Schema | None = None) -> list[Chunk]:
-    """A chunk for each field of `schema`. Any key outside `whole`, if given, is a misfit."""
-    by_key = defaultdict(list)
-    for found in decoded.columns:
-        by_key[found.key, found.steps is not None].append(found)
-    if whole is not None:
-        for key, _ in by_key.keys() - set(map(_place, whole.fields)):
-            raise MisfitError(key, "is in the data, but not in the schema")
-    return [_read(field, by_key.get(_place(field), []), decoded.rows) for field in schema.fields]
+class Restorer:
+    """From decoded lists to a chunk for each field. A key outside any `whole` is a misfit."""
+
+    def __init__(self, schema: Schema, whole: Schema | None = None) -> None:
+        self._fields, self._kinds = schema.fields, list(map(kind_of_field, schema.fields))
+        self._positions = {_place(field): at for at, field in enumerate(schema.fields)}
+        self._known = None if whole is None else set(map(_place, whole.fields))
+
+    def __call__(self, decoded: Decoded) -> list[Chunk]:
+        parts: list[tuple[Lists, ...]] = [()] * len(self._fields)
+        for found in decoded.columns:
+            place = found.key, found.steps is not None
+            if (at := self._positions.get(place)) is not None:
+                parts[at] += (found,)
+            elif self._known is not None and place not in self._known:
+                raise MisfitError(found.key, "is in the data, but not in the schema")
+        return list(map(_read, self._fields, self._kinds, parts, repeat(decoded.rows)))
 
 
 def no_rows(schema: Schema) -> list[Chunk]:
-    return restore(Decoded(0, []), schema)
+    return Restorer(schema)(Decoded(0, []))
 
 
 def _place(field: Field) -> tuple[str, bool]:
     return field.key, field.encoding == "sequence"
 
 
-def _read(field: Field, parts: Sequence[Lists], rows: int) -> Chunk:
-    kind, own = kind_of_field(field), None
+def _read(field: Field, kind: Kind, parts: Sequence[Lists], rows: int) -> Chunk:
+    own = None
     for part in parts:
-        if part.kind == kind != Kind.NONE:
+        if kind and part.kind == kind:
             own = part
         elif part.offsets[-1]:
             raise MisfitError(field.key, f"is not a {kind.field_name}")
-    if kind == Kind.NONE:
-        return null_chunk(field.type, rows)
-    return encoding_of(field).read(field, own, parts, rows)
+    return (
+        encoding_of(field).read(field, own, parts, rows) if kind else null_chunk(field.type, rows)
+    )

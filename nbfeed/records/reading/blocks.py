@@ -7,17 +7,20 @@ from itertools import chain, islice
 import numpy as np
 
 from nbfeed.columns import Array
+from nbfeed.columns.data import block_bytes
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import Codec
 from nbfeed.records.codec.wire import Stop
-from nbfeed.records.framing import FRAME_SIZE, HEADER, length_crc, stated_length
+from nbfeed.records.framing import CRC_SIZE, FRAME_SIZE, HEADER, length_crc, stated_length
+from nbfeed.records.protobuf import fields_of
 from nbfeed.records.reading.detect import looks_like
 from nbfeed.storage.streams import Stream
 
 _FIRST_WINDOW = 1 << 17
-_WINDOW = 4 << 20
+_DAMAGED_HEAD = 4 << 20
 _SEARCH_WINDOW = 1 << 20
 _MOST_RECORDS = 1 << 15
+_MOST_COUNTED_KEYS = 4096
 
 _RESTORE = "copy or write the file again; on_error='skip' reads the intact records"
 
@@ -65,7 +68,7 @@ def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
         yield refusal
         return
     offset = record = good = 0
-    wanted = _FIRST_WINDOW
+    wanted, window = _FIRST_WINDOW, 0
     while True:
         data = stream.window(offset, wanted)
         edges, stop = codec.scan(data, limit)
@@ -79,7 +82,9 @@ def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
             yield from _ending(stream, len(data) - used, record, offset, good)
             return
         if stop == Stop.NEEDS_MORE:
-            wanted = max(min(2 * wanted, _WINDOW), (length or 0) + FRAME_SIZE + HEADER.size)
+            if not window and len(edges) > 1:
+                window = block_bytes(_key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE))
+            wanted = max(window or wanted, (length or 0) + FRAME_SIZE + HEADER.size)
             continue
         wanted, lost = _FIRST_WINDOW, 1
         if stop == Stop.TOO_LARGE and length is not None:
@@ -102,6 +107,13 @@ def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
         record += 1
 
 
+def _key_count(data: bytes, start: int, stop: int) -> int:
+    """Roughly, if this payload is an Example."""
+    features = next(fields_of(data, start, stop), None)
+    entries = () if features is None else fields_of(data, features.body, min(features.end, stop))
+    return sum(1 for _ in islice(entries, _MOST_COUNTED_KEYS))
+
+
 def _refusal(stream: Stream) -> Damage | None:
     """Why this is no TFRecord file at all, if it is none."""
     head = stream.window(0, 512)
@@ -111,7 +123,7 @@ def _refusal(stream: Stream) -> Damage | None:
     if guess is None and len(head) < HEADER.size:
         return None  # cut inside its first header
     if guess is None:
-        head = stream.window(0, _WINDOW)
+        head = stream.window(0, _DAMAGED_HEAD)
         is_one_record = _matches_half(head, len(head) - FRAME_SIZE)
         if stream.flaws or is_one_record or next(_headers_in(head), None):
             return None  # only its start is damaged

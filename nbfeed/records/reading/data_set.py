@@ -13,7 +13,7 @@ from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.reference import to_message
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
-from nbfeed.records.encodings import restore
+from nbfeed.records.encodings import Restorer
 from nbfeed.records.encodings.lists import MisfitError
 from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
@@ -34,16 +34,24 @@ _TRIED_BYTES = 1 << 16
 class Contents:
     """`rows` counts the Examples, and `others` holds the numbers of the records between them.
 
-    `is_verified` says that they were read, and not only declared by a schema file, in which case
-    `nbytes`, their uncompressed size, is a guess.
+    With `declared`, this is only what a schema file says, and `nbytes`, their uncompressed size, is
+    a guess.
     """
 
     schema: Schema
     rows: int
     nbytes: int
     findings: tuple[Finding, ...]
-    is_verified: bool = True
+    declared: Schema | None = None
     others: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @property
+    def is_verified(self) -> bool:
+        return self.declared is None
+
+    @cached_property
+    def restore(self) -> Restorer:
+        return Restorer(self.schema, self.declared)
 
     @classmethod
     def of(cls, loaded: Loaded) -> "Contents":
@@ -66,13 +74,13 @@ class DataSet:
             quiet,
         )
         self._fetcher = Fetcher(location.files, options.most_held)
-        self._index, self._is_indexed = Index(), False
+        self._index = Index()
         self._contents: Contents | None = None
         self._warned: set[str] = set()
 
     @property
     def known_count(self) -> int | None:
-        return self._index.count if self._is_indexed else None
+        return self._index.count if self._index.is_complete else None
 
     def forgiving(self, **options: Any) -> "DataSet":
         """The same files, with damage noted in the contents and passed over in silence."""
@@ -83,7 +91,6 @@ class DataSet:
     def learn_from(self, other: "DataSet") -> None:
         """Spare a pass that `other` has made through the same files."""
         self._contents, self._index = other.contents(), other.index()
-        self._is_indexed = True
 
     def contents(self) -> Contents:
         """What a pass through all the records finds."""
@@ -102,7 +109,9 @@ class DataSet:
             if first.is_declared:
                 self._announce(first.scan, first.findings)
                 nbytes = first.scan.index.bytes * rows // max(first.rows, 1)
-                self._contents = Contents(first.schema, rows, nbytes, tuple(first.findings), False)
+                self._contents = Contents(
+                    first.schema, rows, nbytes, tuple(first.findings), location.declared
+                )
         return self._contents or self.contents()
 
     def load(self, *, keep: bool, nrows: int | None = None) -> Loaded:
@@ -110,7 +119,7 @@ class DataSet:
         self._announce(loaded.scan, loaded.findings)
         if nrows is None:
             self._contents = Contents.of(loaded)
-            self._index, self._is_indexed = loaded.scan.index, True
+            self._index = loaded.scan.index
         return loaded
 
     def verify(self) -> Report:
@@ -123,19 +132,20 @@ class DataSet:
     def index(self, needed: int | None = None) -> Index:
         """One that reaches to record `needed`, if there is one, or else to the end."""
         index = self._index
-        if self._is_indexed or (needed is not None and needed < index.count):
+        if index.is_complete or (needed is not None and needed < index.count):
             return index
-        scan, is_complete = Scan(self.location, replace(self.options, watch=None)), False
+        scan = Scan(self.location, replace(self.options, watch=None))
         try:
             # Each walk starts over, so it goes well past the one before.
-            is_complete = not any(
-                needed is not None and scan.index.count > max(needed, 4 * index.count)
-                for _ in scan.blocks()
-            )
+            for _ in scan.blocks():
+                if needed is not None and scan.index.count > max(needed, 4 * index.count):
+                    break
         except DataError:
             if needed is None or scan.index.count <= needed:
                 raise
-        self._end(scan, is_complete)
+        self._end(scan)
+        if scan.index.count >= self._index.count:  # another thread may have got further
+            self._index = scan.index
         return scan.index
 
     @cached_property
@@ -187,13 +197,13 @@ class DataSet:
                 records = records.take(np.delete(np.arange(block.count), decoded.rejected))
             return records, self._restore(decoded, contents)
 
-        scan, rows = Scan(self.location, self.options), 0
+        scan, rows = Scan(self.location, self.options, indexes=False), 0
         for records, chunks in scan.decoded(work):
             if (rows := rows + records.rows) > contents.rows:
                 break
             yield records, chunks
         else:
-            self._end(scan, True)
+            self._end(scan)
         if rows != contents.rows:
             raise self._stale(f"the files do not hold {counted(contents.rows, 'record')}")
 
@@ -210,7 +220,7 @@ class DataSet:
 
     def messages(self) -> Iterator[Any]:
         self.index()
-        scan = Scan(self.location, self.options)
+        scan = Scan(self.location, self.options, indexes=False)
         for path, block in scan.blocks():
             for at, payload in enumerate(payloads(block.data, block.edges)):
                 if (message := to_message(payload)) is None:
@@ -229,21 +239,18 @@ class DataSet:
 
     def _restore(self, decoded: Decoded, contents: Contents) -> list[Chunk]:
         try:
-            whole = None if contents.is_verified else self.location.declared
-            return restore(decoded, contents.schema, whole)
+            return contents.restore(decoded)
         except MisfitError as error:
             raise self._stale(str(error)) from None
 
-    def _end(self, scan: Scan, is_complete: bool) -> None:
-        """Keep what a pass has found, and speak of what it has shown to be wrong."""
-        mismatches = self.location.mismatches(scan.digests if is_complete else {})
+    def _end(self, scan: Scan) -> None:
+        """Speak of what a pass has shown to be wrong."""
+        mismatches = self.location.mismatches(scan.digests if scan.index.is_complete else {})
         is_trusted = self._contents is not None and not self._contents.is_verified
         if is_trusted and mismatches and all(f.severity != "error" for f in mismatches):
             raise self._stale("the files have changed since the export")
         if self._contents is None or is_trusted:
             self._announce(scan, self.location.findings + mismatches)
-        if not self._is_indexed:
-            self._index, self._is_indexed = scan.index, is_complete
 
     def _stale(self, reason: str) -> DataError:
         """Rows have been given out under the schema file, so it is too late to do without it."""

@@ -26,9 +26,10 @@ class Spans(NamedTuple):
 
 
 class Index:
-    """It is asked only once all its blocks have been added."""
+    """It is asked where records lie only after its last block, and never if it `only_counts`."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_counts: bool = False) -> None:
+        self._only_counts, self.is_complete = only_counts, False
         self.count = self.bytes = self.compressed_bytes = 0
         self._spans, self._edges = array("q"), array("I")
 
@@ -39,7 +40,7 @@ class Index:
         self._spans.extend((self.count, block.first_record, block.count, *place))
         if block.is_compressed:
             self.compressed_bytes += size
-        else:
+        elif not self._only_counts:
             self._edges.frombytes((block.edges - start).astype(np.uintc).tobytes())
         self.count, self.bytes = self.count + block.count, self.bytes + size
 

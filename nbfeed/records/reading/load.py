@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding
 from nbfeed.records.codec.wire import Decoded
-from nbfeed.records.encodings import no_rows, restore
+from nbfeed.records.encodings import Restorer, no_rows
 from nbfeed.records.encodings.lists import MisfitError
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
@@ -72,7 +72,7 @@ def load(
         in_conflict = {found.keys[0] for found in conflicts}
         schema = Schema(tuple(field for field in schema.fields if field.key not in in_conflict))
     schema = schema.select(columns)
-    parts = [restore(decoded, schema) for decoded in kept]
+    parts = list(map(Restorer(schema), kept))
     return Loaded(schema, False, inference.rows, parts, scan, findings + conflicts)
 
 
@@ -80,9 +80,8 @@ def _as_declared(scan: Scan, declared: Schema, columns: list[str] | None, keep: 
     if not set(columns or ()) <= set(declared):
         raise MisfitError(next(n for n in columns or () if n not in declared), "is not in it")
     schema, rows, parts = declared.select(columns), 0, []
-    for count, chunks in scan.decoded(
-        lambda found, _: (found.rows, restore(found, schema, declared))
-    ):
+    restore = Restorer(schema, declared)
+    for count, chunks in scan.decoded(lambda found, _: (found.rows, restore(found))):
         rows += count
         if keep:
             parts.append(chunks)

@@ -50,14 +50,16 @@ class _Item(NamedTuple):
 class Scan:
     """It can be run once. With `nrows`, it stops after that many records."""
 
-    def __init__(self, location: Location, options: Options, nrows: int | None = None) -> None:
+    def __init__(
+        self, location: Location, options: Options, nrows: int | None = None, indexes: bool = True
+    ) -> None:
         self._location, self._options, self._nrows = location, options, nrows
         self._codec = current_codec()
         self._has_schema_file = any(export.schema is not None for export in location.exports)
         self._others = [np.zeros(0, np.int64)]
         self.damage = DamageLog()
         self.digests: dict[Path, Digest] = {}
-        self.index = Index()
+        self.index = Index(only_counts=not indexes)
 
     @property
     def others(self) -> Array:
@@ -113,6 +115,7 @@ class Scan:
                     if self._nrows is not None and self.index.count >= self._nrows:
                         return
             done += file.size
+        self.index.is_complete = True
 
     def _blocks_of(self, path: Path, stream: Stream, digest: Digest) -> Iterator[Block]:
         for item in read_blocks(stream, self._codec, self._options.max_record_bytes):
