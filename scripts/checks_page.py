@@ -18,7 +18,7 @@ INTRODUCTION = f"""\
 # Checks
 
 `nbfeed.check(x, y)` reports everything at once, over all rows, and does not raise on bad data. \
-Given a `Feed`, it checks the feed's source data, before any map.
+Given a `Feed`, it checks the feed's own rows, before any map.
 
 A `Report` has `findings`, `ok` (there are no errors), `raise_for_errors(strict=False)` and \
 `to_dict()`. A `Finding` has `code`, `severity`, `keys`, `message`, `help`, `count` and a few \
