@@ -1,27 +1,30 @@
 """The public functions that take any input, or a `Feed`. They only choose who does the work."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from nbfeed.audit.compare import compare_tables
 from nbfeed.checks.classes import as_fed
-from nbfeed.checks.driver import check_source
+from nbfeed.checks.driver import check_input, check_source
 from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
-from nbfeed.export.options import Encodings, validate_encodings, validate_options
+from nbfeed.export.options import Encodings, refuse_own_input, validate_encodings, validate_options
 from nbfeed.export.pieces import rows_to_store
-from nbfeed.export.progress import Progress, listening
+from nbfeed.export.progress import Progress
 from nbfeed.export.result import ExportResult
-from nbfeed.export.write import export
+from nbfeed.export.write import export_and_warn
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.outputs import Output, own_rows
-from nbfeed.findings import DataError, Ignore, Report, accepted, warn
+from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.source import Source
+from nbfeed.sources.tables.opening import is_table_file
 
 
 def check(x: Any, y: Any = None, *, ignore: Ignore = (), steps: int | None = None) -> Report:
@@ -58,10 +61,7 @@ def check(x: Any, y: Any = None, *, ignore: Ignore = (), steps: int | None = Non
         report = check_source(own_rows(pipeline))
         findings = as_fed(report.findings, pipeline.plan.shuffle)
         return replace(report, findings=tuple(sift(findings)))
-    try:
-        report = check_source(as_source(x, y, draws=True, steps=steps).forgiving())
-    except DataError as error:
-        report = Report(error.findings)
+    report = check_input(lambda: as_source(x, y, draws=True, steps=steps))
     return replace(report, findings=tuple(sift(report.findings)))
 
 
@@ -158,12 +158,9 @@ def write_tfrecord(
     ['copy-00000-of-00002.tfrecord.gz', 'copy-00001-of-00002.tfrecord.gz']
     """
     settings = validate_options(path, compression, shards, encodings, overwrite, ignore)
-    with listening(progress) as listener:
-        result = export(_stored(x, y, settings.encodings), settings, listener)
-    for found in result.findings:
-        if found.severity == "warning":
-            warn(found)
-    return result
+    if isinstance(x, str | os.PathLike) and is_table_file(Path(x)):
+        refuse_own_input(settings.path, [Path(x)])
+    return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
 
 
 def compare(train: Any, other: Any, *, id: str | None = None) -> Report:

@@ -63,7 +63,7 @@ def run_host(
             return run
         if isinstance(result, Feed):
             run.pipeline = pipeline_of(result)
-            result = map(run.pipeline.structured, run.pipeline.batches())
+            result = (batch.structured() for batch in run.pipeline.batches())
         stage = "at batch 0"
         for batch in islice(result, steps):
             found = leaves(batch)

@@ -12,6 +12,7 @@ from nbfeed.checks.types import Types, check_ragged, check_similar_keys
 from nbfeed.checks.values import ValueTally, value_findings
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.report import unread
 from nbfeed.schema.fields import Schema, Widen
 from nbfeed.schema.types import common_type
 from nbfeed.sources.source import PartitionedSource, Source
@@ -27,7 +28,15 @@ def check_source(source: Source, watch: Watch = lambda table, _: table) -> Repor
     try:
         return source.review(_checked(source, watch).report())
     except DataError as error:
-        return Report(error.findings, ("all the values, since the data could not be read",))
+        return unread(error.findings)
+
+
+def check_input(open_source: Callable[[], Source]) -> Report:
+    """As `check_source`, where opening may fail too, and damage is passed over if it can be."""
+    try:
+        return check_source(open_source().forgiving())
+    except DataError as error:
+        return unread(error.findings)
 
 
 def _checked(source: Source, watch: Watch) -> "Checks":

@@ -6,17 +6,16 @@ from typing import Any
 
 import click
 
-from nbfeed.checks.driver import check_source
+from nbfeed.checks.driver import check_input
 from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.cli.record_options import has_limits, open_records, skips
-from nbfeed.export.options import validate_options
+from nbfeed.export.options import refuse_own_input, validate_options
 from nbfeed.export.pieces import rows_to_store
-from nbfeed.export.progress import listening
 from nbfeed.export.result import written
-from nbfeed.export.write import export as export_source
+from nbfeed.export.write import export_and_warn
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import make_plan
-from nbfeed.findings import DataError, Report, accepted, warn
+from nbfeed.findings import Report, accepted
 from nbfeed.findings.wording import quote_path
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import Source
@@ -68,10 +67,7 @@ def check(
     FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, or TFRecord files.
     """
     sift = accepted(_ignored(ignore)).sift
-    try:
-        report = check_source(_source(file, target, flags).forgiving())
-    except DataError as error:
-        report = Report(error.findings)
+    report = check_input(lambda: _source(file, target, flags))
     return reported(replace(report, findings=tuple(sift(report.findings))), strict)
 
 
@@ -109,8 +105,7 @@ def export(
     chosen, encodings = None if compression == "none" else compression, dict.fromkeys(raw, "raw")
     settings = validate_options(out, chosen, shards, encodings, overwrite, _ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
-    if settings.path.exists() and any(Path(f).exists() and settings.path.samefile(f) for f in file):
-        raise ValueError(f"{out!r} is the input itself. Choose another name.")
+    refuse_own_input(settings.path, map(Path, file))
     if seed is not None and not shuffle:
         raise ValueError("--seed fixes the order of --shuffle. Pass both, or neither.")
     source = _source(file, target, flags)
@@ -118,11 +113,7 @@ def export(
         rows = source.row_source()
         plan = make_plan(rows.rows, shuffle=True, seed=seed)
         source = rows_to_store(Pipeline(rows, plan), settings.encodings)
-    with listening(None) as listener:
-        result = export_source(source, settings, listener)
-    for found in result.findings:
-        if found.severity == "warning":
-            warn(found)
+    result = export_and_warn(source, settings, None)
     files = {"paths": list(map(str, result.paths)), "rows": result.rows, "bytes": result.bytes}
     told = Report(result.findings).to_dict() | files | {"codec": result.codec}
     return Outcome(f"Wrote {written(result)}.", told)

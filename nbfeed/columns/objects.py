@@ -138,8 +138,12 @@ def _from_cells(cells: Array) -> ColumnData:
         shared = shared_family(values, kinds)
         if shared == "text":
             require_utf8(values)
+        if bytearray in kinds:  # which could be changed through a batch
+            cells = object_array(
+                (bytes(c) if type(c) is bytearray else c for c in cells), len(cells)
+            )
         if shared in ("text", "bytes"):
-            return StringData(cells, shared, None if values is cells else ~present)
+            return StringData(cells, shared, None if present.all() else ~present)
         if shared == "numbers":
             return _scattered(cells, present, *dense_numbers(values, kinds))
         if shared != "lists":

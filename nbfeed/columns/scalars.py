@@ -78,7 +78,10 @@ def _advice_for(example: Any) -> str:
     if hasattr(example, "SerializeToString"):
         return "for Examples, pass an iterator of them as x, as in iter(examples)"
     if isinstance(example, os.PathLike) or type(example).__name__ == "Files":
-        return "for the files' contents, pass a dict with nbfeed.files(paths); for their names, str"
+        return (
+            "for the files' contents, pass a dict with nbfeed.files(paths); for their names, str; "
+            "for the records in them, nbfeed.open_tfrecord(paths)"
+        )
     if hasattr(example, "__array_interface__"):
         return "convert each with np.asarray"
     return "convert them to numbers, text or bytes, for instance with .astype(str)"

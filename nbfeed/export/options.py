@@ -1,7 +1,7 @@
 """An export's arguments, checked before anything is read or written."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.schema.fields import Encoding
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import can_be_raw
-from nbfeed.storage.names import MOST_SHARDS
+from nbfeed.storage.names import MOST_SHARDS, ShardName, is_shard_of
 
 Encodings = Mapping[str, Encoding]
 
@@ -101,3 +101,13 @@ def as_stored(table: Table, encodings: Encodings) -> Table:
         replace(f, encoding=changed.get(f.name, f.encoding)) for f in table.schema.fields
     )
     return replace(table, schema=replace(table.schema, fields=fields), records=None)
+
+
+def refuse_own_input(out: Path, inputs: Iterable[Path]) -> None:
+    """Or another shard of it, as when a shell's pattern is given and the output forgotten."""
+    shard = ShardName.parse(out.name)
+    for path in inputs if out.exists() else ():
+        is_sibling = shard and is_shard_of(path.name, shard.export) and path.parent == out.parent
+        if is_sibling or (path.exists() and out.samefile(path)):
+            part = "a shard of " * bool(is_sibling and path != out)
+            raise ValueError(f"{quote_path(out)} is {part}the input itself. Name another output.")

@@ -11,7 +11,7 @@ from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData
 from nbfeed.export.options import Encodings, Settings
 from nbfeed.export.parts import Part, Shard, replace_shard, write_part
-from nbfeed.export.progress import Listener
+from nbfeed.export.progress import Listener, Progress, listening
 from nbfeed.export.result import ExportResult
 from nbfeed.findings import Report, raise_any, warn
 from nbfeed.records.codec import current_codec
@@ -30,6 +30,15 @@ from nbfeed.storage.staging import publish, staged
 _OWN_RECORDS = Options(max_record_bytes=2**31, max_keys=2**31)
 
 Written = list[tuple[list[Shard], Part]]
+
+
+def export_and_warn(source: Source, settings: Settings, progress: Progress) -> ExportResult:
+    with listening(progress) as listener:
+        result = export(source, settings, listener)
+    for found in result.findings:
+        if found.severity == "warning":
+            warn(found)
+    return result
 
 
 def export(source: Source, settings: Settings, listener: Listener) -> ExportResult:

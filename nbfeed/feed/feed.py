@@ -243,6 +243,7 @@ class Feed:
         f : callable
             Called as `map` would call it, on up to 32 MiB of rows or, after a map or padding, on
             one batch at a time. It returns one bool for each row, and should judge each by itself.
+            The mask goes by position, so filter before any map that reorders or drops rows.
 
         Returns
         -------

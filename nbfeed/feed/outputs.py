@@ -16,7 +16,7 @@ from nbfeed.sources.source import Source
 class Output(Source):
     """The rows of a feed's batches, in their order and after its steps.
 
-    Features and targets are all that a table holds. With `strict`, any more is refused.
+    A table holds no third part and no single values. They are left out or, with `strict`, refused.
     """
 
     def __init__(self, pipeline: Pipeline, strict: bool = False) -> None:
@@ -58,7 +58,9 @@ class Output(Source):
                     f"The feed's batches have {len(batch.value)} parts, and an export stores "
                     "features and targets. Put the rest, such as weights, among the features."
                 )
-            table = self._pipeline.table_of(batch)
+            table = batch.table()
+            if not (self._is_strict or table.is_aligned):
+                table = Table.of((c for c in table.columns if c.has_rows), table.schema.forms)
             # Rows that are not the source's can only be counted as they come.
             is_source_rows = table.positions is batch.source.positions
             yield table if is_source_rows else table.starting_at(first_row)
@@ -69,7 +71,7 @@ class Output(Source):
         pipeline = self._pipeline
         if not pipeline.steps or pipeline.schema is None:
             return next(pipeline.source.scan(slice(0, 0)))
-        return pipeline.table_of(pipeline.batch(0, np.zeros(0, np.int64)))
+        return pipeline.batch(0, np.zeros(0, np.int64)).table()
 
 
 def own_rows(pipeline: Pipeline) -> Output:

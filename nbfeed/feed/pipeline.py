@@ -11,10 +11,9 @@ from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch, batches_of
 from nbfeed.columns.data import positions, sample_rows
 from nbfeed.feed.plan import Plan, make_plan
-from nbfeed.feed.steps.batch import Batch, is_model_input
+from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings.wording import at_rows
 from nbfeed.schema.fields import Schema
-from nbfeed.sources.leaves import split_batch
 from nbfeed.sources.source import RowSource
 
 
@@ -73,19 +72,6 @@ class Pipeline:
         table = self.source.take(self.plan.rows(number) if rows is None else rows)
         return self._finished(SourceBatch.of(table, slice(0, table.rows)), number)
 
-    def structured(self, batch: Batch) -> Any:
-        """Its value, with a tuple for a list that holds a model's several inputs or outputs."""
-        if not (batch.is_mapped and isinstance(batch.value, tuple)):
-            return batch.value
-        return tuple(
-            tuple(part) if self._lists_inputs(batch, place) else part
-            for place, part in enumerate(batch.value)
-        )
-
-    def table_of(self, batch: Batch) -> Table:
-        """Its features and target. A third part is left out."""
-        return batch.table(*split_batch(self.structured(batch)))
-
     def sample(self, most_rows: int, most_bytes: int) -> Table:
         """Some of its rows, before the steps: at random, if the source can give those quickly."""
         count, source = len(self.plan.source), self.source
@@ -109,19 +95,3 @@ class Pipeline:
                 error.add_note(f"In {step}, on batch {number} (source {at_rows(rows, len(rows))}).")
                 raise
         return batch
-
-    def _lists_inputs(self, batch: Batch, place: int) -> bool:
-        """As against a list with one array for each row."""
-        part = batch.value[place]
-        if not (isinstance(part, list) and part and all(map(is_model_input, part))):
-            return False
-        counts = {len(one) for one in part if hasattr(one, "shape")}
-        others = [one for one in batch.value if len(getattr(one, "shape", ())) > 0]
-        rows = len(others[0]) if others else batch.rows
-        if counts != {rows}:
-            return False
-        if len(part) != rows:
-            return True
-        # As many arrays as rows, and each as long as that. A batch of another size will tell.
-        given = positions(batch.source.positions)
-        return len(self.batch(0, np.append(given, given[-1])).value[place]) == len(part)

@@ -70,6 +70,8 @@ class _Mask(Map):
 
 def _as_array(value: Any) -> Array:
     """Bools and integers as such, even if pandas or Polars holds them as objects."""
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.tolist()  # with None where it is masked
     array = as_array(value.to_numpy() if hasattr(value, "iloc") else value)
     is_loose = array.dtype == np.dtype(object) and array.ndim == 1
     return as_array(array.tolist()) if is_loose else array

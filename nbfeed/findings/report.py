@@ -95,3 +95,8 @@ def verdict(findings: Iterable[Finding]) -> str:
     problems = [counted(tally[level], level) for level in ("error", "warning") if tally[level]]
     notes = [counted(tally["info"], "note")] if tally["info"] else []
     return joined(problems + notes) if problems else ", ".join(["No problems found", *notes])
+
+
+def unread(findings: Iterable[Finding]) -> Report:
+    """The report on data that could not be read, and why."""
+    return Report(tuple(findings), ("all the values, since the data could not be read",))

@@ -4,6 +4,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from nbfeed.records.framing import frame
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
+from nbfeed.sources.records import RecordSource
 
 
 def is_example(value: Any) -> bool:
@@ -20,25 +22,42 @@ def is_example(value: Any) -> bool:
     return name in ("tensorflow.Example", "tensorflow.SequenceExample")
 
 
-def spooled(examples: Iterable[Any]) -> DataSet:
+class ExampleSource(RecordSource):
+    """Its file lasts as long as it does, so a pickle carries the records themselves."""
+
+    @classmethod
+    def of(cls, examples: Iterable[Any], y: Any) -> "ExampleSource":
+        return _spooled(map(_framed, count(), examples), y)
+
+    def with_targets(self, y: Any) -> "ExampleSource":
+        return self if y is None else ExampleSource(self.data, y)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _spooled, ([self.data.location.paths[0].read_bytes()], self._y)
+
+
+def _framed(number: int, example: Any) -> bytes:
+    if not is_example(example):
+        raise TypeError(
+            f"x gives Examples, but its item {number} is {quote(example)}. "
+            "Leave out whatever is no Example."
+        )
+    return frame(example.SerializeToString(deterministic=True))
+
+
+def _spooled(records: Iterable[bytes], y: Any) -> ExampleSource:
     descriptor, name = tempfile.mkstemp(prefix="nbfeed-examples-")
     path = Path(name)
     try:
         with open(descriptor, "wb") as file:
-            for number, example in enumerate(examples):
-                if not is_example(example):
-                    raise TypeError(
-                        f"x gives Examples, but its item {number} is {quote(example)}. "
-                        "Leave out whatever is no Example."
-                    )
-                file.write(frame(example.SerializeToString(deterministic=True)))
+            file.writelines(records)
         location = Location([path], True)
     except BaseException:
         path.unlink()
         raise
     location.label = "the Examples"
     weakref.finalize(location, _remove, path, os.getpid())
-    return DataSet(location, Options(max_record_bytes=2**31), None)
+    return ExampleSource(DataSet(location, Options(max_record_bytes=2**31), None), y)
 
 
 def _remove(path: Path, owner: int) -> None:

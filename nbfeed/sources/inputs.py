@@ -13,7 +13,7 @@ from nbfeed.columns.libraries import is_dask, is_instance
 from nbfeed.findings.wording import names
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.batches import BatchStream, is_pipeline
-from nbfeed.sources.examples import is_example, spooled
+from nbfeed.sources.examples import ExampleSource, is_example
 from nbfeed.sources.memory import collect
 from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
@@ -46,7 +46,7 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
     if isinstance(x, Iterator) and not isinstance(x, io.IOBase):
         first = list(islice(x, 1))
         if first and is_example(first[0]):
-            return RecordSource(spooled(chain(first, x)), y)
+            return ExampleSource.of(chain(first, x), y)
     return MemorySource(collect(x, y))
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.report import unread
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.types import ColumnType, common_type
 from nbfeed.sources.memory import with_targets
@@ -144,7 +145,7 @@ class Unreadable(MemorySource):
         self.findings = findings
 
     def review(self, report: Report) -> Report:
-        return Report(self.findings)
+        return unread(self.findings)
 
 
 class PartitionedSource(Source):

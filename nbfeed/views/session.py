@@ -146,7 +146,7 @@ class Session:
 
     def detail(self, column: int) -> Detail:
         if column >= len(self.subject.table.columns):
-            raise ValueError("These records are not Examples, so they have no statistics.")
+            raise ValueError("These records were not read as Examples, so they have no statistics.")
         return detail_of(self.subject.table, column, self._sampled_from)
 
     def choose_target(self, column: int, is_target: bool = True) -> State:

@@ -95,6 +95,7 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
         ("check r.tfrecord --sep ;", "do not apply"),
         ("check t.parquet r.tfrecord", "for TFRecord files only"),
         ("export r.tfrecord r.tfrecord --overwrite", "the input itself"),
+        ("export shards/data-00000-of-00002 shards/data-00001-of-00002 --overwrite", "a shard of"),
         ("export shards out --seed 1", "Pass both"),
         ("export t.xlsx out", "not named as a table"),
         ("check t.parquet --target knd", "which the table lacks. Did you mean 'kind'"),

@@ -149,6 +149,11 @@ def test_a_list_of_two_inputs_reaches_keras_and_torch_as_two_arrays(tf, torch, b
     assert list(nbfeed.read_tfrecord("t")) == ["0", "1", "target"]
 
 
+def test_a_last_batch_with_as_many_rows_as_inputs_is_taken_as_those_before_it(tf):
+    feed = Feed(np.ones((6, 3)), np.zeros(6), batch_size=4).map(lambda x, y: ([x + 1, x + 2], y))
+    assert [part.shape for part in feed.to_keras()[1][0]] == [(2, 3), (2, 3)]
+
+
 @pytest.mark.parametrize("batch_size", [2, 3])
 def test_a_list_with_one_array_for_each_row_is_still_stacked(tf, batch_size):
     feed = Feed(np.ones((6, 2)), np.zeros(6), batch_size=batch_size).map(lambda x, y: (list(x), y))

@@ -150,6 +150,11 @@ def test_maps_see_what_the_step_before_returned_and_failures_name_the_batch():
         (lambda: Feed([1, 2]).select([True]), ValueError, "mask of 1 value, but the feed has 2"),
         (lambda: Feed([1, 2]).select([0.0]), TypeError, "list of positions"),
         (lambda: Feed([1, 2]).select(pd.array([True, None])), TypeError, "no missing values"),
+        (
+            lambda: Feed([1, 2]).select(np.ma.array([1, 2], mask=[0, 1]) > 0),
+            TypeError,
+            "no missing",
+        ),
         (lambda: Feed([1, 2]).select(bool), TypeError, "use filter"),
         (lambda: Feed([1, 2]).filter([True, False]), TypeError, "use select"),
         (lambda: Feed([1, 2]).filter(lambda x: x), ValueError, "gave int64 of shape"),

@@ -201,3 +201,30 @@ def test_feature_lists_survive_a_step_on_another_column(tf, codec):
     ]
     with pytest.raises(ValueError, match="vary in length too"):
         Feed("in").pad({"w": ""})
+
+
+def test_a_map_may_fill_the_same_buffer_for_each_batch_and_add_single_values():
+    buffer, doubled = np.zeros(100), {"a": np.arange(20_000.0) * 2}
+    feed = Feed({"a": np.arange(20_000.0)}, batch_size=100)
+    feed = feed.map(lambda x: {"a": np.multiply(x["a"], 2, out=buffer)})
+    write_tfrecord("t", feed)
+    assert np.array_equal(read_tfrecord("t").a, doubled["a"])
+    (found,) = nbfeed.compare(feed.map(lambda x: x | {"rate": 0.1}), doubled).findings
+    assert (found.code, found.count) == ("split-overlap", 20_000)
+
+
+@pytest.mark.parametrize("container", [list, tuple])
+def test_one_array_for_each_row_is_rows_and_the_map_runs_once_a_batch(container):
+    calls = []
+
+    def by_row(x, y):
+        calls.append(len(y))
+        return container(np.array([n, 10 * n]) for n in x), y
+
+    write_tfrecord("t", Feed(range(4), range(4), batch_size=2).map(by_row))
+    assert plain(list(read_tfrecord("t").features)) == [[0, 0], [1, 10], [2, 20], [3, 30]]
+    assert calls == [2, 2]
+
+
+def test_a_batch_never_holds_the_user_s_own_bytearray():
+    assert type(next(iter(Feed([bytearray(b"a"), None])))[0]) is bytes

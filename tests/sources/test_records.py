@@ -99,7 +99,9 @@ def test_the_schema_file_s_targets_apply_unless_others_are_given():
     assert plain(Feed("t").batch(0)) == plain(Feed("t", "target").batch(0)) == [[[1, 2]], [0]]
     assert plain(Feed("t", "features").batch(0)) == [{"target": [0]}, [[1, 2]]]
     assert "2 rows, but" in refusal("length-mismatch", Feed, "t", [1, 2]).message
-    assert codes(nbfeed.check("t", [1, 2])) == ["length-mismatch"]
+    for report in (nbfeed.check("t", [1, 2]), nbfeed.inspect("t", [1, 2]).report):
+        assert codes(report) == ["length-mismatch"]
+        assert "all the values" in report.left_out[0]
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
@@ -219,7 +221,10 @@ def test_examples_from_an_iterator_leave_no_file_behind(monkeypatch):
     assert "in the Examples" in the("kind-conflict", nbfeed.check(mixed)).message
     with pytest.raises(TypeError, match="item 1 is 3"):
         Feed(iter([nbfeed.create_example(n=1), 3]))
+    pickled = pickle.dumps(feed)
     del feed
+    gc.collect()
+    assert numbers(pickle.loads(pickled)) == [0, 1, 2]
     gc.collect()
     assert os.listdir() == []
 
@@ -231,6 +236,8 @@ def test_a_folder_is_records_before_parquet_and_a_name_never_outweighs_content()
     assert numbers(Feed("both")) == numbers(Feed("both/t.csv")) == [1]
     assert plain(Feed(["both/t.csv"]).batch(0)) == ["both/t.csv"]
     Path("t.csv.gz").write_bytes(gzip.compress(b"n\n3\n"))
+    with pytest.raises(ValueError, match="the input itself"):
+        write_tfrecord("t.csv.gz", "t.csv.gz", overwrite=True)
     assert numbers(Feed("t.csv.gz")) == [3]
 
 

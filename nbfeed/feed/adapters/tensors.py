@@ -44,7 +44,7 @@ def to_tensors(
                 problems.append(finding("out-of-range", message, "rescale it", keys=[key]))
         return convert(array)
 
-    batch = pipeline.structured(pipeline.batch(number))
+    batch = pipeline.batch(number).structured()
     target = pipeline.source.schema.bare_name(Role.TARGET) or "target"
     if isinstance(batch, tuple):
         converted = tuple(visit(part, target if n else "features") for n, part in enumerate(batch))

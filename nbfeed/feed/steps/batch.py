@@ -11,12 +11,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.batching import SourceBatch
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.types import can_be_raw
-from nbfeed.sources.leaves import as_array, is_tensor
+from nbfeed.sources.leaves import as_array, is_tensor, split_batch
 from nbfeed.sources.memory import collect
 
 
@@ -25,6 +26,7 @@ class Batch:
 
     def __init__(self, schema: Schema, given: SourceBatch) -> None:
         self.value, self.is_mapped = schema.nest(given.arrays), False
+        self.several: set[int] = set()  # the parts that its map is known to fill with columns
         self._schema, self._given = schema, given
         self.rows = sum(rows.stop - rows.start for _, rows in given.pieces)
         # The arrays are kept too, or their ids could come to stand for others.
@@ -46,9 +48,19 @@ class Batch:
             return column
         return column if _same(array, column.data.batch(slice(0, column.data.length))) else None
 
-    def table(self, x: Any, y: Any) -> Table:
-        """The table of its features and target as they now are."""
-        table = collect(_as_columns(x), _as_columns(y), self.column_of)
+    def structured(self) -> Any:
+        """Its value, with a tuple for a list that holds a model's several inputs or outputs."""
+        if not isinstance(self.value, tuple):
+            return self.value
+        return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.value))
+
+    def table(self) -> Table:
+        """Its features and target as they now are. A third part is left out."""
+        x, y = (
+            self._own(dict(enumerate(part)) if self._is_several(place) else part)
+            for place, part in enumerate(split_batch(self.value))
+        )
+        table = collect(x, y, self.column_of)
         columns = [self._named(column, x, table.schema) for column in table.columns]
         table = Table.of(columns, table.schema.forms)
         if table.rows != self.rows or not table.is_aligned:
@@ -56,6 +68,30 @@ class Batch:
         stored = [{c.key: c.data for c in one.columns} for one in (table, self.source)]
         records = self.source.records if stored[0] == stored[1] else None
         return replace(table, positions=self.source.positions, records=records)
+
+    def _is_several(self, place: int) -> bool:
+        """Whether this part lists whole columns, and not one array for each row."""
+        parts = self.value if isinstance(self.value, tuple) else ()
+        part = parts[place] if place < len(parts) else None
+        if not isinstance(part, list | tuple):
+            return False
+        arrays = [one for one in part if not isinstance(one, Mapping)]
+        rows = next((_length(one) for one in parts if _length(one) is not None), self.rows)
+        if set(map(_length, arrays)) != {rows}:
+            return False
+        # With as many arrays as rows it could be either, unless they or an earlier batch tell.
+        are_unlike = len({tuple(one.shape) for one in arrays}) > 1
+        if len(part) != rows or are_unlike or any(map(self._behind, arrays)):
+            self.several.add(place)
+        return place in self.several
+
+    def _own(self, value: Any) -> Any:
+        """Arrays that are safe to keep, since a map may fill the same ones again for each batch."""
+        if isinstance(value, Mapping):
+            return {label: self._own(column) for label, column in value.items()}
+        if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) and not self._behind(value):
+            return value.copy()
+        return as_array(value) if is_tensor(value) else value
 
     def _behind(self, array: Any) -> Column | None:
         _, column = self._known.get(id(array), (None, None))
@@ -71,20 +107,9 @@ class Batch:
         return column.changed(encoding="raw") if was_raw and can_be_raw(column.type) else column
 
 
-def _as_columns(part: Any) -> Any:
-    """A model's several inputs go by their numbers."""
-    is_several = isinstance(part, tuple) and bool(part) and all(map(is_model_input, part))
-    return _as_arrays(dict(enumerate(part)) if is_several else part)
-
-
-def is_model_input(value: Any) -> bool:
-    return isinstance(value, Mapping) or len(getattr(value, "shape", ())) > 0
-
-
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {label: _as_arrays(column) for label, column in value.items()}
-    return as_array(value) if is_tensor(value) else value
+def _length(value: Any) -> int | None:
+    shape: Any = getattr(value, "shape", ())
+    return shape[0] if len(shape) else None
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -1,7 +1,7 @@
 """A user's function, as a step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from nbfeed.feed.steps.batch import Batch
@@ -11,6 +11,7 @@ from nbfeed.schema.fields import Schema
 @dataclass(frozen=True)
 class Map:
     function: Callable[..., Any]
+    _several: set[int] = field(default_factory=set, init=False, compare=False)
 
     def __str__(self) -> str:
         return f"map({getattr(self.function, '__name__', type(self.function).__name__)})"
@@ -19,5 +20,5 @@ class Map:
         """Only its batches will tell."""
 
     def apply(self, batch: Batch) -> None:
-        value, batch.is_mapped = batch.value, True
+        value, batch.is_mapped, batch.several = batch.value, True, self._several
         batch.value = self.function(*value) if isinstance(value, tuple) else self.function(value)

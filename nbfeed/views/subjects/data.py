@@ -12,7 +12,7 @@ from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.findings import Finding, Report
+from nbfeed.findings import Finding, Report, raise_any
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource
@@ -41,6 +41,7 @@ class SourceSubject(Subject):
         return self.job.result or self._first_report
 
     def pipeline(self) -> Pipeline:
+        raise_any(self._pipeline.source.findings)
         return self._pipeline
 
     def script(self) -> Script:

@@ -12,6 +12,7 @@ import numpy as np
 from nbfeed.columns import Table
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import Contents, DataSet
@@ -141,7 +142,7 @@ class FileSubject(Subject):
             self._shown = _Shown(source, source.review(Report()))
         except DataError as error:
             self.table = Table.of((), {Role.FEATURE: "dict"})
-            self._shown = _Shown(None, Report(error.findings))
+            self._shown = _Shown(None, unread(error.findings))
 
 
 class RecordsSubject(FileSubject):

@@ -8,6 +8,7 @@ from nbfeed.checks.driver import check_source
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
+from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.leaves import Leaf, row_count_of, stacked
@@ -61,7 +62,7 @@ class PipelineSubject(DrawnSubject):
                 if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
                     break
         except DataError as error:
-            failure = Report(error.findings)
+            failure = unread(error.findings)
         self.table, self.is_all = stream.table_of(self.kept), stream.has_ended
         self.job = Job(lambda _: failure or check_source(MemorySource(self.table, stream)))
         self.job.progress = "Checking every value", None

@@ -42,7 +42,7 @@ def pipeline_batch(pipeline: Pipeline, number: int, start: int, first_column: in
         note += f", short of {plan.batch_size:,}"
     stages = [_source_stage(pipeline, begin, end, start, first_column)]
     if pipeline.steps:
-        finished = leaves(pipeline.structured(pipeline.batch(number)))
+        finished = leaves(pipeline.batch(number).structured())
         after = _leaf_stage(finished, start, first_column)
         title = f"After {', '.join(map(str, pipeline.steps))}"
         stages = [replace(stages[0], title="Before"), replace(after, title=title)]

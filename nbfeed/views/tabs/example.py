@@ -40,7 +40,7 @@ def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
     if not len(own := np.flatnonzero(plan.positions(np.arange(len(plan.source))) == row)):
         raise ValueError(f"Row {row:,} is not in this feed. Choose another.")
     number, at = divmod(int(own[0]), plan.batch_size)
-    table = pipeline.table_of(batch := pipeline.batch(number))
+    table = (batch := pipeline.batch(number)).table()
     view = table_view(table, at, row, encodings)
     if table.rows == batch.rows:
         return view
@@ -54,7 +54,7 @@ def fed_row_view(
     """A row of the feed's first batches, which have these sizes, laid end to end."""
     starts = starts_of(sizes)
     number = int(np.searchsorted(starts, row, "right")) - 1
-    table = pipeline.table_of(pipeline.batch(number))
+    table = pipeline.batch(number).table()
     return table_view(table, row - int(starts[number]), row, encodings)
 
 
