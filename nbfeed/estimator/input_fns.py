@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from nbfeed.findings.wording import quote
 from nbfeed.schema.fields import Role
 from nbfeed.schema.keys import unused_key
 from nbfeed.schema.types import shape_text
+from nbfeed.sources.memmaps import PicklesMemmaps
 from nbfeed.sources.memory import collect
 from nbfeed.sources.source import MemorySource
 
@@ -54,7 +56,7 @@ def numpy_input_fn(
     Returns
     -------
     callable
-        A function of no arguments that returns a `Feed`.
+        A function of no arguments that returns a `Feed`. It can be pickled.
 
     Examples
     --------
@@ -62,25 +64,7 @@ def numpy_input_fn(
     >>> list(input_fn())
     [{'a': array([1, 2])}, {'a': array([3])}]
     """
-    plan = _planner(batch_size, num_epochs, shuffle, seed)
-
-    def input_fn() -> Feed:
-        if not isinstance(x, Mapping | np.ndarray):
-            raise TypeError(
-                f"x must be a dict or a NumPy array, but got a {type(x).__name__}. "
-                "For a DataFrame, use pandas_input_fn or Feed."
-            )
-        table = collect(x, y)
-        table = _with_target_key(table, unused_key("target", table.schema.features))
-        table = Table.of(sorted(table.columns, key=lambda column: column.key), table.schema.forms)
-        raise_any(
-            _with_shapes(found, table)
-            for found in type_findings(table)
-            if CATALOGUE[found.code].stops_batching or found.code == "key-clash"
-        )
-        return feed_of(Pipeline(MemorySource(table), plan(table.rows)))
-
-    return input_fn
+    return _NumpyInputFn(x, y, _planner(batch_size, num_epochs, shuffle, seed))
 
 
 def pandas_input_fn(
@@ -119,7 +103,7 @@ def pandas_input_fn(
     Returns
     -------
     callable
-        A function of no arguments that returns a `Feed`.
+        A function of no arguments that returns a `Feed`. It can be pickled.
 
     Examples
     --------
@@ -142,15 +126,44 @@ def pandas_input_fn(
         )
     table = _with_target_key(collect(_snapshot(x), _snapshot(y)), target_column)
     raise_any(stops_batching(table))
-    return lambda: feed_of(Pipeline(MemorySource(table), plan(table.rows)))
+    return _PandasInputFn(MemorySource(table), plan)
+
+
+# These are classes because a closure cannot be pickled for another process.
+class _NumpyInputFn(PicklesMemmaps):
+    def __init__(self, x: Any, y: Any, plan: Callable[[int], Plan]) -> None:
+        self.__name__, self._x, self._y, self._plan = "input_fn", x, y, plan
+
+    def __call__(self) -> Feed:
+        x, y, plan = self._x, self._y, self._plan
+        if not isinstance(x, Mapping | np.ndarray):
+            raise TypeError(
+                f"x must be a dict or a NumPy array, but got a {type(x).__name__}. "
+                "For a DataFrame, use pandas_input_fn or Feed."
+            )
+        table = collect(x, y)
+        table = _with_target_key(table, unused_key("target", table.schema.features))
+        table = Table.of(sorted(table.columns, key=lambda column: column.key), table.schema.forms)
+        raise_any(
+            _with_shapes(found, table)
+            for found in type_findings(table)
+            if CATALOGUE[found.code].stops_batching or found.code == "key-clash"
+        )
+        return feed_of(Pipeline(MemorySource(table), plan(table.rows)))
+
+
+class _PandasInputFn:
+    def __init__(self, source: MemorySource, plan: Callable[[int], Plan]) -> None:
+        self.__name__, self._source, self._plan = "input_fn", source, plan
+
+    def __call__(self) -> Feed:
+        return feed_of(Pipeline(self._source, self._plan(self._source.rows)))
 
 
 def _planner(batch_size: Any, num_epochs: Any, shuffle: Any, seed: Any) -> Callable[[int], Plan]:
-    def plan(rows: int) -> Plan:
-        return make_plan(
-            rows, shuffle=shuffle, batch_size=batch_size, num_epochs=num_epochs, seed=seed
-        )
-
+    plan = partial(
+        make_plan, shuffle=shuffle, batch_size=batch_size, num_epochs=num_epochs, seed=seed
+    )
     plan(0)  # wrong options are refused at once
     return plan
 

@@ -30,6 +30,10 @@ class Plan:
     first_epoch: int = 0
     _orders: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Orders grow with the rows, and can be worked out again."""
+        return vars(self) | {"_orders": {}}
+
     @property
     def total_rows(self) -> int | None:
         """The rows in all batches together, or None if there is no end."""

@@ -11,6 +11,7 @@ from nbfeed.findings import Finding, Report
 from nbfeed.findings.report import unread
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.types import ColumnType, common_type
+from nbfeed.sources.memmaps import PicklesMemmaps
 from nbfeed.sources.memory import with_targets
 
 Result = TypeVar("Result")
@@ -102,7 +103,7 @@ class RowSource(Source):
         return self
 
 
-class MemorySource(RowSource):
+class MemorySource(PicklesMemmaps, RowSource):
     """A table, which may be broken. `origin` is the source that it was loaded from."""
 
     def __init__(self, table: Table, origin: Source | None = None) -> None:
