@@ -305,8 +305,14 @@ class Feed:
             step.output(schema)  # a mistake in the arguments shows now, not at the first batch
         return self._with(steps=(*self._pipeline.steps, step))
 
-    def to_keras(self) -> Any:
+    def to_keras(self, *, steps_per_epoch: int | None = None) -> Any:
         """Adapt the feed for `model.fit`. Each pass is its next epoch, with float32 for float64.
+
+        Parameters
+        ----------
+        steps_per_epoch : int, optional
+            Makes each pass this many batches instead. They run on across the feed's epochs without
+            end, and each pass starts where the last one stopped.
 
         Returns
         -------
@@ -317,10 +323,12 @@ class Feed:
         DataError
             If a column is not numbers, such as text or lists that are not padded.
         """
+        if steps_per_epoch is not None:
+            steps_per_epoch = whole_number("steps_per_epoch", steps_per_epoch, 1)
         require("keras", "keras tensorflow")
         from nbfeed.feed.adapters.keras import KerasFeed
 
-        return KerasFeed(self._pipeline)
+        return KerasFeed(self._pipeline, steps_per_epoch)
 
     def to_torch(self) -> Any:
         """Adapt the feed for `DataLoader(..., batch_size=None)`, with any number of workers.

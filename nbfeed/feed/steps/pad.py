@@ -22,11 +22,15 @@ _NEEDS_NAMES = "pad needs named features, to add its masks to. Pass x as a dict.
 
 @dataclass(frozen=True)
 class Pad:
-    """`bare_target` is the key that names a target which is not in a dict."""
+    """`bare_target` is the key that names a target which is not in a dict.
+
+    `spare` is added to each width that depends on the batch, to find the axes that vary.
+    """
 
     values: dict[str, Any]
     length: int | None
     bare_target: str | None
+    spare: int = 0
 
     @classmethod
     def of(cls, values: Any, length: Any, source: Schema) -> "Pad":
@@ -109,7 +113,8 @@ class Pad:
                 f"{quote(key)} has a cell of length {longest:,}, but pad was given length="
                 f"{self.length:,}. Raise the length, or shorten the cells in a map first."
             )
-        width = longest if self.length is None else self.length
+        is_dense = getattr(column, "ndim", 1) > 1
+        width = longest + self.spare * (not is_dense) if self.length is None else self.length
         dense = np.empty((len(cells), width, *inner), dtype)
         dense.fill(value)
         mask = np.arange(width) < lengths[:, None]
