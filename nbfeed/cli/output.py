@@ -78,11 +78,14 @@ def together(*parameters: Callable[[Work], Work]) -> Callable[[Work], Work]:
 
 
 def say(text: str, err: bool = False) -> None:
-    """Control characters are spelled out, and a reader that has left is no error."""
+    """Control characters are spelled out. A reader that has left is no error; a full disk is."""
     stream = sys.stderr if err else sys.stdout
     lines = "\n".join(map(printable, text.rstrip("\n").split("\n")))
     encoding = stream.encoding or "utf-8"
     try:
         click.echo(lines.encode(encoding, "backslashreplace").decode(encoding), err=err)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or exit would flush again
+        if not isinstance(error, BrokenPipeError):
+            say(f"Error: the output could not be written: {error.strerror}.", err=True)
+            sys.exit(1)

@@ -36,6 +36,9 @@ _takes_data = together(
         metavar="N",
         help="CSV: lines above the header.",
     ),
+    click.option(
+        "--skip-footer", type=click.IntRange(0, 10**6), metavar="N", help="CSV: rows at the end."
+    ),
     click.option("--date-format", metavar="FORMAT", help="CSV: such as %d/%m/%Y."),
     click.option(
         "--na",
@@ -45,7 +48,7 @@ _takes_data = together(
     ),
     click.option("--text", metavar="COL", multiple=True, help="CSV: keep as text. Repeatable."),
     click.option(
-        "--encoding", metavar="NAME", help="CSV and JSON Lines: utf-8, utf-16 or latin-1."
+        "--encoding", metavar="NAME", help="CSV and JSON Lines: such as cp1252 or utf-16."
     ),
     skips,
     has_limits,
@@ -121,7 +124,7 @@ def export(
 
 def _source(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
     y = targets[0] if len(targets) == 1 else targets or None
-    options = TextOptions(**{field.name: flags.pop(field.name) for field in fields(TextOptions)})
+    options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
     tables = [path for path in map(Path, paths) if holds_a_table(path)]
     if tables and (len(paths) > 1 or flags["skip_damaged"]):
         raise ValueError(

@@ -265,3 +265,23 @@ def test_an_export_never_replaces_its_input_under_another_name():
     Path("t.csv").symlink_to("blob")
     assert "is the input itself" in run("export", "t.csv", "blob", "--overwrite", exits=2).stderr
     assert Path("blob").read_bytes() == before
+
+
+def test_a_parquet_page_that_fails_its_checksum_stops_the_export():
+    options = {"compression": None, "use_dictionary": False, "write_statistics": False}
+    pd.DataFrame({"a": ["first", "other"]}).to_parquet(
+        "t.parquet", write_page_checksum=True, **options
+    )
+    Path("t.parquet").write_bytes(Path("t.parquet").read_bytes().replace(b"other", b"otter"))
+    assert "checksum" in run("export", "t.parquet", "out", exits=1).stderr
+    assert not Path("out").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_one_line_and_exit_1():
+    nbfeed.write_tfrecord("t", {"n": [1]})
+    with open("/dev/full", "w") as full:
+        call = [sys.executable, "-m", "nbfeed", "head", "t"]
+        done = subprocess.run(call, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 1
+    assert done.stderr == "Error: the output could not be written: No space left on device.\n"

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import random
 import re
 from pathlib import Path
 
@@ -64,6 +65,11 @@ SAME = {
         ",\n", "\n", 1
     ),
     "empty for NA": lambda text: rewritten(text, lambda cell: "" if cell == "NA" else cell),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2).replace("No\n", "No\r", 1),
+    "sep line": lambda text: "sep=;\n" + rewritten(text, delimiter=";"),
+    "title and a blank line": lambda text: "Survey; final\n\n" + text,
+    "padded title": lambda text: "Survey" + "," * width(text) + "\n" + text,
+    **{form: dates_as(form) for form in ("%d %b %Y", "%Y/%m/%d", "%B %d %Y")},
     "space after commas": lambda text: re.sub(r',(?![ "])', ", ", text),
 }
 NEEDS_A_FLAG = {
@@ -80,8 +86,7 @@ NEEDS_A_FLAG = {
         ",",
     ),
     "title": (lambda text: "Survey\n" + text, "--skip-rows", 1),
-    "title and a blank line": (lambda text: "Survey; final\n\n" + text, "--skip-rows", 2),
-    "padded title": (lambda text: "Survey" + "," * width(text) + "\n" + text, "--skip-rows", 1),
+    "totals": (lambda text: text + "Total" + "," * width(text) + "\n", "--skip-footer", 1),
     "full title": (
         lambda text: ",".join(f"t{n}" for n in range(width(text) + 1)) + "\n" + text,
         "--skip-rows",
@@ -89,9 +94,10 @@ NEEDS_A_FLAG = {
     ),
     **{
         form: (dates_as(form), "--date-format", form)
-        for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%Y/%m/%d")
+        for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y")
     },
     "latin-1": (lambda text: text.encode("latin-1"), "--encoding", "latin-1"),
+    "cp1252": (lambda text: text.encode("cp1252"), "--encoding", "cp1252"),
     "utf-16": (lambda text: text.encode("utf-16"), "--encoding", "utf-16"),
 }
 
@@ -171,8 +177,8 @@ def test_a_row_of_na_is_kept_and_na_can_be_a_value():
     [
         ("", "nothing at all"),
         ("a,b\n1,2020-01-01 10:00:00\n2,2020-01-01 10:00:00+02:00\n", "dates have"),
-        pytest.param("a,b,c\n" + "1,2,3\n" * 30_000 + "1,2,3,4\n", "Line: 30002", id="extra cell"),
-        ("a,b,c,d,\n1,2,3,4,\n1,2,3,4,5\n", "'5' in row 1"),
+        pytest.param("a,b,c\n" + "1,2,3\n" * 30_000 + "1,2,3,4\n", "line 30002", id="extra cell"),
+        ("a,b,c,d,\n1,2,3,4,\n1,2,3,4,5\n", "'5' on line 3"),
         ("1.5,2.5,a\n3.5,4.5,b\n", "looks like data"),
         ("a,b\nx,1\ny,2\nTotal,\n", "sum of the rows"),
         ("a,b\n1,01/02/03 10:00\n", "dates have"),
@@ -211,3 +217,105 @@ def test_a_column_can_be_kept_as_text():
     assert exported("v,n\n1.10,1\n1.1,2\n", "--text", "v")["v"] == ["1.10", "1.1"]
     assert codes_of("check", "t.csv", "--text", "v") == []
     assert "'w'" in run("check", "t.csv", "--text", "w", exits=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("form", "flags"),
+    [
+        ("title and a blank line", ["--skip-rows", 2]),
+        ("padded title", ["--skip-rows", 1]),
+        ("%d %b %Y", ["--date-format", "%d %b %Y"]),
+        ("%Y/%m/%d", ["--date-format", "%Y/%m/%d"]),
+        ("BOM", ["--encoding", "utf8"]),
+    ],
+)
+def test_a_flag_that_is_not_needed_does_no_harm(sample, form, flags):
+    assert exported(SAME[form](sample[0]), *flags) == sample[1]
+
+
+def test_what_was_skipped_is_said():
+    told = run("export", saved("sep=;\nSurvey\n\na;b\n1;2\n\n;\n3;4\n"), "out").stderr
+    assert all(part in told for part in ("'sep=;'", "the title 'Survey'", "2 empty rows"))
+    assert "Skipped" not in run("export", saved(CLEAN), "other").stderr
+
+
+def test_no_flipped_bit_of_a_gzip_file_changes_a_value():
+    whole = gzip.compress(b"a,b\n1,100\n2,200\n", 0)
+    for at in range(10, len(whole)):  # the header's time and system have no checksum
+        damaged = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+        told = run("export", saved(damaged, "t.csv.gz"), "out", exits=1).stderr
+        assert "gzip data is damaged" in told
+    assert not Path("out").exists()
+
+
+def test_a_late_zone_is_refused_with_its_line():
+    text = "t,n\n" + "2024-01-01 10:00:00,1\n" * 5000 + "2024-01-01 10:00:00+09:00,1\n"
+    assert "on line 5002" in run("export", saved(text), "out", exits=1).stderr
+
+
+def test_a_tsv_file_is_split_on_tabs_whatever_its_cells_hold():
+    assert exported("a,x\tb,y\np,q\tr,s\n", name="t.tsv") == {"a,x": ["p,q"], "b,y": ["r,s"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "values"),
+    [
+        ("name\nLee, A\nKim, B\n", ["--sep", ";"], {"name": ["Lee, A", "Kim, B"]}),
+        ("#c\na,b\n1,2\n", ["--skip-rows", 1], {"a": [1], "b": [2]}),
+        (
+            "k,a,b\nx,1,2\nsum,5,\n",
+            ["--skip-footer", 0],
+            {"k": ["x", "sum"], "a": [1, 5], "b": [2, None]},
+        ),
+    ],
+)
+def test_what_has_two_readings_stops_with_its_line_and_a_way_through(text, flags, values):
+    told = run("export", saved(text), "out", exits=1).stderr
+    assert re.search(r"line \d", told)
+    assert flags[0] in told
+    assert exported(text, *flags) == values
+
+
+def test_in_python_the_error_shows_a_pandas_line_that_reads_the_file():
+    (found,) = nbfeed.check(saved("a;b\n1,5;x\n2,5;y\n")).findings
+    frame = eval(re.search(r"pd\.read_csv\(.*\)", found.help)[0])
+    assert frame.to_dict("list") == {"a": [1.5, 2.5], "b": ["x", "y"]}
+
+
+def test_short_lines_spaces_before_quotes_and_fractions_of_seconds():
+    text = 't,s,n\n01/02/2024 10:00:00.250, "a,b",1\n02/02/2024 10:00:00.500,c\n'
+    assert exported(text, "--date-format", "%d/%m/%Y %H:%M:%S.%f") == {
+        "t": ["2024-02-01T10:00:00.250000", "2024-02-02T10:00:00.500000"],
+        "s": ["a,b", "c"],
+        "n": [1, None],
+    }
+
+
+def test_wrong_flags_are_wrong_calls():
+    assert "%Q" in run("check", saved(CLEAN), "--date-format", "%Q", exits=2).stderr
+    assert "'hex'" in run("check", "t.csv", "--encoding", "hex", exits=2).stderr
+
+
+def test_5000_columns_and_a_cell_of_10_mb():
+    wide = pd.DataFrame({f"c{n}": [n, -n] for n in range(5000)})
+    long = pd.DataFrame({"a": [1, 2], "b": ['a "b",\n' * 1_500_000, "c"]})
+    for frame in (wide, long):
+        run("export", saved(frame.to_csv(index=False)), "out", "--overwrite")
+        assert nbfeed.read_tfrecord("out").to_dict("list") == frame.to_dict("list")
+
+
+def test_rows_above_an_empty_line_are_no_title():
+    assert exported("a;b\n1;x\n\n2;p,q\n3;r,s\n") == {"a": [1, 2, 3], "b": ["x", "p,q", "r,s"]}
+    assert exported("a;b\n\n2;p,q,r\n3;r,s,t\n") == {"a": [2, 3], "b": ["p,q,r", "r,s,t"]}
+
+
+@pytest.mark.parametrize("block", [1, 40, 1000])
+def test_whatever_the_csv_module_writes_is_read_back_wherever_blocks_end(block, monkeypatch):
+    monkeypatch.setattr("nbfeed.sources.tables.lines.block_bytes", lambda _: block)
+    for seed in range(30):
+        rng = random.Random(seed)
+        rows = [["x" + "".join(rng.choices('a é"\n\r,;\t|', k=4)) for _ in "ab"] for _ in range(9)]
+        out = io.StringIO(newline="")
+        csv.writer(out, delimiter=rng.choice(",;\t|")).writerows([["a", "b"], *rows])
+        nbfeed.write_tfrecord("out", saved(out.getvalue()), overwrite=True)
+        assert nbfeed.read_tfrecord("out").to_numpy().tolist() == rows

@@ -56,7 +56,9 @@ def _parquet_parts(fragment: Any, dataset: Any) -> Iterator[Any]:
     values = ds.get_partition_keys(fragment.partition_expression)
     with (
         explained(Path(fragment.path), "Parquet", pa.ArrowException, OSError),
-        pq.ParquetFile(fragment.path, buffer_size=1 << 20, pre_buffer=False) as file,
+        pq.ParquetFile(
+            fragment.path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        ) as file,
     ):
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1

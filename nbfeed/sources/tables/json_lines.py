@@ -6,19 +6,23 @@ from typing import Any
 
 from nbfeed.findings import DataError
 from nbfeed.sources.tables.opened import Opened, misread
+from nbfeed.sources.tables.text_options import TextOptions
 
 _ONE_A_LINE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
 
 
-def open_json_lines(path: Path, encoding: str | None) -> Opened:
+def open_json_lines(path: Path, options: TextOptions) -> Opened:
+    encoding = options.encoding
     try:
         with path.open(encoding=encoding or "utf-8-sig") as file:
             rows = [_row(path, number, line) for number, line in enumerate(file, 1) if line.strip()]
     except UnicodeError as error:
         problem = f"the text is not {encoding or 'UTF-8'} ({error})"
-        raise DataError([misread(path, problem, "name its encoding with --encoding")]) from None
+        flags = "name its encoding with --encoding"
+        advice = options.advice(path, flags, "read_json", lines=True, encoding="cp1252")
+        raise DataError([misread(path, problem, advice)]) from None
     except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is unknown. Try utf-16 or latin-1.") from None
+        raise ValueError(f"--encoding {encoding!r} is unknown. Try cp1252 or utf-16.") from None
     keys = dict.fromkeys(key for row in rows for key in row)
     return Opened(whole={key: [row.get(key) for row in rows] for key in keys})
 

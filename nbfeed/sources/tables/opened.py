@@ -1,6 +1,6 @@
 """What every kind of table file is once it is open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,7 +56,7 @@ class TableFile(ArrowStream):
         return replace(report, findings=(*self.findings, *others))
 
 
-def misread(path: Path, problem: str, advice: str, keys: Sequence[str] = ()) -> Finding:
+def misread(path: Path, problem: str, advice: str, keys: Iterable[str] = ()) -> Finding:
     return finding(
         "misread-table", f"in {quote_path(path)}, {problem}", advice, keys=keys, severity="error"
     )

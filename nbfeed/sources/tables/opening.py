@@ -8,6 +8,7 @@ from nbfeed.findings.wording import quote_path
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.tables.binary import open_arrow, open_npz, open_parquet
+from nbfeed.sources.tables.delimited import open_delimited
 from nbfeed.sources.tables.json_lines import open_json_lines
 from nbfeed.sources.tables.opened import Opened, TableFile
 from nbfeed.sources.tables.text_options import TextOptions
@@ -55,17 +56,15 @@ def holds_a_table(path: Path) -> bool:
 
 def open_table(path: Path, y: Any, options: TextOptions | None = None) -> TableFile:
     """A table file, or a folder of Parquet."""
-    return TableFile(_opened(path, options or TextOptions()), y)
+    return TableFile(_opened(path, options or TextOptions(is_python=True)), y)
 
 
 def _opened(path: Path, options: TextOptions) -> Opened:
     name = path.name.lower()
     if name.removesuffix(".gz").endswith(_DELIMITED) and path.is_file():
-        from nbfeed.sources.tables.delimited import open_delimited
-
         return open_delimited(path, options)
     if name.endswith(_JSON_LINES) and replace(options, encoding=None) == TextOptions():
-        return open_json_lines(path, options.encoding)
+        return open_json_lines(path, options)
     if options != TextOptions():
         raise ValueError(
             f"The flags for CSV and TSV do not apply to {quote_path(path)}. Leave them out."

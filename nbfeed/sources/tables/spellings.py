@@ -1,17 +1,14 @@
-"""How the cells of a text table are spelled, from one pass over all of them."""
+"""How the cells of a text table's column are spelled, from one pass over all of them."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns import Array
 from nbfeed.columns.text import NUMBER, matches
-from nbfeed.threads import in_order
+from nbfeed.sources.tables.cell_types import CellType, all_match, fitting
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"(0?[1-9]|[12]\d|3[01])"
@@ -24,126 +21,77 @@ _DATES = (
     rf"{_MONTH}[- ]{_DAY}(st|nd|rd|th)?,?[- ]{_YEAR}",
 )
 _TIME = r"(,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?"
-
-# Each holds for a column if every one of its cells matches.
-_EVERY = {
-    "integer": r"^[-+]?\d+$",
-    "zoned": r"(?i):\d\d(\.\d+)? ?(z|utc|[-+][\d:]+)$",
-    "full year": r"\d{4}",
-    "iso": r"^\d{4}-\d\d-\d\d",
-    "boolean": r"(?i)^(true|false)$",
-    "date": rf"(?i)^([a-z]+, )?({'|'.join(_DATES)})({_TIME})?$",
-}
-# Each holds if one cell matches.
-_SOME = {
-    "comma": ",",
-    "code": r"^([-+]?0\d+$|0[xXbB]|\+\d{8}|\d{2,}[eE]\d+$|[\d.]*_)",
-    "long integer": r"^[-+]?\d{16,}$",
-    "nanoseconds": r"^[^:]*:\d\d:\d\d\.\d{6}0*[1-9]",
-}
-# Most numbers: they match none of those, so one pass spares them all the others.
-_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?$"
-SEPARATORS = r"[,;|\t]"
+_LIKE_A_DATE = rf"(?i:([a-z]+, )?({'|'.join(_DATES)})({_TIME})?)"
+_CODE = r"^([-+]?0\d+$|0[xXbB]|\+\d{8}|\d{2,}[eE]\d+$|[\d.]*_)"
 _MOST_WORDS = 5
-_MOST_MISSING_SPELLINGS = 200
+
+
+class Cell(NamedTuple):
+    line: int
+    row: int
+    text: str
 
 
 @dataclass
-class ColumnSpelling:
-    """`every` and `some` name the patterns that hold; `some` gives a cell for each.
+class Spelling:
+    """`types` are those that all its cells fit, and `misfit` is the cell that left it none.
 
-    `words` holds the first rows of the cells that are no numbers, until there are many.
+    `words` holds the first of each cell that is no number, until there are many.
     """
 
-    header: str = ""
+    header: str
+    types: list[CellType]
     filled: int = 0
-    first: str = ""
-    first_row: int = 0
-    every: set[str] = field(default_factory=lambda: set(_EVERY))
-    some: dict[str, str] = field(default_factory=dict)
-    words: dict[str, int] = field(default_factory=dict)
+    first: Cell = field(default=Cell(0, 0, ""))
+    misfit: Cell = field(default=Cell(0, 0, ""))
+    comma: Cell | None = None
+    words: dict[str, Cell] = field(default_factory=dict)
     word_cells: int = 0
-    separated_cells: int = 0
-    is_unsigned_64: bool = True
+    has_digits: bool = False
+    has_codes: bool = False
+    is_integers: bool = True
+    is_dates: bool = True
 
     @property
     def name(self) -> str:
         return self.header.strip()
 
     @property
+    def type(self) -> CellType | None:
+        """None is text. Words such as `inf` alone make no column of numbers."""
+        best = self.types[0] if self.types and self.filled else None
+        return None if best and best.name == "float" and not self.has_digits else best
+
+    @property
     def is_mostly_numbers(self) -> bool:
-        return (
-            self.filled > 0 and len(self.words) <= _MOST_WORDS and self.word_cells * 2 < self.filled
+        return len(self.words) <= _MOST_WORDS and self.word_cells * 2 < self.filled
+
+    def add(self, cells: Any, lines: Array, rows: Array) -> None:
+        """Cells that are not missing, without spaces around them."""
+
+        def at(place: int) -> Cell:
+            return Cell(int(lines[place]), int(rows[place]), cells[place].as_py())
+
+        self.first = self.first if self.filled else at(0)
+        self.filled += len(cells)
+        before, self.types = self.types, fitting(self.types, cells)
+        self.is_dates = self.is_dates and all_match(cells, _LIKE_A_DATE)
+        if before and not self.types and self.is_dates:
+            places = range(len(cells))
+            self.misfit = at(
+                bisect_left(places, True, key=lambda n: not fitting(before, cells[: n + 1]))
+            )
+        names = {one.name for one in self.types}
+        self.has_digits = self.has_digits or (
+            "float" in names and bool(matches(cells, r"\d").any())
         )
-
-    def add(self, filled: Any, rows: Array) -> None:
-        if not self.filled:
-            self.first, self.first_row = filled[0].as_py(), int(rows[0])
-        self.filled += len(filled)
-        cells = filled.unique()
-        odd = cells.filter(~matches(cells, _PLAIN_NUMBER))
-        if len(self.words) <= _MOST_WORDS:
-            words = odd.filter(~matches(odd, NUMBER))
-            for word in words[: _MOST_WORDS + 1]:
-                self.words.setdefault(word.as_py(), int(rows[pc.index(filled, word).as_py()]))
-            self.word_cells += pc.sum(pc.is_in(filled, words)).as_py() if len(words) else 0
-        for name in list(self.every):
-            if not (matches(cells[:4], _EVERY[name]).all() and matches(cells, _EVERY[name]).all()):
-                self.every.remove(name)
-        for name, pattern in _SOME.items():
-            if name not in self.some and len(found := odd.filter(matches(odd, pattern))):
-                self.some[name] = found[0].as_py()
-        if "integer" in self.every and self.is_unsigned_64:
-            try:
-                cells.cast(pa.uint64())
-            except pa.ArrowInvalid:
-                self.is_unsigned_64 = False
-
-
-@dataclass(frozen=True)
-class Spellings:
-    """`missing` holds the spellings of a missing cell, with those padded by spaces."""
-
-    columns: list[ColumnSpelling]
-    rows: int
-    blank_rows: Array
-    missing: list[str]
-    last_row: list[str]
-
-
-def scan_spellings(batches: Iterable[Any], width: int, missing: list[str]) -> Spellings:
-    """The first row is the header."""
-    columns, spelt = [ColumnSpelling() for _ in range(width)], dict.fromkeys(missing)
-    rows, blank_rows, last_row = -1, [np.zeros(0, np.int64)], []
-    for batch in batches:
-        if rows < 0 and len(batch):
-            for column, cells in zip(columns, batch.columns, strict=True):
-                column.header = cells[0].as_py() or ""
-            batch, rows = batch[1:], 0
-        is_blank = np.ones(len(batch), bool)
-        look = partial(_look, first_row=rows, missing=missing)
-        for is_empty, marks in in_order(look, zip(columns, batch.columns, strict=True)):
-            is_blank &= is_empty
-            if len(spelt) < _MOST_MISSING_SPELLINGS:
-                spelt |= dict.fromkeys(marks)
-        columns[0].separated_cells += int(matches(batch.column(0), SEPARATORS).sum())
-        if not is_blank.all():
-            last = np.flatnonzero(~is_blank)[-1]
-            last_row = [(cells[last].as_py() or "").strip() for cells in batch.columns]
-        if width > 1:  # in a single column, an empty line is a missing value
-            blank_rows.append(rows + np.flatnonzero(is_blank))
-        rows += len(batch)
-    return Spellings(columns, max(rows, 0), np.concatenate(blank_rows), list(spelt), last_row)
-
-
-def _look(
-    pair: tuple[ColumnSpelling, Any], first_row: int, missing: list[str]
-) -> tuple[Array, list[str]]:
-    """Adds the cells to their column. Returns which are empty, and how missing ones are spelled."""
-    column, cells = pair
-    trimmed = pc.utf8_trim_whitespace(cells.fill_null(""))
-    is_missing = pc.is_in(trimmed, pa.array(missing, trimmed.type))
-    if len(filled := trimmed.filter(pc.invert(is_missing))):
-        column.add(filled, first_row + np.flatnonzero(~is_missing.to_numpy(zero_copy_only=False)))
-    marks = cells.filter(is_missing).drop_null().unique().to_pylist()
-    return pc.binary_length(trimmed).to_numpy() == 0, marks
+        self.is_integers = self.is_integers and ("int64" in names or all_match(cells, r"[-+]?\d+"))
+        if "float" in names or len(self.words) > _MOST_WORDS:
+            return
+        is_number = matches(cells, NUMBER)
+        self.word_cells += int((~is_number).sum())
+        for word in cells.filter(~is_number).unique()[: _MOST_WORDS + 1]:
+            self.words.setdefault(word.as_py(), at(pc.index(cells, word).as_py()))
+        self.has_codes = self.has_codes or bool(matches(cells, _CODE).any())
+        if self.comma is None and (has_comma := is_number & matches(cells, ",")).any():
+            self.comma = at(int(has_comma.argmax()))

@@ -1,7 +1,8 @@
 """How a text table is written, as the command line's flags tell it."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 
@@ -13,15 +14,20 @@ class TextOptions:
     sep: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
+    skip_footer: int | None = None
     date_format: str | None = None
     na: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     encoding: str | None = None
-
-    @property
-    def has_time(self) -> bool:
-        return re.search("%-?[HI]", self.date_format or "") is not None
+    is_python: bool = field(default=False, compare=False)
 
     @property
     def missing(self) -> list[str]:
         return ["", *(self.na or USUAL_MISSING)]
+
+    def advice(self, path: Path, flags: str, reader: str = "read_csv", **pandas: Any) -> str:
+        """The flags to pass or, in Python, which has none, the line that reads the file."""
+        if not (self.is_python and pandas):
+            return flags
+        arguments = ", ".join([repr(str(path)), *(f"{k}={v!r}" for k, v in pandas.items())])
+        return f"load it yourself and pass the DataFrame, as in pd.{reader}({arguments})"
