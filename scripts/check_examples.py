@@ -155,6 +155,12 @@ EXAMPLES = {
         f'{_WRITE}\nopen_tfrecord("a.tfr", max_record_bytes=10).verify()',
         'open_tfrecord("a.tfr", max_record_bytes=100).verify()',
     ),
+    "empty-gzip-member": (
+        "import gzip\n\n"
+        'part = write_tfrecord("b.tfr.gz", rows).paths[0].read_bytes()\n'
+        f'Path("a.tfr").write_bytes(gzip.compress(b"") + part)\n{_VERIFY}',
+        _REWRITTEN,
+    ),
     "missing-shard": (f"{_SHARDS}.paths[1].unlink()\n{_VERIFY}", f"{_SHARDS}\n{_VERIFY}"),
     "stale-schema": (
         f'{_WRITE}\nwrite_tfrecord("b.tfr", {{"m": [7]}}).paths[0].replace("a.tfr")\n{_VERIFY}',

@@ -24,13 +24,17 @@ class Flaw:
 
 
 class Stream:
-    """Windows on the bytes. On a compressed file they may only move forward."""
+    """Windows on the bytes. On a compressed file they may only move forward.
+
+    `empty_member` is where the first empty gzip member starts that has data after it.
+    """
 
     def __init__(self, file: BinaryIO, compression: str | None) -> None:
         self._file = file
         self.size_on_disk = os.fstat(file.fileno()).st_size
         self.compression = compression
         self.flaws: list[Flaw] = []
+        self.empty_member: int | None = None
         self._held, self._held_from = b"", 0
         self._pieces = self._salvaging()
 
@@ -81,9 +85,9 @@ class Stream:
 
     def _inflate(self, careful_from: int) -> Iterator[bytes]:
         bits = _WINDOW_BITS[self.compression or ""]
-        self._file.seek(0)
+        end, empty = self._file.seek(0), None
         while True:
-            inflater = isal_zlib.decompressobj(bits)
+            inflater, start, is_empty = isal_zlib.decompressobj(bits), end, True
             while not inflater.eof:
                 data = inflater.unconsumed_tail or self._file.read(
                     min(max(careful_from - self._file.tell(), 1), _INPUT_STEP)
@@ -94,7 +98,11 @@ class Stream:
                         Flaw("truncated-record", f"its {self.compression} stream has no end")
                     )
                     return
+                if piece:
+                    is_empty, self.empty_member = False, empty
                 yield piece
+            if is_empty and empty is None and self.compression == "gzip":
+                empty = start
             end = self._file.seek(-len(inflater.unused_data), os.SEEK_CUR)
             if end >= self.size_on_disk:
                 return

@@ -161,6 +161,26 @@ def test_another_kind_of_file_is_named_for_what_it_is(data, guess, on_error):
     assert guess in str(refusal("not-tfrecord", read_tfrecord, "t.tfrecord", on_error=on_error))
 
 
+@pytest.mark.parametrize("size", [1, 50, 300, 70_000, 1 << 20])
+def test_snappy_is_named_with_the_next_step(size):
+    writers = pytest.importorskip("tensorflow.python.lib.io._pywrap_record_io")
+    writer = writers.RecordWriter("t", writers.RecordWriterOptions("SNAPPY"))
+    for payload in (np.random.default_rng(size).bytes(size), *RECORDS):
+        writer.write(payload)
+    writer.close()
+    assert "TFRecordDataset(path, 'SNAPPY')" in str(refusal("not-tfrecord", read_tfrecord, "t"))
+
+
+@pytest.mark.parametrize("members", [(4, 0, 6), (0, 10), (4, 0, 0, 6), (10, 0), (4, 6), (0, 0)])
+def test_an_empty_gzip_member_is_told_just_where_tensorflow_stops_at_it(members):
+    tf = pytest.importorskip("tensorflow")
+    Path("t").write_bytes(b"".join(gzip.compress(wire.framed(*RECORDS[:n])) for n in members))
+    is_cut = len(list(tf.data.TFRecordDataset("t", "GZIP"))) < sum(members)
+    assert codes(open_tfrecord("t").verify()) == ["empty-gzip-member"] * is_cut
+    assert ("empty-gzip-member" in codes(nbfeed.check(open_tfrecord("t")))) == is_cut
+    assert len(read_tfrecord("t")) == sum(members)
+
+
 def test_huge_lengths_and_bombs_are_refused_under_a_memory_cap(codec):
     Path("huge").write_bytes(wire.header(2**62) + b"x")
     Path("claims").write_bytes(wire.header(2**30 - 1) + b"x")

@@ -11,12 +11,21 @@ from nbfeed.records.reading.blocks import Damage
 
 def describe(path: Path, damage: Damage) -> Finding:
     if damage.code == "not-tfrecord":
-        message = f"{quote_path(path)} is not a valid TFRecord file: {damage.problem}"
+        message = f"{quote_path(path)} cannot be read as TFRecords: {damage.problem}"
         return finding(damage.code, message, damage.help)
     within = " of the uncompressed data" if damage.is_compressed else ""
     place = f"{quote_path(path)}, record {damage.record} at byte {damage.offset}{within}"
     return finding(
         damage.code, f"{place}: {damage.problem}", damage.help, count=1, rows=[damage.record]
+    )
+
+
+def empty_member(path: Path, byte: int) -> Finding:
+    return finding(
+        "empty-gzip-member",
+        f"{quote_path(path)} has an empty gzip member at byte {byte:,}, where TensorFlow stops "
+        "in silence, though more records follow",
+        "export the file again; when joining shards with cat, leave out the empty ones",
     )
 
 

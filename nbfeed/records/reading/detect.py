@@ -27,11 +27,32 @@ _SIGNATURES = (
     ),
     (rb"\A[^\x00-\x08]+\Z", "a text file", "check the path"),
 )
+_SNAPPY = (
+    "a TFRecord file with SNAPPY compression, which nbfeed does not read",
+    "read it with tf.data.TFRecordDataset(path, 'SNAPPY'), and write it with GZIP or none",
+)
 
 
 def looks_like(head: bytes) -> tuple[str, str] | None:
     """What else a file with this start may be, and the next step."""
+    if _is_snappy(head):
+        return _SNAPPY
     return next(((what, step) for magic, what, step in _SIGNATURES if re.match(magic, head)), None)
+
+
+def _is_snappy(head: bytes) -> bool:
+    """After a block's two sizes, its first bytes unpack to a record's header."""
+    sizes = re.match(rb"(?s)\0...[\x80-\xff]{0,4}[\0-\x7f]", head)
+    at, start = sizes.end() if sizes else len(head), b""
+    while len(start) < HEADER.size and at + 2 < len(head):
+        kind, count = head[at] & 3, head[at] >> 2
+        if kind == 0:  # bytes as they are, after those that a long count takes
+            at += 1 + max(count - 59, 0)
+            start, at = start + head[at : at + count + 1], at + count + 1
+        else:  # a repeat of earlier ones
+            repeated = start[-head[at + 1] :] * HEADER.size
+            start, at = start + repeated[: count + (4 if kind == 1 else 1)], at + 1 + kind
+    return stated_length(start) is not None
 
 
 def compression_of(file: BinaryIO) -> str | None:

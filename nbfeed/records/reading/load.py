@@ -26,7 +26,7 @@ class Loaded:
 
     @property
     def all_findings(self) -> list[Finding]:
-        return [*self.scan.damage.findings, *self.findings]
+        return [*self.scan.damage.findings, *self.scan.warnings, *self.findings]
 
     def columns(self) -> list[tuple[Chunk, ...]]:
         return list(zip(*(self.parts or [no_rows(self.schema)]), strict=True))

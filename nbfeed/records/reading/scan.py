@@ -9,11 +9,11 @@ import numpy as np
 from isal import isal_zlib
 
 from nbfeed.columns import Array
-from nbfeed.findings import DataError, finding
+from nbfeed.findings import DataError, Finding, finding
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
-from nbfeed.records.reading.damage import DamageLog, describe
+from nbfeed.records.reading.damage import DamageLog, describe, empty_member
 from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
@@ -58,6 +58,7 @@ class Scan:
         self._has_schema_file = any(export.schema is not None for export in location.exports)
         self._others = [np.zeros(0, np.int64)]
         self.damage = DamageLog()
+        self.warnings: list[Finding] = []
         self.digests: dict[Path, Digest] = {}
         self.index = Index(only_counts=not indexes)
 
@@ -130,6 +131,8 @@ class Scan:
             digest.rows += item.count
             yield item
         self.digests[path] = digest
+        if stream.empty_member is not None:
+            self.warnings.append(empty_member(path, stream.empty_member))
         if digest.is_damaged:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
 
