@@ -10,7 +10,13 @@ int crc32c_has_hardware(void) { return __builtin_cpu_supports("sse4.2") != 0; }
 
 #elif defined(_M_X64)
 #include <intrin.h>
+/* clang for Windows passes for MSVC, but still needs to be told of the instruction. */
+#ifdef __clang__
+#include <crc32intrin.h>
+#define HARDWARE __attribute__((target("sse4.2")))
+#else
 #define HARDWARE
+#endif
 #define STEP8(crc, word) (uint32_t)_mm_crc32_u64(crc, word)
 #define STEP1(crc, byte) _mm_crc32_u8(crc, byte)
 int crc32c_has_hardware(void) {
