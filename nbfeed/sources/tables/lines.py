@@ -162,6 +162,7 @@ def _encoding(name: str, head: bytes) -> str:
         "a".encode(name)
     except LookupError:
         raise ValueError(f"--encoding {name!r} is unknown. Try cp1252 or utf-16.") from None
+    # Python's stream decoder refuses UTF-16 without a mark, which --encoding utf-16 has to take.
     has_no_mark = not head.startswith((codecs.BOM_LE, codecs.BOM_BE))
     return "utf-16-le" if codecs.lookup(name).name == "utf-16" and has_no_mark else name
 
