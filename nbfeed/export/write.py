@@ -13,7 +13,8 @@ from nbfeed.export.options import Encodings, Settings
 from nbfeed.export.parts import Part, Shard, replace_shard, write_part
 from nbfeed.export.progress import Listener, Progress, listening
 from nbfeed.export.result import ExportResult
-from nbfeed.findings import Report, raise_any, warn
+from nbfeed.findings import Finding, Report, finding, raise_any, warn
+from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec import current_codec
 from nbfeed.records.encodings import kind_of_field
 from nbfeed.records.framing import as_cells
@@ -42,7 +43,8 @@ def export_and_warn(source: Source, settings: Settings, progress: Progress) -> E
 
 
 def export(source: Source, settings: Settings, listener: Listener) -> ExportResult:
-    with staged(settings.path, settings.overwrite) as folder:
+    count = source.partitions if isinstance(source, PartitionedSource) else settings.shards
+    with staged(settings.path, data_names(settings.path.name, count), settings.overwrite) as folder:
         if isinstance(source, PartitionedSource):
             written = _on_workers(source, settings, folder, listener)
         else:
@@ -56,7 +58,8 @@ def export(source: Source, settings: Settings, listener: Listener) -> ExportResu
             entries = _split(written[0][0][0], _shards(settings, folder, rows))
         listener(rows, rows)
         described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
-        publish(settings.path, folder, described, settings.overwrite)
+        if publish(settings.path, folder, described, settings.overwrite):
+            findings.append(_emptied(settings.path))
     if not can_describe(schema) and (schema.targets or not whole.is_copy):
         warn(
             "These records are SequenceExamples, which get no schema file. When you read them, "
@@ -69,6 +72,15 @@ def export(source: Source, settings: Settings, listener: Listener) -> ExportResu
         Report(tuple(settings.accepted.sift([*source.findings, *findings]))).findings,
         current_codec().NAME,
         described,
+    )
+
+
+def _emptied(path: Path) -> Finding:
+    return finding(
+        "no-rows",
+        f"the data has no rows, and has replaced the rows of {quote_path(path)}",
+        "a stream gives its rows only once, so make a new one; or check any filter on the data",
+        severity="warning",
     )
 
 
