@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nbfeed.columns.batch import to_batch
-from nbfeed.columns.chunk import Array, Chunk, Rows
+from nbfeed.columns.chunk import Array, Chunk, Rows, string_parts
 from nbfeed.schema.types import ColumnType
 
 CHUNK_BYTES = 2 << 20
@@ -73,6 +73,16 @@ class ColumnData(ABC):
     def _measure(self, rows: slice) -> Array:
         return self.chunk(rows).sizes()
 
+    def cell_length(self, row: int) -> int:
+        """The elements of one cell, or the bytes of its text, at least. It avoids a copy."""
+        cell = self.chunk(slice(row, row + 1))
+        if cell.missing[0]:
+            return 0
+        if not self.type.is_string:
+            return len(cell.values)
+        offsets = string_parts(cell.values)[0]
+        return int(offsets[-1] - offsets[0])
+
     def chunks(self) -> Iterator[tuple[Rows, Chunk]]:
         """All rows in pieces of bounded size, each after its rows."""
         return ((rows, self.chunk(rows)) for rows in portions([self], slice(0, self.length)))
@@ -94,6 +104,9 @@ class PickedData(ColumnData):
 
     def pick(self, rows: Rows) -> ColumnData:
         return self._whole.pick(within(self._picked, rows))
+
+    def cell_length(self, row: int) -> int:
+        return self._whole.cell_length(int(positions(within(self._picked, slice(row, row + 1)))[0]))
 
     @property
     def storable(self) -> list[tuple[str, ColumnData]]:

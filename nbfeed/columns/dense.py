@@ -47,6 +47,9 @@ class DenseData(ColumnData):
             return super().batch(rows)
         return self._rows(rows).astype(self._dtype, "C", copy=isinstance(rows, slice))
 
+    def cell_length(self, row: int) -> int:
+        return 0 if self._missing is not None and self._missing[row] else self.type.width
+
     def _rows(self, rows: Rows) -> Array:
         array = self._array
         # `take` is the quickest gather, but first copies the whole of a strided array.

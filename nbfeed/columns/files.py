@@ -111,6 +111,9 @@ class FileData(ColumnData):
         present = self.present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(contents), contents, present=present)
 
+    def cell_length(self, row: int) -> int:
+        return int(self.sizes[row])
+
     def _measure(self, rows: slice) -> Array:
         return self.sizes[rows]
 

@@ -4,6 +4,7 @@ import base64
 import math
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,13 @@ from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
 from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.dense import CategoryData, NullData
+from nbfeed.columns.dictionaries import decoded, hides_nulls, unified, without_dictionaries
 from nbfeed.columns.object_data import OpaqueData
 from nbfeed.columns.objects import from_objects
+from nbfeed.columns.readers import claim
 from nbfeed.schema.types import ColumnType, Shape
+
+_MOST_JOINED_BYTES = 1 << 30  # a larger column is measured chunk by chunk, since a join copies
 
 
 class ArrowData(ColumnData):
@@ -40,6 +45,13 @@ class ArrowData(ColumnData):
         while _is_list(array.type):
             array = array.flatten()
         return Chunk(self.type, count, _elements(array, self.type), offsets, present)
+
+    def _measure(self, rows: slice) -> Array:
+        if self.nbytes <= _MOST_JOINED_BYTES:
+            return super()._measure(rows)
+        inner = self._starts[(self._starts > rows.start) & (self._starts < rows.stop)]
+        edges = np.unique([rows.start, *inner, rows.stop]).tolist()
+        return np.concatenate([self.chunk(slice(*run)).sizes() for run in pairwise(edges)])
 
 
 class StructData(ColumnData):
@@ -70,7 +82,7 @@ def as_chunked(value: Any) -> Any:
         return value
     if isinstance(value, pa.Array) or not hasattr(value, "__arrow_c_stream__"):
         return pa.chunked_array([value if isinstance(value, pa.Array) else pa.array(value)])
-    return pa.chunked_array(value)
+    return pa.chunked_array(claim(value))
 
 
 def from_arrow(array: Any) -> ColumnData:
@@ -87,6 +99,10 @@ def from_arrow(array: Any) -> ColumnData:
         column = pc.run_end_decode(column)
     if (plain := _without_views(column.type)) != column.type:
         column = column.cast(plain)
+    if types.is_dictionary(column.type) and not types.is_dictionary(
+        (column := unified(column)).type
+    ):
+        return from_arrow(column)
     if types.is_struct(column.type):
         return StructData(column)
     if types.is_null(column.type):
@@ -135,6 +151,7 @@ def _typed(column: Any) -> ColumnData:
         is_regular &= not shape or (bool(length) and level.null_count == 0)
         shape += (length,)
         level = pc.list_flatten(level)
+    level = decoded(level) if hides_nulls(level) else level
     element = _element_type(level.type)
     if element is None and not types.is_null(level.type):
         is_struct = types.is_struct(level.type)
@@ -151,7 +168,7 @@ def _typed(column: Any) -> ColumnData:
 
 
 def _categories(column: Any) -> ColumnData:
-    array = _joined(column.unify_dictionaries())
+    array = _joined(column)
     categories = from_arrow(array.dictionary)
     is_unique = (
         not categories.type.shape and categories.fault is None and not categories.type.has_missing
@@ -209,7 +226,10 @@ def _elements(array: Any, column_type: ColumnType) -> Any:
 def _take(column: Any, starts: Array, rows: Rows) -> Any:
     """`starts` are those of the column's chunks."""
     if isinstance(rows, slice):
-        return _joined(column[rows])
+        part = column[rows]
+        if part.num_chunks > 1:  # even a join with an empty chunk copies
+            part = pa.chunked_array([one for one in part.chunks if len(one)], part.type)
+        return _joined(part)
     # ChunkedArray.take joins all chunks first, which costs as much as the whole column.
     if column.num_chunks == 1:
         return column.chunk(0).take(rows)
@@ -226,7 +246,10 @@ def _take(column: Any, starts: Array, rows: Rows) -> Any:
 def _joined(column: Any) -> Any:
     if column.num_chunks == 1:
         return column.chunk(0)
-    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.array([], column.type)
+    try:
+        return pa.concat_arrays(column.chunks) if column.num_chunks else pa.array([], column.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.concat_arrays(list(map(without_dictionaries, column.chunks)))
 
 
 def _is_list(arrow_type: Any) -> bool:

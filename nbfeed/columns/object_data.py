@@ -33,6 +33,9 @@ class StringData(ColumnData):
         values = pa.array(cells.reshape(-1), string_type(self.type.dtype))
         return Chunk(self.type, len(cells), values, present=present)
 
+    def cell_length(self, row: int) -> int:
+        return sum(len(cell) for cell in self.batch(slice(row, row + 1)).flat if cell is not None)
+
     def _measure(self, rows: slice) -> Array:
         cells = self.batch(rows)
         if self._missing is not None:
@@ -57,6 +60,9 @@ class ArraysData(ColumnData):
         offsets = starts_of(sizes) if self.type.ragged or self.type.has_missing else None
         present = self._present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(sizes), np.concatenate(flat, dtype=dtype), offsets, present)
+
+    def cell_length(self, row: int) -> int:
+        return int(self._sizes[row])
 
     def _measure(self, rows: slice) -> Array:
         return self._sizes[rows] * self.type.numpy.itemsize

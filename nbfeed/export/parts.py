@@ -17,7 +17,7 @@ from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import row_count
 from nbfeed.export.options import Encodings, as_stored
-from nbfeed.export.pieces import encode, pieces_of, type_errors
+from nbfeed.export.pieces import encode, pieces_of, refuse_large_rows, type_errors
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind
@@ -66,6 +66,7 @@ def write_part(
 
     def sound_tables() -> Iterator[Table]:
         for table in (as_stored(one, encodings) for one in tables):
+            refuse_large_rows(table)
             part.types.update(table)
             part.is_copy &= table.records is not None
             if part.type_errors:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from nbfeed.checks.driver import ExportChecks
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Rows, Table
@@ -15,10 +17,12 @@ from nbfeed.findings.wording import size
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import encode_rows, to_wire
 from nbfeed.records.framing import end_to_end
+from nbfeed.schema.fields import Field
 
 _LARGEST_PIECE = 64 << 20
 _BYTES_AROUND_A_VALUE = 12
 _LARGEST_EXAMPLE = 2**31 - 1
+_MOST_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
 
 
 def pieces_of(table: Table, rows: slice) -> Iterator[Rows]:
@@ -38,10 +42,10 @@ def encode(table: Table, rows: Rows) -> tuple[Any, ExportChecks]:
     paired = zip(piece.schema.fields, piece.data, strict=True)
     wire = [to_wire(field, data.chunk(everything)) for field, data in paired]
     if piece.rows == 1:  # a very large row is always a piece of its own
-        _require_room(piece, sum(map(_least_bytes, wire)))
+        _require_room(piece, 0, sum(map(_least_bytes, wire)))
     records = encode_rows(wire, piece.rows)
     if piece.rows == 1:
-        _require_room(piece, len(records))
+        _require_room(piece, 0, len(records))
     return records, checks
 
 
@@ -53,6 +57,7 @@ def type_errors(findings: list[Finding], is_copy: bool) -> list[Finding]:
 
 def all_errors(table: Table) -> list[Finding]:
     """Every error that stops an export of the table, so that they can be fixed together."""
+    refuse_large_rows(table)
     checks = ExportChecks()
     checks.update(table)
     return type_errors([*type_findings(table), *checks.findings()], table.records is not None)
@@ -72,15 +77,34 @@ def rows_to_store(pipeline: Pipeline, encodings: Encodings) -> Output:
     return output
 
 
+def refuse_large_rows(table: Table) -> None:
+    """Those that are sure to be too large, before any value is copied."""
+    if table.records is not None:
+        return
+    columns = [c for c in table.columns if c.data.fault is None and c.data.length == table.rows]
+    is_large = sum(column.data.row_bytes for column in columns) > _LARGEST_EXAMPLE // _MOST_GROWTH
+    if not np.any(is_large):
+        return
+    for row in np.flatnonzero(np.broadcast_to(is_large, table.rows)).tolist():
+        needed = sum(c.data.cell_length(row) * _least_element_bytes(c.field) for c in columns)
+        _require_room(table, row, needed)
+
+
+def _least_element_bytes(field: Field) -> int:
+    if field.raw:
+        return int(field.type.numpy.itemsize)
+    return 4 if field.type.is_float else 1
+
+
 def _least_bytes(column: WireColumn) -> int:
     if column.value_offsets is not None:
         return int(column.value_offsets[-1] - column.value_offsets[0])
     return int(column.values.nbytes if column.values.dtype.kind == "f" else len(column.values))
 
 
-def _require_room(piece: Table, needed: int) -> None:
+def _require_room(table: Table, row: int, needed: int) -> None:
     if needed > _LARGEST_EXAMPLE:
-        row = int(positions(piece.positions)[0])
+        row = int(positions(table.positions)[row])
         message = f"row {row} takes {size(needed)}, and an Example can hold 2 GiB at most"
         raise DataError(
             [finding("over-limit", message, "split it into several rows", count=1, rows=[row])]

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from nbfeed.columns.readers import claim
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore
@@ -79,7 +80,7 @@ def _opened(
 
 def _subject(x: Any, y: Any, scope: Mapping[str, Any]) -> Subject:
     if isinstance(x, pa.RecordBatchReader):
-        x = x.read_all()  # it can be read only once, and each fix reads the data again
+        x = claim(x).read_all()  # it can be read only once, and each fix reads the data again
     named_x, named_y = _named(x, scope, "x"), _named(y, scope, "y")
     if named_x.name == named_y.name and x is not y:
         named_x, named_y = Named("x", x), Named("y", y)

@@ -68,3 +68,52 @@ def test_a_stream_is_checked_in_parts_and_nothing_is_left_out():
     assert report == nbfeed.check(table, "y")
     assert codes(report) == ["missing-values", "constant-column", "sorted-target"]
     assert (the("missing-values", report).rows, report.left_out) == ((777,), ())
+
+
+USES = {
+    "export": lambda reader: nbfeed.write_tfrecord("other", reader, overwrite=True),
+    "check": nbfeed.check,
+    "feed": nbfeed.Feed,
+    "inspect": nbfeed.inspect,
+    "one example": lambda reader: next(nbfeed.to_examples(reader)),
+    "compare": lambda reader: nbfeed.compare(TABLE, reader),
+    "y": lambda reader: nbfeed.check({"a": np.arange(1000)}, reader),
+    "column": lambda reader: nbfeed.check({"a": reader}),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_reader_that_was_read_is_refused(use):
+    nbfeed.write_tfrecord("a", TABLE)
+    use(reader := TABLE.to_reader(30))
+    with pytest.raises(ValueError, match="read already"):
+        nbfeed.write_tfrecord("a", reader, overwrite=True)
+    with pytest.raises(ValueError, match="read already"):
+        use(reader)
+    assert len(nbfeed.read_tfrecord("a")) == 1000
+
+
+def test_an_export_that_is_refused_at_once_spares_its_reader():
+    nbfeed.write_tfrecord("a", TABLE[:1])
+    with pytest.raises(FileExistsError):
+        nbfeed.write_tfrecord("a", reader := TABLE.to_reader(30))
+    assert nbfeed.write_tfrecord("a", reader, overwrite=True).rows == 1000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("compression", [None, "gzip", "zlib"])
+def test_an_empty_stream_warns_only_if_it_replaces_rows(compression):
+    def export(x, **options):
+        return nbfeed.write_tfrecord("a", x, compression=compression, overwrite=True, **options)
+
+    def drained():
+        (reader := TABLE.to_reader()).read_all()
+        return reader
+
+    export(drained())
+    export(drained())
+    export(TABLE[:1], shards=2)
+    with pytest.warns(nbfeed.DataWarning, match="no-rows.*replaced the rows of 'a'"):
+        assert export(drained()).rows == 0
+    export(TABLE)
+    export(drained(), ignore=["no-rows"])
