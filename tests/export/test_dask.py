@@ -120,3 +120,75 @@ def test_partitions_that_dask_would_join_stay_shards(split, derive):
     result = nbfeed.write_tfrecord("d", frame[["x"]], frame["y"])
     assert len(result.paths) == 6
     assert content(result) == content(nbfeed.write_tfrecord("s", FRAME[["x", "y"]], "y"))
+
+
+CELLS = {
+    "ndarray": np.arange(2.0),
+    "list": [1, 2],
+    "dict": {"k": 1},
+    "bytes": b"plain",
+    "int": 7,
+}
+
+
+def with_cells(cell):
+    return FRAME.assign(c=pd.Series([None] + [cell] * 599, dtype=object))
+
+
+@pytest.mark.parametrize("kind", CELLS)
+def test_cells_that_dask_has_turned_to_text_warn(split, kind):
+    frame = split(with_cells(CELLS[kind]))
+    with pytest.warns(nbfeed.DataWarning, match=rf"'c' held {kind} .*dataframe\.convert-string"):
+        nbfeed.write_tfrecord("d", frame, ignore=["missing-values"])
+    assert the("misread-table", nbfeed.check(frame)).keys == ("c",)
+
+
+@pytest.mark.parametrize(
+    ("derive", "keys"),
+    [
+        (lambda f: (f[f.x > 9].rename(columns={"c": "d"}),), ["d"]),
+        (lambda f: (f.map_partitions(lambda part: part),), ["c"]),
+        (lambda f: (f[["x"]], f["c"]), ["c"]),
+        (lambda f: (f.categorize(["c"]),), ["c"]),
+        (lambda f: (f.drop(columns="c"),), []),
+        (lambda f: (f.assign(c=f.word),), []),
+        (lambda f: (f.assign(c=f.c.str.len()),), []),
+    ],
+)
+def test_the_warning_follows_the_column(split, derive, keys):
+    report = nbfeed.check(*derive(split(with_cells([1, 2]))))
+    assert [found.keys[0] for found in report.findings if found.code == "misread-table"] == keys
+
+
+@pytest.mark.parametrize("how", ["from_map", "from_delayed"])
+def test_cells_that_are_made_lazily_warn_too_and_are_made_once(how):
+    frames, made, whole = needs("dask.dataframe"), [], with_cells([1, 2])
+
+    def part(start):
+        made.append(start)
+        return whole[start : start + 300]
+
+    if how == "from_map":
+        frame = frames.from_map(part, [0, 300], meta=whole[:0])
+    else:
+        frame = frames.from_delayed(list(map(needs("dask").delayed(part), [0, 300])), whole[:0])
+    assert the("misread-table", nbfeed.check(frame)).keys == ("c",)
+    assert sorted(made) == [0, 300]
+
+
+def test_bytes_that_dask_cannot_turn_to_text_are_refused(split):
+    frame = split(with_cells(b"\xff"))
+    found = refusal("misread-table", nbfeed.write_tfrecord, "d", frame)
+    assert "dataframe.convert-string" in found.message
+
+
+@pytest.mark.parametrize("text", ["[0. 1.]", "[1, 2]", '{"k": 1}', "b'a'"])
+def test_text_that_only_looks_like_other_cells_is_left_alone(split, text):
+    assert "misread-table" not in codes(nbfeed.check(split(with_cells(text))))
+
+
+def test_with_the_conversion_off_cells_keep_their_values(split):
+    with needs("dask").config.set({"dataframe.convert-string": False}):
+        frame = split(with_cells(np.arange(2.0))[1:])
+    assert codes(nbfeed.write_tfrecord("d", frame)) == []
+    assert nbfeed.read_tfrecord("d").c[0].tolist() == [0, 1]
