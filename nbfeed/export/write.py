@@ -24,7 +24,7 @@ from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
 from nbfeed.schema.file import SchemaFile, ShardEntry, can_describe
 from nbfeed.sources.records import RecordSource
-from nbfeed.sources.source import PartitionedSource, Source
+from nbfeed.sources.source import PartitionedSource, RowSource, Source
 from nbfeed.storage.names import data_names
 from nbfeed.storage.staging import publish, staged
 
@@ -58,7 +58,8 @@ def export(source: Source, settings: Settings, listener: Listener) -> ExportResu
             entries = _split(written[0][0][0], _shards(settings, folder, rows))
         listener(rows, rows)
         described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
-        if publish(settings.path, folder, described, settings.overwrite):
+        has_emptied = publish(settings.path, folder, described, settings.overwrite)
+        if has_emptied and not isinstance(source, RowSource):  # whose length the caller can see
             findings.append(_emptied(settings.path))
     if not can_describe(schema) and (schema.targets or not whole.is_copy):
         warn(

@@ -46,7 +46,7 @@ CATALOGUE: dict[str, Code] = {
     "misread-table": Code(
         "warning",
         "The table looks like a badly read CSV: one column full of separators, a title taken as "
-        "the header, empty rows, or unnamed empty columns.",
+        "the header, empty rows, or unnamed empty columns. Or Dask has turned cells to text.",
     ),
     "target-leak": Code("warning", "A feature is the target, or a relabelling of its classes."),
     "sorted-target": Code(

@@ -117,3 +117,5 @@ def test_an_empty_stream_warns_only_if_it_replaces_rows(compression):
         assert export(drained()).rows == 0
     export(TABLE)
     export(drained(), ignore=["no-rows"])
+    export(TABLE)
+    assert export(TABLE[:0]).findings == ()
