@@ -138,7 +138,7 @@ class FileSubject(Subject):
             )
             # Whether y fits can be told only from all the records.
             source = RecordSource(data, self._y if nrows is None else None, contents)
-            self.table = sample_of(Pipeline.of(source))
+            self.table = replace(sample_of(Pipeline.of(source)), records=None)  # to spare memory
             self._shown = _Shown(source, source.review(Report()))
         except DataError as error:
             self.table = Table.of((), {Role.FEATURE: "dict"})
