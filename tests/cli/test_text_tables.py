@@ -319,3 +319,15 @@ def test_whatever_the_csv_module_writes_is_read_back_wherever_blocks_end(block, 
         csv.writer(out, delimiter=rng.choice(",;\t|")).writerows([["a", "b"], *rows])
         nbfeed.write_tfrecord("out", saved(out.getvalue()), overwrite=True)
         assert nbfeed.read_tfrecord("out").to_numpy().tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("cell", "form", "value"),
+    [
+        ("01/02/2024 10:30:15", "%d/%m/%Y %X", "2024-02-01T10:30:15.000000"),
+        ("Thu Feb  1 10:30:15 2024", "%c", "2024-02-01T10:30:15.000000"),
+        ("01/02/2024 30:15", "%d/%m/%Y %M:%S", "2024-02-01T00:30:15.000000"),
+    ],
+)
+def test_a_format_with_any_part_of_a_time_keeps_it(cell, form, value):
+    assert exported(f"t,n\n{cell},1\n", "--date-format", form)["t"] == [value]

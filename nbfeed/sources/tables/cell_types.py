@@ -102,7 +102,7 @@ def _floats(cells: Any) -> Any:
 def _as_told(form: str, cells: Any) -> Any:
     times = pd.to_datetime(cells.to_pandas(), format=form, utc=re.search("%[zZ]", form) is not None)
     values = pa.array(times)
-    if re.search("%[HI]", form) is None:
+    if re.search("%[HIMSfXc]", form) is None:
         return values.cast(pa.date32())
     return values.cast(pa.timestamp("us", values.type.tz))
 
