@@ -69,12 +69,8 @@ def check_shift(key: str, train: Measure, other: Measure, columns: int) -> Itera
     if not all(totals):
         return
     missing = [1 - count / total for count, total in zip(filled, totals, strict=True)]
-    if is_real(abs(missing[0] - missing[1]), *totals):
-        distance, what, shares = (
-            abs(missing[0] - missing[1]),
-            "have no value",
-            (missing[0], missing[1]),
-        )
+    if is_real(distance := abs(missing[0] - missing[1]), *totals):
+        what, shares = "have no value", (missing[0], missing[1])
     elif all(filled):
         what, shares = (_widest_class if train.what == "label" else _widest_cut)(train, other)
         if not is_real(distance := abs(shares[0] - shares[1]), *filled):

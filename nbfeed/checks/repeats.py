@@ -65,8 +65,8 @@ class Duplicates:
     table needs no memory of them, and most of its columns need not even be read.
     """
 
-    def __init__(self, is_left_out: bool = False) -> None:
-        self.is_left_out, self._is_possible = is_left_out, True
+    def __init__(self) -> None:
+        self.is_left_out, self._is_possible = False, True
         self._latest: Table | None = None
         self._hashes: list[Array] = []
         self._positions: list[Rows] = []

@@ -17,7 +17,7 @@ def claim(value: Any) -> Any:
     return value
 
 
-def batches_of(reader: Any) -> Iterator[Any]:
+def claimed_batches(reader: Any) -> Iterator[Any]:
     """The reader counts as used from its first batch on, so a call that is refused spares it."""
 
     def batches() -> Iterator[Any]:

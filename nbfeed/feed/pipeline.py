@@ -75,7 +75,7 @@ class Pipeline:
     def sample(self, most_rows: int, most_bytes: int) -> Table:
         """Some of its rows, before the steps: at random, if the source can give those quickly."""
         count, source = len(self.plan.source), self.source
-        most = min(most_rows, max(most_bytes * source.rows // max(source.nbytes, 1), 1))
+        most = min(most_rows, max(source.rows_within(most_bytes), 1))
         if most < count and source.has_random_access:
             return source.take(self.plan.positions(sample_rows(count, most)))
         return source.take(self.plan.positions(np.arange(min(most, count))))

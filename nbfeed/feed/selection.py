@@ -45,8 +45,7 @@ def filtered(pipeline: Pipeline, function: Callable[..., Any]) -> Array:
     """The positions among the feed's own rows for which `function` gives True."""
     plan, source = pipeline.plan.once(), pipeline.source
     if not pipeline.steps:  # which may count on the feed's batch size
-        rows_a_call = _BYTES_A_CALL * source.rows // max(source.nbytes, 1)
-        plan = replace(plan, batch_size=max(rows_a_call, plan.batch_size))
+        plan = replace(plan, batch_size=max(source.rows_within(_BYTES_A_CALL), plan.batch_size))
     masks = Pipeline(source, plan, (*pipeline.steps, _Mask(function))).values()
     return np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks]))
 

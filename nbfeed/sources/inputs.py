@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from nbfeed.columns.libraries import is_dask, is_instance
-from nbfeed.columns.readers import batches_of
+from nbfeed.columns.readers import claimed_batches
 from nbfeed.findings.wording import names
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.batches import BatchStream, is_pipeline
@@ -39,7 +39,7 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
 
         return DaskSource(x, y)
     if isinstance(x, pa.RecordBatchReader):
-        return ArrowStream(arrow_parts(batches_of(x), x.schema), y)
+        return ArrowStream(arrow_parts(claimed_batches(x), x.schema), y)
     if draws and is_pipeline(x):
         return BatchStream(x, y, steps)
     if (parts := _hugging_face(x)) is not None:

@@ -79,6 +79,10 @@ class RowSource(Source):
     def is_in_memory(self) -> bool:
         return self.outline.rows == self.rows
 
+    def rows_within(self, nbytes: int) -> int:
+        """About how many of its rows take that much memory."""
+        return nbytes * self.rows // max(self.nbytes, 1)
+
     @abstractmethod
     def take(self, rows: Rows) -> Table: ...
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbfeed.findings import DataError
 from nbfeed.sources.tables.opened import Opened, misread
-from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 
 _ONE_A_LINE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
 
@@ -22,7 +22,7 @@ def open_json_lines(path: Path, options: TextOptions) -> Opened:
         advice = options.advice(path, flags, "read_json", lines=True, encoding="cp1252")
         raise DataError([misread(path, problem, advice)]) from None
     except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is unknown. Try cp1252 or utf-16.") from None
+        raise unknown_encoding(encoding) from None
     keys = dict.fromkeys(key for row in rows for key in row)
     return Opened(whole={key: [row.get(key) for row in rows] for key in keys})
 

@@ -25,7 +25,7 @@ from nbfeed.columns.data import block_bytes
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import size
 from nbfeed.sources.tables.opened import misread
-from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.threads import in_order
 
@@ -161,7 +161,7 @@ def _encoding(name: str, head: bytes) -> str:
     try:
         "a".encode(name)
     except LookupError:
-        raise ValueError(f"--encoding {name!r} is unknown. Try cp1252 or utf-16.") from None
+        raise unknown_encoding(name) from None
     # Python's stream decoder refuses UTF-16 without a mark, which --encoding utf-16 has to take.
     has_no_mark = not head.startswith((codecs.BOM_LE, codecs.BOM_BE))
     return "utf-16-le" if codecs.lookup(name).name == "utf-16" and has_no_mark else name

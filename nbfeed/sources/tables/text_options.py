@@ -7,6 +7,10 @@ from typing import Any
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 
 
+def unknown_encoding(name: str | None) -> ValueError:
+    return ValueError(f"--encoding {name!r} is unknown. Try cp1252 or utf-16.")
+
+
 @dataclass(frozen=True)
 class TextOptions:
     """None is a flag that was not given. Giving one resolves the ambiguity that it is for."""

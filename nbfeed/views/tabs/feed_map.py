@@ -53,7 +53,7 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
     source = pipeline.source
     pipeline.prepare()
     # Records are read whole, though only their target is wanted.
-    most_rows = _MOST_READ_BYTES * source.rows // max(source.nbytes, 1) + 1
+    most_rows = source.rows_within(_MOST_READ_BYTES) + 1
     if not source.has_random_access and batches > (near := most_rows // plan.batch_size + 1):
         notes.append(f"the first {near:,} of {batches:,} batches")
         batches = near
