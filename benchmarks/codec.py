@@ -1,14 +1,13 @@
 """Writing and reading, beside TensorFlow and beside a plain write of the same bytes."""
 
-import gc
-import os
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from timing import best_of, scratch, show
+from timing import best_of, free_pages, plain_write, scratch, show
 from workloads import WORKLOADS
 
 import nbfeed
@@ -44,12 +43,6 @@ def tf_data(path: Path, columns: dict[str, Any]) -> Any:
     return parsed.prefetch(tf.data.AUTOTUNE)
 
 
-def plain_write(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        os.fsync(file.fileno())
-
-
 def check_output(ours: Path, theirs: Path, columns: dict[str, Any]) -> None:
     """Each side reads the other's file, and must get the source."""
     parsed = list(tf_data(ours, columns).as_numpy_iterator())
@@ -74,15 +67,7 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
     if name == "table":
         writers["gzip"] = lambda: nbfeed.write_tfrecord(packed, x, overwrite=True)
 
-    def warm_up() -> None:
-        # A virtual machine hands idle memory back to its host. Whoever ran next after the slow
-        # loop would pay for getting it again, so each rival starts with pages just freed.
-        gc.collect()
-        for copy in ("warm", "warmer"):
-            plain_write(folder / copy, data)
-        for copy in ("warm", "warmer"):
-            (folder / copy).unlink()
-
+    warm_up = partial(free_pages, folder, data)
     times = best_of(rounds, writers, warm_up)
     dataset = tf_data(ours, columns)
     readers = {

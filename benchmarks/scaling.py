@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing import best_of, private_memory_mb, scratch, show
+from timing import best_of, free_pages, private_memory_mb, scratch, show
 from workloads import WORKLOADS
 
 import nbfeed
@@ -70,7 +70,9 @@ def growth(rounds: int) -> None:
                     "small": prepare(small / "t", size),
                     "large": prepare(large / "t", 10 * size),
                 }
-                times = best_of(rounds, jobs)
+                jobs["large"]()
+                written = bytes(sum(file.stat().st_size for file in large.iterdir()))
+                times = best_of(rounds, jobs, partial(free_pages, large, written))
             label, detail = f"{name} {size:,} to {10 * size:,}", f"{times['large']:.3f} s"
             show(label, times["large"] / times["small"], "x", detail, most=most)
 
@@ -97,7 +99,7 @@ def large_file(name: str, size: float, rounds: int, folder: Path) -> None:
 
 
 def main(rounds: int, scales: list[int]) -> None:
-    growth(rounds)
+    growth(3 * rounds)  # these are short, and a ratio of two noisy times is noisier still
     with scratch(in_memory=False) as folder:
         for name in LARGE_FILES:
             large_file(name, 1e8 * scales[-1], rounds, folder)

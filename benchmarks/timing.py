@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,24 @@ def best_of(
             best[name] = min(best[name], perf_counter() - start)
             del result
     return best
+
+
+def plain_write(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        os.fsync(file.fileno())
+
+
+def free_pages(folder: Path, data: bytes) -> None:
+    """Run before each rival, so that all start with pages that were just freed.
+
+    A virtual machine hands idle memory back to its host, and whoever needs it next pays for that.
+    """
+    gc.collect()
+    for copy in ("warm", "warmer"):
+        plain_write(folder / copy, data)
+    for copy in ("warm", "warmer"):
+        (folder / copy).unlink()
 
 
 def show(
