@@ -15,7 +15,7 @@ Job = Callable[[], object]
 
 def wide(columns: int, rows: int) -> dict[str, np.ndarray]:
     values = np.random.default_rng(0).random((columns, rows), np.float32)
-    return {f"c{number}": column for number, column in enumerate(values)}
+    return {f"c{number:05}": column for number, column in enumerate(values)}
 
 
 def listing_keys(path: Path, keys: int) -> Job:

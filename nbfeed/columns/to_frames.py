@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from nbfeed.columns.chunk import Array, Chunk, starts_of, string_type
 from nbfeed.schema.types import ColumnType
 
 _ARROW_UNITS = ("s", "ms", "us", "ns")
+
+
+_arrow_type = cache(pa.from_numpy_dtype)
 
 
 def to_arrow(chunks: Sequence[Chunk]) -> Any:
@@ -83,6 +86,10 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
         return pd.Series(values.astype(object), dtype=object)
     if column_type.is_time:
         values = _in_arrow_unit(values)
+    if missing is None and values.dtype.kind in "iuf" and values.flags.c_contiguous:
+        # Twice as quick as `pa.array`, and a wide file has thousands of short chunks.
+        buffers = [None, pa.py_buffer(values)]
+        return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
     series: pd.Series[Any] = pd.Series(values, dtype=values.dtype, copy=False)
     if column_type.zone:
         series = series.dt.tz_localize("UTC").dt.tz_convert(column_type.zone)
@@ -155,6 +162,10 @@ def _arrow_elements(values: Any, column_type: ColumnType, missing: Array | None)
         return values if missing is None else pc.if_else(missing, None, values)
     if column_type.is_time and column_type.dtype != "datetime64[D]":
         values = _in_arrow_unit(values)
+    if missing is None and values.dtype.kind in "iuf" and values.flags.c_contiguous:
+        # Twice as quick as `pa.array`, and a wide file has thousands of short chunks.
+        buffers = [None, pa.py_buffer(values)]
+        return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
     array = pa.array(values, mask=missing)
     if column_type.zone:
         return array.cast(pa.timestamp(array.type.unit, column_type.zone))
