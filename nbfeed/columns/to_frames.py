@@ -17,7 +17,6 @@ from nbfeed.schema.types import ColumnType
 
 _ARROW_UNITS = ("s", "ms", "us", "ns")
 
-
 _arrow_type = cache(pa.from_numpy_dtype)
 
 
@@ -86,10 +85,6 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
         return pd.Series(values.astype(object), dtype=object)
     if column_type.is_time:
         values = _in_arrow_unit(values)
-    if missing is None and values.dtype.kind in "iuf" and values.flags.c_contiguous:
-        # Twice as quick as `pa.array`, and a wide file has thousands of short chunks.
-        buffers = [None, pa.py_buffer(values)]
-        return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
     series: pd.Series[Any] = pd.Series(values, dtype=values.dtype, copy=False)
     if column_type.zone:
         series = series.dt.tz_localize("UTC").dt.tz_convert(column_type.zone)
