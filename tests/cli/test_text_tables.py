@@ -148,6 +148,7 @@ def test_an_ambiguous_form_stops_and_names_the_flag_that_then_gives_the_clean_va
         (["9007199254740993", "5.0"], ["9007199254740993", "5.0"]),
         (["2020-01-01", "infinity"], ["2020-01-01", "infinity"]),
         (["2020-01-01 00:00:00.123456789"], ["2020-01-01T00:00:00.123456789"]),
+        (["9999/12/31", "1 Mar 2024"], ["9999-12-31", "2024-03-01"]),
         (["F", "F"], ["F", "F"]),
         (["True", "false"], [True, False]),
         (["1", "2", "inf"], [1.0, 2.0, "Infinity"]),
@@ -182,6 +183,9 @@ def test_a_row_of_na_is_kept_and_na_can_be_a_value():
         ("1.5,2.5,a\n3.5,4.5,b\n", "looks like data"),
         ("a,b\nx,1\ny,2\nTotal,\n", "sum of the rows"),
         ("a,b\n1,01/02/03 10:00\n", "dates have"),
+        ("a,b\n1,2024/01/13\n2,2024/13/01\n", "'2024/13/01' on line 3"),
+        ('a,b\n"x\ny",1\n"p"q,2\n', "line 4 closes a quote"),
+        (b"a,b\n1,x\n2,\xe9\n", "line 3 is not in the encoding"),
         ('a,b\n1,"open\n2,x\n', "reader stopped"),
     ],
 )
@@ -331,3 +335,32 @@ def test_whatever_the_csv_module_writes_is_read_back_wherever_blocks_end(block, 
 )
 def test_a_format_with_any_part_of_a_time_keeps_it(cell, form, value):
     assert exported(f"t,n\n{cell},1\n", "--date-format", form)["t"] == [value]
+
+
+@pytest.mark.parametrize("block", [1, 12, 1000])
+def test_odd_rows_among_plain_ones_keep_their_values_and_lines(block, monkeypatch):
+    monkeypatch.setattr("nbfeed.sources.tables.lines.block_bytes", lambda _: block)
+    text = 'a,b\n1,"p\nq"\n2\n3, "r,\r\ns" \n\n4,5" t,\n5, u\n'
+    assert exported(text) == {"a": [1, 2, 3, 4, 5], "b": ["p\nq", None, "r,\r\ns", '5" t', " u"]}
+    assert "'w' on line 10" in run("check", saved(text + "6,v,w\n"), exits=1).stdout
+
+
+def test_a_separator_inside_quotes_is_not_chosen():
+    assert exported('a;"b,c,d"\n1;"p,q,r"\n') == {"a": [1], "b,c,d": ["p,q,r"]}
+
+
+@pytest.mark.parametrize("sep", ["||", "§", " "])
+def test_any_separator_can_be_named(sep):
+    text = f'a{sep}b\n"p{sep}q"{sep}|r\n'
+    assert exported(text, "--sep", sep) == {"a": [f"p{sep}q"], "b": ["|r"]}
+
+
+def test_utf_16_needs_no_mark_and_the_other_byte_order_is_not_misread():
+    assert exported(CLEAN.encode("utf-16-le"), "--encoding", "utf-16") == RIGHT
+    assert exported(f"\ufeff{CLEAN}".encode("utf-16-be"), "--encoding", "utf-16-be") == RIGHT
+    assert "utf-16-be" in run("check", "t.csv", "--encoding", "utf-16", exits=1).stdout
+
+
+def test_a_number_beyond_float64_stays_text_with_a_warning():
+    assert exported("a,b\n1e999,x\n1.5,y\n")["a"] == ["1e999", "1.5"]
+    assert codes_of("export", "t.csv", "new") == ["numbers-as-text"]

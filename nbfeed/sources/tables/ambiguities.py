@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, names, quote
-from nbfeed.sources.tables.lines import Block, TextFile
+from nbfeed.sources.tables.lines import Row, TextFile
 from nbfeed.sources.tables.spellings import Spelling
 
 _MOST_TITLE_LINES = 20
 _SKIP = "pass --skip-rows with the number of lines above the header"
 
 
-def require_one_table(file: TextFile, used: list[Spelling], header_line: int, last: Block) -> None:
-    """`used` are the columns that have a name or a value, and `last` holds the last row."""
+def require_one_table(file: TextFile, used: list[Spelling], header_line: int, last: Row) -> None:
+    """`used` are the columns that have a name or a value, and `last` is the last row."""
     options = file.options
     if not used:
         raise file.refusal("there is no header and no row", "check that the file was written")
@@ -25,7 +25,7 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
         title = f"line {header_line} may be a title and not the header: " * is_title
         raise file.refusal(
             f"{title}{counted(odd.filled, 'row has', 'rows have')} a cell under no name, such as "
-            f"{quote(odd.first.text)} on line {odd.first.line}",
+            f"{odd.first}",
             f"name that column, or quote cells that hold the separator; or pass --sep, or {_SKIP}",
             **{"skiprows": odd.first.line - 1} if title else {"usecols": range(used.index(odd))},
         )
@@ -47,18 +47,13 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
                 f"add a line of names; if this is one, pass --skip-rows {header_line - 1}",
                 header=None,
             )
-    cells = [(column[0].as_py() or "").strip() for column in last.table.columns if len(column)]
+    cells = [cell.strip() for cell in last.cells]
     label = next(filter(None, cells), "")
-    is_unlike_a_row = (
-        "" in cells[: len(used)] or first.is_mostly_numbers
-    ) and last.lines > header_line + 1
-    if (
-        options.skip_footer is None
-        and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label)
-        and is_unlike_a_row
-    ):
+    is_sum = last.line > header_line + 1 and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label)
+    is_unlike_a_row = "" in cells[: len(used)] or first.is_mostly_numbers
+    if options.skip_footer is None and is_sum and is_unlike_a_row:
         raise file.refusal(
-            f"line {last.lines[0]}, {quote(label)}, looks like a sum of the rows above",
+            f"line {last.line}, {quote(label)}, looks like a sum of the rows above",
             "to leave it out, pass --skip-footer 1; if it is data, pass --skip-footer 0",
             skipfooter=1,
             engine="python",
@@ -68,27 +63,23 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
 def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
     """About the columns that are read as text, though they look like numbers or dates."""
     options = file.options
-    texts = [c for c in used if c.type is None and c.filled and c.name not in options.text]
-    numbers = [column for column in texts if column.is_mostly_numbers and not column.is_dates]
+    texts = [c for c in used if c.type.name in ("text", "ids") and c.name not in options.text]
+    numbers = [column for column in texts if column.is_mostly_numbers]
     commas = {column.name: column.comma for column in numbers if column.comma is not None}
     if commas and options.decimal is None:
-        cell = next(iter(commas.values()))
         yield from file.refusal(
-            f"numbers have commas, such as {quote(cell.text)} on line {cell.line}, in "
-            f"{names(commas)}",
+            f"numbers have commas, such as {next(iter(commas.values()))}, in {names(commas)}",
             "for decimal commas pass --decimal ','; for text pass --decimal '.'; "
             "if they mark thousands, save the file without them",
             commas,
             decimal=",",
         ).findings
-    dates = {column.name: column.misfit for column in texts if column.is_dates}
+    dates = {column.name: column.misfit for column in used if column.type.name == "unclear dates"}
     if dates and options.date_format != "":
-        cell, fit = next(iter(dates.values())), f"a form other than {options.date_format!r}"
-        fit = (
-            fit if options.date_format else "an unknown order or spelling, or only some have a zone"
-        )
+        unclear = "an unknown order or spelling, or only some have a zone"
+        fit = f"a form other than {options.date_format!r}" if options.date_format else unclear
         yield from file.refusal(
-            f"dates have {fit}, such as {quote(cell.text)} on line {cell.line}, in {names(dates)}",
+            f"dates have {fit}, such as {next(iter(dates.values()))}, in {names(dates)}",
             "pass --date-format, as in --date-format %d/%m/%Y; for text pass --date-format ''",
             dates,
             parse_dates=list(dates),
@@ -96,10 +87,8 @@ def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
         ).findings
     for column in numbers:
         words, key = column.words, column.name
-        is_meant = (
-            column.is_integers or column.has_codes or (column.comma and options.decimal != ",")
-        )
-        if not (words or is_meant):
+        is_meant = column.type.name == "ids" or (column.comma and options.decimal != ",")
+        if not (words or column.has_codes or is_meant):
             yield finding(
                 "numbers-as-text",
                 f"{quote(key)} is read as text, since its numbers are not all plain ones that a "
@@ -113,8 +102,7 @@ def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
             advice = "fix that cell or, if it marks a missing value, name it with --na"
             yield finding(
                 "numbers-as-text",
-                f"{quote(key)} holds numbers, but is read as text because of {quote(cell.text)} "
-                f"on line {cell.line}",
+                f"{quote(key)} holds numbers, but is read as text because of {cell}",
                 file.advice(advice, na_values=list(words)),
                 keys=[key],
                 count=column.filled - column.word_cells,

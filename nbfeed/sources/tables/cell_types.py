@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from datetime import date, timedelta
-from functools import partial
+from datetime import timedelta
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,97 +14,92 @@ from nbfeed.sources.tables.text_options import TextOptions
 
 _WHOLE = r"(0|[1-9]\d*)"  # a leading zero marks a code
 _SHORT = r"(0|[1-9]\d{0,14})"  # which a float holds exactly
+_NOT_FINITE = "[-+]?(?i:inf|infinity|nan)"
 # With no sign and no point, 12E3 is more likely a code.
 _FLOAT = (
     rf"-?(({_WHOLE}\.\d*|\.\d+)([eE][-+]?\d+)?|{_SHORT}|{_WHOLE}[eE][-+]\d+|\d[eE]\d+)"
-    rf"|-{_WHOLE}[eE]\d+|[-+]?(?i:inf|infinity|nan)"
+    rf"|-{_WHOLE}[eE]\d+|{_NOT_FINITE}"
 )
-_MONTH = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?|"
-    "oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
-)
-_MONTH_NUMBERS = {name[:3]: n for n, name in enumerate(_MONTH.split("|"), 1)}
-_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_DAY, _YEAR = r"([12]\d|3[01]|0?[1-9])", r"[12]\d{3}"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_NAMED = rf"({_DAY}(st|nd|rd|th|\.)?[- /]?{_MONTH},?[- /]?|{_MONTH}[- ]{_DAY}(st|nd|rd|th)?,?[- ])"
+_ISO_DATE = r"\d{4}-(0\d|1[0-2])-\d\d"
 _ONE_READING = (
-    r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
-    rf"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<m>{_MONTH})\.?,?[- /]?(?P<y>\d{{4}})",
-    rf"(?P<m>{_MONTH})\.?[- ](?P<d>\d\d?)(?:st|nd|rd|th)?,?[- ](?P<y>\d{{4}})",
+    rf"(?i:{_ISO_DATE}|[1-9]\d{{3}}[-/.](0?[1-9]|1[0-2])[-/.]{_DAY}|{_NAMED}[1-9]\d{{3}})"
+)
+_LIKE_A_DATE = (
+    rf"(?i:([a-z]+, )?(({_DAY}[-/]{_DAY}[-/]|{_NAMED})(\d\d|{_YEAR})|{_YEAR}[-/.]{_DAY}[-/.]{_DAY}"
+    rf"|{_DAY}\. ?{_DAY}\. ?{_YEAR}|[0-3]\d\.[01]\d\.\d\d)"
+    r"((,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?)?)"
 )
 _TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
-_DIRECTIVES = "aAbBcdfGHIjmMpSuUVwWxXyYzZ%"
-_JOINT = b"\xff"  # which no UTF-8 holds
 
 
 class CellType(NamedTuple):
-    """Cells fit if each matches `pattern`, and `parse` raises no ValueError."""
+    """Cells fit if each matches `pattern`, and `parse` raises no ValueError. None keeps text."""
 
     name: str
     pattern: str
-    parse: Callable[[Any], Any]
+    parse: Callable[[Any], Any] | None = None
 
     def fits(self, cells: Any) -> bool:
-        if not all_match(cells, self.pattern):
-            return False
         try:
-            return self.name == "float" or self.parse(cells) is not None
+            is_match = _all_match(cells, self.pattern)
+            return is_match and (self.parse is None or self.parse(cells) is not None)
         except ValueError:
             return False
 
 
 def cell_types(options: TextOptions) -> list[CellType]:
     """In the order in which they are preferred."""
-    is_comma = options.decimal == ","
-    types = [
-        CellType("bool", "(?i:true|false)", lambda cells: pc.equal(pc.ascii_lower(cells), "true")),
-        CellType("int64", f"-?{_WHOLE}", partial(pc.cast, target_type=pa.int64())),
-        CellType("uint64", _WHOLE, partial(pc.cast, target_type=pa.uint64())),
-        CellType("float", _FLOAT.replace(r"\.", ",") if is_comma else _FLOAT, _floats),
-    ]
+    types = [CellType("words", _NOT_FINITE)]  # which alone make no column of numbers
     if options.date_format:
         form = re.sub("%[gn]", "%f", options.date_format.replace("%-", "%"))
-        if unknown := set(re.findall("%.?", form)) - {f"%{code}" for code in _DIRECTIVES}:
-            raise ValueError(f"--date-format has the unknown code {min(unknown)}. Try %d/%m/%Y.")
-        types.insert(0, CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_as_told, form)))
-    others = () if options.date_format == "" else _ONE_READING
-    day = "(?i:{})".format(re.sub(r"\?P<.>", "?:", "|".join([_ISO_DATE, *others])))
-    types.append(CellType("time", day, partial(_times, pa.date32())))
+        if unknown := re.search("%(?![aAbBcdfGHIjmMpSuUVwWxXyYzZ]).?", form.replace("%%", "")):
+            raise ValueError(f"--date-format has the unknown code {unknown[0]}. Try %d/%m/%Y.")
+        types.append(CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_as_told, form)))
+    day = _ISO_DATE if options.date_format == "" else _ONE_READING
+    types += [
+        CellType("bool", "(?i:true|false)", lambda cells: pc.equal(pc.ascii_lower(cells), "true")),
+        CellType("number", f"-?{_WHOLE}", partial(pc.cast, target_type=pa.int64())),
+        CellType("number", _WHOLE, partial(pc.cast, target_type=pa.uint64())),
+        CellType("float", _FLOAT.replace(r"\.", f"[{options.decimal or '.'}]"), _floats),
+        CellType("time", day, partial(_times, pa.date32())),
+    ]
     for zone, pattern in ((None, f"{day}({_TIME})?"), ("UTC", day + _TIME + _ZONE)):
         units = (pa.timestamp(unit, zone) for unit in ("us", "ns"))
         types += [CellType("time", pattern, partial(_times, unit)) for unit in units]
-    return types
+    return [*types, CellType("ids", r"[-+]?\d+"), CellType("unclear dates", _LIKE_A_DATE)]
 
 
 def fitting(types: list[CellType], cells: Any) -> list[CellType]:
     """Short integers are common, and one look at them serves all the types of numbers."""
-    sure = ("int64", "uint64", "float") if all_match(cells, _SHORT) else ()
+    sure = ("number", "float", "ids") if _all_match(cells, _SHORT) else ()
     return [one for one in types if one.name in sure or one.fits(cells)]
 
 
-def all_match(cells: Any, pattern: str) -> bool:
-    """As one run of bytes, which is several times quicker than cell by cell."""
+def _all_match(cells: Any, pattern: str) -> bool:
+    """As one run of bytes, joined by one that no UTF-8 holds: quicker than cell by cell."""
     if not re.fullmatch(pattern, cells[0].as_py(), re.ASCII):
         return False
     listed = pa.ListArray.from_arrays([0, len(cells)], cells.cast(pa.binary()))
     whole = rf"\A(?:(?:{pattern})\xff)*(?:{pattern})\z"
-    return bool(pc.match_substring_regex(pc.binary_join(listed, _JOINT), whole)[0].as_py())
+    return bool(pc.match_substring_regex(pc.binary_join(listed, b"\xff"), whole)[0].as_py())
 
 
 def _floats(cells: Any) -> Any:
     has_commas = b"," in (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     values = (pc.replace_substring(cells, ",", ".") if has_commas else cells).cast(pa.float64())
-    infinite = cells.filter(pc.is_inf(values)).to_pylist()
-    if beyond := [cell for cell in infinite if cell[-1].isdigit()]:
-        raise OverflowError(beyond[0])
+    if any(cell[-1].isdigit() for cell in cells.filter(pc.is_inf(values)).to_pylist()):
+        raise ValueError("A number is beyond float64.")
     return values
 
 
 def _as_told(form: str, cells: Any) -> Any:
     times = pd.to_datetime(cells.to_pandas(), format=form, utc=re.search("%[zZ]", form) is not None)
-    values = pa.array(times)
-    if re.search("%[HIMSfXc]", form) is None:
-        return values.cast(pa.date32())
-    return values.cast(pa.timestamp("us", values.type.tz))
+    values, has_time = pa.array(times), re.search("%[HIMSfXc]", form)
+    return values.cast(pa.timestamp("us", values.type.tz) if has_time else pa.date32())
 
 
 def _times(wanted: Any, cells: Any) -> Any:
@@ -116,11 +111,13 @@ def _times(wanted: Any, cells: Any) -> Any:
         return pa.array(spelt, pa.string()).cast(wanted).take(distinct.indices)
 
 
+_timestamp: Any = lru_cache(1 << 14)(pd.Timestamp)
+
+
 def _iso(text: str) -> str:
     """In the one spelling that Arrow takes."""
-    found = next(filter(None, (re.match(form, text, re.IGNORECASE) for form in _ONE_READING)))
-    month = _MONTH_NUMBERS.get(found["m"][:3].lower()) or int(found["m"])
-    day, time = date(int(found["y"]), month, int(found["d"])), text[found.end() + 1 :]
+    written, *_, time = re.split(f"({_ONE_READING})[T ]?", text, maxsplit=1)[1:]
+    day = _timestamp(written).date()
     time = re.sub(r"^\d:", r"0\g<0>", time).replace(" ", "").replace("UTC", "Z")
     time = re.sub(r"(\.\d{6}\d*?)0+(?!\d)", r"\1", time)
     if re.match(r"24:00(:00)?(?![:.\d])", time):

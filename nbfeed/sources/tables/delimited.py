@@ -1,7 +1,8 @@
 """CSV and TSV, in two passes: one for each column's type, and one for its values."""
 
+import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,111 +10,104 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import igzip, isal_zlib
 
 from nbfeed.findings import raise_any, warn
-from nbfeed.findings.wording import counted, joined, names, quote, quote_path
+from nbfeed.findings.wording import counted, joined, names, quote_path
 from nbfeed.sources.tables.ambiguities import require_one_table, text_findings
 from nbfeed.sources.tables.cell_types import cell_types
-from nbfeed.sources.tables.layout import Layout, layout_of
-from nbfeed.sources.tables.lines import Block, TextFile
+from nbfeed.sources.tables.layout import layout_of
+from nbfeed.sources.tables.lines import Block, Row, TextFile, block_of
 from nbfeed.sources.tables.opened import Opened
 from nbfeed.sources.tables.spellings import Spelling
-from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.threads import in_order
 
+_DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
+
 
 def open_delimited(path: Path, options: TextOptions) -> Opened:
-    layout = layout_of(file := TextFile(File.at(path), options))
-    body = _Body(file := replace(file, sep=layout.sep), layout)
-    columns, types, rows = list[Spelling](), cell_types(options), 0
-    for block in body:
-        for header in (body.header + [""] * block.table.num_columns)[
-            len(columns) : block.table.num_columns
-        ]:
-            columns.append(Spelling(header, [] if header.strip() in options.text else types))
-        for _ in in_order(partial(_look, block, rows, options), enumerate(columns)):
-            pass
-        rows += len(block.lines)
+    _require_readable(file := TextFile(File.at(path), options))
+    file, header, skipped = layout_of(file)
+    file.require_sound(header)
+    types, keys = cell_types(options), [cell.strip() for cell in header.cells]
+    if unknown := sorted(set(options.text) - set(keys)):
+        known = names(filter(None, keys))
+        raise ValueError(f"--text names {names(unknown)}, but the columns are {known}.")
+    columns = [Spelling(key, [] if key in options.text else types) for key in keys]
+    missing, most, rows, empty_rows, last = pa.array(options.missing), sys.maxsize, 0, 0, header
+    if options.skip_footer:
+        most = max(sum(len(b.lines) for b, _ in _body(file, header, most)) - options.skip_footer, 0)
+    for block, empty in _body(file, header, most):
+        columns += [Spelling("", types) for _ in range(len(columns), block.table.num_columns)]
+        pairs = zip(columns, block.table.columns, strict=False)
+        list(in_order(partial(_survey, block.lines, rows, missing), pairs))
+        rows, empty_rows = rows + len(block.lines), empty_rows + empty
+        for line in block.lines[-1:].tolist():
+            last = Row(line, line, [cells[-1].as_py() for cells in block.table.columns])
     used = {n: column for n, column in enumerate(columns) if column.name or column.filled}
-    if unknown := set(options.text) - {column.name for column in columns}:
-        known = names(column.name for column in used.values())
-        raise ValueError(f"--text names {names(sorted(unknown))}, but the columns are {known}.")
-    require_one_table(file, list(used.values()), layout.header_line, body.last)
+    require_one_table(file, list(used.values()), header.line, last)
     raise_any(findings := tuple(text_findings(file, list(used.values()))))
-    if skipped := layout.skipped + [counted(body.empty_rows, "empty row")] * bool(body.empty_rows):
+    if skipped := skipped + [counted(empty_rows, "empty row")] * bool(empty_rows):
         warn(f"Skipped {joined(skipped)} in {quote_path(path)}.")
-    parts = in_order(partial(_typed, file, used), body)
+    # A space after each separator of the header is no part of the cells either.
+    spaced = len(used) > 1 and all(header.cells[n].startswith(" ") for n in list(used)[1:])
+    blocks = (b for b, _ in _body(file, header, most)) if rows else [block_of([], len(columns))]
+    parts = in_order(partial(_typed, used, rows, spaced, missing), blocks)
     return Opened(parts, None, rows, findings, ("misread-table",), options.text)
 
 
-class _Body:
-    """The rows below the header, without empty ones and the footer, in at least one block."""
-
-    def __init__(self, file: TextFile, layout: Layout) -> None:
-        self._file, self._layout = file, layout
-        self.header: list[str] = []
-        self.empty_rows, self.last = 0, Block(pa.table({}), np.zeros(0, np.int64))
-
-    def __iter__(self) -> Iterator[Block]:
-        footer, held, self.empty_rows = self._file.options.skip_footer or 0, None, 0
-        for block in self._file.blocks(self._layout.header_line, self._layout.width):
-            kept = np.arange(held is None, len(block.lines))
-            if held is None:
-                self.header = [cells[0].as_py() or "" for cells in block.table.columns]
-            if self._layout.width > 1:  # in a single column, an empty line is a missing value
-                empty = _empty(block.table, kept)
-                kept, self.empty_rows = (
-                    np.setdiff1d(kept, empty, True),
-                    self.empty_rows + len(empty),
-                )
-            block = block.take(kept) if len(kept) < len(block.lines) else block
-            if held is not None and footer:
-                table = pa.concat_tables([held.table, block.table], promote_options="default")
-                block = Block(table, np.concatenate([held.lines, block.lines]))
-            cut = max(len(block.lines) - footer, 0)
-            held = Block(block.table[cut:], block.lines[cut:])
-            self.last = block.take(np.array([cut - 1])) if cut else self.last
-            yield Block(block.table[:cut].combine_chunks(), block.lines[:cut])
+def _require_readable(file: TextFile) -> None:
+    """A checksum comes last, and damage must not be taken for a fault in the table."""
+    try:
+        with file.open() as text:
+            while isinstance(text.buffer, igzip.IGzipFile) and text.buffer.read(1 << 20):
+                pass
+    except LookupError:
+        raise unknown_encoding(file.options.encoding) from None
+    except _DAMAGE as error:
+        problem = f"the gzip data is damaged ({error})"
+        raise file.refusal(problem, "copy or write the file again") from None
 
 
-def _empty(table: Any, rows: Any) -> Any:
-    for cells in table.columns:
-        trimmed = pc.utf8_trim_whitespace(cells.take(rows).fill_null(""))
-        if not len(rows := rows[pc.binary_length(trimmed).to_numpy() == 0]):
-            break
-    return rows
+def _body(file: TextFile, header: Row, most: int) -> Iterator[tuple[Block, int]]:
+    """The first `most` rows that are not empty, in blocks, each with its count of empty ones."""
+    for table, lines in _ahead(file.blocks(header)):
+        # In a single column, an empty line is a missing value.
+        empty = np.arange(len(lines) if len(header.cells) > 1 else 0)
+        for cells in table.columns:
+            trimmed = pc.utf8_trim_whitespace(cells.take(empty))
+            if not len(empty := empty[pc.binary_length(trimmed).to_numpy() == 0]):
+                break
+        kept = np.delete(np.arange(len(lines)), empty)[:most]
+        most -= len(kept)
+        yield Block(table.take(kept) if len(kept) < len(lines) else table, lines[kept]), len(empty)
 
 
-def _cells(block: Block, place: int, options: TextOptions) -> tuple[Any, Any, Any]:
-    """A column as it is written, without the spaces around its cells, and which are missing."""
-    cells = pa.repeat("", len(block.lines))
-    if place < block.table.num_columns:
-        cells = block.table.column(place).combine_chunks().fill_null("")
-    trimmed = pc.utf8_trim_whitespace(cells)
-    return cells, trimmed, pc.is_in(trimmed, pa.array(options.missing))
+def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Each block is read while the one before it is worked on."""
+    with ThreadPoolExecutor(1, "nbfeed") as reader:
+        coming = reader.submit(next, blocks, None)
+        while block := coming.result():
+            coming = reader.submit(next, blocks, None)
+            yield block
 
 
-def _look(block: Block, first_row: int, options: TextOptions, column: tuple[int, Spelling]) -> None:
-    _, trimmed, is_missing = _cells(block, column[0], options)
-    if len(filled := np.flatnonzero(~is_missing.to_numpy(zero_copy_only=False))):
-        cells = trimmed if len(filled) == len(trimmed) else trimmed.take(filled)
-        column[1].add(cells, block.lines[filled], first_row + filled)
+def _survey(lines: Any, first_row: int, missing: Any, pair: tuple[Spelling, Any]) -> None:
+    column, cells = pair[0], pc.utf8_trim_whitespace(pair[1]).combine_chunks()
+    if len(filled := np.flatnonzero(~pc.is_in(cells, missing).to_numpy(zero_copy_only=False))):
+        cells = cells.take(filled) if len(filled) < len(cells) else cells
+        column.add(cells, lines[filled], first_row + filled)
 
 
-def _typed(file: TextFile, used: dict[int, Spelling], block: Block) -> Any:
-    headers = [column.header for column in used.values()]
-    is_spaced = len(used) > 1 and all(header.startswith(" ") for header in headers[1:])
+def _typed(used: dict[int, Spelling], rows: int, spaced: bool, missing: Any, block: Block) -> Any:
     columns = []
     for place, column in used.items():
-        cells, trimmed, is_missing = _cells(block, place, file.options)
-        cells = trimmed if column.type else pc.utf8_ltrim(cells, " ") if is_spaced else cells
-        cells = pc.if_else(is_missing, None, cells) if is_missing.true_count else cells
-        try:
-            columns.append(column.type.parse(cells) if column.type else cells)
-        except OverflowError as error:
-            line = block.lines[pc.index(cells, str(error)).as_py()]
-            problem = f"{quote(str(error))} on line {line} is beyond float64"
-            advice = f"to keep the column as text, pass --text {quote(column.name)}"
-            raise file.refusal(problem, advice, [column.name], dtype={column.name: "str"}) from None
+        cells, parse = block.table.column(place), column.type.parse
+        trimmed = pc.utf8_trim_whitespace(cells).combine_chunks()
+        cells = trimmed if parse else pc.utf8_ltrim(cells, " ") if spaced else cells
+        if column.filled < rows:
+            cells = pc.if_else(pc.is_in(trimmed, missing), None, cells)
+        columns.append(parse(cells) if parse else cells)
     return pa.table(columns, [column.name or f"column{n}" for n, column in used.items()])

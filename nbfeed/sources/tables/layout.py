@@ -2,109 +2,88 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import islice
 
 from nbfeed.findings.wording import counted, quote
-from nbfeed.sources.tables.lines import TextFile
+from nbfeed.sources.tables.lines import Row, TextFile
 
-_SEPARATORS = ",|;\t"
 _SAMPLED_ROWS = 100
 _LARGEST_SAMPLE = 1 << 20
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_OPENS_A_CELL = re.compile(r'(^|[,|;\t]) *"')
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 
-class Layout(NamedTuple):
-    """`sep` is None for a single column. `skipped` describes what lies above the header."""
+def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
+    """The file with its separator, its header, and a description of what lies above that."""
+    told = re.fullmatch("(?i)sep=(.)", next(_first_rows(file, "")).cells[0])
+    given = (file.options.sep or (told[1] if told else "")).replace(r"\t", "\t")
+    candidates = [given] if given else ",|;\t"
+    samples = {sep: list(_first_rows(file, sep))[bool(told) :] for sep in candidates}
+    is_tsv = re.search(r"(?i)\.(tsv|tab)(\.gz)?$", file.file.path.name) is not None
 
-    sep: str | None
-    header_line: int
-    width: int
-    skipped: list[str]
+    def fit(sep: str) -> tuple[float, ...]:
+        header, *body = samples[sep][(place := _header_place(samples[sep], sep, file)) :]
+        width, widths = len(header.cells), [len(row.cells) for row in body if _text(row, sep)]
+        cuts_quotes = header.flaw or any(re.search('[,|;\t] *"', cell) for cell in header.cells)
+        share = widths.count(width) / max(len(widths), 1)
+        return width > 1, is_tsv and sep == "\t", not cuts_quotes, share, -place, width
 
-
-class _Row(NamedTuple):
-    """`text` has each quoted stretch as one letter, so that it can be split on any separator."""
-
-    line: int
-    text: str
-    given: str
-
-
-def layout_of(file: TextFile) -> Layout:
-    options, skipped = file.options, []
-    rows, sep = list(_first_rows(file)), options.sep
-    sep = "\t" if sep == r"\t" else sep
-    if rows and (told := re.fullmatch(r'(?i)"?sep=(.)"?', rows[0].given)):
-        rows, sep, skipped = rows[1:], sep or told[1], [f"the line {quote(rows[0].given)}"]
-    if not any(row.text.strip() for row in rows):
+    rows = samples[sep := max(samples, key=fit)]
+    if not any(map(_filled, rows)):
         what = "no header and no row" if file.file.size else "nothing at all"
         raise file.refusal(f"there is {what}", "check that it was written, and any --skip-rows")
-
-    def fit(sep: str) -> tuple[bool, bool, float, int, int]:
-        place = _header_place(rows, sep, file)
-        header, *body = (row.text for row in rows[place:])
-        counts, wanted = [text.count(sep) for text in body if text.strip()], header.count(sep)
-        is_named_so = sep == "\t" and re.search(r"(?i)\.(tsv|tab)(\.gz)?$", file.file.path.name)
-        share = counts.count(wanted) / max(len(counts), 1)
-        return wanted > 0, bool(is_named_so), share, -place, wanted
-
-    chosen = sep or max(_SEPARATORS, key=fit)
-    header, *body = rows[(place := _header_place(rows, chosen, file)) :]
-    if titles := [row.given.rstrip(chosen) for row in rows[:place] if _cells(row, chosen)]:
-        skipped.append(f"the title {quote(titles[0])}")
-    if blank := place - len(titles):
-        skipped.append(f"{counted(blank, 'empty line')} above the header")
-    if sep is None and chosen not in header.text:
-        _require_one_column(file, header, body)
-        return Layout(None, header.line, 1, skipped)
-    return Layout(chosen, header.line, header.text.count(chosen) + 1, skipped)
+    header = rows[place := _header_place(rows, sep, file)]
+    titles = [f"the title {quote(row.cells[0])}" for row in rows[:place] if _filled(row)]
+    skipped = ([f"the line {quote(told[0])}"] if told else []) + titles
+    if empty := place - len(titles):
+        skipped.append(f"{counted(empty, 'empty line')} above the header")
+    if is_one_column := not given and len(header.cells) == 1:
+        _require_one_column(file, header, samples)
+    return replace(file, sep="" if is_one_column else sep), header, skipped
 
 
-def _first_rows(file: TextFile) -> Iterator[_Row]:
-    """Those after the ones that --skip-rows counts."""
+def _first_rows(file: TextFile, sep: str) -> Iterator[Row]:
+    """Those after the ones that --skip-rows counts, and an empty one so that there is a first."""
+    skip, size = file.options.skip_rows or 0, 0
     with file.open() as text:
-        lines = ((number, file.utf8(line, number).decode()) for number, line in enumerate(text, 1))
-        skipped, size = file.options.skip_rows or 0, 0
-        for taken, (number, given) in enumerate(lines, 1):
-            if _OPENS_A_CELL.search(_QUOTED.sub("q", given)):  # which goes on until it is closed
-                for _, line in lines:
-                    given += line
-                    if line.count('"') % 2 or len(given) > _LARGEST_SAMPLE:
-                        break
-            if taken > skipped:
-                given = given.rstrip("\r\n")
-                yield _Row(number, _QUOTED.sub(lambda m: "q" * (len(m[0]) > 2), given), given)
-                if (size := size + len(given)) > _LARGEST_SAMPLE or taken > skipped + _SAMPLED_ROWS:
-                    return
+        for row in islice(replace(file, sep=sep).rows(text), skip, skip + _SAMPLED_ROWS):
+            yield row
+            if (size := size + len(sep.join(row.cells))) > _LARGEST_SAMPLE:
+                break
+    yield Row(0, 0, [""])
 
 
-def _cells(row: _Row, sep: str) -> list[str]:
-    return [cell for cell in row.text.split(sep) if cell.strip()]
+def _text(row: Row, sep: str) -> str:
+    return sep.join(row.cells).strip()
 
 
-def _header_place(rows: list[_Row], sep: str, file: TextFile) -> int:
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _header_place(rows: list[Row], sep: str, file: TextFile) -> int:
     """Below empty lines, and below a title that an empty line or padding sets off from it."""
-    start = next(place for place, row in enumerate(rows) if row.text.strip())
-    place = next((n for n in range(start, len(rows)) if len(_cells(rows[n], sep)) > 1), start)
+    start = next((n for n, row in enumerate(rows) if _text(row, sep)), 0)
+    place = next((n for n, row in enumerate(rows) if _filled(row) > 1), start)
     if place == start or file.options.skip_rows is not None:
         return start
-    names, above = _cells(rows[place], sep), rows[place - 1].text
-    is_set_off = not above.strip() or above.count(sep) == rows[place].text.count(sep)
-    titles = [row for row in rows[:place] if _cells(row, sep)]
-    is_title = len(titles) <= 1 and not any(row.text.startswith(sep) for row in titles)
+    above, names = rows[place - 1], rows[place].cells
+    is_set_off = not _text(above, sep) or len(above.cells) == len(names)
+    titles = [row for row in rows[:place] if _filled(row)]
+    is_title = len(titles) <= 1 and all(row.cells[0] for row in titles)
     return place if is_set_off and is_title and not any(map(_NUMBER.fullmatch, names)) else start
 
 
-def _require_one_column(file: TextFile, header: _Row, body: list[_Row]) -> None:
-    filled = [row for row in body if row.text.strip()]
-    split = [row for row in filled if set(row.text) & set(_SEPARATORS)]
-    if len(split) * 2 > len(filled) and not all(_NUMBER.fullmatch(row.text) for row in split):
-        absent = next((sep for sep in ";|," if not any(sep in row.text for row in body)), r"\t")
+def _require_one_column(file: TextFile, header: Row, samples: dict[str, list[Row]]) -> None:
+    splits = {sep: [row for row in rows if len(row.cells) > 1] for sep, rows in samples.items()}
+    sep = max(splits, key=lambda sep: len(splits[sep]))
+    split = [row for row in splits[sep] if _text(row, sep) and row.line > header.line]
+    body = [row for row in samples[sep] if _text(row, sep) and row.line > header.line]
+    if len(split) * 2 > len(body) and not all(_NUMBER.fullmatch(_text(row, sep)) for row in split):
+        absent = next((sep for sep in ";|," if not splits[sep]), r"\t")
         raise file.refusal(
-            f"line {header.line}, {quote(header.given)}, is one cell, but line {split[0].line} has "
-            "separators: it is a title, or the name of a single column",
+            f"line {header.line}, {quote(header.cells[0])}, is one cell, but line {split[0].line} "
+            "has separators: it is a title, or the name of a single column",
             f"for a title, pass --skip-rows {split[0].line - 1}; for one column, --sep '{absent}'",
             skiprows=split[0].line - 1,
         )

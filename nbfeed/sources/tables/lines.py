@@ -1,38 +1,42 @@
-"""A text table's lines as cells of text. Arrow splits them, a block of whole rows at a time.
+"""A text table's lines as cells of text.
 
-Arrow lets a stray quote swallow rows in silence, and keeps the spaces around a quoted cell. So
-each block's quotes are looked at first, which also tells where a block can end.
+Arrow splits each block that is plainly quoted. It keeps the spaces around a quoted cell, and lets
+a stray quote swallow rows in silence, so the other blocks go row by row, which is slower.
 """
 
-import codecs
 import io
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-from isal import igzip, isal_zlib
+from isal import igzip
+from pyarrow import csv
 
 from nbfeed.columns import Array
-from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import block_bytes
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import size
 from nbfeed.sources.tables.opened import misread
-from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
+from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.files import File
-from nbfeed.threads import in_order
 
 _LONGEST_ROW = 256 << 20
-_LINE_END = r"\r\n|\r|\n"
-_CONTROL_BYTES = [*range(31, 13, -1), *range(8, 0, -1)]
-_DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
+_MOST_PYTHON_CELLS = 1 << 20
+_ALIASES = {"utf-16": "utf-16-le"}  # as Windows writes it, with or without a mark
+_UNDECODED = re.compile("[\udc80-\udcff]|^\ufffe")  # or a mark of the other byte order
+
+
+class Row(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+    flaw: str = ""
 
 
 class Block(NamedTuple):
@@ -41,178 +45,141 @@ class Block(NamedTuple):
     table: Any
     lines: Array
 
-    def take(self, rows: Array) -> "Block":
-        return Block(self.table.take(rows), self.lines[rows])
-
 
 @dataclass(frozen=True)
 class TextFile:
-    """`sep` is None until it is known, and for a single column."""
+    """`sep` is empty for a single column."""
 
     file: File
     options: TextOptions
-    sep: str | None = None
+    sep: str = ""
 
     def refusal(self, problem: str, flags: str, keys: Any = (), **pandas: Any) -> DataError:
         return DataError([misread(self.file.path, problem, self.advice(flags, **pandas), keys)])
 
     def advice(self, flags: str, **pandas: Any) -> str:
-        known = {"sep": self.sep} if pandas and self.sep not in (None, ",") else {}
+        known = {"sep": self.sep} if pandas and self.sep not in ("", ",") else {}
         return self.options.advice(self.file.path, flags, **known, **pandas)
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        """Bytes that cannot be decoded come as surrogates, so that `utf8` can name their line."""
+        """Bytes that cannot be decoded come as surrogates, so that `rows` can name their line."""
         with self.file.open() as stored:
-            data: Any = (
-                igzip.IGzipFile(fileobj=stored)
-                if self.file.path.suffix.lower() == ".gz"
-                else stored
-            )
+            is_gzip = self.file.path.suffix.lower() == ".gz"
+            data: Any = igzip.IGzipFile(fileobj=stored) if is_gzip else stored
+            name = (self.options.encoding or "utf-8").lower()
             try:
-                encoding = _encoding(self.options.encoding or "utf-8", data.peek(2))
-                text = io.TextIOWrapper(data, encoding, "surrogateescape", newline="")
-                try:
-                    yield text
-                except (DataError, UnicodeError):
-                    while data is not stored and data.read(1 << 20):  # damage may be the cause
-                        pass
-                    raise
-            except _DAMAGE as error:
-                problem = f"the gzip data is damaged ({error})"
-                raise self.refusal(problem, "copy or write the file again") from None
+                yield io.TextIOWrapper(
+                    data, _ALIASES.get(name, name), "surrogateescape", newline=""
+                )
             except UnicodeError:
                 raise self._other_encoding("the text") from None
 
-    def utf8(self, text: str, line: int) -> bytes:
-        """`line` is the one that the text starts on."""
-        try:
-            return (text.removeprefix("\ufeff") if line == 1 else text).encode()
-        except UnicodeEncodeError as error:
-            line += _count_lines(text[: error.start].encode())
-            raise self._other_encoding(f"line {line}") from None
-
-    def blocks(self, first_line: int, width: int) -> Iterator[Block]:
-        """The rows from that line on, at least `width` wide."""
-        with self.open() as text:
-            for _ in range(first_line - 1):
-                text.readline()
-            whole_rows = self._whole_rows(text, first_line, block_bytes(width))
-            yield from in_order(lambda found: _block(*found, width), whole_rows)
-
-    def _whole_rows(self, text: TextIO, line: int, step: int) -> Iterator[tuple[bytes, bytes, int]]:
-        """Runs of rows in the plain form, each with its one-byte separator and its first line."""
-        data = b""
-        while more := text.read(max(step, len(data))) + text.readline():
-            data += self.utf8(more, line + _count_lines(data))
-            if len(data) > _LONGEST_ROW + step:
+    def rows(self, lines: Iterable[str], line: int = 1) -> Iterator[Row]:
+        """Split lines, of which the first has the number `line`. A quoted cell can span several."""
+        sep = self.sep or "\ud800"  # which no decoded text holds
+        between, spaces = re.escape(sep), "" if sep.startswith(" ") else " *"
+        quoted = rf'{spaces}("[^"]*+(?:""[^"]*+)*+)("?){spaces}'
+        bare = rf"(?:[^{between}\r\n]++|(?!{between})[^\r\n])*+"
+        # Three groups: the opening quote with its text, the closing quote, and text outside quotes.
+        cell = re.compile(f"{between}(?:{quoted})?({bare})")
+        found, unclosed, length = list[tuple[str, str, str]](), list[str](), 0
+        for number, text in enumerate(lines, line):
+            if not text.isascii() and _UNDECODED.search(text):
+                raise self._other_encoding(f"line {number}")
+            if (length := length + len(text)) > _LONGEST_ROW:
                 break
-            if (plain := self._plain(data, line)) is not None:
-                yield *plain, line
-                data, line = b"", line + _count_lines(data)
-        if data:
-            self._plain(data, line, is_all=True)
-            problem = f"a row near line {line} is longer than {size(_LONGEST_ROW)}"
-            raise self.refusal(problem, "save the table as Parquet")
+            if unclosed and '"' not in text.replace('""', ""):
+                unclosed.append(text)
+                continue
+            text = text.removeprefix("\ufeff") if number == 1 else text
+            found += cell.findall("".join([sep, *unclosed, text]))
+            opened, closed, _ = found[-1]
+            if not (unclosed := [found.pop()[0]] if opened and not closed else []):
+                cells = [start[1:].replace('""', '"') + rest for start, _, rest in found]
+                is_stray = any(start and rest for start, _, rest in found)
+                yield Row(line, number, cells, "closes a quote in the middle of a cell" * is_stray)
+                line, found, length = number + 1, [], 0
+        if length:
+            flaw = f"never closes a quote, or is longer than {size(_LONGEST_ROW)}"
+            yield Row(line, number, [*(text for *_, text in found), '"'], flaw)
 
-    def _plain(self, data: bytes, line: int, is_all: bool = False) -> tuple[bytes, bytes] | None:
-        """With no spaces around quoted cells, or None if the data ends inside one."""
-        spare = bytes([next((byte for byte in _CONTROL_BYTES if byte not in data), 1)])
-        given = self.sep.encode() if self.sep else spare
-        if len(given) == 1 and (b'"' not in data or _is_plain(data, given[0])):
-            return data, given
-        wanted, found = given if len(given) == 1 else spare, re.escape(given)
-        spaces = b"" if given.startswith(b" ") else b" *"
-        quoted = rb'(?:\A|(?<=[\r\n])|(?<=%b))%b("[^"]*(?:""[^"]*)*)("?)%b' % (
-            found,
-            spaces,
-            spaces,
-        )
-        ends_cell, is_open = re.compile(found + rb"|[\r\n]|\Z"), False
+    def require_sound(self, row: Row) -> None:
+        if row.flaw:
+            raise self.refusal(
+                f"the row on line {row.line} {row.flaw}, so the reader stopped",
+                'close the quote, and double any inside a quoted cell, as in "a ""b"""; or pass '
+                "--sep or --skip-rows",
+                quoting=3,
+            )
 
-        def tidy(match: re.Match[bytes]) -> bytes:
-            nonlocal is_open
-            if match[1] is None:
-                return wanted
-            is_open = not match[2]
-            if (is_open and is_all) or not ends_cell.match(data, match.end()):
-                how = "is never closed" if is_open else "is closed in the middle of a cell"
-                raise self.refusal(
-                    f"the quote that opens on line {line + _count_lines(data[: match.start()])} "
-                    f"{how}, so the reader stopped",
-                    'close it, and double any quote inside a quoted cell, as in "a ""b"""; or pass '
-                    "--sep or --skip-rows",
-                    quoting=3,
-                )
-            return match[1] + match[2]
-
-        tidied = re.sub(quoted if given == wanted else quoted + b"|" + found, tidy, data)
-        return None if is_open else (tidied, wanted)
+    def blocks(self, header: Row) -> Iterator[Block]:
+        """The rows below the header, and at least as wide as it is."""
+        line, width = header.last_line + 1, len(header.cells)
+        with self.open() as text:
+            next(islice(text, header.last_line - 1, None))
+            while lines := text.readlines(block_bytes(width)):
+                stop, rows = line + len(lines), []
+                if block := _plain_block(lines, line, self.sep or ",", width):
+                    yield block
+                    line = stop
+                    continue
+                for row in self.rows(chain(lines, text), line):
+                    self.require_sound(row)
+                    rows.append(row)
+                    line, width = row.last_line + 1, max(len(header.cells), len(row.cells))
+                    if line >= stop or len(rows) * width > _MOST_PYTHON_CELLS:
+                        yield block_of(rows, width)
+                        rows = []
+                    if line >= stop:
+                        break
 
     def _other_encoding(self, what: str) -> DataError:
         return self.refusal(
             f"{what} is not in the encoding {self.options.encoding or 'UTF-8'}",
-            "pass --encoding with the file's own, such as cp1252 from Excel on Windows, or utf-16",
+            "pass --encoding with the file's own, such as cp1252 from Excel, utf-16 or utf-16-be",
             encoding="cp1252",
         )
 
 
-def _encoding(name: str, head: bytes) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise unknown_encoding(name) from None
-    # Python's stream decoder refuses UTF-16 without a mark, which --encoding utf-16 has to take.
-    has_no_mark = not head.startswith((codecs.BOM_LE, codecs.BOM_BE))
-    return "utf-16-le" if codecs.lookup(name).name == "utf-16" and has_no_mark else name
+def block_of(rows: list[Row], width: int) -> Block:
+    padded = zip_longest([""] * width, *(row.cells for row in rows), fillvalue="")
+    table = pa.table({str(n): pa.array(cells[1:], pa.string()) for n, cells in enumerate(padded)})
+    return Block(table, np.array([row.line for row in rows], np.int64))
 
 
-def _count_lines(data: bytes) -> int:
-    returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + returns
-
-
-def _is_plain(data: bytes, sep: int) -> bool:
-    ends = rf"\x{sep:02x}\r\n"
+def _plain_block(lines: list[str], line: int, sep: str, width: int) -> Block | None:
+    """None if Arrow cannot split these lines, or would do it wrongly."""
+    keys, ends, short = list(map(str, range(width))), rf"\x{ord(sep[0]):02x}\r\n", []
     cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
-    return bool(pc.match_substring_regex(data, rf"\A(?:{cell}[{ends}])*{cell}\z").as_py())
-
-
-def _block(data: bytes, sep: bytes, first_line: int, width: int) -> Block:
-    """Arrow takes only rows of one width. Those of each other width are split by themselves."""
-    others: dict[int, list[Any]] = defaultdict(list)
 
     def set_aside(row: Any) -> str:
-        others[row.actual_columns].append(row)
-        return "skip"
+        short.append(row)
+        return "skip" if row.actual_columns < width else "error"
 
-    table = _split(data, sep, width, set_aside)
-    if others:
-        numbers = [row.number - 1 for rows in others.values() for row in rows]
-        usual = np.delete(np.arange(len(table) + len(numbers)), numbers)
-        rest = (
-            _split("".join(f"{row.text}\n" for row in rows).encode(), sep, count)
-            for count, rows in others.items()
+    splitting = {"delimiter": sep, "newlines_in_values": True, "ignore_empty_lines": False}
+    try:
+        data = "".join(lines).encode()
+        if len(sep.encode()) > 1 or len(data) > _LONGEST_ROW or lines[0].startswith("\ufeff"):
+            return None
+        plain = rf"\A(?:{cell}[{ends}])*{cell}\z"
+        if b'"' in data and not pc.match_substring_regex(data, plain).as_py():
+            return None
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(**splitting, invalid_row_handler=set_aside),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, pa.string())),
         )
-        table = pa.concat_tables([table, *rest], promote_options="default")
-        table = table.take(np.argsort(np.concatenate([usual, numbers])))
+    except ValueError:
+        return None
+    if short:
+        if len(table) + len(short) < len(lines):  # a row's number is then not that of its line
+            return None
+        for row in short:
+            lines[row.number - 1] = row.text + sep * (width - row.actual_columns) + "\n"
+        return _plain_block(lines, line, sep, width)
     spans = np.ones(len(table), np.int64)
-    if _count_lines(data) + (data[-1:] not in b"\r\n") > len(table):  # some cells hold line ends
-        for cells in table.columns:
-            spans += pc.count_substring_regex(cells, _LINE_END).fill_null(0).to_numpy()
-    return Block(table, first_line + starts_of(spans)[:-1])
-
-
-def _split(data: bytes, sep: bytes, width: int, on_other_width: Any = None) -> Any:
-    keys = list(map(str, range(width)))
-    return pyarrow.csv.read_csv(
-        pa.py_buffer(data),
-        pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(
-            delimiter=sep.decode(),
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=on_other_width,
-        ),
-        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, pa.string())),
-    )
+    for cells in table.columns if len(lines) > len(table) else ():
+        spans += pc.count_substring_regex(cells, r"\r\n|\r|\n").to_numpy()
+    return Block(table, line + spans.cumsum() - spans)
