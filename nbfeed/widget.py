@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,18 +10,41 @@ import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
 
+from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed
 from nbfeed.findings import Ignore, Report
+from nbfeed.views.naming import Caller
 from nbfeed.views.opening import open_session
-from nbfeed.views.session import Session, plain
+from nbfeed.views.session import Session
+from nbfeed.views.snapshot import plain
 from nbfeed.views.static import as_html, as_text
+
+# The Lab extension renders this type: as the widget, or as the HTML where its kernel is gone.
+_OWN_MIME_TYPE = "application/vnd.nbfeed.inspector+json"
+
+
+class _CellCounter:
+    count = 0
+
+    def add(self, _: Any) -> None:
+        self.count += 1
+
+
+@cache
+def _cells_run() -> _CellCounter:
+    """Data changes only when a cell runs, so only then need a large table be compared again."""
+    counter = _CellCounter()
+    if (shell := get_ipython()) is not None:
+        shell.events.register("post_run_cell", counter.add)
+    return counter
 
 
 class Inspector(anywidget.AnyWidget):
-    """The widget that `inspect` returns. `report`, `feed` and `code` follow what is clicked."""
+    """The widget that `inspect` returns. Its attributes follow what is clicked."""
 
     _esm = (Path(__file__).parent / "static" / "widget.js").read_text(encoding="utf-8")
     _snapshot = traitlets.Unicode().tag(sync=True)
+    _channel_id = traitlets.Unicode().tag(sync=True)
     _by_cell: ClassVar[dict[str, tuple[str, list["Inspector"]]]] = {}
 
     def __init__(self, session: Session) -> None:
@@ -28,7 +52,12 @@ class Inspector(anywidget.AnyWidget):
         self._first = session.snapshot(is_complete=session.subject.is_small)
         # As one string, since a saved notebook would give each of its values a line.
         super().__init__(_snapshot=json.dumps(plain(self._first), separators=(",", ":")))
+        # anywidget drops all messages to a model whose module took over 2 s to load. So where
+        # the host has a model for the layout, requests and replies go through that one.
+        self._channel, self._channel_id = self.layout, self.layout.model_id
+        self._cells_seen = _cells_run().count
         self.on_msg(self._answer)
+        self._channel.on_msg(self._answer)
         self._replace_earlier_runs()
 
     @property
@@ -47,17 +76,26 @@ class Inspector(anywidget.AnyWidget):
         """Python that reproduces the fixes, the feed and the last export."""
         return self._session.code()
 
+    @property
+    def selection(self) -> Array:
+        """The positions in the source of the rows that the filters leave, in the order shown."""
+        return self._session.selection()
+
     def __repr__(self) -> str:
         return as_text(self._first, self._session.report())
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
-        return data | {"text/html": as_html(self._first), "text/plain": repr(self)}, metadata
+        static = {"text/html": as_html(self._first), "text/plain": repr(self)}
+        return data | static | {_OWN_MIME_TYPE: {}}, metadata
 
-    def _answer(self, _: Any, message: Any, buffers: Any) -> None:
+    def _answer(self, channel: Any, message: Any, buffers: Any) -> None:
         if isinstance(message, dict) and "id" in message and "method" in message:
-            reply = self._session.answer(message["method"], message.get("params", {}))
-            self.send({"id": message["id"], **reply})
+            seen, self._cells_seen = self._cells_seen, _cells_run().count
+            session, before = self._session, self._session.version
+            params = message.get("params", {})
+            reply = session.answer(message["method"], params, seen != self._cells_seen)
+            channel.send({"id": message["id"], "is_news": session.version != before, **reply})
 
     def _replace_earlier_runs(self) -> None:
         """Close the widgets of this cell's last run, or saved state would grow with each run."""
@@ -68,7 +106,7 @@ class Inspector(anywidget.AnyWidget):
         earlier_run, widgets = self._by_cell.get(cell, (run, []))
         if earlier_run != run:
             for widget in widgets:
-                widget.layout.close()
+                widget._channel.close()
                 widget.close()
             widgets = []
         self._by_cell[cell] = run, [*widgets, self]
@@ -94,7 +132,7 @@ def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) 
     Returns
     -------
     Inspector
-        The widget, with the attributes `report`, `feed` and `code`.
+        The widget, with the attributes `report`, `feed`, `selection` and `code`.
 
     Examples
     --------
@@ -102,7 +140,4 @@ def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) 
     >>> inspector.report.ok, len(inspector.feed)
     (True, 2)
     """
-    caller = sys._getframe(1)
-    return Inspector(
-        open_session(x, y, feed_options, ignore, caller.f_globals | dict(caller.f_locals))
-    )
+    return Inspector(open_session(x, y, feed_options, ignore, Caller.at(sys._getframe(1))))

@@ -71,7 +71,7 @@ def main(folder: Path, is_all: bool) -> None:
         data = lab.notebook(*CELLS.values(), COMPARISON)
         widgets(lab, folder, "", is_all)
         if is_all:
-            open_tab(lab.widget(), "Data").get_by_role("button", name="body_mass_g").click()
+            click(open_tab(lab.widget(), "Data"), "body_mass_g")
             click(open_tab(lab.widget(1), "Checks"), "Drop 'species' from x")
             click(lab.widget(1), "Code")
             click(open_tab(lab.widget(2), "Export"), "Export")

@@ -9,6 +9,7 @@ import pytest
 import nbfeed
 from nbfeed.cli import main
 from nbfeed.findings import CATALOGUE
+from nbfeed.widget import Inspector
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 SCHEMA_FIELD = ("dtype", "gaps", "shape", "target")
@@ -34,8 +35,7 @@ def surface():
         yield f"{name}{signature(value) if is_called else ''}"
         if inspect.isclass(value) and name != "Example":
             yield from members(name, value)
-    widget = type(nbfeed.inspect([1]))
-    yield from (f"inspect().{name}" for name, v in vars(widget).items() if isinstance(v, property))
+    yield from (f"inspect().{n}" for n, v in vars(Inspector).items() if isinstance(v, property))
     nbfeed.write_tfrecord("t", {"a": [1]})
     field = nbfeed.open_tfrecord("t").schema["a"]
     yield from (f"Records.schema[].{name}" for name in SCHEMA_FIELD if hasattr(field, name))

@@ -32,6 +32,32 @@ export interface State {
   can_choose_target: boolean;
   hosts: number;
   host: number;
+  can_choose_rows: boolean;
+  query: Query;
+  has_changed: boolean;
+}
+
+export interface Filter {
+  kind: "bars" | "missing" | "infinite" | "text" | "finding";
+  column: string | null;
+  keys: string[];
+}
+
+export interface Query {
+  filters: Filter[];
+  sort: string | null;
+  is_descending: boolean;
+}
+
+export interface Explored {
+  query: Query;
+  labels: string[];
+  shown: number | null;
+  total: number;
+  working: string | null;
+  share: number | null;
+  marked: string[];
+  note: string | null;
 }
 
 export interface Cell {
@@ -43,6 +69,7 @@ export interface Cell {
 
 export interface PageColumn {
   id: number;
+  handle: string;
   key: string;
   type: string;
   is_target: boolean;
@@ -56,20 +83,26 @@ export interface Page {
   first_column: number;
   last_column: number;
   matched: number;
+  start: number;
 }
 
 export interface Bar {
+  key: string;
   label: string;
   count: number;
+  selected: number | null;
 }
 
 export interface Summary {
   id: number;
+  handle: string;
   bars: Bar[];
   is_ranges: boolean;
   caption: string;
   missing: string | null;
+  infinite: string | null;
   coverage: string | null;
+  scale: number;
 }
 
 export interface Detail {
@@ -79,8 +112,21 @@ export interface Detail {
   measured: string | null;
   summary: Summary;
   statistics: [string, string][];
+  values: [string, number][];
   target: string | null;
   groups: { label: string; rows: number; mean: string | null; counts: number[] }[];
+}
+
+export interface WholeValue {
+  description: string;
+  text: string | null;
+  image?: string;
+  lines: { label: string; values: string[]; heat: (number | null)[]; padding: number }[];
+  unit: string;
+  start: number;
+  stop: number;
+  count: number;
+  step: number;
 }
 
 export interface DrawnKey {
@@ -92,13 +138,14 @@ export interface DrawnKey {
 
 export interface Finding {
   position: number;
+  key: string;
   code: string;
   severity: Severity;
   message: string;
   help: string;
   count: number;
   rows: number[];
-  columns: number[];
+  columns: string[];
   drawn: DrawnKey[];
   undrawn: [number, number];
   fixes: string[];
@@ -107,6 +154,7 @@ export interface Finding {
 export interface Findings {
   items: Finding[];
   total: number;
+  start: number;
 }
 
 export interface Batch {
@@ -182,6 +230,7 @@ export interface ExportStatus {
 
 export interface Snapshot {
   state: State;
+  explored: Explored;
   page: Page;
   summaries: Summary[];
   findings: Findings;
@@ -193,8 +242,10 @@ export interface PageQuery {
   start: number;
   search: string;
   first_column: number;
-  rows?: number[];
-  leading?: number[];
+  count: number;
+  leading: string[];
+  hidden: string[];
+  query: Query;
 }
 
 /** Each request's parameters and reply. */
@@ -203,15 +254,25 @@ export interface Requests {
   snapshot: [None, Snapshot];
   shards: [None, string[]];
   page: [PageQuery, Page];
-  summaries: [{ columns: number[] }, Summary[]];
-  detail: [{ column: number }, Detail];
-  choose_target: [{ column: number; is_target: boolean }, State];
+  static: [None, string];
+  refresh: [None, State];
+  explore: [{ query: Query; abandoned: Query | null }, Explored];
+  locate: [{ row: number; query: Query }, number];
+  cell: [{ row: number; column: string; start: number }, WholeValue];
+  summaries: [{ columns: string[]; query: Query }, Summary[]];
+  detail: [{ column: string; query: Query }, Detail];
+  choose_rows: [{ query: Query; is_kept: boolean }, State];
+  choose_target: [{ column: string; is_target: boolean }, State];
   choose_host: [{ host: number }, State];
   findings: [{ start: number }, Findings];
   fix: [{ finding: number; label: string }, State];
   undo: [None, State];
   set_options: [Partial<FeedOptions>, State];
   batch: [{ number: number; start: number; first_column: number }, Batch];
+  batch_cell: [
+    { number: number; stage: number; row: number; column: number; start: number },
+    WholeValue,
+  ];
   feed_map: [None, FeedMap];
   host_map: [None, HostMap | null];
   example: [{ row: number }, Example];
@@ -231,12 +292,24 @@ export type Result<M extends Method> = Requests[M][1];
 /** All that a host has to provide. */
 export type Ask = <M extends Method>(method: M, params: Params<M>) => Promise<Result<M>>;
 
+/** `news` is a change made in another view. `gone` and `back` are about the kernel. */
+export type Listen = (listener: (event: "news" | "gone" | "back") => void) => () => void;
+
 export interface Reply {
   result?: unknown;
   error?: string;
+  has_changed?: boolean;
+}
+
+/** No request can be answered for now. What is on show stays, under a notice that says why. */
+export class Interrupted extends Error {
+  constructor(readonly reason: "changed" | "gone") {
+    super(reason);
+  }
 }
 
 export function unwrap<T>(reply: Reply): T {
+  if (reply.has_changed) throw new Interrupted("changed");
   if (reply.error !== undefined) throw new Error(reply.error);
   return reply.result as T;
 }

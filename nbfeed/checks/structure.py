@@ -121,12 +121,12 @@ def _indexes(table: Table) -> Iterator[Finding]:
     for columns in sharing.values():
         if columns[0].origin.index.equals(first.origin.index):
             continue
-        rows = np.flatnonzero(_differing(first.origin.index, columns[0].origin.index))
+        rows = np.flatnonzero(differing_labels(first.origin.index, columns[0].origin.index))
         if len(rows):
             yield _index_finding(first, columns, rows)
 
 
-def _differing(first: Any, second: Any) -> Array:
+def differing_labels(first: Any, second: Any) -> Array:
     labels = [index.to_flat_index().to_numpy(object, copy=True) for index in (first, second)]
     for listed in labels:
         listed[pd.isna(listed)] = None

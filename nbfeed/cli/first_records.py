@@ -16,8 +16,7 @@ from nbfeed.columns.chunk import concat
 from nbfeed.findings import Report
 from nbfeed.findings.wording import counted
 from nbfeed.records.reading.load import Loaded
-from nbfeed.views.cells import cell_of
-from nbfeed.views.grid import shown_key
+from nbfeed.views.cells import cell_of, shown_label
 from nbfeed.views.tabs.anatomy import contents
 
 
@@ -31,7 +30,7 @@ def tabulated(loaded: Loaded) -> Outcome:
         for row in range(loaded.rows)
     ]
     texts = [
-        [shown_key(name), *(cell_of(cell, is_utc).text for cell in cells)]
+        [shown_label(name), *(cell_of(cell, is_utc).text for cell in cells)]
         for name, is_utc, cells in columns
     ]
     return Outcome(_laid_out(texts, loaded.rows), {"records": records})

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,18 +16,22 @@ CHUNK_BYTES = 2 << 20
 
 @dataclass(frozen=True)
 class Fault:
-    """Why a column has no type. `problem` continues a sentence that starts with its key."""
+    """Why a column has no type. `problem` continues a sentence that starts with its key.
+
+    `rows` holds the first few rows at fault, and `all_rows` all of them, within their own column.
+    """
 
     code: str
     problem: str
     help: str
     count: int = 0
     rows: tuple[int, ...] = ()
+    all_rows: Array | None = field(default=None, compare=False, repr=False)
 
     def among(self, rows: Rows) -> "Fault":
         """The same fault, for a column that is these rows of a larger one."""
         moved = within(rows, np.array(self.rows, np.int64))
-        return replace(self, rows=tuple(positions(moved).tolist()))
+        return replace(self, rows=tuple(positions(moved).tolist()), all_rows=None)
 
 
 class ColumnData(ABC):

@@ -89,7 +89,7 @@ class FileData(ColumnData):
             path, reason = paths[unreadable[0]], problems[unreadable[0]]
             problem = f"names a file that cannot be read, {quote_path(path)} ({reason})"
             first = tuple(unreadable[:SHOWN_ROWS].tolist())
-            self.fault = Fault("missing-file", problem, _HELP, len(unreadable), first)
+            self.fault = Fault("missing-file", problem, _HELP, len(unreadable), first, unreadable)
 
     @classmethod
     def of(cls, column: Files, key: str) -> "FileData":

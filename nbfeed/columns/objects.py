@@ -41,7 +41,7 @@ def from_objects(array: Array) -> ColumnData:
     except NoCommonTypeError as error:
         rows = np.flatnonzero(error.marked)
         first = tuple(rows[:SHOWN_ROWS].tolist())
-        fault = Fault(error.code, error.problem, error.help, len(rows), first)
+        fault = Fault(error.code, error.problem, error.help, len(rows), first, rows)
     if array.ndim == 1:
         cells = array[~_is_missing(array)]
         if all(isinstance(cell, Mapping) for cell in cells):

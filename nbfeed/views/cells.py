@@ -8,9 +8,11 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable, quote, size
+from nbfeed.views.numbers import time_text
 from nbfeed.views.pictures import array_thumbnail, encoded_thumbnail, sparkline
 
 _LONGEST_TEXT = 160
+_LONGEST_LABEL = 80
 _LISTED_VALUES = 8
 _LISTED_BYTES = 32
 
@@ -30,6 +32,15 @@ def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
     return f"{shown[:most]}… ({counted(len(text), 'character')})"
 
 
+def shown_label(text: str, most: int = _LONGEST_LABEL) -> str:
+    """Cut in the middle, since names often differ only at their ends."""
+    if text.strip() != text or not text:
+        text = repr(text)
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-most // 2 :]}"
+    return clipped(text, most + 1)
+
+
 def cell_of(value: Any, is_utc: bool = False) -> Cell:
     if value is None or value is np.ma.masked:
         return Cell("None", "missing")
@@ -40,9 +51,9 @@ def cell_of(value: Any, is_utc: bool = False) -> Cell:
             return Cell(f"{picture[1]}, {size(len(value))}", image=picture[0])
         return Cell(bytes_text(value))
     if isinstance(value, np.ndarray) and value.ndim:
-        return _array_cell(value)
+        return _array_cell(value, is_utc)
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return Cell("NaT", "missing") if np.isnat(value) else Cell(f"{value}{'Z' * is_utc}")
+        return Cell("NaT", "missing") if np.isnat(value) else Cell(time_text(value, is_utc))
     if isinstance(value, bool | np.bool_):
         return Cell(str(value))
     if isinstance(value, float | np.floating) and np.isnan(value):
@@ -58,8 +69,8 @@ def bytes_text(value: bytes) -> str:
     return f"{value[:_LISTED_BYTES]!r}… ({size(len(value))})"
 
 
-def _array_cell(cell: Array) -> Cell:
-    text = _listed(cell, _LISTED_VALUES)
+def _array_cell(cell: Array, is_utc: bool) -> Cell:
+    text = _listed(cell, _LISTED_VALUES, is_utc)
     if cell.size > _LISTED_VALUES or cell.ndim > 2:
         text += f" {cell.shape}"
     if np.ma.is_masked(cell):
@@ -67,11 +78,15 @@ def _array_cell(cell: Array) -> Cell:
     return Cell(text, image=array_thumbnail(cell), spark=sparkline(cell))
 
 
-def _listed(cell: Any, most: int) -> str:
+def element_text(value: Any, is_utc: bool = False) -> str:
+    if isinstance(value, bytes):
+        return bytes_text(value)
+    return quote(value) if isinstance(value, str) else cell_of(value, is_utc).text
+
+
+def _listed(cell: Any, most: int, is_utc: bool) -> str:
     if not (isinstance(cell, np.ndarray) and cell.ndim):
-        if isinstance(cell, bytes):
-            return bytes_text(cell)
-        return quote(cell) if isinstance(cell, str) else cell_of(cell).text
+        return element_text(cell, is_utc)
     each = max(cell[:1].size, 1)
-    shown = [_listed(part, min(each, most)) for part in cell[: max(most // each, 1)]]
+    shown = [_listed(part, min(each, most), is_utc) for part in cell[: max(most // each, 1)]]
     return f"[{', '.join(shown + ['…'] * (len(cell) > len(shown)))}]"

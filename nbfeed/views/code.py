@@ -26,10 +26,12 @@ def code_of(
     subject: Subject, controls: Controls, form: ExportForm | None, ignore: list[Any]
 ) -> str:
     script = _script(subject, controls)
-    lines = [*script.lines, _feed(script)]
-    if form is not None:
-        lines.append(_export(subject, script, form, ignore))
-    used = _names_in("\n".join(lines))
+    before, name = [*script.lines, _feed(script)], _free_name("feed", script)
+    after = [] if form is None else [_export(subject, script, form, ignore)]
+    lines = [*before, *(f"{name} = {name}{call}" for call in script.calls), *after]
+    # The calls can list a million rows, which is too many to parse.
+    used = _names_in("\n".join(before + after))
+    used |= {alias for alias in IMPORTS if any(f"{alias}." in call for call in script.calls)}
     imports = [f"import {module} as {alias}" for alias, module in IMPORTS.items() if alias in used]
     return "\n".join([*imports, "import nbfeed", "", *lines, ""])
 
@@ -39,7 +41,8 @@ def export_inputs(subject: Subject, controls: Controls, form: ExportForm) -> lis
     script = _script(subject, controls)
     return [
         *script.lines,
-        _feed(script) * (form.as_fed or script.is_feed),
+        *script.calls,
+        _feed(script) if form.as_fed or script.is_feed else script.arguments,
         _export(subject, script, form, []),
     ]
 
@@ -63,8 +66,9 @@ def _feed(script: Script) -> str:
 
 
 def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
-    data = _free_name("feed", script) if form.as_fed or script.is_feed else script.arguments
-    if script.is_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
+    needs_feed = script.is_feed or bool(script.calls)
+    data = _free_name("feed", script) if form.as_fed or needs_feed else script.arguments
+    if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
         batch_size = (script.options or options_of(subject.pipeline().plan))["batch_size"]
         data = f"nbfeed.Feed({data}, batch_size={batch_size})"
     chosen: dict[str, tuple[Any, Any]] = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,14 +14,16 @@ import pyarrow as pa
 from nbfeed.checks.distribution import measure
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.structure import index_reference, is_reordering
-from nbfeed.columns import Column, Table
+from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.libraries import is_polars_series
+from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import Role
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.memory import labelled
+from nbfeed.views.explorer.statistics import quantile
 from nbfeed.views.recipe import Fix, Recipe
 
 _FIXED_BY_DROPPING = (
@@ -65,10 +68,13 @@ def raw_offers(found: Finding, table: Table) -> Iterator[Offer]:
 
 
 class Fixer:
-    """`x` and `y` are what the recipe gives as it stands, and `table` is their columns."""
+    """`x` and `y` are what the recipe gives as it stands, and `table` is their columns.
 
-    def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
-        self._recipe, self._table = recipe, table
+    `shown` has the rows that are left.
+    """
+
+    def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table, shown: Pipeline) -> None:
+        self._recipe, self._table, self._shown = recipe, table, shown
         self._values = [x] if recipe.y is None else [x, y]
         self._pairs = [labelled(value) for value in self._values]
         self._keys = [[key_of(label) for label, _ in pairs or ()] for pairs in self._pairs]
@@ -100,7 +106,7 @@ class Fixer:
         if found.code in _FIXED_BY_DROPPING and 0 < len(keys) < len(features):
             copy = self._recipe.copy_name(0)
             line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
-            yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line))
+            yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
 
     def _renames(self, found: Finding) -> Iterator[Offer]:
         if found.code != "key-clash" or self._pairs[0] is None:
@@ -108,7 +114,9 @@ class Fixer:
         taken, copy = {c.key for c in self._table.columns}, self._recipe.copy_name(0)
         new = {key: unused_key(f"{key}_x", taken) for key in found.keys}
         line = f"{copy} = {{{new!r}.get(key, key): column for key, column in {copy}.items()}}"
-        yield _ready(Fix(f"Rename to {names(new.values(), 3)} in x", (0,), line))
+        yield _ready(
+            Fix(f"Rename to {names(new.values(), 3)} in x", (0,), line, changed=found.keys)
+        )
 
     def _reorders(self, found: Finding) -> Iterator[Offer]:
         reference = index_reference(self._table)
@@ -142,9 +150,18 @@ class Fixer:
         is_tried = any(fix.filled == column.key for fix in self._recipe.fixes)
         if line is not None and not is_tried and found.count < column.data.length:
             label = "the median" if _is_numeric(column) else "the commonest value"
+            label += ", rounded" * (_is_numeric(column) and not held.is_float)
             yield Offer(
-                f"Fill {quote(column.key)} with {label}", partial(_fill, column, side, line)
+                f"Fill {quote(column.key)} with {label}", partial(self._fill, column, side, line)
             )
+
+    def _fill(self, column: Column, side: int, line: Callable[[str], str]) -> Fix:
+        plan, length = self._shown.plan, column.data.length
+        is_all = len(plan.source) == self._table.rows
+        rows = slice(0, length) if is_all else plan.positions(np.arange(len(plan.source)))
+        filler, key = _filler(column, rows), column.key
+        label = f"Fill {quote(key)} with {quote(filler)}"
+        return Fix(label, (side,), line(repr(filler)), filled=key, changed=(key,))
 
     def _find(self, column: Column) -> _Place:
         side = int(self._recipe.y is not None and column.field.target)
@@ -180,18 +197,12 @@ def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] |
     return None
 
 
-def _fill(column: Column, side: int, line: Callable[[str], str]) -> Fix:
-    values = measure(column.data, slice(0, column.data.length)).values.drop_null()
+def _filler(column: Column, rows: Rows) -> Any:
+    values = measure(column.data, rows).values.drop_null()
     if not len(values):
         raise ValueError(f"{quote(column.key)} has no finite value to fill with. Drop it instead.")
     if _is_numeric(column):
-        filler = values.sort()[(len(values) - 1) // 2].as_py()
-    else:
-        tally = values.value_counts()
-        filler = tally.field("values")[int(np.argmax(tally.field("counts")))].as_py()
-    return Fix(
-        f"Fill {quote(column.key)} with {quote(filler)}",
-        (side,),
-        line(repr(filler)),
-        filled=column.key,
-    )
+        median = quantile(np.sort(values.to_numpy()), Fraction(1, 2))
+        return float(str(median)) if column.type.is_float else round(median)
+    tally = values.value_counts()
+    return tally.field("values")[int(np.argmax(tally.field("counts")))].as_py()

@@ -1,25 +1,26 @@
 """A page of rows and columns."""
 
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from nbfeed.columns import Array, Table
+from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.batch import object_array
 from nbfeed.records.framing import payload_of
 from nbfeed.schema.keys import unused_key
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import RowSource
-from nbfeed.views.cells import Cell, cell_of, clipped
+from nbfeed.views.cells import Cell, cell_of, shown_label
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
 
 _MOST_PINNED_TARGETS = 4
-_LONGEST_KEY = 80
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class GridColumn:
     length: int
     read: Callable[[Array], Array]
     is_utc: bool = False
+    handle: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class PageColumn:
     """`cells` holds None for a row that this column does not reach."""
 
     id: int
+    handle: str
     key: str
     type: str
     is_target: bool
@@ -47,7 +50,10 @@ class PageColumn:
 
 @dataclass(frozen=True)
 class Page:
-    """`first_column` and `last_column` count among the `matched` columns that are not pinned."""
+    """`first_column` and `last_column` count among the `matched` columns that are not pinned.
+
+    `start` is the place of its first row among all that the table shows.
+    """
 
     rows: list[int]
     labels: list[str] | None
@@ -55,6 +61,7 @@ class Page:
     first_column: int
     last_column: int
     matched: int
+    start: int = 0
 
 
 def grid_of(table: Table) -> list[GridColumn]:
@@ -66,8 +73,9 @@ def grid_of(table: Table) -> list[GridColumn]:
             column.data.length,
             column.data.batch,
             column.type.zone is not None,
+            handle,
         )
-        for column in table.columns
+        for handle, column in by_handle(table).items()
     ]
 
 
@@ -104,14 +112,22 @@ def record_grid(source: RecordSource) -> list[GridColumn]:
     count, key = source.rows + len(others), unused_key("record", source.schema)
     return [
         *(replace(c, length=count, read=partial(examples, c)) for c in source_grid(source)),
-        GridColumn(key, "bytes, not an Example", False, count, payloads),
+        GridColumn(key, "bytes, not an Example", False, count, payloads, handle="record"),
     ]
 
 
-def shown_key(key: str) -> str:
-    return (
-        clipped(key, _LONGEST_KEY) if key.strip() == key != "" else clipped(repr(key), _LONGEST_KEY)
-    )
+def digest(text: str) -> str:
+    """A short name for any text, which is the same in every process."""
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+
+
+def by_handle(table: Table) -> dict[str, Column]:
+    """A handle names a column for as long as it lasts, whatever happens to the others."""
+    handles, repeats = {}, Counter[str]()
+    for column in (*table.targets, *table.features):  # of a clash, it is the feature that goes
+        handles[id(column)] = f"{digest(column.key)}.{repeats[column.key]}"
+        repeats[column.key] += 1
+    return {handles[id(column)]: column for column in table.columns}
 
 
 def page_of(
@@ -120,20 +136,24 @@ def page_of(
     *,
     labels: Sequence[Any] | None = None,
     search: str = "",
-    leading: Sequence[int] = (),
+    leading: Collection[int | str] = (),
+    hidden: Collection[str] = (),
     first_column: int = 0,
     most_columns: int = PAGE_COLUMNS,
 ) -> Page:
-    """Targets come first, and stay on every page. Then come the `leading` columns."""
-    pinned = [n for n, column in enumerate(grid) if column.is_target][:_MOST_PINNED_TARGETS]
+    """Targets come first, and stay on every page. Then, among many, come the `leading` ones."""
+    listed = [n for n, column in enumerate(grid) if column.handle not in hidden]
+    pinned = [n for n in listed if grid[n].is_target][:_MOST_PINNED_TARGETS]
     wanted = search.strip().casefold()
-    others = [n for n, c in enumerate(grid) if n not in pinned and wanted in c.key.casefold()]
-    others.sort(key=lambda n: (not grid[n].is_target, n not in leading))
+    others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
+    if len(others) > most_columns:
+        others.sort(key=lambda n: n not in leading and grid[n].handle not in leading)
+    others.sort(key=lambda n: not grid[n].is_target)
     first = first_column if first_column < len(others) else 0
     shown = others[first : first + most_columns]
     return Page(
         rows.tolist(),
-        None if labels is None else [clipped(str(label), 40) for label in labels],
+        None if labels is None else [shown_label(str(label), 40) for label in labels],
         [_page_column(n, grid[n], rows) for n in pinned + shown],
         first,
         first + len(shown),
@@ -145,4 +165,6 @@ def _page_column(position: int, column: GridColumn, rows: Array) -> PageColumn:
     reached = np.asarray(rows < column.length)
     values = iter(column.read(rows[reached]) if reached.any() else ())
     cells = [cell_of(next(values), column.is_utc) if here else None for here in reached]
-    return PageColumn(position, shown_key(column.key), column.type, column.is_target, cells)
+    return PageColumn(
+        position, column.handle, shown_label(column.key), column.type, column.is_target, cells
+    )

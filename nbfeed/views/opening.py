@@ -1,7 +1,9 @@
 """From the arguments of `inspect`, or the viewer's files, to a session."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,8 @@ from nbfeed.sources.source import MemorySource, Unreadable
 from nbfeed.storage.names import ShardName
 from nbfeed.storage.paths import shards_of
 from nbfeed.views.controls import FEED_OPTIONS, Controls, options_of
-from nbfeed.views.recipe import IMPORTS, Named
+from nbfeed.views.naming import Caller
+from nbfeed.views.recipe import Named
 from nbfeed.views.session import VIEWER_TABS, WIDGET_TABS, Session
 from nbfeed.views.subjects.data import DataSubject, SourceSubject
 from nbfeed.views.subjects.files import FileSubject, RecordsSubject
@@ -33,21 +36,19 @@ from nbfeed.views.subjects.function import DEFAULTS, FunctionSubject, PipelineSu
 from nbfeed.views.subjects.subject import Subject
 
 _HELD_BY_THE_VIEWER = 8 << 20
-_NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
 
 
 def open_session(
-    x: Any, y: Any, options: dict[str, Any], ignore: Ignore, scope: Mapping[str, Any]
+    x: Any, y: Any, options: dict[str, Any], ignore: Ignore, caller: Caller
 ) -> Session:
-    """`scope` holds the caller's variables, so that `code` can call things by their names."""
-    return Session(*_opened(x, y, options, scope), WIDGET_TABS, ignore)
+    return Session(*_opener(x, y, options, caller), WIDGET_TABS, ignore)
 
 
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:
     """Exactly these files: a name is never taken as a pattern."""
     limits = Options("raise", max_record_bytes, max_keys, _HELD_BY_THE_VIEWER)
-    subject = FileSubject(DataSet(Location(paths, False), limits, None), paths[0].parent)
-    return Session(subject, Controls({}), VIEWER_TABS)
+    data = DataSet(Location(paths, False), limits, None)
+    return Session(partial(FileSubject, data, paths[0].parent), Controls({}), VIEWER_TABS)
 
 
 def siblings_of(path: Path) -> list[Path]:
@@ -56,34 +57,35 @@ def siblings_of(path: Path) -> list[Path]:
     return shards_of(path.with_name(shard.export)) if shard and shard.export else []
 
 
-def _opened(
-    x: Any, y: Any, options: dict[str, Any], scope: Mapping[str, Any]
-) -> tuple[Subject, Controls]:
+def _opener(
+    x: Any, y: Any, options: dict[str, Any], caller: Caller
+) -> tuple[Callable[[], Subject], Controls]:
+    """The subject is made again when its data has changed."""
+    named_x, named_y = caller.named(x, "x"), caller.named(y, "y")
     if callable(x):
         _require_known(options, ["params", *DEFAULTS], "an input function")
-        params = _named(options.get("params", y), scope, "params")
-        return FunctionSubject(_named(x, scope, "input_fn"), params, options), Controls(None)
+        params = caller.named(options["params"], "params") if "params" in options else named_y
+        return partial(FunctionSubject, named_x, params, options), Controls(None)
     if is_pipeline(x):
         _require_known(options, ["steps"], "a Dataset or a DataLoader")
         steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
-        return PipelineSubject(BatchStream(x, y, steps), _named(x, scope, "dataset")), Controls(
-            None
-        )
+        return partial(PipelineSubject, BatchStream(x, y, steps), named_x), Controls(None)
     _require_known(options, FEED_OPTIONS, "data, a Feed or a file")
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
-        subject = SourceSubject(pipeline, [_named(x, scope, "feed")], is_feed=True)
-        return subject, Controls(options_of(pipeline.plan) | options)
+        controls = Controls(options_of(pipeline.plan) | options)
+        return partial(SourceSubject, pipeline, [named_x], is_feed=True), controls
     controls = Controls(options)
-    return _subject(opened_if_paths(x) if y is None else x, y, scope), controls
-
-
-def _subject(x: Any, y: Any, scope: Mapping[str, Any]) -> Subject:
     if isinstance(x, pa.RecordBatchReader):
-        x = claim(x).read_all()  # it can be read only once, and each fix reads the data again
-    named_x, named_y = _named(x, scope, "x"), _named(y, scope, "y")
-    if named_x.name == named_y.name and x is not y:
-        named_x, named_y = Named("x", x), Named("y", y)
+        # It can be read only once, and each fix reads the data again.
+        named_x = Caller(caller.scope).named(claim(x).read_all(), "x")
+    elif y is None and (opened := opened_if_paths(x)) is not x:
+        named_x = replace(named_x, value=opened)
+    return partial(_subject, named_x, named_y), controls
+
+
+def _subject(named_x: Named, named_y: Named) -> Subject:
+    x, y = named_x.value, named_y.value
     path = os.fspath(x) if isinstance(x, str | os.PathLike) else None
     try:
         source = as_source(x)
@@ -98,15 +100,6 @@ def _subject(x: Any, y: Any, scope: Mapping[str, Any]) -> Subject:
     if y is not None:
         given.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
     return SourceSubject(Pipeline.of(rows), given)
-
-
-def _named(value: Any, scope: Mapping[str, Any], otherwise: str) -> Named:
-    holders = [name for name, held in list(scope.items()) if held is value and name.isidentifier()]
-    usable = (
-        n for n in reversed(holders) if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES
-    )
-    name = otherwise if otherwise in holders else next(usable, None)
-    return Named(name or otherwise, value, is_variable=name is not None)
 
 
 def _require_known(options: Mapping[str, Any], known: Collection[str], what: str) -> None:

@@ -16,27 +16,41 @@ from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.schema.fields import Encoding
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.sources.memory import labelled
+from nbfeed.views.choices import RowChoice
 
 IMPORTS = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
 
 
 @dataclass(frozen=True)
 class Named:
-    """A value, and the variable that holds it in the user's notebook, if one does."""
+    """A value, and the variable that holds it in the user's notebook, if one does.
+
+    `expression` is the source text that gave it, where that is known.
+    """
 
     name: str
     value: Any
     is_variable: bool = False
+    expression: str | None = None
 
 
-def stand_in_notes(given: Sequence[Named]) -> list[str]:
-    unnamed = [named.name for named in given if not named.is_variable]
-    return [f"# Set {' and '.join(unnamed)} to what was passed to inspect."] if unnamed else []
+def definitions(given: Sequence[Named]) -> list[str]:
+    """Lines that define the names that are no variables yet."""
+    return [
+        f"{named.name} = {named.expression}"
+        if named.expression
+        else f"# Set {named.name} to what was passed to inspect."
+        for named in given
+        if not named.is_variable
+    ]
 
 
 @dataclass(frozen=True)
 class Fix:
-    """A line that works on the copies of `sides` (0 is x), new keys for one, or an encoding."""
+    """A line that works on the copies of `sides` (0 is x), new keys for one, an encoding, or rows.
+
+    `changed` names the columns whose values the line changes or takes away.
+    """
 
     label: str
     sides: tuple[int, ...] = ()
@@ -44,6 +58,8 @@ class Fix:
     keys: tuple[str, ...] | None = None
     encoding: tuple[str, Encoding] | None = None
     filled: str | None = None
+    changed: tuple[str, ...] = ()
+    choice: RowChoice | None = None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """The UI's requests about one subject, each answered with a result or an error."""
 
-import json
+import secrets
 import threading
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from nbfeed.checks.classes import as_fed
+from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
@@ -15,28 +15,36 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, quote
 from nbfeed.views.code import ExportForm, code_of
 from nbfeed.views.controls import Controls, from_field
+from nbfeed.views.explorer.explorer import Explored, Explorer, Given
+from nbfeed.views.explorer.query import Query
+from nbfeed.views.explorer.whole_value import WholeValue
 from nbfeed.views.fixes import raw_fix
-from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, Page, page_of
+from nbfeed.views.grid import by_handle
 from nbfeed.views.jobs import PATIENCE_SECONDS, error_text
+from nbfeed.views.snapshot import Snapshot, bounded, plain
 from nbfeed.views.state import State, state_of
+from nbfeed.views.static import as_html
 from nbfeed.views.subjects.data import SourceSubject
 from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject
 from nbfeed.views.subjects.subject import Subject
-from nbfeed.views.tabs.batches import Batch, kept_batch, pipeline_batch
+from nbfeed.views.tabs.batches import Batch, kept_batch, leaf_cell, pipeline_batch, pipeline_cell
 from nbfeed.views.tabs.checks import Findings, finding_view
 from nbfeed.views.tabs.estimate import Estimate, estimate, stored_table
 from nbfeed.views.tabs.example import ExampleView, fed_row_view, record_view, row_view, table_view
 from nbfeed.views.tabs.export import Exporter, ExportStatus
 from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
 from nbfeed.views.tabs.host_map import HostMap, host_map
-from nbfeed.views.tabs.summaries import Detail, Summary, detail_of, summary_of
 
+_OF_THE_EXPLORER = ("page", "locate", "cell", "summaries", "detail")
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
 REQUESTS = {
-    "Data": ("state", "snapshot", "page", "summaries", "detail", "choose_target", "choose_host"),
+    "Data": (*_OF_THE_EXPLORER, "state", "snapshot", "explore", "choose_target", "choose_host"),
     "Checks": ("findings", "fix", "undo"),
-    "Batches": ("set_options", "batch", "feed_map", "host_map", "code"),
+    "Batches": (
+        *("set_options", "batch", "batch_cell", "feed_map", "host_map"),
+        *("code", "choose_rows", "refresh", "static"),
+    ),
     "Example": ("example",),
     "Export": ("estimate", "set_raw", "export", "export_status", "cancel_export"),
     "Parse code": ("parse_code",),
@@ -44,38 +52,56 @@ REQUESTS = {
 WIDGET_TABS = ("Data", "Checks", "Batches", "Example", "Export")
 VIEWER_TABS = ("Data", "Checks", "Example", "Parse code")
 
+_NEED_NO_DATA = ("state", "refresh", "export_status", "cancel_export")
+_BUILD_ON_THE_DATA = ("fix", "choose_rows", "choose_target", "export")
+
 FINDINGS_A_PAGE = 20
-_LARGEST_SNAPSHOT_PART = 60_000
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The first paint, which needs no reply from the kernel."""
-
-    state: State
-    page: Page
-    summaries: list[Summary]
-    findings: Findings
 
 
 class Session:
+    """`open_subject` is called again on a refresh."""
+
     def __init__(
-        self, subject: Subject, controls: Controls, tabs: tuple[str, ...], ignore: Ignore = ()
+        self,
+        open_subject: Callable[[], Subject],
+        controls: Controls,
+        tabs: tuple[str, ...],
+        ignore: Ignore = (),
     ) -> None:
-        self.subject, self._controls, self._tabs = subject, controls, tabs
+        self._open_subject, self._controls, self._tabs = open_subject, controls, tabs
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._accepted = accepted(self._ignore)
-        self._exporter = Exporter(subject, controls, self._ignore)
         self._lock = threading.Lock()
+        self._query, self._has_changed = Query(), False
+        self._kept_explorer: Explorer | None = None
+        self._open()
 
-    def answer(self, method: Any, params: Any) -> dict[str, Any]:
+    def answer(self, method: Any, params: Any, has_code_run: bool = False) -> dict[str, Any]:
+        """`has_code_run` says that the user's code has run since the last request."""
         try:
             if not any(method in REQUESTS[tab] for tab in self._tabs):
                 raise ValueError(f"There is no request {quote(method)}.")
             with self._lock:
-                return {"result": plain(getattr(self, method)(**params))}
+                is_thorough = has_code_run or method in _BUILD_ON_THE_DATA
+                self._has_changed = self._has_changed or self.subject.has_changed(is_thorough)
+                if self._has_changed and method not in _NEED_NO_DATA:
+                    return {"error": "The data has changed. Refresh the view.", "has_changed": True}
+                if method == "page":
+                    self.subject.reach(params.get("start", 0))
+                handler = self._explorer if method in _OF_THE_EXPLORER else self
+                return {"result": plain(getattr(handler, method)(**params))}
         except Exception as error:  # the page is the only place where the user would see it
             return {"error": error_text(error)}
+
+    @property
+    def version(self) -> object:
+        """It differs after any request that another view of this session must hear of."""
+        return self._opening, self.subject.revision, self._controls.options, self._query
+
+    def selection(self) -> Array:
+        self.subject.job.finishes_within(None)  # a filter may be that of a finding
+        with self._lock:
+            return self._explorer.positions(self._query)
 
     def report(self) -> Report:
         """The findings so far."""
@@ -104,54 +130,39 @@ class Session:
         """A complete one waits for the checks, and has the distributions."""
         if is_complete:
             self.subject.job.finishes_within(None)
-        page, findings = self.page(), self.findings()
-        while json_size(page) > _LARGEST_SNAPSHOT_PART and page.columns:
-            kept = page.columns[: len(page.columns) // 2]
-            page = replace(
-                page,
-                columns=kept,
-                last_column=max(page.last_column - len(page.columns) + len(kept), 0),
-            )
-        while json_size(findings) > _LARGEST_SNAPSHOT_PART // 2:
-            findings = replace(findings, items=findings.items[: len(findings.items) // 2])
-        summaries = self.summaries([column.id for column in page.columns]) if is_complete else []
-        is_small = json_size(summaries) <= _LARGEST_SNAPSHOT_PART // 2
-        return Snapshot(self._state_now(), page, summaries if is_small else [], findings)
+        explored, page = self._explorer.explore(None), self._explorer.page()
+        summaries = self._explorer.summaries([c.handle for c in page.columns if is_complete])
+        return bounded(Snapshot(self._state_now(), explored, page, summaries, self.findings()))
 
-    def page(
-        self,
-        start: int = 0,
-        search: str = "",
-        first_column: int = 0,
-        rows: list[int] | None = None,
-        leading: list[int] | None = None,
-    ) -> Page:
-        subject = self.subject
-        subject.reach(start)
-        wanted = range(start, start + PAGE_ROWS) if rows is None else rows[: 2 * PAGE_ROWS]
-        shown = np.array([row for row in wanted if 0 <= row < subject.rows], np.int64)
-        return page_of(
-            subject.grid(),
-            shown,
-            labels=subject.labels(shown),
-            search=search,
-            leading=leading or (),
-            first_column=whole_number("first_column", first_column, 0),
-        )
+    def static(self) -> str:
+        """The first paint as plain HTML, for a notebook that is opened with no kernel."""
+        return as_html(self.snapshot())
 
-    def summaries(self, columns: list[int]) -> list[Summary]:
-        table = self.subject.table
-        known = [n for n in columns[: 2 * PAGE_COLUMNS] if n < len(table.columns)]
-        return [summary_of(table, n, self._sampled_from) for n in known]
+    def refresh(self) -> State:
+        """Starts over on the data as it is now. The fixes were made for the old, so they go."""
+        earlier = self.subject
+        self._open()
+        earlier.job.cancel()
+        return self.state()
 
-    def detail(self, column: int) -> Detail:
-        if column >= len(self.subject.table.columns):
-            raise ValueError("These records were not read as Examples, so they have no statistics.")
-        return detail_of(self.subject.table, column, self._sampled_from)
+    def explore(self, query: Given, abandoned: Given = None) -> Explored:
+        explored = self._explorer.explore(query, abandoned)
+        if "Batches" in self._tabs:  # the viewer's sessions are shared between its users
+            self._query = explored.query
+        return explored
 
-    def choose_target(self, column: int, is_target: bool = True) -> State:
-        schema = self.subject.table.schema
-        key = schema.fields[column].name
+    def choose_rows(self, query: Given, is_kept: bool) -> State:
+        if not self.subject.can_choose_rows:
+            raise ValueError("These rows are batches that were drawn. Choose rows in their source.")
+        self._pipeline()  # raises while the columns do not line up
+        wanted = Query.of(query)
+        self.subject.set_fixes([*self.subject.fixes, self._explorer.choice(wanted, is_kept)])
+        self._query = replace(wanted, filters=())
+        return self.state()
+
+    def choose_target(self, column: int | str, is_target: bool = True) -> State:
+        schema, columns = self.subject.table.schema, by_handle(self.subject.table)
+        key = columns[column].key if isinstance(column, str) else schema.fields[column].name
         others = tuple(other for other in schema.targets if other != key)
         if not self.subject.can_choose_target:
             raise ValueError("The target is fixed here. Pass another y to inspect.")
@@ -166,12 +177,13 @@ class Session:
 
     def findings(self, start: int = 0) -> Findings:
         subject, listed = self.subject, self.report().findings
-        can_fix = "Export" in self._tabs
+        can_fix, columns = "Export" in self._tabs, by_handle(subject.table)
+        start = min(start, max(len(listed) - 1, 0) // FINDINGS_A_PAGE * FINDINGS_A_PAGE)
         items = [
-            finding_view(n, found, subject, can_fix)
+            finding_view(n, found, subject, columns, can_fix)
             for n, found in enumerate(listed[start : start + FINDINGS_A_PAGE], start)
         ]
-        return Findings(items, len(listed))
+        return Findings(items, len(listed), start)
 
     def fix(self, finding: int, label: str) -> State:
         listed = self.report().findings[finding : finding + 1]
@@ -200,6 +212,13 @@ class Session:
         if (drawn := self._drawn) is not None:
             return kept_batch(drawn.kept, drawn.is_all, *place)
         return pipeline_batch(self._pipeline(), *place)
+
+    def batch_cell(
+        self, number: int, stage: int, row: int, column: int, start: int = 0
+    ) -> WholeValue:
+        if (drawn := self._drawn) is not None:
+            return leaf_cell(drawn.kept[number], row, column, start)
+        return pipeline_cell(self._pipeline(), number, stage, row, column, start)
 
     def feed_map(self) -> FeedMap:
         if (drawn := self._drawn) is not None:
@@ -258,7 +277,26 @@ class Session:
         return self._exporter.status
 
     def _state_now(self) -> State:
-        return state_of(self.subject, self._controls, self._tabs, self.report)
+        return state_of(
+            *(self.subject, self._controls, self._tabs, self.report),
+            opening=self._opening,
+            query=self._query,
+            has_changed=self._has_changed,
+        )
+
+    def _open(self) -> None:
+        self.subject = self._open_subject()
+        self._opening, self._has_changed = secrets.token_hex(4), False
+        self._exporter = Exporter(self.subject, self._controls, self._ignore)
+
+    @property
+    def _explorer(self) -> Explorer:
+        kept = self._kept_explorer
+        if kept is None or not kept.is_for(self.subject):
+            if kept is not None:
+                kept.close()
+            kept = self._kept_explorer = Explorer(self.subject, self.report)
+        return kept
 
     def _pipeline(self) -> Pipeline:
         return self._controls.apply(self.subject.pipeline())
@@ -268,30 +306,3 @@ class Session:
         """The subject, if the batches that it has kept are all there is of it."""
         subject = self.subject
         return subject if isinstance(subject, DrawnSubject) and subject.feed is None else None
-
-    @property
-    def _sampled_from(self) -> int | None:
-        """The number of rows in all, where the subject's table may hold only some of them."""
-        subject = self.subject
-        is_all = subject.table.rows == subject.rows and not isinstance(subject, FileSubject)
-        return None if is_all else subject.rows
-
-
-def plain(reply: Any) -> Any:
-    """A reply in JSON's types."""
-    if isinstance(reply, list):
-        return [plain(item) for item in reply]
-    return (
-        asdict(reply, dict_factory=_without_pictures)
-        if is_dataclass(reply) and not isinstance(reply, type)
-        else reply
-    )
-
-
-def _without_pictures(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Most cells have none, and a page has hundreds of cells."""
-    return {name: v for name, v in fields if v is not None or name not in ("image", "spark")}
-
-
-def json_size(reply: Any) -> int:
-    return len(json.dumps(plain(reply)))

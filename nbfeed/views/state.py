@@ -7,6 +7,7 @@ from typing import Any, Literal
 from nbfeed.findings import Report
 from nbfeed.findings.report import verdict
 from nbfeed.views.controls import Controls, to_field
+from nbfeed.views.explorer.query import Query
 from nbfeed.views.jobs import error_text
 from nbfeed.views.subjects.function import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
@@ -14,7 +15,10 @@ from nbfeed.views.subjects.subject import Subject
 
 @dataclass(frozen=True)
 class State:
-    """`revision` changes whenever what the tabs show does. Options are text, as they are typed."""
+    """`revision` changes whenever what the tabs show does. Options are text, as they are typed.
+
+    `query` is the explorer's, which the views of one widget share.
+    """
 
     revision: str
     tabs: tuple[str, ...]
@@ -32,11 +36,22 @@ class State:
     can_choose_target: bool
     hosts: int
     host: int
+    can_choose_rows: bool
+    query: Query
+    has_changed: bool
 
 
 def state_of(
-    subject: Subject, controls: Controls, tabs: tuple[str, ...], report: Callable[[], Report]
+    subject: Subject,
+    controls: Controls,
+    tabs: tuple[str, ...],
+    report: Callable[[], Report],
+    *,
+    opening: str,
+    query: Query,
+    has_changed: bool,
 ) -> State:
+    """`opening` tells this reading of the data from any other."""
     job = subject.job
     is_over = job.is_over  # before the report, which must not be older than this
     findings, left_out = (so_far := report()).findings, so_far.left_out
@@ -50,7 +65,7 @@ def state_of(
         told = f"{verdict(problems)} so far" if problems else "Checking"
     working, share = (None, None) if is_over else job.progress
     return State(
-        f"{subject.revision}{'' if is_over else '+'}",
+        f"{opening}.{subject.revision}{'' if is_over else '+'}",
         tabs,
         subject.facts(),
         subject.noun,
@@ -69,4 +84,7 @@ def state_of(
             if isinstance(subject, FunctionSubject)
             else (1, 0)
         ),
+        subject.can_choose_rows,
+        query,
+        has_changed,
     )

@@ -4,7 +4,7 @@ from html import escape
 
 from nbfeed.findings import Report
 from nbfeed.views.cells import Cell
-from nbfeed.views.session import Snapshot
+from nbfeed.views.snapshot import Snapshot
 
 _ROWS = 5
 _COLUMNS = 12

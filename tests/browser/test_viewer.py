@@ -35,8 +35,8 @@ def test_a_double_click_opens_the_file(lab, folder, name):
     viewer = double_click(lab, folder / name)
     expect(viewer).to_contain_text("500 records")
     expect(viewer.get_by_role("columnheader", name="n int64")).to_contain_text("0 to 499")
-    enter(viewer, "From record", 498)
-    expect(column_cells(viewer, 3)).to_have_text(["<w498>", "<w499>"])
+    enter(viewer, "Go to record", 498)
+    expect(column_cells(viewer, 3).last).to_have_text("<w499>")
     example = open_tab(viewer, "Example")
     enter(example, "Record", 300)
     expect(example.get_by_role("button", name="value ac 02")).to_be_visible()
@@ -71,7 +71,7 @@ def test_damage_is_told_with_its_offset_beside_the_good_records(lab, folder):
     path.write_bytes(data)
     viewer = double_click(lab, path)
     expect(viewer).to_contain_text("99 records")
-    enter(viewer, "From record", 49)
+    enter(viewer, "Go to record", 49)
     expect(column_cells(viewer, 2).nth(1)).to_have_text("51")
     finding = open_tab(viewer, "Checks").get_by_role("listitem", name="bad-checksum")
     expect(finding).to_contain_text("record 50")
@@ -159,7 +159,7 @@ def test_notebook_7_opens_the_file(browser, tmp_path):
             page.get_by_text("a.tfrecord", exact=True).dblclick()
         viewer = opened.value.get_by_role("region", name="nbfeed", exact=True)
         expect(viewer).to_contain_text("500 records")
-        click(viewer, "Next records")
+        enter(viewer, "Go to record", 10)
         expect(column_cells(viewer, 3).first).to_have_text("<w10>")
         opened.value.keyboard.press("Control+s")  # which runs no command if saving is disabled
         save = "() => { jupyterapp.commands.execute('docmanager:save').catch(() => {}) }"

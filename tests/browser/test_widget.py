@@ -16,32 +16,25 @@ def texts(numbers):
     return [str(number) for number in numbers]
 
 
-def test_the_data_tab_pages_searches_opens_a_column_and_chooses_the_target(lab):
+def test_the_data_tab_searches_opens_a_column_and_chooses_the_target(lab):
     lab.notebook(
         TABLE, "w = nbfeed.inspect(df.assign(**{f'c{n}': df.n + n for n in range(50)})); w"
     )
     data = open_tab(lab.widget(), "Data")
     table = data.get_by_role("table", name="Data")
     expect(table.get_by_role("columnheader", name="half")).to_contain_text("2% missing")
-    click(data, "Next rows")
-    expect(column_cells(table, 2)).to_have_text(texts(range(10, 20)))
-    enter(data, "From row", 97)
-    expect(column_cells(table, 2)).to_have_text(["97", "98", "99"])
-    click(data, "Previous rows")
-    expect(column_cells(table, 2).first).to_have_text("87")
-
     click(data, "Next columns")
     expect(table.get_by_role("columnheader", name="c49")).to_contain_text("49 to 148")
-    data.get_by_role("searchbox").fill("nothing")
+    data.get_by_role("searchbox", name="Find a column").fill("nothing")
     expect(data).to_contain_text("No feature has")
-    data.get_by_role("searchbox").fill("KIN")
-    table.get_by_role("button", name="kind").click()
+    data.get_by_role("searchbox", name="Find a column").fill("KIN")
+    click(table, "kind")
     click(data, "Use as the target")
     expect(lab.widget()).to_contain_text("1 target")
     assert lab.evaluate("w.feed.batch(0)[1][:2].tolist()") == ["a", "b"]
 
-    data.get_by_role("searchbox").fill("")
-    table.get_by_role("button", name="n int64").click()
+    data.get_by_role("searchbox", name="Find a column").fill("")
+    click(table, "n")
     split = data.get_by_role("table", name="Split by target")
     expect(column_cells(split, 4)).to_have_text(["49", "50"])
     click(data, "Close the column")
@@ -54,15 +47,17 @@ def test_a_finding_leads_to_its_rows_and_a_fix_can_be_undone(lab):
     click(open_tab(widget, "Checks"), "Show rows")
     table = widget.get_by_role("table", name="Data")
     expect(column_cells(table, 1)).to_have_text(["7", "42"])
-    expect(column_cells(table, 3)).to_have_text(["NaN", "NaN"])
-    click(widget, "Show all rows")
+    expect(column_cells(table, 4)).to_have_text(["NaN", "NaN"])
+    click(widget, "Remove the filter missing-values in half")
     expect(column_cells(table, 1)).to_have_count(10)
 
     click(open_tab(widget, "Checks"), "Fill 'half' with the median")
     expect(widget).to_contain_text("No problems found")
     click(widget, "Code")
-    expect(widget.get_by_role("region", name="The same in Python")).to_contain_text(".fillna(25.0)")
-    assert lab.evaluate("[w.feed.batch(0)[0]['half'][7], int(df.half.isna().sum())]") == [25, 2]
+    expect(widget.get_by_role("region", name="The same in Python")).to_contain_text(
+        ".fillna(25.25)"
+    )
+    assert lab.evaluate("[w.feed.batch(0)[0]['half'][7], int(df.half.isna().sum())]") == [25.25, 2]
     click(widget, "Undo")
     expect(widget.get_by_role("listitem", name="missing-values")).to_be_visible()
     expect(widget.get_by_role("region", name="The same in Python")).not_to_contain_text("fillna")
@@ -106,9 +101,9 @@ def test_every_batch_control_changes_the_feed(lab):
 def test_the_keyboard_reaches_tabs_and_bytes_and_fires_no_notebook_command(lab):
     lab.notebook("nbfeed.inspect({'n': [300, 5], 'x': [0.1, 0.5]})")
     widget, keys = lab.widget(), lab.page.keyboard
-    widget.get_by_role("searchbox").click()
+    widget.get_by_role("searchbox", name="Find a column").click()
     keys.type("ddabxm")
-    expect(widget.get_by_role("searchbox")).to_have_value("ddabxm")
+    expect(widget.get_by_role("searchbox", name="Find a column")).to_have_value("ddabxm")
     expect(lab.page.locator(".jp-CodeCell")).to_have_count(2)
 
     widget.get_by_role("tab", name="Data").focus()
@@ -137,7 +132,7 @@ def test_two_widgets_keep_apart_and_show_values_as_they_are(lab):
         "nbfeed.inspect({'image': np.arange(30 * 64.0).reshape(30, 8, 8), 'v': np.ones((30, 9))})",
     )
     first, second = open_tab(lab.widget(0), "Data"), open_tab(lab.widget(1), "Data")
-    click(second, "Next rows")
+    enter(second, "Go to row", 10)
     expect(column_cells(second, 1).first).to_have_text("10")
     expect(second.locator("img[src^='data:image/png']")).to_have_count(10)
     expect(second.get_by_role("img", name="Sparkline")).to_have_count(10)
@@ -237,5 +232,5 @@ def test_running_a_cell_again_does_not_grow_the_saved_state(lab):
     for _ in range(3):
         lab.command("notebook:run-all-cells")
     assert len(json.dumps(lab.evaluate(state))) == once
-    click(lab.widget(), "Next rows")
+    enter(lab.widget(), "Go to row", 10)
     expect(column_cells(lab.widget(), 1).first).to_have_text("10")

@@ -46,9 +46,10 @@ def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
     fixed_x = FRAME
     widget = nbfeed.inspect(fixed_x, FRAME["b"])
     fix(widget, "key-clash", "Drop")
-    assert "# Set y to what was passed" in widget.code
-    scope = {"FRAME": FRAME, "fixed_x": FRAME, "y": FRAME["b"]}
+    scope = {"FRAME": FRAME, "fixed_x": FRAME, "y": "the user's own"}
     exec(widget.code, scope)
+    assert scope["feed"].batch(0)[1].tolist() == FRAME["b"].tolist()
+    assert scope["y"] == "the user's own"
     assert scope["fixed_x"] is scope["FRAME"] is FRAME
 
 

@@ -65,7 +65,14 @@ CASES = {
         None,
         "missing-values",
         "Fill",
-        {"n": [BIG + 1, BIG + 1, BIG + 3]},
+        {"n": [BIG + 1, BIG + 2, BIG + 3]},
+    ),
+    "fill between two values": (
+        {"age": [31, np.nan, 27, 50, 44, 38, np.nan, 61], "n": range(8)},
+        None,
+        "missing-values",
+        "Fill",
+        {"age": [31, 41, 27, 50, 44, 38, 41, 61], "n": list(range(8))},
     ),
     "fill a bare array": (
         np.array([1, np.nan, 3, 4], "f4"),
@@ -88,7 +95,7 @@ CASES = {
         "Fill",
         [{"a": [1, 2, 3]}, [True] * 3],
     ),
-    "fill Arrow": (pa.table({"n": [1, None, 5]}), None, "missing-values", "Fill", {"n": [1, 1, 5]}),
+    "fill Arrow": (pa.table({"n": [1, None, 5]}), None, "missing-values", "Fill", {"n": [1, 3, 5]}),
     "fill Polars": (
         pl.DataFrame({"t": ["a", None, "a"]}),
         None,
@@ -101,7 +108,7 @@ CASES = {
         None,
         "missing-values",
         "Fill",
-        {"f": [1, 1, 1, 3]},
+        {"f": [1, 2, 2, 3]},
     ),
     "fill a Polars category": (
         pl.DataFrame({"c": ["a", None, "a", "b"]}, {"c": pl.Categorical}),

@@ -6,26 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from nbfeed.views import cells, grid, session, state
-from nbfeed.views.tabs import (
-    batches,
-    checks,
-    estimate,
-    example,
-    export,
-    feed_map,
-    host_map,
-    spans,
-    summaries,
-)
+from nbfeed.views import cells, grid, session, snapshot, state
+from nbfeed.views.explorer import explorer, query, summaries, whole_value
+from nbfeed.views.tabs import batches, checks, estimate, example, export, feed_map, host_map, spans
 
 PROTOCOL = (Path(__file__).parents[2] / "labextension/src/protocol.ts").read_text()
 REPLIES = {
     "State": state.State,
-    "Snapshot": session.Snapshot,
+    "Snapshot": snapshot.Snapshot,
     "Cell": cells.Cell,
     "PageColumn": grid.PageColumn,
     "Page": grid.Page,
+    "Filter": query.Filter,
+    "Query": query.Query,
+    "Explored": explorer.Explored,
+    "WholeValue": whole_value.WholeValue,
     "Bar": summaries.Bar,
     "Summary": summaries.Summary,
     "Detail": summaries.Detail,

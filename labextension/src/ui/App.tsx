@@ -1,88 +1,58 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Ask, Finding, Snapshot, TabName } from "../protocol";
+import type { Finding, TabName } from "../protocol";
 import { BatchesTab } from "./BatchesTab";
 import { ChecksTab } from "./ChecksTab";
-import { Awaited, CodeBlock, Icon, Notice } from "./controls";
-import { DataTab } from "./DataTab";
+import { type Connection, type Host, useConnection } from "./connection";
+import { Action, Awaited, CodeBlock, Icon, Notice } from "./controls";
 import { ExampleTab } from "./ExampleTab";
 import { ExportTab } from "./ExportTab";
-import {
-  messageOf,
-  type Session,
-  SessionContext,
-  useAnswer,
-  useLasting,
-  useSession,
-} from "./session";
+import { DataTab } from "./explorer/DataTab";
+import { useExploration } from "./explorer/exploration";
+import { counted } from "./format";
+import { SessionContext, useAnswer, useLasting, useSession } from "./session";
 import { Tabs } from "./Tabs";
 
-const POLL_MS = 300;
-const RETRY_MS = 3000;
-
-export interface AppProps {
-  ask: Ask;
-  snapshot: Snapshot;
-  peer: string;
+export interface AppProps extends Host {
   /** The host's own controls, for the header. */
   actions?: ComponentChildren;
+  /** Called when checks have ended that the first paint did not wait for. */
+  onChecked?: () => void;
 }
 
-export function App({ ask, snapshot, peer, actions }: AppProps) {
-  const [state, setState] = useState(snapshot.state);
+export function App({ actions, onChecked, ...host }: AppProps) {
+  const { snapshot, peer } = host;
+  const { session, interruption, refusal, clearRefusal, shared } = useConnection(host);
+  const { state } = session;
+  const exploration = useExploration(session, snapshot, shared);
   const [tab, setTab] = useState<TabName>(
     state.level === "error" && state.noun === "row" ? "Checks" : "Data",
   );
   const [visited, setVisited] = useState<TabName[]>(["Data", "Checks"]);
   const [finding, setFinding] = useState<Finding | null>(null);
-  const [refusal, setRefusal] = useState<string | null>(null);
-  const [changes, setChanges] = useState(0);
   const [exports, setExports] = useState(0);
   const [showsCode, setShowsCode] = useState(false);
-  const isKeptWaiting = useLasting(changes > 0);
+  const isKeptWaiting = useLasting(session.isChanging);
 
-  // Once at the start, as the snapshot may be old, and then for as long as work goes on.
+  const isChecked = state.working === null && state.fixes.length === 0;
   useEffect(() => {
-    if (state.working === null && state !== snapshot.state) return;
-    let isWanted = true;
-    const poll = (): unknown =>
-      ask("state", {}).then(
-        (fresh) => isWanted && setState(fresh),
-        (error) => {
-          if (!isWanted) return;
-          setRefusal(messageOf(error));
-          timer = setTimeout(poll, RETRY_MS);
-        },
-      );
-    let timer = setTimeout(poll, state === snapshot.state ? 0 : POLL_MS);
-    return () => {
-      isWanted = false;
-      clearTimeout(timer);
-    };
-  }, [ask, state, snapshot]);
+    if (isChecked && state.revision !== snapshot.state.revision) onChecked?.();
+  }, [isChecked, state.revision, snapshot, onChecked]);
 
-  const change: Session["change"] = async (method, params) => {
-    setChanges((count) => count + 1);
-    try {
-      setState(await ask(method, params));
-      setRefusal(null);
-      setFinding(null);
-    } catch (error) {
-      setRefusal(messageOf(error));
-    }
-    setChanges((count) => count - 1);
-  };
   const open = (name: TabName) => {
+    if (interruption !== null && !visited.includes(name)) return; // it would have nothing to show
     setTab(name);
-    setRefusal(null);
+    clearRefusal();
     setVisited([...new Set([...visited, name])]);
   };
   const show = (shown: Finding) => {
-    setFinding(shown);
+    const filters = [{ kind: "finding" as const, column: null, keys: [shown.key] }];
+    if (shown.rows.length) exploration.set({ filters, sort: null, is_descending: false });
+    setFinding({ ...shown });
     open("Data");
   };
   const panels: Record<TabName, ComponentChildren> = {
-    Data: <DataTab snapshot={snapshot} finding={finding} onLeaveFinding={() => setFinding(null)} />,
+    Data: <DataTab snapshot={snapshot} exploration={exploration} finding={finding} />,
     Checks: <ChecksTab first={snapshot.findings} onShow={show} />,
     Batches: <BatchesTab isShown={tab === "Batches"} />,
     Example: <ExampleTab />,
@@ -91,9 +61,15 @@ export function App({ ask, snapshot, peer, actions }: AppProps) {
   };
 
   return (
-    <SessionContext.Provider value={{ ask, state, change, peer }}>
+    <SessionContext.Provider value={session}>
       <section class="app" aria-label="nbfeed">
-        <Header onVerdict={() => open("Checks")}>{actions}</Header>
+        <Header
+          isOutdated={interruption === "changed"}
+          isLive={interruption === null}
+          onVerdict={() => open("Checks")}
+        >
+          {actions}
+        </Header>
         <nav>
           <Tabs names={state.tabs} chosen={tab} problems={state.problems} onChoose={open} />
           {state.tabs.includes("Batches") && (
@@ -108,6 +84,7 @@ export function App({ ask, snapshot, peer, actions }: AppProps) {
           )}
         </nav>
         <div class="body">
+          {interruption !== null && <Interruption reason={interruption} />}
           {isKeptWaiting && <Notice level="pending">Waiting for {peer}…</Notice>}
           {refusal !== null && <Notice level="error">{refusal}</Notice>}
           {state.fixes.length > 0 && <Fixes />}
@@ -133,17 +110,45 @@ function Paused({ isPaused, children }: { isPaused: boolean; children: Component
   return <SessionContext.Provider value={seen.current}>{children}</SessionContext.Provider>;
 }
 
-function Header({ onVerdict, children }: { onVerdict: () => void; children: ComponentChildren }) {
+function Interruption({ reason }: { reason: Connection["interruption"] }) {
+  const { state, change } = useSession();
+  if (reason === "gone") {
+    return (
+      <Notice level="warning">
+        The kernel has gone, so this is the last view. To go on, run the cell again.
+      </Notice>
+    );
+  }
+  const fixes = counted(state.fixes.length, "fix", "fixes");
+  return (
+    <Notice level="warning">
+      The data has changed, so what is shown here is out of date.
+      {state.fixes.length > 0 && ` A refresh starts over, without the ${fixes}.`}
+      <div class="choices">
+        <Action onAct={() => change("refresh", {})}>Refresh</Action>
+      </div>
+    </Notice>
+  );
+}
+
+interface HeaderProps {
+  isOutdated: boolean;
+  isLive: boolean;
+  onVerdict: () => void;
+  children: ComponentChildren;
+}
+
+function Header({ isOutdated, isLive, onVerdict, children }: HeaderProps) {
   const { state, change } = useSession();
   return (
     <header>
       <button type="button" class="verdict" onClick={onVerdict}>
-        <Icon name={state.level} />
-        {state.verdict}
+        <Icon name={isOutdated ? "warning" : state.level} />
+        {isOutdated ? "Out of date" : state.verdict}
       </button>
       <span class="facts">{state.facts.join(" · ")}</span>
       <span class="spacer" />
-      {state.working !== null && (
+      {isLive && state.working !== null && (
         <span class="working">
           {state.working}
           {state.share !== null && <progress aria-label={state.working} value={state.share} />}
@@ -175,9 +180,9 @@ function Fixes() {
       {state.fixes.map((label) => (
         <span class="chip">{label}</span>
       ))}
-      <button type="button" class="link" onClick={() => change("undo", {})}>
+      <Action class="link" onAct={() => change("undo", {})}>
         Undo
-      </button>
+      </Action>
     </section>
   );
 }

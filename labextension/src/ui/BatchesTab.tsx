@@ -1,11 +1,18 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Batch, type FeedOptions, PAGE_COLUMNS, PAGE_ROWS } from "../protocol";
+import {
+  type Batch,
+  type FeedOptions,
+  PAGE_COLUMNS,
+  PAGE_ROWS,
+  type PageColumn,
+} from "../protocol";
 import { Awaited, Field, IconButton, Pager, Stepper, Toggle } from "./controls";
 import { FeedPicture } from "./FeedPicture";
 import { counted } from "./format";
 import { Grid } from "./Grid";
 import { HostPicture } from "./HostPicture";
 import { useAnswer, useSession } from "./session";
+import { ValuePanel } from "./ValuePanel";
 
 const PLAY_STEP_MS = 700;
 
@@ -13,6 +20,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
   const { state } = useSession();
   const [place, setPlace] = useState({ number: 0, start: 0, first_column: 0 });
   const [isPlaying, setIsPlaying] = useState(false);
+  const [cell, setCell] = useState<{ stage: number; row: number; column: PageColumn } | null>(null);
   const answer = useAnswer("batch", place, state.options);
   const { value: batch, isLoading } = answer;
   const number = !isLoading && batch ? batch.number : place.number;
@@ -63,15 +71,30 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
           stages.length === 0 ? (
             <p class="empty">There are no batches.</p>
           ) : (
-            stages.map(({ title, page }) => (
+            stages.map(({ title, page }, stage) => (
               <>
                 {title && <h3 class="stage">{title}</h3>}
-                <Grid name={title ?? "Batch"} page={page} rowHead="#" labelHead="source row" />
+                <Grid
+                  name={title ?? "Batch"}
+                  page={page}
+                  rowHead="#"
+                  labelHead="source row"
+                  onOpen={(row, column) => setCell({ stage, row, column })}
+                />
               </>
             ))
           )
         }
       </Awaited>
+      {cell !== null && batch && cell.row < (batch.stages[cell.stage]?.rows ?? 0) && (
+        <ValuePanel
+          key={`${cell.stage} ${cell.row} ${cell.column.id} ${JSON.stringify(state.options)}`}
+          title={`${cell.column.key}, row ${cell.row} of batch ${batch.number}`}
+          method="batch_cell"
+          place={{ number: batch.number, stage: cell.stage, row: cell.row, column: cell.column.id }}
+          onClose={() => setCell(null)}
+        />
+      )}
     </>
   );
 }

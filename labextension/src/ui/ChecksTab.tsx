@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { FINDINGS_A_PAGE, type Finding, type Findings } from "../protocol";
 import { Meter } from "./charts";
-import { Awaited, Icon, Notice, Pager } from "./controls";
+import { Action, Awaited, Icon, Name, Notice, Pager } from "./controls";
 import { counted, grouped } from "./format";
 import { useAnswer, useSession } from "./session";
 
@@ -12,11 +12,11 @@ interface ChecksProps {
 
 export function ChecksTab({ first, onShow }: ChecksProps) {
   const { state } = useSession();
-  const [start, setStart] = useState(0);
-  const answer = useAnswer("findings", { start }, state.options?.shuffle, first);
+  const [wanted, setWanted] = useState(0);
+  const answer = useAnswer("findings", { start: wanted }, state.options?.shuffle, first);
   return (
     <Awaited answer={answer}>
-      {({ items, total }) => (
+      {({ items, total, start }) => (
         <>
           {state.working !== null ? (
             <Notice level="pending">{state.working}. More findings may follow.</Notice>
@@ -45,7 +45,7 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
             to={start + items.length}
             count={total}
             step={FINDINGS_A_PAGE}
-            onMove={setStart}
+            onMove={setWanted}
           />
         </>
       )}
@@ -70,13 +70,9 @@ function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProp
       </div>
       <div class="actions">
         {finding.fixes.map((label) => (
-          <button
-            type="button"
-            title={label}
-            onClick={() => change("fix", { finding: finding.position, label })}
-          >
+          <Action title={label} onAct={() => change("fix", { finding: finding.position, label })}>
             {label}
-          </button>
+          </Action>
         ))}
         {(hasRows || finding.columns.length > 0) && (
           <button type="button" class="link" onClick={() => onShow(finding)}>
@@ -98,7 +94,9 @@ function Lengths({ finding: { drawn, undrawn } }: { finding: Finding }) {
         {drawn.map(({ key, is_target, rows, is_marked }) => (
           <tr class={is_marked ? "marked" : undefined}>
             <td class="muted">{is_target ? "y" : "x"}</td>
-            <th scope="row">{key}</th>
+            <th scope="row">
+              <Name text={key} />
+            </th>
             <td class="wide">
               <Meter share={rows / longest} isMarked={is_marked} />
             </td>

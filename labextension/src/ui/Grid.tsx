@@ -1,46 +1,28 @@
-import type { ComponentChildren } from "preact";
 import type { Cell, Page, PageColumn } from "../protocol";
 import { Sparkline } from "./charts";
+import { Name } from "./controls";
 import { classes } from "./format";
+
+/** A text that is longer than this is prose, whose start tells more than its end. */
+const LONGEST_LABEL = 80;
 
 interface GridProps {
   name: string;
   page: Page;
   rowHead: string;
   labelHead: string;
-  marked?: number[];
-  head?: (column: PageColumn) => ComponentChildren;
+  onOpen: (row: number, column: PageColumn) => void;
 }
 
-export function Grid({ name, page, rowHead, labelHead, marked = [], head = PlainHead }: GridProps) {
+/** One page of a batch. */
+export function Grid({ name, page, rowHead, labelHead, onOpen }: GridProps) {
   const { columns, labels } = page;
-  const targets = columns.filter((column) => column.is_target).length;
-  const looks = columns.map((column, at) =>
-    classes(
-      column.cells.some((cell) => cell?.kind === "number") && "numeric",
-      column.is_target && "target",
-      at === targets && at > 0 && "first-feature",
-      marked.includes(column.id) && "marked",
-    ),
-  );
+  const looks = looksOf(columns);
   return (
     <div class="grid">
       <table aria-label={name}>
         <thead>
-          {targets > 0 && (
-            <tr class="sides">
-              <td colSpan={labels ? 2 : 1} />
-              <th colSpan={targets} scope="colgroup" class="target">
-                {targets > 1 ? "Targets" : "Target"}
-              </th>
-              {targets < columns.length && (
-                <th colSpan={columns.length - targets} scope="colgroup" class="first-feature">
-                  Features
-                </th>
-              )}
-              <td />
-            </tr>
-          )}
+          <Sides page={page} />
           <tr>
             <th scope="col" class="position">
               {rowHead}
@@ -52,7 +34,7 @@ export function Grid({ name, page, rowHead, labelHead, marked = [], head = Plain
             )}
             {columns.map((column, at) => (
               <th scope="col" key={column.id} class={looks[at]}>
-                {head(column)}
+                <Name class="key" text={column.key} /> <span class="type">{column.type}</span>
               </th>
             ))}
             <td class="filler" />
@@ -67,7 +49,13 @@ export function Grid({ name, page, rowHead, labelHead, marked = [], head = Plain
               {labels && <td class="position">{labels[at]}</td>}
               {columns.map((column, position) => (
                 <td class={looks[position]}>
-                  <CellView cell={column.cells[at]} />
+                  {isCut(column.cells[at]) ? (
+                    <button type="button" class="opens" onClick={() => onOpen(row, column)}>
+                      <CellView cell={column.cells[at]} />
+                    </button>
+                  ) : (
+                    <CellView cell={column.cells[at]} />
+                  )}
                 </td>
               ))}
               <td class="filler" />
@@ -79,20 +67,48 @@ export function Grid({ name, page, rowHead, labelHead, marked = [], head = Plain
   );
 }
 
-export function PlainHead(column: PageColumn) {
-  return (
-    <>
-      <span class="key" title={column.key}>
-        {column.key}
-      </span>{" "}
-      <span class="type">{column.type}</span>
-    </>
+const isCut = (cell?: Cell | null) =>
+  Boolean(cell && (cell.image || cell.text.startsWith("[") || cell.text.length > 40));
+
+/** The classes of each column's cells. */
+export function looksOf(columns: PageColumn[]): string[] {
+  const targets = columns.filter((column) => column.is_target).length;
+  return columns.map((column, at) =>
+    classes(
+      (column.cells.some((cell) => cell?.kind === "number") ||
+        /^(u?int|float)\d+$/.test(column.type)) &&
+        "numeric",
+      column.is_target && "target",
+      at === targets && at > 0 && "first-feature",
+    ),
   );
 }
 
-function CellView({ cell }: { cell: Cell | null | undefined }) {
+/** The row above the columns' names, which tells targets from features. */
+export function Sides({ page: { columns, labels } }: { page: Page }) {
+  const targets = columns.filter((column) => column.is_target).length;
+  if (targets === 0) return null;
+  return (
+    <tr class="sides">
+      <td colSpan={labels ? 2 : 1} />
+      <th colSpan={targets} scope="colgroup" class="target">
+        {targets > 1 ? "Targets" : "Target"}
+      </th>
+      {targets < columns.length && (
+        <th colSpan={columns.length - targets} scope="colgroup" class="first-feature">
+          Features
+        </th>
+      )}
+      <td />
+    </tr>
+  );
+}
+
+export function CellView({ cell }: { cell: Cell | null | undefined }) {
   if (!cell) return <span class="absent">no row</span>;
   if (cell.image) return <img src={cell.image} alt={cell.text} title={cell.text} />;
+  if (cell.kind === "text" && cell.text.length <= LONGEST_LABEL)
+    return <Name class="cell" text={cell.text} />;
   return (
     <span class={`cell is-${cell.kind}`} title={cell.text.length > 24 ? cell.text : undefined}>
       {cell.spark && <Sparkline heights={cell.spark} label="Sparkline" />}

@@ -1,7 +1,13 @@
 import type { Bar } from "../protocol";
 import { classes, counted, percent } from "./format";
 
-export function Bars({ bars, isRanges }: { bars: Bar[]; isRanges: boolean }) {
+export function Bars({
+  bars,
+  isRanges,
+}: {
+  bars: Pick<Bar, "label" | "count">[];
+  isRanges: boolean;
+}) {
   const tallest = Math.max(1, ...bars.map((bar) => bar.count));
   return (
     <span class={classes("bars", isRanges && "ranges")}>

@@ -1,12 +1,18 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { grouped } from "./format";
+import { classes, grouped } from "./format";
 import { type Answer, useLasting, useSession } from "./session";
+
+const KEPT_LETTERS = 7;
 
 const ICONS = {
   previous: "M10 3 5 8l5 5",
   next: "m6 3 5 5-5 5",
   close: "m4 4 8 8m0-8-8 8",
+  unsorted: "M5 6.5l3-3 3 3m-6 3 3 3 3-3",
+  ascending: "M8 13V3M4.5 6.5 8 3l3.5 3.5",
+  descending: "M8 3v10M4.5 9.5 8 13l3.5-3.5",
+  hide: "M2 8s2.2-4 6-4 6 4 6 4-2.2 4-6 4-6-4-6-4m1 5L13 3",
   play: "M5 3v10l8-5z",
   pause: "M5.5 3v10m5-10v10",
   ok: "M8 1.5a6.5 6.5 0 1 0 .01 0M5 8.2l2.2 2.2L11 6",
@@ -44,6 +50,39 @@ export function IconButton(props: {
     >
       <Icon name={props.icon} />
     </button>
+  );
+}
+
+/** A button that changes something. A double-click, or one while a change is under way, is one. */
+export function Action(props: {
+  class?: string;
+  title?: string;
+  onAct: () => void;
+  children: ComponentChildren;
+}) {
+  const { isChanging } = useSession();
+  return (
+    <button
+      type="button"
+      class={props.class}
+      title={props.title}
+      aria-disabled={isChanging}
+      onClick={(event) => isChanging || event.detail > 1 || props.onAct()}
+    >
+      {props.children}
+    </button>
+  );
+}
+
+/** Text that is cut in its middle where it does not fit, since names often differ only at the end. */
+export function Name({ text, class: kind }: { text: string; class?: string }) {
+  const letters = [...text];
+  if (letters.length <= 2 * KEPT_LETTERS) return <span class={kind}>{text}</span>;
+  return (
+    <span class={classes(kind, "name")} title={text}>
+      <span>{letters.slice(0, -KEPT_LETTERS).join("")}</span>
+      <span>{letters.slice(-KEPT_LETTERS).join("")}</span>
+    </span>
   );
 }
 

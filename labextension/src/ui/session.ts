@@ -1,14 +1,30 @@
 import { createContext } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
-import type { Ask, Method, Params, Result, State } from "../protocol";
+import {
+  type Ask,
+  Interrupted,
+  type Method,
+  type Params,
+  type Result,
+  type State,
+} from "../protocol";
 
-export type Change = "choose_target" | "choose_host" | "fix" | "undo" | "set_options" | "set_raw";
+export type Change =
+  | "choose_target"
+  | "choose_host"
+  | "fix"
+  | "undo"
+  | "set_options"
+  | "set_raw"
+  | "choose_rows"
+  | "refresh";
 
 export interface Session {
   ask: Ask;
   state: State;
-  /** Makes a request that changes the state. A refusal is shown above the tab. */
-  change: <M extends Change>(method: M, params: Params<M>) => Promise<void>;
+  /** Makes a request that changes the state. A refusal is shown above the tab, and gives false. */
+  change: <M extends Change>(method: M, params: Params<M>) => Promise<boolean>;
+  isChanging: boolean;
   /** What is being waited for: "the kernel" or "the server". */
   peer: string;
 }
@@ -23,8 +39,12 @@ export interface Answer<T> {
   isLoading: boolean;
 }
 
-export const messageOf = (error: unknown) =>
-  error instanceof Error ? error.message : String(error);
+type Held<T> = { key?: string; value?: T; error?: string };
+
+export function messageOf(error: unknown): string {
+  if (error instanceof Interrupted) return "This cannot be shown for now.";
+  return error instanceof Error ? error.message : String(error);
+}
 
 /** Asks again when the parameters or `version` change. `first` stands in for the first reply. */
 export function useAnswer<M extends Method>(
@@ -35,7 +55,7 @@ export function useAnswer<M extends Method>(
 ): Answer<Result<M>> {
   const { ask, state } = useSession();
   const key = JSON.stringify([params, state.revision, version]);
-  const [held, setHeld] = useState<{ key?: string; value?: Result<M>; error?: string }>(
+  const [held, setHeld] = useState<Held<Result<M>>>(
     first === undefined ? {} : { key, value: first },
   );
   const isAsking = useRef(false);
@@ -45,8 +65,11 @@ export function useAnswer<M extends Method>(
     isAsking.current = true;
     ask(method, params)
       .then(
-        (value) => ({ key, value }),
-        (error) => ({ key, error: messageOf(error) }),
+        (value): Held<Result<M>> => ({ key, value }),
+        (error) =>
+          error instanceof Interrupted && held.value !== undefined
+            ? { key, value: held.value }
+            : { key, error: messageOf(error) },
       )
       .then((next) => {
         isAsking.current = false;

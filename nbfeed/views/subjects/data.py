@@ -1,7 +1,9 @@
 """A `Feed` or a loaded source, which is taken as it is, and data, which can be fixed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -9,28 +11,41 @@ import pandas as pd
 from nbfeed.checks.structure import index_reference
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Array, Table
+from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.findings import Finding, Report, raise_any
+from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource
+from nbfeed.views.fingerprint import fingerprint
 from nbfeed.views.fixes import Fixer, Offer
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, source_grid
 from nbfeed.views.jobs import Job
-from nbfeed.views.recipe import Fix, Named, Recipe, stand_in_notes
-from nbfeed.views.subjects.subject import Script, Subject, check_in, sample_of
+from nbfeed.views.recipe import Fix, Named, Recipe, definitions
+from nbfeed.views.subjects.subject import (
+    Script,
+    Subject,
+    check_in,
+    choice_calls,
+    chosen,
+    each_row_once,
+    sample_of,
+)
+
+_FEW_CELLS = 20_000  # so few that they can be compared at every request
 
 
 class SourceSubject(Subject):
     """`given` are the arguments that the pipeline was made from."""
 
     job: Job[Report]
-    is_feed = False
+    is_feed, can_choose_rows = False, True
 
     def __init__(self, pipeline: Pipeline, given: list[Named], is_feed: bool = False) -> None:
         self._given, self.is_feed = given, is_feed
+        self._first_table = pipeline.source.outline
         self._check(pipeline)
 
     @property
@@ -46,7 +61,23 @@ class SourceSubject(Subject):
 
     def script(self) -> Script:
         arguments = ", ".join(named.name for named in self._given)
-        return Script(stand_in_notes(self._given), arguments, self.is_feed)
+        calls = choice_calls(self._pipeline, self.fixes)
+        return Script(definitions(self._given), arguments, self.is_feed, calls=calls)
+
+    def shown(self) -> Pipeline:
+        pipeline = each_row_once(self._pipeline)
+        is_in_memory = pipeline.source.is_in_memory
+        return replace(pipeline, source=MemorySource(self.table)) if is_in_memory else pipeline
+
+    def has_changed(self, is_thorough: bool) -> bool:
+        table = self._first_table
+        cells = max(max(table.rows, 200) * len(table.schema), table.nbytes // 100)
+        if not is_thorough and cells > _FEW_CELLS:
+            return False
+        try:
+            return self._fingerprint != fingerprint(self._table_now())
+        except (ValueError, TypeError):  # as when the target's column has gone
+            return True
 
     def facts(self) -> list[str]:
         fed = len(self._pipeline.plan.source)
@@ -65,10 +96,18 @@ class SourceSubject(Subject):
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
         self.fixes = tuple(fixes)
-        self._check(self._pipeline)
+        self._check(self._whole)
 
-    def _check(self, pipeline: Pipeline) -> None:
-        source, self._pipeline = pipeline.source, pipeline
+    @cached_property
+    def _fingerprint(self) -> object:
+        return fingerprint(self._first_table)
+
+    def _table_now(self) -> Table:
+        return self._first_table  # which is a view of the user's arrays
+
+    def _check(self, whole: Pipeline) -> None:
+        self._whole, self._pipeline = whole, (pipeline := chosen(whole, self.fixes))
+        source = pipeline.source
         shown = slice(0, source.rows if source.is_in_memory else min(source.rows, PAGE_ROWS))
         self.table = source.take(shown).storable()
         is_whole = len(pipeline.plan.source) == self.table.rows
@@ -76,10 +115,11 @@ class SourceSubject(Subject):
         encodings = self.encodings
 
         def work(job: Job[Report]) -> Report:
-            report = check_in(job, own_rows(pipeline), encodings)
-            if report.ok and not source.is_in_memory:
-                self.table = sample_of(Pipeline.of(source))
-            return report
+            self._fingerprint  # noqa: B018 - of the values that are about to be checked
+            if not source.is_in_memory:
+                with suppress(DataError):  # which the checks will tell of
+                    self.table = sample_of(each_row_once(pipeline))
+            return check_in(job, own_rows(pipeline), encodings)
 
         if self.revision:
             self.job.cancel()
@@ -96,7 +136,7 @@ class DataSubject(SourceSubject):
         are_named = y.value is None or target_names(y.value, features) is not None
         self.can_choose_target = are_named and table.storable().schema.forms[Role.FEATURE] == "dict"
         recipe = Recipe(x, targets=table.schema.y) if are_named else Recipe(x, y)
-        self._given_targets = recipe.targets
+        self._given_targets, self._first_table, self._given = recipe.targets, table, [x, y]
         self._adopt(recipe, x.value, y.value, table)
 
     @property
@@ -105,10 +145,11 @@ class DataSubject(SourceSubject):
 
     def script(self) -> Script:
         recipe = self._recipe
-        return Script(stand_in_notes(recipe.sides) + recipe.lines(), recipe.arguments())
+        lines = definitions(recipe.sides) + recipe.lines()
+        return Script(lines, recipe.arguments(), calls=choice_calls(self._pipeline, self.fixes))
 
     def offers(self, found: Finding) -> list[Offer]:
-        self._fixer = self._fixer or Fixer(self._recipe, *self._values, self.table)
+        self._fixer = self._fixer or Fixer(self._recipe, *self._values, self.table, self.shown())
         return self._fixer.offers(found)
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
@@ -119,6 +160,11 @@ class DataSubject(SourceSubject):
 
     def set_targets(self, y: str | tuple[str, ...] | None) -> None:
         self._follow(replace(self._recipe, targets=y))
+
+    def _table_now(self) -> Table:
+        x, y = (named.value for named in self._given)
+        can_change = isinstance(x, pd.DataFrame | pd.Series | Mapping | list) or is_polars_frame(x)
+        return collect(x, y) if can_change else self._first_table
 
     def _follow(self, recipe: Recipe) -> None:
         x, y = recipe.run()

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.columns import Table
+from nbfeed.columns import Array, Table
+from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report
 from nbfeed.findings.report import unread
@@ -23,8 +24,16 @@ from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, record_grid
 from nbfeed.views.jobs import Job
-from nbfeed.views.recipe import Fix, Named, stand_in_notes
-from nbfeed.views.subjects.subject import Script, Subject, check_in, key_facts, sample_of
+from nbfeed.views.recipe import Fix, Named, definitions
+from nbfeed.views.subjects.subject import (
+    Script,
+    Subject,
+    check_in,
+    choice_calls,
+    chosen,
+    key_facts,
+    sample_of,
+)
 
 _FIRST_RECORDS = 2 * PAGE_ROWS
 _SECONDS_WORTH_WAITING = 3.0
@@ -58,6 +67,10 @@ class FileSubject(Subject):
         return 0 if source is None else source.rows + len(source.contents.others)
 
     @property
+    def is_read(self) -> bool:
+        return self._is_read.is_set()
+
+    @property
     def is_small(self) -> bool:
         return self.location.size < 4 << 20
 
@@ -77,14 +90,20 @@ class FileSubject(Subject):
         findings = (replace(f, message=f.message.replace(prefix, "")) for f in report.findings)
         return replace(report, findings=tuple(findings))
 
-    def row_numbers(self, found: Finding) -> list[int]:
-        if found.code == "not-example":  # which counts within a file
-            return list(found.rows) if len(self.location.paths) == 1 else []
+    def shown(self) -> Pipeline:
+        source = self._shown.source
+        return super().shown() if source is None else chosen(Pipeline.of(source), self.fixes)
+
+    def numbers(self, positions: Array) -> Array:
+        return positions if self._shown.source is None else self._shown.source.numbers(positions)
+
+    def has_rows(self, found: Finding) -> bool:
         # Damaged records are not among those shown.
-        if (source := self._shown.source) is None or found.code in _OF_LOST_RECORDS:
-            return []
-        numbers: list[int] = source.numbers(np.array(found.rows, np.int64)).tolist()
-        return numbers
+        return bool(found.rows and self._shown.source) and found.code not in _OF_LOST_RECORDS
+
+    def other_records(self, found: Finding) -> Array | None:
+        source = self._shown.source
+        return source.contents.others if source and found.code == "not-example" else None
 
     def grid(self) -> list[GridColumn]:
         return [] if self._shown.source is None else record_grid(self._shown.source)
@@ -94,6 +113,7 @@ class FileSubject(Subject):
         return bytes(self._shown.source.data.records(np.array([number])).values[0].as_py())
 
     def parse_code(self) -> str:
+        self._is_read_within(None)  # the first records alone could give the wrong types
         if (source := self._shown.source) is None or not source.schema:
             raise ValueError("There are no Examples here, so there is nothing to parse.")
         return code_for(self.location.paths, source.schema, self._folder)
@@ -138,7 +158,8 @@ class FileSubject(Subject):
             )
             # Whether y fits can be told only from all the records.
             source = RecordSource(data, self._y if nrows is None else None, contents)
-            self.table = replace(sample_of(Pipeline.of(source)), records=None)  # to spare memory
+            sample = sample_of(chosen(Pipeline.of(source), self.fixes))
+            self.table = replace(sample, records=None)  # to spare memory
             self._shown = _Shown(source, source.review(Report()))
         except DataError as error:
             self.table = Table.of((), {Role.FEATURE: "dict"})
@@ -150,6 +171,8 @@ class RecordsSubject(FileSubject):
 
     `name` is what the user called them, if that was one path.
     """
+
+    can_choose_rows = True
 
     def __init__(self, data: DataSet, y: Named, name: str | None) -> None:
         self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
@@ -167,7 +190,7 @@ class RecordsSubject(FileSubject):
                 self._fed.learn_from(self._data)
             else:  # let the reader say, in its own words, why it stops
                 self._fed.contents()
-            self._pipeline = Pipeline.of(RecordSource(self._fed, self._y))
+            self._pipeline = chosen(Pipeline.of(RecordSource(self._fed, self._y)), self.fixes)
         return self._pipeline
 
     def script(self) -> Script:
@@ -177,12 +200,21 @@ class RecordsSubject(FileSubject):
         told += [f", columns={self._fed.columns!r}"] * (self._fed.columns is not None)
         named = self._name or (paths[0] if len(paths) == 1 else paths)
         x = repr(named) if self._name else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"
+        calls = choice_calls(self.shown(), self.fixes)
         if names_columns(self._y):
-            return Script([], x if self._y is None else f"{x}, {self._y!r}")
-        return Script(stand_in_notes([self._given_y]), f"{x}, {self._given_y.name}")
+            return Script([], x if self._y is None else f"{x}, {self._y!r}", calls=calls)
+        return Script(definitions([self._given_y]), f"{x}, {self._given_y.name}", calls=calls)
+
+    def has_changed(self, is_thorough: bool) -> bool:
+        return not self.location.is_current
+
+    def facts(self) -> list[str]:
+        fed = len(self.shown().plan.source)
+        has_choices = any(fix.choice for fix in self.fixes)
+        return super().facts() + [f"{fed:,} rows in this feed"] * has_choices
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
-        self.fixes = tuple(fixes)
+        self.fixes, self._pipeline = tuple(fixes), None
         self._check_again()
 
     def set_targets(self, y: str | tuple[str, ...] | None) -> None:
@@ -202,5 +234,6 @@ class RecordsSubject(FileSubject):
     def _work(self, job: Job[Any]) -> _Shown:
         shown = self._shown if self._is_read.is_set() else super()._work(job)
         if shown.source is not None:
-            self._shown = replace(shown, report=check_in(job, shown.source, self.encodings))
+            rows = own_rows(self.shown()) if any(f.choice for f in self.fixes) else shown.source
+            self._shown = replace(shown, report=check_in(job, rows, self.encodings))
         return self._shown

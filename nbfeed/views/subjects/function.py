@@ -16,7 +16,7 @@ from nbfeed.sources.memory import collect
 from nbfeed.sources.source import MemorySource
 from nbfeed.views.controls import options_of
 from nbfeed.views.jobs import Job
-from nbfeed.views.recipe import Named, stand_in_notes
+from nbfeed.views.recipe import Named, definitions
 from nbfeed.views.subjects.subject import Script, Subject, key_facts
 
 DEFAULTS = dict(check_input_fn.__kwdefaults__ or {})
@@ -71,7 +71,7 @@ class PipelineSubject(DrawnSubject):
         return self.job.result or Report()
 
     def script(self) -> Script:
-        return Script(stand_in_notes([self._given]), self._given.name, is_feed=True)
+        return Script(definitions([self._given]), self._given.name, is_feed=True)
 
 
 class FunctionSubject(DrawnSubject):
@@ -99,8 +99,8 @@ class FunctionSubject(DrawnSubject):
     def report(self) -> Report:
         return Report(tuple(self.audit.findings))
 
-    def row_numbers(self, found: Finding) -> list[int]:
-        return []  # they are source rows, and the table holds batches
+    def has_rows(self, found: Finding) -> bool:
+        return False  # they are source rows, and the table holds batches
 
     def facts(self) -> list[str]:
         return [counted(len(self.audit.runs), "host"), *super().facts()]
@@ -112,7 +112,7 @@ class FunctionSubject(DrawnSubject):
         call = f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})"
         # Its seed may have been drawn, and must then be told.
         options = options_of(self.feed.plan) if self.feed and self.feed.plan.shuffle else None
-        return Script(stand_in_notes(named), call, True, options)
+        return Script(definitions(named), call, True, options)
 
 
 def _literal(value: Any) -> str:

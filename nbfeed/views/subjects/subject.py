@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import pandas as pd
 
 from nbfeed.checks.driver import check_source
 from nbfeed.columns import Array, Table
@@ -12,13 +14,13 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
 from nbfeed.schema.types import can_be_raw
-from nbfeed.sources.source import Source
+from nbfeed.sources.source import MemorySource, Source
 from nbfeed.views.fixes import Offer, raw_offers
 from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix
 
-_MOST_SAMPLED_BYTES = 12 << 20
+_MOST_SAMPLED_BYTES = 6 << 20
 _MOST_SAMPLED_CELLS = 3_000_000
 
 
@@ -27,12 +29,14 @@ class Script:
     """Source text that comes before the feed, and the arguments that then make it.
 
     With `is_feed`, the arguments are a feed already. `options` must be told to get its order.
+    `calls` then choose among the feed's rows.
     """
 
     lines: list[str]
     arguments: str
     is_feed: bool = False
     options: dict[str, Any] | None = None
+    calls: tuple[str, ...] = ()
 
 
 class Subject(ABC):
@@ -44,7 +48,7 @@ class Subject(ABC):
     job: Job[Any]
     table: Table
     fixes: tuple[Fix, ...] = ()
-    can_choose_target = False
+    can_choose_target = can_choose_rows = False
     revision = 0
     noun = "row"
 
@@ -64,6 +68,16 @@ class Subject(ABC):
         return self.table.rows
 
     @property
+    def version(self) -> tuple["Subject", int, Table]:
+        """It differs whenever the rows on show or their sample do."""
+        return self, self.revision, self.table
+
+    @property
+    def is_read(self) -> bool:
+        """Whether `rows` counts them all."""
+        return True
+
+    @property
     def is_small(self) -> bool:
         """Whether the first paint may as well wait for the checks."""
         cells = len(self.table.schema) * max(self.rows, 2000)
@@ -79,6 +93,14 @@ class Subject(ABC):
         told = f"{min(lengths):,} to {rows:,} rows" if len(lengths) > 1 else counted(rows, "row")
         return [told, *key_facts(table), *[size(table.nbytes)] * (table.rows == rows)]
 
+    def shown(self) -> Pipeline:
+        """The rows that the Data tab shows, each once. Their table may be broken."""
+        return Pipeline.of(MemorySource(self.table))
+
+    def has_changed(self, is_thorough: bool) -> bool:
+        """Whether the data is no longer what was read. Only a thorough look may take long."""
+        return False
+
     def grid(self) -> list[GridColumn]:
         return grid_of(self.table)
 
@@ -90,9 +112,17 @@ class Subject(ABC):
         """What the user calls these rows, where that is not their position."""
         return None
 
-    def row_numbers(self, found: Finding) -> list[int]:
-        """Where a finding's rows are in the grid."""
-        return list(found.rows)
+    def numbers(self, positions: Array) -> Array:
+        """Where these rows of the source are in the grid."""
+        return positions
+
+    def has_rows(self, found: Finding) -> bool:
+        """Whether the grid can show a finding's rows."""
+        return bool(found.rows)
+
+    def other_records(self, found: Finding) -> Array | None:
+        """The rows of the grid that a finding is about, if they are no rows of the source."""
+        return None
 
     def offers(self, found: Finding) -> list[Offer]:
         return list(raw_offers(found, self.table))
@@ -104,6 +134,29 @@ class Subject(ABC):
     def set_targets(self, y: str | tuple[str, ...] | None) -> None:
         """Called only where it `can_choose_target`."""
         raise NotImplementedError
+
+
+def chosen(pipeline: Pipeline, fixes: Sequence[Fix]) -> Pipeline:
+    """With the rows that the fixes leave."""
+    for fix in fixes:
+        pipeline = pipeline if fix.choice is None else fix.choice.apply(pipeline)
+    return pipeline
+
+
+def choice_calls(pipeline: Pipeline, fixes: Sequence[Fix]) -> tuple[str, ...]:
+    return tuple(
+        fix.choice.code(pipeline, {key for later in fixes[at:] for key in later.changed})
+        for at, fix in enumerate(fixes)
+        if fix.choice is not None
+    )
+
+
+def each_row_once(pipeline: Pipeline) -> Pipeline:
+    """Before its steps, and in the order of an unshuffled epoch."""
+    plan = pipeline.plan.once()
+    if not isinstance(plan.source, range):
+        plan = replace(plan, source=pd.unique(plan.source))
+    return Pipeline(pipeline.source, plan)
 
 
 def key_facts(table: Table) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.sources.leaves import Leaf, leaves
+from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of
 
 
@@ -58,6 +59,26 @@ def kept_batch(
     number = min(number, len(kept) - 1)
     note = "" if is_all else f"only the first {len(kept):,} batches are kept"
     return Batch(number, len(kept), note, [_leaf_stage(kept[number], start, first_column)])
+
+
+def pipeline_cell(
+    pipeline: Pipeline, number: int, stage: int, row: int, column: int, start: int
+) -> WholeValue:
+    """A cell of batch `number`, before the steps or, in stage 1, after them."""
+    if stage:
+        return leaf_cell(leaves(pipeline.batch(number).structured()), row, column, start)
+    found = grid_of(pipeline.source.take(pipeline.plan.rows(number)[row : row + 1]))[column]
+    return whole_value(found.read(np.arange(1))[0], start, found.is_utc)
+
+
+def leaf_cell(found: Sequence[Leaf], row: int, column: int, start: int) -> WholeValue:
+    """Its padding is known where the batch has the mask that `pad` adds."""
+    leaf, length = found[column], None
+    for mask in (one.array for one in found if one.key == f"{leaf.key}_mask"):
+        if mask.dtype == bool and mask.ndim == 2 and mask.shape == leaf.array.shape[:2]:
+            kept = int(mask[row].sum())
+            length = kept if mask[row, :kept].all() else None
+    return whole_value(np.atleast_1d(leaf.array)[row], start, False, length)
 
 
 def _source_stage(pipeline: Pipeline, begin: int, end: int, start: int, first_column: int) -> Stage:

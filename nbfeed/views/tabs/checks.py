@@ -1,12 +1,16 @@
 """Findings for the Checks tab, with a picture where one says it faster."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from nbfeed.checks.structure import usual_length
+from nbfeed.columns import Column
 from nbfeed.findings import Finding
 from nbfeed.findings.model import Severity
-from nbfeed.views.cells import clipped
-from nbfeed.views.grid import shown_key
+from nbfeed.views.cells import clipped, shown_label
+from nbfeed.views.explorer.filters import finding_key, handles_of
 from nbfeed.views.subjects.subject import Subject
 
 _MOST_DRAWN_KEYS = 16
@@ -22,16 +26,20 @@ class DrawnKey:
 
 @dataclass(frozen=True)
 class FindingView:
-    """`columns` holds the ids of the finding's columns. `undrawn` counts x's and y's other keys."""
+    """`key` names it in a filter, and `columns` holds handles.
+
+    `undrawn` counts x's and y's other keys.
+    """
 
     position: int
+    key: str
     code: str
     severity: Severity
     message: str
     help: str
     count: int
     rows: list[int]
-    columns: list[int]
+    columns: list[str]
     drawn: list[DrawnKey]
     undrawn: tuple[int, int]
     fixes: list[str]
@@ -41,9 +49,12 @@ class FindingView:
 class Findings:
     items: list[FindingView]
     total: int
+    start: int
 
 
-def finding_view(position: int, found: Finding, subject: Subject, can_fix: bool) -> FindingView:
+def finding_view(
+    position: int, found: Finding, subject: Subject, columns: Mapping[str, Column], can_fix: bool
+) -> FindingView:
     table, keys = subject.table, set(found.keys)
     drawn, undrawn = [], [0, 0]
     if found.code in ("length-mismatch", "key-clash"):
@@ -51,7 +62,7 @@ def finding_view(position: int, found: Finding, subject: Subject, can_fix: bool)
         for is_target, side in enumerate((table.features, table.targets)):
             listed = [
                 DrawnKey(
-                    shown_key(column.key),
+                    shown_label(column.key),
                     bool(is_target),
                     column.data.length,
                     column.key in keys
@@ -65,13 +76,14 @@ def finding_view(position: int, found: Finding, subject: Subject, can_fix: bool)
             undrawn[is_target] = max(len(listed) - _MOST_DRAWN_KEYS, 0)
     return FindingView(
         position,
+        finding_key(found),
         found.code,
         found.severity,
         clipped(found.message, 1000),
         clipped(found.help, 1000),
         found.count,
-        subject.row_numbers(found),
-        [n for n, column in enumerate(table.columns) if column.key in keys][:_MOST_DRAWN_KEYS],
+        subject.numbers(np.array(found.rows, np.int64)).tolist() if subject.has_rows(found) else [],
+        handles_of(found, columns),
         drawn,
         (undrawn[0], undrawn[1]),
         [offer.label for offer in subject.offers(found)] if can_fix else [],

@@ -13,7 +13,7 @@ from nbfeed.records.encodings import encode_rows, kind_of_field, to_wire
 from nbfeed.records.framing import FRAME_SIZE
 from nbfeed.schema.types import can_be_raw
 from nbfeed.storage.shards import pack
-from nbfeed.views.grid import shown_key
+from nbfeed.views.cells import shown_label
 
 _MOST_SAMPLED_ROWS = 1000
 _MOST_SAMPLED_BYTES = 4 << 20
@@ -68,7 +68,7 @@ def estimate(pipeline: Pipeline, encodings: Encodings) -> Estimate:
     columns = [
         ColumnEstimate(
             n,
-            shown_key(field.key),
+            shown_label(field.key),
             str(field.type),
             "left out"
             if field.dtype == "null"

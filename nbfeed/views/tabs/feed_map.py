@@ -14,10 +14,12 @@ from nbfeed.columns.table import concat_tables
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
 from nbfeed.sources.source import MemorySource, RowSource
-from nbfeed.views.grid import shown_key
-from nbfeed.views.tabs.summaries import measure_target, target_bins, usable_target
+from nbfeed.views.cells import shown_label
+from nbfeed.views.explorer.axis import Classes, target_axis
+from nbfeed.views.explorer.values import target_values, usable_target
 
 _MOST_BATCHES = 200
+_MOST_CLASSES = 10
 _MOST_ROWS_A_BATCH = 1024
 _MOST_READ_BYTES = 256 << 20
 _MOST_DRAWN_EPOCHS = 40
@@ -105,17 +107,20 @@ def _drawn(
         return FeedMap(None, [], plain, largest, [], [])
     data = target.data
     # The classes come from the column, not from these rows, so a colour keeps its meaning.
-    bins = target_bins(measure_target(data, spread_rows(data, 100_000, 16 << 20)))
+    axis = target_axis(target_values(data, spread_rows(data, 100_000, 16 << 20)), _MOST_CLASSES)
     fed = _cells(source, table.columns.index(target), np.concatenate(rows))
-    codes = bins.codes(measure_target(fed, slice(0, fed.length)))
-    classes = bins.labels + ["other"] * int(codes.max(initial=-1) >= len(bins.labels))
-    classes += ["missing"] * int(codes.min(initial=0) < 0)
-    parts = np.split(codes % max(len(classes), 1), starts_of(list(map(len, rows)))[1:-1])
+    values = target_values(fed, slice(0, fed.length))
+    if isinstance(axis, Classes) and len(axis.labels) == len(axis.classes):
+        axis = replace(axis, labels=[*axis.labels, "other"])  # for those that a sample lacked
+    codes, labels = axis.codes(values), [*axis.labels, "missing", "infinite"]
+    drawn = [code for code, count in enumerate(axis.counts(codes)) if count]
+    classes = [labels[code] for code in drawn]
+    parts = np.split(np.searchsorted(drawn, codes), starts_of(list(map(len, rows)))[1:-1])
     batches = [
         MapBatch(number, size, np.bincount(part, minlength=len(classes)).tolist())
         for number, size, part in zip(numbers, sizes, parts, strict=True)
     ]
-    return FeedMap(shown_key(target.key), classes, batches, largest, [], [])
+    return FeedMap(shown_label(target.key), classes, batches, largest, [], [])
 
 
 def _cells(source: RowSource, place: int, rows: Array) -> ColumnData:

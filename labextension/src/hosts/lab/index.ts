@@ -1,4 +1,5 @@
+import { outputPlugin } from "./outputPlugin";
 import { panelPlugin } from "./panelPlugin";
 import { viewerPlugin } from "./viewerPlugin";
 
-export default [viewerPlugin, panelPlugin];
+export default [viewerPlugin, panelPlugin, outputPlugin];

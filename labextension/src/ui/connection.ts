@@ -1,0 +1,121 @@
+import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import {
+  type Ask,
+  Interrupted,
+  type Listen,
+  type Query,
+  type Snapshot,
+  type State,
+} from "../protocol";
+import { messageOf, type Session } from "./session";
+
+const POLL_MS = 300;
+const RETRY_MS = 3000;
+
+export interface Host {
+  ask: Ask;
+  snapshot: Snapshot;
+  peer: string;
+  listen?: Listen;
+}
+
+export interface Connection {
+  session: Session;
+  /** Why no request can be answered. */
+  interruption: Interrupted["reason"] | null;
+  refusal: string | null;
+  clearRefusal: () => void;
+  /** The query that the peer holds. It is a new object whenever the view should take it over. */
+  shared: Query | null;
+}
+
+/** The peer's state, kept up to date: at the start, on news, and for as long as work goes on. */
+export function useConnection({ ask: send, snapshot, peer, listen }: Host): Connection {
+  const [state, setState] = useState(snapshot.state);
+  const [shared, setShared] = useState<Query | null>(null);
+  const [interruption, setInterruption] = useState<Connection["interruption"]>(null);
+  const [refusal, setRefusal] = useState<string | null>(null);
+  const [failure, setFailure] = useState<string | null>(null);
+  const [changes, setChanges] = useState(0);
+  const [returns, setReturns] = useState(0);
+  const [news, setNews] = useState(0);
+  const heard = useRef(-1);
+
+  const ask: Ask = useCallback(
+    (method, params) =>
+      send(method, params).catch((error) => {
+        if (error instanceof Interrupted) setInterruption(error.reason);
+        throw error;
+      }),
+    [send],
+  );
+  const take = useCallback((fresh: State, isNews: boolean) => {
+    setState(fresh);
+    setFailure(null);
+    setInterruption(fresh.has_changed ? "changed" : null);
+    if (isNews) setShared(fresh.query);
+  }, []);
+
+  // Before any effect asks, or its reply would go unheard.
+  useLayoutEffect(
+    () =>
+      listen?.((event) => {
+        if (event === "gone") return setInterruption("gone");
+        setNews((count) => count + 1);
+        if (event === "back") setReturns((count) => count + 1);
+      }),
+    [listen],
+  );
+  useEffect(() => {
+    const isNews = heard.current !== news;
+    if (state.working === null && !isNews) return;
+    let isWanted = true;
+    const poll = (): unknown =>
+      ask("state", {}).then(
+        (fresh) => {
+          if (!isWanted) return;
+          heard.current = news;
+          take(fresh, isNews);
+        },
+        (error) => {
+          if (!isWanted || error instanceof Interrupted) return;
+          setFailure(messageOf(error));
+          timer = setTimeout(poll, RETRY_MS);
+        },
+      );
+    let timer = setTimeout(poll, isNews ? 0 : POLL_MS);
+    return () => {
+      isWanted = false;
+      clearTimeout(timer);
+    };
+  }, [ask, take, state, news]);
+
+  const change: Session["change"] = useCallback(
+    async (method, params) => {
+      setChanges((count) => count + 1);
+      try {
+        take(await ask(method, params), method === "choose_rows");
+        setRefusal(null);
+        return true;
+      } catch (error) {
+        if (!(error instanceof Interrupted)) setRefusal(messageOf(error));
+        return false;
+      } finally {
+        setChanges((count) => count - 1);
+      }
+    },
+    [ask, take],
+  );
+  // What went unanswered while the peer was away is asked again under a new revision.
+  const seen = useMemo(
+    () => ({ ...state, revision: state.revision + "'".repeat(returns) }),
+    [state, returns],
+  );
+  return {
+    session: { ask, state: seen, change, isChanging: changes > 0, peer },
+    interruption,
+    refusal: failure ?? refusal,
+    clearRefusal: () => setRefusal(null),
+    shared,
+  };
+}

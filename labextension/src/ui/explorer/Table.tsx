@@ -1,0 +1,205 @@
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Page, PageColumn, Query } from "../../protocol";
+import { classes } from "../format";
+import { CellView, looksOf, Sides } from "../Grid";
+import { Resizer } from "./Head";
+import { useScrolling } from "./scrolling";
+
+const LETTER_WIDTH = 7.4;
+const PADDING = 22;
+
+export const rowHeightOf = (page?: Page) =>
+  page?.columns.some((column) => column.cells.some((cell) => cell?.image)) ? 43 : 25;
+
+export interface Place {
+  row: number;
+  column: PageColumn;
+}
+
+interface TableProps {
+  noun: string;
+  /** The rows at hand. Those on screen that it lacks are drawn empty. */
+  page: Page;
+  query: Query;
+  count: number;
+  total: number;
+  first: number;
+  visible: number;
+  marked: string[];
+  opened: Place | null;
+  head: (column: PageColumn) => ComponentChildren;
+  onMove: (first: number) => void;
+  onOpen: (place: Place) => void;
+}
+
+/** Only the rows on screen exist. The arrow keys move among the cells, and Enter opens one. */
+export function Table(props: TableProps) {
+  const { page, query, count, first, marked, opened, onMove, onOpen } = props;
+  const { columns, labels } = page;
+  const visible = Math.min(props.visible, count);
+  const last = count - visible;
+  const box = useRef<HTMLDivElement>(null);
+  const rowHeight = rowHeightOf(page);
+  const { spare, onScroll, onWheel } = useScrolling(box, first, last, rowHeight, onMove);
+  const [resized, setResized] = useState<Record<string, number | null>>({});
+  const [cursor, setCursor] = useState({ slot: 0, column: 0 });
+  const usual = useUsualWidths(columns);
+  const widths = columns.map(({ handle }) => resized[handle] ?? usual[handle] ?? 0);
+  const leading = [Math.max(String(props.total).length, props.noun.length) * LETTER_WIDTH + 16];
+  if (labels)
+    leading.push(
+      Math.min(Math.max(5, ...labels.map((l) => l.length)) * LETTER_WIDTH + PADDING, 160),
+    );
+
+  const reveal = columns.findIndex((column) => marked.includes(column.handle));
+  useLayoutEffect(() => {
+    if (reveal < 0 || !box.current) return;
+    const left = widths.slice(0, reveal).reduce((sum, width) => sum + width, leading[1] ?? 0);
+    const room = box.current.clientWidth - (leading[0] ?? 0) - (widths[reveal] ?? 0);
+    box.current.scrollLeft = left <= room ? 0 : left - room / 2;
+  }, [marked, reveal]);
+
+  const placeAt = (slot: number, at: number): Place | undefined => {
+    const [row, column] = [page.rows[first + slot - page.start], columns[at]];
+    return row === undefined || column === undefined ? undefined : { row, column };
+  };
+  const open = (slot: number, column: number) => {
+    setCursor({ slot, column });
+    const place = placeAt(slot, column);
+    if (place) onOpen(place);
+  };
+  const slot = Math.min(cursor.slot, visible - 1);
+  const across = Math.min(cursor.column, columns.length - 1);
+  const onKeyDown = (event: KeyboardEvent) => {
+    const moves: Record<string, [number, number]> = {
+      ArrowUp: [-1, 0],
+      ArrowDown: [1, 0],
+      ArrowLeft: [0, -1],
+      ArrowRight: [0, 1],
+      PageUp: [-visible, 0],
+      PageDown: [visible, 0],
+      Home: [-count, 0],
+      End: [count, 0],
+      Enter: [0, 0],
+    };
+    const move = moves[event.key];
+    if (move === undefined) return;
+    event.preventDefault();
+    if (event.key === "Enter") return open(slot, across);
+    const at = Math.max(0, Math.min(first + slot + move[0], count - 1));
+    const top = Math.min(Math.max(first, at - visible + 1), at);
+    const column = Math.max(0, Math.min(across + move[1], columns.length - 1));
+    onMove(top);
+    setCursor({ slot: at - top, column });
+    const cells = (event.currentTarget as HTMLTableSectionElement).rows[at - top]?.cells;
+    cells?.[leading.length + column]?.focus();
+  };
+
+  const looks = looksOf(columns).map((look, at) =>
+    classes(look, marked.includes(columns[at]?.handle ?? "") && "marked"),
+  );
+  const hasSides = columns.some((column) => column.is_target);
+  const sizes = {
+    "--row-height": `${rowHeight}px`,
+    "--rows": visible,
+    "--sides": Number(hasSides),
+    "--width": `${[...leading, ...widths].reduce((sum, width) => sum + width)}px`,
+    scrollPaddingLeft: leading[0],
+  };
+  const order = query.is_descending ? "descending" : "ascending";
+  return (
+    <div
+      class="grid scroller"
+      ref={box}
+      style={sizes}
+      tabIndex={-1}
+      onScroll={onScroll}
+      onWheel={onWheel}
+    >
+      <table aria-label="Data" aria-rowcount={count + 1}>
+        <colgroup>
+          {[...leading, ...widths].map((width) => (
+            <col style={{ width: `${width}px` }} />
+          ))}
+          <col />
+        </colgroup>
+        <thead>
+          <Sides page={page} />
+          <tr>
+            {[props.noun, ...(labels ? ["index"] : [])].map((name) => (
+              <th scope="col" class="position">
+                {name}
+              </th>
+            ))}
+            {columns.map((column, at) => (
+              <th
+                scope="col"
+                key={column.handle}
+                class={looks[at]}
+                aria-label={`${column.key} ${column.type}`}
+                aria-sort={query.sort === column.handle ? order : undefined}
+              >
+                {props.head(column)}
+                <Resizer
+                  name={column.key}
+                  width={widths[at] ?? 0}
+                  onResize={(width) => setResized((old) => ({ ...old, [column.handle]: width }))}
+                />
+              </th>
+            ))}
+            <td class="filler" />
+          </tr>
+        </thead>
+        <tbody onKeyDown={onKeyDown}>
+          {Array.from({ length: visible }, (_, line) => {
+            const at = first + line - page.start;
+            const row = page.rows[at];
+            return (
+              <tr aria-rowindex={first + line + 2}>
+                <th scope="row" class="position">
+                  {row ?? "…"}
+                </th>
+                {labels && (
+                  <td class="position" title={labels[at]}>
+                    {labels[at]}
+                  </td>
+                )}
+                {columns.map((column, position) => (
+                  // biome-ignore lint/a11y/useKeyWithClickEvents: the body takes the keys
+                  <td
+                    class={classes(
+                      looks[position],
+                      opened?.row === row && opened?.column.handle === column.handle && "opened",
+                    )}
+                    tabIndex={line === slot && position === across ? 0 : -1}
+                    onClick={() => open(line, position)}
+                  >
+                    {row !== undefined && <CellView cell={column.cells[at]} />}
+                  </td>
+                ))}
+                <td class="filler" />
+              </tr>
+            );
+          })}
+        </tbody>
+      </table>
+      <div style={{ height: `${spare}px` }} />
+    </div>
+  );
+}
+
+/** They only grow, so that columns keep still while the rows go by, and no number is cut. */
+function useUsualWidths(columns: PageColumn[]): Record<string, number> {
+  const { current: widths } = useRef<Record<string, number>>({});
+  for (const { handle, key, cells } of columns) {
+    const isNew = widths[handle] === undefined;
+    const needs = cells.map((cell) => {
+      if (!cell || cell.image || !(isNew || cell.kind === "number")) return 0;
+      return cell.text.length * LETTER_WIDTH + (cell.spark ? 80 : 0);
+    });
+    const needed = Math.max(Math.min(key.length * LETTER_WIDTH + 24, 190), ...needs) + PADDING;
+    widths[handle] = Math.round(Math.max(widths[handle] ?? 124, Math.min(needed, 300)));
+  }
+  return widths;
+}

@@ -1,0 +1,67 @@
+"""Rows that were kept or dropped in the explorer, and the call on a feed that does the same."""
+
+import textwrap
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nbfeed.columns import Array, Column
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.schema.fields import Schema
+from nbfeed.views.explorer.conditions import Condition, is_plain
+from nbfeed.views.grid import by_handle
+
+_LINE_WIDTH = 80
+
+
+@dataclass(frozen=True, eq=False)
+class RowChoice:
+    """`is_chosen` is a mask over the feed's rows. Any `conditions` choose the same."""
+
+    is_chosen: Array
+    is_kept: bool
+    conditions: tuple[Condition, ...] = ()
+
+    def apply(self, pipeline: Pipeline) -> Pipeline:
+        kept = np.flatnonzero(self.is_chosen == self.is_kept)
+        return replace(pipeline, plan=pipeline.plan.select(kept))
+
+    def code(self, pipeline: Pipeline, changed: Collection[str]) -> str:
+        """A `filter` where batches still hold the values that it was chosen by, else a `select`."""
+        outline = pipeline.source.outline
+        wanted = {call.column for one in self.conditions for call in one.calls}
+        cells = {
+            handle: _cells(column, outline.schema)
+            for handle, column in by_handle(outline).items()
+            if handle in wanted and column.key not in changed and is_plain(column.data)
+        }
+        if pipeline.steps or not wanted or wanted != set(cells):
+            return self._select
+        test = "\n    & ".join(condition.code(cells) for condition in self.conditions)
+        if not self.is_kept:
+            test = f"~{test}" if len(self.conditions) == 1 else f"~({test})"
+        return _call("filter", f"lambda {'x, y' if outline.targets else 'x'}: {test}", False)
+
+    @cached_property
+    def _select(self) -> str:
+        edges = np.flatnonzero(np.diff(self.is_chosen, prepend=False, append=False)).tolist()
+        runs = zip(edges[::2], edges[1::2], strict=True)
+        rows = f"np.r_[{', '.join(f'{a}:{b}' if b > a + 1 else str(a) for a, b in runs)}]"
+        if not self.is_kept:
+            rows = f"np.delete(np.arange({len(self.is_chosen)}), {rows})"
+        return _call("select", rows, True)
+
+
+def _cells(column: Column, schema: Schema) -> str:
+    side = "y" if column.field.target else "x"
+    return side if schema.forms[column.field.role] == "array" else f"{side}[{column.key!r}]"
+
+
+def _call(method: str, argument: str, can_wrap: bool) -> str:
+    """Text with a user's literals in it cannot be wrapped at any space."""
+    if len(argument) < _LINE_WIDTH - 20 and "\n" not in argument:
+        return f".{method}({argument})"
+    lines = textwrap.wrap(argument, _LINE_WIDTH) if can_wrap else [argument]
+    return "\n".join([f".{method}(", *(f"    {line}" for line in lines), ")"])

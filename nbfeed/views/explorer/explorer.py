@@ -1,0 +1,276 @@
+"""The Data tab's requests, for a subject as it now stands."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Table
+from nbfeed.findings import Report
+from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.wording import counted
+from nbfeed.views.choices import RowChoice
+from nbfeed.views.explorer.filters import Resolved, resolve
+from nbfeed.views.explorer.finding_rows import rows_of
+from nbfeed.views.explorer.query import Query
+from nbfeed.views.explorer.selection import Selection, select, tables_of
+from nbfeed.views.explorer.summaries import Detail, Distribution, Sample, Summary, detail_of
+from nbfeed.views.explorer.values import usable_target
+from nbfeed.views.explorer.whole_value import WholeValue, whole_value
+from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, GridColumn, Page, by_handle, page_of
+from nbfeed.views.jobs import PATIENCE_SECONDS, Job, error_text
+from nbfeed.views.recipe import Fix
+from nbfeed.views.subjects.subject import Subject, sample_of
+
+_MOST_ROWS_A_PAGE = 200
+_MOST_SEARCHES = 3
+_MOST_KEPT_CODES = 256 << 20
+
+Given = dict[str, Any] | Query | None
+
+
+@dataclass(frozen=True)
+class Explored:
+    """`query` lacks what no longer applies, and `labels` has one for each of its filters.
+
+    `shown` is None while `working` says what is going on.
+    """
+
+    query: Query
+    labels: list[str]
+    shown: int | None
+    total: int
+    working: str | None
+    share: float | None
+    marked: list[str]
+    note: str | None
+
+
+@dataclass(frozen=True)
+class _Found:
+    """`sample` holds some or all of the selected rows, where the rows are in files."""
+
+    selection: Selection
+    sample: Table | None
+    note: str | None = None
+
+
+class Explorer:
+    """It keeps what it has worked out, so a subject that changes needs a new one."""
+
+    def __init__(self, subject: Subject, report: Callable[[], Report]) -> None:
+        self._subject, self._report, self._version = subject, report, subject.version
+        self._pipeline = subject.shown()
+        self._count, source = len(self._pipeline.plan.source), self._pipeline.source
+        self._is_all = self._count == source.rows and self._pipeline.plan.is_in_order
+        self._table = subject.table
+        if source.is_in_memory and not self._is_all:
+            self._table = self._table.pick(self._positions(np.arange(self._count)))
+        self._columns = by_handle(self._table)
+        self._distributions: OrderedDict[str, Distribution] = OrderedDict()
+        self._searches: OrderedDict[Query, tuple[Resolved, Job[_Found]]] = OrderedDict()
+
+    def is_for(self, subject: Subject) -> bool:
+        return subject.version == self._version
+
+    def close(self) -> None:
+        for _, job in self._searches.values():
+            job.cancel()
+
+    def explore(self, query: Given, abandoned: Given = None) -> Explored:
+        """Starts the search for the query's rows, and waits a moment for it."""
+        wanted, total = Query.of(query), self._total
+        if abandoned is not None and (old := self._searches.pop(Query.of(abandoned), None)):
+            old[1].cancel()
+        if wanted == Query():
+            return Explored(wanted, [], total, total, None, None, [], None)
+        has_findings = any(one.kind == "finding" for one in wanted.filters)
+        if not self._subject.is_read or (has_findings and not self._subject.job.is_over):
+            self._subject.job.start()
+            return Explored(wanted, [], None, total, *self._subject.job.progress, [], None)
+        resolved, job = self._search(wanted)
+        told = Explored(
+            resolved.query, resolved.labels, None, total, None, None, resolved.marked, resolved.note
+        )
+        if not job.finishes_within(3 * PATIENCE_SECONDS):
+            return replace(told, working=job.progress[0] or "Starting", share=job.progress[1])
+        if job.error is not None:
+            del self._searches[wanted]
+            raise ValueError(error_text(job.error))
+        found = job.wait()
+        return replace(told, shown=len(self._numbers(wanted)), note=found.note or told.note)
+
+    def page(
+        self,
+        start: int = 0,
+        search: str = "",
+        first_column: int = 0,
+        rows: list[int] | None = None,
+        leading: Sequence[int | str] | None = None,
+        *,
+        count: int = PAGE_ROWS,
+        hidden: Sequence[str] = (),
+        query: Given = None,
+    ) -> Page:
+        """`count` of the query's rows from the `start`-th on, or else the listed `rows`."""
+        start = whole_number("start", start, 0)
+        if rows is None:
+            stop = start + min(whole_number("count", count, 0), _MOST_ROWS_A_PAGE)
+            shown = np.array(self._numbers(Query.of(query))[start:stop], np.int64)
+        else:
+            listed = (row for row in rows[:_MOST_ROWS_A_PAGE] if 0 <= row < self._subject.rows)
+            shown = np.fromiter(listed, np.int64)
+        page = page_of(
+            self._grid,
+            shown,
+            labels=self._subject.labels(shown),
+            search=search,
+            leading=leading or (),
+            hidden=set(hidden),
+            first_column=whole_number("first_column", first_column, 0),
+        )
+        return replace(page, start=start)
+
+    def locate(self, row: int, query: Given = None) -> int:
+        """The place of a row among those shown. Past the last row, that of the last."""
+        numbers = self._numbers(Query.of(query))
+        if isinstance(numbers, range):
+            return max(min(row, len(numbers) - 1), 0)
+        if not len(places := np.flatnonzero(numbers == row)):
+            raise ValueError(f"{self._subject.noun.title()} {row:,} is not among those shown.")
+        return int(places[0])
+
+    def cell(self, row: int, column: str, start: int = 0) -> WholeValue:
+        found = next((one for one in self._grid if one.handle == column), None)
+        if found is None or not 0 <= row < found.length:
+            raise ValueError("That cell is no longer there.")
+        return whole_value(found.read(np.array([row]))[0], start, found.is_utc)
+
+    def summaries(self, columns: list[int | str], query: Given = None) -> list[Summary]:
+        """By position or by handle. A column that is not there is left out."""
+        handles = filter(None, map(self._handle, columns[: 2 * PAGE_COLUMNS]))
+        return [self._summary(handle, Query.of(query)) for handle in handles]
+
+    def detail(self, column: int | str, query: Given = None) -> Detail:
+        if (handle := self._handle(column)) is None:
+            raise ValueError(
+                "These records were not read as Examples, so they have no statistics."
+                if column == "record" or isinstance(column, int)
+                else "That column is no longer there."
+            )
+        wanted, own = Query.of(query), self._columns[handle]
+        target = None if own.field.target else usable_target(self._table, own.data.length)
+        if target is not None:
+            its_handle = next(key for key, one in self._columns.items() if one is target)
+            target = replace(target, data=self._shown(its_handle, wanted).data)
+        summary, axis = self._summary(handle, wanted), self.distribution(handle).axis
+        return detail_of(own, summary, axis, self._shown(handle, wanted), target)
+
+    def positions(self, query: Query) -> Array:
+        """In the source, in the order shown."""
+        if (found := self._found(query)) is None:
+            return self._positions(np.arange(self._count))
+        return found.selection.positions.copy()
+
+    def choice(self, query: Query, is_kept: bool) -> Fix:
+        """The fix that keeps or drops the query's rows."""
+        resolved, plan = self._search(query)[0], self._subject.pipeline().plan
+        fed = plan.positions(np.arange(len(plan.source)))
+        is_chosen = np.isin(fed, self.positions(query))
+        if not resolved.query.filters or is_chosen.all() or not is_chosen.any():
+            raise ValueError("Filter the table first, so that it shows some of its rows.")
+        label = f"{'Keep' if is_kept else 'Drop'} {counted(int(is_chosen.sum()), 'row')}"
+        conditions = () if resolved.findings else resolved.conditions
+        choice = RowChoice(is_chosen, is_kept, conditions)
+        return Fix(f"{label}: {'; '.join(resolved.labels)}", choice=choice)
+
+    def distribution(self, handle: str) -> Distribution:
+        if (kept := self._distributions.pop(handle, None)) is None:
+            data, place = self._columns[handle].data, list(self._columns).index(handle)
+            total = data.length if self._pipeline.source.is_in_memory else self._count
+            kept = Distribution(place, handle, Sample(data, total))
+            while sum(one.nbytes for one in self._distributions.values()) > _MOST_KEPT_CODES:
+                self._distributions.popitem(last=False)
+        self._distributions[handle] = kept
+        return kept
+
+    @cached_property
+    def _grid(self) -> list[GridColumn]:
+        return self._subject.grid()
+
+    @property
+    def _total(self) -> int:
+        return self._subject.rows if self._is_all else self._count
+
+    def _handle(self, column: int | str) -> str | None:
+        if isinstance(column, str):
+            return column if column in self._columns else None
+        return list(self._columns)[column] if 0 <= column < len(self._columns) else None
+
+    def _positions(self, own: Array) -> Array:
+        return self._pipeline.plan.positions(own)
+
+    def _numbers(self, query: Query) -> range | Array:
+        """The grid's rows, in the order shown."""
+        if (found := self._found(query)) is None:
+            return range(self._total) if self._is_all else self._own_numbers
+        selection = found.selection
+        if selection.other_records is not None:
+            return selection.other_records
+        return self._subject.numbers(selection.positions)
+
+    @cached_property
+    def _own_numbers(self) -> Array:
+        return self._subject.numbers(self._positions(np.arange(self._count)))
+
+    def _summary(self, handle: str, query: Query) -> Summary:
+        distribution = self.distribution(handle)
+        if distribution.axis is None or (found := self._filtered(query)) is None:
+            return distribution.summary()
+        is_known = distribution.sample.is_whole and self._table.rows == self._count
+        return distribution.summary(found.selection.own if is_known else self._shown(handle, query))
+
+    def _shown(self, handle: str, query: Query) -> Sample:
+        if (found := self._filtered(query)) is None:
+            return self.distribution(handle).sample
+        own, data = found.selection.own, self._columns[handle].data
+        if found.sample is not None:
+            return Sample(by_handle(found.sample)[handle].data, len(own))
+        reached = own[: np.searchsorted(own, data.length)]
+        return Sample(data.pick(reached), len(reached))
+
+    def _filtered(self, query: Query) -> _Found | None:
+        return self._found(query) if query.filters else None
+
+    def _found(self, query: Query) -> _Found | None:
+        return None if query == Query() else self._search(query)[1].wait()
+
+    def _search(self, query: Query) -> tuple[Resolved, Job[_Found]]:
+        if (search := self._searches.pop(query, None)) is None:
+            resolved = resolve(query, self._columns, self.distribution, self._report)
+            search = resolved, Job(partial(self._work, resolved))
+            while len(self._searches) >= _MOST_SEARCHES:
+                self._searches.popitem(last=False)[1][1].cancel()
+        self._searches[query] = search
+        return search
+
+    def _work(self, resolved: Resolved, job: Job[_Found]) -> _Found:
+        pipeline, query, nothing = self._pipeline, resolved.query, np.zeros(0, np.int64)
+        listed, note = None, None
+        for found in resolved.findings:
+            if (others := self._subject.other_records(found)) is not None:
+                return _Found(Selection(nothing, nothing, others), None)
+            rows = rows_of(found, tables_of(pipeline, job, "Finding its rows"))
+            if len(rows) == len(found.rows) < found.count and found.code != "numbers-as-text":
+                note = f"Only the first {len(rows)} rows of {found.code} are known."
+            listed = rows if listed is None else listed[np.isin(listed, rows)]
+        sort = None if query.sort is None else (query.sort, query.is_descending)
+        selection = select(pipeline, resolved.conditions, listed, sort, job)
+        if self._table.rows == self._count or not query.filters:
+            return _Found(selection, None, note)
+        job.advance("Sampling the rows", None)
+        sample = sample_of(replace(pipeline, plan=pipeline.plan.select(selection.own)))
+        return _Found(selection, replace(sample, records=None), note)

@@ -1,0 +1,80 @@
+"""A column's statistics. They are those of pandas, over the finite values."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nbfeed.checks.distribution import Measure
+from nbfeed.columns import Array
+from nbfeed.views.explorer.values import finite_numbers, infinite_count, is_time, value_text
+
+_DIGITS = 6
+
+
+def statistics_of(measured: Measure) -> list[tuple[str, str]]:
+    facts = [("missing", f"{measured.values.null_count:,}")]
+    if infinite := infinite_count(measured):
+        facts.append(("infinite", f"{infinite:,}"))
+    if measured.what in ("value", "label"):
+        facts.append(("distinct", f"{pc.count_distinct(measured.values).as_py():,}"))
+    if measured.what == "label" or not len(numbers := np.sort(finite_numbers(measured))):
+        return facts
+    spread = spread_of(numbers)
+    for quarter, name in enumerate(("min", "25%", "median", "75%", "max")):
+        value = quantile(numbers, Fraction(quarter, 4))
+        is_exact = measured.what != "mean"
+        facts.append((name, value_text(measured, value, None if is_exact else spread, _DIGITS)))
+    facts.append(("mean", mean_text(measured, numbers)))
+    if len(numbers) > 1 and not is_time(measured):
+        facts.append(("std", value_text(measured, _deviation(numbers), 0, _DIGITS)))
+    return facts
+
+
+def quantile(ranked: Array, share: Fraction) -> Any:
+    """Between the two nearest values, as in pandas. Large integers and times stay exact."""
+    below, part = divmod((len(ranked) - 1) * share, 1)
+    if not part:
+        return ranked[below].item() if ranked.dtype.kind in "iu" else ranked[below]
+    low, high = (Fraction(str(value)) for value in ranked[below : below + 2])
+    between = low + (high - low) * part
+    return between if ranked.dtype.kind in "iu" else ranked.dtype.type(float(between))
+
+
+def spread_of(numbers: Array) -> float:
+    return float(numbers.max()) - float(numbers.min())
+
+
+def mean_text(measured: Measure, numbers: Array) -> str:
+    origin, offsets, scale = _centred(numbers)
+    mean: Any = origin + Fraction(float(offsets.mean())) * Fraction(scale)
+    if is_time(measured):  # to the second or so, where its ticks are far finer than its spread
+        step = 1000 ** min(max(len(str(int(spread_of(numbers)))) - 4, 0) // 3, _ticks(measured))
+        mean = round(mean / step) * step
+    elif not origin or abs(mean) < 2**53:
+        mean = float(mean)
+    else:
+        mean = round(mean)
+    return value_text(measured, mean, spread_of(numbers), _DIGITS)
+
+
+def _ticks(measured: Measure) -> int:
+    """How many times a second is divided by 1,000 to give one."""
+    units = ["s", "ms", "us", "ns", "ps", "fs", "as"]
+    unit = np.datetime_data(measured.type.numpy)[0]
+    return units.index(unit) if unit in units else 0
+
+
+def _deviation(numbers: Array) -> float:
+    _, offsets, scale = _centred(numbers)
+    return float(offsets.std(ddof=1)) * scale
+
+
+def _centred(numbers: Array) -> tuple[int, Array, float]:
+    """`origin + offsets * scale`, so that sums neither overflow nor lose large integers' digits."""
+    if numbers.dtype.kind in "iu":
+        low = numbers.min()
+        return int(low), (numbers.astype(np.uint64) - low.astype(np.uint64)).astype(float), 1.0
+    exponent = int(np.frexp(np.abs(numbers).max())[1]) - 1
+    return 0, np.ldexp(numbers.astype(float), -exponent), 2.0**exponent

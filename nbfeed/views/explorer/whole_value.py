@@ -1,0 +1,113 @@
+"""All of one cell, a page at a time: a long text, bytes, or an array as a grid and a heat map."""
+
+import math
+import pprint
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import counted, printable, size
+from nbfeed.views.cells import cell_of, element_text
+from nbfeed.views.pictures import array_thumbnail, encoded_thumbnail, stretched
+
+_CHARACTERS_A_PAGE = 100_000
+_BYTES_A_PAGE = 4096
+_VALUES_A_PAGE = 4096
+_WIDEST_GRID = 256
+_WRAPPED_WIDTH = 10
+_PICTURE_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Line:
+    """`heat` goes from 0 to 100. The last `padding` values are padding."""
+
+    label: str
+    values: list[str]
+    heat: list[int | None]
+    padding: int
+
+
+@dataclass(frozen=True)
+class WholeValue:
+    """Its `unit`s from `start` to `stop`, of `count` in all and `step` on a page."""
+
+    description: str
+    text: str | None = None
+    image: str | None = None
+    lines: list[Line] = field(default_factory=list)
+    unit: str = "values"
+    start: int = 0
+    stop: int = 0
+    count: int = 0
+    step: int = 0
+
+
+def whole_value(value: Any, start: int, is_utc: bool, length: int | None = None) -> WholeValue:
+    """`length` is that of the cell before it was padded, where that is known."""
+    if isinstance(value, np.ndarray) and value.ndim and value.size:
+        return _array(value, start, is_utc, length)
+    if isinstance(value, bytes):
+        return _bytes(value, start)
+    if isinstance(value, str | list | tuple | dict):
+        text = value if isinstance(value, str) else pprint.pformat(value, compact=True)
+        what = counted(len(text), "character") if text is value else type(value).__name__
+        page = _page("characters", start, len(text), _CHARACTERS_A_PAGE)
+        lines = text[page["start"] : page["stop"]].split("\n")
+        return WholeValue(what, "\n".join(map(printable, lines)), **page)
+    cell = cell_of(value, is_utc)
+    return WholeValue("missing" if cell.kind == "missing" else type(value).__name__, cell.text)
+
+
+def _page(unit: str, start: int, count: int, step: int) -> dict[str, Any]:
+    start = start if 0 <= start < count else 0
+    stop = min(start + step, count)
+    return {"unit": unit, "start": start, "stop": stop, "count": count, "step": step}
+
+
+def _bytes(value: bytes, start: int) -> WholeValue:
+    page = _page("bytes", start, len(value), _BYTES_A_PAGE)
+    lines = [
+        f"{at:08x}  {part.hex(' '):47}  {''.join(chr(b) if 32 <= b < 127 else '.' for b in part)}"
+        for at in range(page["start"], page["stop"], 16)
+        for part in [value[at : at + 16]]
+    ]
+    image, kind = encoded_thumbnail(value, _PICTURE_SIDE) or (None, "bytes")
+    return WholeValue(f"{kind}, {size(len(value))}", "\n".join(lines), image, **page)
+
+
+def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeValue:
+    """A line for each run along the last axis. A long vector is wrapped."""
+    is_wrapped = cell.ndim == 1 or cell.shape[-1] > _WIDEST_GRID
+    width, flat = _WRAPPED_WIDTH if is_wrapped else cell.shape[-1], cell.reshape(-1)
+    page = _page("values", start, flat.size, _VALUES_A_PAGE // width * width)
+    is_numeric = cell.dtype.kind in "biuf" and not np.ma.is_masked(cell)
+    steps, note = _padding(cell, length)
+    real = flat.size - steps * (flat.size // len(cell))
+    heat = stretched(flat[:real]) if is_numeric and real else np.zeros(0)
+    lines = []
+    for at in range(page["start"], page["stop"], width):
+        place = np.unravel_index(at, cell.shape)[: cell.ndim - (not is_wrapped)]
+        values = [element_text(value, is_utc) for value in flat[at : at + width]]
+        shades = [None if math.isnan(h) else round(100 * h) for h in heat[at : at + width].tolist()]
+        padding = min(max(at + len(values) - real, 0), len(values))
+        lines.append(Line(", ".join(map(str, place)), values, shades, padding))
+    image = array_thumbnail(cell, _PICTURE_SIDE) if is_numeric else None
+    return WholeValue(f"{cell.dtype.name} {cell.shape}{note}", None, image, lines, **page)
+
+
+def _padding(cell: Array, length: int | None) -> tuple[int, str]:
+    """How many steps at the end of the first axis are padding, and words that say so."""
+    if length is not None:
+        steps = len(cell) - length
+        return steps, f", padded from a length of {length:,}" * bool(steps)
+    last = cell.reshape(-1)[-1]
+    is_picture = cell.ndim > 2 or (cell.ndim == 2 and cell.dtype == np.uint8)
+    if is_picture or cell.dtype.kind == "b" or np.ndim(last) or last not in (0, -1, "", b""):
+        return 0, ""
+    filled = np.flatnonzero(np.asarray(cell != last).reshape(len(cell), -1).any(axis=1))
+    steps = len(cell) - 1 - int(filled[-1]) if len(filled) else 0
+    told = f", of which the last {steps:,} are {element_text(last)} and may be padding"
+    return (steps, told) if steps > 1 else (0, "")

@@ -1,0 +1,58 @@
+"""What `code` calls the arguments of `inspect`."""
+
+import ast
+import inspect
+import linecache
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from nbfeed.schema.keys import unused_key
+from nbfeed.views.recipe import IMPORTS, Named
+
+_NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Its variables, and the source text of each argument that it passed."""
+
+    scope: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def at(cls, frame: FrameType) -> "Caller":
+        return cls(frame.f_globals | dict(frame.f_locals), _arguments(frame))
+
+    def named(self, value: Any, parameter: str) -> Named:
+        """By a variable that holds it, or else by a new name that is none of the caller's."""
+        text = self.arguments.get(parameter)
+        holders = [n for n, held in self.scope.items() if held is value and n.isidentifier()]
+        usable = [n for n in holders if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES]
+        if usable:
+            name = next((n for n in (text, parameter) if n in usable), usable[-1])
+            return Named(name, value, is_variable=True)
+        return Named(unused_key(f"inspected_{parameter}", self.scope), value, expression=text)
+
+
+def _arguments(frame: FrameType) -> dict[str, str]:
+    """Empty where the call's source cannot be had, as in `exec`."""
+    at = inspect.getframeinfo(frame, context=0).positions
+    source = "".join(linecache.getlines(frame.f_code.co_filename))
+    try:
+        calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    except SyntaxError:
+        return {}
+    for call in calls:
+        is_here = at and (call.end_lineno, call.end_col_offset) == (
+            at.end_lineno,
+            at.end_col_offset,
+        )
+        is_plain = not any(isinstance(argument, ast.Starred) for argument in call.args)
+        if is_here and is_plain and ast.unparse(call.func).endswith("inspect"):
+            given = [
+                *zip("xy", call.args, strict=False),
+                *((k.arg, k.value) for k in call.keywords),
+            ]
+            return {name: ast.unparse(node) for name, node in given if name}
+    return {}

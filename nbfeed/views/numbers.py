@@ -1,0 +1,70 @@
+"""Numbers, times and durations as people read them."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+_ATTOSECONDS = {"W": 604800 * 10**18, "D": 86400 * 10**18, "h": 3600 * 10**18, "m": 60 * 10**18} | {
+    unit: 1000**power for power, unit in enumerate(["as", "fs", "ps", "ns", "us", "ms", "s"])
+}
+
+
+def share(part: int, whole: int) -> str:
+    """A percentage that never rounds some to none, or most to all."""
+    percent = 100 * part / max(whole, 1)
+    if 0 < percent < 0.1:
+        return "<0.1%"
+    return ">99.9%" if 99.9 < percent < 100 else f"{percent:.1f}".removesuffix(".0") + "%"
+
+
+def exact_text(number: Any) -> str:
+    """The fewest digits that stand for this very number."""
+    if isinstance(number, Fraction):
+        return format(Decimal(number.numerator) / number.denominator, "f")
+    return str(number).removesuffix(".0")
+
+
+def rounded_text(number: Any, spread: float, digits: int = 4) -> str:
+    """With that many digits of the number or, where values lie close together, of their spread."""
+    if not isinstance(number, float | np.floating) or not math.isfinite(number):
+        return exact_text(number)
+    size = abs(float(number))
+    if 0 < spread < size:
+        digits += math.ceil(math.log10(size) - math.log10(spread))
+    if 1 <= size < 1e15:  # no exponent for a number that is short without one
+        digits = max(digits, len(str(round(size))))
+    return min(exact_text(number), f"{float(number):.{min(digits, 17)}g}", key=len)
+
+
+def seconds_a_tick(dtype: np.dtype[Any]) -> Fraction | None:
+    """None for months and years, which differ in length."""
+    unit, count = np.datetime_data(dtype)
+    return Fraction(_ATTOSECONDS[unit] * count, 10**18) if unit in _ATTOSECONDS else None
+
+
+def time_text(time: Any, is_utc: bool = False, is_short: bool = False) -> str:
+    """A short one leaves out seconds that are zero, and the time of day at midnight."""
+    if isinstance(time, np.timedelta64):
+        return _duration_text(time)
+    text = str(time)
+    if "." in text:
+        text = text.rstrip("0").rstrip(".")
+    if is_short and text.count(":") == 2:
+        text = text.removesuffix(":00").removesuffix("" if is_utc else "T00:00")
+    return text + "Z" * is_utc
+
+
+def _duration_text(duration: np.timedelta64) -> str:
+    if (tick := seconds_a_tick(duration.dtype)) is None:
+        return str(duration)
+    total = int(duration.astype(np.int64)) * tick
+    minutes, seconds = divmod(abs(total), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    clock = f"{hours:02}:{minutes:02}"
+    if seconds or not days:  # two parts alone could be read as minutes and seconds
+        clock += f":{'0' * (seconds < 10)}{exact_text(seconds)}"
+    return "-" * (total < 0) + f"{days} {'day' if days == 1 else 'days'} " * bool(days) + clock
