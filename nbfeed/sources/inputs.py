@@ -20,7 +20,6 @@ from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.sources.streams import ArrowStream, arrow_parts
-from nbfeed.sources.tables.opening import is_table_file, open_table
 
 _ROWS_A_BATCH = 1024
 
@@ -28,6 +27,9 @@ _ROWS_A_BATCH = 1024
 def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None = None) -> Source:
     """With `draws`, a framework's pipeline counts too, for at most `steps` batches."""
     if isinstance(x, str | os.PathLike):
+        # Arrow's readers take 15 MB, which the Jupyter server has no use for.
+        from nbfeed.sources.tables.opening import is_table_file, open_table
+
         path = Path(os.path.expanduser(os.fsdecode(x)))
         if is_table_file(path) or (path.is_dir() and not record_files(str(path), Path.cwd())):
             return open_table(path, y)

@@ -1,6 +1,7 @@
 """Reading a file only while it is the one that was first seen."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -41,13 +42,11 @@ class File:
 
     def read_ranges(self, starts: NDArray[Any], stops: NDArray[Any]) -> list[bytes]:
         """The bytes of ascending ranges. Neighbours are read together."""
-        is_apart = starts[1:] != stops[:-1]
-        starts, stops = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
         with self.open(buffering=0) as opened:
             parts, seek, read = [], opened.seek, opened.read
-            for start, size in zip(starts.tolist(), (stops - starts).tolist(), strict=True):
+            for start, stop in joined_ranges(starts, stops):
                 seek(start)
-                parts.append(read(size))
+                parts.append(read(stop - start))
             return parts
 
     def changed(self) -> "ChangedError":
@@ -58,3 +57,10 @@ class File:
 
 class ChangedError(DataError):
     pass
+
+
+def joined_ranges(starts: NDArray[Any], stops: NDArray[Any]) -> Iterator[tuple[int, int]]:
+    """Ascending ranges, with those that touch made one."""
+    is_apart = starts[1:] != stops[:-1]
+    starts, stops = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
+    return zip(starts.tolist(), stops.tolist(), strict=True)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, BinaryIO
 
 from isal import isal_zlib
@@ -35,7 +36,8 @@ class Stream:
         self.compression = compression
         self.flaws: list[Flaw] = []
         self.empty_member: int | None = None
-        self._held, self._held_from = b"", 0
+        self._held: list[bytes | memoryview] = []
+        self._held_from = 0
         self._pieces = self._salvaging()
 
     @property
@@ -52,16 +54,19 @@ class Stream:
         if self.compression is None:
             self._file.seek(min(offset, self.size_on_disk))
             return self._file.read(max(min(size, self.size_on_disk - offset), 0))
-        end = self._held_from + len(self._held)
-        parts = [memoryview(self._held)[offset - self._held_from :]]
-        while end < offset + size and (piece := next(self._pieces, None)) is not None:
+        parts, end = [], self._held_from
+        held = iter(self._held)
+        while end < offset + size and (piece := next(chain(held, self._pieces), None)) is not None:
             if end + len(piece) > offset:
                 parts.append(memoryview(piece)[max(offset - end, 0) :])
             end += len(piece)
-        if len(parts) > 1 or offset >= end:
-            self._held, self._held_from = b"".join(parts), min(offset, end)
-        start = offset - self._held_from
-        return self._held[start : start + size]
+        beyond = []
+        if parts and (excess := end - offset - size) > 0:
+            parts[-1], beyond = parts[-1][:-excess], [parts[-1][-excess:]]
+        # The window itself is held, and no copy, since the next one may start inside it.
+        window = b"".join(parts)
+        self._held, self._held_from = [window, *beyond, *held], min(offset, end)
+        return window
 
     def _salvaging(self) -> Iterator[bytes]:
         """A failing call to the library loses its output, so that stretch is redone bytewise."""

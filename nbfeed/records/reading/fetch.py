@@ -9,10 +9,10 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.records.codec import current_codec
-from nbfeed.records.framing import as_cells, end_to_end
+from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.index import Index
-from nbfeed.storage.files import File
+from nbfeed.storage.files import File, joined_ranges
 from nbfeed.storage.streams import Stream
 
 
@@ -25,7 +25,7 @@ class Fetcher:
 
     def __init__(self, files: list[File], most_held: int) -> None:
         self._files, self._most_held, self._lock = files, most_held, threading.Lock()
-        self._held: dict[int, Chunk] = {}
+        self._held: dict[int, tuple[bytes, Array]] = {}
         self._latest, self._has_gone_back = -1, False
         self._stream: tuple[int, Stream, int] | None = None
 
@@ -36,7 +36,7 @@ class Fetcher:
         """In their frames, with both checksums verified."""
         ranked, order = np.unique(numbers.astype(np.int64, copy=False), return_inverse=True)
         spans = index.spans_of(ranked)
-        files, parts = index.spans.file[spans], list[Any]()
+        files, parts = index.spans.file[spans], list[bytes]()
         for run in _runs(files):
             if index.spans.first_edge[spans[run.start]] < 0:
                 parts += self._inflated(index, ranked[run], spans[run])
@@ -44,20 +44,22 @@ class Fetcher:
                 file = self._files[files[run.start]]
                 parts += file.read_ranges(*index.ranges(ranked[run], spans[run]))
         data = b"".join(parts)
+        del parts  # before the records are copied again, into the order asked for
         edges, _ = current_codec().scan(data, len(data))
         if len(edges) <= len(ranked):
             raise self._files[files[len(edges) - 1]].changed()
         records = as_cells(data, edges)
         return records if np.array_equal(ranked, numbers) else records.take(order)
 
-    def _inflated(self, index: Index, numbers: Array, spans: Array) -> Iterator[Array]:
+    def _inflated(self, index: Index, numbers: Array, spans: Array) -> Iterator[bytes]:
         for run in _runs(spans):
             span = int(spans[run.start])
             with self._lock:
-                block = self._held.get(span) or self._inflate(index, span)
-            yield end_to_end(block.take(numbers[run] - index.spans.first[span]))[0]
+                data, edges = self._held.get(span) or self._inflate(index, span)
+            wanted = numbers[run] - index.spans.first[span]
+            yield from (data[start:stop] for start, stop in joined_ranges(edges[wanted], edges[wanted + 1]))
 
-    def _inflate(self, index: Index, wanted: int) -> Chunk:
+    def _inflate(self, index: Index, wanted: int) -> tuple[bytes, Array]:
         spans, number = index.spans, int(index.spans.file[wanted])
         self._has_gone_back |= wanted < self._latest
         if self._has_gone_back and index.compressed_bytes <= self._most_held:
@@ -77,7 +79,7 @@ class Fetcher:
                 edges, _ = current_codec().scan(data, len(data))
                 if len(edges) != spans.records[span] + 1:
                     raise self._files[number].changed()
-                self._held[span] = as_cells(data, edges)
+                self._held[span] = data, edges
             self._stream, self._latest = (number, stream, stream.position_on_disk), wanted
         return self._held[wanted]
 
