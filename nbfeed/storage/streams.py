@@ -8,6 +8,8 @@ from typing import Any, BinaryIO
 
 from isal import isal_zlib
 
+from nbfeed.findings.wording import counted
+
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
 
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -85,8 +87,11 @@ class Stream:
                 delivered -= len(piece)
         except _InflateError:
             pass
-        where = f"near byte {self._file.tell():,} of the file"
-        self.flaws.append(Flaw("bad-checksum", f"its {self.compression} stream is damaged {where}"))
+        at = self._file.tell()
+        problem = f"its {self.compression} stream is damaged near byte {at:,} of the file"
+        if at < self.size_on_disk:
+            problem += f", whose last {counted(self.size_on_disk - at, 'byte')} cannot be read"
+        self.flaws.append(Flaw("bad-checksum", problem))
 
     def _inflate(self, careful_from: int) -> Iterator[bytes]:
         bits = _WINDOW_BITS[self.compression or ""]

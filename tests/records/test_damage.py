@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 import warnings
 import zlib
 from pathlib import Path
@@ -218,3 +219,62 @@ def test_the_limits_can_be_set(codec):
     assert read_tfrecord("keys", max_keys=100).shape == (100, 100)
     assert "max_keys" in refusal("over-limit", read_tfrecord, "keys", max_keys=99).help
     assert codes(open_tfrecord("keys", max_keys=99).verify()) == ["over-limit"]
+
+
+def zeroed(count, *stretches):
+    """A file of equal records, without these runs of them."""
+    data = bytearray(wire.framed(*[RECORDS[1]] * count))
+    for first, stop in stretches:
+        data[first * SIZE : stop * SIZE] = bytes((stop - first) * SIZE)
+    return data
+
+
+def test_every_damaged_place_is_listed_with_its_bytes(codec):
+    Path("t").write_bytes(zeroed(100, (10, 14), (40, 47), (90, 100)) + wire.framed(RECORDS[1])[:-3])
+    damaged, cut = open_tfrecord("t").verify().findings
+    for told in (
+        f"record 10 at byte {10 * SIZE}: its header fails its checksum, and {4 * SIZE} bytes",
+        f"byte {40 * SIZE} ({7 * SIZE} bytes) and byte {90 * SIZE} ({10 * SIZE} bytes)",
+        f"{21 * SIZE} bytes in 3 places. How many records are lost cannot be known",
+    ):
+        assert told in damaged.message
+    assert f"the record at byte {100 * SIZE}" in cut.message
+
+
+def test_places_past_the_fifteenth_are_counted():
+    Path("t").write_bytes(zeroed(300, *((n, n + 2) for n in range(5, 300, 10))))
+    (found,) = open_tfrecord("t").verify().findings
+    assert f"byte {145 * SIZE} ({2 * SIZE} bytes) and 15 more" in found.message
+    assert f"{60 * SIZE:,} bytes in 30 places" in found.message
+
+
+@pytest.mark.parametrize("at", [20, 300, 5000])
+def test_an_early_change_in_a_gzip_file_is_told_with_all_that_it_costs(at):
+    write_tfrecord("t.gz", {"n": np.arange(25_000)})
+    data = bytearray(Path("t.gz").read_bytes())
+    data[at] ^= 0xFF
+    Path("t.gz").write_bytes(data)
+    with pytest.warns(nbfeed.DataWarning):
+        lost = 25_000 - len(read_tfrecord("t.gz", on_error="skip"))
+    (found,) = open_tfrecord("t.gz").verify().findings
+    assert found.count == lost
+    assert f"{lost:,} of the 25,000 records" in found.message
+
+
+def test_a_broken_stream_is_told_with_the_bytes_after_the_break():
+    deflater = zlib.compressobj(wbits=31)
+    start = deflater.compress(wire.framed(*RECORDS)) + deflater.flush(zlib.Z_FULL_FLUSH)
+    Path("t").write_bytes(start + b"\xff" * 5000)  # no block is of type 3
+    (found,) = open_tfrecord("t").verify().findings
+    near, unread = re.search(r"near byte (\d+) .* last ([\d,]+) bytes", found.message).groups()
+    assert 0 <= int(near) - len(start) <= 8
+    assert int(near) + int(unread.replace(",", "")) == len(start) + 5000
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_check_reads_on_past_a_record_that_is_too_large(pack):
+    large = wire.example(n=wire.ints(*range(99)))
+    Path("t").write_bytes(pack(wire.framed(RECORDS[0], large, large, RECORDS[1])[:-1]))
+    over, cut = open_tfrecord("t", max_record_bytes=50).verify().findings
+    assert (over.code, over.count, over.rows) == ("over-limit", 2, (1, 2))
+    assert (cut.code, cut.rows) == ("truncated-record", (3,))

@@ -1,5 +1,6 @@
 """One file as blocks of intact records, with the damage between them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -19,6 +20,8 @@ from nbfeed.storage.streams import Stream
 _FIRST_WINDOW = 1 << 17
 _DAMAGED_HEAD = 4 << 20
 _SEARCH_WINDOW = 1 << 20
+_LONGEST_SEARCH_BEFORE_RAISING = 64 << 20
+_LARGEST_MESSAGE = 1 << 31  # protobuf's own limit
 _MOST_RECORDS = 1 << 15
 _MOST_COUNTED_KEYS = 4096
 
@@ -46,7 +49,11 @@ class Block:
 
 @dataclass(frozen=True)
 class Damage:
-    """`lost` is the number of records that it cost, or None where that cannot be known."""
+    """`lost` is the number of records that it cost, or None where that cannot be known.
+
+    `size` is the bytes from `offset` on that were passed over. It is None where `problem` says all
+    that is known of them. After a loss of unknown number, `record` is too low.
+    """
 
     code: str
     problem: str
@@ -55,15 +62,18 @@ class Damage:
     offset: int
     lost: int | None
     is_compressed: bool = False
+    size: int | None = None
 
 
-def read_blocks(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
+def read_blocks(
+    stream: Stream, codec: Codec, limit: int, on_error: str
+) -> Iterator[Block | Damage]:
     """Go through the file, picking up again after damage wherever a record can be found."""
-    for item in _walk(stream, codec, limit):
+    for item in _walk(stream, codec, limit, on_error):
         yield replace(item, is_compressed=stream.compression is not None)
 
 
-def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
+def _walk(stream: Stream, codec: Codec, limit: int, on_error: str) -> Iterator[Block | Damage]:
     if (refusal := _refusal(stream)) is not None:
         yield refusal
         return
@@ -86,25 +96,18 @@ def _walk(stream: Stream, codec: Codec, limit: int) -> Iterator[Block | Damage]:
                 window = block_bytes(_key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE))
             wanted = max(window or wanted, (length or 0) + FRAME_SIZE + HEADER.size)
             continue
-        wanted, lost = _FIRST_WINDOW, 1
         if stop == Stop.TOO_LARGE and length is not None:
-            problem = f"it is {size(length)} long, and the limit is {size(limit)}"
-            advice = "if the file is really like that, raise max_record_bytes"
-            yield Damage("over-limit", problem, advice, record, offset, lost)
-            offset += FRAME_SIZE + length
+            # A small file can claim any length, and inflating that much could take hours.
+            is_endless = stream.compression is not None and length > _LARGEST_MESSAGE
+            goes_on = on_error == "skip" or not is_endless
+            damage = _too_large(stream, record, offset, length, limit, goes_on)
         else:
-            part = "header" if stop == Stop.BAD_HEADER else "payload"
-            # Reported before the search, which a reader that raises need not wait for.
-            yield Damage(
-                "bad-checksum", f"its {part} fails its checksum", _RESTORE, record, offset, lost
-            )
-            resumed, is_next = _resume(stream, offset, length)
-            if not is_next:
-                yield Damage(
-                    "bad-checksum", "unreadable bytes follow", _RESTORE, record, offset, None
-                )
-            offset = resumed
-        record += 1
+            most = _LONGEST_SEARCH_BEFORE_RAISING if on_error == "raise" else math.inf
+            damage, goes_on = _damaged(stream, record, offset, length, most), True
+        yield damage
+        if damage.size is None or not goes_on:
+            return
+        wanted, offset, record = _FIRST_WINDOW, offset + damage.size, record + 1
 
 
 def _key_count(data: bytes, start: int, stop: int) -> int:
@@ -153,14 +156,40 @@ def _ending(
         yield Damage("truncated-record", problem, advice["truncated-record"], record, offset, None)
 
 
-def _resume(stream: Stream, damaged: int, length: int | None) -> tuple[int, bool]:
+def _too_large(
+    stream: Stream, record: int, offset: int, length: int, limit: int, goes_on: bool
+) -> Damage:
+    problem = f"it is {size(length)} long, and the limit is {size(limit)}"
+    advice = "if the file is really like that, raise max_record_bytes"
+    if not goes_on:
+        advice += "; until then, checks do not read past it"
+    taken = FRAME_SIZE + length
+    is_cut = not stream.compression and offset + taken > stream.size_on_disk
+    lost = 1 if goes_on and not is_cut else None
+    return Damage("over-limit", problem, advice, record, offset, lost, size=taken)
+
+
+def _damaged(stream: Stream, record: int, offset: int, length: int | None, most: float) -> Damage:
+    problem = f"its {'header' if length is None else 'payload'} fails its checksum"
+    if (found := _resume(stream, offset, length, most)) is None:
+        problem += f", and no record starts in the next {size(most)}"
+        return Damage("bad-checksum", problem, _RESTORE, record, offset, None)
+    resumed, is_next = found
+    problem += f", and {counted(resumed - offset, 'byte')} cannot be read"
+    lost = 1 if is_next else None
+    return Damage("bad-checksum", problem, _RESTORE, record, offset, lost, size=resumed - offset)
+
+
+def _resume(
+    stream: Stream, damaged: int, length: int | None, most: float
+) -> tuple[int, bool] | None:
     """Where to read on, and whether that is known to be the very next record."""
     if length is not None:
         after = stream.window(damaged, FRAME_SIZE + length + HEADER.size)[FRAME_SIZE + length :]
         if len(after) < HEADER.size or stated_length(after) is not None:
             return damaged + FRAME_SIZE + length, True
     header, start = stream.window(damaged, HEADER.size), damaged + 1
-    while True:
+    while start - damaged <= most:
         data = stream.window(start, _SEARCH_WINDOW)
         is_last = len(data) < _SEARCH_WINDOW
         found = [start + at for at in islice(chain(_headers_in(data), [len(data)] * is_last), 1000)]
@@ -171,6 +200,7 @@ def _resume(stream: Stream, damaged: int, length: int | None) -> tuple[int, bool
         if found:
             return found[0], False
         start += _SEARCH_WINDOW - HEADER.size + 1
+    return None
 
 
 def _matches_half(header: bytes, length: int) -> bool:

@@ -1,20 +1,26 @@
 """The damage that a pass met: one finding for each kind in each file, and the records lost."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
-from nbfeed.findings.wording import counted, quote_path
+from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.records.reading.blocks import Damage
 
+_MOST_LISTED_PLACES = 15
 
-def describe(path: Path, damage: Damage) -> Finding:
+
+def describe(path: Path, damage: Damage, is_numbered: bool = True) -> Finding:
+    """After a stretch that held an unknown number of records, no record `is_numbered`."""
     if damage.code == "not-tfrecord":
         message = f"{quote_path(path)} cannot be read as TFRecords: {damage.problem}"
         return finding(damage.code, message, damage.help)
     within = " of the uncompressed data" if damage.is_compressed else ""
-    place = f"{quote_path(path)}, record {damage.record} at byte {damage.offset}{within}"
+    record = f"record {damage.record}" if is_numbered else "the record"
+    place = f"{quote_path(path)}, {record} at byte {damage.offset}{within}"
     return finding(
         damage.code, f"{place}: {damage.problem}", damage.help, count=1, rows=[damage.record]
     )
@@ -29,60 +35,131 @@ def empty_member(path: Path, byte: int) -> Finding:
     )
 
 
-@dataclass
-class _Entry:
-    first: Finding
-    records: list[int] = field(default_factory=list)
-    count: int = 0
-    latest: int | None = None
+@dataclass(frozen=True)
+class Loss:
+    """Records that were passed over: at least `records`, or just so many if it `is_exact`."""
 
-
-@dataclass
-class _Loss:
     records: int = 0
     is_exact: bool = True
 
+    @classmethod
+    def of(cls, damage: Damage) -> "Loss":
+        is_cut = damage.code == "truncated-record" and not damage.is_compressed
+        return cls(damage.lost or int(is_cut or bool(damage.size)), damage.lost is not None)
+
+    def __add__(self, other: "Loss") -> "Loss":
+        return Loss(self.records + other.records, self.is_exact and other.is_exact)
+
+    def __bool__(self) -> bool:
+        return bool(self.records) or not self.is_exact
+
+    def __str__(self) -> str:
+        if self.is_exact:
+            return counted(self.records, "record")
+        if self.records:
+            return f"at least {counted(self.records, 'record')}"
+        return "an unknown number of records"
+
+
+class Missing(NamedTuple):
+    """What was lost between two intact records, and the first damage there."""
+
+    loss: Loss
+    damage: Damage
+
+
+@dataclass
+class _Entry:
+    """One kind of damage in one file. `unsized` is damage to its compression, which comes last."""
+
+    first: Damage
+    is_numbered: bool
+    sized: list[Damage] = field(default_factory=list)
+    unsized: list[Damage] = field(default_factory=list)
+    records: list[int] = field(default_factory=list)
+    places: int = 0
+    size: int = 0
+    loss: Loss = field(default_factory=Loss)
+
+    def add(self, damage: Damage) -> None:
+        self.loss += Loss.of(damage)
+        if len(self.records) < SHOWN_ROWS and damage.record not in self.records:
+            self.records.append(damage.record)
+        if damage.size is not None:
+            self.places, self.size = self.places + 1, self.size + damage.size
+            self.sized += [damage] * (self.places <= _MOST_LISTED_PLACES)
+        elif damage is not self.first and damage.code == "bad-checksum":
+            self.unsized.append(damage)
+
+    def later_places(self) -> Iterator[str]:
+        if self.places > 1:
+            listed = [f"byte {one.offset} ({counted(one.size or 0, 'byte')})" for one in self.sized]
+            yield (
+                f"Likewise at {joined(listed[1:], _MOST_LISTED_PLACES, self.places - 1)}: "
+                f"{counted(self.size, 'byte')} in {self.places:,} places"
+            )
+        yield from (f"Then {damage.problem}" for damage in self.unsized)
+
 
 class DamageLog:
+    """`missing` is by the number of the intact record that follows, in the whole data set."""
+
     def __init__(self) -> None:
+        self.missing: dict[int, Missing] = {}
         self._entries: dict[tuple[Path, str], _Entry] = {}
-        self._losses: dict[Path | None, _Loss] = defaultdict(_Loss)
+        self._losses: dict[Path, Loss] = defaultdict(Loss)
+        self._written: dict[Path, int] = {}
+        self._numbered_until: dict[Path, int] = {}
 
     def add(self, path: Path, damage: Damage) -> None:
-        entry = self._entries.setdefault((path, damage.code), _Entry(describe(path, damage)))
-        is_new = damage.record != entry.latest
-        if is_new:
-            entry.records = [*entry.records, damage.record][:SHOWN_ROWS]
-            entry.count, entry.latest = entry.count + (damage.lost or 1), damage.record
-        # Other protos are intact frames, which a schema file's row count says nothing about.
-        loss = self._losses[None if damage.code == "not-example" else path]
-        is_cut = damage.code == "truncated-record" and not damage.is_compressed
-        loss.records += damage.lost or is_cut
-        loss.is_exact &= damage.lost is not None
+        if damage.lost is None:
+            self._numbered_until.setdefault(path, damage.offset)
+        if (path, damage.code) not in self._entries:
+            is_numbered = damage.offset <= self._numbered_until.get(path, damage.offset)
+            self._entries[path, damage.code] = _Entry(damage, is_numbered)
+        self._entries[path, damage.code].add(damage)
+        if damage.code != "not-example":  # other protos are intact frames
+            self._losses[path] += Loss.of(damage)
+
+    def mark(self, next_record: int, damage: Damage) -> None:
+        if loss := Loss.of(damage):
+            before = self.missing.get(next_record, Missing(Loss(), damage))
+            self.missing[next_record] = Missing(before.loss + loss, before.damage)
 
     def count_exactly(self, path: Path, intact: int, written: int | None) -> None:
         """Where the schema file says how many records there were, the loss is known exactly."""
         if written is not None and written >= intact:
-            self._losses[path] = _Loss(written - intact)
+            self._losses[path], self._written[path] = Loss(written - intact), written
 
     @property
     def findings(self) -> list[Finding]:
-        return [
-            replace(
-                entry.first,
-                message=entry.first.message
-                + (f" ({entry.count:,} records in all)" if entry.count > 1 else ""),
-                count=entry.count if entry.first.rows else 0,
-                rows=tuple(entry.records) if entry.first.rows else (),
-            )
-            for entry in self._entries.values()
-        ]
+        return [self._finding(path, entry) for (path, _), entry in self._entries.items()]
 
     @property
-    def lost(self) -> str:
-        records = sum(loss.records for loss in self._losses.values())
-        if all(loss.is_exact for loss in self._losses.values()):
-            return counted(records, "record")
-        return (
-            f"at least {counted(records, 'record')}" if records else "an unknown number of records"
+    def unread(self) -> Loss:
+        return sum(self._losses.values(), Loss())
+
+    @property
+    def lost(self) -> Loss:
+        """With the records that are no Examples."""
+        others = (e.loss for e in self._entries.values() if e.first.code == "not-example")
+        return sum(others, self.unread)
+
+    def _finding(self, path: Path, entry: _Entry) -> Finding:
+        first, loss = describe(path, entry.first, entry.is_numbered), entry.loss
+        if not first.rows:
+            return first
+        told = [first.message, *entry.later_places()]
+        if not loss.is_exact and path in self._written:
+            loss = self._losses[path]
+            told.append(
+                f"In all, {loss.records:,} of the {self._written[path]:,} records that were "
+                "written cannot be read"
+            )
+        elif loss.is_exact and loss.records > 1:
+            told[-1] += f" ({loss} in all)"
+        elif not loss.is_exact and entry.places and entry.first.code == "bad-checksum":
+            told.append("How many records are lost cannot be known")
+        return replace(
+            first, message=". ".join(told), count=max(loss.records, 1), rows=tuple(entry.records)
         )

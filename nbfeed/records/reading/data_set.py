@@ -1,6 +1,6 @@
 """A data set's files in one state, and what has been learnt of them so far."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from nbfeed.records.encodings import Restorer
 from nbfeed.records.encodings.lists import MisfitError
 from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
-from nbfeed.records.reading.damage import describe
+from nbfeed.records.reading.damage import Loss, Missing, describe
 from nbfeed.records.reading.detect import compression_of
 from nbfeed.records.reading.fetch import Fetcher
 from nbfeed.records.reading.foreign import not_example
@@ -34,8 +34,8 @@ _TRIED_BYTES = 1 << 16
 class Contents:
     """`rows` counts the Examples, and `others` holds the numbers of the records between them.
 
-    With `declared`, this is only what a schema file says, and `nbytes`, their uncompressed size, is
-    a guess.
+    `unread` is all that damage or a limit has cost, and `missing` says where. With `declared`, this
+    is only what a schema file says, and `nbytes`, their uncompressed size, is a guess.
     """
 
     schema: Schema
@@ -44,6 +44,8 @@ class Contents:
     findings: tuple[Finding, ...]
     declared: Schema | None = None
     others: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    unread: Loss = field(default_factory=Loss)
+    missing: Mapping[int, Missing] = field(default_factory=dict)
 
     @property
     def is_verified(self) -> bool:
@@ -55,9 +57,12 @@ class Contents:
 
     @classmethod
     def of(cls, loaded: Loaded) -> "Contents":
-        findings = tuple(loaded.all_findings)
+        findings, scan = tuple(loaded.all_findings), loaded.scan
         return cls(
-            loaded.schema, loaded.rows, loaded.scan.index.bytes, findings, others=loaded.scan.others
+            *(loaded.schema, loaded.rows, scan.index.bytes, findings),
+            others=scan.others,
+            unread=scan.damage.unread,
+            missing=scan.damage.missing,
         )
 
 

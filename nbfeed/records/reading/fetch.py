@@ -57,7 +57,9 @@ class Fetcher:
             with self._lock:
                 data, edges = self._held.get(span) or self._inflate(index, span)
             wanted = numbers[run] - index.spans.first[span]
-            yield from (data[start:stop] for start, stop in joined_ranges(edges[wanted], edges[wanted + 1]))
+            yield from (
+                data[start:stop] for start, stop in joined_ranges(edges[wanted], edges[wanted + 1])
+            )
 
     def _inflate(self, index: Index, wanted: int) -> tuple[bytes, Array]:
         spans, number = index.spans, int(index.spans.file[wanted])

@@ -22,6 +22,7 @@ from nbfeed.storage.files import File
 from nbfeed.storage.names import ShardName
 from nbfeed.storage.paths import expand
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
+from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.shards import resembles
 
 _EXPORT_AGAIN = "export the data again with overwrite=True"
@@ -59,8 +60,8 @@ class Location:
         self.findings: list[Finding] = []
         self.exports = self._group()
         if not is_one_named_file:
-            for export in self.exports:
-                self.findings += _check_shard_names(export)
+            mixed = [found for export in self.exports for found in _several_exports(export)]
+            self.findings += mixed or _missing_shards(self.exports)
 
     @property
     def size(self) -> int:
@@ -162,7 +163,7 @@ def _require_buildable(path: Path, schema: Schema) -> None:
         raise UnreadableSchemaError(path, str(error)[:200]) from None
 
 
-def _check_shard_names(export: Export) -> Iterator[Finding]:
+def _several_exports(export: Export) -> Iterator[Finding]:
     by_count = defaultdict(list)
     for path in export.files:
         shard = None if path == export.name else ShardName.parse(path.name)
@@ -173,14 +174,16 @@ def _check_shard_names(export: Export) -> Iterator[Finding]:
             f"the files of {quote_path(export.name)} come from several exports: {joined(sets)}"
         )
         yield finding("mixed-export", message, f"remove the older files, or {_EXPORT_AGAIN}")
-        return
-    if (first := next(iter(by_count.values()))[0]) is None:
-        return
-    there = set(os.listdir(export.name.parent))
-    if absent := [name for name in map(first.sibling, range(first.count)) if name not in there]:
+
+
+def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
+    """A file with a schema file of its own is a whole export, whatever its name suggests."""
+    paths = (p for e in exports for p in e.files if not (e.schema and p == e.name))
+    for shards, absent in absent_shards(paths):
         yield finding(
             "missing-shard",
-            f"{quote_path(export.name)} lacks {len(absent):,} of its {first.count:,} shards: "
+            f"{quote_path(shards.folder / shards.name)} lacks {len(absent):,} of its "
+            f"{shards.count:,} shards: "
             f"{joined([quote_path(name) for name in absent[:3]], 3, len(absent))}",
             "copy the missing files; until then, their rows are left out",
             count=len(absent),

@@ -119,12 +119,12 @@ class Scan:
         self.index.is_complete = True
 
     def _blocks_of(self, path: Path, stream: Stream, digest: Digest) -> Iterator[Block]:
-        for item in read_blocks(stream, self._codec, self._options.max_record_bytes):
+        options = self._options
+        for item in read_blocks(stream, self._codec, options.max_record_bytes, options.on_error):
             if isinstance(item, Damage):
                 digest.is_damaged = True
                 self.note(path, item)
-                if item.code == "over-limit" and self._options.on_error == "report":
-                    break  # going on could mean inflating without end
+                self.damage.mark(self.index.count, item)
                 continue
             if self._nrows is not None:
                 item = replace(item, edges=item.edges[: self._nrows - self.index.count + 1])
