@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from nbfeed.records.encodings import encoding_of
 from nbfeed.records.reading.detect import compression_of
 from nbfeed.schema.fields import Field, Role, Schema
@@ -25,6 +27,18 @@ def keys_present(record):
     return keys[lists != ""]
 
 """
+_UNITS = {
+    "Y": "years",
+    "M": "months",
+    "W": "weeks",
+    "D": "days",
+    "h": "hours",
+    "m": "minutes",
+    "s": "seconds",
+    "ms": "milliseconds",
+    "us": "microseconds",
+    "ns": "nanoseconds",
+}
 
 
 @dataclass
@@ -36,7 +50,10 @@ class _Parts:
     needs_keys: bool = False
 
 
-def parse_code(schema: Schema, files: Sequence[tuple[Path, str | None]]) -> str:
+def parse_code(
+    schema: Schema, files: Sequence[tuple[Path, str | None]], mixed: Sequence[str] = ()
+) -> str:
+    """`mixed` are keys outside the schema, whose kind of list differs between records."""
     parts, taken = _Parts(), set(schema)
     untyped = [column.name for column in schema.fields if column.dtype == "null"]
     for column in schema.fields:
@@ -53,16 +70,40 @@ def parse_code(schema: Schema, files: Sequence[tuple[Path, str | None]]) -> str:
     lines = ["import tensorflow as tf", ""]
     if untyped:
         lines += [f"ALWAYS_MISSING = {untyped!r}  # no type is known, so they are not parsed", ""]
+    if mixed:
+        lines += [f"MIXED_KINDS = {list(mixed)!r}  # no one type fits, so they are not parsed", ""]
     if len(untyped) == len(schema):  # TensorFlow has no dataset whose elements hold nothing
         lines += [*_records(files), "dataset = records  # there is nothing to parse"]
         return "\n".join(lines) + "\n"
+    lines += [_time_comment(column) for column in schema.fields if column.type.is_time]
     lines += _block("SPEC = {", parts.specs, "}")
     if parts.sequence_specs:
         lines += _block("SEQUENCE_SPEC = {", parts.sequence_specs, "}")
     lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
     lines += [*_parse_function(schema, parts), "", "", *_records(files)]
     lines.append("dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
+    lines += _batching_hint(schema)
     return "\n".join(lines) + "\n"
+
+
+def _time_comment(column: Field) -> str:
+    held = column.type
+    code, step = np.datetime_data(held.numpy)
+    unit = _UNITS.get(code, f"[{code}]")
+    unit = unit if step == 1 else f"steps of {step} {unit}"
+    if held.numpy.kind == "m":
+        return f"# {column.key!r} is a duration in {unit}."
+    origin = f"UTC; its zone was {held.zone!r}" if held.zone else "in no stated zone"
+    return f"# {column.key!r} counts {unit} since 1970-01-01 {origin}."
+
+
+def _batching_hint(schema: Schema) -> list[str]:
+    if not any(column.type.ragged for column in schema.fields):
+        return []
+    # Feature lists are parsed as ragged tensors, which padded_batch refuses.
+    has_sequences = any(column.encoding == "sequence" for column in schema.fields)
+    method = "ragged_batch" if has_sequences else "padded_batch"
+    return ["", "# Lengths vary, so batch() would fail. Use:", f"# dataset = dataset.{method}(32)"]
 
 
 def _block(opening: str, entries: Sequence[str], closing: str, indent: str = "") -> list[str]:
@@ -115,10 +156,12 @@ def _records(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
         yield f"records = records.concatenate({records})" if turn else f"records = {records}"
 
 
-def code_for(paths: Sequence[Path], schema: Schema, shown_from: Path | None = None) -> str:
+def code_for(
+    paths: Sequence[Path], schema: Schema, shown_from: Path | None = None, mixed: Sequence[str] = ()
+) -> str:
     """Parse code for files on disk, with paths relative to `shown_from` if it is given."""
     files = []
     for path in paths:
         with path.open("rb") as file:
             files.append((shown_path(path, shown_from), compression_of(file)))
-    return parse_code(schema, files)
+    return parse_code(schema, files, mixed)
