@@ -86,10 +86,9 @@ class Fixer:
         if repeating:  # a dict copy would lose a column, so this comes before any other fix
             return [_ready(self._numbered(repeating[0]))] if found.code == "duplicate-key" else []
         if not set(found.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
-            return list(raw_offers(found, self._table))
-        offers = [*self._fills(found), *self._drops(found), *self._renames(found)]
-        offers += [*self._reorders(found), *raw_offers(found, self._table)]
-        return offers
+            return []
+        kinds = self._fills, self._drops, self._renames, self._reorders
+        return [offer for kind in kinds for offer in kind(found)]
 
     def _numbered(self, side: int) -> Fix:
         old, new = self._keys[side], list[str]()

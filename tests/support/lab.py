@@ -103,6 +103,13 @@ class Lab:
         ).new_page()
         self.page.set_default_timeout(60_000)
         self.page.goto(f"{server.url}lab?token={server.token}&reset")
+        self._wait_for_the_app()
+
+    def reload(self):
+        self.page.reload()
+        self._wait_for_the_app()
+
+    def _wait_for_the_app(self):
         self.page.wait_for_function("window.jupyterapp")
         self.page.evaluate("jupyterapp.restored.then(() => null)")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
@@ -121,7 +128,9 @@ class Lab:
             await jupyterapp.serviceManager.sessions.shutdownAll();
         }""")
 
-    def run(self, path):
+    def open(self, path):
+        """A notebook, once its kernel is ready."""
+        path = (self.root / path).relative_to(self.root).as_posix()
         self.command("docmanager:open", path=path)
         self.page.wait_for_function(
             """path => {
@@ -131,25 +140,17 @@ class Lab:
             }""",
             arg=path,
         )
+
+    def run(self, path):
+        self.open(path)
         self.command("notebook:run-all-cells")
         errors = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert "Traceback" not in "".join(errors.all_inner_texts()), errors.all_inner_texts()
 
     def notebook(self, *sources):
         """Runs the cells in a new folder, and gives that folder."""
-        folder = self.root / secrets.token_hex(4)
-        folder.mkdir()
-        prelude = "import nbfeed, numpy as np, pandas as pd"
-        cells = [
-            {"cell_type": "code", "id": f"c{n}", "metadata": {}, "outputs": []}
-            | {"execution_count": None, "source": textwrap.dedent(source).strip()}
-            for n, source in enumerate([prelude, *sources])
-        ]
-        metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-        content = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
-        (folder / "test.ipynb").write_text(json.dumps(content))
-        self.run(f"{folder.name}/test.ipynb")
-        return folder
+        self.run(path := write_notebook(self.root, *sources))
+        return path.parent
 
     def evaluate(self, expression):
         """The JSON value of a Python expression, in the current notebook's kernel."""
@@ -166,6 +167,22 @@ class Lab:
 
     def widget(self, number=0):
         return self.page.get_by_role("region", name="nbfeed", exact=True).nth(number)
+
+
+def write_notebook(root, *sources):
+    """In a new folder, after a cell of imports."""
+    path = root / secrets.token_hex(4) / "test.ipynb"
+    path.parent.mkdir()
+    prelude = "import nbfeed, numpy as np, pandas as pd"
+    cells = [
+        {"cell_type": "code", "id": f"c{n}", "metadata": {}, "outputs": []}
+        | {"execution_count": None, "source": textwrap.dedent(source).strip()}
+        for n, source in enumerate([prelude, *sources])
+    ]
+    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    content = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+    path.write_text(json.dumps(content))
+    return path
 
 
 def finish(page, action):
@@ -205,3 +222,7 @@ def click(panel, name):
 def column_cells(table, position):
     """Counted from 1, with the row numbers as the first."""
     return table.locator(f"tbody tr > :nth-child({position})")
+
+
+def rows_shown(widget):
+    return widget.get_by_role("status", name="Rows shown")

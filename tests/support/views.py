@@ -48,3 +48,35 @@ def assert_code_reproduces(widget, **scope):
     exec(widget.code, scope)
     assert plain(list(scope.get("feed_1", scope["feed"]))) == plain(list(widget.feed))
     assert files() == exported != {}
+
+
+def handle(widget, key):
+    return next(c["handle"] for c in ask(widget, "page", search=key)["columns"] if c["key"] == key)
+
+
+def explore(widget, *filters, sort=None, is_descending=False):
+    """The query, once its rows have been found. A filter is its kind, column and keys."""
+    query = {
+        "filters": [
+            {"kind": kind, "column": key and handle(widget, key), "keys": keys}
+            for kind, key, keys in filters
+        ],
+        "sort": sort and handle(widget, sort),
+        "is_descending": is_descending,
+    }
+    wait_until(lambda: ask(widget, "explore", query=query)["shown"] is not None)
+    return query
+
+
+def summary(widget, key, query=None):
+    return ask(widget, "summaries", columns=[handle(widget, key)], query=query)[0]
+
+
+def statistics(widget, key, query=None):
+    return dict(ask(widget, "detail", column=handle(widget, key), query=query)["statistics"])
+
+
+def finding_filter(widget, code):
+    widget.report  # noqa: B018 - waits for the checks
+    found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
+    return "finding", None, [found["key"]]

@@ -70,9 +70,7 @@ function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProp
       </div>
       <div class="actions">
         {finding.fixes.map((label) => (
-          <Action title={label} onAct={() => change("fix", { finding: finding.position, label })}>
-            {label}
-          </Action>
+          <Action onAct={() => change("fix", { finding: finding.position, label })}>{label}</Action>
         ))}
         {(hasRows || finding.columns.length > 0) && (
           <button type="button" class="link" onClick={() => onShow(finding)}>

@@ -54,18 +54,12 @@ export function IconButton(props: {
 }
 
 /** A button that changes something. A double-click, or one while a change is under way, is one. */
-export function Action(props: {
-  class?: string;
-  title?: string;
-  onAct: () => void;
-  children: ComponentChildren;
-}) {
+export function Action(props: { class?: string; onAct: () => void; children: ComponentChildren }) {
   const { isChanging } = useSession();
   return (
     <button
       type="button"
       class={props.class}
-      title={props.title}
       aria-disabled={isChanging}
       onClick={(event) => isChanging || event.detail > 1 || props.onAct()}
     >

@@ -177,9 +177,8 @@ class Explorer:
 
     def choice(self, query: Query, is_kept: bool) -> Fix:
         """The fix that keeps or drops the query's rows."""
-        resolved, plan = self._search(query)[0], self._subject.pipeline().plan
-        fed = plan.positions(np.arange(len(plan.source)))
-        is_chosen = np.isin(fed, self.positions(query))
+        resolved = self._search(query)[0]
+        is_chosen = self._subject.among_fed(self.positions(query))
         if not resolved.query.filters or is_chosen.all() or not is_chosen.any():
             raise ValueError("Filter the table first, so that it shows some of its rows.")
         label = f"{'Keep' if is_kept else 'Drop'} {counted(int(is_chosen.sum()), 'row')}"

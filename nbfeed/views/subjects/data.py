@@ -150,7 +150,7 @@ class DataSubject(SourceSubject):
 
     def offers(self, found: Finding) -> list[Offer]:
         self._fixer = self._fixer or Fixer(self._recipe, *self._values, self.table, self.shown())
-        return self._fixer.offers(found)
+        return self._fixer.offers(found) + super().offers(found)
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
         recipe = self._recipe.with_fixes(fixes)

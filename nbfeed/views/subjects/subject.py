@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nbfeed.checks.driver import check_source
@@ -15,6 +16,8 @@ from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
 from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.source import MemorySource, Source
+from nbfeed.views.choices import RowChoice
+from nbfeed.views.explorer.finding_rows import repeats_of
 from nbfeed.views.fixes import Offer, raw_offers
 from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.jobs import Job
@@ -125,7 +128,20 @@ class Subject(ABC):
         return None
 
     def offers(self, found: Finding) -> list[Offer]:
-        return list(raw_offers(found, self.table))
+        offers = list(raw_offers(found, self.table))
+        if found.code == "duplicate-rows" and self.can_choose_rows:
+            offers.append(Offer("Drop the repeats", self._without_repeats))
+        return offers
+
+    def _without_repeats(self) -> Fix:
+        rows, is_repeat = repeats_of(table.storable() for table in self.shown().tables())
+        label = f"Drop {counted(int(is_repeat.sum()), 'repeated row')}"
+        return Fix(label, choice=RowChoice(self.among_fed(rows[is_repeat]), False))
+
+    def among_fed(self, positions: Array) -> Array:
+        """A mask over the feed's own rows, of those at these positions in the source."""
+        plan = self.pipeline().plan
+        return np.isin(plan.positions(np.arange(len(plan.source))), positions)
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
         self.fixes = tuple(fixes)

@@ -73,7 +73,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
   const [firstColumn, setFirstColumn] = useResetting(0, search, finding);
   const [hidden, setHidden] = useState<PageColumn[]>([]);
   const [column, setColumn] = useState<string | null>(null);
-  const [cell, setCell] = useState<Place | null>(null);
+  const [cell, setCell] = useResetting<Place | null>(null, keyOf(query));
   const [rowHeight, setRowHeight] = useState(rowHeightOf(snapshot.page));
   const foot = useRef<HTMLDivElement>(null);
   const visible = useVisibleRows(foot, rowHeight);

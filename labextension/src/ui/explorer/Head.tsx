@@ -71,7 +71,7 @@ export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: H
               summary?.[kind] && (
                 <button
                   type="button"
-                  class="link type"
+                  class={classes("link type", summary[kind].replace("≈", "") !== "0%" && "some")}
                   title={`${summary[kind]} ${kind}: show only those`}
                   aria-pressed={own?.kind === kind}
                   onClick={() =>

@@ -7,6 +7,7 @@ import { Resizer } from "./Head";
 import { useScrolling } from "./scrolling";
 
 const LETTER_WIDTH = 7.4;
+const BOLD_LETTER_WIDTH = 8.8;
 const PADDING = 22;
 
 export const rowHeightOf = (page?: Page) =>
@@ -198,7 +199,8 @@ function useUsualWidths(columns: PageColumn[]): Record<string, number> {
       if (!cell || cell.image || !(isNew || cell.kind === "number")) return 0;
       return cell.text.length * LETTER_WIDTH + (cell.spark ? 80 : 0);
     });
-    const needed = Math.max(Math.min(key.length * LETTER_WIDTH + 24, 190), ...needs) + PADDING;
+    const name = Math.min(key.length * BOLD_LETTER_WIDTH + 24, 190);
+    const needed = Math.max(name, ...needs) + PADDING;
     widths[handle] = Math.round(Math.max(widths[handle] ?? 124, Math.min(needed, 300)));
   }
   return widths;
