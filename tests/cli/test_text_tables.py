@@ -181,6 +181,7 @@ def test_a_row_of_na_is_kept_and_na_can_be_a_value():
         pytest.param("a,b,c\n" + "1,2,3\n" * 30_000 + "1,2,3,4\n", "line 30002", id="extra cell"),
         ("a,b,c,d,\n1,2,3,4,\n1,2,3,4,5\n", "'5' on line 3"),
         ("1.5,2.5,a\n3.5,4.5,b\n", "looks like data"),
+        ("1.5,2.5\n", "looks like data"),
         ("a,b\nx,1\ny,2\nTotal,\n", "sum of the rows"),
         ("a,b\n1,01/02/03 10:00\n", "dates have"),
         ("a,b\n1,2024/01/13\n2,2024/13/01\n", "'2024/13/01' on line 3"),
@@ -296,7 +297,8 @@ def test_short_lines_spaces_before_quotes_and_fractions_of_seconds():
 
 
 def test_wrong_flags_are_wrong_calls():
-    assert "%Q" in run("check", saved(CLEAN), "--date-format", "%Q", exits=2).stderr
+    for form in ("%Q", "%d/%m/%Y %H:%m", "mixed"):
+        assert form in run("check", saved(CLEAN), "--date-format", form, exits=2).stderr
     assert "'hex'" in run("check", "t.csv", "--encoding", "hex", exits=2).stderr
 
 
@@ -329,12 +331,20 @@ def test_whatever_the_csv_module_writes_is_read_back_wherever_blocks_end(block, 
     ("cell", "form", "value"),
     [
         ("01/02/2024 10:30:15", "%d/%m/%Y %X", "2024-02-01T10:30:15.000000"),
+        ("1 Feb 24 10:30:15", "%-d %h %y %T", "2024-02-01T10:30:15.000000"),
+        ("2024-02-01 10h30", "%F %Hh%M", "2024-02-01T10:30:00.000000"),
+        ("01/02/2024 10:30+09", "%d/%m/%Y %H:%M%z", "2024-02-01T01:30:00.000000Z"),
         ("Thu Feb  1 10:30:15 2024", "%c", "2024-02-01T10:30:15.000000"),
         ("01/02/2024 30:15", "%d/%m/%Y %M:%S", "2024-02-01T00:30:15.000000"),
     ],
 )
 def test_a_format_with_any_part_of_a_time_keeps_it(cell, form, value):
     assert exported(f"t,n\n{cell},1\n", "--date-format", form)["t"] == [value]
+
+
+@pytest.mark.parametrize(("form", "day"), [("%Y-W%U", 18), ("%Y-W%W", 12), ("%G-W%V", 12)])
+def test_a_week_is_read_as_its_first_day(form, day):
+    assert exported("t,n\n2024-W07,1\n,2\n", "--date-format", form)["t"] == [f"2024-02-{day}", None]
 
 
 @pytest.mark.parametrize("block", [1, 12, 1000])

@@ -29,7 +29,8 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
             f"name that column, or quote cells that hold the separator; or pass --sep, or {_SKIP}",
             **{"skiprows": odd.first.line - 1} if title else {"usecols": range(used.index(odd))},
         )
-    numeric = [column for column in used if column.is_mostly_numbers]
+    has_rows = last.line > header_line
+    numeric = [column for column in used if column.is_mostly_numbers or not has_rows]
     if options.skip_rows is None and numeric:
         shared = set.intersection(*({word[:2] for word in c.words.values()} for c in numeric))
         if len(numeric) > 1 and shared and min(shared)[1] < _MOST_TITLE_LINES:

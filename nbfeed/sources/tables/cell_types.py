@@ -34,6 +34,8 @@ _LIKE_A_DATE = (
 )
 _TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
+# Codes of --date-format that pandas lacks, or reads by the locale.
+_CODES = {"g": "%f", "n": "%f", "h": "%b", "T": "%H:%M:%S", "F": "%Y-%m-%d", "x": "%Y-%m-%d"}
 
 
 class CellType(NamedTuple):
@@ -55,10 +57,7 @@ def cell_types(options: TextOptions) -> list[CellType]:
     """In the order in which they are preferred."""
     types = [CellType("words", _NOT_FINITE)]  # which alone make no column of numbers
     if options.date_format:
-        form = re.sub("%[gn]", "%f", options.date_format.replace("%-", "%"))
-        if unknown := re.search("%(?![aAbBcdfGHIjmMpSuUVwWxXyYzZ]).?", form.replace("%%", "")):
-            raise ValueError(f"--date-format has the unknown code {unknown[0]}. Try %d/%m/%Y.")
-        types.append(CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_as_told, form)))
+        types.append(_told_type(options.date_format))
     day = _ISO_DATE if options.date_format == "" else _ONE_READING
     types += [
         CellType("bool", "(?i:true|false)", lambda cells: pc.equal(pc.ascii_lower(cells), "true")),
@@ -96,8 +95,25 @@ def _floats(cells: Any) -> Any:
     return values
 
 
-def _as_told(form: str, cells: Any) -> Any:
-    times = pd.to_datetime(cells.to_pandas(), format=form, utc=re.search("%[zZ]", form) is not None)
+def _told_type(given: str) -> CellType:
+    form, weekday = re.sub("%-?(.)", lambda code: _CODES.get(code[1], f"%{code[1]}"), given), ""
+    if re.search("%[UVW]", form) and not re.search("%[aAdjuw]", form):  # a week is its first day
+        form, weekday = f"{form} %w", " 0" if "%U" in form else " 1"
+    try:
+        if "%" not in form:  # such as "mixed", with which pandas guesses
+            raise ValueError("it has no code")
+        pd.to_datetime(["?"], format=form, errors="coerce")
+    except (ValueError, re.error) as error:
+        cause = "it repeats a code" if isinstance(error, re.error) else str(error).rstrip(".")
+        raise ValueError(f"--date-format {given!r} is wrong: {cause}. Try %d/%m/%Y.") from None
+    return CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_as_told, form, weekday))
+
+
+def _as_told(form: str, weekday: str, cells: Any) -> Any:
+    if form.endswith("%z"):  # pandas needs the zone's minutes
+        cells = pc.replace_substring_regex(cells, r"([-+]\d\d)$", r"\1:00")
+    has_zone = re.search("%[zZ]", form) is not None
+    times = pd.to_datetime(cells.to_pandas() + weekday, format=form, utc=has_zone)
     values, has_time = pa.array(times), re.search("%[HIMSfXc]", form)
     return values.cast(pa.timestamp("us", values.type.tz) if has_time else pa.date32())
 

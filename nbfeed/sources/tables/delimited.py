@@ -42,7 +42,7 @@ def open_delimited(path: Path, options: TextOptions) -> Opened:
     for block, empty in _body(file, header, most):
         columns += [Spelling("", types) for _ in range(len(columns), block.table.num_columns)]
         pairs = zip(columns, block.table.columns, strict=False)
-        list(in_order(partial(_survey, block.lines, rows, missing), pairs))
+        list(in_order(partial(_add_cells, block.lines, rows, missing), pairs))
         rows, empty_rows = rows + len(block.lines), empty_rows + empty
         for line in block.lines[-1:].tolist():
             last = Row(line, line, [cells[-1].as_py() for cells in block.table.columns])
@@ -94,7 +94,7 @@ def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
             yield block
 
 
-def _survey(lines: Any, first_row: int, missing: Any, pair: tuple[Spelling, Any]) -> None:
+def _add_cells(lines: Any, first_row: int, missing: Any, pair: tuple[Spelling, Any]) -> None:
     column, cells = pair[0], pc.utf8_trim_whitespace(pair[1]).combine_chunks()
     if len(filled := np.flatnonzero(~pc.is_in(cells, missing).to_numpy(zero_copy_only=False))):
         cells = cells.take(filled) if len(filled) < len(cells) else cells
