@@ -80,7 +80,7 @@ def _json_value(value: Any, is_utc: bool) -> Any:
     if isinstance(value, np.ndarray | list):
         return [_json_value(part, is_utc) for part in value]
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return None if np.isnat(value) else cell_of(value, is_utc).text
+        return None if np.isnat(value) else f"{value}{'Z' * is_utc}"
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
