@@ -10,6 +10,7 @@ import pytest
 from support.cli import as_json, codes_of, run
 
 import nbfeed
+from nbfeed.sources.tables.opening import open_table
 
 CLEAN = """id,code,name,size,day,ok
 9223372036854775807,007,"Zoë, jr",1.5,2024-02-01,Yes
@@ -149,6 +150,8 @@ def test_an_ambiguous_form_stops_and_names_the_flag_that_then_gives_the_clean_va
         (["2020-01-01", "infinity"], ["2020-01-01", "infinity"]),
         (["2020-01-01 00:00:00.123456789"], ["2020-01-01T00:00:00.123456789"]),
         (["9999/12/31", "1 Mar 2024"], ["9999-12-31", "2024-03-01"]),
+        (["3456-7-8", "4567-8-9"], ["3456-7-8", "4567-8-9"]),
+        (["2024-01-05  9:00:00"], ["2024-01-05T09:00:00.000000"]),
         (["F", "F"], ["F", "F"]),
         (["True", "false"], [True, False]),
         (["1", "2", "inf"], [1.0, 2.0, "Infinity"]),
@@ -266,6 +269,7 @@ def test_a_tsv_file_is_split_on_tabs_whatever_its_cells_hold():
     ("text", "flags", "values"),
     [
         ("name\nLee, A\nKim, B\n", ["--sep", ";"], {"name": ["Lee, A", "Kim, B"]}),
+        ("v,n\n2024.1.2,1\n", ["--date-format", ""], {"v": ["2024.1.2"], "n": [1]}),
         ("#c\na,b\n1,2\n", ["--skip-rows", 1], {"a": [1], "b": [2]}),
         (
             "k,a,b\nx,1,2\nsum,5,\n",
@@ -308,6 +312,17 @@ def test_5000_columns_and_a_cell_of_10_mb():
     for frame in (wide, long):
         run("export", saved(frame.to_csv(index=False)), "out", "--overwrite")
         assert nbfeed.read_tfrecord("out").to_dict("list") == frame.to_dict("list")
+
+
+def test_a_single_column_that_starts_with_a_missing_value_has_no_title():
+    assert exported("text\n\nhello, you\nyes\nno\n") == {"text": [None, "hello, you", "yes", "no"]}
+
+
+def test_a_file_that_changes_between_the_passes_is_refused():
+    source = open_table(Path(saved("a,b\n1,x\n")), None)
+    saved("a,b\n007,x\n2,y\n")
+    with pytest.raises(nbfeed.DataError, match="changed"):
+        source.load()
 
 
 def test_rows_above_an_empty_line_are_no_title():

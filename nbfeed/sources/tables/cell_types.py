@@ -24,15 +24,16 @@ _DAY, _YEAR = r"([12]\d|3[01]|0?[1-9])", r"[12]\d{3}"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"({_DAY}(st|nd|rd|th|\.)?[- /]?{_MONTH},?[- /]?|{_MONTH}[- ]{_DAY}(st|nd|rd|th)?,?[- ])"
 _ISO_DATE = r"\d{4}-(0\d|1[0-2])-\d\d"
+# 2024.1.2 may be a version, and 3456-7-8 a part number.
 _ONE_READING = (
-    rf"(?i:{_ISO_DATE}|[1-9]\d{{3}}[-/.](0?[1-9]|1[0-2])[-/.]{_DAY}|{_NAMED}[1-9]\d{{3}})"
+    rf"(?i:{_ISO_DATE}|({_YEAR}|9999)[-/](0?[1-9]|1[0-2])[-/]{_DAY}|{_NAMED}[1-9]\d{{3}})"
 )
 _LIKE_A_DATE = (
     rf"(?i:([a-z]+, )?(({_DAY}[-/]{_DAY}[-/]|{_NAMED})(\d\d|{_YEAR})|{_YEAR}[-/.]{_DAY}[-/.]{_DAY}"
     rf"|{_DAY}\. ?{_DAY}\. ?{_YEAR}|[0-3]\d\.[01]\d\.\d\d)"
     r"((,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?)?)"
 )
-_TIME = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
+_TIME = r"(T| +)\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
 # Codes of --date-format that pandas lacks, or reads by the locale.
 _CODES = {"g": "%f", "n": "%f", "h": "%b", "T": "%H:%M:%S", "F": "%Y-%m-%d", "x": "%Y-%m-%d"}
@@ -132,7 +133,7 @@ _timestamp: Any = lru_cache(1 << 14)(pd.Timestamp)
 
 def _iso(text: str) -> str:
     """In the one spelling that Arrow takes."""
-    written, *_, time = re.split(f"({_ONE_READING})[T ]?", text, maxsplit=1)[1:]
+    written, *_, time = re.split(f"({_ONE_READING})T? *", text, maxsplit=1)[1:]
     day = _timestamp(written).date()
     time = re.sub(r"^\d:", r"0\g<0>", time).replace(" ", "").replace("UTC", "Z")
     time = re.sub(r"(\.\d{6}\d*?)0+(?!\d)", r"\1", time)

@@ -71,7 +71,10 @@ def _header_place(rows: list[Row], sep: str, file: TextFile) -> int:
     is_set_off = not _text(above, sep) or len(above.cells) == len(names)
     titles = [row for row in rows[:place] if _filled(row)]
     is_title = len(titles) <= 1 and all(row.cells[0] for row in titles)
-    return place if is_set_off and is_title and not any(map(_NUMBER.fullmatch, names)) else start
+    # A single column can start with a missing value, and have a separator in a few of its cells.
+    are_split = [len(row.cells) > 1 for row in rows[place:] if _text(row, sep)]
+    is_header = sum(are_split) * 2 > len(are_split) and not any(map(_NUMBER.fullmatch, names))
+    return place if is_set_off and is_title and is_header else start
 
 
 def _require_one_column(file: TextFile, header: Row, samples: dict[str, list[Row]]) -> None:
