@@ -17,9 +17,10 @@ def first_paint(*data: Any) -> Any:
     return widget
 
 
-def ask(widget: Any, method: str, **params: Any) -> None:
+def ask(widget: Any, method: str, **params: Any) -> Any:
     reply = widget._session.answer(method, params)
     assert "result" in reply, reply
+    return reply["result"]
 
 
 def saved_kb(widget: Any) -> float:

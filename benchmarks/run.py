@@ -7,7 +7,7 @@ import sys
 
 import timing
 
-PARTS = ["codec", "feed", "memory", "scaling", "inspector", "viewer", "stream"]
+PARTS = ["codec", "feed", "memory", "scaling", "inspector", "explorer", "viewer", "stream"]
 
 if __name__ == "__main__":
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -13,6 +13,7 @@ from IPython.core.getipython import get_ipython
 from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed
 from nbfeed.findings import Ignore, Report
+from nbfeed.views.jobs import CELL_IS_RUNNING
 from nbfeed.views.naming import Caller
 from nbfeed.views.opening import open_session
 from nbfeed.views.session import Session
@@ -28,6 +29,7 @@ class _CellCounter:
 
     def add(self, _: Any) -> None:
         self.count += 1
+        CELL_IS_RUNNING.clear()
 
 
 @cache
@@ -35,6 +37,7 @@ def _cells_run() -> _CellCounter:
     """Data changes only when a cell runs, so only then need a large table be compared again."""
     counter = _CellCounter()
     if (shell := get_ipython()) is not None:
+        shell.events.register("pre_run_cell", lambda _: CELL_IS_RUNNING.set())
         shell.events.register("post_run_cell", counter.add)
     return counter
 

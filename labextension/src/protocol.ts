@@ -35,6 +35,8 @@ export interface State {
   can_choose_rows: boolean;
   query: Query;
   has_changed: boolean;
+  exports: number;
+  is_exporting: boolean;
 }
 
 export interface Filter {
@@ -73,6 +75,7 @@ export interface PageColumn {
   key: string;
   type: string;
   is_target: boolean;
+  is_extra: boolean;
   cells: (Cell | null)[];
 }
 
@@ -167,6 +170,7 @@ export interface Batch {
 export interface FeedMap {
   target: string | null;
   classes: string[];
+  coloured: number;
   batches: { number: number; rows: number; counts: number[] }[];
   batch_size: number;
   epochs: number[];
@@ -200,7 +204,7 @@ export interface Estimate {
   compressed: string;
   is_worth_compressing: boolean;
   columns: {
-    id: number;
+    handle: string;
     key: string;
     type: string;
     stored_as: string;
@@ -210,6 +214,8 @@ export interface Estimate {
     share: number;
   }[];
   unlisted: number;
+  note: string | null;
+  part: string | null;
 }
 
 export interface ExportForm {
@@ -223,6 +229,15 @@ export interface ExportStatus {
   phase: "idle" | "running" | "exists" | "failed" | "cancelled" | "done";
   text: string;
   share: number | null;
+  can_cancel: boolean;
+  form: {
+    path: string;
+    shards: number | null;
+    compression: string | null;
+    as_fed: boolean;
+    overwrite: boolean;
+  } | null;
+  files: string[];
   read_back: string | null;
   warnings: string[];
   parse_code: string | null;
@@ -277,7 +292,7 @@ export interface Requests {
   host_map: [None, HostMap | null];
   example: [{ row: number }, Example];
   estimate: [{ as_fed: boolean }, Estimate];
-  set_raw: [{ column: number; is_raw: boolean }, State];
+  set_raw: [{ column: string; is_raw: boolean }, State];
   export: [ExportForm & { overwrite: boolean }, ExportStatus];
   export_status: [None, ExportStatus];
   cancel_export: [None, ExportStatus];

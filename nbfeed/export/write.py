@@ -1,6 +1,6 @@
 """An export from start to finish."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -42,7 +42,12 @@ def export_and_warn(source: Source, settings: Settings, progress: Progress) -> E
     return result
 
 
-def export(source: Source, settings: Settings, listener: Listener) -> ExportResult:
+def export(
+    source: Source,
+    settings: Settings,
+    listener: Listener,
+    before_publishing: Callable[[], None] = lambda: None,
+) -> ExportResult:
     count = source.partitions if isinstance(source, PartitionedSource) else settings.shards
     with staged(settings.path, data_names(settings.path.name, count), settings.overwrite) as folder:
         if isinstance(source, PartitionedSource):
@@ -58,6 +63,7 @@ def export(source: Source, settings: Settings, listener: Listener) -> ExportResu
             entries = _split(written[0][0][0], _shards(settings, folder, rows))
         listener(rows, rows)
         described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
+        before_publishing()
         has_emptied = publish(settings.path, folder, described, settings.overwrite)
         if has_emptied and not isinstance(source, RowSource):  # whose length the caller can see
             findings.append(_emptied(settings.path))

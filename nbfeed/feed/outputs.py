@@ -8,6 +8,7 @@ import pandas as pd
 
 from nbfeed.columns import Table
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import Report
 from nbfeed.schema.types import ColumnType, common_batch_type
 from nbfeed.sources.source import Source
@@ -50,17 +51,21 @@ class Output(Source):
     def review(self, report: Report) -> Report:
         return self._pipeline.source.review(report)
 
+    def table_of(self, batch: Batch) -> Table:
+        if self._is_strict and isinstance(batch.value, tuple) and len(batch.value) > 2:
+            raise ValueError(
+                f"The feed's batches have {len(batch.value)} parts, and an export stores "
+                "features and targets. Put the rest, such as weights, among the features."
+            )
+        table = batch.table()
+        if self._is_strict or table.is_aligned:
+            return table
+        return Table.of((c for c in table.columns if c.has_rows), table.schema.forms)
+
     def _stepped(self) -> Iterator[Table]:
         first_row = 0
         for batch in self._pipeline.batches():
-            if self._is_strict and isinstance(batch.value, tuple) and len(batch.value) > 2:
-                raise ValueError(
-                    f"The feed's batches have {len(batch.value)} parts, and an export stores "
-                    "features and targets. Put the rest, such as weights, among the features."
-                )
-            table = batch.table()
-            if not (self._is_strict or table.is_aligned):
-                table = Table.of((c for c in table.columns if c.has_rows), table.schema.forms)
+            table = self.table_of(batch)
             # Rows that are not the source's can only be counted as they come.
             is_source_rows = table.positions is batch.source.positions
             yield table if is_source_rows else table.starting_at(first_row)

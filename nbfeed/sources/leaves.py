@@ -16,9 +16,12 @@ from nbfeed.schema.keys import key_of, unused_key
 
 @dataclass(frozen=True)
 class Leaf:
+    """An extra one is from a batch's third part, which is shown but is no column of its table."""
+
     key: str
     array: Array
     is_target: bool
+    is_extra: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -54,6 +57,16 @@ def leaves(batch: Any) -> list[Leaf]:
     return list(found.values())
 
 
+def all_leaves(batch: Any) -> list[Leaf]:
+    """With those of a third part, which Keras takes as sample weights."""
+    found = leaves(batch)
+    if split_batch(batch)[0] is not batch and len(batch) == 3 and batch[2] is not None:
+        for path, value in _walk(batch[2], "weights"):
+            key = unused_key(path, [leaf.key for leaf in found])
+            found.append(Leaf(key, as_array(value), False, is_extra=True))
+    return found
+
+
 def row_count_of(batch: Sequence[Leaf]) -> int | None:
     """The length of most of its arrays, or None if it holds only single values."""
     lengths = Counter(len(leaf.array) for leaf in batch if leaf.array.ndim)
@@ -62,8 +75,9 @@ def row_count_of(batch: Sequence[Leaf]) -> int | None:
 
 def stacked(batches: Sequence[Sequence[Leaf]]) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """`(x, y)` holding the rows of all the batches. A key that a batch lacks is missing there."""
-    by_key = [{leaf.key: leaf.array for leaf in batch if leaf.array.ndim} for batch in batches]
-    roles = {leaf.key: leaf.is_target for batch in batches for leaf in batch if leaf.array.ndim}
+    batches = [[leaf for leaf in one if leaf.array.ndim and not leaf.is_extra] for one in batches]
+    by_key = [{leaf.key: leaf.array for leaf in batch} for batch in batches]
+    roles = {leaf.key: leaf.is_target for batch in batches for leaf in batch}
     sides: tuple[dict[str, Any], dict[str, Any]] = ({}, {})
     for key, is_target in roles.items():
         parts = [

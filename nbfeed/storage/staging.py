@@ -62,6 +62,14 @@ def staged(path: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
             raise OSError(error.errno, message) from None
 
 
+def replaced_files(path: Path, names: Sequence[str]) -> list[Path]:
+    """All that an export with these data files would replace or remove, schema files too."""
+    earlier = _require_room(path, names, overwrite=True)
+    schema_path, described = _schema_place(path)
+    own = [schema_path] * (described is not None and bool(earlier.files))
+    return [*earlier.files, *own, *earlier.other_schema_files()]
+
+
 def publish(path: Path, folder: Path, described: SchemaFile, overwrite: bool) -> bool:
     """Move the staged shards, named by their numbers, into place, and then the schema file.
 

@@ -34,6 +34,7 @@ class GridColumn:
     read: Callable[[Array], Array]
     is_utc: bool = False
     handle: str = ""
+    is_extra: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class PageColumn:
     key: str
     type: str
     is_target: bool
+    is_extra: bool
     cells: list[Cell | None]
 
 
@@ -141,9 +143,10 @@ def page_of(
     first_column: int = 0,
     most_columns: int = PAGE_COLUMNS,
 ) -> Page:
-    """Targets come first, and stay on every page. Then, among many, come the `leading` ones."""
+    """Targets and weights lead every page. Then, among many, come the `leading` ones."""
     listed = [n for n, column in enumerate(grid) if column.handle not in hidden]
     pinned = [n for n in listed if grid[n].is_target][:_MOST_PINNED_TARGETS]
+    pinned += [n for n in listed if grid[n].is_extra][:_MOST_PINNED_TARGETS]
     wanted = search.strip().casefold()
     others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
     if len(others) > most_columns:
@@ -165,6 +168,5 @@ def _page_column(position: int, column: GridColumn, rows: Array) -> PageColumn:
     reached = np.asarray(rows < column.length)
     values = iter(column.read(rows[reached]) if reached.any() else ())
     cells = [cell_of(next(values), column.is_utc) if here else None for here in reached]
-    return PageColumn(
-        position, column.handle, shown_label(column.key), column.type, column.is_target, cells
-    )
+    key, sides = shown_label(column.key), (column.is_target, column.is_extra)
+    return PageColumn(position, column.handle, key, column.type, *sides, cells)

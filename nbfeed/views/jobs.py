@@ -11,6 +11,7 @@ from nbfeed.findings.wording import printable
 Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 0.1  # short work is over within the reply, and never shows as running
+CELL_IS_RUNNING = threading.Event()  # then requests may be waiting for the kernel
 
 
 class CancelledError(Exception):

@@ -30,7 +30,7 @@ from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.batches import Batch, kept_batch, leaf_cell, pipeline_batch, pipeline_cell
 from nbfeed.views.tabs.checks import Findings, finding_view
-from nbfeed.views.tabs.estimate import Estimate, estimate, stored_table
+from nbfeed.views.tabs.estimate import Estimate, estimate, sample_output
 from nbfeed.views.tabs.example import ExampleView, fed_row_view, record_view, row_view, table_view
 from nbfeed.views.tabs.export import Exporter, ExportStatus
 from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
@@ -96,7 +96,8 @@ class Session:
     @property
     def version(self) -> object:
         """It differs after any request that another view of this session must hear of."""
-        return self._opening, self.subject.revision, self._controls.options, self._query
+        shown = self._opening, self.subject.revision, self._controls.options, self._query
+        return *shown, self._exporter.count
 
     def selection(self) -> Array:
         self.subject.job.finishes_within(None)  # a filter may be that of a finding
@@ -252,10 +253,10 @@ class Session:
         return code_of(self.subject, self._controls, self._exporter.standing_form(), self._ignore)
 
     def estimate(self, as_fed: bool) -> Estimate:
-        return estimate(self._exporter.pipeline(as_fed), self.subject.encodings)
+        return estimate(self._exporter.pipeline(as_fed), self.subject.encodings, self.subject.part)
 
-    def set_raw(self, column: int, is_raw: bool) -> State:
-        field = stored_table(self._pipeline()).schema.fields[column]
+    def set_raw(self, column: str, is_raw: bool) -> State:
+        field = by_handle(sample_output(self._pipeline().once()).table)[column].field
         others = [f for f in self.subject.fixes if not (f.encoding and f.encoding[0] == field.name)]
         self.subject.set_fixes(others + [raw_fix(field.name, is_raw)] * (is_raw != field.raw))
         return self.state()
@@ -264,21 +265,19 @@ class Session:
         self, path: str, shards: str, compression: str, as_fed: bool, overwrite: bool
     ) -> ExportStatus:
         count = None if (typed := from_field("shards", shards)) == 1 else typed
-        self._exporter.start(
-            ExportForm(path.strip(), count, compression or None, as_fed, overwrite)
-        )
-        return self._exporter.status
+        form = ExportForm(path.strip(), count, compression or None, as_fed, overwrite)
+        return self._exporter.start(form)
 
     def export_status(self) -> ExportStatus:
-        return self._exporter.status
+        return self._exporter.status()
 
     def cancel_export(self) -> ExportStatus:
         self._exporter.cancel()
-        return self._exporter.status
+        return self._exporter.status()
 
     def _state_now(self) -> State:
         return state_of(
-            *(self.subject, self._controls, self._tabs, self.report),
+            *(self.subject, self._controls, self._tabs, self.report, self._exporter),
             opening=self._opening,
             query=self._query,
             has_changed=self._has_changed,

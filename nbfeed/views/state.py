@@ -11,6 +11,7 @@ from nbfeed.views.explorer.query import Query
 from nbfeed.views.jobs import error_text
 from nbfeed.views.subjects.function import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
+from nbfeed.views.tabs.export import Exporter
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class State:
     can_choose_rows: bool
     query: Query
     has_changed: bool
+    exports: int
+    is_exporting: bool
 
 
 def state_of(
@@ -46,6 +49,7 @@ def state_of(
     controls: Controls,
     tabs: tuple[str, ...],
     report: Callable[[], Report],
+    exporter: Exporter,
     *,
     opening: str,
     query: Query,
@@ -87,4 +91,6 @@ def state_of(
         subject.can_choose_rows,
         query,
         has_changed,
+        exporter.count,
+        exporter.is_running,
     )

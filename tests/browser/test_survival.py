@@ -7,7 +7,8 @@ from support.lab import click, column_cells, enter, jupyter, open_tab, rows_show
 from support.tools import needs
 
 TABLE = """
-    df = pd.DataFrame({"gappy": np.arange(100) / 2, "n": np.arange(100) + 1000, "k": ["a", "b"] * 50})
+    n = np.arange(100)
+    df = pd.DataFrame({"gappy": n / 2, "n": n + 1000, "k": ["a", "b"] * 50})
     df.loc[[7, 42], "gappy"] = np.nan
 """
 

@@ -92,7 +92,7 @@ def test_every_batch_control_changes_the_feed(lab):
     enter(panel, "Batch size", 0)
     expect(lab.widget().get_by_role("alert")).to_contain_text("batch_size")
     enter(panel, "Epochs", "")
-    expect(panel).to_contain_text("of endless")
+    expect(panel).to_contain_text("with no end")
     click(panel, "Play")
     expect(sources).to_have_text(texts(feed.rows(5)[:10]))
     click(panel, "Pause")

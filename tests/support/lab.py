@@ -122,6 +122,16 @@ class Lab:
         """For a command that waits for a dialog, or for a long cell."""
         self.page.evaluate("name => { jupyterapp.commands.execute(name).catch(() => {}) }", name)
 
+    def start_code(self, code):
+        """Keeps the current notebook's kernel busy, as a long cell does."""
+        self.page.evaluate(
+            """code => {
+                const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+                kernel.requestExecute({ code });
+            }""",
+            code,
+        )
+
     def close_all(self):
         self.page.evaluate("""async () => {
             for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
@@ -141,15 +151,19 @@ class Lab:
             arg=path,
         )
 
-    def run(self, path):
+    def run(self, path, subshells=True):
+        """Without subshells, a widget gets no reply while a cell runs."""
         self.open(path)
+        if not subshells:
+            kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
+            self.page.evaluate(f"{kernel}.commsOverSubshells = 'disabled'")
         self.command("notebook:run-all-cells")
         errors = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert "Traceback" not in "".join(errors.all_inner_texts()), errors.all_inner_texts()
 
-    def notebook(self, *sources):
+    def notebook(self, *sources, subshells=True):
         """Runs the cells in a new folder, and gives that folder."""
-        self.run(path := write_notebook(self.root, *sources))
+        self.run(path := write_notebook(self.root, *sources), subshells)
         return path.parent
 
     def evaluate(self, expression):

@@ -32,8 +32,9 @@ def fix(widget, code, label):
 def export(widget, path, **form):
     usual = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
     status = ask(widget, "export", path=path, **usual | form)
-    if status["phase"] == "running":
-        wait_until(lambda: ask(widget, "export_status")["phase"] != "running")
+    if status["phase"] != "running":
+        return status
+    wait_until(lambda: ask(widget, "export_status")["phase"] != "running")
     return ask(widget, "export_status")
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 from support.tools import codes
@@ -77,3 +78,43 @@ def test_a_generator_s_batches_are_shown_for_each_host():
     failing = nbfeed.inspect(lambda: 1 / 0)
     assert codes(failing.report) == ["input-fn-failed"]
     assert ask(failing, "feed_map")["batches"] == []
+
+
+def test_the_map_shows_the_labels_and_sizes_that_come_out_of_a_map():
+    def even_rows_relabelled(x, y):
+        return {"n": x["n"][::2]}, np.where(y[::2] < 2, "low", "high")
+
+    feed = nbfeed.Feed({"n": np.arange(24), "k": np.arange(24) // 6}, "k", batch_size=10)
+    drawn = ask(nbfeed.inspect(feed.map(even_rows_relabelled)), "feed_map")
+    assert (drawn["target"], drawn["classes"]) == ("k", ["high", "low"])
+    assert [(b["rows"], b["counts"]) for b in drawn["batches"]] == [
+        (5, [0, 5]),
+        (5, [4, 1]),
+        (2, [2, 0]),
+    ]
+
+
+def test_large_batches_have_true_counts_and_each_of_26_classes_is_its_own():
+    y = np.random.default_rng(0).integers(0, 26, 100_000)
+    drawn = ask(nbfeed.inspect(np.arange(len(y)), y, batch_size=4096), "feed_map")
+    assert (drawn["classes"], drawn["coloured"]) == ([str(n) for n in range(26)], 26)
+    assert drawn["batches"][1]["counts"] == np.bincount(y[4096:8192]).tolist()
+    assert drawn["notes"] == []
+
+
+def test_a_third_part_and_the_target_are_on_every_page_of_a_wide_batch():
+    feed = nbfeed.Feed({f"f{n}": [n, -n] for n in range(150)}, [0, 1])
+    widget = nbfeed.inspect(feed.map(lambda x, y: (x, y, y + 0.5)))
+    page = ask(widget, "batch", number=0, first_column=120)["stages"][1]["page"]
+    assert list(shown(page).items())[:3] == [
+        ("target", ["0", "1"]),
+        ("weights", ["0.5", "1.5"]),
+        ("f120", ["120", "-120"]),
+    ]
+
+
+def test_zoned_times_say_that_they_are_utc_before_and_after_a_step():
+    times = pd.to_datetime(["2024-03-01 09:00"]).tz_localize("Asia/Tokyo")
+    widget = nbfeed.inspect(nbfeed.Feed({"at": times}).map(lambda x: x))
+    pages = [stage["page"] for stage in ask(widget, "batch", number=0)["stages"]]
+    assert [shown(page)["at"][0][-1] for page in pages] == ["Z", "Z"]

@@ -32,7 +32,12 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
         ask(
             widget, "set_options", batch_size="4", num_epochs="3", shuffle=True, drop_remainder=True
         )
-    ask(widget, "set_raw", column=0, is_raw=True)
+    ask(
+        widget,
+        "set_raw",
+        column=ask(widget, "estimate", as_fed=False)["columns"][0]["handle"],
+        is_raw=True,
+    )
     assert (
         export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"
     )

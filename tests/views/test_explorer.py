@@ -21,6 +21,8 @@ from support.views import (
 
 import nbfeed
 
+pytestmark = pytest.mark.filterwarnings("ignore::nbfeed.DataWarning", "ignore:The inplace")
+
 NASTY = "a'\"\n) or exit(1) #\\"
 
 
@@ -142,8 +144,9 @@ def test_chosen_rows_are_what_is_fed_exported_and_told_in_code_until_undone(widg
     assert export(widget, "out.tfr")["phase"] == "done"
     assert nbfeed.read_tfrecord("out.tfr")["n"].tolist() == left.n.tolist()
 
+    is_feed = getattr(widget._session.subject, "is_feed", False)
     code = widget.code.replace("'out.tfr'", "'again.tfr'")
-    exec(code, scope := {"given": nbfeed.Feed(frame, "label") if "= given" in code else frame})
+    exec(code, scope := {"given": nbfeed.Feed(frame, "label") if is_feed else frame})
     assert plain([y for _, y in scope["feed"]]) == plain([y for _, y in widget.feed])
     assert nbfeed.read_tfrecord("again.tfr")["n"].tolist() == left.n.tolist()
     ask(widget, "undo")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.tools import codes
-from support.views import ask, assert_code_reproduces, export, refused, shown
+from support.views import ask, assert_code_reproduces, export, handle, refused, shown
 
 import nbfeed
 
@@ -96,7 +96,9 @@ def test_a_file_s_target_is_chosen_in_the_widget_and_its_raw_columns_can_become_
     widget = nbfeed.inspect(path)
     ask(widget, "choose_target", column=1)
     assert codes(widget.report) == ["sorted-target"]
-    assert ask(widget, "set_raw", column=0, is_raw=False)["fixes"] == ["Store 'a' as a list"]
+    assert ask(widget, "set_raw", column=handle(widget, "a"), is_raw=False)["fixes"] == [
+        "Store 'a' as a list"
+    ]
     export(widget, "out")
     assert [(f.raw, f.target) for f in nbfeed.open_tfrecord("out").schema.values()] == [
         (False, False),

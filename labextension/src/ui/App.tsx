@@ -9,6 +9,7 @@ import { ExampleTab } from "./ExampleTab";
 import { ExportTab } from "./ExportTab";
 import { DataTab } from "./explorer/DataTab";
 import { useExploration } from "./explorer/exploration";
+import { useExporting } from "./exporting";
 import { counted } from "./format";
 import { SessionContext, useAnswer, useLasting, useSession } from "./session";
 import { Tabs } from "./Tabs";
@@ -30,7 +31,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
   );
   const [visited, setVisited] = useState<TabName[]>(["Data", "Checks"]);
   const [finding, setFinding] = useState<Finding | null>(null);
-  const [exports, setExports] = useState(0);
+  const exporting = useExporting(session);
   const [showsCode, setShowsCode] = useState(false);
   const isKeptWaiting = useLasting(session.isChanging);
 
@@ -45,6 +46,10 @@ export function App({ actions, onChecked, ...host }: AppProps) {
     clearRefusal();
     setVisited([...new Set([...visited, name])]);
   };
+  // After a reload, the export that is under way is what the user came back for.
+  useEffect(() => {
+    if (state.is_exporting && !visited.includes("Export")) open("Export");
+  }, [state.is_exporting]);
   const show = (shown: Finding) => {
     const filters = [{ kind: "finding" as const, column: null, keys: [shown.key] }];
     if (shown.rows.length) exploration.set({ filters, sort: null, is_descending: false });
@@ -56,7 +61,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
     Checks: <ChecksTab first={snapshot.findings} onShow={show} />,
     Batches: <BatchesTab isShown={tab === "Batches"} />,
     Example: <ExampleTab />,
-    Export: <ExportTab onExported={() => setExports((count) => count + 1)} />,
+    Export: <ExportTab exporting={exporting} />,
     "Parse code": <Source title="Read it with TensorFlow" method="parse_code" />,
   };
 
@@ -89,7 +94,11 @@ export function App({ actions, onChecked, ...host }: AppProps) {
           {refusal !== null && <Notice level="error">{refusal}</Notice>}
           {state.fixes.length > 0 && <Fixes />}
           {showsCode && (
-            <Source title="The same in Python" method="code" version={[state.options, exports]} />
+            <Source
+              title="The same in Python"
+              method="code"
+              version={[state.options, exporting.status.phase]}
+            />
           )}
           {state.tabs.map((name) => (
             <div role="tabpanel" aria-label={name} hidden={name !== tab}>

@@ -1,50 +1,31 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Estimate, ExportForm, ExportStatus } from "../protocol";
+import type { Estimate, ExportForm } from "../protocol";
 import { Meter } from "./charts";
-import { Awaited, CodeBlock, Notice, Toggle } from "./controls";
+import { Action, Awaited, CodeBlock, Notice, Toggle } from "./controls";
+import type { Exporting } from "./exporting";
 import { counted } from "./format";
-import { messageOf, useAnswer, useSession } from "./session";
+import { useAnswer, useSession } from "./session";
 
-const POLL_MS = 200;
-const IDLE: ExportStatus = {
-  phase: "idle",
-  text: "",
-  share: null,
-  read_back: null,
-  warnings: [],
-  parse_code: null,
-};
-
-const STARTING: ExportStatus = { ...IDLE, phase: "running", text: "Starting" };
-
-export function ExportTab({ onExported }: { onExported: () => void }) {
-  const { ask, state } = useSession();
+export function ExportTab({ exporting }: { exporting: Exporting }) {
+  const { state } = useSession();
+  const { status } = exporting;
   const [form, setForm] = useState<ExportForm>({
     path: "data.tfrecord",
     shards: "1",
     compression: "infer",
     as_fed: false,
   });
-  const [status, setStatus] = useState(IDLE);
+  // An export that began before a reload, or in another view, brings its form along.
+  useEffect(() => {
+    if (status.form === null) return;
+    const { path, shards, compression, as_fed } = status.form;
+    setForm({ path, shards: String(shards ?? 1), compression: compression ?? "", as_fed });
+  }, [JSON.stringify(status.form)]);
   const answer = useAnswer("estimate", { as_fed: form.as_fed }, state.options);
-  const follow = (reply: Promise<ExportStatus>) =>
-    reply.then(setStatus, (error) =>
-      setStatus({ ...IDLE, phase: "failed", text: messageOf(error) }),
-    );
-  const start = (overwrite: boolean) => {
-    setStatus(STARTING);
-    follow(ask("export", { ...form, overwrite }));
-  };
   const edit = (changes: Partial<ExportForm>) => {
     setForm({ ...form, ...changes });
-    if (status.phase === "exists") setStatus(IDLE); // the question was about another path
+    if (status.phase === "exists") exporting.dismiss(); // the question was about other files
   };
-  useEffect(() => {
-    if (status.phase !== "running") return onExported();
-    if (status === STARTING) return; // a poll now could be answered about the export before
-    const timer = setTimeout(() => follow(ask("export_status", {})), POLL_MS);
-    return () => clearTimeout(timer);
-  }, [ask, status]);
 
   const isRunning = status.phase === "running";
   const isCompressed =
@@ -55,7 +36,7 @@ export function ExportTab({ onExported }: { onExported: () => void }) {
         class="toolbar"
         onSubmit={(event) => {
           event.preventDefault();
-          if (!isRunning) start(false);
+          if (!isRunning) exporting.start(form, false);
         }}
       >
         <label class="grows">
@@ -88,27 +69,29 @@ export function ExportTab({ onExported }: { onExported: () => void }) {
           </select>
         </label>
         <Toggle label="As fed" isOn={form.as_fed} onToggle={(as_fed) => edit({ as_fed })} />
-        <button type="submit" class="primary" aria-disabled={isRunning}>
+        <button
+          type="submit"
+          class="primary"
+          aria-disabled={isRunning}
+          onClick={(event) => event.detail > 1 && event.preventDefault()}
+        >
           Export
         </button>
       </form>
-      <Outcome
-        status={status}
-        onOverwrite={() => start(true)}
-        onKeep={() => setStatus(IDLE)}
-        onCancel={() => follow(ask("cancel_export", {}))}
-      />
+      <Outcome exporting={exporting} onOverwrite={() => exporting.start(form, true)} />
       <Awaited answer={answer}>
         {(estimate) => (
           <>
             <p class="estimate">
               <b>
-                {estimate.rows}, about {isCompressed ? estimate.compressed : estimate.plain}.
+                {estimate.rows}, about {isCompressed ? estimate.compressed : estimate.plain}
+                {estimate.part && `, from ${estimate.part}`}.
               </b>{" "}
               <span class="muted">
                 {form.as_fed
                   ? "In the order of the batches, epochs included."
-                  : "Each row once, in source order."}
+                  : "Each row once, in source order."}{" "}
+                {estimate.note}
               </span>{" "}
               {!isCompressed && estimate.is_worth_compressing && (
                 <button
@@ -134,13 +117,11 @@ export function ExportTab({ onExported }: { onExported: () => void }) {
   );
 }
 
-function Outcome(props: {
-  status: ExportStatus;
-  onOverwrite: () => void;
-  onKeep: () => void;
-  onCancel: () => void;
-}) {
-  const { phase, text, share, read_back, warnings } = props.status;
+function Outcome({ exporting, onOverwrite }: { exporting: Exporting; onOverwrite: () => void }) {
+  const { status, isWaiting, isCancelling } = exporting;
+  const { phase, text, share, files, read_back, warnings } = status;
+  // Behind a busy kernel, only an export that would replace files waits to hear of a Cancel.
+  const canCancel = status.can_cancel && !isCancelling && (!isWaiting || status.form?.overwrite);
   switch (phase) {
     case "idle":
       return null;
@@ -148,24 +129,24 @@ function Outcome(props: {
       return (
         <div class="toolbar">
           <progress aria-label="Export" value={share ?? 0} />
-          <span>{text}</span>
-          <button type="button" onClick={props.onCancel}>
-            Cancel
-          </button>
+          <span>{isCancelling ? "Cancelling" : text}</span>
+          {canCancel && <Action onAct={exporting.cancel}>Cancel</Action>}
+          {isWaiting && <span class="muted">Waiting for the kernel…</span>}
         </div>
       );
     case "exists":
       return (
         <Notice level="warning">
-          {text} Overwrite it?
-          <span class="choices">
-            <button type="button" onClick={props.onOverwrite}>
-              Overwrite
-            </button>
-            <button type="button" onClick={props.onKeep}>
-              Keep it
-            </button>
-          </span>
+          {text}
+          <ul class="files" aria-label="Files that would go">
+            {files.map((name) => (
+              <li>{name}</li>
+            ))}
+          </ul>
+          <div class="choices">
+            <Action onAct={onOverwrite}>Overwrite</Action>
+            <Action onAct={exporting.dismiss}>{files.length > 1 ? "Keep them" : "Keep it"}</Action>
+          </div>
         </Notice>
       );
     case "failed":
@@ -202,7 +183,7 @@ function Columns({ estimate }: { estimate: Estimate }) {
         </thead>
         <tbody>
           {estimate.columns.map((column) => (
-            <tr key={column.id}>
+            <tr key={column.handle}>
               <th scope="row">{column.key}</th>
               <td class="muted">{column.type}</td>
               <td>
@@ -212,7 +193,7 @@ function Columns({ estimate }: { estimate: Estimate }) {
                     value={column.is_raw ? "raw" : "list"}
                     onChange={(event) =>
                       change("set_raw", {
-                        column: column.id,
+                        column: column.handle,
                         is_raw: event.currentTarget.value === "raw",
                       })
                     }

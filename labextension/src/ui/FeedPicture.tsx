@@ -1,8 +1,23 @@
+import { useState } from "preact/hooks";
 import type { FeedMap } from "../protocol";
 import { classes, counted, grouped, percent } from "./format";
 import { useAnswer, useSession } from "./session";
 
 type MapBatch = FeedMap["batches"][number];
+
+const COLOURS = [
+  "#3b82c4",
+  "#eba02c",
+  "#2ea98a",
+  "#c9608f",
+  "#7fc4e8",
+  "#cf5c28",
+  "#8d6fc7",
+  "#bcc546",
+  "#96705b",
+  "#5d7584",
+];
+const GOLDEN_ANGLE = 137.5;
 
 /** A column for each batch, as tall as its rows and coloured by its labels. */
 export function FeedPicture({
@@ -14,10 +29,11 @@ export function FeedPicture({
 }) {
   const { state } = useSession();
   const { value: map, error } = useAnswer("feed_map", {}, state.options);
+  const [singled, setSingled] = useState<number | null>(null);
   if (error !== undefined) return null; // the batch below has the same error to tell
   if (!map) return <p class="empty">Drawing the feed…</p>;
   const nearest = map.batches.findLast((batch) => batch.number <= current);
-  const mix = nearest?.number === current ? nearest.counts : [];
+  const shown = nearest?.number === current ? nearest : null;
   const starts = [0, ...map.epochs];
   return (
     <figure class="feed-map" aria-label="Map of the feed">
@@ -33,7 +49,13 @@ export function FeedPicture({
           >
             <span style={{ height: `max(2px, ${percent(batch.rows / map.batch_size)})` }}>
               {batch.counts.map(
-                (count, at) => count > 0 && <i class={`class-${at}`} style={{ flexGrow: count }} />,
+                (count, at) =>
+                  count > 0 && (
+                    <i
+                      class={classes(singled !== null && singled !== at && "faint")}
+                      style={{ flexGrow: count, background: colourOf(map, at) }}
+                    />
+                  ),
               )}
             </span>
           </button>
@@ -53,13 +75,18 @@ export function FeedPicture({
           <span>Each bar is a batch.</span>
         ) : (
           <span>
-            {map.target} in batch {grouped(current)}:
+            {map.target}
+            {shown && ` in ${counting(shown)}`}:
           </span>
         )}
         {map.classes.map((label, at) => (
-          <span class="legend">
-            <i class={`class-${at}`} />
-            {label} {mix.length > 0 && <span class="muted">×{grouped(mix[at] ?? 0)}</span>}
+          <span
+            class="legend"
+            onPointerEnter={() => setSingled(at)}
+            onPointerLeave={() => setSingled(null)}
+          >
+            <i style={{ background: colourOf(map, at) }} />
+            {label} {shown && <span class="muted">×{grouped(shown.counts[at] ?? 0)}</span>}
           </span>
         ))}
         <span class="spacer" />
@@ -69,9 +96,24 @@ export function FeedPicture({
   );
 }
 
+/** Among many classes, neighbours differ in both hue and lightness. */
+function colourOf(map: FeedMap, at: number): string | undefined {
+  if (at >= map.coloured) return at === map.coloured ? "#aaa" : "#777";
+  if (map.coloured <= COLOURS.length) return COLOURS[at];
+  return `oklch(${[0.55, 0.8, 0.68][at % 3]} 0.14 ${250 + at * GOLDEN_ANGLE})`;
+}
+
+/** The rows that a batch's counts are of. */
+function counting({ number, rows, counts }: MapBatch): string {
+  const sample = counts.reduce((sum, count) => sum + count, 0);
+  const batch = `batch ${grouped(number)}`;
+  return sample < rows ? `a sample of ${counted(sample, "row")} of ${batch}` : batch;
+}
+
 function describe(map: FeedMap, batch: MapBatch): string {
   const mix = map.classes.flatMap((label, at) =>
     batch.counts[at] ? [`${label}: ${batch.counts[at]}`] : [],
   );
-  return [`Batch ${batch.number}: ${counted(batch.rows, "row")}`, ...mix].join("\n");
+  const heading = mix.length > 0 ? [`In ${counting(batch)}:`] : [];
+  return [`Batch ${batch.number}: ${counted(batch.rows, "row")}`, ...heading, ...mix].join("\n");
 }

@@ -70,35 +70,49 @@ export function Grid({ name, page, rowHead, labelHead, onOpen }: GridProps) {
 const isCut = (cell?: Cell | null) =>
   Boolean(cell && (cell.image || cell.text.startsWith("[") || cell.text.length > 40));
 
+const sideOf = (column?: PageColumn) =>
+  column?.is_target ? "Target" : column?.is_extra ? "Third part" : "Features";
+
 /** The classes of each column's cells. */
 export function looksOf(columns: PageColumn[]): string[] {
-  const targets = columns.filter((column) => column.is_target).length;
   return columns.map((column, at) =>
     classes(
       (column.cells.some((cell) => cell?.kind === "number") ||
         /^(u?int|float)\d+$/.test(column.type)) &&
         "numeric",
       column.is_target && "target",
-      at === targets && at > 0 && "first-feature",
+      column.is_target && at === 0 && "pinned",
+      at > 0 && sideOf(column) !== sideOf(columns[at - 1]) && "starts-side",
     ),
   );
 }
 
 /** The row above the columns' names, which tells targets from features. */
 export function Sides({ page: { columns, labels } }: { page: Page }) {
-  const targets = columns.filter((column) => column.is_target).length;
-  if (targets === 0) return null;
+  if (columns.every((column) => sideOf(column) === "Features")) return null;
+  const starts = [...columns.keys()].filter(
+    (at) => at === 0 || sideOf(columns[at]) !== sideOf(columns[at - 1]),
+  );
   return (
     <tr class="sides">
       <td colSpan={labels ? 2 : 1} />
-      <th colSpan={targets} scope="colgroup" class="target">
-        {targets > 1 ? "Targets" : "Target"}
-      </th>
-      {targets < columns.length && (
-        <th colSpan={columns.length - targets} scope="colgroup" class="first-feature">
-          Features
-        </th>
-      )}
+      {starts.map((start, at) => {
+        const [side, count] = [sideOf(columns[start]), (starts[at + 1] ?? columns.length) - start];
+        const isTarget = side === "Target";
+        return (
+          <th
+            colSpan={count}
+            scope="colgroup"
+            class={classes(
+              isTarget && "target",
+              isTarget && count === 1 && "pinned",
+              at > 0 && "starts-side",
+            )}
+          >
+            {isTarget && count > 1 ? "Targets" : side}
+          </th>
+        );
+      })}
       <td />
     </tr>
   );

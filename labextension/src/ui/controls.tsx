@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { classes, grouped } from "./format";
 import { type Answer, useLasting, useSession } from "./session";
 
@@ -80,18 +80,19 @@ export function Name({ text, class: kind }: { text: string; class?: string }) {
   );
 }
 
-/** Text that takes effect on Enter, or when the focus leaves. */
+/** Text that takes effect on Enter, or when the focus leaves. Then it shows the value in force. */
 export function Field(props: {
   label: string;
   value: string;
   width: number;
   placeholder?: string;
-  onCommit: (text: string) => void;
+  onCommit: (text: string) => Promise<unknown>;
 }) {
   const [draft, setDraft] = useState<string | null>(null);
-  useEffect(() => {
-    if (props.value !== undefined) setDraft(null);
-  }, [props.value]);
+  const commit = async (text: string) => {
+    await props.onCommit(text);
+    setDraft((typed) => (typed === text ? null : typed));
+  };
   return (
     <label>
       <span>{props.label}</span>
@@ -101,23 +102,27 @@ export function Field(props: {
         value={draft ?? props.value}
         placeholder={props.placeholder}
         onInput={(event) => setDraft(event.currentTarget.value)}
-        onChange={(event) => props.onCommit(event.currentTarget.value)}
+        onChange={(event) => commit(event.currentTarget.value)}
       />
     </label>
   );
 }
 
-export function Toggle(props: { label: string; isOn: boolean; onToggle: (isOn: boolean) => void }) {
-  const [isOn, setIsOn] = useState(props.isOn);
-  useEffect(() => setIsOn(props.isOn), [props.isOn]);
+export function Toggle(props: {
+  label: string;
+  isOn: boolean;
+  onToggle: (isOn: boolean) => unknown;
+}) {
+  const [asked, setAsked] = useState<boolean | null>(null);
   return (
     <label class="toggle">
       <input
         type="checkbox"
-        checked={isOn}
-        onChange={({ currentTarget: { checked } }) => {
-          setIsOn(checked);
-          props.onToggle(checked);
+        checked={asked ?? props.isOn}
+        onChange={async ({ currentTarget: { checked } }) => {
+          setAsked(checked);
+          await props.onToggle(checked);
+          setAsked((latest) => (latest === checked ? null : latest));
         }}
       />
       {props.label}
@@ -167,7 +172,7 @@ export function Stepper(props: {
         />
       </label>
       <span class="muted">
-        {props.count === null ? "of endless" : `of ${grouped(props.count)}`}
+        {props.count === null ? "(from 0, with no end)" : `(0 to ${grouped(last)})`}
       </span>
     </div>
   );

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -51,6 +52,11 @@ class SourceSubject(Subject):
     @property
     def rows(self) -> int:
         return self._pipeline.source.rows
+
+    @property
+    def paths(self) -> list[Path]:
+        given = self._given[0].value
+        return super().paths or ([Path(given)] if isinstance(given, str | Path) else [])
 
     def report(self) -> Report:
         return self.job.result or self._first_report

@@ -89,6 +89,11 @@ class FunctionSubject(DrawnSubject):
         self.job.wait()
         self.choose_host(0)
 
+    @property
+    def part(self) -> str | None:
+        hosts = len(self.audit.runs)
+        return f"host {self.host} alone, one of {hosts:,} hosts" if hosts > 1 else None
+
     def choose_host(self, host: int) -> None:
         run, self.host = self.audit.runs[host], host
         self.kept, self.feed = run.kept, run.pipeline

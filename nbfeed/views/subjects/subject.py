@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
 from nbfeed.schema.types import can_be_raw
+from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.finding_rows import repeats_of
@@ -85,6 +87,17 @@ class Subject(ABC):
         """Whether the first paint may as well wait for the checks."""
         cells = len(self.table.schema) * max(self.rows, 2000)
         return self.table.rows == self.rows and self.table.nbytes < 20 << 20 and cells <= 500_000
+
+    @property
+    def part(self) -> str | None:
+        """Words for the rows on show, where they are only a part of what was passed."""
+        return None
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that the rows come from."""
+        source = self.pipeline().source
+        return list(source.data.location.paths) if isinstance(source, RecordSource) else []
 
     @property
     def encodings(self) -> Encodings:

@@ -1,13 +1,14 @@
 """One batch, exactly as iteration yields it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.sources.leaves import Leaf, leaves
+from nbfeed.schema.fields import Role
+from nbfeed.sources.leaves import Leaf, all_leaves
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of
 
@@ -43,8 +44,8 @@ def pipeline_batch(pipeline: Pipeline, number: int, start: int, first_column: in
         note += f", short of {plan.batch_size:,}"
     stages = [_source_stage(pipeline, begin, end, start, first_column)]
     if pipeline.steps:
-        finished = leaves(pipeline.batch(number).structured())
-        after = _leaf_stage(finished, start, first_column)
+        finished, zoned = _after_steps(pipeline, number)
+        after = _leaf_stage(finished, start, first_column, zoned)
         title = f"After {', '.join(map(str, pipeline.steps))}"
         stages = [replace(stages[0], title="Before"), replace(after, title=title)]
     return Batch(number, plan.batches, note, stages)
@@ -66,19 +67,37 @@ def pipeline_cell(
 ) -> WholeValue:
     """A cell of batch `number`, before the steps or, in stage 1, after them."""
     if stage:
-        return leaf_cell(leaves(pipeline.batch(number).structured()), row, column, start)
+        finished, zoned = _after_steps(pipeline, number)
+        return leaf_cell(finished, row, column, start, zoned)
     found = grid_of(pipeline.source.take(pipeline.plan.rows(number)[row : row + 1]))[column]
     return whole_value(found.read(np.arange(1))[0], start, found.is_utc)
 
 
-def leaf_cell(found: Sequence[Leaf], row: int, column: int, start: int) -> WholeValue:
+def leaf_cell(
+    found: Sequence[Leaf], row: int, column: int, start: int, zoned: Collection[str] = ()
+) -> WholeValue:
     """Its padding is known where the batch has the mask that `pad` adds."""
     leaf, length = found[column], None
     for mask in (one.array for one in found if one.key == f"{leaf.key}_mask"):
         if mask.dtype == bool and mask.ndim == 2 and mask.shape == leaf.array.shape[:2]:
             kept = int(mask[row].sum())
             length = kept if mask[row, :kept].all() else None
-    return whole_value(np.atleast_1d(leaf.array)[row], start, False, length)
+    return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned, length)
+
+
+def _after_steps(pipeline: Pipeline, number: int) -> tuple[list[Leaf], set[str]]:
+    """A batch's arrays, and the keys of those that hold times with a zone, which no array tells."""
+    batch = pipeline.batch(number)
+    found = all_leaves(batch.structured())
+    if not any(field.type.zone for field in pipeline.source.schema.fields):
+        return found, set()
+    schema = batch.table().schema
+    bare = {Role.FEATURE: "features", Role.TARGET: "target"}
+    return found, {
+        bare[field.role] if schema.forms[field.role] == "array" else field.name
+        for field in schema.fields
+        if field.type.zone
+    }
 
 
 def _source_stage(pipeline: Pipeline, begin: int, end: int, start: int, first_column: int) -> Stage:
@@ -96,11 +115,19 @@ def _source_stage(pipeline: Pipeline, begin: int, end: int, start: int, first_co
     return Stage(None, count, replace(page, rows=shown.tolist(), columns=typed))
 
 
-def _leaf_stage(found: Sequence[Leaf], start: int, first_column: int) -> Stage:
+def _leaf_stage(
+    found: Sequence[Leaf], start: int, first_column: int, zoned: Collection[str] = ()
+) -> Stage:
     arrays = [np.atleast_1d(leaf.array) for leaf in found]
     grid = [
         GridColumn(
-            leaf.key, _tensor_type(leaf.array), leaf.is_target, len(array), array.__getitem__
+            leaf.key,
+            _tensor_type(leaf.array),
+            leaf.is_target,
+            len(array),
+            array.__getitem__,
+            leaf.key in zoned,
+            is_extra=leaf.is_extra,
         )
         for leaf, array in zip(found, arrays, strict=True)
     ]

@@ -1,9 +1,11 @@
 """How large an export will be, from encoding a sample of its rows."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 from nbfeed.columns import Table
 from nbfeed.columns.data import sample_rows
+from nbfeed.columns.table import concat_tables
 from nbfeed.export.options import Encodings, as_stored
 from nbfeed.export.pieces import require_sound
 from nbfeed.feed.outputs import Output
@@ -14,9 +16,13 @@ from nbfeed.records.framing import FRAME_SIZE
 from nbfeed.schema.types import can_be_raw
 from nbfeed.storage.shards import pack
 from nbfeed.views.cells import shown_label
+from nbfeed.views.grid import by_handle
+from nbfeed.views.tabs.sampled_batches import evenly, sampled_batches
 
 _MOST_SAMPLED_ROWS = 1000
 _MOST_SAMPLED_BYTES = 4 << 20
+_MOST_BATCHES = 1000
+_MOST_HELD_BYTES = 128 << 20
 _MOST_LISTED_COLUMNS = 100
 _BYTES_OPENING_AN_EXAMPLE = 2
 
@@ -25,7 +31,7 @@ _BYTES_OPENING_AN_EXAMPLE = 2
 class ColumnEstimate:
     """`share` is the column's size beside the largest column's."""
 
-    id: int
+    handle: str
     key: str
     type: str
     stored_as: str
@@ -43,17 +49,51 @@ class Estimate:
     is_worth_compressing: bool
     columns: list[ColumnEstimate]
     unlisted: int
+    note: str | None
+    part: str | None
 
 
-def stored_table(pipeline: Pipeline) -> Table:
-    """A table with the columns that the export will have."""
-    if pipeline.steps or pipeline.source.is_in_memory:
-        return next(Output(pipeline.once(), strict=True).scan()).storable()
-    return pipeline.sample(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_BYTES)
+@dataclass(frozen=True)
+class OutputSample:
+    """Some of the `rows` that an export will have. With a `note`, their number is estimated."""
+
+    table: Table
+    rows: int
+    note: str | None = None
 
 
-def estimate(pipeline: Pipeline, encodings: Encodings) -> Estimate:
-    total, table = Output(pipeline).expected_rows or 0, as_stored(stored_table(pipeline), encodings)
+def sample_output(pipeline: Pipeline) -> OutputSample:
+    output, plan = Output(pipeline, strict=True), pipeline.plan
+    total, batches = output.expected_rows or 0, plan.batches or 0
+    if not total or (pipeline.source.is_in_memory and not pipeline.steps):
+        return OutputSample(next(Output(pipeline.once()).scan()).storable(), total)
+    if not pipeline.steps:
+        return OutputSample(pipeline.sample(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_BYTES), total)
+    pipeline.prepare()
+    is_spread = pipeline.source.has_random_access
+    numbers = evenly(batches if is_spread else min(batches, _MOST_BATCHES), _MOST_BATCHES)
+    share = min(_MOST_SAMPLED_ROWS / plan.batch_size, 1)
+    tables, rows_in, rows_out, room = [], 0, 0, _MOST_HELD_BYTES
+    for _, batch in sampled_batches(pipeline, numbers):
+        table = output.table_of(batch).storable()
+        if not table.is_aligned:
+            require_sound(table)
+        rows_in, rows_out = rows_in + batch.rows, rows_out + table.rows
+        tables.append(table.pick(sample_rows(table.rows, ceil(table.rows * share))))
+        if (room := room - table.nbytes) < 0:
+            break
+    is_exact = len(tables) == batches or pipeline.schema is not None
+    note = (
+        f"Estimated from {'' if is_spread else 'the first '}{len(tables):,} of {batches:,} batches."
+    )
+    rows = round(total * rows_out / rows_in)
+    return OutputSample(concat_tables(tables, output.widen), rows, None if is_exact else note)
+
+
+def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Estimate:
+    """`part` says which of the data the pipeline holds, if not all."""
+    sample = sample_output(pipeline)
+    total, table = sample.rows, as_stored(sample.table, encodings)
     require_sound(table)
     schema = table.schema
     row_bytes = table.nbytes // max(table.rows, 1) + 16 * len(schema)
@@ -65,9 +105,10 @@ def estimate(pipeline: Pipeline, encodings: Encodings) -> Estimate:
     sizes = [max(len(encode_rows([column], count)) - around, 0) for column in wire]
     packed, largest = pack(encode_rows(wire, count), count, "gzip"), max(*sizes, 1)
     listed = sorted(sorted(range(len(sizes)), key=lambda n: -sizes[n])[:_MOST_LISTED_COLUMNS])
+    handles = list(by_handle(table))
     columns = [
         ColumnEstimate(
-            n,
+            handles[n],
             shown_label(field.key),
             str(field.type),
             "left out"
@@ -83,10 +124,12 @@ def estimate(pipeline: Pipeline, encodings: Encodings) -> Estimate:
     plain, compressed = len(packed.records) * scale, len(packed.stored) * scale
     is_worth = plain > 1e6 and compressed < plain / 2
     return Estimate(
-        counted(total, "row"),
+        f"{'About ' * bool(sample.note)}{counted(total, 'row')}",
         size(plain),
         size(compressed),
         is_worth,
         columns,
         len(sizes) - len(listed),
+        sample.note,
+        part,
     )

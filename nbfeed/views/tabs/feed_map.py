@@ -13,14 +13,19 @@ from nbfeed.columns.data import sample_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.schema.fields import Role
+from nbfeed.sources.leaves import leaves, row_count_of, stacked
+from nbfeed.sources.memory import collect
 from nbfeed.sources.source import MemorySource, RowSource
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Classes, target_axis
 from nbfeed.views.explorer.values import target_values, usable_target
+from nbfeed.views.tabs.sampled_batches import evenly, sampled_batches
 
 _MOST_BATCHES = 200
-_MOST_CLASSES = 10
-_MOST_ROWS_A_BATCH = 1024
+_MOST_CLASSES = 40
+_MOST_ROWS_IN_MEMORY = 1_000_000
+_MOST_ROWS_OF_FILES = 200_000
 _MOST_READ_BYTES = 256 << 20
 _MOST_DRAWN_EPOCHS = 40
 _EPOCHS_OF_AN_ENDLESS_FEED = 3
@@ -28,6 +33,8 @@ _EPOCHS_OF_AN_ENDLESS_FEED = 3
 
 @dataclass(frozen=True)
 class MapBatch:
+    """Where `counts` add up to less than `rows`, they are of a sample."""
+
     number: int
     rows: int
     counts: list[int]
@@ -35,10 +42,14 @@ class MapBatch:
 
 @dataclass(frozen=True)
 class FeedMap:
-    """`epochs` says where each later epoch starts, from 0 to 1 along the map."""
+    """`epochs` says where each later epoch starts, from 0 to 1 along the map.
+
+    The `classes` past the first `coloured` gather other values, or missing ones.
+    """
 
     target: str | None
     classes: list[str]
+    coloured: int
     batches: list[MapBatch]
     batch_size: int
     epochs: list[float]
@@ -46,55 +57,78 @@ class FeedMap:
 
 
 def pipeline_map(pipeline: Pipeline) -> FeedMap:
-    plan, notes = pipeline.plan, []
+    plan, source, notes = pipeline.plan, pipeline.source, []
     if plan.batches is None:
         batches = -(-_EPOCHS_OF_AN_ENDLESS_FEED * len(plan.source) // plan.batch_size)
         notes.append(f"the first {_EPOCHS_OF_AN_ENDLESS_FEED} epochs of an endless feed")
     else:
         batches = plan.batches
-    source = pipeline.source
     pipeline.prepare()
-    # Records are read whole, though only their target is wanted.
-    most_rows = source.rows_within(_MOST_READ_BYTES) + 1
-    if not source.has_random_access and batches > (near := most_rows // plan.batch_size + 1):
+    near = _affordable_rows(source) // plan.batch_size + 1
+    if not source.has_random_access and batches > near:
         notes.append(f"the first {near:,} of {batches:,} batches")
         batches = near
-    numbers = _evenly(batches)
-    if len(numbers) < batches:
-        notes.append(f"{len(numbers)} of {batches:,} batches, evenly spaced")
-    spans = [plan.span(number) for number in numbers]
-    each = _MOST_ROWS_A_BATCH if source.is_in_memory else most_rows // _MOST_BATCHES + 1
-    rows = [_some_rows(plan, start, stop, min(each, _MOST_ROWS_A_BATCH)) for start, stop in spans]
-    sample = (
-        source.outline if source.is_in_memory else Pipeline.of(source).sample(100_000, 16 << 20)
-    )
-    drawn = _drawn(sample, source, numbers, [stop - start for start, stop in spans], rows)
-    if drawn.target is not None and any(
-        len(r) < b - a for r, (a, b) in zip(rows, spans, strict=True)
-    ):
+    numbers = evenly(batches, _MOST_BATCHES)
+    # Only a map can change the targets or the number of rows.
+    drawn = (_after_maps if pipeline.schema is None else _from_source)(pipeline, numbers)
+    if len(drawn.batches) < batches:
+        notes.append(f"{len(drawn.batches)} of {batches:,} batches")
+    if drawn.target is not None and any(sum(b.counts) < b.rows for b in drawn.batches):
         notes.append("each mix from a sample of its batch")
-    starts = range(len(plan.source), spans[-1][1], len(plan.source)) if spans else range(0)
+    end = plan.span(numbers[-1])[1] if numbers else 0
+    starts = range(len(plan.source), end, len(plan.source) or 1)
     line = batches * plan.batch_size
     epochs = [start / line for start in starts] if len(starts) < _MOST_DRAWN_EPOCHS else []
-    return replace(drawn, batch_size=plan.batch_size, epochs=epochs, notes=notes)
+    tallest = max(drawn.batch_size, plan.batch_size)
+    return replace(drawn, batch_size=tallest, epochs=epochs, notes=drawn.notes + notes)
 
 
 def stacked_map(table: Table, sizes: Sequence[int]) -> FeedMap:
     """For batches that lie end to end in `table`."""
     spans = list(pairwise(np.minimum(starts_of(sizes), table.rows).tolist()))
-    numbers = _evenly(len(sizes))
+    numbers = evenly(len(sizes), _MOST_BATCHES)
     rows = [np.arange(*spans[n]) for n in numbers]
-    return _drawn(table, MemorySource(table), numbers, [sizes[n] for n in numbers], rows)
+    drawn = _drawn(table, MemorySource(table), numbers, [sizes[n] for n in numbers], rows)
+    notes = [f"{len(numbers)} of {len(sizes):,} batches"] * (len(numbers) < len(sizes))
+    return replace(drawn, notes=notes)
+
+
+def _from_source(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
+    plan, source = pipeline.plan, pipeline.source
+    spans = [plan.span(number) for number in numbers]
+    each = _affordable_rows(source) // max(len(numbers), 1) + 1
+    rows = [_some_rows(plan, start, stop, each) for start, stop in spans]
+    sample = (
+        source.outline if source.is_in_memory else Pipeline.of(source).sample(100_000, 16 << 20)
+    )
+    return _drawn(sample, source, numbers, [stop - start for start, stop in spans], rows)
+
+
+def _after_maps(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
+    targets, sizes = {}, {}
+    for number, batch in sampled_batches(pipeline, numbers):
+        found = leaves(batch.structured())
+        sizes[number] = row_count_of(found) or 0
+        targets[number] = [leaf for leaf in found if leaf.is_target][:1]
+    numbers = sorted(sizes)
+    y = stacked([targets[number] for number in numbers])[1]
+    drawn = stacked_map(collect({}, y), [sizes[number] for number in numbers])
+    batches = [replace(one, number=numbers[one.number]) for one in drawn.batches]
+    name = pipeline.source.schema.bare_name(Role.TARGET) if drawn.target == "target" else None
+    target = drawn.target if name is None else shown_label(name)
+    return replace(drawn, target=target, batches=batches, notes=["after the maps"])
+
+
+def _affordable_rows(source: RowSource) -> int:
+    """Records are read whole, though only their target is wanted."""
+    if source.is_in_memory:
+        return _MOST_ROWS_IN_MEMORY
+    return min(source.rows_within(_MOST_READ_BYTES) + 1, _MOST_ROWS_OF_FILES)
 
 
 def _some_rows(plan: Plan, start: int, stop: int, most: int) -> Array:
     rows = plan.between(start, min(stop, start + max(len(plan.source), most)))
     return rows if len(rows) <= most else rows[sample_rows(len(rows), most)]
-
-
-def _evenly(batches: int) -> list[int]:
-    shown = min(batches, _MOST_BATCHES)
-    return [at * (batches - 1) // max(shown - 1, 1) for at in range(shown)]
 
 
 def _drawn(
@@ -104,7 +138,7 @@ def _drawn(
     target, largest = usable_target(table, table.rows), max(sizes, default=1)
     if target is None or not numbers:
         plain = [MapBatch(n, size, []) for n, size in zip(numbers, sizes, strict=True)]
-        return FeedMap(None, [], plain, largest, [], [])
+        return FeedMap(None, [], 0, plain, largest, [], [])
     data = target.data
     # The classes come from the column, not from these rows, so a colour keeps its meaning.
     axis = target_axis(target_values(data, spread_rows(data, 100_000, 16 << 20)), _MOST_CLASSES)
@@ -115,12 +149,14 @@ def _drawn(
     codes, labels = axis.codes(values), [*axis.labels, "missing", "infinite"]
     drawn = [code for code, count in enumerate(axis.counts(codes)) if count]
     classes = [labels[code] for code in drawn]
+    named = len(axis.classes) if isinstance(axis, Classes) else len(axis.labels)
+    coloured = sum(code < named for code in drawn)
     parts = np.split(np.searchsorted(drawn, codes), starts_of(list(map(len, rows)))[1:-1])
     batches = [
         MapBatch(number, size, np.bincount(part, minlength=len(classes)).tolist())
         for number, size, part in zip(numbers, sizes, parts, strict=True)
     ]
-    return FeedMap(shown_label(target.key), classes, batches, largest, [], [])
+    return FeedMap(shown_label(target.key), classes, coloured, batches, largest, [], [])
 
 
 def _cells(source: RowSource, place: int, rows: Array) -> ColumnData:

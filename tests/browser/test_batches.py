@@ -1,0 +1,53 @@
+"""What the Batches tab says is so."""
+
+from playwright.sync_api import expect
+from support.lab import click, enter, open_tab
+
+
+def test_the_legend_counts_what_a_map_gives_and_tells_26_classes_apart(lab):
+    lab.notebook(
+        """
+        feed = nbfeed.Feed({"n": np.arange(5200)}, np.zeros(5200, int), batch_size=2600)
+        nbfeed.inspect(feed.map(lambda x, y: (x, x["n"] % 26)))
+        """
+    )
+    legend = open_tab(lab.widget(), "Batches").locator(".feed-map .legend")
+    expect(legend).to_have_text([f"{n} \N{MULTIPLICATION SIGN}100" for n in range(26)])
+    colours = "marks => marks.map(mark => getComputedStyle(mark).backgroundColor)"
+    assert len(set(legend.locator("i").evaluate_all(colours))) == 26
+
+
+def test_a_legend_from_a_sample_says_so(lab):
+    lab.notebook("nbfeed.inspect(np.zeros(2_000_000), np.arange(2_000_000) % 2, batch_size=10**6)")
+    expect(open_tab(lab.widget(), "Batches")).to_contain_text("a sample of 500,001 rows of batch 0")
+
+
+def test_a_refused_setting_returns_to_the_one_in_force_and_the_focus_stays(lab):
+    lab.notebook("nbfeed.inspect({'n': np.arange(21)}, batch_size=1)")
+    panel = open_tab(lab.widget(), "Batches")
+    size = panel.get_by_role("textbox", name="Batch size")
+    enter(panel, "Batch size", "ten")
+    expect(lab.widget().get_by_role("alert")).to_contain_text("whole number")
+    expect(size).to_have_value("1")
+    expect(size).to_be_focused()
+    expect(panel).to_contain_text("(0 to 20)")
+    click(panel, "Next batch")
+    for number in (1, 2, 3):
+        expect(panel.get_by_role("table").get_by_role("cell").nth(-2)).to_have_text(str(number))
+        expect(panel.get_by_role("button", name="Next batch")).to_be_focused()
+        lab.page.keyboard.press("Enter")
+
+
+def test_the_target_stays_in_view_among_150_features_and_a_third_part_is_shown(lab):
+    lab.notebook(
+        """
+        feed = nbfeed.Feed({f"f{n}": np.arange(4) + n for n in range(150)}, [0, 1, 1, 0])
+        nbfeed.inspect(feed.map(lambda x, y: (x, y, y + 0.5)))
+        """
+    )
+    panel = open_tab(lab.widget(), "Batches")
+    click(panel, "Next columns")
+    table = panel.get_by_role("table", name="After")
+    expect(table.get_by_role("columnheader", name="weights")).to_be_visible()
+    table.get_by_role("columnheader", name="f79").scroll_into_view_if_needed()
+    expect(table.get_by_role("columnheader", name="target int64")).to_be_in_viewport(ratio=0.9)

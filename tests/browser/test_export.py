@@ -1,0 +1,79 @@
+"""The Export tab, used impatiently."""
+
+import pytest
+from playwright.sync_api import expect
+from support.lab import click, enter, open_tab
+from support.tools import wait_until
+
+import nbfeed
+
+# The export stops in its last batch for as long as the file "hold" exists.
+HELD = """
+    import os, time
+    def held(x):
+        while x["n"][-1] == 99 and os.path.exists("hold"):
+            time.sleep(0.05)
+        return x
+    nbfeed.write_tfrecord("data.tfrecord", {"precious": [1, 2, 3]}, shards=2)
+    w = nbfeed.inspect(nbfeed.Feed({"n": np.arange(100)}, batch_size=10).map(held)); w
+"""
+
+
+def held_export(lab, subshells=True):
+    folder = lab.notebook(HELD, subshells=subshells)
+    panel = open_tab(lab.widget(), "Export")
+    expect(panel).to_contain_text("100 rows, about")
+    click(panel, "Export")
+    expect(panel.get_by_role("listitem")).to_have_text(
+        [f"data-0000{n}-of-00002.tfrecord" for n in (0, 1)] + ["data.tfrecord.schema.json"]
+    )
+    (folder / "hold").touch()
+    panel.get_by_role("button", name="Overwrite").dblclick()
+    expect(panel).to_contain_text("Writing")
+    return folder, panel
+
+
+BUSY = """
+open("busy", "w").close()
+while not os.path.exists("cancelled"):
+    time.sleep(0.05)
+os.remove("hold")
+exporter = w._session._exporter
+while exporter.is_running and not exporter._offer._is_over:
+    time.sleep(0.05)
+"""
+
+
+@pytest.mark.parametrize("subshells", [True, False])
+def test_a_cancel_during_a_running_cell_keeps_the_earlier_files(lab, subshells):
+    folder, panel = held_export(lab, subshells)
+    lab.start_code(BUSY)
+    wait_until((folder / "busy").exists)
+    if not subshells:
+        expect(panel).to_contain_text("Waiting for the kernel")
+    click(panel, "Cancel")
+    expect(panel).to_contain_text("Cancelling")
+    (folder / "cancelled").touch()
+    expect(panel).to_contain_text("Nothing was written")
+    assert nbfeed.read_tfrecord(folder / "data.tfrecord")["precious"].tolist() == [1, 2, 3]
+
+
+def test_progress_and_the_form_return_after_a_reload(lab):
+    folder, panel = held_export(lab)
+    lab.command("docmanager:save")
+    lab.reload()
+    expect(panel).to_contain_text("Writing")
+    (folder / "hold").unlink()
+    expect(panel).to_contain_text("Read back 100 records")
+    assert len(nbfeed.read_tfrecord(folder / "data.tfrecord")) == 100
+
+
+def test_a_double_click_is_one_export(lab):
+    lab.notebook("w = nbfeed.inspect({'n': [1, 2, 3]}); w")
+    panel = open_tab(lab.widget(), "Export")
+    panel.get_by_role("button", name="Export").dblclick(delay=300)
+    expect(panel).to_contain_text("Read back 3 records")
+    assert lab.evaluate("w._session._exporter.count") == 1
+    expect(panel.get_by_role("button", name="Overwrite")).to_have_count(0)
+    enter(panel, "Path", "other.tfrecord")
+    expect(panel).to_contain_text("in 'other.tfrecord'")

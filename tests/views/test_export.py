@@ -1,0 +1,109 @@
+"""The Export tab says what will happen, and a Cancel that it offers holds."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.tools import wait_until
+from support.views import ask, export, files, refused
+
+import nbfeed
+from nbfeed.views.jobs import CELL_IS_RUNNING
+from nbfeed.views.tabs import export as export_tab
+
+FORM = {"shards": "1", "compression": "infer", "as_fed": False}
+
+
+@pytest.fixture
+def overwriting():
+    """A widget whose view shows Cancel for an export that has now written all its rows."""
+    nbfeed.write_tfrecord("old.tfr", {"precious": [1, 2]})
+    may_go_on, before = threading.Event(), files()
+
+    def slow(x):
+        may_go_on.wait()
+        return x
+
+    may_go_on.set()
+    widget = nbfeed.inspect(nbfeed.Feed({"n": np.arange(5)}).map(slow))
+    widget.report  # noqa: B018 - waits for the checks
+    may_go_on.clear()
+    assert ask(widget, "export", path="old.tfr", overwrite=True, **FORM)["can_cancel"]
+    CELL_IS_RUNNING.set()
+    may_go_on.set()
+    wait_until(lambda: widget._session._exporter._offer._is_over)
+    yield widget, before
+    CELL_IS_RUNNING.clear()
+
+
+def test_a_cancel_that_waited_behind_a_cell_and_a_poll_keeps_the_earlier_file(overwriting):
+    widget, before = overwriting
+    assert not ask(widget, "export_status")["can_cancel"]
+    ask(widget, "cancel_export")
+    wait_until(lambda: ask(widget, "export_status")["phase"] == "cancelled")
+    assert files() == before
+
+
+def test_with_no_view_left_the_export_ends_once_the_kernel_is_free(overwriting, monkeypatch):
+    widget, _ = overwriting
+    monkeypatch.setattr(export_tab, "_SECONDS_OF_NO_VIEW", 0.2)
+    assert ask(widget, "state")["is_exporting"]
+    CELL_IS_RUNNING.clear()
+    wait_until(lambda: not ask(widget, "state")["is_exporting"])
+    assert nbfeed.read_tfrecord("old.tfr")["n"].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_the_question_before_overwriting_lists_the_very_files_that_go():
+    nbfeed.write_tfrecord("bystander.tfr", {"a": [1]})
+    kept = files()
+    nbfeed.write_tfrecord("t.tfr", {"a": [1, 2, 3]}, shards=3)
+    before, widget = files(), nbfeed.inspect({"b": [4]})
+    listed = ask(widget, "export", path="t.tfr", overwrite=False, **FORM)["files"]
+    assert export(widget, "t.tfr", overwrite=True)["phase"] == "done"
+    gone = [name for name, content in before.items() if files().get(name) != content]
+    assert sorted(listed) == sorted(gone) == sorted(before.keys() - kept.keys())
+
+
+@pytest.mark.parametrize("given", [str, nbfeed.open_tfrecord, nbfeed.Feed])
+def test_an_export_onto_the_inspected_files_is_refused(given):
+    nbfeed.write_tfrecord("t.tfr", {"a": [1, 2, 3]}, shards=2)
+    before, widget = files(), nbfeed.inspect(given("t.tfr"))
+    told = refused(widget, "export", path=str(Path("t.tfr").absolute()), overwrite=True, **FORM)
+    assert "which this view is showing" in told
+    assert files() == before
+
+
+def test_an_export_onto_the_inspected_table_file_is_refused():
+    pd.DataFrame({"a": [1, 2]}).to_parquet("t.parquet")
+    widget = nbfeed.inspect("t.parquet")
+    assert "is showing" in refused(widget, "export", path="t.parquet", overwrite=True, **FORM)
+
+
+@pytest.mark.parametrize(("batch_size", "is_exact"), [(2000, True), (8, False)])
+def test_the_estimate_of_a_mapped_feed_is_of_the_whole(batch_size, is_exact):
+    def later_half(x):
+        kept = x["n"][x["n"] >= 10_000]
+        return {"n": kept, "wide": np.ones((len(kept), 20), "f4")}
+
+    widget = nbfeed.inspect(
+        nbfeed.Feed({"n": np.arange(20_000)}, batch_size=batch_size).map(later_half)
+    )
+    estimate = ask(widget, "estimate", as_fed=False)
+    export(widget, "out.tfr")
+    assert (estimate["rows"] == "10,000 rows", estimate["note"] is None) == (is_exact, is_exact)
+    megabytes = float(estimate["plain"].removesuffix(" MB"))
+    assert megabytes == pytest.approx(Path("out.tfr").stat().st_size / 1e6, rel=0.1)
+
+
+def test_an_export_of_one_host_says_which():
+    def input_fn(params):
+        feed = nbfeed.Feed({"n": np.arange(40)}, batch_size=params["batch_size"])
+        return feed.shard(4, params["context"].current_host)
+
+    widget = nbfeed.inspect(input_fn, batch_size=8, num_hosts=4)
+    ask(widget, "choose_host", host=2)
+    estimate = ask(widget, "estimate", as_fed=False)
+    assert (estimate["rows"], estimate["part"]) == ("10 rows", "host 2 alone, one of 4 hosts")
+    assert export(widget, "out.tfr")["text"].endswith("from host 2 alone, one of 4 hosts.")
