@@ -25,7 +25,7 @@ def held_export(lab, subshells=True):
     expect(panel).to_contain_text("100 rows, about")
     click(panel, "Export")
     expect(panel.get_by_role("listitem")).to_have_text(
-        [f"data-0000{n}-of-00002.tfrecord" for n in (0, 1)] + ["data.tfrecord.schema.json"]
+        [f"data-0000{n}-of-00002.tfrecord" for n in (0, 1)] + ["_data_tfrecord.nbfeed.json"]
     )
     (folder / "hold").touch()
     panel.get_by_role("button", name="Overwrite").dblclick()
