@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nbfeed.audit.checking import check_data, check_feed
 from nbfeed.audit.compare import compare_tables
+from nbfeed.audit.models.trace import random_state_kept
 from nbfeed.checks.classes import as_fed
-from nbfeed.checks.driver import check_input, check_source
 from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
 from nbfeed.export.options import Encodings, refuse_own_input, validate_encodings, validate_options
@@ -17,7 +19,7 @@ from nbfeed.export.progress import Progress
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export_and_warn
 from nbfeed.feed.feed import Feed, pipeline_of
-from nbfeed.feed.outputs import Output, own_rows
+from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
 from nbfeed.schema.keys import key_of
@@ -27,41 +29,61 @@ from nbfeed.sources.source import Source
 from nbfeed.sources.tables.opening import is_table_file
 
 
-def check(x: Any, y: Any = None, *, ignore: Ignore = (), steps: int | None = None) -> Report:
+def check(
+    x: Any,
+    y: Any = None,
+    *,
+    ignore: Ignore = (),
+    steps: int | None = None,
+    model: Any = None,
+    loss: Any = None,
+) -> Report:
     """Report everything that is wrong or odd about data. Bad data does not raise.
 
     Parameters
     ----------
     x : data, path, Records, Feed or pipeline
         Whatever `Feed` takes; an Arrow stream or a Dask DataFrame; a `tf.data.Dataset` or a torch
-        `DataLoader`. Files and streams are read in bounded memory. Of a `Feed`, its own rows are
-        checked, as they are before its maps.
+        `DataLoader`. Files and streams are read in bounded memory. Of a `Feed`, one epoch is
+        checked as it comes out of the steps, and a finding names the step that brought it in.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     ignore : list of str or of (str, str)
         The codes, or `(code, key)` pairs, of warnings and notes that you accept.
     steps : int, optional
-        The most batches to draw from a `Dataset` or a `DataLoader`. By default a finite one is read
-        to its end, an endless one for 1,000 batches, and one of unknown length for 100,000.
+        The most batches to draw from a `Feed`, a `Dataset` or a `DataLoader`. By default a finite
+        pipeline is read to its end, an endless one for 1,000 batches, and one of unknown length
+        for 100,000.
+    model : Keras model, torch module or function, optional
+        It is run on a few batches, and its shapes and ranges are held against every row. Its
+        weights, its mode and the global random state stay as they are.
+    loss : object, name or function, or a list or dict of them, optional
+        The model's loss. A compiled Keras model has its own.
 
     Returns
     -------
     Report
-        Its `left_out` says what was not looked at.
+        Its `left_out` says what was not looked at, such as a model that could not be run.
 
     Examples
     --------
     >>> nbfeed.check({"age": [31, 45, 27]}, [0, 1]).findings[0].code
     'length-mismatch'
+    >>> x, y = np.array([[0.5], [2.0], [1.0]]), np.array([1.0, 0.5, 4.0])
+    >>> nbfeed.check(x, y, model=lambda x: 2 * x, loss="mse").findings[0].code
+    'model-target'
     """
     sift = accepted(ignore).sift
     steps = None if steps is None else whole_number("steps", steps, 1)
-    if isinstance(x, Feed):
-        pipeline = pipeline_of(x, y)
-        report = check_source(own_rows(pipeline))
-        findings = as_fed(report.findings, pipeline.plan.shuffle)
-        return replace(report, findings=tuple(sift(findings)))
-    report = check_input(lambda: as_source(x, y, draws=True, steps=steps))
+    if loss is not None and model is None:
+        raise TypeError("A loss is checked against a model's output. Pass model too.")
+    with nullcontext() if model is None else random_state_kept():
+        if isinstance(x, Feed):
+            pipeline = pipeline_of(x, y)
+            report = check_feed(pipeline, model, loss, steps=steps).report
+            report = replace(report, findings=tuple(as_fed(report.findings, pipeline.plan.shuffle)))
+        else:
+            report = check_data(x, y, model, loss, steps=steps).report
     return replace(report, findings=tuple(sift(report.findings)))
 
 

@@ -17,6 +17,13 @@ _SHARDED_FN = """def input_fn(params):
 
 check_input_fn(input_fn, num_hosts=HOSTS)"""
 
+_KERAS = """import keras
+
+x, y = np.random.default_rng(0).random((400, 4), "float32"), rows["n"] % 10
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(10, "softmax")])
+model.compile(loss="sparse_categorical_crossentropy")
+"""
+
 
 def _with_file(content: str) -> str:
     path = 'Path("a.tfr")'
@@ -75,6 +82,50 @@ EXAMPLES = {
         'check(pd.read_csv("t.csv", sep=";"))',
     ),
     "target-leak": ('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
+    "unpaired-lists": (
+        "tokens = [[7] * (1 + n % 9) for n in range(100)]\n"
+        "tags = [[n % 2] * len(cell) for n, cell in enumerate(tokens)]\n"
+        'check({"tokens": tokens}, [*tags[:99], [0, 0]])',
+        'check({"tokens": tokens}, tags)',
+    ),
+    "stray-label": (
+        'y = np.where(rows["n"] == 17, 255, rows["n"] % 10)\ncheck(rows, y)',
+        "check(Feed(rows, y).select(y != 255))",
+    ),
+    "sentinel-values": (
+        'age = pd.Series([31, -999, 45, 27, -999, 52], name="age")\ncheck(age)',
+        "known = age.replace(-999, np.nan)\ncheck(known.fillna(known.median()))",
+    ),
+    "similar-values": (
+        'city = pd.Series(["Oslo", "Rome", "Oslo", "oslo ", "Rome"], name="city")\ncheck(city)',
+        "check(city.str.strip().str.title())",
+    ),
+    "conflicting-labels": (
+        'text = [f"review {n}" for n in [*range(99), 4]]\n'
+        'df = pd.DataFrame({"text": text, "liked": np.arange(100) % 2})\ncheck(df, "liked")',
+        'check(df.drop_duplicates("text"), "liked")',
+    ),
+    "id-column": ('check(rows | {"size": rows["n"] % 7})', 'check({"size": rows["n"] % 7})'),
+    "weak-shuffle": (
+        "import tensorflow as tf\n\n"
+        'dataset = tf.data.Dataset.from_tensor_slices((rows, rows["n"] // 200))\n'
+        "check(dataset.shuffle(10, seed=0).batch(8), steps=10)",
+        "check(dataset.shuffle(400, seed=0).batch(8))",
+    ),
+    "model-input": (
+        f"{_KERAS}check(x[:, :3], y, model=model)",
+        "check(x, y, model=model)",
+    ),
+    "model-target": (
+        f"{_KERAS}check(x, np.eye(10)[y], model=model)",
+        "check(x, y, model=model)",
+    ),
+    "index-range": (f"{_KERAS}check(x, y + 1, model=model)", "check(x, y, model=model)"),
+    "model-loss": (
+        f"{_KERAS}on_logits = keras.losses.SparseCategoricalCrossentropy(from_logits=True)\n"
+        "check(x, y, model=model, loss=on_logits)",
+        "check(x, y, model=model)",
+    ),
     "sorted-target": (
         'y = rows["n"] // 200\ncheck(Feed(rows, y))',
         "check(Feed(rows, y, shuffle=True))",

@@ -18,7 +18,13 @@ INTRODUCTION = f"""\
 # Checks
 
 `nbfeed.check(x, y)` reports everything at once, over all rows, and does not raise on bad data. \
-Given a `Feed`, it checks the feed's own rows, before any map.
+Given a `Feed`, it checks [what comes out](pipelines.md#checking-a-feed), and given a \
+[model](models.md), the data against that.
+
+A matrix of 2 to 4,096 numbers a row is judged column by column, and a finding names them, as in \
+`features[:, 3]`. One finding covers all the columns that share a fault. Pixels (uint8, wider than \
+32) and sequences (with a `<key>_mask`, or a key that ends in `ids`, `tokens` or `mask`) are \
+judged as a whole.
 
 A `Report` has `findings`, `ok` (there are no errors), `raise_for_errors(strict=False)` and \
 `to_dict()`. A `Finding` has `code`, `severity`, `keys`, `message`, `help`, `count` and a few \

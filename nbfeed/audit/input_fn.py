@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbfeed.audit.batches import check_batch_size, check_drift, check_pairing
-from nbfeed.audit.sampling import HostRun, run_host
+from nbfeed.audit.host_values import run_host, value_report
+from nbfeed.audit.sampling import HostRun
 from nbfeed.audit.sharding import Shares, check_balance, check_overlap, shares_of
 from nbfeed.estimator.hosts import Cluster, call_by_name, require_function
 from nbfeed.findings import Finding, Report, finding
@@ -21,6 +22,7 @@ class Audit:
     runs: list[HostRun]
     shares: Shares | None
     findings: list[Finding]
+    left_out: tuple[str, ...]
 
 
 def check_input_fn(
@@ -35,6 +37,8 @@ def check_input_fn(
     steps: int = 100,
 ) -> Report:
     """Run an input function on each host of a simulated cluster, and report its faults.
+
+    The values in the batches that it gives are checked too, as by `check`.
 
     Parameters
     ----------
@@ -69,7 +73,8 @@ def check_input_fn(
     'host-overlap'
     """
     cluster = Cluster.of(params, batch_size, num_hosts, replicas_per_host, mode)
-    return Report(tuple(audit(input_fn, cluster, model_fn, steps).findings))
+    done = audit(input_fn, cluster, model_fn, steps)
+    return Report(tuple(done.findings), done.left_out)
 
 
 def audit(
@@ -84,7 +89,8 @@ def audit(
         require_function("model_fn", model_fn)
     steps = whole_number("steps", steps, 1)
     cluster.share(per_replica=True)  # refuses a size that the replicas cannot share
-    runs = [run_host(input_fn, cluster, host, steps, keep) for host in range(cluster.num_hosts)]
+    hosts = [run_host(input_fn, cluster, host, steps, keep) for host in range(cluster.num_hosts)]
+    runs = [run for run, _ in hosts]
     findings = [*_failures(runs), *check_batch_size(runs, cluster.share())]
     findings += [*check_drift(runs), *check_pairing(runs)]
     shares = None
@@ -93,7 +99,8 @@ def audit(
         findings += [*check_overlap(shares), *check_balance(runs)]
     if model_fn is not None and runs[0].sizes:
         findings += _try_model(model_fn, cluster, runs[0])
-    return Audit(runs, shares, findings)
+    values = value_report([report for _, report in hosts], findings)
+    return Audit(runs, shares, [*findings, *values.findings], values.left_out)
 
 
 def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Running an input function for one host, and keeping what the checks and the preview need."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -34,6 +34,7 @@ class HostRun:
     """`kept` holds the first batches, as many as fit a budget. `row_digests` covers them all."""
 
     host: int
+    result: Any = None
     pipeline: Pipeline | None = None
     first_batch: Any = None
     outlines: list[dict[str, Outline]] = field(default_factory=list)
@@ -51,16 +52,16 @@ class HostRun:
         return len(self.sizes) if self.has_ended else None
 
 
-def run_host(
-    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool = False
-) -> HostRun:
-    run, room = HostRun(host), KEPT_BYTES if keep else 0
-    stage = "when it was called"
+def draw(
+    run: HostRun, input_fn: Callable[..., Any], cluster: Cluster, steps: int, keep: bool = False
+) -> Iterator[list[Leaf]]:
+    """One host's batches, which `run` records as they pass. It never raises."""
+    room, stage = KEPT_BYTES if keep else 0, "when it was called"
     try:
-        result = call_by_name(input_fn, cluster.arguments(host))
+        result = run.result = call_by_name(input_fn, cluster.arguments(run.host))
         if (problem := _not_batches(result)) is not None:
             run.failure = problem
-            return run
+            return
         if isinstance(result, Feed):
             run.pipeline = pipeline_of(result)
             result = (batch.structured() for batch in run.pipeline.batches())
@@ -72,12 +73,12 @@ def run_host(
                 run.kept.append(found)
                 room -= sum(leaf.nbytes for leaf in found)
             stage = f"at batch {len(run.sizes)}"
+            yield found
     except Exception as error:
         run.failure = f"raised {explain(error)} {stage}"
     run.has_ended = len(run.sizes) < steps
     if not run.sizes and run.failure is None:
         run.failure = "gave no batches"
-    return run
 
 
 def _not_batches(result: Any) -> str | None:

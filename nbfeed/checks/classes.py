@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -66,6 +66,10 @@ class ClassTally:
         self.sizes.update(later.sizes)
         self.is_classes = len(self.sizes) <= _MOST_CLASSES
 
+    def without(self, classes: Collection[Any]) -> "ClassTally":
+        kept = {label: size for label, size in self.sizes.items() if label not in classes}
+        return replace(self, sizes=Counter(kept))
+
     @property
     def rows(self) -> int:
         return sum(self.sizes.values())
@@ -89,11 +93,15 @@ def _tally_of(chunk: Chunk) -> ClassTally:
     return ClassTally(True, sizes, changes, classes[codes[0]], classes[codes[-1]])
 
 
-def is_beyond_chance(sizes: Iterable[int]) -> bool:
-    """Whether under 1 in 100 random orders would reproduce one given split into these groups."""
+def chance_of_split(sizes: Iterable[int]) -> float:
+    """The log of the share of random orders that reproduce one given split into these groups."""
     listed = list(sizes)
     favourable = math.lgamma(len(listed) + 1) + sum(math.lgamma(size + 1) for size in listed)
-    return favourable - math.lgamma(sum(listed) + 1) < math.log(0.01)
+    return favourable - math.lgamma(sum(listed) + 1)
+
+
+def is_beyond_chance(sizes: Iterable[int]) -> bool:
+    return chance_of_split(sizes) < math.log(0.01)
 
 
 def sorted_findings(key: str, tally: ClassTally, is_sharded: bool = False) -> Iterator[Finding]:

@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterator
 
 from nbfeed.checks.classes import ClassTally, imbalance_findings, sorted_findings
+from nbfeed.checks.ids import Ids
 from nbfeed.checks.leaks import Leaks
+from nbfeed.checks.lists import Lists
+from nbfeed.checks.matrices import MatrixTally, has_columns, is_mask, is_number
 from nbfeed.checks.misread import Misread
+from nbfeed.checks.numeric_leaks import NumericLeaks
 from nbfeed.checks.repeats import MOST_REMEMBERED_ROWS, Constant, Duplicates, duplicate_findings
+from nbfeed.checks.sentinels import Sentinels
+from nbfeed.checks.spellings import Spellings
+from nbfeed.checks.strays import Strays
 from nbfeed.checks.tally import EachColumn, Tally
 from nbfeed.checks.text import NumbersAsText
 from nbfeed.checks.types import Types, check_ragged, check_similar_keys
 from nbfeed.checks.values import ValueTally, value_findings
 from nbfeed.columns import Table
-from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings import DataError, Finding, Mark, Report, marks_of
 from nbfeed.findings.report import unread
 from nbfeed.schema.fields import Schema, Widen
 from nbfeed.schema.types import common_type
@@ -20,7 +27,11 @@ from nbfeed.sources.source import PartitionedSource, Source
 Watch = Callable[[Table, int], Table]
 
 
-def check_source(source: Source, watch: Watch = lambda table, _: table) -> Report:
+def unwatched(table: Table, done: int) -> Table:
+    return table
+
+
+def check_source(source: Source, watch: Watch = unwatched) -> Report:
     """Data that cannot be read is a finding.
 
     `watch` gets each table and the number of rows before it, and returns the table to check.
@@ -90,8 +101,12 @@ class Checks:
 
     def __init__(self, widen: Widen = common_type) -> None:
         self.types, self.duplicates = Types(widen), Duplicates()
-        self._export, self._misread, self._leaks = ExportChecks(), Misread(), Leaks()
+        self._export, self._misread, self._lists = ExportChecks(), Misread(), Lists()
+        self._leaks, self._numeric_leaks = Leaks(), NumericLeaks()
         self._texts, self._constants = EachColumn(NumbersAsText), EachColumn(Constant)
+        self._spellings, self._sentinels = EachColumn(Spellings), EachColumn(Sentinels)
+        self._matrices, self._ids = EachColumn(MatrixTally), EachColumn(Ids)
+        self._strays = EachColumn(Strays, only_targets=True)
 
     def update(self, table: Table) -> None:
         table = table.storable()
@@ -110,34 +125,73 @@ class Checks:
         findings += (misread := list(self._misread.findings(schema, empty)))
         empty_rows = sum(found.count for found in misread if not found.keys)
         explained = {key for found in misread for key in found.keys}
-        for found in value_findings(values.items()):
+        for found in self._of_values(schema):
             is_explained = found.count == empty_rows or found.keys[0] in explained
             if found.code != "missing-values" or not is_explained:
                 findings.append(found)
         findings += check_similar_keys(schema)
         findings += self._of_each_column(schema, explained)
+        findings += self._lists.findings(schema)
+        strays = {mark.key: mark.values for mark in _marks("stray-label", findings)}
         for key, classes in self._export.classes.items():
-            findings += [*sorted_findings(key, classes), *imbalance_findings(key, classes)]
+            findings += sorted_findings(key, classes)
+            findings += imbalance_findings(key, classes.without(strays.get(key, ())))
 
-        repeats = self.duplicates.repeats()
+        repeats, conflicts = self.duplicates.results(rows)
         if schema.features and repeats.count >= empty_rows:  # or else only empty rows repeat
             findings += duplicate_findings(repeats)
+        findings += conflicts
         is_counted = not self.duplicates.is_left_out
         leaks = list(self._leaks.findings(rows - repeats.count if is_counted else None))
         findings += filter(None, leaks)
-        left_out = ("duplicate-rows",) * (not is_counted) + ("target-leak",) * (None in leaks)
+        told, ids = {found.keys for found in leaks if found}, _marks("id-column", findings)
+        findings += (f for f in self._numeric_leaks.findings(schema, ids) if f.keys not in told)
+        is_left_out = {
+            "duplicate-rows": not is_counted,
+            "conflicting-labels": not is_counted and bool(schema.targets),
+            "target-leak": None in leaks,
+            "similar-values": any(tally.is_left_out for _, tally in self._spellings.items()),
+            "unpaired-lists": self._lists.is_left_out(schema),
+        }
         # A column that is in both x and y is found out twice.
-        return Report(tuple(dict.fromkeys(findings)), left_out)
+        return Report(tuple(dict.fromkeys(findings)), tuple(filter(is_left_out.get, is_left_out)))
 
     @property
     def _tallies(self) -> tuple[Tally, ...]:
-        across_columns = self._misread, self.duplicates, self._leaks
-        return self.types, self._export, self._texts, self._constants, *across_columns
+        of_text = self._texts, self._spellings
+        of_numbers = self._sentinels, self._strays, self._matrices, self._ids
+        across = self._misread, self.duplicates, self._leaks, self._numeric_leaks, self._lists
+        return self.types, self._export, self._constants, *of_text, *of_numbers, *across
+
+    def _of_values(self, schema: Schema) -> Iterator[Finding]:
+        matrices = {key: one for key, one in self._matrices.items() if has_columns(key, schema)}
+        for found in value_findings(self._export.values.items()):
+            if found.severity == "info":  # plain rounding, going by each whole column
+                for key in filter(matrices.__contains__, found.keys):
+                    yield from matrices[key].rounding_findings(key)
+                yield found
+            else:
+                yield matrices.get(found.keys[0], MatrixTally()).located(found)
 
     def _of_each_column(self, schema: Schema, explained: set[str]) -> Iterator[Finding]:
+        has_several_features = len(schema.features) > 1
         for name, texts in self._texts.tallies.items():
             key = name[1]
-            if key in schema and key not in explained and schema[key].dtype != "object":
-                yield from texts.findings(key)
-                yield from check_ragged(schema[key])
+            if key not in schema or key in explained or schema[key].dtype == "object":
+                continue
+            field, is_wide = schema[key], has_columns(key, schema)
+            yield from list(texts.findings(key)) or self._spellings.tallies[name].findings(key)
+            yield from check_ragged(field)
+            if not is_mask(key, schema):
                 yield from self._constants.tallies[name].findings(key)
+            if is_wide:
+                yield from self._matrices.tallies[name].constant_findings(field, self.types.rows)
+            if is_wide or is_number(field.type):
+                strays = self._strays.tallies.get(name, Strays()).findings(key)
+                yield from list(strays) or self._sentinels.tallies[name].findings(key)
+            if is_wide or (field.shape in ((), (1,)) and has_several_features):
+                yield from self._ids.tallies[name].findings(key, is_wide)
+
+
+def _marks(code: str, findings: list[Finding]) -> set[Mark]:
+    return {mark for found in findings if found.code == code for mark in marks_of(found)}

@@ -10,7 +10,7 @@ from nbfeed.columns.chunk import string_parts, strings_from
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.files import FileData
 
-_MISSING = np.uint64(0x9E3779B97F4A7C15)
+MISSING = np.uint64(0x9E3779B97F4A7C15)
 
 
 def cell_hashes(data: ColumnData, rows: Rows) -> Array:
@@ -47,10 +47,10 @@ def _hashes(chunk: Chunk) -> Array:
     elif values.dtype.kind == "f":
         wide = np.add(values, 0.0, dtype=np.float64)  # which makes -0.0 into 0.0
         hashes = wide.view(np.uint64)
-        hashes[np.isnan(wide)] = _MISSING
+        hashes[np.isnan(wide)] = MISSING
     else:
         hashes = values.view(np.uint64) if values.itemsize == 8 else values.astype(np.uint64)
-    return hashes if chunk.present is None else np.where(chunk.present, hashes, _MISSING)
+    return hashes if chunk.present is None else np.where(chunk.present, hashes, MISSING)
 
 
 def _of_runs(edges: Array, data: Array) -> Array:

@@ -1,16 +1,16 @@
 """Features that give the target away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
-from nbfeed.checks.hashes import cell_hashes, mixed
+from nbfeed.checks.hashes import MISSING, cell_hashes, mixed
 from nbfeed.checks.tally import ColumnId, growing_runs, typed_columns
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, within
-from nbfeed.findings import Finding, finding
+from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.wording import quote
 
 # Of a target with more classes than this, those with the smallest hashes stand for all.
@@ -92,7 +92,9 @@ class Leaks:
             classes, rows = len(suspects.sizes), int(suspects.sizes.sum())
             if classes < 2:
                 continue
-            are_classes = classes <= rows / 2 and is_beyond_chance(suspects.sizes.tolist())
+            # Columns that are measured together are missing together, which is no class.
+            sizes = suspects.sizes[suspects.classes != mixed(np.array([MISSING]))].tolist()
+            are_classes = len(sizes) <= sum(sizes) / 2 and is_beyond_chance(sizes)
             for name in sorted(suspects.copies | suspects.labels.keys()):
                 if name in suspects.copies:
                     yield self._finding(name[1], "is a copy of", target)
@@ -106,13 +108,13 @@ class Leaks:
                     yield self._finding(name[1], "is a relabelling of", target)
 
     def _finding(self, feature: str, how: str, target: str) -> Finding:
-        return finding(
-            "target-leak",
-            f"the feature {quote(feature)} {how} the target {quote(target)}",
-            "drop it from x, unless it is really known before the target is",
-            keys=[feature, target],
-            count=self._rows,
-        )
+        told = f"the feature {quote(feature)} {how} the target {quote(target)}"
+        return leak_finding(told, feature, target, self._rows, [Mark(feature)])
+
+
+def leak_finding(told: str, feature: str, target: str, rows: int, marks: Iterable[Mark]) -> Finding:
+    advice = "drop it from x, unless it is really known before the target is"
+    return finding("target-leak", told, advice, keys=[feature, target], count=rows, marks=marks)
 
 
 def _equal(feature: ColumnData, target: ColumnData, rows: Rows) -> bool:

@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from nbfeed.checks.conflicts import (
+    HEAD_BYTES,
+    HEAD_ROWS,
+    are_nearly_unique,
+    conflict_finding,
+    conflicting,
+    differ_beyond_chance,
+    target_hashes,
+)
 from nbfeed.checks.hashes import cell_hashes, row_hashes
 from nbfeed.checks.tally import Hits, growing_runs
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
+from nbfeed.columns.table import concat_tables
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, quote
 
@@ -58,18 +69,27 @@ def _shown(data: ColumnData) -> str | None:
     return "the same" if data.type.shape else quote(first)
 
 
-class Duplicates:
-    """Rows that equal an earlier row in every column.
+class Hashed(NamedTuple):
+    """`targets` is empty where there are none."""
 
-    Each row leaves a hash of 8 bytes, so this gives up past `MOST_REMEMBERED_ROWS`. A source of one
-    table needs no memory of them, and most of its columns need not even be read.
+    features: Array
+    targets: Array
+    rows: Rows
+
+
+class Duplicates:
+    """Rows that equal an earlier row in every column, or in every feature.
+
+    Each row leaves a hash of 8 bytes, and one of 4 for its targets, so this gives up past
+    `MOST_REMEMBERED_ROWS`. A source of one table needs no memory of them, and most of its columns
+    need not even be read.
     """
 
     def __init__(self) -> None:
         self.is_left_out, self._is_possible = False, True
         self._latest: Table | None = None
-        self._hashes: list[Array] = []
-        self._positions: list[Rows] = []
+        self._parts: list[Hashed] = []
+        self._head: list[Table] = []
         self._rows = 0
 
     def update(self, table: Table) -> None:
@@ -78,38 +98,58 @@ class Duplicates:
             self._remember()
             if self._is_possible and not self.is_left_out:
                 self._latest = replace(table, records=None)
+                self._add_to_head(self._latest)
 
     def merge(self, later: "Duplicates", first_row: int = 0) -> None:
         self._remember()
         later._remember()
         self._is_possible &= later._is_possible
         self.is_left_out |= later.is_left_out
-        for hashes, rows in zip(later._hashes, later._positions, strict=True):
-            self._add(hashes, positions(rows) + first_row)
+        for part in later._parts:
+            self._add(part._replace(rows=positions(part.rows) + first_row))
+        for table in later._head:
+            self._add_to_head(table)
 
-    def repeats(self) -> Hits:
-        """Its example is the first row that the first repeat equals."""
-        if self._hashes:
+    def results(self, rows: int) -> tuple[Hits, list[Finding]]:
+        """The repeats, with the row that the first equals as their example; and the conflicts."""
+        if self._parts:
             self._remember()
-        if self._is_possible and self._latest is not None:
-            return _repeats(*_suspects(self._latest))
-        if self._is_possible and self._hashes:
-            return _repeats(np.concatenate(self._hashes), self._positions)
-        return Hits()
+        if not (self._is_possible and (self._parts or self._latest is not None)):
+            return Hits(), []
+        parts = self._parts if self._latest is None else [suspects(self._latest)]
+        where = [part.rows for part in parts]
+        features = np.concatenate([part.features for part in parts])
+        if not any(len(part.targets) for part in parts):
+            return _repeats(features, where), []
+        if not (repeated := len(_repeated(features))):
+            return Hits(), []
+        targets = np.concatenate([np.resize(part.targets, len(part.features)) for part in parts])
+        conflicts = []
+        if are_nearly_unique(repeated, rows):
+            at = np.flatnonzero(conflicting(features, targets))
+            if len(at) and differ_beyond_chance(concat_tables(self._head), rows):
+                twin = at[(features[at] == features[at[0]]) & (targets[at] != targets[at[0]])][0]
+                *first, other = _positions_at([*at[:SHOWN_ROWS], twin], where)
+                conflicts = [conflict_finding(Hits(len(at), first, other), self._head[0].schema)]
+        features ^= targets
+        return _repeats(features, where), conflicts
+
+    def _add_to_head(self, table: Table) -> None:
+        room = HEAD_ROWS - sum(part.rows for part in self._head)
+        if room > 0 and table.targets and sum(part.nbytes for part in self._head) < HEAD_BYTES:
+            self._head.append(table.pick(slice(0, min(room, table.rows))))
 
     def _remember(self) -> None:
         if (table := self._latest) is not None:
             self._latest = None
-            data = [column.data for column in sorted(table.columns, key=lambda one: one.key)]
-            self._add(row_hashes(data, slice(0, table.rows)), table.positions)
+            self._add(hashed(table))
 
-    def _add(self, hashes: Array, rows: Rows) -> None:
-        self._rows += len(hashes)
+    def _add(self, part: Hashed) -> None:
+        self._rows += len(part.features)
         self.is_left_out |= self._rows > MOST_REMEMBERED_ROWS
-        self._hashes.append(hashes)
-        self._positions.append(rows)
+        self._parts.append(part)
         if self.is_left_out:
-            self._hashes, self._positions = [], []
+            self._parts = []
 
 
 def duplicate_findings(repeats: Hits) -> Iterator[Finding]:
@@ -124,18 +164,24 @@ def duplicate_findings(repeats: Hits) -> Iterator[Finding]:
         )
 
 
-def _suspects(table: Table) -> tuple[Array, list[Rows]]:
-    """The hashes and positions of the rows that no column has shown to be unique."""
+def hashed(table: Table) -> Hashed:
+    rows = slice(0, table.rows)
+    data = [column.data for column in sorted(table.features, key=lambda one: one.key)]
+    return Hashed(row_hashes(data, rows), target_hashes(table, rows), table.positions)
+
+
+def suspects(table: Table) -> Hashed:
+    """The rows that no feature has shown to be unique."""
     rows: Rows = slice(0, table.rows)
     hashes = np.zeros(table.rows, np.uint64)
-    for data in sorted(table.data, key=_cost_of_telling_rows_apart):
+    for data in sorted((c.data for c in table.features), key=_cost_of_telling_rows_apart):
         hashes = row_hashes([data], rows, hashes)
         is_shared = pd.Index(hashes).isin(_repeated(hashes))
         if not is_shared.all():
             rows, hashes = within(rows, np.flatnonzero(is_shared)), hashes[is_shared]
         if not len(hashes):
             break
-    return hashes, [within(table.positions, rows)]
+    return Hashed(hashes, target_hashes(table, rows), within(table.positions, rows))
 
 
 def _cost_of_telling_rows_apart(data: ColumnData) -> tuple[bool, bool, bool]:
@@ -160,10 +206,15 @@ def _repeats(hashes: Array, parts: list[Rows]) -> Hits:
         head *= 8
     first = shared[np.flatnonzero(is_repeat)[:SHOWN_ROWS]].tolist()
     original = int((hashes == hashes[first[0]]).argmax())
+    *rows, example = _positions_at([*first, original], parts)
+    return Hits(count, rows, example)
+
+
+def _positions_at(places: list[int], parts: list[Rows]) -> list[int]:
     starts = starts_of(list(map(row_count, parts)))
 
     def position(at: int) -> int:
         part = int(np.searchsorted(starts, at, "right")) - 1
         return int(positions(within(parts[part], np.array([at - starts[part]])))[0])
 
-    return Hits(count, list(map(position, first)), position(original))
+    return list(map(position, places))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, positions, within
@@ -118,3 +119,65 @@ class Hits:
     def finding(self, code: str, key: str, problem: str, advice: str) -> Finding:
         message = f"{quote(key)} {problem}"
         return finding(code, message, advice, keys=[key], count=self.count, rows=self.rows)
+
+
+def grouped_rows(groups: Array, count: int) -> tuple[Array, Array]:
+    """The size of each of `count` groups, and its first few places in `groups`, filled with -1."""
+    sizes = np.bincount(groups, minlength=count)
+    order = np.argsort(groups.astype(np.uint16) if count < 2**16 else groups, kind="stable")
+    ranks = np.arange(SHOWN_ROWS)
+    at = (np.cumsum(sizes) - sizes)[:, None] + ranks
+    return sizes, np.where(ranks < sizes[:, None], order.take(at, mode="clip"), -1)
+
+
+def first_rows(earlier: Array, later: Array) -> Array:
+    """Two results of `grouped_rows` as one."""
+    both = np.concatenate([earlier, later], axis=1)
+    return np.take_along_axis(both, np.argsort(both < 0, axis=1, kind="stable")[:, :SHOWN_ROWS], 1)
+
+
+@dataclass
+class ValueCounts:
+    """Each distinct value with its count and its first rows. It gives up past `most` values."""
+
+    most: int
+    values: Any = None
+    counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    rows: Array = field(default_factory=lambda: np.zeros((0, SHOWN_ROWS), np.int64))
+    has_given_up: bool = False
+
+    def add(self, cells: Any, rows: Rows) -> None:
+        """`cells` is an Arrow array, whose nulls do not count."""
+        if cells.null_count:
+            kept = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))
+            cells, rows = cells.drop_null(), within(rows, kept)
+        if len(cells):
+            encoded = cells.dictionary_encode()
+            counts, firsts = grouped_rows(encoded.indices.to_numpy(), len(encoded.dictionary))
+            firsts = np.where(firsts < 0, -1, positions(within(rows, firsts)))
+            self.merge(ValueCounts(self.most, encoded.dictionary, counts, firsts))
+
+    def merge(self, later: "ValueCounts", first_row: int = 0) -> None:
+        self.has_given_up |= later.has_given_up
+        if self.has_given_up or later.values is None:
+            return
+        ours = later.values[:0] if self.values is None else self.values
+        if ours.type != later.values.type:
+            self.has_given_up = True
+            return
+        encoded = pa.concat_arrays([ours, later.values]).dictionary_encode()
+        at, added = encoded.indices.to_numpy()[len(ours) :], len(encoded.dictionary) - len(ours)
+        self.values = encoded.dictionary
+        self.counts = np.concatenate([self.counts, np.zeros(added, np.int64)])
+        self.rows = np.concatenate([self.rows, np.full((added, SHOWN_ROWS), -1)])
+        wants = self.counts[at] < SHOWN_ROWS
+        moved = np.where(later.rows[wants] < 0, -1, later.rows[wants] + first_row)
+        self.rows[at[wants]] = first_rows(self.rows[at[wants]], moved)
+        self.counts[at] += later.counts
+        self.has_given_up = len(self.values) > self.most
+
+    def hits(self, places: Iterable[int]) -> Hits:
+        """The rows that hold these of its values."""
+        listed = list(places)
+        rows = np.sort(self.rows[listed], axis=None)
+        return Hits(int(self.counts[listed].sum()), rows[rows >= 0][:SHOWN_ROWS].tolist())

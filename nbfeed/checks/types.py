@@ -1,22 +1,21 @@
 """What the tables' schemas say: keys, values that fit no type, and types that change on the way."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from nbfeed.checks.spellings import folded, told_apart
 from nbfeed.checks.structure import check_structure
 from nbfeed.columns import Table
 from nbfeed.columns.data import Fault, positions, within
 from nbfeed.findings import CATALOGUE, SHOWN_ROWS, Finding, finding
-from nbfeed.findings.wording import at_rows, joined, names, quote
+from nbfeed.findings.wording import at_rows, names, quote
 from nbfeed.schema.fields import Field, Schema, Widen, common_field, common_schema
 from nbfeed.schema.types import common_type
 
-_SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -107,15 +106,13 @@ def stops_batching(table: Table) -> list[Finding]:
 def check_similar_keys(schema: Schema) -> Iterator[Finding]:
     alike = defaultdict(list)
     for key in dict.fromkeys(schema):
-        alike[_SPACING.sub("", unicodedata.normalize("NFKC", key).casefold())].append(key)
+        alike[folded(key)].append(key)
     for keys in alike.values():
         if len(keys) < 2:
             continue
-        look_the_same = len({unicodedata.normalize("NFC", key) for key in keys}) < len(keys)
-        shown = joined([ascii(key[:80]) for key in keys]) if look_the_same else names(keys)
         yield finding(
             "similar-keys",
-            f"{shown} differ only in case, spacing or Unicode form",
+            f"{told_apart(keys)} differ only in case, spacing or Unicode form",
             "if they are one column, merge them; if not, give them clearly different names",
             keys=keys,
             count=len(keys),

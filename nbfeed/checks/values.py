@@ -8,15 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nbfeed.checks.matrices import VISIBLE_SHARE_OF_RANGE
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.data import within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import names, quote
-
-_VISIBLE_SHARE_OF_RANGE = 1e-4
-
 
 Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"]
 
@@ -157,7 +155,7 @@ def _loss(key: str, tally: ValueTally) -> Finding | None:
         advice = f"make it an integer column, with .astype('Int64'), or {_exactly(key, tally)}"
         return hits.finding("lossy-float", key, problem, advice)
     # A range as small as float64's own noise is a constant column, with no spread to lose.
-    if spread > size * 1e-14 and tally.worst_error > spread * _VISIBLE_SHARE_OF_RANGE:
+    if spread > size * 1e-14 and tally.worst_error > spread * VISIBLE_SHARE_OF_RANGE:
         problem = (
             f"moves by up to {tally.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
             f"{_becomes(tally.hits['rounded'].example, tally)}"

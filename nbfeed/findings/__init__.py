@@ -3,7 +3,7 @@
 from nbfeed.findings.catalogue import CATALOGUE, finding
 from nbfeed.findings.errors import DataError, DataWarning, raise_any, warn
 from nbfeed.findings.ignoring import Ignore, accepted
-from nbfeed.findings.model import SHOWN_ROWS, Finding, Severity
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark, Severity, marks_of
 from nbfeed.findings.report import Report
 
 __all__ = [
@@ -13,10 +13,12 @@ __all__ = [
     "DataWarning",
     "Finding",
     "Ignore",
+    "Mark",
     "Report",
     "Severity",
     "accepted",
     "finding",
+    "marks_of",
     "raise_any",
     "warn",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from nbfeed.findings.model import SHOWN_ROWS, Finding, Severity
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark, Severity
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,44 @@ CATALOGUE: dict[str, Code] = {
         "The table looks like a badly read CSV: one column full of separators, a title taken as "
         "the header, empty rows, or unnamed empty columns. Or Dask has turned cells to text.",
     ),
-    "target-leak": Code("warning", "A feature is the target, or a relabelling of its classes."),
+    "target-leak": Code(
+        "warning",
+        "A feature is the target, a relabelling of its classes, or a monotone function of a "
+        "continuous target. Two columns that merely both grow down the rows are left alone.",
+    ),
+    "unpaired-lists": Code(
+        "warning",
+        "Lists that are equally long in at least nine rows of ten, such as tokens and tags, differ "
+        "in the others. Padded lists go by their masks.",
+    ),
+    "stray-label": Code(
+        "warning", "A rare class number lies far from an unbroken run that starts at 0 or 1."
+    ),
+    "sentinel-values": Code(
+        "warning",
+        "A repeated value lies far from all others, and is all nines, a power of ten, -1 or an "
+        "integer type's limit.",
+    ),
+    "similar-values": Code(
+        "warning",
+        "Categories differ only in case, spacing or Unicode form. Text that is mostly distinct, or "
+        "has over 20,000 values, is no category.",
+    ),
+    "conflicting-labels": Code(
+        "warning",
+        "Rows have equal features but different targets, where at least 95% of the rows are "
+        "unique and the features are too varied to be equal by chance.",
+    ),
     "sorted-target": Code(
         "info",
         "Rows are grouped by class. It is a warning for an unshuffled `Feed` or a sharded export.",
     ),
     "ragged": Code("info", "A column's cells vary in length."),
     "constant-column": Code("info", "A column has the same value in every row."),
+    "id-column": Code(
+        "info",
+        "One of several features only numbers the rows, or is named like an id and never repeats.",
+    ),
     "duplicate-rows": Code("info", "Rows repeat an earlier row in every column."),
     "class-imbalance": Code(
         "info", "The largest class has at least ten times the smallest's rows."
@@ -63,8 +94,28 @@ CATALOGUE: dict[str, Code] = {
     "batch-size-ignored": Code("error", "An input function's batches are not of the size given."),
     "batch-drift": Code("error", "Keys, dtypes or shapes change between batches."),
     "host-overlap": Code("error", "Several hosts read the same rows."),
-    "input-fn-failed": Code("error", "An input function raises, or gives no batches."),
+    "input-fn-failed": Code(
+        "error", "An input function, a pipeline or a feed's step raises, or there are no batches."
+    ),
     "model-fn-failed": Code("error", "A model function raises on the first batch."),
+    "weak-shuffle": Code(
+        "warning",
+        "A pipeline shuffles, but its batches are far less mixed than chance, or all of one class.",
+    ),
+    "model-input": Code("error", "The model does not take the features' keys, shapes or types."),
+    "model-target": Code(
+        "error",
+        "The target does not fit the output and the loss: one-hot against class numbers, the wrong "
+        "width or type, `(n,)` broadcast against `(n, 1)`, or values that the output cannot reach.",
+    ),
+    "index-range": Code(
+        "error", "A label is beyond the model's classes, or an id beyond its embedding."
+    ),
+    "model-loss": Code(
+        "warning",
+        "Probabilities go into a loss on logits, or the reverse; a softmax is over one unit; or "
+        "the loss is not finite.",
+    ),
     "schema-skew": Code("error", "Two data sets differ in keys, types or shapes."),
     "host-imbalance": Code("warning", "Hosts run out of batches at different steps."),
     "unseen-categories": Code(
@@ -87,6 +138,16 @@ CATALOGUE: dict[str, Code] = {
 }
 
 
+# In batches that exist already, these errors are only warnings.
+ONLY_STOP_AN_EXPORT = (
+    "key-clash",
+    "mixed-types",
+    "out-of-range",
+    "shape-mismatch",
+    "unsupported-type",
+)
+
+
 def finding(
     code: str,
     message: str,
@@ -96,8 +157,11 @@ def finding(
     count: int = 0,
     rows: Iterable[int] = (),
     severity: Severity | None = None,
+    marks: Iterable[Mark] = (),
 ) -> Finding:
     """Make a finding of a catalogued code, in plain Python values."""
     usual = CATALOGUE[code].severity
     shown = tuple(int(row) for row in islice(rows, SHOWN_ROWS))
-    return Finding(code, severity or usual, tuple(keys), message, help, int(count), shown)
+    return Finding(
+        code, severity or usual, tuple(keys), message, help, int(count), shown, _marks=tuple(marks)
+    )

@@ -1,11 +1,26 @@
 """One statement about the data."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 Severity = Literal["error", "warning", "info"]
 
 SHOWN_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Where a finding is, exactly enough to find all its rows and to fix them.
+
+    `column` is a position in the matrix under `key`. `values` are the offending ones, and `instead`
+    is what they should read. With `bounds`, all outside of those offends, but for the `values`.
+    """
+
+    key: str
+    column: int | None = None
+    values: tuple[Any, ...] = ()
+    instead: Any = None
+    bounds: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,11 @@ class Finding:
     help: str
     count: int = 0
     rows: tuple[int, ...] = ()
+    _marks: tuple[Mark, ...] = field(default=(), repr=False, compare=False, kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.severity}[{self.code}]: {self.message}\n  help: {self.help}"
+
+
+def marks_of(found: Finding) -> tuple[Mark, ...]:
+    return found._marks

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -60,7 +60,8 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Return the report in JSON's types: `ok`, `findings` and, if there is any, `left_out`."""
         listed = [
-            asdict(found) | {"keys": list(found.keys), "rows": list(found.rows)}
+            {name: value for name, value in vars(found).items() if not name.startswith("_")}
+            | {"keys": list(found.keys), "rows": list(found.rows)}
             for found in self.findings
         ]
         return {"ok": self.ok, "findings": listed} | (

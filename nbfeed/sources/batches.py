@@ -8,6 +8,7 @@ from typing import Any
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings import DataError, Report, finding
+from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import counted
 from nbfeed.sources.leaves import Leaf, leaves, stacked
@@ -21,7 +22,6 @@ _STEPS_OF_AN_UNKNOWN_LENGTH = 100_000
 _TF_ENDLESS = -1
 _ROWS_A_STEP = 128
 _TABLE_BYTES, _MOST_BATCHES_A_TABLE = 16 << 20, 1024
-_ONLY_STOP_AN_EXPORT = ("mixed-types", "out-of-range", "shape-mismatch", "unsupported-type")
 
 
 def is_pipeline(value: Any) -> bool:
@@ -74,7 +74,7 @@ class BatchStream(Source):
         # These batches exist, so what would only stop an export is no error here.
         findings = [
             replace(found, severity="warning")
-            if found.severity == "error" and found.code in _ONLY_STOP_AN_EXPORT
+            if found.severity == "error" and found.code in ONLY_STOP_AN_EXPORT
             else found
             for found in report.findings
         ]

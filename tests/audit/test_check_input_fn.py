@@ -12,13 +12,13 @@ ROWS = np.random.default_rng(0).random((100, 3), np.float32)
 
 
 def as_feed(x, size, epochs, change):
-    return Feed({"x": x}, x[:, 0], batch_size=size, num_epochs=epochs).map(change)
+    return Feed({"x": x}, x[:, 0] * 37 % 2, batch_size=size, num_epochs=epochs).map(change)
 
 
 def as_generator(x, size, epochs, change):
     for _ in range(epochs) if epochs else itertools.count():
-        for start in range(0, len(x), size):
-            yield change({"x": x[start : start + size]}, x[start : start + size, 0])
+        for rows in (x[start : start + size] for start in range(0, len(x), size)):
+            yield change({"x": rows}, rows[:, 0] * 37 % 2)
 
 
 def as_dataset(x, size, epochs, change):
@@ -26,7 +26,10 @@ def as_dataset(x, size, epochs, change):
     batches = tf.data.Dataset.from_tensor_slices(x).batch(size).repeat(epochs)
     changed = lambda rows: change({"x": rows}, rows[:, 0])[0]["x"]  # noqa: E731
     return batches.map(
-        lambda rows: ({"x": tf.numpy_function(changed, [rows], tf.float32)}, rows[:, 0])
+        lambda rows: (
+            {"x": tf.numpy_function(changed, [rows], tf.float32)},
+            rows[:, 0] * 37 % 2,
+        )
     )
 
 

@@ -75,7 +75,10 @@ def test_past_the_rows_that_can_be_remembered_duplicates_are_said_to_be_left_out
     monkeypatch.setattr(repeats, "MOST_REMEMBERED_ROWS", 50)
     table = pa.table({"a": np.arange(100) % 30, "y": np.arange(100) % 30 + 1})
     report = nbfeed.check(table.to_reader(10), "y")
-    assert (codes(report), report.left_out) == ([], ("duplicate-rows", "target-leak"))
+    assert (codes(report), report.left_out) == (
+        [],
+        ("duplicate-rows", "conflicting-labels", "target-leak"),
+    )
     assert "duplicate-rows" in report.to_dict()["left_out"]
     assert "Left out" in repr(report)
     assert "Left out" in report._repr_html_()

@@ -162,7 +162,8 @@ def test_checks_are_exact_down_to_the_last_of_many_rows():
     y = np.arange(rows) % 2
     x = {"near": np.r_[y[:-1], 0], "flat": np.r_[np.zeros(rows - 1), np.inf], "n": np.arange(rows)}
     x["digits"] = np.array(["1"] * (rows - 1) + ["word"], object)
-    (found,) = check(x, y).findings
+    found, note = check(x, y).findings
+    assert (note.code, note.keys) == ("id-column", ("n",))
     assert (found.code, found.rows) == ("non-finite", (rows - 1,))
 
 

@@ -122,7 +122,7 @@ def test_record_files_are_checked_and_exported_byte_for_byte(tf):
     stored = [wire.example(z=wire.ints(n), a=wire.floats(1) if n else b"") for n in range(30)]
     wire.write("a.rec", *stored[:20])
     wire.write("b.rec", *stored[20:])
-    assert codes_of("check", "*.rec") == ["missing-values"]
+    assert codes_of("check", "*.rec") == ["missing-values", "id-column"]
     paths = as_json("export", "a.rec", "b.rec", "out.gz", "--shards", 4, "--target", "z")["paths"]
     assert judge.records(tf, paths, "GZIP") == stored
     paths = as_json("export", "out.gz", "mixed", "--shuffle", "--seed", 1)["paths"]

@@ -84,6 +84,10 @@ def described(batches, but=()):
     return [arrays(batch) for batch in batches]
 
 
+def about_other_columns(feed):
+    return [found for found in nbfeed.check(feed).findings if "tokens" not in found.keys]
+
+
 @given(feeds())
 def test_an_identity_map(feed):
     mapped = feed.map(identity)
@@ -105,7 +109,7 @@ def test_padding_one_column(feed, order):
     padded = padded.map(identity) if order == "pad, then map" else padded
     touched = ["tokens", "tokens_mask"]
     assert described(padded, but=touched) == described(feed, but=touched)
-    assert nbfeed.check(padded) == nbfeed.check(feed)
+    assert about_other_columns(padded) == about_other_columns(feed)
     _, columns = exported(feed)
     before = read_tfrecord("out")
     _, columns_after = exported(padded)

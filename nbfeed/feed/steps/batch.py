@@ -54,12 +54,20 @@ class Batch:
             return self.value
         return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.value))
 
+    def is_known(self, array: Any) -> bool:
+        """Whether the feed made this array, and so will not fill it again."""
+        return id(array) in self._known
+
+    def sides(self) -> list[Any]:
+        """Its features and target, with a dict for a model's several inputs or outputs."""
+        return [
+            dict(enumerate(part)) if self._is_several(place) else part
+            for place, part in enumerate(split_batch(self.value))
+        ]
+
     def table(self) -> Table:
         """Its features and target as they now are. A third part is left out."""
-        x, y = (
-            self._own(dict(enumerate(part)) if self._is_several(place) else part)
-            for place, part in enumerate(split_batch(self.value))
-        )
+        x, y = map(self._own, self.sides())
         table = collect(x, y, self.column_of)
         columns = [self._named(column, x, table.schema) for column in table.columns]
         table = Table.of(columns, table.schema.forms)

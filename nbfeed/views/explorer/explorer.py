@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from nbfeed.checks.rows import rows_of
 from nbfeed.columns import Array, Table
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.filters import Resolved, resolve
-from nbfeed.views.explorer.finding_rows import rows_of
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.explorer.selection import Selection, select, tables_of
 from nbfeed.views.explorer.summaries import Detail, Distribution, Sample, Summary, detail_of

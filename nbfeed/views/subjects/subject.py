@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.checks.driver import check_source
+from nbfeed.checks.rows import repeats_of
 from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings, as_stored
 from nbfeed.feed.pipeline import Pipeline
@@ -19,7 +20,6 @@ from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.views.choices import RowChoice
-from nbfeed.views.explorer.finding_rows import repeats_of
 from nbfeed.views.fixes import Offer, raw_offers
 from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.jobs import Job

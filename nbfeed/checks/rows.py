@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from nbfeed.checks.conflicts import conflicting
 from nbfeed.checks.hashes import row_hashes
+from nbfeed.checks.lists import differing, lengths_of, list_columns
 from nbfeed.checks.misread import Misread
+from nbfeed.checks.repeats import hashed
 from nbfeed.checks.structure import differing_labels, index_reference
-from nbfeed.checks.tally import Hits
+from nbfeed.checks.tally import Hits, typed_columns
 from nbfeed.checks.text import NumbersAsText
 from nbfeed.checks.values import ValueTally
-from nbfeed.columns import Array, Rows, Table
+from nbfeed.columns import Array, Chunk, Rows, Table
 from nbfeed.columns.data import positions, within
-from nbfeed.findings import Finding
+from nbfeed.findings import Finding, Mark, marks_of
 
 
 @dataclass
@@ -32,9 +37,42 @@ class _AllHits(Hits):
 
 def rows_of(found: Finding, tables: Iterable[Table]) -> Array:
     """Source positions. Where the others cannot be told, only those that the finding lists."""
-    finder = _FINDERS.get(found.code, _of_faults)
-    parts = finder(found, (table.storable() for table in tables))
-    return np.concatenate(parts) if parts else np.array(found.rows, np.int64)
+    has_values = any(mark.values or mark.bounds for mark in marks_of(found))
+    finder = _of_marks if has_values else _FINDERS.get(found.code, _of_faults)
+    keys, listed = set(found.keys), np.array(found.rows, np.int64)
+    parts = finder(found, (t.storable() for t in tables if keys <= {c.key for c in t.columns}))
+    rows = np.concatenate([listed[:0], *parts])
+    # A finding on a feed's output may be about values that these tables do not hold.
+    return rows if np.isin(listed, rows).all() else listed
+
+
+def marked_rows(found: Finding, table: Table) -> Array:
+    """A mask of the rows that hold a value which the finding's marks pick out."""
+    mask, marks = np.zeros(table.rows, bool), marks_of(found)
+    for column in typed_columns(table.columns).values() if table.is_aligned else ():
+        if its_marks := [mark for mark in marks if mark.key == column.key]:
+            for rows, chunk in column.data.chunks():
+                mask[rows] |= chunk.rows_with(offending(chunk, its_marks))
+    return mask
+
+
+def offending(chunk: Chunk, marks: list[Mark]) -> Array:
+    """Which elements any of the marks picks out."""
+    values = chunk.values
+    if chunk.type.is_string:
+        texts = [value for mark in marks for value in mark.values if isinstance(value, str)]
+        wanted = pa.array(texts, values.type)
+        return np.asarray(pc.is_in(values, wanted).to_numpy(zero_copy_only=False))
+    marked = np.zeros(len(values), bool)
+    for mark in marks:
+        part = slice(None) if mark.column is None else slice(mark.column, None, chunk.type.width)
+        is_listed = np.isin(values[part], mark.values)
+        if mark.bounds is None:
+            marked[part] |= is_listed
+        else:
+            low, high = map(np.float64, mark.bounds)
+            marked[part] |= ((values[part] < low) | (values[part] > high)) & ~is_listed
+    return marked
 
 
 def repeats_of(tables: Iterable[Table]) -> tuple[Array, Array]:
@@ -45,6 +83,30 @@ def repeats_of(tables: Iterable[Table]) -> tuple[Array, Array]:
     groups = pd.factorize(hashes[shared])[0]
     order = np.argsort(groups, kind="stable")
     return rows[shared[order]], np.diff(groups[order], prepend=-1) == 0
+
+
+def _of_marks(found: Finding, tables: Iterable[Table]) -> list[Array]:
+    return [_where(marked_rows(found, table), table) for table in tables]
+
+
+def _of_lists(found: Finding, tables: Iterable[Table]) -> list[Array]:
+    return [
+        _where(differing(*(lengths_of(lists[key]) for key in found.keys)), table)
+        for table in tables
+        if set(found.keys) <= set(lists := list_columns(table))
+    ]
+
+
+def _of_conflicts(found: Finding, tables: Iterable[Table]) -> list[Array]:
+    parts = [(*hashed(table)[:2], positions(table.positions)) for table in tables]
+    if not any(len(targets) for _, targets, _ in parts):
+        return []
+    features, targets, rows = map(np.concatenate, zip(*parts, strict=True))
+    return [rows[conflicting(features, targets)]]
+
+
+def _where(mask: Array, table: Table) -> Array:
+    return positions(within(table.positions, np.flatnonzero(mask)))
 
 
 def _of_faults(found: Finding, tables: Iterable[Table]) -> list[Array]:
@@ -99,6 +161,8 @@ def _meant(found: Finding, candidates: list[Any]) -> list[Array]:
 
 _FINDERS: dict[str, Callable[[Finding, Iterable[Table]], list[Array]]] = {
     "duplicate-rows": lambda _, tables: [repeats_of(tables)[0]],
+    "conflicting-labels": _of_conflicts,
+    "unpaired-lists": _of_lists,
     "out-of-range": _of_values,
     "lossy-float": _of_values,
     "numbers-as-text": _of_texts,

@@ -1,0 +1,106 @@
+"""What is seen while a model and its loss run."""
+
+import random
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import printable
+
+Kind = Literal["sparse", "categorical", "binary", "regression", "other"]
+Scale = Literal["logits", "probabilities", "log-probabilities"]
+
+_DECORATION = re.compile(r"\x1b\[\d+m|Exception encountered when calling \S+|\{\{.*?\}\}")
+
+
+class UncheckedError(Exception):
+    """Its message says why the model or the loss cannot be judged."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Ids that went into an embedding of `size` rows."""
+
+    layer: str
+    ids: Array
+    size: int
+
+
+@dataclass(frozen=True)
+class Term:
+    """One call of a known loss, with the arrays as it got them. `axis` is that of the classes."""
+
+    name: str
+    kind: Kind
+    output: Array
+    target: Array
+    scale: Scale | None = None
+    axis: int = -1
+    ignored: tuple[int, ...] = ()
+    is_torch: bool = False
+    error: str | None = None
+
+
+@dataclass
+class Trace:
+    """`layer_wants` is what a layer that raised takes, and how to change the data or the layer."""
+
+    lookups: list[Lookup] = field(default_factory=list)
+    terms: list[Term] = field(default_factory=list)
+    results: list[tuple[str | None, Any]] = field(default_factory=list)
+    layer_wants: tuple[str, str] | None = None
+
+    def activation_of(self, output: Array) -> str | None:
+        """That of the last layer to give these very values, in whatever shape."""
+        wanted = np.sort(output, axis=None)
+        return next((name for name, tensor in self.results[::-1] if _holds(tensor, wanted)), None)
+
+
+def _holds(tensor: Any, ranked: Array) -> bool:
+    try:
+        has_its_size = np.prod(tuple(tensor.shape)) == ranked.size
+        return bool(has_its_size) and np.array_equal(np.sort(to_numpy(tensor), axis=None), ranked)
+    except Exception:  # several tensors, or a symbolic one from inside a compiled loop
+        return False
+
+
+def to_numpy(tensor: Any) -> Array:
+    if hasattr(tensor, "detach"):
+        tensor = tensor.detach().cpu()
+        tensor = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+    array = np.array(tensor)
+    return array.astype(np.float32) if "bfloat" in array.dtype.name else array
+
+
+def error_line(error: BaseException) -> str:
+    """The exception in a line, without what Keras wraps around it."""
+    text = _DECORATION.sub("", str(error).split("Arguments received by")[0])
+    return printable(f"{type(error).__name__}: {' '.join(text.split())[:300]}")
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Python's, NumPy's and torch's. Keras keeps its own in variables, which are not written."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        if (torch := sys.modules.get("torch")) is not None:
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            if torch.cuda.is_initialized():
+                stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+        yield
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """What a framework would warn of becomes a finding instead."""
+    with random_state_kept(), warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield

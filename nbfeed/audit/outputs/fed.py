@@ -1,0 +1,294 @@
+"""One epoch of a feed after its steps, under the rows' positions in the source."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.audit.outputs.blocks import Arrays, BatchRows, Block, Name
+from nbfeed.columns import Array, ColumnData, Table
+from nbfeed.columns.batch import object_array
+from nbfeed.columns.batching import SourceBatch, batches_of
+from nbfeed.columns.chunk import concat, starts_of
+from nbfeed.columns.data import positions, within
+from nbfeed.columns.dense import ChunkData
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.map import Map
+from nbfeed.findings import Finding, Report, finding
+from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.errors import explain
+from nbfeed.findings.wording import at_rows, counted, joined, quote
+from nbfeed.schema.fields import Form, Role
+from nbfeed.schema.keys import key_of, unused_key
+from nbfeed.schema.types import ColumnType, can_be_raw
+from nbfeed.sources.leaves import as_array, is_tensor
+
+# Rows that are not the source's are numbered from here, so that messages can be told by them.
+_FIRST_NEW_ROW = 10**15
+_NEW_ROWS = re.compile(r"rows? (1\d{15}(?:(?:, | and )1\d{15})*)( and [\d,]+ more)?")
+
+
+class RowsChangedError(Exception):
+    """A step has changed the row count, so the scan must start again `by_batch`."""
+
+
+class NothingToCheckError(Exception):
+    """No batch held arrays."""
+
+
+def step_name(pipeline: Pipeline, at: int) -> str:
+    told = [str(step) for step in pipeline.steps]
+    return told[at] + f" (step {at + 1})" * (told.count(told[at]) > 1)
+
+
+class FedRows(BatchRows):
+    """The feed's first epoch in its own batches, or those of them that `numbers` lists.
+
+    Each of the feed's rows comes once. `has_failed` tells of a batch on which a step raised.
+    """
+
+    def __init__(self, pipeline: Pipeline, numbers: Sequence[int] | None = None) -> None:
+        super().__init__()
+        plan = pipeline.plan
+        plan = replace(plan, shuffle=plan.shuffle and pipeline.source.has_random_access)
+        self.batch_count = -(-len(plan.source) // plan.batch_size)
+        # A feed that drops its remainder never gives a step a short batch.
+        plan = replace(plan, num_epochs=None if plan.drop_remainder else 1)
+        self.pipeline, self._numbers = replace(pipeline, plan=plan), numbers
+        self.by_batch = False
+        self._failure: Finding | None = None
+        self._failures = 0
+        self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
+
+    @property
+    def rows(self) -> int | None:
+        return None if self.by_batch or self._numbers else len(self.pipeline.plan.source)
+
+    def scan(self) -> Iterator[Table]:
+        self._failure, self._failures, self._starts, self.uneven = None, 0, [], None
+        plan, rows = self.pipeline.plan, self.pipeline.source.rows
+        may_repeat = plan.drop_remainder or not isinstance(plan.source, range)
+        seen = np.zeros(rows, bool) if may_repeat else None
+        first_row, blocks = _FIRST_NEW_ROW, self._blocks()
+        for at in count():
+            if (block := next(blocks, None)) is None:
+                if not at:
+                    raise NothingToCheckError
+                return
+            table = self._table(block)
+            if self.by_batch:
+                self._starts += zip(first_row + starts_of(block.sizes), block.numbers, strict=False)
+                yield table.starting_at(first_row)
+                first_row += table.rows
+                continue
+            rows_in_source = block.positions()
+            table, kept = replace(table, positions=rows_in_source), np.arange(table.rows)
+            if seen is not None:
+                kept = np.flatnonzero(
+                    ~(seen[rows_in_source] | pd.Index(rows_in_source).duplicated())
+                )
+                seen[rows_in_source] = True
+            if is_sorted := plan.shuffle and not at and not block.is_full:  # for the first rows
+                kept = kept[np.argsort(rows_in_source[kept])]
+            yield table.pick(kept) if is_sorted or len(kept) < table.rows else table
+
+    def review(self, report: Report) -> Report:
+        report = super().review(report)
+        findings = list(report.findings)
+        if any(isinstance(step, Map) for step in self.pipeline.steps):
+            findings = [
+                replace(found, severity="warning") if found.code in ONLY_STOP_AN_EXPORT else found
+                for found in findings
+            ]
+        if self._failure is None:
+            return self.pipeline.source.review(replace(report, findings=tuple(findings)))
+        batches = counted(self._failures, "batch", "batches")
+        more = f", the first of {batches} on which a step raised" * (self._failures > 1)
+        failure = replace(self._failure, message=self._failure.message + more, count=self._failures)
+        left_out = (*report.left_out, f"the {batches} on which a step raised")
+        return self.pipeline.source.review(Report((failure, *findings), left_out))
+
+    def batches_with(self, rows: Sequence[int]) -> list[int]:
+        """The numbers of the batches that hold these rows of its tables."""
+        if self.by_batch:
+            starts, numbers = zip(*self._starts, strict=True)
+            return sorted({numbers[at - 1] for at in np.searchsorted(starts, rows, "right")})
+        plan = self.pipeline.plan
+        places = np.flatnonzero(np.isin(plan.between(0, len(plan.source)), rows))
+        return sorted(set((places // plan.batch_size).tolist()))
+
+    def told(self, found: Finding) -> Finding:
+        """With batches in place of rows that the source does not have."""
+
+        def batches(match: re.Match[str]) -> str:
+            rows = [int(row) for row in re.findall(r"\d+", match[1])]
+            numbers = [str(number) for number in self.batches_with(rows)]
+            which = f"{'batch' if len(numbers) == 1 else 'batches'} {joined(numbers)}"
+            more = f",{match[2]} rows" if match[2] else ""
+            return f"{'a row' if len(rows) == 1 else 'rows'} of {which}{more}"
+
+        if not self.by_batch or found.code == "input-fn-failed":
+            return found
+        return replace(found, message=_NEW_ROWS.sub(batches, found.message), rows=())
+
+    def _given(self) -> Iterator[tuple[int, SourceBatch]]:
+        pipeline, numbers = self.pipeline, self._numbers or range(self.batch_count)
+        if not isinstance(numbers, range):
+            rows = np.concatenate([pipeline.plan.rows(number) for number in numbers])
+            pipeline = replace(pipeline, plan=replace(pipeline.plan.once(), source=rows))
+        given = batches_of(pipeline.tables(), pipeline.plan.batch_size)
+        return zip(numbers, islice(given, len(numbers)), strict=False)
+
+    def _blocks(self) -> Iterator["_FedBlock"]:
+        schema = self.pipeline.source.schema
+        tracked = [n for n, field in enumerate(schema.fields) if _is_lost_in_an_array(field.type)]
+        block = None
+        for number, given in self._given():
+            before = {id(given.arrays[n]): (n, given.arrays[n].copy()) for n in tracked}
+            if (batch := self._stepped(given, number)) is None:
+                continue
+            arrays, forms = self._arrays(batch)
+            if not arrays:
+                continue
+            rows = self.aligned(arrays, number)
+            if rows != batch.rows and not self.by_batch:
+                raise RowsChangedError
+            if block is not None and (block.is_full or block.names != tuple(arrays)):
+                yield block
+                block = None
+            block = block or _FedBlock(tuple(arrays), forms)
+            block.add_fed(arrays, rows, number, given, before)
+        if block is not None:
+            yield block
+
+    def _stepped(self, given: SourceBatch, number: int) -> Batch | None:
+        batch = Batch(self.pipeline.source.schema, given)
+        for at, step in enumerate(self.pipeline.steps):
+            try:
+                step.apply(batch)
+            except Exception as error:
+                self._failures += 1
+                if self._failure is None:
+                    rows = positions(batch.source.positions)
+                    self._failure = finding(
+                        "input-fn-failed",
+                        f"{step_name(self.pipeline, at)} raised {explain(error)} on batch {number} "
+                        f"(source {at_rows(rows, len(rows))})",
+                        f"for the full traceback, call feed.batch({number})",
+                        rows=rows,
+                    )
+                return None
+        return batch
+
+    def _arrays(self, batch: Batch) -> tuple[Arrays, dict[Role, Form]]:
+        """The arrays are safe to keep, though a map may fill the same ones again for each batch."""
+        if isinstance(batch.value, tuple) and len(batch.value) == 3:
+            self.left_out["the third part of each batch"] = None
+        arrays: Arrays = {}
+        forms: dict[Role, Form] = {}
+
+        def visit(role: Role, key: str, value: Any) -> None:
+            if type(value) is np.ndarray and value.ndim:
+                arrays[role, key] = value if batch.is_known(value) else value.copy()
+            elif isinstance(value, Mapping | pd.DataFrame):
+                for label, part in value.items():
+                    name = label if type(label) is str else key_of(label)
+                    visit(role, f"{key}/{name}" if key else name, part)
+            elif (array := _rows_in(value)) is not None:
+                arrays[role, key] = array
+            else:
+                what = f"{quote(key)}, which is a {type(value).__name__} and no array of rows"
+                self.left_out[what] = None
+
+        schema = self.pipeline.source.schema
+        for role, usual, part in zip(Role, ("features", "target"), batch.sides(), strict=False):
+            if isinstance(part, Mapping | pd.DataFrame):
+                forms[role] = "dict"
+                visit(role, "", part)
+            elif part is not None or role is Role.FEATURE:
+                forms[role] = "array"
+                taken = {key for _, key in arrays}
+                visit(role, unused_key(schema.bare_name(role) or usual, taken), part)
+        return arrays, forms
+
+    def _table(self, block: "_FedBlock") -> Table:
+        table, schema = self.table_of(block, block.untouched()), self.pipeline.source.schema
+        columns = [
+            column.changed(encoding="raw")
+            if column.key in schema and schema[column.key].raw and can_be_raw(column.type)
+            else column
+            for column in table.columns
+        ]
+        return Table.of(columns, table.schema.forms)
+
+
+def _is_lost_in_an_array(held: ColumnType) -> bool:
+    """Whether a batch's array cannot tell this type, or only by a look at each of its objects."""
+    if held.shape or held.dtype in ("bytes", "object"):
+        return False
+    is_plain = held.numpy.name == held.dtype and held.categories is None and held.zone is None
+    return held.has_missing or not is_plain
+
+
+def _rows_in(value: Any) -> Array | None:
+    if isinstance(value, list | tuple):
+        return object_array(value, len(value))
+    if isinstance(value, np.ma.MaskedArray) and value.ndim:
+        return object_array(value.tolist(), len(value))
+    if is_tensor(value) or hasattr(value, "__array__"):
+        try:
+            array = as_array(value)
+        except (TypeError, ValueError, RuntimeError):  # such as a sparse or a symbolic tensor
+            return None
+        return array if array.ndim else None
+    return None
+
+
+class _FedBlock(Block):
+    """It knows its source rows, and which columns are untouched and so keep their types."""
+
+    def __init__(self, names: tuple[Name, ...], forms: dict[Role, Form]) -> None:
+        super().__init__(names, forms)
+        self.numbers: list[int] = []
+        self._pieces: list[tuple[Table, slice]] = []
+        self._untouched: dict[Name, int] = {}
+
+    def add_fed(
+        self,
+        arrays: Arrays,
+        rows: int,
+        number: int,
+        given: SourceBatch,
+        before: dict[int, tuple[int, Array]],
+    ) -> None:
+        """`before` has, by the id of each given array that is tracked, its place and a copy."""
+        if not self.numbers:
+            self._untouched = {n: before[id(a)][0] for n, a in arrays.items() if id(a) in before}
+        for name, place in list(self._untouched.items()):
+            its_place, copy = before.get(id(arrays[name]), (None, None))
+            if its_place != place or copy is None or copy.tobytes() != arrays[name].tobytes():
+                del self._untouched[name]
+        for table, part in given.pieces:
+            if (
+                self._pieces
+                and (last := self._pieces[-1])[0] is table
+                and last[1].stop == part.start
+            ):
+                part = slice(self._pieces.pop()[1].start, part.stop)
+            self._pieces.append((table, part))
+        self.numbers.append(number)
+        self.add(arrays, rows)
+
+    def positions(self) -> Array:
+        return np.concatenate([positions(within(t.positions, rows)) for t, rows in self._pieces])
+
+    def untouched(self) -> dict[Name, ColumnData]:
+        return {
+            name: ChunkData(concat([table.data[place].chunk(rows) for table, rows in self._pieces]))
+            for name, place in self._untouched.items()
+        }

@@ -1,0 +1,117 @@
+"""Rows with equal features and different targets. `Duplicates` keeps the hashes for this."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.checks.hashes import cell_hashes, mixed, row_hashes
+from nbfeed.checks.matrices import is_matrix, is_number
+from nbfeed.checks.tally import Hits
+from nbfeed.columns import Array, Column, Rows, Table
+from nbfeed.columns.data import portions, row_count
+from nbfeed.columns.files import FileData
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import names
+from nbfeed.schema.fields import Schema
+
+HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
+
+_MOST_REPEATED_SHARE = 0.05
+_GOES_WITH_THE_REST, _UNLIKELY = 0.1, 0.01
+_IS_BLANK = np.uint32(1)
+
+
+def target_hashes(table: Table, rows: Rows) -> Array:
+    """The lowest bit marks a row that lacks a target or most features, and so cannot conflict."""
+    if not (table.targets and row_count(rows)):
+        return np.zeros(0, np.uint32)
+    targets = sorted(table.targets, key=lambda column: column.key)
+    hashes = row_hashes([column.data for column in targets], rows).astype(np.uint32)
+    is_blank = _blanks(table.targets, rows) > 0
+    is_blank |= 2 * _blanks(table.features, rows) >= len(table.features)
+    return np.asarray(hashes & ~_IS_BLANK | is_blank)
+
+
+def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
+    counts = np.zeros(row_count(rows), np.int32)
+    for data in (column.data for column in columns):
+        if isinstance(data, FileData):  # whose contents need not be read
+            counts += ~data.present[rows]
+        elif data.type.has_missing or data.type.is_float:
+            counts += np.concatenate([data.chunk(p).blank_rows() for p in portions([data], rows)])
+    return counts
+
+
+def are_nearly_unique(repeated: int, rows: int) -> bool:
+    return repeated <= _MOST_REPEATED_SHARE * rows
+
+
+def conflicting(features: Array, targets: Array) -> Array:
+    """Which rows share their features with a row that has other targets."""
+    is_shared = pd.Index(features).duplicated(keep=False) & (targets & _IS_BLANK == 0)
+    pairs = pd.DataFrame({"x": features[is_shared], "y": targets[is_shared]}).drop_duplicates()
+    return np.asarray(is_shared & pd.Index(features).isin(pairs["x"][pairs["x"].duplicated()]))
+
+
+def differ_beyond_chance(head: Table, rows: int) -> bool:
+    """Whether no two of `rows` rows like these would be equal by accident.
+
+    A few coarse measurements do coincide, and then different targets are only noise. Real columns
+    go together, so rows that are equal in all but one of them count as a sign of that too.
+    """
+    every = slice(0, head.rows)
+    features = [column.data for column in head.features]
+    if not features or any(data.fault is not None for data in features):
+        return False
+    distinct = np.unique(row_hashes(features, every), return_index=True)[1]
+    pairs, all_pairs = max(math.comb(len(distinct), 2), 1), math.comb(rows, 2)
+    cells, floors = [], []
+    for data in features:
+        if (is_matrix(data.type) or is_number(data.type)) and not data.type.has_missing:
+            grid = data.chunk(distinct).values.reshape(len(distinct), -1).astype(np.float64)
+            cells += list(np.ascontiguousarray(grid.T).view(np.uint64))
+            floors += np.where(_have_every_digit(grid), 2.0**-24, 0.5 / pairs).tolist()
+            continue
+        cells.append(cell_hashes(data, distinct))
+        floors.append(0.5 / pairs)
+        is_rich = data.type.shape or data.type.is_string
+        if is_rich and _equal_pairs(cells[-1]) <= len(distinct) / 100:
+            return True  # text or arrays that do not repeat have far more values than rows
+    if len(cells) == 1:  # one measurement does not make two rows the same example
+        return False
+    ties = [_equal_pairs(one) for one in cells]
+    chances = [tied / pairs or floor for tied, floor in zip(ties, floors, strict=True)]
+    salted = [mixed(mixed(one) + np.uint64(n)) for n, one in enumerate(cells)]
+    whole = np.sum(salted, axis=0, dtype=np.uint64)
+    nearly = [
+        _equal_pairs(whole - one) / pairs * (max(chance, _GOES_WITH_THE_REST) if tied else chance)
+        for one, tied, chance in zip(salted, ties, chances, strict=True)
+    ]
+    return all_pairs * max(math.prod(chances), *nearly) < _UNLIKELY
+
+
+def _have_every_digit(grid: Array) -> Array:
+    """Which columns are neither counted nor rounded."""
+    with np.errstate(all="ignore"):
+        scaled = grid * 10.0 ** (4 - np.floor(np.log10(np.abs(grid))))
+        return np.asarray((np.abs(scaled - np.round(scaled)) > 0.02).mean(axis=0) > 0.5)
+
+
+def _equal_pairs(values: Array) -> int:
+    sizes = np.unique(values, return_counts=True)[1]
+    return int((sizes * (sizes - 1)).sum()) // 2
+
+
+def conflict_finding(hits: Hits, schema: Schema) -> Finding:
+    """The example of `hits` is a row that conflicts with the first."""
+    return finding(
+        "conflicting-labels",
+        f"{hits.count:,} rows share their features with a row that differs in "
+        f"{names(schema.targets, 3)}, such as rows {hits.rows[0]} and {hits.example}",
+        "keep the right one of each, or look for a join or a second round of labelling that "
+        "repeated them",
+        keys=schema.targets,
+        count=hits.count,
+        rows=hits.rows,
+    )

@@ -1,0 +1,153 @@
+"""Features that only number the rows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nbfeed.checks.hashes import cell_hashes
+from nbfeed.checks.matrices import grids, is_matrix, is_number, place
+from nbfeed.checks.misread import is_unnamed
+from nbfeed.checks.tally import growing_runs
+from nbfeed.columns import Array, Column, Rows
+from nbfeed.columns.data import positions, row_count
+from nbfeed.findings import Finding, Mark, finding
+
+_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^(idx|index|row_?(id|names?|number))$)|[a-z]I[Dd]$"
+)
+_FEWEST_ROWS = 20
+_FEWEST_ROWS_FROM_ANY_START = 100
+_MOST_REMEMBERED_ROWS = 1_000_000
+_YEARS = range(1002, 2101)
+
+
+@dataclass
+class _Count:
+    """Whole numbers that may count rows.
+
+    They fill their range once each, in any order, if the sums of their powers are the range's.
+    `shift` is what all of them add to their rows' positions, as in a selection, if there is one.
+    """
+
+    low: int
+    high: int
+    powers: Array
+    shift: int | None
+
+    @classmethod
+    def of(cls, numbers: Array, rows: Rows) -> "_Count":
+        numbers = numbers.astype(np.int64)
+        shifts = numbers - positions(rows)
+        shift = int(shifts[0]) if (shifts == shifts[0]).all() else None
+        return cls(int(numbers.min()), int(numbers.max()), _powers(numbers), shift)
+
+    def joined(self, later: "_Count", first_row: int) -> "_Count":
+        is_shifted = later.shift is not None and later.shift - first_row == self.shift
+        low, high = min(self.low, later.low), max(self.high, later.high)
+        return _Count(low, high, self.powers + later.powers, self.shift if is_shifted else None)
+
+    def numbers_rows(self, rows: int) -> bool:
+        start = self.low if self.shift is None else self.shift
+        if start not in (0, 1) and (rows < _FEWEST_ROWS_FROM_ANY_START or self.high in _YEARS):
+            return False
+        if self.shift is not None:
+            return True
+        if self.high - self.low + 1 != rows:
+            return False
+        steps = range(self.low, self.high + 1, 1 << 18)
+        parts = (np.arange(start, min(start + steps.step, self.high + 1)) for start in steps)
+        return np.array_equal(sum(map(_powers, parts)), self.powers)
+
+
+def _powers(numbers: Array) -> Array:
+    """The sums wrap around, alike on both sides."""
+    squares = numbers * numbers
+    return np.array([numbers.sum(), squares.sum(), np.dot(squares, numbers)])
+
+
+@dataclass
+class Ids:
+    """`counts` holds the columns of a matrix, or the only one, that could still number the rows.
+
+    Under a name such as `user_id`, it is enough that no value repeats, which `hashes` tells.
+    """
+
+    rows: int = 0
+    counts: dict[int, _Count] = field(default_factory=dict)
+    hashes: list[Array] | None = field(default_factory=list)
+
+    def update(self, column: Column, rows: Rows) -> None:
+        data, held = column.data, column.type
+        is_countable = (is_number(held) or is_matrix(held)) and held.dtype != "bool"
+        is_named = _NAME.search(column.key) is not None or is_unnamed(column.key)
+        if column.field.target or not is_named or held.shape or held.is_time:
+            self.hashes = None
+        done = 0
+        for run in growing_runs(data):
+            may_count = is_countable and not column.field.target and (self.counts or not self.rows)
+            if not may_count and self.hashes is None:
+                break
+            part = Ids(row_count(run), hashes=None)
+            if may_count and len((found := grids(data, run, rows))[0]) == part.rows:
+                part.counts = self._counts(*found)
+            if self.hashes is not None and (
+                not held.is_float or _are_whole(data.chunk(run).values)
+            ):
+                part.hashes = [cell_hashes(data, run)]
+            self.merge(part)
+            done += part.rows
+        self.merge(Ids(data.length - done, hashes=None))
+
+    def merge(self, later: "Ids", first_row: int = 0) -> None:
+        if not later.rows:
+            return
+        earlier, self.counts = self.counts, {}
+        for column, count in later.counts.items():
+            if not self.rows:
+                shift = None if count.shift is None else count.shift - first_row
+                self.counts[column] = _Count(count.low, count.high, count.powers, shift)
+            elif column in earlier:
+                self.counts[column] = earlier[column].joined(count, first_row)
+        self.rows += later.rows
+        if self.hashes is None or later.hashes is None or self.rows > _MOST_REMEMBERED_ROWS:
+            self.hashes = None
+        else:
+            self.hashes = [*self.hashes, *later.hashes] if _are_distinct(later.hashes) else None
+
+    def findings(self, key: str, has_columns: bool) -> Iterator[Finding]:
+        if self.rows < _FEWEST_ROWS:
+            return
+        counting = [n for n, count in self.counts.items() if count.numbers_rows(self.rows)]
+        if counting:
+            count, column = self.counts[counting[0]], counting[0] if has_columns else None
+            told = f"{place(key, column)} numbers the rows, from {count.low} to {count.high}"
+        elif self.hashes and _are_distinct(self.hashes):
+            told = f"{place(key, None)} looks like an id: it is different in every row"
+        else:
+            return
+        yield finding(
+            "id-column",
+            told,
+            "drop it from x: a model can only memorise it, or learn the order of the rows",
+            keys=[key],
+            count=self.rows,
+            marks=[Mark(key, column) for column in counting] if has_columns else [Mark(key)],
+        )
+
+    def _counts(self, grid: Array, rows: Rows) -> dict[int, _Count]:
+        columns = np.array(list(self.counts) if self.rows else range(grid.shape[1]), int)
+        head = np.sort(grid[:1024, columns], axis=0)
+        columns = columns[(head[1:] > head[:-1]).all(axis=0)]
+        return {n: _Count.of(grid[:, n], rows) for n in columns.tolist() if _are_whole(grid[:, n])}
+
+
+def _are_whole(values: Array) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    return bool(((np.trunc(values) == values) & (np.abs(values) < np.float64(2**53))).all())
+
+
+def _are_distinct(hashes: list[Array]) -> bool:
+    return bool(np.diff(np.sort(np.concatenate(hashes))).all())

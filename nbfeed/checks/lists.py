@@ -1,0 +1,145 @@
+"""Lists that belong together, such as tokens and their tags, but differ in length."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from nbfeed.checks.matrices import is_mask
+from nbfeed.checks.tally import Hits, typed_columns
+from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
+from nbfeed.columns.chunk import starts_of
+from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.wording import quote
+from nbfeed.schema.fields import Schema
+
+_MOST_LISTS = 64
+_NEARLY_ALL = 0.1
+
+
+def list_columns(table: Table) -> dict[str, ColumnData]:
+    """For each column of lists, what tells their lengths: itself or, once padded, its mask."""
+    shaped = {c.key: c.data for c in typed_columns(table.columns).values() if c.type.shape}
+    masks = {
+        key: data
+        for key, data in shaped.items()
+        if is_mask(key, shaped) and data.type.dtype == "bool"
+    }
+    return {
+        key: _MaskData(masks[f"{key}_mask"]) if f"{key}_mask" in masks else data
+        for key, data in shaped.items()
+        if key not in masks
+    }
+
+
+class _MaskData(ColumnData):
+    def __init__(self, mask: ColumnData) -> None:
+        self._mask, self.type, self.length, self.nbytes = mask, mask.type, mask.length, mask.nbytes
+
+    def chunk(self, rows: Rows) -> Chunk:
+        return self._mask.chunk(rows)
+
+
+def lengths_of(data: ColumnData) -> Array:
+    """Each cell's first axis, or -1 where it is missing."""
+    held, is_mask = data.type, isinstance(data, _MaskData)
+    if not (held.ragged or held.has_missing or is_mask):
+        return np.broadcast_to(np.int64(held.shape[0] or 0), data.length)
+    parts = [np.zeros(0, np.int64)]
+    for _, chunk in data.chunks():
+        if is_mask:
+            lengths = np.diff(starts_of(chunk.values)[chunk.bounds()])
+        else:
+            lengths = chunk_lengths(chunk)
+        parts.append(np.where(chunk.missing, -1, lengths))
+    return np.concatenate(parts)
+
+
+def chunk_lengths(chunk: Chunk) -> Array:
+    if not chunk.type.ragged:
+        return np.full(chunk.rows, chunk.type.shape[0])
+    if chunk.steps is not None:
+        return np.diff(chunk.steps)
+    return np.diff(chunk.bounds()) // max(chunk.type.width, 1)
+
+
+def differing(first: Array, second: Array) -> Array:
+    return np.asarray((first != second) & (first >= 0) & (second >= 0))
+
+
+class Lists:
+    def __init__(self) -> None:
+        self._has_given_up = False
+        self._lengths: dict[str, Counter[int]] = defaultdict(Counter)
+        self._differ: dict[tuple[str, str], Hits] = defaultdict(Hits)
+
+    def is_left_out(self, schema: Schema) -> bool:
+        return self._has_given_up and any(field.type.ragged for field in schema.fields)
+
+    def update(self, table: Table) -> None:
+        if not (table.rows and any(data.type.shape for data in table.data) and table.is_aligned):
+            return
+        lists = list_columns(table)
+        self._has_given_up |= len(lists) > _MOST_LISTS
+        if self._has_given_up or len(lists) < 2:
+            return
+        lengths = {key: lengths_of(lists[key]) for key in sorted(lists)}
+        for key, each in lengths.items():
+            sizes = np.bincount(each[each >= 0])
+            self._lengths[key].update({n: int(sizes[n]) for n in np.flatnonzero(sizes).tolist()})
+        for (a, first), (b, second) in combinations(lengths.items(), 2):
+            if (marked := differing(first, second)).any():
+                at = marked.argmax()
+                self._differ[a, b].add(marked, table.positions, (int(first[at]), int(second[at])))
+
+    def merge(self, later: "Lists", first_row: int = 0) -> None:
+        self._has_given_up |= later._has_given_up
+        for key, sizes in later._lengths.items():
+            self._lengths[key].update(sizes)
+        for pair, hits in later._differ.items():
+            self._differ[pair].merge(hits, first_row)
+
+    def findings(self, schema: Schema) -> Iterator[Finding]:
+        """Where several lists belong together, each odd one is held against the most usual."""
+        if self._has_given_up:
+            return
+        pairs = {pair: hits for pair, hits in self._differ.items() if self._belong(*pair, hits)}
+        oddness = Counter[str]()
+        for pair, hits in pairs.items():
+            oddness.update(dict.fromkeys(pair, hits.count))
+        order = {key: at for at, key in enumerate(schema)}
+        told: set[str] = set()
+        for usual in sorted(oddness, key=lambda key: (oddness[key], order.get(key, 0))):
+            for pair in sorted(pair for pair in pairs if usual in pair and not told & set(pair)):
+                odd, hits = pair[pair[0] == usual], pairs[pair]
+                told.add(odd)
+                length = dict(zip(pair, hits.example, strict=True))
+                yield finding(
+                    "unpaired-lists",
+                    f"{quote(usual)} and {quote(odd)} are equally long in nearly all rows, but not "
+                    f"in {hits.where}: row {hits.rows[0]} has {length[usual]} and {length[odd]}",
+                    "if their elements pair up, correct or drop those rows; padding would hide "
+                    "the shift",
+                    keys=[usual, odd],
+                    count=hits.count,
+                    rows=hits.rows,
+                    marks=[Mark(usual), Mark(odd)],
+                )
+
+    def _belong(self, a: str, b: str, differ: Hits) -> bool:
+        first, second = self._lengths[a], self._lengths[b]
+        rows = min(first.total(), second.total())
+        filled = rows - min(first[0], second[0])  # two empty lists say nothing
+        if filled < 4 or differ.count > max(_NEARLY_ALL * filled, 1):
+            return False
+        if 2 * differ.count <= rows * (1 - _chance_of_equal(first, second)):
+            return True
+        # Or all cells have one length, as in a grid, and a few are cut short.
+        usual = first.most_common(1)[0][0]
+        is_even = 1 in (len(first), len(second)) and usual > 1
+        return is_even and differ.count <= max(0.02 * rows, 1)
+
+
+def _chance_of_equal(first: Counter[int], second: Counter[int]) -> float:
+    return sum(size * second[n] for n, size in first.items()) / (first.total() * second.total())

@@ -1,0 +1,105 @@
+"""Categories that are spelt in several ways."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfeed.checks.tally import ValueCounts
+from nbfeed.columns import Column, Rows
+from nbfeed.columns.data import portions, slices, within
+from nbfeed.columns.to_frames import scalar_cells
+from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.wording import counted, joined, names, quote
+
+_SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
+_MOST_CATEGORIES = 20_000
+_LONGEST_CATEGORY = 200  # bytes
+_ROWS_A_STEP = 1 << 16
+_MOST_INITIALS = 4  # such as M and F
+
+
+def folded(text: str) -> str:
+    """Without what case, spacing and Unicode form add."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def told_apart(texts: list[str]) -> str:
+    """As a list in a message, with escapes where they would look the same."""
+    look_the_same = len({unicodedata.normalize("NFC", text) for text in texts}) < len(texts)
+    return joined([ascii(text[:80]) for text in texts]) if look_the_same else names(texts)
+
+
+@dataclass
+class Spellings:
+    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CATEGORIES))
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it gave up on text that does repeat."""
+        seen = self.seen
+        return seen.has_given_up and 0 < len(seen.counts) <= seen.counts.sum() / 2
+
+    def update(self, column: Column, rows: Rows) -> None:
+        data = column.data
+        if data.type.dtype != "text" or data.type.shape:
+            return
+        for step in slices(data.length, _ROWS_A_STEP):
+            if self.seen.has_given_up:
+                return
+            for part in portions([data], step):
+                self.seen.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
+
+    def merge(self, later: "Spellings", first_row: int = 0) -> None:
+        if later.seen.has_given_up and not self.seen.has_given_up:
+            self.seen = later.seen  # which tells whether the text is mostly distinct
+        else:
+            self.seen.merge(later.seen, first_row)
+
+    def findings(self, key: str) -> Iterator[Finding]:
+        seen = self.seen
+        if seen.has_given_up or seen.values is None:
+            return
+        texts = seen.values.to_pylist()
+        alike = defaultdict(list)
+        for at in (-seen.counts).argsort(kind="stable").tolist():
+            alike[folded(texts[at])].append(at)
+        groups = [
+            group
+            for group in alike.values()
+            if len(group) > 1 and not _case_is_meant([texts[at] for at in group], len(alike))
+        ]
+        if not groups or len(alike) > seen.counts.sum() / 2:
+            return
+        spelt = [[texts[at] for at in group] for group in groups]
+        hits = seen.hits(at for group in groups for at in group[1:])
+        more = f", as do those of {counted(len(spelt) - 1, 'more value')}" * (len(spelt) > 1)
+        yield finding(
+            "similar-values",
+            f"in {quote(key)}, the spellings {told_apart(spelt[0])} differ only in case, spacing "
+            f"or Unicode form{more}; the rarer ones are in {hits.where}",
+            "if they mean the same, merge them, as with "
+            f".replace({quote(spelt[0][1])}, {quote(spelt[0][0])}); a model takes each as a "
+            "category of its own",
+            keys=[key],
+            count=hits.count,
+            rows=hits.rows,
+            marks=[Mark(key, values=tuple(rare), instead=usual) for usual, *rare in spelt],
+        )
+
+
+def _case_is_meant(texts: list[str], categories: int) -> bool:
+    """As in an alphabet, in units such as s and S, or in genotypes such as AA, Aa and aa."""
+    if all(len(text) == 1 for text in texts):
+        return categories > _MOST_INITIALS
+    return all(len(text) == 2 and text[0].lower() == text[1].lower() for text in texts)
+
+
+def _short(cells: pa.Array) -> pa.Array:
+    """With null for each cell that is too long to be a category."""
+    is_long = pc.greater(pc.binary_length(cells), _LONGEST_CATEGORY)
+    return pc.if_else(is_long, None, cells) if pc.any(is_long).as_py() else cells

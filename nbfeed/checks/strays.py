@@ -1,0 +1,74 @@
+"""Class numbers that lie far from the others, such as 255 among 0 to 9."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nbfeed.checks.classes import class_labels
+from nbfeed.checks.matrices import is_number
+from nbfeed.checks.tally import ValueCounts, growing_runs
+from nbfeed.columns import Column, Rows
+from nbfeed.columns.data import within
+from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.wording import joined, quote
+
+_MOST_CLASSES = 2000
+_MOST_STRAYS = 3
+_RARE = 0.05
+_ALWAYS_FAR = 50
+
+
+@dataclass
+class Strays:
+    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CLASSES))
+
+    def update(self, column: Column, rows: Rows) -> None:
+        if column.type.dtype == "null":
+            return
+        self.seen.has_given_up |= not is_number(column.type)
+        for run in growing_runs(column.data):
+            if self.seen.has_given_up:
+                return
+            with np.errstate(invalid="ignore"):
+                labels = class_labels(column.data.chunk(run))
+            if labels is None:
+                self.seen.has_given_up = True
+            else:
+                self.seen.add(labels, within(rows, run))
+
+    def merge(self, later: "Strays", first_row: int = 0) -> None:
+        self.seen.merge(later.seen, first_row)
+
+    def findings(self, key: str) -> Iterator[Finding]:
+        seen = self.seen
+        if seen.has_given_up or seen.values is None:
+            return
+        labels = seen.values.to_pylist()
+        places = {int(label): at for at, label in enumerate(labels) if label % 1 == 0}
+        first = last = 0 if 0 in places else 1
+        while last + 1 in places:
+            last += 1
+        strays = sorted(label for label in places if not first <= label <= last)
+        if first not in places or first == last or not 0 < len(strays) <= _MOST_STRAYS:
+            return
+        far = min(max(last - first + 1, 4), _ALWAYS_FAR)
+        if any(max(first - label, label - last) <= far for label in strays):
+            return
+        hits = seen.hits(places[label] for label in strays)
+        sizes = [int(seen.counts[places[label]]) for label in range(first, last + 1)]
+        # A count, such as of visits, thins out towards its outliers. Classes end at full size.
+        is_thinning = len(sizes) > 2 and sizes[-1] < max(sizes) / 10
+        if is_thinning or sizes[-1] < 2 or hits.count > max(_RARE * sum(sizes), 1):
+            return
+        yield finding(
+            "stray-label",
+            f"{quote(key)} holds {joined([str(label) for label in strays])} in {hits.where}, "
+            f"but its other classes run from {first} to {last}",
+            "if that stands for 'no label', drop those rows or have the loss ignore it; "
+            "otherwise correct it",
+            keys=[key],
+            count=hits.count,
+            rows=hits.rows,
+            marks=[Mark(key, values=tuple(strays))],
+        )
