@@ -142,7 +142,7 @@ class _WithModel:
 
 def _is_explained(found: Finding, of_model: Report, ignored: set[tuple[str, Any]]) -> bool:
     """One fault has one code, and the model's is the more telling."""
-    if found.code == "ragged":
+    if found.code in ("ragged", "class-imbalance"):  # a wrong label makes a class of its own
         return any(one.keys == found.keys and one.severity == "error" for one in of_model.findings)
     if found.code not in ("sentinel-values", "stray-label"):
         return False
