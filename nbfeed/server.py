@@ -2,17 +2,19 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import posixpath
 import threading
 from collections import OrderedDict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.serverapp import ServerApp
-from jupyter_server.utils import ensure_async, to_os_path, url_path_join
+from jupyter_server.services.contents.fileio import FileManagerMixin
+from jupyter_server.utils import ensure_async, url_path_join
 from tornado.web import HTTPError, authenticated
 
 if TYPE_CHECKING:
@@ -22,79 +24,142 @@ _MOST_FINISHED_SESSIONS = 4
 _MOST_SESSIONS = 12
 _LARGEST_RECORD = 32 << 20
 _MOST_KEYS = 10_000
+_SAY_HOW_FAR_THEY_ARE = ("state", "snapshot")
+_NEED_ALL_RECORDS = ("parse_code", "locate")
+
+
+class Files(NamedTuple):
+    """`version` differs once any of them has been written, replaced, added or removed."""
+
+    paths: tuple[Path, ...]
+    version: str
+
+    @classmethod
+    def now(cls, paths: list[Path]) -> "Files":
+        stamps = [
+            (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)
+        ]
+        return cls(tuple(paths), hashlib.sha256(repr(stamps).encode()).hexdigest()[:16])
 
 
 class Sessions:
     """The files that were looked at last. nbfeed itself is imported with the first of them."""
 
     def __init__(self) -> None:
-        self._sessions: OrderedDict[tuple[Path, ...], Session] = OrderedDict()
+        self._sessions: OrderedDict[Files, Session] = OrderedDict()
         self._lock = threading.Lock()
 
-    def answer(self, paths: tuple[Path, ...], method: str, params: Any) -> dict[str, Any]:
-        from nbfeed.views.jobs import error_text
+    def answer(
+        self, files: Files, method: str, params: Any, may_be_early: bool
+    ) -> dict[str, Any] | None:
+        """None while the files are still being read, unless the first records will do."""
+        from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, error_text
 
         try:
-            session = self._session(paths)
+            session = self._session(files)
         except OSError as error:
             return {"error": error_text(error)}
-        return session.answer(method, params)
+        job = session.subject.job
+        if not (may_be_early or job.finishes_within(PATIENCE_SECONDS)):
+            return None
+        reply = session.answer(method, params)
+        return None if isinstance(job.error, CancelledError) else reply
 
-    def _session(self, paths: tuple[Path, ...]) -> "Session":
+    def forget(self, files: Files) -> None:
+        with self._lock:
+            self._drop([key for key in self._sessions if key.paths == files.paths])
+
+    def _session(self, files: Files) -> "Session":
         from nbfeed.views.opening import open_viewer
 
         with self._lock:
-            session = self._sessions.get(paths)
-            if session is not None and _is_current(session):
-                self._sessions.move_to_end(paths)
-                return session
-        fresh = open_viewer(list(paths), _LARGEST_RECORD, _MOST_KEYS)
+            if files in self._sessions:
+                self._sessions.move_to_end(files)
+                return self._sessions[files]
+        fresh = open_viewer(list(files.paths), _LARGEST_RECORD, _MOST_KEYS)
         with self._lock:
-            dropped = [self._sessions.pop(paths)] if paths in self._sessions else []
-            self._sessions[paths] = fresh
+            session = self._sessions.setdefault(files, fresh)
+            self._drop([key for key in self._sessions if key.paths == files.paths and key != files])
             # Files that are still being counted go last, or several would keep evicting each other.
             over = [key for key, one in self._sessions.items() if one.subject.job.is_over]
-            dropped += map(self._sessions.pop, over[:-_MOST_FINISHED_SESSIONS])
-            if len(self._sessions) > _MOST_SESSIONS:
-                dropped.append(self._sessions.popitem(last=False)[1])
-        for old in dropped:
-            old.subject.job.cancel()
-        return fresh
+            self._drop(over[:-_MOST_FINISHED_SESSIONS])
+            self._drop(list(self._sessions)[:-_MOST_SESSIONS])
+        return session
+
+    def _drop(self, keys: list[Files]) -> None:
+        for key in keys:
+            self._sessions.pop(key).close()
 
 
 class ViewHandler(APIHandler):
-    """`GET nbfeed/<request>?path=...&params=...`, with `shards=all` for the file's whole set."""
+    """`GET nbfeed/<request>?path=...&params=...`, with `shards=all` for the file's whole set.
+
+    Each reply has the files' `version`. A request that gives an older one is told so instead.
+    Only with `early=yes` is a request answered from the first records, before all are counted.
+    """
 
     auth_resource = "contents"
 
     def initialize(self, sessions: Sessions) -> None:
-        self._sessions = sessions
+        self._sessions, self._is_wanted = sessions, True
+
+    def on_connection_close(self) -> None:
+        self._is_wanted = False
 
     @authenticated
     @authorized
     async def get(self, method: str) -> None:
         path = self.get_query_argument("path", strip=False).strip("/")
-        file = await self._permitted(path)
+        paths = [await self._permitted(path)]
         wants_all = self.get_query_argument("shards", "") == "all"
-        shards = await self._shards(path, file) if wants_all or method == "shards" else []
+        shards = await self._shards(path, paths[0]) if wants_all or method == "shards" else []
         if method == "shards":
-            reply = {"result": [shard.name for shard in shards]}
+            reply: dict[str, Any] = {"result": [shard.name for shard in shards]}
         else:
             try:
-                params = json.loads(self.get_query_argument("params", "{}"))
-            except ValueError:
-                raise HTTPError(400, "params is not JSON") from None
-            reply = await asyncio.to_thread(
-                self._sessions.answer, tuple(shards or [file]), method, params
-            )
+                files = await asyncio.to_thread(Files.now, shards or paths)
+            except FileNotFoundError:
+                raise HTTPError(404, "The file is no longer there") from None
+            reply = await self._reply(files, method) | {"version": files.version}
         self.set_header("Cache-Control", "no-store")
         await self.finish(json.dumps(reply))
+
+    async def _reply(self, files: Files, method: str) -> dict[str, Any]:
+        if method == "refresh":
+            self._sessions.forget(files)
+            method = "state"
+        elif self.get_query_argument("version", files.version) != files.version:
+            return {"error": "The file has changed. Reload it from disk.", "has_changed": True}
+        if method == "version":
+            return {"result": files.version}
+        try:
+            params = json.loads(self.get_query_argument("params", "{}"))
+        except ValueError:
+            raise HTTPError(400, "params is not JSON") from None
+        may_be_early = method in _SAY_HOW_FAR_THEY_ARE or (
+            self.get_query_argument("early", "") == "yes" and method not in _NEED_ALL_RECORDS
+        )
+        # In short waits, since the server's few threads are shared with all its other work.
+        while self._is_wanted:
+            reply = await asyncio.to_thread(
+                self._sessions.answer, files, method, params, may_be_early
+            )
+            if reply is not None:
+                return reply
+        return {}
 
     async def _permitted(self, path: str) -> Path:
         """The contents manager's own rules decide: its root, hidden files, and any of its own."""
         manager = self.contents_manager
-        model = await ensure_async(manager.get(path, content=False))
-        file = Path(to_os_path(path, manager.root_dir))  # type: ignore[arg-type]
+        if not isinstance(manager, FileManagerMixin):
+            raise HTTPError(
+                400,
+                "The viewer reads only the server's own disk, but this server's files come from "
+                f"{type(manager).__name__}. Copy the file to a kernel's disk, and open it there "
+                "with nbfeed.inspect(path).",
+            )
+        model = await ensure_async(self.contents_manager.get(path, content=False))
+        file = Path(manager._get_os_path(path))  # type: ignore[no-untyped-call]
         if model["type"] == "directory" or not file.is_file():
             raise HTTPError(404, "The viewer needs a file on the server's own disk")
         return file
@@ -110,14 +175,8 @@ class ViewHandler(APIHandler):
         return permitted
 
 
-def _is_current(session: "Session") -> bool:
-    from nbfeed.views.subjects.files import FileSubject
-
-    return isinstance(session.subject, FileSubject) and session.subject.location.is_current
-
-
 def _siblings(file: Path) -> list[Path]:
-    from nbfeed.views.opening import siblings_of
+    from nbfeed.storage.paths import siblings_of
 
     return siblings_of(file)
 

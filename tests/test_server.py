@@ -87,7 +87,7 @@ def test_the_authorizer_is_asked(tmp_path, monkeypatch):
         "    def is_authorized(self, handler, user, action, resource):\n"
         "        return resource != 'contents'\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with jupyter(tmp_path, "--ServerApp.authorizer_class=strict.NoContents") as strict:
         nbfeed.write_tfrecord(strict.root / "a.tfrecord", ROWS)
         assert ask(strict, "page", "a.tfrecord") == 403
@@ -99,3 +99,12 @@ def test_a_file_that_the_server_has_forgotten_is_counted_again(server):
     for number in [*range(7), 0]:
         page = ask(server, "page", f"many{number}", start=500)["result"]
         assert page["columns"][0]["cells"][0]["text"] == "500"
+
+
+def test_a_file_that_is_not_counted_yet_is_never_answered_in_part(server):
+    nbfeed.write_tfrecord(server.root / "long.gz", {"n": np.arange(2_000_000)})
+    assert ask(server, "locate", "long.gz", row=10**9)["result"] == 1_999_999
+    for method, params in [("summaries", {"columns": [0]}), ("explore", {"query": None})]:
+        whole = ask(server, method, "long.gz", **params)["result"]
+        os.utime(server.root / "long.gz")
+        assert ask(server, method, "long.gz", **params)["result"] == whole

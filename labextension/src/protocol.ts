@@ -268,6 +268,7 @@ export interface Requests {
   state: [None, State];
   snapshot: [None, Snapshot];
   shards: [None, string[]];
+  version: [None, string];
   page: [PageQuery, Page];
   static: [None, string];
   refresh: [None, State];

@@ -24,8 +24,6 @@ from nbfeed.sources.memory import names_columns
 from nbfeed.sources.reader import Records
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Unreadable
-from nbfeed.storage.names import ShardName
-from nbfeed.storage.paths import shards_of
 from nbfeed.views.controls import FEED_OPTIONS, Controls, options_of
 from nbfeed.views.naming import Caller
 from nbfeed.views.recipe import Named
@@ -49,12 +47,6 @@ def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Sess
     limits = Options("raise", max_record_bytes, max_keys, _HELD_BY_THE_VIEWER)
     data = DataSet(Location(paths, False), limits, None)
     return Session(partial(FileSubject, data, paths[0].parent), Controls({}), VIEWER_TABS)
-
-
-def siblings_of(path: Path) -> list[Path]:
-    """The shards of the set that this file belongs to, itself included."""
-    shard = ShardName.parse(path.name)
-    return shards_of(path.with_name(shard.export)) if shard and shard.export else []
 
 
 def _opener(

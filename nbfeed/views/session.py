@@ -99,6 +99,12 @@ class Session:
         shown = self._opening, self.subject.revision, self._controls.options, self._query
         return *shown, self._exporter.count
 
+    def close(self) -> None:
+        """Stops the work that is under way."""
+        self.subject.job.cancel()
+        if self._kept_explorer is not None:
+            self._kept_explorer.close()
+
     def selection(self) -> Array:
         self.subject.job.finishes_within(None)  # a filter may be that of a finding
         with self._lock:

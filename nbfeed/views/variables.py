@@ -13,10 +13,11 @@ class Listing:
 
     def __init__(self, scope: Mapping[str, Any]) -> None:
         named = ((n, v) for n, v in list(scope.items()) if n.isidentifier() and n[0] != "_")
+        outputs = scope.get("_oh")  # IPython's `Out`, a dict of whatever the cells have shown
         self._variables = [
             {"name": name, "type": type(value).__name__, "shape": shape}
             for name, value in named
-            if (shape := _shape(value)) is not None
+            if value is not outputs and (shape := _shape(value)) is not None
         ][:_MOST_VARIABLES]
 
     def _repr_json_(self) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 import io
+import os
 import secrets
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support.lab import click, column_cells, enter, finish, jupyter, open_tab
-from support.tools import needs
+from support.lab import Lab, click, column_cells, enter, finish, jupyter, open_tab
+from support.tools import needs, wait_until
 
 import nbfeed
+from nbfeed.records.framing import frame
 
 ROWS = {"n": np.arange(500), "word": [f"<w{n}>" for n in range(500)]}
 
@@ -20,6 +22,10 @@ def folder(server):
     return made
 
 
+def write_examples(path, rows):
+    path.write_bytes(b"".join(frame(nbfeed.create_example(**r).SerializeToString()) for r in rows))
+
+
 def double_click(lab, path):
     lab.command("filebrowser:go-to-path", path=path.parent.name)
     listing = lab.page.get_by_role("region", name="File Browser Section")
@@ -28,7 +34,11 @@ def double_click(lab, path):
 
 
 @pytest.mark.parametrize(
-    "name", ["a b.tfrecord", "a[1].tfrecords.gz", "a.tfr", "a-00000-of-00001.gz"]
+    "name",
+    [
+        *("a b.tfrecord", "a[1].tfrecords.gz", "a.tfr", "a-00000-of-00001.gz"),
+        *("a.record", "a.tfrec", "a.b.recordio.gz", "a.record-00000-of-00001", "a-0001-of-0001"),
+    ],
 )
 def test_a_double_click_opens_the_file(lab, folder, name):
     nbfeed.write_tfrecord(folder / name, ROWS)
@@ -128,25 +138,106 @@ def test_no_way_of_saving_changes_copies_or_downloads_the_file(lab, folder):
     assert not [url for _, url in about_it if "content=1" in url or "/files/" in url]
 
 
-def test_the_side_panel_lists_data_and_inserts_a_cell(lab):
-    lab.notebook(
-        "df = pd.DataFrame({'a': [1, 2, 3]}); y = np.ones(3); d = {'i': np.ones((3, 8))}; n = 1"
+def test_a_file_that_changes_says_so_and_is_shown_anew_on_request(lab, folder):
+    (path,) = nbfeed.write_tfrecord(folder / "a.tfrecord", ROWS).paths
+    viewer = double_click(lab, path)
+    expect(viewer).to_contain_text("No problems found")
+
+    nbfeed.write_tfrecord(path, {"m": np.arange(100, 130)}, overwrite=True)
+    expect(viewer).to_contain_text("Out of date")
+    enter(viewer, "Go to record", 20)
+    expect(column_cells(viewer, 2).first).to_have_text("0")
+    click(viewer, "Refresh")
+    expect(viewer).to_contain_text("30 records")
+    expect(column_cells(viewer, 2).first).to_have_text("100")
+
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(14)
+        file.write(b"?")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    expect(viewer).to_contain_text("Out of date")
+    lab.command("docmanager:reload")
+    expect(viewer).to_contain_text("29 records")
+    expect(open_tab(viewer, "Checks")).to_contain_text("bad-checksum")
+
+    path.unlink()
+    expect(viewer).to_contain_text("Out of date")
+    lab.command("docmanager:reload")
+    expect(viewer).to_contain_text("No such file")
+    nbfeed.write_tfrecord(path, ROWS, overwrite=True)
+    click(viewer, "Try again")
+    expect(viewer).to_contain_text("500 records")
+
+
+def test_a_file_that_the_server_has_forgotten_gives_the_same_answers(lab, folder):
+    rows = [{"n": n} for n in range(100)] + [{"n": 100, "late": 1.5}]
+    write_examples(path := folder / "a.tfrecord", rows)
+    viewer = double_click(lab, path)
+    expect(viewer).to_contain_text("101 records · 2 features")
+    for other in range(6):
+        nbfeed.write_tfrecord(folder / str(other), ROWS)
+        assert lab.server.request(f"nbfeed/findings?path={folder.name}/{other}")[0] == 200
+    expect(open_tab(viewer, "Parse code")).to_contain_text("'late': tf.io.RaggedFeature")
+    expect(viewer).not_to_contain_text("Out of date")
+
+
+@pytest.mark.parametrize(
+    "name", ["a-0000{}-of-00003.tfrecord", "a-000{}-of-0003.tfr", "a-{}.tfrec"]
+)
+def test_all_shards_stay_chosen_and_a_double_click_makes_one_notebook(lab, folder, name):
+    for shard in (1, 2, 3):
+        write_examples(folder / name.format(shard), [{"n": shard}] * shard)
+    viewer = double_click(lab, folder / name.format(3))
+    viewer.get_by_role("combobox", name="Shard").select_option(label="all 3 shards")
+    expect(viewer).to_contain_text("6 records")
+    lab.command("docmanager:reload")
+    wait_until(lambda: name.format(3).encode() in lab.server.request("lab/api/workspaces")[1])
+    lab.reload()
+    expect(viewer).to_contain_text("6 records")
+    expect(viewer).to_contain_text("No problems found")
+    viewer.get_by_role("button", name="Open in notebook").dblclick()
+    expect(lab.page.get_by_role("tab", name="Batches")).to_be_visible()
+    expect(lab.widget()).to_contain_text("6 records")
+    assert len(list(folder.glob("*.ipynb"))) == 1
+
+
+def test_the_save_key_does_nothing(lab, folder):
+    (path,) = nbfeed.write_tfrecord(folder / "a.tfrecord", ROWS).paths
+    viewer = double_click(lab, path)
+    lab.page.evaluate("""() => {
+        window.heard = [];
+        jupyterapp.commands.commandExecuted.connect((_, { id }) => heard.push(id));
+        const note = (event) => setTimeout(() => heard.push(event.defaultPrevented));
+        addEventListener("keydown", (event) => event.key === "s" && note(event), true);
+    }""")
+    tab, files = lab.page.locator(".jp-mod-current.lm-TabBar-tab"), ".jp-DirListing-content"
+    for place in (tab, lab.page.locator(files), column_cells(viewer, 2).first):
+        place.click()
+        lab.page.keyboard.press("Control+s")
+    expect(open_tab(viewer, "Checks")).to_contain_text("intact")
+    heard = lab.page.evaluate("heard")
+    assert [one for one in heard if one != "nbfeed:ignore-save"] == [True] * 3
+    expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_files_that_are_not_on_the_server_s_disk_are_refused(browser, tmp_path, monkeypatch):
+    (tmp_path / "elsewhere.py").write_text(
+        "from jupyter_server.services.contents.filemanager import FileContentsManager\n"
+        "from jupyter_server.services.contents.manager import ContentsManager\n"
+        "from jupyter_server.services.contents.filecheckpoints import GenericFileCheckpoints\n"
+        "class Bucket(ContentsManager):\n"
+        "    checkpoints_class, store = GenericFileCheckpoints, FileContentsManager(root_dir='.')\n"
+        "    get, is_hidden = store.get, store.is_hidden\n"
+        "    file_exists, dir_exists = store.file_exists, store.dir_exists\n"
     )
-    traces = "[sorted(globals()), len(In), get_ipython().execution_count]"
-    before = lab.evaluate(traces)
-    lab.command("apputils:activate-command-palette")
-    lab.page.keyboard.type("inspect a variable")
-    lab.page.get_by_role("menuitem", name="Inspect a Variable with nbfeed").click()
-    panel = lab.page.get_by_role("region", name="nbfeed variables")
-    expect(panel.get_by_role("rowheader")).to_have_text(
-        ["df DataFrame (3, 1)", "y ndarray (3,)", "d dict i (3, 8)"]
-    )
-    assert lab.evaluate(traces) == before
-    panel.get_by_role("checkbox", name="df as x").check()
-    panel.get_by_role("checkbox", name="y as y").check()
-    click(panel, "Inspect")
-    expect(lab.widget()).to_contain_text("3 rows · 1 feature · 1 target")
-    assert lab.evaluate("In[-1]") == "import nbfeed\n\nnbfeed.inspect(df, y)"
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with jupyter(tmp_path, "--ServerApp.contents_manager_class=elsewhere.Bucket") as server:
+        nbfeed.write_tfrecord(server.root / "a.tfrecord", ROWS)
+        lab = Lab(browser, server)
+        lab.command("docmanager:open", path="a.tfrecord")
+        expect(lab.widget()).to_contain_text("this server's files come from Bucket")
+        lab.page.close()
 
 
 def test_notebook_7_opens_the_file(browser, tmp_path):

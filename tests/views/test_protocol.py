@@ -49,7 +49,8 @@ def test_a_reply_has_the_same_fields_on_both_sides(name):
 
 def test_the_requests_and_page_sizes_are_the_same_on_both_sides():
     answered = {name for names in session.REQUESTS.values() for name in names}
-    assert set(members("Requests")) == answered | {"shards"}  # which the server itself answers
+    by_the_server = {"shards", "version"}
+    assert set(members("Requests")) == answered | by_the_server
     assert dict(re.findall(r"export const (\w+) = (\d+);", PROTOCOL)) == {
         "PAGE_ROWS": str(grid.PAGE_ROWS),
         "PAGE_COLUMNS": str(grid.PAGE_COLUMNS),

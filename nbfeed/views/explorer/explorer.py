@@ -77,7 +77,7 @@ class Explorer:
         return subject.version == self._version
 
     def close(self) -> None:
-        for _, job in self._searches.values():
+        for _, job in list(self._searches.values()):  # a request may be adding one
             job.cancel()
 
     def explore(self, query: Given, abandoned: Given = None) -> Explored:

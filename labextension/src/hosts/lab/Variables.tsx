@@ -8,13 +8,15 @@ export interface Variable {
 }
 
 interface VariablesProps {
+  /** The name of the notebook that is listed. */
+  notebook: string | null;
   /** The variables, or words for why there are none. */
   listing: Variable[] | string;
   onRefresh: () => void;
   onInspect: (names: string[]) => void;
 }
 
-export function Variables({ listing, onRefresh, onInspect }: VariablesProps) {
+export function Variables({ notebook, listing, onRefresh, onInspect }: VariablesProps) {
   const [picked, setPicked] = useState<{ x?: string; y?: string }>({});
   const variables = typeof listing === "string" ? [] : listing;
   const [x, y] = [picked.x, picked.y].map(
@@ -36,7 +38,7 @@ export function Variables({ listing, onRefresh, onInspect }: VariablesProps) {
   return (
     <section class="variables" aria-label="nbfeed variables">
       <header>
-        <h3>Data in this notebook</h3>
+        <h3>Data in {notebook ?? "a notebook"}</h3>
         <button type="button" class="link" onClick={onRefresh}>
           Refresh
         </button>
@@ -72,7 +74,7 @@ export function Variables({ listing, onRefresh, onInspect }: VariablesProps) {
             type="button"
             class="primary"
             aria-disabled={x === undefined}
-            onClick={() => x === undefined || onInspect(names)}
+            onClick={(event) => x === undefined || event.detail > 1 || onInspect(names)}
           >
             Inspect
           </button>

@@ -36,6 +36,8 @@ export async function openInNotebook(app: JupyterFrontEnd, folder: string, names
   // Notebook 7 opens it in a new browser tab, and gives nothing back.
   const panel: NotebookPanel | undefined = await app.commands.execute("docmanager:open", { path });
   if (!panel) return;
-  await Promise.all([panel.revealed, panel.context.ready, panel.sessionContext.ready]);
-  await NotebookActions.runAll(panel.content, panel.sessionContext);
+  // Not awaited, since a kernel may never start.
+  Promise.all([panel.revealed, panel.context.ready, panel.sessionContext.ready]).then(() =>
+    NotebookActions.runAll(panel.content, panel.sessionContext),
+  );
 }

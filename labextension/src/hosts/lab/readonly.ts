@@ -4,6 +4,7 @@
  * Save looks only at a file's `writable` flag, which a rename can bring back, and would write the
  * viewer's empty model over the data. Save As deletes its target before it writes.
  */
+import type { JupyterFrontEnd } from "@jupyterlab/application";
 import { showErrorMessage } from "@jupyterlab/apputils";
 import { type DocumentRegistry, TextModelFactory } from "@jupyterlab/docregistry";
 import {
@@ -14,6 +15,7 @@ import {
 } from "@jupyterlab/services";
 
 export const READ_ONLY = "nbfeed-read-only";
+const VIEWING = "nbfeed-viewing";
 const REFUSAL = "The TFRecord viewer never writes. To copy the file, use the file browser.";
 
 export class NoContentFactory extends TextModelFactory {
@@ -50,4 +52,19 @@ export function refuseSaving(context: DocumentRegistry.Context): void {
     await showErrorMessage("Read-only", REFUSAL);
     return false;
   };
+}
+
+/** Ctrl+S is a habit. JupyterLab would answer it with a complaint, and the browser with a dialog. */
+export function ignoreSaveKey({ commands }: JupyterFrontEnd, isViewing: () => boolean): void {
+  const command = "nbfeed:ignore-save";
+  commands.addCommand(command, { execute: () => {} });
+  // More specific than JupyterLab's own binding, wherever the focus is.
+  commands.addKeyBinding({ command, keys: ["Accel S"], selector: `body.${VIEWING}` });
+  const mark = (event: KeyboardEvent) => {
+    const isSave = (event.ctrlKey || event.metaKey) && event.key === "s" && isViewing();
+    document.body.classList.toggle(VIEWING, isSave);
+    // No binding applies inside the view's shadow root.
+    if (isSave && event.composedPath()[0] !== event.target) event.preventDefault();
+  };
+  window.addEventListener("keydown", mark, true);
 }
