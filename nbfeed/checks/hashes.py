@@ -16,7 +16,7 @@ MISSING = np.uint64(0x9E3779B97F4A7C15)
 def cell_hashes(data: ColumnData, rows: Rows) -> Array:
     """Files go by their paths. NaN counts as missing. A single number is its own bits."""
     if isinstance(data, FileData):
-        paths = np.where(data.present[rows], data.paths[rows], "")
+        paths = np.where(data.present[rows], data.files.paths[rows], "")
         return mixed(np.array([path.encode(errors="surrogateescape") for path in paths], object))
     parts = [rows] if row_count(rows) <= 8 else portions([data], rows)
     return np.concatenate([_hashes(data.chunk(part)) for part in parts])

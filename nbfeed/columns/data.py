@@ -34,6 +34,27 @@ class Fault:
         return replace(self, rows=tuple(positions(moved).tolist()), all_rows=None)
 
 
+@dataclass(frozen=True, eq=False)
+class FileFacts:
+    """The file behind each row, and any width and height that an annotation states for it."""
+
+    paths: Array
+    stated_sizes: Array | None = None
+
+    def take(self, rows: Rows) -> "FileFacts":
+        sizes = self.stated_sizes
+        return FileFacts(self.paths[rows], None if sizes is None else sizes[rows])
+
+    @classmethod
+    def joined(cls, parts: "Sequence[FileFacts | None]") -> "FileFacts | None":
+        known = [part for part in parts if part is not None]
+        if len(known) < len(parts):
+            return None
+        sizes = [part.stated_sizes for part in known if part.stated_sizes is not None]
+        paths = np.concatenate([part.paths for part in known])
+        return cls(paths, np.concatenate(sizes) if len(sizes) == len(known) else None)
+
+
 class ColumnData(ABC):
     """One column's values, left in the user's container and converted a few rows at a time."""
 
@@ -41,6 +62,7 @@ class ColumnData(ABC):
     length: int
     nbytes: int
     fault: Fault | None = None
+    files: FileFacts | None = None  # where the values come from one file a row
 
     @abstractmethod
     def chunk(self, rows: Rows) -> Chunk: ...
@@ -99,6 +121,7 @@ class PickedData(ColumnData):
         self._whole, self._picked = whole, picked
         self.type, self.fault, self.length = whole.type, whole.fault, row_count(picked)
         self.nbytes = whole.nbytes * self.length // max(whole.length, 1)
+        self.files = whole.files and whole.files.take(picked)
 
     def chunk(self, rows: Rows) -> Chunk:
         return self._whole.chunk(within(self._picked, rows))

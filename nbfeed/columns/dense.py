@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, string_type
-from nbfeed.columns.data import CHUNK_BYTES, ColumnData, Fault, row_count
+from nbfeed.columns.data import CHUNK_BYTES, ColumnData, Fault, FileFacts, row_count
 from nbfeed.schema.types import ColumnType
 
 
@@ -61,8 +61,8 @@ class DenseData(ColumnData):
 class ChunkData(ColumnData):
     """A column that is held as one chunk."""
 
-    def __init__(self, whole: Chunk) -> None:
-        self._whole = whole
+    def __init__(self, whole: Chunk, files: FileFacts | None = None) -> None:
+        self._whole, self.files = whole, files
         self.type, self.length, self.nbytes = whole.type, whole.rows, whole.values.nbytes
 
     def chunk(self, rows: Rows) -> Chunk:

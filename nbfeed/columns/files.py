@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows
-from nbfeed.columns.data import ColumnData, Fault, positions, within
+from nbfeed.columns.data import ColumnData, Fault, FileFacts, positions, within
 from nbfeed.findings import SHOWN_ROWS, DataError, finding
 from nbfeed.findings.wording import counted, quote, quote_path
 from nbfeed.schema.types import ColumnType
@@ -78,10 +78,19 @@ def _absolute(path: Any, row: int) -> str | None:
 class FileData(ColumnData):
     """`problems` says why a file cannot be read, and `rows` where each path is in the input."""
 
+    files: FileFacts
+
     def __init__(
-        self, key: str, paths: Array, sizes: Array, problems: Array, rows: Rows, has_missing: bool
+        self,
+        key: str,
+        files: FileFacts,
+        sizes: Array,
+        problems: Array,
+        rows: Rows,
+        has_missing: bool,
     ) -> None:
-        self.paths, self.sizes, self.present = paths, sizes, ~pd.isna(paths)
+        paths, self.files = files.paths, files
+        self.sizes, self.present = sizes, ~pd.isna(paths)
         self._key, self._problems, self._rows = key, problems, rows
         self.type = ColumnType("bytes", has_missing=has_missing)
         self.length, self.nbytes = len(paths), int(sizes.sum())
@@ -92,7 +101,7 @@ class FileData(ColumnData):
             self.fault = Fault("missing-file", problem, _HELP, len(unreadable), first, unreadable)
 
     @classmethod
-    def of(cls, column: Files, key: str) -> "FileData":
+    def of(cls, column: Files, key: str, stated_sizes: Array | None = None) -> "FileData":
         present = ~pd.isna(column.paths)
         sizes, problems = np.zeros(len(column), np.int64), np.full(len(column), None, object)
         for row in np.flatnonzero(present).tolist():
@@ -100,10 +109,11 @@ class FileData(ColumnData):
                 sizes[row] = _readable_size(column.paths[row])
             except (OSError, ValueError) as error:
                 problems[row] = _reason(error)
-        return cls(key, column.paths, sizes, problems, slice(0, len(column)), not present.all())
+        files = FileFacts(column.paths, stated_sizes)
+        return cls(key, files, sizes, problems, slice(0, len(column)), not present.all())
 
     def pick(self, rows: Rows) -> "FileData":
-        kept = self.paths[rows], self.sizes[rows], self._problems[rows]
+        kept = self.files.take(rows), self.sizes[rows], self._problems[rows]
         return FileData(self._key, *kept, within(self._rows, rows), self.type.has_missing)
 
     def chunk(self, rows: Rows) -> Chunk:
@@ -118,7 +128,7 @@ class FileData(ColumnData):
         return self.sizes[rows]
 
     def _read(self, row: int) -> bytes | None:
-        if (path := self.paths[row]) is None:
+        if (path := self.files.paths[row]) is None:
             return None
         try:
             _readable_size(path)

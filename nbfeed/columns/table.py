@@ -10,7 +10,7 @@ import numpy as np
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Rows, concat
-from nbfeed.columns.data import ColumnData, positions, row_count, within
+from nbfeed.columns.data import ColumnData, FileFacts, positions, row_count, within
 from nbfeed.columns.dense import ChunkData, NullData
 from nbfeed.columns.objects import from_objects
 from nbfeed.schema.fields import Field, Form, Role, Schema, Widen
@@ -117,7 +117,7 @@ class Table:
 
     def loaded(self, rows: Rows) -> "Table":
         """Some rows converted to chunks, for several readers to share."""
-        data = tuple(ChunkData(whole.chunk(rows)) for whole in self.data)
+        data = tuple(ChunkData(d.chunk(rows), d.files and d.files.take(rows)) for d in self.data)
         records = None if self.records is None else ChunkData(self.records.chunk(rows))
         return Table(self.schema, data, within(self.positions, rows), records)
 
@@ -171,4 +171,5 @@ def _concat_data(parts: Sequence[ColumnData], widen: Widen) -> ColumnData:
     if shared is None or shared.dtype == "object":  # the objects will tell which rows are at fault
         cells = (cell for part in parts for cell in part.batch(slice(0, part.length)))
         return from_objects(object_array(cells, sum(part.length for part in parts)))
-    return ChunkData(concat([part.chunk(slice(0, part.length)).widened(shared) for part in parts]))
+    whole = concat([part.chunk(slice(0, part.length)).widened(shared) for part in parts])
+    return ChunkData(whole, FileFacts.joined([part.files for part in parts]))

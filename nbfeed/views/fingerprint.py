@@ -20,5 +20,7 @@ def _checksum(column: Column, share: float) -> int:
     data = column.data
     if data.fault is not None or not data.length:
         return 0 if data.fault is None else zlib.crc32(ascii(data.fault).encode())
+    if data.files is not None:  # which are not in memory
+        return zlib.crc32(ascii(data.files.paths.tolist()).encode())
     rows = spread_rows(data, max(int(data.length * share), 1), data.nbytes + 1)
     return zlib.crc32(cell_hashes(data, rows).tobytes())

@@ -1,0 +1,70 @@
+"""Finding the images in a table, and the names of their files."""
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
+from nbfeed.columns.chunk import string_parts
+from nbfeed.columns.data import portions, positions, row_count
+from nbfeed.imaging.headers import FIRST_BYTES, format_named, header_of
+from nbfeed.imaging.keys import Companions, companions
+
+_MAY_START = np.isin(np.arange(256), list(FIRST_BYTES))
+_LEAST_BYTES = 10
+_SAMPLED_ROWS = 16
+
+
+def image_keys(table: Table) -> list[str]:
+    """The columns of encoded images or lists of them, going by a few rows. No file is read."""
+    return [column.key for column in table.columns if holds_images(column)]
+
+
+def holds_images(column: Column) -> bool:
+    data = column.data
+    if data.type.dtype != "bytes" or column.field.is_image:
+        return column.field.is_image
+    rows = np.unique(np.linspace(0, data.length - 1, min(data.length, _SAMPLED_ROWS)).astype(int))
+    if data.files is not None:
+        return any(path and format_named(path) for path in data.files.paths[rows])
+    return any(
+        header_of(chunk.values[at].as_py())
+        for chunk in map(data.chunk, portions([data], rows))
+        for at in np.flatnonzero(may_be_images(chunk)).tolist()
+    )
+
+
+def may_be_images(chunk: Chunk) -> Array:
+    """Which elements start as an image might. It is quick, and rules out nearly all others."""
+    offsets, data = string_parts(chunk.values)
+    marked = np.diff(offsets) >= _LEAST_BYTES
+    marked[marked] = _MAY_START[data[offsets[:-1][marked]]]
+    return np.asarray(marked)
+
+
+def is_pixels(column: Column) -> bool:
+    """Whether each cell is shaped like an image, with its channels last or first."""
+    shape = column.type.shape
+    return len(shape) == 3 and bool({shape[0], shape[2]} & {1, 3, 4})
+
+
+def companions_in(table: Table, image: str) -> Companions:
+    """As `companions`, of the columns that have a type."""
+    sound = [column for column in table.columns if column.data.fault is None]
+    others = [c for c in sound if c.key != image and (is_pixels(c) or holds_images(c))]
+    return companions(image, {column.key for column in sound}, not others)
+
+
+def file_names(table: Table, image: str, rows: Rows, beside: Companions) -> list[str | None]:
+    """Each row's path, or else what a column beside the image calls it."""
+    data = {column.key: column.data for column in table.columns}
+    if image in data and (files := data[image].files) is not None:
+        return list(files.paths[rows])
+    for key in beside.names:
+        if data[key].type.is_string and not data[key].type.shape:
+            return texts(data[key], positions(rows))
+    return [None] * row_count(rows)
+
+
+def texts(data: ColumnData, rows: Rows) -> list[str | None]:
+    """A column of single strings, as text."""
+    cells = data.batch(rows).tolist()
+    return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]

@@ -1,0 +1,196 @@
+"""What an encoded image says of itself, without decoding it.
+
+JPEG and PNG headers are read here, since an export reads that of every image and Pillow takes
+several times as long. Pillow reads the others.
+"""
+
+import io
+import re
+import struct
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NamedTuple
+
+MOST_PIXELS = 80_000_000
+
+ENDINGS = {
+    **dict.fromkeys(("jpg", "jpeg", "jpe", "jfif"), "jpeg"),
+    **dict.fromkeys(("tif", "tiff"), "tiff"),
+    **dict.fromkeys(("ppm", "pgm", "pbm", "pnm"), "ppm"),
+    **dict.fromkeys(("heic", "heif"), "heic"),
+    **{name: name for name in ("png", "gif", "bmp", "webp", "avif")},
+}
+FIRST_BYTES = b"\xff\x89GBRIMP\0"  # of the signatures, to pass over other bytes quickly
+
+_SIGNATURES = re.compile(
+    rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)|(?P<bmp>BM.{13}\0{3})"
+    rb"|(?P<webp>RIFF.{4}WEBP)|(?P<tiff>II\*\0|MM\0\*)|(?P<ppm>P[1-6]\s+(?:#|\d+\s+\d))"
+    rb"|(?P<avif>\0.{3}ftypavi[fs])|(?P<heic>\0.{3}ftyp(?:hei[cx]|mif1))",
+    re.DOTALL,
+)
+_PLUGINS = {
+    name.lower(): name for name in ("Jpeg", "Png", "Gif", "Bmp", "WebP", "Tiff", "Ppm", "Avif")
+}
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_MARKER = re.compile(rb"\xff[^\0\xff]")
+_PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+_HEAD_BYTES = 1 << 13
+
+
+class BadImageError(Exception):
+    """Its text continues a sentence that starts with the image's name."""
+
+
+class Header(NamedTuple):
+    """`orientation` is a JPEG's EXIF rotation, where 1 is none.
+
+    `scan` is where a JPEG's pixels start, and `is_baseline` whether they come in plain rows.
+    """
+
+    format: str
+    width: int
+    height: int
+    channels: int
+    orientation: int = 1
+    scan: int = 0
+    is_baseline: bool = False
+
+
+def format_of(data: bytes) -> str | None:
+    """By its first bytes alone."""
+    match = _SIGNATURES.match(data)
+    return None if match is None else match.lastgroup
+
+
+def format_named(name: str) -> str | None:
+    """The format that a file's name promises."""
+    _, dot, ending = name.rpartition(".")
+    return ENDINGS.get(ending.lower()) if dot else None
+
+
+def header_of(data: bytes) -> Header | None:
+    """None for bytes that are no image, or whose header is broken."""
+    try:
+        return read_header(data)
+    except BadImageError:
+        return None
+
+
+def file_header(path: str) -> Header | None:
+    """As `header_of`. Most files need only their start to be read."""
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        head = file.read(_HEAD_BYTES)
+        return header_of(head) or (header_of(head + file.read()) if format_of(head) else None)
+    return None
+
+
+def read_header(data: bytes) -> Header:
+    if (kind := format_of(data)) is None:
+        is_page = data[:256].lstrip().lower().startswith((b"<!doctype html", b"<html"))
+        what = "an HTML page" if is_page else f"no image (it starts with {data[:12]!r})"
+        raise BadImageError(f"is {what if data else 'empty'}")
+    try:
+        header = (
+            _jpeg(data) if kind == "jpeg" else _png(data) if kind == "png" else _other(data, kind)
+        )
+    except BadImageError:
+        raise
+    except Exception:  # Pillow's readers raise many kinds
+        raise BadImageError(f"is a {kind.upper()} that is cut short or damaged") from None
+    if header.width <= 0 or header.height <= 0:
+        raise BadImageError(f"is a {kind.upper()} with no pixels")
+    return header
+
+
+def require_whole(data: bytes, header: Header) -> None:
+    """Raises for an image that lacks its end, or is too large to decode."""
+    if header.width * header.height > MOST_PIXELS:
+        size = f"{header.width}x{header.height}"
+        raise BadImageError(f"has {size} pixels, and the limit is {MOST_PIXELS:,}")
+    match header.format:
+        case "jpeg":  # a thumbnail in the header has an end of its own
+            is_whole = data.rfind(b"\xff\xd9") >= header.scan
+        case "png":
+            is_whole = data.rfind(b"IEND\xaeB`\x82") > 0
+        case "gif":
+            is_whole = data.endswith(b"\0;") or _has_all_frames(data)
+        case "bmp":  # some writers count the padding of the last row, and leave it out
+            is_whole = int.from_bytes(data[2:6], "little") <= len(data) + 3
+        case _:
+            is_whole = True
+    if not is_whole:
+        raise BadImageError(f"is a {header.format.upper()} that is cut short")
+
+
+def opened(data: bytes, kind: str) -> Any:
+    """A Pillow image. `Image.open` would try other formats, and warn of large images."""
+    try:
+        plugin = import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin")
+    except (KeyError, ImportError):
+        raise BadImageError(f"is {kind.upper()}, which Pillow and TensorFlow cannot read") from None
+    return getattr(plugin, f"{_PLUGINS[kind]}ImageFile")(io.BytesIO(data))
+
+
+def _has_all_frames(data: bytes) -> bool:
+    """Walks a GIF's blocks, each of which ends in a run of pieces with their lengths."""
+
+    def palette(flags: int) -> int:
+        return 6 << (flags & 7) if flags & 0x80 else 0
+
+    try:
+        at = 13 + palette(data[10])
+        while at != len(data) and data[at] in b"!,":
+            at += 2 if data[at] == ord("!") else 11 + palette(data[at + 9])
+            while data[at]:
+                at += data[at] + 1
+            at += 1
+    except IndexError:
+        return False
+    return True
+
+
+def _jpeg(data: bytes) -> Header:
+    at, frame, orientation = 2, None, 1
+    while found := _MARKER.search(data, at):
+        marker, at = data[found.end() - 1], found.end()
+        if marker == 1 or 0xD0 <= marker <= 0xD9:  # these have no length
+            continue
+        end = at + struct.unpack_from(">H", data, at)[0]
+        if marker in _FRAMES:
+            frame = marker, *struct.unpack_from(">HHB", data, at + 3)
+        elif marker == 0xE1 and data.startswith(b"Exif\0\0", at + 2):
+            orientation = _orientation(data[at + 8 : end])
+        elif marker == 0xDA and frame:
+            kind, height, width, channels = frame
+            is_baseline = kind in (0xC0, 0xC1) and data[at + 2] == channels
+            return Header("jpeg", width, height, channels, orientation, end, is_baseline)
+        at = end
+    raise ValueError("no pixels follow the header")
+
+
+def _orientation(exif: bytes) -> int:
+    order = "<" if exif.startswith(b"II") else ">"
+    with suppress(struct.error):
+        (start,) = struct.unpack_from(f"{order}I", exif, 4)
+        for entry in range(struct.unpack_from(f"{order}H", exif, start)[0]):
+            tag, _, _, value = struct.unpack_from(f"{order}HHIH", exif, start + 2 + 12 * entry)
+            if tag == 0x0112 and 1 <= value <= 8:
+                return int(value)
+    return 1
+
+
+def _png(data: bytes) -> Header:
+    name, width, height, _, colours = struct.unpack_from(">4sIIBB", data, 12)
+    if name != b"IHDR":
+        raise ValueError("the header is not the first chunk")
+    return Header("png", width, height, _PNG_CHANNELS[colours])
+
+
+def _other(data: bytes, kind: str) -> Header:
+    if kind == "gif":  # TensorFlow gives three channels for any
+        width, height = struct.unpack_from("<HH", data, 6)
+        return Header(kind, width, height, 3)
+    image = opened(data, kind)
+    return Header(
+        kind, image.width, image.height, 3 if image.mode == "P" else len(image.getbands())
+    )

@@ -1,0 +1,114 @@
+"""Decoding and resizing, with the results of `tf.io.decode_image` and `tf.image.resize`.
+
+Pillow can do it all. The `images` extra adds simplejpeg to decode and OpenCV to resize. An image
+that simplejpeg refuses goes to Pillow, so the extra changes no verdict.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.imaging.headers import BadImageError, Header, opened, read_header, require_whole
+
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+@cache
+def accelerator(module: str) -> Any:
+    """The module, or None if it is not installed."""
+    try:
+        return import_module(module)
+    except ImportError:
+        return None
+
+
+def verify(data: bytes, header: Header) -> None:
+    """Raises unless all of it decodes. A JPEG is decoded at an eighth of its size."""
+    if _by_simplejpeg(data, header, "GRAY", min_height=1, min_width=1) is None:
+        with _by_pillow(data, header) as image:
+            image.draft("L", (1, 1))
+            image.load()
+
+
+def decode(data: bytes, channels: int) -> Any:
+    """The first frame, as an array or a Pillow image. Raises `BadImageError`."""
+    require_whole(data, header := read_header(data))
+    space = "GRAY" if channels == 1 else MODES[channels]
+    if (pixels := _by_simplejpeg(data, header, space)) is not None:
+        return pixels
+    with _by_pillow(data, header) as image:
+        if channels == 1:
+            image.draft("L", image.size)  # which takes a JPEG's own brightness
+        return converted(image, channels)
+
+
+def converted(image: Any, channels: int) -> Any:
+    """A Pillow image with so many channels of 8 bits. Alpha is dropped, and not blended."""
+    from PIL import Image
+
+    image.load()
+    if image.mode == "F":
+        raise BadImageError("holds floats, which have no one meaning as 8 bits")
+    if image.mode.startswith("I"):  # of which Pillow would clip all above 255
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    return image if image.mode == MODES[channels] else image.convert(MODES[channels])
+
+
+def resize(image: Any, out: Array, crops: bool) -> None:
+    """Fill `out`, by bilinear sampling. With `crops`, from the largest middle part of its shape."""
+    from PIL import Image
+
+    height, width, channels = out.shape
+    is_array, cv2 = isinstance(image, np.ndarray), accelerator("cv2")
+    has_size = (image.shape[:2] if is_array else image.size[::-1]) == (height, width)
+    if has_size or crops or cv2 or is_array:
+        image = np.atleast_3d(np.asarray(image))
+        image = _middle(image, height, width) if crops else image
+        if has_size or cv2:
+            out[...] = np.atleast_3d(image if has_size else cv2.resize(image, (width, height)))
+            return
+        image = Image.fromarray(image[:, :, 0] if channels == 1 else image)
+    # Pillow's own `resize` smooths first, and would weigh the colours by their alpha.
+    scale = image.width / width, 0, 0, 0, image.height / height, 0
+    parts = [
+        part.transform((width, height), Image.Transform.AFFINE, scale, Image.Resampling.BILINEAR)
+        for part in (image.split() if channels == 4 else [image])
+    ]
+    out[...] = np.dstack(parts)
+
+
+def _middle(pixels: Array, height: int, width: int) -> Array:
+    rows, columns = pixels.shape[:2]
+    tall = max(min(rows, columns * height // width), 1)
+    wide = max(min(columns, rows * width // height), 1)
+    top, left = (rows - tall) // 2, (columns - wide) // 2
+    return pixels[top : top + tall, left : left + wide]
+
+
+def _by_simplejpeg(data: bytes, header: Header, space: str, **options: int) -> Array | None:
+    if header.format == "jpeg" and header.channels < 4 and (fast := accelerator("simplejpeg")):
+        with suppress(ValueError):
+            return np.asarray(fast.decode_jpeg(data, space, **options))
+    return None
+
+
+@contextmanager
+def _by_pillow(data: bytes, header: Header) -> Iterator[Any]:
+    if header.is_baseline and data.endswith(b"\xff\xd9"):
+        # At an end mark that comes too early, the decoder would fill the rest with grey.
+        data = data[:-2] + bytes(16)
+    try:
+        if header.format == "png":
+            opened(data, "png").verify()  # the checksums, which TensorFlow insists on
+        yield opened(data, header.format)
+    except (BadImageError, MemoryError):
+        raise
+    except Exception:  # Pillow's decoders raise many kinds
+        raise BadImageError(f"is a {header.format.upper()} that is cut short or damaged") from None
