@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nbfeed.feed.feed import Feed
     from nbfeed.findings import DataError, DataWarning, Finding, Report
     from nbfeed.records.messages import Example
+    from nbfeed.sources.folders.images import images
     from nbfeed.sources.reader import Records, open_tfrecord, read_tfrecord
     from nbfeed.widget import inspect
 
@@ -35,6 +36,7 @@ _HOMES = {
     "findings": ("DataError", "DataWarning", "Finding", "Report"),
     "export.examples": ("create_example",),
     "records.messages": ("Example",),
+    "sources.folders.images": ("images",),
     "sources.reader": ("Records", "open_tfrecord", "read_tfrecord"),
     "widget": ("inspect",),
 }
@@ -56,6 +58,7 @@ __all__ = [
     "compare",
     "create_example",
     "files",
+    "images",
     "inspect",
     "numpy_input_fn",
     "open_tfrecord",

@@ -4,7 +4,9 @@ PRELUDE = """\
 from pathlib import Path
 import numpy as np
 import pandas as pd
-from nbfeed import Feed, check, check_input_fn, compare, files, open_tfrecord, write_tfrecord
+from PIL import Image
+from nbfeed import Feed, check, check_input_fn, compare, files, images
+from nbfeed import open_tfrecord, write_tfrecord
 
 rows = {"n": np.arange(400)}"""
 
@@ -30,7 +32,23 @@ def _with_file(content: str) -> str:
     return f"{_WRITE}\ndata = {path}.read_bytes()\n{path}.write_bytes({content})\n{_VERIFY}"
 
 
+_PHOTOS = """for name in ("cat", "dog"):
+    Path("photos", name).mkdir(parents=True)
+    Image.effect_noise((40, 30), 50).save(f"photos/{name}/1.jpg")
+"""
+
 EXAMPLES = {
+    "bad-annotation": (
+        f'{_PHOTOS}Path("photos/cat/1.xml").write_text("<annotation>")\n'
+        'Path("photos/dog/1.xml").write_text("<annotation/>")\n'
+        'check(images("photos", annotations="photos"))',
+        'Path("photos/cat/1.xml").write_text("<annotation/>")\n'
+        'check(images("photos", annotations="photos"))',
+    ),
+    "unused-files": (
+        f'{_PHOTOS}Image.effect_noise((40, 30), 50).save("photos/dog/2", "jpeg")\ncheck("photos")',
+        'Path("photos/dog/2").rename("photos/dog/2.jpg")\ncheck("photos")',
+    ),
     "empty-input": ("check({}, [0, 1])", 'check({"a": [1, 2]}, [0, 1])'),
     "scalar-column": ('check({"a": [1, 2], "b": 5})', 'check({"a": [1, 2], "b": [5, 6]})'),
     "length-mismatch": ('check({"a": [1, 2, 3]}, [0, 1])', 'check({"a": [1, 2, 3]}, [0, 1, 0])'),

@@ -12,7 +12,7 @@ from nbfeed.findings import CATALOGUE
 from nbfeed.widget import Inspector
 
 PINNED = Path(__file__).with_name("public_surface.txt")
-SCHEMA_FIELD = ("dtype", "gaps", "shape", "target")
+SCHEMA_FIELD = ("class_names", "dtype", "gaps", "shape", "target")
 
 
 def signature(function):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support.judge import plain
+from support.judge import plain, run_parse_code
 from support.stored import EXPORTS, TABLE
 
 import nbfeed
@@ -27,3 +27,16 @@ def test_an_export_of_format_version_1_opens_whole(codec, name):
 
 def test_a_frame_of_format_version_1_comes_back_with_its_pandas_types():
     pd.testing.assert_frame_equal(nbfeed.read_tfrecord(VERSION_1 / "table.tfrecord"), TABLE)
+
+
+def test_exports_of_format_version_2_open_with_their_class_names(codec, tf):
+    folder = VERSION_1.with_name("version-2")
+    classes = nbfeed.open_tfrecord(folder / "classes.tfrecord")
+    boxes = nbfeed.open_tfrecord(folder / "boxes.tfrecord.gz")
+    assert classes.verify().findings == boxes.verify().findings == ()
+    assert classes.schema["label"].class_names == {0: "black", 1: "écru"}
+    assert boxes.schema["image/object/class/label"].class_names == {3: "cat", 7: "dog"}
+    pixels = [plain((x["image"], y)) for x, y in run_parse_code(classes.parse_code())]
+    assert pixels == [[[[[0, 0, 0]] * 2], 0], [[[[194, 178, 128]] * 2], 1]]
+    stacked = [plain(x["image/object/bbox"]) for x in run_parse_code(boxes.parse_code())]
+    assert stacked == [[[0, 0.5, 1, 1]], []]

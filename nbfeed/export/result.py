@@ -6,6 +6,7 @@ from pathlib import Path
 from nbfeed.findings import Finding
 from nbfeed.findings.report import verdict
 from nbfeed.findings.wording import counted, quote_path, size
+from nbfeed.records.label_map import label_map
 from nbfeed.records.parse_code import parse_code
 from nbfeed.schema.file import SchemaFile
 
@@ -45,6 +46,21 @@ class ExportResult:
         """
         files = [(path, self._described.compression) for path in self.paths]
         return parse_code(self._described.schema, files)
+
+    def label_map(self, key: str | None = None) -> str:
+        """Write the class names as a label map of the Object Detection API.
+
+        Parameters
+        ----------
+        key : str, optional
+            The column of labels, if several have class names.
+
+        Returns
+        -------
+        str
+            Protobuf text, with one `item` for each class.
+        """
+        return label_map(self._described.schema, key)
 
     def __repr__(self) -> str:
         return (

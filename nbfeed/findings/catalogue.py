@@ -76,6 +76,15 @@ CATALOGUE: dict[str, Code] = {
         "Rows have equal features but different targets, where at least 95% of the rows are "
         "unique and the features are too varied to be equal by chance.",
     ),
+    "bad-annotation": Code(
+        "warning",
+        "An annotation of `nbfeed.images` cannot be read, or names a file that the folder lacks. "
+        "Its image is left out. A few images without an XML file are an info.",
+    ),
+    "unused-files": Code(
+        "info",
+        "Files in an image folder are no rows. Images beside the class folders are a warning.",
+    ),
     "sorted-target": Code(
         "info",
         "Rows are grouped by class. It is a warning for an unshuffled `Feed` or a sharded export.",

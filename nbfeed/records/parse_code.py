@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nbfeed.records import image_code
 from nbfeed.records.encodings import encoding_of
 from nbfeed.records.reading.detect import compression_of
 from nbfeed.schema.fields import Field, Role, Schema
@@ -60,12 +61,14 @@ def parse_code(
         if column.dtype == "null":
             continue
         spec, value = encoding_of(column).parse_code(column)
+        value = image_code.decoded(value) if image_code.is_decoded(column) else value
         is_sequence = column.encoding == "sequence"
         (parts.sequence_specs if is_sequence else parts.specs).append(f"{column.key!r}: {spec}")
         (parts.targets if column.target else parts.features).append((column.name, value))
         if column.type.has_missing and not is_sequence:
             taken.add(mask := unused_key(f"{column.name}_present", taken))
             parts.features.append((mask, _presence(column, parts)))
+    parts.features += image_code.stacked_boxes(schema)
 
     lines = ["import tensorflow as tf", ""]
     if untyped:
@@ -76,13 +79,14 @@ def parse_code(
         lines += [*_records(files), "dataset = records  # there is nothing to parse"]
         return "\n".join(lines) + "\n"
     lines += [_time_comment(column) for column in schema.fields if column.type.is_time]
+    lines += image_code.class_names(schema)
     lines += _block("SPEC = {", parts.specs, "}")
     if parts.sequence_specs:
         lines += _block("SEQUENCE_SPEC = {", parts.sequence_specs, "}")
     lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
     lines += [*_parse_function(schema, parts), "", "", *_records(files)]
     lines.append("dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
-    lines += _batching_hint(schema)
+    lines += image_code.resizing_hint(schema) + _batching_hint(schema)
     return "\n".join(lines) + "\n"
 
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
 
-from nbfeed.findings.wording import names, printable, quote
+from nbfeed.findings.wording import counted, names, printable, quote
 from nbfeed.schema.types import ColumnType, Shape, common_type
 
 Form = Literal["dict", "array"]
@@ -37,6 +37,8 @@ class Field:
         Whether some rows have no value.
     target : bool
         Whether it is a target, and not a feature.
+    class_names : dict or None
+        Each label's name, where they are known.
     """
 
     name: str
@@ -45,6 +47,13 @@ class Field:
     encoding: Encoding = None
     # Set for a feature list that was renamed, since a context feature has the same key.
     stored_key: str | None = None
+    classes: tuple[tuple[int, str], ...] = ()
+    is_image: bool = False  # set where the bytes are known to be images, and not only look so
+
+    @property
+    def class_names(self) -> dict[int, str] | None:
+        """Each label's name, where they are known."""
+        return dict(self.classes) or None
 
     @property
     def key(self) -> str:
@@ -106,6 +115,8 @@ class Schema(Mapping[str, Field]):
             f"{name:<{width}}  {one.type}"
             + ", with missing values" * one.gaps
             + ", raw" * one.raw
+            + ", images" * one.is_image
+            + f", {counted(len(one.classes), 'class', 'classes')}" * bool(one.classes)
             + ", target" * one.target
             for name, one in zip(shown, self.fields, strict=True)
         ]
@@ -178,7 +189,17 @@ def common_field(first: Field, second: Field, widen: Widen = common_type) -> Fie
         return None
     # Raw bytes that are written already cannot take another type.
     shared = (common_type if first.raw else widen)(first.type, second.type)
-    return None if shared is None else replace(first, type=shared)
+    if shared is None or disputed_label(first, second) is not None:
+        return None
+    named = {*first.classes, *second.classes} if first.classes and second.classes else ()
+    is_image = first.is_image and second.is_image
+    return replace(first, type=shared, classes=tuple(sorted(named)), is_image=is_image)
+
+
+def disputed_label(first: Field, second: Field) -> int | None:
+    """The first label that has another name in each."""
+    theirs = dict(second.classes)
+    return next((label for label, name in first.classes if theirs.get(label, name) != name), None)
 
 
 def common_schema(first: Schema, second: Schema, widen: Widen = common_type) -> Schema | None:

@@ -10,9 +10,11 @@ from nbfeed.findings.wording import quote
 from nbfeed.schema.fields import Encoding, Field, Form, Role, Schema
 from nbfeed.schema.types import ColumnType
 
-VERSION = 1
+VERSIONS = (1, 2)
 
 _ENCODINGS: dict[str | None, Encoding] = {None: None, "raw": "raw"}
+# Version 2 has a place for these. A file that uses one is not applied, since it would be misread.
+_RESERVED_ENCODINGS = ("tensor", "png", "jpeg", "sequence")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def dumps(described: SchemaFile) -> str:
     schema = described.schema
     head = {
         "format": "nbfeed",
-        "version": VERSION,
+        "version": 2 if any(field.classes or field.is_image for field in schema.fields) else 1,
         "export": described.export,
         "compression": described.compression,
         "x": schema.forms[Role.FEATURE],
@@ -63,11 +65,11 @@ def dumps(described: SchemaFile) -> str:
 def loads(text: bytes) -> SchemaFile:
     """Raises KeyError, ValueError or TypeError where the text is no schema file."""
     data = json.loads(text)
-    if data["version"] != VERSION:
+    if data["version"] not in VERSIONS:
         raise ValueError(
             f"it has format version {quote(data['version'])}; upgrade nbfeed to read it"
         )
-    fields = tuple(map(_column_from_json, data["columns"]))
+    fields = tuple(map(_column_from_json if data["version"] == 1 else _column_2, data["columns"]))
     forms: dict[Role, Form] = {Role.FEATURE: "array" if data["x"] == "array" else "dict"}
     if data["y"] == "array" or any(field.target for field in fields):
         forms[Role.TARGET] = "array" if data["y"] == "array" else "dict"
@@ -103,11 +105,28 @@ def _column_to_json(field: Field) -> dict[str, Any]:
         "categories": categories,
         "ordered": held.ordered,
         "container": held.container,
+        "content": "image" if field.is_image else None,
+        "class_names": field.class_names,
     }
     given = {
         key: value for key, value in optional.items() if value is not None and value is not False
     }
     return {"key": field.key, "dtype": held.dtype, "shape": list(held.shape), **given}
+
+
+def _column_2(entry: Any) -> Field:
+    """A column of version 2, which adds entries to those of version 1."""
+    key, entry = entry["key"], {**entry}
+    if entry.get("weight") or entry.get("encoding") in _RESERVED_ENCODINGS:
+        what = "holds weights" if entry.get("weight") else f"is stored as {entry['encoding']!r}"
+        raise ValueError(f"the column {quote(key)} {what}; upgrade nbfeed to read it")
+    field, named = _column_from_json(entry), {**entry.get("class_names", {})}
+    is_image = entry.get("content") == "image"
+    are_names = all(isinstance(name, str) for name in named.values())
+    if (is_image and field.dtype != "bytes") or not are_names:
+        raise ValueError(f"the column {quote(key)} has no valid type")
+    classes = tuple(sorted((int(label), name) for label, name in named.items()))
+    return replace(field, classes=classes, is_image=is_image)
 
 
 def _column_from_json(entry: Any) -> Field:

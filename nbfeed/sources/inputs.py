@@ -15,6 +15,8 @@ from nbfeed.findings.wording import names
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.batches import BatchStream, is_pipeline
 from nbfeed.sources.examples import ExampleSource, is_example
+from nbfeed.sources.folders.images import Images
+from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.memory import collect
 from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
@@ -31,9 +33,13 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
         from nbfeed.sources.tables.opening import is_table_file, open_table
 
         path = Path(os.path.expanduser(os.fsdecode(x)))
+        if is_image_folder(path):
+            return Images(path).source(y)
         if is_table_file(path) or (path.is_dir() and not record_files(str(path), Path.cwd())):
             return open_table(path, y)
         x = open_tfrecord(x)
+    if isinstance(x, Images):
+        return x.source(y)
     if isinstance(x, Records):
         return RecordSource(data_set_of(x), y)
     if is_dask(x) or is_dask(y):

@@ -14,6 +14,7 @@ from nbfeed.columns.to_frames import to_arrow, to_pandas
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, quote
+from nbfeed.records.label_map import label_map
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.load import Loaded
@@ -78,7 +79,7 @@ class Records:
 
     @property
     def schema(self) -> Schema:
-        """Column names to fields, each with `dtype`, `shape`, `gaps` and `target`.
+        """Names to fields, each with `dtype`, `shape`, `gaps`, `target` and `class_names`.
 
         The first use reads all the records, to hold them against the schema file or to infer it.
         """
@@ -157,6 +158,21 @@ class Records:
         """
         data = data_set_of(self)
         return code_for(data.location.paths, data.contents().schema)
+
+    def label_map(self, key: str | None = None) -> str:
+        """Write the class names as a label map of the Object Detection API.
+
+        Parameters
+        ----------
+        key : str, optional
+            The column of labels, if several have class names.
+
+        Returns
+        -------
+        str
+            Protobuf text, with one `item` for each class.
+        """
+        return label_map(self.schema, key)
 
     def _batches(self, batch_size: int) -> Iterator[Any]:
         data = data_set_of(self)

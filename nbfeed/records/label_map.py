@@ -1,0 +1,25 @@
+"""Class names as the Object Detection API's label map."""
+
+from google.protobuf.text_encoding import CEscape
+
+from nbfeed.findings.wording import names, quote
+from nbfeed.schema.fields import Schema
+
+
+def label_map(schema: Schema, key: str | None = None) -> str:
+    named = {name: field.class_names for name, field in schema.items() if field.class_names}
+    if not named:
+        raise ValueError(
+            "There are no class names to make a label map of. An export of nbfeed.images has "
+            "them, unless a map has changed the labels."
+        )
+    if key not in named and (key is not None or len(named) > 1):
+        raise ValueError(f"key must be one of {names(named)}, but got {quote(key)}.")
+    return "".join(
+        f'item {{\n  id: {label}\n  name: "{_escaped(name)}"\n}}\n'
+        for label, name in named[next(iter(named)) if key is None else key].items()
+    )
+
+
+def _escaped(name: str) -> str:
+    return CEscape(name.encode(errors="backslashreplace"), as_utf8=name.isprintable())

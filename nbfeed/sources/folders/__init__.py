@@ -1,0 +1,1 @@
+"""A folder of images, with classes by subfolder or with COCO or Pascal VOC annotations."""

@@ -1,0 +1,114 @@
+"""A COCO JSON file: lists of images, categories and annotations, joined by their ids."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from nbfeed.findings.wording import printable, quote, quote_path
+from nbfeed.sources.folders.annotations import (
+    Annotated,
+    Annotations,
+    matched,
+    number,
+    stated_size,
+    unusable,
+)
+from nbfeed.sources.folders.listing import about_files
+
+
+def read_coco(path: Path, files: list[str]) -> Annotations:
+    images, annotations, class_names = _lists(path)
+    ids = Counter(image.id for image in images)
+    by_id = {image.id: image for image in images}
+    spoilt = {key for key, count in ids.items() if count > 1}
+    problems = [f"{quote(i.file)} shares the id {quote(i.id)}" for i in images if i.id in spoilt]
+    for entry in annotations:
+        if (image := by_id.get(image_id := _id(entry.get("image_id")))) is None:
+            problems.append(f"{quote(path.name)} lists no image of the id {quote(image_id)}")
+            continue
+        try:
+            image.boxes.append(_box(entry.get("bbox")))
+            image.labels.append(_label(entry.get("category_id"), class_names))
+        except ValueError as error:
+            problems.append(f"{quote(image.file)} {error}")
+            spoilt.add(image.id)
+
+    found = matched([image.file for image in images], files)
+    absent = [image.file for image, file in zip(images, found, strict=True) if file is None]
+    kept = []
+    for image, file in zip(images, found, strict=True):
+        if file is not None and image.id not in spoilt:
+            image.file = file
+            kept.append(image)
+    named = set(found)
+    findings = [
+        *unusable(problems),
+        *about_files(
+            "bad-annotation",
+            absent,
+            "image",
+            f"named in {quote(path.name)} but not found in the folder, and so left out",
+            "put the files in the folder, or correct their names",
+        ),
+        *about_files(
+            "unused-files",
+            [file for file in files if file not in named],
+            "image",
+            f"not listed in {quote(path.name)}, and so left out",
+            "that is right if they belong to another split; otherwise list them under 'images'",
+        ),
+    ]
+    return Annotations(kept, class_names, findings)
+
+
+def _lists(path: Path) -> tuple[list[Annotated], list[dict[str, Any]], dict[int, str]]:
+    try:
+        data = json.loads(path.read_bytes(), object_hook=_without_outlines)
+        images = [
+            Annotated(
+                str(one["file_name"]),
+                _id(one["id"]),
+                stated_size(one.get("width"), one.get("height")),
+            )
+            for one in data["images"]
+        ]
+        class_names: dict[int, str] = {}
+        for category in data.get("categories") or ():
+            label, name = int(_id(category["id"])), str(category["name"])
+            if class_names.setdefault(label, name) != name or abs(label) >= 2**63:
+                raise ValueError(f"the category id {quote(label)} is used twice, or is too large")
+        annotations = [{**one} for one in data.get("annotations") or ()]
+        return images, annotations, dict(sorted(class_names.items()))
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        reason = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise ValueError(
+            f"{quote_path(path)} cannot be read as COCO JSON ({printable(reason)}). It needs the "
+            "lists 'images', 'annotations' and 'categories'. For Pascal VOC, name the XML folder."
+        ) from None
+
+
+def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
+    """They take most of a file's memory."""
+    entry.pop("segmentation", None)
+    entry.pop("keypoints", None)
+    return entry
+
+
+def _id(value: Any) -> str:
+    """Writers mix `7`, `7.0` and `"7"`."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _box(given: Any) -> tuple[float, float, float, float]:
+    if not isinstance(given, list) or len(given) != 4:
+        raise ValueError(f"has {quote(given)} as a bbox")
+    x, y, width, height = (number(value, "part of a bbox") for value in given)
+    return x, y, x + width, y + height
+
+
+def _label(given: Any, class_names: dict[int, str]) -> int:
+    label = given if type(given) is int else number(given, "a category_id")
+    if label not in class_names:
+        raise ValueError(f"has the category_id {quote(given)}, which 'categories' lacks")
+    return int(label)

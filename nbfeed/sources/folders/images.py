@@ -1,0 +1,218 @@
+"""`images`, which lists a folder and reads its annotations."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns import Chunk, Column, ColumnData, Table
+from nbfeed.columns.batch import object_array
+from nbfeed.columns.chunk import starts_of
+from nbfeed.columns.dense import ChunkData, DenseData
+from nbfeed.columns.files import FileData, Files
+from nbfeed.findings import Finding, finding, raise_any, warn
+from nbfeed.findings.wording import counted, names, quote, quote_path
+from nbfeed.imaging.headers import ENDINGS
+from nbfeed.imaging.keys import CORNERS, ENCODED, LABEL, TEXT
+from nbfeed.schema.fields import Field, Form, Role
+from nbfeed.schema.types import ColumnType
+from nbfeed.sources.folders.annotations import Annotated
+from nbfeed.sources.folders.coco import read_coco
+from nbfeed.sources.folders.listing import Listing, about_files, visible
+from nbfeed.sources.folders.source import FolderSource
+from nbfeed.sources.folders.voc import read_voc
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_NEVER_IMAGES = (".txt", ".md", ".csv", ".db", ".ini", ".yaml", ".yml")
+_ANNOTATIONS = (".xml", ".json")
+
+
+class Images:
+    """What `images` returns: a folder's listing, and its labels."""
+
+    def __init__(self, folder: Any, annotations: Any = None) -> None:
+        self._shown = _path("folder", folder)
+        self._folder = self._shown.absolute()
+        if not self._folder.is_dir():
+            raise (NotADirectoryError if self._folder.exists() else FileNotFoundError)(
+                f"{quote_path(self._shown)} is no folder. Name the one that holds the images."
+            )
+        listing = Listing.of(str(self._folder))
+        if not listing.images:
+            raise FileNotFoundError(
+                f"The folder {quote_path(self._shown)} holds no images. They are known by their "
+                f"endings: {', '.join(sorted(ENDINGS))}."
+            )
+        self._columns: list[Column] = []
+        self._stated_sizes: Any = None
+        self._class_names: dict[int, str] = {}
+        self.findings: tuple[Finding, ...] = ()
+        if annotations is None:
+            self._by_subfolder(listing)
+        else:
+            self._annotated(listing, _path("annotations", annotations))
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __repr__(self) -> str:
+        classes = counted(len(self._class_names), "class", "classes")
+        return f"<Images: {quote_path(self._shown)}, {counted(len(self), 'image')}, {classes}>"
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """Each label's name."""
+        return dict(self._class_names)
+
+    def source(self, y: Any = None) -> FolderSource:
+        """With the files as they are now."""
+        raise_any(self.findings)
+        key = "image" if self._stated_sizes is None else ENCODED
+        paths = object_array((os.path.join(self._folder, f) for f in self._files), len(self))
+        data = FileData.of(Files(paths), key, self._stated_sizes)
+        forms: dict[Role, Form] = {Role.FEATURE: "dict"}
+        if any(column.field.target for column in self._columns):
+            forms[Role.TARGET] = "array"
+        image = Column(Field(key, data.type, is_image=True), data)
+        return FolderSource(Table.of([image, *self._columns], forms), self.findings, y)
+
+    def _by_subfolder(self, listing: Listing) -> None:
+        nested = [name for name in listing.images if "/" in name]
+        self._files = nested or listing.images
+        if nested:
+            folders = [entry.name for entry in visible(str(self._folder)) if entry.is_dir()]
+            self._class_names = dict(enumerate(folders))
+            label_of = {name: label for label, name in enumerate(folders)}
+            labels = np.array([label_of[name.partition("/")[0]] for name in nested], np.int64)
+            self._add("label", DenseData(labels), Role.TARGET, is_named=True)
+        self.findings = tuple(self._folder_findings(listing, bool(nested)))
+
+    def _folder_findings(self, listing: Listing, has_classes: bool) -> Iterator[Finding]:
+        classes = self._class_names.values()
+        if has_classes and {name.lower() for name in classes} <= _SPLITS:
+            yield finding(
+                "bad-annotation",
+                f"the subfolders {names(classes)} are taken as classes, but look like splits",
+                "name one of the subfolders instead",
+            )
+        yield from about_files(
+            "unused-files",
+            [name for name in listing.images if has_classes and "/" not in name],
+            "image",
+            "in no class's subfolder, and so left out",
+            "move each into the subfolder of its class",
+            "warning",
+        )
+        others = [name for name in listing.others if not name.lower().endswith(_NEVER_IMAGES)]
+        may_annotate = any(name.lower().endswith(_ANNOTATIONS) for name in others)
+        yield from about_files(
+            "unused-files",
+            others,
+            "file",
+            "not named as images are, and so left out",
+            "for COCO JSON or Pascal VOC XML, pass annotations="
+            if may_annotate
+            else "give any that is an image its ending, such as .jpg",
+        )
+
+    def _annotated(self, listing: Listing, path: Path) -> None:
+        if not (path.is_dir() or path.is_file()):
+            raise FileNotFoundError(
+                f"{quote_path(path)} does not exist. Name a COCO JSON file, or a folder of "
+                "Pascal VOC XML."
+            )
+        read = (read_voc if path.is_dir() else read_coco)(path, listing.images)
+        rows = sorted(read.images, key=lambda image: image.file.split("/"))
+        self._files, self._class_names = [image.file for image in rows], read.class_names
+        self._stated_sizes = np.array([image.size for image in rows], np.int64).reshape(-1, 2)
+        self._add("image/filename", _text(self._files))
+        self._add("image/source_id", _text([image.id for image in rows]))
+        self._add_boxes(rows)
+        self.findings = tuple(read.findings)
+        if not rows:
+            message = f"{quote_path(path)} gives no usable image in {quote_path(self._shown)}"
+            message += "".join(f"; {f.message}" for f in read.findings if f.severity != "info")
+            advice = "name the folder that holds the images of these annotations"
+            self.findings = (finding("missing-file", message, advice),)
+
+    def _add_boxes(self, rows: list[Annotated]) -> None:
+        offsets = starts_of([len(image.boxes) for image in rows])
+        boxes = np.array([box for image in rows for box in image.boxes], np.float64).reshape(-1, 4)
+        labels = [label for image in rows for label in image.labels]
+
+        def lists(dtype: str, values: Any) -> ColumnData:
+            return ChunkData(Chunk(ColumnType(dtype, (None,)), len(rows), values, offsets))
+
+        for key, pixels in zip(CORNERS, boxes.T, strict=True):
+            self._add(key, lists("float64", pixels.copy()))
+        self._add(LABEL, lists("int64", np.array(labels, np.int64)), is_named=True)
+        self._add(TEXT, lists("text", _strings([self._class_names[label] for label in labels])))
+
+    def _add(
+        self, key: str, data: ColumnData, role: Role = Role.FEATURE, is_named: bool = False
+    ) -> None:
+        classes = tuple(self._class_names.items()) if is_named else ()
+        self._columns.append(Column(Field(key, data.type, role, classes=classes), data))
+
+
+def _path(argument: str, given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"{argument} must be a path, but got {quote(given)}.")
+    return Path(os.path.expanduser(os.fsdecode(given)))
+
+
+def _strings(texts: list[str]) -> Any:
+    """A file's name need not be valid Unicode. Such bytes are spelled out."""
+    return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.large_string())
+
+
+def _text(texts: list[str]) -> ColumnData:
+    return ChunkData(Chunk(ColumnType("text"), len(texts), _strings(texts)))
+
+
+def images(
+    folder: str | os.PathLike[str], *, annotations: str | os.PathLike[str] | None = None
+) -> Images:
+    """Take a folder of images as data. They are listed now, and read only when needed.
+
+    Parameters
+    ----------
+    folder : str or Path
+        Its images at any depth are the rows, in sorted order and without hidden files. With no
+        annotations, they are the feature `image`, and each subfolder is a class of the target
+        `label`, numbered from 0 by sorted name.
+    annotations : str or Path, optional
+        A COCO JSON file, or a folder of Pascal VOC XML. The keys are then those of the Object
+        Detection API, such as `image/encoded` and `image/object/bbox/xmin`. Labels are COCO's own
+        ids, or count from 1 by sorted name. Sizes and formats come from the images.
+
+    Returns
+    -------
+    Images
+        To pass as `x`. It has a length, and `class_names`, a dict from label to name.
+
+    Raises
+    ------
+    FileNotFoundError
+        If the folder holds no images.
+    ValueError
+        If `annotations` is a file, but not COCO JSON. A fault in one annotation is a warning.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> for name in ("dog", "cat"):
+    ...     Path("photos", name).mkdir(parents=True)
+    ...     Image.new("RGB", (40, 30)).save(f"photos/{name}/1.jpg")
+    >>> nbfeed.images("photos").class_names
+    {0: 'cat', 1: 'dog'}
+    """
+    listed = Images(folder, annotations)
+    for found in listed.findings:
+        if found.severity != "info":
+            warn(found)
+    return listed

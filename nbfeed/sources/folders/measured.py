@@ -1,0 +1,59 @@
+"""Columns whose values depend on the images' headers, which are read as rows are asked for."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns import Array, Chunk, ColumnData, Rows
+from nbfeed.columns.data import FileFacts, positions
+from nbfeed.imaging.headers import file_header
+from nbfeed.schema.types import ColumnType
+
+
+class Headers:
+    """A file that is no image keeps its stated size, and has an empty format."""
+
+    def __init__(self, files: FileFacts) -> None:
+        assert files.stated_sizes is not None
+        self.files, self._sizes = files, files.stated_sizes.copy()
+        self._formats = np.full(len(files.paths), "", object)
+        self._is_read = np.zeros(len(files.paths), bool)
+
+    def formats(self, rows: Rows) -> Chunk:
+        self._read(rows)
+        values = pa.array(self._formats[rows], pa.large_string())
+        return Chunk(ColumnType("text"), len(values), values)
+
+    def sides(self, axis: int, rows: Rows) -> Chunk:
+        """Widths for axis 0, and heights for axis 1."""
+        self._read(rows)
+        values = self._sizes[rows, axis].copy()
+        return Chunk(ColumnType("int64"), len(values), values)
+
+    def fractions(self, pixels: ColumnData, axis: int, rows: Rows) -> Chunk:
+        chunk = pixels.chunk(rows)
+        sides = np.repeat(self.sides(axis, rows).values, np.diff(chunk.bounds()))
+        with np.errstate(over="ignore"):
+            values = (chunk.values / np.where(sides, sides, np.nan)).astype(np.float32)
+        return Chunk(ColumnType("float32", (None,)), chunk.rows, values, chunk.offsets)
+
+    def _read(self, rows: Rows) -> None:
+        for row in positions(rows)[~self._is_read[rows]].tolist():
+            if header := file_header(self.files.paths[row]):
+                self._sizes[row], self._formats[row] = (header.width, header.height), header.format
+            self._is_read[row] = True
+
+
+class MeasuredData(ColumnData):
+    """`like` has cells of about the same size, so that sizing this column reads no file."""
+
+    def __init__(self, files: FileFacts, make: Callable[[Rows], Chunk], like: ColumnData) -> None:
+        self.files, self._make, self._like = files, make, like
+        self.type, self.length, self.nbytes = make(slice(0, 0)).type, like.length, like.nbytes
+
+    def chunk(self, rows: Rows) -> Chunk:
+        return self._make(rows)
+
+    def _measure(self, rows: slice) -> Array:
+        return self._like.chunk(rows).sizes()
