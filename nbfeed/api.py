@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nbfeed.audit.checking import check_data, check_feed
+from nbfeed.audit.checking import check_data, check_feed, require_model_for
 from nbfeed.audit.compare import compare_tables
 from nbfeed.audit.models.trace import random_state_kept
 from nbfeed.checks.classes import as_fed
@@ -75,8 +75,7 @@ def check(
     """
     sift = accepted(ignore).sift
     steps = None if steps is None else whole_number("steps", steps, 1)
-    if loss is not None and model is None:
-        raise TypeError("A loss is checked against a model's output. Pass model too.")
+    require_model_for(loss, model)
     with nullcontext() if model is None else random_state_kept():
         if isinstance(x, Feed):
             pipeline = pipeline_of(x, y)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
+from ipywidgets import Layout
 
 from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed
@@ -52,12 +53,15 @@ class Inspector(anywidget.AnyWidget):
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._first = session.snapshot(is_complete=session.subject.is_small)
-        # As one string, since a saved notebook would give each of its values a line.
-        super().__init__(_snapshot=json.dumps(plain(self._first), separators=(",", ":")))
+        self._first = session.snapshot(is_complete=session.subject.is_small or session.has_model)
         # anywidget drops all messages to a model whose module took over 2 s to load. So where
         # the host has a model for the layout, requests and replies go through that one.
-        self._channel, self._channel_id = self.layout, self.layout.model_id
+        self._channel = Layout()
+        # As one string, since a saved notebook would give each of its values a line.
+        snapshot = json.dumps(plain(self._first), separators=(",", ":"))
+        super().__init__(
+            _snapshot=snapshot, layout=self._channel, _channel_id=self._channel.model_id
+        )
         self._cells_seen = _cells_run().count
         self.on_msg(self._answer)
         self._channel.on_msg(self._answer)
@@ -115,7 +119,15 @@ class Inspector(anywidget.AnyWidget):
         self._by_cell[cell] = run, [*widgets, self]
 
 
-def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) -> Inspector:
+def inspect(
+    x: Any,
+    y: Any = None,
+    *,
+    ignore: Ignore = (),
+    model: Any = None,
+    loss: Any = None,
+    **feed_options: Any,
+) -> Inspector:
     """Open the widget: the rows, their checks, their batches, one Example, and an export.
 
     Broken data opens too.
@@ -129,6 +141,10 @@ def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) 
         The targets, or the names of columns to take out of `x`.
     ignore : list of str or of (str, str)
         The warnings and notes that you accept, as in `check`.
+    model : Keras model, torch module or function, optional
+        It is checked against the data as in `check`, and drawn with it. The cell waits for that.
+    loss : object, name or function, or a list or dict of them, optional
+        The model's loss. A compiled Keras model has its own.
     **feed_options
         Those of `Feed`; for a pipeline, `steps`; for an input function, those of `check_input_fn`.
 
@@ -143,4 +159,6 @@ def inspect(x: Any, y: Any = None, *, ignore: Ignore = (), **feed_options: Any) 
     >>> inspector.report.ok, len(inspector.feed)
     (True, 2)
     """
-    return Inspector(open_session(x, y, feed_options, ignore, Caller.at(sys._getframe(1))))
+    return Inspector(
+        open_session(x, y, feed_options, ignore, Caller.at(sys._getframe(1)), model, loss)
+    )

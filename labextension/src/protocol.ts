@@ -154,10 +154,19 @@ export interface Finding {
   fixes: string[];
 }
 
+export interface ChainPart {
+  title: string;
+  entries: { name: string; lines: string[] }[];
+  note: string;
+  link: "fits" | "misfit" | "unchecked" | "none";
+  codes: string[];
+}
+
 export interface Findings {
   items: Finding[];
   total: number;
   start: number;
+  chain: ChainPart[] | null;
 }
 
 export interface Batch {

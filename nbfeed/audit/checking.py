@@ -11,7 +11,7 @@ from nbfeed.audit.models.check import ModelCheck
 from nbfeed.audit.models.network import Layout
 from nbfeed.audit.models.trace import random_state_kept
 from nbfeed.audit.outputs.blame import blamed, check_fed
-from nbfeed.audit.outputs.drawn import DrawnRows
+from nbfeed.audit.outputs.drawn import Batches, DrawnRows
 from nbfeed.audit.outputs.fed import FedRows
 from nbfeed.checks.driver import Watch, check_source, unwatched
 from nbfeed.columns import Table
@@ -69,9 +69,8 @@ def check_data(
     except DataError as error:
         return CheckResult(unread(error.findings))
     if isinstance(source, BatchStream):
-        return _judge_pipeline(x, y, source, model, loss)
-    is_frame = isinstance(source, TableFile) or any(map(_is_frame, (x, y)))
-    return check_rows(source, model, loss, Layout(is_frame))
+        return check_drawn(x, y, source, source.batches(), model, loss)
+    return check_rows(source, model, loss, Layout(is_stacked(source, x, y)))
 
 
 def check_rows(
@@ -84,15 +83,26 @@ def check_rows(
     return with_model.result(report)
 
 
+def require_model_for(loss: Any, model: Any) -> None:
+    if loss is not None and model is None:
+        raise TypeError("A loss is checked against a model's output. Pass model too.")
+
+
+def is_stacked(source: Source, x: Any, y: Any) -> bool:
+    """Whether the data is a table, whose columns a model with one input gets as a matrix."""
+    return isinstance(source, TableFile) or any(map(_is_frame, (x, y)))
+
+
 def _is_frame(value: Any) -> bool:
     is_table = speaks_arrow(value) and hasattr(value, "columns")
     return isinstance(value, pd.DataFrame) or is_dask(value) or is_table
 
 
-def _judge_pipeline(
-    pipeline: Any, y: Any, stream: BatchStream, model: Any, loss: Any
+def check_drawn(
+    pipeline: Any, y: Any, stream: BatchStream, batches: Batches, model: Any, loss: Any
 ) -> CheckResult:
-    rows = DrawnRows(stream.batches(), y)
+    """The `batches` that `stream` draws, or has drawn, from a `Dataset` or a `DataLoader`."""
+    rows = DrawnRows(batches, y)
     are_tensors = is_instance(pipeline, "torch.utils.data", "DataLoader")
     with_model = _WithModel(
         model, loss, lambda: Layout(False, True, are_tensors, rows.batch_size), rows.is_dense

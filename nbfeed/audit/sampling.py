@@ -14,7 +14,7 @@ from nbfeed.estimator.hosts import Cluster, call_by_name
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings.errors import explain
-from nbfeed.sources.leaves import Leaf, leaves, row_count_of
+from nbfeed.sources.leaves import Leaf, all_leaves, row_count_of, without_extras
 
 KEPT_BYTES = 64 << 20
 
@@ -67,8 +67,8 @@ def draw(
             result = (batch.structured() for batch in run.pipeline.batches())
         stage = "at batch 0"
         for batch in islice(result, steps):
-            found = leaves(batch)
-            _record(run, batch, found)
+            found = all_leaves(batch)
+            _record(run, batch, without_extras(found))
             if room > 0:
                 run.kept.append(found)
                 room -= sum(leaf.nbytes for leaf in found)

@@ -71,18 +71,20 @@ def _first_epoch(run: HostRun) -> Array:
     return rows[:all_seen_by] if all_seen_by <= 1.25 * distinct else rows
 
 
+def hosts_with_same_contents(shares: Shares) -> list[int]:
+    """Those that have more equal rows in common than the data's own repeats explain."""
+    pairs = combinations(range(len(shares.rows)), 2)
+    real = (pair for pair in pairs if overlap_is_real(*(shares.rows[host] for host in pair)))
+    return sorted({host for pair in real for host in pair})
+
+
 def check_overlap(shares: Shares) -> Iterator[Finding]:
     if shares.by_position:
         readers = np.bincount(np.concatenate(shares.rows))
         shared = np.flatnonzero(readers > 1)
         hosts = [host for host, rows in enumerate(shares.rows) if (readers[rows] > 1).any()]
     else:
-        pairs = [
-            (first, second)
-            for first, second in combinations(range(len(shares.rows)), 2)
-            if overlap_is_real(shares.rows[first], shares.rows[second])
-        ]
-        hosts = sorted({host for pair in pairs for host in pair})
+        hosts = hosts_with_same_contents(shares)
         once = [np.flatnonzero(np.bincount(shares.rows[host]) == 1) for host in hosts]
         shared = np.flatnonzero(np.bincount(np.concatenate([np.zeros(0, int), *once])) > 1)
     if hosts:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,18 @@ def _of_marks(found: Finding, tables: Iterable[Table]) -> list[Array]:
     return [_where(marked_rows(found, table), table) for table in tables]
 
 
+def _of_cells(
+    marked: Callable[[Chunk], Array], found: Finding, tables: Iterable[Table]
+) -> list[Array]:
+    return [
+        positions(within(table.positions, rows))[marked(chunk)]
+        for table in tables
+        for column in typed_columns(table.columns).values()
+        if column.key in found.keys
+        for rows, chunk in column.data.chunks()
+    ]
+
+
 def _of_lists(found: Finding, tables: Iterable[Table]) -> list[Array]:
     return [
         _where(differing(*(lengths_of(lists[key]) for key in found.keys)), table)
@@ -163,6 +176,8 @@ _FINDERS: dict[str, Callable[[Finding, Iterable[Table]], list[Array]]] = {
     "duplicate-rows": lambda _, tables: [repeats_of(tables)[0]],
     "conflicting-labels": _of_conflicts,
     "unpaired-lists": _of_lists,
+    "missing-values": partial(_of_cells, Chunk.blank_rows),
+    "non-finite": partial(_of_cells, lambda chunk: chunk.rows_with(np.isinf(chunk.values))),
     "out-of-range": _of_values,
     "lossy-float": _of_values,
     "numbers-as-text": _of_texts,

@@ -11,7 +11,7 @@ from nbfeed.findings import DataError, Report, finding
 from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import counted
-from nbfeed.sources.leaves import Leaf, leaves, stacked
+from nbfeed.sources.leaves import Leaf, all_leaves, stacked, without_extras
 from nbfeed.sources.memory import collect
 from nbfeed.sources.source import Source
 
@@ -87,11 +87,11 @@ class BatchStream(Source):
         )
 
     def _all_batches(self) -> Iterator[list[Leaf]]:
-        found: Iterator[list[Leaf]] = map(leaves, self._batches)
+        found: Iterator[list[Leaf]] = map(all_leaves, self._batches)
         if (first := next(found, None)) is None:
             return
         found = chain([first], found)
-        if not _gives_single_rows(self._batches, first):
+        if not _gives_single_rows(self._batches, without_extras(first)):
             yield from found
             return
         while rows := list(islice(found, _ROWS_A_STEP)):

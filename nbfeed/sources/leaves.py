@@ -67,6 +67,10 @@ def all_leaves(batch: Any) -> list[Leaf]:
     return found
 
 
+def without_extras(batch: Sequence[Leaf]) -> list[Leaf]:
+    return [leaf for leaf in batch if not leaf.is_extra]
+
+
 def row_count_of(batch: Sequence[Leaf]) -> int | None:
     """The length of most of its arrays, or None if it holds only single values."""
     lengths = Counter(len(leaf.array) for leaf in batch if leaf.array.ndim)
@@ -75,7 +79,7 @@ def row_count_of(batch: Sequence[Leaf]) -> int | None:
 
 def stacked(batches: Sequence[Sequence[Leaf]]) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """`(x, y)` holding the rows of all the batches. A key that a batch lacks is missing there."""
-    batches = [[leaf for leaf in one if leaf.array.ndim and not leaf.is_extra] for one in batches]
+    batches = [[leaf for leaf in without_extras(one) if leaf.array.ndim] for one in batches]
     by_key = [{leaf.key: leaf.array for leaf in batch} for batch in batches]
     roles = {leaf.key: leaf.is_target for batch in batches for leaf in batch}
     sides: tuple[dict[str, Any], dict[str, Any]] = ({}, {})

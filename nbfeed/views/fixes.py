@@ -9,21 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from nbfeed.checks.distribution import measure
+from nbfeed.checks.matrices import places
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Rows, Table
-from nbfeed.columns.libraries import is_polars_series
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.findings import Finding
-from nbfeed.findings.wording import names, quote
+from nbfeed.findings import Finding, marks_of
+from nbfeed.findings.wording import joined, names, quote
 from nbfeed.schema.fields import Role
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.memory import labelled
 from nbfeed.views.explorer.statistics import quantile
+from nbfeed.views.fix_lines import drop_columns_line, fill_line, mask_columns_line, replace_line
+from nbfeed.views.numbers import exact_text
 from nbfeed.views.recipe import Fix, Recipe
 
 _FIXED_BY_DROPPING = (
@@ -36,6 +37,7 @@ _FIXED_BY_DROPPING = (
     "shape-mismatch",
     "missing-values",
     "misread-table",
+    "id-column",
 )
 
 
@@ -87,7 +89,9 @@ class Fixer:
             return [_ready(self._numbered(repeating[0]))] if found.code == "duplicate-key" else []
         if not set(found.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
             return []
-        kinds = self._fills, self._drops, self._renames, self._reorders
+        is_of_a_matrix = any(mark.column is not None for mark in marks_of(found))
+        drops = self._drops_from_a_matrix if is_of_a_matrix else self._drops
+        kinds = self._fills, self._replacements, drops, self._renames, self._reorders
         return [offer for kind in kinds for offer in kind(found)]
 
     def _numbered(self, side: int) -> Fix:
@@ -106,6 +110,38 @@ class Fixer:
             copy = self._recipe.copy_name(0)
             line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
             yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
+
+    def _drops_from_a_matrix(self, found: Finding) -> Iterator[Offer]:
+        marks = marks_of(found)
+        if found.code not in _FIXED_BY_DROPPING or len({mark.key for mark in marks}) > 1:
+            return
+        key, columns = marks[0].key, [m.column for m in marks if m.column is not None]
+        if (column := self._only_column(key)) is None or column.field.target:
+            return
+        side, place, value = self._find(column)
+        if (line := drop_columns_line(place, value, columns)) is not None:
+            yield _ready(Fix(f"Drop {places(key, columns)}", (side,), line, changed=(key,)))
+
+    def _replacements(self, found: Finding) -> Iterator[Offer]:
+        marks = marks_of(found)
+        if found.code not in ("sentinel-values", "similar-values") or not marks:
+            return
+        if (column := self._only_column(key := marks[0].key)) is None:
+            return
+        side, place, value = self._find(column)
+        as_held = int if column.type.numpy.kind in "iu" else lambda one: one
+        new = {as_held(one): mark.instead for mark in marks for one in mark.values}
+        if marks[0].column is None:
+            line = replace_line(place, value, new)
+        else:
+            line = mask_columns_line(place, value, marks)
+        label = (
+            f"Make {joined([exact_text(one) for one in new], 3)} missing in"
+            if found.code == "sentinel-values"
+            else "Merge the spellings in"
+        )
+        if line is not None:
+            yield _ready(Fix(f"{label} {quote(key)}", (side,), line, changed=(key,)))
 
     def _renames(self, found: Finding) -> Iterator[Offer]:
         if found.code != "key-clash" or self._pairs[0] is None:
@@ -138,14 +174,13 @@ class Fixer:
             yield _ready(Fix(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
 
     def _fills(self, found: Finding) -> Iterator[Offer]:
-        columns = [column for column in self._table.columns if (column.key,) == found.keys]
-        if found.code != "missing-values" or len(columns) != 1:
+        if found.code != "missing-values" or (column := self._only_column(found.keys[0])) is None:
             return
-        (column,), held = columns, columns[0].type
+        held = column.type
         if held.shape or held.is_time or held.dtype in ("null", "bytes", "decimal"):
             return
         side, place, value = self._find(column)
-        line = _fill_line(place, value, column)
+        line = fill_line(place, value, column)
         is_tried = any(fix.filled == column.key for fix in self._recipe.fixes)
         if line is not None and not is_tried and found.count < column.data.length:
             label = "the median" if _is_numeric(column) else "the commonest value"
@@ -162,6 +197,10 @@ class Fixer:
         label = f"Fill {quote(key)} with {quote(filler)}"
         return Fix(label, (side,), line(repr(filler)), filled=key, changed=(key,))
 
+    def _only_column(self, key: str) -> Column | None:
+        columns = [column for column in self._table.columns if column.key == key]
+        return columns[0] if len(columns) == 1 else None
+
     def _find(self, column: Column) -> _Place:
         side = int(self._recipe.y is not None and column.field.target)
         copy = self._recipe.copy_name(side)
@@ -176,24 +215,6 @@ def _ready(fix: Fix) -> Offer:
 
 def _is_numeric(column: Column) -> bool:
     return column.type.numpy.kind in "iuf" and column.type.categories is None
-
-
-def _fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] | None:
-    """The line for a literal, in a form that keeps this container's dtype."""
-    if isinstance(value, pd.Series):
-        return lambda literal: f"{place} = {place}.fillna({literal})"
-    if is_polars_series(value):
-        fill_nan = ".fill_nan(None)" * (column.type.is_float)
-        return lambda literal: f"{place} = {place}{fill_nan}.fill_null({literal})"
-    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.is_string:
-        return lambda literal: f"{place} = {place}.cast('large_string').fill_null({literal})"
-    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.has_missing:
-        return lambda literal: f"{place} = {place}.fill_null({literal})"
-    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind == "f":
-        return lambda literal: f"{place} = np.where(np.isnan({place}), {literal}, {place})"
-    if type(value) in (np.ndarray, list, tuple):
-        return lambda literal: f"{place} = [{literal} if pd.isna(v) else v for v in {place}]"
-    return None
 
 
 def _filler(column: Column, rows: Rows) -> Any:

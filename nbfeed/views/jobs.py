@@ -21,8 +21,10 @@ class CancelledError(Exception):
 class Job(Generic[Result]):
     """`work` gets the job, and calls `advance` now and then. Nothing runs before it is wanted."""
 
-    def __init__(self, work: "Callable[[Job[Result]], Result]") -> None:
-        self._work = work
+    def __init__(
+        self, work: "Callable[[Job[Result]], Result]", is_in_background: bool = True
+    ) -> None:
+        self._work, self._is_in_background = work, is_in_background
         self._claim, self._over = threading.Lock(), threading.Event()
         self._is_cancelled = False
         self.result: Result | None = None
@@ -34,8 +36,14 @@ class Job(Generic[Result]):
         return self._over.is_set()
 
     def start(self) -> None:
-        if self._claim.acquire(blocking=False):
+        if not self._claim.acquire(blocking=False):
+            return
+        if self._is_in_background:
             threading.Thread(target=self._run, name="nbfeed", daemon=True).start()
+            return
+        self._run()
+        if isinstance(self.error, KeyboardInterrupt):
+            raise self.error
 
     def finishes_within(self, seconds: float | None) -> bool:
         self.start()

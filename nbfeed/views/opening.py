@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from nbfeed.audit.checking import is_stacked, require_model_for
 from nbfeed.columns.readers import claim
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.pipeline import Pipeline
@@ -18,12 +19,13 @@ from nbfeed.findings.wording import joined, names
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
-from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream, is_pipeline
+from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, is_pipeline
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.reader import Records
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Unreadable
+from nbfeed.views.checker import Checker
 from nbfeed.views.controls import FEED_OPTIONS, Controls, options_of
 from nbfeed.views.naming import Caller
 from nbfeed.views.recipe import Named
@@ -37,9 +39,10 @@ _HELD_BY_THE_VIEWER = 8 << 20
 
 
 def open_session(
-    x: Any, y: Any, options: dict[str, Any], ignore: Ignore, caller: Caller
+    x: Any, y: Any, options: dict[str, Any], ignore: Ignore, caller: Caller, model: Any, loss: Any
 ) -> Session:
-    return Session(*_opener(x, y, options, caller), WIDGET_TABS, ignore)
+    require_model_for(loss, model)
+    return Session(*_opener(x, y, options, caller, Checker(model, loss)), WIDGET_TABS, ignore)
 
 
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:
@@ -50,53 +53,59 @@ def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Sess
 
 
 def _opener(
-    x: Any, y: Any, options: dict[str, Any], caller: Caller
+    x: Any, y: Any, options: dict[str, Any], caller: Caller, checker: Checker
 ) -> tuple[Callable[[], Subject], Controls]:
     """The subject is made again when its data has changed."""
     named_x, named_y = caller.named(x, "x"), caller.named(y, "y")
     if callable(x):
+        if checker.model is not None:
+            raise TypeError(
+                "An input function is checked against a model_fn. To check a model, pass what "
+                "nbfeed.call_input_fn returns."
+            )
         _require_known(options, ["params", *DEFAULTS], "an input function")
         params = caller.named(options["params"], "params") if "params" in options else named_y
         return partial(FunctionSubject, named_x, params, options), Controls(None)
     if is_pipeline(x):
         _require_known(options, ["steps"], "a Dataset or a DataLoader")
         steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
-        return partial(PipelineSubject, BatchStream(x, y, steps), named_x), Controls(None)
+        return partial(PipelineSubject, named_x, y, steps, checker), Controls(None)
     _require_known(options, FEED_OPTIONS, "data, a Feed or a file")
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
         controls = Controls(options_of(pipeline.plan) | options)
-        return partial(SourceSubject, pipeline, [named_x], is_feed=True), controls
+        return partial(SourceSubject, pipeline, [named_x], checker, is_feed=True), controls
     controls = Controls(options)
     if isinstance(x, pa.RecordBatchReader):
         # It can be read only once, and each fix reads the data again.
         named_x = Caller(caller.scope).named(claim(x).read_all(), "x")
     elif y is None and (opened := opened_if_paths(x)) is not x:
         named_x = replace(named_x, value=opened)
-    return partial(_subject, named_x, named_y), controls
+    return partial(_subject, named_x, named_y, checker), controls
 
 
-def _subject(named_x: Named, named_y: Named) -> Subject:
+def _subject(named_x: Named, named_y: Named, checker: Checker) -> Subject:
     x, y = named_x.value, named_y.value
     path = os.fspath(x) if isinstance(x, str | os.PathLike) else None
     try:
         source = as_source(x)
+        checker = replace(checker, is_frame=is_stacked(source, x, y))
         if isinstance(source, MemorySource):
-            return DataSubject(named_x, named_y, source.outline)
+            return DataSubject(named_x, named_y, source.outline, checker)
         if isinstance(source, RecordSource) and (path or isinstance(x, Records)):
-            return RecordsSubject(source.data, named_y, path)
+            return RecordsSubject(source.data, named_y, path, checker)
         rows = source.row_source().with_targets(y)
     except DataError as error:
         rows = Unreadable(error.findings)
     given = [named_x if path is None else Named(repr(path), x, is_variable=True)]
     if y is not None:
         given.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
-    return SourceSubject(Pipeline.of(rows), given)
+    return SourceSubject(Pipeline.of(rows), given, checker)
 
 
 def _require_known(options: Mapping[str, Any], known: Collection[str], what: str) -> None:
     if unknown := [name for name in options if name not in known]:
         raise TypeError(
             f"inspect got {names(unknown)}. For {what}, its options are "
-            f"{joined([*known, 'ignore'], 10)}."
+            f"{joined([*known, 'ignore', 'model', 'loss'], 10)}."
         )

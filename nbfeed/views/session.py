@@ -20,7 +20,7 @@ from nbfeed.views.explorer.query import Query
 from nbfeed.views.explorer.whole_value import WholeValue
 from nbfeed.views.fixes import raw_fix
 from nbfeed.views.grid import by_handle
-from nbfeed.views.jobs import PATIENCE_SECONDS, error_text
+from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, error_text
 from nbfeed.views.snapshot import Snapshot, bounded, plain
 from nbfeed.views.state import State, state_of
 from nbfeed.views.static import as_html
@@ -29,6 +29,7 @@ from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.batches import Batch, kept_batch, leaf_cell, pipeline_batch, pipeline_cell
+from nbfeed.views.tabs.chain import chain_view
 from nbfeed.views.tabs.checks import Findings, finding_view
 from nbfeed.views.tabs.estimate import Estimate, estimate, sample_output
 from nbfeed.views.tabs.example import ExampleView, fed_row_view, record_view, row_view, table_view
@@ -54,6 +55,7 @@ VIEWER_TABS = ("Data", "Checks", "Example", "Parse code")
 
 _NEED_NO_DATA = ("state", "refresh", "export_status", "cancel_export")
 _BUILD_ON_THE_DATA = ("fix", "choose_rows", "choose_target", "export")
+_CHECK_AGAIN = ("fix", "undo", "choose_rows", "choose_target", "set_raw", "refresh")
 
 FINDINGS_A_PAGE = 20
 
@@ -81,6 +83,12 @@ class Session:
         try:
             if not any(method in REQUESTS[tab] for tab in self._tabs):
                 raise ValueError(f"There is no request {quote(method)}.")
+            is_beside_a_cell = (
+                CELL_IS_RUNNING.is_set()
+                and threading.current_thread() is not threading.main_thread()
+            )
+            if self.has_model and method in _CHECK_AGAIN and is_beside_a_cell:
+                raise ValueError("The running cell may be using the model. Try again after it.")
             with self._lock:
                 is_thorough = has_code_run or method in _BUILD_ON_THE_DATA
                 self._has_changed = self._has_changed or self.subject.has_changed(is_thorough)
@@ -104,6 +112,10 @@ class Session:
         self.subject.job.cancel()
         if self._kept_explorer is not None:
             self._kept_explorer.close()
+
+    @property
+    def has_model(self) -> bool:
+        return self.subject.checker.model is not None
 
     def selection(self) -> Array:
         self.subject.job.finishes_within(None)  # a filter may be that of a finding
@@ -190,7 +202,8 @@ class Session:
             finding_view(n, found, subject, columns, can_fix)
             for n, found in enumerate(listed[start : start + FINDINGS_A_PAGE], start)
         ]
-        return Findings(items, len(listed), start)
+        chain = None if subject.chain is None else chain_view(subject.chain)
+        return Findings(items, len(listed), start, chain)
 
     def fix(self, finding: int, label: str) -> State:
         listed = self.report().findings[finding : finding + 1]

@@ -234,3 +234,19 @@ def test_running_a_cell_again_does_not_grow_the_saved_state(lab):
     assert len(json.dumps(lab.evaluate(state))) == once
     enter(lab.widget(), "Go to row", 10)
     expect(column_cells(lab.widget(), 1).first).to_have_text("10")
+
+
+def test_the_model_is_drawn_with_the_data_and_follows_a_fix(lab):
+    lab.notebook(
+        """
+        x = np.random.default_rng(0).random((50, 3), np.float32)
+        nbfeed.inspect({"v": x, "id": np.arange(50)}, x[:, 0] * x[:, 1],
+                       model=lambda x: x["v"][:, :1], loss="mse")
+        """
+    )
+    chain = lab.widget().get_by_role("figure", name="The data and the model")
+    expect(chain.get_by_role("note", name="Loss and Target")).to_contain_text("does not fit")
+    expect(chain.get_by_role("region", name="Output")).to_contain_text("float32 (n, 1)")
+    expect(chain.get_by_role("region", name="Features")).to_contain_text("0 to 49")
+    click(lab.widget(), "Drop 'id' from x")
+    expect(chain.get_by_role("region", name="Features")).not_to_contain_text("0 to 49")

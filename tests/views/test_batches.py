@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.tools import codes
@@ -118,3 +119,22 @@ def test_zoned_times_say_that_they_are_utc_before_and_after_a_step():
     widget = nbfeed.inspect(nbfeed.Feed({"at": times}).map(lambda x: x))
     pages = [stage["page"] for stage in ask(widget, "batch", number=0)["stages"]]
     assert [shown(page)["at"][0][-1] for page in pages] == ["Z", "Z"]
+
+
+@pytest.mark.parametrize(("shards", "shared"), [(3, [0, 0, 0]), (2, [300, 0, 300])])
+def test_natural_duplicates_are_not_rows_that_hosts_share(shards, shared):
+    values = np.random.default_rng(0).integers(0, 400, 300 * shards)
+
+    def input_fn(params):
+        own = values[params["context"].current_host % shards :: shards]
+        return ({"n": part} for part in own.reshape(-1, 10))
+
+    hosts = ask(nbfeed.inspect(input_fn, batch_size=30, num_hosts=3), "host_map")["hosts"]
+    assert [(host["rows"], host["shared"]) for host in hosts] == [(300, n) for n in shared]
+
+
+def test_the_third_part_of_a_drawn_batch_is_shown_and_is_no_feature():
+    widget = nbfeed.inspect(lambda: [({"a": np.arange(2)}, np.ones(2), np.array([0.5, 2]))])
+    page = ask(widget, "batch", number=0)["stages"][0]["page"]
+    assert shown(page)["weights"] == ["0.5", "2.0"]
+    assert list(shown(ask(widget, "page"))) == ["target", "a"]

@@ -8,7 +8,17 @@ import pytest
 
 from nbfeed.views import cells, grid, session, snapshot, state
 from nbfeed.views.explorer import explorer, query, summaries, whole_value
-from nbfeed.views.tabs import batches, checks, estimate, example, export, feed_map, host_map, spans
+from nbfeed.views.tabs import (
+    batches,
+    chain,
+    checks,
+    estimate,
+    example,
+    export,
+    feed_map,
+    host_map,
+    spans,
+)
 
 PROTOCOL = (Path(__file__).parents[2] / "labextension/src/protocol.ts").read_text()
 REPLIES = {
@@ -26,6 +36,7 @@ REPLIES = {
     "Detail": summaries.Detail,
     "DrawnKey": checks.DrawnKey,
     "Finding": checks.FindingView,
+    "ChainPart": chain.ChainPart,
     "Findings": checks.Findings,
     "Batch": batches.Batch,
     "FeedMap": feed_map.FeedMap,

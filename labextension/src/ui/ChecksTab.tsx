@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { FINDINGS_A_PAGE, type Finding, type Findings } from "../protocol";
+import { ChainPicture } from "./ChainPicture";
 import { Meter } from "./charts";
 import { Action, Awaited, Icon, Name, Notice, Pager } from "./controls";
 import { counted, grouped } from "./format";
@@ -16,8 +17,9 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
   const answer = useAnswer("findings", { start: wanted }, state.options?.shuffle, first);
   return (
     <Awaited answer={answer}>
-      {({ items, total, start }) => (
+      {({ items, total, start, chain }) => (
         <>
+          {chain && <ChainPicture parts={chain} />}
           {state.working !== null ? (
             <Notice level="pending">{state.working}. More findings may follow.</Notice>
           ) : (
@@ -25,7 +27,9 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
             state.level === "ok" && (
               <Notice level="ok">
                 {state.tabs.includes("Export")
-                  ? "Every check passed."
+                  ? state.left_out.length > 0
+                    ? "Every check that was run passed."
+                    : "Every check passed."
                   : "Every record is intact. Open it in a notebook to check its values."}
               </Notice>
             )

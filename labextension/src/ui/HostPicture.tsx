@@ -38,6 +38,9 @@ export function HostPicture() {
           <i class="shared" />
           several hosts
         </span>
+        {map.rows.some((_, at) => map.hosts.every((host) => !host.readers[at])) && (
+          <span class="legend">an empty column: no host</span>
+        )}
       </figcaption>
     </figure>
   );

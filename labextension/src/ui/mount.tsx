@@ -1,12 +1,13 @@
 import { type ComponentChildren, render } from "preact";
 import base from "./styles/base.css";
+import chain from "./styles/chain.css";
 import charts from "./styles/charts.css";
 import explorer from "./styles/explorer.css";
 import frame from "./styles/frame.css";
 import tables from "./styles/tables.css";
 import tabs from "./styles/tabs.css";
 
-const STYLES = [base, frame, tables, charts, explorer, tabs].join("");
+const STYLES = [base, frame, tables, charts, explorer, tabs, chain].join("");
 
 const keepInside = (event: Event) => event.stopPropagation();
 

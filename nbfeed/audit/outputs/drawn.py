@@ -9,7 +9,7 @@ from nbfeed.audit.outputs.mixing import Mixing, Order
 from nbfeed.columns import Table
 from nbfeed.findings import Report
 from nbfeed.schema.fields import Form, Role
-from nbfeed.sources.leaves import Leaf
+from nbfeed.sources.leaves import Leaf, without_extras
 from nbfeed.sources.memory import collect, with_targets
 
 Batches = Iterable[list[Leaf]]
@@ -55,7 +55,7 @@ class DrawnRows(BatchRows):
 
     def _blocks(self) -> Iterator[Block]:
         block = None
-        for number, batch in enumerate(self._batches):
+        for number, batch in enumerate(map(without_extras, self._batches)):
             self._order.add(batch)
             arrays = {
                 (Role.TARGET if leaf.is_target else Role.FEATURE, leaf.key): leaf.array

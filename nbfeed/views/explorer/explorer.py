@@ -16,7 +16,7 @@ from nbfeed.findings.wording import counted
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.filters import Resolved, resolve
 from nbfeed.views.explorer.query import Query
-from nbfeed.views.explorer.selection import Selection, select, tables_of
+from nbfeed.views.explorer.selection import Selection, select, watched
 from nbfeed.views.explorer.summaries import Detail, Distribution, Sample, Summary, detail_of
 from nbfeed.views.explorer.values import usable_target
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
@@ -249,7 +249,13 @@ class Explorer:
 
     def _search(self, query: Query) -> tuple[Resolved, Job[_Found]]:
         if (search := self._searches.pop(query, None)) is None:
-            resolved = resolve(query, self._columns, self.distribution, self._report)
+            resolved = resolve(
+                query,
+                self._columns,
+                self.distribution,
+                self._report,
+                self._subject.output() is not None,
+            )
             search = resolved, Job(partial(self._work, resolved))
             while len(self._searches) >= _MOST_SEARCHES:
                 self._searches.popitem(last=False)[1][1].cancel()
@@ -262,7 +268,8 @@ class Explorer:
         for found in resolved.findings:
             if (others := self._subject.other_records(found)) is not None:
                 return _Found(Selection(nothing, nothing, others), None)
-            rows = rows_of(found, tables_of(pipeline, job, "Finding its rows"))
+            tables = (output.scan if (output := self._subject.output()) else pipeline.tables)()
+            rows = rows_of(found, watched(tables, self._count, job, "Finding its rows"))
             if len(rows) == len(found.rows) < found.count and found.code != "numbers-as-text":
                 note = f"Only the first {len(rows)} rows of {found.code} are known."
             listed = rows if listed is None else listed[np.isin(listed, rows)]

@@ -44,8 +44,12 @@ def resolve(
     columns: Mapping[str, Column],
     distribution: Callable[[str], Distribution],
     report: Callable[[], Report],
+    has_steps: bool,
 ) -> Resolved:
-    """A filter whose column, bars or finding has gone is left out."""
+    """A filter whose column, bars or finding has gone is left out.
+
+    With steps, a finding is about their output, so no condition on the columns tells its rows.
+    """
     kept, labels, conditions, findings, marked = [], [], [], [], list[str]()
     for one in query.filters:
         if one.kind != "finding":
@@ -56,7 +60,7 @@ def resolve(
         elif found := next((f for f in report().findings if (finding_key(f),) == one.keys), None):
             marked += (handles := handles_of(found, columns))
             labels.append(" in ".join([found.code, *map(shown_label, found.keys[:1])]))
-            if call := _OF_A_FINDING.get(found.code):
+            if not has_steps and (call := _OF_A_FINDING.get(found.code)):
                 conditions.append(Condition(labels[-1], tuple(map(call, handles))))
             else:
                 findings.append(found)

@@ -35,10 +35,10 @@ class Selection:
     other_records: Array | None = None
 
 
-def tables_of(pipeline: Pipeline, job: Job[Any], doing: str) -> Iterator[Table]:
-    done, total = 0, len(pipeline.plan.source)
+def watched(tables: Iterator[Table], total: int, job: Job[Any], doing: str) -> Iterator[Table]:
+    done = 0
     job.advance(doing, None)
-    for table in pipeline.tables():
+    for table in tables:
         yield table
         done += table.rows
         job.advance(f"{doing}: {done:,} of {total:,}", done / total)
@@ -59,7 +59,12 @@ def select(
     own, found, keys, done = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], list[Any](), 0
     is_listed = np.zeros(0 if listed is None else pipeline.source.rows, bool)
     is_listed[[] if listed is None else listed] = True
-    for table in tables_of(pipeline, job, "Filtering" if sort is None else "Sorting"):
+    for table in watched(
+        pipeline.tables(),
+        len(pipeline.plan.source),
+        job,
+        "Filtering" if sort is None else "Sorting",
+    ):
         columns = by_handle(table)
         mask = np.ones(table.rows, bool) if listed is None else is_listed[table.positions].copy()
         for condition in conditions:

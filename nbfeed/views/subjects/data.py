@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from nbfeed.audit.outputs.fed import FedRows
 from nbfeed.checks.structure import index_reference
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Array, Table
@@ -19,7 +20,8 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
-from nbfeed.sources.source import MemorySource
+from nbfeed.sources.source import MemorySource, Source
+from nbfeed.views.checker import Checker
 from nbfeed.views.fingerprint import fingerprint
 from nbfeed.views.fixes import Fixer, Offer
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, source_grid
@@ -28,7 +30,6 @@ from nbfeed.views.recipe import Fix, Named, Recipe, definitions
 from nbfeed.views.subjects.subject import (
     Script,
     Subject,
-    check_in,
     choice_calls,
     chosen,
     each_row_once,
@@ -44,8 +45,10 @@ class SourceSubject(Subject):
     job: Job[Report]
     is_feed, can_choose_rows = False, True
 
-    def __init__(self, pipeline: Pipeline, given: list[Named], is_feed: bool = False) -> None:
-        self._given, self.is_feed = given, is_feed
+    def __init__(
+        self, pipeline: Pipeline, given: list[Named], checker: Checker, is_feed: bool = False
+    ) -> None:
+        self._given, self.checker, self.is_feed = given, checker, is_feed
         self._first_table = pipeline.source.outline
         self._check(pipeline)
 
@@ -74,6 +77,13 @@ class SourceSubject(Subject):
         pipeline = each_row_once(self._pipeline)
         is_in_memory = pipeline.source.is_in_memory
         return replace(pipeline, source=MemorySource(self.table)) if is_in_memory else pipeline
+
+    def output(self) -> Source | None:
+        return FedRows(self._pipeline) if self._pipeline.steps else None
+
+    @property
+    def is_small(self) -> bool:
+        return super().is_small and not self._pipeline.steps  # which can take any time
 
     def has_changed(self, is_thorough: bool) -> bool:
         table = self._first_table
@@ -116,7 +126,7 @@ class SourceSubject(Subject):
         source = pipeline.source
         shown = slice(0, source.rows if source.is_in_memory else min(source.rows, PAGE_ROWS))
         self.table = source.take(shown).storable()
-        is_whole = len(pipeline.plan.source) == self.table.rows
+        is_whole = len(pipeline.plan.source) == self.table.rows and not pipeline.steps
         self._first_report = Report(tuple(type_findings(self.table)) if is_whole else ())
         encodings = self.encodings
 
@@ -125,19 +135,24 @@ class SourceSubject(Subject):
             if not source.is_in_memory:
                 with suppress(DataError):  # which the checks will tell of
                     self.table = sample_of(each_row_once(pipeline))
-            return check_in(job, own_rows(pipeline), encodings)
+            if self.is_feed:
+                result = self.checker.of_feed(job, pipeline, encodings)
+            else:
+                result = self.checker.of_rows(job, own_rows(pipeline), encodings)
+            self.chain = result.chain
+            return result.report
 
         if self.revision:
             self.job.cancel()
-        self.job = Job(work)
-        self.job.progress = "Checking every value", None
+        self.job = self.checker.job(work)
         self.revision += 1
 
 
 class DataSubject(SourceSubject):
     _fixer: Fixer | None
 
-    def __init__(self, x: Named, y: Named, features: Table) -> None:
+    def __init__(self, x: Named, y: Named, features: Table, checker: Checker) -> None:
+        self.checker = checker
         table = with_targets(features, y.value)
         are_named = y.value is None or target_names(y.value, features) is not None
         self.can_choose_target = are_named and table.storable().schema.forms[Role.FEATURE] == "dict"

@@ -22,13 +22,13 @@ from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
+from nbfeed.views.checker import Checker
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, record_grid
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix, Named, definitions
 from nbfeed.views.subjects.subject import (
     Script,
     Subject,
-    check_in,
     choice_calls,
     chosen,
     key_facts,
@@ -129,7 +129,7 @@ class FileSubject(Subject):
         raise ValueError("The viewer has no code but the parse code.")
 
     def _start(self) -> None:
-        self.job = Job(self._work)
+        self.job = self.checker.job(self._work)
         self.job.progress = "Counting the records", 0
 
     def _work(self, job: Job[Any]) -> _Shown:
@@ -174,7 +174,8 @@ class RecordsSubject(FileSubject):
 
     can_choose_rows = True
 
-    def __init__(self, data: DataSet, y: Named, name: str | None) -> None:
+    def __init__(self, data: DataSet, y: Named, name: str | None, checker: Checker) -> None:
+        self.checker = checker
         self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
         self._fed = DataSet(data.location, data.options, data.columns, quiet=True)
         self._pipeline: Pipeline | None = None
@@ -235,5 +236,6 @@ class RecordsSubject(FileSubject):
         shown = self._shown if self._is_read.is_set() else super()._work(job)
         if shown.source is not None:
             rows = own_rows(self.shown()) if any(f.choice for f in self.fixes) else shown.source
-            self._shown = replace(shown, report=check_in(job, rows, self.encodings))
+            result = self.checker.of_rows(job, rows, self.encodings)
+            self._shown, self.chain = replace(shown, report=result.report), result.chain
         return self._shown

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from nbfeed.audit.checking import CheckResult, check_drawn
 from nbfeed.audit.input_fn import audit, check_input_fn
 from nbfeed.audit.sampling import KEPT_BYTES
-from nbfeed.checks.driver import check_source
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
@@ -13,7 +13,7 @@ from nbfeed.findings.wording import counted
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.leaves import Leaf, row_count_of, stacked
 from nbfeed.sources.memory import collect
-from nbfeed.sources.source import MemorySource
+from nbfeed.views.checker import Checker
 from nbfeed.views.controls import options_of
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Named, definitions
@@ -52,20 +52,22 @@ class DrawnSubject(Subject):
 class PipelineSubject(DrawnSubject):
     """A `tf.data.Dataset` or a `DataLoader`. The batches that are shown are those checked."""
 
-    def __init__(self, stream: BatchStream, given: Named) -> None:
-        self._given, self.kept, room = given, [], KEPT_BYTES
-        stream, failure = stream.forgiving(), None
+    def __init__(self, given: Named, y: Any, steps: int, checker: Checker) -> None:
+        self._given, self.checker, self.kept, room = given, checker, [], KEPT_BYTES
+        stream = BatchStream(given.value, y, steps).forgiving()
+        # Here and not on a thread: the user's code may depend on this thread's state.
         try:
-            # Here and not on a thread: the user's code may depend on this thread's state.
             for batch in stream.batches():
                 self.kept.append(batch)
                 if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
                     break
+            with checker.random_state_kept():
+                result = check_drawn(given.value, y, stream, self.kept, checker.model, checker.loss)
         except DataError as error:
-            failure = unread(error.findings)
+            result = CheckResult(unread(error.findings))
         self.table, self.is_all = stream.table_of(self.kept), stream.has_ended
-        self.job = Job(lambda _: failure or check_source(MemorySource(self.table, stream)))
-        self.job.progress = "Checking every value", None
+        self.job, self.chain = Job(lambda _: result.report), result.chain
+        self.job.wait()
 
     def report(self) -> Report:
         return self.job.result or Report()
@@ -102,7 +104,7 @@ class FunctionSubject(DrawnSubject):
         self.revision += 1
 
     def report(self) -> Report:
-        return Report(tuple(self.audit.findings))
+        return Report(tuple(self.audit.findings), self.audit.left_out)
 
     def has_rows(self, found: Finding) -> bool:
         return False  # they are source rows, and the table holds batches

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.driver import check_source
+from nbfeed.audit.models.chain import Chain
 from nbfeed.checks.rows import repeats_of
 from nbfeed.columns import Array, Table
-from nbfeed.export.options import Encodings, as_stored
+from nbfeed.export.options import Encodings
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
-from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
+from nbfeed.views.checker import Checker
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.fixes import Offer, raw_offers
 from nbfeed.views.grid import GridColumn, grid_of
@@ -54,6 +54,8 @@ class Subject(ABC):
     table: Table
     fixes: tuple[Fix, ...] = ()
     can_choose_target = can_choose_rows = False
+    checker = Checker()
+    chain: Chain | None = None
     revision = 0
     noun = "row"
 
@@ -113,6 +115,10 @@ class Subject(ABC):
         """The rows that the Data tab shows, each once. Their table may be broken."""
         return Pipeline.of(MemorySource(self.table))
 
+    def output(self) -> Source | None:
+        """The rows that the findings are about, where steps make them other than those shown."""
+        return None
+
     def has_changed(self, is_thorough: bool) -> bool:
         """Whether the data is no longer what was read. Only a thorough look may take long."""
         return False
@@ -142,7 +148,7 @@ class Subject(ABC):
 
     def offers(self, found: Finding) -> list[Offer]:
         offers = list(raw_offers(found, self.table))
-        if found.code == "duplicate-rows" and self.can_choose_rows:
+        if found.code == "duplicate-rows" and self.can_choose_rows and self.output() is None:
             offers.append(Offer("Drop the repeats", self._without_repeats))
         return offers
 
@@ -198,17 +204,3 @@ def sample_of(pipeline: Pipeline) -> Table:
     """Enough rows for the distributions."""
     most_rows = _MOST_SAMPLED_CELLS // max(len(pipeline.source.schema), 1)
     return pipeline.sample(max(most_rows, 1), _MOST_SAMPLED_BYTES)
-
-
-def check_in(job: Job[Any], source: Source, encodings: Encodings) -> Report:
-    """Check the rows as an export would store them, and tell the job how far that has come."""
-
-    def watch(table: Table, done: int) -> Table:
-        total = source.rows or 0
-        job.advance("Checking every value", done / total if table.rows < total else None)
-        schema = (table := table.storable()).schema
-        # Those of columns that a map makes say nothing of these rows.
-        fitting = {k: e for k, e in encodings.items() if k in schema and can_be_raw(schema[k].type)}
-        return as_stored(table, fitting)
-
-    return check_source(source, watch)

@@ -12,6 +12,7 @@ from nbfeed.findings.model import Severity
 from nbfeed.views.cells import clipped, shown_label
 from nbfeed.views.explorer.filters import finding_key, handles_of
 from nbfeed.views.subjects.subject import Subject
+from nbfeed.views.tabs.chain import ChainPart
 
 _MOST_DRAWN_KEYS = 16
 
@@ -50,6 +51,7 @@ class Findings:
     items: list[FindingView]
     total: int
     start: int
+    chain: list[ChainPart] | None
 
 
 def finding_view(

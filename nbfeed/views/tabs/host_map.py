@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from nbfeed.audit.sharding import Shares
+from nbfeed.audit.sharding import Shares, hosts_with_same_contents
+from nbfeed.columns import Array
 from nbfeed.columns.data import sample_rows
 
 _MOST_DRAWN_ROWS = 96
@@ -27,10 +29,10 @@ class HostMap:
 
 
 def host_map(shares: Shares) -> HostMap:
-    distinct = [np.unique(rows) for rows in shares.rows]
+    distinct = shares.rows if shares.by_position else _told_apart(shares)
     readers = np.bincount(np.concatenate(distinct))
     drawn = np.arange(len(readers))
-    kind = "source rows" if shares.by_position else "distinct rows in the batches that were run"
+    kind = "source rows" if shares.by_position else "rows in the batches that were run"
     note = f"the {len(readers):,} {kind}"
     if len(drawn) > _MOST_DRAWN_ROWS:  # at random, since an even step could match the shards' own
         drawn = sample_rows(len(drawn), _MOST_DRAWN_ROWS)
@@ -44,3 +46,16 @@ def host_map(shares: Shares) -> HostMap:
         for rows in distinct
     ]
     return HostMap(drawn.tolist(), hosts, note)
+
+
+def _told_apart(shares: Shares) -> list[Array]:
+    """A number for each row. Equal rows are one only across hosts that really overlap."""
+    overlapping = hosts_with_same_contents(shares)
+    identities = pd.concat(
+        pd.DataFrame({"content": rows, "host": -1 if host in overlapping else host}).assign(
+            copy=lambda frame: frame.groupby("content").cumcount()
+        )
+        for host, rows in enumerate(shares.rows)
+    )
+    numbers = identities.groupby(list(identities), sort=False).ngroup().to_numpy()
+    return np.split(numbers, np.cumsum([len(rows) for rows in shares.rows])[:-1])

@@ -1,0 +1,60 @@
+"""A subject's checks, with the model if one was given, as the work of a job."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from nbfeed.audit.checking import CheckResult, check_feed, check_rows
+from nbfeed.audit.models.network import Layout
+from nbfeed.audit.models.trace import random_state_kept
+from nbfeed.checks.driver import Watch
+from nbfeed.columns import Table
+from nbfeed.export.options import Encodings, as_stored
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.schema.types import can_be_raw
+from nbfeed.sources.source import Source
+from nbfeed.views.jobs import Job
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Checker:
+    """With `is_frame`, a model that takes one array gets the columns stacked, as in `check`."""
+
+    model: Any = None
+    loss: Any = None
+    is_frame: bool = False
+
+    def job(self, work: Callable[[Job[Result]], Result]) -> Job[Result]:
+        """With a model it runs on the caller's thread, so never beside the user's training."""
+        job = Job(work, is_in_background=self.model is None)
+        job.progress = "Checking every value", None
+        return job
+
+    def of_feed(self, job: Job[Any], pipeline: Pipeline, encodings: Encodings) -> CheckResult:
+        watch = _watch(job, len(pipeline.plan.source), encodings)
+        with self.random_state_kept():
+            return check_feed(pipeline, self.model, self.loss, watch=watch)
+
+    def of_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
+        watch = _watch(job, source.rows or 0, encodings)
+        with self.random_state_kept():
+            return check_rows(source, self.model, self.loss, Layout(self.is_frame), watch)
+
+    def random_state_kept(self) -> Any:
+        return nullcontext() if self.model is None else random_state_kept()
+
+
+def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
+    """It gives the rows as an export would store them, and tells the job how far it has come."""
+
+    def watch(table: Table, done: int) -> Table:
+        job.advance("Checking every value", min(done / total, 1) if table.rows < total else None)
+        schema = (table := table.storable()).schema
+        # A map may drop a column, or change its type.
+        fitting = {k: e for k, e in encodings.items() if k in schema and can_be_raw(schema[k].type)}
+        return as_stored(table, fitting)
+
+    return watch

@@ -1,0 +1,78 @@
+"""Source text that changes the values of one column, in a form that suits its container.
+
+`place` is how the text refers to the column, and `value` is the user's container for it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nbfeed.columns import Column
+from nbfeed.columns.libraries import is_polars_series
+from nbfeed.findings import Mark
+
+_ARRAYS = (np.ndarray, np.memmap)
+
+
+def fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] | None:
+    """The line for a literal. It keeps the dtype."""
+    if isinstance(value, pd.Series):
+        return lambda literal: f"{place} = {place}.fillna({literal})"
+    if is_polars_series(value):
+        fill_nan = ".fill_nan(None)" * (column.type.is_float)
+        return lambda literal: f"{place} = {place}{fill_nan}.fill_null({literal})"
+    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.is_string:
+        return lambda literal: f"{place} = {place}.cast('large_string').fill_null({literal})"
+    if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.has_missing:
+        return lambda literal: f"{place} = {place}.fill_null({literal})"
+    if type(value) in _ARRAYS and value.dtype.kind == "f":
+        return lambda literal: f"{place} = np.where(np.isnan({place}), {literal}, {place})"
+    if type(value) in (np.ndarray, list, tuple):
+        return lambda literal: f"{place} = [{literal} if pd.isna(v) else v for v in {place}]"
+    return None
+
+
+def replace_line(place: str, value: Any, new: Mapping[Any, Any]) -> str | None:
+    """For a column of single values. None stands for a missing one."""
+    if isinstance(value, pd.Series):
+        if isinstance(value.dtype, pd.CategoricalDtype):
+            return f"{place} = {place}.astype(object).replace({new!r}).astype('category')"
+        if None not in new.values():
+            return f"{place} = {place}.replace({new!r})"
+        # NumPy's integers would become floats, and large ones be rounded.
+        nullable = ".convert_dtypes()" * (value.dtype.kind in "iu")
+        return f"{place} = {place}{nullable}.mask({place}.isin({list(new)!r}))"
+    if is_polars_series(value):
+        return f"{place} = {place}.replace({new!r})"
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        cells = f"[{new!r}.get(v, v) for v in {place}.to_pylist()]"
+        return f"{place} = pa.array({cells}, {place}.type)"
+    if type(value) in _ARRAYS and value.dtype.kind == "f":
+        return f"{place} = np.where(np.isin({place}, {list(new)!r}), np.nan, {place})"
+    if type(value) in (*_ARRAYS, list, tuple) and np.ndim(value[0]) == 0:
+        return f"{place} = [{new!r}.get(v, v) for v in {place}]"
+    return None
+
+
+def mask_columns_line(place: str, value: Any, marks: Sequence[Mark]) -> str | None:
+    """For a matrix, in whose marked columns the marked values become NaN."""
+    if type(value) not in _ARRAYS:
+        return None
+    is_float = value.dtype.kind == "f"
+    if not is_float and max(-int(value.min()), int(value.max())) > 2**53:
+        return None  # floats would round them
+    lines = [f"{place} = np.array({place}{'' if is_float else ', float'})"]
+    for mark in marks:
+        rows = f"np.isin({place}[:, {mark.column}], {list(mark.values)!r})"
+        lines.append(f"{place}[{rows}, {mark.column}] = np.nan")
+    return "\n".join(lines)
+
+
+def drop_columns_line(place: str, value: Any, columns: Sequence[int]) -> str | None:
+    """For a matrix that has other columns too."""
+    if type(value) not in _ARRAYS or len(columns) == value.shape[1]:
+        return None
+    return f"{place} = np.delete({place}, {list(columns)!r}, axis=1)"
