@@ -26,6 +26,11 @@ CELLS = {
         x = {"image": digits.images.astype(np.uint8), "ink": digits.images.mean(1)}
         nbfeed.write_tfrecord("digits.tfrecord", x, {"digit": digits.target}, shards=2)
         nbfeed.inspect(x, {"digit": digits.target}, batch_size=50, shuffle=True, seed=0)""",
+    "model": """
+        import torch
+        pixels, labels = digits.data.astype("float32") / 16, digits.target + 1
+        model = torch.nn.Linear(64, 10)
+        nbfeed.inspect(pixels, labels, model=model, loss=torch.nn.CrossEntropyLoss())""",
     "hosts": """
         def input_fn(params):
             feed = nbfeed.Feed(x, digits.target, batch_size=params["batch_size"])
@@ -38,7 +43,13 @@ COMPARISON = """
     test = shuffled[240:].replace("Dream", "dream").eval("body_mass_g = body_mass_g + 900")
     nbfeed.compare(shuffled[:240], test)"""
 TABS = ("Data", "Checks", "Batches", "Example", "Export")
-IN_THE_DOCS = {("table", "Data"), ("broken", "Checks"), ("table", "Batches"), ("table", "Example")}
+IN_THE_DOCS = {
+    ("model", "Checks"),
+    ("table", "Data"),
+    ("broken", "Checks"),
+    ("table", "Batches"),
+    ("table", "Example"),
+}
 
 
 def shoot(lab: Lab, target: Any, path: Path) -> None:
