@@ -37,6 +37,7 @@ export interface State {
   has_changed: boolean;
   exports: number;
   is_exporting: boolean;
+  can_skip_damage: boolean;
 }
 
 export interface Filter {
@@ -87,6 +88,7 @@ export interface Page {
   last_column: number;
   matched: number;
   start: number;
+  missing: [number, string][];
 }
 
 export interface Bar {
@@ -292,6 +294,7 @@ export interface Requests {
   findings: [{ start: number }, Findings];
   fix: [{ finding: number; label: string }, State];
   undo: [None, State];
+  skip_damage: [None, State];
   set_options: [Partial<FeedOptions>, State];
   batch: [{ number: number; start: number; first_column: number }, Batch];
   batch_cell: [
@@ -300,7 +303,7 @@ export interface Requests {
   ];
   feed_map: [None, FeedMap];
   host_map: [None, HostMap | null];
-  example: [{ row: number }, Example];
+  example: [{ row: number; is_backwards: boolean }, Example];
   estimate: [{ as_fed: boolean }, Estimate];
   set_raw: [{ column: string; is_raw: boolean }, State];
   export: [ExportForm & { overwrite: boolean }, ExportStatus];

@@ -2,23 +2,21 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from nbfeed.columns import Array, Column, Table
-from nbfeed.columns.batch import object_array
-from nbfeed.records.framing import payload_of
-from nbfeed.schema.keys import unused_key
-from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import RowSource
 from nbfeed.views.cells import Cell, cell_of, shown_label
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
+# How the handle starts of a column that is read from the records, and is in no table.
+OF_THE_RECORDS = "record"
 
 _MOST_PINNED_TARGETS = 4
 
@@ -54,7 +52,8 @@ class PageColumn:
 class Page:
     """`first_column` and `last_column` count among the `matched` columns that are not pinned.
 
-    `start` is the place of its first row among all that the table shows.
+    `start` is the place of its first row among all that the table shows. `missing` has the rows
+    that follow lost records, with words for each loss; one past the last row stands for the end.
     """
 
     rows: list[int]
@@ -64,6 +63,7 @@ class Page:
     last_column: int
     matched: int
     start: int = 0
+    missing: list[tuple[int, str]] = field(default_factory=list)
 
 
 def grid_of(table: Table) -> list[GridColumn]:
@@ -91,30 +91,6 @@ def source_grid(source: RowSource) -> list[GridColumn]:
     return [
         replace(column, length=source.rows, read=partial(read, place))
         for place, column in enumerate(grid_of(source.outline))
-    ]
-
-
-def record_grid(source: RecordSource) -> list[GridColumn]:
-    """With a row for each intact record. One that is no Example has a column of its own."""
-    if not len(others := source.contents.others):
-        return source_grid(source)
-
-    def examples(column: GridColumn, numbers: Array) -> Array:
-        kept = numbers[~np.isin(numbers, others)]
-        return spread(column.read(kept - np.searchsorted(others, kept)), np.isin(numbers, kept))
-
-    def payloads(numbers: Array) -> Array:
-        records = source.data.records(numbers[is_other := np.isin(numbers, others)])
-        return spread(map(payload_of, records.values.to_pylist()), is_other)
-
-    def spread(cells: Iterable[Any], is_there: Array) -> Array:
-        remaining = iter(cells)
-        return object_array((next(remaining) if here else None for here in is_there), len(is_there))
-
-    count, key = source.rows + len(others), unused_key("record", source.schema)
-    return [
-        *(replace(c, length=count, read=partial(examples, c)) for c in source_grid(source)),
-        GridColumn(key, "bytes, not an Example", False, count, payloads, handle="record"),
     ]
 
 

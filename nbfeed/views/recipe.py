@@ -60,6 +60,7 @@ class Fix:
     filled: str | None = None
     changed: tuple[str, ...] = ()
     choice: RowChoice | None = None
+    skips_damage: bool = False
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,14 @@ from nbfeed.views.tabs.batches import Batch, kept_batch, leaf_cell, pipeline_bat
 from nbfeed.views.tabs.chain import chain_view
 from nbfeed.views.tabs.checks import Findings, finding_view
 from nbfeed.views.tabs.estimate import Estimate, estimate, sample_output
-from nbfeed.views.tabs.example import ExampleView, fed_row_view, record_view, row_view, table_view
+from nbfeed.views.tabs.example import (
+    ExampleView,
+    fed_row_view,
+    nearest_fed,
+    record_view,
+    row_view,
+    table_view,
+)
 from nbfeed.views.tabs.export import Exporter, ExportStatus
 from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
 from nbfeed.views.tabs.host_map import HostMap, host_map
@@ -44,7 +51,7 @@ REQUESTS = {
     "Checks": ("findings", "fix", "undo"),
     "Batches": (
         *("set_options", "batch", "batch_cell", "feed_map", "host_map"),
-        *("code", "choose_rows", "refresh", "static"),
+        *("code", "choose_rows", "refresh", "static", "skip_damage"),
     ),
     "Example": ("example",),
     "Export": ("estimate", "set_raw", "export", "export_status", "cancel_export"),
@@ -218,6 +225,11 @@ class Session:
         self.subject.set_fixes([*self.subject.fixes, offers[0].make()])
         return self.state()
 
+    def skip_damage(self) -> State:
+        if (fix := self.subject.damage_fix) is not None:
+            self.subject.set_fixes([*self.subject.fixes, fix])
+        return self.state()
+
     def undo(self) -> State:
         self.subject.set_fixes(self.subject.fixes[:-1])
         return self.state()
@@ -249,7 +261,8 @@ class Session:
         shares = self.subject.audit.shares if isinstance(self.subject, FunctionSubject) else None
         return host_map(shares) if shares is not None and len(shares.rows) > 1 else None
 
-    def example(self, row: int) -> ExampleView:
+    def example(self, row: int, is_backwards: bool = False) -> ExampleView:
+        """For a row that is not in the feed, the next that is, or the one before."""
         self.subject.reach(row)
         if not 0 <= row < self.subject.rows:
             there = counted(self.subject.rows, self.subject.noun)
@@ -261,7 +274,8 @@ class Session:
             return table_view(subject.table, row, row, encodings)
         if isinstance(subject, DrawnSubject):
             return fed_row_view(self._pipeline(), subject.sizes, row, encodings)
-        return row_view(self._pipeline(), row, encodings)
+        pipeline = self._pipeline()
+        return row_view(pipeline, nearest_fed(pipeline, row, is_backwards), encodings)
 
     def parse_code(self) -> str:
         if not isinstance(self.subject, FileSubject):

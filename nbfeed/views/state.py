@@ -42,6 +42,7 @@ class State:
     has_changed: bool
     exports: int
     is_exporting: bool
+    can_skip_damage: bool
 
 
 def state_of(
@@ -93,4 +94,5 @@ def state_of(
         has_changed,
         exporter.count,
         exporter.is_running,
+        subject.damage_fix is not None,
     )

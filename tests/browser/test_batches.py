@@ -51,3 +51,14 @@ def test_the_target_stays_in_view_among_150_features_and_a_third_part_is_shown(l
     expect(table.get_by_role("columnheader", name="weights")).to_be_visible()
     table.get_by_role("columnheader", name="f79").scroll_into_view_if_needed()
     expect(table.get_by_role("columnheader", name="target int64")).to_be_in_viewport(ratio=0.9)
+
+
+def test_the_example_of_a_shard_steps_through_its_own_rows(lab):
+    lab.notebook("nbfeed.inspect(nbfeed.Feed({'n': np.arange(20)}).select([3, 7, 9]).map(dict))")
+    panel = open_tab(lab.widget(), "Example")
+    row = panel.get_by_role("textbox", name="Row")
+    for step, expected in [(None, 3), ("Next row", 7), ("Next row", 9), ("Previous row", 7)]:
+        if step:
+            click(panel, step)
+        expect(panel.get_by_role("button", name=f"value 0{expected}")).to_be_visible()
+        expect(row).to_have_value(str(expected))

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from support.lab import Lab, click, column_cells, enter, finish, jupyter, open_tab
+from support.records import write_examples
 from support.tools import needs, wait_until
 
 import nbfeed
-from nbfeed.records.framing import frame
 
 ROWS = {"n": np.arange(500), "word": [f"<w{n}>" for n in range(500)]}
 
@@ -20,10 +20,6 @@ def folder(server):
     made = server.root / secrets.token_hex(4)
     made.mkdir()
     return made
-
-
-def write_examples(path, rows):
-    path.write_bytes(b"".join(frame(nbfeed.create_example(**r).SerializeToString()) for r in rows))
 
 
 def double_click(lab, path):
@@ -83,9 +79,52 @@ def test_damage_is_told_with_its_offset_beside_the_good_records(lab, folder):
     expect(viewer).to_contain_text("99 records")
     enter(viewer, "Go to record", 49)
     expect(column_cells(viewer, 2).nth(1)).to_have_text("51")
+    lines = viewer.locator("tbody tr")
+    expect(lines.nth(1)).to_contain_text("1 record missing here")
+    expect(lines.nth(1)).to_contain_text(f"byte {50 * each}")
+    expect(viewer).to_contain_text("1 record lost")
+    column_cells(viewer, 2).first.focus()
+    lab.page.keyboard.press("ArrowDown")
+    expect(column_cells(viewer, 2).nth(1)).to_be_focused()
     finding = open_tab(viewer, "Checks").get_by_role("listitem", name="bad-checksum")
     expect(finding).to_contain_text("record 50")
     expect(finding).to_contain_text(f"byte {50 * each}")
+
+
+@pytest.mark.parametrize("tab", ["Batches", "Export"])
+def test_damage_can_be_skipped_in_a_notebook(lab, tab):
+    lab.notebook("""
+        (path,) = nbfeed.write_tfrecord("a.tfrecord", {"n": np.arange(100)}).paths
+        path.write_bytes(path.read_bytes()[:-3])
+        nbfeed.inspect("a.tfrecord")
+    """)
+    panel = open_tab(lab.widget(), tab)
+    expect(panel).to_contain_text("truncated-record")
+    click(panel, "Skip the damaged records")
+    expect(panel).to_contain_text("99 rows")
+    expect(panel).not_to_contain_text("truncated-record")
+    click(lab.widget(), "Undo")
+    expect(panel).to_contain_text("truncated-record")
+
+
+def test_a_record_that_is_too_large_is_counted_and_keeps_its_place(lab, folder):
+    rows = [{"n": n, "pad": bytes(33 << 20 if n == 1 else 1)} for n in range(4)]
+    write_examples(path := folder / "a.tfrecord", rows)
+    viewer = double_click(lab, path)
+    expect(viewer).to_contain_text("4 records · 1 too large to show")
+    expect(column_cells(viewer, 2)).to_have_text(["0", "(too large)", "2", "3"])
+    expect(open_tab(viewer, "Checks")).to_contain_text("warning over-limit")
+
+
+def test_a_key_of_two_kinds_is_a_column_with_its_finding(lab, folder):
+    rows = [{"n": n, "price": b"n/a" if n % 10 == 9 else n / 2} for n in range(90)]
+    write_examples(path := folder / "a.tfrecord", rows)
+    viewer = double_click(lab, path)
+    expect(viewer).to_contain_text("90 records · 2 features")
+    expect(column_cells(viewer, 3).nth(1)).to_have_text("0.5")
+    click(open_tab(viewer, "Checks"), "Show records")
+    expect(column_cells(viewer, 3)).to_have_text(["b'n/a'"] * 9)
+    expect(open_tab(viewer, "Parse code")).to_contain_text("MIXED_KINDS = ['price']")
 
 
 def test_open_with_serves_any_name_and_other_records_show_as_bytes(lab, folder, tf):

@@ -122,3 +122,13 @@ def test_a_row_is_not_passed_off_as_its_source_when_a_map_drops_rows():
     assert "row 1 of what batch 1 becomes" in ask(widget, "example", row=5)["note"]
     assert record_on_screen(widget, 5) == wire.example(n=wire.ints(7))
     assert "leaves no row 7" in refused(widget, "example", row=7)
+
+
+def test_a_shard_opens_on_its_first_row():
+    feed = nbfeed.Feed({"n": np.arange(20)}, batch_size=20).shard(4, 1)
+    rows = feed.rows(0).tolist()
+    for one in (feed, feed.map(dict)):
+        widget = nbfeed.inspect(one)
+        assert ask(widget, "example", row=0)["row"] == rows[0] != 0
+        assert ask(widget, "example", row=rows[1] - 1, is_backwards=True)["row"] == rows[0]
+        assert ask(widget, "example", row=19)["row"] == rows[-1]

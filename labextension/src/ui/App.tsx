@@ -102,6 +102,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
           )}
           {state.tabs.map((name) => (
             <div role="tabpanel" aria-label={name} hidden={name !== tab}>
+              {state.can_skip_damage && (name === "Batches" || name === "Export") && <Damage />}
               {visited.includes(name) && <Paused isPaused={name !== tab}>{panels[name]}</Paused>}
             </div>
           ))}
@@ -178,6 +179,18 @@ function Header({ isOutdated, isLive, onVerdict, children }: HeaderProps) {
       )}
       {children}
     </header>
+  );
+}
+
+function Damage() {
+  const { change } = useSession();
+  return (
+    <Notice level="warning">
+      Some records cannot be read. You can go on with the intact ones.
+      <div class="choices">
+        <Action onAct={() => change("skip_damage", {})}>Skip the damaged records</Action>
+      </div>
+    </Notice>
   );
 }
 

@@ -10,9 +10,11 @@ const STEPS: Record<string, number> = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 
 
 export function ExampleTab() {
   const { state } = useSession();
-  const [wanted, setWanted] = useState(0);
-  const row = Math.max(Math.min(wanted, state.rows - 1), 0);
-  const answer = useAnswer("example", { row }, state.options?.batch_size);
+  const [wanted, setWanted] = useState({ row: 0, is_backwards: false });
+  const asked = { ...wanted, row: Math.max(Math.min(wanted.row, state.rows - 1), 0) };
+  const answer = useAnswer("example", asked, state.options?.batch_size);
+  // The reply passes over rows that are not in the feed.
+  const row = answer.isLoading ? asked.row : (answer.value?.row ?? asked.row);
   if (state.rows === 0) return <p class="empty">There are no {state.noun}s to show.</p>;
   return (
     <>
@@ -22,7 +24,7 @@ export function ExampleTab() {
           unit={state.noun}
           at={row}
           count={state.rows}
-          onMove={setWanted}
+          onMove={(to) => setWanted({ row: to, is_backwards: to < row })}
         />
         {answer.value && <span class="muted">{counted(answer.value.bytes, "byte")} on disk</span>}
         <span class="spacer" />

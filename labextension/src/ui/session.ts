@@ -14,6 +14,7 @@ export type Change =
   | "choose_host"
   | "fix"
   | "undo"
+  | "skip_damage"
   | "set_options"
   | "set_raw"
   | "choose_rows"

@@ -65,6 +65,7 @@ class Missing(NamedTuple):
     """What was lost between two intact records, and the first damage there."""
 
     loss: Loss
+    path: Path
     damage: Damage
 
 
@@ -102,10 +103,14 @@ class _Entry:
 
 
 class DamageLog:
-    """`missing` is by the number of the intact record that follows, in the whole data set."""
+    """`missing` is by the number of the intact record that follows, in the whole data set.
+
+    `too_large` has that number for each record that was passed over only for its size.
+    """
 
     def __init__(self) -> None:
         self.missing: dict[int, Missing] = {}
+        self.too_large: list[int] = []
         self._entries: dict[tuple[Path, str], _Entry] = {}
         self._losses: dict[Path, Loss] = defaultdict(Loss)
         self._written: dict[Path, int] = {}
@@ -121,10 +126,12 @@ class DamageLog:
         if damage.code != "not-example":  # other protos are intact frames
             self._losses[path] += Loss.of(damage)
 
-    def mark(self, next_record: int, damage: Damage) -> None:
-        if loss := Loss.of(damage):
-            before = self.missing.get(next_record, Missing(Loss(), damage))
-            self.missing[next_record] = Missing(before.loss + loss, before.damage)
+    def mark(self, next_record: int, path: Path, damage: Damage) -> None:
+        if damage.code == "over-limit" and damage.lost:
+            self.too_large.append(next_record)
+        elif loss := Loss.of(damage):
+            before = self.missing.get(next_record, Missing(Loss(), path, damage))
+            self.missing[next_record] = before._replace(loss=before.loss + loss)
 
     def count_exactly(self, path: Path, intact: int, written: int | None) -> None:
         """Where the schema file says how many records there were, the loss is known exactly."""

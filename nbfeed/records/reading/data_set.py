@@ -34,8 +34,9 @@ _TRIED_BYTES = 1 << 16
 class Contents:
     """`rows` counts the Examples, and `others` holds the numbers of the records between them.
 
-    `unread` is all that damage or a limit has cost, and `missing` says where. With `declared`, this
-    is only what a schema file says, and `nbytes`, their uncompressed size, is a guess.
+    `unread` is all that damage or a limit has cost, and `missing` and `too_large` say where. With
+    `declared`, this is only what a schema file says, and `nbytes`, their uncompressed size, is a
+    guess.
     """
 
     schema: Schema
@@ -46,6 +47,7 @@ class Contents:
     others: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     unread: Loss = field(default_factory=Loss)
     missing: Mapping[int, Missing] = field(default_factory=dict)
+    too_large: tuple[int, ...] = ()
 
     @property
     def is_verified(self) -> bool:
@@ -63,6 +65,7 @@ class Contents:
             others=scan.others,
             unread=scan.damage.unread,
             missing=scan.damage.missing,
+            too_large=tuple(scan.damage.too_large),
         )
 
 

@@ -124,7 +124,7 @@ class Scan:
             if isinstance(item, Damage):
                 digest.is_damaged = True
                 self.note(path, item)
-                self.damage.mark(self.index.count, item)
+                self.damage.mark(self.index.count, path, item)
                 continue
             if self._nrows is not None:
                 item = replace(item, edges=item.edges[: self._nrows - self.index.count + 1])

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.rows import rows_of
 from nbfeed.columns import Array, Table
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
@@ -20,7 +19,15 @@ from nbfeed.views.explorer.selection import Selection, select, watched
 from nbfeed.views.explorer.summaries import Detail, Distribution, Sample, Summary, detail_of
 from nbfeed.views.explorer.values import usable_target
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
-from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, GridColumn, Page, by_handle, page_of
+from nbfeed.views.grid import (
+    OF_THE_RECORDS,
+    PAGE_COLUMNS,
+    PAGE_ROWS,
+    GridColumn,
+    Page,
+    by_handle,
+    page_of,
+)
 from nbfeed.views.jobs import PATIENCE_SECONDS, Job, error_text
 from nbfeed.views.recipe import Fix
 from nbfeed.views.subjects.subject import Subject, sample_of
@@ -132,7 +139,10 @@ class Explorer:
             hidden=set(hidden),
             first_column=whole_number("first_column", first_column, 0),
         )
-        return replace(page, start=start)
+        if rows is not None or not self._is_all or Query.of(query) != Query() or not page.rows:
+            return replace(page, start=start)
+        missing = self._subject.missing_before([*page.rows, page.rows[-1] + 1])
+        return replace(page, start=start, missing=missing)
 
     def locate(self, row: int, query: Given = None) -> int:
         """The place of a row among those shown. Past the last row, that of the last."""
@@ -156,9 +166,13 @@ class Explorer:
 
     def detail(self, column: int | str, query: Given = None) -> Detail:
         if (handle := self._handle(column)) is None:
+            if isinstance(column, int) or column == OF_THE_RECORDS:
+                raise ValueError(
+                    "These records were not read as Examples, so they have no statistics."
+                )
             raise ValueError(
-                "These records were not read as Examples, so they have no statistics."
-                if column == "record" or isinstance(column, int)
+                "This key has no one type, so it has no statistics. Checks says more."
+                if column.startswith(OF_THE_RECORDS)
                 else "That column is no longer there."
             )
         wanted, own = Query.of(query), self._columns[handle]
@@ -269,7 +283,8 @@ class Explorer:
             if (others := self._subject.other_records(found)) is not None:
                 return _Found(Selection(nothing, nothing, others), None)
             tables = (output.scan if (output := self._subject.output()) else pipeline.tables)()
-            rows = rows_of(found, watched(tables, self._count, job, "Finding its rows"))
+            searched = watched(tables, self._count, job, "Finding its rows")
+            rows = self._subject.rows_of(found, searched)
             if len(rows) == len(found.rows) < found.count and found.code != "numbers-as-text":
                 note = f"Only the first {len(rows)} rows of {found.code} are known."
             listed = rows if listed is None else listed[np.isin(listed, rows)]

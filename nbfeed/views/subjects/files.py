@@ -2,12 +2,10 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from nbfeed.columns import Array, Table
 from nbfeed.feed.outputs import own_rows
@@ -23,15 +21,16 @@ from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
 from nbfeed.views.checker import Checker
-from nbfeed.views.grid import PAGE_ROWS, GridColumn, record_grid
+from nbfeed.views.fixes import Offer
+from nbfeed.views.grid import PAGE_ROWS, GridColumn
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix, Named, definitions
+from nbfeed.views.record_grid import RecordGrid, mixed_handle, rows_of_other_kinds
 from nbfeed.views.subjects.subject import (
     Script,
     Subject,
     choice_calls,
     chosen,
-    key_facts,
     sample_of,
 )
 
@@ -39,14 +38,17 @@ _FIRST_RECORDS = 2 * PAGE_ROWS
 _SECONDS_WORTH_WAITING = 3.0
 _READING_OPTIONS = ("on_error", "max_record_bytes", "max_keys")
 _OF_LOST_RECORDS = ("bad-checksum", "truncated-record", "over-limit")
+_CAN_BE_SKIPPED = (*_OF_LOST_RECORDS, "not-example", "not-tfrecord")
+_SKIP = Fix("Skip the damaged records", skips_damage=True)
 
 
 @dataclass(frozen=True)
 class _Shown:
-    """`source` is None where the files could not be read at all."""
+    """There is no `source` and no `grid` where the files could not be read at all."""
 
-    source: RecordSource | None
     report: Report
+    source: RecordSource | None = None
+    grid: RecordGrid | None = None
 
 
 class FileSubject(Subject):
@@ -63,8 +65,8 @@ class FileSubject(Subject):
 
     @property
     def rows(self) -> int:
-        source = self._shown.source
-        return 0 if source is None else source.rows + len(source.contents.others)
+        grid = self._shown.grid
+        return 0 if grid is None else grid.rows
 
     @property
     def is_read(self) -> bool:
@@ -75,19 +77,26 @@ class FileSubject(Subject):
         return self.location.size < 4 << 20
 
     def facts(self) -> list[str]:
-        count, paths = counted(self.rows, "record"), self.location.paths
+        is_read, grid, paths = self.is_read, self._shown.grid, self.location.paths
+        count = counted(self.rows, "record")
+        told = [count if is_read else f"the first {count}"]
+        if is_read and grid is not None:
+            told += [f"{len(grid.too_large):,} too large to show"] * bool(len(grid.too_large))
+            told += [f"{grid.lost} lost"] * bool(grid.lost)
+        schema, mixed = self.table.schema, len(grid.mixed_keys) if grid else 0
         return [
-            count if self._is_read.is_set() else f"the first {count}",
-            *(fact for fact in key_facts(self.table) if fact != "no target"),
+            *told,
+            counted(len(schema.features) + mixed, "feature"),
+            *[counted(len(schema.targets), "target")] * bool(schema.targets),
             *[counted(len(paths), "file")] * (len(paths) > 1),
             size(self.location.size),
         ]
 
     def report(self) -> Report:
         report, prefix = self._shown.report, repr(f"{self._folder}{os.sep}")[1:-1]
-        if not self._folder.name:
-            return report
-        findings = (replace(f, message=f.message.replace(prefix, "")) for f in report.findings)
+        findings = [self._weighed(found) for found in report.findings]
+        if self._folder.name:
+            findings = [replace(f, message=f.message.replace(prefix, "")) for f in findings]
         return replace(report, findings=tuple(findings))
 
     def shown(self) -> Pipeline:
@@ -95,28 +104,44 @@ class FileSubject(Subject):
         return super().shown() if source is None else chosen(Pipeline.of(source), self.fixes)
 
     def numbers(self, positions: Array) -> Array:
-        return positions if self._shown.source is None else self._shown.source.numbers(positions)
+        return positions if self._shown.grid is None else self._shown.grid.numbers(positions)
 
     def has_rows(self, found: Finding) -> bool:
         # Damaged records are not among those shown.
         return bool(found.rows and self._shown.source) and found.code not in _OF_LOST_RECORDS
 
+    def rows_of(self, found: Finding, tables: Iterable[Table]) -> Array:
+        find = rows_of_other_kinds if found.code == "kind-conflict" else super().rows_of
+        return find(found, tables)
+
     def other_records(self, found: Finding) -> Array | None:
-        source = self._shown.source
-        return source.contents.others if source and found.code == "not-example" else None
+        grid = self._shown.grid
+        return grid.others if grid and found.code == "not-example" else None
+
+    def other_columns(self, found: Finding) -> list[str]:
+        is_mixed = self._shown.grid is not None and found.code == "kind-conflict"
+        return [mixed_handle(key) for key in found.keys if is_mixed]
+
+    def missing_before(self, rows: list[int]) -> list[tuple[int, str]]:
+        grid = self._shown.grid
+        return [] if grid is None else grid.missing_before(rows)
 
     def grid(self) -> list[GridColumn]:
-        return [] if self._shown.source is None else record_grid(self._shown.source)
+        return [] if self._shown.grid is None else self._shown.grid.columns()
 
     def record(self, number: int) -> bytes:
-        assert self._shown.source is not None
-        return bytes(self._shown.source.data.records(np.array([number])).values[0].as_py())
+        assert self._shown.grid is not None
+        return self._shown.grid.record(number)
 
     def parse_code(self) -> str:
         self._is_read_within(None)  # the first records alone could give the wrong types
-        if (source := self._shown.source) is None or not source.schema:
-            raise ValueError("There are no Examples here, so there is nothing to parse.")
-        return code_for(self.location.paths, source.schema, self._folder)
+        source, grid = self._shown.source, self._shown.grid
+        if source is None or grid is None or not (source.schema or grid.mixed_keys):
+            raise ValueError("No Examples could be read here, so there is nothing to parse.")
+        code = code_for(self.location.paths, source.schema, self._folder, grid.mixed_keys)
+        if unread := len(grid.too_large):
+            return f"# This may not fit {counted(unread, 'record')} too large to read here.\n{code}"
+        return code
 
     def reach(self, row: int) -> None:
         if row >= self.rows:
@@ -128,6 +153,17 @@ class FileSubject(Subject):
     def script(self) -> Script:
         raise ValueError("The viewer has no code but the parse code.")
 
+    def _weighed(self, found: Finding) -> Finding:
+        """The viewer's limits are its own, so a record that is over them is no fault."""
+        if found.code != "over-limit":
+            return found
+        grid = self._shown.grid
+        return replace(
+            found,
+            severity="warning" if grid and len(grid.too_large) else found.severity,
+            help="the viewer neither shows nor verifies that much; open the file in a notebook",
+        )
+
     def _start(self) -> None:
         self.job = self.checker.job(self._work)
         self.job.progress = "Counting the records", 0
@@ -135,6 +171,9 @@ class FileSubject(Subject):
     def _work(self, job: Job[Any]) -> _Shown:
         try:
             self._read(self._data, None)
+        except BaseException:
+            self._show_nothing(Report())  # or the first records would pass for all
+            raise
         finally:
             self._is_read.set()
             self.revision += 1
@@ -160,10 +199,12 @@ class FileSubject(Subject):
             source = RecordSource(data, self._y if nrows is None else None, contents)
             sample = sample_of(chosen(Pipeline.of(source), self.fixes))
             self.table = replace(sample, records=None)  # to spare memory
-            self._shown = _Shown(source, source.review(Report()))
+            self._shown = _Shown(source.review(Report()), source, RecordGrid(source))
         except DataError as error:
-            self.table = Table.of((), {Role.FEATURE: "dict"})
-            self._shown = _Shown(None, unread(error.findings))
+            self._show_nothing(unread(error.findings))
+
+    def _show_nothing(self, report: Report) -> None:
+        self.table, self._shown = Table.of((), {Role.FEATURE: "dict"}), _Shown(report)
 
 
 class RecordsSubject(FileSubject):
@@ -177,17 +218,35 @@ class RecordsSubject(FileSubject):
     def __init__(self, data: DataSet, y: Named, name: str | None, checker: Checker) -> None:
         self.checker = checker
         self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
+        self._options = data.options
         self._fed = DataSet(data.location, data.options, data.columns, quiet=True)
         self._pipeline: Pipeline | None = None
         super().__init__(data, Path.cwd(), y.value)
         if y.value is not None and self.is_small:
             self.job.wait()  # so that a misspelt name raises, as it does for data
 
+    @property
+    def damage_fix(self) -> Fix | None:
+        source = self._shown.source
+        if not self.is_read or source is None or self._fed.options.on_error == "skip":
+            return None
+        is_damaged = any(found.code in _CAN_BE_SKIPPED for found in source.contents.findings)
+        return _SKIP if is_damaged and source.rows else None
+
+    def offers(self, found: Finding) -> list[Offer]:
+        if found.code in _CAN_BE_SKIPPED and self.damage_fix is not None:
+            return [Offer(_SKIP.label, lambda: _SKIP)]
+        return super().offers(found)
+
     def pipeline(self) -> Pipeline:
         if not self._is_read_within(_SECONDS_WORTH_WAITING):
             raise ValueError("The files are still being read. This will show when that is done.")
         if self._pipeline is None:
-            if self._shown.source is not None and self._shown.source.review(Report()).ok:
+            source = self._shown.source
+            if (
+                source is not None
+                and Report(tuple(map(self._weighed, source.review(Report()).findings))).ok
+            ):
                 self._fed.learn_from(self._data)
             else:  # let the reader say, in its own words, why it stops
                 self._fed.contents()
@@ -200,7 +259,8 @@ class RecordsSubject(FileSubject):
         told = [f", {k}={v!r}" for k, v in options.items() if v != getattr(Options, k)]
         told += [f", columns={self._fed.columns!r}"] * (self._fed.columns is not None)
         named = self._name or (paths[0] if len(paths) == 1 else paths)
-        x = repr(named) if self._name else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"
+        is_plain = self._name and not told
+        x = repr(named) if is_plain else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"
         calls = choice_calls(self.shown(), self.fixes)
         if names_columns(self._y):
             return Script([], x if self._y is None else f"{x}, {self._y!r}", calls=calls)
@@ -216,6 +276,9 @@ class RecordsSubject(FileSubject):
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
         self.fixes, self._pipeline = tuple(fixes), None
+        options = replace(self._options, on_error="skip") if self._skips else self._options
+        if options != self._fed.options:
+            self._fed = DataSet(self.location, options, self._fed.columns, quiet=True)
         self._check_again()
 
     def set_targets(self, y: str | tuple[str, ...] | None) -> None:
@@ -223,6 +286,14 @@ class RecordsSubject(FileSubject):
             raise ValueError("The files were exported with this target. Choose another instead.")
         self._y, self._pipeline = y, None
         self._check_again()
+
+    @property
+    def _skips(self) -> bool:
+        return any(fix.skips_damage for fix in self.fixes)
+
+    def _weighed(self, found: Finding) -> Finding:
+        is_skipped = self._skips and found.code in _CAN_BE_SKIPPED
+        return replace(found, severity="warning") if is_skipped else found
 
     def _check_again(self) -> None:
         self._is_read_within(None)

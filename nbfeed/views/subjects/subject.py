@@ -1,7 +1,7 @@
 """What a session looks at: its rows, its findings, and how to get it in Python."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.audit.models.chain import Chain
-from nbfeed.checks.rows import repeats_of
+from nbfeed.checks.rows import repeats_of, rows_of
 from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings
 from nbfeed.feed.pipeline import Pipeline
@@ -102,6 +102,11 @@ class Subject(ABC):
         return list(source.data.location.paths) if isinstance(source, RecordSource) else []
 
     @property
+    def damage_fix(self) -> Fix | None:
+        """The fix that skips damaged records, while those keep the rows from being fed."""
+        return None
+
+    @property
     def encodings(self) -> Encodings:
         return dict(fix.encoding for fix in self.fixes if fix.encoding is not None)
 
@@ -142,9 +147,21 @@ class Subject(ABC):
         """Whether the grid can show a finding's rows."""
         return bool(found.rows)
 
+    def rows_of(self, found: Finding, tables: Iterable[Table]) -> Array:
+        """All of a finding's rows, as positions in the source."""
+        return rows_of(found, tables)
+
     def other_records(self, found: Finding) -> Array | None:
         """The rows of the grid that a finding is about, if they are no rows of the source."""
         return None
+
+    def other_columns(self, found: Finding) -> list[str]:
+        """The handles of the grid's columns that a finding is about, if they are in no table."""
+        return []
+
+    def missing_before(self, rows: list[int]) -> list[tuple[int, str]]:
+        """Those of the grid's rows that follow lost records, with words for the loss."""
+        return []
 
     def offers(self, found: Finding) -> list[Offer]:
         offers = list(raw_offers(found, self.table))

@@ -85,7 +85,7 @@ def finding_view(
         clipped(found.help, 1000),
         found.count,
         subject.numbers(np.array(found.rows, np.int64)).tolist() if subject.has_rows(found) else [],
-        handles_of(found, columns),
+        handles_of(found, columns) + subject.other_columns(found),
         drawn,
         (undrawn[0], undrawn[1]),
         [offer.label for offer in subject.offers(found)] if can_fix else [],

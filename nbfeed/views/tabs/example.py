@@ -29,16 +29,27 @@ def record_view(row: int, record: bytes) -> ExampleView:
     return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
 
 
+def nearest_fed(pipeline: Pipeline, row: int, is_backwards: bool) -> int:
+    """A shard or a selection holds only some of the source's rows."""
+    plan = pipeline.plan
+    if isinstance(plan.source, range) and len(plan.source) == pipeline.source.rows:
+        return row
+    if not len(fed := plan.positions(np.arange(len(plan.source)))):
+        raise ValueError("This feed has no rows.")
+    if is_backwards:
+        return int(fed[fed <= row].max(initial=fed.min()))
+    return int(fed[fed >= row].min(initial=fed.max()))
+
+
 def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
-    """A source row, as an export of each row once would store it."""
+    """A source row that is in the feed, as an export of each row once would store it."""
     pipeline, source = pipeline.once(), pipeline.source
     if not pipeline.steps:
         if source.is_in_memory and len(pipeline.plan.source) == source.rows:  # with all its errors
             return table_view(source.outline, row, row, encodings)
         return table_view(source.take(np.array([row])), 0, row, encodings)
     plan = pipeline.plan
-    if not len(own := np.flatnonzero(plan.positions(np.arange(len(plan.source))) == row)):
-        raise ValueError(f"Row {row:,} is not in this feed. Choose another.")
+    own = np.flatnonzero(plan.positions(np.arange(len(plan.source))) == row)
     number, at = divmod(int(own[0]), plan.batch_size)
     table = (batch := pipeline.batch(number)).table()
     view = table_view(table, at, row, encodings)

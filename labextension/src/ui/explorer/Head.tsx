@@ -46,7 +46,7 @@ export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: H
         <IconButton
           icon={order}
           label={`Change the sort by ${key}`}
-          isOff={column.type.startsWith("object") || column.handle === "record"}
+          isOff={column.type.startsWith("object") || handle.startsWith("record")}
           onClick={sortNext}
         />
       </div>

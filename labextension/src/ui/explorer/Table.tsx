@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Page, PageColumn, Query } from "../../protocol";
+import { Icon } from "../controls";
 import { classes } from "../format";
 import { CellView, looksOf, Sides } from "../Grid";
 import { Resizer } from "./Head";
@@ -93,17 +94,33 @@ export function Table(props: TableProps) {
     const column = Math.max(0, Math.min(across + move[1], columns.length - 1));
     onMove(top);
     setCursor({ slot: at - top, column });
-    const cells = (event.currentTarget as HTMLTableSectionElement).rows[at - top]?.cells;
+    const lines = (event.currentTarget as HTMLElement).querySelectorAll("tr");
+    const cells = [...lines].filter((line) => !line.matches(".lost"))[at - top]?.cells;
     cells?.[leading.length + column]?.focus();
   };
 
   const looks = looksOf(columns).map((look, at) =>
     classes(look, marked.includes(columns[at]?.handle ?? "") && "marked"),
   );
+  const onScreen = Array.from(
+    { length: visible },
+    (_, line) => page.rows[first + line - page.start],
+  );
+  const end = onScreen.at(-1) === props.total - 1 ? props.total : undefined;
+  const missing = new Map<number | undefined, string>(page.missing);
+  const marks = [...onScreen, end].map((row) => missing.get(row));
+  const mark = (line: number) =>
+    marks[line] !== undefined && (
+      <tr class="lost">
+        <td colSpan={leading.length + columns.length + 1} title={marks[line]}>
+          <Icon name="error" /> {marks[line]}
+        </td>
+      </tr>
+    );
   const hasSides = columns.some((column) => column.is_target);
   const sizes = {
     "--row-height": `${rowHeight}px`,
-    "--rows": visible,
+    "--rows": visible + marks.filter(Boolean).length,
     "--sides": Number(hasSides),
     "--width": `${[...leading, ...widths].reduce((sum, width) => sum + width)}px`,
     scrollPaddingLeft: leading[0],
@@ -153,36 +170,39 @@ export function Table(props: TableProps) {
           </tr>
         </thead>
         <tbody onKeyDown={onKeyDown}>
-          {Array.from({ length: visible }, (_, line) => {
+          {onScreen.map((row, line) => {
             const at = first + line - page.start;
-            const row = page.rows[at];
             return (
-              <tr aria-rowindex={first + line + 2}>
-                <th scope="row" class="position">
-                  {row ?? "…"}
-                </th>
-                {labels && (
-                  <td class="position" title={labels[at]}>
-                    {labels[at]}
-                  </td>
-                )}
-                {columns.map((column, position) => (
-                  // biome-ignore lint/a11y/useKeyWithClickEvents: the body takes the keys
-                  <td
-                    class={classes(
-                      looks[position],
-                      opened?.row === row && opened?.column.handle === column.handle && "opened",
-                    )}
-                    tabIndex={line === slot && position === across ? 0 : -1}
-                    onClick={() => open(line, position)}
-                  >
-                    {row !== undefined && <CellView cell={column.cells[at]} />}
-                  </td>
-                ))}
-                <td class="filler" />
-              </tr>
+              <>
+                {mark(line)}
+                <tr aria-rowindex={first + line + 2}>
+                  <th scope="row" class="position">
+                    {row ?? "…"}
+                  </th>
+                  {labels && (
+                    <td class="position" title={labels[at]}>
+                      {labels[at]}
+                    </td>
+                  )}
+                  {columns.map((column, position) => (
+                    // biome-ignore lint/a11y/useKeyWithClickEvents: the body takes the keys
+                    <td
+                      class={classes(
+                        looks[position],
+                        opened?.row === row && opened?.column.handle === column.handle && "opened",
+                      )}
+                      tabIndex={line === slot && position === across ? 0 : -1}
+                      onClick={() => open(line, position)}
+                    >
+                      {row !== undefined && <CellView cell={column.cells[at]} />}
+                    </td>
+                  ))}
+                  <td class="filler" />
+                </tr>
+              </>
             );
           })}
+          {mark(visible)}
         </tbody>
       </table>
       <div style={{ height: `${spare}px` }} />

@@ -1,0 +1,171 @@
+"""TFRecord files as a grid, with a place for all that a schema cannot hold."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Table
+from nbfeed.columns.batch import object_array
+from nbfeed.columns.data import positions, within
+from nbfeed.findings import Finding
+from nbfeed.findings.wording import counted, size
+from nbfeed.records.codec import current_codec
+from nbfeed.records.codec.reference import kind_of, parse, values_of
+from nbfeed.records.codec.wire import Kind
+from nbfeed.records.framing import end_to_end, payload_of
+from nbfeed.records.reading.damage import Loss, describe
+from nbfeed.schema.keys import unused_key
+from nbfeed.sources.records import RecordSource
+from nbfeed.views.cells import clipped
+from nbfeed.views.grid import OF_THE_RECORDS, GridColumn, digest, source_grid
+
+_Read = Callable[[Array], Iterable[Any]]
+
+
+class Unread:
+    """Stands in for the cells of a record that is over the limit."""
+
+    def __repr__(self) -> str:
+        return "(too large)"
+
+
+class RecordGrid:
+    """It has a row for each intact record, and for each that is too large to be read.
+
+    The data set's own numbers count only the former, and the source's rows only the Examples.
+    """
+
+    def __init__(self, source: RecordSource) -> None:
+        self._source, self._contents = source, source.contents
+        self._before = np.array(self._contents.too_large, np.int64)
+        self.too_large = self._before + np.arange(len(self._before))
+        self.rows = source.rows + len(self._contents.others) + len(self.too_large)
+        self.mixed_keys = sorted(
+            {found.keys[0] for found in self._contents.findings if found.code == "kind-conflict"}
+        )
+
+    @property
+    def lost(self) -> Loss:
+        """The records that have no row."""
+        unread = self._contents.unread
+        return replace(unread, records=unread.records - len(self.too_large))
+
+    @property
+    def others(self) -> Array:
+        """The rows of the records that are no Examples."""
+        return self._rows_of(self._contents.others)
+
+    def numbers(self, source_rows: Array) -> Array:
+        return self._rows_of(self._source.numbers(source_rows))
+
+    def record(self, row: int) -> bytes:
+        if row in self.too_large:
+            limit = size(self._source.data.options.max_record_bytes)
+            raise ValueError(f"Record {row:,} is over {limit}, which is too large to show here.")
+        number = row - np.searchsorted(self.too_large, row)
+        return bytes(self._source.data.records(np.array([number])).values[0].as_py())
+
+    def missing_before(self, rows: Iterable[int]) -> list[tuple[int, str]]:
+        """Those of the rows that follow lost records, with words for the loss."""
+        marks = []
+        for row in rows:
+            missing = self._contents.missing.get(row - int(np.searchsorted(self.too_large, row)))
+            if missing is None or row in self.too_large:
+                continue
+            loss = missing.loss
+            what = counted(loss.records, "record") if loss.is_exact else "Records"
+            where = describe(Path(missing.path.name), missing.damage, is_numbered=False).message
+            marks.append((row, clipped(f"{what} missing here. {where}", 400)))
+        return marks
+
+    def columns(self) -> list[GridColumn]:
+        grid = source_grid(self._source)
+        if len(self._contents.others):
+            grid = [replace(one, read=partial(self._of_examples, one.read)) for one in grid]
+        for key in self.mixed_keys:
+            read = partial(self._mixed_cells, key)
+            grid.append(GridColumn(key, "mixed kinds", False, 0, read, handle=mixed_handle(key)))
+        if len(self._contents.others) or (len(self.too_large) and not grid):
+            key = unused_key("record", {column.key for column in grid})
+            kind = "bytes, not an Example" if len(self._contents.others) else "bytes"
+            grid.append(GridColumn(key, kind, False, 0, self._payloads, handle=OF_THE_RECORDS))
+        if len(self.too_large):
+            grid = [replace(one, read=partial(self._of_intact, one.read)) for one in grid]
+        return [replace(column, length=self.rows) for column in grid]
+
+    def _rows_of(self, numbers: Array) -> Array:
+        if not len(self._before):
+            return numbers  # and no copy, since a sort asks for all of them with each page
+        return numbers + np.searchsorted(self._before, numbers, "right")
+
+    def _of_intact(self, read: _Read, rows: Array) -> Array:
+        return _read_around(read, rows, self.too_large, Unread())
+
+    def _of_examples(self, read: _Read, numbers: Array) -> Array:
+        return _read_around(read, numbers, self._contents.others, None)
+
+    def _payloads(self, numbers: Array) -> Array:
+        is_other = np.isin(numbers, self._contents.others)
+        return _spread(self._read_payloads(numbers[is_other]), is_other, None)
+
+    def _mixed_cells(self, key: str, numbers: Array) -> Array:
+        cells = (_cell(key, payload) for payload in self._read_payloads(numbers))
+        return object_array(cells, len(numbers))
+
+    def _read_payloads(self, numbers: Array) -> Iterable[bytes]:
+        return map(payload_of, self._source.data.records(numbers).values.to_pylist())
+
+
+def mixed_handle(key: str) -> str:
+    return f"{OF_THE_RECORDS}.{digest(key)}"
+
+
+def rows_of_other_kinds(found: Finding, tables: Iterable[Table]) -> Array:
+    """The source's rows where a mixed key does not have its usual kind."""
+    by_kind = defaultdict[Kind, list[Array]](list)
+    for table in tables:
+        if table.records is None:
+            break
+        data, edges = end_to_end(table.records.chunk(slice(0, table.rows)))
+        for lists in current_codec().decode(data.data, edges, sys.maxsize).columns:
+            ends = lists.offsets if lists.steps is None else lists.offsets[lists.steps]
+            if (lists.key,) == found.keys and len(filled := lists.rows[np.diff(ends) > 0]):
+                by_kind[lists.kind].append(positions(within(table.positions, filled)))
+    each = [np.concatenate(parts) for parts in by_kind.values()]
+    odd = sorted(each, key=lambda rows: (-len(rows), rows[0] in found.rows))[1:]
+    return np.unique(np.concatenate(odd)) if odd else np.array(found.rows, np.int64)
+
+
+def _read_around(read: _Read, numbers: Array, left_out: Array, filler: Any) -> Array:
+    """`read` counts without those that are `left_out`."""
+    kept = numbers[is_there := ~np.isin(numbers, left_out)]
+    cells = read(kept - np.searchsorted(left_out, kept)) if len(kept) else ()
+    return _spread(cells, is_there, filler)
+
+
+def _spread(cells: Iterable[Any], is_there: Array, filler: Any) -> Array:
+    remaining = iter(cells)
+    return object_array((next(remaining) if here else filler for here in is_there), len(is_there))
+
+
+def _cell(key: str, payload: bytes) -> Any:
+    """A key's value, of whichever kind this record gives it."""
+    features, feature_lists = parse(payload) or ({}, {})
+    if key in features:
+        values = _values(features[key])
+        return values[0] if len(values) == 1 else values
+    steps = feature_lists.get(key)
+    return None if steps is None else object_array(map(_values, steps), len(steps))
+
+
+def _values(feature: Any) -> Array:
+    values = values_of(feature, kind := kind_of(feature))
+    if kind == Kind.FLOAT:  # which the reference codec holds as bits
+        return np.array(values, np.uint32).view(np.float32)
+    return np.array(values, np.int64) if kind == Kind.INT64 else object_array(values, len(values))
