@@ -7,7 +7,17 @@ import sys
 
 import timing
 
-PARTS = ["codec", "feed", "memory", "scaling", "inspector", "explorer", "viewer", "stream"]
+PARTS = [
+    "codec",
+    "feed",
+    "memory",
+    "scaling",
+    "checks",
+    "inspector",
+    "explorer",
+    "viewer",
+    "stream",
+]
 
 if __name__ == "__main__":
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

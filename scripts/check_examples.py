@@ -181,6 +181,10 @@ EXAMPLES = {
         _SHARDED_FN.replace("HOSTS", "3").replace("100", "133"),
         'rows = {"n": np.arange(399)}\ncheck_input_fn(input_fn, num_hosts=3)',
     ),
+    "unread-rows": (
+        _SHARDED_FN.replace("shard(HOSTS", "shard(8").replace("HOSTS", "4"),
+        "check_input_fn(input_fn, num_hosts=8)",
+    ),
     "unseen-categories": (
         'train = pd.DataFrame({"sex": ["f", "m"] * 200})\n'
         'other = pd.DataFrame({"sex": ["f", "m"] * 90 + ["M"] * 15})\n'

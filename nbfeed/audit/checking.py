@@ -50,7 +50,9 @@ def check_feed(
     if not (len(plan.source) and (pipeline.steps or numbers)):
         return check_rows(own_rows(pipeline), model, loss, layout, watch)
     rows = FedRows(pipeline, numbers)
-    with_model = _WithModel(model, loss, lambda: layout, rows.is_dense, watch)
+    with_model = _WithModel(
+        model, loss, lambda: replace(layout, is_partial=bool(rows.lacks)), rows.is_dense, watch
+    )
     result = with_model.result(check_fed(rows, with_model.start))
     report = result.report
     findings = map(rows.told, blamed(rows, report.findings, numbers))
@@ -105,7 +107,10 @@ def check_drawn(
     rows = DrawnRows(batches, y)
     are_tensors = is_instance(pipeline, "torch.utils.data", "DataLoader")
     with_model = _WithModel(
-        model, loss, lambda: Layout(False, True, are_tensors, rows.batch_size), rows.is_dense
+        model,
+        loss,
+        lambda: Layout(False, True, are_tensors, rows.batch_size, bool(rows.lacks)),
+        rows.is_dense,
     )
     report = check_source(rows, with_model.start())
     if rows.is_read:

@@ -8,7 +8,7 @@ from typing import Any
 from nbfeed.audit.batches import check_batch_size, check_drift, check_pairing
 from nbfeed.audit.host_values import run_host, value_report
 from nbfeed.audit.sampling import HostRun
-from nbfeed.audit.sharding import Shares, check_balance, check_overlap, shares_of
+from nbfeed.audit.sharding import Shares, check_balance, check_coverage, check_overlap, shares_of
 from nbfeed.estimator.hosts import Cluster, call_by_name, require_function
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.arguments import whole_number
@@ -96,7 +96,7 @@ def audit(
     shares = None
     if all(run.failure is None for run in runs):
         shares = shares_of(runs)
-        findings += [*check_overlap(shares), *check_balance(runs)]
+        findings += [*check_overlap(shares), *check_coverage(runs), *check_balance(runs)]
     if model_fn is not None and runs[0].sizes:
         findings += _try_model(model_fn, cluster, runs[0])
     values = value_report([report for _, report in hosts], findings)

@@ -1,17 +1,20 @@
-"""Whether hosts share the rows out: none twice, and about as many each."""
+"""Whether hosts share the rows out: none twice, none left over, and about as many each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nbfeed.audit.chance import overlap_is_real
+from nbfeed.audit.outputs.mixing import stages_of
 from nbfeed.audit.sampling import HostRun
 from nbfeed.checks.hashes import row_hashes
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
+from nbfeed.columns.libraries import is_instance
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
@@ -98,6 +101,45 @@ def check_overlap(shares: Shares) -> Iterator[Finding]:
             count=len(shared),
             rows=shared if shares.by_position else (),
         )
+
+
+def check_coverage(runs: Sequence[HostRun]) -> Iterator[Finding]:
+    """It goes by the shards that the pipelines declare, as rows may be left out on purpose.
+
+    A shard that is the same on every host is such a choice, and no sharing out.
+    """
+    declared = [_shards(run) for run in runs]
+    if len({tuple(count for count, _ in shards) for shards in declared}) > 1:
+        return
+    for across_hosts in zip(*declared, strict=True):
+        count, read = across_hosts[0][0], {index for _, index in across_hosts}
+        if 1 < len(read) < count:
+            unread = count - len(read)
+            first = [str(n) for n in islice((n for n in range(count) if n not in read), 4)]
+            yield finding(
+                "unread-rows",
+                f"the rows are cut into {count:,} shards, but the {len(runs)} hosts read only "
+                f"{len(read)} of them: no host reads shard{'s' * (unread > 1)} "
+                f"{joined(first, 4, unread)}, about {unread / count:.0%} of the rows",
+                "cut them into one shard for each host: with context = params['context'], the "
+                "count is context.num_hosts and the index is context.current_host",
+                count=unread,
+            )
+
+
+def _shards(run: HostRun) -> list[tuple[int, int]]:
+    """The count and the index of each shard that a host takes."""
+    if run.pipeline is not None:
+        return list(run.pipeline.plan.shards)
+    for holder in (run.result, getattr(run.result, "batch_sampler", None)):
+        sampler: Any = getattr(holder, "sampler", None)
+        if is_instance(sampler, "torch.utils.data", "DistributedSampler"):
+            return [(sampler.num_replicas, sampler.rank)]
+    return [
+        (int(stage._num_shards), int(stage._index))
+        for stage in stages_of(run.result, "Shard")
+        if hasattr(getattr(stage, "_num_shards", None), "numpy")
+    ]
 
 
 def check_balance(runs: Sequence[HostRun]) -> Iterator[Finding]:

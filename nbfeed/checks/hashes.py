@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array, Chunk, ColumnData, Rows
-from nbfeed.columns.chunk import string_parts, strings_from
-from nbfeed.columns.data import portions, row_count
+from nbfeed.columns.chunk import starts_of, string_parts, strings_from
+from nbfeed.columns.data import portions, row_count, slices
 from nbfeed.columns.files import FileData
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
+
+_CACHED_WORDS = 1 << 14
 
 
 def cell_hashes(data: ColumnData, rows: Rows) -> Array:
@@ -41,9 +43,9 @@ def _hashes(chunk: Chunk) -> Array:
         values = _of_runs(*string_parts(values))
     if held.shape:
         edges = chunk.bounds() if chunk.offsets is None else chunk.offsets
-        hashes = _of_runs(edges * values.itemsize, values.view(np.uint8))
+        hashes = _of_numbers(edges * values.itemsize, values.view(np.uint8))
         if chunk.steps is not None:
-            hashes = _of_runs(chunk.steps * hashes.itemsize, hashes.view(np.uint8))
+            hashes = _of_numbers(chunk.steps * hashes.itemsize, hashes.view(np.uint8))
     elif values.dtype.kind == "f":
         wide = np.add(values, 0.0, dtype=np.float64)  # which makes -0.0 into 0.0
         hashes = wide.view(np.uint64)
@@ -51,6 +53,39 @@ def _hashes(chunk: Chunk) -> Array:
     else:
         hashes = values.view(np.uint64) if values.itemsize == 8 else values.astype(np.uint64)
     return hashes if chunk.present is None else np.where(chunk.present, hashes, MISSING)
+
+
+def _of_numbers(edges: Array, data: Array) -> Array:
+    """Each run of bytes as a sum of its 64-bit words, scrambled and weighted by their places."""
+    sizes, data = np.diff(edges), data[edges[0] : edges[-1]]
+    counts = (sizes + 7) // 8
+    if (gaps := 8 * counts - sizes).any():
+        is_data = np.repeat(np.resize([True, False], 2 * len(sizes)), np.c_[sizes, gaps].ravel())
+        data, given = np.zeros(len(is_data), np.uint8), data
+        data[is_data] = given
+    words, weights = data.view(np.uint64), _weights(int(counts.max(initial=0)))
+    if len(weights) and counts.min() == len(weights):
+        grid, step = words.reshape(len(sizes), -1), max(_CACHED_WORDS // len(weights), 1)
+        parts = (_scrambled(grid[rows]) for rows in slices(len(grid), step))
+        sums = np.concatenate([np.einsum("ij,j", part, weights) for part in parts])
+    else:
+        starts = starts_of(counts)
+        terms = _scrambled(words) * weights[np.arange(len(words)) - np.repeat(starts[:-1], counts)]
+        sums = np.diff(np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])[starts])
+    return mixed(sums + mixed(sizes.astype(np.uint64) + MISSING))
+
+
+def _weights(count: int) -> Array:
+    return mixed(np.arange(1, count + 1, dtype=np.uint64)) | np.uint64(1)
+
+
+def _scrambled(words: Array) -> Array:
+    """A product carries a difference only upwards, so high bits are first brought down."""
+    result = words >> np.uint64(32)
+    result ^= words
+    result *= MISSING
+    result ^= result >> np.uint64(29)
+    return np.asarray(result)
 
 
 def _of_runs(edges: Array, data: Array) -> Array:

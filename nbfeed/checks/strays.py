@@ -16,6 +16,7 @@ from nbfeed.findings.wording import joined, quote
 _MOST_CLASSES = 2000
 _MOST_STRAYS = 3
 _RARE = 0.05
+_FEWEST_ROWS = 20
 _ALWAYS_FAR = 50
 
 
@@ -42,7 +43,7 @@ class Strays:
 
     def findings(self, key: str) -> Iterator[Finding]:
         seen = self.seen
-        if seen.has_given_up or seen.values is None:
+        if seen.has_given_up or seen.values is None or seen.counts.sum() < _FEWEST_ROWS:
             return
         labels = seen.values.to_pylist()
         places = {int(label): at for at, label in enumerate(labels) if label % 1 == 0}

@@ -151,30 +151,41 @@ class ValueCounts:
         if cells.null_count:
             kept = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))
             cells, rows = cells.drop_null(), within(rows, kept)
-        if len(cells):
-            encoded = cells.dictionary_encode()
-            counts, firsts = grouped_rows(encoded.indices.to_numpy(), len(encoded.dictionary))
-            firsts = np.where(firsts < 0, -1, positions(within(rows, firsts)))
-            self.merge(ValueCounts(self.most, encoded.dictionary, counts, firsts))
+        if not len(cells):
+            return
+        encoded = cells.dictionary_encode()
+        if (at := self._places(encoded.dictionary)) is None:
+            return
+        groups = encoded.indices.to_numpy()
+        if (wants := self.counts[at] < SHOWN_ROWS).any():  # which is soon true of no category
+            picked = np.flatnonzero(wants[groups])
+            firsts = grouped_rows(groups[picked], len(at))[1][wants]
+            self._add_rows(at[wants], firsts, positions(within(rows, picked[firsts])))
+        self.counts[at] += np.bincount(groups, minlength=len(at))
 
     def merge(self, later: "ValueCounts", first_row: int = 0) -> None:
         self.has_given_up |= later.has_given_up
-        if self.has_given_up or later.values is None:
-            return
-        ours = later.values[:0] if self.values is None else self.values
-        if ours.type != later.values.type:
-            self.has_given_up = True
-            return
-        encoded = pa.concat_arrays([ours, later.values]).dictionary_encode()
-        at, added = encoded.indices.to_numpy()[len(ours) :], len(encoded.dictionary) - len(ours)
+        if later.values is not None and (at := self._places(later.values)) is not None:
+            self._add_rows(at, later.rows, later.rows + first_row)
+            self.counts[at] += later.counts
+
+    def _places(self, values: Any) -> Array | None:
+        """Where these distinct values are among its own, which gain the new ones."""
+        ours = values[:0] if self.values is None else self.values
+        self.has_given_up |= ours.type != values.type
+        if self.has_given_up:
+            return None
+        encoded = pa.concat_arrays([ours, values]).dictionary_encode()
         self.values = encoded.dictionary
-        self.counts = np.concatenate([self.counts, np.zeros(added, np.int64)])
-        self.rows = np.concatenate([self.rows, np.full((added, SHOWN_ROWS), -1)])
-        wants = self.counts[at] < SHOWN_ROWS
-        moved = np.where(later.rows[wants] < 0, -1, later.rows[wants] + first_row)
-        self.rows[at[wants]] = first_rows(self.rows[at[wants]], moved)
-        self.counts[at] += later.counts
+        if added := len(self.values) - len(ours):
+            self.counts = np.concatenate([self.counts, np.zeros(added, np.int64)])
+            self.rows = np.concatenate([self.rows, np.full((added, SHOWN_ROWS), -1)])
         self.has_given_up = len(self.values) > self.most
+        return np.asarray(encoded.indices.to_numpy()[len(ours) :], np.intp)
+
+    def _add_rows(self, at: Array, firsts: Array, rows: Array) -> None:
+        """`firsts` is -1 where `rows` is only filling."""
+        self.rows[at] = first_rows(self.rows[at], np.where(firsts < 0, -1, rows))
 
     def hits(self, places: Iterable[int]) -> Hits:
         """The rows that hold these of its values."""

@@ -28,6 +28,7 @@ class Plan:
     seed: int
     drop_remainder: bool
     first_epoch: int = 0
+    shards: tuple[tuple[int, int], ...] = ()  # the count and the index of each call of `shard`
     _orders: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -103,7 +104,9 @@ class Plan:
         return replace(self, num_epochs=1, shuffle=False, drop_remainder=False)
 
     def shard(self, count: int, index: int) -> "Plan":
-        return replace(self, source=self.source[index::count])
+        return replace(
+            self, source=self.source[index::count], shards=(*self.shards, (count, index))
+        )
 
     def select(self, own: Array) -> "Plan":
         return replace(self, source=self.positions(own))

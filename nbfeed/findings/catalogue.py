@@ -127,6 +127,11 @@ CATALOGUE: dict[str, Code] = {
     ),
     "schema-skew": Code("error", "Two data sets differ in keys, types or shapes."),
     "host-imbalance": Code("warning", "Hosts run out of batches at different steps."),
+    "unread-rows": Code(
+        "warning",
+        "The rows are cut into more shards than the hosts read, by `shard` of a `Feed` or a "
+        "`Dataset`, or by a `DistributedSampler`.",
+    ),
     "unseen-categories": Code(
         "warning",
         "Categories are absent from the training data. A few rare ones, such as any random split "

@@ -117,6 +117,8 @@ class ModelCheck:
     def _admits(self, table: Table) -> bool:
         if self._is_stopped or not table.rows:
             return False
+        if self._layout().is_partial:
+            return self._stop("some of each batch was left out")
         is_typed = all(d.fault is None and d.type.shape != (None, None) for d in table.data)
         schema = common_schema(self._schema or table.schema, table.schema, common_batch_type)
         is_whole = (

@@ -71,13 +71,15 @@ class Layout:
     """How the data comes.
 
     A frame may be stacked into a matrix, as `fit` does. Batches that were drawn have lost whether
-    a single array was in a dict. Those that were torch's tensors keep their dtypes.
+    a single array was in a dict. Those that were torch's tensors keep their dtypes. `is_partial`
+    tells that some of a batch was left out, so the model cannot get all that it would.
     """
 
     is_frame: bool = False
     is_drawn: bool = False
     are_tensors: bool = False
     batch_size: int | None = None
+    is_partial: bool = False
 
 
 @dataclass

@@ -15,7 +15,7 @@ from nbfeed.checks.tally import Hits
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 
-_SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 15, 16 << 20
+_SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 13, 4 << 20
 _NOT_FROM_STEPS = (
     "class-imbalance",
     "input-fn-failed",
@@ -56,7 +56,7 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
     stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}), whole]
 
     def told(found: Finding) -> Finding:
-        for stage in stages:
+        for stage in stages[:1] if found.severity == "info" else stages:  # not worth more passes
             if (shown := next((f for f in stage(last)[0] if _is_same(f, found)), None)) is None:
                 continue
             if (cause := _cause(shown, stage, last)) is None:

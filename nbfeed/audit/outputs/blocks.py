@@ -13,7 +13,7 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import Finding, Report, finding
-from nbfeed.findings.wording import counted, names
+from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.fields import Field, Form, Role
 from nbfeed.schema.types import ColumnType, common_batch_type
 from nbfeed.sources.source import Source
@@ -24,6 +24,7 @@ Arrays = dict[Name, Array]
 BLOCK_BYTES = 32 << 20
 
 _MOST_BATCHES = 4096
+_BYTES_A_COLUMN = 2 << 20  # which repays the cost of starting on a column, and stays in the cache
 
 
 class Block:
@@ -34,10 +35,11 @@ class Block:
         self.sizes: list[int] = []
         self._batches: list[tuple[Array, ...]] = []
         self._nbytes = self._held_a_row = 0
+        self._room = min(BLOCK_BYTES, _BYTES_A_COLUMN * len(names))
 
     @property
     def is_full(self) -> bool:
-        return self._nbytes > BLOCK_BYTES or len(self.sizes) == _MOST_BATCHES
+        return self._nbytes > self._room or len(self.sizes) == _MOST_BATCHES
 
     def add(self, arrays: Arrays, rows: int) -> None:
         if len(self.sizes) % 16 == 0 and rows:
@@ -59,13 +61,21 @@ def _held_bytes(array: Array) -> int:
 
 
 class BatchRows(Source):
-    """Batches as a source. `batch_size` is that of the first, once it has been drawn."""
+    """Batches as a source. `batch_size` is that of the first, once it has been drawn.
+
+    `lacks` has the keys that were left out of some batch.
+    """
 
     def __init__(self) -> None:
         self.batch_size: int | None = None
         self.left_out: dict[str, None] = {}
         self.uneven: Finding | None = None
+        self.lacks: set[str] = set()
         self._loose: set[str] = set()
+
+    def leave_out(self, key: str, reason: str) -> None:
+        self.left_out[f"{quote(key)}, which {reason}"] = None
+        self.lacks.add(key)
 
     def widen(self, first: ColumnType, second: ColumnType) -> ColumnType | None:
         return common_batch_type(first, second)
@@ -80,6 +90,7 @@ class BatchRows(Source):
             for found in report.findings
             if not (found.code == "ragged" and self.is_dense(found.keys[0]))
             and not (found.code == "empty-input" and self.left_out)
+            and not (found.code == "batch-drift" and found.keys and set(found.keys) <= self.lacks)
         ]
         uneven = [] if self.uneven is None else [self.uneven]
         return Report((*uneven, *kept), (*report.left_out, *self.left_out))
@@ -97,6 +108,7 @@ class BatchRows(Source):
             }
             keys = [key for _, key in odd]
             self.left_out[f"the values of {names(keys)}, where their rows do not pair up"] = None
+            self.lacks.update(keys)
             self.uneven = self.uneven or finding(
                 "length-mismatch",
                 f"in batch {number}, {names(keys[:1])} has "

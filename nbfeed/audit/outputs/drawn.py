@@ -62,6 +62,9 @@ class DrawnRows(BatchRows):
                 for leaf in batch
                 if leaf.array.ndim
             }
+            for leaf in batch if 0 < len(arrays) < len(batch) else ():
+                if not leaf.array.ndim:
+                    self.leave_out(leaf.key, "is one value for a whole batch")
             rows = self.aligned(arrays, number)
             if block is not None and (block.is_full or block.names != tuple(arrays)):
                 yield block

@@ -22,7 +22,7 @@ from nbfeed.feed.steps.map import Map
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
 from nbfeed.findings.errors import explain
-from nbfeed.findings.wording import at_rows, counted, joined, quote
+from nbfeed.findings.wording import at_rows, counted, joined
 from nbfeed.schema.fields import Form, Role
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.schema.types import ColumnType, can_be_raw
@@ -31,10 +31,11 @@ from nbfeed.sources.leaves import as_array, is_tensor
 # Rows that are not the source's are numbered from here, so that messages can be told by them.
 _FIRST_NEW_ROW = 10**15
 _NEW_ROWS = re.compile(r"rows? (1\d{15}(?:(?:, | and )1\d{15})*)( and [\d,]+ more)?")
+_WATCHED_FOR_ORDER = 4  # batches
 
 
 class RowsChangedError(Exception):
-    """A step has changed the row count, so the scan must start again `by_batch`."""
+    """A step has changed the rows' count or order, so the scan must start again `by_batch`."""
 
 
 class NothingToCheckError(Exception):
@@ -63,6 +64,7 @@ class FedRows(BatchRows):
         self.by_batch = False
         self._failure: Finding | None = None
         self._failures = 0
+        self._rows_second: set[Name] = set()
         self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
 
     @property
@@ -148,7 +150,9 @@ class FedRows(BatchRows):
         schema = self.pipeline.source.schema
         tracked = [n for n, field in enumerate(schema.fields) if _is_lost_in_an_array(field.type)]
         block = None
-        for number, given in self._given():
+        for at, (number, given) in enumerate(self._given()):
+            is_watched = at < _WATCHED_FOR_ORDER and not self.by_batch
+            orders = list(map(_row_hashes, given.arrays)) if is_watched else []
             before = {id(given.arrays[n]): (n, given.arrays[n].copy()) for n in tracked}
             if (batch := self._stepped(given, number)) is None:
                 continue
@@ -156,7 +160,7 @@ class FedRows(BatchRows):
             if not arrays:
                 continue
             rows = self.aligned(arrays, number)
-            if rows != batch.rows and not self.by_batch:
+            if not self.by_batch and (rows != batch.rows or _is_reordered(orders, arrays)):
                 raise RowsChangedError
             if block is not None and (block.is_full or block.names != tuple(arrays)):
                 yield block
@@ -199,11 +203,10 @@ class FedRows(BatchRows):
                 for label, part in value.items():
                     name = label if type(label) is str else key_of(label)
                     visit(role, f"{key}/{name}" if key else name, part)
-            elif (array := _rows_in(value)) is not None:
+            elif not _lists_columns(value, batch.rows) and (array := _rows_in(value)) is not None:
                 arrays[role, key] = array
             else:
-                what = f"{quote(key)}, which is a {type(value).__name__} and no array of rows"
-                self.left_out[what] = None
+                self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
 
         schema = self.pipeline.source.schema
         for role, usual, part in zip(Role, ("features", "target"), batch.sides(), strict=False):
@@ -214,6 +217,12 @@ class FedRows(BatchRows):
                 forms[role] = "array"
                 taken = {key for _, key in arrays}
                 visit(role, unused_key(schema.bare_name(role) or usual, taken), part)
+        for name in [name for name, array in arrays.items() if len(array) != batch.rows]:
+            if _has_rows_second(arrays[name], batch.rows):
+                self._rows_second.add(name)
+        for name in self._rows_second & arrays.keys():
+            self.leave_out(name[1], "has its rows on the second axis")
+            del arrays[name]
         return arrays, forms
 
     def _table(self, block: "_FedBlock") -> Table:
@@ -233,6 +242,37 @@ def _is_lost_in_an_array(held: ColumnType) -> bool:
         return False
     is_plain = held.numpy.name == held.dtype and held.categories is None and held.zone is None
     return held.has_missing or not is_plain
+
+
+def _row_hashes(array: Array) -> list[int]:
+    return [] if array.dtype.kind == "O" else [hash(row.tobytes()) for row in array]
+
+
+def _is_reordered(before: list[list[int]], arrays: Arrays) -> bool:
+    """Whether an array holds a given one's rows in another order, as after sorting by length."""
+    if not before:
+        return False
+    alike = {tuple(sorted(old)): old for old in before}
+    unmoved = set(map(tuple, before))
+    for new in map(_row_hashes, arrays.values()):
+        if tuple(new) in unmoved or not (old := alike.get(tuple(sorted(new)))):
+            continue
+        # Swapping two classes of one size leaves the same values too, but each in its row.
+        if len(set(old)) == len(old) or len(set(zip(old, new, strict=True))) > len(set(old)):
+            return True
+    return False
+
+
+def _has_rows_second(array: Array, rows: int) -> bool:
+    """As sequences have for a recurrent layer that wants the steps first."""
+    return array.shape[1:2] == (rows,) and (array.ndim > 2 or array.dtype.kind in "iu")
+
+
+def _lists_columns(value: Any, rows: int) -> bool:
+    """As `[x, y]` does, of which it cannot be told which are features and which targets."""
+    if not isinstance(value, list | tuple) or len(value) in (0, rows):
+        return False
+    return all(isinstance(p, Mapping) or getattr(p, "shape", ())[:1] == (rows,) for p in value)
 
 
 def _rows_in(value: Any) -> Array | None:

@@ -44,7 +44,7 @@ class _Pairs:
             return False
         share, chance = self.alike / self.in_a_batch, self.by_chance
         excess = (share - chance) / (1 - chance)  # 0 when mixed, and 1 when no batch is
-        is_far = excess > 0.5 or (share > 3 * chance and excess > 0.1)
+        is_far = excess > 0.5 or (share > 2 * chance and excess > 0.1)
         return is_far and excess > 5 / math.sqrt(self.in_a_batch)
 
 
@@ -115,15 +115,20 @@ class Mixing:
         return found
 
 
+def stages_of(dataset: Any, kind: str) -> Iterator[Any]:
+    """The stages of a `tf.data` pipeline that have `kind` in their names, from the last back."""
+    if hasattr(dataset, "cardinality"):
+        if kind in type(dataset).__name__:
+            yield dataset
+        for earlier in getattr(dataset, "_inputs", tuple)():
+            yield from stages_of(earlier, kind)
+
+
 def _shuffle_buffers(dataset: Any) -> Iterator[int | None]:
-    """That of each shuffle in a `tf.data` pipeline, or None where it does not say."""
-    if not hasattr(dataset, "cardinality"):
-        return
-    if "Shuffle" in type(dataset).__name__:
-        size: Any = getattr(dataset, "_buffer_size", None)
+    """That of each shuffle, or None where it does not say."""
+    for stage in stages_of(dataset, "Shuffle"):
+        size: Any = getattr(stage, "_buffer_size", None)
         yield max(int(size), 0) if hasattr(size, "numpy") else None
-    for earlier in getattr(dataset, "_inputs", tuple)():
-        yield from _shuffle_buffers(earlier)
 
 
 class Order:
