@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 4  # each holds a chunk, and beyond four the one that reads or writes is the limit
+_MOST_CORES = 16
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -46,3 +47,23 @@ def _on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def all_at_once(work: Callable[[int], object], count: int, on_threads: bool = True) -> None:
+    """Call `work` with each number below `count`, on every core. It keeps its own results."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    helpers, numbers = (min(cores or 1, count, _MOST_CORES) - 1) * on_threads, iter(range(count))
+
+    def run() -> None:
+        try:
+            for number in numbers:
+                work(number)
+        finally:  # after an error or Ctrl+C, the other threads find nothing left to do
+            deque(numbers, maxlen=0)
+
+    # A pool that outlived the call would hang in a forked worker of a DataLoader.
+    with ThreadPoolExecutor(max(helpers, 1), "nbfeed") as pool:
+        started = [pool.submit(run) for _ in range(helpers)]
+        run()
+    for one in started:
+        one.result()

@@ -38,6 +38,19 @@ _PHOTOS = """for name in ("cat", "dog"):
 """
 
 EXAMPLES = {
+    "bad-image": (
+        f'{_PHOTOS}Path("photos/dog/2.jpg").write_text("<html>Not found</html>")\ncheck("photos")',
+        'Path("photos/dog/2.jpg").unlink()\ncheck("photos")',
+    ),
+    "odd-image": (
+        f'{_PHOTOS}Image.new("RGB", (40, 30)).save("photos/dog/2.jpg", "webp")\ncheck("photos")',
+        'Image.open("photos/dog/2.jpg").save("photos/dog/2.jpg", "jpeg")\ncheck("photos")',
+    ),
+    "bad-box": (
+        'box = {"xmin": [[0.6]], "ymin": [[0.1]], "xmax": [[0.4]], "ymax": [[0.9]]}\n'
+        'check({"image/object/bbox": box})',
+        'check({"image/object/bbox": box | {"xmin": [[0.4]], "xmax": [[0.6]]}})',
+    ),
     "bad-annotation": (
         f'{_PHOTOS}Path("photos/cat/1.xml").write_text("<annotation>")\n'
         'Path("photos/dog/1.xml").write_text("<annotation/>")\n'

@@ -53,3 +53,12 @@ def server(tmp_path_factory):
     needs("jupyterlab")
     with jupyter(tmp_path_factory.mktemp("jupyter"), base_url="/under/here/") as running:
         yield running
+
+
+@pytest.fixture(params=["pillow", "extra"])
+def decoder(request, monkeypatch):
+    """Images are decoded by Pillow alone, and then with the `images` extra."""
+    if request.param == "pillow":
+        monkeypatch.setattr("nbfeed.imaging.pixels.accelerator", lambda _: None)
+    else:
+        needs("simplejpeg"), needs("cv2")

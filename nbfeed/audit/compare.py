@@ -13,13 +13,19 @@ from nbfeed.checks.bins import bins_for
 from nbfeed.checks.classes import FEW_CLASSES
 from nbfeed.checks.distribution import Measure, measure, spread_rows
 from nbfeed.checks.hashes import row_hashes
+from nbfeed.checks.image_rows import are_only_images, without_descriptions
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Column, Table
+from nbfeed.columns.dense import NullData
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
 from nbfeed.findings.wording import counted, names, quote
+from nbfeed.imaging.cells import companions_in, file_names, row_name
+from nbfeed.imaging.keys import NAMES
+from nbfeed.schema.fields import disputed_label
 from nbfeed.schema.types import ColumnType, common_shape
 
 _MOST_MEASURED_ROWS = 500_000
+_SPLIT_AGAIN = "split again, so that each row is on one side only: scores on seen rows are too good"
 
 Shared = Mapping[str, tuple[Column, Column]]
 
@@ -48,14 +54,18 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
         if key not in unusable and column.type.dtype == theirs[key].type.dtype != "null"
     }
 
-    pairs = []
+    findings += _renumbered(ours, theirs)
+    pairs, described = [], without_descriptions(train)
+    unique = {key for key in shared if key.endswith(NAMES) and key not in described.schema}
     for key, (first, second) in shared.items():
-        if key != id_key:
+        if key != id_key and key not in unique:
             measures = _measures(first, second, is_target=key in train.schema.targets)
             findings += _differences(key, *measures, len(shared))
             if (bins := bins_for(measures, 10)).labels:
                 pairs.append(Pair(key, bins.labels, *map(bins.counts, measures)))
-    findings += _overlap(shared, id_key)
+    findings += (
+        _overlap(shared, id_key) if id_key is not None else _equal_rows(shared, train, other)
+    )
     flagged = {key for found in findings for key in found.keys}
     pairs.sort(key=lambda pair: pair.key not in flagged)
     return Comparison(tuple(findings), _pairs=tuple(pairs[:MOST_DRAWN]))
@@ -75,6 +85,20 @@ def _skew(ours: Mapping[str, Column], theirs: Mapping[str, Column]) -> Iterator[
             before, after = (replace(c.type, categories=None) for c in (column, theirs[key]))
             message = f"{quote(key)} is {before} in the training data, but {after} in the other"
             yield finding("schema-skew", message, "prepare both with the same code", keys=[key])
+
+
+def _renumbered(ours: Mapping[str, Column], theirs: Mapping[str, Column]) -> Iterator[Finding]:
+    for key in (key for key in ours if key in theirs):
+        first, second = ours[key].field, theirs[key].field
+        if (label := disputed_label(first, second)) is not None:
+            before, after = (quote(dict(field.classes)[label]) for field in (first, second))
+            yield finding(
+                "schema-skew",
+                f"{label} in {quote(key)} is {before} in the training data, but {after} in the "
+                "other",
+                "give both the same classes; an empty subfolder keeps its class's number",
+                keys=[key],
+            )
 
 
 def _agree(first: ColumnType, second: ColumnType) -> bool:
@@ -111,6 +135,33 @@ def _differences(key: str, train: Measure, other: Measure, columns: int) -> list
     return found
 
 
+def _equal_rows(shared: Shared, train: Table, other: Table) -> Iterator[Finding]:
+    """An image on both sides is no chance, whatever its name, its boxes and its label."""
+    compared = without_descriptions(train)
+    keys = compared.schema.features
+    if not (are_only_images(compared) and all(key in shared for key in keys)):
+        yield from _overlap({key: shared[key] for key in shared if key in compared.schema}, None)
+        return
+    sides = [[shared[key][side].data for key in keys] for side in (0, 1)]
+    ours, theirs = (row_hashes(side, slice(0, side[0].length)) for side in sides)
+    is_missing = theirs == row_hashes([NullData(1)] * len(keys), slice(0, 1))[0]
+    if len(rows := np.flatnonzero(np.isin(theirs, ours) & ~is_missing)):
+        twin = np.flatnonzero(ours == theirs[rows[0]])[:1]
+        first, second = (
+            row_name(int(at[0]), file_names(table, keys[0], at, companions_in(table, keys[0]))[0])
+            for table, at in ((other, rows[:1]), (train, twin))
+        )
+        yield finding(
+            "split-overlap",
+            f"{len(rows):,} of the other data's {counted(len(theirs), 'image')} "
+            f"{'is' if len(rows) == 1 else 'are'} in the training data too: "
+            f"{first} equals {second}",
+            _SPLIT_AGAIN,
+            count=len(rows),
+            rows=rows,
+        )
+
+
 def _overlap(shared: Shared, id_key: str | None) -> Iterator[Finding]:
     compared = [pair for key, pair in shared.items() if id_key in (None, key)]
     if not compared:
@@ -132,7 +183,7 @@ def _overlap(shared: Shared, id_key: str | None) -> Iterator[Finding]:
         yield finding(
             "split-overlap",
             f"{len(rows):,} of the other data's {counted(len(is_shared), 'row')} {how}",
-            "split again, so that each row is on one side only: scores on seen rows are too good",
+            _SPLIT_AGAIN,
             keys=[] if id_key is None else [id_key],
             count=len(rows),
             rows=rows,

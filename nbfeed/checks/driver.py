@@ -1,9 +1,13 @@
 """Running the checks over any source, so that one cause gives one finding."""
 
 from collections.abc import Callable, Iterator
+from itertools import filterfalse
 
+from nbfeed.checks.boxes import BadBoxes
 from nbfeed.checks.classes import ClassTally, imbalance_findings, sorted_findings
 from nbfeed.checks.ids import Ids
+from nbfeed.checks.image_rows import FileNames, is_by_convention
+from nbfeed.checks.images import Images
 from nbfeed.checks.leaks import Leaks
 from nbfeed.checks.lists import Lists
 from nbfeed.checks.matrices import MatrixTally, has_columns, is_mask, is_number
@@ -73,7 +77,8 @@ def _check_partition(table: Table) -> "Checks":
 class ExportChecks:
     """The checks of values that an export runs on its way out."""
 
-    def __init__(self) -> None:
+    def __init__(self, decodes: bool = False) -> None:
+        self.images, self.boxes = Images(decodes), BadBoxes()
         self.values = EachColumn(ValueTally)
         self.classes = EachColumn(ClassTally, only_targets=True)
 
@@ -84,13 +89,18 @@ class ExportChecks:
     def update(self, table: Table) -> None:
         self.values.update(table)
         self.classes.update(table)
+        self.images.update(table)
+        self.boxes.update(table)
 
     def merge(self, later: "ExportChecks", first_row: int = 0) -> None:
         self.values.merge(later.values, first_row)
         self.classes.merge(later.classes, first_row)
+        self.images.merge(later.images, first_row)
+        self.boxes.merge(later.boxes, first_row)
 
     def findings(self, is_sharded: bool = False) -> list[Finding]:
-        found = list(value_findings(self.values.items()))
+        found = [*value_findings(self.values.items()), *self.images.findings()]
+        found += self.boxes.findings()
         for key, classes in self.classes.items():
             found += sorted_findings(key, classes, is_sharded)
         return list(dict.fromkeys(found))
@@ -101,7 +111,8 @@ class Checks:
 
     def __init__(self, widen: Widen = common_type) -> None:
         self.types, self.duplicates = Types(widen), Duplicates()
-        self._export, self._misread, self._lists = ExportChecks(), Misread(), Lists()
+        self._export, self._misread, self._lists = ExportChecks(decodes=True), Misread(), Lists()
+        self._files = FileNames()
         self._leaks, self._numeric_leaks = Leaks(), NumericLeaks()
         self._texts, self._constants = EachColumn(NumbersAsText), EachColumn(Constant)
         self._spellings, self._sentinels = EachColumn(Spellings), EachColumn(Sentinels)
@@ -130,8 +141,9 @@ class Checks:
             if found.code != "missing-values" or not is_explained:
                 findings.append(found)
         findings += check_similar_keys(schema)
-        findings += self._of_each_column(schema, explained)
-        findings += self._lists.findings(schema)
+        findings += filterfalse(is_by_convention, self._of_each_column(schema, explained))
+        findings += [*self._export.images.findings(), *self._export.boxes.findings()]
+        findings += map(self._files.added_to, self._lists.findings(schema))
         strays = {mark.key: mark.values for mark in _marks("stray-label", findings)}
         for key, classes in self._export.classes.items():
             findings += sorted_findings(key, classes)
@@ -139,8 +151,11 @@ class Checks:
 
         repeats, conflicts = self.duplicates.results(rows)
         if schema.features and repeats.count >= empty_rows:  # or else only empty rows repeat
-            findings += duplicate_findings(repeats)
-        findings += conflicts
+            findings += (
+                self._files.of_repeats(found, repeats.example)
+                for found in duplicate_findings(repeats)
+            )
+        findings += map(self._files.added_to, conflicts)
         is_counted = not self.duplicates.is_left_out
         leaks = list(self._leaks.findings(rows - repeats.count if is_counted else None))
         findings += filter(None, leaks)
@@ -161,7 +176,15 @@ class Checks:
         of_text = self._texts, self._spellings
         of_numbers = self._sentinels, self._strays, self._matrices, self._ids
         across = self._misread, self.duplicates, self._leaks, self._numeric_leaks, self._lists
-        return self.types, self._export, self._constants, *of_text, *of_numbers, *across
+        return (
+            self.types,
+            self._export,
+            self._constants,
+            *of_text,
+            *of_numbers,
+            *across,
+            self._files,
+        )
 
     def _of_values(self, schema: Schema) -> Iterator[Finding]:
         matrices = {key: one for key, one in self._matrices.items() if has_columns(key, schema)}

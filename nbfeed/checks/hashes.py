@@ -9,6 +9,7 @@ from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.chunk import starts_of, string_parts, strings_from
 from nbfeed.columns.data import portions, row_count, slices
 from nbfeed.columns.files import FileData
+from nbfeed.imaging.headers import file_header, format_named
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
 
@@ -16,10 +17,21 @@ _CACHED_WORDS = 1 << 14
 
 
 def cell_hashes(data: ColumnData, rows: Rows) -> Array:
-    """Files go by their paths. NaN counts as missing. A single number is its own bits."""
-    if isinstance(data, FileData):
-        paths = np.where(data.present[rows], data.files.paths[rows], "")
-        return mixed(np.array([path.encode(errors="surrogateescape") for path in paths], object))
+    """NaN counts as missing. A single number is its own bits."""
+    return _of_files(data.pick(rows)) if isinstance(data, FileData) else _of_cells(data, rows)
+
+
+def _of_files(data: FileData) -> Array:
+    """Images go by their content. Other files may be very large, and go by their paths."""
+    paths = np.where(data.present, data.files.paths, "")
+    hashes = mixed(np.array([path.encode(errors="surrogateescape") for path in paths], object))
+    readable = np.flatnonzero(data.readable).tolist()
+    if images := [at for at in readable if format_named(paths[at]) or file_header(paths[at])]:
+        hashes[images] = _of_cells(data, np.array(images))
+    return hashes
+
+
+def _of_cells(data: ColumnData, rows: Rows) -> Array:
     parts = [rows] if row_count(rows) <= 8 else portions([data], rows)
     return np.concatenate([_hashes(data.chunk(part)) for part in parts])
 

@@ -12,6 +12,7 @@ from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.wording import quote
+from nbfeed.imaging.keys import CORNERS, LABEL, TEXT
 from nbfeed.schema.fields import Schema
 
 _MOST_LISTS = 64
@@ -129,6 +130,8 @@ class Lists:
 
     def _belong(self, a: str, b: str, differ: Hits) -> bool:
         first, second = self._lengths[a], self._lengths[b]
+        if {a, b} <= {*CORNERS, LABEL, TEXT}:  # which belong together, unless one is not in use
+            return max(first, default=0) > 0 and max(second, default=0) > 0
         rows = min(first.total(), second.total())
         filled = rows - min(first[0], second[0])  # two empty lists say nothing
         if filled < 4 or differ.count > max(_NEARLY_ALL * filled, 1):

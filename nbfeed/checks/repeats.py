@@ -17,6 +17,7 @@ from nbfeed.checks.conflicts import (
     target_hashes,
 )
 from nbfeed.checks.hashes import cell_hashes, row_hashes
+from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.tally import Hits, growing_runs
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
@@ -97,7 +98,7 @@ class Duplicates:
         if table.rows:
             self._remember()
             if self._is_possible and not self.is_left_out:
-                self._latest = replace(table, records=None)
+                self._latest = replace(without_descriptions(table), records=None)
                 self._add_to_head(self._latest)
 
     def merge(self, later: "Duplicates", first_row: int = 0) -> None:

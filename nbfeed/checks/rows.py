@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from nbfeed.checks.conflicts import conflicting
 from nbfeed.checks.hashes import row_hashes
+from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.lists import differing, lengths_of, list_columns
 from nbfeed.checks.misread import Misread
 from nbfeed.checks.repeats import hashed
@@ -38,6 +39,8 @@ class _AllHits(Hits):
 
 def rows_of(found: Finding, tables: Iterable[Table]) -> Array:
     """Source positions. Where the others cannot be told, only those that the finding lists."""
+    if found.rows and (known := [row for mark in marks_of(found) for row in mark.rows]):
+        return np.array(known, np.int64)
     has_values = any(mark.values or mark.bounds for mark in marks_of(found))
     finder = _of_marks if has_values else _FINDERS.get(found.code, _of_faults)
     keys, listed = set(found.keys), np.array(found.rows, np.int64)
@@ -78,6 +81,7 @@ def offending(chunk: Chunk, marks: list[Mark]) -> Array:
 
 def repeats_of(tables: Iterable[Table]) -> tuple[Array, Array]:
     """The positions of equal rows, each group together, and which of them repeat the one before."""
+    tables = map(without_descriptions, tables)
     parts = [(row_hashes(t.data, slice(0, t.rows)), positions(t.positions)) for t in tables]
     hashes, rows = map(np.concatenate, zip(*parts, strict=True))
     shared = np.flatnonzero(pd.Index(hashes).duplicated(keep=False))
@@ -111,7 +115,9 @@ def _of_lists(found: Finding, tables: Iterable[Table]) -> list[Array]:
 
 
 def _of_conflicts(found: Finding, tables: Iterable[Table]) -> list[Array]:
-    parts = [(*hashed(table)[:2], positions(table.positions)) for table in tables]
+    parts = [
+        (*hashed(without_descriptions(table))[:2], positions(table.positions)) for table in tables
+    ]
     if not any(len(targets) for _, targets, _ in parts):
         return []
     features, targets, rows = map(np.concatenate, zip(*parts, strict=True))

@@ -12,6 +12,7 @@ _FLAGS = {
     r"^y names (.+), which is not in x": r"--target names \1, which the table lacks",
     r"with Feed\(x, y, shuffle=True\); a Feed can be exported too": "in the table or as it is read",
     r"compression='gzip'": "--compression gzip",
+    r"pass annotations=": "pass --annotations",
     r"^encodings names": "--raw names",
     r"^ignore holds": "--ignore holds",
 }

@@ -79,10 +79,12 @@ def verify(strict: bool, **where: Any) -> Outcome:
 @command
 @_takes_records
 @skips
-def code(**where: Any) -> Outcome:
+@click.option("--label-map", is_flag=True, help="Print the class names as a label map instead.")
+def code(label_map: bool, **where: Any) -> Outcome:
     """Print TensorFlow code that parses the files."""
-    source = open_records(**where).parse_code()
-    return Outcome(source, {"code": source})
+    records = open_records(**where)
+    source = records.label_map() if label_map else records.parse_code()
+    return Outcome(source, {"label_map" if label_map else "code": source})
 
 
 @command

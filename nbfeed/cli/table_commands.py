@@ -17,6 +17,8 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import make_plan
 from nbfeed.findings import Report, accepted
 from nbfeed.findings.wording import quote_path
+from nbfeed.sources.folders.images import Images
+from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.opening import holds_a_table, open_table, refuse_table_name
@@ -27,6 +29,9 @@ _takes_data = together(
     click.option("--target", metavar="COL", multiple=True, help="A target column. Repeatable."),
     click.option(
         "--ignore", metavar="CODE[:COL]", multiple=True, help="A warning to accept. Repeatable."
+    ),
+    click.option(
+        "--annotations", metavar="PATH", help="Images: a COCO JSON file, or a folder of VOC XML."
     ),
     click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
     click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark."),
@@ -67,7 +72,8 @@ def check(
 ) -> Outcome:
     """Report what is wrong with a table, or with TFRecord files and their values.
 
-    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, or TFRecord files.
+    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, TFRecord files, or a
+    folder of images.
     """
     sift = accepted(_ignored(ignore)).sift
     report = check_input(lambda: _source(file, target, flags))
@@ -103,7 +109,8 @@ def export(
 ) -> Outcome:
     """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte.
 
-    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, or TFRecord files.
+    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, TFRecord files, or a
+    folder of images.
     """
     chosen, encodings = None if compression == "none" else compression, dict.fromkeys(raw, "raw")
     settings = validate_options(out, chosen, shards, encodings, overwrite, _ignored(ignore))
@@ -125,6 +132,16 @@ def export(
 def _source(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
     y = targets[0] if len(targets) == 1 else targets or None
     options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
+    annotations = flags.pop("annotations")
+    if len(paths) == 1 and (annotations is not None or is_image_folder(Path(paths[0]))):
+        if options != TextOptions() or flags["skip_damaged"]:
+            raise ValueError(
+                "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
+                "Leave them out."
+            )
+        return Images(paths[0], annotations).source(y)
+    if annotations is not None or any(map(is_image_folder, map(Path, paths))):
+        raise ValueError("Images are read from one folder. Name the one that holds them all.")
     tables = [path for path in map(Path, paths) if holds_a_table(path)]
     if tables and (len(paths) > 1 or flags["skip_damaged"]):
         raise ValueError(

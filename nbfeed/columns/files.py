@@ -116,6 +116,10 @@ class FileData(ColumnData):
         kept = self.files.take(rows), self.sizes[rows], self._problems[rows]
         return FileData(self._key, *kept, within(self._rows, rows), self.type.has_missing)
 
+    @property
+    def readable(self) -> Array:
+        return np.asarray(self.present & ~self._problems.astype(bool))
+
     def chunk(self, rows: Rows) -> Chunk:
         contents = pa.array([self._read(row) for row in positions(rows)], pa.large_binary())
         present = self.present[rows] if self.type.has_missing else None

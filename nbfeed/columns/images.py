@@ -11,7 +11,8 @@ from nbfeed.columns.chunk import Array, Chunk, Rows
 from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.libraries import is_instance
 from nbfeed.columns.object_data import OpaqueData
-from nbfeed.findings import SHOWN_ROWS
+from nbfeed.findings import SHOWN_ROWS, DataError, finding
+from nbfeed.findings.wording import printable, quote, quote_path
 from nbfeed.schema.types import ColumnType
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
@@ -62,5 +63,14 @@ class _PngData(ColumnData):
 
 def _png(image: Any) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "png", compress_level=1)
+    try:
+        image.save(buffer, "png", compress_level=1)
+    except (OSError, SyntaxError, ValueError) as error:  # Pillow reads an image's file only now
+        name = getattr(image, "filename", None)
+        message = f"the image {quote_path(name) if name else quote(image)} cannot be loaded"
+        message += f" ({printable(str(error))})"
+        advice = "replace or remove it; as nbfeed.files or bytes, all bad images are found at once"
+        raise DataError(
+            [finding("bad-image", message, advice, count=1, severity="error")]
+        ) from None
     return buffer.getvalue()

@@ -1,15 +1,16 @@
 """`Feed`, the public face of a pipeline."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.pipeline import Pipeline, Step
 from nbfeed.feed.plan import make_plan
 from nbfeed.feed.selection import filtered, selected
+from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.findings import raise_any, warn
@@ -300,10 +301,46 @@ class Feed:
         >>> batch["tokens"].tolist(), batch["tokens_mask"].tolist()
         ([[5, 6], [7, 0]], [[True, True], [True, False]])
         """
-        step = Pad.of(values, length, self._pipeline.source.schema)
-        if (schema := self._pipeline.schema) is not None:
-            step.output(schema)  # a mistake in the arguments shows now, not at the first batch
-        return self._with(steps=(*self._pipeline.steps, step))
+        return self._then(Pad.of(values, length, self._pipeline.source.schema))
+
+    def decode_images(
+        self,
+        size: tuple[int, int],
+        *,
+        keys: str | Sequence[str] | None = None,
+        channels: int = 3,
+        fit: str = "stretch",
+    ) -> "Feed":
+        """Turn images into uint8 arrays of shape `(n, height, width, channels)`, on all cores.
+
+        They are resized as `tf.image.resize` does by default. EXIF rotation is ignored, as
+        TensorFlow ignores it. `pip install nbfeed[images]` makes it faster.
+
+        Parameters
+        ----------
+        size : (int, int)
+            The height and the width.
+        keys : str or list of str, optional
+            The columns to decode. By default, the features that hold encoded images or Pillow
+            images or, if there are none, uint8 arrays shaped like images.
+        channels : {1, 3, 4}
+            Grey, RGB or RGBA.
+        fit : {"stretch", "crop"}
+            Whether to keep the whole image, or the largest middle part that has the shape of
+            `size`. A crop is refused where there are boxes.
+
+        Returns
+        -------
+        Feed
+            A batch of it raises `DataError` for an image that cannot be decoded.
+
+        Examples
+        --------
+        >>> cells = [np.zeros((30, 40, 3), "uint8"), np.zeros((50, 20), "uint8")]
+        >>> nbfeed.Feed({"image": cells}).decode_images((8, 16)).batch(0)["image"].shape
+        (2, 8, 16, 3)
+        """
+        return self._then(DecodeImages.of(self._pipeline, size, keys, channels, fit))
 
     def to_keras(self, *, steps_per_epoch: int | None = None) -> Any:
         """Adapt the feed for `model.fit`. Each pass is its next epoch, with float32 for float64.
@@ -359,6 +396,11 @@ class Feed:
                 "numbered from 0."
             )
         return k if batches is None else k % batches
+
+    def _then(self, step: Step) -> "Feed":
+        if (schema := self._pipeline.schema) is not None:
+            step.output(schema)  # a mistake in the arguments shows now, not at the first batch
+        return self._with(steps=(*self._pipeline.steps, step))
 
     def _with(self, **changes: Any) -> "Feed":
         return feed_of(replace(self._pipeline, **changes))

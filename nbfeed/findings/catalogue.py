@@ -76,6 +76,18 @@ CATALOGUE: dict[str, Code] = {
         "Rows have equal features but different targets, where at least 95% of the rows are "
         "unique and the features are too varied to be equal by chance.",
     ),
+    "bad-image": Code(
+        "warning",
+        "In a column of images, a cell is cut short, damaged, empty or no image, or has over 80 "
+        "million pixels. It is an error for a feed with `decode_images`.",
+    ),
+    "odd-image": Code(
+        "warning",
+        "An image's format or size is not the declared one; its format, size or channel count "
+        "differs from that of 95% of the images, or of all others; TensorFlow cannot decode its "
+        "format; it is CMYK; or it has an EXIF rotation.",
+    ),
+    "bad-box": Code("warning", "A box is inverted, has no area, or reaches outside its image."),
     "bad-annotation": Code(
         "warning",
         "An annotation of `nbfeed.images` cannot be read, or names a file that the folder lacks. "

@@ -21,6 +21,7 @@ class Mark:
     values: tuple[Any, ...] = ()
     instead: Any = None
     bounds: tuple[float, float] | None = None
+    rows: tuple[int, ...] = ()  # all of them, where no values could pick them out
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,17 @@
 """Finding the images in a table, and the names of their files."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, positions, row_count
+from nbfeed.findings.wording import quote_path
 from nbfeed.imaging.headers import FIRST_BYTES, format_named, header_of
 from nbfeed.imaging.keys import Companions, companions
+from nbfeed.storage.paths import shown_path
 
 _MAY_START = np.isin(np.arange(256), list(FIRST_BYTES))
 _LEAST_BYTES = 10
@@ -20,7 +25,7 @@ def image_keys(table: Table) -> list[str]:
 
 def holds_images(column: Column) -> bool:
     data = column.data
-    if data.type.dtype != "bytes" or column.field.is_image:
+    if data.type.dtype != "bytes" or column.field.is_image or (data.fault and not data.files):
         return column.field.is_image
     rows = np.unique(np.linspace(0, data.length - 1, min(data.length, _SAMPLED_ROWS)).astype(int))
     if data.files is not None:
@@ -64,7 +69,15 @@ def file_names(table: Table, image: str, rows: Rows, beside: Companions) -> list
     return [None] * row_count(rows)
 
 
-def texts(data: ColumnData, rows: Rows) -> list[str | None]:
-    """A column of single strings, as text."""
+def row_name(row: int, file: str | None) -> str:
+    """`'cat/1.jpg' (row 3)`, or `row 3`."""
+    if not file:
+        return f"row {row}"
+    shown = shown_path(Path(file), Path.cwd()) if Path(file).is_absolute() else file
+    return f"{quote_path(str(shown)[-300:])} (row {row})"
+
+
+def texts(data: ColumnData, rows: Rows) -> list[Any]:
+    """A column of single values, with bytes as text."""
     cells = data.batch(rows).tolist()
     return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]

@@ -9,7 +9,7 @@ LABEL, TEXT = "image/object/class/label", "image/object/class/text"
 CORNER_NAMES = ("xmin", "ymin", "xmax", "ymax")
 CORNERS = tuple(f"image/object/bbox/{corner}" for corner in CORNER_NAMES)
 
-_NAMES = ("filename", "file_name", "path", "filepath", "file_path", "source_id", "image_id")
+NAMES = ("filename", "file_name", "path", "filepath", "file_path", "source_id", "image_id")
 _BOXES = re.compile(r"(^|[/_])(b?box(es)?|[xy]_?m(in|ax))($|[/_])", re.IGNORECASE)
 
 
@@ -37,7 +37,7 @@ def companions(image: str, keys: Collection[str], is_only_image: bool = True) ->
     """
     stem = re.sub(r"[/_](encoded|bytes|data|raw)$", "", image)
     own = [f"{stem}/", f"{stem}_"]
-    starts = own + [""] * is_only_image
+    starts = own + ["", "image/"] * is_only_image
 
     def first(prefixes: list[str], *names: str) -> str | None:
         return next((p + name for p in prefixes for name in names if p + name in keys), None)
@@ -49,7 +49,7 @@ def companions(image: str, keys: Collection[str], is_only_image: bool = True) ->
         first(own, "format"),
         first(own, "width"),
         first(own, "height"),
-        tuple(p + name for name in _NAMES for p in starts if p + name in keys),
+        tuple(p + name for name in NAMES for p in starts if p + name in keys),
         () if place is None else tuple(place + name for name in CORNER_NAMES),
         first(near, "class/label", "labels", "label"),
         first(near, "class/text", "class"),

@@ -4,7 +4,7 @@ Pillow can do it all. The `images` extra adds simplejpeg to decode and OpenCV to
 that simplejpeg refuses goes to Pillow, so the extra changes no verdict.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array
+from nbfeed.findings.wording import printable
 from nbfeed.imaging.headers import BadImageError, Header, opened, read_header, require_whole
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -35,6 +36,34 @@ def verify(data: bytes, header: Header) -> None:
             image.load()
 
 
+def pixels_of(cell: Any, channels: int) -> Any:
+    """An array or a Pillow image with so many channels, from a cell of any kind."""
+    from PIL import Image
+
+    if isinstance(cell, Mapping):  # as Hugging Face stores an image
+        cell = cell.get("bytes")
+    if isinstance(cell, bytes):
+        return decode(cell, channels)
+    if isinstance(cell, Image.Image):
+        try:
+            return converted(cell, channels)
+        except (OSError, ValueError, SyntaxError) as error:  # its file is read only now
+            raise BadImageError(f"cannot be loaded ({printable(str(error))})") from None
+    if cell is None or isinstance(cell, str):
+        raise BadImageError(
+            "is missing" if cell is None else "is text (for paths, use nbfeed.files)"
+        )
+    array = np.asarray(cell)
+    if array.ndim not in (2, 3) or np.atleast_3d(array).shape[2] not in MODES or not array.size:
+        raise BadImageError(f"has the shape {array.shape}, and not (height, width, channels)")
+    if array.dtype != np.uint8 and not (
+        array.dtype.kind in "iu" and 0 <= array.min() <= array.max() <= 255
+    ):
+        raise BadImageError(f"holds {array.dtype}, and not whole numbers from 0 to 255")
+    array = np.ascontiguousarray(np.atleast_3d(array), np.uint8)
+    return array if array.shape[2] == channels else converted(_as_image(array), channels)
+
+
 def decode(data: bytes, channels: int) -> Any:
     """The first frame, as an array or a Pillow image. Raises `BadImageError`."""
     require_whole(data, header := read_header(data))
@@ -52,6 +81,8 @@ def converted(image: Any, channels: int) -> Any:
     from PIL import Image
 
     image.load()
+    if not image.width * image.height:
+        raise BadImageError("has no pixels")
     if image.mode == "F":
         raise BadImageError("holds floats, which have no one meaning as 8 bits")
     if image.mode.startswith("I"):  # of which Pillow would clip all above 255
@@ -74,7 +105,7 @@ def resize(image: Any, out: Array, crops: bool) -> None:
         if has_size or cv2:
             out[...] = np.atleast_3d(image if has_size else cv2.resize(image, (width, height)))
             return
-        image = Image.fromarray(image[:, :, 0] if channels == 1 else image)
+        image = _as_image(image)
     # Pillow's own `resize` smooths first, and would weigh the colours by their alpha.
     scale = image.width / width, 0, 0, 0, image.height / height, 0
     parts = [
@@ -82,6 +113,12 @@ def resize(image: Any, out: Array, crops: bool) -> None:
         for part in (image.split() if channels == 4 else [image])
     ]
     out[...] = np.dstack(parts)
+
+
+def _as_image(pixels: Array) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
 
 
 def _middle(pixels: Array, height: int, width: int) -> Array:

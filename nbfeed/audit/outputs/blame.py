@@ -24,7 +24,14 @@ _NOT_FROM_STEPS = (
     "model-target",
     "sorted-target",
 )
-_COUNT_ROWS = ("index-range", "missing-values", "non-finite", "out-of-range", "stray-label")
+_COUNT_ROWS = (
+    "bad-box",
+    "index-range",
+    "missing-values",
+    "non-finite",
+    "out-of-range",
+    "stray-label",
+)
 
 Stage = Callable[[int], tuple[Sequence[Finding], bool]]
 
@@ -73,7 +80,8 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
 
 def _may_be_from_a_step(found: Finding) -> bool:
     is_plain_rounding = found.code == "lossy-float" and found.severity == "info"
-    return not is_plain_rounding and found.code not in _NOT_FROM_STEPS
+    is_raised = found.code == "bad-image" and found.severity == "error"  # of the source's images
+    return not (is_plain_rounding or is_raised) and found.code not in _NOT_FROM_STEPS
 
 
 def _is_same(first: Finding, second: Finding) -> bool:

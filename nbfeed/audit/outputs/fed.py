@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.audit.outputs.blocks import Arrays, BatchRows, Block, Name
+from nbfeed.audit.outputs.decoded import DecodedImages
 from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.batching import SourceBatch, batches_of
 from nbfeed.columns.chunk import concat, starts_of
-from nbfeed.columns.data import positions, within
+from nbfeed.columns.data import FileFacts, positions, within
 from nbfeed.columns.dense import ChunkData
+from nbfeed.columns.files import FileData
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
@@ -63,8 +65,8 @@ class FedRows(BatchRows):
         self.pipeline, self._numbers = replace(pipeline, plan=plan), numbers
         self.by_batch = False
         self._failure: Finding | None = None
-        self._failures = 0
         self._rows_second: set[Name] = set()
+        self._failures, self._undecoded, self._images = 0, 0, DecodedImages(pipeline.steps)
         self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
 
     @property
@@ -73,6 +75,7 @@ class FedRows(BatchRows):
 
     def scan(self) -> Iterator[Table]:
         self._failure, self._failures, self._starts, self.uneven = None, 0, [], None
+        self._undecoded, self._images = 0, DecodedImages(self.pipeline.steps)
         plan, rows = self.pipeline.plan, self.pipeline.source.rows
         may_repeat = plan.drop_remainder or not isinstance(plan.source, range)
         seen = np.zeros(rows, bool) if may_repeat else None
@@ -101,7 +104,10 @@ class FedRows(BatchRows):
 
     def review(self, report: Report) -> Report:
         report = super().review(report)
-        findings = list(report.findings)
+        findings = [*self._images.findings(), *report.findings]
+        if self._undecoded:
+            undecoded = f"the {counted(self._undecoded, 'batch', 'batches')} with a bad image"
+            report = replace(report, left_out=(*report.left_out, undecoded))
         if any(isinstance(step, Map) for step in self.pipeline.steps):
             findings = [
                 replace(found, severity="warning") if found.code in ONLY_STOP_AN_EXPORT else found
@@ -147,8 +153,11 @@ class FedRows(BatchRows):
         return zip(numbers, islice(given, len(numbers)), strict=False)
 
     def _blocks(self) -> Iterator["_FedBlock"]:
-        schema = self.pipeline.source.schema
-        tracked = [n for n, field in enumerate(schema.fields) if _is_lost_in_an_array(field.type)]
+        tracked = [
+            n
+            for n, data in enumerate(self.pipeline.source.outline.data)
+            if _is_lost_in_an_array(data.type) or isinstance(data, FileData)
+        ]
         block = None
         for at, (number, given) in enumerate(self._given()):
             is_watched = at < _WATCHED_FOR_ORDER and not self.by_batch
@@ -172,10 +181,14 @@ class FedRows(BatchRows):
 
     def _stepped(self, given: SourceBatch, number: int) -> Batch | None:
         batch = Batch(self.pipeline.source.schema, given)
+        self._images.update(batch)
         for at, step in enumerate(self.pipeline.steps):
             try:
                 step.apply(batch)
             except Exception as error:
+                if self._images.explains(error):
+                    self._undecoded += 1
+                    return None
                 self._failures += 1
                 if self._failure is None:
                     rows = positions(batch.source.positions)
@@ -328,7 +341,9 @@ class _FedBlock(Block):
         return np.concatenate([positions(within(t.positions, rows)) for t, rows in self._pieces])
 
     def untouched(self) -> dict[Name, ColumnData]:
-        return {
-            name: ChunkData(concat([table.data[place].chunk(rows) for table, rows in self._pieces]))
-            for name, place in self._untouched.items()
-        }
+        return {name: self._joined(place) for name, place in self._untouched.items()}
+
+    def _joined(self, place: int) -> ColumnData:
+        parts = [(table.data[place], rows) for table, rows in self._pieces]
+        files = FileFacts.joined([data.files and data.files.take(rows) for data, rows in parts])
+        return ChunkData(concat([data.chunk(rows) for data, rows in parts]), files)

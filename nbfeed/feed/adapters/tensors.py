@@ -64,7 +64,7 @@ def _diagnosis(key: str, array: Any) -> tuple[str, str]:
     if isinstance(sample, np.ndarray | list):
         return "cells of varying length", f"make them dense with feed.pad({{{quote(key)}: 0}})"
     if isinstance(sample, bytes):
-        return "bytes", "decode them into arrays in a map, or drop the column"
+        return "bytes", "decode them, with feed.decode_images or in a map; or drop the column"
     if isinstance(sample, str):
         return "text", (
             "make numbers of it once, before any split: pd.get_dummies for a feature, "

@@ -65,7 +65,7 @@ class FolderSource(RowSource):
     def review(self, report: Report) -> Report:
         # Boxes vary in number by their nature, and one format or size is no reason to drop a key.
         own = set(self._listed.schema) | {"image/format", "image/height", "image/width"}
-        usual = ("ragged", "constant-column", "id-column", "numbers-as-text") * (ENCODED in own)
+        usual = ("ragged", "constant-column", "id-column") * (ENCODED in own)
         kept = [f for f in report.findings if not (f.code in usual and own.issuperset(f.keys))]
         return replace(report, findings=(*self.findings, *kept))
 

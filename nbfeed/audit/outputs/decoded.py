@@ -1,0 +1,49 @@
+"""The faults of a feed's images that its output cannot show, since `decode_images` came between."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
+
+from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
+from nbfeed.checks.images import Images
+from nbfeed.feed.pipeline import Step
+from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.decode import DecodeImages, UndecodableError
+from nbfeed.feed.steps.map import Map
+from nbfeed.findings import Finding
+from nbfeed.findings.wording import counted, quote
+
+
+class DecodedImages:
+    """Decoding evens out formats, sizes and channels. A rotation or a misstated size stays."""
+
+    def __init__(self, steps: tuple[Step, ...]) -> None:
+        unmapped = takewhile(lambda step: not isinstance(step, Map), steps)
+        self._keys = {k for s in unmapped if isinstance(s, DecodeImages) for k in s.keys or ()}
+        self._images = Images(decodes=False)
+        self._bad: dict[str, ImageHits] = {}
+
+    def update(self, batch: Batch) -> None:
+        if self._keys:
+            self._images.update(batch.source, self._keys)
+
+    def explains(self, error: Exception) -> bool:
+        """Takes note of an error that names the source's bad images."""
+        if not (isinstance(error, UndecodableError) and error.cases):
+            return False
+        cases = [Case(*case) for case in error.cases]
+        hits = self._bad.setdefault(error.findings[0].keys[0], ImageHits())
+        hits.add(np.array([case.row for case in cases]), cases.__getitem__)
+        return True
+
+    def findings(self) -> Iterator[Finding]:
+        for key, hits in self._bad.items():
+            bad = together([hits])
+            message = (
+                f"decode_images raises on {quote(key)} in {counted(bad.count, 'row')}: {bad.told()}"
+            )
+            advice = "replace or remove them, or drop their rows with select"
+            yield replace(image_finding("bad-image", [key], bad, message, advice), severity="error")
+        yield from self._images.lasting_findings()

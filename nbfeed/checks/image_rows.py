@@ -1,0 +1,105 @@
+"""What the checks for any table need to know about rows that are images."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns import Array, Table
+from nbfeed.columns.data import positions
+from nbfeed.findings import Finding
+from nbfeed.findings.wording import counted
+from nbfeed.imaging.cells import (
+    companions_in,
+    file_names,
+    holds_images,
+    image_keys,
+    is_pixels,
+    row_name,
+)
+from nbfeed.imaging.keys import ENCODED, NAMES, TEXT
+
+_MOST_NAMED_ROWS = 2_000_000
+
+
+def without_descriptions(table: Table) -> Table:
+    """The columns that make a row what it is: not its images' names, sizes and lists of boxes."""
+    if not any(key.endswith((*NAMES, "xmin")) for key in table.schema):
+        return table
+    schema, dropped = table.schema, set[str | None]()
+    images = _pictures(table)
+    for image in images:
+        beside = companions_in(table, image)
+        dropped |= {*beside.names, beside.format, beside.width, beside.height}
+        if beside.corners and schema[beside.corners[0]].shape:  # or else each row is one box
+            dropped |= {*beside.corners, beside.labels, beside.texts}
+        if image == ENCODED:
+            dropped |= {key for key in schema if key.startswith(("image/object/", "image/key/"))}
+    kept = [c for c in table.columns if c.field.target or c.key in images or c.key not in dropped]
+    if len(kept) == len(schema):
+        return table
+    return replace(Table.of(kept, schema.forms), positions=table.positions)
+
+
+def _pictures(table: Table) -> list[str]:
+    return image_keys(table) or [column.key for column in table.columns if is_pixels(column)]
+
+
+def are_only_images(table: Table) -> bool:
+    """Whether its features are encoded images, and nothing else."""
+    return bool(table.features) and all(map(holds_images, table.features))
+
+
+def is_by_convention(found: Finding) -> bool:
+    """Whether it only describes the Object Detection API's keys, where ids are text."""
+    keys = {"image/source_id", "image/filename", TEXT}
+    return found.code == "numbers-as-text" and keys.issuperset(found.keys)
+
+
+class FileNames:
+    """The file of each row, for findings that are made once the rows have gone by."""
+
+    def __init__(self) -> None:
+        self.has_images = False
+        self._parts: list[tuple[Array, Any]] = []
+        self._rows = 0
+
+    def update(self, table: Table) -> None:
+        if self._rows > _MOST_NAMED_ROWS or not (table.rows and table.is_aligned):
+            return
+        for image in _pictures(table)[:1]:
+            self._rows += table.rows
+            files = file_names(table, image, slice(0, table.rows), companions_in(table, image))
+            self.has_images |= any(files) or table.schema[image].dtype == "bytes"
+            if any(files):
+                spelled = [file and file.encode(errors="surrogateescape") for file in files]
+                self._parts.append((positions(table.positions), pa.array(spelled, pa.binary())))
+
+    def merge(self, later: "FileNames", first_row: int = 0) -> None:
+        self.has_images |= later.has_images
+        self._parts += [(rows + first_row, files) for rows, files in later._parts]
+
+    def name(self, row: int) -> str:
+        for rows, files in self._parts:
+            for at in np.flatnonzero(rows == row)[:1].tolist():
+                file = files[at].as_py()
+                return row_name(row, file and file.decode(errors="surrogateescape"))
+        return row_name(row, None)
+
+    def of_repeats(self, found: Finding, original: int) -> Finding:
+        if not self.has_images:
+            return found
+        return replace(
+            found,
+            message=f"{counted(found.count, 'row repeats', 'rows repeat')} an earlier row's image: "
+            f"{self.name(found.rows[0])} equals {self.name(original)}",
+            help="if they are accidents, remove the copies, and do so before any split",
+        )
+
+    def added_to(self, found: Finding) -> Finding:
+        """With the files of its first rows."""
+        if not (self._parts and found.rows):
+            return found
+        listed = ", ".join(map(self.name, found.rows[:3]))
+        return replace(found, message=f"{found.message}; see {listed}")
