@@ -273,6 +273,8 @@ def _oddities(
         yield "undecodable", f"is {kind}, which TensorFlow cannot decode"
     elif header.format == "bmp" and cell[28] not in (8, 24, 32):
         yield "undecodable", "is a BMP of a bit depth that TensorFlow cannot decode"
+    elif header.format == "webp" and header.channels == 4:
+        yield "undecodable", "is a WEBP with alpha, which TensorFlow cannot decode as RGB"
     if path and format_named(path) not in (None, header.format):
         yield "declared format", f"is {kind}, despite its name"
     if declared and format_named("." + declared.rpartition("/")[2]) not in (None, header.format):

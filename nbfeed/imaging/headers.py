@@ -96,7 +96,7 @@ def read_header(data: bytes) -> Header:
     except BadImageError:
         raise
     except Exception:  # Pillow's readers raise many kinds
-        raise BadImageError(f"is a {kind.upper()} that is cut short or damaged") from None
+        raise damaged(kind) from None
     if header.width <= 0 or header.height <= 0:
         raise BadImageError(f"is a {kind.upper()} with no pixels")
     return header
@@ -120,6 +120,11 @@ def require_whole(data: bytes, header: Header) -> None:
             is_whole = True
     if not is_whole:
         raise BadImageError(f"is a {header.format.upper()} that is cut short")
+
+
+def damaged(kind: str) -> BadImageError:
+    or_else = ", or of a kind that Pillow cannot read" * (kind in ("tiff", "avif", "bmp"))
+    return BadImageError(f"is a {kind.upper()} that is cut short or damaged{or_else}")
 
 
 def opened(data: bytes, kind: str) -> Any:

@@ -14,7 +14,14 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import printable
-from nbfeed.imaging.headers import BadImageError, Header, opened, read_header, require_whole
+from nbfeed.imaging.headers import (
+    BadImageError,
+    Header,
+    damaged,
+    opened,
+    read_header,
+    require_whole,
+)
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
@@ -148,4 +155,4 @@ def _by_pillow(data: bytes, header: Header) -> Iterator[Any]:
     except (BadImageError, MemoryError):
         raise
     except Exception:  # Pillow's decoders raise many kinds
-        raise BadImageError(f"is a {header.format.upper()} that is cut short or damaged") from None
+        raise damaged(header.format) from None

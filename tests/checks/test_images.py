@@ -67,6 +67,7 @@ def test_what_passes_tensorflow_decodes_and_what_it_refuses_is_found(tf):
     cells = [JPEG + b"trailer", PNG + b"\0", JPEG[:-2], PNG[:-12], PNG[:-14] + b"xx" + PNG[-12:]]
     cells += [JPEG[:900].ljust(len(JPEG), b"\0"), encoded(kind="bmp", mode="1")]
     cells += [encoded(kind=kind) for kind in ("gif", "bmp", "tiff", "ppm")]
+    cells += [encoded(kind="webp", mode="RGBA")]
     cells += [encoded(progressive=True), encoded(restart_marker_blocks=1), encoded(kind="gif")[:-1]]
     for number, cell in enumerate(cells):
         try:

@@ -55,7 +55,7 @@ def test_the_parse_code_decodes_images_and_its_hint_batches_them(tf):
     class_folders(2)
     put("photos/dog/grey.png", encoded(kind="png", mode="L"))
     put("photos/dog/one.gif", encoded(kind="gif"))
-    code = write_tfrecord("t", "photos").parse_code()
+    code = write_tfrecord("t", "photos", ignore="odd-image").parse_code()
     assert code == open_tfrecord("t").parse_code().replace(f"{Path.cwd()}/", "")
     shapes = [(tuple(x["image"].shape), int(y)) for x, y in run_parse_code(code)]
     assert (
