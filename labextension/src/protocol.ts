@@ -2,6 +2,7 @@
 
 export const PAGE_ROWS = 10;
 export const PAGE_COLUMNS = 40;
+export const MOST_TILES = 24;
 export const FINDINGS_A_PAGE = 20;
 
 export type TabName = "Data" | "Checks" | "Batches" | "Example" | "Export" | "Parse code";
@@ -61,6 +62,7 @@ export interface Explored {
   share: number | null;
   marked: string[];
   note: string | null;
+  has_pictures: boolean;
 }
 
 export interface Cell {
@@ -77,6 +79,7 @@ export interface PageColumn {
   type: string;
   is_target: boolean;
   is_extra: boolean;
+  is_derived: boolean;
   cells: (Cell | null)[];
 }
 
@@ -120,6 +123,32 @@ export interface Detail {
   values: [string, number][];
   target: string | null;
   groups: { label: string; rows: number; mean: string | null; counts: number[] }[];
+  is_derived: boolean;
+}
+
+export interface Tile {
+  row: number;
+  url: string | null;
+  description: string;
+  width: number;
+  height: number;
+  file: string | null;
+  label: string | null;
+  boxes: { corners: [number, number, number, number]; name: string; fault: string | null }[];
+  box_count: number;
+}
+
+export interface Gallery {
+  tiles: Tile[];
+  start: number;
+  count: number;
+  keys: string[];
+}
+
+export interface TilePlace {
+  start: number;
+  column: number;
+  is_large: boolean;
 }
 
 export interface WholeValue {
@@ -252,6 +281,7 @@ export interface ExportStatus {
   read_back: string | null;
   warnings: string[];
   parse_code: string | null;
+  label_map: string | null;
 }
 
 export interface Snapshot {
@@ -284,6 +314,8 @@ export interface Requests {
   static: [None, string];
   refresh: [None, State];
   explore: [{ query: Query; abandoned: Query | null }, Explored];
+  gallery: [TilePlace & { query: Query }, Gallery];
+  heads: [{ query: Query }, Page];
   locate: [{ row: number; query: Query }, number];
   cell: [{ row: number; column: string; start: number }, WholeValue];
   summaries: [{ columns: string[]; query: Query }, Summary[]];
@@ -301,6 +333,7 @@ export interface Requests {
     { number: number; stage: number; row: number; column: number; start: number },
     WholeValue,
   ];
+  batch_gallery: [TilePlace & { number: number; stage: number }, Gallery];
   feed_map: [None, FeedMap];
   host_map: [None, HostMap | null];
   example: [{ row: number; is_backwards: boolean }, Example];

@@ -9,7 +9,7 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable, quote, size
 from nbfeed.views.numbers import time_text
-from nbfeed.views.pictures import array_thumbnail, encoded_thumbnail, sparkline
+from nbfeed.views.pictures import picture_of, sparkline
 
 _LONGEST_TEXT = 160
 _LONGEST_LABEL = 80
@@ -47,8 +47,8 @@ def cell_of(value: Any, is_utc: bool = False) -> Cell:
     if isinstance(value, str):
         return Cell(clipped(value), "text") if value.strip() else Cell(quote(value))
     if isinstance(value, bytes):
-        if (picture := encoded_thumbnail(value)) is not None:
-            return Cell(f"{picture[1]}, {size(len(value))}", image=picture[0])
+        if (picture := picture_of(value)) is not None:
+            return Cell(f"{picture.description}, {size(len(value))}", image=picture.url)
         return Cell(bytes_text(value))
     if isinstance(value, np.ndarray) and value.ndim:
         return _array_cell(value, is_utc)
@@ -75,7 +75,9 @@ def _array_cell(cell: Array, is_utc: bool) -> Cell:
         text += f" {cell.shape}"
     if np.ma.is_masked(cell):
         return Cell(text)
-    return Cell(text, image=array_thumbnail(cell), spark=sparkline(cell))
+    if (picture := picture_of(cell)) is not None:
+        return Cell(picture.description if cell.dtype == object else text, image=picture.url)
+    return Cell(text, spark=sparkline(cell))
 
 
 def element_text(value: Any, is_utc: bool = False) -> str:

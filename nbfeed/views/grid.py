@@ -33,6 +33,7 @@ class GridColumn:
     is_utc: bool = False
     handle: str = ""
     is_extra: bool = False
+    is_derived: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class PageColumn:
     type: str
     is_target: bool
     is_extra: bool
+    is_derived: bool
     cells: list[Cell | None]
 
 
@@ -144,5 +146,5 @@ def _page_column(position: int, column: GridColumn, rows: Array) -> PageColumn:
     reached = np.asarray(rows < column.length)
     values = iter(column.read(rows[reached]) if reached.any() else ())
     cells = [cell_of(next(values), column.is_utc) if here else None for here in reached]
-    key, sides = shown_label(column.key), (column.is_target, column.is_extra)
+    key, sides = shown_label(column.key), (column.is_target, column.is_extra, column.is_derived)
     return PageColumn(position, column.handle, key, column.type, *sides, cells)

@@ -13,12 +13,15 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, quote
+from nbfeed.sources.leaves import stacked
+from nbfeed.sources.memory import collect
 from nbfeed.views.code import ExportForm, code_of
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.explorer.explorer import Explored, Explorer, Given
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.explorer.whole_value import WholeValue
 from nbfeed.views.fixes import raw_fix
+from nbfeed.views.gallery import Gallery
 from nbfeed.views.grid import by_handle
 from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, error_text
 from nbfeed.views.snapshot import Snapshot, bounded, plain
@@ -28,7 +31,16 @@ from nbfeed.views.subjects.data import SourceSubject
 from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject
 from nbfeed.views.subjects.subject import Subject
-from nbfeed.views.tabs.batches import Batch, kept_batch, leaf_cell, pipeline_batch, pipeline_cell
+from nbfeed.views.tabs.batches import (
+    Batch,
+    LastBatch,
+    kept_batch,
+    leaf_cell,
+    pipeline_batch,
+    pipeline_cell,
+    pipeline_gallery,
+    table_gallery,
+)
 from nbfeed.views.tabs.chain import chain_view
 from nbfeed.views.tabs.checks import Findings, finding_view
 from nbfeed.views.tabs.estimate import Estimate, estimate, sample_output
@@ -44,13 +56,13 @@ from nbfeed.views.tabs.export import Exporter, ExportStatus
 from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
 from nbfeed.views.tabs.host_map import HostMap, host_map
 
-_OF_THE_EXPLORER = ("page", "locate", "cell", "summaries", "detail")
+_OF_THE_EXPLORER = ("page", "locate", "cell", "summaries", "detail", "gallery", "heads")
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
 REQUESTS = {
     "Data": (*_OF_THE_EXPLORER, "state", "snapshot", "explore", "choose_target", "choose_host"),
     "Checks": ("findings", "fix", "undo"),
     "Batches": (
-        *("set_options", "batch", "batch_cell", "feed_map", "host_map"),
+        *("set_options", "batch", "batch_cell", "batch_gallery", "feed_map", "host_map"),
         *("code", "choose_rows", "refresh", "static", "skip_damage"),
     ),
     "Example": ("example",),
@@ -83,6 +95,7 @@ class Session:
         self._lock = threading.Lock()
         self._query, self._has_changed = Query(), False
         self._kept_explorer: Explorer | None = None
+        self._last_batch = LastBatch()
         self._open()
 
     def answer(self, method: Any, params: Any, has_code_run: bool = False) -> dict[str, Any]:
@@ -243,14 +256,22 @@ class Session:
         place = whole_number("The batch number", number, 0), start, first_column
         if (drawn := self._drawn) is not None:
             return kept_batch(drawn.kept, drawn.is_all, *place)
-        return pipeline_batch(self._pipeline(), *place)
+        return pipeline_batch(self._pipeline(), self._last_batch, *place)
 
     def batch_cell(
         self, number: int, stage: int, row: int, column: int, start: int = 0
     ) -> WholeValue:
         if (drawn := self._drawn) is not None:
             return leaf_cell(drawn.kept[number], row, column, start)
-        return pipeline_cell(self._pipeline(), number, stage, row, column, start)
+        return pipeline_cell(self._pipeline(), self._last_batch, number, stage, row, column, start)
+
+    def batch_gallery(
+        self, number: int, stage: int, start: int, column: int = 0, is_large: bool = False
+    ) -> Gallery:
+        place = start, column, is_large
+        if (drawn := self._drawn) is not None:
+            return table_gallery(collect(*stacked([drawn.kept[number]])), *place)
+        return pipeline_gallery(self._pipeline(), self._last_batch, number, stage, *place)
 
     def feed_map(self) -> FeedMap:
         if (drawn := self._drawn) is not None:

@@ -183,7 +183,7 @@ def test_a_long_export_shows_progress_and_can_be_cancelled(lab):
     expect(open_tab(lab.widget(), "Batches").get_by_role("table")).to_have_count(2)
     panel = open_tab(lab.widget(), "Export")
     click(panel, "Export")
-    expect(panel).to_contain_text("of 1,000,000 rows")
+    expect(panel).to_contain_text("of about 1,000,000 rows")
     expect(panel.get_by_role("progressbar")).to_be_visible()
     click(panel, "Cancel")
     expect(panel).to_contain_text("Nothing was written")

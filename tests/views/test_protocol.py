@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nbfeed.views import cells, grid, session, snapshot, state
+from nbfeed.views import cells, gallery, grid, session, snapshot, state
 from nbfeed.views.explorer import explorer, query, summaries, whole_value
 from nbfeed.views.tabs import (
     batches,
@@ -31,6 +31,8 @@ REPLIES = {
     "Query": query.Query,
     "Explored": explorer.Explored,
     "WholeValue": whole_value.WholeValue,
+    "Tile": gallery.Tile,
+    "Gallery": gallery.Gallery,
     "Bar": summaries.Bar,
     "Summary": summaries.Summary,
     "Detail": summaries.Detail,
@@ -65,5 +67,6 @@ def test_the_requests_and_page_sizes_are_the_same_on_both_sides():
     assert dict(re.findall(r"export const (\w+) = (\d+);", PROTOCOL)) == {
         "PAGE_ROWS": str(grid.PAGE_ROWS),
         "PAGE_COLUMNS": str(grid.PAGE_COLUMNS),
+        "MOST_TILES": str(gallery.MOST_TILES),
         "FINDINGS_A_PAGE": str(session.FINDINGS_A_PAGE),
     }

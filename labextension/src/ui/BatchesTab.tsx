@@ -9,6 +9,7 @@ import {
 import { Awaited, Field, IconButton, Pager, Stepper, Toggle } from "./controls";
 import { FeedPicture } from "./FeedPicture";
 import { counted } from "./format";
+import { Gallery, ViewSwitch } from "./Gallery";
 import { Grid } from "./Grid";
 import { HostPicture } from "./HostPicture";
 import { useAnswer, useSession } from "./session";
@@ -21,6 +22,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
   const [place, setPlace] = useState({ number: 0, start: 0, first_column: 0 });
   const [isPlaying, setIsPlaying] = useState(false);
   const [cell, setCell] = useState<{ stage: number; row: number; column: PageColumn } | null>(null);
+  const [wantsGrid, setWantsGrid] = useState(false);
   const answer = useAnswer("batch", place, state.options);
   const { value: batch, isLoading } = answer;
   const number = !isLoading && batch ? batch.number : place.number;
@@ -39,6 +41,9 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
     setIsPlaying(!isPlaying);
   };
 
+  const hasPictures = batch?.stages.some(({ page }) =>
+    page.columns.some((column) => column.cells.some((cell) => cell?.image)),
+  );
   const count = batch ? batch.count : null;
   return (
     <>
@@ -61,26 +66,38 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
             </span>
           )}
           <span class="spacer" />
+          {hasPictures && <ViewSwitch isGrid={wantsGrid} onSwitch={setWantsGrid} />}
           {batch && (
             <Pagers batch={batch} onMove={(changes) => setPlace({ ...place, ...changes })} />
           )}
         </div>
       )}
       <Awaited answer={answer}>
-        {({ stages }) =>
+        {({ stages, number: shown }) =>
           stages.length === 0 ? (
             <p class="empty">There are no batches.</p>
           ) : (
             stages.map(({ title, page }, stage) => (
               <>
                 {title && <h3 class="stage">{title}</h3>}
-                <Grid
-                  name={title ?? "Batch"}
-                  page={page}
-                  rowHead="#"
-                  labelHead="source row"
-                  onOpen={(row, column) => setCell({ stage, row, column })}
-                />
+                {wantsGrid && hasPictures ? (
+                  <Gallery
+                    name={title ?? "Batch"}
+                    noun="row"
+                    method="batch_gallery"
+                    params={{ number: shown, stage }}
+                    version={state.options}
+                    start={page.rows[0] ?? 0}
+                  />
+                ) : (
+                  <Grid
+                    name={title ?? "Batch"}
+                    page={page}
+                    rowHead="#"
+                    labelHead="source row"
+                    onOpen={(row, column) => setCell({ stage, row, column })}
+                  />
+                )}
               </>
             ))
           )

@@ -113,6 +113,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
         )}
       </Awaited>
       {status.parse_code && <CodeBlock title="Read it with TensorFlow" code={status.parse_code} />}
+      {status.label_map && <CodeBlock title="Label map" code={status.label_map} />}
     </>
   );
 }

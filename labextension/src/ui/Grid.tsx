@@ -70,8 +70,13 @@ export function Grid({ name, page, rowHead, labelHead, onOpen }: GridProps) {
 const isCut = (cell?: Cell | null) =>
   Boolean(cell && (cell.image || cell.text.startsWith("[") || cell.text.length > 40));
 
-const sideOf = (column?: PageColumn) =>
-  column?.is_target ? "Target" : column?.is_extra ? "Third part" : "Features";
+function sideOf(column?: PageColumn): string {
+  if (column?.is_target) return "Target";
+  if (column?.is_extra) return "Third part";
+  return column?.is_derived ? "Derived" : "Features";
+}
+
+export const hasSides = (columns: PageColumn[]) => columns.some((one) => sideOf(one) !== "Features");
 
 /** The classes of each column's cells. */
 export function looksOf(columns: PageColumn[]): string[] {
@@ -89,7 +94,7 @@ export function looksOf(columns: PageColumn[]): string[] {
 
 /** The row above the columns' names, which tells targets from features. */
 export function Sides({ page: { columns, labels } }: { page: Page }) {
-  if (columns.every((column) => sideOf(column) === "Features")) return null;
+  if (!hasSides(columns)) return null;
   const starts = [...columns.keys()].filter(
     (at) => at === 0 || sideOf(columns[at]) !== sideOf(columns[at - 1]),
   );

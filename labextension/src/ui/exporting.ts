@@ -13,6 +13,7 @@ const IDLE: ExportStatus = {
   read_back: null,
   warnings: [],
   parse_code: null,
+  label_map: null,
 };
 const STARTING: ExportStatus = { ...IDLE, phase: "running", text: "Starting" };
 

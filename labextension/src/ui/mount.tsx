@@ -4,10 +4,11 @@ import chain from "./styles/chain.css";
 import charts from "./styles/charts.css";
 import explorer from "./styles/explorer.css";
 import frame from "./styles/frame.css";
+import gallery from "./styles/gallery.css";
 import tables from "./styles/tables.css";
 import tabs from "./styles/tabs.css";
 
-const STYLES = [base, frame, tables, charts, explorer, tabs, chain].join("");
+const STYLES = [base, frame, tables, charts, explorer, tabs, chain, gallery].join("");
 
 const keepInside = (event: Event) => event.stopPropagation();
 

@@ -90,3 +90,11 @@ export function useLasting(condition: boolean): boolean {
   }, [condition]);
   return condition && hasLasted;
 }
+
+/** State that goes back to its start, within the same render, whenever any of the causes changes. */
+export function useResetting<T>(start: T, ...causes: unknown[]): [T, (value: T) => void] {
+  const [held, setHeld] = useState({ value: start, causes });
+  const isCurrent = held.causes.every((cause, at) => cause === causes[at]);
+  if (!isCurrent) setHeld({ value: start, causes });
+  return [isCurrent ? held.value : start, (value) => setHeld({ value, causes })];
+}

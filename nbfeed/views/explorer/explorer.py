@@ -13,13 +13,16 @@ from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted
 from nbfeed.views.choices import RowChoice
+from nbfeed.views.explorer.derived import Derivation
 from nbfeed.views.explorer.filters import Resolved, resolve
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.explorer.selection import Selection, select, watched
 from nbfeed.views.explorer.summaries import Detail, Distribution, Sample, Summary, detail_of
 from nbfeed.views.explorer.values import usable_target
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
+from nbfeed.views.gallery import Gallery, gallery_of, picture_columns, tile_places
 from nbfeed.views.grid import (
+    grid_of,
     OF_THE_RECORDS,
     PAGE_COLUMNS,
     PAGE_ROWS,
@@ -54,6 +57,7 @@ class Explored:
     share: float | None
     marked: list[str]
     note: str | None
+    has_pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,10 @@ class Explorer:
         self._table = subject.table
         if source.is_in_memory and not self._is_all:
             self._table = self._table.pick(self._positions(np.arange(self._count)))
+        self._pictures = [column.key for column in picture_columns(self._table)]
+        self._derivation = Derivation.of(self._table, self._pictures[0]) if self._pictures else None
+        self._own_handles = set(by_handle(self._table))
+        self._table = self._with_derived(self._table)
         self._columns = by_handle(self._table)
         self._distributions: OrderedDict[str, Distribution] = OrderedDict()
         self._searches: OrderedDict[Query, tuple[Resolved, Job[_Found]]] = OrderedDict()
@@ -89,6 +97,9 @@ class Explorer:
 
     def explore(self, query: Given, abandoned: Given = None) -> Explored:
         """Starts the search for the query's rows, and waits a moment for it."""
+        return replace(self._explored(query, abandoned), has_pictures=bool(self._pictures))
+
+    def _explored(self, query: Given, abandoned: Given) -> Explored:
         wanted, total = Query.of(query), self._total
         if abandoned is not None and (old := self._searches.pop(Query.of(abandoned), None)):
             old[1].cancel()
@@ -144,6 +155,30 @@ class Explorer:
         missing = self._subject.missing_before([*page.rows, page.rows[-1] + 1])
         return replace(page, start=start, missing=missing)
 
+    def gallery(
+        self, start: int, column: int = 0, is_large: bool = False, query: Given = None
+    ) -> Gallery:
+        """A page of the query's rows, or one of them enlarged."""
+        found = self._found(Query.of(query))
+        count = self._count if found is None else len(found.selection.positions)
+        places = tile_places(start, count, is_large)
+        rows = self._positions(places) if found is None else found.selection.positions[places]
+        numbers = self._subject.numbers(rows).tolist()
+        table = self._pipeline.source.take(rows).storable()
+        return gallery_of(table, self._pictures, column, numbers, places, count, is_large)
+
+    def heads(self, query: Given = None) -> Page:
+        """The columns that the gallery can be filtered and sorted by, with no rows."""
+        wanted = Query.of(query)
+        in_use = {wanted.sort, *(one.column for one in wanted.filters)}
+        is_named = any(c.field.class_names and not c.type.shape for c in self._table.targets)
+        hidden = {
+            one.handle
+            for one in self._grid
+            if not (one.is_derived or one.handle in in_use or (one.is_target and not is_named))
+        }
+        return page_of(self._grid, np.zeros(0, np.int64), hidden=hidden)
+
     def locate(self, row: int, query: Given = None) -> int:
         """The place of a row among those shown. Past the last row, that of the last."""
         numbers = self._numbers(Query.of(query))
@@ -181,7 +216,8 @@ class Explorer:
             its_handle = next(key for key, one in self._columns.items() if one is target)
             target = replace(target, data=self._shown(its_handle, wanted).data)
         summary, axis = self._summary(handle, wanted), self.distribution(handle).axis
-        return detail_of(own, summary, axis, self._shown(handle, wanted), target)
+        detail = detail_of(own, summary, axis, self._shown(handle, wanted), target)
+        return replace(detail, is_derived=handle not in self._own_handles)
 
     def positions(self, query: Query) -> Array:
         """In the source, in the order shown."""
@@ -212,7 +248,14 @@ class Explorer:
 
     @cached_property
     def _grid(self) -> list[GridColumn]:
-        return self._subject.grid()
+        subject, grid = self._subject, self._subject.grid()
+        if self._derivation is not None:
+            derived = [c for c in grid_of(self._table) if c.handle not in self._own_handles]
+            grid += self._derivation.in_grid(derived, self._pipeline.source, subject)
+        return grid
+
+    def _with_derived(self, table: Table) -> Table:
+        return table if self._derivation is None else self._derivation.added_to(table)
 
     @property
     def _total(self) -> int:
@@ -289,9 +332,9 @@ class Explorer:
                 note = f"Only the first {len(rows)} rows of {found.code} are known."
             listed = rows if listed is None else listed[np.isin(listed, rows)]
         sort = None if query.sort is None else (query.sort, query.is_descending)
-        selection = select(pipeline, resolved.conditions, listed, sort, job)
+        selection = select(pipeline, self._with_derived, resolved.conditions, listed, sort, job)
         if self._table.rows == self._count or not query.filters:
             return _Found(selection, None, note)
         job.advance("Sampling the rows", None)
         sample = sample_of(replace(pipeline, plan=pipeline.plan.select(selection.own)))
-        return _Found(selection, replace(sample, records=None), note)
+        return _Found(selection, self._with_derived(replace(sample, records=None)), note)

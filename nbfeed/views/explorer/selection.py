@@ -1,6 +1,6 @@
 """One pass over the rows, which finds those that the filters leave and puts them in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +46,7 @@ def watched(tables: Iterator[Table], total: int, job: Job[Any], doing: str) -> I
 
 def select(
     pipeline: Pipeline,
+    with_derived: Callable[[Table], Table],
     conditions: Sequence[Condition],
     listed: Array | None,
     sort: tuple[str, bool] | None,
@@ -65,7 +66,7 @@ def select(
         job,
         "Filtering" if sort is None else "Sorting",
     ):
-        columns = by_handle(table)
+        columns = by_handle(with_derived(table))
         mask = np.ones(table.rows, bool) if listed is None else is_listed[table.positions].copy()
         for condition in conditions:
             mask &= condition.mask(columns, table.rows, pause)

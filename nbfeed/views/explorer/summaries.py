@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from nbfeed.checks.distribution import Measure, spread_rows
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import row_count
+from nbfeed.columns.files import FileData
 from nbfeed.findings.wording import counted
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Axis, Ranges, axis_for, classes_for, target_axis
@@ -20,6 +21,7 @@ _MOST_CLASSES = 12
 _MOST_RANGES = 20
 _MOST_GROUPS = 10
 _MOST_ROWS = 2_000_000
+_MOST_FILES = 8192
 _MOST_BYTES = 64 << 20
 _MEASURED = {
     "mean": "mean of each cell",
@@ -80,6 +82,7 @@ class Detail:
     values: list[tuple[str, int]]
     target: str | None
     groups: list[Group]
+    is_derived: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,10 @@ class Sample:
     @cached_property
     def rows(self) -> Rows:
         """Those that are looked at."""
-        return spread_rows(self.data, _MOST_ROWS, _MOST_BYTES)
+        if isinstance(self.data, FileData):  # whose sizes are known without a look
+            return slice(0, self.data.length)
+        most = _MOST_ROWS if self.data.files is None else _MOST_FILES
+        return spread_rows(self.data, most, _MOST_BYTES)
 
     @property
     def seen(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable, size
 from nbfeed.views.cells import cell_of, element_text
-from nbfeed.views.pictures import array_thumbnail, encoded_thumbnail, stretched
+from nbfeed.views.pictures import picture_of, stretched
 
 _CHARACTERS_A_PAGE = 100_000
 _BYTES_A_PAGE = 4096
@@ -74,7 +74,8 @@ def _bytes(value: bytes, start: int) -> WholeValue:
         for at in range(page["start"], page["stop"], 16)
         for part in [value[at : at + 16]]
     ]
-    image, kind = encoded_thumbnail(value, _PICTURE_SIDE) or (None, "bytes")
+    picture = picture_of(value, _PICTURE_SIDE)
+    image, kind = (picture.url, picture.description) if picture else (None, "bytes")
     return WholeValue(f"{kind}, {size(len(value))}", "\n".join(lines), image, **page)
 
 
@@ -94,7 +95,8 @@ def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeVa
         shades = [None if math.isnan(h) else round(100 * h) for h in heat[at : at + width].tolist()]
         padding = min(max(at + len(values) - real, 0), len(values))
         lines.append(Line(", ".join(map(str, place)), values, shades, padding))
-    image = array_thumbnail(cell, _PICTURE_SIDE) if is_numeric else None
+    picture = None if np.ma.is_masked(cell) else picture_of(cell, _PICTURE_SIDE)
+    image = picture.url if picture else None
     return WholeValue(f"{cell.dtype.name} {cell.shape}{note}", None, image, lines, **page)
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.columns import Array
+from nbfeed.columns import Array, Table
+from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.steps.batch import Batch as FedBatch
 from nbfeed.schema.fields import Role
 from nbfeed.sources.leaves import Leaf, all_leaves
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
+from nbfeed.views.gallery import Gallery, gallery_of, picture_columns, tile_places
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of
 
 
@@ -32,7 +35,21 @@ class Batch:
     stages: list[Stage]
 
 
-def pipeline_batch(pipeline: Pipeline, number: int, start: int, first_column: int) -> Batch:
+class LastBatch:
+    """A map may be random, so all views of a batch are made from one run of it."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Pipeline, int, FedBatch] | None = None
+
+    def get(self, pipeline: Pipeline, number: int) -> FedBatch:
+        if self._kept is None or self._kept[0] is not pipeline or self._kept[1] != number:
+            self._kept = pipeline, number, pipeline.batch(number)
+        return self._kept[2]
+
+
+def pipeline_batch(
+    pipeline: Pipeline, last: LastBatch, number: int, start: int, first_column: int
+) -> Batch:
     plan = pipeline.plan
     if plan.batches == 0:
         return Batch(0, 0, "", [])
@@ -44,7 +61,7 @@ def pipeline_batch(pipeline: Pipeline, number: int, start: int, first_column: in
         note += f", short of {plan.batch_size:,}"
     stages = [_source_stage(pipeline, begin, end, start, first_column)]
     if pipeline.steps:
-        finished, zoned = _after_steps(pipeline, number)
+        finished, zoned = _after_steps(pipeline, last.get(pipeline, number))
         after = _leaf_stage(finished, start, first_column, zoned)
         title = f"After {', '.join(map(str, pipeline.steps))}"
         stages = [replace(stages[0], title="Before"), replace(after, title=title)]
@@ -63,14 +80,41 @@ def kept_batch(
 
 
 def pipeline_cell(
-    pipeline: Pipeline, number: int, stage: int, row: int, column: int, start: int
+    pipeline: Pipeline, last: LastBatch, number: int, stage: int, row: int, column: int, start: int
 ) -> WholeValue:
     """A cell of batch `number`, before the steps or, in stage 1, after them."""
     if stage:
-        finished, zoned = _after_steps(pipeline, number)
+        finished, zoned = _after_steps(pipeline, last.get(pipeline, number))
         return leaf_cell(finished, row, column, start, zoned)
     found = grid_of(pipeline.source.take(pipeline.plan.rows(number)[row : row + 1]))[column]
     return whole_value(found.read(np.arange(1))[0], start, found.is_utc)
+
+
+def pipeline_gallery(
+    pipeline: Pipeline,
+    last: LastBatch,
+    number: int,
+    stage: int,
+    start: int,
+    column: int,
+    is_large: bool,
+) -> Gallery:
+    """The pictures of batch `number`, before the steps or, in stage 1, after them."""
+    if not stage:
+        return table_gallery(
+            pipeline.source.take(pipeline.plan.rows(number)), start, column, is_large
+        )
+    return table_gallery(
+        Output(pipeline.epoch(0)).table_of(last.get(pipeline, number)), start, column, is_large
+    )
+
+
+def table_gallery(table: Table, start: int, column: int, is_large: bool) -> Gallery:
+    table = table.storable()
+    keys = [one.key for one in picture_columns(table)]
+    places = tile_places(start, table.rows * bool(keys), is_large, PAGE_ROWS)
+    shown = table.pick(places) if keys else table
+    return gallery_of(shown, keys, column, places.tolist(), places, table.rows, is_large)
 
 
 def leaf_cell(
@@ -85,9 +129,8 @@ def leaf_cell(
     return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned, length)
 
 
-def _after_steps(pipeline: Pipeline, number: int) -> tuple[list[Leaf], set[str]]:
+def _after_steps(pipeline: Pipeline, batch: FedBatch) -> tuple[list[Leaf], set[str]]:
     """A batch's arrays, and the keys of those that hold times with a zone, which no array tells."""
-    batch = pipeline.batch(number)
     found = all_leaves(batch.structured())
     if not any(field.type.zone for field in pipeline.source.schema.fields):
         return found, set()

@@ -40,6 +40,7 @@ class ExportStatus:
     read_back: str | None = None
     warnings: list[str] = field(default_factory=list)
     parse_code: str | None = None
+    label_map: str | None = None
 
 
 class _CancelOffer:
@@ -172,6 +173,7 @@ def _export(
         f"Wrote {written(result)}{f', from {part}' if part else ''}.",
         warnings=warnings[:20],
         parse_code=result.parse_code(),
+        label_map=_label_map(result),
     )
     try:
         return replace(status, read_back=_read_back(result, job))
@@ -179,6 +181,13 @@ def _export(
         return replace(status, read_back="Cancel came too late, and stopped only the read-back.")
     except DataError as error:
         return ExportStatus("failed", f"{status.text} It does not read back:\n{error_text(error)}")
+
+
+def _label_map(result: ExportResult) -> str | None:
+    try:
+        return result.label_map()
+    except ValueError:  # no one column has class names
+        return None
 
 
 def _read_back(result: ExportResult, job: Job[ExportStatus]) -> str:

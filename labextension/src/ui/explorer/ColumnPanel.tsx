@@ -44,7 +44,7 @@ export function ColumnPanel({ column, exploration, onClose }: PanelProps) {
                   .filter(Boolean)
                   .join(" · ")}
               </span>
-              {state.can_choose_target && (
+              {state.can_choose_target && !detail.is_derived && (
                 <Action onAct={() => chooseTarget(detail)}>
                   {detail.is_target ? "Use as a feature" : "Use as the target"}
                 </Action>

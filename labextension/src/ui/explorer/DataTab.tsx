@@ -9,13 +9,15 @@ import {
 } from "../../protocol";
 import { Awaited, Notice, Pager } from "../controls";
 import { counted } from "../format";
-import { messageOf, SessionContext, useAnswer, useSession } from "../session";
+import { ViewSwitch } from "../Gallery";
+import { messageOf, SessionContext, useAnswer, useResetting, useSession } from "../session";
 import { ValuePanel } from "../ValuePanel";
 import { ColumnPanel } from "./ColumnPanel";
 import { type Exploration, keyOf } from "./exploration";
 import { Filters, TextSearch } from "./Filters";
 import { Head } from "./Head";
 import { isMagnified } from "./Histogram";
+import { Pictures } from "./Pictures";
 import { useSummaries } from "./summaries";
 import { type Place, rowHeightOf, Table } from "./Table";
 
@@ -34,6 +36,8 @@ export function DataTab(props: DataProps) {
   const session = useSession();
   const { exploration } = props;
   const [search, setSearch] = useState("");
+  const [wantsGrid, setWantsGrid] = useState(false);
+  const isGrid = wantsGrid && exploration.shown.has_pictures;
   const bar = useRef<HTMLDivElement>(null);
   useEffect(() => {
     if (props.finding) setSearch("");
@@ -48,7 +52,9 @@ export function DataTab(props: DataProps) {
           onEmptied={() => bar.current?.focus({ preventScroll: true })}
         />
         <TextSearch exploration={exploration} />
+        {exploration.shown.has_pictures && <ViewSwitch isGrid={isGrid} onSwitch={setWantsGrid} />}
         <input
+          hidden={isGrid}
           type="search"
           aria-label="Find a column"
           placeholder="Find a column"
@@ -59,7 +65,7 @@ export function DataTab(props: DataProps) {
       {exploration.problem !== null && <Notice level="error">{exploration.problem}</Notice>}
       {note !== null && <Notice level="info">{note}</Notice>}
       <SessionContext.Provider value={{ ...session, state: { ...session.state, revision } }}>
-        <Rows {...props} search={search} />
+        {isGrid ? <Pictures {...props} /> : <Rows {...props} search={search} />}
       </SessionContext.Provider>
     </>
   );
@@ -228,14 +234,6 @@ function Jump({
       {problem && <output class="muted">{problem}</output>}
     </>
   );
-}
-
-/** State that goes back to its start, within the same render, whenever any of the causes changes. */
-function useResetting<T>(start: T, ...causes: unknown[]): [T, (value: T) => void] {
-  const [held, setHeld] = useState({ value: start, causes });
-  const isCurrent = held.causes.every((cause, at) => cause === causes[at]);
-  if (!isCurrent) setHeld({ value: start, causes });
-  return [isCurrent ? held.value : start, (value) => setHeld({ value, causes })];
 }
 
 /** As many as fit where the view fills a pane, and a fixed number in a notebook. */

@@ -16,7 +16,7 @@ interface HeadProps {
   exploration: Exploration;
   isOpen: boolean;
   onOpen: () => void;
-  onHide: () => void;
+  onHide?: () => void;
 }
 
 export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: HeadProps) {
@@ -54,7 +54,7 @@ export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: H
         <span class="type" title={column.type}>
           {column.type}
         </span>
-        <IconButton icon="hide" label={`Hide ${key}`} onClick={onHide} />
+        {onHide && <IconButton icon="hide" label={`Hide ${key}`} onClick={onHide} />}
       </div>
       <div class={classes("summary", summary && !summary.isFresh && "outdated")}>
         {summary ? (

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Page, PageColumn, Query } from "../../protocol";
 import { Icon } from "../controls";
 import { classes } from "../format";
-import { CellView, looksOf, Sides } from "../Grid";
+import { CellView, hasSides, looksOf, Sides } from "../Grid";
 import { Resizer } from "./Head";
 import { useScrolling } from "./scrolling";
 
@@ -117,11 +117,10 @@ export function Table(props: TableProps) {
         </td>
       </tr>
     );
-  const hasSides = columns.some((column) => column.is_target);
   const sizes = {
     "--row-height": `${rowHeight}px`,
     "--rows": visible + marks.filter(Boolean).length,
-    "--sides": Number(hasSides),
+    "--sides": Number(hasSides(columns)),
     "--width": `${[...leading, ...widths].reduce((sum, width) => sum + width)}px`,
     scrollPaddingLeft: leading[0],
   };

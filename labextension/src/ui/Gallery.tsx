@@ -1,0 +1,235 @@
+import type { ComponentChildren } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Params, Gallery as Reply, Tile, TilePlace } from "../protocol";
+import { Awaited, Icon, IconButton, Name } from "./controls";
+import { classes, counted, grouped, percent } from "./format";
+import { useAnswer } from "./session";
+
+const BOX_COLOURS = ["#4fc3f7", "#ffd54f", "#81e08b", "#d6a4ff", "#5ff0dc", "#ffffff"];
+const MOST_NAMED_ON_A_TILE = 6;
+
+type Method = "gallery" | "batch_gallery";
+
+interface GalleryProps<M extends Method> {
+  name: string;
+  noun: string;
+  method: M;
+  params: Omit<Params<M>, keyof TilePlace>;
+  version?: unknown;
+  start: number;
+  pager?: (reply: Reply) => ComponentChildren;
+}
+
+/** The switch between a table and a grid of pictures. */
+export function ViewSwitch(props: { isGrid: boolean; onSwitch: (isGrid: boolean) => void }) {
+  return (
+    <span class="switch">
+      {[false, true].map((isGrid) => (
+        <button
+          type="button"
+          aria-pressed={props.isGrid === isGrid}
+          onClick={() => props.onSwitch(isGrid)}
+        >
+          {isGrid ? "Grid" : "Table"}
+        </button>
+      ))}
+    </span>
+  );
+}
+
+/** A page of pictures. A click enlarges one. */
+export function Gallery<M extends Method>(props: GalleryProps<M>) {
+  const { name, noun, method, params, version, start } = props;
+  const [column, setColumn] = useState(0);
+  const [enlarged, setEnlarged] = useState<number | null>(null);
+  const answer = useAnswer(
+    method,
+    { ...params, start, column, is_large: false } as Params<M>,
+    version,
+  );
+  return (
+    <Awaited answer={answer}>
+      {(reply: Reply) => (
+        <>
+          {reply.tiles.length === 0 && <p class="empty">There are no pictures to show.</p>}
+          <ul class="gallery" aria-label={name}>
+            {reply.tiles.map((tile, at) => (
+              <li>
+                <button
+                  type="button"
+                  aria-label={`Enlarge ${noun} ${tile.row}`}
+                  onClick={() => setEnlarged(reply.start + at)}
+                >
+                  <Picture tile={tile} isNamed={tile.boxes.length <= MOST_NAMED_ON_A_TILE} />
+                </button>
+                <Caption tile={tile} />
+              </li>
+            ))}
+          </ul>
+          <div class="toolbar">
+            {reply.keys.length > 1 && (
+              <label>
+                <span>Pictures of</span>
+                <select
+                  value={column}
+                  onChange={(event) => setColumn(Number(event.currentTarget.value))}
+                >
+                  {reply.keys.map((key, at) => (
+                    <option value={at}>{key}</option>
+                  ))}
+                </select>
+              </label>
+            )}
+            {props.pager?.(reply)}
+          </div>
+          {enlarged !== null && (
+            <Enlarged
+              {...props}
+              start={enlarged}
+              column={column}
+              count={reply.count}
+              onMove={setEnlarged}
+            />
+          )}
+        </>
+      )}
+    </Awaited>
+  );
+}
+
+function Enlarged<M extends Method>(
+  props: GalleryProps<M> & { column: number; count: number; onMove: (to: number | null) => void },
+) {
+  const { noun, start, column, count, onMove } = props;
+  const answer = useAnswer(
+    props.method,
+    { ...props.params, start, column, is_large: true } as Params<M>,
+    props.version,
+  );
+  const dialog = useRef<HTMLDialogElement>(null);
+  useEffect(() => dialog.current?.showModal(), []);
+  const step = (by: number) => onMove(Math.max(0, Math.min(start + by, count - 1)));
+  const onKeyDown = (event: KeyboardEvent) => {
+    event.stopPropagation(); // or the notebook takes Escape for itself
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (by) step(by);
+    if (event.key === "Escape") dialog.current?.close();
+  };
+  return (
+    <dialog
+      class="enlarged"
+      aria-label="Enlarged picture"
+      ref={dialog}
+      onClose={() => onMove(null)}
+      onKeyDown={onKeyDown}
+    >
+      <div class="toolbar">
+        <IconButton
+          icon="previous"
+          label="Previous picture"
+          isOff={start === 0}
+          onClick={() => step(-1)}
+        />
+        <IconButton
+          icon="next"
+          label="Next picture"
+          isOff={start >= count - 1}
+          onClick={() => step(1)}
+        />
+        <span class="muted">
+          {grouped(start + 1)} of {grouped(count)}
+        </span>
+        <span class="spacer" />
+        <IconButton
+          icon="close"
+          label="Close the picture"
+          onClick={() => dialog.current?.close()}
+        />
+      </div>
+      <Awaited answer={answer}>
+        {({ tiles }: Reply) =>
+          tiles.map((tile) => (
+            <figure>
+              <div class="easel">
+                <Picture tile={tile} isNamed />
+              </div>
+              <figcaption>
+                {[
+                  `${noun} ${tile.row}`,
+                  tile.label,
+                  tile.file,
+                  tile.url && tile.description,
+                  boxWords(tile),
+                ]
+                  .filter(Boolean)
+                  .join(" · ")}
+              </figcaption>
+            </figure>
+          ))
+        }
+      </Awaited>
+    </dialog>
+  );
+}
+
+function Picture({ tile, isNamed }: { tile: Tile; isNamed: boolean }) {
+  if (tile.url === null) {
+    return (
+      <span class="no-picture">
+        <Icon name="error" />
+        {tile.description}
+      </span>
+    );
+  }
+  const isTiny = Math.max(tile.width, tile.height) <= 64;
+  return (
+    <span
+      class={classes("picture", isTiny && "tiny")}
+      style={{ "--ratio": tile.width / tile.height }}
+    >
+      <img src={tile.url} alt={tile.description} />
+      {tile.boxes.toReversed().map(({ corners: [left, top, right, bottom], name, fault }) => (
+        <span
+          class={classes("box", fault !== null && "is-bad", left > 0.5 && "is-right")}
+          title={name}
+          style={{
+            inset: [top, 1 - right, 1 - bottom, left].map(percent).join(" "),
+            "--colour": colourOf(name),
+          }}
+        >
+          {(fault !== null || (isNamed && name)) && (
+            <span>{[name, fault].filter(Boolean).join(": ")}</span>
+          )}
+        </span>
+      ))}
+    </span>
+  );
+}
+
+function Caption({ tile }: { tile: Tile }) {
+  const isBad = tile.boxes.some((box) => box.fault !== null);
+  return (
+    <>
+      <p>
+        <span class="muted">#{tile.row}</span>{tile.label !== null && <b>{tile.label}</b>}
+        <span class={isBad ? "absent" : "muted"}>{boxWords(tile)}</span>
+      </p>
+      {tile.file !== null && <Name class="type" text={tile.file} />}
+    </>
+  );
+}
+
+function boxWords({ boxes, box_count }: Tile): string {
+  const bad = boxes.filter((box) => box.fault !== null).length;
+  const drawn = boxes.length < box_count && `${boxes.length} drawn`;
+  const all = box_count > 0 && counted(box_count, "box", "boxes");
+  return [all, bad > 0 && `${bad}${drawn && bad === boxes.length ? " or more" : ""} bad`, drawn]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** The same for a class wherever it shows. None is red, which is for bad boxes. */
+function colourOf(name: string): string | undefined {
+  const sum = [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 9973, 0);
+  return BOX_COLOURS[sum % BOX_COLOURS.length];
+}

@@ -1,0 +1,125 @@
+"""What images say of themselves, as further columns to sort and filter by."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
+from nbfeed.columns.data import portions, positions
+from nbfeed.columns.to_frames import scalar_cells
+from nbfeed.imaging.boxes import boxes_of
+from nbfeed.imaging.cells import companions_in
+from nbfeed.imaging.headers import Header, file_header, header_of
+from nbfeed.imaging.keys import Companions
+from nbfeed.schema.fields import Field
+from nbfeed.schema.keys import unused_key
+from nbfeed.schema.types import ColumnType
+from nbfeed.sources.source import RowSource
+from nbfeed.views.grid import GridColumn, by_handle
+from nbfeed.views.subjects.subject import Subject
+
+_BYTES_READ_OF_A_FILE = 8192
+_NUMBER, _TEXT = ColumnType("int64", has_missing=True), ColumnType("text", has_missing=True)
+
+
+class DerivedData(ColumnData):
+    """`row_bytes` is what has to be read for a row, so that samples and steps stay bounded."""
+
+    def __init__(
+        self, held: ColumnType, length: int, row_bytes: int, cells: Callable[[Array], Any]
+    ) -> None:
+        self.type, self.length, self._cells = held, length, cells
+        self.row_bytes, self.nbytes = row_bytes, row_bytes * length
+
+    def chunk(self, rows: Rows) -> Chunk:
+        is_text = self.type.is_string
+        cells = pa.array(self._cells(positions(rows)), pa.large_string() if is_text else pa.int64())
+        values = cells if is_text else cells.fill_null(0).to_numpy()
+        return Chunk(self.type, len(cells), values, present=cells.is_valid().to_numpy(False))
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """Decided once, from one table, so that every table of a source gets the same columns."""
+
+    image: str
+    beside: Companions
+
+    @classmethod
+    def of(cls, table: Table, image: str) -> "Derivation":
+        return cls(image, companions_in(table, image))
+
+    def added_to(self, table: Table) -> Table:
+        columns = list((table := table.storable()).columns)
+        for name, data in self._columns(table):
+            key = unused_key(name, {column.key for column in columns})
+            columns.append(Column(Field(key, data.type), data))
+        return replace(Table.of(columns, table.schema.forms), positions=table.positions)
+
+    def in_grid(
+        self, derived: list[GridColumn], source: RowSource, subject: Subject
+    ) -> list[GridColumn]:
+        """For all rows of the subject's grid, of which some may be no rows of the source."""
+        every = subject.numbers(np.arange(source.rows))
+        take = lru_cache(1)(lambda rows: by_handle(self.added_to(source.take(np.array(rows, int)))))
+
+        def read(handle: str, numbers: Array) -> Array:
+            rows = np.searchsorted(every, numbers).clip(0, len(every) - 1)
+            cells, is_there = np.full(len(numbers), None, object), every[rows] == numbers
+            data = take(tuple(rows[is_there].tolist()))[handle].data
+            cells[is_there] = scalar_cells(data.chunk(slice(0, data.length))).to_pylist()
+            return cells
+
+        return [
+            replace(one, length=subject.rows, read=partial(read, one.handle), is_derived=True)
+            for one in derived
+        ]
+
+    def _columns(self, table: Table) -> Iterator[tuple[str, DerivedData]]:
+        image = next(column.data for column in table.columns if column.key == self.image)
+        files, each = image.files, max(image.nbytes // max(image.length, 1), 8)
+        derived = partial(DerivedData, length=table.rows)
+        for column in table.columns:
+            if column.field.class_names and not column.type.shape:
+                yield "class", derived(_TEXT, row_bytes=8, cells=partial(_class_names, column))
+        if files is not None and not self.beside.names:
+            yield "file", derived(_TEXT, row_bytes=64, cells=lambda rows: _short(files.paths[rows]))
+        if image.type.dtype == "bytes" and not image.type.shape:
+            fact = partial(_facts, lru_cache(1)(partial(_headers, image)))
+            read = each if files is None else _BYTES_READ_OF_A_FILE
+            for name, held in (("width", _NUMBER), ("height", _NUMBER), ("format", _TEXT)):
+                yield name, derived(held, row_bytes=read, cells=partial(fact, name))
+        if self._box_counts(table, np.zeros(0, np.int64)) is not None:
+            read = 64 if files is None else _BYTES_READ_OF_A_FILE
+            yield "boxes", derived(_NUMBER, row_bytes=read, cells=partial(self._box_counts, table))
+
+    def _box_counts(self, table: Table, rows: Array) -> Array | None:
+        boxes = boxes_of(table, self.image, rows, self.beside)
+        return None if boxes is None else np.diff(boxes.offsets)
+
+
+def _class_names(label: Column, rows: Array) -> list[str | None]:
+    return [(label.field.class_names or {}).get(cell) for cell in label.data.batch(rows).tolist()]
+
+
+def _short(paths: Array) -> list[str | None]:
+    """With its folder, which is often its class. Arrow takes only names that are valid text."""
+    ends = (path and os.sep.join(path.split(os.sep)[-2:]) for path in paths)
+    return [end and end.encode(errors="replace").decode() for end in ends]
+
+
+def _facts(headers: Callable[[bytes], list[Header | None]], name: str, rows: Array) -> list[Any]:
+    return [header and getattr(header, name) for header in headers(rows.astype(np.int64).tobytes())]
+
+
+def _headers(image: ColumnData, packed_rows: bytes) -> list[Header | None]:
+    rows = np.frombuffer(packed_rows, np.int64)
+    if image.files is not None:
+        return [path and file_header(path) for path in image.files.paths[rows]]
+    cells = (cell for part in portions([image], rows) for cell in image.batch(part))
+    return [header_of(cell or b"") for cell in cells]

@@ -1,0 +1,61 @@
+"""The grid of pictures, in the widget and in the file viewer."""
+
+import pytest
+from playwright.sync_api import expect
+from support.lab import click, open_tab, rows_shown
+from support.photos import coco, encoded, put
+
+import nbfeed
+
+pytestmark = pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
+
+
+@pytest.fixture
+def records(lab):
+    """Thirty images with one box each, of which that of row 27 is outside its image."""
+    for n in range(30):
+        put(f"photos/{n:02}.jpg", encoded(n, (80, 40)))
+    boxes = [(n, 7, [70 if n == 27 else 20, 10, 40, 20]) for n in range(30)]
+    data = nbfeed.images(
+        "photos", annotations=coco([(f"{n:02}.jpg", 80, 40) for n in range(30)], boxes)
+    )
+    return nbfeed.write_tfrecord(lab.root / "boxes.tfrecord", data, overwrite=True).paths[0]
+
+
+def test_a_finding_leads_to_its_picture_which_enlarges(lab, records):
+    lab.notebook(f"nbfeed.inspect({str(records)!r})")
+    widget = lab.widget()
+    click(widget, "Grid")
+    tiles = widget.get_by_role("list", name="Gallery").get_by_role("listitem")
+    expect(tiles).to_have_count(24)
+    image, box = (tiles.first.locator(part).bounding_box() for part in ("img", ".box"))
+    assert (box["x"] - image["x"]) / image["width"] == pytest.approx(0.25, abs=0.01)
+    assert box["height"] / image["height"] == pytest.approx(0.5, abs=0.02)
+
+    click(open_tab(widget, "Checks").get_by_role("listitem", name="bad-box"), "Show records")
+    expect(rows_shown(widget)).to_have_text("1 of 30 records")
+    expect(tiles).to_contain_text(["dog: outside"])
+    click(widget, "Enlarge record 27")
+    expect(widget.get_by_role("dialog")).to_contain_text("27.jpg")
+    lab.page.keyboard.press("Escape")
+    expect(widget.get_by_role("button", name="Enlarge record 27")).to_be_focused()
+
+
+def test_batches_show_the_pixels_before_and_after_the_steps(lab, records):
+    lab.notebook(
+        f"nbfeed.inspect(nbfeed.Feed({str(records)!r}, batch_size=4).decode_images((32, 32)))"
+    )
+    click(panel := open_tab(lab.widget(), "Batches"), "Grid")
+    for name, described in (("Before", "JPEG 80"), ("After", "uint8 32")):
+        expect(
+            panel.get_by_role("list", name=name).get_by_role("img", name=described)
+        ).to_have_count(4)
+    expect(panel.locator(".box")).to_have_count(8)
+
+
+def test_the_viewer_has_the_grid_too(lab, records):
+    lab.command("docmanager:open", path=records.name)
+    click(viewer := lab.widget(), "Grid")
+    click(viewer, "Next pictures")
+    expect(viewer.get_by_role("list", name="Gallery").get_by_role("listitem")).to_have_count(6)
+    expect(viewer).to_contain_text("1 box, 1 bad")

@@ -1,0 +1,138 @@
+"""Pictures, their boxes, and the columns that are derived from them."""
+
+import base64
+import io
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.photos import BOX, class_folders, coco, encoded, picture, put
+from support.tools import wait_until
+from support.views import ask, explore, export, shown, summary
+
+import nbfeed
+from nbfeed.views.opening import open_viewer
+
+pytestmark = pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
+
+
+def pixels(url):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))).convert("RGB"))
+
+
+def looks_like(url, image):
+    return np.abs(pixels(url).astype(int) - np.asarray(image)).mean() < 4
+
+
+def bars(widget, key):
+    return {bar["label"]: bar for bar in summary(widget, key)["bars"] if bar["count"]}
+
+
+@pytest.fixture(params=["folder", "file", "viewer"])
+def detection(request):
+    """Three images, with a sound box, with a sound and an outside one, and with none."""
+    for n, width in enumerate((40, 80, 40)):
+        put(
+            f"photos/{n}.{'png' if n == 2 else 'jpg'}",
+            encoded(n, (width, 30), "png" if n == 2 else "jpeg"),
+        )
+    boxes = [(0, 3, [10, 3, 20, 12]), (1, 3, [0, 0, 40, 15]), (1, 7, [60, 0, 40, 15])]
+    files = [("0.jpg", 40, 30), ("1.jpg", 80, 30), ("2.png", 40, 30)]
+    data = nbfeed.images("photos", annotations=coco(files, boxes))
+    if request.param == "folder":
+        return nbfeed.inspect(data)
+    (path,) = nbfeed.write_tfrecord("t.tfr", data).paths
+    if request.param == "file":
+        return nbfeed.inspect(path)
+    return SimpleNamespace(_session=open_viewer([path.absolute()], 1 << 20, 100))
+
+
+def test_boxes_are_drawn_with_their_classes_and_a_bad_one_is_marked(detection):
+    wait_until(lambda: ask(detection, "state")["working"] is None)
+    first, second, third = ask(detection, "gallery", start=0)["tiles"]
+    assert first["boxes"] == [{"corners": [0.25, 0.1, 0.75, 0.5], "name": "cat", "fault": None}]
+    assert [(box["name"], box["fault"]) for box in second["boxes"]] == [
+        ("dog", "outside"),
+        ("cat", None),
+    ]
+    assert (third["boxes"], third["file"], third["width"]) == ([], "2.png", 40)
+    assert looks_like(first["url"], Image.open("photos/0.jpg"))
+
+
+def test_derived_columns_filter_and_sort_the_table_and_the_gallery(detection):
+    wait_until(lambda: ask(detection, "state")["working"] is None)
+    page = shown(ask(detection, "page"))
+    assert [page[key] for key in ("width", "format", "boxes")] == [
+        ["40", "80", "40"],
+        ["jpeg", "jpeg", "png"],
+        ["1", "2", "0"],
+    ]
+    jpeg = "bars", "format", [bars(detection, "format")["jpeg"]["key"]]
+    query = explore(detection, jpeg, sort="boxes", is_descending=True)
+    assert [tile["row"] for tile in ask(detection, "gallery", start=0, query=query)["tiles"]] == [
+        1,
+        0,
+    ]
+    (large,) = ask(detection, "gallery", start=1, is_large=True, query=query)["tiles"]
+    assert large["row"] == 0
+
+
+def test_rows_chosen_by_a_derived_column_are_fed_and_told_in_code():
+    photos = nbfeed.images(class_folders())
+    widget = nbfeed.inspect(photos)
+    assert [tile["label"] for tile in ask(widget, "gallery", start=5)["tiles"][:2]] == [
+        "cat",
+        "dog",
+    ]
+    query = explore(widget, ("bars", "width", [bars(widget, "width")["41"]["key"]]))
+    ask(widget, "choose_rows", query=query, is_kept=True)
+    exec(widget.code, scope := {"photos": photos})
+    assert scope["feed"].rows(0).tolist() == widget.feed.rows(0).tolist() == [1, 7]
+    assert list(widget.feed.batch(0)[0]) == ["image"]
+    assert 'name: "dog"' in export(widget, "out.tfr")["label_map"].replace("'", '"')
+
+
+def test_a_bad_image_has_its_reason_in_place_of_a_picture():
+    cells = [encoded(), encoded(size=(200, 200))[:-900], b"<html>404</html>", None]
+    tiles = ask(nbfeed.inspect({"photo": cells}), "gallery", start=0)["tiles"]
+    assert [tile["description"] for tile in tiles if tile["url"] is None] == [
+        "It is a JPEG that is cut short.",
+        "It is an HTML page.",
+        "It is missing.",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["gif", "bmp", "webp"])
+def test_other_formats_and_lists_of_images_show_as_pictures(kind):
+    image = encoded(size=(31, 31), kind=kind, lossless=True)
+    page = ask(nbfeed.inspect({"one": [image], "several": [[image] * 3]}), "page")
+    one, several = (column["cells"][0] for column in page["columns"][:2])
+    assert looks_like(one["image"], Image.open(io.BytesIO(image)).convert("RGB"))
+    assert several["text"] == "3 images"
+    np.testing.assert_array_equal(pixels(several["image"])[32:63, :31], pixels(one["image"]))
+
+
+def test_a_flip_that_leaves_its_boxes_behind_can_be_seen_in_a_batch():
+    corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), (0.1, 0.2, 0.3, 0.4), strict=True))
+    x = {"image/encoded": np.asarray(picture())[None]} | {
+        BOX + k: [[v]] for k, v in corners.items()
+    }
+    flipped = nbfeed.Feed(x).map(
+        lambda x: x | {"image/encoded": x["image/encoded"][:, :, ::-1] / 255}
+    )
+    widget = nbfeed.inspect(flipped)
+    before, after = (
+        ask(widget, "batch_gallery", number=0, stage=n, start=0)["tiles"][0] for n in (0, 1)
+    )
+    assert looks_like(before["url"], picture())
+    assert looks_like(after["url"], np.asarray(picture())[:, ::-1])
+    assert before["boxes"] == after["boxes"] != []
+
+
+def test_a_random_map_gives_the_same_picture_when_it_is_enlarged():
+    random = np.random.default_rng(0)
+    feed = nbfeed.Feed(np.zeros((2, 8, 8, 3))).map(lambda x: random.random(x.shape))
+    widget, place = nbfeed.inspect(feed), {"number": 0, "stage": 1, "start": 1}
+    small, large = (ask(widget, "batch_gallery", is_large=one, **place) for one in (False, True))
+    assert small["tiles"][0]["url"] == large["tiles"][0]["url"]
