@@ -33,6 +33,7 @@ class Shares:
 
     rows: list[Array]
     by_position: bool
+    source_rows: int = 0
 
 
 def shares_of(runs: Sequence[HostRun]) -> Shares:
@@ -40,7 +41,7 @@ def shares_of(runs: Sequence[HostRun]) -> Shares:
     if len(pipelines) == len(runs) and len({_fingerprint(p.source) for p in pipelines}) == 1:
         plans = [pipeline.plan for pipeline in pipelines]
         rows = [np.unique(plan.positions(np.arange(len(plan.source)))) for plan in plans]
-        return Shares(rows, by_position=True)
+        return Shares(rows, True, pipelines[0].source.rows)
     listed = [_first_epoch(run) for run in runs]
     codes = pd.factorize(np.concatenate(listed))[0]
     return Shares(np.split(codes, np.cumsum([len(rows) for rows in listed])[:-1]), False)

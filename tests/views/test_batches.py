@@ -138,3 +138,16 @@ def test_the_third_part_of_a_drawn_batch_is_shown_and_is_no_feature():
     page = ask(widget, "batch", number=0)["stages"][0]["page"]
     assert shown(page)["weights"] == ["0.5", "2.0"]
     assert list(shown(ask(widget, "page"))) == ["target", "a"]
+
+
+def test_shards_that_no_host_reads_are_a_finding_and_empty_in_the_picture():
+    def input_fn(params):
+        feed = nbfeed.Feed(np.arange(16), batch_size=params["batch_size"])
+        return feed.shard(8, params["context"].current_host)
+
+    widget = nbfeed.inspect(input_fn, batch_size=4, num_hosts=4)
+    assert "unread-rows" in codes(widget.report)
+    drawn = ask(widget, "host_map")
+    assert drawn["note"] == "the 16 source rows"
+    readers = np.sum([host["readers"] for host in drawn["hosts"]], axis=0)
+    assert readers.tolist() == [1, 1, 1, 1, 0, 0, 0, 0] * 2

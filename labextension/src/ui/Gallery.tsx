@@ -211,7 +211,8 @@ function Caption({ tile }: { tile: Tile }) {
   return (
     <>
       <p>
-        <span class="muted">#{tile.row}</span>{tile.label !== null && <b>{tile.label}</b>}
+        <span class="muted">#{tile.row}</span>
+        {tile.label !== null && <b>{tile.label}</b>}
         <span class={isBad ? "absent" : "muted"}>{boxWords(tile)}</span>
       </p>
       {tile.file !== null && <Name class="type" text={tile.file} />}

@@ -76,7 +76,8 @@ function sideOf(column?: PageColumn): string {
   return column?.is_derived ? "Derived" : "Features";
 }
 
-export const hasSides = (columns: PageColumn[]) => columns.some((one) => sideOf(one) !== "Features");
+export const hasSides = (columns: PageColumn[]) =>
+  columns.some((one) => sideOf(one) !== "Features");
 
 /** The classes of each column's cells. */
 export function looksOf(columns: PageColumn[]): string[] {

@@ -22,13 +22,13 @@ from nbfeed.views.explorer.values import usable_target
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 from nbfeed.views.gallery import Gallery, gallery_of, picture_columns, tile_places
 from nbfeed.views.grid import (
-    grid_of,
     OF_THE_RECORDS,
     PAGE_COLUMNS,
     PAGE_ROWS,
     GridColumn,
     Page,
     by_handle,
+    grid_of,
     page_of,
 )
 from nbfeed.views.jobs import PATIENCE_SECONDS, Job, error_text

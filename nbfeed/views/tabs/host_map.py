@@ -30,7 +30,7 @@ class HostMap:
 
 def host_map(shares: Shares) -> HostMap:
     distinct = shares.rows if shares.by_position else _told_apart(shares)
-    readers = np.bincount(np.concatenate(distinct))
+    readers = np.bincount(np.concatenate(distinct), minlength=shares.source_rows)
     drawn = np.arange(len(readers))
     kind = "source rows" if shares.by_position else "rows in the batches that were run"
     note = f"the {len(readers):,} {kind}"
