@@ -162,14 +162,14 @@ def positions(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
-def block_bytes(columns: int, most: int = 30 << 20) -> int:
+def block_bytes(columns: int, most: int = 30 << 20, least: int = 4 << 20) -> int:
     """How much to encode or decode at once.
 
     Each column costs time in each block, however few its rows. So a wide table needs larger blocks,
     or its time would grow with the square of its width. The default limit is under 32 MiB, above
     which glibc takes fresh pages from the system for every block.
     """
-    return min(max(columns << 15, 4 << 20), most)
+    return min(max(columns << 15, least), most)
 
 
 def sample_rows(length: int, most: int) -> Array:

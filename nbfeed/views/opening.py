@@ -36,6 +36,7 @@ from nbfeed.views.subjects.function import DEFAULTS, FunctionSubject, PipelineSu
 from nbfeed.views.subjects.subject import Subject
 
 _HELD_BY_THE_VIEWER = 8 << 20
+_VIEWER_BLOCK = 1 << 20  # the server's threads each keep what they have once allocated
 
 
 def open_session(
@@ -47,7 +48,9 @@ def open_session(
 
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:
     """Exactly these files: a name is never taken as a pattern."""
-    limits = Options("raise", max_record_bytes, max_keys, _HELD_BY_THE_VIEWER)
+    limits = Options(
+        "raise", max_record_bytes, max_keys, _HELD_BY_THE_VIEWER, least_block=_VIEWER_BLOCK
+    )
     data = DataSet(Location(paths, False), limits, None)
     return Session(partial(FileSubject, data, paths[0].parent), Controls({}), VIEWER_TABS)
 

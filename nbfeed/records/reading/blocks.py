@@ -66,14 +66,19 @@ class Damage:
 
 
 def read_blocks(
-    stream: Stream, codec: Codec, limit: int, on_error: str
+    stream: Stream, codec: Codec, limit: int, on_error: str, least: int
 ) -> Iterator[Block | Damage]:
-    """Go through the file, picking up again after damage wherever a record can be found."""
-    for item in _walk(stream, codec, limit, on_error):
+    """Go through the file, picking up again after damage wherever a record can be found.
+
+    `limit` bounds a record, and `least` is the smallest size to read at once.
+    """
+    for item in _walk(stream, codec, limit, on_error, least):
         yield replace(item, is_compressed=stream.compression is not None)
 
 
-def _walk(stream: Stream, codec: Codec, limit: int, on_error: str) -> Iterator[Block | Damage]:
+def _walk(
+    stream: Stream, codec: Codec, limit: int, on_error: str, least: int
+) -> Iterator[Block | Damage]:
     if (refusal := _refusal(stream)) is not None:
         yield refusal
         return
@@ -93,7 +98,8 @@ def _walk(stream: Stream, codec: Codec, limit: int, on_error: str) -> Iterator[B
             return
         if stop == Stop.NEEDS_MORE:
             if not window and len(edges) > 1:
-                window = block_bytes(_key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE))
+                keys = _key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE)
+                window = block_bytes(keys, least=least)
             wanted = max(window or wanted, (length or 0) + FRAME_SIZE + HEADER.size)
             continue
         if stop == Stop.TOO_LARGE and length is not None:

@@ -29,6 +29,7 @@ class Options:
     """`watch` hears of each block: the bytes read from disk so far, and the records so far.
 
     `most_held` bounds the uncompressed bytes of compressed files that are held for random access.
+    A smaller `least_block` spares memory, at some cost in speed.
     """
 
     on_error: Literal["raise", "skip", "report"] = "raise"
@@ -36,6 +37,7 @@ class Options:
     max_keys: int = 100_000
     most_held: int = 512 << 20
     watch: Callable[[int, int], None] | None = None
+    least_block: int = 4 << 20
 
 
 class _Item(NamedTuple):
@@ -120,7 +122,8 @@ class Scan:
 
     def _blocks_of(self, path: Path, stream: Stream, digest: Digest) -> Iterator[Block]:
         options = self._options
-        for item in read_blocks(stream, self._codec, options.max_record_bytes, options.on_error):
+        settings = options.max_record_bytes, options.on_error, options.least_block
+        for item in read_blocks(stream, self._codec, *settings):
             if isinstance(item, Damage):
                 digest.is_damaged = True
                 self.note(path, item)
