@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks.tally import ValueCounts
 from nbfeed.columns import Column, Rows
+from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, slices, within
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, Mark, finding
@@ -48,10 +50,11 @@ class Spellings:
         data = column.data
         if data.type.dtype != "text" or data.type.shape:
             return
+        is_light = data.type.categories is None and data.nbytes <= _LONGEST_CATEGORY * data.length
         for step in slices(data.length, _ROWS_A_STEP):
             if self.seen.has_given_up:
                 return
-            for part in portions([data], step):
+            for part in [step] if is_light else portions([data], step):
                 self.seen.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
 
     def merge(self, later: "Spellings", first_row: int = 0) -> None:
@@ -101,5 +104,5 @@ def _case_is_meant(texts: list[str], categories: int) -> bool:
 
 def _short(cells: pa.Array) -> pa.Array:
     """With null for each cell that is too long to be a category."""
-    is_long = pc.greater(pc.binary_length(cells), _LONGEST_CATEGORY)
-    return pc.if_else(is_long, None, cells) if pc.any(is_long).as_py() else cells
+    is_long = np.diff(string_parts(cells)[0]) > _LONGEST_CATEGORY
+    return pc.if_else(is_long, None, cells) if is_long.any() else cells

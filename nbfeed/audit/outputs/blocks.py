@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 from sys import getsizeof
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +48,7 @@ class Block:
             self._held_a_row = sum(map(_held_bytes, arrays.values())) // rows
         self._batches.append(batch := tuple(arrays.values()))
         self.sizes.append(rows)
-        self._nbytes += sum([array.nbytes for array in batch]) + rows * self._held_a_row
+        self._nbytes += sum(map(attrgetter("nbytes"), batch)) + rows * self._held_a_row
 
     def parts(self) -> Iterator[tuple[Name, tuple[Array, ...]]]:
         return zip(self.names, zip(*self._batches, strict=True), strict=True)
@@ -97,7 +99,7 @@ class BatchRows(Source):
 
     def aligned(self, arrays: Arrays, number: int) -> int:
         """The rows of a batch. Arrays of another length are taken out of it, and reported."""
-        lengths = {len(array) for array in arrays.values()}
+        lengths = set(map(len, arrays.values()))
         if len(lengths) > 1:
             of_features = Counter(len(a) for (role, _), a in arrays.items() if role is Role.FEATURE)
             of_targets = {len(a) for (role, _), a in arrays.items() if role is Role.TARGET}
@@ -127,16 +129,19 @@ class BatchRows(Source):
     def table_of(self, block: Block, known: dict[Name, ColumnData] | None = None) -> Table:
         columns = []
         for (role, key), parts in block.parts():
-            if any(part.dtype.kind == "O" and part.ndim == 1 for part in parts):
+            kinds = set(map(attrgetter("dtype", "shape"), parts))
+            if any(dtype.kind == "O" and len(shape) == 1 for dtype, shape in kinds):
                 self._loose.add(key)
-            data = (known or {}).get((role, key)) or _joined(parts, key)
+            data = (known or {}).get((role, key)) or _joined(parts, kinds, key)
             columns.append(Column(Field(key, data.type, role), data))
         return replace(Table.of(columns, block.forms), positions=slice(0, sum(block.sizes)))
 
 
-def _joined(parts: tuple[Array, ...], key: str) -> ColumnData:
-    parts = tuple(part for part in parts if len(part)) or parts[:1]
-    shapes, dtypes = {part.shape[1:] for part in parts}, {part.dtype for part in parts}
+def _joined(parts: tuple[Array, ...], kinds: set[tuple[Any, Any]], key: str) -> ColumnData:
+    """`kinds` are the dtypes and shapes among the parts."""
+    parts = tuple(filter(len, parts)) or parts[:1]
+    kinds = {kind for kind in kinds if kind[1][0]} or {(parts[0].dtype, parts[0].shape)}
+    shapes, dtypes = {shape[1:] for _, shape in kinds}, {dtype for dtype, _ in kinds}
     are_numbers = all(dtype.kind in "biuf" for dtype in dtypes)
     if len(shapes) == 1 and (are_numbers or len(dtypes) == 1):
         return to_data(np.concatenate(parts), key)

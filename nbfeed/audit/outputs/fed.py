@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count, islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,7 @@ from nbfeed.sources.leaves import as_array, is_tensor
 # Rows that are not the source's are numbered from here, so that messages can be told by them.
 _FIRST_NEW_ROW = 10**15
 _NEW_ROWS = re.compile(r"rows? (1\d{15}(?:(?:, | and )1\d{15})*)( and [\d,]+ more)?")
+_ROLES = Role.FEATURE, Role.TARGET
 _WATCHED_FOR_ORDER = 4  # batches
 
 
@@ -66,6 +69,10 @@ class FedRows(BatchRows):
         self.by_batch = False
         self._failure: Finding | None = None
         self._rows_second: set[Name] = set()
+        self._bare_keys = {
+            role: pipeline.source.schema.bare_name(role) or usual
+            for role, usual in zip(_ROLES, ("features", "target"), strict=True)
+        }
         self._failures, self._undecoded, self._images = 0, 0, DecodedImages(pipeline.steps)
         self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
 
@@ -208,35 +215,41 @@ class FedRows(BatchRows):
             self.left_out["the third part of each batch"] = None
         arrays: Arrays = {}
         forms: dict[Role, Form] = {}
-
-        def visit(role: Role, key: str, value: Any) -> None:
-            if type(value) is np.ndarray and value.ndim:
-                arrays[role, key] = value if batch.is_known(value) else value.copy()
-            elif isinstance(value, Mapping | pd.DataFrame):
-                for label, part in value.items():
-                    name = label if type(label) is str else key_of(label)
-                    visit(role, f"{key}/{name}" if key else name, part)
-            elif not _lists_columns(value, batch.rows) and (array := _rows_in(value)) is not None:
-                arrays[role, key] = array
-            else:
-                self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
-
-        schema = self.pipeline.source.schema
-        for role, usual, part in zip(Role, ("features", "target"), batch.sides(), strict=False):
-            if isinstance(part, Mapping | pd.DataFrame):
+        for role, part in zip(_ROLES, batch.sides(), strict=False):
+            if type(part) is dict and _is_flat(part):  # as is usual, so it is worth the short cut
                 forms[role] = "dict"
-                visit(role, "", part)
+                arrays.update(zip(_names(role, *part), batch.kept(part.values()), strict=True))
+            elif type(part) is not np.ndarray and isinstance(part, Mapping | pd.DataFrame):
+                forms[role] = "dict"
+                arrays.update(self._within(batch, role, "", part))
             elif part is not None or role is Role.FEATURE:
                 forms[role] = "array"
-                taken = {key for _, key in arrays}
-                visit(role, unused_key(schema.bare_name(role) or usual, taken), part)
-        for name in [name for name, array in arrays.items() if len(array) != batch.rows]:
-            if _has_rows_second(arrays[name], batch.rows):
-                self._rows_second.add(name)
-        for name in self._rows_second & arrays.keys():
-            self.leave_out(name[1], "has its rows on the second axis")
-            del arrays[name]
+                key = self._bare_keys[role]
+                if (Role.FEATURE, key) in arrays:
+                    key = unused_key(key, {key for _, key in arrays})
+                arrays.update(self._within(batch, role, key, part))
+        if self._rows_second or set(map(len, arrays.values())) != {batch.rows}:
+            self._rows_second.update(
+                name for name, array in arrays.items() if _has_rows_second(array, batch.rows)
+            )
+            for name in self._rows_second & arrays.keys():
+                self.leave_out(name[1], "has its rows on the second axis")
+                del arrays[name]
         return arrays, forms
+
+    def _within(
+        self, batch: Batch, role: Role, key: str, value: Any
+    ) -> Iterator[tuple[Name, Array]]:
+        if type(value) is np.ndarray and value.ndim:
+            yield (role, key), batch.kept([value])[0]
+        elif isinstance(value, Mapping | pd.DataFrame):
+            for label, part in value.items():
+                name = label if type(label) is str else key_of(label)
+                yield from self._within(batch, role, f"{key}/{name}" if key else name, part)
+        elif not _lists_columns(value, batch.rows) and (array := _rows_in(value)) is not None:
+            yield (role, key), array
+        else:
+            self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
 
     def _table(self, block: "_FedBlock") -> Table:
         table, schema = self.table_of(block, block.untouched()), self.pipeline.source.schema
@@ -255,6 +268,16 @@ def _is_lost_in_an_array(held: ColumnType) -> bool:
         return False
     is_plain = held.numpy.name == held.dtype and held.categories is None and held.zone is None
     return held.has_missing or not is_plain
+
+
+def _is_flat(part: dict[Any, Any]) -> bool:
+    is_plain = set(map(type, part.values())) == {np.ndarray} and set(map(type, part)) == {str}
+    return is_plain and all(map(attrgetter("ndim"), part.values()))
+
+
+@lru_cache(8)
+def _names(role: Role, *keys: str) -> list[Name]:
+    return [(role, key) for key in keys]
 
 
 def _row_hashes(array: Array) -> list[int]:
@@ -278,7 +301,8 @@ def _is_reordered(before: list[list[int]], arrays: Arrays) -> bool:
 
 def _has_rows_second(array: Array, rows: int) -> bool:
     """As sequences have for a recurrent layer that wants the steps first."""
-    return array.shape[1:2] == (rows,) and (array.ndim > 2 or array.dtype.kind in "iu")
+    is_second = len(array) != rows and array.shape[1:2] == (rows,)
+    return is_second and (array.ndim > 2 or array.dtype.kind in "iu")
 
 
 def _lists_columns(value: Any, rows: int) -> bool:

@@ -5,7 +5,7 @@ tell NaN from a missing cell. So a batch remembers the column behind each array,
 that a map has made or changed have their types inferred.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -54,9 +54,10 @@ class Batch:
             return self.value
         return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.value))
 
-    def is_known(self, array: Any) -> bool:
-        """Whether the feed made this array, and so will not fill it again."""
-        return id(array) in self._known
+    def kept(self, arrays: Iterable[Array]) -> list[Array]:
+        """With copies of those that the feed did not make, since a map may fill them again."""
+        known = self._known
+        return [array if id(array) in known else array.copy() for array in arrays]
 
     def sides(self) -> list[Any]:
         """Its features and target, with a dict for a model's several inputs or outputs."""
