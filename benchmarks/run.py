@@ -17,6 +17,7 @@ PARTS = [
     "explorer",
     "viewer",
     "stream",
+    "images",
 ]
 
 if __name__ == "__main__":

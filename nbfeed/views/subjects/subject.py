@@ -27,6 +27,7 @@ from nbfeed.views.recipe import Fix
 
 _MOST_SAMPLED_BYTES = 6 << 20
 _MOST_SAMPLED_CELLS = 3_000_000
+_CELLS_FOR_A_FILE = 250  # which take as long to check as opening one file does
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class Subject(ABC):
     def is_small(self) -> bool:
         """Whether the first paint may as well wait for the checks."""
         cells = len(self.table.schema) * max(self.rows, 2000)
+        cells += self.rows * _CELLS_FOR_A_FILE * any(data.files for data in self.table.data)
         return self.table.rows == self.rows and self.table.nbytes < 20 << 20 and cells <= 500_000
 
     @property

@@ -14,6 +14,7 @@ from nbfeed.findings.wording import counted, size
 from nbfeed.records.encodings import encode_rows, kind_of_field, to_wire
 from nbfeed.records.framing import FRAME_SIZE
 from nbfeed.schema.types import can_be_raw
+from nbfeed.sources.source import MemorySource
 from nbfeed.storage.shards import pack
 from nbfeed.views.cells import shown_label
 from nbfeed.views.grid import by_handle
@@ -65,7 +66,7 @@ class OutputSample:
 def sample_output(pipeline: Pipeline) -> OutputSample:
     output, plan = Output(pipeline, strict=True), pipeline.plan
     total, batches = output.expected_rows or 0, plan.batches or 0
-    if not total or (pipeline.source.is_in_memory and not pipeline.steps):
+    if not total or (isinstance(pipeline.source, MemorySource) and not pipeline.steps):
         return OutputSample(next(Output(pipeline.once()).scan()).storable(), total)
     if not pipeline.steps:
         return OutputSample(pipeline.sample(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_BYTES), total)
