@@ -158,7 +158,7 @@ class Checks:
         findings += map(self._files.added_to, conflicts)
         is_counted = not self.duplicates.is_left_out
         leaks = list(self._leaks.findings(rows - repeats.count if is_counted else None))
-        findings += filter(None, leaks)
+        findings += (f for f in leaks if f and not _is_reconstruction(f, schema))
         told, ids = {found.keys for found in leaks if found}, _marks("id-column", findings)
         findings += (f for f in self._numeric_leaks.findings(schema, ids) if f.keys not in told)
         is_left_out = {
@@ -214,6 +214,14 @@ class Checks:
                 yield from list(strays) or self._sentinels.tallies[name].findings(key)
             if is_wide or (field.shape in ((), (1,)) and has_several_features):
                 yield from self._ids.tallies[name].findings(key, is_wide)
+
+
+def _is_reconstruction(leak: Finding, schema: Schema) -> bool:
+    """An autoencoder's target is its only feature, which is an array."""
+    if list(schema.features) != [leak.keys[0]] or leak.keys[1] not in schema:
+        return False
+    feature, target = (schema[key].type for key in leak.keys)
+    return feature.shape == target.shape and feature.shape not in ((), (1,))
 
 
 def _marks(code: str, findings: list[Finding]) -> set[Mark]:

@@ -51,7 +51,8 @@ CATALOGUE: dict[str, Code] = {
     "target-leak": Code(
         "warning",
         "A feature is the target, a relabelling of its classes, or a monotone function of a "
-        "continuous target. Two columns that merely both grow down the rows are left alone.",
+        "continuous target. Two columns that merely both grow down the rows are left alone, as is "
+        "an autoencoder's array.",
     ),
     "unpaired-lists": Code(
         "warning",

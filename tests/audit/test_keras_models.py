@@ -296,6 +296,9 @@ def test_weights_seeds_and_the_optimiser_stay_as_they_were(keras):
         def call(self, x):
             return x + keras.random.normal(x.shape) + random.random() + np.random.rand()
 
+        def compute_output_shape(self, shape):
+            return shape
+
     layers = [keras.layers.Reshape((4, 1)), keras.layers.GRU(2, stateful=True), Noise()]
     model = keras.Sequential([keras.Input((4,), 20), *layers, keras.layers.Dense(1)])
     model.compile("adam", "mse")

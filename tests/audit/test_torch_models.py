@@ -267,7 +267,7 @@ def test_a_data_loader_s_own_dtypes_count(torch):
     assert alarms(check(loader(X), model=model, loss="cross_entropy")) == []
     assert torch.equal(state, torch.get_rng_state())
     wide = check(loader(X.astype(float)), model=model, loss="cross_entropy")
-    assert "takes float32, but gets float64" in the("model-input", wide).message
+    assert "takes float32 and gets float64" in the("model-input", wide).message
 
 
 def test_weights_buffers_modes_and_random_state_stay_as_they_were(torch):
@@ -282,6 +282,20 @@ def test_weights_buffers_modes_and_random_state_stay_as_they_were(torch):
     assert [part.training for part in model] == [True, True, False, True]
     assert torch.equal(state, torch.get_rng_state())
     assert all(weight.grad is None for weight in model.parameters())
+
+
+def test_a_model_that_fails_for_its_own_reasons_is_not_blamed_on_how_it_was_called(torch):
+    class Packed(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embedding = torch.nn.Embedding(9, 2)
+
+        def forward(self, ids, lengths):
+            return torch.nn.utils.rnn.pack_padded_sequence(self.embedding(ids), lengths, True)
+
+    report = check({"ids": np.ones((40, 4), int), "lengths": np.arange(40) % 4 + 1}, model=Packed())
+    assert alarms(report) == []
+    assert "must be sorted" in report.left_out[0]
 
 
 def test_a_lazy_module_stays_so(torch):

@@ -75,6 +75,7 @@ SOUND = {
     "coarse features": (RANDOM.integers(0, 30, (600, 3)), LABELS),
     "lists of unrelated lengths": (TOKENS, TOKENS[4:] + TOKENS[:4]),
     "a strong predictor": (AMOUNT + NOISE / 100, AMOUNT),
+    "an autoencoder": (np.c_[NOISE, AMOUNT], np.c_[NOISE, AMOUNT]),
     "two trends": (np.cumsum(NOISE), np.cumsum(AMOUNT)),
 }
 

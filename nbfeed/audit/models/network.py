@@ -143,9 +143,7 @@ class Network:
             else:
                 self._arrange, self.uses_torch = [(arrange, uses_torch)], uses_torch
                 return run
-        return max(
-            failures, key=lambda run: (bool(run.trace.layer_wants), is_about_the_data(run.error))
-        )
+        return max(failures, key=_how_telling)
 
     def tensor_of(self, array: Array, uses_torch: bool) -> Any:
         if uses_torch:
@@ -181,10 +179,18 @@ class Network:
                 ways += [partial(_as_matrix, None), partial(_as_matrix, "float32")]
             if len(required) == len(keys):
                 ways.append(_positional)
-            ways += [_as_dict] + [_as_nested] * any("/" in key for key in keys)
+            if len(required) < 2 or not ways:
+                ways += [_as_dict] + [_as_nested] * any("/" in key for key in keys)
         may_be_torch = not (self._keras or self.modules) and "torch" in sys.modules
         kinds = [self.uses_torch] + [not self.uses_torch] * may_be_torch
         return [(way, uses_torch) for uses_torch in kinds for way in ways]
+
+
+def _how_telling(failed: Run) -> tuple[bool, bool, bool]:
+    """A call that got into the layers was made in the right way, whatever stopped it there."""
+    trace = failed.trace
+    has_started = bool(trace.lookups or trace.results)
+    return bool(trace.layer_wants), has_started, is_about_the_data(failed.error)
 
 
 def _positional(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:

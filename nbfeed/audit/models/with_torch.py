@@ -168,7 +168,7 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         layer = f"the embedding{self._layer(weight)}"
         if ids.dtype not in (torch.int32, torch.int64):
             advice = "pass the ids as integers, with .astype('int64'), or call .long() in the model"
-            self._trace.layer_wants = f"{layer} takes int64, but gets {_dtype(ids)}", advice
+            self._trace.layer_wants = f"{layer} takes int64 and gets {_dtype(ids)}", advice
             return func(**given)
         self._trace.lookups.append(Lookup(layer, to_numpy(ids), len(weight)))
         # With max_norm, a lookup rescales the weights in place.
@@ -213,7 +213,7 @@ def _layer_wants(op: str, given: Any, weight: Any, layer: str) -> tuple[str, str
     layer, shape, wanted = f"its {kind} layer{layer}", tuple(given.shape), weight.shape[1]
     if given.dtype != weight.dtype:
         advice = f"cast the data with .astype({dtype!r}), or call .to(torch.{dtype}) in the model"
-        return f"{layer} takes {dtype}, but gets {_dtype(given)}", advice
+        return f"{layer} takes {dtype} and gets {_dtype(given)}", advice
     if op == "linear" and shape and shape[-1] != wanted:
         advice = f"give it {wanted} values a row, or make it nn.Linear({shape[-1]}, {len(weight)})"
         if len(shape) == 1:
@@ -222,7 +222,7 @@ def _layer_wants(op: str, given: Any, weight: Any, layer: str) -> tuple[str, str
             advice = (
                 "flatten the data with .reshape(len(x), -1), or put nn.Flatten() before the layer"
             )
-        return f"{layer} takes (n, {wanted}), but gets {shape}", advice
+        return f"{layer} takes (n, {wanted}) and gets {shape}", advice
     if op != "linear" and len(shape) > 1:
         advice = (
             f"give it {wanted} channels on axis 1, or make the layer nn.{kind}({shape[1]}, ...)"
@@ -233,5 +233,5 @@ def _layer_wants(op: str, given: Any, weight: Any, layer: str) -> tuple[str, str
             advice = "use np.moveaxis(x, -1, 1), or call .movedim(-1, 1) in the model"
         elif shape[1] == wanted:
             return None
-        return f"{layer} takes (n, {wanted}{', ?' * (weight.ndim - 2)}), but gets {shape}", advice
+        return f"{layer} takes (n, {wanted}{', ?' * (weight.ndim - 2)}) and gets {shape}", advice
     return None
