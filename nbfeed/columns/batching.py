@@ -8,6 +8,7 @@ import numpy as np
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.data import slices
 from nbfeed.columns.table import Table, concat_tables
+from nbfeed.threads import closed
 
 # Rows are converted several batches at a time, but few enough to stay in the processor's cache.
 _STRETCH_BYTES = 1 << 19
@@ -29,6 +30,11 @@ class SourceBatch(NamedTuple):
 
 def batches_of(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
     """The tables share one schema. Batches run across them, so only the last can be short."""
+    with closed(tables) as remaining:
+        yield from _cut(remaining, size)
+
+
+def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
     held: list[SourceBatch] = []
     wanted = size
     for table in tables:

@@ -1,8 +1,9 @@
 """TFRecord files as a source of rows, read where they lie."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource
-from nbfeed.threads import in_order
+from nbfeed.threads import closed, in_order
 
-_LARGEST_FETCH = 16 << 20  # which is copied twice on its way into order
+_LARGEST_FETCH = 16 << 20
 _FIRST_LOOKUP, _LARGEST_LOOKUP = 1 << 8, 1 << 16
+_SPARSEST = 64
 
 
 class RecordSource(RowSource):
@@ -51,17 +53,23 @@ class RecordSource(RowSource):
         return self._table(None, no_rows(self.contents.schema), slice(0, 0))
 
     def take(self, rows: Rows) -> Table:
-        return self._decoded((rows, self.data.records(self.numbers(positions(rows)))))
+        return self._read(rows, self.numbers(positions(rows)))
 
     def scan(self, rows: Rows | None = None) -> Iterator[Table]:
         if not self.rows or (rows is not None and not row_count(rows)):
             yield replace(self.outline, records=ChunkData(self.data.records(np.zeros(0, int))))
         elif rows is None or (isinstance(rows, slice) and row_count(rows) == self.rows):
             first = 0
-            for records, chunks in self.data.scan(self.contents):
-                yield self._table(records, chunks, slice(first, first := first + records.rows))
+            with closed(self.data.scan(self.contents)) as blocks:
+                for records, chunks in blocks:
+                    yield self._table(records, chunks, slice(first, first := first + records.rows))
         else:
-            yield from in_order(self._decoded, self._fetched(rows))
+            # The way to the next rows may be long, and only this thread can be interrupted on it.
+            is_dense = row_count(rows) >= self.rows // _SPARSEST
+            if is_dense and not isinstance(rows, slice) and (rows[1:] < rows[:-1]).any():
+                self.data.index()
+            draws_ahead = is_dense and self.data.known_count is not None
+            yield from in_order(operator.call, self._jobs(rows), draws_ahead)
 
     def numbers(self, rows: Array) -> Array:
         """Which records these rows are, where some records are no Examples."""
@@ -93,27 +101,30 @@ class RecordSource(RowSource):
         kept = (one for one in report.findings if one.code not in explained)
         return replace(report, findings=(*found, *kept))
 
-    def _fetched(self, rows: Rows) -> Iterator[tuple[Rows, Chunk]]:
+    def _jobs(self, rows: Rows) -> Iterator[Callable[[], Table]]:
         """A few megabytes at a time. The first lookup is short, as it may have to index files."""
         start, step, count = 0, _FIRST_LOOKUP, row_count(rows)
+        # Each file, like each column, costs time in each piece.
+        parts = max(len(self.contents.schema), len(self.data.location.files))
+        most = block_bytes(parts, _LARGEST_FETCH)
         while start < count:
             part = positions(within(rows, slice(start, min(start + step, count))))
             numbers = self.numbers(part)
             index = self.data.index(int(numbers.max()))
             spans = index.spans_of(numbers)
-            ends = starts_of(index.spans.size[spans] // index.spans.records[spans])[:-1]
-            cuts = (
-                np.flatnonzero(
-                    np.diff(ends // block_bytes(len(self.contents.schema), _LARGEST_FETCH))
-                )
-                + 1
-            )
+            ends = starts_of((index.spans.size // index.spans.records)[spans])[:-1]
+            cuts = np.flatnonzero(np.diff(ends // most)) + 1
             for piece, wanted in zip(np.split(part, cuts), np.split(numbers, cuts), strict=True):
-                yield piece, self.data.records(wanted)
+                if index.compressed_bytes:  # which have to be read in turn
+                    yield partial(self._decoded, piece, self.data.records(wanted, is_scan=True))
+                else:
+                    yield partial(self._read, piece, wanted)
             start, step = start + step, min(4 * step, _LARGEST_LOOKUP)
 
-    def _decoded(self, fetched: tuple[Rows, Chunk]) -> Table:
-        rows, records = fetched
+    def _read(self, rows: Rows, numbers: Array) -> Table:
+        return self._decoded(rows, self.data.records(numbers))
+
+    def _decoded(self, rows: Rows, records: Chunk) -> Table:
         return self._table(records, self.data.decode(records, self.contents), rows)
 
     def _table(self, records: Chunk | None, chunks: list[Chunk], rows: Rows) -> Table:

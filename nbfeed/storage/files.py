@@ -1,13 +1,9 @@
 """Reading a file only while it is the one that was first seen."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import BinaryIO
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
@@ -40,15 +36,6 @@ class File:
             raise self.changed()
         return opened
 
-    def read_ranges(self, starts: NDArray[Any], stops: NDArray[Any]) -> list[bytes]:
-        """The bytes of ascending ranges. Neighbours are read together."""
-        with self.open(buffering=0) as opened:
-            parts, seek, read = [], opened.seek, opened.read
-            for start, stop in joined_ranges(starts, stops):
-                seek(start)
-                parts.append(read(stop - start))
-            return parts
-
     def changed(self) -> "ChangedError":
         message = f"{quote_path(self.path)} changed while it was being read"
         advice = "open it again once its writer is done"
@@ -57,10 +44,3 @@ class File:
 
 class ChangedError(DataError):
     pass
-
-
-def joined_ranges(starts: NDArray[Any], stops: NDArray[Any]) -> Iterator[tuple[int, int]]:
-    """Ascending ranges, with those that touch made one."""
-    is_apart = starts[1:] != stops[:-1]
-    starts, stops = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
-    return zip(starts.tolist(), stops.tolist(), strict=True)

@@ -1,7 +1,7 @@
 """Choosing between the two codecs, which give identical results."""
 
 import os
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import quote
@@ -13,7 +13,8 @@ class Codec(Protocol):
     NAME: str
 
     def encode(self, columns: list[WireColumn], rows: int) -> Any: ...
-    def scan(self, data: bytes, limit: int) -> tuple[Array, Stop]: ...
+    def read_ranges(self, file: BinaryIO, ranges: Array, into: Array) -> bool: ...
+    def scan(self, data: Any, limit: int) -> tuple[Array, Stop]: ...
     def decode(self, data: Any, edges: Array, max_keys: int) -> Decoded: ...
 
 

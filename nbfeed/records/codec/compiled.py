@@ -2,7 +2,7 @@
 
 import secrets
 from functools import lru_cache
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +50,13 @@ def encode(columns: list[WireColumn], rows: int) -> Any:
     return memoryview(room).cast("B")[:size]
 
 
-def scan(data: bytes, limit: int) -> tuple[Array, Stop]:
+def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
+    if not hasattr(_kernel, "read_ranges"):  # Windows has no pread
+        return reference.read_ranges(file, ranges, into)
+    return _kernel.read_ranges(file.fileno(), ranges, into)
+
+
+def scan(data: Any, limit: int) -> tuple[Array, Stop]:
     edges, stop = _kernel.scan(data, min(limit, 2**63))
     return np.frombuffer(edges, np.int64), Stop(stop)
 

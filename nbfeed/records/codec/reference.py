@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -75,9 +75,24 @@ def _cells(column: WireColumn, rows: int) -> list[Any]:
     return [cell if here else None for cell, here in zip(cells, column.present, strict=True)]
 
 
-def scan(data: bytes, limit: int) -> tuple[Array, Stop]:
+def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
+    """Each row of `ranges` is a start and a stop in the file, and a place in `into`.
+
+    Returns whether the file held them all.
+    """
+    room = into.data
+    for start, stop, place in ranges.tolist():
+        file.seek(start)
+        while start < stop:
+            if not (count := file.readinto(room[place : place + stop - start])):  # type: ignore[attr-defined]
+                return False
+            start, place = start + count, place + count
+    return True
+
+
+def scan(data: Any, limit: int) -> tuple[Array, Stop]:
     """The edges of the intact records at the start of `data`, and why there are no more."""
-    edges, stop = [0], Stop.NEEDS_MORE
+    data, edges, stop = bytes(data), [0], Stop.NEEDS_MORE
     while stop == Stop.NEEDS_MORE and len(data) - (at := edges[-1]) >= HEADER.size:
         if (length := stated_length(data, at)) is None:
             stop = Stop.BAD_HEADER

@@ -26,6 +26,7 @@ from nbfeed.records.reading.load import Loaded, load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
+from nbfeed.threads import closed
 
 _TRIED_BYTES = 1 << 16
 
@@ -178,12 +179,12 @@ class DataSet:
             )
             raise DataError([finding("over-limit", message, advice)])
 
-    def records(self, numbers: Array) -> Chunk:
+    def records(self, numbers: Array, is_scan: bool = False) -> Chunk:
         """In their frames, whichever proto they hold."""
         last = int(numbers.max()) if len(numbers) else -1
         if last >= (index := self.index(last)).count:
             raise self._stale(f"the files hold only {counted(index.count, 'record')}")
-        return self._fetcher.records(index, numbers)
+        return self._fetcher.records(index, numbers, is_scan)
 
     def decode(self, records: Chunk, contents: Contents) -> list[Chunk]:
         """A chunk for each field, from records that should all be Examples."""
@@ -206,12 +207,13 @@ class DataSet:
             return records, self._restore(decoded, contents)
 
         scan, rows = Scan(self.location, self.options, indexes=False), 0
-        for records, chunks in scan.decoded(work):
-            if (rows := rows + records.rows) > contents.rows:
-                break
-            yield records, chunks
-        else:
-            self._end(scan)
+        with closed(scan.decoded(work)) as blocks:
+            for records, chunks in blocks:
+                if (rows := rows + records.rows) > contents.rows:
+                    break
+                yield records, chunks
+            else:
+                self._end(scan)
         if rows != contents.rows:
             raise self._stale(f"the files do not hold {counted(contents.rows, 'record')}")
 

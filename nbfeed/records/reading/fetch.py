@@ -1,5 +1,6 @@
 """Records by number, in any order. Plain files are read where the records lie."""
 
+import os
 import threading
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import starts_of
 from nbfeed.records.codec import current_codec
 from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.index import Index
-from nbfeed.storage.files import File, joined_ranges
+from nbfeed.storage.files import File
 from nbfeed.storage.streams import Stream
 
 
@@ -24,7 +26,8 @@ class Fetcher:
     """
 
     def __init__(self, files: list[File], most_held: int) -> None:
-        self._files, self._most_held, self._lock = files, most_held, threading.Lock()
+        self._files, self._most_held = files, most_held
+        self._locks: dict[int, threading.Lock] = {}
         self._held: dict[int, tuple[bytes, Array]] = {}
         self._latest, self._has_gone_back = -1, False
         self._stream: tuple[int, Stream, int] | None = None
@@ -32,38 +35,62 @@ class Fetcher:
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, (self._files, self._most_held)
 
-    def records(self, index: Index, numbers: Array) -> Chunk:
-        """In their frames, with both checksums verified."""
-        ranked, order = np.unique(numbers.astype(np.int64, copy=False), return_inverse=True)
-        spans = index.spans_of(ranked)
-        files, parts = index.spans.file[spans], list[bytes]()
-        for run in _runs(files):
-            if index.spans.first_edge[spans[run.start]] < 0:
-                parts += self._inflated(index, ranked[run], spans[run])
-            else:
-                file = self._files[files[run.start]]
-                parts += file.read_ranges(*index.ranges(ranked[run], spans[run]))
-        data = b"".join(parts)
-        del parts  # before the records are copied again, into the order asked for
-        edges, _ = current_codec().scan(data, len(data))
-        if len(edges) <= len(ranked):
-            raise self._files[files[len(edges) - 1]].changed()
-        records = as_cells(data, edges)
-        return records if np.array_equal(ranked, numbers) else records.take(order)
+    def records(self, index: Index, numbers: Array, is_scan: bool = False) -> Chunk:
+        """In their frames, with both checksums verified.
 
-    def _inflated(self, index: Index, numbers: Array, spans: Array) -> Iterator[bytes]:
+        A scan that goes forwards within each file may take the files in any order, and streams.
+        """
+        numbers = numbers.astype(np.int64, copy=False)
+        order = np.argsort(numbers)
+        spans = index.spans_of(ranked := numbers[order])
+        is_plain = index.spans.first_edge[spans] >= 0
+        if is_plain.all():
+            return self._read(index, ranked, spans, order)
+        records = np.empty(len(numbers), object)
+        if is_plain.any():
+            plain = self._read(index, ranked[is_plain], spans[is_plain], np.arange(is_plain.sum()))
+            records[order[is_plain]] = plain.values.to_numpy(zero_copy_only=False)
+        runs = [run for run in _runs(index.spans.file[spans]) if not is_plain[run.start]]
+        streams = is_scan and all((np.diff(order[run]) == 1).all() for run in runs)
+        for run in sorted(runs, key=lambda run: order[run.start]):
+            found = self._inflated(index, ranked[run], spans[run], streams)
+            records[order[run]] = np.array(found, object)
+        edges = starts_of(np.fromiter(map(len, records), np.int64, len(records)))
+        return as_cells(b"".join(records.tolist()), edges)
+
+    def _read(self, index: Index, ranked: Array, spans: Array, order: Array) -> Chunk:
+        """Files are read from front to back, and each record lands in its place in `order`."""
+        starts, stops = index.ranges(ranked, spans)
+        sizes, files, codec = np.empty_like(starts), index.spans.file[spans], current_codec()
+        sizes[order] = stops - starts
+        edges = starts_of(sizes)
+        data, ranges = np.empty(edges[-1], np.uint8), np.stack([starts, stops, edges[order]], 1)
+        for run in _runs(files):
+            with (file := self._files[files[run.start]]).open(buffering=0) as opened:
+                if not codec.read_ranges(opened, ranges[run], data):
+                    raise file.changed()
+        found, _ = codec.scan(data.data, len(data))
+        if not np.array_equal(found, edges):
+            first_bad = np.argmin(np.isin(edges, found)) - 1
+            raise self._files[files[np.argmax(order == first_bad)]].changed()
+        return as_cells(data, edges)
+
+    def _inflated(self, index: Index, numbers: Array, spans: Array, streams: bool) -> list[bytes]:
+        records = []
+        # A forked child needs a lock of its own, since a thread of its parent may have held one.
+        lock = self._locks.setdefault(os.getpid(), threading.Lock())
         for run in _runs(spans):
             span = int(spans[run.start])
-            with self._lock:
-                data, edges = self._held.get(span) or self._inflate(index, span)
+            with lock:
+                data, edges = self._held.get(span) or self._inflate(index, span, streams)
             wanted = numbers[run] - index.spans.first[span]
-            yield from (
-                data[start:stop] for start, stop in joined_ranges(edges[wanted], edges[wanted + 1])
-            )
+            ranges = zip(edges[wanted].tolist(), edges[wanted + 1].tolist(), strict=True)
+            records += [data[start:stop] for start, stop in ranges]
+        return records
 
-    def _inflate(self, index: Index, wanted: int) -> tuple[bytes, Array]:
+    def _inflate(self, index: Index, wanted: int, streams: bool) -> tuple[bytes, Array]:
         spans, number = index.spans, int(index.spans.file[wanted])
-        self._has_gone_back |= wanted < self._latest
+        self._has_gone_back |= wanted < self._latest and not streams
         if self._has_gone_back and index.compressed_bytes <= self._most_held:
             first = int(np.searchsorted(spans.file, number))
             needed = [span for span in range(first, wanted + 1) if span not in self._held]
@@ -82,7 +109,7 @@ class Fetcher:
                 if len(edges) != spans.records[span] + 1:
                     raise self._files[number].changed()
                 self._held[span] = data, edges
-            self._stream, self._latest = (number, stream, stream.position_on_disk), wanted
+            self._latest, self._stream = wanted, (number, stream, stream.position_on_disk)
         return self._held[wanted]
 
 

@@ -19,7 +19,7 @@ from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.storage.streams import Stream
-from nbfeed.threads import in_order
+from nbfeed.threads import closed, in_order
 
 Result = TypeVar("Result")
 
@@ -85,13 +85,16 @@ class Scan:
                 raise self.too_many_keys() from None
             return item, self._fingerprint(block), decoded.rejected, work(decoded, block)
 
-        for item, fingerprint, rejected, result in in_order(decode, self._items()):
-            item.digest.extend(*fingerprint)
-            if rejected:
-                self.note(item.path, not_example(item.block, rejected))
-                self._others.append(np.array(rejected, np.int64) + item.first)
-            del item  # a block is large, and the caller may take its time
-            yield result
+        # A log of damage, and a watcher, need all events in one order and on one thread.
+        draws_ahead = self._options.on_error == "raise" and self._options.watch is None
+        with closed(in_order(decode, self._items(), draws_ahead)) as results:
+            for item, fingerprint, rejected, result in results:
+                item.digest.extend(*fingerprint)
+                if rejected:
+                    self.note(item.path, not_example(item.block, rejected))
+                    self._others.append(np.array(rejected, np.int64) + item.first)
+                del item  # a block is large, and the caller may take its time
+                yield result
 
     def too_many_keys(self) -> DataError:
         message = f"{self._location.label} has more than {self._options.max_keys:,} distinct keys"

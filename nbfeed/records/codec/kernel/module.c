@@ -2,6 +2,10 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
+#ifndef _WIN32
+#include <errno.h>
+#include <unistd.h>
+#endif
 
 #include "kernel.h"
 
@@ -121,6 +125,52 @@ static PyObject *encode(PyObject *module, PyObject *args) {
     return result;
 }
 
+#ifndef _WIN32
+struct range {
+    int64_t start, stop, place;
+};
+
+/* Gives 1 if the file held them all, 0 if it ends too soon, and else the negated error number. */
+static int read_all(int descriptor, const struct range *next, size_t count, uint8_t *into) {
+    const int64_t longest_read = 1 << 30;
+    for (const struct range *end = next + count; next < end;) {
+        struct range run = *next++;
+        while (next < end && next->start == run.stop && next->place - run.place == run.stop - run.start)
+            run.stop = next++->stop;
+        while (run.start < run.stop) {
+            int64_t size = run.stop - run.start < longest_read ? run.stop - run.start : longest_read;
+            ssize_t got = pread(descriptor, into + run.place, (size_t)size, (off_t)run.start);
+            if (got < 0 && errno == EINTR) continue;
+            if (got <= 0) return got ? -errno : 0;
+            run.start += got;
+            run.place += got;
+        }
+    }
+    return 1;
+}
+
+static PyObject *read_ranges(PyObject *module, PyObject *args) {
+    int descriptor, outcome = 0;
+    Py_buffer given, into;
+    if (!PyArg_ParseTuple(args, "iy*w*", &descriptor, &given, &into)) return NULL;
+    const struct range *ranges = given.buf;
+    size_t count = (size_t)given.len / sizeof *ranges;
+    int good = !((uintptr_t)ranges % 8);
+    for (const struct range *one = ranges; good && one < ranges + count; one++)
+        good = one->start >= 0 && one->stop >= one->start && one->place >= 0 &&
+               one->stop - one->start <= into.len - one->place;
+    Py_BEGIN_ALLOW_THREADS
+    if (good) outcome = read_all(descriptor, ranges, count, into.buf);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&given);
+    PyBuffer_Release(&into);
+    if (!good) return PyErr_Format(PyExc_ValueError, "the ranges do not fit the buffer");
+    if (outcome >= 0) return PyBool_FromLong(outcome);
+    errno = -outcome;
+    return PyErr_SetFromErrno(PyExc_OSError);
+}
+#endif
+
 static PyObject *scan(PyObject *module, PyObject *args) {
     Py_buffer data;
     unsigned long long limit;
@@ -191,6 +241,9 @@ static PyObject *portable_crc32c(PyObject *module, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"encode", encode, METH_VARARGS, NULL},
+#ifndef _WIN32
+    {"read_ranges", read_ranges, METH_VARARGS, NULL},
+#endif
     {"scan", scan, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
     {"portable_crc32c", portable_crc32c, METH_VARARGS, NULL},
