@@ -85,7 +85,7 @@ def check(path: Path) -> None:
 
 
 def with_pillow_alone(work: Callable[[], None]) -> None:
-    with mock.patch.object(pixels, "accelerator", lambda _: None):
+    with mock.patch.object(pixels, "accelerator", return_value=None):
         work()
 
 

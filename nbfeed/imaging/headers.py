@@ -5,6 +5,7 @@ several times as long. Pillow reads the others.
 """
 
 import io
+import os
 import re
 import struct
 from contextlib import suppress
@@ -78,6 +79,8 @@ def header_of(data: bytes) -> Header | None:
 
 def file_header(path: str) -> Header | None:
     """As `header_of`. Most files need only their start to be read."""
+    if not os.path.isfile(path):  # a pipe would never open
+        return None
     with suppress(OSError), open(path, "rb", buffering=0) as file:
         head = file.read(_HEAD_BYTES)
         return header_of(head) or (header_of(head + file.read()) if format_of(head) else None)

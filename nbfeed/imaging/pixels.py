@@ -31,7 +31,7 @@ def accelerator(module: str) -> Any:
     """The module, or None if it is not installed."""
     try:
         return import_module(module)
-    except ImportError:
+    except (ImportError, ValueError):  # the latter if it was built for another NumPy
         return None
 
 
