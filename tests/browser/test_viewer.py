@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support.lab import Lab, click, column_cells, enter, finish, jupyter, open_tab
+from support.lab import Lab, click, column_cells, enter, finish, jupyter, open_tab, rows_shown
 from support.records import write_examples
 from support.tools import needs, wait_until
 
@@ -125,6 +125,39 @@ def test_a_key_of_two_kinds_is_a_column_with_its_finding(lab, folder):
     click(open_tab(viewer, "Checks"), "Show records")
     expect(column_cells(viewer, 3)).to_have_text(["b'n/a'"] * 9)
     expect(open_tab(viewer, "Parse code")).to_contain_text("MIXED_KINDS = ['price']")
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
+@pytest.mark.parametrize("is_in_notebook", [False, True])
+def test_a_file_is_sorted_filtered_and_read_whole(lab, folder, name, is_in_notebook):
+    n = np.random.default_rng(0).permutation(12_000)
+    texts = [f"{'odd' if k % 2 else 'even'} {'-' * 1000} end{k}" for k in n]
+    nbfeed.write_tfrecord(folder / name, {"n": n, "text": texts})
+    if is_in_notebook:
+        lab.notebook(f"nbfeed.inspect({str(folder / name)!r})")
+    view = lab.widget() if is_in_notebook else double_click(lab, folder / name)
+    click(view, "Change the sort by n")
+    expect(column_cells(view, 2).nth(3)).to_have_text("3")
+    expect(column_cells(view, 1).nth(3)).to_have_text(str(n.argsort()[3]))
+    view.get_by_role("searchbox", name="Search the text").fill("odd")
+    expect(rows_shown(view)).to_have_text("6,000 of 12,000 records")
+    expect(column_cells(view, 2).nth(3)).to_have_text("7")
+    column_cells(view, 3).nth(3).click()
+    expect(view.locator(".whole")).to_contain_text(f"odd {'-' * 1000} end7")
+
+
+def test_a_long_sort_shows_its_progress_and_can_be_cancelled(lab, folder):
+    rows = {"n": np.arange(1_000_000)[::-1]}
+    (path,) = nbfeed.write_tfrecord(folder / "a.tfrecord.gz", rows).paths
+    path.write_bytes(path.read_bytes() * 30)
+    viewer = double_click(lab, path)
+    expect(viewer).to_contain_text("30,000,000 records")
+    click(viewer, "Change the sort by n")
+    filters = viewer.get_by_role("region", name="Filters")
+    expect(filters).to_contain_text("Sorting: ")
+    click(filters, "Cancel")
+    expect(filters.get_by_role("progressbar")).to_have_count(0)
+    expect(column_cells(viewer, 2).first).to_have_text("999999")
 
 
 def test_open_with_serves_any_name_and_other_records_show_as_bytes(lab, folder, tf):

@@ -19,7 +19,7 @@ from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
 from nbfeed.records.reading.damage import Loss, Missing, describe
 from nbfeed.records.reading.detect import compression_of
-from nbfeed.records.reading.fetch import Fetcher
+from nbfeed.records.reading.fetch import Fetcher, Watch
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.load import Loaded, load
@@ -185,6 +185,11 @@ class DataSet:
         if last >= (index := self.index(last)).count:
             raise self._stale(f"the files hold only {counted(index.count, 'record')}")
         return self._fetcher.records(index, numbers, is_scan)
+
+    def read_ahead(self, needed: Array, nearby: Array, watch: Watch = None) -> None:
+        """Where any lookup takes a pass through the files, let it serve the next ones too."""
+        if len(needed) and not (self.has_random_access or self._fetcher.has_kept(needed)):
+            self._fetcher.keep(self.index(), nearby, watch)
 
     def decode(self, records: Chunk, contents: Contents) -> list[Chunk]:
         """A chunk for each field, from records that should all be Examples."""

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +16,8 @@ from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.index import Index
 from nbfeed.storage.files import File
 from nbfeed.storage.streams import Stream
+
+Watch = Callable[[float], None] | None  # hears of the share of the files that has been passed
 
 
 class Fetcher:
@@ -31,15 +33,28 @@ class Fetcher:
         self._held: dict[int, tuple[bytes, Array]] = {}
         self._latest, self._has_gone_back = -1, False
         self._stream: tuple[int, Stream, int] | None = None
+        self._kept: tuple[Array, Chunk] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, (self._files, self._most_held)
 
-    def records(self, index: Index, numbers: Array, is_scan: bool = False) -> Chunk:
+    def has_kept(self, numbers: Array) -> bool:
+        return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())
+
+    def keep(self, index: Index, numbers: Array, watch: Watch) -> None:
+        """Read these records in one pass, and hold them in the place of any that were kept."""
+        ranked, self._kept = np.unique(numbers), None
+        self._kept = ranked, self.records(index, ranked, watch=watch)
+
+    def records(
+        self, index: Index, numbers: Array, is_scan: bool = False, watch: Watch = None
+    ) -> Chunk:
         """In their frames, with both checksums verified.
 
         A scan that goes forwards within each file may take the files in any order, and streams.
         """
+        if (kept := self._kept) is not None and np.isin(numbers, kept[0]).all():
+            return kept[1].take(np.searchsorted(kept[0], numbers))
         numbers = numbers.astype(np.int64, copy=False)
         order = np.argsort(numbers)
         spans = index.spans_of(ranked := numbers[order])
@@ -53,7 +68,7 @@ class Fetcher:
         runs = [run for run in _runs(index.spans.file[spans]) if not is_plain[run.start]]
         streams = is_scan and all((np.diff(order[run]) == 1).all() for run in runs)
         for run in sorted(runs, key=lambda run: order[run.start]):
-            found = self._inflated(index, ranked[run], spans[run], streams)
+            found = self._inflated(index, ranked[run], spans[run], streams, watch)
             records[order[run]] = np.array(found, object)
         edges = starts_of(np.fromiter(map(len, records), np.int64, len(records)))
         return as_cells(b"".join(records.tolist()), edges)
@@ -75,12 +90,16 @@ class Fetcher:
             raise self._files[files[np.argmax(order == first_bad)]].changed()
         return as_cells(data, edges)
 
-    def _inflated(self, index: Index, numbers: Array, spans: Array, streams: bool) -> list[bytes]:
+    def _inflated(
+        self, index: Index, numbers: Array, spans: Array, streams: bool, watch: Watch
+    ) -> list[bytes]:
         records = []
         # A forked child needs a lock of its own, since a thread of its parent may have held one.
         lock = self._locks.setdefault(os.getpid(), threading.Lock())
         for run in _runs(spans):
             span = int(spans[run.start])
+            if watch is not None:
+                watch(span / len(index.spans.first))
             with lock:
                 data, edges = self._held.get(span) or self._inflate(index, span, streams)
             wanted = numbers[run] - index.spans.first[span]

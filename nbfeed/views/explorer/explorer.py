@@ -12,6 +12,7 @@ from nbfeed.columns import Array, Table
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted
+from nbfeed.sources.records import RecordSource
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.derived import Derivation
 from nbfeed.views.explorer.filters import Resolved, resolve
@@ -33,10 +34,11 @@ from nbfeed.views.grid import (
 )
 from nbfeed.views.jobs import PATIENCE_SECONDS, Job, error_text
 from nbfeed.views.recipe import Fix
-from nbfeed.views.subjects.subject import Subject, sample_of
+from nbfeed.views.subjects.subject import MOST_SAMPLED_BYTES, Subject, sample_of
 
 _MOST_ROWS_A_PAGE = 200
 _MOST_SEARCHES = 3
+_BYTES_READ_AHEAD = 4 << 20
 _MOST_KEPT_CODES = 256 << 20
 
 Given = dict[str, Any] | Query | None
@@ -138,6 +140,8 @@ class Explorer:
         if rows is None:
             stop = start + min(whole_number("count", count, 0), _MOST_ROWS_A_PAGE)
             shown = np.array(self._numbers(Query.of(query))[start:stop], np.int64)
+            if (found := self._found(Query.of(query))) is not None:
+                self._read_ahead(found.selection.positions, start, stop)
         else:
             listed = (row for row in rows[:_MOST_ROWS_A_PAGE] if 0 <= row < self._subject.rows)
             shown = np.fromiter(listed, np.int64)
@@ -162,6 +166,8 @@ class Explorer:
         found = self._found(Query.of(query))
         count = self._count if found is None else len(found.selection.positions)
         places = tile_places(start, count, is_large)
+        if found is not None and len(places):
+            self._read_ahead(found.selection.positions, int(places[0]), int(places[-1]) + 1)
         rows = self._positions(places) if found is None else found.selection.positions[places]
         numbers = self._subject.numbers(rows).tolist()
         table = self._pipeline.source.take(rows).storable()
@@ -333,8 +339,22 @@ class Explorer:
             listed = rows if listed is None else listed[np.isin(listed, rows)]
         sort = None if query.sort is None else (query.sort, query.is_descending)
         selection = select(pipeline, self._with_derived, resolved.conditions, listed, sort, job)
-        if self._table.rows == self._count or not query.filters:
-            return _Found(selection, None, note)
-        job.advance("Sampling the rows", None)
-        sample = sample_of(replace(pipeline, plan=pipeline.plan.select(selection.own)))
-        return _Found(selection, self._with_derived(replace(sample, records=None)), note)
+        sample = None
+        if self._table.rows != self._count and query.filters:
+            job.advance("Sampling the rows", None)
+            most = pipeline.source.rows_within(MOST_SAMPLED_BYTES)
+            self._read_ahead(self._positions(selection.own[:most]), 0, most, job)
+            drawn = sample_of(replace(pipeline, plan=pipeline.plan.select(selection.own)))
+            sample = self._with_derived(replace(drawn, records=None))
+        self._read_ahead(selection.positions, 0, PAGE_ROWS, job)
+        return _Found(selection, sample, note)
+
+    def _read_ahead(self, rows: Array, start: int, stop: int, job: Job[Any] | None = None) -> None:
+        """In a large compressed file, each page of a query's rows would take a pass of its own."""
+        if isinstance(source := self._pipeline.source, RecordSource):
+            reach = source.rows_within(_BYTES_READ_AHEAD)
+            nearby = [rows[max(start - reach, 0) : stop + reach], rows[::-1][: reach // 4]]
+            watch = None if job is None else partial(job.advance, "Fetching the rows")
+            source.data.read_ahead(
+                source.numbers(rows[start:stop]), source.numbers(np.concatenate(nearby)), watch
+            )

@@ -58,6 +58,7 @@ def select(
         job.advance(*job.progress)
 
     own, found, keys, done = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], list[Any](), 0
+    held = 0
     is_listed = np.zeros(0 if listed is None else pipeline.source.rows, bool)
     is_listed[[] if listed is None else listed] = True
     for table in watched(
@@ -76,7 +77,7 @@ def select(
         for part in _sort_keys(columns[sort[0]].data, kept) if sort else ():
             pause()
             keys.append(part)
-            _require_room(keys)
+            _require_room(held := held + part.nbytes)
     shown = np.concatenate(found)
     if sort is not None and len(shown):
         job.advance("Sorting", None)
@@ -103,8 +104,8 @@ def _sort_keys(data: ColumnData, rows: Array) -> Iterator[Any]:
     yield pa.nulls(beyond, keys.type)
 
 
-def _require_room(keys: list[Any]) -> None:
-    if sum(part.nbytes for part in keys) > _MOST_SORTED_BYTES:
+def _require_room(held: int) -> None:
+    if held > _MOST_SORTED_BYTES:
         raise ValueError(
             f"This column holds more than {size(_MOST_SORTED_BYTES)}, which is too much to sort. "
             "Filter the rows first."

@@ -25,7 +25,7 @@ from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix
 
-_MOST_SAMPLED_BYTES = 6 << 20
+MOST_SAMPLED_BYTES = 6 << 20
 _MOST_SAMPLED_CELLS = 3_000_000
 _CELLS_FOR_A_FILE = 250  # which take as long to check as opening one file does
 
@@ -222,4 +222,4 @@ def key_facts(table: Table) -> list[str]:
 def sample_of(pipeline: Pipeline) -> Table:
     """Enough rows for the distributions."""
     most_rows = _MOST_SAMPLED_CELLS // max(len(pipeline.source.schema), 1)
-    return pipeline.sample(max(most_rows, 1), _MOST_SAMPLED_BYTES)
+    return pipeline.sample(max(most_rows, 1), MOST_SAMPLED_BYTES)
