@@ -6,7 +6,7 @@ from itertools import filterfalse
 from nbfeed.checks.boxes import BadBoxes
 from nbfeed.checks.classes import ClassTally, imbalance_findings, sorted_findings
 from nbfeed.checks.ids import Ids
-from nbfeed.checks.image_rows import FileNames, is_by_convention
+from nbfeed.checks.image_rows import FileNames, is_by_convention, with_images_read
 from nbfeed.checks.images import Images
 from nbfeed.checks.leaks import Leaks
 from nbfeed.checks.lists import Lists
@@ -120,7 +120,7 @@ class Checks:
         self._strays = EachColumn(Strays, only_targets=True)
 
     def update(self, table: Table) -> None:
-        table = table.storable()
+        table = with_images_read(table.storable())
         for tally in self._tallies:
             tally.update(table)
 

@@ -12,6 +12,7 @@ from nbfeed.columns.files import FileData
 from nbfeed.imaging.headers import file_header, format_named
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
+_LONG_RUN = 4096
 
 _CACHED_WORDS = 1 << 14
 
@@ -101,7 +102,10 @@ def _scrambled(words: Array) -> Array:
 
 
 def _of_runs(edges: Array, data: Array) -> Array:
-    runs = strings_from("bytes", edges, data).dictionary_encode()
+    runs = strings_from("bytes", edges, data)
+    if edges[-1] - edges[0] > _LONG_RUN * len(runs):  # too long to be worth a search for repeats
+        return mixed(runs.to_numpy(zero_copy_only=False))
+    runs = runs.dictionary_encode()
     return np.asarray(
         mixed(runs.dictionary.to_numpy(zero_copy_only=False))[runs.indices.to_numpy()]
     )

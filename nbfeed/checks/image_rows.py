@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import positions
+from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import counted
 from nbfeed.imaging.cells import (
@@ -21,6 +22,18 @@ from nbfeed.imaging.cells import (
 from nbfeed.imaging.keys import ENCODED, NAMES, TEXT
 
 _MOST_NAMED_ROWS = 2_000_000
+_MOST_HELD_BYTES = 32 << 20
+
+
+def with_images_read(table: Table) -> Table:
+    """A folder's files, read once for all the checks if they are few enough."""
+    data = tuple(
+        ChunkData(one.chunk(slice(0, one.length)), one.files)
+        if field.is_image and one.files and one.fault is None and one.nbytes <= _MOST_HELD_BYTES
+        else one
+        for field, one in zip(table.schema.fields, table.data, strict=True)
+    )
+    return table if data == table.data else replace(table, data=data)
 
 
 def without_descriptions(table: Table) -> Table:

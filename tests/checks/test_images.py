@@ -258,3 +258,20 @@ def test_real_detection_files(corpus):
     assert alarms(check(corpus / "raccoon/test.record")) == []
     report = check(corpus / "pizza/test.record")
     assert (alarms(report), the("bad-box", report).rows) == (["bad-box"], (36,))
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "png", "gif", "bmp", "webp"])
+def test_check_finds_just_the_damaged_images_on_which_decode_images_raises(kind):
+    rng, cells = np.random.default_rng(0), [encoded(kind=kind)]
+    for _ in range(60):
+        damaged = bytearray(cells[0])
+        damaged[rng.integers(rng.choice([16, len(damaged)]))] = rng.integers(256)
+        cells.append(bytes(damaged))
+    feed = Feed({"a": cells})
+    found, raised = (the("bad-image", check(f)) for f in (feed, feed.decode_images((4, 4))))
+    assert (found.count, found.rows) == (raised.count, raised.rows)
+
+
+def test_missing_images_are_no_overlap():
+    other = {"image": [None, encoded(1)]}
+    assert the("split-overlap", compare({"image": [encoded(1), None]}, other)).rows == (1,)
