@@ -21,12 +21,12 @@ def scaled(x: dict[str, Any], *y: Any) -> Any:
 
 def against_a_pass(label: str, rounds: int, given: Any, feed: nbfeed.Feed, rows: Any) -> None:
     """`given` are the arguments of the check, and `rows` those for the same rows in memory."""
-    assert nbfeed.check(*given).findings == nbfeed.check(*rows).findings
+    assert nbfeed.check(*given) == nbfeed.check(*rows)
     times = best_of(
         rounds,
         {
             "check": lambda: nbfeed.check(*given),
-            "pass": lambda: deque(feed, 0),
+            "pass": lambda: deque(feed.epoch(0), 0),
             "in memory": lambda: nbfeed.check(*rows),
         },
     )

@@ -25,7 +25,7 @@ Arrange = Callable[[Arrays, Callable[[Array], Any]], Call]
 _ABOUT_THE_DATA = re.compile(
     r"(?i)shape|dtype|\btype\b|dimension|\bdims?\b|\bsize|\brank\b|\binputs?\b|channel|broadcast"
     r"|\bindices\b|'(dict|list)'|not (dict|list)|positional argument"
-    r"|out of (range|bounds)|valid range"
+    r"|out of (range|bounds)|valid range|convert string"
 )
 _ABOUT_THE_RUN = re.compile(r"(?i)\bdevices?\b(?!:)|out of memory|'?numpy\.ndarray|\bmeta tensor")
 
