@@ -96,7 +96,7 @@ def is_stacked(source: Source, x: Any, y: Any) -> bool:
 
 
 def _is_frame(value: Any) -> bool:
-    is_table = speaks_arrow(value) and hasattr(value, "columns")
+    is_table = speaks_arrow(value) and (hasattr(value, "columns") or hasattr(value, "schema"))
     return isinstance(value, pd.DataFrame) or is_dask(value) or is_table
 
 

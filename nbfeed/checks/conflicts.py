@@ -8,7 +8,7 @@ import pandas as pd
 from nbfeed.checks.hashes import cell_hashes, mixed, row_hashes
 from nbfeed.checks.matrices import is_matrix, is_number
 from nbfeed.checks.tally import Hits
-from nbfeed.columns import Array, Column, Rows, Table
+from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
@@ -39,8 +39,13 @@ def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
         if isinstance(data, FileData):  # whose contents need not be read
             counts += ~data.present[rows]
         elif data.type.has_missing or data.type.is_float:
-            counts += np.concatenate([data.chunk(p).blank_rows() for p in portions([data], rows)])
+            counts += np.concatenate([_blank(data.chunk(p)) for p in portions([data], rows)])
     return counts
+
+
+def _blank(chunk: Chunk) -> Array:
+    has_no_nan = chunk.type.is_float and not np.isnan(chunk.values.min(initial=0))  # which is quick
+    return chunk.missing if has_no_nan else chunk.blank_rows()
 
 
 def are_nearly_unique(repeated: int, rows: int) -> bool:

@@ -9,7 +9,7 @@ from nbfeed.checks.classes import class_labels
 from nbfeed.checks.matrices import is_number
 from nbfeed.checks.tally import ValueCounts, growing_runs
 from nbfeed.columns import Column, Rows
-from nbfeed.columns.data import within
+from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.wording import joined, quote
 
@@ -28,11 +28,12 @@ class Strays:
         if column.type.dtype == "null":
             return
         self.seen.has_given_up |= not is_number(column.type)
-        for run in growing_runs(column.data):
+        data, is_new = column.data, self.seen.values is None
+        for run in growing_runs(data) if is_new else portions([data], slice(0, data.length)):
             if self.seen.has_given_up:
                 return
             with np.errstate(invalid="ignore"):
-                labels = class_labels(column.data.chunk(run))
+                labels = class_labels(data.chunk(run))
             if labels is None:
                 self.seen.has_given_up = True
             else:

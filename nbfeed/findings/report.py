@@ -14,6 +14,8 @@ _RANK = {"error": 0, "warning": 1, "info": 2}
 _COLOUR = {"error": "#d32f2f", "warning": "#e08600", "info": "#8a8a8a"}
 _MOST_IN_HTML = 50
 
+UNCHECKED_MODEL = "the model, as"  # in `left_out`, before the reason
+
 
 @dataclass(frozen=True, repr=False)
 class Report:
@@ -69,7 +71,7 @@ class Report:
         )
 
     def __repr__(self) -> str:
-        return "\n".join([verdict(self.findings), *map(str, self.findings), *self._notes()])
+        return "\n".join([self._headline(), *map(str, self.findings), *self._notes()])
 
     def _repr_html_(self) -> str:
         # Inline styles only: JupyterLab's sanitiser drops style elements.
@@ -82,7 +84,11 @@ class Report:
         if (hidden := len(self.findings) - _MOST_IN_HTML) > 0:
             items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
         items += [f"<div>{escape(note)}</div>" for note in self._notes()]
-        return f"<div><b>{verdict(self.findings)}</b>{''.join(items)}</div>"
+        return f"<div><b>{self._headline()}</b>{''.join(items)}</div>"
+
+    def _headline(self) -> str:
+        is_unchecked = any(what.startswith(UNCHECKED_MODEL) for what in self.left_out)
+        return verdict(self.findings) + "; the model is unchecked" * is_unchecked
 
     def _notes(self) -> list[str]:
         if not self.left_out:

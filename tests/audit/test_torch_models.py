@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support.tools import alarms, needs, the
 
@@ -296,6 +297,13 @@ def test_a_model_that_fails_for_its_own_reasons_is_not_blamed_on_how_it_was_call
     report = check({"ids": np.ones((40, 4), int), "lengths": np.arange(40) % 4 + 1}, model=Packed())
     assert alarms(report) == []
     assert "must be sorted" in report.left_out[0]
+    assert repr(report).splitlines()[0].endswith("; the model is unchecked")
+
+
+def test_a_stream_of_columns_is_stacked_as_a_frame_is(torch):
+    table = pa.table({"a": np.arange(50) / 8, "b": np.arange(50) % 7 / 2, "y": np.arange(50) % 4})
+    report = check(table.to_reader(10), "y", model=torch.nn.Linear(2, 3), loss="cross_entropy")
+    assert alarms(report) == ["index-range"]
 
 
 def test_a_lazy_module_stays_so(torch):

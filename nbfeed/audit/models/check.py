@@ -32,6 +32,7 @@ from nbfeed.audit.models.trace import Trace, UncheckedError, error_line
 from nbfeed.columns import Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.findings import Finding, Mark, Report, finding
+from nbfeed.findings.report import UNCHECKED_MODEL
 from nbfeed.findings.wording import names
 from nbfeed.schema.fields import Role, Schema, common_schema
 from nbfeed.schema.types import common_batch_type
@@ -141,7 +142,7 @@ class ModelCheck:
         return True
 
     def _stop(self, reason: str) -> bool:
-        self._first.unchecked[f"the model, as {reason}"] = get_args(Link)
+        self._first.unchecked[f"{UNCHECKED_MODEL} {reason}"] = get_args(Link)
         self._is_stopped = True
         return False
 
@@ -186,7 +187,8 @@ class ModelCheck:
                     ("features-model", input_finding(network, run, features, is_bare))
                 )
             else:
-                trial.unchecked[f"the model, as it raised {error_line(run.error)}"] = get_args(Link)
+                told = f"{UNCHECKED_MODEL} it raised {error_line(run.error)}"
+                trial.unchecked[told] = get_args(Link)
                 return trial
             trial.unchecked["the model's output and loss, as it did not run"] = _OF_THE_LOSS
             return trial

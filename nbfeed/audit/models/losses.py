@@ -158,7 +158,7 @@ def _one(
         else:
             raise UncheckedError(f"there is no known loss named {quote(loss)}")
     if not callable(loss):
-        raise UncheckedError(f"a {type(loss).__name__} is no loss")
+        raise UncheckedError(f"a value of type {type(loss).__name__} is no loss")
 
     def call(output: Array, target: Array) -> LossRun:
         ours, theirs = (network.tensor_of(one, library == "torch") for one in (output, target))

@@ -26,7 +26,7 @@ Arrays = dict[Name, Array]
 BLOCK_BYTES = 32 << 20
 
 _MOST_BATCHES = 4096
-_BYTES_A_COLUMN = 2 << 20  # which repays the cost of starting on a column, and stays in the cache
+_BYTES_A_COLUMN = 4 << 20  # which repays the cost of starting on a column, and stays in the cache
 
 
 class Block:
