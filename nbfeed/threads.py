@@ -108,20 +108,31 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def all_at_once(work: Callable[[int], object], count: int, on_threads: bool = True) -> None:
-    """Call `work` with each number below `count`, on every core. It keeps its own results."""
+def all_at_once(
+    work: Callable[[int], object], count: int, on_threads: bool = True, stop: Event | None = None
+) -> None:
+    """Call `work` with each number below `count`, on every core. It keeps its own results.
+
+    After an error or Ctrl+C no more calls start, and `stop` is set for those that take long.
+    """
     helpers, numbers = (min(_cores(), count, _MOST_CORES) - 1) * on_threads, iter(range(count))
+    stop = stop or Event()
 
     def run() -> None:
         try:
             for number in numbers:
-                work(number)
-        finally:  # after an error or Ctrl+C, the other threads find nothing left to do
-            deque(numbers, maxlen=0)
+                if not stop.is_set():
+                    work(number)
+        except BaseException:
+            stop.set()
+            raise
 
     # A pool that outlived the call would hang in a forked worker of a DataLoader.
     with ThreadPoolExecutor(max(helpers, 1), "nbfeed") as pool:
-        started = [pool.submit(run) for _ in range(helpers)]
-        run()
-    for one in started:
-        one.result()
+        try:
+            started = [pool.submit(run) for _ in range(helpers)]
+            run()
+            for one in started:
+                one.result()
+        finally:
+            stop.set()

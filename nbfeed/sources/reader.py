@@ -1,6 +1,8 @@
 """`open_tfrecord` and `read_tfrecord`."""
 
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,10 @@ from nbfeed.columns.batching import batches_of
 from nbfeed.columns.to_frames import to_arrow, to_pandas
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
-from nbfeed.findings.wording import counted, quote
+from nbfeed.findings.wording import counted, quote, quote_path
 from nbfeed.records.label_map import label_map
 from nbfeed.records.parse_code import code_for
+from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.load import Loaded
 from nbfeed.records.reading.location import locate
@@ -195,6 +198,16 @@ def _frame(loaded: Loaded) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(loaded.rows), copy=False)
 
 
+def _cache_folder(given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
+        raise TypeError(f"cache must be the path of a folder, but got {quote(given)}.")
+    if "://" in (name := os.fsdecode(given)):
+        raise ValueError(f"cache must be a local folder, but got {quote(name)}.")
+    if (folder := Path(name).expanduser().absolute()).exists() and not folder.is_dir():
+        raise NotADirectoryError(f"cache must be a folder, but {quote_path(name)} is a file.")
+    return folder
+
+
 def open_tfrecord(
     path: Any,
     *,
@@ -202,6 +215,7 @@ def open_tfrecord(
     columns: Iterable[str] | None = None,
     max_record_bytes: int = Options.max_record_bytes,
     max_keys: int = Options.max_keys,
+    cache: str | os.PathLike[str] | None = None,
 ) -> Records:
     """Open TFRecord files, without reading them yet.
 
@@ -218,6 +232,10 @@ def open_tfrecord(
         The largest record to accept.
     max_keys : int
         The most distinct keys to accept.
+    cache : str or Path, optional
+        A folder for plain copies of compressed files, with which any size of them can be shuffled
+        fully. A copy is made when records are first counted or read out of order, and again if its
+        file changes. Processes can share the folder, and it can be deleted at any time.
 
     Returns
     -------
@@ -241,6 +259,8 @@ def open_tfrecord(
         whole_number("max_record_bytes", max_record_bytes, 0),
         whole_number("max_keys", max_keys, 0),
     )
+    if cache is not None:
+        options = replace(options, cache=Cache(_cache_folder(cache), options.max_record_bytes))
     if columns is not None:
         columns = list(dict.fromkeys(map(str, [columns] if isinstance(columns, str) else columns)))
     return Records(path, options, columns)

@@ -4,7 +4,6 @@ import errno
 import os
 import secrets
 import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from nbfeed.findings.arguments import exists_already, require_folder
 from nbfeed.findings.wording import quote_path
 from nbfeed.schema.file import SchemaFile, can_describe, dumps
+from nbfeed.storage.locks import locked, opened_folder
 from nbfeed.storage.names import name_digest, schema_names
 from nbfeed.storage.occupants import Occupants
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file
@@ -38,14 +38,14 @@ def staged(path: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
     with ExitStack() as stack:
         removal = stack.enter_context(ExitStack())
         try:
-            with _locked(path.parent):
+            with locked(path.parent):
                 for left_behind in path.parent.glob(f"{prefix}*"):
-                    with _locked(left_behind, wait=False) as is_abandoned:
+                    with locked(left_behind, wait=False) as is_abandoned:
                         if is_abandoned:
                             _discard(left_behind)
                 removal.callback(_discard, folder)
                 folder.mkdir()
-                stack.enter_context(_locked(folder))
+                stack.enter_context(locked(folder))
             yield folder
         except SwapError as error:
             if error.stranded:
@@ -80,11 +80,11 @@ def publish(path: Path, folder: Path, described: SchemaFile, overwrite: bool) ->
             file.write(dumps(described))
             file.flush()
             os.fsync(file.fileno())
-    with _locked(path.parent):
+    with locked(path.parent):
         earlier = _require_room(path, [shard.name for shard in described.shards], overwrite)
         empties = not any(shard.rows for shard in described.shards) and earlier.hold_records()
         Swap(_moves(path, folder, described, has_schema_file, earlier), folder / "earlier").run()
-        with suppress(OSError), _opened(path.parent) as descriptor:
+        with suppress(OSError), opened_folder(path.parent) as descriptor:
             os.fsync(descriptor)
     return empties
 
@@ -159,27 +159,3 @@ def _schema_place(path: Path) -> tuple[Path, SchemaFile | None]:
 def _vouches(described: SchemaFile | None, files: Sequence[Path]) -> bool:
     entries = {entry.name: entry for entry in described.shards} if described else {}
     return all(f.name in entries and f.exists() and resembles(entries[f.name], f) for f in files)
-
-
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Lock a folder where the system can. Elsewhere, fingerprints still expose a mixture."""
-    with ExitStack() as stack:
-        is_held = False
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):
-                descriptor = stack.enter_context(_opened(folder))
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                is_held = True
-        yield is_held

@@ -1,6 +1,7 @@
 """The kernel against the reference, and the reference against TensorFlow, on odd wire forms."""
 
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,3 +174,16 @@ def test_a_misspelt_codec_is_refused(monkeypatch):
 def test_the_kernel_refuses_too_little_room():
     with pytest.raises(ValueError, match="too small"):
         needs("nbfeed.records._kernel").encode((), 2, lambda size: bytearray(size - 1))
+
+
+def test_both_codecs_read_ranges_into_their_places(compiled):
+    Path("t").write_bytes(b"0123456789")
+    with open("t", "rb", buffering=0) as file:
+        for codec in (compiled, reference):
+            into = np.zeros(7, np.uint8)
+            assert codec.read_ranges(file, np.array([[0, 2, 3], [2, 4, 5], [4, 7, 0]]), into)
+            assert into.tobytes() == b"4560123"
+            assert not codec.read_ranges(file, np.array([[8, 11, 0]]), into)
+        for outside in ([0, 3, 5], [0, 1, -1], [2, 1, 0], [-1, 1, 0]):
+            with pytest.raises(ValueError, match="do not fit"):
+                compiled.read_ranges(file, np.array([outside]), into)

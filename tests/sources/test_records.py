@@ -171,7 +171,7 @@ def test_compressed_files_too_large_to_hold_stream_but_refuse_a_shuffle():
     records = open_tfrecord("t.gz")
     records._data.options = replace(records._data.options, most_held=1_000_000)
     assert numbers(Feed(records).shard(2, 1)) == list(range(1, 100_000, 2))
-    assert "plain copy" in refusal("over-limit", list, Feed(records, shuffle=True)).help
+    assert "cache=folder" in refusal("over-limit", list, Feed(records, shuffle=True)).help
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])

@@ -82,7 +82,7 @@ class DataSet:
             columns,
             quiet,
         )
-        self._fetcher = Fetcher(location.files, options.most_held)
+        self._fetcher = Fetcher(location.files, options.most_held, options.cache)
         self._index = Index()
         self._contents: Contents | None = None
         self._warned: set[str] = set()
@@ -128,7 +128,8 @@ class DataSet:
         self._announce(loaded.scan, loaded.findings)
         if nrows is None:
             self._contents = Contents.of(loaded)
-            self._index = loaded.scan.index
+            if self.options.cache is None or not loaded.scan.index.compressed_bytes:
+                self._index = loaded.scan.index
         return loaded
 
     def verify(self) -> Report:
@@ -144,10 +145,12 @@ class DataSet:
         if index.is_complete or (needed is not None and needed < index.count):
             return index
         scan = Scan(self.location, replace(self.options, watch=None))
+        if needed is None and self.options.cache is not None:
+            self.options.cache.fill(self.location.files)
         try:
             # Each walk starts over, so it goes well past the one before.
-            for _ in scan.blocks():
-                if needed is not None and scan.index.count > max(needed, 4 * index.count):
+            for count in scan.counts():
+                if needed is not None and count > max(needed, 4 * index.count):
                     break
         except DataError:
             if needed is None or scan.index.count <= needed:
@@ -160,6 +163,8 @@ class DataSet:
     @cached_property
     def has_random_access(self) -> bool:
         """Whether records can be had in any order, at a cost that does not grow with the files."""
+        if self.options.cache is not None:
+            return True
         on_disk = 0
         for file in self.location.files:
             with file.open() as opened:
@@ -174,8 +179,8 @@ class DataSet:
                 f"in memory for that, and these hold more than {size(self.options.most_held)}"
             )
             advice = (
-                "write a plain copy first, with nbfeed.write_tfrecord('plain.tfrecord', records); "
-                "a plain file of any size can be shuffled"
+                "pass nbfeed.open_tfrecord(path, cache=folder), which keeps plain copies in that "
+                "folder; or, for a partial shuffle that streams, pass shuffle_buffer"
             )
             raise DataError([finding("over-limit", message, advice)])
 
@@ -248,7 +253,9 @@ class DataSet:
         spans, (span,) = index.spans, index.spans_of(numbers)
         before = self.records(np.arange(spans.first[span], numbers[0]))
         offset = int(spans.offset[span]) + len(end_to_end(before)[0])
-        place = offset, int(spans.first_in_file[span]) + before.rows, spans.first_edge[span] < 0
+        with self.location.files[spans.file[span]].open() as opened:
+            is_compressed = compression_of(opened) is not None
+        place = offset, int(spans.first_in_file[span]) + before.rows, is_compressed
         block = Block(record, np.array([0, len(record)]), *place)
         return describe(self.location.paths[spans.file[span]], not_example(block, [0]))
 

@@ -1,17 +1,19 @@
-"""Records by number, in any order. Plain files are read where the records lie."""
+"""Records by number, in any order. Plain files and cached copies are read where the records lie."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import starts_of
+from nbfeed.findings import DataError
 from nbfeed.records.codec import current_codec
 from nbfeed.records.framing import as_cells
+from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.index import Index
 from nbfeed.storage.files import File
@@ -27,8 +29,8 @@ class Fetcher:
     all of them take no more than `most_held` bytes.
     """
 
-    def __init__(self, files: list[File], most_held: int) -> None:
-        self._files, self._most_held = files, most_held
+    def __init__(self, files: list[File], most_held: int, cache: Cache | None) -> None:
+        self._files, self._most_held, self._cache = files, most_held, cache
         self._locks: dict[int, threading.Lock] = {}
         self._held: dict[int, tuple[bytes, Array]] = {}
         self._latest, self._has_gone_back = -1, False
@@ -36,7 +38,7 @@ class Fetcher:
         self._kept: tuple[Array, Chunk] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fetcher, (self._files, self._most_held)
+        return Fetcher, (self._files, self._most_held, self._cache)
 
     def has_kept(self, numbers: Array) -> bool:
         return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())
@@ -81,14 +83,22 @@ class Fetcher:
         edges = starts_of(sizes)
         data, ranges = np.empty(edges[-1], np.uint8), np.stack([starts, stops, edges[order]], 1)
         for run in _runs(files):
-            with (file := self._files[files[run.start]]).open(buffering=0) as opened:
+            with self._open(file := self._files[files[run.start]]) as opened:
                 if not codec.read_ranges(opened, ranges[run], data):
-                    raise file.changed()
+                    raise self._unsound(file)
         found, _ = codec.scan(data.data, len(data))
         if not np.array_equal(found, edges):
             first_bad = np.argmin(np.isin(edges, found)) - 1
-            raise self._files[files[np.argmax(order == first_bad)]].changed()
+            raise self._unsound(self._files[files[np.argmax(order == first_bad)]])
         return as_cells(data, edges)
+
+    def _open(self, file: File) -> BinaryIO:
+        cache = self._cache
+        return cache.open(file) if cache is not None and file in cache else file.open(buffering=0)
+
+    def _unsound(self, file: File) -> DataError:
+        cache = self._cache
+        return cache.damaged(file) if cache is not None and file in cache else file.changed()
 
     def _inflated(
         self, index: Index, numbers: Array, spans: Array, streams: bool, watch: Watch

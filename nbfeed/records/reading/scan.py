@@ -13,6 +13,8 @@ from nbfeed.findings import DataError, Finding, finding
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
+from nbfeed.records.reading.cache import Cache
+from nbfeed.records.reading.copies import Listing
 from nbfeed.records.reading.damage import DamageLog, describe, empty_member
 from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.foreign import not_example
@@ -38,6 +40,7 @@ class Options:
     most_held: int = 512 << 20
     watch: Callable[[int, int], None] | None = None
     least_block: int = 4 << 20
+    cache: Cache | None = None
 
 
 class _Item(NamedTuple):
@@ -74,6 +77,12 @@ class Scan:
             item.digest.extend(*self._fingerprint(item.block))
             yield item.path, item.block
 
+    def counts(self) -> Iterator[int]:
+        """Only fills the index, and yields its count. It points into the cache, if there is one."""
+        for item in self._items(self._options.cache):
+            item.digest.extend(*self._fingerprint(item.block))
+            yield self.index.count
+
     def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
         """`work` on each block's Examples, run on threads."""
 
@@ -106,13 +115,14 @@ class Scan:
             raise DataError([describe(path, damage)])
         self.damage.add(path, damage)
 
-    def _items(self) -> Iterator[_Item]:
+    def _items(self, cache: Cache | None = None) -> Iterator[_Item]:
         """Each with its file's digest, to which the caller adds the block's fingerprint."""
         done = 0
         for number, file in enumerate(self._location.files):
             with file.open() as opened:
                 stream, digest = stream_of(opened), Digest()
-                for block in self._blocks_of(file.path, stream, digest):
+                copy = cache.listing(file) if cache is not None and stream.compression else None
+                for block in self._blocks_of(file.path, stream, copy, digest):
                     first = self.index.count
                     self.index.add(number, block)
                     if self._options.watch is not None:
@@ -123,10 +133,14 @@ class Scan:
             done += file.size
         self.index.is_complete = True
 
-    def _blocks_of(self, path: Path, stream: Stream, digest: Digest) -> Iterator[Block]:
+    def _blocks_of(
+        self, path: Path, stream: Stream, copy: Listing | None, digest: Digest
+    ) -> Iterator[Block]:
         options = self._options
         settings = options.max_record_bytes, options.on_error, options.least_block
-        for item in read_blocks(stream, self._codec, *settings):
+        if copy is not None:
+            digest.crc32 = copy.crc32
+        for item in read_blocks(stream, self._codec, *settings) if copy is None else copy.items():
             if isinstance(item, Damage):
                 digest.is_damaged = True
                 self.note(path, item)
@@ -137,8 +151,8 @@ class Scan:
             digest.rows += item.count
             yield item
         self.digests[path] = digest
-        if stream.empty_member is not None:
-            self.warnings.append(empty_member(path, stream.empty_member))
+        if (empty := (copy or stream).empty_member) is not None:
+            self.warnings.append(empty_member(path, empty))
         if digest.is_damaged:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
 

@@ -258,6 +258,8 @@ class RecordsSubject(FileSubject):
         options = {name: getattr(self._fed.options, name) for name in _READING_OPTIONS}
         told = [f", {k}={v!r}" for k, v in options.items() if v != getattr(Options, k)]
         told += [f", columns={self._fed.columns!r}"] * (self._fed.columns is not None)
+        if (cache := self._fed.options.cache) is not None:
+            told.append(f", cache={str(shown_path(cache.folder, self._folder))!r}")
         named = self._name or (paths[0] if len(paths) == 1 else paths)
         is_plain = self._name and not told
         x = repr(named) if is_plain else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"
