@@ -32,12 +32,16 @@ def example_loop(path: Path, columns: dict[str, Any], rows: int) -> None:
             writer.write(example.SerializeToString())
 
 
-def tf_data(path: Path, columns: dict[str, Any]) -> Any:
+def parse_spec(columns: dict[str, Any]) -> dict[str, Any]:
     dtypes = {"f": tf.float32, "O": tf.string}
-    spec = {
+    return {
         key: tf.io.FixedLenFeature(array.shape[1:], dtypes.get(array.dtype.kind, tf.int64))
         for key, array in columns.items()
     }
+
+
+def tf_data(path: Path, columns: dict[str, Any]) -> Any:
+    spec = parse_spec(columns)
     batches = tf.data.TFRecordDataset(str(path)).batch(4096)
     parsed = batches.map(lambda batch: tf.io.parse_example(batch, spec), tf.data.AUTOTUNE)
     return parsed.prefetch(tf.data.AUTOTUNE)

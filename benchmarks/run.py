@@ -10,6 +10,7 @@ import timing
 PARTS = [
     "codec",
     "feed",
+    "epoch",
     "memory",
     "scaling",
     "checks",

@@ -61,11 +61,11 @@ def _whole_batches(table: Table, start: int, stop: int, size: int) -> Iterator[S
     step = max(_STRETCH_BYTES * table.rows // max(table.nbytes, 1) // size, 1)
     for stretch in slices(stop - start, min(step, 64) * size):
         first, count = start + stretch.start, stretch.stop - stretch.start
-        arrays = [data.batch(slice(first, first + count)) for data in table.data]
-        for at in range(0, count, size):
-            rows = slice(at, at + size)
-            pieces = [(table, slice(first + at, first + at + size))]
-            yield SourceBatch([array[rows] for array in arrays], pieces)
+        arrays = (data.batch(slice(first, first + count)) for data in table.data)
+        stacks = [array.reshape(count // size, size, *array.shape[1:]) for array in arrays]
+        # Going through a stack makes its views sooner than slices would.
+        for at, *parts in zip(range(first, first + count, size), *stacks, strict=False):
+            yield SourceBatch(parts, [(table, slice(at, at + size))])
 
 
 def _joined(parts: list[SourceBatch]) -> SourceBatch:

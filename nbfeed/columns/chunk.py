@@ -150,6 +150,13 @@ def concat(chunks: Sequence[Chunk]) -> Chunk:
     return Chunk(first.type, rows, values, joined("offsets"), present, joined("steps"))
 
 
+def rows_of(array: Array, rows: Rows) -> Array:
+    # `take` is the quickest gather, but first copies the whole of a strided array.
+    if not isinstance(rows, slice) and array.flags.c_contiguous and array.flags.aligned:
+        return array.take(rows, 0)
+    return array[rows]
+
+
 def starts_of(lengths: Any) -> Array:
     """Offsets from lengths: `[2, 0, 3]` gives `[0, 2, 2, 5]`."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

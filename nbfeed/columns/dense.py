@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, string_type
+from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, rows_of, string_type
 from nbfeed.columns.data import CHUNK_BYTES, ColumnData, Fault, FileFacts, row_count
 from nbfeed.schema.types import ColumnType
 
@@ -38,24 +38,17 @@ class DenseData(ColumnData):
             )
 
     def chunk(self, rows: Rows) -> Chunk:
-        values = np.ascontiguousarray(self._rows(rows), self._dtype)
+        values = np.ascontiguousarray(rows_of(self._array, rows), self._dtype)
         present = None if self._missing is None else ~self._missing[rows]
         return Chunk(self.type, len(values), values.reshape(-1), present=present)
 
     def batch(self, rows: Rows) -> Array:
         if self._missing is not None:
             return super().batch(rows)
-        return self._rows(rows).astype(self._dtype, "C", copy=isinstance(rows, slice))
+        return rows_of(self._array, rows).astype(self._dtype, "C", copy=isinstance(rows, slice))
 
     def cell_length(self, row: int) -> int:
         return 0 if self._missing is not None and self._missing[row] else self.type.width
-
-    def _rows(self, rows: Rows) -> Array:
-        array = self._array
-        # `take` is the quickest gather, but first copies the whole of a strided array.
-        if not isinstance(rows, slice) and array.flags.c_contiguous and array.flags.aligned:
-            return array.take(rows, 0)
-        return array[rows]
 
 
 class ChunkData(ColumnData):

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
+from nbfeed.columns.chunk import Array, Chunk, Rows, rows_of, starts_of, string_type
 from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.schema.types import ColumnType
 
@@ -17,12 +17,12 @@ class StringData(ColumnData):
         self.type = ColumnType(dtype, array.shape[1:], has_missing=missing is not None)
         self.length = len(array)
         sample = array[:: max(len(array) // 1000, 1)].flat[:1000]
-        lengths = [len(cell) for cell in sample if isinstance(cell, str | bytes)]
+        lengths = [len(cell) for cell in sample if isinstance(cell, (str, bytes))]
         held = sum(lengths) * array.size // max(len(sample), 1) if array.dtype == object else 0
         self.nbytes = array.nbytes + held
 
     def batch(self, rows: Rows) -> Array:
-        cells = self._array[rows].astype(object, copy=isinstance(rows, slice))
+        cells = rows_of(self._array, rows).astype(object, copy=isinstance(rows, slice))
         if self._missing is not None:
             cells[self._missing[rows]] = None
         return cells

@@ -124,7 +124,22 @@ def _from_grid(array: Array) -> ColumnData:
         raise
 
 
+def _is_short_text(cells: Array) -> bool:
+    """A join tests types and Unicode far sooner than a loop, but it copies, so not long text."""
+    sample = cells[:: len(cells) // 64 + 1]
+    if not len(cells) or not all(type(cell) is str and len(cell) < 256 for cell in sample):
+        return False
+    try:
+        for rows in slices(len(cells), 1024):
+            "".join(cells[rows].tolist()).encode()
+    except (TypeError, UnicodeEncodeError):
+        return False
+    return True
+
+
 def _from_cells(cells: Array) -> ColumnData:
+    if _is_short_text(cells):
+        return StringData(cells, "text")
     kinds = set(map(type, cells))
     present, values = np.ones(len(cells), bool), cells
     if not kinds <= _NEVER_MISSING and (missing := _is_missing(cells)).any():
