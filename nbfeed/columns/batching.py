@@ -11,7 +11,10 @@ from nbfeed.columns.table import Table, concat_tables
 from nbfeed.threads import closed
 
 # Rows are converted several batches at a time, but few enough to stay in the processor's cache.
-_STRETCH_BYTES = 1 << 19
+# Each column is gathered by itself, so a wider table can take more.
+_LEAST_STRETCH_BYTES, _MOST_STRETCH_BYTES = 1 << 19, 4 << 20
+_STRETCH_BYTES_A_COLUMN = 1 << 17
+_MOST_BATCHES = 256
 
 
 class SourceBatch(NamedTuple):
@@ -58,8 +61,9 @@ def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
 
 
 def _whole_batches(table: Table, start: int, stop: int, size: int) -> Iterator[SourceBatch]:
-    step = max(_STRETCH_BYTES * table.rows // max(table.nbytes, 1) // size, 1)
-    for stretch in slices(stop - start, min(step, 64) * size):
+    most = min(len(table.data) * _STRETCH_BYTES_A_COLUMN, _MOST_STRETCH_BYTES)
+    step = max(most, _LEAST_STRETCH_BYTES) * table.rows // max(table.nbytes, 1) // size
+    for stretch in slices(stop - start, min(max(step, 1), _MOST_BATCHES) * size):
         first, count = start + stretch.start, stretch.stop - stretch.start
         arrays = (data.batch(slice(first, first + count)) for data in table.data)
         stacks = [array.reshape(count // size, size, *array.shape[1:]) for array in arrays]
