@@ -83,5 +83,5 @@ def main(rounds: int, scales: list[int]) -> None:
             "the server's growth, imports included",
             memory_mb("VmHWM", server.pid) - before,
             " MB",
-            most=300,
+            most=168,
         )
