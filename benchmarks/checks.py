@@ -10,6 +10,11 @@ from workloads import WORKLOADS, table
 import nbfeed
 
 TARGETS = {"table": "int_0", "images": "label", "vectors": None}
+FEEDS: dict[str, dict[str, Any]] = {
+    "in order": {},
+    "shuffled": {"shuffle": True},
+    "in batches of 1,024": {"batch_size": 1024},
+}
 
 
 def scaled(x: dict[str, Any], *y: Any) -> Any:
@@ -49,9 +54,9 @@ def main(rounds: int, scales: list[int]) -> None:
     for name, (make, rows) in WORKLOADS.items():
         data, y = make(rows := rows * scales[-1]), TARGETS[name]
         mapped = scaled({key: data[key] for key in data})
-        for order in ("in order", "shuffled"):
-            feed = nbfeed.Feed(data, y, shuffle=order == "shuffled", seed=0).map(scaled)
-            against_a_pass(f"{name}: a mapped feed, {order}", rounds, [feed], feed, [mapped, y])
+        for how, options in FEEDS.items():
+            feed = nbfeed.Feed(data, y, seed=0, **options).map(scaled)
+            against_a_pass(f"{name}: a mapped feed, {how}", rounds, [feed], feed, [mapped, y])
         del mapped, feed
         with scratch() as folder:
             nbfeed.write_tfrecord(path := folder / "data.tfrecord", data, y)

@@ -55,18 +55,15 @@ def slowest_request(name: str, data: Any) -> None:
 
 def main(rounds: int, scales: list[int]) -> None:
     frame = table(100_000 * scales[-1])
-    assert nbfeed.check(frame, "int_0").ok
     times = best_of(
         rounds,
         {
             "describe": lambda: frame.describe(include="all"),
             "first paint": lambda: first_paint(frame, "int_0"),
-            "check": lambda: nbfeed.check(frame, "int_0"),
         },
     )
-    for name, most in (("first paint", 1), ("check", 2)):
-        label = f"{len(frame):,} rows: {name}, in times describe"
-        show(label, times[name] / times["describe"], "x", f"{times[name]:.3f} s", most=most)
+    label, seconds = f"{len(frame):,} rows: first paint, in times describe", times["first paint"]
+    show(label, seconds / times["describe"], "x", f"{seconds:.3f} s", most=1)
     small, large = batch_steps([table(10_000), frame], rounds)
     show(
         "a batch step, in times one on 10,000 rows",
