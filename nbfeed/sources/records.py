@@ -106,7 +106,7 @@ class RecordSource(RowSource):
         start, step, count = 0, _FIRST_LOOKUP, row_count(rows)
         # Each file, like each column, costs time in each piece.
         parts = max(len(self.contents.schema), len(self.data.location.files))
-        most = block_bytes(parts, _LARGEST_FETCH)
+        most = block_bytes(parts, _LARGEST_FETCH, 2 * self.data.options.least_block)
         while start < count:
             part = positions(within(rows, slice(start, min(start + step, count))))
             numbers = self.numbers(part)

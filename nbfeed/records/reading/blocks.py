@@ -134,7 +134,7 @@ def _refusal(stream: Stream) -> Damage | None:
     if guess is None:
         head = stream.window(0, _DAMAGED_HEAD)
         is_one_record = _matches_half(head, len(head) - FRAME_SIZE)
-        if stream.flaws or is_one_record or next(_headers_in(head), None):
+        if stream.flaws or is_one_record or next(headers_in(head), None):
             return None  # only its start is damaged
     what, advice = guess or ("", "check the path, and that the file was copied as binary data")
     wrapping = f", inside {stream.compression} compression" if stream.compression else ""
@@ -198,7 +198,7 @@ def _resume(
     while start - damaged <= most:
         data = stream.window(start, _SEARCH_WINDOW)
         is_last = len(data) < _SEARCH_WINDOW
-        found = [start + at for at in islice(chain(_headers_in(data), [len(data)] * is_last), 1000)]
+        found = [start + at for at in islice(chain(headers_in(data), [len(data)] * is_last), 1000)]
         # A payload may itself hold frames, so a header that the damaged one leads to comes first.
         for candidate in found:
             if _matches_half(header, candidate - damaged - FRAME_SIZE):
@@ -215,7 +215,7 @@ def _matches_half(header: bytes, length: int) -> bool:
     return length >= 0 and (stated == length or crc == length_crc(length))
 
 
-def _headers_in(data: bytes) -> Iterator[int]:
+def headers_in(data: bytes) -> Iterator[int]:
     zero = np.frombuffer(data, np.uint8) == 0
     four_zeros = zero[:-3] & zero[1:-2] & zero[2:-1] & zero[3:]
     # A length's upper half is zero, and its checksum is not.

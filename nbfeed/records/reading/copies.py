@@ -25,7 +25,7 @@ _EDGE = np.dtype("<u4")
 
 @dataclass(frozen=True)
 class Listing:
-    """What a pass through the original found. `state` tells which state of it that was."""
+    """What a pass through a file found. For a copy, `state` is that of its original then."""
 
     state: str
     crc32: int

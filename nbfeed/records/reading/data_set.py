@@ -145,11 +145,9 @@ class DataSet:
         if index.is_complete or (needed is not None and needed < index.count):
             return index
         scan = Scan(self.location, replace(self.options, watch=None))
-        if needed is None and self.options.cache is not None:
-            self.options.cache.fill(self.location.files)
         try:
             # Each walk starts over, so it goes well past the one before.
-            for count in scan.counts():
+            for count in scan.counts(to_the_end=needed is None):
                 if needed is not None and count > max(needed, 4 * index.count):
                     break
         except DataError:

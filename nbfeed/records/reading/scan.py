@@ -20,6 +20,8 @@ from nbfeed.records.reading.detect import stream_of
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
+from nbfeed.records.reading.survey import survey
+from nbfeed.storage.files import File
 from nbfeed.storage.streams import Stream
 from nbfeed.threads import closed, in_order
 
@@ -77,9 +79,20 @@ class Scan:
             item.digest.extend(*self._fingerprint(item.block))
             yield item.path, item.block
 
-    def counts(self) -> Iterator[int]:
+    def counts(self, to_the_end: bool) -> Iterator[int]:
         """Only fills the index, and yields its count. It points into the cache, if there is one."""
-        for item in self._items(self._options.cache):
+        files, cache, surveyed = self._location.files, self._options.cache, {}
+        if to_the_end:
+            surveyed = survey(files, self._options.max_record_bytes)
+            if cache is not None:
+                cache.fill(files)
+
+        def listing_of(file: File, stream: Stream) -> Listing | None:
+            if cache is not None and stream.compression:
+                return cache.listing(file)
+            return surveyed.pop(file, None)
+
+        for item in self._items(listing_of):
             item.digest.extend(*self._fingerprint(item.block))
             yield self.index.count
 
@@ -115,14 +128,16 @@ class Scan:
             raise DataError([describe(path, damage)])
         self.damage.add(path, damage)
 
-    def _items(self, cache: Cache | None = None) -> Iterator[_Item]:
+    def _items(
+        self, listing_of: Callable[[File, Stream], Listing | None] = lambda *_: None
+    ) -> Iterator[_Item]:
         """Each with its file's digest, to which the caller adds the block's fingerprint."""
         done = 0
         for number, file in enumerate(self._location.files):
             with file.open() as opened:
                 stream, digest = stream_of(opened), Digest()
-                copy = cache.listing(file) if cache is not None and stream.compression else None
-                for block in self._blocks_of(file.path, stream, copy, digest):
+                listing = listing_of(file, stream)
+                for block in self._blocks_of(file.path, stream, listing, digest):
                     first = self.index.count
                     self.index.add(number, block)
                     if self._options.watch is not None:
@@ -134,13 +149,15 @@ class Scan:
         self.index.is_complete = True
 
     def _blocks_of(
-        self, path: Path, stream: Stream, copy: Listing | None, digest: Digest
+        self, path: Path, stream: Stream, listing: Listing | None, digest: Digest
     ) -> Iterator[Block]:
         options = self._options
         settings = options.max_record_bytes, options.on_error, options.least_block
-        if copy is not None:
-            digest.crc32 = copy.crc32
-        for item in read_blocks(stream, self._codec, *settings) if copy is None else copy.items():
+        if listing is not None:
+            digest.crc32 = listing.crc32
+        for item in (
+            read_blocks(stream, self._codec, *settings) if listing is None else listing.items()
+        ):
             if isinstance(item, Damage):
                 digest.is_damaged = True
                 self.note(path, item)
@@ -151,7 +168,7 @@ class Scan:
             digest.rows += item.count
             yield item
         self.digests[path] = digest
-        if (empty := (copy or stream).empty_member) is not None:
+        if (empty := (listing or stream).empty_member) is not None:
             self.warnings.append(empty_member(path, empty))
         if digest.is_damaged:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))

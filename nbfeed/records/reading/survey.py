@@ -1,0 +1,99 @@
+"""Finding and verifying the records of sound plain files, on several threads.
+
+Each thread takes a stretch of a file, and starts at the first thing in it that looks like a header.
+That is only a guess, so a file counts as surveyed if each stretch starts where the one before ends.
+Any other file is left to the pass from its start, which can tell what is wrong.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from isal import isal_zlib
+
+from nbfeed.columns import Array
+from nbfeed.records.codec import current_codec
+from nbfeed.records.codec.wire import Stop
+from nbfeed.records.framing import FRAME_SIZE, HEADER, stated_length
+from nbfeed.records.reading.blocks import headers_in
+from nbfeed.records.reading.copies import Listing
+from nbfeed.storage.files import File
+from nbfeed.threads import closed, in_order
+
+_STRETCH = 2 << 20
+_OVERLAP = 1 << 13
+_LONGEST_FIRST_RECORD = 1 << 16
+
+
+class _Stretch(NamedTuple):
+    """The records that start in it. `edges` count from `offset`."""
+
+    offset: int
+    edges: Array
+    crc32: int
+
+
+def survey(files: list[File], limit: int) -> dict[File, Listing]:
+    """`limit` bounds a record."""
+    plain = [file for file in dict.fromkeys(files) if _suits(file)]
+    places = [(file, start) for file in plain for start in range(0, file.size, _STRETCH)]
+    with closed(in_order(partial(_stretch, min(limit, 1 << 31)), places)) as stretches:
+        paired = groupby(zip(places, stretches, strict=True), lambda pair: pair[0][0])
+        joined = {file: _joined(file, (one for _, one in pairs)) for file, pairs in paired}
+    return {file: listing for file, listing in joined.items() if listing is not None}
+
+
+def _suits(file: File) -> bool:
+    """Whether it starts with a short record. Among long ones, the search for a header is slow."""
+    with file.open() as opened:
+        length = stated_length(opened.read(HEADER.size))
+    return length is not None and length <= _LONGEST_FIRST_RECORD
+
+
+def _stretch(limit: int, place: tuple[File, int]) -> _Stretch | None:
+    """None if no sound record starts in it."""
+    file, start = place
+    with file.open(buffering=0) as opened:
+        data = _read(opened, start, _STRETCH + _OVERLAP)
+        if (first := _first_header(data) if start else 0) is None:
+            return None
+        records = memoryview(data)[first:]
+        edges, stop = current_codec().scan(records, limit)
+        edges = edges[: np.searchsorted(edges, _STRETCH - first) + 1]
+        crc32 = isal_zlib.crc32(records[: (end := int(edges[-1]))])
+        length = stated_length(data, first + end)
+        if first + end < _STRETCH and stop == Stop.NEEDS_MORE and length is not None:
+            last = _read(opened, start + first + end, min(FRAME_SIZE + length, file.size))
+            if len(current_codec().scan(last, limit)[0]) == 2:
+                edges, crc32 = np.append(edges, end + len(last)), isal_zlib.crc32(last, crc32)
+    return _Stretch(start + first, edges.astype(np.uint32), crc32) if len(edges) > 1 else None
+
+
+def _read(file: BinaryIO, start: int, size: int) -> bytes:
+    file.seek(start)
+    return file.read(size)
+
+
+def _first_header(data: bytes) -> int | None:
+    for start in range(0, min(len(data), _STRETCH), _OVERLAP):
+        part = data[start : start + _OVERLAP + HEADER.size - 1]
+        if (at := next(headers_in(part), None)) is not None:
+            return start + at
+    return None
+
+
+def _joined(file: File, stretches: Iterator[_Stretch | None]) -> Listing | None:
+    entries, edges, end, count, crc32 = list[list[int]](), bytearray(), 0, 0, 0
+    for stretch in filter(None, stretches):
+        if stretch.offset != end:
+            return None
+        size = int(stretch.edges[-1])
+        entries.append([end, count, len(stretch.edges)])
+        edges += stretch.edges.data
+        crc32 = isal_zlib.crc32_combine(crc32, stretch.crc32, size)
+        end, count = end + size, count + len(stretch.edges) - 1
+    if end != file.size:
+        return None
+    return Listing("", crc32, None, entries, np.frombuffer(edges, np.uint32))
