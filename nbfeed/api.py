@@ -10,7 +10,7 @@ from typing import Any
 from nbfeed.audit.checking import check_data, check_feed, require_model_for
 from nbfeed.audit.compare import compare_tables
 from nbfeed.audit.models.trace import random_state_kept
-from nbfeed.checks.classes import as_fed
+from nbfeed.audit.outputs.order import with_order
 from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
 from nbfeed.export.options import Encodings, refuse_own_input, validate_encodings, validate_options
@@ -80,7 +80,7 @@ def check(
         if isinstance(x, Feed):
             pipeline = pipeline_of(x, y)
             report = check_feed(pipeline, model, loss, steps=steps).report
-            report = replace(report, findings=tuple(as_fed(report.findings, pipeline.plan.shuffle)))
+            report = with_order(report, pipeline)
         else:
             report = check_data(x, y, model, loss, steps=steps).report
     return replace(report, findings=tuple(sift(report.findings)))

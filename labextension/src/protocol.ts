@@ -14,6 +14,10 @@ export interface FeedOptions {
   seed: string;
   shuffle: boolean;
   drop_remainder: boolean;
+  shuffle_buffer: string;
+  bucket: string;
+  replicas: string;
+  replica: string;
 }
 
 export interface State {
@@ -38,6 +42,8 @@ export interface State {
   has_changed: boolean;
   exports: number;
   is_exporting: boolean;
+  lists: string[];
+  can_stratify: boolean;
   can_skip_damage: boolean;
 }
 
@@ -211,10 +217,12 @@ export interface FeedMap {
   target: string | null;
   classes: string[];
   coloured: number;
-  batches: { number: number; rows: number; counts: number[] }[];
+  batches: { number: number; rows: number; counts: number[]; origins: number[] }[];
   batch_size: number;
   epochs: number[];
   notes: string[];
+  padding: string | null;
+  first_epoch: number;
 }
 
 export interface HostMap {
@@ -256,6 +264,7 @@ export interface Estimate {
   unlisted: number;
   note: string | null;
   part: string | null;
+  is_bucketed: boolean;
 }
 
 export interface ExportForm {
@@ -263,6 +272,8 @@ export interface ExportForm {
   shards: string;
   compression: string;
   as_fed: boolean;
+  split: string;
+  stratify: boolean;
 }
 
 export interface ExportStatus {
@@ -276,6 +287,8 @@ export interface ExportStatus {
     compression: string | null;
     as_fed: boolean;
     overwrite: boolean;
+    split: number[];
+    stratify: boolean;
   } | null;
   files: string[];
   read_back: string | null;

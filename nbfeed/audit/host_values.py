@@ -7,6 +7,7 @@ from typing import Any
 
 from nbfeed.audit.checking import check_feed
 from nbfeed.audit.outputs.drawn import DrawnRows
+from nbfeed.audit.outputs.order import with_order
 from nbfeed.audit.sampling import HostRun, draw
 from nbfeed.checks.classes import as_fed
 from nbfeed.checks.driver import check_source
@@ -36,8 +37,9 @@ def run_host(
     is_training = cluster.mode == "train"
     if run.pipeline is not None:
         report = check_feed(run.pipeline, steps=steps).report
-        is_in_any_order = run.pipeline.plan.shuffle or not is_training
-        return run, replace(report, findings=tuple(as_fed(report.findings, is_in_any_order)))
+        if is_training:
+            return run, with_order(report, run.pipeline)
+        return run, replace(report, findings=tuple(as_fed(report.findings, True)))
     if is_training:
         report = rows.with_order(
             report, run.result, lambda: draw(HostRun(host), input_fn, cluster, steps), run.has_ended

@@ -121,8 +121,10 @@ class Checks:
 
     def update(self, table: Table) -> None:
         table = with_images_read(table.storable())
+        # Weights need only be storable: they may well repeat, or follow the target.
+        unweighted = table if table.weights is None else table.with_weights(None)
         for tally in self._tallies:
-            tally.update(table)
+            tally.update(table if tally is self.types or tally is self._export else unweighted)
 
     def merge(self, later: "Checks", first_row: int = 0) -> None:
         for ours, theirs in zip(self._tallies, later._tallies, strict=True):
@@ -147,7 +149,8 @@ class Checks:
         strays = {mark.key: mark.values for mark in _marks("stray-label", findings)}
         for key, classes in self._export.classes.items():
             findings += sorted_findings(key, classes)
-            findings += imbalance_findings(key, classes.without(strays.get(key, ())))
+            if schema.weights is None:
+                findings += imbalance_findings(key, classes.without(strays.get(key, ())))
 
         repeats, conflicts = self.duplicates.results(rows)
         if schema.features and repeats.count >= empty_rows:  # or else only empty rows repeat

@@ -46,7 +46,7 @@ class Misread:
 
     def findings(self, schema: Schema, empty: Set[str]) -> Iterator[Finding]:
         """`empty` holds the keys of the columns that have no values."""
-        features = [field for field in schema.fields if not field.target]
+        features = [field for field in schema.fields if field.is_feature]
         if schema.forms[Role.FEATURE] == "array" or not features or not self._rows:
             return
         if self._separator is not None:

@@ -7,15 +7,15 @@ from typing import Any
 import click
 
 from nbfeed.checks.driver import check_input
+from nbfeed.cli.exports import export_split, exported, split_paths
 from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.cli.record_options import has_limits, open_records, skips
 from nbfeed.export.options import refuse_own_input, validate_options
 from nbfeed.export.pieces import rows_to_store
-from nbfeed.export.result import written
 from nbfeed.export.write import export_and_warn
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import make_plan
-from nbfeed.findings import Report, accepted
+from nbfeed.findings import accepted
 from nbfeed.findings.wording import quote_path
 from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
@@ -93,7 +93,15 @@ def check(
 @click.option("--raw", metavar="COL", multiple=True, help="Store exactly, as bytes. Repeatable.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export of this name.")
 @click.option("--shuffle", is_flag=True, help="Write the rows in a random order.")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes that order.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes that order, and a split.")
+@click.option(
+    "--split", metavar="NAME=FRACTION", multiple=True, help="A part, such as train=0.8. Repeatable."
+)
+@click.option(
+    "--stratify", metavar="COL", help="Split: each part gets these classes in proportion."
+)
+@click.option("--group", metavar="COL", help="Split: equal values stay in one part.")
+@click.option("--order-by", metavar="COL", help="Split: the first part gets the least values.")
 def export(
     file: tuple[str, ...],
     out: str,
@@ -105,6 +113,7 @@ def export(
     overwrite: bool,
     shuffle: bool,
     seed: int | None,
+    split: tuple[str, ...],
     **flags: Any,
 ) -> Outcome:
     """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte.
@@ -116,17 +125,22 @@ def export(
     settings = validate_options(out, chosen, shards, encodings, overwrite, _ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
     refuse_own_input(settings.path, map(Path, file))
-    if seed is not None and not shuffle:
-        raise ValueError("--seed fixes the order of --shuffle. Pass both, or neither.")
+    if seed is not None and not (shuffle or split):
+        raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
+    by = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
+    if split:
+        fractions = split_paths(settings.path, split, file)
+        rows = _source(file, target, flags).row_source()
+        return export_split(rows, fractions, settings, shuffle, seed, by)
+    if any(by.values()):
+        raise ValueError("--stratify, --group and --order-by belong to --split. Pass that too.")
     source = _source(file, target, flags)
     if shuffle:
         rows = source.row_source()
         plan = make_plan(rows.rows, shuffle=True, seed=seed)
         source = rows_to_store(Pipeline(rows, plan), settings.encodings)
     result = export_and_warn(source, settings, None)
-    files = {"paths": list(map(str, result.paths)), "rows": result.rows, "bytes": result.bytes}
-    told = Report(result.findings).to_dict() | files | {"codec": result.codec}
-    return Outcome(f"Wrote {written(result)}.", told)
+    return exported([result])
 
 
 def _source(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:

@@ -13,7 +13,7 @@ from nbfeed.columns.chunk import Rows, concat
 from nbfeed.columns.data import ColumnData, FileFacts, positions, row_count, within
 from nbfeed.columns.dense import ChunkData, NullData
 from nbfeed.columns.objects import from_objects
-from nbfeed.schema.fields import Field, Form, Role, Schema, Widen
+from nbfeed.schema.fields import PLACE_OF, Field, Form, Role, Schema, Widen
 from nbfeed.schema.types import ColumnType, common_type
 
 
@@ -72,7 +72,7 @@ class Table:
     @classmethod
     def of(cls, columns: Iterable[Column], forms: Mapping[Role, Form]) -> "Table":
         """Features come first. Where lengths differ, the table has the largest."""
-        ranked = sorted(columns, key=lambda column: column.field.target)
+        ranked = sorted(columns, key=lambda column: PLACE_OF[column.field.role])
         return cls(
             Schema(tuple(column.field for column in ranked), forms),
             tuple(column.data for column in ranked),
@@ -91,11 +91,16 @@ class Table:
 
     @property
     def features(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if not column.field.target)
+        return tuple(column for column in self.columns if column.field.is_feature)
 
     @property
     def targets(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.field.target)
+
+    @property
+    def weights(self) -> Column | None:
+        has_them = Role.WEIGHT in self.schema.forms
+        return next(c for c in self.columns if c.field.role is Role.WEIGHT) if has_them else None
 
     @property
     def is_aligned(self) -> bool:
@@ -120,6 +125,15 @@ class Table:
         data = tuple(ChunkData(d.chunk(rows), d.files and d.files.take(rows)) for d in self.data)
         records = None if self.records is None else ChunkData(self.records.chunk(rows))
         return Table(self.schema, data, within(self.positions, rows), records)
+
+    def with_weights(self, weights: Column | None) -> "Table":
+        """In the place of any that it has, and without its records."""
+        forms = dict(self.schema.forms)
+        forms.pop(Role.WEIGHT, None)
+        columns = [*self.features, *self.targets]
+        if weights is not None:
+            columns, forms[Role.WEIGHT] = [*columns, weights.changed(role=Role.WEIGHT)], "array"
+        return replace(Table.of(columns, forms), positions=self.positions)
 
     def starting_at(self, row: int) -> "Table":
         return replace(self, positions=slice(row, row + self.rows))

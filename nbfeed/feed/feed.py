@@ -9,18 +9,26 @@ from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
 from nbfeed.feed.pipeline import Pipeline, Step
 from nbfeed.feed.plan import make_plan
+from nbfeed.feed.row_values import bucketed
 from nbfeed.feed.selection import filtered, selected
+from nbfeed.feed.splitting import split
 from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
+from nbfeed.feed.weights import weighted
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, names, quote
+from nbfeed.schema.keys import key_of
 from nbfeed.sources.inputs import as_source
 
 _SAME_ORDER = (
     "This shuffled feed has now been iterated twice, in the same order both times. "
     "For a new order in each epoch, iterate feed.epoch(n), or pass num_epochs."
+)
+_OWN_SEEDS = (
+    "This feed has drawn its own seed, so replicas in other processes shuffle differently, and "
+    "rows are repeated and lost. Pass the same seed to each."
 )
 
 
@@ -34,8 +42,8 @@ class Feed:
     x : data, path, Records or Feed
         A DataFrame, a dict of arrays, one array, or any table that speaks Arrow; the path of
         TFRecord files or of a table file; a Hugging Face `Dataset`; or an iterator of Examples.
-        TFRecord files are read as batches need them. Another feed's rows, maps and padding run
-        under the options given here.
+        TFRecord files are read as batches need them. Another feed keeps its rows, its weights
+        and all that was called on it, and runs under the options given here.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`. For an export, the default is the
         targets that it was written with.
@@ -49,6 +57,13 @@ class Feed:
         Fixes the permutations. If none is given, one is drawn and kept in `seed`.
     drop_remainder : bool
         Whether to leave out a short last batch.
+    weights : array-like or str, optional
+        A weight for each row of `x`, the name of a column to take out of it, or "balanced", with
+        which each class among the feed's own rows weighs the same. Batches are then
+        `(features, target, weights)`. Maps and filters do not see the weights.
+    shuffle_buffer : int, optional
+        With `shuffle`, shuffles as `tf.data` does: the files in random order, then through a
+        buffer of this many rows. That mixes less, but streams compressed files of any size.
 
     Raises
     ------
@@ -74,19 +89,26 @@ class Feed:
         shuffle: bool = False,
         seed: int | None = None,
         drop_remainder: bool = False,
+        weights: Any = None,
+        shuffle_buffer: int | None = None,
     ) -> None:
-        plan = make_plan(
+        options = make_plan(
             0,
             batch_size=batch_size,
             num_epochs=num_epochs,
             shuffle=shuffle,
             seed=seed,
             drop_remainder=drop_remainder,
-        )
+            shuffle_buffer=shuffle_buffer,
+        ).options
         given = pipeline_of(x, y)
         raise_any(stops_batching(given.source.outline))
-        plan = replace(plan, source=given.plan.source, first_epoch=given.plan.first_epoch)
-        self._pipeline, self._passes = replace(given, plan=plan), 0
+        if weights is not None:
+            given = weighted(given, weights)
+            raise_any(stops_batching(given.source.outline))
+        given = given.with_options(**options)
+        self._pipeline = replace(given, plan=replace(given.plan, is_seed_drawn=seed is None))
+        self._passes = 0
 
     @property
     def seed(self) -> int:
@@ -94,7 +116,7 @@ class Feed:
         return self._pipeline.plan.seed
 
     def __iter__(self) -> Iterator[Any]:
-        """Yield each batch: `features`, or `(features, target)`, as fresh NumPy arrays."""
+        """Yield each batch: `features`, or with the target and any weights, as fresh arrays."""
         plan = self._pipeline.plan
         last = plan.batches
         for number, batch in enumerate(self._pipeline.values(), 1):
@@ -124,8 +146,13 @@ class Feed:
             counted(len(plan.source), "row"),
             counted(len(schema.features), "feature"),
             *([f"target {names(schema.targets)}"] if schema.targets else []),
-            f"{batches} of {plan.batch_size:,}",
+            f"{batches} of {plan.rows_a_batch:,}",
             *([f"shuffled with seed {plan.seed}"] if plan.shuffle else []),
+            *([f"a buffer of {plan.shuffle_buffer:,}"] if plan.shuffle_buffer else []),
+            *([f"weights {quote(schema.weights)}"] if schema.weights else []),
+            *([f"bucket({quote(plan.bucket.key)})"] if plan.bucket else []),
+            *([f"replica({plan.replicas}, {plan.replica})"] if plan.replicas > 1 else []),
+            *([f"skip({plan.skipped})"] if plan.skipped else []),
             *map(str, self._pipeline.steps),
         ]
         return f"<Feed: {', '.join(parts)}>"
@@ -168,7 +195,7 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2).batch(-1)
         ({'a': array([3])}, array([0]))
         """
-        return self._pipeline.batch(self._number(k)).value
+        return self._pipeline.batch(self._number(k)).result
 
     def epoch(self, n: int) -> "Feed":
         """Take one epoch. In a training loop, this gives each a new order.
@@ -209,10 +236,8 @@ class Feed:
         >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 1).batch(0)
         array([11, 13])
         """
-        count, index = whole_number("count", count, 1), whole_number("index", index, 0)
-        if index >= count:
-            raise ValueError(f"index must be below count, but got shard({count}, {index}).")
-        return self._with(plan=self._pipeline.plan.shard(count, index))
+        count, index = _one_of("shard", count, index)
+        return feed_of(self._pipeline.with_rows(self._pipeline.plan.shard(count, index)))
 
     def select(self, rows: Any) -> "Feed":
         """Keep some rows, before shuffling.
@@ -234,7 +259,7 @@ class Feed:
         (array([13, 10]), array([10, 12]))
         """
         plan = self._pipeline.plan
-        return self._with(plan=plan.select(selected(rows, len(plan.source))))
+        return feed_of(self._pipeline.with_rows(plan.select(selected(rows, len(plan.source)))))
 
     def filter(self, f: Callable[..., Any]) -> "Feed":
         """Keep the rows that a function accepts. It goes over all rows once, now.
@@ -258,7 +283,126 @@ class Feed:
         array([1, 2])
         """
         kept = filtered(self._pipeline, _function("filter", f))
-        return self._with(plan=self._pipeline.plan.select(kept))
+        return feed_of(self._pipeline.with_rows(self._pipeline.plan.select(kept)))
+
+    def split(
+        self,
+        fractions: Sequence[float],
+        *,
+        stratify: str | None = None,
+        group: str | None = None,
+        order_by: str | None = None,
+        seed: int = 0,
+    ) -> tuple["Feed", ...]:
+        """Share the rows out among disjoint feeds. It warns of what it could not honour.
+
+        Parameters
+        ----------
+        fractions : list of float
+            Each part's share of the rows. They add up to 1.
+        stratify : str, optional
+            A column whose classes each part gets in proportion. A quantity goes by its ranges.
+        group : str, optional
+            A column, such as a patient's id, whose equal values all go to one part.
+        order_by : str, optional
+            A column, such as a time. The first part gets its least values, and no value is in two.
+        seed : int
+            Fixes the choice. It is apart from the seed that shuffles.
+
+        Returns
+        -------
+        tuple of Feed
+            Each has its rows in source order, and this feed's options and steps.
+
+        Examples
+        --------
+        >>> feed = nbfeed.Feed({"day": [4, 1, 3, 2]})
+        >>> [part.rows(0) for part in feed.split([0.75, 0.25], order_by="day")]
+        [array([1, 2, 3]), array([0])]
+        """
+        parts, warnings = split(self._pipeline, fractions, stratify, group, order_by, seed)
+        for message in warnings:
+            warn(message)
+        return tuple(map(feed_of, parts))
+
+    def bucket(self, key: str) -> "Feed":
+        """Batch rows of like length together, so that `pad` adds little. It reads the lengths now.
+
+        Parameters
+        ----------
+        key : str
+            A column of lists, of text or of lengths. It may be one that a map makes.
+
+        Returns
+        -------
+        Feed
+            If it shuffles, a row has other neighbours in each epoch.
+
+        Examples
+        --------
+        >>> feed = nbfeed.Feed({"tokens": [[1], [2, 3, 4], [5], [6, 7, 8]]}, batch_size=2)
+        >>> feed.bucket("tokens").rows(0)
+        array([0, 2])
+        """
+        return feed_of(bucketed(self._pipeline, key_of(key)))
+
+    def replica(self, count: int, index: int) -> "Feed":
+        """Cut each batch into `count` consecutive parts and keep one, for distributed training.
+
+        All replicas then take the same number of steps, which `shard` does not promise. Give each
+        the same `seed`. A last batch with fewer rows than replicas is left out, with a warning.
+
+        Parameters
+        ----------
+        count : int
+            The number of replicas. `batch_size` counts the rows of all of them.
+        index : int
+            Which of them, from 0.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> list(nbfeed.Feed([0, 1, 2, 3, 4, 5], batch_size=4).replica(2, 1))
+        [array([2, 3]), array([5])]
+        """
+        count, index = _one_of("replica", count, index)
+        if (plan := self._pipeline.plan).replicas > 1:
+            raise ValueError(
+                "This feed is a replica already. Cut the whole feed into all the parts."
+            )
+        plan = replace(plan, replicas=count, replica=index)
+        if rows := plan.unshared_rows or plan.epoch(0).unshared_rows:
+            warn(
+                f"A last batch of {counted(rows, 'row')} cannot be cut into {count} replicas, so "
+                "all leave it out. To accept that, pass drop_remainder=True."
+            )
+        if count > 1 and plan.shuffle and plan.is_seed_drawn:
+            warn(_OWN_SEEDS)
+        return self._with(plan=plan)
+
+    def skip(self, batches: int) -> "Feed":
+        """Start at a later batch, without reading those before it, to resume training.
+
+        Parameters
+        ----------
+        batches : int
+            How many to leave out.
+
+        Returns
+        -------
+        Feed
+
+        Examples
+        --------
+        >>> list(nbfeed.Feed([0, 1, 2, 3, 4], batch_size=2).skip(1))
+        [array([2, 3]), array([4])]
+        """
+        plan = self._pipeline.plan
+        skipped = plan.skipped + whole_number("batches", batches, 0)
+        return self._with(plan=replace(plan, skipped=skipped))
 
     def map(self, f: Callable[..., Any]) -> "Feed":
         """Replace each batch by what a function makes of it.
@@ -280,7 +424,9 @@ class Feed:
         """
         return self._with(steps=(*self._pipeline.steps, Map(_function("map", f))))
 
-    def pad(self, values: Mapping[str, Any], length: int | None = None) -> "Feed":
+    def pad(
+        self, values: Mapping[str, Any], length: int | None = None, *, max_length: int | None = None
+    ) -> "Feed":
         """Make columns of lists dense, and add a `<key>_mask` of the real elements for each.
 
         Parameters
@@ -289,7 +435,9 @@ class Feed:
             For each column's key, the value to fill it with.
         length : int, optional
             The length to fill up to. By default it is each batch's longest. A longer cell is an
-            error, and is never cut.
+            error, unless `max_length` cuts it.
+        max_length : int, optional
+            Longer cells are cut to their first so many elements.
 
         Returns
         -------
@@ -301,7 +449,7 @@ class Feed:
         >>> batch["tokens"].tolist(), batch["tokens_mask"].tolist()
         ([[5, 6], [7, 0]], [[True, True], [True, False]])
         """
-        return self._then(Pad.of(values, length, self._pipeline.source.schema))
+        return self._then(Pad.of(values, length, max_length, self._pipeline.source.schema))
 
     def decode_images(
         self,
@@ -342,14 +490,22 @@ class Feed:
         """
         return self._then(DecodeImages.of(self._pipeline, size, keys, channels, fit))
 
-    def to_keras(self, *, steps_per_epoch: int | None = None) -> Any:
+    def to_keras(
+        self, *, steps_per_epoch: int | None = None, initial_epoch: int = 0, **options: Any
+    ) -> Any:
         """Adapt the feed for `model.fit`. Each pass is its next epoch, with float32 for float64.
+
+        A feed that skips batches is the rest of that one epoch, and refuses a second.
 
         Parameters
         ----------
         steps_per_epoch : int, optional
             Makes each pass this many batches instead. They run on across the feed's epochs without
             end, and each pass starts where the last one stopped.
+        initial_epoch : int
+            The pass to start with. To resume, give the same one to `fit`, with `shuffle=False`.
+        **options
+            Those of `keras.utils.PyDataset`: `workers`, `use_multiprocessing`, `max_queue_size`.
 
         Returns
         -------
@@ -358,14 +514,16 @@ class Feed:
         Raises
         ------
         DataError
-            If a column is not numbers, such as text or lists that are not padded.
+            For a column that Keras cannot take, such as lists that are not padded, or text on a
+            back end other than TensorFlow.
         """
         if steps_per_epoch is not None:
             steps_per_epoch = whole_number("steps_per_epoch", steps_per_epoch, 1)
-        require("keras", "keras tensorflow")
+        initial_epoch = whole_number("initial_epoch", initial_epoch, 0)
+        require("keras", "keras", "keras tensorflow")
         from nbfeed.feed.adapters.keras import KerasFeed
 
-        return KerasFeed(self._pipeline, steps_per_epoch)
+        return KerasFeed(self._pipeline, steps_per_epoch, initial_epoch, **options)
 
     def to_torch(self) -> Any:
         """Adapt the feed for `DataLoader(..., batch_size=None)`, with any number of workers.
@@ -381,10 +539,29 @@ class Feed:
         DataError
             If a column is not numbers, such as text or lists that are not padded.
         """
-        require("torch", "torch")
+        require("torch", "torch", "torch")
         from nbfeed.feed.adapters.torch import TorchFeed
 
         return TorchFeed(self._pipeline)
+
+    def to_tf(self) -> Any:
+        """Adapt the feed as a dataset of batches. Each pass is its next epoch.
+
+        float64 becomes float32, text a string tensor, and lists of varying length a ragged one.
+
+        Returns
+        -------
+        tf.data.Dataset
+
+        Raises
+        ------
+        DataError
+            For a column that has no such tensor, such as times or missing text.
+        """
+        require("tf", "tensorflow", "tensorflow")
+        from nbfeed.feed.adapters.tf import dataset_of
+
+        return dataset_of(self._pipeline)
 
     def _number(self, k: int) -> int:
         k, batches = whole_number("k", k, None), self._pipeline.plan.batches
@@ -420,6 +597,13 @@ def pipeline_of(x: Any, y: Any = None) -> Pipeline:
     if y is not None:
         raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
     return x._pipeline
+
+
+def _one_of(method: str, count: Any, index: Any) -> tuple[int, int]:
+    count, index = whole_number("count", count, 1), whole_number("index", index, 0)
+    if index >= count:
+        raise ValueError(f"index must be below count, but got {method}({count}, {index}).")
+    return count, index
 
 
 def _function(method: str, f: Any) -> Callable[..., Any]:

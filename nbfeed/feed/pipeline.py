@@ -9,12 +9,14 @@ import numpy as np
 
 from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch, batches_of
-from nbfeed.columns.data import positions, sample_rows
+from nbfeed.columns.data import positions, row_count, sample_rows
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.streaming import streamed
 from nbfeed.findings.wording import at_rows
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.source import RowSource
+from nbfeed.sources.weights import WeightedSource
 
 
 class Step(Protocol):
@@ -49,21 +51,43 @@ class Pipeline:
     def epoch(self, number: int) -> "Pipeline":
         return replace(self, plan=self.plan.epoch(number))
 
+    def with_options(self, **options: Any) -> "Pipeline":
+        """Those of `Feed`, which take the place of its own."""
+        plan = replace(self.plan, **make_plan(0, **options).options)
+        if plan.shuffle_buffer is not None:
+            plan = replace(plan, file_starts=self.source.file_starts)
+        return replace(self, plan=plan)
+
+    def with_rows(self, plan: Plan) -> "Pipeline":
+        """Under a plan that has other rows. Balanced weights are counted anew."""
+        source = self.source
+        if isinstance(source, WeightedSource):
+            source = source.for_rows(plan.own_positions())
+        return replace(self, source=source, plan=plan)
+
     def tables(self) -> Iterator[Table]:
         """The rows of all its batches, before the steps."""
         self.prepare()
-        for rows in self.plan.runs():
-            yield from self.source.scan(rows)
+        source, plan = self.source, self.plan
+        is_streamed = plan.can_stream and not (plan.is_in_order or source.is_in_memory)
+        for epoch, rows in plan.runs(by_epoch=is_streamed):
+            if not row_count(rows):
+                continue
+            if is_streamed:
+                listed = positions(rows)
+                yield from streamed(source, listed, plan.file_ranks(epoch, listed))
+            else:
+                yield from source.scan(rows)
 
     def values(self) -> Iterator[Any]:
         """What iteration yields."""
         if self.steps:
-            return (batch.value for batch in self.batches())
+            return (batch.result for batch in self.batches())
         nest = self.source.schema.nest
-        return (nest(given.arrays) for given in batches_of(self.tables(), self.plan.batch_size))
+        return (nest(given.arrays) for given in batches_of(self.tables(), self.plan.rows_a_batch))
 
     def batches(self) -> Iterator[Batch]:
-        for number, given in enumerate(batches_of(self.tables(), self.plan.batch_size)):
+        for number, given in enumerate(batches_of(self.tables(), self.plan.rows_a_batch)):
             yield self._finished(given, number)
 
     def batch(self, number: int, rows: Array | None = None) -> Batch:
@@ -82,7 +106,7 @@ class Pipeline:
 
     def prepare(self) -> None:
         """Raises if the source cannot give its rows in this order."""
-        if not self.plan.is_in_order:
+        if not self.plan.can_stream:
             self.source.prepare_for_any_order()
 
     def _finished(self, given: SourceBatch, number: int) -> Batch:

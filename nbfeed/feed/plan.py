@@ -1,7 +1,8 @@
 """Which source rows go into which batch.
 
 Lay the epochs end to end, each in its own order, and cut that line every `batch_size` rows.
-An epoch's order depends on `(seed, epoch)` alone, so any batch can be worked out directly.
+An epoch's order depends on the seed and its number, so any batch can be worked out directly.
+A replica takes one part of each cut, and a skipped feed starts at a later one.
 """
 
 from collections.abc import Iterator
@@ -12,14 +13,30 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Rows
+from nbfeed.feed.orders import bucketed, random_for, through_buffer
 from nbfeed.findings.arguments import flag, whole_number
 
+OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder", "shuffle_buffer")
+
 _LEAST_ROWS_A_RUN = 4096
+_FILES, _BUCKETS = 1, 2  # an epoch's further streams of random numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Bucket:
+    """`lengths` goes by position in the source."""
+
+    key: str
+    lengths: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`source` holds the positions of the feed's own rows, in the order of an unshuffled epoch."""
+    """`source` holds the positions of the feed's own rows, in the order of an unshuffled epoch.
+
+    `file_starts` has the first row of each file, for a shuffle buffer. Of the batches after the
+    `skipped` ones, the plan has one in `every`.
+    """
 
     source: range | Array
     batch_size: int
@@ -27,32 +44,66 @@ class Plan:
     shuffle: bool
     seed: int
     drop_remainder: bool
+    shuffle_buffer: int | None = None
     first_epoch: int = 0
     shards: tuple[tuple[int, int], ...] = ()  # the count and the index of each call of `shard`
+    file_starts: tuple[int, ...] = (0,)
+    bucket: Bucket | None = None
+    replicas: int = 1
+    replica: int = 0
+    skipped: int = 0
+    every: int = 1
+    is_seed_drawn: bool = False
     _orders: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.batch_size < self.replicas:
+            raise ValueError(
+                f"A batch of {self.batch_size:,} cannot be cut into {self.replicas:,} replicas. "
+                "Raise batch_size: it counts the rows of all replicas together."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """Orders grow with the rows, and can be worked out again."""
         return vars(self) | {"_orders": {}}
 
     @property
-    def total_rows(self) -> int | None:
-        """The rows in all batches together, or None if there is no end."""
-        if self.num_epochs is None:
-            return None if len(self.source) else 0
-        total = len(self.source) * self.num_epochs
-        return total - total % self.batch_size if self.drop_remainder else total
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    @property
+    def rows_a_batch(self) -> int:
+        """Those that this replica has of a full batch."""
+        start, stop = self._part(self.batch_size)
+        return stop - start
+
+    @property
+    def unshared_rows(self) -> int:
+        """Those of a last batch that is left out, as it has too few for all replicas."""
+        rest = len(self.source) * (self.num_epochs or 0) % self.batch_size
+        return rest if rest < self.replicas and not self.drop_remainder else 0
 
     @property
     def batches(self) -> int | None:
-        total = self.total_rows
-        return None if total is None else -(-total // self.batch_size)
+        if (end := self._end) is None:
+            return None
+        return len(range(self.skipped, -(-end // self.batch_size), self.every))
+
+    @property
+    def total_rows(self) -> int | None:
+        """The rows in all batches together, or None if there is no end."""
+        if not (batches := self.batches):
+            return batches
+        start, stop = self.span(batches - 1)
+        return (batches - 1) * self.rows_a_batch + stop - start
 
     def span(self, batch: int) -> tuple[int, int]:
         """Where a batch starts and stops along the line of epochs."""
-        start, total = batch * self.batch_size, self.total_rows
-        stop = start + self.batch_size
-        return start, stop if total is None else min(stop, total)
+        cut, end = (self.skipped + batch * self.every) * self.batch_size, self._end
+        start, stop = self._part(
+            self.batch_size if end is None else min(self.batch_size, end - cut)
+        )
+        return cut + start, cut + stop
 
     def rows(self, batch: int) -> Array:
         return self.between(*self.span(batch))
@@ -63,7 +114,9 @@ class Plan:
         while start < stop:
             epoch, offset = divmod(start, len(self.source))
             end = min(offset + stop - start, len(self.source))
-            parts.append(self._order(epoch)[offset:end] if self.shuffle else np.arange(offset, end))
+            parts.append(
+                self._order(epoch)[offset:end] if self._is_reordered else np.arange(offset, end)
+            )
             start += end - offset
         return self.positions(np.concatenate(parts, dtype=np.int64))
 
@@ -73,35 +126,63 @@ class Plan:
             return np.asarray(own * self.source.step + self.source.start)
         return np.asarray(self.source[own])
 
-    def runs(self) -> Iterator[Rows]:
-        """The whole line: an epoch at a time, or several where they are short."""
-        total, count = self.total_rows, len(self.source)
+    def own_positions(self) -> Array:
+        """The source positions of all the feed's own rows."""
+        return self.positions(np.arange(len(self.source)))
+
+    def runs(self, by_epoch: bool = False) -> Iterator[tuple[int, Rows]]:
+        """All its rows, after the epoch that they start in. Short epochs may come together."""
+        if self.batches == 0:
+            return
+        end, count, start = self._end, len(self.source), self.skipped * self.batch_size
+        step = count * (1 if by_epoch else max(_LEAST_ROWS_A_RUN // count, 1))
         is_whole = isinstance(self.source, range) and self.source == range(count)
-        start, step = 0, max(_LEAST_ROWS_A_RUN // max(count, 1), 1) * count
-        while total is None or start < total:
-            stop = start + step if total is None else min(start + step, total)
-            if is_whole and stop - start <= count:  # which needs no copy
-                yield (
-                    self._order(start // count)[: stop - start]
-                    if self.shuffle
-                    else slice(0, stop - start)
-                )
+        while end is None or start < end:
+            epoch, offset = divmod(start, count)
+            stop = start - offset + step if end is None else min(start - offset + step, end)
+            own = slice(offset, offset + stop - start)
+            if self.replicas > 1 or self.every > 1:
+                yield epoch, self.between(start, stop)[self._is_taken(start, stop)]
+            elif is_whole and own.stop <= count:  # which needs no copy
+                yield epoch, self._order(epoch)[own] if self._is_reordered else own
             else:
-                yield self.between(start, stop)
+                yield epoch, self.between(start, stop)
             start = stop
 
+    def file_ranks(self, epoch: int, positions: Array) -> Array:
+        """The turn of each row's file, in an epoch that goes through a buffer."""
+        turns = np.arange(len(self.file_starts), dtype=np.uint32)
+        if self.shuffle:
+            random_for(self.seed, self.first_epoch + epoch, _FILES).shuffle(turns)
+        return np.asarray(turns[np.searchsorted(self.file_starts, positions, "right") - 1])
+
     @cached_property
+    def can_stream(self) -> bool:
+        """Whether going forwards through each file meets every row not long before its turn."""
+        is_rising = isinstance(self.source, range) or bool((np.diff(self.source) > 0).all())
+        return is_rising and not (self.shuffle and self.shuffle_buffer is None)
+
+    @property
     def is_in_order(self) -> bool:
         """Whether each epoch only goes forwards through the source."""
-        is_rising = isinstance(self.source, range) or bool((np.diff(self.source) > 0).all())
-        return is_rising and not self.shuffle
+        return not self._is_reordered and self.can_stream
 
     def epoch(self, number: int) -> "Plan":
-        return replace(self, num_epochs=1, first_epoch=self.first_epoch + number)
+        """Skipped batches count through the epochs as these are batched alone."""
+        plan = replace(self, num_epochs=1, first_epoch=self.first_epoch + number, skipped=0)
+        return replace(plan, skipped=max(self.skipped - number * (plan.batches or 0), 0))
+
+    def unshuffled(self) -> "Plan":
+        """One epoch, with no shuffle and no dropped remainder."""
+        return replace(self, num_epochs=1, shuffle=False, shuffle_buffer=None, drop_remainder=False)
+
+    def all_batches(self) -> "Plan":
+        """With none skipped, and none cut into replicas."""
+        return replace(self, replicas=1, replica=0, skipped=0)
 
     def once(self) -> "Plan":
         """Each row once, in source order."""
-        return replace(self, num_epochs=1, shuffle=False, drop_remainder=False)
+        return replace(self.unshuffled().all_batches(), bucket=None)
 
     def shard(self, count: int, index: int) -> "Plan":
         return replace(
@@ -111,19 +192,57 @@ class Plan:
     def select(self, own: Array) -> "Plan":
         return replace(self, source=self.positions(own))
 
+    @property
+    def _is_reordered(self) -> bool:
+        return self.shuffle or self.bucket is not None
+
+    @property
+    def _end(self) -> int | None:
+        """Where the last batch of the line stops."""
+        if self.num_epochs is None:
+            return None if len(self.source) else 0
+        rows = len(self.source) * self.num_epochs
+        return rows - (rows % self.batch_size if self.drop_remainder else self.unshared_rows)
+
+    def _part(self, rows: int) -> tuple[int, int]:
+        """This replica's, of a batch with so many rows."""
+        each, extra = divmod(rows, self.replicas)
+        start = self.replica * each + min(self.replica, extra)
+        return start, start + each + (self.replica < extra)
+
+    def _is_taken(self, start: int, stop: int) -> Array:
+        """For each row of a stretch of the line, whether it is in one of this plan's batches."""
+        size, first = self.batch_size, start // self.batch_size
+        cuts = np.arange(first, -(-stop // size))
+        is_taken = np.zeros((len(cuts), min(size, stop - first * size)), bool)
+        is_own = (cuts - self.skipped) % self.every == 0
+        is_taken[is_own, slice(*self._part(size))] = True
+        if self._end is not None and (rest := self._end - int(cuts[-1]) * size) < size:
+            is_taken[-1] = False
+            is_taken[-1, slice(*self._part(rest))] = is_own[-1]
+        return is_taken.ravel()[start - first * size : stop - first * size]
+
     def _order(self, epoch: int) -> Array:
         if (order := self._orders.get(epoch)) is None:
             for kept in list(self._orders)[:-1]:  # a batch can straddle two epochs
                 self._orders.pop(kept, None)
-            count = len(self.source)
-            order = np.arange(count, dtype=np.uint32 if count < 2**32 else np.int64)
-            # RandomState's shuffle, unlike Generator's, is frozen across NumPy versions.
-            bits = np.random.PCG64(
-                np.random.SeedSequence(self.seed, spawn_key=[self.first_epoch + epoch])
-            )
-            np.random.RandomState(bits).shuffle(order)
-            self._orders[epoch] = order
+            order = self._orders[epoch] = self._new_order(epoch)
         return order
+
+    def _new_order(self, epoch: int) -> Array:
+        count, number = len(self.source), self.first_epoch + epoch
+        order: Array = np.arange(count, dtype=np.uint32 if count < 2**32 else np.int64)
+        if self.shuffle and self.shuffle_buffer is not None:
+            turns = self.file_ranks(epoch, self.own_positions())
+            order = order[np.argsort(turns, kind="stable")]
+            order = through_buffer(order, self.shuffle_buffer, random_for(self.seed, number))
+        elif self.shuffle:
+            random_for(self.seed, number).shuffle(order)
+        if self.bucket is None:
+            return order
+        lengths = self.bucket.lengths[self.own_positions()]
+        random = random_for(self.seed, number, _BUCKETS) if self.shuffle else None
+        return bucketed(order, lengths, self.batch_size, -epoch * count % self.batch_size, random)
 
 
 def make_plan(
@@ -134,8 +253,11 @@ def make_plan(
     shuffle: Any = False,
     seed: Any = None,
     drop_remainder: Any = False,
+    shuffle_buffer: Any = None,
 ) -> Plan:
     """Validate a feed's options. With no seed, one is drawn from the system."""
+    if shuffle_buffer is not None and not flag("shuffle", shuffle):
+        raise ValueError("shuffle_buffer is a way to shuffle. Pass shuffle=True too.")
     drawn = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
     return Plan(
         range(rows),
@@ -144,4 +266,5 @@ def make_plan(
         flag("shuffle", shuffle),
         whole_number("seed", drawn, 0),
         flag("drop_remainder", drop_remainder),
+        None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer, 1),
     )

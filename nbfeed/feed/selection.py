@@ -56,6 +56,7 @@ class _Mask(Map):
         return "filter" + super().__str__().removeprefix("map")
 
     def apply(self, batch: Batch) -> None:
+        batch.weights = None
         super().apply(batch)
         mask, rows = _as_array(batch.value), batch.rows
         if mask.dtype != bool or mask.shape != (rows,):

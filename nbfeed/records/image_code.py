@@ -38,6 +38,7 @@ def resizing_hint(schema: Schema) -> list[str]:
         return []
     lines = [f"#     features[{k!r}] = tf.image.resize(features[{k!r}], (224, 224))" for k in keys]
     parts = "features, target" if schema.targets else "features"
+    parts += ", weights" * (schema.weights is not None)
     return [
         "",
         "# If the images differ in size, resize them before batching:",

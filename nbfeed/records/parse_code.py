@@ -48,6 +48,7 @@ class _Parts:
     sequence_specs: list[str] = field(default_factory=list)
     features: list[tuple[str, str]] = field(default_factory=list)
     targets: list[tuple[str, str]] = field(default_factory=list)
+    weights: str | None = None
     needs_keys: bool = False
 
 
@@ -64,7 +65,10 @@ def parse_code(
         value = image_code.decoded(value) if image_code.is_decoded(column) else value
         is_sequence = column.encoding == "sequence"
         (parts.sequence_specs if is_sequence else parts.specs).append(f"{column.key!r}: {spec}")
-        (parts.targets if column.target else parts.features).append((column.name, value))
+        if column.name == schema.weights:
+            parts.weights = value
+        else:
+            (parts.targets if column.target else parts.features).append((column.name, value))
         if column.type.has_missing and not is_sequence:
             taken.add(mask := unused_key(f"{column.name}_present", taken))
             parts.features.append((mask, _presence(column, parts)))
@@ -149,7 +153,7 @@ def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
         yield f"    target = {parts.targets[0][1]}"
     else:
         yield from _block("target = {", [f"{n!r}: {v}" for n, v in parts.targets], "}", "    ")
-    yield "    return features, target"
+    yield "    return features, target" + (f", {parts.weights}" if parts.weights else "")
 
 
 def _records(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:

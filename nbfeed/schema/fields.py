@@ -19,6 +19,10 @@ class Role(StrEnum):
 
     FEATURE = "feature"
     TARGET = "target"
+    WEIGHT = "weight"
+
+
+PLACE_OF = {role: place for place, role in enumerate(Role)}
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,11 @@ class Field:
         return self.role is Role.TARGET
 
     @property
+    def is_feature(self) -> bool:
+        """Whether it is neither a target nor the weights."""
+        return self.role is Role.FEATURE
+
+    @property
     def raw(self) -> bool:
         """Whether it is stored as its exact bytes."""
         return self.encoding == "raw"
@@ -117,7 +126,7 @@ class Schema(Mapping[str, Field]):
             + ", raw" * one.raw
             + ", images" * one.is_image
             + f", {counted(len(one.classes), 'class', 'classes')}" * bool(one.classes)
-            + ", target" * one.target
+            + f", {one.role}" * (not one.is_feature)
             for name, one in zip(shown, self.fields, strict=True)
         ]
         return "\n".join(lines) or "no columns"
@@ -131,6 +140,10 @@ class Schema(Mapping[str, Field]):
         return tuple(one.name for one in self.fields if one.role is Role.TARGET)
 
     @property
+    def weights(self) -> str | None:
+        return self.bare_name(Role.WEIGHT)
+
+    @property
     def y(self) -> str | tuple[str, ...] | None:
         """The argument that takes these targets out of a table that holds them."""
         bare = self.bare_name(Role.TARGET)
@@ -142,7 +155,7 @@ class Schema(Mapping[str, Field]):
         return next((f.name for f in self.fields if f.role is role), None) if is_bare else None
 
     def split(self, values: Sequence[Any]) -> tuple[Any, Any]:
-        """`(x, y)` from one value a field. `y` is None without targets."""
+        """`(x, y)` from one value a field, and then any weights. `y` is None without targets."""
         parts = self.nest(values)
         return parts if len(self._parts) > 1 else (parts, None)
 
@@ -163,6 +176,8 @@ class Schema(Mapping[str, Field]):
                     f"columns names {quote(name)}, but the records hold {names(self)}."
                 )
         fields = tuple(self[name] for name in wanted)
+        if not any(one.target for one in fields):  # weights would be taken for the target
+            fields = tuple(replace(one, role=Role.FEATURE) for one in fields)
         roles = {one.role for one in fields}
         kept = {role: form for role, form in self.forms.items() if role in roles}
         return Schema(fields, {Role.FEATURE: "dict", **kept})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings.wording import quote
-from nbfeed.schema.fields import Encoding, Field, Form, Role, Schema
+from nbfeed.schema.fields import PLACE_OF, Encoding, Field, Form, Role, Schema
 from nbfeed.schema.types import ColumnType
 
 VERSIONS = (1, 2)
@@ -45,7 +45,9 @@ def dumps(described: SchemaFile) -> str:
     schema = described.schema
     head = {
         "format": "nbfeed",
-        "version": 2 if any(field.classes or field.is_image for field in schema.fields) else 1,
+        "version": 2
+        if schema.weights or any(f.classes or f.is_image for f in schema.fields)
+        else 1,
         "export": described.export,
         "compression": described.compression,
         "x": schema.forms[Role.FEATURE],
@@ -73,9 +75,12 @@ def loads(text: bytes) -> SchemaFile:
     forms: dict[Role, Form] = {Role.FEATURE: "array" if data["x"] == "array" else "dict"}
     if data["y"] == "array" or any(field.target for field in fields):
         forms[Role.TARGET] = "array" if data["y"] == "array" else "dict"
+    if any(field.role is Role.WEIGHT for field in fields):
+        forms[Role.WEIGHT] = "array"
     schema, roles = Schema(fields, forms), [field.role for field in fields]
-    is_ordered = tuple(schema) == schema.features + schema.targets
+    is_ordered = roles == sorted(roles, key=PLACE_OF.__getitem__)
     fits = all(roles.count(role) == 1 for role, form in forms.items() if form == "array")
+    fits &= Role.TARGET in forms or Role.WEIGHT not in forms
     if len(set(schema)) < len(fields) or not is_ordered or not fits:
         raise ValueError("its columns do not fit its x and y")
     shards = tuple(
@@ -99,6 +104,7 @@ def _column_to_json(field: Field) -> dict[str, Any]:
         categories = [repr(value) for value in stored.tolist()]
     optional = {
         "target": field.target,
+        "weight": field.role is Role.WEIGHT,
         "encoding": field.encoding,
         "gaps": held.has_missing,
         "zone": held.zone,
@@ -117,8 +123,8 @@ def _column_to_json(field: Field) -> dict[str, Any]:
 def _column_2(entry: Any) -> Field:
     """A column of version 2, which adds entries to those of version 1."""
     key, entry = entry["key"], {**entry}
-    if entry.get("weight") or entry.get("encoding") in _RESERVED_ENCODINGS:
-        what = "holds weights" if entry.get("weight") else f"is stored as {entry['encoding']!r}"
+    if entry.get("encoding") in _RESERVED_ENCODINGS:
+        what = f"is stored as {entry['encoding']!r}"
         raise ValueError(f"the column {quote(key)} {what}; upgrade nbfeed to read it")
     field, named = _column_from_json(entry), {**entry.get("class_names", {})}
     is_image = entry.get("content") == "image"
@@ -126,7 +132,8 @@ def _column_2(entry: Any) -> Field:
     if (is_image and field.dtype != "bytes") or not are_names:
         raise ValueError(f"the column {quote(key)} has no valid type")
     classes = tuple(sorted((int(label), name) for label, name in named.items()))
-    return replace(field, classes=classes, is_image=is_image)
+    role = Role.WEIGHT if entry.get("weight") else field.role
+    return replace(field, role=role, classes=classes, is_image=is_image)
 
 
 def _column_from_json(entry: Any) -> Field:

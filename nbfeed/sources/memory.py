@@ -35,6 +35,10 @@ def with_targets(table: Table, y: Any, known: Known = lambda _: None) -> Table:
     """`y` is data, or names some of the table's columns. All the others are then features."""
     if y is None:
         return table
+    if (weights := table.weights) is not None:
+        named = target_names(y, table)
+        if named is None or weights.key not in named[0]:
+            return with_targets(table.with_weights(None), y, known).with_weights(weights)
     features = [column.changed(role=Role.FEATURE) for column in table.columns]
     if (named := target_names(y, table)) is not None:
         keys, form = named

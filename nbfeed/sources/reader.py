@@ -139,13 +139,14 @@ class Records:
         loaded = data_set_of(self).load(keep=True)
         return pa.table([to_arrow(chunks) for chunks in loaded.columns()], list(loaded.schema))
 
-    def to_arrays(self) -> tuple[Any, Any]:
+    def to_arrays(self) -> tuple[Any, ...]:
         """Load all rows, nested as they were exported.
 
         Returns
         -------
         x, y
             Each is a dict of NumPy arrays, or one array. `y` is None where no targets are known.
+            An export with weights gives those as a third part.
         """
         loaded = data_set_of(self).load(keep=True)
         arrays = [np.concatenate([to_batch(c) for c in chunks]) for chunks in loaded.columns()]

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,15 @@ class RecordSource(RowSource):
     @property
     def has_random_access(self) -> bool:
         return self.data.has_random_access
+
+    @property
+    def file_starts(self) -> tuple[int, ...]:
+        starts = starts_of(self.data.records_of_each_file())[:-1]
+        return tuple((starts - np.searchsorted(self.contents.others, starts)).tolist())
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self.data.location.paths)
 
     def prepare_for_any_order(self) -> None:
         self.data.require_random_access()

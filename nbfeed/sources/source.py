@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from nbfeed.columns import Rows, Table
@@ -94,6 +95,16 @@ class RowSource(Source):
     def has_random_access(self) -> bool:
         """Whether `take` is quick for any rows, and not only for those that come next."""
         return True
+
+    @property
+    def file_starts(self) -> tuple[int, ...]:
+        """The first row of each file."""
+        return (0,)
+
+    @property
+    def paths(self) -> list[Path]:
+        """The TFRecord files that it goes on reading."""
+        return []
 
     def prepare_for_any_order(self) -> None:
         """Raises unless it `has_random_access`."""

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +26,7 @@ class RowChoice:
 
     def apply(self, pipeline: Pipeline) -> Pipeline:
         kept = np.flatnonzero(self.is_chosen == self.is_kept)
-        return replace(pipeline, plan=pipeline.plan.select(kept))
+        return pipeline.with_rows(pipeline.plan.select(kept))
 
     def code(self, pipeline: Pipeline, changed: Collection[str]) -> str:
         """A `filter` where batches still hold the values that it was chosen by, else a `select`."""

@@ -2,11 +2,13 @@
 
 import ast
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from nbfeed.export.splits import part_path
 from nbfeed.feed.plan import make_plan
 from nbfeed.schema.keys import unused_key
-from nbfeed.views.controls import Controls, options_of
+from nbfeed.views.controls import Controls
 from nbfeed.views.recipe import IMPORTS
 from nbfeed.views.subjects.subject import Script, Subject
 
@@ -20,6 +22,16 @@ class ExportForm:
     compression: str | None = "infer"
     as_fed: bool = False
     overwrite: bool = False
+    split: tuple[int, ...] = ()
+    stratify: bool = False
+
+    @property
+    def paths(self) -> list[str]:
+        """One for each part of the `split`, which is in percent."""
+        names = ["train", *["validation"] * (len(self.split) > 2), "test"]
+        return (
+            [str(part_path(Path(self.path), name)) for name in names] if self.split else [self.path]
+        )
 
 
 def code_of(
@@ -28,7 +40,11 @@ def code_of(
     script = _script(subject, controls)
     before, name = [*script.lines, _feed(script)], _free_name("feed", script)
     after = [] if form is None else [_export(subject, script, form, ignore)]
-    lines = [*before, *(f"{name} = {name}{call}" for call in script.calls), *after]
+    calls, cuts = (
+        [f"{name} = {name}{call}" for call in one] for one in (script.calls, controls.calls)
+    )
+    # An export of each row once is of the feed before it is bucketed or cut into replicas.
+    lines = [*before, *calls, *([*cuts, *after] if form and form.as_fed else [*after, *cuts])]
     # The calls can list a million rows, which is too many to parse.
     used = _names_in("\n".join(before + after))
     used |= {alias for alias in IMPORTS if any(f"{alias}." in call for call in script.calls)}
@@ -42,6 +58,7 @@ def export_inputs(subject: Subject, controls: Controls, form: ExportForm) -> lis
     return [
         *script.lines,
         *script.calls,
+        *controls.calls * form.as_fed,
         _feed(script) if form.as_fed or script.is_feed else script.arguments,
         _export(subject, script, form, []),
     ]
@@ -56,7 +73,7 @@ def _feed(script: Script) -> str:
     name = _free_name("feed", script)
     if (options := script.options) is None:
         return f"{name} = {script.arguments}"
-    usual = options_of(make_plan(0))
+    usual = make_plan(0).options
     told = {
         key: value
         for key, value in options.items()
@@ -66,10 +83,10 @@ def _feed(script: Script) -> str:
 
 
 def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
-    needs_feed = script.is_feed or bool(script.calls)
+    needs_feed = script.is_feed or bool(script.calls or form.split)
     data = _free_name("feed", script) if form.as_fed or needs_feed else script.arguments
     if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
-        batch_size = (script.options or options_of(subject.pipeline().plan))["batch_size"]
+        batch_size = (script.options or subject.pipeline().plan.options)["batch_size"]
         data = f"nbfeed.Feed({data}, batch_size={batch_size})"
     chosen: dict[str, tuple[Any, Any]] = {
         "shards": (form.shards, None),
@@ -79,8 +96,17 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
         "ignore": (ignore, []),
     }
     options = {name: value for name, (value, usual) in chosen.items() if value != usual}
-    head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
-    return _call(head, f"{form.path!r}, {data}", options)
+    if not form.split:
+        head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
+        return _call(head, f"{form.path!r}, {data}", options)
+    parts, fractions = _free_name("parts", script), [percent / 100 for percent in form.split]
+    by = {"stratify": subject.table.schema.targets[0]} if form.stratify else {}
+    lines = [_call(f"{parts} = {data}.split", repr(fractions), by)]
+    lines += (
+        _call("nbfeed.write_tfrecord", f"{path!r}, {parts}[{at}]", options)
+        for at, path in enumerate(form.paths)
+    )
+    return "\n".join(lines)
 
 
 def _free_name(wanted: str, script: Script) -> str:

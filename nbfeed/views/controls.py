@@ -1,57 +1,123 @@
-"""The feed's options, as the Batches tab sets them."""
+"""The feed's options, its buckets and its replicas, as the Batches tab sets them."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nbfeed.checks.types import stops_batching
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.feed.plan import Plan, make_plan
+from nbfeed.feed.plan import OPTIONS, Plan, make_plan
+from nbfeed.feed.row_values import bucketed
 from nbfeed.findings import Finding, raise_any
 from nbfeed.findings.wording import quote
 
-FEED_OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder")
+_MAY_BE_EMPTY = ("num_epochs", "seed", "shards", "shuffle_buffer")
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """The arguments of `bucket` and `replica`."""
+
+    bucket: str | None = None
+    replicas: int = 1
+    replica: int = 0
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Cuts":
+        return cls(None if plan.bucket is None else plan.bucket.key, plan.replicas, plan.replica)
 
 
 class Controls:
-    """`options` is None where the subject makes its own batches."""
+    """`options` is None where the subject makes its own batches. `given` is a Feed's own plan."""
 
-    def __init__(self, options: dict[str, Any] | None) -> None:
-        self.options = None if options is None else options_of(make_plan(0, **options))
+    def __init__(self, options: dict[str, Any] | None, given: Plan | None = None) -> None:
+        self.options = None if options is None else make_plan(0, **options).options
+        self.cuts = self._given_cuts = Cuts() if given is None else Cuts.of(given)
         self._given: Pipeline | None = None
         self._errors: list[Finding] = []
+        self._bucketed: Pipeline | None = None
         self._applied: Pipeline | None = None
 
-    def change(self, changes: dict[str, Any]) -> None:
+    @property
+    def fields(self) -> dict[str, str | bool] | None:
+        """As text, since a seed can be too large for JSON."""
+        if self.options is None:
+            return None
+        return {name: _to_field(value) for name, value in (self.options | vars(self.cuts)).items()}
+
+    @property
+    def calls(self) -> tuple[str, ...]:
+        """Source text for what the cuts add to the given feed."""
+        cuts, given = self.cuts, self._given_cuts
+        bucket = [f".bucket({cuts.bucket!r})"] * (cuts.bucket != given.bucket)
+        return (
+            *bucket,
+            *[f".replica({cuts.replicas}, {cuts.replica})"] * (cuts.replicas != given.replicas),
+        )
+
+    def change(self, changes: dict[str, Any], given: Callable[[], Pipeline]) -> None:
+        """One that is refused changes nothing."""
         if self.options is None:
             raise ValueError("The input function makes its own batches.")
-        self.options = options_of(make_plan(0, **self.options | changes))
+        options = self.options | {name: v for name, v in changes.items() if name in OPTIONS}
+        if not options["shuffle"] and "shuffle_buffer" not in changes:
+            options["shuffle_buffer"] = None
+        cuts = replace(self.cuts, **{name: v for name, v in changes.items() if name not in OPTIONS})
+        if "replicas" in changes and cuts.replica >= cuts.replicas:
+            cuts = replace(cuts, replica=0)
+        self._require_possible(cuts)
+        plan = replace(make_plan(0, **options), replicas=cuts.replicas)
+        if cuts.bucket != self.cuts.bucket:
+            self._with_bucket(given(), cuts.bucket)
+        self.options, self.cuts = plan.options, cuts
 
     def apply(self, given: Pipeline) -> Pipeline:
         """The last one is kept, since vetting indexes or shuffling again at each step is slow."""
+        if self.options is None:
+            return self._with_bucket(given, Cuts.of(given.plan).bucket)
+        base, cuts = self._with_bucket(given, self.cuts.bucket), self.cuts
+        last = self._applied
+        if last is None or (last.plan.options, Cuts.of(last.plan)) != (self.options, cuts):
+            plan = replace(base.plan, replicas=1, replica=0)
+            last = replace(base, plan=plan).with_options(**self.options)
+            plan = replace(last.plan, replicas=cuts.replicas, replica=cuts.replica)
+            last = self._applied = replace(last, plan=plan)
+        return last
+
+    def _with_bucket(self, given: Pipeline, bucket: str | None) -> Pipeline:
         if given is not self._given:
-            self._errors, self._applied = stops_batching(given.source.outline), given
-            self._given = given
+            self._errors = stops_batching(given.source.outline)
+            self._given, self._bucketed, self._applied = given, None, None
         raise_any(self._errors)
-        assert self._applied is not None
-        if self.options is not None and self.options != options_of(self._applied.plan):
-            self._applied = replace(given, plan=replace(given.plan, **self.options))
-        return self._applied
+        if bucket is None or bucket == Cuts.of(given.plan).bucket:
+            return given
+        if self._bucketed is None or Cuts.of(self._bucketed.plan).bucket != bucket:
+            self._bucketed = bucketed(given, bucket)
+        return self._bucketed
+
+    def _require_possible(self, cuts: Cuts) -> None:
+        given = self._given_cuts
+        if not 0 <= cuts.replica < cuts.replicas:
+            raise ValueError("There is at least one replica, and they are numbered from 0.")
+        if given.replicas > 1 and replace(cuts, bucket=given.bucket) != given:
+            raise ValueError(
+                "This feed is a replica already. Inspect the whole feed to see others."
+            )
+        if given.bucket is not None and cuts.bucket is None:
+            raise ValueError("This feed came with its buckets. Inspect it before bucket instead.")
 
 
-def options_of(plan: Plan) -> dict[str, Any]:
-    return {name: getattr(plan, name) for name in FEED_OPTIONS}
-
-
-def to_field(value: Any) -> str | bool:
-    """An option as text, since a seed can be too large for JSON."""
+def _to_field(value: Any) -> str | bool:
     return value if isinstance(value, bool) else "" if value is None else str(value)
 
 
 def from_field(name: str, value: str | bool) -> Any:
     if isinstance(value, bool):
         return value
+    if name == "bucket":
+        return value or None
     digits = value.strip()
-    if not digits and name in ("num_epochs", "seed", "shards"):
+    if not digits and name in _MAY_BE_EMPTY:
         return None
     most = 39 if name == "seed" else 9
     if not (digits.isdecimal() and len(digits) <= most):

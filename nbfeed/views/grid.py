@@ -78,6 +78,7 @@ def grid_of(table: Table) -> list[GridColumn]:
             column.data.batch,
             column.type.zone is not None,
             handle,
+            column.key == table.schema.weights,
         )
         for handle, column in by_handle(table).items()
     ]
@@ -104,7 +105,9 @@ def digest(text: str) -> str:
 def by_handle(table: Table) -> dict[str, Column]:
     """A handle names a column for as long as it lasts, whatever happens to the others."""
     handles, repeats = {}, Counter[str]()
-    for column in (*table.targets, *table.features):  # of a clash, it is the feature that goes
+    for column in sorted(
+        table.columns, key=lambda one: one.field.is_feature
+    ):  # of a clash, it is the feature that goes
         handles[id(column)] = f"{digest(column.key)}.{repeats[column.key]}"
         repeats[column.key] += 1
     return {handles[id(column)]: column for column in table.columns}

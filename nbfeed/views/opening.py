@@ -13,12 +13,14 @@ from nbfeed.audit.checking import is_stacked, require_model_for
 from nbfeed.columns.readers import claim
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.plan import OPTIONS
 from nbfeed.findings import DataError, Ignore
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
+from nbfeed.schema.keys import unused_key
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, is_pipeline
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.memory import names_columns
@@ -26,7 +28,7 @@ from nbfeed.sources.reader import Records
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Unreadable
 from nbfeed.views.checker import Checker
-from nbfeed.views.controls import FEED_OPTIONS, Controls, options_of
+from nbfeed.views.controls import Controls
 from nbfeed.views.naming import Caller
 from nbfeed.views.recipe import Named
 from nbfeed.views.session import VIEWER_TABS, WIDGET_TABS, Session
@@ -73,10 +75,16 @@ def _opener(
         _require_known(options, ["steps"], "a Dataset or a DataLoader")
         steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
         return partial(PipelineSubject, named_x, y, steps, checker), Controls(None)
-    _require_known(options, FEED_OPTIONS, "data, a Feed or a file")
+    _require_known(options, (*OPTIONS, "weights"), "data, a Feed or a file")
+    if (weights := options.pop("weights", None)) is not None:
+        x, y, named_x = (
+            Feed(x, y, weights=weights),
+            None,
+            _weighted(named_x, named_y, caller.named(weights, "weights"), caller),
+        )
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
-        controls = Controls(options_of(pipeline.plan) | options)
+        controls = Controls(pipeline.plan.options | options, pipeline.plan)
         return partial(SourceSubject, pipeline, [named_x], checker, is_feed=True), controls
     controls = Controls(options)
     if isinstance(x, pa.RecordBatchReader):
@@ -85,6 +93,23 @@ def _opener(
     elif y is None and (opened := opened_if_paths(x)) is not x:
         named_x = replace(named_x, value=opened)
     return partial(_subject, named_x, named_y, checker), controls
+
+
+def _weighted(x: Named, y: Named, weights: Named, caller: Caller) -> Named:
+    """The feed that these make, as `code` tells it."""
+
+    def text(one: Named) -> str:
+        is_literal = one.value is None or isinstance(one.value, str)
+        return (
+            repr(one.value)
+            if is_literal
+            else one.name
+            if one.is_variable
+            else one.expression or one.name
+        )
+
+    call = f"nbfeed.Feed({text(x)}, {text(y)}, weights={text(weights)})"
+    return Named(unused_key("weighted", caller.scope), None, expression=call)
 
 
 def _subject(named_x: Named, named_y: Named, checker: Checker) -> Subject:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from nbfeed.audit.outputs.order import has_small_buffer, weak_buffer
 from nbfeed.checks.classes import as_fed
 from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed, feed_of
@@ -52,7 +53,7 @@ from nbfeed.views.tabs.example import (
     row_view,
     table_view,
 )
-from nbfeed.views.tabs.export import Exporter, ExportStatus
+from nbfeed.views.tabs.export import Exporter, ExportStatus, part_of
 from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
 from nbfeed.views.tabs.host_map import HostMap, host_map
 
@@ -75,8 +76,16 @@ VIEWER_TABS = ("Data", "Checks", "Example", "Parse code")
 _NEED_NO_DATA = ("state", "refresh", "export_status", "cancel_export")
 _BUILD_ON_THE_DATA = ("fix", "choose_rows", "choose_target", "export")
 _CHECK_AGAIN = ("fix", "undo", "choose_rows", "choose_target", "set_raw", "refresh")
+_SPLITS = {
+    "": (),
+    "80/20": (80, 20),
+    "90/10": (90, 10),
+    "80/10/10": (80, 10, 10),
+    "70/15/15": (70, 15, 15),
+}
 
 FINDINGS_A_PAGE = 20
+_MOST_BYTES_AT_ONCE = 256 << 20
 
 
 class Session:
@@ -96,6 +105,7 @@ class Session:
         self._query, self._has_changed = Query(), False
         self._kept_explorer: Explorer | None = None
         self._last_batch = LastBatch()
+        self._kept_order: tuple[Pipeline, Report] | None = None
         self._open()
 
     def answer(self, method: Any, params: Any, has_code_run: bool = False) -> dict[str, Any]:
@@ -124,7 +134,7 @@ class Session:
     @property
     def version(self) -> object:
         """It differs after any request that another view of this session must hear of."""
-        shown = self._opening, self.subject.revision, self._controls.options, self._query
+        shown = self._opening, self.subject.revision, self._controls.fields, self._query
         return *shown, self._exporter.count
 
     def close(self) -> None:
@@ -148,6 +158,12 @@ class Session:
         findings = (report := subject.report()).findings
         if isinstance(subject, SourceSubject) and subject.is_feed and options is not None:
             findings = tuple(as_fed(findings, options["shuffle"]))
+        if options is not None and options["shuffle_buffer"] and subject.job.is_over:
+            weak = self._weak_buffer()
+            findings, report = (
+                (*findings, *weak.findings),
+                replace(report, left_out=report.left_out + weak.left_out),
+            )
         return replace(report, findings=tuple(self._accepted.sift(findings)))
 
     def feed(self) -> Feed | None:
@@ -248,7 +264,8 @@ class Session:
         return self.state()
 
     def set_options(self, **changes: str | bool) -> State:
-        self._controls.change({name: from_field(name, value) for name, value in changes.items()})
+        typed = {name: from_field(name, value) for name, value in changes.items()}
+        self._controls.change(typed, self.subject.pipeline)
         self.subject.job.start()
         return self._state_now()
 
@@ -307,7 +324,8 @@ class Session:
         return code_of(self.subject, self._controls, self._exporter.standing_form(), self._ignore)
 
     def estimate(self, as_fed: bool) -> Estimate:
-        return estimate(self._exporter.pipeline(as_fed), self.subject.encodings, self.subject.part)
+        pipeline = self._exporter.pipeline(as_fed)
+        return estimate(pipeline, self.subject.encodings, part_of(self.subject, pipeline))
 
     def set_raw(self, column: str, is_raw: bool) -> State:
         field = by_handle(sample_output(self._pipeline().once()).table)[column].field
@@ -316,10 +334,25 @@ class Session:
         return self.state()
 
     def export(
-        self, path: str, shards: str, compression: str, as_fed: bool, overwrite: bool
+        self,
+        path: str,
+        shards: str,
+        compression: str,
+        as_fed: bool,
+        overwrite: bool,
+        split: str = "",
+        stratify: bool = False,
     ) -> ExportStatus:
         count = None if (typed := from_field("shards", shards)) == 1 else typed
-        form = ExportForm(path.strip(), count, compression or None, as_fed, overwrite)
+        form = ExportForm(
+            path.strip(),
+            count,
+            compression or None,
+            as_fed,
+            overwrite,
+            _SPLITS[split],
+            stratify and bool(split),
+        )
         return self._exporter.start(form)
 
     def export_status(self) -> ExportStatus:
@@ -328,6 +361,26 @@ class Session:
     def cancel_export(self) -> ExportStatus:
         self._exporter.cancel()
         return self._exporter.status()
+
+    def _weak_buffer(self) -> Report:
+        """It follows the controls, so it cannot be part of the subject's checks."""
+        try:
+            pipeline = self._pipeline()
+        except (DataError, ValueError):  # which the tabs tell of
+            return Report()
+        if self._kept_order is None or self._kept_order[0] is not pipeline:
+            is_slow = (
+                has_small_buffer(pipeline)
+                and not pipeline.source.is_in_memory
+                and pipeline.source.nbytes > _MOST_BYTES_AT_ONCE
+            )
+            report = (
+                Report((), ("weak-shuffle, which nbfeed.check finds",))
+                if is_slow
+                else Report(tuple(weak_buffer(pipeline)))
+            )
+            self._kept_order = pipeline, report
+        return self._kept_order[1]
 
     def _state_now(self) -> State:
         return state_of(

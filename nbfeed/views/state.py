@@ -6,19 +6,22 @@ from typing import Any, Literal
 
 from nbfeed.findings import Report
 from nbfeed.findings.report import verdict
-from nbfeed.views.controls import Controls, to_field
+from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.jobs import error_text
 from nbfeed.views.subjects.function import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.export import Exporter
 
+_MOST_LISTS = 50
+
 
 @dataclass(frozen=True)
 class State:
     """`revision` changes whenever what the tabs show does. Options are text, as they are typed.
 
-    `query` is the explorer's, which the views of one widget share.
+    `query` is the explorer's, which the views of one widget share. `lists` are the keys that
+    rows can be bucketed by.
     """
 
     revision: str
@@ -42,6 +45,8 @@ class State:
     has_changed: bool
     exports: int
     is_exporting: bool
+    lists: list[str]
+    can_stratify: bool
     can_skip_damage: bool
 
 
@@ -81,7 +86,7 @@ def state_of(
         list(left_out),
         working,
         share,
-        controls.options and {name: to_field(value) for name, value in controls.options.items()},
+        controls.fields,
         [fix.label for fix in subject.fixes],
         subject.can_choose_target,
         *(
@@ -94,5 +99,7 @@ def state_of(
         has_changed,
         exporter.count,
         exporter.is_running,
+        [field.name for field in subject.table.schema.fields if field.type.ragged][:_MOST_LISTS],
+        len(subject.table.schema.targets) == 1,
         subject.damage_fix is not None,
     )

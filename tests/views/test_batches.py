@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.tools import codes
-from support.views import ask, refused, shown
+from support.views import ask, assert_code_reproduces, export, refused, shown
 
 import nbfeed
 
@@ -151,3 +151,39 @@ def test_shards_that_no_host_reads_are_a_finding_and_empty_in_the_picture():
     assert drawn["note"] == "the 16 source rows"
     readers = np.sum([host["readers"] for host in drawn["hosts"]], axis=0)
     assert readers.tolist() == [1, 1, 1, 1, 0, 0, 0, 0] * 2
+
+
+def sequences():
+    lengths = np.random.default_rng(0).lognormal(2, 0.6, 400).astype(int) + 1
+    return {"t": [np.ones(n, int) for n in lengths], "w": lengths / 2, "k": np.arange(400) // 100}
+
+
+def test_the_buffer_buckets_and_replicas_reach_the_feed_the_export_and_the_code():
+    widget = nbfeed.inspect(data := sequences(), "k", weights="w", batch_size=16, shuffle=True)
+    ask(widget, "set_options", shuffle_buffer="50", bucket="t", replicas="2", replica="1")
+    assert "cannot be cut" in refused(widget, "set_options", batch_size="1")
+    assert "bucket needs" in refused(widget, "set_options", bucket="w")
+    page = ask(widget, "batch", number=3)["stages"][0]["page"]
+    assert shown(page)["w"] == [str(weight) for weight in widget.feed.batch(3)[2]]
+    assert [column["is_extra"] for column in page["columns"]] == [False, True, False]
+    assert "replica 1 alone" in export(widget, "out.tfr", as_fed=True)["text"]
+    assert_code_reproduces(widget, data=data)
+
+
+def test_the_share_of_padding_is_that_of_the_padded_batches():
+    feed = nbfeed.Feed(sequences(), "k", batch_size=16).pad({"t": 0}, max_length=20)
+    widget = nbfeed.inspect(feed)
+    for bucket in ("", "t"):
+        ask(widget, "set_options", bucket=bucket)
+        cells = np.concatenate([x["t_mask"].ravel() for x, _ in widget.feed])
+        told = ask(widget, "feed_map")["padding"]
+        assert float(told.split()[2][:-1]) == pytest.approx(100 - 100 * cells.mean(), abs=0.06)
+
+
+def test_a_small_buffer_is_seen_to_fail_beside_a_full_shuffle():
+    widget = nbfeed.inspect(sequences(), "k", batch_size=16, shuffle=True, seed=0)
+    for size, is_weak in (("10", True), ("", False)):
+        ask(widget, "set_options", shuffle_buffer=size)
+        origins = ask(widget, "feed_map")["batches"][0]["origins"]
+        assert origins == (widget.feed.rows(0) * 1000 // 399).tolist()
+        assert (max(origins) < 100) == ("weak-shuffle" in codes(widget.report)) == is_weak

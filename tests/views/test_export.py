@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.tools import wait_until
-from support.views import ask, export, files, refused
+from support.views import ask, assert_code_reproduces, export, files, refused
 
 import nbfeed
 from nbfeed.views.jobs import CELL_IS_RUNNING
-from nbfeed.views.tabs import export as export_tab
+from nbfeed.views.tabs import cancel_offer
 
 FORM = {"shards": "1", "compression": "infer", "as_fed": False}
 
@@ -48,7 +48,7 @@ def test_a_cancel_that_waited_behind_a_cell_and_a_poll_keeps_the_earlier_file(ov
 
 def test_with_no_view_left_the_export_ends_once_the_kernel_is_free(overwriting, monkeypatch):
     widget, _ = overwriting
-    monkeypatch.setattr(export_tab, "_SECONDS_OF_NO_VIEW", 0.2)
+    monkeypatch.setattr(cancel_offer, "_SECONDS_OF_NO_VIEW", 0.2)
     assert ask(widget, "state")["is_exporting"]
     CELL_IS_RUNNING.clear()
     wait_until(lambda: not ask(widget, "state")["is_exporting"])
@@ -107,3 +107,14 @@ def test_an_export_of_one_host_says_which():
     estimate = ask(widget, "estimate", as_fed=False)
     assert (estimate["rows"], estimate["part"]) == ("10 rows", "host 2 alone, one of 4 hosts")
     assert export(widget, "out.tfr")["text"].endswith("from host 2 alone, one of 4 hosts.")
+
+
+def test_a_split_is_exported_as_its_parts_and_the_code_writes_the_same():
+    data = {"n": np.arange(200), "k": np.arange(200) % 10 == 0}
+    widget = nbfeed.inspect(data, "k")
+    status = export(widget, "d.tfr.gz", split="80/10/10", stratify=True)
+    parts = [nbfeed.read_tfrecord(f"d-{name}.tfr.gz") for name in ("train", "validation", "test")]
+    assert [(len(part), part.k.sum()) for part in parts] == [(160, 16), (20, 2), (20, 2)]
+    assert status["read_back"].startswith("Read back 200 records")
+    assert len(export(widget, "d.tfr.gz", split="80/20")["files"]) == 4
+    assert_code_reproduces(widget, data=data)

@@ -117,7 +117,8 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
 }
 
 function Controls({ options }: { options: FeedOptions }) {
-  const { change } = useSession();
+  const { state, change } = useSession();
+  const keys = [...new Set([...state.lists, options.bucket])].filter(Boolean);
   const set = (name: keyof FeedOptions) => (value: string | boolean) =>
     change("set_options", { [name]: value });
   return (
@@ -137,7 +138,25 @@ function Controls({ options }: { options: FeedOptions }) {
       />
       <Toggle label="Shuffle" isOn={options.shuffle} onToggle={set("shuffle")} />
       {options.shuffle && (
+        <>
         <Field label="Seed" width={11} value={options.seed} onCommit={set("seed")} />
+        <Field label="Buffer" width={7} value={options.shuffle_buffer} placeholder="all rows" onCommit={set("shuffle_buffer")} />
+        </>
+      )}
+      {keys.length > 0 && (
+        <label>
+          <span>Bucket by</span>
+          <select value={options.bucket} onChange={(event) => set("bucket")(event.currentTarget.value)}>
+            <option value="">nothing</option>
+            {keys.map((key) => (
+              <option value={key}>{key}</option>
+            ))}
+          </select>
+        </label>
+      )}
+      <Field label="Replicas" width={3} value={options.replicas} onCommit={set("replicas")} />
+      {options.replicas !== "1" && (
+        <Field label="Replica" width={3} value={options.replica} onCommit={set("replica")} />
       )}
     </div>
   );

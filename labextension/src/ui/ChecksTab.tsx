@@ -14,7 +14,7 @@ interface ChecksProps {
 export function ChecksTab({ first, onShow }: ChecksProps) {
   const { state } = useSession();
   const [wanted, setWanted] = useState(0);
-  const answer = useAnswer("findings", { start: wanted }, state.options?.shuffle, first);
+  const answer = useAnswer("findings", { start: wanted }, state.options, first);
   return (
     <Awaited answer={answer}>
       {({ items, total, start, chain }) => (

@@ -72,7 +72,7 @@ const isCut = (cell?: Cell | null) =>
 
 function sideOf(column?: PageColumn): string {
   if (column?.is_target) return "Target";
-  if (column?.is_extra) return "Third part";
+  if (column?.is_extra) return "Weights";
   return column?.is_derived ? "Derived" : "Features";
 }
 

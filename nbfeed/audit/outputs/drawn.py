@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nbfeed.audit.outputs.blocks import BatchRows, Block
-from nbfeed.audit.outputs.mixing import Mixing, Order
+from nbfeed.audit.outputs.mixing import Mixing, Order, largest_buffer
 from nbfeed.columns import Table
 from nbfeed.findings import Report
 from nbfeed.schema.fields import Form, Role
@@ -46,7 +46,7 @@ class DrawnRows(BatchRows):
         self, report: Report, pipeline: Any, again: Callable[[], Batches], has_ended: bool
     ) -> Report:
         """With a weak shuffle in place of its symptoms. `again` starts a second pass."""
-        weak = self._mixing.findings(pipeline, has_ended)
+        weak = self._mixing.findings(largest_buffer(pipeline), has_ended)
         if not (weak and self._order.is_shuffled(pipeline, again)):
             return report
         symptoms = {(code, f.keys) for f in weak for code in ("constant-column", "sorted-target")}

@@ -60,8 +60,10 @@ class FedRows(BatchRows):
 
     def __init__(self, pipeline: Pipeline, numbers: Sequence[int] | None = None) -> None:
         super().__init__()
-        plan = pipeline.plan
-        plan = replace(plan, shuffle=plan.shuffle and pipeline.source.has_random_access)
+        plan = pipeline.plan.all_batches()
+        plan = replace(
+            plan, shuffle=plan.shuffle and (plan.can_stream or pipeline.source.has_random_access)
+        )
         self.batch_count = -(-len(plan.source) // plan.batch_size)
         # A feed that drops its remainder never gives a step a short batch.
         plan = replace(plan, num_epochs=None if plan.drop_remainder else 1)
@@ -105,7 +107,11 @@ class FedRows(BatchRows):
                     ~(seen[rows_in_source] | pd.Index(rows_in_source).duplicated())
                 )
                 seen[rows_in_source] = True
-            if is_sorted := plan.shuffle and not at and not block.is_full:  # for the first rows
+            if (
+                is_sorted := (plan.shuffle or plan.bucket is not None)
+                and not at
+                and not block.is_full
+            ):  # for the first rows
                 kept = kept[np.argsort(rows_in_source[kept])]
             yield table.pick(kept) if is_sorted or len(kept) < table.rows else table
 

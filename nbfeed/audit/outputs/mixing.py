@@ -81,7 +81,7 @@ class Mixing:
                 pairs.in_a_batch += _pairs(np.bincount(batches))
                 pairs.batches += len(sizes)
 
-    def findings(self, pipeline: Any, has_ended: bool) -> list[Finding]:
+    def findings(self, buffer: int | None, has_ended: bool) -> list[Finding]:
         """What is wrong, if the pipeline is meant to shuffle."""
         found = []
         for key, pairs in self._targets.items():
@@ -98,8 +98,7 @@ class Mixing:
                 )
             else:
                 continue
-            buffers = [size for size in _shuffle_buffers(pipeline) if size]
-            how = f" with a buffer of {max(buffers):,}" if buffers else ""
+            how = f" with a buffer of {buffer:,}" if buffer else ""
             enough = f"{self._rows:,}, which holds all the rows" if has_ended else "all the rows"
             found.append(
                 finding(
@@ -122,6 +121,10 @@ def stages_of(dataset: Any, kind: str) -> Iterator[Any]:
             yield dataset
         for earlier in getattr(dataset, "_inputs", tuple)():
             yield from stages_of(earlier, kind)
+
+
+def largest_buffer(dataset: Any) -> int | None:
+    return max(filter(None, _shuffle_buffers(dataset)), default=None)
 
 
 def _shuffle_buffers(dataset: Any) -> Iterator[int | None]:

@@ -9,20 +9,31 @@ from typing import Any
 
 import keras
 
+from nbfeed.columns import Array
+from nbfeed.feed.adapters.cursor import Cursor
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
-from nbfeed.feed.adapters.tensors import to_tensors
+from nbfeed.feed.adapters.tensors import Framework, to_tensors
 from nbfeed.feed.pipeline import Pipeline
 
 
 class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
     """Each pass is the feed's next epoch, or its next `steps` batches across epochs."""
 
-    def __init__(self, pipeline: Pipeline, steps: int | None = None) -> None:
-        super().__init__()
-        plan = pipeline.plan.epoch(0) if steps is None else replace(pipeline.plan, num_epochs=None)
-        self._pipeline, self._steps, self._first = replace(pipeline, plan=plan), steps, 0
+    def __init__(
+        self, pipeline: Pipeline, steps: int | None, first_pass: int, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        plan = replace(pipeline.plan, num_epochs=None)
+        if steps is None:
+            plan = replace(pipeline.plan.epoch(first_pass), skipped=pipeline.plan.skipped)
+        self._pipeline, self._steps = replace(pipeline, plan=plan), steps
+        self._first = first_pass * (steps or 0)
         self._has_begun = self._is_in_epoch = False
+        self._next_pass: int | None = first_pass + 1 if plan.skipped and steps is None else None
+        self._is_spent = False
         self._served: set[int] = set()
+        self._cursor = Cursor()
+        self._framework = _on_this_backend()
         if len(self):
             self[0]  # a column that cannot be fed is named now, not from inside a graph
 
@@ -32,22 +43,34 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
     def __getitem__(self, index: int) -> Any:
         index = range(len(self))[index]
-        if _is_asked_for_shapes():
+        # Keras fixes each axis on which the first two batches agree, and a PyDataset has no way
+        # to declare its shapes. Only the caller tells that read from one whose values are used.
+        if _is_called_from("get_tf_dataset"):
             return self._description
         if self._has_begun:
             self._served.add(index)
-        return to_tensors(self._pipeline, self._first + index, "Keras")
+        return to_tensors(self._cursor.batch(self._pipeline, self._first + index), self._framework)
 
     def on_epoch_begin(self) -> None:
+        if self._is_spent:
+            raise ValueError(
+                "A feed that skips batches is only the rest of one epoch, since Keras keeps a data "
+                "set's length. Go on with the whole feed's "
+                f"to_keras(initial_epoch={self._next_pass})."
+            )
         self._has_begun = self._is_in_epoch = True
 
     def on_epoch_end(self) -> None:
         # Keras also calls this before the first epoch, and midway under fit's steps_per_epoch.
         # Workers start a new pass in every epoch, and in other processes serve from copies.
         has_workers = self.workers > 1 or (self.workers > 0 and self.use_multiprocessing)
-        if self._is_in_epoch if has_workers else len(self._served) >= len(self):
+        if _is_called_from("reset"):  # after a look at the first batch, to build the model
             self._served = set()
-            if self._steps is None:
+        elif self._is_in_epoch if has_workers else len(self._served) >= len(self):
+            self._served = set()
+            if self._next_pass is not None:
+                self._is_spent = True
+            elif self._steps is None:
                 self._pipeline = self._pipeline.epoch(1)
             else:
                 self._first += self._steps
@@ -59,17 +82,28 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
         def describe(first: Any, *others: Any) -> Any:
             shape = common_shape(first, *others)
-            return keras.KerasTensor(shape, first.dtype.name) if None in shape[1:] else first
+            return (
+                keras.KerasTensor(shape, keras.backend.standardize_dtype(first.dtype))
+                if None in shape[1:]
+                else first
+            )
 
-        batch = keras.tree.map_structure(describe, *varying_batches(self._pipeline, "Keras"))
+        batch = keras.tree.map_structure(
+            describe, *varying_batches(self._pipeline, self._framework)
+        )
         return batch if isinstance(batch, tuple | dict) else (batch,)
 
 
-def _is_asked_for_shapes() -> bool:
-    """Whether Keras is reading a batch only to make a signature for TensorFlow.
+def _on_this_backend() -> Framework:
+    if keras.backend.backend() == "tensorflow":
+        return Framework("Keras", _with_text, takes_text=True)
+    return Framework(f"Keras on {keras.backend.backend()}")
 
-    It fixes each axis on which the first two batches agree, and a `PyDataset` has no way to declare
-    its shapes. Only the caller tells this read from one whose values are used.
-    """
+
+def _with_text(array: Array) -> Any:
+    return keras.ops.convert_to_tensor(array, "string") if array.dtype == object else array
+
+
+def _is_called_from(function: str) -> bool:
     callers = islice(walk_stack(sys._getframe(1)), 6)
-    return any(frame.f_code.co_name == "get_tf_dataset" for frame, _ in callers)
+    return any(frame.f_code.co_name == function for frame, _ in callers)

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.feed.adapters.tensors import to_tensors
+from nbfeed.feed.adapters.tensors import Framework, Ragged, to_tensors
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.pad import Pad
 
 _BATCHES_AFTER_A_MAP = 16
 
 
-def varying_batches(pipeline: Pipeline, framework: str) -> list[Any]:
+def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
     """The first batch, and then stand-ins with the shapes that others may have."""
-    plan = pipeline.plan
-    batches = [to_tensors(pipeline, 0, framework)]
+    pipeline = replace(pipeline, plan=replace(pipeline.plan, skipped=0))
+    plan, hollow = pipeline.plan, replace(framework, convert=_hollow)
+    batches = [to_tensors(pipeline.batch(0), framework)]
     if plan.shuffle and plan.batch_size < len(plan.source):  # later epochs have other batches
         sampled = range(_BATCHES_AFTER_A_MAP)
     else:
@@ -26,22 +27,22 @@ def varying_batches(pipeline: Pipeline, framework: str) -> list[Any]:
         for number in sampled[1:]:
             epoch, place = divmod(number, plan.batches) if plan.batches else (0, number)
             one = pipeline.epoch(epoch) if epoch else pipeline
-            batches.append(to_tensors(one, place, framework, _hollow))
+            batches.append(to_tensors(one.batch(place), hollow))
     if plan.batch_size < len(plan.source):
         # Padding wider shows every axis that follows a padded one, through later maps too.
         steps = tuple(replace(s, spare=1) if isinstance(s, Pad) else s for s in pipeline.steps)
         if steps != pipeline.steps:
             with suppress(Exception):  # a map may count on a width that the real batches all have
-                batches.append(to_tensors(replace(pipeline, steps=steps), 0, framework, _hollow))
+                batches.append(to_tensors(replace(pipeline, steps=steps).batch(0), hollow))
     return batches
 
 
-def common_shape(*arrays: Array) -> tuple[int | None, ...]:
+def common_shape(*arrays: Any) -> tuple[int | None, ...]:
     """With None where they differ."""
-    shapes = [array.shape for array in arrays if array.ndim == arrays[0].ndim]
+    shapes = [tuple(array.shape) for array in arrays if len(array.shape) == len(arrays[0].shape)]
     return tuple(axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True))
 
 
-def _hollow(array: Array) -> Array:
+def _hollow(array: Array | Ragged) -> Array | Ragged:
     """Its shape, without its memory."""
-    return np.broadcast_to(False, array.shape)
+    return array if isinstance(array, Ragged) else np.broadcast_to(False, array.shape)

@@ -1,29 +1,51 @@
-"""What the Keras and torch adapters share: batches that a framework can take."""
+"""What the adapters share: batches that a framework can take."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.columns import Array
+from nbfeed.columns.batch import loose_array
+from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import names, quote
-from nbfeed.schema.fields import Role
 
 
-def require(package: str, install: str) -> None:
+@dataclass(frozen=True)
+class Framework:
+    """`convert` gets each array of numbers and, if it takes them, of text or of ragged cells."""
+
+    name: str
+    convert: Callable[[Any], Any] = np.asarray
+    takes_text: bool = False
+    takes_ragged: bool = False
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """The cells of a column end to end."""
+
+    values: Array
+    lengths: Array
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return len(self.lengths), None, *self.values.shape[1:]
+
+
+def require(adapter: str, package: str, install: str) -> None:
     try:
         import_module(package)
     except ImportError as error:
-        raise ImportError(f"to_{package} needs {package}. Run: pip install {install}") from error
+        raise ImportError(f"to_{adapter} needs {package}. Run: pip install {install}") from error
 
 
-def to_tensors(
-    pipeline: Pipeline, number: int, framework: str, convert: Callable[[Any], Any] = np.asarray
-) -> Any:
-    """Batch `number` with float32 for float64. Raises for all columns that are not numbers."""
+def to_tensors(batch: Batch, framework: Framework) -> Any:
+    """With float32 for float64. Raises for all columns that the framework cannot take."""
     problems = []
     unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
 
@@ -32,7 +54,20 @@ def to_tensors(
             return {name: visit(part, str(name)) for name, part in value.items()}
         if isinstance(value, tuple):
             return tuple(visit(part, f"{key}/{n}") for n, part in enumerate(value))
-        array = np.asarray(value) if hasattr(value, "dtype") else np.array(value)
+        array = np.asarray(value) if hasattr(value, "dtype") else loose_array(value)
+        if framework.takes_ragged and _is_ragged(array):
+            values = checked(np.concatenate(list(array)), key)
+            lengths = np.array(list(map(len, array)), np.int64)
+            return None if values is None else framework.convert(Ragged(values, lengths))
+        return None if (fit := checked(array, key)) is None else framework.convert(fit)
+
+    def checked(array: Array, key: str) -> Array | None:
+        if framework.takes_text and array.dtype.kind in "OUS":
+            if all(isinstance(cell, str | bytes) for cell in array.flat):
+                return array.astype(object)
+            if any(isinstance(cell, str | bytes) for cell in array.flat):
+                unfit["text with missing values", "fill those, as with ''"].append(key)
+                return None
         if array.dtype.kind not in "biuf":
             unfit[_diagnosis(key, array)].append(key)
             return None
@@ -42,21 +77,29 @@ def to_tensors(
             if (np.isinf(array) != np.isinf(wide)).any():
                 message = f"{quote(key)} has values beyond float32"
                 problems.append(finding("out-of-range", message, "rescale it", keys=[key]))
-        return convert(array)
+        return array
 
-    batch = pipeline.batch(number).structured()
-    target = pipeline.source.schema.bare_name(Role.TARGET) or "target"
-    if isinstance(batch, tuple):
-        converted = tuple(visit(part, target if n else "features") for n, part in enumerate(batch))
+    value = batch.structured()
+    if isinstance(value, tuple):
+        keys = ["features", batch.target_name, *["weights"] * (len(value) - 2)]
+        converted = tuple(map(visit, value, keys))
     else:
-        converted = visit(batch, "features")
+        converted = visit(value, "features")
     for (what, advice), keys in unfit.items():
         holds = "holds" if len(keys) == 1 else "hold"
-        message = f"{names(keys, 20)} {holds} {what}, which {framework} cannot take"
+        message = f"{names(keys, 20)} {holds} {what}, which {framework.name} cannot take"
         problems.append(finding("unsupported-type", message, advice, keys=keys, count=len(keys)))
     if problems:
         raise DataError(problems)
     return converted
+
+
+def _is_ragged(array: Array) -> bool:
+    """Whether its cells are arrays that differ at most in their first axis."""
+    if array.dtype != object or array.ndim != 1:
+        return False
+    are_arrays = all(isinstance(cell, np.ndarray) and cell.ndim for cell in array)
+    return are_arrays and len({cell.shape[1:] for cell in array}) == 1
 
 
 def _diagnosis(key: str, array: Any) -> tuple[str, str]:

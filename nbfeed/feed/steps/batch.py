@@ -22,10 +22,13 @@ from nbfeed.sources.memory import collect
 
 
 class Batch:
-    """`value` is what iteration yields, once all the steps have been applied."""
+    """Steps work on its `value`, and any `weights` go around them."""
 
     def __init__(self, schema: Schema, given: SourceBatch) -> None:
         self.value, self.is_mapped = schema.nest(given.arrays), False
+        self.weights: Array | None = None
+        if Role.WEIGHT in schema.forms:
+            self.value, self.weights = self.value[:2], self.value[2]
         self.several: set[int] = set()  # the parts that its map is known to fill with columns
         self._schema, self._given = schema, given
         self.rows = sum(rows.stop - rows.start for _, rows in given.pieces)
@@ -33,6 +36,16 @@ class Batch:
         self._known: dict[int, tuple[Array, Column | int]] = {
             id(array): (array, place) for place, array in enumerate(given.arrays)
         }
+
+    @property
+    def result(self) -> Any:
+        """What iteration yields, once all the steps have been applied."""
+        return self.value if self.weights is None else (*self.value, self.weights)
+
+    @property
+    def target_name(self) -> str:
+        """For a target that is not in a dict."""
+        return self._schema.bare_name(Role.TARGET) or "target"
 
     @cached_property
     def source(self) -> Table:
@@ -49,10 +62,10 @@ class Batch:
         return column if _same(array, column.data.batch(slice(0, column.data.length))) else None
 
     def structured(self) -> Any:
-        """Its value, with a tuple for a list that holds a model's several inputs or outputs."""
+        """Its result, with a tuple for a list that holds a model's several inputs or outputs."""
         if not isinstance(self.value, tuple):
             return self.value
-        return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.value))
+        return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.result))
 
     def kept(self, arrays: Iterable[Array]) -> list[Array]:
         """With copies of those that the feed did not make, since a map may fill them again."""
@@ -67,11 +80,13 @@ class Batch:
         ]
 
     def table(self) -> Table:
-        """Its features and target as they now are. A third part is left out."""
+        """Its features, target and weights as they now are. A map's third part is left out."""
         x, y = map(self._own, self.sides())
         table = collect(x, y, self.column_of)
         columns = [self._named(column, x, table.schema) for column in table.columns]
         table = Table.of(columns, table.schema.forms)
+        if self.weights is not None:
+            table = table.with_weights(self.source.weights)
         if table.rows != self.rows or not table.is_aligned:
             return table
         stored = [{c.key: c.data for c in one.columns} for one in (table, self.source)]

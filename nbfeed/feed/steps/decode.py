@@ -198,7 +198,7 @@ def _image_keys(columns: Mapping[str, Any], likely: Collection[str] = ()) -> tup
 
 
 def _source_keys(given: Pipeline) -> tuple[str, ...]:
-    features = [field for field in given.source.schema.fields if not field.target]
+    features = [field for field in given.source.schema.fields if field.is_feature]
     known = tuple(field.name for field in features if field.is_image)
     kinds = ("bytes", "object") if known else ("bytes", "object", "uint8")
     unsure = {f.name for f in features if f.dtype in kinds and not f.is_image}

@@ -1,10 +1,11 @@
 """A user's function, as a step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Schema
 
 
@@ -22,3 +23,21 @@ class Map:
     def apply(self, batch: Batch) -> None:
         value, batch.is_mapped, batch.several = batch.value, True, self._several
         batch.value = self.function(*value) if isinstance(value, tuple) else self.function(value)
+        if batch.weights is not None:
+            _require_same_rows(batch)
+
+
+def _require_same_rows(batch: Batch) -> None:
+    if not isinstance(batch.value, tuple) or len(batch.value) != 2:
+        raise ValueError(
+            "This feed has weights, which go around its maps. So a map must return "
+            "(features, target), and nothing else."
+        )
+    for side in batch.sides():
+        for part in side.values() if isinstance(side, Mapping) else [side]:
+            shape: Any = getattr(part, "shape", ())
+            if len(shape) and shape[0] != batch.rows:
+                raise ValueError(
+                    f"The map gave {counted(shape[0], 'row')} for {batch.rows:,}, so the weights "
+                    "no longer fit. Choose rows with filter or select."
+                )

@@ -13,7 +13,7 @@ from nbfeed.columns.object_data import StringData
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
-from nbfeed.schema.fields import Field, Role, Schema
+from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 
@@ -29,16 +29,18 @@ class Pad:
 
     values: dict[str, Any]
     length: int | None
+    max_length: int | None
     bare_target: str | None
     spare: int = 0
 
     @classmethod
-    def of(cls, values: Any, length: Any, source: Schema) -> "Pad":
+    def of(cls, values: Any, length: Any, max_length: Any, source: Schema) -> "Pad":
         if not isinstance(values, Mapping):
             raise TypeError(f"pad takes a dict such as {{'tokens': 0}}, but got {quote(values)}.")
         return cls(
             {key_of(key): value for key, value in values.items()},
             None if length is None else whole_number("length", length, 0),
+            None if max_length is None else whole_number("max_length", max_length, 1),
             source.bare_name(Role.TARGET),
         )
 
@@ -59,7 +61,7 @@ class Pad:
             padded[id(schema[key])] = replace(schema[key], type=dense)
             masks.append(Field(f"{key}_mask", ColumnType("bool", (self.length,))))
         fields = [*(padded.get(id(field), field) for field in schema.fields), *masks]
-        return replace(schema, fields=tuple(sorted(fields, key=lambda field: field.target)))
+        return replace(schema, fields=tuple(sorted(fields, key=lambda field: PLACE_OF[field.role])))
 
     def apply(self, batch: Batch) -> None:
         parts = list(batch.value) if isinstance(batch.value, tuple) else [batch.value]
@@ -94,6 +96,9 @@ class Pad:
         filled = [cell for cell in cells if cell is not None and cell.size]
         if any(cell.ndim == 0 for cell in filled):
             _require_lists(key, ColumnType("object"))
+        if self.max_length is not None:
+            cells = [c if c is None or not c.ndim else c[: self.max_length] for c in cells]
+            filled = [cell[: self.max_length] for cell in filled]
         if known is not None:
             dtype, inner = known.numpy, tuple(length or 0 for length in known.shape[1:])
         else:
@@ -111,7 +116,7 @@ class Pad:
         if self.length is not None and longest > self.length:
             raise ValueError(
                 f"{quote(key)} has a cell of length {longest:,}, but pad was given length="
-                f"{self.length:,}. Raise the length, or shorten the cells in a map first."
+                f"{self.length:,}. Raise the length, or pass max_length to cut such cells."
             )
         is_dense = getattr(column, "ndim", 1) > 1
         width = longest + self.spare * (not is_dense) if self.length is None else self.length

@@ -123,6 +123,14 @@ class DataSet:
                 )
         return self._contents or self.contents()
 
+    def records_of_each_file(self) -> list[int]:
+        """With a schema file that is trusted, no record is read for this."""
+        location = self.location
+        if not self.expected_contents().is_verified:
+            return [location.declared_rows[path] for path in location.paths]
+        spans = self.index().spans
+        return [int(n) for n in np.bincount(spans.file, spans.records, len(location.paths))]
+
     def load(self, *, keep: bool, nrows: int | None = None) -> Loaded:
         loaded = load(self.location, self.options, keep=keep, columns=self.columns, nrows=nrows)
         self._announce(loaded.scan, loaded.findings)

@@ -14,7 +14,6 @@ from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.leaves import Leaf, row_count_of, stacked
 from nbfeed.sources.memory import collect
 from nbfeed.views.checker import Checker
-from nbfeed.views.controls import options_of
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Named, definitions
 from nbfeed.views.subjects.subject import Script, Subject, key_facts
@@ -118,7 +117,7 @@ class FunctionSubject(DrawnSubject):
         given += [f"{k}={_literal(v)}" for k, v in self._cluster.items() if v != DEFAULTS[k]]
         call = f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})"
         # Its seed may have been drawn, and must then be told.
-        options = options_of(self.feed.plan) if self.feed and self.feed.plan.shuffle else None
+        options = self.feed.plan.options if self.feed and self.feed.plan.shuffle else None
         return Script(definitions(named), call, True, options)
 
 

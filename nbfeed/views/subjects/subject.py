@@ -16,7 +16,6 @@ from nbfeed.export.options import Encodings
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
-from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.views.checker import Checker
 from nbfeed.views.choices import RowChoice
@@ -100,8 +99,7 @@ class Subject(ABC):
     @property
     def paths(self) -> list[Path]:
         """The files that the rows come from."""
-        source = self.pipeline().source
-        return list(source.data.location.paths) if isinstance(source, RecordSource) else []
+        return self.pipeline().source.paths
 
     @property
     def damage_fix(self) -> Fix | None:
@@ -216,7 +214,7 @@ def each_row_once(pipeline: Pipeline) -> Pipeline:
 def key_facts(table: Table) -> list[str]:
     schema = table.schema
     targets = counted(len(schema.targets), "target") if schema.targets else "no target"
-    return [counted(len(schema.features), "feature"), targets]
+    return [counted(len(schema.features), "feature"), targets, *["weights"] * bool(schema.weights)]
 
 
 def sample_of(pipeline: Pipeline) -> Table:

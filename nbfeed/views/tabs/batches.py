@@ -57,8 +57,8 @@ def pipeline_batch(
     begin, end = plan.span(number)
     epochs = [plan.first_epoch + at // len(plan.source) for at in (begin, end - 1)]
     note = f"epoch {epochs[0]}" if epochs[0] == epochs[1] else f"epochs {epochs[0]} to {epochs[1]}"
-    if end - begin < plan.batch_size:
-        note += f", short of {plan.batch_size:,}"
+    if end - begin < plan.rows_a_batch:
+        note += f", short of {plan.rows_a_batch:,}"
     stages = [_source_stage(pipeline, begin, end, start, first_column)]
     if pipeline.steps:
         finished, zoned = _after_steps(pipeline, last.get(pipeline, number))
@@ -131,7 +131,8 @@ def leaf_cell(
 
 def _after_steps(pipeline: Pipeline, batch: FedBatch) -> tuple[list[Leaf], set[str]]:
     """A batch's arrays, and the keys of those that hold times with a zone, which no array tells."""
-    found = all_leaves(batch.structured())
+    found, weights = all_leaves(batch.structured()), pipeline.source.schema.weights
+    found = [replace(leaf, key=weights) if leaf.is_extra and weights else leaf for leaf in found]
     if not any(field.type.zone for field in pipeline.source.schema.fields):
         return found, set()
     schema = batch.table().schema

@@ -52,6 +52,7 @@ class Estimate:
     unlisted: int
     note: str | None
     part: str | None
+    is_bucketed: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def sample_output(pipeline: Pipeline) -> OutputSample:
     pipeline.prepare()
     is_spread = pipeline.source.has_random_access
     numbers = evenly(batches if is_spread else min(batches, _MOST_BATCHES), _MOST_BATCHES)
-    share = min(_MOST_SAMPLED_ROWS / plan.batch_size, 1)
+    share = min(_MOST_SAMPLED_ROWS / plan.rows_a_batch, 1)
     tables, rows_in, rows_out, room = [], 0, 0, _MOST_HELD_BYTES
     for _, batch in sampled_batches(pipeline, numbers):
         table = output.table_of(batch).storable()
@@ -133,4 +134,5 @@ def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Esti
         len(sizes) - len(listed),
         sample.note,
         part,
+        pipeline.plan.bucket is not None,
     )

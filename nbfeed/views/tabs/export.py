@@ -1,6 +1,6 @@
 """An export that runs behind the widget, and is read back once it is written."""
 
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,9 @@ from typing import Any, Literal
 from nbfeed.export.options import Settings, validate_options
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.result import ExportResult, written
-from nbfeed.export.write import export
+from nbfeed.export.splits import export_together
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.splitting import split
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import counted, printable, quote_path
 from nbfeed.records.reading.load import load
@@ -20,11 +21,13 @@ from nbfeed.storage.names import data_names
 from nbfeed.storage.staging import replaced_files
 from nbfeed.views.code import ExportForm, export_inputs
 from nbfeed.views.controls import Controls
-from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, CancelledError, Job, error_text
+from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
 from nbfeed.views.subjects.subject import Subject
+from nbfeed.views.tabs.cancel_offer import CancelOffer
 
 _MOST_LISTED_FILES = 50
-_SECONDS_OF_NO_VIEW = 3.0
+
+_Parts = tuple[list[tuple[Path, Pipeline]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -43,34 +46,6 @@ class ExportStatus:
     label_map: str | None = None
 
 
-class _CancelOffer:
-    """The time in which a view shows Cancel. No file is replaced until the view knows it is over.
-
-    A click can wait behind a running cell. But requests keep their order, so once a view has
-    heard that the offer is over and asks again, no Cancel can still be on its way.
-    """
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._is_over, self._replies_due = False, 0
-
-    def reply(self) -> bool:
-        """Whether a view may go on showing Cancel."""
-        with self._changed:
-            self._replies_due = max(self._replies_due - 1, 0) if self._is_over else 2
-            self._changed.notify()
-            return not self._is_over
-
-    def end(self, job: Job[Any], waits: bool) -> None:
-        unwatched = 0.0
-        with self._changed:
-            self._is_over = True
-            while waits and self._replies_due and unwatched < _SECONDS_OF_NO_VIEW:
-                self._changed.wait(PATIENCE_SECONDS)
-                unwatched = 0 if CELL_IS_RUNNING.is_set() else unwatched + PATIENCE_SECONDS
-        job.advance("Putting the files in place", 1)
-
-
 class Exporter:
     """The running or last export, and what it was made from. `count` is of those begun."""
 
@@ -79,7 +54,7 @@ class Exporter:
         self._job: Job[ExportStatus] | None = None
         self._form: ExportForm | None = None
         self._inputs: list[str] = []
-        self._offer, self.count = _CancelOffer(), 0
+        self._offer, self.count = CancelOffer(), 0
 
     @property
     def is_running(self) -> bool:
@@ -101,8 +76,11 @@ class Exporter:
         return replace(status, form=self._form)
 
     def pipeline(self, as_fed: bool) -> Pipeline:
-        pipeline = self._controls.apply(self._subject.pipeline())
-        return pipeline if as_fed else pipeline.once()
+        fed = self._controls.apply(given := self._subject.pipeline())
+        if as_fed:
+            return fed
+        # A given Feed keeps its own buckets, replica and skip, as it does in `code`.
+        return replace(given, plan=replace(given.plan.unshuffled(), batch_size=fed.plan.batch_size))
 
     def start(self, form: ExportForm) -> ExportStatus:
         if self.is_running:
@@ -117,15 +95,26 @@ class Exporter:
             self._ignore,
         )
         pipeline = self.pipeline(form.as_fed)
-        earlier = replaced_files(settings.path, data_names(settings.path.name, settings.shards))
+        paths = [Path(path).expanduser() for path in form.paths] if form.split else [settings.path]
+        earlier = [
+            old for p in paths for old in replaced_files(p, data_names(p.name, settings.shards))
+        ]
         _refuse_to_replace(earlier, subject.paths)
         if earlier and not form.overwrite:
             text = f"This would replace or remove {counted(len(earlier), 'file')}:"
             files = [printable(str(path)) for path in earlier[:_MOST_LISTED_FILES]]
             files += [f"and {len(earlier) - len(files):,} more"] * (len(earlier) > len(files))
             return ExportStatus("exists", text, form=form, files=files)
-        self._offer, self.count = _CancelOffer(), self.count + 1
-        self._job = Job(partial(_export, settings, pipeline, subject.part, self._offer))
+        self._offer, self.count = CancelOffer(), self.count + 1
+        self._job = Job(
+            partial(
+                _export,
+                settings,
+                partial(_parts, pipeline, paths, form),
+                part_of(subject, pipeline),
+                self._offer,
+            )
+        )
         self._form, self._inputs = form, export_inputs(subject, self._controls, form)
         self._job.finishes_within(PATIENCE_SECONDS)
         return self.status()
@@ -143,6 +132,26 @@ class Exporter:
         return self._form if is_same else None
 
 
+def part_of(subject: Subject, pipeline: Pipeline) -> str | None:
+    """Words for the rows that an export has, where these are not all."""
+    plan = pipeline.plan
+    parts = [subject.part] if subject.part else []
+    parts += [f"replica {plan.replica} alone, one of {plan.replicas:,}"] * (plan.replicas > 1)
+    parts += [f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}"] * bool(
+        plan.skipped
+    )
+    return "; ".join(parts) or None
+
+
+def _parts(pipeline: Pipeline, paths: list[Path], form: ExportForm) -> _Parts:
+    if not form.split:
+        return [(paths[0], pipeline)], []
+    fractions = [percent / 100 for percent in form.split]
+    stratify = pipeline.source.schema.targets[0] if form.stratify else None
+    parts, warnings = split(pipeline, fractions, stratify, None, None, 0)
+    return list(zip(paths, parts, strict=True)), warnings
+
+
 def _refuse_to_replace(earlier: list[Path], inspected: list[Path]) -> None:
     shown = {path.resolve() for path in inspected}
     for path in earlier:
@@ -155,28 +164,33 @@ def _refuse_to_replace(earlier: list[Path], inspected: list[Path]) -> None:
 
 def _export(
     settings: Settings,
-    pipeline: Pipeline,
+    make_parts: Callable[[], _Parts],
     part: str | None,
-    offer: _CancelOffer,
+    offer: CancelOffer,
     job: Job[ExportStatus],
 ) -> ExportStatus:
+    parts, warnings = make_parts()
+
     def report(done: int, total: int | None) -> None:
         # A map may change the number of rows, so the total is then only what went in.
-        of = f"{'about ' * (pipeline.schema is None)}{counted(total or done, 'row')}"
+        of = f"{'about ' * (parts[0][1].schema is None)}{counted(total or done, 'row')}"
         job.advance(f"Writing: {done:,} of {of}", done / (total or 1))
 
-    rows = rows_to_store(pipeline, settings.encodings)
-    result = export(rows, settings, report, partial(offer.end, job, settings.overwrite))
-    warnings = [f"{f.code}: {f.message}" for f in result.findings if f.severity == "warning"]
+    sources = [(path, rows_to_store(pipeline, settings.encodings)) for path, pipeline in parts]
+    results = export_together(
+        sources, settings, report, partial(offer.end, job, settings.overwrite)
+    )
+    found = (f for result in results for f in result.findings if f.severity == "warning")
+    warnings += dict.fromkeys(f"{one.code}: {one.message}" for one in found)
     status = ExportStatus(
         "done",
-        f"Wrote {written(result)}{f', from {part}' if part else ''}.",
+        "\n".join(f"Wrote {written(one)}{f', from {part}' if part else ''}." for one in results),
         warnings=warnings[:20],
-        parse_code=result.parse_code(),
-        label_map=_label_map(result),
+        parse_code=results[0].parse_code(),
+        label_map=_label_map(results[0]),
     )
     try:
-        return replace(status, read_back=_read_back(result, job))
+        return replace(status, read_back=_read_back(results, job))
     except CancelledError:
         return replace(status, read_back="Cancel came too late, and stopped only the read-back.")
     except DataError as error:
@@ -190,15 +204,17 @@ def _label_map(result: ExportResult) -> str | None:
         return None
 
 
-def _read_back(result: ExportResult, job: Job[ExportStatus]) -> str:
-    location = Location([path.absolute() for path in result.paths], False)
-    options = Options(
-        max_record_bytes=2**31,
-        watch=lambda done, _: job.advance("Reading it back", done / max(result.bytes, 1)),
-    )
-    loaded = load(location, options, keep=False)
-    if loaded.findings:
-        raise DataError(loaded.findings)
-    return (
-        f"Read back {counted(loaded.rows, 'record')}: every checksum holds, and all fit the schema."
-    )
+def _read_back(results: list[ExportResult], job: Job[ExportStatus]) -> str:
+    rows = 0
+    for result in results:
+        watch = partial(_watch_reading, job, max(result.bytes, 1))
+        location = Location([path.absolute() for path in result.paths], False)
+        loaded = load(location, Options(max_record_bytes=2**31, watch=watch), keep=False)
+        if loaded.findings:
+            raise DataError(loaded.findings)
+        rows += loaded.rows
+    return f"Read back {counted(rows, 'record')}: every checksum holds, and all fit the schema."
+
+
+def _watch_reading(job: Job[ExportStatus], size: int, done: int, records: int) -> None:
+    job.advance("Reading it back", done / size)

@@ -1,18 +1,20 @@
 """The whole feed at a glance: each batch's size and mix of labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
-from nbfeed.checks.distribution import spread_rows
+from nbfeed.checks.distribution import measure, spread_rows
 from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import sample_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.feed.steps.pad import Pad
+from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Role
 from nbfeed.sources.leaves import leaves, row_count_of, stacked
 from nbfeed.sources.memory import collect
@@ -20,10 +22,12 @@ from nbfeed.sources.source import MemorySource, RowSource
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Classes, target_axis
 from nbfeed.views.explorer.values import target_values, usable_target
+from nbfeed.views.numbers import share
 from nbfeed.views.tabs.sampled_batches import evenly, sampled_batches
 
 _MOST_BATCHES = 200
 _MOST_CLASSES = 40
+_MOST_ORIGINS = 32
 _MOST_ROWS_IN_MEMORY = 1_000_000
 _MOST_ROWS_OF_FILES = 200_000
 _MOST_READ_BYTES = 256 << 20
@@ -33,11 +37,15 @@ _EPOCHS_OF_AN_ENDLESS_FEED = 3
 
 @dataclass(frozen=True)
 class MapBatch:
-    """Where `counts` add up to less than `rows`, they are of a sample."""
+    """Where `counts` add up to less than `rows`, they are of a sample.
+
+    `origins` places some of its rows in the source, from 0 to 1,000.
+    """
 
     number: int
     rows: int
     counts: list[int]
+    origins: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class FeedMap:
     batch_size: int
     epochs: list[float]
     notes: list[str]
+    padding: str | None = None
+    first_epoch: int = 0
 
 
 def pipeline_map(pipeline: Pipeline) -> FeedMap:
@@ -77,10 +87,23 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
         notes.append("each mix from a sample of its batch")
     end = plan.span(numbers[-1])[1] if numbers else 0
     starts = range(len(plan.source), end, len(plan.source) or 1)
-    line = batches * plan.batch_size
-    epochs = [start / line for start in starts] if len(starts) < _MOST_DRAWN_EPOCHS else []
-    tallest = max(drawn.batch_size, plan.batch_size)
-    return replace(drawn, batch_size=tallest, epochs=epochs, notes=drawn.notes + notes)
+    line, first = batches * plan.batch_size, plan.skipped * plan.batch_size
+    starts = starts[first // (len(plan.source) or 1) :]
+    epochs = (
+        [(start - first) / line for start in starts] if len(starts) < _MOST_DRAWN_EPOCHS else []
+    )
+    tallest = max(drawn.batch_size, plan.rows_a_batch)
+    if not plan.is_in_order:
+        placed = [replace(one, origins=_origins(pipeline, one.number)) for one in drawn.batches]
+        drawn = replace(drawn, batches=placed)
+    return replace(
+        drawn,
+        batch_size=tallest,
+        epochs=epochs,
+        notes=drawn.notes + notes,
+        padding=_padding(pipeline, numbers),
+        first_epoch=plan.first_epoch + first // (len(plan.source) or 1),
+    )
 
 
 def stacked_map(table: Table, sizes: Sequence[int]) -> FeedMap:
@@ -117,6 +140,36 @@ def _after_maps(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
     name = pipeline.source.schema.bare_name(Role.TARGET) if drawn.target == "target" else None
     target = drawn.target if name is None else shown_label(name)
     return replace(drawn, target=target, batches=batches, notes=["after the maps"])
+
+
+def _origins(pipeline: Pipeline, number: int) -> list[int]:
+    rows = _some_rows(pipeline.plan, *pipeline.plan.span(number), _MOST_ORIGINS)
+    return [int(row) * 1000 // max(pipeline.source.rows - 1, 1) for row in rows]
+
+
+def _padding(pipeline: Pipeline, numbers: list[int]) -> str | None:
+    """The share of a column of lists that is padding, or would be."""
+    plan, source = pipeline.plan, pipeline.source
+    pads = {key: s for s in pipeline.steps if isinstance(s, Pad) for key in s.values}
+    lists = [field.name for field in source.schema.fields if field.type.ragged]
+    wanted = [*([plan.bucket.key] if plan.bucket else []), *pads, *lists]
+    key = next((one for one in wanted if one in lists), None)
+    numbers = [
+        numbers[at] for at in evenly(len(numbers), _affordable_rows(source) // plan.rows_a_batch)
+    ]
+    if key is None or not numbers:
+        return None
+    rows, pad = [plan.rows(number) for number in numbers], pads.get(key)
+    cells = _cells(source, list(source.schema).index(key), np.concatenate(rows))
+    lengths = measure(cells, slice(0, cells.length), "length").values.fill_null(0).to_numpy()
+    lengths = np.minimum(lengths, pad.max_length) if pad and pad.max_length else lengths
+    widths = np.maximum.reduceat(lengths, starts_of(sizes := list(map(len, rows)))[:-1])
+    filled = int(np.maximum(widths, 0 if pad is None else pad.length or 0) @ sizes)
+    where = (
+        "" if len(numbers) == plan.batches else f", in {counted(len(numbers), 'batch', 'batches')}"
+    )
+    told = f"{share(filled - int(lengths.sum()), max(filled, 1))} of {shown_label(key)}{where}"
+    return f"Padding {'is' if pad else 'would be'} {told}."
 
 
 def _affordable_rows(source: RowSource) -> int:

@@ -1,0 +1,45 @@
+"""Whether a feed's own order mixes its classes."""
+
+from dataclasses import replace
+
+from nbfeed.audit.outputs.mixing import Mixing
+from nbfeed.checks.classes import as_fed
+from nbfeed.columns import Table
+from nbfeed.columns.data import slices
+from nbfeed.columns.table import concat_tables
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError, Finding, Report
+
+
+def with_order(report: Report, pipeline: Pipeline) -> Report:
+    """Grouped classes are shuffled away, or a danger, or outlast a buffer that is too small."""
+    findings = [*as_fed(report.findings, pipeline.plan.shuffle), *weak_buffer(pipeline)]
+    return replace(report, findings=tuple(findings))
+
+
+def has_small_buffer(pipeline: Pipeline) -> bool:
+    plan = pipeline.plan
+    is_small = plan.shuffle_buffer is not None and plan.shuffle_buffer < len(plan.source)
+    return is_small and bool(pipeline.source.schema.targets)
+
+
+def weak_buffer(pipeline: Pipeline) -> list[Finding]:
+    """It goes by the source's targets in the first epoch, which takes a pass."""
+    if not has_small_buffer(pipeline):
+        return []
+    plan, mixing = pipeline.plan.all_batches().epoch(0), Mixing()
+    try:
+        tables = replace(pipeline, plan=plan).tables()
+        parts = [Table.of(t.targets, t.schema.forms).storable() for t in tables]
+    except DataError:  # which the other checks tell of
+        return []
+    if parts:
+        table = concat_tables(parts)
+        mixing.update(
+            table, [rows.stop - rows.start for rows in slices(table.rows, plan.batch_size)]
+        )
+    advice = (
+        f"leave shuffle_buffer out for a full shuffle, or raise it to {len(plan.source):,}; "
+        "or export the rows in a random order"
+    )
+    return [replace(found, help=advice) for found in mixing.findings(plan.shuffle_buffer, True)]

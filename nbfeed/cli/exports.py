@@ -1,0 +1,69 @@
+"""What `nbfeed export` tells of its files, and its `--split`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nbfeed.checks.types import stops_batching
+from nbfeed.cli.output import Outcome
+from nbfeed.export.options import Settings, refuse_own_input
+from nbfeed.export.pieces import rows_to_store
+from nbfeed.export.progress import listening
+from nbfeed.export.result import ExportResult, written
+from nbfeed.export.splits import export_together, part_path
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.splitting import split
+from nbfeed.findings import Report, raise_any, warn
+from nbfeed.findings.wording import quote
+from nbfeed.sources.source import RowSource
+
+_MOST_PARTS = 100
+
+
+def exported(results: Sequence[ExportResult]) -> Outcome:
+    findings = tuple(dict.fromkeys(found for result in results for found in result.findings))
+    told = Report(findings).to_dict() | {
+        "paths": [str(path) for result in results for path in result.paths],
+        "rows": sum(result.rows for result in results),
+        "bytes": sum(result.bytes for result in results),
+        "codec": results[0].codec,
+    }
+    return Outcome("\n".join(f"Wrote {written(result)}." for result in results), told)
+
+
+def split_paths(out: Path, given: Sequence[str], inputs: Sequence[str]) -> dict[Path, float]:
+    """Each part's file, and its fraction."""
+    if len(given) > _MOST_PARTS:
+        raise ValueError(f"--split makes at most {_MOST_PARTS} parts, but got {len(given):,}.")
+    fractions: dict[Path, float] = {}
+    for part in given:
+        match = re.fullmatch(r"(\w+)=(\d*\.?\d+)", part)
+        if match is None or (path := part_path(out, match[1])) in fractions:
+            raise ValueError(
+                f"--split takes a new name and a fraction, but got {quote(part)}. "
+                "Write --split train=0.8 --split test=0.2."
+            )
+        refuse_own_input(path, map(Path, inputs))
+        fractions[path] = float(match[2])
+    return fractions
+
+
+def export_split(
+    rows: RowSource,
+    fractions: Mapping[Path, float],
+    settings: Settings,
+    shuffle: bool,
+    seed: int | None,
+    by: Mapping[str, Any],
+) -> Outcome:
+    raise_any(stops_batching(rows.outline))
+    whole = Pipeline.of(rows).with_options(shuffle=shuffle, seed=seed)
+    parts, warnings = split(whole, list(fractions.values()), **by, seed=seed or 0)
+    sources = [rows_to_store(part, settings.encodings) for part in parts]
+    with listening(None) as listener:
+        results = export_together(list(zip(fractions, sources, strict=True)), settings, listener)
+    found = (one for result in results for one in result.findings if one.severity == "warning")
+    for warning in dict.fromkeys([*warnings, *map(str, found)]):
+        warn(warning)
+    return exported(results)

@@ -1,0 +1,51 @@
+"""The order of one epoch, as a permutation of the feed's own rows."""
+
+import numpy as np
+
+from nbfeed.columns import Array
+
+_BATCHES_A_POOL, _FEWEST_BATCHES_A_POOL = 100, 30
+
+
+def random_for(seed: int, *stream: int) -> np.random.RandomState:
+    """RandomState's methods, unlike Generator's, are frozen across NumPy versions."""
+    return np.random.RandomState(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=stream)))
+
+
+def through_buffer(rows: Array, size: int, random: np.random.RandomState) -> Array:
+    """As `tf.data` shuffles: each step gives a random one of `size` rows, and takes in the next."""
+    steps = max(len(rows) - size, 0)
+    # The buffer fills slot by slot. A row then leaves when the next one comes to its slot.
+    slots = np.concatenate(
+        [np.arange(len(rows) - steps), random.randint(size, size=steps, dtype=np.int64)]
+    )
+    by_slot = np.argsort(slots, kind="stable")
+    is_replaced = np.append(np.diff(slots[by_slot]) == 0, False)[: len(rows)]
+    order = np.empty_like(rows)
+    order[by_slot[1:][is_replaced[:-1]] - size] = rows[by_slot[is_replaced]]
+    order[steps:] = random.permutation(rows[by_slot[~is_replaced]])
+    return order
+
+
+def bucketed(
+    rows: Array, lengths: Array, batch_size: int, lead: int, random: np.random.RandomState | None
+) -> Array:
+    """Each pool of consecutive batches, sorted by length and cut anew. `lengths` goes by row.
+
+    The first `lead` rows end the last epoch's batch. They and the remainder stay where they are,
+    or `drop_remainder` would always drop rows of one length.
+    """
+    order, batches = rows.copy(), max(len(rows) - lead, 0) // batch_size
+    # Larger pools need less padding, and more pools give a row more neighbours.
+    pools = max(batches // _BATCHES_A_POOL, min(batches // _FEWEST_BATCHES_A_POOL, 3), 1)
+    for pool in range(pools):
+        start, stop = (lead + batches * at // pools * batch_size for at in (pool, pool + 1))
+        members = rows[start:stop]
+        members = members[np.argsort(lengths[members], kind="stable")]
+        if random is not None:
+            if pools == 1:  # which has the same rows in every epoch, so its ranks are blurred
+                blurred = np.arange(len(members)) + random.uniform(0, batch_size, len(members))
+                members = members[np.argsort(blurred)]
+            members = random.permutation(members.reshape(-1, batch_size)).ravel()
+        order[start:stop] = members
+    return order

@@ -1,0 +1,144 @@
+"""A source with a weight for each row: given, taken from a column, or balancing the classes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Column, Rows, Table
+from nbfeed.columns.data import positions, within
+from nbfeed.columns.dense import DenseData
+from nbfeed.findings import DataError, Report, finding
+from nbfeed.findings.wording import at_rows, counted, names, quote
+from nbfeed.schema.fields import Field
+from nbfeed.schema.keys import unused_key
+from nbfeed.sources.memory import collect
+from nbfeed.sources.source import RowSource
+
+KEY = "sample_weight"
+
+
+class WeightedSource(RowSource):
+    """`weights` has a cell for each row of the source, or names one of its columns.
+
+    With `classes`, a number for each row's class, the weights balance those.
+    """
+
+    def __init__(
+        self, rows: RowSource, weights: Column | str, classes: Array | None = None
+    ) -> None:
+        self._rows: RowSource = rows._rows if isinstance(rows, WeightedSource) else rows
+        self._weights, self._classes, self.findings = weights, classes, rows.findings
+
+    @classmethod
+    def of(cls, rows: RowSource, weights: Any) -> "WeightedSource":
+        """Raises for weights that are wrong, as far as they are in memory."""
+        if isinstance(weights, str):
+            if weights not in (*rows.schema.features, rows.schema.weights):
+                raise ValueError(
+                    f"weights names {quote(weights)}, which is neither 'balanced' nor one of the "
+                    f"features, {names(rows.schema.features)}."
+                )
+            source = cls(rows, weights)
+            _require_sound(source.outline.columns[-1], slice(0, source.outline.rows))
+            return source
+        (column,) = collect({_key_in(rows): weights}).columns
+        if column.data.length != rows.rows or not column.has_rows:
+            message = f"weights has {counted(column.data.length, 'row')}, but x has {rows.rows:,}"
+            advice = "give one weight for each row of x"
+            raise DataError([finding("length-mismatch", message, advice, keys=[column.key])])
+        _require_sound(column, slice(0, rows.rows))
+        return cls(rows, column)
+
+    @classmethod
+    def balanced(cls, rows: RowSource, classes: Array, own: Array) -> "WeightedSource":
+        """Among the rows at the positions `own`, each class weighs the same."""
+        sizes = np.bincount(classes[own], minlength=classes.max(initial=0) + 1)
+        each = len(own) / (max(np.count_nonzero(sizes), 1) * np.maximum(sizes, 1))
+        data = DenseData(each.astype(np.float32)[classes])
+        return cls(rows, Column(Field(_key_in(rows), data.type), data), classes)
+
+    def for_rows(self, own: Array) -> "WeightedSource":
+        return self if self._classes is None else self.balanced(self._rows, self._classes, own)
+
+    @property
+    def rows(self) -> int:
+        return self._rows.rows
+
+    @property
+    def nbytes(self) -> int:
+        return self._rows.nbytes
+
+    @cached_property
+    def outline(self) -> Table:
+        return self._weighted(self._rows.outline)
+
+    def take(self, rows: Rows) -> Table:
+        return self._weighted(self._rows.take(rows))
+
+    def scan(self, rows: Rows | None = None) -> Iterator[Table]:
+        return map(self._weighted, self._rows.scan(rows))
+
+    @property
+    def has_random_access(self) -> bool:
+        return self._rows.has_random_access
+
+    @property
+    def file_starts(self) -> tuple[int, ...]:
+        return self._rows.file_starts
+
+    @property
+    def paths(self) -> list[Path]:
+        return self._rows.paths
+
+    def prepare_for_any_order(self) -> None:
+        self._rows.prepare_for_any_order()
+
+    def with_targets(self, y: Any) -> RowSource:
+        return WeightedSource(self._rows.with_targets(y), self._weights)
+
+    def review(self, report: Report) -> Report:
+        return self._rows.review(report)
+
+    def _weighted(self, table: Table) -> Table:
+        if not isinstance(weights := self._weights, str):
+            is_all = isinstance(table.positions, slice) and table.rows == self.rows
+            return table.with_weights(
+                weights if is_all else Column(weights.field, weights.data.pick(table.positions))
+            )
+        column = next(column for column in table.columns if column.key == weights)
+        if not self._rows.is_in_memory:
+            _require_sound(column, table.positions)
+        others = Table.of(
+            (c for c in (*table.features, *table.targets) if c is not column), table.schema.forms
+        )
+        weighted = others.with_weights(column)
+        is_same = len(weighted.data) == len(table.data)
+        return replace(
+            weighted, positions=table.positions, records=table.records if is_same else None
+        )
+
+
+def _key_in(rows: RowSource) -> str:
+    return unused_key(KEY, (*rows.schema.features, *rows.schema.targets))
+
+
+def _require_sound(column: Column, rows: Rows) -> None:
+    key, held = column.key, column.type
+    if column.data.fault or held.ragged or held.dtype == "null" or held.numpy.kind not in "biuf":
+        message, advice = f"the weights {quote(key)} hold {held}", "give one number for each row"
+        raise DataError([finding("unsupported-type", message, advice, keys=[key])])
+    wrong = [np.zeros(0, np.int64)]
+    for part, chunk in column.data.chunks():
+        is_wrong = chunk.missing | chunk.rows_with(~np.isfinite(chunk.values) | (chunk.values < 0))
+        wrong.append(positions(within(rows, part))[is_wrong])
+    if len(found := np.concatenate(wrong)):
+        where = at_rows(found, len(found))
+        message = f"the weights {quote(key)} are negative, missing or infinite in {where}"
+        advice = "give each row a weight of 0 or more; one of 0 leaves the row out of the loss"
+        raise DataError(
+            [finding("out-of-range", message, advice, keys=[key], count=len(found), rows=found)]
+        )

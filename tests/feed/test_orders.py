@@ -1,0 +1,150 @@
+"""Buffers, buckets, replicas and skips: every way to get a batch gives the same one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.tools import codes, the
+
+import nbfeed
+from nbfeed import Feed
+from nbfeed.feed.feed import pipeline_of
+from nbfeed.feed.orders import through_buffer
+from nbfeed.records.reading.scan import Options
+from nbfeed.sources.reader import Records
+
+pytestmark = pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
+
+
+def ids(feed):
+    return [batch["n"].tolist() for batch in feed]
+
+
+def table(rows, sigma=0.8):
+    lengths = np.random.default_rng(0).lognormal(3, sigma, rows).astype(int) + 1
+    return {"n": np.arange(rows), "tokens": [np.ones(length, int) for length in lengths]}
+
+
+@st.composite
+def feeds(draw):
+    shuffle = draw(st.booleans())
+    feed = Feed(
+        table(draw(st.integers(1, 60))),
+        batch_size=draw(st.integers(3, 9)),
+        num_epochs=draw(st.integers(1, 3)),
+        shuffle=shuffle,
+        seed=1,
+        drop_remainder=draw(st.booleans()),
+        shuffle_buffer=draw(st.none() | st.integers(1, 70)) if shuffle else None,
+    )
+    return feed.bucket("tokens") if draw(st.booleans()) else feed
+
+
+@given(feeds(), st.integers(1, 3), st.integers(0, 8))
+def test_replicas_share_out_each_batch_and_a_skip_starts_later(feed, count, skipped):
+    whole = [batch for batch in ids(feed) if len(batch) >= count][skipped:]
+    parts = [feed.replica(count, index).skip(skipped) for index in range(count)]
+    for index, part in enumerate(parts):
+        expected = [np.array_split(batch, count)[index].tolist() for batch in whole]
+        assert ids(part) == [part.rows(k).tolist() for k in range(len(part))] == expected
+        assert ids(map(part.batch, range(len(part)))) == expected
+        assert pipeline_of(part).plan.total_rows == sum(map(len, expected))
+
+
+@given(feeds(), st.integers(1, 3), st.integers(0, 3), st.integers(1, 3))
+def test_workers_take_the_batches_in_turn(feed, count, place, team):
+    pipeline = pipeline_of(feed := feed.replica(count, count - 1))
+    own = replace(pipeline, plan=replace(pipeline.plan, skipped=place, every=team))
+    assert ids(own.values()) == ids(feed)[place::team]
+
+
+@given(feeds())
+def test_each_epoch_has_every_row_once(feed):
+    plan = pipeline_of(feed).plan
+    line, rows = [n for batch in ids(feed) for n in batch], len(plan.source)
+    for start in range(0, len(line) - rows + 1, rows):
+        assert sorted(line[start : start + rows]) == list(range(rows))
+
+
+def test_a_last_batch_too_short_for_all_replicas_is_left_out_with_a_warning():
+    with pytest.warns(nbfeed.DataWarning, match="last batch of 1 row"):
+        assert len(Feed(range(129), batch_size=32).replica(2, 1)) == 4
+    with pytest.warns(nbfeed.DataWarning, match="same seed"):
+        Feed(range(128), shuffle=True).replica(2, 0)
+    with pytest.raises(ValueError, match="cannot be cut into 3"):
+        Feed(range(9), batch_size=2).replica(3, 0)
+
+
+@given(st.integers(0, 40), st.integers(1, 45))
+def test_the_buffer_is_that_of_a_plain_loop(rows, size):
+    random, held, expected = np.random.RandomState(0), list(range(min(rows, size))), []
+    for row, slot in enumerate(
+        random.randint(size, size=max(rows - size, 0), dtype=np.int64), size
+    ):
+        expected.append(held[slot])
+        held[slot] = row
+    expected += random.permutation(held).tolist()
+    assert through_buffer(np.arange(rows), size, np.random.RandomState(0)).tolist() == expected
+
+
+@pytest.mark.parametrize("is_bucketed", [False, True])
+def test_a_buffer_streams_compressed_files_that_are_too_large_to_hold(is_bucketed):
+    nbfeed.write_tfrecord("t.tfr.gz", table(3000), shards=6)
+    records = Records("t.tfr.gz", Options(most_held=100), None)
+    with pytest.raises(nbfeed.DataError, match="out of order"):
+        Feed(records, shuffle=True).batch(0)
+    feed = Feed(records, batch_size=20, shuffle=True, seed=0, shuffle_buffer=30, num_epochs=2)
+    feed = feed.bucket("tokens") if is_bucketed else feed
+    assert ids(feed) == [feed.rows(k).tolist() for k in range(len(feed))]
+    assert ids(feed.skip(170).replica(2, 1)) == [batch[10:] for batch in ids(feed)[170:]]
+    assert feed.batch(77)["n"].tolist() == ids(feed)[77]
+    files = [
+        [int(np.median(feed.rows(e * 150 + k))) // 500 for k in range(12, 150, 25)] for e in (0, 1)
+    ]
+    assert is_bucketed or (sorted(files[0]) == list(range(6)) and files[0] != files[1])
+
+
+def test_a_small_buffer_on_sorted_classes_is_a_weak_shuffle():
+    x, y = np.random.default_rng(0).random(2000, np.float32), np.arange(2000) // 500
+
+    def report(labels, size):
+        return nbfeed.check(
+            Feed(x, labels, batch_size=32, shuffle=True, seed=0, shuffle_buffer=size)
+        )
+
+    assert "buffer of 10," in the("weak-shuffle", report(y, 10)).message
+    assert (
+        codes(report(y, 2000)) == codes(report(np.random.default_rng(1).permutation(y), 10)) == []
+    )
+
+
+@pytest.mark.parametrize(("rows", "sigma"), [(1000, 0.5), (3000, 0.5), (20_000, 1.0)])
+def test_buckets_need_little_padding_and_give_other_neighbours_in_each_epoch(rows, sigma):
+    feed = (
+        Feed(table(rows, sigma), batch_size=32, shuffle=True, seed=0)
+        .bucket("tokens")
+        .pad({"tokens": 0})
+    )
+    masks = [batch["tokens_mask"] for batch in feed]
+    assert 1 - sum(mask.sum() for mask in masks) / sum(mask.size for mask in masks) < 0.15
+    first, second = ({frozenset(batch) for batch in ids(feed.epoch(n))} for n in (0, 1))
+    assert len(first & second) <= 1
+
+
+def test_buckets_follow_lists_that_a_map_makes():
+    def words(x):
+        return x | {"words": [text.split() for text in x["text"]]}
+
+    feed = Feed({"n": range(4), "text": ["aaaaaa", "a b", "aaaaaa", "a b"]}, batch_size=2).map(
+        words
+    )
+    assert ids(feed.bucket("words")) == [[0, 2], [1, 3]]
+    with pytest.raises(ValueError, match="bucket names 'wrds'"):
+        feed.bucket("wrds")
+
+
+def test_max_length_cuts_longer_cells_and_pads_no_further_than_needed():
+    feed = Feed({"t": [[1, 2, 3, 4], [5], [6], [7]]}, batch_size=2).pad({"t": 0}, max_length=3)
+    assert [batch["t"].tolist() for batch in feed] == [[[1, 2, 3], [5, 0, 0]], [[6], [7]]]

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nbfeed
+from nbfeed import DataWarning, Feed
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "day": pd.to_datetime("2024-01-01") + pd.to_timedelta(RANDOM.integers(0, 90, 1000), "D"),
+        "patient": RANDOM.integers(0, 120, 1000).astype(str),
+        "price": RANDOM.lognormal(0, 2, 1000),
+        "k": RANDOM.choice(list("abc"), 1000, p=[0.9, 0.08, 0.02]),
+    }
+)
+
+
+def rows(feed):
+    return [int(row) for k in range(len(feed)) for row in feed.rows(k)]
+
+
+def frames(*fractions, **options):
+    return [FRAME.iloc[rows(part)] for part in Feed(FRAME, "k").split(fractions, **options)]
+
+
+@pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
+@given(
+    st.lists(st.integers(0, 5), max_size=40),
+    st.sampled_from([[1.0], [0.5, 0.5], [0.7, 0.2, 0.1]]),
+    st.sampled_from(["", "stratify", "group", "order_by", "stratify group", "group order_by"]),
+)
+def test_the_parts_hold_every_row_once_in_source_order(values, fractions, arguments):
+    feed = Feed({"v": np.array(values, int)}).select(slice(None, None, -1))
+    parts = [rows(part) for part in feed.split(fractions, **dict.fromkeys(arguments.split(), "v"))]
+    assert sorted(row for part in parts for row in part) == list(range(len(values)))
+    assert all(part == sorted(part) for part in parts)
+
+
+def test_sizes_are_exact_and_the_seed_fixes_the_choice():
+    first, again, other = (frames(0.7, 0.2, 0.1, seed=seed) for seed in (0, 0, 1))
+    assert list(map(len, first)) == [700, 200, 100]
+    assert first[2].equals(again[2])
+    assert not first[2].equals(other[2])
+
+
+def test_stratify_keeps_each_class_in_proportion_and_a_quantity_by_its_ranges():
+    test = frames(0.8, 0.2, stratify="k")[1]
+    assert (test.k.value_counts() - FRAME.k.value_counts() * 0.2).abs().max() <= 1
+    test = frames(0.8, 0.2, stratify="price")[1]
+    assert (test.price > FRAME.price.quantile(0.9)).sum() == 20
+
+
+@pytest.mark.parametrize("stratify", [None, "k"])
+def test_no_group_spans_two_parts(stratify):
+    train, test = frames(0.8, 0.2, group="patient", stratify=stratify)
+    assert not set(train.patient) & set(test.patient)
+    assert len(test) == pytest.approx(200, abs=10)
+    if stratify:
+        assert (test.k.value_counts() - FRAME.k.value_counts() * 0.2).abs().max() <= 4
+
+
+def test_very_many_groups_come_out_near_the_fractions():
+    groups = RANDOM.integers(0, 20_000, 60_000)
+    train, test = map(rows, Feed({"g": groups}, batch_size=9999).split([0.9, 0.1], group="g"))
+    assert not set(groups[train]) & set(groups[test])
+    assert len(test) == pytest.approx(6000, abs=30)
+
+
+def test_order_by_puts_the_later_values_last_and_splits_none():
+    train, test = frames(0.8, 0.2, order_by="day")
+    assert train.day.max() < test.day.min()
+    assert len(test) == pytest.approx(200, abs=12)
+
+
+def test_files_split_as_memory_does_and_parts_keep_options_and_steps():
+    nbfeed.write_tfrecord("t.tfr", FRAME, "k", shards=3, ignore=["lossy-float"])
+    parts = [
+        Feed(*given, batch_size=7, shuffle=True, seed=3)
+        .map(lambda x, y: y)
+        .split([0.5, 0.5], stratify="k")[1]
+        for given in ([FRAME, "k"], ["t.tfr"])
+    ]
+    assert rows(parts[0]) == rows(parts[1]) != sorted(rows(parts[0]))
+    assert parts[1].batch(0).tolist() == FRAME.k[parts[1].rows(0)].tolist()
+
+
+def test_what_cannot_be_honoured_is_told():
+    feed = Feed({"g": [0] * 18 + [1, 2]}, [*"ab" * 9, "a", "z"])
+    with pytest.warns(DataWarning, match=r"every part: 'z' \(1 row\)"):
+        assert 19 in rows(feed.split([0.6, 0.4], stratify="target")[0])
+    with pytest.warns(DataWarning, match="18 and 2 rows, where 60% and 40%.*one 'g' stay"):
+        feed.split([0.6, 0.4], group="g")
+
+
+@pytest.mark.parametrize(
+    ("fractions", "options", "told"),
+    [
+        ([80, 20], {}, "add up to 100"),
+        ([1.2, -0.2], {}, "above 0"),
+        ([0.5, np.nan], {}, "above 0"),
+        (0.8, {}, "such as"),
+        ([0.5, 0.5], {"stratify": "kk"}, "stratify names 'kk'"),
+        ([0.5, 0.5], {"order_by": "gappy"}, "missing in 1 row"),
+        ([0.5, 0.5], {"group": "lists"}, "one value"),
+        ([0.5, 0.5], {"order_by": "gappy", "stratify": "gappy"}, "one of them"),
+    ],
+)
+def test_bad_options_are_refused(fractions, options, told):
+    with pytest.raises((TypeError, ValueError), match=told):
+        Feed({"gappy": [1, np.nan], "lists": [[1], [1, 2]]}).split(fractions, **options)
