@@ -40,3 +40,10 @@ def test_exports_of_format_version_2_open_with_their_class_names(codec, tf):
     assert pixels == [[[[[0, 0, 0]] * 2], 0], [[[[194, 178, 128]] * 2], 1]]
     stacked = [plain(x["image/object/bbox"]) for x in run_parse_code(boxes.parse_code())]
     assert stacked == [[[0, 0.5, 1, 1]], []]
+
+
+def test_weights_of_version_2_are_a_third_part():
+    path = VERSION_1.with_name("version-2") / "weights.tfrecord"
+    features, target, weights = nbfeed.open_tfrecord(path).to_arrays()
+    assert (features["a"].tolist(), target.tolist()) == ([1, 2, 3], [0, 0, 1])
+    assert weights.tolist() == [0.75, 0.75, 1.5]

@@ -514,8 +514,8 @@ class Feed:
         Raises
         ------
         DataError
-            For a column that Keras cannot take, such as lists that are not padded, or text on a
-            back end other than TensorFlow.
+            For a column that Keras cannot take, such as lists that are not padded, or text as a
+            target or on a back end other than TensorFlow.
         """
         if steps_per_epoch is not None:
             steps_per_epoch = whole_number("steps_per_epoch", steps_per_epoch, 1)

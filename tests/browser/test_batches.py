@@ -1,5 +1,7 @@
 """What the Batches tab says is so."""
 
+import re
+
 from playwright.sync_api import expect
 from support.lab import click, enter, open_tab
 
@@ -62,3 +64,28 @@ def test_the_example_of_a_shard_steps_through_its_own_rows(lab):
             click(panel, step)
         expect(panel.get_by_role("button", name=f"value 0{expected}")).to_be_visible()
         expect(row).to_have_value(str(expected))
+
+
+def test_a_small_buffer_warns_and_buckets_cut_the_padding(lab):
+    folder = lab.notebook(
+        """
+        lengths = np.random.default_rng(0).lognormal(2, 0.6, 2000).astype(int) + 1
+        x = {"tokens": [np.arange(n) + k for k, n in enumerate(lengths)]}
+        nbfeed.inspect(x, np.arange(2000) // 500, batch_size=16, shuffle=True, seed=0)
+        """
+    )
+    widget, panel = lab.widget(), open_tab(lab.widget(), "Batches")
+    expect(panel.get_by_role("img", name="Where the rows come from")).to_be_visible()
+    enter(panel, "Buffer", 20)
+    expect(open_tab(widget, "Checks")).to_contain_text("weak-shuffle")
+    open_tab(widget, "Batches").get_by_role("combobox", name="Bucket by").select_option("tokens")
+    expect(panel).to_contain_text(re.compile(r"Padding would be \d\.\d% of tokens"))
+    enter(panel, "Replicas", 4)
+    expect(panel).to_contain_text("4 rows · epoch 0")
+
+    (export := open_tab(widget, "Export")).get_by_role("combobox", name="Split").select_option(
+        "80/20"
+    )
+    click(export, "Export")
+    expect(export).to_contain_text("Read back 2,000 records")
+    assert (folder / "data-test.tfrecord").exists()

@@ -96,7 +96,7 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
         ("check t.parquet r.tfrecord", "for TFRecord files only"),
         ("export r.tfrecord r.tfrecord --overwrite", "the input itself"),
         ("export shards/data-00000-of-00002 shards/data-00001-of-00002 --overwrite", "a shard of"),
-        ("export shards out --seed 1", "Pass both"),
+        ("export shards out --seed 1", "Pass one of them"),
         ("export t.xlsx out", "not named as a table"),
         ("check t.parquet --target knd", "which the table lacks. Did you mean 'kind'"),
         ("check t.parquet --sep ;", "do not apply"),
@@ -285,3 +285,29 @@ def test_output_to_a_full_disk_is_one_line_and_exit_1():
         done = subprocess.run(call, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 1
     assert done.stderr == "Error: the output could not be written: No space left on device.\n"
+
+
+def test_export_writes_a_split_whose_parts_appear_together():
+    pd.DataFrame({"n": range(50), "k": [*"aaaab"] * 10}).to_csv("t.csv", index=False)
+    flags = ["--split", "train=0.8", "--split", "test=0.2", "--stratify", "k", "--shuffle"]
+    Path("d-test.tfr").write_bytes(b"precious")
+    run("export", "t.csv", "d.tfr", *flags, exits=2)
+    assert sorted(os.listdir()) == ["d-test.tfr", "t.csv"]
+
+    run("export", "t.csv", "d.tfr", *flags, "--overwrite")
+    train, test = (nbfeed.read_tfrecord(f"d-{name}.tfr") for name in ("train", "test"))
+    assert sorted([*train.n, *test.n]) == list(range(50))
+    assert (sorted(test.k), train.n.is_monotonic_increasing) == ([*"aaaaaaaabb"], False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [
+        ("--split a=0.5", "add up to 0.5"),
+        ("--split a=0.5 --split a=0.5", "a new name"),
+        ("--split ../a=1", "a new name"),
+        ("--group id", "belong to --split"),
+    ],
+)
+def test_a_wrong_split_is_refused(records, flags, told):
+    assert told in run("export", records, "d.tfr", *flags.split(), exits=2).stderr

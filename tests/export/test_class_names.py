@@ -87,7 +87,7 @@ def test_other_bytes_stay_bytes_in_the_parse_code(tf):
 @pytest.mark.parametrize(
     ("change", "told"),
     [
-        ({"weight": True}, "upgrade"),
+        ({"weight": True}, "do not fit"),
         ({"encoding": "tensor"}, "upgrade"),
         ({"class_names": ["cat"]}, "cannot be read"),
         ({"class_names": {"x": "cat"}}, "cannot be read"),

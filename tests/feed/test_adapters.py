@@ -76,9 +76,8 @@ def test_each_keras_epoch_is_a_new_epoch_of_the_feed(tf):
 
 @pytest.mark.parametrize("key", UNFIT)
 def test_keras_names_a_column_that_it_cannot_take(tf, key):
-    assert refusal("unsupported-type", Feed({"fine": [1, 2], key: UNFIT[key]}).to_keras).keys == (
-        key,
-    )
+    feed = Feed({"fine": [1, 2]}, {key: UNFIT[key]})
+    assert refusal("unsupported-type", feed.to_keras).keys == (key,)
 
 
 def test_a_value_beyond_float32_does_not_become_infinite(tf):
@@ -129,9 +128,9 @@ def test_a_text_target_is_named_as_the_user_named_it(tf):
     assert refusal("unsupported-type", feed.to_keras).keys == ("kind",)
 
 
-def test_columns_that_are_unfit_in_one_way_are_one_finding(tf):
+def test_columns_that_are_unfit_in_one_way_are_one_finding(torch):
     feed = Feed({"a": ["x"], "n": [1], "b": ["y"]}, {"c": ["z"]})
-    assert refusal("unsupported-type", feed.to_keras).message.startswith(
+    assert refusal("unsupported-type", feed.to_torch).message.startswith(
         "'a', 'b' and 'c' hold text"
     )
 

@@ -96,7 +96,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
 def _on_this_backend() -> Framework:
     if keras.backend.backend() == "tensorflow":
-        return Framework("Keras", _with_text, takes_text=True)
+        return Framework("Keras", _with_text, text_parts=1)  # no loss takes a text target
     return Framework(f"Keras on {keras.backend.backend()}")
 
 

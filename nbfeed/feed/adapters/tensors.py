@@ -17,11 +17,14 @@ from nbfeed.findings.wording import names, quote
 
 @dataclass(frozen=True)
 class Framework:
-    """`convert` gets each array of numbers and, if it takes them, of text or of ragged cells."""
+    """`convert` gets each array of numbers and, if it takes them, of text or of ragged cells.
+
+    Text may stand in the first `text_parts` parts of a batch.
+    """
 
     name: str
     convert: Callable[[Any], Any] = np.asarray
-    takes_text: bool = False
+    text_parts: int = 0
     takes_ragged: bool = False
 
 
@@ -49,20 +52,20 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
     problems = []
     unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
 
-    def visit(value: Any, key: str) -> Any:
+    def visit(value: Any, key: str, place: int) -> Any:
         if isinstance(value, Mapping):
-            return {name: visit(part, str(name)) for name, part in value.items()}
+            return {name: visit(part, str(name), place) for name, part in value.items()}
         if isinstance(value, tuple):
-            return tuple(visit(part, f"{key}/{n}") for n, part in enumerate(value))
+            return tuple(visit(part, f"{key}/{n}", place) for n, part in enumerate(value))
         array = np.asarray(value) if hasattr(value, "dtype") else loose_array(value)
         if framework.takes_ragged and _is_ragged(array):
-            values = checked(np.concatenate(list(array)), key)
+            values = checked(np.concatenate(list(array)), key, place)
             lengths = np.array(list(map(len, array)), np.int64)
             return None if values is None else framework.convert(Ragged(values, lengths))
-        return None if (fit := checked(array, key)) is None else framework.convert(fit)
+        return None if (fit := checked(array, key, place)) is None else framework.convert(fit)
 
-    def checked(array: Array, key: str) -> Array | None:
-        if framework.takes_text and array.dtype.kind in "OUS":
+    def checked(array: Array, key: str, place: int) -> Array | None:
+        if place < framework.text_parts and array.dtype.kind in "OUS":
             if all(isinstance(cell, str | bytes) for cell in array.flat):
                 return array.astype(object)
             if any(isinstance(cell, str | bytes) for cell in array.flat):
@@ -82,9 +85,9 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
     value = batch.structured()
     if isinstance(value, tuple):
         keys = ["features", batch.target_name, *["weights"] * (len(value) - 2)]
-        converted = tuple(map(visit, value, keys))
+        converted = tuple(map(visit, value, keys, range(len(value))))
     else:
-        converted = visit(value, "features")
+        converted = visit(value, "features", 0)
     for (what, advice), keys in unfit.items():
         holds = "holds" if len(keys) == 1 else "hold"
         message = f"{names(keys, 20)} {holds} {what}, which {framework.name} cannot take"

@@ -50,4 +50,4 @@ def _tensor(array: Array | Ragged) -> Any:
     return tf.RaggedTensor.from_row_lengths(values, array.lengths, validate=False)
 
 
-_TENSORFLOW = Framework("TensorFlow", _tensor, takes_text=True, takes_ragged=True)
+_TENSORFLOW = Framework("TensorFlow", _tensor, text_parts=2, takes_ragged=True)
