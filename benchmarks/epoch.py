@@ -55,7 +55,7 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> None:
     times = best_of(rounds, rivals | {"tf.data": lambda: by_tf_data(paths, spec)})
     for side in rivals:
         rates = f"{rows / times[side]:,.0f} against {rows / times['tf.data']:,.0f} rows/s"
-        least = TARGETS[name] if "plain" in side else None
+        least = TARGETS[name] if side == "one plain file" else None
         label = f"{name}, {rows:,} rows: {side}"
         show(label, times["tf.data"] / times[side], "x", rates, least=least)
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, BinaryIO
 
+import pyarrow as pa
 from isal import isal_zlib
 
 from nbfeed.findings.wording import counted
+from nbfeed.threads import in_order
 
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
 
@@ -69,6 +71,18 @@ class Stream:
         window = b"".join(parts)
         self._held, self._held_from = [window, *beyond, *held], min(offset, end)
         return window
+
+    def windows_ahead(self, offset: int, size: int, overlap: int) -> Iterator[tuple[int, Any]]:
+        """Windows on most of the rest of a plain file, each after its offset, read on threads."""
+
+        def read(start: int) -> tuple[int, memoryview]:
+            # Arrow's pool keeps freed pages for the next window, where malloc would fault them in.
+            room = memoryview(pa.allocate_buffer(size + overlap)).cast("B")
+            return start, room[: os.preadv(self._file.fileno(), [room], start)]
+
+        if self.compression is not None or not hasattr(os, "preadv"):
+            return iter(())
+        return in_order(read, range(offset, self.size_on_disk - size, size))
 
     def _salvaging(self) -> Iterator[bytes]:
         """A failing call to the library loses its output, so that stretch is redone bytewise."""

@@ -176,3 +176,21 @@ def test_a_shard_that_is_replaced_in_the_middle_of_a_pass_is_not_mixed_in():
     next(examples)
     write_tfrecord("t", {"n": [3, 4]}, shards=2, overwrite=True)
     assert "changed while" in refusal("mixed-export", next, examples).message
+
+
+@pytest.mark.parametrize("odd", ["nothing", "a long record", "damage"])
+def test_a_file_of_many_blocks_is_loaded_whole(odd, codec):
+    cells = [bytes(10_000)] * 2500
+    cells[1200] *= 500 if odd == "a long record" else 1
+    nbfeed.write_tfrecord("t", {"n": np.arange(2500), "cell": cells})
+    expected = list(range(2500))
+    if odd == "damage":
+        with open("t", "r+b") as file:
+            file.seek(len(Path("t").read_bytes()) // 2500 * 1300 + 5000)
+            file.write(b"!")
+        with pytest.warns(nbfeed.DataWarning, match="record 1,?300 at"):
+            frame = nbfeed.read_tfrecord("t", on_error="skip")
+        expected.remove(1300)
+    else:
+        frame = nbfeed.read_tfrecord("t")
+    assert frame["n"].tolist() == expected

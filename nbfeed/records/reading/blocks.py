@@ -16,8 +16,10 @@ from nbfeed.records.framing import CRC_SIZE, FRAME_SIZE, HEADER, length_crc, sta
 from nbfeed.records.protobuf import fields_of
 from nbfeed.records.reading.detect import looks_like
 from nbfeed.storage.streams import Stream
+from nbfeed.threads import closed
 
 _FIRST_WINDOW = 1 << 17
+_OVERLAP = 1 << 16
 _DAMAGED_HEAD = 4 << 20
 _SEARCH_WINDOW = 1 << 20
 _LONGEST_SEARCH_BEFORE_RAISING = 64 << 20
@@ -32,7 +34,7 @@ _RESTORE = "copy or write the file again; on_error='skip' reads the intact recor
 class Block:
     """Consecutive records. `edges` are positions in `data`, which starts at byte `offset`."""
 
-    data: bytes
+    data: bytes | memoryview
     edges: Array
     offset: int
     first_record: int
@@ -44,7 +46,7 @@ class Block:
 
     def record(self, at: int) -> bytes:
         """One record, in its frame."""
-        return self.data[self.edges[at] : self.edges[at + 1]]
+        return bytes(self.data[self.edges[at] : self.edges[at + 1]])
 
 
 @dataclass(frozen=True)
@@ -66,18 +68,19 @@ class Damage:
 
 
 def read_blocks(
-    stream: Stream, codec: Codec, limit: int, on_error: str, least: int
+    stream: Stream, codec: Codec, limit: int, on_error: str, least: int, on_threads: bool = False
 ) -> Iterator[Block | Damage]:
     """Go through the file, picking up again after damage wherever a record can be found.
 
-    `limit` bounds a record, and `least` is the smallest size to read at once.
+    `limit` bounds a record, and `least` is the smallest size to read at once. Reading
+    `on_threads` is quicker, and holds a few more blocks.
     """
-    for item in _walk(stream, codec, limit, on_error, least):
+    for item in _walk(stream, codec, limit, on_error, least, on_threads):
         yield replace(item, is_compressed=stream.compression is not None)
 
 
 def _walk(
-    stream: Stream, codec: Codec, limit: int, on_error: str, least: int
+    stream: Stream, codec: Codec, limit: int, on_error: str, least: int, on_threads: bool
 ) -> Iterator[Block | Damage]:
     if (refusal := _refusal(stream)) is not None:
         yield refusal
@@ -87,8 +90,7 @@ def _walk(
     while True:
         data = stream.window(offset, wanted)
         edges, stop = codec.scan(data, limit)
-        for first in range(0, len(edges) - 1, _MOST_RECORDS):
-            yield Block(data, edges[first : first + _MOST_RECORDS + 1], offset, record + first)
+        yield from _blocks(data, edges, offset, record)
         used, is_last = int(edges[-1]), len(data) < wanted
         offset, record = offset + used, record + len(edges) - 1
         good += len(edges) - 1
@@ -100,6 +102,11 @@ def _walk(
             if not window and len(edges) > 1:
                 keys = _key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE)
                 window = block_bytes(keys, least=least)
+                if on_threads:
+                    for block in _sound_blocks(stream, codec, limit, offset, record, window):
+                        yield block
+                        offset = block.offset + int(block.edges[-1])
+                        record, good = record + block.count, good + block.count
             wanted = max(window or wanted, (length or 0) + FRAME_SIZE + HEADER.size)
             continue
         if stop == Stop.TOO_LARGE and length is not None:
@@ -114,6 +121,24 @@ def _walk(
         if damage.size is None or not goes_on:
             return
         wanted, offset, record = _FIRST_WINDOW, offset + damage.size, record + 1
+
+
+def _blocks(data: bytes | memoryview, edges: Array, offset: int, record: int) -> Iterator[Block]:
+    for first in range(0, len(edges) - 1, _MOST_RECORDS):
+        yield Block(data, edges[first : first + _MOST_RECORDS + 1], offset, record + first)
+
+
+def _sound_blocks(
+    stream: Stream, codec: Codec, limit: int, offset: int, record: int, window: int
+) -> Iterator[Block]:
+    """From `offset` up to any damage, or any record that the windows' overlap does not cover."""
+    with closed(stream.windows_ahead(offset, window, _OVERLAP)) as windows:
+        for start, data in windows:
+            if offset < start:
+                return
+            edges = codec.scan(data[offset - start :], limit)[0] + (offset - start)
+            yield from _blocks(data, edges, start, record)
+            offset, record = start + int(edges[-1]), record + len(edges) - 1
 
 
 def _key_count(data: bytes, start: int, stop: int) -> int:

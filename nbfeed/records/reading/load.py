@@ -40,7 +40,7 @@ def load(
     columns: list[str] | None = None,
     nrows: int | None = None,
 ) -> Loaded:
-    misfit = None
+    misfit, options = None, replace(options, reads_on_threads=keep and nrows is None)
     # Damage changes a file's size and head too, and a reader that skips it can keep the schema.
     may_be_damage = options.on_error != "raise" and nrows is None
     if (declared := location.declared) is not None and (

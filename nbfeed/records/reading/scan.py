@@ -33,7 +33,8 @@ class Options:
     """`watch` hears of each block: the bytes read from disk so far, and the records so far.
 
     `most_held` bounds the uncompressed bytes of compressed files that are held for random access.
-    A smaller `least_block` spares memory, at some cost in speed.
+    A smaller `least_block` spares memory, at some cost in speed, and `reads_on_threads` does the
+    reverse.
     """
 
     on_error: Literal["raise", "skip", "report"] = "raise"
@@ -42,6 +43,7 @@ class Options:
     most_held: int = 512 << 20
     watch: Callable[[int, int], None] | None = None
     least_block: int = 4 << 20
+    reads_on_threads: bool = False
     cache: Cache | None = None
 
 
@@ -152,7 +154,12 @@ class Scan:
         self, path: Path, stream: Stream, listing: Listing | None, digest: Digest
     ) -> Iterator[Block]:
         options = self._options
-        settings = options.max_record_bytes, options.on_error, options.least_block
+        settings = (
+            options.max_record_bytes,
+            options.on_error,
+            options.least_block,
+            options.reads_on_threads,
+        )
         if listing is not None:
             digest.crc32 = listing.crc32
         for item in (
