@@ -26,7 +26,11 @@ A matrix of 2 to 4,096 numbers a row is judged column by column, and a finding n
 32) and sequences (with a `<key>_mask`, or a key that ends in `ids`, `tokens` or `mask`) are \
 judged as a whole.
 
-On the 808 real tables of statsmodels, scikit-learn, vega_datasets and pydataset, `python scripts/real_tables.py` gives no errors. 111 tables have `missing-values`, and 28 have other warnings: `target-leak` in 19, `sentinel-values` and `conflicting-labels` in 3 each, `similar-values` in 2, and `similar-keys` and `lossy-float` in 1 each. The last column stands in as the target of pydataset's 757 tables, and is often derived from another.
+On the 808 real tables of statsmodels, scikit-learn, vega_datasets and pydataset, `python \
+scripts/real_tables.py` gives no errors. 111 tables have `missing-values`, and 28 have other \
+warnings: `target-leak` in 19, `sentinel-values` and `conflicting-labels` in 3 each, \
+`similar-values` in 2, and `similar-keys` and `lossy-float` in 1 each. The last column stands in \
+as the target of pydataset's 757 tables, and is often derived from another.
 
 A `Report` has `findings`, `ok` (there are no errors), `raise_for_errors(strict=False)` and \
 `to_dict()`. A `Finding` has `code`, `severity`, `keys`, `message`, `help`, `count` and a few \
