@@ -51,6 +51,10 @@ def surface():
 
 
 def has_only_gained_keywords(pinned, current):
+    if rest := re.search(r", \*\*\w+\)$", pinned):  # new keywords come before that
+        if not current.endswith(rest[0]):
+            return False
+        pinned = pinned.removesuffix(rest[0]) + ")"
     head, is_call, _ = pinned.rpartition(")")
     return bool(is_call) and current.startswith(head + (", " if "*, " in head else ", *, "))
 

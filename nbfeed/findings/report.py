@@ -71,7 +71,7 @@ class Report:
         )
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *map(str, self.findings), *self._notes()])
+        return "\n".join([headline(self), *map(str, self.findings), *self._notes()])
 
     def _repr_html_(self) -> str:
         # Inline styles only: JupyterLab's sanitiser drops style elements.
@@ -84,16 +84,17 @@ class Report:
         if (hidden := len(self.findings) - _MOST_IN_HTML) > 0:
             items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
         items += [f"<div>{escape(note)}</div>" for note in self._notes()]
-        return f"<div><b>{self._headline()}</b>{''.join(items)}</div>"
-
-    def _headline(self) -> str:
-        is_unchecked = any(what.startswith(UNCHECKED_MODEL) for what in self.left_out)
-        return verdict(self.findings) + "; the model is unchecked" * is_unchecked
+        return f"<div><b>{headline(self)}</b>{''.join(items)}</div>"
 
     def _notes(self) -> list[str]:
         if not self.left_out:
             return []
         return [f"Left out of the check: {joined(self.left_out, 10)}."]
+
+
+def headline(report: Report) -> str:
+    is_unchecked = any(what.startswith(UNCHECKED_MODEL) for what in report.left_out)
+    return verdict(report.findings) + "; the model is unchecked" * is_unchecked
 
 
 def verdict(findings: Iterable[Finding]) -> str:

@@ -8,15 +8,19 @@ from typing import Any, TypeVar
 from nbfeed.audit.checking import CheckResult, check_feed, check_rows
 from nbfeed.audit.models.network import Layout
 from nbfeed.audit.models.trace import random_state_kept
+from nbfeed.audit.outputs.order import has_small_buffer, weak_buffer
 from nbfeed.checks.driver import Watch
 from nbfeed.columns import Table
 from nbfeed.export.options import Encodings, as_stored
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import Report
 from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.source import Source
 from nbfeed.views.jobs import Job
 
 Result = TypeVar("Result")
+
+_MOST_BYTES_AT_ONCE = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,28 @@ class Checker:
 
     def random_state_kept(self) -> Any:
         return nullcontext() if self.model is None else random_state_kept()
+
+
+class BufferCheck:
+    """Whether a shuffle buffer mixes the classes. It follows the controls, and not the subject."""
+
+    def __init__(self) -> None:
+        self._checked: Pipeline | None = None
+        self._report = Report()
+
+    def report(self, as_set: Callable[[], Pipeline]) -> Report:
+        try:
+            pipeline = as_set()
+        except ValueError:  # which the tabs tell of
+            return Report()
+        if pipeline is not self._checked:
+            is_quick = pipeline.source.is_in_memory or pipeline.source.nbytes < _MOST_BYTES_AT_ONCE
+            if is_quick or not has_small_buffer(pipeline):
+                self._report = Report(tuple(weak_buffer(pipeline)))
+            else:
+                self._report = Report((), ("weak-shuffle, which nbfeed.check finds",))
+            self._checked = pipeline
+        return self._report
 
 
 def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:

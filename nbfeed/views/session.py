@@ -6,23 +6,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from nbfeed.audit.outputs.order import has_small_buffer, weak_buffer
 from nbfeed.checks.classes import as_fed
 from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
-from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, quote
-from nbfeed.sources.leaves import stacked
-from nbfeed.sources.memory import collect
-from nbfeed.views.code import ExportForm, code_of
+from nbfeed.views.checker import BufferCheck
+from nbfeed.views.code import code_of
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.explorer.explorer import Explored, Explorer, Given
 from nbfeed.views.explorer.query import Query
-from nbfeed.views.explorer.whole_value import WholeValue
 from nbfeed.views.fixes import raw_fix
-from nbfeed.views.gallery import Gallery
 from nbfeed.views.grid import by_handle
 from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, error_text
 from nbfeed.views.snapshot import Snapshot, bounded, plain
@@ -30,21 +25,12 @@ from nbfeed.views.state import State, state_of
 from nbfeed.views.static import as_html
 from nbfeed.views.subjects.data import SourceSubject
 from nbfeed.views.subjects.files import FileSubject
-from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject
+from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject, drawn_only
 from nbfeed.views.subjects.subject import Subject
-from nbfeed.views.tabs.batches import (
-    Batch,
-    LastBatch,
-    kept_batch,
-    leaf_cell,
-    pipeline_batch,
-    pipeline_cell,
-    pipeline_gallery,
-    table_gallery,
-)
+from nbfeed.views.tabs.batch_requests import BatchRequests
 from nbfeed.views.tabs.chain import chain_view
 from nbfeed.views.tabs.checks import Findings, finding_view
-from nbfeed.views.tabs.estimate import Estimate, estimate, sample_output
+from nbfeed.views.tabs.estimate import sample_output
 from nbfeed.views.tabs.example import (
     ExampleView,
     fed_row_view,
@@ -53,21 +39,21 @@ from nbfeed.views.tabs.example import (
     row_view,
     table_view,
 )
-from nbfeed.views.tabs.export import Exporter, ExportStatus, part_of
-from nbfeed.views.tabs.feed_map import FeedMap, pipeline_map, stacked_map
-from nbfeed.views.tabs.host_map import HostMap, host_map
+from nbfeed.views.tabs.export import Exporter
 
 _OF_THE_EXPLORER = ("page", "locate", "cell", "summaries", "detail", "gallery", "heads")
+_OF_THE_BATCHES = ("batch", "batch_cell", "batch_gallery", "feed_map", "host_map")
+_OF_THE_EXPORTER = ("estimate", "export", "export_status", "cancel_export")
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
 REQUESTS = {
     "Data": (*_OF_THE_EXPLORER, "state", "snapshot", "explore", "choose_target", "choose_host"),
     "Checks": ("findings", "fix", "undo"),
     "Batches": (
-        *("set_options", "batch", "batch_cell", "batch_gallery", "feed_map", "host_map"),
-        *("code", "choose_rows", "refresh", "static", "skip_damage"),
+        *_OF_THE_BATCHES,
+        *("set_options", "code", "choose_rows", "refresh", "static", "skip_damage"),
     ),
     "Example": ("example",),
-    "Export": ("estimate", "set_raw", "export", "export_status", "cancel_export"),
+    "Export": (*_OF_THE_EXPORTER, "set_raw"),
     "Parse code": ("parse_code",),
 }
 WIDGET_TABS = ("Data", "Checks", "Batches", "Example", "Export")
@@ -76,16 +62,8 @@ VIEWER_TABS = ("Data", "Checks", "Example", "Parse code")
 _NEED_NO_DATA = ("state", "refresh", "export_status", "cancel_export")
 _BUILD_ON_THE_DATA = ("fix", "choose_rows", "choose_target", "export")
 _CHECK_AGAIN = ("fix", "undo", "choose_rows", "choose_target", "set_raw", "refresh")
-_SPLITS = {
-    "": (),
-    "80/20": (80, 20),
-    "90/10": (90, 10),
-    "80/10/10": (80, 10, 10),
-    "70/15/15": (70, 15, 15),
-}
 
 FINDINGS_A_PAGE = 20
-_MOST_BYTES_AT_ONCE = 256 << 20
 
 
 class Session:
@@ -104,8 +82,7 @@ class Session:
         self._lock = threading.Lock()
         self._query, self._has_changed = Query(), False
         self._kept_explorer: Explorer | None = None
-        self._last_batch = LastBatch()
-        self._kept_order: tuple[Pipeline, Report] | None = None
+        self._buffer_check = BufferCheck()
         self._open()
 
     def answer(self, method: Any, params: Any, has_code_run: bool = False) -> dict[str, Any]:
@@ -126,8 +103,7 @@ class Session:
                     return {"error": "The data has changed. Refresh the view.", "has_changed": True}
                 if method == "page":
                     self.subject.reach(params.get("start", 0))
-                handler = self._explorer if method in _OF_THE_EXPLORER else self
-                return {"result": plain(getattr(handler, method)(**params))}
+                return {"result": plain(getattr(self._handler(method), method)(**params))}
         except Exception as error:  # the page is the only place where the user would see it
             return {"error": error_text(error)}
 
@@ -159,16 +135,14 @@ class Session:
         if isinstance(subject, SourceSubject) and subject.is_feed and options is not None:
             findings = tuple(as_fed(findings, options["shuffle"]))
         if options is not None and options["shuffle_buffer"] and subject.job.is_over:
-            weak = self._weak_buffer()
-            findings, report = (
-                (*findings, *weak.findings),
-                replace(report, left_out=report.left_out + weak.left_out),
-            )
+            weak = self._buffer_check.report(self._pipeline)
+            report = replace(report, left_out=report.left_out + weak.left_out)
+            findings += weak.findings
         return replace(report, findings=tuple(self._accepted.sift(findings)))
 
     def feed(self) -> Feed | None:
         """As the controls now stand, or None where there can be none."""
-        if self._drawn is not None:
+        if drawn_only(self.subject) is not None:
             return None
         self.subject.reach(self.subject.rows)
         try:
@@ -269,36 +243,6 @@ class Session:
         self.subject.job.start()
         return self._state_now()
 
-    def batch(self, number: int, start: int = 0, first_column: int = 0) -> Batch:
-        place = whole_number("The batch number", number, 0), start, first_column
-        if (drawn := self._drawn) is not None:
-            return kept_batch(drawn.kept, drawn.is_all, *place)
-        return pipeline_batch(self._pipeline(), self._last_batch, *place)
-
-    def batch_cell(
-        self, number: int, stage: int, row: int, column: int, start: int = 0
-    ) -> WholeValue:
-        if (drawn := self._drawn) is not None:
-            return leaf_cell(drawn.kept[number], row, column, start)
-        return pipeline_cell(self._pipeline(), self._last_batch, number, stage, row, column, start)
-
-    def batch_gallery(
-        self, number: int, stage: int, start: int, column: int = 0, is_large: bool = False
-    ) -> Gallery:
-        place = start, column, is_large
-        if (drawn := self._drawn) is not None:
-            return table_gallery(collect(*stacked([drawn.kept[number]])), *place)
-        return pipeline_gallery(self._pipeline(), self._last_batch, number, stage, *place)
-
-    def feed_map(self) -> FeedMap:
-        if (drawn := self._drawn) is not None:
-            return stacked_map(drawn.table, drawn.sizes)
-        return pipeline_map(self._pipeline())
-
-    def host_map(self) -> HostMap | None:
-        shares = self.subject.audit.shares if isinstance(self.subject, FunctionSubject) else None
-        return host_map(shares) if shares is not None and len(shares.rows) > 1 else None
-
     def example(self, row: int, is_backwards: bool = False) -> ExampleView:
         """For a row that is not in the feed, the next that is, or the one before."""
         self.subject.reach(row)
@@ -308,7 +252,7 @@ class Session:
         subject, encodings = self.subject, self.subject.encodings
         if isinstance(subject, FileSubject):
             return record_view(row, subject.record(row))
-        if self._drawn is not None:
+        if drawn_only(self.subject) is not None:
             return table_view(subject.table, row, row, encodings)
         if isinstance(subject, DrawnSubject):
             return fed_row_view(self._pipeline(), subject.sizes, row, encodings)
@@ -323,64 +267,18 @@ class Session:
     def code(self) -> str:
         return code_of(self.subject, self._controls, self._exporter.standing_form(), self._ignore)
 
-    def estimate(self, as_fed: bool) -> Estimate:
-        pipeline = self._exporter.pipeline(as_fed)
-        return estimate(pipeline, self.subject.encodings, part_of(self.subject, pipeline))
-
     def set_raw(self, column: str, is_raw: bool) -> State:
         field = by_handle(sample_output(self._pipeline().once()).table)[column].field
         others = [f for f in self.subject.fixes if not (f.encoding and f.encoding[0] == field.name)]
         self.subject.set_fixes(others + [raw_fix(field.name, is_raw)] * (is_raw != field.raw))
         return self.state()
 
-    def export(
-        self,
-        path: str,
-        shards: str,
-        compression: str,
-        as_fed: bool,
-        overwrite: bool,
-        split: str = "",
-        stratify: bool = False,
-    ) -> ExportStatus:
-        count = None if (typed := from_field("shards", shards)) == 1 else typed
-        form = ExportForm(
-            path.strip(),
-            count,
-            compression or None,
-            as_fed,
-            overwrite,
-            _SPLITS[split],
-            stratify and bool(split),
-        )
-        return self._exporter.start(form)
-
-    def export_status(self) -> ExportStatus:
-        return self._exporter.status()
-
-    def cancel_export(self) -> ExportStatus:
-        self._exporter.cancel()
-        return self._exporter.status()
-
-    def _weak_buffer(self) -> Report:
-        """It follows the controls, so it cannot be part of the subject's checks."""
-        try:
-            pipeline = self._pipeline()
-        except (DataError, ValueError):  # which the tabs tell of
-            return Report()
-        if self._kept_order is None or self._kept_order[0] is not pipeline:
-            is_slow = (
-                has_small_buffer(pipeline)
-                and not pipeline.source.is_in_memory
-                and pipeline.source.nbytes > _MOST_BYTES_AT_ONCE
-            )
-            report = (
-                Report((), ("weak-shuffle, which nbfeed.check finds",))
-                if is_slow
-                else Report(tuple(weak_buffer(pipeline)))
-            )
-            self._kept_order = pipeline, report
-        return self._kept_order[1]
+    def _handler(self, method: str) -> object:
+        if method in _OF_THE_EXPLORER:
+            return self._explorer
+        if method in _OF_THE_BATCHES:
+            return self._batches
+        return self._exporter if method in _OF_THE_EXPORTER else self
 
     def _state_now(self) -> State:
         return state_of(
@@ -393,6 +291,7 @@ class Session:
     def _open(self) -> None:
         self.subject = self._open_subject()
         self._opening, self._has_changed = secrets.token_hex(4), False
+        self._batches = BatchRequests(self.subject, self._controls)
         self._exporter = Exporter(self.subject, self._controls, self._ignore)
 
     @property
@@ -406,9 +305,3 @@ class Session:
 
     def _pipeline(self) -> Pipeline:
         return self._controls.apply(self.subject.pipeline())
-
-    @property
-    def _drawn(self) -> DrawnSubject | None:
-        """The subject, if the batches that it has kept are all there is of it."""
-        subject = self.subject
-        return subject if isinstance(subject, DrawnSubject) and subject.feed is None else None

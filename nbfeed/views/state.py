@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from nbfeed.findings import Report
-from nbfeed.findings.report import verdict
+from nbfeed.findings.report import headline, verdict
 from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.jobs import error_text
@@ -70,7 +70,7 @@ def state_of(
     if job.error is not None:
         level, told = "error", f"The checks stopped: {error_text(job.error)}"
     elif is_over:
-        told = verdict(findings)
+        told = headline(so_far)
     else:
         told = f"{verdict(problems)} so far" if problems else "Checking"
     working, share = (None, None) if is_over else job.progress

@@ -81,6 +81,7 @@ def test_a_model_is_checked_again_after_a_fix_but_never_beside_a_running_cell():
 def test_a_model_that_cannot_be_run_is_drawn_as_unchecked():
     widget = nbfeed.inspect(X, LABELS, model=lambda x: 1 / 0, loss="mse")
     assert [link for link, *_ in links(widget)[1::2]] == ["unchecked", "unchecked"]
+    assert ask(widget, "state")["verdict"].endswith("the model is unchecked")
     assert "ZeroDivisionError" in ask(widget, "state")["left_out"][0]
 
 

@@ -156,7 +156,11 @@ function Header({ isOutdated, isLive, onVerdict, children }: HeaderProps) {
         <Icon name={isOutdated ? "warning" : state.level} />
         {isOutdated ? "Out of date" : state.verdict}
       </button>
-      <span class="facts">{state.facts.join(" · ")}</span>
+      <span class="facts">
+        {[...state.facts, ...(state.tabs.includes("Export") ? [] : ["values not checked"])].join(
+          " · ",
+        )}
+      </span>
       <span class="spacer" />
       {isLive && state.working !== null && (
         <span class="working">

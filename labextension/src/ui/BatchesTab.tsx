@@ -139,14 +139,23 @@ function Controls({ options }: { options: FeedOptions }) {
       <Toggle label="Shuffle" isOn={options.shuffle} onToggle={set("shuffle")} />
       {options.shuffle && (
         <>
-        <Field label="Seed" width={11} value={options.seed} onCommit={set("seed")} />
-        <Field label="Buffer" width={7} value={options.shuffle_buffer} placeholder="all rows" onCommit={set("shuffle_buffer")} />
+          <Field label="Seed" width={11} value={options.seed} onCommit={set("seed")} />
+          <Field
+            label="Buffer"
+            width={7}
+            value={options.shuffle_buffer}
+            placeholder="all rows"
+            onCommit={set("shuffle_buffer")}
+          />
         </>
       )}
       {keys.length > 0 && (
         <label>
           <span>Bucket by</span>
-          <select value={options.bucket} onChange={(event) => set("bucket")(event.currentTarget.value)}>
+          <select
+            value={options.bucket}
+            onChange={(event) => set("bucket")(event.currentTarget.value)}
+          >
             <option value="">nothing</option>
             {keys.map((key) => (
               <option value={key}>{key}</option>

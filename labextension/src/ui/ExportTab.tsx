@@ -21,10 +21,18 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
   useEffect(() => {
     if (status.form === null) return;
     const { path, shards, compression, as_fed, split, stratify } = status.form;
-    setForm({ path, shards: String(shards ?? 1), compression: compression ?? "", as_fed, split: split.join("/"), stratify });
+    setForm({
+      path,
+      shards: String(shards ?? 1),
+      compression: compression ?? "",
+      as_fed,
+      split: split.join("/"),
+      stratify,
+    });
   }, [JSON.stringify(status.form)]);
   const answer = useAnswer("estimate", { as_fed: form.as_fed }, state.options);
-  const start = (overwrite: boolean) => exporting.start({ ...form, stratify: form.stratify && state.can_stratify }, overwrite);
+  const start = (overwrite: boolean) =>
+    exporting.start({ ...form, stratify: form.stratify && state.can_stratify }, overwrite);
   const edit = (changes: Partial<ExportForm>) => {
     setForm({ ...form, ...changes });
     if (status.phase === "exists") exporting.dismiss(); // the question was about other files
@@ -73,14 +81,23 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
         </label>
         <label>
           <span>Split</span>
-          <select value={form.split} onChange={(event) => edit({ split: event.currentTarget.value })}>
+          <select
+            value={form.split}
+            onChange={(event) => edit({ split: event.currentTarget.value })}
+          >
             <option value="">none</option>
             {["80/20", "90/10", "80/10/10", "70/15/15"].map((split) => (
               <option value={split}>{split}</option>
             ))}
           </select>
         </label>
-        {form.split && state.can_stratify && <Toggle label="Stratify" isOn={form.stratify} onToggle={(stratify) => edit({ stratify })} />}
+        {form.split && state.can_stratify && (
+          <Toggle
+            label="Stratify"
+            isOn={form.stratify}
+            onToggle={(stratify) => edit({ stratify })}
+          />
+        )}
         <Toggle label="As fed" isOn={form.as_fed} onToggle={(as_fed) => edit({ as_fed })} />
         <button
           type="submit"
@@ -104,7 +121,8 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
                 {form.as_fed
                   ? "In the order of the batches, epochs included."
                   : `Each row once, in ${estimate.is_bucketed ? "buckets" : "source order"}.`}{" "}
-                {form.split && `Split at random into train${form.split.split("/").length > 2 ? ", validation" : ""} and test files.`}{" "}
+                {form.split &&
+                  `Split at random into train${form.split.split("/").length > 2 ? ", validation" : ""} and test files.`}{" "}
                 {estimate.note}
               </span>{" "}
               {!isCompressed && estimate.is_worth_compressing && (

@@ -65,7 +65,8 @@ export function FeedPicture({
         <div class="epochs">
           {starts.map((start, epoch) => (
             <span style={{ width: percent((starts[epoch + 1] ?? 1) - start) }}>
-              {starts.length <= 8 && "epoch "}{map.first_epoch + epoch}
+              {starts.length <= 8 && "epoch "}
+              {map.first_epoch + epoch}
             </span>
           ))}
         </div>
@@ -93,7 +94,9 @@ export function FeedPicture({
         {map.padding && <b>{map.padding}</b>}
         <span>{map.notes.join("; ")}</span>
       </figcaption>
-      {map.batches.some((batch) => batch.origins.length > 0) && <Origins map={map} current={nearest} />}
+      {map.batches.some((batch) => batch.origins.length > 0) && (
+        <Origins map={map} current={nearest} />
+      )}
     </figure>
   );
 }
@@ -101,16 +104,25 @@ export function FeedPicture({
 /** A dot for each row, under its batch and as far down as it is in the source. */
 function Origins({ map, current }: { map: FeedMap; current?: MapBatch }) {
   const dots = (batch: MapBatch, at: number) =>
-    batch.origins.map((origin, n) => `M${at + (n + 0.5) / batch.origins.length} ${origin}h0`).join("");
+    batch.origins
+      .map((origin, n) => `M${at + (n + 0.5) / batch.origins.length} ${origin}h0`)
+      .join("");
   const isSample = map.batches.some((batch) => batch.origins.length < batch.rows);
   return (
     <>
-      <svg class="origins" role="img" aria-label="Where the rows come from" viewBox={`0 -30 ${map.batches.length} 1060`} preserveAspectRatio="none">
+      <svg
+        class="origins"
+        role="img"
+        aria-label="Where the rows come from"
+        viewBox={`0 -30 ${map.batches.length} 1060`}
+        preserveAspectRatio="none"
+      >
         <path d={map.batches.map(dots).join("")} />
         {current && <path class="current" d={dots(current, map.batches.indexOf(current))} />}
       </svg>
       <p class="footnote">
-        Where {isSample ? "a sample of " : ""}each batch's rows come from, with the source's first row at the top.
+        Where {isSample ? "a sample of " : ""}each batch's rows come from, with the source's first
+        row at the top.
       </p>
     </>
   );

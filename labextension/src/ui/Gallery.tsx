@@ -190,7 +190,12 @@ function Picture({ tile, isNamed }: { tile: Tile; isNamed: boolean }) {
       <img src={tile.url} alt={tile.description} />
       {tile.boxes.toReversed().map(({ corners: [left, top, right, bottom], name, fault }) => (
         <span
-          class={classes("box", fault !== null && "is-bad", left > 0.5 && "is-right")}
+          class={classes(
+            "box",
+            fault !== null && "is-bad",
+            left > 0.5 && "is-right",
+            top > 0.15 && "has-room",
+          )}
           title={name}
           style={{
             inset: [top, 1 - right, 1 - bottom, left].map(percent).join(" "),

@@ -121,5 +121,10 @@ class FunctionSubject(DrawnSubject):
         return Script(definitions(named), call, True, options)
 
 
+def drawn_only(subject: Subject) -> DrawnSubject | None:
+    """The subject, if the batches that it has kept are all there is of it."""
+    return subject if isinstance(subject, DrawnSubject) and subject.feed is None else None
+
+
 def _literal(value: Any) -> str:
     return repr(value.item() if hasattr(value, "item") else value)

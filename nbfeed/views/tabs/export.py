@@ -20,10 +20,11 @@ from nbfeed.records.reading.scan import Options
 from nbfeed.storage.names import data_names
 from nbfeed.storage.staging import replaced_files
 from nbfeed.views.code import ExportForm, export_inputs
-from nbfeed.views.controls import Controls
+from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.cancel_offer import CancelOffer
+from nbfeed.views.tabs.estimate import Estimate, estimate
 
 _MOST_LISTED_FILES = 50
 
@@ -60,8 +61,7 @@ class Exporter:
     def is_running(self) -> bool:
         return self._job is not None and not self._job.is_over
 
-    def status(self) -> ExportStatus:
-        """As a reply to a view."""
+    def export_status(self) -> ExportStatus:
         if (job := self._job) is None:
             return ExportStatus("idle")
         if not job.is_over:
@@ -75,16 +75,36 @@ class Exporter:
             status = job.wait()
         return replace(status, form=self._form)
 
-    def pipeline(self, as_fed: bool) -> Pipeline:
+    def estimate(self, as_fed: bool) -> Estimate:
+        pipeline, subject = self._pipeline(as_fed), self._subject
+        return estimate(pipeline, subject.encodings, _part_of(subject, pipeline))
+
+    def export(
+        self,
+        path: str,
+        shards: str,
+        compression: str,
+        as_fed: bool,
+        overwrite: bool,
+        split: str = "",
+        stratify: bool = False,
+    ) -> ExportStatus:
+        """The form's fields as they were typed. `split` is such as "80/20"."""
+        count = None if (typed := from_field("shards", shards)) == 1 else typed
+        parts = tuple(from_field("split", part) for part in split.split("/")[:3] if split)
+        chosen = compression or None, as_fed, overwrite, parts, stratify and bool(parts)
+        return self._start(ExportForm(path.strip(), count, *chosen))
+
+    def _pipeline(self, as_fed: bool) -> Pipeline:
         fed = self._controls.apply(given := self._subject.pipeline())
         if as_fed:
             return fed
         # A given Feed keeps its own buckets, replica and skip, as it does in `code`.
         return replace(given, plan=replace(given.plan.unshuffled(), batch_size=fed.plan.batch_size))
 
-    def start(self, form: ExportForm) -> ExportStatus:
+    def _start(self, form: ExportForm) -> ExportStatus:
         if self.is_running:
-            return self.status()
+            return self.export_status()
         subject = self._subject
         settings = validate_options(
             form.path,
@@ -94,7 +114,7 @@ class Exporter:
             form.overwrite,
             self._ignore,
         )
-        pipeline = self.pipeline(form.as_fed)
+        pipeline = self._pipeline(form.as_fed)
         paths = [Path(path).expanduser() for path in form.paths] if form.split else [settings.path]
         earlier = [
             old for p in paths for old in replaced_files(p, data_names(p.name, settings.shards))
@@ -111,17 +131,18 @@ class Exporter:
                 _export,
                 settings,
                 partial(_parts, pipeline, paths, form),
-                part_of(subject, pipeline),
+                _part_of(subject, pipeline),
                 self._offer,
             )
         )
         self._form, self._inputs = form, export_inputs(subject, self._controls, form)
         self._job.finishes_within(PATIENCE_SECONDS)
-        return self.status()
+        return self.export_status()
 
-    def cancel(self) -> None:
+    def cancel_export(self) -> ExportStatus:
         if self._job is not None:
             self._job.cancel()
+        return self.export_status()
 
     def standing_form(self) -> ExportForm | None:
         """The last export's, if it succeeded and would still write the same."""
@@ -132,7 +153,7 @@ class Exporter:
         return self._form if is_same else None
 
 
-def part_of(subject: Subject, pipeline: Pipeline) -> str | None:
+def _part_of(subject: Subject, pipeline: Pipeline) -> str | None:
     """Words for the rows that an export has, where these are not all."""
     plan = pipeline.plan
     parts = [subject.part] if subject.part else []
