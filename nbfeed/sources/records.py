@@ -64,6 +64,10 @@ class RecordSource(RowSource):
             with closed(self.data.scan(self.contents)) as blocks:
                 for records, chunks in blocks:
                     yield self._table(records, chunks, slice(first, first := first + records.rows))
+        elif (runs := self.data.forward_runs(positions(rows))) is not None:
+            yield from self.data.stream(
+                runs, lambda places, records: self._decoded(within(rows, places), records)
+            )
         else:
             # The way to the next rows may be long, and only this thread can be interrupted on it.
             is_dense = row_count(rows) >= self.rows // _SPARSEST

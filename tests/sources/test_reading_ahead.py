@@ -5,10 +5,11 @@ import signal
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support.tools import needs, run_python, wait_until
+from support.tools import needs, refusal, run_python, wait_until
 
 from nbfeed import Feed, open_tfrecord, write_tfrecord
 from nbfeed.records.reading.data_set import DataSet
@@ -114,12 +115,44 @@ def test_any_rows_are_scanned_in_any_order(records, codec):
         assert scanned(source, rows) == rows.tolist()
 
 
+def too_large_to_hold():
+    records = open_tfrecord("t.gz")
+    records._data.options = replace(records._data.options, most_held=0)
+    return records
+
+
+def test_a_buffer_on_a_large_export_starts_without_reading_the_other_files():
+    x = {"n": np.arange(ROWS), "v": np.random.default_rng(0).random((ROWS, 1000), "f4")}
+    paths = write_tfrecord("t.gz", x, shards=4).paths
+    options = {"shuffle": True, "shuffle_buffer": 100, "seed": 0}
+    whole = Feed(too_large_to_hold(), **options)
+    for feed in (whole, whole.shard(3, 1), whole.skip(70)):
+        assert numbers(feed) == np.concatenate([feed.rows(k) for k in range(len(feed))]).tolist()
+    for shard in {0, 1, 2, 3} - {whole.rows(0)[0] // 4000}:
+        with paths[shard].open("r+b") as file:
+            file.seek(1 << 20)
+            file.write(b"damage")
+    batches = iter(Feed(too_large_to_hold(), **options))
+    assert next(batches)["n"].tolist() == whole.rows(0).tolist()
+    refusal("bad-checksum", list, batches)
+
+
+def test_a_stream_stops_where_a_file_has_fewer_rows_than_its_schema_file_lists():
+    write_tfrecord("t.gz", {"v": np.random.default_rng(0).random((ROWS, 50), "f4")}, shards=2)
+    (described,) = Path().glob("*.json")
+    described.write_text(described.read_text().replace('"rows": 8000', '"rows": 8001'))
+    tables = as_source(too_large_to_hold()).scan(np.array([7999, 8000, 8001]))
+    assert next(tables).rows == 1
+    refusal("stale-schema", next, tables)
+
+
 @pytest.mark.parametrize("most_held", [0, 1 << 30])
 def test_compressed_files_stream_in_any_order_of_files(most_held, monkeypatch):
     write_tfrecord("t.gz", {"n": np.arange(ROWS), "v": np.ones((ROWS, 1000), "f4")}, shards=4)
     records, inflated, inflate = open_tfrecord("t.gz"), [], Fetcher._inflate
     records._data.options = replace(records._data.options, most_held=most_held)
     records._data._fetcher._most_held = most_held
+    assert len(records) == ROWS  # which makes the index
 
     def noting(self, index, span, streams):
         inflated.append(span)
@@ -129,7 +162,7 @@ def test_compressed_files_stream_in_any_order_of_files(most_held, monkeypatch):
     monkeypatch.setattr(Fetcher, "_inflate", noting)
     rows = np.arange(ROWS).reshape(4, -1)[[2, 0, 3, 1], ::3].ravel()
     assert scanned(as_source(records), rows) == rows.tolist()
-    assert len(inflated) == len(set(inflated))
+    assert len(inflated) == len(set(inflated)) > 8
 
 
 @pytest.mark.parametrize("draws_ahead", [False, True])

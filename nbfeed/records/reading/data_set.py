@@ -1,13 +1,15 @@
 """A data set's files in one state, and what has been learnt of them so far."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import DataError, Finding, Report, finding, raise_any, warn
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import current_codec
@@ -26,7 +28,9 @@ from nbfeed.records.reading.load import Loaded, load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
-from nbfeed.threads import closed
+from nbfeed.threads import closed, in_order
+
+Result = TypeVar("Result")
 
 _TRIED_BYTES = 1 << 16
 
@@ -232,6 +236,57 @@ class DataSet:
                 self._end(scan)
         if rows != contents.rows:
             raise self._stale(f"the files do not hold {counted(contents.rows, 'record')}")
+
+    def forward_runs(self, numbers: Array) -> dict[int, Array] | None:
+        """For each file in its turn, its records among these, if `stream` should read them.
+
+        That is where they go forwards through each file once, and indexing would be a long wait.
+        """
+        paths, is_trusted = self.location.paths, not self.expected_contents().is_verified
+        turns = np.flatnonzero(numbers[1:] <= numbers[:-1]) + 1
+        if not is_trusted or len(turns) >= len(paths) or len(set(paths)) < len(paths):
+            return None
+        if self.has_random_access or self._index.is_complete:
+            return None
+        starts, runs = starts_of(self.records_of_each_file()), {}
+        for rising in np.split(numbers, turns):
+            cuts = np.searchsorted(rising, starts)
+            for file in np.flatnonzero(np.diff(cuts)).tolist():
+                if file in runs:
+                    return None
+                runs[file] = rising[cuts[file] : cuts[file + 1]] - starts[file]
+        return runs
+
+    def stream(
+        self, runs: dict[int, Array], work: Callable[[slice, Chunk], Result]
+    ) -> Iterator[Result]:
+        """`work` on threads, on some of the records in their frames, after their places in all."""
+        scan = Scan(self.location, replace(self.options, watch=None), indexes=False)
+        paths, firsts = (
+            [self.location.paths[n] for n in runs],
+            starts_of([*map(len, runs.values())]),
+        )
+        wanted = dict(zip(paths, zip(runs.values(), firsts.tolist(), strict=False), strict=True))
+
+        def pick(item: tuple[Path, Block]) -> tuple[slice, Result] | None:
+            (numbers, first), block = wanted[item[0]], item[1]
+            bounds = block.first_record, block.first_record + block.count
+            start, stop = np.searchsorted(numbers, bounds).tolist()
+            if start == stop:
+                return None
+            records = as_cells(block.data, block.edges).take(numbers[start:stop] - bounds[0])
+            return (places := slice(first + start, first + stop)), work(places, records)
+
+        given = 0
+        with closed(in_order(pick, scan.blocks(runs), draws_ahead=True)) as picked:
+            for places, result in filter(None, picked):
+                if places.start != given:
+                    break
+                given = places.stop
+                yield result
+        if given != firsts[-1]:
+            raise self._stale("a file holds fewer records than it lists")
+        self._end(scan)
 
     def message(self, number: int) -> Any:
         """An Example or a SequenceExample."""

@@ -1,6 +1,6 @@
 """One pass through a data set's files: blocks out, and a log of all that was wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
@@ -76,8 +76,9 @@ class Scan:
         """The numbers of the decoded records that are no Examples."""
         return np.concatenate(self._others)
 
-    def blocks(self) -> Iterator[tuple[Path, Block]]:
-        for item in self._items():
+    def blocks(self, files: Iterable[int] | None = None) -> Iterator[tuple[Path, Block]]:
+        """Those of all files, or of the files with these numbers."""
+        for item in self._items(files=files):
             item.digest.extend(*self._fingerprint(item.block))
             yield item.path, item.block
 
@@ -131,12 +132,14 @@ class Scan:
         self.damage.add(path, damage)
 
     def _items(
-        self, listing_of: Callable[[File, Stream], Listing | None] = lambda *_: None
+        self,
+        listing_of: Callable[[File, Stream], Listing | None] = lambda *_: None,
+        files: Iterable[int] | None = None,
     ) -> Iterator[_Item]:
         """Each with its file's digest, to which the caller adds the block's fingerprint."""
         done = 0
-        for number, file in enumerate(self._location.files):
-            with file.open() as opened:
+        for number in range(len(self._location.files)) if files is None else files:
+            with (file := self._location.files[number]).open() as opened:
                 stream, digest = stream_of(opened), Digest()
                 listing = listing_of(file, stream)
                 for block in self._blocks_of(file.path, stream, listing, digest):
