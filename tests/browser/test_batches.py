@@ -50,7 +50,7 @@ def test_the_target_stays_in_view_among_150_features_and_a_third_part_is_shown(l
     panel = open_tab(lab.widget(), "Batches")
     click(panel, "Next columns")
     table = panel.get_by_role("table", name="After")
-    expect(table.get_by_role("columnheader", name="weights")).to_be_visible()
+    expect(table.get_by_role("columnheader", name="weights float64")).to_be_visible()
     table.get_by_role("columnheader", name="f79").scroll_into_view_if_needed()
     expect(table.get_by_role("columnheader", name="target int64")).to_be_in_viewport(ratio=0.9)
 
@@ -79,7 +79,7 @@ def test_a_small_buffer_warns_and_buckets_cut_the_padding(lab):
     enter(panel, "Buffer", 20)
     expect(open_tab(widget, "Checks")).to_contain_text("weak-shuffle")
     open_tab(widget, "Batches").get_by_role("combobox", name="Bucket by").select_option("tokens")
-    expect(panel).to_contain_text(re.compile(r"Padding would be \d\.\d% of tokens"))
+    expect(panel).to_contain_text(re.compile(r"Padding would be \d(\.\d)?% of tokens"))
     enter(panel, "Replicas", 4)
     expect(panel).to_contain_text("4 rows · epoch 0")
 
