@@ -14,6 +14,7 @@ from nbfeed.columns.data import ColumnData, FileFacts, positions, row_count, wit
 from nbfeed.columns.dense import ChunkData, NullData
 from nbfeed.columns.objects import from_objects
 from nbfeed.schema.fields import PLACE_OF, Field, Form, Role, Schema, Widen
+from nbfeed.schema.keys import unused_key
 from nbfeed.schema.types import ColumnType, common_type
 
 
@@ -127,12 +128,14 @@ class Table:
         return Table(self.schema, data, within(self.positions, rows), records)
 
     def with_weights(self, weights: Column | None) -> "Table":
-        """In the place of any that it has, and without its records."""
+        """In the place of any that it has, and without its records. Their key gives way."""
         forms = dict(self.schema.forms)
         forms.pop(Role.WEIGHT, None)
         columns = [*self.features, *self.targets]
         if weights is not None:
-            columns, forms[Role.WEIGHT] = [*columns, weights.changed(role=Role.WEIGHT)], "array"
+            key = unused_key(weights.key, {column.key for column in columns})
+            columns.append(weights.changed(name=key, role=Role.WEIGHT))
+            forms[Role.WEIGHT] = "array"
         return replace(Table.of(columns, forms), positions=self.positions)
 
     def starting_at(self, row: int) -> "Table":

@@ -1,6 +1,6 @@
 """A source with a weight for each row: given, taken from a column, or balancing the classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,14 +24,15 @@ KEY = "sample_weight"
 class WeightedSource(RowSource):
     """`weights` has a cell for each row of the source, or names one of its columns.
 
+    They take the place of any that it has.
     With `classes`, a number for each row's class, the weights balance those.
     """
 
     def __init__(
         self, rows: RowSource, weights: Column | str, classes: Array | None = None
     ) -> None:
-        self._rows: RowSource = rows._rows if isinstance(rows, WeightedSource) else rows
-        self._weights, self._classes, self.findings = weights, classes, rows.findings
+        self._rows, self._weights, self._classes = rows, weights, classes
+        self.findings = rows.findings
 
     @classmethod
     def of(cls, rows: RowSource, weights: Any) -> "WeightedSource":
@@ -45,10 +46,16 @@ class WeightedSource(RowSource):
             source = cls(rows, weights)
             _require_sound(source.outline.columns[-1], slice(0, source.outline.rows))
             return source
+        if isinstance(weights, Mapping) or np.isscalar(weights):
+            raise TypeError(
+                "weights takes an array with one for each row, a column's name as a string, or "
+                f"'balanced', but got {quote(weights)}. For a weight for each class, look each "
+                "row's up, as in y.map(class_weights)."
+            )
         (column,) = collect({_key_in(rows): weights}).columns
         if column.data.length != rows.rows or not column.has_rows:
             message = f"weights has {counted(column.data.length, 'row')}, but x has {rows.rows:,}"
-            advice = "give one weight for each row of x"
+            advice = "give one for each row of the original x, before any split, select or filter"
             raise DataError([finding("length-mismatch", message, advice, keys=[column.key])])
         _require_sound(column, slice(0, rows.rows))
         return cls(rows, column)
@@ -128,7 +135,8 @@ def _key_in(rows: RowSource) -> str:
 
 def _require_sound(column: Column, rows: Rows) -> None:
     key, held = column.key, column.type
-    if column.data.fault or held.ragged or held.dtype == "null" or held.numpy.kind not in "biuf":
+    is_numbers = not column.data.length if held.dtype == "null" else held.numpy.kind in "biuf"
+    if column.data.fault or held.ragged or not is_numbers:
         message, advice = f"the weights {quote(key)} hold {held}", "give one number for each row"
         raise DataError([finding("unsupported-type", message, advice, keys=[key])])
     wrong = [np.zeros(0, np.int64)]

@@ -94,3 +94,47 @@ def test_a_bad_weight_in_a_file_raises_before_its_batch():
     nbfeed.write_tfrecord("t.tfr", {"a": [1, 2], "w": [1, -3]}, [0, 1])
     with pytest.raises(nbfeed.DataError, match=r"'w' are negative.* row 1"):
         list(Feed("t.tfr", weights="w"))
+
+
+@pytest.mark.parametrize("again", ["a", "w", "balanced", np.ones(200)])
+def test_new_weights_do_not_turn_the_old_ones_into_a_feature(again):
+    feed = Feed(FRAME.assign(b=1), "k", weights="w")
+    nbfeed.write_tfrecord("t.tfr", feed)
+    in_memory, stored = (Feed(x, weights=again).batch(0) for x in (feed, "t.tfr"))
+    assert "w" not in in_memory[0]
+    assert plain(in_memory) == plain(stored)
+
+
+def test_a_feed_s_weights_can_be_named_by_their_key():
+    feed = Feed(FRAME, "k", weights="balanced")
+    assert weights_of(Feed(feed, weights="sample_weight")).tolist() == weights_of(feed).tolist()
+
+
+def test_a_column_that_a_map_names_like_the_weights_is_exported_beside_them():
+    feed = Feed(FRAME, "k", weights="w").map(lambda x, y: ({"w": x["a"]}, y))
+    nbfeed.write_tfrecord("t.tfr", feed)
+    assert plain(list(Feed("t.tfr"))) == plain(list(feed))
+
+
+@pytest.mark.parametrize("weights", [2.0, {0: 1.0, 1: 5.0}, {"a": [1, 2], "b": [3, 4]}, {}])
+def test_a_single_weight_or_one_for_each_class_is_refused_as_such(weights):
+    with pytest.raises(TypeError, match="one for each row"):
+        Feed({"a": [1, 2]}, [0, 1], weights=weights)
+
+
+def test_no_rows_need_no_weights():
+    assert list(Feed({"a": []}, [], weights=[])) == []
+
+
+def test_a_map_cannot_change_the_rows_by_way_of_lists():
+    feed = Feed([1, 2, 3], [0, 1, 0], weights=[1, 1, 2])
+    with pytest.raises(ValueError, match="gave 1 row for 3"):
+        feed.map(lambda x, y: (x.tolist()[:1], y.tolist()[:1])).batch(0)
+    assert len(feed.map(lambda x, y: ([x, x], y)).batch(0)[0]) == 2
+
+
+def test_a_weighted_feed_is_not_told_to_weigh_its_classes_after_a_map_either():
+    feed = Feed(RANDOM.random(2000), np.arange(2000) % 200 == 0).map(lambda x, y: (x, y))
+    assert "class-imbalance" in [found.code for found in nbfeed.check(feed).findings]
+    report = nbfeed.check(Feed(feed, weights="balanced"))
+    assert "class-imbalance" not in [found.code for found in report.findings]

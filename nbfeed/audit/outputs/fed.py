@@ -69,6 +69,8 @@ class FedRows(BatchRows):
         plan = replace(plan, num_epochs=None if plan.drop_remainder else 1)
         self.pipeline, self._numbers = replace(pipeline, plan=plan), numbers
         self.by_batch = False
+        is_cut = pipeline.plan.skipped or pipeline.plan.replicas > 1
+        self._on_which = " on the feed without skip and replica" if is_cut else ""
         self._failure: Finding | None = None
         self._rows_second: set[Name] = set()
         self._bare_keys = {
@@ -118,6 +120,8 @@ class FedRows(BatchRows):
     def review(self, report: Report) -> Report:
         report = super().review(report)
         findings = [*self._images.findings(), *report.findings]
+        if self.pipeline.source.schema.weights is not None:  # which its tables do not hold
+            findings = [found for found in findings if found.code != "class-imbalance"]
         if self._undecoded:
             undecoded = f"the {counted(self._undecoded, 'batch', 'batches')} with a bad image"
             report = replace(report, left_out=(*report.left_out, undecoded))
@@ -209,7 +213,7 @@ class FedRows(BatchRows):
                         "input-fn-failed",
                         f"{step_name(self.pipeline, at)} raised {explain(error)} on batch {number} "
                         f"(source {at_rows(rows, len(rows))})",
-                        f"for the full traceback, call feed.batch({number})",
+                        f"for the full traceback, call feed.batch({number}){self._on_which}",
                         rows=rows,
                     )
                 return None

@@ -35,7 +35,7 @@ def _require_same_rows(batch: Batch) -> None:
         )
     for side in batch.sides():
         for part in side.values() if isinstance(side, Mapping) else [side]:
-            shape: Any = getattr(part, "shape", ())
+            shape: Any = (len(part),) if isinstance(part, list) else getattr(part, "shape", ())
             if len(shape) and shape[0] != batch.rows:
                 raise ValueError(
                     f"The map gave {counted(shape[0], 'row')} for {batch.rows:,}, so the weights "
