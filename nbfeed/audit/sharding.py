@@ -1,7 +1,7 @@
 """Whether hosts share the rows out: none twice, none left over, and about as many each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from typing import Any
 
@@ -14,8 +14,10 @@ from nbfeed.audit.sampling import HostRun
 from nbfeed.checks.hashes import row_hashes
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
+from nbfeed.columns.data import positions
 from nbfeed.columns.libraries import is_instance
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.plan import Plan
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
 from nbfeed.sources.source import RowSource
@@ -39,12 +41,20 @@ class Shares:
 def shares_of(runs: Sequence[HostRun]) -> Shares:
     pipelines = [run.pipeline for run in runs if run.pipeline is not None and _keeps_its_rows(run)]
     if len(pipelines) == len(runs) and len({_fingerprint(p.source) for p in pipelines}) == 1:
-        plans = [pipeline.plan for pipeline in pipelines]
-        rows = [np.unique(plan.positions(np.arange(len(plan.source)))) for plan in plans]
+        rows = [np.unique(_rows_of_an_epoch(pipeline.plan)) for pipeline in pipelines]
         return Shares(rows, True, pipelines[0].source.rows)
     listed = [_first_epoch(run) for run in runs]
     codes = pd.factorize(np.concatenate(listed))[0]
     return Shares(np.split(codes, np.cumsum([len(rows) for rows in listed])[:-1]), False)
+
+
+def _rows_of_an_epoch(plan: Plan) -> Array:
+    """A replica has its part of the first one, less repeated rows, whose copies may go to any."""
+    if plan.replicas == 1:
+        return plan.own_positions()
+    runs = replace(plan, skipped=0).epoch(0).runs()
+    own = np.concatenate([np.zeros(0, np.int64), *(positions(rows) for _, rows in runs)])
+    return np.asarray(own[np.bincount(plan.own_positions())[own] == 1])
 
 
 def _keeps_its_rows(run: HostRun) -> bool:
@@ -66,7 +76,9 @@ def _first_epoch(run: HostRun) -> Array:
     flat = [digest for batch in run.row_digests for digest in batch]
     rows = object_array(flat, len(flat))
     if run.pipeline is not None:
-        return rows[: len(run.pipeline.plan.source)] if _keeps_its_rows(run) else rows
+        plan = run.pipeline.plan
+        count = len(plan.source) if plan.replicas == 1 else plan.epoch(0).total_rows
+        return rows[:count] if _keeps_its_rows(run) else rows
     codes = pd.factorize(rows)[0]
     distinct = int(codes.max(initial=-1)) + 1
     if run.has_ended or distinct < _FEWEST_ROWS_OF_AN_EPOCH:
@@ -131,7 +143,8 @@ def check_coverage(runs: Sequence[HostRun]) -> Iterator[Finding]:
 def _shards(run: HostRun) -> list[tuple[int, int]]:
     """The count and the index of each shard that a host takes."""
     if run.pipeline is not None:
-        return list(run.pipeline.plan.shards)
+        plan = run.pipeline.plan
+        return [*plan.shards, (plan.replicas, plan.replica)]
     for holder in (run.result, getattr(run.result, "batch_sampler", None)):
         sampler: Any = getattr(holder, "sampler", None)
         if is_instance(sampler, "torch.utils.data", "DistributedSampler"):

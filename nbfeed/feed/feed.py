@@ -8,7 +8,7 @@ from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
 from nbfeed.feed.pipeline import Pipeline, Step
-from nbfeed.feed.plan import make_plan
+from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.row_values import bucketed
 from nbfeed.feed.selection import filtered, selected
 from nbfeed.feed.splitting import split
@@ -58,9 +58,9 @@ class Feed:
     drop_remainder : bool
         Whether to leave out a short last batch.
     weights : array-like or str, optional
-        A weight for each row of `x`, the name of a column to take out of it, or "balanced", with
-        which each class among the feed's own rows weighs the same. Batches are then
-        `(features, target, weights)`. Maps and filters do not see the weights.
+        A weight for each row of the original `x`, the name of a column to take out of it, or
+        "balanced", with which each class among the feed's own rows weighs the same. Batches are
+        then `(features, target, weights)`. Maps and filters do not see the weights.
     shuffle_buffer : int, optional
         With `shuffle`, shuffles as `tf.data` does: the files in random order, then through a
         buffer of this many rows. That mixes less, but streams compressed files of any size.
@@ -109,6 +109,7 @@ class Feed:
         given = given.with_options(**options)
         self._pipeline = replace(given, plan=replace(given.plan, is_seed_drawn=seed is None))
         self._passes = 0
+        _warn_of_replicas(self._pipeline.plan)
 
     @property
     def seed(self) -> int:
@@ -237,7 +238,7 @@ class Feed:
         array([11, 13])
         """
         count, index = _one_of("shard", count, index)
-        return feed_of(self._pipeline.with_rows(self._pipeline.plan.shard(count, index)))
+        return self._with_rows(self._pipeline.plan.shard(count, index))
 
     def select(self, rows: Any) -> "Feed":
         """Keep some rows, before shuffling.
@@ -259,7 +260,7 @@ class Feed:
         (array([13, 10]), array([10, 12]))
         """
         plan = self._pipeline.plan
-        return feed_of(self._pipeline.with_rows(plan.select(selected(rows, len(plan.source)))))
+        return self._with_rows(plan.select(selected(rows, len(plan.source))))
 
     def filter(self, f: Callable[..., Any]) -> "Feed":
         """Keep the rows that a function accepts. It goes over all rows once, now.
@@ -283,7 +284,7 @@ class Feed:
         array([1, 2])
         """
         kept = filtered(self._pipeline, _function("filter", f))
-        return feed_of(self._pipeline.with_rows(self._pipeline.plan.select(kept)))
+        return self._with_rows(self._pipeline.plan.select(kept))
 
     def split(
         self,
@@ -323,6 +324,8 @@ class Feed:
         parts, warnings = split(self._pipeline, fractions, stratify, group, order_by, seed)
         for message in warnings:
             warn(message)
+        for part in parts:
+            _warn_of_replicas(part.plan)
         return tuple(map(feed_of, parts))
 
     def bucket(self, key: str) -> "Feed":
@@ -374,13 +377,7 @@ class Feed:
                 "This feed is a replica already. Cut the whole feed into all the parts."
             )
         plan = replace(plan, replicas=count, replica=index)
-        if rows := plan.unshared_rows or plan.epoch(0).unshared_rows:
-            warn(
-                f"A last batch of {counted(rows, 'row')} cannot be cut into {count} replicas, so "
-                "all leave it out. To accept that, pass drop_remainder=True."
-            )
-        if count > 1 and plan.shuffle and plan.is_seed_drawn:
-            warn(_OWN_SEEDS)
+        _warn_of_replicas(plan)
         return self._with(plan=plan)
 
     def skip(self, batches: int) -> "Feed":
@@ -579,6 +576,10 @@ class Feed:
             step.output(schema)  # a mistake in the arguments shows now, not at the first batch
         return self._with(steps=(*self._pipeline.steps, step))
 
+    def _with_rows(self, plan: Plan) -> "Feed":
+        _warn_of_replicas(plan)
+        return feed_of(self._pipeline.with_rows(plan))
+
     def _with(self, **changes: Any) -> "Feed":
         return feed_of(replace(self._pipeline, **changes))
 
@@ -597,6 +598,19 @@ def pipeline_of(x: Any, y: Any = None) -> Pipeline:
     if y is not None:
         raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
     return x._pipeline
+
+
+def _warn_of_replicas(plan: Plan) -> None:
+    """Rows can get lost whenever a replica is given other rows or options."""
+    if plan.replicas == 1:
+        return
+    if rows := plan.unshared_rows or plan.epoch(0).unshared_rows:
+        warn(
+            f"A last batch of {counted(rows, 'row')} cannot be cut into {plan.replicas} replicas, "
+            "so all leave it out. To accept that, pass drop_remainder=True."
+        )
+    if plan.shuffle and plan.is_seed_drawn:
+        warn(_OWN_SEEDS)
 
 
 def _one_of(method: str, count: Any, index: Any) -> tuple[int, int]:

@@ -14,6 +14,7 @@ def random_for(seed: int, *stream: int) -> np.random.RandomState:
 
 def through_buffer(rows: Array, size: int, random: np.random.RandomState) -> Array:
     """As `tf.data` shuffles: each step gives a random one of `size` rows, and takes in the next."""
+    size = min(size, max(len(rows), 1))
     steps = max(len(rows) - size, 0)
     # The buffer fills slot by slot. A row then leaves when the next one comes to its slot.
     slots = np.concatenate(

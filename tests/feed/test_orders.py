@@ -148,3 +148,54 @@ def test_buckets_follow_lists_that_a_map_makes():
 def test_max_length_cuts_longer_cells_and_pads_no_further_than_needed():
     feed = Feed({"t": [[1, 2, 3, 4], [5], [6], [7]]}, batch_size=2).pad({"t": 0}, max_length=3)
     assert [batch["t"].tolist() for batch in feed] == [[[1, 2, 3], [5, 0, 0]], [[6], [7]]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda feed: feed.select(range(9)),
+        lambda feed: feed.filter(lambda x: x < 9),
+        lambda feed: feed.shard(2, 0),
+        lambda feed: feed.split([0.5, 0.5]),
+        lambda feed: Feed(feed, batch_size=17),
+    ],
+)
+def test_a_replica_warns_when_a_later_change_leaves_rows_out(change):
+    replica = Feed(np.arange(18), batch_size=4).replica(2, 0)
+    with pytest.warns(nbfeed.DataWarning, match="last batch of 1 row"):
+        change(replica)
+
+
+def test_a_replica_warns_when_it_is_later_shuffled_without_a_seed():
+    with pytest.warns(nbfeed.DataWarning, match="its own seed"):
+        Feed(Feed(np.arange(8)).replica(2, 0), shuffle=True)
+
+
+@pytest.mark.parametrize(
+    ("count", "has_one_seed", "repeats", "expected"),
+    [
+        (2, True, 0, []),
+        (2, True, 40, []),
+        (2, False, 0, ["host-overlap"]),
+        (4, True, 0, ["unread-rows"]),
+    ],
+)
+def test_hosts_may_share_their_rows_out_as_replicas(count, has_one_seed, repeats, expected):
+    def input_fn(params):
+        host, x = params["context"].current_host, np.random.default_rng(0).random(203, np.float32)
+        options = {"shuffle": True, "seed": 0 if has_one_seed else host, "drop_remainder": True}
+        feed = Feed({"x": x}, batch_size=params["batch_size"] * count, num_epochs=None, **options)
+        return feed.select([*range(203), *range(repeats)]).replica(count, host)
+
+    report = nbfeed.check_input_fn(input_fn, batch_size=16, num_hosts=2)
+    assert [found.code for found in report.findings if found.severity != "info"] == expected
+
+
+def test_a_check_says_whose_batch_failed():
+    report = nbfeed.check(Feed(np.arange(8), batch_size=2).skip(1).map(lambda x: 1 // int(x[0])))
+    assert "feed.batch(0) on the feed without skip" in report.findings[0].help
+
+
+def test_a_buffer_may_have_any_size():
+    one, other = (Feed(np.arange(9), shuffle=True, seed=0, shuffle_buffer=n) for n in (9, 10**20))
+    assert one.rows(0).tolist() == other.rows(0).tolist()
