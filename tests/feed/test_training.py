@@ -183,3 +183,32 @@ def test_two_torch_ranks_train_on_129_rows_in_step(monkeypatch, tmp_path):
     expected = [whole.epoch(n).rows(k).tolist() for n in range(2) for k in range(2)]
     assert [ours + theirs for ours, theirs in zip(first, second, strict=True)] == expected
     assert weight == its_weight
+
+
+def test_a_replica_of_one_batch_may_change_its_width(tf):
+    feed = Feed({"t": [[1] * n for n in range(10)]}, shuffle=True, seed=0).replica(5, 0)
+    dataset = feed.pad({"t": 0}).to_tf()
+    assert len({batch["t"].shape[1] for _ in range(6) for batch in dataset}) > 1
+
+
+@pytest.mark.parametrize("texts", [["a b", "", "c", "d", "", ""], ["c", "d", "a b", "", "", ""]])
+@pytest.mark.parametrize("token", [str, ord])
+def test_lists_that_a_map_makes_are_ragged_for_tf_and_named_for_keras(tf, texts, token):
+    def tokenise(texts):
+        return [list(map(token, text.split())) for text in texts]
+
+    feed = Feed(texts, batch_size=2).map(lambda x: {"t": tokenise(x)})
+    given = [cell for batch in feed.to_tf() for cell in batch["t"].to_list()]
+    assert given == [[t.encode() if token is str else t for t in cell] for cell in tokenise(texts)]
+    with pytest.raises(nbfeed.DataError, match=r"feed\.pad"):
+        list(feed.to_keras())
+
+
+def test_to_tf_says_why_lists_are_no_ragged_tensor(tf):
+    images = [np.ones(shape) for shape in [(2, 3), (1, 3), (2, 4), (3, 4)]]
+    with pytest.raises(nbfeed.DataError, match="vary beyond their first axis"):
+        Feed({"image": images}, batch_size=2).to_tf()
+    decoded = Feed({"image": [image.astype("uint8") for image in images]}).decode_images((2, 2))
+    assert decoded.to_tf().element_spec["image"].shape.as_list() == [None, 2, 2, 3]
+    with pytest.raises(nbfeed.DataError, match="lists with missing cells"):
+        Feed({"t": [[1], None, [2, 3]]}).to_tf()

@@ -19,7 +19,8 @@ def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
     pipeline = replace(pipeline, plan=replace(pipeline.plan, skipped=0))
     plan, hollow = pipeline.plan, replace(framework, convert=_hollow)
     batches = [to_tensors(pipeline.batch(0), framework)]
-    if plan.shuffle and plan.batch_size < len(plan.source):  # later epochs have other batches
+    is_one_batch = plan.batches == 1 and plan.total_rows == len(plan.source)
+    if plan.shuffle and not is_one_batch:  # later epochs have other batches
         sampled = range(_BATCHES_AFTER_A_MAP)
     else:
         sampled = range(min(plan.batches or _BATCHES_AFTER_A_MAP, _BATCHES_AFTER_A_MAP))
@@ -28,7 +29,7 @@ def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
             epoch, place = divmod(number, plan.batches) if plan.batches else (0, number)
             one = pipeline.epoch(epoch) if epoch else pipeline
             batches.append(to_tensors(one.batch(place), hollow))
-    if plan.batch_size < len(plan.source):
+    if not is_one_batch:
         # Padding wider shows every axis that follows a padded one, through later maps too.
         steps = tuple(replace(s, spare=1) if isinstance(s, Pad) else s for s in pipeline.steps)
         if steps != pipeline.steps:

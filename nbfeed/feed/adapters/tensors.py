@@ -9,10 +9,15 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.columns.batch import loose_array
+from nbfeed.columns.batch import loose_array, object_array
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.findings import DataError, finding
+from nbfeed.findings import DataError, Finding, finding
 from nbfeed.findings.wording import names, quote
+
+VARIED_AXES = (
+    "cells that vary beyond their first axis",
+    "give them one shape, with feed.decode_images or in a map",
+)
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,10 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
             return {name: visit(part, str(name), place) for name, part in value.items()}
         if isinstance(value, tuple):
             return tuple(visit(part, f"{key}/{n}", place) for n, part in enumerate(value))
-        array = np.asarray(value) if hasattr(value, "dtype") else loose_array(value)
+        array = _as_array(value)
         if framework.takes_ragged and _is_ragged(array):
-            values = checked(np.concatenate(list(array)), key, place)
+            filled = [cell for cell in array if len(cell)]  # an empty list has no type
+            values = checked(np.concatenate(filled or list(array)), key, place)
             lengths = np.array(list(map(len, array)), np.int64)
             return None if values is None else framework.convert(Ragged(values, lengths))
         return None if (fit := checked(array, key, place)) is None else framework.convert(fit)
@@ -72,7 +78,7 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
                 unfit["text with missing values", "fill those, as with ''"].append(key)
                 return None
         if array.dtype.kind not in "biuf":
-            unfit[_diagnosis(key, array)].append(key)
+            unfit[_diagnosis(key, array, framework)].append(key)
             return None
         if array.dtype == np.float64:
             with np.errstate(over="ignore"):
@@ -88,13 +94,26 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
         converted = tuple(map(visit, value, keys, range(len(value))))
     else:
         converted = visit(value, "features", 0)
-    for (what, advice), keys in unfit.items():
-        holds = "holds" if len(keys) == 1 else "hold"
-        message = f"{names(keys, 20)} {holds} {what}, which {framework.name} cannot take"
-        problems.append(finding("unsupported-type", message, advice, keys=keys, count=len(keys)))
+    problems += [refusal(keys, framework, *why) for why, keys in unfit.items()]
     if problems:
         raise DataError(problems)
     return converted
+
+
+def refusal(keys: list[str], framework: Framework, what: str, advice: str) -> Finding:
+    holds = "holds" if len(keys) == 1 else "hold"
+    message = f"{names(keys, 20)} {holds} {what}, which {framework.name} cannot take"
+    return finding("unsupported-type", message, advice, keys=keys, count=len(keys))
+
+
+def _as_array(value: Any) -> Array:
+    """A list of cells that differ in length, as a tokeniser gives, becomes an array of them."""
+    if hasattr(value, "dtype"):
+        return np.asarray(value)
+    try:
+        return loose_array(value)
+    except ValueError:
+        return object_array((v if v is None else _as_array(v) for v in value), len(value))
 
 
 def _is_ragged(array: Array) -> bool:
@@ -105,8 +124,12 @@ def _is_ragged(array: Array) -> bool:
     return are_arrays and len({cell.shape[1:] for cell in array}) == 1
 
 
-def _diagnosis(key: str, array: Any) -> tuple[str, str]:
+def _diagnosis(key: str, array: Any, framework: Framework) -> tuple[str, str]:
     sample = next((cell for cell in array.flat if cell is not None), None)
+    if isinstance(sample, np.ndarray | list) and framework.takes_ragged:
+        if any(cell is None for cell in array.flat):
+            return "lists with missing cells", f"fill those, as with feed.pad({{{quote(key)}: 0}})"
+        return VARIED_AXES
     if isinstance(sample, np.ndarray | list):
         return "cells of varying length", f"make them dense with feed.pad({{{quote(key)}: 0}})"
     if isinstance(sample, bytes):

@@ -5,24 +5,32 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
-from nbfeed.feed.adapters.tensors import Framework, Ragged, to_tensors
+from nbfeed.feed.adapters.tensors import VARIED_AXES, Framework, Ragged, refusal, to_tensors
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError
+
+_TENSORFLOW = Framework("TensorFlow", lambda one: one, text_parts=2, takes_ragged=True)
 
 
 def dataset_of(pipeline: Pipeline) -> Any:
     whole, passes = replace(pipeline.plan.epoch(0), skipped=0), count()
     if not whole.batches:
         raise ValueError("This feed has no batches, so their shapes cannot be told.")
+    if keys := _with_varied_axes(pipeline):
+        raise DataError([refusal(keys, _TENSORFLOW, *VARIED_AXES)])
 
     def one_pass() -> Iterator[Any]:
-        batches = pipeline.epoch(next(passes)).batches()
-        return (to_tensors(batch, _TENSORFLOW) for batch in batches)
+        for batch in pipeline.epoch(next(passes)).batches():
+            yield tf.nest.map_structure(_tensor, to_tensors(batch, _TENSORFLOW), signature)
 
-    def spec(first: Any, *others: Any) -> Any:
+    def spec(*arrays: Any) -> Any:
+        # A map's lists are dense in a batch where they happen to be equally long.
+        first, *others = sorted(arrays, key=lambda one: not isinstance(one, Ragged))
         rows, *cell = common_shape(first, *others) or [0]
         is_full = whole.drop_remainder and pipeline.schema is not None
         shape = [rows if is_full else None, *cell][: len(first.shape)]
@@ -31,7 +39,7 @@ def dataset_of(pipeline: Pipeline) -> Any:
             return tf.RaggedTensorSpec(shape, dtype, ragged_rank=1)
         return tf.TensorSpec(shape, dtype)
 
-    described = varying_batches(pipeline.epoch(0), replace(_TENSORFLOW, convert=lambda one: one))
+    described = varying_batches(pipeline.epoch(0), _TENSORFLOW)
     signature = tf.nest.map_structure(spec, *described)
     dataset = tf.data.Dataset.from_generator(one_pass, output_signature=signature)
     if pipeline.plan.skipped:  # its first pass is shorter than the others
@@ -39,15 +47,27 @@ def dataset_of(pipeline: Pipeline) -> Any:
     return dataset.apply(tf.data.experimental.assert_cardinality(whole.batches))
 
 
+def _with_varied_axes(pipeline: Pipeline) -> list[str]:
+    """The columns that no one spec can describe, though their first batch may not show it."""
+    faults = {c.key: c.data.fault.code for c in pipeline.source.outline.columns if c.data.fault}
+    return [
+        field.name
+        for field in (() if pipeline.schema is None else pipeline.schema.fields)
+        if None in field.type.shape[1:]
+        or (field.type.dtype == "object" and faults.get(field.name) == "shape-mismatch")
+    ]
+
+
 def _dtype(array: Array) -> Any:
     return tf.string if array.dtype == object else tf.as_dtype(array.dtype)
 
 
-def _tensor(array: Array | Ragged) -> Any:
-    if not isinstance(array, Ragged):
+def _tensor(array: Array | Ragged, spec: Any) -> Any:
+    if not isinstance(spec, tf.RaggedTensorSpec):
         return array
-    values = tf.convert_to_tensor(array.values, _dtype(array.values))
+    if not isinstance(array, Ragged):
+        rows, length, *inner = array.shape
+        array = Ragged(array.reshape(rows * length, *inner), np.full(rows, length, np.int64))
+    held = _dtype(array.values) if array.values.size else spec.dtype
+    values = tf.convert_to_tensor(array.values.astype(held.as_numpy_dtype, copy=False), held)
     return tf.RaggedTensor.from_row_lengths(values, array.lengths, validate=False)
-
-
-_TENSORFLOW = Framework("TensorFlow", _tensor, text_parts=2, takes_ragged=True)
