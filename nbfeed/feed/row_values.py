@@ -1,7 +1,8 @@
 """One column's values for the feed's rows, read in one pass, to split, bucket or weigh them by."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,18 @@ from nbfeed.columns.to_frames import category_values, scalar_cells
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Bucket
+from nbfeed.feed.steps.map import Map
+from nbfeed.feed.steps.pad import Pad
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.keys import key_of
+from nbfeed.schema.types import ColumnType
 
 
 def labels_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Any:
     """An Arrow value for each of these source rows, null where missing. One-hot rows count."""
 
     def labels(chunk: Chunk) -> Any:
-        if not chunk.type.shape:
+        if chunk.offsets is None and chunk.type.width == 1:
             return scalar_cells(replace(chunk, present=~chunk.blank_rows()))
         if (found := class_labels(chunk)) is None:
             raise ValueError(
@@ -33,14 +37,22 @@ def labels_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Any:
             )
         return found
 
+    if not isinstance(name, Hashable):
+        raise TypeError(
+            f"{argument} takes one column's name, but got {quote(name)}. The columns are "
+            f"{names(pipeline.source.schema)}; add one to x for any other values."
+        )
     return _read(_unstepped(pipeline, rows), argument, key_of(name), labels)
+
+
+def type_of(pipeline: Pipeline, name: Any) -> ColumnType:
+    return pipeline.source.outline.storable().schema[key_of(name)].type
 
 
 def ranks_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Array:
     """Each row's place among the column's distinct values, or -1. Categories keep their order."""
     values = labels_of(pipeline, rows, argument, name)
-    held = pipeline.source.outline.storable().schema[key_of(name)].type
-    if held.ordered:
+    if (held := type_of(pipeline, name)).ordered:
         categories = category_values(held)
         values = pc.index_in(values, scalar_cells(Chunk(held, len(categories), categories)))
     ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64) - 1
@@ -63,14 +75,26 @@ def bucketed(pipeline: Pipeline, key: str) -> Pipeline:
 
     rows = np.unique(pipeline.plan.own_positions())
     given = _unstepped(pipeline, rows)
-    if key not in pipeline.source.outline.storable().schema:  # a map may make it
-        given = replace(given, steps=pipeline.steps)
-    found = _read(given, "bucket", key, lengths)
+    steps = takewhile(lambda s: not (isinstance(s, Pad) and key in s.values), pipeline.steps)
+    stepped = replace(given, steps=tuple(steps))
+    found = _read(stepped if _is_made(stepped, key) else given, "bucket", key, lengths)
     if len(found) != len(rows):
         raise ValueError(f"bucket cannot follow {quote(key)} through a map that changes the rows.")
     by_row = np.zeros(pipeline.source.rows, np.int64)
     by_row[rows] = found.fill_null(0).to_numpy()
     return replace(pipeline, plan=replace(pipeline.plan, bucket=Bucket(key, by_row)))
+
+
+def _is_made(pipeline: Pipeline, key: str) -> bool:
+    """Whether the steps make the column, or a map puts lists in its place, as tokens for text."""
+    if key not in pipeline.source.outline.storable().schema:
+        return True
+    if not pipeline.plan.batches or not any(isinstance(step, Map) for step in pipeline.steps):
+        return False
+    batch = pipeline.batch(0)
+    before, after = ({c.key: c.data for c in t.columns} for t in (batch.source, batch.table()))
+    made = after.get(key)
+    return made is not None and made is not before.get(key) and made.type.ragged
 
 
 def _unstepped(pipeline: Pipeline, rows: Array) -> Pipeline:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from nbfeed.columns import Array
 from nbfeed.feed.orders import random_for
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.feed.row_values import labels_of, ranks_of
+from nbfeed.feed.row_values import labels_of, ranks_of, type_of
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, joined, quote
 
@@ -44,17 +44,20 @@ def split(
     else:
         parts = _by_class(classes, shares, random)
     own = [np.repeat(rows[parts == n], copies[parts == n]) for n in range(len(shares))]
-    cause = f"rows with one {quote(group if order_by is None else order_by)} stay together"
-    if group is None and order_by is None:
-        cause = "there are too few rows"
-    elif group is not None and order_by is not None:
-        cause = f"{cause}, and so do those with one {quote(group)}"
-    warnings = [*_of_sizes(parts, shares, cause), *_of_classes(parts, classes, labels, stratify)]
+    together = [f"rows with one {quote(name)}" for name in (order_by, group) if name is not None]
+    together += ["a row's copies"] * bool((copies > 1).any())
+    cause = f"{joined(together)} stay together" if together else "there are too few rows"
+    warnings = [
+        *_of_sizes(np.repeat(parts, copies), shares, cause),
+        *_of_classes(parts, classes, labels, stratify),
+    ]
     return [pipeline.with_rows(replace(pipeline.plan, source=one)) for one in own], warnings
 
 
 def _shares(fractions: Any) -> Array:
-    is_listed = isinstance(fractions, Sequence | np.ndarray) and not isinstance(fractions, str)
+    if isinstance(fractions, np.ndarray | pd.Series):
+        fractions = fractions.tolist()
+    is_listed = isinstance(fractions, Sequence) and not isinstance(fractions, str | bytes)
     if not is_listed or not all(isinstance(one, Real) for one in fractions):
         raise TypeError(f"split takes fractions such as [0.8, 0.2], but got {quote(fractions)}.")
     if len(fractions) > _MOST_PARTS:
@@ -69,12 +72,12 @@ def _shares(fractions: Any) -> Array:
 
 
 def _classes(pipeline: Pipeline, rows: Array, stratify: Any) -> tuple[Array, list[Any]]:
-    """Each row's class, and the classes' labels. A quantity is cut into ranges, which have none."""
+    """Each row's class, and the classes' labels. Fractions and times go by ranges, with none."""
     if stratify is None:
         return np.zeros(len(rows), np.int64), []
     values = labels_of(pipeline, rows, "stratify", stratify)
     numbers = values.drop_null().to_numpy(False) if pa.types.is_floating(values.type) else []
-    if np.any(np.trunc(numbers) != numbers):
+    if np.any(np.trunc(numbers) != numbers) or type_of(pipeline, stratify).is_time:
         ranks = np.argsort(np.argsort(values.to_numpy(False), kind="stable"))
         return ranks // max(min(_ROWS_A_STRATUM, len(rows) // 10), 1), []
     encoded = values.dictionary_encode(null_encoding="encode")
@@ -146,7 +149,8 @@ def _of_sizes(parts: Array, shares: Array, cause: str) -> Iterator[str]:
     sizes = np.bincount(parts, minlength=len(shares))
     room = np.maximum(len(parts) * np.minimum(_TOLERATED_SHARE, shares / 2), 1)
     if not sizes.all() or (np.abs(sizes - len(parts) * shares) > room).any():
-        got, asked = joined([f"{n:,}" for n in sizes]), joined([f"{s:.0%}" for s in shares])
+        got = joined([f"{size:,}" for size in sizes])
+        asked = joined([f"{100 * share:.4g}%" for share in shares])
         yield f"split gives parts of {got} rows, where {asked} were asked for: {cause}."
 
 

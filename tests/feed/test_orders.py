@@ -199,3 +199,18 @@ def test_a_check_says_whose_batch_failed():
 def test_a_buffer_may_have_any_size():
     one, other = (Feed(np.arange(9), shuffle=True, seed=0, shuffle_buffer=n) for n in (9, 10**20))
     assert one.rows(0).tolist() == other.rows(0).tolist()
+
+
+@pytest.mark.parametrize("key", ["text", "tokens"])
+@pytest.mark.parametrize("is_padded_first", [False, True])
+def test_buckets_go_by_the_lengths_that_pad_is_given(key, is_padded_first):
+    feed = Feed({"text": ["a b c", "d", "f g h", "eeeeeeeee"]}, batch_size=2)
+    feed = feed.map(lambda x: {key: [np.ones(len(text.split())) for text in x["text"]]})
+    feed = feed.pad({key: 0}).bucket(key) if is_padded_first else feed.bucket(key).pad({key: 0})
+    assert [batch[key].shape for batch in feed] == [(2, 1), (2, 3)]
+
+
+def test_buckets_go_by_the_source_s_lengths_where_a_map_pads():
+    feed = Feed({"t": [[1, 2, 3], [1], [1, 2, 3], [1]]}, batch_size=2)
+    padded = feed.map(lambda x: {"t": np.ones((2, max(map(len, x["t"]))))})
+    assert [batch["t"].shape for batch in padded.bucket("t")] == [(2, 1), (2, 3)]

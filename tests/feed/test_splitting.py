@@ -111,3 +111,33 @@ def test_what_cannot_be_honoured_is_told():
 def test_bad_options_are_refused(fractions, options, told):
     with pytest.raises((TypeError, ValueError), match=told):
         Feed({"gappy": [1, np.nan], "lists": [[1], [1, 2]]}).split(fractions, **options)
+
+
+@pytest.mark.parametrize("values", [FRAME.price.to_numpy()[:, None], FRAME.day])
+def test_times_and_a_column_vector_of_fractions_are_stratified_by_their_ranges(values):
+    _, test = Feed({"v": values}).split([0.8, 0.2], stratify="v")
+    ranks = np.argsort(np.argsort(np.ravel(values), kind="stable"))
+    assert np.bincount(ranks[rows(test)] // 100).tolist() == [20] * 10
+
+
+def test_copies_of_a_row_count_towards_a_part_s_size():
+    feed = Feed(np.arange(51)).select([0] * 50 + list(range(1, 51)))
+    with pytest.warns(DataWarning, match="a row's copies stay together"):
+        feed.split([0.5, 0.5])
+
+
+def test_a_small_share_is_told_as_it_was_asked_for():
+    with pytest.warns(DataWarning, match=r"99\.9% and 0\.1%"):
+        Feed(np.arange(100)).split(pd.Series([0.999, 0.001]))
+
+
+@pytest.mark.parametrize("given", [FRAME.k, FRAME.k.to_numpy(), ["k", "day"]])
+def test_values_in_the_place_of_a_column_s_name_are_refused_as_such(given):
+    with pytest.raises(TypeError, match="stratify takes one column's name"):
+        Feed(FRAME).split([0.5, 0.5], stratify=given)
+
+
+@pytest.mark.parametrize("cells", [[[1], None, [2], [1]], [[1], [2, 3], [], [1]]])
+def test_lists_are_no_groups(cells):
+    with pytest.raises(ValueError, match="one value or class for each row"):
+        Feed({"a": cells}).split([0.5, 0.5], group="a")
