@@ -31,6 +31,8 @@ Shared = Mapping[str, tuple[Column, Column]]
 
 
 def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
+    weights = {train.schema.weights, other.schema.weights}
+    train, other = _without(train, weights), _without(other, weights)
     findings = [
         replace(found, message=f"in the {side} data, {found.message}")
         for side, table in (("training", train), ("other", other))
@@ -69,6 +71,14 @@ def compare_tables(train: Table, other: Table, id_key: str | None) -> Report:
     flagged = {key for found in findings for key in found.keys}
     pairs.sort(key=lambda pair: pair.key not in flagged)
     return Comparison(tuple(findings), _pairs=tuple(pairs[:MOST_DRAWN]))
+
+
+def _without(table: Table, weights: set[str | None]) -> Table:
+    """A model is not given the weights. Often one side has none, or balances its own classes."""
+    kept = [column for column in table.columns if column.key not in weights]
+    if len(kept) == len(table.columns):
+        return table
+    return replace(Table.of(kept, table.with_weights(None).schema.forms), positions=table.positions)
 
 
 def _skew(ours: Mapping[str, Column], theirs: Mapping[str, Column]) -> Iterator[Finding]:

@@ -214,3 +214,14 @@ def test_buckets_go_by_the_source_s_lengths_where_a_map_pads():
     feed = Feed({"t": [[1, 2, 3], [1], [1, 2, 3], [1]]}, batch_size=2)
     padded = feed.map(lambda x: {"t": np.ones((2, max(map(len, x["t"]))))})
     assert [batch["t"].shape for batch in padded.bucket("t")] == [(2, 1), (2, 3)]
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_check_tells_of_a_shuffle_that_the_files_do_not_allow(is_padded):
+    nbfeed.write_tfrecord("t.tfr.gz", table(300))
+    feed = Feed(Records("t.tfr.gz", Options(most_held=100), None))
+    feed = feed.pad({"tokens": 0}) if is_padded else feed
+    assert nbfeed.check(Feed(feed, shuffle=True, shuffle_buffer=300)).ok
+    report = nbfeed.check(Feed(feed, shuffle=True))
+    assert not report.ok
+    assert "cache=folder" in report.findings[0].help

@@ -138,3 +138,14 @@ def test_a_weighted_feed_is_not_told_to_weigh_its_classes_after_a_map_either():
     assert "class-imbalance" in [found.code for found in nbfeed.check(feed).findings]
     report = nbfeed.check(Feed(feed, weights="balanced"))
     assert "class-imbalance" not in [found.code for found in report.findings]
+
+
+def test_compare_leaves_the_weights_out():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.random(4000), "w": 1.0, "k": random.random(4000) < 0.1})
+    train, test = Feed(frame, "k", weights="balanced").split([0.5, 0.5])
+    assert weights_of(train).min() != weights_of(test).min()
+    assert nbfeed.compare(train, test).findings == ()
+    train = Feed(frame[:2000], "k", weights="w")
+    for other in (frame[2000:], frame[2000:].drop(columns="w")):
+        assert nbfeed.compare(train, (other, "k")).findings == ()

@@ -1,4 +1,4 @@
-"""Whether a feed's own order mixes its classes."""
+"""Whether a feed's own order can be read, and mixes its classes."""
 
 from dataclasses import replace
 
@@ -14,7 +14,18 @@ from nbfeed.findings import DataError, Finding, Report
 def with_order(report: Report, pipeline: Pipeline) -> Report:
     """Grouped classes are shuffled away, or a danger, or outlast a buffer that is too small."""
     findings = [*as_fed(report.findings, pipeline.plan.shuffle), *weak_buffer(pipeline)]
-    return replace(report, findings=tuple(findings))
+    refused = [found for found in _refused_order(pipeline) if found not in findings]
+    return replace(report, findings=(*refused, *findings))
+
+
+def _refused_order(pipeline: Pipeline) -> list[Finding]:
+    """The checks read files forwards, and so would pass a feed that cannot give one batch."""
+    try:
+        if not (pipeline.plan.can_stream or pipeline.source.has_random_access):
+            pipeline.prepare()
+    except DataError as error:  # the other checks tell of damage
+        return [found for found in error.findings if found.code == "over-limit"]
+    return []
 
 
 def has_small_buffer(pipeline: Pipeline) -> bool:
