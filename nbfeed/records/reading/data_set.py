@@ -243,13 +243,13 @@ class DataSet:
         That is where they go forwards through each file once, and indexing would be a long wait.
         """
         paths, is_trusted = self.location.paths, not self.expected_contents().is_verified
-        turns = np.flatnonzero(numbers[1:] <= numbers[:-1]) + 1
-        if not is_trusted or len(turns) >= len(paths) or len(set(paths)) < len(paths):
+        is_turn = numbers[1:] <= numbers[:-1]
+        if not is_trusted or is_turn.sum() >= len(paths) or len(set(paths)) < len(paths):
             return None
         if self.has_random_access or self._index.is_complete:
             return None
         starts, runs = starts_of(self.records_of_each_file()), {}
-        for rising in np.split(numbers, turns):
+        for rising in np.split(numbers, np.flatnonzero(is_turn) + 1):
             cuts = np.searchsorted(rising, starts)
             for file in np.flatnonzero(np.diff(cuts)).tolist():
                 if file in runs:
