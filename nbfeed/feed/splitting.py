@@ -20,6 +20,7 @@ from nbfeed.findings.wording import counted, joined, quote
 _MOST_PARTS = 1000
 _MOST_WEIGHED_GROUPS = 5000
 _ROWS_A_STRATUM = 100
+_MOST_RARE_CLASSES = 50
 _TOLERATED_SHARE = 0.05
 
 
@@ -72,12 +73,15 @@ def _shares(fractions: Any) -> Array:
 
 
 def _classes(pipeline: Pipeline, rows: Array, stratify: Any) -> tuple[Array, list[Any]]:
-    """Each row's class, and the classes' labels. Fractions and times go by ranges, with none."""
+    """Each row's class, and the classes' labels. A quantity goes by ranges, with none."""
     if stratify is None:
         return np.zeros(len(rows), np.int64), []
     values = labels_of(pipeline, rows, "stratify", stratify)
     numbers = values.drop_null().to_numpy(False) if pa.types.is_floating(values.type) else []
-    if np.any(np.trunc(numbers) != numbers) or type_of(pipeline, stratify).is_time:
+    held, distinct = type_of(pipeline, stratify), len(values.unique())
+    # Whole numbers of which most are rare, such as prices, are no classes.
+    is_quantity = held.numpy.kind in "iuf" and distinct > max(_MOST_RARE_CLASSES, len(rows) // 3)
+    if np.any(np.trunc(numbers) != numbers) or held.is_time or is_quantity:
         ranks = np.argsort(np.argsort(values.to_numpy(False), kind="stable"))
         return ranks // max(min(_ROWS_A_STRATUM, len(rows) // 10), 1), []
     encoded = values.dictionary_encode(null_encoding="encode")

@@ -158,7 +158,11 @@ CATALOGUE: dict[str, Code] = {
     "bad-checksum": Code("error", "Bytes of the file have changed since it was written."),
     "kind-conflict": Code("error", "A key holds one kind of list here and another there."),
     "mixed-export": Code("error", "The shards come from more than one export."),
-    "over-limit": Code("error", "A record is too large, or there are too many distinct keys."),
+    "over-limit": Code(
+        "error",
+        "A record is too large, there are too many distinct keys, or compressed files are too "
+        "large for a full shuffle.",
+    ),
     "empty-gzip-member": Code("warning", "TensorFlow stops at an empty part of a gzip file."),
     "missing-shard": Code("warning", "The shards' names promise files that are not there."),
     "stale-schema": Code("warning", "The schema file does not fit the data, and is not applied."),

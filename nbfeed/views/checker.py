@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from nbfeed.audit.checking import CheckResult, check_feed, check_rows
 from nbfeed.audit.models.network import Layout
 from nbfeed.audit.models.trace import random_state_kept
-from nbfeed.audit.outputs.order import has_small_buffer, weak_buffer
+from nbfeed.audit.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.checks.driver import Watch
 from nbfeed.columns import Table
 from nbfeed.export.options import Encodings, as_stored
@@ -51,8 +51,8 @@ class Checker:
         return nullcontext() if self.model is None else random_state_kept()
 
 
-class BufferCheck:
-    """Whether a shuffle buffer mixes the classes. It follows the controls, and not the subject."""
+class OrderCheck:
+    """Whether a shuffle can be had, and mixes the classes. It follows the controls."""
 
     def __init__(self) -> None:
         self._checked: Pipeline | None = None
@@ -66,7 +66,7 @@ class BufferCheck:
         if pipeline is not self._checked:
             is_quick = pipeline.source.is_in_memory or pipeline.source.nbytes < _MOST_BYTES_AT_ONCE
             if is_quick or not has_small_buffer(pipeline):
-                self._report = Report(tuple(weak_buffer(pipeline)))
+                self._report = Report((*refused_order(pipeline), *weak_buffer(pipeline)))
             else:
                 self._report = Report((), ("weak-shuffle, which nbfeed.check finds",))
             self._checked = pipeline

@@ -12,7 +12,7 @@ from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
 from nbfeed.findings.wording import counted, quote
-from nbfeed.views.checker import BufferCheck
+from nbfeed.views.checker import OrderCheck
 from nbfeed.views.code import code_of
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.explorer.explorer import Explored, Explorer, Given
@@ -82,7 +82,7 @@ class Session:
         self._lock = threading.Lock()
         self._query, self._has_changed = Query(), False
         self._kept_explorer: Explorer | None = None
-        self._buffer_check = BufferCheck()
+        self._order_check = OrderCheck()
         self._open()
 
     def answer(self, method: Any, params: Any, has_code_run: bool = False) -> dict[str, Any]:
@@ -134,10 +134,10 @@ class Session:
         findings = (report := subject.report()).findings
         if isinstance(subject, SourceSubject) and subject.is_feed and options is not None:
             findings = tuple(as_fed(findings, options["shuffle"]))
-        if options is not None and options["shuffle_buffer"] and subject.job.is_over:
-            weak = self._buffer_check.report(self._pipeline)
-            report = replace(report, left_out=report.left_out + weak.left_out)
-            findings += weak.findings
+        if options is not None and options["shuffle"] and subject.job.is_over:
+            order = self._order_check.report(self._pipeline)
+            report = replace(report, left_out=report.left_out + order.left_out)
+            findings += order.findings
         return replace(report, findings=tuple(self._accepted.sift(findings)))
 
     def feed(self) -> Feed | None:

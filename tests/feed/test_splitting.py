@@ -141,3 +141,9 @@ def test_values_in_the_place_of_a_column_s_name_are_refused_as_such(given):
 def test_lists_are_no_groups(cells):
     with pytest.raises(ValueError, match="one value or class for each row"):
         Feed({"a": cells}).split([0.5, 0.5], group="a")
+
+
+def test_whole_prices_are_stratified_by_their_ranges():
+    prices = (FRAME.price * 10_000).astype(int)
+    test = rows(Feed({"price": prices}).split([0.8, 0.2], stratify="price")[1])
+    assert (prices[test] > prices.quantile(0.9)).sum() == 20

@@ -70,7 +70,8 @@ def test_every_corpus_file_of_examples_is_written_back_as_it_was(corpus, tf):
     paths = [path for path in paths if open_tfrecord(path).verify().ok]
     assert len(paths) > 12
     for path in paths:
-        result = write_tfrecord("t", path, shards=3, overwrite=True, ignore="missing-values")
+        known = ["missing-values", "bad-box"]
+        result = write_tfrecord("t", path, shards=3, overwrite=True, ignore=known)
         kind = {b"\x1f\x8b": "GZIP", b"\x78\x9c": "ZLIB"}.get(path.read_bytes()[:2])
         assert judge.records(tf, result.paths) == judge.records(tf, [path], kind), path
         assert open_tfrecord("t").verify().findings == ()

@@ -11,6 +11,8 @@ from support.tools import codes, needs
 from support.views import ask, explore, finding_filter, fix, refused
 
 import nbfeed
+from nbfeed.records.reading.scan import Options
+from nbfeed.sources.reader import Records
 from nbfeed.views.jobs import CELL_IS_RUNNING
 
 RANDOM = np.random.default_rng(0)
@@ -130,3 +132,11 @@ def test_an_id_column_can_be_dropped():
     widget = nbfeed.inspect(pd.DataFrame({"id": range(300), "a": X[:, 0]}), LABELS)
     fix(widget, "id-column", "Drop 'id'")
     assert list(widget.feed.batch(0)[0]) == ["a"]
+
+
+def test_a_shuffle_that_the_files_cannot_give_is_an_error_until_a_buffer_is_set():
+    nbfeed.write_tfrecord("t.tfr.gz", {"a": X[:, 0]})
+    widget = nbfeed.inspect(Records("t.tfr.gz", Options(most_held=10), None), shuffle=True)
+    assert codes(widget.report) == ["over-limit"]
+    ask(widget, "set_options", shuffle_buffer="50")
+    assert codes(widget.report) == []

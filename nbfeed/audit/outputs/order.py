@@ -14,11 +14,11 @@ from nbfeed.findings import DataError, Finding, Report
 def with_order(report: Report, pipeline: Pipeline) -> Report:
     """Grouped classes are shuffled away, or a danger, or outlast a buffer that is too small."""
     findings = [*as_fed(report.findings, pipeline.plan.shuffle), *weak_buffer(pipeline)]
-    refused = [found for found in _refused_order(pipeline) if found not in findings]
+    refused = [found for found in refused_order(pipeline) if found not in findings]
     return replace(report, findings=(*refused, *findings))
 
 
-def _refused_order(pipeline: Pipeline) -> list[Finding]:
+def refused_order(pipeline: Pipeline) -> list[Finding]:
     """The checks read files forwards, and so would pass a feed that cannot give one batch."""
     try:
         if not (pipeline.plan.can_stream or pipeline.source.has_random_access):
