@@ -24,7 +24,7 @@ def test_the_demo_flags_both_faults_and_tensorflow_reads_its_export(lab, tf):
 
     batches = open_tab(lab.widget(1), "Batches")
     enter(batches, "Batch size", 50)
-    expect(batches).to_contain_text("of 7")
+    expect(batches).to_contain_text("(0 to 6)")
     click(batches, "Next batch")
     table = batches.get_by_role("table", name="Batch")
     expect(column_cells(table, 2)).to_have_text([str(row) for row in range(50, 60)])
