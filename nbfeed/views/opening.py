@@ -38,7 +38,7 @@ from nbfeed.views.subjects.function import DEFAULTS, FunctionSubject, PipelineSu
 from nbfeed.views.subjects.subject import Subject
 
 _HELD_BY_THE_VIEWER = 8 << 20
-_VIEWER_BLOCK = 1 << 20  # the server's threads each keep what they have once allocated
+_VIEWER_BLOCK = 2 << 20  # the server's threads each keep what they have once allocated
 
 
 def open_session(
