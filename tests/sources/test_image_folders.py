@@ -233,7 +233,8 @@ def test_annotations_of_another_folder_are_an_error():
 
 def test_wrong_arguments_say_what_to_pass():
     photos("a.jpg")
-    for text in ("[1]", "{", '{"images": [{"id": 1}]}', voc("a.jpg")):
+    nameless = '{"images": [], "categories": [{"id": 1, "name": null}]}'
+    for text in ("[1]", "{", '{"images": [{"id": 1}]}', nameless, voc("a.jpg")):
         with pytest.raises(ValueError, match=r"'bad' cannot be read as COCO JSON"):
             images("photos", annotations=put("bad", text))
     with pytest.raises(FileNotFoundError, match="holds no XML files"):

@@ -76,6 +76,8 @@ def _lists(path: Path) -> tuple[list[Annotated], list[dict[str, Any]], dict[int,
         class_names: dict[int, str] = {}
         for category in data.get("categories") or ():
             label, name = int(_id(category["id"])), str(category["name"])
+            if category["name"] is None or not name.strip():
+                raise ValueError(f"the category {quote(label)} has no name")
             if class_names.setdefault(label, name) != name or abs(label) >= 2**63:
                 raise ValueError(f"the category id {quote(label)} is used twice, or is too large")
         annotations = [{**one} for one in data.get("annotations") or ()]
