@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nbfeed.audit.checking import check_data, check_feed, require_model_for
+from nbfeed.audit.checking import check_data, check_feed, random_state_kept_for, require_model_for
 from nbfeed.audit.compare import compare_tables
-from nbfeed.audit.models.trace import random_state_kept
 from nbfeed.audit.outputs.order import with_order
 from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
@@ -76,7 +74,7 @@ def check(
     sift = accepted(ignore).sift
     steps = None if steps is None else whole_number("steps", steps, 1)
     require_model_for(loss, model)
-    with nullcontext() if model is None else random_state_kept():
+    with random_state_kept_for(model):
         if isinstance(x, Feed):
             pipeline = pipeline_of(x, y)
             report = check_feed(pipeline, model, loss, steps=steps).report

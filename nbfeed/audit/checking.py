@@ -1,6 +1,7 @@
 """All that `check` does: the rows as a model will get them, and the model against those."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,6 +84,11 @@ def check_rows(
     if isinstance(source, PartitionedSource) and with_model.model is not None and report.ok:
         with_model.model.update_from(source)
     return with_model.result(report)
+
+
+def random_state_kept_for(model: Any) -> AbstractContextManager[None]:
+    """Only a model's check promises that, and keeping the state is not free."""
+    return nullcontext() if model is None else random_state_kept()
 
 
 def require_model_for(loss: Any, model: Any) -> None:

@@ -302,7 +302,7 @@ class Feed:
         fractions : list of float
             Each part's share of the rows. They add up to 1.
         stratify : str, optional
-            A column whose classes each part gets in proportion. Fractions and times go by ranges.
+            A column whose classes each part gets in proportion. A quantity goes by its ranges.
         group : str, optional
             A column, such as a patient's id, whose equal values all go to one part.
         order_by : str, optional

@@ -79,9 +79,14 @@ class Output(Source):
         return pipeline.batch(0, np.zeros(0, np.int64)).table()
 
 
-def own_rows(pipeline: Pipeline) -> Output:
-    """Each of the feed's rows once, before its steps."""
+def each_row_once(pipeline: Pipeline) -> Pipeline:
+    """Before its steps, and in the order of an unshuffled epoch."""
     plan = pipeline.plan.once()
     if not isinstance(plan.source, range):
         plan = replace(plan, source=pd.unique(plan.source))
-    return Output(Pipeline(pipeline.source, plan))
+    return Pipeline(pipeline.source, plan)
+
+
+def own_rows(pipeline: Pipeline) -> Output:
+    """`each_row_once`, as a source."""
+    return Output(each_row_once(pipeline))

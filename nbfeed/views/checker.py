@@ -1,13 +1,11 @@
 """A subject's checks, with the model if one was given, as the work of a job."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from nbfeed.audit.checking import CheckResult, check_feed, check_rows
+from nbfeed.audit.checking import CheckResult, check_feed, check_rows, random_state_kept_for
 from nbfeed.audit.models.network import Layout
-from nbfeed.audit.models.trace import random_state_kept
 from nbfeed.audit.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.checks.driver import Watch
 from nbfeed.columns import Table
@@ -39,16 +37,13 @@ class Checker:
 
     def of_feed(self, job: Job[Any], pipeline: Pipeline, encodings: Encodings) -> CheckResult:
         watch = _watch(job, len(pipeline.plan.source), encodings)
-        with self.random_state_kept():
+        with random_state_kept_for(self.model):
             return check_feed(pipeline, self.model, self.loss, watch=watch)
 
     def of_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
         watch = _watch(job, source.rows or 0, encodings)
-        with self.random_state_kept():
+        with random_state_kept_for(self.model):
             return check_rows(source, self.model, self.loss, Layout(self.is_frame), watch)
-
-    def random_state_kept(self) -> Any:
-        return nullcontext() if self.model is None else random_state_kept()
 
 
 class OrderCheck:

@@ -99,14 +99,9 @@ def _weighted(x: Named, y: Named, weights: Named, caller: Caller) -> Named:
     """The feed that these make, as `code` tells it."""
 
     def text(one: Named) -> str:
-        is_literal = one.value is None or isinstance(one.value, str)
-        return (
-            repr(one.value)
-            if is_literal
-            else one.name
-            if one.is_variable
-            else one.expression or one.name
-        )
+        if one.value is None or isinstance(one.value, str):
+            return repr(one.value)
+        return one.name if one.is_variable else one.expression or one.name
 
     call = f"nbfeed.Feed({text(x)}, {text(y)}, weights={text(weights)})"
     return Named(unused_key("weighted", caller.scope), None, expression=call)

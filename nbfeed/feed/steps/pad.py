@@ -93,12 +93,11 @@ class Pad:
         if known is not None:
             _require_lists(key, known)
         cells = [None if cell is None else loose_array(cell) for cell in column]
+        if self.max_length is not None:
+            cells = [c if c is None or not c.ndim else c[: self.max_length] for c in cells]
         filled = [cell for cell in cells if cell is not None and cell.size]
         if any(cell.ndim == 0 for cell in filled):
             _require_lists(key, ColumnType("object"))
-        if self.max_length is not None:
-            cells = [c if c is None or not c.ndim else c[: self.max_length] for c in cells]
-            filled = [cell[: self.max_length] for cell in filled]
         if known is not None:
             dtype, inner = known.numpy, tuple(length or 0 for length in known.shape[1:])
         else:

@@ -15,7 +15,7 @@ from nbfeed.checks.types import type_findings
 from nbfeed.columns import Array, Table
 from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.export.options import Encodings
-from nbfeed.feed.outputs import own_rows
+from nbfeed.feed.outputs import each_row_once, own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.schema.fields import Role
@@ -32,7 +32,6 @@ from nbfeed.views.subjects.subject import (
     Subject,
     choice_calls,
     chosen,
-    each_row_once,
     sample_of,
 )
 

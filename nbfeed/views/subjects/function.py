@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nbfeed.audit.checking import CheckResult, check_drawn
+from nbfeed.audit.checking import CheckResult, check_drawn, random_state_kept_for
 from nbfeed.audit.input_fn import audit, check_input_fn
 from nbfeed.audit.sampling import KEPT_BYTES
 from nbfeed.estimator.hosts import Cluster
@@ -60,7 +60,7 @@ class PipelineSubject(DrawnSubject):
                 self.kept.append(batch)
                 if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
                     break
-            with checker.random_state_kept():
+            with random_state_kept_for(checker.model):
                 result = check_drawn(given.value, y, stream, self.kept, checker.model, checker.loss)
         except DataError as error:
             result = CheckResult(unread(error.findings))

@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nbfeed.audit.models.chain import Chain
 from nbfeed.checks.rows import repeats_of, rows_of
@@ -177,7 +176,7 @@ class Subject(ABC):
     def among_fed(self, positions: Array) -> Array:
         """A mask over the feed's own rows, of those at these positions in the source."""
         plan = self.pipeline().plan
-        return np.isin(plan.positions(np.arange(len(plan.source))), positions)
+        return np.isin(plan.own_positions(), positions)
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
         self.fixes = tuple(fixes)
@@ -201,14 +200,6 @@ def choice_calls(pipeline: Pipeline, fixes: Sequence[Fix]) -> tuple[str, ...]:
         for at, fix in enumerate(fixes)
         if fix.choice is not None
     )
-
-
-def each_row_once(pipeline: Pipeline) -> Pipeline:
-    """Before its steps, and in the order of an unshuffled epoch."""
-    plan = pipeline.plan.once()
-    if not isinstance(plan.source, range):
-        plan = replace(plan, source=pd.unique(plan.source))
-    return Pipeline(pipeline.source, plan)
 
 
 def key_facts(table: Table) -> list[str]:

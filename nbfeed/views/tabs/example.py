@@ -34,7 +34,7 @@ def nearest_fed(pipeline: Pipeline, row: int, is_backwards: bool) -> int:
     plan = pipeline.plan
     if isinstance(plan.source, range) and len(plan.source) == pipeline.source.rows:
         return row
-    if not len(fed := plan.positions(np.arange(len(plan.source)))):
+    if not len(fed := plan.own_positions()):
         raise ValueError("This feed has no rows.")
     if is_backwards:
         return int(fed[fed <= row].max(initial=fed.min()))
@@ -49,7 +49,7 @@ def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
             return table_view(source.outline, row, row, encodings)
         return table_view(source.take(np.array([row])), 0, row, encodings)
     plan = pipeline.plan
-    own = np.flatnonzero(plan.positions(np.arange(len(plan.source))) == row)
+    own = np.flatnonzero(plan.own_positions() == row)
     number, at = divmod(int(own[0]), plan.batch_size)
     table = (batch := pipeline.batch(number)).table()
     view = table_view(table, at, row, encodings)
