@@ -1,7 +1,7 @@
 """All that `check` does: the rows as a model will get them, and the model against those."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,8 +81,9 @@ def check_rows(
 ) -> CheckResult:
     with_model = _WithModel(model, loss, lambda: layout, lambda _: False, watch)
     report = check_source(source, with_model.start())
-    if isinstance(source, PartitionedSource) and with_model.model is not None and report.ok:
-        with_model.model.update_from(source)
+    if isinstance(source, PartitionedSource) and with_model.model is not None:
+        with suppress(DataError):  # which the report has told
+            with_model.model.update_from(source)
     return with_model.result(report)
 
 

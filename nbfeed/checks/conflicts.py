@@ -19,15 +19,15 @@ HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
 
 _MOST_REPEATED_SHARE = 0.05
 _GOES_WITH_THE_REST, _UNLIKELY = 0.1, 0.01
-_IS_BLANK = np.uint32(1)
+_IS_BLANK = np.uint64(1)
 
 
 def target_hashes(table: Table, rows: Rows) -> Array:
     """The lowest bit marks a row that lacks a target or most features, and so cannot conflict."""
     if not (table.targets and row_count(rows)):
-        return np.zeros(0, np.uint32)
+        return np.zeros(0, np.uint64)
     targets = sorted(table.targets, key=lambda column: column.key)
-    hashes = row_hashes([column.data for column in targets], rows).astype(np.uint32)
+    hashes = row_hashes([column.data for column in targets], rows)
     is_blank = _blanks(table.targets, rows) > 0
     is_blank |= 2 * _blanks(table.features, rows) >= len(table.features)
     return np.asarray(hashes & ~_IS_BLANK | is_blank)
@@ -59,11 +59,12 @@ def conflicting(features: Array, targets: Array) -> Array:
     return np.asarray(is_shared & pd.Index(features).isin(pairs["x"][pairs["x"].duplicated()]))
 
 
-def differ_beyond_chance(head: Table, rows: int) -> bool:
+def differ_beyond_chance(head: Table, schema: Schema, rows: int) -> bool:
     """Whether no two of `rows` rows like these would be equal by accident.
 
     A few coarse measurements do coincide, and then different targets are only noise. Real columns
     go together, so rows that are equal in all but one of them count as a sign of that too.
+    `schema` is that of all the rows.
     """
     every = slice(0, head.rows)
     features = [column.data for column in head.features]
@@ -72,15 +73,16 @@ def differ_beyond_chance(head: Table, rows: int) -> bool:
     distinct = np.unique(row_hashes(features, every), return_index=True)[1]
     pairs, all_pairs = max(math.comb(len(distinct), 2), 1), math.comb(rows, 2)
     cells, floors = [], []
-    for data in features:
-        if (is_matrix(data.type) or is_number(data.type)) and not data.type.has_missing:
+    for column in head.features:
+        data, held = column.data, schema[column.key].type if column.key in schema else column.type
+        if (is_matrix(held) or is_number(held)) and not held.has_missing:
             grid = data.chunk(distinct).values.reshape(len(distinct), -1).astype(np.float64)
             cells += list(np.ascontiguousarray(grid.T).view(np.uint64))
             floors += np.where(_have_every_digit(grid), 2.0**-24, 0.5 / pairs).tolist()
             continue
         cells.append(cell_hashes(data, distinct))
         floors.append(0.5 / pairs)
-        is_rich = data.type.shape or data.type.is_string
+        is_rich = held.shape or held.is_string
         if is_rich and _equal_pairs(cells[-1]) <= len(distinct) / 100:
             return True  # text or arrays that do not repeat have far more values than rows
     if len(cells) == 1:  # one measurement does not make two rows the same example

@@ -13,7 +13,7 @@ from nbfeed.checks.lists import Lists
 from nbfeed.checks.matrices import MatrixTally, has_columns, is_mask, is_number
 from nbfeed.checks.misread import Misread
 from nbfeed.checks.numeric_leaks import NumericLeaks
-from nbfeed.checks.repeats import MOST_REMEMBERED_ROWS, Constant, Duplicates, duplicate_findings
+from nbfeed.checks.repeats import Constant, Duplicates, duplicate_findings
 from nbfeed.checks.sentinels import Sentinels
 from nbfeed.checks.spellings import Spellings
 from nbfeed.checks.strays import Strays
@@ -29,6 +29,8 @@ from nbfeed.schema.types import common_type
 from nbfeed.sources.source import PartitionedSource, Source
 
 Watch = Callable[[Table, int], Table]
+
+_OF_PAIRS = ("target-leak", "unpaired-lists")
 
 
 def unwatched(table: Table, done: int) -> Table:
@@ -57,20 +59,17 @@ def check_input(open_source: Callable[[], Source]) -> Report:
 def _checked(source: Source, watch: Watch) -> "Checks":
     checks = Checks(source.widen)
     if isinstance(source, PartitionedSource):
-        for part in source.run([_check_partition] * source.partitions, lambda _: None):
-            checks.merge(part, checks.types.rows)
+        source.run_in_order(_check_partition, lambda part: checks.merge(part, checks.types.rows))
         return checks
     for table in source.scan():
-        if table.rows < (source.rows or 0) > MOST_REMEMBERED_ROWS:  # it would give up on the way
-            checks.duplicates.is_left_out = True
         checks.update(watch(table, checks.types.rows))
     return checks
 
 
 def _check_partition(table: Table) -> "Checks":
     checks = Checks()
-    checks.duplicates.is_left_out = True  # every row's hash would have to travel to the client
     checks.update(table)
+    checks.duplicates.let_go()
     return checks
 
 
@@ -133,7 +132,10 @@ class Checks:
     def report(self) -> Report:
         findings, rows, schema = self.types.findings(), self.types.rows, self.types.schema
         assert schema is not None, "every source has a table"
-        values = self._export.values
+        # What only some tables have shown of a column holds for all of its rows.
+        values, untyped = self._export.values, self.types.untyped
+        values.forget(untyped)
+        self._export.classes.forget(untyped | {f.name for f in schema.fields if f.type.ragged})
         empty = {key for key, tally in values.items() if tally.hits["missing"].count == rows}
         findings += (misread := list(self._misread.findings(schema, empty)))
         empty_rows = sum(found.count for found in misread if not found.keys)
@@ -152,7 +154,7 @@ class Checks:
             if schema.weights is None:
                 findings += imbalance_findings(key, classes.without(strays.get(key, ())))
 
-        repeats, conflicts = self.duplicates.results(rows)
+        repeats, conflicts = self.duplicates.results(schema, rows)
         if schema.features and repeats.count >= empty_rows:  # or else only empty rows repeat
             findings += (
                 self._files.of_repeats(found, repeats.example)
@@ -171,6 +173,7 @@ class Checks:
             "similar-values": any(tally.is_left_out for _, tally in self._spellings.items()),
             "unpaired-lists": self._lists.is_left_out(schema),
         }
+        findings = [f for f in findings if f.code not in _OF_PAIRS or untyped.isdisjoint(f.keys)]
         # A column that is in both x and y is found out twice.
         return Report(tuple(dict.fromkeys(findings)), tuple(filter(is_left_out.get, is_left_out)))
 

@@ -138,6 +138,7 @@ class Ids:
 
     def _counts(self, grid: Array, rows: Rows) -> dict[int, _Count]:
         columns = np.array(list(self.counts) if self.rows else range(grid.shape[1]), int)
+        columns = columns[columns < grid.shape[1]]  # lists may be longer in one table than the next
         head = np.sort(grid[:1024, columns], axis=0)
         columns = columns[(head[1:] > head[:-1]).all(axis=0)]
         return {n: _Count.of(grid[:, n], rows) for n in columns.tolist() if _are_whole(grid[:, n])}

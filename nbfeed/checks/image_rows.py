@@ -91,7 +91,9 @@ class FileNames:
 
     def merge(self, later: "FileNames", first_row: int = 0) -> None:
         self.has_images |= later.has_images
-        self._parts += [(rows + first_row, files) for rows, files in later._parts]
+        if self._rows <= _MOST_NAMED_ROWS:
+            self._parts += [(rows + first_row, files) for rows, files in later._parts]
+            self._rows += later._rows
 
     def name(self, row: int) -> str:
         for rows, files in self._parts:

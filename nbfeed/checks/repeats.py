@@ -1,5 +1,6 @@
 """Values and rows that repeat."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,23 +11,21 @@ import pandas as pd
 from nbfeed.checks.conflicts import (
     HEAD_BYTES,
     HEAD_ROWS,
-    are_nearly_unique,
     conflict_finding,
-    conflicting,
     differ_beyond_chance,
     target_hashes,
 )
 from nbfeed.checks.hashes import cell_hashes, row_hashes
 from nbfeed.checks.image_rows import without_descriptions
+from nbfeed.checks.seen_rows import SeenRows, recurrences
 from nbfeed.checks.tally import Hits, growing_runs
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
 from nbfeed.columns.table import concat_tables
-from nbfeed.findings import SHOWN_ROWS, Finding, finding
+from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, quote
-
-MOST_REMEMBERED_ROWS = 10_000_000
+from nbfeed.schema.fields import Schema
 
 
 @dataclass
@@ -81,17 +80,17 @@ class Hashed(NamedTuple):
 class Duplicates:
     """Rows that equal an earlier row in every column, or in every feature.
 
-    Each row leaves a hash of 8 bytes, and one of 4 for its targets, so this gives up past
-    `MOST_REMEMBERED_ROWS`. A source of one table needs no memory of them, and most of its columns
+    Each row leaves a hash of its features and one of its targets. It `is_left_out` if the disk
+    has no room for those. A source of one table needs no memory of them, and most of its columns
     need not even be read.
     """
 
     def __init__(self) -> None:
         self.is_left_out, self._is_possible = False, True
         self._latest: Table | None = None
-        self._parts: list[Hashed] = []
+        self._seen = SeenRows()
+        self._positions: list[Rows] = []
         self._head: list[Table] = []
-        self._rows = 0
 
     def update(self, table: Table) -> None:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)
@@ -101,44 +100,47 @@ class Duplicates:
                 self._latest = replace(without_descriptions(table), records=None)
                 self._add_to_head(self._latest)
 
+    def let_go(self) -> None:
+        """Keep no reference to the tables, so that little has to travel to another process."""
+        self._remember()
+        self._head = [table.loaded(np.arange(table.rows)) for table in self._head]
+
     def merge(self, later: "Duplicates", first_row: int = 0) -> None:
+        """The later one has seen one table, or too few rows to have put any on disk."""
         self._remember()
         later._remember()
         self._is_possible &= later._is_possible
-        self.is_left_out |= later.is_left_out
-        for part in later._parts:
-            self._add(part._replace(rows=positions(part.rows) + first_row))
+        for hashes, rows in zip(later._seen.held, later._positions, strict=True):
+            self._add(Hashed(*hashes, within(slice(first_row, first_row), rows)))
         for table in later._head:
             self._add_to_head(table)
 
-    def results(self, rows: int) -> tuple[Hits, list[Finding]]:
+    def results(self, schema: Schema, rows: int) -> tuple[Hits, list[Finding]]:
         """The repeats, with the row that the first equals as their example; and the conflicts."""
-        if self._parts:
+        if self._positions:
             self._remember()
-        if not (self._is_possible and (self._parts or self._latest is not None)):
+        elif self._latest is not None and self._is_possible:
+            self._add(suspects(self._latest))
+            self._latest = None
+        if self.is_left_out or not (self._is_possible and self._positions):
             return Hits(), []
-        parts = self._parts if self._latest is None else [suspects(self._latest)]
-        where = [part.rows for part in parts]
-        features = np.concatenate([part.features for part in parts])
-        if not any(len(part.targets) for part in parts):
-            return _repeats(features, where), []
-        if not (repeated := len(_repeated(features))):
+        try:
+            repeats, conflicts = map(self._in_source, self._seen.results(rows))
+        except OSError:
+            self.is_left_out = True
             return Hits(), []
-        targets = np.concatenate([np.resize(part.targets, len(part.features)) for part in parts])
-        conflicts = []
-        if are_nearly_unique(repeated, rows):
-            at = np.flatnonzero(conflicting(features, targets))
-            if len(at) and differ_beyond_chance(concat_tables(self._head), rows):
-                twin = at[(features[at] == features[at[0]]) & (targets[at] != targets[at[0]])][0]
-                *first, other = _positions_at([*at[:SHOWN_ROWS], twin], where)
-                conflicts = [conflict_finding(Hits(len(at), first, other), self._head[0].schema)]
-        features ^= targets
-        return _repeats(features, where), conflicts
+        if conflicts.count and differ_beyond_chance(
+            head := concat_tables(self._head), schema, rows
+        ):
+            return repeats, [conflict_finding(conflicts, head.schema)]
+        return repeats, []
 
     def _add_to_head(self, table: Table) -> None:
-        room = HEAD_ROWS - sum(part.rows for part in self._head)
-        if room > 0 and table.targets and sum(part.nbytes for part in self._head) < HEAD_BYTES:
-            self._head.append(table.pick(slice(0, min(room, table.rows))))
+        if table.targets and (room := HEAD_ROWS - sum(part.rows for part in self._head)):
+            left = HEAD_BYTES - sum(part.nbytes for part in self._head)
+            fitting = math.ceil(left * table.rows / max(table.nbytes, 1))
+            if (count := min(room, fitting, table.rows)) > 0:
+                self._head.append(table.pick(slice(0, count)))
 
     def _remember(self) -> None:
         if (table := self._latest) is not None:
@@ -146,11 +148,19 @@ class Duplicates:
             self._add(hashed(table))
 
     def _add(self, part: Hashed) -> None:
-        self._rows += len(part.features)
-        self.is_left_out |= self._rows > MOST_REMEMBERED_ROWS
-        self._parts.append(part)
         if self.is_left_out:
-            self._parts = []
+            return
+        try:
+            self._seen.add(part.features, part.targets)
+            self._positions.append(part.rows)
+        except OSError:
+            self.is_left_out, self._seen = True, SeenRows()
+
+    def _in_source(self, hits: Hits) -> Hits:
+        if not hits.count:
+            return hits
+        *rows, example = _positions_at([*hits.rows, hits.example], self._positions)
+        return Hits(hits.count, rows, example)
 
 
 def duplicate_findings(repeats: Hits) -> Iterator[Finding]:
@@ -177,7 +187,7 @@ def suspects(table: Table) -> Hashed:
     hashes = np.zeros(table.rows, np.uint64)
     for data in sorted((c.data for c in table.features), key=_cost_of_telling_rows_apart):
         hashes = row_hashes([data], rows, hashes)
-        is_shared = pd.Index(hashes).isin(_repeated(hashes))
+        is_shared = pd.Index(hashes).isin(recurrences(hashes))
         if not is_shared.all():
             rows, hashes = within(rows, np.flatnonzero(is_shared)), hashes[is_shared]
         if not len(hashes):
@@ -187,28 +197,6 @@ def suspects(table: Table) -> Hashed:
 
 def _cost_of_telling_rows_apart(data: ColumnData) -> tuple[bool, bool, bool]:
     return bool(data.type.shape), data.type.is_string, not data.type.is_float
-
-
-def _repeated(hashes: Array) -> Array:
-    """Each hash, once for every time that it recurs."""
-    ranked = np.sort(hashes)
-    return np.asarray(ranked[1:][ranked[1:] == ranked[:-1]])
-
-
-def _repeats(hashes: Array, parts: list[Rows]) -> Hits:
-    """`parts` holds the positions of the hashed rows, end to end."""
-    if not (count := len(repeated := _repeated(hashes))):
-        return Hits()
-    shared = np.flatnonzero(pd.Index(hashes).isin(repeated))
-    head = 1024  # the first few repeats are usually near the top, and all of them may be many
-    while (is_repeat := pd.Index(hashes[shared[:head]]).duplicated()).sum() < min(
-        count, SHOWN_ROWS
-    ):
-        head *= 8
-    first = shared[np.flatnonzero(is_repeat)[:SHOWN_ROWS]].tolist()
-    original = int((hashes == hashes[first[0]]).argmax())
-    *rows, example = _positions_at([*first, original], parts)
-    return Hits(count, rows, example)
 
 
 def _positions_at(places: list[int], parts: list[Rows]) -> list[int]:

@@ -38,7 +38,7 @@ def told_apart(texts: list[str]) -> str:
 
 @dataclass
 class Spellings:
-    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CATEGORIES))
+    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CATEGORIES, _ROWS_A_STEP))
 
     @property
     def is_left_out(self) -> bool:
@@ -58,14 +58,13 @@ class Spellings:
                 self.seen.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
 
     def merge(self, later: "Spellings", first_row: int = 0) -> None:
-        if later.seen.has_given_up and not self.seen.has_given_up:
-            self.seen = later.seen  # which tells whether the text is mostly distinct
-        else:
-            self.seen.merge(later.seen, first_row)
+        self.seen.merge(later.seen, first_row)
 
     def findings(self, key: str) -> Iterator[Finding]:
         seen = self.seen
         if seen.has_given_up or seen.values is None:
+            return
+        if len(seen.values) > max(_MOST_CATEGORIES, seen.counts.sum() / 2):  # mostly distinct
             return
         texts = seen.values.to_pylist()
         alike = defaultdict(list)

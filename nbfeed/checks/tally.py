@@ -5,7 +5,7 @@ code checks a table in memory, a stream, Dask's partitions and an export on its 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -57,6 +57,9 @@ class EachColumn(Generic[One]):
     def merge(self, later: Self, first_row: int = 0) -> None:
         for name, tally in later.tallies.items():
             self._tally(name).merge(tally, first_row)
+
+    def forget(self, keys: Container[str]) -> None:
+        self.tallies = {name: one for name, one in self.tallies.items() if name[1] not in keys}
 
     def items(self) -> Iterator[tuple[str, One]]:
         return ((key, tally) for (_, key, _), tally in self.tallies.items())
@@ -138,9 +141,13 @@ def first_rows(earlier: Array, later: Array) -> Array:
 
 @dataclass
 class ValueCounts:
-    """Each distinct value with its count and its first rows. It gives up past `most` values."""
+    """Each distinct value with its count and its first rows. It gives up past `most` values.
+
+    It counts `fewest_rows` rows before it does, so that those can tell how often values repeat.
+    """
 
     most: int
+    fewest_rows: int = 0
     values: Any = None
     counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     rows: Array = field(default_factory=lambda: np.zeros((0, SHOWN_ROWS), np.int64))
@@ -161,13 +168,17 @@ class ValueCounts:
             picked = np.flatnonzero(wants[groups])
             firsts = grouped_rows(groups[picked], len(at))[1][wants]
             self._add_rows(at[wants], firsts, positions(within(rows, picked[firsts])))
-        self.counts[at] += np.bincount(groups, minlength=len(at))
+        self._count(at, np.bincount(groups, minlength=len(at)))
 
     def merge(self, later: "ValueCounts", first_row: int = 0) -> None:
-        self.has_given_up |= later.has_given_up
         if later.values is not None and (at := self._places(later.values)) is not None:
             self._add_rows(at, later.rows, later.rows + first_row)
-            self.counts[at] += later.counts
+            self._count(at, later.counts)
+        self.has_given_up |= later.has_given_up
+
+    def _count(self, at: Array, counts: Array) -> None:
+        self.counts[at] += counts
+        self.has_given_up = len(self.values) > self.most and self.counts.sum() >= self.fewest_rows
 
     def _places(self, values: Any) -> Array | None:
         """Where these distinct values are among its own, which gain the new ones."""
@@ -180,7 +191,6 @@ class ValueCounts:
         if added := len(self.values) - len(ours):
             self.counts = np.concatenate([self.counts, np.zeros(added, np.int64)])
             self.rows = np.concatenate([self.rows, np.full((added, SHOWN_ROWS), -1)])
-        self.has_given_up = len(self.values) > self.most
         return np.asarray(encoded.indices.to_numpy()[len(ours) :], np.intp)
 
     def _add_rows(self, at: Array, firsts: Array, rows: Array) -> None:

@@ -48,7 +48,10 @@ class Types:
 
     def merge(self, later: "Types", first_row: int = 0) -> None:
         for told, found in later._found.items():
-            self._found.setdefault(told, _moved(found, first_row))
+            moved = _moved(found, first_row)
+            if (first := self._found.setdefault(told, moved)) is not moved and moved.rows:
+                shown = (*first.rows, *moved.rows)[:SHOWN_ROWS]
+                self._found[told] = replace(first, count=first.count + moved.count, rows=shown)
         for name, fault in later._faults.items():
             earlier = self._faults.get(name, replace(fault, count=0, rows=()))
             rows = (*earlier.rows, *(first_row + row for row in fault.rows))[:SHOWN_ROWS]
@@ -62,6 +65,11 @@ class Types:
                 found = self._drift(self.schema, later.schema, first_row + later._start)
                 self._found.setdefault((found.code, found.keys), found)
         self.rows += later.rows
+
+    @property
+    def untyped(self) -> set[str]:
+        """The keys whose values fit no type, in some table."""
+        return {key for key, code in self._faults if code != "key"}
 
     def findings(self) -> list[Finding]:
         found = [*self._found.values(), *(_told(key, f) for (key, _), f in self._faults.items())]

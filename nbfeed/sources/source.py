@@ -1,5 +1,8 @@
 """What every input becomes. All sources can be scanned, and a row source also gives any rows."""
 
+import os
+import pickle
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -16,6 +19,8 @@ from nbfeed.sources.memmaps import PicklesMemmaps
 from nbfeed.sources.memory import with_targets
 
 Result = TypeVar("Result")
+
+_MOST_WAITING_BYTES = 64 << 20
 
 
 class Source(ABC):
@@ -170,7 +175,42 @@ class PartitionedSource(Source):
     partitions: int
 
     @abstractmethod
+    def deliver(
+        self, jobs: Sequence[Callable[[Table], Result]], receive: Callable[[int, Result], None]
+    ) -> None:
+        """Run each partition's job on its table. Jobs and their results can be pickled.
+
+        `receive` gets each partition's number and result as it is done. No result is kept.
+        """
+
     def run(
         self, jobs: Sequence[Callable[[Table], Result]], on_done: Callable[[Result], None]
     ) -> list[Result]:
-        """Each partition's job on its table. Jobs and their results can be pickled."""
+        """All results, in order. `on_done` hears of each as it is done."""
+        results: dict[int, Result] = {}
+        self.deliver(jobs, lambda number, result: on_done(results.setdefault(number, result)))
+        return [results[number] for number in range(self.partitions)]
+
+    def run_in_order(self, job: Callable[[Table], Result], take: Callable[[Result], None]) -> None:
+        """One job on every partition, for results too large to hold all at once.
+
+        `take` gets them in order. Those that come early wait in a temporary file.
+        """
+        waiting: dict[int, int] = {}
+        turn = 0
+
+        def receive(number: int, result: Result) -> None:
+            nonlocal turn
+            if number != turn:
+                waiting[number] = spool.seek(0, os.SEEK_END)
+                pickle.dump(result, spool, pickle.HIGHEST_PROTOCOL)
+                return
+            take(result)
+            while (turn := turn + 1) in waiting:
+                spool.seek(waiting.pop(turn))
+                take(pickle.load(spool))
+            if not waiting:
+                spool.truncate(0)
+
+        with tempfile.SpooledTemporaryFile(_MOST_WAITING_BYTES) as spool:
+            self.deliver([job] * self.partitions, receive)

@@ -1,15 +1,17 @@
 """Rows give the same findings in one table, as a stream, and merged from partitions."""
 
+import tempfile
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.tools import codes, the
 
 import nbfeed
-from nbfeed.checks import repeats
+from nbfeed.checks import seen_rows
 from nbfeed.checks.driver import Checks
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
@@ -70,11 +72,41 @@ def test_a_relabelling_of_very_many_classes_is_found_and_a_unique_column_is_none
     assert "target-leak" not in codes(nbfeed.check(x, random.random(len(y))))
 
 
-def test_past_the_rows_that_can_be_remembered_duplicates_are_said_to_be_left_out(monkeypatch):
+@settings(max_examples=25)
+@given(tables(), st.integers(3, 9), st.integers(1, 12))
+def test_hashes_on_disk_give_the_findings_of_the_whole(table, size, held):
+    whole = nbfeed.check(table, "y")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "PART_BYTES", 1)
+        patch.setattr(seen_rows, "MOST_HELD_ROWS", held)
+        assert nbfeed.check(table.to_reader(size), "y") == whole
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
     monkeypatch.setattr(streams, "PART_BYTES", 1)
-    monkeypatch.setattr(repeats, "MOST_REMEMBERED_ROWS", 50)
-    table = pa.table({"a": np.arange(100) % 30, "y": np.arange(100) % 30 + 1})
-    report = nbfeed.check(table.to_reader(10), "y")
+    monkeypatch.setattr(seen_rows, "MOST_HELD_ROWS", 500)
+
+
+def test_repeats_and_conflicts_on_disk_are_those_that_pandas_finds(little_memory):
+    random = np.random.default_rng(0)
+    ids = np.arange(5000)
+    ids[random.integers(0, 5000, 150)] = random.integers(0, 5000, 150)
+    frame = pd.DataFrame({"text": [f"review {n}" for n in ids], "y": random.integers(0, 2, 5000)})
+    report = nbfeed.check(pa.table(frame).to_reader(130), "y")
+    for code, marked in {
+        "duplicate-rows": frame.duplicated(),
+        "conflicting-labels": frame.groupby("text").y.transform("nunique") > 1,
+    }.items():
+        found = the(code, report)
+        assert (found.count, found.rows) == (marked.sum(), tuple(np.flatnonzero(marked)[:5]))
+    assert report == nbfeed.check(frame, "y")
+
+
+def test_without_room_on_disk_duplicates_are_said_to_be_left_out(little_memory, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "no such folder")
+    table = pa.table({"a": np.arange(1000) % 30, "y": np.arange(1000) % 30 + 1})
+    report = nbfeed.check(table.to_reader(100), "y")
     assert (codes(report), report.left_out) == (
         [],
         ("duplicate-rows", "conflicting-labels", "target-leak"),
@@ -83,3 +115,19 @@ def test_past_the_rows_that_can_be_remembered_duplicates_are_said_to_be_left_out
     assert "Left out" in repr(report)
     assert "Left out" in report._repr_html_()
     assert codes(nbfeed.check(table, "y")) == ["duplicate-rows"]
+
+
+def test_rows_that_differ_only_in_their_target_are_no_duplicates():
+    y = np.random.default_rng(0).random(400_000)
+    assert "duplicate-rows" not in codes(nbfeed.check({"flag": np.arange(len(y)) % 2}, y))
+
+
+@pytest.mark.parametrize("size", [7000, 70_000])
+@pytest.mark.parametrize(("categories", "left_out"), [(30_000, ("similar-values",)), (10**9, ())])
+def test_too_many_categories_are_said_to_be_left_out_at_any_cut(
+    monkeypatch, size, categories, left_out
+):
+    monkeypatch.setattr(streams, "PART_BYTES", 1)
+    table = pa.table({"a": np.random.default_rng(0).integers(0, categories, 140_000).astype(str)})
+    assert nbfeed.check(table).left_out == left_out
+    assert nbfeed.check(table.to_reader(size)).left_out == left_out

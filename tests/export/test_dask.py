@@ -52,7 +52,7 @@ def test_findings_are_merged_with_rows_of_the_whole(split):
     report = nbfeed.check(split(frame), "y")
     assert set(report.findings) == set(nbfeed.check(frame, "y").findings)
     assert the("missing-values", report).rows == (5, 555)
-    assert "duplicate-rows" in report.left_out
+    assert report.left_out == ()
 
 
 @pytest.mark.parametrize(("cell", "code"), [(1e300, "out-of-range"), ({}, "unsupported-type")])
