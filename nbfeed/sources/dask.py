@@ -9,6 +9,7 @@ from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask
 from nbfeed.findings import DataError, Report
 from nbfeed.schema.keys import key_of
+from nbfeed.sources.dask_columns import projected
 from nbfeed.sources.dask_tasks import run_calls
 from nbfeed.sources.dask_text import (
     cast_finding,
@@ -32,10 +33,9 @@ class DaskSource(PartitionedSource):
             raise TypeError(_NOT_HERE)
         self._frames = {"features": x} | ({"target": y} if is_dask(y) else {})
         self._cast = {key: cast_in_memory(frame) for key, frame in self._frames.items()}
+        self._computed = dict(zip(self._frames, projected([*self._frames.values()]), strict=True))
         try:
-            # Dask's optimiser would join small partitions, and differently in x and in y.
-            features = x.to_delayed(optimize_graph=False)
-            targets = y.to_delayed(optimize_graph=False) if is_dask(y) else [y] * len(features)
+            features, *of_y = (f.to_delayed(optimize_graph=False) for f in self._computed.values())
         except UnicodeDecodeError:
             cast = (pair for side in self._cast.values() for pair in side.items())
             if found := [
@@ -43,6 +43,7 @@ class DaskSource(PartitionedSource):
             ]:
                 raise DataError(dict.fromkeys(found)) from None
             raise
+        targets = of_y[0] if of_y else [y] * len(features)
         if len(targets) != len(features) or not (is_dask(y) or names_columns(y)):
             raise TypeError(
                 "With a Dask DataFrame, y names its columns, or is Dask data with the same "
@@ -57,7 +58,7 @@ class DaskSource(PartitionedSource):
         self, jobs: Sequence[Callable[[Table], Result]], receive: Callable[[int, Result], None]
     ) -> None:
         calls = [(_apply, job, *pair) for job, pair in zip(jobs, self._pairs, strict=True)]
-        probes = [(k, part) for k, one in self._frames.items() for part in parts_before_casts(one)]
+        probes = [(k, part) for k, f in self._computed.items() for part in parts_before_casts(f)]
 
         def on_result(number: int, result: Any) -> None:
             if number < self.partitions:

@@ -48,12 +48,13 @@ def on_dask(frame, size):
 
 
 def as_stream(frame, size):
-    """NaN stays NaN, and does not become null."""
+    """NaN stays NaN and does not become null, and vectors keep their dtype."""
+
+    def for_arrow(cell):
+        return cell if np.ndim(cell) == 1 else np.asarray(cell).tolist()
+
     arrays = [
-        pa.array(
-            [np.asarray(cell).tolist() for cell in cells] if cells.dtype == object else cells,
-            from_pandas=False,
-        )
+        pa.array(list(map(for_arrow, cells)) if cells.dtype == object else cells, from_pandas=False)
         for _, cells in frame.items()
     ]
     return pa.table(arrays, list(frame)).to_reader(size)

@@ -1,9 +1,11 @@
 import os
+import random
 import signal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from support import judge
 from support.tools import codes, needs, refusal, the
@@ -120,6 +122,51 @@ def test_partitions_that_dask_would_join_stay_shards(split, derive):
     result = nbfeed.write_tfrecord("d", frame[["x"]], frame["y"])
     assert len(result.paths) == 6
     assert content(result) == content(nbfeed.write_tfrecord("s", FRAME[["x", "y"]], "y"))
+
+
+@pytest.mark.parametrize("filesystem", ["fsspec", "arrow"])
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda f: (f[["x", "y"]], "y"),
+        lambda f: (f.drop(columns=["word", "y"]), f["y"]),
+        lambda f: (f[f.y > 0].assign(z=f.x * 2)[["x", "z"]],),
+    ],
+)
+def test_parquet_columns_that_are_not_exported_are_not_read(split, derive, filesystem):
+    split(FRAME).to_parquet("in")
+    for path in Path("in").iterdir():  # so that to read the column would raise
+        stored = pq.read_metadata(path).row_group(0).column(1)
+        assert stored.path_in_schema == "word"
+        with path.open("r+b") as file:
+            file.seek(stored.dictionary_page_offset)
+            file.write(b"\xff" * stored.total_compressed_size)
+    frame = needs("dask.dataframe").read_parquet(os.path.abspath("in"), filesystem=filesystem)
+    with pytest.raises(OSError, match="thrift"):
+        frame.compute()
+    result = nbfeed.write_tfrecord("d", *derive(frame))
+    assert len(result.paths) == 6
+    whole = FRAME.loc[frame[["x"]].compute().index]  # Arrow lists the files in any order
+    assert content(result) == content(nbfeed.write_tfrecord("s", *derive(whole)))
+    assert nbfeed.check(*derive(frame)) == nbfeed.check(*derive(whole))
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda f: f.shuffle("word", ignore_index=True),
+        lambda f: f[f.x.map(lambda _: random.random() < 0.5, meta=("x", bool))],
+        lambda f: f.map_partitions(lambda part: part.sample(frac=1, ignore_index=True)),
+    ],
+)
+@pytest.mark.parametrize("features", [lambda f: f[["x"]], lambda f: f.rename(columns={"y": "n"})])
+def test_x_and_y_stay_paired_after_a_step_that_is_not_repeatable(split, mix, features):
+    split(FRAME.assign(y=np.arange(600))).to_parquet("in")
+    frame = mix(needs("dask.dataframe").read_parquet("in"))
+    nbfeed.write_tfrecord("d", features(frame), frame["y"])
+    written = nbfeed.read_tfrecord("d")
+    assert len(written) > 200
+    assert (written.x * 4 == written.y).all()
 
 
 CELLS = {
