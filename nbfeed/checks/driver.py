@@ -1,7 +1,9 @@
 """Running the checks over any source, so that one cause gives one finding."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import filterfalse
+from typing import TypeVar
 
 from nbfeed.checks.boxes import BadBoxes
 from nbfeed.checks.classes import ClassTally, imbalance_findings, sorted_findings
@@ -17,7 +19,7 @@ from nbfeed.checks.repeats import Constant, Duplicates, duplicate_findings
 from nbfeed.checks.sentinels import Sentinels
 from nbfeed.checks.spellings import Spellings
 from nbfeed.checks.strays import Strays
-from nbfeed.checks.tally import EachColumn, Tally
+from nbfeed.checks.tally import EachColumn, SourceTally, Tally
 from nbfeed.checks.text import NumbersAsText
 from nbfeed.checks.types import Types, check_ragged, check_similar_keys
 from nbfeed.checks.values import ValueTally, value_findings
@@ -29,6 +31,7 @@ from nbfeed.schema.types import common_type
 from nbfeed.sources.source import PartitionedSource, Source
 
 Watch = Callable[[Table, int], Table]
+Whole = TypeVar("Whole", bound=SourceTally)
 
 _OF_PAIRS = ("target-leak", "unpaired-lists")
 
@@ -42,8 +45,9 @@ def check_source(source: Source, watch: Watch = unwatched) -> Report:
 
     `watch` gets each table and the number of rows before it, and returns the table to check.
     """
+    make = Checks if isinstance(source, PartitionedSource) else partial(Checks, source.widen)
     try:
-        return source.review(_checked(source, watch).report())
+        return source.review(tallied(source, make, watch).report())
     except DataError as error:
         return unread(error.findings)
 
@@ -56,21 +60,22 @@ def check_input(open_source: Callable[[], Source]) -> Report:
         return unread(error.findings)
 
 
-def _checked(source: Source, watch: Watch) -> "Checks":
-    checks = Checks(source.widen)
+def tallied(source: Source, make: Callable[[], Whole], watch: Watch = unwatched) -> Whole:
+    """One tally of all the rows. `make` is pickled if the source has partitions."""
+    tally = make()
     if isinstance(source, PartitionedSource):
-        source.run_in_order(_check_partition, lambda part: checks.merge(part, checks.types.rows))
-        return checks
-    for table in source.scan():
-        checks.update(watch(table, checks.types.rows))
-    return checks
+        source.run_in_order(partial(_of_part, make), lambda part: tally.merge(part, tally.rows))
+    else:
+        for table in source.scan():
+            tally.update(watch(table, tally.rows))
+    return tally
 
 
-def _check_partition(table: Table) -> "Checks":
-    checks = Checks()
-    checks.update(table)
-    checks.duplicates.let_go()
-    return checks
+def _of_part(make: Callable[[], Whole], table: Table) -> Whole:
+    tally = make()
+    tally.update(table)
+    tally.let_go()
+    return tally
 
 
 class ExportChecks:
@@ -128,6 +133,13 @@ class Checks:
     def merge(self, later: "Checks", first_row: int = 0) -> None:
         for ours, theirs in zip(self._tallies, later._tallies, strict=True):
             ours.merge(theirs, first_row)
+
+    @property
+    def rows(self) -> int:
+        return self.types.rows
+
+    def let_go(self) -> None:
+        self.duplicates.let_go()
 
     def report(self) -> Report:
         findings, rows, schema = self.types.findings(), self.types.rows, self.types.schema

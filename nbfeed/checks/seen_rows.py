@@ -19,8 +19,7 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import SHOWN_ROWS
 
 MOST_HELD_ROWS = 1 << 22
-
-_BUCKETS = 256
+BUCKETS = 256
 
 
 class SeenRows:
@@ -75,7 +74,7 @@ class _Spill:
     """
 
     def __init__(self) -> None:
-        self._distinct, self._labelled = _Buckets(2), _Buckets(3)
+        self._distinct, self._labelled = Buckets(2), Buckets(3)
         self._repeats, self._shared = Hits(), 0
 
     def add(self, features: Array, targets: Array, first_row: int) -> None:
@@ -105,7 +104,7 @@ class _Spill:
         return _together(found) if are_nearly_unique(shared, rows) else Hits()
 
 
-class _Buckets:
+class Buckets:
     """Columns of uint64 in a temporary file, grouped by the first byte of the first column."""
 
     def __init__(self, width: int) -> None:
@@ -119,15 +118,18 @@ class _Buckets:
         start = self._file.seek(self._runs[-1][-1] if self._runs else 0)
         for part in np.array_split(order, 16):
             np.stack([column[part] for column in columns], axis=1).tofile(self._file)
-        sizes = np.bincount(buckets, minlength=_BUCKETS) * 8 * self._width
+        sizes = np.bincount(buckets, minlength=BUCKETS) * 8 * self._width
         self._runs.append(start + starts_of(sizes))
 
+    def __getitem__(self, bucket: int) -> Array:
+        """Its columns, with the rows in the order in which they came."""
+        spans = (run[bucket : bucket + 2] for run in self._runs)
+        parts = [self._read(start, stop) for start, stop in spans if start < stop]
+        return np.concatenate([np.zeros(0, np.uint64), *parts]).reshape(-1, self._width).T
+
     def __iter__(self) -> Iterator[Array]:
-        """Each bucket's columns, with the rows in the order in which they came."""
-        for bucket in range(_BUCKETS):
-            spans = (run[bucket : bucket + 2] for run in self._runs)
-            if parts := [self._read(start, stop) for start, stop in spans if start < stop]:
-                yield np.concatenate(parts).reshape(-1, self._width).T
+        """Those that hold any rows."""
+        return (columns for bucket in range(BUCKETS) if (columns := self[bucket]).size)
 
     def _read(self, start: int, stop: int) -> Array:
         self._file.seek(start)

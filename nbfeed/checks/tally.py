@@ -32,6 +32,16 @@ class Tally(Protocol):
         """Add the tally of later rows, whose positions count from `first_row`."""
 
 
+class SourceTally(Tally, Protocol):
+    """What the driver runs: all the checks, or a profile."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def let_go(self) -> None:
+        """Keep no reference to the tables, so that little has to travel to another process."""
+
+
 class ColumnTally(Protocol):
     def update(self, column: Column, rows: Rows) -> None:
         """`rows` are the positions in the source of the column's cells."""

@@ -71,6 +71,11 @@ class DaskSource(PartitionedSource):
         found = (cast_findings(frame, self._cast[key], key) for key, frame in self._frames.items())
         self.findings = tuple(dict.fromkeys(chain.from_iterable(found)))
 
+    def run_on(self, partition: int, job: Callable[[Table], Result]) -> Result:
+        results: dict[int, Result] = {}
+        run_calls([(_apply, job, *self._pairs[partition])], results.__setitem__)
+        return results[0]
+
     def review(self, report: Report) -> Report:
         told = {("numbers-as-text", found.keys) for found in self.findings}  # of the same cause
         others = (found for found in report.findings if (found.code, found.keys) not in told)

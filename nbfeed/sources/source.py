@@ -183,6 +183,10 @@ class PartitionedSource(Source):
         `receive` gets each partition's number and result as it is done. No result is kept.
         """
 
+    @abstractmethod
+    def run_on(self, partition: int, job: Callable[[Table], Result]) -> Result:
+        """One job on one partition, without making the others."""
+
     def run(
         self, jobs: Sequence[Callable[[Table], Result]], on_done: Callable[[Result], None]
     ) -> list[Result]:
