@@ -1,9 +1,7 @@
 """The public functions that take any input, or a `Feed`. They only choose who does the work."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from nbfeed.audit.checking import check_data, check_feed, random_state_kept_for, require_model_for
@@ -25,6 +23,7 @@ from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.opening import is_table_file
+from nbfeed.storage.given import as_path, beside, is_path, on_filesystem
 
 
 def check(
@@ -35,6 +34,7 @@ def check(
     steps: int | None = None,
     model: Any = None,
     loss: Any = None,
+    filesystem: Any = None,
 ) -> Report:
     """Report everything that is wrong or odd about data. Bad data does not raise.
 
@@ -57,6 +57,8 @@ def check(
         weights, its mode and the global random state stay as they are.
     loss : object, name or function, or a list or dict of them, optional
         The model's loss. A compiled Keras model has its own.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `x` is on, if that is a path. A URL needs none.
 
     Returns
     -------
@@ -71,7 +73,7 @@ def check(
     >>> nbfeed.check(x, y, model=lambda x: 2 * x, loss="mse").findings[0].code
     'model-target'
     """
-    sift = accepted(ignore).sift
+    x, sift = on_filesystem(x, filesystem), accepted(ignore).sift
     steps = None if steps is None else whole_number("steps", steps, 1)
     require_model_for(loss, model)
     with random_state_kept_for(model):
@@ -85,7 +87,11 @@ def check(
 
 
 def to_examples(
-    x: Any, y: Any = None, *, encodings: Mapping[str, str | None] | None = None
+    x: Any,
+    y: Any = None,
+    *,
+    encodings: Mapping[str, str | None] | None = None,
+    filesystem: Any = None,
 ) -> Iterator[Any]:
     """Make one Example for each row, as `write_tfrecord` would store it.
 
@@ -97,6 +103,8 @@ def to_examples(
         The targets, or the names of columns to take out of `x`.
     encodings : dict, optional
         As in `write_tfrecord`.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `x` is on, if that is a path. A URL needs none.
 
     Returns
     -------
@@ -114,7 +122,7 @@ def to_examples(
     [31]
     """
     chosen = validate_encodings(encodings)
-    return examples_of(_stored(x, y, chosen), chosen)
+    return examples_of(_stored(on_filesystem(x, filesystem), y, chosen), chosen)
 
 
 def write_tfrecord(
@@ -128,6 +136,7 @@ def write_tfrecord(
     overwrite: bool = False,
     progress: Progress = None,
     ignore: Ignore = (),
+    filesystem: Any = None,
 ) -> ExportResult:
     """Write rows as TFRecord files of Examples, with a schema file beside them.
 
@@ -135,7 +144,7 @@ def write_tfrecord(
 
     Parameters
     ----------
-    path : str or Path
+    path : str, Path or URL
         The file to write, in a folder that exists. Shards get `-00000-of-00004` before its ending.
     x : data, path, Records or Feed
         Whatever `Feed` takes, an Arrow stream or a Dask DataFrame. A `Feed` is written in its own
@@ -155,6 +164,8 @@ def write_tfrecord(
         Whether to show a bar, or a function of `(done, total)`. By default, long work shows one.
     ignore : list of str or of (str, str)
         The warnings that you accept, as in `check`.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `path` is on, and `x` too if that is a URL of the same scheme.
 
     Returns
     -------
@@ -176,9 +187,10 @@ def write_tfrecord(
     >>> [path.name for path in again.paths]
     ['copy-00000-of-00002.tfrecord.gz', 'copy-00001-of-00002.tfrecord.gz']
     """
-    settings = validate_options(path, compression, shards, encodings, overwrite, ignore)
-    if isinstance(x, str | os.PathLike) and is_table_file(Path(x)):
-        refuse_own_input(settings.path, [Path(x)])
+    settings = validate_options(path, compression, shards, encodings, overwrite, ignore, filesystem)
+    x = x if filesystem is None else beside(x, settings.path)
+    if is_path(x) and is_table_file(table := as_path(x)):
+        refuse_own_input(settings.path, [table])
     return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
 
 

@@ -146,7 +146,8 @@ def inspect(
     loss : object, name or function, or a list or dict of them, optional
         The model's loss. A compiled Keras model has its own.
     **feed_options
-        Those of `Feed`; for a pipeline, `steps`; for an input function, those of `check_input_fn`.
+        Those of `Feed`, `filesystem` among them; for a pipeline, `steps`; for an input function,
+        those of `check_input_fn`.
 
     Returns
     -------

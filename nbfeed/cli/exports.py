@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from nbfeed.checks.types import stops_batching
@@ -17,6 +16,8 @@ from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
 from nbfeed.findings.wording import quote
 from nbfeed.sources.source import RowSource
+from nbfeed.storage.given import as_path
+from nbfeed.storage.store_paths import AnyPath
 
 _MOST_PARTS = 100
 
@@ -32,11 +33,11 @@ def exported(results: Sequence[ExportResult]) -> Outcome:
     return Outcome("\n".join(f"Wrote {written(result)}." for result in results), told)
 
 
-def split_paths(out: Path, given: Sequence[str], inputs: Sequence[str]) -> dict[Path, float]:
+def split_paths(out: AnyPath, given: Sequence[str], inputs: Sequence[str]) -> dict[AnyPath, float]:
     """Each part's file, and its fraction."""
     if len(given) > _MOST_PARTS:
         raise ValueError(f"--split makes at most {_MOST_PARTS} parts, but got {len(given):,}.")
-    fractions: dict[Path, float] = {}
+    fractions: dict[AnyPath, float] = {}
     for part in given:
         match = re.fullmatch(r"(\w+)=(\d*\.?\d+)", part)
         if match is None or (path := part_path(out, match[1])) in fractions:
@@ -44,14 +45,14 @@ def split_paths(out: Path, given: Sequence[str], inputs: Sequence[str]) -> dict[
                 f"--split takes a new name and a fraction, but got {quote(part)}. "
                 "Write --split train=0.8 --split test=0.2."
             )
-        refuse_own_input(path, map(Path, inputs))
+        refuse_own_input(path, map(as_path, inputs))
         fractions[path] = float(match[2])
     return fractions
 
 
 def export_split(
     rows: RowSource,
-    fractions: Mapping[Path, float],
+    fractions: Mapping[AnyPath, float],
     settings: Settings,
     shuffle: bool,
     seed: int | None,

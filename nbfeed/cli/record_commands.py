@@ -1,6 +1,5 @@
 """The commands for TFRecord files."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +15,7 @@ from nbfeed.findings.wording import counted, quote_path
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.sources.reader import data_set_of
 from nbfeed.sources.tables.opening import refuse_table_name
+from nbfeed.storage.given import file_to_write
 
 _takes_records = together(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True), has_limits
@@ -90,21 +90,22 @@ def code(label_map: bool, **where: Any) -> Outcome:
 @command
 @_takes_records
 @skips
-@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("out", type=click.Path(dir_okay=False))
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
-def convert(out: Path, overwrite: bool, **where: Any) -> Outcome:
+def convert(out: str, overwrite: bool, **where: Any) -> Outcome:
     """Write the records as one Parquet file, OUT."""
-    records = open_records(**where)
-    if out.is_file() and is_record_file(out):
+    records, path = open_records(**where), file_to_write(out, None, "table.parquet")
+    if path.is_file() and is_record_file(path):
         raise ValueError(
-            f"{quote_path(out)} is a TFRecord file. The last argument is the Parquet file to write."
+            f"{quote_path(path)} is a TFRecord file. "
+            "The last argument is the Parquet file to write."
         )
-    refuse_table_name(out, "Parquet")
+    refuse_table_name(path, "Parquet")
     with listening(None) as listener:
-        rows = write_parquet(out, data_set_of(records), overwrite, listener)
+        rows = write_parquet(path, data_set_of(records), overwrite, listener)
     return Outcome(
-        f"Wrote {counted(rows, 'row')} to {quote_path(out)}.",
-        {"ok": True, "path": str(out), "rows": rows},
+        f"Wrote {counted(rows, 'row')} to {quote_path(path)}.",
+        {"ok": True, "path": str(path), "rows": rows},
     )
 
 

@@ -1,7 +1,6 @@
 """`check` and `export`, for table files and TFRecord files."""
 
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 import click
@@ -23,6 +22,9 @@ from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.opening import holds_a_table, open_table, refuse_table_name
 from nbfeed.sources.tables.text_options import USUAL_MISSING, TextOptions
+from nbfeed.storage.given import as_path
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.urls import without_secrets
 
 _takes_data = together(
     click.argument("file", metavar="FILE...", nargs=-1, required=True),
@@ -124,7 +126,7 @@ def export(
     chosen, encodings = None if compression == "none" else compression, dict.fromkeys(raw, "raw")
     settings = validate_options(out, chosen, shards, encodings, overwrite, _ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
-    refuse_own_input(settings.path, map(Path, file))
+    refuse_own_input(settings.path, map(as_path, file))
     if seed is not None and not (shuffle or split):
         raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
     by = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
@@ -143,20 +145,21 @@ def export(
     return exported([result])
 
 
+@remembering()
 def _source(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
     y = targets[0] if len(targets) == 1 else targets or None
     options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
     annotations = flags.pop("annotations")
-    if len(paths) == 1 and (annotations is not None or is_image_folder(Path(paths[0]))):
+    if len(paths) == 1 and (annotations is not None or is_image_folder(as_path(paths[0]))):
         if options != TextOptions() or flags["skip_damaged"]:
             raise ValueError(
                 "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
                 "Leave them out."
             )
         return Images(paths[0], annotations).source(y)
-    if annotations is not None or any(map(is_image_folder, map(Path, paths))):
+    if annotations is not None or any(map(is_image_folder, map(as_path, paths))):
         raise ValueError("Images are read from one folder. Name the one that holds them all.")
-    tables = [path for path in map(Path, paths) if holds_a_table(path)]
+    tables = [path for path in map(as_path, paths) if holds_a_table(path)]
     if tables and (len(paths) > 1 or flags["skip_damaged"]):
         raise ValueError(
             f"{quote_path(tables[0])} is a table. Several files at once, and --skip-damaged, are "
@@ -165,9 +168,8 @@ def _source(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, A
     if tables:
         return open_table(tables[0], y, options)
     if options != TextOptions():
-        raise ValueError(
-            f"The flags for CSV and TSV do not apply to {quote_path(paths[0])}. Leave them out."
-        )
+        shown = quote_path(without_secrets(paths[0]))
+        raise ValueError(f"The flags for CSV and TSV do not apply to {shown}. Leave them out.")
     return as_source(open_records(paths, **flags), y)
 
 

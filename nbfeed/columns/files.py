@@ -1,7 +1,6 @@
 """A column of file contents, read only when its rows are asked for."""
 
 import os
-import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,11 @@ from nbfeed.columns.data import ColumnData, Fault, FileFacts, positions, within
 from nbfeed.findings import SHOWN_ROWS, DataError, finding
 from nbfeed.findings.wording import counted, quote, quote_path
 from nbfeed.schema.types import ColumnType
+from nbfeed.storage.cells import cells_of, of_each_name, read_named, readable_size
+from nbfeed.storage.given import is_path
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.stores import StoreError
+from nbfeed.storage.remote.urls import without_secrets
 
 _HELP = "correct the paths, or drop these rows; relative paths start from the working folder"
 
@@ -34,14 +38,16 @@ class Files:
         return f"nbfeed.files({counted(len(self), 'path')})"
 
 
-def files(paths: Iterable[str | os.PathLike[str] | None]) -> Files:
+def files(paths: Iterable[str | os.PathLike[str] | None], *, filesystem: Any = None) -> Files:
     """Make a column that holds the bytes of each file, read only when needed.
 
     Parameters
     ----------
-    paths : iterable of str, Path or None
+    paths : iterable of str, Path, URL or None
         One path for each row. None is a missing value. Relative paths start from the working
         folder as it is now.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that the paths are on. URLs need none.
 
     Returns
     -------
@@ -56,18 +62,21 @@ def files(paths: Iterable[str | os.PathLike[str] | None]) -> Files:
     {'text': array([b'hello'], dtype=object)}
     """
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
+        shown = without_secrets(paths) if isinstance(paths, str) else paths
         raise TypeError(
-            f"files takes one path for each row, but got {quote(paths)}. "
+            f"files takes one path for each row, but got {quote(shown)}. "
             "For a folder, pass sorted(Path(folder).glob('*.jpg'))."
         )
-    listed = [_absolute(path, row) for row, path in enumerate(paths)]
+    given = [_checked(path, row) for row, path in enumerate(paths)]
+    cells = iter(cells_of((path for path in given if path is not None), filesystem))
+    listed = [None if path is None else next(cells) for path in given]
     index = paths.index if isinstance(paths, pd.Series) else None
     return Files(object_array(listed, len(listed)), index)
 
 
-def _absolute(path: Any, row: int) -> str | None:
-    if isinstance(path, str | bytes | os.PathLike):
-        return os.path.join(os.getcwd(), os.path.expanduser(os.fsdecode(path)))
+def _checked(path: Any, row: int) -> Any:
+    if isinstance(path, bytes) or is_path(path):
+        return path
     if pd.isna(path) is True:
         return None
     raise TypeError(
@@ -101,12 +110,15 @@ class FileData(ColumnData):
             self.fault = Fault("missing-file", problem, _HELP, len(unreadable), first, unreadable)
 
     @classmethod
+    @remembering()
     def of(cls, column: Files, key: str, stated_sizes: Array | None = None) -> "FileData":
         present = ~pd.isna(column.paths)
         sizes, problems = np.zeros(len(column), np.int64), np.full(len(column), None, object)
         for row in np.flatnonzero(present).tolist():
             try:
-                sizes[row] = _readable_size(column.paths[row])
+                sizes[row] = readable_size(column.paths[row])
+            except StoreError:
+                raise
             except (OSError, ValueError) as error:
                 problems[row] = _reason(error)
         files = FileFacts(column.paths, stated_sizes)
@@ -121,7 +133,9 @@ class FileData(ColumnData):
         return np.asarray(self.present & ~self._problems.astype(bool))
 
     def chunk(self, rows: Rows) -> Chunk:
-        contents = pa.array([self._read(row) for row in positions(rows)], pa.large_binary())
+        contents = pa.array(
+            of_each_name(self._read, self.files.paths[rows], positions(rows)), pa.large_binary()
+        )
         present = self.present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(contents), contents, present=present)
 
@@ -131,13 +145,13 @@ class FileData(ColumnData):
     def _measure(self, rows: slice) -> Array:
         return self.sizes[rows]
 
-    def _read(self, row: int) -> bytes | None:
-        if (path := self.files.paths[row]) is None:
+    def _read(self, path: str | None, row: int) -> bytes | None:
+        if path is None:
             return None
         try:
-            _readable_size(path)
-            with open(path, "rb") as file:
-                return file.read()
+            return read_named(path)
+        except StoreError:
+            raise
         except (OSError, ValueError) as error:
             message = f"{quote(self._key)} cannot read {quote_path(path)} ({_reason(error)})"
             row = int(positions(within(self._rows, slice(row, row + 1)))[0])
@@ -152,14 +166,7 @@ class FileData(ColumnData):
             raise DataError([found]) from None
 
 
-def _readable_size(path: str) -> int:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError("not a regular file")
-    if not os.access(path, os.R_OK):
-        raise OSError("permission denied")
-    return status.st_size
-
-
 def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "no such file or directory"
     return str(getattr(error, "strerror", None) or error).lower()

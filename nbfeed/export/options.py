@@ -1,9 +1,7 @@
 """An export's arguments, checked before anything is read or written."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from nbfeed.columns import Table
@@ -14,14 +12,16 @@ from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.schema.fields import Encoding
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import can_be_raw
+from nbfeed.storage.given import file_to_write, is_path
 from nbfeed.storage.names import MOST_SHARDS, ShardName, is_shard_of
+from nbfeed.storage.store_paths import AnyPath, is_same_file
 
 Encodings = Mapping[str, Encoding]
 
 
 @dataclass(frozen=True)
 class Settings:
-    path: Path
+    path: AnyPath
     compression: str | None
     shards: int | None
     encodings: Encodings
@@ -30,23 +30,25 @@ class Settings:
 
 
 def validate_options(
-    path: Any, compression: Any, shards: Any, encodings: Any, overwrite: Any, ignore: Ignore
+    path: Any,
+    compression: Any,
+    shards: Any,
+    encodings: Any,
+    overwrite: Any,
+    ignore: Ignore,
+    filesystem: Any = None,
 ) -> Settings:
-    if not isinstance(path, str | os.PathLike):
+    if not is_path(path):
         raise TypeError(
             f"The first argument is the path to write, but got a {type(path).__name__}. "
             "Call write_tfrecord(path, x, y)."
         )
-    name = os.path.expanduser(os.fsdecode(path))
-    if "://" in name or not os.path.basename(name) or "\0" in name:
-        raise ValueError(
-            f"{quote_path(name)} is no local file name. Give one like 'train.tfrecord'."
-        )
+    place = file_to_write(path, filesystem, "train.tfrecord")
     if shards is not None and whole_number("shards", shards, 1) > MOST_SHARDS:
         raise ValueError(f"shards can be at most {MOST_SHARDS:,}, but got {shards:,}.")
     return Settings(
-        Path(name),
-        _compression(compression, name),
+        place,
+        _compression(compression, place.name),
         None if shards is None else int(shards),
         validate_encodings(encodings),
         flag("overwrite", overwrite),
@@ -103,11 +105,11 @@ def as_stored(table: Table, encodings: Encodings) -> Table:
     return replace(table, schema=replace(table.schema, fields=fields), records=None)
 
 
-def refuse_own_input(out: Path, inputs: Iterable[Path]) -> None:
+def refuse_own_input(out: AnyPath, inputs: Iterable[AnyPath]) -> None:
     """Or another shard of it, as when a shell's pattern is given and the output forgotten."""
     shard = ShardName.parse(out.name)
     for path in inputs if out.exists() else ():
         is_sibling = shard and is_shard_of(path.name, shard.export) and path.parent == out.parent
-        if is_sibling or (path.exists() and out.samefile(path)):
+        if is_sibling or is_same_file(out, path):
             part = "a shard of " * bool(is_sibling and path != out)
             raise ValueError(f"{quote_path(out)} is {part}the input itself. Name another output.")

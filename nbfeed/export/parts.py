@@ -4,13 +4,11 @@
 any scheduler can run it.
 """
 
-import os
 import secrets
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
-from pathlib import Path
 
 from nbfeed.checks.driver import ExportChecks
 from nbfeed.checks.types import Types
@@ -23,9 +21,10 @@ from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind
 from nbfeed.records.encodings import kind_of_field
 from nbfeed.schema.fields import Widen
-from nbfeed.schema.file import ShardEntry
 from nbfeed.schema.types import common_type
-from nbfeed.storage.shards import Packed, pack, write_shard
+from nbfeed.storage.shards import Packed, Staged, pack, write_shard
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.workspaces import discard_if_closed, is_open
 from nbfeed.threads import in_order
 
 
@@ -33,7 +32,7 @@ from nbfeed.threads import in_order
 class Shard:
     """`path` is in the staging folder. The last shard of a part takes whatever rows are left."""
 
-    path: Path
+    path: AnyPath
     name: str
     compression: str | None
     rows: int = 0
@@ -45,7 +44,7 @@ class Part:
 
     types: Types
     checks: ExportChecks = field(default_factory=ExportChecks)
-    entries: list[ShardEntry] = field(default_factory=list)
+    staged: list[Staged] = field(default_factory=list)
     guesses: set[tuple[str, Kind]] = field(default_factory=set)
     is_copy: bool = True
 
@@ -94,7 +93,7 @@ def write_part(
         number: _write(shards[number], (packed for _, packed in pieces))
         for number, pieces in groupby(passing(), lambda piece: piece[0])
     }
-    part.entries = [written.get(n) or _write(shard, ()) for n, shard in enumerate(shards)]
+    part.staged = [written.get(n) or _write(shard, ()) for n, shard in enumerate(shards)]
     for table in unfit:  # so that its other errors come at once too
         part.checks.update(table)
     return part
@@ -113,18 +112,19 @@ def _cut(tables: Iterable[Table], shards: Sequence[Shard]) -> Iterator[tuple[int
             done, start = done + stop - start, stop
 
 
-def replace_shard(tables: Iterable[Table], shard: Shard, encodings: Encodings) -> Part:
-    """The shard appears at once, so it is safe to run this again, or twice at the same time."""
-    if not (folder := shard.path.parent).is_dir():
+def attempt_shard(tables: Iterable[Table], shard: Shard, encodings: Encodings) -> Part:
+    """Under a name of its own, so it is safe to run this again, or twice at the same time."""
+    if not is_open(folder := shard.path.parent):
         raise FileNotFoundError(
             f"A worker cannot see {quote_path(folder.parent)} as the client does. "
             "Export to a folder that all workers share."
         )
     attempt = folder / f"{shard.path.name}-{secrets.token_hex(8)}"
-    part = write_part(tables, [replace(shard, path=attempt)], encodings)
-    os.replace(attempt, shard.path)
-    return part
+    try:
+        return write_part(tables, [replace(shard, path=attempt)], encodings)
+    finally:
+        discard_if_closed(folder)
 
 
-def _write(shard: Shard, pieces: Iterable[Packed]) -> ShardEntry:
+def _write(shard: Shard, pieces: Iterable[Packed]) -> Staged:
     return write_shard(shard.path, shard.name, shard.compression, pieces)

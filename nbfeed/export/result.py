@@ -1,7 +1,7 @@
 """What an export hands back."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 from nbfeed.findings import Finding
 from nbfeed.findings.report import verdict
@@ -18,7 +18,8 @@ class ExportResult:
     Attributes
     ----------
     paths : list of Path
-        The data files, in order.
+        The data files, in order. One in a store is no `Path`, but nbfeed takes it as one, and
+        `str` gives its URL without credentials.
     rows : int
         The records in all of them.
     bytes : int
@@ -29,7 +30,7 @@ class ExportResult:
         Whether the fast C codec wrote them, or the one on protobuf.
     """
 
-    paths: list[Path]
+    paths: list[Any]
     rows: int
     bytes: int
     findings: tuple[Finding, ...]

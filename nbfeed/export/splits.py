@@ -2,23 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from nbfeed.export.options import Settings
 from nbfeed.export.progress import Listener
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export
 from nbfeed.sources.source import Source
+from nbfeed.storage.store_paths import AnyPath
 
 
-def part_path(path: Path, name: str) -> Path:
+def part_path(path: AnyPath, name: str) -> AnyPath:
     """`data.tfrecord.gz` gives `data-train.tfrecord.gz`."""
-    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    plain = path.with_name(path.stem) if path.suffix.lower() == ".gz" else path
     return path.with_name(f"{plain.stem}-{name}{path.name[len(plain.stem) :]}")
 
 
 def export_together(
-    parts: Sequence[tuple[Path, Source]],
+    parts: Sequence[tuple[AnyPath, Source]],
     settings: Settings,
     listener: Listener,
     before_publishing: Callable[[], None] = lambda: None,

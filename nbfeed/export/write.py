@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from nbfeed.checks.driver import ExportChecks
 from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData
 from nbfeed.export.options import Encodings, Settings
-from nbfeed.export.parts import Part, Shard, replace_shard, write_part
+from nbfeed.export.parts import Part, Shard, attempt_shard, write_part
 from nbfeed.export.progress import Listener, Progress, listening
 from nbfeed.export.result import ExportResult
 from nbfeed.findings import Finding, Report, finding, raise_any, warn
@@ -22,11 +21,13 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
-from nbfeed.schema.file import SchemaFile, ShardEntry, can_describe
+from nbfeed.schema.file import SchemaFile, can_describe
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import PartitionedSource, RowSource, Source
 from nbfeed.storage.names import data_names
+from nbfeed.storage.shards import Staged
 from nbfeed.storage.staging import publish, staged
+from nbfeed.storage.store_paths import AnyPath
 
 _OWN_RECORDS = Options(max_record_bytes=2**31, max_keys=2**31)
 
@@ -58,13 +59,16 @@ def export(
         schema, rows = whole.types.schema or Schema(()), whole.types.rows
         findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
         raise_any([*whole.type_errors, *findings])
-        entries = [e for shards, part in written for e in _with_right_kinds(shards, part, schema)]
-        if len(entries) < (settings.shards or 0):
-            entries = _split(written[0][0][0], _shards(settings, folder, rows))
+        files = [one for shards, part in written for one in _with_right_kinds(shards, part, schema)]
+        if len(files) < (settings.shards or 0):
+            files = _split(files[0].path, _shards(settings, folder, rows))
+        entries = [one.entry for one in files]
         listener(rows, rows)
         described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
         before_publishing()
-        has_emptied = publish(settings.path, folder, described, settings.overwrite)
+        has_emptied = publish(
+            settings.path, folder, [one.path for one in files], described, settings.overwrite
+        )
         if has_emptied and not isinstance(source, RowSource):  # whose length the caller can see
             findings.append(_emptied(settings.path))
     if not can_describe(schema) and (schema.targets or not whole.is_copy):
@@ -82,7 +86,7 @@ def export(
     )
 
 
-def _emptied(path: Path) -> Finding:
+def _emptied(path: AnyPath) -> Finding:
     return finding(
         "no-rows",
         f"the data has no rows, and has replaced the rows of {quote_path(path)}",
@@ -91,7 +95,7 @@ def _emptied(path: Path) -> Finding:
     )
 
 
-def _shards(settings: Settings, folder: Path, rows: int) -> list[Shard]:
+def _shards(settings: Settings, folder: AnyPath, rows: int) -> list[Shard]:
     """Even runs of consecutive rows."""
     listed = data_names(settings.path.name, settings.shards)
     each, extra = divmod(rows, len(listed))
@@ -102,7 +106,7 @@ def _shards(settings: Settings, folder: Path, rows: int) -> list[Shard]:
 
 
 def _in_this_process(
-    source: Source, settings: Settings, folder: Path, listener: Listener
+    source: Source, settings: Settings, folder: AnyPath, listener: Listener
 ) -> Written:
     expected = source.expected_rows
     shards = _shards(settings, folder, source.rows or 0)
@@ -116,7 +120,7 @@ def _in_this_process(
 
 
 def _on_workers(
-    source: PartitionedSource, settings: Settings, folder: Path, listener: Listener
+    source: PartitionedSource, settings: Settings, folder: AnyPath, listener: Listener
 ) -> Written:
     if settings.shards not in (None, source.partitions):
         raise ValueError(
@@ -135,7 +139,7 @@ def _on_workers(
 
 
 def _write_partition(shard: Shard, encodings: Encodings, table: Table) -> Part:
-    return replace_shard([table], shard, encodings)
+    return attempt_shard([table], shard, encodings)
 
 
 def _merged(parts: list[Part], source: Source) -> Part:
@@ -146,22 +150,23 @@ def _merged(parts: list[Part], source: Source) -> Part:
     return whole
 
 
-def _with_right_kinds(shards: list[Shard], part: Part, schema: Schema) -> list[ShardEntry]:
+def _with_right_kinds(shards: list[Shard], part: Part, schema: Schema) -> list[Staged]:
     """TensorFlow refuses an empty list of the wrong kind, so a wrong guess is written again."""
     if all(kind == kind_of_field(schema[key]) for key, kind in part.guesses if key in schema):
-        return part.entries
-    entries = []
-    for shard, entry in zip(shards, part.entries, strict=True):
-        data = DataSet(Location([shard.path], True), _OWN_RECORDS, None)
+        return part.staged
+    files = []
+    for shard, (path, entry) in zip(shards, part.staged, strict=True):
+        data = DataSet(Location([path], True), _OWN_RECORDS, None)
         tables = RecordSource(data, contents=Contents(schema, entry.rows, entry.bytes, ())).scan()
-        entries += replace_shard((replace(t, records=None) for t in tables), shard, {}).entries
-    return entries
+        files += attempt_shard((replace(t, records=None) for t in tables), shard, {}).staged
+        path.unlink(missing_ok=True)
+    return files
 
 
-def _split(spool: Shard, shards: list[Shard]) -> list[ShardEntry]:
+def _split(spool: AnyPath, shards: list[Shard]) -> list[Staged]:
     def tables() -> Iterator[Table]:
-        for _, block in Scan(Location([spool.path], True), _OWN_RECORDS).blocks():
+        for _, block in Scan(Location([spool], True), _OWN_RECORDS).blocks():
             records = ChunkData(as_cells(block.data, block.edges))
             yield Table(Schema(()), (), slice(0, block.count), records)
 
-    return write_part(tables(), shards, {}).entries
+    return write_part(tables(), shards, {}).staged

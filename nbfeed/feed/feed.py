@@ -21,6 +21,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.inputs import as_source
+from nbfeed.storage.given import on_filesystem
 
 _SAME_ORDER = (
     "This shuffled feed has now been iterated twice, in the same order both times. "
@@ -64,6 +65,8 @@ class Feed:
     shuffle_buffer : int, optional
         With `shuffle`, shuffles as `tf.data` does: the files in random order, then through a
         buffer of this many rows. That mixes less, but streams compressed files of any size.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `x` is on, if that is a path. A URL needs none.
 
     Raises
     ------
@@ -91,6 +94,7 @@ class Feed:
         drop_remainder: bool = False,
         weights: Any = None,
         shuffle_buffer: int | None = None,
+        filesystem: Any = None,
     ) -> None:
         options = make_plan(
             0,
@@ -101,7 +105,7 @@ class Feed:
             drop_remainder=drop_remainder,
             shuffle_buffer=shuffle_buffer,
         ).options
-        given = pipeline_of(x, y)
+        given = pipeline_of(on_filesystem(x, filesystem), y)
         raise_any(stops_batching(given.source.outline))
         if weights is not None:
             given = weighted(given, weights)

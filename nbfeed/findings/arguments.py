@@ -1,13 +1,11 @@
 """Refusing a wrong argument by its name."""
 
 import operator
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nbfeed.findings.wording import quote, quote_path
+from nbfeed.findings.wording import quote
 
 
 def whole_number(name: str, value: Any, least: int | None) -> int:
@@ -28,18 +26,3 @@ def flag(name: str, value: Any) -> bool:
         hint = " Use True for training, and False otherwise." if name == "shuffle" else ""
         raise NotABoolError(f"{name} must be given as True or False, but got {quote(value)}.{hint}")
     return bool(value)
-
-
-def require_folder(path: Path) -> None:
-    """The folder that `path` is to be written in."""
-    if not os.path.isdir(path.parent):
-        raise FileNotFoundError(
-            f"Cannot write {quote_path(path)}: there is no folder {quote_path(path.parent)}. "
-            "Create it first."
-        )
-
-
-def exists_already(path: Path) -> FileExistsError:
-    return FileExistsError(
-        f"{quote_path(path)} exists already. Choose another name, or pass overwrite=True."
-    )

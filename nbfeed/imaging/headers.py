@@ -5,12 +5,15 @@ several times as long. Pillow reads the others.
 """
 
 import io
-import os
 import re
 import struct
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
+
+from nbfeed.storage.cells import of_each_name, read_named
+from nbfeed.storage.remote.stores import StoreError
 
 MOST_PIXELS = 80_000_000
 
@@ -79,12 +82,17 @@ def header_of(data: bytes) -> Header | None:
 
 def file_header(path: str) -> Header | None:
     """As `header_of`. Most files need only their start to be read."""
-    if not os.path.isfile(path):  # a pipe would never open
+    try:
+        head = read_named(path, _HEAD_BYTES)
+        return header_of(head) or (header_of(read_named(path)) if format_of(head) else None)
+    except StoreError:
+        raise
+    except (OSError, ValueError):
         return None
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        head = file.read(_HEAD_BYTES)
-        return header_of(head) or (header_of(head + file.read()) if format_of(head) else None)
-    return None
+
+
+def file_headers(paths: Iterable[str | None]) -> list[Header | None]:
+    return of_each_name(lambda path: file_header(path) if path else None, paths)
 
 
 def read_header(data: bytes) -> Header:

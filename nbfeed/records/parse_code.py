@@ -9,10 +9,12 @@ import numpy as np
 
 from nbfeed.records import image_code
 from nbfeed.records.encodings import encoding_of
-from nbfeed.records.reading.detect import compression_of
+from nbfeed.records.reading.detect import compression_in
 from nbfeed.schema.fields import Field, Role, Schema
 from nbfeed.schema.keys import unused_key
+from nbfeed.storage.files import files_at, of_each
 from nbfeed.storage.paths import shown_path
+from nbfeed.storage.store_paths import AnyPath
 
 _KEYS_PRESENT = """
 def keys_present(record):
@@ -53,7 +55,7 @@ class _Parts:
 
 
 def parse_code(
-    schema: Schema, files: Sequence[tuple[Path, str | None]], mixed: Sequence[str] = ()
+    schema: Schema, files: Sequence[tuple[AnyPath, str | None]], mixed: Sequence[str] = ()
 ) -> str:
     """`mixed` are keys outside the schema, whose kind of list differs between records."""
     parts, taken = _Parts(), set(schema)
@@ -156,7 +158,7 @@ def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
     yield "    return features, target" + (f", {parts.weights}" if parts.weights else "")
 
 
-def _records(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
+def _records(files: Sequence[tuple[AnyPath, str | None]]) -> Iterator[str]:
     for turn, (compression, run) in enumerate(groupby(files, lambda file: file[1])):
         yield from _block("paths = [", [repr(str(path)) for path, _ in run], "]")
         option = f", compression_type={compression.upper()!r}" if compression else ""
@@ -165,11 +167,12 @@ def _records(files: Sequence[tuple[Path, str | None]]) -> Iterator[str]:
 
 
 def code_for(
-    paths: Sequence[Path], schema: Schema, shown_from: Path | None = None, mixed: Sequence[str] = ()
+    paths: Sequence[AnyPath],
+    schema: Schema,
+    shown_from: Path | None = None,
+    mixed: Sequence[str] = (),
 ) -> str:
-    """Parse code for files on disk, with paths relative to `shown_from` if it is given."""
-    files = []
-    for path in paths:
-        with path.open("rb") as file:
-            files.append((shown_path(path, shown_from), compression_of(file)))
+    """Parse code for files, with paths relative to `shown_from` if it is given."""
+    compressions = of_each(compression_in, files_at(paths))
+    files = [(shown_path(p, shown_from), c) for p, c in zip(paths, compressions, strict=True)]
     return parse_code(schema, files, mixed)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from nbfeed.columns.libraries import is_dask, is_instance
 from nbfeed.columns.readers import claimed_batches
 from nbfeed.findings.wording import names
+from nbfeed.records.reading.detect import has_record_name
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.batches import BatchStream, is_pipeline
 from nbfeed.sources.examples import ExampleSource, is_example
@@ -22,22 +23,17 @@ from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.sources.streams import ArrowStream, arrow_parts
+from nbfeed.storage.given import Name, as_name, as_path, is_path
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.urls import is_bucket_url, without_secrets
 
 _ROWS_A_BATCH = 1024
 
 
 def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None = None) -> Source:
     """With `draws`, a framework's pipeline counts too, for at most `steps` batches."""
-    if isinstance(x, str | os.PathLike):
-        # Arrow's readers take 15 MB, which the Jupyter server has no use for.
-        from nbfeed.sources.tables.opening import is_table_file, open_table
-
-        path = Path(os.path.expanduser(os.fsdecode(x)))
-        if is_image_folder(path):
-            return Images(path).source(y)
-        if is_table_file(path) or (path.is_dir() and not record_files(str(path), Path.cwd())):
-            return open_table(path, y)
-        x = open_tfrecord(x)
+    if is_path(x):
+        return _named(as_name(x), y)
     if isinstance(x, Images):
         return x.source(y)
     if isinstance(x, Records):
@@ -61,10 +57,29 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
 
 def opened_if_paths(x: Any) -> Any:
     """For `inspect` and `compare` a list of files names records, where otherwise it is a column."""
-    is_paths = isinstance(x, list) and all(
-        isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.isfile(one)) for one in x
-    )
+    is_paths = isinstance(x, list) and all(map(_names_a_file, x))
     return open_tfrecord(x) if is_paths and x else x
+
+
+@remembering()
+def _named(name: Name, y: Any) -> Source:
+    # Arrow's readers take 15 MB, which the Jupyter server has no use for.
+    from nbfeed.sources.tables.opening import is_table_file, open_table
+
+    if is_image_folder(path := as_path(name)):
+        return Images(path).source(y)
+    if is_table_file(path) or (path.is_dir() and not record_files(path, Path.cwd())):
+        return open_table(path, y)
+    return RecordSource(data_set_of(open_tfrecord(name)), y)
+
+
+def _names_a_file(one: Any) -> bool:
+    """URLs of web pages are ordinary cells, and nothing is asked of a store to tell them apart."""
+    if not isinstance(one, str):
+        return is_path(one)
+    return os.path.isfile(one) or (
+        is_bucket_url(one) and has_record_name(without_secrets(one).partition("?")[0])
+    )
 
 
 def _hugging_face(x: Any) -> Iterator[Any] | None:

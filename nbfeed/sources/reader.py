@@ -21,11 +21,12 @@ from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.load import Loaded
-from nbfeed.records.reading.location import locate
+from nbfeed.records.reading.location import locate, names_of
 from nbfeed.records.reading.scan import Options
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.files import ChangedError
+from nbfeed.storage.remote.urls import without_secrets
 
 _VERIFIED_FIRST = 1 << 20  # bytes, of which a pass costs nothing
 
@@ -45,8 +46,8 @@ class Records:
     """
 
     def __init__(self, path: Any, options: Options, columns: list[str] | None) -> None:
-        self._path, self._folder = list(path) if isinstance(path, Iterator) else path, Path.cwd()
-        self._data = DataSet(locate(self._path, self._folder), options, columns)
+        self._names, self._folder = names_of(path), Path.cwd()
+        self._data = self._opened(options, columns)
 
     def __repr__(self) -> str:
         count = self._data.known_count
@@ -178,6 +179,10 @@ class Records:
         """
         return label_map(self.schema, key)
 
+    def _opened(self, options: Options, columns: list[str] | None) -> DataSet:
+        downloads = None if options.cache is None else options.cache.folder
+        return DataSet(locate(self._names, self._folder, downloads), options, columns)
+
     def _batches(self, batch_size: int) -> Iterator[Any]:
         data = data_set_of(self)
         is_small = data.location.size <= _VERIFIED_FIRST
@@ -189,8 +194,7 @@ class Records:
 def data_set_of(records: Records) -> DataSet:
     """Its files as they are now."""
     if not (data := records._data).location.is_current:
-        location = locate(records._path, records._folder)
-        data = records._data = DataSet(location, data.options, data.columns)
+        data = records._data = records._opened(data.options, data.columns)
     return data
 
 
@@ -203,7 +207,7 @@ def _cache_folder(given: Any) -> Path:
     if not isinstance(given, str | os.PathLike) or not os.fspath(given):
         raise TypeError(f"cache must be the path of a folder, but got {quote(given)}.")
     if "://" in (name := os.fsdecode(given)):
-        raise ValueError(f"cache must be a local folder, but got {quote(name)}.")
+        raise ValueError(f"cache must be a local folder, but got {quote(without_secrets(name))}.")
     if (folder := Path(name).expanduser().absolute()).exists() and not folder.is_dir():
         raise NotADirectoryError(f"cache must be a folder, but {quote_path(name)} is a file.")
     return folder
@@ -217,12 +221,13 @@ def open_tfrecord(
     max_record_bytes: int = Options.max_record_bytes,
     max_keys: int = Options.max_keys,
     cache: str | os.PathLike[str] | None = None,
+    filesystem: Any = None,
 ) -> Records:
     """Open TFRecord files, without reading them yet.
 
     Parameters
     ----------
-    path : str, Path or a list of them
+    path : str, Path, URL or a list of them
         A file, a glob, a folder, or the name that a sharded export was given. Compression is told
         from the content.
     on_error : {"raise", "skip"}
@@ -234,9 +239,11 @@ def open_tfrecord(
     max_keys : int
         The most distinct keys to accept.
     cache : str or Path, optional
-        A folder for plain copies of compressed files, with which any size of them can be shuffled
-        fully. A copy is made when records are first counted or read out of order, and again if its
-        file changes. Processes can share the folder, and it can be deleted at any time.
+        A local folder for plain copies of compressed and remote files, with which any size of them
+        can be shuffled fully. A copy is made when it is first needed, and again if its file
+        changes. Processes can share the folder, and it can be deleted at any time.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `path` is on. A URL needs none.
 
     Returns
     -------
@@ -264,7 +271,7 @@ def open_tfrecord(
         options = replace(options, cache=Cache(_cache_folder(cache), options.max_record_bytes))
     if columns is not None:
         columns = list(dict.fromkeys(map(str, [columns] if isinstance(columns, str) else columns)))
-    return Records(path, options, columns)
+    return Records(names_of(path, filesystem), options, columns)
 
 
 def read_tfrecord(
@@ -275,12 +282,13 @@ def read_tfrecord(
     on_error: str = "raise",
     max_record_bytes: int = Options.max_record_bytes,
     max_keys: int = Options.max_keys,
+    filesystem: Any = None,
 ) -> pd.DataFrame:
     """Read TFRecord files into a DataFrame. Types and compression come from the files.
 
     Parameters
     ----------
-    path : str, Path or a list of them
+    path : str, Path, URL or a list of them
         A file, a glob, a folder, or the name that a sharded export was given.
     columns : list of str, optional
         The only keys to read.
@@ -292,6 +300,8 @@ def read_tfrecord(
         The largest record to accept.
     max_keys : int
         The most distinct keys to accept.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `path` is on. A URL needs none.
 
     Returns
     -------
@@ -316,6 +326,7 @@ def read_tfrecord(
         columns=columns,
         max_record_bytes=max_record_bytes,
         max_keys=max_keys,
+        filesystem=filesystem,
     )
     if nrows is None:
         return records.to_pandas()

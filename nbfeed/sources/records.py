@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.threads import closed, in_order
 
 _LARGEST_FETCH = 16 << 20
@@ -92,7 +92,7 @@ class RecordSource(RowSource):
         return tuple((starts - np.searchsorted(self.contents.others, starts)).tolist())
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         return list(self.data.location.paths)
 
     def prepare_for_any_order(self) -> None:

@@ -6,7 +6,6 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from nbfeed.columns import Rows, Table
@@ -17,6 +16,7 @@ from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.types import ColumnType, common_type
 from nbfeed.sources.memmaps import PicklesMemmaps
 from nbfeed.sources.memory import with_targets
+from nbfeed.storage.store_paths import AnyPath
 
 Result = TypeVar("Result")
 
@@ -107,7 +107,7 @@ class RowSource(Source):
         return (0,)
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         """The TFRecord files that it goes on reading."""
         return []
 

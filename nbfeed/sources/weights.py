@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from nbfeed.schema.fields import Field
 from nbfeed.schema.keys import unused_key
 from nbfeed.sources.memory import collect
 from nbfeed.sources.source import RowSource
+from nbfeed.storage.store_paths import AnyPath
 
 KEY = "sample_weight"
 
@@ -98,7 +98,7 @@ class WeightedSource(RowSource):
         return self._rows.file_starts
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         return self._rows.paths
 
     def prepare_for_any_order(self) -> None:

@@ -1,1 +1,1 @@
-"""Files as bytes: their paths and names, compressed streams, and staged commits."""
+"""Files as bytes, on a disk or in a store: paths and names, compressed streams, staged commits."""

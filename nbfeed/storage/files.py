@@ -1,34 +1,64 @@
 """Reading a file only while it is the one that was first seen."""
 
+import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar, cast
+
+from isal import isal_zlib
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
+from nbfeed.storage.cached import cached, subfolder
+from nbfeed.storage.remote.pages import PAGE_BYTES, PageReader, Pages
+from nbfeed.storage.remote.stores import StoreError, Version, in_parallel
+from nbfeed.storage.store_paths import AnyPath, StorePath
+
+Result = TypeVar("Result")
+
+HEAD_BYTES = 1 << 16
+
+_FIRST_BYTES = 512
+_MOST_FILES_AHEAD = 8
 
 
 @dataclass(frozen=True)
 class File:
     """A path, and the state that its file was in."""
 
-    path: Path
+    path: AnyPath
     size: int
-    _identity: tuple[int, int]
+    identity: Hashable
 
-    @classmethod
-    def at(cls, path: Path, status: os.stat_result | None = None) -> "File":
+    @staticmethod
+    def at(path: AnyPath, status: os.stat_result | None = None) -> "File":
+        if isinstance(path, StorePath):
+            return StoreFile.seen(path, Pages())
         status = status or path.stat()
-        return cls(path, status.st_size, (status.st_ino, status.st_mtime_ns))
+        return File(path, status.st_size, (status.st_ino, status.st_mtime_ns))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether `open` gives a file on this machine, in which any place is quick to reach."""
+        return True
 
     @property
     def is_current(self) -> bool:
         return self.path.exists() and File.at(self.path) == self
 
-    def open(self, buffering: int = -1) -> BinaryIO:
+    def open(
+        self, buffering: int = -1, then: Iterable["File"] | None = None, is_brief: bool = False
+    ) -> BinaryIO:
+        """A reader that goes on to the end says which files it will read `then`.
+
+        One that `is_brief` needs only a little, which is not worth a download into the cache.
+        """
         try:
-            opened = self.path.open("rb", buffering)
+            opened = cast(Path, self.path).open("rb", buffering)
         except FileNotFoundError:
             raise self.changed() from None
         if File.at(self.path, os.fstat(opened.fileno())) != self:
@@ -36,11 +66,169 @@ class File:
             raise self.changed()
         return opened
 
+    def first_bytes(self) -> bytes:
+        """Enough to tell its format."""
+        with self.open() as opened:
+            return opened.read(_FIRST_BYTES)
+
+    def head_crc32(self) -> int:
+        with self.path.open("rb") as opened:
+            return isal_zlib.crc32(opened.read(HEAD_BYTES))
+
+    def state(self) -> str:
+        """It changes with the content. A program can restore a file's mtime, but not its ctime."""
+        with self.open() as opened:
+            status, digest = os.fstat(opened.fileno()), hashlib.sha256(opened.read(HEAD_BYTES))
+            opened.seek(max(self.size - HEAD_BYTES, 0))
+            digest.update(opened.read(HEAD_BYTES))
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {digest.hexdigest()}"
+
     def changed(self) -> "ChangedError":
         message = f"{quote_path(self.path)} changed while it was being read"
         advice = "open it again once its writer is done"
         return ChangedError([finding("mixed-export", message, advice)])
 
 
+@dataclass(frozen=True)
+class StoreFile(File):
+    """With a `cache` folder, it is downloaded once, and then read there as a local file."""
+
+    path: StorePath
+    identity: tuple[StorePath, Version]
+    pages: Pages = field(compare=False, repr=False)
+    _download: Path | None = field(default=None, compare=False)
+    _known_head: list[tuple[bytes, int]] = field(default_factory=list, compare=False, repr=False)
+
+    @classmethod
+    def seen(cls, path: StorePath, pages: Pages, cache: Path | None = None) -> "StoreFile":
+        version = path.store.version(path.key)
+        name = hashlib.sha256(f"{version.size} {version.tag}".encode()).hexdigest()[:24]
+        download = cache and subfolder(cache, path, "download") / name
+        return cls(path, version.size, (path, version), pages, download)
+
+    @property
+    def is_local(self) -> bool:
+        return self._download is not None
+
+    @property
+    def is_current(self) -> bool:
+        try:
+            return self.path.store.version(self.path.key) == self.identity[1]
+        except FileNotFoundError:
+            return False
+
+    def open(
+        self, buffering: int = -1, then: Iterable[File] | None = None, is_brief: bool = False
+    ) -> BinaryIO:
+        find = partial(self._downloaded, buffering)
+        if self._download is not None and not is_brief:
+            return cached(self.path, self._download, find, partial(self._write, then or ()))
+        return find() or cast(BinaryIO, self._reader(then))
+
+    def first_bytes(self) -> bytes:
+        return self._head()[0]
+
+    def head_crc32(self) -> int:
+        return self._head()[1]
+
+    def state(self) -> str:
+        return f"{self.size} {self.identity[1].tag}"
+
+    def fetch(self, start: int, size: int) -> memoryview:
+        """A store serves whichever object has the name by now, so each answer is vouched for."""
+        try:
+            data = self.path.store.read(self.path.key, start, size)
+        except FileNotFoundError:
+            raise self.changed() from None
+        except StoreError:
+            with suppress(StoreError):
+                self._require_current()
+            raise
+        self._require_current()
+        return data
+
+    def drop_damaged_download(self) -> bool:
+        """Returns whether it was the download that was damaged, and not the file in the store."""
+        if (download := self._download) is None:
+            return False
+        with suppress(OSError):
+            with download.open("rb") as opened:
+                crc32 = 0
+                while data := opened.read(PAGE_BYTES):
+                    crc32 = isal_zlib.crc32(data, crc32)
+            if download.with_suffix(".crc32").read_bytes() != b"%d" % crc32:
+                download.unlink()
+                return True
+        return False
+
+    def _head(self) -> tuple[bytes, int]:
+        if not self._known_head:
+            if opened := self._downloaded():
+                with opened:
+                    head = opened.read(HEAD_BYTES)
+            else:
+                head = bytes(self.fetch(0, min(self.size, HEAD_BYTES)))
+            self._known_head.append((head[:_FIRST_BYTES], isal_zlib.crc32(head)))
+        return self._known_head[0]
+
+    def _require_current(self) -> None:
+        if not self.is_current:
+            raise self.changed() from None
+
+    def _downloaded(self, buffering: int = -1) -> BinaryIO | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if self._download is not None and self._download.stat().st_size == self.size:
+                return self._download.open("rb", buffering)
+        return None
+
+    def _reader(self, then: Iterable[File] | None) -> PageReader:
+        if then is None:
+            return PageReader(self, self.pages)
+        following = (one for one in then if isinstance(one, StoreFile))
+        needed = (one for one in following if not (one._download and one._download.exists()))
+        return PageReader(self, self.pages, needed)
+
+    def _write(self, then: Iterable[File], copy: BinaryIO) -> None:
+        assert self._download is not None
+        crc32 = 0
+        with self._reader(then) as reader:
+            while piece := reader.piece():
+                copy.write(piece)
+                crc32 = isal_zlib.crc32(piece, crc32)
+        self._download.with_suffix(".crc32").write_bytes(b"%d" % crc32)
+
+
 class ChangedError(DataError):
     pass
+
+
+def files_at(paths: Sequence[AnyPath], cache: Path | None = None) -> list[File]:
+    """Those in stores share the memory for their pages."""
+    pages = Pages()
+    remote = dict.fromkeys(path for path in paths if isinstance(path, StorePath))
+    seen = in_parallel(lambda path: StoreFile.seen(path, pages, cache), remote)
+    by_path: dict[AnyPath, File] = {file.path: file for file in seen}
+    return [by_path.get(path) or File.at(path) for path in paths]
+
+
+def of_each(work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
+    """For a quick look at each file. Only requests are worth threads."""
+    is_remote = any(isinstance(file, StoreFile) for file in files)
+    return in_parallel(work, files) if is_remote else list(map(work, files))
+
+
+def following(files: Sequence[File], number: int) -> Sequence[File]:
+    return files[number + 1 : number + 1 + _MOST_FILES_AHEAD]
+
+
+def release_pages(files: Iterable[File]) -> None:
+    for pages in {file.pages for file in files if isinstance(file, StoreFile)}:
+        pages.release()
+
+
+def download(files: Sequence[File]) -> None:
+    """Those in stores that have a cache. One after another, since each has requests in parallel."""
+    for number, file in enumerate(files):
+        if isinstance(file, StoreFile) and file.is_local:
+            file.open(then=following(files, number)).close()
+    release_pages(files)

@@ -62,3 +62,8 @@ def schema_names(export: str) -> tuple[str, str]:
     """
     stem = "_" + export.replace(".", "_")
     return stem + SCHEMA_SUFFIX, f"{stem}-{name_digest(export)}{SCHEMA_SUFFIX}"
+
+
+def staging_prefix(export: str) -> str:
+    """How the names of the hidden folders start, in which this export is written."""
+    return f".nbfeed-{name_digest(export)}-"

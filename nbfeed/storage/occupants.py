@@ -1,16 +1,16 @@
 """The files that an export would replace."""
 
-import os
 import unicodedata
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from nbfeed.storage.names import ShardName, data_names
 from nbfeed.storage.paths import shards_of
+from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
+from nbfeed.storage.store_paths import AnyPath, entries_of, is_taken
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -22,32 +22,32 @@ class Occupants:
     `others` were exported under another name, which is a shard's or differs only in spelling.
     """
 
-    own: list[Path]
-    others: list[Path]
+    own: list[AnyPath]
+    others: list[AnyPath]
 
     @classmethod
-    def of(cls, export: Path, names: Sequence[str]) -> "Occupants":
+    def of(cls, export: AnyPath, names: Sequence[str]) -> "Occupants":
         """`names` are those of the new data files."""
-        listed = set(os.listdir(export.parent))
+        listed = {entry.name for entry in entries_of(export.parent)}
         wanted = {_folded(name): name for name in (export.name, *names)}
         others = []
         for name in listed:
             ours = wanted.get(_folded(name)) or _respelt_shard(name, export)
             # A name that is not listed, and yet exists, is one that the disk takes for another.
-            if ours and ours not in listed and os.path.lexists(export.with_name(ours)):
+            if ours and ours not in listed and is_taken(export.with_name(ours)):
                 others.append(export.with_name(name))
-        is_there = os.path.lexists(export) and (export.name in listed or not others)
-        own = [export] * is_there + shards_of(export)
+        is_there = is_taken(export) and (export.name in listed or not others)
+        own: list[AnyPath] = [export] * is_there + shards_of(export)
         known = {_folded(path.name) for path in (*own, *others)}
         taken = (export.with_name(name) for name in names if _folded(name) not in known)
-        others += filter(os.path.lexists, taken)
-        return cls(own, sorted(path for path in others if not path.is_dir()))
+        others += filter(is_taken, taken)
+        return cls(own, sorted((path for path in others if not path.is_dir()), key=str))
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> list[AnyPath]:
         return self.own + self.others
 
-    def other_schema_files(self) -> list[Path]:
+    def other_schema_files(self) -> list[AnyPath]:
         found = []
         for path in self.others:
             shard = ShardName.parse(path.name)
@@ -66,7 +66,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _respelt_shard(name: str, export: Path) -> str | None:
+def _respelt_shard(name: str, export: AnyPath) -> str | None:
     """What `export` calls this shard, if it is one of an export that is spelt nearly the same."""
     shard = ShardName.parse(name)
     if shard is None or shard.export == export.name:
@@ -77,12 +77,14 @@ def _respelt_shard(name: str, export: Path) -> str | None:
     return replace(ours, count=shard.count).sibling(shard.index) if ours else None
 
 
-def _holds_records(path: Path) -> bool:
+def _holds_records(path: AnyPath) -> bool:
     try:
         with path.open("rb") as file:
             head = file.read(1 << 16)
         return bool(zlib.decompressobj(_GZIP_OR_ZLIB).decompress(head, 1))
     except zlib.error:
         return True
+    except StoreError:
+        raise
     except OSError:
         return path.exists()

@@ -1,12 +1,12 @@
 """Shards as any writer names them. This is for reading: an export removes only its own names."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+
+from nbfeed.storage.store_paths import AnyPath, entries_of
 
 _OF_A_COUNT = re.compile(r"(.*)([-_])([0-9]{1,6})([-_]of[-_]([0-9]{1,6}))((?:\..*)?)", re.DOTALL)
 _NUMBERED = re.compile(r"(.*)([-_])([0-9]{1,6})(())((?:\..*)?)", re.DOTALL)
@@ -19,17 +19,17 @@ class ShardSet:
     `name` is `a.tfr` for both. `count` is None where the names do not give it.
     """
 
-    folder: Path
+    folder: AnyPath
     name: str
     count: int | None
     before: str
     after: str
 
-    def files(self) -> list[Path]:
+    def files(self) -> list[AnyPath]:
         return _listed(self.folder).get(self, [])
 
 
-def set_of(path: Path) -> ShardSet | None:
+def set_of(path: AnyPath) -> ShardSet | None:
     if (match := _OF_A_COUNT.fullmatch(path.name) or _NUMBERED.fullmatch(path.name)) is None:
         return None
     stem, separator, number, of_count, count, ending = match.groups()
@@ -44,11 +44,11 @@ def set_of(path: Path) -> ShardSet | None:
     )
 
 
-def sets_named(path: Path) -> dict[ShardSet, list[Path]]:
+def sets_named(path: AnyPath) -> dict[ShardSet, list[AnyPath]]:
     return {one: files for one, files in _listed(path.parent).items() if one.name == path.name}
 
 
-def absent_shards(paths: Iterable[Path]) -> Iterator[tuple[ShardSet, list[str]]]:
+def absent_shards(paths: Iterable[AnyPath]) -> Iterator[tuple[ShardSet, list[str]]]:
     """For each set among the paths that is not whole on disk, the names that it lacks."""
     listed = cache(_listed)
     for one in by_set(paths):
@@ -61,7 +61,7 @@ def absent_shards(paths: Iterable[Path]) -> Iterator[tuple[ShardSet, list[str]]]
             yield one, [f"{one.before}{n:0{width}d}{one.after}" for n in absent]
 
 
-def by_set(paths: Iterable[Path]) -> dict[ShardSet, list[Path]]:
+def by_set(paths: Iterable[AnyPath]) -> dict[ShardSet, list[AnyPath]]:
     found = defaultdict(list)
     for path in paths:
         if (one := set_of(path)) is not None:
@@ -69,8 +69,5 @@ def by_set(paths: Iterable[Path]) -> dict[ShardSet, list[Path]]:
     return dict(found)
 
 
-def _listed(folder: Path) -> dict[ShardSet, list[Path]]:
-    if not folder.is_dir():
-        return {}
-    with os.scandir(folder) as entries:
-        return by_set(folder / entry.name for entry in entries if entry.is_file())
+def _listed(folder: AnyPath) -> dict[ShardSet, list[AnyPath]]:
+    return by_set(folder / entry.name for entry in entries_of(folder) if entry.is_file())

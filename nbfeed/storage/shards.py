@@ -4,21 +4,21 @@ Chunks are deflated separately, so that threads can share the work. Each ends on
 so together they still make one ordinary gzip or zlib stream.
 """
 
-import os
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from isal import isal_zlib
 
 from nbfeed.schema.file import ShardEntry
+from nbfeed.storage.files import HEAD_BYTES, File
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.workspaces import writing
 
 _LEVEL = 2
 _HEADERS = {"gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff", "zlib": b"\x78\x9c", None: b""}
 _LAST_BLOCK = b"\x03\x00"
-_HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -39,33 +39,41 @@ def pack(records: Any, rows: int, compression: str | None) -> Packed:
     return Packed(rows, records, isal_zlib.crc32(records), stored)
 
 
+class Staged(NamedTuple):
+    """A shard that is written, and where it waits."""
+
+    path: AnyPath
+    entry: ShardEntry
+
+
 def write_shard(
-    path: Path, name: str, compression: str | None, parts: Iterable[Packed]
-) -> ShardEntry:
-    rows = size = crc32 = 0
+    path: AnyPath, name: str, compression: str | None, parts: Iterable[Packed]
+) -> Staged:
+    rows = size = crc32 = stored = head_crc32 = 0
     adler32 = 1
-    with path.open("wb") as file:
-        file.write(_HEADERS[compression])
+    with writing(path) as file:
+
+        def write(data: Any) -> None:
+            nonlocal stored, head_crc32
+            if stored < HEAD_BYTES:
+                head_crc32 = isal_zlib.crc32(memoryview(data)[: HEAD_BYTES - stored], head_crc32)
+            stored += len(data)
+            file.write(data)
+
+        write(_HEADERS[compression])
         for part in parts:
             rows, size = rows + part.rows, size + len(part.records)
             crc32 = isal_zlib.crc32_combine(crc32, part.crc32, len(part.records))
             if compression == "zlib":
                 adler32 = isal_zlib.adler32(part.records, adler32)
-            file.write(part.stored)
+            write(part.stored)
         if compression == "gzip":
-            file.write(_LAST_BLOCK + struct.pack("<II", crc32, size % 2**32))
+            write(_LAST_BLOCK + struct.pack("<II", crc32, size % 2**32))
         elif compression == "zlib":
-            file.write(_LAST_BLOCK + struct.pack(">I", adler32))
-        file.flush()
-        os.fsync(file.fileno())
-    return ShardEntry(name, rows, path.stat().st_size, crc32, _head_crc32(path))
+            write(_LAST_BLOCK + struct.pack(">I", adler32))
+    return Staged(path, ShardEntry(name, rows, stored, crc32, head_crc32))
 
 
-def resembles(entry: ShardEntry, path: Path) -> bool:
+def resembles(entry: ShardEntry, file: File) -> bool:
     """The quick test, for a reader that does not go through the whole file."""
-    return path.stat().st_size == entry.bytes and _head_crc32(path) == entry.head_crc32
-
-
-def _head_crc32(path: Path) -> int:
-    with path.open("rb") as file:
-        return isal_zlib.crc32(file.read(_HEAD_BYTES))
+    return file.size == entry.bytes and file.head_crc32() == entry.head_crc32

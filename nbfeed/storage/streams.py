@@ -10,6 +10,7 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from nbfeed.findings.wording import counted
+from nbfeed.storage.remote.pages import PageReader
 from nbfeed.threads import in_order
 
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
@@ -36,7 +37,8 @@ class Stream:
 
     def __init__(self, file: BinaryIO, compression: str | None) -> None:
         self._file = file
-        self.size_on_disk = os.fstat(file.fileno()).st_size
+        position, self.size_on_disk = file.tell(), file.seek(0, os.SEEK_END)
+        file.seek(position)
         self.compression = compression
         self.flaws: list[Flaw] = []
         self.empty_member: int | None = None
@@ -80,7 +82,8 @@ class Stream:
             room = memoryview(pa.allocate_buffer(size + overlap)).cast("B")
             return start, room[: os.preadv(self._file.fileno(), [room], start)]
 
-        if self.compression is not None or not hasattr(os, "preadv"):
+        # A store's pages are read ahead as it is.
+        if self.compression or isinstance(self._file, PageReader) or not hasattr(os, "preadv"):
             return iter(())
         return in_order(read, range(offset, self.size_on_disk - size, size))
 

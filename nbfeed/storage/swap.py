@@ -1,4 +1,4 @@
-"""Several renames as one: if any fails, every file is put back."""
+"""Several renames as one, or in a store several copies: if any fails, every file is put back."""
 
 import os
 import sys
@@ -6,20 +6,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
+
+from nbfeed.storage.remote.stores import Version, in_parallel
+from nbfeed.storage.remote.transfers import copy
+from nbfeed.storage.store_paths import AnyPath, StorePath
+
+Place = TypeVar("Place", bound=AnyPath)
 
 
 @dataclass(frozen=True)
-class Move:
+class Move(Generic[Place]):
     """`source` takes the place of `target`. With no source, `target` only goes."""
 
-    source: Path | None
-    target: Path
+    source: Place | None
+    target: Place
 
 
 class SwapError(Exception):
     """`stranded` is the folder of the earlier files, if some could not be put back."""
 
-    def __init__(self, cause: OSError, target: Path, stranded: Path | None) -> None:
+    def __init__(self, cause: OSError, target: AnyPath, stranded: AnyPath | None) -> None:
         self.cause, self.target, self.stranded = cause, target, stranded
 
 
@@ -29,7 +36,7 @@ class Swap:
     Each step goes by what is on disk, so that it can be run again after an interrupt.
     """
 
-    def __init__(self, moves: Sequence[Move], aside: Path) -> None:
+    def __init__(self, moves: Sequence[Move[Path]], aside: Path) -> None:
         self._aside, self._at = aside, moves[0].target
         self._steps = [
             (move, aside / ("replaced" if move.source else "removed") / move.target.name)
@@ -78,7 +85,7 @@ class Swap:
         return is_whole
 
 
-def _set_aside(move: Move, kept: Path) -> None:
+def _set_aside(move: Move[Path], kept: Path) -> None:
     # With a link, a reader never finds the name absent. Windows could not remove one to an open
     # file, and some disks have none.
     if move.source is not None and sys.platform != "win32":
@@ -86,3 +93,66 @@ def _set_aside(move: Move, kept: Path) -> None:
             os.link(move.target, kept, follow_symlinks=False)
             return
     os.replace(move.target, kept)
+
+
+class CopySwap:
+    """A store has no rename, but a copy within it appears whole or not at all.
+
+    The earlier objects are first copied into `folder`, which also holds the sources. Then the
+    `rounds` follow each other, with the moves of one round under way at once.
+    """
+
+    def __init__(self, rounds: Sequence[Sequence[Move[StorePath]]], folder: StorePath) -> None:
+        self._rounds, self._folder, self._store = rounds, folder, folder.store
+        self._earlier: dict[StorePath, Version] = {}
+        self._begun: set[StorePath] = set()  # a request that fails may still have taken effect
+        self._sizes: dict[str, int] = {}
+
+    def run(self) -> None:
+        targets = [move.target for moves in self._rounds for move in moves]
+        try:
+            self._sizes = {entry.name: entry.size or 0 for entry in self._folder.entries()}
+            there = {entry.name for entry in targets[0].parent.entries() if entry.is_file()}
+            in_parallel(self._set_aside, (one for one in targets if one.name in there))
+            for moves in self._rounds:
+                in_parallel(self._move, moves)
+        except BaseException as error:
+            is_whole = all([self._back(moves) for moves in reversed(self._rounds)])  # noqa: C419
+            if is_whole and not isinstance(error, OSError):
+                raise
+            cause = error if isinstance(error, OSError) else InterruptedError("It was interrupted.")
+            raise SwapError(cause, targets[0], None if is_whole else self._folder) from None
+
+    def _kept(self, target: StorePath) -> str:
+        return (self._folder / f"earlier-{target.name}").key
+
+    def _set_aside(self, target: StorePath) -> None:
+        version = self._earlier[target] = self._store.version(target.key)
+        copy(self._store, target.key, self._kept(target), version.size)
+
+    def _move(self, move: Move[StorePath]) -> None:
+        self._begun.add(move.target)
+        if move.source is None:
+            self._store.remove(move.target.key)
+        else:
+            copy(
+                self._store, move.source.key, move.target.key, self._sizes.get(move.source.name, 0)
+            )
+
+    def _back(self, moves: Sequence[Move[StorePath]]) -> bool:
+        """Whether all is as it was."""
+        return all(
+            in_parallel(self._put_back, (m.target for m in moves if m.target in self._begun))
+        )
+
+    def _put_back(self, target: StorePath) -> bool:
+        earlier = self._earlier.get(target)
+        try:
+            now = self._store.version(target.key) if target.is_file() else None
+            if earlier is None and now is not None:
+                self._store.remove(target.key)
+            elif earlier is not None and (now != earlier or not earlier.tag):
+                copy(self._store, self._kept(target), target.key, earlier.size)
+        except OSError:
+            return False
+        return True

@@ -2,12 +2,13 @@
 
 import ast
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from nbfeed.export.splits import part_path
 from nbfeed.feed.plan import make_plan
 from nbfeed.schema.keys import unused_key
+from nbfeed.storage.given import as_path, beside
+from nbfeed.storage.store_paths import StorePath, in_code
 from nbfeed.views.controls import Controls
 from nbfeed.views.recipe import IMPORTS
 from nbfeed.views.subjects.subject import Script, Subject
@@ -29,16 +30,15 @@ class ExportForm:
     def paths(self) -> list[str]:
         """One for each part of the `split`, which is in percent."""
         names = ["train", *["validation"] * (len(self.split) > 2), "test"]
-        return (
-            [str(part_path(Path(self.path), name)) for name in names] if self.split else [self.path]
-        )
+        whole = as_path(self.path)
+        return [in_code(part_path(whole, name)) for name in names] if self.split else [self.path]
 
 
 def code_of(
     subject: Subject, controls: Controls, form: ExportForm | None, ignore: list[Any]
 ) -> str:
     script = _script(subject, controls)
-    before, name = [*script.lines, _feed(script)], _free_name("feed", script)
+    before, name = [*subject.access.lines, *script.lines, _feed(script)], _free_name("feed", script)
     after = [] if form is None else [_export(subject, script, form, ignore)]
     calls, cuts = (
         [f"{name} = {name}{call}" for call in one] for one in (script.calls, controls.calls)
@@ -96,14 +96,16 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
         "ignore": (ignore, []),
     }
     options = {name: value for name, (value, usual) in chosen.items() if value != usual}
+    is_beside = isinstance(beside(form.path, subject.access.path), StorePath)
+    data_options = subject.access.option * is_beside
     if not form.split:
         head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
-        return _call(head, f"{form.path!r}, {data}", options)
+        return _call(head, f"{form.path!r}, {data}{data_options}", options)
     parts, fractions = _free_name("parts", script), [percent / 100 for percent in form.split]
     by = {"stratify": subject.table.schema.targets[0]} if form.stratify else {}
     lines = [_call(f"{parts} = {data}.split", repr(fractions), by)]
     lines += (
-        _call("nbfeed.write_tfrecord", f"{path!r}, {parts}[{at}]", options)
+        _call("nbfeed.write_tfrecord", f"{path!r}, {parts}[{at}]{data_options}", options)
         for at, path in enumerate(form.paths)
     )
     return "\n".join(lines)

@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from nbfeed.schema.keys import unused_key
+from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.views.recipe import IMPORTS, Named
 
 _NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
@@ -54,5 +55,18 @@ def _arguments(frame: FrameType) -> dict[str, str]:
                 *zip("xy", call.args, strict=False),
                 *((k.arg, k.value) for k in call.keywords),
             ]
-            return {name: ast.unparse(node) for name, node in given if name}
+            shown = ((n, node) for n, node in given if n and not _may_hold_secrets(n, node))
+            return {name: ast.unparse(node) for name, node in shown}
     return {}
+
+
+def _may_hold_secrets(parameter: str | None, node: ast.AST) -> bool:
+    """A URL with keys, or any text that goes into a file system. `code` then names no source."""
+    if isinstance(node, ast.keyword) and node.arg == "filesystem":
+        parameter = node.arg
+    if isinstance(node, ast.JoinedStr):
+        parts = (one.value if isinstance(one, ast.Constant) else "x" for one in node.values)
+        node = ast.Constant("".join(map(str, parts)))
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return parameter == "filesystem" or without_secrets(node.value) != node.value
+    return any(_may_hold_secrets(parameter, child) for child in ast.iter_child_nodes(node))

@@ -24,9 +24,13 @@ from nbfeed.schema.keys import unused_key
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, is_pipeline
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.memory import names_columns
-from nbfeed.sources.reader import Records
+from nbfeed.sources.reader import Records, data_set_of
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Unreadable
+from nbfeed.storage.given import as_name, is_path, on_filesystem
+from nbfeed.storage.remote.urls import Url
+from nbfeed.storage.store_paths import StorePath, in_code
+from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.controls import Controls
 from nbfeed.views.naming import Caller
@@ -62,6 +66,7 @@ def _opener(
 ) -> tuple[Callable[[], Subject], Controls]:
     """The subject is made again when its data has changed."""
     named_x, named_y = caller.named(x, "x"), caller.named(y, "y")
+    named_x = replace(named_x, value=(x := _placed(x, options.pop("filesystem", None))))
     if callable(x):
         if checker.model is not None:
             raise TypeError(
@@ -75,55 +80,74 @@ def _opener(
         _require_known(options, ["steps"], "a Dataset or a DataLoader")
         steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
         return partial(PipelineSubject, named_x, y, steps, checker), Controls(None)
-    _require_known(options, (*OPTIONS, "weights"), "data, a Feed or a file")
+    _require_known(options, (*OPTIONS, "weights", "filesystem"), "data, a Feed or a file")
+    access = _access(x, caller)
     if (weights := options.pop("weights", None)) is not None:
-        x, y, named_x = (
-            Feed(x, y, weights=weights),
-            None,
-            _weighted(named_x, named_y, caller.named(weights, "weights"), caller),
-        )
+        more = f", weights={_text(caller.named(weights, 'weights'))}"
+        x, y = Feed(x, y, weights=weights), None
+        named_x = _as_feed("weighted", named_x, named_y, more + access.option, caller)
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
         controls = Controls(pipeline.plan.options | options, pipeline.plan)
-        return partial(SourceSubject, pipeline, [named_x], checker, is_feed=True), controls
+        return partial(SourceSubject, pipeline, [named_x], checker, access, is_feed=True), controls
     controls = Controls(options)
     if isinstance(x, pa.RecordBatchReader):
         # It can be read only once, and each fix reads the data again.
         named_x = Caller(caller.scope).named(claim(x).read_all(), "x")
     elif y is None and (opened := opened_if_paths(x)) is not x:
-        named_x = replace(named_x, value=opened)
-    return partial(_subject, named_x, named_y, checker), controls
+        named_x, access = replace(named_x, value=opened), _access(opened, caller)
+    return partial(_subject, named_x, named_y, checker, access, caller), controls
 
 
-def _weighted(x: Named, y: Named, weights: Named, caller: Caller) -> Named:
+def _placed(x: Any, filesystem: Any) -> Any:
+    """From here on, a URL is a path that shows no secret. A local name stays as it was typed."""
+    is_url = isinstance(x, str) and Url.parse(x) is not None
+    return as_name(x) if is_url and filesystem is None else on_filesystem(x, filesystem)
+
+
+def _access(x: Any, caller: Caller) -> Access:
+    path = data_set_of(x).location.paths[0] if isinstance(x, Records) else x
+    if not isinstance(path, StorePath):
+        return Access()
+    given = path.store.filesystem
+    return Access(path, None if given is None else caller.named(given, "filesystem"))
+
+
+def _as_feed(name: str, x: Named, y: Named, options: str, caller: Caller) -> Named:
     """The feed that these make, as `code` tells it."""
-
-    def text(one: Named) -> str:
-        if one.value is None or isinstance(one.value, str):
-            return repr(one.value)
-        return one.name if one.is_variable else one.expression or one.name
-
-    call = f"nbfeed.Feed({text(x)}, {text(y)}, weights={text(weights)})"
-    return Named(unused_key("weighted", caller.scope), None, expression=call)
+    call = f"nbfeed.Feed({_text(x)}, {_text(y)}{options})"
+    return Named(unused_key(name, caller.scope), None, expression=call)
 
 
-def _subject(named_x: Named, named_y: Named, checker: Checker) -> Subject:
+def _text(one: Named) -> str:
+    if isinstance(one.value, StorePath):
+        return repr(one.value.url)
+    if one.value is None or isinstance(one.value, str):
+        return repr(one.value)
+    return one.name if one.is_variable else one.expression or one.name
+
+
+def _subject(
+    named_x: Named, named_y: Named, checker: Checker, access: Access, caller: Caller
+) -> Subject:
     x, y = named_x.value, named_y.value
-    path = os.fspath(x) if isinstance(x, str | os.PathLike) else None
+    path = in_code(x) if isinstance(x, StorePath) else os.fspath(x) if is_path(x) else None
     try:
         source = as_source(x)
         checker = replace(checker, is_frame=is_stacked(source, x, y))
         if isinstance(source, MemorySource):
             return DataSubject(named_x, named_y, source.outline, checker)
         if isinstance(source, RecordSource) and (path or isinstance(x, Records)):
-            return RecordsSubject(source.data, named_y, path, checker)
+            return RecordsSubject(source.data, named_y, path, checker, access)
         rows = source.row_source().with_targets(y)
     except DataError as error:
         rows = Unreadable(error.findings)
     given = [named_x if path is None else Named(repr(path), x, is_variable=True)]
-    if y is not None:
+    if access.filesystem is not None:  # which an export would take for that of its own path
+        given = [replace(_as_feed("table", named_x, named_y, access.option, caller), value=x)]
+    elif y is not None:
         given.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
-    return SourceSubject(Pipeline.of(rows), given, checker)
+    return SourceSubject(Pipeline.of(rows), given, checker, access)
 
 
 def _require_known(options: Mapping[str, Any], known: Collection[str], what: str) -> None:

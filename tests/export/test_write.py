@@ -144,7 +144,7 @@ def test_grouped_classes_warn_only_when_they_end_up_in_different_shards():
         ({"overwrite": "no"}, TypeError, "overwrite must be"),
         ({"path": "nowhere/t.tfrecord"}, FileNotFoundError, "no folder 'nowhere'"),
         ({"path": "."}, IsADirectoryError, "Add a file name"),
-        ({"path": "gs://bucket/t"}, ValueError, "no local file"),
+        ({"path": "nowhere://bucket/t"}, ValueError, "Cannot open 'nowhere://bucket'"),
         ({"path": "t" * 250}, OSError, "shorter name"),
         ({"path": X}, TypeError, "first argument is the path"),
         ({"x": Feed(X, num_epochs=None)}, ValueError, "endless"),

@@ -1,15 +1,12 @@
 """A folder of plain copies of compressed files, so that their records can be read in any order.
 
-Each file has a subfolder. A copy is written there under a name of its own and then renamed, so no
-reader sees half of one. The subfolder's lock only spares other processes the same work.
+A file in a store is first downloaded into the same folder, and then counts as a local one.
 """
 
-import errno
-import hashlib
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
@@ -19,15 +16,13 @@ from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec import current_codec
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.copies import Listing, read_listing, write_copy
-from nbfeed.records.reading.detect import compression_of, stream_of
-from nbfeed.storage.files import ChangedError, File
-from nbfeed.storage.locks import locked
+from nbfeed.records.reading.detect import compression_in, stream_of
+from nbfeed.storage.cached import ATTEMPTS, cached, subfolder
+from nbfeed.storage.files import ChangedError, File, StoreFile
 from nbfeed.threads import all_at_once
 
-_ATTEMPTS = 5
-_SAMPLED_BYTES = 1 << 16
 _BLOCK_BYTES = 4 << 20
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_RUN_AGAIN = "that copy has been removed, so run this again; if it recurs, check the disk"
 
 
 class _StoppedError(Exception):
@@ -49,9 +44,7 @@ class Cache:
         stop = Event()
 
         def copy(number: int) -> None:
-            with files[number].open() as opened:
-                is_compressed = compression_of(opened) is not None
-            if is_compressed:
+            if compression_in(files[number]):
                 with suppress(_StoppedError):
                     self.listing(files[number], stop)
 
@@ -59,35 +52,15 @@ class Cache:
 
     def listing(self, file: File, stop: Event | None = None) -> Listing:
         """That of the file's copy, which is made now if it is missing or stale."""
-        path, state = self._path_of(file), _state_of(file)
-        try:
-            for _ in range(_ATTEMPTS):
-                if listing := self._found(file, path, state):
-                    return listing
-                with suppress(FileNotFoundError):  # the cache may be deleted at any moment
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with locked(path.parent) as is_alone:
-                        if not self._found(file, path, state):
-                            self._write(file, path, state, is_alone, stop)
-            raise OSError(errno.ENOENT, "the copy keeps being removed or replaced")
-        except OSError as error:
-            advice = (
-                "Free some space there, choose a larger folder, or pass shuffle_buffer, which "
-                "needs no cache. A copy takes the file's uncompressed size."
-                if error.errno in _FULL
-                else "Choose a folder that you can write to."
-            )
-            message = (
-                f"Cannot copy {quote_path(file.path)} into the cache {quote_path(self.folder)}: "
-                f"{error.strerror}. {advice}"
-            )
-            raise OSError(error.errno, message) from None
+        path, state = self._path_of(file), file.state()
+        find = partial(self._found, file, path, state)
+        return cached(file.path, path, find, partial(self._write, file, state, stop))
 
     def open(self, file: File) -> BinaryIO:
         """The copy of a file that has been listed. If it is gone, it is made again."""
-        if not file.is_current:
+        if not isinstance(file, StoreFile) and not file.is_current:  # no request for each batch
             raise file.changed()
-        for _ in range(_ATTEMPTS):
+        for _ in range(ATTEMPTS):
             with suppress(ChangedError):
                 return self._copies[file][0].open(buffering=0)
             self.listing(file)
@@ -96,19 +69,25 @@ class Cache:
     def damaged(self, file: File) -> DataError:
         """Removes the copy, so that the next attempt works."""
         path = self._path_of(file)
-        advice = "that copy has been removed, so run this again; if it recurs, check the disk"
         try:
             path.unlink(missing_ok=True)
         except OSError:
-            advice = f"delete {quote_path(path.parent)}, or choose another cache"
+            return self._damage(file, f"delete {quote_path(path.parent)}, or choose another cache")
+        return self._damage(file)
+
+    def require_sound_download(self, file: File) -> None:
+        """So that damage to a download is never blamed on the file in the store."""
+        if isinstance(file, StoreFile) and file.drop_damaged_download():
+            raise self.damaged(file)
+
+    def _damage(self, file: File, advice: str = _RUN_AGAIN) -> DataError:
         message = (
             f"the copy of {quote_path(file.path)} in the cache {quote_path(self.folder)} is damaged"
         )
         return DataError([finding("bad-checksum", message, advice)])
 
     def _path_of(self, file: File) -> Path:
-        digest = hashlib.sha256(b"%d %b" % (self._limit, os.fsencode(file.path.resolve())))
-        return self.folder / f"{file.path.name[:40]}-{digest.hexdigest()[:24]}" / "copy"
+        return subfolder(self.folder, file.path, str(self._limit)) / "copy"
 
     def _found(self, file: File, path: Path, state: str) -> Listing | None:
         try:
@@ -123,34 +102,13 @@ class Cache:
         self._copies[file] = copy, listing.crc32
         return listing
 
-    def _write(
-        self, file: File, path: Path, state: str, is_alone: bool, stop: Event | None
-    ) -> None:
-        if is_alone:  # so any other part is that of a process that was killed
-            for unused in (path, *path.parent.glob("*.part")):
-                unused.unlink(missing_ok=True)
-        part = path.with_name(f"{secrets.token_hex(8)}.part")
-        try:
-            with file.open() as opened, part.open("xb") as copy:
-                stream = stream_of(opened)
-                items = read_blocks(stream, current_codec(), self._limit, "skip", _BLOCK_BYTES)
-                write_copy(copy, state, stream, _until(stop, items))
-                copy.flush()
-                os.fsync(copy.fileno())
-            if _state_of(file) != state:
-                raise file.changed()
-            part.replace(path)
-        finally:
-            part.unlink(missing_ok=True)
-
-
-def _state_of(file: File) -> str:
-    """A program can restore a file's time of modification, but not its time of change."""
-    with file.open() as opened:
-        status, digest = os.fstat(opened.fileno()), hashlib.sha256(opened.read(_SAMPLED_BYTES))
-        opened.seek(max(file.size - _SAMPLED_BYTES, 0))
-        digest.update(opened.read(_SAMPLED_BYTES))
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {digest.hexdigest()}"
+    def _write(self, file: File, state: str, stop: Event | None, copy: BinaryIO) -> None:
+        with file.open() as opened:
+            stream = stream_of(opened)
+            items = read_blocks(stream, current_codec(), self._limit, "skip", _BLOCK_BYTES)
+            write_copy(copy, state, stream, _until(stop, items))
+        if file.state() != state:
+            raise file.changed()
 
 
 def _until(stop: Event | None, items: Iterator[Block | Damage]) -> Iterator[Block | Damage]:

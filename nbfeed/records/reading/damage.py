@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.records.reading.blocks import Damage
+from nbfeed.storage.store_paths import AnyPath
 
 _MOST_LISTED_PLACES = 15
 
 
-def describe(path: Path, damage: Damage, is_numbered: bool = True) -> Finding:
+def describe(path: AnyPath, damage: Damage, is_numbered: bool = True) -> Finding:
     """After a stretch that held an unknown number of records, no record `is_numbered`."""
     if damage.code == "not-tfrecord":
         message = f"{quote_path(path)} cannot be read as TFRecords: {damage.problem}"
@@ -26,7 +26,7 @@ def describe(path: Path, damage: Damage, is_numbered: bool = True) -> Finding:
     )
 
 
-def empty_member(path: Path, byte: int) -> Finding:
+def empty_member(path: AnyPath, byte: int) -> Finding:
     return finding(
         "empty-gzip-member",
         f"{quote_path(path)} has an empty gzip member at byte {byte:,}, where TensorFlow stops "
@@ -65,7 +65,7 @@ class Missing(NamedTuple):
     """What was lost between two intact records, and the first damage there."""
 
     loss: Loss
-    path: Path
+    path: AnyPath
     damage: Damage
 
 
@@ -111,12 +111,12 @@ class DamageLog:
     def __init__(self) -> None:
         self.missing: dict[int, Missing] = {}
         self.too_large: list[int] = []
-        self._entries: dict[tuple[Path, str], _Entry] = {}
-        self._losses: dict[Path, Loss] = defaultdict(Loss)
-        self._written: dict[Path, int] = {}
-        self._numbered_until: dict[Path, int] = {}
+        self._entries: dict[tuple[AnyPath, str], _Entry] = {}
+        self._losses: dict[AnyPath, Loss] = defaultdict(Loss)
+        self._written: dict[AnyPath, int] = {}
+        self._numbered_until: dict[AnyPath, int] = {}
 
-    def add(self, path: Path, damage: Damage) -> None:
+    def add(self, path: AnyPath, damage: Damage) -> None:
         if damage.lost is None:
             self._numbered_until.setdefault(path, damage.offset)
         if (path, damage.code) not in self._entries:
@@ -126,14 +126,14 @@ class DamageLog:
         if damage.code != "not-example":  # other protos are intact frames
             self._losses[path] += Loss.of(damage)
 
-    def mark(self, next_record: int, path: Path, damage: Damage) -> None:
+    def mark(self, next_record: int, path: AnyPath, damage: Damage) -> None:
         if damage.code == "over-limit" and damage.lost:
             self.too_large.append(next_record)
         elif loss := Loss.of(damage):
             before = self.missing.get(next_record, Missing(Loss(), path, damage))
             self.missing[next_record] = before._replace(loss=before.loss + loss)
 
-    def count_exactly(self, path: Path, intact: int, written: int | None) -> None:
+    def count_exactly(self, path: AnyPath, intact: int, written: int | None) -> None:
         """Where the schema file says how many records there were, the loss is known exactly."""
         if written is not None and written >= intact:
             self._losses[path], self._written[path] = Loss(written - intact), written
@@ -152,7 +152,7 @@ class DamageLog:
         others = (e.loss for e in self._entries.values() if e.first.code == "not-example")
         return sum(others, self.unread)
 
-    def _finding(self, path: Path, entry: _Entry) -> Finding:
+    def _finding(self, path: AnyPath, entry: _Entry) -> Finding:
         first, loss = describe(path, entry.first, entry.is_numbered), entry.loss
         if not first.rows:
             return first

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +19,7 @@ from nbfeed.records.encodings.lists import MisfitError
 from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
 from nbfeed.records.reading.damage import Loss, Missing, describe
-from nbfeed.records.reading.detect import compression_of
+from nbfeed.records.reading.detect import compression_in
 from nbfeed.records.reading.fetch import Fetcher, Watch
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
@@ -28,6 +27,7 @@ from nbfeed.records.reading.load import Loaded, load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.threads import closed, in_order
 
 Result = TypeVar("Result")
@@ -173,19 +173,16 @@ class DataSet:
     @cached_property
     def has_random_access(self) -> bool:
         """Whether records can be had in any order, at a cost that does not grow with the files."""
-        if self.options.cache is not None:
-            return True
-        on_disk = 0
-        for file in self.location.files:
-            with file.open() as opened:
-                on_disk += file.size if compression_of(opened) else 0
-        most = self.options.most_held
-        return not on_disk or (on_disk <= most and self.index().compressed_bytes <= most)
+        options = self.options
+        return options.cache is not None or self._fetcher.fits_in_memory(
+            self.index, options.most_held
+        )
 
     def require_random_access(self) -> None:
         if not self.has_random_access:
+            kind = "compressed" if all(f.is_local for f in self.location.files) else "remote"
             message = (
-                f"{self.location.label} cannot be read out of order: compressed files must be held "
+                f"{self.location.label} cannot be read out of order: {kind} files must be held "
                 f"in memory for that, and these hold more than {size(self.options.most_held)}"
             )
             advice = (
@@ -193,6 +190,7 @@ class DataSet:
                 "folder; or, for a partial shuffle that streams, pass shuffle_buffer"
             )
             raise DataError([finding("over-limit", message, advice)])
+        self._fetcher.hold_remote_files()
 
     def records(self, numbers: Array, is_scan: bool = False) -> Chunk:
         """In their frames, whichever proto they hold."""
@@ -268,7 +266,7 @@ class DataSet:
         )
         wanted = dict(zip(paths, zip(runs.values(), firsts.tolist(), strict=False), strict=True))
 
-        def pick(item: tuple[Path, Block]) -> tuple[slice, Result] | None:
+        def pick(item: tuple[AnyPath, Block]) -> tuple[slice, Result] | None:
             (numbers, first), block = wanted[item[0]], item[1]
             bounds = block.first_record, block.first_record + block.count
             start, stop = np.searchsorted(numbers, bounds).tolist()
@@ -314,8 +312,7 @@ class DataSet:
         spans, (span,) = index.spans, index.spans_of(numbers)
         before = self.records(np.arange(spans.first[span], numbers[0]))
         offset = int(spans.offset[span]) + len(end_to_end(before)[0])
-        with self.location.files[spans.file[span]].open() as opened:
-            is_compressed = compression_of(opened) is not None
+        is_compressed = compression_in(self.location.files[spans.file[span]]) is not None
         place = offset, int(spans.first_in_file[span]) + before.rows, is_compressed
         block = Block(record, np.array([0, len(record)]), *place)
         return describe(self.location.paths[spans.file[span]], not_example(block, [0]))

@@ -1,10 +1,12 @@
 """What a file is, going by its first bytes: records, their compression, or something else."""
 
+import io
 import re
-from pathlib import Path
 from typing import BinaryIO
 
 from nbfeed.records.framing import HEADER, stated_length
+from nbfeed.storage.files import File
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.streams import Stream
 
 _RECORD_NAME = re.compile(r"\.(tfrec(ords?)?|tfr|recordio)(\.gz|\.zlib|\.z)?$", re.IGNORECASE)
@@ -69,13 +71,22 @@ def compression_of(file: BinaryIO) -> str | None:
     return None
 
 
+def compression_in(file: File) -> str | None:
+    """Without opening it again, if it is in a store."""
+    return compression_of(io.BytesIO(file.first_bytes()))
+
+
 def stream_of(file: BinaryIO) -> Stream:
     return Stream(file, compression_of(file))
 
 
-def is_record_file(path: Path) -> bool:
+def has_record_name(name: str) -> bool:
+    return _RECORD_NAME.search(name) is not None
+
+
+def is_record_file(path: AnyPath) -> bool:
     """By name, so that a damaged file is not passed over, or else by content."""
-    if _RECORD_NAME.search(path.name):
+    if has_record_name(path.name):
         return True
     with path.open("rb") as file:
         return stated_length(stream_of(file).window(0, HEADER.size)) is not None

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from functools import cached_property
+from itertools import compress, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,9 +15,10 @@ from nbfeed.findings import DataError
 from nbfeed.records.codec import current_codec
 from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.cache import Cache
-from nbfeed.records.reading.detect import stream_of
+from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.records.reading.index import Index
-from nbfeed.storage.files import File
+from nbfeed.storage.files import File, StoreFile, of_each
+from nbfeed.storage.remote.pages import PageReader
 from nbfeed.storage.streams import Stream
 
 Watch = Callable[[float], None] | None  # hears of the share of the files that has been passed
@@ -26,7 +28,7 @@ class Fetcher:
     """Safe to share between threads, and after a fork, since no file stays open.
 
     A compressed file can only be read forwards. Once a reader goes back, its blocks are kept, if
-    all of them take no more than `most_held` bytes.
+    all of them take no more than `most_held` bytes. So are the pages of plain files in a store.
     """
 
     def __init__(self, files: list[File], most_held: int, cache: Cache | None) -> None:
@@ -39,6 +41,34 @@ class Fetcher:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, (self._files, self._most_held, self._cache)
+
+    @cached_property
+    def _remote_files(self) -> list[StoreFile]:
+        """The plain ones that are read from a store."""
+        remote = [file for file in dict.fromkeys(self._files) if not file.is_local]
+        paired = zip(remote, of_each(compression_in, remote), strict=True)
+        return [
+            file for file, compression in paired if isinstance(file, StoreFile) and not compression
+        ]
+
+    @cached_property
+    def _remote_bytes(self) -> int:
+        return sum(file.size for file in self._remote_files)
+
+    def fits_in_memory(self, index: Callable[[], Index], most: int) -> bool:
+        """Whether all can be held that is not read where it lies. Only compression needs a pass."""
+        if sum(file.size for file in set(self._files) if not file.is_local) > most:
+            return False
+        compressed = compress(self._files, of_each(compression_in, self._files))
+        on_disk = sum(file.size for file in compressed)
+        return not on_disk or (
+            on_disk <= most and self._remote_bytes + index().compressed_bytes <= most
+        )
+
+    def hold_remote_files(self) -> None:
+        """From now on, so that one download serves both their index and their records."""
+        for file in self._remote_files:
+            file.pages.hold(file)
 
     def has_kept(self, numbers: Array) -> bool:
         return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())
@@ -84,7 +114,9 @@ class Fetcher:
         data, ranges = np.empty(edges[-1], np.uint8), np.stack([starts, stops, edges[order]], 1)
         for run in _runs(files):
             with self._open(file := self._files[files[run.start]]) as opened:
-                if not codec.read_ranges(opened, ranges[run], data):
+                if isinstance(opened, PageReader):
+                    opened.read_ranges(ranges[run], data, self._may_hold(index))
+                elif not codec.read_ranges(opened, ranges[run], data):
                     raise self._unsound(file)
         found, _ = codec.scan(data.data, len(data))
         if not np.array_equal(found, edges):
@@ -97,8 +129,13 @@ class Fetcher:
         return cache.open(file) if cache is not None and file in cache else file.open(buffering=0)
 
     def _unsound(self, file: File) -> DataError:
-        cache = self._cache
-        return cache.damaged(file) if cache is not None and file in cache else file.changed()
+        if (cache := self._cache) is None:
+            return file.changed()
+        cache.require_sound_download(file)
+        return cache.damaged(file) if file in cache else file.changed()
+
+    def _may_hold(self, index: Index) -> bool:
+        return self._remote_bytes + index.compressed_bytes <= self._most_held
 
     def _inflated(
         self, index: Index, numbers: Array, spans: Array, streams: bool, watch: Watch

@@ -1,10 +1,10 @@
 """A data set's files, and whether they are the ones that their schema files speak of."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,16 @@ from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.schema.fields import Schema, common_schema
 from nbfeed.schema.file import ShardEntry
-from nbfeed.storage.files import File
+from nbfeed.storage.files import File, files_at, of_each
+from nbfeed.storage.given import Name, as_names, is_path
 from nbfeed.storage.names import ShardName
 from nbfeed.storage.paths import expand
+from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
 from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.shards import resembles
+from nbfeed.storage.store_paths import AnyPath, StorePath
+from nbfeed.storage.workspaces import workspaces_of
 
 _EXPORT_AGAIN = "export the data again with overwrite=True"
 
@@ -44,17 +48,21 @@ class Digest:
 class Export:
     """The files that share one export's name, and its schema file if it has one."""
 
-    name: Path
-    files: list[Path] = field(default_factory=list)
-    schema_path: Path | None = None
+    name: AnyPath
+    files: list[AnyPath] = field(default_factory=list)
+    schema_path: AnyPath | None = None
     schema: Schema | None = None
     entries: dict[str, ShardEntry] = field(default_factory=dict)
 
 
 class Location:
-    def __init__(self, paths: list[Path], is_one_named_file: bool) -> None:
-        self.paths = paths
-        self.files = [File.at(path) for path in paths]
+    """`cache` is the folder into which files in stores are downloaded."""
+
+    @remembering()
+    def __init__(
+        self, paths: Sequence[AnyPath], is_one_named_file: bool, cache: Path | None = None
+    ) -> None:
+        self.paths, self.files = list(paths), files_at(paths, cache)
         more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
         self.label = quote_path(paths[0]) + more
         self.findings: list[Finding] = []
@@ -69,7 +77,7 @@ class Location:
 
     @property
     def is_current(self) -> bool:
-        return all(file.is_current for file in self.files)
+        return all(of_each(lambda file: file.is_current, self.files))
 
     @cached_property
     def declared(self) -> Schema | None:
@@ -82,7 +90,7 @@ class Location:
         return shared
 
     @cached_property
-    def declared_rows(self) -> dict[Path, int]:
+    def declared_rows(self) -> dict[AnyPath, int]:
         return {
             path: export.entries[path.name].rows
             for export in self.exports
@@ -90,9 +98,16 @@ class Location:
             if path.name in export.entries
         }
 
-    def mismatches(self, digests: Mapping[Path, Digest]) -> list[Finding]:
+    def mismatches(self, digests: Mapping[AnyPath, Digest]) -> list[Finding]:
         """Whether the files are those that were exported. Any not in `digests` get a quick test."""
-        findings = [found for export in self.exports for found in _mismatches(export, digests)]
+        entries = {p: e.entries.get(p.name) for e in self.exports for p in e.files}
+
+        def differs(file: File) -> bool:
+            return (entry := entries[file.path]) is not None and not resembles(entry, file)
+
+        unread = [file for file in self.files if file.path not in digests]
+        changed = {file.path for file in compress(unread, of_each(differs, unread))}
+        findings = [f for export in self.exports for f in _mismatches(export, digests, changed)]
         if not findings and self.declared is None and any(e.schema for e in self.exports):
             return [self.stale("the files do not all have the same columns")]
         return findings
@@ -101,7 +116,7 @@ class Location:
         return _stale(next(e.schema_path for e in self.exports if e.schema), reason)
 
     def _group(self) -> list[Export]:
-        exports: dict[Path, Export] = {}
+        exports: dict[AnyPath, Export] = {}
         for path in self.paths:
             shard = ShardName.parse(path.name)
             is_shard = shard is not None and not has_schema_file(path)
@@ -121,29 +136,33 @@ class Location:
         return list(exports.values())
 
 
-def locate(given: Any, folder: Path) -> Location:
-    """The files of what the user calls a data set. `folder` is where relative paths start."""
-    is_single = isinstance(given, str | bytes | os.PathLike)
+def names_of(given: Any, filesystem: Any = None) -> list[Name]:
+    """What the user calls a data set, as a list."""
+    is_single = is_path(given) or isinstance(given, bytes)
     if not is_single and not isinstance(given, Iterable):
         raise TypeError(f"path must be a file, a folder, a glob or a list, but got {quote(given)}.")
     listed = [given] if is_single else list(given)
     if not listed:
         raise FileNotFoundError("The list of paths is empty. Check the pattern that made it.")
     for one in listed:
-        if not isinstance(one, str | bytes | os.PathLike):
-            raise TypeError(
-                f"path holds {quote(one)}, which is no path. Pass text or Path objects."
-            )
-    named = [os.path.expanduser(os.fsdecode(one)) for one in listed]
-    paths = [path for name in named for path in _files_of(name, folder)]
-    return Location(paths, paths == [folder / named[0]])
+        if not (is_path(one) or isinstance(one, bytes)):
+            what = f"a {type(one).__name__}" if isinstance(one, Iterable) else quote(one)
+            raise TypeError(f"path holds {what}, which is no path. Pass text or Path objects.")
+    return as_names(listed, filesystem)
 
 
-def record_files(name: str, folder: Path) -> list[Path]:
+@remembering()
+def locate(names: Sequence[Name], folder: Path, cache: Path | None = None) -> Location:
+    """The files of a data set. `folder` is where relative paths start."""
+    paths = [path for name in names for path in _files_of(name, folder)]
+    return Location(paths, paths == [folder / names[0]], cache)
+
+
+def record_files(name: str | AnyPath, folder: Path) -> list[AnyPath]:
     return expand(name, folder, lambda one: bool(ShardName.parse(one.name)) or is_record_file(one))
 
 
-def _files_of(name: str, folder: Path) -> list[Path]:
+def _files_of(name: Name, folder: Path) -> list[AnyPath]:
     if found := record_files(name, folder):
         return found
     raise FileNotFoundError(
@@ -153,7 +172,7 @@ def _files_of(name: str, folder: Path) -> list[Path]:
     )
 
 
-def _require_buildable(path: Path, schema: Schema) -> None:
+def _require_buildable(path: AnyPath, schema: Schema) -> None:
     """Better to learn now than mid-read that a zone, a container or categories cannot be built."""
     fields = (f for f in schema.fields if f.type.zone or f.type.container or f.type.categories)
     try:
@@ -180,7 +199,7 @@ def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
     """A file with a schema file of its own is a whole export, whatever its name suggests."""
     paths = (p for e in exports for p in e.files if not (e.schema and p == e.name))
     for shards, absent in absent_shards(paths):
-        yield finding(
+        yield _unfinished(shards.folder / shards.name) or finding(
             "missing-shard",
             f"{quote_path(shards.folder / shards.name)} lacks {len(absent):,} of its "
             f"{shards.count:,} shards: "
@@ -190,7 +209,9 @@ def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
         )
 
 
-def _mismatches(export: Export, digests: Mapping[Path, Digest]) -> Iterator[Finding]:
+def _mismatches(
+    export: Export, digests: Mapping[AnyPath, Digest], changed: set[AnyPath]
+) -> Iterator[Finding]:
     if export.schema is None:
         return
     differences = {}
@@ -199,7 +220,7 @@ def _mismatches(export: Export, digests: Mapping[Path, Digest]) -> Iterator[Find
         if entry is None:
             differences[path] = "is not listed in it"
         elif digest is None:
-            if not resembles(entry, path):
+            if path in changed:
                 differences[path] = "has changed since the export"
         elif not digest.is_damaged and (digest.rows, digest.crc32) != (entry.rows, entry.crc32):
             differences[path] = (
@@ -211,7 +232,9 @@ def _mismatches(export: Export, digests: Mapping[Path, Digest]) -> Iterator[Find
     if not differences:
         return
     path, difference = next(iter(differences.items()))
-    if len(differences) == len(set(export.files)):
+    if unfinished := _unfinished(export.name):
+        yield unfinished
+    elif len(differences) == len(set(export.files)):
         yield _stale(export.schema_path, f"{quote_path(path.name)} {difference}")
     else:
         yield finding(
@@ -223,7 +246,19 @@ def _mismatches(export: Export, digests: Mapping[Path, Digest]) -> Iterator[Find
         )
 
 
-def _stale(path: Path | None, reason: str) -> Finding:
+def _unfinished(export: AnyPath) -> Finding | None:
+    """In a store, shards appear over seconds or minutes, so some of them must not pass for all."""
+    if not isinstance(export, StorePath) or not (folders := workspaces_of(export)):
+        return None
+    return finding(
+        "mixed-export",
+        f"an export to {quote_path(export)} has put only some of its files in place: it is still "
+        f"running, or was killed and has left {quote_path(folders[0].name)}",
+        f"wait for it, or {_EXPORT_AGAIN}",
+    )
+
+
+def _stale(path: AnyPath | None, reason: str) -> Finding:
     return finding(
         "stale-schema",
         f"the schema file {quote_path(path)} is not applied: {reason}",

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,7 +20,8 @@ from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.survey import survey
-from nbfeed.storage.files import File
+from nbfeed.storage.files import File, download, following, release_pages
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.streams import Stream
 from nbfeed.threads import closed, in_order
 
@@ -50,7 +50,7 @@ class Options:
 class _Item(NamedTuple):
     """`first` is the number of the block's first record in the data set."""
 
-    path: Path
+    path: AnyPath
     digest: Digest
     block: Block
     first: int
@@ -68,7 +68,7 @@ class Scan:
         self._others = [np.zeros(0, np.int64)]
         self.damage = DamageLog()
         self.warnings: list[Finding] = []
-        self.digests: dict[Path, Digest] = {}
+        self.digests: dict[AnyPath, Digest] = {}
         self.index = Index(only_counts=not indexes)
 
     @property
@@ -76,7 +76,7 @@ class Scan:
         """The numbers of the decoded records that are no Examples."""
         return np.concatenate(self._others)
 
-    def blocks(self, files: Iterable[int] | None = None) -> Iterator[tuple[Path, Block]]:
+    def blocks(self, files: Iterable[int] | None = None) -> Iterator[tuple[AnyPath, Block]]:
         """Those of all files, or of the files with these numbers."""
         for item in self._items(files=files):
             item.digest.extend(*self._fingerprint(item.block))
@@ -86,6 +86,8 @@ class Scan:
         """Only fills the index, and yields its count. It points into the cache, if there is one."""
         files, cache, surveyed = self._location.files, self._options.cache, {}
         if to_the_end:
+            if cache is not None:
+                download(files)
             surveyed = survey(files, self._options.max_record_bytes)
             if cache is not None:
                 cache.fill(files)
@@ -126,7 +128,7 @@ class Scan:
         advice = "if the file is really like that, raise max_keys"
         return DataError([finding("over-limit", message, advice)])
 
-    def note(self, path: Path, damage: Damage) -> None:
+    def note(self, path: AnyPath, damage: Damage) -> None:
         if self._options.on_error == "raise":
             raise DataError([describe(path, damage)])
         self.damage.add(path, damage)
@@ -137,12 +139,15 @@ class Scan:
         files: Iterable[int] | None = None,
     ) -> Iterator[_Item]:
         """Each with its file's digest, to which the caller adds the block's fingerprint."""
-        done = 0
-        for number in range(len(self._location.files)) if files is None else files:
-            with (file := self._location.files[number]).open() as opened:
+        numbers = list(range(len(self._location.files)) if files is None else files)
+        in_turn, done = [self._location.files[number] for number in numbers], 0
+        is_brief = self._nrows is not None
+        for turn, (number, file) in enumerate(zip(numbers, in_turn, strict=True)):
+            then = None if is_brief else following(in_turn, turn)
+            with file.open(then=then, is_brief=is_brief) as opened:
                 stream, digest = stream_of(opened), Digest()
                 listing = listing_of(file, stream)
-                for block in self._blocks_of(file.path, stream, listing, digest):
+                for block in self._blocks_of(file, stream, listing, digest):
                     first = self.index.count
                     self.index.add(number, block)
                     if self._options.watch is not None:
@@ -152,11 +157,12 @@ class Scan:
                         return
             done += file.size
         self.index.is_complete = True
+        release_pages(in_turn)
 
     def _blocks_of(
-        self, path: Path, stream: Stream, listing: Listing | None, digest: Digest
+        self, file: File, stream: Stream, listing: Listing | None, digest: Digest
     ) -> Iterator[Block]:
-        options = self._options
+        options, path = self._options, file.path
         settings = (
             options.max_record_bytes,
             options.on_error,
@@ -169,6 +175,8 @@ class Scan:
             read_blocks(stream, self._codec, *settings) if listing is None else listing.items()
         ):
             if isinstance(item, Damage):
+                if options.cache is not None and not digest.is_damaged:
+                    options.cache.require_sound_download(file)
                 digest.is_damaged = True
                 self.note(path, item)
                 self.damage.mark(self.index.count, path, item)

@@ -37,7 +37,7 @@ class _Stretch(NamedTuple):
 
 def survey(files: list[File], limit: int) -> dict[File, Listing]:
     """`limit` bounds a record."""
-    plain = [file for file in dict.fromkeys(files) if _suits(file)]
+    plain = [file for file in dict.fromkeys(files) if file.is_local and _suits(file)]
     places = [(file, start) for file in plain for start in range(0, file.size, _STRETCH)]
     with closed(in_order(partial(_stretch, min(limit, 1 << 31)), places)) as stretches:
         paired = groupby(zip(places, stretches, strict=True), lambda pair: pair[0][0])
@@ -47,8 +47,7 @@ def survey(files: list[File], limit: int) -> dict[File, Listing]:
 
 def _suits(file: File) -> bool:
     """Whether it starts with a short record. Among long ones, the search for a header is slow."""
-    with file.open() as opened:
-        length = stated_length(opened.read(HEADER.size))
+    length = stated_length(file.first_bytes())
     return length is not None and length <= _LONGEST_FIRST_RECORD
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from nbfeed.findings.wording import printable, quote, quote_path
@@ -15,9 +14,10 @@ from nbfeed.sources.folders.annotations import (
     unusable,
 )
 from nbfeed.sources.folders.listing import about_files
+from nbfeed.storage.store_paths import AnyPath
 
 
-def read_coco(path: Path, files: list[str]) -> Annotations:
+def read_coco(path: AnyPath, files: list[str]) -> Annotations:
     images, annotations, class_names = _lists(path)
     ids = Counter(image.id for image in images)
     by_id = {image.id: image for image in images}
@@ -62,7 +62,7 @@ def read_coco(path: Path, files: list[str]) -> Annotations:
     return Annotations(kept, class_names, findings)
 
 
-def _lists(path: Path) -> tuple[list[Annotated], list[dict[str, Any]], dict[int, str]]:
+def _lists(path: AnyPath) -> tuple[list[Annotated], list[dict[str, Any]], dict[int, str]]:
     try:
         data = json.loads(path.read_bytes(), object_hook=_without_outlines)
         images = [

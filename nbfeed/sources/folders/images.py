@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,10 @@ from nbfeed.sources.folders.coco import read_coco
 from nbfeed.sources.folders.listing import Listing, about_files, visible
 from nbfeed.sources.folders.source import FolderSource
 from nbfeed.sources.folders.voc import read_voc
+from nbfeed.storage.cells import cells_in
+from nbfeed.storage.given import as_path, is_path
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.store_paths import AnyPath, StorePath
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NEVER_IMAGES = (".txt", ".md", ".csv", ".db", ".ini", ".yaml", ".yml")
@@ -33,14 +36,15 @@ _ANNOTATIONS = (".xml", ".json")
 class Images:
     """What `images` returns: a folder's listing, and its labels."""
 
-    def __init__(self, folder: Any, annotations: Any = None) -> None:
-        self._shown = _path("folder", folder)
+    @remembering()
+    def __init__(self, folder: Any, annotations: Any = None, filesystem: Any = None) -> None:
+        self._shown = _path("folder", folder, filesystem)
         self._folder = self._shown.absolute()
         if not self._folder.is_dir():
             raise (NotADirectoryError if self._folder.exists() else FileNotFoundError)(
                 f"{quote_path(self._shown)} is no folder. Name the one that holds the images."
             )
-        listing = Listing.of(str(self._folder))
+        listing = Listing.of(self._folder)
         if not listing.images:
             raise FileNotFoundError(
                 f"The folder {quote_path(self._shown)} holds no images. They are known by their "
@@ -53,7 +57,7 @@ class Images:
         if annotations is None:
             self._by_subfolder(listing)
         else:
-            self._annotated(listing, _path("annotations", annotations))
+            self._annotated(listing, _path("annotations", annotations, filesystem))
 
     def __len__(self) -> int:
         return len(self._files)
@@ -71,8 +75,11 @@ class Images:
         """With the files as they are now."""
         raise_any(self.findings)
         key = "image" if self._stated_sizes is None else ENCODED
-        paths = object_array((os.path.join(self._folder, f) for f in self._files), len(self))
-        data = FileData.of(Files(paths), key, self._stated_sizes)
+        paths = object_array(cells_in(self._folder, self._files), len(self))
+        with remembering():
+            if isinstance(self._folder, StorePath):
+                self._folder.list_tree()
+            data = FileData.of(Files(paths), key, self._stated_sizes)
         forms: dict[Role, Form] = {Role.FEATURE: "dict"}
         if any(column.field.target for column in self._columns):
             forms[Role.TARGET] = "array"
@@ -83,7 +90,7 @@ class Images:
         nested = [name for name in listing.images if "/" in name]
         self._files = nested or listing.images
         if nested:
-            folders = [entry.name for entry in visible(str(self._folder)) if entry.is_dir()]
+            folders = [entry.name for entry in visible(self._folder) if entry.is_dir()]
             self._class_names = dict(enumerate(folders))
             label_of = {name: label for label, name in enumerate(folders)}
             labels = np.array([label_of[name.partition("/")[0]] for name in nested], np.int64)
@@ -118,7 +125,7 @@ class Images:
             else "give any that is an image its ending, such as .jpg",
         )
 
-    def _annotated(self, listing: Listing, path: Path) -> None:
+    def _annotated(self, listing: Listing, path: AnyPath) -> None:
         if not (path.is_dir() or path.is_file()):
             raise FileNotFoundError(
                 f"{quote_path(path)} does not exist. Name a COCO JSON file, or a folder of "
@@ -158,10 +165,10 @@ class Images:
         self._columns.append(Column(Field(key, data.type, role, classes=classes), data))
 
 
-def _path(argument: str, given: Any) -> Path:
-    if not isinstance(given, str | os.PathLike):
+def _path(argument: str, given: Any, filesystem: Any) -> AnyPath:
+    if not is_path(given):
         raise TypeError(f"{argument} must be a path, but got {quote(given)}.")
-    return Path(os.path.expanduser(os.fsdecode(given)))
+    return as_path(given, filesystem)
 
 
 def _strings(texts: list[str]) -> Any:
@@ -174,20 +181,25 @@ def _text(texts: list[str]) -> ColumnData:
 
 
 def images(
-    folder: str | os.PathLike[str], *, annotations: str | os.PathLike[str] | None = None
+    folder: str | os.PathLike[str],
+    *,
+    annotations: str | os.PathLike[str] | None = None,
+    filesystem: Any = None,
 ) -> Images:
     """Take a folder of images as data. They are listed now, and read only when needed.
 
     Parameters
     ----------
-    folder : str or Path
+    folder : str, Path or URL
         Its images at any depth are the rows, in sorted order and without hidden files. With no
         annotations, they are the feature `image`, and each subfolder is a class of the target
         `label`, numbered from 0 by sorted name.
-    annotations : str or Path, optional
+    annotations : str, Path or URL, optional
         A COCO JSON file, or a folder of Pascal VOC XML. The keys are then those of the Object
         Detection API, such as `image/encoded` and `image/object/bbox/xmin`. Labels are COCO's own
         ids, or count from 1 by sorted name. Sizes and formats come from the images.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `folder` and `annotations` are on.
 
     Returns
     -------
@@ -211,7 +223,7 @@ def images(
     >>> nbfeed.images("photos").class_names
     {0: 'cat', 1: 'dog'}
     """
-    listed = Images(folder, annotations)
+    listed = Images(folder, annotations, filesystem)
     for found in listed.findings:
         if found.severity != "info":
             warn(found)

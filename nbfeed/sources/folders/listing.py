@@ -11,6 +11,9 @@ from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.imaging.headers import format_named
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.storage.names import ShardName
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.stores import Entry
+from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 
 _PARQUET = (".parquet", ".parq", ".pq")
 
@@ -23,45 +26,54 @@ class Listing:
     others: list[str]
 
     @classmethod
-    def of(cls, folder: str) -> "Listing":
+    def of(cls, folder: AnyPath) -> "Listing":
         listing = cls([], [])
         for name in walk(folder):
             (listing.images if format_named(name) else listing.others).append(name)
         return listing
 
 
-def visible(folder: str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        shown = [one for one in entries if one.name[0] != "." and one.name != "__MACOSX"]
+def visible(folder: AnyPath) -> list[Entry | os.DirEntry[str]]:
+    shown = [one for one in entries_of(folder) if one.name[0] != "." and one.name != "__MACOSX"]
     return sorted(shown, key=lambda entry: entry.name)
 
 
-def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:
+@remembering()
+def walk(folder: AnyPath) -> list[str]:
     """Links are followed, but for those that lead back to a folder on the way here."""
-    real = os.path.realpath(folder)
-    if any(Path(one).is_relative_to(real) for one in above):
-        return
+    if isinstance(folder, StorePath):
+        folder.list_tree()
+    return list(_walk(folder, "", ()))
+
+
+def _walk(folder: AnyPath, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
+    if isinstance(folder, Path):
+        real = Path(os.path.realpath(folder))
+        if any(one.is_relative_to(real) for one in above):
+            return
+        above = (*above, real)
     for entry in visible(folder):
         if entry.is_dir():
-            yield from walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
+            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", above)
         else:
             yield prefix + entry.name
 
 
-def is_image_folder(path: Path) -> bool:
+@remembering()
+def is_image_folder(path: AnyPath) -> bool:
     """Whether it holds images, and neither records nor Parquet, which come first."""
     if not path.is_dir():
         return False
-    loose = [entry.name for entry in visible(str(path)) if entry.is_file()]
+    loose = [entry.name for entry in visible(path) if entry.is_file()]
     # Opening every image and annotation would take long, so the first of each stands for all.
     kinds = {format_named(n) or (n.lower().endswith(".xml") or n): n for n in reversed(loose)}
     if any(ShardName.parse(name) or is_record_file(path / name) for name in kinds.values()):
         return False
-    listing = Listing.of(str(path))
+    listing = Listing.of(path)
     return bool(listing.images) and not any(_is_parquet(path, name) for name in listing.others)
 
 
-def _is_parquet(folder: Path, name: str) -> bool:
+def _is_parquet(folder: AnyPath, name: str) -> bool:
     if "." in os.path.basename(name) or not (folder / name).is_file():
         return name.lower().endswith(_PARQUET)
     with (folder / name).open("rb") as file:  # Hive gives its files no ending

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.data import FileFacts, positions
-from nbfeed.imaging.headers import file_header
+from nbfeed.imaging.headers import file_headers
 from nbfeed.schema.types import ColumnType
 
 
@@ -39,8 +39,11 @@ class Headers:
         return Chunk(ColumnType("float32", (None,)), chunk.rows, values, chunk.offsets)
 
     def _read(self, rows: Rows) -> None:
-        for row in positions(rows)[~self._is_read[rows]].tolist():
-            if header := file_header(self.files.paths[row]):
+        unread = positions(rows)[~self._is_read[rows]]
+        for row, header in zip(
+            unread.tolist(), file_headers(self.files.paths[unread]), strict=True
+        ):
+            if header:
                 self._sizes[row], self._formats[row] = (header.width, header.height), header.format
             self._is_read[row] = True
 

@@ -1,7 +1,7 @@
 """A folder of Pascal VOC XML, with one file for each image."""
 
+import os
 import posixpath
-from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -16,23 +16,26 @@ from nbfeed.sources.folders.annotations import (
     unusable,
 )
 from nbfeed.sources.folders.listing import about_files, walk
+from nbfeed.storage.cells import StoreName, cells_in, of_each_name, read_named
+from nbfeed.storage.remote.stores import StoreError
+from nbfeed.storage.store_paths import AnyPath
 
 _LARGEST_FILE = 16 << 20
 
 
-def read_voc(folder: Path, files: list[str]) -> Annotations:
-    listed = [name for name in walk(str(folder)) if name.lower().endswith(".xml")]
+def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
+    listed = [name for name in walk(folder) if name.lower().endswith(".xml")]
     if not listed:
         raise FileNotFoundError(
             f"The folder {quote_path(folder)} holds no XML files. For COCO, name the JSON file."
         )
     read: dict[str, tuple[Annotated, list[str]]] = {}
     problems = []
-    for name in listed:
-        try:
-            read[name] = _described(_parsed(folder / name))
-        except (OSError, ValueError) as error:
-            problems.append(f"{quote(name)} {printable(str(error))}")
+    for name, found in zip(listed, of_each_name(_read, cells_in(folder, listed)), strict=True):
+        if isinstance(found, Exception):
+            problems.append(f"{quote(name)} {printable(str(found))}")
+        else:
+            read[name] = found
     classes = sorted({text for _, texts in read.values() for text in texts})
     labels = {text: label for label, text in enumerate(classes, 1)}
 
@@ -98,20 +101,30 @@ def _stem(name: str) -> str:
     return posixpath.splitext(posixpath.basename(name.replace("\\", "/")))[0].casefold()
 
 
-def _parsed(path: Path) -> Element:
+def _read(name: str) -> tuple[Annotated, list[str]] | Exception:
+    try:
+        return _described(_parsed(name))
+    except StoreError:
+        raise
+    except (OSError, ValueError) as error:
+        return error
+
+
+def _parsed(name: str) -> Element:
     """Entities are refused, since they can name other files and grow without bound."""
 
     def refuse(*_: object) -> None:
         raise ValueError("uses XML entities, which are never expanded")
 
-    if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
+    is_file = isinstance(name, StoreName) or os.path.isfile(name)
+    if not is_file or len(text := read_named(name, _LARGEST_FILE + 1)) > _LARGEST_FILE:
         raise ValueError("is not a regular file of at most 16 MiB")
     tree, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
     parser.CharacterDataHandler = tree.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     try:
-        parser.Parse(path.read_bytes(), True)
+        parser.Parse(text, True)
     except (expat.ExpatError, LookupError) as error:
         raise ValueError(f"is not valid XML ({error})") from None
     return tree.close()

@@ -3,8 +3,8 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,70 +16,110 @@ from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
 from nbfeed.sources.tables.opened import Opened, explained, misread
+from nbfeed.storage.files import File, files_at, following, of_each
 from nbfeed.storage.paths import natural_order
+from nbfeed.storage.store_paths import AnyPath, in_arrow
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _MOST_ROWS_A_BATCH = 1 << 16
+_LARGEST_PAGED_GROUP = 24 << 20
 
 
-def open_parquet(path: Path) -> Opened:
+def open_parquet(path: AnyPath) -> Opened:
     """A folder's files come in natural order, with `key=value` folders as columns."""
     with explained(path, "Parquet", pa.ArrowException, OSError):
-        dataset = _partitioned(path) if path.is_dir() else ds.dataset(path, format="parquet")
-        fragments = sorted(dataset.get_fragments(), key=lambda one: natural_order(Path(one.path)))
-        rows = sum(pq.read_metadata(fragment.path).num_rows for fragment in fragments)
-    if not fragments:
+        found, keys = _partitioned(path) if path.is_dir() else ({path: {}}, ())
+        files = files_at(sorted(found, key=natural_order))
+        sizes = of_each(_sizes, files)
+    if not files:
         raise FileNotFoundError(
             f"The folder {quote_path(path)} holds no TFRecord or Parquet files. Name a file."
         )
-    return Opened((part for one in fragments for part in _parquet_parts(one, dataset)), rows=rows)
 
-
-def _partitioned(folder: Path) -> Any:
-    """Arrow takes `zip=01234` for a number. Such a key stays text."""
-    guessed = ds.dataset(folder, format="parquet", partitioning="hive")
-    names = {name for file in guessed.files for name in Path(file).parent.parts}
-    codes = {found[1] for name in names if (found := re.fullmatch(r"(.+)=-?0\w+", name))}
-    if not codes:
-        return guessed
-    keys = [
-        key.with_type(pa.string()) if key.name in codes else key
-        for key in guessed.partitioning.schema
-    ]
-    return ds.dataset(
-        folder, format="parquet", partitioning=ds.partitioning(pa.schema(keys), flavor="hive")
-    )
-
-
-def _parquet_parts(fragment: Any, dataset: Any) -> Iterator[Any]:
-    """Each file under its own schema: the data set's would silently drop a later file's columns."""
-    values = ds.get_partition_keys(fragment.partition_expression)
-    with (
-        explained(Path(fragment.path), "Parquet", pa.ArrowException, OSError),
-        pq.ParquetFile(
-            fragment.path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        ) as file,
-    ):
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1
-        batches = file.iter_batches(min(PART_BYTES // row_bytes + 1, _MOST_ROWS_A_BATCH))
-        for part in arrow_parts(batches, file.schema_arrow):
-            for field in dataset.schema:
-                if field.name in values and field.name not in part.column_names:
-                    part = part.append_column(
-                        field, pa.repeat(pa.scalar(values[field.name], field.type), len(part))
-                    )
-            yield _without_index(part)
-
-
-def open_arrow(path: Path) -> Opened:
     def parts() -> Iterator[Any]:
-        with explained(path, "Arrow", pa.ArrowException, OSError), pa.OSFile(str(path)) as file:
-            if file.read_at(6, 0) == b"ARROW1":
+        for number, (file, (_, group_bytes)) in enumerate(zip(files, sizes, strict=True)):
+            for part in _parquet_parts(file, group_bytes, following(files, number)):
+                values = found[file.path]
+                for key in keys:
+                    if key.name in values and key.name not in part.column_names:
+                        cells = pa.repeat(pa.scalar(values[key.name], key.type), len(part))
+                        part = part.append_column(key, cells)
+                yield _without_index(part)
+
+    return Opened(parts(), rows=sum(rows for rows, _ in sizes))
+
+
+def _partitioned(folder: AnyPath) -> tuple[dict[AnyPath, dict[str, Any]], Any]:
+    """Each file with the values that its folders name, and the fields of those."""
+    with in_arrow(folder) as (filesystem, root):
+        discover = partial(ds.dataset, root, format="parquet", filesystem=filesystem)
+        dataset = discover(partitioning="hive")
+        # Arrow takes `zip=01234` for a number. Such a key stays text.
+        names = {name for file in dataset.files for name in file.split("/")[:-1]}
+        if codes := {found[1] for name in names if (found := re.fullmatch(r"(.+)=-?0\w+", name))}:
+            keys = dataset.partitioning.schema
+            keys = [key.with_type(pa.string()) if key.name in codes else key for key in keys]
+            dataset = discover(partitioning=ds.partitioning(pa.schema(keys), flavor="hive"))
+    return {
+        folder / one.path.strip("/")[len(root.strip("/")) :].lstrip("/"): ds.get_partition_keys(
+            one.partition_expression
+        )
+        for one in dataset.get_fragments()
+    }, dataset.schema
+
+
+def _sizes(file: File) -> tuple[int, int]:
+    """Its rows, and the stored bytes of its largest row group, roughly."""
+    with explained(file.path, "Parquet", pa.ArrowException, OSError), _for_arrow(file) as opened:
+        metadata = pq.read_metadata(opened)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    most = max((group.num_rows for group in groups), default=0)
+    return metadata.num_rows, file.size * most // max(metadata.num_rows, 1)
+
+
+def _for_arrow(file: File, then: Sequence[File] | None = None) -> Any:
+    """With `then`, a file in a store is read in pages. Without, each read is a request."""
+    if file.is_local:
+        return pa.OSFile(str(file.path))
+    return file.path.open("rb") if then is None else file.open(then=then)
+
+
+def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterator[Any]:
+    """Each file under its own schema: the data set's would silently drop a later file's columns."""
+    # A group's columns are read side by side, so those of a large one would drive out their pages.
+    is_paged = group_bytes <= _LARGEST_PAGED_GROUP
+    with (
+        explained(file.path, "Parquet", pa.ArrowException, OSError),
+        _for_arrow(file, then if is_paged else None) as opened,
+        pq.ParquetFile(
+            opened,
+            buffer_size=1 << 20 if file.is_local or is_paged else 4 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        ) as parquet,
+    ):
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1
+        rows = min(PART_BYTES // row_bytes + 1, _MOST_ROWS_A_BATCH)
+        yield from arrow_parts(
+            parquet.iter_batches(rows, use_threads=file.is_local), parquet.schema_arrow
+        )
+    if not file.is_local and not file.is_current:
+        raise file.changed()
+
+
+def open_arrow(path: AnyPath) -> Opened:
+    def parts() -> Iterator[Any]:
+        with (
+            explained(path, "Arrow", pa.ArrowException, OSError),
+            _for_arrow(File.at(path), ()) as file,
+        ):
+            is_file = file.read(6) == b"ARROW1"
+            file.seek(0)
+            if is_file:
                 reader = pa.ipc.open_file(file)
                 batches = map(reader.get_batch, range(reader.num_record_batches))
             else:
-                file.seek(0)
                 batches = reader = pa.ipc.open_stream(file)
             for part in arrow_parts(batches, reader.schema):
                 part.validate(full=True)  # offsets come straight from the file
@@ -93,11 +133,11 @@ def _without_index(part: Any) -> Any:
     return part.drop_columns([name for name in part.column_names if _UNNAMED_INDEX.fullmatch(name)])
 
 
-def open_npz(path: Path) -> Opened:
+def open_npz(path: AnyPath) -> Opened:
     arrays = {}
     with (
         explained(path, "npz", zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError),
-        path.open("rb") as file,
+        File.at(path).open() as file,
         np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
     ):
         for key in archive.files:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,13 @@ from nbfeed.sources.tables.opened import Opened
 from nbfeed.sources.tables.spellings import Spelling
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.threads import in_order
 
 _DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
 
 
-def open_delimited(path: Path, options: TextOptions) -> Opened:
+def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
     _require_readable(file := TextFile(File.at(path), options))
     file, header, skipped = layout_of(file)
     file.require_sound(header)

@@ -1,20 +1,25 @@
 """JSON Lines, through Python's own parser, which keeps integers exact and text as text."""
 
+import io
 import json
-from pathlib import Path
 from typing import Any
 
 from nbfeed.findings import DataError
 from nbfeed.sources.tables.opened import Opened, misread
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
+from nbfeed.storage.files import File
+from nbfeed.storage.store_paths import AnyPath
 
 _ONE_A_LINE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
 
 
-def open_json_lines(path: Path, options: TextOptions) -> Opened:
+def open_json_lines(path: AnyPath, options: TextOptions) -> Opened:
     encoding = options.encoding
     try:
-        with path.open(encoding=encoding or "utf-8-sig") as file:
+        with (
+            File.at(path).open(then=()) as data,
+            io.TextIOWrapper(data, encoding or "utf-8-sig") as file,
+        ):
             rows = [_row(path, number, line) for number, line in enumerate(file, 1) if line.strip()]
     except UnicodeError as error:
         problem = f"the text is not {encoding or 'UTF-8'} ({error})"
@@ -27,7 +32,7 @@ def open_json_lines(path: Path, options: TextOptions) -> Opened:
     return Opened(whole={key: [row.get(key) for row in rows] for key in keys})
 
 
-def _row(path: Path, number: int, line: str) -> dict[str, Any]:
+def _row(path: AnyPath, number: int, line: str) -> dict[str, Any]:
     try:
         row = json.loads(line)
     except (ValueError, RecursionError) as error:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from nbfeed.columns import Table
@@ -11,6 +10,8 @@ from nbfeed.findings import DataError, Finding, Report, finding
 from nbfeed.findings.wording import printable, quote_path
 from nbfeed.sources.memory import collect
 from nbfeed.sources.streams import ArrowStream
+from nbfeed.storage.remote.stores import StoreError
+from nbfeed.storage.store_paths import AnyPath
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,18 @@ class TableFile(ArrowStream):
         return replace(report, findings=(*self.findings, *others))
 
 
-def misread(path: Path, problem: str, advice: str, keys: Iterable[str] = ()) -> Finding:
+def misread(path: AnyPath, problem: str, advice: str, keys: Iterable[str] = ()) -> Finding:
     return finding(
         "misread-table", f"in {quote_path(path)}, {problem}", advice, keys=keys, severity="error"
     )
 
 
 @contextmanager
-def explained(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+def explained(path: AnyPath, kind: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about the file into a finding."""
     try:
         yield
-    except (DataError, FileNotFoundError, PermissionError):
+    except (DataError, FileNotFoundError, PermissionError, StoreError):
         raise
     except errors as error:
         problem = f"the data cannot be read as {kind}: {printable(str(error)[:300])}"

@@ -13,7 +13,9 @@ from nbfeed.sources.tables.json_lines import open_json_lines
 from nbfeed.sources.tables.opened import Opened, TableFile
 from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.names import ShardName
+from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.schema_files import has_schema_file
+from nbfeed.storage.store_paths import AnyPath
 
 _BINARY = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), open_parquet),
@@ -24,7 +26,7 @@ _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")
 
 
-def refuse_table_name(out: Path, written: str) -> None:
+def refuse_table_name(out: AnyPath, written: str) -> None:
     """An output's ending must not promise another format than the one that is `written`."""
     ending = Path(out.name.lower().removesuffix(".gz")).suffix
     is_right = written == "Parquet" and _BINARY.get(ending) is open_parquet
@@ -35,31 +37,33 @@ def refuse_table_name(out: Path, written: str) -> None:
         )
 
 
-def is_table_file(path: Path) -> bool:
+@remembering()
+def is_table_file(path: AnyPath) -> bool:
     """By its name, unless it holds records all the same."""
     name = path.name.lower()
     is_text = name.removesuffix(".gz").endswith(_DELIMITED)
     is_named = is_text or name.endswith((*_BINARY, *_JSON_LINES))
-    if is_named and not path.exists() and not record_files(str(path), Path.cwd()):
+    if is_named and not path.exists() and not record_files(path, Path.cwd()):
         raise FileNotFoundError(f"{quote_path(path)} does not exist. Check the path.")
     return is_named and path.is_file() and not is_record_file(path)
 
 
-def holds_a_table(path: Path) -> bool:
+@remembering()
+def holds_a_table(path: AnyPath) -> bool:
     """As the command line sees it: a folder with any Parquet in it, or any file but records."""
     if path.is_dir():
         has_parquet = any(_BINARY.get(one.suffix.lower()) is open_parquet for one in path.iterdir())
-        return has_parquet or not record_files(str(path), Path.cwd())
+        return has_parquet or not record_files(path, Path.cwd())
     is_unknown = path.is_file() and not (is_record_file(path) or has_schema_file(path))
     return is_table_file(path) or (is_unknown and not ShardName.parse(path.name))
 
 
-def open_table(path: Path, y: Any, options: TextOptions | None = None) -> TableFile:
+def open_table(path: AnyPath, y: Any, options: TextOptions | None = None) -> TableFile:
     """A table file, or a folder of Parquet."""
     return TableFile(_opened(path, options or TextOptions(is_python=True)), y)
 
 
-def _opened(path: Path, options: TextOptions) -> Opened:
+def _opened(path: AnyPath, options: TextOptions) -> Opened:
     name = path.name.lower()
     if name.removesuffix(".gz").endswith(_DELIMITED) and path.is_file():
         return open_delimited(path, options)

@@ -1,8 +1,9 @@
 """How a text table is written, as the command line's flags tell it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
+
+from nbfeed.storage.store_paths import AnyPath
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 
@@ -29,7 +30,7 @@ class TextOptions:
     def missing(self) -> list[str]:
         return ["", *(self.na or USUAL_MISSING)]
 
-    def advice(self, path: Path, flags: str, reader: str = "read_csv", **pandas: Any) -> str:
+    def advice(self, path: AnyPath, flags: str, reader: str = "read_csv", **pandas: Any) -> str:
         """The flags to pass or, in Python, which has none, the line that reads the file."""
         if not (self.is_python and pandas):
             return flags

@@ -14,7 +14,7 @@ from nbfeed.columns.data import portions, positions
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.imaging.boxes import boxes_of
 from nbfeed.imaging.cells import companions_in
-from nbfeed.imaging.headers import Header, file_header, header_of
+from nbfeed.imaging.headers import Header, file_headers, header_of
 from nbfeed.imaging.keys import Companions
 from nbfeed.schema.fields import Field
 from nbfeed.schema.keys import unused_key
@@ -120,6 +120,6 @@ def _facts(headers: Callable[[bytes], list[Header | None]], name: str, rows: Arr
 def _headers(image: ColumnData, packed_rows: bytes) -> list[Header | None]:
     rows = np.frombuffer(packed_rows, np.int64)
     if image.files is not None:
-        return [path and file_header(path) for path in image.files.paths[rows]]
+        return file_headers(image.files.paths[rows])
     cells = (cell for part in portions([image], rows) for cell in image.batch(part))
     return [header_of(cell or b"") for cell in cells]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -21,6 +20,9 @@ from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource, Source
+from nbfeed.storage.given import as_path, is_path
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.fingerprint import fingerprint
 from nbfeed.views.fixes import Fixer, Offer
@@ -45,8 +47,14 @@ class SourceSubject(Subject):
     is_feed, can_choose_rows = False, True
 
     def __init__(
-        self, pipeline: Pipeline, given: list[Named], checker: Checker, is_feed: bool = False
+        self,
+        pipeline: Pipeline,
+        given: list[Named],
+        checker: Checker,
+        access: Access,
+        is_feed: bool = False,
     ) -> None:
+        self.access = access
         self._given, self.checker, self.is_feed = given, checker, is_feed
         self._first_table = pipeline.source.outline
         self._check(pipeline)
@@ -56,9 +64,9 @@ class SourceSubject(Subject):
         return self._pipeline.source.rows
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         given = self._given[0].value
-        return super().paths or ([Path(given)] if isinstance(given, str | Path) else [])
+        return super().paths or ([as_path(given)] if is_path(given) else [])
 
     def report(self) -> Report:
         return self.job.result or self._first_report

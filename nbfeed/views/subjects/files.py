@@ -20,6 +20,8 @@ from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
+from nbfeed.storage.store_paths import in_code
+from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.fixes import Offer
 from nbfeed.views.grid import PAGE_ROWS, GridColumn
@@ -215,8 +217,10 @@ class RecordsSubject(FileSubject):
 
     can_choose_rows = True
 
-    def __init__(self, data: DataSet, y: Named, name: str | None, checker: Checker) -> None:
-        self.checker = checker
+    def __init__(
+        self, data: DataSet, y: Named, name: str | None, checker: Checker, access: Access
+    ) -> None:
+        self.checker, self.access = checker, access
         self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
         self._options = data.options
         self._fed = DataSet(data.location, data.options, data.columns, quiet=True)
@@ -254,12 +258,13 @@ class RecordsSubject(FileSubject):
         return self._pipeline
 
     def script(self) -> Script:
-        paths = [str(shown_path(path, self._folder)) for path in self.location.paths]
+        paths = [in_code(shown_path(path, self._folder)) for path in self.location.paths]
         options = {name: getattr(self._fed.options, name) for name in _READING_OPTIONS}
         told = [f", {k}={v!r}" for k, v in options.items() if v != getattr(Options, k)]
         told += [f", columns={self._fed.columns!r}"] * (self._fed.columns is not None)
         if (cache := self._fed.options.cache) is not None:
             told.append(f", cache={str(shown_path(cache.folder, self._folder))!r}")
+        told += filter(None, [self.access.option])
         named = self._name or (paths[0] if len(paths) == 1 else paths)
         is_plain = self._name and not told
         x = repr(named) if is_plain else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
 from nbfeed.sources.source import MemorySource, Source
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.fixes import Offer, raw_offers
@@ -53,7 +54,7 @@ class Subject(ABC):
     table: Table
     fixes: tuple[Fix, ...] = ()
     can_choose_target = can_choose_rows = False
-    checker = Checker()
+    checker, access = Checker(), Access()
     chain: Chain | None = None
     revision = 0
     noun = "row"
@@ -96,7 +97,7 @@ class Subject(ABC):
         return None
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         """The files that the rows come from."""
         return self.pipeline().source.paths
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from nbfeed.export.options import Settings, validate_options
@@ -17,8 +16,11 @@ from nbfeed.findings.wording import counted, printable, quote_path
 from nbfeed.records.reading.load import load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
+from nbfeed.storage.given import as_path, beside
 from nbfeed.storage.names import data_names
+from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.staging import replaced_files
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.code import ExportForm, export_inputs
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
@@ -28,7 +30,7 @@ from nbfeed.views.tabs.estimate import Estimate, estimate
 
 _MOST_LISTED_FILES = 50
 
-_Parts = tuple[list[tuple[Path, Pipeline]], list[str]]
+_Parts = tuple[list[tuple[AnyPath, Pipeline]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Exporter:
         self._form: ExportForm | None = None
         self._inputs: list[str] = []
         self._offer, self.count = CancelOffer(), 0
+        self._last_with_keys: AnyPath | None = None
 
     @property
     def is_running(self) -> bool:
@@ -93,7 +96,13 @@ class Exporter:
         count = None if (typed := from_field("shards", shards)) == 1 else typed
         parts = tuple(from_field("split", part) for part in split.split("/")[:3] if split)
         chosen = compression or None, as_fed, overwrite, parts, stratify and bool(parts)
-        return self._start(ExportForm(path.strip(), count, *chosen))
+        # The form goes back to the page and into `code`, so a URL's keys are kept apart from it.
+        if (shown := without_secrets(path := path.strip())) != path:
+            self._last_with_keys = as_path(path)
+        return self._start(ExportForm(shown, count, *chosen))
+
+    def _reached(self, name: str) -> Any:
+        return beside(beside(name, self._last_with_keys), self._subject.access.path)
 
     def _pipeline(self, as_fed: bool) -> Pipeline:
         fed = self._controls.apply(given := self._subject.pipeline())
@@ -107,7 +116,7 @@ class Exporter:
             return self.export_status()
         subject = self._subject
         settings = validate_options(
-            form.path,
+            self._reached(form.path),
             form.compression,
             form.shards,
             subject.encodings,
@@ -115,7 +124,9 @@ class Exporter:
             self._ignore,
         )
         pipeline = self._pipeline(form.as_fed)
-        paths = [Path(path).expanduser() for path in form.paths] if form.split else [settings.path]
+        paths = (
+            [as_path(self._reached(path)) for path in form.paths] if form.split else [settings.path]
+        )
         earlier = [
             old for p in paths for old in replaced_files(p, data_names(p.name, settings.shards))
         ]
@@ -164,7 +175,7 @@ def _part_of(subject: Subject, pipeline: Pipeline) -> str | None:
     return "; ".join(parts) or None
 
 
-def _parts(pipeline: Pipeline, paths: list[Path], form: ExportForm) -> _Parts:
+def _parts(pipeline: Pipeline, paths: list[AnyPath], form: ExportForm) -> _Parts:
     if not form.split:
         return [(paths[0], pipeline)], []
     fractions = [percent / 100 for percent in form.split]
@@ -173,7 +184,7 @@ def _parts(pipeline: Pipeline, paths: list[Path], form: ExportForm) -> _Parts:
     return list(zip(paths, parts, strict=True)), warnings
 
 
-def _refuse_to_replace(earlier: list[Path], inspected: list[Path]) -> None:
+def _refuse_to_replace(earlier: list[AnyPath], inspected: list[AnyPath]) -> None:
     shown = {path.resolve() for path in inspected}
     for path in earlier:
         if path.resolve() in shown:

@@ -1,0 +1,264 @@
+"""The requests that nbfeed makes of a file system other than the local disk.
+
+Nothing here retries or looks for credentials: both are the file system's business.
+"""
+
+import os
+import pickle
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple, TypeVar
+
+from nbfeed.findings.wording import printable, quote_path
+from nbfeed.storage.remote.urls import Url
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_REQUESTS = 16
+_DENIED = re.compile(r"ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|HTTP status 40[13]")
+_ABSENT = re.compile(r"NO_SUCH_(BUCKET|KEY)")
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "updated", "created")
+
+
+class StoreError(OSError):
+    """A request has failed. That says nothing about the data, so it is never a finding."""
+
+
+class DeniedError(StoreError, PermissionError):
+    pass
+
+
+class Entry(NamedTuple):
+    """A name in a folder, with as much of `os.DirEntry` as is needed. A folder has no size."""
+
+    name: str
+    size: int | None
+
+    def is_file(self) -> bool:
+        return self.size is not None
+
+    def is_dir(self) -> bool:
+        return self.size is None
+
+
+class Version(NamedTuple):
+    """`tag` is the ETag where there is one, since a store's times count whole seconds."""
+
+    size: int
+    tag: str
+
+
+class _Connection(NamedTuple):
+    """`root` goes before a key. `turn` is held for a request."""
+
+    arrow: Any
+    fsspec: Any
+    root: str
+    turn: Any
+
+
+class Store:
+    """A bucket or the like. Its file system is the `given` one, or else the one that `url` names.
+
+    It can be pickled, with its credentials, and connects anew in each process.
+    """
+
+    def __init__(self, url: Url, given: Any = None, root: str = "") -> None:
+        self.url, self.given, self._root = url, given, root
+        self._connections: dict[int, _Connection] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.url, self.given, self._root)
+
+    def __hash__(self) -> int:
+        return hash(self.url.host)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Store) and self._place == other._place)
+
+    @property
+    def filesystem(self) -> Any:
+        """The one that the user gave, if any, without pyarrow's wrapper."""
+        return unwrapped(self.given) or self.given
+
+    def shown(self, key: str) -> str:
+        if not self.url.scheme:
+            return self._root + key
+        return f"{self.url.origin}/{key}" if key else self.url.origin
+
+    def in_arrow(self, key: str) -> tuple[Any, str]:
+        """The pyarrow file system, and what that calls the key."""
+        connection = self._connection()
+        return connection.arrow, (connection.root + key).rstrip("/") or connection.root
+
+    def entry(self, key: str) -> Entry | None:
+        with self.request("read", key) as (arrow, path):
+            self._forget(path)
+            return _entry(key.rpartition("/")[2], arrow.get_file_info(path))
+
+    def entries(self, key: str, is_deep: bool = False) -> list[Entry]:
+        """Those of a folder, named from it on. The file system follows a listing's pages."""
+        from pyarrow.fs import FileSelector
+
+        with self.request("list", key) as (arrow, path):
+            self._forget(path)
+            found = arrow.get_file_info(FileSelector(path, allow_not_found=True, recursive=is_deep))
+        start = len(path.strip("/"))
+        named = (_entry(info.path.strip("/")[start:].lstrip("/"), info) for info in found)
+        return [entry for entry in named if entry and entry.name]
+
+    def version(self, key: str) -> Version:
+        with self.request("read", key) as (arrow, path):
+            if (fsspec := self._connection().fsspec) is not None:
+                self._forget(path)
+                info = fsspec.info(path)
+                tag = next((info[name] for name in _VERSION_KEYS if info.get(name)), "")
+                return Version(info["size"], str(tag))
+            with arrow.open_input_file(path) as file:
+                tag = file.metadata().get("ETag") or arrow.get_file_info(path).mtime_ns
+                return Version(file.size(), str(tag or ""))
+
+    def read(self, key: str, start: int, size: int) -> memoryview:
+        """Exactly these bytes, which the caller knows the file to have."""
+        if not size:
+            return memoryview(b"")
+        with self.request("read", key) as (arrow, path):
+            if (fsspec := self._connection().fsspec) is not None:
+                data = fsspec.cat_file(path, start=start, end=start + size)
+            else:
+                with arrow.open_input_file(path) as file:
+                    file.seek(start)
+                    data = file.read_buffer(size)
+            _require_size(data, size)
+        return memoryview(data).cast("B")
+
+    def read_start(self, key: str, most: int | None = None) -> bytes:
+        """All the bytes of a file of unknown size, or the first `most`."""
+        with self.request("read", key) as (arrow, path), arrow.open_input_file(path) as file:
+            size = file.size() if most is None else min(file.size(), most)
+            _require_size(data := file.read(size), size)
+        return bytes(data)
+
+    def copy(self, source: str, target: str) -> bool:
+        """Within the store. Returns whether the file system can do that."""
+        with self.request("write", target) as (arrow, path), suppress(NotImplementedError):
+            fsspec = self._connection().fsspec
+            (arrow.copy_file if fsspec is None else fsspec.cp_file)(self.in_arrow(source)[1], path)
+            return True
+        return False
+
+    def remove(self, key: str) -> None:
+        with suppress(FileNotFoundError), self.request("remove", key) as (arrow, path):
+            fsspec = self._connection().fsspec  # whose `rm` would take the name for a glob
+            (arrow.delete_file if fsspec is None else fsspec.rm_file)(path)
+
+    def make_folder(self, key: str) -> None:
+        with self.request("write", key) as (arrow, path):
+            arrow.create_dir(path, recursive=False)
+
+    def remove_folder(self, key: str) -> None:
+        """One that holds only files."""
+        if (fsspec := self._connection().fsspec) is None:
+            with suppress(FileNotFoundError), self.request("remove", key) as (arrow, path):
+                arrow.delete_dir(path)
+            return
+        in_parallel(self.remove, [f"{key}/{entry.name}" for entry in self.entries(key)])
+        with suppress(OSError), self.request("remove", key) as (_, path):
+            fsspec.rmdir(path)
+
+    @contextmanager
+    def request(self, verb: str, key: str) -> Iterator[tuple[Any, str]]:
+        """Gives `in_arrow(key)`, and puts any failure in words that hold no secret."""
+        place = self.in_arrow(key)
+        try:
+            with self._connection().turn:
+                yield place
+        except MemoryError:
+            raise
+        except Exception as error:  # fsspec passes on whatever its clients raise
+            raise self._failure(verb, key, error) from None
+
+    @property
+    def _place(self) -> tuple[Any, ...]:
+        return self.url.origin, self.url.options, self._root, type(self.given), self.given
+
+    def _failure(self, verb: str, key: str, error: Exception) -> OSError:
+        start, reason = f"Cannot {verb} {quote_path(self.shown(key))}", self._reason(error)
+        if isinstance(error, FileNotFoundError) or _ABSENT.search(reason):
+            absent = "its bucket or folder" if verb == "write" else "it"
+            return FileNotFoundError(f"{start}: {absent} does not exist. Check the path.")
+        if isinstance(error, PermissionError) or _DENIED.search(reason):
+            return DeniedError(f"{start}: {reason}. Check the credentials, and what they allow.")
+        return StoreError(f"{start}: {reason}. Check the connection to the store, and try again.")
+
+    def _reason(self, error: Exception) -> str:
+        told = self.url.scrubbed(str(error)) or type(error).__name__
+        return printable(" ".join(told.split())[:400].rstrip("."))
+
+    def _forget(self, path: str) -> None:
+        """fsspec keeps listings for ever, and so would miss what another process has written."""
+        if (fsspec := self._connection().fsspec) is not None:
+            fsspec.invalidate_cache(path)
+
+    def _connection(self) -> _Connection:
+        if (process := os.getpid()) not in self._connections:
+            arrow, root = (self.given, self._root) if self.given is not None else self._from_url()
+            if self.given is not None and process != _FIRST_PROCESS:
+                # A forked child must not speak on its parent's sockets.
+                with suppress(pickle.PicklingError, TypeError, AttributeError):
+                    arrow = pickle.loads(pickle.dumps(arrow))
+            fsspec = unwrapped(arrow)
+            is_shared = fsspec is None or fsspec.async_impl  # FTP, for one, is not
+            turn = nullcontext() if is_shared else threading.RLock()
+            self._connections.setdefault(process, _Connection(arrow, fsspec, root, turn))
+        return self._connections[process]
+
+    def _from_url(self) -> tuple[Any, str]:
+        from pyarrow.fs import FileSystem
+
+        try:
+            arrow, path = FileSystem.from_uri(self.url.with_secrets("x"))
+            return arrow, path.removesuffix("x")
+        except (OSError, ValueError, ImportError, NotImplementedError) as error:
+            kind, reason = StoreError if isinstance(error, OSError) else ValueError, error
+        # Out here, the library's error is not even kept as the context.
+        raise kind(
+            f"Cannot open {quote_path(self.url.origin)}: {self._reason(reason)}. pyarrow takes "
+            "URLs such as s3://bucket/name and gs://bucket/name. For others, pass filesystem=."
+        )
+
+
+_FIRST_PROCESS = os.getpid()
+
+
+def unwrapped(arrow: Any) -> Any:
+    """The fsspec file system within a pyarrow one, or None."""
+    return getattr(getattr(arrow, "handler", None), "fs", None)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For work that waits on requests. After an error none starts, and none is left running."""
+    if len(listed := list(items)) < 2:
+        return list(map(work, listed))
+    pool = ThreadPoolExecutor(_MOST_REQUESTS, "nbfeed")
+    try:
+        return list(pool.map(work, listed))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _require_size(data: Any, size: int) -> None:
+    if len(data) != size:
+        raise OSError(f"{len(data):,} bytes came where {size:,} were asked for")
+
+
+def _entry(name: str, info: Any) -> Entry | None:
+    from pyarrow.fs import FileType
+
+    if info.type == FileType.File:
+        return Entry(name, info.size or 0)
+    return Entry(name, None) if info.type == FileType.Directory else None

@@ -1,0 +1,106 @@
+"""An object in a store as a Python file, for reading or for writing."""
+
+import io
+import os
+from typing import Any
+
+from nbfeed.storage.remote.stores import Store
+
+_MOST_UNSENT_BYTES = 60 << 20
+_LARGEST_COPY = 5 * 10**9  # that S3 makes in one request, which is all that pyarrow tries
+_COPY_STEP = 16 << 20
+
+
+class Seekable(io.IOBase):
+    """A position in `size` bytes."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.position = size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (position := offset + (0, self.position, self.size)[whence]) < 0:
+            raise OSError("cannot seek to before the start of the file")
+        self.position = position
+        return position
+
+    def left(self, wanted: int | None) -> int:
+        """How many of the wanted bytes there are from the position on."""
+        rest = max(self.size - self.position, 0)
+        return rest if wanted is None or wanted < 0 else min(wanted, rest)
+
+
+class Ranges(Seekable, io.RawIOBase):
+    """Each read is one request."""
+
+    def __init__(self, store: Store, key: str, size: int) -> None:
+        super().__init__(size)
+        self._store, self._key = store, key
+
+    def readinto(self, room: Any) -> int:
+        count = self.left(len(room))
+        room[:count] = self._store.read(self._key, self.position, count)
+        self.position += count
+        return count
+
+
+class Upload(io.RawIOBase):
+    """Closing completes it, even after an error: pyarrow offers no way to abandon an upload.
+
+    So only a name that no reader looks at may be written, and then be copied into place.
+    """
+
+    def __init__(self, store: Store, key: str) -> None:
+        self._store, self._key, self._stream = store, key, None
+        self._written = self._sent = 0
+        with store.request("write", key) as (arrow, path):
+            self._stream = arrow.open_output_stream(path, compression=None)
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._written
+
+    def write(self, data: Any) -> int:
+        assert self._stream is not None
+        size = memoryview(data).nbytes
+        with self._store.request("write", self._key):
+            # pyarrow sends parts in the background, and would queue any number of them.
+            if self._written - self._sent >= _MOST_UNSENT_BYTES:
+                self._stream.flush()
+                self._sent = self._written
+            self._stream.write(data)
+        self._written += size
+        return size
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        super().close()
+        if stream is not None:
+            with self._store.request("write", self._key):
+                stream.close()
+
+    def __exit__(self, kind: Any, *_: Any) -> None:
+        try:
+            self.close()
+        except OSError:
+            if kind is None:  # or else the first error is the one to tell
+                raise
+
+
+def copy(store: Store, source: str, target: str, size: int) -> None:
+    """Within the store if it can, and otherwise through this machine."""
+    if size <= _LARGEST_COPY and store.copy(source, target):
+        return
+    with Upload(store, target) as upload:
+        for start in range(0, size, _COPY_STEP):
+            upload.write(store.read(source, start, min(_COPY_STEP, size - start)))

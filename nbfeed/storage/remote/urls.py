@@ -1,0 +1,112 @@
+"""A URL's parts, and which of them are secret.
+
+It is split here and not by `urllib`, since people type keys with a slash in them, names with
+spaces, and globs with a question mark.
+"""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote
+
+BUCKET_SCHEMES = ("s3", "gs", "gcs")
+
+# The second form is what `pathlib` makes of a URL.
+_SCHEME = re.compile(r"\s*(?:([a-z][a-z0-9+.:-]+)://|(s3|gs|gcs|abfss?|hdfs):/)", re.IGNORECASE)
+_LOGIN = re.compile(r"(?:[^/:@?]*:[^@]*@(?:[^/]*@)?|[^/:@?]*@)")
+_PORT = re.compile(r"[^/:@]*:\d+[/?]")
+_QUERY = re.compile(r"\?(?=[\w.-]+=)")
+_NAMED_BY_USER = ("abfs", "abfss", "hdfs")  # where that is a container, or no credential
+_PUBLIC_OPTIONS = (
+    *("region", "scheme", "endpoint_override", "allow_bucket_creation", "allow_bucket_deletion"),
+    *("allow_delayed_open", "force_virtual_addressing", "tls_ca_file_path", "tls_ca_dir_path"),
+    *("tls_verify_certificates", "location", "project_id", "retry_limit_seconds", "enable_tls"),
+    *("blob_storage_authority", "dfs_storage_authority", "credential_kind", "user"),
+)
+
+
+@dataclass(frozen=True)
+class Url:
+    """Any option that is not known to be harmless counts as a secret."""
+
+    scheme: str
+    host: str
+    path: str = ""
+    login: str = field(default="", repr=False)
+    query: str = field(default="", repr=False)
+
+    @classmethod
+    def parse(cls, text: str) -> "Url | None":
+        if (start := _SCHEME.match(text)) is None:
+            return None
+        scheme, rest, login = (start[1] or start[2]).lower(), text[start.end() :], ""
+        has_port = scheme not in BUCKET_SCHEMES and _PORT.match(rest)
+        if not has_port and (found := _LOGIN.match(rest)):
+            login, rest = found[0][:-1], rest[found.end() :]
+        rest, *query = _QUERY.split(rest, 1)
+        host, _, path = rest.partition("/")
+        if scheme in BUCKET_SCHEMES and ":" in host:
+            raise ValueError(
+                f"This {scheme}:// URL has a colon in its bucket's name. Keys end with '@', as in "
+                f"{scheme}://KEY:SECRET@bucket/name, and a server goes in ?endpoint_override=."
+            )
+        return cls(scheme, host, path, login, "".join(query).strip())
+
+    @property
+    def origin(self) -> str:
+        """All before the path, without secrets."""
+        user = self._public_user
+        return f"{self.scheme}://{user}{'@' * bool(user)}{self.host}"
+
+    @property
+    def options(self) -> str:
+        """The query from its question mark on, without secrets."""
+        public = "&".join(filter(_is_public, self.query.split("&")))
+        return f"?{public}" if public else ""
+
+    @property
+    def secrets(self) -> list[str]:
+        user, _, password = self.login.partition(":")
+        hidden = (one.partition("=")[2] for one in self.query.split("&") if not _is_public(one))
+        return list(filter(None, [password, "" if self._public_user else user, *hidden]))
+
+    def with_secrets(self, path: str) -> str:
+        """As a strict parser needs it."""
+        login = ":".join(quote(unquote(part), safe="") for part in self.login.split(":", 1))
+        query = f"?{self.query}" if self.query else ""
+        return f"{self.scheme}://{login}{'@' * bool(login)}{self.host}/{path}{query}"
+
+    def scrubbed(self, text: str) -> str:
+        """What a library has said, which may quote the URL."""
+        forms = {
+            form
+            for secret in self.secrets
+            for form in (secret, unquote(secret), quote(unquote(secret), safe=""))
+        }
+        for form in sorted(forms, key=len, reverse=True):
+            text = text.replace(form, "***")
+        return text
+
+    @property
+    def _public_user(self) -> str:
+        user = self.login.partition(":")[0]
+        return user if self.scheme in _NAMED_BY_USER or self.login == "anonymous" else ""
+
+
+def is_bucket_url(text: str) -> bool:
+    return text.lower().startswith(tuple(f"{scheme}://" for scheme in BUCKET_SCHEMES))
+
+
+def without_secrets(text: str) -> str:
+    """The text itself, unless it is a URL that holds some."""
+    try:
+        url = Url.parse(text)
+    except ValueError:
+        return text.partition("/")[0] + "//"
+    if url is None or not url.secrets:
+        return text
+    return f"{url.origin}{'/' * bool(url.path)}{url.path}{url.options}"
+
+
+def _is_public(option: str) -> bool:
+    name, _, value = option.partition("=")
+    return name in _PUBLIC_OPTIONS and "@" not in unquote(value)
