@@ -2,12 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice, takewhile
 from threading import Event
+from types import GeneratorType
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -56,7 +57,8 @@ def closed(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
     try:
         yield remaining
     finally:
-        if isinstance(remaining, Generator):
+        # In a forked child, one that a thread of the parent was in is running for good.
+        if isinstance(remaining, GeneratorType) and not remaining.gi_running:
             remaining.close()
 
 
