@@ -14,6 +14,7 @@ PARTS = [
     "memory",
     "scaling",
     "checks",
+    "profiles",
     "inspector",
     "explorer",
     "viewer",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from nbfeed.api import check, compare, to_examples, write_tfrecord
+    from nbfeed.api import check, compare, profile, to_examples, write_tfrecord
     from nbfeed.audit.input_fn import check_input_fn
     from nbfeed.columns.files import files
     from nbfeed.estimator.hosts import call_input_fn
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nbfeed.export.result import ExportResult
     from nbfeed.feed.feed import Feed
     from nbfeed.findings import DataError, DataWarning, Finding, Report
+    from nbfeed.profiles.profile import Profile
     from nbfeed.records.messages import Example
     from nbfeed.sources.folders.images import images
     from nbfeed.sources.reader import Records, open_tfrecord, read_tfrecord
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, since the Jupyter server imports this package at start-up.
 _HOMES = {
-    "api": ("check", "compare", "to_examples", "write_tfrecord"),
+    "api": ("check", "compare", "profile", "to_examples", "write_tfrecord"),
     "audit.input_fn": ("check_input_fn",),
     "columns.files": ("files",),
     "feed.feed": ("Feed",),
@@ -35,6 +36,7 @@ _HOMES = {
     "export.result": ("ExportResult",),
     "findings": ("DataError", "DataWarning", "Finding", "Report"),
     "export.examples": ("create_example",),
+    "profiles.profile": ("Profile",),
     "records.messages": ("Example",),
     "sources.folders.images": ("images",),
     "sources.reader": ("Records", "open_tfrecord", "read_tfrecord"),
@@ -50,6 +52,7 @@ __all__ = [
     "Finding",
     "HParams",
     "MatchDType",
+    "Profile",
     "Records",
     "Report",
     "call_input_fn",
@@ -63,6 +66,7 @@ __all__ = [
     "numpy_input_fn",
     "open_tfrecord",
     "pandas_input_fn",
+    "profile",
     "read_tfrecord",
     "to_examples",
     "wrap_py_func",

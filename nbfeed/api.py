@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from nbfeed.audit.checking import check_data, check_feed, random_state_kept_for, require_model_for
-from nbfeed.audit.compare import compare_tables
+from nbfeed.audit.comparing.compare import compare_sources
+from nbfeed.audit.comparing.sides import profile_source
 from nbfeed.audit.outputs.order import with_order
 from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
@@ -18,6 +19,9 @@ from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
+from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
+from nbfeed.profiles.profile import Profile, table_of
+from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
@@ -194,43 +198,98 @@ def write_tfrecord(
     return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
 
 
-def compare(train: Any, other: Any, *, id: str | None = None) -> Report:
+def profile(x: Any, y: Any = None, *, filesystem: Any = None) -> Profile:
+    """Summarise data, so that later data can be compared with it once its rows are gone.
+
+    Parameters
+    ----------
+    x : data, path, Records, Feed, pipeline or input function
+        Whatever `compare` takes. Files, streams and Dask data are read in bounded memory.
+    y : array-like, dict, str or tuple of str, optional
+        The targets, or the names of columns to take out of `x`.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that `x` is on, if that is a path. A URL needs none.
+
+    Returns
+    -------
+    Profile
+        It holds no rows, but it does hold the names of categories, and each column's least and
+        greatest value.
+
+    Raises
+    ------
+    DataError
+        If the data cannot be read, or a column has no one type.
+
+    Examples
+    --------
+    >>> nbfeed.profile({"age": np.arange(20, 70)}).save("train.json")
+    >>> nbfeed.compare("train.json", {"age": np.arange(70, 120)}).findings[0].code
+    'distribution-shift'
+    """
+    x = on_filesystem(x, filesystem)
+    return Profile(profile_source(_side(x if y is None else (x, y))))
+
+
+def compare(
+    train: Any, other: Any, *, id: str | None = None, ignore: Ignore = (), filesystem: Any = None
+) -> Report:
     """Report how one data set differs from the training data, and rows that are in both.
 
     Parameters
     ----------
-    train, other : data, (x, y), path, Records, Feed, pipeline or input function
-        Whatever `check` takes, but for Dask data. Each is loaded into memory. Of an input function
+    train : data, (x, y), path, Records, Feed, pipeline, input function or Profile
+        Whatever `check` takes, or a `Profile`, or the path of a saved one. Of an input function
         that returns no `Feed`, the first 1,000 batches count.
+    other : data, (x, y), path, Records, Feed, pipeline or input function
+        The same, but no profile. It need not have the targets.
     id : str, optional
         A column that identifies rows. Overlap then goes by it, exactly.
+    ignore : list of str or of (str, str)
+        The warnings that you accept, as in `check`.
+    filesystem : pyarrow or fsspec file system, optional
+        The one that each side is on, if it is a path. A URL needs none.
 
     Returns
     -------
     Report
-        In a notebook it also draws each column's two distributions.
+        In a notebook it also draws each column's two distributions. Its `left_out` says what a
+        profile cannot tell, such as overlap.
+
+    Raises
+    ------
+    ValueError
+        If a saved profile is damaged, or from a later version of nbfeed.
 
     Examples
     --------
     >>> nbfeed.compare({"a": [1, 2]}, {"a": [0.5, 1.5]}).findings[0].code
     'schema-skew'
     """
-    sources = list(map(_side, (train, other)))
-    ours, theirs = (source.load().storable() for source in sources)
-    report = compare_tables(ours, theirs, None if id is None else key_of(id))
-    left_out = (
-        f"{source.undrawn} of the {side} data"
-        for side, source in zip(("training", "other"), sources, strict=True)
-        if isinstance(source, BatchStream) and not source.has_ended
-    )
-    return replace(report, left_out=tuple(left_out))
+    acceptance = accepted(ignore)
+    train, other = (_located(side, filesystem) for side in (train, other))
+    ours: Source | TableProfile
+    if isinstance(train, Profile):
+        ours = table_of(train)
+    else:
+        ours = open_profile(train) if is_saved_profile(train) else _side(train)
+    return compare_sources(ours, _side(other), None if id is None else key_of(id), acceptance)
 
 
 def _stored(x: Any, y: Any, encodings: Encodings) -> Source:
     return rows_to_store(pipeline_of(x, y), encodings) if isinstance(x, Feed) else as_source(x, y)
 
 
+def _located(side: Any, filesystem: Any) -> Any:
+    if isinstance(side, tuple) and len(side) == 2 and is_path(side[0]):
+        return on_filesystem(side[0], filesystem), side[1]
+    return on_filesystem(side, filesystem) if is_path(side) else side
+
+
 def _side(given: Any) -> Source:
+    if isinstance(given, Profile):
+        raise TypeError("Only the first argument of compare can be a Profile. Here, pass rows.")
+    refuse_profile(given)
     if callable(given) and not isinstance(given := _called(given), Feed):
         return BatchStream(given, steps=STEPS_OF_AN_ENDLESS_PIPELINE)
     x, y = given if isinstance(given, tuple) and len(given) == 2 else (opened_if_paths(given), None)

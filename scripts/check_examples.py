@@ -208,6 +208,12 @@ EXAMPLES = {
         'n = rows["n"]\ncompare({"n": n[:300]}, {"n": n[300:]})',
         'n = np.random.default_rng(0).permutation(n)\ncompare({"n": n[:300]}, {"n": n[300:]})',
     ),
+    "new-outliers": (
+        "price = np.random.default_rng(0).uniform(5, 50, 2000)\n"
+        "cents = np.where(np.arange(1000) % 30, 1, 100)\n"
+        'compare({"price": price[:1000]}, {"price": price[1000:] * cents})',
+        'compare({"price": price[:1000]}, {"price": price[1000:]})',
+    ),
     "split-overlap": (
         "df = pd.DataFrame(rows)\ntest = df.sample(100, random_state=0)\ncompare(df, test)",
         "compare(df.drop(test.index), test)",

@@ -3,7 +3,7 @@
 import click
 
 from nbfeed import __version__
-from nbfeed.cli import record_commands, table_commands
+from nbfeed.cli import profile_commands, record_commands, table_commands
 from nbfeed.records.codec import current_codec
 
 
@@ -14,7 +14,7 @@ def _show_version(context: click.Context, _: click.Parameter, is_wanted: bool) -
 
 
 @click.group(
-    commands=[*table_commands.COMMANDS, *record_commands.COMMANDS],
+    commands=[*table_commands.COMMANDS, *profile_commands.COMMANDS, *record_commands.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(
@@ -26,7 +26,7 @@ def _show_version(context: click.Context, _: click.Parameter, is_wanted: bool) -
     help="Show the version and the codec.",
 )
 def main() -> None:
-    """Check tables, export them as TFRecords, and look into TFRecord files.
+    """Check and compare tables, export them as TFRecords, and look into TFRecord files.
 
     Exits with 0 when all is fine, 1 for errors in the data, and 2 for a wrong call.
     """

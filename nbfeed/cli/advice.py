@@ -14,6 +14,7 @@ _FLAGS = {
     r"compression='gzip'": "--compression gzip",
     r"pass annotations=": "pass --annotations",
     r"^encodings names": "--raw names",
+    r"^id names": "--id names",
     r"^ignore holds": "--ignore holds",
 }
 

@@ -112,7 +112,7 @@ CATALOGUE: dict[str, Code] = {
     "class-imbalance": Code(
         "info", "The largest class has at least ten times the smallest's rows."
     ),
-    "no-rows": Code("info", "There are columns, but no rows."),
+    "no-rows": Code("info", "There are columns, but no rows. In `compare` it is a warning."),
     "batch-size-ignored": Code("error", "An input function's batches are not of the size given."),
     "batch-drift": Code("error", "Keys, dtypes or shapes change between batches."),
     "host-overlap": Code("error", "Several hosts read the same rows."),
@@ -151,6 +151,9 @@ CATALOGUE: dict[str, Code] = {
         "leaves, are an info.",
     ),
     "distribution-shift": Code("warning", "A column is distributed differently in two data sets."),
+    "new-outliers": Code(
+        "warning", "Some rows lie far outside the training data's values, as if in other units."
+    ),
     "split-overlap": Code("warning", "More rows are in both data sets than their repeats explain."),
     "not-tfrecord": Code("error", "The file is not a TFRecord file."),
     "not-example": Code("error", "Records are neither Examples nor SequenceExamples."),

@@ -1,5 +1,6 @@
 """A set of findings, as an object, as text and as HTML."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,11 +9,28 @@ from typing import Any
 
 from nbfeed.findings.errors import DataError
 from nbfeed.findings.model import Finding
-from nbfeed.findings.wording import counted, joined
+from nbfeed.findings.wording import at_rows, counted, joined
 
 _RANK = {"error": 0, "warning": 1, "info": 2}
 _COLOUR = {"error": "#d32f2f", "warning": "#e08600", "info": "#8a8a8a"}
-_MOST_IN_HTML = 50
+_MOST_IN_A_NOTEBOOK = 50
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>nbfeed: {title}</title>
+<style>
+:root {{ color-scheme: light dark; }}
+body {{ font: 14px/1.5 system-ui, sans-serif; margin: 24px; }}
+body > div > b {{ display: block; font-size: 20px; margin-bottom: 12px; }}
+code {{ background: #8882; border-radius: 3px; font-size: 13px; padding: 1px 4px; }}
+summary {{ cursor: pointer; }}
+</style>
+</head>
+<body>{body}</body>
+</html>
+"""
 
 UNCHECKED_MODEL = "the model, as"  # in `left_out`, before the reason
 
@@ -70,26 +88,46 @@ class Report:
             {"left_out": list(self.left_out)} if self.left_out else {}
         )
 
+    def to_html(self) -> str:
+        """Return the whole report as one page, with no script and no link to anything outside."""
+        return _PAGE.format(title=headline(self), body=self._html(len(self.findings)))
+
     def __repr__(self) -> str:
-        return "\n".join([headline(self), *map(str, self.findings), *self._notes()])
+        return "\n".join([headline(self), *map(str, self.findings), *self._notes(10)])
 
     def _repr_html_(self) -> str:
-        # Inline styles only: JupyterLab's sanitiser drops style elements.
-        items = [
-            f'<div style="border-left:3px solid {_COLOUR[found.severity]};margin:6px 0;'
-            f'padding:2px 10px"><b>{found.severity}</b> <code>{found.code}</code> '
-            f"{escape(found.message)}<br><i>help:</i> {escape(found.help)}</div>"
-            for found in self.findings[:_MOST_IN_HTML]
-        ]
-        if (hidden := len(self.findings) - _MOST_IN_HTML) > 0:
-            items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
-        items += [f"<div>{escape(note)}</div>" for note in self._notes()]
-        return f"<div><b>{headline(self)}</b>{''.join(items)}</div>"
+        return self._html(_MOST_IN_A_NOTEBOOK)
 
-    def _notes(self) -> list[str]:
+    def _html(self, most: int) -> str:
+        # Inline styles only: JupyterLab's sanitiser drops style elements.
+        items = list(map(_finding_html, self.findings[:most]))
+        if (hidden := len(self.findings) - most) > 0:
+            items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
+        items += [f"<div>{escape(note)}</div>" for note in self._notes(len(self.left_out))]
+        return f"<div><b>{headline(self)}</b>{''.join(items)}{self._details()}</div>"
+
+    def _details(self) -> str:
+        """HTML that follows the findings."""
+        return ""
+
+    def _notes(self, most: int) -> list[str]:
         if not self.left_out:
             return []
-        return [f"Left out of the check: {joined(self.left_out, 10)}."]
+        return [f"Left out of the check: {joined(self.left_out, most)}."]
+
+
+def _finding_html(found: Finding) -> str:
+    is_told = re.search(r"\brows? \d", found.message)
+    rows = (
+        ""
+        if is_told or not found.rows
+        else f" <small>({at_rows(found.rows, max(found.count, len(found.rows)))})</small>"
+    )
+    return (
+        f'<div style="border-left:3px solid {_COLOUR[found.severity]};margin:6px 0;'
+        f'padding:2px 10px;word-wrap:break-word"><b>{found.severity}</b> <code>{found.code}</code> '
+        f"{escape(found.message)}{rows}<br><i>help:</i> {escape(found.help)}</div>"
+    )
 
 
 def headline(report: Report) -> str:

@@ -100,7 +100,7 @@ def test_shards_of_one_feed_and_mapped_feeds_are_compared_as_they_are_fed():
 
 def test_broken_data_is_reported_and_not_raised():
     assert "in the other data, " in the("length-mismatch", compare(TRAIN, (TEST, [1]))).message
-    assert compare(TRAIN, TEST[:0]).findings == ()
+    assert alarms(compare(TRAIN, TEST[:0])) == ["no-rows"]
 
 
 def test_the_report_draws_both_distributions_without_script():

@@ -49,6 +49,10 @@ def is_table_file(path: AnyPath) -> bool:
 
 
 @remembering()
+def is_text_table(path: AnyPath) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((*_DELIMITED, *_JSON_LINES))
+
+
 def holds_a_table(path: AnyPath) -> bool:
     """As the command line sees it: a folder with any Parquet in it, or any file but records."""
     if path.is_dir():

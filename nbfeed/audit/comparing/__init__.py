@@ -1,0 +1,1 @@
+"""`compare`: other data against the training data or its profile."""

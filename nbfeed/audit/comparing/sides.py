@@ -1,0 +1,82 @@
+"""One pass over each data set."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from nbfeed.audit.comparing.overlap import Outline, RowHashes
+from nbfeed.checks.driver import tallied
+from nbfeed.columns import Table
+from nbfeed.findings import raise_any
+from nbfeed.profiles.measures import Name
+from nbfeed.profiles.suspects import Expected
+from nbfeed.profiles.tables import Joined, TableProfile, TableTally
+from nbfeed.sources.batches import BatchStream
+from nbfeed.sources.source import MemorySource, PartitionedSource, Source
+
+# What is kept of data that is not in memory already. docs/profiles.md states these.
+MOST_COMPARED_LABELS = 1_000_000
+MOST_PROFILED_LABELS = 250_000
+
+
+class SideTally:
+    def __init__(
+        self,
+        is_bounded: bool,
+        hashed: tuple[str, ...],
+        names_files: bool,
+        expected: Mapping[str, Mapping[Name, Expected]] | None,
+    ) -> None:
+        self.table = TableTally(MOST_COMPARED_LABELS if is_bounded else None, expected)
+        self.hashes = RowHashes(hashed, names_files)
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    def update(self, table: Table) -> None:
+        self.table.update(table := table.storable())
+        self.hashes.update(table)
+
+    def merge(self, later: "SideTally", first_row: int = 0) -> None:
+        self.table.merge(later.table, first_row)
+        self.hashes.merge(later.hashes)
+
+    def let_go(self) -> None:
+        self.table.let_go()
+
+
+class Side:
+    """A source that is read once. Its `outline` can be had before that."""
+
+    def __init__(self, source: Source) -> None:
+        self._given = source
+        self.source = source if isinstance(source, PartitionedSource) else Joined(source)
+
+    def outline(self) -> Outline:
+        if isinstance(source := self.source, Joined):
+            return Outline.of(source.first)
+        outlines = (source.run_on(number, Outline.of) for number in range(source.partitions))
+        return next((one for one in outlines if one.types), Outline({}, (), ()))
+
+    def tally(
+        self,
+        hashed: tuple[str, ...] = (),
+        names_files: bool = False,
+        expected: Mapping[str, Mapping[Name, Expected]] | None = None,
+    ) -> SideTally:
+        is_bounded = not isinstance(self._given, MemorySource)
+        return tallied(self.source, partial(SideTally, is_bounded, hashed, names_files, expected))
+
+    def profile(self, tally: TableTally) -> TableProfile:
+        given = self._given
+        if isinstance(given, BatchStream) and not given.has_ended:
+            return replace(tally.result(), left_out=(given.undrawn,))
+        return tally.result()
+
+
+def profile_source(source: Source) -> TableProfile:
+    side = Side(source)
+    tally = tallied(side.source, partial(TableTally, MOST_PROFILED_LABELS))
+    raise_any([*source.findings, *tally.errors()])
+    return side.profile(tally).shortened()

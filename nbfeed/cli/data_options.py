@@ -1,0 +1,88 @@
+"""The flags for reading any data, and the source that they describe."""
+
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from nbfeed.cli.output import together
+from nbfeed.cli.record_options import has_limits, open_records, skips
+from nbfeed.findings.wording import quote_path
+from nbfeed.sources.folders.images import Images
+from nbfeed.sources.folders.listing import is_image_folder
+from nbfeed.sources.inputs import as_source
+from nbfeed.sources.source import Source
+from nbfeed.sources.tables.opening import holds_a_table, open_table
+from nbfeed.sources.tables.text_options import USUAL_MISSING, TextOptions
+from nbfeed.storage.given import as_path
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.urls import without_secrets
+
+takes_files = click.argument("file", metavar="FILE...", nargs=-1, required=True)
+has_targets = click.option(
+    "--target", metavar="COL", multiple=True, help="A target column. Repeatable."
+)
+ignores = click.option(
+    "--ignore", metavar="CODE[:COL]", multiple=True, help="A warning to accept. Repeatable."
+)
+has_annotations = click.option(
+    "--annotations", metavar="PATH", help="Images: a COCO JSON file, or a folder of VOC XML."
+)
+reads_files = together(
+    click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark."),
+    click.option(
+        "--skip-rows",
+        type=click.IntRange(0, 10**9),
+        metavar="N",
+        help="CSV: lines above the header.",
+    ),
+    click.option(
+        "--skip-footer", type=click.IntRange(0, 10**6), metavar="N", help="CSV: rows at the end."
+    ),
+    click.option("--date-format", metavar="FORMAT", help="CSV: such as %d/%m/%Y."),
+    click.option(
+        "--na",
+        metavar="TEXT",
+        multiple=True,
+        help=f"CSV: a missing cell, instead of {', '.join(USUAL_MISSING)}. Repeatable.",
+    ),
+    click.option("--text", metavar="COL", multiple=True, help="CSV: keep as text. Repeatable."),
+    click.option(
+        "--encoding", metavar="NAME", help="CSV and JSON Lines: such as cp1252 or utf-16."
+    ),
+    skips,
+    has_limits,
+)
+
+
+@remembering()
+def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
+    y = targets[0] if len(targets) == 1 else targets or None
+    options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
+    annotations = flags.pop("annotations")
+    if len(paths) == 1 and (annotations is not None or is_image_folder(as_path(paths[0]))):
+        if options != TextOptions() or flags["skip_damaged"]:
+            raise ValueError(
+                "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
+                "Leave them out."
+            )
+        return Images(paths[0], annotations).source(y)
+    if annotations is not None or any(map(is_image_folder, map(as_path, paths))):
+        raise ValueError("Images are read from one folder. Name the one that holds them all.")
+    tables = [path for path in map(as_path, paths) if holds_a_table(path)]
+    if tables and (len(paths) > 1 or flags["skip_damaged"]):
+        raise ValueError(
+            f"{quote_path(tables[0])} is a table. Several files at once, and --skip-damaged, are "
+            "for TFRecord files only."
+        )
+    if tables:
+        return open_table(tables[0], y, options)
+    if options != TextOptions():
+        shown = quote_path(without_secrets(paths[0]))
+        raise ValueError(f"The flags for CSV and TSV do not apply to {shown}. Leave them out.")
+    return as_source(open_records(paths, **flags), y)
+
+
+def ignored(given: tuple[str, ...]) -> list[Any]:
+    return [tuple(entry.split(":", 1)) if ":" in entry else entry for entry in given]

@@ -1,0 +1,143 @@
+"""`profile` and `compare`."""
+
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from nbfeed.audit.comparing.compare import compare_sources
+from nbfeed.audit.comparing.sides import profile_source
+from nbfeed.cli.data_options import (
+    has_annotations,
+    has_targets,
+    ignored,
+    ignores,
+    reads_files,
+    source_of,
+    takes_files,
+)
+from nbfeed.cli.output import Outcome, command
+from nbfeed.cli.reports import judged, page_path, reports
+from nbfeed.findings import DataError, accepted
+from nbfeed.findings.report import unread
+from nbfeed.findings.wording import counted, names, quote_path
+from nbfeed.profiles.files import (
+    is_saved_profile,
+    open_profile,
+    profile_path,
+    refuse_profile,
+    save_profile,
+)
+from nbfeed.profiles.tables import TableProfile
+from nbfeed.schema.fields import Role
+from nbfeed.sources.folders.listing import is_image_folder
+from nbfeed.sources.source import Source
+from nbfeed.sources.tables.opening import holds_a_table, is_text_table
+from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.storage.given import as_path
+from nbfeed.storage.staging import require_writable
+
+
+@command
+@takes_files
+@click.argument("out", type=click.Path())
+@has_targets
+@has_annotations
+@reads_files
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+def profile(
+    file: tuple[str, ...], out: str, target: tuple[str, ...], overwrite: bool, **flags: Any
+) -> Outcome:
+    """Save a profile of the data as OUT, a small JSON file that `compare` takes in its place.
+
+    FILE is whatever `check` takes. The profile holds no rows, but it does hold the names of
+    categories, and each column's least and greatest value.
+    """
+    require_writable(path := profile_path(out), overwrite)
+    made = profile_source(source_of(file, target, flags))
+    save_profile(path, made)
+    size = f"{counted(made.rows, 'row')} and {counted(len(made.columns), 'column')}"
+    return Outcome(
+        f"Wrote a profile of {size} to {quote_path(path)}.",
+        {"ok": True, "path": str(path), "rows": made.rows, "columns": len(made.columns)},
+    )
+
+
+@command
+@click.argument("train", metavar="TRAIN_OR_PROFILE")
+@click.argument("other", metavar="OTHER...", nargs=-1, required=True)
+@has_targets
+@click.option("--id", "id_key", metavar="COL", help="A column that identifies rows.")
+@ignores
+@reports
+@click.option(
+    "--annotations",
+    metavar="PATH",
+    multiple=True,
+    help="Images: a COCO JSON file, or a folder of VOC XML. Once for each folder, in order.",
+)
+@reads_files
+def compare(
+    train: str,
+    other: tuple[str, ...],
+    target: tuple[str, ...],
+    id_key: str | None,
+    ignore: tuple[str, ...],
+    strict: bool,
+    html: str | None,
+    **flags: Any,
+) -> Outcome:
+    """Report how OTHER differs from the training data, or from its saved profile.
+
+    Each is whatever `check` takes; quote a glob of training files. Most differences are warnings,
+    so pass --strict to fail a build on them. OTHER need not have the targets.
+    """
+    acceptance = accepted(ignored(ignore))
+    page = page_path(html)
+    ours: Source | TableProfile
+    try:
+        if is_saved_profile(train):
+            ours = _with_targets(open_profile(train), target)
+            (their_flags,) = _shared_out(flags, other[:1])
+        else:
+            our_flags, their_flags = _shared_out(flags, (train, other[0]))
+            ours = source_of((train,), target, our_flags)
+        refuse_profile(other[0])
+        report = compare_sources(ours, source_of(other, (), their_flags), id_key, acceptance)
+    except DataError as error:
+        report = unread(error.findings)
+    return judged(report, strict, page)
+
+
+def _with_targets(saved: TableProfile, given: tuple[str, ...]) -> TableProfile:
+    if given and set(given) != set(targets := saved.keys_of(Role.TARGET)):
+        raise ValueError(
+            f"--target names {names(given)}, but the profile has {names(targets) or 'none'}. "
+            "Leave it out, or pass it to nbfeed profile."
+        )
+    return saved
+
+
+def _shared_out(flags: dict[str, Any], sides: tuple[str, ...]) -> list[dict[str, Any]]:
+    """Each side gets the flags for its kind. Those that fit neither go to both, to be refused."""
+    paths, annotations = list(map(as_path, sides)), flags["annotations"]
+    each = [flags | {"annotations": None} for _ in sides]
+    if annotations:
+        folders = [one for one, path in zip(each, paths, strict=True) if path.is_dir()]
+        if len(annotations) != len(folders):
+            raise ValueError(
+                f"--annotations is given {counted(len(annotations), 'time')}, for "
+                f"{counted(len(folders), 'folder')}. Pass it once for each folder of images."
+            )
+        for one, path in zip(folders, annotations, strict=True):
+            one["annotations"] = path
+    no_text = {f.name: getattr(TextOptions(), f.name) for f in fields(TextOptions) if f.compare}
+    are_text = list(map(is_text_table, paths))
+    are_records = [not (is_image_folder(path) or holds_a_table(path)) for path in paths]
+    for fits, unset in ((are_text, no_text), (are_records, {"skip_damaged": False})):
+        for one, fit in zip(each, fits, strict=True):
+            one.update(unset if any(fits) and not fit else {})
+    return each
+
+
+COMMANDS = (profile, compare)

@@ -1,0 +1,40 @@
+"""The flags of the commands that judge data: `--strict`, and `--html` for a page of the report."""
+
+from dataclasses import replace
+
+import click
+
+from nbfeed.cli.advice import with_flags
+from nbfeed.cli.output import Outcome, reported, together
+from nbfeed.findings import Report
+from nbfeed.findings.wording import quote_path
+from nbfeed.storage.given import file_to_write
+from nbfeed.storage.staging import replacing, require_writable
+from nbfeed.storage.store_paths import AnyPath
+
+reports = together(
+    click.option("--strict", is_flag=True, help="Exit with 1 for warnings too."),
+    click.option("--html", metavar="PATH", help="Also write the report as one HTML file."),
+)
+
+
+def page_path(html: str | None) -> AnyPath | None:
+    """A page replaces the last run's, so its name must be one that no data has."""
+    if html is None:
+        return None
+    path = file_to_write(html, None, "report.html")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--html names {quote_path(path)}. End the name in .html.")
+    require_writable(path, overwrite=True)
+    return path
+
+
+def judged(report: Report, strict: bool, page: AnyPath | None) -> Outcome:
+    if page is not None:
+        told = tuple(
+            replace(one, message=with_flags(one.message), help=with_flags(one.help))
+            for one in report.findings
+        )
+        with replacing(page) as file:
+            file.write(replace(report, findings=told).to_html().encode(errors="backslashreplace"))
+    return reported(report, strict)

@@ -1,0 +1,193 @@
+"""The distribution of any number of numbers, in bounded memory.
+
+Each distinct value is counted for as long as there is room. After that, values that agree in the
+leading bits of their float64 share a bucket, and as few bits are dropped as makes room. The buckets
+thus depend on the values alone, not on their order or on how they were cut into parts, which the
+usual quantile sketches do not offer. The count up to the end of any bucket is exact.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.columns.chunk import starts_of
+from nbfeed.schema.types import ColumnType
+
+MOST_BUCKETS = 1 << 15
+
+# Part of the file format: a profile that does not list one of these had none of it.
+SENTINELS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
+
+_EXACT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Finite values in ascending buckets: `counts[i]` of them lie from `lows[i]` to `highs[i]`.
+
+    Times are their integers. `infinities` counts the negative and the positive ones.
+    """
+
+    lows: Array
+    highs: Array
+    counts: Array
+    missing: int = 0
+    infinities: tuple[int, int] = (0, 0)
+    sentinels: Mapping[int, int] = field(default_factory=dict)
+
+    @cached_property
+    def starts(self) -> Array:
+        return starts_of(self.counts)
+
+    @property
+    def count(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def total(self) -> int:
+        return self.count + self.missing + sum(self.infinities)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each bucket holds one value."""
+        return bool(np.array_equal(self.lows, self.highs))
+
+    def at_most(self, cuts: Array) -> tuple[Array, Array]:
+        """How many values surely are at or below each cut, and how many may be."""
+        least, most = (np.searchsorted(ends, cuts, "right") for ends in (self.highs, self.lows))
+        return self.starts[least], self.starts[most]
+
+    def place_of(self, share: Any) -> Any:
+        """The first bucket that brings the count up to this share."""
+        return np.searchsorted(self.starts[1:], np.ceil(np.round(share * self.count, 6)))
+
+    def quantile(self, share: float) -> Any:
+        return self.highs[self.place_of(share)].item()
+
+    def only(self, buckets: Array) -> "Numbers":
+        return Numbers(self.lows[buckets], self.highs[buckets], self.counts[buckets])
+
+    def converted(self, *steps: np.dtype[Any]) -> "Numbers":
+        lows, highs = self.lows, self.highs
+        with np.errstate(over="ignore"):
+            for dtype in steps:
+                lows, highs = lows.astype(dtype, copy=False), highs.astype(dtype, copy=False)
+        return replace(self, lows=lows, highs=highs)
+
+
+def counted_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype of the buckets for values of this one."""
+    if dtype.kind == "f":
+        return np.promote_types(dtype, np.float32)
+    return dtype if dtype == np.uint64 else np.dtype(np.int64)
+
+
+def common_dtype(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
+    """In which to compare buckets. Of two floats it is the narrower, so that 0.1 equals 0.1."""
+    if first.kind == second.kind:
+        return first if first.itemsize <= second.itemsize else second
+    return np.dtype(np.float64)
+
+
+def number_text(number: Any, held: ColumnType, digits: int | None = 4) -> str:
+    """A bucket's value as the column has it. Without `digits`, a float is given in full."""
+    if held.is_time:
+        time = np.array(int(number), np.int64).view(held.numpy)[()]
+        if held.numpy.kind == "m":
+            return str(time)
+        return str(np.datetime_as_string(time, "auto")) + ("Z" if held.zone else "")
+    if held.dtype == "bool":
+        return str(bool(number))
+    if not isinstance(number, float | np.floating):
+        return str(number)
+    if digits is None:
+        return str(number).removesuffix(".0")
+    return f"{number:.0f}" if 10**digits <= abs(float(number)) < 1e9 else f"{number:.{digits}g}"
+
+
+class NumberTally:
+    def __init__(self, most: int = MOST_BUCKETS, counts_sentinels: bool = False) -> None:
+        self._most, self._counts_sentinels = most, counts_sentinels
+        self._buckets: tuple[Array, Array, Array] | None = None
+        self._dropped_bits = _EXACT
+        self._others = np.zeros(3, np.int64)  # NaN, -inf and inf
+        self._sentinels = Counter[int]()
+
+    def add(self, values: Array) -> None:
+        if values.dtype.kind in "mM":
+            self._others[0] += np.count_nonzero(is_nat := np.isnat(values))
+            values = values[~is_nat].view(np.int64)
+        elif values.dtype.kind == "f":
+            values = values.astype(counted_as(values.dtype), copy=False)
+        values = np.sort(values, kind="stable" if values.itemsize == 1 else None)
+        if values.dtype.kind == "f":
+            values = self._finite(values)
+        if not len(values):
+            return
+        if self._counts_sentinels:
+            self._count_sentinels(values)
+        starts, dtype = self._bucket_starts(values), counted_as(values.dtype)
+        stops = np.append(starts[1:], len(values))
+        self._absorb(values[starts].astype(dtype), values[stops - 1].astype(dtype), stops - starts)
+
+    def merge(self, later: "NumberTally") -> None:
+        self._others += later._others
+        self._sentinels += later._sentinels
+        self._dropped_bits = max(self._dropped_bits, later._dropped_bits)
+        if later._buckets is not None:
+            self._absorb(*later._buckets)
+
+    def result(self, dtype: np.dtype[Any]) -> Numbers:
+        lows, highs, counts = self._buckets or (np.zeros(0, np.int64),) * 3
+        missing, below, above = self._others.tolist()
+        sentinels = dict(sorted((+self._sentinels).items()))
+        found = Numbers(lows, highs, counts, missing, (below, above), sentinels)
+        return found.converted(counted_as(dtype))
+
+    def _finite(self, values: Array) -> Array:
+        """NaN sorts last."""
+        start, end = np.searchsorted(values, np.array([-np.inf, np.inf], values.dtype), "right")
+        stop = np.searchsorted(values, values.dtype.type(np.inf))
+        self._others += (len(values) - end, start, end - stop)
+        values = values[start:stop]
+        values += 0.0  # -0.0 is 0.0
+        return values
+
+    def _count_sentinels(self, values: Array) -> None:
+        least, greatest = values[0].item(), values[-1].item()
+        listed = [one for one in SENTINELS if least <= one <= greatest]
+        wanted = np.array(listed, values.dtype)
+        counts = np.searchsorted(values, wanted, "right") - np.searchsorted(values, wanted)
+        self._sentinels.update(dict(zip(listed, counts.tolist(), strict=True)))
+
+    def _absorb(self, lows: Array, highs: Array, counts: Array) -> None:
+        if self._buckets is not None:
+            lows, highs, counts = map(
+                np.concatenate, zip(self._buckets, (lows, highs, counts), strict=True)
+            )
+            order = np.argsort(lows, kind="stable")
+            starts = self._bucket_starts(lows := lows[order])
+            highs = np.maximum.reduceat(highs[order], starts)
+            lows, counts = lows[starts], np.add.reduceat(counts[order], starts)
+        self._buckets = lows, highs, counts
+
+    def _bucket_starts(self, values: Array) -> Array:
+        """Among sorted values. It drops more bits if there would be too many buckets."""
+        if self._dropped_bits == _EXACT:
+            is_new = values[1:] != values[:-1]
+            if np.count_nonzero(is_new) >= self._most:
+                self._dropped_bits = 0
+        if self._dropped_bits != _EXACT:
+            bits = values.astype(np.float64, copy=False).view(np.uint64)
+            changed = bits[1:] ^ bits[:-1]
+            is_new = changed >= np.uint64(1 << self._dropped_bits)
+            if np.count_nonzero(is_new) >= self._most:
+                first_too_many = np.partition(changed, -self._most)[-self._most]
+                self._dropped_bits = int(first_too_many).bit_length()
+                is_new = changed >= np.uint64(1 << self._dropped_bits)
+        return np.append(0, np.flatnonzero(is_new) + 1)

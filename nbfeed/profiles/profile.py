@@ -1,0 +1,136 @@
+"""`Profile`: its text and its HTML."""
+
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from nbfeed.findings.wording import counted, joined, printable, quote
+from nbfeed.profiles.bars import chart_of
+from nbfeed.profiles.columns import WIDE_MATRIX, ColumnProfile
+from nbfeed.profiles.drawing import card, gallery
+from nbfeed.profiles.files import profile_path, save_profile
+from nbfeed.profiles.labels import Labels, label_text
+from nbfeed.profiles.measures import Name, type_of
+from nbfeed.profiles.numbers import number_text
+from nbfeed.profiles.tables import TableProfile
+from nbfeed.profiles.writing import dumps
+
+
+class Profile:
+    """What a data set holds, without its rows. `profile` makes one, and `compare` takes it.
+
+    It shows as text or, in a notebook, as charts. Profiles of the same rows are equal.
+
+    Examples
+    --------
+    >>> nbfeed.profile({"age": [31, 45, None, 27], "city": ["Oslo", "Rome", "Oslo", "Oslo"]})
+    Profile of 4 rows and 2 columns
+    age   int64  25% missing; 27 to 45, median 31
+    city  text   2 categories: 'Oslo' 75% and 'Rome' 25%
+    """
+
+    def __init__(self, _table: TableProfile) -> None:
+        self._table = _table
+
+    def save(self, path: Any, *, filesystem: Any = None) -> None:
+        """Write it as JSON. The file appears whole or not at all, and replaces one of that name.
+
+        Parameters
+        ----------
+        path : str, Path or URL
+            Such as `train.profile.json`, in a folder that exists.
+        filesystem : pyarrow or fsspec file system, optional
+            The one that `path` is on. A URL needs none.
+        """
+        save_profile(profile_path(path, filesystem), self._table)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Profile) and dumps(self._table) == dumps(other._table)
+
+    def __hash__(self) -> int:
+        return hash(dumps(self._table))
+
+    def __repr__(self) -> str:
+        columns = self._table.columns.values()
+        cells = [(printable(column.key), printable(_type_text(column))) for column in columns]
+        widths = [min(max(map(len, side)), 40) for side in zip(*cells, strict=True)]
+        lines = [
+            f"{key:<{widths[0]}}  {held:<{widths[1]}}  "
+            + "; ".join(_facts(column, self._table.rows))
+            for (key, held), column in zip(cells, columns, strict=True)
+        ]
+        return "\n".join([self._headline(), *map(str.rstrip, lines)])
+
+    def _repr_html_(self) -> str:
+        cards = []
+        for column in self._table.columns.values():
+            sides = [(column, self._table.rows)]
+            is_narrow = column.places and len(column.places) <= WIDE_MATRIX
+            groups: list[list[Name]] = [[place] for place in column.places if is_narrow]
+            for names in groups or [[name for name in column.measures if isinstance(name, str)]]:
+                charts = [
+                    chart_of(name, sides, [column.labels(name) or column.measures[name]])
+                    for name in names
+                ]
+                title = column.subject(names[0]) if groups else column.key
+                remark = column.type.name if groups else _type_text(column)
+                cards.append(card(title, remark, charts or [chart_of(None, sides, [])], [""], True))
+        return f"<div><b>{escape(self._headline())}</b>{gallery(cards)}</div>"
+
+    def _headline(self) -> str:
+        table = self._table
+        told = (
+            f"Profile of {counted(table.rows, 'row')} and {counted(len(table.columns), 'column')}"
+        )
+        return told + "".join(f", without {printable(what)}" for what in table.left_out)
+
+
+def table_of(profile: Profile) -> TableProfile:
+    return profile._table
+
+
+def _type_text(column: ColumnProfile) -> str:
+    return str(column.type) + f", {column.field.role}" * (not column.field.is_feature)
+
+
+def _facts(column: ColumnProfile, rows: int) -> Iterator[str]:
+    if column.missing:
+        yield f"{100 * column.missing / rows:.3g}% missing"
+    for name in column.measures:
+        is_implied = name == "mean" or (name == "length" and not column.type.ragged)
+        if isinstance(name, str) and not is_implied:
+            is_plain = name in ("values", "categories")
+            yield f"{name} " * (not is_plain) + _measure_text(column, name)
+
+
+def _measure_text(column: ColumnProfile, name: str) -> str:
+    held, measure = type_of(name, column.type), column.labels(name) or column.measures[name]
+    if isinstance(measure, Labels):
+        if not len(measure.values):
+            return "near-unique, and not listed"
+        top = np.argsort(-measure.counts, kind="stable")[:3]
+        shown = [
+            (quote(label_text(v, held.dtype)) if isinstance(v, bytes) else number_text(v, held))
+            + f" {count / max(measure.count, 1):.0%}"
+            for v, count in zip(
+                measure.values.take(top).to_pylist(), measure.counts[top], strict=True
+            )
+        ]
+        size = "over " * bool(measure.unlisted) + counted(
+            len(measure.values), "category", "categories"
+        )
+        listed = joined(shown) if len(measure.values) <= 3 else ", ".join([*shown, "..."])
+        return listed if name == "format" else f"{size}: {listed}"
+    told = []
+    if measure.count:
+        least, median, greatest = (
+            number_text(value, held)
+            for value in (measure.lows[0], measure.quantile(0.5), measure.highs[-1])
+        )
+        about = "" if measure.is_exact else "about "
+        is_constant = measure.lows[0] == measure.highs[-1]
+        told.append(least if is_constant else f"{least} to {greatest}, median {about}{median}")
+    others = (("NaN", measure.missing), ("infinite", sum(measure.infinities)))
+    return ", ".join(told + [f"{count:,} {what}" for what, count in others if count])

@@ -1,0 +1,147 @@
+"""The profile of a table, and its tally."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from nbfeed.checks.image_rows import without_descriptions
+from nbfeed.checks.matrices import is_sequence
+from nbfeed.checks.types import Types
+from nbfeed.columns import Table
+from nbfeed.columns.table import concat_tables
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import quote
+from nbfeed.imaging.keys import NAMES
+from nbfeed.profiles.columns import ColumnProfile, ColumnTally, widened
+from nbfeed.profiles.measures import Name
+from nbfeed.profiles.suspects import Expected
+from nbfeed.schema.fields import Field, Role
+from nbfeed.sources.source import Source
+
+_JOINED_BYTES, _JOINED_ROWS, _JOINED_TABLES = 8 << 20, 1 << 16, 1024
+
+
+@dataclass(frozen=True, eq=False)
+class TableProfile:
+    """`left_out` names rows that were not drawn."""
+
+    rows: int
+    columns: Mapping[str, ColumnProfile]
+    left_out: tuple[str, ...] = ()
+
+    def keys_of(self, role: Role) -> list[str]:
+        return [key for key, column in self.columns.items() if column.field.role is role]
+
+    def shortened(self) -> "TableProfile":
+        return replace(self, columns={key: one.shortened() for key, one in self.columns.items()})
+
+
+class TableTally:
+    """`expected` has what each column is held against, if this is the other side."""
+
+    def __init__(
+        self,
+        most_labels: int | None,
+        expected: Mapping[str, Mapping[Name, Expected]] | None = None,
+    ) -> None:
+        self._most_labels, self._expected = most_labels, expected or {}
+        self._types = Types(widened)
+        self._columns: dict[str, ColumnTally] = {}
+
+    @property
+    def rows(self) -> int:
+        return self._types.rows
+
+    def update(self, table: Table) -> None:
+        table, first_row = table.storable(), self.rows
+        self._types.update(table.starting_at(first_row))
+        if not table.is_aligned or (first_row and not table.rows):
+            return
+        if not first_row:  # an empty part's types are guesses
+            self._columns = {}
+        described = without_descriptions(table).schema
+        for key, column in {column.key: column for column in table.columns}.items():
+            tally = self._tally(replace(column.field, type=column.type))
+            tally.skip_to(first_row)
+            is_file_name = key.endswith(NAMES) and key not in described
+            tally.is_measured &= not (is_file_name or column.field.role is Role.WEIGHT)
+            tally.update(column.data, is_sequence(key, table.schema))
+
+    def merge(self, later: "TableTally", first_row: int = 0) -> None:
+        if later.rows or not self._columns:
+            if not self.rows:
+                self._columns = {}
+            for theirs in later._columns.values():
+                ours = self._tally(theirs.field)
+                ours.skip_to(self.rows)
+                ours.merge(theirs)
+        self._types.merge(later._types, first_row)
+
+    def let_go(self) -> None:
+        """It holds no table."""
+
+    def errors(self) -> list[Finding]:
+        """A key that only some parts have is no error: it is missing in the others."""
+        found = [
+            one
+            for one in self._types.findings()
+            if one.severity == "error" and one.code != "batch-drift"
+        ]
+        told = {key for one in found for key in one.keys}
+        return found + [
+            finding(
+                "mixed-types",
+                f"{quote(key)} changes its type or shape from one part of the data to another",
+                "give the column one type and shape in every part of the data",
+                keys=[key],
+            )
+            for key, tally in self._columns.items()
+            if tally.field.dtype == "object" and key not in told
+        ]
+
+    def result(self) -> TableProfile:
+        for tally in self._columns.values():
+            tally.skip_to(self.rows)
+        return TableProfile(self.rows, {key: one.result() for key, one in self._columns.items()})
+
+    def _tally(self, field: Field) -> ColumnTally:
+        if field.name not in self._columns:
+            expected = self._expected.get(field.name, {})
+            self._columns[field.name] = ColumnTally(field, self._most_labels, expected)
+        return self._columns[field.name]
+
+
+class Joined(Source):
+    """A source's rows in tables that are large enough to be tallied at full speed.
+
+    It can be scanned once, and `first` can be looked at before that.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._tables = self._joined()
+        self._held = list(islice(self._tables, 1))
+
+    @property
+    def first(self) -> Table:
+        return self._held[0]
+
+    def scan(self) -> Iterator[Table]:
+        return chain((self._held.pop() for _ in range(1)), self._tables)
+
+    def _joined(self) -> Iterator[Table]:
+        held: list[Table] = []
+        size = rows = 0
+        for table in self._source.scan():
+            held.append(replace(table, records=None))
+            size, rows = size + table.nbytes, rows + table.rows
+            if size >= _JOINED_BYTES or rows >= _JOINED_ROWS or len(held) == _JOINED_TABLES:
+                yield from self._as_one(held)
+                held, size, rows = [], 0, 0
+        yield from self._as_one(held)
+
+    def _as_one(self, tables: list[Table]) -> Iterator[Table]:
+        is_large = len(tables) > 1 and tables[-1].nbytes >= _JOINED_BYTES  # and not worth a copy
+        for some in (tables[:-1], tables[-1:]) if is_large else (tables,):
+            if some:
+                yield concat_tables(some, self._source.widen)
