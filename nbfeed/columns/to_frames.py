@@ -1,7 +1,7 @@
 """Chunks back into Arrow arrays and pandas columns, in the container that they came from."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
@@ -91,6 +91,11 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
     if kind == "object" and column_type.dtype != "decimal":
         return series.astype(object).where(~_missing(chunks), None)
     return series
+
+
+def to_frame(names: Iterable[str], columns: Iterable[Sequence[Chunk]], rows: int) -> pd.DataFrame:
+    named = dict(zip(names, map(to_pandas, columns), strict=True))
+    return pd.DataFrame(named, index=pd.RangeIndex(rows), copy=False)
 
 
 def _missing(chunks: Sequence[Chunk]) -> Array:

@@ -22,7 +22,7 @@ from nbfeed.sources.memory import collect, names_columns
 from nbfeed.sources.source import PartitionedSource, Result
 
 _NOT_HERE = (
-    "Only check and write_tfrecord take a Dask DataFrame, as x. "
+    "Only check, profile, compare and write_tfrecord take a Dask DataFrame, as x. "
     "Here, pass rows that fit in memory, such as .head(10_000) or .compute()."
 )
 

@@ -1,5 +1,6 @@
 """`open_tfrecord` and `read_tfrecord`."""
 
+import importlib.util
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from nbfeed.columns.batch import to_batch
 from nbfeed.columns.batching import batches_of
-from nbfeed.columns.to_frames import to_arrow, to_pandas
+from nbfeed.columns.to_frames import to_arrow, to_frame
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, quote, quote_path
@@ -129,6 +130,41 @@ class Records:
         """
         return _frame(data_set_of(self).load(keep=True))
 
+    def to_dask(self, *, partition_bytes: int = 64 << 20) -> Any:
+        """Give the rows as a lazy Dask DataFrame, whose partitions are read in the workers.
+
+        With no schema file, or with `on_error="skip"`, the workers first go through all records,
+        now, for the types and for any damage.
+
+        Parameters
+        ----------
+        partition_bytes : int
+            Each file is a partition, but a plain one that is larger than this is split.
+
+        Returns
+        -------
+        dask.dataframe.DataFrame
+            With the columns and dtypes of `to_pandas`. Each partition's index starts at 0.
+
+        Raises
+        ------
+        ImportError
+            If Dask is not installed.
+
+        Examples
+        --------
+        >>> _ = nbfeed.write_tfrecord("t.tfrecord", {"a": [1, 2, 3]}, shards=2)
+        >>> frame = nbfeed.open_tfrecord("t.tfrecord").to_dask()
+        >>> frame.npartitions, int(frame["a"].sum().compute())
+        (2, 6)
+        """
+        partition_bytes = whole_number("partition_bytes", partition_bytes, 1)
+        if importlib.util.find_spec("dask") is None:
+            raise ImportError("to_dask needs Dask. Install it with: pip install 'nbfeed[dask]'")
+        from nbfeed.sources.dask_records import to_dask
+
+        return to_dask(data_set_of(self), partition_bytes)
+
     def to_arrow(self) -> Any:
         """Load all rows.
 
@@ -199,8 +235,7 @@ def data_set_of(records: Records) -> DataSet:
 
 
 def _frame(loaded: Loaded) -> pd.DataFrame:
-    columns = dict(zip(loaded.schema, map(to_pandas, loaded.columns()), strict=True))
-    return pd.DataFrame(columns, index=pd.RangeIndex(loaded.rows), copy=False)
+    return to_frame(loaded.schema, loaded.columns(), loaded.rows)
 
 
 def _cache_folder(given: Any) -> Path:

@@ -32,10 +32,13 @@ class Flaw:
 class Stream:
     """Windows on the bytes. On a compressed file they may only move forward.
 
-    `empty_member` is where the first empty gzip member starts that has data after it.
+    `empty_member` is where the first empty gzip member starts that has data after it. Bytes past
+    `until` are not fetched ahead of need.
     """
 
-    def __init__(self, file: BinaryIO, compression: str | None) -> None:
+    def __init__(self, file: BinaryIO, compression: str | None, until: int | None = None) -> None:
+        if until is not None and isinstance(file, PageReader):
+            file.reads_ahead_until = until
         self._file = file
         position, self.size_on_disk = file.tell(), file.seek(0, os.SEEK_END)
         file.seek(position)

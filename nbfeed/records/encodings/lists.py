@@ -21,7 +21,10 @@ class MisfitError(Exception):
     """The records are not what the schema says."""
 
     def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{quote(key)} {problem}")
+        super().__init__(key, problem)  # so that it can be pickled
+
+    def __str__(self) -> str:
+        return f"{quote(self.args[0])} {self.args[1]}"
 
 
 class ParseCode(NamedTuple):

@@ -68,24 +68,36 @@ class Damage:
 
 
 def read_blocks(
-    stream: Stream, codec: Codec, limit: int, on_error: str, least: int, on_threads: bool = False
+    stream: Stream,
+    codec: Codec,
+    limit: int,
+    on_error: str,
+    least: int,
+    on_threads: bool = False,
+    start: int = 0,
 ) -> Iterator[Block | Damage]:
     """Go through the file, picking up again after damage wherever a record can be found.
 
     `limit` bounds a record, and `least` is the smallest size to read at once. Reading
-    `on_threads` is quicker, and holds a few more blocks.
+    `on_threads` is quicker, and holds a few more blocks. Records are numbered from `start`.
     """
-    for item in _walk(stream, codec, limit, on_error, least, on_threads):
+    for item in _walk(stream, codec, limit, on_error, least, on_threads, start):
         yield replace(item, is_compressed=stream.compression is not None)
 
 
 def _walk(
-    stream: Stream, codec: Codec, limit: int, on_error: str, least: int, on_threads: bool
+    stream: Stream,
+    codec: Codec,
+    limit: int,
+    on_error: str,
+    least: int,
+    on_threads: bool,
+    offset: int,
 ) -> Iterator[Block | Damage]:
-    if (refusal := _refusal(stream)) is not None:
+    if not offset and (refusal := _refusal(stream)) is not None:
         yield refusal
         return
-    offset = record = good = 0
+    record = good = 0
     wanted, window = _FIRST_WINDOW, 0
     while True:
         data = stream.window(offset, wanted)

@@ -23,7 +23,7 @@ from nbfeed.records.reading.detect import compression_in
 from nbfeed.records.reading.fetch import Fetcher, Watch
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
-from nbfeed.records.reading.load import Loaded, load
+from nbfeed.records.reading.load import Loaded, ScanOf, load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
@@ -113,6 +113,19 @@ class DataSet:
 
     def expected_contents(self) -> Contents:
         """What the schema file says, if the first records fit it. Or else a pass tells."""
+        return self._known_contents() or self.contents()
+
+    def contents_by(self, scan_of: ScanOf) -> Contents:
+        """As `expected_contents`, where any pass is made elsewhere, and leaves no index here."""
+        if (known := self._known_contents()) is not None:
+            return known
+        loaded = load(
+            self.location, self.options, keep=False, columns=self.columns, scan_of=scan_of
+        )
+        self._announce(loaded.scan, loaded.findings)
+        return Contents.of(loaded)
+
+    def _known_contents(self) -> Contents | None:
         location, written = self.location, self.location.declared_rows
         is_listed = all(path in written for path in location.paths)
         if self._contents is None and is_listed and self.options.on_error == "raise":
@@ -125,7 +138,7 @@ class DataSet:
                 self._contents = Contents(
                     first.schema, rows, nbytes, tuple(first.findings), location.declared
                 )
-        return self._contents or self.contents()
+        return self._contents
 
     def records_of_each_file(self) -> list[int]:
         """With a schema file that is trusted, no record is read for this."""
@@ -143,6 +156,14 @@ class DataSet:
             if self.options.cache is None or not loaded.scan.index.compressed_bytes:
                 self._index = loaded.scan.index
         return loaded
+
+    def load_under(self, contents: Contents) -> Loaded:
+        """For a part of a data set, whose types are those of the whole."""
+        self._contents, scan = contents, Scan(self.location, self.options, indexes=False)
+        blocks = list(scan.decoded(lambda found, _: (found.rows, self._restore(found, contents))))
+        self._end(scan)
+        rows, parts = sum(count for count, _ in blocks), [chunks for _, chunks in blocks]
+        return Loaded(contents.schema, not contents.is_verified, rows, parts, scan, [])
 
     def verify(self) -> Report:
         try:
@@ -325,7 +346,8 @@ class DataSet:
 
     def _end(self, scan: Scan) -> None:
         """Speak of what a pass has shown to be wrong."""
-        mismatches = self.location.mismatches(scan.digests if scan.index.is_complete else {})
+        is_whole = scan.index.is_complete and self.location.stretch is None
+        mismatches = self.location.mismatches(scan.digests if is_whole else {})
         is_trusted = self._contents is not None and not self._contents.is_verified
         if is_trusted and mismatches and all(f.severity != "error" for f in mismatches):
             raise self._stale("the files have changed since the export")

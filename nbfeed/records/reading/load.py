@@ -1,6 +1,8 @@
 """Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding
@@ -11,6 +13,8 @@ from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
+
+ScanOf = Callable[[Location, Options], Scan]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,10 @@ def load(
     keep: bool,
     columns: list[str] | None = None,
     nrows: int | None = None,
+    scan_of: ScanOf | None = None,
 ) -> Loaded:
+    """`scan_of` makes each pass, in the place of one in this process."""
+    scan_of = scan_of or partial(Scan, nrows=nrows)
     misfit, options = None, replace(options, reads_on_threads=keep and nrows is None)
     # Damage changes a file's size and head too, and a reader that skips it can keep the schema.
     may_be_damage = options.on_error != "raise" and nrows is None
@@ -47,20 +54,21 @@ def load(
         may_be_damage or not location.mismatches({})
     ):
         try:
-            loaded = _as_declared(Scan(location, options, nrows), declared, columns, keep)
+            loaded = _as_declared(scan_of(location, options), declared, columns, keep)
             if not location.mismatches(loaded.scan.digests):
                 return replace(loaded, findings=list(location.findings))
         except MisfitError as error:
             misfit = location.stale(str(error))
 
     wanted = None if columns is None else set(columns)
-    scan, inference, kept = Scan(location, options, nrows), SchemaInference(), []
-    for seen, decoded in scan.decoded(lambda decoded, _: (SchemaInference(decoded), decoded)):
+    scan, inference, kept = scan_of(location, options), SchemaInference(), list[Decoded]()
+    for seen, own in scan.decoded(
+        lambda found, _: (SchemaInference(found), [_only(found, wanted)] * keep)
+    ):
         inference.merge(seen)
         if inference.key_count > options.max_keys:
             raise scan.too_many_keys()
-        if keep:
-            kept.append(_only(decoded, wanted))
+        kept += own
     findings = [*location.findings]
     if not any(found.code == "mixed-export" for found in findings):
         findings += location.mismatches(scan.digests) or ([misfit] if misfit else [])
@@ -81,10 +89,9 @@ def _as_declared(scan: Scan, declared: Schema, columns: list[str] | None, keep: 
         raise MisfitError(next(n for n in columns or () if n not in declared), "is not in it")
     schema, rows, parts = declared.select(columns), 0, []
     restore = Restorer(schema, declared)
-    for count, chunks in scan.decoded(lambda found, _: (found.rows, restore(found))):
+    for count, chunks in scan.decoded(lambda found, _: (found.rows, [restore(found)] * keep)):
         rows += count
-        if keep:
-            parts.append(chunks)
+        parts += chunks
     return Loaded(schema, True, rows, parts, scan, [])
 
 

@@ -1,8 +1,9 @@
 """A data set's files, and whether they are the ones that their schema files speak of."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -16,6 +17,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote, quote_path
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.detect import is_record_file
+from nbfeed.records.reading.stretches import Stretch
 from nbfeed.schema.fields import Schema, common_schema
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import File, files_at, of_each
@@ -66,6 +68,7 @@ class Location:
         more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
         self.label = quote_path(paths[0]) + more
         self.findings: list[Finding] = []
+        self.stretch: Stretch | None = None
         self.exports = self._group()
         if not is_one_named_file:
             mixed = [found for export in self.exports for found in _several_exports(export)]
@@ -111,6 +114,23 @@ class Location:
         if not findings and self.declared is None and any(e.schema for e in self.exports):
             return [self.stale("the files do not all have the same columns")]
         return findings
+
+    def each_file(self) -> Iterator["Location"]:
+        """Each as it was first seen, with no more than its own line of the schema file."""
+        exports = {path: export for export in self.exports for path in export.files}
+        for file in self.files:
+            path, export, one = file.path, exports[file.path], object.__new__(Location)
+            entries = {path.name: export.entries[path.name]} if path.name in export.entries else {}
+            one.paths, one.files, one.label = [path], [file], quote_path(path)
+            one.exports = [replace(export, files=[path], entries=entries)]
+            one.findings, one.stretch = [], None
+            yield one
+
+    def within(self, stretch: Stretch) -> "Location":
+        """Only that stretch of its one file."""
+        part = copy.copy(self)
+        part.stretch = stretch
+        return part
 
     def stale(self, reason: str) -> Finding:
         return _stale(next(e.schema_path for e in self.exports if e.schema), reason)

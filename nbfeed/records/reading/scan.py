@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -141,11 +142,12 @@ class Scan:
         """Each with its file's digest, to which the caller adds the block's fingerprint."""
         numbers = list(range(len(self._location.files)) if files is None else files)
         in_turn, done = [self._location.files[number] for number in numbers], 0
-        is_brief = self._nrows is not None
+        is_brief, stretch = self._nrows is not None, self._location.stretch
         for turn, (number, file) in enumerate(zip(numbers, in_turn, strict=True)):
-            then = None if is_brief else following(in_turn, turn)
+            then = None if is_brief or stretch else following(in_turn, turn)
             with file.open(then=then, is_brief=is_brief) as opened:
-                stream, digest = stream_of(opened), Digest()
+                stream = Stream(opened, None, stretch.stop) if stretch else stream_of(opened)
+                digest = Digest()
                 listing = listing_of(file, stream)
                 for block in self._blocks_of(file, stream, listing, digest):
                     first = self.index.count
@@ -163,17 +165,9 @@ class Scan:
         self, file: File, stream: Stream, listing: Listing | None, digest: Digest
     ) -> Iterator[Block]:
         options, path = self._options, file.path
-        settings = (
-            options.max_record_bytes,
-            options.on_error,
-            options.least_block,
-            options.reads_on_threads,
-        )
         if listing is not None:
             digest.crc32 = listing.crc32
-        for item in (
-            read_blocks(stream, self._codec, *settings) if listing is None else listing.items()
-        ):
+        for item in self._read(stream) if listing is None else listing.items():
             if isinstance(item, Damage):
                 if options.cache is not None and not digest.is_damaged:
                     options.cache.require_sound_download(file)
@@ -190,6 +184,21 @@ class Scan:
             self.warnings.append(empty_member(path, empty))
         if digest.is_damaged:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
+
+    def _read(self, stream: Stream) -> Iterator[Block | Damage]:
+        options, stretch = self._options, self._location.stretch
+        # Damage before a stretch is not its concern, and must not end the way there.
+        passes_damage = stretch is not None and stretch.start and not stretch.guesses
+        walk = partial(
+            read_blocks,
+            stream,
+            self._codec,
+            options.max_record_bytes,
+            "skip" if passes_damage else options.on_error,
+            options.least_block,
+            options.reads_on_threads,
+        )
+        return walk() if stretch is None else stretch.items(stream, walk)
 
     def _fingerprint(self, block: Block) -> tuple[int, int]:
         """The CRC-32 and the size of its records, where a schema file has one to compare."""

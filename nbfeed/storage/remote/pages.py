@@ -108,8 +108,8 @@ def page_size(file: Paged, number: int) -> int:
     return min(PAGE_BYTES, file.size - number * PAGE_BYTES)
 
 
-def _pages_of(file: Paged, first: int = 0) -> Iterator[tuple[Paged, int]]:
-    return ((file, number) for number in range(first, -(-file.size // PAGE_BYTES)))
+def _pages_of(file: Paged) -> Iterator[tuple[Paged, int]]:
+    return ((file, number) for number in range(-(-file.size // PAGE_BYTES)))
 
 
 class PageReader(Seekable, io.BufferedIOBase):
@@ -120,7 +120,7 @@ class PageReader(Seekable, io.BufferedIOBase):
 
     def __init__(self, file: Paged, pages: Pages, then: Iterable[Paged] | None = None) -> None:
         super().__init__(file.size)
-        self._file, self._pages = file, pages
+        self._file, self._pages, self.reads_ahead_until = file, pages, file.size
         self._then = None if then is None else list(islice(then, _MOST_PAGES_AHEAD))
         self._number, self._page = -1, memoryview(b"")
         self._ahead: list[Future[memoryview]] = []
@@ -175,7 +175,9 @@ class PageReader(Seekable, io.BufferedIOBase):
     def _read_ahead(self, number: int) -> None:
         if self._then is None and not self._pages.has(self._file, number - 1):
             return
-        following = chain(_pages_of(self._file, number + 1), *map(_pages_of, self._then or ()))
+        last = (min(self.reads_ahead_until, self._file.size) - 1) // PAGE_BYTES
+        own = ((self._file, later) for later in range(number + 1, last + 1))
+        following = chain(own, *map(_pages_of, self._then or ()))
         ahead, size = [], 0
         for file, later in islice(following, _MOST_PAGES_AHEAD):
             if (size := size + page_size(file, later)) > _BYTES_AHEAD:

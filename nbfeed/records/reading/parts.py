@@ -1,0 +1,130 @@
+"""A data set in parts that other processes can read: whole files, and stretches of large ones.
+
+A part is a `Location`, and is read by the usual `Scan`. Nothing here knows a scheduler.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from nbfeed.findings import DataError, Finding
+from nbfeed.records.codec.wire import Decoded
+from nbfeed.records.encodings.lists import MisfitError
+from nbfeed.records.framing import stated_length
+from nbfeed.records.reading.blocks import Block, Damage
+from nbfeed.records.reading.data_set import Contents, DataSet
+from nbfeed.records.reading.load import Loaded
+from nbfeed.records.reading.location import Digest, Location
+from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.records.reading.stretches import Stretch
+from nbfeed.storage.files import File, of_each
+from nbfeed.storage.store_paths import AnyPath
+
+Result = TypeVar("Result")
+
+# Makes the calls, anywhere, and gives their results in order.
+Run = Callable[[Sequence[Callable[[], Any]]], Sequence[Any]]
+
+_PARTS_AT_ONCE = 1024  # which bounds the results that are held
+
+
+def parts_of(location: Location, most_bytes: int) -> list[Location]:
+    """In order. A file that does not start with a record, as a compressed one, stays whole."""
+
+    def count_of(file: File) -> int:
+        is_split = file.size > most_bytes and stated_length(file.first_bytes()) is not None
+        return -(-file.size // most_bytes) if is_split else 1
+
+    parts = []
+    for whole, count in zip(location.each_file(), of_each(count_of, location.files), strict=True):
+        if count == 1:
+            parts.append(whole)
+        else:
+            step = -(-whole.size // count)
+            parts += (whole.within(Stretch(at, at + step)) for at in range(0, whole.size, step))
+    return parts
+
+
+def read_part(part: Location, options: Options, contents: Contents) -> Loaded:
+    """Under the `contents` of the whole data set, which has been told of any damage to skip."""
+
+    def read(part: Location, options: Options) -> Loaded:
+        return DataSet(part, options, None, quiet=True).load_under(contents)
+
+    return _guessing_first(read, part, options)
+
+
+def _guessing_first(
+    read: Callable[[Location, Options], Result], part: Location, options: Options
+) -> Result:
+    """Only a pass from the start of the file can tell damage from a wrong guess, and number it."""
+    if part.stretch is not None and part.stretch.start:
+        guess = part.within(replace(part.stretch, guesses=True))
+        try:
+            return read(guess, replace(options, on_error="raise"))
+        except (DataError, MisfitError):
+            pass
+    return read(part, options)
+
+
+class SpreadScan(Scan):
+    """One pass, of which `run` has each part made elsewhere. It counts, and keeps no index."""
+
+    def __init__(
+        self, parts: list[Location], run: Run, location: Location, options: Options
+    ) -> None:
+        super().__init__(location, options, indexes=False)
+        self._parts, self._run = parts, run
+
+    def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
+        """The results of `work` have to travel, so they should be small."""
+        job = partial(_guessing_first, partial(_pass_through, work))
+        for first in range(0, len(self._parts), _PARTS_AT_ONCE):
+            parts = self._parts[first : first + _PARTS_AT_ONCE]
+            passes = self._run([partial(job, part, self._options) for part in parts])
+            for part, done in zip(parts, passes, strict=True):
+                self._add(part, done)
+                yield from done.results
+
+    def _add(self, part: Location, done: "_Pass") -> None:
+        (path,) = part.paths
+        if part.stretch is None or not part.stretch.start:
+            self.digests[path] = Digest()
+        digest = self.digests[path]
+        digest.extend(done.digest.crc32, done.nbytes)
+        digest.rows += done.digest.rows
+        digest.is_damaged |= done.digest.is_damaged
+        self.index.count += done.digest.rows
+        self.index.bytes += done.nbytes
+        self.warnings += done.warnings
+        for damage in done.damage:
+            self.note(path, damage)
+        if digest.is_damaged and (part.stretch is None or part.stretch.stop >= part.size):
+            self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
+
+
+@dataclass(frozen=True)
+class _Pass:
+    results: list[Any]
+    digest: Digest
+    nbytes: int
+    damage: list[Damage]
+    warnings: list[Finding]
+
+
+class _NotingScan(Scan):
+    def __init__(self, location: Location, options: Options) -> None:
+        super().__init__(location, options, indexes=False)
+        self.noted: list[Damage] = []
+
+    def note(self, path: AnyPath, damage: Damage) -> None:
+        super().note(path, damage)
+        self.noted.append(damage)
+
+
+def _pass_through(work: Callable[[Decoded, Block], Any], part: Location, options: Options) -> _Pass:
+    scan = _NotingScan(part, options)
+    results = list(scan.decoded(work))
+    (digest,) = scan.digests.values()
+    return _Pass(results, digest, scan.index.bytes, scan.noted, scan.warnings)

@@ -1,0 +1,76 @@
+"""A share of a plain file, for a reader that does not know where the records before it end.
+
+A stretch owns the intact records that start in it, and the damage that follows each of them. So
+the stretches of a file have every record and all damage once.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbfeed.findings import DataError, finding
+from nbfeed.findings.wording import size
+from nbfeed.records.framing import HEADER
+from nbfeed.records.reading.blocks import Block, Damage, headers_in
+from nbfeed.storage.streams import Stream
+from nbfeed.threads import closed
+
+_SEARCH_WINDOW = 1 << 16
+
+Walk = Callable[[int], Iterator[Block | Damage]]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Bytes of a file. All stretches of one file are equally long.
+
+    One that `guesses` starts at the first thing in it that looks like a header. That may lie in a
+    record's payload, but then it leads to damage where that payload ends. So after any error, the
+    reader must try again without guessing, from the start of the file.
+    """
+
+    start: int
+    stop: int
+    guesses: bool = False
+
+    def items(self, stream: Stream, walk: Walk) -> Iterator[Block | Damage]:
+        """`walk` goes through the file from an offset."""
+        if (offset := self._first_header(stream) if self.guesses else 0) is None:
+            return
+        has_begun = self.guesses or not self.start
+        with closed(walk(offset)) as items:
+            for item in items:
+                if isinstance(item, Damage):
+                    if has_begun:
+                        yield item
+                    continue
+                bounds = self.start - item.offset, self.stop - item.offset
+                first, last = np.searchsorted(item.edges[:-1], bounds).tolist()
+                if first < last:
+                    edges, has_begun = item.edges[first : last + 1], True
+                    own = replace(item, edges=edges, first_record=item.first_record + first)
+                    self._require_no_decoy(own)
+                    yield own
+                if last < item.count:
+                    return
+
+    def _first_header(self, stream: Stream) -> int | None:
+        for start in range(self.start, self.stop, _SEARCH_WINDOW):
+            length = min(_SEARCH_WINDOW, self.stop - start) + HEADER.size - 1
+            if (at := next(headers_in(stream.window(start, length)), None)) is not None:
+                return start + at
+        return None
+
+    def _require_no_decoy(self, block: Block) -> None:
+        """Records in a payload that spans a whole stretch would pass for that stretch's own."""
+        length = self.stop - self.start
+        beyond = bytes(block.data[self.stop + length - block.offset : block.edges[-1]])
+        if next(headers_in(beyond), None) is not None:
+            taken = int(block.edges[-1] - block.edges[-2])
+            message = (
+                f"a record of {size(taken)} holds TFRecord data of its own, so its file cannot be "
+                f"split into partitions of {size(length)}"
+            )
+            advice = "pass to_dask a partition_bytes of more than twice the largest record"
+            raise DataError([finding("over-limit", message, advice)])
