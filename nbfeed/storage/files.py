@@ -50,6 +50,12 @@ class File:
     def is_current(self) -> bool:
         return self.path.exists() and File.at(self.path) == self
 
+    def seen_from_here(self) -> "File":
+        """For one that another machine has seen. A mounted folder may number its files anew."""
+        here = File.at(self.path)
+        states = [(one.size, cast(tuple[int, int], one.identity)[1]) for one in (here, self)]
+        return here if states[0] == states[1] else self
+
     def open(
         self, buffering: int = -1, then: Iterable["File"] | None = None, is_brief: bool = False
     ) -> BinaryIO:
@@ -124,6 +130,9 @@ class StoreFile(File):
         if self._download is not None and not is_brief:
             return cached(self.path, self._download, find, partial(self._write, then or ()))
         return find() or cast(BinaryIO, self._reader(then))
+
+    def seen_from_here(self) -> File:
+        return self
 
     def first_bytes(self) -> bytes:
         return self._head()[0]

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -197,6 +198,16 @@ def test_files_that_have_changed_are_refused():
     nbfeed.write_tfrecord("t", FRAME[::-1], shards=2, overwrite=True)
     refusal("mixed-export", lazy.compute)
     assert nbfeed.open_tfrecord("t").to_dask().head(1).n.tolist() == [899]
+
+
+def test_a_worker_may_see_the_files_through_a_mount_of_its_own():
+    (path,) = nbfeed.write_tfrecord("t", FRAME).paths
+    lazy = nbfeed.open_tfrecord("t").to_dask(partition_bytes=9000)
+    moved = path.replace("moved")
+    with pytest.raises(FileNotFoundError, match="all workers share"):
+        lazy.compute()
+    shutil.copy2(moved, path)  # with the same size and time, and another inode
+    assert_same(lazy, FRAME)
 
 
 def test_a_shard_of_the_right_size_and_head_but_other_rows_is_refused():

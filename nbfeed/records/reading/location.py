@@ -132,6 +132,17 @@ class Location:
         part.stretch = stretch
         return part
 
+    def in_worker(self) -> "Location":
+        here = copy.copy(self)
+        try:
+            here.files = [file.seen_from_here() for file in self.files]
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"A worker cannot find {self.label}. Unless it was removed, keep it in a folder "
+                "that all workers share, or in an object store."
+            ) from None
+        return here
+
     def stale(self, reason: str) -> Finding:
         return _stale(next(e.schema_path for e in self.exports if e.schema), reason)
 

@@ -59,6 +59,7 @@ def _guessing_first(
     read: Callable[[Location, Options], Result], part: Location, options: Options
 ) -> Result:
     """Only a pass from the start of the file can tell damage from a wrong guess, and number it."""
+    part = part.in_worker()
     if part.stretch is not None and part.stretch.start:
         guess = part.within(replace(part.stretch, guesses=True))
         try:
