@@ -20,6 +20,7 @@ PARTS = [
     "viewer",
     "stream",
     "images",
+    "cluster",
 ]
 
 if __name__ == "__main__":
