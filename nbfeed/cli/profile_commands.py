@@ -54,6 +54,7 @@ def profile(
     categories, and each column's least and greatest value.
     """
     require_writable(path := profile_path(out), overwrite)
+    refuse_profile(file[0])
     made = profile_source(source_of(file, target, flags))
     save_profile(path, made)
     size = f"{counted(made.rows, 'row')} and {counted(len(made.columns), 'column')}"

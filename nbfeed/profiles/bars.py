@@ -28,11 +28,14 @@ _AXES = {
 
 @dataclass(frozen=True)
 class Bar:
-    """`is_special` marks what is no ordinary value, such as the missing ones."""
+    """`estimated` lists the sides whose share is not exact.
+
+    `is_special` marks what is no ordinary value, such as the missing ones.
+    """
 
     label: str
     shares: tuple[float, ...]
-    is_estimate: bool = False
+    estimated: tuple[int, ...] = ()
     is_special: bool = False
 
 
@@ -46,7 +49,7 @@ class Chart:
 
 
 Side = tuple[ColumnProfile, int]  # with the rows of its table
-_Counts = list[tuple[str, Sequence[float], bool]]
+_Counts = list[tuple[str, Sequence[float], tuple[int, ...]]]
 
 
 def chart_of(
@@ -65,7 +68,7 @@ def chart_of(
     held = held or type_of(name or "values", first.type)
     found: _Counts = []
     if name is None or not known:
-        found = [("has a value", [rows - column.missing for column, rows in sides], False)]
+        found = [("has a value", [rows - column.missing for column, rows in sides], ())]
     elif isinstance(known[0], Labels):
         blank = Labels(known[0].values[:0], known[0].counts[:0])
         found = _classes([one or blank for one in measures], first, name, held)
@@ -82,7 +85,7 @@ def chart_of(
     def shares(counts: Sequence[float]) -> tuple[float, ...]:
         return tuple((np.array(counts) / totals).tolist())
 
-    bars = [Bar(label, shares(counts), is_estimate) for label, counts, is_estimate in found]
+    bars = [Bar(label, shares(counts), estimated) for label, counts, estimated in found]
     bars += [Bar(label, shares(c), is_special=True) for label, c in special.items() if any(c)]
     axis = "value" if name is None or isinstance(name, int) else _AXES.get(name, name)
     return Chart(axis, "values" if is_elements and known else "rows", tuple(bars))
@@ -117,7 +120,7 @@ def _classes(
         gaps[commonest] = 2
         order = order[np.lexsort((-shares[:, order].sum(axis=0), -gaps))[: _MOST_BARS - 1]]
     listed = values.take(order).to_pylist()
-    classes, found = dict(column.field.classes), list[tuple[str, Sequence[float], bool]]()
+    classes, found = dict(column.field.classes), _Counts()
     for value, at in sorted(zip(listed, order.tolist(), strict=True)):
         if isinstance(value, bytes):
             shown = label_text(value, held.dtype)
@@ -127,14 +130,14 @@ def _classes(
             text = number_text(values[at : at + 1].to_numpy()[0], held, None)
             text += f" ({printable(classes[value])})" if value in classes else ""
         text = text if len(text) <= LONGEST_LISTED else f"{text[:LONGEST_LISTED]}…"
-        is_estimate = bool(measures[0].unlisted) and at >= len(measures[0].values)
-        found.append((text, counts[:, at].tolist(), is_estimate))
+        is_unlisted = bool(measures[0].unlisted) and at >= len(measures[0].values)
+        found.append((text, counts[:, at].tolist(), (0,) * is_unlisted))
     rest = [one.count - int(side[order].sum()) for one, side in zip(measures, counts, strict=True)]
     if any(rest):
         is_counted = not is_free_text and not any(one.unlisted for one in measures)
         others = counted(int(is_shown.sum()) - len(order), "other")
         label = "near-unique values" if is_free_text else others if is_counted else "others"
-        found.append((f"({label})", rest, False))
+        found.append((f"({label})", rest, ()))
     return found
 
 
@@ -147,14 +150,15 @@ def _ranges(measures: Sequence[Numbers], held: ColumnType) -> _Counts:
         if len(values) <= _MOST_BARS:
             counts = np.diff([one.at_most(values)[0] for one in measures], prepend=0)
             labels = [number_text(value, held, None) for value in values]
-            return [(label, both, False) for label, both in zip(labels, counts.T, strict=True)]
+            return [(label, both, ()) for label, both in zip(labels, counts.T, strict=True)]
     least = min(one.lows[0] for one in filled)
     greatest = max(one.highs[-1] for one in filled)
     cuts = _round_cuts(filled, held)
     cuts = np.append(cuts[(cuts >= least) & (cuts < greatest)], greatest)
     below, errors = zip(*(_estimated(one, cuts) for one in measures), strict=True)
-    is_rough = np.max(errors, axis=0) > 0.0005
-    is_rough = is_rough | np.append(False, is_rough[:-1])
+    is_rough = np.array(errors) > 0.0005
+    is_rough[:, 1:] |= is_rough[:, :-1].copy()  # a bar lies between two cuts
+    estimated = [tuple(np.flatnonzero(sides).tolist()) for sides in is_rough.T]
     is_whole = cuts.dtype.kind in "iu" and not held.is_time
     starts = [least, *(cuts[:-1] + cuts.dtype.type(is_whole))]
     for digits in (4, 6, 9, None):
@@ -166,15 +170,19 @@ def _ranges(measures: Sequence[Numbers], held: ColumnType) -> _Counts:
         for start, stop in zip(ends[: len(cuts)], ends[len(cuts) :], strict=True)
     ]
     counts = np.diff(below, prepend=0).T
-    return list(zip(labels, counts, is_rough.tolist(), strict=True))
+    return list(zip(labels, counts, estimated, strict=True))
 
 
 def _round_cuts(measures: Sequence[Numbers], held: ColumnType) -> Array:
     """Even steps over the bulk of the values, so that a few far ones do not squeeze the rest."""
     dtype = measures[0].highs.dtype
+    first = min(one.quantile(0.25) for one in measures)
+    third = max(one.quantile(0.75) for one in measures)
+    reach = 3 * (third - first) or math.inf
     for tail in (0.05, 0.01, 0):
-        low = min(one.quantile(tail) for one in measures)
-        high = max(one.quantile(1 - tail) for one in measures)
+        lows, highs = ([one.quantile(share) for one in measures] for share in (tail, 1 - tail))
+        low = min((end for end in lows if end >= first - reach), default=first - reach)
+        high = max((end for end in highs if end <= third + reach), default=third + reach)
         if low < high:
             break
     span = (high / _RANGES - low / _RANGES) if dtype.kind == "f" else (high - low) / _RANGES
@@ -186,11 +194,17 @@ def _round_cuts(measures: Sequence[Numbers], held: ColumnType) -> Array:
         tick = np.ones((), held.numpy.str.replace("M", "m"))
         ticks = (int(np.ones((), f"m8[{name}]") / tick) for name in _ROUND_TIMES)
         step = next((math.ceil(span / size) * size for size in ticks if 0 < size <= span), step)
-    if dtype.kind == "f":
-        multiples = range(math.ceil(low / step), math.floor(high / step) + 1)
-        return np.unique(np.array([float(f"{n * step:.15g}") for n in multiples], dtype))
-    step = max(int(step), 1)
-    return np.array(range(-(-low // step) * step, high + 1, step), dtype)
+    step = step if dtype.kind == "f" else max(int(step), 1)
+    multiples = [*range(-int(-low // step), int(high // step) + 1)]
+    # Values that only the other side reaches get a bar of their own.
+    ends = [(one.lows[0].item(), one.highs[-1].item()) for one in measures]
+    if ends[-1][0] < min(ends[0][0], low) - 2 * step and math.isfinite(ends[0][0] / step):
+        multiples.append(-int(-ends[0][0] // step) - 1)
+    if ends[-1][1] > max(ends[0][1], high) + 2 * step and math.isfinite(ends[0][1] / step):
+        multiples.append(-int(-ends[0][1] // step))
+    cuts = (float(f"{n * step:.15g}") if dtype.kind == "f" else n * step for n in multiples)
+    least, greatest = min(ends)[0], max(end for _, end in ends)
+    return np.unique(np.array([cut for cut in cuts if least <= cut <= greatest], dtype))
 
 
 def _estimated(numbers: Numbers, cuts: Array) -> tuple[Array, Array]:

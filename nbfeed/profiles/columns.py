@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -60,6 +60,13 @@ class ColumnProfile:
     def places(self) -> list[int]:
         """The columns of a feature matrix."""
         return [name for name in self.measures if isinstance(name, int)]
+
+    def has_values(self, rows: int) -> bool:
+        """Without any, as when all its lists are empty, its dtype is a guess."""
+        lengths = self.measures.get("length")
+        return self.missing < rows and not (
+            isinstance(lengths, Numbers) and not lengths.highs.any()
+        )
 
     def subject(self, name: Name) -> str:
         """What a message calls it."""
@@ -123,18 +130,25 @@ def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
     return common_batch_type(replace(first, dtype=dtype), replace(second, dtype=dtype))
 
 
+class Limits(NamedTuple):
+    """The most distinct categories that a column counts, and the most buckets for its numbers."""
+
+    labels: int | None
+    buckets: int = MOST_BUCKETS
+
+
 class ColumnTally:
-    """`most_labels` limits the categories that are counted. With `expected`, it notes suspects."""
+    """With `expected`, it notes suspects."""
 
     def __init__(
         self,
         field: Field,
-        most_labels: int | None,
+        limits: Limits,
         expected: Mapping[Name, Expected],
     ) -> None:
         self.field, self.rows = field, 0
         self.is_measured = True
-        self._most_labels, self._expected = most_labels, expected
+        self._limits, self._expected = limits, expected
         self._missing = Hits()
         self._tallies: dict[Name, Any] = {}
         self._suspects: dict[Name, Suspects] = {}
@@ -209,13 +223,16 @@ class ColumnTally:
     def _tally(self, name: Name) -> Any:
         if name not in self._tallies:
             if name in OF_LABELS:
-                self._tallies[name] = LabelTally(self._most_labels)
+                self._tallies[name] = LabelTally(self._limits.labels)
             elif isinstance(name, int):
-                most = MOST_BUCKETS * WIDE_MATRIX // max(self.field.type.width, WIDE_MATRIX)
+                width = max(self.field.type.width, WIDE_MATRIX)
+                most = self._limits.buckets * WIDE_MATRIX // width
                 self._tallies[name] = NumberTally(most, self.field.dtype != "bool")
             else:
                 is_number = self.field.type.numpy.kind in "iuf"
-                self._tallies[name] = NumberTally(counts_sentinels=name == "values" and is_number)
+                self._tallies[name] = NumberTally(
+                    self._limits.buckets, name == "values" and is_number
+                )
         return self._tallies[name]
 
     def _suspects_of(self, name: Name) -> Suspects | None:

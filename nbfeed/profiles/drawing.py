@@ -11,7 +11,7 @@ MOST_UNFOLDED = 24
 
 _COLOURS = {"training": "#9e9e9e", "other": "#2b83d9", "": "#2b83d9"}
 _RULE = "1px solid rgba(128,128,128,0.45)"
-_LABEL_WIDTH, _BAR_WIDTH, _FIGURE_WIDTH = 132, 128, 46
+_LABEL_WIDTH, _BAR_WIDTH, _FIGURE_WIDTH = 156, 116, 46
 _WIDTH = _LABEL_WIDTH + 7 + _BAR_WIDTH + _FIGURE_WIDTH
 _BLOCK = "display:inline-block;vertical-align:middle"
 
@@ -68,10 +68,10 @@ def _chart(chart: Chart, sides: Sequence[str]) -> str:
 
 def _bars(bar: Bar, top: float, sides: Sequence[str], unit: str) -> str:
     lines = []
-    for side, share in zip(sides, bar.shares, strict=True):
-        figure = "≈" * bar.is_estimate + _percent(share)
+    for at, (side, share) in enumerate(zip(sides, bar.shares, strict=True)):
+        figure = "≈" * (at in bar.estimated) + _percent(share)
         width = max(round(share / top * _BAR_WIDTH), share > 0)
-        told = escape(f"{bar.label}: {figure} of {side} {unit}".replace("  ", " "))
+        told = escape(f"{bar.label}: {figure} of " + f"{side} {unit}".strip())
         lines.append(
             f'<div title="{told}" style="font-size:10px;line-height:10px;height:10px">'
             f"<span style='display:inline-block;width:{width}px;height:8px;"

@@ -111,7 +111,7 @@ def number_text(number: Any, held: ColumnType, digits: int | None = 4) -> str:
 
 
 class NumberTally:
-    def __init__(self, most: int = MOST_BUCKETS, counts_sentinels: bool = False) -> None:
+    def __init__(self, most: int, counts_sentinels: bool) -> None:
         self._most, self._counts_sentinels = most, counts_sentinels
         self._buckets: tuple[Array, Array, Array] | None = None
         self._dropped_bits = _EXACT

@@ -109,7 +109,7 @@ def _measure_text(column: ColumnProfile, name: str) -> str:
     held, measure = type_of(name, column.type), column.labels(name) or column.measures[name]
     if isinstance(measure, Labels):
         if not len(measure.values):
-            return "near-unique, and not listed"
+            return "near-unique or too many to list"
         top = np.argsort(-measure.counts, kind="stable")[:3]
         shown = [
             (quote(label_text(v, held.dtype)) if isinstance(v, bytes) else number_text(v, held))

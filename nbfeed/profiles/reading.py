@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from nbfeed.checks.matrices import is_matrix
 from nbfeed.findings.wording import names, quote
+from nbfeed.imaging.keys import NAMES as FILE_NAMES
 from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.labels import Labels
 from nbfeed.profiles.measures import NAMES, OF_IMAGES, OF_LABELS, Name, has_a_mean, type_of
@@ -95,8 +96,20 @@ def _column(entry: Any, rows: int) -> ColumnProfile:
             held = type_of(name, field.type)
             found = measures[name] = _labels(one) if name in OF_LABELS else _numbers(one, held)
             _check_total(name, found, field.type, rows - missing)
-    _require(not (field.shape and measures) or "length" in measures, "it lacks the entry 'length'")
-    return ColumnProfile(field, missing, measures)
+    column = ColumnProfile(field, missing, measures)
+    if missing < rows:  # or the column would pass whatever it held
+        _entries(entry, _needed(column, rows), entry)
+    return column
+
+
+def _needed(column: ColumnProfile, rows: int) -> list[str]:
+    held = column.type
+    if column.field.role is Role.WEIGHT or column.key.endswith(FILE_NAMES) or held.dtype == "null":
+        return []
+    needed = ["length"] * bool(held.shape) + ["mean"] * has_a_mean(held)
+    if column.has_values(rows) and 0 not in held.shape:
+        needed.append({"text": "categories", "bytes": "size"}.get(held.dtype, "values"))
+    return needed
 
 
 def _field(entry: dict[str, Any]) -> Field:

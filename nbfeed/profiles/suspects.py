@@ -28,6 +28,7 @@ class Fence:
     low: float
     high: float
     outside: int
+    is_distant: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Expected:
 
 
 def fences_of(numbers: Numbers) -> tuple[Fence, ...]:
-    """Twice as far from the median as the outer percentiles, and twice as far as the extremes."""
+    """Twice as far from the median as the outer percentiles, twice as far as the extremes, and,
+    where the bulk of the values has a spread, ten times the whole range beyond the extremes.
+    """
     if not numbers.count:
         return ()
     wide = numbers.converted(np.dtype(np.float64))
@@ -55,6 +58,9 @@ def fences_of(numbers: Numbers) -> tuple[Fence, ...]:
         high = max([high, *wide.highs[(wide.lows <= high) & (high < wide.highs)].tolist()])
         outside = int(wide.counts[(wide.lows < low) | (wide.highs > high)].sum())
         fences.append(Fence(low, high, outside))
+    if wide.quantile(0.25) < wide.quantile(0.75):
+        reach = 10 * (greatest - least)
+        fences.append(Fence(least - reach, greatest + reach, 0, is_distant=True))
     return tuple(dict.fromkeys(fences))
 
 

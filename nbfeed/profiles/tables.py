@@ -6,13 +6,15 @@ from itertools import chain, islice
 
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.matrices import is_sequence
+from nbfeed.checks.tally import growing_runs
 from nbfeed.checks.types import Types
-from nbfeed.columns import Table
+from nbfeed.columns import Column, Table
+from nbfeed.columns.dense import NullData
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 from nbfeed.imaging.keys import NAMES
-from nbfeed.profiles.columns import ColumnProfile, ColumnTally, widened
+from nbfeed.profiles.columns import ColumnProfile, ColumnTally, Limits, widened
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
 from nbfeed.schema.fields import Field, Role
@@ -36,15 +38,35 @@ class TableProfile:
         return replace(self, columns={key: one.shortened() for key, one in self.columns.items()})
 
 
+def as_profiled(table: Table) -> Table:
+    """A column of only NaN has no type yet: pandas gives that for any empty column, text too."""
+    table = table.storable()
+    if not (table.is_aligned and any(are_blank := list(map(_is_all_nan, table.columns)))):
+        return table
+    nothing = NullData(table.rows)
+    columns = [
+        Column(replace(column.field, type=nothing.type), nothing) if is_blank else column
+        for column, is_blank in zip(table.columns, are_blank, strict=True)
+    ]
+    return replace(Table.of(columns, table.schema.forms), positions=table.positions)
+
+
+def _is_all_nan(column: Column) -> bool:
+    data = column.data
+    if data.fault is not None or data.type.dtype != "float64" or data.type.shape:
+        return False
+    return all(data.chunk(rows).blank_rows().all() for rows in growing_runs(data))
+
+
 class TableTally:
     """`expected` has what each column is held against, if this is the other side."""
 
     def __init__(
         self,
-        most_labels: int | None,
+        limits: Limits,
         expected: Mapping[str, Mapping[Name, Expected]] | None = None,
     ) -> None:
-        self._most_labels, self._expected = most_labels, expected or {}
+        self._limits, self._expected = limits, expected or {}
         self._types = Types(widened)
         self._columns: dict[str, ColumnTally] = {}
 
@@ -53,7 +75,7 @@ class TableTally:
         return self._types.rows
 
     def update(self, table: Table) -> None:
-        table, first_row = table.storable(), self.rows
+        table, first_row = as_profiled(table), self.rows
         self._types.update(table.starting_at(first_row))
         if not table.is_aligned or (first_row and not table.rows):
             return
@@ -107,7 +129,7 @@ class TableTally:
     def _tally(self, field: Field) -> ColumnTally:
         if field.name not in self._columns:
             expected = self._expected.get(field.name, {})
-            self._columns[field.name] = ColumnTally(field, self._most_labels, expected)
+            self._columns[field.name] = ColumnTally(field, self._limits, expected)
         return self._columns[field.name]
 
 

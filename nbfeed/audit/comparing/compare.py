@@ -128,8 +128,7 @@ def _skewed_keys(ours: Columns, theirs: Columns) -> Iterator[Finding]:
 def _skewed_types(ours: Columns, theirs: Columns, rows: tuple[int, int]) -> Iterator[Finding]:
     for key in (key for key in ours if key in theirs):
         first, second = ours[key].field, theirs[key].field
-        # With no values there is no telling the type: pandas reads an empty column as floats.
-        has_values = ours[key].missing < rows[0] and theirs[key].missing < rows[1]
+        has_values = ours[key].has_values(rows[0]) and theirs[key].has_values(rows[1])
         if has_values and not _agree(first.type, second.type):
             before, after = (str(replace(f.type, categories=None)) for f in (first, second))
             advice = "prepare both with the same code"

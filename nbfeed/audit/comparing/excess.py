@@ -1,6 +1,7 @@
 """Faults in a few rows, which barely move a distribution: missing, infinite and far-off values.
 
-Each is a kind of row that the other data has too many of, by Fisher's exact test.
+Each is a kind of row that the other data has too many of, by Fisher's exact test. That needs some
+hundreds of rows, so values that sound data hardly ever holds are warned of without it.
 """
 
 from collections import Counter
@@ -19,6 +20,7 @@ from nbfeed.profiles.numbers import SENTINELS, Numbers
 from nbfeed.profiles.suspects import Fence
 
 _SMALLEST_GAIN = 0.005
+_FEWEST_BLATANT_ROWS, _SMALLEST_BLATANT_SHARE = 3, 0.02
 _LARGEST_MINORITY = 1 / 3
 _ADVICE = {
     "missing-values": "look for a failed join or a changed source, or fill them as in training",
@@ -42,6 +44,7 @@ class Excess:
     known: int
     rows: tuple[int, int]
     is_bound: bool = False
+    is_blatant: bool = False
 
     @property
     def could_be_real(self) -> bool:
@@ -54,6 +57,9 @@ class Excess:
         if not (count and ours):
             return False
         known = min(self.known, ours)
+        enough = max(_FEWEST_BLATANT_ROWS, _SMALLEST_BLATANT_SHARE * theirs)
+        if self.is_blatant and not known and count >= enough:
+            return True
         if known and count / theirs < max(2 * known / ours, known / ours + _SMALLEST_GAIN):
             return False
         return split_tail(count, theirs, known, ours) * max(families[self.family], 1) < UNLIKELY
@@ -96,7 +102,8 @@ def excesses(pair: Pair, rows: tuple[int, int]) -> dict[str | int | Fence, Exces
     def add(kind: str | int | Fence, code: str, family: str, what: str, known: int) -> None:
         hits, is_bound = suspects.hits[kind], pair.is_of_elements or isinstance(kind, Fence)
         if known or hits.count:
-            found[kind] = Excess(code, family, what, hits, known, rows, is_bound)
+            is_blatant = _is_blatant(kind, suspects.expected.fences)
+            found[kind] = Excess(code, family, what, hits, known, rows, is_bound, is_blatant)
 
     nan = "NaT" if pair.type.is_time else "NaN"
     add("missing", "missing-values", "missing", f"holds {nan}", ours.missing)
@@ -108,9 +115,15 @@ def excesses(pair: Pair, rows: tuple[int, int]) -> dict[str | int | Fence, Exces
             family = "nines" if abs(value) >= 99 else "small sentinels"
             add(value, "sentinel-values", family, f"holds {value}", ours.sentinels.get(value, 0))
     for fence in suspects.expected.fences:
-        family = "outliers" if fence.outside else "beyond all"
+        family = "outliers" if fence.outside else "distant" if fence.is_distant else "beyond all"
         add(fence, "new-outliers", family, _outside(pair, fence), fence.outside)
     return found
+
+
+def _is_blatant(kind: str | int | Fence, fences: tuple[Fence, ...]) -> bool:
+    if isinstance(kind, int):
+        return abs(kind) >= 99 and any(not (f.outside or f.low <= kind <= f.high) for f in fences)
+    return kind.is_distant if isinstance(kind, Fence) else kind == "infinite"
 
 
 def excess_findings(
@@ -119,9 +132,11 @@ def excess_findings(
     """A shift brings new values with it. Beside one, only those that stand apart are told."""
     key = pair.train.key
     real = {kind: one for kind, one in found.items() if one.is_real(families)}
-    for kind in ("missing", "infinite"):
-        if kind in real or (kind in found and not found[kind].known):
-            yield found[kind].finding(key, pair.subject, kind in real)
+    yield from (real[k].finding(key, pair.subject) for k in ("missing", "infinite") if k in real)
+    for kind, one in found.items():
+        is_noted = kind == "missing" or (one.is_blatant and not isinstance(kind, Fence))
+        if is_noted and not (kind in real or one.known or (has_shifted and isinstance(kind, int))):
+            yield one.finding(key, pair.subject, is_real=False)
     if has_shifted:
         most = _LARGEST_MINORITY * pair.rows[1]
         real = {kind: one for kind, one in real.items() if one.hits.count <= most}
@@ -158,8 +173,8 @@ def _stands_apart(numbers: Numbers, fence: Fence) -> bool:
 
 def _outside(pair: Pair, fence: Fence) -> str:
     ours, theirs = pair.ours, pair.theirs
-    reached = [f"down to {pair.text(theirs.lows[0])}"] * bool(theirs.lows[0] < fence.low)
-    reached += [f"up to {pair.text(theirs.highs[-1])}"] * bool(theirs.highs[-1] > fence.high)
+    reached = [f"down to {pair.text(theirs.lows[0])}"] * (theirs.lows[0].item() < fence.low)
+    reached += [f"up to {pair.text(theirs.highs[-1])}"] * (theirs.highs[-1].item() > fence.high)
     usual = ours.lows[0], ours.highs[-1]
     noun = "value" if isinstance(pair.name, int) or pair.name == "values" else pair.name
     noun = "channel count" if noun == "channels" else noun

@@ -34,8 +34,10 @@ class Comparison(Report):
             return ""
         cards = [card(c.title, _remark(c), c.charts, _SIDES, c.differs) for c in self._cards]
         told = "Columns that differ come first, and then all by shift."
-        if any(bar.is_estimate for c in self._cards for one in c.charts for bar in one.bars):
-            told += " ≈ marks an estimate from a profile's quantiles or counts."
+        if any(bar.estimated for c in self._cards for one in c.charts for bar in one.bars):
+            told += (
+                " ≈ marks an estimate from quantiles, or a category that a profile does not list."
+            )
         unfolded = max(MOST_UNFOLDED, sum(one.differs for one in self._cards))
         return (
             f"<div style='margin:14px 0 4px'>{legend(_SIDES)}<br><small>{told}</small></div>"

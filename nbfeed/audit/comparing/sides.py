@@ -8,26 +8,28 @@ from nbfeed.audit.comparing.overlap import Outline, RowHashes
 from nbfeed.checks.driver import tallied
 from nbfeed.columns import Table
 from nbfeed.findings import raise_any
+from nbfeed.profiles.columns import Limits
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
-from nbfeed.profiles.tables import Joined, TableProfile, TableTally
+from nbfeed.profiles.tables import Joined, TableProfile, TableTally, as_profiled
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.source import MemorySource, PartitionedSource, Source
 
-# What is kept of data that is not in memory already. docs/profiles.md states these.
-MOST_COMPARED_LABELS = 1_000_000
-MOST_PROFILED_LABELS = 250_000
+# docs/profiles.md states these. A profile's are the same for any source, so that it is too.
+_OF_A_PROFILE = Limits(labels=250_000)
+_OF_A_STREAM = Limits(labels=1_000_000)
+_IN_MEMORY = Limits(labels=None, buckets=1 << 19)
 
 
 class SideTally:
     def __init__(
         self,
-        is_bounded: bool,
+        limits: Limits,
         hashed: tuple[str, ...],
         names_files: bool,
         expected: Mapping[str, Mapping[Name, Expected]] | None,
     ) -> None:
-        self.table = TableTally(MOST_COMPARED_LABELS if is_bounded else None, expected)
+        self.table = TableTally(limits, expected)
         self.hashes = RowHashes(hashed, names_files)
 
     @property
@@ -35,7 +37,7 @@ class SideTally:
         return self.table.rows
 
     def update(self, table: Table) -> None:
-        self.table.update(table := table.storable())
+        self.table.update(table := as_profiled(table))
         self.hashes.update(table)
 
     def merge(self, later: "SideTally", first_row: int = 0) -> None:
@@ -65,8 +67,8 @@ class Side:
         names_files: bool = False,
         expected: Mapping[str, Mapping[Name, Expected]] | None = None,
     ) -> SideTally:
-        is_bounded = not isinstance(self._given, MemorySource)
-        return tallied(self.source, partial(SideTally, is_bounded, hashed, names_files, expected))
+        limits = _IN_MEMORY if isinstance(self._given, MemorySource) else _OF_A_STREAM
+        return tallied(self.source, partial(SideTally, limits, hashed, names_files, expected))
 
     def profile(self, tally: TableTally) -> TableProfile:
         given = self._given
@@ -77,6 +79,6 @@ class Side:
 
 def profile_source(source: Source) -> TableProfile:
     side = Side(source)
-    tally = tallied(side.source, partial(TableTally, MOST_PROFILED_LABELS))
+    tally = tallied(side.source, partial(TableTally, _OF_A_PROFILE))
     raise_any([*source.findings, *tally.errors()])
     return side.profile(tally).shortened()
