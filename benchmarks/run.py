@@ -15,6 +15,7 @@ PARTS = [
     "scaling",
     "checks",
     "profiles",
+    "splits",
     "inspector",
     "explorer",
     "viewer",
