@@ -22,6 +22,7 @@ PARTS = [
     "stream",
     "images",
     "cluster",
+    "storage",
 ]
 
 if __name__ == "__main__":

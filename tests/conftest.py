@@ -1,9 +1,11 @@
 import os
 from pathlib import Path
 
+import local_store
 import pytest
 from hypothesis import HealthCheck, settings
 from support.lab import jupyter
+from support.store import Bucket
 from support.tools import needs
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -53,6 +55,24 @@ def server(tmp_path_factory):
     needs("jupyterlab")
     with jupyter(tmp_path_factory.mktemp("jupyter"), base_url="/under/here/") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def store():
+    needs("moto.server")
+    with local_store.running() as port:
+        yield port, local_store.client(port)
+
+
+@pytest.fixture
+def bucket(store, monkeypatch):
+    """Any test with an s3:// URL takes this, so that the URL leads nowhere but to 127.0.0.1."""
+    made = Bucket(*store)
+    for name, value in local_store.environment(made.port).items():
+        monkeypatch.setenv(name, value)
+    yield made
+    made.proxy.shutdown()
+    made.proxy.server_close()
 
 
 @pytest.fixture(params=["pillow", "extra"])

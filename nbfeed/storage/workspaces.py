@@ -83,7 +83,8 @@ def _mark(folder: StorePath) -> None:
     try:
         (folder / _MARKER).touch()
     except FileNotFoundError:  # this file system has real folders, or lacks the bucket
-        folder.store.make_folder(folder.key)
+        with suppress(OSError):
+            folder.store.make_folder(folder.key)
         (folder / _MARKER).touch()
 
 

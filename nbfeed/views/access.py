@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nbfeed.storage.store_paths import StorePath
 from nbfeed.views.recipe import Named, definitions
 
-KEYS_LEFT_OUT = "# Credentials are left out of the URLs. Set them in the environment, or add them."
+_KEYS_LEFT_OUT = "# Credentials are left out of the URLs. Set them in the environment, or add them."
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,10 @@ class Access:
     path: StorePath | None = None
     filesystem: Named | None = None
 
-    @property
-    def lines(self) -> list[str]:
-        if self.filesystem is not None:
-            return definitions([self.filesystem])
-        return [KEYS_LEFT_OUT] * bool(self.path and self.path.store.url.secrets)
+    def lines(self, export_has_keys: bool) -> list[str]:
+        has_keys = export_has_keys or bool(self.path and self.path.store.url.secrets)
+        named = [] if self.filesystem is None else [self.filesystem]
+        return [_KEYS_LEFT_OUT] * has_keys + definitions(named)
 
     @property
     def option(self) -> str:

@@ -35,10 +35,17 @@ class ExportForm:
 
 
 def code_of(
-    subject: Subject, controls: Controls, form: ExportForm | None, ignore: list[Any]
+    subject: Subject,
+    controls: Controls,
+    form: ExportForm | None,
+    ignore: list[Any],
+    form_has_keys: bool,
 ) -> str:
     script = _script(subject, controls)
-    before, name = [*subject.access.lines, *script.lines, _feed(script)], _free_name("feed", script)
+    before, name = (
+        [*subject.access.lines(form_has_keys), *script.lines, _feed(script)],
+        _free_name("feed", script),
+    )
     after = [] if form is None else [_export(subject, script, form, ignore)]
     calls, cuts = (
         [f"{name} = {name}{call}" for call in one] for one in (script.calls, controls.calls)

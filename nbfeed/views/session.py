@@ -265,7 +265,8 @@ class Session:
         return self.subject.parse_code()
 
     def code(self) -> str:
-        return code_of(self.subject, self._controls, self._exporter.standing_form(), self._ignore)
+        form, has_keys = self._exporter.standing_form(), self._exporter.was_given_keys
+        return code_of(self.subject, self._controls, form, self._ignore, has_keys)
 
     def set_raw(self, column: str, is_raw: bool) -> State:
         field = by_handle(sample_output(self._pipeline().once()).table)[column].field

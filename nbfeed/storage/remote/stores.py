@@ -6,13 +6,16 @@ Nothing here retries or looks for credentials: both are the file system's busine
 import os
 import pickle
 import re
+import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from nbfeed.findings.wording import printable, quote_path
+from nbfeed.storage.remote.forks import under_way
 from nbfeed.storage.remote.urls import Url
 
 Item = TypeVar("Item")
@@ -70,8 +73,11 @@ class Store:
     def __init__(self, url: Url, given: Any = None, root: str = "") -> None:
         self.url, self.given, self._root = url, given, root
         self._connections: dict[int, _Connection] = {}
+        self._token = secrets.token_hex(8)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.given is None:
+            return _unpickled, (self.url, self._token)
         return Store, (self.url, self.given, self._root)
 
     def __hash__(self) -> int:
@@ -173,9 +179,10 @@ class Store:
     @contextmanager
     def request(self, verb: str, key: str) -> Iterator[tuple[Any, str]]:
         """Gives `in_arrow(key)`, and puts any failure in words that hold no secret."""
-        place = self.in_arrow(key)
+        with under_way():
+            place = self.in_arrow(key)
         try:
-            with self._connection().turn:
+            with under_way(), self._connection().turn:
                 yield place
         except MemoryError:
             raise
@@ -233,6 +240,13 @@ class Store:
 
 
 _FIRST_PROCESS = os.getpid()
+
+
+@lru_cache(16)
+def _unpickled(url: Url, token: str) -> Store:
+    """So that a worker connects, and looks for credentials, once and not for each task."""
+    (store := Store(url))._token = token
+    return store
 
 
 def unwrapped(arrow: Any) -> Any:

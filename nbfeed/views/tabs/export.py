@@ -64,6 +64,10 @@ class Exporter:
     def is_running(self) -> bool:
         return self._job is not None and not self._job.is_over
 
+    @property
+    def was_given_keys(self) -> bool:
+        return self._last_with_keys is not None
+
     def export_status(self) -> ExportStatus:
         if (job := self._job) is None:
             return ExportStatus("idle")
