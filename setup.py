@@ -27,7 +27,7 @@ setup(
         Extension(
             "nbfeed.records._kernel",
             sources=sorted(path.as_posix() for path in KERNEL.glob("*.c")),
-            depends=[(KERNEL / "kernel.h").as_posix()],
+            depends=sorted(path.as_posix() for path in KERNEL.glob("*.h")),
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=["/std:c11"]
             if sys.platform == "win32"

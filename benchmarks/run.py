@@ -9,6 +9,7 @@ import timing
 
 PARTS = [
     "codec",
+    "arrays",
     "feed",
     "epoch",
     "memory",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nbfeed.findings import DataError, DataWarning, Finding, Report
     from nbfeed.profiles.profile import Profile
     from nbfeed.records.messages import Example
+    from nbfeed.schema.encodings import Raw
     from nbfeed.sources.folders.images import images
     from nbfeed.sources.reader import Records, open_tfrecord, read_tfrecord
     from nbfeed.widget import inspect
@@ -38,6 +39,7 @@ _HOMES = {
     "export.examples": ("create_example",),
     "profiles.profile": ("Profile",),
     "records.messages": ("Example",),
+    "schema.encodings": ("Raw",),
     "sources.folders.images": ("images",),
     "sources.reader": ("Records", "open_tfrecord", "read_tfrecord"),
     "widget": ("inspect",),
@@ -53,6 +55,7 @@ __all__ = [
     "HParams",
     "MatchDType",
     "Profile",
+    "Raw",
     "Records",
     "Report",
     "call_input_fn",

@@ -160,8 +160,11 @@ def write_tfrecord(
     shards : int, optional
         The number of files, each an even run of consecutive rows.
     encodings : dict, optional
-        `{key: "raw"}` stores a column's exact bytes. A column that was stored so stays so, unless
-        it is given None.
+        How to store columns that a plain list does not suit. `"raw"` keeps a cell's exact bytes.
+        `"tensor"`, as `tf.io.serialize_tensor` writes it, and `"png"` do so for cells that differ
+        in any axis. `"jpeg"` is lossy, and reads back as bytes. `"sequence"` makes a column a
+        feature list, and the records SequenceExamples. A column that was read from a file keeps
+        its encoding, unless it is given None.
     overwrite : bool
         Whether to replace an earlier export of this name.
     progress : bool or callable, optional

@@ -115,6 +115,8 @@ class ViewHandler(APIHandler):
         shards = await self._shards(path, paths[0]) if wants_all or method == "shards" else []
         if method == "shards":
             reply: dict[str, Any] = {"result": [shard.name for shard in shards]}
+        elif method == "splits":
+            reply = {"result": await asyncio.to_thread(_splits, paths[0])}
         else:
             try:
                 files = await asyncio.to_thread(Files.now, shards or paths)
@@ -179,6 +181,16 @@ def _siblings(file: Path) -> list[Path]:
     from nbfeed.storage.paths import siblings_of
 
     return siblings_of(file)
+
+
+def _splits(file: Path) -> list[tuple[str, list[str]]]:
+    """Each split of the TensorFlow Datasets folder that lists the file, with its shards' names."""
+    from nbfeed.records.reading.tfds import folder_of
+
+    if (folder := folder_of(file)) is None:
+        return []
+    listed = ((split, [path.name for path in folder.paths(split)]) for split in folder.splits)
+    return [(split, shards) for split, shards in listed if shards]
 
 
 def _load_jupyter_server_extension(server: ServerApp) -> None:

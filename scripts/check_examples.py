@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
-from nbfeed import Feed, check, check_input_fn, compare, files, images
+from nbfeed import Feed, Raw, check, check_input_fn, compare, files, images
 from nbfeed import open_tfrecord, write_tfrecord
 
 rows = {"n": np.arange(400)}"""
@@ -18,6 +18,18 @@ _SHARDED_FN = """def input_fn(params):
     return Feed(rows, batch_size=100).shard(HOSTS, params["context"].current_host)
 
 check_input_fn(input_fn, num_hosts=HOSTS)"""
+
+_TFDS = """import json
+
+def describe(feature):
+    features = {"featuresDict": {"features": {"n": feature}}}
+    Path("toy/features.json").write_text(json.dumps(features))
+
+Path("toy").mkdir()
+write_tfrecord("toy/toy-train.tfrecord-00000-of-00001", rows)
+splits = [{"name": "train", "shardLengths": [400]}]
+Path("toy/dataset_info.json").write_text(json.dumps({"name": "toy", "splits": splits}))
+describe({"classLabel": {}})"""
 
 _KERAS = """import keras
 
@@ -237,6 +249,11 @@ EXAMPLES = {
         'open_tfrecord("*.tfr").verify()',
         'write_tfrecord("b.tfr", {"n": [5]}, overwrite=True)\nopen_tfrecord("*.tfr").verify()',
     ),
+    "bad-encoding": (
+        'write_tfrecord("a.tfr", {"pixels": [bytes(12), bytes(10)]})\n'
+        'open_tfrecord("a.tfr", encodings={"pixels": Raw("uint8", (2, 6))}).verify()',
+        'open_tfrecord("a.tfr", encodings={"pixels": Raw("uint8", (None, 2))}).verify()',
+    ),
     "mixed-export": (
         f"first, _ = {_SHARDS}.paths\n"
         'write_tfrecord("b.tfr", {"n": [7]}).paths[0].replace(first)\n'
@@ -254,6 +271,15 @@ EXAMPLES = {
         _REWRITTEN,
     ),
     "missing-shard": (f"{_SHARDS}.paths[1].unlink()\n{_VERIFY}", f"{_SHARDS}\n{_VERIFY}"),
+    "unnamed-split": (
+        f'{_TFDS}\nopen_tfrecord("toy").verify()',
+        'open_tfrecord("toy", split="train").verify()',
+    ),
+    "unknown-feature": (
+        f'{_TFDS}\ndescribe({{"pythonClassName": "Mesh"}})\n'
+        'open_tfrecord("toy", split="train").verify()',
+        'describe({"classLabel": {}})\nopen_tfrecord("toy", split="train").verify()',
+    ),
     "stale-schema": (
         f'{_WRITE}\nwrite_tfrecord("b.tfr", {{"m": [7]}}).paths[0].replace("a.tfr")\n{_VERIFY}',
         f'Path("_a_tfr.nbfeed.json").unlink()\n{_VERIFY}',

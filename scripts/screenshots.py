@@ -42,6 +42,9 @@ COMPARISON = """
     shuffled = penguins.sample(frac=1, random_state=0)
     test = shuffled[240:].replace("Dream", "dream").eval("body_mass_g = body_mass_g + 900")
     nbfeed.compare(shuffled[:240], test)"""
+RAW = """
+    nbfeed.write_tfrecord("raw.tfrecord", {"ink": [one.tobytes() for one in digits.images[:3]]})
+    nbfeed.inspect("raw.tfrecord")"""
 TABS = ("Data", "Checks", "Batches", "Example", "Export")
 IN_THE_DOCS = {
     ("model", "Checks"),
@@ -69,6 +72,15 @@ def widgets(lab: Lab, folder: Path, look: str, is_all: bool) -> None:
     shoot(lab, lab.page.locator(".jp-RenderedHTML").last, folder / f"comparison{look}.png")
 
 
+def raw_form(lab: Lab, folder: Path) -> None:
+    widget = lab.widget(len(CELLS))
+    widget.get_by_text("(512 bytes)").first.click()
+    form = widget.get_by_role("group", name="Read as an array")
+    form.get_by_label("dtype").select_option("float64")
+    click(form, "(8, 8)")
+    shoot(lab, form, folder / "raw-form.png")
+
+
 def main(folder: Path, is_all: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as home, jupyter(home) as server, chromium() as browser:
@@ -79,8 +91,9 @@ def main(folder: Path, is_all: bool) -> None:
             device_scale_factor=1 if is_all else 1.5,
         )
         lab.command("application:toggle-left-area")
-        data = lab.notebook(*CELLS.values(), COMPARISON)
+        data = lab.notebook(*CELLS.values(), RAW, COMPARISON)
         widgets(lab, folder, "", is_all)
+        raw_form(lab, folder)
         if is_all:
             click(open_tab(lab.widget(), "Data"), "body_mass_g")
             click(open_tab(lab.widget(1), "Checks"), "Drop 'species' from x")

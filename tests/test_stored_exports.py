@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support.judge import plain, run_parse_code
-from support.stored import EXPORTS, TABLE
+from support.stored import ENCODED, EXPORTS, GRIDS, TABLE
 
 import nbfeed
 
@@ -47,3 +47,20 @@ def test_weights_of_version_2_are_a_third_part():
     features, target, weights = nbfeed.open_tfrecord(path).to_arrays()
     assert (features["a"].tolist(), target.tolist()) == ([1, 2, 3], [0, 0, 1])
     assert weights.tolist() == [0.75, 0.75, 1.5]
+
+
+def test_each_encoding_of_version_2_opens_whole(codec, tf):
+    records = nbfeed.open_tfrecord(VERSION_1.with_name("version-2") / "encodings.tfrecord")
+    assert records.verify().findings == ()
+    x, _ = records.to_arrays()
+    assert {key: plain(x[key]) for key in ENCODED} == {k: plain(v) for k, (v, _) in ENCODED.items()}
+    assert [x[key][0].dtype for key in ("tensor", "png", "steps")] == [complex, "uint8", "int16"]
+    assert [plain(row["jpeg"]) for row in run_parse_code(records.parse_code())] == [[[[128]]]] * 2
+
+
+def test_packed_arrays_of_version_2_open_whole(codec):
+    x, _ = nbfeed.open_tfrecord(VERSION_1.with_name("version-2") / "packed.tfrecord").to_arrays()
+    assert plain(x["raw"]) == plain(GRIDS)
+    x, _ = nbfeed.open_tfrecord(VERSION_1.with_name("version-2") / "tfds.tfrecord").to_arrays()
+    assert list(x) == ["lists", "zlib"]
+    assert (plain(x["zlib"]), plain(x["lists"])) == (plain(GRIDS), ENCODED["lists"][0])

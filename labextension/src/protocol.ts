@@ -45,6 +45,13 @@ export interface State {
   lists: string[];
   can_stratify: boolean;
   can_skip_damage: boolean;
+  reading: Reading | null;
+}
+
+export interface Reading {
+  text: string;
+  line: string;
+  can_apply: boolean;
 }
 
 export interface Filter {
@@ -76,6 +83,7 @@ export interface Cell {
   kind: "number" | "text" | "missing" | "other";
   image?: string;
   spark?: (number | null)[];
+  class_name?: string;
 }
 
 export interface PageColumn {
@@ -167,6 +175,14 @@ export interface WholeValue {
   stop: number;
   count: number;
   step: number;
+  may_be_raw: boolean;
+}
+
+export interface RawPreview {
+  shapes: string[];
+  value: WholeValue | null;
+  line: string | null;
+  problem: string | null;
 }
 
 export interface DrawnKey {
@@ -256,8 +272,8 @@ export interface Estimate {
     key: string;
     type: string;
     stored_as: string;
-    is_raw: boolean;
-    can_be_raw: boolean;
+    encoding: string;
+    encodings: string[];
     size: string;
     share: number;
   }[];
@@ -322,6 +338,7 @@ export interface Requests {
   state: [None, State];
   snapshot: [None, Snapshot];
   shards: [None, string[]];
+  splits: [None, [string, string[]][]];
   version: [None, string];
   page: [PageQuery, Page];
   static: [None, string];
@@ -331,6 +348,11 @@ export interface Requests {
   heads: [{ query: Query }, Page];
   locate: [{ row: number; query: Query }, number];
   cell: [{ row: number; column: string; start: number }, WholeValue];
+  preview_raw: [
+    { row: number; column: string; dtype: string; shape: string; start: number },
+    RawPreview,
+  ];
+  read_arrays: [{ column?: string; dtype?: string; shape?: string }, State];
   summaries: [{ columns: string[]; query: Query }, Summary[]];
   detail: [{ column: string; query: Query }, Detail];
   choose_rows: [{ query: Query; is_kept: boolean }, State];
@@ -351,7 +373,7 @@ export interface Requests {
   host_map: [None, HostMap | null];
   example: [{ row: number; is_backwards: boolean }, Example];
   estimate: [{ as_fed: boolean }, Estimate];
-  set_raw: [{ column: string; is_raw: boolean }, State];
+  set_encoding: [{ column: string; encoding: string | null }, State];
   export: [ExportForm & { overwrite: boolean }, ExportStatus];
   export_status: [None, ExportStatus];
   cancel_export: [None, ExportStatus];

@@ -73,7 +73,7 @@ def _what(data: ColumnData) -> str:
         return "mean" if has_a_mean else "length"
     if held.dtype == "bytes" and np.max(data.row_bytes) > _LONGEST_LABEL:
         return "size"
-    is_label = held.is_string or held.categories is not None or held.dtype == "bool"
+    is_label = held.is_string or held.categories is not None or held.numpy.kind in "bc"
     return "label" if is_label else "value"
 
 
@@ -86,9 +86,7 @@ def _per_row(chunk: Chunk, what: str) -> Any:
     if what == "size":
         return pa.array(chunk.sizes() - 8, mask=missing)
     if what == "length":
-        edges = chunk.bounds() if chunk.steps is None else chunk.steps
-        per_step = chunk.type.width // ((chunk.type.shape[0] or 1) if chunk.type.shape else 1)
-        return pa.array(np.diff(edges) // max(per_step, 1), mask=missing)
+        return pa.array(chunk.lengths() if chunk.type.shape else 1 - missing, mask=missing)
     means = np.full(chunk.rows, np.nan)
     with np.errstate(all="ignore"):
         means[~missing] = chunk.real_values().reshape(-1, chunk.type.width).mean(1, np.float64)

@@ -54,11 +54,13 @@ def _hashes(chunk: Chunk) -> Array:
     held, values = chunk.type, chunk.values
     if held.is_string:
         values = _of_runs(*string_parts(values))
-    if held.shape:
+    if held.shape or held.numpy.kind == "c":
         edges = chunk.bounds() if chunk.offsets is None else chunk.offsets
         hashes = _of_numbers(edges * values.itemsize, values.view(np.uint8))
         if chunk.steps is not None:
             hashes = _of_numbers(chunk.steps * hashes.itemsize, hashes.view(np.uint8))
+        for axis in () if chunk.shapes is None else chunk.shapes.T:
+            hashes = mixed(hashes ^ axis.astype(np.uint64))
     elif values.dtype.kind == "f":
         wide = np.add(values, 0.0, dtype=np.float64)  # which makes -0.0 into 0.0
         hashes = wide.view(np.uint64)

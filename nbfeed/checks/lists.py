@@ -49,20 +49,9 @@ def lengths_of(data: ColumnData) -> Array:
         return np.broadcast_to(np.int64(held.shape[0] or 0), data.length)
     parts = [np.zeros(0, np.int64)]
     for _, chunk in data.chunks():
-        if is_mask:
-            lengths = np.diff(starts_of(chunk.values)[chunk.bounds()])
-        else:
-            lengths = chunk_lengths(chunk)
+        lengths = np.diff(starts_of(chunk.values)[chunk.bounds()]) if is_mask else chunk.lengths()
         parts.append(np.where(chunk.missing, -1, lengths))
     return np.concatenate(parts)
-
-
-def chunk_lengths(chunk: Chunk) -> Array:
-    if not chunk.type.ragged:
-        return np.full(chunk.rows, chunk.type.shape[0])
-    if chunk.steps is not None:
-        return np.diff(chunk.steps)
-    return np.diff(chunk.bounds()) // max(chunk.type.width, 1)
 
 
 def differing(first: Array, second: Array) -> Array:

@@ -23,6 +23,7 @@ _WIDEST = 4096
 _WIDEST_OF_BYTES = 32  # wider ones are pixels
 _WIDEST_OF_COUNTS = 16  # wider ones may be tokens, which begin and end alike
 _TOKENS = re.compile(r"(?i)(^|[_/])(ids|tokens?|mask)$")
+_MASK_ENDINGS = "_mask", "_inner_mask"
 
 
 def is_matrix(held: ColumnType) -> bool:
@@ -42,7 +43,7 @@ def is_sequence(key: str, keys: Container[str]) -> bool:
 
 
 def is_mask(key: str, keys: Container[str]) -> bool:
-    return key.endswith("_mask") and key.removesuffix("_mask") in keys
+    return any(key.endswith(end) and key.removesuffix(end) in keys for end in _MASK_ENDINGS)
 
 
 def has_columns(key: str, schema: Schema) -> bool:

@@ -83,11 +83,13 @@ class Types:
         for key in (key for key in earlier if key in later):
             if common_field(earlier[key], later[key], self._widen) is None:
                 before, after = earlier[key].type, later[key].type
+                is_one_rank = (before.name, len(before.shape)) == (after.name, len(after.shape))
                 if str(before) != str(after):
                     return finding(
                         "shape-mismatch" if before.name == after.name else "mixed-types",
                         f"{quote(key)} is {before} at first, but {after} from row {row} on",
-                        "give the column one type and shape in every part of the data",
+                        "give the column one type and shape in every part of the data"
+                        + ", or export it with the 'tensor' encoding" * is_one_rank,
                         keys=[key],
                         rows=[row],
                     )
@@ -129,10 +131,11 @@ def check_similar_keys(schema: Schema) -> Iterator[Finding]:
 
 def check_ragged(field: Field) -> Iterator[Finding]:
     if field.type.ragged:
+        what = "shape" if field.type.has_shapes else "length"
         yield finding(
             "ragged",
-            f"{quote(field.name)} has cells of varying length, so its batches are object arrays",
-            f"feed.pad({{{quote(field.name)}: ...}}) makes them dense; an export keeps each length",
+            f"{quote(field.name)} has cells of varying {what}, so its batches are object arrays",
+            f"feed.pad({{{quote(field.name)}: ...}}) makes them dense; an export keeps each {what}",
             keys=[field.name],
         )
 

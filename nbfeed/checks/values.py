@@ -42,7 +42,7 @@ class ValueTally:
             self.hits["missing"].add(~data.present, rows)
         elif data.type.has_missing or not data.type.is_string:
             for part, chunk in data.chunks():
-                self._add(chunk, within(rows, part), column.field.raw)
+                self._add(chunk, within(rows, part), column.field.is_exact)
 
     def merge(self, later: "ValueTally", first_row: int = 0) -> None:
         self.rows += later.rows
@@ -54,7 +54,7 @@ class ValueTally:
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.worst_error = max(self.worst_error, later.worst_error)
 
-    def _add(self, chunk: Chunk, rows: Rows, is_raw: bool) -> None:
+    def _add(self, chunk: Chunk, rows: Rows, is_exact: bool) -> None:
         values, held, has_nan = chunk.values, chunk.type, False
         if chunk.present is not None and chunk.offsets is None and not held.is_string:
             # Whatever lies under a missing cell is not the user's data.
@@ -62,15 +62,15 @@ class ValueTally:
                 np.repeat(chunk.present, held.width), values, np.zeros(1, values.dtype)
             )
             chunk = Chunk(held, chunk.rows, values, present=chunk.present)
-        if held.is_float and not np.isfinite(values).all():
+        if (held.is_float or held.numpy.kind == "c") and not np.isfinite(values).all():
             has_nan = bool(np.isnan(values).any())
             self.has_nan |= has_nan
             self.hits["infinite"].add_among(chunk, np.isinf(values), rows)
         if chunk.present is not None or has_nan or (held.is_time and held.shape):
             self.hits["missing"].add(chunk.blank_rows(), rows)
-        if held.dtype == "uint64" and not is_raw:
+        if held.dtype == "uint64" and not is_exact:
             self.hits["too large"].add_among(chunk, values >= np.uint64(2**63), rows)
-        if held.dtype in ("float64", "decimal") and not is_raw:
+        if held.dtype in ("float64", "decimal") and not is_exact:
             self._add_rounding(chunk, rows)
 
     def _add_rounding(self, chunk: Chunk, rows: Rows) -> None:

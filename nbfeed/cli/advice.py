@@ -13,8 +13,12 @@ _FLAGS = {
     r"with Feed\(x, y, shuffle=True\); a Feed can be exported too": "in the table or as it is read",
     r"compression='gzip'": "--compression gzip",
     r"pass annotations=": "pass --annotations",
-    r"^encodings names": "--raw names",
     r"^id names": "--id names",
+    r"^encodings names (.+), but the columns": r"An encoding's flag names \1, but the columns",
+    r"^encodings names": "A --read flag names",
+    r"the '(tensor|sequence)' encoding": r"--\1",
+    r"or 'png' for pixels": "or --png for pixels",
+    r"pass split=(.+) to open_tfrecord": r"pass --read-split \1",
     r"^ignore holds": "--ignore holds",
 }
 

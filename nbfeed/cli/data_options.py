@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from nbfeed.cli.output import together
-from nbfeed.cli.record_options import has_limits, open_records, skips
+from nbfeed.cli.record_options import has_limits, open_records, skips, unpacks
 from nbfeed.findings.wording import quote_path
 from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
@@ -17,6 +17,8 @@ from nbfeed.sources.tables.text_options import USUAL_MISSING, TextOptions
 from nbfeed.storage.given import as_path
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.remote.urls import without_secrets
+
+_FOR_RECORDS = ("skip_damaged", "read_tensor", "read_raw", "infer", "read_split")
 
 takes_files = click.argument("file", metavar="FILE...", nargs=-1, required=True)
 has_targets = click.option(
@@ -52,6 +54,7 @@ reads_files = together(
         "--encoding", metavar="NAME", help="CSV and JSON Lines: such as cp1252 or utf-16."
     ),
     skips,
+    unpacks,
     has_limits,
 )
 
@@ -61,8 +64,9 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
     y = targets[0] if len(targets) == 1 else targets or None
     options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
     annotations = flags.pop("annotations")
+    is_for_records = any(flags[name] for name in _FOR_RECORDS)
     if len(paths) == 1 and (annotations is not None or is_image_folder(as_path(paths[0]))):
-        if options != TextOptions() or flags["skip_damaged"]:
+        if options != TextOptions() or is_for_records:
             raise ValueError(
                 "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
                 "Leave them out."
@@ -70,11 +74,11 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
         return Images(paths[0], annotations).source(y)
     if annotations is not None or any(map(is_image_folder, map(as_path, paths))):
         raise ValueError("Images are read from one folder. Name the one that holds them all.")
-    tables = [path for path in map(as_path, paths) if holds_a_table(path)]
-    if tables and (len(paths) > 1 or flags["skip_damaged"]):
+    tables = [p for p in map(as_path, paths) if not flags["read_split"] and holds_a_table(p)]
+    if tables and (len(paths) > 1 or is_for_records):
         raise ValueError(
-            f"{quote_path(tables[0])} is a table. Several files at once, and --skip-damaged, are "
-            "for TFRecord files only."
+            f"{quote_path(tables[0])} is a table. Several files at once, --skip-damaged, --infer "
+            "and the --read flags are for TFRecord files only."
         )
     if tables:
         return open_table(tables[0], y, options)

@@ -82,6 +82,8 @@ def _json_value(value: Any, is_utc: bool) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return None if np.isnat(value) else f"{value}{'Z' * is_utc}"
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, complex):
+        return {"real": _json_value(value.real, is_utc), "imag": _json_value(value.imag, is_utc)}
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

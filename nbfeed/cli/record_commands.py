@@ -7,7 +7,7 @@ import numpy as np
 
 from nbfeed.cli.first_records import outlined, tabulated
 from nbfeed.cli.output import Outcome, command, reported, together
-from nbfeed.cli.record_options import has_limits, open_records, skips
+from nbfeed.cli.record_options import has_limits, open_records, skips, unpacks
 from nbfeed.export.parquet import write_parquet
 from nbfeed.export.progress import listening
 from nbfeed.findings import DataError, Report
@@ -25,6 +25,7 @@ _takes_records = together(
 @command
 @_takes_records
 @skips
+@unpacks
 @click.option(
     "-n",
     "--rows",
@@ -50,6 +51,7 @@ def head(rows: int, **where: Any) -> Outcome:
 @command
 @_takes_records
 @skips
+@unpacks
 def count(**where: Any) -> Outcome:
     """Count the records, whichever proto they hold."""
     records = len(open_records(**where))
@@ -59,6 +61,7 @@ def count(**where: Any) -> Outcome:
 @command
 @_takes_records
 @skips
+@unpacks
 def schema(**where: Any) -> Outcome:
     """List the keys, with their types and shapes."""
     found = open_records(**where).schema
@@ -70,6 +73,7 @@ def schema(**where: Any) -> Outcome:
 
 @command
 @_takes_records
+@unpacks
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 def verify(strict: bool, **where: Any) -> Outcome:
     """Read everything, and report damage."""
@@ -79,6 +83,7 @@ def verify(strict: bool, **where: Any) -> Outcome:
 @command
 @_takes_records
 @skips
+@unpacks
 @click.option("--label-map", is_flag=True, help="Print the class names as a label map instead.")
 def code(label_map: bool, **where: Any) -> Outcome:
     """Print TensorFlow code that parses the files."""
@@ -90,6 +95,7 @@ def code(label_map: bool, **where: Any) -> Outcome:
 @command
 @_takes_records
 @skips
+@unpacks
 @click.argument("out", type=click.Path(dir_okay=False))
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 def convert(out: str, overwrite: bool, **where: Any) -> Outcome:

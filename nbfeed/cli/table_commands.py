@@ -24,6 +24,8 @@ from nbfeed.export.write import export_and_warn
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import make_plan
 from nbfeed.findings import accepted
+from nbfeed.findings.wording import quote
+from nbfeed.schema.encodings import WRITTEN
 from nbfeed.sources.tables.opening import refuse_table_name
 from nbfeed.storage.given import as_path
 
@@ -63,6 +65,12 @@ def check(
     help="infer goes by a .gz ending.",
 )
 @click.option("--raw", metavar="COL", multiple=True, help="Store exactly, as bytes. Repeatable.")
+@click.option("--tensor", metavar="COL", multiple=True, help="Store as tensors. Repeatable.")
+@click.option("--png", metavar="COL", multiple=True, help="Store pixels as PNG. Repeatable.")
+@click.option("--jpeg", metavar="COL", multiple=True, help="Store pixels as JPEG. Repeatable.")
+@click.option(
+    "--sequence", metavar="COL", multiple=True, help="Store as a feature list. Repeatable."
+)
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export of this name.")
 @click.option("--shuffle", is_flag=True, help="Write the rows in a random order.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes that order, and a split.")
@@ -81,7 +89,6 @@ def export(
     ignore: tuple[str, ...],
     shards: int | None,
     compression: str,
-    raw: tuple[str, ...],
     overwrite: bool,
     shuffle: bool,
     seed: int | None,
@@ -93,7 +100,7 @@ def export(
     FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, TFRecord files, or a
     folder of images.
     """
-    chosen, encodings = None if compression == "none" else compression, dict.fromkeys(raw, "raw")
+    chosen, encodings = None if compression == "none" else compression, _encodings(flags)
     settings = validate_options(out, chosen, shards, encodings, overwrite, ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
     refuse_own_input(settings.path, map(as_path, file))
@@ -113,6 +120,17 @@ def export(
         source = rows_to_store(Pipeline(rows, plan), settings.encodings)
     result = export_and_warn(source, settings, None)
     return exported([result])
+
+
+def _encodings(flags: dict[str, Any]) -> dict[str, str]:
+    chosen: dict[str, str] = {}
+    for encoding in WRITTEN:
+        for key in flags.pop(encoding):
+            if chosen.setdefault(key, encoding) != encoding:
+                raise ValueError(
+                    f"--{chosen[key]} and --{encoding} both name {quote(key)}. Keep one."
+                )
+    return chosen
 
 
 COMMANDS = (check, export)

@@ -43,12 +43,16 @@ def loose_array(value: Any) -> Array:
 
 def _cells(chunk: Chunk, values: Array) -> Iterable[Any]:
     if chunk.steps is not None and chunk.offsets is not None:
-        lists = [values[start:stop].tolist() for start, stop in pairwise(chunk.offsets.tolist())]
+        flat = values.reshape(-1, *chunk.type.shape[2:]).tolist()
+        edges = (chunk.offsets // chunk.type.width).tolist()
+        lists = [flat[start:stop] for start, stop in pairwise(edges)]
         return (lists[start:stop] for start, stop in pairwise(chunk.steps.tolist()))
     shape = [-1 if length is None else length for length in chunk.type.shape]
     runs = (values[start:stop] for start, stop in pairwise(chunk.bounds().tolist()))
     if len(shape) == 1:
         return runs
+    if chunk.shapes is not None:
+        return map(np.ndarray.reshape, runs, chunk.shapes.tolist())
     return (
         None if is_missing else run.reshape(shape)
         for run, is_missing in zip(runs, chunk.missing, strict=True)

@@ -21,6 +21,7 @@ class Chunk:
     `values` is a large Arrow array for text and bytes, and a NumPy array otherwise. Cell `i` is
     `values[offsets[i]:offsets[i + 1]]`. With no offsets, every cell takes `type.width` elements,
     missing ones too. For lists of lists, `steps` groups the lists that `offsets` marks into rows.
+    Where the type `has_shapes`, `shapes` has a row for each cell, of zeros for a missing one.
     """
 
     type: ColumnType
@@ -29,6 +30,7 @@ class Chunk:
     offsets: Array | None = None
     present: Array | None = None
     steps: Array | None = None
+    shapes: Array | None = None
 
     @property
     def missing(self) -> Array:
@@ -37,7 +39,7 @@ class Chunk:
 
     def blank_rows(self) -> Array:
         """Which rows have no cell, or one that holds NaN or NaT."""
-        if self.type.is_float:
+        if self.type.is_float or self.type.numpy.kind == "c":
             return np.asarray(self.missing | self.rows_with(np.isnan(self.values)))
         if self.type.is_time and self.type.shape:
             return np.asarray(self.missing | self.rows_with(np.isnat(self.values)))
@@ -48,6 +50,33 @@ class Chunk:
         if self.offsets is None:
             return np.arange(self.rows + 1, dtype=np.int64) * self.type.width
         return self.offsets if self.steps is None else self.offsets[self.steps]
+
+    def lengths(self) -> Array:
+        """Each cell's first axis, of a column that has one. It is 0 for a missing cell."""
+        if self.steps is not None:
+            return np.diff(self.steps)
+        if self.shapes is not None:
+            return self.shapes[:, 0]
+        if (fixed := self.type.shape[0]) is not None:
+            return ~self.missing * np.int64(fixed)
+        return np.diff(self.bounds()) // self.type.width
+
+    def cell_shapes(self) -> Array:
+        """A row for each cell, of a column of arrays."""
+        if self.shapes is not None:
+            return self.shapes
+        shape = np.array([length or 0 for length in self.type.shape], np.int64)
+        shapes = ~self.missing[:, None] * shape
+        if self.type.ragged:
+            shapes[:, 0] = self.lengths()
+        return np.asarray(shapes)
+
+    def as_steps(self) -> tuple[Array, Array]:
+        """`offsets` and `steps` for `real_values`, with a list for each step of the first axis."""
+        if self.steps is not None and self.offsets is not None:
+            return self.offsets, self.steps
+        shapes = self.cell_shapes()
+        return starts_of(np.repeat(shapes[:, 1:].prod(1), shapes[:, 0])), starts_of(shapes[:, 0])
 
     def rows_with(self, marked: Array) -> Array:
         """Which rows hold an element that `marked` picks out. Missing rows hold none."""
@@ -91,12 +120,14 @@ class Chunk:
         else:
             values = self.values.reshape(self.rows, width).take(picked, 0).ravel()
         present = None if self.present is None else self.present[rows]
-        return Chunk(self.type, len(rows), values, offsets, present, steps)
+        shapes = None if self.shapes is None else self.shapes[rows]
+        return Chunk(self.type, len(rows), values, offsets, present, steps, shapes)
 
     def _slice(self, start: int, stop: int) -> "Chunk":
         if (start, stop) == (0, self.rows):
             return self
         present = None if self.present is None else self.present[start:stop]
+        shapes = None if self.shapes is None else self.shapes[start:stop]
         rows, steps, offsets = stop - start, None, None
         if self.steps is not None:
             steps = self.steps[start : stop + 1] - self.steps[start]
@@ -106,7 +137,7 @@ class Chunk:
             start, stop = self.offsets[start], self.offsets[stop]
         else:
             start, stop = start * self.type.width, stop * self.type.width
-        return Chunk(self.type, rows, self.values[start:stop], offsets, present, steps)
+        return Chunk(self.type, rows, self.values[start:stop], offsets, present, steps, shapes)
 
     def typed(self, column_type: ColumnType) -> "Chunk":
         return self if column_type is self.type else replace(self, type=column_type)
@@ -125,7 +156,35 @@ class Chunk:
             values = blank(self.rows, values.type if wanted.is_string else values.dtype)
         if not wanted.is_string:
             values = values.astype(wanted.numpy, copy=False)
-        return Chunk(wanted, self.rows, values, offsets, present, self.steps)
+        steps = shapes = None
+        if wanted.is_nested or wanted.has_shapes:
+            # No cells and a bare `[]` have fewer axes than the column.
+            axes = (*self.type.shape, *[0] * (len(wanted.shape) - len(self.type.shape)))
+            full = self.typed(replace(self.type, shape=axes))
+            if wanted.is_nested:
+                offsets, steps = full.as_steps()
+            else:
+                shapes = full.cell_shapes()
+                shapes = np.where(self.missing[:, None], 0, _with_fixed_axes(shapes, wanted))
+        return Chunk(wanted, self.rows, values, offsets, present, steps, shapes)
+
+    def narrowed(self, wanted: ColumnType) -> "Chunk":
+        """The reverse of `widened`, for a type that all its cells are known to have."""
+        has_offsets = wanted.ragged or (bool(wanted.shape) and wanted.has_missing)
+        return Chunk(
+            wanted,
+            self.rows,
+            self.values.cast(string_type(wanted.dtype)) if wanted.is_string else self.values,
+            self.offsets if has_offsets else None,
+            self.present if wanted.has_missing else None,
+            self.steps,
+            self.shapes if wanted.has_shapes else None,
+        )
+
+
+def _with_fixed_axes(shapes: Array, held: ColumnType) -> Array:
+    fixed = np.array([-1 if length is None else length for length in held.shape])
+    return np.where(fixed < 0, shapes, fixed)
 
 
 def null_chunk(column_type: ColumnType, rows: int) -> Chunk:
@@ -147,7 +206,8 @@ def concat(chunks: Sequence[Chunk]) -> Chunk:
     join = pa.concat_arrays if first.type.is_string else np.concatenate
     present = None if first.present is None else ~np.concatenate([c.missing for c in chunks])
     values, rows = join([chunk.values for chunk in chunks]), sum(chunk.rows for chunk in chunks)
-    return Chunk(first.type, rows, values, joined("offsets"), present, joined("steps"))
+    shapes = None if first.shapes is None else np.concatenate([c.cell_shapes() for c in chunks])
+    return Chunk(first.type, rows, values, joined("offsets"), present, joined("steps"), shapes)
 
 
 def rows_of(array: Array, rows: Rows) -> Array:

@@ -84,6 +84,14 @@ class ColumnData(ABC):
         """The columns that checks and exports see in its place, each after its key's ending."""
         return [("", self)]
 
+    def as_arrays(self) -> "ColumnData":
+        """The same cells for an encoding that takes complex numbers, and arrays of any shapes."""
+        return self
+
+    def as_steps(self) -> "ColumnData":
+        """The same cells for an encoding that takes lists of lists of any lengths."""
+        return self
+
     @cached_property
     def row_bytes(self) -> int | Array:
         """Bytes a row: one bound for all rows, or a figure for each where they are uneven."""
@@ -138,6 +146,12 @@ class PickedData(ColumnData):
     @property
     def storable(self) -> list[tuple[str, ColumnData]]:
         return [(ending, part.subset(self._picked)) for ending, part in self._whole.storable]
+
+    def as_arrays(self) -> ColumnData:
+        return self._whole.as_arrays().pick(self._picked)
+
+    def as_steps(self) -> ColumnData:
+        return self._whole.as_steps().pick(self._picked)
 
     @cached_property
     def row_bytes(self) -> int | Array:

@@ -1,5 +1,6 @@
 """Columns that need no conversion: NumPy arrays, chunks and categories."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, rows_of, string_type
 from nbfeed.columns.data import CHUNK_BYTES, ColumnData, Fault, FileFacts, row_count
+from nbfeed.columns.scalars import COMPLEX_ADVICE
+from nbfeed.schema.encodings import is_number
 from nbfeed.schema.types import ColumnType
 
 
@@ -29,7 +32,7 @@ class DenseData(ColumnData):
         self._dtype = self.type.numpy
         self.length, self.nbytes = len(array), array.nbytes
         if array.dtype.kind == "c" or array.dtype.itemsize > 8:
-            advice = "split it into .real and .imag" if array.dtype.kind == "c" else None
+            advice = COMPLEX_ADVICE if array.dtype.kind == "c" else None
             self.fault = Fault(
                 "unsupported-type",
                 f"is {array.dtype.name}, which an Example cannot hold",
@@ -46,6 +49,13 @@ class DenseData(ColumnData):
         if self._missing is not None:
             return super().batch(rows)
         return rows_of(self._array, rows).astype(self._dtype, "C", copy=isinstance(rows, slice))
+
+    def as_arrays(self) -> ColumnData:
+        if self.fault is None or not is_number(self._dtype):
+            return self
+        sound = copy.copy(self)
+        sound.fault = None
+        return sound
 
     def cell_length(self, row: int) -> int:
         return 0 if self._missing is not None and self._missing[row] else self.type.width

@@ -18,7 +18,7 @@ from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.dense import CategoryData, NullData
 from nbfeed.columns.dictionaries import decoded, hides_nulls, unified, without_dictionaries
 from nbfeed.columns.object_data import OpaqueData
-from nbfeed.columns.objects import from_objects
+from nbfeed.columns.objects import UntypedData, from_objects
 from nbfeed.columns.readers import claim
 from nbfeed.schema.types import ColumnType, Shape
 
@@ -163,7 +163,11 @@ def _typed(column: Any) -> ColumnData:
         )
     if element is None or not is_regular or (shape and level.null_count and not element.is_float):
         # The path for Python lists finds the rows at fault.
-        return from_objects(object_array(column.to_pylist(), len(column)))
+        data = from_objects(object_array(column.to_pylist(), len(column)))
+        are_numbers = types.is_integer(level.type) or types.is_floating(level.type)
+        if isinstance(data, UntypedData) and element and are_numbers and not level.null_count:
+            data.dtype = element.dtype
+        return data
     return ArrowData(column, replace(element, shape=shape, has_missing=column.null_count > 0))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.scalars import NoCommonTypeError, family
-from nbfeed.schema.types import Shape, common_shape
+from nbfeed.schema.types import Shape, common_shape, covering_shape
 
 DEEPEST = 32
 
@@ -37,26 +37,41 @@ def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
     return (len(cell), *inner)
 
 
-def cell_shape(shapes: list[Any], present: Array) -> Shape:
-    """The shape that covers all cells. A bare `[]` stands for no steps of any shape."""
+def cell_shape(shapes: list[Any], present: Array, is_free: bool = False) -> Shape:
+    """The shape that covers all cells, which may differ in any axis if it `is_free`.
+
+    A bare `[]` stands for no steps of any shape.
+    """
+    cover = covering_shape if is_free else common_shape
     counts = Counter(shapes)
     telling = [shape for shape, _ in counts.most_common() if shape not in (None, (0,))]
     usual: Shape = telling[0] if telling else (0,)
     empty = (0, *usual[1:])
     merged = {
-        shape: None if shape is None else common_shape(usual, empty if shape == (0,) else shape)
+        shape: None if shape is None else cover(usual, empty if shape == (0,) else shape)
         for shape in counts
     }
     if None not in merged.values():
-        return reduce(lambda a, b: a if b == usual or b is None else b, merged.values(), usual)
+        return reduce(lambda a, b: covering_shape(a, b or a) or a, merged.values(), usual)
     marked = np.zeros(len(present), bool)
     marked[present] = [merged[shape] is None for shape in shapes]
     odd = next(shape for shape in shapes if merged[shape] is None)
-    raise NoCommonTypeError(
-        "shape-mismatch",
-        "has cells whose inner lists differ in length"
-        if odd is None
-        else f"has cells of shape {odd} among cells of shape {usual}",
-        "resize or pad the cells to one shape; only their first axis may vary",
-        marked,
-    )
+    problem = f"has cells of shape {odd} among cells of shape {usual}"
+    advice = "reshape the cells so that all have the same number of axes"
+    if odd is None:
+        problem = "has cells whose inner lists differ in length"
+        advice = "pad them with feed.pad, or export them with the 'sequence' encoding"
+    elif len(odd) == len(usual):
+        advice = (
+            "resize or pad the cells to one shape, since only their first axis may vary; or export "
+            "them with the 'tensor' encoding, or 'png' for pixels"
+        )
+    raise NoCommonTypeError("shape-mismatch", problem, advice, marked)
+
+
+def full_shapes(shapes: list[Any], present: Array, covering: Shape) -> Array:
+    """A row for each cell, as a chunk's `shapes`."""
+    empty = (0, *(length or 0 for length in covering[1:]))
+    each = np.zeros((len(present), len(covering)), np.int64)
+    each[present] = [empty if shape == (0,) else shape for shape in shapes]
+    return each

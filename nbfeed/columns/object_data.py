@@ -47,8 +47,10 @@ class StringData(ColumnData):
 class ArraysData(ColumnData):
     """One NumPy array a cell. They are joined a few rows at a time, since they may be large."""
 
-    def __init__(self, cells: Array, column_type: ColumnType, present: Array) -> None:
-        self._cells, self._present, self.type = cells, present, column_type
+    def __init__(
+        self, cells: Array, column_type: ColumnType, present: Array, shapes: Array | None
+    ) -> None:
+        self._cells, self._present, self.type, self._shapes = cells, present, column_type, shapes
         self._sizes = np.zeros(len(cells), np.int64)
         self._sizes[present] = [cell.size for cell in cells[present]]
         self.length = len(cells)
@@ -59,7 +61,9 @@ class ArraysData(ColumnData):
         flat = [np.zeros(0, dtype), *(cell.reshape(-1) for cell in self._cells[rows][sizes > 0])]
         offsets = starts_of(sizes) if self.type.ragged or self.type.has_missing else None
         present = self._present[rows] if self.type.has_missing else None
-        return Chunk(self.type, len(sizes), np.concatenate(flat, dtype=dtype), offsets, present)
+        values = np.concatenate(flat, dtype=dtype)
+        shapes = None if self._shapes is None else self._shapes[rows]
+        return Chunk(self.type, len(sizes), values, offsets, present, None, shapes)
 
     def cell_length(self, row: int) -> int:
         return int(self._sizes[row])

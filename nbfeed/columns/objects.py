@@ -16,7 +16,7 @@ from nbfeed.columns.data import ColumnData, Fault, slices
 from nbfeed.columns.dense import ChunkData, DenseData, NullData
 from nbfeed.columns.images import ImageData
 from nbfeed.columns.libraries import is_instance
-from nbfeed.columns.nesting import DEEPEST, cell_shape, flatten
+from nbfeed.columns.nesting import DEEPEST, cell_shape, flatten, full_shapes
 from nbfeed.columns.object_data import ArraysData, OpaqueData, StringData
 from nbfeed.columns.scalars import (
     NoCommonTypeError,
@@ -27,6 +27,7 @@ from nbfeed.columns.scalars import (
 )
 from nbfeed.columns.times import dense_times
 from nbfeed.findings import SHOWN_ROWS
+from nbfeed.schema.encodings import is_number
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 
@@ -34,10 +35,10 @@ _NEVER_MISSING = {str, bytes, int, bool, list, tuple, np.ndarray}
 _MOST_FIELDS = 1000  # dicts with more keys than this are lookup tables, not records
 
 
-def from_objects(array: Array) -> ColumnData:
-    """Find the type of an object array of any rank."""
+def from_objects(array: Array, is_free: bool = False) -> ColumnData:
+    """Find the type of an object array of any rank. For `is_free`, see `as_arrays`."""
     try:
-        return _from_cells(array) if array.ndim == 1 else _from_grid(array)
+        return _from_cells(array, is_free) if array.ndim == 1 else _from_grid(array)
     except NoCommonTypeError as error:
         rows = np.flatnonzero(error.marked)
         first = tuple(rows[:SHOWN_ROWS].tolist())
@@ -52,10 +53,54 @@ def from_objects(array: Array) -> ColumnData:
 
 
 class UntypedData(OpaqueData):
-    """Objects of which only some are at fault."""
+    """Objects of which only some are at fault. `dtype` is what their numbers were, if known."""
+
+    dtype: str | None = None
 
     def subset(self, rows: Rows) -> ColumnData:
-        return from_objects(self._array[rows])
+        return self._in_own_dtype(from_objects(self._array[rows]))
+
+    def as_arrays(self) -> ColumnData:
+        return self._arrays
+
+    def as_steps(self) -> ColumnData:
+        return self._steps
+
+    @cached_property
+    def _arrays(self) -> ColumnData:
+        return self._in_own_dtype(from_objects(self._array, is_free=True))
+
+    @cached_property
+    def _steps(self) -> ColumnData:
+        if self._arrays.fault is None:
+            return self._arrays
+        cells = object_array(iter(self._array), self.length)
+        present = ~_is_missing(cells)
+        if any(family(type(c)) != "lists" or getattr(c, "ndim", 1) == 0 for c in cells[present]):
+            return self
+        counts = np.zeros(self.length, np.int64)
+        counts[present] = [len(cell) for cell in cells[present]]
+        listed = (step for cell in cells[present] for step in cell)
+        steps = from_objects(object_array(listed, int(counts.sum())))
+        if steps.fault is not None or steps.type.has_missing or not steps.type.shape:
+            return self
+        shape, marked = (None, None, *steps.type.shape[1:]), None if present.all() else present
+        held = ColumnType(steps.type.dtype, shape, marked is not None, is_nested=True)
+        flat = steps.chunk(slice(0, steps.length))
+        held = replace(held, zone=flat.type.zone, is_guess=flat.type.is_guess)
+        edges = flat.bounds(), marked, starts_of(counts)
+        return self._in_own_dtype(ChunkData(Chunk(held, self.length, flat.values, *edges)))
+
+    def _in_own_dtype(self, data: ColumnData) -> ColumnData:
+        if isinstance(data, UntypedData):
+            data.dtype = self.dtype
+        if self.dtype is None or not isinstance(data, ChunkData):
+            return data
+        chunk, held = (
+            data.chunk(slice(0, data.length)),
+            replace(data.type, dtype=self.dtype, is_guess=False),
+        )
+        return ChunkData(replace(chunk, type=held, values=chunk.values.astype(self.dtype)))
 
 
 class DictData(UntypedData):
@@ -137,7 +182,7 @@ def _is_short_text(cells: Array) -> bool:
     return True
 
 
-def _from_cells(cells: Array) -> ColumnData:
+def _from_cells(cells: Array, is_free: bool = False) -> ColumnData:
     if _is_short_text(cells):
         return StringData(cells, "text")
     kinds = set(map(type, cells))
@@ -168,7 +213,7 @@ def _from_cells(cells: Array) -> ColumnData:
         marked[present] = error.marked
         error.marked = marked
         raise
-    return _from_lists(cells, present)
+    return _from_lists(cells, present, is_free)
 
 
 def _is_missing(cells: Array) -> Array:
@@ -194,24 +239,18 @@ def _scattered(cells: Array, present: Array, dense: Array, like: ColumnType) -> 
     return DenseData(spread, missing, like)
 
 
-def _from_lists(cells: Array, present: Array) -> ColumnData:
+def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnData:
     held = cells[present]
     if all(isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in held):
         dtypes = {cell.dtype for cell in held if cell.size} or {cell.dtype for cell in held[:1]}
-        is_plain = len(dtypes) == 1 and (dtype := dtypes.pop()).kind in "biufmM"
-        if is_plain and dtype.itemsize <= 8:
-            shape = cell_shape([cell.shape for cell in held], present)
-            if shape:
-                return ArraysData(
-                    cells,
-                    ColumnType(
-                        dtype.name,
-                        shape,
-                        not present.all(),
-                        is_guess=not any(cell.size for cell in held),
-                    ),
-                    present,
-                )
+        dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(object)
+        if dtype.kind in "mM" or (is_number(dtype) and (is_free or dtype.kind != "c")):
+            given = [cell.shape for cell in held]
+            if shape := cell_shape(given, present, is_free):
+                is_guess = not any(cell.size for cell in held)
+                found = ColumnType(dtype.name, shape, not present.all(), is_guess=is_guess)
+                each = full_shapes(given, present, shape) if found.has_shapes else None
+                return ArraysData(cells, found, present, each)
 
     leaves: list[Any] = []
     shapes, counts = [], np.zeros(len(cells), np.int64)
@@ -219,7 +258,7 @@ def _from_lists(cells: Array, present: Array) -> ColumnData:
         before = len(leaves)
         shapes.append(flatten(cell, leaves))
         counts[row] = len(leaves) - before
-    shape, offsets = cell_shape(shapes, present), starts_of(counts)
+    shape, offsets = cell_shape(shapes, present, is_free), starts_of(counts)
     try:
         elements = _elements(object_array(leaves, len(leaves)))
     except NoCommonTypeError as error:
@@ -231,9 +270,9 @@ def _from_lists(cells: Array, present: Array) -> ColumnData:
     container = "lists" if all(isinstance(cell, list) for cell in held) else None
     column_type = replace(elements.type, shape=shape, has_missing=has_missing, container=container)
     kept = offsets if has_missing or column_type.ragged else None
-    return ChunkData(
-        Chunk(column_type, len(cells), elements.values, kept, present if has_missing else None)
-    )
+    each = full_shapes(shapes, present, shape) if column_type.has_shapes else None
+    marked = present if has_missing else None
+    return ChunkData(Chunk(column_type, len(cells), elements.values, kept, marked, None, each))
 
 
 def _spread(values: list[Any], present: Array) -> list[Any]:

@@ -25,6 +25,7 @@ _FAMILIES: tuple[tuple[str, Any], ...] = (
     ("other", np.generic),
     ("lists", list | tuple | range | np.ndarray),
 )
+COMPLEX_ADVICE = "export it as arrays with the 'tensor' encoding, or split it into .real and .imag"
 _AS_TEXT = "store them as text, with .astype(str)"
 
 
@@ -73,6 +74,8 @@ def shared_family(values: Array, kinds: set[type]) -> str:
 
 
 def _advice_for(example: Any) -> str:
+    if isinstance(example, complex | np.complexfloating):
+        return COMPLEX_ADVICE
     if isinstance(example, dict):
         return "make every cell a dict of up to 1,000 fields, or give each field its own column"
     if hasattr(example, "SerializeToString"):

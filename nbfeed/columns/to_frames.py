@@ -140,9 +140,16 @@ def _arrow_part(chunk: Chunk) -> Any:
         return _arrow_elements(chunk.values, column_type, missing)
     array = _arrow_elements(chunk.values, column_type, None)
     mask = None if missing is None else pa.array(missing)
-    if chunk.steps is not None:
-        lists = pa.LargeListArray.from_arrays(chunk.offsets, array)
+    if chunk.steps is not None and chunk.offsets is not None:
+        for length in reversed(column_type.shape[2:]):
+            array = pa.FixedSizeListArray.from_arrays(array, length)
+        lists = pa.LargeListArray.from_arrays(chunk.offsets // column_type.width, array)
         return pa.LargeListArray.from_arrays(chunk.steps, lists, mask=mask)
+    if (shapes := chunk.shapes) is not None:
+        for axis in reversed(range(shapes.shape[1])):
+            edges = starts_of(np.repeat(shapes[:, axis], shapes[:, :axis].prod(1)))
+            array = pa.LargeListArray.from_arrays(edges, array, mask=None if axis else mask)
+        return array
     first, *inner = column_type.shape
     if column_type.width == 0:
         cells = [None if cell is None else cell.tolist() for cell in to_batch(chunk)]
@@ -160,6 +167,10 @@ def _arrow_part(chunk: Chunk) -> Any:
 def _arrow_elements(values: Any, column_type: ColumnType, missing: Array | None) -> Any:
     if column_type.is_string:
         return values if missing is None else pc.if_else(missing, None, values)
+    if values.dtype.kind == "c":  # which Arrow does not have
+        parts = [pa.array(values.real), pa.array(values.imag)]
+        mask = None if missing is None else pa.array(missing)
+        return pa.StructArray.from_arrays(parts, ["real", "imag"], mask=mask)
     if column_type.is_time and column_type.dtype != "datetime64[D]":
         values = _in_arrow_unit(values)
     if missing is None and values.dtype.kind in "iuf" and values.flags.c_contiguous:
@@ -188,6 +199,8 @@ def scalar_cells(chunk: Chunk) -> Any:
     if chunk.type.is_string:
         return chunk.values if missing is None else pc.if_else(missing, None, chunk.values)
     values = chunk.values.view(np.int64) if chunk.type.is_time else chunk.values
+    if values.dtype.kind == "c":
+        return pa.array(values.astype(str), mask=missing)
     if values.dtype.kind == "f":
         values = values.astype(np.promote_types(values.dtype, np.float32)) + 0.0  # -0.0 is 0.0
         missing = np.isnan(values) | (False if missing is None else missing)

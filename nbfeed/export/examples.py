@@ -40,7 +40,7 @@ def _sound(tables: Iterable[Table], encodings: Encodings) -> Iterator[Table]:
 
 def _parsed(tables: Iterable[Table]) -> Iterator[Any]:
     for table in tables:
-        has_sequences = any(field.encoding == "sequence" for field in table.schema.fields)
+        has_sequences = any(field.is_feature_list for field in table.schema.fields)
         for rows in pieces_of(table, slice(0, table.rows)):
             data = bytes(encode(table, rows)[0])
             records = payloads(data, current_codec().scan(data, len(data))[0])

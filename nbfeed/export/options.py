@@ -9,14 +9,14 @@ from nbfeed.findings import Ignore, accepted
 from nbfeed.findings.arguments import flag, whole_number
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import names, quote, quote_path
-from nbfeed.schema.fields import Encoding
+from nbfeed.records.encodings.choice import with_encoding
+from nbfeed.schema.encodings import WRITTEN, Written, written_for
 from nbfeed.schema.keys import key_of
-from nbfeed.schema.types import can_be_raw
 from nbfeed.storage.given import file_to_write, is_path
 from nbfeed.storage.names import MOST_SHARDS, ShardName, is_shard_of
 from nbfeed.storage.store_paths import AnyPath, is_same_file
 
-Encodings = Mapping[str, Encoding]
+Encodings = Mapping[str, Written | None]
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ def validate_encodings(encodings: Any) -> Encodings:
             f"encodings must be a dict such as {{'image': 'raw'}}, not {quote(encodings)}."
         )
     for key, encoding in encodings.items():
-        if encoding not in ("raw", None):
+        if not isinstance(encoding, str | None) or encoding not in (*WRITTEN, None):
             raise ValueError(
-                f"encodings gives {quote(encoding)} for {quote(key)}. The only encoding is 'raw'; "
-                "None stores a column as a list."
+                f"encodings gives {quote(encoding)} for {quote(key)}. The encodings are "
+                f"{names(WRITTEN)}; None stores a column as a list."
             )
     return {key_of(key): encoding for key, encoding in encodings.items()}
 
@@ -86,23 +86,22 @@ def validate_encodings(encodings: Any) -> Encodings:
 def as_stored(table: Table, encodings: Encodings) -> Table:
     """The columns that an export of the table has. Those not named keep their encoding."""
     table = table.storable()
-    for key, encoding in encodings.items():
-        if key not in table.schema:
-            raise ValueError(
-                f"encodings names {quote(key)}, but the columns are {names(table.schema)}."
-            )
-        if encoding == "raw" and not can_be_raw(held := table.schema[key].type):
-            raise ValueError(
-                f"{quote(key)} holds {held}, and 'raw' is for fixed-size numbers. "
-                "Take it out of encodings; text and bytes are always stored exactly."
-            )
-    changed = {k: e for k, e in encodings.items() if (e == "raw") != table.schema[k].raw}
-    if not changed:
+    schema = table.schema
+    if absent := [key for key in encodings if key not in schema]:
+        raise ValueError(
+            f"encodings names {quote(absent[0])}, but the columns are {names(schema)}."
+        )
+    if table.records is not None and all(schema[k].encoding == e for k, e in encodings.items()):
         return table
-    fields = tuple(
-        replace(f, encoding=changed.get(f.name, f.encoding)) for f in table.schema.fields
-    )
-    return replace(table, schema=replace(table.schema, fields=fields), records=None)
+    if not encodings and not any(field.is_packed for field in schema.fields):
+        return table
+    columns = [
+        with_encoding(c, encodings.get(c.key, written_for(c.field.encoding, c.type)))
+        if c.key in encodings or c.field.is_packed
+        else c
+        for c in table.columns
+    ]
+    return replace(Table.of(columns, schema.forms), positions=table.positions)
 
 
 def refuse_own_input(out: AnyPath, inputs: Iterable[AnyPath]) -> None:

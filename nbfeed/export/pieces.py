@@ -85,13 +85,16 @@ def refuse_large_rows(table: Table) -> None:
     is_large = sum(column.data.row_bytes for column in columns) > _LARGEST_EXAMPLE // _MOST_GROWTH
     if not np.any(is_large):
         return
+    columns = [column for column in columns if _least_element_bytes(column.field)]
     for row in np.flatnonzero(np.broadcast_to(is_large, table.rows)).tolist():
         needed = sum(c.data.cell_length(row) * _least_element_bytes(c.field) for c in columns)
         _require_room(table, row, needed)
 
 
 def _least_element_bytes(field: Field) -> int:
-    if field.raw:
+    if field.encoding in ("png", "jpeg"):
+        return 0
+    if field.is_exact and not field.type.is_string:
         return int(field.type.numpy.itemsize)
     return 4 if field.type.is_float else 1
 

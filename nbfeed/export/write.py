@@ -21,7 +21,7 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.schema.fields import Schema
-from nbfeed.schema.file import SchemaFile, can_describe
+from nbfeed.schema.file import SchemaFile
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import PartitionedSource, RowSource, Source
 from nbfeed.storage.names import data_names
@@ -71,11 +71,6 @@ def export(
         )
         if has_emptied and not isinstance(source, RowSource):  # whose length the caller can see
             findings.append(_emptied(settings.path))
-    if not can_describe(schema) and (schema.targets or not whole.is_copy):
-        warn(
-            "These records are SequenceExamples, which get no schema file. When you read them, "
-            "their types will come from the records, and y has to be given again."
-        )
     return ExportResult(
         [settings.path.with_name(entry.name) for entry in entries],
         rows,

@@ -430,6 +430,9 @@ class Feed:
     ) -> "Feed":
         """Make columns of lists dense, and add a `<key>_mask` of the real elements for each.
 
+        Cells that vary beyond their first axis are filled in those axes too, to each batch's
+        longest. `<key>_inner_mask` then marks their real elements, and `<key>_mask` their steps.
+
         Parameters
         ----------
         values : dict

@@ -19,6 +19,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Bucket
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
+from nbfeed.feed.steps.pad_axes import varying_within
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
@@ -107,9 +108,10 @@ def _read(pipeline: Pipeline, argument: str, key: str, convert: Callable[[Chunk]
         if column is None:
             listed = names(table.storable().schema)
             raise ValueError(f"{argument} names {quote(key)}, but the columns are {listed}.")
-        if (fault := column.data.fault) is not None:
+        data = varying_within(column.data) or column.data
+        if (fault := data.fault) is not None:
             raise ValueError(f"{argument} names {quote(key)}, which {fault.problem}: {fault.help}.")
-        return [convert(chunk) for _, chunk in column.data.chunks()]
+        return [convert(chunk) for _, chunk in data.chunks()]
 
     arrays = [part for table in Output(pipeline).scan() for part in parts(table)]
     return pa.concat_arrays(arrays) if arrays else pa.array([], pa.int64())

@@ -160,7 +160,12 @@ CATALOGUE: dict[str, Code] = {
     "truncated-record": Code("error", "The file ends inside a record or a compressed stream."),
     "bad-checksum": Code("error", "Bytes of the file have changed since it was written."),
     "kind-conflict": Code("error", "A key holds one kind of list here and another there."),
-    "mixed-export": Code("error", "The shards come from more than one export."),
+    "bad-encoding": Code(
+        "error", "A key's bytes do not fit the dtype and shape that they are to be read with."
+    ),
+    "mixed-export": Code(
+        "error", "The shards come from more than one export, or are not those that are listed."
+    ),
     "over-limit": Code(
         "error",
         "A record is too large, there are too many distinct keys, or compressed files are too "
@@ -168,6 +173,10 @@ CATALOGUE: dict[str, Code] = {
     ),
     "empty-gzip-member": Code("warning", "TensorFlow stops at an empty part of a gzip file."),
     "missing-shard": Code("warning", "The shards' names promise files that are not there."),
+    "unnamed-split": Code("warning", "A TensorFlow Datasets folder is read without `split`."),
+    "unknown-feature": Code(
+        "info", "A feature of a TensorFlow Datasets folder is left as it is stored."
+    ),
     "stale-schema": Code("warning", "The schema file does not fit the data, and is not applied."),
 }
 

@@ -4,6 +4,7 @@ Pillow can do it all. The `images` extra adds simplejpeg to decode and OpenCV to
 that simplejpeg refuses goes to Pillow, so the extra changes no verdict.
 """
 
+import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -81,6 +82,22 @@ def decode(data: bytes, channels: int) -> Any:
         if channels == 1:
             image.draft("L", image.size)  # which takes a JPEG's own brightness
         return converted(image, channels)
+
+
+def exact_pixels(data: bytes, header: Header) -> Array:
+    """A PNG's own numbers. Raises `BadImageError`."""
+    if header.format != "png":
+        raise BadImageError(f"is a {header.format.upper()} image, not a PNG")
+    require_whole(data, header)
+    with _by_pillow(data, header) as image:
+        return np.array(image, np.uint16 if image.mode.startswith("I") else None)
+
+
+def compressed(pixels: Array, format: str) -> bytes:
+    """A PNG or a JPEG, at the quality that is TensorFlow's default."""
+    buffer = io.BytesIO()
+    _as_image(np.atleast_3d(pixels)).save(buffer, format, quality=95)
+    return buffer.getvalue()
 
 
 def converted(image: Any, channels: int) -> Any:

@@ -68,7 +68,7 @@ class Measured:
 def type_of(name: Name, held: ColumnType) -> ColumnType:
     """The type of a measure's own values, in a column of this type."""
     if isinstance(name, int) or name in ("values", "categories"):
-        return held
+        return ColumnType("float64") if held.numpy.kind == "c" else held
     return ColumnType({"mean": "float64", "format": "text"}.get(name, "int64"))
 
 
@@ -104,16 +104,16 @@ def _of_chunk(
         values = chunk.values if edges is None else replace(chunk, present=~missing).real_values()
         elements = Measured(values, edges, first_row)
     else:
-        per_step = max(held.width // (held.shape[0] or 1), 1)
-        lengths = np.diff(chunk.bounds() if chunk.steps is None else chunk.steps) // per_step
-        if not held.ragged:
-            lengths = np.full(chunk.rows, held.shape[0])
-        yield "length", Measured(lengths[~missing], edges, first_row)
+        yield "length", Measured(chunk.lengths()[~missing], edges, first_row)
         sizes = np.diff(chunk.bounds()) * ~missing
         elements = Measured(chunk.real_values(), starts_of(sizes), first_row)
     if not len(elements.values):
         return
-    if not held.is_string:
+    if held.numpy.kind == "c":  # by its real and imaginary parts together
+        parts = elements.values.view(elements.values.real.dtype)
+        edges = np.arange(chunk.rows + 1) if elements.edges is None else elements.edges
+        yield "values", Measured(parts, 2 * edges, first_row)
+    elif not held.is_string:
         yield "values", elements
     else:
         yield "categories", replace(elements, values=elements.values.view(pa.large_binary()))

@@ -9,7 +9,7 @@ from nbfeed.schema.keys import unused_key
 
 def is_decoded(field: Field) -> bool:
     held = field.type
-    return field.is_image and not (held.shape or held.has_missing)
+    return field.is_image and not (field.encoding or held.shape or held.has_missing)
 
 
 def decoded(value: str) -> str:
@@ -20,7 +20,7 @@ def stacked_boxes(schema: Schema) -> Iterator[tuple[str, str]]:
     """A key and an expression for each image's boxes, in the order that `tf.image` takes."""
     for image in filter(is_decoded, schema.fields):
         corners = companions(image.name, schema, is_only_image=False).corners
-        if corners and all(schema[k].shape == (None,) and not schema[k].raw for k in corners):
+        if corners and all(schema[k].shape == (None,) and not schema[k].encoding for k in corners):
             xmin, ymin, xmax, ymax = (f"example[{schema[key].key!r}]" for key in corners)
             listed = "".join(f"\n            {side}," for side in (ymin, xmin, ymax, xmax))
             key = unused_key(corners[0].removesuffix("xmin").rstrip("/_"), schema)
@@ -32,8 +32,12 @@ def class_names(schema: Schema) -> list[str]:
     return ["CLASS_NAMES = {", *named, "}"] if named else []
 
 
+def _is_picture(field: Field) -> bool:
+    return is_decoded(field) or field.encoding == "jpeg"
+
+
 def resizing_hint(schema: Schema) -> list[str]:
-    keys = [field.name for field in schema.fields if is_decoded(field) and not field.target]
+    keys = [field.name for field in schema.fields if _is_picture(field) and not field.target]
     if not keys:
         return []
     lines = [f"#     features[{k!r}] = tf.image.resize(features[{k!r}], (224, 224))" for k in keys]

@@ -57,6 +57,41 @@ def _describe(package: str, *, plain: bool) -> None:
     _POOL.AddSerializedFile(file.SerializeToString())
 
 
+def _describe_tensor() -> None:
+    """The fields of tensor.proto that hold what NumPy can. Floats are their bit patterns."""
+    file = descriptor_pb2.FileDescriptorProto(name="tensor.proto", package="nbfeed.tensor")
+    optional, repeated = _Field.LABEL_OPTIONAL, _Field.LABEL_REPEATED
+    messages: dict[str, list[tuple[int, str, Any, Any]]] = {
+        "Axis": [(1, "size", optional, _Field.TYPE_INT64)],
+        "Shape": [(2, "dim", repeated, "Axis"), (3, "unknown_rank", optional, _Field.TYPE_BOOL)],
+        "Tensor": [
+            (1, "dtype", optional, _Field.TYPE_INT32),
+            (2, "shape", optional, "Shape"),
+            (4, "content", optional, _Field.TYPE_BYTES),
+            (5, "float_val", repeated, _Field.TYPE_FIXED32),
+            (6, "double_val", repeated, _Field.TYPE_FIXED64),
+            (7, "int_val", repeated, _Field.TYPE_INT32),
+            (8, "string_val", repeated, _Field.TYPE_BYTES),
+            (9, "scomplex_val", repeated, _Field.TYPE_FIXED32),
+            (10, "int64_val", repeated, _Field.TYPE_INT64),
+            (11, "bool_val", repeated, _Field.TYPE_BOOL),
+            (12, "dcomplex_val", repeated, _Field.TYPE_FIXED64),
+            (13, "half_val", repeated, _Field.TYPE_INT32),
+            (16, "uint32_val", repeated, _Field.TYPE_UINT32),
+            (17, "uint64_val", repeated, _Field.TYPE_UINT64),
+        ],
+    }
+    for owner, fields in messages.items():
+        message = file.message_type.add(name=owner)
+        for number, name, label, held in fields:
+            field: Any = message.field.add(name=name, number=number, label=label)
+            if isinstance(held, str):
+                field.type, field.type_name = _Field.TYPE_MESSAGE, f".nbfeed.tensor.{held}"
+            else:
+                field.type = held
+    _POOL.AddSerializedFile(file.SerializeToString())
+
+
 def _message_class(name: str) -> Any:
     built = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
     built.__module__ = __name__  # where pickle looks for it
@@ -65,6 +100,7 @@ def _message_class(name: str) -> Any:
 
 _describe("tensorflow", plain=False)
 _describe("nbfeed.plain", plain=True)
+_describe_tensor()
 
 Example = _message_class("tensorflow.Example")
 Example.__doc__ = """`tf.train.Example`, without TensorFlow. `create_example` makes one.
@@ -80,3 +116,4 @@ features : Features, optional
 SequenceExample = _message_class("tensorflow.SequenceExample")
 PlainExample = _message_class("nbfeed.plain.Example")
 PlainSequenceExample = _message_class("nbfeed.plain.SequenceExample")
+PlainTensor = _message_class("nbfeed.tensor.Tensor")

@@ -46,8 +46,8 @@ _UNITS = {
 
 @dataclass
 class _Parts:
-    specs: list[str] = field(default_factory=list)
-    sequence_specs: list[str] = field(default_factory=list)
+    specs: dict[str, str] = field(default_factory=dict)
+    sequence_specs: dict[str, str] = field(default_factory=dict)
     features: list[tuple[str, str]] = field(default_factory=list)
     targets: list[tuple[str, str]] = field(default_factory=list)
     weights: str | None = None
@@ -63,15 +63,16 @@ def parse_code(
     for column in schema.fields:
         if column.dtype == "null":
             continue
-        spec, value = encoding_of(column).parse_code(column)
+        spec, value, others = encoding_of(column).parse_code(column)
         value = image_code.decoded(value) if image_code.is_decoded(column) else value
-        is_sequence = column.encoding == "sequence"
-        (parts.sequence_specs if is_sequence else parts.specs).append(f"{column.key!r}: {spec}")
+        (parts.sequence_specs if column.is_feature_list else parts.specs)[column.key] = spec
+        for key, other in others:  # unless it is a column too
+            parts.specs.setdefault(key, other)
         if column.name == schema.weights:
             parts.weights = value
         else:
             (parts.targets if column.target else parts.features).append((column.name, value))
-        if column.type.has_missing and not is_sequence:
+        if column.type.has_missing and not column.is_feature_list:
             taken.add(mask := unused_key(f"{column.name}_present", taken))
             parts.features.append((mask, _presence(column, parts)))
     parts.features += image_code.stacked_boxes(schema)
@@ -86,9 +87,9 @@ def parse_code(
         return "\n".join(lines) + "\n"
     lines += [_time_comment(column) for column in schema.fields if column.type.is_time]
     lines += image_code.class_names(schema)
-    lines += _block("SPEC = {", parts.specs, "}")
+    lines += _block("SPEC = {", _entries(parts.specs), "}")
     if parts.sequence_specs:
-        lines += _block("SEQUENCE_SPEC = {", parts.sequence_specs, "}")
+        lines += _block("SEQUENCE_SPEC = {", _entries(parts.sequence_specs), "}")
     lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
     lines += [*_parse_function(schema, parts), "", "", *_records(files)]
     lines.append("dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
@@ -110,10 +111,14 @@ def _time_comment(column: Field) -> str:
 def _batching_hint(schema: Schema) -> list[str]:
     if not any(column.type.ragged for column in schema.fields):
         return []
-    # Feature lists are parsed as ragged tensors, which padded_batch refuses.
-    has_sequences = any(column.encoding == "sequence" for column in schema.fields)
-    method = "ragged_batch" if has_sequences else "padded_batch"
+    # Lists of lists are parsed as ragged tensors, which padded_batch refuses.
+    is_nested = any(column.type.is_nested for column in schema.fields)
+    method = "ragged_batch" if is_nested else "padded_batch"
     return ["", "# Lengths vary, so batch() would fail. Use:", f"# dataset = dataset.{method}(32)"]
+
+
+def _entries(specs: dict[str, str]) -> list[str]:
+    return [f"{key!r}: {spec}" for key, spec in specs.items()]
 
 
 def _block(opening: str, entries: Sequence[str], closing: str, indent: str = "") -> list[str]:
@@ -121,7 +126,8 @@ def _block(opening: str, entries: Sequence[str], closing: str, indent: str = "")
 
 
 def _presence(column: Field, parts: _Parts) -> str:
-    if column.raw or not (column.type.ragged or column.type.width == 0):
+    is_list = column.encoding is None or (column.is_packed and column.type.is_nested)
+    if not (is_list and (column.type.ragged or column.type.width == 0)):
         return f"tf.size(example[{column.key!r}]) > 0"
     parts.needs_keys = True
     return f"tf.reduce_any(keys == {column.key!r})"

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 from nbfeed.findings.wording import counted, names, printable, quote
+from nbfeed.schema.encodings import Encoding, Packing, can_hold
 from nbfeed.schema.types import ColumnType, Shape, common_type
 
 Form = Literal["dict", "array"]
-Encoding = Literal["raw", "sequence"] | None
 Widen = Callable[[ColumnType, ColumnType], ColumnType | None]
 
 
@@ -49,7 +49,7 @@ class Field:
     type: ColumnType
     role: Role = Role.FEATURE
     encoding: Encoding = None
-    # Set for a feature list that was renamed, since a context feature has the same key.
+    # Set for a feature list whose key a context feature has too, and for a value of several keys.
     stored_key: str | None = None
     classes: tuple[tuple[int, str], ...] = ()
     is_image: bool = False  # set where the bytes are known to be images, and not only look so
@@ -94,6 +94,22 @@ class Field:
         """Whether it is stored as its exact bytes."""
         return self.encoding == "raw"
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether it is stored in another program's layout, which nbfeed only reads."""
+        return isinstance(self.encoding, Packing)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is stored in its own dtype, and not as an Example's int64 or float32."""
+        return self.encoding not in (None, "sequence")
+
+    @property
+    def is_feature_list(self) -> bool:
+        """Whether it is among a SequenceExample's feature lists."""
+        stored = self.encoding
+        return stored.is_feature_list if isinstance(stored, Packing) else stored == "sequence"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Schema(Mapping[str, Field]):
@@ -123,7 +139,7 @@ class Schema(Mapping[str, Field]):
         lines = [
             f"{name:<{width}}  {one.type}"
             + ", with missing values" * one.gaps
-            + ", raw" * one.raw
+            + f", {one.encoding}" * isinstance(one.encoding, str)
             + ", images" * one.is_image
             + f", {counted(len(one.classes), 'class', 'classes')}" * bool(one.classes)
             + f", {one.role}" * (not one.is_feature)
@@ -202,13 +218,24 @@ def common_field(first: Field, second: Field, widen: Widen = common_type) -> Fie
     """The field for the rows of both, if they are one column in two parts of the data."""
     if (first.role, first.encoding) != (second.role, second.encoding):
         return None
-    # Raw bytes that are written already cannot take another type.
-    shared = (common_type if first.raw else widen)(first.type, second.type)
+    # Exact bytes that are written already cannot take another type.
+    shared = (common_type if first.is_exact else widen)(first.type, second.type)
     if shared is None or disputed_label(first, second) is not None:
         return None
+    if first.encoding == "sequence":
+        if not can_hold("sequence", shared):
+            return None
+        shared = as_steps(shared)
     named = {*first.classes, *second.classes} if first.classes and second.classes else ()
     is_image = first.is_image and second.is_image
     return replace(first, type=shared, classes=tuple(sorted(named)), is_image=is_image)
+
+
+def as_steps(held: ColumnType) -> ColumnType:
+    """The type in a feature list, which does not keep that a cell's steps are equally long."""
+    if None not in held.shape[1:]:
+        return held
+    return replace(held, shape=(None, *held.shape[1:]), is_nested=True, container=None)
 
 
 def disputed_label(first: Field, second: Field) -> int | None:

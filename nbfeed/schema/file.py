@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings.wording import quote
-from nbfeed.schema.fields import PLACE_OF, Encoding, Field, Form, Role, Schema
+from nbfeed.schema.encodings import MOST_AXES, WRITTEN, Packing, can_hold, is_number
+from nbfeed.schema.fields import PLACE_OF, Field, Form, Role, Schema, as_steps
 from nbfeed.schema.types import ColumnType
 
 VERSIONS = (1, 2)
-
-_ENCODINGS: dict[str | None, Encoding] = {None: None, "raw": "raw"}
-# Version 2 has a place for these. A file that uses one is not applied, since it would be misread.
-_RESERVED_ENCODINGS = ("tensor", "png", "jpeg", "sequence")
 
 
 @dataclass(frozen=True)
@@ -36,18 +33,11 @@ class SchemaFile:
     shards: tuple[ShardEntry, ...]
 
 
-def can_describe(schema: Schema) -> bool:
-    """Whether this version of the format has words for the schema."""
-    return all(field.encoding in _ENCODINGS for field in schema.fields)
-
-
 def dumps(described: SchemaFile) -> str:
     schema = described.schema
     head = {
         "format": "nbfeed",
-        "version": 2
-        if schema.weights or any(f.classes or f.is_image for f in schema.fields)
-        else 1,
+        "version": 2 if any(map(_needs_version_2, schema.fields)) else 1,
         "export": described.export,
         "compression": described.compression,
         "x": schema.forms[Role.FEATURE],
@@ -71,7 +61,10 @@ def loads(text: bytes) -> SchemaFile:
         raise ValueError(
             f"it has format version {quote(data['version'])}; upgrade nbfeed to read it"
         )
-    fields = tuple(map(_column_from_json if data["version"] == 1 else _column_2, data["columns"]))
+    fields = tuple(map(_column_1 if data["version"] == 1 else _column_2, data["columns"]))
+    for field in fields:
+        if not _is_valid(field) or (data["version"] == 1 and _needs_version_2(field)):
+            raise ValueError(f"the column {quote(field.key)} has no valid type")
     forms: dict[Role, Form] = {Role.FEATURE: "array" if data["x"] == "array" else "dict"}
     if data["y"] == "array" or any(field.target for field in fields):
         forms[Role.TARGET] = "array" if data["y"] == "array" else "dict"
@@ -92,6 +85,11 @@ def loads(text: bytes) -> SchemaFile:
     return SchemaFile(str(data["export"]), data["compression"], schema, shards)
 
 
+def _needs_version_2(field: Field) -> bool:
+    is_new_encoding = field.encoding not in (None, "raw")
+    return is_new_encoding or field.role is Role.WEIGHT or bool(field.classes) or field.is_image
+
+
 def _column_to_json(field: Field) -> dict[str, Any]:
     held = field.type
     categories: Any = held.categories
@@ -100,12 +98,14 @@ def _column_to_json(field: Field) -> dict[str, Any]:
     elif categories is not None and held.is_float:  # as text, since JSON has no infinity
         stored = np.array(categories, held.numpy)
         with np.errstate(over="ignore"):
-            stored = stored if field.raw else stored.astype(np.float32)
+            stored = stored if field.is_exact else stored.astype(np.float32)
         categories = [repr(value) for value in stored.tolist()]
     optional = {
         "target": field.target,
         "weight": field.role is Role.WEIGHT,
-        "encoding": field.encoding,
+        "name": None if field.name == field.key else field.name,
+        "encoding": "packed" if field.is_packed else field.encoding,
+        "packing": asdict(field.encoding) if isinstance(field.encoding, Packing) else None,
         "gaps": held.has_missing,
         "zone": held.zone,
         "categories": categories,
@@ -120,43 +120,66 @@ def _column_to_json(field: Field) -> dict[str, Any]:
     return {"key": field.key, "dtype": held.dtype, "shape": list(held.shape), **given}
 
 
-def _column_2(entry: Any) -> Field:
-    """A column of version 2, which adds entries to those of version 1."""
-    key, entry = entry["key"], {**entry}
-    if entry.get("encoding") in _RESERVED_ENCODINGS:
-        what = f"is stored as {entry['encoding']!r}"
-        raise ValueError(f"the column {quote(key)} {what}; upgrade nbfeed to read it")
-    field, named = _column_from_json(entry), {**entry.get("class_names", {})}
-    is_image = entry.get("content") == "image"
-    are_names = all(isinstance(name, str) for name in named.values())
-    if (is_image and field.dtype != "bytes") or not are_names:
-        raise ValueError(f"the column {quote(key)} has no valid type")
-    classes = tuple(sorted((int(label), name) for label, name in named.items()))
-    role = Role.WEIGHT if entry.get("weight") else field.role
-    return replace(field, role=role, classes=classes, is_image=is_image)
-
-
-def _column_from_json(entry: Any) -> Field:
-    key, shape = entry["key"], tuple(entry["shape"])
+def _column_1(entry: Any) -> Field:
     held = ColumnType(
         str(entry["dtype"]),
-        shape,
+        tuple(entry["shape"]),
         bool(entry.get("gaps")),
         entry.get("zone"),
         ordered=bool(entry.get("ordered")),
         container=None if "container" not in entry else str(entry["container"]),
     )
-    encoding = _ENCODINGS[entry.get("encoding")]
-    axes = shape[1:] if held.ragged else shape
-    is_shape = all(type(n) is int and held.ragged <= n < 2**31 for n in axes) and len(shape) < 32
-    is_dtype = held.is_string or (held.numpy.kind in "biufmM" and held.numpy.itemsize <= 8)
-    if (
-        not (isinstance(key, str) and is_shape and is_dtype)
-        or (encoding and held.is_string)
-        or (held.zone and held.numpy.kind != "M")
-    ):
-        raise ValueError(f"the column {quote(key)} has no valid type")
     if (categories := entry.get("categories")) is not None:
         decode = bytes.fromhex if held.dtype == "bytes" else float if held.is_float else None
         held = replace(held, categories=tuple(map(decode, categories) if decode else categories))
-    return Field(key, held, Role.TARGET if entry.get("target") else Role.FEATURE, encoding)
+    role = Role.TARGET if entry.get("target") else Role.FEATURE
+    return Field(entry["key"], held, role, entry.get("encoding"))
+
+
+def _column_2(entry: Any) -> Field:
+    """A column of version 2, which adds entries to those of version 1."""
+    field, named = _column_1(entry), {**entry.get("class_names", {})}
+    if entry.get("encoding") not in (None, "packed", *WRITTEN):
+        what = f"is stored as {quote(field.encoding)}"
+        raise ValueError(f"the column {quote(field.key)} {what}; upgrade nbfeed to read it")
+    if field.encoding == "sequence":
+        field = replace(field, type=as_steps(field.type))
+    elif entry.get("encoding") == "packed":
+        packing = Packing(**{**entry["packing"], "axes": tuple(entry["packing"]["axes"])})
+        held = replace(field.type, is_nested=packing.cell_type(field.dtype).is_nested)
+        field = replace(field, type=held, encoding=packing)
+    if "name" in entry:
+        field = replace(field, name=entry["name"], stored_key=field.key)
+    classes = tuple(sorted((int(label), name) for label, name in named.items()))
+    role = Role.WEIGHT if entry.get("weight") else field.role
+    return replace(field, role=role, classes=classes, is_image=entry.get("content") == "image")
+
+
+def _is_valid(field: Field) -> bool:
+    held, texts = field.type, (field.name, field.key, *dict(field.classes).values())
+    least = held.ragged and field.encoding in (None, "raw")
+    return (
+        all(isinstance(text, str) for text in texts)
+        and all(n is None or (type(n) is int and least <= n < 2**31) for n in held.shape)
+        and len(held.shape) <= MOST_AXES
+        and (held.is_string or held.is_time or is_number(held.numpy))
+        and (not held.zone or held.numpy.kind == "M")
+        and (not field.is_image or held.dtype == "bytes")
+        and _fits_encoding(field)
+    )
+
+
+def _fits_encoding(field: Field) -> bool:
+    held, stored = field.type, field.encoding
+    if stored == "jpeg":
+        return held.dtype == "bytes" and not held.shape
+    if not isinstance(stored, Packing):
+        return stored in (None, *WRITTEN) and can_hold(stored, held)
+    return (
+        stored.values in ("list", "bytes", "zlib", "png")
+        and stored.levels in (0, 1, 2)
+        and all(isinstance(axis, str | None) or 0 <= axis < 2**31 for axis in stored.axes)
+        and stored.is_readable
+        and len(held.shape) == stored.levels + len(stored.axes)
+        and (stored.values == "list" or is_number(held.numpy))
+    )

@@ -20,6 +20,8 @@ class ColumnType:
     `object` (the values have no common type). None in `shape` is an axis of varying length.
     `container` says how pandas or Arrow held the column, so that it can be given back that way.
     `is_guess` marks lists that are all empty, so that another part of the column decides the dtype.
+    `is_nested` marks lists of lists, whose inner lists vary within a cell. With `is_free`, other
+    parts of the column may differ from this one in any axis, and not only in the first.
     """
 
     dtype: str
@@ -30,6 +32,8 @@ class ColumnType:
     ordered: bool = False
     container: str | None = None
     is_guess: bool = field(default=False, compare=False)
+    is_nested: bool = False
+    is_free: bool = field(default=False, compare=False)
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -52,8 +56,19 @@ class ColumnType:
         return None in self.shape
 
     @cached_property
+    def has_shapes(self) -> bool:
+        """Whether a cell is an array whose shape does not follow from its number of elements."""
+        is_open = None in self.shape[1:] or (self.ragged and not self.width)
+        return is_open and not self.is_nested
+
+    @property
+    def fits_a_list(self) -> bool:
+        """Whether a cell can be made again from one flat list of real numbers or strings."""
+        return not (self.has_shapes or self.is_nested or self.numpy.kind == "c")
+
+    @cached_property
     def width(self) -> int:
-        """Elements in a cell or, for a ragged column, in one step along its first axis."""
+        """The product of the axes that do not vary."""
         return math.prod(length for length in self.shape if length is not None)
 
     @property
@@ -80,6 +95,13 @@ def common_shape(first: Shape, second: Shape) -> Shape | None:
     return None
 
 
+def covering_shape(first: Shape, second: Shape) -> Shape | None:
+    """The shape that covers both, if they have one rank."""
+    if len(first) != len(second):
+        return None
+    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+
 def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     """The type of a column that has parts of both types, if no value has to change for it."""
     if "null" in (first.dtype, second.dtype):
@@ -90,7 +112,11 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
         first = _fitted(first, second)
     elif second.is_guess:
         second = _fitted(second, first)
-    shape = common_shape(first.shape, second.shape)
+    is_nested = first.is_nested or second.is_nested
+    is_free = any(one.is_free or None in one.shape[1:] for one in (first, second))
+    shape = (covering_shape if is_free else common_shape)(first.shape, second.shape)
+    if is_nested and shape is not None and None in shape[2:]:
+        return None
     if shape is None or (first.dtype, first.zone) != (second.dtype, second.zone):
         return None
     categories = first.categories
@@ -101,6 +127,8 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     return replace(
         first,
         shape=shape,
+        is_nested=is_nested,
+        is_free=is_free,
         has_missing=first.has_missing or second.has_missing,
         categories=categories,
         ordered=first.ordered and first.categories == second.categories,
@@ -113,7 +141,7 @@ def _fitted(guess: ColumnType, known: ColumnType) -> ColumnType:
     if not known.shape:
         return guess
     shape = (0, *known.shape[1:]) if guess.shape == (0,) else guess.shape
-    return replace(known, shape=shape, has_missing=guess.has_missing)
+    return replace(known, shape=shape, has_missing=guess.has_missing, is_nested=guess.is_nested)
 
 
 def common_batch_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
@@ -127,7 +155,3 @@ def _as_batched(held: ColumnType) -> ColumnType:
     if held.has_missing and not held.shape and held.numpy.kind in "iu":  # Python's own integers
         dtype = "int64"
     return replace(held, dtype=dtype, zone=None, categories=None, ordered=False, container=None)
-
-
-def can_be_raw(held: ColumnType) -> bool:
-    return held.dtype not in ("text", "bytes", "decimal") and held.shape != (None, None)

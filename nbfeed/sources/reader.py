@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,11 @@ from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.load import Loaded
-from nbfeed.records.reading.location import locate, names_of
+from nbfeed.records.reading.location import names_of
 from nbfeed.records.reading.scan import Options
+from nbfeed.records.reading.tfds import locate_split
+from nbfeed.records.reading.unpacking import validate_wanted
+from nbfeed.schema.encodings import Raw
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.files import ChangedError
@@ -46,8 +49,10 @@ class Records:
     (3, ['a'])
     """
 
-    def __init__(self, path: Any, options: Options, columns: list[str] | None) -> None:
-        self._names, self._folder = names_of(path), Path.cwd()
+    def __init__(
+        self, path: Any, options: Options, columns: list[str] | None, split: str | None = None
+    ) -> None:
+        self._names, self._folder, self._split = names_of(path), Path.cwd(), split
         self._data = self._opened(options, columns)
 
     def __repr__(self) -> str:
@@ -217,7 +222,8 @@ class Records:
 
     def _opened(self, options: Options, columns: list[str] | None) -> DataSet:
         downloads = None if options.cache is None else options.cache.folder
-        return DataSet(locate(self._names, self._folder, downloads), options, columns)
+        location = locate_split(self._names, self._folder, self._split, downloads)
+        return DataSet(location, options, columns)
 
     def _batches(self, batch_size: int) -> Iterator[Any]:
         data = data_set_of(self)
@@ -257,6 +263,8 @@ def open_tfrecord(
     max_keys: int = Options.max_keys,
     cache: str | os.PathLike[str] | None = None,
     filesystem: Any = None,
+    encodings: Mapping[str, str | Raw] | str | None = None,
+    split: str | None = None,
 ) -> Records:
     """Open TFRecord files, without reading them yet.
 
@@ -273,6 +281,13 @@ def open_tfrecord(
         The largest record to accept.
     max_keys : int
         The most distinct keys to accept.
+    encodings : dict or "infer", optional
+        Keys whose bytes hold arrays, each to `"tensor"` for `tf.io.serialize_tensor`'s form or to
+        a `Raw`. `"infer"` takes what all records agree on: tensors, pixels beside a height and a
+        width, and feature lists whose steps are equally long. Without it, foreign bytes stay bytes.
+    split : str, optional
+        Read this split of a TensorFlow Datasets folder, with the dtypes, shapes and class names
+        that the folder gives.
     cache : str or Path, optional
         A local folder for plain copies of compressed and remote files, with which any size of them
         can be shuffled fully. A copy is made when it is first needed, and again if its file
@@ -301,12 +316,15 @@ def open_tfrecord(
         "skip" if on_error == "skip" else "raise",
         whole_number("max_record_bytes", max_record_bytes, 0),
         whole_number("max_keys", max_keys, 0),
+        encodings=validate_wanted(encodings),
     )
+    if not isinstance(split, str | None):
+        raise TypeError(f"split must be one name, such as 'train', but got {quote(split)}.")
     if cache is not None:
         options = replace(options, cache=Cache(_cache_folder(cache), options.max_record_bytes))
     if columns is not None:
         columns = list(dict.fromkeys(map(str, [columns] if isinstance(columns, str) else columns)))
-    return Records(names_of(path, filesystem), options, columns)
+    return Records(names_of(path, filesystem), options, columns, split)
 
 
 def read_tfrecord(
@@ -318,6 +336,8 @@ def read_tfrecord(
     max_record_bytes: int = Options.max_record_bytes,
     max_keys: int = Options.max_keys,
     filesystem: Any = None,
+    encodings: Mapping[str, str | Raw] | str | None = None,
+    split: str | None = None,
 ) -> pd.DataFrame:
     """Read TFRecord files into a DataFrame. Types and compression come from the files.
 
@@ -335,6 +355,10 @@ def read_tfrecord(
         The largest record to accept.
     max_keys : int
         The most distinct keys to accept.
+    encodings : dict or "infer", optional
+        Keys whose bytes hold arrays, as in `open_tfrecord`.
+    split : str, optional
+        The split to read, of a TensorFlow Datasets folder.
     filesystem : pyarrow or fsspec file system, optional
         The one that `path` is on. A URL needs none.
 
@@ -361,6 +385,8 @@ def read_tfrecord(
         columns=columns,
         max_record_bytes=max_record_bytes,
         max_keys=max_keys,
+        encodings=encodings,
+        split=split,
         filesystem=filesystem,
     )
     if nrows is None:

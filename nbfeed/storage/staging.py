@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from nbfeed.findings.wording import quote_path
-from nbfeed.schema.file import SchemaFile, can_describe, dumps
+from nbfeed.schema.file import SchemaFile, dumps
 from nbfeed.storage.files import files_at, of_each
 from nbfeed.storage.locks import locked, opened_folder
 from nbfeed.storage.names import schema_names, staging_prefix
@@ -85,9 +85,8 @@ def publish(
             f"Cannot write {quote_path(path)}: its hidden folder was removed meanwhile, as by "
             "another export to this name. Export again."
         )
-    if schema := folder / "schema" if can_describe(described.schema) else None:
-        with writing(schema) as file:
-            file.write(dumps(described).encode("ascii"))
+    with writing(schema := folder / "schema") as file:
+        file.write(dumps(described).encode("ascii"))
     with _turn(path):
         with remembering():
             earlier = _require_room(path, names, overwrite)
@@ -100,9 +99,7 @@ def publish(
     return empties
 
 
-def _rounds(
-    path: AnyPath, shards: list[Move[Any]], schema: AnyPath | None, earlier: Occupants
-) -> _Rounds:
+def _rounds(path: AnyPath, shards: list[Move[Any]], schema: AnyPath, earlier: Occupants) -> _Rounds:
     """The moves in their order. Within a round, any order is safe."""
     # These go first: a disk that ignores case may keep the spelling of a file that is replaced.
     others = [*earlier.others, *earlier.other_schema_files()]
@@ -111,11 +108,10 @@ def _rounds(
     if earlier_schema is None and any(is_same_file(usual, other) for other in others):
         schema_path = usual
     placed = [shards]
-    if schema is not None:
-        # Shards that no schema file vouches for could mix unnoticed, so there the new one leads.
-        # With none to replace, it leads so that the data never appears without its types.
-        leads = not earlier.files or (len(shards) > 1 and not _vouches(earlier_schema, earlier.own))
-        placed.insert(0 if leads else 1, [Move(schema, schema_path)])
+    # Shards that no schema file vouches for could mix unnoticed, so there the new one leads.
+    # With none to replace, it leads so that the data never appears without its types.
+    leads = not earlier.files or (len(shards) > 1 and not _vouches(earlier_schema, earlier.own))
+    placed.insert(0 if leads else 1, [Move(schema, schema_path)])
     targets = [move.target for move in chain(*placed)]
     for target in targets:
         if target.is_dir():

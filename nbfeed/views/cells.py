@@ -1,6 +1,7 @@
 """One value of a batch, as it is shown."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ class Cell:
     kind: Literal["number", "text", "missing", "other"] = "other"
     image: str | None = None
     spark: list[int | None] | None = None
+    class_name: str | None = None
 
 
 def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
@@ -61,6 +63,18 @@ def cell_of(value: Any, is_utc: bool = False) -> Cell:
     if isinstance(value, int | float | Decimal | np.number):
         return Cell(clipped(str(value)), "number")
     return Cell(quote(value))
+
+
+def with_class_name(cell: Cell, value: Any, names: Mapping[int, str]) -> Cell:
+    """For one label, or the first few of a list."""
+    labels = (
+        np.ravel(value)[:_LISTED_VALUES].tolist()
+        if np.isscalar(value) or isinstance(value, np.ndarray)
+        else []
+    )
+    named = [shown_label(names.get(label, "?"), 40) for label in labels]
+    more = ["…"] * (len(labels) < np.size(value)) if labels else []
+    return replace(cell, class_name=", ".join(named + more) or None)
 
 
 def bytes_text(value: bytes) -> str:

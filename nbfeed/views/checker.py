@@ -12,7 +12,7 @@ from nbfeed.columns import Table
 from nbfeed.export.options import Encodings, as_stored
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Report
-from nbfeed.schema.types import can_be_raw
+from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.sources.source import Source
 from nbfeed.views.jobs import Job
 
@@ -73,9 +73,11 @@ def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
 
     def watch(table: Table, done: int) -> Table:
         job.advance("Checking every value", min(done / total, 1) if table.rows < total else None)
-        schema = (table := table.storable()).schema
+        table = table.storable()
+        columns = {column.key: column for column in table.columns}
         # A map may drop a column, or change its type.
-        fitting = {k: e for k, e in encodings.items() if k in schema and can_be_raw(schema[k].type)}
-        return as_stored(table, fitting)
+        fitting = {k: e for k, e in encodings.items() if k in columns and if_it_fits(columns[k], e)}
+        # Compressing every image would only slow the checks.
+        return as_stored(table, {k: "png" if e == "jpeg" else e for k, e in fitting.items()})
 
     return watch

@@ -18,9 +18,10 @@ from nbfeed.columns import Column, Rows, Table
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, marks_of
 from nbfeed.findings.wording import joined, names, quote
+from nbfeed.records.encodings.choice import if_it_fits
+from nbfeed.schema.encodings import Written
 from nbfeed.schema.fields import Role
 from nbfeed.schema.keys import key_of, unused_key
-from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.memory import labelled
 from nbfeed.views.explorer.statistics import quantile
 from nbfeed.views.fix_lines import drop_columns_line, fill_line, mask_columns_line, replace_line
@@ -39,6 +40,20 @@ _FIXED_BY_DROPPING = (
     "misread-table",
     "id-column",
 )
+_CURES: dict[str, tuple[Written, ...]] = {
+    "lossy-float": ("raw",),
+    "out-of-range": ("raw",),
+    "shape-mismatch": ("png", "tensor", "sequence"),
+    "unsupported-type": ("tensor",),
+}
+_STORED: dict[Written | None, str] = {
+    None: "as a list",
+    "raw": "raw",
+    "tensor": "as tensors",
+    "png": "as PNG",
+    "jpeg": "as JPEG",
+    "sequence": "as a sequence",
+}
 
 
 @dataclass(frozen=True)
@@ -57,16 +72,15 @@ class _Place(NamedTuple):
     value: Any
 
 
-def raw_fix(key: str, is_raw: bool = True) -> Fix:
-    how = "raw" if is_raw else "as a list"
-    return Fix(f"Store {quote(key)} {how}", encoding=(key, "raw" if is_raw else None))
+def encoding_fix(key: str, encoding: Written | None) -> Fix:
+    return Fix(f"Store {quote(key)} {_STORED[encoding]}", encoding=(key, encoding))
 
 
-def raw_offers(found: Finding, table: Table) -> Iterator[Offer]:
-    if found.code in ("lossy-float", "out-of-range") and found.severity != "info":
-        for column in table.columns:
-            if column.key in found.keys and column.data.fault is None and can_be_raw(column.type):
-                yield _ready(raw_fix(column.key))
+def encoding_offers(found: Finding, table: Table) -> Iterator[Offer]:
+    for column in table.columns if found.severity != "info" else ():
+        if column.key in found.keys:
+            fitting = [one for one in _CURES.get(found.code, ()) if if_it_fits(column, one)]
+            yield from (_ready(encoding_fix(column.key, one)) for one in fitting[:2])
 
 
 class Fixer:

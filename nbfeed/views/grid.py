@@ -11,7 +11,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Column, Table
 from nbfeed.sources.source import RowSource
-from nbfeed.views.cells import Cell, cell_of, shown_label
+from nbfeed.views.cells import Cell, cell_of, shown_label, with_class_name
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
@@ -34,6 +34,7 @@ class GridColumn:
     handle: str = ""
     is_extra: bool = False
     is_derived: bool = False
+    class_names: dict[int, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def grid_of(table: Table) -> list[GridColumn]:
             column.type.zone is not None,
             handle,
             column.key == table.schema.weights,
+            class_names=column.field.class_names,
         )
         for handle, column in by_handle(table).items()
     ]
@@ -145,9 +147,14 @@ def page_of(
     )
 
 
+def _cell(column: GridColumn, value: Any) -> Cell:
+    cell = cell_of(value, column.is_utc)
+    return with_class_name(cell, value, column.class_names) if column.class_names else cell
+
+
 def _page_column(position: int, column: GridColumn, rows: Array) -> PageColumn:
     reached = np.asarray(rows < column.length)
     values = iter(column.read(rows[reached]) if reached.any() else ())
-    cells = [cell_of(next(values), column.is_utc) if here else None for here in reached]
+    cells = [_cell(column, next(values)) if here else None for here in reached]
     key, sides = shown_label(column.key), (column.is_target, column.is_extra, column.is_derived)
     return PageColumn(position, column.handle, key, column.type, *sides, cells)

@@ -18,8 +18,8 @@ from nbfeed.findings import DataError, Ignore
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
 from nbfeed.records.reading.data_set import DataSet
-from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
+from nbfeed.records.reading.tfds import location_of
 from nbfeed.schema.keys import unused_key
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, is_pipeline
 from nbfeed.sources.inputs import as_source, opened_if_paths
@@ -37,8 +37,9 @@ from nbfeed.views.naming import Caller
 from nbfeed.views.recipe import Named
 from nbfeed.views.session import VIEWER_TABS, WIDGET_TABS, Session
 from nbfeed.views.subjects.data import DataSubject, SourceSubject
-from nbfeed.views.subjects.files import FileSubject, RecordsSubject
+from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.function import DEFAULTS, FunctionSubject, PipelineSubject
+from nbfeed.views.subjects.records import RecordsSubject
 from nbfeed.views.subjects.subject import Subject
 
 _HELD_BY_THE_VIEWER = 8 << 20
@@ -57,7 +58,7 @@ def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Sess
     limits = Options(
         "raise", max_record_bytes, max_keys, _HELD_BY_THE_VIEWER, least_block=_VIEWER_BLOCK
     )
-    data = DataSet(Location(paths, False), limits, None)
+    data = DataSet(location_of(paths), replace(limits, encodings="infer"), None)
     return Session(partial(FileSubject, data, paths[0].parent), Controls({}), VIEWER_TABS)
 
 
@@ -84,6 +85,7 @@ def _opener(
     access = _access(x, caller)
     if (weights := options.pop("weights", None)) is not None:
         more = f", weights={_text(caller.named(weights, 'weights'))}"
+        options = (pipeline_of(x).plan.options if isinstance(x, Feed) else {}) | options
         x, y = Feed(x, y, weights=weights), None
         named_x = _as_feed("weighted", named_x, named_y, more + access.option, caller)
     if isinstance(x, Feed):

@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfeed.columns.libraries import is_polars_frame
-from nbfeed.schema.fields import Encoding
+from nbfeed.records.reading.unpacking import Given
+from nbfeed.schema.encodings import Written
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.sources.memory import labelled
 from nbfeed.views.choices import RowChoice
@@ -49,18 +50,20 @@ def definitions(given: Sequence[Named]) -> list[str]:
 class Fix:
     """A line that works on the copies of `sides` (0 is x), new keys for one, an encoding, or rows.
 
-    `changed` names the columns whose values the line changes or takes away.
+    `changed` names the columns whose values the line changes or takes away, and `reading` says how
+    keys of a file are to be read.
     """
 
     label: str
     sides: tuple[int, ...] = ()
     line: str | None = None
     keys: tuple[str, ...] | None = None
-    encoding: tuple[str, Encoding] | None = None
+    encoding: tuple[str, Written | None] | None = None
     filled: str | None = None
     changed: tuple[str, ...] = ()
     choice: RowChoice | None = None
     skips_damage: bool = False
+    reading: tuple[tuple[str, Given], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -64,12 +64,15 @@ class RecordGrid:
     def numbers(self, source_rows: Array) -> Array:
         return self._rows_of(self._source.numbers(source_rows))
 
-    def record(self, row: int) -> bytes:
+    def number(self, row: int) -> int:
+        """The data set's own number for a row."""
         if row in self.too_large:
             limit = size(self._source.data.options.max_record_bytes)
             raise ValueError(f"Record {row:,} is over {limit}, which is too large to show here.")
-        number = row - np.searchsorted(self.too_large, row)
-        return bytes(self._source.data.records(np.array([number])).values[0].as_py())
+        return row - int(np.searchsorted(self.too_large, row))
+
+    def record(self, row: int) -> bytes:
+        return bytes(self._source.data.records(np.array([self.number(row)])).values[0].as_py())
 
     def missing_before(self, rows: Iterable[int]) -> list[tuple[int, str]]:
         """Those of the rows that follow lost records, with words for the loss."""

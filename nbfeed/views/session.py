@@ -8,17 +8,21 @@ from typing import Any
 
 from nbfeed.checks.classes import as_fed
 from nbfeed.columns import Array
+from nbfeed.export.options import validate_encodings
 from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
 from nbfeed.findings.wording import counted, quote
+from nbfeed.records.encodings.choice import with_encoding
+from nbfeed.schema.encodings import typed_raw, written_for
 from nbfeed.views.checker import OrderCheck
 from nbfeed.views.code import code_of
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.explorer.explorer import Explored, Explorer, Given
 from nbfeed.views.explorer.query import Query
-from nbfeed.views.fixes import raw_fix
+from nbfeed.views.fixes import encoding_fix
 from nbfeed.views.grid import by_handle
+from nbfeed.views.hidden_arrays import RawPreview
 from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, error_text
 from nbfeed.views.snapshot import Snapshot, bounded, plain
 from nbfeed.views.state import State, state_of
@@ -26,6 +30,7 @@ from nbfeed.views.static import as_html
 from nbfeed.views.subjects.data import SourceSubject
 from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject, drawn_only
+from nbfeed.views.subjects.records import RecordsSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.batch_requests import BatchRequests
 from nbfeed.views.tabs.chain import chain_view
@@ -46,14 +51,22 @@ _OF_THE_BATCHES = ("batch", "batch_cell", "batch_gallery", "feed_map", "host_map
 _OF_THE_EXPORTER = ("estimate", "export", "export_status", "cancel_export")
 # A session answers only the requests of its own tabs, so the file viewer cannot write.
 REQUESTS = {
-    "Data": (*_OF_THE_EXPLORER, "state", "snapshot", "explore", "choose_target", "choose_host"),
+    "Data": (
+        *_OF_THE_EXPLORER,
+        "state",
+        "snapshot",
+        "explore",
+        "choose_target",
+        "choose_host",
+        "preview_raw",
+    ),
     "Checks": ("findings", "fix", "undo"),
     "Batches": (
         *_OF_THE_BATCHES,
-        *("set_options", "code", "choose_rows", "refresh", "static", "skip_damage"),
+        *("set_options", "code", "choose_rows", "refresh", "static", "skip_damage", "read_arrays"),
     ),
     "Example": ("example",),
-    "Export": (*_OF_THE_EXPORTER, "set_raw"),
+    "Export": (*_OF_THE_EXPORTER, "set_encoding"),
     "Parse code": ("parse_code",),
 }
 WIDGET_TABS = ("Data", "Checks", "Batches", "Example", "Export")
@@ -61,7 +74,15 @@ VIEWER_TABS = ("Data", "Checks", "Example", "Parse code")
 
 _NEED_NO_DATA = ("state", "refresh", "export_status", "cancel_export")
 _BUILD_ON_THE_DATA = ("fix", "choose_rows", "choose_target", "export")
-_CHECK_AGAIN = ("fix", "undo", "choose_rows", "choose_target", "set_raw", "refresh")
+_CHECK_AGAIN = (
+    "fix",
+    "undo",
+    "choose_rows",
+    "choose_target",
+    "set_encoding",
+    "read_arrays",
+    "refresh",
+)
 
 FINDINGS_A_PAGE = 20
 
@@ -233,6 +254,21 @@ class Session:
             self.subject.set_fixes([*self.subject.fixes, fix])
         return self.state()
 
+    def preview_raw(
+        self, row: int, column: str, dtype: str, shape: str, start: int = 0
+    ) -> RawPreview:
+        if not isinstance(self.subject, FileSubject) or not 0 <= row < self.subject.rows:
+            raise ValueError("Only the bytes of a TFRecord file can be read as an array.")
+        return self.subject.preview_raw(row, column, dtype, shape, start)
+
+    def read_arrays(self, column: str | None = None, dtype: str = "", shape: str = "") -> State:
+        """One column as a `Raw`, or else all that has been recognised."""
+        if not isinstance(subject := self.subject, RecordsSubject):
+            raise ValueError("Only the bytes of a TFRecord file can be read as an array.")
+        typed = None if column is None else {subject.key_of_bytes(column): typed_raw(dtype, shape)}
+        subject.set_fixes([*subject.fixes, subject.reading_fix(typed)])
+        return self.state()
+
     def undo(self) -> State:
         self.subject.set_fixes(self.subject.fixes[:-1])
         return self.state()
@@ -268,10 +304,13 @@ class Session:
         form, has_keys = self._exporter.standing_form(), self._exporter.was_given_keys
         return code_of(self.subject, self._controls, form, self._ignore, has_keys)
 
-    def set_raw(self, column: str, is_raw: bool) -> State:
-        field = by_handle(sample_output(self._pipeline().once()).table)[column].field
-        others = [f for f in self.subject.fixes if not (f.encoding and f.encoding[0] == field.name)]
-        self.subject.set_fixes(others + [raw_fix(field.name, is_raw)] * (is_raw != field.raw))
+    def set_encoding(self, column: str, encoding: str | None) -> State:
+        found = by_handle(sample_output(self._pipeline().once()).table)[column]
+        chosen = validate_encodings({found.key: encoding})[found.key]
+        with_encoding(found, chosen)  # which raises if it does not fit
+        others = [f for f in self.subject.fixes if not (f.encoding and f.encoding[0] == found.key)]
+        is_new = chosen != written_for(found.field.encoding, found.type)
+        self.subject.set_fixes(others + [encoding_fix(found.key, chosen)] * is_new)
         return self.state()
 
     def _handler(self, method: str) -> object:

@@ -51,7 +51,11 @@ def plain(reply: Any) -> Any:
 
 def _without_pictures(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Most cells have none, and a page has hundreds of cells."""
-    return {name: v for name, v in fields if v is not None or name not in ("image", "spark")}
+    return {
+        name: v
+        for name, v in fields
+        if v is not None or name not in ("image", "spark", "class_name")
+    }
 
 
 def _json_size(reply: Any) -> int:

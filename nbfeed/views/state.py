@@ -8,6 +8,7 @@ from nbfeed.findings import Report
 from nbfeed.findings.report import headline, verdict
 from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.query import Query
+from nbfeed.views.hidden_arrays import Reading
 from nbfeed.views.jobs import error_text
 from nbfeed.views.subjects.function import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
@@ -48,6 +49,7 @@ class State:
     lists: list[str]
     can_stratify: bool
     can_skip_damage: bool
+    reading: Reading | None
 
 
 def state_of(
@@ -102,4 +104,5 @@ def state_of(
         [field.name for field in subject.table.schema.fields if field.type.ragged][:_MOST_LISTS],
         len(subject.table.schema.targets) == 1,
         subject.damage_fix is not None,
+        subject.reading(),
     )

@@ -88,7 +88,10 @@ def test_other_bytes_stay_bytes_in_the_parse_code(tf):
     ("change", "told"),
     [
         ({"weight": True}, "do not fit"),
-        ({"encoding": "tensor"}, "upgrade"),
+        ({"encoding": "webp"}, "upgrade"),
+        ({"encoding": "tensor"}, "not a bytes_list"),
+        ({"encoding": "png"}, "no valid type"),
+        ({"encoding": "packed"}, "cannot be read"),
         ({"class_names": ["cat"]}, "cannot be read"),
         ({"class_names": {"x": "cat"}}, "cannot be read"),
         ({"class_names": {"0": 1}}, "no valid type"),

@@ -138,7 +138,7 @@ def test_grouped_classes_warn_only_when_they_end_up_in_different_shards():
         ({"shards": 2.0}, TypeError, "shards must be a whole number"),
         ({"shards": 10**6}, ValueError, "at most 99,999"),
         ({"encodings": {"m": "raw"}}, ValueError, "names 'm', but the columns are 'n'"),
-        ({"encodings": {"n": "png"}}, ValueError, "only encoding is 'raw'"),
+        ({"encodings": {"n": "gif"}}, ValueError, "encodings are 'raw', 'tensor'"),
         ({"encodings": {"t": "raw"}}, ValueError, "'t' holds text"),
         ({"progress": "yes"}, TypeError, "progress must be"),
         ({"overwrite": "no"}, TypeError, "overwrite must be"),

@@ -191,8 +191,7 @@ def test_feature_lists_survive_a_step_on_another_column(tf, codec):
     )
     write_tfrecord("same", Feed("in").map(identity))
     assert Path("same").read_bytes() == Path("in").read_bytes()
-    with pytest.warns(nbfeed.DataWarning, match="no schema file"):
-        result = write_tfrecord("padded", Feed("in").pad({"t": 0}))
+    result = write_tfrecord("padded", Feed("in").pad({"t": 0}), ignore="missing-values")
     before, after = (
         list(map(tf.train.SequenceExample.FromString, judge.records(tf, [name])))
         for name in ("in", "padded")
@@ -203,8 +202,7 @@ def test_feature_lists_survive_a_step_on_another_column(tf, codec):
         ([1, 2], [[1, 2], [], [3]]),
         ([3, 0], []),
     ]
-    with pytest.raises(ValueError, match="vary in length too"):
-        Feed("in").pad({"w": ""})
+    assert Feed("in").pad({"w": ""}).batch(0)["w"].tolist() == [[["x", "y"]], [["", ""]]]
 
 
 def test_a_map_may_fill_the_same_buffer_for_each_batch_and_add_single_values():

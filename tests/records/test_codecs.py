@@ -133,11 +133,14 @@ def test_the_portable_checksum_is_crc32c(data):
 @pytest.mark.parametrize(
     "column",
     [
-        (b"k", 3, 8, np.zeros(1, np.int64), None, None, 1, None),
-        (b"k", 3, 8, np.zeros(2, np.int64), None, np.array([0, 2, 1]), 1, None),
-        (b"k", 1, 1, b"ab", np.array([0, 1, 3]), None, 1, None),
-        (b"k", 2, 4, np.zeros(2, np.float32), None, None, 1, b"\1"),
-        (b"k", 0, 0, b"", None, None, 0, None),
+        (b"k", 3, 8, np.zeros(1, np.int64), None, None, 1, None, None),
+        (b"k", 3, 8, np.zeros(2, np.int64), None, np.array([0, 2, 1]), 1, None, None),
+        (b"k", 1, 1, b"ab", np.array([0, 1, 3]), None, 1, None, None),
+        (b"k", 2, 4, np.zeros(2, np.float32), None, None, 1, b"\1", None),
+        (b"k", 0, 0, b"", None, None, 0, None, None),
+        (b"k", 3, 8, np.zeros(2, np.int64), None, None, 1, None, np.array([0, 2, 3])),
+        (b"k", 3, 8, np.zeros(2, np.int64), None, None, 1, None, np.array([0, 2, 1])),
+        (b"k", 3, 8, np.zeros(2, np.int64), None, np.array([0, 2]), 1, None, np.array([0, 1, 2])),
     ],
 )
 def test_the_kernel_refuses_buffers_that_do_not_fit(column):

@@ -121,9 +121,9 @@ def test_only_the_columns_that_are_needed_are_built(monkeypatch, columns, derive
     nbfeed.write_tfrecord("t", whole := FRAME.assign(other=FRAME.n), shards=2)
     lazy, built, read = derive(nbfeed.open_tfrecord("t", columns=columns).to_dask()), {}, lists.read
 
-    def noting(field, own, parts, rows):
-        built[field.key] = built.get(field.key, 0) + rows
-        return read(field, own, parts, rows)
+    def noting(field, stored):
+        built[field.key] = built.get(field.key, 0) + stored.block.rows
+        return read(field, stored)
 
     monkeypatch.setattr(lists, "read", noting)
     assert lazy.compute().values.tolist() == derive(whole[columns or list(whole)]).values.tolist()

@@ -77,13 +77,11 @@ def test_every_corpus_file_of_examples_is_written_back_as_it_was(corpus, tf):
         assert open_tfrecord("t").verify().findings == ()
 
 
-def test_sequence_examples_leave_no_earlier_schema_file_and_say_when_that_loses_something():
-    write_tfrecord("out", {"n": [1]})
+def test_sequence_examples_keep_their_target():
     wire.write("in", *SEQUENCES)
-    with pytest.warns(nbfeed.DataWarning, match="y has to be given again"):
-        write_tfrecord("out", "in", "z", overwrite=True, ignore="missing-values")
-    assert sorted(os.listdir()) == ["in", "out"]
-    assert codes(nbfeed.compare("in", "out")) == ["split-overlap"]
+    write_tfrecord("out", "in", "z", ignore="missing-values")
+    assert open_tfrecord("out").schema["z"].target
+    assert codes(nbfeed.compare(("in", "z"), "out")) == ["split-overlap"]
 
 
 def test_chosen_columns_and_new_encodings_are_encoded_again(tf):

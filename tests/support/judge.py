@@ -38,3 +38,10 @@ def plain(value):
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return "NaN" if isinstance(value, float) and value != value else value
+
+
+def as_bytes(value):
+    """Nested lists, with text as TensorFlow gives it."""
+    if isinstance(value, list):
+        return [as_bytes(part) for part in value]
+    return value.encode() if isinstance(value, str) else value

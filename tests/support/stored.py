@@ -39,3 +39,13 @@ EXPORTS = {
     ),
     "bare.tfrecord": (BARE, {"compression": "zlib"}),
 }
+
+
+GRIDS = [np.array([[1, 2, 3]], "uint8"), np.array([[4], [5]], "uint8")]
+ENCODED = {
+    "tensor": ([np.array([[0.1j, 2]]), np.zeros((0, 3), complex)], "tensor"),
+    "strings": ([[["a", "é"]], [["b"], [""]]], "tensor"),
+    "png": (GRIDS, "png"),
+    "steps": ([np.array([[1, 2]], "int16"), np.zeros((0, 2), "int16")], "sequence"),
+    "lists": ([[[0.5], []], [[1.0, 2.0]]], "sequence"),
+}

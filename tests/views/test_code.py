@@ -34,9 +34,9 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
         )
     ask(
         widget,
-        "set_raw",
+        "set_encoding",
         column=ask(widget, "estimate", as_fed=False)["columns"][0]["handle"],
-        is_raw=True,
+        encoding="raw",
     )
     assert (
         export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"

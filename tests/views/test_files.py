@@ -96,7 +96,7 @@ def test_a_file_s_target_is_chosen_in_the_widget_and_its_raw_columns_can_become_
     widget = nbfeed.inspect(path)
     ask(widget, "choose_target", column=1)
     assert codes(widget.report) == ["sorted-target"]
-    assert ask(widget, "set_raw", column=handle(widget, "a"), is_raw=False)["fixes"] == [
+    assert ask(widget, "set_encoding", column=handle(widget, "a"), encoding=None)["fixes"] == [
         "Store 'a' as a list"
     ]
     export(widget, "out")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nbfeed.views import cells, gallery, grid, session, snapshot, state
+from nbfeed.views import cells, gallery, grid, hidden_arrays, session, snapshot, state
 from nbfeed.views.explorer import explorer, query, summaries, whole_value
 from nbfeed.views.tabs import (
     batches,
@@ -31,6 +31,8 @@ REPLIES = {
     "Query": query.Query,
     "Explored": explorer.Explored,
     "WholeValue": whole_value.WholeValue,
+    "Reading": hidden_arrays.Reading,
+    "RawPreview": hidden_arrays.RawPreview,
     "Tile": gallery.Tile,
     "Gallery": gallery.Gallery,
     "Bar": summaries.Bar,
@@ -62,7 +64,7 @@ def test_a_reply_has_the_same_fields_on_both_sides(name):
 
 def test_the_requests_and_page_sizes_are_the_same_on_both_sides():
     answered = {name for names in session.REQUESTS.values() for name in names}
-    by_the_server = {"shards", "version"}
+    by_the_server = {"shards", "splits", "version"}
     assert set(members("Requests")) == answered | by_the_server
     assert dict(re.findall(r"export const (\w+) = (\d+);", PROTOCOL)) == {
         "PAGE_ROWS": str(grid.PAGE_ROWS),

@@ -7,6 +7,7 @@ import { type Connection, type Host, useConnection } from "./connection";
 import { Action, Awaited, CodeBlock, Icon, Notice } from "./controls";
 import { ExampleTab } from "./ExampleTab";
 import { ExportTab } from "./ExportTab";
+import { ReadingNote } from "./explorer/Arrays";
 import { DataTab } from "./explorer/DataTab";
 import { useExploration } from "./explorer/exploration";
 import { useExporting } from "./exporting";
@@ -103,6 +104,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
           {state.tabs.map((name) => (
             <div role="tabpanel" aria-label={name} hidden={name !== tab}>
               {state.can_skip_damage && (name === "Batches" || name === "Export") && <Damage />}
+              {name === "Data" && <ReadingNote />}
               {visited.includes(name) && <Paused isPaused={name !== tab}>{panels[name]}</Paused>}
             </div>
           ))}

@@ -6,6 +6,14 @@ import type { Exporting } from "./exporting";
 import { counted } from "./format";
 import { useAnswer, useSession } from "./session";
 
+const ENCODINGS: Record<string, string> = {
+  raw: "raw bytes",
+  tensor: "tensor",
+  png: "PNG",
+  jpeg: "JPEG (lossy)",
+  sequence: "feature list",
+};
+
 export function ExportTab({ exporting }: { exporting: Exporting }) {
   const { state } = useSession();
   const { status } = exporting;
@@ -220,22 +228,23 @@ function Columns({ estimate }: { estimate: Estimate }) {
               <th scope="row">{column.key}</th>
               <td class="muted">{column.type}</td>
               <td>
-                {column.can_be_raw ? (
+                {column.encodings.length > 1 ? (
                   <select
                     aria-label={`Encoding of ${column.key}`}
-                    value={column.is_raw ? "raw" : "list"}
-                    onChange={(event) =>
-                      change("set_raw", {
+                    value={column.encoding}
+                    onChange={({ currentTarget: { value } }) =>
+                      change("set_encoding", {
                         column: column.handle,
-                        is_raw: event.currentTarget.value === "raw",
+                        encoding: value === "list" ? null : value,
                       })
                     }
                   >
-                    <option value="list">{column.stored_as}</option>
-                    <option value="raw">raw bytes</option>
+                    {column.encodings.map((name) => (
+                      <option value={name}>{ENCODINGS[name] ?? column.stored_as}</option>
+                    ))}
                   </select>
                 ) : (
-                  <span class="fixed">{column.stored_as}</span>
+                  <span class="fixed">{ENCODINGS[column.encoding] ?? column.stored_as}</span>
                 )}
               </td>
               <td class="wide">

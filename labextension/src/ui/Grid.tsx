@@ -131,8 +131,9 @@ export function CellView({ cell }: { cell: Cell | null | undefined }) {
     return <Name class="cell" text={cell.text} />;
   return (
     <span class={`cell is-${cell.kind}`} title={cell.text.length > 24 ? cell.text : undefined}>
-      {cell.spark && <Sparkline heights={cell.spark} label="Sparkline" />}
+      {cell.spark && !cell.class_name && <Sparkline heights={cell.spark} label="Sparkline" />}
       {cell.text}
+      {cell.class_name && <span class="muted"> {cell.class_name}</span>}
     </span>
   );
 }

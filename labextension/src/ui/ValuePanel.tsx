@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Params, WholeValue } from "../protocol";
 import { Awaited, IconButton, Pager } from "./controls";
@@ -7,6 +8,8 @@ interface ValueProps<M extends "cell" | "batch_cell"> {
   title: string;
   method: M;
   place: Omit<Params<M>, "start">;
+  /** Shown below bytes that could be tried as an array. */
+  rawForm?: ComponentChildren;
   onClose: () => void;
 }
 
@@ -15,6 +18,7 @@ export function ValuePanel<M extends "cell" | "batch_cell">({
   title,
   method,
   place,
+  rawForm,
   onClose,
 }: ValueProps<M>) {
   const [start, setStart] = useState(0);
@@ -28,31 +32,37 @@ export function ValuePanel<M extends "cell" | "batch_cell">({
     <section class="column-panel" aria-label="Value" ref={panel}>
       <IconButton icon="close" label="Close the value" onClick={onClose} />
       <Awaited answer={answer}>
-        {(value) => (
-          <>
-            <header>
-              <h3>{title}</h3>
-              <span class="muted">{value.description}</span>
-              <Pager
-                unit={value.unit}
-                from={value.start}
-                to={value.stop}
-                count={value.count}
-                step={value.step}
-                onMove={setStart}
-              />
-            </header>
-            <div class="whole">
-              {value.image && <img src={value.image} alt={value.description} />}
-              {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls */}
-              <div tabIndex={0}>
-                {value.text !== null ? <pre>{value.text}</pre> : <HeatGrid lines={value.lines} />}
-              </div>
-            </div>
-          </>
-        )}
+        {(value) => <Value title={title} value={value} onMove={setStart} />}
       </Awaited>
+      {answer.value?.may_be_raw && rawForm}
     </section>
+  );
+}
+
+export function Value(props: { title: string; value: WholeValue; onMove: (to: number) => void }) {
+  const { title, value, onMove } = props;
+  return (
+    <>
+      <header>
+        <h3>{title}</h3>
+        <span class="muted">{value.description}</span>
+        <Pager
+          unit={value.unit}
+          from={value.start}
+          to={value.stop}
+          count={value.count}
+          step={value.step}
+          onMove={onMove}
+        />
+      </header>
+      <div class="whole">
+        {value.image && <img src={value.image} alt={value.description} />}
+        {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls */}
+        <div tabIndex={0}>
+          {value.text !== null ? <pre>{value.text}</pre> : <HeatGrid lines={value.lines} />}
+        </div>
+      </div>
+    </>
   );
 }
 

@@ -16,7 +16,8 @@ export type Change =
   | "undo"
   | "skip_damage"
   | "set_options"
-  | "set_raw"
+  | "set_encoding"
+  | "read_arrays"
   | "choose_rows"
   | "refresh";
 

@@ -120,7 +120,7 @@ class ModelCheck:
             return False
         if self._layout().is_partial:
             return self._stop("some of each batch was left out")
-        is_typed = all(d.fault is None and d.type.shape != (None, None) for d in table.data)
+        is_typed = all(d.fault is None and not d.type.is_nested for d in table.data)
         schema = common_schema(self._schema or table.schema, table.schema, common_batch_type)
         is_whole = (
             table.features and table.is_aligned and len(set(table.schema)) == len(table.schema)

@@ -24,12 +24,15 @@ _MOST_ENDS = 8  # columns whose extremes are run through the model
 def sample_of(table: Table, wanted: Iterable[int], size: int) -> Arrays:
     """A batch that starts with these rows, and is filled up from all over the table.
 
-    Where batches were padded to different lengths, it holds only rows as long as the first.
+    Where batches were padded to different lengths, it holds only rows shaped as the first.
     What is missing or infinite becomes 0, since other findings tell of that.
     """
     first, is_alike = np.array(list(wanted), np.int64), np.ones(table.rows, bool)
     for data in table.data:
-        if data.type.ragged:
+        if data.type.has_shapes:
+            shapes = np.concatenate([chunk.cell_shapes() for _, chunk in data.chunks()])
+            is_alike &= (shapes == shapes[first[0]]).all(1)
+        elif data.type.ragged:
             lengths = lengths_of(data)
             is_alike &= lengths == lengths[first[0]]
     first, alike = first[is_alike[first]], np.flatnonzero(is_alike)
@@ -43,8 +46,8 @@ def _dense(data: ColumnData, rows: Array) -> Array:
     values = chunk.real_values()
     values = values.to_numpy(zero_copy_only=False) if held.is_string else values
     present = int(np.count_nonzero(~chunk.missing))
-    steps = len(values) // max(present * held.width, 1)
-    shape = [steps if length is None else length for length in held.shape]
+    first = chunk.cell_shapes()[0].tolist() if held.ragged else ()
+    shape = [first[axis] if length is None else length for axis, length in enumerate(held.shape)]
     array = np.full((len(rows), *shape), "" if held.is_string else 0, held.numpy)
     array[~chunk.missing] = values.reshape(present, *shape)
     return np.nan_to_num(array, posinf=0, neginf=0) if held.is_float else array

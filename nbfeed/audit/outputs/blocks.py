@@ -151,4 +151,5 @@ def _joined(parts: tuple[Array, ...], kinds: set[tuple[Any, Any]], key: str) -> 
         held = ColumnType(values.dtype.name, (None, *steps.pop()))
         return ChunkData(Chunk(held, len(sizes), values, starts_of(sizes)))
     cells = (cell for part in parts for cell in part)
-    return to_data(object_array(cells, sum(map(len, parts))), key)
+    data = to_data(object_array(cells, sum(map(len, parts))), key)
+    return data.as_arrays() if are_numbers else data  # batches may be padded in several axes

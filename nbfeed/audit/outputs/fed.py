@@ -27,9 +27,10 @@ from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import at_rows, counted, joined
+from nbfeed.records.encodings.choice import as_in_source
 from nbfeed.schema.fields import Form, Role
 from nbfeed.schema.keys import key_of, unused_key
-from nbfeed.schema.types import ColumnType, can_be_raw
+from nbfeed.schema.types import ColumnType
 from nbfeed.sources.leaves import as_array, is_tensor
 
 # Rows that are not the source's are numbered from here, so that messages can be told by them.
@@ -263,13 +264,7 @@ class FedRows(BatchRows):
 
     def _table(self, block: "_FedBlock") -> Table:
         table, schema = self.table_of(block, block.untouched()), self.pipeline.source.schema
-        columns = [
-            column.changed(encoding="raw")
-            if column.key in schema and schema[column.key].raw and can_be_raw(column.type)
-            else column
-            for column in table.columns
-        ]
-        return Table.of(columns, table.schema.forms)
+        return Table.of((as_in_source(c, schema) for c in table.columns), table.schema.forms)
 
 
 def _is_lost_in_an_array(held: ColumnType) -> bool:

@@ -16,7 +16,7 @@ from nbfeed.findings.wording import names, quote
 
 VARIED_AXES = (
     "cells that vary beyond their first axis",
-    "give them one shape, with feed.decode_images or in a map",
+    "give them one shape, with feed.pad, feed.decode_images or a map",
 )
 
 

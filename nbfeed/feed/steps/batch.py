@@ -15,8 +15,8 @@ import pandas as pd
 
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.batching import SourceBatch
+from nbfeed.records.encodings.choice import as_in_source
 from nbfeed.schema.fields import Role, Schema
-from nbfeed.schema.types import can_be_raw
 from nbfeed.sources.leaves import as_array, is_tensor, split_batch
 from nbfeed.sources.memory import collect
 
@@ -90,7 +90,9 @@ class Batch:
         if table.rows != self.rows or not table.is_aligned:
             return table
         stored = [{c.key: c.data for c in one.columns} for one in (table, self.source)]
-        records = self.source.records if stored[0] == stored[1] else None
+        # One export cannot hold another program's packing beside nbfeed's own for a changed batch.
+        is_same = stored[0] == stored[1] and not any(f.is_packed for f in self._schema.fields)
+        records = self.source.records if is_same else None
         return replace(table, positions=self.source.positions, records=records)
 
     def _is_several(self, place: int) -> bool:
@@ -127,8 +129,7 @@ class Batch:
         is_kept = role is Role.TARGET or self._behind(x) is not None
         if schema.forms[role] == "array" and is_kept and key is not None and key not in schema:
             column = column.changed(name=key)
-        was_raw = column.key in self._schema and self._schema[column.key].raw
-        return column.changed(encoding="raw") if was_raw and can_be_raw(column.type) else column
+        return as_in_source(column, self._schema)
 
 
 def _length(value: Any) -> int | None:

@@ -8,15 +8,18 @@ import numpy as np
 
 from nbfeed.columns import Array, Column, ColumnData
 from nbfeed.columns.batch import loose_array
+from nbfeed.columns.convert import to_data
 from nbfeed.columns.dense import DenseData
 from nbfeed.columns.object_data import StringData
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.pad_axes import fill, masked_axes, varies_within, varying_within
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 
+_ENDINGS = "_mask", "_inner_mask"
 _NEEDS_NAMES = "pad needs named features, to add its masks to. Pass x as a dict."
 
 
@@ -47,19 +50,24 @@ class Pad:
     def __str__(self) -> str:
         return f"pad({names(self.values)})"
 
-    def output(self, schema: Schema) -> Schema:
-        """Raises for a mistake in the arguments."""
+    def output(self, schema: Schema) -> Schema | None:
+        """Raises for a mistake in the arguments. Of cells with no type, only batches can tell."""
         if schema.forms[Role.FEATURE] == "array":
             raise TypeError(_NEEDS_NAMES)
         padded, masks = {}, []
         for key, value in self.values.items():
             _require_room(key, key in schema, schema.features)
-            _require_lists(key, held := schema[key].type)
+            if (held := schema[key].type).dtype == "object":
+                return None
+            _require_lists(key, held)
             _require_fit(key, value, held.numpy, held.dtype == "text")
             shape = (self.length, *held.shape[1:])
-            dense = replace(held, shape=shape, has_missing=False, container=None)
-            padded[id(schema[key])] = replace(schema[key], type=dense)
+            dense = replace(held, shape=shape, has_missing=False, container=None, is_nested=False)
+            padded[id(schema[key])] = _padded_field(schema[key], dense, varies_within(held))
             masks.append(Field(f"{key}_mask", ColumnType("bool", (self.length,))))
+            if varies_within(held):
+                inner = ColumnType("bool", (self.length, *masked_axes(held)[1:]))
+                masks.append(_padded_field(Field(f"{key}_inner_mask", inner), inner, True))
         fields = [*(padded.get(id(field), field) for field in schema.fields), *masks]
         return replace(schema, fields=tuple(sorted(fields, key=lambda field: PLACE_OF[field.role])))
 
@@ -77,15 +85,48 @@ class Pad:
             elif key not in features and targets is not None and key == self.bare_target:
                 holder, place = parts, 1
             _require_room(key, holder is parts or key in holder, features)
-            known = batch.column_of(holder[place])
-            dense, mask = self._dense(key, holder[place], None if known is None else known.type)
-            holder[place], features[f"{key}_mask"] = dense, mask
-            data = _typed(mask, ColumnType("bool"))
-            batch.remember(mask, Column(Field(key, data.type), data))
-            if known is not None:
-                data = _typed(dense, known.type)
-                batch.remember(dense, Column(replace(known.field, type=data.type), data))
+            holder[place] = self._padded(batch, key, holder[place], features)
         batch.value = tuple(parts) if isinstance(batch.value, tuple) else features
+
+    def _padded(self, batch: Batch, key: str, column: Any, features: dict[str, Any]) -> Array:
+        """It adds the masks to the features."""
+        known = batch.column_of(column)
+        if known is None:
+            varying = varying_within(to_data(column, key)) if _are_unlike(column) else None
+        else:
+            varying = varying_within(known.data)
+        if varying is None:
+            held = None if known is None else known.type
+            dense, *masks = self._dense(key, column, held)
+        else:
+            held, (dense, *masks) = varying.type, self._dense_within(key, varying)
+        # What a map has made may vary in some batches only, and all must have the same keys.
+        for ending, mask in zip(_ENDINGS[: 1 if known is None else 2], masks, strict=False):
+            features[key + ending], data = mask, _typed(mask, ColumnType("bool"))
+            field = _padded_field(Field(key, data.type), data.type, mask.ndim > 2)
+            batch.remember(mask, Column(field, data))
+        if known is not None and held is not None:
+            data = _typed(dense, held)
+            field = _padded_field(known.field, data.type, varying is not None)
+            batch.remember(dense, Column(field, data))
+        return dense
+
+    def _dense_within(self, key: str, data: ColumnData) -> tuple[Array, Array, Array]:
+        value, chunk = self.values[key], data.chunk(slice(0, data.length))
+        _require_fit(key, value, chunk.type.numpy, chunk.type.dtype == "text")
+        lengths = chunk.lengths().clip(0, self.max_length)
+        width = self._width(key, lengths, can_vary=data.type.shape[0] is None)
+        dense, inner_mask = fill(chunk, value, lengths, width, self.spare)
+        return dense, np.arange(width) < lengths[:, None], inner_mask
+
+    def _width(self, key: str, lengths: Array, can_vary: bool) -> int:
+        longest = int(lengths.max(initial=0))
+        if self.length is not None and longest > self.length:
+            raise ValueError(
+                f"{quote(key)} has a cell of length {longest:,}, but pad was given length="
+                f"{self.length:,}. Raise the length, or pass max_length to cut such cells."
+            )
+        return longest + self.spare * can_vary if self.length is None else self.length
 
     def _dense(self, key: str, column: Any, known: ColumnType | None) -> tuple[Array, Array]:
         """`known` is None for a column that a map has made."""
@@ -111,14 +152,7 @@ class Pad:
         _require_fit(key, value, dtype, is_text)
 
         lengths = np.array([0 if cell is None else len(cell) for cell in cells], np.int64)
-        longest = int(lengths.max(initial=0))
-        if self.length is not None and longest > self.length:
-            raise ValueError(
-                f"{quote(key)} has a cell of length {longest:,}, but pad was given length="
-                f"{self.length:,}. Raise the length, or pass max_length to cut such cells."
-            )
-        is_dense = getattr(column, "ndim", 1) > 1
-        width = longest + self.spare * (not is_dense) if self.length is None else self.length
+        width = self._width(key, lengths, can_vary=getattr(column, "ndim", 1) == 1)
         dense = np.empty((len(cells), width, *inner), dtype)
         dense.fill(value)
         mask = np.arange(width) < lengths[:, None]
@@ -127,16 +161,33 @@ class Pad:
         return dense, mask
 
 
+def _are_unlike(column: Any) -> bool:
+    """Whether cells differ beyond their first axis."""
+    if getattr(column, "ndim", 1) > 1:
+        return False
+    try:
+        return len({np.shape(c)[1:] for c in column if c is not None and np.size(c)}) > 1
+    except ValueError:  # NumPy makes no array of lists that differ in length
+        return True
+
+
+def _padded_field(field: Field, dense: ColumnType, is_free: bool) -> Field:
+    """Batches that differ in several axes can only be exported as tensors."""
+    if not is_free:
+        return replace(field, type=dense)
+    return replace(field, type=replace(dense, is_free=True), encoding="tensor", stored_key=None)
+
+
 def _typed(dense: Array, held: ColumnType) -> ColumnData:
     """A copy, since a later map may change the array."""
     if held.is_string:
         return StringData(dense, held.dtype)
-    return DenseData(dense.copy(), like=ColumnType(held.dtype, zone=held.zone))
+    return DenseData(dense.copy(), like=ColumnType(held.dtype, zone=held.zone)).as_arrays()
 
 
 def _require_room(key: str, is_there: bool, features: Any) -> None:
-    if f"{key}_mask" in features:
-        raise ValueError(f"pad would replace {quote(key + '_mask')}. Rename that column.")
+    if taken := [key + ending for ending in _ENDINGS if key + ending in features]:
+        raise ValueError(f"pad would replace {quote(taken[0])}. Rename that column.")
     if not is_there:
         raise ValueError(f"pad names {quote(key)}, but the features are {names(features)}.")
 
@@ -144,11 +195,6 @@ def _require_room(key: str, is_there: bool, features: Any) -> None:
 def _require_lists(key: str, held: ColumnType) -> None:
     if not held.shape:
         raise ValueError(f"pad needs a column of lists, but {quote(key)} holds single values.")
-    if None in held.shape[1:]:
-        raise ValueError(
-            f"pad fills one axis, but the steps of {quote(key)} vary in length too. "
-            "Make each cell an array in a map first."
-        )
 
 
 def _require_fit(key: str, value: Any, dtype: np.dtype[Any], is_text: bool) -> None:

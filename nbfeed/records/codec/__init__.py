@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, Protocol
 from nbfeed.columns import Array
 from nbfeed.findings.wording import quote
 from nbfeed.records.codec import reference
-from nbfeed.records.codec.wire import Decoded, Stop, WireColumn
+from nbfeed.records.codec.wire import Decoded, Stop, Tensors, WireColumn
 
 
 class Codec(Protocol):
@@ -16,6 +16,7 @@ class Codec(Protocol):
     def read_ranges(self, file: BinaryIO, ranges: Array, into: Array) -> bool: ...
     def scan(self, data: Any, limit: int) -> tuple[Array, Stop]: ...
     def decode(self, data: Any, edges: Array, max_keys: int) -> Decoded: ...
+    def read_tensors(self, data: Array, edges: Array) -> Tensors | None: ...
 
 
 def current_codec() -> Codec:

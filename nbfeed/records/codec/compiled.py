@@ -15,6 +15,7 @@ from nbfeed.records.codec.wire import (
     Kind,
     Lists,
     Stop,
+    Tensors,
     TooManyKeysError,
     WireColumn,
     is_foreign_key,
@@ -30,8 +31,6 @@ _HASH_SEED = secrets.randbits(64)  # so that no file can hold keys chosen to col
 
 
 def encode(columns: list[WireColumn], rows: int) -> Any:
-    if any(column.steps is not None for column in columns):
-        return reference.encode(columns, rows)
     described = tuple(
         (
             b"\x0a" + varint(len(column.key)) + column.key + b"\x12",
@@ -42,6 +41,7 @@ def encode(columns: list[WireColumn], rows: int) -> Any:
             column.offsets,
             column.width,
             column.present,
+            column.steps,
         )
         for column in columns
     )
@@ -78,13 +78,21 @@ def decode_if_usual(data: bytes, edges: Array, max_keys: int) -> Decoded | None:
     return Decoded(len(edges) - 1, columns)
 
 
+def read_tensors(data: Array, edges: Array) -> Tensors | None:
+    if (found := _kernel.read_tensors(data, edges)) is None:
+        return None
+    table = np.frombuffer(found[1], np.int64).reshape(len(edges) - 1, -1)
+    return Tensors(found[0], table[:, 0], table[:, 1], table[:, 2:])
+
+
 def _lists(key: bytes, kind: int, records: int, width: int, is_wide: int, *buffers: bytes) -> Lists:
     dtype = np.float32 if kind == _FLOAT else np.int64 if is_wide else np.uint8
     values, name = np.frombuffer(buffers[2], dtype), key.decode()
     value_offsets = np.frombuffer(buffers[3], np.int64) if buffers[3] else _NO_STRINGS
     if buffers[0]:
         rows, offsets = np.frombuffer(buffers[0], np.int64), np.frombuffer(buffers[1], np.int64)
-        return Lists(name, _KINDS[kind], rows, offsets, values, value_offsets)
+        steps = np.frombuffer(buffers[4], np.int64) if buffers[4] else None
+        return Lists(name, _KINDS[kind], rows, offsets, values, value_offsets, steps)
     rows, offsets = _multiples(records, 1), _multiples(records + 1, width)
     return Lists(name, _KINDS[kind], rows, offsets, values, value_offsets, None, width)
 

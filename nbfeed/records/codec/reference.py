@@ -66,7 +66,8 @@ def _cells(column: WireColumn, rows: int) -> list[Any]:
     values: Any = column.values.view(np.uint32) if column.kind == Kind.FLOAT else column.values
     if column.value_offsets is not None:
         values = [values[a:b].tobytes() for a, b in pairwise(column.value_offsets.tolist())]
-    bounds = np.arange(rows + 1) * column.width if column.offsets is None else column.offsets
+    lists = rows if column.steps is None else column.steps[rows]
+    bounds = np.arange(lists + 1) * column.width if column.offsets is None else column.offsets
     cells = [values[start:stop] for start, stop in pairwise(bounds.tolist())]
     if column.steps is not None:
         cells = [cells[start:stop] for start, stop in pairwise(column.steps.tolist())]
@@ -193,6 +194,10 @@ def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
                 gathered[key, kind, True].add(row, steps, kind)
         row += 1
     return Decoded(row, [found.lists(*name) for name, found in gathered.items()], rejected)
+
+
+def read_tensors(data: Array, edges: Array) -> None:
+    """The tensor encoding reads with protobuf whatever a codec does not."""
 
 
 def to_message(payload: bytes) -> Any:

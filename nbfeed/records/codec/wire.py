@@ -33,7 +33,8 @@ class WireColumn(NamedTuple):
     """A column to encode. Rows are laid out as in a `Chunk`.
 
     `values` is float32, int64, or uint8: small integers, or bytes cut at `value_offsets`.
-    With `steps` it is a feature list, and the records are SequenceExamples.
+    With `steps` it is a feature list, and the records are SequenceExamples: `offsets` or `width`
+    then marks lists, and `steps` groups those into rows.
     """
 
     key: bytes
@@ -61,6 +62,15 @@ class Lists(NamedTuple):
     value_offsets: Array
     steps: Array | None = None
     width: int | None = None
+
+
+class Tensors(NamedTuple):
+    """Serialised tensors of one dtype and rank: where each one's content lies, and its shape."""
+
+    dtype_number: int
+    starts: Array
+    sizes: Array
+    shapes: Array
 
 
 @dataclass(frozen=True)

@@ -8,25 +8,31 @@ from nbfeed.columns import Chunk
 from nbfeed.columns.chunk import null_chunk
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, Kind, Lists, WireColumn
-from nbfeed.records.encodings import lists, raw, sequence
-from nbfeed.records.encodings.lists import MisfitError, ParseCode
+from nbfeed.records.encodings import jpeg, lists, packed, png, raw, sequence, tensor
+from nbfeed.records.encodings.common import MOST_RECORD_BYTES, MisfitError, ParseCode, Stored
+from nbfeed.schema.encodings import Packing
 from nbfeed.schema.fields import Field, Schema
 
 
 class Encoding(Protocol):
     def kind(self, field: Field) -> Kind: ...
     def write(self, field: Field, chunk: Chunk) -> WireColumn: ...
-    def read(self, field: Field, own: Lists | None, parts: Sequence[Lists], rows: int) -> Chunk:
-        """`parts` are all the lists under the field's key, and `own` those of its kind."""
-
+    def read(self, field: Field, stored: Stored) -> Chunk: ...
     def parse_code(self, field: Field) -> ParseCode: ...
 
 
-_ENCODINGS: dict[str | None, Encoding] = {None: lists, "raw": raw, "sequence": sequence}
+_ENCODINGS: dict[str | None, Encoding] = {
+    None: lists,
+    "raw": raw,
+    "tensor": tensor,
+    "png": png,
+    "jpeg": jpeg,
+    "sequence": sequence,
+}
 
 
 def encoding_of(field: Field) -> Encoding:
-    return _ENCODINGS[field.encoding]
+    return packed if isinstance(field.encoding, Packing) else _ENCODINGS[field.encoding]
 
 
 def kind_of_field(field: Field) -> Kind:
@@ -35,7 +41,7 @@ def kind_of_field(field: Field) -> Kind:
 
 def to_wire(field: Field, chunk: Chunk) -> WireColumn:
     """Values beyond int64 or float32 are the caller's to refuse; see `out-of-range`."""
-    return encoding_of(field).write(field, chunk)
+    return (lists if field.dtype == "null" else encoding_of(field)).write(field, chunk)
 
 
 def encode_rows(columns: Iterable[WireColumn], rows: int) -> Any:
@@ -49,9 +55,10 @@ class Restorer:
     def __init__(self, schema: Schema, whole: Schema | None = None) -> None:
         self._fields, self._kinds = schema.fields, list(map(kind_of_field, schema.fields))
         self._positions = {_place(field): at for at, field in enumerate(schema.fields)}
-        self._known = None if whole is None else set(map(_place, whole.fields))
+        self._known = None if whole is None else {p for f in whole.fields for p in places_of(f)}
 
-    def __call__(self, decoded: Decoded) -> list[Chunk]:
+    def __call__(self, decoded: Decoded, limit: int = MOST_RECORD_BYTES) -> list[Chunk]:
+        """`limit` bounds the bytes that one record's value may unfold into."""
         parts: list[tuple[Lists, ...]] = [()] * len(self._fields)
         for found in decoded.columns:
             place = found.key, found.steps is not None
@@ -59,24 +66,30 @@ class Restorer:
                 parts[at] += (found,)
             elif self._known is not None and place not in self._known:
                 raise MisfitError(found.key, "is in the data, but not in the schema")
-        return list(map(_read, self._fields, self._kinds, parts, repeat(decoded.rows)))
+        return list(map(_read, self._fields, self._kinds, parts, repeat(decoded), repeat(limit)))
 
 
 def no_rows(schema: Schema) -> list[Chunk]:
     return Restorer(schema)(Decoded(0, []))
 
 
+def places_of(field: Field) -> list[tuple[str, bool]]:
+    """The keys that the field is read from, each with whether it is a feature list."""
+    others = field.encoding.other_keys if isinstance(field.encoding, Packing) else ()
+    return [_place(field), *((key, False) for key in others)]
+
+
 def _place(field: Field) -> tuple[str, bool]:
-    return field.key, field.encoding == "sequence"
+    return field.key, field.is_feature_list
 
 
-def _read(field: Field, kind: Kind, parts: Sequence[Lists], rows: int) -> Chunk:
+def _read(field: Field, kind: Kind, parts: Sequence[Lists], block: Decoded, limit: int) -> Chunk:
     own = None
     for part in parts:
         if kind and part.kind == kind:
             own = part
         elif part.offsets[-1]:
-            raise MisfitError(field.key, f"is not a {kind.field_name}")
-    return (
-        encoding_of(field).read(field, own, parts, rows) if kind else null_chunk(field.type, rows)
-    )
+            raise MisfitError(field.key, f"is not a {kind.field_name}", part.rows[0])
+    if not kind:
+        return null_chunk(field.type, block.rows)
+    return encoding_of(field).read(field, Stored(own, parts, block, limit))

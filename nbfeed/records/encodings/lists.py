@@ -1,7 +1,7 @@
 """The usual encoding: a cell's elements as one list of int64, float32 or bytes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,28 +10,11 @@ import pyarrow.compute as pc
 from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import empty_values, starts_of, string_parts, strings_from
 from nbfeed.columns.to_frames import category_values
-from nbfeed.findings.wording import quote
+from nbfeed.findings.wording import counted
 from nbfeed.records.codec.wire import Kind, Lists, WireColumn
+from nbfeed.records.encodings.common import TF_DTYPES, MisfitError, ParseCode, Stored
 from nbfeed.schema.fields import Field
-
-TF_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
-
-
-class MisfitError(Exception):
-    """The records are not what the schema says."""
-
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(key, problem)  # so that it can be pickled
-
-    def __str__(self) -> str:
-        return f"{quote(self.args[0])} {self.args[1]}"
-
-
-class ParseCode(NamedTuple):
-    """TensorFlow source: a key's entry in the spec, and then the expression for its value."""
-
-    spec: str
-    value: str
+from nbfeed.schema.types import shape_text
 
 
 def kind(field: Field) -> Kind:
@@ -51,21 +34,22 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
     elif values.dtype != np.float32:
         with np.errstate(all="ignore"):
             values = values.astype(np.float32)
-    layout = chunk.offsets, chunk.type.width, chunk.present, chunk.steps
+    layout = chunk.offsets, chunk.type.width, chunk.present
     return WireColumn(
         field.key.encode(), stored, np.ascontiguousarray(values), value_offsets, *layout
     )
 
 
-def read(field: Field, own: Lists | None, parts: Sequence[Lists], rows: int) -> Chunk:
-    held, values = field.type, elements(field, own)
+def read(field: Field, stored: Stored) -> Chunk:
+    held, own, rows = field.type, stored.own, stored.block.rows
+    values = elements(field, own)
     is_regular = own is not None and len(own.rows) == rows and own.width == held.width
     if is_regular and not (held.ragged or held.has_missing):
         return Chunk(held, rows, values)
     lengths = np.zeros(rows, np.int64)
     if own is not None:
         lengths[own.rows] = np.diff(own.offsets)
-    return into_cells(field, values, lengths, parts)
+    return into_cells(field, values, lengths, stored.parts)
 
 
 def parse_code(field: Field) -> ParseCode:
@@ -74,8 +58,14 @@ def parse_code(field: Field) -> ParseCode:
         spec, value = f"tf.io.RaggedFeature({wire})", shaped(field, value)
     else:
         spec = f"tf.io.FixedLenFeature({list(held.shape)}, {wire})"
+    return ParseCode(spec, cast(field, value))
+
+
+def cast(field: Field, value: str) -> str:
+    """The expression that gives parsed integers the field's dtype."""
+    held = field.type
     is_narrow = held.numpy.kind in "biu" and held.dtype != "int64"
-    return ParseCode(spec, f"tf.cast({value}, tf.{held.numpy.name})" if is_narrow else value)
+    return f"tf.cast({value}, tf.{held.numpy.name})" if is_narrow else value
 
 
 def shaped(field: Field, flat: str) -> str:
@@ -95,15 +85,17 @@ def into_cells(field: Field, values: Any, lengths: Array, parts: Sequence[Lists]
             present[part.rows] = True
     is_complete = bool(present.all())
     if held.ragged:
-        fits = held.width == 1 or not (lengths % held.width).any()
+        is_odd = held.width != 1 and (lengths % held.width if held.width else lengths) > 0
     else:
-        fits = bool(((lengths if is_complete else lengths[present]) == held.width).all())
-    if not fits or not (is_complete or held.has_missing):
-        raise MisfitError(field.key, f"does not have the shape {held.shape} in every record")
+        is_odd = present & (lengths != held.width)
+    if np.any(is_odd := is_odd if is_complete or held.has_missing else is_odd | ~present):
+        row = int(np.argmax(is_odd))
+        problem = f"holds {counted(lengths[row], 'value')}, which do not have the shape"
+        raise MisfitError(field.key, f"{problem} {shape_text(held.shape)}", row)
     marked = present if held.has_missing else None
     if held.ragged or (held.shape and held.has_missing):
         return Chunk(held, rows, values, starts_of(lengths), marked)
-    return Chunk(held, rows, values if is_complete else _spread(values, present), None, marked)
+    return Chunk(held, rows, values if is_complete else spread(values, present), None, marked)
 
 
 def elements(field: Field, own: Lists | None) -> Any:
@@ -118,15 +110,19 @@ def in_categories(field: Field, values: Any) -> Any:
     return values
 
 
+def as_text(field: Field, strings: Any) -> Any:
+    try:
+        return strings.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        raise MisfitError(field.key, "is not UTF-8 text") from None
+
+
 def _typed(field: Field, own: Lists) -> Any:
     held, values = field.type, own.values
     if held.is_string:
         if held.dtype == "bytes" or values.max(initial=0) < 0x80:
             return strings_from(held.dtype, own.value_offsets, values)
-        try:
-            return strings_from("bytes", own.value_offsets, values).cast(pa.large_string())
-        except pa.ArrowInvalid:
-            raise MisfitError(field.key, "is not UTF-8 text") from None
+        return as_text(field, strings_from("bytes", own.value_offsets, values))
     dtype = held.numpy
     if dtype == values.dtype:
         return values
@@ -140,9 +136,9 @@ def _typed(field: Field, own: Lists) -> Any:
         return values.astype(dtype)
 
 
-def _spread(values: Any, present: Array) -> Any:
+def spread(values: Any, present: Any) -> Any:
     if isinstance(values, np.ndarray):
-        spread = np.zeros(len(present), values.dtype)
-        spread[present] = values
-        return spread
+        filled = np.zeros(len(present), values.dtype)
+        filled[present] = values
+        return filled
     return values.take(pa.array(np.cumsum(present) - 1, mask=~present))

@@ -1,13 +1,13 @@
 """The `raw` encoding: a cell's little-endian bytes as one value, so that every bit is kept."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from nbfeed.columns import Chunk
+from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import empty_values
-from nbfeed.records.codec.wire import Kind, Lists, WireColumn
-from nbfeed.records.encodings.lists import MisfitError, ParseCode, in_categories, into_cells, shaped
+from nbfeed.records.codec.wire import Kind, WireColumn
+from nbfeed.records.encodings.arrays import from_bytes
+from nbfeed.records.encodings.common import MisfitError, ParseCode, Stored, tf_dtype
+from nbfeed.records.encodings.lists import in_categories, into_cells, shaped
 from nbfeed.schema.fields import Field
 
 
@@ -16,30 +16,36 @@ def kind(field: Field) -> Kind:
 
 
 def write(field: Field, chunk: Chunk) -> WireColumn:
+    return WireColumn(field.key.encode(), Kind.BYTES, *cell_bytes(chunk), None, 1, chunk.present)
+
+
+def cell_bytes(chunk: Chunk) -> tuple[Array, Array]:
+    """The little-endian bytes of all cells, and the edges between them."""
     values = chunk.values
     stored = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).view(np.uint8)
-    edges = chunk.bounds() * values.itemsize
-    return WireColumn(field.key.encode(), Kind.BYTES, stored, edges, None, 1, chunk.present)
+    return stored, chunk.bounds() * values.itemsize
 
 
-def read(field: Field, own: Lists | None, parts: Sequence[Lists], rows: int) -> Chunk:
-    dtype, lengths = field.type.numpy, np.zeros(rows, np.int64)
-    if own is None:
-        return into_cells(field, empty_values(field.type), lengths, parts)
+def read(field: Field, stored: Stored) -> Chunk:
+    dtype, lengths = field.type.numpy, np.zeros(stored.block.rows, np.int64)
+    if (own := stored.own) is None:
+        return into_cells(field, empty_values(field.type), lengths, stored.parts)
     if (np.diff(own.offsets) != 1).any() or (own.value_offsets % dtype.itemsize).any():
         raise MisfitError(field.key, f"is not one run of {dtype.name} values")
-    values = own.values.view(dtype.newbyteorder("<")).astype(dtype, copy=False)
+    values = in_categories(field, from_bytes(own.values, dtype))
     lengths[own.rows] = np.diff(own.value_offsets) // dtype.itemsize
-    return into_cells(field, in_categories(field, values), lengths, parts)
+    return into_cells(field, values, lengths, stored.parts)
 
 
 def parse_code(field: Field) -> ParseCode:
     spec, value = "tf.io.FixedLenFeature([], tf.string)", f"example[{field.key!r}]"
     if field.type.has_missing:
         spec, value = "tf.io.RaggedFeature(tf.string)", f"tf.strings.reduce_join({value})"
-    dtype = "int64" if field.type.is_time else field.type.numpy.name
-    if dtype in ("uint32", "uint64"):  # which decode_raw does not offer
-        value = f"tf.bitcast(tf.io.decode_raw({value}, tf.{dtype[1:]}), tf.{dtype})"
-    else:
-        value = f"tf.io.decode_raw({value}, tf.{dtype})"
-    return ParseCode(spec, shaped(field, value))
+    return ParseCode(spec, shaped(field, decode_raw(field, value)))
+
+
+def decode_raw(field: Field, value: str, is_big_endian: bool = False) -> str:
+    dtype, order = tf_dtype(field.type), ", little_endian=False" * is_big_endian
+    if dtype in ("tf.uint32", "tf.uint64"):  # which decode_raw does not offer
+        return f"tf.bitcast(tf.io.decode_raw({value}, tf.{dtype[4:]}{order}), {dtype})"
+    return f"tf.io.decode_raw({value}, {dtype}{order})"

@@ -1,33 +1,78 @@
 """A SequenceExample's feature list: each cell is a list of steps, and each step a list."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 
-from nbfeed.columns import Chunk
+from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import starts_of
-from nbfeed.records.codec.wire import Lists
+from nbfeed.findings.wording import counted
+from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import lists
-from nbfeed.records.encodings.lists import TF_DTYPES, ParseCode
+from nbfeed.records.encodings.arrays import as_cells, marked_rows
+from nbfeed.records.encodings.common import TF_DTYPES, MisfitError, ParseCode, Stored, tf_dtype
 from nbfeed.schema.fields import Field
+from nbfeed.schema.types import shape_text
 
-kind, write = lists.kind, lists.write  # the chunk's own steps say the rest
+kind = lists.kind
 
 
-def read(field: Field, own: Lists | None, parts: Sequence[Lists], rows: int) -> Chunk:
-    present, step_counts = np.zeros(rows, bool), np.zeros(rows, np.int64)
-    for part in parts:
+def write(field: Field, chunk: Chunk) -> WireColumn:
+    step = chunk.type.shape[1:]
+    flat = lists.write(field, Chunk(chunk.type, chunk.rows, chunk.real_values()))
+    if None in step:
+        offsets, steps = chunk.as_steps()
+        return flat._replace(offsets=offsets, present=chunk.present, steps=steps)
+    width = math.prod(length or 0 for length in step)
+    return flat._replace(width=width, present=chunk.present, steps=starts_of(chunk.lengths()))
+
+
+def read(field: Field, stored: Stored) -> Chunk:
+    held, rows, values = field.type, stored.block.rows, lists.elements(field, stored.own)
+    at, counts, lengths = steps_of(stored)
+    width = math.prod(length for length in held.shape[1:] if length is not None)
+    is_odd = lengths % width > 0 if held.is_nested and width else lengths != width
+    if is_odd.any():
+        step = int(is_odd.argmax())
+        problem = f"has a step of {counted(lengths[step], 'value')}, not of the shape"
+        row = np.searchsorted(np.cumsum(counts), step, "right")
+        raise MisfitError(field.name, f"{problem} {shape_text(held.shape[1:])}", int(row))
+    if held.is_nested:
+        present = marked_rows(field, at, rows)
+        return Chunk(held, rows, values, starts_of(lengths), present, starts_of(counts))
+    shapes = np.tile(np.array([0, *held.shape[1:]], np.int64), (len(at), 1))
+    shapes[:, 0] = counts[at]
+    return as_cells(field, values, shapes, at, rows)
+
+
+def steps_of(stored: Stored) -> tuple[Array, Array, Array]:
+    """The rows that have the key, each row's number of steps, and each step's number of values."""
+    rows, own = stored.block.rows, stored.own
+    present, counts = np.zeros(rows, bool), np.zeros(rows, np.int64)
+    for part in stored.parts:
         assert part.steps is not None
-        present[part.rows], step_counts[part.rows] = True, np.diff(part.steps)
-    lengths = np.zeros(int(step_counts.sum()), np.int64)
+        present[part.rows], counts[part.rows] = True, np.diff(part.steps)
+    if own is not None and len(stored.parts) == 1:
+        return own.rows, counts, np.diff(own.offsets)
+    lengths = np.zeros(int(counts.sum()), np.int64)
     if own is not None:
         has_values = np.zeros(rows, bool)
         has_values[own.rows] = True
-        lengths[np.repeat(has_values, step_counts)] = np.diff(own.offsets)
-    marked = present if field.type.has_missing else None
-    values = lists.elements(field, own)
-    return Chunk(field.type, rows, values, starts_of(lengths), marked, starts_of(step_counts))
+        lengths[np.repeat(has_values, counts)] = np.diff(own.offsets)
+    return np.flatnonzero(present), counts, lengths
 
 
 def parse_code(field: Field) -> ParseCode:
-    return ParseCode(f"tf.io.RaggedFeature({TF_DTYPES[kind(field)]})", f"sequences[{field.key!r}]")
+    held, wire, value = field.type, TF_DTYPES[kind(field)], f"sequences[{field.key!r}]"
+    if held.is_nested:
+        inner = ", ".join(f"tf.io.RaggedFeature.UniformRowLength({n})" for n in held.shape[2:])
+        spec = f"tf.io.RaggedFeature({wire}" + f", partitions=[{inner}]" * bool(inner) + ")"
+        return ParseCode(spec, lists.cast(field, value))
+    if not held.width:  # which FixedLenSequenceFeature does not take
+        shape = ", ".join([f"{value}.nrows()", *map(str, held.shape[1:])])
+        return ParseCode(f"tf.io.RaggedFeature({wire})", f"tf.zeros([{shape}], {tf_dtype(held)})")
+    optional = ", allow_missing=True" * held.has_missing
+    spec = f"tf.io.FixedLenSequenceFeature({list(held.shape[1:])}, {wire}{optional})"
+    if not (held.ragged or held.has_missing):
+        value = f"tf.ensure_shape({value}, {list(held.shape)})"
+    return ParseCode(spec, lists.cast(field, value))

@@ -15,7 +15,7 @@ from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.reference import to_message
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.encodings import Restorer
-from nbfeed.records.encodings.lists import MisfitError
+from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
 from nbfeed.records.reading.damage import Loss, Missing, describe
@@ -127,7 +127,7 @@ class DataSet:
 
     def _known_contents(self) -> Contents | None:
         location, written = self.location, self.location.declared_rows
-        is_listed = all(path in written for path in location.paths)
+        is_listed = not self.options.encodings and all(path in written for path in location.paths)
         if self._contents is None and is_listed and self.options.on_error == "raise":
             rows = sum(written[path] for path in location.paths)
             tried = max(rows * _TRIED_BYTES // max(location.size, _TRIED_BYTES), 1)
@@ -340,7 +340,7 @@ class DataSet:
 
     def _restore(self, decoded: Decoded, contents: Contents) -> list[Chunk]:
         try:
-            return contents.restore(decoded)
+            return contents.restore(decoded, self.options.max_record_bytes)
         except MisfitError as error:
             raise self._stale(str(error)) from None
 

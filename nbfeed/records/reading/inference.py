@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns.chunk import strings_from
+from nbfeed.columns.chunk import string_parts, strings_from
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.records.codec.wire import Decoded, Kind, Lists
-from nbfeed.schema.fields import Encoding, Field, Schema
+from nbfeed.schema.encodings import Encoding
+from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.keys import unused_key
 from nbfeed.schema.types import ColumnType, Shape
 
@@ -29,6 +31,7 @@ class _Seen:
     shortest: int = 2**63
     longest: int = 0
     is_text: bool = True
+    step_lengths: set[int] = field(default_factory=set)  # the extremes, in a feature list
 
     def merge(self, later: "_Seen", first_row: int) -> None:
         for kind, (count, row) in later.filled.items():
@@ -39,6 +42,7 @@ class _Seen:
         self.shortest = min(self.shortest, later.shortest)
         self.longest = max(self.longest, later.longest)
         self.is_text &= later.is_text
+        self.step_lengths |= later.step_lengths
 
 
 class SchemaInference:
@@ -75,31 +79,38 @@ class SchemaInference:
                 rows=[first for _, (_, first) in ranked[1:]],
             )
 
-    def schema(self) -> Schema:
-        """The keys in sorted order, since a map's own order means nothing."""
+    def schema(self, stacks_steps: bool = False) -> Schema:
+        """The keys in sorted order, since a map's own order means nothing.
+
+        With `stacks_steps`, a feature list whose steps are all equally long has arrays for cells.
+        """
         taken = {key for key, _ in self._keys}
         fields = []
         for (key, is_sequence), seen in sorted(self._keys.items()):
             encoding: Encoding = "sequence" if is_sequence else None
-            found = Field(key, self._type(seen, is_sequence), encoding=encoding)
+            found = Field(key, self._type(seen, is_sequence, stacks_steps), encoding=encoding)
             if is_sequence and (key, False) in self._keys:
                 taken.add(name := unused_key(f"{key}_sequence", taken))
                 found = replace(found, name=name, stored_key=key)
             fields.append(found)
         return Schema(tuple(fields))
 
-    def _type(self, seen: _Seen, is_sequence: bool) -> ColumnType:
+    def _type(self, seen: _Seen, is_sequence: bool, stacks_steps: bool) -> ColumnType:
         kind = max(seen.filled, key=lambda kind: seen.filled[kind][0], default=seen.any_kind)
         if kind == Kind.NONE and not is_sequence:
             return ColumnType("null", has_missing=True)
         by_kind = {Kind.BYTES: "text" if seen.is_text else "bytes", Kind.INT64: "int64"}
         shape: Shape = (seen.longest,) if seen.shortest == seen.longest else (None,)
-        if is_sequence:
+        if is_sequence and stacks_steps and len(seen.step_lengths) == 1:
+            shape = (None,) if seen.step_lengths == {1} else (None, *seen.step_lengths)
+        elif is_sequence:
             shape = (None, None)
         elif seen.longest <= 1:
             shape = ()
         has_missing = seen.records < self.rows or (not shape and seen.shortest == 0)
-        return ColumnType(by_kind.get(kind, "float32"), shape, has_missing)
+        return ColumnType(
+            by_kind.get(kind, "float32"), shape, has_missing, is_nested=shape == (None, None)
+        )
 
 
 def _look_at(lists: Lists) -> _Seen:
@@ -110,18 +121,27 @@ def _look_at(lists: Lists) -> _Seen:
     if seen.longest:
         filled = lengths > 0
         seen.filled[lists.kind] = (int(filled.sum()), int(lists.rows[filled.argmax()]))
-    seen.is_text = lists.kind != Kind.BYTES or _is_text(lists)
+    if lists.steps is not None and len(steps := np.diff(lists.offsets)):
+        seen.step_lengths = {int(steps.min()), int(steps.max())}
+    if lists.kind == Kind.BYTES:
+        seen.is_text = is_text(strings_from("bytes", lists.value_offsets, lists.values))
     return seen
 
 
-def _is_text(lists: Lists) -> bool:
-    data = lists.values
+def is_text(strings: Any) -> bool:
+    """Whether an Arrow array of bytes reads as text."""
+    offsets, data = string_parts(strings)
+    data = data[offsets[0] : offsets[-1]]
     if _BINARY[data[:256]].any() or (
         data.min(initial=0x20) < 0x20 and _BINARY[data[data < 0x20]].any()
     ):
         return False
+    return is_utf8(strings)
+
+
+def is_utf8(strings: Any) -> bool:
     try:
-        strings_from("bytes", lists.value_offsets, data).cast(pa.large_string())
+        strings.cast(pa.large_string())
     except pa.ArrowInvalid:
         return False
     return True

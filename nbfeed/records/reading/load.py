@@ -1,20 +1,25 @@
 """Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding
 from nbfeed.records.codec.wire import Decoded
 from nbfeed.records.encodings import Restorer, no_rows
-from nbfeed.records.encodings.lists import MisfitError
+from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.records.reading.unpacking import Summary, Unpacked, Unpacking, summary_of
 from nbfeed.schema.fields import Schema
+from nbfeed.threads import in_order
 
+Result = TypeVar("Result")
 ScanOf = Callable[[Location, Options], Scan]
+_Kept = tuple[Decoded, Unpacked]
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ def load(
     scan_of: ScanOf | None = None,
 ) -> Loaded:
     """`scan_of` makes each pass, in the place of one in this process."""
-    scan_of = scan_of or partial(Scan, nrows=nrows)
+    start = partial(_Pass, scan_of or partial(Scan, nrows=nrows), location)
     misfit, options = None, replace(options, reads_on_threads=keep and nrows is None)
     # Damage changes a file's size and head too, and a reader that skips it can keep the schema.
     may_be_damage = options.on_error != "raise" and nrows is None
@@ -54,45 +59,89 @@ def load(
         may_be_damage or not location.mismatches({})
     ):
         try:
-            loaded = _as_declared(scan_of(location, options), declared, columns, keep)
+            loaded = _as_declared(start(options, columns, declared), declared, keep)
             if not location.mismatches(loaded.scan.digests):
-                return replace(loaded, findings=list(location.findings))
+                return replace(loaded, findings=[*location.findings, *loaded.findings])
         except MisfitError as error:
             misfit = location.stale(str(error))
 
-    wanted = None if columns is None else set(columns)
-    scan, inference, kept = scan_of(location, options), SchemaInference(), list[Decoded]()
-    for seen, own in scan.decoded(
-        lambda found, _: (SchemaInference(found), [_only(found, wanted)] * keep)
-    ):
+    one, inference = start(options, columns, None), SchemaInference()
+    for seen in one.blocks(SchemaInference, keep):
         inference.merge(seen)
         if inference.key_count > options.max_keys:
-            raise scan.too_many_keys()
-        kept += own
+            raise one.scan.too_many_keys()
     findings = [*location.findings]
     if not any(found.code == "mixed-export" for found in findings):
-        findings += location.mismatches(scan.digests) or ([misfit] if misfit else [])
-    conflicts = list(inference.conflicts(location.label, wanted))
+        findings += location.mismatches(one.scan.digests) or ([misfit] if misfit else [])
+    conflicts = list(inference.conflicts(location.label, one.wanted))
     if conflicts and options.on_error != "report":
         raise DataError([f for f in findings if f.severity == "error"] or conflicts)
-    schema = inference.schema()
-    if conflicts:
-        in_conflict = {found.keys[0] for found in conflicts}
-        schema = Schema(tuple(field for field in schema.fields if field.key not in in_conflict))
-    schema = schema.select(columns)
-    parts = list(map(Restorer(schema), kept))
-    return Loaded(schema, False, inference.rows, parts, scan, findings + conflicts)
+    in_conflict = {found.keys[0] for found in conflicts}
+    fields = inference.schema(stacks_steps=options.encodings == "infer").fields
+    loaded = one.loaded(Schema(tuple(f for f in fields if f.key not in in_conflict)))
+    return replace(loaded, findings=[*findings, *conflicts, *loaded.findings])
 
 
-def _as_declared(scan: Scan, declared: Schema, columns: list[str] | None, keep: bool) -> Loaded:
-    if not set(columns or ()) <= set(declared):
-        raise MisfitError(next(n for n in columns or () if n not in declared), "is not in it")
-    schema, rows, parts = declared.select(columns), 0, []
-    restore = Restorer(schema, declared)
-    for count, chunks in scan.decoded(lambda found, _: (found.rows, [restore(found)] * keep)):
-        rows += count
-        parts += chunks
-    return Loaded(schema, True, rows, parts, scan, [])
+class _Pass:
+    """Blocks that are kept wait as they are stored, until all records have told their types."""
+
+    def __init__(
+        self,
+        scan_of: ScanOf,
+        location: Location,
+        options: Options,
+        columns: list[str] | None,
+        declared: Schema | None,
+    ) -> None:
+        self.scan, self.columns, self.rows = scan_of(location, options), columns, 0
+        self.wanted, self.limit = (
+            None if columns is None else set(columns),
+            options.max_record_bytes,
+        )
+        self.unpacking = Unpacking(
+            options.encodings, location.described, declared, self.wanted, self.limit
+        )
+        self._label, self._reports = location.label, options.on_error == "report"
+        self._kept: list[_Kept] = []
+
+    def blocks(self, work: Callable[[Decoded], Result], keep: bool) -> Iterator[Result]:
+        unpacking, wanted = self.unpacking, self.wanted
+
+        def look(block: Decoded, _: object) -> tuple[int, Summary, list[_Kept], Result]:
+            """It may run in another process, so it gives back no more than is needed."""
+            found = unpacking.read(block) if unpacking else {}
+            kept = [(block if unpacking else _only(block, wanted), found)] if keep else []
+            return block.rows, summary_of(found), kept, work(block)
+
+        for rows, summary, kept, result in self.scan.decoded(look):
+            self.rows += rows
+            self._kept += kept
+            unpacking.merge(summary, rows)
+            if not self._reports and (misfits := unpacking.findings(self._label)):
+                raise DataError(misfits)
+            yield result
+
+    def loaded(self, stored: Schema) -> Loaded:
+        if self.unpacking:
+            schema = self.unpacking.applied(stored).select(self.columns)
+            parts = list(in_order(lambda kept: self.unpacking.chunks(schema, *kept), self._kept))
+        else:
+            restore = Restorer(schema := stored.select(self.columns))
+            parts = [restore(block) for block, _ in self._kept]
+        misfits = self.unpacking.findings(self._label)
+        return Loaded(schema, False, self.rows, parts, self.scan, misfits)
+
+
+def _as_declared(one: _Pass, declared: Schema, keep: bool) -> Loaded:
+    if not set(one.columns or ()) <= set(declared):
+        raise MisfitError(next(n for n in one.columns or () if n not in declared), "is not in it")
+    schema, waits = declared.select(one.columns), keep and bool(one.unpacking)
+    restore, limit, is_final = Restorer(schema, declared), one.limit, keep and not waits
+    blocks = one.blocks(lambda block: [restore(block, limit)] * is_final, waits)
+    parts = [chunks for kept in blocks for chunks in kept]
+    if one.unpacking:
+        return one.loaded(declared)
+    return Loaded(schema, True, one.rows, parts, one.scan, [])
 
 
 def _only(decoded: Decoded, columns: set[str] | None) -> Decoded:

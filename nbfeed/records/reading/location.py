@@ -18,7 +18,7 @@ from nbfeed.findings.wording import counted, joined, quote, quote_path
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.records.reading.stretches import Stretch
-from nbfeed.schema.fields import Schema, common_schema
+from nbfeed.schema.fields import Field, Schema, common_schema
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import File, files_at, of_each
 from nbfeed.storage.given import Name, as_names, is_path
@@ -58,7 +58,13 @@ class Export:
 
 
 class Location:
-    """`cache` is the folder into which files in stores are downloaded."""
+    """`cache` is the folder into which files in stores are downloaded.
+
+    `described` are the fields of a TensorFlow Datasets folder, where this is its `split`.
+    """
+
+    described: tuple[Field, ...] = ()
+    split: str | None = None
 
     @remembering()
     def __init__(

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from nbfeed.findings import DataError, Finding
 from nbfeed.records.codec.wire import Decoded
-from nbfeed.records.encodings.lists import MisfitError
+from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.framing import stated_length
 from nbfeed.records.reading.blocks import Block, Damage
 from nbfeed.records.reading.data_set import Contents, DataSet

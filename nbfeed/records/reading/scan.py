@@ -12,6 +12,7 @@ from nbfeed.columns import Array
 from nbfeed.findings import DataError, Finding, finding
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
+from nbfeed.records.encodings.common import MOST_RECORD_BYTES
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.copies import Listing
@@ -21,6 +22,7 @@ from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.survey import survey
+from nbfeed.records.reading.unpacking import Wanted
 from nbfeed.storage.files import File, download, following, release_pages
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.streams import Stream
@@ -39,13 +41,14 @@ class Options:
     """
 
     on_error: Literal["raise", "skip", "report"] = "raise"
-    max_record_bytes: int = 1 << 30
+    max_record_bytes: int = MOST_RECORD_BYTES
     max_keys: int = 100_000
     most_held: int = 512 << 20
     watch: Callable[[int, int], None] | None = None
     least_block: int = 4 << 20
     reads_on_threads: bool = False
     cache: Cache | None = None
+    encodings: Wanted = None
 
 
 class _Item(NamedTuple):

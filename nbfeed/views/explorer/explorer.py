@@ -198,7 +198,10 @@ class Explorer:
         found = next((one for one in self._grid if one.handle == column), None)
         if found is None or not 0 <= row < found.length:
             raise ValueError("That cell is no longer there.")
-        return whole_value(found.read(np.array([row]))[0], start, found.is_utc)
+        value = whole_value(cell := found.read(np.array([row]))[0], start, found.is_utc)
+        is_stored = self._subject.noun == "record" and column in self._own_handles
+        may_be_raw = is_stored and isinstance(cell, bytes) and bool(cell) and value.image is None
+        return replace(value, may_be_raw=may_be_raw)
 
     def summaries(self, columns: list[int | str], query: Given = None) -> list[Summary]:
         """By position or by handle. A column that is not there is left out."""

@@ -32,7 +32,10 @@ class Line:
 
 @dataclass(frozen=True)
 class WholeValue:
-    """Its `unit`s from `start` to `stop`, of `count` in all and `step` on a page."""
+    """Its `unit`s from `start` to `stop`, of `count` in all and `step` on a page.
+
+    With `may_be_raw`, it is bytes of a file that could be tried as an array.
+    """
 
     description: str
     text: str | None = None
@@ -43,6 +46,7 @@ class WholeValue:
     stop: int = 0
     count: int = 0
     step: int = 0
+    may_be_raw: bool = False
 
 
 def whole_value(value: Any, start: int, is_utc: bool, length: int | None = None) -> WholeValue:

@@ -2,50 +2,40 @@
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from nbfeed.columns import Array, Table
-from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report
 from nbfeed.findings.report import unread
-from nbfeed.findings.wording import counted, size
+from nbfeed.findings.wording import counted, quote, size
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import Contents, DataSet
-from nbfeed.records.reading.scan import Options
-from nbfeed.schema.fields import Role
-from nbfeed.sources.memory import names_columns
+from nbfeed.records.reading.unpacking import Given
+from nbfeed.schema.fields import Role, Schema
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
 from nbfeed.storage.store_paths import in_code
-from nbfeed.views.access import Access
-from nbfeed.views.checker import Checker
-from nbfeed.views.fixes import Offer
-from nbfeed.views.grid import PAGE_ROWS, GridColumn
+from nbfeed.views.grid import PAGE_ROWS, GridColumn, by_handle
+from nbfeed.views.hidden_arrays import RawPreview, Reading, given_in, raw_preview, words_for
 from nbfeed.views.jobs import Job
-from nbfeed.views.recipe import Fix, Named, definitions
 from nbfeed.views.record_grid import RecordGrid, mixed_handle, rows_of_other_kinds
 from nbfeed.views.subjects.subject import (
     Script,
     Subject,
-    choice_calls,
     chosen,
     sample_of,
 )
 
 _FIRST_RECORDS = 2 * PAGE_ROWS
-_SECONDS_WORTH_WAITING = 3.0
-_READING_OPTIONS = ("on_error", "max_record_bytes", "max_keys")
-_OF_LOST_RECORDS = ("bad-checksum", "truncated-record", "over-limit")
-_CAN_BE_SKIPPED = (*_OF_LOST_RECORDS, "not-example", "not-tfrecord")
-_SKIP = Fix("Skip the damaged records", skips_damage=True)
+OF_LOST_RECORDS = ("bad-checksum", "truncated-record", "over-limit")
 
 
 @dataclass(frozen=True)
-class _Shown:
+class Shown:
     """There is no `source` and no `grid` where the files could not be read at all."""
 
     report: Report
@@ -61,9 +51,7 @@ class FileSubject(Subject):
 
     def __init__(self, data: DataSet, folder: Path, y: Any = None) -> None:
         self.location, self._folder, self._y = data.location, folder, y
-        self._data, self._is_read = data.forgiving(watch=self._watch), threading.Event()
-        self._start()
-        self._read(data.forgiving(), _FIRST_RECORDS)
+        self._open(data)
 
     @property
     def rows(self) -> int:
@@ -110,7 +98,7 @@ class FileSubject(Subject):
 
     def has_rows(self, found: Finding) -> bool:
         # Damaged records are not among those shown.
-        return bool(found.rows and self._shown.source) and found.code not in _OF_LOST_RECORDS
+        return bool(found.rows and self._shown.source) and found.code not in OF_LOST_RECORDS
 
     def rows_of(self, found: Finding, tables: Iterable[Table]) -> Array:
         find = rows_of_other_kinds if found.code == "kind-conflict" else super().rows_of
@@ -145,6 +133,30 @@ class FileSubject(Subject):
             return f"# This may not fit {counted(unread, 'record')} too large to read here.\n{code}"
         return code
 
+    def reading(self) -> Reading | None:
+        declared, split = self.location.declared or Schema(()), self.location.split
+        if split is not None:
+            text = f"This is the split {quote(split)} of a TensorFlow Datasets folder."
+            return Reading(text, self._call({}), False)
+        found = given_in(self.table.schema)
+        found = {key: given for key, given in found.items() if key not in given_in(declared)}
+        return (
+            Reading(f"This shows {words_for(found)}.", self._call(found), False) if found else None
+        )
+
+    def preview_raw(self, row: int, column: str, dtype: str, shape: str, start: int) -> RawPreview:
+        key, grid = self.key_of_bytes(column), self._shown.grid
+        assert grid is not None
+        typed = dtype, shape, start
+        return raw_preview(
+            self._data, grid.number(row), key, *typed, lambda raw: self._call({key: raw})
+        )
+
+    def key_of_bytes(self, column: str) -> str:
+        if (found := by_handle(self.table).get(column)) is None or found.type.dtype != "bytes":
+            raise ValueError("That column no longer holds bytes.")
+        return found.field.key
+
     def reach(self, row: int) -> None:
         if row >= self.rows:
             self._is_read_within(None)
@@ -166,11 +178,29 @@ class FileSubject(Subject):
             help="the viewer neither shows nor verifies that much; open the file in a notebook",
         )
 
+    def _call(self, encodings: Mapping[str, Given]) -> str:
+        """The Python that opens the files, with these encodings too."""
+        more = f", encodings={encodings!r}" * bool(encodings)
+        return f"nbfeed.open_tfrecord({self._named()}{more})"
+
+    def _named(self) -> str:
+        """The arguments of `open_tfrecord` that say which files."""
+        paths, split = self.location.paths, self.location.split
+        if split is not None:
+            return f"{in_code(shown_path(paths[0].parent, self._folder))!r}, split={split!r}"
+        names = [in_code(shown_path(path, self._folder)) for path in paths]
+        return repr(names[0] if len(names) == 1 else names)
+
+    def _open(self, data: DataSet) -> None:
+        self._data, self._is_read = data.forgiving(watch=self._watch), threading.Event()
+        self._start()
+        self._read(data.forgiving(), _FIRST_RECORDS)
+
     def _start(self) -> None:
         self.job = self.checker.job(self._work)
         self.job.progress = "Counting the records", 0
 
-    def _work(self, job: Job[Any]) -> _Shown:
+    def _work(self, job: Job[Any]) -> Shown:
         try:
             self._read(self._data, None)
         except BaseException:
@@ -201,119 +231,9 @@ class FileSubject(Subject):
             source = RecordSource(data, self._y if nrows is None else None, contents)
             sample = sample_of(chosen(Pipeline.of(source), self.fixes))
             self.table = replace(sample, records=None)  # to spare memory
-            self._shown = _Shown(source.review(Report()), source, RecordGrid(source))
+            self._shown = Shown(source.review(Report()), source, RecordGrid(source))
         except DataError as error:
             self._show_nothing(unread(error.findings))
 
     def _show_nothing(self, report: Report) -> None:
-        self.table, self._shown = Table.of((), {Role.FEATURE: "dict"}), _Shown(report)
-
-
-class RecordsSubject(FileSubject):
-    """Files in the widget, where their values are checked too, and they can be fed.
-
-    `name` is what the user called them, if that was one path.
-    """
-
-    can_choose_rows = True
-
-    def __init__(
-        self, data: DataSet, y: Named, name: str | None, checker: Checker, access: Access
-    ) -> None:
-        self.checker, self.access = checker, access
-        self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
-        self._options = data.options
-        self._fed = DataSet(data.location, data.options, data.columns, quiet=True)
-        self._pipeline: Pipeline | None = None
-        super().__init__(data, Path.cwd(), y.value)
-        if y.value is not None and self.is_small:
-            self.job.wait()  # so that a misspelt name raises, as it does for data
-
-    @property
-    def damage_fix(self) -> Fix | None:
-        source = self._shown.source
-        if not self.is_read or source is None or self._fed.options.on_error == "skip":
-            return None
-        is_damaged = any(found.code in _CAN_BE_SKIPPED for found in source.contents.findings)
-        return _SKIP if is_damaged and source.rows else None
-
-    def offers(self, found: Finding) -> list[Offer]:
-        if found.code in _CAN_BE_SKIPPED and self.damage_fix is not None:
-            return [Offer(_SKIP.label, lambda: _SKIP)]
-        return super().offers(found)
-
-    def pipeline(self) -> Pipeline:
-        if not self._is_read_within(_SECONDS_WORTH_WAITING):
-            raise ValueError("The files are still being read. This will show when that is done.")
-        if self._pipeline is None:
-            source = self._shown.source
-            if (
-                source is not None
-                and Report(tuple(map(self._weighed, source.review(Report()).findings))).ok
-            ):
-                self._fed.learn_from(self._data)
-            else:  # let the reader say, in its own words, why it stops
-                self._fed.contents()
-            self._pipeline = chosen(Pipeline.of(RecordSource(self._fed, self._y)), self.fixes)
-        return self._pipeline
-
-    def script(self) -> Script:
-        paths = [in_code(shown_path(path, self._folder)) for path in self.location.paths]
-        options = {name: getattr(self._fed.options, name) for name in _READING_OPTIONS}
-        told = [f", {k}={v!r}" for k, v in options.items() if v != getattr(Options, k)]
-        told += [f", columns={self._fed.columns!r}"] * (self._fed.columns is not None)
-        if (cache := self._fed.options.cache) is not None:
-            told.append(f", cache={str(shown_path(cache.folder, self._folder))!r}")
-        told += filter(None, [self.access.option])
-        named = self._name or (paths[0] if len(paths) == 1 else paths)
-        is_plain = self._name and not told
-        x = repr(named) if is_plain else f"nbfeed.open_tfrecord({named!r}{''.join(told)})"
-        calls = choice_calls(self.shown(), self.fixes)
-        if names_columns(self._y):
-            return Script([], x if self._y is None else f"{x}, {self._y!r}", calls=calls)
-        return Script(definitions([self._given_y]), f"{x}, {self._given_y.name}", calls=calls)
-
-    def has_changed(self, is_thorough: bool) -> bool:
-        return not self.location.is_current
-
-    def facts(self) -> list[str]:
-        fed = len(self.shown().plan.source)
-        has_choices = any(fix.choice for fix in self.fixes)
-        return super().facts() + [f"{fed:,} rows in this feed"] * has_choices
-
-    def set_fixes(self, fixes: Sequence[Fix]) -> None:
-        self.fixes, self._pipeline = tuple(fixes), None
-        options = replace(self._options, on_error="skip") if self._skips else self._options
-        if options != self._fed.options:
-            self._fed = DataSet(self.location, options, self._fed.columns, quiet=True)
-        self._check_again()
-
-    def set_targets(self, y: str | tuple[str, ...] | None) -> None:
-        if y is None and self._data.contents().schema.targets:
-            raise ValueError("The files were exported with this target. Choose another instead.")
-        self._y, self._pipeline = y, None
-        self._check_again()
-
-    @property
-    def _skips(self) -> bool:
-        return any(fix.skips_damage for fix in self.fixes)
-
-    def _weighed(self, found: Finding) -> Finding:
-        is_skipped = self._skips and found.code in _CAN_BE_SKIPPED
-        return replace(found, severity="warning") if is_skipped else found
-
-    def _check_again(self) -> None:
-        self._is_read_within(None)
-        self.job.cancel()
-        self.job.finishes_within(None)
-        self._read(self._data, None)
-        self._start()
-        self.revision += 1
-
-    def _work(self, job: Job[Any]) -> _Shown:
-        shown = self._shown if self._is_read.is_set() else super()._work(job)
-        if shown.source is not None:
-            rows = own_rows(self.shown()) if any(f.choice for f in self.fixes) else shown.source
-            result = self.checker.of_rows(job, rows, self.encodings)
-            self._shown, self.chain = replace(shown, report=result.report), result.chain
-        return self._shown
+        self.table, self._shown = Table.of((), {Role.FEATURE: "dict"}), Shown(report)

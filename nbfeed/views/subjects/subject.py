@@ -19,8 +19,9 @@ from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.choices import RowChoice
-from nbfeed.views.fixes import Offer, raw_offers
+from nbfeed.views.fixes import Offer, encoding_offers
 from nbfeed.views.grid import GridColumn, grid_of
+from nbfeed.views.hidden_arrays import Reading
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix
 
@@ -131,6 +132,10 @@ class Subject(ABC):
     def grid(self) -> list[GridColumn]:
         return grid_of(self.table)
 
+    def reading(self) -> Reading | None:
+        """Where a file's bytes are shown as more than they are stored as."""
+        return None
+
     def reach(self, row: int) -> None:
         """Wait until it is known whether there is such a row."""
         return
@@ -164,7 +169,7 @@ class Subject(ABC):
         return []
 
     def offers(self, found: Finding) -> list[Offer]:
-        offers = list(raw_offers(found, self.table))
+        offers = list(encoding_offers(found, self.table))
         if found.code == "duplicate-rows" and self.can_choose_rows and self.output() is None:
             offers.append(Offer("Drop the repeats", self._without_repeats))
         return offers

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import ceil
 
-from nbfeed.columns import Table
+from nbfeed.columns import Column, Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.export.options import Encodings, as_stored
@@ -12,8 +12,9 @@ from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.encodings import encode_rows, kind_of_field, to_wire
+from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.records.framing import FRAME_SIZE
-from nbfeed.schema.types import can_be_raw
+from nbfeed.schema.encodings import WRITTEN, written_for
 from nbfeed.sources.source import MemorySource
 from nbfeed.storage.shards import pack
 from nbfeed.views.cells import shown_label
@@ -30,14 +31,17 @@ _BYTES_OPENING_AN_EXAMPLE = 2
 
 @dataclass(frozen=True)
 class ColumnEstimate:
-    """`share` is the column's size beside the largest column's."""
+    """`share` is the column's size beside the largest column's.
+
+    `encodings` are those that it can have, where `list` stands for none.
+    """
 
     handle: str
     key: str
     type: str
     stored_as: str
-    is_raw: bool
-    can_be_raw: bool
+    encoding: str
+    encodings: list[str]
     size: str
     share: float
 
@@ -92,10 +96,20 @@ def sample_output(pipeline: Pipeline) -> OutputSample:
     return OutputSample(concat_tables(tables, output.widen), rows, None if is_exact else note)
 
 
+def _choices(column: Column) -> list[str]:
+    """A single value gains nothing from being a tensor, unless no list can hold it."""
+    if column.type.dtype == "null":
+        return []
+    is_single = not column.type.shape and column.data.fault is None and not column.field.encoding
+    tried = (None, "raw") if is_single else (None, *WRITTEN)
+    return [one or "list" for one in tried if if_it_fits(column, one)]
+
+
 def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Estimate:
     """`part` says which of the data the pipeline holds, if not all."""
     sample = sample_output(pipeline)
-    total, table = sample.rows, as_stored(sample.table, encodings)
+    total, table = sample.rows, as_stored(replace(sample.table, records=None), encodings)
+    given = sample.table.storable().columns
     require_sound(table)
     schema = table.schema
     row_bytes = table.nbytes // max(table.rows, 1) + 16 * len(schema)
@@ -112,12 +126,12 @@ def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Esti
         ColumnEstimate(
             handles[n],
             shown_label(field.key),
-            str(field.type),
+            str(given[n].type if given[n].data.fault is None else field.type),
             "left out"
             if field.dtype == "null"
-            else kind_of_field(replace(field, encoding=None)).field_name,
-            field.raw,
-            can_be_raw(field.type) and field.dtype != "null",
+            else kind_of_field(replace(given[n].field, encoding=None)).field_name,
+            written_for(field.encoding, field.type) or "list",
+            _choices(given[n]),
             size(sizes[n] * scale),
             sizes[n] / largest,
         )

@@ -11,6 +11,7 @@ from nbfeed.export.pieces import encode, require_sound
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted, names
+from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
 from nbfeed.views.cells import cell_of
 from nbfeed.views.tabs.anatomy import anatomy
@@ -82,9 +83,8 @@ def table_view(table: Table, at: int, row: int, encodings: Encodings) -> Example
     for line in lines:
         if line.key in columns:
             chunk = columns[line.key].data.chunk(slice(at, at + 1))
-            is_raw = columns[line.key].field.raw
-            loss = None if is_raw else _loss(chunk)
-            line.change, line.is_lossy = loss or _change(chunk, is_raw), loss is not None
+            loss = _loss(chunk, field := columns[line.key].field)
+            line.change, line.is_lossy = loss or _change(chunk, field), loss is not None
         line.key = None
     missing = [
         c.key
@@ -95,8 +95,10 @@ def table_view(table: Table, at: int, row: int, encodings: Encodings) -> Example
     return ExampleView(row, len(record), lines, note)
 
 
-def _loss(chunk: Chunk) -> str | None:
-    if not chunk.type.is_float:
+def _loss(chunk: Chunk, field: Field) -> str | None:
+    if field.encoding == "jpeg":
+        return "a JPEG file, which does not keep every pixel's value"
+    if field.is_exact or not chunk.type.is_float:
         return None
     given = chunk.values
     stored = given.astype(np.float32).astype(given.dtype)
@@ -107,10 +109,20 @@ def _loss(chunk: Chunk) -> str | None:
     return f"float32 rounds {given[changed[0]]} to {stored[changed[0]]}{more}"
 
 
-def _change(chunk: Chunk, is_raw: bool) -> str | None:
+def _change(chunk: Chunk, field: Field) -> str | None:
     held = chunk.type
-    if is_raw:
+    if field.raw:
         return f"raw: the little-endian bytes of {held}"
+    if field.is_feature_list:
+        return f"a feature list: one feature for each of its {counted(chunk.lengths()[0], 'step')}"
+    if field.is_exact:
+        form = {"tensor": "a serialised tensor", "png": "a PNG file"}.get(str(field.encoding))
+        shape = (
+            tuple(chunk.cell_shapes()[0].tolist())
+            if held.shape and not held.is_nested
+            else held.shape
+        )
+        return f"{form or 'packed as it was read'}: {held.name} {shape_text(shape)}, kept exactly"
     if len(held.shape) > 1:
         return f"shape {shape_text(held.shape)} is flattened row by row"
     if held.is_time and len(chunk.values):

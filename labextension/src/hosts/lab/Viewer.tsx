@@ -8,7 +8,8 @@ import { Notice } from "../../ui/controls";
 import { messageOf } from "../../ui/session";
 import { askServer, watchFiles } from "./transport";
 
-const ALL = "";
+/** A choice is one shard's name, or this and the name of any shard for the whole set. */
+const ALL = "/";
 
 /** Where the chosen shard is kept, so that it outlasts a reload of the page. */
 export const choiceKey = (path: string) => `nbfeed-shard:${path}`;
@@ -20,21 +21,29 @@ interface ViewerProps {
   reloads: number;
   isShown: () => boolean;
   onReload: () => void;
-  onNotebook: (folder: string, names: string[]) => Promise<unknown>;
+  /** `data` is the Python for the files, from their folder. */
+  onNotebook: (folder: string, data: string) => Promise<unknown>;
 }
 
 export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook }: ViewerProps) {
   const folder = PathExt.dirname(path);
   const [chosen, setChosen] = useState(
-    () => sessionStorage.getItem(choiceKey(path)) ?? PathExt.basename(path),
+    () => sessionStorage.getItem(choiceKey(path)) || PathExt.basename(path),
   );
+  const isAll = chosen.startsWith(ALL);
+  const file = isAll ? chosen.slice(ALL.length) : chosen;
+  const [splits, setSplits] = useState<[string, string[]][]>([]);
+  const split = splits.find(([, names]) => names.includes(file));
+  // The shards on offer are those of the opened file, unless another split has been chosen.
+  const own = PathExt.basename(path);
+  const member = split && !split[1].includes(own) ? (split[1][0] ?? own) : own;
   const [shards, setShards] = useState<string[]>([]);
   const [opened, setOpened] = useState<(Omit<Host, "peer"> & { key: string }) | string>();
   const [isLeaving, setIsLeaving] = useState(false);
   const reloaded = useRef(reloads);
   useEffect(() => {
     let isWanted = true;
-    const send = askServer(settings, chosen ? PathExt.join(folder, chosen) : path, chosen === ALL);
+    const send = askServer(settings, PathExt.join(folder, file), isAll);
     const ask: Ask = (method, params) => {
       if (method !== "refresh") return send(method, params);
       onReload();
@@ -49,12 +58,20 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
     open()
       .catch(messageOf)
       .then((next) => isWanted && setOpened(next));
-    // The snapshot has the same error to tell.
-    askServer(settings, path, false)("shards", {}).then(setShards, () => {});
     return () => {
       isWanted = false;
     };
-  }, [settings, path, folder, chosen, reloads, isShown, onReload]);
+  }, [settings, folder, chosen, file, isAll, reloads, isShown, onReload]);
+  useEffect(() => {
+    let isWanted = true;
+    const ask = askServer(settings, PathExt.join(folder, member), false);
+    const ignore = () => {}; // the snapshot has the same error to tell
+    ask("shards", {}).then((names) => isWanted && setShards(names), ignore);
+    ask("splits", {}).then((found) => isWanted && setSplits(found), ignore);
+    return () => {
+      isWanted = false;
+    };
+  }, [settings, folder, member, chosen, reloads]);
 
   if (opened === undefined) return <p class="empty">Reading the first records…</p>;
   const choose = (name: string) => {
@@ -64,15 +81,30 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
   const toNotebook = (event: MouseEvent) => {
     if (isLeaving || event.detail > 1) return;
     setIsLeaving(true);
-    const all = shards.length ? shards : [PathExt.basename(path)];
-    onNotebook(folder, chosen === ALL ? all : [chosen]).finally(() => setIsLeaving(false));
+    // A JSON string is also a Python string literal.
+    const named = JSON.stringify(isAll && shards.length > 1 ? shards : file, null, 4);
+    const line = typeof opened === "string" ? undefined : opened.snapshot.state.reading?.line;
+    onNotebook(folder, line ?? named).finally(() => setIsLeaving(false));
   };
-  const hasGone = ![ALL, PathExt.basename(path), ...shards].includes(chosen) && shards.length > 0;
+  const hasGone = !split && ![own, ...shards].includes(file) && shards.length > 0;
+  const splitChoice = split && (
+    <label>
+      <span>Split</span>
+      <select value={split[1][0]} onChange={(event) => choose(ALL + event.currentTarget.value)}>
+        {splits.map(([name, names]) => (
+          <option value={names[0]}>{name}</option>
+        ))}
+      </select>
+    </label>
+  );
   const choice = (shards.length > 1 || hasGone) && (
     <label>
       <span>Shard</span>
-      <select value={chosen} onChange={(event) => choose(event.currentTarget.value)}>
-        <option value={ALL}>all {shards.length} shards</option>
+      <select
+        value={isAll ? "" : chosen}
+        onChange={(event) => choose(event.currentTarget.value || ALL + member)}
+      >
+        <option value="">all {shards.length} shards</option>
         {[...shards, ...(hasGone ? [chosen] : [])].map((name) => (
           <option value={name}>{name}</option>
         ))}
@@ -84,6 +116,7 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
       <section class="body" aria-label="nbfeed">
         <Notice level="error">{opened}</Notice>
         <div class="toolbar">
+          {splitChoice}
           {choice}
           <button type="button" onClick={onReload}>
             Try again
@@ -94,6 +127,7 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
   }
   const actions = (
     <>
+      {splitChoice}
       {choice}
       <button type="button" aria-disabled={isLeaving} onClick={toNotebook}>
         Open in notebook

@@ -14,11 +14,9 @@ export async function runNewCell(panel: NotebookPanel, source: string): Promise<
 }
 
 /** Makes a notebook beside the files, where their bare names are paths that its kernel knows. */
-export async function openInNotebook(app: JupyterFrontEnd, folder: string, names: string[]) {
+export async function openInNotebook(app: JupyterFrontEnd, folder: string, data: string) {
   const { contents, kernelspecs } = app.serviceManager;
-  // A JSON string is also a Python string literal.
-  const paths = JSON.stringify(names.length === 1 ? names[0] : names, null, 4);
-  const source = `import nbfeed\n\nnbfeed.inspect(${paths})`;
+  const source = `import nbfeed\n\nnbfeed.inspect(${data})`;
   const cell = {
     cell_type: "code",
     id: "inspect",

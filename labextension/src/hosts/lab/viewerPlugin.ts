@@ -65,8 +65,8 @@ class ViewerContent extends Widget {
     const { app, reloads, isShown, reload: onReload } = this;
     const { contents, serverSettings: settings } = app.serviceManager;
     const { path } = this.context;
-    const onNotebook = (folder: string, names: string[]) =>
-      openInNotebook(app, folder, names).catch((error) =>
+    const onNotebook = (folder: string, data: string) =>
+      openInNotebook(app, folder, data).catch((error) =>
         showErrorMessage("Open in notebook", error),
       );
     const view = contents.driveName(path)

@@ -12,6 +12,7 @@ import { counted } from "../format";
 import { ViewSwitch } from "../Gallery";
 import { messageOf, SessionContext, useAnswer, useResetting, useSession } from "../session";
 import { ValuePanel } from "../ValuePanel";
+import { RawForm } from "./Arrays";
 import { ColumnPanel } from "./ColumnPanel";
 import { type Exploration, keyOf } from "./exploration";
 import { Filters, TextSearch } from "./Filters";
@@ -191,6 +192,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
           title={`${cell.column.key}, ${state.noun} ${cell.row}`}
           method="cell"
           place={{ row: cell.row, column: cell.column.handle }}
+          rawForm={<RawForm row={cell.row} column={cell.column.handle} />}
           onClose={() => setCell(null)}
         />
       )}

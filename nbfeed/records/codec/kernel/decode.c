@@ -2,19 +2,7 @@
  * Unknown fields, repeated keys or kinds, and malformed bytes make it decline. */
 #include <stdlib.h>
 
-#include "kernel.h"
-
-enum { FIELD_1 = 0x0A, FIELD_2 = 0x12, ONE_VARINT = 0x08, ONE_FLOAT = 0x0D };
-
-struct span {
-    const uint8_t *at, *end;
-};
-
-#define TRY(step)                             \
-    do {                                      \
-        enum outcome outcome = (step);        \
-        if (outcome != DECODED) return outcome; \
-    } while (0)
+#include "wire.h"
 
 enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int64_t *edges,
                            size_t *records) {
@@ -65,27 +53,6 @@ static inline enum outcome append(struct decoder *decoder, struct buffer *buffer
 static inline enum outcome append_int64(struct decoder *decoder, struct buffer *buffer,
                                         uint64_t value) {
     return append(decoder, buffer, &value, 8);
-}
-
-static inline enum outcome take_varint(struct span *span, int most_bytes, uint64_t *value) {
-    *value = 0;
-    for (int taken = 0; taken < most_bytes && span->at < span->end; taken++) {
-        uint8_t byte = *span->at++;
-        *value |= (uint64_t)(byte & 0x7F) << (7 * taken);
-        if (byte < 0x80) return taken == 9 && byte > 1 ? DECLINED : DECODED;
-    }
-    return DECLINED;
-}
-
-/* The contents of a length-delimited field whose tag has been taken. */
-static inline enum outcome take_contents(struct span *span, struct span *contents) {
-    uint64_t size;
-    if (span->at < span->end && *span->at < 0x80) size = *span->at++;
-    else TRY(take_varint(span, 5, &size));
-    if (size > (uint64_t)(span->end - span->at)) return DECLINED;
-    *contents = (struct span){span->at, span->at + size};
-    span->at += size;
-    return DECODED;
 }
 
 /* Whether every varint is below 256: one byte, or a byte with its top bit set and then a 1. */
@@ -178,10 +145,14 @@ static enum outcome note_irregular(struct decoder *decoder, struct lists *lists,
     return append_int64(decoder, &lists->offsets, total);
 }
 
+static inline size_t value_count(const struct lists *lists, enum kind kind) {
+    if (kind == KIND_BYTES) return lists->value_offsets.size ? lists->value_offsets.size / 8 - 1 : 0;
+    return lists->values.size >> (kind == KIND_FLOAT ? 2 : lists->is_wide ? 3 : 0);
+}
+
 /* Note that this record's list has been read. */
 static inline enum outcome end_list(struct decoder *decoder, struct lists *lists, enum kind kind) {
-    size_t total = lists->values.size >> (kind == KIND_FLOAT ? 2 : lists->is_wide ? 3 : 0);
-    if (kind == KIND_BYTES) total = lists->value_offsets.size ? lists->value_offsets.size / 8 - 1 : 0;
+    size_t total = value_count(lists, kind);
     if (!lists->records) lists->width = total;
     if (lists->offsets.size || lists->records != (size_t)decoder->row ||
         total != (lists->records + 1) * lists->width)
@@ -190,24 +161,63 @@ static inline enum outcome end_list(struct decoder *decoder, struct lists *lists
     return DECODED;
 }
 
+static inline enum outcome kind_of(struct span feature, enum kind *kind) {
+    *kind = KIND_NONE;
+    if (feature.at == feature.end) return DECODED;
+    uint8_t tag = *feature.at;
+    if ((tag & 7) != 2 || tag >> 3 < KIND_BYTES || tag >> 3 > KIND_INT64) return DECLINED;
+    *kind = (enum kind)(tag >> 3);
+    return DECODED;
+}
+
+/* The values of a Feature that has a list of this kind. */
+static inline enum outcome read_values(struct decoder *decoder, struct lists *lists, enum kind kind,
+                                       struct span feature) {
+    const uint8_t *at = ++feature.at;
+    ptrdiff_t size = feature.end - at;
+    if (size >= 3 && size <= 0x80 && at[0] == size - 1 && at[1] == FIELD_1 && at[2] == size - 3)
+        return read_run(decoder, lists, kind, (struct span){at + 3, feature.end}); /* one short run */
+    struct span list;
+    TRY(take_contents(&feature, &list));
+    return feature.at < feature.end ? DECLINED : read_list(decoder, lists, kind, list);
+}
+
 static inline enum outcome read_feature(struct decoder *decoder, struct key *key,
                                         struct span feature) {
-    if (feature.at == feature.end) return end_list(decoder, &key->kinds[KIND_NONE], KIND_NONE);
-    uint8_t tag = *feature.at++;
-    if ((tag & 7) != 2 || tag >> 3 < KIND_BYTES || tag >> 3 > KIND_INT64) return DECLINED;
-    enum kind kind = (enum kind)(tag >> 3);
-    struct lists *lists = &key->kinds[kind];
-    const uint8_t *at = feature.at;
-    ptrdiff_t size = feature.end - at;
-    if (size >= 3 && size <= 0x80 && at[0] == size - 1 && at[1] == FIELD_1 && at[2] == size - 3) {
-        TRY(read_run(decoder, lists, kind, (struct span){at + 3, feature.end})); /* one short run */
-    } else {
-        struct span list;
-        TRY(take_contents(&feature, &list));
-        if (feature.at < feature.end) return DECLINED;
-        TRY(read_list(decoder, lists, kind, list));
+    enum kind kind;
+    TRY(kind_of(feature, &kind));
+    if (kind) TRY(read_values(decoder, &key->kinds[kind], kind, feature));
+    return end_list(decoder, &key->kinds[kind], kind);
+}
+
+static inline enum outcome take_step(struct span *steps, struct span *feature, enum kind *kind) {
+    if (*steps->at++ != FIELD_1) return DECLINED;
+    TRY(take_contents(steps, feature));
+    return kind_of(*feature, kind);
+}
+
+/* A FeatureList whose steps have one kind of list, or none. */
+static enum outcome read_steps(struct decoder *decoder, struct key *key, struct span steps) {
+    struct span feature;
+    enum kind kind = KIND_NONE, its_kind;
+    for (struct span ahead = steps; !kind && ahead.at < ahead.end;)
+        TRY(take_step(&ahead, &feature, &kind));
+    if (!key->sequences && !(key->sequences = calloc(KIND_COUNT, sizeof *key->sequences)))
+        return NO_MEMORY;
+    struct lists *lists = &key->sequences[kind];
+    if (!lists->records) {
+        TRY(append_int64(decoder, &lists->offsets, 0));
+        TRY(append_int64(decoder, &lists->steps, 0));
     }
-    return end_list(decoder, lists, kind);
+    while (steps.at < steps.end) {
+        TRY(take_step(&steps, &feature, &its_kind));
+        if (its_kind && its_kind != kind) return DECLINED;
+        if (its_kind) TRY(read_values(decoder, lists, kind, feature));
+        TRY(append_int64(decoder, &lists->offsets, value_count(lists, kind)));
+    }
+    lists->records++;
+    TRY(append_int64(decoder, &lists->rows, (uint64_t)decoder->row));
+    return append_int64(decoder, &lists->steps, lists->offsets.size / 8 - 1);
 }
 
 static inline int is_named(const struct key *key, struct span name) {
@@ -252,7 +262,8 @@ static enum outcome find_key(struct decoder *decoder, struct span name, uint32_t
     if (!*slot) {
         if (decoder->key_count >= decoder->max_keys) return TOO_MANY_KEYS;
         decoder->keys[decoder->key_count++] =
-            (struct key){.name = name.at, .name_size = (size_t)(name.end - name.at), .last_row = -1};
+            (struct key){.name = name.at, .name_size = (size_t)(name.end - name.at),
+                         .last_row = -1, .last_sequence_row = -1};
         *slot = (uint32_t)decoder->key_count;
     }
     *found = *slot - 1;
@@ -283,7 +294,8 @@ static enum outcome read_example(struct decoder *decoder, struct span example) {
     uint32_t previous = UINT32_MAX;
     while (example.at < example.end) {
         struct span features, entry, name, feature;
-        if (*example.at++ != FIELD_1) return DECLINED;
+        uint8_t tag = *example.at++;
+        if (tag != FIELD_1 && tag != FIELD_2) return DECLINED;
         TRY(take_contents(&example, &features));
         while (features.at < features.end) {
             if (*features.at++ != FIELD_1) return DECLINED;
@@ -300,9 +312,10 @@ static enum outcome read_example(struct decoder *decoder, struct span example) {
             previous = found;
 
             struct key *key = &decoder->keys[found];
-            if (key->last_row == decoder->row) return DECLINED;
-            key->last_row = decoder->row;
-            TRY(read_feature(decoder, key, feature));
+            int64_t *last_row = tag == FIELD_1 ? &key->last_row : &key->last_sequence_row;
+            if (*last_row == decoder->row) return DECLINED;
+            *last_row = decoder->row;
+            TRY(tag == FIELD_1 ? read_feature(decoder, key, feature) : read_steps(decoder, key, feature));
         }
     }
     return DECODED;
@@ -319,15 +332,21 @@ enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const 
     return DECODED;
 }
 
+static void free_kinds(struct lists *kinds) {
+    for (struct lists *lists = kinds; kinds && lists < kinds + KIND_COUNT; lists++) {
+        free(lists->rows.data);
+        free(lists->offsets.data);
+        free(lists->values.data);
+        free(lists->value_offsets.data);
+        free(lists->steps.data);
+    }
+}
+
 void decoder_free(struct decoder *decoder) {
     for (size_t i = 0; i < decoder->key_count; i++) {
-        for (struct lists *lists = decoder->keys[i].kinds;
-             lists < decoder->keys[i].kinds + KIND_COUNT; lists++) {
-            free(lists->rows.data);
-            free(lists->offsets.data);
-            free(lists->values.data);
-            free(lists->value_offsets.data);
-        }
+        free_kinds(decoder->keys[i].kinds);
+        free_kinds(decoder->keys[i].sequences);
+        free(decoder->keys[i].sequences);
     }
     free(decoder->keys);
     free(decoder->slots);

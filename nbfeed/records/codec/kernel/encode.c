@@ -2,7 +2,7 @@
  * worked out once for the column. */
 #include "kernel.h"
 
-enum { FIELD_1 = 0x0A, LONGEST_VARINT = 10, LONGEST_SHORT_VALUE = 64 };
+enum { FIELD_1 = 0x0A, FIELD_2 = 0x12, LONGEST_VARINT = 10, LONGEST_SHORT_VALUE = 64 };
 
 static inline size_t varint_size(uint64_t value) {
 #ifdef __GNUC__
@@ -27,8 +27,8 @@ static inline uint8_t *put_field(uint8_t *out, uint8_t tag, size_t size) {
 
 static inline size_t field_size(size_t size) { return 1 + varint_size(size) + size; }
 
-static inline int64_t first_value(const struct source_column *column, int64_t row) {
-    return column->offsets ? column->offsets[row] : row * column->width;
+static inline int64_t first_value(const struct source_column *column, int64_t list) {
+    return column->offsets ? column->offsets[list] : list * column->width;
 }
 
 static inline uint64_t int64_at(const uint8_t *values, int64_t position) {
@@ -83,22 +83,46 @@ static inline uint8_t *put_body(const struct source_column *column, int64_t from
     return out;
 }
 
+/* Numbers are one packed field, which an empty list leaves out. Strings are a field each. */
+static inline size_t list_size(const struct source_column *column, size_t body) {
+    return column->kind == KIND_BYTES || !body ? body : field_size(body);
+}
+
+/* A map's entry up to its value, which has this size. */
+static inline uint8_t *put_key(const struct source_column *column, size_t value, uint8_t *out) {
+    out = put_field(out, FIELD_1, column->prefix_size + varint_size(value) + value);
+    memcpy(out, column->prefix, column->prefix_size);
+    return put_varint(out + column->prefix_size, value);
+}
+
 static uint8_t *put_entry(const struct source_column *column, int64_t row, uint8_t *out) {
     int64_t from = first_value(column, row), to = first_value(column, row + 1);
-    size_t body = body_size(column, from, to);
-    /* Numbers are one packed field, which an empty list leaves out. Strings are a field each. */
-    size_t list = column->kind == KIND_BYTES || !body ? body : field_size(body);
-    size_t feature = field_size(list);
-    out = put_field(out, FIELD_1, column->prefix_size + varint_size(feature) + feature);
-    memcpy(out, column->prefix, column->prefix_size);
-    out = put_varint(out + column->prefix_size, feature);
+    size_t body = body_size(column, from, to), list = list_size(column, body);
+    out = put_key(column, field_size(list), out);
     out = put_field(out, (uint8_t)(column->kind << 3 | 2), list);
     return put_body(column, from, to, body, out);
 }
 
+static uint8_t *put_steps(const struct source_column *column, int64_t row, uint8_t *out) {
+    size_t size = 0;
+    for (int64_t step = column->steps[row]; step < column->steps[row + 1]; step++) {
+        size_t body = body_size(column, first_value(column, step), first_value(column, step + 1));
+        size += field_size(field_size(list_size(column, body)));
+    }
+    out = put_key(column, size, out);
+    for (int64_t step = column->steps[row]; step < column->steps[row + 1]; step++) {
+        int64_t from = first_value(column, step), to = first_value(column, step + 1);
+        size_t body = body_size(column, from, to), list = list_size(column, body);
+        out = put_field(out, FIELD_1, field_size(list));
+        out = put_field(out, (uint8_t)(column->kind << 3 | 2), list);
+        out = put_body(column, from, to, body, out);
+    }
+    return out;
+}
+
 static void prepare_head(struct source_column *column) {
     size_t prefix = column->prefix_size;
-    column->is_short = !column->offsets && column->width == 1 && prefix + 7 <= SHORT_HEAD_SIZE;
+    column->is_short = !column->steps && !column->offsets && column->width == 1 && prefix + 7 <= SHORT_HEAD_SIZE;
     if (!column->is_short) return;
     uint8_t *out = put_field(column->head, FIELD_1, prefix + 5);
     memcpy(out, column->prefix, prefix);
@@ -151,9 +175,12 @@ static inline uint8_t *put_short_entry(const struct source_column *column, int64
 /* It holds for any values, so a thread that changes the user's array cannot cause an overrun. */
 size_t encoded_bound(const struct source_column *columns, size_t count, int64_t rows) {
     const size_t field_header = 1 + LONGEST_VARINT;
-    size_t bound = (size_t)rows * (FRAME_SIZE + field_header) + 2 * SHORT_HEAD_SIZE;
+    size_t bound = (size_t)rows * (FRAME_SIZE + 2 * field_header) + 2 * SHORT_HEAD_SIZE;
     for (const struct source_column *column = columns; column < columns + count; column++) {
-        int64_t from = first_value(column, 0), to = first_value(column, rows);
+        int64_t first = column->steps ? column->steps[0] : 0;
+        int64_t last = column->steps ? column->steps[rows] : rows;
+        int64_t from = first_value(column, first), to = first_value(column, last);
+        if (column->steps) bound += (size_t)(last - first) * 3 * field_header;
         size_t values = (size_t)(to - from);
         bound += (size_t)rows * (column->prefix_size + 4 * field_header);
         if (column->kind == KIND_BYTES)
@@ -165,21 +192,38 @@ size_t encoded_bound(const struct source_column *columns, size_t count, int64_t 
     return bound;
 }
 
+/* Puts a field's tag and length at `start`, where `gap` bytes were left before its contents. */
+static inline uint8_t *close_field(uint8_t *start, uint8_t *end, uint8_t tag, size_t *gap) {
+    size_t size = (size_t)(end - start) - *gap, needed = 1 + varint_size(size);
+    if (needed != *gap) memmove(start + needed, start + *gap, size);
+    *gap = needed;
+    return put_field(start, tag, size) + size;
+}
+
 size_t encode_rows(struct source_column *columns, size_t count, int64_t rows, uint8_t *start) {
     uint8_t *out = start;
-    size_t gap = 2; /* for the Features field's tag and length: a guess, from the row before */
-    for (size_t i = 0; i < count; i++) prepare_head(&columns[i]);
+    size_t gap = 2, lists_gap = 2; /* guesses, from the row before */
+    int has_steps = 0;
+    for (size_t i = 0; i < count; i++) {
+        prepare_head(&columns[i]);
+        has_steps |= columns[i].steps != NULL;
+    }
     for (int64_t row = 0; row < rows; row++) {
         uint8_t *header = out, *payload = out + HEADER_SIZE;
         out = payload + gap;
         for (const struct source_column *column = columns; column < columns + count; column++) {
             if (column->present && !column->present[row]) continue;
-            out = column->is_short ? put_short_entry(column, row, out) : put_entry(column, row, out);
+            if (column->is_short) out = put_short_entry(column, row, out);
+            else if (!column->steps) out = put_entry(column, row, out);
         }
-        size_t features = (size_t)(out - payload) - gap, needed = 1 + varint_size(features);
-        if (needed != gap) memmove(payload + needed, payload + gap, features);
-        gap = needed;
-        out = put_field(payload, FIELD_1, features) + features;
+        out = close_field(payload, out, FIELD_1, &gap);
+        if (has_steps) {
+            uint8_t *end = out + lists_gap;
+            for (const struct source_column *column = columns; column < columns + count; column++)
+                if (column->steps && (!column->present || column->present[row]))
+                    end = put_steps(column, row, end);
+            if (end > out + lists_gap) out = close_field(out, end, FIELD_2, &lists_gap);
+        }
 
         uint64_t length = (uint64_t)(out - payload);
         memcpy(header, &length, 8);

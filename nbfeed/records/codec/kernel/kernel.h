@@ -1,4 +1,4 @@
-/* Columns to framed tf.train.Example records and back. Nothing here knows Python or decides
+/* Columns to framed Examples or SequenceExamples, and back. Nothing here knows Python or decides
  * policy: what the decoder is not sure of, it declines, and protobuf reads instead. */
 #ifndef NBFEED_KERNEL_H
 #define NBFEED_KERNEL_H
@@ -11,7 +11,7 @@
 #error "The kernel copies little-endian values as they lie in memory."
 #endif
 
-enum { HEADER_SIZE = 12, FRAME_SIZE = 16, SHORT_HEAD_SIZE = 48 };
+enum { HEADER_SIZE = 12, FRAME_SIZE = 16, SHORT_HEAD_SIZE = 48, MOST_AXES = 31 };
 
 /* The field numbers of Feature's lists. */
 enum kind { KIND_NONE, KIND_BYTES, KIND_FLOAT, KIND_INT64, KIND_COUNT };
@@ -38,8 +38,9 @@ struct source_column {
     size_t item_size; /* an int64 list comes as 8-byte or as unsigned 1-byte integers */
     const uint8_t *values;
     const int64_t *value_offsets; /* of each string in `values` */
-    const int64_t *offsets;       /* of each row's values; NULL if every row has `width` */
+    const int64_t *offsets;       /* of each list's values; NULL if every list has `width` */
     int64_t width;
+    const int64_t *steps;   /* of each row's lists, in a feature list; or else a row is one list */
     const uint8_t *present; /* NULL if no row is missing */
     const uint8_t *values_end;
     int is_short;                 /* set by encode_rows: one value a row, under a short key */
@@ -58,9 +59,10 @@ enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int
 
 /* The records that hold one key with one kind of list. `rows` and `offsets` stay empty as long as
  * these are the first `records` records, each with `width` values. They and `value_offsets` hold
- * int64. Integers are kept as single bytes until one does not fit, which sets `is_wide`. */
+ * int64. Integers are kept as single bytes until one does not fit, which sets `is_wide`.
+ * A feature list always has `rows`, an entry in `offsets` for each step, and `steps`. */
 struct lists {
-    struct buffer rows, offsets, values, value_offsets;
+    struct buffer rows, offsets, values, value_offsets, steps;
     size_t records, width;
     int is_wide;
 };
@@ -68,9 +70,10 @@ struct lists {
 struct key {
     const uint8_t *name; /* points into the input */
     size_t name_size;
-    int64_t last_row;
+    int64_t last_row, last_sequence_row;
     uint32_t follower; /* the key that came next the last time */
     struct lists kinds[KIND_COUNT];
+    struct lists *sequences; /* one for each kind, once the key has had a feature list */
 };
 
 struct decoder {
@@ -88,5 +91,13 @@ enum outcome { DECODED, DECLINED, TOO_MANY_KEYS, NO_MEMORY };
 enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const int64_t *edges,
                             size_t records);
 void decoder_free(struct decoder *decoder);
+
+/* tensor.c */
+struct tensor {
+    int64_t dtype, rank, content_start, content_size, shape[MOST_AXES];
+};
+
+/* The TensorProto from `start` to `stop` in `data`. Whether its parts agree is not tested. */
+enum outcome read_tensor(const uint8_t *data, int64_t start, int64_t stop, struct tensor *tensor);
 
 #endif

@@ -50,13 +50,14 @@ static int are_edges(const Py_buffer *view, int64_t count, int64_t most, int64_t
     return good;
 }
 
-enum { PREFIX, VALUES, VALUE_OFFSETS, OFFSETS, PRESENT, VIEWS };
+enum { PREFIX, VALUES, VALUE_OFFSETS, OFFSETS, PRESENT, STEPS, VIEWS };
 
 static int read_column(PyObject *given, int64_t rows, struct source_column *column, Py_buffer *views) {
     int kind;
     Py_ssize_t item_size, width;
-    if (!PyArg_ParseTuple(given, "y*iny*z*z*nz*", &views[PREFIX], &kind, &item_size, &views[VALUES],
-                          &views[VALUE_OFFSETS], &views[OFFSETS], &width, &views[PRESENT]))
+    if (!PyArg_ParseTuple(given, "y*iny*z*z*nz*z*", &views[PREFIX], &kind, &item_size, &views[VALUES],
+                          &views[VALUE_OFFSETS], &views[OFFSETS], &width, &views[PRESENT],
+                          &views[STEPS]))
         return 0;
     int good = (kind == KIND_BYTES && item_size == 1) || (kind == KIND_FLOAT && item_size == 4) ||
                (kind == KIND_INT64 && (item_size == 1 || item_size == 8));
@@ -66,8 +67,13 @@ static int read_column(PyObject *given, int64_t rows, struct source_column *colu
         good = good && are_edges(&views[VALUE_OFFSETS], strings, values, 0);
         values = strings;
     }
-    if (views[OFFSETS].buf) good = good && are_edges(&views[OFFSETS], rows, values, 0);
-    else good = good && width >= 0 && (!rows || width <= values / rows);
+    int64_t lists = rows;
+    if (views[STEPS].buf) {
+        good = good && are_edges(&views[STEPS], rows, INT32_MAX, 0);
+        lists = good ? ((const int64_t *)views[STEPS].buf)[rows] : 0;
+    }
+    if (views[OFFSETS].buf) good = good && are_edges(&views[OFFSETS], lists, values, 0);
+    else good = good && width >= 0 && (!lists || width <= values / lists);
     if (!good || (views[PRESENT].buf && views[PRESENT].len < rows)) {
         PyErr_SetString(PyExc_ValueError, "a column's buffers do not fit its rows");
         return 0;
@@ -82,6 +88,7 @@ static int read_column(PyObject *given, int64_t rows, struct source_column *colu
         .value_offsets = views[VALUE_OFFSETS].buf,
         .offsets = views[OFFSETS].buf,
         .width = width,
+        .steps = views[STEPS].buf,
         .present = views[PRESENT].buf,
     };
     return 1;
@@ -192,15 +199,16 @@ static PyObject *scan(PyObject *module, PyObject *args) {
 
 static PyObject *list_columns(struct decoder *decoder) {
     PyObject *columns = PyList_New(0);
-    for (size_t i = 0; columns && i < decoder->key_count * KIND_COUNT; i++) {
-        struct key *key = &decoder->keys[i / KIND_COUNT];
-        struct lists *lists = &key->kinds[i % KIND_COUNT];
-        if (!lists->records) continue;
+    for (size_t i = 0; columns && i < decoder->key_count * 2 * KIND_COUNT; i++) {
+        struct key *key = &decoder->keys[i / (2 * KIND_COUNT)];
+        struct lists *kinds = i / KIND_COUNT % 2 ? key->sequences : key->kinds;
+        struct lists *lists = kinds ? &kinds[i % KIND_COUNT] : NULL;
+        if (!lists || !lists->records) continue;
         PyObject *column = Py_BuildValue(
-            "y#inniNNNN", key->name, (Py_ssize_t)key->name_size, (int)(i % KIND_COUNT),
+            "y#inniNNNNN", key->name, (Py_ssize_t)key->name_size, (int)(i % KIND_COUNT),
             (Py_ssize_t)lists->records, (Py_ssize_t)lists->width, lists->is_wide,
             hand_over(&lists->rows), hand_over(&lists->offsets), hand_over(&lists->values),
-            hand_over(&lists->value_offsets));
+            hand_over(&lists->value_offsets), hand_over(&lists->steps));
         if (!column || PyList_Append(columns, column)) Py_CLEAR(columns);
         Py_XDECREF(column);
     }
@@ -232,6 +240,35 @@ static PyObject *decode(PyObject *module, PyObject *args) {
     return result;
 }
 
+/* For each tensor, its content's start and size and then its shape, as int64. None if it declines,
+ * which it also does if the tensors differ in dtype or rank. */
+static PyObject *read_tensors(PyObject *module, PyObject *args) {
+    Py_buffer data, edges;
+    if (!PyArg_ParseTuple(args, "y*y*", &data, &edges)) return NULL;
+    const int64_t *edge = edges.buf, count = edges.len / 8 - 1;
+    struct tensor first = {0}, tensor;
+    struct buffer table = {0};
+    enum outcome outcome = count > 0 && are_edges(&edges, count, data.len, 0) ? DECODED : DECLINED;
+    Py_BEGIN_ALLOW_THREADS
+    if (outcome == DECODED) outcome = read_tensor(data.buf, edge[0], edge[1], &first);
+    size_t row = (size_t)(2 + first.rank) * 8;
+    if (outcome == DECODED && !buffer_resize(&table, row * (size_t)count)) outcome = NO_MEMORY;
+    for (int64_t i = 0; outcome == DECODED && i < count; i++, table.size += row) {
+        outcome = read_tensor(data.buf, edge[i], edge[i + 1], &tensor);
+        if (outcome != DECODED || tensor.dtype != first.dtype || tensor.rank != first.rank)
+            outcome = DECLINED;
+        else memcpy(table.data + table.size, (uint8_t *)&tensor + offsetof(struct tensor, content_start), row);
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&edges);
+    PyObject *result = outcome == DECODED     ? Py_BuildValue("LN", (long long)first.dtype, hand_over(&table))
+                       : outcome == NO_MEMORY ? PyErr_NoMemory()
+                                              : Py_NewRef(Py_None);
+    free(table.data);
+    return result;
+}
+
 static PyObject *portable_crc32c(PyObject *module, PyObject *args) {
     const char *data;
     Py_ssize_t size;
@@ -246,6 +283,7 @@ static PyMethodDef methods[] = {
 #endif
     {"scan", scan, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
+    {"read_tensors", read_tensors, METH_VARARGS, NULL},
     {"portable_crc32c", portable_crc32c, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

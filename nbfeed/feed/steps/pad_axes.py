@@ -1,0 +1,58 @@
+"""Padding cells that vary beyond their first axis: arrays of any shapes, and lists of lists."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk, ColumnData
+from nbfeed.columns.chunk import gather_runs
+from nbfeed.schema.types import ColumnType, Shape
+
+
+def varying_within(data: ColumnData) -> ColumnData | None:
+    """The column with a type, if its cells vary beyond their first axis."""
+    typed = next((d for d in (data.as_arrays(), data.as_steps()) if d.fault is None), None)
+    return typed if typed is not None and varies_within(typed.type) else None
+
+
+def varies_within(held: ColumnType) -> bool:
+    return None in held.shape[1:]
+
+
+def masked_axes(held: ColumnType) -> Shape:
+    """A cell's axes, up to the last that varies."""
+    return held.shape[: len(held.shape) - held.shape[::-1].index(None)]
+
+
+def fill(chunk: Chunk, value: Any, lengths: Array, width: int, spare: int) -> tuple[Array, Array]:
+    """The first `lengths` steps of each cell in an array of `width` steps, and where they are.
+
+    `spare` is added to each inner axis that varies.
+    """
+    held, (offsets, steps), axes = chunk.type, chunk.as_steps(), masked_axes(chunk.type)
+    is_step = np.arange(width) < lengths[:, None]
+    offsets, picked = gather_runs(offsets, (steps[:-1, None] + np.arange(width))[is_step])
+    # Each step's own axes, as far as they are masked.
+    extents = np.zeros((*is_step.shape, len(axes) - 1), np.int64)
+    if held.is_nested:
+        extents[is_step] = np.diff(offsets)[:, None] // max(held.width, 1)
+    else:
+        extents[is_step] = np.repeat(chunk.cell_shapes()[:, 1 : len(axes)], lengths, 0)
+    longest = extents.max((0, 1), initial=0)
+    inner = [
+        int(n) + spare if fixed is None else fixed
+        for fixed, n in zip(axes[1:], longest, strict=True)
+    ]
+    places = np.indices(inner, sparse=True)
+    within = (
+        place < extents[(..., axis, *[None] * len(inner))] for axis, place in enumerate(places)
+    )
+    mask = reduce(np.logical_and, within)
+    rest = [length or 0 for length in held.shape[len(axes) :]]
+    values = chunk.values.take(picked)
+    values = values.to_numpy(zero_copy_only=False) if held.is_string else values
+    dense = np.empty((*mask.shape, *rest), held.numpy)
+    dense.fill(value)
+    dense[mask] = values.reshape(np.count_nonzero(mask), *rest)
+    return dense, mask

@@ -1,0 +1,94 @@
+"""Cells that come with shapes of their own, held against their field's."""
+
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import empty_values, starts_of
+from nbfeed.findings.wording import counted, size
+from nbfeed.records.codec.wire import Lists
+from nbfeed.records.encodings.common import MisfitError, TooLargeError
+from nbfeed.records.encodings.lists import in_categories, spread
+from nbfeed.schema.fields import Field
+from nbfeed.schema.types import shape_text
+
+
+def single_values(field: Field, own: Lists) -> Array:
+    """The rows that have a value, where each may have one."""
+    counts = np.diff(own.offsets)
+    if counts.max(initial=0) > 1:
+        at = counts.argmax()
+        raise MisfitError(
+            field.name, f"holds {counted(counts[at], 'value')}, not one", own.rows[at]
+        )
+    return np.asarray(own.rows[counts > 0])
+
+
+def byte_sizes(field: Field, shapes: Array, at: Array, itemsize: int, limit: int) -> Array:
+    """The bytes of arrays of these shapes, from the rows `at`. None may be past the limit."""
+    if (is_negative := (shapes < 0).any(1)).any():
+        first = is_negative.argmax()
+        raise MisfitError(field.name, f"has the shape {_shape(shapes, first)}", at[first])
+    # An empty array's other axes count too, since padding and lists give each of them room.
+    spans = np.maximum(shapes, 1).prod(1, np.float64) * itemsize
+    if (is_large := spans > min(limit, 1 << 62)).any():
+        first = is_large.argmax()
+        problem = f"has the shape {_shape(shapes, first)}, which is past the limit of {size(limit)}"
+        raise TooLargeError(field.name, problem, at[first])
+    return np.asarray(shapes.prod(1) * itemsize)
+
+
+def require_sizes(field: Field, shapes: Array, needed: Array, found: Array, at: Array) -> None:
+    if (differs := needed != found).any():
+        first = differs.argmax()
+        problem = (
+            f"holds {counted(found[first], 'byte')}, but {field.dtype} of shape "
+            f"{_shape(shapes, first)} takes {needed[first]:,}"
+        )
+        raise MisfitError(field.name, problem, at[first])
+
+
+def from_bytes(data: Array, dtype: np.dtype[Any], is_big_endian: bool = False) -> Array:
+    if dtype.kind == "b":  # any byte but 0 is true, and NumPy compares only 0 and 1 rightly
+        return np.asarray(data != 0)
+    return data.view(dtype.newbyteorder(">" if is_big_endian else "<")).astype(dtype, copy=False)
+
+
+def marked_rows(field: Field, at: Array, rows: int) -> Array | None:
+    """A chunk's `present`, where the rows `at` have a cell."""
+    present = np.zeros(rows, bool)
+    present[at] = True
+    if len(at) < rows and not field.type.has_missing:
+        raise MisfitError(field.name, "has no value", int(present.argmin()))
+    return present if field.type.has_missing else None
+
+
+def as_cells(field: Field, values: Any, shapes: Array, at: Array, rows: int) -> Chunk:
+    """The rows `at` have arrays of these shapes, whose elements are end to end in `values`."""
+    held, present = field.type, marked_rows(field, at, rows)
+    fixed = np.array([-1 if length is None else length for length in held.shape], np.int64)
+    is_odd = shapes.shape[1] != len(fixed) or ((fixed >= 0) & (shapes != fixed)).any(1)
+    if np.any(is_odd):
+        first = int(np.argmax(is_odd))
+        problem = f"has the shape {_shape(shapes, first)}, not {shape_text(held.shape)}"
+        raise MisfitError(field.name, problem, at[first])
+    values = in_categories(field, values)
+    if not held.shape:
+        is_complete = present is None or len(at) == rows
+        return Chunk(held, rows, values if is_complete else spread(values, present), None, present)
+    if not (held.ragged or held.has_missing):
+        return Chunk(held, rows, values)
+    each = np.zeros((rows, len(fixed)), np.int64)
+    each[at] = shapes
+    kept = each if held.has_shapes else None
+    return Chunk(held, rows, values, starts_of(each.prod(1)), present, None, kept)
+
+
+def no_cells(field: Field, rows: int) -> Chunk:
+    shapes = np.zeros((0, len(field.shape)), np.int64)
+    return as_cells(field, empty_values(field.type), shapes, np.zeros(0, np.int64), rows)
+
+
+def _shape(shapes: Array, at: Any) -> tuple[int, ...]:
+    return tuple(shapes[at].tolist())

@@ -1,0 +1,56 @@
+"""Giving a column an encoding: one that the user asks for, or the one that its source had."""
+
+from dataclasses import replace
+
+from nbfeed.columns import Column
+from nbfeed.findings.wording import quote
+from nbfeed.records.encodings.jpeg import JpegData
+from nbfeed.schema.encodings import NEEDS, WRITTEN, Written, can_hold, written_for
+from nbfeed.schema.fields import Field, Schema, as_steps
+
+_FREE = ("tensor", "png", "jpeg", "sequence")  # in which cells can differ beyond their first axis
+
+
+def with_encoding(column: Column, encoding: Written | None) -> Column:
+    """A fault that the encoding does not cure stays, to be reported with all others."""
+    if encoding == column.field.encoding and encoding == "jpeg":
+        return column
+    if (stored := if_it_fits(column, encoding)) is not None:
+        return stored
+    if column.data.fault is not None:
+        return column
+    fitting = " or ".join(repr(one) for one in (*WRITTEN, None) if if_it_fits(column, one))
+    advice = f"It can be stored with {fitting}." if fitting else "Take it out of encodings."
+    if column.type.is_string and column.type.fits_a_list:
+        advice = "Take it out of encodings; text and bytes are always stored exactly."
+    raise ValueError(f"{quote(column.key)} holds {column.type}, and {NEEDS[encoding]}. {advice}")
+
+
+def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
+    data = column.data
+    if encoding in _FREE:
+        data = data.as_steps() if encoding == "sequence" else data.as_arrays()
+    held = data.type
+    if data.fault is not None or not can_hold(encoding, held):
+        return None
+    if encoding == "jpeg":
+        data = JpegData(column.key, data)
+        held = data.type
+    elif encoding == "sequence":
+        held = replace(as_steps(held), is_free=True)
+    elif encoding in _FREE:  # whose bytes state a dtype, so that no other part can decide it
+        held = replace(held, is_guess=False, is_free=True)
+    is_image = encoding == "jpeg" or (column.field.is_image and held.dtype == "bytes")
+    keeps_key = column.field.is_feature_list and encoding == "sequence"
+    field = replace(column.field, type=held, encoding=encoding, is_image=is_image)
+    return Column(field if keeps_key else replace(field, stored_key=None), data, column.origin)
+
+
+def as_in_source(column: Column, source: Schema) -> Column:
+    """What a map has made is stored as the source's column of that name was, if it can be."""
+    was: Field | None = source.get(column.key)
+    if was is None or was.encoding in (None, "jpeg") or column.field.encoding is not None:
+        return column
+    encoding = written_for(was.encoding, was.type)
+    spare: Written | None = "tensor" if encoding == "png" else encoding
+    return if_it_fits(column, encoding) or if_it_fits(column, spare) or column

@@ -1,0 +1,186 @@
+"""Arrays as other programs pack them: the bytes of `Raw`, and TensorFlow Datasets' layouts."""
+
+import math
+import zlib
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import empty_values, gather_runs, starts_of
+from nbfeed.findings.wording import counted, quote, size
+from nbfeed.records.codec.wire import Kind, Lists, WireColumn
+from nbfeed.records.encodings import lists, png
+from nbfeed.records.encodings.arrays import (
+    as_cells,
+    byte_sizes,
+    from_bytes,
+    marked_rows,
+    require_sizes,
+    single_values,
+)
+from nbfeed.records.encodings.common import MisfitError, Stored, TooLargeError
+from nbfeed.records.encodings.packed_code import packing_of, parse_code
+from nbfeed.schema.fields import Field
+from nbfeed.schema.types import shape_text
+
+__all__ = ["kind", "parse_code", "read", "write"]
+
+_MOST_INFLATION = 1032  # of a deflate stream
+_NONE = np.zeros(0, np.int64)
+
+
+def kind(field: Field) -> Kind:
+    return lists.kind(field) if packing_of(field).values == "list" else Kind.BYTES
+
+
+def write(field: Field, chunk: Chunk) -> WireColumn:
+    raise AssertionError("An export gives a packed column an encoding of its own first.")
+
+
+def read(field: Field, stored: Stored) -> Chunk:
+    packing, own, rows = packing_of(field), stored.own, stored.block.rows
+    if own is not None and packing.values == "list" and field.dtype == "uint64":
+        own = own._replace(values=own.values.astype(np.int64).view(np.uint64))  # which wrap
+    if packing.values == "list" and packing.levels < 2:
+        return _one_list(field, stored._replace(own=own))
+    counts = np.zeros(rows, np.int64)  # of the values in each row
+    if own is not None:
+        counts[own.rows] = np.diff(own.offsets if own.steps is None else own.offsets[own.steps])
+    if packing.values == "list":
+        return _two_levels(field, stored, lists.elements(field, own), counts)
+    if own is not None and not packing.levels:
+        single_values(field, own)
+    owners = np.repeat(np.arange(rows), counts)
+    values, shapes = _arrays(field, stored, owners)
+    if not packing.levels:
+        return as_cells(field, values, shapes, owners, rows)
+    if packing.levels == 2:
+        return _two_levels(field, stored, values, counts * field.type.width)
+    at = np.unique(np.concatenate([_NONE, *(part.rows for part in stored.parts)]))
+    if field.type.is_nested:
+        offsets, present = starts_of(shapes.prod(1)), marked_rows(field, at, rows)
+        return Chunk(field.type, rows, values, offsets, present, starts_of(counts))
+    cells = np.tile(np.array([0, *packing.shape], np.int64), (len(at), 1))
+    cells[:, 0] = counts[at]
+    return as_cells(field, values, cells, at, rows)
+
+
+def _one_list(field: Field, stored: Stored) -> Chunk:
+    held = field.type
+    chunk = lists.read(field, stored)
+    if held.has_shapes:  # its one open axis is not the first
+        shapes = np.tile(np.array([length or 0 for length in held.shape]), (chunk.rows, 1))
+        shapes[:, held.shape.index(None)] = np.diff(chunk.bounds()) // max(held.width, 1)
+        chunk.shapes = shapes * ~chunk.missing[:, None]
+    return chunk
+
+
+def _two_levels(field: Field, stored: Stored, values: Any, elements: Array) -> Chunk:
+    """`elements` counts those of each row."""
+    key, rows, width = packing_of(field).lengths_key or "", stored.block.rows, field.type.width
+    at, steps, lengths = _NONE, np.zeros(rows, np.int64), _NONE
+    if (found := stored.integers(key)) is not None:
+        at, lengths = found.rows, found.values.astype(np.int64)
+        steps[at] = np.diff(found.offsets)
+    # A length is cut to just past all that there is, so that no sum of them can overflow.
+    lengths = np.where(lengths < 0, len(values) + 1, np.minimum(lengths, len(values) + 1))
+    offsets, edges = starts_of(lengths * width), starts_of(steps)
+    if (differs := np.diff(offsets[edges]) != elements).any():
+        row = int(differs.argmax())
+        problem = f"holds {counted(elements[row], 'value')}, which the lengths in {quote(key)}"
+        raise MisfitError(field.name, f"{problem} do not add up to", row)
+    return Chunk(field.type, rows, values, offsets, marked_rows(field, at, rows), edges)
+
+
+def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
+    """The elements and the shape of each value. `owners` are their rows."""
+    packing, own, dtype = packing_of(field), stored.own, field.type.numpy
+    if own is None or not len(owners):
+        return empty_values(field.type), np.zeros((0, len(packing.axes)), np.int64)
+    if packing.values == "png":
+        values, shapes = png.arrays_of(field, own, owners, len(packing.axes), stored.limit)
+        if packing.levels:  # whose cells' shapes are made from the declared one
+            one = Field(field.name, replace(packing, levels=0).cell_type(field.dtype))
+            as_cells(one, values, shapes, np.arange(len(shapes)), len(shapes))
+        return values, shapes
+    shapes = _stated_shapes(field, stored, owners)
+    needed = byte_sizes(field, shapes, owners, dtype.itemsize, stored.limit)
+    data, sizes = own.values, np.diff(own.value_offsets)
+    if packing.values == "zlib":
+        data, sizes = _inflated(field, own, owners, stored.limit)
+    if None in packing.axes and packing.shape_key is None:
+        lengths, rest = np.divmod(sizes, np.maximum(needed, 1))
+        if (is_odd := (rest > 0) | ((needed == 0) & (sizes > 0))).any():
+            first = is_odd.argmax()
+            shape = [
+                None if a is None else int(n)
+                for a, n in zip(packing.axes, shapes[first], strict=True)
+            ]
+            problem = (
+                f"holds {counted(sizes[first], 'byte')}, but {field.dtype} of shape "
+                f"{shape_text(tuple(shape))} takes a multiple of {needed[first]:,}"
+            )
+            raise MisfitError(field.name, problem, owners[first])
+        shapes[:, packing.axes.index(None)], needed = lengths, sizes
+    require_sizes(field, shapes, needed, sizes, owners)
+    return from_bytes(data, dtype, packing.is_big_endian), shapes
+
+
+def _stated_shapes(field: Field, stored: Stored, owners: Array) -> Array:
+    """With 1 for an axis that is left to the bytes."""
+    packing = packing_of(field)
+    if packing.shape_key is not None:
+        return _integers(field, stored, packing.shape_key, owners, len(packing.axes))
+    if math.prod(max(axis, 1) for axis in packing.shape if axis is not None) > stored.limit:
+        problem = f"has the shape {packing.axes}, which is past the limit of {size(stored.limit)}"
+        raise TooLargeError(field.name, problem, owners[0])
+    shapes = np.ones((len(owners), len(packing.axes)), np.int64)
+    for place, axis in enumerate(packing.axes):
+        if isinstance(axis, str):
+            shapes[:, place] = _integers(field, stored, axis, owners, 1)[:, 0]
+        elif axis is not None:
+            shapes[:, place] = axis
+    return shapes
+
+
+def _integers(field: Field, stored: Stored, key: str, owners: Array, count: int) -> Array:
+    """The `count` integers that each of these rows has under another key."""
+    counts, found = np.zeros(stored.block.rows, np.int64), stored.integers(key)
+    if found is not None:
+        counts[found.rows] = np.diff(found.offsets)
+    if (is_odd := counts[owners] != count).any() or found is None:
+        row = owners[is_odd.argmax()]
+        problem = (
+            f"takes its shape from {quote(key)}, which holds {counted(counts[row], 'integer')}"
+        )
+        raise MisfitError(field.name, f"{problem} and not {count}", row)
+    picked = gather_runs(starts_of(counts), owners)[1]
+    return np.asarray(found.values[picked].astype(np.int64).reshape(len(owners), count))
+
+
+def _inflated(field: Field, own: Lists, owners: Array, limit: int) -> tuple[Array, Array]:
+    """All values end to end, and their sizes. The limit is on those of one record together."""
+    parts, room, last = [], limit, -1
+    for row, (start, stop) in zip(owners, pairwise(own.value_offsets.tolist()), strict=True):
+        room, last, data = room if row == last else limit, row, own.values[start:stop].data
+        try:
+            if len(data) * _MOST_INFLATION > room and _inflates_past(data, room):
+                raise TooLargeError(field.name, f"inflates past the limit of {size(limit)}", row)
+            parts.append(zlib.decompress(data))
+        except zlib.error:
+            problem = f"holds {counted(len(data), 'byte')} that are no whole zlib stream"
+            raise MisfitError(field.name, problem, row) from None
+        room -= len(parts[-1])
+    return np.frombuffer(b"".join(parts), np.uint8), np.array([*map(len, parts)], np.int64)
+
+
+def _inflates_past(data: Any, most: int) -> bool:
+    """It counts a little at a time, and keeps nothing."""
+    stream, step = zlib.decompressobj(), 1 << 12
+    for start in range(0, len(data), step):
+        if (most := most - len(stream.decompress(data[start : start + step]))) < 0:
+            return True
+    return False

@@ -1,0 +1,92 @@
+"""The `png` encoding: a cell's pixels, compressed with no loss."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbfeed.columns import Array, Chunk
+from nbfeed.columns.batch import to_batch
+from nbfeed.columns.chunk import string_parts
+from nbfeed.findings import DataError, finding
+from nbfeed.findings.wording import quote
+from nbfeed.imaging.headers import BadImageError, read_header
+from nbfeed.imaging.pixels import compressed, exact_pixels
+from nbfeed.records.codec.wire import Kind, Lists, WireColumn
+from nbfeed.records.encodings import raw
+from nbfeed.records.encodings.arrays import as_cells, byte_sizes, no_cells, single_values
+from nbfeed.records.encodings.common import (
+    MisfitError,
+    ParseCode,
+    Stored,
+    one_value_code,
+    tf_dtype,
+)
+from nbfeed.schema.encodings import NEEDS, Written, can_hold
+from nbfeed.schema.fields import Field
+from nbfeed.schema.types import ColumnType
+
+_LONGEST_SIDE = {"png": 1_000_000, "jpeg": 65_500}  # which libpng and libjpeg take
+
+kind = raw.kind
+
+
+def write(field: Field, chunk: Chunk) -> WireColumn:
+    edges, data = string_parts(images_of(field.name, chunk, "png"))
+    return WireColumn(field.key.encode(), Kind.BYTES, data, edges, None, 1, chunk.present)
+
+
+def images_of(key: str, chunk: Chunk, encoding: Written) -> Any:
+    """Each cell as a file's bytes, in an Arrow array."""
+    for shape in set(map(tuple, chunk.cell_shapes()[~chunk.missing].tolist())):
+        is_picture = can_hold(encoding, ColumnType(chunk.type.dtype, shape))
+        if not is_picture or max(shape) > _LONGEST_SIDE[encoding]:
+            message = f"{quote(key)} has a cell of shape {shape}, which {encoding!r} cannot hold"
+            sides = f"with sides of 1 to {_LONGEST_SIDE[encoding]:,}"
+            advice = f"{NEEDS[encoding]}, {sides}; 'tensor' takes any array"
+            raise DataError([finding("unsupported-type", message, advice, keys=[key])])
+    cells = [None if cell is None else compressed(cell, encoding) for cell in to_batch(chunk)]
+    return pa.array(cells, pa.large_binary())
+
+
+def read(field: Field, stored: Stored) -> Chunk:
+    own, rows = stored.own, stored.block.rows
+    if own is None or not len(at := single_values(field, own)):
+        return no_cells(field, rows)
+    return as_cells(field, *arrays_of(field, own, at, len(field.shape), stored.limit), at, rows)
+
+
+def arrays_of(field: Field, own: Lists, at: Array, rank: int, limit: int) -> tuple[Array, Array]:
+    """The elements and shapes of at least one PNG. That of floats has their bytes as channels."""
+    dtype, images = field.type.numpy, []
+    for place, (start, stop) in enumerate(pairwise(own.value_offsets.tolist())):
+        data = own.values[start:stop].tobytes()
+        try:
+            header = read_header(data)
+            stated = np.array([[header.height, header.width, header.channels]])
+            byte_sizes(field, stated, at[place:], 2 if dtype == np.uint16 else 1, limit)
+            pixels = np.atleast_3d(exact_pixels(data, header))
+        except BadImageError as error:
+            raise MisfitError(field.name, str(error), at[place]) from None
+        if dtype == np.float32 and pixels.dtype == np.uint8 and pixels.shape[2] == 4:
+            pixels = pixels.view("<f4")
+        if pixels.dtype != dtype:
+            raise MisfitError(field.name, f"has pixels of {pixels.dtype}, not {dtype}", at[place])
+        images.append(pixels)
+    shapes = np.array([image.shape for image in images], np.int64)
+    is_flat = rank == 2 and (shapes[:, 2] == 1).all()
+    return np.concatenate([image.ravel() for image in images]), shapes[:, : 2 if is_flat else 3]
+
+
+def parse_code(field: Field) -> ParseCode:
+    return one_value_code(
+        field, lambda cell: f"tf.ensure_shape({decode_png(field, cell)}, {list(field.shape)})"
+    )
+
+
+def decode_png(field: Field, cell: str) -> str:
+    if field.dtype == "float32":
+        return f"tf.bitcast(tf.io.decode_png({cell}), tf.float32)[..., None]"
+    pixels = f"tf.io.decode_png({cell}, dtype={tf_dtype(field.type)})"
+    return pixels + "[..., 0]" * (len(field.shape) == 2)

@@ -1,0 +1,189 @@
+"""The `tensor` encoding: a cell as `tf.io.serialize_tensor` writes it, with its dtype and shape."""
+
+import math
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from google.protobuf.message import DecodeError
+
+from nbfeed.columns import Array, Chunk
+from nbfeed.columns.chunk import string_parts, strings_from
+from nbfeed.findings.wording import counted
+from nbfeed.records.codec import current_codec
+from nbfeed.records.codec.wire import Kind, Lists, WireColumn, varint
+from nbfeed.records.encodings import raw
+from nbfeed.records.encodings.arrays import (
+    as_cells,
+    byte_sizes,
+    from_bytes,
+    no_cells,
+    require_sizes,
+    single_values,
+)
+from nbfeed.records.encodings.common import (
+    MisfitError,
+    ParseCode,
+    Stored,
+    one_value_code,
+    tf_dtype,
+)
+from nbfeed.records.encodings.lists import as_text
+from nbfeed.records.messages import PlainTensor
+from nbfeed.schema.encodings import MOST_AXES
+from nbfeed.schema.fields import Field
+from nbfeed.schema.types import ColumnType
+
+# By TensorFlow's number: the dtype, and the list that may hold its elements in place of the
+# content, with the type in which that list's numbers are the elements' bits.
+_DTYPES = {
+    1: ("float32", "float_val", "<u4"),
+    2: ("float64", "double_val", "<u8"),
+    3: ("int32", "int_val", "<i4"),
+    4: ("uint8", "int_val", "u1"),
+    5: ("int16", "int_val", "<i2"),
+    6: ("int8", "int_val", "i1"),
+    7: ("bytes", "string_val", "O"),
+    8: ("complex64", "scomplex_val", "<u4"),
+    9: ("int64", "int64_val", "<i8"),
+    10: ("bool", "bool_val", "u1"),
+    17: ("uint16", "int_val", "<u2"),
+    18: ("complex128", "dcomplex_val", "<u8"),
+    19: ("float16", "half_val", "<u2"),
+    22: ("uint32", "uint32_val", "<u4"),
+    23: ("uint64", "uint64_val", "<u8"),
+}
+_NUMBERS = {dtype: number for number, (dtype, _, _) in _DTYPES.items()}
+_BFLOAT16 = 14
+_NOTHING = pa.scalar(b"", pa.large_binary())
+
+kind = raw.kind
+
+
+def write(field: Field, chunk: Chunk) -> WireColumn:
+    held = chunk.type
+    if held.is_string:
+        cells = _string_tensors(chunk)
+    else:
+        start = _number(held), held.numpy.itemsize
+        if held.ragged:
+            listed = [_header(*start, *shape) for shape in chunk.cell_shapes().tolist()]
+            headers = pa.array(listed, pa.large_binary())
+        else:
+            headers = pa.scalar(_header(*start, *held.shape), pa.large_binary())
+        data, edges = raw.cell_bytes(chunk)
+        cells = pc.binary_join_element_wise(headers, strings_from("bytes", edges, data), _NOTHING)
+    edges, data = string_parts(cells)
+    return WireColumn(field.key.encode(), Kind.BYTES, data, edges, None, 1, chunk.present)
+
+
+def read(field: Field, stored: Stored) -> Chunk:
+    held, own, rows = field.type, stored.own, stored.block.rows
+    if own is None or not len(at := single_values(field, own)):
+        return no_cells(field, rows)
+    found = current_codec().read_tensors(own.values, own.value_offsets)
+    if found is not None and found.dtype_number == _number(held) and not held.is_string:
+        needed = byte_sizes(field, found.shapes, at, held.numpy.itemsize, stored.limit)
+        if (needed == found.sizes).all():
+            edges = np.stack([found.starts, found.starts + found.sizes], 1).ravel()
+            runs = strings_from("bytes", edges, own.values).take(np.arange(0, len(edges), 2))
+            values = from_bytes(string_parts(runs)[1][: needed.sum()], held.numpy)
+            return as_cells(field, values, found.shapes, at, rows)
+    return as_cells(field, *_by_protobuf(field, own, at, stored.limit), at, rows)
+
+
+def parse_code(field: Field) -> ParseCode:
+    dtype, shape = tf_dtype(field.type), list(field.shape)
+    return one_value_code(
+        field, lambda cell: f"tf.ensure_shape(tf.io.parse_tensor({cell}, {dtype}), {shape})"
+    )
+
+
+def widest_type(own: Lists) -> ColumnType:
+    """The dtype and rank of the first of at least one value."""
+    row = own.rows[(np.diff(own.offsets) > 0).argmax()]
+    if own.kind != Kind.BYTES or own.steps is not None:
+        what = own.kind.field_name if own.steps is None else "feature list"
+        raise MisfitError(own.key, f"is a {what}, and not one value of bytes", row)
+    first = _message(own.key, own.values[own.value_offsets[0] : own.value_offsets[1]], row)
+    return ColumnType(_DTYPES[first.dtype][0], (None,) * len(first.shape.dim))
+
+
+def _number(held: ColumnType) -> int:
+    return _NUMBERS["bytes" if held.is_string else "int64" if held.is_time else held.numpy.name]
+
+
+@lru_cache(1 << 12)
+def _header(number: int, itemsize: int, *shape: int) -> bytes:
+    """All that comes before the content."""
+    message = PlainTensor(dtype=number, shape={"dim": [{"size": n} if n else {} for n in shape]})
+    message.shape.SetInParent()
+    size = itemsize * math.prod(shape)
+    return bytes(message.SerializeToString() + (b"\x22" + varint(size) if size else b""))
+
+
+def _string_tensors(chunk: Chunk) -> Any:
+    strings = chunk.values.cast(pa.large_binary()).fill_null(b"").to_pylist()
+    cells = zip(chunk.cell_shapes().tolist(), pairwise(chunk.bounds().tolist()), strict=True)
+    tensors = [
+        _header(_NUMBERS["bytes"], 0, *shape)
+        + PlainTensor(string_val=strings[start:stop]).SerializeToString()
+        for shape, (start, stop) in cells
+    ]
+    return pa.array(tensors, pa.large_binary())
+
+
+def _message(key: str, data: Array, row: int) -> Any:
+    try:
+        message = PlainTensor.FromString(data.tobytes())
+    except DecodeError:
+        message = PlainTensor()
+    if message.dtype == _BFLOAT16:
+        raise MisfitError(key, "holds a tensor of bfloat16, which NumPy does not have", row)
+    has_shape = message.HasField("shape") and not message.shape.unknown_rank
+    if message.dtype not in _DTYPES or not has_shape or len(message.shape.dim) > MOST_AXES:
+        problem = f"holds {counted(len(data), 'byte')} that are no serialised tensor"
+        raise MisfitError(key, problem, row)
+    return message
+
+
+def _by_protobuf(field: Field, own: Lists, at: Array, limit: int) -> tuple[Any, Array]:
+    """The elements and shapes of tensors in any form that `tf.io.parse_tensor` takes."""
+    held, number, shapes, parts = field.type, _number(field.type), [], []
+    for place, (start, stop) in enumerate(pairwise(own.value_offsets.tolist())):
+        message = _message(field.name, own.values[start:stop], at[place])
+        shapes.append(shape := tuple(axis.size for axis in message.shape.dim))
+        if (message.dtype, len(shape)) != (number, len(held.shape)):
+            problem = (
+                f"holds a tensor of {_DTYPES[message.dtype][0]} and shape {shape}, among tensors "
+                f"of {held.dtype} with {counted(len(held.shape), 'axis', 'axes')}"
+            )
+            raise MisfitError(field.name, problem, at[place])
+        parts.append(_content(field, message, np.array([shape], np.int64), at[place:], limit))
+    stacked = np.array(shapes, np.int64).reshape(len(at), len(held.shape))
+    if not held.is_string:
+        return from_bytes(np.concatenate(parts), held.numpy), stacked
+    strings = pa.array(np.concatenate(parts), pa.large_binary())
+    return (as_text(field, strings) if held.dtype == "text" else strings), stacked
+
+
+def _content(field: Field, message: Any, shape: Array, at: Array, limit: int) -> Array:
+    """One tensor's bytes, or its strings. A short list of numbers repeats its last one."""
+    itemsize, (_, name, bits) = field.type.numpy.itemsize, _DTYPES[message.dtype]
+    needed, listed = byte_sizes(field, shape, at, itemsize, limit), getattr(message, name)
+    if field.type.is_string:
+        if len(listed) != needed[0] // itemsize:
+            problem = f"holds {counted(len(listed), 'string')}, but has the shape"
+            raise MisfitError(field.name, f"{problem} {tuple(shape[0].tolist())}", at[0])
+        return np.fromiter(listed, object, len(listed))
+    content = np.frombuffer(message.content, np.uint8)
+    if listed and not len(content):
+        numbers = np.array(listed, np.uint64 if bits == "<u8" else np.int64)
+        content = numbers.astype(bits).view(np.uint8)
+        repeats = max(int(needed[0]) - len(content), 0) // itemsize
+        content = np.concatenate([content, np.tile(content[-itemsize:], repeats)])
+    require_sizes(field, shape, needed, np.array([len(content)]), at)
+    return content

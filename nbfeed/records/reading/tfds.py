@@ -1,0 +1,214 @@
+"""A folder that TensorFlow Datasets has written: its splits, and the files of each."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import counted, joined, names, printable, quote, quote_path, size
+from nbfeed.records.reading.location import Digest, Location, locate
+from nbfeed.records.reading.tfds_features import Unknown, fields_of
+from nbfeed.schema.fields import Field
+from nbfeed.storage.given import Name
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.store_paths import AnyPath, entries_of, is_folder
+
+Result = TypeVar("Result")
+
+_INFO, _FEATURES = "dataset_info.json", "features.json"
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_LARGEST_FILE = 64 << 20
+_LEVELS_ABOVE = 2  # a data set's name, then any configuration, hold the folder of a version
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`splits` gives each split's files by name, with the records that each is said to hold."""
+
+    path: AnyPath
+    files: frozenset[str]
+    format: str
+    splits: dict[str, dict[str, int | None]]
+
+    @classmethod
+    def at(cls, path: AnyPath) -> "Folder":
+        files = frozenset(entry.name for entry in entries_of(path))
+        return _from_json(path / _INFO, lambda info: cls(path, files, *_splits(info)))
+
+    def paths(self, split: str) -> list[AnyPath]:
+        """Only names that are in the folder count, so none can lead out of it."""
+        return [self.path / name for name in self.splits[split] if name in self.files]
+
+    def features(self) -> list[Field | Unknown]:
+        if _FEATURES not in self.files:
+            return [Unknown("", f"has no {_FEATURES}")]
+        return _from_json(self.path / _FEATURES, lambda told: fields_of(told, self._labels))
+
+    def _labels(self, name: str) -> list[str]:
+        text = _read(self.path / name).decode("utf-8-sig") if name in self.files else ""
+        return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+class SplitLocation(Location):
+    def __init__(
+        self, folder: Folder, split: str, paths: Sequence[AnyPath], cache: Path | None = None
+    ) -> None:
+        super().__init__(paths, False, cache)
+        features, self.split, self._listed = folder.features(), split, folder.splits[split]
+        self.described = tuple(one for one in features if isinstance(one, Field))
+        self.findings += [_note(one, folder) for one in features if isinstance(one, Unknown)]
+
+    def mismatches(self, digests: Mapping[AnyPath, Digest]) -> list[Finding]:
+        found = super().mismatches(digests)
+        for path, digest in digests.items():
+            listed = self._listed[path.name]
+            if listed not in (None, digest.rows) and not digest.is_damaged:
+                held = counted(digest.rows, "record")
+                message = f"{quote_path(path)} holds {held}, where {_INFO} lists {listed:,}"
+                advice = "copy the shard again; on_error='skip' reads it as it is"
+                return [*found, finding("mixed-export", message, advice)]
+        return found
+
+
+@remembering()
+def locate_split(
+    given: Sequence[Name], start: Path, split: str | None, cache: Path | None
+) -> Location:
+    """The files of a split or, with none, as `locate` finds them. Paths count from `start`."""
+    top = start / given[0]
+    if split is None:
+        location = locate(given, start, cache)
+        if len(given) == 1 and is_folder(top) and (folder := folder_of(location.paths[0])):
+            location.findings.append(_unnamed(folder))
+        return location
+    if len(given) > 1 or not is_folder(top):
+        raise NotADirectoryError(
+            f"split is for one folder of TensorFlow Datasets, but {quote_path(given[-1])} is "
+            f"{'one of several paths' if len(given) > 1 else 'no folder'}. "
+            f"Name the folder that holds {_INFO}."
+        )
+    folder = Folder.at(_version_folder(top))
+    if folder.format != "tfrecord":
+        raise ValueError(
+            f"The files in {quote_path(folder.path)} are {quote(folder.format)}, not TFRecord. "
+            "Prepare the data set again with file_format='tfrecord'."
+        )
+    if split not in folder.splits:
+        raise ValueError(
+            f"{quote_path(folder.path)} has no split {quote(split)}. "
+            f"It has {names(folder.splits)}; for a part of one, use Feed.select."
+        )
+    if not (paths := folder.paths(split)):
+        raise FileNotFoundError(
+            f"{quote_path(folder.path)} has no file of the split {quote(split)}, such as "
+            f"{quote_path(next(iter(folder.splits[split]), ''))}. Copy its shards there."
+        )
+    return SplitLocation(folder, split, paths, cache)
+
+
+def folder_of(shard: AnyPath) -> Folder | None:
+    """That which lists this file. Other libraries write a `dataset_info.json` too."""
+    try:
+        folder = Folder.at(shard.parent) if (shard.parent / _INFO).is_file() else None
+    except ValueError:
+        return None
+    return folder if folder and any(shard.name in one for one in folder.splits.values()) else None
+
+
+def location_of(paths: Sequence[AnyPath]) -> Location:
+    """Exactly these files, as shards of a split if that is what they all are."""
+    folder, given = folder_of(paths[0]), {path.name for path in paths}
+    split = (
+        next((s for s in folder.splits if given <= set(folder.splits[s])), None) if folder else None
+    )
+    if folder is None or split is None:
+        return Location(paths, False)
+    try:
+        return SplitLocation(folder, split, paths)
+    except ValueError as error:
+        location = Location(paths, False)
+        note = finding("unknown-feature", str(error), "the keys are shown as they are stored")
+        location.findings.append(replace(note, severity="warning"))
+        return location
+
+
+def _version_folder(top: AnyPath) -> AnyPath:
+    level = [top]
+    for _ in range(_LEVELS_ABOVE + 1):
+        if len(found := [one for one in level if (one / _INFO).is_file()]) == 1:
+            return found[0]
+        if found:
+            listed = joined(sorted(map(quote_path, found)))
+            raise ValueError(f"{quote_path(top)} holds several data sets: {listed}. Name one.")
+        level = [one / entry.name for one in level for entry in entries_of(one) if entry.is_dir()]
+    raise FileNotFoundError(
+        f"{quote_path(top)} has no {_INFO}, so it is no folder of TensorFlow Datasets. "
+        "Leave split out, or name the folder of one data set."
+    )
+
+
+def _splits(info: Any) -> tuple[str, dict[str, dict[str, int | None]]]:
+    form, splits = info.get("fileFormat") or "tfrecord", {}
+    for split in info["splits"]:
+        lengths = [int(length) for length in split.get("shardLengths", ())]
+        count, files = len(lengths) or min(int(split.get("numShards", 0)), 100_000), {}
+        for index in range(count):
+            parts = {
+                "DATASET": info["name"],
+                "SPLIT": split["name"],
+                "FILEFORMAT": form,
+                "SHARD_INDEX": f"{index:05}",
+                "NUM_SHARDS": f"{count:05}",
+                "SHARD_X_OF_Y": f"{index:05}-of-{count:05}",
+            }
+            name = split.get("filepathTemplate") or _TEMPLATE
+            for part, value in parts.items():
+                name = name.replace(f"{{{part}}}", value)
+            files[name] = lengths[index] if lengths else None
+        splits[str(split["name"])] = files
+    return str(form), splits
+
+
+def _read(path: AnyPath) -> bytes:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise ValueError(f"{quote_path(path.name)} is over {size(_LARGEST_FILE)}")
+    return path.read_bytes()
+
+
+def _from_json(path: AnyPath, understand: Callable[[Any], Result]) -> Result:
+    try:
+        return understand(json.loads(_read(path)))
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        IndexError,
+        RecursionError,
+        OverflowError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(
+            f"{quote_path(path)} is not as TensorFlow Datasets writes it "
+            f"({printable(cause[:200])}). Copy it again, or read the shards without split."
+        ) from None
+
+
+def _note(unknown: Unknown, folder: Folder) -> Finding:
+    named = quote(unknown.key) if unknown.key else quote_path(folder.path)
+    message = f"{named} {unknown.what}, so its keys are read as they are stored"
+    advice = "decode them in a map, or give encodings for them"
+    return finding("unknown-feature", message, advice, keys=[unknown.key] * bool(unknown.key))
+
+
+def _unnamed(folder: Folder) -> Finding:
+    return finding(
+        "unnamed-split",
+        f"{quote_path(folder.path)} is a TensorFlow Datasets folder with the "
+        f"{'split' if len(folder.splits) == 1 else 'splits'} {names(folder.splits)}, and all its "
+        "files are read as one, as they are stored",
+        f"pass split={quote(next(iter(folder.splits)))} to open_tfrecord, for one split with its "
+        "dtypes, shapes and class names",
+    )

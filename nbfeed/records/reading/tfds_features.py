@@ -1,0 +1,126 @@
+"""The `features.json` of a TensorFlow Datasets folder, as fields under flat keys."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nbfeed.findings.wording import quote
+from nbfeed.schema.encodings import MOST_AXES, Packing, is_number
+from nbfeed.schema.fields import Field
+from nbfeed.schema.types import ColumnType, Shape
+
+LabelsOf = Callable[[str], list[str]]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A feature that stays as stored. `what` continues a sentence that starts with its key."""
+
+    key: str
+    what: str
+
+
+@dataclass(frozen=True)
+class _Place:
+    """`file` starts the name of its file of labels. `lengths` are those of the lists around it."""
+
+    key: str = ""
+    file: str = ""
+    lengths: Shape = ()
+
+    def inner(self, name: str) -> "_Place":
+        key, file = f"{self.key}/" * bool(self.key), f"{self.file}-" * bool(self.file)
+        return _Place(key + name, file + name.replace("/", "."), self.lengths)
+
+    def listed(self, length: int | None) -> "_Place":
+        return replace(self, lengths=(*self.lengths, length))
+
+
+def fields_of(features: Any, labels_of: LabelsOf) -> list[Field | Unknown]:
+    """`labels_of` takes a file's name. Raises as Python does where the JSON has another form."""
+    return list(_walk(features, _Place(), labels_of))
+
+
+def _walk(feature: Any, place: _Place, labels_of: LabelsOf) -> Iterator[Field | Unknown]:
+    if (content := feature.get("featuresDict")) is not None:
+        for name, inner in sorted(content.get("features", {}).items()):
+            yield from _walk(inner, place.inner(name), labels_of)
+    elif (content := feature.get("sequence")) is not None:
+        length = _axis(content.get("length", 0))
+        yield from _walk(content["feature"], place.listed(length), labels_of)
+    elif (content := feature.get("translation")) is not None:
+        if content.get("variableLanguagesPerExample"):
+            content, place = {"languages": ["language", "translation"]}, place.listed(None)
+        yield from (_field(place.inner(name), "text") for name in content["languages"])
+    else:
+        yield _leaf(feature, place, labels_of)
+
+
+def _leaf(feature: Any, place: _Place, labels_of: LabelsOf) -> Field | Unknown:
+    if "text" in feature:
+        return _field(place, "text")
+    if "classLabel" in feature:
+        field = _field(place, "int64")
+        classes = tuple(enumerate(labels_of(f"{place.file}.labels.txt")))
+        return field if isinstance(field, Unknown) else replace(field, classes=classes)
+    if (content := feature.get("video")) is not None:  # which is stored as its frames
+        return _image(content, place.listed(_shape(content)[0]), _shape(content)[1:])
+    if (content := feature.get("image")) is not None:
+        return _image(content, place, _shape(content))
+    content = feature.get("tensor") or feature.get("boundingBox") or feature.get("audio")
+    values = None if content is None else content.get("encoding", "none").lower()
+    if values not in ("none", "bytes", "zlib") or (
+        content.get("fileFormat", "") and values != "none"
+    ):
+        kind = str(feature.get("pythonClassName", feature.get("type"))).rpartition(".")[2]
+        return Unknown(place.key, f"is a feature of the kind {quote(kind)}")
+    dtype = "bytes" if content["dtype"] == "string" else content["dtype"]
+    return _field(place, dtype, _shape(content), "list" if values == "none" else values)
+
+
+def _image(content: Any, place: _Place, shape: Shape) -> Field | Unknown:
+    """Those of 8 bits stay encoded, as all images do. Others are measurements, such as depths."""
+    if content["dtype"] == "uint8":
+        field = _field(place, "bytes")
+        return field if isinstance(field, Unknown) else replace(field, is_image=True)
+    if content["dtype"] in ("uint16", "float32") and shape[2:] == (1,):
+        return _field(place, content["dtype"], shape, "png")
+    return Unknown(place.key, f"is an image of {quote(content['dtype'])} with several channels")
+
+
+def _field(place: _Place, dtype: str, shape: Shape = (), values: Any = "list") -> Field | Unknown:
+    if dtype not in ("text", "bytes") and not _is_number(dtype, values):
+        return Unknown(place.key, f"has the dtype {quote(dtype)}")
+    packing, key, levels = Packing(values, shape, len(place.lengths)), place.key, len(place.lengths)
+    if values in ("bytes", "zlib") and shape.count(None) > 1:
+        packing, key = replace(packing, shape_key=f"{key}/shape"), f"{key}/value"
+    if levels == 2:
+        packing = replace(packing, lengths_key=f"{key}/ragged_row_lengths_0")
+        key = f"{key}/ragged_flat_values"
+    if levels > 2 or len(shape) + levels > MOST_AXES or not packing.is_readable:
+        return Unknown(place.key, "varies in more ways than arrays or lists of lists can")
+    held = packing.cell_type(dtype)
+    if not held.is_nested:
+        held = ColumnType(dtype, (*place.lengths, *shape))
+    if values == "list" and held.fits_a_list and dtype != "uint64":
+        return Field(key, held)
+    return Field(place.key, held, encoding=packing, stored_key=None if key == place.key else key)
+
+
+def _is_number(dtype: str, values: str) -> bool:
+    is_known = (
+        dtype in np.sctypeDict and is_number(np.dtype(dtype)) and np.dtype(dtype).name == dtype
+    )
+    return is_known and not (values == "list" and np.dtype(dtype).kind == "c")
+
+
+def _shape(content: Any) -> Shape:
+    return tuple(map(_axis, content.get("shape", {}).get("dimensions", ())))
+
+
+def _axis(given: Any) -> int | None:
+    if (length := int(given)) >= 2**31:
+        raise ValueError(f"it has an axis of {length:,}")
+    return None if length < 0 else length

@@ -1,0 +1,262 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+import tracemalloc
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import judge
+from support.arrays import assert_same, random_array, write_examples
+from support.tfds import library, write_folder
+from support.tools import needs
+
+import nbfeed
+
+ROWS = range(3)
+
+
+def arrays(dtype, shape_of):
+    return [random_array(dtype, shape_of(row), row) for row in ROWS]
+
+
+def kinds(f):
+    """Each key's feature, and its values in three rows."""
+
+    def tensor(dtype, shape, encoding="none"):
+        return f.Tensor(shape=shape, dtype=np.dtype(dtype).type, encoding=encoding)
+
+    return {
+        "int8": (f.Scalar(np.int8), arrays("int8", lambda n: ())),
+        "bool": (tensor("bool", (2,)), arrays("bool", lambda n: (2,))),
+        "wrapped": (tensor("uint64", (4,)), arrays("uint64", lambda n: (4,))),
+        "first_open": (tensor("float32", (None, 2)), arrays("float32", lambda n: (n, 2))),
+        "last_open": (tensor("int32", (2, None)), arrays("int32", lambda n: (2, n + 1))),
+        "bytes": (tensor("float64", (2, 2), "bytes"), arrays("float64", lambda n: (2, 2))),
+        "zlib": (tensor("uint16", (None, 3), "zlib"), arrays("uint16", lambda n: (n + 1, 3))),
+        "all_open": (
+            tensor("int16", (None, None), "zlib"),
+            arrays("int16", lambda n: (n + 1, 3 - n)),
+        ),
+        "steps": (f.Sequence(tensor("float32", (2,))), arrays("float32", lambda n: (n, 2))),
+        "two_steps": (f.Sequence(np.int64, length=2), arrays("int64", lambda n: (2,))),
+        "byte_steps": (
+            f.Sequence(tensor("float64", (2,), "zlib")),
+            arrays("float64", lambda n: (n, 2)),
+        ),
+        "depth": (
+            f.Image(shape=(None, None, 1), dtype=np.float32),
+            arrays("float32", lambda n: (n + 1, 2, 1)),
+        ),
+        "depth16": (
+            f.Image(shape=(2, 2, 1), dtype=np.uint16),
+            arrays("uint16", lambda n: (2, 2, 1)),
+        ),
+        "depths": (
+            f.Sequence(f.Image(shape=(2, 2, 1), dtype=np.float32)),
+            arrays("float32", lambda n: (n, 2, 2, 1)),
+        ),
+        "audio": (f.Audio(), [np.arange(n + 1) for n in ROWS]),
+    }
+
+
+NESTED = [[[1, 2], [], [3]], [], [[4]]]
+PIXELS = arrays("uint8", lambda n: (n + 2, 3, 3))
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    f = library().features
+    features = {key: feature for key, (feature, _) in kinds(f).items()} | {
+        "user": {"name": f.Text(), "score": np.float64, "blob": np.str_},
+        "label": f.ClassLabel(names=["cat", "dog é", "eel"]),
+        "image": f.Image(),
+        "box": f.BBoxFeature(),
+        "maybe": f.Tensor(shape=(), dtype=np.int64, optional=True),
+        "episode": f.Dataset(
+            {
+                "move": f.ClassLabel(names=["left", "right"]),
+                "ids": f.Sequence(np.int32),
+                "seen": f.Tensor(shape=(None,), dtype=np.int32, encoding="bytes"),
+                "frame": f.Image(),
+            }
+        ),
+        "said": f.Translation(["de", "en"]),
+    }
+    rows = [
+        {key: values[n] for key, (_, values) in kinds(f).items()}
+        | {
+            "user": {"name": f"a\x08{n}", "score": 0.1, "blob": b"\xff"},
+            "label": n,
+            "image": PIXELS[n],
+            "box": f.BBox(0.0, 0.25, 0.5, 0.75),
+            "maybe": n or None,
+            "episode": [
+                {"move": 1, "ids": ids, "seen": np.int32(ids), "frame": PIXELS[0]}
+                for ids in NESTED[n]
+            ],
+            "said": {"de": "ja", "en": "yes"},
+        }
+        for n in ROWS
+    ]
+    return write_folder(
+        tmp_path_factory.mktemp("tfds"), features, {"train": rows, "test": rows[:1]}
+    )
+
+
+@pytest.fixture
+def folder(written, tmp_path):
+    return shutil.copytree(written, tmp_path / "toy" / "1.0.0")
+
+
+def edit(path, change):
+    told = json.loads(path.read_text())
+    change(told)
+    path.write_text(json.dumps(told))
+
+
+def test_arrays_have_their_dtypes_and_shapes(written, codec):
+    records = nbfeed.open_tfrecord(written, split="train")
+    x, parsed = records.to_arrays()[0], list(judge.run_parse_code(records.parse_code()))
+    backwards = nbfeed.Feed(records).select([2, 1, 0]).batch(0)
+    for key, (_, values) in kinds(library().features).items():
+        assert_same(x[key], values)
+        assert_same(backwards[key], values[::-1])
+        assert_same([row[key] for row in parsed], values)
+
+
+def test_dicts_labels_images_and_lists_of_lists(written):
+    records = nbfeed.open_tfrecord(written, split="train")
+    x, parsed = records.to_arrays()[0], list(judge.run_parse_code(records.parse_code()))
+    assert x["user/name"].tolist() == ["a\x080", "a\x081", "a\x082"]
+    assert (x["user/blob"][0], x["said/de"][0]) == (b"\xff", "ja")
+    assert_same(x["user/score"], [np.float64(np.float32(0.1))] * 3)
+    assert x["maybe"].tolist() == [None, 1, 2]
+    assert x["box"].tolist() == [[0, 0.25, 0.5, 0.75]] * 3
+    assert records.schema["label"].class_names == {0: "cat", 1: "dog é", 2: "eel"}
+    assert records.schema["episode/move"].class_names == {0: "left", 1: "right"}
+    assert_same((Image.open(io.BytesIO(cell)) for cell in x["image"]), PIXELS)
+    assert_same([row["image"] for row in parsed], PIXELS)
+    assert [len(frames) for frames in x["episode/frame"]] == [3, 0, 1]
+    for key in "episode/ids", "episode/seen":
+        assert x[key].tolist() == NESTED == [row[key].to_list() for row in parsed]
+    assert not [key for key in x if key.endswith(("/shape", "/value", "_0", "_values"))]
+
+
+def test_a_split_is_sound_and_can_be_copied_or_mapped(tf, written):
+    records = nbfeed.open_tfrecord(written, split="train")
+    assert [f.code for f in nbfeed.check(records).findings if f.severity != "info"] == [
+        "missing-values"
+    ]
+    for name, source in ("copy", records), ("mapped", nbfeed.Feed(records, batch_size=2).map(dict)):
+        nbfeed.write_tfrecord(name, source, ignore=["missing-values"])
+        again = nbfeed.open_tfrecord(name)
+        assert again.to_arrow().to_pydict() == records.to_arrow().to_pydict()
+        assert again.schema["label"].class_names == records.schema["label"].class_names
+    assert judge.records(tf, ["copy"]) == judge.records(tf, sorted(written.glob("*-train.*")))
+
+
+def test_it_needs_neither_library(written):
+    code = (
+        "import sys, nbfeed; sys.modules.update(tensorflow=None, tensorflow_datasets=None);"
+        f"print(nbfeed.read_tfrecord({str(written.parent)!r}, split='test')['all_open'][0].shape)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(1, 3)\n"
+
+
+def test_without_a_split_all_is_read_as_stored_with_a_warning(written):
+    with pytest.warns(nbfeed.DataWarning, match="(?s)splits 'train' and 'test'.*split='train'"):
+        frame = nbfeed.read_tfrecord(written)
+    assert len(frame) == 4
+    assert isinstance(frame["all_open/value"][0], bytes)
+
+
+def test_an_unknown_kind_stays_as_stored_with_a_note(folder):
+    unknown = {"pythonClassName": "their.Mesh", "jsonFeature": {"json": "{}"}}
+    edit(
+        folder / "features.json", lambda told: told["featuresDict"]["features"].update(zlib=unknown)
+    )
+    with pytest.warns(nbfeed.DataWarning, match="'zlib' is a feature of the kind 'Mesh'"):
+        frame = nbfeed.read_tfrecord(folder, split="test")
+    assert isinstance(frame["zlib"][0], bytes)
+    assert frame["bytes"][0].shape == (2, 2)
+
+
+def test_three_levels_stay_as_stored(tmp_path):
+    f = library().features
+    folder = write_folder(
+        tmp_path, {"x": f.Sequence(f.Sequence(f.Sequence(np.int64)))}, {"a": [{"x": [[[1]]]}]}
+    )
+    with pytest.warns(nbfeed.DataWarning, match="'x' varies in more ways"):
+        assert "x/ragged_row_lengths_1" in nbfeed.read_tfrecord(folder, split="a")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "split", "told"),
+    [
+        (lambda f: None, "valid", "no split 'valid'. It has 'train' and 'test'"),
+        (lambda f: (f / "dataset_info.json").unlink(), "test", "has no dataset_info.json"),
+        (lambda f: (f / "features.json").write_text("{"), "test", "features.json' is not as"),
+        (lambda f: (f / "dataset_info.json").write_text("[]"), "test", "info.json' is not as"),
+        (lambda f: next(f.glob("*-test.*")).unlink(), "test", "no file of the split 'test'"),
+        (lambda f: shutil.copytree(f, f.with_name("2.0.0")), "test", "several data sets"),
+        (
+            lambda f: shutil.copy(*sorted(f.glob("*-t*.tf*"))),
+            "train",
+            "holds 1 record, where .* lists 3",
+        ),
+        (
+            lambda f: edit(f / "dataset_info.json", lambda t: t.update(fileFormat="array_record")),
+            "test",
+            "not TFRecord",
+        ),
+        (
+            lambda f: edit(f / "dataset_info.json", lambda t: t.update(name="../1.0.0/toy")),
+            "test",
+            "no file of",
+        ),
+    ],
+)
+def test_a_folder_that_does_not_fit_says_why(folder, spoil, split, told):
+    spoil(folder)
+    with pytest.raises((ValueError, OSError), match=told):
+        nbfeed.read_tfrecord(folder.parent, split=split)
+
+
+@pytest.mark.parametrize(
+    ("row", "told"),
+    [
+        ({"zlib": zlib.compress(bytes(60_000_000))}, "'zlib' inflates past the limit of 1 MB"),
+        ({"zlib": zlib.compress(bytes(6))[:-2]}, "'zlib' holds .* no whole zlib stream"),
+        ({"bytes": bytes(8)}, r"'bytes' holds 8 bytes, but float64 of shape \(2, 2\) takes 32"),
+        ({"bool": [1]}, r"'bool' holds 1 value, which do not have the shape \(2,\)"),
+        ({"all_open/value": b"", "all_open/shape": [2**40, 2**40]}, "past the limit"),
+        (
+            {
+                "episode/ids/ragged_flat_values": [1],
+                "episode/ids/ragged_row_lengths_0": [2**63 - 1, 2**63 - 1, 3],
+            },
+            "do not add up",
+        ),
+        ({"depth": b"\x89PNG"}, "'depth' is"),
+    ],
+)
+def test_a_record_that_does_not_fit_is_named_in_little_memory(tf, folder, row, told):
+    write_examples(tf, str(next(folder.glob("*-test.*"))), [row])
+    tracemalloc.start()
+    with pytest.raises(nbfeed.DataError, match=f"{told}.*in record 0 of"):
+        nbfeed.read_tfrecord(folder, split="test", max_record_bytes=1_000_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
+def test_a_split_as_a_dask_frame(written):
+    needs("dask.dataframe")
+    records = nbfeed.open_tfrecord(written, split="train", columns=["all_open", "episode/ids"])
+    frame = records.to_dask(partition_bytes=1000).compute(scheduler="sync")
+    assert_same(frame["all_open"], records.to_pandas()["all_open"])
+    assert frame["episode/ids"].tolist() == NESTED
