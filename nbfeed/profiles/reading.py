@@ -30,7 +30,7 @@ _DTYPE = re.compile(
     r"text|bytes|decimal|null|bool|u?int(8|16|32|64)|float(16|32|64)"
     r"|(datetime|timedelta)64\[([1-9]\d{0,5})?([YMWDhm]|[munpfa]?s)\]"
 )
-_TIME = re.compile(r"-?\d{3,19}(-\d\d){0,2}(T\d\d(:\d\d){0,2}(\.\d{1,18})?)?")
+_TIME = re.compile(r"-?\d{3,19}(-\d\d){0,2}([T ]\d\d(:\d\d){0,2}(\.\d{1,18})?)?")
 _LARGEST_COUNT = 1 << 53
 _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 

@@ -100,6 +100,13 @@ def test_a_column_that_changes_its_type_between_partitions_is_refused():
     assert refusal("mixed-types", nbfeed.profile, mixed).keys == ("a",)
 
 
+def test_lists_that_dask_has_turned_to_text_are_told():
+    frame = needs("dask.dataframe").from_pandas(TRAIN[["tags"]], 2)
+    with pytest.warns(nbfeed.DataWarning, match="misread-table"):
+        nbfeed.profile(frame)
+    assert ("misread-table", "tags") in told(nbfeed.compare(TRAIN[["tags"]], frame))
+
+
 def test_on_worker_processes():
     distributed = needs("distributed")
     options = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": None}

@@ -7,7 +7,7 @@ from nbfeed.audit.comparing.differences import Differences
 from nbfeed.audit.comparing.excess import family_sizes
 from nbfeed.audit.comparing.overlap import Outline, RowHashes, overlap_findings
 from nbfeed.audit.comparing.paired import Comparison, drawn
-from nbfeed.audit.comparing.sides import Side, SideTally
+from nbfeed.audit.comparing.sides import Side, SideTally, problems
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import names, quote
@@ -33,11 +33,11 @@ def compare_sources(
         hashed, by_images = _hashed_keys(*outlines, id_key)
         tally = first.tally(hashed, by_images)
         ours, our_hashes = first.profile(tally.table), tally.hashes
-        findings = _errors(train, tally, "training")
+        findings = _problems(train, tally, "training")
     expected = {key: column.expected() for key, column in ours.columns.items()}
     tally = second.tally(hashed, by_images, expected)
     theirs = second.profile(tally.table)
-    findings += _errors(other, tally, "other")
+    findings += _problems(other, tally, "other")
     if any(CATALOGUE[found.code].stops_batching for found in findings):
         return Report(tuple(findings))
 
@@ -56,13 +56,13 @@ def compare_sources(
         left_out += _unhashed(our_hashes, outlines, (ours, theirs), id_key)
     return replace(
         report,
-        findings=(*findings, *report.findings, *acceptance.sift(overlap)),
+        findings=(*acceptance.sift(findings), *report.findings, *acceptance.sift(overlap)),
         left_out=(*left_out, *report.left_out),
     )
 
 
-def _errors(source: Source, tally: SideTally, side: str) -> list[Finding]:
-    found = [one for one in source.findings if one.severity == "error"] + tally.table.errors()
+def _problems(source: Source, tally: SideTally, side: str) -> list[Finding]:
+    found = problems(source, tally.table)
     return [replace(one, message=f"in the {side} data, {one.message}") for one in found]
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from nbfeed.audit.comparing.overlap import Outline, RowHashes
 from nbfeed.checks.driver import tallied
 from nbfeed.columns import Table
-from nbfeed.findings import raise_any
+from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
@@ -77,8 +77,18 @@ class Side:
         return tally.result()
 
 
+def problems(source: Source, tally: TableTally) -> list[Finding]:
+    """The errors, and Dask's casts to text, which change the values that were tallied."""
+    is_on_dask = isinstance(source, PartitionedSource)
+    return [
+        one for one in source.findings if is_on_dask or one.severity == "error"
+    ] + tally.errors()
+
+
 def profile_source(source: Source) -> TableProfile:
     side = Side(source)
     tally = tallied(side.source, partial(TableTally, _OF_A_PROFILE))
-    raise_any([*source.findings, *tally.errors()])
+    raise_any(found := problems(source, tally))
+    for one in found:
+        warn(one)
     return side.profile(tally).shortened()
