@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from timing import best_of, free_pages, scratch, show
+from timing import best_of, free_pages, plain_write, scratch, show
 
 import nbfeed
 
@@ -31,7 +31,7 @@ def sequence_loop(path: Path, cells: Any) -> None:
 
 
 def parsed_tensors(path: Path) -> Any:
-    """Its fastest form: Examples are parsed in batches, and the last batches stay in the graph."""
+    """Examples are parsed in batches, but `parse_tensor` takes one tensor at a time."""
     spec = {"x": tf.io.FixedLenFeature([], tf.string)}
     batches = tf.data.TFRecordDataset(str(path)).batch(1024)
     cells = batches.map(lambda batch: tf.io.parse_example(batch, spec)["x"], tf.data.AUTOTUNE)
@@ -61,6 +61,7 @@ def measure(
         rivals = {
             "loop": partial(loop, theirs, cells),
             "write": partial(write, overwrite=True),
+            "plain": partial(plain_write, folder / "plain", ours.read_bytes()),
             "tf.data": partial(drain, parsed(ours)),
             "read": lambda: nbfeed.open_tfrecord(ours).to_arrow(),
             "read theirs": lambda: nbfeed.open_tfrecord(theirs, encodings="infer").to_arrow(),
@@ -73,7 +74,7 @@ def measure(
             first if encoding == "tensor" else first[0, : len(cells[0])], cells[0]
         )
     targets = ("write", "loop", 15 if encoding == "tensor" else 20), ("read", "tf.data", 2)
-    for side, peer, least in (*targets, ("read theirs", "tf.data", 2)):
+    for side, peer, least in (*targets, ("read theirs", "tf.data", 2), ("write", "plain", None)):
         rates = f"{rows / times[side]:,.0f} against {rows / times[peer]:,.0f} rows/s"
         show(f"{name}: {side} against {peer}", times[peer] / times[side], "x", rates, least=least)
 

@@ -114,7 +114,7 @@ def main(folder: Path, is_all: bool) -> None:
         lab.command("nbfeed:inspect-variable")
         lab.page.get_by_role("checkbox", name="penguins as x").check()
         lab.command("docmanager:open", path=f"{data.name}/digits-00000-of-00002.tfrecord")
-        lab.page.get_by_text("899 records").wait_for()
+        lab.page.get_by_text("899 records").first.wait_for()
         shoot(lab, lab.page, folder / "viewer.png")
 
 
