@@ -138,8 +138,8 @@ class Records:
     def to_dask(self, *, partition_bytes: int = 64 << 20) -> Any:
         """Give the rows as a lazy Dask DataFrame, whose partitions are read in the workers.
 
-        With no schema file, or with `on_error="skip"`, the workers first go through all records,
-        now, for the types and for any damage.
+        With no schema file, or with `encodings` or `on_error="skip"`, the workers first go through
+        all records, now, for the types and for any damage.
 
         Parameters
         ----------

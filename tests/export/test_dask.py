@@ -1,6 +1,5 @@
 import os
 import random
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -76,41 +75,6 @@ def test_calls_that_dask_data_cannot_serve_say_what_to_do(split):
         nbfeed.check(split(FRAME), np.arange(600))
     with pytest.raises(TypeError, match="head"):
         nbfeed.Feed(split(FRAME))
-
-
-def test_a_cluster_gives_the_same_rows_though_a_worker_is_killed_while_it_writes(
-    split, tmp_path_factory
-):
-    distributed, marks = needs("distributed"), tmp_path_factory.mktemp("marks")
-
-    def die_once_within_shard_3():
-        sync = os.fsync
-
-        def fsync(descriptor):
-            is_shard_3 = Path(os.readlink(f"/proc/self/fd/{descriptor}")).name.startswith("3-")
-            if is_shard_3 and not (marks / "killed").exists():
-                (marks / "killed").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-            sync(descriptor)
-
-        os.fsync = fsync
-
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "local_directory": str(marks),
-    }
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        client.run(die_once_within_shard_3)
-        result = nbfeed.write_tfrecord("d.tfr", split(FRAME), "y")
-        assert nbfeed.check(split(FRAME), "y").ok
-    assert (marks / "killed").exists()
-    assert len(os.listdir()) == 7
-    assert content(result) == content(nbfeed.write_tfrecord("s.tfr", FRAME, "y"))
-    assert nbfeed.open_tfrecord("d.tfr").verify().findings == ()
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,39 @@ def test_with_no_schema_file_the_types_are_those_of_all_partitions():
     assert_same(lazy, nbfeed.read_tfrecord("*.tfrecord"))
 
 
+@pytest.mark.parametrize("size", [300, 10**6])
+def test_encoded_arrays_come_as_in_to_pandas(size):
+    x = {
+        "tensor": [np.full((2, n // 9 + 1), n, np.complex64) for n in range(12)],
+        "png": [np.full((n + 1, 2), n, np.uint8) for n in range(12)],
+        "sequence": [[[n] * (n % 3), [1]] for n in range(12)],
+    }
+    (path,) = nbfeed.write_tfrecord("t", x, encodings={key: key for key in x}).paths
+    lazy = nbfeed.open_tfrecord("t").to_dask(partition_bytes=size)
+    assert_same(lazy, nbfeed.read_tfrecord("t"))
+    copies = nbfeed.write_tfrecord("copy", lazy, encodings={key: key for key in x}).paths
+    assert b"".join(copy.read_bytes() for copy in copies) == path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "encodings", ["infer", {"image": nbfeed.Raw("uint8", ("height", "width", 3))}]
+)
+def test_other_people_s_arrays_are_read_without_the_columns_that_give_their_shapes(encodings):
+    rows = [
+        {"image": bytes(6 * (n // 30 + 1)), "height": 2, "width": n // 30 + 1} for n in range(40)
+    ]
+    write_examples("t", rows)
+    lazy = nbfeed.open_tfrecord("t", encodings=encodings).to_dask(partition_bytes=700)
+    assert [cell.shape for cell in lazy.image.compute()] == [(2, 1, 3)] * 30 + [(2, 2, 3)] * 10
+    assert_same(lazy, nbfeed.read_tfrecord("t", encodings=encodings))
+
+
+def test_bytes_that_do_not_fit_their_encoding_are_told_by_their_record():
+    write_examples("t", [{"v": bytes(8 + (n == 77))} for n in range(100)])
+    records = nbfeed.open_tfrecord("t", encodings={"v": nbfeed.Raw("float32", (2,))})
+    assert refusal("bad-encoding", records.to_dask, partition_bytes=700).rows == (77,)
+
+
 @pytest.mark.parametrize("size", [230, 333, 1000])
 def test_records_within_a_payload_are_not_taken_for_rows(size):
     inner = frame(nbfeed.create_example(n=-1).SerializeToString())
