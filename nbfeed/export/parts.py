@@ -22,6 +22,7 @@ from nbfeed.records.codec.wire import Kind
 from nbfeed.records.encodings import kind_of_field
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
+from nbfeed.storage.remote.transfers import Uploads
 from nbfeed.storage.shards import Packed, Staged, pack, write_shard
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.workspaces import discard_if_closed, is_open
@@ -89,11 +90,16 @@ def write_part(
                 yield number, packed
             on_rows(done := done + packed.rows)
 
-    written = {
-        number: _write(shards[number], (packed for _, packed in pieces))
-        for number, pieces in groupby(passing(), lambda piece: piece[0])
-    }
-    part.staged = [written.get(n) or _write(shard, ()) for n, shard in enumerate(shards)]
+    with Uploads() as uploads:
+
+        def write(shard: Shard, pieces: Iterable[Packed]) -> Staged:
+            return write_shard(shard.path, shard.name, shard.compression, pieces, uploads)
+
+        written = {
+            number: write(shards[number], (packed for _, packed in pieces))
+            for number, pieces in groupby(passing(), lambda piece: piece[0])
+        }
+        part.staged = [written.get(n) or write(shard, ()) for n, shard in enumerate(shards)]
     for table in unfit:  # so that its other errors come at once too
         part.checks.update(table)
     return part
@@ -124,7 +130,3 @@ def attempt_shard(tables: Iterable[Table], shard: Shard, encodings: Encodings) -
         return write_part(tables, [replace(shard, path=attempt)], encodings)
     finally:
         discard_if_closed(folder)
-
-
-def _write(shard: Shard, pieces: Iterable[Packed]) -> Staged:
-    return write_shard(shard.path, shard.name, shard.compression, pieces)

@@ -13,6 +13,7 @@ from isal import isal_zlib
 
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import HEAD_BYTES, File
+from nbfeed.storage.remote.transfers import Uploads
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.workspaces import writing
 
@@ -47,11 +48,11 @@ class Staged(NamedTuple):
 
 
 def write_shard(
-    path: AnyPath, name: str, compression: str | None, parts: Iterable[Packed]
+    path: AnyPath, name: str, compression: str | None, parts: Iterable[Packed], uploads: Uploads
 ) -> Staged:
     rows = size = crc32 = stored = head_crc32 = 0
     adler32 = 1
-    with writing(path) as file:
+    with writing(path, uploads) as file:
 
         def write(data: Any) -> None:
             nonlocal stored, head_crc32

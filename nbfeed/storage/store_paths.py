@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import total_ordering
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias, cast
+from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias
 
 from nbfeed.findings.wording import quote_path
 from nbfeed.storage.remote.listings import listings
@@ -117,10 +117,8 @@ class StorePath:
             found = [match for folder in found for match in folder._matching(part)]
         return list(dict.fromkeys(found))
 
-    def open(self, mode: Literal["rb", "wb"]) -> BinaryIO:
+    def open(self, mode: Literal["rb"]) -> BinaryIO:
         """Each read is a request. To read much of a file, take `File.at(path).open()`."""
-        if mode == "wb":
-            return cast(BinaryIO, Upload(self.store, self.key))
         raw: Any = Ranges(self.store, self.key, self.stat().st_size)
         return io.BufferedReader(raw, _LEAST_READ)
 
@@ -128,7 +126,7 @@ class StorePath:
         return self.store.read_start(self.key)
 
     def touch(self) -> None:
-        self.open("wb").close()
+        Upload(self.store, self.key).close()
 
     def unlink(self, missing_ok: Literal[True]) -> None:
         self.store.remove(self.key)

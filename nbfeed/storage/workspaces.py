@@ -10,10 +10,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from nbfeed.storage.locks import locked
 from nbfeed.storage.names import staging_prefix
+from nbfeed.storage.remote.transfers import Upload, Uploads
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 from nbfeed.storage.swap import SwapError
 
@@ -70,13 +71,16 @@ def discard_if_closed(folder: AnyPath) -> None:
 
 
 @contextmanager
-def writing(path: AnyPath) -> Iterator[BinaryIO]:
-    """A file in a workspace, which would outlast a power cut once it is closed."""
+def writing(path: AnyPath, uploads: Uploads | None = None) -> Iterator[BinaryIO]:
+    """A file in a workspace. It would outlast a power cut once this, and `uploads`, have ended."""
+    if isinstance(path, StorePath):
+        with (uploads.open if uploads else Upload)(path.store, path.key) as upload:
+            yield cast(BinaryIO, upload)
+        return
     with path.open("wb") as file:
         yield file
-        if isinstance(path, Path):
-            file.flush()
-            os.fsync(file.fileno())
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _mark(folder: StorePath) -> None:

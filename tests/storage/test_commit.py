@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from contextlib import contextmanager
 
@@ -162,6 +163,12 @@ def test_a_shard_too_large_for_one_copy_goes_through_this_machine(bucket, monkey
     assert bucket.downloads()
     write_tfrecord("t", OLD)
     assert bucket.objects() == files()
+
+
+def test_a_copy_may_take_longer_than_pyarrow_waits_for_an_answer(bucket):
+    bucket.proxy.spoil(lambda r: time.sleep(5 * (r.method == "PUT" and r.key.endswith("/t"))))
+    write_tfrecord(bucket / "t", OLD)
+    assert sum(r.method == "PUT" and r.key.endswith("/t") for r in bucket.requests) == 1
 
 
 def test_streams_and_dask_frames_are_written_as_they_are_locally(bucket):

@@ -1,5 +1,6 @@
 """Every entry point takes a URL or a file system, and none shows a secret."""
 
+import json
 import os
 import traceback
 from pathlib import Path
@@ -13,7 +14,7 @@ from support import photos
 from support.cli import as_json, run
 from support.judge import plain
 from support.store import assert_no_secret
-from support.tools import needs, the
+from support.tools import codes, needs, the
 from support.views import ask, export, files
 
 import nbfeed
@@ -247,3 +248,17 @@ def test_results_and_errors_show_no_secret(bucket):
 )
 def test_which_parts_of_a_url_are_secret(url, shown):
     assert without_secrets(url) == shown
+
+
+def test_profiles(bucket):
+    bucket.put("t.csv", FRAME.to_csv(index=False).encode())
+    on = {"filesystem": bucket.filesystem()}
+    nbfeed.profile(bucket.bare("t.csv"), **on).save(bucket.bare("t.json"), **on)
+    assert json.loads(bucket.get("t.json"))["rows"] == 4
+    assert codes(nbfeed.compare(bucket / "t.json", FRAME.drop(columns="age"))) == ["schema-skew"]
+    assert nbfeed.compare(bucket.bare("t.json"), bucket.bare("t.csv"), **on).ok
+    done = [run("profile", bucket / "t.csv", bucket / "u.json")]
+    done.append(run("compare", bucket / "u.json", bucket / "t.csv"))
+    done.append(run("check", bucket / "u.json", exits=2))
+    assert bucket.names() == ["t.csv", "t.json", "u.json"]
+    assert_no_secret(*(one.output for one in done), bucket.objects())

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_REQUESTS = 16
+_SECONDS_FOR_A_COPY = 900
 _DENIED = re.compile(r"ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|HTTP status 40[13]")
 _ABSENT = re.compile(r"NO_SUCH_(BUCKET|KEY)")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "updated", "created")
@@ -55,13 +57,16 @@ class Version(NamedTuple):
     tag: str
 
 
-class _Connection(NamedTuple):
+@dataclass
+class _Connection:
     """`root` goes before a key. `turn` is held for a request."""
 
     arrow: Any
     fsspec: Any
     root: str
     turn: Any
+    copy: Callable[[str, str], object] | None = None
+    setting_up: Any = field(default_factory=threading.Lock)
 
 
 class Store:
@@ -152,8 +157,12 @@ class Store:
     def copy(self, source: str, target: str) -> bool:
         """Within the store. Returns whether the file system can do that."""
         with self.request("write", target) as (arrow, path), suppress(NotImplementedError):
-            fsspec = self._connection().fsspec
-            (arrow.copy_file if fsspec is None else fsspec.cp_file)(self.in_arrow(source)[1], path)
+            connection = self._connection()
+            with connection.setting_up:
+                if connection.copy is None:
+                    fsspec = connection.fsspec
+                    connection.copy = fsspec.cp_file if fsspec else _patient(arrow).copy_file
+            connection.copy(self.in_arrow(source)[1], path)
             return True
         return False
 
@@ -252,6 +261,17 @@ def _unpickled(url: Url, token: str) -> Store:
 def unwrapped(arrow: Any) -> Any:
     """The fsspec file system within a pyarrow one, or None."""
     return getattr(getattr(arrow, "handler", None), "fs", None)
+
+
+def _patient(arrow: Any) -> Any:
+    """A server may be silent while it copies, and pyarrow gives up on S3 after three seconds."""
+    if arrow.type_name == "subtree":
+        return type(arrow)(arrow.base_path, _patient(arrow.base_fs))
+    if arrow.type_name != "s3":
+        return arrow
+    rebuild, (options,) = arrow.__reduce__()
+    seconds = max(options["request_timeout"] or 0, _SECONDS_FOR_A_COPY)
+    return rebuild(options | {"request_timeout": seconds})
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

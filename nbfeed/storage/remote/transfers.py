@@ -2,6 +2,10 @@
 
 import io
 import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from nbfeed.storage.remote.stores import Store
@@ -9,6 +13,7 @@ from nbfeed.storage.remote.stores import Store
 _MOST_UNSENT_BYTES = 60 << 20
 _LARGEST_COPY = 5 * 10**9  # that S3 makes in one request, which is all that pyarrow tries
 _COPY_STEP = 16 << 20
+_MOST_ENDING = 8
 
 
 class Seekable(io.IOBase):
@@ -70,12 +75,17 @@ class Upload(io.RawIOBase):
     def tell(self) -> int:
         return self._written
 
+    @property
+    def unsent_bytes(self) -> int:
+        """At most."""
+        return self._written - self._sent
+
     def write(self, data: Any) -> int:
         assert self._stream is not None
         size = memoryview(data).nbytes
         with self._store.request("write", self._key):
             # pyarrow sends parts in the background, and would queue any number of them.
-            if self._written - self._sent >= _MOST_UNSENT_BYTES:
+            if self.unsent_bytes >= _MOST_UNSENT_BYTES:
                 self._stream.flush()
                 self._sent = self._written
             self._stream.write(data)
@@ -95,6 +105,34 @@ class Upload(io.RawIOBase):
         except OSError:
             if kind is None:  # or else the first error is the one to tell
                 raise
+
+
+class Uploads:
+    """Each ends on a thread while the next is written. All have ended when this is left."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(_MOST_ENDING, "nbfeed")
+        self._ending: deque[tuple[Future[None], int]] = deque()
+
+    def __enter__(self) -> "Uploads":
+        return self
+
+    @contextmanager
+    def open(self, store: Store, key: str) -> Iterator[Upload]:
+        with ExitStack() as after_an_error:
+            yield (upload := after_an_error.enter_context(Upload(store, key)))
+            after_an_error.pop_all()
+        self._ending.append((self._pool.submit(upload.close), upload.unsent_bytes))
+        while (
+            len(self._ending) > _MOST_ENDING
+            or sum(size for _, size in self._ending) > _MOST_UNSENT_BYTES
+        ):
+            self._ending.popleft()[0].result()
+
+    def __exit__(self, kind: Any, *_: Any) -> None:
+        self._pool.shutdown()
+        for ended, _size in self._ending if kind is None else ():
+            ended.result()
 
 
 def copy(store: Store, source: str, target: str, size: int) -> None:
