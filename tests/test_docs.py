@@ -30,7 +30,9 @@ def blocks(page, language):
     [p for p in PAGES if blocks(p, "python") and p != checks_page.PAGE],
     ids=lambda p: p.name,
 )
-def test_a_page_s_python_runs(page, tf):
+def test_a_page_s_python_runs(page, tf, request):
+    if "s3://" in "".join(blocks(page, "python")):
+        request.getfixturevalue("bucket")
     exec("\n".join(blocks(page, "python")), {})
 
 
