@@ -225,8 +225,8 @@ class ColumnTally:
             if name in OF_LABELS:
                 self._tallies[name] = LabelTally(self._limits.labels)
             elif isinstance(name, int):
-                width = max(self.field.type.width, WIDE_MATRIX)
-                most = self._limits.buckets * WIDE_MATRIX // width
+                width, most = self.field.type.width, self._limits.buckets
+                most = most if width <= WIDE_MATRIX else MOST_BUCKETS * WIDE_MATRIX // width
                 self._tallies[name] = NumberTally(most, self.field.dtype != "bool")
             else:
                 is_number = self.field.type.numpy.kind in "iuf"

@@ -64,7 +64,8 @@ class Numbers:
 
     def place_of(self, share: Any) -> Any:
         """The first bucket that brings the count up to this share."""
-        return np.searchsorted(self.starts[1:], np.ceil(np.round(share * self.count, 6)))
+        counts = np.ceil(np.round(share * self.count, 6)).astype(np.int64)
+        return np.searchsorted(self.starts[1:], counts)
 
     def quantile(self, share: float) -> Any:
         return self.highs[self.place_of(share)].item()

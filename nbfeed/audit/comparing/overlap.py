@@ -54,7 +54,8 @@ class RowHashes:
 
     def update(self, table: Table) -> None:
         if self.keys and table.rows:
-            sound = {c.key: c.data for c in table.columns if table.is_aligned and not c.data.fault}
+            usable = table.columns if table.is_aligned else ()
+            sound = {c.key: c.data for c in usable if c.data.fault is None}
             columns = [sound.get(key, NullData(table.rows)) for key in self.keys]
             if self.files is not None:
                 self.files.update(table.starting_at(self.rows))

@@ -1,6 +1,7 @@
 """Whether the bulk of a column is alike on both sides. docs/profiles.md has the rule."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,12 +62,19 @@ def shift_of(pair: Pair, unseen_are_told: bool = False) -> Shift | None:
 
 def widest_cut(ours: Numbers, theirs: Numbers) -> tuple[float, tuple[float, float], float]:
     """Where the Kolmogorov-Smirnov distance is reached. Of a bucket, only its ends are trusted."""
-    cuts = np.unique(np.concatenate([ours.highs, theirs.highs]))
-    first, second = (np.array(side.at_most(cuts)) / side.count for side in (ours, theirs))
-    gaps = np.stack([first[0] - second[1], second[0] - first[1]])
-    is_theirs_higher, at = np.unravel_index(gaps.argmax(), gaps.shape)
-    shares = first[is_theirs_higher, at], second[1 - is_theirs_higher, at]
-    return cuts[at], shares, max(float(gaps.max()), 0)
+    cut, more, fewer = _greatest_lead(ours, theirs)
+    other_cut, other_more, other_fewer = _greatest_lead(theirs, ours)
+    if more - fewer >= other_more - other_fewer:
+        return cut, (more, fewer), max(more - fewer, 0)
+    return other_cut, (other_fewer, other_more), max(other_more - other_fewer, 0)
+
+
+def _greatest_lead(first: Numbers, second: Numbers) -> tuple[Any, float, float]:
+    """A cut, the share of `first` that surely lies below it, and the share of `second` that may."""
+    surely = first.starts[1:] / first.count
+    maybe = second.starts[np.searchsorted(second.lows, first.highs, "right")] / second.count
+    at = (surely - maybe).argmax()
+    return first.highs[at], float(surely[at]), float(maybe[at])
 
 
 def _widest_class(pair: Pair, unit: str, unseen_are_told: bool) -> Shift | None:
