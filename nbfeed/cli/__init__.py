@@ -1,10 +1,32 @@
 """The `nbfeed` command."""
 
+from typing import Any
+
 import click
 
 from nbfeed import __version__
 from nbfeed.cli import profile_commands, record_commands, table_commands
 from nbfeed.records.codec import current_codec
+from nbfeed.storage.remote.urls import without_secrets
+
+
+class _Commands(click.Group):
+    """click quotes an argument that is out of place, and that may be a URL with keys."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        context.obj = [one.partition("=")[2] if one[:2] == "--" else one for one in arguments]
+        return super().parse_args(context, arguments)
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except click.UsageError as error:
+            told = error.format_message()
+            for given in context.obj:
+                told = told.replace(given, without_secrets(given))
+            if told == error.format_message():
+                raise
+            raise click.UsageError(told, error.ctx) from None
 
 
 def _show_version(context: click.Context, _: click.Parameter, is_wanted: bool) -> None:
@@ -14,6 +36,7 @@ def _show_version(context: click.Context, _: click.Parameter, is_wanted: bool) -
 
 
 @click.group(
+    cls=_Commands,
     commands=[*table_commands.COMMANDS, *profile_commands.COMMANDS, *record_commands.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -14,6 +14,7 @@ from typing import BinaryIO, cast
 
 from nbfeed.storage.locks import locked
 from nbfeed.storage.names import staging_prefix
+from nbfeed.storage.remote.stores import DeniedError
 from nbfeed.storage.remote.transfers import Upload, Uploads
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 from nbfeed.storage.swap import SwapError
@@ -55,7 +56,11 @@ def workspace(path: AnyPath) -> Iterator[AnyPath]:
 
 def workspaces_of(path: AnyPath) -> list[AnyPath]:
     prefix = staging_prefix(path.name)
-    return [path.with_name(e.name) for e in entries_of(path.parent) if e.name.startswith(prefix)]
+    try:
+        entries = entries_of(path.parent)
+    except DeniedError:  # a reader of one file needs no leave to list
+        return []
+    return [path.with_name(entry.name) for entry in entries if entry.name.startswith(prefix)]
 
 
 def is_open(folder: AnyPath) -> bool:

@@ -159,6 +159,13 @@ def test_a_split_is_sound_and_can_be_copied_or_mapped(tf, written):
     assert judge.records(tf, ["copy"]) == judge.records(tf, sorted(written.glob("*-train.*")))
 
 
+def test_a_split_is_read_from_a_store(folder, bucket):
+    bucket.upload()
+    local = nbfeed.open_tfrecord(folder, split="train").to_arrow().to_pydict()
+    for name in ("toy", "toy/1.0.0"):
+        assert nbfeed.open_tfrecord(bucket / name, split="train").to_arrow().to_pydict() == local
+
+
 def test_it_needs_neither_library(written):
     code = (
         "import sys, nbfeed; sys.modules.update(tensorflow=None, tensorflow_datasets=None);"

@@ -120,6 +120,8 @@ def test_the_command_line(bucket):
     done.append(run("check", url, "--sep", ";", exits=2))
     done.append(run("check", bucket / "absent.csv", "--json", exits=2))
     done.append(run("convert", url, bucket / "", exits=2))
+    done += [run(url, exits=2), run("head", "-n", url, exits=2)]
+    done.append(run("head", f"--rows={url}", exits=2))
     assert_no_secret(*(one.output for one in done))
 
 
@@ -153,6 +155,18 @@ def test_the_widget_shows_no_keys_and_its_code_runs_with_those_of_the_environmen
     exec(widget.code, scope := {})
     assert plain(list(scope["feed"])) == plain(list(widget.feed))
     assert bucket.objects() == written
+
+
+def test_the_widget_asks_after_changes_once_a_cell_has_run_and_not_for_each_page(bucket):
+    write_tfrecord(bucket / "t", FRAME, shards=2)
+    widget = nbfeed.inspect(bucket / "t")
+    assert widget.report.ok
+    ask(widget, "page")
+    bucket.requests.clear()
+    ask(widget, "page")
+    assert bucket.requests == []
+    write_tfrecord(bucket / "t", FRAME[::-1], shards=2, overwrite=True)
+    assert widget._session.answer("page", {}, has_code_run=True)["has_changed"]
 
 
 def test_the_export_form_keeps_the_keys_that_it_does_not_show(bucket, monkeypatch):

@@ -55,6 +55,16 @@ def test_names_globs_and_folders_mean_what_they_mean_on_a_disk(bucket):
     assert codes(open_tfrecord(bucket / "d/a.tfrecord").verify()) == ["missing-shard"]
 
 
+def test_one_file_is_read_with_no_leave_to_list(bucket):
+    write_tfrecord(bucket / "t.tfrecord", {"n": np.array([1, 2], "i1")})
+    bucket.proxy.spoil(lambda request: "list-type" in request.query and "refuse")
+    assert Feed(bucket / "t.tfrecord").batch(0)["n"].dtype == "i1"
+    bucket.put("t.tfrecord", bucket.get("t.tfrecord") * 2)
+    assert codes(open_tfrecord(bucket / "t.tfrecord").verify()) == ["stale-schema"]
+    with pytest.raises(PermissionError, match=r"Cannot (list|read) .*Check the credentials"):
+        open_tfrecord(bucket / "t*")
+
+
 def test_a_listing_is_followed_past_its_first_page(bucket):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: bucket.put(f"a{n}.txt", b""), range(1001)))

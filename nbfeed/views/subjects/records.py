@@ -122,7 +122,8 @@ class RecordsSubject(FileSubject):
         return Script(definitions([self._given_y]), f"{x}, {self._given_y.name}", calls=calls)
 
     def has_changed(self, is_thorough: bool) -> bool:
-        return not self.location.is_current
+        # In a store that is a request for each file, which is too much for each scroll.
+        return (is_thorough or self.access.path is None) and not self.location.is_current
 
     def facts(self) -> list[str]:
         fed = len(self.shown().plan.source)
