@@ -1,6 +1,7 @@
 """Install nbfeed as a stranger would, and do the main job with each installation.
 
-Each goes into a new environment outside the checkout, with no Node on PATH.
+Each goes into a new environment outside the checkout, with no Node on PATH. The job runs with
+no extra installed, and JupyterLab is added afterwards.
 """
 
 import os
@@ -15,7 +16,9 @@ PROJECT = Path(__file__).resolve().parents[1]
 BUILD_TOOLS = ("git", "cc", "gcc", "clang", "as", "ld", "sh", "env", "uname", "basename", "sed")
 
 MAIN_JOB = """
-import sys, pandas as pd, nbfeed
+import importlib.util, sys, nbfeed
+assert not {"numpy", "pandas", "pyarrow"} & set(sys.modules)
+import numpy as np, pandas as pd
 frame = pd.DataFrame({"size": [1.5, 2.5, 3.5], "id": [2**62, 1, 2], "kind": ["a", "b", "a"]})
 assert not nbfeed.check(frame, [0, 1]).ok
 widget = nbfeed.inspect(frame, "kind", batch_size=2)
@@ -23,6 +26,13 @@ assert widget.report.ok and len(widget.feed) == 2
 result = nbfeed.write_tfrecord("data.tfrecord.gz", widget.feed, overwrite=True)
 assert result.codec == sys.argv[1], result.codec
 pd.testing.assert_frame_equal(nbfeed.read_tfrecord("data.tfrecord.gz"), frame)
+nbfeed.profile(frame, "kind").save("profile.json")
+assert nbfeed.compare("profile.json", (frame, "kind")).ok
+pixels = {"image": np.zeros((2, 9, 9, 3), "uint8")}
+nbfeed.write_tfrecord("images.tfrecord", pixels, encodings={"image": "jpeg"})
+assert nbfeed.Feed("images.tfrecord").decode_images((4, 4)).batch(0)["image"].shape == (2, 4, 4, 3)
+optional = "cv2 dask datasets fsspec jupyterlab keras simplejpeg tensorflow torch".split()
+assert not [name for name in optional if importlib.util.find_spec(name)]
 """
 
 
@@ -50,12 +60,13 @@ def try_install(folder: Path, requirement: str, has_compiler: bool) -> None:
     path = f"{folder / 'venv/bin'}{os.pathsep}{tools}"
     inside = {"cwd": folder, "env": os.environ | {"PATH": path}}
     pip = (sys.executable, "-m", "pip", "--python", folder / "venv/bin/python")
-    run(*pip, "install", "--no-compile", f"nbfeed[lab] @ {requirement}", **inside)
+    run(*pip, "install", "--no-compile", f"nbfeed @ {requirement}", **inside)
 
     codec = "kernel" if has_compiler else "reference"
     run("python", "-c", MAIN_JOB, codec, **inside)
     assert f"{codec} codec" in run("nbfeed", "--version", **inside)
     assert run("nbfeed", "count", "data.tfrecord.gz", **inside) == "3\n"
+    run(*pip, "install", "--no-compile", "jupyterlab", **inside)
     for listing in (("labextension", "list"), ("server", "extension", "list")):
         lines = [
             line for line in run("jupyter", *listing, **inside).splitlines() if "nbfeed" in line

@@ -1,10 +1,11 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import expect
 from support import judge
-from support.lab import click, column_cells, enter, open_tab
+from support.lab import Lab, click, column_cells, enter, jupyter, open_tab
 from support.tools import needs
 
 import nbfeed
@@ -45,7 +46,34 @@ def test_the_demo_flags_both_faults_and_tensorflow_reads_its_export(lab, tf):
         {key: [stored[type(value)](value)] for key, value in row.items()}
         for row in penguins.to_dict("records")
     ]
-    expect(lab.widget(3)).to_contain_text("No problems found")
+    assert lab.page.locator(".jp-RenderedText[data-mime-type$='stderr']").count() == 0
+
+    expect(lab.widget(2)).to_contain_text("1,797 records")
+    everyone = lab.widget(3)
+    about_sex = open_tab(everyone, "Checks").get_by_role("listitem").filter(has_text="'sex'")
+    click(about_sex, "Show rows")
+    expect(everyone).to_contain_text("11 of 344 rows")
+    expect(everyone.get_by_role("button", name="Keep these rows")).to_be_visible()
+    expect(lab.widget(4).get_by_role("listitem", name="index-range")).to_be_visible()
+    answer = lab.page.locator("details").get_by_text("Five whole batches")
+    expect(answer).to_be_hidden()
+    lab.page.get_by_text("Answer", exact=True).first.click()
+    expect(answer).to_be_visible()
+
+
+def test_the_demo_script_runs_the_installed_package(browser, tmp_path, monkeypatch):
+    clone = tmp_path / "root"
+    shutil.copytree(DEMO.with_name("scripts"), clone / "scripts")
+    (clone / "scripts/install").write_text("#!/bin/sh\n")  # this environment has it already
+    ignored = shutil.ignore_patterns("*.so", "*.pyd")
+    shutil.copytree(Path(nbfeed.__file__).parent, clone / "nbfeed", ignore=ignored)
+    shutil.copy(DEMO, clone)
+    monkeypatch.setenv("NBFEED_VENV", sys.prefix)
+    with jupyter(tmp_path, launcher=clone / "scripts/demo") as server:
+        (lab := Lab(browser, server)).open("demo.ipynb")
+        codec = lab.evaluate("__import__('nbfeed').write_tfrecord('t', [1]).codec")
+        lab.page.context.close()
+    assert codec == "kernel"
 
 
 def test_someone_else_s_shards_are_checked_shuffled_and_exported_from_their_path(lab, tf, corpus):

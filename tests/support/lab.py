@@ -35,7 +35,8 @@ class Server:
 
 
 @contextmanager
-def jupyter(folder, *options, app="jupyterlab", base_url="/"):
+def jupyter(folder, *options, app="jupyterlab", base_url="/", launcher=None):
+    """`launcher` is a script that starts the server, and hands its arguments on."""
     root, token = Path(folder, "root"), secrets.token_hex(16)
     root.mkdir(exist_ok=True)
     with socket.socket() as probe:
@@ -43,7 +44,8 @@ def jupyter(folder, *options, app="jupyterlab", base_url="/"):
         port = probe.getsockname()[1]
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     command = [
-        *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        *([launcher] if launcher else [sys.executable, "-m", app]),
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1"),
         *(f"--port={port}", "--ServerApp.port_retries=0", f"--ServerApp.root_dir={root}"),
         *(f"--IdentityProvider.token={token}", f"--ServerApp.base_url={base_url}"),
         "--LabApp.expose_app_in_browser=True",

@@ -1,0 +1,94 @@
+"""Write docs/api.md from the docstrings of the public names."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nbfeed
+from nbfeed.widget import Inspector
+
+PAGE = Path(__file__).resolve().parents[1] / "docs/api.md"
+GROUPS = {
+    "Looking": ("inspect", "Inspector"),
+    "Checking": ("check", "check_input_fn", "Report", "Finding", "DataError", "DataWarning"),
+    "Comparing": ("compare", "profile", "Profile"),
+    "Feeding": ("Feed", "images", "files"),
+    "Writing": ("write_tfrecord", "ExportResult", "to_examples", "create_example", "Example"),
+    "Reading": ("read_tfrecord", "open_tfrecord", "Records", "Raw"),
+    "From tf.estimator": (
+        *("numpy_input_fn", "pandas_input_fn", "call_input_fn"),
+        *("HParams", "wrap_py_func", "MatchDType"),
+    ),
+}
+MADE_BY_USERS = ("Feed", "HParams", "MatchDType", "Raw")
+SPECIAL = {"__len__": "len({})", "__iter__": "iter({})", "__getitem__": "{}[position]"}
+
+
+def call(name: str, function: Any) -> str:
+    parameters = inspect.signature(function).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    lines = textwrap.wrap(f"{name}{inspect.Signature(bare)}", 96, subsequent_indent="    ")
+    return "\n".join(["```py", *lines, "```"])
+
+
+def markdown(docstring: str) -> Iterator[str]:
+    """The paragraphs of a docstring in NumPy's style."""
+    summary, *sections = re.split(r"^(\w+)\n-{3,}\n", docstring, flags=re.MULTILINE)
+    yield from (" ".join(part.split()) for part in summary.strip().split("\n\n"))
+    for title, body in zip(sections[::2], sections[1::2], strict=True):
+        if title == "Examples":
+            yield f"```pycon\n{body.strip()}\n```"
+            continue
+        entries = []
+        for head, told in re.findall(r"^(\S.*)\n?((?:^    .*\n?)*)", body, re.MULTILINE):
+            name, _, kind = head.partition(" : ")
+            named = f"`{name}`" + f" ({kind})" * bool(kind)
+            entries.append(named + f": {' '.join(told.split())}" * bool(told))
+        yield f"{title}:"
+        yield "\n".join(f"- {entry}" for entry in entries)
+
+
+def entry(name: str) -> Iterator[str]:
+    value = Inspector if name == "Inspector" else getattr(nbfeed, name)
+    yield f"### {name}"
+    if inspect.isfunction(value) or name in MADE_BY_USERS:
+        yield call(f"nbfeed.{name}", value)
+    yield from markdown(inspect.getdoc(value) or "")
+    for member, held in vars(value).items() if inspect.isclass(value) else ():
+        is_callable = inspect.isfunction(held)
+        is_public = not member.startswith("_") or (member in SPECIAL and held.__doc__)
+        if not (is_public and (is_callable or isinstance(held, property)) and held.__doc__):
+            continue
+        yield f"#### `{SPECIAL[member].format(name) if member in SPECIAL else f'{name}.{member}'}`"
+        if is_callable and member not in SPECIAL:
+            yield call(member, held)
+        yield from markdown(inspect.getdoc(held) or "")
+
+
+def page() -> str:
+    listed = {name for names in GROUPS.values() for name in names}
+    assert listed == {*nbfeed.__all__, "Inspector"}, "give each public name a group"
+    rows = [
+        f"| {title} | {', '.join(f'[`{name}`](#{name.lower()}{number(name)})' for name in names)} |"
+        for title, names in GROUPS.items()
+    ]
+    parts = [
+        "# API reference",
+        "Every public name. `scripts/api_page.py` makes this page from the docstrings.",
+        "\n".join(["| For | Names |", "|---|---|", *rows]),
+    ]
+    for title, names in GROUPS.items():
+        parts += [f"## {title}", *(part for name in names for part in entry(name))]
+    return "\n\n".join(parts) + "\n"
+
+
+def number(name: str) -> str:
+    """What Markdown adds to the anchor of a second heading that differs only in case."""
+    return "-1" * (name != name.lower() and name.lower() in nbfeed.__all__)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
