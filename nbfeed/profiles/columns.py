@@ -21,6 +21,7 @@ from nbfeed.profiles.measures import (
     OF_LABELS,
     Name,
     has_a_mean,
+    has_a_second_axis,
     measures,
     type_of,
 )
@@ -60,6 +61,11 @@ class ColumnProfile:
     def places(self) -> list[int]:
         """The columns of a feature matrix."""
         return [name for name in self.measures if isinstance(name, int)]
+
+    def is_fixed(self, name: Name) -> bool:
+        """Whether a measure only repeats its type's shape."""
+        axis = {"length": 0, "second axis": 1}.get(str(name))
+        return axis is not None and None not in self.type.shape[axis : axis + 1]
 
     def has_values(self, rows: int) -> bool:
         """Without any, as when all its lists are empty, its dtype is a guess."""
@@ -213,7 +219,8 @@ class ColumnTally:
         """A part of a ragged column may have had cells of one shape by chance."""
         if not self.is_measured or held.dtype == "object":
             return []
-        names: list[Name] = [name for name in NAMES if name != "mean" or has_a_mean(held)]
+        applies = {"mean": has_a_mean(held), "second axis": has_a_second_axis(self.field.type)}
+        names: list[Name] = [name for name in NAMES if applies.get(name, True)]
         return names + list(range(held.width * is_matrix(held)))
 
     def _cover(self, held: ColumnType) -> None:

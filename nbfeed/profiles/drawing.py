@@ -11,7 +11,7 @@ MOST_UNFOLDED = 24
 
 _COLOURS = {"training": "#9e9e9e", "other": "#2b83d9", "": "#2b83d9"}
 _RULE = "1px solid rgba(128,128,128,0.45)"
-_LABEL_WIDTH, _BAR_WIDTH, _FIGURE_WIDTH = 156, 116, 46
+_LABEL_WIDTH, _BAR_WIDTH, _FIGURE_WIDTH = 156, 100, 48
 _WIDTH = _LABEL_WIDTH + 7 + _BAR_WIDTH + _FIGURE_WIDTH
 _BLOCK = "display:inline-block;vertical-align:middle"
 
@@ -60,7 +60,7 @@ def _chart(chart: Chart, sides: Sequence[str]) -> str:
         for side, share in (("left", 0), ("right", top))
     )
     return (
-        f"<div style='display:inline-block;vertical-align:top;width:{_WIDTH}px;margin-right:14px;"
+        f"<div style='display:inline-block;vertical-align:top;width:{_WIDTH}px;margin-right:6px;"
         f"font-size:11px;line-height:13px'>{''.join(rows)}"
         f"{_row('', ticks, '1px solid transparent')}</div>"
     )

@@ -2,8 +2,8 @@
 
 | Measure | Of |
 |---|---|
-| `values`, `categories` | single values, and the elements of lists and arrays |
-| `length`, `mean` | lists and arrays; a mean needs one shape |
+| `values`, `categories` | single values, and cells' elements; a complex one by its magnitude |
+| `length`, `second axis`, `mean` | lists and arrays; a mean needs one shape |
 | a column's position | a feature matrix |
 | `size` | bytes |
 | `format`, `width`, `height`, `channels` | encoded images |
@@ -30,7 +30,8 @@ Name = str | int
 
 OF_IMAGES = ("format", "width", "height", "channels")
 OF_LABELS = ("categories", "format")
-NAMES = ("values", "categories", "length", "mean", *OF_IMAGES, "size")
+OF_CELLS = ("length", "second axis", "mean")
+NAMES = ("values", "categories", *OF_CELLS, *OF_IMAGES, "size")
 
 _BYTES_AT_ONCE = 4 << 20
 _MATRIX_BYTES_AT_ONCE = 32 << 20  # each of its columns costs time in each portion
@@ -72,6 +73,10 @@ def type_of(name: Name, held: ColumnType) -> ColumnType:
     return ColumnType({"mean": "float64", "format": "text"}.get(name, "int64"))
 
 
+def has_a_second_axis(held: ColumnType) -> bool:
+    return len(held.shape) > 1 and not held.is_nested
+
+
 def has_a_mean(held: ColumnType) -> bool:
     is_numeric = held.dtype != "null" and held.numpy.kind in "biuf"
     return is_numeric and bool(held.shape) and not held.ragged and held.width > 0
@@ -105,14 +110,14 @@ def _of_chunk(
         elements = Measured(values, edges, first_row)
     else:
         yield "length", Measured(chunk.lengths()[~missing], edges, first_row)
+        if has_a_second_axis(held):
+            yield "second axis", Measured(chunk.cell_shapes()[~missing, 1], edges, first_row)
         sizes = np.diff(chunk.bounds()) * ~missing
         elements = Measured(chunk.real_values(), starts_of(sizes), first_row)
     if not len(elements.values):
         return
-    if held.numpy.kind == "c":  # by its real and imaginary parts together
-        parts = elements.values.view(elements.values.real.dtype)
-        edges = np.arange(chunk.rows + 1) if elements.edges is None else elements.edges
-        yield "values", Measured(parts, 2 * edges, first_row)
+    if held.numpy.kind == "c":
+        yield "values", replace(elements, values=np.abs(elements.values, dtype=np.float64))
     elif not held.is_string:
         yield "values", elements
     else:

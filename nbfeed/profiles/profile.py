@@ -77,7 +77,8 @@ class Profile:
                 title = column.subject(names[0]) if groups else column.key
                 remark = column.type.name if groups else _type_text(column)
                 cards.append(card(title, remark, charts or [chart_of(None, sides, [])], [""], True))
-        return f"<div><b>{escape(self._headline())}</b>{gallery(cards)}</div>"
+        note = " <small>≈ marks an estimate from its quantiles.</small>"
+        return f"<div><b>{escape(self._headline())}</b>{note}{gallery(cards)}</div>"
 
     def _headline(self) -> str:
         table = self._table
@@ -99,7 +100,7 @@ def _facts(column: ColumnProfile, rows: int) -> Iterator[str]:
     if column.missing:
         yield f"{100 * column.missing / rows:.3g}% missing"
     for name in column.measures:
-        is_implied = name == "mean" or (name == "length" and not column.type.ragged)
+        is_implied = name == "mean" or column.is_fixed(name)
         if isinstance(name, str) and not is_implied:
             is_plain = name in ("values", "categories")
             yield f"{name} " * (not is_plain) + _measure_text(column, name)

@@ -18,7 +18,15 @@ from nbfeed.findings.wording import names, quote
 from nbfeed.imaging.keys import NAMES as FILE_NAMES
 from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.labels import Labels
-from nbfeed.profiles.measures import NAMES, OF_IMAGES, OF_LABELS, Name, has_a_mean, type_of
+from nbfeed.profiles.measures import (
+    NAMES,
+    OF_CELLS,
+    OF_IMAGES,
+    OF_LABELS,
+    Name,
+    has_a_mean,
+    type_of,
+)
 from nbfeed.profiles.numbers import SENTINELS, Numbers, counted_as
 from nbfeed.profiles.quantiles import Cut, from_cuts
 from nbfeed.profiles.tables import TableProfile
@@ -27,7 +35,7 @@ from nbfeed.schema.fields import Field, Role
 from nbfeed.schema.types import ColumnType
 
 _DTYPE = re.compile(
-    r"text|bytes|decimal|null|bool|u?int(8|16|32|64)|float(16|32|64)"
+    r"text|bytes|decimal|null|bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)"
     r"|(datetime|timedelta)64\[([1-9]\d{0,5})?([YMWDhm]|[munpfa]?s)\]"
 )
 _TIME = re.compile(r"-?\d{3,19}(-\d\d){0,2}([T ]\d\d(:\d\d){0,2}(\.\d{1,18})?)?")
@@ -107,7 +115,7 @@ def _needed(column: ColumnProfile, rows: int) -> list[str]:
     if column.field.role is Role.WEIGHT or column.key.endswith(FILE_NAMES) or held.dtype == "null":
         return []
     needed = ["length"] * bool(held.shape) + ["mean"] * has_a_mean(held)
-    if column.has_values(rows) and 0 not in held.shape:
+    if column.has_values(rows) and 0 not in held.shape and None not in held.shape[1:]:
         needed.append({"text": "categories", "bytes": "size"}.get(held.dtype, "values"))
     return needed
 
@@ -134,14 +142,14 @@ def _field(entry: dict[str, Any]) -> Field:
 def _applies(name: Name, held: ColumnType) -> bool:
     if name in ("size", *OF_IMAGES):
         return held.dtype == "bytes"
-    if name in ("length", "mean"):
-        return bool(held.shape) if name == "length" else has_a_mean(held)
+    if name in OF_CELLS:
+        return has_a_mean(held) if name == "mean" else len(held.shape) > (name == "second axis")
     return held.dtype != "null" and held.is_string == (name == "categories")
 
 
 def _check_total(name: Name, found: Distribution, held: ColumnType, filled: int) -> None:
     total = found.total if isinstance(found, Numbers) else found.count
-    if held.shape and isinstance(name, str) and name not in ("length", "mean"):
+    if held.shape and isinstance(name, str) and name not in OF_CELLS:
         fits = bool(filled) or not total  # elements, of which a row has any number
     else:
         fits = total <= filled if name in OF_IMAGES else total == filled

@@ -158,6 +158,31 @@ def test_lists_go_by_length_and_by_value(compare):
     assert (found.count, found.rows[0]) == (30, 300)
 
 
+def in_tensors(name, cells):
+    nbfeed.write_tfrecord(name, {"a": cells}, encodings={"a": "tensor"}, overwrite=True)
+    return name
+
+
+def test_arrays_of_any_shape_go_by_their_first_two_axes(compare):
+    def pixels(name, height, width):
+        random = np.random.default_rng([height, width, len(name)])
+        sizes = random.integers(0, 4, (100, 2)) + np.array([height, width])
+        return in_tensors(name, [random.integers(0, 256, (*size, 3), np.uint8) for size in sizes])
+
+    train = pixels("training", 5, 5)
+    assert compare(train, pixels("other", 5, 5)).findings == ()
+    assert compare(train, {"a": np.ones((1, 6, 6, 3), np.uint8)}).findings == ()
+    assert "a length of" in the(SHIFT, compare(train, pixels("other", 15, 5))).message
+    assert "a second axis of" in the(SHIFT, compare(train, pixels("other", 5, 15))).message
+
+
+def test_complex_numbers_go_by_their_magnitude(compare):
+    train, other = (frame["score"].to_numpy() * 1j + 1 for frame in (TRAIN, OTHER))
+    train = in_tensors("train", train)
+    assert compare(train, in_tensors("other", other)).findings == ()
+    assert told(compare(train, in_tensors("other", other * 3))) == [(SHIFT, "a")]
+
+
 def test_images_go_by_size_and_format(compare):
     def photos(seed, **how):
         return {"image": [encoded(seed + n, **how) for n in range(60)]}

@@ -14,7 +14,7 @@ from nbfeed.findings.wording import names, quote
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.fields import Role, disputed_label
-from nbfeed.schema.types import ColumnType, common_shape
+from nbfeed.schema.types import ColumnType
 from nbfeed.sources.source import Source
 
 Columns = Mapping[str, ColumnProfile]
@@ -148,8 +148,10 @@ def _skewed_types(ours: Columns, theirs: Columns, rows: tuple[int, int]) -> Iter
 def _agree(first: ColumnType, second: ColumnType) -> bool:
     if {first.dtype, second.dtype} & {"null", "object"}:
         return True
-    may_vary = (first.ragged or second.ragged) and common_shape(first.shape, second.shape)
-    return first.dtype == second.dtype and (first.shape == second.shape or bool(may_vary))
+    if first.dtype != second.dtype or len(first.shape) != len(second.shape):
+        return False
+    # An axis that varies on one side may have one length on the other by chance.
+    return all(a == b or None in (a, b) for a, b in zip(first.shape, second.shape, strict=True))
 
 
 def _can_be_equal(first: ColumnType | None, second: ColumnType | None) -> bool:

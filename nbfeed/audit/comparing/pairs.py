@@ -10,7 +10,7 @@ import numpy as np
 from nbfeed.findings.wording import quote
 from nbfeed.profiles.columns import ColumnProfile, as_labels
 from nbfeed.profiles.labels import label_text
-from nbfeed.profiles.measures import Name, type_of
+from nbfeed.profiles.measures import OF_CELLS, Name, type_of
 from nbfeed.profiles.numbers import Numbers, common_dtype, number_text
 from nbfeed.profiles.suspects import Suspects
 from nbfeed.schema.types import ColumnType
@@ -42,7 +42,7 @@ class Pair:
     @property
     def is_of_elements(self) -> bool:
         """Whether a row may have several of these values."""
-        is_one_a_row = isinstance(self.name, int) or self.name in ("length", "mean")
+        is_one_a_row = isinstance(self.name, int) or self.name in OF_CELLS
         return bool(self.train.type.shape or self.other.type.shape) and not is_one_a_row
 
     @cached_property
@@ -65,7 +65,7 @@ def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) 
     has_places = bool(train.places) and train.places == other.places
     filled = rows[0] - train.missing, rows[1] - other.missing
     for name in train.measures:
-        is_fixed = name == "length" and not (train.type.ragged or other.type.ragged)
+        is_fixed = train.is_fixed(name) and other.is_fixed(name)
         is_skipped = name == "values" if has_places else isinstance(name, int)
         if name not in other.measures or is_fixed or is_skipped:
             continue
