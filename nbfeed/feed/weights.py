@@ -1,5 +1,6 @@
-"""`Feed`'s argument `weights`."""
+"""Giving a feed the weights that its argument `weights` asks for."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.row_values import labels_of
+from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.sources.weights import WeightedSource
 
@@ -18,7 +20,7 @@ def weighted(pipeline: Pipeline, weights: Any) -> Pipeline:
     if not targets:
         raise ValueError("Weights are a batch's third part, after its target. Pass y too.")
     if not (isinstance(weights, str) and weights == "balanced") or weights in source.schema:
-        return replace(pipeline, source=WeightedSource.of(source, weights))
+        return _require_some_weight(replace(pipeline, source=WeightedSource.of(source, weights)))
     if len(targets) > 1:
         raise ValueError(
             f"weights='balanced' needs one target, but there are {names(targets)}. Pass an array."
@@ -37,3 +39,24 @@ def weighted(pipeline: Pipeline, weights: Any) -> Pipeline:
     classes = np.zeros(source.rows, np.int32)
     classes[rows] = labels.dictionary_encode().indices.to_numpy()
     return replace(pipeline, source=WeightedSource.balanced(source, classes, own))
+
+
+def _require_some_weight(pipeline: Pipeline) -> Pipeline:
+    source, own = pipeline.source, pipeline.plan.source
+    if not len(own) or _has_some_weight(pipeline):
+        return pipeline
+    key = str(source.schema.weights)
+    message = f"the weights {quote(key)} are 0 in every row, so a model would learn nothing"
+    advice = "give some rows a weight above 0; an integer dtype cuts fractions off"
+    raise DataError([finding("out-of-range", message, advice, keys=[key], count=len(own))])
+
+
+def _has_some_weight(pipeline: Pipeline) -> bool:
+    """Files are read only up to the first weight that is not 0."""
+    plan, source = pipeline.plan, pipeline.source
+    is_whole = isinstance(plan.source, range) and len(plan.source) == source.rows
+    tables = source.scan(None if is_whole else np.unique(plan.own_positions()))
+    with suppress(DataError):  # a bad weight in a file raises with its batch
+        columns = (table.weights for table in tables if table.weights is not None)
+        return any(chunk.values.any() for one in columns for _, chunk in one.data.chunks())
+    return True

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.utils.class_weight import compute_sample_weight
 from support.judge import plain
-from support.tools import codes, needs
+from support.tools import codes, needs, refusal
 
 import nbfeed
 from nbfeed import Feed
@@ -77,6 +77,7 @@ def test_weights_are_exported_and_read_back_as_a_third_part(weights, key, is_map
     [
         ([0, 1], [1, -1], "negative, missing or infinite in row 1"),
         ([0, 1], [np.nan, 1], "in row 0"),
+        ([0, 1], [0, 0.0], "are 0 in every row"),
         ([0, 1], [1], "weights has 1 row"),
         ([0, 1], ["a", "b"], "hold text"),
         ([0, 1], "balance", "neither 'balanced' nor"),
@@ -94,6 +95,15 @@ def test_a_bad_weight_in_a_file_raises_before_its_batch():
     nbfeed.write_tfrecord("t.tfr", {"a": [1, 2], "w": [1, -3]}, [0, 1])
     with pytest.raises(nbfeed.DataError, match=r"'w' are negative.* row 1"):
         list(Feed("t.tfr", weights="w"))
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_the_feed_s_own_rows_need_some_weight(is_stored):
+    frame = FRAME.assign(w=np.arange(200) // 199)
+    nbfeed.write_tfrecord("t.tfr", frame, shards=4)
+    feed = Feed("t.tfr" if is_stored else frame, "k")
+    assert weights_of(Feed(feed, weights="w")).sum() == 1
+    assert "0 in every row" in refusal("out-of-range", Feed, feed.shard(2, 0), weights="w").message
 
 
 @pytest.mark.parametrize("again", ["a", "w", "balanced", np.ones(200)])
