@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from nbfeed.columns.libraries import is_dask, is_instance
 from nbfeed.columns.readers import claimed_batches
+from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import names
 from nbfeed.records.reading.detect import has_record_name
 from nbfeed.records.reading.location import record_files
@@ -48,6 +49,7 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
         return BatchStream(x, y, steps)
     if (parts := _hugging_face(x)) is not None:
         return ArrowStream(parts, y)
+    _refuse_framework_dataset(x)
     if isinstance(x, Iterator) and not isinstance(x, io.IOBase):
         first = list(islice(x, 1))
         if first and is_example(first[0]):
@@ -80,6 +82,20 @@ def _names_a_file(one: Any) -> bool:
     return os.path.isfile(one) or (
         is_bucket_url(one) and has_record_name(without_secrets(one).partition("?")[0])
     )
+
+
+def _refuse_framework_dataset(x: Any) -> None:
+    """It would otherwise be taken for one value, and get advice about rows."""
+    if is_instance(x, "keras.utils", "PyDataset"):
+        what, adapter = "Keras PyDataset", "to_keras"
+        other = "check its batches with check_input_fn(lambda: (x[n] for n in range(len(x))))"
+    elif is_instance(x, "torch.utils.data", "Dataset"):
+        what, adapter, other = "torch Dataset", "to_torch", "check a DataLoader of it"
+    else:
+        return
+    message = f"x is a {what}, which nbfeed does not read"
+    advice = f"if it came from feed.{adapter}(), pass the feed itself; or else {other}"
+    raise DataError([finding("unsupported-type", message, advice)])
 
 
 def _hugging_face(x: Any) -> Iterator[Any] | None:

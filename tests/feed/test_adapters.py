@@ -157,3 +157,13 @@ def test_a_last_batch_with_as_many_rows_as_inputs_is_taken_as_those_before_it(tf
 def test_a_list_with_one_array_for_each_row_is_still_stacked(tf, batch_size):
     feed = Feed(np.ones((6, 2)), np.zeros(6), batch_size=batch_size).map(lambda x, y: (list(x), y))
     assert feed.to_keras()[0][0].shape == (batch_size, 2)
+
+
+@pytest.mark.parametrize(("adapter", "package"), [("to_keras", "keras"), ("to_torch", "torch")])
+def test_an_adapter_in_the_place_of_its_feed_is_told_to_pass_the_feed(adapter, package):
+    needs(package)
+    adapted = getattr(Feed(X["size"], LABELS), adapter)()
+    (found,) = nbfeed.check(adapted).findings
+    assert found.help.startswith(f"if it came from feed.{adapter}(), pass the feed itself")
+    assert nbfeed.inspect(adapted).report.findings == (found,)
+    assert refusal("unsupported-type", nbfeed.write_tfrecord, "t", adapted) == found
