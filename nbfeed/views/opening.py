@@ -84,9 +84,13 @@ def _opener(
     _require_known(options, (*OPTIONS, "weights", "filesystem"), "data, a Feed or a file")
     access = _access(x, caller)
     if (weights := options.pop("weights", None)) is not None:
+        own = pipeline_of(x).plan.options if isinstance(x, Feed) else {}
+        # Under the default options, a replica's batches might not divide.
+        is_replica = isinstance(x, Feed) and pipeline_of(x).plan.replicas > 1
+        kept = {name: own[name] for name in ("batch_size", "drop_remainder") if is_replica}
         more = f", weights={_text(caller.named(weights, 'weights'))}"
-        options = (pipeline_of(x).plan.options if isinstance(x, Feed) else {}) | options
-        x, y = Feed(x, y, weights=weights), None
+        more += "".join(f", {name}={value!r}" for name, value in kept.items())
+        x, y, options = Feed(x, y, weights=weights, **kept), None, own | options
         named_x = _as_feed("weighted", named_x, named_y, more + access.option, caller)
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
@@ -117,14 +121,15 @@ def _access(x: Any, caller: Caller) -> Access:
 
 def _as_feed(name: str, x: Named, y: Named, options: str, caller: Caller) -> Named:
     """The feed that these make, as `code` tells it."""
-    call = f"nbfeed.Feed({_text(x)}, {_text(y)}{options})"
+    targets = "" if y.value is None else f", {_text(y)}"
+    call = f"nbfeed.Feed({_text(x)}{targets}{options})"
     return Named(unused_key(name, caller.scope), None, expression=call)
 
 
 def _text(one: Named) -> str:
     if isinstance(one.value, StorePath):
         return repr(one.value.url)
-    if one.value is None or isinstance(one.value, str):
+    if isinstance(one.value, str):
         return repr(one.value)
     return one.name if one.is_variable else one.expression or one.name
 

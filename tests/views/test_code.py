@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.judge import plain
 from support.views import ask, assert_code_reproduces, export, fix
 
 import nbfeed
@@ -45,6 +46,18 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
     assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
     assert_code_reproduces(widget, given=given, table=table, feed=feed)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("replicas", [1, 2, 150])
+def test_weights_leave_a_feed_s_other_options_as_they_are(replicas):
+    values, weights = np.arange(1281), np.arange(1281) / 2
+    options = {"batch_size": 427, "num_epochs": 2, "shuffle": True, "seed": 3}
+    feed = nbfeed.Feed(values, values % 2, **options).replica(replicas, 0)
+    widget = nbfeed.inspect(feed, weights=weights)
+    assert plain(list(widget.feed)) == plain([(x, y, x / 2) for x, y in feed])
+    export(widget, "out", as_fed=True)
+    assert_code_reproduces(widget, feed=feed, weights=weights)
 
 
 def test_code_uses_the_caller_s_names_and_rebinds_none_of_them():
