@@ -128,7 +128,8 @@ CATALOGUE: dict[str, Code] = {
     "model-target": Code(
         "error",
         "The target does not fit the output and the loss: one-hot against class numbers, the wrong "
-        "width or type, `(n,)` broadcast against `(n, 1)`, or values that the output cannot reach.",
+        "width or type, `(n,)` broadcast against `(n, 1)`, or values that the output cannot reach. "
+        "Several labels a row, for a loss that takes one, are a warning.",
     ),
     "index-range": Code(
         "error", "A label is beyond the model's classes, or an id beyond its embedding."

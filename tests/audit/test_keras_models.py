@@ -79,6 +79,11 @@ SOUND = {
         np.eye(10)[LABELS],
         dense(k, 10, "softmax", "categorical_crossentropy"),
     ),
+    "soft labels and masked rows": lambda k: (
+        X,
+        (np.eye(10)[LABELS] + np.eye(10)[LABELS[::-1]]) / 2 * BITS[:, None],
+        dense(k, 10, "softmax", "categorical_crossentropy"),
+    ),
     "multi-label": lambda k: (X, TOKENS > 25, dense(k, 6, "sigmoid", "binary_crossentropy")),
     "a frame": lambda k: (pd.DataFrame(X).assign(y=AMOUNTS), "y", dense(k, 1, None, "mse")),
     "embedding": lambda k: (TOKENS, BITS, embedded(k)),
@@ -144,6 +149,11 @@ FAULTS = {
         "model-target",
         "np.eye(10)",
         lambda k: (X, LABELS, dense(k, 10, "softmax", "categorical_crossentropy")),
+    ),
+    "multi-hot for one-hot": (
+        "model-target",
+        "binary_crossentropy",
+        lambda k: (X, TOKENS > 25, dense(k, 6, "softmax", "categorical_crossentropy")),
     ),
     "the wrong width": (
         "model-target",

@@ -234,6 +234,14 @@ def test_one_fault_gives_one_code_and_its_remedy(torch, kind):
     assert remedy in report.findings[0].help
 
 
+def test_one_row_of_many_with_two_labels_is_a_warning(torch):
+    x, y = RANDOM.random((5000, 4), np.float32), np.eye(10)[np.arange(5000) % 10]
+    y[3333, 0] = 1
+    report = check(x, y, model=dense(torch.nn, 10), loss=torch.nn.CrossEntropyLoss())
+    assert (alarms(report), report.ok) == (["model-target"], True)
+    assert "BCEWithLogitsLoss" in report.findings[0].help
+
+
 def test_ids_in_one_column_of_a_matrix(torch):
     x = np.c_[X, np.r_[LABELS[1:], 10]]
     model = module(

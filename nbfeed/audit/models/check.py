@@ -15,6 +15,7 @@ from nbfeed.audit.models.fit import (
     broadcast_problem,
     constant_softmax,
     described,
+    multi_hot_target,
     scale_misfit,
     shape_of,
     target_misfit,
@@ -234,6 +235,8 @@ class ModelCheck:
                 trial.bounds += bounds.of_term(term, activation)
                 if (misfit := scale_misfit(term, activation, keys)) is not None:
                     found.append(("output-loss", misfit))
+                if (misfit := multi_hot_target(term, keys)) is not None:
+                    found.append(("loss-target", misfit))
         trial.findings += found or self._of_any_loss(one, targets, trial)
 
     def _of_any_loss(

@@ -127,6 +127,24 @@ def broadcast_problem(loss: str, output: Array, target: Array, is_silent: bool) 
     )
 
 
+def multi_hot_target(term: Term, keys: list[str]) -> Finding | None:
+    """Soft labels and counts are sound, and so are rows of zeros, which mask."""
+    target = term.target
+    if term.kind != "categorical" or not np.isin(target, (0, 1)).all():
+        return None
+    if not (target.sum(term.axis) > 1).any():
+        return None
+    binary = "BCEWithLogitsLoss" if term.is_torch else "a sigmoid and binary_crossentropy"
+    return finding(
+        "model-target",
+        f"some rows of {names(keys)} mark several classes, but {term.name} takes one class "
+        "for each row",
+        f"for several labels a row use {binary}, or else divide each row by its sum",
+        keys=keys,
+        severity="warning",
+    )
+
+
 def constant_softmax(term: Term, activation: str | None, keys: list[str]) -> Finding | None:
     has_one_unit = term.output.ndim == 1 or term.output.shape[term.axis :][:1] == (1,)
     if not (has_one_unit and activation == "softmax" and (term.output == 1).all()):

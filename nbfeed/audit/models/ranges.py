@@ -12,11 +12,12 @@ import numpy as np
 from nbfeed.checks.lists import lengths_of
 from nbfeed.checks.rows import offending
 from nbfeed.checks.tally import Hits
-from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
+from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import Mark
 
 Arrays = dict[str, Array]
+_Extreme = tuple[str, str]  # a key, and a name such as "low" or "longest"
 
 _MOST_ENDS = 8  # columns whose extremes are run through the model
 
@@ -135,48 +136,30 @@ class OutOfRange:
 
 
 class RangeTally:
+    """`bounds` has the marks of each limit that the model or the loss sets."""
+
     def __init__(self, bounds: list[list[Mark]], size: int) -> None:
         self.rows, self.beyond, self._size = 0, list(map(OutOfRange, bounds)), size
         self.ranges: dict[str, Range] = defaultdict(Range)
-        self._records: dict[tuple[str, str], tuple[float, Arrays]] = {}
+        self._extremes: dict[_Extreme, tuple[float, Arrays]] = {}
 
     @property
     def samples(self) -> list[Arrays]:
-        """Batches with the extreme values, and with the shortest and the longest lists."""
-        return list({id(sample): sample for _, sample in self._records.values()}.values())
+        """Batches with the extreme values, the shortest and longest lists, and the most labels."""
+        return list({id(sample): sample for _, sample in self._extremes.values()}.values())
 
     def update(self, table: Table) -> "RangeTally":
         self.rows += table.rows
-        numbers = [c for c in (*table.targets, *table.features) if c.type.numpy.kind in "biuf"]
-        records: dict[tuple[str, str], tuple[float, int]] = {}
-        for place, column in enumerate(numbers):
-            key, seen = column.key, self.ranges[column.key]
-            for part, chunk in column.data.chunks():
-                before = seen.low, seen.high
-                seen.add(chunk.real_values())
-                for name, old, new in zip(
-                    ("low", "high"), before, (seen.low, seen.high), strict=True
-                ):
-                    if new != old and place < _MOST_ENDS:
-                        row = _first_row(chunk, chunk.values == new, part)
-                        records[key, name] = -new if name == "low" else new, row
-                for beyond in self.beyond:
-                    if beyond.marks[0].key == key:
-                        self._add(beyond, chunk, part, table)
-        if records:
-            sample = sample_of(table, [row for _, row in records.values()], self._size)
-            self._keep({name: (size, sample) for name, (size, _) in records.items()})
+        sample = None
+        if extremes := self._add_values(table):
+            sample = sample_of(table, [row for _, row in extremes.values()], self._size)
+            self._keep({name: (size, sample) for name, (size, _) in extremes.items()})
         for column in [column for column in table.columns if column.type.shape][:_MOST_ENDS]:
-            lengths = lengths_of(column.data)
-            for name, sizes in (
-                ("longest", lengths),
-                ("shortest", -np.where(lengths < 0, np.inf, lengths)),
-            ):
-                if sizes.max() > self._records.get((column.key, name), (-np.inf,))[0]:
-                    is_plain = not column.type.ragged and records
-                    kept = (
-                        sample if is_plain else sample_of(table, [int(sizes.argmax())], self._size)
-                    )
+            for name, sizes in _cell_measures(column).items():
+                if sizes.max() > self._extremes.get((column.key, name), (-np.inf,))[0]:
+                    # Where all rows measure the same, any batch will do.
+                    shared = sample if sizes.min() == sizes.max() else None
+                    kept = shared or sample_of(table, [int(sizes.argmax())], self._size)
                     self._keep({(column.key, name): (float(sizes.max()), kept)})
         return self
 
@@ -187,13 +170,33 @@ class RangeTally:
             ours.hits.merge(theirs.hits, self.rows)
             ours.values.merge(theirs.values)
             ours.sample = ours.sample or theirs.sample
-        self._keep(later._records)
+        self._keep(later._extremes)
         self.rows += later.rows
 
-    def _keep(self, records: dict[tuple[str, str], tuple[float, Arrays]]) -> None:
-        for name, record in records.items():
-            if name not in self._records or record[0] > self._records[name][0]:
-                self._records[name] = record
+    def _add_values(self, table: Table) -> dict[_Extreme, tuple[float, int]]:
+        """Returns the size and the row of each new extreme. A lower low has a greater size."""
+        numbers = [c for c in (*table.targets, *table.features) if c.type.numpy.kind in "biuf"]
+        extremes = {}
+        for place, column in enumerate(numbers):
+            key, seen = column.key, self.ranges[column.key]
+            for part, chunk in column.data.chunks():
+                low, high = seen.low, seen.high
+                seen.add(chunk.real_values())
+                if seen.low != low and place < _MOST_ENDS:
+                    row = _first_row(chunk, chunk.values == seen.low, part)
+                    extremes[key, "low"] = -seen.low, row
+                if seen.high != high and place < _MOST_ENDS:
+                    row = _first_row(chunk, chunk.values == seen.high, part)
+                    extremes[key, "high"] = seen.high, row
+                for beyond in self.beyond:
+                    if beyond.marks[0].key == key:
+                        self._add(beyond, chunk, part, table)
+        return extremes
+
+    def _keep(self, extremes: dict[_Extreme, tuple[float, Arrays]]) -> None:
+        for name, extreme in extremes.items():
+            if name not in self._extremes or extreme[0] > self._extremes[name][0]:
+                self._extremes[name] = extreme
 
     def _add(self, beyond: OutOfRange, chunk: Chunk, part: Rows, table: Table) -> None:
         marked = offending(chunk, beyond.marks)
@@ -206,6 +209,21 @@ class RangeTally:
             if chunk.present is not None and chunk.offsets is None:
                 marked &= np.repeat(chunk.present, chunk.type.width)
             beyond.values.add(chunk.values[marked])
+
+
+def _cell_measures(column: Column) -> dict[str, Array]:
+    """Numbers for each row. The model is tried on the row with the greatest of each."""
+    held, lengths = column.type, lengths_of(column.data)
+    measures = {"longest": lengths, "shortest": -np.where(lengths < 0, np.inf, lengths)}
+    if column.field.target and held.width and not held.ragged and held.numpy.kind in "biuf":
+        measures["most labels"] = np.concatenate([_ones(c) for _, c in column.data.chunks()])
+    return measures
+
+
+def _ones(chunk: Chunk) -> Array:
+    counts = np.zeros(chunk.rows, np.int64)
+    counts[~chunk.missing] = (chunk.real_values().reshape(-1, chunk.type.width) == 1).sum(1)
+    return counts
 
 
 def _first_row(chunk: Chunk, marked: Array, part: Rows) -> int:
