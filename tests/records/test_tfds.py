@@ -267,3 +267,87 @@ def test_a_split_as_a_dask_frame(written):
     frame = records.to_dask(partition_bytes=1000).compute(scheduler="sync")
     assert_same(frame["all_open"], records.to_pandas()["all_open"])
     assert frame["episode/ids"].tolist() == NESTED
+
+
+def older(kind, module, content):
+    return {"type": f"tensorflow_datasets.core.features.{module}.{kind}", "content": content}
+
+
+@pytest.mark.parametrize("layout", ["plain", "proto", "proto as text"])
+def test_older_layouts_of_the_features_read_the_same(tmp_path, layout):
+    f = library().features
+    features = {
+        "label": f.ClassLabel(names=["cat", "dog"]),
+        "image": f.Image(),
+        "steps": f.Sequence({"v": f.Tensor(shape=(2,), dtype=np.int8), "box": f.BBoxFeature()}),
+        "sound": f.Audio(),
+        "text": f.Text(),
+        "said": f.TranslationVariableLanguages(["de"]),
+    }
+    step = {"v": np.int8([1, -2]), "box": f.BBox(0.0, 0.25, 0.5, 0.75)}
+    row = {"label": 1, "image": PIXELS[0], "steps": [step], "sound": [3], "text": "a"}
+    folder = write_folder(tmp_path, features, {"a": [row | {"said": {"de": "ja"}}]})
+    expected = nbfeed.open_tfrecord(folder, split="a").to_arrow()
+    schema = nbfeed.open_tfrecord(folder, split="a").schema
+
+    image = {"shape": [None, None, 3], "dtype": "uint8", "encoding_format": "png"}
+    sound = {"shape": [None], "dtype": "int64", "file_format": None, "sample_rate": None}
+    step = {
+        "v": older("Tensor", "feature", {"shape": [2], "dtype": "int8"}),
+        "box": older("BBoxFeature", "bounding_boxes", {}),
+    }
+    steps = {"feature": older("FeaturesDict", "features_dict", step), "length": None}
+    content = {
+        "label": older("ClassLabel", "class_label_feature", {"num_classes": 2}),
+        "image": older("Image", "image_feature", image),
+        "steps": older("Sequence", "sequence_feature", steps),
+        "sound": older("Audio", "audio_feature", sound),
+        "text": older("Text", "text_feature", {}),
+        "said": older("TranslationVariableLanguages", "translation_feature", {"languages": ["de"]}),
+    }
+    told = older("FeaturesDict", "features_dict", content)
+    if layout != "plain":
+        content = json.loads((folder / "features.json").read_text())["featuresDict"]
+        told["content"] = content if layout == "proto" else json.dumps(content)
+        told["proto_cls"] = "tensorflow_datasets.FeaturesDict"
+    (folder / "features.json").write_text(json.dumps(told))
+
+    assert set(f.FeatureConnector.from_config(str(folder))) == set(features)
+    records = nbfeed.open_tfrecord(folder, split="a")
+    assert records.schema == schema
+    assert records.schema["label"].class_names == {0: "cat", 1: "dog"}
+    assert records.to_arrow() == expected
+
+
+def test_sound_that_is_decoded_lazily_stays_bytes(tmp_path):
+    folder = write_folder(tmp_path, {"v": np.str_}, {"a": [{"v": b"RIFF\xff"}]})
+    sound = {"shape": {"dimensions": ["-1"]}, "dtype": "int16", "lazyDecode": True}
+    edit(
+        folder / "features.json",
+        lambda told: told["featuresDict"]["features"].update(v={"audio": sound}),
+    )
+    assert nbfeed.read_tfrecord(folder, split="a")["v"][0] == b"RIFF\xff"
+
+
+@pytest.mark.parametrize(
+    ("labels", "told"),
+    [
+        (b"name\ncat\ndog\neel\n", "gives 'label' 3 classes, but 'label.labels.txt' names 4"),
+        (b"cat\ndog \xe9\neel\n", "in 'label.labels.txt', are not UTF-8"),
+    ],
+)
+def test_class_names_that_would_be_wrong_are_refused(folder, labels, told):
+    (folder / "label.labels.txt").write_bytes(labels)
+    with pytest.raises(ValueError, match=told):
+        nbfeed.open_tfrecord(folder, split="test")
+
+
+def test_class_names_take_any_line_ends(folder):
+    (folder / "label.labels.txt").write_bytes(b"\xef\xbb\xbfcat\rdog\r\neel")
+    names = nbfeed.open_tfrecord(folder, split="test").schema["label"].class_names
+    assert names == {0: "cat", 1: "dog", 2: "eel"}
+
+
+def test_a_folder_above_with_no_split_names_the_splits(written):
+    with pytest.raises(FileNotFoundError, match=r"with 'train' and 'test'.*split='train'"):
+        nbfeed.open_tfrecord(written.parent)

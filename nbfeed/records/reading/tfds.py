@@ -47,8 +47,11 @@ class Folder:
         return _from_json(self.path / _FEATURES, lambda told: fields_of(told, self._labels))
 
     def _labels(self, name: str) -> list[str]:
-        text = _read(self.path / name).decode("utf-8-sig") if name in self.files else ""
-        return [line.strip() for line in text.split("\n") if line.strip()]
+        lines = _read(self.path / name).splitlines() if name in self.files else []
+        try:
+            return [label for line in lines if (label := line.decode("utf-8-sig").strip())]
+        except UnicodeDecodeError:
+            raise ValueError(f"its class names, in {quote(name)}, are not UTF-8") from None
 
 
 class SplitLocation(Location):
@@ -79,7 +82,12 @@ def locate_split(
     """The files of a split or, with none, as `locate` finds them. Paths count from `start`."""
     top = start / given[0]
     if split is None:
-        location = locate(given, start, cache)
+        try:
+            location = locate(given, start, cache)
+        except FileNotFoundError:
+            if len(given) == 1 and is_folder(top):
+                _require_split(top)
+            raise
         if len(given) == 1 and is_folder(top) and (folder := folder_of(location.paths[0])):
             location.findings.append(_unnamed(folder))
         return location
@@ -132,6 +140,19 @@ def location_of(paths: Sequence[AnyPath]) -> Location:
         note = finding("unknown-feature", str(error), "the keys are shown as they are stored")
         location.findings.append(replace(note, severity="warning"))
         return location
+
+
+def _require_split(top: AnyPath) -> None:
+    """A folder with no records of its own may be above one of TensorFlow Datasets."""
+    try:
+        folder = Folder.at(_version_folder(top))
+    except (OSError, ValueError):
+        return
+    if splits := [split for split in folder.splits if folder.paths(split)]:
+        raise FileNotFoundError(
+            f"{quote_path(top)} holds no TFRecord files itself, but a TensorFlow Datasets folder "
+            f"with {names(splits)}. Name a split, as with split={quote(splits[0])}."
+        ) from None
 
 
 def _version_folder(top: AnyPath) -> AnyPath:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.findings.wording import quote
+from nbfeed.findings.wording import counted, quote
+from nbfeed.records.reading.tfds_older import in_current_layout
 from nbfeed.schema.encodings import MOST_AXES, Packing, is_number
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, Shape
@@ -44,6 +45,7 @@ def fields_of(features: Any, labels_of: LabelsOf) -> list[Field | Unknown]:
 
 
 def _walk(feature: Any, place: _Place, labels_of: LabelsOf) -> Iterator[Field | Unknown]:
+    feature = in_current_layout(feature)
     if (content := feature.get("featuresDict")) is not None:
         for name, inner in sorted(content.get("features", {}).items()):
             yield from _walk(inner, place.inner(name), labels_of)
@@ -61,9 +63,8 @@ def _walk(feature: Any, place: _Place, labels_of: LabelsOf) -> Iterator[Field | 
 def _leaf(feature: Any, place: _Place, labels_of: LabelsOf) -> Field | Unknown:
     if "text" in feature:
         return _field(place, "text")
-    if "classLabel" in feature:
-        field = _field(place, "int64")
-        classes = tuple(enumerate(labels_of(f"{place.file}.labels.txt")))
+    if (content := feature.get("classLabel")) is not None:
+        field, classes = _field(place, "int64"), _classes(content, place, labels_of)
         return field if isinstance(field, Unknown) else replace(field, classes=classes)
     if (content := feature.get("video")) is not None:  # which is stored as its frames
         return _image(content, place.listed(_shape(content)[0]), _shape(content)[1:])
@@ -71,13 +72,27 @@ def _leaf(feature: Any, place: _Place, labels_of: LabelsOf) -> Field | Unknown:
         return _image(content, place, _shape(content))
     content = feature.get("tensor") or feature.get("boundingBox") or feature.get("audio")
     values = None if content is None else content.get("encoding", "none").lower()
-    if values not in ("none", "bytes", "zlib") or (
-        content.get("fileFormat", "") and values != "none"
-    ):
-        kind = str(feature.get("pythonClassName", feature.get("type"))).rpartition(".")[2]
+    if values == "none" and content.get("lazyDecode"):  # sound, as the bytes of its file
+        return _field(place, "bytes")
+    if values not in ("none", "bytes", "zlib") or content.get("lazyDecode"):
+        kind = str(feature.get("pythonClassName")).rpartition(".")[2]
         return Unknown(place.key, f"is a feature of the kind {quote(kind)}")
     dtype = "bytes" if content["dtype"] == "string" else content["dtype"]
     return _field(place, dtype, _shape(content), "list" if values == "none" else values)
+
+
+def _classes(content: Any, place: _Place, labels_of: LabelsOf) -> tuple[tuple[int, str], ...]:
+    """With a line too many or too few, the names after it would go to the wrong numbers."""
+    labels, count = (
+        labels_of(file := f"{place.file}.labels.txt"),
+        int(content.get("numClasses") or 0),
+    )
+    if labels and count and len(labels) != count:
+        raise ValueError(
+            f"it gives {quote(place.key)} {counted(count, 'class', 'classes')}, "
+            f"but {quote(file)} names {len(labels):,}"
+        )
+    return tuple(enumerate(labels))
 
 
 def _image(content: Any, place: _Place, shape: Shape) -> Field | Unknown:
