@@ -24,6 +24,8 @@ class ValueTally:
     rows: int = 0
     has_nan: bool = False
     is_decimal: bool = False
+    varies_within: bool = False
+    is_nested: bool = False
     hits: dict[Problem, Hits] = field(default_factory=partial(defaultdict, Hits))
     all_whole: bool = True
     low: float = np.inf
@@ -38,6 +40,8 @@ class ValueTally:
         data = column.data
         self.rows += data.length
         self.is_decimal |= data.type.dtype == "decimal"
+        self.varies_within |= None in data.type.shape[1:]
+        self.is_nested |= data.type.is_nested
         if isinstance(data, FileData):  # whose contents need not be read
             self.hits["missing"].add(~data.present, rows)
         elif data.type.has_missing or not data.type.is_string:
@@ -48,6 +52,8 @@ class ValueTally:
         self.rows += later.rows
         self.has_nan |= later.has_nan
         self.is_decimal |= later.is_decimal
+        self.varies_within |= later.varies_within
+        self.is_nested |= later.is_nested
         for problem, hits in later.hits.items():
             self.hits[problem].merge(hits, first_row)
         self.all_whole &= later.all_whole
@@ -134,7 +140,10 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
 def _exactly(key: str, tally: ValueTally) -> str:
     if tally.is_decimal:  # which has no raw form
         return "keep every digit as text, with .astype(str)"
-    return f"export it exactly with encodings={{{quote(key)}: 'raw'}}"
+    if tally.is_nested:
+        return "give each cell's steps one length, so that the 'tensor' encoding keeps it exactly"
+    exact = "tensor" if tally.varies_within else "raw"
+    return f"export it exactly with encodings={{{quote(key)}: {exact!r}}}"
 
 
 def _out_of_range(key: str, tally: ValueTally) -> Finding:

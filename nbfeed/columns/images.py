@@ -1,6 +1,8 @@
 """A column of Pillow images, which is stored as PNG files since those keep every pixel."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +18,7 @@ from nbfeed.findings.wording import printable, quote, quote_path
 from nbfeed.schema.types import ColumnType
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")  # whose numbers say all, unlike P's
 
 
 class ImageData(OpaqueData):
@@ -30,22 +33,41 @@ class _PngData(ColumnData):
     def __init__(self, cells: Array) -> None:
         self._cells = cells
         self._present = np.array([is_instance(cell, "PIL.Image", "Image") for cell in cells], bool)
-        images = cells[self._present]
+        self._images = images = cells[self._present]
         self._sizes = np.zeros(len(cells), np.int64)  # of the pixels, which is known at no cost
         self._sizes[self._present] = [i.width * i.height * len(i.getbands()) for i in images]
         self.type = ColumnType("bytes", has_missing=not self._present.all())
         self.length, self.nbytes = len(cells), int(self._sizes.sum())
         is_unfit = [i.mode not in _PNG_MODES or not i.width * i.height for i in images]
-        if len(unfit := np.flatnonzero(self._present)[np.array(is_unfit, bool)]):
-            first = cells[unfit[0]]
-            self.fault = Fault(
-                "unsupported-type",
-                f"holds images that PNG cannot, such as one of mode {first.mode} and size "
-                f"{first.size}",
-                "convert them with .convert('RGB'), or to arrays with np.asarray",
-                len(unfit),
-                tuple(unfit[:SHOWN_ROWS].tolist()),
-            )
+        self.fault = self._fault(is_unfit, "that PNG cannot")
+
+    def as_arrays(self) -> ColumnData:
+        return self._pixels
+
+    @cached_property
+    def _pixels(self) -> ColumnData:
+        from nbfeed.columns.objects import from_objects  # which imports this module
+
+        is_unfit = [image.mode not in _ARRAY_MODES for image in self._images]
+        if (fault := self._fault(is_unfit, "whose colours an array would lose")) is not None:
+            return OpaqueData(self._cells, fault)
+        cells = np.full(self.length, None)
+        for row, image in zip(np.flatnonzero(self._present), self._images, strict=True):
+            with _loading(image):
+                cells[row] = np.asarray(image)
+        return from_objects(cells, is_free=True)
+
+    def _fault(self, is_unfit: list[bool], what: str) -> Fault | None:
+        if not len(unfit := np.flatnonzero(self._present)[np.array(is_unfit, bool)]):
+            return None
+        first = self._cells[unfit[0]]
+        return Fault(
+            "unsupported-type",
+            f"holds images {what}, such as one of mode {first.mode} and size {first.size}",
+            "convert them with .convert('RGB'), or to arrays with np.asarray",
+            len(unfit),
+            tuple(unfit[:SHOWN_ROWS].tolist()),
+        )
 
     def chunk(self, rows: Rows) -> Chunk:
         present = self._present[rows]
@@ -63,8 +85,15 @@ class _PngData(ColumnData):
 
 def _png(image: Any) -> bytes:
     buffer = io.BytesIO()
-    try:
+    with _loading(image):
         image.save(buffer, "png", compress_level=1)
+    return buffer.getvalue()
+
+
+@contextmanager
+def _loading(image: Any) -> Iterator[None]:
+    try:
+        yield
     except (OSError, SyntaxError, ValueError) as error:  # Pillow reads an image's file only now
         name = getattr(image, "filename", None)
         message = f"the image {quote_path(name) if name else quote(image)} cannot be loaded"
@@ -73,4 +102,3 @@ def _png(image: Any) -> bytes:
         raise DataError(
             [finding("bad-image", message, advice, count=1, severity="error")]
         ) from None
-    return buffer.getvalue()

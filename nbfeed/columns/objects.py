@@ -82,7 +82,9 @@ class UntypedData(OpaqueData):
         counts[present] = [len(cell) for cell in cells[present]]
         listed = (step for cell in cells[present] for step in cell)
         steps = from_objects(object_array(listed, int(counts.sum())))
-        if steps.fault is not None or steps.type.has_missing or not steps.type.shape:
+        if (fault := _fault_of_steps(steps, counts)) is not None:
+            return OpaqueData(self._array, fault)
+        if not steps.type.shape:
             return self
         shape, marked = (None, None, *steps.type.shape[1:]), None if present.all() else present
         held = ColumnType(steps.type.dtype, shape, marked is not None, is_nested=True)
@@ -101,6 +103,21 @@ class UntypedData(OpaqueData):
             replace(data.type, dtype=self.dtype, is_guess=False),
         )
         return ChunkData(replace(chunk, type=held, values=chunk.values.astype(self.dtype)))
+
+
+def _fault_of_steps(steps: ColumnData, counts: Array) -> Fault | None:
+    """In terms of the rows, which have `counts` steps each."""
+    if (fault := steps.fault) is not None:
+        code, problem, advice, at = fault.code, fault.problem, fault.help, fault.all_rows
+        if code == "shape-mismatch":
+            problem, advice = "has steps that differ beyond their first axis", "pad the steps"
+    elif steps.type.has_missing and steps.type.shape:
+        code, problem, advice = "unsupported-type", "has missing steps", "make them empty lists"
+        at = np.flatnonzero(steps.chunk(slice(0, steps.length)).missing)
+    else:
+        return None
+    rows = np.unique(np.repeat(np.arange(len(counts)), counts)[at])
+    return Fault(code, problem, advice, len(rows), tuple(rows[:SHOWN_ROWS].tolist()), rows)
 
 
 class DictData(UntypedData):

@@ -109,7 +109,8 @@ def _time_comment(column: Field) -> str:
 
 
 def _batching_hint(schema: Schema) -> list[str]:
-    if not any(column.type.ragged for column in schema.fields):
+    # A missing feature list is parsed as one of no steps.
+    if not any(c.type.ragged or (c.is_feature_list and c.type.has_missing) for c in schema.fields):
         return []
     # Lists of lists are parsed as ragged tensors, which padded_batch refuses.
     is_nested = any(column.type.is_nested for column in schema.fields)

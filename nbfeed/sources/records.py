@@ -25,6 +25,7 @@ from nbfeed.threads import closed, in_order
 _LARGEST_FETCH = 16 << 20
 _FIRST_LOOKUP, _LARGEST_LOOKUP = 1 << 8, 1 << 16
 _SPARSEST = 64
+_MEASURED_ROWS = 4
 
 
 class RecordSource(RowSource):
@@ -47,7 +48,16 @@ class RecordSource(RowSource):
     @property
     def nbytes(self) -> int:
         """A key that a record lacks takes no room there, but does in a column."""
-        return max(self.contents.nbytes, 8 * self.rows * len(self.contents.schema))
+        return max(self.contents.nbytes, 8 * self.rows * len(self.contents.schema), self._unfolded)
+
+    @cached_property
+    def _unfolded(self) -> int:
+        """The size of cells that are stored compressed, going by the first few."""
+        if not self.data.location.has_compressed_cells:
+            return 0
+        first = self.data.forgiving(watch=None).load(keep=True, nrows=_MEASURED_ROWS)
+        held = sum(int(chunk.values.nbytes) for part in first.parts for chunk in part)
+        return held * self.rows // max(first.rows, 1)
 
     @cached_property
     def outline(self) -> Table:

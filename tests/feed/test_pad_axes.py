@@ -105,3 +105,12 @@ def test_a_model_is_held_against_the_padded_batches(is_padded):
     report = nbfeed.check(feed.pad({"x": 0}) if is_padded else feed, model=Model(), loss="mse")
     assert ("index-range" in [found.code for found in report.findings]) == is_padded
     assert bool(report.left_out) != is_padded
+
+
+@pytest.mark.parametrize("cell", [[[1, 2], [3, 4]], [[5], [6]]])
+def test_a_batch_of_only_missing_cells_keeps_a_fixed_length(tf, cell):
+    x = {"v": [np.array([[1, 2], [3, 4]]), np.array(cell), None]}
+    nbfeed.write_tfrecord("t", x, encodings={"v": "tensor"}, ignore=["missing-values"])
+    feed = nbfeed.Feed("t", batch_size=2).pad({"v": 0})
+    assert feed.batch(1)["v_mask"].tolist() == [[False, False]]
+    assert [batch["v"].shape[:2] for batch in feed.to_tf()] == [(2, 2), (1, 2)]

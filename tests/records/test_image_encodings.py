@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from PIL import Image
 from support import judge
 from support.arrays import assert_same, random_array
 
 import nbfeed
+from nbfeed.sources.records import RecordSource
 
 
 @pytest.mark.parametrize(
@@ -60,3 +62,27 @@ def test_a_png_that_unfolds_past_the_limit_is_not_decoded():
     nbfeed.write_tfrecord("t", {"x": np.zeros((1, 999, 999), "u1")}, encodings={"x": "png"})
     with pytest.warns(nbfeed.DataWarning, match="past the limit of 100 kB"):
         assert isinstance(nbfeed.read_tfrecord("t", max_record_bytes=100_000)["x"][0], bytes)
+
+
+@pytest.mark.parametrize("encoding", ["png", "tensor"])
+def test_pillow_images_are_stored_as_their_pixels(encoding):
+    pixels = [random_array("uint8", (2, 3, 3)), None, random_array("uint8", (4, 1, 3))]
+    x = {"v": [None if one is None else Image.fromarray(one) for one in pixels]}
+    nbfeed.write_tfrecord("t", x, encodings={"v": encoding}, ignore=["missing-values"])
+    assert_same(nbfeed.read_tfrecord("t")["v"], pixels)
+
+
+def test_pillow_images_become_jpegs_unless_they_have_a_palette():
+    image = Image.new("RGB", (8, 8), (200, 100, 0))
+    nbfeed.write_tfrecord("t", {"v": [image]}, encodings={"v": "jpeg"})
+    assert nbfeed.read_tfrecord("t")["v"][0].startswith(b"\xff\xd8")
+    with pytest.raises(nbfeed.DataError, match=r"would lose, such as one of mode P.* row 1"):
+        nbfeed.write_tfrecord("u", {"v": [image, image.convert("P")]}, encodings={"v": "jpeg"})
+
+
+def test_masks_that_compress_well_are_unfolded_a_few_at_a_time():
+    nbfeed.write_tfrecord("t", {"v": [np.eye(256, dtype=np.uint8)] * 3000}, encodings={"v": "png"})
+    source = RecordSource(nbfeed.open_tfrecord("t")._data)
+    sizes = [table.nbytes for table in source.scan()]
+    assert max(sizes) < sum(sizes) / 4
+    assert source.rows_within(10 * 256 * 256) == 10

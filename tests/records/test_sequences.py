@@ -125,3 +125,24 @@ def test_to_examples_gives_sequence_examples():
 def test_single_values_are_no_sequence():
     with pytest.raises(ValueError, match="'x' holds int64, and 'sequence' is for lists of steps"):
         nbfeed.write_tfrecord("t", {"x": [1, 2]}, encodings=AS_STEPS)
+
+
+@pytest.mark.parametrize(
+    ("cell", "encoding", "told"),
+    [
+        ([[1], None], "sequence", "has missing steps"),
+        ([[1, None], [2]], "sequence", "has missing values inside its cells"),
+        ([[[1], [2, 3]]], "sequence", "has steps that differ beyond their first axis"),
+        ([[1, None]], "tensor", "has missing values inside its cells"),
+    ],
+)
+def test_a_fault_that_the_encoding_leaves_is_the_one_named(cell, encoding, told):
+    with pytest.raises(nbfeed.DataError, match=f"{told}.* in row 1"):
+        nbfeed.write_tfrecord("t", {"v": [[[4], [5]], cell]}, encodings={"v": encoding})
+
+
+def test_the_parse_code_says_how_to_batch_missing_lists_of_a_fixed_shape(tf):
+    x, options = {"v": [[[1], [2]], None]}, {"ignore": ["missing-values"]}
+    code = nbfeed.write_tfrecord("t", x, encodings={"v": "sequence"}, **options).parse_code()
+    (batch,) = judge.run_parse_code(code.replace("# dataset =", "dataset ="))
+    assert judge.plain(batch["v"]) == [[[1], [2]], [[0], [0]]]

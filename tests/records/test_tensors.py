@@ -219,3 +219,17 @@ def test_wrong_encodings_for_reading_are_refused(encodings, error, told):
     nbfeed.write_tfrecord("t", {"x": [1]})
     with pytest.raises(error, match=told):
         nbfeed.read_tfrecord("t", encodings=encodings)
+
+
+def test_a_few_bytes_of_repeated_numbers_cannot_fill_the_memory(tf):
+    cell = tf.make_tensor_proto(1.5, shape=[20_000_000]).SerializeToString()
+    nbfeed.write_tfrecord("t", {"v": [cell] * 100})
+    assert nbfeed.open_tfrecord("t", encodings="infer").schema["v"].dtype == "bytes"
+    with pytest.raises(nbfeed.DataError, match=r"'v' repeats numbers .* 256 MB, in record 3"):
+        nbfeed.read_tfrecord("t", encodings={"v": "tensor"})
+
+
+def test_the_advice_for_arrays_of_any_shapes_names_an_encoding_that_takes_them():
+    x = {"v": [np.full((1, 2), 2**63 + 1, np.uint64), np.ones((2, 1), np.uint64)]}
+    with pytest.raises(nbfeed.DataError, match=r"exactly with encodings={'v': 'tensor'}"):
+        nbfeed.write_tfrecord("t", x, encodings={"v": "sequence"})

@@ -115,18 +115,21 @@ class Pad:
         value, chunk = self.values[key], data.chunk(slice(0, data.length))
         _require_fit(key, value, chunk.type.numpy, chunk.type.dtype == "text")
         lengths = chunk.lengths().clip(0, self.max_length)
-        width = self._width(key, lengths, can_vary=data.type.shape[0] is None)
+        width = self._width(key, lengths, data.type.shape[0])
         dense, inner_mask = fill(chunk, value, lengths, width, self.spare)
         return dense, np.arange(width) < lengths[:, None], inner_mask
 
-    def _width(self, key: str, lengths: Array, can_vary: bool) -> int:
+    def _width(self, key: str, lengths: Array, fixed: int | None) -> int:
+        """A `fixed` length holds for a batch whose cells are all missing, too."""
         longest = int(lengths.max(initial=0))
         if self.length is not None and longest > self.length:
             raise ValueError(
                 f"{quote(key)} has a cell of length {longest:,}, but pad was given length="
                 f"{self.length:,}. Raise the length, or pass max_length to cut such cells."
             )
-        return longest + self.spare * can_vary if self.length is None else self.length
+        if self.length is not None:
+            return self.length
+        return longest + self.spare if fixed is None else min(fixed, self.max_length or fixed)
 
     def _dense(self, key: str, column: Any, known: ColumnType | None) -> tuple[Array, Array]:
         """`known` is None for a column that a map has made."""
@@ -152,7 +155,9 @@ class Pad:
         _require_fit(key, value, dtype, is_text)
 
         lengths = np.array([0 if cell is None else len(cell) for cell in cells], np.int64)
-        width = self._width(key, lengths, can_vary=getattr(column, "ndim", 1) == 1)
+        is_dense = getattr(column, "ndim", 1) > 1
+        fixed = column.shape[1] if is_dense else None if known is None else known.shape[0]
+        width = self._width(key, lengths, fixed)
         dense = np.empty((len(cells), width, *inner), dtype)
         dense.fill(value)
         mask = np.arange(width) < lengths[:, None]

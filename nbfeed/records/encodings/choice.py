@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nbfeed.columns import Column
+from nbfeed.columns import Column, ColumnData
 from nbfeed.findings.wording import quote
 from nbfeed.records.encodings.jpeg import JpegData
 from nbfeed.schema.encodings import NEEDS, WRITTEN, Written, can_hold, written_for
@@ -17,19 +17,17 @@ def with_encoding(column: Column, encoding: Written | None) -> Column:
         return column
     if (stored := if_it_fits(column, encoding)) is not None:
         return stored
-    if column.data.fault is not None:
-        return column
+    if (data := _typed_for(column.data, encoding)).fault is not None:
+        return Column(replace(column.field, type=data.type), data, column.origin)
     fitting = " or ".join(repr(one) for one in (*WRITTEN, None) if if_it_fits(column, one))
     advice = f"It can be stored with {fitting}." if fitting else "Take it out of encodings."
-    if column.type.is_string and column.type.fits_a_list:
+    if data.type.is_string and data.type.fits_a_list:
         advice = "Take it out of encodings; text and bytes are always stored exactly."
-    raise ValueError(f"{quote(column.key)} holds {column.type}, and {NEEDS[encoding]}. {advice}")
+    raise ValueError(f"{quote(column.key)} holds {data.type}, and {NEEDS[encoding]}. {advice}")
 
 
 def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
-    data = column.data
-    if encoding in _FREE:
-        data = data.as_steps() if encoding == "sequence" else data.as_arrays()
+    data = _typed_for(column.data, encoding)
     held = data.type
     if data.fault is not None or not can_hold(encoding, held):
         return None
@@ -44,6 +42,12 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
     keeps_key = column.field.is_feature_list and encoding == "sequence"
     field = replace(column.field, type=held, encoding=encoding, is_image=is_image)
     return Column(field if keeps_key else replace(field, stored_key=None), data, column.origin)
+
+
+def _typed_for(data: ColumnData, encoding: Written | None) -> ColumnData:
+    if encoding not in _FREE:
+        return data
+    return data.as_steps() if encoding == "sequence" else data.as_arrays()
 
 
 def as_in_source(column: Column, source: Schema) -> Column:

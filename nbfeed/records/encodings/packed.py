@@ -1,12 +1,12 @@
 """Arrays as other programs pack them: the bytes of `Raw`, and TensorFlow Datasets' layouts."""
 
 import math
-import zlib
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import empty_values, gather_runs, starts_of
@@ -30,6 +30,7 @@ __all__ = ["kind", "parse_code", "read", "write"]
 
 _MOST_INFLATION = 1032  # of a deflate stream
 _NONE = np.zeros(0, np.int64)
+_InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
 
 
 def kind(field: Field) -> Kind:
@@ -169,8 +170,8 @@ def _inflated(field: Field, own: Lists, owners: Array, limit: int) -> tuple[Arra
         try:
             if len(data) * _MOST_INFLATION > room and _inflates_past(data, room):
                 raise TooLargeError(field.name, f"inflates past the limit of {size(limit)}", row)
-            parts.append(zlib.decompress(data))
-        except zlib.error:
+            parts.append(isal_zlib.decompress(data))
+        except _InflateError:
             problem = f"holds {counted(len(data), 'byte')} that are no whole zlib stream"
             raise MisfitError(field.name, problem, row) from None
         room -= len(parts[-1])
@@ -179,7 +180,7 @@ def _inflated(field: Field, own: Lists, owners: Array, limit: int) -> tuple[Arra
 
 def _inflates_past(data: Any, most: int) -> bool:
     """It counts a little at a time, and keeps nothing."""
-    stream, step = zlib.decompressobj(), 1 << 12
+    stream, step = isal_zlib.decompressobj(), 1 << 12
     for start in range(0, len(data), step):
         if (most := most - len(stream.decompress(data[start : start + step]))) < 0:
             return True

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import string_parts, strings_from
-from nbfeed.findings.wording import counted
+from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Kind, Lists, WireColumn, varint
 from nbfeed.records.encodings import raw
@@ -58,6 +58,7 @@ _DTYPES = {
 }
 _NUMBERS = {dtype: number for number, (dtype, _, _) in _DTYPES.items()}
 _BFLOAT16 = 14
+_MOST_REPEATED = 256_000_000  # bytes, in the records that are read at once
 _NOTHING = pa.scalar(b"", pa.large_binary())
 
 kind = raw.kind
@@ -121,8 +122,8 @@ def _header(number: int, itemsize: int, *shape: int) -> bytes:
     """All that comes before the content."""
     message = PlainTensor(dtype=number, shape={"dim": [{"size": n} if n else {} for n in shape]})
     message.shape.SetInParent()
-    size = itemsize * math.prod(shape)
-    return bytes(message.SerializeToString() + (b"\x22" + varint(size) if size else b""))
+    total = itemsize * math.prod(shape)
+    return bytes(message.SerializeToString() + (b"\x22" + varint(total) if total else b""))
 
 
 def _string_tensors(chunk: Chunk) -> Any:
@@ -152,38 +153,49 @@ def _message(key: str, data: Array, row: int) -> Any:
 
 def _by_protobuf(field: Field, own: Lists, at: Array, limit: int) -> tuple[Any, Array]:
     """The elements and shapes of tensors in any form that `tf.io.parse_tensor` takes."""
-    held, number, shapes, parts = field.type, _number(field.type), [], []
-    for place, (start, stop) in enumerate(pairwise(own.value_offsets.tolist())):
-        message = _message(field.name, own.values[start:stop], at[place])
+    held, number, shapes, messages = field.type, _number(field.type), [], []
+    for row, (start, stop) in zip(at.tolist(), pairwise(own.value_offsets.tolist()), strict=True):
+        messages.append(message := _message(field.name, own.values[start:stop], row))
         shapes.append(shape := tuple(axis.size for axis in message.shape.dim))
         if (message.dtype, len(shape)) != (number, len(held.shape)):
             problem = (
                 f"holds a tensor of {_DTYPES[message.dtype][0]} and shape {shape}, among tensors "
                 f"of {held.dtype} with {counted(len(held.shape), 'axis', 'axes')}"
             )
-            raise MisfitError(field.name, problem, at[place])
-        parts.append(_content(field, message, np.array([shape], np.int64), at[place:], limit))
+            raise MisfitError(field.name, problem, row)
     stacked = np.array(shapes, np.int64).reshape(len(at), len(held.shape))
-    if not held.is_string:
-        return from_bytes(np.concatenate(parts), held.numpy), stacked
-    strings = pa.array(np.concatenate(parts), pa.large_binary())
-    return (as_text(field, strings) if held.dtype == "text" else strings), stacked
+    needed = byte_sizes(field, stacked, at, held.numpy.itemsize, limit)
+    if held.is_string:
+        return _strings(field, messages, stacked, at), stacked
+    given = [_given_bytes(message) for message in messages]
+    sizes = np.array([len(data) for data in given])
+    # A short list of numbers repeats its last one, so a few bytes can stand for any amount.
+    is_list = np.array([not message.content for message in messages]) & (sizes > 0)
+    lacking = np.maximum(needed - sizes, 0) * is_list
+    require_sizes(field, stacked, needed, sizes + lacking, at)
+    if (is_past := lacking.cumsum(dtype=np.float64) > min(limit, _MOST_REPEATED)).any():
+        problem = f"repeats numbers to fill more than {size(min(limit, _MOST_REPEATED))}"
+        raise MisfitError(field.name, problem, at[is_past.argmax()])
+    itemsize = held.numpy.itemsize
+    whole = (
+        d + d[-itemsize:] * (n // itemsize) for d, n in zip(given, lacking.tolist(), strict=True)
+    )
+    return from_bytes(np.frombuffer(bytearray().join(whole), np.uint8), held.numpy), stacked
 
 
-def _content(field: Field, message: Any, shape: Array, at: Array, limit: int) -> Array:
-    """One tensor's bytes, or its strings. A short list of numbers repeats its last one."""
-    itemsize, (_, name, bits) = field.type.numpy.itemsize, _DTYPES[message.dtype]
-    needed, listed = byte_sizes(field, shape, at, itemsize, limit), getattr(message, name)
-    if field.type.is_string:
-        if len(listed) != needed[0] // itemsize:
-            problem = f"holds {counted(len(listed), 'string')}, but has the shape"
-            raise MisfitError(field.name, f"{problem} {tuple(shape[0].tolist())}", at[0])
-        return np.fromiter(listed, object, len(listed))
-    content = np.frombuffer(message.content, np.uint8)
-    if listed and not len(content):
-        numbers = np.array(listed, np.uint64 if bits == "<u8" else np.int64)
-        content = numbers.astype(bits).view(np.uint8)
-        repeats = max(int(needed[0]) - len(content), 0) // itemsize
-        content = np.concatenate([content, np.tile(content[-itemsize:], repeats)])
-    require_sizes(field, shape, needed, np.array([len(content)]), at)
-    return content
+def _strings(field: Field, messages: list[Any], shapes: Array, at: Array) -> Any:
+    counts = np.array([len(message.string_val) for message in messages])
+    if (differs := counts != shapes.prod(1)).any():
+        first = differs.argmax()
+        problem = f"holds {counted(counts[first], 'string')}, but has the shape"
+        raise MisfitError(field.name, f"{problem} {tuple(shapes[first].tolist())}", at[first])
+    strings = pa.array([one for m in messages for one in m.string_val], pa.large_binary())
+    return as_text(field, strings) if field.dtype == "text" else strings
+
+
+def _given_bytes(message: Any) -> bytes:
+    _, name, bits = _DTYPES[message.dtype]
+    if content := message.content:
+        return bytes(content)
+    numbers = np.array(getattr(message, name), np.uint64 if bits == "<u8" else np.int64)
+    return numbers.astype(bits).tobytes()

@@ -33,6 +33,7 @@ from nbfeed.threads import closed, in_order
 Result = TypeVar("Result")
 
 _TRIED_BYTES = 1 << 16
+_BLOCK_OF_COMPRESSED_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class DataSet:
     def __init__(
         self, location: Location, options: Options, columns: list[str] | None, quiet: bool = False
     ) -> None:
+        if location.has_compressed_cells:
+            options = replace(options, least_block=_BLOCK_OF_COMPRESSED_CELLS)
         self.location, self.options, self.columns, self._is_quiet = (
             location,
             options,

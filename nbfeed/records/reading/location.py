@@ -88,6 +88,12 @@ class Location:
     def is_current(self) -> bool:
         return all(of_each(lambda file: file.is_current, self.files))
 
+    @property
+    def has_compressed_cells(self) -> bool:
+        """Whether its records can unfold into a thousand times their size."""
+        fields = (*self.described, *(self.declared.fields if self.declared else ()))
+        return any(getattr(f.encoding, "values", f.encoding) in ("png", "zlib") for f in fields)
+
     @cached_property
     def declared(self) -> Schema | None:
         """The one schema that the schema files give for all the files."""
