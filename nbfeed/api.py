@@ -303,5 +303,5 @@ def _called(input_fn: Any) -> Any:
     try:
         return call_input_fn(input_fn)
     except (KeyError, AttributeError) as error:
-        error.add_note("compare passes no params. Give it lambda: call_input_fn(input_fn, ...).")
+        error.add_note("It was called with no params. Pass lambda: call_input_fn(input_fn, ...).")
         raise
