@@ -20,6 +20,7 @@ from nbfeed.columns.nesting import DEEPEST, cell_shape, flatten, full_shapes
 from nbfeed.columns.object_data import ArraysData, OpaqueData, StringData
 from nbfeed.columns.scalars import (
     NoCommonTypeError,
+    dense_complex,
     dense_numbers,
     family,
     require_utf8,
@@ -211,6 +212,8 @@ def _from_cells(cells: Array, is_free: bool = False) -> ColumnData:
             return DenseData(np.full(len(cells), np.nan), ~is_nan)
     if not kinds:
         return NullData(len(cells))
+    if is_free and (numbers := dense_complex(values, kinds)) is not None:
+        return _scattered(cells, present, numbers, ColumnType(numbers.dtype.name)).as_arrays()
     try:
         shared = shared_family(values, kinds)
         if shared == "text":
@@ -277,13 +280,13 @@ def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnDa
         counts[row] = len(leaves) - before
     shape, offsets = cell_shape(shapes, present, is_free), starts_of(counts)
     try:
-        elements = _elements(object_array(leaves, len(leaves)))
+        elements = _elements(object_array(leaves, len(leaves)), is_free)
     except NoCommonTypeError as error:
         error.marked = np.diff(starts_of(error.marked)[offsets]) > 0
         raise
     has_missing = not present.all()
     if not shape:  # zero-dimensional arrays and tensors
-        return _from_cells(object_array(_spread(leaves, present), len(cells)))
+        return _from_cells(object_array(_spread(leaves, present), len(cells)), is_free)
     container = "lists" if all(isinstance(cell, list) for cell in held) else None
     column_type = replace(elements.type, shape=shape, has_missing=has_missing, container=container)
     kept = offsets if has_missing or column_type.ragged else None
@@ -297,10 +300,10 @@ def _spread(values: list[Any], present: Array) -> list[Any]:
     return [next(remaining) if here else None for here in present]
 
 
-def _elements(leaves: Array) -> Chunk:
+def _elements(leaves: Array, is_free: bool = False) -> Chunk:
     if len(leaves) == 0:
         return Chunk(ColumnType("float32", is_guess=True), 0, np.zeros(0, np.float32))
-    data = _from_cells(leaves)
+    data = _from_cells(leaves, is_free)
     if data.type.dtype == "null":
         data = DenseData(np.full(len(leaves), np.nan))
     whole = data.chunk(slice(0, len(leaves)))

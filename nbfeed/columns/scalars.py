@@ -111,6 +111,16 @@ def _encodes(text: str) -> bool:
     return True
 
 
+def dense_complex(values: Array, kinds: set[type]) -> Array | None:
+    """Complex numbers as one array, with any real ones among them that it holds exactly."""
+    real = {kind for kind in kinds if not issubclass(kind, complex | np.complexfloating)}
+    if real == kinds or not all(issubclass(kind, int | float) for kind in real):
+        return None
+    if any(isinstance(value, int) and abs(value) > 2**53 for value in values):
+        return None
+    return np.array(values.tolist())
+
+
 def dense_numbers(values: Array, kinds: set[type]) -> tuple[Array, ColumnType]:
     """Numbers as one array, in which only decimals are rounded."""
     array = _numbers(values, kinds)

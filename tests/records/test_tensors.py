@@ -233,3 +233,20 @@ def test_the_advice_for_arrays_of_any_shapes_names_an_encoding_that_takes_them()
     x = {"v": [np.full((1, 2), 2**63 + 1, np.uint64), np.ones((2, 1), np.uint64)]}
     with pytest.raises(nbfeed.DataError, match=r"exactly with encodings={'v': 'tensor'}"):
         nbfeed.write_tfrecord("t", x, encodings={"v": "sequence"})
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([1j, 2, 0.5], np.array([1j, 2, 0.5])),
+        ([np.complex64(1j), None], np.complex64([1j, complex(np.nan, np.nan)])),
+        ([np.array(1j, np.complex64)] * 2, np.complex64([1j, 1j])),
+        ([[[1j, 0]], [[2j], [3]]], [np.array([[1j, 0]]), np.array([[2j], [3]])]),
+    ],
+)
+def test_complex_numbers_need_not_be_in_arrays(given, expected):
+    x = {"x": cells(given)}
+    nbfeed.write_tfrecord("t", x, encodings=AS_TENSOR, ignore=["missing-values"])
+    records = nbfeed.open_tfrecord("t")
+    assert_same(records.to_arrays()[0]["x"], expected)
+    assert records.to_arrow()["x"].null_count == sum(cell is None for cell in given)

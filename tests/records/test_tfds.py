@@ -333,6 +333,7 @@ def test_sound_that_is_decoded_lazily_stays_bytes(tmp_path):
     ("labels", "told"),
     [
         (b"name\ncat\ndog\neel\n", "gives 'label' 3 classes, but 'label.labels.txt' names 4"),
+        (b"", "names 0"),
         (b"cat\ndog \xe9\neel\n", "in 'label.labels.txt', are not UTF-8"),
     ],
 )

@@ -46,8 +46,10 @@ class Folder:
             return [Unknown("", f"has no {_FEATURES}")]
         return _from_json(self.path / _FEATURES, lambda told: fields_of(told, self._labels))
 
-    def _labels(self, name: str) -> list[str]:
-        lines = _read(self.path / name).splitlines() if name in self.files else []
+    def _labels(self, name: str) -> list[str] | None:
+        if name not in self.files:
+            return None
+        lines = _read(self.path / name).splitlines()
         try:
             return [label for line in lines if (label := line.decode("utf-8-sig").strip())]
         except UnicodeDecodeError:

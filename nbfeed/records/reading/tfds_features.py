@@ -12,7 +12,7 @@ from nbfeed.schema.encodings import MOST_AXES, Packing, is_number
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, Shape
 
-LabelsOf = Callable[[str], list[str]]
+LabelsOf = Callable[[str], list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,12 @@ def _classes(content: Any, place: _Place, labels_of: LabelsOf) -> tuple[tuple[in
         labels_of(file := f"{place.file}.labels.txt"),
         int(content.get("numClasses") or 0),
     )
-    if labels and count and len(labels) != count:
+    if labels is not None and count and len(labels) != count:
         raise ValueError(
             f"it gives {quote(place.key)} {counted(count, 'class', 'classes')}, "
             f"but {quote(file)} names {len(labels):,}"
         )
-    return tuple(enumerate(labels))
+    return tuple(enumerate(labels or ()))
 
 
 def _image(content: Any, place: _Place, shape: Shape) -> Field | Unknown:
