@@ -69,12 +69,12 @@ def export_killing_a_worker(client, path, moment, mark):
                 mark.write_text(str(os.getpid()))
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        def write_shard(path, name, compression, pieces):
+        def write_shard(path, name, compression, pieces, *rest):
             def then_die():
                 yield from pieces
                 die_at("open", name)
 
-            staged = write(path, name, compression, then_die())
+            staged = write(path, name, compression, then_die(), *rest)
             die_at("closed", name)
             return staged
 
