@@ -13,6 +13,7 @@ from nbfeed.schema.types import ColumnType, Shape
 
 Written = Literal["raw", "tensor", "png", "jpeg", "sequence"]
 WRITTEN: tuple[Written, ...] = get_args(Written)
+FREE = ("tensor", "png", "jpeg", "sequence")  # in which cells can differ beyond their first axis
 Axes = tuple[int | str | None, ...]
 
 MOST_AXES = 31  # NumPy 1 has 32, and a batch adds one

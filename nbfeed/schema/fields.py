@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from nbfeed.findings.wording import counted, names, printable, quote
-from nbfeed.schema.encodings import Encoding, Packing, can_hold
+from nbfeed.schema.encodings import FREE, Encoding, Packing, can_hold
 from nbfeed.schema.types import ColumnType, Shape, common_type
 
 Form = Literal["dict", "array"]
@@ -219,9 +219,12 @@ def common_field(first: Field, second: Field, widen: Widen = common_type) -> Fie
     if (first.role, first.encoding) != (second.role, second.encoding):
         return None
     # Exact bytes that are written already cannot take another type.
-    shared = (common_type if first.is_exact else widen)(first.type, second.type)
+    held = replace(first.type, is_free=True) if first.encoding in FREE else first.type
+    shared = (common_type if first.is_exact else widen)(held, second.type)
     if shared is None or disputed_label(first, second) is not None:
         return None
+    if first.encoding in FREE:
+        shared = replace(shared, is_free=first.type.is_free or second.type.is_free)
     if first.encoding == "sequence":
         if not can_hold("sequence", shared):
             return None

@@ -250,3 +250,13 @@ def test_complex_numbers_need_not_be_in_arrays(given, expected):
     records = nbfeed.open_tfrecord("t")
     assert_same(records.to_arrays()[0]["x"], expected)
     assert records.to_arrow()["x"].null_count == sum(cell is None for cell in given)
+
+
+@pytest.mark.parametrize("encoding", ["tensor", "png", "sequence"])
+def test_exports_of_different_shapes_are_read_together(encoding):
+    arrays = [random_array("uint8", shape) for shape in ((1, 2), (2, 3))]
+    for name, array in zip("ab", arrays, strict=True):
+        nbfeed.write_tfrecord(name, {"x": [array]}, encodings={"x": encoding})
+    records = nbfeed.open_tfrecord(["a", "b"])
+    assert (records.schema["x"].dtype, records.schema["x"].shape) == ("uint8", (None, None))
+    assert judge.plain(records.to_arrays()[0]["x"]) == judge.plain(arrays)

@@ -5,10 +5,8 @@ from dataclasses import replace
 from nbfeed.columns import Column, ColumnData
 from nbfeed.findings.wording import quote
 from nbfeed.records.encodings.jpeg import JpegData
-from nbfeed.schema.encodings import NEEDS, WRITTEN, Written, can_hold, written_for
+from nbfeed.schema.encodings import FREE, NEEDS, WRITTEN, Written, can_hold, written_for
 from nbfeed.schema.fields import Field, Schema, as_steps
-
-_FREE = ("tensor", "png", "jpeg", "sequence")  # in which cells can differ beyond their first axis
 
 
 def with_encoding(column: Column, encoding: Written | None) -> Column:
@@ -36,7 +34,7 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
         held = data.type
     elif encoding == "sequence":
         held = replace(as_steps(held), is_free=True)
-    elif encoding in _FREE:  # whose bytes state a dtype, so that no other part can decide it
+    elif encoding in FREE:  # whose bytes state a dtype, so that no other part can decide it
         held = replace(held, is_guess=False, is_free=True)
     is_image = encoding == "jpeg" or (column.field.is_image and held.dtype == "bytes")
     keeps_key = column.field.is_feature_list and encoding == "sequence"
@@ -45,7 +43,7 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
 
 
 def _typed_for(data: ColumnData, encoding: Written | None) -> ColumnData:
-    if encoding not in _FREE:
+    if encoding not in FREE:
         return data
     return data.as_steps() if encoding == "sequence" else data.as_arrays()
 
