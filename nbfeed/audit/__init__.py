@@ -1,1 +1,1 @@
-"""Checks on whole pipelines: an input function across hosts, and one data set against another."""
+"""Checks of more than a table: a feed's output, a model, an input function, or two data sets."""

@@ -56,7 +56,7 @@ def check_feed(
     )
     result = with_model.result(check_fed(rows, with_model.start))
     report = result.report
-    findings = map(rows.told, blamed(rows, report.findings, numbers))
+    findings = map(rows.with_batch_numbers, blamed(rows, report.findings, numbers))
     undrawn = (
         [f"all after the first {counted(len(numbers), 'batch', 'batches')}"] if numbers else []
     )

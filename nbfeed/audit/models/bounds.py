@@ -14,8 +14,8 @@ from nbfeed.columns import Array
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.wording import quote
 
-_MARGIN = 0.05  # for targets that were scaled by other rows
-_MOST_OUT_OF_REACH = 0.1
+_MARGIN = 0.05  # targets that were scaled by other rows' range may lie just outside
+_TOLERATED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Bound:
         return np.asarray(values[is_outside & ~np.isin(values, self.ignored)])
 
     def marked(self, source: Mark) -> Mark:
-        """As it applies to a column, to which the model adds `source.instead`."""
+        """The bound as a mark on a column, to whose values the model adds `source.instead`."""
         added = source.instead
         ignored = tuple(value - added for value in self.ignored)
         return replace(
@@ -46,7 +46,7 @@ class Bound:
 
     def finding(self, beyond: OutOfRange, column: Range, rows: int) -> Finding | None:
         hits, key, odd = beyond.hits, beyond.marks[0].key, beyond.values
-        if self.kind == "reach" and hits.count <= _MOST_OUT_OF_REACH * rows:
+        if self.kind == "reach" and hits.count <= _TOLERATED_SHARE * rows:
             return None
         columns = [mark.column for mark in beyond.marks if mark.column is not None]
         place = places(key, columns) if columns else quote(key)
@@ -55,13 +55,13 @@ class Bound:
             if odd.low == odd.high
             else f"values from {_span(odd.low, odd.high)}"
         )
-        code, wants, advice = self._told(beyond, column)
+        code, wants, advice = self._explanation(beyond, column)
         message = f"{place} holds {held} in {hits.where}, but {wants}"
         return finding(
             code, message, advice, keys=[key], count=hits.count, rows=hits.rows, marks=beyond.marks
         )
 
-    def _told(self, beyond: OutOfRange, column: Range) -> tuple[str, str, str]:
+    def _explanation(self, beyond: OutOfRange, column: Range) -> tuple[str, str, str]:
         low, high = beyond.marks[0].bounds or (self.low, self.high)
         needed = int(beyond.values.high + self.high - high) + 1
         is_from_one = (column.low, column.high) == (low + 1, high + 1)

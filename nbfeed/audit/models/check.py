@@ -1,58 +1,32 @@
 """The check of a model, from the first table of the data to its findings."""
 
-import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 
-from nbfeed.audit.models import bounds
 from nbfeed.audit.models.bounds import Bound
 from nbfeed.audit.models.chain import ArrayInfo, Chain, Link
-from nbfeed.audit.models.fit import (
-    broadcast_problem,
-    constant_softmax,
-    described,
-    multi_hot_target,
-    scale_misfit,
-    shape_of,
-    target_misfit,
-)
 from nbfeed.audit.models.inputs import (
     fraction_finding,
-    input_finding,
+    ragged_findings,
     truncated_findings,
-    uneven_findings,
 )
-from nbfeed.audit.models.losses import LossRun, UnpairedError, library_of, outputs_of, run_losses
-from nbfeed.audit.models.network import Arrays, Layout, Network, is_about_the_data, name_of
+from nbfeed.audit.models.losses import library_of
+from nbfeed.audit.models.network import Layout, Network, name_of
 from nbfeed.audit.models.ranges import OutOfRange, Range, RangeTally, sample_of, traced
-from nbfeed.audit.models.trace import Trace, UncheckedError, error_line
+from nbfeed.audit.models.trace import Arrays, UncheckedError
+from nbfeed.audit.models.trial import Trial
 from nbfeed.columns import Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.findings import Finding, Mark, Report, finding
 from nbfeed.findings.report import UNCHECKED_MODEL
-from nbfeed.findings.wording import names
 from nbfeed.schema.fields import Role, Schema, common_schema
 from nbfeed.schema.types import common_batch_type
 from nbfeed.sources.source import PartitionedSource
 
 _USUAL_ROWS, _MOST_ROWS = 32, 256
-_OF_THE_LOSS: tuple[Link, ...] = ("output-loss", "loss-target")
-_IS_AN_INDEX = re.compile(r"(?i)index out of range|out of bounds|valid range|is not in \[")
-
-
-@dataclass
-class _Trial:
-    """What one batch has shown."""
-
-    findings: list[tuple[Link, Finding]] = field(default_factory=list)
-    unchecked: dict[str, tuple[Link, ...]] = field(default_factory=dict)
-    bounds: list[Bound] = field(default_factory=list)
-    outputs: tuple[ArrayInfo, ...] = ()
-    losses: list[str] = field(default_factory=list)
 
 
 class ModelCheck:
@@ -67,7 +41,7 @@ class ModelCheck:
         self._model, self._loss, self._layout, self._is_dense = model, loss, layout, is_dense
         self._network: Network | None = None
         self._schema: Schema | None = None
-        self._first, self._tally = _Trial(), RangeTally([], _USUAL_ROWS)
+        self._first, self._tally = Trial(_USUAL_ROWS), RangeTally([], _USUAL_ROWS)
         self._traced: list[tuple[Bound, list[Mark]]] = []
         self._size, self._is_stopped = _USUAL_ROWS, False
 
@@ -87,7 +61,7 @@ class ModelCheck:
         if self._schema is None and not self._is_stopped:
             self._stop("there are no rows to run it on")
         if self._network is not None and not self._is_stopped and first.outputs:
-            trials += map(self._tried, self._tally.samples)
+            trials += map(self._try, self._tally.samples)
         found = [one for trial in trials for one in trial.findings]
         if not self._is_stopped:
             found = [*self._beyond_bounds(), *self._fractions(), *found]
@@ -96,7 +70,7 @@ class ModelCheck:
         unique: dict[tuple[Any, ...], tuple[Link, Finding]] = {}
         for link, one in found:
             unique.setdefault((link, one.code, one.keys, one.rows), (link, one))
-        unchecked = {told: links for trial in trials for told, links in trial.unchecked.items()}
+        unchecked = {note: links for trial in trials for note, links in trial.unchecked.items()}
         notes = [] if self._network is None else self._network.left_out
         report = Report(tuple(one for _, one in unique.values()), (*notes, *unchecked))
         misfits = tuple(dict.fromkeys((link, one.code) for link, one in unique.values()))
@@ -113,10 +87,11 @@ class ModelCheck:
         )
 
     def ignored_labels(self) -> set[tuple[str, Any]]:
-        """The keys and values that the loss has been told to pass over."""
+        """The keys and values that the loss has been note to pass over."""
         return {(m.key, value) for _, marks in self._traced for m in marks for value in m.values}
 
     def _admits(self, table: Table) -> bool:
+        """Whether the model can take these rows. The first such table starts the check."""
         if self._is_stopped or not table.rows:
             return False
         if self._layout().is_partial:
@@ -128,10 +103,10 @@ class ModelCheck:
         )
         if schema is None or not (is_typed and is_whole):
             return self._stop("the data cannot be made into its batches")
-        if uneven := list(uneven_findings(table, self._is_dense)):
+        if ragged := list(ragged_findings(table, self._is_dense)):
             self._schema = schema
             self._first.findings += [
-                ("features-model" if f.code == "model-input" else "loss-target", f) for f in uneven
+                ("features-model" if f.code == "model-input" else "loss-target", f) for f in ragged
             ]
             return self._stop("lists of varying length cannot be given to it")
         is_first, self._schema = self._schema is None, schema
@@ -153,7 +128,7 @@ class ModelCheck:
         fixed = next((info.shape[0] for info in network.inputs if info.shape[:1] != (None,)), None)
         self._size = fixed or min(max(layout.batch_size or _USUAL_ROWS, 2), _MOST_ROWS)
         sample = sample_of(table, [0], self._size)
-        self._first = self._tried(sample)
+        self._first = self._try(sample)
         padded = [column.key for column in table.columns if column.type.ragged]
         for bound in self._first.bounds:
             keys = table.schema.features if bound.kind == "ids" else table.schema.targets
@@ -162,135 +137,33 @@ class ModelCheck:
                 self._traced.append((bound, [bound.marked(s) for s in sources if s.key == key]))
             if not is_complete and bound.kind != "reach":
                 what = "ids of" if bound.kind == "ids" else "labels for"
-                told = f"the {what} {bound.owner} beyond a few batches, as they are computed"
-                self._first.unchecked[told] = (_link(bound),)
+                note = f"the {what} {bound.owner} beyond a few batches, as they are computed"
+                self._first.unchecked[note] = (_link(bound),)
         self._tally = RangeTally([marks for _, marks in self._traced], self._size)
 
-    def _tried(self, sample: Arrays) -> _Trial:
+    def _try(self, sample: Arrays) -> Trial:
         assert self._network is not None
         assert self._schema is not None
-        network, schema, trial = self._network, self._schema, _Trial()
-        features = {key: sample[key] for key in schema.features}
-        is_bare = schema.forms[Role.FEATURE] == "array"
-        run = network.run(features, is_bare)
-        trial.bounds += map(bounds.of_lookup, run.trace.lookups)
-        if run.error is not None:
-            if (
-                _IS_AN_INDEX.search(str(run.error))
-                and not run.trace.layer_wants
-                and not _is_about_axes(run.error)
-            ):
-                trial.findings.append(
-                    ("features-model", _raised("the model", run.error, list(features)))
-                )
-            elif run.trace.layer_wants or is_about_the_data(run.error):
-                trial.findings.append(
-                    ("features-model", input_finding(network, run, features, is_bare))
-                )
-            else:
-                told = f"{UNCHECKED_MODEL} it raised {error_line(run.error)}"
-                trial.unchecked[told] = get_args(Link)
-                return trial
-            trial.unchecked["the model's output and loss, as it did not run"] = _OF_THE_LOSS
-            return trial
-        loss = network.loss if self._loss is None else self._loss
-        try:
-            trial.outputs = tuple(
-                ArrayInfo.of(name, array, self._size, run.trace.activation_of(array) or "")
-                for name, array in outputs_of(run.output, network.output_names).items()
-            )
-            if loss is None or not schema.targets:
-                raise UncheckedError("there is no target" if loss else "no loss was given")
-            targets = {key: sample[key] for key in schema.targets}
-            is_bare = schema.forms[Role.TARGET] == "array"
-            for one in run_losses(network, loss, run.output, targets, is_bare, run.trace):
-                self._check_loss(one, run.trace, targets, trial)
-        except UnpairedError as error:
-            advice = "give y as a dict with a key for each output, or rename or stack them to match"
-            trial.findings.append(
-                ("loss-target", finding("model-target", str(error), advice, keys=schema.targets))
-            )
-        except Exception as error:
-            reason = (
-                error if isinstance(error, UncheckedError) else f"it raised {error_line(error)}"
-            )
-            trial.unchecked[f"the loss, as {reason}"] = _OF_THE_LOSS
-        return trial
-
-    def _check_loss(self, one: LossRun, trace: Trace, targets: Arrays, trial: _Trial) -> None:
-        trial.losses.append(one.name)
-        found: list[tuple[Link, Finding]] = []
-        for term in one.terms:
-            term = (
-                replace(term, name=one.name) if len(one.terms) == 1 and one.name[0] != "<" else term
-            )
-            sources = traced(term.target, {key: targets[key] for key in one.keys}, ())[0]
-            keys = list(dict.fromkeys(source.key for source in sources)) or one.keys
-            activation = trace.activation_of(term.output)
-            if (misfit := constant_softmax(term, activation, keys)) is not None:
-                found.append(("output-loss", misfit))
-            elif (misfit := target_misfit(term, keys, self._size)) is not None:
-                found.append(("loss-target", misfit))
-            else:
-                trial.bounds += bounds.of_term(term, activation)
-                if (misfit := scale_misfit(term, activation, keys)) is not None:
-                    found.append(("output-loss", misfit))
-                if (misfit := multi_hot_target(term, keys)) is not None:
-                    found.append(("loss-target", misfit))
-        trial.findings += found or self._of_any_loss(one, targets, trial)
-
-    def _of_any_loss(
-        self, one: LossRun, targets: Arrays, trial: _Trial
-    ) -> list[tuple[Link, Finding]]:
-        target = targets[one.keys[0]]
-        has = f"{names(one.keys[:1])} is {described(target, self._size)}"
-        if one.output is not None:
-            has += f" and the model gives {shape_of(one.output, self._size)}"
-        if one.broadcasts and one.output is not None:
-            problem, advice = broadcast_problem(one.name, one.output, target, True)
-            return [
-                ("loss-target", finding("model-target", f"{has}, {problem}", advice, keys=one.keys))
-            ]
-        if one.error is not None and _IS_AN_INDEX.search(str(one.error)):
-            return [("loss-target", _raised(one.name, one.error, one.keys))]
-        if one.error is not None and (is_about_the_data(one.error) or target.dtype == object):
-            message = f"{has}, but {one.name} raised {error_line(one.error)}"
-            advice = "give the target the shape and type that the loss takes, or change the output"
-            if target.dtype == object:
-                advice = "number the classes first, as with pd.factorize"
-            return [("loss-target", finding("model-target", message, advice, keys=one.keys))]
-        if one.error is not None:
-            trial.unchecked[f"the loss, as it raised {error_line(one.error)}"] = _OF_THE_LOSS
-        elif one.value is not None and not np.isfinite(one.value).all():
-            is_the_model = one.output is not None and not np.isfinite(one.output).all()
-            cause = "the model's output" if is_the_model else "the loss"
-            value = one.value[~np.isfinite(one.value)].flat[0]
-            message = f"{one.name} is {value} on a batch whose values are all finite"
-            advice = f"scale large values down, or guard any log, root or division in {cause}"
-            return [("output-loss", finding("model-loss", message, advice, keys=one.keys))]
-        elif not one.terms:
-            told = f"the ranges that the loss {one.name} takes, as it is not a known one"
-            trial.unchecked[told] = _OF_THE_LOSS
-        return []
+        return Trial(self._size).run(self._network, self._loss, self._schema, sample)
 
     def _beyond_bounds(self) -> Iterator[tuple[Link, Finding]]:
-        told = set()
+        reported = set()
         for (bound, _), beyond in zip(self._traced, self._tally.beyond, strict=True):
             key = beyond.marks[0].key
             column = self._tally.ranges[key]
             is_fractional = bound.kind in ("ids", "classes") and self._has_fractions(beyond)
             if (
-                (key, beyond.hits.count) in told
+                (key, beyond.hits.count) in reported
                 or is_fractional
                 or not self._is_confirmed(bound, beyond)
             ):
                 continue
             if (found := bound.finding(beyond, column, self._tally.rows)) is not None:
-                told.add((key, beyond.hits.count))
+                reported.add((key, beyond.hits.count))
                 yield _link(bound), found
 
     def _is_confirmed(self, bound: Bound, beyond: OutOfRange) -> bool:
-        """Whether such a value really gets that far. The model may clip it, or hash it."""
+        """Whether a value out of range really reaches the layer. The model may clip or hash it."""
         if beyond.sample is None:
             return False
         row = beyond.sample[beyond.marks[0].key][0]
@@ -299,7 +172,7 @@ class ModelCheck:
         return any(
             (again.kind, again.owner) == (bound.kind, bound.owner)
             and np.isclose(again.outside[:, None], np.unique(sent), 1e-6).any()
-            for again in self._tried(beyond.sample).bounds
+            for again in self._try(beyond.sample).bounds
         )
 
     def _has_fractions(self, beyond: OutOfRange) -> bool:
@@ -317,7 +190,7 @@ class ModelCheck:
                 code = "model-input" if bound.kind == "ids" else "model-target"
                 yield _link(bound), fraction_finding(marks[0].key, wants, code)
 
-    def _untraced(self, trials: list[_Trial]) -> Iterator[tuple[Link, Finding]]:
+    def _untraced(self, trials: list[Trial]) -> Iterator[tuple[Link, Finding]]:
         """Ids that the model computes, such as positions, and that were seen out of range."""
         known = {(bound.kind, bound.owner) for bound, _ in self._traced}
         for bound in (bound for trial in trials for bound in trial.bounds):
@@ -336,23 +209,13 @@ class ModelCheck:
         for one in () if self._schema is None else self._schema.fields:
             seen = self._tally.ranges.get(one.name, Range())
             ends = (seen.low, seen.high) if seen.low <= seen.high else (None, None)
-            infos += [ArrayInfo(one.name, one.type.name, (None, *one.shape), *ends)] * (
-                one.role is role
-            )
+            if one.role is role:
+                infos.append(ArrayInfo(one.name, one.type.name, (None, *one.shape), *ends))
         return tuple(infos)
 
 
 def _link(bound: Bound) -> Link:
     return "features-model" if bound.kind == "ids" else "loss-target"
-
-
-def _is_about_axes(error: Exception) -> bool:
-    return re.search(r"(?i)dimension|axis|tuple|list", error_line(error)) is not None
-
-
-def _raised(who: str, error: Exception, keys: list[str]) -> Finding:
-    message = f"{who} raised {error_line(error)} on {names(keys)}"
-    return finding("index-range", message, "count from 0, or make the layer larger", keys=keys)
 
 
 def _head(table: Table) -> Table:

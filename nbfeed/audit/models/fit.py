@@ -8,7 +8,7 @@ from nbfeed.columns import Array
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import names
 
-# What each activation can give.
+# The range of each activation's output.
 REACH = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, np.inf)}
 
 
@@ -21,9 +21,9 @@ def last_layer(units: int, is_torch: bool) -> str:
 
 
 def target_misfit(term: Term, keys: list[str], rows: int) -> Finding | None:
-    if (told := _target_problem(term, rows)) is None:
+    if (explained := _target_problem(term, rows)) is None:
         return None
-    problem, advice = told
+    problem, advice = explained
     has = f"{names(keys)} {'is' if len(keys) == 1 else 'are'}"
     message = (
         f"{has} {described(term.target, rows)} and the model gives "
@@ -42,9 +42,11 @@ def _target_problem(term: Term, rows: int) -> tuple[str, str] | None:
         return f"but {loss} takes numbers", "number the classes first, as with pd.factorize"
     if not output.ndim:
         return f"but {loss} takes a value for each row", "leave the reduction to the loss"
-    told = _of_class_numbers(term, rows) if term.kind == "sparse" else _of_equal_shapes(term)
-    if told is not None or term.error is None:
-        return told
+    explained = (
+        _sparse_target_problem(term, rows) if term.kind == "sparse" else _dense_target_problem(term)
+    )
+    if explained is not None or term.error is None:
+        return explained
     wanted = "int64" if term.kind == "sparse" else output.dtype.name
     if target.dtype.name != wanted:
         cast = ".long()" if term.kind == "sparse" else f".to(torch.{wanted})"
@@ -53,7 +55,7 @@ def _target_problem(term: Term, rows: int) -> tuple[str, str] | None:
     return f"and {loss} raised {term.error}", "give the loss's weights one value for each class"
 
 
-def _of_class_numbers(term: Term, rows: int) -> tuple[str, str] | None:
+def _sparse_target_problem(term: Term, rows: int) -> tuple[str, str] | None:
     output, target, loss = term.output, term.target, term.name
     classes = output.shape[term.axis]
     wanted = tuple(np.delete(output.shape, term.axis))
@@ -86,7 +88,7 @@ def _one_unit(term: Term) -> tuple[str, str]:
     )
 
 
-def _of_equal_shapes(term: Term) -> tuple[str, str] | None:
+def _dense_target_problem(term: Term) -> tuple[str, str] | None:
     output, target, loss = term.output, term.target, term.name
     units = output.shape[term.axis] if output.ndim > 1 else 1
     if term.kind == "categorical" and units == 1:
@@ -100,9 +102,9 @@ def _of_equal_shapes(term: Term) -> tuple[str, str] | None:
     if is_one_value and term.kind in ("categorical", "binary"):
         sparse = "CrossEntropyLoss" if term.is_torch else "sparse_categorical_crossentropy"
         advice = f"make the target one-hot with np.eye({units})[y], or use {sparse}"
-        return problem, advice + f", or end in {last_layer(1, term.is_torch)}" * (
-            term.kind == "binary"
-        )
+        if term.kind == "binary":
+            advice += f", or end in {last_layer(1, term.is_torch)}"
+        return problem, advice
     if is_one_value or target.shape[:-1] == output.shape[:-1]:
         layer = last_layer(1 if is_one_value else target.shape[-1], term.is_torch)
         return (
@@ -159,7 +161,7 @@ def constant_softmax(term: Term, activation: str | None, keys: list[str]) -> Fin
 
 
 def scale_misfit(term: Term, activation: str | None, keys: list[str]) -> Finding | None:
-    """Only what is certain: untrained logits may well lie between 0 and 1."""
+    """Logits against probabilities, only where certain: untrained logits may lie from 0 to 1."""
     output = term.output.astype(np.float64)
     if term.scale is None or not (output.size and np.isfinite(output).all()):
         return None

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from nbfeed.audit.models.chain import ArrayInfo
-from nbfeed.audit.models.network import Arrays, Network, Run
+from nbfeed.audit.models.network import Network, Run
 from nbfeed.audit.models.ranges import Range
-from nbfeed.audit.models.trace import error_line
+from nbfeed.audit.models.trace import Arrays, error_line
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import joined, names, quote
 
 
-def uneven_findings(table: Table, is_dense: Callable[[str], bool]) -> Iterator[Finding]:
+def ragged_findings(table: Table, is_dense: Callable[[str], bool]) -> Iterator[Finding]:
     for column in table.columns:
         if column.type.ragged and not is_dense(column.key):
             yield finding(
@@ -49,12 +49,12 @@ def fraction_finding(key: str, wants: str, code: str = "model-input") -> Finding
 
 
 def _listed(infos: Sequence[ArrayInfo], with_names: bool = True) -> str:
-    told = [
+    described = [
         f"{quote(info.name)} as " * with_names
         + f"{'text' if info.dtype in ('object', 'string') else info.dtype} {info.shape_text}"
         for info in infos
     ]
-    return joined(told, 4)
+    return joined(described, 4)
 
 
 def _diagnosis(

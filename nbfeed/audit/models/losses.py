@@ -9,8 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.audit.models.network import Arrays, Network, name_of, with_keras, with_torch
-from nbfeed.audit.models.trace import Kind, Scale, Term, Trace, UncheckedError, quietly, to_numpy
+from nbfeed.audit.models.network import Network, name_of, with_keras, with_torch
+from nbfeed.audit.models.trace import (
+    Arrays,
+    Kind,
+    Scale,
+    Term,
+    Trace,
+    UncheckedError,
+    quietly,
+    to_numpy,
+)
 from nbfeed.columns import Array
 from nbfeed.findings.wording import names, quote
 
@@ -83,18 +92,18 @@ def run_losses(
     is_one_pair = len(targets) == 1 and hasattr(output, "shape")
     if is_own and not (is_one_pair or network.is_keras or library_of(loss) == "keras"):
         convert = partial(network.tensor_of, uses_torch=network.uses_torch)
-        ways = [convert(*targets.values())] if is_bare else _structures(targets, convert)
-        tried = [_called(network, loss, list(targets), output, way, trace) for way in ways]
+        ways = [convert(*targets.values())] if is_bare else _target_structures(targets, convert)
+        tried = [_call_loss(network, loss, list(targets), output, way, trace) for way in ways]
         yield next((one for one in tried if one.error is None), tried[0])
         return
     if not outputs:
         raise UncheckedError(f"the model gives a {type(output).__name__}, and no array of numbers")
     for its_loss, array, keys in _pairs(network, loss, outputs, targets):
         target = targets[keys[0]] if len(keys) == 1 else np.column_stack([targets[k] for k in keys])
-        yield _one(network, its_loss, keys, array, target, trace)
+        yield _run_pair(network, its_loss, keys, array, target, trace)
 
 
-def _structures(targets: Arrays, convert: Callable[[Array], Any]) -> list[Any]:
+def _target_structures(targets: Arrays, convert: Callable[[Array], Any]) -> list[Any]:
     """The forms in which a user's own loss may want several targets."""
     as_dict = {key: convert(array) for key, array in targets.items()}
     as_list = list(as_dict.values())
@@ -143,7 +152,7 @@ def _pairs(
     return ((losses[name], outputs[name], its_keys) for name, its_keys in keys.items())
 
 
-def _one(
+def _run_pair(
     network: Network, loss: Any, keys: list[str], output: Array, target: Array, trace: Trace
 ) -> LossRun:
     loss = loss() if isinstance(loss, type) else loss
@@ -162,7 +171,7 @@ def _one(
 
     def call(output: Array, target: Array) -> LossRun:
         ours, theirs = (network.tensor_of(one, library == "torch") for one in (output, target))
-        return _called(network, loss, keys, ours, theirs, trace, library == "torch")
+        return _call_loss(network, loss, keys, ours, theirs, trace, library == "torch")
 
     result = replace(call(output, target), output=output)
     if not result.terms and result.error is None and _differ_by_an_axis(output, target):
@@ -170,7 +179,7 @@ def _one(
     return result
 
 
-def _called(
+def _call_loss(
     network: Network,
     loss: Any,
     keys: list[str],
@@ -210,7 +219,7 @@ def _differ_by_an_axis(output: Array, target: Array) -> bool:
 def _ignores_the_pairing(
     call: Callable[[Array, Array], LossRun], output: Array, target: Array
 ) -> bool:
-    """Broadcast, each output meets every target, so their order makes no difference."""
+    """A loss that broadcasts pairs each output with every target, so their order cannot matter."""
     if target.dtype.kind not in "biuf":
         return False
     outputs = np.linspace(0.1, 0.9, len(output), dtype=output.dtype).reshape(output.shape)
@@ -234,9 +243,8 @@ def _with_keras(loss: Any, keys: list[str], output: Array, target: Array) -> Los
     elif output.shape[-1:] == (1,) and output.ndim == target.ndim + 1 and not is_sparse:
         target = target[..., None]
     if known is not None and known[0] in _KINDS:
-        result.terms.append(
-            term := replace(_term(known[0], known[1], output, target), name=result.name)
-        )
+        term = replace(_term(known[0], known[1], output, target), name=result.name)
+        result.terms.append(term)
         if is_sparse and output.ndim and target.dtype.kind in "biuf":
             target = target.clip(0, output.shape[term.axis] - 1)
     try:

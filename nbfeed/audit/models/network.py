@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from nbfeed.audit.models.chain import ArrayInfo
-from nbfeed.audit.models.trace import Trace, UncheckedError, error_line, quietly
+from nbfeed.audit.models.trace import Arrays, Trace, UncheckedError, error_line, quietly
 from nbfeed.columns import Array
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings.wording import printable
 
-Arrays = dict[str, Array]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 Arrange = Callable[[Arrays, Callable[[Array], Any]], Call]
 
@@ -31,15 +30,13 @@ _ABOUT_THE_RUN = re.compile(r"(?i)\bdevices?\b(?!:)|out of memory|'?numpy\.ndarr
 
 
 def is_about_the_data(error: Exception | None) -> bool:
-    """As against a fault of the model's own, or of how nbfeed has called it."""
+    """Whether the data caused it, and not a bug in the model or the way that it was called."""
     if error is None or isinstance(error, KeyError):
         return error is not None
-    told = error_line(error).partition(":")[2]
-    if isinstance(error, NotImplementedError | NameError | ImportError) or _ABOUT_THE_RUN.search(
-        told
-    ):
+    if isinstance(error, NotImplementedError | NameError | ImportError):
         return False
-    return _ABOUT_THE_DATA.search(told) is not None
+    message = error_line(error).partition(":")[2]
+    return bool(_ABOUT_THE_DATA.search(message)) and not _ABOUT_THE_RUN.search(message)
 
 
 def is_keras(value: Any) -> bool:
@@ -47,7 +44,7 @@ def is_keras(value: Any) -> bool:
 
 
 def is_torch(value: Any) -> bool:
-    """A Keras model is a module too, on that back end."""
+    """On the torch back end a Keras model is a module too, but does not count as one."""
     return is_instance(value, "torch.nn", "Module") and not is_keras(value)
 
 
@@ -93,7 +90,7 @@ class Network:
     """Raises `UncheckedError` for what cannot be run. `left_out` says what cannot be seen."""
 
     def __init__(self, model: Any, layout: Layout, has_torch_loss: bool) -> None:
-        self.name, self.layout = name_of(model), layout
+        self.layout = layout
         self.is_keras, self.left_out = is_keras(model), list[str]()
         self.loss = getattr(model, "loss", None) if self.is_keras else None
         self.output_names = (
@@ -104,12 +101,11 @@ class Network:
                 f"a {type(model).__name__} is no Keras model, torch module or function"
             )
         if is_torch(model):
-            model = getattr(model, "_orig_mod", model)  # which needs no compiling
+            model = getattr(model, "_orig_mod", model)  # the module inside torch.compile
         if self.is_keras or is_torch(model):
             framework = with_keras() if self.is_keras else with_torch()
             if not framework.is_built(model):
-                with quietly():
-                    model = framework.copy_of(model)
+                model = _buildable_copy(framework, model)
                 self.left_out.append(
                     "the model's input width, as it is not built yet (a copy was run)"
                 )
@@ -143,7 +139,7 @@ class Network:
             else:
                 self._arrange, self.uses_torch = [(arrange, uses_torch)], uses_torch
                 return run
-        return max(failures, key=_how_telling)
+        return max(failures, key=_how_far_it_got)
 
     def tensor_of(self, array: Array, uses_torch: bool) -> Any:
         if uses_torch:
@@ -164,7 +160,7 @@ class Network:
             yield
 
     def _ways(self, features: Arrays, is_bare: bool) -> list[tuple[Arrange, bool]]:
-        """The likeliest first."""
+        """The ways to pass the features, likeliest first, each with whether as torch tensors."""
         keys, ways = list(features), list[Arrange]()
         required, named = ([], []) if self.is_keras else _parameters(self._model)
         is_stacked = self.layout.is_frame and not {info.name for info in self.inputs} & set(keys)
@@ -186,7 +182,18 @@ class Network:
         return [(way, uses_torch) for uses_torch in kinds for way in ways]
 
 
-def _how_telling(failed: Run) -> tuple[bool, bool, bool]:
+def _buildable_copy(framework: Any, model: Any) -> Any:
+    try:
+        with quietly():
+            return framework.copy_of(model)
+    except UncheckedError:
+        raise
+    except Exception as error:
+        reason = f"it is not built yet, and a copy cannot be made ({error_line(error)})"
+        raise UncheckedError(reason) from error
+
+
+def _how_far_it_got(failed: Run) -> tuple[bool, bool, bool]:
     """A call that got into the layers was made in the right way, whatever stopped it there."""
     trace = failed.trace
     has_started = bool(trace.lookups or trace.results)
@@ -226,7 +233,7 @@ def _as_nested(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
 
 
 def _parameters(model: Any) -> tuple[list[str], list[str] | None]:
-    """Those that it needs or else its first, and all that it names, or None if it takes any."""
+    """The required parameters, or else the first; and all of them, or None with `**kwargs`."""
     try:
         listed = inspect.signature(getattr(model, "forward", model)).parameters.values()
     except (TypeError, ValueError):
@@ -238,7 +245,7 @@ def _parameters(model: Any) -> tuple[list[str], list[str] | None]:
 
 
 def _models_behind(function: Any) -> list[Any]:
-    """Those that a function or a wrapper refers to."""
+    """The Keras models and torch modules that a function or a wrapper refers to."""
     held: list[Any] = [
         getattr(function, "__self__", None),
         *getattr(function, "__dict__", {}).values(),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.audit.models.trace import Arrays
 from nbfeed.checks.lists import lengths_of
 from nbfeed.checks.rows import offending
 from nbfeed.checks.tally import Hits
@@ -16,10 +17,9 @@ from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import Mark
 
-Arrays = dict[str, Array]
 _Extreme = tuple[str, str]  # a key, and a name such as "low" or "longest"
 
-_MOST_ENDS = 8  # columns whose extremes are run through the model
+_MOST_EXTREME_COLUMNS = 8  # only their extremes are run through the model
 
 
 def sample_of(table: Table, wanted: Iterable[int], size: int) -> Arrays:
@@ -79,7 +79,7 @@ def traced(values: Array, sample: Arrays, padded: Iterable[str]) -> tuple[list[M
 
 
 def _counts_up(values: Array) -> bool:
-    """As the positions of a sequence do."""
+    """Whether they rise by 1 each time, as the positions of a sequence do."""
     return values.size > 1 and bool((np.diff(values.ravel().astype(np.int64)) == 1).all())
 
 
@@ -100,7 +100,7 @@ def _by_column(grid: Array, numbers: Arrays, padded: set[str]) -> tuple[list[Mar
     marks, is_complete = [], True
     for column in grid.T:
         found = known.get((column - column[0]).tobytes(), [])
-        if not np.ptp(column):  # which says little, so it must be equal, and not just in step
+        if not np.ptp(column):  # a constant is in step with any other, so it must be equal
             found = [one for one in found if one[2] == column[0] and grid.shape[1] == 1]
         is_complete &= bool(found) or not np.ptp(column)
         marks += [Mark(key, place, instead=float(column[0] - first)) for key, place, first in found]
@@ -154,7 +154,9 @@ class RangeTally:
         if extremes := self._add_values(table):
             sample = sample_of(table, [row for _, row in extremes.values()], self._size)
             self._keep({name: (size, sample) for name, (size, _) in extremes.items()})
-        for column in [column for column in table.columns if column.type.shape][:_MOST_ENDS]:
+        for column in [column for column in table.columns if column.type.shape][
+            :_MOST_EXTREME_COLUMNS
+        ]:
             for name, sizes in _cell_measures(column).items():
                 if sizes.max() > self._extremes.get((column.key, name), (-np.inf,))[0]:
                     # Where all rows measure the same, any batch will do.
@@ -182,10 +184,10 @@ class RangeTally:
             for part, chunk in column.data.chunks():
                 low, high = seen.low, seen.high
                 seen.add(chunk.real_values())
-                if seen.low != low and place < _MOST_ENDS:
+                if seen.low != low and place < _MOST_EXTREME_COLUMNS:
                     row = _first_row(chunk, chunk.values == seen.low, part)
                     extremes[key, "low"] = -seen.low, row
-                if seen.high != high and place < _MOST_ENDS:
+                if seen.high != high and place < _MOST_EXTREME_COLUMNS:
                     row = _first_row(chunk, chunk.values == seen.high, part)
                     extremes[key, "high"] = seen.high, row
                 for beyond in self.beyond:

@@ -14,6 +14,7 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings.wording import printable
 
+Arrays = dict[str, Array]
 Kind = Literal["sparse", "categorical", "binary", "regression", "other"]
 Scale = Literal["logits", "probabilities", "log-probabilities"]
 
@@ -58,7 +59,7 @@ class Trace:
     layer_wants: tuple[str, str] | None = None
 
     def activation_of(self, output: Array) -> str | None:
-        """That of the last layer to give these very values, in whatever shape."""
+        """The activation of the last layer to give these very values, in whatever shape."""
         wanted = np.sort(output, axis=None)
         return next((name for name, tensor in self.results[::-1] if _holds(tensor, wanted)), None)
 
@@ -87,7 +88,7 @@ def error_line(error: BaseException) -> str:
 
 @contextmanager
 def random_state_kept() -> Iterator[None]:
-    """Python's, NumPy's and torch's. Keras keeps its own in variables, which are not written."""
+    """Restores that of Python, NumPy and torch. Keras's is in variables, which are not written."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
@@ -100,7 +101,7 @@ def random_state_kept() -> Iterator[None]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """What a framework would warn of becomes a finding instead."""
+    """Silences a framework's warnings, since findings say the same."""
     with random_state_kept(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         yield

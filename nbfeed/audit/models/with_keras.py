@@ -10,7 +10,7 @@ import numpy as np
 from keras.src.backend.common import global_state
 
 from nbfeed.audit.models.chain import ArrayInfo
-from nbfeed.audit.models.trace import Lookup, Trace, UncheckedError, error_line, to_numpy
+from nbfeed.audit.models.trace import Lookup, Trace, UncheckedError, to_numpy
 from nbfeed.columns import Array
 from nbfeed.findings.wording import quote
 
@@ -30,12 +30,8 @@ def is_built(model: Any) -> bool:
 
 
 def copy_of(model: Any) -> Any:
-    """One that can be built in its place."""
-    try:
-        copy = type(model).from_config(model.get_config())
-    except Exception as error:
-        reason = f"it is not built yet, and a copy cannot be made ({error_line(error)})"
-        raise UncheckedError(reason) from error
+    """A copy to build, so that the user's model stays unbuilt."""
+    copy = type(model).from_config(model.get_config())
     if set(map(id, layers_of(copy))) & set(map(id, layers_of(model))):
         raise UncheckedError("it is not built yet, and a copy would share its layers")
     return copy
@@ -77,7 +73,7 @@ def watching(models: list[Any], trace: Trace) -> Iterator[None]:
         for layer in {id(one): one for model in models for one in layers_of(model)}.values():
             is_leaf = len(layers_of(layer)) == 1 or isinstance(layer, keras.layers.Embedding)
             if is_leaf and type(layer).__name__ not in _PASS_VALUES_ON:
-                own = vars(layer)  # past Keras's tracking of attributes
+                own = vars(layer)  # setattr would go through Keras's tracking
                 stack.callback(
                     partial(own.update, call=own["call"])
                     if "call" in own
@@ -131,7 +127,7 @@ def loss_options(loss: Any) -> tuple[str, dict[str, Any]] | None:
 
 
 def loss_value(function: Callable[..., Any], output: Array, target: Array) -> Array:
-    """As `fit` calls it, which makes the target the output's dtype."""
+    """Calls the loss as `fit` does, with the target cast to the output's dtype."""
     given = (keras.ops.convert_to_tensor(array.astype(output.dtype)) for array in (target, output))
     with keras.StatelessScope():
         return to_numpy(function(*given))

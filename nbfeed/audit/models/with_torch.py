@@ -71,13 +71,9 @@ def is_built(module: Any) -> bool:
 
 
 def copy_of(module: Any) -> Any:
-    """One that can be built in its place."""
-    try:
-        lazy = {id(b): type(b)() for b in module.buffers() if torch.nn.parameter.is_lazy(b)}
-        return copy.deepcopy(module, lazy)
-    except Exception as error:
-        reason = f"it is not built yet, and a copy cannot be made ({error_line(error)})"
-        raise UncheckedError(reason) from error
+    """A copy to build, so that the user's module stays lazy."""
+    lazy = {id(b): type(b)() for b in module.buffers() if torch.nn.parameter.is_lazy(b)}
+    return copy.deepcopy(module, lazy)
 
 
 def is_opaque(module: Any) -> bool:
@@ -86,7 +82,7 @@ def is_opaque(module: Any) -> bool:
 
 
 def tensor_of(array: Array, modules: list[Any], keeps_dtype: bool) -> Any:
-    """Where the model is and, unless they were tensors all along, with its kind of float."""
+    """A tensor on the model's device. Floats get the model's dtype, unless `keeps_dtype`."""
     if array.dtype.kind not in "biuf":
         return array.tolist()
     tensor = torch.from_numpy(array.copy())

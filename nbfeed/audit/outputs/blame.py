@@ -62,8 +62,8 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
     sample = _sample(rows, suspect, numbers)
     stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}), whole]
 
-    def told(found: Finding) -> Finding:
-        for stage in stages[:1] if found.severity == "info" else stages:  # not worth more passes
+    def with_step(found: Finding) -> Finding:
+        for stage in stages[:1] if found.severity == "info" else stages:  # a note gets no full pass
             if (shown := next((f for f in stage(last)[0] if _is_same(f, found)), None)) is None:
                 continue
             if (cause := _cause(shown, stage, last)) is None:
@@ -75,7 +75,7 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
             )
         return found
 
-    return [told(found) if found in suspect else found for found in findings]
+    return [with_step(found) if found in suspect else found for found in findings]
 
 
 def _may_be_from_a_step(found: Finding) -> bool:
@@ -121,9 +121,8 @@ def _stages(
 
         findings = list(check_fed(fewer, start).findings)
         for found, its_hits in zip(of_ranges, hits, strict=True):
-            findings += [replace(found, count=its_hits.count, rows=tuple(its_hits.rows))] * bool(
-                its_hits.count
-            )
+            if its_hits.count:
+                findings.append(replace(found, count=its_hits.count, rows=tuple(its_hits.rows)))
         return findings, not fewer.by_batch
 
     return stage

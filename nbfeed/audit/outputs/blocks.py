@@ -26,7 +26,7 @@ Arrays = dict[Name, Array]
 BLOCK_BYTES = 32 << 20
 
 _MOST_BATCHES = 4096
-_BYTES_A_COLUMN = 4 << 20  # which repays the cost of starting on a column, and stays in the cache
+_BYTES_A_COLUMN = 4 << 20  # enough to repay a column's set-up, and small enough for the cache
 
 
 class Block:
@@ -55,7 +55,7 @@ class Block:
 
 
 def _held_bytes(array: Array) -> int:
-    """About what its objects take."""
+    """About how many bytes the objects in an object array take."""
     if array.dtype.kind != "O" or not array.size:
         return 0
     cells = array.flat[:: max(array.size // 8, 1)]

@@ -30,7 +30,7 @@ class DecodedImages:
             self._images.update(batch.source, self._keys)
 
     def explains(self, error: Exception) -> bool:
-        """Takes note of an error that names the source's bad images."""
+        """Whether the error names bad images of the source. If so, they are recorded."""
         if not (isinstance(error, UndecodableError) and error.cases):
             return False
         cases = [Case(*case) for case in error.cases]

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from nbfeed.audit.outputs.blocks import BatchRows, Block
-from nbfeed.audit.outputs.mixing import Mixing, Order, largest_buffer
+from nbfeed.audit.outputs.mixing import Mixing
+from nbfeed.audit.outputs.shuffling import ShuffleProbe, largest_buffer
 from nbfeed.columns import Table
 from nbfeed.findings import Report
 from nbfeed.schema.fields import Form, Role
@@ -21,7 +22,7 @@ class DrawnRows(BatchRows):
     def __init__(self, batches: Batches, y: Any = None) -> None:
         super().__init__()
         self._batches, self._y = batches, y
-        self._mixing, self._order = Mixing(), Order(y)
+        self._mixing, self._probe = Mixing(), ShuffleProbe(y)
         self.is_read = False
 
     def scan(self) -> Iterator[Table]:
@@ -45,9 +46,9 @@ class DrawnRows(BatchRows):
     def with_order(
         self, report: Report, pipeline: Any, again: Callable[[], Batches], has_ended: bool
     ) -> Report:
-        """With a weak shuffle in place of its symptoms. `again` starts a second pass."""
+        """The report with any weak shuffle in place of its symptoms. `again` starts a new pass."""
         weak = self._mixing.findings(largest_buffer(pipeline), has_ended)
-        if not (weak and self._order.is_shuffled(pipeline, again)):
+        if not (weak and self._probe.is_shuffled(pipeline, again)):
             return report
         symptoms = {(code, f.keys) for f in weak for code in ("constant-column", "sorted-target")}
         kept = [found for found in report.findings if (found.code, found.keys) not in symptoms]
@@ -56,7 +57,7 @@ class DrawnRows(BatchRows):
     def _blocks(self) -> Iterator[Block]:
         block = None
         for number, batch in enumerate(map(without_extras, self._batches)):
-            self._order.add(batch)
+            self._probe.add(batch)
             arrays = {
                 (Role.TARGET if leaf.is_target else Role.FEATURE, leaf.key): leaf.array
                 for leaf in batch

@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfeed.audit.outputs.blocks import Arrays, BatchRows, Block, Name
+from nbfeed.audit.outputs.blocks import Arrays, BatchRows, Name
 from nbfeed.audit.outputs.decoded import DecodedImages
-from nbfeed.columns import Array, ColumnData, Table
+from nbfeed.audit.outputs.fed_blocks import FedBlock, tracked_columns
+from nbfeed.columns import Array, Table
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.batching import SourceBatch, batches_of
-from nbfeed.columns.chunk import concat, starts_of
-from nbfeed.columns.data import FileFacts, positions, within
-from nbfeed.columns.dense import ChunkData
-from nbfeed.columns.files import FileData
+from nbfeed.columns.chunk import starts_of
+from nbfeed.columns.data import positions
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
@@ -30,10 +29,9 @@ from nbfeed.findings.wording import at_rows, counted, joined
 from nbfeed.records.encodings.choice import as_in_source
 from nbfeed.schema.fields import Form, Role
 from nbfeed.schema.keys import key_of, unused_key
-from nbfeed.schema.types import ColumnType
 from nbfeed.sources.leaves import as_array, is_tensor
 
-# Rows that are not the source's are numbered from here, so that messages can be told by them.
+# Rows that a step has made are numbered from here, so that they can be found in a message.
 _FIRST_NEW_ROW = 10**15
 _NEW_ROWS = re.compile(r"rows? (1\d{15}(?:(?:, | and )1\d{15})*)( and [\d,]+ more)?")
 _ROLES = Role.FEATURE, Role.TARGET
@@ -49,14 +47,14 @@ class NothingToCheckError(Exception):
 
 
 def step_name(pipeline: Pipeline, at: int) -> str:
-    told = [str(step) for step in pipeline.steps]
-    return told[at] + f" (step {at + 1})" * (told.count(told[at]) > 1)
+    names = [str(step) for step in pipeline.steps]
+    return names[at] + f" (step {at + 1})" * (names.count(names[at]) > 1)
 
 
 class FedRows(BatchRows):
     """The feed's first epoch in its own batches, or those of them that `numbers` lists.
 
-    Each of the feed's rows comes once. `has_failed` tells of a batch on which a step raised.
+    Each of the feed's rows comes once. A batch on which a step raises becomes a finding.
     """
 
     def __init__(self, pipeline: Pipeline, numbers: Sequence[int] | None = None) -> None:
@@ -110,18 +108,16 @@ class FedRows(BatchRows):
                     ~(seen[rows_in_source] | pd.Index(rows_in_source).duplicated())
                 )
                 seen[rows_in_source] = True
-            if (
-                is_sorted := (plan.shuffle or plan.bucket is not None)
-                and not at
-                and not block.is_full
-            ):  # for the first rows
+            # A feed that fits one block is put in source order, so findings name its first rows.
+            is_sorted = (plan.shuffle or plan.bucket is not None) and not (at or block.is_full)
+            if is_sorted:
                 kept = kept[np.argsort(rows_in_source[kept])]
             yield table.pick(kept) if is_sorted or len(kept) < table.rows else table
 
     def review(self, report: Report) -> Report:
         report = super().review(report)
         findings = [*self._images.findings(), *report.findings]
-        if self.pipeline.source.schema.weights is not None:  # which its tables do not hold
+        if self.pipeline.source.schema.weights is not None:  # the tallies never saw the weights
             findings = [found for found in findings if found.code != "class-imbalance"]
         if self._undecoded:
             undecoded = f"the {counted(self._undecoded, 'batch', 'batches')} with a bad image"
@@ -148,8 +144,8 @@ class FedRows(BatchRows):
         places = np.flatnonzero(np.isin(plan.between(0, len(plan.source)), rows))
         return sorted(set((places // plan.batch_size).tolist()))
 
-    def told(self, found: Finding) -> Finding:
-        """With batches in place of rows that the source does not have."""
+    def with_batch_numbers(self, found: Finding) -> Finding:
+        """The finding, with batch numbers in place of rows that the source does not have."""
 
         def batches(match: re.Match[str]) -> str:
             rows = [int(row) for row in re.findall(r"\d+", match[1])]
@@ -170,12 +166,8 @@ class FedRows(BatchRows):
         given = batches_of(pipeline.tables(), pipeline.plan.batch_size)
         return zip(numbers, islice(given, len(numbers)), strict=False)
 
-    def _blocks(self) -> Iterator["_FedBlock"]:
-        tracked = [
-            n
-            for n, data in enumerate(self.pipeline.source.outline.data)
-            if _is_lost_in_an_array(data.type) or isinstance(data, FileData)
-        ]
+    def _blocks(self) -> Iterator[FedBlock]:
+        tracked = tracked_columns(self.pipeline.source.outline)
         block = None
         for at, (number, given) in enumerate(self._given()):
             is_watched = at < _WATCHED_FOR_ORDER and not self.by_batch
@@ -192,7 +184,7 @@ class FedRows(BatchRows):
             if block is not None and (block.is_full or block.names != tuple(arrays)):
                 yield block
                 block = None
-            block = block or _FedBlock(tuple(arrays), forms)
+            block = block or FedBlock(tuple(arrays), forms)
             block.add_fed(arrays, rows, number, given, before)
         if block is not None:
             yield block
@@ -227,7 +219,7 @@ class FedRows(BatchRows):
         arrays: Arrays = {}
         forms: dict[Role, Form] = {}
         for role, part in zip(_ROLES, batch.sides(), strict=False):
-            if type(part) is dict and _is_flat(part):  # as is usual, so it is worth the short cut
+            if type(part) is dict and _is_flat(part):  # a fast path for the usual case
                 forms[role] = "dict"
                 arrays.update(zip(_names(role, *part), batch.kept(part.values()), strict=True))
             elif type(part) is not np.ndarray and isinstance(part, Mapping | pd.DataFrame):
@@ -262,17 +254,9 @@ class FedRows(BatchRows):
         else:
             self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
 
-    def _table(self, block: "_FedBlock") -> Table:
+    def _table(self, block: FedBlock) -> Table:
         table, schema = self.table_of(block, block.untouched()), self.pipeline.source.schema
         return Table.of((as_in_source(c, schema) for c in table.columns), table.schema.forms)
-
-
-def _is_lost_in_an_array(held: ColumnType) -> bool:
-    """Whether a batch's array cannot tell this type, or only by a look at each of its objects."""
-    if held.shape or held.dtype in ("bytes", "object"):
-        return False
-    is_plain = held.numpy.name == held.dtype and held.categories is None and held.zone is None
-    return held.has_missing or not is_plain
 
 
 def _is_flat(part: dict[Any, Any]) -> bool:
@@ -305,13 +289,13 @@ def _is_reordered(before: list[list[int]], arrays: Arrays) -> bool:
 
 
 def _has_rows_second(array: Array, rows: int) -> bool:
-    """As sequences have for a recurrent layer that wants the steps first."""
+    """Whether the rows are on axis 1, as for a recurrent layer that wants the steps first."""
     is_second = len(array) != rows and array.shape[1:2] == (rows,)
     return is_second and (array.ndim > 2 or array.dtype.kind in "iu")
 
 
 def _lists_columns(value: Any, rows: int) -> bool:
-    """As `[x, y]` does, of which it cannot be told which are features and which targets."""
+    """Whether it lists whole columns, as `[x, y]` does. Features and targets are then unclear."""
     if not isinstance(value, list | tuple) or len(value) in (0, rows):
         return False
     return all(isinstance(p, Mapping) or getattr(p, "shape", ())[:1] == (rows,) for p in value)
@@ -329,50 +313,3 @@ def _rows_in(value: Any) -> Array | None:
             return None
         return array if array.ndim else None
     return None
-
-
-class _FedBlock(Block):
-    """It knows its source rows, and which columns are untouched and so keep their types."""
-
-    def __init__(self, names: tuple[Name, ...], forms: dict[Role, Form]) -> None:
-        super().__init__(names, forms)
-        self.numbers: list[int] = []
-        self._pieces: list[tuple[Table, slice]] = []
-        self._untouched: dict[Name, int] = {}
-
-    def add_fed(
-        self,
-        arrays: Arrays,
-        rows: int,
-        number: int,
-        given: SourceBatch,
-        before: dict[int, tuple[int, Array]],
-    ) -> None:
-        """`before` has, by the id of each given array that is tracked, its place and a copy."""
-        if not self.numbers:
-            self._untouched = {n: before[id(a)][0] for n, a in arrays.items() if id(a) in before}
-        for name, place in list(self._untouched.items()):
-            its_place, copy = before.get(id(arrays[name]), (None, None))
-            if its_place != place or copy is None or copy.tobytes() != arrays[name].tobytes():
-                del self._untouched[name]
-        for table, part in given.pieces:
-            if (
-                self._pieces
-                and (last := self._pieces[-1])[0] is table
-                and last[1].stop == part.start
-            ):
-                part = slice(self._pieces.pop()[1].start, part.stop)
-            self._pieces.append((table, part))
-        self.numbers.append(number)
-        self.add(arrays, rows)
-
-    def positions(self) -> Array:
-        return np.concatenate([positions(within(t.positions, rows)) for t, rows in self._pieces])
-
-    def untouched(self) -> dict[Name, ColumnData]:
-        return {name: self._joined(place) for name, place in self._untouched.items()}
-
-    def _joined(self, place: int) -> ColumnData:
-        parts = [(table.data[place], rows) for table, rows in self._pieces]
-        files = FileFacts.joined([data.files and data.files.take(rows) for data, rows in parts])
-        return ChunkData(concat([data.chunk(rows) for data, rows in parts]), files)

@@ -2,23 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from nbfeed.checks.classes import ClassTally, class_labels
 from nbfeed.columns import Table
-from nbfeed.columns.libraries import is_instance
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
-from nbfeed.sources.leaves import Leaf, row_count_of
 
 _SMALLEST_BATCH, _WINDOW = 8, 32  # smaller batches are judged by runs of this many rows
 _FEWEST_ROWS_OF_ONE_CLASS = 32
-_COMPARED_BATCHES = 4
 
 
 @dataclass
@@ -82,17 +77,17 @@ class Mixing:
                 pairs.batches += len(sizes)
 
     def findings(self, buffer: int | None, has_ended: bool) -> list[Finding]:
-        """What is wrong, if the pipeline is meant to shuffle."""
+        """The targets that are badly mixed. Ask only of a pipeline that is meant to shuffle."""
         found = []
         for key, pairs in self._targets.items():
             classes = pairs.classes
             is_enough = pairs.batches > 1 and classes.rows >= _FEWEST_ROWS_OF_ONE_CLASS
             if classes.is_classes and len(classes.sizes) == 1 and is_enough and not has_ended:
-                told = (
+                symptom = (
                     f"all {classes.rows:,} rows that were drawn are of class {quote(classes.first)}"
                 )
             elif pairs.is_unmixed:
-                told = (
+                symptom = (
                     f"two rows of a batch are of one class {pairs.alike / pairs.in_a_batch:.0%} of "
                     f"the time, where chance gives {pairs.by_chance:.0%}"
                 )
@@ -103,7 +98,7 @@ class Mixing:
             found.append(
                 finding(
                     "weak-shuffle",
-                    f"the pipeline shuffles{how}, but {quote(key)} is not mixed: {told}",
+                    f"the pipeline shuffles{how}, but {quote(key)} is not mixed: {symptom}",
                     f"shuffle before batching, with a buffer of {enough}"
                     + f", as in .shuffle({self._rows})" * has_ended
                     + "; or store the rows in a random order",
@@ -112,68 +107,3 @@ class Mixing:
                 )
             )
         return found
-
-
-def stages_of(dataset: Any, kind: str) -> Iterator[Any]:
-    """The stages of a `tf.data` pipeline that have `kind` in their names, from the last back."""
-    if hasattr(dataset, "cardinality"):
-        if kind in type(dataset).__name__:
-            yield dataset
-        for earlier in getattr(dataset, "_inputs", tuple)():
-            yield from stages_of(earlier, kind)
-
-
-def largest_buffer(dataset: Any) -> int | None:
-    return max(filter(None, _shuffle_buffers(dataset)), default=None)
-
-
-def _shuffle_buffers(dataset: Any) -> Iterator[int | None]:
-    """That of each shuffle, or None where it does not say."""
-    for stage in stages_of(dataset, "Shuffle"):
-        size: Any = getattr(stage, "_buffer_size", None)
-        yield max(int(size), 0) if hasattr(size, "numpy") else None
-
-
-class Order:
-    """Enough of one pass to tell whether another comes in another order."""
-
-    def __init__(self, y: Any) -> None:
-        self._named = {key for key in (y if isinstance(y, tuple) else [y]) if isinstance(key, str)}
-        self._labels: list[int] = []
-        self._first_rows: list[int] = []
-
-    def add(self, batch: list[Leaf]) -> None:
-        if len(self._labels) < _COMPARED_BATCHES:
-            rows = row_count_of(batch) or 0
-            arrays = [leaf.array for leaf in batch if leaf.array.shape[:1] == (rows,)]
-            self._first_rows += [_hash(a[row : row + 1] for a in arrays) for row in range(rows)]
-        self._labels.append(_hash(f.array for f in batch if f.is_target or f.key in self._named))
-
-    def is_shuffled(self, pipeline: Any, again: Callable[[], Iterable[list[Leaf]]]) -> bool:
-        """Other features alone are no sign of it, since they may be augmented at random."""
-        if any(size != 1 for size in _shuffle_buffers(pipeline)):
-            return True
-        samplers = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler")
-        if any(
-            is_instance(getattr(pipeline, "sampler", None), "torch.utils.data", s) for s in samplers
-        ):
-            return True
-        second = Order(tuple(self._named))
-        try:
-            for at, batch in enumerate(islice(again(), len(self._labels))):
-                second.add(batch)
-                if second._labels[at] != self._labels[at]:
-                    return True
-                if at + 1 == min(_COMPARED_BATCHES, len(self._labels)):
-                    if second._first_rows == self._first_rows:
-                        return False
-                    moved = zip(self._first_rows, second._first_rows, strict=False)
-                    if {new for old, new in moved if new != old} & set(self._first_rows):
-                        return True
-        except Exception:  # it can be read only once
-            return False
-        return False
-
-
-def _hash(arrays: Iterable[Any]) -> int:
-    return hash(tuple(repr(a.tolist()) if a.dtype.kind == "O" else a.tobytes() for a in arrays))

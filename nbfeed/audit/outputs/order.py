@@ -12,7 +12,7 @@ from nbfeed.findings import DataError, Finding, Report
 
 
 def with_order(report: Report, pipeline: Pipeline) -> Report:
-    """Grouped classes are shuffled away, or a danger, or outlast a buffer that is too small."""
+    """Judges sorted classes by the feed's shuffle, and adds the faults of that shuffle."""
     findings = [*as_fed(report.findings, pipeline.plan.shuffle), *weak_buffer(pipeline)]
     refused = [found for found in refused_order(pipeline) if found not in findings]
     return replace(report, findings=(*refused, *findings))
@@ -23,7 +23,7 @@ def refused_order(pipeline: Pipeline) -> list[Finding]:
     try:
         if not (pipeline.plan.can_stream or pipeline.source.has_random_access):
             pipeline.prepare()
-    except DataError as error:  # the other checks tell of damage
+    except DataError as error:  # the other checks report damage
         return [found for found in error.findings if found.code == "over-limit"]
     return []
 
@@ -42,7 +42,7 @@ def weak_buffer(pipeline: Pipeline) -> list[Finding]:
     try:
         tables = replace(pipeline, plan=plan).tables()
         parts = [Table.of(t.targets, t.schema.forms).storable() for t in tables]
-    except DataError:  # which the other checks tell of
+    except DataError:  # the other checks report it
         return []
     if parts:
         table = concat_tables(parts)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from nbfeed.audit.checking import CheckResult, check_drawn, random_state_kept_for
-from nbfeed.audit.input_fn import audit, check_input_fn
-from nbfeed.audit.sampling import KEPT_BYTES
+from nbfeed.audit.input_fns.check import audit, check_input_fn
+from nbfeed.audit.input_fns.sampling import KEPT_BYTES
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any

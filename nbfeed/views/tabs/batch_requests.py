@@ -54,8 +54,9 @@ class BatchRequests:
         return pipeline_map(self._pipeline())
 
     def host_map(self) -> HostMap | None:
-        shares = self._subject.audit.shares if isinstance(self._subject, FunctionSubject) else None
-        return host_map(shares) if shares is not None and len(shares.rows) > 1 else None
+        subject = self._subject
+        found = subject.audit.host_rows if isinstance(subject, FunctionSubject) else None
+        return host_map(found) if found is not None and len(found.rows) > 1 else None
 
     def _pipeline(self) -> Pipeline:
         return self._controls.apply(self._subject.pipeline())

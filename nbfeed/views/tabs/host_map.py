@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nbfeed.audit.sharding import Shares, hosts_with_same_contents
+from nbfeed.audit.input_fns.sharding import HostRows, hosts_with_same_contents
 from nbfeed.columns import Array
 from nbfeed.columns.data import sample_rows
 
@@ -28,11 +28,11 @@ class HostMap:
     note: str
 
 
-def host_map(shares: Shares) -> HostMap:
-    distinct = shares.rows if shares.by_position else _told_apart(shares)
-    readers = np.bincount(np.concatenate(distinct), minlength=shares.source_rows)
+def host_map(host_rows: HostRows) -> HostMap:
+    distinct = host_rows.rows if host_rows.by_position else _told_apart(host_rows)
+    readers = np.bincount(np.concatenate(distinct), minlength=host_rows.source_rows)
     drawn = np.arange(len(readers))
-    kind = "source rows" if shares.by_position else "rows in the batches that were run"
+    kind = "source rows" if host_rows.by_position else "rows in the batches that were run"
     note = f"the {len(readers):,} {kind}"
     if len(drawn) > _MOST_DRAWN_ROWS:  # at random, since an even step could match the shards' own
         drawn = sample_rows(len(drawn), _MOST_DRAWN_ROWS)
@@ -48,14 +48,14 @@ def host_map(shares: Shares) -> HostMap:
     return HostMap(drawn.tolist(), hosts, note)
 
 
-def _told_apart(shares: Shares) -> list[Array]:
+def _told_apart(host_rows: HostRows) -> list[Array]:
     """A number for each row. Equal rows are one only across hosts that really overlap."""
-    overlapping = hosts_with_same_contents(shares)
+    overlapping = hosts_with_same_contents(host_rows)
     identities = pd.concat(
         pd.DataFrame({"content": rows, "host": -1 if host in overlapping else host}).assign(
             copy=lambda frame: frame.groupby("content").cumcount()
         )
-        for host, rows in enumerate(shares.rows)
+        for host, rows in enumerate(host_rows.rows)
     )
     numbers = identities.groupby(list(identities), sort=False).ngroup().to_numpy()
-    return np.split(numbers, np.cumsum([len(rows) for rows in shares.rows])[:-1])
+    return np.split(numbers, np.cumsum([len(rows) for rows in host_rows.rows])[:-1])

@@ -14,13 +14,14 @@ from nbfeed.estimator.hosts import Cluster, call_by_name
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings.errors import explain
+from nbfeed.findings.wording import joined
 from nbfeed.sources.leaves import Leaf, all_leaves, row_count_of, without_extras
 
 KEPT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Outline:
+class ArraySpec:
     """One array of one batch, without its values."""
 
     dtype: str
@@ -37,7 +38,7 @@ class HostRun:
     result: Any = None
     pipeline: Pipeline | None = None
     first_batch: Any = None
-    outlines: list[dict[str, Outline]] = field(default_factory=list)
+    specs: list[dict[str, ArraySpec]] = field(default_factory=list)
     sizes: list[int | None] = field(default_factory=list)
     row_digests: list[list[bytes]] = field(default_factory=list)
     kept: list[list[Leaf]] = field(default_factory=list)
@@ -81,6 +82,11 @@ def draw(
         run.failure = "gave no batches"
 
 
+def host_names(hosts: Sequence[int]) -> str:
+    """`host 0`, or `hosts 0 and 2`."""
+    return f"host{'s' * (len(hosts) > 1)} {joined(list(map(str, hosts)))}"
+
+
 def _not_batches(result: Any) -> str | None:
     is_one_batch = isinstance(result, Mapping | np.ndarray | pd.DataFrame | str) or (
         isinstance(result, tuple) and len(result) == 2 and type(result[0]) is not tuple
@@ -97,18 +103,18 @@ def _record(run: HostRun, batch: Any, found: Sequence[Leaf]) -> None:
     arrays = [leaf.array for leaf in sorted(found, key=lambda leaf: leaf.key)]
     by_row = [array for array in arrays if array.shape[:1] == (size,)]
     run.row_digests.append([_digest(array[row] for array in by_row) for row in range(size or 0)])
-    run.outlines.append({leaf.key: _outline(leaf) for leaf in found})
+    run.specs.append({leaf.key: _spec(leaf) for leaf in found})
     run.sizes.append(size)
 
 
-def _outline(leaf: Leaf) -> Outline:
+def _spec(leaf: Leaf) -> ArraySpec:
     array = leaf.array
     looks_padded = False
     if array.ndim == 2 and array.dtype.kind == "f" and array.size:
         ends = array[:, -1]
         is_filler = np.isin(ends, (0, -1)) | np.isnan(ends)
         looks_padded = bool((is_filler & (array[:, 0] != ends)).any())
-    return Outline(array.dtype.name, array.shape, leaf.is_target, looks_padded)
+    return ArraySpec(array.dtype.name, array.shape, leaf.is_target, looks_padded)
 
 
 def _digest(cells: Iterable[Any]) -> bytes:

@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from nbfeed.audit.checking import check_feed
+from nbfeed.audit.input_fns.sampling import HostRun, draw, host_names
 from nbfeed.audit.outputs.drawn import DrawnRows
 from nbfeed.audit.outputs.order import with_order
-from nbfeed.audit.sampling import HostRun, draw
 from nbfeed.checks.classes import as_fed
 from nbfeed.checks.driver import check_source
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
-from nbfeed.findings.wording import counted, joined
+from nbfeed.findings.wording import counted
 from nbfeed.sources.leaves import Leaf
 
-# The checks of batches report these.
+# These codes come from the checks of the batches themselves.
 _NOT_OF_VALUES = ("batch-drift", "empty-input", "input-fn-failed", "no-rows")
 _SIGNS_OF_DRIFT = ("length-mismatch", "mixed-types", "shape-mismatch")
 
@@ -30,32 +30,35 @@ def run_host(
     batches = draw(run, input_fn, cluster, steps, keep)
     rows = DrawnRows(_new_batches(run, batches))
     report = check_source(rows)
-    for _ in batches:  # whatever the check has had no use for
+    for _ in batches:  # the run must record any batches that the check did not need
         pass
     if not run.sizes:
         return run, Report()
     is_training = cluster.mode == "train"
     if run.pipeline is not None:
         report = check_feed(run.pipeline, steps=steps).report
-        if is_training:
-            return run, with_order(report, run.pipeline)
-        return run, replace(report, findings=tuple(as_fed(report.findings, True)))
+        return run, with_order(report, run.pipeline) if is_training else _in_any_order(report)
     if is_training:
         report = rows.with_order(
             report, run.result, lambda: draw(HostRun(host), input_fn, cluster, steps), run.has_ended
         )
     else:
-        report = replace(report, findings=tuple(as_fed(report.findings, True)))
+        report = _in_any_order(report)
     if not run.has_ended or run.failure is not None:
         undrawn = f"all after the first {counted(len(run.sizes), 'batch', 'batches')}"
         report = replace(report, left_out=(*report.left_out, undrawn))
     return run, report
 
 
-def _new_batches(run: HostRun, batches: Iterator[list[Leaf]]) -> Iterator[list[Leaf]]:
-    """Without those of later epochs, which would make any value seem a repeated one.
+def _in_any_order(report: Report) -> Report:
+    """Outside of training, rows that are sorted by class do no harm."""
+    return replace(report, findings=tuple(as_fed(report.findings, True)))
 
-    A feed is judged by itself, for its source rows and its steps.
+
+def _new_batches(run: HostRun, batches: Iterator[list[Leaf]]) -> Iterator[list[Leaf]]:
+    """The first epoch's batches, since later ones would make every value seem a repeated one.
+
+    A `Feed` gives none here. It is checked as a feed, which can name source rows and steps.
     """
     seen: set[bytes] = set()
     for batch in batches:
@@ -68,12 +71,12 @@ def _new_batches(run: HostRun, batches: Iterator[list[Leaf]]) -> Iterator[list[L
         yield batch
 
 
-def value_report(reports: Sequence[Report], told: Sequence[Finding]) -> Report:
-    """Each fault once, as the first host that has it tells it. `told` are the other findings.
+def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Report:
+    """Each fault once, from the first host that has it. `earlier` are the other checks' findings.
 
     Notes are dropped: that a column is constant in one host's first batches says little.
     """
-    drifting = {key for found in told for key in found.keys}
+    drifting = {key for found in earlier for key in found.keys}
     alike: dict[Any, list[tuple[int, Finding]]] = defaultdict(list)
     for host, report in enumerate(reports):
         for found in report.findings:
@@ -86,8 +89,7 @@ def value_report(reports: Sequence[Report], told: Sequence[Finding]) -> Report:
         if found.code in ONLY_STOP_AN_EXPORT:
             found = replace(found, severity="warning")
         if len(reports) > 1:
-            hosts = joined([str(other) for other, _ in others])
-            more = f" (and on host{'s' * (len(others) > 1)} {hosts})" * bool(others)
+            more = f" (and on {host_names([other for other, _ in others])})" if others else ""
             found = replace(found, message=f"on host {host}{more}, {found.message}")
         findings.append(found)
     left_out = dict.fromkeys(what for report in reports for what in report.left_out)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.audit.chance import overlap_is_real
-from nbfeed.audit.outputs.mixing import stages_of
-from nbfeed.audit.sampling import HostRun
+from nbfeed.audit.input_fns.sampling import HostRun, host_names
+from nbfeed.audit.outputs.shuffling import stages_of
 from nbfeed.checks.hashes import row_hashes
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
@@ -30,7 +30,7 @@ _FEWEST_ROWS_OF_AN_EPOCH = 8
 
 
 @dataclass(frozen=True)
-class Shares:
+class HostRows:
     """Each host's rows: source positions, or else numbers given to distinct contents."""
 
     rows: list[Array]
@@ -38,18 +38,18 @@ class Shares:
     source_rows: int = 0
 
 
-def shares_of(runs: Sequence[HostRun]) -> Shares:
+def rows_by_host(runs: Sequence[HostRun]) -> HostRows:
     pipelines = [run.pipeline for run in runs if run.pipeline is not None and _keeps_its_rows(run)]
     if len(pipelines) == len(runs) and len({_fingerprint(p.source) for p in pipelines}) == 1:
         rows = [np.unique(_rows_of_an_epoch(pipeline.plan)) for pipeline in pipelines]
-        return Shares(rows, True, pipelines[0].source.rows)
+        return HostRows(rows, True, pipelines[0].source.rows)
     listed = [_first_epoch(run) for run in runs]
     codes = pd.factorize(np.concatenate(listed))[0]
-    return Shares(np.split(codes, np.cumsum([len(rows) for rows in listed])[:-1]), False)
+    return HostRows(np.split(codes, np.cumsum([len(rows) for rows in listed])[:-1]), False)
 
 
 def _rows_of_an_epoch(plan: Plan) -> Array:
-    """A replica has its part of the first one, less repeated rows, whose copies may go to any."""
+    """A replica has its part of epoch 0. Repeated rows are left out, as any replica may get one."""
     if plan.replicas == 1:
         return plan.own_positions()
     runs = replace(plan, skipped=0).epoch(0).runs()
@@ -87,32 +87,32 @@ def _first_epoch(run: HostRun) -> Array:
     return rows[:all_seen_by] if all_seen_by <= 1.25 * distinct else rows
 
 
-def hosts_with_same_contents(shares: Shares) -> list[int]:
-    """Those that have more equal rows in common than the data's own repeats explain."""
-    pairs = combinations(range(len(shares.rows)), 2)
-    real = (pair for pair in pairs if overlap_is_real(*(shares.rows[host] for host in pair)))
+def hosts_with_same_contents(host_rows: HostRows) -> list[int]:
+    """The hosts that have more equal rows in common than the data's own repeats explain."""
+    pairs = combinations(range(len(host_rows.rows)), 2)
+    real = (pair for pair in pairs if overlap_is_real(*(host_rows.rows[host] for host in pair)))
     return sorted({host for pair in real for host in pair})
 
 
-def check_overlap(shares: Shares) -> Iterator[Finding]:
-    if shares.by_position:
-        readers = np.bincount(np.concatenate(shares.rows))
+def check_overlap(host_rows: HostRows) -> Iterator[Finding]:
+    if host_rows.by_position:
+        readers = np.bincount(np.concatenate(host_rows.rows))
         shared = np.flatnonzero(readers > 1)
-        hosts = [host for host, rows in enumerate(shares.rows) if (readers[rows] > 1).any()]
+        hosts = [host for host, rows in enumerate(host_rows.rows) if (readers[rows] > 1).any()]
     else:
-        hosts = hosts_with_same_contents(shares)
-        once = [np.flatnonzero(np.bincount(shares.rows[host]) == 1) for host in hosts]
+        hosts = hosts_with_same_contents(host_rows)
+        once = [np.flatnonzero(np.bincount(host_rows.rows[host]) == 1) for host in hosts]
         shared = np.flatnonzero(np.bincount(np.concatenate([np.zeros(0, int), *once])) > 1)
     if hosts:
         yield finding(
             "host-overlap",
-            f"hosts {joined([str(host) for host in hosts])} read the same rows: "
-            f"{'' if shares.by_position else 'at least '}"
+            f"{host_names(hosts)} read the same rows: "
+            f"{'' if host_rows.by_position else 'at least '}"
             f"{counted(len(shared), 'row goes', 'rows go')} "
             "to more than one host",
             _SHARD_ADVICE,
             count=len(shared),
-            rows=shared if shares.by_position else (),
+            rows=shared if host_rows.by_position else (),
         )
 
 
@@ -164,14 +164,14 @@ def check_balance(runs: Sequence[HostRun]) -> Iterator[Finding]:
         len(run.sizes) if run.pipeline is None else np.inf for run in runs if run.steps is None
     ]
     if known and max([*known, *at_least]) > min(known):
-        told = [
+        listed = [
             f"host {run.host} has "
             f"{f'{len(run.sizes):,} or more' if count is None else f'{count:,}'}"
             for run, count in zip(runs, counts, strict=True)
         ]
         yield finding(
             "host-imbalance",
-            f"hosts have different numbers of batches: {joined(told)}",
+            f"hosts have different numbers of batches: {joined(listed)}",
             "synchronous training waits for the host that has run out; "
             "give each as many rows, or repeat the data and fix the number of steps",
         )

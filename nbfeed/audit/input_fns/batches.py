@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from nbfeed.audit.sampling import HostRun, Outline
+from nbfeed.audit.input_fns.sampling import ArraySpec, HostRun
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, names, quote
 
@@ -46,40 +46,38 @@ def _wrong_size(run: HostRun, wanted: int) -> str | None:
 
 def check_drift(runs: Sequence[HostRun]) -> Iterator[Finding]:
     batches = [
-        (f"batch {number}" + (f" of host {run.host}" if len(runs) > 1 else ""), outlines)
+        (f"batch {number}" + (f" of host {run.host}" if len(runs) > 1 else ""), specs)
         for run in runs
-        for number, outlines in enumerate(run.outlines)
+        for number, specs in enumerate(run.specs)
     ]
     if not batches:
         return
     first_place, first = batches[0]
-    for place, outlines in batches:
-        if changed := sorted(first.keys() ^ outlines.keys()):
-            message = (
-                f"{first_place} has the keys {names(first)}, but {place} has {names(outlines)}"
-            )
+    for place, specs in batches:
+        if changed := sorted(first.keys() ^ specs.keys()):
+            message = f"{first_place} has the keys {names(first)}, but {place} has {names(specs)}"
             yield finding("batch-drift", message, "give every batch the same keys", keys=changed)
             break
     for key, before in first.items():
-        seen = [(place, outlines[key]) for place, outlines in batches if key in outlines]
-        fixed_from = 2 if _is_sequence(key, [outline for _, outline in seen], first) else 1
+        seen = [(place, specs[key]) for place, specs in batches if key in specs]
+        fixed_from = 2 if _is_sequence(key, [spec for _, spec in seen], first) else 1
         for place, after in seen:
             if after.dtype != before.dtype:
-                told = f"is {before.dtype} in {first_place}, but {after.dtype} in {place}"
+                change = f"is {before.dtype} in {first_place}, but {after.dtype} in {place}"
                 advice = "cast it to one dtype, for instance with .astype('float32')"
             elif (
                 len(after.shape) != len(before.shape)
                 or after.shape[fixed_from:] != before.shape[fixed_from:]
             ):
-                told = f"has shape {before.shape} in {first_place}, but {after.shape} in {place}"
+                change = f"has shape {before.shape} in {first_place}, but {after.shape} in {place}"
                 advice = "give its rows one shape; only the length of padded sequences may vary"
             else:
                 continue
-            yield finding("batch-drift", f"{quote(key)} {told}", advice, keys=[key])
+            yield finding("batch-drift", f"{quote(key)} {change}", advice, keys=[key])
             break
 
 
-def _is_sequence(key: str, seen: Sequence[Outline], batch: dict[str, Outline]) -> bool:
+def _is_sequence(key: str, seen: Sequence[ArraySpec], batch: dict[str, ArraySpec]) -> bool:
     """Whether the second axis is a padded length, as against a number of float features."""
     first = seen[0]
     if len(first.shape) != 2 or not first.dtype.startswith("float") or f"{key}_mask" in batch:
@@ -89,13 +87,13 @@ def _is_sequence(key: str, seen: Sequence[Outline], batch: dict[str, Outline]) -
 
 def check_pairing(runs: Sequence[HostRun]) -> Iterator[Finding]:
     for run in runs:
-        for number, outlines in enumerate(run.outlines):
-            sized = {key: o for key, o in outlines.items() if o.shape}
+        for number, specs in enumerate(run.specs):
+            sized = {key: o for key, o in specs.items() if o.shape}
             lengths = Counter(o.shape[0] for o in sized.values() if not o.is_target)
-            for key, outline in sized.items():
-                if outline.is_target and lengths and outline.shape[0] not in lengths:
+            for key, spec in sized.items():
+                if spec.is_target and lengths and spec.shape[0] not in lengths:
                     message = (
-                        f"{quote(key)} has {counted(outline.shape[0], 'row')} in batch {number}, "
+                        f"{quote(key)} has {counted(spec.shape[0], 'row')} in batch {number}, "
                         f"but the features have {lengths.most_common(1)[0][0]:,}"
                     )
                     yield finding("length-mismatch", message, "batch both together", keys=[key])

@@ -5,22 +5,27 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nbfeed.audit.batches import check_batch_size, check_drift, check_pairing
-from nbfeed.audit.host_values import run_host, value_report
-from nbfeed.audit.sampling import HostRun
-from nbfeed.audit.sharding import Shares, check_balance, check_coverage, check_overlap, shares_of
+from nbfeed.audit.input_fns.batches import check_batch_size, check_drift, check_pairing
+from nbfeed.audit.input_fns.sampling import HostRun, host_names
+from nbfeed.audit.input_fns.sharding import (
+    HostRows,
+    check_balance,
+    check_coverage,
+    check_overlap,
+    rows_by_host,
+)
+from nbfeed.audit.input_fns.values import run_host, value_report
 from nbfeed.estimator.hosts import Cluster, call_by_name, require_function
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.errors import explain
-from nbfeed.findings.wording import joined
 from nbfeed.sources.leaves import first_rows, split_batch
 
 
 @dataclass(frozen=True)
 class Audit:
     runs: list[HostRun]
-    shares: Shares | None
+    host_rows: HostRows | None
     findings: list[Finding]
     left_out: tuple[str, ...]
 
@@ -93,14 +98,14 @@ def audit(
     runs = [run for run, _ in hosts]
     findings = [*_failures(runs), *check_batch_size(runs, cluster.share())]
     findings += [*check_drift(runs), *check_pairing(runs)]
-    shares = None
+    host_rows = None
     if all(run.failure is None for run in runs):
-        shares = shares_of(runs)
-        findings += [*check_overlap(shares), *check_coverage(runs), *check_balance(runs)]
+        host_rows = rows_by_host(runs)
+        findings += [*check_overlap(host_rows), *check_coverage(runs), *check_balance(runs)]
     if model_fn is not None and runs[0].sizes:
         findings += _try_model(model_fn, cluster, runs[0])
     values = value_report([report for _, report in hosts], findings)
-    return Audit(runs, shares, [*findings, *values.findings], values.left_out)
+    return Audit(runs, host_rows, [*findings, *values.findings], values.left_out)
 
 
 def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:
@@ -109,10 +114,10 @@ def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:
         if run.failure is not None:
             hosts[run.failure].append(run.host)
     for failure, listed in hosts.items():
-        where = f"on host{'s' * (len(listed) > 1)} {joined([str(host) for host in listed])}, "
+        where = f"on {host_names(listed)}, " if len(runs) > 1 else ""
         yield finding(
             "input-fn-failed",
-            f"{where if len(runs) > 1 else ''}the input function {failure}",
+            f"{where}the input function {failure}",
             f"for the full traceback, iterate nbfeed.call_input_fn(..., host={listed[0]})"
             if failure.startswith("raised")
             else "return a Feed, a tf.data.Dataset, a DataLoader or a generator that has rows",
