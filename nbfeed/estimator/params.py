@@ -66,8 +66,8 @@ class HParams:
         if isinstance(value, list | tuple) != is_list:
             wanted = "a list" if is_list else "a single value"
             raise ValueError(f"{quote(name)} takes {wanted}, but got {quote(value)}.")
-        fitted = [_fitted(name, kind, one) for one in (value if is_list else [value])]
-        self._values[name] = fitted if is_list else fitted[0]
+        cast = [_cast(name, kind, one) for one in (value if is_list else [value])]
+        self._values[name] = cast if is_list else cast[0]
 
     def del_hparam(self, name: str) -> None:
         """Remove a hyperparameter.
@@ -120,17 +120,18 @@ class HParams:
         return f"HParams({', '.join(f'{name}={value!r}' for name, value in self._values.items())})"
 
 
-def _fitted(name: str, kind: type, value: Any) -> Any:
+def _cast(name: str, kind: type, value: Any) -> Any:
     is_bool, wants_bool = isinstance(value, bool | np.bool_), issubclass(kind, bool | np.bool_)
     if kind is type(None) or (is_bool and wants_bool):
         return value
     if is_bool == wants_bool:
         if isinstance(value, kind):
             return value
-        if isinstance(value, Integral if issubclass(kind, Integral) else Real) and issubclass(
-            kind, Real
-        ):
-            return int(value) if issubclass(kind, Integral) else float(value)  # type: ignore[call-overload]
+        if issubclass(kind, Integral):
+            if isinstance(value, Integral):
+                return int(value)
+        elif issubclass(kind, Real) and isinstance(value, Real):
+            return float(value)
     raise ValueError(
         f"{quote(name)} holds {kind.__name__} values, but got {quote(value)}. "
         "To change its type, call del_hparam and then add_hparam."

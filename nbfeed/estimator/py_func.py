@@ -80,11 +80,11 @@ def wrap_py_func(
             f"return_dtypes declares {counted(len(dtypes), 'result')}, but {name} returned "
             f"{len(results)}. Give one dtype for each result."
         )
-    held = tuple(
-        _held(f"Result {n} of {name}", *pair)
+    checked = tuple(
+        _checked(f"Result {n} of {name}", *pair)
         for n, pair in enumerate(zip(results, dtypes, strict=True))
     )
-    return None if not held else held if is_many else held[0]
+    return None if not checked else checked if is_many else checked[0]
 
 
 def _results(result: Any, declared: int, is_many: bool) -> list[Any]:
@@ -96,7 +96,7 @@ def _results(result: Any, declared: int, is_many: bool) -> list[Any]:
     return list(result) if any(isinstance(part, np.ndarray) for part in result) else [result]
 
 
-def _is_tensor(value: Any) -> bool:
+def _is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic)
 
 
@@ -110,7 +110,7 @@ def _resolved(declared: Any, args: Sequence[Any]) -> np.dtype[Any]:
                 "MatchDType."
             ) from None
     number = whole_number("arg_number", declared.arg_number, None)
-    if not 0 <= number < len(args) or not _is_tensor(args[number]):
+    if not 0 <= number < len(args) or not _is_array(args[number]):
         found = quote(args[number]) if 0 <= number < len(args) else "not there"
         raise ValueError(
             f"MatchDType({number}) needs an array or a NumPy scalar, but argument {number} is "
@@ -120,9 +120,9 @@ def _resolved(declared: Any, args: Sequence[Any]) -> np.dtype[Any]:
     return dtype
 
 
-def _held(label: str, value: Any, dtype: np.dtype[Any]) -> Any:
+def _checked(label: str, value: Any, dtype: np.dtype[Any]) -> Any:
     is_string = dtype.kind in "OUS"
-    if _is_tensor(value):
+    if _is_array(value):
         if value.dtype != dtype and not (is_string and value.dtype.kind in ("O", dtype.kind)):
             raise ValueError(
                 f"{label} is {value.dtype}, but {dtype} was declared. "

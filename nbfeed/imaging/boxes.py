@@ -86,7 +86,7 @@ def _lengths(chunk: Chunk) -> Array:
 
 
 def _is_padding(stored: Array, labels: Array, is_ragged: bool) -> Array:
-    """All zeros or all -1, and of no class, as `padded_batch` leaves them."""
+    """Which boxes are all zeros or all -1 and have no class, as `padded_batch` leaves them."""
     is_blank = (stored == stored[:, :1]).all(axis=1) & (stored[:, 0] <= 0)
     for at in np.flatnonzero(is_blank).tolist():
         is_blank[at] = not is_ragged if labels[at] is None else labels[at] in (0, -1, "", b"")
@@ -94,7 +94,7 @@ def _is_padding(stored: Array, labels: Array, is_ragged: bool) -> Array:
 
 
 def _are_pixels(stored: Array) -> bool:
-    """Outside the Object Detection API's keys, only the values tell."""
+    """Whether corners are in pixels, going by their values, since the keys do not say."""
     return stored.dtype.kind != "f" or 2 * int((stored.max(axis=1) > 2).sum()) > len(stored)
 
 
@@ -119,7 +119,7 @@ def _name(text: object, label: object, known: dict[int, str]) -> str | None:
 
 
 def _faults(corners: Array, stored: Array) -> Array:
-    """A corner that is NaN is a missing value, and none of these."""
+    """Each box's `BoxFault`. A corner that is NaN is a missing value, and no fault of a box."""
     low, high = stored[:, :2], stored[:, 2:]
     is_outside = (corners < -_ROUNDING) | (corners > 1 + _ROUNDING)
     tests = [(low > high).any(axis=1), (low == high).any(axis=1), is_outside.any(axis=1)]

@@ -24,7 +24,7 @@ ENDINGS = {
     **dict.fromkeys(("heic", "heif"), "heic"),
     **{name: name for name in ("png", "gif", "bmp", "webp", "avif")},
 }
-FIRST_BYTES = b"\xff\x89GBRIMP\0"  # of the signatures, to pass over other bytes quickly
+FIRST_BYTES = b"\xff\x89GBRIMP\0"  # any other first byte rules an image out
 
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)|(?P<bmp>BM.{13}\0{3})"
@@ -61,7 +61,7 @@ class Header(NamedTuple):
 
 
 def format_of(data: bytes) -> str | None:
-    """By its first bytes alone."""
+    """The image's format, going by its first bytes alone."""
     match = _SIGNATURES.match(data)
     return None if match is None else match.lastgroup
 

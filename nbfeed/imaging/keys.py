@@ -33,7 +33,7 @@ class Companions:
 def companions(image: str, keys: Collection[str], is_only_image: bool = True) -> Companions:
     """Keys beside `image/encoded` start with `image/`. Bare ones count if there is one image.
 
-    But for a bare `format`, `width` or `height`, which may as well be of what the image shows.
+    A bare `format`, `width` or `height` never counts, as it may describe what the image shows.
     """
     stem = re.sub(r"[/_](encoded|bytes|data|raw)$", "", image)
     own = [f"{stem}/", f"{stem}_"]
@@ -57,5 +57,5 @@ def companions(image: str, keys: Collection[str], is_only_image: bool = True) ->
 
 
 def box_keys(keys: Collection[str]) -> list[str]:
-    """All that look like boxes, in any layout."""
+    """The keys that look like boxes, in any layout."""
     return [key for key in keys if _BOXES.search(key)]

@@ -80,7 +80,7 @@ def decode(data: bytes, channels: int) -> Any:
         return pixels
     with _by_pillow(data, header) as image:
         if channels == 1:
-            image.draft("L", image.size)  # which takes a JPEG's own brightness
+            image.draft("L", image.size)  # this takes a JPEG's own luma channel
         return converted(image, channels)
 
 
@@ -109,7 +109,7 @@ def converted(image: Any, channels: int) -> Any:
         raise BadImageError("has no pixels")
     if image.mode == "F":
         raise BadImageError("holds floats, which have no one meaning as 8 bits")
-    if image.mode.startswith("I"):  # of which Pillow would clip all above 255
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit values at 255
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     elif image.mode == "P":
         image = image.convert("RGBA")
@@ -167,7 +167,7 @@ def _by_pillow(data: bytes, header: Header) -> Iterator[Any]:
         data = data[:-2] + bytes(16)
     try:
         if header.format == "png":
-            opened(data, "png").verify()  # the checksums, which TensorFlow insists on
+            opened(data, "png").verify()  # TensorFlow refuses a bad checksum too
         yield opened(data, header.format)
     except (BadImageError, MemoryError):
         raise
