@@ -28,7 +28,7 @@ def through_buffer(rows: Array, size: int, random: np.random.RandomState) -> Arr
     return order
 
 
-def bucketed(
+def sorted_into_buckets(
     rows: Array, lengths: Array, batch_size: int, lead: int, random: np.random.RandomState | None
 ) -> Array:
     """Each pool of consecutive batches, sorted by length and cut anew. `lengths` goes by row.
@@ -44,7 +44,7 @@ def bucketed(
         members = rows[start:stop]
         members = members[np.argsort(lengths[members], kind="stable")]
         if random is not None:
-            if pools == 1:  # which has the same rows in every epoch, so its ranks are blurred
+            if pools == 1:  # one pool has the same rows in every epoch, so its ranks are blurred
                 blurred = np.arange(len(members)) + random.uniform(0, batch_size, len(members))
                 members = members[np.argsort(blurred)]
             members = random.permutation(members.reshape(-1, batch_size)).ravel()

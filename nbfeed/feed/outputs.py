@@ -80,7 +80,7 @@ class Output(Source):
 
 
 def each_row_once(pipeline: Pipeline) -> Pipeline:
-    """Before its steps, and in the order of an unshuffled epoch."""
+    """A pipeline of its distinct rows, with no steps, in the order of an unshuffled epoch."""
     plan = pipeline.plan.once()
     if not isinstance(plan.source, range):
         plan = replace(plan, source=pd.unique(plan.source))

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Rows
-from nbfeed.feed.orders import bucketed, random_for, through_buffer
+from nbfeed.feed.orders import random_for, sorted_into_buckets, through_buffer
 from nbfeed.findings.arguments import flag, whole_number
 
 OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder", "shuffle_buffer")
 
 _LEAST_ROWS_A_RUN = 4096
-_FILES, _BUCKETS = 1, 2  # an epoch's further streams of random numbers
+_FILES, _BUCKETS = 1, 2  # the random streams for an epoch's file order and its buckets
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +73,13 @@ class Plan:
 
     @property
     def rows_a_batch(self) -> int:
-        """Those that this replica has of a full batch."""
+        """The number of rows that this replica gets of a full batch."""
         start, stop = self._part(self.batch_size)
         return stop - start
 
     @property
     def unshared_rows(self) -> int:
-        """Those of a last batch that is left out, as it has too few for all replicas."""
+        """The rows of a last batch that is left out, as it has too few for all replicas."""
         rest = len(self.source) * (self.num_epochs or 0) % self.batch_size
         return rest if rest < self.replicas and not self.drop_remainder else 0
 
@@ -131,7 +131,7 @@ class Plan:
         return self.positions(np.arange(len(self.source)))
 
     def runs(self, by_epoch: bool = False) -> Iterator[tuple[int, Rows]]:
-        """All its rows, after the epoch that they start in. Short epochs may come together."""
+        """Its rows in runs, each with the epoch that it starts in. Short epochs may share one."""
         if self.batches == 0:
             return
         end, count, start = self._end, len(self.source), self.skipped * self.batch_size
@@ -143,7 +143,7 @@ class Plan:
             own = slice(offset, offset + stop - start)
             if self.replicas > 1 or self.every > 1:
                 yield epoch, self.between(start, stop)[self._is_taken(start, stop)]
-            elif is_whole and own.stop <= count:  # which needs no copy
+            elif is_whole and own.stop <= count:  # this needs no copy
                 yield epoch, self._order(epoch)[own] if self._is_reordered else own
             else:
                 yield epoch, self.between(start, stop)
@@ -168,7 +168,7 @@ class Plan:
         return not self._is_reordered and self.can_stream
 
     def epoch(self, number: int) -> "Plan":
-        """Skipped batches count through the epochs as these are batched alone."""
+        """One epoch's plan. A skip is used up epoch by epoch, as if each were batched alone."""
         plan = replace(self, num_epochs=1, first_epoch=self.first_epoch + number, skipped=0)
         return replace(plan, skipped=max(self.skipped - number * (plan.batches or 0), 0))
 
@@ -177,7 +177,7 @@ class Plan:
         return replace(self, num_epochs=1, shuffle=False, shuffle_buffer=None, drop_remainder=False)
 
     def all_batches(self) -> "Plan":
-        """With none skipped, and none cut into replicas."""
+        """The plan with no batch skipped, and none cut into replicas."""
         return replace(self, replicas=1, replica=0, skipped=0)
 
     def once(self) -> "Plan":
@@ -205,7 +205,7 @@ class Plan:
         return rows - (rows % self.batch_size if self.drop_remainder else self.unshared_rows)
 
     def _part(self, rows: int) -> tuple[int, int]:
-        """This replica's, of a batch with so many rows."""
+        """Where this replica's part starts and stops, in a batch of so many rows."""
         each, extra = divmod(rows, self.replicas)
         start = self.replica * each + min(self.replica, extra)
         return start, start + each + (self.replica < extra)
@@ -242,7 +242,9 @@ class Plan:
             return order
         lengths = self.bucket.lengths[self.own_positions()]
         random = random_for(self.seed, number, _BUCKETS) if self.shuffle else None
-        return bucketed(order, lengths, self.batch_size, -epoch * count % self.batch_size, random)
+        return sorted_into_buckets(
+            order, lengths, self.batch_size, -epoch * count % self.batch_size, random
+        )
 
 
 def make_plan(

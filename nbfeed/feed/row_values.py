@@ -50,18 +50,23 @@ def type_of(pipeline: Pipeline, name: Any) -> ColumnType:
     return pipeline.source.outline.storable().schema[key_of(name)].type
 
 
+def category_codes(values: Any, held: ColumnType) -> Any:
+    """Each Arrow value's place among the type's categories, or null where it is missing."""
+    categories = category_values(held)
+    return pc.index_in(values, scalar_cells(Chunk(held, len(categories), categories)))
+
+
 def ranks_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Array:
     """Each row's place among the column's distinct values, or -1. Categories keep their order."""
     values = labels_of(pipeline, rows, argument, name)
     if (held := type_of(pipeline, name)).ordered:
-        categories = category_values(held)
-        values = pc.index_in(values, scalar_cells(Chunk(held, len(categories), categories)))
+        values = category_codes(values, held)
     ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64) - 1
     return np.where(values.is_null().to_numpy(False), -1, ranks)
 
 
 def bucketed(pipeline: Pipeline, key: str) -> Pipeline:
-    """By the length of lists, or of text in bytes. Whole numbers are taken to be lengths."""
+    """Buckets by the length of lists, or of text in bytes. Integers are taken to be lengths."""
 
     def lengths(chunk: Chunk) -> Any:
         if chunk.type.shape:

@@ -44,7 +44,7 @@ def selected(rows: Any, count: int) -> Array:
 def filtered(pipeline: Pipeline, function: Callable[..., Any]) -> Array:
     """The positions among the feed's own rows for which `function` gives True."""
     plan, source = pipeline.plan.once(), pipeline.source
-    if not pipeline.steps:  # which may count on the feed's batch size
+    if not pipeline.steps:  # a step may count on the feed's batch size
         plan = replace(plan, batch_size=max(source.rows_within(_BYTES_A_CALL), plan.batch_size))
     masks = Pipeline(source, plan, (*pipeline.steps, _Mask(function))).values()
     return np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks]))

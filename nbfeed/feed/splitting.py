@@ -18,7 +18,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, joined, quote
 
 _MOST_PARTS = 1000
-_MOST_WEIGHED_GROUPS = 5000
+_MOST_GROUPS_PLACED_SINGLY = 5000
 _ROWS_A_STRATUM = 100
 _MOST_RARE_CLASSES = 50
 _TOLERATED_SHARE = 0.05
@@ -49,8 +49,8 @@ def split(
     together += ["a row's copies"] * bool((copies > 1).any())
     cause = f"{joined(together)} stay together" if together else "there are too few rows"
     warnings = [
-        *_of_sizes(np.repeat(parts, copies), shares, cause),
-        *_of_classes(parts, classes, labels, stratify),
+        *_size_warnings(np.repeat(parts, copies), shares, cause),
+        *_class_warnings(parts, classes, labels, stratify),
     ]
     return [pipeline.with_rows(replace(pipeline.plan, source=one)) for one in own], warnings
 
@@ -73,7 +73,7 @@ def _shares(fractions: Any) -> Array:
 
 
 def _classes(pipeline: Pipeline, rows: Array, stratify: Any) -> tuple[Array, list[Any]]:
-    """Each row's class, and the classes' labels. A quantity goes by ranges, with none."""
+    """Each row's class, and the classes' labels. A quantity gets ranges, which have no labels."""
     if stratify is None:
         return np.zeros(len(rows), np.int64), []
     values = labels_of(pipeline, rows, "stratify", stratify)
@@ -89,14 +89,14 @@ def _classes(pipeline: Pipeline, rows: Array, stratify: Any) -> tuple[Array, lis
 
 
 def _sizes(rows: int, shares: Array) -> Array:
-    """By the largest remainder."""
+    """Each part's number of rows, rounded by the largest remainder method."""
     sizes = np.floor(rows * shares + 1e-9).astype(np.int64)
     sizes[np.argsort(sizes - rows * shares, kind="stable")[: rows - sizes.sum()]] += 1
     return np.asarray(sizes)
 
 
-def _dealt(sizes: Array) -> Array:
-    """A part for each place in a row, so that any stretch of it has the parts in proportion."""
+def _interleaved(sizes: Array) -> Array:
+    """A sequence of part numbers, in any stretch of which the parts are in proportion."""
     places = np.concatenate([(np.arange(size) + 0.5) / max(size, 1) for size in sizes])
     return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(places, kind="stable")]
 
@@ -108,24 +108,26 @@ def _by_class(classes: Array, shares: Array, random: np.random.RandomState) -> A
     is_placed = is_alone & (np.cumsum(is_alone) <= sizes[largest])
     sizes[largest] -= is_placed.sum()
     parts, order = np.full(len(classes), largest), order[~is_placed]
-    parts[order[np.argsort(classes[order], kind="stable")]] = _dealt(sizes)
+    parts[order[np.argsort(classes[order], kind="stable")]] = _interleaved(sizes)
     return parts
 
 
 def _by_group(groups: Array, classes: Array, shares: Array, random: np.random.RandomState) -> Array:
-    """Large groups go one by one where their classes lack most. Any others are dealt before."""
+    """Small groups are dealt out. Each large one then goes to the part that lacks its classes."""
     sizes, width = np.bincount(groups), int(classes.max()) + 1
     by_size = np.argsort(-sizes * random.uniform(0.5, 1.5, len(sizes)))
-    weighed, dealt = np.split(by_size, [_MOST_WEIGHED_GROUPS])
+    single, dealt = np.split(by_size, [_MOST_GROUPS_PLACED_SINGLY])
     part_of, class_of = np.full(len(sizes), -1), np.zeros(len(sizes), np.int64)
     class_of[groups] = classes
-    part_of[dealt[np.argsort(class_of[dealt], kind="stable")]] = _dealt(_sizes(len(dealt), shares))
+    part_of[dealt[np.argsort(class_of[dealt], kind="stable")]] = _interleaved(
+        _sizes(len(dealt), shares)
+    )
     held, wanted = np.zeros((len(shares), width)), np.outer(shares, np.bincount(classes))
     is_dealt = part_of[groups] >= 0
     np.add.at(held, (part_of[groups[is_dealt]], classes[is_dealt]), 1)
     left = classes[~is_dealt]
     members: Any = pd.Series(left).groupby(groups[~is_dealt]).indices
-    for one in weighed[sizes[weighed] > 0].tolist():
+    for one in single[sizes[single] > 0].tolist():
         own, counts = np.unique(left[members[one]], return_counts=True)
         part_of[one] = (counts * (held[:, own] + counts / 2) / wanted[:, own]).sum(axis=1).argmin()
         held[part_of[one], own] += counts
@@ -149,7 +151,7 @@ def _in_order(ranks: Array, groups: Array | None, shares: Array, name: Any) -> A
     return np.searchsorted(cuts, ranks)
 
 
-def _of_sizes(parts: Array, shares: Array, cause: str) -> Iterator[str]:
+def _size_warnings(parts: Array, shares: Array, cause: str) -> Iterator[str]:
     sizes = np.bincount(parts, minlength=len(shares))
     room = np.maximum(len(parts) * np.minimum(_TOLERATED_SHARE, shares / 2), 1)
     if not sizes.all() or (np.abs(sizes - len(parts) * shares) > room).any():
@@ -158,13 +160,13 @@ def _of_sizes(parts: Array, shares: Array, cause: str) -> Iterator[str]:
         yield f"split gives parts of {got} rows, where {asked} were asked for: {cause}."
 
 
-def _of_classes(parts: Array, classes: Array, labels: list[Any], name: Any) -> Iterator[str]:
+def _class_warnings(parts: Array, classes: Array, labels: list[Any], name: Any) -> Iterator[str]:
     count = len(np.unique(parts))
     reached = np.bincount(np.unique(classes * _MOST_PARTS + parts) // _MOST_PARTS)
     if labels and len(lacking := np.flatnonzero(reached < count)):
         sizes = np.bincount(classes)
-        told = [f"{quote(labels[n])} ({counted(int(sizes[n]), 'row')})" for n in lacking[:5]]
+        listed = [f"{quote(labels[n])} ({counted(int(sizes[n]), 'row')})" for n in lacking[:5]]
         yield (
             f"split could not put every class of {quote(name)} in every part: "
-            f"{joined(told, 5, len(lacking))}. Merge or drop such classes, or get more rows."
+            f"{joined(listed, 5, len(lacking))}. Merge or drop such classes, or get more rows."
         )

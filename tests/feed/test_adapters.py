@@ -55,25 +55,6 @@ def test_keras_trains_from_an_export_s_parse_code(tf):
     assert losses[-1] < losses[0] / 2
 
 
-def test_each_keras_epoch_is_a_new_epoch_of_the_feed(tf):
-    feed = Feed(np.arange(12.0), np.zeros(12), batch_size=4, shuffle=True, seed=1, num_epochs=None)
-    seen = []
-
-    class Watcher(tf.keras.Model):
-        def call(self, x):
-            return x
-
-        def train_step(self, data):
-            assert data[0].dtype == tf.float32
-            seen.append(data[0].numpy().tolist())
-            return {}
-
-    model = Watcher()
-    model.compile(run_eagerly=True)
-    model.fit(feed.to_keras(), epochs=3, shuffle=False, verbose=0)
-    assert seen == [feed.batch(k)[0].tolist() for k in range(9)]
-
-
 @pytest.mark.parametrize("key", UNFIT)
 def test_keras_names_a_column_that_it_cannot_take(tf, key):
     feed = Feed({"fine": [1, 2]}, {key: UNFIT[key]})

@@ -10,13 +10,6 @@ WORKERS = {
 }
 
 
-def adapted(feed, workers="alone", **options):
-    dataset = feed.to_keras(**options)
-    for name, value in WORKERS[workers].items():
-        setattr(dataset, name, value)
-    return dataset
-
-
 def seen_in_fit(tf, dataset, pick=lambda x: x, **options):
     seen = []
 
@@ -45,9 +38,15 @@ def epochs_of(feed, count, pick=lambda x: x):
 @pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize("rows", [7, 14])
 def test_the_order_is_the_feed_s_with_any_workers_and_across_fits(tf, workers, rows):
-    dataset = adapted(numbers(rows), workers)
+    dataset = numbers(rows).to_keras(**WORKERS[workers])
     seen = seen_in_fit(tf, dataset, epochs=2) + seen_in_fit(tf, dataset, epochs=1)
     assert seen == epochs_of(numbers(rows), 3)
+
+
+def test_an_endless_feed_gives_one_epoch_a_pass_and_float32_for_float64(tf):
+    feed = Feed(np.arange(12.0), np.zeros(12), batch_size=4, shuffle=True, seed=1, num_epochs=None)
+    seen = seen_in_fit(tf, feed.to_keras(), lambda x: tf.convert_to_tensor(x, tf.float32), epochs=3)
+    assert seen == [feed.batch(k)[0].tolist() for k in range(9)]
 
 
 def test_an_epoch_that_fit_splits_is_still_whole(tf):
@@ -59,7 +58,9 @@ def test_an_epoch_that_fit_splits_is_still_whole(tf):
 @pytest.mark.parametrize(("steps", "options"), [(20, {"steps_per_epoch": 20}), (20, {}), (3, {})])
 def test_steps_per_epoch_runs_on_across_the_feed_s_epochs(tf, workers, steps, options):
     feed = numbers(15, num_epochs=None)
-    seen = seen_in_fit(tf, adapted(feed, workers, steps_per_epoch=steps), epochs=2, **options)
+    seen = seen_in_fit(
+        tf, feed.to_keras(steps_per_epoch=steps, **WORKERS[workers]), epochs=2, **options
+    )
     assert seen == [feed.batch(k)[0].tolist() for k in range(2 * steps)]
 
 

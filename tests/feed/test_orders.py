@@ -145,11 +145,6 @@ def test_buckets_follow_lists_that_a_map_makes():
         feed.bucket("wrds")
 
 
-def test_max_length_cuts_longer_cells_and_pads_no_further_than_needed():
-    feed = Feed({"t": [[1, 2, 3, 4], [5], [6], [7]]}, batch_size=2).pad({"t": 0}, max_length=3)
-    assert [batch["t"].tolist() for batch in feed] == [[[1, 2, 3], [5, 0, 0]], [[6], [7]]]
-
-
 @pytest.mark.parametrize(
     "change",
     [

@@ -48,3 +48,8 @@ def test_a_column_made_by_a_map_can_be_padded():
 def test_padding_never_changes_or_cuts_a_value(values, length, says):
     with pytest.raises(ValueError, match=says):
         Feed(TOKENS | {"n": range(4), "half": np.ones((4, 1), "f2")}).pad(values, length).batch(0)
+
+
+def test_max_length_cuts_longer_cells_and_pads_no_further_than_needed():
+    feed = Feed({"t": [[1, 2, 3, 4], [5], [6], [7]]}, batch_size=2).pad({"t": 0}, max_length=3)
+    assert [batch["t"].tolist() for batch in feed] == [[[1, 2, 3], [5, 0, 0]], [[6], [7]]]

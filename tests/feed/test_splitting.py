@@ -103,14 +103,14 @@ def test_what_cannot_be_honoured_is_told():
         ([0.5, np.nan], {}, "above 0"),
         (0.8, {}, "such as"),
         ([0.5, 0.5], {"stratify": "kk"}, "stratify names 'kk'"),
-        ([0.5, 0.5], {"order_by": "gappy"}, "missing in 1 row"),
+        ([0.5, 0.5], {"order_by": "with_nan"}, "missing in 1 row"),
         ([0.5, 0.5], {"group": "lists"}, "one value"),
-        ([0.5, 0.5], {"order_by": "gappy", "stratify": "gappy"}, "one of them"),
+        ([0.5, 0.5], {"order_by": "with_nan", "stratify": "with_nan"}, "one of them"),
     ],
 )
 def test_bad_options_are_refused(fractions, options, told):
     with pytest.raises((TypeError, ValueError), match=told):
-        Feed({"gappy": [1, np.nan], "lists": [[1], [1, 2]]}).split(fractions, **options)
+        Feed({"with_nan": [1, np.nan], "lists": [[1], [1, 2]]}).split(fractions, **options)
 
 
 @pytest.mark.parametrize("values", [FRAME.price.to_numpy()[:, None], FRAME.day])

@@ -1,6 +1,8 @@
 """A feed as a dataset for `model.fit`. Importing this module imports Keras."""
 
 import sys
+import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -10,10 +12,12 @@ from typing import Any
 import keras
 
 from nbfeed.columns import Array
-from nbfeed.feed.adapters.cursor import Cursor
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
 from nbfeed.feed.adapters.tensors import Framework, to_tensors
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.steps.batch import Batch
+
+_MOST_JUMPS = 16
 
 
 class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
@@ -32,7 +36,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         self._next_pass: int | None = first_pass + 1 if plan.skipped and steps is None else None
         self._is_spent = False
         self._served: set[int] = set()
-        self._cursor = Cursor()
+        self._cursor = _Cursor()
         self._framework = _on_this_backend()
         if len(self):
             self[0]  # a column that cannot be fed is named now, not from inside a graph
@@ -92,6 +96,39 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
             describe, *varying_batches(self._pipeline, self._framework)
         )
         return batch if isinstance(batch, tuple | dict) else (batch,)
+
+
+class _Cursor:
+    """Batches by number, from files that can only be read forwards.
+
+    It goes on iterating while the numbers come in order. Each jump may replay a file.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pipeline: Pipeline | None = None
+        self._batches: Iterator[Batch] = iter(())
+        self._next = self._jumps = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Cursor, ()
+
+    def batch(self, pipeline: Pipeline, number: int) -> Batch:
+        if pipeline.source.has_random_access:
+            return pipeline.batch(number)
+        with self._lock:
+            if pipeline is not self._pipeline or number != self._next:
+                self._jumps = self._jumps + 1 if pipeline is self._pipeline and number else 0
+                if self._jumps > _MOST_JUMPS:
+                    raise ValueError(
+                        "These compressed files can only be read forwards, but Keras asks for "
+                        "batches out of order. Pass shuffle=False to fit, and use one worker; or "
+                        "open them with cache=."
+                    )
+                plan = replace(pipeline.plan, skipped=pipeline.plan.skipped + number)
+                self._pipeline, self._batches = pipeline, replace(pipeline, plan=plan).batches()
+            self._next = number + 1
+            return next(self._batches)
 
 
 def _on_this_backend() -> Framework:

@@ -17,7 +17,7 @@ _BATCHES_AFTER_A_MAP = 16
 def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
     """The first batch, and then stand-ins with the shapes that others may have."""
     pipeline = replace(pipeline, plan=replace(pipeline.plan, skipped=0))
-    plan, hollow = pipeline.plan, replace(framework, convert=_hollow)
+    plan, for_shapes = pipeline.plan, replace(framework, convert=_shape_only)
     batches = [to_tensors(pipeline.batch(0), framework)]
     is_one_batch = plan.batches == 1 and plan.total_rows == len(plan.source)
     if plan.shuffle and not is_one_batch:  # later epochs have other batches
@@ -28,22 +28,22 @@ def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
         for number in sampled[1:]:
             epoch, place = divmod(number, plan.batches) if plan.batches else (0, number)
             one = pipeline.epoch(epoch) if epoch else pipeline
-            batches.append(to_tensors(one.batch(place), hollow))
+            batches.append(to_tensors(one.batch(place), for_shapes))
     if not is_one_batch:
         # Padding wider shows every axis that follows a padded one, through later maps too.
         steps = tuple(replace(s, spare=1) if isinstance(s, Pad) else s for s in pipeline.steps)
         if steps != pipeline.steps:
             with suppress(Exception):  # a map may count on a width that the real batches all have
-                batches.append(to_tensors(replace(pipeline, steps=steps).batch(0), hollow))
+                batches.append(to_tensors(replace(pipeline, steps=steps).batch(0), for_shapes))
     return batches
 
 
 def common_shape(*arrays: Any) -> tuple[int | None, ...]:
-    """With None where they differ."""
+    """The shape that the arrays share, with None on each axis where they differ."""
     shapes = [tuple(array.shape) for array in arrays if len(array.shape) == len(arrays[0].shape)]
     return tuple(axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True))
 
 
-def _hollow(array: Array | Ragged) -> Array | Ragged:
-    """Its shape, without its memory."""
+def _shape_only(array: Array | Ragged) -> Array | Ragged:
+    """An array of the same shape that takes no memory."""
     return array if isinstance(array, Ragged) else np.broadcast_to(False, array.shape)

@@ -53,7 +53,7 @@ def require(adapter: str, package: str, install: str) -> None:
 
 
 def to_tensors(batch: Batch, framework: Framework) -> Any:
-    """With float32 for float64. Raises for all columns that the framework cannot take."""
+    """The batch with float32 for float64. One error names all columns that cannot be taken."""
     problems = []
     unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
 

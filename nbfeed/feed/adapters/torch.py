@@ -22,10 +22,8 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         # counter for each worker of each team size, they agree without a lock.
         self._passes = torch.zeros(_MOST_WORKERS + 1, _MOST_WORKERS, dtype=torch.int32)
         self._passes.share_memory_()
-        if len(self):
-            to_tensors(
-                self._whole_epoch.batch(0), _TORCH
-            )  # a column that cannot be fed is named now
+        if len(self):  # a column that cannot be fed is named now, not from inside a worker
+            to_tensors(self._whole_epoch.batch(0), _TORCH)
 
     def __len__(self) -> int:
         return self._whole_epoch.plan.batches or 0

@@ -1,1 +1,1 @@
-"""What a batch goes through: a user's map, or padding."""
+"""What a batch goes through: a user's map, padding, or the decoding of images."""

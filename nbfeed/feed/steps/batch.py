@@ -44,7 +44,7 @@ class Batch:
 
     @property
     def target_name(self) -> str:
-        """For a target that is not in a dict."""
+        """The name to show for a target that is not in a dict."""
         return self._schema.bare_name(Role.TARGET) or "target"
 
     @cached_property
@@ -68,7 +68,7 @@ class Batch:
         return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.result))
 
     def kept(self, arrays: Iterable[Array]) -> list[Array]:
-        """With copies of those that the feed did not make, since a map may fill them again."""
+        """The arrays, with copies of those that the feed did not make, as a map may reuse them."""
         known = self._known
         return [array if id(array) in known else array.copy() for array in arrays]
 

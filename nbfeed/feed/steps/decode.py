@@ -144,8 +144,8 @@ class DecodeImages:
         all_at_once(work, len(cells), is_loaded)
         if problems:
             rows = np.searchsorted(starts, sorted(problems), "right") - 1
-            told = dict(zip(rows.tolist(), map(problems.get, sorted(problems)), strict=True))
-            raise _refusal(batch, key, known, told)
+            described = dict(zip(rows.tolist(), map(problems.get, sorted(problems)), strict=True))
+            raise _refusal(batch, key, known, described)
         if are_lists and (np.ndim(given) if isinstance(given, np.ndarray) else 1) == 1:
             return object_array(np.split(out, starts[1:-1]), len(lists))
         out = out.reshape(*np.shape(column)[:2], *self.shape) if are_lists else out
@@ -186,7 +186,7 @@ def _certainty(cell: Any) -> int:
 
 
 def _image_keys(columns: Mapping[str, Any], likely: Collection[str] = ()) -> tuple[str, ...]:
-    """Those that are most surely images, so that a mask beside an encoded image is left alone."""
+    """The keys that are most surely images, so that a mask beside an encoded one is left alone."""
     ranks = {}
     for key, column in columns.items():
         has_rows = isinstance(column, list) or (isinstance(column, np.ndarray) and column.ndim)
@@ -216,12 +216,14 @@ def _refusal(batch: Batch, key: str, known: Column | None, problems: dict[int, A
     places, source = np.array(list(problems)), batch.source
     origin = next((c for c in source.columns if known and c.data is known.data), None)
     if origin is None:  # a map has made the column, so its rows may not be the source's
-        rows, files, told = [], [], [f"row {place} of the batch" for place in places]
+        rows, files, described = [], [], [f"row {place} of the batch" for place in places]
     else:
         rows = positions(source.positions)[places].tolist()
         files = file_names(source, origin.key, places, companions_in(source, origin.key))
-        told = list(map(row_name, rows, files))
-    listed = [f"{name} {problem}" for name, problem in zip(told, problems.values(), strict=True)]
+        described = list(map(row_name, rows, files))
+    listed = [
+        f"{name} {problem}" for name, problem in zip(described, problems.values(), strict=True)
+    ]
     found = finding(
         "bad-image",
         f"decode_images cannot decode {quote(key)}: {joined(listed, 5)}",

@@ -18,7 +18,7 @@ class Map:
         return f"map({getattr(self.function, '__name__', type(self.function).__name__)})"
 
     def output(self, schema: Schema) -> None:
-        """Only its batches will tell."""
+        """The schema of a function's output cannot be known beforehand."""
 
     def apply(self, batch: Batch) -> None:
         value, batch.is_mapped, batch.several = batch.value, True, self._several

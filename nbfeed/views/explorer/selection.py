@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns import Array, ColumnData, Rows, Table
-from nbfeed.columns.chunk import Chunk
 from nbfeed.columns.data import portions, positions, within
-from nbfeed.columns.to_frames import category_values, scalar_cells
 from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.row_values import category_codes
 from nbfeed.findings.wording import size
 from nbfeed.views.explorer.conditions import Condition
 from nbfeed.views.explorer.values import row_values
@@ -92,13 +91,12 @@ def _sort_keys(data: ColumnData, rows: Array) -> Iterator[Any]:
     reached: Rows = rows[rows < data.length]
     beyond = len(rows) - (count := np.count_nonzero(rows < data.length))
     if count == data.length:
-        reached = slice(0, data.length)  # which needs no copy
+        reached = slice(0, data.length)  # a slice needs no copy
     for part in [*portions([data], reached, _BYTES_A_STEP), slice(0, 0)]:
         keys = row_values(data, part).values
         if data.type.categories is not None and not data.type.shape:
-            categories = category_values(data.type)
-            keys = pc.index_in(keys, scalar_cells(Chunk(data.type, len(categories), categories)))
-        elif data.type.shape:  # whose lengths turn to floats beside an infinity
+            keys = category_codes(keys, data.type)
+        elif data.type.shape:  # a part with an infinity has float keys, and all parts must agree
             keys = keys.cast(pa.float64())
         yield keys
     yield pa.nulls(beyond, keys.type)
