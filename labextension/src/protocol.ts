@@ -73,7 +73,6 @@ export interface Explored {
   total: number;
   working: string | null;
   share: number | null;
-  marked: string[];
   note: string | null;
   has_pictures: boolean;
 }

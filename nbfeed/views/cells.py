@@ -35,7 +35,7 @@ def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
 
 
 def shown_label(text: str, most: int = _LONGEST_LABEL) -> str:
-    """Cut in the middle, since names often differ only at their ends."""
+    """A name for display. A long one is cut in the middle, as names often differ at their ends."""
     if text.strip() != text or not text:
         text = repr(text)
     if len(text) > most:
@@ -66,7 +66,7 @@ def cell_of(value: Any, is_utc: bool = False) -> Cell:
 
 
 def with_class_name(cell: Cell, value: Any, names: Mapping[int, str]) -> Cell:
-    """For one label, or the first few of a list."""
+    """The cell with the class name of its label, or of the first few in a list."""
     labels = (
         np.ravel(value)[:_LISTED_VALUES].tolist()
         if np.isscalar(value) or isinstance(value, np.ndarray)

@@ -56,7 +56,7 @@ class OrderCheck:
     def report(self, as_set: Callable[[], Pipeline]) -> Report:
         try:
             pipeline = as_set()
-        except ValueError:  # which the tabs tell of
+        except ValueError:  # the tabs show this error
             return Report()
         if pipeline is not self._checked:
             is_quick = pipeline.source.is_in_memory or pipeline.source.nbytes < _MOST_BYTES_AT_ONCE

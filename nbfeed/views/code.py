@@ -28,7 +28,7 @@ class ExportForm:
 
     @property
     def paths(self) -> list[str]:
-        """One for each part of the `split`, which is in percent."""
+        """A path for each part of the `split`, which is in percent."""
         names = ["train", *["validation"] * (len(self.split) > 2), "test"]
         whole = as_path(self.path)
         return [in_code(part_path(whole, name)) for name in names] if self.split else [self.path]
@@ -42,16 +42,14 @@ def code_of(
     form_has_keys: bool,
 ) -> str:
     script = _script(subject, controls)
-    before, name = (
-        [*subject.access.lines(form_has_keys), *script.lines, _feed(script)],
-        _free_name("feed", script),
-    )
+    name = _free_name("feed", script)
+    before = [*subject.access.lines(form_has_keys), *script.lines, _feed(script)]
     after = [] if form is None else [_export(subject, script, form, ignore)]
-    calls, cuts = (
-        [f"{name} = {name}{call}" for call in one] for one in (script.calls, controls.calls)
-    )
+    choices = [f"{name} = {name}{call}" for call in script.calls]
+    batching = [f"{name} = {name}{call}" for call in controls.calls]
     # An export of each row once is of the feed before it is bucketed or cut into replicas.
-    lines = [*before, *calls, *([*cuts, *after] if form and form.as_fed else [*after, *cuts])]
+    rest = batching + after if form and form.as_fed else after + batching
+    lines = before + choices + rest
     # The calls can list a million rows, which is too many to parse.
     used = _names_in("\n".join(before + after))
     used |= {alias for alias in IMPORTS if any(f"{alias}." in call for call in script.calls)}
@@ -81,12 +79,12 @@ def _feed(script: Script) -> str:
     if (options := script.options) is None:
         return f"{name} = {script.arguments}"
     usual = make_plan(0).options
-    told = {
+    passed = {
         key: value
         for key, value in options.items()
         if key == "batch_size" or (options["shuffle"] if key == "seed" else value != usual[key])
     }
-    return _call(f"{name} = nbfeed.Feed", script.arguments, told)
+    return _call(f"{name} = nbfeed.Feed", script.arguments, passed)
 
 
 def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
@@ -119,7 +117,7 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
 
 
 def _free_name(wanted: str, script: Script) -> str:
-    """Not that of the user's own data."""
+    """A variable name that the script does not already use for the user's data."""
     return unused_key(wanted, _names_in("\n".join([*script.lines, script.arguments])))
 
 

@@ -15,7 +15,7 @@ _MAY_BE_EMPTY = ("num_epochs", "seed", "shards", "shuffle_buffer")
 
 
 @dataclass(frozen=True)
-class Cuts:
+class BucketAndReplica:
     """The arguments of `bucket` and `replica`."""
 
     bucket: str | None = None
@@ -23,7 +23,7 @@ class Cuts:
     replica: int = 0
 
     @classmethod
-    def of(cls, plan: Plan) -> "Cuts":
+    def of(cls, plan: Plan) -> "BucketAndReplica":
         return cls(None if plan.bucket is None else plan.bucket.key, plan.replicas, plan.replica)
 
 
@@ -32,7 +32,9 @@ class Controls:
 
     def __init__(self, options: dict[str, Any] | None, given: Plan | None = None) -> None:
         self.options = None if options is None else make_plan(0, **options).options
-        self.cuts = self._given_cuts = Cuts() if given is None else Cuts.of(given)
+        self.chosen = self._as_given = (
+            BucketAndReplica() if given is None else BucketAndReplica.of(given)
+        )
         self._given: Pipeline | None = None
         self._errors: list[Finding] = []
         self._bucketed: Pipeline | None = None
@@ -40,47 +42,55 @@ class Controls:
 
     @property
     def fields(self) -> dict[str, str | bool] | None:
-        """As text, since a seed can be too large for JSON."""
+        """The options for the form. Numbers are text, since a seed can be too large for JSON."""
         if self.options is None:
             return None
-        return {name: _to_field(value) for name, value in (self.options | vars(self.cuts)).items()}
+        return {
+            name: _to_field(value) for name, value in (self.options | vars(self.chosen)).items()
+        }
 
     @property
     def calls(self) -> tuple[str, ...]:
-        """Source text for what the cuts add to the given feed."""
-        cuts, given = self.cuts, self._given_cuts
-        bucket = [f".bucket({cuts.bucket!r})"] * (cuts.bucket != given.bucket)
-        return (
-            *bucket,
-            *[f".replica({cuts.replicas}, {cuts.replica})"] * (cuts.replicas != given.replicas),
-        )
+        """Source text for the calls of `bucket` and `replica` that the given feed lacks."""
+        chosen, given = self.chosen, self._as_given
+        calls = []
+        if chosen.bucket != given.bucket:
+            calls.append(f".bucket({chosen.bucket!r})")
+        if chosen.replicas != given.replicas:
+            calls.append(f".replica({chosen.replicas}, {chosen.replica})")
+        return tuple(calls)
 
     def change(self, changes: dict[str, Any], given: Callable[[], Pipeline]) -> None:
-        """One that is refused changes nothing."""
+        """A change that is refused leaves all options as they were."""
         if self.options is None:
             raise ValueError("The input function makes its own batches.")
         options = self.options | {name: v for name, v in changes.items() if name in OPTIONS}
         if not options["shuffle"] and "shuffle_buffer" not in changes:
             options["shuffle_buffer"] = None
-        cuts = replace(self.cuts, **{name: v for name, v in changes.items() if name not in OPTIONS})
-        if "replicas" in changes and cuts.replica >= cuts.replicas:
-            cuts = replace(cuts, replica=0)
-        self._require_possible(cuts)
-        plan = replace(make_plan(0, **options), replicas=cuts.replicas)
-        if cuts.bucket != self.cuts.bucket:
-            self._with_bucket(given(), cuts.bucket)
-        self.options, self.cuts = plan.options, cuts
+        chosen = replace(
+            self.chosen, **{name: v for name, v in changes.items() if name not in OPTIONS}
+        )
+        if "replicas" in changes and chosen.replica >= chosen.replicas:
+            chosen = replace(chosen, replica=0)
+        self._require_possible(chosen)
+        plan = replace(make_plan(0, **options), replicas=chosen.replicas)
+        if chosen.bucket != self.chosen.bucket:
+            self._with_bucket(given(), chosen.bucket)
+        self.options, self.chosen = plan.options, chosen
 
     def apply(self, given: Pipeline) -> Pipeline:
-        """The last one is kept, since vetting indexes or shuffling again at each step is slow."""
+        """The pipeline under the controls. It is cached, as checking and shuffling are slow."""
         if self.options is None:
-            return self._with_bucket(given, Cuts.of(given.plan).bucket)
-        base, cuts = self._with_bucket(given, self.cuts.bucket), self.cuts
+            return self._with_bucket(given, BucketAndReplica.of(given.plan).bucket)
+        base, chosen = self._with_bucket(given, self.chosen.bucket), self.chosen
         last = self._applied
-        if last is None or (last.plan.options, Cuts.of(last.plan)) != (self.options, cuts):
+        if last is None or (last.plan.options, BucketAndReplica.of(last.plan)) != (
+            self.options,
+            chosen,
+        ):
             plan = replace(base.plan, replicas=1, replica=0)
             last = replace(base, plan=plan).with_options(**self.options)
-            plan = replace(last.plan, replicas=cuts.replicas, replica=cuts.replica)
+            plan = replace(last.plan, replicas=chosen.replicas, replica=chosen.replica)
             last = self._applied = replace(last, plan=plan)
         return last
 
@@ -89,21 +99,21 @@ class Controls:
             self._errors = stops_batching(given.source.outline)
             self._given, self._bucketed, self._applied = given, None, None
         raise_any(self._errors)
-        if bucket is None or bucket == Cuts.of(given.plan).bucket:
+        if bucket is None or bucket == BucketAndReplica.of(given.plan).bucket:
             return given
-        if self._bucketed is None or Cuts.of(self._bucketed.plan).bucket != bucket:
+        if self._bucketed is None or BucketAndReplica.of(self._bucketed.plan).bucket != bucket:
             self._bucketed = bucketed(given, bucket)
         return self._bucketed
 
-    def _require_possible(self, cuts: Cuts) -> None:
-        given = self._given_cuts
-        if not 0 <= cuts.replica < cuts.replicas:
+    def _require_possible(self, chosen: BucketAndReplica) -> None:
+        given = self._as_given
+        if not 0 <= chosen.replica < chosen.replicas:
             raise ValueError("There is at least one replica, and they are numbered from 0.")
-        if given.replicas > 1 and replace(cuts, bucket=given.bucket) != given:
+        if given.replicas > 1 and replace(chosen, bucket=given.bucket) != given:
             raise ValueError(
                 "This feed is a replica already. Inspect the whole feed to see others."
             )
-        if given.bucket is not None and cuts.bucket is None:
+        if given.bucket is not None and chosen.bucket is None:
             raise ValueError("This feed came with its buckets. Inspect it before bucket instead.")
 
 

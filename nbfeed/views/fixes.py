@@ -40,7 +40,7 @@ _FIXED_BY_DROPPING = (
     "misread-table",
     "id-column",
 )
-_CURES: dict[str, tuple[Written, ...]] = {
+_FIXING_ENCODINGS: dict[str, tuple[Written, ...]] = {
     "lossy-float": ("raw",),
     "out-of-range": ("raw",),
     "shape-mismatch": ("png", "tensor", "sequence"),
@@ -79,7 +79,9 @@ def encoding_fix(key: str, encoding: Written | None) -> Fix:
 def encoding_offers(found: Finding, table: Table) -> Iterator[Offer]:
     for column in table.columns if found.severity != "info" else ():
         if column.key in found.keys:
-            fitting = [one for one in _CURES.get(found.code, ()) if if_it_fits(column, one)]
+            fitting = [
+                one for one in _FIXING_ENCODINGS.get(found.code, ()) if if_it_fits(column, one)
+            ]
             yield from (_ready(encoding_fix(column.key, one)) for one in fitting[:2])
 
 
@@ -168,23 +170,17 @@ class Fixer:
         )
 
     def _reorders(self, found: Finding) -> Iterator[Offer]:
-        reference = index_reference(self._table)
-        if (
-            found.code != "index-mismatch"
-            or reference is None
-            or reference.key not in self._own_keys
-        ):
+        reference = index_reference(self._table) if found.code == "index-mismatch" else None
+        if reference is None or reference.key not in self._own_keys:
             return
-        keyed = (
-            c for c in self._table.columns if c.key in found.keys and c.origin.index is not None
-        )
-        odd = [column for column in keyed if not column.origin.index.equals(reference.origin.index)]
-        model, *places = map(self._find, [reference, *odd])
-        if all(
-            isinstance(place.value, pd.Series | pd.DataFrame) for place in [model, *places]
-        ) and all(is_reordering(reference.origin.index, column.origin.index) for column in odd):
-            lines = [f"{p.text} = {p.text}.loc[{model.text}.index]" for p in places]
-            sides = tuple({place.side for place in [model, *places]})
+        index = reference.origin.index
+        named = (c for c in self._table.columns if c.key in found.keys)
+        odd = [c for c in named if c.origin.index is not None and not c.origin.index.equals(index)]
+        first, *others = involved = list(map(self._find, [reference, *odd]))
+        are_pandas = all(isinstance(place.value, pd.Series | pd.DataFrame) for place in involved)
+        if are_pandas and all(is_reordering(index, column.origin.index) for column in odd):
+            lines = [f"{p.text} = {p.text}.loc[{first.text}.index]" for p in others]
+            sides = tuple({place.side for place in involved})
             yield _ready(Fix(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
 
     def _fills(self, found: Finding) -> Iterator[Offer]:

@@ -64,7 +64,7 @@ def picture_columns(table: Table) -> list[Column]:
 
 
 def tile_places(start: int, count: int, is_large: bool, most: int = MOST_TILES) -> Array:
-    """Those of one page among `count` rows, or of the one row that is enlarged."""
+    """The places of one page among `count` rows, or of the one row that is enlarged."""
     start = whole_number("start", start, 0) * (start < count)
     return np.arange(start, min(start + (1 if is_large else most), count))
 
@@ -95,12 +95,8 @@ def _tiles(table: Table, key: str, numbers: Sequence[int], is_large: bool) -> li
             picture = require_picture(cell, _LARGE_SIDE if is_large else _TILE_SIDE)
             shown: tuple[str | None, str, int, int] = astuple(picture)
         except (BadImageError, DataError) as error:
-            shown = (
-                None,
-                f"It {error if isinstance(error, BadImageError) else 'cannot be read'}.",
-                1,
-                1,
-            )
+            problem = error if isinstance(error, BadImageError) else "cannot be read"
+            shown = None, f"It {problem}.", 1, 1
         file = None if (name := files[at]) is None else shown_label(os.path.basename(name))
         drawn = [] if boxes is None else _drawn(boxes, at)
         tiles.append(Tile(number, *shown, file, labels[at], drawn[:_MOST_DRAWN_BOXES], len(drawn)))

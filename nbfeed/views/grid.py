@@ -15,7 +15,7 @@ from nbfeed.views.cells import Cell, cell_of, shown_label, with_class_name
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
-# How the handle starts of a column that is read from the records, and is in no table.
+# The handle of a column that is read from the records, and is in no table, starts with this.
 OF_THE_RECORDS = "record"
 
 _MOST_PINNED_TARGETS = 4
@@ -107,9 +107,8 @@ def digest(text: str) -> str:
 def by_handle(table: Table) -> dict[str, Column]:
     """A handle names a column for as long as it lasts, whatever happens to the others."""
     handles, repeats = {}, Counter[str]()
-    for column in sorted(
-        table.columns, key=lambda one: one.field.is_feature
-    ):  # of a clash, it is the feature that goes
+    # Targets are numbered first, since the fix for a clash of keys takes the feature away.
+    for column in sorted(table.columns, key=lambda one: one.field.is_feature):
         handles[id(column)] = f"{digest(column.key)}.{repeats[column.key]}"
         repeats[column.key] += 1
     return {handles[id(column)]: column for column in table.columns}
@@ -121,7 +120,7 @@ def page_of(
     *,
     labels: Sequence[Any] | None = None,
     search: str = "",
-    leading: Collection[int | str] = (),
+    leading: Collection[str] = (),
     hidden: Collection[str] = (),
     first_column: int = 0,
     most_columns: int = PAGE_COLUMNS,
@@ -133,7 +132,7 @@ def page_of(
     wanted = search.strip().casefold()
     others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
     if len(others) > most_columns:
-        others.sort(key=lambda n: n not in leading and grid[n].handle not in leading)
+        others.sort(key=lambda n: grid[n].handle not in leading)
     others.sort(key=lambda n: not grid[n].is_target)
     first = first_column if first_column < len(others) else 0
     shown = others[first : first + most_columns]

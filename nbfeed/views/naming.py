@@ -16,7 +16,7 @@ _NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
 
 @dataclass(frozen=True)
 class Caller:
-    """Its variables, and the source text of each argument that it passed."""
+    """The variables of the code that called `inspect`, and each argument's source text."""
 
     scope: dict[str, Any] = field(default_factory=dict)
     arguments: dict[str, str] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Caller:
         return cls(frame.f_globals | dict(frame.f_locals), _arguments(frame))
 
     def named(self, value: Any, parameter: str) -> Named:
-        """By a variable that holds it, or else by a new name that is none of the caller's."""
+        """Names a value by a variable that holds it, or else by a name that the caller lacks."""
         text = self.arguments.get(parameter)
         holders = [n for n, held in self.scope.items() if held is value and n.isidentifier()]
         usable = [n for n in holders if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES]
@@ -37,7 +37,7 @@ class Caller:
 
 
 def _arguments(frame: FrameType) -> dict[str, str]:
-    """Empty where the call's source cannot be had, as in `exec`."""
+    """Each argument's source text. It is empty where there is no source, as under `exec`."""
     at = inspect.getframeinfo(frame, context=0).positions
     source = "".join(linecache.getlines(frame.f_code.co_filename))
     try:
@@ -45,10 +45,8 @@ def _arguments(frame: FrameType) -> dict[str, str]:
     except SyntaxError:
         return {}
     for call in calls:
-        is_here = at and (call.end_lineno, call.end_col_offset) == (
-            at.end_lineno,
-            at.end_col_offset,
-        )
+        end = call.end_lineno, call.end_col_offset
+        is_here = at and end == (at.end_lineno, at.end_col_offset)
         is_plain = not any(isinstance(argument, ast.Starred) for argument in call.args)
         if is_here and is_plain and ast.unparse(call.func).endswith("inspect"):
             given = [

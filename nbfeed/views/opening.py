@@ -37,8 +37,8 @@ from nbfeed.views.naming import Caller
 from nbfeed.views.recipe import Named
 from nbfeed.views.session import VIEWER_TABS, WIDGET_TABS, Session
 from nbfeed.views.subjects.data import DataSubject, SourceSubject
+from nbfeed.views.subjects.drawn import INPUT_FN_OPTIONS, FunctionSubject, PipelineSubject
 from nbfeed.views.subjects.files import FileSubject
-from nbfeed.views.subjects.function import DEFAULTS, FunctionSubject, PipelineSubject
 from nbfeed.views.subjects.records import RecordsSubject
 from nbfeed.views.subjects.subject import Subject
 
@@ -65,7 +65,7 @@ def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Sess
 def _opener(
     x: Any, y: Any, options: dict[str, Any], caller: Caller, checker: Checker
 ) -> tuple[Callable[[], Subject], Controls]:
-    """The subject is made again when its data has changed."""
+    """A function that makes the subject, since a refresh makes it again, and the controls."""
     named_x, named_y = caller.named(x, "x"), caller.named(y, "y")
     named_x = replace(named_x, value=(x := _placed(x, options.pop("filesystem", None))))
     if callable(x):
@@ -74,7 +74,7 @@ def _opener(
                 "An input function is checked against a model_fn. To check a model, pass what "
                 "nbfeed.call_input_fn returns."
             )
-        _require_known(options, ["params", *DEFAULTS], "an input function")
+        _require_known(options, ["params", *INPUT_FN_OPTIONS], "an input function")
         params = caller.named(options["params"], "params") if "params" in options else named_y
         return partial(FunctionSubject, named_x, params, options), Controls(None)
     if is_pipeline(x):
@@ -120,7 +120,7 @@ def _access(x: Any, caller: Caller) -> Access:
 
 
 def _as_feed(name: str, x: Named, y: Named, options: str, caller: Caller) -> Named:
-    """The feed that these make, as `code` tells it."""
+    """The feed that these arguments make, as `code` writes it."""
     targets = "" if y.value is None else f", {_text(y)}"
     call = f"nbfeed.Feed({_text(x)}{targets}{options})"
     return Named(unused_key(name, caller.scope), None, expression=call)
@@ -150,7 +150,7 @@ def _subject(
     except DataError as error:
         rows = Unreadable(error.findings)
     given = [named_x if path is None else Named(repr(path), x, is_variable=True)]
-    if access.filesystem is not None:  # which an export would take for that of its own path
+    if access.filesystem is not None:  # an export must not take it for that of its own path
         given = [replace(_as_feed("table", named_x, named_y, access.option, caller), value=x)]
     elif y is not None:
         given.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)

@@ -48,7 +48,7 @@ def may_be_picture(cell: Any) -> bool:
 
 
 def is_picture_shape(shape: tuple[int | None, ...]) -> bool:
-    """With its channels last, first or absent."""
+    """Whether it is the shape of an image, with its channels last, first or absent."""
     if len(shape) == 3:
         has_channels = shape[2] in (1, 3, 4) or shape[0] in (1, 3, 4)
         return has_channels and is_picture_shape(shape[:2] if shape[2] in (1, 3, 4) else shape[1:])
@@ -73,7 +73,7 @@ def require_picture(cell: Any, side: int) -> Picture:
 
 
 def _decoded(data: bytes, side: int) -> Any:
-    """As a model gets it, so with no EXIF rotation."""
+    """The image as a model gets it, so with no EXIF rotation."""
     require_whole(data, header := read_header(data))
     verify(data, header)
     image = opened(data, header.format)
@@ -104,7 +104,7 @@ def _of_pixels(cell: Array, side: int) -> Any:
 
 
 def _side_by_side(cells: Array, side: int) -> Any:
-    """As many of the first as can be told apart. A bad one leaves its place empty."""
+    """A sheet of the first images, as many as stay legible. A bad one leaves its place empty."""
     from PIL import Image
 
     across = min(math.isqrt(len(cells) - 1) + 1, side // _SMALLEST_IN_A_LIST)
@@ -126,8 +126,8 @@ def sparkline(cell: Array) -> list[int | None] | None:
 
 
 def stretched(values: Array) -> Array:
-    """From 0 to 1, and NaN where not finite."""
-    halved = np.where(np.isfinite(values), values.astype(np.float64) / 2, np.nan)  # cannot overflow
+    """The values scaled to lie from 0 to 1, with NaN where they are not finite."""
+    halved = np.where(np.isfinite(values), values.astype(np.float64) / 2, np.nan)  # so no overflow
     if np.isnan(halved).all():
         return halved
     low, high = np.nanmin(halved), np.nanmax(halved)

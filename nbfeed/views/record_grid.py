@@ -104,7 +104,7 @@ class RecordGrid:
 
     def _rows_of(self, numbers: Array) -> Array:
         if not len(self._before):
-            return numbers  # and no copy, since a sort asks for all of them with each page
+            return numbers  # a copy would be slow, as a sort asks for all with each page
         return numbers + np.searchsorted(self._before, numbers, "right")
 
     def _of_intact(self, read: _Read, rows: Array) -> Array:
@@ -169,6 +169,6 @@ def _cell(key: str, payload: bytes) -> Any:
 
 def _values(feature: Any) -> Array:
     values = values_of(feature, kind := kind_of(feature))
-    if kind == Kind.FLOAT:  # which the reference codec holds as bits
+    if kind == Kind.FLOAT:  # the reference codec holds floats as their bits
         return np.array(values, np.uint32).view(np.float32)
     return np.array(values, np.int64) if kind == Kind.INT64 else object_array(values, len(values))

@@ -28,8 +28,8 @@ from nbfeed.views.snapshot import Snapshot, bounded, plain
 from nbfeed.views.state import State, state_of
 from nbfeed.views.static import as_html
 from nbfeed.views.subjects.data import SourceSubject
+from nbfeed.views.subjects.drawn import DrawnSubject, FunctionSubject, drawn_only
 from nbfeed.views.subjects.files import FileSubject
-from nbfeed.views.subjects.function import DrawnSubject, FunctionSubject, drawn_only
 from nbfeed.views.subjects.records import RecordsSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.batch_requests import BatchRequests
@@ -177,7 +177,7 @@ class Session:
         return self._state_now()
 
     def snapshot(self, is_complete: bool = False) -> Snapshot:
-        """A complete one waits for the checks, and has the distributions."""
+        """The first paint. A complete one waits for the checks, and has the distributions."""
         if is_complete:
             self.subject.job.finishes_within(None)
         explored, page = self._explorer.explore(None), self._explorer.page()
@@ -322,7 +322,11 @@ class Session:
 
     def _state_now(self) -> State:
         return state_of(
-            *(self.subject, self._controls, self._tabs, self.report, self._exporter),
+            self.subject,
+            self._controls,
+            self._tabs,
+            self.report,
+            self._exporter,
             opening=self._opening,
             query=self._query,
             has_changed=self._has_changed,

@@ -25,7 +25,7 @@ class Snapshot:
 
 
 def bounded(snapshot: Snapshot) -> Snapshot:
-    """Without as many columns, findings and distributions as it takes to keep it small."""
+    """The snapshot, with columns, findings and distributions dropped until it is small."""
     page, findings, summaries = snapshot.page, snapshot.findings, snapshot.summaries
     while _json_size(page) > _LARGEST_PAGE and page.columns:
         kept = page.columns[: len(page.columns) // 2]
@@ -43,14 +43,14 @@ def plain(reply: Any) -> Any:
     if isinstance(reply, list):
         return [plain(item) for item in reply]
     return (
-        asdict(reply, dict_factory=_without_pictures)
+        asdict(reply, dict_factory=_without_empty_fields)
         if is_dataclass(reply) and not isinstance(reply, type)
         else reply
     )
 
 
-def _without_pictures(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Most cells have none, and a page has hundreds of cells."""
+def _without_empty_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Leaves out a cell's empty optional fields, since a page has hundreds of cells."""
     return {
         name: v
         for name, v in fields

@@ -10,7 +10,7 @@ from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.hidden_arrays import Reading
 from nbfeed.views.jobs import error_text
-from nbfeed.views.subjects.function import FunctionSubject
+from nbfeed.views.subjects.drawn import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.export import Exporter
 
@@ -70,12 +70,15 @@ def state_of(
     problems = [found for found in findings if found.severity != "info"]
     level: Any = problems[0].severity if problems else "ok" if is_over else "pending"
     if job.error is not None:
-        level, told = "error", f"The checks stopped: {error_text(job.error)}"
+        level, text = "error", f"The checks stopped: {error_text(job.error)}"
     elif is_over:
-        told = headline(so_far)
+        text = headline(so_far)
     else:
-        told = f"{verdict(problems)} so far" if problems else "Checking"
+        text = f"{verdict(problems)} so far" if problems else "Checking"
     working, share = (None, None) if is_over else job.progress
+    hosts, host = 1, 0
+    if isinstance(subject, FunctionSubject):
+        hosts, host = len(subject.audit.runs), subject.host
     return State(
         f"{opening}.{subject.revision}{'' if is_over else '+'}",
         tabs,
@@ -83,7 +86,7 @@ def state_of(
         subject.noun,
         subject.rows,
         level,
-        told,
+        text,
         len(problems),
         list(left_out),
         working,
@@ -91,11 +94,8 @@ def state_of(
         controls.fields,
         [fix.label for fix in subject.fixes],
         subject.can_choose_target,
-        *(
-            (len(subject.audit.runs), subject.host)
-            if isinstance(subject, FunctionSubject)
-            else (1, 0)
-        ),
+        hosts,
+        host,
         subject.can_choose_rows,
         query,
         has_changed,

@@ -3,9 +3,18 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
+from nbfeed.views.opening import open_viewer
 from support.judge import plain
 from support.tools import wait_until
+
+
+def viewer(*paths):
+    """The file viewer's session, once it has read the files. It is asked as a widget is."""
+    session = open_viewer([Path(path).absolute() for path in paths], 1 << 20, 100)
+    session.subject.job.wait()
+    return SimpleNamespace(_session=session)
 
 
 def ask(widget, method, **params):

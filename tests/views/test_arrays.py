@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from support.arrays import random_array
 from support.tfds import library, write_folder
-from support.views import ask, assert_code_reproduces, export, fix, handle, refused, shown
+from support.views import ask, assert_code_reproduces, export, fix, handle, refused, shown, viewer
 
 import nbfeed
-from nbfeed.views.opening import open_viewer
 
 PIXELS = [random_array("uint8", (10, 12, 3), seed) for seed in range(3)]
 
@@ -30,12 +29,6 @@ def theirs(tmp_path):
     return tmp_path / "theirs"
 
 
-class Viewer:
-    def __init__(self, *paths):
-        self._session = open_viewer(list(paths), 1 << 20, 100)
-        self._session.subject.job.wait()
-
-
 def cells(view, key):
     return next(c["cells"] for c in ask(view, "page")["columns"] if c["key"] == key)
 
@@ -44,7 +37,7 @@ def read_by(line):
     return eval(line, {"nbfeed": nbfeed}).to_arrays()[0]
 
 
-@pytest.mark.parametrize("opened", [nbfeed.inspect, Viewer])
+@pytest.mark.parametrize("opened", [nbfeed.inspect, viewer])
 def test_what_is_recognised_is_drawn_with_the_line_that_reads_it(theirs, opened):
     view = opened(theirs)
     assert shown(ask(view, "page"))["t"] == ["[1, 2]", "[3, 4]", "[5, 6]"]
@@ -69,7 +62,7 @@ def test_the_widget_feeds_bytes_until_it_is_told_otherwise(theirs):
     assert isinstance(widget.feed.batch(0)["t"][0], bytes)
 
 
-@pytest.mark.parametrize("opened", [nbfeed.inspect, Viewer])
+@pytest.mark.parametrize("opened", [nbfeed.inspect, viewer])
 def test_a_raw_is_previewed_with_shapes_that_fit(theirs, opened):
     view = opened(theirs)
     place = {"row": 2, "column": handle(view, "blob")}
@@ -107,12 +100,12 @@ def test_a_tfds_shard_is_shown_with_its_features_and_class_names(tmp_path):
         "v": f.Tensor(shape=(1,), dtype=np.int8, encoding="zlib"),
     }
     folder = write_folder(tmp_path, features, {"train": [{"label": 1, "v": np.int8([7])}]})
-    viewer = Viewer(*folder.glob("*.tfrecord-*"))
-    assert (cells(viewer, "label")[0]["class_name"], cells(viewer, "v")[0]["text"]) == (
+    view = viewer(*folder.glob("*.tfrecord-*"))
+    assert (cells(view, "label")[0]["class_name"], cells(view, "v")[0]["text"]) == (
         "<b>",
         "[7]",
     )
-    assert ask(viewer, "state")["reading"]["line"] == "nbfeed.open_tfrecord('.', split='train')"
+    assert ask(view, "state")["reading"]["line"] == "nbfeed.open_tfrecord('.', split='train')"
     widget = nbfeed.inspect(nbfeed.open_tfrecord(folder, split="train"))
     assert "nbfeed.open_tfrecord('toy/1.0.0', split='train')" in widget.code
 

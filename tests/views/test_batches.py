@@ -41,6 +41,12 @@ def test_the_map_shows_sorted_classes_epochs_and_the_short_last_batch():
     assert drawn["epochs"] == [10 / 24]
 
 
+def test_the_map_of_a_skipped_feed_starts_in_a_later_epoch():
+    feed = nbfeed.Feed(np.arange(10), batch_size=4, num_epochs=4).skip(3)
+    drawn = ask(nbfeed.inspect(feed), "feed_map")
+    assert (drawn["first_epoch"], drawn["epochs"]) == (1, [8 / 28, 18 / 28])
+
+
 def test_labels_of_shape_n_by_1_are_shown_as_such():
     page = ask(nbfeed.inspect({"a": [1, 2]}, np.array([[0], [1]])), "batch", number=0)["stages"][0][
         "page"

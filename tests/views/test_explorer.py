@@ -179,9 +179,10 @@ FAULTS = {
 def test_a_finding_is_a_filter_for_all_of_its_rows(code):
     data, rows = FAULTS[code]
     widget = nbfeed.inspect(data)
-    query = explore(widget, finding_filter(widget, code))
+    explore(widget, finding_filter(widget, code))
     assert widget.selection.tolist() == list(rows)
-    assert ask(widget, "explore", query=query)["marked"] == [handle(widget, *data)]
+    found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
+    assert found["columns"] == [handle(widget, *data)]
 
 
 def test_repeats_stand_beside_their_originals_and_can_be_dropped():

@@ -2,17 +2,15 @@
 
 import base64
 import io
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 from support.photos import BOX, class_folders, coco, encoded, picture, put
 from support.tools import wait_until
-from support.views import ask, explore, export, shown, summary
+from support.views import ask, explore, export, shown, summary, viewer
 
 import nbfeed
-from nbfeed.views.opening import open_viewer
 
 pytestmark = pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
 
@@ -45,7 +43,7 @@ def detection(request):
     (path,) = nbfeed.write_tfrecord("t.tfr", data).paths
     if request.param == "file":
         return nbfeed.inspect(path)
-    return SimpleNamespace(_session=open_viewer([path.absolute()], 1 << 20, 100))
+    return viewer(path)
 
 
 def test_boxes_are_drawn_with_their_classes_and_a_bad_one_is_marked(detection):

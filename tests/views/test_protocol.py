@@ -42,7 +42,7 @@ REPLIES = {
     "Finding": checks.FindingView,
     "ChainPart": chain.ChainPart,
     "Findings": checks.Findings,
-    "Batch": batches.Batch,
+    "Batch": batches.BatchView,
     "FeedMap": feed_map.FeedMap,
     "HostMap": host_map.HostMap,
     "Span": spans.Span,

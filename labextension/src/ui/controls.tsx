@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { classes, grouped } from "./format";
+import { classes, grouped, ungrouped } from "./format";
 import { type Answer, useLasting, useSession } from "./session";
 
 const KEPT_LETTERS = 7;
@@ -136,14 +136,13 @@ export function Stepper(props: {
   unit: string;
   at: number;
   count: number | null;
-  step?: number;
   onMove: (to: number) => void;
 }) {
-  const { at, step = 1, unit, onMove } = props;
+  const { at, unit, onMove } = props;
   const last = props.count === null ? 10 ** 12 : Math.max(props.count - 1, 0);
   const [draft, setDraft] = useState<string | null>(null);
   const jump = (text: string) => {
-    const digits = text.replace(/[,\s_]/g, "");
+    const digits = ungrouped(text);
     if (/^\d+$/.test(digits)) onMove(Math.min(Number(digits), last));
     setDraft(null);
   };
@@ -153,13 +152,13 @@ export function Stepper(props: {
         icon="previous"
         label={`Previous ${unit}`}
         isOff={at <= 0}
-        onClick={() => onMove(Math.max(at - step, 0))}
+        onClick={() => onMove(at - 1)}
       />
       <IconButton
         icon="next"
         label={`Next ${unit}`}
-        isOff={at + step > last}
-        onClick={() => onMove(at + step)}
+        isOff={at >= last}
+        onClick={() => onMove(at + 1)}
       />
       <label>
         <span>{props.label}</span>

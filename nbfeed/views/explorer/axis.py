@@ -27,7 +27,7 @@ _ROUND_SECONDS: list[Fraction | int] = [
 
 @dataclass(frozen=True)
 class Axis(ABC):
-    """`like` has no values, and says what they are."""
+    """`like` is an empty `Measure`, which gives the type of the values."""
 
     like: Measure
     labels: list[str]
@@ -35,7 +35,7 @@ class Axis(ABC):
     @property
     @abstractmethod
     def keys(self) -> list[str]:
-        """They stay the same for as long as the bars do, so a filter can outlive a fix."""
+        """A name for each bar. It lasts as long as the bar does, so a filter can outlive a fix."""
 
     @abstractmethod
     def _bars(self, values: Any) -> Array: ...
@@ -157,7 +157,7 @@ def _round_steps(power: int) -> Iterator[Fraction]:
 
 
 def _time_steps(measured: Measure) -> Iterator[Fraction]:
-    """In the column's own ticks."""
+    """Round lengths of time, in the column's own unit."""
     if (tick := seconds_a_tick(measured.type.numpy)) is None:
         yield from _round_steps(0)
         return
@@ -166,13 +166,13 @@ def _time_steps(measured: Measure) -> Iterator[Fraction]:
 
 
 def _whole_edges(low: int, high: int, most: int, steps: Iterator[Fraction]) -> list[int]:
-    """In Python's integers, which do not overflow and are never rounded through a float."""
+    """Edges as Python integers, which do not overflow and are never rounded through a float."""
     step = int(next(step for step in steps if high // step - low // step < most))
     return [low, *range((low // step + 1) * step, high + 1, step), high]
 
 
 def _round_edges(low: Any, high: Any, most: int) -> Array:
-    """In the column's own dtype, so that a filter's comparison agrees with the bars."""
+    """Edges in the column's own dtype, so that a filter's comparison agrees with the bars."""
     if low == high:
         return np.array([low, high])
     start, stop = Fraction(str(low)), Fraction(str(high))

@@ -64,7 +64,7 @@ class Derivation:
     def in_grid(
         self, derived: list[GridColumn], source: RowSource, subject: Subject
     ) -> list[GridColumn]:
-        """For all rows of the subject's grid, of which some may be no rows of the source."""
+        """The derived columns for the subject's grid, which may have rows that the source lacks."""
         every = subject.numbers(np.arange(source.rows))
         take = lru_cache(1)(lambda rows: by_handle(self.added_to(source.take(np.array(rows, int)))))
 
@@ -108,7 +108,7 @@ def _class_names(label: Column, rows: Array) -> list[str | None]:
 
 
 def _short(paths: Array) -> list[str | None]:
-    """With its folder, which is often its class. Arrow takes only names that are valid text."""
+    """Each file's name and folder, which is often its class, as valid text for Arrow."""
     ends = (path and os.sep.join(path.split(os.sep)[-2:]) for path in paths)
     return [end and end.encode(errors="replace").decode() for end in ends]
 

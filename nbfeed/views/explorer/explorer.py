@@ -57,7 +57,6 @@ class Explored:
     total: int
     working: str | None
     share: float | None
-    marked: list[str]
     note: str | None
     has_pictures: bool = False
 
@@ -72,7 +71,7 @@ class _Found:
 
 
 class Explorer:
-    """It keeps what it has worked out, so a subject that changes needs a new one."""
+    """It caches distributions and searches, so a subject that changes needs a new explorer."""
 
     def __init__(self, subject: Subject, report: Callable[[], Report]) -> None:
         self._subject, self._report, self._version = subject, report, subject.version
@@ -106,55 +105,48 @@ class Explorer:
         if abandoned is not None and (old := self._searches.pop(Query.of(abandoned), None)):
             old[1].cancel()
         if wanted == Query():
-            return Explored(wanted, [], total, total, None, None, [], None)
+            return Explored(wanted, [], total, total, None, None, None)
         has_findings = any(one.kind == "finding" for one in wanted.filters)
         if not self._subject.is_read or (has_findings and not self._subject.job.is_over):
             self._subject.job.start()
-            return Explored(wanted, [], None, total, *self._subject.job.progress, [], None)
+            return Explored(wanted, [], None, total, *self._subject.job.progress, None)
         resolved, job = self._search(wanted)
-        told = Explored(
-            resolved.query, resolved.labels, None, total, None, None, resolved.marked, resolved.note
-        )
+        reply = Explored(resolved.query, resolved.labels, None, total, None, None, resolved.note)
         if not job.finishes_within(3 * PATIENCE_SECONDS):
-            return replace(told, working=job.progress[0] or "Starting", share=job.progress[1])
+            return replace(reply, working=job.progress[0] or "Starting", share=job.progress[1])
         if job.error is not None:
             del self._searches[wanted]
             raise ValueError(error_text(job.error))
         found = job.wait()
-        return replace(told, shown=len(self._numbers(wanted)), note=found.note or told.note)
+        return replace(reply, shown=len(self._numbers(wanted)), note=found.note or reply.note)
 
     def page(
         self,
         start: int = 0,
         search: str = "",
         first_column: int = 0,
-        rows: list[int] | None = None,
-        leading: Sequence[int | str] | None = None,
+        leading: Sequence[str] = (),
         *,
         count: int = PAGE_ROWS,
         hidden: Sequence[str] = (),
         query: Given = None,
     ) -> Page:
-        """`count` of the query's rows from the `start`-th on, or else the listed `rows`."""
-        start = whole_number("start", start, 0)
-        if rows is None:
-            stop = start + min(whole_number("count", count, 0), _MOST_ROWS_A_PAGE)
-            shown = np.array(self._numbers(Query.of(query))[start:stop], np.int64)
-            if (found := self._found(Query.of(query))) is not None:
-                self._read_ahead(found.selection.positions, start, stop)
-        else:
-            listed = (row for row in rows[:_MOST_ROWS_A_PAGE] if 0 <= row < self._subject.rows)
-            shown = np.fromiter(listed, np.int64)
+        """`count` of the query's rows, from the `start`-th on."""
+        start, wanted = whole_number("start", start, 0), Query.of(query)
+        stop = start + min(whole_number("count", count, 0), _MOST_ROWS_A_PAGE)
+        shown = np.array(self._numbers(wanted)[start:stop], np.int64)
+        if (found := self._found(wanted)) is not None:
+            self._read_ahead(found.selection.positions, start, stop)
         page = page_of(
             self._grid,
             shown,
             labels=self._subject.labels(shown),
             search=search,
-            leading=leading or (),
+            leading=leading,
             hidden=set(hidden),
             first_column=whole_number("first_column", first_column, 0),
         )
-        if rows is not None or not self._is_all or Query.of(query) != Query() or not page.rows:
+        if not self._is_all or wanted != Query() or not page.rows:
             return replace(page, start=start)
         missing = self._subject.missing_before([*page.rows, page.rows[-1] + 1])
         return replace(page, start=start, missing=missing)
@@ -204,7 +196,7 @@ class Explorer:
         return replace(value, may_be_raw=may_be_raw)
 
     def summaries(self, columns: list[int | str], query: Given = None) -> list[Summary]:
-        """By position or by handle. A column that is not there is left out."""
+        """Columns are named by position or by handle. One that is not there is left out."""
         handles = filter(None, map(self._handle, columns[: 2 * PAGE_COLUMNS]))
         return [self._summary(handle, Query.of(query)) for handle in handles]
 
@@ -229,7 +221,7 @@ class Explorer:
         return replace(detail, is_derived=handle not in self._own_handles)
 
     def positions(self, query: Query) -> Array:
-        """In the source, in the order shown."""
+        """The source positions of the query's rows, in the order shown."""
         if (found := self._found(query)) is None:
             return self._positions(np.arange(self._count))
         return found.selection.positions.copy()

@@ -19,18 +19,17 @@ _MOST_MARKED_COLUMNS = 16
 
 @dataclass(frozen=True)
 class Resolved:
-    """`findings` holds those whose rows no condition can tell, and `marked` findings' columns."""
+    """A query as conditions. `findings` holds those whose rows no condition can select."""
 
     query: Query
     labels: list[str]
     conditions: tuple[Condition, ...]
     findings: tuple[Finding, ...]
-    marked: list[str]
     note: str | None
 
 
 def finding_key(found: Finding) -> str:
-    """It outlasts a fix that changes only the finding's counts."""
+    """A name for a finding, which stays the same when a fix changes only its counts."""
     return digest(repr((found.code, found.severity, found.keys)))
 
 
@@ -50,7 +49,7 @@ def resolve(
 
     With steps, a finding is about their output, so no condition on the columns tells its rows.
     """
-    kept, labels, conditions, findings, marked = [], [], [], [], list[str]()
+    kept, labels, conditions, findings = [], [], [], []
     for one in query.filters:
         if one.kind != "finding":
             if (condition := _condition(one, columns, distribution)) is None:
@@ -58,10 +57,10 @@ def resolve(
             conditions.append(condition)
             labels.append(condition.label)
         elif found := next((f for f in report().findings if (finding_key(f),) == one.keys), None):
-            marked += (handles := handles_of(found, columns))
             labels.append(" in ".join([found.code, *map(shown_label, found.keys[:1])]))
             if not has_steps and (call := _OF_A_FINDING.get(found.code)):
-                conditions.append(Condition(labels[-1], tuple(map(call, handles))))
+                calls = tuple(map(call, handles_of(found, columns)))
+                conditions.append(Condition(labels[-1], calls))
             else:
                 findings.append(found)
         else:
@@ -71,7 +70,9 @@ def resolve(
     lost = len(query.filters) - len(kept)
     return Resolved(
         replace(query, filters=tuple(kept), sort=query.sort if can_sort else None),
-        *(labels, tuple(conditions), tuple(findings), marked),
+        labels,
+        tuple(conditions),
+        tuple(findings),
         f"{counted(lost, 'filter')} no longer applied, and went." if lost else None,
     )
 

@@ -111,7 +111,7 @@ def _require_room(held: int) -> None:
 
 
 def _order(keys: Any, is_descending: bool) -> Array:
-    """Stable, with missing values last."""
+    """The indices of a stable sort, with missing values last."""
     if not pa.types.is_primitive(keys.type):  # text is compared once for each distinct value
         encoded = keys.dictionary_encode()
         keys = pc.rank(encoded.dictionary).take(encoded.indices)

@@ -50,7 +50,9 @@ def mean_text(measured: Measure, numbers: Array) -> str:
     origin, offsets, scale = _centred(numbers)
     mean: Any = origin + Fraction(float(offsets.mean())) * Fraction(scale)
     if is_time(measured):  # to the second or so, where its ticks are far finer than its spread
-        step = 1000 ** min(max(len(str(int(spread_of(numbers)))) - 4, 0) // 3, _ticks(measured))
+        step = 1000 ** min(
+            max(len(str(int(spread_of(numbers)))) - 4, 0) // 3, _unit_power(measured)
+        )
         mean = round(mean / step) * step
     elif not origin or abs(mean) < 2**53:
         mean = float(mean)
@@ -59,8 +61,8 @@ def mean_text(measured: Measure, numbers: Array) -> str:
     return value_text(measured, mean, spread_of(numbers), _DIGITS)
 
 
-def _ticks(measured: Measure) -> int:
-    """How many times a second is divided by 1,000 to give one."""
+def _unit_power(measured: Measure) -> int:
+    """The column's time unit, as a power of 1/1000 of a second."""
     units = ["s", "ms", "us", "ns", "ps", "fs", "as"]
     unit = np.datetime_data(measured.type.numpy)[0]
     return units.index(unit) if unit in units else 0

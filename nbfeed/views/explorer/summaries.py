@@ -94,8 +94,8 @@ class Sample:
 
     @cached_property
     def rows(self) -> Rows:
-        """Those that are looked at."""
-        if isinstance(self.data, FileData):  # whose sizes are known without a look
+        """The rows that are looked at."""
+        if isinstance(self.data, FileData):  # the files' sizes are known without reading them
             return slice(0, self.data.length)
         most = _MOST_ROWS if self.data.files is None else _MOST_FILES
         return spread_rows(self.data, most, _MOST_BYTES)
@@ -156,9 +156,15 @@ class Distribution:
             for n, (key, label) in enumerate(zip(axis.keys, axis.labels, strict=True))
         ]
         return Summary(
-            *(self._position, self._handle, bars, isinstance(axis, Ranges)),
+            self._position,
+            self._handle,
+            bars,
+            isinstance(axis, Ranges),
             "≈" * (not sample.is_whole) + self._caption,
-            *(missing, infinite, coverage and f"from a sample of {coverage}", scale),
+            missing,
+            infinite,
+            coverage and f"from a sample of {coverage}",
+            scale,
         )
 
 

@@ -115,5 +115,5 @@ def _padding(cell: Array, length: int | None) -> tuple[int, str]:
         return 0, ""
     filled = np.flatnonzero(np.asarray(cell != last).reshape(len(cell), -1).any(axis=1))
     steps = len(cell) - 1 - int(filled[-1]) if len(filled) else 0
-    told = f", of which the last {steps:,} are {element_text(last)} and may be padding"
-    return (steps, told) if steps > 1 else (0, "")
+    note = f", of which the last {steps:,} are {element_text(last)} and may be padding"
+    return (steps, note) if steps > 1 else (0, "")

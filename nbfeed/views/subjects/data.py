@@ -1,5 +1,6 @@
 """A `Feed` or a loaded source, which is taken as it is, and data, which can be fixed."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +10,11 @@ from typing import Any
 import pandas as pd
 
 from nbfeed.audit.outputs.fed import FedRows
+from nbfeed.checks.distribution import spread_rows
+from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.structure import index_reference
 from nbfeed.checks.types import type_findings
-from nbfeed.columns import Array, Table
+from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import each_row_once, own_rows
@@ -24,19 +27,13 @@ from nbfeed.storage.given import as_path, is_path
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
-from nbfeed.views.fingerprint import fingerprint
 from nbfeed.views.fixes import Fixer, Offer
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, source_grid
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix, Named, Recipe, definitions
-from nbfeed.views.subjects.subject import (
-    Script,
-    Subject,
-    choice_calls,
-    chosen,
-    sample_of,
-)
+from nbfeed.views.subjects.subject import Script, Subject, choice_calls, chosen, sample_of
 
+_MOST_HASHED_BYTES = 512 << 20
 _FEW_CELLS = 20_000  # so few that they can be compared at every request
 
 
@@ -90,7 +87,7 @@ class SourceSubject(Subject):
 
     @property
     def is_small(self) -> bool:
-        return super().is_small and not self._pipeline.steps  # which can take any time
+        return super().is_small and not self._pipeline.steps  # a step can take any time
 
     def has_changed(self, is_thorough: bool) -> bool:
         table = self._first_table
@@ -98,7 +95,7 @@ class SourceSubject(Subject):
         if not is_thorough and cells > _FEW_CELLS:
             return False
         try:
-            return self._fingerprint != fingerprint(self._table_now())
+            return self._fingerprint != _fingerprint_of(self._table_now())
         except (ValueError, TypeError):  # as when the target's column has gone
             return True
 
@@ -123,10 +120,10 @@ class SourceSubject(Subject):
 
     @cached_property
     def _fingerprint(self) -> object:
-        return fingerprint(self._first_table)
+        return _fingerprint_of(self._first_table)
 
     def _table_now(self) -> Table:
-        return self._first_table  # which is a view of the user's arrays
+        return self._first_table  # it is a view of the user's arrays
 
     def _check(self, whole: Pipeline) -> None:
         self._whole, self._pipeline = whole, (pipeline := chosen(whole, self.fixes))
@@ -138,9 +135,9 @@ class SourceSubject(Subject):
         encodings = self.encodings
 
         def work(job: Job[Report]) -> Report:
-            self._fingerprint  # noqa: B018 - of the values that are about to be checked
+            self._fingerprint  # noqa: B018 - taken now, of the values that get checked
             if not source.is_in_memory:
-                with suppress(DataError):  # which the checks will tell of
+                with suppress(DataError):  # the checks will report it
                     self.table = sample_of(each_row_once(pipeline))
             if self.is_feed:
                 result = self.checker.of_feed(job, pipeline, encodings)
@@ -156,6 +153,8 @@ class SourceSubject(Subject):
 
 
 class DataSubject(SourceSubject):
+    """Data in memory. Its fixes are lines of Python, which run on copies of `x` and `y`."""
+
     _fixer: Fixer | None
 
     def __init__(self, x: Named, y: Named, features: Table, checker: Checker) -> None:
@@ -202,3 +201,20 @@ class DataSubject(SourceSubject):
         self._recipe, self.fixes, self._values = recipe, recipe.fixes, (x, y)
         self._fixer = None
         self._check(Pipeline.of(MemorySource(table)))
+
+
+def _fingerprint_of(table: Table) -> list[tuple[str, str, int, int]]:
+    """It differs once the data has been changed in place. Past a limit, it covers a sample."""
+    table = table.storable()
+    share = min(_MOST_HASHED_BYTES / max(table.nbytes, 1), 1)
+    return [(c.key, str(c.type), c.data.length, _checksum(c, share)) for c in table.columns]
+
+
+def _checksum(column: Column, share: float) -> int:
+    data = column.data
+    if data.fault is not None or not data.length:
+        return 0 if data.fault is None else zlib.crc32(ascii(data.fault).encode())
+    if data.files is not None:  # the files' contents are not in memory
+        return zlib.crc32(ascii(data.files.paths.tolist()).encode())
+    rows = spread_rows(data, max(int(data.length * share), 1), data.nbytes + 1)
+    return zlib.crc32(cell_hashes(data, rows).tobytes())

@@ -55,10 +55,10 @@ def anatomy(record: bytes) -> list[Line]:
     walk, end = _Walk(record), len(record) - CRC_SIZE
     length = counted(end - HEADER.size, "byte")
     head, tail = Line(f"# a record of {length}"), Line("# checksum")
-    told = f"The record holds {length}. The length is a little-endian uint64."
-    walk.mark(head, 0, HEADER.size - CRC_SIZE, "length", told)
-    told = "The masked CRC-32C of those 8 bytes, so that a damaged length is never trusted."
-    walk.mark(head, HEADER.size - CRC_SIZE, HEADER.size, "checksum", told)
+    meaning = f"The record holds {length}. The length is a little-endian uint64."
+    walk.mark(head, 0, HEADER.size - CRC_SIZE, "length", meaning)
+    meaning = "The masked CRC-32C of those 8 bytes, so that a damaged length is never trusted."
+    walk.mark(head, HEADER.size - CRC_SIZE, HEADER.size, "checksum", meaning)
     walk.mark(tail, end, len(record), "checksum", f"The masked CRC-32C of the record's {length}.")
     return [head, *contents(record), tail]
 
@@ -151,7 +151,9 @@ class _Walk(Marker):
     def _header(self, line: Line, message: str, name: str, found: WireField) -> None:
         named = "" if message == _UNKNOWN else f", “{name}”"
         tag = f"{found.number} \N{MULTIPLICATION SIGN} 8 + {found.layout}"
-        told = f"Tag {tag}: field {found.number} of {message}{named}, as {_LAYOUTS[found.layout]}."
-        self.mark(line, found.start, found.after_tag, "tag", told)
-        told = f"The length: “{name}” takes the next {counted(found.end - found.body, 'byte')}."
-        self.mark(line, found.after_tag, found.body, "length", told)
+        meaning = (
+            f"Tag {tag}: field {found.number} of {message}{named}, as {_LAYOUTS[found.layout]}."
+        )
+        self.mark(line, found.start, found.after_tag, "tag", meaning)
+        meaning = f"The length: “{name}” takes the next {counted(found.end - found.body, 'byte')}."
+        self.mark(line, found.after_tag, found.body, "length", meaning)

@@ -7,10 +7,10 @@ from nbfeed.sources.memory import collect
 from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.whole_value import WholeValue
 from nbfeed.views.gallery import Gallery
-from nbfeed.views.subjects.function import FunctionSubject, drawn_only
+from nbfeed.views.subjects.drawn import FunctionSubject, drawn_only
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.batches import (
-    Batch,
+    BatchView,
     LastBatch,
     kept_batch,
     leaf_cell,
@@ -27,7 +27,7 @@ class BatchRequests:
     def __init__(self, subject: Subject, controls: Controls) -> None:
         self._subject, self._controls, self._last = subject, controls, LastBatch()
 
-    def batch(self, number: int, start: int = 0, first_column: int = 0) -> Batch:
+    def batch(self, number: int, start: int = 0, first_column: int = 0) -> BatchView:
         place = whole_number("The batch number", number, 0), start, first_column
         if (drawn := drawn_only(self._subject)) is not None:
             return kept_batch(drawn.kept, drawn.is_all, *place)

@@ -8,7 +8,7 @@ import numpy as np
 from nbfeed.columns import Array, Table
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.feed.steps.batch import Batch as FedBatch
+from nbfeed.feed.steps.batch import Batch
 from nbfeed.schema.fields import Role
 from nbfeed.sources.leaves import Leaf, all_leaves
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
@@ -26,7 +26,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchView:
     """`count` is None for an endless feed. There are no stages where there are no batches."""
 
     number: int
@@ -39,9 +39,9 @@ class LastBatch:
     """A map may be random, so all views of a batch are made from one run of it."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Pipeline, int, FedBatch] | None = None
+        self._kept: tuple[Pipeline, int, Batch] | None = None
 
-    def get(self, pipeline: Pipeline, number: int) -> FedBatch:
+    def get(self, pipeline: Pipeline, number: int) -> Batch:
         if self._kept is None or self._kept[0] is not pipeline or self._kept[1] != number:
             self._kept = pipeline, number, pipeline.batch(number)
         return self._kept[2]
@@ -49,10 +49,10 @@ class LastBatch:
 
 def pipeline_batch(
     pipeline: Pipeline, last: LastBatch, number: int, start: int, first_column: int
-) -> Batch:
+) -> BatchView:
     plan = pipeline.plan
     if plan.batches == 0:
-        return Batch(0, 0, "", [])
+        return BatchView(0, 0, "", [])
     number = number if plan.batches is None else min(number, plan.batches - 1)
     begin, end = plan.span(number)
     epochs = [plan.first_epoch + at // len(plan.source) for at in (begin, end - 1)]
@@ -65,18 +65,18 @@ def pipeline_batch(
         after = _leaf_stage(finished, start, first_column, zoned)
         title = f"After {', '.join(map(str, pipeline.steps))}"
         stages = [replace(stages[0], title="Before"), replace(after, title=title)]
-    return Batch(number, plan.batches, note, stages)
+    return BatchView(number, plan.batches, note, stages)
 
 
 def kept_batch(
     kept: list[list[Leaf]], is_all: bool, number: int, start: int, first_column: int
-) -> Batch:
+) -> BatchView:
     """A batch of something that can only be iterated."""
     if not kept:
-        return Batch(0, 0, "", [])
+        return BatchView(0, 0, "", [])
     number = min(number, len(kept) - 1)
     note = "" if is_all else f"only the first {len(kept):,} batches are kept"
-    return Batch(number, len(kept), note, [_leaf_stage(kept[number], start, first_column)])
+    return BatchView(number, len(kept), note, [_leaf_stage(kept[number], start, first_column)])
 
 
 def pipeline_cell(
@@ -129,7 +129,7 @@ def leaf_cell(
     return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned, length)
 
 
-def _after_steps(pipeline: Pipeline, batch: FedBatch) -> tuple[list[Leaf], set[str]]:
+def _after_steps(pipeline: Pipeline, batch: Batch) -> tuple[list[Leaf], set[str]]:
     """A batch's arrays, and the keys of those that hold times with a zone, which no array tells."""
     found, weights = all_leaves(batch.structured()), pipeline.source.schema.weights
     found = [replace(leaf, key=weights) if leaf.is_extra and weights else leaf for leaf in found]

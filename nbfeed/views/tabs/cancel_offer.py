@@ -1,4 +1,4 @@
-"""Making a Cancel that a view offers hold, though the click may arrive late."""
+"""Honouring a click on Cancel that reaches the kernel late, behind a running cell."""
 
 import threading
 from typing import Any

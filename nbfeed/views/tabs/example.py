@@ -56,8 +56,8 @@ def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
     view = table_view(table, at, row, encodings)
     if table.rows == batch.rows:
         return view
-    told = f"A map changes the number of rows, so this is row {at} of what batch {number} becomes."
-    return replace(view, note=" ".join(filter(None, [told, view.note])))
+    note = f"A map changes the number of rows, so this is row {at} of what batch {number} becomes."
+    return replace(view, note=" ".join(filter(None, [note, view.note])))
 
 
 def fed_row_view(

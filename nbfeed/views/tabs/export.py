@@ -160,7 +160,7 @@ class Exporter:
         return self.export_status()
 
     def standing_form(self) -> ExportForm | None:
-        """The last export's, if it succeeded and would still write the same."""
+        """The last export's form, if it succeeded and would still write the same."""
         result = None if self._job is None else self._job.result
         if self._form is None or result is None or result.phase != "done":
             return None
@@ -173,9 +173,8 @@ def _part_of(subject: Subject, pipeline: Pipeline) -> str | None:
     plan = pipeline.plan
     parts = [subject.part] if subject.part else []
     parts += [f"replica {plan.replica} alone, one of {plan.replicas:,}"] * (plan.replicas > 1)
-    parts += [f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}"] * bool(
-        plan.skipped
-    )
+    if plan.skipped:
+        parts.append(f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}")
     return "; ".join(parts) or None
 
 

@@ -85,13 +85,7 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
         notes.append(f"{len(drawn.batches)} of {batches:,} batches")
     if drawn.target is not None and any(sum(b.counts) < b.rows for b in drawn.batches):
         notes.append("each mix from a sample of its batch")
-    end = plan.span(numbers[-1])[1] if numbers else 0
-    starts = range(len(plan.source), end, len(plan.source) or 1)
-    line, first = batches * plan.batch_size, plan.skipped * plan.batch_size
-    starts = starts[first // (len(plan.source) or 1) :]
-    epochs = (
-        [(start - first) / line for start in starts] if len(starts) < _MOST_DRAWN_EPOCHS else []
-    )
+    first_epoch, epochs = _epochs(plan, batches)
     tallest = max(drawn.batch_size, plan.rows_a_batch)
     if not plan.is_in_order:
         placed = [replace(one, origins=_origins(pipeline, one.number)) for one in drawn.batches]
@@ -102,7 +96,7 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
         epochs=epochs,
         notes=drawn.notes + notes,
         padding=_padding(pipeline, numbers),
-        first_epoch=plan.first_epoch + first // (len(plan.source) or 1),
+        first_epoch=first_epoch,
     )
 
 
@@ -142,34 +136,58 @@ def _after_maps(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
     return replace(drawn, target=target, batches=batches, notes=["after the maps"])
 
 
+def _epochs(plan: Plan, batches: int) -> tuple[int, list[float]]:
+    """The epoch of the first batch, and where later ones start, from 0 to 1 along the map."""
+    rows, skipped_rows = len(plan.source) or 1, plan.skipped * plan.batch_size
+    passed = skipped_rows // rows
+    end = plan.span(batches - 1)[1] if batches else 0
+    starts = range((passed + 1) * rows, end, rows)
+    drawn = starts if len(starts) < _MOST_DRAWN_EPOCHS else ()
+    width = batches * plan.batch_size
+    return plan.first_epoch + passed, [(start - skipped_rows) / width for start in drawn]
+
+
 def _origins(pipeline: Pipeline, number: int) -> list[int]:
     rows = _some_rows(pipeline.plan, *pipeline.plan.span(number), _MOST_ORIGINS)
     return [int(row) * 1000 // max(pipeline.source.rows - 1, 1) for row in rows]
 
 
 def _padding(pipeline: Pipeline, numbers: list[int]) -> str | None:
-    """The share of a column of lists that is padding, or would be."""
+    """A sentence on the share of a column of lists that is padding, or would be."""
     plan, source = pipeline.plan, pipeline.source
-    pads = {key: s for s in pipeline.steps if isinstance(s, Pad) for key in s.values}
-    lists = [field.name for field in source.schema.fields if field.type.ragged]
-    wanted = [*([plan.bucket.key] if plan.bucket else []), *pads, *lists]
-    key = next((one for one in wanted if one in lists), None)
-    numbers = [
-        numbers[at] for at in evenly(len(numbers), _affordable_rows(source) // plan.rows_a_batch)
-    ]
+    key, pad = _padded_column(pipeline)
+    affordable = _affordable_rows(source) // plan.rows_a_batch
+    numbers = [numbers[at] for at in evenly(len(numbers), affordable)]
     if key is None or not numbers:
         return None
-    rows, pad = [plan.rows(number) for number in numbers], pads.get(key)
-    cells = _cells(source, list(source.schema).index(key), np.concatenate(rows))
+    batches = [plan.rows(number) for number in numbers]
+    cells = _cells(source, list(source.schema).index(key), np.concatenate(batches))
     lengths = measure(cells, slice(0, cells.length), "length").values.fill_null(0).to_numpy()
-    lengths = np.minimum(lengths, pad.max_length) if pad and pad.max_length else lengths
-    widths = np.maximum.reduceat(lengths, starts_of(sizes := list(map(len, rows)))[:-1])
-    filled = int(np.maximum(widths, 0 if pad is None else pad.length or 0) @ sizes)
-    where = (
-        "" if len(numbers) == plan.batches else f", in {counted(len(numbers), 'batch', 'batches')}"
-    )
-    told = f"{share(filled - int(lengths.sum()), max(filled, 1))} of {shown_label(key)}{where}"
-    return f"Padding {'is' if pad else 'would be'} {told}."
+    padding, total = _padding_counts(lengths, list(map(len, batches)), pad)
+    text = f"{share(padding, total)} of {shown_label(key)}"
+    if len(numbers) != plan.batches:
+        text += f", in {counted(len(numbers), 'batch', 'batches')}"
+    return f"Padding {'is' if pad else 'would be'} {text}."
+
+
+def _padded_column(pipeline: Pipeline) -> tuple[str | None, Pad | None]:
+    """The list column that is bucketed, or else padded, or else first, and any step to pad it."""
+    pads = {key: s for s in pipeline.steps if isinstance(s, Pad) for key in s.values}
+    lists = [field.name for field in pipeline.source.schema.fields if field.type.ragged]
+    bucketed = [pipeline.plan.bucket.key] if pipeline.plan.bucket else []
+    keys = (key for key in [*bucketed, *pads, *lists] if key in lists)
+    return next(((key, pads.get(key)) for key in keys), (None, None))
+
+
+def _padding_counts(lengths: Array, sizes: list[int], pad: Pad | None) -> tuple[int, int]:
+    """The elements that are padding, and all elements, in batches of these sizes."""
+    if pad and pad.max_length:
+        lengths = np.minimum(lengths, pad.max_length)
+    widths = np.maximum.reduceat(lengths, starts_of(sizes)[:-1])
+    if pad and pad.length:
+        widths = np.maximum(widths, pad.length)
+    total = int(widths @ sizes)
+    return total - int(lengths.sum()), total
 
 
 def _affordable_rows(source: RowSource) -> int:
@@ -213,6 +231,6 @@ def _drawn(
 
 
 def _cells(source: RowSource, place: int, rows: Array) -> ColumnData:
-    """One column's, with the rest of each row let go as it comes."""
+    """One column's cells in these rows. The other columns are dropped as they are read."""
     only = (Table.of([table.columns[place]], source.schema.forms) for table in source.scan(rows))
     return concat_tables(list(only)).data[0]

@@ -13,7 +13,7 @@ _FEWEST_BATCHES = 4
 
 
 def sampled_batches(pipeline: Pipeline, numbers: list[int]) -> Iterator[tuple[int, Batch]]:
-    """In an order that leaves them spread over the feed, wherever the time runs out."""
+    """Yields batches in an order that spreads them over the feed, whenever time runs out."""
     stop, places = monotonic() + _SECONDS, np.arange(len(numbers))
     if pipeline.source.has_random_access:
         places = np.argsort(places * (5**0.5 - 1) / 2 % 1)

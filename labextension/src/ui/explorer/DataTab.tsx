@@ -8,7 +8,7 @@ import {
   type Snapshot,
 } from "../../protocol";
 import { Awaited, Notice, Pager } from "../controls";
-import { counted } from "../format";
+import { counted, ungrouped } from "../format";
 import { ViewSwitch } from "../Gallery";
 import { messageOf, SessionContext, useAnswer, useResetting, useSession } from "../session";
 import { ValuePanel } from "../ValuePanel";
@@ -213,7 +213,7 @@ function Jump({
   const { ask, state } = useSession();
   const [problem, setProblem] = useResetting<string | null>(null, exploration.shown);
   const jump = async (text: string) => {
-    const digits = text.replace(/[,\s_]/g, "");
+    const digits = ungrouped(text);
     if (!/^\d{1,15}$/.test(digits)) return setProblem(digits && "Type a whole number.");
     try {
       onMove(await ask("locate", { row: Number(digits), query: exploration.shown.query }));

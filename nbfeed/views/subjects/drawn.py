@@ -18,7 +18,7 @@ from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Named, definitions
 from nbfeed.views.subjects.subject import Script, Subject, key_facts
 
-DEFAULTS = dict(check_input_fn.__kwdefaults__ or {})
+INPUT_FN_OPTIONS = dict(check_input_fn.__kwdefaults__ or {})
 
 _NOT_FOR_THE_CLUSTER = ("model_fn", "steps")
 
@@ -54,7 +54,7 @@ class PipelineSubject(DrawnSubject):
     def __init__(self, given: Named, y: Any, steps: int, checker: Checker) -> None:
         self._given, self.checker, self.kept, room = given, checker, [], KEPT_BYTES
         stream = BatchStream(given.value, y, steps).forgiving()
-        # Here and not on a thread: the user's code may depend on this thread's state.
+        # This runs on the caller's thread, since the user's code may depend on its state.
         try:
             for batch in stream.batches():
                 self.kept.append(batch)
@@ -80,9 +80,9 @@ class FunctionSubject(DrawnSubject):
 
     def __init__(self, function: Named, params: Named, options: dict[str, Any]) -> None:
         self._function, self._params = function, params
-        self._cluster = {key: options.get(key, usual) for key, usual in DEFAULTS.items()}
+        self._cluster = {key: options.get(key, usual) for key, usual in INPUT_FN_OPTIONS.items()}
         rest = {key: self._cluster.pop(key) for key in _NOT_FOR_THE_CLUSTER}
-        # Here and not on a thread: the user's function may depend on this thread's state.
+        # This runs on the caller's thread, since the user's function may depend on its state.
         self.audit = audit(
             function.value, Cluster.of(params.value, **self._cluster), keep=True, **rest
         )
@@ -114,9 +114,11 @@ class FunctionSubject(DrawnSubject):
     def script(self) -> Script:
         named = [self._function, *([] if self._params.value is None else [self._params])]
         given = [one.name for one in named]
-        given += [f"{k}={_literal(v)}" for k, v in self._cluster.items() if v != DEFAULTS[k]]
+        given += [
+            f"{k}={_literal(v)}" for k, v in self._cluster.items() if v != INPUT_FN_OPTIONS[k]
+        ]
         call = f"nbfeed.call_input_fn({', '.join(given)}, host={self.host})"
-        # Its seed may have been drawn, and must then be told.
+        # A seed that was drawn at random must be written out.
         options = self.feed.plan.options if self.feed and self.feed.plan.shuffle else None
         return Script(definitions(named), call, True, options)
 
