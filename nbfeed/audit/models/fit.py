@@ -149,7 +149,8 @@ def multi_hot_target(term: Term, keys: list[str]) -> Finding | None:
 
 def constant_softmax(term: Term, activation: str | None, keys: list[str]) -> Finding | None:
     has_one_unit = term.output.ndim == 1 or term.output.shape[term.axis :][:1] == (1,)
-    if not (has_one_unit and activation == "softmax" and (term.output == 1).all()):
+    # On some processors TensorFlow's softmax of one value is 0.99999994.
+    if not (has_one_unit and activation == "softmax" and np.allclose(term.output, 1)):
         return None
     return finding(
         "model-loss",
