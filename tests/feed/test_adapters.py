@@ -71,9 +71,8 @@ def test_a_value_beyond_float32_does_not_become_infinite(tf):
         {},
         {"num_workers": 2},
         {"num_workers": 2, "persistent_workers": True},
-        {"num_workers": 2, "multiprocessing_context": "spawn"},
     ],
-    ids=["none", "two", "persistent", "spawned"],
+    ids=["none", "two", "persistent"],
 )
 def test_torch_workers_give_each_epoch_in_the_feed_s_order(torch, options):
     feed = Feed({"a": np.arange(11.0)}, np.arange(11), batch_size=2, shuffle=True, seed=0)

@@ -136,11 +136,12 @@ def test_a_pandas_input_function_pickles_and_still_draws_a_seed_for_each_call():
     assert len({input_fn().seed for _ in range(3)}) > 1
 
 
-def test_spawned_torch_workers_read_a_memmap():
+def test_spawned_torch_workers_read_a_memmap_and_go_on_to_the_next_epoch():
     torch = needs("torch")
     feed = nbfeed.numpy_input_fn(mapped()[100::2], batch_size=4_000, shuffle=True, seed=0)()
     loader = torch.utils.data.DataLoader(
         feed.to_torch(), None, num_workers=2, multiprocessing_context="spawn"
     )
-    expected = [VALUES[100::2][feed.rows(k)] for k in range(3)]
-    np.testing.assert_equal([batch.numpy() for batch in loader], expected)
+    for epoch in range(2):
+        expected = [VALUES[100::2][feed.epoch(epoch).rows(k)] for k in range(3)]
+        np.testing.assert_equal([batch.numpy() for batch in loader], expected)
