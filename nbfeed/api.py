@@ -12,7 +12,6 @@ from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
 from nbfeed.export.options import Encodings, refuse_own_input, validate_encodings, validate_options
 from nbfeed.export.pieces import rows_to_store
-from nbfeed.export.progress import Progress
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export_and_warn
 from nbfeed.feed.feed import Feed, pipeline_of
@@ -22,6 +21,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
 from nbfeed.profiles.profile import Profile, table_of
 from nbfeed.profiles.tables import TableProfile
+from nbfeed.progress import Progress
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths

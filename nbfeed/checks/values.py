@@ -23,6 +23,7 @@ Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"
 class ValueTally:
     rows: int = 0
     has_nan: bool = False
+    is_target: bool = False
     is_decimal: bool = False
     varies_within: bool = False
     is_nested: bool = False
@@ -39,6 +40,7 @@ class ValueTally:
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
         self.rows += data.length
+        self.is_target |= column.field.target
         self.is_decimal |= data.type.dtype == "decimal"
         self.varies_within |= None in data.type.shape[1:]
         self.is_nested |= data.type.is_nested
@@ -51,6 +53,7 @@ class ValueTally:
     def merge(self, later: "ValueTally", first_row: int = 0) -> None:
         self.rows += later.rows
         self.has_nan |= later.has_nan
+        self.is_target |= later.is_target
         self.is_decimal |= later.is_decimal
         self.varies_within |= later.varies_within
         self.is_nested |= later.is_nested
@@ -131,7 +134,13 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
             else "an export leaves the key out of those rows"
         )
         problem = f"is missing in {hits.count:,} of {tally.rows:,} rows ({hits.where})"
-        yield hits.finding("missing-values", key, problem, f"fill them or drop the rows; {fate}")
+        if tally.is_target:
+            cure = "drop the rows, unless you know what a missing target stands for"
+        elif hits.count == tally.rows and not tally.has_nan:
+            cure = "drop the column"
+        else:
+            cure = "fill them or drop the rows"
+        yield hits.finding("missing-values", key, problem, f"{cure}; {fate}")
     if (hits := tally.hits["infinite"]).count:
         advice = "look for a division by zero or a log of zero, or clip the values"
         yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)

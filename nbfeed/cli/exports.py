@@ -8,13 +8,13 @@ from nbfeed.checks.types import stops_batching
 from nbfeed.cli.output import Outcome
 from nbfeed.export.options import Settings, refuse_own_input
 from nbfeed.export.pieces import rows_to_store
-from nbfeed.export.progress import listening
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.splits import export_together, part_path
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
 from nbfeed.findings.wording import quote
+from nbfeed.progress import listening
 from nbfeed.sources.source import RowSource
 from nbfeed.storage.given import as_path
 from nbfeed.storage.store_paths import AnyPath

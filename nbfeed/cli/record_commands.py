@@ -9,9 +9,9 @@ from nbfeed.cli.first_records import outlined, tabulated
 from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.cli.record_options import has_limits, open_records, skips, unpacks
 from nbfeed.export.parquet import write_parquet
-from nbfeed.export.progress import listening
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
+from nbfeed.progress import listening
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.sources.reader import data_set_of
 from nbfeed.sources.tables.opening import refuse_table_name

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nbfeed.export.options import Settings
-from nbfeed.export.progress import Listener
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export
+from nbfeed.progress import Listener
 from nbfeed.sources.source import Source
 from nbfeed.storage.store_paths import AnyPath
 

@@ -10,10 +10,10 @@ from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData
 from nbfeed.export.options import Encodings, Settings
 from nbfeed.export.parts import Part, Shard, attempt_shard, write_part
-from nbfeed.export.progress import Listener, Progress, listening
 from nbfeed.export.result import ExportResult
 from nbfeed.findings import Finding, Report, finding, raise_any, warn
 from nbfeed.findings.wording import quote_path
+from nbfeed.progress import Listener, Progress, listening
 from nbfeed.records.codec import current_codec
 from nbfeed.records.encodings import kind_of_field
 from nbfeed.records.framing import as_cells

@@ -10,7 +10,7 @@ from nbfeed.feed.adapters.tensors import require
 from nbfeed.feed.pipeline import Pipeline, Step
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.row_values import bucketed
-from nbfeed.feed.selection import filtered, selected
+from nbfeed.feed.selection import decodable, filtered, selected
 from nbfeed.feed.splitting import split
 from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
@@ -462,6 +462,7 @@ class Feed:
         keys: str | Sequence[str] | None = None,
         channels: int = 3,
         fit: str = "stretch",
+        on_error: str = "raise",
     ) -> "Feed":
         """Turn images into uint8 arrays of shape `(n, height, width, channels)`, on all cores.
 
@@ -480,11 +481,13 @@ class Feed:
         fit : {"stretch", "crop"}
             Whether to keep the whole image, or the largest middle part that has the shape of
             `size`. A crop is refused where there are boxes.
+        on_error : {"raise", "skip"}
+            For an image that cannot be decoded, a batch raises `DataError`. "skip" instead tries
+            all images once, now, and leaves out such rows with a warning. It comes before any map.
 
         Returns
         -------
         Feed
-            A batch of it raises `DataError` for an image that cannot be decoded.
 
         Examples
         --------
@@ -492,7 +495,13 @@ class Feed:
         >>> nbfeed.Feed({"image": cells}).decode_images((8, 16)).batch(0)["image"].shape
         (2, 8, 16, 3)
         """
-        return self._then(DecodeImages.of(self._pipeline, size, keys, channels, fit))
+        if on_error not in ("raise", "skip"):
+            raise ValueError(f"on_error must be 'raise' or 'skip', but got {quote(on_error)}.")
+        step = DecodeImages.of(self._pipeline, size, keys, channels, fit)
+        if on_error == "raise":
+            return self._then(step)
+        kept = decodable(self._pipeline, step)
+        return self._with_rows(self._pipeline.plan.select(kept))._then(step)
 
     def to_keras(
         self, *, steps_per_epoch: int | None = None, initial_epoch: int = 0, **options: Any

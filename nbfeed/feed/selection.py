@@ -1,4 +1,4 @@
-"""Choosing some of a feed's own rows: by position, by a mask, or by a function."""
+"""Choosing some of a feed's own rows: by position, by a mask, by a function, or by their images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,11 +9,15 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.decode import DecodeImages, TryImages
 from nbfeed.feed.steps.map import Map
+from nbfeed.findings import DataError, finding, warn
 from nbfeed.findings.wording import counted, quote
+from nbfeed.progress import listening
 from nbfeed.sources.leaves import as_array
 
 _BYTES_A_CALL = 32 << 20
+_IMAGES_A_TRIAL = 64
 
 
 def selected(rows: Any, count: int) -> Array:
@@ -46,8 +50,41 @@ def filtered(pipeline: Pipeline, function: Callable[..., Any]) -> Array:
     plan, source = pipeline.plan.once(), pipeline.source
     if not pipeline.steps:  # a step may count on the feed's batch size
         plan = replace(plan, batch_size=max(source.rows_within(_BYTES_A_CALL), plan.batch_size))
-    masks = Pipeline(source, plan, (*pipeline.steps, _Mask(function))).values()
-    return np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks]))
+    return _kept(Pipeline(source, plan, (*pipeline.steps, _Mask(function))))
+
+
+def decodable(pipeline: Pipeline, step: DecodeImages) -> Array:
+    """The positions among the feed's own rows whose images decode. It warns of the others."""
+    if pipeline.schema is None:
+        raise ValueError(
+            "on_error='skip' leaves out rows of the source, which a map may have changed. "
+            "Call decode_images before any map."
+        )
+    step.output(pipeline.schema)  # a mistake in the arguments shows before the long pass
+    trial = TryImages((1, 1, step.shape[2]), False, step.keys, step.bare_names)
+    plan = replace(pipeline.plan.once(), batch_size=_IMAGES_A_TRIAL)
+    kept = _kept(Pipeline(pipeline.source, plan, (*pipeline.steps, trial)))
+    total = len(plan.source)
+    if bad := total - len(kept):
+        if not len(kept):
+            message = (
+                f"decode_images can decode none of {counted(total, 'row')}: {trial.describe()}"
+            )
+            advice = "name the columns of images in keys"
+            raise DataError([finding("bad-image", message, advice, count=bad, severity="error")])
+        message = f"decode_images leaves out {bad:,} of {total:,} rows: {trial.describe()}"
+        warn(finding("bad-image", message, "replace the images to get their rows back", count=bad))
+    return kept
+
+
+def _kept(masking: Pipeline) -> Array:
+    """Where the masks that it yields are True."""
+    masks, done = [np.zeros(0, bool)], 0
+    with listening(None) as tell:
+        for mask in masking.values():
+            masks.append(mask)
+            tell(done := done + len(mask), len(masking.plan.source))
+    return np.flatnonzero(np.concatenate(masks))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _LONGEST_CELL = 40
 
 
 def as_text(snapshot: Snapshot, report: Report) -> str:
-    columns = snapshot.page.columns[:_COLUMNS]
+    columns = [c for c in snapshot.page.columns if not c.is_derived][:_COLUMNS]
     lines = [f"nbfeed: {', '.join(snapshot.state.facts)}"]
     lines += [f"  {'y' if c.is_target else 'x'}  {c.key}: {c.type}" for c in columns]
     lines += [_verdict(snapshot), *(str(found)[:1000] for found in report.findings[:_FINDINGS])]
@@ -25,7 +25,8 @@ def as_html(snapshot: Snapshot) -> str:
     columns = snapshot.page.columns[:_COLUMNS]
     head = "".join(
         f'<th>{escape(column.key)}<br><span style="font-weight:normal;opacity:.7">'
-        f"{'target, ' * column.is_target}{escape(column.type)}</span></th>"
+        f"{'target, ' * column.is_target}{'derived, ' * column.is_derived}"
+        f"{escape(column.type)}</span></th>"
         for column in columns
     )
     body = "".join(

@@ -120,6 +120,11 @@ FAULTS = {
         "column_stack",
         lambda k: (dict(zip("abcd", X.T, strict=True)), BITS, dense(k, 1, None, "mse")),
     ),
+    "a dict of one array": (
+        "model-input",
+        "(x['image'], y)",
+        lambda k: ({"image": X}, BITS, dense(k, 1, None, "mse")),
+    ),
     "a missing key": (
         "model-input",
         "'shop'",

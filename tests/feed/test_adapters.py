@@ -147,3 +147,10 @@ def test_an_adapter_in_the_place_of_its_feed_is_told_to_pass_the_feed(adapter, p
     assert found.help.startswith(f"if it came from feed.{adapter}(), pass the feed itself")
     assert nbfeed.inspect(adapted).report.findings == (found,)
     assert refusal("unsupported-type", nbfeed.write_tfrecord, "t", adapted) == found
+
+
+def test_one_call_is_given_that_pads_all_lists():
+    needs("torch")
+    feed = nbfeed.Feed({"a": [[1], [2, 3]], "b": [[], [0.5]]})
+    found = refusal("unsupported-type", feed.to_torch)
+    assert found.help.endswith("feed.pad({'a': 0, 'b': 0})")

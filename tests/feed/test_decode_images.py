@@ -183,3 +183,41 @@ def test_keras_learns_dark_from_light(tf):
     model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(True), metrics=["accuracy"])
     assert nbfeed.check(feed, model=model).ok
     assert model.fit(feed.to_keras(), epochs=15, verbose=0).history["accuracy"][-1] == 1
+
+
+def _with_bad_files():
+    folder = class_folders()
+    put(f"{folder}/cat/1.jpg", "<html>404</html>")
+    put(f"{folder}/dog/4.jpg", encoded()[:-200])
+    return nbfeed.images(folder)
+
+
+def test_skipping_leaves_out_the_rows_of_bad_images_and_names_them():
+    feed = nbfeed.Feed(_with_bad_files(), batch_size=5, shuffle=True, seed=0, weights="balanced")
+    with pytest.warns(nbfeed.DataWarning, match=r"2 of 11 rows: .*cat/1.jpg.*dog/4.jpg"):
+        good = feed.select(slice(1, None)).decode_images((8, 8), on_error="skip")
+    assert sorted([*good.rows(0), *good.rows(1)]) == [2, 3, 4, 5, 6, 7, 8, 9, 11]
+    features, labels, weights = zip(*good, strict=True)
+    assert [x["image"].shape for x in features] == [(5, 8, 8, 3), (4, 8, 8, 3)]
+    labels, weights = np.concatenate(labels), np.concatenate(weights)
+    assert np.bincount(labels, weights) == pytest.approx([4.5, 4.5])
+
+
+def test_skipping_looks_at_every_column_and_every_image_of_a_list():
+    fine = encoded()
+    x = {"a": [fine, b"", fine, fine] * 40, "b": [[fine], [fine], [fine, b"no"], []] * 40}
+    with pytest.warns(nbfeed.DataWarning, match="80 of 160 rows"):
+        good = nbfeed.Feed(x).decode_images((4, 4), on_error="skip")
+    assert good.rows(0).tolist() == [row for row in range(160) if row % 4 in (0, 3)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_skipping_is_silent_on_sound_images_and_refuses_what_it_cannot_do():
+    feed = nbfeed.Feed({"image": [encoded()] * 3, "other": [b"text"] * 3})
+    assert len(feed.decode_images((4, 4), on_error="skip").rows(0)) == 3
+    with pytest.raises(nbfeed.DataError, match="none of 3 rows"):
+        feed.decode_images((4, 4), keys="other", on_error="skip")
+    with pytest.raises(ValueError, match="before any map"):
+        feed.map(dict).decode_images((4, 4), on_error="skip")
+    with pytest.raises(ValueError, match="'raise' or 'skip'"):
+        feed.decode_images((4, 4), on_error="ignore")

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from support.judge import plain
+from support.photos import class_folders, put
 from support.tools import alarms
 from support.views import ask, assert_code_reproduces, export, fix, refused
 
@@ -171,3 +172,24 @@ def test_targets_can_be_chosen_and_given_up_one_at_a_time_also_on_a_stream():
     widget = nbfeed.inspect(pa.table(FRAME.assign(c=[7, 9, 8])).to_reader(), ("b", "c"))
     ask(widget, "choose_target", column=1, is_target=False)
     assert plain(widget.feed.batch(0)) == [{"a": [1, 2, 3], "b": [6, 4, 5]}, {"c": [7, 9, 8]}]
+
+
+def test_rows_with_no_target_can_be_dropped():
+    frame = pd.DataFrame({"a": np.arange(40) / 4, "label": ["x", "y", None, "y", "x"] * 8})
+    widget = nbfeed.inspect(frame, "label")
+    assert "drop the rows, unless" in widget.report.findings[0].help
+    fix(widget, "missing-values", "Drop the rows")
+    assert widget.selection.tolist() == frame.dropna().index.tolist()
+    export(widget, "out.tfr")
+    assert_code_reproduces(widget, frame=frame)
+
+
+def test_all_bad_images_are_dropped_and_not_only_those_listed():
+    folder = class_folders()
+    for n in range(7):
+        put(f"{folder}/dog/z{n}.jpg", f"<html>{n}</html>")
+    widget = nbfeed.inspect(folder)
+    assert "width" not in repr(widget._repr_mimebundle_()[0]["text/plain"])  # it is no feature
+    fix(widget, "bad-image", "Drop the rows")
+    assert widget.feed.rows(0).tolist() == list(range(12))
+    assert "bad-image" not in [found.code for found in widget.report.findings]

@@ -86,6 +86,11 @@ def _diagnosis(
         return (keys, *run.trace.layer_wants)
     takes_one = network.is_keras or "dict" in raised or "list" in raised
     if takes_one and len(declared) <= 1 and not (is_bare or is_named or network.layout.is_frame):
+        if len(keys) == 1:
+            advice = (
+                f"take it out of the dict, with feed.map(lambda x, y: (x[{quote(keys[0])}], y))"
+            )
+            return keys, "the model takes one array, and not a dict", advice
         advice = (
             "stack them in a map, with np.column_stack(list(features.values())), or give the "
             "model one input for each key"

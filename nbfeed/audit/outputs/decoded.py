@@ -44,6 +44,6 @@ class DecodedImages:
             message = (
                 f"decode_images raises on {quote(key)} in {counted(bad.count, 'row')}: {bad.told()}"
             )
-            advice = "replace or remove them, or drop their rows with select"
+            advice = "replace them, or leave their rows out with on_error='skip'"
             yield replace(image_finding("bad-image", [key], bad, message, advice), severity="error")
         yield from self._images.lasting_findings()

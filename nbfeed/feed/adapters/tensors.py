@@ -78,7 +78,7 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
                 unfit["text with missing values", "fill those, as with ''"].append(key)
                 return None
         if array.dtype.kind not in "biuf":
-            unfit[_diagnosis(key, array, framework)].append(key)
+            unfit[_diagnosis(array, framework)].append(key)
             return None
         if array.dtype == np.float64:
             with np.errstate(over="ignore"):
@@ -101,6 +101,8 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
 
 
 def refusal(keys: list[str], framework: Framework, what: str, advice: str) -> Finding:
+    """In `advice`, `{keys}` stands for the argument that pads them all."""
+    advice = advice.replace("{keys}", f"{{{', '.join(f'{quote(key)}: 0' for key in keys[:20])}}}")
     holds = "holds" if len(keys) == 1 else "hold"
     message = f"{names(keys, 20)} {holds} {what}, which {framework.name} cannot take"
     return finding("unsupported-type", message, advice, keys=keys, count=len(keys))
@@ -124,21 +126,23 @@ def _is_ragged(array: Array) -> bool:
     return are_arrays and len({cell.shape[1:] for cell in array}) == 1
 
 
-def _diagnosis(key: str, array: Any, framework: Framework) -> tuple[str, str]:
+def _diagnosis(array: Any, framework: Framework) -> tuple[str, str]:
     sample = next((cell for cell in array.flat if cell is not None), None)
     if isinstance(sample, np.ndarray | list) and framework.takes_ragged:
         if any(cell is None for cell in array.flat):
-            return "lists with missing cells", f"fill those, as with feed.pad({{{quote(key)}: 0}})"
+            return "lists with missing cells", "fill those, as with feed.pad({keys})"
         return VARIED_AXES
     if isinstance(sample, np.ndarray | list):
-        return "cells of varying length", f"make them dense with feed.pad({{{quote(key)}: 0}})"
+        return "cells of varying length", "make them dense with feed.pad({keys})"
     if isinstance(sample, bytes):
         return "bytes", "decode them, with feed.decode_images or in a map; or drop the column"
     if isinstance(sample, str):
         return "text", (
-            "make numbers of it once, before any split: pd.get_dummies for a feature, "
-            "pd.factorize for a target; or drop it"
+            "in a table, use pd.get_dummies for a feature and pd.factorize for a target, before "
+            "any split; for files, number it in a map, or leave it out of open_tfrecord's columns"
         )
     if array.dtype.kind == "O":
-        return "missing values or Python objects", "fill what is missing, or convert it to float32"
+        return "missing values or Python objects", (
+            "fill what is missing, convert it to float32 in a map, or drop the column"
+        )
     return str(array.dtype), "turn it into numbers in a map, or drop it"

@@ -1,7 +1,7 @@
 """Encoded images, Pillow images and arrays of any size, as one array of pixels."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -84,12 +84,12 @@ class DecodeImages:
         """Raises for a mistake in the arguments."""
         keys = self._checked(self.keys or (), schema)
         fields = []
-        for field in schema.fields:
-            if field.name in keys:
-                outer = field.shape if field.dtype == "bytes" else field.shape[:-3]
+        for one in schema.fields:
+            if one.name in keys:
+                outer = one.shape if one.dtype == "bytes" else one.shape[:-3]
                 held = ColumnType("uint8", (*outer, *self.shape))
-                field = replace(field, type=held, is_image=False, encoding=None)
-            fields.append(field)
+                one = replace(one, type=held, is_image=False, encoding=None)
+            fields.append(one)
         return replace(schema, fields=tuple(fields))
 
     def apply(self, batch: Batch) -> None:
@@ -145,15 +145,39 @@ class DecodeImages:
         if problems:
             rows = np.searchsorted(starts, sorted(problems), "right") - 1
             described = dict(zip(rows.tolist(), map(problems.get, sorted(problems)), strict=True))
-            raise _refusal(batch, key, known, described)
+            self._refuse(_refusal(batch, key, known, described), list(described))
         if are_lists and (np.ndim(given) if isinstance(given, np.ndarray) else 1) == 1:
             return object_array(np.split(out, starts[1:-1]), len(lists))
         out = out.reshape(*np.shape(column)[:2], *self.shape) if are_lists else out
         if known is not None:
             data = DenseData(out)
-            field = replace(known.field, type=data.type, is_image=False, encoding=None)
-            batch.remember(out, Column(field, data))
+            decoded = replace(known.field, type=data.type, is_image=False, encoding=None)
+            batch.remember(out, Column(decoded, data))
         return out
+
+    def _refuse(self, error: UndecodableError, places: list[int]) -> None:
+        raise error
+
+
+@dataclass(frozen=True)
+class TryImages(DecodeImages):
+    """Makes each batch a mask of the rows that decode, and gathers the `cases` of the others."""
+
+    cases: list[tuple[int, str | None, str]] = field(default_factory=list)
+    _places: list[int] = field(default_factory=list)
+
+    def apply(self, batch: Batch) -> None:
+        self._places.clear()
+        super().apply(batch)
+        batch.value, batch.weights = ~np.isin(np.arange(batch.rows), self._places), None
+
+    def describe(self) -> str:
+        listed = [f"{row_name(row, file)} {problem}" for row, file, problem in self.cases[:5]]
+        return joined(listed, 5, len(self.cases))
+
+    def _refuse(self, error: UndecodableError, places: list[int]) -> None:
+        self.cases.extend(error.cases)
+        self._places.extend(places)
 
 
 def _holds_lists(held: ColumnType) -> bool:
@@ -212,7 +236,9 @@ def _source_keys(given: Pipeline) -> tuple[str, ...]:
     return (*known, *_image_keys(sampled))
 
 
-def _refusal(batch: Batch, key: str, known: Column | None, problems: dict[int, Any]) -> DataError:
+def _refusal(
+    batch: Batch, key: str, known: Column | None, problems: dict[int, Any]
+) -> UndecodableError:
     places, source = np.array(list(problems)), batch.source
     origin = next((c for c in source.columns if known and c.data is known.data), None)
     if origin is None:  # a map has made the column, so its rows may not be the source's
@@ -227,7 +253,7 @@ def _refusal(batch: Batch, key: str, known: Column | None, problems: dict[int, A
     found = finding(
         "bad-image",
         f"decode_images cannot decode {quote(key)}: {joined(listed, 5)}",
-        "replace or remove them; nbfeed.check on the feed finds them all, and select drops rows",
+        "replace them, or leave their rows out with on_error='skip'; nbfeed.check finds them all",
         keys=[key],
         count=len(problems),
         rows=rows,

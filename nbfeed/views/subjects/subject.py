@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -170,9 +171,19 @@ class Subject(ABC):
 
     def offers(self, found: Finding) -> list[Offer]:
         offers = list(encoding_offers(found, self.table))
-        if found.code == "duplicate-rows" and self.can_choose_rows and self.output() is None:
+        if not self.can_choose_rows or self.output() is not None:
+            return offers
+        lacks_target = found.code == "missing-values" and found.keys[0] in self.table.schema.targets
+        if found.code == "duplicate-rows":
             offers.append(Offer("Drop the repeats", self._without_repeats))
+        elif (lacks_target or found.code == "bad-image") and found.count < self.rows:
+            offers.append(Offer("Drop the rows", partial(self._without_rows, found)))
         return offers
+
+    def _without_rows(self, found: Finding) -> Fix:
+        is_dropped = self.among_fed(self.rows_of(found, self.shown().tables()))
+        label = f"Drop {counted(int(is_dropped.sum()), 'row')} with {found.code}"
+        return Fix(label, choice=RowChoice(is_dropped, False))
 
     def _without_repeats(self) -> Fix:
         rows, is_repeat = repeats_of(table.storable() for table in self.shown().tables())
