@@ -34,6 +34,8 @@ def blocks(page, language):
 def test_a_page_s_python_runs(page, tf, request):
     if "s3://" in "".join(blocks(page, "python")):
         request.getfixturevalue("bucket")
+    if "import torch" in "".join(blocks(page, "python")):
+        needs("torch")
     exec("\n".join(blocks(page, "python")), {})
 
 
@@ -71,6 +73,11 @@ def test_the_page_of_checks_is_fresh(tf):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
+        text = (page.parent / (name or page.name)).read_text().lower()
+        headings = re.findall(r"^#+ (.+)", text, re.MULTILINE)
+        slugs = [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings]
+        assert anchor in slugs + [f"{slug}-1" for slug in slugs if slugs.count(slug) > 1]
 
 
 def test_the_examples_in_docstrings_hold():

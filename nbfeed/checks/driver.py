@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import filterfalse
+from threading import current_thread, main_thread
 from typing import TypeVar
 
 from nbfeed.checks.boxes import BadBoxes
@@ -26,6 +27,7 @@ from nbfeed.checks.values import ValueTally, value_findings
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Mark, Report, marks_of
 from nbfeed.findings.report import unread
+from nbfeed.progress import listening
 from nbfeed.schema.fields import Schema, Widen
 from nbfeed.schema.types import common_type
 from nbfeed.sources.source import PartitionedSource, Source
@@ -66,8 +68,12 @@ def tallied(source: Source, make: Callable[[], Whole], watch: Watch = unwatched)
     if isinstance(source, PartitionedSource):
         source.run_in_order(partial(_of_part, make), lambda part: tally.merge(part, tally.rows))
     else:
-        for table in source.scan():
-            tally.update(watch(table, tally.rows))
+        # The widget checks on other threads, and shows its own progress.
+        with listening(None if current_thread() is main_thread() else False) as tell:
+            for table in source.scan():
+                if tally.rows:
+                    tell(tally.rows, source.expected_rows)
+                tally.update(watch(table, tally.rows))
     return tally
 
 

@@ -159,7 +159,8 @@ class _ImageTally:
                 [key],
                 bad,
                 f"{quote(key)} cannot be decoded in {counted(bad.count, 'row')}: {bad.told()}",
-                "replace them, or leave them out with decode_images(size, on_error='skip')",
+                "replace or remove them, or leave them out with "
+                "decode_images(size, on_error='skip')",
             )
         kinds = [(kind, self.odd[kind]) for kind in _ADVICE if kind in self.odd]
         yield from _odd_findings(key, kinds + [("rare", hits) for hits in self._rare()])

@@ -4,6 +4,7 @@ import re
 
 _FLAGS = {
     r"overwrite=True": "--overwrite",
+    r", or leave them out with decode_images\(.+\)": "",
     r"on_error='skip'": "--skip-damaged",
     r"encodings=\{(.+): 'raw'\}": r"--raw \1",
     r"raise max_record_bytes": "raise --max-record-bytes",

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import judge, wire
 from support.cli import as_json, codes_of, run
+from support.photos import class_folders, put
 
 import nbfeed
 
@@ -311,3 +312,8 @@ def test_export_writes_a_split_whose_parts_appear_together():
 )
 def test_a_wrong_split_is_refused(records, flags, told):
     assert told in run("export", records, "d.tfr", *flags.split(), exits=2).stderr
+
+
+def test_the_advice_for_bad_images_names_nothing_of_python():
+    put(f"{class_folders()}/cat/empty.jpg", b"")
+    assert "help: replace or remove them\n" in run("check", "photos").stdout

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from support import judge
-from support.tools import needs, refusal
+from support.tools import needs, refusal, run_python
 
 import nbfeed
 from nbfeed import Feed
@@ -149,8 +149,18 @@ def test_an_adapter_in_the_place_of_its_feed_is_told_to_pass_the_feed(adapter, p
     assert refusal("unsupported-type", nbfeed.write_tfrecord, "t", adapted) == found
 
 
-def test_one_call_is_given_that_pads_all_lists():
+def test_one_call_is_given_that_pads_all_lists_of_numbers():
     needs("torch")
-    feed = nbfeed.Feed({"a": [[1], [2, 3]], "b": [[], [0.5]]})
-    found = refusal("unsupported-type", feed.to_torch)
-    assert found.help.endswith("feed.pad({'a': 0, 'b': 0})")
+    feed = nbfeed.Feed({"a": [[1], [2, 3]], "b": [[], [0.5]], "names": [[], ["cat"]]})
+    with pytest.raises(nbfeed.DataError) as caught:
+        feed.to_torch()
+    numbers, names = caught.value.findings
+    assert numbers.help.endswith("feed.pad({'a': 0, 'b': 0})")
+    assert names.message.startswith("'names' holds lists of text")
+
+
+def test_keras_without_its_back_end_is_not_called_missing(monkeypatch):
+    needs("keras")
+    monkeypatch.setenv("KERAS_BACKEND", "tensorflow")
+    code = "import sys, nbfeed; sys.modules['tensorflow'] = None; nbfeed.Feed([1]).to_keras()"
+    assert "KERAS_BACKEND" in run_python(code, check=False).stderr.splitlines()[-1]

@@ -49,6 +49,11 @@ def require(adapter: str, package: str, install: str) -> None:
     try:
         import_module(package)
     except ImportError as error:
+        if package == "keras" and error.name and error.name.partition(".")[0] == "tensorflow":
+            raise ImportError(
+                "Keras is set to run on TensorFlow, which is not installed. Install it or, for "
+                "torch or JAX, set the environment variable KERAS_BACKEND to 'torch' or 'jax'."
+            ) from error
         raise ImportError(f"to_{adapter} needs {package}. Run: pip install {install}") from error
 
 
@@ -133,6 +138,13 @@ def _diagnosis(array: Any, framework: Framework) -> tuple[str, str]:
             return "lists with missing cells", "fill those, as with feed.pad({keys})"
         return VARIED_AXES
     if isinstance(sample, np.ndarray | list):
+        lists = (cell for cell in array.flat if isinstance(cell, np.ndarray | list))
+        first = next((cell[0] for cell in lists if np.iterable(cell) and len(cell)), None)
+        if isinstance(first, str | bytes):
+            return (
+                "lists of text or bytes",
+                "make numbers of them in a map and pad those, or drop them",
+            )
         return "cells of varying length", "make them dense with feed.pad({keys})"
     if isinstance(sample, bytes):
         return "bytes", "decode them, with feed.decode_images or in a map; or drop the column"
