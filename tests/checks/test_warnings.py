@@ -200,3 +200,12 @@ def test_real_tables_are_warned_of_their_real_missing_values_alone(corpus, name,
 def test_decimal_ids_are_warned_of_with_advice_that_works(container, number):
     found = the("lossy-float", check({"id": container([Decimal(number), Decimal(0)])}))
     assert (found.severity, found.rows, "raw" in found.help) == ("warning", (0,), False)
+
+
+def test_the_advice_for_missing_values_fits_the_column():
+    x = {"some": ["a", None, "b"], "none": [None] * 3}
+    report = nbfeed.check(x, {"label": ["p", "q", None]})
+    advice = {f.keys[0]: f.help for f in report.findings if f.code == "missing-values"}
+    assert advice["some"].startswith("fill them or drop the rows")
+    assert advice["none"].startswith("drop the column")
+    assert advice["label"].startswith("drop the rows, unless")
