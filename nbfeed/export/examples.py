@@ -13,8 +13,8 @@ from nbfeed.columns.batch import object_array
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.nesting import flatten
 from nbfeed.columns.scalars import family
-from nbfeed.export.options import Encodings, as_stored
-from nbfeed.export.pieces import all_errors, encode, pieces_of
+from nbfeed.export.options import Encodings
+from nbfeed.export.pieces import all_errors, as_stored, encode, pieces_of
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import quote
 from nbfeed.records.codec import current_codec

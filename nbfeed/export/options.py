@@ -1,16 +1,14 @@
 """An export's arguments, checked before anything is read or written."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from nbfeed.columns import Table
 from nbfeed.findings import Ignore, accepted
 from nbfeed.findings.arguments import flag, whole_number
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import names, quote, quote_path
-from nbfeed.records.encodings.choice import with_encoding
-from nbfeed.schema.encodings import WRITTEN, Written, written_for
+from nbfeed.schema.encodings import WRITTEN, Written
 from nbfeed.schema.keys import key_of
 from nbfeed.storage.given import file_to_write, is_path
 from nbfeed.storage.names import MOST_SHARDS, ShardName, is_shard_of
@@ -81,27 +79,6 @@ def validate_encodings(encodings: Any) -> Encodings:
                 f"{names(WRITTEN)}; None stores a column as a list."
             )
     return {key_of(key): encoding for key, encoding in encodings.items()}
-
-
-def as_stored(table: Table, encodings: Encodings) -> Table:
-    """The columns that an export of the table has. Those not named keep their encoding."""
-    table = table.storable()
-    schema = table.schema
-    if absent := [key for key in encodings if key not in schema]:
-        raise ValueError(
-            f"encodings names {quote(absent[0])}, but the columns are {names(schema)}."
-        )
-    if table.records is not None and all(schema[k].encoding == e for k, e in encodings.items()):
-        return table
-    if not encodings and not any(field.is_packed for field in schema.fields):
-        return table
-    columns = [
-        with_encoding(c, encodings.get(c.key, written_for(c.field.encoding, c.type)))
-        if c.key in encodings or c.field.is_packed
-        else c
-        for c in table.columns
-    ]
-    return replace(Table.of(columns, schema.forms), positions=table.positions)
 
 
 def refuse_own_input(out: AnyPath, inputs: Iterable[AnyPath]) -> None:

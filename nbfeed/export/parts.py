@@ -14,8 +14,8 @@ from nbfeed.checks.driver import ExportChecks
 from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import row_count
-from nbfeed.export.options import Encodings, as_stored
-from nbfeed.export.pieces import encode, pieces_of, refuse_large_rows, type_errors
+from nbfeed.export.options import Encodings
+from nbfeed.export.pieces import as_stored, encode, pieces_of, refuse_large_rows, type_errors
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind

@@ -1,6 +1,7 @@
 """A table's rows as records, a bounded piece at a time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,43 @@ from nbfeed.checks.driver import ExportChecks
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import block_bytes, portions, positions
-from nbfeed.export.options import Encodings, as_stored
+from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, finding
-from nbfeed.findings.wording import size
+from nbfeed.findings.wording import names, quote, size
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import encode_rows, to_wire
+from nbfeed.records.encodings.choice import with_encoding
 from nbfeed.records.framing import end_to_end
+from nbfeed.schema.encodings import written_for
 from nbfeed.schema.fields import Field
 
 _LARGEST_PIECE = 64 << 20
 _BYTES_AROUND_A_VALUE = 12
 _LARGEST_EXAMPLE = 2**31 - 1
 _MOST_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
+
+
+def as_stored(table: Table, encodings: Encodings) -> Table:
+    """The columns that an export of the table has. Those not named keep their encoding."""
+    table = table.storable()
+    schema = table.schema
+    if absent := [key for key in encodings if key not in schema]:
+        raise ValueError(
+            f"encodings names {quote(absent[0])}, but the columns are {names(schema)}."
+        )
+    if table.records is not None and all(schema[k].encoding == e for k, e in encodings.items()):
+        return table
+    if not encodings and not any(field.is_packed for field in schema.fields):
+        return table
+    columns = [
+        with_encoding(c, encodings.get(c.key, written_for(c.field.encoding, c.type)))
+        if c.key in encodings or c.field.is_packed
+        else c
+        for c in table.columns
+    ]
+    return replace(Table.of(columns, schema.forms), positions=table.positions)
 
 
 def pieces_of(table: Table, rows: slice) -> Iterator[Rows]:

@@ -9,7 +9,8 @@ from nbfeed.audit.models.network import Layout
 from nbfeed.audit.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.checks.driver import Watch
 from nbfeed.columns import Table
-from nbfeed.export.options import Encodings, as_stored
+from nbfeed.export.options import Encodings
+from nbfeed.export.pieces import as_stored
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Report
 from nbfeed.records.encodings.choice import if_it_fits

@@ -6,8 +6,8 @@ from math import ceil
 from nbfeed.columns import Column, Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.columns.table import concat_tables
-from nbfeed.export.options import Encodings, as_stored
-from nbfeed.export.pieces import require_sound
+from nbfeed.export.options import Encodings
+from nbfeed.export.pieces import as_stored, require_sound
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings.wording import counted, size

@@ -6,8 +6,8 @@ import numpy as np
 
 from nbfeed.columns import Chunk, Table
 from nbfeed.columns.chunk import starts_of
-from nbfeed.export.options import Encodings, as_stored
-from nbfeed.export.pieces import encode, require_sound
+from nbfeed.export.options import Encodings
+from nbfeed.export.pieces import as_stored, encode, require_sound
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted, names
