@@ -6,6 +6,7 @@ thus depend on the values alone, not on their order or on how they were cut into
 usual quantile sketches do not offer. The count up to the end of any bucket is exact.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -44,7 +45,7 @@ class Numbers:
     def starts(self) -> Array:
         return starts_of(self.counts)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return int(self.starts[-1])
 
@@ -52,7 +53,7 @@ class Numbers:
     def total(self) -> int:
         return self.count + self.missing + sum(self.infinities)
 
-    @property
+    @cached_property
     def is_exact(self) -> bool:
         """Whether each bucket holds one value."""
         return bool(np.array_equal(self.lows, self.highs))
@@ -64,8 +65,9 @@ class Numbers:
 
     def place_of(self, share: Any) -> Any:
         """The first bucket that brings the count up to this share."""
-        counts = np.ceil(np.round(share * self.count, 6)).astype(np.int64)
-        return np.searchsorted(self.starts[1:], counts)
+        # Rounding to six decimals keeps 0.07 * 100 from counting as more than 7.
+        counts = np.ceil(np.rint(share * self.count * 1e6) / 1e6)
+        return self.starts[1:].searchsorted(counts.astype(np.int64))
 
     def quantile(self, share: float) -> Any:
         return self.highs[self.place_of(share)].item()
@@ -75,6 +77,8 @@ class Numbers:
 
     def converted(self, *steps: np.dtype[Any]) -> "Numbers":
         lows, highs = self.lows, self.highs
+        if all(lows.dtype == highs.dtype == dtype for dtype in steps):
+            return self
         with np.errstate(over="ignore"):
             for dtype in steps:
                 lows, highs = lows.astype(dtype, copy=False), highs.astype(dtype, copy=False)
@@ -133,7 +137,7 @@ class NumberTally:
         if self._counts_sentinels:
             self._count_sentinels(values)
         starts, dtype = self._bucket_starts(values), counted_as(values.dtype)
-        stops = np.append(starts[1:], len(values))
+        stops = np.concatenate([starts[1:], [len(values)]])
         self._absorb(values[starts].astype(dtype), values[stops - 1].astype(dtype), stops - starts)
 
     def merge(self, later: "NumberTally") -> None:
@@ -151,19 +155,19 @@ class NumberTally:
         return found.converted(counted_as(dtype))
 
     def _finite(self, values: Array) -> Array:
-        """NaN sorts last."""
-        start, end = np.searchsorted(values, np.array([-np.inf, np.inf], values.dtype), "right")
-        stop = np.searchsorted(values, values.dtype.type(np.inf))
+        """Counts the NaN and infinities at the ends of sorted values, and gives the rest."""
+        start, end = values.searchsorted(np.array([-np.inf, np.inf], values.dtype), "right")
+        stop = values.searchsorted(values.dtype.type(np.inf))
         self._others += (len(values) - end, start, end - stop)
         values = values[start:stop]
-        values += 0.0  # -0.0 is 0.0
+        values += 0.0  # This turns -0.0 into 0.0.
         return values
 
     def _count_sentinels(self, values: Array) -> None:
         least, greatest = values[0].item(), values[-1].item()
         listed = [one for one in SENTINELS if least <= one <= greatest]
         wanted = np.array(listed, values.dtype)
-        counts = np.searchsorted(values, wanted, "right") - np.searchsorted(values, wanted)
+        counts = values.searchsorted(wanted, "right") - values.searchsorted(wanted)
         self._sentinels.update(dict(zip(listed, counts.tolist(), strict=True)))
 
     def _absorb(self, lows: Array, highs: Array, counts: Array) -> None:
@@ -178,7 +182,7 @@ class NumberTally:
         self._buckets = lows, highs, counts
 
     def _bucket_starts(self, values: Array) -> Array:
-        """Among sorted values. It drops more bits if there would be too many buckets."""
+        """Where buckets start among sorted values. It drops more bits if they are too many."""
         if self._dropped_bits == _EXACT:
             is_new = values[1:] != values[:-1]
             if np.count_nonzero(is_new) >= self._most:
@@ -186,9 +190,11 @@ class NumberTally:
         if self._dropped_bits != _EXACT:
             bits = values.astype(np.float64, copy=False).view(np.uint64)
             changed = bits[1:] ^ bits[:-1]
+
+            def has_room(dropped: int) -> bool:
+                return bool(np.count_nonzero(changed >= np.uint64(1 << dropped)) < self._most)
+
+            if not has_room(self._dropped_bits):
+                self._dropped_bits = bisect_left(range(64), True, self._dropped_bits, key=has_room)
             is_new = changed >= np.uint64(1 << self._dropped_bits)
-            if np.count_nonzero(is_new) >= self._most:
-                first_too_many = np.partition(changed, -self._most)[-self._most]
-                self._dropped_bits = int(first_too_many).bit_length()
-                is_new = changed >= np.uint64(1 << self._dropped_bits)
-        return np.append(0, np.flatnonzero(is_new) + 1)
+        return np.concatenate([[True], is_new]).nonzero()[0]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbfeed.columns import Array
 from nbfeed.profiles.numbers import Numbers
 
 _TAIL = np.array([0, 0.0001, 0.001, 0.005, 0.01])
@@ -27,14 +28,13 @@ def shortened(numbers: Numbers, shares: Any, most_listed: int = 0) -> Numbers:
     size = len(numbers.counts)
     if not size or (size <= max(len(shares), most_listed) and numbers.is_exact):
         return numbers
-    cuts = []
-    for at in np.unique(numbers.place_of(shares)).tolist():
-        value, count = numbers.highs[at], int(numbers.counts[at])
-        # A common value is kept as it is, since a cut beside it would hide where its rows lie.
-        is_common = numbers.lows[at] == value and count > max(numbers.count // 200, 1)
-        if not is_common and 0 < at < size - 1:
-            value = _shortest(value, numbers.lows[at + 1])
-        cuts.append(Cut(value, int(numbers.starts[at + 1]), count * bool(is_common)))
+    at = np.unique(numbers.place_of(shares))
+    values, counts = numbers.highs[at], numbers.counts[at]
+    # A common value is kept as it is, since a cut beside it would hide where its rows lie.
+    is_common = (numbers.lows[at] == values) & (counts > max(numbers.count // 200, 1))
+    is_rounded = ~is_common & (at > 0) & (at < size - 1)
+    values[is_rounded] = _shortest(values[is_rounded], numbers.lows[at[is_rounded] + 1])
+    cuts = list(map(Cut, values, numbers.starts[at + 1].tolist(), (counts * is_common).tolist()))
     buckets = from_cuts(numbers.lows[0], cuts)
     return replace(numbers, lows=buckets.lows, highs=buckets.highs, counts=buckets.counts)
 
@@ -42,12 +42,13 @@ def shortened(numbers: Numbers, shares: Any, most_listed: int = 0) -> Numbers:
 def from_cuts(least: Any, cuts: Sequence[Cut]) -> Numbers:
     """`least` and the cuts' values are NumPy scalars of one dtype."""
     buckets, low, done = [], least, 0
+    total = cuts[-1].at_most
     for value, at_most, equal in cuts:
         if between := at_most - equal - done:
             buckets.append((low, _beside(value, -1) if equal else value, between))
         if equal:
             buckets.append((value, value, equal))
-        if (done := at_most) < cuts[-1].at_most:
+        if (done := at_most) < total:
             low = _beside(value, 1)
     lows, highs, counts = zip(*buckets, strict=True)
     return Numbers(np.array(lows), np.array(highs), np.array(counts, np.int64))
@@ -69,14 +70,16 @@ def _beside(value: Any, direction: int) -> Any:
     return kind(int(value) + direction)
 
 
-def _shortest(start: Any, stop: Any) -> Any:
-    """A number of few digits from `start` to before `stop`. No value lies between the two."""
-    kind, first, last = type(start), start.item(), stop.item()
-    if not math.isfinite(last - first):
-        return start
-    digits = -math.floor(math.log10(last - first))
-    middle = first + ((last - first) // 2 if isinstance(first, int) else (last - first) / 2)
-    for number in (round(first, digits), round(middle, digits), round(middle, digits + 1)):
-        if first <= number < last and start <= kind(number) < stop:
-            return kind(number + 0)
-    return start
+def _shortest(starts: Array, stops: Array) -> list[Any]:
+    """A number of few digits from each start to before its stop. No value lies between the two."""
+    kind, found = starts.dtype.type, list(starts.tolist())
+    for at, (first, last) in enumerate(zip(starts.tolist(), stops.tolist(), strict=True)):
+        if not math.isfinite(gap := last - first):
+            continue
+        digits = -math.floor(math.log10(gap))
+        middle = first + (gap // 2 if isinstance(first, int) else gap / 2)
+        for number in map(round, (first, middle, middle), (digits, digits, digits + 1)):
+            if first <= number < last and kind(number) < stops[at]:
+                found[at] = number + 0  # Adding zero turns -0.0 into 0.0.
+                break
+    return found

@@ -75,7 +75,8 @@ class TableTally:
         return self._types.rows
 
     def update(self, table: Table) -> None:
-        table, first_row = as_profiled(table), self.rows
+        """The table has been through `as_profiled`."""
+        first_row = self.rows
         self._types.update(table.starting_at(first_row))
         if not table.is_aligned or (first_row and not table.rows):
             return
@@ -98,9 +99,6 @@ class TableTally:
                 ours.skip_to(self.rows)
                 ours.merge(theirs)
         self._types.merge(later._types, first_row)
-
-    def let_go(self) -> None:
-        """It holds no table."""
 
     def errors(self) -> list[Finding]:
         """A key that only some parts have is no error: it is missing in the others."""

@@ -93,15 +93,15 @@ def missing_rows(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, in
 
 
 def excesses(pair: Pair, rows: tuple[int, int]) -> dict[str | int | Fence, Excess]:
-    """By the keys of `Suspects.hits`."""
+    """Each kind of suspect row that either side has, under its key in `Suspects.hits`."""
     ours, suspects = pair.train.measures[pair.name], pair.suspects
     if suspects is None or not isinstance(ours, Numbers) or pair.name == "mean":
         return {}
     found: dict[str | int | Fence, Excess] = {}
 
     def add(kind: str | int | Fence, code: str, family: str, what: str, known: int) -> None:
-        hits, is_bound = suspects.hits[kind], pair.is_of_elements or isinstance(kind, Fence)
-        if known or hits.count:
+        if known or suspects.hits[kind].count:
+            hits, is_bound = suspects.hits[kind], pair.is_of_elements or isinstance(kind, Fence)
             is_blatant = _is_blatant(kind, suspects.expected.fences)
             found[kind] = Excess(code, family, what, hits, known, rows, is_bound, is_blatant)
 
@@ -111,12 +111,14 @@ def excesses(pair: Pair, rows: tuple[int, int]) -> dict[str | int | Fence, Exces
     if not isinstance(pair.ours, Numbers) or not pair.theirs.count:
         return found
     if (isinstance(pair.name, int) or pair.name == "values") and not pair.type.is_time:
-        for value in SENTINELS:
+        for value in (one for one in SENTINELS if one in ours.sentinels or one in suspects.hits):
             family = "nines" if abs(value) >= 99 else "small sentinels"
             add(value, "sentinel-values", family, f"holds {value}", ours.sentinels.get(value, 0))
     for fence in suspects.expected.fences:
         family = "outliers" if fence.outside else "distant" if fence.is_distant else "beyond all"
-        add(fence, "new-outliers", family, _outside(pair, fence), fence.outside)
+        # Wording takes time, and a fence that no row crosses gives no finding.
+        what = _outside(pair, fence) if suspects.hits[fence].count else ""
+        add(fence, "new-outliers", family, what, fence.outside)
     return found
 
 

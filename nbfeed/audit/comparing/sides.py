@@ -45,7 +45,7 @@ class SideTally:
         self.hashes.merge(later.hashes)
 
     def let_go(self) -> None:
-        self.table.let_go()
+        """It holds no table."""
 
 
 class Side:
@@ -87,7 +87,7 @@ def problems(source: Source, tally: TableTally) -> list[Finding]:
 
 def profile_source(source: Source) -> TableProfile:
     side = Side(source)
-    tally = tallied(side.source, partial(TableTally, _OF_A_PROFILE))
+    tally = tallied(side.source, partial(SideTally, _OF_A_PROFILE, (), False, None)).table
     raise_any(found := problems(source, tally))
     for one in found:
         warn(one)
