@@ -18,7 +18,14 @@ from nbfeed.storage.given import as_path
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.remote.urls import without_secrets
 
-_FOR_RECORDS = ("skip_damaged", "read_tensor", "read_raw", "infer", "read_split")
+# The flags that only TFRecord files take, each with its value when it is not given.
+RECORD_FLAGS: dict[str, Any] = {
+    "skip_damaged": False,
+    "read_tensor": (),
+    "read_raw": (),
+    "infer": False,
+    "read_split": None,
+}
 
 takes_files = click.argument("file", metavar="FILE...", nargs=-1, required=True)
 has_targets = click.option(
@@ -64,7 +71,7 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
     y = targets[0] if len(targets) == 1 else targets or None
     options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
     annotations = flags.pop("annotations")
-    is_for_records = any(flags[name] for name in _FOR_RECORDS)
+    is_for_records = any(flags[name] for name in RECORD_FLAGS)
     if len(paths) == 1 and (annotations is not None or is_image_folder(as_path(paths[0]))):
         if options != TextOptions() or is_for_records:
             raise ValueError(

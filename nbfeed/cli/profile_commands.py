@@ -8,6 +8,7 @@ import click
 from nbfeed.audit.comparing.compare import compare_sources
 from nbfeed.audit.comparing.sides import profile_source
 from nbfeed.cli.data_options import (
+    RECORD_FLAGS,
     has_annotations,
     has_targets,
     ignored,
@@ -135,7 +136,7 @@ def _shared_out(flags: dict[str, Any], sides: tuple[str, ...]) -> list[dict[str,
     no_text = {f.name: getattr(TextOptions(), f.name) for f in fields(TextOptions) if f.compare}
     are_text = list(map(is_text_table, paths))
     are_records = [not (is_image_folder(path) or holds_a_table(path)) for path in paths]
-    for fits, unset in ((are_text, no_text), (are_records, {"skip_damaged": False})):
+    for fits, unset in ((are_text, no_text), (are_records, RECORD_FLAGS)):
         for one, fit in zip(each, fits, strict=True):
             one.update(unset if any(fits) and not fit else {})
     return each

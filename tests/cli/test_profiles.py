@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.cli import as_json, codes_of, run
 from support.customers import customers, planted
@@ -87,3 +88,13 @@ def test_folders_of_images():
     assert codes_of("compare", "boxes.json", "boxes", *notes) == []
     assert codes_of("compare", "boxes", "boxes", *notes, *notes) == ["split-overlap"]
     assert "once for each folder" in run("compare", "boxes", "boxes", *notes, exits=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--infer", "--read-raw=x=uint8:height,width"])
+def test_flags_for_records_pass_over_a_table_on_the_other_side(flag):
+    sizes = {"height": [2], "width": [3]}
+    np.savez("train.npz", x=np.arange(6, dtype="uint8").reshape(1, 2, 3), **sizes)
+    nbfeed.write_tfrecord("other", {"x": [bytes(range(1, 7))], **sizes})
+    assert codes_of("compare", "train.npz", "other", exits=1) == ["schema-skew"]
+    assert codes_of("compare", "train.npz", "other", flag) == []
+    assert "TFRecord files only" in run("compare", *["train.npz"] * 2, flag, exits=2).stderr
