@@ -1,4 +1,4 @@
-"""Telling a fault from luck."""
+"""Statistical tests that tell a fault from chance."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ UNLIKELY = 1e-3
 def binomial_tail(hits: int, trials: int, chance: float) -> float:
     """The probability of `hits` or more."""
     if hits <= trials * chance or chance >= 1:
-        return 1.0  # not the exact figure, but far from unlikely either way
+        return 1.0  # The exact figure is not needed, since it is far from unlikely.
     term = math.exp(
         math.lgamma(trials + 1)
         - math.lgamma(hits + 1)
@@ -30,14 +30,14 @@ def binomial_tail(hits: int, trials: int, chance: float) -> float:
     return total
 
 
-def split_tail(theirs: int, their_rows: int, ours: int, our_rows: int) -> float:
+def fisher_tail(theirs: int, their_rows: int, ours: int, our_rows: int) -> float:
     """The probability that a random split leaves `theirs` or more of the marked rows on that side.
 
     This is Fisher's exact test, on one side.
     """
     marked, rows = ours + theirs, our_rows + their_rows
     if theirs * rows <= marked * their_rows:
-        return 1.0  # as above
+        return 1.0  # The exact figure is not needed, since it is far from unlikely.
     term = math.exp(
         _log_choose(their_rows, theirs) + _log_choose(our_rows, ours) - _log_choose(rows, marked)
     )
@@ -55,7 +55,7 @@ def _log_choose(total: int, chosen: int) -> float:
     return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
 
 
-def noise(first: float, second: float, tests: int) -> float:
+def ks_threshold(first: float, second: float, tests: int) -> float:
     """The Kolmogorov-Smirnov bound for samples of these sizes, shared out over the tests."""
     return math.sqrt(math.log(2 * tests / UNLIKELY) / 2 * (1 / first + 1 / second))
 

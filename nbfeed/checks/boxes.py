@@ -52,7 +52,7 @@ class BadBoxes:
                 corners,
                 bad,
                 f"{counted(bad.count, 'row has', 'rows have')} a bad box: "
-                + "; ".join(together([hits]).told(3) for hits in kinds.values()),
+                + "; ".join(together([hits]).listing(3) for hits in kinds.values()),
                 "correct the annotations: " + "; ".join(_ADVICE[fault] for fault in kinds),
             )
 

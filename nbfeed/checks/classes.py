@@ -14,7 +14,7 @@ from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
-_MOST_CLASSES = 2000
+MOST_CLASSES = 2000
 
 FEW_CLASSES = 20  # with more distinct values than this, numbers may well be a quantity
 
@@ -64,7 +64,7 @@ class ClassTally:
         self.first = self.first if self.sizes else later.first
         self.last = later.last
         self.sizes.update(later.sizes)
-        self.is_classes = len(self.sizes) <= _MOST_CLASSES
+        self.is_classes = len(self.sizes) <= MOST_CLASSES
 
     def without(self, classes: Collection[Any]) -> "ClassTally":
         kept = {label: size for label, size in self.sizes.items() if label not in classes}
@@ -85,7 +85,7 @@ def _tally_of(chunk: Chunk) -> ClassTally:
     if labels is None:
         return ClassTally(is_classes=False)
     encoded = labels.drop_null().dictionary_encode()
-    if not 0 < len(encoded.dictionary) <= _MOST_CLASSES:
+    if not 0 < len(encoded.dictionary) <= MOST_CLASSES:
         return ClassTally(is_classes=len(encoded) == 0)
     classes, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     sizes = Counter(dict(zip(classes, np.bincount(codes).tolist(), strict=True)))

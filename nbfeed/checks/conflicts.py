@@ -36,7 +36,7 @@ def target_hashes(table: Table, rows: Rows) -> Array:
 def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
     counts = np.zeros(row_count(rows), np.int32)
     for data in (column.data for column in columns):
-        if isinstance(data, FileData):  # whose contents need not be read
+        if isinstance(data, FileData):  # The files need not be read for this.
             counts += ~data.present[rows]
         elif data.type.has_missing or data.type.is_float:
             counts += np.concatenate([_blank(data.chunk(p)) for p in portions([data], rows)])
@@ -44,7 +44,8 @@ def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
 
 
 def _blank(chunk: Chunk) -> Array:
-    has_no_nan = chunk.type.is_float and not np.isnan(chunk.values.min(initial=0))  # which is quick
+    # The minimum is NaN if any value is, and is quicker to get than a mask.
+    has_no_nan = chunk.type.is_float and not np.isnan(chunk.values.min(initial=0))
     return chunk.missing if has_no_nan else chunk.blank_rows()
 
 

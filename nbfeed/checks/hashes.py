@@ -62,7 +62,7 @@ def _hashes(chunk: Chunk) -> Array:
         for axis in () if chunk.shapes is None else chunk.shapes.T:
             hashes = mixed(hashes ^ axis.astype(np.uint64))
     elif values.dtype.kind == "f":
-        wide = np.add(values, 0.0, dtype=np.float64)  # which makes -0.0 into 0.0
+        wide = np.add(values, 0.0, dtype=np.float64)  # Adding zero turns -0.0 into 0.0.
         hashes = wide.view(np.uint64)
         hashes[np.isnan(wide)] = MISSING
     else:
@@ -74,8 +74,8 @@ def _of_numbers(edges: Array, data: Array) -> Array:
     """Each run of bytes as a sum of its 64-bit words, scrambled and weighted by their places."""
     sizes, data = np.diff(edges), data[edges[0] : edges[-1]]
     counts = (sizes + 7) // 8
-    if (gaps := 8 * counts - sizes).any():
-        is_data = np.repeat(np.resize([True, False], 2 * len(sizes)), np.c_[sizes, gaps].ravel())
+    if (padding := 8 * counts - sizes).any():
+        is_data = np.repeat(np.resize([True, False], 2 * len(sizes)), np.c_[sizes, padding].ravel())
         data, given = np.zeros(len(is_data), np.uint8), data
         data[is_data] = given
     words, weights = data.view(np.uint64), _weights(int(counts.max(initial=0)))

@@ -48,7 +48,7 @@ class _Count:
         low, high = min(self.low, later.low), max(self.high, later.high)
         return _Count(low, high, self.powers + later.powers, self.shift if is_shifted else None)
 
-    def numbers_rows(self, rows: int) -> bool:
+    def is_row_number(self, rows: int) -> bool:
         start = self.low if self.shift is None else self.shift
         if start not in (0, 1) and (rows < _FEWEST_ROWS_FROM_ANY_START or self.high in _YEARS):
             return False
@@ -119,7 +119,7 @@ class Ids:
     def findings(self, key: str, has_columns: bool) -> Iterator[Finding]:
         if self.rows < _FEWEST_ROWS:
             return
-        counting = [n for n, count in self.counts.items() if count.numbers_rows(self.rows)]
+        counting = [n for n, count in self.counts.items() if count.is_row_number(self.rows)]
         if counting:
             count, column = self.counts[counting[0]], counting[0] if has_columns else None
             told = f"{place(key, column)} numbers the rows, from {count.low} to {count.high}"

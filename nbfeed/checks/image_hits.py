@@ -44,7 +44,7 @@ class ImageHits:
         if self.count > _MOST_KEPT_ROWS:
             self.parts = []
 
-    def told(self, most: int = SHOWN_ROWS) -> str:
+    def listing(self, most: int = SHOWN_ROWS) -> str:
         listed = [f"{row_name(case.row, case.file)} {case.problem}" for case in self.cases]
         return joined(listed, most, self.count)
 

@@ -45,7 +45,8 @@ def without_descriptions(table: Table) -> Table:
     for image in images:
         beside = companions_in(table, image)
         dropped |= {*beside.names, beside.format, beside.width, beside.height}
-        if beside.corners and schema[beside.corners[0]].shape:  # or else each row is one box
+        # Where each row is one box, the box is what tells the rows apart, so it stays.
+        if beside.corners and schema[beside.corners[0]].shape:
             dropped |= {*beside.corners, beside.labels, beside.texts}
         if image == ENCODED:
             dropped |= {key for key in schema if key.startswith(("image/object/", "image/key/"))}

@@ -158,7 +158,7 @@ class _ImageTally:
                 "bad-image",
                 [key],
                 bad,
-                f"{quote(key)} cannot be decoded in {counted(bad.count, 'row')}: {bad.told()}",
+                f"{quote(key)} cannot be decoded in {counted(bad.count, 'row')}: {bad.listing()}",
                 "replace or remove them, or leave them out with "
                 "decode_images(size, on_error='skip')",
             )
@@ -239,7 +239,7 @@ def _odd_findings(key: str, kinds: list[tuple[str, ImageHits]]) -> Iterator[Find
             [key],
             odd,
             f"{quote(key)} has an odd image in {counted(odd.count, 'row')}: "
-            + "; ".join(together([hits]).told(3) for _, hits in kinds),
+            + "; ".join(together([hits]).listing(3) for _, hits in kinds),
             "; ".join(dict.fromkeys(_ADVICE[kind] for kind, _ in kinds)),
         )
 

@@ -18,7 +18,7 @@ _MOST_CLASSES = 4096
 
 
 @dataclass
-class _Suspects:
+class _Candidates:
     """The features that, so far, are `copies` of one target or split the rows just as it does.
 
     For the latter, `labels` holds the hash of the feature's value in each of the `classes`.
@@ -36,9 +36,9 @@ class _Suspects:
             kept = np.flatnonzero(classes <= self.classes[-1])
             classes, rows = classes[kept], within(rows, kept)
         labels = {n: cell_hashes(features[n], rows) for n in self.labels if n in features}
-        self.merge(_Suspects(copies, labels, classes, np.ones(len(classes), np.int64)))
+        self.merge(_Candidates(copies, labels, classes, np.ones(len(classes), np.int64)))
 
-    def merge(self, later: "_Suspects") -> None:
+    def merge(self, later: "_Candidates") -> None:
         """The later one's classes may repeat."""
         classes, first, class_of = np.unique(
             np.concatenate([self.classes, later.classes]), return_index=True, return_inverse=True
@@ -56,7 +56,7 @@ class _Suspects:
 
 class Leaks:
     def __init__(self) -> None:
-        self._targets: dict[ColumnId, _Suspects] = {}
+        self._targets: dict[ColumnId, _Candidates] = {}
         self._rows = 0
 
     def update(self, table: Table) -> None:
@@ -72,31 +72,31 @@ class Leaks:
                 for other, column in columns.items()
                 if not column.field.target and column.key != target.key
             }
-            if (suspects := self._targets.get(name)) is None:
+            if (candidates := self._targets.get(name)) is None:
                 blank = dict.fromkeys(features, np.zeros(0, np.uint64))
-                suspects = self._targets[name] = _Suspects(set(features), blank)
+                candidates = self._targets[name] = _Candidates(set(features), blank)
             for rows in growing_runs(target.data):
-                if not (suspects.copies or suspects.labels):
+                if not (candidates.copies or candidates.labels):
                     break
-                suspects.add(target.data, features, rows)
+                candidates.add(target.data, features, rows)
 
     def merge(self, later: "Leaks", first_row: int = 0) -> None:
         self._rows += later._rows
-        for name, suspects in later._targets.items():
-            if self._targets.setdefault(name, suspects) is not suspects:
-                self._targets[name].merge(suspects)
+        for name, candidates in later._targets.items():
+            if self._targets.setdefault(name, candidates) is not candidates:
+                self._targets[name].merge(candidates)
 
     def findings(self, distinct_rows: int | None) -> Iterator[Finding | None]:
         """None stands for a feature that cannot be judged without the number of distinct rows."""
-        for (_, target, _), suspects in self._targets.items():
-            classes, rows = len(suspects.sizes), int(suspects.sizes.sum())
+        for (_, target, _), candidates in self._targets.items():
+            classes, rows = len(candidates.sizes), int(candidates.sizes.sum())
             if classes < 2:
                 continue
             # Columns that are measured together are missing together, which is no class.
-            sizes = suspects.sizes[suspects.classes != mixed(np.array([MISSING]))].tolist()
+            sizes = candidates.sizes[candidates.classes != mixed(np.array([MISSING]))].tolist()
             are_classes = len(sizes) <= sum(sizes) / 2 and is_beyond_chance(sizes)
-            for name in sorted(suspects.copies | suspects.labels.keys()):
-                if name in suspects.copies:
+            for name in sorted(candidates.copies | candidates.labels.keys()):
+                if name in candidates.copies:
                     yield self._finding(name[1], "is a copy of", target)
                 elif are_classes and classes > FEW_CLASSES and distinct_rows is None:
                     yield None

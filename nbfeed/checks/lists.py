@@ -44,12 +44,12 @@ class _MaskData(ColumnData):
 
 def lengths_of(data: ColumnData) -> Array:
     """Each cell's first axis, or -1 where it is missing."""
-    held, is_mask = data.type, isinstance(data, _MaskData)
-    if not (held.ragged or held.has_missing or is_mask):
+    held, is_masked = data.type, isinstance(data, _MaskData)
+    if not (held.ragged or held.has_missing or is_masked):
         return np.broadcast_to(np.int64(held.shape[0] or 0), data.length)
     parts = [np.zeros(0, np.int64)]
     for _, chunk in data.chunks():
-        lengths = np.diff(starts_of(chunk.values)[chunk.bounds()]) if is_mask else chunk.lengths()
+        lengths = np.diff(starts_of(chunk.values)[chunk.bounds()]) if is_masked else chunk.lengths()
         parts.append(np.where(chunk.missing, -1, lengths))
     return np.concatenate(parts)
 
@@ -119,7 +119,8 @@ class Lists:
 
     def _belong(self, a: str, b: str, differ: Hits) -> bool:
         first, second = self._lengths[a], self._lengths[b]
-        if {a, b} <= {*CORNERS, LABEL, TEXT}:  # which belong together, unless one is not in use
+        # The lists of an image's boxes belong together, unless one of them is always empty.
+        if {a, b} <= {*CORNERS, LABEL, TEXT}:
             return max(first, default=0) > 0 and max(second, default=0) > 0
         rows = min(first.total(), second.total())
         filled = rows - min(first[0], second[0])  # two empty lists say nothing

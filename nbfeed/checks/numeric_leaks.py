@@ -55,9 +55,9 @@ class _Curves:
             np.concatenate([self.targets, later.targets]),
             np.concatenate([self.grid[:, ours], later.grid[:, theirs]]),
             np.concatenate([self.rows, later.rows]),
-        ).sifted()
+        ).filtered()
 
-    def sifted(self) -> "_Curves":
+    def filtered(self) -> "_Curves":
         if not (len(self.targets) and len(self.columns)):
             return self
         order = np.argsort(self.targets, kind="stable")
@@ -124,9 +124,9 @@ class _Relabellings:
             np.concatenate([self.classes, later.classes]),
             np.concatenate([self.sizes, later.sizes]),
             np.concatenate([self.grid[:, ours], later.grid[:, theirs]]),
-        ).sifted()
+        ).filtered()
 
-    def sifted(self) -> "_Relabellings":
+    def filtered(self) -> "_Relabellings":
         classes, first, class_of = np.unique(self.classes, return_index=True, return_inverse=True)
         grid = self.grid[first]
         kept = _are_equal(grid[class_of], self.grid) & (len(classes) <= FEW_CLASSES)
@@ -140,7 +140,7 @@ def _are_equal(grid: Array, other: Array) -> Array:
 
 
 @dataclass
-class _Suspects:
+class _Candidates:
     """The columns of one feature that may yet give one target away."""
 
     copies: Array
@@ -150,7 +150,7 @@ class _Suspects:
     high: float = -np.inf
 
     @classmethod
-    def of(cls, width: int) -> "_Suspects":
+    def of(cls, width: int) -> "_Candidates":
         every, none = np.arange(width), np.zeros(0, np.int64)
         of_matrix = every if width > 1 else none
         classes = none.astype(np.uint64)
@@ -179,7 +179,7 @@ class _Suspects:
             at = positions(within(rows, part))[known]
             self.curves = self.curves.joined(_Curves(columns, targets, grid[:, columns][known], at))
 
-    def merge(self, later: "_Suspects", first_row: int) -> None:
+    def merge(self, later: "_Candidates", first_row: int) -> None:
         self.copies = np.intersect1d(self.copies, later.copies)
         self.relabellings = self.relabellings.joined(later.relabellings)
         self.curves = self.curves.joined(replace(later.curves, rows=later.curves.rows + first_row))
@@ -207,7 +207,7 @@ def _numbers(data: ColumnData, rows: Rows) -> Array:
 
 class NumericLeaks:
     def __init__(self) -> None:
-        self._suspects: dict[tuple[ColumnId, ColumnId, int], _Suspects] = {}
+        self._candidates: dict[tuple[ColumnId, ColumnId, int], _Candidates] = {}
         self._rows = 0
 
     def update(self, table: Table) -> None:
@@ -223,28 +223,32 @@ class NumericLeaks:
                 is_matrix(held) or (is_number(held) and is_number(target.type))
             ):
                 continue
-            if (suspects := self._suspects.get((name, target_id, held.width))) is None:
-                suspects = self._suspects[name, target_id, held.width] = _Suspects.of(held.width)
+            if (candidates := self._candidates.get((name, target_id, held.width))) is None:
+                candidates = self._candidates[name, target_id, held.width] = _Candidates.of(
+                    held.width
+                )
             for part in _runs(feature.data):
-                if suspects.are_cleared:
+                if candidates.are_cleared:
                     break
                 with np.errstate(all="ignore"):
-                    suspects.add(feature.data, target.data, part, table.positions)
+                    candidates.add(feature.data, target.data, part, table.positions)
 
     def merge(self, later: "NumericLeaks", first_row: int = 0) -> None:
         self._rows += later._rows
-        for name, suspects in later._suspects.items():
+        for name, candidates in later._candidates.items():
             with np.errstate(all="ignore"):
-                self._suspects.setdefault(name, _Suspects.of(name[2])).merge(suspects, first_row)
+                self._candidates.setdefault(name, _Candidates.of(name[2])).merge(
+                    candidates, first_row
+                )
 
     def findings(self, schema: Schema, ids: set[Mark]) -> Iterator[Finding]:
         """`ids` are reported as such, even if the rows are sorted by the target."""
-        for ((_, key, _), (_, target, _), width), suspects in self._suspects.items():
+        for ((_, key, _), (_, target, _), width), candidates in self._candidates.items():
             if not is_judged_as_numbers(key, schema):
                 continue
             found = {
                 mark: how
-                for column, how in sorted(suspects.leaking(width).items())
+                for column, how in sorted(candidates.leaking(width).items())
                 if (mark := Mark(key, column if width > 1 else None)) not in ids or "copy" in how
             }
             if not found:

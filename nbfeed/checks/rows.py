@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks.conflicts import conflicting
+from nbfeed.checks.duplicates import hashed
 from nbfeed.checks.hashes import row_hashes
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.lists import differing, lengths_of, list_columns
 from nbfeed.checks.misread import Misread
-from nbfeed.checks.repeats import hashed
 from nbfeed.checks.structure import differing_labels, index_reference
 from nbfeed.checks.tally import Hits, typed_columns
 from nbfeed.checks.text import NumbersAsText
@@ -142,13 +142,13 @@ def _of_values(found: Finding, tables: Iterable[Table]) -> list[Array]:
     tally = ValueTally(hits=defaultdict(_AllHits))
     _update(tally, found, tables)
     problems: Any = ["too large"] if found.code == "out-of-range" else ["rounded whole", "rounded"]
-    return _meant(found, [tally.hits[problem] for problem in problems])
+    return _matching_rows(found, [tally.hits[problem] for problem in problems])
 
 
 def _of_texts(found: Finding, tables: Iterable[Table]) -> list[Array]:
-    tally = NumbersAsText(marks=_AllHits(), untidy=_AllHits())
+    tally = NumbersAsText(placeholders=_AllHits(), untidy=_AllHits())
     _update(tally, found, tables)
-    return _meant(found, [tally.marks, tally.untidy])
+    return _matching_rows(found, [tally.placeholders, tally.untidy])
 
 
 def _of_empty_rows(found: Finding, tables: Iterable[Table]) -> list[Array]:
@@ -156,7 +156,7 @@ def _of_empty_rows(found: Finding, tables: Iterable[Table]) -> list[Array]:
     tally.empty_rows = _AllHits()
     for table in tables:
         tally.update(table)
-    return _meant(found, [tally.empty_rows])
+    return _matching_rows(found, [tally.empty_rows])
 
 
 def _of_indexes(found: Finding, tables: Iterable[Table]) -> list[Array]:
@@ -173,7 +173,7 @@ def _update(tally: ValueTally | NumbersAsText, found: Finding, tables: Iterable[
         tally.update(column, table.positions)
 
 
-def _meant(found: Finding, candidates: list[Any]) -> list[Array]:
+def _matching_rows(found: Finding, candidates: list[Any]) -> list[Array]:
     alike = [hits for hits in candidates if tuple(hits.rows) == found.rows]
     return min(alike, key=lambda hits: hits.count != found.count, default=_AllHits()).parts
 

@@ -94,7 +94,8 @@ class _Spill:
         return _together([self._repeats, *across])
 
     def conflicts(self, rows: int) -> Hits:
-        if not are_nearly_unique(self._shared, rows):  # and then a bucket could hold every row
+        # If features repeat often, one bucket could hold every row, so none is read.
+        if not are_nearly_unique(self._shared, rows):
             return Hits()
         shared, found = 0, []
         for features, targets, its_rows in self._labelled:

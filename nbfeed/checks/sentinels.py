@@ -7,7 +7,8 @@ from itertools import product
 import numpy as np
 
 from nbfeed.checks.matrices import grids, is_matrix, is_number, place, places, reduced
-from nbfeed.checks.tally import Hits, first_rows, grouped_rows
+from nbfeed.checks.tally import Hits
+from nbfeed.checks.value_counts import first_rows, grouped_rows
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import portions, positions
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.checks.tally import ValueCounts
+from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, slices, within
@@ -30,7 +30,7 @@ def folded(text: str) -> str:
     return _SPACING.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
-def told_apart(texts: list[str]) -> str:
+def quoted_spellings(texts: list[str]) -> str:
     """As a list in a message, with escapes where they would look the same."""
     look_the_same = len({unicodedata.normalize("NFC", text) for text in texts}) < len(texts)
     return joined([ascii(text[:80]) for text in texts]) if look_the_same else names(texts)
@@ -82,8 +82,8 @@ class Spellings:
         more = f", as do those of {counted(len(spelt) - 1, 'more value')}" * (len(spelt) > 1)
         yield finding(
             "similar-values",
-            f"in {quote(key)}, the spellings {told_apart(spelt[0])} differ only in case, spacing "
-            f"or Unicode form{more}; the rarer ones are in {hits.where}",
+            f"in {quote(key)}, the spellings {quoted_spellings(spelt[0])} differ only in case, "
+            f"spacing or Unicode form{more}; the rarer ones are in {hits.where}",
             "if they mean the same, merge them, as with "
             f".replace({quote(spelt[0][1])}, {quote(spelt[0][0])}); a model takes each as a "
             "category of its own",

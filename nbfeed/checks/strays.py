@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.checks.classes import class_labels
+from nbfeed.checks.classes import MOST_CLASSES, class_labels
 from nbfeed.checks.matrices import is_number
-from nbfeed.checks.tally import ValueCounts, growing_runs
+from nbfeed.checks.tally import growing_runs
+from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.wording import joined, quote
 
-_MOST_CLASSES = 2000
 _MOST_STRAYS = 3
 _RARE = 0.05
 _FEWEST_ROWS = 20
@@ -22,7 +22,7 @@ _ALWAYS_FAR = 50
 
 @dataclass
 class Strays:
-    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CLASSES))
+    seen: ValueCounts = field(default_factory=lambda: ValueCounts(MOST_CLASSES))
 
     def update(self, column: Column, rows: Rows) -> None:
         if column.type.dtype == "null":

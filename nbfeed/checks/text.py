@@ -23,7 +23,7 @@ class NumbersAsText:
 
     is_ruled_out: bool = False
     numbers: Hits = field(default_factory=Hits)
-    marks: Hits = field(default_factory=Hits)
+    placeholders: Hits = field(default_factory=Hits)
     untidy: Hits = field(default_factory=Hits)
     widths: set[int | None] = field(default_factory=set)
 
@@ -38,7 +38,7 @@ class NumbersAsText:
     def merge(self, later: "NumbersAsText", first_row: int = 0) -> None:
         self.is_ruled_out |= later.is_ruled_out
         self.widths |= later.widths
-        for name in ("numbers", "marks", "untidy"):
+        for name in ("numbers", "placeholders", "untidy"):
             getattr(self, name).merge(getattr(later, name), first_row)
 
     def findings(self, key: str) -> Iterator[Finding]:
@@ -47,22 +47,24 @@ class NumbersAsText:
         )
         if self.is_ruled_out or not self.numbers.count or is_code:
             return
-        shown, marks = (self.untidy.example or self.numbers.example), self.marks
+        shown, placeholders = (self.untidy.example or self.numbers.example), self.placeholders
         message = f"{quote(key)} is text, but holds numbers such as {quote(shown)}"
         advice = "convert it with pd.to_numeric"
-        if marks.count:
-            message += f", and {quote(marks.example)} in {marks.where}"
+        if placeholders.count:
+            message += f", and {quote(placeholders.example)} in {placeholders.where}"
             advice += "(..., errors='coerce'), which makes the other cells missing"
         if "," in shown:
             advice = "read the file with decimal=',' or thousands=',', whichever the comma means"
-        rows, count = marks.rows or self.untidy.rows, self.numbers.count
+        rows, count = placeholders.rows or self.untidy.rows, self.numbers.count
         yield finding("numbers-as-text", message, advice, keys=[key], count=count, rows=rows)
 
     def _add(self, chunk: Chunk, rows: Rows) -> bool:
-        """Whether these cells could all be numbers, or marks for a missing one."""
+        """Whether these cells could all be numbers, or placeholders for a missing one."""
         texts, present = chunk.values, ~chunk.missing
-        is_number, is_mark = matches(texts, NUMBER) & present, matches(texts, _NO_VALUE) & present
-        if (present & ~is_number & ~is_mark).any() or (matches(texts, _CODE) & present).any():
+        is_number = matches(texts, NUMBER) & present
+        is_placeholder = matches(texts, _NO_VALUE) & present
+        is_other = present & ~is_number & ~is_placeholder
+        if is_other.any() or (matches(texts, _CODE) & present).any():
             return False
         numeric = texts.filter(is_number)
         all_digits = matches(numeric, r"^\d+$").all()
@@ -70,7 +72,7 @@ class NumbersAsText:
         is_untidy = is_number & ~matches(texts, r"^[-+.\deE]+$")
         for hits, marked in (
             (self.numbers, is_number),
-            (self.marks, is_mark),
+            (self.placeholders, is_placeholder),
             (self.untidy, is_untidy),
         ):
             if marked.any():

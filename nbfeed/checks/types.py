@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbfeed.checks.spellings import folded, told_apart
+from nbfeed.checks.spellings import folded, quoted_spellings
 from nbfeed.checks.structure import check_structure
 from nbfeed.columns import Table
 from nbfeed.columns.data import Fault, positions, within
@@ -56,7 +56,8 @@ class Types:
             earlier = self._faults.get(name, replace(fault, count=0, rows=()))
             rows = (*earlier.rows, *(first_row + row for row in fault.rows))[:SHOWN_ROWS]
             self._faults[name] = replace(earlier, count=earlier.count + fault.count, rows=rows)
-        if self.schema is None or (later.rows and not self.rows):  # an empty part's are guesses
+        # The types of a part with no rows are guesses, so the first part with rows replaces them.
+        if self.schema is None or (later.rows and not self.rows):
             self.schema, self._start = later.schema, first_row + later._start
         elif later.schema is not None and later.rows:
             if (shared := common_schema(self.schema, later.schema, self._widen)) is not None:
@@ -72,7 +73,10 @@ class Types:
         return {key for key, code in self._faults if code != "key"}
 
     def findings(self) -> list[Finding]:
-        found = [*self._found.values(), *(_told(key, f) for (key, _), f in self._faults.items())]
+        found = [
+            *self._found.values(),
+            *(_fault_finding(key, f) for (key, _), f in self._faults.items()),
+        ]
         single_values = sum(one.code == "scalar-column" for one in found)
         if not self.rows and len(self.schema or ()) > single_values:
             advice = "check any filter that was applied to it"
@@ -122,7 +126,7 @@ def check_similar_keys(schema: Schema) -> Iterator[Finding]:
             continue
         yield finding(
             "similar-keys",
-            f"{told_apart(keys)} differ only in case, spacing or Unicode form",
+            f"{quoted_spellings(keys)} differ only in case, spacing or Unicode form",
             "if they are one column, merge them; if not, give them clearly different names",
             keys=keys,
             count=len(keys),
@@ -140,7 +144,7 @@ def check_ragged(field: Field) -> Iterator[Finding]:
         )
 
 
-def _told(key: str, fault: Fault) -> Finding:
+def _fault_finding(key: str, fault: Fault) -> Finding:
     where = f", in {at_rows(fault.rows, fault.count)}" if fault.rows else ""
     message = f"{quote(key)} {fault.problem}{where}"
     return finding(fault.code, message, fault.help, keys=[key], count=fault.count, rows=fault.rows)

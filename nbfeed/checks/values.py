@@ -44,7 +44,7 @@ class ValueTally:
         self.is_decimal |= data.type.dtype == "decimal"
         self.varies_within |= None in data.type.shape[1:]
         self.is_nested |= data.type.is_nested
-        if isinstance(data, FileData):  # whose contents need not be read
+        if isinstance(data, FileData):  # The files need not be read for this.
             self.hits["missing"].add(~data.present, rows)
         elif data.type.has_missing or not data.type.is_string:
             for part, chunk in data.chunks():
@@ -128,26 +128,26 @@ def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Findin
 
 def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
     if (hits := tally.hits["missing"]).count:
-        fate = (
+        effect = (
             "NaN stays NaN in batches and exports, and makes a model's loss NaN"
             if tally.has_nan
             else "an export leaves the key out of those rows"
         )
         problem = f"is missing in {hits.count:,} of {tally.rows:,} rows ({hits.where})"
         if tally.is_target:
-            cure = "drop the rows, unless you know what a missing target stands for"
+            fix = "drop the rows, unless you know what a missing target stands for"
         elif hits.count == tally.rows and not tally.has_nan:
-            cure = "drop the column"
+            fix = "drop the column"
         else:
-            cure = "fill them or drop the rows"
-        yield hits.finding("missing-values", key, problem, f"{cure}; {fate}")
+            fix = "fill them or drop the rows"
+        yield hits.finding("missing-values", key, problem, f"{fix}; {effect}")
     if (hits := tally.hits["infinite"]).count:
         advice = "look for a division by zero or a log of zero, or clip the values"
         yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)
 
 
 def _exactly(key: str, tally: ValueTally) -> str:
-    if tally.is_decimal:  # which has no raw form
+    if tally.is_decimal:  # Decimals have no raw encoding.
         return "keep every digit as text, with .astype(str)"
     if tally.is_nested:
         return "give each cell's steps one length, so that the 'tensor' encoding keeps it exactly"

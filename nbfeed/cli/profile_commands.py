@@ -18,7 +18,7 @@ from nbfeed.cli.data_options import (
     takes_files,
 )
 from nbfeed.cli.output import Outcome, command
-from nbfeed.cli.reports import judged, page_path, reports
+from nbfeed.cli.reports import page_path, report_outcome, reports
 from nbfeed.findings import DataError, accepted
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted, names, quote_path
@@ -100,15 +100,15 @@ def compare(
     try:
         if is_saved_profile(train):
             ours = _with_targets(open_profile(train), target)
-            (their_flags,) = _shared_out(flags, other[:1])
+            (their_flags,) = _flags_for_each(flags, other[:1])
         else:
-            our_flags, their_flags = _shared_out(flags, (train, other[0]))
+            our_flags, their_flags = _flags_for_each(flags, (train, other[0]))
             ours = source_of((train,), target, our_flags)
         refuse_profile(other[0])
         report = compare_sources(ours, source_of(other, (), their_flags), id_key, acceptance)
     except DataError as error:
         report = unread(error.findings)
-    return judged(report, strict, page)
+    return report_outcome(report, strict, page)
 
 
 def _with_targets(saved: TableProfile, given: tuple[str, ...]) -> TableProfile:
@@ -120,7 +120,7 @@ def _with_targets(saved: TableProfile, given: tuple[str, ...]) -> TableProfile:
     return saved
 
 
-def _shared_out(flags: dict[str, Any], sides: tuple[str, ...]) -> list[dict[str, Any]]:
+def _flags_for_each(flags: dict[str, Any], sides: tuple[str, ...]) -> list[dict[str, Any]]:
     """Each side gets the flags for its kind. Those that fit neither go to both, to be refused."""
     paths, annotations = list(map(as_path, sides)), flags["annotations"]
     each = [flags | {"annotations": None} for _ in sides]

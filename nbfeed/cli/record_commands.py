@@ -8,6 +8,7 @@ import numpy as np
 from nbfeed.cli.first_records import outlined, tabulated
 from nbfeed.cli.output import Outcome, command, reported, together
 from nbfeed.cli.record_options import has_limits, open_records, skips, unpacks
+from nbfeed.cli.reports import has_strict
 from nbfeed.export.parquet import write_parquet
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
@@ -74,7 +75,7 @@ def schema(**where: Any) -> Outcome:
 @command
 @_takes_records
 @unpacks
-@click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
+@has_strict
 def verify(strict: bool, **where: Any) -> Outcome:
     """Read everything, and report damage."""
     return reported(open_records(**where).verify(), strict)

@@ -12,8 +12,9 @@ from nbfeed.storage.given import file_to_write
 from nbfeed.storage.staging import replacing, require_writable
 from nbfeed.storage.store_paths import AnyPath
 
+has_strict = click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 reports = together(
-    click.option("--strict", is_flag=True, help="Exit with 1 for warnings too."),
+    has_strict,
     click.option("--html", metavar="PATH", help="Also write the report as one HTML file."),
 )
 
@@ -29,7 +30,7 @@ def page_path(html: str | None) -> AnyPath | None:
     return path
 
 
-def judged(report: Report, strict: bool, page: AnyPath | None) -> Outcome:
+def report_outcome(report: Report, strict: bool, page: AnyPath | None) -> Outcome:
     if page is not None:
         told = tuple(
             replace(one, message=with_flags(one.message), help=with_flags(one.help))

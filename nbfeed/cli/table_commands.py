@@ -17,7 +17,7 @@ from nbfeed.cli.data_options import (
 )
 from nbfeed.cli.exports import export_split, exported, split_paths
 from nbfeed.cli.output import Outcome, command, together
-from nbfeed.cli.reports import judged, page_path, reports
+from nbfeed.cli.reports import page_path, report_outcome, reports
 from nbfeed.export.options import refuse_own_input, validate_options
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.write import export_and_warn
@@ -51,7 +51,7 @@ def check(
     sift = accepted(ignored(ignore)).sift
     page = page_path(html)
     report = check_input(lambda: source_of(file, target, flags))
-    return judged(replace(report, findings=tuple(sift(report.findings))), strict, page)
+    return report_outcome(replace(report, findings=tuple(sift(report.findings))), strict, page)
 
 
 @command

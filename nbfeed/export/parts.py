@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 
-from nbfeed.checks.driver import ExportChecks
+from nbfeed.checks.suites import ExportChecks
 from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import row_count

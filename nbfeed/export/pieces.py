@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.driver import ExportChecks
+from nbfeed.checks.suites import ExportChecks
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import block_bytes, portions, positions

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from nbfeed.checks.driver import ExportChecks
+from nbfeed.checks.suites import ExportChecks
 from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData

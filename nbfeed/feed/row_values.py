@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks.classes import class_labels
-from nbfeed.checks.distribution import measure
 from nbfeed.columns import Array, Chunk, Table
 from nbfeed.columns.dense import ChunkData
+from nbfeed.columns.row_measures import measure
 from nbfeed.columns.to_frames import category_values, scalar_cells
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline

@@ -9,8 +9,8 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable
+from nbfeed.profiles.categories import LONGEST_LISTED, Categories, category_text, pooled
 from nbfeed.profiles.columns import ColumnProfile
-from nbfeed.profiles.labels import LONGEST_LISTED, Labels, label_text, pooled
 from nbfeed.profiles.measures import OF_IMAGES, Name, type_of
 from nbfeed.profiles.numbers import Numbers, number_text
 from nbfeed.schema.types import ColumnType
@@ -48,13 +48,13 @@ class Chart:
     bars: tuple[Bar, ...]
 
 
-Side = tuple[ColumnProfile, int]  # with the rows of its table
+ColumnSide = tuple[ColumnProfile, int]  # with the rows of its table
 _Counts = list[tuple[str, Sequence[float], tuple[int, ...]]]
 
 
 def chart_of(
     name: Name | None,
-    sides: Sequence[Side],
+    sides: Sequence[ColumnSide],
     measures: Sequence[Any],
     held: ColumnType | None = None,
 ) -> Chart:
@@ -69,8 +69,8 @@ def chart_of(
     found: _Counts = []
     if name is None or not known:
         found = [("has a value", [rows - column.missing for column, rows in sides], ())]
-    elif isinstance(known[0], Labels):
-        blank = Labels(known[0].values[:0], known[0].counts[:0])
+    elif isinstance(known[0], Categories):
+        blank = Categories(known[0].values[:0], known[0].counts[:0])
         found = _classes([one or blank for one in measures], first, name, held)
     else:
         blank_numbers = known[0].only(np.zeros(0, np.intp))
@@ -91,7 +91,7 @@ def chart_of(
     return Chart(axis, "values" if is_elements and known else "rows", tuple(bars))
 
 
-def _special(name: Name, sides: Sequence[Side], is_elements: bool) -> dict[str, list[int]]:
+def _special(name: Name, sides: Sequence[ColumnSide], is_elements: bool) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {"-inf": [], "inf": [], "NaN": [], "no image": []}
     for column, rows in sides:
         measure = column.measures.get(name)
@@ -104,7 +104,7 @@ def _special(name: Name, sides: Sequence[Side], is_elements: bool) -> dict[str, 
 
 
 def _classes(
-    measures: Sequence[Labels], column: ColumnProfile, name: Name, held: ColumnType
+    measures: Sequence[Categories], column: ColumnProfile, name: Name, held: ColumnType
 ) -> _Counts:
     values, *both = pooled(measures[0], measures[-1])
     counts = np.array(both[: len(measures)])
@@ -116,14 +116,14 @@ def _classes(
     order = np.flatnonzero(is_shown)
     if len(order) > _MOST_BARS:  # the commonest, and those that differ most
         commonest = np.argsort(-shares[:, order].sum(axis=0), kind="stable")[: _MOST_BARS - 4]
-        gaps = np.abs(shares[0, order] - shares[-1, order])
-        gaps[commonest] = 2
-        order = order[np.lexsort((-shares[:, order].sum(axis=0), -gaps))[: _MOST_BARS - 1]]
+        differences = np.abs(shares[0, order] - shares[-1, order])
+        differences[commonest] = 2
+        order = order[np.lexsort((-shares[:, order].sum(axis=0), -differences))[: _MOST_BARS - 1]]
     listed = values.take(order).to_pylist()
     classes, found = dict(column.field.classes), _Counts()
     for value, at in sorted(zip(listed, order.tolist(), strict=True)):
         if isinstance(value, bytes):
-            shown = label_text(value, held.dtype)
+            shown = category_text(value, held.dtype)
             text = printable(shown) if isinstance(shown, str) else repr(shown)
             text = text if text.strip() == text != "" else repr(shown)
         else:

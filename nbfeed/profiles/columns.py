@@ -13,14 +13,14 @@ from nbfeed.checks.matrices import is_matrix
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import ColumnData
 from nbfeed.columns.chunk import string_parts
+from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.wording import printable, quote
-from nbfeed.profiles.labels import LONGEST_LISTED, MOST_LISTED, Labels, LabelTally
+from nbfeed.profiles.categories import LONGEST_LISTED, MOST_LISTED, Categories, CategoryTally
 from nbfeed.profiles.measures import (
     NAMES,
-    OF_LABELS,
+    OF_CATEGORIES,
     Name,
-    has_a_mean,
     has_a_second_axis,
     measures,
     type_of,
@@ -31,7 +31,7 @@ from nbfeed.profiles.suspects import Expected, Suspects, fences_of
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, common_batch_type
 
-Distribution = Numbers | Labels
+Distribution = Numbers | Categories
 
 WIDE_MATRIX = 32
 
@@ -78,35 +78,35 @@ class ColumnProfile:
         """What a message calls it."""
         return f"{printable(self.key)}[:, {name}]" if isinstance(name, int) else quote(self.key)
 
-    def labels(self, name: Name) -> Labels | None:
+    def categories(self, name: Name) -> Categories | None:
         """A measure as categories, if it is. Numbers are where their type or their role says so."""
         found = self.measures[name]
-        if isinstance(found, Labels):
+        if isinstance(found, Categories):
             return found
         if name != "values" or self.type.shape or not found.is_exact:
             return None
         if self.type.categories is not None or self.type.dtype == "bool":
-            return as_labels(found)
+            return as_categories(found)
         is_whole = self.field.target and self.type.numpy.kind in "iu"
         are_few = len(found.counts) <= min(FEW_CLASSES, found.count / 2)
-        return as_labels(found) if is_whole and are_few else None
+        return as_categories(found) if is_whole and are_few else None
 
     def is_free_text(self, name: Name) -> bool:
-        labels = self.labels(name)
-        if labels is None or name == "format" or not labels.is_near_unique:
+        categories = self.categories(name)
+        if categories is None or name == "format" or not categories.is_near_unique:
             return False
-        return self.type.categories is None or not len(labels.values)
+        return self.type.categories is None or not len(categories.values)
 
     def expected(self) -> dict[Name, Expected]:
         """What other data is held against."""
         found = {}
         for name, measure in self.measures.items():
-            held, labels = type_of(name, self.type), self.labels(name)
-            if labels is None:
+            held, categories = type_of(name, self.type), self.categories(name)
+            if categories is None:
                 assert isinstance(measure, Numbers)
                 found[name] = Expected(held, fences=fences_of(self._shortened(name, measure)))
             else:
-                found[name] = Expected(held, None if self.is_free_text(name) else labels.values)
+                found[name] = Expected(held, None if self.is_free_text(name) else categories.values)
         return found
 
     def shortened(self) -> "ColumnProfile":
@@ -115,15 +115,15 @@ class ColumnProfile:
         return ColumnProfile(self.field, self.missing, kept)
 
     def _shortened(self, name: Name, measure: Any) -> Any:
-        if isinstance(measure, Labels):
+        if isinstance(measure, Categories):
             return measure.shortened(is_private=name != "format")
         is_wide = isinstance(name, int) and self.type.width > WIDE_MATRIX
-        most_listed = MOST_LISTED * (self.labels(name) is not None)
+        most_listed = MOST_LISTED * (self.categories(name) is not None)
         return shortened(measure, COARSE if is_wide else FINE, most_listed)
 
 
-def as_labels(numbers: Numbers) -> Labels:
-    return Labels(pa.array(numbers.highs), numbers.counts)
+def as_categories(numbers: Numbers) -> Categories:
+    return Categories(pa.array(numbers.highs), numbers.counts)
 
 
 def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
@@ -139,12 +139,12 @@ def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
 class Limits(NamedTuple):
     """The most distinct categories that a column counts, and the most buckets for its numbers."""
 
-    labels: int | None
+    categories: int | None
     buckets: int = MOST_BUCKETS
 
 
-class ColumnTally:
-    """With `expected`, it notes suspects."""
+class ColumnProfileTally:
+    """Builds a column's profile. With `expected`, it also counts the rows that do not fit that."""
 
     def __init__(
         self,
@@ -161,7 +161,7 @@ class ColumnTally:
 
     def update(self, data: ColumnData, is_sequence: bool) -> None:
         self._cover(data.type if data.fault is None else ColumnType("object"))
-        if self.field.dtype == "object":  # the types' tally tells why
+        if self.field.dtype == "object":  # The `Types` tally reports why it has no type.
             self.rows += data.length
             return
         for name, part in measures(data, self.rows, is_matrix(data.type) and not is_sequence):
@@ -183,7 +183,7 @@ class ColumnTally:
             self._missing.merge(Hits(row - self.rows, [*range(self.rows, row)[:SHOWN_ROWS]]))
             self.rows = row
 
-    def merge(self, later: "ColumnTally") -> None:
+    def merge(self, later: "ColumnProfileTally") -> None:
         self._cover(later.field.type)
         self.is_measured &= later.is_measured
         self._missing.merge(later._missing, self.rows)
@@ -203,7 +203,9 @@ class ColumnTally:
             is_guess=held.is_guess,
         )
         found = {
-            name: tally.result() if name in OF_LABELS else tally.result(type_of(name, held).numpy)
+            name: tally.result()
+            if name in OF_CATEGORIES
+            else tally.result(type_of(name, held).numpy)
             for name in self._names(held)
             if (tally := self._tallies.get(name)) is not None
         }
@@ -229,8 +231,8 @@ class ColumnTally:
 
     def _tally(self, name: Name) -> Any:
         if name not in self._tallies:
-            if name in OF_LABELS:
-                self._tallies[name] = LabelTally(self._limits.labels)
+            if name in OF_CATEGORIES:
+                self._tallies[name] = CategoryTally(self._limits.categories)
             elif isinstance(name, int):
                 width, most = self.field.type.width, self._limits.buckets
                 most = most if width <= WIDE_MATRIX else MOST_BUCKETS * WIDE_MATRIX // width

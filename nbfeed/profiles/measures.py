@@ -21,6 +21,7 @@ from nbfeed.columns import Array, Chunk, ColumnData
 from nbfeed.columns.chunk import starts_of, string_parts
 from nbfeed.columns.data import portions
 from nbfeed.columns.files import FileData
+from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.imaging.cells import may_be_images
 from nbfeed.imaging.headers import Header, file_header, header_of
@@ -29,7 +30,7 @@ from nbfeed.schema.types import ColumnType
 Name = str | int
 
 OF_IMAGES = ("format", "width", "height", "channels")
-OF_LABELS = ("categories", "format")
+OF_CATEGORIES = ("categories", "format")
 OF_CELLS = ("length", "second axis", "mean")
 NAMES = ("values", "categories", *OF_CELLS, *OF_IMAGES, "size")
 
@@ -75,11 +76,6 @@ def type_of(name: Name, held: ColumnType) -> ColumnType:
 
 def has_a_second_axis(held: ColumnType) -> bool:
     return len(held.shape) > 1 and not held.is_nested
-
-
-def has_a_mean(held: ColumnType) -> bool:
-    is_numeric = held.dtype != "null" and held.numpy.kind in "biuf"
-    return is_numeric and bool(held.shape) and not held.ragged and held.width > 0
 
 
 def measures(

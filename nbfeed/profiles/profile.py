@@ -8,10 +8,10 @@ import numpy as np
 
 from nbfeed.findings.wording import counted, joined, printable, quote
 from nbfeed.profiles.bars import chart_of
+from nbfeed.profiles.categories import Categories, category_text
 from nbfeed.profiles.columns import WIDE_MATRIX, ColumnProfile
 from nbfeed.profiles.drawing import card, gallery
 from nbfeed.profiles.files import profile_path, save_profile
-from nbfeed.profiles.labels import Labels, label_text
 from nbfeed.profiles.measures import Name, type_of
 from nbfeed.profiles.numbers import number_text
 from nbfeed.profiles.tables import TableProfile
@@ -71,7 +71,7 @@ class Profile:
             groups: list[list[Name]] = [[place] for place in column.places if is_narrow]
             for names in groups or [[name for name in column.measures if isinstance(name, str)]]:
                 charts = [
-                    chart_of(name, sides, [column.labels(name) or column.measures[name]])
+                    chart_of(name, sides, [column.categories(name) or column.measures[name]])
                     for name in names
                 ]
                 title = column.subject(names[0]) if groups else column.key
@@ -107,13 +107,13 @@ def _facts(column: ColumnProfile, rows: int) -> Iterator[str]:
 
 
 def _measure_text(column: ColumnProfile, name: str) -> str:
-    held, measure = type_of(name, column.type), column.labels(name) or column.measures[name]
-    if isinstance(measure, Labels):
+    held, measure = type_of(name, column.type), column.categories(name) or column.measures[name]
+    if isinstance(measure, Categories):
         if not len(measure.values):
             return "near-unique or too many to list"
         top = np.argsort(-measure.counts, kind="stable")[:3]
         shown = [
-            (quote(label_text(v, held.dtype)) if isinstance(v, bytes) else number_text(v, held))
+            (quote(category_text(v, held.dtype)) if isinstance(v, bytes) else number_text(v, held))
             + f" {count / max(measure.count, 1):.0%}"
             for v, count in zip(
                 measure.values.take(top).to_pylist(), measure.counts[top], strict=True

@@ -14,17 +14,17 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.checks.matrices import is_matrix
+from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings.wording import names, quote
 from nbfeed.imaging.keys import NAMES as FILE_NAMES
+from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile, Distribution
-from nbfeed.profiles.labels import Labels
 from nbfeed.profiles.measures import (
     NAMES,
+    OF_CATEGORIES,
     OF_CELLS,
     OF_IMAGES,
-    OF_LABELS,
     Name,
-    has_a_mean,
     type_of,
 )
 from nbfeed.profiles.numbers import SENTINELS, Numbers, counted_as
@@ -102,10 +102,12 @@ def _column(entry: Any, rows: int) -> ColumnProfile:
         with _inside(name if isinstance(name, str) else f"matrix column {name}"):
             _require(_applies(name, field.type), f"a column of {field.type} has no such entry")
             held = type_of(name, field.type)
-            found = measures[name] = _labels(one) if name in OF_LABELS else _numbers(one, held)
+            found = measures[name] = (
+                _categories(one) if name in OF_CATEGORIES else _numbers(one, held)
+            )
             _check_total(name, found, field.type, rows - missing)
     column = ColumnProfile(field, missing, measures)
-    if missing < rows:  # or the column would pass whatever it held
+    if missing < rows:  # A column that has lost its measures would pass any data.
         _entries(entry, _needed(column, rows), entry)
     return column
 
@@ -158,7 +160,7 @@ def _check_total(name: Name, found: Distribution, held: ColumnType, filled: int)
         _require(found.count == total and found.lows.min(initial=0) >= 0, "these are no lengths")
 
 
-def _labels(entry: Any) -> Labels:
+def _categories(entry: Any) -> Categories:
     _entries(entry, ("counts",), ("unlisted", "most_repeats"))
     listed = _of(dict, entry["counts"], "counts")
     counts = [_count(count, f"the count of {quote(name)}") for name, count in listed.items()]
@@ -170,7 +172,9 @@ def _labels(entry: Any) -> Labels:
     except UnicodeEncodeError:
         raise BadProfileError("a category is not valid Unicode") from None
     _without_repeats((value, None) for value in values)
-    return Labels(pa.array(values, pa.large_binary()), np.array(counts, np.int64), unlisted, most)
+    return Categories(
+        pa.array(values, pa.large_binary()), np.array(counts, np.int64), unlisted, most
+    )
 
 
 def _numbers(entry: Any, held: ColumnType) -> Numbers:

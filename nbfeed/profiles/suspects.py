@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks.tally import Hits
-from nbfeed.profiles.labels import LabelTally
+from nbfeed.profiles.categories import CategoryTally
 from nbfeed.profiles.measures import Measured
 from nbfeed.profiles.numbers import SENTINELS, Numbers, common_dtype, counted_as
 from nbfeed.schema.types import ColumnType
@@ -73,7 +73,7 @@ class Suspects:
     def __init__(self, expected: Expected) -> None:
         self.expected = expected
         self.hits: dict[str | int | Fence, Hits] = defaultdict(Hits)
-        self.unseen = LabelTally(_MOST_UNSEEN)
+        self.unseen = CategoryTally(_MOST_UNSEEN)
 
     def add(self, measured: Measured) -> None:
         values, wanted = measured.values, self.expected.type

@@ -1,8 +1,7 @@
 """The profile of a table, and its tally."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.matrices import is_sequence
@@ -10,17 +9,13 @@ from nbfeed.checks.tally import growing_runs
 from nbfeed.checks.types import Types
 from nbfeed.columns import Column, Table
 from nbfeed.columns.dense import NullData
-from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 from nbfeed.imaging.keys import NAMES
-from nbfeed.profiles.columns import ColumnProfile, ColumnTally, Limits, widened
+from nbfeed.profiles.columns import ColumnProfile, ColumnProfileTally, Limits, widened
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
 from nbfeed.schema.fields import Field, Role
-from nbfeed.sources.source import Source
-
-_JOINED_BYTES, _JOINED_ROWS, _JOINED_TABLES = 8 << 20, 1 << 16, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +53,7 @@ def _is_all_nan(column: Column) -> bool:
     return all(data.chunk(rows).blank_rows().all() for rows in growing_runs(data))
 
 
-class TableTally:
+class TableProfileTally:
     """`expected` has what each column is held against, if this is the other side."""
 
     def __init__(
@@ -68,7 +63,7 @@ class TableTally:
     ) -> None:
         self._limits, self._expected = limits, expected or {}
         self._types = Types(widened)
-        self._columns: dict[str, ColumnTally] = {}
+        self._columns: dict[str, ColumnProfileTally] = {}
 
     @property
     def rows(self) -> int:
@@ -90,7 +85,7 @@ class TableTally:
             tally.is_measured &= not (is_file_name or column.field.role is Role.WEIGHT)
             tally.update(column.data, is_sequence(key, table.schema))
 
-    def merge(self, later: "TableTally", first_row: int = 0) -> None:
+    def merge(self, later: "TableProfileTally", first_row: int = 0) -> None:
         if later.rows or not self._columns:
             if not self.rows:
                 self._columns = {}
@@ -124,44 +119,8 @@ class TableTally:
             tally.skip_to(self.rows)
         return TableProfile(self.rows, {key: one.result() for key, one in self._columns.items()})
 
-    def _tally(self, field: Field) -> ColumnTally:
+    def _tally(self, field: Field) -> ColumnProfileTally:
         if field.name not in self._columns:
             expected = self._expected.get(field.name, {})
-            self._columns[field.name] = ColumnTally(field, self._limits, expected)
+            self._columns[field.name] = ColumnProfileTally(field, self._limits, expected)
         return self._columns[field.name]
-
-
-class Joined(Source):
-    """A source's rows in tables that are large enough to be tallied at full speed.
-
-    It can be scanned once, and `first` can be looked at before that.
-    """
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._tables = self._joined()
-        self._held = list(islice(self._tables, 1))
-
-    @property
-    def first(self) -> Table:
-        return self._held[0]
-
-    def scan(self) -> Iterator[Table]:
-        return chain((self._held.pop() for _ in range(1)), self._tables)
-
-    def _joined(self) -> Iterator[Table]:
-        held: list[Table] = []
-        size = rows = 0
-        for table in self._source.scan():
-            held.append(replace(table, records=None))
-            size, rows = size + table.nbytes, rows + table.rows
-            if size >= _JOINED_BYTES or rows >= _JOINED_ROWS or len(held) == _JOINED_TABLES:
-                yield from self._as_one(held)
-                held, size, rows = [], 0, 0
-        yield from self._as_one(held)
-
-    def _as_one(self, tables: list[Table]) -> Iterator[Table]:
-        is_large = len(tables) > 1 and tables[-1].nbytes >= _JOINED_BYTES  # and not worth a copy
-        for some in (tables[:-1], tables[-1:]) if is_large else (tables,):
-            if some:
-                yield concat_tables(some, self._source.widen)

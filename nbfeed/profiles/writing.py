@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile, Distribution
-from nbfeed.profiles.labels import Labels
 from nbfeed.profiles.measures import type_of
 from nbfeed.profiles.numbers import Numbers
 from nbfeed.profiles.quantiles import cuts_of
@@ -51,7 +51,7 @@ def _column(column: ColumnProfile, rows: int) -> dict[str, Any]:
 
 
 def _distribution(measure: Distribution, held: ColumnType) -> dict[str, Any]:
-    if isinstance(measure, Labels):
+    if isinstance(measure, Categories):
         names = (value.decode(errors="surrogateescape") for value in measure.values.to_pylist())
         return {
             "counts": dict(zip(names, measure.counts.tolist(), strict=True)),

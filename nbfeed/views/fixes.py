@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.distribution import measure
 from nbfeed.checks.matrices import places
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Rows, Table
+from nbfeed.columns.row_measures import measure
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, marks_of
 from nbfeed.findings.wording import joined, names, quote

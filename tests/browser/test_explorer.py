@@ -2,7 +2,7 @@
 
 import numpy as np
 from playwright.sync_api import expect
-from support.lab import click, column_cells, enter, open_tab, rows_shown
+from support.lab import click, column_cells, enter, open_tab, rows_shown, texts
 
 import nbfeed
 
@@ -11,10 +11,6 @@ TABLE = """
     df = pd.DataFrame({"n": n, "half": n / 2, "kind": np.array(["ant", "bee"])[n % 2]})
     df.loc[::10, "half"] = np.nan
 """
-
-
-def texts(numbers):
-    return [str(number) for number in numbers]
 
 
 def bars(panel, key):

@@ -2,7 +2,7 @@ import json
 import re
 
 from playwright.sync_api import expect
-from support.lab import click, column_cells, enter, open_tab
+from support.lab import click, column_cells, enter, open_tab, texts
 
 import nbfeed
 
@@ -10,10 +10,6 @@ TABLE = """
     df = pd.DataFrame({"n": np.arange(100), "half": np.arange(100) / 2, "kind": ["a", "b"] * 50})
     df.loc[[7, 42], "half"] = np.nan
 """
-
-
-def texts(numbers):
-    return [str(number) for number in numbers]
 
 
 def test_the_data_tab_searches_opens_a_column_and_chooses_the_target(lab):

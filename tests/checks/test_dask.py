@@ -11,7 +11,7 @@ from check_examples import EXAMPLES, PRELUDE
 from support.tools import codes, needs, the
 
 import nbfeed
-from nbfeed.checks import driver, seen_rows
+from nbfeed.checks import driver, seen_rows, suites
 from nbfeed.sources import source, streams
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.memory import collect
@@ -162,7 +162,7 @@ def test_a_model_is_checked_though_the_data_has_an_error():
 
 def test_a_partition_sends_back_its_hashes_and_not_its_rows():
     frame = pd.DataFrame({"text": [f"{n:>400}" for n in range(20_000)], "y": np.arange(20_000) % 2})
-    sent = pickle.dumps(driver._of_part(driver.Checks, collect(frame, "y")))
+    sent = pickle.dumps(driver._of_part(suites.Checks, collect(frame, "y")))
     assert len(sent) < 16 * 20_000 + 500 * 1024
 
 

@@ -12,7 +12,7 @@ from support.tools import codes, the
 
 import nbfeed
 from nbfeed.checks import seen_rows
-from nbfeed.checks.driver import Checks
+from nbfeed.checks.suites import Checks
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
 

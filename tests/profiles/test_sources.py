@@ -10,8 +10,7 @@ from support.tools import needs, refusal, the
 
 import nbfeed
 from nbfeed.checks import seen_rows
-from nbfeed.profiles import tables
-from nbfeed.sources import streams
+from nbfeed.sources import joined, streams
 
 TRAIN = customers(3000).assign(
     tags=[["a", "b", "c"][: row % 4] for row in range(3000)], late=[None] * 2000 + ["x"] * 1000
@@ -22,7 +21,7 @@ TRAIN = TRAIN.astype({"late": object})
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(streams, "PART_BYTES", 1)
-    monkeypatch.setattr(tables, "_JOINED_ROWS", 1)
+    monkeypatch.setattr(joined, "_JOINED_ROWS", 1)
 
 
 def on_dask(frame):

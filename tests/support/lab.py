@@ -242,3 +242,7 @@ def column_cells(table, position):
 
 def rows_shown(widget):
     return widget.get_by_role("status", name="Rows shown")
+
+
+def texts(numbers):
+    return [str(number) for number in numbers]

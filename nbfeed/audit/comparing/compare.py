@@ -6,7 +6,7 @@ from dataclasses import replace
 from nbfeed.audit.comparing.differences import Differences
 from nbfeed.audit.comparing.excess import family_sizes
 from nbfeed.audit.comparing.overlap import Outline, RowHashes, overlap_findings
-from nbfeed.audit.comparing.paired import Comparison, drawn
+from nbfeed.audit.comparing.report import Comparison, cards_of
 from nbfeed.audit.comparing.sides import Side, SideTally, problems
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
 from nbfeed.findings.ignoring import Accepted
@@ -82,7 +82,8 @@ def _compare_profiles(
     if not other.keys_of(Role.TARGET):  # data to predict on has no labels, and that is no skew
         ours = {key: one for key, one in ours.items() if key in theirs or not one.field.target}
     shared = [key for key in ours if key in theirs]
-    if not (train.rows and other.rows):  # then its types are guesses, and it may lack all keys
+    # A side with no rows has only guesses for types, and may lack all keys.
+    if not (train.rows and other.rows):
         return Comparison((*acceptance.sift(_no_rows(train, other)), *_skewed_keys(ours, theirs)))
     if id_key is not None and id_key not in shared:
         raise ValueError(f"id names {quote(id_key)}, but both hold only {names(shared)}.")
@@ -99,7 +100,7 @@ def _compare_profiles(
     return Comparison(
         tuple(acceptance.sift(findings)),
         tuple(what for column in columns for what in column.left_out()),
-        _cards=drawn(columns, ours, theirs, (train.rows, other.rows), findings),
+        _cards=cards_of(columns, ours, theirs, (train.rows, other.rows), findings),
     )
 
 

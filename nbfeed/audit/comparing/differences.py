@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from nbfeed.audit.chance import UNLIKELY, split_tail
+from nbfeed.audit.chance import UNLIKELY, fisher_tail
 from nbfeed.audit.comparing.excess import Excess, excess_findings, excesses, missing_rows
 from nbfeed.audit.comparing.pairs import Pair, pairs_of
 from nbfeed.audit.comparing.shift import Shift, shift_of, widest_cut
 from nbfeed.audit.comparing.unseen import unseen_finding
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import joined, quote
+from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile
-from nbfeed.profiles.labels import Labels
 from nbfeed.profiles.measures import OF_IMAGES, Name
 
 _MOST_TRIED_FOR_A_SWAP = 16
@@ -54,7 +54,7 @@ class Differences:
         """Categories that one side has not kept."""
         key = quote(self.train.key)
         for pair in self.pairs.values():
-            if not isinstance(pair.ours, Labels):
+            if not isinstance(pair.ours, Categories):
                 continue
             if pair.ours.unlisted and len(pair.ours.values):
                 listed = len(pair.ours.values)
@@ -68,7 +68,7 @@ class Differences:
         shift = Shift("have no value", shares, abs(shares[0] - shares[1]))
         self.shifts[None] = shift.distance
         # A sparse column cannot shift far by losing all of its values.
-        chance = split_tail(rows[0] - self.train.missing, rows[0], 0, rows[1])
+        chance = fisher_tail(rows[0] - self.train.missing, rows[0], 0, rows[1])
         is_emptied = shares[1] == 1 and (not shares[0] or chance * columns < UNLIKELY)
         if is_emptied or shift.is_real(rows, columns):
             hits = self._missing.hits

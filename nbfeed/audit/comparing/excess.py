@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.audit.chance import UNLIKELY, split_tail
+from nbfeed.audit.chance import UNLIKELY, fisher_tail
 from nbfeed.audit.comparing.pairs import Pair
 from nbfeed.checks.tally import Hits
 from nbfeed.findings import Finding, finding
@@ -62,7 +62,7 @@ class Excess:
             return True
         if known and count / theirs < max(2 * known / ours, known / ours + _SMALLEST_GAIN):
             return False
-        return split_tail(count, theirs, known, ours) * max(families[self.family], 1) < UNLIKELY
+        return fisher_tail(count, theirs, known, ours) * max(families[self.family], 1) < UNLIKELY
 
     def finding(self, key: str, subject: str, is_real: bool = True) -> Finding:
         share = self.hits.count / self.rows[1]

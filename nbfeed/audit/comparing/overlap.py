@@ -1,4 +1,4 @@
-"""Rows that are on both sides."""
+"""Rows that are in both the training data and the other data."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

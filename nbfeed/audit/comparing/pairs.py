@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings.wording import quote
-from nbfeed.profiles.columns import ColumnProfile, as_labels
-from nbfeed.profiles.labels import label_text
+from nbfeed.profiles.categories import category_text
+from nbfeed.profiles.columns import ColumnProfile, as_categories
 from nbfeed.profiles.measures import OF_CELLS, Name, type_of
 from nbfeed.profiles.numbers import Numbers, common_dtype, number_text
 from nbfeed.profiles.suspects import Suspects
@@ -18,7 +18,7 @@ from nbfeed.schema.types import ColumnType
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`ours` and `theirs` are both `Numbers` or both `Labels`, with values of `type`.
+    """`ours` and `theirs` are both `Numbers` or both `Categories`, with values of `type`.
 
     `rows` counts, on each side, the rows that have a cell.
     """
@@ -56,7 +56,7 @@ class Pair:
 
     def text(self, value: Any) -> str:
         if isinstance(value, bytes):
-            return quote(label_text(value, self.type.dtype))
+            return quote(category_text(value, self.type.dtype))
         return number_text(value, self.type)
 
 
@@ -76,8 +76,8 @@ def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) 
             if (both := _alike(ours, theirs, held, type_of(name, other.type))) is None:
                 continue
             ours, theirs, held = both
-            if train.labels(name) is not None and theirs.is_exact:
-                ours, theirs = as_labels(ours), as_labels(theirs)
+            if train.categories(name) is not None and theirs.is_exact:
+                ours, theirs = as_categories(ours), as_categories(theirs)
         yield Pair(name, train, other, ours, theirs, held, filled)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.audit.chance import noise
+from nbfeed.audit.chance import ks_threshold
 from nbfeed.audit.comparing.pairs import Pair
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
-from nbfeed.profiles.labels import Labels, pooled
+from nbfeed.profiles.categories import Categories, pooled
 from nbfeed.profiles.numbers import Numbers
 
 SMALLEST_SHIFT = 0.1
@@ -30,7 +30,7 @@ class Shift:
     unit: str = "rows"
 
     def is_real(self, sizes: tuple[float, float], tests: int) -> bool:
-        return all(sizes) and self.distance > max(SMALLEST_SHIFT, noise(*sizes, tests))
+        return all(sizes) and self.distance > max(SMALLEST_SHIFT, ks_threshold(*sizes, tests))
 
     def finding(self, key: str, subject: str) -> Finding:
         ours, theirs = self.shares
@@ -44,12 +44,12 @@ class Shift:
         )
 
 
-def shift_of(pair: Pair, unseen_are_told: bool = False) -> Shift | None:
+def shift_of(pair: Pair, unseen_are_reported: bool = False) -> Shift | None:
     if not (pair.ours.count and pair.theirs.count):
         return None
     unit = "values" if pair.is_of_elements else "rows"
-    if isinstance(pair.ours, Labels):
-        return _widest_class(pair, unit, unseen_are_told)
+    if isinstance(pair.ours, Categories):
+        return _widest_class(pair, unit, unseen_are_reported)
     cut, shares, distance = widest_cut(pair.ours, pair.theirs)
     if isinstance(pair.name, int) or pair.name == "values":
         what = f"are at most {pair.text(cut)}"
@@ -77,17 +77,17 @@ def _greatest_lead(first: Numbers, second: Numbers) -> tuple[Any, float, float]:
     return first.highs[at], float(surely[at]), float(maybe[at])
 
 
-def _widest_class(pair: Pair, unit: str, unseen_are_told: bool) -> Shift | None:
+def _widest_class(pair: Pair, unit: str, unseen_are_reported: bool) -> Shift | None:
     """Among single classes, and the first so many of the commonest."""
     ours, theirs = pair.ours, pair.theirs
     if not len(theirs.values):
         return None
     classes, known, met = pooled(ours, theirs)
-    doubt = np.zeros(len(classes))
+    margin = np.zeros(len(classes))
     if ours.unlisted:
         # The listed ones were picked for their high counts, which are partly luck.
         order = np.argsort(-known[: len(ours.values)], kind="stable")
-        doubt = 2 * np.sqrt(known) / ours.count
+        margin = 2 * np.sqrt(known) / ours.count
         known[len(ours.values) :] = np.minimum(met * ours.count / theirs.count, ours.most_repeats)[
             len(ours.values) :
         ]
@@ -95,17 +95,19 @@ def _widest_class(pair: Pair, unit: str, unseen_are_told: bool) -> Shift | None:
         # Commonest first, and ties at random: by first appearance they would favour one side.
         order = np.lexsort((np.random.default_rng(0).random(len(known)), -(known + met)))
     unseen_share = 0.0
-    if unseen_are_told:  # those rows have left the known classes, and that needs no second finding
+    if (
+        unseen_are_reported
+    ):  # those rows have left the known classes, and that needs no second finding
         is_new = np.arange(len(classes)) >= len(ours.values)
         if ours.unlisted:
             is_new &= met * ours.count > 2 * ours.most_repeats * theirs.count
         unseen_share, order = met[is_new].sum() / theirs.count, order[~is_new[order]]
         known, met = known * ~is_new, met * ~is_new
-    first, second, doubt = (
+    first, second, margin = (
         np.concatenate([shares, np.cumsum(shares[order])])
-        for shares in (known / ours.count, met / theirs.count, doubt)
+        for shares in (known / ours.count, met / theirs.count, margin)
     )
-    distances = np.maximum(second - first, first - second - unseen_share - doubt).round(9)
+    distances = np.maximum(second - first, first - second - unseen_share - margin).round(9)
     at = int(distances.argmax())
     if at < len(classes):
         what = f"are {pair.text(classes[at].as_py())}"

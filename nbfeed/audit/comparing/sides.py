@@ -11,14 +11,15 @@ from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
-from nbfeed.profiles.tables import Joined, TableProfile, TableTally, as_profiled
+from nbfeed.profiles.tables import TableProfile, TableProfileTally, as_profiled
 from nbfeed.sources.batches import BatchStream
+from nbfeed.sources.joined import Joined
 from nbfeed.sources.source import MemorySource, PartitionedSource, Source
 
 # docs/profiles.md states these. A profile's are the same for any source, so that it is too.
-_OF_A_PROFILE = Limits(labels=250_000)
-_OF_A_STREAM = Limits(labels=1_000_000)
-_IN_MEMORY = Limits(labels=None, buckets=1 << 19)
+_OF_A_PROFILE = Limits(categories=250_000)
+_OF_A_STREAM = Limits(categories=1_000_000)
+_IN_MEMORY = Limits(categories=None, buckets=1 << 19)
 
 
 class SideTally:
@@ -29,7 +30,7 @@ class SideTally:
         names_files: bool,
         expected: Mapping[str, Mapping[Name, Expected]] | None,
     ) -> None:
-        self.table = TableTally(limits, expected)
+        self.table = TableProfileTally(limits, expected)
         self.hashes = RowHashes(hashed, names_files)
 
     @property
@@ -44,7 +45,7 @@ class SideTally:
         self.table.merge(later.table, first_row)
         self.hashes.merge(later.hashes)
 
-    def let_go(self) -> None:
+    def release_tables(self) -> None:
         """It holds no table."""
 
 
@@ -70,14 +71,14 @@ class Side:
         limits = _IN_MEMORY if isinstance(self._given, MemorySource) else _OF_A_STREAM
         return tallied(self.source, partial(SideTally, limits, hashed, names_files, expected))
 
-    def profile(self, tally: TableTally) -> TableProfile:
+    def profile(self, tally: TableProfileTally) -> TableProfile:
         given = self._given
         if isinstance(given, BatchStream) and not given.has_ended:
             return replace(tally.result(), left_out=(given.undrawn,))
         return tally.result()
 
 
-def problems(source: Source, tally: TableTally) -> list[Finding]:
+def problems(source: Source, tally: TableProfileTally) -> list[Finding]:
     """The errors, and Dask's casts to text, which change the values that were tallied."""
     is_on_dask = isinstance(source, PartitionedSource)
     return [

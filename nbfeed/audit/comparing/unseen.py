@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nbfeed.audit.chance import UNLIKELY, binomial_tail, split_tail
+from nbfeed.audit.chance import UNLIKELY, binomial_tail, fisher_tail
 from nbfeed.audit.comparing.pairs import Pair
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
-from nbfeed.profiles.labels import Labels, pooled
+from nbfeed.profiles.categories import Categories, pooled
 from nbfeed.profiles.numbers import Numbers
 
 _ADVICE = "look for a change of spelling; otherwise give the model a class for unknown values"
@@ -18,7 +18,7 @@ def unseen_finding(pair: Pair) -> Finding | None:
     if suspects is None or not (hits := suspects.hits["unseen"]).count or not pair.ours.count:
         return None
     new = suspects.unseen.result()
-    if isinstance(pair.ours, Labels) and pair.ours.unlisted:
+    if isinstance(pair.ours, Categories) and pair.ours.unlisted:
         return _common_but_unlisted(pair, new)
     nouns = ("image format", None) if pair.name == "format" else ("category", "categories")
     told = f"that the training data lacks, in {counted(hits.count, 'row')}"
@@ -37,13 +37,13 @@ def unseen_finding(pair: Pair) -> Finding | None:
     )
 
 
-def _is_beyond_chance(pair: Pair, new: Labels) -> bool:
+def _is_beyond_chance(pair: Pair, new: Categories) -> bool:
     """One class has too many rows to be all on one side, or too many classes have one row."""
     ours, theirs = pair.rows if pair.is_of_elements else (pair.ours.count, pair.theirs.count)
     share, classes = theirs / (ours + theirs), len(pair.ours.counts) + len(new.counts)
     if share ** new.counts.max() * classes < UNLIKELY:
         return True
-    if not isinstance(pair.ours, Labels):  # the other side has too many numbers to list
+    if not isinstance(pair.ours, Categories):  # the other side has too many numbers to list
         return True
     _, known, met = pooled(pair.ours, pair.theirs)
     lone_ours = int(np.sum((known == 1) & (met == 0)))
@@ -54,13 +54,13 @@ def _is_beyond_chance(pair: Pair, new: Labels) -> bool:
     return binomial_tail(lone_theirs, lone_ours + lone_theirs, share) < UNLIKELY / 10
 
 
-def _common_but_unlisted(pair: Pair, new: Labels) -> Finding | None:
+def _common_but_unlisted(pair: Pair, new: Categories) -> Finding | None:
     """A profile that lists only the commonest still knows how rare all others were."""
     most, (ours, theirs) = min(pair.ours.most_repeats, pair.rows[0]), pair.rows
     count = int(new.counts.max(initial=0))
     if count < theirs * max(0.01, 5 * most / ours):
         return None
-    if split_tail(count, theirs, most, ours) * len(new.counts) >= UNLIKELY:
+    if fisher_tail(count, theirs, most, ours) * len(new.counts) >= UNLIKELY:
         return None
     value = pair.text(new.values[int(new.counts.argmax())].as_py())
     return finding(
@@ -73,10 +73,10 @@ def _common_but_unlisted(pair: Pair, new: Labels) -> Finding | None:
     )
 
 
-def _commonest(pair: Pair, new: Labels) -> str:
+def _commonest(pair: Pair, new: Categories) -> str:
     top = new.values.take(np.argsort(-new.counts, kind="stable")[:4]).to_pylist()
     return joined([pair.text(value) for value in top], 4, len(new.values))
 
 
-def _longest(lengths: Numbers | Labels | None) -> int:
+def _longest(lengths: Numbers | Categories | None) -> int:
     return int(lengths.highs.max(initial=1)) if isinstance(lengths, Numbers) else 1

@@ -41,9 +41,8 @@ class DecodedImages:
     def findings(self) -> Iterator[Finding]:
         for key, hits in self._bad.items():
             bad = together([hits])
-            message = (
-                f"decode_images raises on {quote(key)} in {counted(bad.count, 'row')}: {bad.told()}"
-            )
+            rows = counted(bad.count, "row")
+            message = f"decode_images raises on {quote(key)} in {rows}: {bad.listing()}"
             advice = "replace them, or leave their rows out with on_error='skip'"
             yield replace(image_finding("bad-image", [key], bad, message, advice), severity="error")
         yield from self._images.lasting_findings()

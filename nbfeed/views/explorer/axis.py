@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.checks.distribution import Measure
 from nbfeed.columns import Array
+from nbfeed.columns.row_measures import Measure
 from nbfeed.views.explorer.values import finite_numbers, is_time, value_text
 from nbfeed.views.grid import digest
 from nbfeed.views.numbers import seconds_a_tick

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.distribution import measure
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import portions
+from nbfeed.columns.row_measures import measure
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.views.explorer.axis import Axis, Classes, Ranges
 from nbfeed.views.explorer.values import as_cell, is_time, row_values

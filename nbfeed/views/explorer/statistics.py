@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.distribution import Measure
 from nbfeed.columns import Array
+from nbfeed.columns.row_measures import Measure
 from nbfeed.views.explorer.values import finite_numbers, infinite_count, is_time, value_text
 
 _DIGITS = 6

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.distribution import Measure, spread_rows
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import row_count
 from nbfeed.columns.files import FileData
+from nbfeed.columns.row_measures import Measure, spread_rows
 from nbfeed.findings.wording import counted
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Axis, Ranges, axis_for, classes_for, target_axis

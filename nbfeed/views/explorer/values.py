@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks.classes import class_labels
-from nbfeed.checks.distribution import Measure, measure, spread_rows
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, row_count
+from nbfeed.columns.row_measures import Measure, measure, spread_rows
 from nbfeed.schema.types import ColumnType
 from nbfeed.views.cells import bytes_text, shown_label
 from nbfeed.views.numbers import exact_text, rounded_text, time_text

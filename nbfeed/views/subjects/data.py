@@ -10,12 +10,12 @@ from typing import Any
 import pandas as pd
 
 from nbfeed.audit.outputs.fed import FedRows
-from nbfeed.checks.distribution import spread_rows
 from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.structure import index_reference
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.libraries import is_polars_frame
+from nbfeed.columns.row_measures import spread_rows
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import each_row_once, own_rows
 from nbfeed.feed.pipeline import Pipeline

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from nbfeed.checks.distribution import measure, spread_rows
 from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import sample_rows
+from nbfeed.columns.row_measures import measure, spread_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan

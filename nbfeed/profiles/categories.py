@@ -12,12 +12,12 @@ from nbfeed.columns import Array
 MOST_LISTED = 1000
 LONGEST_LISTED = 256
 
-_BYTES_A_LABEL = 64
+_BYTES_A_CATEGORY = 64
 _LEAST_PENDING = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class Categories:
     """`values` is an Arrow array of distinct categories, with text as its bytes.
 
     `unlisted` counts the occurrences of all others, none of which has more than `most_repeats`.
@@ -39,7 +39,7 @@ class Labels:
             return not len(self.values)
         return bool(np.count_nonzero(self.counts) > self.count / 2)
 
-    def shortened(self, is_private: bool = True) -> "Labels":
+    def shortened(self, is_private: bool = True) -> "Categories":
         """The commonest, in alphabetical order. Private ones that are near-unique are left out."""
         is_short = pc.binary_length(self.values).to_numpy() <= LONGEST_LISTED
         kept = np.flatnonzero(is_short & (not (is_private and self.is_near_unique)))
@@ -55,7 +55,7 @@ class Labels:
         )
 
 
-def pooled(first: Labels, second: Labels) -> tuple[Any, Array, Array]:
+def pooled(first: Categories, second: Categories) -> tuple[Any, Array, Array]:
     """The categories of both, those of the first leading, and each side's counts of them."""
     encoded = pa.concat_arrays([first.values, second.values]).dictionary_encode()
     codes, cut = encoded.indices.to_numpy(), len(first.values)
@@ -65,12 +65,12 @@ def pooled(first: Labels, second: Labels) -> tuple[Any, Array, Array]:
     return encoded.dictionary, ours, theirs
 
 
-def label_text(value: Any, dtype: str) -> Any:
+def category_text(value: Any, dtype: str) -> Any:
     """A category as the column has it."""
     return value.decode(errors="replace") if isinstance(value, bytes) and dtype == "text" else value
 
 
-class LabelTally:
+class CategoryTally:
     """Past `most` distinct values, or 64 bytes for each of those, it counts only the total."""
 
     def __init__(self, most: int | None) -> None:
@@ -84,7 +84,7 @@ class LabelTally:
             found = values.value_counts()
             self._keep(found.field("values"), found.field("counts").to_numpy())
 
-    def merge(self, later: "LabelTally") -> None:
+    def merge(self, later: "CategoryTally") -> None:
         self._total += later._total
         if later._has_given_up:
             self.give_up()
@@ -94,12 +94,12 @@ class LabelTally:
     def give_up(self) -> None:
         self._has_given_up, self._parts = True, []
 
-    def result(self) -> Labels:
+    def result(self) -> Categories:
         self._join()
         if self._parts:
-            return Labels(*self._parts[0])
+            return Categories(*self._parts[0])
         none = pa.array([], pa.large_binary())
-        return Labels(none, np.zeros(0, np.int64), self._total, self._total)
+        return Categories(none, np.zeros(0, np.int64), self._total, self._total)
 
     def _keep(self, values: Any, counts: Array) -> None:
         if self._has_given_up:
@@ -110,7 +110,7 @@ class LabelTally:
         held = self._parts[0][0]
         # Each join goes over all that is held, so it waits until as much again has come.
         if self._pending > max(len(held), _LEAST_PENDING) or self._pending_bytes > max(
-            held.nbytes, _LEAST_PENDING * _BYTES_A_LABEL
+            held.nbytes, _LEAST_PENDING * _BYTES_A_CATEGORY
         ):
             self._join()
 
@@ -125,5 +125,5 @@ class LabelTally:
             self._parts = [(encoded.dictionary, sums.astype(np.int64))]
         if self._parts and self._most is not None:
             held = self._parts[0][0]
-            if len(held) > self._most or held.nbytes > self._most * _BYTES_A_LABEL:
+            if len(held) > self._most or held.nbytes > self._most * _BYTES_A_CATEGORY:
                 self.give_up()

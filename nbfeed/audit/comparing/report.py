@@ -45,7 +45,7 @@ class Comparison(Report):
         )
 
 
-def drawn(
+def cards_of(
     columns: Sequence[Differences],
     ours: Mapping[str, ColumnProfile],
     theirs: Mapping[str, ColumnProfile],
@@ -100,7 +100,7 @@ def _alone(
 ) -> tuple[Chart, ...]:
     """For a column that has values on one side only."""
     name = "length" if "length" in column.measures else next(iter(column.measures), None)
-    measure = None if name is None else column.labels(name) or column.measures[name]
+    measure = None if name is None else column.categories(name) or column.measures[name]
     return (chart_of(name, sides, [None, measure] if at else [measure, None]),)
 
 

@@ -1,8 +1,8 @@
-"""Values and rows that repeat."""
+"""Rows that repeat an earlier row."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,58 +15,17 @@ from nbfeed.checks.conflicts import (
     differ_beyond_chance,
     target_hashes,
 )
-from nbfeed.checks.hashes import cell_hashes, row_hashes
+from nbfeed.checks.hashes import row_hashes
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.seen_rows import SeenRows, recurrences
-from nbfeed.checks.tally import Hits, growing_runs
-from nbfeed.columns import Array, Column, ColumnData, Rows, Table
+from nbfeed.checks.tally import Hits
+from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import counted, quote
+from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Schema
-
-
-@dataclass
-class Constant:
-    """`shown` is how the first cell reads in a message, or None if it is missing."""
-
-    rows: int = 0
-    varies: bool = False
-    first: int = 0
-    shown: str | None = None
-
-    def update(self, column: Column, rows: Rows) -> None:
-        data = column.data
-        if self.varies or not data.length:
-            return
-        first = cell_hashes(data, slice(0, 1))[0]
-        varies = any((cell_hashes(data, run) != first).any() for run in growing_runs(data))
-        self.merge(Constant(data.length, varies, int(first), None if varies else _shown(data)))
-
-    def merge(self, later: "Constant", first_row: int = 0) -> None:
-        if not self.rows:
-            self.first, self.shown = later.first, later.shown
-        self.varies |= later.varies or (later.rows > 0 and later.first != self.first)
-        self.rows += later.rows
-
-    def findings(self, key: str) -> Iterator[Finding]:
-        if self.rows > 1 and not self.varies and self.shown is not None:
-            yield finding(
-                "constant-column",
-                f"{quote(key)} is {self.shown} in every row",
-                "a model learns nothing from it, so you can drop it",
-                keys=[key],
-                count=self.rows,
-            )
-
-
-def _shown(data: ColumnData) -> str | None:
-    first = data.batch(slice(0, 1))[0]
-    if first is None or (not data.type.shape and first != first):
-        return None  # all missing, which `missing-values` reports
-    return "the same" if data.type.shape else quote(first)
 
 
 class Hashed(NamedTuple):
@@ -100,7 +59,7 @@ class Duplicates:
                 self._latest = replace(without_descriptions(table), records=None)
                 self._add_to_head(self._latest)
 
-    def let_go(self) -> None:
+    def release_tables(self) -> None:
         """Keep no reference to the tables, so that little has to travel to another process."""
         self._remember()
         self._head = [table.loaded(np.arange(table.rows)) for table in self._head]
@@ -120,7 +79,7 @@ class Duplicates:
         if self._positions:
             self._remember()
         elif self._latest is not None and self._is_possible:
-            self._add(suspects(self._latest))
+            self._add(_possible_duplicates(self._latest))
             self._latest = None
         if self.is_left_out or not (self._is_possible and self._positions):
             return Hits(), []
@@ -181,7 +140,7 @@ def hashed(table: Table) -> Hashed:
     return Hashed(row_hashes(data, rows), target_hashes(table, rows), table.positions)
 
 
-def suspects(table: Table) -> Hashed:
+def _possible_duplicates(table: Table) -> Hashed:
     """The rows that no feature has shown to be unique."""
     rows: Rows = slice(0, table.rows)
     hashes = np.zeros(table.rows, np.uint64)

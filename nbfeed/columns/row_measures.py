@@ -66,11 +66,16 @@ def measure(data: ColumnData, rows: Rows, what: str | None = None) -> Measure:
     return Measure(what, pa.concat_arrays(values), data.type, missing)
 
 
+def has_a_mean(held: ColumnType) -> bool:
+    """Whether its cells are arrays of real numbers, all of one shape."""
+    is_numeric = held.dtype != "null" and held.numpy.kind in "biuf"
+    return is_numeric and bool(held.shape) and not held.ragged and held.width > 0
+
+
 def _what(data: ColumnData) -> str:
     held = data.type
     if held.shape:
-        has_a_mean = not held.ragged and held.numpy.kind in "biuf" and held.width > 0
-        return "mean" if has_a_mean else "length"
+        return "mean" if has_a_mean(held) else "length"
     if held.dtype == "bytes" and np.max(data.row_bytes) > _LONGEST_LABEL:
         return "size"
     is_label = held.is_string or held.categories is not None or held.numpy.kind in "bc"

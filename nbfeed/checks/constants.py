@@ -1,0 +1,51 @@
+"""Columns that hold one value in every row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nbfeed.checks.hashes import cell_hashes
+from nbfeed.checks.tally import growing_runs
+from nbfeed.columns import Column, ColumnData, Rows
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import quote
+
+
+@dataclass
+class Constant:
+    """`shown` is how the first cell reads in a message, or None if it is missing."""
+
+    rows: int = 0
+    varies: bool = False
+    first: int = 0
+    shown: str | None = None
+
+    def update(self, column: Column, rows: Rows) -> None:
+        data = column.data
+        if self.varies or not data.length:
+            return
+        first = cell_hashes(data, slice(0, 1))[0]
+        varies = any((cell_hashes(data, run) != first).any() for run in growing_runs(data))
+        self.merge(Constant(data.length, varies, int(first), None if varies else _shown(data)))
+
+    def merge(self, later: "Constant", first_row: int = 0) -> None:
+        if not self.rows:
+            self.first, self.shown = later.first, later.shown
+        self.varies |= later.varies or (later.rows > 0 and later.first != self.first)
+        self.rows += later.rows
+
+    def findings(self, key: str) -> Iterator[Finding]:
+        if self.rows > 1 and not self.varies and self.shown is not None:
+            yield finding(
+                "constant-column",
+                f"{quote(key)} is {self.shown} in every row",
+                "a model learns nothing from it, so you can drop it",
+                keys=[key],
+                count=self.rows,
+            )
+
+
+def _shown(data: ColumnData) -> str | None:
+    first = data.batch(slice(0, 1))[0]
+    if first is None or (not data.type.shape and first != first):
+        return None  # all missing, which `missing-values` reports
+    return "the same" if data.type.shape else quote(first)
