@@ -22,4 +22,6 @@ def label_map(schema: Schema, key: str | None = None) -> str:
 
 
 def _escaped(name: str) -> str:
-    return CEscape(name.encode(errors="backslashreplace"), as_utf8=name.isprintable())
+    if name.isprintable():
+        return CEscape(name, as_utf8=True)
+    return CEscape(name.encode(errors="backslashreplace"), as_utf8=False)

@@ -15,7 +15,7 @@ from support.views import ask, shown
 import nbfeed
 from nbfeed import Feed, read_tfrecord, write_tfrecord
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Deprecated in traitlets")  # by old widgets
 
 USERS = [{"age": 31, "home": {"city": "Oslo"}}, None, {"age": 45, "home": {"city": None}}]
 

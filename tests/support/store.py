@@ -3,7 +3,7 @@
 import secrets
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -43,7 +43,7 @@ class _Handler(BaseHTTPRequestHandler):
         signer = self.headers["Authorization"].partition("Credential=")[2].partition("/")[0]
         proxy.requests.append(request := Request(self.command, unquote(path), query, signer))
         body = self._body()
-        with proxy.around(request) as fault:
+        with proxy.around(request) as fault, proxy.turn if request.is_change else nullcontext():
             answer = None if fault == "refuse" else self._ask(body)
         if fault in ("refuse", "refuse afterwards"):
             answer = 403, [("Content-Length", len(_REFUSAL))], _REFUSAL
@@ -88,6 +88,7 @@ class Proxy(ThreadingHTTPServer):
     def __init__(self, store_port):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.store_port, self.requests = store_port, []
+        self.turn = threading.Lock()  # moto can fail on two writes to one key at once; S3 does not
         self.spoil(lambda request: None)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
