@@ -170,4 +170,4 @@ def _peeled(grid: Array, rows: Rows) -> Sentinels:
             seen[value] = found = _Seen(np.zeros(width, np.int64), np.full((width, SHOWN_ROWS), -1))
             at, within_open = np.divmod(np.flatnonzero(is_hit), len(columns))
             found.counts[columns], firsts = grouped_rows(within_open, len(columns))
-            found.rows[columns] = np.where(firsts < 0, -1, positions(rows)[at[firsts]])
+            found.rows[columns] = np.where(firsts < 0, -1, positions(rows)[at[firsts]].astype(int))

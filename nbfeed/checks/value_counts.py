@@ -85,7 +85,7 @@ class ValueCounts:
 
     def _add_rows(self, at: Array, firsts: Array, rows: Array) -> None:
         """`firsts` is -1 where `rows` is only filling."""
-        self.rows[at] = first_rows(self.rows[at], np.where(firsts < 0, -1, rows))
+        self.rows[at] = first_rows(self.rows[at], np.where(firsts < 0, -1, rows.astype(int)))
 
     def hits(self, places: Iterable[int]) -> Hits:
         """The rows that hold these of its values."""

@@ -23,5 +23,5 @@ def label_map(schema: Schema, key: str | None = None) -> str:
 
 def _escaped(name: str) -> str:
     if name.isprintable():
-        return CEscape(name, as_utf8=True)
+        return CEscape(name, as_utf8=True)  # type: ignore[arg-type]  # protobuf 4 garbles bytes
     return CEscape(name.encode(errors="backslashreplace"), as_utf8=False)

@@ -121,3 +121,13 @@ def test_cells_hash_alike_only_if_they_are_equal_whatever_their_neighbours(dtype
     lists = hashes([signs[5], *(np.zeros(n, dtype) for n in range(20)), signs[9]])
     assert (lists[[0, -1]] == of_signs[[5, 9]]).all()
     assert pd.Index(lists).is_unique
+
+
+def test_a_shuffled_feed_names_only_rows_that_it_has():
+    values = np.random.default_rng(0).normal(size=300)
+    values[[4, 200]] = -999
+    words = np.array(["cat", "dog"] * 150, object)
+    words[7] = "Cat"
+    feed = Feed({"v": values, "w": words}, shuffle=True, seed=0).map(dict)
+    rows = {found.code: sorted(found.rows) for found in check(feed).findings}
+    assert (rows["sentinel-values"], rows["similar-values"]) == ([4, 200], [7])

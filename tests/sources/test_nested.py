@@ -48,7 +48,7 @@ def test_dict_cells_and_structs_stay_so_in_batches_and_are_flattened_elsewhere(c
     }
     widget = nbfeed.inspect(x, "user/age")
     assert shown(ask(widget, "page"))["user/age"] == ["31", "None", "45"]
-    assert [found["fixes"] for found in ask(widget, "findings")["items"]] == [[], []]
+    assert [found["fixes"] for found in ask(widget, "findings")["items"]] == [[], ["Drop the rows"]]
 
 
 def test_a_list_of_dicts_is_stored_as_a_table():
