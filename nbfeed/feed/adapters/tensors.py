@@ -143,7 +143,7 @@ def _diagnosis(array: Any, framework: Framework) -> tuple[str, str]:
         if isinstance(first, str | bytes):
             return (
                 "lists of text or bytes",
-                "make numbers of them in a map and pad those, or drop them",
+                "make numbers of them in a map, and then use feed.pad; or drop them",
             )
         return "cells of varying length", "make them dense with feed.pad({keys})"
     if isinstance(sample, bytes):
