@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 
 import numpy as np
@@ -260,3 +261,16 @@ def test_exports_of_different_shapes_are_read_together(encoding):
     records = nbfeed.open_tfrecord(["a", "b"])
     assert (records.schema["x"].dtype, records.schema["x"].shape) == ("uint8", (None, None))
     assert judge.plain(records.to_arrays()[0]["x"]) == judge.plain(arrays)
+
+
+def test_inferring_lets_go_of_each_block():
+    nbfeed.write_tfrecord("t", {"x": ["plain text" * 100] * 100_000})
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert nbfeed.open_tfrecord("t", encodings="infer").schema["x"].dtype == "text"
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 20e6

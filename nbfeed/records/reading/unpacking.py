@@ -138,7 +138,8 @@ class Unpacking:
                     schema = Schema((replace(field, type=held),))
                     found[name] = field, Restorer(schema)(block, self._limit)[0]
             except MisfitError as error:
-                found[name] = error
+                # A copy, since its traceback would hold the block until the next collection.
+                found[name] = type(error)(*error.args)
         return found
 
     def merge(self, summary: Summary, rows: int) -> None:
