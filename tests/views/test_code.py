@@ -48,7 +48,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     assert_code_reproduces(widget, given=given, table=table, feed=feed)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Deprecated in traitlets")  # by old widgets
 @pytest.mark.parametrize("replicas", [1, 2, 150])
 def test_weights_leave_a_feed_s_other_options_as_they_are(replicas):
     values, weights = np.arange(1281), np.arange(1281) / 2
