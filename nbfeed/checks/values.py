@@ -42,7 +42,7 @@ class ValueTally:
         self.rows += data.length
         self.is_target |= column.field.target
         self.is_decimal |= data.type.dtype == "decimal"
-        self.varies_within |= None in data.type.shape[1:]
+        self.varies_within |= data.type.varies_within
         self.is_nested |= data.type.is_nested
         if isinstance(data, FileData):  # The files need not be read for this.
             self.hits["missing"].add(~data.present, rows)

@@ -236,7 +236,7 @@ def common_field(first: Field, second: Field, widen: Widen = common_type) -> Fie
 
 def as_steps(held: ColumnType) -> ColumnType:
     """The type in a feature list, which does not keep that a cell's steps are equally long."""
-    if None not in held.shape[1:]:
+    if not held.varies_within:
         return held
     return replace(held, shape=(None, *held.shape[1:]), is_nested=True, container=None)
 

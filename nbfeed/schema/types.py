@@ -55,10 +55,15 @@ class ColumnType:
     def ragged(self) -> bool:
         return None in self.shape
 
+    @property
+    def varies_within(self) -> bool:
+        """Whether cells vary beyond their first axis."""
+        return None in self.shape[1:]
+
     @cached_property
     def has_shapes(self) -> bool:
         """Whether a cell is an array whose shape does not follow from its number of elements."""
-        is_open = None in self.shape[1:] or (self.ragged and not self.width)
+        is_open = self.varies_within or (self.ragged and not self.width)
         return is_open and not self.is_nested
 
     @property
@@ -113,7 +118,7 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     elif second.is_guess:
         second = _fitted(second, first)
     is_nested = first.is_nested or second.is_nested
-    is_free = any(one.is_free or None in one.shape[1:] for one in (first, second))
+    is_free = any(one.is_free or one.varies_within for one in (first, second))
     shape = (covering_shape if is_free else common_shape)(first.shape, second.shape)
     if is_nested and shape is not None and None in shape[2:]:
         return None

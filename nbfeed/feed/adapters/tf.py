@@ -53,7 +53,7 @@ def _with_varied_axes(pipeline: Pipeline) -> list[str]:
     return [
         field.name
         for field in (() if pipeline.schema is None else pipeline.schema.fields)
-        if (None in field.type.shape[1:] and not field.type.is_free)  # as padded batches are
+        if (field.type.varies_within and not field.type.is_free)  # as padded batches are
         or (field.type.dtype == "object" and faults.get(field.name) == "shape-mismatch")
     ]
 

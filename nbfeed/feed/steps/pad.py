@@ -12,7 +12,7 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.dense import DenseData
 from nbfeed.columns.object_data import StringData
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.pad_axes import fill, masked_axes, varies_within, varying_within
+from nbfeed.feed.steps.pad_axes import fill, masked_axes, varying_within
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
@@ -63,9 +63,9 @@ class Pad:
             _require_fit(key, value, held.numpy, held.dtype == "text")
             shape = (self.length, *held.shape[1:])
             dense = replace(held, shape=shape, has_missing=False, container=None, is_nested=False)
-            padded[id(schema[key])] = _padded_field(schema[key], dense, varies_within(held))
+            padded[id(schema[key])] = _padded_field(schema[key], dense, held.varies_within)
             masks.append(Field(f"{key}_mask", ColumnType("bool", (self.length,))))
-            if varies_within(held):
+            if held.varies_within:
                 inner = ColumnType("bool", (self.length, *masked_axes(held)[1:]))
                 masks.append(_padded_field(Field(f"{key}_inner_mask", inner), inner, True))
         fields = [*(padded.get(id(field), field) for field in schema.fields), *masks]

@@ -13,11 +13,7 @@ from nbfeed.schema.types import ColumnType, Shape
 def varying_within(data: ColumnData) -> ColumnData | None:
     """The column with a type, if its cells vary beyond their first axis."""
     typed = next((d for d in (data.as_arrays(), data.as_steps()) if d.fault is None), None)
-    return typed if typed is not None and varies_within(typed.type) else None
-
-
-def varies_within(held: ColumnType) -> bool:
-    return None in held.shape[1:]
+    return typed if typed is not None and typed.type.varies_within else None
 
 
 def masked_axes(held: ColumnType) -> Shape:

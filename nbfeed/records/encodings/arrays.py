@@ -11,7 +11,7 @@ from nbfeed.records.codec.wire import Lists
 from nbfeed.records.encodings.common import MisfitError, TooLargeError
 from nbfeed.records.encodings.lists import in_categories, spread
 from nbfeed.schema.fields import Field
-from nbfeed.schema.types import shape_text
+from nbfeed.schema.types import Shape, shape_text
 
 
 def single_values(field: Field, own: Lists) -> Array:
@@ -83,6 +83,13 @@ def as_cells(field: Field, values: Any, shapes: Array, at: Array, rows: int) -> 
     each[at] = shapes
     kept = each if held.has_shapes else None
     return Chunk(held, rows, values, starts_of(each.prod(1)), present, None, kept)
+
+
+def as_stacks(field: Field, values: Any, step: Shape, counts: Array, at: Array) -> Chunk:
+    """As `as_cells`, where each row has its count of steps, and all steps have one shape."""
+    shapes = np.tile(np.array([0, *step], np.int64), (len(at), 1))
+    shapes[:, 0] = counts[at]
+    return as_cells(field, values, shapes, at, len(counts))
 
 
 def no_cells(field: Field, rows: int) -> Chunk:

@@ -15,6 +15,7 @@ from nbfeed.records.codec.wire import Kind, Lists, WireColumn
 from nbfeed.records.encodings import lists, png
 from nbfeed.records.encodings.arrays import (
     as_cells,
+    as_stacks,
     byte_sizes,
     from_bytes,
     marked_rows,
@@ -64,9 +65,7 @@ def read(field: Field, stored: Stored) -> Chunk:
     if field.type.is_nested:
         offsets, present = starts_of(shapes.prod(1)), marked_rows(field, at, rows)
         return Chunk(field.type, rows, values, offsets, present, starts_of(counts))
-    cells = np.tile(np.array([0, *packing.shape], np.int64), (len(at), 1))
-    cells[:, 0] = counts[at]
-    return as_cells(field, values, cells, at, rows)
+    return as_stacks(field, values, packing.shape, counts, at)
 
 
 def _one_list(field: Field, stored: Stored) -> Chunk:

@@ -9,7 +9,7 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.findings.wording import counted
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import lists
-from nbfeed.records.encodings.arrays import as_cells, marked_rows
+from nbfeed.records.encodings.arrays import as_stacks, marked_rows
 from nbfeed.records.encodings.common import TF_DTYPES, MisfitError, ParseCode, Stored, tf_dtype
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
@@ -40,9 +40,7 @@ def read(field: Field, stored: Stored) -> Chunk:
     if held.is_nested:
         present = marked_rows(field, at, rows)
         return Chunk(held, rows, values, starts_of(lengths), present, starts_of(counts))
-    shapes = np.tile(np.array([0, *held.shape[1:]], np.int64), (len(at), 1))
-    shapes[:, 0] = counts[at]
-    return as_cells(field, values, shapes, at, rows)
+    return as_stacks(field, values, held.shape[1:], counts, at)
 
 
 def steps_of(stored: Stored) -> tuple[Array, Array, Array]:
