@@ -86,6 +86,31 @@ def test_two_views_of_one_inspector_are_both_right(lab):
         expect(view.get_by_role("columnheader", name="n int64")).to_contain_text("1000 to 1099")
 
 
+def test_a_click_outlasts_an_answer_that_was_asked_for_before_it(lab):
+    lab.notebook(
+        "it = nbfeed.inspect({'a': [3, 1, 2], 'b': [5, 6, 4]}); it",
+        "it",
+        """
+        import time
+        answer, is_slow = it._session.answer, False
+        def slow(method, *more):
+            time.sleep(3 * (is_slow and method == "state"))
+            return answer(method, *more)
+        it._session.answer = slow
+        """,
+    )
+    first, second = lab.widget(0), lab.widget(1)
+    expect(second).to_contain_text("No problems found")
+    lab.evaluate("globals().update(is_slow=True)")
+    click(first, "Change the sort by a")  # so the second view asks what has changed
+    expect(column_cells(first, 2)).to_have_text(["1", "2", "3"])
+    click(second, "Change the sort by b")
+    lab.evaluate("globals().update(is_slow=False)")
+    for view in (second, first):
+        expect(column_cells(view, 3)).to_have_text(["4", "5", "6"])
+    assert lab.evaluate("it.selection.tolist()") == [2, 0, 1]
+
+
 def test_the_widget_works_in_notebook_7(browser, tmp_path):
     needs("notebook")
     with jupyter(tmp_path, app="notebook") as server:

@@ -115,6 +115,8 @@ class Lab:
         self.page.wait_for_function("window.jupyterapp")
         self.page.evaluate("jupyterapp.restored.then(() => null)")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+        # Only now does it open the file that its address names, and bring that to the front.
+        self.page.locator(".jp-mod-restoring").first.wait_for(state="detached")
 
     def command(self, name, **arguments):
         run = "([name, args]) => jupyterapp.commands.execute(name, args).then(() => null)"

@@ -40,13 +40,16 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
   const [returns, setReturns] = useState(0);
   const [news, setNews] = useState(0);
   const heard = useRef(-1);
+  const queriesSent = useRef(0);
 
   const ask: Ask = useCallback(
-    (method, params) =>
-      send(method, params).catch((error) => {
+    (method, params) => {
+      if (method === "explore") queriesSent.current += 1;
+      return send(method, params).catch((error) => {
         if (error instanceof Interrupted) setInterruption(error.reason);
         throw error;
-      }),
+      });
+    },
     [send],
   );
   const take = useCallback((fresh: State, isNews: boolean) => {
@@ -70,12 +73,14 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
     const isNews = heard.current !== news;
     if (state.working === null && !isNews) return;
     let isWanted = true;
-    const poll = (): unknown =>
+    const poll = (): void => {
+      const sentBefore = queriesSent.current;
       ask("state", {}).then(
         (fresh) => {
           if (!isWanted) return;
           heard.current = news;
-          take(fresh, isNews);
+          // A query that this view has sent since has taken the place of the one in the reply.
+          take(fresh, isNews && queriesSent.current === sentBefore);
         },
         (error) => {
           if (!isWanted || error instanceof Interrupted) return;
@@ -83,6 +88,7 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
           timer = setTimeout(poll, RETRY_MS);
         },
       );
+    };
     let timer = setTimeout(poll, isNews ? 0 : POLL_MS);
     return () => {
       isWanted = false;

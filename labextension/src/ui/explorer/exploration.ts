@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Explored, type Filter, Interrupted, type Query, type Snapshot } from "../../protocol";
 import { messageOf, type Session } from "../session";
 
@@ -47,7 +47,8 @@ export function useExploration(
   const latest = useRef({ wanted, shown, put });
   latest.current = { wanted, shown, put };
   const request = shared && `${keyOf(wanted)} ${state.revision}`;
-  useEffect(() => {
+  // At once, so that no reply can come between a click and its request.
+  useLayoutEffect(() => {
     const { wanted: query, shown: before } = latest.current;
     const isShown = same(query, before.query) && before.revision === state.revision;
     if (request === null || (isShown && running.current === null)) return;
