@@ -17,6 +17,7 @@ from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import SHOWN_ROWS
+from nbfeed.findings.errors import in_temporary_folder
 
 MOST_HELD_ROWS = 1 << 22
 BUCKETS = 256
@@ -108,17 +109,21 @@ class _Spill:
 class Buckets:
     """Columns of uint64 in a temporary file, grouped by the first byte of the first column."""
 
+    @in_temporary_folder("the hashes of the rows")
     def __init__(self, width: int) -> None:
         self._width, self._file = width, tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._runs: list[Array] = []  # where each bucket starts in the file, and the last ends
         weakref.finalize(self, self._file.close)
 
+    @in_temporary_folder("the hashes of the rows")
     def add(self, *columns: Array) -> None:
         buckets = (columns[0] >> np.uint64(56)).astype(np.uint8)
         order = np.argsort(buckets, kind="stable")
         start = self._file.seek(self._runs[-1][-1] if self._runs else 0)
         for part in np.array_split(order, 16):
-            np.stack([column[part] for column in columns], axis=1).tofile(self._file)
+            data = np.stack([column[part] for column in columns], axis=1).ravel().view(np.uint8)
+            while len(data):  # `tofile` would not say why it has failed
+                data = data[self._file.write(data.data) :]
         sizes = np.bincount(buckets, minlength=BUCKETS) * 8 * self._width
         self._runs.append(start + starts_of(sizes))
 

@@ -1,14 +1,19 @@
 """Findings as exceptions and warnings."""
 
+import errno
 import os
 import sys
+import tempfile
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 from nbfeed.findings.model import Finding
-from nbfeed.findings.wording import printable
+from nbfeed.findings.wording import printable, quote_path
+
+DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -47,6 +52,22 @@ def warn(message: Finding | str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(str(message), DataWarning, stacklevel=level)
+
+
+@contextmanager
+def in_temporary_folder(what: str) -> Iterator[None]:
+    """For writing `what` there. A full disk would otherwise name neither the folder nor the job."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in DISK_IS_FULL:
+            raise
+        message = (
+            f"Cannot keep {what} in the temporary folder {quote_path(tempfile.gettempdir())}: "
+            f"{error.strerror}. Free some space there, or set TMPDIR to a larger folder before "
+            "Python starts."
+        )
+        raise OSError(error.errno, message) from None
 
 
 def plain_message(error: BaseException) -> str:

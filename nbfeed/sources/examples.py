@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from nbfeed.findings.errors import in_temporary_folder
 from nbfeed.findings.wording import quote
 from nbfeed.records.framing import frame
 from nbfeed.records.reading.data_set import DataSet
@@ -49,7 +50,7 @@ def _spooled(records: Iterable[bytes], y: Any) -> ExampleSource:
     descriptor, name = tempfile.mkstemp(prefix="nbfeed-examples-")
     path = Path(name)
     try:
-        with open(descriptor, "wb") as file:
+        with in_temporary_folder("the Examples"), open(descriptor, "wb") as file:
             file.writelines(records)
         location = Location([path], True)
     except BaseException:

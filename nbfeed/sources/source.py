@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.errors import in_temporary_folder
 from nbfeed.findings.report import unread
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.types import ColumnType, common_type
@@ -206,8 +207,9 @@ class PartitionedSource(Source):
         def receive(number: int, result: Result) -> None:
             nonlocal turn
             if number != turn:
-                waiting[number] = spool.seek(0, os.SEEK_END)
-                pickle.dump(result, spool, pickle.HIGHEST_PROTOCOL)
+                with in_temporary_folder("the results of partitions"):
+                    waiting[number] = spool.seek(0, os.SEEK_END)
+                    pickle.dump(result, spool, pickle.HIGHEST_PROTOCOL)
                 return
             take(result)
             while (turn := turn + 1) in waiting:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from nbfeed.findings.errors import DISK_IS_FULL
 from nbfeed.findings.wording import quote_path
 from nbfeed.storage.locks import locked
 from nbfeed.storage.remote.stores import StoreError
@@ -21,8 +22,6 @@ from nbfeed.storage.store_paths import AnyPath
 Found = TypeVar("Found")
 
 ATTEMPTS = 5
-
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def subfolder(cache: Path, original: AnyPath, kind: str) -> Path:
@@ -56,7 +55,7 @@ def cached(
         advice = (
             "Free some space there, choose a larger folder, or pass shuffle_buffer, which "
             "needs no cache. A copy takes the file's uncompressed size."
-            if error.errno in _FULL
+            if error.errno in DISK_IS_FULL
             else "Choose a folder that you can write to."
         )
         message = (

@@ -1,5 +1,8 @@
 """Profiles and comparisons are the same from memory, streams, files and Dask."""
 
+import os
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -92,6 +95,14 @@ def test_overlap_stays_exact_once_hashes_go_to_disk(form, key, monkeypatch):
     assert (found.count, found.rows[:3]) == (110, (900, 901, 902))
     repeating = pd.DataFrame({"a": np.random.default_rng(0).integers(0, 2000, 4000)})
     assert nbfeed.compare(form(repeating[:3000]), form(repeating[3000:])).findings == ()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr(seen_rows, "MOST_HELD_ROWS", 500)
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "r+b"))
+    with pytest.raises(OSError, match=r"hashes of the rows in the temporary folder .* TMPDIR"):
+        nbfeed.compare(FORMS["stream"](customers(3000)), customers(900, 1))
 
 
 def test_a_column_that_changes_its_type_between_partitions_is_refused():
