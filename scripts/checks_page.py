@@ -19,7 +19,8 @@ INTRODUCTION = f"""\
 
 `nbfeed.check(x, y)` reports everything at once, over all rows, and does not raise on bad data. \
 Given a `Feed`, it checks [what comes out](pipelines.md#checking-a-feed), and given a \
-[model](models.md), the data against that.
+[model](models.md), the data against that. Files, streams and Dask data can be of [any \
+length](dask.md#checks-on-large-data).
 
 A matrix of 2 to 4,096 numbers a row is judged column by column, and a finding names them, as in \
 `features[:, 3]`. One finding covers all the columns that share a fault. Pixels (uint8, wider than \

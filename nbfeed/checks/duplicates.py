@@ -128,7 +128,8 @@ def duplicate_findings(repeats: Hits) -> Iterator[Finding]:
             "duplicate-rows",
             f"{counted(repeats.count, 'row repeats', 'rows repeat')} an earlier row in every "
             f"column: row {repeats.rows[0]} equals row {repeats.example}",
-            "if they are accidents, such as from a join, remove them with drop_duplicates()",
+            "if they are accidents, such as from a join or a shard that is read twice, remove "
+            "them where the data is made; a DataFrame has drop_duplicates()",
             count=repeats.count,
             rows=repeats.rows,
         )
