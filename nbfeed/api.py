@@ -21,7 +21,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
 from nbfeed.profiles.profile import Profile, table_of
 from nbfeed.profiles.tables import TableProfile
-from nbfeed.progress import Progress
+from nbfeed.progress import Progress, respecting
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
@@ -198,7 +198,8 @@ def write_tfrecord(
     x = x if filesystem is None else beside(x, settings.path)
     if is_path(x) and is_table_file(table := as_path(x)):
         refuse_own_input(settings.path, [table])
-    return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
+    with respecting(progress):
+        return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
 
 
 def profile(x: Any, y: Any = None, *, filesystem: Any = None) -> Profile:

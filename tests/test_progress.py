@@ -1,11 +1,15 @@
 """Long passes show a bar in a notebook or a terminal."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from support.photos import encoded, put
+from support.records import write_examples
+from support.tools import needs
 
 import nbfeed
 from nbfeed import progress
@@ -22,18 +26,73 @@ def doubled():
     return nbfeed.Feed(np.arange(300), batch_size=100).map(lambda x: 2 * x)
 
 
+def foreign():
+    write_examples("foreign", [{"n": n} for n in range(50)])
+    return "foreign"
+
+
+def exported(name):
+    nbfeed.write_tfrecord(name, {"n": np.arange(50)}, progress=False)
+    return name
+
+
+def partitioned():
+    return needs("dask.dataframe").from_pandas(pd.DataFrame({"n": range(50)}), npartitions=5)
+
+
+def to_dask():
+    needs("dask.dataframe")
+    return nbfeed.open_tfrecord(foreign()).to_dask()
+
+
+def stream():
+    return pa.table({"a": np.zeros(10**7)}).to_reader(10**6)
+
+
 PASSES = {
-    "check": lambda: nbfeed.check(folder()),
-    "profile": lambda: nbfeed.profile(pa.table({"a": np.zeros(10**7)}).to_reader(10**6)),
-    "filter": lambda: doubled().filter(lambda x: x > 9),
+    "check": (" rows/s", lambda: nbfeed.check(folder())),
+    "profile": (" rows/s", lambda: nbfeed.profile(stream())),
+    "filter": (" rows/s", lambda: doubled().filter(lambda x: x > 9)),
+    "types": ("B/s", lambda: nbfeed.Feed(foreign())),
+    "read": ("B/s", lambda: nbfeed.read_tfrecord(exported("t"))),
+    "count": ("B/s", lambda: len(nbfeed.open_tfrecord(exported("t")))),
+    "cache": ("B/s", lambda: len(nbfeed.open_tfrecord(exported("t.gz"), cache="cache"))),
+    "dask": (" partitions/s", lambda: nbfeed.check(partitioned())),
+    "to_dask": (" partitions/s", to_dask),
 }
+
+
+@pytest.fixture
+def screen(monkeypatch, capsys):
+    """A function of the seconds after which work is long, which gives one that reads the screen."""
+
+    def start(seconds):
+        monkeypatch.setattr(progress, "_LONG_WORK_SECONDS", seconds)
+        monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+        return lambda: capsys.readouterr().err
+
+    return start
 
 
 @pytest.mark.parametrize("name", PASSES)
 @pytest.mark.parametrize(("seconds", "is_shown"), [(0, True), (3600, False)])
-def test_a_pass_shows_a_bar_once_it_is_long(name, seconds, is_shown, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_LONG_WORK_SECONDS", seconds)
+def test_a_pass_shows_a_bar_once_it_is_long(name, seconds, is_shown, screen, monkeypatch):
     monkeypatch.setattr("nbfeed.sources.folders.source._BYTES_A_TABLE", 10_000)
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    PASSES[name]()
-    assert (" rows/s" in capsys.readouterr().err) == is_shown
+    shown, (unit, run) = screen(seconds), PASSES[name]
+    run()
+    assert (unit in shown()) == is_shown
+
+
+@pytest.mark.parametrize("choice", [False, lambda done, total: None])
+def test_an_export_with_no_bar_has_none_for_its_input_either(choice, screen):
+    shown = screen(0)
+    nbfeed.write_tfrecord("copy", foreign(), progress=choice)
+    assert shown() == ""
+
+
+def test_an_epoch_and_work_on_another_thread_draw_no_bar(screen):
+    feed, shown = nbfeed.Feed(foreign()), screen(0)
+    assert len(list(feed)) == 1
+    with ThreadPoolExecutor() as pool:
+        assert len(pool.submit(nbfeed.read_tfrecord, "foreign").result()) == 50
+    assert shown() == ""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from threading import current_thread, main_thread
 from typing import TypeVar
 
 from nbfeed.checks.suites import Checks
@@ -10,7 +9,7 @@ from nbfeed.checks.tally import SourceTally
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.report import unread
-from nbfeed.progress import listening
+from nbfeed.progress import advancing, listening
 from nbfeed.sources.source import PartitionedSource, Source
 
 Watch = Callable[[Table, int], Table]
@@ -45,10 +44,15 @@ def tallied(source: Source, make: Callable[[], Whole], watch: Watch = unwatched)
     """One tally of all the rows. `make` is pickled if the source has partitions."""
     tally = make()
     if isinstance(source, PartitionedSource):
-        source.run_in_order(partial(_of_part, make), lambda part: tally.merge(part, tally.rows))
+        with advancing(source.partitions, " partitions") as advance:
+
+            def merge(part: Whole) -> None:
+                tally.merge(part, tally.rows)
+                advance(1)
+
+            source.run_in_order(partial(_of_part, make), merge)
     else:
-        # The widget checks on other threads, and shows its own progress.
-        with listening(None if current_thread() is main_thread() else False) as tell:
+        with listening(None) as tell:
             for table in source.scan():
                 if tally.rows:
                     tell(tally.rows, source.expected_rows)

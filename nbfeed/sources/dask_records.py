@@ -11,11 +11,13 @@ import dask.dataframe as dd
 import pandas as pd
 
 from nbfeed.columns.to_frames import to_frame
+from nbfeed.progress import advancing
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.parts import SpreadScan, parts_of, read_part
 from nbfeed.records.reading.scan import Options
+from nbfeed.sources.dask_tasks import run_calls
 
 
 def to_dask(data: DataSet, partition_bytes: int) -> Any:
@@ -48,4 +50,12 @@ class _Partition:
 
 
 def _computed(calls: Sequence[Callable[[], Any]]) -> Sequence[Any]:
-    return list(dask.compute(*(dask.delayed(call)() for call in calls)))
+    results: list[Any] = [None] * len(calls)
+
+    def receive(number: int, result: Any) -> None:
+        results[number] = result
+        advance(1)
+
+    with advancing(len(calls), " partitions") as advance:
+        run_calls([(call,) for call in calls], receive)
+    return results

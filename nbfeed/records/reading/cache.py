@@ -7,18 +7,21 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
+from nbfeed.progress import Advance, advancing
 from nbfeed.records.codec import current_codec
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.copies import Listing, read_listing, write_copy
 from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.storage.cached import ATTEMPTS, cached, subfolder
-from nbfeed.storage.files import ChangedError, File, StoreFile
+from nbfeed.storage.files import ChangedError, File, StoreFile, of_each
+from nbfeed.storage.streams import Stream
 from nbfeed.threads import all_at_once
 
 _BLOCK_BYTES = 4 << 20
@@ -41,20 +44,25 @@ class Cache:
 
     def fill(self, files: list[File]) -> None:
         """Copy those that are compressed and have no copy yet, on every core."""
-        stop = Event()
+        stop, compressed = Event(), list(compress(files, of_each(compression_in, files)))
 
         def copy(number: int) -> None:
-            if compression_in(files[number]):
-                with suppress(_StoppedError):
-                    self.listing(files[number], stop)
+            with suppress(_StoppedError):
+                self.listing(compressed[number], step)
 
-        all_at_once(copy, len(files), stop=stop)
+        def step(nbytes: int) -> None:
+            if stop.is_set():
+                raise _StoppedError
+            advance(nbytes)
 
-    def listing(self, file: File, stop: Event | None = None) -> Listing:
+        with advancing(sum(file.size for file in compressed), "B") as advance:
+            all_at_once(copy, len(compressed), stop=stop)
+
+    def listing(self, file: File, advance: Advance = lambda _: None) -> Listing:
         """That of the file's copy, which is made now if it is missing or stale."""
         path, state = self._path_of(file), file.state()
         find = partial(self._found, file, path, state)
-        return cached(file.path, path, find, partial(self._write, file, state, stop))
+        return cached(file.path, path, find, partial(self._write, file, state, advance))
 
     def open(self, file: File) -> BinaryIO:
         """The copy of a file that has been listed. If it is gone, it is made again."""
@@ -102,17 +110,20 @@ class Cache:
         self._copies[file] = copy, listing.crc32
         return listing
 
-    def _write(self, file: File, state: str, stop: Event | None, copy: BinaryIO) -> None:
+    def _write(self, file: File, state: str, advance: Advance, copy: BinaryIO) -> None:
         with file.open() as opened:
             stream = stream_of(opened)
             items = read_blocks(stream, current_codec(), self._limit, "skip", _BLOCK_BYTES)
-            write_copy(copy, state, stream, _until(stop, items))
+            write_copy(copy, state, stream, _telling(advance, stream, items))
         if file.state() != state:
             raise file.changed()
 
 
-def _until(stop: Event | None, items: Iterator[Block | Damage]) -> Iterator[Block | Damage]:
+def _telling(
+    advance: Advance, stream: Stream, items: Iterator[Block | Damage]
+) -> Iterator[Block | Damage]:
+    told = 0
     for item in items:
-        if stop is not None and stop.is_set():
-            raise _StoppedError
+        advance(stream.position_on_disk - told)
+        told = stream.position_on_disk
         yield item

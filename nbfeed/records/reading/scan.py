@@ -1,6 +1,7 @@
 """One pass through a data set's files: blocks out, and a log of all that was wrong."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ from isal import isal_zlib
 
 from nbfeed.columns import Array
 from nbfeed.findings import DataError, Finding, finding
+from nbfeed.progress import Listener, listening
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.encodings.common import MOST_RECORD_BYTES
@@ -52,12 +54,16 @@ class Options:
 
 
 class _Item(NamedTuple):
-    """`first` is the number of the block's first record in the data set."""
+    """`first` is the number of the block's first record in the data set.
+
+    `bytes_read` are those of all files so far, as they are on disk.
+    """
 
     path: AnyPath
     digest: Digest
     block: Block
     first: int
+    bytes_read: int
 
 
 class Scan:
@@ -67,7 +73,9 @@ class Scan:
         self, location: Location, options: Options, nrows: int | None = None, indexes: bool = True
     ) -> None:
         self._location, self._options, self._nrows = location, options, nrows
-        self._codec = current_codec()
+        self._codec, self._size = current_codec(), location.size
+        # A pass that keeps no index hands its rows on, to a caller that tells of them itself.
+        self._has_bar = indexes and nrows is None and options.watch is None
         self._has_schema_file = any(export.schema is not None for export in location.exports)
         self._others = [np.zeros(0, np.int64)]
         self.damage = DamageLog()
@@ -101,9 +109,11 @@ class Scan:
                 return cache.listing(file)
             return surveyed.pop(file, None)
 
-        for item in self._items(listing_of):
-            item.digest.extend(*self._fingerprint(item.block))
-            yield self.index.count
+        with self._bar(to_the_end) as tell:
+            for item in self._items(listing_of):
+                item.digest.extend(*self._fingerprint(item.block))
+                tell(item.bytes_read, self._size)
+                yield self.index.count
 
     def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
         """`work` on each block's Examples, run on threads."""
@@ -118,12 +128,13 @@ class Scan:
 
         # A log of damage, and a watcher, need all events in one order and on one thread.
         draws_ahead = self._options.on_error == "raise" and self._options.watch is None
-        with closed(in_order(decode, self._items(), draws_ahead)) as results:
+        with self._bar() as tell, closed(in_order(decode, self._items(), draws_ahead)) as results:
             for item, fingerprint, rejected, result in results:
                 item.digest.extend(*fingerprint)
                 if rejected:
                     self.note(item.path, not_example(item.block, rejected))
                     self._others.append(np.array(rejected, np.int64) + item.first)
+                tell(item.bytes_read, self._size)
                 del item  # a block is large, and the caller may take its time
                 yield result
 
@@ -136,6 +147,9 @@ class Scan:
         if self._options.on_error == "raise":
             raise DataError([describe(path, damage)])
         self.damage.add(path, damage)
+
+    def _bar(self, is_wanted: bool = True) -> AbstractContextManager[Listener]:
+        return listening(None if self._has_bar and is_wanted else False, "B")
 
     def _items(
         self,
@@ -153,11 +167,11 @@ class Scan:
                 digest = Digest()
                 listing = listing_of(file, stream)
                 for block in self._blocks_of(file, stream, listing, digest):
-                    first = self.index.count
+                    first, bytes_read = self.index.count, done + stream.position_on_disk
                     self.index.add(number, block)
                     if self._options.watch is not None:
-                        self._options.watch(done + stream.position_on_disk, self.index.count)
-                    yield _Item(file.path, digest, block, first)
+                        self._options.watch(bytes_read, self.index.count)
+                    yield _Item(file.path, digest, block, first, bytes_read)
                     if self._nrows is not None and self.index.count >= self._nrows:
                         return
             done += file.size

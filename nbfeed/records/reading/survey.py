@@ -6,7 +6,6 @@ Any other file is left to the pass from its start, which can tell what is wrong.
 """
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 
 from nbfeed.columns import Array
+from nbfeed.progress import advancing
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import FRAME_SIZE, HEADER, stated_length
@@ -39,7 +39,13 @@ def survey(files: list[File], limit: int) -> dict[File, Listing]:
     """`limit` bounds a record."""
     plain = [file for file in dict.fromkeys(files) if file.is_local and _suits(file)]
     places = [(file, start) for file in plain for start in range(0, file.size, _STRETCH)]
-    with closed(in_order(partial(_stretch, min(limit, 1 << 31)), places)) as stretches:
+
+    def read(place: tuple[File, int]) -> _Stretch | None:
+        advance(min(_STRETCH, place[0].size - place[1]))
+        return _stretch(min(limit, 1 << 31), place)
+
+    size = sum(file.size for file in plain)
+    with advancing(size, "B") as advance, closed(in_order(read, places)) as stretches:
         paired = groupby(zip(places, stretches, strict=True), lambda pair: pair[0][0])
         joined = {file: _joined(file, (one for _, one in pairs)) for file, pairs in paired}
     return {file: listing for file, listing in joined.items() if listing is not None}
