@@ -50,6 +50,8 @@ def listening(progress: Progress, unit: str = " rows") -> Iterator[Listener]:
         yield update
     finally:
         if bar is not None:
+            if progress is None:
+                bar.total = None  # or one that is short of it would stay in a notebook, in red
             bar.close()
 
 

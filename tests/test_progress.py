@@ -96,3 +96,35 @@ def test_an_epoch_and_work_on_another_thread_draw_no_bar(screen):
     with ThreadPoolExecutor() as pool:
         assert len(pool.submit(nbfeed.read_tfrecord, "foreign").result()) == 50
     assert shown() == ""
+
+
+@pytest.fixture
+def notebook_bars(monkeypatch):
+    """Each bar, with all the counts that it has shown."""
+    bars = []
+
+    class Noted(needs("tqdm.notebook").tqdm):
+        def update(self, n=1):
+            if not any(bar is self for bar, _ in bars):
+                bars.append((self, []))
+            bars[-1][1].append(self.n + n)
+            return super().update(n)
+
+    monkeypatch.setattr("tqdm.auto.tqdm", Noted)
+    return bars
+
+
+def test_a_notebook_keeps_no_bar_of_work_that_has_ended(notebook_bars, screen):
+    screen(0)
+    nbfeed.check(doubled().map(lambda x: np.zeros((len(x), 10**5), "uint8")))
+    assert notebook_bars
+    assert all(bar.container.comm is None for bar, _ in notebook_bars)
+
+
+def test_the_bar_of_a_read_moves_evenly_to_the_end(notebook_bars, screen):
+    screen(0)
+    size = nbfeed.write_tfrecord("t", np.ones((10**4, 10**3), "float32"), progress=False).bytes
+    nbfeed.read_tfrecord("t")
+    ((_, counts),) = notebook_bars
+    assert counts[-1] == size
+    assert 0 < np.diff(counts).min() <= np.diff(counts).max() < size / 4

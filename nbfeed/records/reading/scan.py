@@ -167,7 +167,10 @@ class Scan:
                 digest = Digest()
                 listing = listing_of(file, stream)
                 for block in self._blocks_of(file, stream, listing, digest):
-                    first, bytes_read = self.index.count, done + stream.position_on_disk
+                    # Threads read a plain file without moving its position.
+                    end = block.offset + int(block.edges[-1])
+                    bytes_read = done + (stream.position_on_disk if stream.compression else end)
+                    first = self.index.count
                     self.index.add(number, block)
                     if self._options.watch is not None:
                         self._options.watch(bytes_read, self.index.count)
