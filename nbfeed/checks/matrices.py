@@ -142,14 +142,13 @@ class MatrixTally:
             spread = high - low
             is_spread = spread > np.maximum(np.abs(low), np.abs(high)) * 1e-14
             columns = np.flatnonzero(is_spread & (error > spread * VISIBLE_SHARE_OF_RANGE)).tolist()
-        if columns:
+        if columns and self.rows > 2:  # among many columns, two rows are often close by chance
             first = columns[0]
             yield finding(
                 "lossy-float",
                 f"float32 blurs {places(key, columns)}: {place(key, first)} moves by up to "
                 f"{error[first]:.3g}, in a range of only {spread[first]:.3g}",
-                "subtract each column's mean or rescale it, or export it exactly with "
-                f"encodings={{{quote(key)}: 'raw'}}",
+                "a model gets float32, so subtract each column's mean",
                 keys=[key],
                 count=len(columns),
                 marks=[Mark(key, column) for column in columns],

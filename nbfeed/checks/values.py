@@ -109,7 +109,7 @@ def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Findin
         yield from _missing_or_infinite(key, tally)
         if tally.hits["too large"].count:
             yield _out_of_range(key, tally)
-        elif (loss := _loss(key, tally)) is not None:
+        elif (loss := loss_finding(key, tally)) is not None:
             yield loss
         elif tally.hits["rounded"].count:
             only_rounded[key] = tally
@@ -162,7 +162,8 @@ def _out_of_range(key: str, tally: ValueTally) -> Finding:
     return hits.finding("out-of-range", key, problem, f"rescale it, or {_exactly(key, tally)}")
 
 
-def _loss(key: str, tally: ValueTally) -> Finding | None:
+def loss_finding(key: str, tally: ValueTally) -> Finding | None:
+    """The warning for a column that float32 changes by more than plain rounding."""
     size, spread = max(abs(tally.low), abs(tally.high)), tally.high - tally.low
     hits = (
         tally.hits["rounded"] if tally.all_whole and size < 2**64 else tally.hits["rounded whole"]
@@ -170,7 +171,8 @@ def _loss(key: str, tally: ValueTally) -> Finding | None:
     if hits.count:
         change = _becomes(hits.example, tally)
         problem = f"has whole numbers that float32 changes: {change} ({hits.where})"
-        advice = f"make it an integer column, with .astype('Int64'), or {_exactly(key, tally)}"
+        advice = "a model gets float32, so make it an integer column, with .astype('Int64'), or "
+        advice += "subtract its least value"
         return hits.finding("lossy-float", key, problem, advice)
     # A range as small as float64's own noise is a constant column, with no spread to lose.
     if spread > size * 1e-14 and tally.worst_error > spread * VISIBLE_SHARE_OF_RANGE:
@@ -178,7 +180,7 @@ def _loss(key: str, tally: ValueTally) -> Finding | None:
             f"moves by up to {tally.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
             f"{_becomes(tally.hits['rounded'].example, tally)}"
         )
-        advice = f"subtract its mean or rescale it, or {_exactly(key, tally)}"
+        advice = "a model gets float32, so subtract its mean"
         return tally.hits["rounded"].finding("lossy-float", key, problem, advice)
     return None
 

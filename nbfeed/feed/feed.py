@@ -1,12 +1,15 @@
 """`Feed`, the public face of a pipeline."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
+from nbfeed.feed.passes import Passes
 from nbfeed.feed.pipeline import Pipeline, Step
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.row_values import bucketed
@@ -15,53 +18,66 @@ from nbfeed.feed.splitting import split
 from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
-from nbfeed.feed.weights import weighted
-from nbfeed.findings import raise_any, warn
+from nbfeed.feed.weights import after_new_map, weighted
+from nbfeed.findings import Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.inputs import as_source
 from nbfeed.storage.given import on_filesystem
 
-_SAME_ORDER = (
-    "This shuffled feed has now been iterated twice, in the same order both times. "
-    "For a new order in each epoch, iterate feed.epoch(n), or pass num_epochs."
-)
-_OWN_SEEDS = (
-    "This feed has drawn its own seed, so replicas in other processes shuffle differently, and "
-    "rows are repeated and lost. Pass the same seed to each."
-)
+Method = TypeVar("Method", bound=Callable[..., None])
+
+
+def _inheriting_options(init: Method) -> Method:
+    """Fill in the options that a call leaves out from `x`, if that is a feed.
+
+    Only a wrapper can tell a default from an equal value that was passed.
+    """
+
+    @wraps(init)
+    def with_options(self: "Feed", x: Any, *args: Any, **options: Any) -> None:
+        if isinstance(x, Feed):
+            inherited = x._pipeline.plan.options | {"seed": None}
+            if not options.get("shuffle", True):
+                inherited["shuffle_buffer"] = None
+            options = inherited | options
+        init(self, x, *args, **options)
+
+    return cast(Method, with_options)
 
 
 class Feed:
     """Batches of `x`, or of `(x, y)`, in an order that can be reproduced.
 
-    Iterate it for its batches. Its methods give new feeds, and leave this one as it is.
+    Iterate it for its batches. Each pass is the next epoch, or the next `num_epochs`, also if the
+    last one was left early. A look at the first batch alone does not count. Its methods give new
+    feeds, which start at the first epoch.
 
     Parameters
     ----------
     x : data, path, Records or Feed
         A DataFrame, a dict of arrays, one array, or any table that speaks Arrow; the path of
         TFRecord files or of a table file; a Hugging Face `Dataset`; or an iterator of Examples.
-        TFRecord files are read as batches need them. Another feed keeps its rows, its weights
-        and all that was called on it, and runs under the options given here.
+        TFRecord files are read as batches need them. Another feed keeps its rows, its weights,
+        all that was called on it, and every option that is not given here.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`. For an export, the default is the
         targets that it was written with.
     batch_size : int
         The rows in a batch. Batches run across epochs, so only the last can be short.
     num_epochs : int or None
-        The passes over the rows. None is endless.
+        The epochs in one pass. None is endless.
     shuffle : bool
         Whether each epoch is a new, full permutation. It is the same for files as in memory.
     seed : int, optional
-        Fixes the permutations. If none is given, one is drawn and kept in `seed`.
+        Fixes the permutations and the `rng` of maps. By default one is drawn, and kept in `seed`.
     drop_remainder : bool
         Whether to leave out a short last batch.
     weights : array-like or str, optional
         A weight for each row of the original `x`, the name of a column to take out of it, or
-        "balanced", with which each class among the feed's own rows weighs the same. Batches are
-        then `(features, target, weights)`. Maps and filters do not see the weights.
+        "balanced", with which each class that comes out of the feed weighs the same. Batches are
+        then `(features, target, weights)`. A map sees them only if it has a parameter `weights`.
     shuffle_buffer : int, optional
         With `shuffle`, shuffles as `tf.data` does: the files in random order, then through a
         buffer of this many rows. That mixes less, but streams compressed files of any size.
@@ -82,6 +98,7 @@ class Feed:
     {'a': array([3])} [0]
     """
 
+    @_inheriting_options
     def __init__(
         self,
         x: Any,
@@ -96,6 +113,9 @@ class Feed:
         shuffle_buffer: int | None = None,
         filesystem: Any = None,
     ) -> None:
+        is_seed_drawn = seed is None
+        if seed is None and isinstance(x, Feed):
+            seed, is_seed_drawn = x.seed, x._pipeline.plan.is_seed_drawn
         options = make_plan(
             0,
             batch_size=batch_size,
@@ -105,15 +125,15 @@ class Feed:
             drop_remainder=drop_remainder,
             shuffle_buffer=shuffle_buffer,
         ).options
-        given = pipeline_of(on_filesystem(x, filesystem), y)
-        raise_any(stops_batching(given.source.outline))
+        pipeline = pipeline_of(on_filesystem(x, filesystem), y)
+        raise_any(stops_batching(pipeline.source.outline))
+        pipeline = pipeline.with_options(**options)
+        pipeline = replace(pipeline, plan=replace(pipeline.plan, is_seed_drawn=is_seed_drawn))
         if weights is not None:
-            given = weighted(given, weights)
-            raise_any(stops_batching(given.source.outline))
-        given = given.with_options(**options)
-        self._pipeline = replace(given, plan=replace(given.plan, is_seed_drawn=seed is None))
-        self._passes = 0
-        _warn_of_replicas(self._pipeline.plan)
+            pipeline = weighted(pipeline, weights)
+            raise_any(stops_batching(pipeline.source.outline))
+        _check_replicas(pipeline.plan)
+        self._start(pipeline)
 
     @property
     def seed(self) -> int:
@@ -121,26 +141,20 @@ class Feed:
         return self._pipeline.plan.seed
 
     def __iter__(self) -> Iterator[Any]:
-        """Yield each batch: `features`, or with the target and any weights, as fresh arrays."""
-        plan = self._pipeline.plan
-        last = plan.batches
-        for number, batch in enumerate(self._pipeline.values(), 1):
-            if number == last:
-                self._passes += 1
-                if self._passes == 2 and plan.shuffle:
-                    warn(_SAME_ORDER)
-            yield batch
+        """Begin the next pass. A batch is `features`, or a tuple with the target and weights."""
+        epoch, this_pass = self._passes.begin(), self._last_pass
+        return self._passes.counting(this_pass.values(), this_pass.plan, epoch)
 
     def __len__(self) -> int:
-        """Count the batches of all epochs. An endless feed raises `TypeError`."""
-        if (batches := self._pipeline.plan.batches) is None:
+        """Count the batches of the pass begun last. An endless feed raises `TypeError`."""
+        if (batches := self._last_pass.plan.batches) is None:
             raise TypeError(
                 "An endless feed has no length. Use len(feed.epoch(0)) for one epoch's."
             )
         return batches
 
     def __bool__(self) -> bool:
-        return self._pipeline.plan.batches != 0
+        return self._last_pass.plan.batches != 0
 
     def __repr__(self) -> str:
         schema, plan = self._pipeline.source.schema, self._pipeline.plan
@@ -163,7 +177,7 @@ class Feed:
         return f"<Feed: {', '.join(parts)}>"
 
     def rows(self, k: int) -> Array:
-        """Tell which rows a batch holds.
+        """Tell which rows a batch holds, in the pass begun last.
 
         Parameters
         ----------
@@ -180,10 +194,10 @@ class Feed:
         >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 0).rows(0)
         array([0, 2, 4])
         """
-        return self._pipeline.plan.rows(self._number(k))
+        return self._last_pass.plan.rows(self._number(k))
 
     def batch(self, k: int) -> Any:
-        """Make one batch, with no replay of those before it.
+        """Make one batch of the pass begun last, with no replay of those before it.
 
         Parameters
         ----------
@@ -200,10 +214,10 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2).batch(-1)
         ({'a': array([3])}, array([0]))
         """
-        return self._pipeline.batch(self._number(k)).result
+        return self._last_pass.batch(self._number(k)).result
 
     def epoch(self, n: int) -> "Feed":
-        """Take one epoch. In a training loop, this gives each a new order.
+        """Take one epoch, whatever passes this feed has made. Further passes go on from it.
 
         Parameters
         ----------
@@ -251,7 +265,9 @@ class Feed:
         ----------
         rows : array-like or slice
             Positions among this feed's own rows, in the order wanted, or a mask with one bool for
-            each. A position may repeat, and a negative one counts from the end.
+            each. A position may repeat, and a negative one counts from the end. What could be read
+            in two ways is refused: a mask of 0 and 1, a mask on another pandas index than the
+            data's, and an Index whose labels are not the positions.
 
         Returns
         -------
@@ -263,8 +279,7 @@ class Feed:
         >>> feed.select([3, 0]).batch(0), feed.select([True, False, True, False]).batch(0)
         (array([13, 10]), array([10, 12]))
         """
-        plan = self._pipeline.plan
-        return self._with_rows(plan.select(selected(rows, len(plan.source))))
+        return self._with_rows(self._pipeline.plan.select(selected(self._pipeline, rows)))
 
     def filter(self, f: Callable[..., Any]) -> "Feed":
         """Keep the rows that a function accepts. It goes over all rows once, now.
@@ -274,7 +289,7 @@ class Feed:
         f : callable
             Called as `map` would call it, on up to 32 MiB of rows or, after a map or padding, on
             one batch at a time. It returns one bool for each row, and should judge each by itself.
-            The mask goes by position, so filter before any map that reorders or drops rows.
+            An earlier map that is seen to reorder or drop rows is an error.
 
         Returns
         -------
@@ -301,6 +316,9 @@ class Feed:
     ) -> tuple["Feed", ...]:
         """Share the rows out among disjoint feeds. It warns of what it could not honour.
 
+        With one seed, the parts are cuts of one fixed order of the rows or groups. So other
+        fractions move only the rows at a cut, and appending rows moves few.
+
         Parameters
         ----------
         fractions : list of float
@@ -311,13 +329,15 @@ class Feed:
             A column, such as a patient's id, whose equal values all go to one part.
         order_by : str, optional
             A column, such as a time. The first part gets its least values, and no value is in two.
+            Text must be times that begin with the year, such as "2024-03-01" or "2024-Q1".
         seed : int
             Fixes the choice. It is apart from the seed that shuffles.
 
         Returns
         -------
         tuple of Feed
-            Each has its rows in source order, and this feed's options and steps.
+            Each has this feed's steps, and the first has all its options. The others are for
+            evaluation: whole and in source order, with no shuffle, buckets or dropped remainder.
 
         Examples
         --------
@@ -329,7 +349,7 @@ class Feed:
         for message in warnings:
             warn(message)
         for part in parts:
-            _warn_of_replicas(part.plan)
+            _check_replicas(part.plan)
         return tuple(map(feed_of, parts))
 
     def bucket(self, key: str) -> "Feed":
@@ -356,8 +376,9 @@ class Feed:
     def replica(self, count: int, index: int) -> "Feed":
         """Cut each batch into `count` consecutive parts and keep one, for distributed training.
 
-        All replicas then take the same number of steps, which `shard` does not promise. Give each
-        the same `seed`. A last batch with fewer rows than replicas is left out, with a warning.
+        All replicas then take the same number of steps, which `shard` does not promise. A feed that
+        shuffles needs a `seed`. A last batch with fewer rows than replicas is left out, with a
+        warning. This is for a hand-written loop: under a trainer, `to_loader` needs no replica.
 
         Parameters
         ----------
@@ -381,7 +402,7 @@ class Feed:
                 "This feed is a replica already. Cut the whole feed into all the parts."
             )
         plan = replace(plan, replicas=count, replica=index)
-        _warn_of_replicas(plan)
+        _check_replicas(plan)
         return self._with(plan=plan)
 
     def skip(self, batches: int) -> "Feed":
@@ -390,7 +411,7 @@ class Feed:
         Parameters
         ----------
         batches : int
-            How many to leave out.
+            How many to leave out of the first pass. Later passes are whole.
 
         Returns
         -------
@@ -412,7 +433,10 @@ class Feed:
         ----------
         f : callable
             Called as `f(features)` or `f(features, target)`. A column that it hands on untouched
-            keeps its type in an export.
+            keeps its type in an export. If it has a parameter `rng`, it gets a NumPy `Generator`
+            that is fixed by the seed, the epoch and the batch. If it has a parameter `weights`, it
+            gets the batch's, and returns `(features, target, weights)`; without that, it must keep
+            the rows of a weighted feed in their order.
 
         Returns
         -------
@@ -423,7 +447,8 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2]}).map(lambda x: x | {"twice": 2 * x["a"]}).batch(0)
         {'a': array([1, 2]), 'twice': array([2, 4])}
         """
-        return self._with(steps=(*self._pipeline.steps, Map(_function("map", f))))
+        steps = (*self._pipeline.steps, Map(_function("map", f)))
+        return feed_of(after_new_map(replace(self._pipeline, steps=steps)))
 
     def pad(
         self, values: Mapping[str, Any], length: int | None = None, *, max_length: int | None = None
@@ -432,6 +457,7 @@ class Feed:
 
         Cells that vary beyond their first axis are filled in those axes too, to each batch's
         longest. `<key>_inner_mask` then marks their real elements, and `<key>_mask` their steps.
+        A batch with over 1 GiB of padding, if that is most of it, raises `ValueError`.
 
         Parameters
         ----------
@@ -503,8 +529,44 @@ class Feed:
         kept = decodable(self._pipeline, step)
         return self._with_rows(self._pipeline.plan.select(kept))._then(step)
 
+    def to_loader(self, *, ignore: Ignore = (), **options: Any) -> Any:
+        """Make a torch `DataLoader`, for a plain loop, Lightning or Accelerate.
+
+        Each pass is the feed's next epoch, with float32 for float64. Under a trainer with several
+        ranks, each gets its share of the batches, and all take the same number of steps.
+
+        Parameters
+        ----------
+        ignore : list of str or of (str, str)
+            `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
+        **options
+            Those of `DataLoader` that do not choose rows, such as `num_workers` and `pin_memory`.
+            A `collate_fn` gets each whole batch.
+
+        Returns
+        -------
+        torch.utils.data.DataLoader
+            Its `state_dict()` and `load_state_dict(state)` resume in mid-epoch, and
+            `set_epoch(n)` makes `n` the next epoch.
+
+        Raises
+        ------
+        DataError
+            If a column is not numbers, such as text or lists that are not padded, or if float32
+            would spoil it.
+        """
+        require("loader", "torch", "torch")
+        from nbfeed.feed.adapters.loader import loader_of
+
+        return loader_of(self._pipeline, self._passes, accepted(ignore), options)
+
     def to_keras(
-        self, *, steps_per_epoch: int | None = None, initial_epoch: int = 0, **options: Any
+        self,
+        *,
+        steps_per_epoch: int | None = None,
+        initial_epoch: int = 0,
+        ignore: Ignore = (),
+        **options: Any,
     ) -> Any:
         """Adapt the feed for `model.fit`. Each pass is its next epoch, with float32 for float64.
 
@@ -516,7 +578,10 @@ class Feed:
             Makes each pass this many batches instead. They run on across the feed's epochs without
             end, and each pass starts where the last one stopped.
         initial_epoch : int
-            The pass to start with. To resume, give the same one to `fit`, with `shuffle=False`.
+            If above 0, the pass to start with, in place of the feed's next. To resume, give the
+            same one to `fit`, with `shuffle=False`.
+        ignore : list of str or of (str, str)
+            `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
         **options
             Those of `keras.utils.PyDataset`: `workers`, `use_multiprocessing`, `max_queue_size`.
 
@@ -528,7 +593,7 @@ class Feed:
         ------
         DataError
             For a column that Keras cannot take, such as lists that are not padded, or text as a
-            target or on a back end other than TensorFlow.
+            target or on a back end other than TensorFlow, and for one that float32 would spoil.
         """
         if steps_per_epoch is not None:
             steps_per_epoch = whole_number("steps_per_epoch", steps_per_epoch, 1)
@@ -536,12 +601,19 @@ class Feed:
         require("keras", "keras", "keras tensorflow")
         from nbfeed.feed.adapters.keras import KerasFeed
 
-        return KerasFeed(self._pipeline, steps_per_epoch, initial_epoch, **options)
+        shared = self._pipeline, self._passes, accepted(ignore)
+        return KerasFeed(*shared, steps_per_epoch, initial_epoch, **options)
 
-    def to_torch(self) -> Any:
-        """Adapt the feed for `DataLoader(..., batch_size=None)`, with any number of workers.
+    def to_torch(self, *, ignore: Ignore = ()) -> Any:
+        """Adapt the feed for a `DataLoader(..., batch_size=None)` of your own, with any workers.
 
-        Each pass is its next epoch, with float32 for float64.
+        Each pass is its next epoch, with float32 for float64. It refuses a trainer that would lose
+        or repeat its rows; `to_loader` works there.
+
+        Parameters
+        ----------
+        ignore : list of str or of (str, str)
+            `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
 
         Returns
         -------
@@ -550,17 +622,23 @@ class Feed:
         Raises
         ------
         DataError
-            If a column is not numbers, such as text or lists that are not padded.
+            If a column is not numbers, such as text or lists that are not padded, or if float32
+            would spoil it.
         """
         require("torch", "torch", "torch")
         from nbfeed.feed.adapters.torch import TorchFeed
 
-        return TorchFeed(self._pipeline)
+        return TorchFeed(self._pipeline, self._passes, accepted(ignore))
 
-    def to_tf(self) -> Any:
+    def to_tf(self, *, ignore: Ignore = ()) -> Any:
         """Adapt the feed as a dataset of batches. Each pass is its next epoch.
 
         float64 becomes float32, text a string tensor, and lists of varying length a ragged one.
+
+        Parameters
+        ----------
+        ignore : list of str or of (str, str)
+            `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
 
         Returns
         -------
@@ -569,15 +647,39 @@ class Feed:
         Raises
         ------
         DataError
-            For a column that has no such tensor, such as times or missing text.
+            For a column that has no such tensor, such as times or missing text, and for one that
+            float32 would spoil.
         """
         require("tf", "tensorflow", "tensorflow")
         from nbfeed.feed.adapters.tf import dataset_of
 
-        return dataset_of(self._pipeline)
+        return dataset_of(self._pipeline, self._passes, accepted(ignore))
+
+    def __copy__(self) -> "Feed":
+        copied = feed_of(self._first_pass)
+        copied._passes = copy(self._passes)
+        return copied
+
+    def _start(self, pipeline: Pipeline) -> None:
+        self._first_pass, self._passes = pipeline, Passes()
+        self._later_pass: Pipeline | None = None
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        """That of the first pass."""
+        return self._passes.seeded(self._first_pass)
+
+    @property
+    def _last_pass(self) -> Pipeline:
+        """The pipeline of the pass begun last. It is kept, since it holds the epoch's order."""
+        first, kept, epoch = self._first_pass.plan, self._later_pass, self._passes.current
+        wanted = first.first_epoch + epoch, self._passes.seed_of(first)
+        if kept is None or (kept.plan.first_epoch, kept.plan.seed) != wanted:
+            kept = self._later_pass = self._pipeline.from_epoch(epoch)
+        return kept
 
     def _number(self, k: int) -> int:
-        k, batches = whole_number("k", k, None), self._pipeline.plan.batches
+        k, batches = whole_number("k", k, None), self._last_pass.plan.batches
         if batches is None and k < 0:
             raise IndexError(f"There is no batch {k}: an endless feed has no end to count from.")
         if batches is not None and not -batches <= k < batches:
@@ -593,7 +695,7 @@ class Feed:
         return self._with(steps=(*self._pipeline.steps, step))
 
     def _with_rows(self, plan: Plan) -> "Feed":
-        _warn_of_replicas(plan)
+        _check_replicas(plan)
         return feed_of(self._pipeline.with_rows(plan))
 
     def _with(self, **changes: Any) -> "Feed":
@@ -603,7 +705,7 @@ class Feed:
 def feed_of(pipeline: Pipeline) -> Feed:
     """A feed on a source that has been checked already."""
     feed = Feed.__new__(Feed)
-    feed._pipeline, feed._passes = pipeline, 0
+    feed._start(pipeline)
     return feed
 
 
@@ -616,7 +718,7 @@ def pipeline_of(x: Any, y: Any = None) -> Pipeline:
     return x._pipeline
 
 
-def _warn_of_replicas(plan: Plan) -> None:
+def _check_replicas(plan: Plan) -> None:
     """Rows can get lost whenever a replica is given other rows or options."""
     if plan.replicas == 1:
         return
@@ -626,7 +728,10 @@ def _warn_of_replicas(plan: Plan) -> None:
             "so all leave it out. To accept that, pass drop_remainder=True."
         )
     if plan.shuffle and plan.is_seed_drawn:
-        warn(_OWN_SEEDS)
+        raise ValueError(
+            "This feed has drawn its own seed, so replicas in other processes would shuffle "
+            "differently, and rows would be repeated and lost. Pass the same seed to each Feed."
+        )
 
 
 def _one_of(method: str, count: Any, index: Any) -> tuple[int, int]:

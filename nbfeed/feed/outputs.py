@@ -25,22 +25,22 @@ class Output(Source):
             raise ValueError(
                 "An endless feed cannot be exported. Pass feed.epoch(0), or set num_epochs."
             )
-        self._pipeline, self._is_strict = pipeline, strict
+        self.pipeline, self._is_strict = pipeline, strict
         self.findings = pipeline.source.findings
 
     @property
     def rows(self) -> int | None:
-        return None if self._pipeline.schema is None else self.expected_rows
+        return None if self.pipeline.schema is None else self.expected_rows
 
     @property
     def expected_rows(self) -> int | None:
-        return self._pipeline.plan.total_rows
+        return self.pipeline.plan.total_rows
 
     def widen(self, first: ColumnType, second: ColumnType) -> ColumnType | None:
         return common_batch_type(first, second)
 
     def scan(self) -> Iterator[Table]:
-        pipeline = self._pipeline
+        pipeline = self.pipeline
         if not pipeline.plan.total_rows:
             yield self._no_rows()
         elif not pipeline.steps:
@@ -49,7 +49,7 @@ class Output(Source):
             yield from self._stepped()
 
     def review(self, report: Report) -> Report:
-        return self._pipeline.source.review(report)
+        return self.pipeline.source.review(report)
 
     def table_of(self, batch: Batch) -> Table:
         if self._is_strict and isinstance(batch.value, tuple) and len(batch.value) > 2:
@@ -64,7 +64,7 @@ class Output(Source):
 
     def _stepped(self) -> Iterator[Table]:
         first_row = 0
-        for batch in self._pipeline.batches():
+        for batch in self.pipeline.batches():
             table = self.table_of(batch)
             # Rows that are not the source's can only be counted as they come.
             is_source_rows = table.positions is batch.source.positions
@@ -73,7 +73,7 @@ class Output(Source):
 
     def _no_rows(self) -> Table:
         """No map is called, so what one would have made is taken to be what it was given."""
-        pipeline = self._pipeline
+        pipeline = self.pipeline
         if not pipeline.steps or pipeline.schema is None:
             return next(pipeline.source.scan(slice(0, 0)))
         return pipeline.batch(0, np.zeros(0, np.int64)).table()

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from nbfeed.columns.data import positions, row_count, sample_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.map import Map
 from nbfeed.findings.wording import at_rows
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.source import RowSource
@@ -26,11 +28,22 @@ class Step(Protocol):
     def apply(self, batch: Batch) -> None: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The pipeline that was split, and each part's source rows."""
+
+    whole: "Pipeline"
+    parts: tuple[Array, ...]
+
+
 @dataclass(frozen=True)
 class Pipeline:
+    """`split` is the split that its rows come from, if any."""
+
     source: RowSource
     plan: Plan
     steps: tuple[Step, ...] = ()
+    split: Split | None = None
 
     @classmethod
     def of(cls, source: RowSource) -> "Pipeline":
@@ -50,6 +63,17 @@ class Pipeline:
 
     def epoch(self, number: int) -> "Pipeline":
         return replace(self, plan=self.plan.epoch(number))
+
+    def from_epoch(self, number: int) -> "Pipeline":
+        return replace(self, plan=self.plan.from_epoch(number)) if number else self
+
+    def in_source_order(self, purpose: str) -> "Pipeline":
+        """Each row once, for a `purpose` that pairs what the steps give with the source's rows."""
+        steps = (
+            replace(step, keeps_order_for=purpose) if isinstance(step, Map) else step
+            for step in self.steps
+        )
+        return replace(self.once(), steps=tuple(steps))
 
     def with_options(self, **options: Any) -> "Pipeline":
         """The pipeline with these options of `Feed` in place of its own."""
@@ -86,31 +110,44 @@ class Pipeline:
         nest = self.source.schema.nest
         return (nest(given.arrays) for given in batches_of(self.tables(), self.plan.rows_a_batch))
 
-    def batches(self) -> Iterator[Batch]:
-        for number, given in enumerate(batches_of(self.tables(), self.plan.rows_a_batch)):
-            yield self._after_steps(given, number)
+    def batches(self, first: int = 0, every: int = 1) -> Iterator[Batch]:
+        """Batch `first`, and then one in `every`. The rows of the others are not read."""
+        plan = self.plan
+        if first or every > 1:
+            plan = replace(plan, skipped=plan.skipped + first, every=every)
+        taken = batches_of(replace(self, plan=plan).tables(), plan.rows_a_batch)
+        for number, given in zip(count(first, every), taken):
+            yield self._after_steps(self.new_batch(given, number), number)
 
-    def batch(self, number: int, rows: Array | None = None) -> Batch:
-        """Batch `number`, or what it would be with these source rows."""
+    def batch(self, number: int, rows: Array | None = None, start: int | None = None) -> Batch:
+        """Batch `number`, or what it would be with these source rows, at `start` in the epochs."""
         self.prepare()
         table = self.source.take(self.plan.rows(number) if rows is None else rows)
-        return self._after_steps(SourceBatch.of(table, slice(0, table.rows)), number)
+        given = SourceBatch.of(table, slice(0, table.rows))
+        return self._after_steps(self.new_batch(given, number, start), number)
+
+    def new_batch(self, given: SourceBatch, number: int, start: int | None = None) -> Batch:
+        """Batch `number` before any step."""
+        return Batch(self.source.schema, given, partial(self._seeds, number, start))
+
+    def _seeds(self, number: int, start: int | None) -> np.random.SeedSequence:
+        key = self.plan.random_key(self.plan.span(number)[0] if start is None else start)
+        return np.random.SeedSequence(self.plan.seed, spawn_key=key)
 
     def sample(self, most_rows: int, most_bytes: int) -> Table:
         """Some of its rows, before the steps: at random, if the source can give those quickly."""
-        count, source = len(self.plan.source), self.source
+        rows, source = len(self.plan.source), self.source
         most = min(most_rows, max(source.rows_within(most_bytes), 1))
-        if most < count and source.has_random_access:
-            return source.take(self.plan.positions(sample_rows(count, most)))
-        return source.take(self.plan.positions(np.arange(min(most, count))))
+        if most < rows and source.has_random_access:
+            return source.take(self.plan.positions(sample_rows(rows, most)))
+        return source.take(self.plan.positions(np.arange(min(most, rows))))
 
     def prepare(self) -> None:
         """Raises if the source cannot give its rows in this order."""
         if not self.plan.can_stream:
             self.source.prepare_for_any_order()
 
-    def _after_steps(self, given: SourceBatch, number: int) -> Batch:
-        batch = Batch(self.source.schema, given)
+    def _after_steps(self, batch: Batch, number: int) -> Batch:
         for step in self.steps:
             try:
                 step.apply(batch)

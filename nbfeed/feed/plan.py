@@ -8,6 +8,7 @@ A replica takes one part of each cut, and a skipped feed starts at a later one.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from nbfeed.findings.arguments import flag, whole_number
 OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder", "shuffle_buffer")
 
 _LEAST_ROWS_A_RUN = 4096
-_FILES, _BUCKETS = 1, 2  # the random streams for an epoch's file order and its buckets
+_FILES, _BUCKETS, _DRAWS = 1, 2, 3  # an epoch's random streams: file order, buckets and maps
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,11 @@ class Plan:
     def rows(self, batch: int) -> Array:
         return self.between(*self.span(batch))
 
+    def random_key(self, start: int) -> tuple[int, ...]:
+        """The numbers that fix the random draws for the batch at `start` on the line of epochs."""
+        epoch, offset = divmod(start, max(len(self.source), 1))
+        return self.first_epoch + epoch, _DRAWS, offset, *chain.from_iterable(self.shards)
+
     def between(self, start: int, stop: int) -> Array:
         """The source positions of a stretch of the line."""
         parts = [np.zeros(0, np.int64)]
@@ -171,6 +177,14 @@ class Plan:
         """One epoch's plan. A skip is used up epoch by epoch, as if each were batched alone."""
         plan = replace(self, num_epochs=1, first_epoch=self.first_epoch + number, skipped=0)
         return replace(plan, skipped=max(self.skipped - number * (plan.batches or 0), 0))
+
+    def from_epoch(self, number: int) -> "Plan":
+        """The plan of a later pass, which begins with this epoch. Earlier ones use up the skip."""
+        if not number:
+            return self
+        whole = replace(self, skipped=0, num_epochs=self.num_epochs or 1)
+        skipped = self.skipped - number * (whole.batches or 0) // (self.num_epochs or 1)
+        return replace(self, first_epoch=self.first_epoch + number, skipped=max(skipped, 0))
 
     def unshuffled(self) -> "Plan":
         """One epoch, with no shuffle and no dropped remainder."""
@@ -269,4 +283,5 @@ def make_plan(
         whole_number("seed", drawn, 0),
         flag("drop_remainder", drop_remainder),
         None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer, 1),
+        is_seed_drawn=seed is None,
     )

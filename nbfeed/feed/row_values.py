@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,6 +24,9 @@ from nbfeed.feed.steps.pad_axes import varying_within
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
+
+_YEAR_FIRST = r"\s*(1[6-9]|2[01])[0-9]{2}"
+_YEAR_AND_PERIOD = r"[0-9]{4}[-_ ]?[A-Za-z][0-9]{1,2}"  # such as 2024-Q1 or 2024W05
 
 
 def labels_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Any:
@@ -61,8 +65,28 @@ def ranks_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Array
     values = labels_of(pipeline, rows, argument, name)
     if (held := type_of(pipeline, name)).ordered:
         values = category_codes(values, held)
+    elif held.is_string:
+        values = _text_in_time_order(values, argument, name)
     ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64) - 1
     return np.where(values.is_null().to_numpy(False), -1, ranks)
+
+
+def _text_in_time_order(values: Any, argument: str, name: Any) -> Any:
+    """Values that sort as the times that the text stands for. Other text is refused."""
+    encoded = values.dictionary_encode()
+    texts = pd.Series(encoded.dictionary.cast(pa.large_string()).to_pylist(), dtype=object)
+    times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    is_time = times.notna() & texts.str.match(_YEAR_FIRST)
+    if is_time.all():
+        return pa.array(times).take(encoded.indices)
+    has_one_layout = texts.str.replace("[0-9]", "0", regex=True).nunique() == 1
+    if has_one_layout and texts.str.fullmatch(_YEAR_AND_PERIOD).all():
+        return values
+    raise ValueError(
+        f"{argument} names {quote(name)}, which holds text such as {quote(texts[~is_time].iloc[0])}"
+        ", and the order of text need not be that of time. Convert it first, with "
+        "pd.to_datetime(column, format=...) or pd.to_numeric, or make it an ordered Categorical."
+    )
 
 
 def bucketed(pipeline: Pipeline, key: str) -> Pipeline:

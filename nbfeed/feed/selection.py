@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from nbfeed.checks.structure import differing_labels
 from nbfeed.columns import Array
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
@@ -20,8 +22,9 @@ _BYTES_A_CALL = 32 << 20
 _IMAGES_A_TRIAL = 64
 
 
-def selected(rows: Any, count: int) -> Array:
-    """The positions that `select(rows)` means among `count` rows."""
+def selected(pipeline: Pipeline, rows: Any) -> Array:
+    """The positions that `select(rows)` means among the feed's own rows."""
+    count = len(pipeline.plan.source)
     if isinstance(rows, slice):
         return np.arange(*rows.indices(count))
     given = _as_array(rows)
@@ -31,23 +34,69 @@ def selected(rows: Any, count: int) -> Array:
                 f"select got a mask of {counted(len(given), 'value')}, but the feed has "
                 f"{counted(count, 'row')}. A mask counts over the feed's own rows."
             )
+        if isinstance(rows, pd.Series):
+            _require_same_index(pipeline, rows.index)
         return np.flatnonzero(given)
     if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
         raise TypeError(
             f"select takes a list of positions, or a mask with no missing values, but got "
             f"{quote(rows)}. To choose rows by a function, use filter."
         )
+    has_mask_length = len(given) > 2 and len(given) in (count, pipeline.source.rows)
+    if has_mask_length and given.min() >= 0 and given.max() <= 1:
+        raise ValueError(
+            f"select got a 0 or a 1 for each of {len(given):,} rows, which could be a mask or "
+            "positions. For a mask, pass np.asarray(rows, bool). To repeat the first two rows, "
+            f"count them from the end, as -{count} and -{count - 1}."
+        )
     if len(outside := given[(given < -count) | (given >= count)]):
         raise IndexError(
             f"There is no row {outside[0]}: the feed has {counted(count, 'row')}, numbered from 0. "
             "select goes by position, and not by a pandas index."
         )
-    return np.asarray(given.astype(np.int64) % max(count, 1))
+    positions = np.asarray(given.astype(np.int64) % max(count, 1))
+    if isinstance(rows, pd.Index):
+        _refuse_labels(pipeline, rows, positions)
+    return positions
+
+
+def _index_of(pipeline: Pipeline) -> Any:
+    """The pandas index of the feed's own rows, or None if its data has none."""
+    indexes = (origin.index for origin in pipeline.source.outline.origins)
+    index = next((index for index in indexes if index is not None), None)
+    return None if index is None else index[pipeline.plan.own_positions()]
+
+
+def _require_same_index(pipeline: Pipeline, mask_index: Any) -> None:
+    index = _index_of(pipeline)
+    if index is None or index.equals(mask_index):
+        return
+    # A Series that was made from an array has no labels of its own, unless they are the feed's.
+    if mask_index.equals(pd.RangeIndex(len(index))) and not mask_index.isin(index).all():
+        return
+    row = int(np.argmax(differing_labels(index, mask_index)))
+    ours, theirs = index[row], mask_index[row]
+    raise ValueError(
+        f"select got a mask on another index: row {row} has the label {quote(ours)} in the feed "
+        f"and {quote(theirs)} in the mask. To go by label, put the mask in the feed's order, as "
+        "with mask.loc[df.index]. To go by position, pass mask.to_numpy()."
+    )
+
+
+def _refuse_labels(pipeline: Pipeline, labels: Any, positions: Array) -> None:
+    """Raises if a pandas Index names other rows as labels than it does as positions."""
+    index = _index_of(pipeline)
+    if index is not None and labels.isin(index).all() and not index[positions].equals(labels):
+        raise ValueError(
+            "select goes by position, but got a pandas Index, whose labels stand for other rows. "
+            "To go by label, pass df.index.isin(labels). To go by position, pass labels.to_numpy()."
+        )
 
 
 def filtered(pipeline: Pipeline, function: Callable[..., Any]) -> Array:
     """The positions among the feed's own rows for which `function` gives True."""
-    plan, source = pipeline.plan.once(), pipeline.source
+    pipeline = pipeline.in_source_order("filter")
+    plan, source = pipeline.plan, pipeline.source
     if not pipeline.steps:  # a step may count on the feed's batch size
         plan = replace(plan, batch_size=max(source.rows_within(_BYTES_A_CALL), plan.batch_size))
     return _kept(Pipeline(source, plan, (*pipeline.steps, _Mask(function))))
@@ -93,8 +142,7 @@ class _Mask(Map):
         return "filter" + super().__str__().removeprefix("map")
 
     def apply(self, batch: Batch) -> None:
-        batch.weights = None
-        super().apply(batch)
+        batch.value, batch.weights = self._call(self.options_for(batch), batch.value), None
         mask, rows = _as_array(batch.value), batch.rows
         if mask.dtype != bool or mask.shape != (rows,):
             raise ValueError(

@@ -11,16 +11,14 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfeed.columns import Array
-from nbfeed.feed.orders import random_for
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.pipeline import Pipeline, Split
 from nbfeed.feed.row_values import labels_of, ranks_of, type_of
+from nbfeed.feed.split_order import Strata, order_of_units, seeded_hashes, value_hashes
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, joined, quote
 
-_MOST_PARTS = 1000
-_MOST_GROUPS_PLACED_SINGLY = 5000
-_ROWS_A_STRATUM = 100
-_MOST_RARE_CLASSES = 50
+_MAX_PARTS = 1000
+_MAX_RARE_CLASSES = 50
 _TOLERATED_SHARE = 0.05
 
 
@@ -28,31 +26,47 @@ def split(
     pipeline: Pipeline, fractions: Any, stratify: Any, group: Any, order_by: Any, seed: Any
 ) -> tuple[list[Pipeline], list[str]]:
     """The parts, and warnings. A row that the feed repeats goes to one part with all its copies."""
-    shares, random = _shares(fractions), random_for(whole_number("seed", seed, 0))
+    shares, seed = _shares(fractions), whole_number("seed", seed, 0)
     if stratify is not None and order_by is not None:
         raise ValueError(
             "order_by fixes each row's part, so stratify has no say. Pass one of them."
         )
     rows, copies = np.unique(pipeline.plan.own_positions(), return_counts=True)
-    classes, labels = _classes(pipeline, rows, stratify)
-    groups = None if group is None else ranks_of(pipeline, rows, "group", group) + 1
+    strata = None if stratify is None else _strata(pipeline, rows, stratify)
+    units, identities = np.arange(len(rows)), rows.astype(np.int64)
+    if group is not None:
+        units, values = _numbered(labels_of(pipeline, rows, "group", group))
+        identities = value_hashes(values)
     if not len(rows):
         parts = rows
     elif order_by is not None:
-        parts = _in_order(ranks_of(pipeline, rows, "order_by", order_by), groups, shares, order_by)
-    elif groups is not None:
-        parts = _by_group(groups, classes, shares, random)
+        ranks = ranks_of(pipeline, rows, "order_by", order_by)
+        parts = _in_order(ranks, None if group is None else units, shares, order_by)
     else:
-        parts = _by_class(classes, shares, random)
-    own = [np.repeat(rows[parts == n], copies[parts == n]) for n in range(len(shares))]
+        order = order_of_units(seeded_hashes(identities, seed), units, strata)
+        parts = _cut(order, np.bincount(units), shares)[units]
     together = [f"rows with one {quote(name)}" for name in (order_by, group) if name is not None]
-    together += ["a row's copies"] * bool((copies > 1).any())
+    if (copies > 1).any():
+        together.append("a row's copies")
     cause = f"{joined(together)} stay together" if together else "there are too few rows"
-    warnings = [
-        *_size_warnings(np.repeat(parts, copies), shares, cause),
-        *_class_warnings(parts, classes, labels, stratify),
+    warnings = list(_size_warnings(np.repeat(parts, copies), shares, cause))
+    if strata is not None and strata.labels is not None:
+        warnings += _class_warnings(parts, strata.values, strata.labels.to_pylist(), stratify)
+    part_rows = [np.repeat(rows[parts == n], copies[parts == n]) for n in range(len(shares))]
+    return _pipelines(pipeline, part_rows), warnings
+
+
+def _pipelines(pipeline: Pipeline, part_rows: list[Array]) -> list[Pipeline]:
+    """The first part is for training. The others are for evaluation: whole, and in source order."""
+    plan = pipeline.plan
+    evaluation = replace(
+        plan, shuffle=False, shuffle_buffer=None, drop_remainder=False, bucket=None, skipped=0
+    )
+    pipeline = replace(pipeline, split=pipeline.split or Split(pipeline, tuple(part_rows)))
+    return [
+        pipeline.with_rows(replace(evaluation if number else plan, source=rows))
+        for number, rows in enumerate(part_rows)
     ]
-    return [pipeline.with_rows(replace(pipeline.plan, source=one)) for one in own], warnings
 
 
 def _shares(fractions: Any) -> Array:
@@ -61,8 +75,8 @@ def _shares(fractions: Any) -> Array:
     is_listed = isinstance(fractions, Sequence) and not isinstance(fractions, str | bytes)
     if not is_listed or not all(isinstance(one, Real) for one in fractions):
         raise TypeError(f"split takes fractions such as [0.8, 0.2], but got {quote(fractions)}.")
-    if len(fractions) > _MOST_PARTS:
-        raise ValueError(f"split makes at most {_MOST_PARTS:,} parts, but got {len(fractions):,}.")
+    if len(fractions) > _MAX_PARTS:
+        raise ValueError(f"split makes at most {_MAX_PARTS:,} parts, but got {len(fractions):,}.")
     shares = np.array(fractions, np.float64)
     if not (shares > 0).all() or not math.isclose(shares.sum(), 1, abs_tol=1e-6):
         raise ValueError(
@@ -72,66 +86,40 @@ def _shares(fractions: Any) -> Array:
     return np.asarray(shares / shares.sum())
 
 
-def _classes(pipeline: Pipeline, rows: Array, stratify: Any) -> tuple[Array, list[Any]]:
-    """Each row's class, and the classes' labels. A quantity gets ranges, which have no labels."""
-    if stratify is None:
-        return np.zeros(len(rows), np.int64), []
+def _numbered(values: Any) -> tuple[Array, Any]:
+    """Each Arrow value's number among the distinct ones, and those. Missing is a value too."""
+    encoded = values.dictionary_encode(null_encoding="encode")
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
+
+
+def _strata(pipeline: Pipeline, rows: Array, stratify: Any) -> Strata:
     values = labels_of(pipeline, rows, "stratify", stratify)
     numbers = values.drop_null().to_numpy(False) if pa.types.is_floating(values.type) else []
-    held, distinct = type_of(pipeline, stratify), len(values.unique())
+    column_type, distinct = type_of(pipeline, stratify), len(values.unique())
     # Whole numbers of which most are rare, such as prices, are no classes.
-    is_quantity = held.numpy.kind in "iuf" and distinct > max(_MOST_RARE_CLASSES, len(rows) // 3)
-    if np.any(np.trunc(numbers) != numbers) or held.is_time or is_quantity:
-        ranks = np.argsort(np.argsort(values.to_numpy(False), kind="stable"))
-        return ranks // max(min(_ROWS_A_STRATUM, len(rows) // 10), 1), []
-    encoded = values.dictionary_encode(null_encoding="encode")
-    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+    are_rare = distinct > max(_MAX_RARE_CLASSES, len(rows) // 3)
+    is_quantity = column_type.is_time or (column_type.numpy.kind in "iuf" and are_rare)
+    if is_quantity or np.any(np.trunc(numbers) != numbers):
+        return Strata(np.argsort(np.argsort(values.to_numpy(False), kind="stable")))
+    return Strata(*_numbered(values))
 
 
-def _sizes(rows: int, shares: Array) -> Array:
-    """Each part's number of rows, rounded by the largest remainder method."""
-    sizes = np.floor(rows * shares + 1e-9).astype(np.int64)
-    sizes[np.argsort(sizes - rows * shares, kind="stable")[: rows - sizes.sum()]] += 1
-    return np.asarray(sizes)
+def _nearest_cuts(rows_before: Array, shares: Array) -> Array:
+    """For each border between parts, the nearest of the places where a cut is possible."""
+    wanted = np.round(np.cumsum(shares)[:-1] * rows_before[-1], 6)  # 0.7 + 0.1 is then 0.8
+    above = np.searchsorted(rows_before, wanted).clip(1, len(rows_before) - 1)
+    return np.asarray(above - (wanted - rows_before[above - 1] < rows_before[above] - wanted))
 
 
-def _interleaved(sizes: Array) -> Array:
-    """A sequence of part numbers, in any stretch of which the parts are in proportion."""
-    places = np.concatenate([(np.arange(size) + 0.5) / max(size, 1) for size in sizes])
-    return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(places, kind="stable")]
-
-
-def _by_class(classes: Array, shares: Array, random: np.random.RandomState) -> Array:
-    sizes, order = _sizes(len(classes), shares), random.permutation(len(classes))
-    # A class of one row is of more use to learn from than to be tested on.
-    largest, is_alone = int(sizes.argmax()), np.bincount(classes)[classes[order]] == 1
-    is_placed = is_alone & (np.cumsum(is_alone) <= sizes[largest])
-    sizes[largest] -= is_placed.sum()
-    parts, order = np.full(len(classes), largest), order[~is_placed]
-    parts[order[np.argsort(classes[order], kind="stable")]] = _interleaved(sizes)
+def _cut(order: Array, sizes: Array, shares: Array) -> Array:
+    """Each unit's part. If there are enough units, every part gets at least one."""
+    cuts = _nearest_cuts(np.append(0, np.cumsum(sizes[order])), shares)
+    if len(order) >= len(shares):
+        least = np.arange(1, len(shares))
+        cuts = np.maximum.accumulate((cuts - least).clip(0, len(order) - len(shares))) + least
+    parts = np.empty(len(order), np.int64)
+    parts[order] = np.searchsorted(cuts, np.arange(len(order)), "right")
     return parts
-
-
-def _by_group(groups: Array, classes: Array, shares: Array, random: np.random.RandomState) -> Array:
-    """Small groups are dealt out. Each large one then goes to the part that lacks its classes."""
-    sizes, width = np.bincount(groups), int(classes.max()) + 1
-    by_size = np.argsort(-sizes * random.uniform(0.5, 1.5, len(sizes)))
-    single, dealt = np.split(by_size, [_MOST_GROUPS_PLACED_SINGLY])
-    part_of, class_of = np.full(len(sizes), -1), np.zeros(len(sizes), np.int64)
-    class_of[groups] = classes
-    part_of[dealt[np.argsort(class_of[dealt], kind="stable")]] = _interleaved(
-        _sizes(len(dealt), shares)
-    )
-    held, wanted = np.zeros((len(shares), width)), np.outer(shares, np.bincount(classes))
-    is_dealt = part_of[groups] >= 0
-    np.add.at(held, (part_of[groups[is_dealt]], classes[is_dealt]), 1)
-    left = classes[~is_dealt]
-    members: Any = pd.Series(left).groupby(groups[~is_dealt]).indices
-    for one in single[sizes[single] > 0].tolist():
-        own, counts = np.unique(left[members[one]], return_counts=True)
-        part_of[one] = (counts * (held[:, own] + counts / 2) / wanted[:, own]).sum(axis=1).argmin()
-        held[part_of[one], own] += counts
-    return np.asarray(part_of[groups])
 
 
 def _in_order(ranks: Array, groups: Array | None, shares: Array, name: Any) -> Array:
@@ -146,9 +134,7 @@ def _in_order(ranks: Array, groups: Array | None, shares: Array, name: Any) -> A
         np.maximum.at(reach, ranks, pd.Series(ranks).groupby(groups).transform("max").to_numpy())
     ends = np.flatnonzero(np.maximum.accumulate(reach) == np.arange(len(reach)))
     ends, before = np.append(-1, ends), np.append(0, np.cumsum(np.bincount(ranks))[ends])
-    wanted = np.cumsum(_sizes(len(ranks), shares))[:-1]
-    cuts = [ends[np.abs(before - rows).argmin()] for rows in wanted]
-    return np.searchsorted(cuts, ranks)
+    return np.searchsorted(ends[_nearest_cuts(before, shares)], ranks)
 
 
 def _size_warnings(parts: Array, shares: Array, cause: str) -> Iterator[str]:
@@ -162,7 +148,7 @@ def _size_warnings(parts: Array, shares: Array, cause: str) -> Iterator[str]:
 
 def _class_warnings(parts: Array, classes: Array, labels: list[Any], name: Any) -> Iterator[str]:
     count = len(np.unique(parts))
-    reached = np.bincount(np.unique(classes * _MOST_PARTS + parts) // _MOST_PARTS)
+    reached = np.bincount(np.unique(classes * _MAX_PARTS + parts) // _MAX_PARTS)
     if labels and len(lacking := np.flatnonzero(reached < count)):
         sizes = np.bincount(classes)
         listed = [f"{quote(labels[n])} ({counted(int(sizes[n]), 'row')})" for n in lacking[:5]]

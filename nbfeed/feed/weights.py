@@ -2,16 +2,23 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.checks.classes import class_labels
+from nbfeed.columns import Array
+from nbfeed.feed.pipeline import Pipeline, Step
 from nbfeed.feed.row_values import labels_of
+from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
+from nbfeed.progress import listening
+from nbfeed.sources.memory import collect
 from nbfeed.sources.weights import WeightedSource
 
 
@@ -21,11 +28,34 @@ def weighted(pipeline: Pipeline, weights: Any) -> Pipeline:
         raise ValueError("Weights are a batch's third part, after its target. Pass y too.")
     if not (isinstance(weights, str) and weights == "balanced") or weights in source.schema:
         return _require_some_weight(replace(pipeline, source=WeightedSource.of(source, weights)))
-    if len(targets) > 1:
+    rows = np.unique(pipeline.plan.own_positions())
+    labels = _labels_after_maps(_balanced(pipeline, rows, None), rows, 0)
+    return _balanced(pipeline, rows, _source_labels(pipeline, rows) if labels is None else labels)
+
+
+def after_new_map(pipeline: Pipeline) -> Pipeline:
+    """The pipeline, with balanced weights counted again if its last step changes the labels."""
+    if not (isinstance(pipeline.source, WeightedSource) and pipeline.source.is_balanced):
+        return pipeline
+    rows = np.unique(pipeline.plan.own_positions())
+    labels = _labels_after_maps(pipeline, rows, len(pipeline.steps) - 1)
+    return pipeline if labels is None else _balanced(pipeline, rows, labels)
+
+
+def _balanced(pipeline: Pipeline, rows: Array, labels: Any) -> Pipeline:
+    """With weights that balance the Arrow `labels` of these source rows. None makes all equal."""
+    classes = np.zeros(pipeline.source.rows, np.int32)
+    if labels is not None:
+        classes[rows] = labels.dictionary_encode().indices.to_numpy()
+    source = WeightedSource.balanced(pipeline.source, classes, pipeline.plan.own_positions())
+    return replace(pipeline, source=source)
+
+
+def _source_labels(pipeline: Pipeline, rows: Array) -> Any:
+    if len(targets := pipeline.source.schema.targets) > 1:
         raise ValueError(
             f"weights='balanced' needs one target, but there are {names(targets)}. Pass an array."
         )
-    rows = np.unique(own := pipeline.plan.own_positions())
     labels = labels_of(pipeline, rows, "weights='balanced'", targets[0])
     is_quantity = (
         pa.types.is_floating(labels.type) and pc.any(pc.not_equal(pc.trunc(labels), labels)).as_py()
@@ -36,9 +66,62 @@ def weighted(pipeline: Pipeline, weights: Any) -> Pipeline:
             f"weights='balanced' needs a class for each row, but {quote(targets[0])} has {what}. "
             "Pass an array of weights instead."
         )
-    classes = np.zeros(source.rows, np.int32)
-    classes[rows] = labels.dictionary_encode().indices.to_numpy()
-    return replace(pipeline, source=WeightedSource.balanced(source, classes, own))
+    return labels
+
+
+def _labels_after_maps(pipeline: Pipeline, rows: Array, first_step: int) -> Any:
+    """The class that comes out for each of these source rows, as an Arrow array.
+
+    It is None where the earlier classes still hold: if the steps from `first_step` on leave the
+    target alone, or make no fixed classes of it, as label smoothing, mixup and label noise do.
+    A map that takes the weights may move rows, so the labels that count are those it is given.
+    """
+    steps = tuple(takewhile(_leaves_weights_alone, pipeline.steps))
+    if not len(rows) or not any(isinstance(step, Map) for step in steps[first_step:]):
+        return None
+    pipeline = Pipeline(pipeline.source, replace(pipeline.plan.once(), source=rows), steps)
+    if _hands_target_on(pipeline, first_step):
+        return None
+    first, again = (_labels_in(pipeline.epoch(number).batch(0)) for number in range(2))
+    if first is None or first != again:
+        return None
+    parts, done = [], 0
+    with listening(None) as tell:
+        for batch in pipeline.batches():
+            if (labels := _labels_in(batch)) is None:
+                return None
+            parts.append(labels)
+            tell(done := done + batch.rows, len(rows))
+    return pa.concat_arrays([labels.cast(first.type) for labels in parts])
+
+
+def _leaves_weights_alone(step: Step) -> bool:
+    return not (isinstance(step, Map) and step.takes("weights", 2))
+
+
+def _hands_target_on(pipeline: Pipeline, first_step: int) -> bool:
+    """Whether the steps from `first_step` on return the same target array, unchanged."""
+    batch = replace(pipeline, steps=pipeline.steps[:first_step]).batch(0)
+    if not isinstance(target := batch.value[1], np.ndarray):
+        return False
+    target = target.view()
+    target.flags.writeable = False
+    batch.value = batch.value[0], target
+    try:
+        for step in pipeline.steps[first_step:]:
+            step.apply(batch)
+    except Exception:  # a write, or an error that the pass over all rows raises with its batch
+        return False
+    return batch.value[1] is target
+
+
+def _labels_in(batch: Batch) -> Any:
+    """The batch's classes as an Arrow array, or None if its target is not one class a row."""
+    columns = collect(batch.sides()[1]).columns
+    if len(columns) != 1 or columns[0].data.fault is not None:
+        return None
+    labels = class_labels(columns[0].data.chunk(slice(0, batch.rows)))
+    return None if labels is None or labels.null_count else labels
 
 
 def _require_some_weight(pipeline: Pipeline) -> Pipeline:

@@ -63,10 +63,16 @@ class WeightedSource(RowSource):
     @classmethod
     def balanced(cls, rows: RowSource, classes: Array, own: Array) -> "WeightedSource":
         """Among the rows at the positions `own`, each class weighs the same."""
+        if isinstance(rows, WeightedSource) and rows.is_balanced:
+            rows = rows._rows
         sizes = np.bincount(classes[own], minlength=classes.max(initial=0) + 1)
         each = len(own) / (max(np.count_nonzero(sizes), 1) * np.maximum(sizes, 1))
         data = DenseData(each.astype(np.float32)[classes])
         return cls(rows, Column(Field(_key_in(rows), data.type), data), classes)
+
+    @property
+    def is_balanced(self) -> bool:
+        return self._classes is not None
 
     def for_rows(self, own: Array) -> "WeightedSource":
         return self if self._classes is None else self.balanced(self._rows, self._classes, own)

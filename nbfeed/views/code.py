@@ -14,6 +14,7 @@ from nbfeed.views.recipe import IMPORTS
 from nbfeed.views.subjects.subject import Script, Subject
 
 _LINE_WIDTH = 88
+_ONCE = {"num_epochs": 1, "shuffle": False, "drop_remainder": False}
 
 
 @dataclass(frozen=True)
@@ -78,21 +79,29 @@ def _feed(script: Script) -> str:
     name = _free_name("feed", script)
     if (options := script.options) is None:
         return f"{name} = {script.arguments}"
-    usual = make_plan(0).options
+    inherited = script.feed_options or make_plan(0).options
     passed = {
         key: value
         for key, value in options.items()
-        if key == "batch_size" or (options["shuffle"] if key == "seed" else value != usual[key])
+        if key == "batch_size"
+        or (_needs_seed(script) if key == "seed" else value != inherited[key])
     }
     return _call(f"{name} = nbfeed.Feed", script.arguments, passed)
+
+
+def _needs_seed(script: Script) -> bool:
+    assert script.options is not None
+    inherited = script.feed_options or script.options
+    return bool(script.options["shuffle"] or script.options["seed"] != inherited["seed"])
 
 
 def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
     needs_feed = script.is_feed or bool(script.calls or form.split)
     data = _free_name("feed", script) if form.as_fed or needs_feed else script.arguments
     if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
-        batch_size = (script.options or subject.pipeline().plan.options)["batch_size"]
-        data = f"nbfeed.Feed({data}, batch_size={batch_size})"
+        current = script.options or subject.pipeline().plan.options
+        once = "".join(f", {key}={value}" for key, value in _ONCE.items() if current[key] != value)
+        data = f"nbfeed.Feed({data}, batch_size={current['batch_size']}{once})"
     chosen: dict[str, tuple[Any, Any]] = {
         "shards": (form.shards, None),
         "compression": (form.compression, "infer"),

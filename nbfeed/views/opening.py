@@ -84,13 +84,8 @@ def _opener(
     _require_known(options, (*OPTIONS, "weights", "filesystem"), "data, a Feed or a file")
     access = _access(x, caller)
     if (weights := options.pop("weights", None)) is not None:
-        own = pipeline_of(x).plan.options if isinstance(x, Feed) else {}
-        # Under the default options, a replica's batches might not divide.
-        is_replica = isinstance(x, Feed) and pipeline_of(x).plan.replicas > 1
-        kept = {name: own[name] for name in ("batch_size", "drop_remainder") if is_replica}
         more = f", weights={_text(caller.named(weights, 'weights'))}"
-        more += "".join(f", {name}={value!r}" for name, value in kept.items())
-        x, y, options = Feed(x, y, weights=weights, **kept), None, own | options
+        x, y = Feed(x, y, weights=weights), None
         named_x = _as_feed("weighted", named_x, named_y, more + access.option, caller)
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from support.judge import plain
 from support.tools import refusal
 
-import nbfeed
 from nbfeed import Feed
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -90,15 +89,6 @@ def test_an_endless_feed_has_no_length_and_needs_no_replay():
     with pytest.raises(TypeError, match="endless"):
         len(feed)
     assert list(Feed(np.arange(0), num_epochs=None)) == []
-
-
-def test_a_second_full_pass_over_a_shuffled_feed_warns_once():
-    feed = Feed(np.arange(9), batch_size=2, shuffle=True)
-    first = order(feed)
-    next(iter(feed))
-    with pytest.warns(nbfeed.DataWarning, match=r"feed\.epoch"):
-        assert order(feed) == first
-    assert order(feed) == first
 
 
 @pytest.mark.parametrize(

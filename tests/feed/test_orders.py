@@ -71,7 +71,7 @@ def test_each_epoch_has_every_row_once(feed):
 def test_a_last_batch_too_short_for_all_replicas_is_left_out_with_a_warning():
     with pytest.warns(nbfeed.DataWarning, match="last batch of 1 row"):
         assert len(Feed(range(129), batch_size=32).replica(2, 1)) == 4
-    with pytest.warns(nbfeed.DataWarning, match="same seed"):
+    with pytest.raises(ValueError, match="same seed"):
         Feed(range(128), shuffle=True).replica(2, 0)
     with pytest.raises(ValueError, match="cannot be cut into 3"):
         Feed(range(9), batch_size=2).replica(3, 0)
@@ -97,9 +97,10 @@ def test_a_buffer_streams_compressed_files_that_are_too_large_to_hold(is_buckete
         Feed(records, shuffle=True).batch(0)
     feed = Feed(records, batch_size=20, shuffle=True, seed=0, shuffle_buffer=30, num_epochs=2)
     feed = feed.bucket("tokens") if is_bucketed else feed
-    assert ids(feed) == [feed.rows(k).tolist() for k in range(len(feed))]
-    assert ids(feed.skip(170).replica(2, 1)) == [batch[10:] for batch in ids(feed)[170:]]
-    assert feed.batch(77)["n"].tolist() == ids(feed)[77]
+    batches = ids(feed)
+    assert batches == [feed.rows(k).tolist() for k in range(len(feed))]
+    assert ids(feed.skip(170).replica(2, 1)) == [batch[10:] for batch in batches[170:]]
+    assert feed.batch(77)["n"].tolist() == batches[77]
     files = [
         [int(np.median(feed.rows(e * 150 + k))) // 500 for k in range(12, 150, 25)] for e in (0, 1)
     ]
@@ -161,8 +162,8 @@ def test_a_replica_warns_when_a_later_change_leaves_rows_out(change):
         change(replica)
 
 
-def test_a_replica_warns_when_it_is_later_shuffled_without_a_seed():
-    with pytest.warns(nbfeed.DataWarning, match="its own seed"):
+def test_a_replica_is_refused_when_it_is_later_shuffled_without_a_seed():
+    with pytest.raises(ValueError, match="its own seed"):
         Feed(Feed(np.arange(8)).replica(2, 0), shuffle=True)
 
 

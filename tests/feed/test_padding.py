@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from support.judge import plain
@@ -53,3 +55,24 @@ def test_padding_never_changes_or_cuts_a_value(values, length, says):
 def test_max_length_cuts_longer_cells_and_pads_no_further_than_needed():
     feed = Feed({"t": [[1, 2, 3, 4], [5], [6], [7]]}, batch_size=2).pad({"t": 0}, max_length=3)
     assert [batch["t"].tolist() for batch in feed] == [[[1, 2, 3], [5, 0, 0]], [[6], [7]]]
+
+
+@pytest.mark.parametrize("is_bucketed", [False, True])
+def test_one_very_long_row_is_refused_before_its_batch_is_made(is_bucketed):
+    cells = [np.ones(5, np.int64)] * 512
+    cells[300] = np.ones(2_000_000, np.int64)
+    feed = Feed({"t": cells}).bucket("t") if is_bucketed else Feed({"t": cells})
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=r"'t' to the shape \(128, 2000000\).*max_length"):
+            list(feed.pad({"t": 0}))
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
+    assert max(batch["t"].shape[1] for batch in feed.pad({"t": 0}, max_length=50)) == 50
+
+
+def test_one_row_that_is_long_in_two_axes_is_refused_too():
+    cells = [[[1, 2], [3]]] * 127 + [[[1] * 3000] + [[1]] * 3000]
+    with pytest.raises(ValueError, match=r"shape \(128, 3001, 3000\)"):
+        Feed({"t": cells}).pad({"t": 0}).batch(0)

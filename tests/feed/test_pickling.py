@@ -35,7 +35,7 @@ def mapped(mode="r", values=VALUES):
 
 
 def whole(x):
-    return Feed(x, batch_size=10**6).batch(0)
+    return Feed(x, batch_size=10**6, shuffle=False).batch(0)
 
 
 @pytest.fixture(params=["Linux", "elsewhere"])

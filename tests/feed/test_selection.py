@@ -84,3 +84,41 @@ def test_a_selection_of_no_rows_keeps_its_columns():
     nbfeed.write_tfrecord("t", Feed({"t": [[1], [2, 3]]}).select([]).pad({"t": 0}), shards=2)
     assert nbfeed.read_tfrecord("t").shape == (0, 2)
     assert codes(nbfeed.check(Feed("t"))) == ["no-rows"]
+
+
+PEOPLE = pd.DataFrame({"age": [50, 10, 40, 20]}, index=[3, 0, 1, 2])
+
+
+def ages(feed):
+    return feed.batch(0)["age"].tolist()
+
+
+def test_a_mask_on_the_data_s_own_index_picks_its_rows():
+    assert ages(Feed(PEOPLE).select(PEOPLE.age > 30)) == [50, 40]
+    assert ages(Feed(PEOPLE).select([1, 2, 3]).select(PEOPLE.age.iloc[1:] > 30)) == [40]
+    gapped = PEOPLE.set_axis([10, 20, 30, 40])
+    assert ages(Feed(gapped).select(pd.Series([True, False, False, True]))) == [50, 20]
+
+
+@pytest.mark.parametrize("other", [PEOPLE.sort_values("age"), PEOPLE.sort_index()])
+def test_a_mask_on_another_index_order_is_refused(other):
+    with pytest.raises(ValueError, match="row 0 has the label 3 in the feed and 0 in the mask"):
+        Feed(PEOPLE).select(other.age > 30)
+    assert ages(Feed(PEOPLE).select((other.age > 30).loc[PEOPLE.index])) == [50, 40]
+
+
+def test_index_labels_are_not_taken_for_positions():
+    labels = PEOPLE.index[PEOPLE.age > 30]
+    with pytest.raises(ValueError, match="pandas Index"):
+        Feed(PEOPLE).select(labels)
+    assert ages(Feed(PEOPLE).select(PEOPLE.index.isin(labels))) == [50, 40]
+    plain_index = PEOPLE.reset_index(drop=True)
+    assert ages(Feed(plain_index).select(plain_index.index[plain_index.age > 30])) == [50, 40]
+
+
+@pytest.mark.parametrize("mask", [[1, 0, 1, 0], np.uint8([1, 1, 1, 1]), (PEOPLE.age > 30) * 1])
+def test_a_mask_of_zeros_and_ones_is_refused(mask):
+    with pytest.raises(ValueError, match="could be a mask or positions"):
+        Feed(PEOPLE).select(mask)
+    assert ages(Feed(PEOPLE).select([1, 0, 1])) == [10, 50, 10]
+    assert ages(Feed(PEOPLE).select([-3, -4, -3, -4])) == [10, 50, 10, 50]

@@ -59,7 +59,8 @@ def test_no_group_spans_two_parts(stratify):
     assert not set(train.patient) & set(test.patient)
     assert len(test) == pytest.approx(200, abs=10)
     if stratify:
-        assert (test.k.value_counts() - FRAME.k.value_counts() * 0.2).abs().max() <= 4
+        in_proportion = FRAME.k.value_counts(normalize=True) * len(test)
+        assert (test.k.value_counts() - in_proportion).abs().max() <= 2
 
 
 def test_very_many_groups_come_out_near_the_fractions():
@@ -80,7 +81,7 @@ def test_files_split_as_memory_does_and_parts_keep_options_and_steps():
     parts = [
         Feed(*given, batch_size=7, shuffle=True, seed=3)
         .map(lambda x, y: y)
-        .split([0.5, 0.5], stratify="k")[1]
+        .split([0.5, 0.5], stratify="k")[0]
         for given in ([FRAME, "k"], ["t.tfr"])
     ]
     assert rows(parts[0]) == rows(parts[1]) != sorted(rows(parts[0]))
@@ -91,7 +92,7 @@ def test_what_cannot_be_honoured_is_told():
     feed = Feed({"g": [0] * 18 + [1, 2]}, [*"ab" * 9, "a", "z"])
     with pytest.warns(DataWarning, match=r"every part: 'z' \(1 row\)"):
         assert 19 in rows(feed.split([0.6, 0.4], stratify="target")[0])
-    with pytest.warns(DataWarning, match="18 and 2 rows, where 60% and 40%.*one 'g' stay"):
+    with pytest.warns(DataWarning, match="19 and 1 rows, where 60% and 40%.*one 'g' stay"):
         feed.split([0.6, 0.4], group="g")
 
 
@@ -128,7 +129,7 @@ def test_copies_of_a_row_count_towards_a_part_s_size():
 
 def test_a_small_share_is_told_as_it_was_asked_for():
     with pytest.warns(DataWarning, match=r"99\.9% and 0\.1%"):
-        Feed(np.arange(100)).split(pd.Series([0.999, 0.001]))
+        Feed(np.arange(1)).split(pd.Series([0.999, 0.001]))
 
 
 @pytest.mark.parametrize("given", [FRAME.k, FRAME.k.to_numpy(), ["k", "day"]])
@@ -147,3 +148,94 @@ def test_whole_prices_are_stratified_by_their_ranges():
     prices = (FRAME.price * 10_000).astype(int)
     test = rows(Feed({"price": prices}).split([0.8, 0.2], stratify="price")[1])
     assert (prices[test] > prices.quantile(0.9)).sum() == 20
+
+
+BY = [
+    {},
+    {"stratify": "k"},
+    {"stratify": "price"},
+    {"group": "patient"},
+    {"group": "patient", "stratify": "k"},
+    {"group": "patient", "stratify": "price"},
+]
+
+
+def part_sets(frame, fractions, **by):
+    parts = Feed(frame, "k", batch_size=9999).split(fractions, **by)
+    return [set(frame.index[rows(part)]) for part in parts]
+
+
+@pytest.mark.parametrize("by", BY, ids=str)
+def test_other_fractions_are_other_cuts_of_one_order(by):
+    train, test = part_sets(FRAME, [0.8, 0.2], **by)
+    smaller_train, _, smaller_test = part_sets(FRAME, [0.7, 0.15, 0.15], **by)
+    assert smaller_test < test
+    assert smaller_train < train
+    first, second, last = part_sets(FRAME, [0.7, 0.1, 0.2], **by)
+    assert (first | second, last) == (train, test)
+
+
+@pytest.mark.parametrize("by", BY, ids=str)
+@pytest.mark.parametrize(("appended", "most_moved"), [(1, 12), (50, 45)])
+def test_appending_rows_moves_few(by, appended, most_moved):
+    train, _ = part_sets(FRAME[:-appended], [0.8, 0.2], **by)
+    _, test = part_sets(FRAME, [0.8, 0.2], **by)
+    assert len(train & test) <= most_moved  # 160 would move in a new random split
+
+
+@pytest.mark.parametrize("stratify", [None, "k"])
+def test_groups_go_by_their_values_and_not_by_their_places(stratify):
+    by = {"group": "patient", "stratify": stratify}
+    expected = part_sets(FRAME, [0.8, 0.2], **by)
+    assert part_sets(FRAME.sample(frac=1, random_state=0), [0.8, 0.2], **by) == expected
+    assert part_sets(FRAME.astype({"patient": "category"}), [0.8, 0.2], **by) == expected
+    as_integers, as_floats = (FRAME.astype({"patient": dtype}) for dtype in (int, float))
+    assert part_sets(as_integers, [0.8, 0.2], **by) == part_sets(as_floats, [0.8, 0.2], **by)
+
+
+def test_a_new_group_that_sorts_first_leaves_the_others_where_they_were():
+    _, test = part_sets(FRAME, [0.8, 0.2], group="patient")
+    longer = pd.concat([FRAME, FRAME[:1].assign(patient="!")], ignore_index=True)
+    assert len(test - part_sets(longer, [0.8, 0.2], group="patient")[1]) <= 15
+
+
+def test_later_parts_are_whole_and_in_source_order():
+    x = {"n": np.arange(100), "t": [[1] * (n % 7) for n in range(100)]}
+    feed = Feed(x, batch_size=32, shuffle=True, drop_remainder=True).bucket("t").skip(1)
+    train, validation, test = feed.split([0.8, 0.1, 0.1])
+    assert [len(batch["n"]) for batch in train] == [32]
+    for part in (validation, test):
+        for _ in range(2):
+            (batch,) = part
+            assert batch["n"].tolist() == sorted(rows(part))
+            assert len(batch["n"]) == 10
+
+
+DAYS = pd.Series(pd.date_range("2023-11-25", periods=400, freq="D")).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        DAYS.dt.strftime("%Y-%m-%d"),
+        DAYS.dt.strftime("%Y%m%d").astype("category"),
+        DAYS.map(lambda day: f"{day.year}/{day.month}/{day.day}"),
+        DAYS.map(lambda day: f"{day.year}-Q{day.quarter}"),
+    ],
+    ids=["iso", "compact", "unpadded", "quarters"],
+)
+@pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
+def test_times_as_text_are_split_in_time_order(texts):
+    train, test = Feed({"day": texts}).split([0.75, 0.25], order_by="day")
+    assert DAYS.iloc[rows(train)].max() < DAYS.iloc[rows(test)].min()
+
+
+def test_times_as_text_in_several_zones_go_by_the_instant():
+    texts = ["2024-01-01T09:00+09:00", "2024-01-01T03:00+00:00"]
+    assert list(map(rows, Feed({"t": texts}).split([0.5, 0.5], order_by="t"))) == [[0], [1]]
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%Y", "%m/%d/%y", "%d%m%Y", "%b %d, %Y", "%B", "%j"])
+def test_text_whose_order_is_in_doubt_is_refused(layout):
+    with pytest.raises(ValueError, match=r"order_by names 'day'.*pd\.to_datetime"):
+        Feed({"day": DAYS.dt.strftime(layout)}).split([0.8, 0.2], order_by="day")

@@ -190,7 +190,7 @@ class FedRows(BatchRows):
             yield block
 
     def _stepped(self, given: SourceBatch, number: int) -> Batch | None:
-        batch = Batch(self.pipeline.source.schema, given)
+        batch = self.pipeline.new_batch(given, number)
         self._images.update(batch)
         for at, step in enumerate(self.pipeline.steps):
             try:

@@ -1,84 +1,171 @@
 """A feed as a dataset for `model.fit`. Importing this module imports Keras."""
 
-import sys
-import threading
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from traceback import walk_stack
 from typing import Any
 
 import keras
 
 from nbfeed.columns import Array
+from nbfeed.feed.adapters.batches import TensorBatches
+from nbfeed.feed.adapters.callers import calling_object, is_called_from
+from nbfeed.feed.adapters.ranks import (
+    SharedBatches,
+    agree_on_seed,
+    each_row_once,
+    refuse_second_sharing,
+)
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
-from nbfeed.feed.adapters.tensors import Framework, to_tensors
+from nbfeed.feed.adapters.tensors import Framework
+from nbfeed.feed.passes import Passes
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.feed.steps.batch import Batch
-
-_MOST_JUMPS = 16
+from nbfeed.findings.ignoring import Accepted
 
 
 class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
-    """Each pass is the feed's next epoch, or its next `steps` batches across epochs."""
+    """Each pass is the feed's next epoch, or its next `steps` batches across epochs.
+
+    Passes are counted in `on_epoch_begin` and `on_epoch_end`, which run in the main process. The
+    batches that are served say nothing: other processes may serve them, or get only some.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, steps: int | None, first_pass: int, **options: Any
+        self,
+        pipeline: Pipeline,
+        passes: Passes,
+        accepted: Accepted,
+        steps: int | None,
+        first_pass: int,
+        **options: Any,
     ) -> None:
         super().__init__(**options)
-        plan = replace(pipeline.plan, num_epochs=None)
-        if steps is None:
-            plan = replace(pipeline.plan.epoch(first_pass), skipped=pipeline.plan.skipped)
-        self._pipeline, self._steps = replace(pipeline, plan=plan), steps
-        self._first = first_pass * (steps or 0)
-        self._has_begun = self._is_in_epoch = False
-        self._next_pass: int | None = first_pass + 1 if plan.skipped and steps is None else None
-        self._is_spent = False
-        self._served: set[int] = set()
-        self._cursor = _Cursor()
-        self._framework = _on_this_backend()
+        self.passes, self._steps = passes, steps
+        self._batches = TensorBatches(pipeline, _on_this_backend(), accepted)
+        self._forced_epoch = first_pass if first_pass and steps is None else None
+        self._first_epoch = 0 if first_pass else passes.upcoming  # of a run of steps
+        self._steps_done = first_pass * (steps or 0)
+        self._skipped = pipeline.plan.skipped
+        if steps is None and not first_pass:
+            self._skipped = pipeline.plan.epoch(passes.upcoming).skipped
+        self._in_pass: Pipeline | None = None
+        self._is_counted = False
+        self._next_pass: tuple[tuple[int, ...], Pipeline] | None = None
+        self._last_epoch: int | None = None
+        self._main_process = os.getpid()
         if len(self):
             self[0]  # a column that cannot be fed is named now, not from inside a graph
 
     def __len__(self) -> int:
-        batches = self._pipeline.plan.batches
-        return (self._steps or 0) if batches is None else batches
+        if self._steps is None:
+            return len(self._shared(self._pipeline))
+        return self._steps if self._pipeline.plan.batches is None else 0
 
     def __getitem__(self, index: int) -> Any:
-        index = range(len(self))[index]
         # Keras fixes each axis on which the first two batches agree, and a PyDataset has no way
         # to declare its shapes. Only the caller tells that read from one whose values are used.
-        if _is_called_from("get_tf_dataset"):
+        if index < 2 and is_called_from("keras.", "get_tf_dataset"):
             return self._description
-        if self._has_begun:
-            self._served.add(index)
-        return to_tensors(self._cursor.batch(self._pipeline, self._first + index), self._framework)
+        index, pipeline = range(len(self))[index], self._pipeline
+        return self._batches.get(
+            pipeline,
+            self._steps_done + index,
+            span=self._shared(pipeline).span(index) if self._steps is None else None,
+            every=None if pipeline.source.has_random_access else _data_shards(),
+            in_worker=self.use_multiprocessing and os.getpid() != self._main_process,
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        self._begin()
+        try:
+            for index in range(len(self)):
+                yield self[index]
+                self._count()
+        finally:
+            self._end()
 
     def on_epoch_begin(self) -> None:
-        if self._is_spent:
+        self._main_process = os.getpid()
+        if self._in_pass is not None and _is_in_mid_pass():
+            return
+        self._end()
+        if self._skipped and self._steps is None and self._last_epoch is not None:
             raise ValueError(
                 "A feed that skips batches is only the rest of one epoch, since Keras keeps a data "
                 "set's length. Go on with the whole feed's "
-                f"to_keras(initial_epoch={self._next_pass})."
+                f"to_keras(initial_epoch={self._last_epoch + 1})."
             )
-        self._has_begun = self._is_in_epoch = True
+        self._share_out()
+        self._begin()
+        if not is_called_from("keras.", "_symbolic_build"):  # which looks at the first batch
+            self._count()
 
     def on_epoch_end(self) -> None:
         # Keras also calls this before the first epoch, and midway under fit's steps_per_epoch.
-        # Workers start a new pass in every epoch, and in other processes serve from copies.
-        has_workers = self.workers > 1 or (self.workers > 0 and self.use_multiprocessing)
-        if _is_called_from("reset"):  # after a look at the first batch, to build the model
-            self._served = set()
-        elif self._is_in_epoch if has_workers else len(self._served) >= len(self):
-            self._served = set()
-            if self._next_pass is not None:
-                self._is_spent = True
-            elif self._steps is None:
-                self._pipeline = self._pipeline.epoch(1)
-            else:
-                self._first += self._steps
-        self._is_in_epoch = False
+        adapter = calling_object("keras.", "PyDatasetAdapter")
+        if adapter is None and self._in_pass is None:  # a hand-written loop over the indices
+            self._begin()
+            self._count()
+        if (enqueuer := getattr(adapter, "enqueuer", None)) is not None:
+            # Workers start again in each epoch. What they had made ahead would be served with it.
+            enqueuer.ready_queue.queue.clear()
+        if not _is_in_mid_pass():
+            self._end()
+
+    @property
+    def _epoch(self) -> int:
+        return self.passes.upcoming if self._forced_epoch is None else self._forced_epoch
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        """That of the pass that is under way, or else of the next one."""
+        if self._in_pass is not None:
+            return self._in_pass
+        epoch = self._epoch if self._steps is None else self._first_epoch
+        whole = self.passes.seeded(self._batches.pipeline)
+        if self._next_pass is None or self._next_pass[0] != (whole.plan.seed, epoch):
+            plan = replace(whole.plan.epoch(epoch), skipped=self._skipped)
+            if self._steps is not None:
+                plan = replace(whole.plan.from_epoch(epoch), num_epochs=None)
+            self._next_pass = (whole.plan.seed, epoch), replace(whole, plan=plan)
+        return self._next_pass[1]
+
+    def _begin(self) -> None:
+        self._in_pass, self._is_counted = self._pipeline, False
+
+    def _count(self) -> None:
+        if self._is_counted or self._in_pass is None:
+            return
+        plan, self._is_counted = self._in_pass.plan, True
+        epoch = plan.first_epoch - self._batches.pipeline.plan.first_epoch
+        if self._steps is None:
+            self.passes.move_to(epoch)
+            self.passes.count(epoch)
+            self._forced_epoch, self._last_epoch = None, epoch
+        elif plan.batches is None:
+            stop = plan.span(self._steps_done + self._steps - 1)[1]
+            self.passes.count(epoch, -(-stop // len(plan.source)))
+
+    def _end(self) -> None:
+        if self._in_pass is not None and self._is_counted:
+            self._steps_done += self._steps or 0
+        self._in_pass = None
+
+    def _shared(self, pipeline: Pipeline) -> SharedBatches:
+        return each_row_once(pipeline.plan, _data_shards())
+
+    def _share_out(self) -> None:
+        """Under `keras.distribution`, each process takes every n-th batch."""
+        if (shards := _data_shards()) == 1:
+            return
+        refuse_second_sharing(self._batches.pipeline.plan, "keras.distribution")
+        agree_on_seed(self._batches.pipeline.plan, self.passes)
+        if (self._steps or 0) % shards:
+            raise ValueError(
+                f"steps_per_epoch counts the batches of all {shards} processes, which must each "
+                f"take as many. Make it a multiple of {shards}."
+            )
 
     @cached_property
     def _description(self) -> Any:
@@ -92,43 +179,23 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
                 else first
             )
 
-        batch = keras.tree.map_structure(
-            describe, *varying_batches(self._pipeline, self._framework)
-        )
+        batches = varying_batches(self._pipeline, self._batches.framework)
+        batch = keras.tree.map_structure(describe, *batches)
         return batch if isinstance(batch, tuple | dict) else (batch,)
 
 
-class _Cursor:
-    """Batches by number, from files that can only be read forwards.
+def _is_in_mid_pass() -> bool:
+    """Whether `fit` goes on with one pass in its next epoch, as under its own `steps_per_epoch`."""
+    epochs = calling_object("keras.", "EpochIterator")
+    if epochs is None or not epochs.steps_per_epoch or epochs.data_adapter.enqueuer is not None:
+        return False
+    return epochs._current_iterator is not None and epochs._steps_seen > 0
 
-    It goes on iterating while the numbers come in order. Each jump may replay a file.
-    """
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._pipeline: Pipeline | None = None
-        self._batches: Iterator[Batch] = iter(())
-        self._next = self._jumps = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Cursor, ()
-
-    def batch(self, pipeline: Pipeline, number: int) -> Batch:
-        if pipeline.source.has_random_access:
-            return pipeline.batch(number)
-        with self._lock:
-            if pipeline is not self._pipeline or number != self._next:
-                self._jumps = self._jumps + 1 if pipeline is self._pipeline and number else 0
-                if self._jumps > _MOST_JUMPS:
-                    raise ValueError(
-                        "These compressed files can only be read forwards, but Keras asks for "
-                        "batches out of order. Pass shuffle=False to fit, and use one worker; or "
-                        "open them with cache=."
-                    )
-                plan = replace(pipeline.plan, skipped=pipeline.plan.skipped + number)
-                self._pipeline, self._batches = pipeline, replace(pipeline, plan=plan).batches()
-            self._next = number + 1
-            return next(self._batches)
+def _data_shards() -> int:
+    distribution = keras.distribution.distribution()
+    is_sharded = getattr(distribution, "auto_shard_dataset", False)
+    return int(getattr(distribution, "num_data_shards", 1)) if is_sharded else 1
 
 
 def _on_this_backend() -> Framework:
@@ -139,8 +206,3 @@ def _on_this_backend() -> Framework:
 
 def _with_text(array: Array) -> Any:
     return keras.ops.convert_to_tensor(array, "string") if array.dtype == object else array
-
-
-def _is_called_from(function: str) -> bool:
-    callers = islice(walk_stack(sys._getframe(1)), 6)
-    return any(frame.f_code.co_name == function for frame, _ in callers)

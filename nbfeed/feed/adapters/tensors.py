@@ -20,17 +20,24 @@ VARIED_AXES = (
 )
 
 
+def _rounded(array: Array, key: str) -> Array:
+    return array.astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Framework:
     """`convert` gets each array of numbers and, if it takes them, of text or of ragged cells.
 
-    Text may stand in the first `text_parts` parts of a batch.
+    Text may stand in the first `text_parts` parts of a batch. `to_float32` gets each float64 array
+    and its key. With `needs_own_memory`, `convert` gets only arrays that nothing else refers to.
     """
 
     name: str
     convert: Callable[[Any], Any] = np.asarray
     text_parts: int = 0
     takes_ragged: bool = False
+    needs_own_memory: bool = False
+    to_float32: Callable[[Array, str], Array] = _rounded
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,6 @@ def require(adapter: str, package: str, install: str) -> None:
 
 def to_tensors(batch: Batch, framework: Framework) -> Any:
     """The batch with float32 for float64. One error names all columns that cannot be taken."""
-    problems = []
     unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def visit(value: Any, key: str, place: int) -> Any:
@@ -86,12 +92,8 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
             unfit[_diagnosis(array, framework)].append(key)
             return None
         if array.dtype == np.float64:
-            with np.errstate(over="ignore"):
-                wide, array = array, array.astype(np.float32)
-            if (np.isinf(array) != np.isinf(wide)).any():
-                message = f"{quote(key)} has values beyond float32"
-                problems.append(finding("out-of-range", message, "rescale it", keys=[key]))
-        return array
+            return framework.to_float32(array, key)
+        return array.copy() if framework.needs_own_memory else array
 
     value = batch.structured()
     if isinstance(value, tuple):
@@ -99,9 +101,8 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
         converted = tuple(map(visit, value, keys, range(len(value))))
     else:
         converted = visit(value, "features", 0)
-    problems += [refusal(keys, framework, *why) for why, keys in unfit.items()]
-    if problems:
-        raise DataError(problems)
+    if unfit:
+        raise DataError(refusal(keys, framework, *why) for why, keys in unfit.items())
     return converted
 
 
@@ -150,8 +151,8 @@ def _diagnosis(array: Any, framework: Framework) -> tuple[str, str]:
         return "bytes", "decode them, with feed.decode_images or in a map; or drop the column"
     if isinstance(sample, str):
         return "text", (
-            "in a table, use pd.get_dummies for a feature and pd.factorize for a target, before "
-            "any split; for files, number it in a map, or leave it out of open_tfrecord's columns"
+            "split first, and then number it in a map by the values of the training part, as with "
+            "scikit-learn's OneHotEncoder; or drop the column"
         )
     if array.dtype.kind == "O":
         return "missing values or Python objects", (

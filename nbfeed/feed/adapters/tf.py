@@ -2,31 +2,44 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from nbfeed.columns import Array
+from nbfeed.feed.adapters.batches import TensorBatches
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
 from nbfeed.feed.adapters.tensors import VARIED_AXES, Framework, Ragged, refusal, to_tensors
+from nbfeed.feed.passes import Passes
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError
+from nbfeed.findings.ignoring import Accepted
 
 _TENSORFLOW = Framework("TensorFlow", lambda one: one, text_parts=2, takes_ragged=True)
 
 
-def dataset_of(pipeline: Pipeline) -> Any:
-    whole, passes = replace(pipeline.plan.epoch(0), skipped=0), count()
+def dataset_of(pipeline: Pipeline, passes: Passes, accepted: Accepted) -> Any:
+    whole = replace(pipeline.plan.epoch(0), skipped=0)
     if not whole.batches:
         raise ValueError("This feed has no batches, so their shapes cannot be told.")
     if keys := _with_varied_axes(pipeline):
         raise DataError([refusal(keys, _TENSORFLOW, *VARIED_AXES)])
+    framework = TensorBatches(pipeline, _TENSORFLOW, accepted).framework
+    has_ended_early = False
 
     def one_pass() -> Iterator[Any]:
-        for batch in pipeline.epoch(next(passes)).batches():
-            yield tf.nest.map_structure(_tensor, to_tensors(batch, _TENSORFLOW), signature)
+        nonlocal has_ended_early
+        if has_ended_early:  # a round with no batches ends `repeat`
+            has_ended_early = False
+            return
+        epoch = passes.begin()
+        this_pass = passes.seeded(pipeline).epoch(epoch)
+        if whole.batches == 1 and pipeline.plan.skipped:  # `take` will not ask for a second batch
+            passes.count(epoch)
+        for batch in passes.counting(this_pass.batches(), this_pass.plan, epoch):
+            yield tf.nest.map_structure(_tensor, to_tensors(batch, framework), signature)
+        has_ended_early = 0 < (this_pass.plan.batches or 0) < (whole.batches or 0)
 
     def spec(*arrays: Any) -> Any:
         # A map's lists are dense in a batch where they happen to be equally long.
@@ -39,11 +52,13 @@ def dataset_of(pipeline: Pipeline) -> Any:
             return tf.RaggedTensorSpec(shape, dtype, ragged_rank=1)
         return tf.TensorSpec(shape, dtype)
 
-    described = varying_batches(pipeline.epoch(0), _TENSORFLOW)
+    described = varying_batches(pipeline.epoch(0), framework)
     signature = tf.nest.map_structure(spec, *described)
     dataset = tf.data.Dataset.from_generator(one_pass, output_signature=signature)
-    if pipeline.plan.skipped:  # its first pass is shorter than the others
-        return dataset
+    if pipeline.plan.skipped:
+        # With no length, Keras would take the short first pass's for all. This states that of a
+        # whole epoch and, unlike assert_cardinality, lets a pass end sooner.
+        return dataset.repeat().take(whole.batches)
     return dataset.apply(tf.data.experimental.assert_cardinality(whole.batches))
 
 

@@ -5,7 +5,7 @@ tell NaN from a missing cell. So a batch remembers the column behind each array,
 that a map has made or changed have their types inferred.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,9 +22,15 @@ from nbfeed.sources.memory import collect
 
 
 class Batch:
-    """Steps work on its `value`, and any `weights` go around them."""
+    """Steps work on its `value`, and any `weights` are kept beside it.
 
-    def __init__(self, schema: Schema, given: SourceBatch) -> None:
+    `seeds` makes the seed of its random draws, which few batches need.
+    """
+
+    def __init__(
+        self, schema: Schema, given: SourceBatch, seeds: Callable[[], np.random.SeedSequence]
+    ) -> None:
+        self._make_seeds = seeds
         self.value, self.is_mapped = schema.nest(given.arrays), False
         self.weights: Array | None = None
         if Role.WEIGHT in schema.forms:
@@ -46,6 +52,19 @@ class Batch:
     def target_name(self) -> str:
         """The name to show for a target that is not in a dict."""
         return self._schema.bare_name(Role.TARGET) or "target"
+
+    @property
+    def mapped_rows(self) -> int:
+        """Its number of rows, which a map that returns weights may have changed."""
+        return self.rows if self.weights is None else len(self.weights)
+
+    def new_generator(self) -> np.random.Generator:
+        """A generator fixed by the seed, the epoch and the batch. Each call gives another."""
+        return np.random.default_rng(self._seeds.spawn(1)[0])
+
+    @cached_property
+    def _seeds(self) -> np.random.SeedSequence:
+        return self._make_seeds()
 
     @cached_property
     def source(self) -> Table:
@@ -86,7 +105,7 @@ class Batch:
         columns = [self._named(column, x, table.schema) for column in table.columns]
         table = Table.of(columns, table.schema.forms)
         if self.weights is not None:
-            table = table.with_weights(self.source.weights)
+            table = table.with_weights(self.column_of(self.weights) or self._mapped_weights())
         if table.rows != self.rows or not table.is_aligned:
             return table
         stored = [{c.key: c.data for c in one.columns} for one in (table, self.source)]
@@ -94,6 +113,9 @@ class Batch:
         is_same = stored[0] == stored[1] and not any(f.is_packed for f in self._schema.fields)
         records = self.source.records if is_same else None
         return replace(table, positions=self.source.positions, records=records)
+
+    def _mapped_weights(self) -> Column:
+        return collect({self._schema.weights: self._own(self.weights)}).columns[0]
 
     def _is_several(self, place: int) -> bool:
         """Whether this part lists whole columns, and not one array for each row."""

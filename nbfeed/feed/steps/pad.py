@@ -12,7 +12,7 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.dense import DenseData
 from nbfeed.columns.object_data import StringData
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.pad_axes import fill, masked_axes, varying_within
+from nbfeed.feed.steps.pad_axes import fill, masked_axes, refuse_excess_padding, varying_within
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
@@ -116,7 +116,7 @@ class Pad:
         _require_fit(key, value, chunk.type.numpy, chunk.type.dtype == "text")
         lengths = chunk.lengths().clip(0, self.max_length)
         width = self._width(key, lengths, data.type.shape[0])
-        dense, inner_mask = fill(chunk, value, lengths, width, self.spare)
+        dense, inner_mask = fill(key, chunk, value, lengths, width, self.spare)
         return dense, np.arange(width) < lengths[:, None], inner_mask
 
     def _width(self, key: str, lengths: Array, fixed: int | None) -> int:
@@ -158,7 +158,10 @@ class Pad:
         is_dense = getattr(column, "ndim", 1) > 1
         fixed = column.shape[1] if is_dense else None if known is None else known.shape[0]
         width = self._width(key, lengths, fixed)
-        dense = np.empty((len(cells), width, *inner), dtype)
+        shape = len(cells), width, *inner
+        if self.length is None:
+            refuse_excess_padding(key, shape, dtype.itemsize, sum(cell.size for cell in filled))
+        dense = np.empty(shape, dtype)
         dense.fill(value)
         mask = np.arange(width) < lengths[:, None]
         if filled:

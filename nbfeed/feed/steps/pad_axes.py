@@ -1,5 +1,7 @@
 """Padding cells that vary beyond their first axis: arrays of any shapes, and lists of lists."""
 
+import math
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -7,7 +9,12 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk, ColumnData
 from nbfeed.columns.chunk import gather_runs
-from nbfeed.schema.types import ColumnType, Shape
+from nbfeed.findings.wording import quote, size
+from nbfeed.schema.types import ColumnType, Shape, shape_text
+
+_MAX_PADDING_BYTES = 1 << 30
+_MAX_PADDING_SHARE = 0.8
+_INDEX_BYTES = 8
 
 
 def varying_within(data: ColumnData) -> ColumnData | None:
@@ -21,12 +28,28 @@ def masked_axes(held: ColumnType) -> Shape:
     return held.shape[: len(held.shape) - held.shape[::-1].index(None)]
 
 
-def fill(chunk: Chunk, value: Any, lengths: Array, width: int, spare: int) -> tuple[Array, Array]:
+def refuse_excess_padding(key: str, shape: Sequence[int], itemsize: int, real: int) -> None:
+    """Raises before one very long cell makes a huge batch. `real` counts the unpadded elements."""
+    elements = math.prod(shape)
+    padding = elements - real
+    if padding * itemsize > _MAX_PADDING_BYTES and padding > elements * _MAX_PADDING_SHARE:
+        raise ValueError(
+            f"pad would fill {quote(key)} to the shape {shape_text(tuple(shape))}, which takes "
+            f"{size(elements * itemsize)}, mostly for padding: a cell is far longer than the "
+            "others. Cut such cells with max_length or in a map, filter them out, or lower "
+            "batch_size."
+        )
+
+
+def fill(
+    key: str, chunk: Chunk, value: Any, lengths: Array, width: int, spare: int
+) -> tuple[Array, Array]:
     """The first `lengths` steps of each cell in an array of `width` steps, and where they are.
 
     `spare` is added to each inner axis that varies.
     """
     held, (offsets, steps), axes = chunk.type, chunk.as_steps(), masked_axes(chunk.type)
+    refuse_excess_padding(key, (len(lengths), width), _INDEX_BYTES, int(lengths.sum()))
     is_step = np.arange(width) < lengths[:, None]
     offsets, picked = gather_runs(offsets, (steps[:-1, None] + np.arange(width))[is_step])
     # Each step's own axes, as far as they are masked.
@@ -40,12 +63,15 @@ def fill(chunk: Chunk, value: Any, lengths: Array, width: int, spare: int) -> tu
         int(n) + spare if fixed is None else fixed
         for fixed, n in zip(axes[1:], longest, strict=True)
     ]
+    rest = [length or 0 for length in held.shape[len(axes) :]]
+    refuse_excess_padding(
+        key, (*is_step.shape, *inner, *rest), held.numpy.itemsize, int(offsets[-1])
+    )
     places = np.indices(inner, sparse=True)
     within = (
         place < extents[(..., axis, *[None] * len(inner))] for axis, place in enumerate(places)
     )
     mask = reduce(np.logical_and, within)
-    rest = [length or 0 for length in held.shape[len(axes) :]]
     values = chunk.values.take(picked)
     values = values.to_numpy(zero_copy_only=False) if held.is_string else values
     dense = np.empty((*mask.shape, *rest), held.numpy)

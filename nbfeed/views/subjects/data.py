@@ -75,7 +75,9 @@ class SourceSubject(Subject):
     def script(self) -> Script:
         arguments = ", ".join(named.name for named in self._given)
         calls = choice_calls(self._pipeline, self.fixes)
-        return Script(definitions(self._given), arguments, self.is_feed, calls=calls)
+        inherited = self._whole.plan.options if self.is_feed else None
+        lines = definitions(self._given)
+        return Script(lines, arguments, self.is_feed, calls=calls, feed_options=inherited)
 
     def shown(self) -> Pipeline:
         pipeline = each_row_once(self._pipeline)

@@ -35,8 +35,8 @@ _CELLS_FOR_A_FILE = 250  # which take as long to check as opening one file does
 class Script:
     """Source text that comes before the feed, and the arguments that then make it.
 
-    With `is_feed`, the arguments are a feed already. `options` must be told to get its order.
-    `calls` then choose among the feed's rows.
+    With `is_feed`, the arguments are a feed already, whose own options are `feed_options`.
+    `options` must be told to get its order. `calls` then choose among the feed's rows.
     """
 
     lines: list[str]
@@ -44,6 +44,7 @@ class Script:
     is_feed: bool = False
     options: dict[str, Any] | None = None
     calls: tuple[str, ...] = ()
+    feed_options: dict[str, Any] | None = None
 
 
 class Subject(ABC):

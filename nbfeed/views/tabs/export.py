@@ -113,7 +113,8 @@ class Exporter:
         if as_fed:
             return fed
         # A given Feed keeps its own buckets, replica and skip, as it does in `code`.
-        return replace(given, plan=replace(given.plan.unshuffled(), batch_size=fed.plan.batch_size))
+        plan = replace(given.plan.unshuffled(), batch_size=fed.plan.batch_size, seed=fed.plan.seed)
+        return replace(given, plan=plan)
 
     def _start(self, form: ExportForm) -> ExportStatus:
         if self.is_running:

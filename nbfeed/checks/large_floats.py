@@ -1,0 +1,117 @@
+"""The float64 columns that float32 would change by more than plain rounding.
+
+An export stores these exactly, and an adapter refuses them. The verdict is that of `check`.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbfeed.checks.matrices import (
+    VISIBLE_SHARE_OF_RANGE,
+    MatrixTally,
+    has_columns,
+    is_matrix,
+    reduced,
+)
+from nbfeed.checks.values import ValueTally, loss_finding
+from nbfeed.columns import Array, Column, Table
+from nbfeed.findings import Finding
+
+LARGEST_EXACT_INTEGER = 2**24
+_RELATIVE_ERROR = 2.0**-24
+
+
+@dataclass
+class ValueRange:
+    """The least and greatest value in each column of a matrix, to rule out a loss quickly."""
+
+    low: Array | None = None
+    high: Array | None = None
+
+    def update(self, grid: Array) -> None:
+        if not grid.size:
+            return None
+        low, high = reduced(np.fmin, grid), reduced(np.fmax, grid)
+        if np.isinf(low).any() or np.isinf(high).any():
+            return self.update(np.where(np.isinf(grid), np.nan, grid))
+        if self.low is None or self.high is None:
+            self.low, self.high = low, high
+        elif len(low) == len(self.low):
+            self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
+        else:  # the width varies, so there are no columns
+            self.low = np.fmin.reduce(np.append(self.low, low), keepdims=True)
+            self.high = np.fmax.reduce(np.append(self.high, high), keepdims=True)
+        return None
+
+    @property
+    def varies(self) -> bool:
+        return self.low is not None and bool(np.any(self.high != self.low))
+
+    @property
+    def may_be_lossy(self) -> bool:
+        if self.low is None or self.high is None:
+            return False
+        with np.errstate(over="ignore"):
+            size, spread = np.maximum(np.abs(self.low), np.abs(self.high)), self.high - self.low
+        is_narrow = (spread > 0) & (size * _RELATIVE_ERROR > spread * VISIBLE_SHARE_OF_RANGE)
+        return bool((is_narrow | (size > LARGEST_EXACT_INTEGER)).any())
+
+
+class NarrowColumns:
+    """The columns of float64 matrices, whose loss the range of a whole matrix can hide."""
+
+    def __init__(self) -> None:
+        self._matrices: dict[str, MatrixTally] = defaultdict(MatrixTally)
+
+    def update(self, table: Table) -> None:
+        for column in table.columns:
+            is_rounded = column.type.dtype == "float64" and not column.field.is_exact
+            if is_rounded and has_columns(column.key, table.schema):
+                self._matrices[column.key].update(column, table.positions)
+
+    def merge(self, later: "NarrowColumns", first_row: int = 0) -> None:
+        for key, matrix in later._matrices.items():
+            self._matrices[key].merge(matrix)
+
+    def findings(self, values: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
+        """The warnings for these, and for the whole columns in `values`. A key gets one."""
+        for key, tally in values:
+            if tally.has_errors:
+                continue
+            if (loss := loss_finding(key, tally)) is not None:
+                yield loss
+            elif key in self._matrices:
+                yield from self._matrices[key].rounding_findings(key)
+
+
+def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
+    """A `lossy-float` warning for each such column. It scans twice if a range gives cause."""
+    ranges: dict[str, ValueRange] = defaultdict(ValueRange)
+    for table in scan():
+        for column in _wide_floats(table):
+            width = column.type.width if is_matrix(column.type) else 1
+            for _, chunk in column.data.chunks():
+                ranges[column.key].update(chunk.real_values().reshape(-1, width))
+        if not ranges and all(column.type.dtype != "null" for column in table.columns):
+            return []
+    values = {key: ValueTally() for key, extent in ranges.items() if extent.may_be_lossy}
+    narrow = NarrowColumns()
+    for table in scan() if values else ():
+        suspects = [column for column in _wide_floats(table) if column.key in values]
+        for column in suspects:
+            values[column.key].update(column, table.positions)
+        kept = [*suspects, *(c for c in table.columns if c.key.endswith("_mask"))]
+        narrow.update(replace(Table.of(kept, table.schema.forms), positions=table.positions))
+    return list(narrow.findings(values.items()))
+
+
+def _wide_floats(table: Table) -> list[Column]:
+    """Its float64 and decimal columns, as they would be with no encoding."""
+    return [
+        column.changed(encoding=None) if column.field.encoding else column
+        for column in table.storable().columns
+        if column.type.dtype in ("float64", "decimal") and column.data.fault is None
+    ]

@@ -1,0 +1,127 @@
+"""A feed's batches as a framework's tensors, by number, in whichever process asks for them."""
+
+import os
+import random
+import sys
+import threading
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbfeed.feed.adapters.float32 import Float32Cast
+from nbfeed.feed.adapters.ranks import Span, rows_in
+from nbfeed.feed.adapters.tensors import Framework, to_tensors
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.steps.batch import Batch
+from nbfeed.findings.ignoring import Accepted
+
+_MAX_JUMPS = 16
+
+
+class TensorBatches:
+    """What every adapter serves from. It has no count of passes: the caller names the epoch."""
+
+    def __init__(self, pipeline: Pipeline, framework: Framework, accepted: Accepted) -> None:
+        self.pipeline = pipeline
+        self.framework = replace(framework, to_float32=Float32Cast(pipeline, accepted))
+        self._epochs: dict[tuple[int, int], Pipeline] = {}
+        self._cursor = _Cursor()
+
+    @property
+    def whole_epoch(self) -> Pipeline:
+        """The first epoch, with no batch skipped."""
+        return replace(self.pipeline, plan=replace(self.pipeline.plan.epoch(0), skipped=0))
+
+    def try_first_batch(self, pipeline: Pipeline) -> None:
+        """Name a column that cannot be fed now, and not from inside a worker or a graph."""
+        if pipeline.plan.batches != 0:
+            to_tensors(pipeline.batch(0), self.framework)
+
+    def epoch(self, seed: int, number: int) -> Pipeline:
+        """One epoch's pipeline. The last is kept, since it holds the epoch's order."""
+        if (pipeline := self._epochs.get((seed, number))) is None:
+            plan = replace(self.pipeline.plan.epoch(number), seed=seed)
+            pipeline = replace(self.pipeline, plan=plan)
+            self._epochs = {(seed, number): pipeline}
+        return pipeline
+
+    def with_own_cursor(self) -> "TensorBatches":
+        """A copy for one pass, whose reading ahead ends when the copy is dropped."""
+        copied = copy(self)
+        copied.stop_reading()
+        return copied
+
+    def stop_reading(self) -> None:
+        self._cursor = _Cursor()
+
+    def get(
+        self,
+        pipeline: Pipeline,
+        number: int,
+        *,
+        span: Span | None = None,
+        every: int | None = None,
+        in_worker: bool = False,
+    ) -> Any:
+        """Batch `number`, or the rows of `span` in its place.
+
+        `every` says that the batches `number + every`, `number + 2 * every`, ... will be asked for
+        next, so that they can be read ahead.
+        """
+        plan = pipeline.plan
+        if in_worker and pipeline.schema is None:
+            _seed_global_generators(plan.seed, plan.random_key((span or plan.span(number))[0]))
+        if span is not None:
+            batch = pipeline.batch(number, rows_in(plan, span), span[0])
+        elif every is None:
+            batch = pipeline.batch(number)
+        else:
+            if self._cursor.process != os.getpid():  # a fork lacks the threads that read ahead
+                self.stop_reading()
+            batch = self._cursor.batch(pipeline, number, every)
+        return to_tensors(batch, self.framework)
+
+
+def _seed_global_generators(seed: int, key: tuple[int, ...]) -> None:
+    """Workers start from copies of one state, so a map would repeat its draws among them."""
+    for_numpy, for_python, for_torch = np.random.SeedSequence(seed, spawn_key=key).generate_state(3)
+    np.random.seed(for_numpy)
+    random.seed(int(for_python))
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.default_generator.manual_seed(int(for_torch))
+
+
+class _Cursor:
+    """Goes on iterating while the numbers come as announced. Each jump may replay a file."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pipeline: Pipeline | None = None
+        self._batches: Iterator[Batch] = iter(())
+        self._next: tuple[int, int] | None = None
+        self._jumps, self.process = 0, os.getpid()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Cursor, ()
+
+    def batch(self, pipeline: Pipeline, number: int, every: int) -> Batch:
+        with self._lock:
+            if pipeline is not self._pipeline or (number, every) != self._next:
+                self._count_jump(pipeline, number >= every)
+                self._pipeline, self._batches = pipeline, pipeline.batches(number, every)
+            self._next = None  # an iterator that has raised is spent
+            batch = next(self._batches)
+            self._next = number + every, every
+            return batch
+
+    def _count_jump(self, pipeline: Pipeline, is_midway: bool) -> None:
+        self._jumps = self._jumps + 1 if is_midway and pipeline is self._pipeline else 0
+        if self._jumps > _MAX_JUMPS and not pipeline.source.has_random_access:
+            raise ValueError(
+                "These compressed files can only be read forwards, but their batches are asked "
+                "for out of order. Pass shuffle=False to Keras' fit, and use one worker; or open "
+                "them with cache=."
+            )

@@ -1,0 +1,68 @@
+"""Casting float64 to float32 for a framework, unless that would spoil a column."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from nbfeed.checks.large_floats import LARGEST_EXACT_INTEGER, ValueRange, lossy_columns
+from nbfeed.columns import Array
+from nbfeed.feed.outputs import Output, own_rows
+from nbfeed.feed.pipeline import Pipeline
+from nbfeed.findings import DataError, finding
+from nbfeed.findings.ignoring import Accepted
+from nbfeed.findings.wording import quote
+
+_ROWS_TO_SHOW_A_RANGE = 4096
+
+
+class Float32Cast:
+    """Refuses the columns for which `check` warns of `lossy-float`, unless they are accepted.
+
+    That verdict is on all the feed's rows. For files and maps it takes a pass, which is made only
+    if the batches give cause.
+    """
+
+    def __init__(self, pipeline: Pipeline, accepted: Accepted) -> None:
+        self._pipeline, self._accepted = pipeline, accepted
+        self._ranges: dict[str, ValueRange] = defaultdict(ValueRange)
+        self._rows: dict[str, int] = defaultdict(int)
+        self._is_settled = "lossy-float" in accepted.codes
+        if not self._is_settled and pipeline.source.is_in_memory and pipeline.schema is not None:
+            self._settle()
+
+    def __call__(self, array: Array, key: str) -> Array:
+        try:
+            with np.errstate(over="raise"):
+                narrow = array.astype(np.float32, order="C")
+        except FloatingPointError:
+            message = f"{quote(key)} has values beyond float32"
+            raise DataError([finding("out-of-range", message, "rescale it", keys=[key])]) from None
+        if not self._is_settled and array.size and self._gives_cause(array, key):
+            self._settle()
+        return narrow
+
+    def _gives_cause(self, array: Array, key: str) -> bool:
+        if self._rows[key] >= _ROWS_TO_SHOW_A_RANGE:  # a range that is wide enough stays so
+            size = np.fmax.reduce(np.abs(array), axis=None, where=np.isfinite(array), initial=0)
+            return bool(size > LARGEST_EXACT_INTEGER)
+        extent = self._ranges[key]
+        extent.update(array if array.ndim == 2 else array.reshape(-1, 1))
+        if extent.varies:
+            self._rows[key] += len(array) if array.ndim else 1
+        return extent.may_be_lossy
+
+    def _settle(self) -> None:
+        pipeline = self._pipeline
+        is_made_by_map = pipeline.schema is None
+        rows = Output(pipeline.once()) if is_made_by_map else own_rows(pipeline)
+        losses = self._accepted.sift(lossy_columns(rows.scan))
+        way = "to accept the loss, cast it in a map, or pass ignore=['lossy-float']"
+        errors = [
+            replace(loss, severity="error", help=f"{loss.help}; {way}")
+            for loss in losses
+            if loss.keys[0] != pipeline.source.schema.weights
+        ]
+        if errors:
+            raise DataError(errors)
+        self._is_settled = True

@@ -1,0 +1,89 @@
+"""The one order of a feed's rows, or of its groups, that all splits with one seed are cuts of.
+
+Each row's place comes from a hash of the seed and its position, and each group's from its value.
+So the order does not depend on the fractions, and new rows fall in between the old ones.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbfeed.columns import Array
+
+_MAX_STRATUM_SIZE = 100
+_MIN_STRATA = 10
+
+
+@dataclass(frozen=True)
+class Strata:
+    """What to stratify by: each row's class number or, with no `labels`, its rank in a quantity."""
+
+    values: Array
+    labels: Any = None
+
+
+def seeded_hashes(numbers: Array, seed: int) -> Array:
+    """Evenly spread 64-bit hashes of 64-bit numbers, which differ from seed to seed."""
+    salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return np.asarray(pd.util.hash_array(pd.util.hash_array(numbers.view(np.uint64)) ^ salt))
+
+
+def value_hashes(values: Any) -> Array:
+    """A number for each Arrow value. It is the same for 7 and 7.0, as a gap makes floats of ids."""
+    kind = values.type
+    if pa.types.is_floating(kind):
+        numbers = pc.fill_null(values.cast(pa.float64()), 0).to_numpy()
+        is_whole = (np.trunc(numbers) == numbers) & (np.abs(numbers) < 2**63)
+        whole = np.where(is_whole, numbers, 0).astype(np.int64)
+        hashes = np.where(is_whole, whole, numbers.view(np.int64))
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        hashes = pc.fill_null(values.cast(pa.int64(), safe=False), 0).to_numpy()
+    else:
+        cells = pc.fill_null(values.cast(pa.large_binary()), b"").to_numpy(zero_copy_only=False)
+        hashes = pd.util.hash_array(cells, categorize=False).view(np.int64)
+    return np.where(values.is_null().to_numpy(False), np.iinfo(np.int64).min, hashes)
+
+
+def order_of_units(hashes: Array, units: Array, strata: Strata | None) -> Array:
+    """The units, which are rows or groups, in the order to cut. `units` has each row's unit.
+
+    With strata, any run of the order has them in proportion.
+    """
+    order = np.argsort(hashes, kind="stable")
+    if strata is None:
+        return order
+    if strata.labels is None:
+        stratum, weights = _ranges(strata.values, units)
+    else:
+        stratum, weights = _rarest_classes(strata, units)
+    by_stratum = order[np.argsort(stratum[order], kind="stable")]
+    totals = np.bincount(stratum, weights)
+    stratum, weights = stratum[by_stratum], weights[by_stratum]
+    before = np.cumsum(weights) - weights - (np.cumsum(totals) - totals)[stratum]
+    places = np.empty(len(hashes))
+    places[by_stratum] = (before + weights / 2) / totals[stratum]
+    if strata.labels is not None:  # a class with one unit is of more use in training than in a test
+        is_alone = weights == np.bincount(strata.values)[stratum]
+        places[by_stratum[is_alone]] = 0
+    return np.asarray(order[np.argsort(places[order], kind="stable")])
+
+
+def _ranges(ranks: Array, units: Array) -> tuple[Array, Array]:
+    """Each unit's range of the quantity, by its mean rank, and its number of rows."""
+    sizes = np.bincount(units)
+    places = np.argsort(np.argsort(np.bincount(units, ranks) / sizes, kind="stable"))
+    return places // max(min(_MAX_STRATUM_SIZE, len(sizes) // _MIN_STRATA), 1), sizes
+
+
+def _rarest_classes(strata: Strata, units: Array) -> tuple[Array, Array]:
+    """Each unit's rarest class, which is the hardest to share out, and its rows of that class."""
+    classes = strata.values
+    by_rarity = np.lexsort((value_hashes(strata.labels), np.bincount(classes)))
+    rarest = np.full(units.max() + 1, len(by_rarity))
+    np.minimum.at(rarest, units, np.argsort(by_rarity)[classes])
+    stratum = by_rarity[rarest]
+    return stratum, np.bincount(units, classes == stratum[units]).astype(np.int64)
