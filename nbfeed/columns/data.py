@@ -63,6 +63,7 @@ class ColumnData(ABC):
     nbytes: int
     fault: Fault | None = None
     files: FileFacts | None = None  # where the values come from one file a row
+    classes: tuple[tuple[int, str], ...] = ()  # for a struct's field, which has no Field yet
 
     @abstractmethod
     def chunk(self, rows: Rows) -> Chunk: ...
@@ -129,7 +130,7 @@ class PickedData(ColumnData):
         self._whole, self._picked = whole, picked
         self.type, self.fault, self.length = whole.type, whole.fault, row_count(picked)
         self.nbytes = whole.nbytes * self.length // max(whole.length, 1)
-        self.files = whole.files and whole.files.take(picked)
+        self.files, self.classes = whole.files and whole.files.take(picked), whole.classes
 
     def chunk(self, rows: Rows) -> Chunk:
         return self._whole.chunk(within(self._picked, rows))

@@ -42,7 +42,7 @@ class ArrowData(ColumnData):
         elif self.type.shape and self.type.has_missing:
             offsets = starts_of(present) * self.type.width
         count = len(array)
-        while _is_list(array.type):
+        while is_list(array.type):
             array = array.flatten()
         return Chunk(self.type, count, _elements(array, self.type), offsets, present)
 
@@ -55,10 +55,13 @@ class ArrowData(ColumnData):
 
 
 class StructData(ColumnData):
-    """Structs, which are dicts in batches. Each of their fields is stored as a column."""
+    """Structs, which are dicts in batches. Each of their fields is stored as a column.
 
-    def __init__(self, column: Any) -> None:
-        self._column, self.type = column, ColumnType("object")
+    `fields` has those columns, where more is known of them than Arrow's types say.
+    """
+
+    def __init__(self, column: Any, fields: list[ColumnData] | None = None) -> None:
+        self._column, self._fields, self.type = column, fields, ColumnType("object")
         self._starts = starts_of([len(part) for part in column.chunks])
         self.length, self.nbytes = len(column), arrow_bytes(column)
         self.fault = _unsupported_fault(column, "give it at least one field")
@@ -69,10 +72,11 @@ class StructData(ColumnData):
 
     @cached_property
     def storable(self) -> list[tuple[str, ColumnData]]:
+        fields = self._fields or map(from_arrow, self._column.flatten())
         return [
             (f"/{field.name}{ending}", part)
-            for field, values in zip(self._column.type, self._column.flatten(), strict=True)
-            for ending, part in from_arrow(values).storable
+            for field, data in zip(self._column.type, fields, strict=True)
+            for ending, part in data.storable
         ] or [("", self)]
 
 
@@ -143,7 +147,7 @@ def arrow_bytes(data: Any) -> int:
 def _typed(column: Any) -> ColumnData:
     shape: Shape = ()
     level, is_regular = column, True
-    while _is_list(level.type):
+    while is_list(level.type):
         extremes = pc.min_max(pc.list_value_length(level)).as_py()
         length = extremes["min"] if extremes["min"] == extremes["max"] else None
         if types.is_fixed_size_list(level.type):
@@ -256,7 +260,8 @@ def _joined(column: Any) -> Any:
         return pa.concat_arrays(list(map(without_dictionaries, column.chunks)))
 
 
-def _is_list(arrow_type: Any) -> bool:
+def is_list(arrow_type: Any) -> bool:
+    """Whether it is any of Arrow's list types, other than a map."""
     return isinstance(
         arrow_type,
         pa.ListType
@@ -275,7 +280,7 @@ def _without_views(arrow_type: Any) -> Any:
         return pa.large_binary()
     if types.is_struct(arrow_type):
         return pa.struct([field.with_type(_without_views(field.type)) for field in arrow_type])
-    if not (types.is_dictionary(arrow_type) or _is_list(arrow_type)):
+    if not (types.is_dictionary(arrow_type) or is_list(arrow_type)):
         return arrow_type
     inner = _without_views(arrow_type.value_type)
     if inner == arrow_type.value_type:

@@ -151,7 +151,8 @@ class Table:
             for ending, data in column.data.storable:
                 # A bare list of dicts is a table, whose keys need no prefix.
                 key = ending[1:] if is_bare and ending else column.key + ending
-                field = replace(column.field, name=key, type=data.type)
+                classes = data.classes if ending else column.field.classes
+                field = replace(column.field, name=key, type=data.type, classes=classes)
                 origin = replace(column.origin, label=key) if ending else column.origin
                 columns.append(Column(field, data, origin))
                 if ending:
@@ -172,7 +173,9 @@ def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
             for held, table in zip(by_key, tables, strict=True)
         ]
         data = _concat_data(parts, widen)
-        columns.append(Column(replace(last.field, type=data.type), data))
+        is_named_alike = all(t[key].field.classes == last.field.classes for t in by_key if key in t)
+        classes = last.field.classes if is_named_alike else ()
+        columns.append(Column(replace(last.field, type=data.type, classes=classes), data))
     forms = {role: form for table in tables for role, form in table.schema.forms.items()}
     records = [table.records for table in tables if table.records is not None]
     return replace(

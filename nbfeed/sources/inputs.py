@@ -12,13 +12,14 @@ import pyarrow as pa
 from nbfeed.columns.libraries import is_dask, is_instance
 from nbfeed.columns.readers import claimed_batches
 from nbfeed.findings import DataError, finding
-from nbfeed.findings.wording import names
 from nbfeed.records.reading.detect import has_record_name
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.batches import BatchStream, is_pipeline
 from nbfeed.sources.examples import ExampleSource, is_example
 from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
+from nbfeed.sources.hugging_face import hugging_face_source
+from nbfeed.sources.hugging_face_features import features_of
 from nbfeed.sources.memory import collect
 from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
@@ -27,8 +28,6 @@ from nbfeed.sources.streams import ArrowStream, arrow_parts
 from nbfeed.storage.given import Name, as_name, as_path, is_path
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.remote.urls import is_bucket_url, without_secrets
-
-_ROWS_A_BATCH = 1024
 
 
 def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None = None) -> Source:
@@ -47,8 +46,10 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
         return ArrowStream(arrow_parts(claimed_batches(x), x.schema), y)
     if draws and is_pipeline(x):
         return BatchStream(x, y, steps)
-    if (parts := _hugging_face(x)) is not None:
-        return ArrowStream(parts, y)
+    if (source := hugging_face_source(x, y)) is not None:
+        return source
+    if isinstance(x, pa.Table) and features_of(x.schema):
+        return ArrowStream(iter([x]), y).row_source()
     _refuse_framework_dataset(x)
     if isinstance(x, Iterator) and not isinstance(x, io.IOBase):
         first = list(islice(x, 1))
@@ -96,19 +97,3 @@ def _refuse_framework_dataset(x: Any) -> None:
     message = f"x is a {what}, which nbfeed does not read"
     advice = f"if it came from feed.{adapter}(), pass the feed itself; or else {other}"
     raise DataError([finding("unsupported-type", message, advice)])
-
-
-def _hugging_face(x: Any) -> Iterator[Any] | None:
-    """Its rows as Arrow tables, after any selection, shuffle or transform."""
-    if any(is_instance(x, "datasets", name) for name in ("DatasetDict", "IterableDatasetDict")):
-        raise TypeError(f"x holds the splits {names(x)}. Pass one, as in x[{next(iter(x), '')!r}].")
-    if is_instance(x, "datasets", "IterableDataset"):
-        return map(pa.table, x.with_format("arrow").iter(_ROWS_A_BATCH))
-    if not is_instance(x, "datasets", "Dataset"):
-        return None
-    shown = x.format
-    if shown["type"] == "custom":
-        return map(pa.table, x.iter(_ROWS_A_BATCH))
-    rows = x.with_format("arrow", None if shown["output_all_columns"] else shown["columns"])
-    batches = (batch for part in rows.iter(_ROWS_A_BATCH) for batch in part.to_batches())
-    return arrow_parts(batches, rows[:0].schema)

@@ -64,6 +64,14 @@ class Source(ABC):
 
 
 class RowSource(Source):
+    """A source that can give any of its rows.
+
+    With `is_made_per_batch`, values depend on which rows are read together, so a feed should
+    `take` each batch by itself.
+    """
+
+    is_made_per_batch = False
+
     @property
     @abstractmethod
     def rows(self) -> int: ...

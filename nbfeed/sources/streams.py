@@ -1,14 +1,19 @@
 """Arrow data that arrives a piece at a time."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from nbfeed.columns import Table
 from nbfeed.columns.from_arrow import arrow_bytes
+from nbfeed.columns.media import ReadUrl
 from nbfeed.columns.table import concat_tables
-from nbfeed.sources.memory import collect, names_columns, with_targets
+from nbfeed.findings import DataError, finding
+from nbfeed.findings.wording import quote
+from nbfeed.sources.hugging_face_features import class_names, features_of, to_table
+from nbfeed.sources.memory import names_columns, with_targets
 from nbfeed.sources.source import Source
 
 PART_BYTES = 16 << 20
@@ -17,10 +22,10 @@ _MOST_JOINED_BATCHES = 4096
 
 
 class ArrowStream(Source):
-    """Arrow tables. It can be read once."""
+    """Arrow tables. It can be read once. For `read_url`, see `to_table`."""
 
-    def __init__(self, parts: Iterator[Any], y: Any) -> None:
-        self._parts, self._y = parts, y
+    def __init__(self, parts: Iterator[Any], y: Any, read_url: ReadUrl | None = None) -> None:
+        self._parts, self._y, self._read_url = parts, y, read_url
 
     def scan(self) -> Iterator[Table]:
         if not names_columns(self._y):  # its rows have to be paired with those of the whole
@@ -28,18 +33,33 @@ class ArrowStream(Source):
             return
         first_row = 0
         for part in self._at_least_one():
-            yield collect(part, self._y).starting_at(first_row)
+            yield with_targets(to_table(part, self._read_url), self._y).starting_at(first_row)
             first_row += len(part)
 
     def load(self) -> Table:
         parts = list(self._at_least_one())
-        if all(part.schema == parts[0].schema for part in parts):
+        first, features = parts[0].schema, features_of(parts[0].schema)
+        if all(part.schema == first and features_of(part.schema) == features for part in parts):
             parts = [pa.concat_tables(parts)]  # which copies nothing
-        return with_targets(concat_tables(list(map(collect, parts))).starting_at(0), self._y)
+        tables = [to_table(part, self._read_url) for part in parts]
+        return with_targets(concat_tables(tables).starting_at(0), self._y)
 
     def _at_least_one(self) -> Iterator[Any]:
-        yield next(self._parts, pa.table({}))
-        yield from self._parts
+        """Raises where two parts, such as two files, give one label different names."""
+        known: dict[tuple[str, int], str] = {}
+        row = 0
+        for part in chain([next(self._parts, pa.table({}))], self._parts):
+            for key, feature in features_of(part.schema).items():
+                for label, name in class_names(feature):
+                    if (earlier := known.setdefault((key, label), name)) != name:
+                        message = (
+                            f"class {label} of {quote(key)} is {quote(earlier)} at first, but "
+                            f"{quote(name)} from row {row} on"
+                        )
+                        advice = "give all files the same ClassLabel, or read each by itself"
+                        raise DataError([finding("mixed-types", message, advice, keys=[key])])
+            yield part
+            row += len(part)
 
     def __getstate__(self) -> dict[str, Any]:
         """A feed that has loaded the stream can be pickled, and needs it only for `review`."""
