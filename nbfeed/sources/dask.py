@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask
-from nbfeed.findings import DataError, Report
+from nbfeed.findings import DataError, Report, raise_any
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.dask_columns import projected
+from nbfeed.sources.dask_integers import (
+    IntegerDtypes,
+    integer_dtypes,
+    restore_integers,
+    with_exact_integers,
+)
 from nbfeed.sources.dask_tasks import run_calls
 from nbfeed.sources.dask_text import (
     cast_finding,
@@ -33,7 +40,9 @@ class DaskSource(PartitionedSource):
             raise TypeError(_NOT_HERE)
         self._frames = {"features": x} | ({"target": y} if is_dask(y) else {})
         self._cast = {key: cast_in_memory(frame) for key, frame in self._frames.items()}
-        self._computed = dict(zip(self._frames, projected([*self._frames.values()]), strict=True))
+        self._integers = integer_dtypes(x), integer_dtypes(y) if is_dask(y) else {}
+        computed = projected(with_exact_integers([*self._frames.values()]))
+        self._computed = dict(zip(self._frames, computed, strict=True))
         try:
             features, *of_y = (f.to_delayed(optimize_graph=False) for f in self._computed.values())
         except UnicodeDecodeError:
@@ -57,7 +66,8 @@ class DaskSource(PartitionedSource):
     def deliver(
         self, jobs: Sequence[Callable[[Table], Result]], receive: Callable[[int, Result], None]
     ) -> None:
-        calls = [(_apply, job, *pair) for job, pair in zip(jobs, self._pairs, strict=True)]
+        apply = partial(_apply, self._integers)
+        calls = [(apply, job, *pair) for job, pair in zip(jobs, self._pairs, strict=True)]
         probes = [(k, part) for k, f in self._computed.items() for part in parts_before_casts(f)]
 
         def on_result(number: int, result: Any) -> None:
@@ -71,9 +81,18 @@ class DaskSource(PartitionedSource):
         found = (cast_findings(frame, self._cast[key], key) for key, frame in self._frames.items())
         self.findings = tuple(dict.fromkeys(chain.from_iterable(found)))
 
+    def run(
+        self, jobs: Sequence[Callable[[Table], Result]], on_done: Callable[[Result], None]
+    ) -> list[Result]:
+        """Raises if Dask has turned cells to text, so that an export does not store that text."""
+        results = super().run(jobs, on_done)
+        raise_any(self.findings)
+        return results
+
     def run_on(self, partition: int, job: Callable[[Table], Result]) -> Result:
         results: dict[int, Result] = {}
-        run_calls([(_apply, job, *self._pairs[partition])], results.__setitem__)
+        call = partial(_apply, self._integers), job, *self._pairs[partition]
+        run_calls([call], results.__setitem__)
         return results[0]
 
     def review(self, report: Report) -> Report:
@@ -82,5 +101,7 @@ class DaskSource(PartitionedSource):
         return replace(report, findings=(*self.findings, *others))
 
 
-def _apply(job: Callable[[Table], Result], x: Any, y: Any) -> Result:
-    return job(collect(x, y))
+def _apply(
+    integers: tuple[IntegerDtypes, IntegerDtypes], job: Callable[[Table], Result], x: Any, y: Any
+) -> Result:
+    return job(collect(*map(restore_integers, (x, y), integers)))

@@ -56,14 +56,14 @@ def cast_findings(frame: Any, cast: NotText, bare_key: str) -> Iterator[Finding]
             yield cast_finding(bare_key if label is None else key_of(label), cast[origins[0]])
 
 
-def cast_finding(key: str, kind: str, is_error: bool = False) -> Finding:
-    verb = "cannot turn" if is_error else "has turned"
+def cast_finding(key: str, kind: str, has_failed: bool = False) -> Finding:
+    verb = "cannot turn" if has_failed else "has turned"
     return finding(
         "misread-table",
         f"{quote(key)} held {kind} cells, which Dask's dataframe.convert-string {verb} to text",
         _ADVICE,
         keys=[key],
-        severity="error" if is_error else None,
+        severity="error",
     )
 
 

@@ -147,10 +147,11 @@ def with_cells(cell):
 
 
 @pytest.mark.parametrize("kind", CELLS)
-def test_cells_that_dask_has_turned_to_text_warn(split, kind):
+def test_cells_that_dask_has_turned_to_text_are_refused(split, kind):
     frame = split(with_cells(CELLS[kind]))
-    with pytest.warns(nbfeed.DataWarning, match=rf"'c' held {kind} .*dataframe\.convert-string"):
+    with pytest.raises(nbfeed.DataError, match=rf"'c' held {kind} .*dataframe\.convert-string"):
         nbfeed.write_tfrecord("d", frame, ignore=["missing-values"])
+    assert not os.listdir()
     assert the("misread-table", nbfeed.check(frame)).keys == ("c",)
 
 
@@ -166,13 +167,13 @@ def test_cells_that_dask_has_turned_to_text_warn(split, kind):
         (lambda f: (f.assign(c=f.c.str.len()),), []),
     ],
 )
-def test_the_warning_follows_the_column(split, derive, keys):
+def test_the_error_follows_the_column(split, derive, keys):
     report = nbfeed.check(*derive(split(with_cells([1, 2]))))
     assert [found.keys[0] for found in report.findings if found.code == "misread-table"] == keys
 
 
 @pytest.mark.parametrize("how", ["from_map", "from_delayed"])
-def test_cells_that_are_made_lazily_warn_too_and_are_made_once(how):
+def test_cells_that_are_made_lazily_are_found_too_and_are_made_once(how):
     frames, made, whole = needs("dask.dataframe"), [], with_cells([1, 2])
 
     def part(start):

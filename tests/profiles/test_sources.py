@@ -112,7 +112,7 @@ def test_a_column_that_changes_its_type_between_partitions_is_refused():
 
 def test_lists_that_dask_has_turned_to_text_are_told():
     frame = needs("dask.dataframe").from_pandas(TRAIN[["tags"]], 2)
-    with pytest.warns(nbfeed.DataWarning, match="misread-table"):
+    with pytest.raises(nbfeed.DataError, match="misread-table"):
         nbfeed.profile(frame)
     assert ("misread-table", "tags") in told(nbfeed.compare(TRAIN[["tags"]], frame))
 
