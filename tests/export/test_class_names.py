@@ -35,7 +35,7 @@ def test_exports_whose_labels_mean_other_classes_are_not_read_as_one():
     write_tfrecord("b", class_folders(1, "two", ("cat", "cow")))
     write_tfrecord("c", class_folders(1, "other", ("cat", "dog")))
     assert open_tfrecord(["b", "a"]).schema["label"].class_names == {0: "cat", 1: "cow", 2: "dog"}
-    assert codes(open_tfrecord(["a", "c"]).verify()) == ["stale-schema"]
+    assert codes(open_tfrecord(["a", "c"]).verify(), "error") == ["mixed-export"]
 
 
 def test_protobuf_reads_the_label_map_whatever_the_names():

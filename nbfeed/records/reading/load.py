@@ -1,6 +1,6 @@
 """Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -10,6 +10,7 @@ from nbfeed.findings import DataError, Finding
 from nbfeed.records.codec.wire import Decoded
 from nbfeed.records.encodings import Restorer, no_rows
 from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.reading.agreement import disagreements, shared_fields, undescribed
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
@@ -53,9 +54,12 @@ def load(
     """`scan_of` makes each pass, in the place of one in this process."""
     start = partial(_Pass, scan_of or partial(Scan, nrows=nrows), location)
     misfit, options = None, replace(options, reads_on_threads=keep and nrows is None)
+    refusals = list(disagreements(location, columns))
+    if refusals and options.on_error != "report":
+        raise DataError(refusals)
     # Damage changes a file's size and head too, and a reader that skips it can keep the schema.
     may_be_damage = options.on_error != "raise" and nrows is None
-    if (declared := location.declared) is not None and (
+    if (declared := None if refusals else location.declared) is not None and (
         may_be_damage or not location.mismatches({})
     ):
         try:
@@ -65,6 +69,11 @@ def load(
         except MisfitError as error:
             misfit = location.stale(str(error))
 
+    encoded = options.encodings if isinstance(options.encodings, Mapping) else ()
+    refusals = refusals or list(undescribed(location, columns, encoded, not may_be_damage))
+    if refusals and options.on_error != "report":
+        raise DataError(refusals)
+
     one, inference = start(options, columns, None), SchemaInference()
     for seen in one.blocks(SchemaInference, keep):
         inference.merge(seen)
@@ -73,7 +82,7 @@ def load(
     findings = [*location.findings]
     if not any(found.code == "mixed-export" for found in findings):
         findings += location.mismatches(one.scan.digests) or ([misfit] if misfit else [])
-    conflicts = list(inference.conflicts(location.label, one.wanted))
+    conflicts = [*refusals, *inference.conflicts(location.label, one.wanted)]
     if conflicts and options.on_error != "report":
         raise DataError([f for f in findings if f.severity == "error"] or conflicts)
     in_conflict = {found.keys[0] for found in conflicts}
@@ -98,9 +107,8 @@ class _Pass:
             None if columns is None else set(columns),
             options.max_record_bytes,
         )
-        self.unpacking = Unpacking(
-            options.encodings, location.described, declared, self.wanted, self.limit
-        )
+        described = location.described or shared_fields(location)
+        self.unpacking = Unpacking(options.encodings, described, declared, self.wanted, self.limit)
         self._label, self._reports = location.label, options.on_error == "report"
         self._kept: list[_Kept] = []
 
