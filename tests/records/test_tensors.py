@@ -274,3 +274,40 @@ def test_inferring_lets_go_of_each_block():
         tracemalloc.stop()
         gc.enable()
     assert held < 20e6
+
+
+def without_values(tf, dtype, length):
+    proto = tf.make_tensor_proto([], dtype)
+    proto.tensor_shape.dim[0].size = length
+    return proto
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_a_tensor_with_no_values_holds_zeros(tf, codec, dtype):
+    stored = without_values(tf, dtype, 3).SerializeToString()
+    write_examples(tf, "t", [{"x": stored}])
+    assert_same(column("t", encodings=AS_TENSOR), [tf.io.parse_tensor(stored, dtype).numpy()])
+
+
+def test_a_short_list_of_strings_is_filled_as_tensorflow_fills_it(tf):
+    protos = [
+        tf.make_tensor_proto("ab", shape=[3]),
+        tf.make_tensor_proto([b"a", b"\xff"], shape=[4]),
+        without_values(tf, tf.string, 2),
+        tf.make_tensor_proto(["c", "d"]),
+    ]
+    stored = [proto.SerializeToString() for proto in protos]
+    write_examples(tf, "t", [{"x": value} for value in stored])
+    expected = [tf.io.parse_tensor(value, tf.string).numpy() for value in stored]
+    assert_same(column("t", encodings=AS_TENSOR), expected)
+
+
+def test_repeated_strings_and_absent_values_cannot_fill_the_memory(tf):
+    for proto in (
+        tf.make_tensor_proto("a" * 1000, shape=[1_000_000]),
+        without_values(tf, tf.string, 100_000_000),
+        without_values(tf, tf.float32, 100_000_000),
+    ):
+        nbfeed.write_tfrecord("t", {"x": [proto.SerializeToString()]}, overwrite=True)
+        with pytest.raises(nbfeed.DataError, match=r"'x' repeats .* 256 MB, in record 0"):
+            column("t", encodings=AS_TENSOR)

@@ -352,3 +352,18 @@ def test_class_names_take_any_line_ends(folder):
 def test_a_folder_above_with_no_split_names_the_splits(written):
     with pytest.raises(FileNotFoundError, match=r"with 'train' and 'test'.*split='train'"):
         nbfeed.open_tfrecord(written.parent)
+
+
+@pytest.mark.parametrize("names", [["", "cat", "dog"], ["cat", "", "dog"], ["cat", "dog", ""]])
+def test_a_blank_class_name_keeps_its_number(tmp_path, names):
+    features = {"label": library().features.ClassLabel(names=names)}
+    folder = write_folder(tmp_path, features, {"train": [{"label": "dog"}]})
+    records = nbfeed.open_tfrecord(folder, split="train")
+    assert records.schema["label"].class_names == dict(enumerate(names))
+    assert records.to_pandas()["label"].tolist() == [names.index("dog")]
+
+
+def test_blank_lines_that_the_count_does_not_need_are_no_classes(folder):
+    (folder / "label.labels.txt").write_bytes(b"cat\n\ndog\neel\n\n")
+    names = nbfeed.open_tfrecord(folder, split="test").schema["label"].class_names
+    assert names == {0: "cat", 1: "dog", 2: "eel"}

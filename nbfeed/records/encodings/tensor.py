@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,7 @@ _DTYPES = {
 _NUMBERS = {dtype: number for number, (dtype, _, _) in _DTYPES.items()}
 _BFLOAT16 = 14
 _MOST_REPEATED = 256_000_000  # bytes, in the records that are read at once
+_BYTES_PER_STRING = 16  # its offset in Arrow, and its place in a list on the way there
 _NOTHING = pa.scalar(b"", pa.large_binary())
 
 kind = raw.kind
@@ -166,31 +167,47 @@ def _by_protobuf(field: Field, own: Lists, at: Array, limit: int) -> tuple[Any, 
     stacked = np.array(shapes, np.int64).reshape(len(at), len(held.shape))
     needed = byte_sizes(field, stacked, at, held.numpy.itemsize, limit)
     if held.is_string:
-        return _strings(field, messages, stacked, at), stacked
+        return _strings(field, messages, stacked, at, limit), stacked
     given = [_given_bytes(message) for message in messages]
     sizes = np.array([len(data) for data in given])
-    # A short list of numbers repeats its last one, so a few bytes can stand for any amount.
-    is_list = np.array([not message.content for message in messages]) & (sizes > 0)
+    # A short list repeats its last number, and an empty one stands for zeros.
+    is_list = np.array([not message.content for message in messages])
     lacking = np.maximum(needed - sizes, 0) * is_list
     require_sizes(field, stacked, needed, sizes + lacking, at)
-    if (is_past := lacking.cumsum(dtype=np.float64) > min(limit, _MOST_REPEATED)).any():
-        problem = f"repeats numbers to fill more than {size(min(limit, _MOST_REPEATED))}"
-        raise MisfitError(field.name, problem, at[is_past.argmax()])
+    _limit_repeats(field, "numbers", lacking, at, limit)
     itemsize = held.numpy.itemsize
     whole = (
-        d + d[-itemsize:] * (n // itemsize) for d, n in zip(given, lacking.tolist(), strict=True)
+        data + (data[-itemsize:] or bytes(itemsize)) * (count // itemsize)
+        for data, count in zip(given, lacking.tolist(), strict=True)
     )
     return from_bytes(np.frombuffer(bytearray().join(whole), np.uint8), held.numpy), stacked
 
 
-def _strings(field: Field, messages: list[Any], shapes: Array, at: Array) -> Any:
-    counts = np.array([len(message.string_val) for message in messages])
-    if (differs := counts != shapes.prod(1)).any():
+def _strings(field: Field, messages: list[Any], shapes: Array, at: Array, limit: int) -> Any:
+    """A short list repeats its last string, and an empty one stands for empty strings."""
+    counts, needed = np.array([len(message.string_val) for message in messages]), shapes.prod(1)
+    has_content = np.array([bool(message.content) for message in messages])
+    if (differs := (counts > needed) | (has_content & (counts < needed))).any():
         first = differs.argmax()
         problem = f"holds {counted(counts[first], 'string')}, but has the shape"
         raise MisfitError(field.name, f"{problem} {tuple(shapes[first].tolist())}", at[first])
-    strings = pa.array([one for m in messages for one in m.string_val], pa.large_binary())
+    lacking, lasts = needed - counts, [m.string_val[-1] if m.string_val else b"" for m in messages]
+    each = np.array([len(last) + _BYTES_PER_STRING for last in lasts], np.float64)
+    _limit_repeats(field, "strings", lacking * each, at, limit)
+    listed: list[bytes] = []
+    for message, last, count in zip(messages, lasts, lacking.tolist(), strict=True):
+        listed += message.string_val
+        listed += repeat(last, count)
+    strings = pa.array(listed, pa.large_binary())
     return as_text(field, strings) if field.dtype == "text" else strings
+
+
+def _limit_repeats(field: Field, what: str, added_bytes: Array, at: Array, limit: int) -> None:
+    """A few stored bytes can stand for any amount of memory."""
+    limit = min(limit, _MOST_REPEATED)
+    if (is_past := added_bytes.cumsum(dtype=np.float64) > limit).any():
+        problem = f"repeats {what} to fill more than {size(limit)}"
+        raise MisfitError(field.name, problem, at[is_past.argmax()])
 
 
 def _given_bytes(message: Any) -> bytes:

@@ -51,7 +51,7 @@ class Folder:
             return None
         lines = _read(self.path / name).splitlines()
         try:
-            return [label for line in lines if (label := line.decode("utf-8-sig").strip())]
+            return [line.decode("utf-8-sig").strip() for line in lines]
         except UnicodeDecodeError:
             raise ValueError(f"its class names, in {quote(name)}, are not UTF-8") from None
 

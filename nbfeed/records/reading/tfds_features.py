@@ -83,16 +83,18 @@ def _leaf(feature: Any, place: _Place, labels_of: LabelsOf) -> Field | Unknown:
 
 def _classes(content: Any, place: _Place, labels_of: LabelsOf) -> tuple[tuple[int, str], ...]:
     """With a line too many or too few, the names after it would go to the wrong numbers."""
-    labels, count = (
-        labels_of(file := f"{place.file}.labels.txt"),
-        int(content.get("numClasses") or 0),
-    )
-    if labels is not None and count and len(labels) != count:
+    file, count = f"{place.file}.labels.txt", int(content.get("numClasses") or 0)
+    if (lines := labels_of(file)) is None:
+        return ()
+    labels = [line for line in lines if line]
+    if len(labels) < count <= len(lines) and not any(lines[count:]):
+        labels = lines[:count]  # the blank lines are classes, since the count needs them
+    if count and len(labels) != count:
         raise ValueError(
             f"it gives {quote(place.key)} {counted(count, 'class', 'classes')}, "
             f"but {quote(file)} names {len(labels):,}"
         )
-    return tuple(enumerate(labels or ()))
+    return tuple(enumerate(labels))
 
 
 def _image(content: Any, place: _Place, shape: Shape) -> Field | Unknown:
