@@ -2,7 +2,6 @@
 
 import io
 import os
-import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,7 +45,8 @@ class StorePath:
         return str(self) < str(other)
 
     def __truediv__(self, name: str) -> "StorePath":
-        return StorePath(self.store, posixpath.join(self.key, name))
+        # Not posixpath.join, which would drop the empty name between two slashes of a key.
+        return StorePath(self.store, f"{self.key}/{name}" if self.key else name)
 
     def __rtruediv__(self, folder: Path) -> "StorePath":
         return self  # as for any absolute path

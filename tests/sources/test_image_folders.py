@@ -50,11 +50,18 @@ def test_a_folder_without_subfolders_has_no_target_and_takes_one():
 
 
 def test_what_is_left_out_is_named():
-    photos("train/cat/a.jpg", "val/cat/a.jpg", "loose.jpg", "val/cat/no_ending")
+    photos("train/cat/a.jpg", "loose.jpg", "train/cat/no_ending")
     with pytest.warns(nbfeed.DataWarning) as caught:
         told = " ".join(found.message for found in check(images("photos")).findings)
     assert len(caught) == 2
-    assert all(part in told for part in ("look like splits", "loose.jpg", "val/cat/no_ending"))
+    assert all(part in told for part in ("look like splits", "loose.jpg", "train/cat/no_ending"))
+
+
+def test_splits_are_not_taken_for_classes():
+    photos("train/cat/a.jpg", "val/cat/a.jpg")
+    with pytest.raises(nbfeed.DataError, match=r"'train' and 'val' .* look like splits"):
+        nbfeed.Feed("photos")
+    assert images("photos/train").class_names == {0: "cat"}
 
 
 def test_links_are_followed_but_not_in_circles():

@@ -12,7 +12,7 @@ from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.dense import ChunkData, DenseData
 from nbfeed.columns.files import FileData, Files
-from nbfeed.findings import Finding, finding, raise_any, warn
+from nbfeed.findings import DataError, Finding, finding, raise_any, warn
 from nbfeed.findings.wording import counted, names, quote, quote_path
 from nbfeed.imaging.headers import ENDINGS
 from nbfeed.imaging.keys import CORNERS, ENCODED, LABEL, TEXT
@@ -50,6 +50,7 @@ class Images:
                 f"The folder {quote_path(self._shown)} holds no images. They are known by their "
                 f"endings: {', '.join(sorted(ENDINGS))}."
             )
+        _require_readable_keys(self._folder, listing.images)
         self._columns: list[Column] = []
         self._stated_sizes: Any = None
         self._class_names: dict[int, str] = {}
@@ -87,13 +88,14 @@ class Images:
         return FolderSource(Table.of([image, *self._columns], forms), self.findings, y)
 
     def _by_subfolder(self, listing: Listing) -> None:
-        nested = [name for name in listing.images if "/" in name]
+        nested = [name for name in listing.images if _subfolder(name)]
         self._files = nested or listing.images
         if nested:
-            folders = [entry.name for entry in visible(self._folder) if entry.is_dir()]
+            folders = [e.name for e in visible(self._folder) if e.is_dir() and e.name]
+            folders = sorted({*folders, *map(_subfolder, nested)})
             self._class_names = dict(enumerate(folders))
             label_of = {name: label for label, name in enumerate(folders)}
-            labels = np.array([label_of[name.partition("/")[0]] for name in nested], np.int64)
+            labels = np.array([label_of[_subfolder(name)] for name in nested], np.int64)
             self._add("label", DenseData(labels), Role.TARGET, is_named=True)
         self.findings = tuple(self._folder_findings(listing, bool(nested)))
 
@@ -104,10 +106,11 @@ class Images:
                 "bad-annotation",
                 f"the subfolders {names(classes)} are taken as classes, but look like splits",
                 "name one of the subfolders instead",
+                severity="error" if len(classes) > 1 else None,
             )
         yield from about_files(
             "unused-files",
-            [name for name in listing.images if has_classes and "/" not in name],
+            [name for name in listing.images if has_classes and not _subfolder(name)],
             "image",
             "in no class's subfolder, and so left out",
             "move each into the subfolder of its class",
@@ -163,6 +166,21 @@ class Images:
     ) -> None:
         classes = tuple(self._class_names.items()) if is_named else ()
         self._columns.append(Column(Field(key, data.type, role, classes=classes), data))
+
+
+def _subfolder(name: str) -> str:
+    """The first folder in an image's path, or "" if it has none. A key may repeat a slash."""
+    folder, slash, _ = name.lstrip("/").partition("/")
+    return folder if slash else ""
+
+
+def _require_readable_keys(folder: AnyPath, images: list[str]) -> None:
+    """pyarrow's S3 file system lists keys with an empty part, but refuses to open them."""
+    odd = [name for name in images if "//" in f"/{name}"]
+    if odd and isinstance(folder, StorePath) and folder.store.in_arrow("")[0].type_name == "s3":
+        problem = "under a key with '//', which pyarrow cannot read from S3"
+        advice = "pass filesystem=s3fs.S3FileSystem(), or copy each to a key with single slashes"
+        raise DataError(list(about_files("missing-file", odd, "image", problem, advice)))
 
 
 def _path(argument: str, given: Any, filesystem: Any) -> AnyPath:

@@ -34,7 +34,8 @@ class Listing:
 
 
 def visible(folder: AnyPath) -> list[Entry | os.DirEntry[str]]:
-    shown = [one for one in entries_of(folder) if one.name[0] != "." and one.name != "__MACOSX"]
+    """A folder's entries, without hidden ones. In a store, `a//b` has a folder with no name."""
+    shown = [e for e in entries_of(folder) if not e.name.startswith(".") and e.name != "__MACOSX"]
     return sorted(shown, key=lambda entry: entry.name)
 
 
