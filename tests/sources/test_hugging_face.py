@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from support.photos import encoded, picture
 from support.tools import alarms, codes, needs, refusal, the
+from support.views import ask
 
 import nbfeed
 from nbfeed import Feed, open_tfrecord, write_tfrecord
@@ -125,6 +126,14 @@ def test_minus_one_is_a_missing_label(datasets, form):
     data = form(photos(datasets, labels=(0, -1, 1, 0)))
     assert the("missing-values", nbfeed.check(data, "label")).rows == (1,)
     assert Feed(data, "label").batch(0)[1].tolist() == [0, None, 1, 0]
+
+
+@pytest.mark.parametrize("is_transformed", [False, True])
+def test_the_widget_shows_class_names(datasets, is_transformed):
+    data = photos(datasets)
+    widget = nbfeed.inspect(data.with_transform(as_arrays) if is_transformed else data, "label")
+    tiles = ask(widget, "gallery", start=0)["tiles"]
+    assert [tile["label"] for tile in tiles] == ["cat", "dog", "dog", "cat"]
 
 
 def test_labels_in_lists_and_dicts_have_names(datasets):
