@@ -93,6 +93,10 @@ class Pipeline:
         """The rows of all its batches, before the steps."""
         self.prepare()
         source, plan = self.source, self.plan
+        if source.is_made_per_batch:
+            numbers = count() if plan.batches is None else range(plan.batches)
+            yield from (source.take(plan.rows(number)) for number in numbers)
+            return
         is_streamed = plan.can_stream and not (plan.is_in_order or source.is_in_memory)
         for epoch, rows in plan.runs(by_epoch=is_streamed):
             if not row_count(rows):

@@ -32,7 +32,7 @@ class WeightedSource(RowSource):
         self, rows: RowSource, weights: Column | str, classes: Array | None = None
     ) -> None:
         self._rows, self._weights, self._classes = rows, weights, classes
-        self.findings = rows.findings
+        self.findings, self.is_made_per_batch = rows.findings, rows.is_made_per_batch
 
     @classmethod
     def of(cls, rows: RowSource, weights: Any) -> "WeightedSource":

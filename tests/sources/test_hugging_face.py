@@ -218,3 +218,17 @@ def test_rows_that_do_not_pair_up_are_refused(datasets):
     refusal("length-mismatch", Feed, data.with_transform(lambda rows: {"n": rows["n"][1:]}))
     refusal("length-mismatch", Feed, data.with_transform(dict), [0, 1])
     assert codes(nbfeed.check(data.with_transform(dict), [0, 1])) == ["length-mismatch"]
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(50)], ids=["plain", "weighted"])
+def test_a_transform_gets_each_batch_by_itself(datasets, tf, weights):
+    def padded_to_longest(rows):
+        return {"n": rows["n"], "ids": np.ones((len(rows["n"]), 1 + max(rows["n"])), int)}
+
+    data = datasets.Dataset.from_dict({"n": range(50)}).with_transform(padded_to_longest)
+    feed = Feed(data, "n", batch_size=7, shuffle=True, seed=0, weights=weights)
+    for batches in (feed, feed.to_tf().as_numpy_iterator()):
+        shapes = [(x["ids"].shape, (len(y), 1 + y.max())) for x, y, *_ in batches]
+        assert len(shapes) == 8
+        assert all(shape == expected for shape, expected in shapes)
+    assert not codes(nbfeed.check(feed), "error")

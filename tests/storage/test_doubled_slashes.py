@@ -35,3 +35,8 @@ def test_keys_that_pyarrow_cannot_open_are_named(bucket):
     assert "'cat//1.jpg'" in error.message
     assert "s3fs" in error.help
     assert len(nbfeed.images(bucket / "photos//dog")) == 1
+
+
+def test_a_doubled_slash_right_after_the_folder_is_seen(bucket):
+    bucket.put("photos//cat/1.jpg", encoded())
+    assert "'/cat/1.jpg'" in refusal("missing-file", nbfeed.images, bucket / "photos").message

@@ -24,7 +24,8 @@ def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
         sampled = range(_BATCHES_AFTER_A_MAP)
     else:
         sampled = range(min(plan.batches or _BATCHES_AFTER_A_MAP, _BATCHES_AFTER_A_MAP))
-    if pipeline.schema is None:  # only its batches can tell what a map does
+    # Only its batches can tell what a map or a dataset's transform does.
+    if pipeline.schema is None or pipeline.source.is_made_per_batch:
         for number in sampled[1:]:
             epoch, place = divmod(number, plan.batches) if plan.batches else (0, number)
             one = pipeline.epoch(epoch) if epoch else pipeline

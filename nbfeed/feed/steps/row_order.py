@@ -93,17 +93,9 @@ def _arrays(value: Any, rows: int, path: Path = ()) -> Iterator[tuple[Path, Arra
         for place, part in enumerate(value):
             yield from _arrays(part, rows, (*path, place))
     elif isinstance(value, list | pd.Series) or is_tensor(value):
-        yield from _arrays(_as_array(value), rows, path)
-
-
-def _as_array(value: Any) -> Array:
-    """A list of cells that vary in length holds the very cells, which are known by identity."""
-    if (
-        isinstance(value, list)
-        and len({np.shape(cell) for cell in value if hasattr(cell, "shape")}) > 1
-    ):
-        return object_array(value, len(value))
-    return as_array(value)
+        yield from _arrays(as_array(value), rows, path)
+        if isinstance(value, list):  # cells that happen to be equally long were stacked above
+            yield from _arrays(object_array(value, rows), rows, (*path, "cells"))
 
 
 def _take(value: Any, indices: Array, rows: int) -> Any:

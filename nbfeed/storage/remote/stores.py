@@ -119,7 +119,7 @@ class Store:
             self._forget(path)
             found = arrow.get_file_info(FileSelector(path, allow_not_found=True, recursive=is_deep))
         start = len(path.strip("/"))
-        named = (_entry(info.path.strip("/")[start:].lstrip("/"), info) for info in found)
+        named = (_entry(info.path.strip("/")[start:].removeprefix("/"), info) for info in found)
         return [entry for entry in named if entry and entry.name]
 
     def version(self, key: str) -> Version:
