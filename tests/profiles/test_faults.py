@@ -31,12 +31,29 @@ def test_data_of_the_same_kind_is_silent(compare):
 @pytest.mark.parametrize("key", TRAIN)
 @pytest.mark.parametrize("blank", [None, np.nan])
 def test_a_column_with_no_values(compare, key, blank):
-    assert told(compare(TRAIN, OTHER.assign(**{key: blank}))) == [(SHIFT, key)]
+    report = compare(TRAIN, OTHER.assign(**{key: blank}))
+    assert told(report) == [(SHIFT, key), ("missing-values", key)]
+
+
+@pytest.mark.parametrize("key", ["score", "city", "joined"])
+def test_many_missing_values_are_reported_beside_the_shift_that_they_cause(compare, key):
+    other = OTHER.assign(**{key: OTHER[key].mask(OTHER.index < 400)})
+    assert told(compare(TRAIN, other)) == [(SHIFT, key), ("missing-values", key)]
+    (found,) = compare(TRAIN, other, ignore=[SHIFT]).findings
+    assert (found.code, found.severity, found.count) == ("missing-values", "warning", 400)
+
+
+def test_missing_values_are_reported_when_they_grow_by_less_than_double_but_not_shrink(compare):
+    def with_missing(tenths):
+        return {"a": np.where(np.arange(2000) % 10 < tenths, np.nan, 1.0)}
+
+    assert codes(compare(with_missing(5), with_missing(8))) == [SHIFT, "missing-values"]
+    assert codes(compare(with_missing(8), with_missing(5))) == [SHIFT]
 
 
 def test_a_sparse_column_that_loses_its_few_values(compare):
     sparse = {"a": np.where(np.arange(2000) % 20, np.nan, 1.0)}
-    assert told(compare(sparse, {"a": [None] * 1000})) == [(SHIFT, "a")]
+    assert told(compare(sparse, {"a": [None] * 1000})) == [(SHIFT, "a"), ("missing-values", "a")]
     assert compare(sparse, {"a": [None] * 30}).findings == ()
 
 

@@ -70,10 +70,13 @@ class Differences:
         # A sparse column cannot shift far by losing all of its values.
         chance = fisher_tail(rows[0] - self.train.missing, rows[0], 0, rows[1])
         is_emptied = shares[1] == 1 and (not shares[0] or chance * columns < UNLIKELY)
-        if is_emptied or shift.is_real(rows, columns):
+        has_shifted = is_emptied or shift.is_real(rows, columns)
+        if has_shifted:
             hits = self._missing.hits
             yield replace(shift.finding(key, quote(key)), count=hits.count, rows=tuple(hits.rows))
-        elif (is_real := self._missing.is_real(families)) or (shares[1] and not shares[0]):
+        # Both are reported, so that ignoring an expected shift does not hide lost values.
+        is_real = (has_shifted and shares[1] > shares[0]) or self._missing.is_real(families)
+        if is_real or (shares[1] and not shares[0]):
             yield self._missing.finding(key, quote(key), is_real)
 
     def _of_other_bytes(self) -> Iterator[Finding]:
