@@ -148,7 +148,9 @@ class _WithModel:
         def watch(table: Table, done: int) -> Table:
             table = self._watch(table, done)
             if self.model is not None:
-                self.model.update(table := table.storable())
+                batched = table.without_index().storable()
+                self.model.update(batched)
+                table = replace(batched, index=table.index)
             return table
 
         return watch

@@ -81,7 +81,7 @@ def offending(chunk: Chunk, marks: list[Mark]) -> Array:
 
 def repeats_of(tables: Iterable[Table]) -> tuple[Array, Array]:
     """The positions of equal rows, each group together, and which of them repeat the one before."""
-    tables = map(without_descriptions, tables)
+    tables = (without_descriptions(table.without_index()) for table in tables)
     parts = [(row_hashes(t.data, slice(0, t.rows)), positions(t.positions)) for t in tables]
     hashes, rows = map(np.concatenate, zip(*parts, strict=True))
     shared = np.flatnonzero(pd.Index(hashes).duplicated(keep=False))
@@ -116,7 +116,8 @@ def _of_lists(found: Finding, tables: Iterable[Table]) -> list[Array]:
 
 def _of_conflicts(found: Finding, tables: Iterable[Table]) -> list[Array]:
     parts = [
-        (*hashed(without_descriptions(table))[:2], positions(table.positions)) for table in tables
+        (*hashed(without_descriptions(table.without_index()))[:2], positions(table.positions))
+        for table in tables
     ]
     if not any(len(targets) for _, targets, _ in parts):
         return []
@@ -155,7 +156,7 @@ def _of_empty_rows(found: Finding, tables: Iterable[Table]) -> list[Array]:
     tally = Misread()
     tally.empty_rows = _AllHits()
     for table in tables:
-        tally.update(table)
+        tally.update(table.without_index())
     return _matching_rows(found, [tally.empty_rows])
 
 

@@ -77,8 +77,8 @@ class Checks:
 
     def update(self, table: Table) -> None:
         table = with_images_read(table.storable())
-        # Weights need only be storable: they may well repeat, or follow the target.
-        unweighted = table if table.weights is None else table.with_weights(None)
+        # Weights and index levels need only be storable: a model does not learn from them.
+        unweighted = (table if table.weights is None else table.with_weights(None)).without_index()
         for tally in self._tallies:
             tally.update(table if tally is self.types or tally is self._export else unweighted)
 
@@ -168,7 +168,7 @@ class Checks:
                 yield matrices.get(found.keys[0], MatrixTally()).located(found)
 
     def _of_each_column(self, schema: Schema, explained: set[str]) -> Iterator[Finding]:
-        has_several_features = len(schema.features) > 1
+        has_several_features = sum(f.is_feature and not f.is_index for f in schema.fields) > 1
         for name, texts in self._texts.tallies.items():
             key = name[1]
             if key not in schema or key in explained or schema[key].dtype == "object":

@@ -1,6 +1,6 @@
 """Rows at hand: a schema, and the data for each of its fields."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import chain
@@ -62,6 +62,8 @@ class Table:
 
     `positions` says which rows of the source these are. `records` holds each row as a file had
     it, in its frame, for as long as the columns say just what those records do.
+    `index` holds the named levels of a pandas index. They are stored as features, but they are no
+    part of the schema or of a batch, so that a model never gets an id that was set aside there.
     """
 
     schema: Schema
@@ -69,6 +71,7 @@ class Table:
     positions: Rows
     records: ColumnData | None = None
     origins: tuple[Origin, ...] = ()
+    index: tuple[Column, ...] = ()
 
     @classmethod
     def of(cls, columns: Iterable[Column], forms: Mapping[Role, Form]) -> "Table":
@@ -119,7 +122,8 @@ class Table:
             return self
         data = tuple(whole.pick(rows) for whole in self.data)
         records = None if self.records is None else self.records.pick(rows)
-        return Table(self.schema, data, within(self.positions, rows), records)
+        index = tuple(Column(level.field, level.data.pick(rows)) for level in self.index)
+        return Table(self.schema, data, within(self.positions, rows), records, index=index)
 
     def loaded(self, rows: Rows) -> "Table":
         """Some rows converted to chunks, for several readers to share."""
@@ -136,13 +140,30 @@ class Table:
             key = unused_key(weights.key, {column.key for column in columns})
             columns.append(weights.changed(name=key, role=Role.WEIGHT))
             forms[Role.WEIGHT] = "array"
-        return replace(Table.of(columns, forms), positions=self.positions)
+        return replace(Table.of(columns, forms), positions=self.positions, index=self.index)
+
+    def without_index(self, keep: Collection[str] = ()) -> "Table":
+        """The table without its index levels, except those named in `keep`."""
+        if any(field.is_index for field in self.schema.fields):  # after `storable`
+            columns = (c for c in self.columns if c.key in keep or not c.field.is_index)
+            return replace(Table.of(columns, self.schema.forms), positions=self.positions)
+        index = tuple(level for level in self.index if level.key in keep)
+        return replace(self, index=index) if self.index else self
 
     def starting_at(self, row: int) -> "Table":
         return replace(self, positions=slice(row, row + self.rows))
 
     def storable(self) -> "Table":
-        """The table as checks and exports see it, with dict cells and structs taken apart."""
+        """The table as checks and exports see it, with dict cells and structs taken apart.
+
+        The index levels become its first features.
+        """
+        if self.index:
+            levels = [
+                c.changed(name=unused_key(c.key, self.schema), is_index=True) for c in self.index
+            ]
+            whole = Table.of([*levels, *self.columns], {**self.schema.forms, Role.FEATURE: "dict"})
+            return replace(whole, positions=self.positions).storable()
         if all(data.fault is None for data in self.data):
             return self
         columns, forms = [], dict(self.schema.forms)
@@ -177,11 +198,13 @@ def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
         classes = last.field.classes if is_named_alike else ()
         columns.append(Column(replace(last.field, type=data.type, classes=classes), data))
     forms = {role: form for table in tables for role, form in table.schema.forms.items()}
+    levels = [Table.of(table.index, {Role.FEATURE: "dict"}) for table in tables if table.index]
     records = [table.records for table in tables if table.records is not None]
     return replace(
         Table.of(columns, forms),
         positions=np.concatenate([positions(table.positions) for table in tables]),
         records=_concat_data(records, widen) if len(records) == len(tables) else None,
+        index=concat_tables(levels, widen).columns if len(levels) == len(tables) else (),
     )
 
 

@@ -84,7 +84,7 @@ def pandas_input_fn(
     Parameters
     ----------
     x : pandas.DataFrame
-        The features. They are copied now.
+        The features. They are copied now. The index is no part of a batch.
     y : Series, DataFrame or array-like, optional
         The targets. An index must equal that of `x`.
     batch_size : int
@@ -189,7 +189,8 @@ def _with_target_key(table: Table, key: str) -> Table:
     """A bare target's own name plays no part in the input functions."""
     if table.schema.bare_name(Role.TARGET) is None or len(table.targets) != 1:
         return table
-    return Table.of([*table.features, table.targets[0].changed(name=key)], table.schema.forms)
+    columns = [*table.features, table.targets[0].changed(name=key)]
+    return replace(Table.of(columns, table.schema.forms), index=table.index)
 
 
 def _with_shapes(found: Finding, table: Table) -> Finding:

@@ -53,6 +53,7 @@ class Field:
     stored_key: str | None = None
     classes: tuple[tuple[int, str], ...] = ()
     is_image: bool = False  # set where the bytes are known to be images, and not only look so
+    is_index: bool = field(default=False, compare=False, repr=False)  # a pandas index level
 
     @property
     def class_names(self) -> dict[int, str] | None:

@@ -1,7 +1,7 @@
 """From `x` and `y` in memory to a table."""
 
 import difflib
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from nbfeed.columns.table import Origin
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import Field, Form, Role, Schema
 from nbfeed.schema.keys import key_of, unused_key
+from nbfeed.sources.pandas_index import levels_beside, with_named_index
 
 Known = Callable[[Any], Column | None]
 
@@ -28,11 +29,14 @@ _MOST_MODEL_INPUTS = 32
 def collect(x: Any, y: Any = None, known: Known = lambda _: None) -> Table:
     """Type every column, but for those whose value is `known`. Bad data does not raise here."""
     features, form = _side(x, Role.FEATURE, "features", known)
-    return with_targets(Table.of(features, {Role.FEATURE: form}), y, known)
+    return with_targets(with_named_index(Table.of(features, {Role.FEATURE: form})), y, known)
 
 
 def with_targets(table: Table, y: Any, known: Known = lambda _: None) -> Table:
-    """`y` is data, or names some of the table's columns. All the others are then features."""
+    """`y` is data, or names some of the table's columns or index levels.
+
+    All the other columns are then features.
+    """
     if y is None:
         return table
     if (weights := table.weights) is not None:
@@ -42,19 +46,23 @@ def with_targets(table: Table, y: Any, known: Known = lambda _: None) -> Table:
     features = [column.changed(role=Role.FEATURE) for column in table.columns]
     if (named := target_names(y, table)) is not None:
         keys, form = named
-        if not set(keys) <= set(table.schema):  # they may be fields of dict cells or structs
-            _require_keys(keys, table := table.storable())
+        features += (level for level in table.index if level.key in keys)
+        if not set(keys) <= set(_keys(table)):  # they may be fields of dict cells or structs
+            table = replace(table.without_index().storable(), index=table.index)
+            _require_keys(keys, table)
             return with_targets(table, y)
+        index = tuple(level for level in table.index if level.key not in keys)
         targets = [c.changed(role=Role.TARGET) for key in keys for c in features if c.key == key]
         features = [column for column in features if column.key not in keys]
     else:
         targets, form = _side(y, Role.TARGET, unused_key("target", table.schema), known)
+        index = levels_beside(table, y, targets)
     is_bare = [column.key for column in features] == [table.schema.bare_name(Role.FEATURE)]
     if is_bare and features[0].origin.label is None:  # a key of nbfeed's own choosing gives way
         key = unused_key(features[0].key, {column.key for column in targets})
         features = [features[0].changed(name=key)]
     forms: dict[Role, Form] = {Role.FEATURE: "array" if is_bare else "dict", Role.TARGET: form}
-    return Table.of(features + targets, forms)
+    return replace(Table.of(features + targets, forms), index=index)
 
 
 def names_columns(y: Any) -> bool:
@@ -70,8 +78,8 @@ def target_names(y: Any, table: Table) -> tuple[list[str], Form] | None:
     """The keys that `y` names and the form that they are to have, or None where `y` is data."""
     if isinstance(y, str):
         return [str(y)], "array"
-    keys = table.schema
-    if _is_one_array(keys):
+    keys = _keys(table)
+    if _is_one_array(table.schema) and not table.index:
         return None
     if isinstance(y, int | np.integer | bytes | tuple) and key_of(y) in keys:
         return [key_of(y)], "array"
@@ -104,12 +112,16 @@ def labelled(value: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
+def _keys(table: Table) -> Collection[str]:
+    return {*table.schema, *(level.key for level in table.index)} if table.index else table.schema
+
+
 def _is_one_array(schema: Schema) -> bool:
     return len(schema) == 1 and schema.forms[Role.FEATURE] == "array"
 
 
 def _require_keys(keys: list[str], table: Table) -> None:
-    if (key := next((key for key in keys if key not in table.schema), None)) is None:
+    if (key := next((key for key in keys if key not in _keys(table)), None)) is None:
         return
     if _is_one_array(table.schema) and (fault := table.data[0].fault):
         raise ValueError(f"x {fault.problem}, so it has no column {quote(key)}: {fault.help}.")

@@ -131,7 +131,10 @@ class WeightedSource(RowSource):
         weighted = others.with_weights(column)
         is_same = len(weighted.data) == len(table.data)
         return replace(
-            weighted, positions=table.positions, records=table.records if is_same else None
+            weighted,
+            positions=table.positions,
+            records=table.records if is_same else None,
+            index=table.index,
         )
 
 

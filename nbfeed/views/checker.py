@@ -1,7 +1,7 @@
 """A subject's checks, with the model if one was given, as the work of a job."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from nbfeed.audit.checking import CheckResult, check_feed, check_rows, random_state_kept_for
@@ -74,11 +74,18 @@ def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
 
     def watch(table: Table, done: int) -> Table:
         job.advance("Checking every value", min(done / total, 1) if table.rows < total else None)
-        table = table.storable()
-        columns = {column.key: column for column in table.columns}
+        table = replace(table.without_index().storable(), index=table.index)
+        columns = {column.key: column for column in (*table.index, *table.columns)}
         # A map may drop a column, or change its type.
         fitting = {k: e for k, e in encodings.items() if k in columns and if_it_fits(columns[k], e)}
         # Compressing every image would only slow the checks.
-        return as_stored(table, {k: "png" if e == "jpeg" else e for k, e in fitting.items()})
+        chosen: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
+        stored = as_stored(table, chosen)
+        if not table.index:
+            return stored
+        # The index stays apart, so that a model gets its features in the form that a batch has.
+        index = tuple(column for column in stored.columns if column.field.is_index)
+        batched = Table.of(stored.without_index().columns, table.schema.forms)
+        return replace(batched, positions=table.positions, index=index)
 
     return watch

@@ -25,17 +25,20 @@ def compare_sources(
 ) -> Report:
     hashed: tuple[str, ...] = ()
     by_images, our_hashes = False, None
+    # A model is not given the index, so a level counts only as the id or against a column.
+    ids = set() if id_key is None else {id_key}
     if isinstance(train, TableProfile):
         second, ours, findings = Side(other), train, []
     else:
         first, second = Side(train), Side(other)
         outlines = first.outline(), second.outline()
         hashed, by_images = _hashed_keys(*outlines, id_key)
-        tally = first.tally(hashed, by_images)
+        their_columns = set(outlines[1].types) - set(outlines[1].levels)
+        tally = first.tally(hashed, by_images, levels=ids | their_columns)
         ours, our_hashes = first.profile(tally.table), tally.hashes
         findings = _problems(train, tally, "training")
     expected = {key: column.expected() for key, column in ours.columns.items()}
-    tally = second.tally(hashed, by_images, expected)
+    tally = second.tally(hashed, by_images, expected, ids | set(ours.columns))
     theirs = second.profile(tally.table)
     findings += _problems(other, tally, "other")
     if any(CATALOGUE[found.code].stops_batching for found in findings):

@@ -24,22 +24,24 @@ class Outline:
     """What a side's first rows say of its columns, which decides what is hashed.
 
     `telling` are the keys that make a row what it is, and `images` its features if all are images.
+    `levels` are the keys of index levels.
     """
 
     types: Mapping[str, ColumnType]
     telling: tuple[str, ...]
     images: tuple[str, ...]
+    levels: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: Table) -> "Outline":
-        table = table.storable()
+        index, table = table.index, table.without_index().storable()
         if not (table.is_aligned and table.rows):
             return cls({}, (), ())
         table = table if table.weights is None else table.with_weights(None)
-        types = {column.key: column.type for column in table.columns if column.data.fault is None}
+        types = {c.key: c.type for c in (*index, *table.columns) if c.data.fault is None}
         telling = without_descriptions(table)
         images = telling.schema.features if are_only_images(telling) else ()
-        return cls(types, tuple(telling.schema), images)
+        return cls(types, tuple(telling.schema), images, tuple(level.key for level in index))
 
 
 class RowHashes:

@@ -1,6 +1,6 @@
 """One pass over each data set."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -23,13 +23,17 @@ _IN_MEMORY = Limits(categories=None, buckets=1 << 19)
 
 
 class SideTally:
+    """A side's profile and row hashes. Index levels count only if they are named in `levels`."""
+
     def __init__(
         self,
         limits: Limits,
         hashed: tuple[str, ...],
         names_files: bool,
         expected: Mapping[str, Mapping[Name, Expected]] | None,
+        levels: Collection[str] = (),
     ) -> None:
+        self._levels = levels
         self.table = TableProfileTally(limits, expected)
         self.hashes = RowHashes(hashed, names_files)
 
@@ -38,7 +42,7 @@ class SideTally:
         return self.table.rows
 
     def update(self, table: Table) -> None:
-        self.table.update(table := as_profiled(table))
+        self.table.update(table := as_profiled(table.without_index(keep=self._levels)))
         self.hashes.update(table)
 
     def merge(self, later: "SideTally", first_row: int = 0) -> None:
@@ -67,9 +71,11 @@ class Side:
         hashed: tuple[str, ...] = (),
         names_files: bool = False,
         expected: Mapping[str, Mapping[Name, Expected]] | None = None,
+        levels: Collection[str] = (),
     ) -> SideTally:
         limits = _IN_MEMORY if isinstance(self._given, MemorySource) else _OF_A_STREAM
-        return tallied(self.source, partial(SideTally, limits, hashed, names_files, expected))
+        make = partial(SideTally, limits, hashed, names_files, expected, levels)
+        return tallied(self.source, make)
 
     def profile(self, tally: TableProfileTally) -> TableProfile:
         given = self._given

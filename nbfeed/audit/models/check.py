@@ -219,11 +219,11 @@ def _link(bound: Bound) -> Link:
 
 
 def _head(table: Table) -> Table:
-    table = table.storable()
+    table = table.without_index().storable()
     is_typed = table.is_aligned and all(data.fault is None for data in table.data)
     return table.loaded(sample_rows(table.rows, _USUAL_ROWS)) if is_typed else table
 
 
 def _tallied(marks: list[list[Mark]], size: int, table: Table) -> RangeTally:
     tally = RangeTally(marks, size)
-    return tally.update(table.storable()) if table.rows else tally
+    return tally.update(table.without_index().storable()) if table.rows else tally
