@@ -19,7 +19,7 @@ from nbfeed.columns.table import Origin
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import Field, Form, Role, Schema
 from nbfeed.schema.keys import key_of, unused_key
-from nbfeed.sources.pandas_index import levels_beside, with_named_index
+from nbfeed.sources.pandas_index import levels_beside, with_named_index, without_saved_range
 
 Known = Callable[[Any], Column | None]
 
@@ -28,8 +28,9 @@ _MOST_MODEL_INPUTS = 32
 
 def collect(x: Any, y: Any = None, known: Known = lambda _: None) -> Table:
     """Type every column, but for those whose value is `known`. Bad data does not raise here."""
+    x, index = without_saved_range(x)
     features, form = _side(x, Role.FEATURE, "features", known)
-    return with_targets(with_named_index(Table.of(features, {Role.FEATURE: form})), y, known)
+    return with_targets(with_named_index(Table.of(features, {Role.FEATURE: form}), index), y, known)
 
 
 def with_targets(table: Table, y: Any, known: Known = lambda _: None) -> Table:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from nbfeed.columns import Column, Table
 from nbfeed.columns.convert import to_data
@@ -12,12 +13,41 @@ from nbfeed.columns.table import Origin
 from nbfeed.schema.fields import Field, Role
 from nbfeed.schema.keys import key_of, unused_key
 
+_IS_INDEX = {b"nbfeed": b"index"}
 _ADVICE = "it is in the index, so call reset_index() to change it, or with drop=True to omit it"
 
 
-def with_named_index(table: Table) -> Table:
+def with_saved_range(parts: Iterator[Any], schema: Any, rows: int) -> Iterator[Any]:
+    """A file's Arrow tables, with a marked column for a named RangeIndex.
+
+    pandas saves such an index in the file's metadata, and not as a column.
+    """
+    try:
+        (level,) = schema.pandas_metadata["index_columns"]
+        name, labels = level["name"], range(level["start"], level["stop"], level["step"])
+    except (KeyError, TypeError, ValueError):  # not from pandas, or another kind of index
+        name, labels = None, range(0)
+    # With another length, it describes a frame that the file is only a part of.
+    if name is None or len(labels) != rows:
+        yield from parts
+        return
+    for part in parts:
+        values, labels = labels[: len(part)], labels[len(part) :]
+        field = pa.field(key_of(name), pa.int64(), metadata=_IS_INDEX)
+        yield part.append_column(field, pa.array(values, pa.int64()))
+
+
+def without_saved_range(x: Any) -> tuple[Any, Any]:
+    """`x` without the column that `with_saved_range` added, and that column as an index."""
+    for place, field in enumerate(x.schema if isinstance(x, pa.Table) else ()):
+        if field.metadata == _IS_INDEX:
+            return x.remove_column(place), pd.Index(x.column(place).to_numpy(), name=field.name)
+    return x, None
+
+
+def with_named_index(table: Table, saved: Any = None) -> Table:
     """The table with the named levels of its features' index, other than copies of columns."""
-    indexes = (column.origin.index for column in table.features)
+    indexes = (saved, *(column.origin.index for column in table.features))
     index = next((index for index in indexes if isinstance(index, pd.Index)), None)
     if index is None or len(index) != table.rows:
         return table

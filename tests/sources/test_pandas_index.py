@@ -141,6 +141,15 @@ def test_compare_takes_a_level_only_as_the_id_or_against_a_column():
         assert (codes(report), report.left_out) == (["split-overlap"], ())
 
 
+def test_a_named_range_that_parquet_stores_only_as_metadata_is_an_index_too(monkeypatch):
+    monkeypatch.setattr("nbfeed.sources.tables.binary.PART_BYTES", 100)
+    monkeypatch.setattr("nbfeed.sources.streams.PART_BYTES", 100)
+    (frame := customers(50)).to_parquet("t.parquet")
+    assert exported("t.parquet") == frame.reset_index().to_dict("list")
+    assert exported(feed := nbfeed.Feed("t.parquet"))["id"] == list(frame.index)
+    assert list(feed.batch(0)) == ["a", "b"]
+
+
 def test_a_dask_frame_exports_its_named_index():
     dd = needs("dask.dataframe")
     lazy = dd.from_pandas(SALES, npartitions=2)

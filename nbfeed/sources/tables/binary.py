@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
+from nbfeed.sources.pandas_index import with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
 from nbfeed.sources.tables.opened import Opened, explained, misread
 from nbfeed.storage.files import File, files_at, following, of_each
@@ -101,9 +102,11 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1
         rows = min(PART_BYTES // row_bytes + 1, _MOST_ROWS_A_BATCH)
-        yield from arrow_parts(
-            parquet.iter_batches(rows, use_threads=file.is_local), parquet.schema_arrow
+        batches, schema = (
+            parquet.iter_batches(rows, use_threads=file.is_local),
+            parquet.schema_arrow,
         )
+        yield from with_saved_range(arrow_parts(batches, schema), schema, parquet.metadata.num_rows)
     if not file.is_local and not file.is_current:
         raise file.changed()
 
