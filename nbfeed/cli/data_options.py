@@ -39,7 +39,19 @@ has_annotations = click.option(
 )
 reads_files = together(
     click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
+    click.option(
+        "--header/--no-header", default=None, help="CSV: whether the first row holds the names."
+    ),
+    click.option(
+        "--quotes/--no-quotes", default=None, help="CSV: whether quotes enclose cells, or are text."
+    ),
     click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark."),
+    click.option(
+        "--thousands",
+        type=click.Choice([".", ",", " ", "'"]),
+        metavar="CHAR",
+        help="CSV: the mark between thousands: . , ' or a space.",
+    ),
     click.option(
         "--skip-rows",
         type=click.IntRange(0, 10**9),

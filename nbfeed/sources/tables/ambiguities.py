@@ -31,7 +31,7 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
         )
     has_rows = last.line > header_line
     numeric = [column for column in used if column.is_mostly_numbers or not has_rows]
-    if options.skip_rows is None and numeric:
+    if options.skip_rows is None and options.header is not False and numeric:
         shared = set.intersection(*({word[:2] for word in c.words.values()} for c in numeric))
         if len(numeric) > 1 and shared and min(shared)[1] < _MOST_TITLE_LINES:
             raise file.refusal(
@@ -39,14 +39,6 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
                 "header or a line of units",
                 f"{_SKIP}, or delete that line; if it is data, pass --skip-rows {header_line - 1}",
                 skiprows=[line - 1],
-            )
-        headers = [column.name for column in numeric if column.name not in options.missing]
-        are_numbers = all(re.fullmatch(r"[-+\d.,]*", name) for name in headers)
-        if are_numbers and any(re.search(r"[.,]\d", name) for name in headers):
-            raise file.refusal(
-                f"line {header_line} looks like data and not a header: {names(headers)}",
-                f"add a line of names; if this is one, pass --skip-rows {header_line - 1}",
-                header=None,
             )
     cells = [cell.strip() for cell in last.cells]
     label = next(filter(None, cells), "")
@@ -67,13 +59,17 @@ def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
     texts = [c for c in used if c.type.name in ("text", "ids") and c.name not in options.text]
     numbers = [column for column in texts if column.is_mostly_numbers]
     commas = {column.name: column.comma for column in numbers if column.comma is not None}
-    if commas and options.decimal is None:
+    if commas and options.decimal_mark is None:
+        cells = (cell for column in used for cell in column.sample)
+        has_grouping_points = any(re.fullmatch(r"-?\d+(\.\d{3})+(,\d+)?", cell) for cell in cells)
         yield from file.refusal(
             f"numbers have commas, such as {next(iter(commas.values()))}, in {names(commas)}",
             "for decimal commas pass --decimal ','; for text pass --decimal '.'; "
-            "if they mark thousands, save the file without them",
+            "if they mark thousands, pass --thousands ','",
             commas,
             decimal=",",
+            **{"thousands": "."} if has_grouping_points else {},
+            otherwise="if they mark thousands, pass only thousands=',' for the numbers",
         ).findings
     dates = {column.name: column.misfit for column in used if column.type.name == "unclear dates"}
     if dates and options.date_format != "":
@@ -86,15 +82,18 @@ def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
             parse_dates=list(dates),
             date_format="%d/%m/%Y",
         ).findings
+    ungroup = "name any thousands separator with --thousands"
+    if options.is_python:
+        ungroup = "save them without thousands separators"
     for column in numbers:
         words, key = column.words, column.name
-        is_meant = column.type.name == "ids" or (column.comma and options.decimal != ",")
+        is_meant = column.type.name == "ids" or (column.comma and options.decimal_mark != ",")
         if not (words or column.has_codes or is_meant):
             yield finding(
                 "numbers-as-text",
                 f"{quote(key)} is read as text, since its numbers are not all plain ones that a "
                 "float can hold",
-                "save them without thousands separators, and long ids without fractions among them",
+                f"{ungroup}, and save long ids without fractions among them",
                 keys=[key],
                 count=column.filled,
             )
@@ -109,3 +108,61 @@ def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
                 count=column.filled - column.word_cells,
                 rows=[word.row for word in words.values()],
             )
+
+
+def lookalike_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
+    """Errors for columns whose values would change, if they mean what they seem to."""
+    floats = [column for column in used if column.type.name == "float"]
+    if file.options.decimal_mark is None:
+        yield from _thousands_findings(file, floats)
+        pairs = {c.name: pair for c in floats if (pair := next(c.lookalikes.versions(), None))}
+        if pairs:
+            yield from file.refusal(
+                f"cells such as {names(next(iter(pairs.values())))} in {names(pairs)} look like "
+                "versions or codes, which would lose their last 0 as numbers",
+                "to keep them as text, name each column with --text; for numbers, pass "
+                "--decimal '.'",
+                pairs,
+                dtype=dict.fromkeys(pairs, "str"),
+                otherwise="for numbers, leave out dtype",
+            ).findings
+    with_na = [column for column in used if column.lookalikes.has_na]
+    # An NA in any other column shows that it is how this file marks a missing value.
+    if with_na and not file.options.na and all(_holds_codes(column) for column in with_na):
+        keys = [column.name for column in with_na]
+        yield from file.refusal(
+            f"'NA' in {names(keys)} may be a missing value, or a code like {with_na[0].first}",
+            "if it is a code, as for Namibia, pass --na ''; if it is missing, pass --na NA",
+            keys,
+            keep_default_na=False,
+            na_values=[""],
+            otherwise="if it is missing, leave out keep_default_na and na_values",
+        ).findings
+
+
+def _thousands_findings(file: TextFile, floats: list[Spelling]) -> Iterator[Finding]:
+    has_decimal_points = any(not column.lookalikes.may_be_grouped for column in floats)
+    # Semicolons usually separate cells where the comma is the decimal mark.
+    signs_needed = 1 if not has_decimal_points else 2
+    cells = {
+        column.name: cell
+        for column in floats
+        if (cell := column.lookalikes.grouped)
+        and (file.sep == ";") + column.lookalikes.is_unlike_fractions >= signs_needed
+    }
+    if cells:
+        cell = next(iter(cells.values()))
+        yield from file.refusal(
+            f"the point in numbers such as {quote(cell)}, in {names(cells)}, may mark thousands "
+            "or decimals",
+            f"for {cell.replace('.', '')}, pass --thousands '.'; for {float(cell)}, pass "
+            "--decimal '.'",
+            cells,
+            thousands=".",
+            decimal=",",
+            otherwise=f"for {float(cell)}, leave out thousands and decimal",
+        ).findings
+
+
+def _holds_codes(column: Spelling) -> bool:
+    return bool(column.filled) and column.lookalikes.may_be_codes

@@ -48,7 +48,7 @@ class CellType(NamedTuple):
 
     def fits(self, cells: Any) -> bool:
         try:
-            is_match = _all_match(cells, self.pattern)
+            is_match = all_match(cells, self.pattern)
             return is_match and (self.parse is None or self.parse(cells) is not None)
         except ValueError:
             return False
@@ -64,7 +64,8 @@ def cell_types(options: TextOptions) -> list[CellType]:
         CellType("bool", "(?i:true|false)", lambda cells: pc.equal(pc.ascii_lower(cells), "true")),
         CellType("number", f"-?{_WHOLE}", partial(pc.cast, target_type=pa.int64())),
         CellType("number", _WHOLE, partial(pc.cast, target_type=pa.uint64())),
-        CellType("float", _FLOAT.replace(r"\.", f"[{options.decimal or '.'}]"), _floats),
+        CellType("float", _FLOAT.replace(r"\.", f"[{options.decimal_mark or '.'}]"), _floats),
+        *_grouped_types(options),
         CellType("time", day, partial(_times, pa.date32())),
     ]
     for zone, pattern in ((None, f"{day}({_TIME})?"), ("UTC", day + _TIME + _ZONE)):
@@ -73,13 +74,32 @@ def cell_types(options: TextOptions) -> list[CellType]:
     return [*types, CellType("ids", r"[-+]?\d+"), CellType("unclear dates", _LIKE_A_DATE)]
 
 
+def _grouped_types(options: TextOptions) -> list[CellType]:
+    """Numbers with the separator of --thousands between each three digits."""
+    if options.thousands is None:
+        return []
+    mark = "(?: |\u00a0|\u202f)" if options.thousands == " " else f"[{options.thousands}]"
+    grouped, point = rf"-?[1-9]\d{{0,2}}({mark}\d{{3}})", f"[{options.decimal_mark or '.'}]"
+    floats = _FLOAT.replace(r"\.", point)
+
+    def plain(cells: Any) -> Any:
+        return pc.replace_substring_regex(cells, mark, "")
+
+    return [
+        CellType("number", f"{grouped}+|-?{_WHOLE}", lambda cells: plain(cells).cast(pa.int64())),
+        CellType(
+            "float", rf"{grouped}{{1,4}}({point}\d*)?|{floats}", lambda cells: _floats(plain(cells))
+        ),
+    ]
+
+
 def fitting(types: list[CellType], cells: Any) -> list[CellType]:
     """Short integers are common, and one look at them serves all the types of numbers."""
-    sure = ("number", "float", "ids") if _all_match(cells, _SHORT) else ()
+    sure = ("number", "float", "ids") if all_match(cells, _SHORT) else ()
     return [one for one in types if one.name in sure or one.fits(cells)]
 
 
-def _all_match(cells: Any, pattern: str) -> bool:
+def all_match(cells: Any, pattern: str) -> bool:
     """As one run of bytes, joined by one that no UTF-8 holds: quicker than cell by cell."""
     if not re.fullmatch(pattern, cells[0].as_py(), re.ASCII):
         return False

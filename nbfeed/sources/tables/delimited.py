@@ -13,12 +13,14 @@ from isal import igzip, isal_zlib
 
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.wording import counted, joined, names, quote_path
-from nbfeed.sources.tables.ambiguities import require_one_table, text_findings
+from nbfeed.sources.tables.ambiguities import lookalike_findings, require_one_table, text_findings
 from nbfeed.sources.tables.cell_types import cell_types
+from nbfeed.sources.tables.headers import require_header
 from nbfeed.sources.tables.layout import layout_of
 from nbfeed.sources.tables.lines import Block, Row, TextFile, block_of
 from nbfeed.sources.tables.opened import Opened
 from nbfeed.sources.tables.spellings import Spelling
+from nbfeed.sources.tables.stray_quotes import StrayQuotes
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
@@ -32,6 +34,10 @@ def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
     file, header, skipped = layout_of(file)
     file.require_sound(header)
     types, keys = cell_types(options), [cell.strip() for cell in header.cells]
+    if options.header is False:
+        keys = [f"column{n}" for n in range(len(keys))]
+    is_spaced = all(cell.startswith(" ") for cell in header.cells[1:] if cell)
+    quotes = StrayQuotes(file, len(header.cells), is_spaced) if options.quotes is None else None
     if unknown := sorted(set(options.text) - set(keys)):
         known = names(filter(None, keys))
         raise ValueError(f"--text names {names(unknown)}, but the columns are {known}.")
@@ -39,7 +45,7 @@ def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
     missing, most, rows, empty_rows, last = pa.array(options.missing), sys.maxsize, 0, 0, header
     if options.skip_footer:
         most = max(sum(len(b.lines) for b, _ in _body(file, header, most)) - options.skip_footer, 0)
-    for block, empty in _body(file, header, most):
+    for block, empty in _body(file, header, most, quotes):
         columns += [Spelling("", types) for _ in range(len(columns), block.table.num_columns)]
         pairs = zip(columns, block.table.columns, strict=False)
         list(in_order(partial(_add_cells, block.lines, rows, missing), pairs))
@@ -47,12 +53,16 @@ def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
         for line in block.lines[-1:].tolist():
             last = Row(line, line, [cells[-1].as_py() for cells in block.table.columns])
     used = {n: column for n, column in enumerate(columns) if column.name or column.filled}
+    if options.header is False and not (header.cells[-1] or columns[len(keys) - 1].filled):
+        del used[len(keys) - 1]  # every line ends in a separator
+    require_header(file, list(used.values()), header.line)
     require_one_table(file, list(used.values()), header.line, last)
     raise_any(findings := tuple(text_findings(file, list(used.values()))))
+    raise_any(lookalike_findings(file, list(used.values())))
     if skipped := skipped + [counted(empty_rows, "empty row")] * bool(empty_rows):
         warn(f"Skipped {joined(skipped)} in {quote_path(path)}.")
     # A space after each separator of the header is no part of the cells either.
-    spaced = len(used) > 1 and all(header.cells[n].startswith(" ") for n in list(used)[1:])
+    spaced = len(used) > 1 and is_spaced
     blocks = (b for b, _ in _body(file, header, most)) if rows else [block_of([], len(columns))]
     parts = in_order(partial(_typed, used, rows, spaced, missing), blocks)
     return Opened(parts, None, rows, findings, ("misread-table",), options.text)
@@ -71,9 +81,14 @@ def _require_readable(file: TextFile) -> None:
         raise file.refusal(problem, "copy or write the file again") from None
 
 
-def _body(file: TextFile, header: Row, most: int) -> Iterator[tuple[Block, int]]:
+def _body(
+    file: TextFile, header: Row, most: int, quotes: StrayQuotes | None = None
+) -> Iterator[tuple[Block, int]]:
     """The first `most` rows that are not empty, in blocks, each with its count of empty ones."""
-    for table, lines in _ahead(file.blocks(header)):
+    for block in _ahead(file.blocks(header)):
+        if quotes is not None:
+            quotes.add_block(block)
+        table, lines, last_lines = block
         # In a single column, an empty line is a missing value.
         empty = np.arange(len(lines) if len(header.cells) > 1 else 0)
         for cells in table.columns:
@@ -82,7 +97,10 @@ def _body(file: TextFile, header: Row, most: int) -> Iterator[tuple[Block, int]]
                 break
         kept = np.delete(np.arange(len(lines)), empty)[:most]
         most -= len(kept)
-        yield Block(table.take(kept) if len(kept) < len(lines) else table, lines[kept]), len(empty)
+        table = table.take(kept) if len(kept) < len(lines) else table
+        yield Block(table, lines[kept], last_lines[kept]), len(empty)
+    if quotes is not None:
+        quotes.require_none()
 
 
 def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -96,7 +114,10 @@ def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _add_cells(lines: Any, first_row: int, missing: Any, pair: tuple[Spelling, Any]) -> None:
     column, cells = pair[0], pc.utf8_trim_whitespace(pair[1]).combine_chunks()
-    if len(filled := np.flatnonzero(~pc.is_in(cells, missing).to_numpy(zero_copy_only=False))):
+    filled = np.flatnonzero(~pc.is_in(cells, missing).to_numpy(zero_copy_only=False))
+    if len(filled) < len(cells) and not column.lookalikes.has_na:
+        column.lookalikes.has_na = pc.index(cells, "NA").as_py() >= 0
+    if len(filled):
         cells = cells.take(filled) if len(filled) < len(cells) else cells
         column.add(cells, lines[filled], first_row + filled)
 

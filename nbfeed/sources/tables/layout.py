@@ -7,6 +7,7 @@ from itertools import islice
 
 from nbfeed.findings.wording import counted, quote
 from nbfeed.sources.tables.lines import Row, TextFile
+from nbfeed.sources.tables.stray_quotes import require_sound_top
 
 _SAMPLED_ROWS = 100
 _LARGEST_SAMPLE = 1 << 20
@@ -25,6 +26,7 @@ def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
         header, *body = samples[sep][(place := _header_place(samples[sep], sep, file)) :]
         width, widths = len(header.cells), [len(row.cells) for row in body if _text(row, sep)]
         cuts_quotes = header.flaw or any(re.search('[,|;\t] *"', cell) for cell in header.cells)
+        cuts_quotes = cuts_quotes and file.options.quotes is not False
         share = widths.count(width) / max(len(widths), 1)
         return width > 1, is_tsv and sep == "\t", not cuts_quotes, share, -place, width
 
@@ -33,6 +35,7 @@ def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
         what = "no header and no row" if file.file.size else "nothing at all"
         raise file.refusal(f"there is {what}", "check that it was written, and any --skip-rows")
     header = rows[place := _header_place(rows, sep, file)]
+    require_sound_top(replace(file, sep=sep), header)
     titles = [f"the title {quote(row.cells[0])}" for row in rows[:place] if _filled(row)]
     skipped = ([f"the line {quote(told[0])}"] if told else []) + titles
     if empty := place - len(titles):
@@ -65,7 +68,7 @@ def _header_place(rows: list[Row], sep: str, file: TextFile) -> int:
     """Below empty lines, and below a title that an empty line or padding sets off from it."""
     start = next((n for n, row in enumerate(rows) if _text(row, sep)), 0)
     place = next((n for n, row in enumerate(rows) if _filled(row) > 1), start)
-    if place == start or file.options.skip_rows is not None:
+    if place == start or file.options.skip_rows is not None or file.options.header is False:
         return start
     above, names = rows[place - 1], rows[place].cells
     is_set_off = not _text(above, sep) or len(above.cells) == len(names)

@@ -6,6 +6,7 @@ a stray quote swallow rows in silence, so the other blocks go row by row, which 
 
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,10 +41,14 @@ class Row(NamedTuple):
 
 
 class Block(NamedTuple):
-    """`lines` holds the number in the file, from 1, of the line that each row starts on."""
+    """`lines` holds the number in the file, from 1, of the line that each row starts on.
+
+    `last_lines` holds that of the line it ends on.
+    """
 
     table: Any
     lines: Array
+    last_lines: Array
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,18 @@ class TextFile:
     def refusal(self, problem: str, flags: str, keys: Any = (), **pandas: Any) -> DataError:
         return DataError([misread(self.file.path, problem, self.advice(flags, **pandas), keys)])
 
+    def quote_refusal(self, problem: str) -> DataError:
+        """The error for quotes that may be plain text, and may enclose a cell."""
+        return self.refusal(
+            problem,
+            "if quotes are plain text in this file, pass --no-quotes; if that is one cell, pass "
+            "--quotes; or remove the stray quote",
+            quoting=3,
+            otherwise="if that is one cell, leave out quoting=3",
+        )
+
     def advice(self, flags: str, **pandas: Any) -> str:
-        known = {"sep": self.sep} if pandas and self.sep not in ("", ",") else {}
+        known: dict[str, Any] = {"sep": self.sep} if pandas and self.sep not in ("", ",") else {}
         return self.options.advice(self.file.path, flags, **known, **pandas)
 
     @contextmanager
@@ -80,6 +95,8 @@ class TextFile:
         sep = self.sep or "\ud800"  # which no decoded text holds
         between, spaces = re.escape(sep), "" if sep.startswith(" ") else " *"
         quoted = rf'{spaces}("[^"]*+(?:""[^"]*+)*+)("?){spaces}'
+        if self.options.quotes is False:
+            quoted = "()()"
         bare = rf"(?:[^{between}\r\n]++|(?!{between})[^\r\n])*+"
         # Three groups: the opening quote with its text, the closing quote, and text outside quotes.
         cell = re.compile(f"{between}(?:{quoted})?({bare})")
@@ -108,24 +125,29 @@ class TextFile:
         if row.flaw:
             raise self.refusal(
                 f"the row on line {row.line} {row.flaw}, so the reader stopped",
-                'close the quote, and double any inside a quoted cell, as in "a ""b"""; or pass '
-                "--sep or --skip-rows",
+                'close the quote, and double any inside a quoted cell, as in "a ""b"""; if quotes '
+                "are plain text in this file, pass --no-quotes; or pass --sep or --skip-rows",
                 quoting=3,
             )
 
     def blocks(self, header: Row) -> Iterator[Block]:
-        """The rows below the header, and at least as wide as it is."""
-        line, width = header.last_line + 1, len(header.cells)
+        """The rows below the header, and at least as wide as it is.
+
+        With --no-header, `header` is the first of them.
+        """
+        line = header.line if self.options.header is False else header.last_line + 1
+        width, has_quotes = len(header.cells), self.options.quotes is not False
         with self.open() as text:
-            next(islice(text, header.last_line - 1, None))
+            deque(islice(text, line - 1), maxlen=0)
             while lines := text.readlines(block_bytes(width)):
                 stop, rows = line + len(lines), []
-                if block := _plain_block(lines, line, self.sep or ",", width):
+                if block := _plain_block(lines, line, self.sep or ",", width, has_quotes):
                     yield block
                     line = stop
                     continue
                 for row in self.rows(chain(lines, text), line):
                     self.require_sound(row)
+                    self._require_unjoined_cells(row, len(header.cells))
                     rows.append(row)
                     line, width = row.last_line + 1, max(len(header.cells), len(row.cells))
                     if line >= stop or len(rows) * width > _MOST_PYTHON_CELLS:
@@ -133,6 +155,16 @@ class TextFile:
                         rows = []
                     if line >= stop:
                         break
+
+    def _require_unjoined_cells(self, row: Row, width: int) -> None:
+        """A short row must not be a full one in which two stray quotes have joined cells."""
+        if len(row.cells) < width and row.line == row.last_line and self.options.quotes is None:
+            text = self.sep.join(row.cells)
+            is_prose = self.sep != "\t" and any(f"{self.sep} " in cell for cell in row.cells)
+            if text.count(self.sep) + 1 == width and not is_prose:
+                raise self.quote_refusal(
+                    f"line {row.line} has all its {width} cells only if its quotes are plain text"
+                )
 
     def _other_encoding(self, what: str) -> DataError:
         return self.refusal(
@@ -145,10 +177,13 @@ class TextFile:
 def block_of(rows: list[Row], width: int) -> Block:
     padded = zip_longest([""] * width, *(row.cells for row in rows), fillvalue="")
     table = pa.table({str(n): pa.array(cells[1:], pa.string()) for n, cells in enumerate(padded)})
-    return Block(table, np.array([row.line for row in rows], np.int64))
+    lines = np.array([(row.line, row.last_line) for row in rows], np.int64).reshape(-1, 2)
+    return Block(table, lines[:, 0], lines[:, 1])
 
 
-def _plain_block(lines: list[str], line: int, sep: str, width: int) -> Block | None:
+def _plain_block(
+    lines: list[str], line: int, sep: str, width: int, has_quotes: bool
+) -> Block | None:
     """None if Arrow cannot split these lines, or would do it wrongly."""
     keys, ends, short = list(map(str, range(width))), rf"\x{ord(sep[0]):02x}\r\n", []
     cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
@@ -163,12 +198,14 @@ def _plain_block(lines: list[str], line: int, sep: str, width: int) -> Block | N
         if len(sep.encode()) > 1 or len(data) > _LONGEST_ROW or lines[0].startswith("\ufeff"):
             return None
         plain = rf"\A(?:{cell}[{ends}])*{cell}\z"
-        if b'"' in data and not pc.match_substring_regex(data, plain).as_py():
+        if has_quotes and b'"' in data and not pc.match_substring_regex(data, plain).as_py():
             return None
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(**splitting, invalid_row_handler=set_aside),
+            csv.ParseOptions(
+                **splitting, quote_char='"' if has_quotes else False, invalid_row_handler=set_aside
+            ),
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, pa.string())),
         )
     except ValueError:
@@ -176,10 +213,12 @@ def _plain_block(lines: list[str], line: int, sep: str, width: int) -> Block | N
     if short:
         if len(table) + len(short) < len(lines):  # a row's number is then not that of its line
             return None
+        if has_quotes and any('"' in row.text for row in short):  # which may have joined cells
+            return None
         for row in short:
             lines[row.number - 1] = row.text + sep * (width - row.actual_columns) + "\n"
-        return _plain_block(lines, line, sep, width)
+        return _plain_block(lines, line, sep, width, has_quotes)
     spans = np.ones(len(table), np.int64)
     for cells in table.columns if len(lines) > len(table) else ():
         spans += pc.count_substring_regex(cells, r"\r\n|\r|\n").to_numpy()
-    return Block(table, line + spans.cumsum() - spans)
+    return Block(table, line + spans.cumsum() - spans, line + spans.cumsum() - 1)

@@ -9,9 +9,12 @@ from nbfeed.columns import Array
 from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings.wording import quote
 from nbfeed.sources.tables.cell_types import CellType, fitting
+from nbfeed.sources.tables.lookalikes import Lookalikes
 
 _CODE = r"^([-+]?0\d+$|0[xXbB]|\+\d{8}|\d{2,}[eE]\d+$|[\d.]*_)"
 _MOST_WORDS = 5
+_SAMPLED_CELLS = 200
+_MAX_SAMPLED_LENGTH = 100
 
 
 class Cell(NamedTuple):
@@ -26,7 +29,8 @@ class Cell(NamedTuple):
 class Spelling:
     """`types` are those that all its cells fit, and `misfit` is the cell that made dates unclear.
 
-    `words` holds the first of each cell that is no number, until there are many.
+    `words` holds the first of each cell that is no number, until there are many. `sample` holds
+    the start of the first few cells.
     """
 
     def __init__(self, name: str, types: list[CellType]) -> None:
@@ -36,6 +40,8 @@ class Spelling:
         self.comma: Cell | None = None
         self.words: dict[str, Cell] = {}
         self.has_codes = False
+        self.sample: list[str] = []
+        self.lookalikes = Lookalikes()
 
     @property
     def type(self) -> CellType:
@@ -53,6 +59,9 @@ class Spelling:
 
         self.first = self.first if self.filled else at(0)
         self.filled += len(cells)
+        if room := _SAMPLED_CELLS - len(self.sample):
+            self.sample += pc.utf8_slice_codeunits(cells[:room], 0, _MAX_SAMPLED_LENGTH).to_pylist()
+        self.lookalikes.add(cells)
         before, self.types = self.types, fitting(self.types, cells)
         if self.type.name == "unclear dates" and len(before) > 1:
             ends, clear = range(1, len(cells)), before[:-1]

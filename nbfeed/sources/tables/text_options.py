@@ -17,7 +17,10 @@ class TextOptions:
     """None is a flag that was not given. Giving one resolves the ambiguity that it is for."""
 
     sep: str | None = None
+    quotes: bool | None = None
+    header: bool | None = None
     decimal: str | None = None
+    thousands: str | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
     date_format: str | None = None
@@ -26,13 +29,33 @@ class TextOptions:
     encoding: str | None = None
     is_python: bool = field(default=False, compare=False)
 
+    def __post_init__(self) -> None:
+        if self.thousands is not None and self.thousands == self.decimal:
+            raise ValueError(f"--decimal and --thousands are both {self.decimal!r}. Change one.")
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The decimal mark that the flags state or imply."""
+        return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
+
     @property
     def missing(self) -> list[str]:
         return ["", *(self.na or USUAL_MISSING)]
 
-    def advice(self, path: AnyPath, flags: str, reader: str = "read_csv", **pandas: Any) -> str:
-        """The flags to pass or, in Python, which has none, the line that reads the file."""
+    def advice(
+        self,
+        path: AnyPath,
+        flags: str,
+        reader: str = "read_csv",
+        otherwise: str = "",
+        **pandas: Any,
+    ) -> str:
+        """The flags to pass or, in Python, which has none, the line that reads the file.
+
+        `otherwise` says how to change that line for the file's other reading.
+        """
         if not (self.is_python and pandas):
             return flags
         arguments = ", ".join([repr(str(path)), *(f"{k}={v!r}" for k, v in pandas.items())])
-        return f"load it yourself and pass the DataFrame, as in pd.{reader}({arguments})"
+        line = f"load it yourself and pass the DataFrame, as in pd.{reader}({arguments})"
+        return f"{line}; {otherwise}" if otherwise else line
