@@ -1,5 +1,6 @@
 """The named levels of a pandas index, which are data: the keys of a `groupby`, ids or dates."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,9 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.table import Origin
 from nbfeed.schema.fields import Field, Role
 from nbfeed.schema.keys import key_of, unused_key
+
+# What Arrow and Dask call an index that has no name.
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 _IS_INDEX = {b"nbfeed": b"index"}
 _ADVICE = "it is in the index, so call reset_index() to change it, or with drop=True to omit it"
@@ -74,7 +78,7 @@ def levels_beside(table: Table, y: Any, targets: list[Column]) -> tuple[Column, 
 
 def _levels(index: Any) -> Iterator[Column]:
     for position, name in enumerate(index.names):
-        if name is None or not (key := key_of(name)):
+        if name is None or not (key := key_of(name)) or UNNAMED_INDEX.fullmatch(key):
             continue
         # get_level_values would take a position for a name, where names are numbers.
         values = index.set_names([None] * index.nlevels).get_level_values(position)

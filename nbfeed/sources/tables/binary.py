@@ -14,14 +14,13 @@ import pyarrow.parquet as pq
 
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
-from nbfeed.sources.pandas_index import with_saved_range
+from nbfeed.sources.pandas_index import UNNAMED_INDEX, with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
 from nbfeed.sources.tables.opened import Opened, explained, misread
 from nbfeed.storage.files import File, files_at, following, of_each
 from nbfeed.storage.paths import natural_order
 from nbfeed.storage.store_paths import AnyPath, in_arrow
 
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _MOST_ROWS_A_BATCH = 1 << 16
 _LARGEST_PAGED_GROUP = 24 << 20
 
@@ -133,7 +132,7 @@ def open_arrow(path: AnyPath) -> Opened:
 
 def _without_index(part: Any) -> Any:
     """pandas saves an unnamed index as a column, and an index is no feature."""
-    return part.drop_columns([name for name in part.column_names if _UNNAMED_INDEX.fullmatch(name)])
+    return part.drop_columns([name for name in part.column_names if UNNAMED_INDEX.fullmatch(name)])
 
 
 def open_npz(path: AnyPath) -> Opened:
