@@ -122,7 +122,7 @@ def check_drawn(
     report = check_source(rows, with_model.start())
     if rows.is_read:
         with random_state_kept():
-            again = BatchStream(pipeline, steps=stream.drawn).batches
+            again = BatchStream(pipeline, steps=stream.drawn, epoch=1).batches
             report = rows.with_order(stream.review(report), pipeline, again, stream.has_ended)
     return with_model.result(report)
 

@@ -6,6 +6,7 @@ A plan never changes. This count is the only state that a feed has, and its adap
 import os
 import weakref
 from collections.abc import Iterator, MutableSequence
+from contextlib import contextmanager
 from dataclasses import replace
 from multiprocessing.sharedctypes import RawArray
 from typing import Any, TypeVar
@@ -89,6 +90,16 @@ class Passes:
             if not number:
                 self.count(epoch, plan.num_epochs or 1)
         self.count(epoch, plan.num_epochs or 1)
+
+    @contextmanager
+    def uncounted(self, epoch: int) -> Iterator[None]:
+        """Make `epoch` the next one for a while, and then put the count back."""
+        saved = list(self.cells)
+        self.move_to(epoch)
+        try:
+            yield
+        finally:
+            self.cells[:] = saved
 
     def share(self) -> MutableSequence[int]:
         """Move the numbers to shared memory, where worker processes can report a pass."""

@@ -1,6 +1,7 @@
 """The batches of someone else's pipeline, such as a `tf.data.Dataset` or a torch `DataLoader`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -30,10 +31,15 @@ def is_pipeline(value: Any) -> bool:
 
 
 class BatchStream(Source):
-    """At most `steps` batches. Of a pipeline that gives single rows, 128 make a step."""
+    """At most `steps` batches. Of a pipeline that gives single rows, 128 make a step.
 
-    def __init__(self, batches: Iterable[Any], y: Any = None, steps: int | None = None) -> None:
-        self._batches, self._y = batches, y
+    A loader that a feed has made gives its `epoch`, and the feed's count of passes stays as it is.
+    """
+
+    def __init__(
+        self, batches: Iterable[Any], y: Any = None, steps: int | None = None, epoch: int = 0
+    ) -> None:
+        self._batches, self._y, self._epoch = batches, y, epoch
         self._steps = _usual_steps(batches) if steps is None else steps
         self.drawn, self.has_ended = 0, False
 
@@ -43,11 +49,13 @@ class BatchStream(Source):
 
     def batches(self) -> Iterator[list[Leaf]]:
         self.drawn, self.has_ended = 0, False
-        found = self._all_batches()
-        for batch in islice(found, self._steps):
-            self.drawn += 1
-            yield batch
-        self.has_ended = next(found, None) is None
+        dataset = getattr(self._batches, "dataset", None)
+        with getattr(dataset, "uncounted_pass", nullcontext)(self._epoch):
+            batches = self._all_batches()
+            for batch in islice(batches, self._steps):
+                self.drawn += 1
+                yield batch
+            self.has_ended = next(batches, None) is None
 
     def scan(self) -> Iterator[Table]:
         held: list[list[Leaf]] = []

@@ -50,7 +50,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         if steps is None and not first_pass:
             self._skipped = pipeline.plan.epoch(passes.upcoming).skipped
         self._in_pass: Pipeline | None = None
-        self._is_counted = False
+        self._is_counted, self._shards = False, 1
         self._next_pass: tuple[tuple[int, ...], Pipeline] | None = None
         self._last_epoch: int | None = None
         self._main_process = os.getpid()
@@ -58,6 +58,9 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
             self[0]  # a column that cannot be fed is named now, not from inside a graph
 
     def __len__(self) -> int:
+        # Keras' threads cannot see the distribution, so it is noted when its adapter asks.
+        if (adapter := calling_object("keras.", "PyDatasetAdapter")) is not None:
+            self._shards = getattr(adapter, "_num_data_shards", 1)
         if self._steps is None:
             return len(self._shared(self._pipeline))
         return self._steps if self._pipeline.plan.batches is None else 0
@@ -72,7 +75,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
             pipeline,
             self._steps_done + index,
             span=self._shared(pipeline).span(index) if self._steps is None else None,
-            every=None if pipeline.source.has_random_access else _data_shards(),
+            every=None if pipeline.source.has_random_access else self._shards,
             in_worker=self.use_multiprocessing and os.getpid() != self._main_process,
         )
 
@@ -153,11 +156,11 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         self._in_pass = None
 
     def _shared(self, pipeline: Pipeline) -> SharedBatches:
-        return each_row_once(pipeline.plan, _data_shards())
+        return each_row_once(pipeline.plan, self._shards)
 
     def _share_out(self) -> None:
         """Under `keras.distribution`, each process takes every n-th batch."""
-        if (shards := _data_shards()) == 1:
+        if (shards := self._shards) == 1:
             return
         refuse_second_sharing(self._batches.pipeline.plan, "keras.distribution")
         agree_on_seed(self._batches.pipeline.plan, self.passes)
@@ -190,12 +193,6 @@ def _is_in_mid_pass() -> bool:
     if epochs is None or not epochs.steps_per_epoch or epochs.data_adapter.enqueuer is not None:
         return False
     return epochs._current_iterator is not None and epochs._steps_seen > 0
-
-
-def _data_shards() -> int:
-    distribution = keras.distribution.distribution()
-    is_sharded = getattr(distribution, "auto_shard_dataset", False)
-    return int(getattr(distribution, "num_data_shards", 1)) if is_sharded else 1
 
 
 def _on_this_backend() -> Framework:

@@ -5,6 +5,7 @@ sampler and its collate function. So those three hold all that matters.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -98,6 +99,21 @@ class BatchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         if not self._sampler.sharing.fills_up:
             return 0
         return self._batches.pipeline.plan.epoch(self.passes.upcoming).total_rows or 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Accelerate calls this where it cannot reach the sampler, as after skip_first_batches."""
+        self._sampler.set_epoch(epoch)
+
+    @contextmanager
+    def uncounted_pass(self, epoch: int) -> Iterator[None]:
+        """For a check, which must move neither the feed nor a position that was loaded."""
+        saved = dict(self._sampler.__dict__)
+        self._sampler.forget_position()
+        try:
+            with self.passes.uncounted(epoch):
+                yield
+        finally:
+            self._sampler.__dict__.update(saved)
 
     def __getitem__(self, ticket: Any) -> Any:
         if not isinstance(ticket, Ticket):

@@ -6,7 +6,7 @@ ticket, from which any worker can make that batch with no state of its own.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -22,6 +22,7 @@ from nbfeed.feed.adapters.ranks import (
     filled_up,
     refuse_second_sharing,
 )
+from nbfeed.feed.adapters.trainers import is_under_accelerate
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.plan import Plan
 from nbfeed.findings.arguments import whole_number
@@ -71,6 +72,9 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
         self._loaded: tuple[int, dict[str, int]] | None = None
         self._begun: Iterator[Ticket] | None = None
         self._knows_epoch = self._has_begun = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_begun": None}
 
     def for_rank(self, ranks: int, rank: int, is_training: bool) -> "FeedSampler":
         """The sampler of one of Lightning's ranks."""
@@ -126,6 +130,9 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
     def count(self, epoch: int) -> None:
         self.passes.count(epoch)
         self._loaded = None
+
+    def forget_position(self) -> None:
+        self.position = self._loaded = None
 
     def state_dict(self) -> dict[str, int]:
         if self.position is None and self._loaded and self._loaded[0] == self.passes.upcoming:
@@ -191,4 +198,4 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
 def _steps_drawn_ahead() -> int:
     loader = calling_object(("torch.", "torchdata."), "_BaseDataLoaderIter")
     by_workers = getattr(loader, "_num_workers", 0) * (getattr(loader, "_prefetch_factor", 0) or 0)
-    return int(by_workers + (calling_object("accelerate.", "DataLoaderAdapter") is not None))
+    return int(by_workers + is_under_accelerate())

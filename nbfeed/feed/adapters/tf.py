@@ -55,6 +55,10 @@ def dataset_of(pipeline: Pipeline, passes: Passes, accepted: Accepted) -> Any:
     described = varying_batches(pipeline.epoch(0), framework)
     signature = tf.nest.map_structure(spec, *described)
     dataset = tf.data.Dataset.from_generator(one_pass, output_signature=signature)
+    options = tf.data.Options()
+    # Reading ahead unasked would make a look at the first batch count as a pass, on some runs.
+    options.experimental_optimization.inject_prefetch = False
+    dataset = dataset.with_options(options)
     if pipeline.plan.skipped:
         # With no length, Keras would take the short first pass's for all. This states that of a
         # whole epoch and, unlike assert_cardinality, lets a pass end sooner.

@@ -7,28 +7,38 @@ that starts them hands them the epoch, and they report through shared memory tha
 import os
 import weakref
 from collections.abc import MutableSequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.sharedctypes import RawArray
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from nbfeed.feed.adapters.batches import TensorBatches
 from nbfeed.feed.adapters.callers import calling_object
 from nbfeed.feed.adapters.positions import require_same_batches, restore_position, saved_position
-from nbfeed.feed.adapters.ranks import depends_on_seed
 from nbfeed.feed.adapters.tensors import Framework
+from nbfeed.feed.adapters.trainers import (
+    is_positioned,
+    is_under_accelerate,
+    iterable_problem,
+    resumed_epoch_end,
+)
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings.ignoring import Accepted
 
 TORCH = Framework("torch", torch.from_numpy, needs_own_memory=True)
 
-_LIGHTNING = "lightning.", "pytorch_lightning.", "lightning_fabric."
 _CLAIM_SLOTS = 256
 
 _datasets: "weakref.WeakSet[TorchFeed]" = weakref.WeakSet()
+
+
+class _TrainerState(NamedTuple):
+    problem: str | None
+    steps_of_finished_epoch: int | None
 
 
 @dataclass
@@ -38,7 +48,7 @@ class _Handover:
     passes: MutableSequence[int]
     claims: Any
     epoch: int
-    problem: str | None
+    trainer: _TrainerState
     passes_begun: int = 0
 
 
@@ -66,81 +76,61 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return self._batches.whole_epoch.plan.batches or 0
 
     def __iter__(self) -> "_Pass":
-        worker, handover = torch.utils.data.get_worker_info(), self._handover
-        if worker is None or handover is None:
-            problem, this_pass = self._problem(), _Pass(self._batches, self.passes, worker)
+        worker = torch.utils.data.get_worker_info()
+        if worker is None or (handover := self._handover) is None:
+            this_pass = _Pass(self._batches, self.passes, worker, self._follow_trainer())
         else:
-            problem = handover.problem
-            this_pass = _Pass(self._batches, Passes(handover.passes), worker, handover)
+            passes = Passes(handover.passes)
+            this_pass = _Pass(self._batches, passes, worker, handover.trainer, handover)
         fetcher = calling_object("torch.utils.data", "_IterableDatasetFetcher")
         if fetcher is not None and fetcher.dataset is self and fetcher.auto_collation:
-            problem = (
+            this_pass.problem = (
                 "This dataset gives whole batches, and the DataLoader would batch them again. Use "
                 "feed.to_loader(), or pass batch_size=None. For Hugging Face's Trainer, return "
                 "self.accelerator.prepare(feed.to_loader()) from get_train_dataloader."
             )
-        if problem is not None:
-            raise ValueError(problem)
+        # Lightning hides an error from here behind another, but Accelerate reads on one rank only.
+        if this_pass.problem is not None and is_under_accelerate():
+            raise ValueError(this_pass.problem)
         return this_pass
+
+    def uncounted_pass(self, epoch: int) -> AbstractContextManager[None]:
+        """For a check, which must not move the feed on."""
+        return self.passes.uncounted(epoch)
 
     def hand_over(self) -> None:
         """Note what a worker that is about to start needs to know."""
         if torch.utils.data.get_worker_info() is None:
-            shared, last = self.passes.share(), self._handover
+            trainer, shared, last = self._follow_trainer(), self.passes.share(), self._handover
             is_own = last is not None and last.passes is shared  # and not the parent process's
             claims = last.claims if last and is_own else RawArray("q", 2 * _CLAIM_SLOTS)
-            self._handover = _Handover(shared, claims, self.passes.upcoming, self._problem())
+            self._handover = _Handover(shared, claims, self.passes.upcoming, trainer)
+
+    def _follow_trainer(self) -> _TrainerState:
+        """Take over the epoch of a Lightning run that resumes, and note what else it is doing."""
+        plan, end = self._batches.pipeline.plan, resumed_epoch_end()
+        if end is not None and not is_positioned(plan):
+            self.passes.move_to(end.epochs)
+        return _TrainerState(iterable_problem(plan), None if end is None else end.steps)
 
     def _register(self) -> None:
         _datasets.add(self)
         if self._handover is None:  # a pickler knows only the shared arrays made before it starts
             self.hand_over()
 
-    def _problem(self) -> str | None:
-        """Why the trainer that is reading this dataset would get wrong rows, if it would."""
-        distributed, plan = torch.distributed, self._batches.pipeline.plan
-        is_distributed = distributed.is_available() and distributed.is_initialized()
-        has_ranks = is_distributed and distributed.get_world_size() > 1
-        if has_ranks and calling_object("accelerate.", "DataLoaderAdapter") is not None:
-            return (
-                "Accelerate cuts an iterable dataset's batches up among the ranks, which loses or "
-                "repeats rows. Prepare feed.to_loader() instead, of a feed that is no replica."
-            )
-        if calling_object(_LIGHTNING, "CombinedLoader", "_FabricDataLoader") is None:
-            return None
-        trainer = calling_object(_LIGHTNING, "Trainer")
-        connector = getattr(trainer, "_accelerator_connector", None)
-        is_whole = plan.replicas == 1 and not plan.shards
-        if has_ranks and is_whole and getattr(connector, "use_distributed_sampler", True):
-            return (
-                "Lightning does not share an iterable dataset out, so each rank would get all "
-                "rows. Use feed.to_loader()."
-            )
-        if trainer is not None and self._would_start_again(trainer):
-            return (
-                "Lightning is resuming from a checkpoint, which does not hold this dataset's "
-                "position, so it would start again. Use feed.to_loader(), or a StatefulDataLoader."
-            )
-        return None
-
-    def _would_start_again(self, trainer: Any) -> bool:
-        pipeline = self._batches.pipeline
-        if not (trainer.ckpt_path and trainer.training):
-            return False
-        if pipeline.plan.first_epoch or pipeline.plan.skipped:  # the user has set the position
-            return False
-        progress = trainer.fit_loop.epoch_loop.batch_progress
-        is_midway = progress.current.ready > 0 and not progress.is_last_batch
-        is_stateful = calling_object("torchdata.", "StatefulDataLoader") is not None
-        return not is_stateful and (is_midway or depends_on_seed(pipeline))
-
 
 class _Pass:
     """One process's batches of one epoch. A `StatefulDataLoader` saves and loads its position."""
 
     def __init__(
-        self, batches: TensorBatches, passes: Passes, worker: Any, handover: _Handover | None = None
+        self,
+        batches: TensorBatches,
+        passes: Passes,
+        worker: Any,
+        trainer: _TrainerState,
+        handover: _Handover | None = None,
     ) -> None:
+        self.problem, self._finished_steps = trainer
         self._batches, self._passes, self._worker = batches.with_own_cursor(), passes, worker
         self._next: int = 0 if worker is None else worker.id
         self._every: int = 1 if worker is None else worker.num_workers
@@ -154,6 +144,8 @@ class _Pass:
         return self
 
     def __next__(self) -> Any:
+        if self.problem is not None:
+            raise ValueError(self.problem)
         epoch = self._own_epoch()
         pipeline = self._batches.epoch(self._passes.seed_of(self._batches.pipeline.plan), epoch)
         is_over = self._next >= (pipeline.plan.batches or 0)
@@ -173,8 +165,12 @@ class _Pass:
     def load_state_dict(self, state: dict[str, int]) -> None:
         plan = self._batches.pipeline.plan
         self._epoch, self._next = restore_position(state, plan, self._passes, self._every)
-        require_same_batches(state, plan, self._passes, self._every)
         self._passes.count(self._epoch)
+        if self._finished_steps is None:
+            require_same_batches(state, plan, self._passes, self._every)
+        else:  # Lightning expects the next epoch, and the loader starts at the next worker
+            self._epoch += 1
+            self._next = (self._next - self._finished_steps) % self._every
 
     def _own_epoch(self) -> int:
         if self._epoch is None:

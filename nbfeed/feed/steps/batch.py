@@ -112,7 +112,10 @@ class Batch:
         # One export cannot hold another program's packing beside nbfeed's own for a changed batch.
         is_same = stored[0] == stored[1] and not any(f.is_packed for f in self._schema.fields)
         records = self.source.records if is_same else None
-        return replace(table, positions=self.source.positions, records=records)
+        # A column that is untouched shows that the rows are still those of the index.
+        is_aligned = not self.is_mapped or set(stored[0].values()) & set(stored[1].values())
+        index = self.source.index if is_aligned else ()
+        return replace(table, positions=self.source.positions, records=records, index=index)
 
     def _mapped_weights(self) -> Column:
         return collect({self._schema.weights: self._own(self.weights)}).columns[0]
