@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from nbfeed.findings.wording import quote_path
 from nbfeed.storage.remote.stores import Store, unwrapped
-from nbfeed.storage.remote.urls import Url, without_secrets
+from nbfeed.storage.remote.urls import Url, refuse_presigned, without_secrets
 from nbfeed.storage.store_paths import AnyPath, StorePath
 
 Name: TypeAlias = str | StorePath  # a local one stays as it was typed, since it may be a glob
@@ -102,6 +102,7 @@ def _in_arrow(filesystem: Any) -> Any:
 
 def _parsed(text: str, arrow: Any) -> str | tuple[Url, str, str]:
     """A local name, or else the store's URL, its root in a given file system, and the key."""
+    refuse_presigned(text)
     url = Url.parse(text)
     if arrow is None or arrow.type_name == "local":
         if url is None:

@@ -17,6 +17,7 @@ from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem
 from nbfeed.storage.given import as_path
 
 _REFUSAL = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+_BUSY = b"<Error><Code>ServiceUnavailable</Code><Message>Try again</Message></Error>"
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,11 @@ class _Handler(BaseHTTPRequestHandler):
         proxy.requests.append(request := Request(self.command, unquote(path), query, signer))
         body = self._body()
         with proxy.around(request) as fault, proxy.turn if request.is_change else nullcontext():
-            answer = None if fault == "refuse" else self._ask(body)
+            answer = None if fault in ("refuse", "busy") else self._ask(body)
         if fault in ("refuse", "refuse afterwards"):
             answer = 403, [("Content-Length", len(_REFUSAL))], _REFUSAL
+        elif fault == "busy":
+            answer = 503, [("Content-Length", len(_BUSY))], _BUSY
         status, headers, data = answer
         self.send_response_only(status)
         for name, value in headers:

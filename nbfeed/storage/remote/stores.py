@@ -16,6 +16,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from nbfeed.findings.wording import printable, quote_path
+from nbfeed.storage.remote.copying import copy_loses_settings, with_long_timeout
 from nbfeed.storage.remote.forks import under_way
 from nbfeed.storage.remote.urls import Url
 
@@ -23,7 +24,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_REQUESTS = 16
-_SECONDS_FOR_A_COPY = 900
+_MAX_QUICK_COPY_BYTES = 32 << 20
+_TIMED_OUT = re.compile(r"curlCode: 28|timeout|timed out", re.IGNORECASE)
 _DENIED = re.compile(r"ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|HTTP status 40[13]")
 _ABSENT = re.compile(r"NO_SUCH_(BUCKET|KEY)")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "updated", "created")
@@ -65,7 +67,7 @@ class _Connection:
     fsspec: Any
     root: str
     turn: Any
-    copy: Callable[[str, str], object] | None = None
+    for_slow_copies: Any = None
     setting_up: Any = field(default_factory=threading.Lock)
 
 
@@ -138,7 +140,9 @@ class Store:
         if not size:
             return memoryview(b"")
         with self.request("read", key) as (arrow, path):
-            if (fsspec := self._connection().fsspec) is not None:
+            fsspec = self._connection().fsspec
+            # fsspec's wrapper of a pyarrow file system cannot fetch a range that starts at 0.
+            if fsspec is not None and not hasattr(getattr(fsspec, "fs", None), "type_name"):
                 data = fsspec.cat_file(path, start=start, end=start + size)
             else:
                 with arrow.open_input_file(path) as file:
@@ -149,21 +153,29 @@ class Store:
 
     def read_start(self, key: str, most: int | None = None) -> bytes:
         """All the bytes of a file of unknown size, or the first `most`."""
-        with self.request("read", key) as (arrow, path), arrow.open_input_file(path) as file:
-            size = file.size() if most is None else min(file.size(), most)
-            _require_size(data := file.read(size), size)
+        with self.request("read", key) as (arrow, path):
+            # The readers of a file in fsspec's memory share its position, so it is not opened.
+            if most is None and (fsspec := self._connection().fsspec) is not None:
+                return bytes(fsspec.cat_file(path))
+            with arrow.open_input_file(path) as file:
+                size = file.size() if most is None else min(file.size(), most)
+                _require_size(data := file.read(size), size)
         return bytes(data)
 
-    def copy(self, source: str, target: str) -> bool:
-        """Within the store. Returns whether the file system can do that."""
-        with self.request("write", target) as (arrow, path), suppress(NotImplementedError):
-            connection = self._connection()
-            with connection.setting_up:
-                if connection.copy is None:
-                    fsspec = connection.fsspec
-                    connection.copy = fsspec.cp_file if fsspec else _patient(arrow).copy_file
-            connection.copy(self.in_arrow(source)[1], path)
-            return True
+    def copy(self, source: str, target: str, size: int) -> bool:
+        """Copy within the store. Returns False where the caller has to upload the bytes instead."""
+        if copy_loses_settings(self.given):
+            return False
+        # Only the user's own file system has their retry strategy, but it does not wait for long.
+        waits = self.given is None or size > _MAX_QUICK_COPY_BYTES
+        try:
+            with self.request("write", target) as (arrow, path), suppress(NotImplementedError):
+                self._copier(arrow, waits)(self.in_arrow(source)[1], path)
+                return True
+        except StoreError as error:
+            is_pyarrow = self.given is not None and self._connection().fsspec is None
+            if not (is_pyarrow and (waits or _TIMED_OUT.search(str(error)))):
+                raise
         return False
 
     def remove(self, key: str) -> None:
@@ -201,6 +213,15 @@ class Store:
     @property
     def _place(self) -> tuple[Any, ...]:
         return self.url.origin, self.url.options, self._root, type(self.given), self.given
+
+    def _copier(self, arrow: Any, waits: bool) -> Any:
+        connection = self._connection()
+        if connection.fsspec is not None:
+            return connection.fsspec.cp_file
+        with connection.setting_up:
+            if waits and connection.for_slow_copies is None:
+                connection.for_slow_copies = with_long_timeout(arrow, retries=self.given is None)
+        return (connection.for_slow_copies if waits else arrow).copy_file
 
     def _failure(self, verb: str, key: str, error: Exception) -> OSError:
         start, reason = f"Cannot {verb} {quote_path(self.shown(key))}", self._reason(error)
@@ -261,17 +282,6 @@ def _unpickled(url: Url, token: str) -> Store:
 def unwrapped(arrow: Any) -> Any:
     """The fsspec file system within a pyarrow one, or None."""
     return getattr(getattr(arrow, "handler", None), "fs", None)
-
-
-def _patient(arrow: Any) -> Any:
-    """A server may be silent while it copies, and pyarrow gives up on S3 after three seconds."""
-    if arrow.type_name == "subtree":
-        return type(arrow)(arrow.base_path, _patient(arrow.base_fs))
-    if arrow.type_name != "s3":
-        return arrow
-    rebuild, (options,) = arrow.__reduce__()
-    seconds = max(options["request_timeout"] or 0, _SECONDS_FOR_A_COPY)
-    return rebuild(options | {"request_timeout": seconds})
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -137,7 +137,7 @@ class Uploads:
 
 def copy(store: Store, source: str, target: str, size: int) -> None:
     """Within the store if it can, and otherwise through this machine."""
-    if size <= _LARGEST_COPY and store.copy(source, target):
+    if size <= _LARGEST_COPY and store.copy(source, target, size):
         return
     with Upload(store, target) as upload:
         for start in range(0, size, _COPY_STEP):

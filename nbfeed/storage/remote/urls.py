@@ -15,6 +15,11 @@ _SCHEME = re.compile(r"\s*(?:([a-z][a-z0-9+.:-]+)://|(s3|gs|gcs|abfss?|hdfs):/)"
 _LOGIN = re.compile(r"(?:[^/:@?]*:[^@]*@(?:[^/]*@)?|[^/:@?]*@)")
 _PORT = re.compile(r"[^/:@]*:\d+[/?]")
 _QUERY = re.compile(r"\?(?=[\w.-]+=)")
+# Amazon's and Google's two versions, CloudFront's, and Azure's. pyarrow takes the last on abfs://.
+_PRESIGNED = re.compile(
+    r"\s*(?:https?|s3a?|gs|gcs):/.*[?&](?:amp;)?(?:x-amz-signature|x-goog-signature|signature|sig)=",
+    re.IGNORECASE,
+)
 _NAMED_BY_USER = ("abfs", "abfss", "hdfs")  # where that is a container, or no credential
 _PUBLIC_OPTIONS = (
     *("region", "scheme", "endpoint_override", "allow_bucket_creation", "allow_bucket_deletion"),
@@ -92,6 +97,19 @@ class Url:
         return user if self.scheme in _NAMED_BY_USER or self.login == "anonymous" else ""
 
 
+def refuse_presigned(text: str) -> None:
+    """Raise if `text` is a presigned URL. The error leaves out all from the question mark on."""
+    if _PRESIGNED.match(text):
+        address = without_secrets(text.strip()).partition("?")[0].partition("&")[0]
+        raise ValueError(
+            f"{address!r} is given as a presigned URL, which nbfeed cannot use: its signature "
+            "allows one kind of request for one object, and no listing. Pass the object's own "
+            "URL, such as s3://bucket/name, gs://bucket/name or "
+            "abfs://container@account.dfs.core.windows.net/name, with credentials in the "
+            "environment; or download the file and pass its path."
+        )
+
+
 def is_bucket_url(text: str) -> bool:
     return text.lower().startswith(tuple(f"{scheme}://" for scheme in BUCKET_SCHEMES))
 
@@ -102,6 +120,8 @@ def without_secrets(text: str) -> str:
         url = Url.parse(text)
     except ValueError:
         return text.partition("/")[0] + "//"
+    if url is None and _PRESIGNED.match(text):  # as `pathlib` spells it, with one slash
+        return text.partition("?")[0]
     if url is None or not url.secrets:
         return text
     return f"{url.origin}{'/' * bool(url.path)}{url.path}{url.options}"
