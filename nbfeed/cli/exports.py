@@ -16,7 +16,9 @@ from nbfeed.findings import Report, raise_any, warn
 from nbfeed.findings.wording import quote
 from nbfeed.progress import listening
 from nbfeed.sources.source import RowSource
+from nbfeed.storage.commit import refuse_to_remove_inputs
 from nbfeed.storage.given import as_path
+from nbfeed.storage.names import data_names
 from nbfeed.storage.store_paths import AnyPath
 
 _MOST_PARTS = 100
@@ -40,7 +42,8 @@ def split_paths(out: AnyPath, given: Sequence[str], inputs: Sequence[str]) -> di
     fractions: dict[AnyPath, float] = {}
     for part in given:
         match = re.fullmatch(r"(\w+)=(\d*\.?\d+)", part)
-        if match is None or (path := part_path(out, match[1])) in fractions:
+        taken = {path.name.casefold() for path in fractions}  # some disks ignore case
+        if match is None or (path := part_path(out, match[1])).name.casefold() in taken:
             raise ValueError(
                 f"--split takes a new name and a fraction, but got {quote(part)}. "
                 "Write --split train=0.8 --split test=0.2."
@@ -59,6 +62,8 @@ def export_split(
     by: Mapping[str, Any],
 ) -> Outcome:
     raise_any(stops_batching(rows.outline))
+    exports = {path: data_names(path.name, settings.shards) for path in fractions}
+    refuse_to_remove_inputs(settings.path, exports, rows.paths)
     whole = Pipeline.of(rows).with_options(shuffle=shuffle, seed=seed)
     parts, warnings = split(whole, list(fractions.values()), **by, seed=seed or 0)
     sources = [rows_to_store(part, settings.encodings) for part in parts]

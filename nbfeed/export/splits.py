@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nbfeed.export.options import Settings
 from nbfeed.export.result import ExportResult
-from nbfeed.export.write import export
+from nbfeed.export.write import export, file_names
 from nbfeed.progress import Listener
 from nbfeed.sources.source import Source
+from nbfeed.storage.commit import Commit
+from nbfeed.storage.names import part_name
 from nbfeed.storage.store_paths import AnyPath
 
 
 def part_path(path: AnyPath, name: str) -> AnyPath:
     """`data.tfrecord.gz` gives `data-train.tfrecord.gz`."""
-    plain = path.with_name(path.stem) if path.suffix.lower() == ".gz" else path
-    return path.with_name(f"{plain.stem}-{name}{path.name[len(plain.stem) :]}")
+    return path.with_name(part_name(path.name, name))
 
 
 def export_together(
@@ -23,21 +25,20 @@ def export_together(
     listener: Listener,
     before_publishing: Callable[[], None] = lambda: None,
 ) -> list[ExportResult]:
-    """All are written before any appears: a new part beside an old one could share its rows."""
+    """Export the parts of a split named `settings.path`, or that path alone, in one commit.
+
+    All are written before any appears: a new part beside an old one could share its rows.
+    """
     totals, results = [source.expected_rows or 0 for _, source in parts], []
 
-    def write_from(at: int) -> None:
-        if at == len(parts):
-            return before_publishing()
+    def report(at: int, done: int, total: int | None) -> None:
+        listener(sum(totals[:at]) + done, sum(totals) - totals[at] + (total or done))
 
-        def report(done: int, total: int | None) -> None:
-            listener(sum(totals[:at]) + done, sum(totals) - totals[at] + (total or done))
-
-        path, source = parts[at]
-        results.append(
-            export(source, replace(settings, path=path), report, lambda: write_from(at + 1))
-        )
-        return None
-
-    write_from(0)
-    return results[::-1]
+    exports = {path: file_names(source, replace(settings, path=path)) for path, source in parts}
+    with Commit(settings.path, exports, settings.overwrite).open() as commit:
+        for at, (path, source) in enumerate(parts):
+            results.append(
+                export(source, replace(settings, path=path), partial(report, at), commit)
+            )
+        before_publishing()
+    return results

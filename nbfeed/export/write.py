@@ -1,6 +1,6 @@
 """An export from start to finish."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -24,9 +24,9 @@ from nbfeed.schema.fields import Schema
 from nbfeed.schema.file import SchemaFile
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import PartitionedSource, RowSource, Source
+from nbfeed.storage.commit import Commit
 from nbfeed.storage.names import data_names
 from nbfeed.storage.shards import Staged
-from nbfeed.storage.staging import publish, staged
 from nbfeed.storage.store_paths import AnyPath
 
 _OWN_RECORDS = Options(max_record_bytes=2**31, max_keys=2**31)
@@ -35,22 +35,25 @@ Written = list[tuple[list[Shard], Part]]
 
 
 def export_and_warn(source: Source, settings: Settings, progress: Progress) -> ExportResult:
-    with listening(progress) as listener:
-        result = export(source, settings, listener)
+    exports = {settings.path: file_names(source, settings)}
+    commit = Commit(settings.path, exports, settings.overwrite)
+    with listening(progress) as listener, commit.open():
+        result = export(source, settings, listener, commit)
     for found in result.findings:
         if found.severity == "warning":
             warn(found)
     return result
 
 
-def export(
-    source: Source,
-    settings: Settings,
-    listener: Listener,
-    before_publishing: Callable[[], None] = lambda: None,
-) -> ExportResult:
+def file_names(source: Source, settings: Settings) -> list[str]:
+    """The names of the data files that an export of `source` will have."""
     count = source.partitions if isinstance(source, PartitionedSource) else settings.shards
-    with staged(settings.path, data_names(settings.path.name, count), settings.overwrite) as folder:
+    return data_names(settings.path.name, count)
+
+
+def export(source: Source, settings: Settings, listener: Listener, commit: Commit) -> ExportResult:
+    """Write `source` and add its files to `commit`, which makes them appear when it ends."""
+    with commit.staged(settings.path) as folder:
         if isinstance(source, PartitionedSource):
             written = _on_workers(source, settings, folder, listener)
         else:
@@ -65,10 +68,7 @@ def export(
         entries = [one.entry for one in files]
         listener(rows, rows)
         described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
-        before_publishing()
-        has_emptied = publish(
-            settings.path, folder, [one.path for one in files], described, settings.overwrite
-        )
+        has_emptied = commit.add(settings.path, [one.path for one in files], described)
         if has_emptied and not isinstance(source, RowSource):  # whose length the caller can see
             findings.append(_emptied(settings.path))
     return ExportResult(

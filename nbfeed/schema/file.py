@@ -27,10 +27,13 @@ class ShardEntry:
 
 @dataclass(frozen=True)
 class SchemaFile:
+    """`split` is the name that a split was exported under, if this export is one of its parts."""
+
     export: str
     compression: str | None
     schema: Schema
     shards: tuple[ShardEntry, ...]
+    split: str | None = None
 
 
 def dumps(described: SchemaFile) -> str:
@@ -43,6 +46,8 @@ def dumps(described: SchemaFile) -> str:
         "x": schema.forms[Role.FEATURE],
         "y": schema.forms.get(Role.TARGET),
     }
+    if described.split is not None:
+        head["split"] = described.split
     lists = {
         "columns": map(_column_to_json, schema.fields),
         "shards": map(asdict, described.shards),
@@ -82,7 +87,8 @@ def loads(text: bytes) -> SchemaFile:
         )
         for s in data["shards"]
     )
-    return SchemaFile(str(data["export"]), data["compression"], schema, shards)
+    split = None if data.get("split") is None else str(data["split"])
+    return SchemaFile(str(data["export"]), data["compression"], schema, shards, split)
 
 
 def _needs_version_2(field: Field) -> bool:

@@ -4,10 +4,13 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 MOST_SHARDS = 99_999
 
 SCHEMA_SUFFIX = ".nbfeed.json"
+
+WORKSPACE = re.compile(r"\.nbfeed-[0-9a-f]{8}-[0-9a-f]+")
 
 _ENDING = re.compile(r"(?<=.)(\.[^.]+)?(\.gz)?$", re.IGNORECASE)
 _SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})((?:\..*)?)", re.DOTALL)
@@ -49,6 +52,20 @@ def data_names(export: str, shards: int | None) -> list[str]:
 def is_shard_of(name: str, export: str) -> bool:
     shard = ShardName.parse(name)
     return shard is not None and shard.export == export
+
+
+def part_name(export: str, part: str) -> str:
+    """The name of a split's part: `data.tfrecord.gz` gives `data-train.tfrecord.gz`."""
+    whole = PurePosixPath(export)
+    stem = PurePosixPath(whole.stem).stem if whole.suffix.lower() == ".gz" else whole.stem
+    return f"{stem}-{part}{export[len(stem) :]}"
+
+
+def part_of(name: str, export: str) -> str | None:
+    """The part for which `part_name` gives `name`, if there is one."""
+    before, _, after = part_name(export, "\0").partition("\0")
+    match = re.fullmatch(rf"{re.escape(before)}(\w+){re.escape(after)}", name)
+    return match[1] if match else None
 
 
 def name_digest(export: str) -> str:

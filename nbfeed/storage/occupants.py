@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from nbfeed.schema.file import SchemaFile
+from nbfeed.storage.files import files_at, of_each
 from nbfeed.storage.names import ShardName, data_names
 from nbfeed.storage.paths import shards_of
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
+from nbfeed.storage.shards import resembles
 from nbfeed.storage.store_paths import AnyPath, entries_of, is_taken
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -22,6 +25,7 @@ class Occupants:
     `others` were exported under another name, which is a shard's or differs only in spelling.
     """
 
+    export: AnyPath
     own: list[AnyPath]
     others: list[AnyPath]
 
@@ -41,7 +45,7 @@ class Occupants:
         known = {_folded(path.name) for path in (*own, *others)}
         taken = (export.with_name(name) for name in names if _folded(name) not in known)
         others += filter(is_taken, taken)
-        return cls(own, sorted((path for path in others if not path.is_dir()), key=str))
+        return cls(export, own, sorted((path for path in others if not path.is_dir()), key=str))
 
     @property
     def files(self) -> list[AnyPath]:
@@ -60,6 +64,22 @@ class Occupants:
 
     def hold_records(self) -> bool:
         return any(map(_holds_records, self.files))
+
+
+def schema_place(export: AnyPath) -> tuple[AnyPath, SchemaFile | None]:
+    """Where the export's schema file is or belongs, and its contents if it can be read."""
+    try:
+        return find_schema_file(export)
+    except UnreadableSchemaError as error:
+        return error.path, None
+
+
+def vouches(described: SchemaFile | None, files: Sequence[AnyPath]) -> bool:
+    """Whether the schema file lists all these files as they are now."""
+    entries = {entry.name: entry for entry in described.shards} if described else {}
+    if not all(path.name in entries and path.exists() for path in files):
+        return False
+    return all(of_each(lambda file: resembles(entries[file.path.name], file), files_at(files)))
 
 
 def _folded(name: str) -> str:

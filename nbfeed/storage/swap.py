@@ -1,16 +1,20 @@
 """Several renames as one, or in a store several copies: if any fails, every file is put back."""
 
 import os
+import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from nbfeed.storage.locks import opened_folder
 from nbfeed.storage.remote.stores import Version, in_parallel
 from nbfeed.storage.remote.transfers import copy
 from nbfeed.storage.store_paths import AnyPath, StorePath
+from nbfeed.storage.workspaces import OvertakenError
 
 Place = TypeVar("Place", bound=AnyPath)
 
@@ -42,22 +46,30 @@ class Swap:
             (move, aside / ("replaced" if move.source else "removed") / move.target.name)
             for move in moves
         ]
-        self._done = 0
+        self._done, self.is_settled = 0, True
 
-    def run(self) -> None:
-        for folder in {kept.parent for _, kept in self._steps}:
-            folder.mkdir(parents=True)
+    def run(self, before_first_move: Callable[[], None]) -> None:
+        """Afterwards, `is_settled` says whether the moves are all made or all undone."""
+        for move, kept in self._steps:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            if move.source is not None and move.target.exists():
+                shutil.copymode(move.target, move.source)
+        before_first_move()
+        self.is_settled = False
         try:
             try:
                 self._forward()
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, SystemExit):
                 if any(move.source and not move.source.exists() for move, _ in self._steps):
                     self._forward()  # past the first rename, the way to a whole export is on
                 else:
-                    self._back()
+                    self.is_settled = self._back()
                 raise
         except OSError as error:
-            raise SwapError(error, self._at, None if self._back() else self._aside) from None
+            self.is_settled = self._back()
+            raise SwapError(error, self._at, None if self.is_settled else self._aside) from None
+        with suppress(OSError), opened_folder(self._at.parent) as descriptor:
+            os.fsync(descriptor)
 
     def _forward(self) -> None:
         for move, kept in self._steps[self._done :]:
@@ -68,6 +80,7 @@ class Swap:
                 if move.source is not None:
                     os.replace(move.source, move.target)
             self._done += 1
+        self.is_settled = True
 
     def _back(self) -> bool:
         """Whether all is as it was."""
@@ -98,27 +111,44 @@ def _set_aside(move: Move[Path], kept: Path) -> None:
 class CopySwap:
     """A store has no rename, but a copy within it appears whole or not at all.
 
-    The earlier objects are first copied into `folder`, which also holds the sources. Then the
-    `rounds` follow each other, with the moves of one round under way at once.
+    The earlier objects are first copied into `folder`. Then the `rounds` follow each other, with
+    the moves of one round under way at once. `confirm` raises if another writer has taken over,
+    whose files must then be left alone.
     """
 
-    def __init__(self, rounds: Sequence[Sequence[Move[StorePath]]], folder: StorePath) -> None:
+    def __init__(
+        self,
+        rounds: Sequence[Sequence[Move[StorePath]]],
+        folder: StorePath,
+        confirm: Callable[[], None],
+    ) -> None:
         self._rounds, self._folder, self._store = rounds, folder, folder.store
+        self._confirm = confirm
         self._earlier: dict[StorePath, Version] = {}
         self._begun: set[StorePath] = set()  # a request that fails may still have taken effect
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[StorePath, int] = {}
+        self.is_settled = True
 
-    def run(self) -> None:
-        targets = [move.target for moves in self._rounds for move in moves]
+    def run(self, before_first_move: Callable[[], None]) -> None:
+        """Afterwards, `is_settled` says whether the moves are all made or all undone."""
+        every_move = list(chain(*self._rounds))
+        targets = [move.target for move in every_move]
         try:
-            self._sizes = {entry.name: entry.size or 0 for entry in self._folder.entries()}
+            for folder in {move.source.parent for move in every_move if move.source}:
+                self._sizes |= {folder / entry.name: entry.size or 0 for entry in folder.entries()}
             there = {entry.name for entry in targets[0].parent.entries() if entry.is_file()}
             in_parallel(self._set_aside, (one for one in targets if one.name in there))
+            self._confirm()
+            before_first_move()
+            self.is_settled = False
             for moves in self._rounds:
                 in_parallel(self._move, moves)
+            self._confirm()
+            self.is_settled = True
         except BaseException as error:
             is_whole = all([self._back(moves) for moves in reversed(self._rounds)])  # noqa: C419
-            if is_whole and not isinstance(error, OSError):
+            self.is_settled = is_whole
+            if isinstance(error, OvertakenError) or (is_whole and not isinstance(error, OSError)):
                 raise
             cause = error if isinstance(error, OSError) else InterruptedError("It was interrupted.")
             raise SwapError(cause, targets[0], None if is_whole else self._folder) from None
@@ -131,13 +161,12 @@ class CopySwap:
         copy(self._store, target.key, self._kept(target), version.size)
 
     def _move(self, move: Move[StorePath]) -> None:
+        self._confirm()
         self._begun.add(move.target)
         if move.source is None:
             self._store.remove(move.target.key)
         else:
-            copy(
-                self._store, move.source.key, move.target.key, self._sizes.get(move.source.name, 0)
-            )
+            copy(self._store, move.source.key, move.target.key, self._sizes.get(move.source, 0))
 
     def _back(self, moves: Sequence[Move[StorePath]]) -> bool:
         """Whether all is as it was."""
@@ -148,11 +177,14 @@ class CopySwap:
     def _put_back(self, target: StorePath) -> bool:
         earlier = self._earlier.get(target)
         try:
+            self._confirm()
             now = self._store.version(target.key) if target.is_file() else None
             if earlier is None and now is not None:
                 self._store.remove(target.key)
             elif earlier is not None and (now != earlier or not earlier.tag):
                 copy(self._store, self._kept(target), target.key, earlier.size)
+        except OvertakenError:
+            raise
         except OSError:
             return False
         return True

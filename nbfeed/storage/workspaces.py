@@ -1,7 +1,7 @@
 """The hidden folder beside a file, in which it is written before it appears.
 
 On a disk its owner holds a lock on it, so the next writer can tell that a killed one has left it.
-A store has no locks. There it holds a marker, and the first writer to finish removes all others.
+Empty marker files in it tell other writers and readers how far its owner has come.
 """
 
 import os
@@ -12,67 +12,90 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from nbfeed.findings.wording import quote_path
 from nbfeed.storage.locks import locked
 from nbfeed.storage.names import staging_prefix
-from nbfeed.storage.remote.stores import DeniedError
 from nbfeed.storage.remote.transfers import Upload, Uploads
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
-from nbfeed.storage.swap import SwapError
 
-_KEEP = "keep"  # marks a folder that holds the only copy of earlier files
-_MARKER = "open"
+KEEP = "keep"  # the folder holds the only copy of earlier files
+ADDING = "adding"  # files are being put in place, where there were none
+REPLACING = "replacing"  # files are being put in place of earlier ones
+_OPEN = "open"  # the owner may still commit
+
+
+class OvertakenError(FileExistsError):
+    """Another export to the same name ran at the same time, and has won."""
+
+
+def overtaken(path: AnyPath) -> OvertakenError:
+    """The error for the writer that has lost `path` to another."""
+    return OvertakenError(
+        f"Cannot write {quote_path(path)}: another export to this name ran at the same time and "
+        "came first, or the hidden folder was removed. Choose another name, or export again."
+    )
 
 
 @contextmanager
 def workspace(path: AnyPath) -> Iterator[AnyPath]:
-    """It is gone afterwards or, after a kill, once `path` has been written again."""
+    """A new hidden folder. After an unfinished commit it stays until `path` is written again."""
     folder = path.absolute().with_name(staging_prefix(path.name) + secrets.token_hex(8))
     with ExitStack() as stack:
-        removal = stack.enter_context(ExitStack())
-        removal.callback(_discard, folder)
-        if isinstance(folder, StorePath):
-            _mark(folder)
-        else:
+        stack.callback(_discard_if_settled, folder)
+        if isinstance(folder, Path):
             with locked(folder.parent):
-                for left_behind in folder.parent.glob(f"{staging_prefix(path.name)}*"):
-                    with locked(left_behind, wait=False) as is_abandoned:
-                        if is_abandoned:
-                            _discard(left_behind)
+                _discard_abandoned(path)
                 folder.mkdir()
                 stack.enter_context(locked(folder))
-        try:
-            yield folder
-        except SwapError as error:
-            if error.stranded:
-                removal.pop_all()
-                with suppress(OSError):
-                    (folder / _KEEP).touch()
-            raise
-    if isinstance(path, StorePath):
-        with suppress(OSError):
-            for other in workspaces_of(path):
-                _discard(other)
+                (folder / _OPEN).touch()
+        else:
+            _open_in_store(folder)
+        yield folder
 
 
 def workspaces_of(path: AnyPath) -> list[AnyPath]:
-    prefix = staging_prefix(path.name)
+    """The hidden folders of all running and killed writers of `path`."""
+    prefix, path = staging_prefix(path.name), path.absolute()
     try:
         entries = entries_of(path.parent)
-    except DeniedError:  # a reader of one file needs no leave to list
+    except PermissionError:  # a reader of one file needs no leave to list
         return []
     return [path.with_name(entry.name) for entry in entries if entry.name.startswith(prefix)]
 
 
+def unfinished_commits(path: AnyPath) -> list[AnyPath]:
+    """The `ADDING` and `REPLACING` markers of the commits to `path` that have not ended."""
+    return [marker for folder in workspaces_of(path) for marker in _commit_markers(folder)]
+
+
 def is_open(folder: AnyPath) -> bool:
-    """Whether its writer has neither finished nor given up."""
-    return (folder / _MARKER).is_file() if isinstance(folder, StorePath) else folder.is_dir()
+    """Whether its writer has not finished, given up or been overtaken."""
+    return _exists(folder / _OPEN)
+
+
+def close(folder: AnyPath) -> None:
+    """Keep the folder's writer from committing."""
+    (folder / _OPEN).unlink(missing_ok=True)
+
+
+def supersede(path: AnyPath, winner: AnyPath) -> None:
+    """End all writers of `path` but the one in the folder `winner`, whose files are in place."""
+    for folder in workspaces_of(path):
+        if folder != winner:
+            with suppress(OSError):
+                close(folder)
+                for marker in _commit_markers(folder):
+                    marker.unlink(missing_ok=True)
+            if isinstance(folder, StorePath):
+                _discard(folder)
+    _discard_abandoned(path)
 
 
 def discard_if_closed(folder: AnyPath) -> None:
     """In a store, a worker's upload can end after the export has, and bring the folder back."""
     with suppress(OSError):
         if isinstance(folder, StorePath) and not is_open(folder):
-            _discard(folder)
+            _discard_if_settled(folder)
 
 
 @contextmanager
@@ -88,22 +111,49 @@ def writing(path: AnyPath, uploads: Uploads | None = None) -> Iterator[BinaryIO]
         os.fsync(file.fileno())
 
 
-def _mark(folder: StorePath) -> None:
+def _exists(marker: AnyPath) -> bool:
+    return marker.is_file() if isinstance(marker, StorePath) else os.path.exists(marker)
+
+
+def _commit_markers(folder: AnyPath) -> list[AnyPath]:
+    return [folder / name for name in (ADDING, REPLACING) if _exists(folder / name)]
+
+
+def _open_in_store(folder: StorePath) -> None:
     try:
-        (folder / _MARKER).touch()
+        (folder / _OPEN).touch()
     except FileNotFoundError:  # this file system has real folders, or lacks the bucket
         with suppress(OSError):
             folder.store.make_folder(folder.key)
-        (folder / _MARKER).touch()
+        (folder / _OPEN).touch()
+
+
+def _discard_abandoned(path: AnyPath) -> None:
+    """Free the disk space of killed writers. Readers still need the marker of a killed commit."""
+    for folder in workspaces_of(path) if isinstance(path, Path) else ():
+        assert isinstance(folder, Path)
+        with locked(folder, wait=False) as is_abandoned, suppress(OSError):
+            if not is_abandoned or folder.is_symlink() or _exists(folder / KEEP):
+                continue
+            markers = _commit_markers(folder)
+            for entry in set(folder.iterdir()).difference(markers):
+                (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
+            if not markers:
+                folder.rmdir()
+
+
+def _discard_if_settled(folder: AnyPath) -> None:
+    with suppress(OSError):
+        if not _commit_markers(folder):
+            _discard(folder)
 
 
 def _discard(folder: AnyPath) -> None:
-    if isinstance(folder, Path):
-        if not os.path.exists(folder / _KEEP):
-            shutil.rmtree(folder, ignore_errors=True)
-        return
     with suppress(OSError):
-        if not (folder / _KEEP).exists():
-            # The marker goes first, so a worker either sees that, or its file is listed here.
-            folder.store.remove((folder / _MARKER).key)
+        if _exists(folder / KEEP):
+            return
+        if isinstance(folder, Path):
+            shutil.rmtree(folder, ignore_errors=True)
+        else:
+            close(folder)  # first, so that a worker either sees that, or its file is listed here
             folder.store.remove_folder(folder.key)

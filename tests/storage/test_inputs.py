@@ -154,7 +154,8 @@ def test_the_widget_shows_no_keys_and_its_code_runs_with_those_of_the_environmen
         bucket.remove(key)
     exec(widget.code, scope := {})
     assert plain(list(scope["feed"])) == plain(list(widget.feed))
-    assert bucket.objects() == written
+    record = b'  "split": "out.tfrecord",\n'  # `write_tfrecord` cannot know that it writes a part
+    assert bucket.objects() == {key: data.replace(record, b"") for key, data in written.items()}
 
 
 def test_the_widget_asks_after_changes_once_a_cell_has_run_and_not_for_each_page(bucket):

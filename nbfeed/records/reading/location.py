@@ -22,14 +22,15 @@ from nbfeed.schema.fields import Field, Schema, common_schema
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import File, files_at, of_each
 from nbfeed.storage.given import Name, as_names, is_path
-from nbfeed.storage.names import ShardName
-from nbfeed.storage.paths import expand
+from nbfeed.storage.names import ShardName, part_of
+from nbfeed.storage.paths import expand, shown_path
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
 from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.shards import resembles
-from nbfeed.storage.store_paths import AnyPath, StorePath
-from nbfeed.storage.workspaces import workspaces_of
+from nbfeed.storage.split_folders import pick_advice, record_splits
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.workspaces import unfinished_commits
 
 _EXPORT_AGAIN = "export the data again with overwrite=True"
 
@@ -55,16 +56,19 @@ class Export:
     schema_path: AnyPath | None = None
     schema: Schema | None = None
     entries: dict[str, ShardEntry] = field(default_factory=dict)
+    split: str | None = None
 
 
 class Location:
     """`cache` is the folder into which files in stores are downloaded.
 
     `described` are the fields of a TensorFlow Datasets folder, where this is its `split`.
+    `folder` is set if the files were asked for as all those of one folder.
     """
 
     described: tuple[Field, ...] = ()
     split: str | None = None
+    folder: AnyPath | None = None
 
     @remembering()
     def __init__(
@@ -76,7 +80,9 @@ class Location:
         self.findings: list[Finding] = []
         self.stretch: Stretch | None = None
         self.exports = self._group()
-        if not is_one_named_file:
+        if unfinished := _unfinished_splits(self.exports):
+            self.findings += unfinished
+        elif not is_one_named_file:
             mixed = [found for export in self.exports for found in _several_exports(export)]
             self.findings += mixed or _missing_shards(self.exports)
 
@@ -174,7 +180,7 @@ class Location:
                 self.findings.append(_stale(error.path, f"it cannot be read ({error})"))
                 continue
             if described is not None:
-                export.schema = described.schema
+                export.schema, export.split = described.schema, described.split
                 export.entries = {entry.name: entry for entry in described.shards}
         return list(exports.values())
 
@@ -198,11 +204,30 @@ def names_of(given: Any, filesystem: Any = None) -> list[Name]:
 def locate(names: Sequence[Name], folder: Path, cache: Path | None = None) -> Location:
     """The files of a data set. `folder` is where relative paths start."""
     paths = [path for name in names for path in _files_of(name, folder)]
-    return Location(paths, paths == [folder / names[0]], cache)
+    location = Location(paths, paths == [top := folder / names[0]], cache)
+    if len(names) == 1 and paths[0].parent == top:
+        location.folder = top
+        location.findings += _merged_splits(shown_path(top, folder), paths)
+    return location
 
 
 def record_files(name: str | AnyPath, folder: Path) -> list[AnyPath]:
-    return expand(name, folder, lambda one: bool(ShardName.parse(one.name)) or is_record_file(one))
+    return expand(name, folder, _holds_records)
+
+
+def _holds_records(path: AnyPath) -> bool:
+    """A shard's name is enough, but Hugging Face gives such names to Parquet files too."""
+    is_shard = ShardName.parse(path.name) is not None and path.suffix.lower() != ".parquet"
+    return is_shard or is_record_file(path)
+
+
+def _merged_splits(folder: AnyPath, paths: list[AnyPath]) -> Iterator[Finding]:
+    """A TensorFlow Datasets folder gets a warning of its own."""
+    splits = record_splits(paths)
+    if len(splits) > 1 and not paths[0].with_name("dataset_info.json").is_file():
+        listed = joined([quote(split) for split in sorted(splits)])
+        message = f"{quote_path(folder)} holds the splits {listed}, which are read as one"
+        yield finding("unnamed-split", message, pick_advice(folder, splits, paths))
 
 
 def _files_of(name: Name, folder: Path) -> list[AnyPath]:
@@ -225,6 +250,16 @@ def _require_buildable(path: AnyPath, schema: Schema) -> None:
         raise UnreadableSchemaError(path, str(error)[:200]) from None
 
 
+def _unfinished_splits(exports: list[Export]) -> list[Finding]:
+    """A part may look whole while another is absent, or is still that of the earlier split."""
+    splits = dict.fromkeys(
+        export.name.with_name(export.split)
+        for export in exports
+        if export.split and part_of(export.name.name, export.split)
+    )
+    return list(filter(None, map(_unfinished, splits)))
+
+
 def _several_exports(export: Export) -> Iterator[Finding]:
     by_count = defaultdict(list)
     for path in export.files:
@@ -235,7 +270,8 @@ def _several_exports(export: Export) -> Iterator[Finding]:
         message = (
             f"the files of {quote_path(export.name)} come from several exports: {joined(sets)}"
         )
-        yield finding("mixed-export", message, f"remove the older files, or {_EXPORT_AGAIN}")
+        advice = f"remove the older files, or {_EXPORT_AGAIN}"
+        yield _unfinished(export.name) or finding("mixed-export", message, advice)
 
 
 def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
@@ -290,13 +326,13 @@ def _mismatches(
 
 
 def _unfinished(export: AnyPath) -> Finding | None:
-    """In a store, shards appear over seconds or minutes, so some of them must not pass for all."""
-    if not isinstance(export, StorePath) or not (folders := workspaces_of(export)):
+    """The error for an export, or a split, whose files are being put in place or never all were."""
+    if not (markers := unfinished_commits(export)):
         return None
     return finding(
         "mixed-export",
-        f"an export to {quote_path(export)} has put only some of its files in place: it is still "
-        f"running, or was killed and has left {quote_path(folders[0].name)}",
+        f"the export to {quote_path(export)} is incomplete: it is still putting its files in "
+        f"place, or was killed and has left {quote_path(markers[0].parent.name)}",
         f"wait for it, or {_EXPORT_AGAIN}",
     )
 

@@ -62,8 +62,13 @@ class SourceSubject(Subject):
 
     @property
     def paths(self) -> list[AnyPath]:
-        given = self._given[0].value
-        return super().paths or ([as_path(given)] if is_path(given) else [])
+        return super().paths or ([] if self.named_path is None else [self.named_path])
+
+    @property
+    def named_path(self) -> AnyPath | None:
+        """The file or folder that the user passed, if the data came as a path."""
+        value = self._given[0].value
+        return as_path(value) if is_path(value) else None
 
     def report(self) -> Report:
         return self.job.result or self._first_report

@@ -16,14 +16,17 @@ from nbfeed.findings.wording import counted, printable, quote_path
 from nbfeed.records.reading.load import load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
+from nbfeed.sources.split_folders import one_split
+from nbfeed.storage.commit import replaced_files
 from nbfeed.storage.given import as_path, beside
 from nbfeed.storage.names import data_names
 from nbfeed.storage.remote.urls import without_secrets
-from nbfeed.storage.staging import replaced_files
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.code import ExportForm, export_inputs
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
+from nbfeed.views.subjects.data import SourceSubject
+from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.cancel_offer import CancelOffer
 from nbfeed.views.tabs.estimate import Estimate, estimate
@@ -128,13 +131,12 @@ class Exporter:
             form.overwrite,
             self._ignore,
         )
+        _refuse_several_splits(subject)
         pipeline = self._pipeline(form.as_fed)
-        paths = (
-            [as_path(self._reached(path)) for path in form.paths] if form.split else [settings.path]
-        )
-        earlier = [
-            old for p in paths for old in replaced_files(p, data_names(p.name, settings.shards))
-        ]
+        paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
+        paths = paths if form.split else [settings.path]
+        exports = {path: data_names(path.name, settings.shards) for path in paths}
+        earlier = replaced_files(settings.path, exports)
         _refuse_to_replace(earlier, subject.paths)
         if earlier and not form.overwrite:
             text = f"This would replace or remove {counted(len(earlier), 'file')}:"
@@ -186,6 +188,14 @@ def _parts(pipeline: Pipeline, paths: list[AnyPath], form: ExportForm) -> _Parts
     stratify = pipeline.source.schema.targets[0] if form.stratify else None
     parts, warnings = split(pipeline, fractions, stratify, None, None, 0)
     return list(zip(paths, parts, strict=True)), warnings
+
+
+def _refuse_several_splits(subject: Subject) -> None:
+    """A view may show a folder of splits, but its export would mix them."""
+    if isinstance(subject, FileSubject):
+        one_split(subject.location.folder)
+    elif isinstance(subject, SourceSubject) and subject.named_path is not None:
+        one_split(subject.named_path)
 
 
 def _refuse_to_replace(earlier: list[AnyPath], inspected: list[AnyPath]) -> None:

@@ -1,0 +1,91 @@
+"""Refusing to feed or export a folder of several splits, which would train on its test rows.
+
+A list of paths or a glob is the user's own choice, and is never refused.
+"""
+
+import glob
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nbfeed.findings import DataError, finding
+from nbfeed.findings.wording import names, quote, quote_path
+from nbfeed.records.reading.location import record_files
+from nbfeed.records.reading.tfds import folder_of
+from nbfeed.sources.folders.listing import is_image_folder, visible, walk
+from nbfeed.sources.reader import Records
+from nbfeed.storage.given import as_path, is_path
+from nbfeed.storage.paths import shown_path
+from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.split_folders import (
+    common_glob,
+    first_split,
+    nested_splits,
+    pick_advice,
+    record_splits,
+    split_named_in,
+    split_word,
+)
+from nbfeed.storage.store_paths import AnyPath, in_code, is_folder
+
+Input = TypeVar("Input")
+
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")  # Hive gives its files none
+
+
+@remembering()
+def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
+    """`x` itself, or `DataError` if it is a folder of several splits, or records opened on one.
+
+    With `prefers_parquet`, a folder stands for its Parquet files even if it has TFRecord files too.
+    """
+    folder: Any = x._data.location.folder if isinstance(x, Records) else x
+    if not is_path(folder) or not is_folder(folder := shown_path(as_path(folder), Path.cwd())):
+        return x
+    if is_image_folder(folder):
+        splits, advice = _of_nested(folder, _image_subfolders(folder))
+    elif not prefers_parquet and (files := record_files(folder, Path.cwd())):
+        splits, advice = _of_records(folder, files)
+    else:
+        splits, advice = _of_nested(folder, list(filter(_is_read_as_parquet, walk(folder))))
+    if len(splits) > 1:
+        message = f"{quote_path(folder)} holds the splits {names(splits)}, which must not be mixed"
+        raise DataError([finding("unnamed-split", message, advice, severity="error")])
+    return x
+
+
+def _of_records(folder: AnyPath, files: list[AnyPath]) -> tuple[list[str], str]:
+    if tfds := folder_of(files[0]):
+        present = sorted(split for split in tfds.splits if tfds.paths(split))
+        return present, f"pass split={quote(first_split(present))} to open_tfrecord"
+    splits = record_splits(files)
+    return sorted(splits), pick_advice(folder, splits, files) if len(splits) > 1 else ""
+
+
+def _of_nested(folder: AnyPath, files: list[str]) -> tuple[list[str], str]:
+    """Images and Parquet files are read from subfolders too."""
+    if len(splits := nested_splits(files)) < 2:
+        return [], ""
+    first = first_split(splits)
+    places = [folder / name for name in splits[first]]
+    if len(places) == 1:
+        return sorted(splits), f"to read {quote(first)}, pass the path {in_code(places[0])!r}"
+    advice = f"move the files of {quote(first)} into a folder of their own, and pass that"
+    pattern = common_glob(list(map(str, places)))
+    if isinstance(folder, Path) and set(glob.glob(pattern)) == {
+        str(place) for place in places if place.is_file()
+    }:
+        advice += f"; or pass pyarrow.parquet.read_table(sorted(glob.glob({pattern!r})))"
+    return sorted(splits), advice
+
+
+def _image_subfolders(folder: AnyPath) -> list[str]:
+    """Those that may be splits. Among other classes, `bullet_train` and `test_tube` are none."""
+    subfolders = [entry.name for entry in visible(folder) if entry.is_dir()]
+    are_all_splits = all(map(split_named_in, subfolders))
+    return [name for name in subfolders if are_all_splits or split_word(name)]
+
+
+def _is_read_as_parquet(name: str) -> bool:
+    is_skipped = any(step.startswith("_") for step in name.split("/"))  # as Arrow skips it
+    return os.path.splitext(name)[1].lower() in _PARQUET_SUFFIXES and not is_skipped
