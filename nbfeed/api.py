@@ -26,6 +26,7 @@ from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.source import Source
+from nbfeed.sources.split_folders import one_split
 from nbfeed.sources.tables.opening import is_table_file
 from nbfeed.storage.given import as_path, beside, is_path, on_filesystem
 
@@ -281,6 +282,7 @@ def compare(
 
 
 def _stored(x: Any, y: Any, encodings: Encodings) -> Source:
+    x = one_split(x)
     return rows_to_store(pipeline_of(x, y), encodings) if isinstance(x, Feed) else as_source(x, y)
 
 

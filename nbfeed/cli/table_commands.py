@@ -26,7 +26,8 @@ from nbfeed.feed.plan import make_plan
 from nbfeed.findings import accepted
 from nbfeed.findings.wording import quote
 from nbfeed.schema.encodings import WRITTEN
-from nbfeed.sources.tables.opening import refuse_table_name
+from nbfeed.sources.split_folders import one_split
+from nbfeed.sources.tables.opening import holds_a_table, refuse_table_name
 from nbfeed.storage.given import as_path
 
 _takes_data = together(takes_files, has_targets, ignores, has_annotations, reads_files)
@@ -107,6 +108,8 @@ def export(
     if seed is not None and not (shuffle or split):
         raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
     by = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
+    if len(file) == 1 and flags["read_split"] is None and flags["annotations"] is None:
+        one_split(path := as_path(file[0]), prefers_parquet=path.is_dir() and holds_a_table(path))
     if split:
         fractions = split_paths(settings.path, split, file)
         rows = source_of(file, target, flags).row_source()

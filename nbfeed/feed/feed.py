@@ -24,6 +24,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.inputs import as_source
+from nbfeed.sources.split_folders import one_split
 from nbfeed.storage.given import on_filesystem
 
 Method = TypeVar("Method", bound=Callable[..., None])
@@ -125,7 +126,7 @@ class Feed:
             drop_remainder=drop_remainder,
             shuffle_buffer=shuffle_buffer,
         ).options
-        pipeline = pipeline_of(on_filesystem(x, filesystem), y)
+        pipeline = pipeline_of(one_split(on_filesystem(x, filesystem)), y)
         raise_any(stops_batching(pipeline.source.outline))
         pipeline = pipeline.with_options(**options)
         pipeline = replace(pipeline, plan=replace(pipeline.plan, is_seed_drawn=is_seed_drawn))

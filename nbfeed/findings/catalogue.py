@@ -174,7 +174,11 @@ CATALOGUE: dict[str, Code] = {
     ),
     "empty-gzip-member": Code("warning", "TensorFlow stops at an empty part of a gzip file."),
     "missing-shard": Code("warning", "The shards' names promise files that are not there."),
-    "unnamed-split": Code("warning", "A TensorFlow Datasets folder is read without `split`."),
+    "unnamed-split": Code(
+        "warning",
+        "A folder of several splits, or one of TensorFlow Datasets, is read without naming a "
+        "split. With several, it is an error for `Feed` and for exports.",
+    ),
     "unknown-feature": Code(
         "info", "A feature of a TensorFlow Datasets folder is left as it is stored."
     ),
