@@ -97,6 +97,7 @@ def to_examples(
     *,
     encodings: Mapping[str, str | None] | None = None,
     filesystem: Any = None,
+    ignore: Ignore = (),
 ) -> Iterator[Any]:
     """Make one Example for each row, as `write_tfrecord` would store it.
 
@@ -110,6 +111,8 @@ def to_examples(
         As in `write_tfrecord`.
     filesystem : pyarrow or fsspec file system, optional
         The one that `x` is on, if that is a path. A URL needs none.
+    ignore : list of str or of (str, str)
+        As in `write_tfrecord`.
 
     Returns
     -------
@@ -127,7 +130,7 @@ def to_examples(
     [31]
     """
     chosen = validate_encodings(encodings)
-    return examples_of(_stored(on_filesystem(x, filesystem), y, chosen), chosen)
+    return examples_of(_stored(on_filesystem(x, filesystem), y, chosen), chosen, accepted(ignore))
 
 
 def write_tfrecord(
@@ -171,7 +174,8 @@ def write_tfrecord(
     progress : bool or callable, optional
         Whether to show a bar, or a function of `(done, total)`. By default, long work shows one.
     ignore : list of str or of (str, str)
-        The warnings that you accept, as in `check`.
+        The warnings that you accept, as in `check`. A float64 column that float32 would spoil,
+        such as Unix times, is stored as `"raw"` unless you accept `"lossy-float"`.
     filesystem : pyarrow or fsspec file system, optional
         The one that `path` is on, and `x` too if that is a URL of the same scheme.
 

@@ -10,6 +10,7 @@ from nbfeed.checks.duplicates import Duplicates, duplicate_findings
 from nbfeed.checks.ids import Ids
 from nbfeed.checks.image_rows import FileNames, is_by_convention, with_images_read
 from nbfeed.checks.images import Images
+from nbfeed.checks.large_floats import NarrowColumns
 from nbfeed.checks.leaks import Leaks
 from nbfeed.checks.lists import Lists
 from nbfeed.checks.matrices import MatrixTally, has_columns, is_mask, is_number
@@ -35,6 +36,7 @@ class ExportChecks:
 
     def __init__(self, decodes: bool = False) -> None:
         self.images, self.boxes = Images(decodes), BadBoxes()
+        self.narrow = None if decodes else NarrowColumns()  # a full check has its own matrices
         self.values = EachColumn(ValueTally)
         self.classes = EachColumn(ClassTally, only_targets=True)
 
@@ -47,12 +49,20 @@ class ExportChecks:
         self.classes.update(table)
         self.images.update(table)
         self.boxes.update(table)
+        if self.narrow is not None:
+            self.narrow.update(table)
 
     def merge(self, later: "ExportChecks", first_row: int = 0) -> None:
         self.values.merge(later.values, first_row)
         self.classes.merge(later.classes, first_row)
         self.images.merge(later.images, first_row)
         self.boxes.merge(later.boxes, first_row)
+        if self.narrow is not None and later.narrow is not None:
+            self.narrow.merge(later.narrow)
+
+    def losses(self) -> list[Finding]:
+        """The `lossy-float` warning of each column that float32 has spoilt."""
+        return list((self.narrow or NarrowColumns()).findings(self.values.items()))
 
     def findings(self, is_sharded: bool = False) -> list[Finding]:
         found = [*value_findings(self.values.items()), *self.images.findings()]

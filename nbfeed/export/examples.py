@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.values import ValueTally
+from nbfeed.checks.large_floats import lossy_columns
+from nbfeed.checks.suites import ExportChecks
+from nbfeed.checks.values import ValueTally, loss_finding
 from nbfeed.columns import Chunk, Column, Table
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.nesting import flatten
 from nbfeed.columns.scalars import family
+from nbfeed.export import exact_floats
 from nbfeed.export.options import Encodings
 from nbfeed.export.pieces import all_errors, as_stored, encode, pieces_of
 from nbfeed.findings import raise_any
+from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import quote
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.reference import to_message
@@ -26,15 +30,27 @@ from nbfeed.schema.fields import Field
 from nbfeed.sources.source import Source
 
 
-def examples_of(source: Source, encodings: Encodings) -> Iterator[Any]:
+def examples_of(source: Source, encodings: Encodings, accepted: Accepted) -> Iterator[Any]:
     """Errors in the first table, which in memory is all, are raised at once."""
-    tables = _sound(source.scan(), encodings)
+    rest = source.scan()
+    head = exact_floats.first_tables(rest)
+    losses = [*exact_floats.known_losses(source), *lossy_columns(lambda: head)]
+    encodings = exact_floats.with_exact(encodings, losses, accepted)
+    tables = _sound(chain(head, rest), sum(table.rows for table in head), encodings, accepted)
     return _parsed(chain([next(tables)], tables))
 
 
-def _sound(tables: Iterable[Table], encodings: Encodings) -> Iterator[Table]:
+def _sound(
+    tables: Iterable[Table], first_rows: int, encodings: Encodings, accepted: Accepted
+) -> Iterator[Table]:
+    so_far, rows = ExportChecks(), 0
     for table in (as_stored(one, encodings) for one in tables):
-        raise_any(all_errors(table))
+        raise_any(all_errors(table, so_far))
+        rows += table.rows
+        # The first rows have been judged together, and a few of them can be close by chance.
+        losses = accepted.sift(so_far.losses())
+        late = [loss for loss in losses if loss.keys[0] in encodings or rows > first_rows]
+        raise_any(exact_floats.refusals(late, table.schema, encodings, can_retry=False))
         yield table
 
 
@@ -62,7 +78,8 @@ def create_example(**features: Any) -> Any:
     Raises
     ------
     ValueError
-        If a value is missing, a time, or beyond int64 or float32.
+        If a value is missing, a time, beyond int64 or float32, or one that float32 spoils, such as
+        a Unix time given as a float.
 
     Examples
     --------
@@ -98,6 +115,11 @@ def _one_cell(key: str, value: Any) -> Chunk:
         tally.update(Column(Field(key, data.type), data), slice(0, 1))
     if (beyond := tally.hits["too large"]).count:
         problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
+    elif loss_finding(key, tally) is not None:
+        problem = (
+            f"has {quote(tally.hits['rounded'].example)}, which float32 would spoil; pass an "
+            "integer or its bytes, or np.float32 to accept that"
+        )
     if problem is not None:
         raise ValueError(f"The feature {quote(key)}, of dtype {_dtype_name(value)}, {problem}.")
     return data.chunk(slice(0, 1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final, Literal
 
 from nbfeed.findings import Ignore, accepted
 from nbfeed.findings.arguments import flag, whole_number
@@ -14,7 +14,9 @@ from nbfeed.storage.given import file_to_write, is_path
 from nbfeed.storage.names import MOST_SHARDS, ShardName, is_shard_of
 from nbfeed.storage.store_paths import AnyPath, is_same_file
 
-Encodings = Mapping[str, Written | None]
+EXACT: Final = "exact"  # nbfeed's own choice for a column: "raw" wherever it is float64
+
+Encodings = Mapping[str, Written | Literal["exact"] | None]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def _compression(given: Any, name: str) -> str | None:
     return spelt or None
 
 
-def validate_encodings(encodings: Any) -> Encodings:
+def validate_encodings(encodings: Any) -> dict[str, Written | None]:
     if encodings is None:
         return {}
     if not isinstance(encodings, Mapping):

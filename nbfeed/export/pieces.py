@@ -10,6 +10,7 @@ from nbfeed.checks.suites import ExportChecks
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import block_bytes, portions, positions
+from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Pipeline
@@ -28,10 +29,10 @@ _LARGEST_EXAMPLE = 2**31 - 1
 _MOST_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
 
 
-def as_stored(table: Table, encodings: Encodings) -> Table:
+def as_stored(table: Table, asked: Encodings) -> Table:
     """The columns that an export of the table has. Those not named keep their encoding."""
     table = table.storable()
-    schema = table.schema
+    schema, encodings = table.schema, resolved(asked, table)
     if absent := [key for key in encodings if key not in schema]:
         raise ValueError(
             f"encodings names {quote(absent[0])}, but the columns are {names(schema)}."
@@ -79,10 +80,13 @@ def type_errors(findings: list[Finding], is_copy: bool) -> list[Finding]:
     return [found for found in findings if found.severity == "error" and found.code != spared]
 
 
-def all_errors(table: Table) -> list[Finding]:
-    """Every error that stops an export of the table, so that they can be fixed together."""
+def all_errors(table: Table, so_far: ExportChecks | None = None) -> list[Finding]:
+    """Every error that stops an export of the table, so that they can be fixed together.
+
+    `so_far`, the checks of earlier tables, is updated with this one.
+    """
     refuse_large_rows(table)
-    checks = ExportChecks()
+    checks = so_far or ExportChecks()
     checks.update(table)
     return type_errors([*type_findings(table), *checks.findings()], table.records is not None)
 

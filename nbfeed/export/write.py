@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
+from nbfeed.checks.large_floats import lossy_columns
 from nbfeed.checks.suites import ExportChecks
 from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData
+from nbfeed.export import exact_floats
 from nbfeed.export.options import Encodings, Settings
 from nbfeed.export.parts import Part, Shard, attempt_shard, write_part
 from nbfeed.export.result import ExportResult
-from nbfeed.findings import Finding, Report, finding, raise_any, warn
+from nbfeed.feed.outputs import Output
+from nbfeed.findings import DataError, Finding, Report, finding, raise_any, warn
 from nbfeed.findings.wording import quote_path
 from nbfeed.progress import Listener, Progress, listening
 from nbfeed.records.codec import current_codec
@@ -24,6 +28,7 @@ from nbfeed.schema.fields import Schema
 from nbfeed.schema.file import SchemaFile
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import PartitionedSource, RowSource, Source
+from nbfeed.sources.streams import ArrowStream
 from nbfeed.storage.commit import Commit
 from nbfeed.storage.names import data_names
 from nbfeed.storage.shards import Staged
@@ -53,40 +58,69 @@ def file_names(source: Source, settings: Settings) -> list[str]:
 
 def export(source: Source, settings: Settings, listener: Listener, commit: Commit) -> ExportResult:
     """Write `source` and add its files to `commit`, which makes them appear when it ends."""
-    with commit.staged(settings.path) as folder:
-        if isinstance(source, PartitionedSource):
-            written = _on_workers(source, settings, folder, listener)
-        else:
-            written = _in_this_process(source, settings, folder, listener)
-        whole = _merged([part for _, part in written], source)
-        schema, rows = whole.types.schema or Schema(()), whole.types.rows
-        findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
-        raise_any([*whole.type_errors, *findings])
-        files = [one for shards, part in written for one in _with_right_kinds(shards, part, schema)]
-        if len(files) < (settings.shards or 0):
-            files = _split(files[0].path, _shards(settings, folder, rows))
-        entries = [one.entry for one in files]
-        listener(rows, rows)
-        described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
-        has_emptied = commit.add(settings.path, [one.path for one in files], described)
-        if has_emptied and not isinstance(source, RowSource):  # whose length the caller can see
-            findings.append(_emptied(settings.path))
+    folder = commit.folder_for(settings.path)
+    written, whole, notes = _written_exactly(source, settings, folder, listener)
+    schema, rows = whole.types.schema or Schema(()), whole.types.rows
+    findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
+    raise_any([*whole.type_errors, *findings])
+    files = [one for shards, part in written for one in _with_right_kinds(shards, part, schema)]
+    if len(files) < (settings.shards or 0):
+        files = _split(files[0].path, _shards(settings, folder, rows))
+    entries = [one.entry for one in files]
+    listener(rows, rows)
+    described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
+    would_empty = commit.add(settings.path, [one.path for one in files], described)
+    if would_empty and not isinstance(source, RowSource | Output):  # whose length the user can see
+        raise DataError([_would_empty(settings.path)])
     return ExportResult(
         [settings.path.with_name(entry.name) for entry in entries],
         rows,
         sum(entry.bytes for entry in entries),
-        Report(tuple(settings.accepted.sift([*source.findings, *findings]))).findings,
+        Report(tuple(settings.accepted.sift([*source.findings, *findings, *notes]))).findings,
         current_codec().NAME,
         described,
     )
 
 
-def _emptied(path: AnyPath) -> Finding:
+def _written_exactly(
+    source: Source, settings: Settings, folder: AnyPath, listener: Listener
+) -> tuple[Written, Part, list[Finding]]:
+    """The staged parts, all of them as one, and a note for each column that had to be exact."""
+    losses, stream = exact_floats.known_losses(source), None
+    if isinstance(source, ArrowStream):
+        losses, stream = _from_first_rows(source.scan())
+    while True:
+        encodings = exact_floats.with_exact(settings.encodings, losses, settings.accepted)
+        attempt = replace(settings, encodings=encodings)
+        if isinstance(source, PartitionedSource):
+            written = _on_workers(source, attempt, folder, listener)
+        else:
+            written = _in_this_process(source, stream or source.scan(), attempt, folder, listener)
+        whole = _merged([part for _, part in written], source)
+        schema, late = whole.types.schema or Schema(()), []
+        if not (whole.type_errors or whole.checks.has_errors):
+            late = settings.accepted.sift(whole.checks.losses())
+        if not late:
+            return written, whole, exact_floats.notes(losses, schema, encodings)
+        raise_any(exact_floats.refusals(late, schema, encodings, can_retry=stream is None))
+        losses = [*losses, *late]
+        for staged in chain.from_iterable(part.staged for _, part in written):
+            staged.path.unlink(missing_ok=True)
+
+
+def _from_first_rows(tables: Iterator[Table]) -> tuple[list[Finding], Iterator[Table]]:
+    """The losses that the start of a stream shows, and the whole stream again."""
+    head = exact_floats.first_tables(tables)
+    return lossy_columns(lambda: head), chain(head, tables)
+
+
+def _would_empty(path: AnyPath) -> Finding:
     return finding(
         "no-rows",
-        f"the data has no rows, and has replaced the rows of {quote_path(path)}",
-        "a stream gives its rows only once, so make a new one; or check any filter on the data",
-        severity="warning",
+        f"the data has no rows, and would replace the rows of {quote_path(path)}",
+        "a stream gives its rows only once, so make a new one; or check any filter on the data. "
+        "To leave the export empty, remove its files first",
+        severity="error",
     )
 
 
@@ -101,7 +135,7 @@ def _shards(settings: Settings, folder: AnyPath, rows: int) -> list[Shard]:
 
 
 def _in_this_process(
-    source: Source, settings: Settings, folder: AnyPath, listener: Listener
+    source: Source, tables: Iterator[Table], settings: Settings, folder: AnyPath, listener: Listener
 ) -> Written:
     expected = source.expected_rows
     shards = _shards(settings, folder, source.rows or 0)
@@ -111,7 +145,7 @@ def _in_this_process(
     def on_rows(done: int) -> None:
         listener(done, None if expected is None else max(expected, done))
 
-    return [(shards, write_part(source.scan(), shards, settings.encodings, source.widen, on_rows))]
+    return [(shards, write_part(tables, shards, settings.encodings, source.widen, on_rows))]
 
 
 def _on_workers(

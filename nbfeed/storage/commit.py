@@ -76,10 +76,9 @@ class Commit:
                     raise
                 raise overtaken(self._path) from None
 
-    @contextmanager
-    def staged(self, export: AnyPath) -> Iterator[AnyPath]:
+    def folder_for(self, export: AnyPath) -> AnyPath:
         """The private folder in which to write the shards of `export`."""
-        yield self._folders[export]
+        return self._folders[export]
 
     def add(self, export: AnyPath, shards: Sequence[AnyPath], described: SchemaFile) -> bool:
         """Take the staged `shards` of `export`. Returns whether they replace records with none."""

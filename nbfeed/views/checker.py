@@ -9,6 +9,7 @@ from nbfeed.audit.models.network import Layout
 from nbfeed.audit.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.checks.driver import Watch
 from nbfeed.columns import Table
+from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
 from nbfeed.export.pieces import as_stored
 from nbfeed.feed.pipeline import Pipeline
@@ -77,7 +78,8 @@ def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
         table = replace(table.without_index().storable(), index=table.index)
         columns = {column.key: column for column in (*table.index, *table.columns)}
         # A map may drop a column, or change its type.
-        fitting = {k: e for k, e in encodings.items() if k in columns and if_it_fits(columns[k], e)}
+        chosen = resolved(encodings, table)
+        fitting = {k: e for k, e in chosen.items() if k in columns and if_it_fits(columns[k], e)}
         # Compressing every image would only slow the checks.
         chosen: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
         stored = as_stored(table, chosen)

@@ -285,7 +285,7 @@ class Session:
         if not 0 <= row < self.subject.rows:
             there = counted(self.subject.rows, self.subject.noun)
             raise ValueError(f"There is no {self.subject.noun} {row:,} among {there}.")
-        subject, encodings = self.subject, self.subject.encodings
+        subject, encodings = self.subject, self._exporter.stored_encodings()
         if isinstance(subject, FileSubject):
             return record_view(row, subject.record(row))
         if drawn_only(self.subject) is not None:

@@ -6,7 +6,7 @@ from math import ceil
 from nbfeed.columns import Column, Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.columns.table import concat_tables
-from nbfeed.export.options import Encodings
+from nbfeed.export.options import EXACT, Encodings
 from nbfeed.export.pieces import as_stored, require_sound
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
@@ -96,13 +96,14 @@ def sample_output(pipeline: Pipeline) -> OutputSample:
     return OutputSample(concat_tables(tables, output.widen), rows, None if is_exact else note)
 
 
-def _choices(column: Column) -> list[str]:
+def _choices(column: Column, is_exact: bool) -> list[str]:
     """A single value gains nothing from being a tensor, unless no list can hold it."""
     if column.type.dtype == "null":
         return []
     is_single = not column.type.shape and column.data.fault is None and not column.field.encoding
     tried = (None, "raw") if is_single else (None, *WRITTEN)
-    return [one or "list" for one in tried if if_it_fits(column, one)]
+    allowed = (one for one in tried if not is_exact or one in ("raw", "tensor"))
+    return [one or "list" for one in allowed if if_it_fits(column, one)]
 
 
 def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Estimate:
@@ -131,7 +132,7 @@ def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Esti
             if field.dtype == "null"
             else kind_of_field(replace(given[n].field, encoding=None)).field_name,
             written_for(field.encoding, field.type) or "list",
-            _choices(given[n]),
+            _choices(given[n], is_exact=encodings.get(field.name) == EXACT),
             size(sizes[n] * scale),
             sizes[n] / largest,
         )

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from nbfeed.export.options import Settings, validate_options
+from nbfeed.export.exact_floats import with_exact
+from nbfeed.export.options import Encodings, Settings, validate_options
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.splits import export_together
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.splitting import split
-from nbfeed.findings import DataError
+from nbfeed.findings import DataError, accepted
 from nbfeed.findings.wording import counted, printable, quote_path
 from nbfeed.records.reading.load import load
 from nbfeed.records.reading.location import Location
@@ -87,7 +88,17 @@ class Exporter:
 
     def estimate(self, as_fed: bool) -> Estimate:
         pipeline, subject = self._pipeline(as_fed), self._subject
-        return estimate(pipeline, subject.encodings, _part_of(subject, pipeline))
+        return estimate(pipeline, self.stored_encodings(), _part_of(subject, pipeline))
+
+    def stored_encodings(self) -> Encodings:
+        """The chosen encodings, and those that an export adds to keep large floats exact."""
+        subject = self._subject
+        losses = [
+            found
+            for found in subject.report().findings
+            if found.code == "lossy-float" and found.severity == "warning"
+        ]
+        return with_exact(subject.encodings, losses, accepted(self._ignore))
 
     def export(
         self,
