@@ -580,7 +580,7 @@ class Feed:
             end, and each pass starts where the last one stopped.
         initial_epoch : int
             If above 0, the pass to start with, in place of the feed's next. To resume, give the
-            same one to `fit`, with `shuffle=False`.
+            same one to `fit`.
         ignore : list of str or of (str, str)
             `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
         **options

@@ -35,7 +35,8 @@ CATALOGUE: dict[str, Code] = {
     "lossy-float": Code(
         "warning",
         "float32 changes whole numbers, or moves a value by more than 1/10,000 of its column's "
-        "range. Plain rounding is one info for all columns.",
+        "range. An export then stores the column exactly, and an adapter refuses it. Plain "
+        "rounding is one info for all columns.",
     ),
     "similar-keys": Code("warning", "Names differ only in case, spacing or Unicode form."),
     "numbers-as-text": Code(
@@ -112,7 +113,11 @@ CATALOGUE: dict[str, Code] = {
     "class-imbalance": Code(
         "info", "The largest class has at least ten times the smallest's rows."
     ),
-    "no-rows": Code("info", "There are columns, but no rows. In `compare` it is a warning."),
+    "no-rows": Code(
+        "info",
+        "There are columns, but no rows. In `compare` it is a warning, and for a stream that would "
+        "replace an export's rows an error.",
+    ),
     "batch-size-ignored": Code("error", "An input function's batches are not of the size given."),
     "batch-drift": Code("error", "Keys, dtypes or shapes change between batches."),
     "host-overlap": Code("error", "Several hosts read the same rows."),
@@ -165,7 +170,9 @@ CATALOGUE: dict[str, Code] = {
         "error", "A key's bytes do not fit the dtype and shape that they are to be read with."
     ),
     "mixed-export": Code(
-        "error", "The shards come from more than one export, or are not those that are listed."
+        "error",
+        "The shards come from more than one export, are not those that are listed, or are of an "
+        "export that did not finish; or exports that are read together disagree on a column.",
     ),
     "over-limit": Code(
         "error",

@@ -44,7 +44,7 @@ RESUMED_IN_KERAS = """
     def fit(dataset, **options):
         model = Watcher()
         model.compile(loss="mse", run_eagerly=True)
-        model.fit(dataset, shuffle=False, verbose=0, **options)
+        model.fit(dataset, verbose=0, **options)
 
     fit(feed.to_keras(), epochs=4)
     epoch, step = divmod(len(seen), len(feed))
@@ -141,7 +141,7 @@ def test_keras_streams_compressed_files_and_says_when_it_cannot(tf):
     feed = numbers(Records("t.tfr.gz", Options(most_held=10), None), shuffle_buffer=9)
     dataset = feed.to_keras()
     assert [dataset[k][0].tolist() for k in range(len(dataset))] == unbroken(feed, 1)
-    with pytest.raises(ValueError, match="shuffle=False"):
+    with pytest.raises(ValueError, match="cache="):
         [dataset[k] for k in range(49, 0, -1)]
 
 

@@ -25,7 +25,7 @@ def fit(dataset, stop=None, **options):
 
     model = Recorder()
     model.compile(loss="mse", run_eagerly=True)
-    model.fit(dataset, **{"epochs": 3, "shuffle": False, "verbose": 0} | options)
+    model.fit(dataset, **{"epochs": 3, "verbose": 0} | options)
     return seen
 
 
@@ -71,6 +71,7 @@ def all_runs():
         ],
         "refusals": [
             refusal_of(lambda: distributed(0, labelled().replica(2, 0).to_keras)),
+            refusal_of(lambda: fit(labelled(shuffle=False).skip(1).to_keras(), epochs=1)),
             refusal_of(lambda: distributed(0, labelled(seed=None).to_keras)),
         ],
     }

@@ -49,8 +49,9 @@ def test_under_a_distribution_each_row_comes_once_in_each_epoch(runs, workers):
     assert len({frozenset(map(frozenset, batches)) for batches in dealt}) == 3
 
 
-def test_a_distribution_refuses_a_replica_and_a_drawn_seed(runs):
-    replica, unseeded = runs["refusals"]
+def test_what_would_lose_or_repeat_rows_is_refused(runs):
+    replica, skipped, unseeded = runs["refusals"]
+    assert "fit shuffles the batches" in skipped
     assert "is a replica, and keras.distribution" in replica
     assert "Pass a seed" in unseeded
 

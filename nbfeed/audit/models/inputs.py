@@ -80,7 +80,7 @@ def _diagnosis(
     takes_text = any(info.dtype == "string" for info in declared)
     others = [info.name for info in given if info.dtype == "object" or "time" in info.dtype]
     if others and not takes_text and not run.trace.layer_wants:
-        advice = "make numbers of it, as with pd.get_dummies or pd.factorize, or drop it"
+        advice = "make numbers of it, with an encoder fitted on the training rows, or drop it"
         return others, takes if declared else "the model takes numbers", advice
     if run.trace.layer_wants is not None:
         return (keys, *run.trace.layer_wants)

@@ -122,6 +122,5 @@ class _Cursor:
         if self._jumps > _MAX_JUMPS and not pipeline.source.has_random_access:
             raise ValueError(
                 "These compressed files can only be read forwards, but their batches are asked "
-                "for out of order. Pass shuffle=False to Keras' fit, and use one worker; or open "
-                "them with cache=."
+                "for out of order. Use one worker, or open them with cache=."
             )

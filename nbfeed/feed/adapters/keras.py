@@ -100,6 +100,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
                 f"to_keras(initial_epoch={self._last_epoch + 1})."
             )
         self._share_out()
+        self._keep_order()
         self._begin()
         if not is_called_from("keras.", "_symbolic_build"):  # which looks at the first batch
             self._count()
@@ -157,6 +158,22 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
     def _shared(self, pipeline: Pipeline) -> SharedBatches:
         return each_row_once(pipeline.plan, self._shards)
+
+    def _keep_order(self) -> None:
+        """By default `fit` shuffles whole batches, so skipping some would leave out other ones."""
+        adapter, pipeline = calling_object("keras.", "PyDatasetAdapter"), self._batches.pipeline
+        if adapter is None or not adapter.shuffle:
+            return
+        if pipeline.plan.shuffle or not pipeline.source.has_random_access:
+            adapter.shuffle = False
+            if adapter.enqueuer is not None:
+                adapter.enqueuer.shuffle = False
+        elif self._skipped:
+            raise ValueError(
+                "This feed skips its first batches, but fit shuffles the batches of a feed that "
+                "does not, so a stopped run has taken others. Give Feed shuffle=True and a seed, "
+                "or give fit shuffle=False, from the start of a run."
+            )
 
     def _share_out(self) -> None:
         """Under `keras.distribution`, each process takes every n-th batch."""
