@@ -11,6 +11,7 @@ PARTS = [
     "codec",
     "arrays",
     "feed",
+    "loader",
     "epoch",
     "memory",
     "scaling",

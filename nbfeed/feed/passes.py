@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.threads import closed
 
 Item = TypeVar("Item")
 
@@ -81,14 +82,15 @@ class Passes:
         A pass with no end uses up each epoch that it has reached.
         """
         counted_to = 0
-        for number, batch in enumerate(batches):
-            if plan.num_epochs is None and number and number >= counted_to:
-                epochs = -(-plan.span(number)[1] // len(plan.source))
-                counted_to = epochs * len(plan.source) // plan.batch_size - plan.skipped
-                self.count(epoch, epochs)
-            yield batch
-            if not number:
-                self.count(epoch, plan.num_epochs or 1)
+        with closed(batches) as remaining:
+            for number, batch in enumerate(remaining):
+                if plan.num_epochs is None and number and number >= counted_to:
+                    epochs = -(-plan.span(number)[1] // len(plan.source))
+                    counted_to = epochs * len(plan.source) // plan.batch_size - plan.skipped
+                    self.count(epoch, epochs)
+                yield batch
+                if not number:
+                    self.count(epoch, plan.num_epochs or 1)
         self.count(epoch, plan.num_epochs or 1)
 
     @contextmanager

@@ -19,6 +19,7 @@ from nbfeed.findings.wording import at_rows
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.source import RowSource
 from nbfeed.sources.weights import WeightedSource
+from nbfeed.threads import closed
 
 
 class Step(Protocol):
@@ -119,9 +120,10 @@ class Pipeline:
         plan = self.plan
         if first or every > 1:
             plan = replace(plan, skipped=plan.skipped + first, every=every)
-        taken = batches_of(replace(self, plan=plan).tables(), plan.rows_a_batch)
-        for number, given in zip(count(first, every), taken):
-            yield self._after_steps(self.new_batch(given, number), number)
+        # A traceback keeps this frame alive, and with it the threads that read ahead.
+        with closed(batches_of(replace(self, plan=plan).tables(), plan.rows_a_batch)) as taken:
+            for number, given in zip(count(first, every), taken):
+                yield self._after_steps(self.new_batch(given, number), number)
 
     def batch(self, number: int, rows: Array | None = None, start: int | None = None) -> Batch:
         """Batch `number`, or what it would be with these source rows, at `start` in the epochs."""

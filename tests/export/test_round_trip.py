@@ -42,7 +42,7 @@ def flat(cell, case):
 
 @given(table=tables(), layout=layouts)
 def test_tensorflow_reads_the_source_values(tf, codec, table, layout):
-    result = export(table, **layout)
+    result = export(table, **layout, ignore=["lossy-float"])
     rows = judge.rows(tf, result.paths, (layout["compression"] or "").upper())
     for key, case in table.items():
         assert plain([row.get(key) for row in rows]) == plain(case.on_wire)

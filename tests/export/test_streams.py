@@ -102,7 +102,7 @@ def test_an_export_that_is_refused_at_once_spares_its_reader():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("compression", [None, "gzip", "zlib"])
-def test_an_empty_stream_warns_only_if_it_replaces_rows(compression):
+def test_an_empty_stream_is_refused_only_if_it_would_replace_rows(compression):
     def export(x, **options):
         return nbfeed.write_tfrecord("a", x, compression=compression, overwrite=True, **options)
 
@@ -113,9 +113,8 @@ def test_an_empty_stream_warns_only_if_it_replaces_rows(compression):
     export(drained())
     export(drained())
     export(TABLE[:1], shards=2)
-    with pytest.warns(nbfeed.DataWarning, match="no-rows.*replaced the rows of 'a'"):
-        assert export(drained()).rows == 0
-    export(TABLE)
-    export(drained(), ignore=["no-rows"])
+    with pytest.raises(nbfeed.DataError, match=r"no-rows.*would replace the rows of 'a'"):
+        export(drained())
+    assert len(nbfeed.open_tfrecord("a")) == 1
     export(TABLE)
     assert export(TABLE[:0]).findings == ()

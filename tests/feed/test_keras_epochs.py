@@ -46,7 +46,7 @@ def test_the_order_is_the_feed_s_with_any_workers_and_across_fits(tf, workers, r
 def test_an_endless_feed_gives_one_epoch_a_pass_and_float32_for_float64(tf):
     feed = Feed(np.arange(12.0), np.zeros(12), batch_size=4, shuffle=True, seed=1, num_epochs=None)
     seen = seen_in_fit(tf, feed.to_keras(), lambda x: tf.convert_to_tensor(x, tf.float32), epochs=3)
-    assert seen == [feed.batch(k)[0].tolist() for k in range(9)]
+    assert seen == epochs_of(feed, 3)
 
 
 def test_an_epoch_that_fit_splits_is_still_whole(tf):

@@ -60,7 +60,8 @@ def test_what_is_left_out_is_named():
 def test_splits_are_not_taken_for_classes():
     photos("train/cat/a.jpg", "val/cat/a.jpg")
     with pytest.raises(nbfeed.DataError, match=r"'train' and 'val' .* look like splits"):
-        nbfeed.Feed("photos")
+        images("photos")
+    refusal("unnamed-split", nbfeed.Feed, "photos")
     assert images("photos/train").class_names == {0: "cat"}
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from support import judge, wire
 from support.judge import plain
+from support.records import record_files_in
 from support.tools import codes, needs, refusal, run_python, the
 from support.wire import example, floats, ints, strings
 
@@ -66,7 +67,7 @@ def test_records_that_no_step_changed_are_written_back_byte_for_byte(
 
 
 def test_every_corpus_file_of_examples_is_written_back_as_it_was(corpus, tf):
-    paths = [path for path in corpus.glob("*/*") if path.suffix != ".csv"]
+    paths = record_files_in(corpus)
     paths = [path for path in paths if open_tfrecord(path).verify().ok]
     assert len(paths) > 12
     for path in paths:
@@ -191,7 +192,7 @@ def test_a_feed_on_files_is_small_to_pickle_and_works_in_data_loader_workers(con
     write_tfrecord("t.gz", {"n": np.arange(3000), "pad": np.ones((3000, 300), "f4")})
     feed = Feed("t.gz", batch_size=500, shuffle=True, seed=0)
     loader = data.DataLoader(feed.to_torch(), None, num_workers=2, multiprocessing_context=context)
-    assert numbers(loader) == numbers(feed)
+    assert numbers(loader) == numbers(feed.epoch(0))
     assert len(pickle.dumps(feed)) < 50_000
 
 

@@ -15,3 +15,9 @@ def write_examples(path, rows):
     ]
     Path(path).write_bytes(b"".join(records))
     return list(accumulate(map(len, records), initial=0))
+
+
+def record_files_in(corpus):
+    """The corpus also has tables, chats and folders of images."""
+    others = {".csv", ".json", ".jsonl", ".txt", ".md", ".yaml", ".tsv"}
+    return [path for path in corpus.glob("*/*") if path.is_file() and path.suffix not in others]

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.records import record_files_in
 from support.tools import codes
 from support.views import ask, assert_code_reproduces, export, handle, refused, shown
 
@@ -38,7 +39,7 @@ def test_examples_among_other_records_keep_their_places(tf):
 
 
 def test_every_corpus_file_opens(corpus):
-    paths = [p for p in corpus.glob("*/*") if p.suffix != ".csv"]
+    paths = record_files_in(corpus)
     assert paths
     for path in paths:
         widget = nbfeed.inspect(path)
