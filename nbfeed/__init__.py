@@ -7,7 +7,6 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from nbfeed.api import check, compare, profile, to_examples, write_tfrecord
-    from nbfeed.audit.input_fns.check import check_input_fn
     from nbfeed.columns.files import files
     from nbfeed.estimator.hosts import call_input_fn
     from nbfeed.estimator.input_fns import numpy_input_fn, pandas_input_fn
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from nbfeed.export.result import ExportResult
     from nbfeed.feed.feed import Feed
     from nbfeed.findings import DataError, DataWarning, Finding, Report
+    from nbfeed.pipelines.input_fns.check import check_input_fn
     from nbfeed.profiles.profile import Profile
     from nbfeed.records.messages import Example
     from nbfeed.schema.encodings import Raw
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # Names load on first use, since the Jupyter server imports this package at start-up.
 _HOMES = {
     "api": ("check", "compare", "profile", "to_examples", "write_tfrecord"),
-    "audit.input_fns.check": ("check_input_fn",),
+    "pipelines.input_fns.check": ("check_input_fn",),
     "columns.files": ("files",),
     "feed.feed": ("Feed",),
     "estimator.hosts": ("call_input_fn",),

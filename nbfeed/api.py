@@ -4,10 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from nbfeed.audit.checking import check_data, check_feed, random_state_kept_for, require_model_for
-from nbfeed.audit.comparing.compare import compare_sources
-from nbfeed.audit.comparing.sides import profile_source
-from nbfeed.audit.outputs.order import with_order
 from nbfeed.estimator.hosts import call_input_fn
 from nbfeed.export.examples import examples_of
 from nbfeed.export.options import Encodings, refuse_own_input, validate_encodings, validate_options
@@ -18,10 +14,19 @@ from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
+from nbfeed.pipelines.checking import (
+    check_data,
+    check_feed,
+    random_state_kept_for,
+    require_model_for,
+)
+from nbfeed.pipelines.outputs.order import with_order
+from nbfeed.profiles.comparing.compare import compare_sources
+from nbfeed.profiles.comparing.sides import profile_source
 from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
 from nbfeed.profiles.profile import Profile, table_of
 from nbfeed.profiles.tables import TableProfile
-from nbfeed.progress import Progress, respecting
+from nbfeed.runtime.progress import Progress, respecting
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths

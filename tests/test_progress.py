@@ -12,7 +12,7 @@ from support.records import write_examples
 from support.tools import needs
 
 import nbfeed
-from nbfeed import progress
+from nbfeed.runtime import progress
 
 
 def folder():

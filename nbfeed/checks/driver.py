@@ -9,7 +9,7 @@ from nbfeed.checks.tally import SourceTally
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.report import unread
-from nbfeed.progress import advancing, listening
+from nbfeed.runtime.progress import advancing, listening
 from nbfeed.sources.source import PartitionedSource, Source
 
 Watch = Callable[[Table, int], Table]

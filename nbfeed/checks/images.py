@@ -25,7 +25,7 @@ from nbfeed.imaging.headers import (
 )
 from nbfeed.imaging.keys import Companions
 from nbfeed.imaging.pixels import verify
-from nbfeed.threads import all_at_once
+from nbfeed.runtime.threads import all_at_once
 
 _BYTES_AT_ONCE = 8 << 20
 _LEAST_BYTES_FOR_THREADS = 2 << 10  # on smaller images, threads only wait for each other

@@ -14,7 +14,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
 from nbfeed.findings.wording import quote
-from nbfeed.progress import listening
+from nbfeed.runtime.progress import listening
 from nbfeed.sources.source import RowSource
 from nbfeed.storage.commit import refuse_to_remove_inputs
 from nbfeed.storage.given import as_path

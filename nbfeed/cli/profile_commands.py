@@ -5,8 +5,6 @@ from typing import Any
 
 import click
 
-from nbfeed.audit.comparing.compare import compare_sources
-from nbfeed.audit.comparing.sides import profile_source
 from nbfeed.cli.data_options import (
     RECORD_FLAGS,
     has_annotations,
@@ -22,6 +20,8 @@ from nbfeed.cli.reports import page_path, report_outcome, reports
 from nbfeed.findings import DataError, accepted
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted, names, quote_path
+from nbfeed.profiles.comparing.compare import compare_sources
+from nbfeed.profiles.comparing.sides import profile_source
 from nbfeed.profiles.files import (
     is_saved_profile,
     open_profile,

@@ -12,8 +12,8 @@ from nbfeed.cli.reports import has_strict
 from nbfeed.export.parquet import write_parquet
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
-from nbfeed.progress import listening
 from nbfeed.records.reading.detect import is_record_file
+from nbfeed.runtime.progress import listening
 from nbfeed.sources.reader import data_set_of
 from nbfeed.sources.tables.opening import refuse_table_name
 from nbfeed.storage.given import file_to_write

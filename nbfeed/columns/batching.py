@@ -8,7 +8,7 @@ import numpy as np
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.data import slices
 from nbfeed.columns.table import Table, concat_tables
-from nbfeed.threads import closed
+from nbfeed.runtime.threads import closed
 
 # Rows are converted several batches at a time, but few enough to stay in the processor's cache.
 # Each column is gathered by itself, so a wider table can take more.

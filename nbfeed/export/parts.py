@@ -20,13 +20,13 @@ from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind
 from nbfeed.records.encodings import kind_of_field
+from nbfeed.runtime.threads import in_order
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
 from nbfeed.storage.remote.transfers import Uploads
 from nbfeed.storage.shards import Packed, Staged, pack, write_shard
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.workspaces import discard_if_closed, is_open
-from nbfeed.threads import in_order
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import partial
 from nbfeed.export.options import Settings
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export, file_names
-from nbfeed.progress import Listener
+from nbfeed.runtime.progress import Listener
 from nbfeed.sources.source import Source
 from nbfeed.storage.commit import Commit
 from nbfeed.storage.names import part_name

@@ -17,13 +17,13 @@ from nbfeed.export.result import ExportResult
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import DataError, Finding, Report, finding, raise_any, warn
 from nbfeed.findings.wording import quote_path
-from nbfeed.progress import Listener, Progress, listening
 from nbfeed.records.codec import current_codec
 from nbfeed.records.encodings import kind_of_field
 from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.runtime.progress import Listener, Progress, listening
 from nbfeed.schema.fields import Schema
 from nbfeed.schema.file import SchemaFile
 from nbfeed.sources.records import RecordSource

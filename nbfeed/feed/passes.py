@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
-from nbfeed.threads import closed
+from nbfeed.runtime.threads import closed
 
 Item = TypeVar("Item")
 

@@ -16,10 +16,10 @@ from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings.wording import at_rows
+from nbfeed.runtime.threads import closed
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.source import RowSource
 from nbfeed.sources.weights import WeightedSource
-from nbfeed.threads import closed
 
 
 class Step(Protocol):

@@ -15,7 +15,7 @@ from nbfeed.feed.steps.decode import DecodeImages, TryImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding, warn
 from nbfeed.findings.wording import counted, quote
-from nbfeed.progress import listening
+from nbfeed.runtime.progress import listening
 from nbfeed.sources.leaves import as_array
 
 _BYTES_A_CALL = 32 << 20

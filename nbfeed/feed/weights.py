@@ -17,7 +17,7 @@ from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
-from nbfeed.progress import listening
+from nbfeed.runtime.progress import listening
 from nbfeed.sources.memory import collect
 from nbfeed.sources.weights import WeightedSource
 

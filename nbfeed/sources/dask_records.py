@@ -11,12 +11,12 @@ import dask.dataframe as dd
 import pandas as pd
 
 from nbfeed.columns.to_frames import to_frame
-from nbfeed.progress import advancing
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.parts import SpreadScan, parts_of, read_part
 from nbfeed.records.reading.scan import Options
+from nbfeed.runtime.progress import advancing
 from nbfeed.sources.dask_tasks import run_calls
 
 

@@ -16,11 +16,11 @@ from nbfeed.findings import DataError, Report, finding
 from nbfeed.findings.wording import counted, names
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.data_set import Contents, DataSet
+from nbfeed.runtime.threads import closed, in_order
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource
 from nbfeed.storage.store_paths import AnyPath
-from nbfeed.threads import closed, in_order
 
 _LARGEST_FETCH = 16 << 20
 _FIRST_LOOKUP, _LARGEST_LOOKUP = 1 << 8, 1 << 16

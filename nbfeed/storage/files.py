@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
-from nbfeed.progress import advancing
+from nbfeed.runtime.progress import advancing
 from nbfeed.storage.cached import cached, subfolder
 from nbfeed.storage.remote.pages import PAGE_BYTES, PageReader, Pages
 from nbfeed.storage.remote.stores import StoreError, Version, in_parallel

@@ -10,8 +10,8 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from nbfeed.findings.wording import counted
+from nbfeed.runtime.threads import in_order
 from nbfeed.storage.remote.pages import PageReader
-from nbfeed.threads import in_order
 
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
 

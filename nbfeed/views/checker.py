@@ -4,9 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from nbfeed.audit.checking import CheckResult, check_feed, check_rows, random_state_kept_for
-from nbfeed.audit.models.network import Layout
-from nbfeed.audit.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.checks.driver import Watch
 from nbfeed.columns import Table
 from nbfeed.export.exact_floats import resolved
@@ -14,6 +11,9 @@ from nbfeed.export.options import Encodings
 from nbfeed.export.pieces import as_stored
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Report
+from nbfeed.models.network import Layout
+from nbfeed.pipelines.checking import CheckResult, check_feed, check_rows, random_state_kept_for
+from nbfeed.pipelines.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.sources.source import Source
 from nbfeed.views.jobs import Job

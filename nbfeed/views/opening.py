@@ -9,7 +9,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from nbfeed.audit.checking import is_stacked, require_model_for
 from nbfeed.columns.readers import claim
 from nbfeed.feed.feed import Feed, pipeline_of
 from nbfeed.feed.pipeline import Pipeline
@@ -17,6 +16,7 @@ from nbfeed.feed.plan import OPTIONS
 from nbfeed.findings import DataError, Ignore
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
+from nbfeed.pipelines.checking import is_stacked, require_model_for
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.tfds import location_of

@@ -209,7 +209,7 @@ def test_a_closed_pipe_is_quiet(records):
 
 def test_progress_goes_to_a_terminal_s_stderr_only():
     FRAME.to_parquet("t.parquet")
-    at_once = "import nbfeed.cli as c, nbfeed.progress as p; p._LONG_WORK_SECONDS = 0"
+    at_once = "import nbfeed.cli as c, nbfeed.runtime.progress as p; p._LONG_WORK_SECONDS = 0"
     command = [
         sys.executable,
         "-c",

@@ -60,7 +60,7 @@ def test_what_is_left_out_is_named():
 def test_splits_are_not_taken_for_classes():
     photos("train/cat/a.jpg", "val/cat/a.jpg")
     with pytest.raises(nbfeed.DataError, match=r"'train' and 'val' .* look like splits"):
-        images("photos")
+        nbfeed.Feed(images("photos"))
     refusal("unnamed-split", nbfeed.Feed, "photos")
     assert images("photos/train").class_names == {0: "cat"}
 
@@ -249,6 +249,6 @@ def test_wrong_arguments_say_what_to_pass():
         images("photos", annotations="photos")
     shutil.move("photos/a.jpg", "a.jpg")
     with pytest.raises(FileNotFoundError, match="holds no images"):
-        images("photos")
+        nbfeed.Feed(images("photos"))
     with pytest.raises(NotADirectoryError, match="is no folder"):
         images("a.jpg")

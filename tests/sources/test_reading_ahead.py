@@ -14,8 +14,8 @@ from support.tools import needs, refusal, run_python, wait_until
 from nbfeed import Feed, open_tfrecord, write_tfrecord
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.fetch import Fetcher
+from nbfeed.runtime.threads import in_order
 from nbfeed.sources.inputs import as_source
-from nbfeed.threads import in_order
 
 ROWS = 16_000
 STORAGE = {"plain": ("t", None), "compressed": ("t.gz", None), "cached": ("t.gz", "cache")}

@@ -21,11 +21,11 @@ from nbfeed.imaging.cells import companions_in, file_names, row_name
 from nbfeed.imaging.headers import MOST_PIXELS, BadImageError, header_of
 from nbfeed.imaging.keys import box_keys
 from nbfeed.imaging.pixels import MODES, pixels_of, resize
+from nbfeed.runtime.threads import all_at_once
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 from nbfeed.sources.leaves import as_array
-from nbfeed.threads import all_at_once
 
 _SAMPLED_ROWS = 16
 _NO_IMAGES = (

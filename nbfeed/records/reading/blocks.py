@@ -15,8 +15,8 @@ from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import CRC_SIZE, FRAME_SIZE, HEADER, length_crc, stated_length
 from nbfeed.records.protobuf import fields_of
 from nbfeed.records.reading.detect import looks_like
+from nbfeed.runtime.threads import closed
 from nbfeed.storage.streams import Stream
-from nbfeed.threads import closed
 
 _FIRST_WINDOW = 1 << 17
 _OVERLAP = 1 << 16

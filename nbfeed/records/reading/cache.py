@@ -14,15 +14,15 @@ from typing import BinaryIO
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
-from nbfeed.progress import Advance, advancing
 from nbfeed.records.codec import current_codec
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.copies import Listing, read_listing, write_copy
 from nbfeed.records.reading.detect import compression_in, stream_of
+from nbfeed.runtime.progress import Advance, advancing
+from nbfeed.runtime.threads import all_at_once
 from nbfeed.storage.cached import ATTEMPTS, cached, subfolder
 from nbfeed.storage.files import ChangedError, File, StoreFile, of_each
 from nbfeed.storage.streams import Stream
-from nbfeed.threads import all_at_once
 
 _BLOCK_BYTES = 4 << 20
 _RUN_AGAIN = "that copy has been removed, so run this again; if it recurs, check the disk"

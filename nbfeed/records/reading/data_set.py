@@ -26,9 +26,9 @@ from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.load import Loaded, ScanOf, load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.runtime.threads import closed, in_order
 from nbfeed.schema.fields import Schema
 from nbfeed.storage.store_paths import AnyPath
-from nbfeed.threads import closed, in_order
 
 Result = TypeVar("Result")
 

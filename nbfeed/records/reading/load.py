@@ -15,8 +15,8 @@ from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
 from nbfeed.records.reading.unpacking import Summary, Unpacked, Unpacking, summary_of
+from nbfeed.runtime.threads import in_order
 from nbfeed.schema.fields import Schema
-from nbfeed.threads import in_order
 
 Result = TypeVar("Result")
 ScanOf = Callable[[Location, Options], Scan]

@@ -11,7 +11,6 @@ from isal import isal_zlib
 
 from nbfeed.columns import Array
 from nbfeed.findings import DataError, Finding, finding
-from nbfeed.progress import Listener, listening
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.encodings.common import MOST_RECORD_BYTES
@@ -25,10 +24,11 @@ from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.survey import survey
 from nbfeed.records.reading.unpacking import Wanted
+from nbfeed.runtime.progress import Listener, listening
+from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File, download, following, release_pages
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.streams import Stream
-from nbfeed.threads import closed, in_order
 
 Result = TypeVar("Result")
 

@@ -13,8 +13,8 @@ from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import size
 from nbfeed.records.framing import HEADER
 from nbfeed.records.reading.blocks import Block, Damage, headers_in
+from nbfeed.runtime.threads import closed
 from nbfeed.storage.streams import Stream
-from nbfeed.threads import closed
 
 _SEARCH_WINDOW = 1 << 16
 

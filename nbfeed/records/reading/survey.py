@@ -13,14 +13,14 @@ import numpy as np
 from isal import isal_zlib
 
 from nbfeed.columns import Array
-from nbfeed.progress import advancing
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import FRAME_SIZE, HEADER, stated_length
 from nbfeed.records.reading.blocks import headers_in
 from nbfeed.records.reading.copies import Listing
+from nbfeed.runtime.progress import advancing
+from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File
-from nbfeed.threads import closed, in_order
 
 _STRETCH = 2 << 20
 _OVERLAP = 1 << 13

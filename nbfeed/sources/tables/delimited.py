@@ -13,6 +13,7 @@ from isal import igzip, isal_zlib
 
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.wording import counted, joined, names, quote_path
+from nbfeed.runtime.threads import in_order
 from nbfeed.sources.tables.ambiguities import lookalike_findings, require_one_table, text_findings
 from nbfeed.sources.tables.cell_types import cell_types
 from nbfeed.sources.tables.headers import require_header
@@ -24,7 +25,6 @@ from nbfeed.sources.tables.stray_quotes import StrayQuotes
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
-from nbfeed.threads import in_order
 
 _DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
 

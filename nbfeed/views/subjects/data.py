@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from nbfeed.audit.outputs.fed import FedRows
 from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.structure import index_reference
 from nbfeed.checks.types import type_findings
@@ -20,6 +19,7 @@ from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import each_row_once, own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
+from nbfeed.pipelines.outputs.fed import FedRows
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource, Source

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from nbfeed.audit.checking import CheckResult, check_drawn, random_state_kept_for
-from nbfeed.audit.input_fns.check import audit, check_input_fn
-from nbfeed.audit.input_fns.sampling import KEPT_BYTES
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted
+from nbfeed.pipelines.checking import CheckResult, check_drawn, random_state_kept_for
+from nbfeed.pipelines.input_fns.check import audit, check_input_fn
+from nbfeed.pipelines.input_fns.sampling import KEPT_BYTES
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.leaves import Leaf, row_count_of, stacked
 from nbfeed.sources.memory import collect

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.audit.models.chain import Chain
 from nbfeed.checks.rows import repeats_of, rows_of
 from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
+from nbfeed.models.chain import Chain
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.access import Access

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from nbfeed.audit.models.chain import ArrayInfo, Chain, Link
+from nbfeed.models.chain import ArrayInfo, Chain, Link
 from nbfeed.views.cells import shown_label
 
 _MOST_LISTED_ARRAYS = 4

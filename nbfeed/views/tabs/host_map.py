@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nbfeed.audit.input_fns.sharding import HostRows, hosts_with_same_contents
 from nbfeed.columns import Array
 from nbfeed.columns.data import sample_rows
+from nbfeed.pipelines.input_fns.sharding import HostRows, hosts_with_same_contents
 
 _MOST_DRAWN_ROWS = 96
 

@@ -1,1 +1,0 @@
-"""Checks of more than a table: a feed's output, a model, an input function, or two data sets."""

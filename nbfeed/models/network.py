@@ -1,0 +1,258 @@
+"""Running a Keras model, a torch module or a function on one batch, without changing it."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.columns.libraries import is_instance
+from nbfeed.findings.wording import printable
+from nbfeed.models.chain import ArrayInfo
+from nbfeed.models.trace import Arrays, Trace, UncheckedError, error_line, quietly
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+Arrange = Callable[[Arrays, Callable[[Array], Any]], Call]
+
+_ABOUT_THE_DATA = re.compile(
+    r"(?i)shape|dtype|\btype\b|dimension|\bdims?\b|\bsize|\brank\b|\binputs?\b|channel|broadcast"
+    r"|\bindices\b|'(dict|list)'|not (dict|list)|positional argument"
+    r"|out of (range|bounds)|valid range|convert string"
+)
+_ABOUT_THE_RUN = re.compile(r"(?i)\bdevices?\b(?!:)|out of memory|'?numpy\.ndarray|\bmeta tensor")
+
+
+def is_about_the_data(error: Exception | None) -> bool:
+    """Whether the data caused it, and not a bug in the model or the way that it was called."""
+    if error is None or isinstance(error, KeyError):
+        return error is not None
+    if isinstance(error, NotImplementedError | NameError | ImportError):
+        return False
+    message = error_line(error).partition(":")[2]
+    return bool(_ABOUT_THE_DATA.search(message)) and not _ABOUT_THE_RUN.search(message)
+
+
+def is_keras(value: Any) -> bool:
+    return is_instance(value, "keras", "Layer")
+
+
+def is_torch(value: Any) -> bool:
+    """On the torch back end a Keras model is a module too, but does not count as one."""
+    return is_instance(value, "torch.nn", "Module") and not is_keras(value)
+
+
+def with_keras() -> Any:
+    return import_module("nbfeed.models.with_keras")
+
+
+def with_torch() -> Any:
+    return import_module("nbfeed.models.with_torch")
+
+
+def name_of(value: Any) -> str:
+    value = value.func if isinstance(value, partial) else value
+    return printable(
+        value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
+    )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the data comes.
+
+    A frame may be stacked into a matrix, as `fit` does. Batches that were drawn have lost whether
+    a single array was in a dict. Those that were torch's tensors keep their dtypes. `is_partial`
+    tells that some of a batch was left out, so the model cannot get all that it would.
+    """
+
+    is_frame: bool = False
+    is_drawn: bool = False
+    are_tensors: bool = False
+    batch_size: int | None = None
+    is_partial: bool = False
+
+
+@dataclass
+class Run:
+    trace: Trace
+    output: Any = None
+    error: Exception | None = None
+
+
+class Network:
+    """Raises `UncheckedError` for what cannot be run. `left_out` says what cannot be seen."""
+
+    def __init__(self, model: Any, layout: Layout, has_torch_loss: bool) -> None:
+        self.layout = layout
+        self.is_keras, self.left_out = is_keras(model), list[str]()
+        self.loss = getattr(model, "loss", None) if self.is_keras else None
+        self.output_names = (
+            list(getattr(model, "output_names", None) or ()) if self.is_keras else []
+        )
+        if not callable(model) or isinstance(model, type):
+            raise UncheckedError(
+                f"a {type(model).__name__} is no Keras model, torch module or function"
+            )
+        if is_torch(model):
+            model = getattr(model, "_orig_mod", model)  # the module inside torch.compile
+        if self.is_keras or is_torch(model):
+            framework = with_keras() if self.is_keras else with_torch()
+            if not framework.is_built(model):
+                model = _buildable_copy(framework, model)
+                self.left_out.append(
+                    "the model's input width, as it is not built yet (a copy was run)"
+                )
+        parts = [model] if self.is_keras or is_torch(model) else _models_behind(model)
+        self._keras, self.modules = list(filter(is_keras, parts)), list(filter(is_torch, parts))
+        if not (self.is_keras or is_torch(model)):
+            is_built = [with_keras().is_built(one) for one in self._keras]
+            is_built += [with_torch().is_built(one) for one in self.modules]
+            if not all(is_built) or getattr(model, "built", True) is False:
+                raise UncheckedError("it is not built yet")
+        if any(with_torch().is_opaque(module) for module in self.modules):
+            self.left_out.append("the ids and activations inside the model, as it is TorchScript")
+        self._model, self._arrange = model, list[tuple[Arrange, bool]]()
+        self.uses_torch = bool(self.modules) or (has_torch_loss and not self._keras)
+        self.inputs: tuple[ArrayInfo, ...] = (
+            with_keras().declared_inputs(model) if self.is_keras else ()
+        )
+
+    def run(self, features: Arrays, is_bare: bool) -> Run:
+        """The first batch decides how the features are handed over."""
+        failures = []
+        for arrange, uses_torch in self._arrange or self._ways(features, is_bare):
+            run = Run(Trace())
+            try:
+                with self.watching(run.trace, uses_torch):
+                    args, kwargs = arrange(features, partial(self.tensor_of, uses_torch=uses_torch))
+                    run.output = self._model(*args, **kwargs)
+            except Exception as error:
+                run.error = error
+                failures.append(run)
+            else:
+                self._arrange, self.uses_torch = [(arrange, uses_torch)], uses_torch
+                return run
+        return max(failures, key=_how_far_it_got)
+
+    def tensor_of(self, array: Array, uses_torch: bool) -> Any:
+        if uses_torch:
+            return with_torch().tensor_of(array, self.modules, self.layout.are_tensors)
+        if not self._keras:
+            return array.copy()
+        return with_keras().tensor_of(
+            array.astype("float32" if array.dtype == "float64" else array.dtype)
+        )
+
+    @contextmanager
+    def watching(self, trace: Trace, uses_torch: bool) -> Iterator[None]:
+        with quietly(), ExitStack() as stack:
+            if self._keras:
+                stack.enter_context(with_keras().watching(self._keras, trace))
+            if uses_torch:
+                stack.enter_context(with_torch().watching(self.modules, trace))
+            yield
+
+    def _ways(self, features: Arrays, is_bare: bool) -> list[tuple[Arrange, bool]]:
+        """The ways to pass the features, likeliest first, each with whether as torch tensors."""
+        keys, ways = list(features), list[Arrange]()
+        required, named = ([], []) if self.is_keras else _parameters(self._model)
+        is_stacked = self.layout.is_frame and not {info.name for info in self.inputs} & set(keys)
+        if is_bare:
+            ways += [_positional] + [_as_dict] * self.layout.is_drawn
+        elif keys == [str(n) for n in range(len(keys))] and not self.layout.is_frame:
+            ways += [_positional, _as_list] if len(required) > 1 else [_as_list, _as_dict]
+        else:
+            if required and set(required) <= set(keys):
+                ways.append(partial(_as_keywords, named))
+            if is_stacked and len(required) < 2:
+                ways += [partial(_as_matrix, None), partial(_as_matrix, "float32")]
+            if len(required) == len(keys):
+                ways.append(_positional)
+            if len(required) < 2 or not ways:
+                ways += [_as_dict] + [_as_nested] * any("/" in key for key in keys)
+        may_be_torch = not (self._keras or self.modules) and "torch" in sys.modules
+        kinds = [self.uses_torch] + [not self.uses_torch] * may_be_torch
+        return [(way, uses_torch) for uses_torch in kinds for way in ways]
+
+
+def _buildable_copy(framework: Any, model: Any) -> Any:
+    try:
+        with quietly():
+            return framework.copy_of(model)
+    except UncheckedError:
+        raise
+    except Exception as error:
+        reason = f"it is not built yet, and a copy cannot be made ({error_line(error)})"
+        raise UncheckedError(reason) from error
+
+
+def _how_far_it_got(failed: Run) -> tuple[bool, bool, bool]:
+    """A call that got into the layers was made in the right way, whatever stopped it there."""
+    trace = failed.trace
+    has_started = bool(trace.lookups or trace.results)
+    return bool(trace.layer_wants), has_started, is_about_the_data(failed.error)
+
+
+def _positional(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
+    return tuple(map(convert, arrays.values())), {}
+
+
+def _as_list(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
+    return (list(map(convert, arrays.values())),), {}
+
+
+def _as_dict(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
+    return ({key: convert(array) for key, array in arrays.items()},), {}
+
+
+def _as_keywords(named: list[str] | None, arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
+    return (), {key: convert(a) for key, a in arrays.items() if named is None or key in named}
+
+
+def _as_matrix(dtype: str | None, arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
+    matrix = np.column_stack(list(arrays.values()))
+    return (convert(matrix.astype(dtype or matrix.dtype)),), {}
+
+
+def _as_nested(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
+    nested: dict[str, Any] = {}
+    for key, array in arrays.items():
+        *path, last = key.split("/")
+        holder = nested
+        for part in path:
+            holder = holder.setdefault(part, {})
+        holder[last] = convert(array)
+    return (nested,), {}
+
+
+def _parameters(model: Any) -> tuple[list[str], list[str] | None]:
+    """The required parameters, or else the first; and all of them, or None with `**kwargs`."""
+    try:
+        listed = inspect.signature(getattr(model, "forward", model)).parameters.values()
+    except (TypeError, ValueError):
+        return [], []
+    named = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    required = [p.name for p in named if p.default is p.empty] or [p.name for p in named[:1]]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in listed)
+    return required, None if takes_any else [p.name for p in named]
+
+
+def _models_behind(function: Any) -> list[Any]:
+    """The Keras models and torch modules that a function or a wrapper refers to."""
+    held: list[Any] = [
+        getattr(function, "__self__", None),
+        *getattr(function, "__dict__", {}).values(),
+    ]
+    if isinstance(function, partial):
+        held += [function.func, *function.args, *function.keywords.values()]
+    with suppress(TypeError, ValueError):
+        scopes: tuple[Mapping[str, Any], ...] = inspect.getclosurevars(function)[:2]
+        held += [value for scope in scopes for value in scope.values()]
+    return [value for value in held if is_keras(value) or is_torch(value)]

@@ -1,0 +1,133 @@
+"""Watching Keras, on any back end. Importing this module imports Keras."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial, wraps
+from typing import Any
+
+import keras
+import numpy as np
+from keras.src.backend.common import global_state
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import quote
+from nbfeed.models.chain import ArrayInfo
+from nbfeed.models.trace import Lookup, Trace, UncheckedError, to_numpy
+
+_GENERATOR = "global_seed_generator"
+_PASS_VALUES_ON = ("Dropout", "Flatten", "Identity", "InputLayer", "Permute", "Reshape")
+
+
+def layers_of(model: Any) -> list[Any]:
+    return list(model._flatten_layers())  # `layers` stops at a custom layer
+
+
+def is_built(model: Any) -> bool:
+    """A functional model's layers have all been called, even those that need no building."""
+    return all(layer.built for layer in layers_of(model)) or (
+        model.built and bool(_symbolic_inputs(model))
+    )
+
+
+def copy_of(model: Any) -> Any:
+    """A copy to build, so that the user's model stays unbuilt."""
+    copy = type(model).from_config(model.get_config())
+    if set(map(id, layers_of(copy))) & set(map(id, layers_of(model))):
+        raise UncheckedError("it is not built yet, and a copy would share its layers")
+    return copy
+
+
+def _symbolic_inputs(model: Any) -> list[Any]:
+    try:
+        return list(model.inputs or ())
+    except (AttributeError, ValueError):
+        return []
+
+
+def declared_inputs(model: Any) -> tuple[ArrayInfo, ...]:
+    if not (inputs := _symbolic_inputs(model)):
+        return ()
+    nested = getattr(model, "input", None)
+    named = nested.items() if isinstance(nested, dict) else ((one.name, one) for one in inputs)
+    return tuple(
+        ArrayInfo(str(name), str(one.dtype), tuple(one.shape))
+        for name, one in named
+        if hasattr(one, "shape")
+    )
+
+
+def tensor_of(array: Array) -> Any:
+    if array.dtype.kind == "O" and keras.backend.backend() == "tensorflow":
+        return keras.ops.convert_to_tensor(array, "string")
+    return array
+
+
+@contextmanager
+def watching(models: list[Any], trace: Trace) -> Iterator[None]:
+    """No variable is written meanwhile, be it a weight, a random seed or a recurrent state."""
+    with ExitStack() as stack:
+        stack.enter_context(keras.StatelessScope())
+        # Keras makes its global generator on first use, from Python's random numbers.
+        generator = global_state.get_global_attribute(_GENERATOR)
+        stack.callback(global_state.set_global_attribute, _GENERATOR, generator)
+        for layer in {id(one): one for model in models for one in layers_of(model)}.values():
+            is_leaf = len(layers_of(layer)) == 1 or isinstance(layer, keras.layers.Embedding)
+            if is_leaf and type(layer).__name__ not in _PASS_VALUES_ON:
+                own = vars(layer)  # setattr would go through Keras's tracking
+                stack.callback(
+                    partial(own.update, call=own["call"])
+                    if "call" in own
+                    else partial(own.pop, "call")
+                )
+                own["call"] = _watched(layer, layer.call, trace)
+        yield
+
+
+def _watched(layer: Any, call: Callable[..., Any], trace: Trace) -> Callable[..., Any]:
+    @wraps(call)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(layer, keras.layers.Embedding) and args:
+            with suppress(Exception):  # the ids of a compiled loop have no values
+                ids, size = to_numpy(args[0]), int(layer.input_dim)
+                trace.lookups.append(Lookup(f"the embedding {quote(layer.name)}", ids, size))
+                args = (keras.ops.convert_to_tensor(np.clip(ids, 0, size - 1)), *args[1:])
+        result = call(*args, **kwargs)
+        trace.results.append((_activation(layer), result))
+        return result
+
+    return watched
+
+
+def _activation(layer: Any) -> str | None:
+    if isinstance(layer, keras.layers.Softmax | keras.layers.ReLU):
+        is_leaky = getattr(layer, "negative_slope", 0)
+        return None if is_leaky else type(layer).__name__.lower()
+    return getattr(getattr(layer, "activation", None), "__name__", None)
+
+
+def loss_function(loss: Any) -> Callable[..., Any]:
+    try:
+        function: Callable[..., Any] = keras.losses.get(loss)
+    except ValueError:
+        raise UncheckedError(f"Keras has no loss named {quote(loss)}") from None
+    return function
+
+
+def loss_options(loss: Any) -> tuple[str, dict[str, Any]] | None:
+    """The name of the function behind one of Keras's own losses, and its options."""
+    options: dict[str, Any] = {}
+    if isinstance(loss, keras.losses.Loss):
+        if not type(loss).call.__module__.startswith("keras."):
+            return None
+        options, loss = dict(getattr(loss, "_fn_kwargs", {})), getattr(loss, "fn", None)
+    if isinstance(loss, partial):
+        options, loss = options | loss.keywords, loss.func
+    is_own = getattr(loss, "__module__", "").startswith("keras.")
+    return (loss.__name__, options) if is_own else None
+
+
+def loss_value(function: Callable[..., Any], output: Array, target: Array) -> Array:
+    """Calls the loss as `fit` does, with the target cast to the output's dtype."""
+    given = (keras.ops.convert_to_tensor(array.astype(output.dtype)) for array in (target, output))
+    with keras.StatelessScope():
+        return to_numpy(function(*given))

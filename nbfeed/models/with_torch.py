@@ -1,0 +1,233 @@
+"""Watching torch. Importing this module imports torch.
+
+A function mode sees every call into `torch.nn.functional`, so modules, functions and a user's own
+loss around them are all understood in the same way.
+"""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from nbfeed.columns import Array
+from nbfeed.findings.wording import quote
+from nbfeed.models.trace import (
+    Kind,
+    Lookup,
+    Scale,
+    Term,
+    Trace,
+    UncheckedError,
+    error_line,
+    to_numpy,
+)
+
+_LOSSES: dict[str, tuple[Kind, Scale | None]] = {
+    "cross_entropy": ("sparse", "logits"),
+    "nll_loss": ("sparse", "log-probabilities"),
+    "multi_margin_loss": ("sparse", None),
+    "binary_cross_entropy": ("binary", "probabilities"),
+    "binary_cross_entropy_with_logits": ("binary", "logits"),
+    "multilabel_soft_margin_loss": ("binary", "logits"),
+    "kl_div": ("other", "log-probabilities"),
+    "poisson_nll_loss": ("other", None),
+    "soft_margin_loss": ("other", None),
+    **dict.fromkeys(("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"), ("regression", None)),
+}
+_ACTIVATIONS = ("linear", "log_softmax", "relu", "sigmoid", "softmax", "tanh")
+_MAY_BOUND = (
+    "clamp",
+    "clip",
+    "hardtanh",
+    "hardsigmoid",
+    "leaky_relu",
+    "prelu",
+    "elu",
+    "add",
+    "sub",
+    "mul",
+    "div",
+)
+_NAMES = {
+    "mse": "mse_loss",
+    "mean_squared_error": "mse_loss",
+    "mae": "l1_loss",
+    "mean_absolute_error": "l1_loss",
+    "huber": "huber_loss",
+    "binary_crossentropy": "binary_cross_entropy",
+    "categorical_crossentropy": "cross_entropy",
+    "sparse_categorical_crossentropy": "cross_entropy",
+}
+
+
+def is_built(module: Any) -> bool:
+    held = (*module.parameters(), *module.buffers())
+    return not any(map(torch.nn.parameter.is_lazy, held))
+
+
+def copy_of(module: Any) -> Any:
+    """A copy to build, so that the user's module stays lazy."""
+    lazy = {id(b): type(b)() for b in module.buffers() if torch.nn.parameter.is_lazy(b)}
+    return copy.deepcopy(module, lazy)
+
+
+def is_opaque(module: Any) -> bool:
+    """Whether part of it runs outside of Python, where it cannot be watched."""
+    return any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
+
+
+def tensor_of(array: Array, modules: list[Any], keeps_dtype: bool) -> Any:
+    """A tensor on the model's device. Floats get the model's dtype, unless `keeps_dtype`."""
+    if array.dtype.kind not in "biuf":
+        return array.tolist()
+    tensor = torch.from_numpy(array.copy())
+    weights = (p for module in modules for p in module.parameters() if p.is_floating_point())
+    weight = next(weights, torch.zeros(0))
+    is_cast = tensor.dtype in (torch.float32, torch.float64) and not keeps_dtype
+    return tensor.to(weight.device, weight.dtype if is_cast else tensor.dtype)
+
+
+def loss_function(name: str) -> Callable[..., Any]:
+    known = _NAMES.get(name, name)
+    found = getattr(torch.nn.functional, known, None) or getattr(torch.nn, known, None)
+    if not (known in _LOSSES or known.lower().endswith("loss")) or not callable(found):
+        raise UncheckedError(f"torch has no loss named {quote(name)}")
+    function: Callable[..., Any] = found() if isinstance(found, type) else found
+    return function
+
+
+@contextmanager
+def watching(modules: list[Any], trace: Trace) -> Iterator[None]:
+    """Modules keep their mode, as some give other outputs in training. Buffers are put back."""
+    names = {id(p): name for module in modules for name, p in module.named_parameters()}
+    with ExitStack() as stack:
+        for part in (part for module in modules for part in module.modules()):
+            for name, buffer in part.named_buffers(recurse=False):
+                if not torch.nn.parameter.is_lazy(buffer):
+                    stack.callback(_put_back, part, name, buffer, buffer.detach().clone())
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(_Watcher(trace, names))
+        yield
+
+
+def _put_back(module: Any, name: str, buffer: Any, values: Any) -> None:
+    if buffer.shape == values.shape:
+        buffer.data.copy_(values)
+    else:
+        buffer.data = values
+    if getattr(module, name) is not buffer:
+        setattr(module, name, buffer)
+
+
+class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Ids and labels are noted and then brought into range, so that the run goes on."""
+
+    def __init__(self, trace: Trace, names: dict[int, str]) -> None:
+        super().__init__()
+        self._trace, self._names = trace, names
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", "").strip("_"), kwargs or {}
+        if inspect.isfunction(func) and name in ("embedding", "embedding_bag", *_LOSSES):
+            given = inspect.signature(func).bind(*args, **kwargs)
+            given.apply_defaults()
+            run = self._loss if name in _LOSSES else self._embedding
+            return run(func, given.arguments)
+        if name == "one_hot" and (size := (*args, kwargs.get("num_classes", -1))[1]) > 0:
+            self._trace.lookups.append(Lookup("one_hot", to_numpy(args[0]), size))
+            args = (args[0].clamp(0, size - 1), *args[1:])
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            if name in ("linear", "conv1d", "conv2d", "conv3d") and torch.is_tensor(args[0]):
+                self._trace.layer_wants = _layer_wants(name, args[0], args[1], self._layer(args[1]))
+            raise
+        if name in _ACTIVATIONS or name in _MAY_BOUND:
+            # Only the last few can be outputs, and all of a deep model's would fill the memory.
+            self._trace.results[:] = self._trace.results[-15:]
+            self._trace.results.append((name if name in _ACTIVATIONS else None, result))
+        return result
+
+    def _layer(self, weight: Any) -> str:
+        name = self._names.get(id(weight), "").rpartition(".")[0]
+        return f" {quote(name)}" if name else ""
+
+    def _embedding(self, func: Any, given: dict[str, Any]) -> Any:
+        ids, weight = given["input"], given["weight"]
+        if not torch.is_tensor(ids):
+            return func(**given)
+        layer = f"the embedding{self._layer(weight)}"
+        if ids.dtype not in (torch.int32, torch.int64):
+            advice = "pass the ids as integers, with .astype('int64'), or call .long() in the model"
+            self._trace.layer_wants = f"{layer} takes int64 and gets {_dtype(ids)}", advice
+            return func(**given)
+        self._trace.lookups.append(Lookup(layer, to_numpy(ids), len(weight)))
+        # With max_norm, a lookup rescales the weights in place.
+        weight = weight if given["max_norm"] is None else weight.clone()
+        return func(**given | {"input": ids.clamp(0, len(weight) - 1), "weight": weight})
+
+    def _loss(self, func: Any, given: dict[str, Any]) -> Any:
+        output, target = given["input"], given["target"]
+        if not (torch.is_tensor(output) and torch.is_tensor(target)):
+            return func(**given)
+        kind, scale = _LOSSES[func.__name__]
+        if func.__name__ == "cross_entropy" and target.shape == output.shape:
+            kind = "categorical"
+        ignored = (given["ignore_index"],) if "ignore_index" in given else ()
+        axis = min(output.ndim - 1, 1)
+        term = Term(
+            func.__name__, kind, to_numpy(output), to_numpy(target), scale, axis, ignored, True
+        )
+        self._trace.terms.append(term)
+        if kind == "sparse" and output.ndim and target.dtype == torch.int64:
+            given["target"] = target.clamp(0, output.shape[axis] - 1)
+        elif func.__name__ == "binary_cross_entropy":
+            given |= {"input": output.clamp(0, 1), "target": target.clamp(0, 1)}
+        try:
+            with torch.enable_grad():  # some dtypes are refused only on the way back
+                given["input"] = given["input"].detach().requires_grad_(output.is_floating_point())
+                value = func(**given)
+                if value.requires_grad:
+                    torch.autograd.grad(value.sum(), given["input"])
+        except Exception as error:
+            self._trace.terms[-1] = replace(term, error=error_line(error))
+            raise
+        return value.detach()
+
+
+def _dtype(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _layer_wants(op: str, given: Any, weight: Any, layer: str) -> tuple[str, str] | None:
+    kind, dtype = op.capitalize(), _dtype(weight)
+    layer, shape, wanted = f"its {kind} layer{layer}", tuple(given.shape), weight.shape[1]
+    if given.dtype != weight.dtype:
+        advice = f"cast the data with .astype({dtype!r}), or call .to(torch.{dtype}) in the model"
+        return f"{layer} takes {dtype} and gets {_dtype(given)}", advice
+    if op == "linear" and shape and shape[-1] != wanted:
+        advice = f"give it {wanted} values a row, or make it nn.Linear({shape[-1]}, {len(weight)})"
+        if len(shape) == 1:
+            advice = "add an axis with x[:, None], or call .unsqueeze(1) in the model"
+        elif math.prod(shape[1:]) == wanted:
+            advice = (
+                "flatten the data with .reshape(len(x), -1), or put nn.Flatten() before the layer"
+            )
+        return f"{layer} takes (n, {wanted}) and gets {shape}", advice
+    if op != "linear" and len(shape) > 1:
+        advice = (
+            f"give it {wanted} channels on axis 1, or make the layer nn.{kind}({shape[1]}, ...)"
+        )
+        if len(shape) == weight.ndim - 1:
+            advice = "add an axis of channels with x[:, None], or call .unsqueeze(1) in the model"
+        elif shape[-1] == wanted != shape[1]:
+            advice = "use np.moveaxis(x, -1, 1), or call .movedim(-1, 1) in the model"
+        elif shape[1] == wanted:
+            return None
+        return f"{layer} takes (n, {wanted}{', ?' * (weight.ndim - 2)}) and gets {shape}", advice
+    return None

@@ -1,0 +1,96 @@
+"""The values in the batches of an input function."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nbfeed.checks.classes import as_fed
+from nbfeed.checks.driver import check_source
+from nbfeed.estimator.hosts import Cluster
+from nbfeed.findings import Finding, Report
+from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.wording import counted
+from nbfeed.pipelines.checking import check_feed
+from nbfeed.pipelines.input_fns.sampling import HostRun, draw, host_names
+from nbfeed.pipelines.outputs.drawn import DrawnRows
+from nbfeed.pipelines.outputs.order import with_order
+from nbfeed.sources.leaves import Leaf
+
+# These codes come from the checks of the batches themselves.
+_NOT_OF_VALUES = ("batch-drift", "empty-input", "input-fn-failed", "no-rows")
+_SIGNS_OF_DRIFT = ("length-mismatch", "mixed-types", "shape-mismatch")
+
+
+def run_host(
+    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool
+) -> tuple[HostRun, Report]:
+    """The host's run, and the report on the values that it gave."""
+    run = HostRun(host)
+    batches = draw(run, input_fn, cluster, steps, keep)
+    rows = DrawnRows(_new_batches(run, batches))
+    report = check_source(rows)
+    for _ in batches:  # the run must record any batches that the check did not need
+        pass
+    if not run.sizes:
+        return run, Report()
+    is_training = cluster.mode == "train"
+    if run.pipeline is not None:
+        report = check_feed(run.pipeline, steps=steps).report
+        return run, with_order(report, run.pipeline) if is_training else _in_any_order(report)
+    if is_training:
+        report = rows.with_order(
+            report, run.result, lambda: draw(HostRun(host), input_fn, cluster, steps), run.has_ended
+        )
+    else:
+        report = _in_any_order(report)
+    if not run.has_ended or run.failure is not None:
+        undrawn = f"all after the first {counted(len(run.sizes), 'batch', 'batches')}"
+        report = replace(report, left_out=(*report.left_out, undrawn))
+    return run, report
+
+
+def _in_any_order(report: Report) -> Report:
+    """Outside of training, rows that are sorted by class do no harm."""
+    return replace(report, findings=tuple(as_fed(report.findings, True)))
+
+
+def _new_batches(run: HostRun, batches: Iterator[list[Leaf]]) -> Iterator[list[Leaf]]:
+    """The first epoch's batches, since later ones would make every value seem a repeated one.
+
+    A `Feed` gives none here. It is checked as a feed, which can name source rows and steps.
+    """
+    seen: set[bytes] = set()
+    for batch in batches:
+        digests = run.row_digests[-1]
+        if run.pipeline is not None or not run.sizes[-1]:
+            return
+        if seen.issuperset(digests):
+            continue
+        seen.update(digests)
+        yield batch
+
+
+def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Report:
+    """Each fault once, from the first host that has it. `earlier` are the other checks' findings.
+
+    Notes are dropped: that a column is constant in one host's first batches says little.
+    """
+    drifting = {key for found in earlier for key in found.keys}
+    alike: dict[Any, list[tuple[int, Finding]]] = defaultdict(list)
+    for host, report in enumerate(reports):
+        for found in report.findings:
+            is_note = found.severity == "info" and found.code != "sorted-target"
+            is_drift = found.code in _SIGNS_OF_DRIFT and drifting & set(found.keys)
+            if not (found.code in _NOT_OF_VALUES or is_note or is_drift):
+                alike[found.code, found.keys].append((host, found))
+    findings = []
+    for (host, found), *others in alike.values():
+        if found.code in ONLY_STOP_AN_EXPORT:
+            found = replace(found, severity="warning")
+        if len(reports) > 1:
+            more = f" (and on {host_names([other for other, _ in others])})" if others else ""
+            found = replace(found, message=f"on host {host}{more}, {found.message}")
+        findings.append(found)
+    left_out = dict.fromkeys(what for report in reports for what in report.left_out)
+    return Report(tuple(findings), tuple(left_out))

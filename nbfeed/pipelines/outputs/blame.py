@@ -1,0 +1,156 @@
+"""Which step of a feed brought a fault in.
+
+The feed is checked again with fewer and fewer steps, until the fault is gone. That happens only
+once something has been found, and for a long feed first on a few batches that hold the fault.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from nbfeed.checks.driver import Watch, check_source, unwatched
+from nbfeed.checks.rows import marked_rows
+from nbfeed.checks.tally import Hits
+from nbfeed.columns import Table
+from nbfeed.findings import Finding, Report
+from nbfeed.pipelines.outputs.fed import FedRows, NothingToCheckError, RowsChangedError, step_name
+
+_SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 13, 4 << 20
+_NOT_FROM_STEPS = (
+    "class-imbalance",
+    "input-fn-failed",
+    "model-input",
+    "model-loss",
+    "model-target",
+    "sorted-target",
+)
+_COUNT_ROWS = (
+    "bad-box",
+    "index-range",
+    "missing-values",
+    "non-finite",
+    "out-of-range",
+    "stray-label",
+)
+
+Stage = Callable[[int], tuple[Sequence[Finding], bool]]
+
+
+def check_fed(rows: FedRows, watch: Callable[[], Watch] = lambda: unwatched) -> Report:
+    """`watch` is called for each start, of which there are two if a step changes the row count."""
+    try:
+        try:
+            return check_source(rows, watch())
+        except RowsChangedError:
+            rows.by_batch = True
+            return check_source(rows, watch())
+    except NothingToCheckError:
+        return rows.review(Report())
+
+
+def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) -> list[Finding]:
+    """The findings, each with the step that brought it in. `numbers` are the batches checked."""
+    pipeline, last = rows.pipeline, len(rows.pipeline.steps)
+    of_source = {found.code for found in pipeline.source.review(Report()).findings}
+    suspect = [
+        found for found in findings if _may_be_from_a_step(found) and found.code not in of_source
+    ]
+    if not (suspect and last):
+        return list(findings)
+    of_ranges = [found for found in suspect if found.code == "index-range"]
+    whole = _stages(rows, numbers, of_ranges, {last: findings})
+    sample = _sample(rows, suspect, numbers)
+    stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}), whole]
+
+    def with_step(found: Finding) -> Finding:
+        for stage in stages[:1] if found.severity == "info" else stages:  # a note gets no full pass
+            if (shown := next((f for f in stage(last)[0] if _is_same(f, found)), None)) is None:
+                continue
+            if (cause := _cause(shown, stage, last)) is None:
+                break
+            at, is_all = cause
+            how = "this" if is_all else "some of these"
+            return replace(
+                found, message=f"{found.message}; {step_name(pipeline, at)} brought {how} in"
+            )
+        return found
+
+    return [with_step(found) if found in suspect else found for found in findings]
+
+
+def _may_be_from_a_step(found: Finding) -> bool:
+    is_plain_rounding = found.code == "lossy-float" and found.severity == "info"
+    is_raised = found.code == "bad-image" and found.severity == "error"  # of the source's images
+    return not (is_plain_rounding or is_raised) and found.code not in _NOT_FROM_STEPS
+
+
+def _is_same(first: Finding, second: Finding) -> bool:
+    return (first.code, first.keys) == (second.code, second.keys)
+
+
+def _sample(rows: FedRows, findings: list[Finding], numbers: range | None) -> list[int] | None:
+    source, size = rows.pipeline.source, rows.pipeline.plan.batch_size
+    head = max(min(_SAMPLED_ROWS, source.rows_within(_SAMPLED_BYTES)) // size, 1)
+    if len(numbers or range(rows.batch_count)) <= 2 * head or not source.has_random_access:
+        return None
+    return sorted({*range(head), *rows.batches_with([r for found in findings for r in found.rows])})
+
+
+def _stages(
+    rows: FedRows,
+    numbers: Sequence[int] | None,
+    of_ranges: list[Finding],
+    known: dict[int, Sequence[Finding]],
+) -> Stage:
+    @cache
+    def stage(steps: int) -> tuple[Sequence[Finding], bool]:
+        """The findings after that many steps, and whether they are in source rows."""
+        if steps in known:
+            return known[steps], not rows.by_batch
+        fewer = FedRows(replace(rows.pipeline, steps=rows.pipeline.steps[:steps]), numbers)
+        hits: list[Hits] = []
+
+        def start() -> Watch:
+            hits[:] = [Hits() for _ in of_ranges]
+            return watch
+
+        def watch(table: Table, _: int) -> Table:
+            for found, its_hits in zip(of_ranges, hits, strict=True):
+                its_hits.add(marked_rows(found, table.storable()), table.positions)
+            return table
+
+        findings = list(check_fed(fewer, start).findings)
+        for found, its_hits in zip(of_ranges, hits, strict=True):
+            if its_hits.count:
+                findings.append(replace(found, count=its_hits.count, rows=tuple(its_hits.rows)))
+        return findings, not fewer.by_batch
+
+    return stage
+
+
+def _cause(found: Finding, stage: Stage, last: int) -> tuple[int, bool] | None:
+    """The last step that added to the fault, and whether there was none of it before."""
+    trail = [found]
+    for at in reversed(range(last)):
+        (earlier, has_source_rows), (later, keeps_source_rows) = stage(at), stage(at + 1)
+        by_rows = found.code in _COUNT_ROWS and has_source_rows and keeps_source_rows
+        alike = [f for f in earlier if f.code == found.code and _may_be_from_a_step(f)]
+        rows = {row for f in trail for row in f.rows}
+        # A step may rename, stack or derive columns, and hand a fault on under another key.
+        causes = [
+            f
+            for f in alike
+            if any(_is_same(f, one) for one in trail)
+            or (rows & set(f.rows) if by_rows else not any(_is_same(f, one) for one in later))
+            or (by_rows and f.count > len(f.rows) and not any(_is_same(f, one) for one in later))
+        ]
+        if not causes:
+            return at, True
+        if by_rows:
+            before = {row for f in causes for row in f.rows}
+            are_all_listed = all(f.count == len(f.rows) for f in causes)
+            has_grown = max(f.count for f in trail) > sum(f.count for f in causes)
+            if has_grown or (are_all_listed and not rows <= before):
+                return at, are_all_listed and not rows & before and found.count == len(found.rows)
+        trail = causes
+    return None

@@ -1,0 +1,1 @@
+"""Threads, background jobs and progress."""

@@ -1,0 +1,1 @@
+"""Statistics that checks, profiles and the explorer share."""
