@@ -23,12 +23,12 @@ def by_feed(x: Any, y: Any) -> int:
     return sum(len(y) for _, y in feed.to_loader())
 
 
-def compare(name: str, x: Any, y: Any, rounds: int) -> None:
+def compare(name: str, x: Any, y: Any, rounds: int, least: int | None) -> None:
     """Both sides are built within the time."""
     assert by_torch(x, y) == by_feed(x, y)
     times = best_of(rounds, {"torch": lambda: by_torch(x, y), "feed": lambda: by_feed(x, y)})
     detail = f"{len(y) / times['feed']:,.0f} rows/s"
-    show(f"{name}, {len(y):,} rows", times["torch"] / times["feed"], "x", detail, least=10)
+    show(f"{name}, {len(y):,} rows", times["torch"] / times["feed"], "x", detail, least=least)
 
 
 def main(rounds: int, scales: list[int]) -> None:
@@ -36,6 +36,7 @@ def main(rounds: int, scales: list[int]) -> None:
     for scale in scales:
         x, y = random.random((100_000 * scale, COLUMNS)), random.integers(2, size=100_000 * scale)
         for dtype in ("float32", "float64"):
-            compare(f"a {dtype} matrix", x.astype(dtype), y, min(rounds, 3))
+            compare(f"a {dtype} matrix", x.astype(dtype), y, min(rounds, 3), least=10)
             frame = pd.DataFrame(x.astype(dtype)).add_prefix("x")
-            compare(f"a {dtype} frame, as a dict of tensors", frame, y, min(rounds, 3))
+            # A frame gives a tensor for each column, and the peer only one for all.
+            compare(f"a {dtype} frame", frame, y, min(rounds, 3), least=None)

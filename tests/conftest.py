@@ -1,4 +1,7 @@
+import functools
+import inspect
 import os
+import re
 from pathlib import Path
 
 import local_store
@@ -21,6 +24,31 @@ settings.register_profile(
 settings.load_profile("quick")
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+
+
+_FOLDER_MARKS = {"browser": "browser", "trainers": "framework"}
+_FIXTURE_MARKS = {"server": "browser", "store": "store", "tf": "framework"}
+_FRAMEWORKS = re.compile(
+    r'(needs\("|import )(tensorflow|keras|torch|lightning|accelerate|datasets|dask|distributed)'
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each test by its folder, its fixtures and the libraries that it asks for."""
+    for item in items:
+        if mark := _FOLDER_MARKS.get(item.path.parent.name):
+            item.add_marker(mark)
+        for fixture in set(item.fixturenames) & set(_FIXTURE_MARKS):
+            item.add_marker(_FIXTURE_MARKS[fixture])
+        fixtures = (f.func for found in item._fixtureinfo.name2fixturedefs.values() for f in found)
+        if any(map(_asks_for_a_framework, [item.function, *fixtures])):
+            item.add_marker("framework")
+
+
+@functools.cache
+def _asks_for_a_framework(function):
+    return _FRAMEWORKS.search(inspect.getsource(function)) is not None
 
 
 @pytest.fixture(autouse=True)

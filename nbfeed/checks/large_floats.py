@@ -87,16 +87,22 @@ class NarrowColumns:
                 yield from self._matrices[key].rounding_findings(key)
 
 
-def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
-    """A `lossy-float` warning for each such column. It scans twice if a range gives cause."""
+def value_ranges(tables: Iterable[Table]) -> dict[str, ValueRange]:
+    """The range of each float64 or decimal column. It stops if the first table has none."""
     ranges: dict[str, ValueRange] = defaultdict(ValueRange)
-    for table in scan():
+    for table in tables:
         for column in _wide_floats(table):
             width = column.type.width if is_matrix(column.type) else 1
             for _, chunk in column.data.chunks():
                 ranges[column.key].update(chunk.real_values().reshape(-1, width))
         if not ranges and all(column.type.dtype != "null" for column in table.columns):
-            return []
+            break
+    return ranges
+
+
+def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
+    """A `lossy-float` warning for each such column. It scans twice if a range gives cause."""
+    ranges = value_ranges(scan())
     values = {key: ValueTally() for key, extent in ranges.items() if extent.may_be_lossy}
     narrow = NarrowColumns()
     for table in scan() if values else ():

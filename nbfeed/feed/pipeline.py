@@ -113,17 +113,21 @@ class Pipeline:
         if self.steps:
             return (batch.result for batch in self.batches())
         nest = self.source.schema.nest
-        return (nest(given.arrays) for given in batches_of(self.tables(), self.plan.rows_a_batch))
+        return (nest(given.arrays) for given in self.source_batches())
 
     def batches(self, first: int = 0, every: int = 1) -> Iterator[Batch]:
         """Batch `first`, and then one in `every`. The rows of the others are not read."""
+        # A traceback keeps this frame alive, and with it the threads that read ahead.
+        with closed(self.source_batches(first, every)) as taken:
+            for number, given in zip(count(first, every), taken):
+                yield self._after_steps(self.new_batch(given, number), number)
+
+    def source_batches(self, first: int = 0, every: int = 1) -> Iterator[SourceBatch]:
+        """As `batches`, before any step."""
         plan = self.plan
         if first or every > 1:
             plan = replace(plan, skipped=plan.skipped + first, every=every)
-        # A traceback keeps this frame alive, and with it the threads that read ahead.
-        with closed(batches_of(replace(self, plan=plan).tables(), plan.rows_a_batch)) as taken:
-            for number, given in zip(count(first, every), taken):
-                yield self._after_steps(self.new_batch(given, number), number)
+        return batches_of(replace(self, plan=plan).tables(), plan.rows_a_batch)
 
     def batch(self, number: int, rows: Array | None = None, start: int | None = None) -> Batch:
         """Batch `number`, or what it would be with these source rows, at `start` in the epochs."""

@@ -180,7 +180,11 @@ CATALOGUE: dict[str, Code] = {
         "large for a full shuffle.",
     ),
     "empty-gzip-member": Code("warning", "TensorFlow stops at an empty part of a gzip file."),
-    "missing-shard": Code("warning", "The shards' names promise files that are not there."),
+    "missing-shard": Code(
+        "warning",
+        "The shards' names promise files that are not there. For `Feed` and exports it is an "
+        "error, unless a glob or `open_tfrecord` names the files.",
+    ),
     "unnamed-split": Code(
         "warning",
         "A folder of several splits, or one of TensorFlow Datasets, is read without naming a "

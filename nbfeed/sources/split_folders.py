@@ -1,22 +1,25 @@
-"""Refusing to feed or export a folder of several splits, which would train on its test rows.
+"""Refusing to feed or export a path that is not one whole split.
 
+A folder of several would train on its test rows, and one that lacks shards would lose rows.
 A list of paths or a glob is the user's own choice, and is never refused.
 """
 
 import glob
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nbfeed.findings import DataError, finding
+from nbfeed.findings import DataError, finding, raise_any
 from nbfeed.findings.wording import names, quote, quote_path
-from nbfeed.records.reading.location import record_files
+from nbfeed.records.reading.location import locate, record_files
 from nbfeed.records.reading.tfds import folder_of
 from nbfeed.sources.folders.listing import is_image_folder, visible, walk
 from nbfeed.sources.reader import Records
 from nbfeed.storage.given import as_path, is_path
 from nbfeed.storage.paths import shown_path
 from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.split_folders import (
     common_glob,
     first_split,
@@ -37,8 +40,11 @@ _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")  # Hive gives its files non
 def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
     """`x` itself, or `DataError` if it is a folder of several splits, or records opened on one.
 
+    It also raises for a name or a folder whose shards are not all there.
     With `prefers_parquet`, a folder stands for its Parquet files even if it has TFRecord files too.
     """
+    if is_path(x):
+        _require_all_shards(as_path(x))
     folder: Any = x._data.location.folder if isinstance(x, Records) else x
     if not is_path(folder) or not is_folder(folder := shown_path(as_path(folder), Path.cwd())):
         return x
@@ -52,6 +58,18 @@ def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
         message = f"{quote_path(folder)} holds the splits {names(splits)}, which must not be mixed"
         raise DataError([finding("unnamed-split", message, advice, severity="error")])
     return x
+
+
+def _require_all_shards(path: AnyPath) -> None:
+    if glob.has_magic(str(path)) or not any(absent_shards(record_files(path, Path.cwd()))):
+        return
+    advice = "copy the missing files; to use those that are there, name them with a glob"
+    findings = locate([path], Path.cwd()).findings
+    raise_any(
+        replace(missing, severity="error", help=advice)
+        for missing in findings
+        if missing.code == "missing-shard"
+    )
 
 
 def _of_records(folder: AnyPath, files: list[AnyPath]) -> tuple[list[str], str]:

@@ -24,6 +24,17 @@ def test_a_missing_shard_is_named():
         assert read_tfrecord("t").n.tolist() == [0, 1, 4, 5]
 
 
+@pytest.mark.parametrize("name", ["t", "."])
+def test_a_feed_or_an_export_takes_some_of_the_shards_only_by_a_glob(name):
+    os.remove(write_tfrecord("t", {"n": range(6)}, shards=3).paths[1])
+    for call in (nbfeed.Feed, lambda x: write_tfrecord("copy", x)):
+        with pytest.raises(nbfeed.DataError, match=r"missing-shard.*t-00001-of-00003"):
+            call(name)
+    with pytest.warns(nbfeed.DataWarning, match="missing-shard"):
+        assert nbfeed.Feed("t-*").batch(0)["n"].tolist() == [0, 1, 4, 5]
+    assert nbfeed.Feed("t-00002-of-00003").batch(0)["n"].tolist() == [4, 5]
+
+
 def test_data_that_another_tool_replaced_is_read_without_the_schema_file():
     write_tfrecord("t", {"a": np.array([True, False])})
     wire.write("t", example(a=ints(1)), example(a=ints(1)))

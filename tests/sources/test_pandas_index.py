@@ -163,3 +163,10 @@ def test_a_dask_frame_exports_its_named_index():
     }
     by_shop = dd.from_pandas(SALES.set_index("shop"), npartitions=2)
     assert exported(by_shop[["year", "sold"]], by_shop["open"]) == ALL
+
+
+def test_the_index_is_exported_after_steps_that_keep_its_rows():
+    frame = pd.DataFrame({"t": [[1], [2, 3]], "v": [4, 5]}, pd.Index(["a", "b"], name="key"))
+    feed = nbfeed.Feed(frame).select([1, 0]).pad({"t": 0})
+    nbfeed.write_tfrecord("t", feed.map(lambda x: x | {"twice": 2 * x["v"]}))
+    assert nbfeed.read_tfrecord("t")[["key", "twice"]].to_numpy().tolist() == [["b", 10], ["a", 8]]

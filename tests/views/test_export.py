@@ -122,3 +122,15 @@ def test_a_split_is_exported_as_its_parts_and_the_code_writes_the_same():
         before, after = schema_file.read_bytes().split(record)
         schema_file.write_bytes(before + after)
     assert_code_reproduces(widget, data=data)
+
+
+def test_the_example_and_the_estimate_show_that_large_floats_are_stored_exactly():
+    widget = nbfeed.inspect({"time": 1.7e9 + np.arange(100.0), "size": np.arange(100) / 3})
+    columns = ask(widget, "estimate", as_fed=False)["columns"]
+    assert [(c["encoding"], c["encodings"]) for c in columns] == [
+        ("raw", ["raw"]),
+        ("list", ["list", "raw"]),
+    ]
+    nbfeed.write_tfrecord("t", widget.feed)
+    record = nbfeed.open_tfrecord("t")[0].SerializeToString()
+    assert ask(widget, "example", row=0)["bytes"] == len(record) + 16

@@ -4,7 +4,7 @@ import os
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,10 @@ from nbfeed.feed.adapters.tensors import Framework, to_tensors
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings.ignoring import Accepted
+from nbfeed.runtime.threads import closed
+from nbfeed.schema.types import ColumnType
+
+Stream = Callable[[Pipeline, int, int], Iterator[Any]]
 
 _MAX_JUMPS = 16
 
@@ -25,8 +29,8 @@ class TensorBatches:
     """What every adapter serves from. It has no count of passes: the caller names the epoch."""
 
     def __init__(self, pipeline: Pipeline, framework: Framework, accepted: Accepted) -> None:
-        self.pipeline = pipeline
-        self.framework = replace(framework, to_float32=Float32Cast(pipeline, accepted))
+        self.pipeline, self._cast = pipeline, Float32Cast(pipeline, accepted)
+        self.framework = replace(framework, to_float32=self._cast)
         self._epochs: dict[tuple[int, int], Pipeline] = {}
         self._cursor = _Cursor()
 
@@ -75,14 +79,45 @@ class TensorBatches:
         if in_worker and pipeline.schema is None:
             _seed_global_generators(plan.seed, plan.random_key((span or plan.span(number))[0]))
         if span is not None:
-            batch = pipeline.batch(number, rows_in(plan, span), span[0])
-        elif every is None:
-            batch = pipeline.batch(number)
-        else:
-            if self._cursor.process != os.getpid():  # a fork lacks the threads that read ahead
-                self.stop_reading()
-            batch = self._cursor.batch(pipeline, number, every)
-        return to_tensors(batch, self.framework)
+            return to_tensors(pipeline.batch(number, rows_in(plan, span), span[0]), self.framework)
+        if every is None:
+            return to_tensors(pipeline.batch(number), self.framework)
+        if self._cursor.process != os.getpid():  # a fork lacks the threads that read ahead
+            self.stop_reading()
+        return self._cursor.batch(pipeline, number, every, self._stream)
+
+    def _stream(self, pipeline: Pipeline, first: int, every: int) -> Iterator[Any]:
+        fields = pipeline.source.schema.fields
+        are_floats = [field.dtype == "float64" for field in fields]
+        is_plain = all(_is_plain_numbers(field.type) for field in fields) and not pipeline.steps
+        if (
+            not is_plain
+            or pipeline.source.is_made_per_batch
+            or (any(are_floats) and self._cast.needs_values)
+        ):
+            return _converted(pipeline.batches(first, every), self.framework)
+        # The arrays are fresh and known to be numbers, so nothing has to be looked at or copied.
+        convert, nest = self.framework.convert, pipeline.source.schema.nest
+        return (
+            nest(
+                [
+                    convert(array.astype(np.float32) if is_float else array)
+                    for array, is_float in zip(batch.arrays, are_floats, strict=True)
+                ]
+            )
+            for batch in pipeline.source_batches(first, every)
+        )
+
+
+def _is_plain_numbers(column_type: ColumnType) -> bool:
+    is_dense = not (column_type.ragged or column_type.has_missing or column_type.categories)
+    return is_dense and column_type.numpy.kind in "biuf" and column_type.dtype != "decimal"
+
+
+def _converted(batches: Iterator[Batch], framework: Framework) -> Iterator[Any]:
+    with closed(batches) as remaining:
+        for batch in remaining:
+            yield to_tensors(batch, framework)
 
 
 def _seed_global_generators(seed: int, key: tuple[int, ...]) -> None:
@@ -100,18 +135,18 @@ class _Cursor:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._pipeline: Pipeline | None = None
-        self._batches: Iterator[Batch] = iter(())
+        self._batches: Iterator[Any] = iter(())
         self._next: tuple[int, int] | None = None
         self._jumps, self.process = 0, os.getpid()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Cursor, ()
 
-    def batch(self, pipeline: Pipeline, number: int, every: int) -> Batch:
+    def batch(self, pipeline: Pipeline, number: int, every: int, stream: Stream) -> Any:
         with self._lock:
             if pipeline is not self._pipeline or (number, every) != self._next:
                 self._count_jump(pipeline, number >= every)
-                self._pipeline, self._batches = pipeline, pipeline.batches(number, every)
+                self._pipeline, self._batches = pipeline, stream(pipeline, number, every)
             self._next = None  # an iterator that has raised is spent
             batch = next(self._batches)
             self._next = number + every, every

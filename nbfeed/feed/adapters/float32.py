@@ -5,7 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbfeed.checks.large_floats import LARGEST_EXACT_INTEGER, ValueRange, lossy_columns
+from nbfeed.checks.large_floats import (
+    LARGEST_EXACT_INTEGER,
+    ValueRange,
+    lossy_columns,
+    value_ranges,
+)
 from nbfeed.columns import Array
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Pipeline
@@ -28,8 +33,13 @@ class Float32Cast:
         self._ranges: dict[str, ValueRange] = defaultdict(ValueRange)
         self._rows: dict[str, int] = defaultdict(int)
         self._is_settled = "lossy-float" in accepted.codes
-        if not self._is_settled and pipeline.source.is_in_memory and pipeline.schema is not None:
-            self._settle()
+        self.needs_values = True  # until it is known that a plain cast of any batch is safe
+        if pipeline.source.is_in_memory and pipeline.schema is not None:
+            ranges = value_ranges(own_rows(pipeline).scan())
+            self.needs_values = any(extent.may_be_lossy for extent in ranges.values())
+            self._is_settled |= not self.needs_values
+            if not self._is_settled:
+                self._settle()
 
     def __call__(self, array: Array, key: str) -> Array:
         try:

@@ -146,15 +146,23 @@ class FeedLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         # As a generator it starts late, so it sees a set_epoch that Lightning calls after iter.
         sampler = self.sampler
         epoch, step = sampler.begin_for_loader()
+        first_step = step
         try:
-            for batch in super().__iter__():
+            for batch in self._batches():
                 sampler.position = epoch, (step := step + 1)
                 yield batch
-                sampler.count(epoch)
+                if step == first_step + 1:
+                    sampler.count(epoch)
         finally:
             sampler.batches.stop_reading()
         sampler.count(epoch)
         sampler.position = None
+
+    def _batches(self) -> Iterator[Any]:
+        if self.num_workers or self.pin_memory or type(self.batch_sampler) is not RowBatches:
+            return iter(super().__iter__())
+        # DataLoader's own iterator would take longer than a small batch does.
+        return map(self.collate_fn, map(self.dataset.__getitem__, self.sampler))
 
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the next one. A loop need not call this."""
