@@ -171,8 +171,8 @@ def loss_finding(key: str, tally: ValueTally) -> Finding | None:
     if hits.count:
         change = _becomes(hits.example, tally)
         problem = f"has whole numbers that float32 changes: {change} ({hits.where})"
-        advice = "a model gets float32, so make it an integer column, with .astype('Int64'), or "
-        advice += "subtract its least value"
+        advice = "a model gets float32, so subtract its least value or rescale it; "
+        advice += "if it is an id, make it an integer column, with .astype('Int64')"
         return hits.finding("lossy-float", key, problem, advice)
     # A range as small as float64's own noise is a constant column, with no spread to lose.
     if spread > size * 1e-14 and tally.worst_error > spread * VISIBLE_SHARE_OF_RANGE:

@@ -330,7 +330,7 @@ class Feed:
             A column, such as a patient's id, whose equal values all go to one part.
         order_by : str, optional
             A column, such as a time. The first part gets its least values, and no value is in two.
-            Text must be times that begin with the year, such as "2024-03-01" or "2024-Q1".
+            Text must be times in ISO 8601 form, such as "2024-03-01", or such as "2024-Q1".
         seed : int
             Fixes the choice. It is apart from the seed that shuffles.
 
@@ -338,7 +338,7 @@ class Feed:
         -------
         tuple of Feed
             Each has this feed's steps, and the first has all its options. The others are for
-            evaluation: whole and in source order, with no shuffle, buckets or dropped remainder.
+            evaluation: each row once and in source order, with no buckets or dropped remainder.
 
         Examples
         --------

@@ -78,7 +78,8 @@ class Pipeline:
 
     def with_options(self, **options: Any) -> "Pipeline":
         """The pipeline with these options of `Feed` in place of its own."""
-        plan = replace(self.plan, **make_plan(0, **options).options)
+        chosen = make_plan(0, **options)
+        plan = replace(self.plan, **chosen.options, is_seed_drawn=chosen.is_seed_drawn)
         if plan.shuffle_buffer is not None:
             plan = replace(plan, file_starts=self.source.file_starts)
         return replace(self, plan=plan)

@@ -75,7 +75,9 @@ def _text_in_time_order(values: Any, argument: str, name: Any) -> Any:
     """Values that sort as the times that the text stands for. Other text is refused."""
     encoded = values.dictionary_encode()
     texts = pd.Series(encoded.dictionary.cast(pa.large_string()).to_pylist(), dtype=object)
-    times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    times = pd.to_datetime(
+        texts.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce"
+    )
     is_time = times.notna() & texts.str.match(_YEAR_FIRST)
     if is_time.all():
         return pa.array(times).take(encoded.indices)

@@ -68,8 +68,11 @@ def _index_of(pipeline: Pipeline) -> Any:
 
 
 def _require_same_index(pipeline: Pipeline, mask_index: Any) -> None:
-    index = _index_of(pipeline)
-    if index is None or index.equals(mask_index):
+    if (index := _index_of(pipeline)) is None:  # positions in the source may stand for labels
+        index = pd.Index(pipeline.plan.own_positions())
+        if not mask_index.isin(index).all():
+            return
+    if index.equals(mask_index):
         return
     # A Series that was made from an array has no labels of its own, unless they are the feed's.
     if mask_index.equals(pd.RangeIndex(len(index))) and not mask_index.isin(index).all():
@@ -86,7 +89,7 @@ def _require_same_index(pipeline: Pipeline, mask_index: Any) -> None:
 def _refuse_labels(pipeline: Pipeline, labels: Any, positions: Array) -> None:
     """Raises if a pandas Index names other rows as labels than it does as positions."""
     index = _index_of(pipeline)
-    if index is not None and labels.isin(index).all() and not index[positions].equals(labels):
+    if index is not None and labels.isin(index).any() and not index[positions].equals(labels):
         raise ValueError(
             "select goes by position, but got a pandas Index, whose labels stand for other rows. "
             "To go by label, pass df.index.isin(labels). To go by position, pass labels.to_numpy()."
@@ -143,6 +146,11 @@ class _Mask(Map):
 
     def apply(self, batch: Batch) -> None:
         batch.value, batch.weights = self._call(self.options_for(batch), batch.value), None
+        if isinstance(batch.value, pd.Series) and _is_shuffled_range(batch.value.index):
+            raise ValueError(
+                "filter goes by position, but its function gave a Series whose index is in another "
+                "order. Return mask.sort_index() to go by label, or else mask.to_numpy()."
+            )
         mask, rows = _as_array(batch.value), batch.rows
         if mask.dtype != bool or mask.shape != (rows,):
             raise ValueError(
@@ -151,6 +159,11 @@ class _Mask(Map):
                 "comparison such as features['age'] > 17, before any map that changes the rows."
             )
         batch.value = mask
+
+
+def _is_shuffled_range(index: Any) -> bool:
+    positions = pd.RangeIndex(len(index))
+    return not index.equals(positions) and bool(positions.isin(index).all())
 
 
 def _as_array(value: Any) -> Array:

@@ -57,11 +57,9 @@ def split(
 
 
 def _pipelines(pipeline: Pipeline, part_rows: list[Array]) -> list[Pipeline]:
-    """The first part is for training. The others are for evaluation: whole, and in source order."""
+    """The first part is for training. The others give each row once, in source order."""
     plan = pipeline.plan
-    evaluation = replace(
-        plan, shuffle=False, shuffle_buffer=None, drop_remainder=False, bucket=None, skipped=0
-    )
+    evaluation = replace(plan.unshuffled(), bucket=None, skipped=0)
     pipeline = replace(pipeline, split=pipeline.split or Split(pipeline, tuple(part_rows)))
     return [
         pipeline.with_rows(replace(evaluation if number else plan, source=rows))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from nbfeed.checks.classes import class_labels
 from nbfeed.columns import Array
+from nbfeed.columns.data import slices
 from nbfeed.feed.pipeline import Pipeline, Step
 from nbfeed.feed.row_values import labels_of
 from nbfeed.feed.steps.batch import Batch
@@ -100,15 +101,31 @@ def _leaves_weights_alone(step: Step) -> bool:
 
 
 def _hands_target_on(pipeline: Pipeline, first_step: int) -> bool:
-    """Whether the steps from `first_step` on return the same target array, unchanged."""
-    batch = replace(pipeline, steps=pipeline.steps[:first_step]).batch(0)
+    """Whether the steps from `first_step` on leave the target of each class alone.
+
+    The pipeline has each row once. It tries a row of each class, and the first batch.
+    """
+    try:
+        labels = _source_labels(pipeline, rows := pipeline.plan.own_positions())
+    except ValueError:
+        return False
+    examples = rows[np.unique(labels.dictionary_encode().indices.to_numpy(), return_index=True)[1]]
+    size = min(pipeline.plan.batch_size, len(rows))
+    trials = [np.resize(examples[part], size) for part in slices(len(examples), size)]
+    trials.append(rows[:size])
+    earlier = replace(pipeline, steps=pipeline.steps[:first_step])
+    later = pipeline.steps[first_step:]
+    return all(_returns_same_target(earlier.batch(0, np.sort(trial)), later) for trial in trials)
+
+
+def _returns_same_target(batch: Batch, steps: tuple[Step, ...]) -> bool:
     if not isinstance(target := batch.value[1], np.ndarray):
         return False
     target = target.view()
     target.flags.writeable = False
     batch.value = batch.value[0], target
     try:
-        for step in pipeline.steps[first_step:]:
+        for step in steps:
             step.apply(batch)
     except Exception:  # a write, or an error that the pass over all rows raises with its batch
         return False

@@ -89,6 +89,8 @@ def _opener(
         named_x = _as_feed("weighted", named_x, named_y, more + access.option, caller)
     if isinstance(x, Feed):
         pipeline = pipeline_of(x, y)
+        if not options.get("shuffle", True):
+            options = {"shuffle_buffer": None} | options
         controls = Controls(pipeline.plan.options | options, pipeline.plan)
         return partial(SourceSubject, pipeline, [named_x], checker, access, is_feed=True), controls
     controls = Controls(options)

@@ -97,6 +97,7 @@ class Session:
         tabs: tuple[str, ...],
         ignore: Ignore = (),
     ) -> None:
+        self._feed: tuple[Pipeline, Feed] | None = None
         self._open_subject, self._controls, self._tabs = open_subject, controls, tabs
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._accepted = accepted(self._ignore)
@@ -167,9 +168,13 @@ class Session:
             return None
         self.subject.reach(self.subject.rows)
         try:
-            return feed_of(self._pipeline())
+            pipeline = self._pipeline()
         except DataError:
             return None
+        # One feed for as long as nothing changes, so that a loop over epochs moves on.
+        if self._feed is None or self._feed[0] is not pipeline:
+            self._feed = pipeline, feed_of(pipeline)
+        return self._feed[1]
 
     def state(self) -> State:
         """Starts the long work, and waits a moment for it."""

@@ -77,3 +77,13 @@ def test_a_double_click_is_one_export(lab):
     expect(panel.get_by_role("button", name="Overwrite")).to_have_count(0)
     enter(panel, "Path", "other.tfrecord")
     expect(panel).to_contain_text("in 'other.tfrecord'")
+
+
+def test_unix_times_are_exported_exactly_and_the_tab_says_so(lab):
+    frame = 'df = pd.DataFrame({"time": 1.7e9 + np.arange(100.0), "size": np.arange(100) / 3})'
+    folder = lab.notebook(f"{frame}\nw = nbfeed.inspect(df); w")
+    panel = open_tab(lab.widget(), "Export")
+    expect(panel.get_by_role("row").filter(has_text="time")).to_contain_text("raw")
+    enter(panel, "Path", "times.tfrecord")
+    expect(panel).to_contain_text("Read back 100 records")
+    assert nbfeed.read_tfrecord(folder / "times.tfrecord")["time"].nunique() == 100

@@ -100,6 +100,8 @@ REORDERING = {
     "scaled features": lambda x, y: by_first_column(x * 255, y),
     "cast": lambda x, y: by_first_column(x.astype("float32"), np.eye(4)[y]),
     "random": lambda x, y, rng: (x[(order := rng.permutation(len(y)))], y[order]),
+    "stacked and encoded": lambda x, y: (np.c_[x * 2, x[:, 1]][::-1], (y + 10)[::-1]),
+    "resampled": lambda x, y, rng: (x[(drawn := rng.integers(len(y), size=len(y)))], y[drawn]),
     "frame": lambda x, y: (pd.DataFrame(x)[::-1], pd.Series(y)[::-1]),
 }
 
@@ -132,6 +134,7 @@ KEEPING = {
     "swapped classes": lambda x, y: (2 * x, 1 - y),
     "label noise": lambda x, y, rng: (2 * x, y ^ (rng.random(len(y)) < 0.1)),
     "one column shuffled": lambda x, y, rng: (np.c_[rng.permutation(x[:, 0]), x[:, 1:]], y),
+    "clipped by the batch": lambda x, y: (np.minimum(x, np.sort(x, 0)[len(x) // 2]), y + 5),
     "flip": lambda x, y: (x[:, ::-1], y),
     "mixup": mixup,
 }
@@ -168,6 +171,16 @@ def test_balanced_weights_are_those_of_the_labels_that_come_out(f):
         np.testing.assert_allclose(weights, compute_sample_weight("balanced", classes), 1e-6)
 
 
+def test_a_map_that_relabels_only_a_late_class_is_noticed():
+    def merge(x, y):
+        return x, np.minimum(y, 1) if (y == 2).any() else y
+
+    labels = np.repeat([0, 1, 2], [60, 30, 10])
+    feed = Feed(X[:100], labels, weights="balanced", batch_size=10).map(merge)
+    _, labels, weights = map(np.concatenate, zip(*feed, strict=True))
+    np.testing.assert_allclose(np.bincount(labels, weights), [50, 50], 1e-6)
+
+
 def test_a_quantity_that_a_map_makes_classes_of_can_be_balanced():
     feed = Feed(Feed(X, X[:, 0], batch_size=200).map(lambda x, y: (x, y > 0.8)), weights="balanced")
     np.testing.assert_allclose(
@@ -191,4 +204,4 @@ def test_smoothed_and_noisy_labels_keep_the_weights_of_their_classes(f):
 def test_a_map_that_hands_the_target_on_is_not_run_over_all_rows_to_balance_it():
     seen = []
     Feed(X, Y, weights="balanced", batch_size=10).map(lambda x, y: seen.extend(y) or (x, y))
-    assert len(seen) == 10
+    assert len(seen) == 20

@@ -117,3 +117,16 @@ def test_an_option_that_equals_its_default_counts_as_given():
     feed = numbers(200, num_epochs=2, drop_remainder=True, shuffle_buffer=30)
     plain = Feed(feed, batch_size=128, num_epochs=1, shuffle=False, drop_remainder=False)
     assert listed(plain) == [list(range(128)), list(range(128, 200))]
+
+
+def test_a_loop_over_the_inspector_s_feed_moves_on():
+    inspector = nbfeed.inspect(np.arange(100), batch_size=10, shuffle=True, seed=3)
+    assert [listed(inspector.feed) for _ in range(2)] == [epoch(0), epoch(1)]
+
+
+def test_the_inspector_keeps_a_feed_s_options_as_a_new_feed_does():
+    assert listed(nbfeed.inspect(numbers(shuffle_buffer=4), shuffle=False).feed) == listed(
+        numbers(shuffle=False)
+    )
+    seeded = nbfeed.inspect(np.arange(100), batch_size=10, shuffle=True, seed=3).feed
+    assert listed(seeded.replica(2, 0)) == [batch[:5] for batch in epoch(0)]

@@ -122,3 +122,20 @@ def test_a_mask_of_zeros_and_ones_is_refused(mask):
         Feed(PEOPLE).select(mask)
     assert ages(Feed(PEOPLE).select([1, 0, 1])) == [10, 50, 10]
     assert ages(Feed(PEOPLE).select([-3, -4, -3, -4])) == [10, 50, 10, 50]
+
+
+def test_labels_are_refused_also_if_the_feed_lacks_some_of_them():
+    frame = pd.DataFrame({"a": range(20)})
+    with pytest.raises(ValueError, match="pandas Index"):
+        Feed(frame[frame.a % 3 > 0]).select(frame.index[frame.a < 6])
+
+
+def test_a_sorted_mask_is_refused_for_data_with_no_index_and_from_a_filter():
+    def small(x):
+        return pd.Series(x).sort_values(ascending=False) < 50
+
+    with pytest.raises(ValueError, match="another index"):
+        Feed(VALUES).select(small(VALUES))
+    with pytest.raises(ValueError, match="another order"):
+        Feed(VALUES).filter(small)
+    assert plain(Feed(VALUES).filter(lambda x: small(x).sort_index()).rows(0)) == [0, 1, 2, 3, 4]

@@ -201,9 +201,10 @@ def test_a_new_group_that_sorts_first_leaves_the_others_where_they_were():
 
 def test_later_parts_are_whole_and_in_source_order():
     x = {"n": np.arange(100), "t": [[1] * (n % 7) for n in range(100)]}
-    feed = Feed(x, batch_size=32, shuffle=True, drop_remainder=True).bucket("t").skip(1)
+    feed = Feed(x, batch_size=32, shuffle=True, drop_remainder=True, num_epochs=2)
+    feed = feed.bucket("t").skip(1)
     train, validation, test = feed.split([0.8, 0.1, 0.1])
-    assert [len(batch["n"]) for batch in train] == [32]
+    assert [len(batch["n"]) for batch in train] == [32] * 4
     for part in (validation, test):
         for _ in range(2):
             (batch,) = part
@@ -218,11 +219,12 @@ DAYS = pd.Series(pd.date_range("2023-11-25", periods=400, freq="D")).sample(frac
     "texts",
     [
         DAYS.dt.strftime("%Y-%m-%d"),
+        DAYS.dt.strftime("%Y-%m-%d %H:%M:%S UTC"),
         DAYS.dt.strftime("%Y%m%d").astype("category"),
         DAYS.map(lambda day: f"{day.year}/{day.month}/{day.day}"),
         DAYS.map(lambda day: f"{day.year}-Q{day.quarter}"),
     ],
-    ids=["iso", "compact", "unpadded", "quarters"],
+    ids=["iso", "utc", "compact", "unpadded", "quarters"],
 )
 @pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
 def test_times_as_text_are_split_in_time_order(texts):

@@ -58,6 +58,11 @@ def on_several_ranks():
         result[name] = passes(usual.prepare(feed.to_loader(num_workers=workers)))
     unseeded = numbered(seed=None)
     result["unseeded"] = passes(usual.prepare(unseeded.to_loader())), unseeded.seed
+    result["another unseeded"] = passes(usual.prepare(numbered(seed=None).to_loader()))
+    read_by_one = numbered()
+    if usual.is_main_process:
+        list(read_by_one)
+    result["read by one"] = passes(usual.prepare(unprepared := read_by_one.to_loader()))
     result["limited"] = passes(usual.prepare(numbered().to_loader()), limit=2)
     feed = numbered()
     result["hook"] = [b for _ in range(3) for b in passes(usual.prepare(feed.to_loader()), 1)]
@@ -92,6 +97,7 @@ def on_several_ranks():
         refusal_of(lambda: passes(usual.prepare(iterable))),
         refusal_of(lambda: passes(accelerator(split_batches=True).prepare(feed.to_loader()))),
         refusal_of(lambda: passes(blind)),
+        refusal_of(unprepared.state_dict),
         refusal_of(lambda: passes(usual.skip_first_batches(drawn, 3))),
     ]
 

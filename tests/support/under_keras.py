@@ -63,6 +63,8 @@ def all_runs():
         "stopped": fit(stopped.to_keras(), stop=2) + fit(stopped.to_keras(), epochs=1),
         "limited threads": fit(labelled().to_keras(workers=2), steps_per_epoch=2),
         "draws": fit(drawing.to_keras(**processes)),
+        "initial epoch": fit(labelled().to_keras(), initial_epoch=1),
+        "one batch": fit(labelled(8).to_tf()),
         "to_tf": fit(labelled().to_tf()),
         "skipped to_tf": fit(labelled().epoch(0).skip(3).to_tf()),
         "distributed 1": [distributed(n, labelled(100).to_keras) for n in range(2)],

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import nbfeed
 from nbfeed.views.opening import open_viewer
 from support.judge import plain
 from support.tools import wait_until
@@ -56,7 +57,7 @@ def assert_code_reproduces(widget, **scope):
     os.mkdir("again")
     os.chdir("again")
     exec(widget.code, scope)
-    assert plain(list(scope.get("feed_1", scope["feed"]))) == plain(list(widget.feed))
+    assert plain(list(scope.get("feed_1", scope["feed"]))) == plain(list(nbfeed.Feed(widget.feed)))
     assert files() == exported != {}
 
 

@@ -38,6 +38,15 @@ def test_a_skipped_tf_dataset_has_whole_epochs_after_its_first(runs):
     assert runs["skipped to_tf"] == flat(epochs(numbered(30)))[3:]
 
 
+def test_an_unused_feed_starts_at_the_initial_epoch_of_fit(runs):
+    assert runs["initial epoch"] == flat(epochs(numbered(30))[1:])
+
+
+def test_a_tf_dataset_of_one_batch_has_a_new_order_in_each_epoch(runs):
+    orders = flat(epochs(numbered(8), 4))
+    assert runs["one batch"] in (orders[:3], orders[1:])  # Keras on torch builds on a whole pass
+
+
 def test_worker_processes_never_repeat_their_draws(runs):
     assert len(set(flat(runs["draws"]))) == len(flat(runs["draws"])) == 90
 

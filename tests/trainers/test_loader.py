@@ -175,6 +175,14 @@ def test_a_state_that_does_not_fit_the_feed_is_refused(other, told):
         resumed.load_state_dict({"step": 3})
 
 
+def test_a_state_of_a_skipped_feed_is_refused_by_the_whole_one():
+    stopped, resumed = own_loader(numbered().epoch(2).skip(2)), own_loader(numbered())
+    rows_of(islice(stopped, 3))
+    resumed.load_state_dict(stopped.state_dict())
+    with pytest.raises(ValueError, match="skip=2"):
+        rows_of(resumed)
+
+
 def rank_loader(feed, ranks, rank, workers):
     """As Lightning builds it."""
     loader = own_loader(feed, num_workers=workers)

@@ -31,7 +31,9 @@ def test_a_checkpoint_of_any_step_or_epoch_resumes_exactly(runs, workers, valida
 
 def test_a_checkpoint_brings_back_a_drawn_seed(runs):
     unbroken = runs.checkpointed(small(seed=None).to_loader(), "saved")
-    assert runs.fit(small(seed=None).to_loader(), ckpt_path="saved/step=6.ckpt") == unbroken[6:]
+    for name, step in {"step=6": 6, "epoch=0": 4}.items():
+        resumed = runs.fit(small(seed=None).to_loader(), ckpt_path=f"saved/{name}.ckpt")
+        assert resumed == unbroken[step:]
 
 
 def test_a_step_limit_gives_a_new_order_in_each_epoch_and_resumes(runs):
@@ -74,3 +76,18 @@ def test_hugging_face_s_trainer_takes_the_loader_and_refuses_to_batch_again():
     for dataset in (small().to_torch(), small().to_loader().dataset):
         with pytest.raises((TypeError, ValueError), match="get_train_dataloader"):
             train(None, dataset=dataset)
+
+
+def test_a_new_trainer_goes_on_with_the_feed_s_next_epoch_and_resumes_there(runs):
+    feed, expected = small(), epochs(small(), 6)
+    for number in range(2):
+        assert runs.fit(feed.to_loader(), max_epochs=1) == expected[number]
+    unbroken = runs.checkpointed(feed.to_loader(), "saved")
+    assert unbroken == flat(expected[2:5])
+    for name, step in {"step=4": 4, "step=6": 6, "epoch=0": 4}.items():
+        assert runs.fit(feed.to_loader(), ckpt_path=f"saved/{name}.ckpt") == unbroken[step:], name
+
+
+def test_a_feed_of_one_batch_has_a_new_order_in_each_epoch(runs):
+    loader = needs("torch").utils.data.DataLoader(numbered(8).to_torch(), None)
+    assert runs.fit(loader) == runs.fit(numbered(8).to_loader()) == flat(epochs(numbered(8)))

@@ -53,6 +53,16 @@ def test_ranks_agree_on_a_seed_that_each_has_drawn(ranks):
     require_each_row_once(in_turn(first, second), numbered(seed=seed))
 
 
+def test_two_unseeded_feeds_keep_orders_of_their_own(accelerate):
+    assert accelerate[0]["another unseeded"] != accelerate[0]["unseeded"][0]
+
+
+@pytest.mark.parametrize("name", ["another unseeded", "read by one"])
+def test_ranks_agree_on_where_each_feed_starts(accelerate, name):
+    for batches in chunks(dealt(accelerate, name)):
+        assert sorted(flat(batches)) == list(range(100))
+
+
 def test_lightning_evaluates_and_predicts_each_row_once(lightning):
     (first, mean), (second, _) = (rank["validated"] for rank in lightning)
     assert flat(in_turn(first, second)) == list(range(100))
@@ -112,7 +122,8 @@ def test_hugging_face_s_trainer_trains_and_evaluates_on_each_row_once(accelerate
 
 def test_what_would_lose_or_repeat_rows_under_accelerate_is_refused(accelerate):
     for rank in accelerate:
-        replica, iterable, split, blind, unseeded = rank["refusals"]
+        replica, iterable, split, blind, unprepared, unseeded = rank["refusals"]
+        assert "reads this loader ahead" in unprepared
         assert "is a replica, and Accelerate" in replica
         assert "Prepare feed.to_loader()" in iterable
         assert "split_batches" in split

@@ -6,6 +6,7 @@ do differs enough to lose rows, so the adapters look for them on the call stack.
 
 import sys
 from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 
@@ -19,10 +20,14 @@ def calling_object(packages: str | tuple[str, ...], *class_names: str) -> Any:
     return None
 
 
+def calling_frame(packages: str | tuple[str, ...], function: str) -> FrameType | None:
+    """The nearest running function of this name, in one of these packages or modules."""
+    for frame, _ in walk_stack(sys._getframe(1)):
+        is_named = frame.f_code.co_name == function
+        if is_named and frame.f_globals.get("__name__", "").startswith(packages):
+            return frame
+    return None
+
+
 def is_called_from(packages: str | tuple[str, ...], function: str) -> bool:
-    """Whether a function of this name, in one of these packages or modules, is running."""
-    return any(
-        frame.f_code.co_name == function
-        and frame.f_globals.get("__name__", "").startswith(packages)
-        for frame, _ in walk_stack(sys._getframe(1))
-    )
+    return calling_frame(packages, function) is not None

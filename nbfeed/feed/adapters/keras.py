@@ -10,10 +10,10 @@ import keras
 
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.batches import TensorBatches
-from nbfeed.feed.adapters.callers import calling_object, is_called_from
+from nbfeed.feed.adapters.callers import calling_frame, calling_object, is_called_from
 from nbfeed.feed.adapters.ranks import (
     SharedBatches,
-    agree_on_seed,
+    agree_on_start,
     each_row_once,
     refuse_second_sharing,
 )
@@ -50,7 +50,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         if steps is None and not first_pass:
             self._skipped = pipeline.plan.epoch(passes.upcoming).skipped
         self._in_pass: Pipeline | None = None
-        self._is_counted, self._shards = False, 1
+        self._is_counted, self._has_begun, self._shards = False, False, 1
         self._next_pass: tuple[tuple[int, ...], Pipeline] | None = None
         self._last_epoch: int | None = None
         self._main_process = os.getpid()
@@ -99,7 +99,9 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
                 "set's length. Go on with the whole feed's "
                 f"to_keras(initial_epoch={self._last_epoch + 1})."
             )
+        self._follow_fit()
         self._share_out()
+        self._has_begun = True
         self._keep_order()
         self._begin()
         if not is_called_from("keras.", "_symbolic_build"):  # which looks at the first batch
@@ -159,6 +161,19 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
     def _shared(self, pipeline: Pipeline) -> SharedBatches:
         return each_row_once(pipeline.plan, self._shards)
 
+    def _follow_fit(self) -> None:
+        """Start an unused feed where `fit` does, as after `initial_epoch` or `BackupAndRestore`."""
+        is_positioned = self._batches.pipeline.plan.first_epoch or self._steps_done
+        if is_positioned or self._forced_epoch is not None or self.passes.upcoming:
+            return
+        fit = calling_frame("keras.", "fit")
+        if fit is None or not (epoch := fit.f_locals.get("epoch")):
+            return
+        if self._steps is None:
+            self._forced_epoch = epoch
+        else:
+            self._steps_done = epoch * self._steps
+
     def _keep_order(self) -> None:
         """By default `fit` shuffles whole batches, so skipping some would leave out other ones."""
         adapter, pipeline = calling_object("keras.", "PyDatasetAdapter"), self._batches.pipeline
@@ -180,7 +195,8 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         if (shards := self._shards) == 1:
             return
         refuse_second_sharing(self._batches.pipeline.plan, "keras.distribution")
-        agree_on_seed(self._batches.pipeline.plan, self.passes)
+        if not self._has_begun:
+            agree_on_start(self._batches.pipeline.plan, self.passes)
         if (self._steps or 0) % shards:
             raise ValueError(
                 f"steps_per_epoch counts the batches of all {shards} processes, which must each "

@@ -170,6 +170,11 @@ class FeedLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, int]:
         """The position after the last batch that was taken, for `load_state_dict`."""
+        if self.sampler.is_under_accelerate:
+            raise ValueError(
+                "Accelerate reads this loader ahead, so its position is not that of the training. "
+                "Resume the prepared loader, with set_epoch and accelerator.skip_first_batches."
+            )
         return dict(self.sampler.state_dict())
 
     def load_state_dict(self, state: dict[str, int]) -> None:

@@ -9,14 +9,14 @@ def saved_position(
 ) -> dict[str, int]:
     """`readers` is the number of ranks or workers among which `step` is counted."""
     place = {"epoch": plan.first_epoch + epoch, "step": step, "seed": passes.seed_of(plan)}
-    return place | _layout(plan, readers)
+    return place | _layout(plan, epoch, readers)
 
 
 def restore_position(
     state: dict[str, int], plan: Plan, passes: Passes, readers: int
 ) -> tuple[int, int]:
     """Make the saved epoch the next one, with the saved seed. Returns the epoch and the step."""
-    if missing := sorted({"epoch", "step", "seed", *_layout(plan, readers)} - set(state)):
+    if missing := sorted({"epoch", "step", "seed", *_layout(plan, 0, readers)} - set(state)):
         raise ValueError(
             f"This state has no {missing[0]!r}, so it was not saved from a feed's loader. Pass "
             "what that loader's state_dict() returned."
@@ -35,7 +35,9 @@ def restore_position(
 
 def require_same_batches(state: dict[str, int], plan: Plan, passes: Passes, readers: int) -> None:
     """Raises unless the feed cuts an epoch into the batches that the saved step counts."""
-    now = _layout(plan, readers) | ({"seed": passes.seed_of(plan)} if plan.shuffle else {})
+    now = _layout(plan, state["epoch"] - plan.first_epoch, readers) | (
+        {"seed": passes.seed_of(plan)} if plan.shuffle else {}
+    )
     for name, value in now.items():
         if state[name] != value:
             raise ValueError(
@@ -45,5 +47,10 @@ def require_same_batches(state: dict[str, int], plan: Plan, passes: Passes, read
             )
 
 
-def _layout(plan: Plan, readers: int) -> dict[str, int]:
-    return {"rows": len(plan.source), "batch_size": plan.batch_size, "ranks_or_workers": readers}
+def _layout(plan: Plan, epoch: int, readers: int) -> dict[str, int]:
+    return {
+        "rows": len(plan.source),
+        "batch_size": plan.batch_size,
+        "skip": plan.epoch(epoch).skipped,
+        "ranks_or_workers": readers,
+    }

@@ -97,16 +97,25 @@ def depends_on_seed(pipeline: Pipeline) -> bool:
     return pipeline.plan.shuffle or any(step.takes("rng", 1) for step in maps)
 
 
-def agree_on_seed(plan: Plan, passes: Passes) -> None:
-    """Give all ranks the seed of the first to get here, if each has drawn its own."""
-    if not (plan.shuffle and plan.is_seed_drawn) or passes.has_adopted_seed:
-        return
+def agree_on_start(plan: Plan, passes: Passes) -> None:
+    """Give all ranks the epoch, and any drawn seed, of the first rank to get here.
+
+    One of them may have made a pass that the others have not, such as to compute statistics.
+    """
+    is_seed_open = plan.shuffle and plan.is_seed_drawn
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        raise ValueError(
-            "This feed has drawn its own seed, so other ranks would shuffle differently, and rows "
-            "would be repeated and lost. Pass a seed to Feed."
-        )
-    # Unlike a broadcast, the store does not wait for ranks that never read this feed.
-    store = distributed.distributed_c10d._get_default_store()
-    passes.adopt_seed(int(store.compare_set("nbfeed/seed", "", str(plan.seed))))
+        if is_seed_open and not passes.has_adopted_seed:
+            raise ValueError(
+                "This feed has drawn its own seed, so other ranks would shuffle differently, and "
+                "rows would be repeated and lost. Pass a seed to Feed."
+            )
+        return
+    # Ranks start their loaders in the same order. Unlike a broadcast, the store waits for none.
+    store, kind = distributed.distributed_c10d._get_default_store(), f"nbfeed/{len(plan.source)}"
+    key = f"{kind}/{store.add(f'{kind}/rank {distributed.get_rank()}', 1)}"
+    agreed = store.compare_set(key, "", f"{passes.upcoming} {passes.seed_of(plan)}")
+    epoch, seed = map(int, agreed.split())
+    passes.move_to(epoch)
+    if is_seed_open:
+        passes.adopt_seed(seed)

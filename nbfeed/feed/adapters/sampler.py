@@ -16,19 +16,21 @@ from nbfeed.feed.adapters.positions import require_same_batches, restore_positio
 from nbfeed.feed.adapters.ranks import (
     SharedBatches,
     Span,
-    agree_on_seed,
+    agree_on_start,
     depends_on_seed,
     each_row_once,
     filled_up,
     refuse_second_sharing,
 )
-from nbfeed.feed.adapters.trainers import is_under_accelerate
+from nbfeed.feed.adapters.trainers import (
+    LIGHTNING,
+    is_under_accelerate,
+    resumed_epoch_end,
+    unloaded_state,
+)
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.plan import Plan
 from nbfeed.findings.arguments import whole_number
-
-# These call set_epoch with their own count, which knows nothing of resuming or of a step limit.
-_SELF_COUNTING = "accelerate.data_loader", "lightning.fabric.wrappers", "lightning_fabric.wrappers"
 
 
 class Ticket(NamedTuple):
@@ -71,7 +73,8 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
         self.position: tuple[int, int] | None = None  # the epoch and the step, during a pass
         self._loaded: tuple[int, dict[str, int]] | None = None
         self._begun: Iterator[Ticket] | None = None
-        self._knows_epoch = self._has_begun = False
+        self._knows_epoch = self._has_begun = self.is_under_accelerate = False
+        self._lightning_epoch: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_begun": None}
@@ -113,7 +116,10 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
     def set_epoch(self, epoch: int) -> None:
         """Make `epoch` the next one."""
         epoch = whole_number("epoch", epoch, 0)
-        if is_called_from(_SELF_COUNTING, "__iter__"):
+        # A trainer's own count knows nothing of the feed's earlier passes, so it never goes back.
+        if is_called_from(LIGHTNING, "_set_sampler_epoch"):
+            epoch = self._epoch_for_lightning(epoch)
+        elif is_called_from("accelerate.data_loader", "__iter__"):
             epoch = max(epoch, self.passes.upcoming)
         else:
             self._knows_epoch = True
@@ -148,12 +154,23 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
     def _plan(self) -> Plan:
         return self.batches.pipeline.plan
 
+    def _epoch_for_lightning(self, epoch: int) -> int:
+        previous, self._lightning_epoch = self._lightning_epoch, epoch
+        if self._loaded is None and (state := unloaded_state(self)) is not None:
+            self.load_state_dict(state)
+        if self._loaded is not None and previous is None:
+            saved_epoch, state = self._loaded
+            return saved_epoch + (state["step"] > 0 and resumed_epoch_end() is not None)
+        if previous not in (None, epoch) and self.position is not None:  # even after one batch
+            self.count(self.position[0])
+        return max(epoch, self.passes.upcoming)
+
     def _begin(self) -> Iterator[Ticket]:
         sharing = self.sharing
         self._refuse_blind_resuming()
-        self._has_begun = True
-        if sharing.ranks > 1:
-            agree_on_seed(self._plan, self.passes)
+        if sharing.ranks > 1 and not self._has_begun:
+            agree_on_start(self._plan, self.passes)
+        self._has_begun, self.is_under_accelerate = True, is_under_accelerate()
         epoch, seed, step = self.passes.begin(), self.passes.seed_of(self._plan), 0
         if self._loaded and self._loaded[0] == epoch and (step := self._loaded[1]["step"]):
             require_same_batches(self._loaded[1], self._plan, self.passes, self._sharing.ranks)

@@ -35,7 +35,7 @@ def dataset_of(pipeline: Pipeline, passes: Passes, accepted: Accepted) -> Any:
             return
         epoch = passes.begin()
         this_pass = passes.seeded(pipeline).epoch(epoch)
-        if whole.batches == 1 and pipeline.plan.skipped:  # `take` will not ask for a second batch
+        if whole.batches == 1:  # Keras knows the length, and asks for no more
             passes.count(epoch)
         for batch in passes.counting(this_pass.batches(), this_pass.plan, epoch):
             yield tf.nest.map_structure(_tensor, to_tensors(batch, framework), signature)

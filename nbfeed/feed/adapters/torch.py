@@ -148,9 +148,11 @@ class _Pass:
             raise ValueError(self.problem)
         epoch = self._own_epoch()
         pipeline = self._batches.epoch(self._passes.seed_of(self._batches.pipeline.plan), epoch)
-        is_over = self._next >= (pipeline.plan.batches or 0)
-        # Workers read ahead, so they cannot tell a look at the first batch from a pass.
-        if self._has_served or is_over or self._worker is not None:
+        is_over = self._next >= (batches := pipeline.plan.batches or 0)
+        # Workers read ahead, so they cannot tell a look at the first batch from a pass. Nor can
+        # anyone if it is the only batch, as a trainer that knows the length asks for no more.
+        is_only_batch = batches == 1 and not pipeline.plan.skipped
+        if self._has_served or is_over or is_only_batch or self._worker is not None:
             self._passes.count(epoch)
         if is_over:
             raise StopIteration

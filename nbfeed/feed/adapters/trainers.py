@@ -1,4 +1,4 @@
-"""What Lightning and Accelerate would do with an iterable dataset that they are reading now."""
+"""What Lightning and Accelerate are doing with the adapter that they are reading now."""
 
 import sys
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from nbfeed.feed.adapters.callers import calling_object
 from nbfeed.feed.plan import Plan
 
-_LIGHTNING = "lightning.", "pytorch_lightning.", "lightning_fabric."
+LIGHTNING = "lightning.", "pytorch_lightning.", "lightning_fabric."
 
 
 def is_under_accelerate() -> bool:
@@ -23,9 +23,9 @@ def iterable_problem(plan: Plan) -> str | None:
             "Accelerate cuts an iterable dataset's batches up among the ranks, which loses or "
             "repeats rows. Prepare feed.to_loader() instead, of a feed that is no replica."
         )
-    if calling_object(_LIGHTNING, "CombinedLoader", "_FabricDataLoader") is None:
+    if calling_object(LIGHTNING, "CombinedLoader", "_FabricDataLoader") is None:
         return None
-    connector = getattr(calling_object(_LIGHTNING, "Trainer"), "_accelerator_connector", None)
+    connector = getattr(calling_object(LIGHTNING, "Trainer"), "_accelerator_connector", None)
     is_whole = plan.replicas == 1 and not plan.shards
     if has_ranks and is_whole and getattr(connector, "use_distributed_sampler", True):
         return (
@@ -55,13 +55,24 @@ def resumed_epoch_end() -> EpochEnd | None:
     return EpochEnd(loop.epoch_progress.current.started, progress.current.ready)
 
 
+def unloaded_state(sampler: Any) -> dict[str, int] | None:
+    """The saved state of this sampler's loader, which Lightning ignores at the end of an epoch."""
+    loop = _resuming_loop()
+    states = getattr(loop, "_combined_loader_states_to_load", None)
+    if not states:
+        return None
+    loaders = (dl for dl in loop._combined_loader.flattened if hasattr(dl, "load_state_dict"))
+    pairs = zip(loaders, states, strict=False)
+    return next((state for dl, state in pairs if getattr(dl, "sampler", None) is sampler), None)
+
+
 def is_positioned(plan: Plan) -> bool:
     """Whether the user has said where to go on, with `epoch` or `skip`."""
     return bool(plan.first_epoch or plan.skipped)
 
 
 def _resuming_loop() -> Any:
-    trainer = calling_object(_LIGHTNING, "Trainer")
+    trainer = calling_object(LIGHTNING, "Trainer")
     if trainer is None or not (trainer.ckpt_path and trainer.training):
         return None
     return trainer.fit_loop if getattr(trainer.fit_loop, "is_resuming", True) else None

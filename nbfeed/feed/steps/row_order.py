@@ -4,7 +4,7 @@ Weights and a filter's mask pair with rows by position, so such a map would give
 rows. It is noticed by an array that comes out with the rows it went in with, rearranged.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,8 @@ from nbfeed.sources.leaves import as_array, is_tensor
 Path = tuple[Any, ...]
 
 _SAMPLED_ELEMENTS = 64
+_INPUT_COLUMNS = 4
+_MIN_RESAMPLED_ROWS = 8
 _TRIALS = 32
 _ODD_WEIGHTS = pd.util.hash_array(np.arange(_SAMPLED_ELEMENTS)) | np.uint64(1)
 
@@ -30,11 +32,7 @@ class RowOrderWatch:
 
     def call(self, function: Callable[[Any], Any], value: Any, rows: int) -> tuple[Any, bool]:
         """Return `function(value)`, and whether it has reordered the rows."""
-        before = {
-            path: _row_hashes(array)
-            for path, array in _arrays(value, rows)
-            if path not in self._changed
-        }
+        before = _hashes(value, rows, _INPUT_COLUMNS, self._changed)
         result = function(value)
         if not before:
             return result, False
@@ -54,6 +52,8 @@ class RowOrderWatch:
             return []
         by_content = {np.sort(hashes).tobytes(): hashes for hashes in after}
         matches = {path: by_content.get(np.sort(before[path]).tobytes()) for path in others}
+        for path in (path for path in others if matches[path] is None):
+            matches[path] = next((new for new in after if _is_resampled(before[path], new)), None)
         self._changed.update(path for path, match in matches.items() if match is None)
         moved = {path: match for path, match in matches.items() if match is not None}
         if not moved:
@@ -61,7 +61,16 @@ class RowOrderWatch:
         # Shuffling one column, as for permutation importance, makes rows that did not go in.
         old = {path: hashes for path, hashes in before.items() if path not in self._changed}
         old_rows, new_rows = (zip(*side.values(), strict=True) for side in (old, old | moved))
-        return list(moved) if sorted(old_rows) == sorted(new_rows) else []
+        return list(moved) if set(new_rows) <= set(old_rows) else []
+
+
+def _is_resampled(before: Array, after: Array) -> bool:
+    """Whether distinct rows were drawn anew, with repeats. Clipping or filling moves fewer."""
+    rows = len(before)
+    if rows < _MIN_RESAMPLED_ROWS or 2 * np.count_nonzero(before != after) <= rows:
+        return False
+    is_varied = len(np.unique(before)) == rows and 3 * len(np.unique(after)) > rows
+    return is_varied and bool(np.isin(after, before).all())
 
 
 def _keeps_values(function: Callable[[Any], Any], value: Any, rows: int, paths: list[Path]) -> bool:
@@ -73,9 +82,9 @@ def _keeps_values(function: Callable[[Any], Any], value: Any, rows: int, paths: 
     with suppress(Exception), np.errstate(all="ignore"):  # the map may not take such a batch
         for trial in range(_TRIALS):
             repeated = _take(value, np.full(rows, trial % rows), rows)
-            before = [_row_hashes(a) for path, a in _arrays(repeated, rows) if path in paths]
+            before = _hashes(repeated, rows, _INPUT_COLUMNS)
             after = {hashes.tobytes() for hashes in _hashes_in(function(repeated), rows)}
-            if any(hashes.tobytes() not in after for hashes in before):
+            if any(before[path].tobytes() not in after for path in paths):
                 return False
         return True
     return False
@@ -111,21 +120,35 @@ def _take(value: Any, indices: Array, rows: int) -> Any:
 
 
 def _hashes_in(value: Any, rows: int) -> list[Array]:
-    return [_row_hashes(array) for _, array in _arrays(value, rows)]
+    return list(_hashes(value, rows, _SAMPLED_ELEMENTS).values())
 
 
-def _row_hashes(array: Array) -> Array:
-    """A number for each row, from a sample of its elements. A cast leaves it as it is."""
-    grid = array.reshape(len(array), -1)
-    if grid.shape[1] > _SAMPLED_ELEMENTS:
-        grid = grid[:, np.linspace(0, grid.shape[1] - 1, _SAMPLED_ELEMENTS, dtype=int)]
+def _hashes(
+    value: Any, rows: int, columns: int, skipped: Container[Path] = ()
+) -> dict[Path, Array]:
+    """A number for each row of each array, and of a matrix's first `columns` by themselves."""
+    hashes = {}
+    for path, array in _arrays(value, rows):
+        count = min(array.shape[1], columns) if array.ndim == 2 and array.shape[1] > 1 else 0
+        wanted = [n for n in range(count) if (*path, n) not in skipped]
+        if wanted:
+            words = _words(array[:, wanted]).T * _ODD_WEIGHTS[0]
+            hashes.update(zip(((*path, n) for n in wanted), words, strict=True))
+        if path not in skipped:
+            grid = array.reshape(rows, -1)
+            if grid.shape[1] > _SAMPLED_ELEMENTS:
+                grid = grid[:, np.linspace(0, grid.shape[1] - 1, _SAMPLED_ELEMENTS, dtype=int)]
+            hashes[path] = _words(grid) @ _ODD_WEIGHTS[: grid.shape[1]]
+    return hashes
+
+
+def _words(grid: Array) -> Array:
+    """A 64-bit number for each element. A cast leaves it as it is."""
     if grid.dtype.kind in "biuf":
         with np.errstate(over="ignore"):
-            words = grid.astype(np.float32).view(np.uint32).astype(np.uint64)
-    else:
-        cells = np.fromiter(map(_cell_hash, grid.flat), np.int64, grid.size)
-        words = cells.view(np.uint64).reshape(grid.shape)
-    return np.asarray(words @ _ODD_WEIGHTS[: grid.shape[1]])
+            return grid.astype(np.float32, order="C").view(np.uint32).astype(np.uint64)
+    cells = np.fromiter(map(_cell_hash, grid.flat), np.int64, grid.size)
+    return cells.view(np.uint64).reshape(grid.shape)
 
 
 def _cell_hash(cell: Any) -> int:
