@@ -16,7 +16,7 @@ from nbfeed.records.reading.location import locate, record_files
 from nbfeed.records.reading.tfds import folder_of
 from nbfeed.sources.folders.listing import is_image_folder, visible, walk
 from nbfeed.sources.reader import Records
-from nbfeed.storage.given import as_path, is_path
+from nbfeed.storage.given import as_name, as_path, is_path
 from nbfeed.storage.paths import shown_path
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.shard_sets import absent_shards
@@ -64,7 +64,7 @@ def _require_all_shards(path: AnyPath) -> None:
     if glob.has_magic(str(path)) or not any(absent_shards(record_files(path, Path.cwd()))):
         return
     advice = "copy the missing files; to use those that are there, name them with a glob"
-    findings = locate([path], Path.cwd()).findings
+    findings = locate([as_name(path)], Path.cwd()).findings
     raise_any(
         replace(missing, severity="error", help=advice)
         for missing in findings

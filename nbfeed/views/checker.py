@@ -78,8 +78,8 @@ def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
         table = replace(table.without_index().storable(), index=table.index)
         columns = {column.key: column for column in (*table.index, *table.columns)}
         # A map may drop a column, or change its type.
-        chosen = resolved(encodings, table)
-        fitting = {k: e for k, e in chosen.items() if k in columns and if_it_fits(columns[k], e)}
+        asked = resolved(encodings, table)
+        fitting = {k: e for k, e in asked.items() if k in columns and if_it_fits(columns[k], e)}
         # Compressing every image would only slow the checks.
         chosen: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
         stored = as_stored(table, chosen)

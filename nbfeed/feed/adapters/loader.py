@@ -6,7 +6,7 @@ sampler and its collate function. So those three hold all that matters.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -160,7 +160,7 @@ class FeedLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def _batches(self) -> Iterator[Any]:
         if self.num_workers or self.pin_memory or type(self.batch_sampler) is not RowBatches:
-            return iter(super().__iter__())
+            return cast(Iterator[Any], super().__iter__())
         # DataLoader's own iterator would take longer than a small batch does.
         return map(self.collate_fn, map(self.dataset.__getitem__, self.sampler))
 

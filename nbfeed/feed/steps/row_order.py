@@ -127,7 +127,7 @@ def _hashes(
     value: Any, rows: int, columns: int, skipped: Container[Path] = ()
 ) -> dict[Path, Array]:
     """A number for each row of each array, and of a matrix's first `columns` by themselves."""
-    hashes = {}
+    hashes: dict[Path, Array] = {}
     for path, array in _arrays(value, rows):
         count = min(array.shape[1], columns) if array.ndim == 2 and array.shape[1] > 1 else 0
         wanted = [n for n in range(count) if (*path, n) not in skipped]
