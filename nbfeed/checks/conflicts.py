@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.hashes import cell_hashes, mixed, row_hashes
 from nbfeed.checks.matrices import is_matrix, is_number
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
@@ -14,6 +13,7 @@ from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import names
 from nbfeed.schema.fields import Schema
+from nbfeed.stats.hashes import cell_hashes, mixed, row_hashes
 
 HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.tally import growing_runs
 from nbfeed.columns import Column, ColumnData, Rows
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
+from nbfeed.stats.hashes import cell_hashes
 
 
 @dataclass

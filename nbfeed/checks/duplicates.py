@@ -15,7 +15,6 @@ from nbfeed.checks.conflicts import (
     differ_beyond_chance,
     target_hashes,
 )
-from nbfeed.checks.hashes import row_hashes
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.seen_rows import SeenRows, recurrences
 from nbfeed.checks.tally import Hits
@@ -26,6 +25,7 @@ from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Schema
+from nbfeed.stats.hashes import row_hashes
 
 
 class Hashed(NamedTuple):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.matrices import grids, is_matrix, is_number, place
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.tally import growing_runs
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import positions, row_count
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.stats.hashes import cell_hashes
 
 _NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(idx|index|row_?(id|names?|number))$)|[a-z]I[Dd]$"

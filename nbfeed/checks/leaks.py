@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
-from nbfeed.checks.hashes import MISSING, cell_hashes, mixed
 from nbfeed.checks.tally import ColumnId, growing_runs, typed_columns
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.wording import quote
+from nbfeed.stats.hashes import MISSING, cell_hashes, mixed
 
 # Of a target with more classes than this, those with the smallest hashes stand for all.
 _MOST_CLASSES = 4096

@@ -12,7 +12,6 @@ from itertools import product
 import numpy as np
 
 from nbfeed.checks.classes import FEW_CLASSES, chance_of_split
-from nbfeed.checks.hashes import MISSING, cell_hashes
 from nbfeed.checks.leaks import leak_finding
 from nbfeed.checks.matrices import (
     is_judged_as_numbers,
@@ -27,6 +26,7 @@ from nbfeed.columns.data import portions, positions, within
 from nbfeed.findings import Finding, Mark
 from nbfeed.findings.wording import quote
 from nbfeed.schema.fields import Schema
+from nbfeed.stats.hashes import MISSING, cell_hashes
 
 _MOST_POINTS = 1024
 _FIRST_ROWS = 32

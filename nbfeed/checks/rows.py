@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from nbfeed.checks.conflicts import conflicting
 from nbfeed.checks.duplicates import hashed
-from nbfeed.checks.hashes import row_hashes
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.lists import differing, lengths_of, list_columns
 from nbfeed.checks.misread import Misread
@@ -24,6 +23,7 @@ from nbfeed.checks.values import ValueTally
 from nbfeed.columns import Array, Chunk, Rows, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import Finding, Mark, marks_of
+from nbfeed.stats.hashes import row_hashes
 
 
 @dataclass

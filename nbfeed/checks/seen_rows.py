@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.checks.conflicts import are_nearly_unique, conflicting
-from nbfeed.checks.hashes import mixed
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.errors import in_temporary_folder
+from nbfeed.stats.hashes import mixed
 
 MOST_HELD_ROWS = 1 << 22
 BUCKETS = 256

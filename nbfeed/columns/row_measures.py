@@ -10,7 +10,6 @@ from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.data import portions, row_count, sample_rows
 from nbfeed.columns.files import FileData
 from nbfeed.columns.to_frames import scalar_cells
-from nbfeed.findings.wording import printable
 from nbfeed.schema.types import ColumnType
 
 _LONGEST_LABEL = 256
@@ -32,16 +31,6 @@ class Measure:
     @property
     def numbers(self) -> Array:
         return np.asarray(self.values.drop_null().to_numpy(zero_copy_only=False))
-
-    def text(self, number: Any, exact: bool = True) -> str:
-        if self.what in ("value", "label") and self.type.is_time:
-            time = np.array(min(int(number), 2**63 - 1), np.int64).view(self.type.numpy)[()]
-            return str(time) + ("Z" if self.type.zone else "")
-        if isinstance(number, str | bytes):
-            return printable(number[:40] if isinstance(number, str) else repr(number[:40]))
-        if exact or not isinstance(number, float | np.floating):
-            return str(number)
-        return f"{number:.0f}" if 1e4 <= abs(float(number)) < 1e9 else f"{number:.4g}"
 
     def take(self, rows: Array) -> "Measure":
         return replace(self, values=self.values.take(rows))

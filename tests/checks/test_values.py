@@ -7,11 +7,11 @@ import pytest
 from support.tools import alarms, codes, the
 
 from nbfeed import Feed, check
-from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.rows import rows_of
 from nbfeed.findings import Mark, marks_of
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
+from nbfeed.stats.hashes import cell_hashes
 
 RANDOM = np.random.default_rng(0)
 N = np.arange(600)

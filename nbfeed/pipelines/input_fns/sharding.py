@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.hashes import row_hashes
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.data import positions
@@ -21,6 +20,7 @@ from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
 from nbfeed.pipelines.outputs.shuffling import stages_of
 from nbfeed.sources.source import RowSource
 from nbfeed.stats.chance import overlap_is_real
+from nbfeed.stats.hashes import row_hashes
 
 _SHARD_ADVICE = (
     "give each host its own rows, before shuffling: with context = params['context'], "

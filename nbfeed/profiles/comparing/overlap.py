@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbfeed.checks import seen_rows
-from nbfeed.checks.hashes import row_hashes
 from nbfeed.checks.image_rows import FileNames, are_only_images, without_descriptions
 from nbfeed.checks.seen_rows import BUCKETS, Buckets
 from nbfeed.columns import Array, Table
@@ -15,6 +14,7 @@ from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, quote
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.chance import Repeats, found_in
+from nbfeed.stats.hashes import row_hashes
 
 _SPLIT_AGAIN = "split again, so that each row is on one side only: scores on seen rows are too good"
 

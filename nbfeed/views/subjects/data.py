@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from nbfeed.checks.hashes import cell_hashes
 from nbfeed.checks.structure import index_reference
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Array, Column, Table
@@ -23,6 +22,7 @@ from nbfeed.pipelines.outputs.fed import FedRows
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource, Source
+from nbfeed.stats.hashes import cell_hashes
 from nbfeed.storage.given import as_path, is_path
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.access import Access
