@@ -13,6 +13,7 @@ from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
+from nbfeed.stats.counts import factorize
 
 MOST_CLASSES = 2000
 
@@ -84,11 +85,11 @@ def _tally_of(chunk: Chunk) -> ClassTally:
         labels = class_labels(chunk)
     if labels is None:
         return ClassTally(is_classes=False)
-    encoded = labels.drop_null().dictionary_encode()
-    if not 0 < len(encoded.dictionary) <= MOST_CLASSES:
-        return ClassTally(is_classes=len(encoded) == 0)
-    classes, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    sizes = Counter(dict(zip(classes, np.bincount(codes).tolist(), strict=True)))
+    counts, codes = factorize(labels)
+    if not 0 < len(counts.values) <= MOST_CLASSES:
+        return ClassTally(is_classes=len(codes) == 0)
+    classes = counts.values.to_pylist()
+    sizes = Counter(dict(zip(classes, counts.counts.tolist(), strict=True)))
     changes = int(np.count_nonzero(np.diff(codes)))
     return ClassTally(True, sizes, changes, classes[codes[0]], classes[codes[-1]])
 

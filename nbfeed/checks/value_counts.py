@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array, Rows
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import SHOWN_ROWS
+from nbfeed.stats.counts import Counts, add_counts, factorize
 
 
 def grouped_rows(groups: Array, count: int) -> tuple[Array, Array]:
@@ -43,49 +43,43 @@ class ValueCounts:
     has_given_up: bool = False
 
     def add(self, cells: Any, rows: Rows) -> None:
-        """`cells` is an Arrow array, whose nulls do not count."""
+        """Count the Arrow array `cells`, except nulls. `rows` are their positions in the source."""
         if cells.null_count:
-            kept = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))
-            cells, rows = cells.drop_null(), within(rows, kept)
-        if not len(cells):
+            rows = within(rows, np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False)))
+        counts, codes = factorize(cells)
+        if not len(codes) or (indices := self._add_counts(counts)) is None:
             return
-        encoded = cells.dictionary_encode()
-        if (at := self._places(encoded.dictionary)) is None:
-            return
-        groups = encoded.indices.to_numpy()
         # Rows are looked up only for values that have too few so far, and soon none has.
-        if (wants := self.counts[at] < SHOWN_ROWS).any():
-            picked = np.flatnonzero(wants[groups])
-            firsts = grouped_rows(groups[picked], len(at))[1][wants]
-            self._add_rows(at[wants], firsts, positions(within(rows, picked[firsts])))
-        self._count(at, np.bincount(groups, minlength=len(at)))
+        if (needs_rows := self.rows[indices, -1] < 0).any():
+            picked = np.flatnonzero(needs_rows[codes])
+            firsts = grouped_rows(codes[picked], len(indices))[1][needs_rows]
+            self._add_rows(indices[needs_rows], firsts, positions(within(rows, picked[firsts])))
 
     def merge(self, later: "ValueCounts", first_row: int = 0) -> None:
-        if later.values is not None and (at := self._places(later.values)) is not None:
-            self._add_rows(at, later.rows, later.rows + first_row)
-            self._count(at, later.counts)
+        """Add the counts of `later` rows, whose positions count from `first_row`."""
+        if later.values is not None:
+            indices = self._add_counts(Counts(later.values, later.counts))
+            if indices is not None:
+                self._add_rows(indices, later.rows, later.rows + first_row)
         self.has_given_up |= later.has_given_up
 
-    def _count(self, at: Array, counts: Array) -> None:
-        self.counts[at] += counts
-        self.has_given_up = len(self.values) > self.most and self.counts.sum() >= self.fewest_rows
-
-    def _places(self, values: Any) -> Array | None:
-        """Where these distinct values are among its own, which gain the new ones."""
-        ours = values[:0] if self.values is None else self.values
-        self.has_given_up |= ours.type != values.type
+    def _add_counts(self, new: Counts) -> Array | None:
+        """Add counts, and return their values' indices in `values`, or None if it has given up."""
+        old = Counts(new.values[:0] if self.values is None else self.values, self.counts)
+        self.has_given_up |= old.values.type != new.values.type
         if self.has_given_up:
             return None
-        encoded = pa.concat_arrays([ours, values]).dictionary_encode()
-        self.values = encoded.dictionary
-        if added := len(self.values) - len(ours):
-            self.counts = np.concatenate([self.counts, np.zeros(added, np.int64)])
+        total, (_, indices) = add_counts([old, new])
+        self.values, self.counts = total.values, total.counts
+        if added := len(total.counts) - len(old.counts):
             self.rows = np.concatenate([self.rows, np.full((added, SHOWN_ROWS), -1)])
-        return np.asarray(encoded.indices.to_numpy()[len(ours) :], np.intp)
+        self.has_given_up = len(self.values) > self.most and total.count >= self.fewest_rows
+        return indices
 
-    def _add_rows(self, at: Array, firsts: Array, rows: Array) -> None:
-        """`firsts` is -1 where `rows` is only filling."""
-        self.rows[at] = first_rows(self.rows[at], np.where(firsts < 0, -1, rows.astype(int)))
+    def _add_rows(self, indices: Array, firsts: Array, rows: Array) -> None:
+        """Append rows to the values at `indices`, except where `firsts` is the padding, -1."""
+        new_rows = np.where(firsts < 0, -1, rows.astype(int))
+        self.rows[indices] = first_rows(self.rows[indices], new_rows)
 
     def hits(self, places: Iterable[int]) -> Hits:
         """The rows that hold these of its values."""

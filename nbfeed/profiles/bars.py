@@ -3,20 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable
-from nbfeed.profiles.categories import LONGEST_LISTED, Categories, category_text, pooled
 from nbfeed.profiles.columns import ColumnProfile
+from nbfeed.profiles.labels import category_text, number_text
 from nbfeed.profiles.measures import OF_IMAGES, Name, type_of
-from nbfeed.profiles.numbers import Numbers, number_text
+from nbfeed.profiles.shortening import LONGEST_LISTED
 from nbfeed.schema.types import ColumnType
+from nbfeed.stats.bins import bin_bounds, estimate_bin_counts, round_step
+from nbfeed.stats.counts import Counts, align_counts
+from nbfeed.stats.histograms import Histogram
 
-_MOST_BARS, _RANGES = 10, 7
-_ROUND_TIMES = ("D", "h", "m", "s", "ms", "us")
+_MOST_BARS = 10
+_MAX_BULK_BINS = 9
+_MAX_UNMARKED_ERROR = 0.0005
 _AXES = {
     "values": "value",
     "categories": "category",
@@ -69,8 +74,8 @@ def chart_of(
     found: _Counts = []
     if name is None or not known:
         found = [("has a value", [rows - column.missing for column, rows in sides], ())]
-    elif isinstance(known[0], Categories):
-        blank = Categories(known[0].values[:0], known[0].counts[:0])
+    elif isinstance(known[0], Counts):
+        blank = Counts(known[0].values[:0], known[0].counts[:0])
         found = _classes([one or blank for one in measures], first, name, held)
     else:
         blank_numbers = known[0].only(np.zeros(0, np.intp))
@@ -95,7 +100,9 @@ def _special(name: Name, sides: Sequence[ColumnSide], is_elements: bool) -> dict
     found: dict[str, list[int]] = {"-inf": [], "inf": [], "NaN": [], "no image": []}
     for column, rows in sides:
         measure = column.measures.get(name)
-        counts = [*measure.infinities, measure.missing] if isinstance(measure, Numbers) else [0] * 3
+        counts = (
+            [*measure.infinities, measure.missing] if isinstance(measure, Histogram) else [0] * 3
+        )
         is_each_row = name in OF_IMAGES and not is_elements
         counts.append((rows - column.missing - (measure.count if measure else 0)) * is_each_row)
         for listed, count in zip(found.values(), counts, strict=True):
@@ -104,9 +111,9 @@ def _special(name: Name, sides: Sequence[ColumnSide], is_elements: bool) -> dict
 
 
 def _classes(
-    measures: Sequence[Categories], column: ColumnProfile, name: Name, held: ColumnType
+    measures: Sequence[Counts], column: ColumnProfile, name: Name, held: ColumnType
 ) -> _Counts:
-    values, *both = pooled(measures[0], measures[-1])
+    values, *both = align_counts(measures[0], measures[-1])
     counts = np.array(both[: len(measures)])
     shares = counts / np.maximum([[one.count] for one in measures], 1)
     is_free_text = name in column.measures and column.is_free_text(name)
@@ -141,80 +148,66 @@ def _classes(
     return found
 
 
-def _ranges(measures: Sequence[Numbers], held: ColumnType) -> _Counts:
-    filled = [one for one in measures if one.count]
+def _ranges(histograms: Sequence[Histogram], column_type: ColumnType) -> _Counts:
+    """A bar for each value if there are few, or else for each bin."""
+    filled = [histogram for histogram in histograms if histogram.count]
     if not filled:
         return []
-    if all(len(one.counts) <= _MOST_BARS and one.is_exact for one in filled):
-        values = np.unique(np.concatenate([one.highs for one in filled]))
+    if all(len(histogram.counts) <= _MOST_BARS and histogram.is_exact for histogram in filled):
+        values = np.unique(np.concatenate([histogram.highs for histogram in filled]))
         if len(values) <= _MOST_BARS:
-            counts = np.diff([one.at_most(values)[0] for one in measures], prepend=0)
-            labels = [number_text(value, held, None) for value in values]
-            return [(label, both, ()) for label, both in zip(labels, counts.T, strict=True)]
-    least = min(one.lows[0] for one in filled)
-    greatest = max(one.highs[-1] for one in filled)
-    cuts = _round_cuts(filled, held)
-    cuts = np.append(cuts[(cuts >= least) & (cuts < greatest)], greatest)
-    below, errors = zip(*(_estimated(one, cuts) for one in measures), strict=True)
-    is_rough = np.array(errors) > 0.0005
-    is_rough[:, 1:] |= is_rough[:, :-1].copy()  # a bar lies between two cuts
-    estimated = [tuple(np.flatnonzero(sides).tolist()) for sides in is_rough.T]
-    is_whole = cuts.dtype.kind in "iu" and not held.is_time
-    starts = [least, *(cuts[:-1] + cuts.dtype.type(is_whole))]
-    for digits in (4, 6, 9, None):
-        ends = [number_text(value, held, digits) for value in (*starts, *cuts)]
-        if len(set(ends)) >= len({*starts, *cuts}):
+            labels = [number_text(value, column_type, None) for value in values]
+            return _binned(histograms, np.append(values, values[-1]), labels)
+    edges = _edges(filled, column_type)
+    is_integer = edges.dtype.kind in "iu" and not column_type.is_time
+    bounds = [bin_bounds(edges, is_integer, index, index)[:2] for index in range(len(edges) - 1)]
+    for digits in (4, 6, 9, None):  # the fewest that tell the bounds apart
+        texts = {end: number_text(end, column_type, digits) for ends in bounds for end in ends}
+        if len(set(texts.values())) == len(texts):
             break
-    labels = [
-        start if start == stop else f"{start} to {stop}"
-        for start, stop in zip(ends[: len(cuts)], ends[len(cuts) :], strict=True)
-    ]
-    counts = np.diff(below, prepend=0).T
+    labels = [" to ".join(dict.fromkeys(texts[end] for end in ends)) for ends in bounds]
+    return _binned(histograms, edges, labels)
+
+
+def _binned(histograms: Sequence[Histogram], edges: Array, labels: list[str]) -> _Counts:
+    counts, errors = np.stack([estimate_bin_counts(side, edges) for side in histograms], axis=2)
+    is_estimate = errors > [_MAX_UNMARKED_ERROR * side.count for side in histograms]
+    estimated = [tuple(np.flatnonzero(sides).tolist()) for sides in is_estimate]
     return list(zip(labels, counts, estimated, strict=True))
 
 
-def _round_cuts(measures: Sequence[Numbers], held: ColumnType) -> Array:
-    """Even steps over the bulk of the values, so that a few far ones do not squeeze the rest."""
-    dtype = measures[0].highs.dtype
-    first = min(one.quantile(0.25) for one in measures)
-    third = max(one.quantile(0.75) for one in measures)
+def _edges(histograms: Sequence[Histogram], column_type: ColumnType) -> Array:
+    """Even bins over the bulk of the values. The first and last also take the outliers."""
+    dtype = histograms[0].highs.dtype
+    ranges = [(Fraction(str(h.lows[0])), Fraction(str(h.highs[-1]))) for h in histograms]
+    minimum, maximum = min(low for low, _ in ranges), max(high for _, high in ranges)
+    low, high = _bulk(histograms)
+    inner = []
+    if low < high:
+        unit = column_type.numpy if column_type.is_time else dtype
+        step = round_step(low, high, _MAX_BULK_BINS, unit)
+        inner = [n * step for n in range(math.ceil(low / step), high // step + 1)]
+        # Values that only the other side reaches get a bar of their own.
+        (train_min, train_max), (other_min, other_max) = ranges[0], ranges[-1]
+        if other_min < min(train_min, low) - 2 * step:
+            inner.append(train_min // step * step)
+        if other_max > max(train_max, high) + 2 * step:
+            inner.append((train_max // step + 1) * step)
+    convert = float if dtype.kind == "f" else int
+    edges = [minimum, *(edge for edge in inner if minimum < edge < maximum)]
+    starts = np.unique(np.array([convert(edge) for edge in edges], dtype))
+    return np.append(starts, dtype.type(convert(maximum)))
+
+
+def _bulk(histograms: Sequence[Histogram]) -> tuple[Fraction, Fraction]:
+    """A range without the tails, so that a few outliers do not squeeze the rest into one bar."""
+    first = min(histogram.cut_at(0.25) for histogram in histograms)
+    third = max(histogram.cut_at(0.75) for histogram in histograms)
     reach = 3 * (third - first) or math.inf
     for tail in (0.05, 0.01, 0):
-        lows, highs = ([one.quantile(share) for one in measures] for share in (tail, 1 - tail))
+        lows, highs = ([h.cut_at(share) for h in histograms] for share in (tail, 1 - tail))
         low = min((end for end in lows if end >= first - reach), default=first - reach)
         high = max((end for end in highs if end <= third + reach), default=third + reach)
         if low < high:
             break
-    span = (high / _RANGES - low / _RANGES) if dtype.kind == "f" else (high - low) / _RANGES
-    if span < np.finfo(np.float64).tiny:
-        return np.array([low], dtype)
-    unit = 10 ** math.floor(math.log10(span))
-    step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= 0.8 * span)
-    if held.is_time and np.datetime_data(held.numpy)[0] not in "YMW":
-        tick = np.ones((), held.numpy.str.replace("M", "m"))
-        ticks = (int(np.ones((), f"m8[{name}]") / tick) for name in _ROUND_TIMES)
-        step = next((math.ceil(span / size) * size for size in ticks if 0 < size <= span), step)
-    step = step if dtype.kind == "f" else max(int(step), 1)
-    multiples = [*range(-int(-low // step), int(high // step) + 1)]
-    # Values that only the other side reaches get a bar of their own.
-    ends = [(one.lows[0].item(), one.highs[-1].item()) for one in measures]
-    if ends[-1][0] < min(ends[0][0], low) - 2 * step and math.isfinite(ends[0][0] / step):
-        multiples.append(-int(-ends[0][0] // step) - 1)
-    if ends[-1][1] > max(ends[0][1], high) + 2 * step and math.isfinite(ends[0][1] / step):
-        multiples.append(-int(-ends[0][1] // step))
-    cuts = (float(f"{n * step:.15g}") if dtype.kind == "f" else n * step for n in multiples)
-    least, greatest = min(ends)[0], max(end for _, end in ends)
-    return np.unique(np.array([cut for cut in cuts if least <= cut <= greatest], dtype))
-
-
-def _estimated(numbers: Numbers, cuts: Array) -> tuple[Array, Array]:
-    """The count at or below each cut, and how far off that may be, as a share."""
-    least, most = numbers.at_most(cuts)
-    if not numbers.count:
-        return least, least
-    at = np.minimum(np.searchsorted(numbers.highs, cuts, "right"), len(numbers.counts) - 1)
-    low, high, cut = (one.astype(float) / 2 for one in (numbers.lows[at], numbers.highs[at], cuts))
-    part = np.divide(
-        cut - low, high - low, out=np.zeros(len(cuts)), where=(low < cut) & (cut < high)
-    )
-    return least + part * (most - least), (most - least) / numbers.count
+    return Fraction(str(low)), Fraction(str(high))

@@ -16,24 +16,34 @@ from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.wording import printable, quote
-from nbfeed.profiles.categories import LONGEST_LISTED, MOST_LISTED, Categories, CategoryTally
 from nbfeed.profiles.measures import (
     NAMES,
     OF_CATEGORIES,
+    SENTINELS,
     Name,
     has_a_second_axis,
     measures,
     type_of,
 )
-from nbfeed.profiles.numbers import MOST_BUCKETS, Numbers, NumberTally
-from nbfeed.profiles.quantiles import COARSE, FINE, shortened
+from nbfeed.profiles.shortening import (
+    COARSE,
+    FINE,
+    LONGEST_LISTED,
+    MOST_LISTED,
+    is_near_unique,
+    shorten_counts,
+    shorten_histogram,
+)
 from nbfeed.profiles.suspects import Expected, Suspects, fences_of
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, common_batch_type
+from nbfeed.stats.counts import Counts, CountsAccumulator
+from nbfeed.stats.histograms import Histogram, HistogramAccumulator
 
-Distribution = Numbers | Categories
+Distribution = Histogram | Counts
 
 WIDE_MATRIX = 32
+MOST_BUCKETS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,17 +81,17 @@ class ColumnProfile:
         """Without any, as when all its lists are empty, its dtype is a guess."""
         lengths = self.measures.get("length")
         return self.missing < rows and not (
-            isinstance(lengths, Numbers) and not lengths.highs.any()
+            isinstance(lengths, Histogram) and not lengths.highs.any()
         )
 
     def subject(self, name: Name) -> str:
         """What a message calls it."""
         return f"{printable(self.key)}[:, {name}]" if isinstance(name, int) else quote(self.key)
 
-    def categories(self, name: Name) -> Categories | None:
+    def categories(self, name: Name) -> Counts | None:
         """A measure as categories, if it is. Numbers are where their type or their role says so."""
         found = self.measures[name]
-        if isinstance(found, Categories):
+        if isinstance(found, Counts):
             return found
         if name != "values" or self.type.shape or not found.is_exact:
             return None
@@ -93,7 +103,7 @@ class ColumnProfile:
 
     def is_free_text(self, name: Name) -> bool:
         categories = self.categories(name)
-        if categories is None or name == "format" or not categories.is_near_unique:
+        if categories is None or name == "format" or not is_near_unique(categories):
             return False
         return self.type.categories is None or not len(categories.values)
 
@@ -103,7 +113,7 @@ class ColumnProfile:
         for name, measure in self.measures.items():
             held, categories = type_of(name, self.type), self.categories(name)
             if categories is None:
-                assert isinstance(measure, Numbers)
+                assert isinstance(measure, Histogram)
                 found[name] = Expected(held, fences=fences_of(self._shortened(name, measure)))
             else:
                 found[name] = Expected(held, None if self.is_free_text(name) else categories.values)
@@ -115,15 +125,15 @@ class ColumnProfile:
         return ColumnProfile(self.field, self.missing, kept)
 
     def _shortened(self, name: Name, measure: Any) -> Any:
-        if isinstance(measure, Categories):
-            return measure.shortened(is_private=name != "format")
+        if isinstance(measure, Counts):
+            return shorten_counts(measure, is_private=name != "format")
         is_wide = isinstance(name, int) and self.type.width > WIDE_MATRIX
         most_listed = MOST_LISTED * (self.categories(name) is not None)
-        return shortened(measure, COARSE if is_wide else FINE, most_listed)
+        return shorten_histogram(measure, COARSE if is_wide else FINE, most_listed)
 
 
-def as_categories(numbers: Numbers) -> Categories:
-    return Categories(pa.array(numbers.highs), numbers.counts)
+def as_categories(numbers: Histogram) -> Counts:
+    return Counts(pa.array(numbers.highs), numbers.counts)
 
 
 def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
@@ -232,15 +242,17 @@ class ColumnProfileTally:
     def _tally(self, name: Name) -> Any:
         if name not in self._tallies:
             if name in OF_CATEGORIES:
-                self._tallies[name] = CategoryTally(self._limits.categories)
+                self._tallies[name] = CountsAccumulator(self._limits.categories)
             elif isinstance(name, int):
                 width, most = self.field.type.width, self._limits.buckets
                 most = most if width <= WIDE_MATRIX else MOST_BUCKETS * WIDE_MATRIX // width
-                self._tallies[name] = NumberTally(most, self.field.dtype != "bool")
+                self._tallies[name] = HistogramAccumulator(
+                    most, () if self.field.dtype == "bool" else SENTINELS
+                )
             else:
                 is_number = self.field.type.numpy.kind in "iuf"
-                self._tallies[name] = NumberTally(
-                    self._limits.buckets, name == "values" and is_number
+                self._tallies[name] = HistogramAccumulator(
+                    self._limits.buckets, SENTINELS if name == "values" and is_number else ()
                 )
         return self._tallies[name]
 

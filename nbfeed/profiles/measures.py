@@ -34,6 +34,9 @@ OF_CATEGORIES = ("categories", "format")
 OF_CELLS = ("length", "second axis", "mean")
 NAMES = ("values", "categories", *OF_CELLS, *OF_IMAGES, "size")
 
+# Part of the file format: a profile that does not list one of these had none of it.
+SENTINELS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
+
 _BYTES_AT_ONCE = 4 << 20
 _MATRIX_BYTES_AT_ONCE = 32 << 20  # each of its columns costs time in each portion
 

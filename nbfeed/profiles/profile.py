@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-import numpy as np
-
 from nbfeed.findings.wording import counted, joined, printable, quote
 from nbfeed.profiles.bars import chart_of
-from nbfeed.profiles.categories import Categories, category_text
 from nbfeed.profiles.columns import WIDE_MATRIX, ColumnProfile
 from nbfeed.profiles.drawing import card, gallery
 from nbfeed.profiles.files import profile_path, save_profile
+from nbfeed.profiles.labels import category_text, number_text
 from nbfeed.profiles.measures import Name, type_of
-from nbfeed.profiles.numbers import number_text
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.profiles.writing import dumps
+from nbfeed.stats.counts import Counts
+from nbfeed.stats.quantiles import quantile
 
 
 class Profile:
@@ -108,10 +107,10 @@ def _facts(column: ColumnProfile, rows: int) -> Iterator[str]:
 
 def _measure_text(column: ColumnProfile, name: str) -> str:
     held, measure = type_of(name, column.type), column.categories(name) or column.measures[name]
-    if isinstance(measure, Categories):
+    if isinstance(measure, Counts):
         if not len(measure.values):
             return "near-unique or too many to list"
-        top = np.argsort(-measure.counts, kind="stable")[:3]
+        top = measure.most_common(3)
         shown = [
             (quote(category_text(v, held.dtype)) if isinstance(v, bytes) else number_text(v, held))
             + f" {count / max(measure.count, 1):.0%}"
@@ -128,7 +127,7 @@ def _measure_text(column: ColumnProfile, name: str) -> str:
     if measure.count:
         least, median, greatest = (
             number_text(value, held)
-            for value in (measure.lows[0], measure.quantile(0.5), measure.highs[-1])
+            for value in (measure.lows[0], quantile(measure, 0.5), measure.highs[-1])
         )
         about = "" if measure.is_exact else "about "
         is_constant = measure.lows[0] == measure.highs[-1]

@@ -17,22 +17,23 @@ from nbfeed.checks.matrices import is_matrix
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings.wording import names, quote
 from nbfeed.imaging.keys import NAMES as FILE_NAMES
-from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.measures import (
     NAMES,
     OF_CATEGORIES,
     OF_CELLS,
     OF_IMAGES,
+    SENTINELS,
     Name,
     type_of,
 )
-from nbfeed.profiles.numbers import SENTINELS, Numbers, counted_as
-from nbfeed.profiles.quantiles import Cut, from_cuts
+from nbfeed.profiles.shortening import Cut, from_cuts
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.profiles.writing import FORMAT, RATE_DIGITS, VERSION
 from nbfeed.schema.fields import Field, Role
 from nbfeed.schema.types import ColumnType
+from nbfeed.stats.counts import Counts
+from nbfeed.stats.histograms import Histogram, bucket_dtype
 
 _DTYPE = re.compile(
     r"text|bytes|decimal|null|bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)"
@@ -150,17 +151,17 @@ def _applies(name: Name, held: ColumnType) -> bool:
 
 
 def _check_total(name: Name, found: Distribution, held: ColumnType, filled: int) -> None:
-    total = found.total if isinstance(found, Numbers) else found.count
+    total = found.total if isinstance(found, Histogram) else found.count
     if held.shape and isinstance(name, str) and name not in OF_CELLS:
         fits = bool(filled) or not total  # elements, of which a row has any number
     else:
         fits = total <= filled if name in OF_IMAGES else total == filled
     _require(fits, f"the counts add up to {total:,}, but {filled:,} rows have a value")
-    if name == "length" and isinstance(found, Numbers):
+    if name == "length" and isinstance(found, Histogram):
         _require(found.count == total and found.lows.min(initial=0) >= 0, "these are no lengths")
 
 
-def _categories(entry: Any) -> Categories:
+def _categories(entry: Any) -> Counts:
     _entries(entry, ("counts",), ("unlisted", "most_repeats"))
     listed = _of(dict, entry["counts"], "counts")
     counts = [_count(count, f"the count of {quote(name)}") for name, count in listed.items()]
@@ -172,12 +173,10 @@ def _categories(entry: Any) -> Categories:
     except UnicodeEncodeError:
         raise BadProfileError("a category is not valid Unicode") from None
     _without_repeats((value, None) for value in values)
-    return Categories(
-        pa.array(values, pa.large_binary()), np.array(counts, np.int64), unlisted, most
-    )
+    return Counts(pa.array(values, pa.large_binary()), np.array(counts, np.int64), unlisted, most)
 
 
-def _numbers(entry: Any, held: ColumnType) -> Numbers:
+def _numbers(entry: Any, held: ColumnType) -> Histogram:
     form = "counts" if isinstance(entry, dict) and "counts" in entry else "quantiles"
     _entries(entry, (form,), ("min", "max", "nan", "infinities", "sentinels"))
     cuts, done = [], 0
@@ -201,8 +200,8 @@ def _numbers(entry: Any, held: ColumnType) -> Numbers:
         found = from_cuts(least, cuts)
         _require(bool((found.lows <= found.highs).all()), f"the counts of {form} do not fit")
     else:
-        none = np.zeros(0, counted_as(held.numpy))
-        found = Numbers(none, none, np.zeros(0, np.int64))
+        none = np.zeros(0, bucket_dtype(held.numpy))
+        found = Histogram(none, none, np.zeros(0, np.int64))
     infinities = _of(list, entry.get("infinities", [0, 0]), "infinities")
     _require(len(infinities) == 2, "infinities needs a count of the negative and the positive")
     sentinels = {}
@@ -220,7 +219,7 @@ def _numbers(entry: Any, held: ColumnType) -> Numbers:
 
 def _number(value: Any, held: ColumnType) -> Any:
     """As a NumPy scalar of the buckets' dtype."""
-    dtype = counted_as(held.numpy)
+    dtype = bucket_dtype(held.numpy)
     with suppress(ValueError, OverflowError), np.errstate(over="ignore"):
         if held.numpy.kind == "M":
             if isinstance(value, str) and _TIME.fullmatch(value):

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks.tally import Hits
-from nbfeed.profiles.categories import CategoryTally
-from nbfeed.profiles.measures import Measured
-from nbfeed.profiles.numbers import SENTINELS, Numbers, common_dtype, counted_as
+from nbfeed.profiles.measures import SENTINELS, Measured
 from nbfeed.schema.types import ColumnType
+from nbfeed.stats.counts import CountsAccumulator
+from nbfeed.stats.histograms import Histogram, bucket_dtype, common_dtype
 
 _MOST_UNSEEN = 1 << 20
 
@@ -40,16 +40,16 @@ class Expected:
     fences: tuple[Fence, ...] = ()
 
 
-def fences_of(numbers: Numbers) -> tuple[Fence, ...]:
+def fences_of(numbers: Histogram) -> tuple[Fence, ...]:
     """Twice as far from the median as the outer percentiles, twice as far as the extremes, and,
     where the bulk of the values has a spread, ten times the whole range beyond the extremes.
     """
     if not numbers.count:
         return ()
     wide = numbers.converted(np.dtype(np.float64))
-    median, least, greatest = wide.quantile(0.5), wide.lows[0].item(), wide.highs[-1].item()
+    median, least, greatest = wide.cut_at(0.5), wide.lows[0].item(), wide.highs[-1].item()
     fences = []
-    for low, high in ((wide.quantile(0.01), wide.quantile(0.99)), (least, greatest)):
+    for low, high in ((wide.cut_at(0.01), wide.cut_at(0.99)), (least, greatest)):
         # Positive values can also be far below by their ratio.
         low = low * (low / median) if least > 0 else 2 * low - median
         high = 2 * high - median
@@ -58,7 +58,7 @@ def fences_of(numbers: Numbers) -> tuple[Fence, ...]:
         high = max([high, *wide.highs[(wide.lows <= high) & (high < wide.highs)].tolist()])
         outside = int(wide.counts[(wide.lows < low) | (wide.highs > high)].sum())
         fences.append(Fence(low, high, outside))
-    if wide.quantile(0.25) < wide.quantile(0.75):
+    if wide.cut_at(0.25) < wide.cut_at(0.75):
         reach = 10 * (greatest - least)
         fences.append(Fence(least - reach, greatest + reach, 0, is_distant=True))
     return tuple(dict.fromkeys(fences))
@@ -73,7 +73,7 @@ class Suspects:
     def __init__(self, expected: Expected) -> None:
         self.expected = expected
         self.hits: dict[str | int | Fence, Hits] = defaultdict(Hits)
-        self.unseen = CategoryTally(_MOST_UNSEEN)
+        self.unseen = CountsAccumulator(_MOST_UNSEEN)
 
     def add(self, measured: Measured) -> None:
         values, wanted = measured.values, self.expected.type
@@ -91,7 +91,7 @@ class Suspects:
             values = values.view(np.int64)
         if not len(values):
             return
-        dtype = common_dtype(counted_as(wanted.numpy), counted_as(values.dtype))
+        dtype = common_dtype(bucket_dtype(wanted.numpy), bucket_dtype(values.dtype))
         with np.errstate(over="ignore"):
             if self.expected.known is not None:
                 known = pa.array(self.expected.known.to_numpy().astype(dtype))

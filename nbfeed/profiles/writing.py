@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.measures import type_of
-from nbfeed.profiles.numbers import Numbers
-from nbfeed.profiles.quantiles import cuts_of
+from nbfeed.profiles.shortening import cuts_of
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.types import ColumnType
+from nbfeed.stats.counts import Counts
+from nbfeed.stats.histograms import Histogram
 
 FORMAT, VERSION = "nbfeed profile", 1
 RATE_DIGITS = 4
@@ -51,7 +51,7 @@ def _column(column: ColumnProfile, rows: int) -> dict[str, Any]:
 
 
 def _distribution(measure: Distribution, held: ColumnType) -> dict[str, Any]:
-    if isinstance(measure, Categories):
+    if isinstance(measure, Counts):
         names = (value.decode(errors="surrogateescape") for value in measure.values.to_pylist())
         return {
             "counts": dict(zip(names, measure.counts.tolist(), strict=True)),
@@ -67,7 +67,7 @@ def _distribution(measure: Distribution, held: ColumnType) -> dict[str, Any]:
     }
 
 
-def _buckets(numbers: Numbers, held: ColumnType) -> Iterator[tuple[str, Any]]:
+def _buckets(numbers: Histogram, held: ColumnType) -> Iterator[tuple[str, Any]]:
     def plain(value: Any) -> Any:
         if held.numpy.kind == "M":
             return str(np.datetime_as_string(np.array(value).view(held.numpy), "auto"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -23,7 +22,8 @@ from nbfeed.schema.encodings import Written
 from nbfeed.schema.fields import Role
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.sources.memory import labelled
-from nbfeed.views.explorer.statistics import quantile
+from nbfeed.stats.counts import count_values
+from nbfeed.stats.quantiles import quantile
 from nbfeed.views.fix_lines import drop_columns_line, fill_line, mask_columns_line, replace_line
 from nbfeed.views.numbers import exact_text
 from nbfeed.views.recipe import Fix, Recipe
@@ -232,7 +232,7 @@ def _filler(column: Column, rows: Rows) -> Any:
     if not len(values):
         raise ValueError(f"{quote(column.key)} has no finite value to fill with. Drop it instead.")
     if _is_numeric(column):
-        median = quantile(np.sort(values.to_numpy()), Fraction(1, 2))
+        median = quantile(np.sort(values.to_numpy()), 0.5)
         return float(str(median)) if column.type.is_float else round(median)
-    tally = values.value_counts()
-    return tally.field("values")[int(np.argmax(tally.field("counts")))].as_py()
+    counts = count_values(values)
+    return counts.values[counts.most_common(1)[0]].as_py()

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_ATTOSECONDS = {"W": 604800 * 10**18, "D": 86400 * 10**18, "h": 3600 * 10**18, "m": 60 * 10**18} | {
-    unit: 1000**power for power, unit in enumerate(["as", "fs", "ps", "ns", "us", "ms", "s"])
-}
+from nbfeed.stats.bins import seconds_per_tick
 
 
 def share(part: int, whole: int) -> str:
@@ -39,12 +37,6 @@ def rounded_text(number: Any, spread: float, digits: int = 4) -> str:
     return min(exact_text(number), f"{float(number):.{min(digits, 17)}g}", key=len)
 
 
-def seconds_a_tick(dtype: np.dtype[Any]) -> Fraction | None:
-    """None for months and years, which differ in length."""
-    unit, count = np.datetime_data(dtype)
-    return Fraction(_ATTOSECONDS[unit] * count, 10**18) if unit in _ATTOSECONDS else None
-
-
 def time_text(time: Any, is_utc: bool = False, is_short: bool = False) -> str:
     """A short one leaves out seconds that are zero, and the time of day at midnight."""
     if isinstance(time, np.timedelta64):
@@ -58,7 +50,7 @@ def time_text(time: Any, is_utc: bool = False, is_short: bool = False) -> str:
 
 
 def _duration_text(duration: np.timedelta64) -> str:
-    if (tick := seconds_a_tick(duration.dtype)) is None:
+    if (tick := seconds_per_tick(duration.dtype)) is None:
         return str(duration)
     total = int(duration.astype(np.int64)) * tick
     minutes, seconds = divmod(abs(total), 60)

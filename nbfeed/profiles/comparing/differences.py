@@ -7,7 +7,6 @@ from itertools import combinations
 
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import joined, quote
-from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.excess import Excess, excess_findings, excesses, missing_rows
 from nbfeed.profiles.comparing.pairs import Pair, pairs_of
@@ -15,6 +14,7 @@ from nbfeed.profiles.comparing.shift import Shift, shift_of, widest_cut
 from nbfeed.profiles.comparing.unseen import unseen_finding
 from nbfeed.profiles.measures import OF_IMAGES, Name
 from nbfeed.stats.chance import UNLIKELY, fisher_tail
+from nbfeed.stats.counts import Counts
 
 _MOST_TRIED_FOR_A_SWAP = 16
 
@@ -54,7 +54,7 @@ class Differences:
         """Categories that one side has not kept."""
         key = quote(self.train.key)
         for pair in self.pairs.values():
-            if not isinstance(pair.ours, Categories):
+            if not isinstance(pair.ours, Counts):
                 continue
             if pair.ours.unlisted and len(pair.ours.values):
                 listed = len(pair.ours.values)

@@ -15,9 +15,10 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.pairs import Pair
-from nbfeed.profiles.numbers import SENTINELS, Numbers
+from nbfeed.profiles.measures import SENTINELS
 from nbfeed.profiles.suspects import Fence
 from nbfeed.stats.chance import UNLIKELY, fisher_tail
+from nbfeed.stats.histograms import Histogram
 
 _SMALLEST_GAIN = 0.005
 _FEWEST_BLATANT_ROWS, _SMALLEST_BLATANT_SHARE = 3, 0.02
@@ -95,7 +96,7 @@ def missing_rows(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, in
 def excesses(pair: Pair, rows: tuple[int, int]) -> dict[str | int | Fence, Excess]:
     """Each kind of suspect row that either side has, under its key in `Suspects.hits`."""
     ours, suspects = pair.train.measures[pair.name], pair.suspects
-    if suspects is None or not isinstance(ours, Numbers) or pair.name == "mean":
+    if suspects is None or not isinstance(ours, Histogram) or pair.name == "mean":
         return {}
     found: dict[str | int | Fence, Excess] = {}
 
@@ -108,7 +109,7 @@ def excesses(pair: Pair, rows: tuple[int, int]) -> dict[str | int | Fence, Exces
     nan = "NaT" if pair.type.is_time else "NaN"
     add("missing", "missing-values", "missing", f"holds {nan}", ours.missing)
     add("infinite", "non-finite", "infinite", "holds an infinity", sum(ours.infinities))
-    if not isinstance(pair.ours, Numbers) or not pair.theirs.count:
+    if not isinstance(pair.ours, Histogram) or not pair.theirs.count:
         return found
     if (isinstance(pair.name, int) or pair.name == "values") and not pair.type.is_time:
         for value in (one for one in SENTINELS if one in ours.sentinels or one in suspects.hits):
@@ -152,7 +153,7 @@ def excess_findings(
             break
 
 
-def _is_a_spike(numbers: Numbers, value: int) -> bool:
+def _is_a_spike(numbers: Histogram, value: int) -> bool:
     """Whether a value is far commoner than its neighbours, or far from them."""
     count = numbers.sentinels.get(value, 0)
     wide = numbers.converted(np.dtype(np.float64))
@@ -162,7 +163,7 @@ def _is_a_spike(numbers: Numbers, value: int) -> bool:
     return count > 3 * int(wide.counts[near].max(initial=0))
 
 
-def _stands_apart(numbers: Numbers, fence: Fence) -> bool:
+def _stands_apart(numbers: Histogram, fence: Fence) -> bool:
     """Whether most values outside are farther from those inside than these are wide."""
     wide = numbers.converted(np.dtype(np.float64))
     is_inside = (wide.highs >= fence.low) & (wide.lows <= fence.high)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings.wording import quote
-from nbfeed.profiles.categories import category_text
 from nbfeed.profiles.columns import ColumnProfile, as_categories
+from nbfeed.profiles.labels import category_text, number_text
 from nbfeed.profiles.measures import OF_CELLS, Name, type_of
-from nbfeed.profiles.numbers import Numbers, common_dtype, number_text
 from nbfeed.profiles.suspects import Suspects
 from nbfeed.schema.types import ColumnType
+from nbfeed.stats.histograms import Histogram, common_dtype
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`ours` and `theirs` are both `Numbers` or both `Categories`, with values of `type`.
+    """`ours` and `theirs` are both `Histogram` or both `Counts`, with values of `type`.
 
     `rows` counts, on each side, the rows that have a cell.
     """
@@ -72,7 +72,7 @@ def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) 
         if name == "size" and "categories" in train.measures and "categories" in other.measures:
             continue
         ours, theirs, held = train.measures[name], other.measures[name], type_of(name, train.type)
-        if isinstance(ours, Numbers) and isinstance(theirs, Numbers):
+        if isinstance(ours, Histogram) and isinstance(theirs, Histogram):
             if (both := _alike(ours, theirs, held, type_of(name, other.type))) is None:
                 continue
             ours, theirs, held = both
@@ -82,8 +82,8 @@ def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) 
 
 
 def _alike(
-    ours: Numbers, theirs: Numbers, first: ColumnType, second: ColumnType
-) -> tuple[Numbers, Numbers, ColumnType] | None:
+    ours: Histogram, theirs: Histogram, first: ColumnType, second: ColumnType
+) -> tuple[Histogram, Histogram, ColumnType] | None:
     """Both in one dtype, and the type that their values then have."""
     if not (first.is_time or second.is_time):
         dtype = common_dtype(ours.highs.dtype, theirs.highs.dtype)
@@ -103,7 +103,7 @@ def _alike(
 def _effective_rows(column: ColumnProfile) -> float:
     """Kish's effective sample size, for rows that weigh as much as they are long."""
     lengths = column.measures.get("length")
-    if not isinstance(lengths, Numbers):
+    if not isinstance(lengths, Histogram):
         return np.inf
     weights = lengths.highs.astype(float)
     return float((lengths.counts @ weights) ** 2 / max(lengths.counts @ weights**2, 1))

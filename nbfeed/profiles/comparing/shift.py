@@ -7,10 +7,10 @@ import numpy as np
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
-from nbfeed.profiles.categories import Categories, pooled
 from nbfeed.profiles.comparing.pairs import Pair
-from nbfeed.profiles.numbers import Numbers
 from nbfeed.stats.chance import ks_threshold
+from nbfeed.stats.counts import Counts, align_counts
+from nbfeed.stats.histograms import Histogram
 
 SMALLEST_SHIFT = 0.1
 
@@ -48,7 +48,7 @@ def shift_of(pair: Pair, unseen_are_reported: bool = False) -> Shift | None:
     if not (pair.ours.count and pair.theirs.count):
         return None
     unit = "values" if pair.is_of_elements else "rows"
-    if isinstance(pair.ours, Categories):
+    if isinstance(pair.ours, Counts):
         return _widest_class(pair, unit, unseen_are_reported)
     cut, shares, distance = widest_cut(pair.ours, pair.theirs)
     if isinstance(pair.name, int) or pair.name == "values":
@@ -60,7 +60,7 @@ def shift_of(pair: Pair, unseen_are_reported: bool = False) -> Shift | None:
     return Shift(what, shares, distance, unit)
 
 
-def widest_cut(ours: Numbers, theirs: Numbers) -> tuple[float, tuple[float, float], float]:
+def widest_cut(ours: Histogram, theirs: Histogram) -> tuple[float, tuple[float, float], float]:
     """Where the Kolmogorov-Smirnov distance is reached. Of a bucket, only its ends are trusted."""
     cut, more, fewer = _greatest_lead(ours, theirs)
     other_cut, other_more, other_fewer = _greatest_lead(theirs, ours)
@@ -69,7 +69,7 @@ def widest_cut(ours: Numbers, theirs: Numbers) -> tuple[float, tuple[float, floa
     return other_cut, (other_fewer, other_more), max(other_more - other_fewer, 0)
 
 
-def _greatest_lead(first: Numbers, second: Numbers) -> tuple[Any, float, float]:
+def _greatest_lead(first: Histogram, second: Histogram) -> tuple[Any, float, float]:
     """A cut, the share of `first` that surely lies below it, and the share of `second` that may."""
     surely = first.starts[1:] / first.count
     maybe = second.starts[np.searchsorted(second.lows, first.highs, "right")] / second.count
@@ -82,11 +82,11 @@ def _widest_class(pair: Pair, unit: str, unseen_are_reported: bool) -> Shift | N
     ours, theirs = pair.ours, pair.theirs
     if not len(theirs.values):
         return None
-    classes, known, met = pooled(ours, theirs)
+    classes, known, met = align_counts(ours, theirs)
     margin = np.zeros(len(classes))
     if ours.unlisted:
         # The listed ones were picked for their high counts, which are partly luck.
-        order = np.argsort(-known[: len(ours.values)], kind="stable")
+        order = ours.most_common()
         margin = 2 * np.sqrt(known) / ours.count
         known[len(ours.values) :] = np.minimum(met * ours.count / theirs.count, ours.most_repeats)[
             len(ours.values) :

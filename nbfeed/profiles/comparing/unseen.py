@@ -4,10 +4,10 @@ import numpy as np
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
-from nbfeed.profiles.categories import Categories, pooled
 from nbfeed.profiles.comparing.pairs import Pair
-from nbfeed.profiles.numbers import Numbers
 from nbfeed.stats.chance import UNLIKELY, binomial_tail, fisher_tail
+from nbfeed.stats.counts import Counts, align_counts
+from nbfeed.stats.histograms import Histogram
 
 _ADVICE = "look for a change of spelling; otherwise give the model a class for unknown values"
 _OF_FORMATS = "convert the images to one format, or check that the model's decoder reads both"
@@ -18,7 +18,7 @@ def unseen_finding(pair: Pair) -> Finding | None:
     if suspects is None or not (hits := suspects.hits["unseen"]).count or not pair.ours.count:
         return None
     new = suspects.unseen.result()
-    if isinstance(pair.ours, Categories) and pair.ours.unlisted:
+    if isinstance(pair.ours, Counts) and pair.ours.unlisted:
         return _common_but_unlisted(pair, new)
     nouns = ("image format", None) if pair.name == "format" else ("category", "categories")
     told = f"that the training data lacks, in {counted(hits.count, 'row')}"
@@ -37,15 +37,15 @@ def unseen_finding(pair: Pair) -> Finding | None:
     )
 
 
-def _is_beyond_chance(pair: Pair, new: Categories) -> bool:
+def _is_beyond_chance(pair: Pair, new: Counts) -> bool:
     """One class has too many rows to be all on one side, or too many classes have one row."""
     ours, theirs = pair.rows if pair.is_of_elements else (pair.ours.count, pair.theirs.count)
     share, classes = theirs / (ours + theirs), len(pair.ours.counts) + len(new.counts)
     if share ** new.counts.max() * classes < UNLIKELY:
         return True
-    if not isinstance(pair.ours, Categories):  # the other side has too many numbers to list
+    if not isinstance(pair.ours, Counts):  # the other side has too many numbers to list
         return True
-    _, known, met = pooled(pair.ours, pair.theirs)
+    _, known, met = align_counts(pair.ours, pair.theirs)
     lone_ours = int(np.sum((known == 1) & (met == 0)))
     lone_theirs = int(np.sum(new.counts == 1))
     # One cell can bring as many new values as it is long.
@@ -54,7 +54,7 @@ def _is_beyond_chance(pair: Pair, new: Categories) -> bool:
     return binomial_tail(lone_theirs, lone_ours + lone_theirs, share) < UNLIKELY / 10
 
 
-def _common_but_unlisted(pair: Pair, new: Categories) -> Finding | None:
+def _common_but_unlisted(pair: Pair, new: Counts) -> Finding | None:
     """A profile that lists only the commonest still knows how rare all others were."""
     most, (ours, theirs) = min(pair.ours.most_repeats, pair.rows[0]), pair.rows
     count = int(new.counts.max(initial=0))
@@ -73,10 +73,10 @@ def _common_but_unlisted(pair: Pair, new: Categories) -> Finding | None:
     )
 
 
-def _commonest(pair: Pair, new: Categories) -> str:
-    top = new.values.take(np.argsort(-new.counts, kind="stable")[:4]).to_pylist()
+def _commonest(pair: Pair, new: Counts) -> str:
+    top = new.values.take(new.most_common(4)).to_pylist()
     return joined([pair.text(value) for value in top], 4, len(new.values))
 
 
-def _longest(lengths: Numbers | Categories | None) -> int:
-    return int(lengths.highs.max(initial=1)) if isinstance(lengths, Numbers) else 1
+def _longest(lengths: Histogram | Counts | None) -> int:
+    return int(lengths.highs.max(initial=1)) if isinstance(lengths, Histogram) else 1

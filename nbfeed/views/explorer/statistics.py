@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from nbfeed.columns import Array
 from nbfeed.columns.row_measures import Measure
+from nbfeed.stats.quantiles import quantile
 from nbfeed.views.explorer.values import finite_numbers, infinite_count, is_time, value_text
 
 _DIGITS = 6
@@ -23,23 +24,13 @@ def statistics_of(measured: Measure) -> list[tuple[str, str]]:
         return facts
     spread = spread_of(numbers)
     for quarter, name in enumerate(("min", "25%", "median", "75%", "max")):
-        value = quantile(numbers, Fraction(quarter, 4))
+        value = quantile(numbers, quarter / 4)
         is_exact = measured.what != "mean"
         facts.append((name, value_text(measured, value, None if is_exact else spread, _DIGITS)))
     facts.append(("mean", mean_text(measured, numbers)))
     if len(numbers) > 1 and not is_time(measured):
         facts.append(("std", value_text(measured, _deviation(numbers), 0, _DIGITS)))
     return facts
-
-
-def quantile(ranked: Array, share: Fraction) -> Any:
-    """Between the two nearest values, as in pandas. Large integers and times stay exact."""
-    below, part = divmod((len(ranked) - 1) * share, 1)
-    if not part:
-        return ranked[below].item() if ranked.dtype.kind in "iu" else ranked[below]
-    low, high = (Fraction(str(value)) for value in ranked[below : below + 2])
-    between = low + (high - low) * part
-    return between if ranked.dtype.kind in "iu" else ranked.dtype.type(float(between))
 
 
 def spread_of(numbers: Array) -> float:

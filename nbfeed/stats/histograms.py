@@ -8,7 +8,7 @@ usual quantile sketches do not offer. The count up to the end of any bucket is e
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,18 +17,12 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
-from nbfeed.schema.types import ColumnType
-
-MOST_BUCKETS = 1 << 15
-
-# Part of the file format: a profile that does not list one of these had none of it.
-SENTINELS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
 
 _EXACT = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
+class Histogram:
     """Finite values in ascending buckets: `counts[i]` of them lie from `lows[i]` to `highs[i]`.
 
     Times are their integers. `infinities` counts the negative and the positive ones.
@@ -58,24 +52,23 @@ class Numbers:
         """Whether each bucket holds one value."""
         return bool(np.array_equal(self.lows, self.highs))
 
-    def at_most(self, cuts: Array) -> tuple[Array, Array]:
-        """How many values surely are at or below each cut, and how many may be."""
-        least, most = (np.searchsorted(ends, cuts, "right") for ends in (self.highs, self.lows))
-        return self.starts[least], self.starts[most]
-
-    def place_of(self, share: Any) -> Any:
+    def bucket_at(self, share: Any) -> Any:
         """The first bucket that brings the count up to this share."""
         # Rounding to six decimals keeps 0.07 * 100 from counting as more than 7.
         counts = np.ceil(np.rint(share * self.count * 1e6) / 1e6)
         return self.starts[1:].searchsorted(counts.astype(np.int64))
 
-    def quantile(self, share: float) -> Any:
-        return self.highs[self.place_of(share)].item()
+    def cut_at(self, share: float) -> Any:
+        """The upper end of `bucket_at(share)`: at least that `share` of the values is up to it.
 
-    def only(self, buckets: Array) -> "Numbers":
-        return Numbers(self.lows[buckets], self.highs[buckets], self.counts[buckets])
+        Unlike a quantile it is never interpolated, so the count up to it is known exactly.
+        """
+        return self.highs[self.bucket_at(share)].item()
 
-    def converted(self, *steps: np.dtype[Any]) -> "Numbers":
+    def only(self, buckets: Array) -> "Histogram":
+        return Histogram(self.lows[buckets], self.highs[buckets], self.counts[buckets])
+
+    def converted(self, *steps: np.dtype[Any]) -> "Histogram":
         lows, highs = self.lows, self.highs
         if all(lows.dtype == highs.dtype == dtype for dtype in steps):
             return self
@@ -85,7 +78,7 @@ class Numbers:
         return replace(self, lows=lows, highs=highs)
 
 
-def counted_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def bucket_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype of the buckets for values of this one."""
     if dtype.kind == "f":
         return np.promote_types(dtype, np.float32)
@@ -99,25 +92,9 @@ def common_dtype(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float64)
 
 
-def number_text(number: Any, held: ColumnType, digits: int | None = 4) -> str:
-    """A bucket's value as the column has it. Without `digits`, a float is given in full."""
-    if held.is_time:
-        time = np.array(int(number), np.int64).view(held.numpy)[()]
-        if held.numpy.kind == "m":
-            return str(time)
-        return str(np.datetime_as_string(time, "auto")) + ("Z" if held.zone else "")
-    if held.dtype == "bool":
-        return str(bool(number))
-    if not isinstance(number, float | np.floating):
-        return str(number)
-    if digits is None:
-        return str(number).removesuffix(".0")
-    return f"{number:.0f}" if 10**digits <= abs(float(number)) < 1e9 else f"{number:.{digits}g}"
-
-
-class NumberTally:
-    def __init__(self, most: int, counts_sentinels: bool) -> None:
-        self._most, self._counts_sentinels = most, counts_sentinels
+class HistogramAccumulator:
+    def __init__(self, max_buckets: int, sentinels: Sequence[int] = ()) -> None:
+        self._max_buckets, self._sentinel_values = max_buckets, sentinels
         self._buckets: tuple[Array, Array, Array] | None = None
         self._dropped_bits = _EXACT
         self._others = np.zeros(3, np.int64)  # NaN, -inf and inf
@@ -128,31 +105,31 @@ class NumberTally:
             self._others[0] += np.count_nonzero(is_nat := np.isnat(values))
             values = values[~is_nat].view(np.int64)
         elif values.dtype.kind == "f":
-            values = values.astype(counted_as(values.dtype), copy=False)
+            values = values.astype(bucket_dtype(values.dtype), copy=False)
         values = np.sort(values, kind="stable" if values.itemsize == 1 else None)
         if values.dtype.kind == "f":
             values = self._finite(values)
         if not len(values):
             return
-        if self._counts_sentinels:
+        if self._sentinel_values:
             self._count_sentinels(values)
-        starts, dtype = self._bucket_starts(values), counted_as(values.dtype)
+        starts, dtype = self._bucket_starts(values), bucket_dtype(values.dtype)
         stops = np.concatenate([starts[1:], [len(values)]])
         self._absorb(values[starts].astype(dtype), values[stops - 1].astype(dtype), stops - starts)
 
-    def merge(self, later: "NumberTally") -> None:
+    def merge(self, later: "HistogramAccumulator") -> None:
         self._others += later._others
         self._sentinels += later._sentinels
         self._dropped_bits = max(self._dropped_bits, later._dropped_bits)
         if later._buckets is not None:
             self._absorb(*later._buckets)
 
-    def result(self, dtype: np.dtype[Any]) -> Numbers:
+    def result(self, dtype: np.dtype[Any]) -> Histogram:
         lows, highs, counts = self._buckets or (np.zeros(0, np.int64),) * 3
         missing, below, above = self._others.tolist()
         sentinels = dict(sorted((+self._sentinels).items()))
-        found = Numbers(lows, highs, counts, missing, (below, above), sentinels)
-        return found.converted(counted_as(dtype))
+        found = Histogram(lows, highs, counts, missing, (below, above), sentinels)
+        return found.converted(bucket_dtype(dtype))
 
     def _finite(self, values: Array) -> Array:
         """Counts the NaN and infinities at the ends of sorted values, and gives the rest."""
@@ -165,7 +142,7 @@ class NumberTally:
 
     def _count_sentinels(self, values: Array) -> None:
         least, greatest = values[0].item(), values[-1].item()
-        listed = [one for one in SENTINELS if least <= one <= greatest]
+        listed = [one for one in self._sentinel_values if least <= one <= greatest]
         wanted = np.array(listed, values.dtype)
         counts = values.searchsorted(wanted, "right") - values.searchsorted(wanted)
         self._sentinels.update(dict(zip(listed, counts.tolist(), strict=True)))
@@ -185,14 +162,16 @@ class NumberTally:
         """Where buckets start among sorted values. It drops more bits if they are too many."""
         if self._dropped_bits == _EXACT:
             is_new = values[1:] != values[:-1]
-            if np.count_nonzero(is_new) >= self._most:
+            if np.count_nonzero(is_new) >= self._max_buckets:
                 self._dropped_bits = 0
         if self._dropped_bits != _EXACT:
             bits = values.astype(np.float64, copy=False).view(np.uint64)
             changed = bits[1:] ^ bits[:-1]
 
             def has_room(dropped: int) -> bool:
-                return bool(np.count_nonzero(changed >= np.uint64(1 << dropped)) < self._most)
+                return bool(
+                    np.count_nonzero(changed >= np.uint64(1 << dropped)) < self._max_buckets
+                )
 
             if not has_room(self._dropped_bits):
                 self._dropped_bits = bisect_left(range(64), True, self._dropped_bits, key=has_room)

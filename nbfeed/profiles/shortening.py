@@ -1,4 +1,4 @@
-"""The few dozen cuts of a distribution that a saved profile keeps."""
+"""What a saved profile keeps of a distribution: the common categories, or a few dozen cuts."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from nbfeed.columns import Array
-from nbfeed.profiles.numbers import Numbers
+from nbfeed.stats.counts import Counts
+from nbfeed.stats.histograms import Histogram
+
+MOST_LISTED = 1000
+LONGEST_LISTED = 256
 
 _TAIL = np.array([0, 0.0001, 0.001, 0.005, 0.01])
 FINE = np.concatenate([_TAIL, np.arange(1, 50) / 50, 1 - _TAIL[::-1]])
@@ -23,12 +28,34 @@ class Cut(NamedTuple):
     equal: int = 0
 
 
-def shortened(numbers: Numbers, shares: Any, most_listed: int = 0) -> Numbers:
+def is_near_unique(counts: Counts) -> bool:
+    """Whether `counts` look like names, ids or free text. A profile lists none of those."""
+    if counts.unlisted:
+        return not len(counts.values)
+    return bool(np.count_nonzero(counts.counts) > counts.count / 2)
+
+
+def shorten_counts(counts: Counts, is_private: bool) -> Counts:
+    """The most common of `counts`, sorted by value. With `is_private`, none if near-unique."""
+    is_short = pc.binary_length(counts.values).to_numpy() <= LONGEST_LISTED
+    kept = np.flatnonzero(is_short & (not (is_private and is_near_unique(counts))))
+    kept = kept[pc.sort_indices(counts.values.take(kept)).to_numpy()]
+    kept = kept[np.sort(np.argsort(-counts.counts[kept], kind="stable")[:MOST_LISTED])]
+    dropped = np.delete(counts.counts, kept)
+    return Counts(
+        counts.values.take(kept),
+        counts.counts[kept],
+        unlisted=counts.unlisted + int(dropped.sum()),
+        most_repeats=int(dropped.max(initial=counts.most_repeats)),
+    )
+
+
+def shorten_histogram(numbers: Histogram, shares: Any, most_listed: int = 0) -> Histogram:
     """With one cut for each of these shares, unless its distinct values are as few."""
     size = len(numbers.counts)
     if not size or (size <= max(len(shares), most_listed) and numbers.is_exact):
         return numbers
-    at = np.unique(numbers.place_of(shares))
+    at = np.unique(numbers.bucket_at(shares))
     values, counts = numbers.highs[at], numbers.counts[at]
     # A common value is kept as it is, since a cut beside it would hide where its rows lie.
     is_common = (numbers.lows[at] == values) & (counts > max(numbers.count // 200, 1))
@@ -39,7 +66,7 @@ def shortened(numbers: Numbers, shares: Any, most_listed: int = 0) -> Numbers:
     return replace(numbers, lows=buckets.lows, highs=buckets.highs, counts=buckets.counts)
 
 
-def from_cuts(least: Any, cuts: Sequence[Cut]) -> Numbers:
+def from_cuts(least: Any, cuts: Sequence[Cut]) -> Histogram:
     """`least` and the cuts' values are NumPy scalars of one dtype."""
     buckets, low, done = [], least, 0
     total = cuts[-1].at_most
@@ -51,10 +78,10 @@ def from_cuts(least: Any, cuts: Sequence[Cut]) -> Numbers:
         if (done := at_most) < total:
             low = _beside(value, 1)
     lows, highs, counts = zip(*buckets, strict=True)
-    return Numbers(np.array(lows), np.array(highs), np.array(counts, np.int64))
+    return Histogram(np.array(lows), np.array(highs), np.array(counts, np.int64))
 
 
-def cuts_of(numbers: Numbers) -> Iterator[Cut]:
+def cuts_of(numbers: Histogram) -> Iterator[Cut]:
     """The reverse of `from_cuts`."""
     is_single = (numbers.lows == numbers.highs).tolist()
     for at, (value, count) in enumerate(zip(numbers.highs, numbers.counts.tolist(), strict=True)):
