@@ -95,7 +95,8 @@ class Suspects:
         with np.errstate(over="ignore"):
             if self.expected.known is not None:
                 known = pa.array(self.expected.known.to_numpy().astype(dtype))
-                self._add_unseen(measured, pa.array(values.astype(dtype)), known)
+                # Adding zero turns -0.0 into 0.0, as in a histogram. Arrow tells them apart.
+                self._add_unseen(measured, pa.array(values.astype(dtype) + 0), known)
             else:
                 self._add_outliers(measured, values, dtype)
 

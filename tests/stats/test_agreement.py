@@ -101,3 +101,10 @@ def test_values_on_an_edge_fall_in_the_same_bin_as_in_numpy(bars_of, step):
     assert len(edges) > 3
     assert set(edges) <= set(values)
     assert list(bars.values()) == np.histogram(values, [*edges, values.max()])[0].tolist()
+
+
+@pytest.mark.parametrize(("value", "codes"), [(-0.0, []), (0.5, ["unseen-categories"])])
+def test_negative_zero_is_the_category_zero(value, codes):
+    train, other = (pd.DataFrame({"a": pd.Categorical([v, 1.5] * 100)}) for v in (0.0, value))
+    report = nbfeed.compare(nbfeed.profile(train), other)
+    assert [finding.code for finding in report.findings] == codes
