@@ -12,15 +12,15 @@ from nbfeed.columns.files import FileData
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.schema.types import ColumnType
 
-_LONGEST_LABEL = 256
+_MAX_LABEL_BYTES = 256
 
 
 @dataclass(frozen=True)
 class Measure:
-    """`values` is an Arrow array, null where the cell is missing or not finite.
+    """One value per row, as the Arrow array `values`, with null for missing and non-finite cells.
 
-    `what` is `value` (times as their integers), `label`, or for larger cells their `mean`,
-    `length` or `size`.
+    `what` is `value` (times as their integers), `label`, or for larger cells their `mean`, `length`
+    or `size`. `type` is the column's type, and `missing` counts its missing cells.
     """
 
     what: str
@@ -30,48 +30,53 @@ class Measure:
 
     @property
     def numbers(self) -> Array:
+        """The values that are not null, as a NumPy array."""
         return np.asarray(self.values.drop_null().to_numpy(zero_copy_only=False))
 
     def take(self, rows: Array) -> "Measure":
+        """The measure of only these `rows`."""
         return replace(self, values=self.values.take(rows))
 
 
-def spread_rows(data: ColumnData, most_rows: int, most_bytes: int = 256 << 20) -> Rows:
-    """All rows or, past a limit, a fixed random sample of them."""
-    most = max(min(most_rows, most_bytes * data.length // max(data.nbytes, 1)), 1)
-    return slice(0, data.length) if data.length <= most else sample_rows(data.length, most)
+def spread_rows(data: ColumnData, max_rows: int, max_bytes: int = 256 << 20) -> Rows:
+    """All rows of `data`, or a fixed random sample if it is over `max_rows` or `max_bytes`."""
+    limit = max(min(max_rows, max_bytes * data.length // max(data.nbytes, 1)), 1)
+    return slice(0, data.length) if data.length <= limit else sample_rows(data.length, limit)
 
 
 def measure(data: ColumnData, rows: Rows, what: str | None = None) -> Measure:
-    what = what or _what(data)
+    """Measure the `rows` of `data`. By default, `what` is measured depends on its type."""
+    what = what or _default_measure(data)
     if isinstance(data, FileData):
         sizes = pa.array(data.sizes[rows], mask=~data.present[rows])
         return Measure("size", sizes, data.type, sizes.null_count)
     parts = list(portions([data], rows)) if row_count(rows) else [rows]
     values, missing = [], 0
     for chunk in map(data.chunk, parts):
-        values.append(_per_row(chunk, what))
+        values.append(_measure_chunk(chunk, what))
         missing += int(np.count_nonzero(chunk.blank_rows()))
     return Measure(what, pa.concat_arrays(values), data.type, missing)
 
 
-def has_a_mean(held: ColumnType) -> bool:
-    """Whether its cells are arrays of real numbers, all of one shape."""
-    is_numeric = held.dtype != "null" and held.numpy.kind in "biuf"
-    return is_numeric and bool(held.shape) and not held.ragged and held.width > 0
+def has_a_mean(column_type: ColumnType) -> bool:
+    """Whether cells of `column_type` are arrays of real numbers, all of one shape."""
+    is_numeric = column_type.dtype != "null" and column_type.numpy.kind in "biuf"
+    has_one_shape = bool(column_type.shape) and not column_type.ragged
+    return is_numeric and has_one_shape and column_type.width > 0
 
 
-def _what(data: ColumnData) -> str:
-    held = data.type
-    if held.shape:
-        return "mean" if has_a_mean(held) else "length"
-    if held.dtype == "bytes" and np.max(data.row_bytes) > _LONGEST_LABEL:
+def _default_measure(data: ColumnData) -> str:
+    column_type = data.type
+    if column_type.shape:
+        return "mean" if has_a_mean(column_type) else "length"
+    if column_type.dtype == "bytes" and np.max(data.row_bytes) > _MAX_LABEL_BYTES:
         return "size"
-    is_label = held.is_string or held.categories is not None or held.numpy.kind in "bc"
+    is_categorical = column_type.categories is not None
+    is_label = is_categorical or column_type.is_string or column_type.numpy.kind in "bc"
     return "label" if is_label else "value"
 
 
-def _per_row(chunk: Chunk, what: str) -> Any:
+def _measure_chunk(chunk: Chunk, what: str) -> Any:
     missing = chunk.missing
     if what in ("value", "label"):
         if chunk.type.is_float:

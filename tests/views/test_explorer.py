@@ -62,15 +62,15 @@ def messy(rows=300):
 @pytest.fixture(params=["frame", "feed", "plain file", "gzip shards"])
 def widget(request):
     if request.param in ("frame", "feed"):
-        given = messy() if request.param == "frame" else nbfeed.Feed(messy(), "label")
-        return nbfeed.inspect(given, "label" if request.param == "frame" else None)
+        data = messy() if request.param == "frame" else nbfeed.Feed(messy(), "label")
+        return nbfeed.inspect(data, "label" if request.param == "frame" else None)
     name, shards = ("in.tfr", None) if request.param == "plain file" else ("in.tfr.gz", 3)
     nbfeed.write_tfrecord(name, messy(), "label", shards=shards)
     return nbfeed.inspect(name)
 
 
 def bar(widget, key, label):
-    return next(one["key"] for one in summary(widget, key)["bars"] if one["label"] == label)
+    return next(item["key"] for item in summary(widget, key)["bars"] if item["label"] == label)
 
 
 @given(COLUMNS, st.booleans())
@@ -86,15 +86,15 @@ def test_bars_filter_the_rows_that_they_count_and_the_code_finds_the_same(column
     frame = pd.DataFrame({"c": column, "n": range(len(column))})
     widget = nbfeed.inspect(frame)
     bars = summary(widget, "c")["bars"]
-    assert sum(one["count"] for one in bars) == column.replace([np.inf, -np.inf], None).count()
+    assert sum(item["count"] for item in bars) == column.replace([np.inf, -np.inf], None).count()
     if not bars:
         return
     picked = data.draw(st.lists(st.sampled_from(bars), min_size=1, unique_by=lambda b: b["key"]))
-    query = explore(widget, ("bars", "c", [one["key"] for one in picked]))
+    query = explore(widget, ("bars", "c", [item["key"] for item in picked]))
     rows = widget.selection.tolist()
-    assert len(rows) == sum(one["count"] for one in picked)
-    assert [one["selected"] for one in summary(widget, "c", query)["bars"]] == [
-        one["count"] * (one in picked) for one in bars
+    assert len(rows) == sum(item["count"] for item in picked)
+    assert [item["selected"] for item in summary(widget, "c", query)["bars"]] == [
+        item["count"] if item in picked else 0 for item in bars
     ]
     if 0 < len(rows) < len(frame):
         ask(widget, "choose_rows", query=query, is_kept=True)
@@ -122,8 +122,8 @@ def test_filters_combine_and_every_other_distribution_follows(widget):
     assert shown(page)["n"] == [str(n) for n in left.n[3:8]]
     assert ask(widget, "locate", row=int(left.index[6]), query=query) == 6
     bars = summary(widget, "label", query)["bars"]
-    assert [one["selected"] for one in bars] == np.bincount(left.label).tolist()
-    assert [one["count"] for one in bars] == np.bincount(frame.label).tolist()
+    assert [item["selected"] for item in bars] == np.bincount(left.label).tolist()
+    assert [item["count"] for item in bars] == np.bincount(frame.label).tolist()
 
 
 def test_a_search_is_for_plain_text_in_any_case(widget):
@@ -134,7 +134,7 @@ def test_a_search_is_for_plain_text_in_any_case(widget):
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
-def test_chosen_rows_are_what_is_fed_exported_and_told_in_code_until_undone(widget, is_kept):
+def test_chosen_rows_are_what_is_fed_exported_and_shown_in_code_until_undone(widget, is_kept):
     frame, before = messy(), widget.report
     query = explore(widget, ("missing", "age", []), ("text", None, [NASTY]))
     ask(widget, "choose_rows", query=query, is_kept=is_kept)
@@ -146,7 +146,7 @@ def test_chosen_rows_are_what_is_fed_exported_and_told_in_code_until_undone(widg
 
     is_feed = getattr(widget._session.subject, "is_feed", False)
     code = widget.code.replace("'out.tfr'", "'again.tfr'")
-    exec(code, scope := {"given": nbfeed.Feed(frame, "label") if is_feed else frame})
+    exec(code, scope := {"data": nbfeed.Feed(frame, "label") if is_feed else frame})
     assert plain([y for _, y in scope["feed"]]) == plain([y for _, y in widget.feed])
     assert nbfeed.read_tfrecord("again.tfr")["n"].tolist() == left.n.tolist()
     ask(widget, "undo")
@@ -181,11 +181,11 @@ def test_a_finding_is_a_filter_for_all_of_its_rows(code):
     widget = nbfeed.inspect(data)
     explore(widget, finding_filter(widget, code))
     assert widget.selection.tolist() == list(rows)
-    found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
-    assert found["columns"] == [handle(widget, *data)]
+    finding = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
+    assert finding["columns"] == [handle(widget, *data)]
 
 
-def test_repeats_stand_beside_their_originals_and_can_be_dropped():
+def test_duplicates_are_shown_beside_their_originals_and_can_be_dropped():
     frame = messy().iloc[[*range(300), 200, 5, 200]].reset_index(drop=True)
     widget = nbfeed.inspect(frame, "label")
     explore(widget, finding_filter(widget, "duplicate-rows"))
@@ -196,7 +196,7 @@ def test_repeats_stand_beside_their_originals_and_can_be_dropped():
     assert_code_reproduces(widget, frame=frame)
 
 
-def test_a_filter_goes_with_its_column_and_says_so():
+def test_dropping_a_column_removes_its_filter_with_a_note():
     widget = nbfeed.inspect(messy(), "label")
     query = explore(widget, ("missing", "age", []), sort="age")
     fix(widget, "missing-values", "Drop")
@@ -216,7 +216,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_in_place_is_told_and_a_refresh_follows_it(change):
+def test_a_change_in_place_is_reported_and_a_refresh_follows_it(change):
     widget = nbfeed.inspect(frame := messy(), "label")
     CHANGES[change](frame)
     assert "The data has changed" in refused(widget, "page", start=10)

@@ -1,1 +1,1 @@
-"""The Data tab: rows sorted and filtered, each column's distribution, and one whole value."""
+"""The Data tab: sorted and filtered rows, each column's distribution, and one cell in full."""

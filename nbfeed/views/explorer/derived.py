@@ -1,4 +1,4 @@
-"""What images say of themselves, as further columns to sort and filter by."""
+"""Extra columns to sort and filter images by: class, file, width, height, format and boxes."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -23,17 +23,17 @@ from nbfeed.sources.source import RowSource
 from nbfeed.views.grid import GridColumn, by_handle
 from nbfeed.views.subjects.subject import Subject
 
-_BYTES_READ_OF_A_FILE = 8192
+_HEADER_BYTES = 8192
 _NUMBER, _TEXT = ColumnType("int64", has_missing=True), ColumnType("text", has_missing=True)
 
 
 class DerivedData(ColumnData):
-    """`row_bytes` is what has to be read for a row, so that samples and steps stay bounded."""
+    """A column computed on demand. `row_bytes` is what a row costs to read, which bounds chunks."""
 
     def __init__(
-        self, held: ColumnType, length: int, row_bytes: int, cells: Callable[[Array], Any]
+        self, column_type: ColumnType, length: int, row_bytes: int, cells: Callable[[Array], Any]
     ) -> None:
-        self.type, self.length, self._cells = held, length, cells
+        self.type, self.length, self._cells = column_type, length, cells
         self.row_bytes, self.nbytes = row_bytes, row_bytes * length
 
     def chunk(self, rows: Rows) -> Chunk:
@@ -45,16 +45,18 @@ class DerivedData(ColumnData):
 
 @dataclass(frozen=True)
 class Derivation:
-    """Decided once, from one table, so that every table of a source gets the same columns."""
+    """The columns to derive from the column `image`. It is chosen once, so all tables agree."""
 
     image: str
-    beside: Companions
+    companions: Companions
 
     @classmethod
     def of(cls, table: Table, image: str) -> "Derivation":
+        """The derivation for the column `image` of `table`."""
         return cls(image, companions_in(table, image))
 
     def added_to(self, table: Table) -> Table:
+        """The `table` with the derived columns appended."""
         columns = list((table := table.storable()).columns)
         for name, data in self._columns(table):
             key = unused_key(name, {column.key for column in columns})
@@ -65,41 +67,44 @@ class Derivation:
         self, derived: list[GridColumn], source: RowSource, subject: Subject
     ) -> list[GridColumn]:
         """The derived columns for the subject's grid, which may have rows that the source lacks."""
-        every = subject.numbers(np.arange(source.rows))
+        all_numbers = subject.numbers(np.arange(source.rows))
         take = lru_cache(1)(lambda rows: by_handle(self.added_to(source.take(np.array(rows, int)))))
 
         def read(handle: str, numbers: Array) -> Array:
-            rows = np.searchsorted(every, numbers).clip(0, len(every) - 1)
-            cells, is_there = np.full(len(numbers), None, object), every[rows] == numbers
-            data = take(tuple(rows[is_there].tolist()))[handle].data
-            cells[is_there] = scalar_cells(data.chunk(slice(0, data.length))).to_pylist()
+            rows = np.searchsorted(all_numbers, numbers).clip(0, len(all_numbers) - 1)
+            cells, is_in_source = np.full(len(numbers), None, object), all_numbers[rows] == numbers
+            data = take(tuple(rows[is_in_source].tolist()))[handle].data
+            cells[is_in_source] = scalar_cells(data.chunk(slice(0, data.length))).to_pylist()
             return cells
 
         return [
-            replace(one, length=subject.rows, read=partial(read, one.handle), is_derived=True)
-            for one in derived
+            replace(column, length=subject.rows, read=partial(read, column.handle), is_derived=True)
+            for column in derived
         ]
 
     def _columns(self, table: Table) -> Iterator[tuple[str, DerivedData]]:
         image = next(column.data for column in table.columns if column.key == self.image)
-        files, each = image.files, max(image.nbytes // max(image.length, 1), 8)
+        files, bytes_per_image = image.files, max(image.nbytes // max(image.length, 1), 8)
         derived = partial(DerivedData, length=table.rows)
         for column in table.columns:
             if column.field.class_names and not column.type.shape:
                 yield "class", derived(_TEXT, row_bytes=8, cells=partial(_class_names, column))
-        if files is not None and not self.beside.names:
-            yield "file", derived(_TEXT, row_bytes=64, cells=lambda rows: _short(files.paths[rows]))
+        if files is not None and not self.companions.names:
+            paths = files.paths
+            yield "file", derived(_TEXT, row_bytes=64, cells=lambda rows: _short_paths(paths[rows]))
         if image.type.dtype == "bytes" and not image.type.shape:
-            fact = partial(_facts, lru_cache(1)(partial(_headers, image)))
-            read = each if files is None else _BYTES_READ_OF_A_FILE
-            for name, held in (("width", _NUMBER), ("height", _NUMBER), ("format", _TEXT)):
-                yield name, derived(held, row_bytes=read, cells=partial(fact, name))
+            header_field = partial(_header_fields, lru_cache(1)(partial(_headers, image)))
+            row_bytes = bytes_per_image if files is None else _HEADER_BYTES
+            for name, column_type in (("width", _NUMBER), ("height", _NUMBER), ("format", _TEXT)):
+                cells = partial(header_field, name)
+                yield name, derived(column_type, row_bytes=row_bytes, cells=cells)
         if self._box_counts(table, np.zeros(0, np.int64)) is not None:
-            read = 64 if files is None else _BYTES_READ_OF_A_FILE
-            yield "boxes", derived(_NUMBER, row_bytes=read, cells=partial(self._box_counts, table))
+            row_bytes = 64 if files is None else _HEADER_BYTES
+            counts = partial(self._box_counts, table)
+            yield "boxes", derived(_NUMBER, row_bytes=row_bytes, cells=counts)
 
     def _box_counts(self, table: Table, rows: Array) -> Array | None:
-        boxes = boxes_of(table, self.image, rows, self.beside)
+        boxes = boxes_of(table, self.image, rows, self.companions)
         return None if boxes is None else np.diff(boxes.offsets)
 
 
@@ -107,13 +112,15 @@ def _class_names(label: Column, rows: Array) -> list[str | None]:
     return [(label.field.class_names or {}).get(cell) for cell in label.data.batch(rows).tolist()]
 
 
-def _short(paths: Array) -> list[str | None]:
+def _short_paths(paths: Array) -> list[str | None]:
     """Each file's name and folder, which is often its class, as valid text for Arrow."""
     ends = (path and os.sep.join(path.split(os.sep)[-2:]) for path in paths)
     return [end and end.encode(errors="replace").decode() for end in ends]
 
 
-def _facts(headers: Callable[[bytes], list[Header | None]], name: str, rows: Array) -> list[Any]:
+def _header_fields(
+    headers: Callable[[bytes], list[Header | None]], name: str, rows: Array
+) -> list[Any]:
     return [header and getattr(header, name) for header in headers(rows.astype(np.int64).tobytes())]
 
 

@@ -1,4 +1,4 @@
-"""What a query's filters mean for the data as it now stands."""
+"""Turning a query's filters into conditions on the current data."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from nbfeed.views.explorer.query import Filter, Query
 from nbfeed.views.explorer.summaries import Distribution
 from nbfeed.views.grid import digest
 
-_OF_A_COLUMN = {"missing": is_missing, "infinite": is_infinite}
-_OF_A_FINDING = {"missing-values": is_missing, "non-finite": is_infinite}
-_MOST_MARKED_COLUMNS = 16
+_CALLS_BY_KIND = {"missing": is_missing, "infinite": is_infinite}
+_CALLS_BY_CODE = {"missing-values": is_missing, "non-finite": is_infinite}
+_MAX_MARKED_COLUMNS = 16
 
 
 @dataclass(frozen=True)
 class Resolved:
-    """A query as conditions. `findings` holds those whose rows no condition can select."""
+    """A query as conditions. `findings` has those whose rows no condition can select."""
 
     query: Query
     labels: list[str]
@@ -28,14 +28,16 @@ class Resolved:
     note: str | None
 
 
-def finding_key(found: Finding) -> str:
-    """A name for a finding, which stays the same when a fix changes only its counts."""
-    return digest(repr((found.code, found.severity, found.keys)))
+def finding_key(finding: Finding) -> str:
+    """An id for `finding`, which stays the same when a fix changes only its counts."""
+    return digest(repr((finding.code, finding.severity, finding.keys)))
 
 
-def handles_of(found: Finding, columns: Mapping[str, Column]) -> list[str]:
-    keys = set(found.keys)
-    return [handle for handle, one in columns.items() if one.key in keys][:_MOST_MARKED_COLUMNS]
+def handles_of(finding: Finding, columns: Mapping[str, Column]) -> list[str]:
+    """The handles of the first few `columns` that `finding` is about."""
+    keys = set(finding.keys)
+    handles = [handle for handle, column in columns.items() if column.key in keys]
+    return handles[:_MAX_MARKED_COLUMNS]
 
 
 def resolve(
@@ -45,27 +47,30 @@ def resolve(
     report: Callable[[], Report],
     has_steps: bool,
 ) -> Resolved:
-    """A filter whose column, bars or finding has gone is left out.
+    """Turn `query` into conditions, dropping any filter whose column, bars or finding is gone.
 
-    With steps, a finding is about their output, so no condition on the columns tells its rows.
+    With `has_steps`, a finding is about the steps' output, so no condition on the columns can
+    select its rows.
     """
     kept, labels, conditions, findings = [], [], [], []
-    for one in query.filters:
-        if one.kind != "finding":
-            if (condition := _condition(one, columns, distribution)) is None:
+    for item in query.filters:
+        if item.kind != "finding":
+            if (condition := _condition(item, columns, distribution)) is None:
                 continue
             conditions.append(condition)
             labels.append(condition.label)
-        elif found := next((f for f in report().findings if (finding_key(f),) == one.keys), None):
-            labels.append(" in ".join([found.code, *map(shown_label, found.keys[:1])]))
-            if not has_steps and (call := _OF_A_FINDING.get(found.code)):
-                calls = tuple(map(call, handles_of(found, columns)))
+        elif finding := next(
+            (f for f in report().findings if (finding_key(f),) == item.keys), None
+        ):
+            labels.append(" in ".join([finding.code, *map(shown_label, finding.keys[:1])]))
+            if not has_steps and (call := _CALLS_BY_CODE.get(finding.code)):
+                calls = tuple(map(call, handles_of(finding, columns)))
                 conditions.append(Condition(labels[-1], calls))
             else:
-                findings.append(found)
+                findings.append(finding)
         else:
             continue
-        kept.append(one)
+        kept.append(item)
     can_sort = query.sort in columns and columns[query.sort or ""].data.fault is None
     lost = len(query.filters) - len(kept)
     return Resolved(
@@ -78,23 +83,23 @@ def resolve(
 
 
 def _condition(
-    one: Filter, columns: Mapping[str, Column], distribution: Callable[[str], Distribution]
+    item: Filter, columns: Mapping[str, Column], distribution: Callable[[str], Distribution]
 ) -> Condition | None:
-    if one.kind == "text":
+    if item.kind == "text":
         texts = [h for h, c in columns.items() if c.type.dtype == "text" and not c.type.shape]
-        calls = tuple(contains(handle, one.keys[0]) for handle in texts)
-        return Condition(f"text contains {quote(one.keys[0])}", calls)
-    if one.column is None or one.column not in columns:
+        calls = tuple(contains(handle, item.keys[0]) for handle in texts)
+        return Condition(f"text contains {quote(item.keys[0])}", calls)
+    if item.column is None or item.column not in columns:
         return None
-    column, axis = columns[one.column], distribution(one.column).axis
+    column, axis = columns[item.column], distribution(item.column).axis
     name = shown_label(column.key)
     if axis is None:
         return None
-    if one.kind != "bars":
-        return Condition(f"{name}: {one.kind}", (_OF_A_COLUMN[one.kind](one.column),))
-    bars = [bar for bar, key in enumerate(axis.keys) if key in one.keys]
-    if not bars or len(bars) < len(set(one.keys)):
+    if item.kind != "bars":
+        return Condition(f"{name}: {item.kind}", (_CALLS_BY_KIND[item.kind](item.column),))
+    bars = [bar for bar, key in enumerate(axis.keys) if key in item.keys]
+    if not bars or len(bars) < len(set(item.keys)):
         return None
-    what = "" if axis.like.what in ("value", "label") else f"{axis.like.what} "
-    condition = in_bars(one.column, column.data, axis, bars)
-    return replace(condition, label=f"{name}: {what}{condition.label}")
+    prefix = "" if axis.template.what in ("value", "label") else f"{axis.template.what} "
+    condition = in_bars(item.column, column.data, axis, bars)
+    return replace(condition, label=f"{name}: {prefix}{condition.label}")

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-_MOST_FILTERS = 50
-_LONGEST_SEARCH = 500
+_MAX_FILTERS = 50
+_MAX_SEARCH_LENGTH = 500
 
 
 @dataclass(frozen=True)
 class Filter:
-    """`column` is a handle. `keys` holds those of the bars, the text, or the finding's key."""
+    """A filter. `column` is a handle, and `keys` has bar ids, search text or a finding's key."""
 
     kind: Literal["bars", "missing", "infinite", "text", "finding"]
     column: str | None
@@ -18,21 +18,22 @@ class Filter:
 
 @dataclass(frozen=True)
 class Query:
-    """`sort` is a column's handle."""
+    """The filters and the order of the table. `sort` is a column's handle."""
 
     filters: tuple[Filter, ...] = ()
     sort: str | None = None
     is_descending: bool = False
 
     @classmethod
-    def of(cls, given: "dict[str, Any] | Query | None") -> "Query":
-        if not isinstance(given, dict):
-            return given or cls()
+    def of(cls, request: "dict[str, Any] | Query | None") -> "Query":
+        """Parse and validate the query in a `request` from the UI."""
+        if not isinstance(request, dict):
+            return request or cls()
         filters = tuple(
-            Filter(one["kind"], one["column"], tuple(one["keys"])) for one in given["filters"]
+            Filter(item["kind"], item["column"], tuple(item["keys"])) for item in request["filters"]
         )
-        if len(filters) > _MOST_FILTERS:
-            raise ValueError(f"At most {_MOST_FILTERS} filters can be combined. Remove some.")
-        if any(len(key) > _LONGEST_SEARCH for one in filters for key in one.keys):
-            raise ValueError(f"Search for at most {_LONGEST_SEARCH} characters.")
-        return cls(filters, given["sort"], given["is_descending"])
+        if len(filters) > _MAX_FILTERS:
+            raise ValueError(f"At most {_MAX_FILTERS} filters can be combined. Remove some.")
+        if any(len(key) > _MAX_SEARCH_LENGTH for item in filters for key in item.keys):
+            raise ValueError(f"Search for at most {_MAX_SEARCH_LENGTH} characters.")
+        return cls(filters, request["sort"], request["is_descending"])

@@ -1,4 +1,4 @@
-"""One pass over the rows, which finds those that the filters leave and puts them in order."""
+"""One pass over the rows that applies the filters and sorts the result."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,81 +18,90 @@ from nbfeed.views.explorer.values import row_values
 from nbfeed.views.grid import by_handle
 from nbfeed.views.jobs import Job
 
-_BYTES_A_STEP = 16 << 20
-_MOST_SORTED_BYTES = 1 << 30
+_CHUNK_BYTES = 16 << 20
+_MAX_SORTED_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
 class Selection:
-    """`own` counts among the rows on show, in their own order. `positions` is in the order shown.
+    """The selected rows: ascending `indices` in the unfiltered table, and source `positions`.
 
-    `other_records` is set where the table shows records that are no rows of the source.
+    `positions` is in the order shown. `other_records` is set if the table shows records that are
+    not rows of the source.
     """
 
-    own: Array
+    indices: Array
     positions: Array
     other_records: Array | None = None
 
 
-def watched(tables: Iterator[Table], total: int, job: Job[Any], doing: str) -> Iterator[Table]:
+def with_progress(
+    tables: Iterator[Table], total: int, job: Job[Any], activity: str
+) -> Iterator[Table]:
+    """Yield `tables`, and report to `job` how many of the `total` rows `activity` has covered."""
     done = 0
-    job.advance(doing, None)
+    job.advance(activity, None)
     for table in tables:
         yield table
         done += table.rows
-        job.advance(f"{doing}: {done:,} of {total:,}", done / total)
+        job.advance(f"{activity}: {done:,} of {total:,}", done / total)
 
 
 def select(
     pipeline: Pipeline,
     with_derived: Callable[[Table], Table],
     conditions: Sequence[Condition],
-    listed: Array | None,
+    allowed: Array | None,
     sort: tuple[str, bool] | None,
     job: Job[Any],
 ) -> Selection:
-    """`listed` holds the only positions that may be shown, in their order if there is no `sort`."""
+    """Select the rows of `pipeline` that meet all `conditions`.
 
-    def pause() -> None:
+    `allowed`, if set, has the only positions that may be shown, and gives their order unless there
+    is a `sort`, which is a column's handle and whether it descends.
+    """
+
+    def check_cancelled() -> None:
         job.advance(*job.progress)
 
-    own, found, keys, done = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], list[Any](), 0
-    held = 0
-    is_listed = np.zeros(0 if listed is None else pipeline.source.rows, bool)
-    is_listed[[] if listed is None else listed] = True
-    for table in watched(
+    indices, source_rows = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    keys, done = list[Any](), 0
+    key_bytes = 0
+    is_allowed = np.zeros(0 if allowed is None else pipeline.source.rows, bool)
+    is_allowed[[] if allowed is None else allowed] = True
+    for table in with_progress(
         pipeline.tables(),
         len(pipeline.plan.source),
         job,
         "Filtering" if sort is None else "Sorting",
     ):
         columns = by_handle(with_derived(table))
-        mask = np.ones(table.rows, bool) if listed is None else is_listed[table.positions].copy()
+        mask = np.ones(table.rows, bool) if allowed is None else is_allowed[table.positions].copy()
         for condition in conditions:
-            mask &= condition.mask(columns, table.rows, pause)
-        own.append((kept := np.flatnonzero(mask)) + done)
-        found.append(positions(within(table.positions, kept)))
+            mask &= condition.mask(columns, table.rows, check_cancelled)
+        indices.append((kept := np.flatnonzero(mask)) + done)
+        source_rows.append(positions(within(table.positions, kept)))
         done += table.rows
         for part in _sort_keys(columns[sort[0]].data, kept) if sort else ():
-            pause()
+            check_cancelled()
             keys.append(part)
-            _require_room(held := held + part.nbytes)
-    shown = np.concatenate(found)
+            _check_sort_size(key_bytes := key_bytes + part.nbytes)
+    shown = np.concatenate(source_rows)
     if sort is not None and len(shown):
         job.advance("Sorting", None)
         shown = shown[_order(pa.concat_arrays(keys), sort[1])]
-    elif listed is not None:
-        shown = listed[np.isin(listed, shown)]
-    return Selection(np.concatenate(own), shown)
+    elif allowed is not None:
+        shown = allowed[np.isin(allowed, shown)]
+    return Selection(np.concatenate(indices), shown)
 
 
 def _sort_keys(data: ColumnData, rows: Array) -> Iterator[Any]:
-    """Categories go in their own order, as in pandas."""
-    reached: Rows = rows[rows < data.length]
+    """Yield sort keys in chunks. Categories sort in their declared order, as in pandas."""
+    present: Rows = rows[rows < data.length]
     beyond = len(rows) - (count := np.count_nonzero(rows < data.length))
     if count == data.length:
-        reached = slice(0, data.length)  # a slice needs no copy
-    for part in [*portions([data], reached, _BYTES_A_STEP), slice(0, 0)]:
+        present = slice(0, data.length)  # a slice needs no copy
+    for part in [*portions([data], present, _CHUNK_BYTES), slice(0, 0)]:
         keys = row_values(data, part).values
         if data.type.categories is not None and not data.type.shape:
             keys = category_codes(keys, data.type)
@@ -102,10 +111,10 @@ def _sort_keys(data: ColumnData, rows: Array) -> Iterator[Any]:
     yield pa.nulls(beyond, keys.type)
 
 
-def _require_room(held: int) -> None:
-    if held > _MOST_SORTED_BYTES:
+def _check_sort_size(key_bytes: int) -> None:
+    if key_bytes > _MAX_SORTED_BYTES:
         raise ValueError(
-            f"This column holds more than {size(_MOST_SORTED_BYTES)}, which is too much to sort. "
+            f"This column holds more than {size(_MAX_SORTED_BYTES)}, which is too much to sort. "
             "Filter the rows first."
         )
 

@@ -1,4 +1,4 @@
-"""A column's statistics. They are those of pandas, over the finite values."""
+"""The statistics in a column's detail view. They match pandas, over the finite values."""
 
 from fractions import Fraction
 from typing import Any
@@ -15,32 +15,37 @@ _DIGITS = 6
 
 
 def statistics_of(measured: Measure) -> list[tuple[str, str]]:
-    facts = [("missing", f"{measured.values.null_count:,}")]
+    """The name and text of each statistic of `measured`."""
+    statistics = [("missing", f"{measured.values.null_count:,}")]
     if infinite := infinite_count(measured):
-        facts.append(("infinite", f"{infinite:,}"))
+        statistics.append(("infinite", f"{infinite:,}"))
     if measured.what in ("value", "label"):
-        facts.append(("distinct", f"{pc.count_distinct(measured.values).as_py():,}"))
+        statistics.append(("distinct", f"{pc.count_distinct(measured.values).as_py():,}"))
     if measured.what == "label" or not len(numbers := np.sort(finite_numbers(measured))):
-        return facts
+        return statistics
     spread = spread_of(numbers)
     for quarter, name in enumerate(("min", "25%", "median", "75%", "max")):
         value = quantile(numbers, quarter / 4)
         is_exact = measured.what != "mean"
-        facts.append((name, value_text(measured, value, None if is_exact else spread, _DIGITS)))
-    facts.append(("mean", mean_text(measured, numbers)))
+        statistics.append(
+            (name, value_text(measured, value, None if is_exact else spread, _DIGITS))
+        )
+    statistics.append(("mean", mean_text(measured, numbers)))
     if len(numbers) > 1 and not is_time(measured):
-        facts.append(("std", value_text(measured, _deviation(numbers), 0, _DIGITS)))
-    return facts
+        statistics.append(("std", value_text(measured, _standard_deviation(numbers), 0, _DIGITS)))
+    return statistics
 
 
 def spread_of(numbers: Array) -> float:
+    """The maximum of `numbers` minus their minimum."""
     return float(numbers.max()) - float(numbers.min())
 
 
 def mean_text(measured: Measure, numbers: Array) -> str:
+    """The mean of `numbers`, which are values of `measured`, rounded to suit their spread."""
     origin, offsets, scale = _centred(numbers)
     mean: Any = origin + Fraction(float(offsets.mean())) * Fraction(scale)
-    if is_time(measured):  # to the second or so, where its ticks are far finer than its spread
+    if is_time(measured):  # Drop fractions of a second that are tiny beside the spread.
         step = 1000 ** min(
             max(len(str(int(spread_of(numbers)))) - 4, 0) // 3, _unit_power(measured)
         )
@@ -59,13 +64,13 @@ def _unit_power(measured: Measure) -> int:
     return units.index(unit) if unit in units else 0
 
 
-def _deviation(numbers: Array) -> float:
+def _standard_deviation(numbers: Array) -> float:
     _, offsets, scale = _centred(numbers)
     return float(offsets.std(ddof=1)) * scale
 
 
 def _centred(numbers: Array) -> tuple[int, Array, float]:
-    """`origin + offsets * scale`, so that sums neither overflow nor lose large integers' digits."""
+    """Split into `origin + offsets * scale`, so that sums neither overflow nor lose digits."""
     if numbers.dtype.kind in "iu":
         low = numbers.min()
         return int(low), (numbers.astype(np.uint64) - low.astype(np.uint64)).astype(float), 1.0

@@ -17,13 +17,13 @@ from nbfeed.views.explorer.statistics import mean_text, spread_of, statistics_of
 from nbfeed.views.explorer.values import finite_numbers, row_values, target_values, value_text
 from nbfeed.views.numbers import share
 
-_MOST_CLASSES = 12
-_MOST_RANGES = 20
-_MOST_GROUPS = 10
-_MOST_ROWS = 2_000_000
-_MOST_FILES = 8192
-_MOST_BYTES = 64 << 20
-_MEASURED = {
+_MAX_CLASSES = 12
+_MAX_RANGES = 20
+_MAX_GROUPS = 10
+_MAX_ROWS = 2_000_000
+_MAX_FILES = 8192
+_MAX_BYTES = 64 << 20
+_MEASURE_TITLES = {
     "mean": "mean of each cell",
     "length": "length of each cell",
     "size": "bytes in each cell",
@@ -32,7 +32,7 @@ _MEASURED = {
 
 @dataclass(frozen=True)
 class Bar:
-    """`selected` counts the rows that the filters leave, where there are filters."""
+    """One bar of a summary. `selected` counts its rows that pass the filters, if there are any."""
 
     key: str
     label: str
@@ -42,10 +42,10 @@ class Bar:
 
 @dataclass(frozen=True)
 class Summary:
-    """`coverage` is set where only some rows were looked at.
+    """The small chart in a column's header. `coverage` is set if it comes from a sample.
 
-    `missing` and `infinite` are shares of the rows shown. `scale` brings the selected counts to
-    the scale of the others, where the two come from different samples.
+    `missing` and `infinite` are shares of the rows shown. `scale` makes the selected counts
+    comparable with the others, where the two come from different samples.
     """
 
     id: int
@@ -71,7 +71,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Detail:
-    """Of the rows shown. `values` counts each value of a column that has few."""
+    """A column's statistics over the rows shown. `values` has value counts, if there are few."""
 
     key: str
     type: str
@@ -87,44 +87,49 @@ class Detail:
 
 @dataclass(frozen=True)
 class Sample:
-    """A column that stands for `total` rows. It may be a sample of them, or hold them all."""
+    """A column's `data` for `total` rows: either all of them, or a sample."""
 
     data: ColumnData
     total: int
 
     @cached_property
     def rows(self) -> Rows:
-        """The rows that are looked at."""
+        """The rows of `data` that statistics are computed from."""
         if isinstance(self.data, FileData):  # the files' sizes are known without reading them
             return slice(0, self.data.length)
-        most = _MOST_ROWS if self.data.files is None else _MOST_FILES
-        return spread_rows(self.data, most, _MOST_BYTES)
+        limit = _MAX_ROWS if self.data.files is None else _MAX_FILES
+        return spread_rows(self.data, limit, _MAX_BYTES)
 
     @property
-    def seen(self) -> int:
+    def sampled(self) -> int:
         return row_count(self.rows)
 
     @property
-    def is_whole(self) -> bool:
-        return self.seen >= self.total
+    def is_complete(self) -> bool:
+        return self.sampled >= self.total
+
+    @property
+    def marker(self) -> str:
+        """The sign in front of a figure that is estimated from a sample."""
+        return "" if self.is_complete else "≈"
 
     def values(self) -> Measure:
         return row_values(self.data, self.rows)
 
 
 class Distribution:
-    """It keeps a byte for each row, so that a new filter needs no look at the values."""
+    """A column's bars. It keeps each row's bar in a byte, so a new filter reads no values."""
 
     def __init__(self, position: int, handle: str, sample: Sample) -> None:
         self._position, self._handle, self.sample = position, handle, sample
         self.axis: Axis | None = None
         self._codes = np.zeros(0, np.uint8)
-        if (fault := sample.data.fault) is not None or not sample.seen:
+        if (fault := sample.data.fault) is not None or not sample.sampled:
             self._caption = fault.code if fault else "no rows"
             return
         measured = sample.values()
-        most = _MOST_CLASSES if measured.what == "label" else _MOST_RANGES
-        self.axis = axis = axis_for(measured, most, not sample.is_whole)
+        limit = _MAX_CLASSES if measured.what == "label" else _MAX_RANGES
+        self.axis = axis = axis_for(measured, limit, not sample.is_complete)
         self._caption = _caption(measured)
         self._codes = axis.codes(measured)
         self._counts = axis.counts(self._codes)
@@ -134,19 +139,21 @@ class Distribution:
         return int(self._codes.nbytes)
 
     def summary(self, selected: Array | Sample | None = None) -> Summary:
-        """`selected` is a sample of the rows shown or, if this one is whole, their places in it."""
+        """The summary. `selected` is a sample of the filtered rows, or else their indices."""
         if (axis := self.axis) is None:
             return Summary(self._position, self._handle, [], False, self._caption)
         sample, counts, scale = self.sample, self._counts, 1.0
-        coverage = None if sample.is_whole else f"{sample.seen:,} of {counted(sample.total, 'row')}"
-        about = "≈" * (not sample.is_whole)
+        coverage = (
+            None if sample.is_complete else f"{sample.sampled:,} of {counted(sample.total, 'row')}"
+        )
+        about = sample.marker
         if isinstance(selected, Sample):
             counts = axis.counts(axis.codes(selected.values()))
-            scale = selected.total * sample.seen / max(selected.seen * sample.total, 1)
-            about = "≈" * (not selected.is_whole)
+            scale = selected.total * sample.sampled / max(selected.sampled * sample.total, 1)
+            about = selected.marker
         elif selected is not None:
-            reached = selected[: np.searchsorted(selected, sample.seen)]
-            counts = axis.counts(self._codes.take(reached))
+            in_sample = selected[: np.searchsorted(selected, sample.sampled)]
+            counts = axis.counts(self._codes.take(in_sample))
         missing, infinite = (
             about + share(counts[code], sum(counts)) if self._counts[code] + counts[code] else None
             for code in (-2, -1)
@@ -160,7 +167,7 @@ class Distribution:
             self._handle,
             bars,
             isinstance(axis, Ranges),
-            "≈" * (not sample.is_whole) + self._caption,
+            sample.marker + self._caption,
             missing,
             infinite,
             coverage and f"from a sample of {coverage}",
@@ -171,17 +178,19 @@ class Distribution:
 def detail_of(
     column: Column, summary: Summary, axis: Axis | None, shown: Sample, target: Column | None
 ) -> Detail:
-    """`target` has the rows of `shown`."""
+    """The detail view of `column` over the rows `shown`. `target` has those same rows."""
     heading = shown_label(column.key), str(column.type), column.field.target
-    facts = [("rows", f"{shown.total:,}"), *[("sampled", f"{shown.seen:,}")] * (not shown.is_whole)]
-    if axis is None or not shown.seen:
-        return Detail(*heading, None, summary, facts, [], None, [])
+    statistics = [("rows", f"{shown.total:,}")]
+    if not shown.is_complete:
+        statistics.append(("sampled", f"{shown.sampled:,}"))
+    if axis is None or not shown.sampled:
+        return Detail(*heading, None, summary, statistics, [], None, [])
     measured = shown.values()
     return Detail(
         *heading,
-        _MEASURED.get(measured.what),
+        _MEASURE_TITLES.get(measured.what),
         summary,
-        facts + statistics_of(measured),
+        statistics + statistics_of(measured),
         _value_counts(measured),
         None if target is None else shown_label(target.key),
         [] if target is None else _groups(measured, axis, target_values(target.data, shown.rows)),
@@ -199,16 +208,16 @@ def _caption(measured: Measure) -> str:
 
 
 def _value_counts(measured: Measure) -> list[tuple[str, int]]:
-    is_few = pc.count_distinct(measured.values).as_py() <= _MOST_CLASSES
+    is_few = pc.count_distinct(measured.values).as_py() <= _MAX_CLASSES
     if measured.what == "mean" or not (is_few or measured.what == "label"):
         return []
-    axis = classes_for(measured, _MOST_CLASSES)
-    counted_in = zip(axis.labels, axis.counts(axis.codes(measured)), strict=False)
-    return [(label, count) for label, count in counted_in if count]
+    axis = classes_for(measured, _MAX_CLASSES)
+    pairs = zip(axis.labels, axis.counts(axis.codes(measured)), strict=False)
+    return [(label, count) for label, count in pairs if count]
 
 
 def _groups(measured: Measure, axis: Axis, labels: Measure) -> list[Group]:
-    classes = target_axis(labels, _MOST_GROUPS)
+    classes = target_axis(labels, _MAX_GROUPS)
     codes, bars, groups = classes.codes(labels), axis.codes(measured), []
     for code, label in enumerate([*classes.labels, "missing", "infinite"]):
         if len(members := np.flatnonzero(codes == code)):

@@ -17,7 +17,7 @@ from nbfeed.views.numbers import exact_text, rounded_text, time_text
 
 
 def row_values(data: ColumnData, rows: Rows) -> Measure:
-    """As `measure`, but a cell that holds NaN is null, and one with an infinity is infinite."""
+    """Like `measure`, but a cell with NaN is null and a cell with an infinity is infinite."""
     measured = measure(data, rows)
     is_complete = not data.type.shape and measured.values.null_count == measured.missing
     if is_complete or not data.type.is_float or not row_count(rows):
@@ -27,20 +27,22 @@ def row_values(data: ColumnData, rows: Rows) -> Measure:
         missing.append(chunk.blank_rows())
         above, below = (chunk.rows_with(chunk.values == end) for end in (np.inf, -np.inf))
         infinite.append(np.where(above, np.inf, np.where(below, -np.inf, 0)))
-    ends, is_missing = np.concatenate(infinite), np.concatenate(missing)
+    infinities, is_missing = np.concatenate(infinite), np.concatenate(missing)
     numbers = measured.values.fill_null(0).to_numpy()
-    if ends.any():
-        numbers = np.where(ends, ends, numbers).astype(np.result_type(numbers.dtype, np.float32))
+    if infinities.any():
+        dtype = np.result_type(numbers.dtype, np.float32)
+        numbers = np.where(infinities, infinities, numbers).astype(dtype)
     return replace(measured, values=pa.array(numbers, mask=is_missing))
 
 
 def usable_target(table: Table, length: int) -> Column | None:
+    """The first target of `table` that has a valid type and `length` rows, if any."""
     targets = (c for c in table.targets if c.data.fault is None)
     return next((column for column in targets if column.data.length == length > 0), None)
 
 
 def target_values(data: ColumnData, rows: Rows) -> Measure:
-    """As `row_values`, but one-hot rows count as their class."""
+    """Like `row_values`, but one-hot rows count as their class."""
     head = data.chunk(spread_rows(data, 500, 1 << 20)) if data.type.width > 1 else None
     if head is not None and class_labels(head) is not None:
         labels = class_labels(data.chunk(rows))
@@ -50,29 +52,32 @@ def target_values(data: ColumnData, rows: Rows) -> Measure:
 
 
 def finite_numbers(measured: Measure) -> Array:
+    """The finite values of `measured`, as a NumPy array."""
     numbers = measured.numbers
     return numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers
 
 
 def infinite_count(measured: Measure) -> int:
+    """The number of infinite values in `measured`."""
     if measured.what == "label" or not pa.types.is_floating(measured.values.type):
         return 0
     return int(pc.is_inf(measured.values).true_count)
 
 
 def is_time(measured: Measure) -> bool:
+    """Whether the values of `measured` are the integers of times or durations."""
     return measured.what in ("value", "label") and measured.type.is_time
 
 
 def as_cell(measured: Measure, value: Any) -> Any:
-    """One of its values as a batch would hold it, where it has only a time's integer."""
+    """A `value` of `measured` as a batch holds it: a time's integer becomes a NumPy time."""
     if is_time(measured):
         return np.array(round(value), np.int64).view(measured.type.numpy)[()]
     return value
 
 
 def value_text(measured: Measure, value: Any, spread: float | None = None, digits: int = 4) -> str:
-    """Exact, or with the digits that tell apart values of this spread."""
+    """A `value` as text: exact, or with enough `digits` to tell apart values of this `spread`."""
     if is_time(measured):
         return time_text(as_cell(measured, value), measured.type.zone is not None, is_short=True)
     if isinstance(value, str | bytes):

@@ -1,4 +1,4 @@
-"""All of one cell, a page at a time: a long text, bytes, or an array as a grid and a heat map."""
+"""One cell in full, a page at a time: a long text, bytes, or an array as a heat map."""
 
 import math
 import pprint
@@ -12,17 +12,17 @@ from nbfeed.findings.wording import counted, printable, size
 from nbfeed.views.cells import cell_of, element_text
 from nbfeed.views.pictures import picture_of, stretched
 
-_CHARACTERS_A_PAGE = 100_000
-_BYTES_A_PAGE = 4096
-_VALUES_A_PAGE = 4096
-_WIDEST_GRID = 256
+_CHARACTERS_PER_PAGE = 100_000
+_BYTES_PER_PAGE = 4096
+_VALUES_PER_PAGE = 4096
+_MAX_GRID_WIDTH = 256
 _WRAPPED_WIDTH = 10
 _PICTURE_SIDE = 256
 
 
 @dataclass(frozen=True)
 class Line:
-    """`heat` goes from 0 to 100. The last `padding` values are padding."""
+    """A line of an array. `heat` is from 0 to 100. The last `padding` values are padding."""
 
     label: str
     values: list[str]
@@ -32,9 +32,9 @@ class Line:
 
 @dataclass(frozen=True)
 class WholeValue:
-    """Its `unit`s from `start` to `stop`, of `count` in all and `step` on a page.
+    """One page of a cell: its `unit`s from `start` to `stop`, of `count`, with `step` per page.
 
-    With `may_be_raw`, it is bytes of a file that could be tried as an array.
+    `may_be_raw` marks bytes from a file that could be read as an array.
     """
 
     description: str
@@ -50,17 +50,17 @@ class WholeValue:
 
 
 def whole_value(value: Any, start: int, is_utc: bool, length: int | None = None) -> WholeValue:
-    """`length` is that of the cell before it was padded, where that is known."""
+    """The page of the cell `value` from `start`. `length` is its unpadded length, if known."""
     if isinstance(value, np.ndarray) and value.ndim and value.size:
         return _array(value, start, is_utc, length)
     if isinstance(value, bytes):
         return _bytes(value, start)
     if isinstance(value, str | list | tuple | dict):
         text = value if isinstance(value, str) else pprint.pformat(value, compact=True)
-        what = counted(len(text), "character") if text is value else type(value).__name__
-        page = _page("characters", start, len(text), _CHARACTERS_A_PAGE)
+        description = counted(len(text), "character") if text is value else type(value).__name__
+        page = _page("characters", start, len(text), _CHARACTERS_PER_PAGE)
         lines = text[page["start"] : page["stop"]].split("\n")
-        return WholeValue(what, "\n".join(map(printable, lines)), **page)
+        return WholeValue(description, "\n".join(map(printable, lines)), **page)
     cell = cell_of(value, is_utc)
     return WholeValue("missing" if cell.kind == "missing" else type(value).__name__, cell.text)
 
@@ -72,43 +72,50 @@ def _page(unit: str, start: int, count: int, step: int) -> dict[str, Any]:
 
 
 def _bytes(value: bytes, start: int) -> WholeValue:
-    page = _page("bytes", start, len(value), _BYTES_A_PAGE)
+    page = _page("bytes", start, len(value), _BYTES_PER_PAGE)
     lines = [
-        f"{at:08x}  {part.hex(' '):47}  {''.join(chr(b) if 32 <= b < 127 else '.' for b in part)}"
-        for at in range(page["start"], page["stop"], 16)
-        for part in [value[at : at + 16]]
+        f"{offset:08x}  {part.hex(' '):47}  {_ascii(part)}"
+        for offset in range(page["start"], page["stop"], 16)
+        for part in [value[offset : offset + 16]]
     ]
     picture = picture_of(value, _PICTURE_SIDE)
     image, kind = (picture.url, picture.description) if picture else (None, "bytes")
     return WholeValue(f"{kind}, {size(len(value))}", "\n".join(lines), image, **page)
 
 
+def _ascii(data: bytes) -> str:
+    return "".join(chr(byte) if 32 <= byte < 127 else "." for byte in data)
+
+
 def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeValue:
-    """A line for each run along the last axis. A long vector is wrapped."""
-    is_wrapped = cell.ndim == 1 or cell.shape[-1] > _WIDEST_GRID
+    """Show an array with a line for each vector along its last axis. Long vectors are wrapped."""
+    is_wrapped = cell.ndim == 1 or cell.shape[-1] > _MAX_GRID_WIDTH
     width, flat = _WRAPPED_WIDTH if is_wrapped else cell.shape[-1], cell.reshape(-1)
-    page = _page("values", start, flat.size, _VALUES_A_PAGE // width * width)
+    page = _page("values", start, flat.size, _VALUES_PER_PAGE // width * width)
     is_numeric = cell.dtype.kind in "biuf" and not np.ma.is_masked(cell)
     steps, note = _padding(cell, length)
     real = flat.size - steps * (flat.size // len(cell))
     heat = stretched(flat[:real]) if is_numeric and real else np.zeros(0)
     lines = []
-    for at in range(page["start"], page["stop"], width):
-        place = np.unravel_index(at, cell.shape)[: cell.ndim - (not is_wrapped)]
-        values = [element_text(value, is_utc) for value in flat[at : at + width]]
-        shades = [None if math.isnan(h) else round(100 * h) for h in heat[at : at + width].tolist()]
-        padding = min(max(at + len(values) - real, 0), len(values))
-        lines.append(Line(", ".join(map(str, place)), values, shades, padding))
+    for offset in range(page["start"], page["stop"], width):
+        index = np.unravel_index(offset, cell.shape)[: None if is_wrapped else -1]
+        values = [element_text(value, is_utc) for value in flat[offset : offset + width]]
+        shades = [
+            None if math.isnan(h) else round(100 * h)
+            for h in heat[offset : offset + width].tolist()
+        ]
+        padding = min(max(offset + len(values) - real, 0), len(values))
+        lines.append(Line(", ".join(map(str, index)), values, shades, padding))
     picture = None if np.ma.is_masked(cell) else picture_of(cell, _PICTURE_SIDE)
     image = picture.url if picture else None
     return WholeValue(f"{cell.dtype.name} {cell.shape}{note}", None, image, lines, **page)
 
 
 def _padding(cell: Array, length: int | None) -> tuple[int, str]:
-    """How many steps at the end of the first axis are padding, and words that say so."""
+    """The number of padding steps at the end of the first axis, and a note that says so."""
     if length is not None:
         steps = len(cell) - length
-        return steps, f", padded from a length of {length:,}" * bool(steps)
+        return steps, f", padded from a length of {length:,}" if steps else ""
     last = cell.reshape(-1)[-1]
     is_picture = cell.ndim > 2 or (cell.ndim == 2 and cell.dtype == np.uint8)
     if is_picture or cell.dtype.kind == "b" or np.ndim(last) or last not in (0, -1, "", b""):
