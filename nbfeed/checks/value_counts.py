@@ -1,4 +1,4 @@
-"""How often each value occurs, and in which rows it occurs first."""
+"""Value counts that also keep the first rows of each value, for findings to point at."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,29 +14,30 @@ from nbfeed.stats.counts import Counts, add_counts, factorize
 
 
 def grouped_rows(groups: Array, count: int) -> tuple[Array, Array]:
-    """The size of each of `count` groups, and its first few places in `groups`, filled with -1."""
+    """The size of each of `count` groups, and its first few indices in `groups`, padded with -1."""
     sizes = np.bincount(groups, minlength=count)
     order = np.argsort(groups.astype(np.uint16) if count < 2**16 else groups, kind="stable")
     ranks = np.arange(SHOWN_ROWS)
-    at = (np.cumsum(sizes) - sizes)[:, None] + ranks
-    return sizes, np.where(ranks < sizes[:, None], order.take(at, mode="clip"), -1)
+    indices = (np.cumsum(sizes) - sizes)[:, None] + ranks
+    return sizes, np.where(ranks < sizes[:, None], order.take(indices, mode="clip"), -1)
 
 
 def first_rows(earlier: Array, later: Array) -> Array:
-    """Two results of `grouped_rows` as one."""
+    """Merge the `earlier` and `later` indices from `grouped_rows`, and keep the first few."""
     both = np.concatenate([earlier, later], axis=1)
     return np.take_along_axis(both, np.argsort(both < 0, axis=1, kind="stable")[:, :SHOWN_ROWS], 1)
 
 
 @dataclass
 class ValueCounts:
-    """Each distinct value with its count and its first rows. It gives up past `most` values.
+    """Each distinct value, with its count and its first rows.
 
-    It counts `fewest_rows` rows before it does, so that those can tell how often values repeat.
+    It gives up past `max_values` distinct values, but not before it has counted `min_rows` rows,
+    which are enough to tell how often values repeat.
     """
 
-    most: int
-    fewest_rows: int = 0
+    max_values: int
+    min_rows: int = 0
     values: Any = None
     counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     rows: Array = field(default_factory=lambda: np.zeros((0, SHOWN_ROWS), np.int64))
@@ -73,7 +74,7 @@ class ValueCounts:
         self.values, self.counts = total.values, total.counts
         if added := len(total.counts) - len(old.counts):
             self.rows = np.concatenate([self.rows, np.full((added, SHOWN_ROWS), -1)])
-        self.has_given_up = len(self.values) > self.most and total.count >= self.fewest_rows
+        self.has_given_up = len(self.values) > self.max_values and total.count >= self.min_rows
         return indices
 
     def _add_rows(self, indices: Array, firsts: Array, rows: Array) -> None:
@@ -81,8 +82,8 @@ class ValueCounts:
         new_rows = np.where(firsts < 0, -1, rows.astype(int))
         self.rows[indices] = first_rows(self.rows[indices], new_rows)
 
-    def hits(self, places: Iterable[int]) -> Hits:
-        """The rows that hold these of its values."""
-        listed = list(places)
-        rows = np.sort(self.rows[listed], axis=None)
-        return Hits(int(self.counts[listed].sum()), rows[rows >= 0][:SHOWN_ROWS].tolist())
+    def hits(self, indices: Iterable[int]) -> Hits:
+        """The rows that hold any of the values at these `indices`."""
+        selected = list(indices)
+        rows = np.sort(self.rows[selected], axis=None)
+        return Hits(int(self.counts[selected].sum()), rows[rows >= 0][:SHOWN_ROWS].tolist())

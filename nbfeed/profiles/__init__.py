@@ -1,1 +1,1 @@
-"""Profiles: what a data set holds, without its rows. docs/profiles.md describes them."""
+"""Profiles: summaries of a data set that hold none of its rows. See docs/profiles.md."""

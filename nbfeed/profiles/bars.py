@@ -1,4 +1,4 @@
-"""Distributions as labelled shares, for one data set or for two side by side."""
+"""Distributions as bar charts, for one data set or for two side by side."""
 
 import math
 from collections.abc import Sequence
@@ -12,16 +12,17 @@ from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.labels import category_text, number_text
-from nbfeed.profiles.measures import OF_IMAGES, Name, type_of
-from nbfeed.profiles.shortening import LONGEST_LISTED
+from nbfeed.profiles.measures import IMAGE_MEASURES, Name, type_of
+from nbfeed.profiles.shortening import MAX_LISTED_BYTES
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.bins import bin_bounds, estimate_bin_counts, round_step
 from nbfeed.stats.counts import Counts, align_counts
 from nbfeed.stats.histograms import Histogram
 
-_MOST_BARS = 10
+_MAX_BARS = 10
 _MAX_BULK_BINS = 9
 _MAX_UNMARKED_ERROR = 0.0005
+_PER_ELEMENT = ("values", "categories", "size", *IMAGE_MEASURES)
 _AXES = {
     "values": "value",
     "categories": "category",
@@ -33,9 +34,9 @@ _AXES = {
 
 @dataclass(frozen=True)
 class Bar:
-    """`estimated` lists the sides whose share is not exact.
+    """One bar, with a share for each side. `estimated` lists the sides whose share is not exact.
 
-    `is_special` marks what is no ordinary value, such as the missing ones.
+    `is_special` marks a bar for something other than ordinary values, such as missing ones.
     """
 
     label: str
@@ -46,116 +47,121 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
-    """`axis` says what the bars' labels are, and `unit` what their shares are of."""
+    """A bar chart. `axis` says what the labels are, and `unit` what the shares are of."""
 
     axis: str
     unit: str
     bars: tuple[Bar, ...]
 
 
-ColumnSide = tuple[ColumnProfile, int]  # with the rows of its table
-_Counts = list[tuple[str, Sequence[float], tuple[int, ...]]]
+ColumnSide = tuple[ColumnProfile, int]  # a column, and its table's row count
+_BarCounts = list[tuple[str, Sequence[float], tuple[int, ...]]]  # as in `Bar`, but with counts
 
 
 def chart_of(
     name: Name | None,
     sides: Sequence[ColumnSide],
     measures: Sequence[Any],
-    held: ColumnType | None = None,
+    column_type: ColumnType | None = None,
 ) -> Chart:
-    """`measures` has each side's distribution, all of one kind and dtype, or None for no values.
+    """The chart of the measure `name` on one or two `sides`. For None, it shows missing rows.
 
-    `held` is their type, if not the column's. With no name, only missing rows are told apart.
+    `measures` has each side's distribution, all of one kind and dtype, or None for no values.
+    `column_type` is the type of their values, if that differs from the column's.
     """
     first = next((column for column, _ in sides if name in column.measures), sides[0][0])
-    is_elements = bool(first.type.shape) and name in ("values", "categories", "size", *OF_IMAGES)
-    known = [one for one in measures if one is not None]
-    held = held or type_of(name or "values", first.type)
-    found: _Counts = []
+    is_per_element = bool(first.type.shape) and name in _PER_ELEMENT
+    known = [side for side in measures if side is not None]
+    column_type = column_type or type_of(name or "values", first.type)
+    bar_counts: _BarCounts = []
     if name is None or not known:
-        found = [("has a value", [rows - column.missing for column, rows in sides], ())]
+        bar_counts = [("has a value", [rows - column.missing for column, rows in sides], ())]
     elif isinstance(known[0], Counts):
-        blank = Counts(known[0].values[:0], known[0].counts[:0])
-        found = _classes([one or blank for one in measures], first, name, held)
+        empty = Counts(known[0].values[:0], known[0].counts[:0])
+        bar_counts = _category_bars([side or empty for side in measures], first, name, column_type)
     else:
-        blank_numbers = known[0].only(np.zeros(0, np.intp))
-        found = _ranges([one or blank_numbers for one in measures], held)
-    special = _special(name, sides, is_elements) if name is not None and known else {}
-    if not is_elements or not known:
+        empty_histogram = known[0].take(np.zeros(0, np.intp))
+        bar_counts = _numeric_bars([side or empty_histogram for side in measures], column_type)
+    special = _special_bars(name, sides, is_per_element) if name is not None and known else {}
+    if not is_per_element or not known:
         special["missing"] = [column.missing for column, _ in sides]
-    found = found if any(sum(counts) for _, counts, _ in found) else []
-    every = [counts for _, counts, _ in found] + list(special.values())
-    totals = np.maximum(np.sum(every, axis=0), 1) if every else np.ones(len(sides))
+    bar_counts = bar_counts if any(sum(counts) for _, counts, _ in bar_counts) else []
+    all_counts = [counts for _, counts, _ in bar_counts] + list(special.values())
+    totals = np.maximum(np.sum(all_counts, axis=0), 1) if all_counts else np.ones(len(sides))
 
     def shares(counts: Sequence[float]) -> tuple[float, ...]:
         return tuple((np.array(counts) / totals).tolist())
 
-    bars = [Bar(label, shares(counts), estimated) for label, counts, estimated in found]
+    bars = [Bar(label, shares(counts), estimated) for label, counts, estimated in bar_counts]
     bars += [Bar(label, shares(c), is_special=True) for label, c in special.items() if any(c)]
     axis = "value" if name is None or isinstance(name, int) else _AXES.get(name, name)
-    return Chart(axis, "values" if is_elements and known else "rows", tuple(bars))
+    return Chart(axis, "values" if is_per_element and known else "rows", tuple(bars))
 
 
-def _special(name: Name, sides: Sequence[ColumnSide], is_elements: bool) -> dict[str, list[int]]:
-    found: dict[str, list[int]] = {"-inf": [], "inf": [], "NaN": [], "no image": []}
+def _special_bars(
+    name: Name, sides: Sequence[ColumnSide], is_per_element: bool
+) -> dict[str, list[int]]:
+    """Each side's counts of infinities, NaN, and cells that are not images."""
+    bars: dict[str, list[int]] = {"-inf": [], "inf": [], "NaN": [], "no image": []}
     for column, rows in sides:
         measure = column.measures.get(name)
         counts = (
             [*measure.infinities, measure.missing] if isinstance(measure, Histogram) else [0] * 3
         )
-        is_each_row = name in OF_IMAGES and not is_elements
-        counts.append((rows - column.missing - (measure.count if measure else 0)) * is_each_row)
-        for listed, count in zip(found.values(), counts, strict=True):
-            listed.append(count)
-    return found
+        unmeasured = rows - column.missing - (measure.count if measure else 0)
+        counts.append(unmeasured if name in IMAGE_MEASURES and not is_per_element else 0)
+        for bar, count in zip(bars.values(), counts, strict=True):
+            bar.append(count)
+    return bars
 
 
-def _classes(
-    measures: Sequence[Counts], column: ColumnProfile, name: Name, held: ColumnType
-) -> _Counts:
+def _category_bars(
+    measures: Sequence[Counts], column: ColumnProfile, name: Name, column_type: ColumnType
+) -> _BarCounts:
+    """A bar for each of the main categories, and one for the rest."""
     values, *both = align_counts(measures[0], measures[-1])
     counts = np.array(both[: len(measures)])
-    shares = counts / np.maximum([[one.count] for one in measures], 1)
+    shares = counts / np.maximum([[side.count] for side in measures], 1)
     is_free_text = name in column.measures and column.is_free_text(name)
     is_shown = counts.any(axis=0)
     if is_free_text:  # names and ids stay out of a report that is passed around
         is_shown &= (counts.max(axis=0) > 4) & (shares.max(axis=0) >= 0.01)
     order = np.flatnonzero(is_shown)
-    if len(order) > _MOST_BARS:  # the commonest, and those that differ most
-        commonest = np.argsort(-shares[:, order].sum(axis=0), kind="stable")[: _MOST_BARS - 4]
+    if len(order) > _MAX_BARS:  # the most common, and those that differ most
+        most_common = np.argsort(-shares[:, order].sum(axis=0), kind="stable")[: _MAX_BARS - 4]
         differences = np.abs(shares[0, order] - shares[-1, order])
-        differences[commonest] = 2
-        order = order[np.lexsort((-shares[:, order].sum(axis=0), -differences))[: _MOST_BARS - 1]]
+        differences[most_common] = 2
+        order = order[np.lexsort((-shares[:, order].sum(axis=0), -differences))[: _MAX_BARS - 1]]
     listed = values.take(order).to_pylist()
-    classes, found = dict(column.field.classes), _Counts()
-    for value, at in sorted(zip(listed, order.tolist(), strict=True)):
+    classes, bars = dict(column.field.classes), _BarCounts()
+    for value, index in sorted(zip(listed, order.tolist(), strict=True)):
         if isinstance(value, bytes):
-            shown = category_text(value, held.dtype)
+            shown = category_text(value, column_type.dtype)
             text = printable(shown) if isinstance(shown, str) else repr(shown)
             text = text if text.strip() == text != "" else repr(shown)
         else:
-            text = number_text(values[at : at + 1].to_numpy()[0], held, None)
+            text = number_text(values[index : index + 1].to_numpy()[0], column_type, None)
             text += f" ({printable(classes[value])})" if value in classes else ""
-        text = text if len(text) <= LONGEST_LISTED else f"{text[:LONGEST_LISTED]}…"
-        is_unlisted = bool(measures[0].unlisted) and at >= len(measures[0].values)
-        found.append((text, counts[:, at].tolist(), (0,) * is_unlisted))
-    rest = [one.count - int(side[order].sum()) for one, side in zip(measures, counts, strict=True)]
-    if any(rest):
-        is_counted = not is_free_text and not any(one.unlisted for one in measures)
+        text = text if len(text) <= MAX_LISTED_BYTES else f"{text[:MAX_LISTED_BYTES]}…"
+        is_unlisted = bool(measures[0].unlisted) and index >= len(measures[0].values)
+        bars.append((text, counts[:, index].tolist(), (0,) if is_unlisted else ()))
+    unshown = [m.count - int(side[order].sum()) for m, side in zip(measures, counts, strict=True)]
+    if any(unshown):
+        is_counted = not is_free_text and not any(side.unlisted for side in measures)
         others = counted(int(is_shown.sum()) - len(order), "other")
         label = "near-unique values" if is_free_text else others if is_counted else "others"
-        found.append((f"({label})", rest, ()))
-    return found
+        bars.append((f"({label})", unshown, ()))
+    return bars
 
 
-def _ranges(histograms: Sequence[Histogram], column_type: ColumnType) -> _Counts:
+def _numeric_bars(histograms: Sequence[Histogram], column_type: ColumnType) -> _BarCounts:
     """A bar for each value if there are few, or else for each bin."""
     filled = [histogram for histogram in histograms if histogram.count]
     if not filled:
         return []
-    if all(len(histogram.counts) <= _MOST_BARS and histogram.is_exact for histogram in filled):
+    if all(len(histogram.counts) <= _MAX_BARS and histogram.is_exact for histogram in filled):
         values = np.unique(np.concatenate([histogram.highs for histogram in filled]))
-        if len(values) <= _MOST_BARS:
+        if len(values) <= _MAX_BARS:
             labels = [number_text(value, column_type, None) for value in values]
             return _binned(histograms, np.append(values, values[-1]), labels)
     edges = _edges(filled, column_type)
@@ -169,7 +175,7 @@ def _ranges(histograms: Sequence[Histogram], column_type: ColumnType) -> _Counts
     return _binned(histograms, edges, labels)
 
 
-def _binned(histograms: Sequence[Histogram], edges: Array, labels: list[str]) -> _Counts:
+def _binned(histograms: Sequence[Histogram], edges: Array, labels: list[str]) -> _BarCounts:
     counts, errors = np.stack([estimate_bin_counts(side, edges) for side in histograms], axis=2)
     is_estimate = errors > [_MAX_UNMARKED_ERROR * side.count for side in histograms]
     estimated = [tuple(np.flatnonzero(sides).tolist()) for sides in is_estimate]

@@ -1,4 +1,4 @@
-"""The profile of one column, and its tally."""
+"""The profile of one column, and the accumulator that builds it."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -17,8 +17,8 @@ from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.wording import printable, quote
 from nbfeed.profiles.measures import (
+    CATEGORY_MEASURES,
     NAMES,
-    OF_CATEGORIES,
     SENTINELS,
     Name,
     has_a_second_axis,
@@ -28,8 +28,8 @@ from nbfeed.profiles.measures import (
 from nbfeed.profiles.shortening import (
     COARSE,
     FINE,
-    LONGEST_LISTED,
-    MOST_LISTED,
+    MAX_LISTED,
+    MAX_LISTED_BYTES,
     is_near_unique,
     shorten_counts,
     shorten_histogram,
@@ -42,15 +42,16 @@ from nbfeed.stats.histograms import Histogram, HistogramAccumulator
 
 Distribution = Histogram | Counts
 
-WIDE_MATRIX = 32
-MOST_BUCKETS = 1 << 15
+MAX_NARROW_WIDTH = 32
+MAX_BUCKETS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnProfile:
-    """`missing` counts the rows with no cell, or with a single value that is NaN.
+    """A column's field, and the distribution of each of its measures.
 
-    `missing_rows` and `suspects` are known only where the rows have just gone by.
+    `missing` counts the rows with no cell, or with a single value that is NaN. `missing_rows` and
+    `suspects` name rows, so a saved profile has neither.
     """
 
     field: Field
@@ -68,76 +69,83 @@ class ColumnProfile:
         return self.field.type
 
     @property
-    def places(self) -> list[int]:
-        """The columns of a feature matrix."""
+    def matrix_columns(self) -> list[int]:
+        """The column indices of a feature matrix. Empty for any other column."""
         return [name for name in self.measures if isinstance(name, int)]
 
     def is_fixed(self, name: Name) -> bool:
-        """Whether a measure only repeats its type's shape."""
+        """Whether the measure `name` is the length of an axis that the type already fixes."""
         axis = {"length": 0, "second axis": 1}.get(str(name))
         return axis is not None and None not in self.type.shape[axis : axis + 1]
 
     def has_values(self, rows: int) -> bool:
-        """Without any, as when all its lists are empty, its dtype is a guess."""
+        """Whether any of the `rows` has a value. If none has, the dtype is only a placeholder."""
         lengths = self.measures.get("length")
         return self.missing < rows and not (
             isinstance(lengths, Histogram) and not lengths.highs.any()
         )
 
-    def subject(self, name: Name) -> str:
-        """What a message calls it."""
+    def display_name(self, name: Name) -> str:
+        """The column's name for a message about the measure `name`, such as `x[:, 3]`."""
         return f"{printable(self.key)}[:, {name}]" if isinstance(name, int) else quote(self.key)
 
     def categories(self, name: Name) -> Counts | None:
-        """A measure as categories, if it is. Numbers are where their type or their role says so."""
-        found = self.measures[name]
-        if isinstance(found, Counts):
-            return found
-        if name != "values" or self.type.shape or not found.is_exact:
+        """The measure `name` as category counts, or None if it is a quantity.
+
+        Numbers are categories in a categorical or bool column, and in a target of few integers.
+        """
+        measure = self.measures[name]
+        if isinstance(measure, Counts):
+            return measure
+        if name != "values" or self.type.shape or not measure.is_exact:
             return None
         if self.type.categories is not None or self.type.dtype == "bool":
-            return as_categories(found)
-        is_whole = self.field.target and self.type.numpy.kind in "iu"
-        are_few = len(found.counts) <= min(FEW_CLASSES, found.count / 2)
-        return as_categories(found) if is_whole and are_few else None
+            return as_categories(measure)
+        is_integer_target = self.field.target and self.type.numpy.kind in "iu"
+        are_few = len(measure.counts) <= min(FEW_CLASSES, measure.count / 2)
+        return as_categories(measure) if is_integer_target and are_few else None
 
     def is_free_text(self, name: Name) -> bool:
+        """Whether the measure `name` holds near-unique text, such as names or ids."""
         categories = self.categories(name)
         if categories is None or name == "format" or not is_near_unique(categories):
             return False
         return self.type.categories is None or not len(categories.values)
 
     def expected(self) -> dict[Name, Expected]:
-        """What other data is held against."""
-        found = {}
+        """For each measure, the categories or fences that other data is checked against."""
+        expected = {}
         for name, measure in self.measures.items():
-            held, categories = type_of(name, self.type), self.categories(name)
+            column_type, categories = type_of(name, self.type), self.categories(name)
             if categories is None:
                 assert isinstance(measure, Histogram)
-                found[name] = Expected(held, fences=fences_of(self._shortened(name, measure)))
+                fences = fences_of(self._shortened(name, measure))
+                expected[name] = Expected(column_type, fences=fences)
             else:
-                found[name] = Expected(held, None if self.is_free_text(name) else categories.values)
-        return found
+                known = None if self.is_free_text(name) else categories.values
+                expected[name] = Expected(column_type, known)
+        return expected
 
     def shortened(self) -> "ColumnProfile":
-        """What a saved profile keeps of it."""
-        kept = {name: self._shortened(name, one) for name, one in self.measures.items()}
+        """The reduced form that a saved profile keeps."""
+        kept = {name: self._shortened(name, measure) for name, measure in self.measures.items()}
         return ColumnProfile(self.field, self.missing, kept)
 
     def _shortened(self, name: Name, measure: Any) -> Any:
         if isinstance(measure, Counts):
             return shorten_counts(measure, is_private=name != "format")
-        is_wide = isinstance(name, int) and self.type.width > WIDE_MATRIX
-        most_listed = MOST_LISTED * (self.categories(name) is not None)
-        return shorten_histogram(measure, COARSE if is_wide else FINE, most_listed)
+        is_wide = isinstance(name, int) and self.type.width > MAX_NARROW_WIDTH
+        max_listed = 0 if self.categories(name) is None else MAX_LISTED
+        return shorten_histogram(measure, COARSE if is_wide else FINE, max_listed)
 
 
-def as_categories(numbers: Histogram) -> Counts:
-    return Counts(pa.array(numbers.highs), numbers.counts)
+def as_categories(histogram: Histogram) -> Counts:
+    """An exact `histogram` as the counts of its values."""
+    return Counts(pa.array(histogram.highs), histogram.counts)
 
 
 def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
-    """Whole numbers in one part and floats in another are floats, as they are once loaded."""
+    """The type that covers `first` and `second`, if any. Integers and floats widen to floats."""
     if (shared := common_batch_type(first, second)) is not None:
         return shared
     if not {first.numpy.kind, second.numpy.kind} <= set("iuf"):
@@ -147,14 +155,14 @@ def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
 
 
 class Limits(NamedTuple):
-    """The most distinct categories that a column counts, and the most buckets for its numbers."""
+    """The maximum numbers of distinct categories and of histogram buckets, per measure."""
 
     categories: int | None
-    buckets: int = MOST_BUCKETS
+    buckets: int = MAX_BUCKETS
 
 
-class ColumnProfileTally:
-    """Builds a column's profile. With `expected`, it also counts the rows that do not fit that."""
+class ColumnAccumulator:
+    """Builds a column's profile, and counts the rows that do not fit `expected`."""
 
     def __init__(
         self,
@@ -166,101 +174,106 @@ class ColumnProfileTally:
         self.is_measured = True
         self._limits, self._expected = limits, expected
         self._missing = Hits()
-        self._tallies: dict[Name, Any] = {}
+        self._accumulators: dict[Name, Any] = {}
         self._suspects: dict[Name, Suspects] = {}
 
     def update(self, data: ColumnData, is_sequence: bool) -> None:
-        self._cover(data.type if data.fault is None else ColumnType("object"))
-        if self.field.dtype == "object":  # The `Types` tally reports why it has no type.
+        """Add the next rows, `data`. With `is_sequence`, they are not a feature matrix."""
+        self._widen_type(data.type if data.fault is None else ColumnType("object"))
+        if self.field.dtype == "object":  # The `Types` check reports why it has no type.
             self.rows += data.length
             return
         for name, part in measures(data, self.rows, is_matrix(data.type) and not is_sequence):
             if name is None:
-                self._missing.merge(part.hits(part.values))
+                self._missing.merge(part.matching_rows(part.values))
                 continue
             if not self.is_measured:
                 continue
             if name == "categories" and self._are_blobs(data.type, part.values):
-                self._tally(name).give_up()
-            self._tally(name).add(part.values)
-            if (suspects := self._suspects_of(name)) is not None:
+                self._accumulator(name).give_up()
+            self._accumulator(name).add(part.values)
+            if (suspects := self._suspects_for(name)) is not None:
                 suspects.add(part)
         self.rows += data.length
 
     def skip_to(self, row: int) -> None:
-        """Rows that lack the column are missing in it."""
+        """Count the rows up to `row`, which lacked this column, as missing."""
         if row > self.rows:
             self._missing.merge(Hits(row - self.rows, [*range(self.rows, row)[:SHOWN_ROWS]]))
             self.rows = row
 
-    def merge(self, later: "ColumnProfileTally") -> None:
-        self._cover(later.field.type)
+    def merge(self, later: "ColumnAccumulator") -> None:
+        """Add the accumulator of `later` rows."""
+        self._widen_type(later.field.type)
         self.is_measured &= later.is_measured
         self._missing.merge(later._missing, self.rows)
-        for name, tally in later._tallies.items():
-            self._tally(name).merge(tally)
-        for name, theirs in later._suspects.items():
-            self._suspects.setdefault(name, Suspects(theirs.expected)).merge(theirs, self.rows)
+        for name, accumulator in later._accumulators.items():
+            self._accumulator(name).merge(accumulator)
+        for name, suspects in later._suspects.items():
+            self._suspects.setdefault(name, Suspects(suspects.expected)).merge(suspects, self.rows)
         self.rows += later.rows
 
     def result(self) -> ColumnProfile:
-        held = self.field.type
-        held = ColumnType(
-            held.dtype,
-            held.shape,
-            zone=held.zone,
-            categories=None if held.categories is None else (),
-            is_guess=held.is_guess,
+        """The profile of the rows so far."""
+        column_type = self.field.type
+        column_type = ColumnType(
+            column_type.dtype,
+            column_type.shape,
+            zone=column_type.zone,
+            categories=None if column_type.categories is None else (),
+            is_guess=column_type.is_guess,
         )
-        found = {
-            name: tally.result()
-            if name in OF_CATEGORIES
-            else tally.result(type_of(name, held).numpy)
-            for name in self._names(held)
-            if (tally := self._tallies.get(name)) is not None
+        results = {
+            name: accumulator.result()
+            if name in CATEGORY_MEASURES
+            else accumulator.result(type_of(name, column_type).numpy)
+            for name in self._measure_names(column_type)
+            if (accumulator := self._accumulators.get(name)) is not None
         }
-        if "size" in found:  # bytes are either categories or contents, such as images
-            longest = found["size"].highs.max(initial=0)
-            if longest > LONGEST_LISTED or "format" in found:
-                found.pop("categories", None)
-        told = Field(self.field.name, held, self.field.role, classes=self.field.classes)
+        if "size" in results:  # bytes are either categories or contents, such as images
+            longest = results["size"].highs.max(initial=0)
+            if longest > MAX_LISTED_BYTES or "format" in results:
+                results.pop("categories", None)
+        field = Field(self.field.name, column_type, self.field.role, classes=self.field.classes)
         missing = self._missing
-        return ColumnProfile(told, missing.count, found, tuple(missing.rows), self._suspects)
+        return ColumnProfile(field, missing.count, results, tuple(missing.rows), self._suspects)
 
-    def _names(self, held: ColumnType) -> list[Name]:
-        """A part of a ragged column may have had cells of one shape by chance."""
-        if not self.is_measured or held.dtype == "object":
+    def _measure_names(self, column_type: ColumnType) -> list[Name]:
+        """The measures that apply to the final type. Part of a ragged column may have had more."""
+        if not self.is_measured or column_type.dtype == "object":
             return []
-        applies = {"mean": has_a_mean(held), "second axis": has_a_second_axis(self.field.type)}
+        applies = {
+            "mean": has_a_mean(column_type),
+            "second axis": has_a_second_axis(self.field.type),
+        }
         names: list[Name] = [name for name in NAMES if applies.get(name, True)]
-        return names + list(range(held.width * is_matrix(held)))
+        return [*names, *range(column_type.width)] if is_matrix(column_type) else names
 
-    def _cover(self, held: ColumnType) -> None:
-        shared = widened(self.field.type, held) if self.rows else held
+    def _widen_type(self, column_type: ColumnType) -> None:
+        shared = widened(self.field.type, column_type) if self.rows else column_type
         self.field = replace(self.field, type=shared or ColumnType("object"))
 
-    def _tally(self, name: Name) -> Any:
-        if name not in self._tallies:
-            if name in OF_CATEGORIES:
-                self._tallies[name] = CountsAccumulator(self._limits.categories)
-            elif isinstance(name, int):
-                width, most = self.field.type.width, self._limits.buckets
-                most = most if width <= WIDE_MATRIX else MOST_BUCKETS * WIDE_MATRIX // width
-                self._tallies[name] = HistogramAccumulator(
-                    most, () if self.field.dtype == "bool" else SENTINELS
-                )
-            else:
-                is_number = self.field.type.numpy.kind in "iuf"
-                self._tallies[name] = HistogramAccumulator(
-                    self._limits.buckets, SENTINELS if name == "values" and is_number else ()
-                )
-        return self._tallies[name]
+    def _accumulator(self, name: Name) -> Any:
+        if name not in self._accumulators:
+            self._accumulators[name] = self._new_accumulator(name)
+        return self._accumulators[name]
 
-    def _suspects_of(self, name: Name) -> Suspects | None:
+    def _new_accumulator(self, name: Name) -> CountsAccumulator | HistogramAccumulator:
+        if name in CATEGORY_MEASURES:
+            return CountsAccumulator(self._limits.categories)
+        column_type, max_buckets = self.field.type, self._limits.buckets
+        if isinstance(name, int) and column_type.width > MAX_NARROW_WIDTH:
+            max_buckets = MAX_BUCKETS * MAX_NARROW_WIDTH // column_type.width
+        is_values = isinstance(name, int) or name == "values"
+        has_sentinels = is_values and column_type.numpy.kind in "iuf"
+        return HistogramAccumulator(max_buckets, SENTINELS if has_sentinels else ())
+
+    def _suspects_for(self, name: Name) -> Suspects | None:
         if name in self._expected and name not in self._suspects:
             self._suspects[name] = Suspects(self._expected[name])
         return self._suspects.get(name)
 
     @staticmethod
-    def _are_blobs(held: ColumnType, values: Any) -> bool:
-        return held.dtype == "bytes" and np.diff(string_parts(values)[0]).max() > LONGEST_LISTED
+    def _are_blobs(column_type: ColumnType, values: Any) -> bool:
+        is_bytes = column_type.dtype == "bytes"
+        return is_bytes and np.diff(string_parts(values)[0]).max() > MAX_LISTED_BYTES

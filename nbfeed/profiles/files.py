@@ -1,4 +1,4 @@
-"""Saving a profile, and telling a saved one from data."""
+"""Saving and opening profiles, and telling a profile's file from a data file."""
 
 import re
 from typing import Any
@@ -12,8 +12,8 @@ from nbfeed.storage.given import as_path, file_to_write, is_path
 from nbfeed.storage.staging import replacing
 from nbfeed.storage.store_paths import AnyPath
 
-_LARGEST_FILE = 256 << 20
-_ENDINGS = (".json", ".profile")
+_MAX_FILE_BYTES = 256 << 20
+_SUFFIXES = (".json", ".profile")
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _DATA_NAME = re.compile(
     r"\.(csv|tsv|tab|parquet|parq|pq|arrows?|feather|ipc|npz|jsonl|ndjson|xlsx|tfrecords?|gz)$",
@@ -21,11 +21,11 @@ _DATA_NAME = re.compile(
 )
 
 
-def profile_path(given: Any, filesystem: Any = None) -> AnyPath:
-    """Where to save one. Its ending must not promise data, which it might replace."""
-    if not is_path(given):
-        raise TypeError(f"path must be text or a Path, but got {quote(given)}.")
-    path = file_to_write(given, filesystem, "train.profile.json")
+def profile_path(destination: Any, filesystem: Any = None) -> AnyPath:
+    """The path of `destination` on `filesystem`. Refuses one that may be a data file."""
+    if not is_path(destination):
+        raise TypeError(f"path must be text or a Path, but got {quote(destination)}.")
+    path = file_to_write(destination, filesystem, "train.profile.json")
     if _DATA_NAME.search(path.name):
         raise ValueError(
             f"A profile is JSON, but its file is named {quote_path(path)}. End the name in .json."
@@ -36,36 +36,41 @@ def profile_path(given: Any, filesystem: Any = None) -> AnyPath:
 
 
 def save_profile(path: AnyPath, profile: TableProfile) -> None:
+    """Write `profile` to `path` atomically."""
     with replacing(path) as file:
         file.write(dumps(profile))
 
 
-def is_saved_profile(given: Any) -> bool:
-    """By its name, so that a damaged one is not taken for data, or else by its first bytes."""
-    if not is_path(given):
+def is_saved_profile(source: Any) -> bool:
+    """Whether `source` is the path of a profile, judging by its suffix or its first bytes.
+
+    The suffix is enough, so that a damaged profile is not mistaken for data.
+    """
+    if not is_path(source):
         return False
-    path = as_path(given)
+    path = as_path(source)
     if _DATA_NAME.search(path.name) or not path.is_file():
         return False
     with path.open("rb") as file:
         head = file.read(1024)
-    is_likely = path.suffix.lower() in _ENDINGS or bool(_JSON_OBJECT.match(head))
+    is_likely = path.suffix.lower() in _SUFFIXES or bool(_JSON_OBJECT.match(head))
     return is_likely and not is_record_file(path)
 
 
-def refuse_profile(given: Any) -> None:
-    """For the side that has to be rows."""
-    if is_saved_profile(given):
+def refuse_profile(source: Any) -> None:
+    """Raise ValueError if `source` is a saved profile, where only data is accepted."""
+    if is_saved_profile(source):
         raise ValueError(
-            f"{quote_path(as_path(given))} looks like a profile, which only compare takes, as its "
+            f"{quote_path(as_path(source))} looks like a profile, which only compare takes, as its "
             "first argument. Here, pass the data itself."
         )
 
 
-def open_profile(given: Any) -> TableProfile:
-    path = as_path(given)
+def open_profile(source: Any) -> TableProfile:
+    """Read the profile at the path `source`. Raises ValueError if the file is not a valid one."""
+    path = as_path(source)
     try:
-        if path.stat().st_size > _LARGEST_FILE:
+        if path.stat().st_size > _MAX_FILE_BYTES:
             raise BadProfileError("it is larger than 256 MiB")
         return loads(path.read_bytes())
     except BadProfileError as error:

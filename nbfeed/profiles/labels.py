@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nbfeed.findings.wording import quote
 from nbfeed.schema.types import ColumnType
 
 
@@ -25,6 +26,13 @@ def number_text(number: Any, column_type: ColumnType, digits: int | None = 4) ->
     if digits is None:
         return str(number).removesuffix(".0")
     return f"{number:.0f}" if 10**digits <= abs(float(number)) < 1e9 else f"{number:.{digits}g}"
+
+
+def value_text(value: Any, column_type: ColumnType) -> str:
+    """A `value` of a column of `column_type`, as a message shows it."""
+    if isinstance(value, bytes):
+        return quote(category_text(value, column_type.dtype))
+    return number_text(value, column_type)
 
 
 def category_text(value: Any, dtype: str) -> Any:

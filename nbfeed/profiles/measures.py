@@ -1,4 +1,4 @@
-"""What is measured of a column's cells.
+"""The measures that a profile takes of a column's cells.
 
 | Measure | Of |
 |---|---|
@@ -27,23 +27,23 @@ from nbfeed.imaging.cells import may_be_images
 from nbfeed.imaging.headers import Header, file_header, header_of
 from nbfeed.schema.types import ColumnType
 
-Name = str | int
+Name = str | int  # a measure's name, or the index of a matrix column
 
-OF_IMAGES = ("format", "width", "height", "channels")
-OF_CATEGORIES = ("categories", "format")
-OF_CELLS = ("length", "second axis", "mean")
-NAMES = ("values", "categories", *OF_CELLS, *OF_IMAGES, "size")
+IMAGE_MEASURES = ("format", "width", "height", "channels")
+CATEGORY_MEASURES = ("categories", "format")
+CELL_MEASURES = ("length", "second axis", "mean")
+NAMES = ("values", "categories", *CELL_MEASURES, *IMAGE_MEASURES, "size")
 
 # Part of the file format: a profile that does not list one of these had none of it.
 SENTINELS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
 
-_BYTES_AT_ONCE = 4 << 20
-_MATRIX_BYTES_AT_ONCE = 32 << 20  # each of its columns costs time in each portion
+_CHUNK_BYTES = 4 << 20
+_MATRIX_CHUNK_BYTES = 32 << 20  # larger, since each matrix column costs time per chunk
 
 
 @dataclass(frozen=True)
-class Measured:
-    """One measure of some rows, from `first_row` on.
+class MeasuredChunk:
+    """The values of one measure for consecutive rows, starting at `first_row`.
 
     Row `i` has `values[edges[i]:edges[i + 1]]` or, with no edges, just `values[i]`.
     """
@@ -52,112 +52,122 @@ class Measured:
     edges: Array | None
     first_row: int
 
-    def hits(self, marked: Array) -> Hits:
-        """The rows that hold any of the marked values."""
-        if not marked.any():
+    def matching_rows(self, mask: Array) -> Hits:
+        """The rows that hold any value for which `mask` is true."""
+        if not mask.any():
             return Hits()
         if self.edges is None:
-            rows = np.flatnonzero(marked)
+            rows = np.flatnonzero(mask)
         else:
             rows = np.flatnonzero(np.diff(self.edges))
-            rows = rows[np.logical_or.reduceat(marked, self.edges[rows])]
+            rows = rows[np.logical_or.reduceat(mask, self.edges[rows])]
         return Hits(len(rows), (rows[:SHOWN_ROWS] + self.first_row).tolist())
 
-    def only(self, kept: Array) -> "Measured":
-        edges = starts_of(kept) if self.edges is None else starts_of(kept)[self.edges]
+    def filter(self, mask: Array) -> "MeasuredChunk":
+        """The same rows, with only the values for which `mask` is true."""
+        edges = starts_of(mask) if self.edges is None else starts_of(mask)[self.edges]
         is_numpy = isinstance(self.values, np.ndarray)
-        values = self.values[kept] if is_numpy else self.values.filter(kept)
-        return Measured(values, edges, self.first_row)
+        values = self.values[mask] if is_numpy else self.values.filter(mask)
+        return MeasuredChunk(values, edges, self.first_row)
 
 
-def type_of(name: Name, held: ColumnType) -> ColumnType:
-    """The type of a measure's own values, in a column of this type."""
+def type_of(name: Name, column_type: ColumnType) -> ColumnType:
+    """The type of the values of the measure `name`, for a column of `column_type`."""
     if isinstance(name, int) or name in ("values", "categories"):
-        return ColumnType("float64") if held.numpy.kind == "c" else held
+        return ColumnType("float64") if column_type.numpy.kind == "c" else column_type
     return ColumnType({"mean": "float64", "format": "text"}.get(name, "int64"))
 
 
-def has_a_second_axis(held: ColumnType) -> bool:
-    return len(held.shape) > 1 and not held.is_nested
+def has_a_second_axis(column_type: ColumnType) -> bool:
+    """Whether cells of `column_type` are arrays with at least two axes."""
+    return len(column_type.shape) > 1 and not column_type.is_nested
 
 
 def measures(
     data: ColumnData, first_row: int, is_matrix: bool
-) -> Iterator[tuple[Name | None, Measured]]:
-    """Each measure, a few rows at a time. The one named None marks the rows that are missing."""
+) -> Iterator[tuple[Name | None, MeasuredChunk]]:
+    """Yield each measure of `data`, a chunk at a time, with rows counted from `first_row`.
+
+    The name None goes with a mask of the missing rows. With `is_matrix`, each column of the cells
+    is a measure too.
+    """
     if isinstance(data, FileData):
-        yield from _of_files(data, first_row)
+        yield from _measure_files(data, first_row)
         return
-    budget = _MATRIX_BYTES_AT_ONCE if is_matrix else _BYTES_AT_ONCE
+    budget = _MATRIX_CHUNK_BYTES if is_matrix else _CHUNK_BYTES
     for rows in portions([data], slice(0, data.length), budget):
         assert isinstance(rows, slice)
-        yield from _of_chunk(data.chunk(rows), first_row + rows.start, is_matrix)
+        yield from _measure_chunk(data.chunk(rows), first_row + rows.start, is_matrix)
 
 
-def _of_chunk(
+def _measure_chunk(
     chunk: Chunk, first_row: int, is_matrix: bool
-) -> Iterator[tuple[Name | None, Measured]]:
-    held, missing = chunk.type, chunk.missing
-    if held.is_float and not held.shape:
+) -> Iterator[tuple[Name | None, MeasuredChunk]]:
+    column_type, missing = chunk.type, chunk.missing
+    if column_type.is_float and not column_type.shape:
         missing = missing | np.isnan(chunk.values)
-    yield None, Measured(missing, None, first_row)
+    yield None, MeasuredChunk(missing, None, first_row)
     if missing.all():
         return
     edges = starts_of(~missing) if missing.any() else None
-    if not held.shape:
+    if not column_type.shape:
         values = chunk.values if edges is None else replace(chunk, present=~missing).real_values()
-        elements = Measured(values, edges, first_row)
+        elements = MeasuredChunk(values, edges, first_row)
     else:
-        yield "length", Measured(chunk.lengths()[~missing], edges, first_row)
-        if has_a_second_axis(held):
-            yield "second axis", Measured(chunk.cell_shapes()[~missing, 1], edges, first_row)
+        yield "length", MeasuredChunk(chunk.lengths()[~missing], edges, first_row)
+        if has_a_second_axis(column_type):
+            yield "second axis", MeasuredChunk(chunk.cell_shapes()[~missing, 1], edges, first_row)
         sizes = np.diff(chunk.bounds()) * ~missing
-        elements = Measured(chunk.real_values(), starts_of(sizes), first_row)
+        elements = MeasuredChunk(chunk.real_values(), starts_of(sizes), first_row)
     if not len(elements.values):
         return
-    if held.numpy.kind == "c":
+    if column_type.numpy.kind == "c":
         yield "values", replace(elements, values=np.abs(elements.values, dtype=np.float64))
-    elif not held.is_string:
+    elif not column_type.is_string:
         yield "values", elements
     else:
         yield "categories", replace(elements, values=elements.values.view(pa.large_binary()))
-    if held.dtype == "bytes":
-        yield from _of_bytes(elements, held)
-    if has_a_mean(held):
-        grid = elements.values.reshape(-1, held.width)
+    if column_type.dtype == "bytes":
+        yield from _measure_bytes(elements, column_type)
+    if has_a_mean(column_type):
+        grid = elements.values.reshape(-1, column_type.width)
         with np.errstate(all="ignore"):
             means = grid.mean(1, np.float64)
-        yield "mean", Measured(means, edges, first_row)
+        yield "mean", MeasuredChunk(means, edges, first_row)
         if is_matrix:
-            for place, values in enumerate(np.ascontiguousarray(grid.T)):
-                yield place, Measured(values, edges, first_row)
+            for index, values in enumerate(np.ascontiguousarray(grid.T)):
+                yield index, MeasuredChunk(values, edges, first_row)
 
 
-def _of_bytes(elements: Measured, held: ColumnType) -> Iterator[tuple[Name, Measured]]:
+def _measure_bytes(
+    elements: MeasuredChunk, column_type: ColumnType
+) -> Iterator[tuple[Name, MeasuredChunk]]:
     cells = elements.values
     yield "size", replace(elements, values=np.diff(string_parts(cells)[0]))
-    likely = np.flatnonzero(may_be_images(Chunk(held, len(cells), cells))).tolist()
-    yield from _of_images(elements, {at: header_of(cells[at].as_py()) for at in likely})
+    likely = np.flatnonzero(may_be_images(Chunk(column_type, len(cells), cells))).tolist()
+    headers = {index: header_of(cells[index].as_py()) for index in likely}
+    yield from _measure_images(elements, headers)
 
 
-def _of_files(data: FileData, first_row: int) -> Iterator[tuple[Name | None, Measured]]:
-    """Only the start of each file is read."""
-    yield None, Measured(~data.present, None, first_row)
-    sizes = Measured(data.sizes, None, first_row).only(data.present)
+def _measure_files(data: FileData, first_row: int) -> Iterator[tuple[Name | None, MeasuredChunk]]:
+    """Measure the files' sizes and image headers, reading only the start of each."""
+    yield None, MeasuredChunk(~data.present, None, first_row)
+    sizes = MeasuredChunk(data.sizes, None, first_row).filter(data.present)
     yield "size", sizes
-    yield from _of_images(sizes, dict(enumerate(map(file_header, data.files.paths[data.present]))))
+    headers = map(file_header, data.files.paths[data.present])
+    yield from _measure_images(sizes, dict(enumerate(headers)))
 
 
-def _of_images(
-    cells: Measured, headers: dict[int, Header | None]
-) -> Iterator[tuple[Name, Measured]]:
-    found = {at: header for at, header in headers.items() if header is not None}
-    if not found:
+def _measure_images(
+    cells: MeasuredChunk, headers: dict[int, Header | None]
+) -> Iterator[tuple[Name, MeasuredChunk]]:
+    valid = {index: header for index, header in headers.items() if header is not None}
+    if not valid:
         return
     is_image = np.zeros(len(cells.values), bool)
-    is_image[list(found)] = True
-    images = replace(cells, values=is_image).only(is_image)
-    formats = [header.format.upper().encode() for header in found.values()]
+    is_image[list(valid)] = True
+    images = replace(cells, values=is_image).filter(is_image)
+    formats = [header.format.upper().encode() for header in valid.values()]
     yield "format", replace(images, values=pa.array(formats, pa.large_binary()))
-    for name in OF_IMAGES[1:]:
-        yield name, replace(images, values=np.array([getattr(h, name) for h in found.values()]))
+    for name in IMAGE_MEASURES[1:]:
+        yield name, replace(images, values=np.array([getattr(h, name) for h in valid.values()]))

@@ -1,15 +1,15 @@
-"""`Profile`: its text and its HTML."""
+"""The public `Profile` class, and its text and HTML forms."""
 
 from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from nbfeed.findings.wording import counted, joined, printable, quote
+from nbfeed.findings.wording import counted, joined, printable
 from nbfeed.profiles.bars import chart_of
-from nbfeed.profiles.columns import WIDE_MATRIX, ColumnProfile
+from nbfeed.profiles.columns import MAX_NARROW_WIDTH, ColumnProfile
 from nbfeed.profiles.drawing import card, gallery
 from nbfeed.profiles.files import profile_path, save_profile
-from nbfeed.profiles.labels import category_text, number_text
+from nbfeed.profiles.labels import number_text, value_text
 from nbfeed.profiles.measures import Name, type_of
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.profiles.writing import dumps
@@ -56,9 +56,9 @@ class Profile:
         cells = [(printable(column.key), printable(_type_text(column))) for column in columns]
         widths = [min(max(map(len, side)), 40) for side in zip(*cells, strict=True)]
         lines = [
-            f"{key:<{widths[0]}}  {held:<{widths[1]}}  "
-            + "; ".join(_facts(column, self._table.rows))
-            for (key, held), column in zip(cells, columns, strict=True)
+            f"{key:<{widths[0]}}  {type_text:<{widths[1]}}  "
+            + "; ".join(_summary_parts(column, self._table.rows))
+            for (key, type_text), column in zip(cells, columns, strict=True)
         ]
         return "\n".join([self._headline(), *map(str.rstrip, lines)])
 
@@ -66,71 +66,71 @@ class Profile:
         cards = []
         for column in self._table.columns.values():
             sides = [(column, self._table.rows)]
-            is_narrow = column.places and len(column.places) <= WIDE_MATRIX
-            groups: list[list[Name]] = [[place] for place in column.places if is_narrow]
+            is_narrow = column.matrix_columns and len(column.matrix_columns) <= MAX_NARROW_WIDTH
+            groups: list[list[Name]] = [[index] for index in column.matrix_columns if is_narrow]
             for names in groups or [[name for name in column.measures if isinstance(name, str)]]:
                 charts = [
                     chart_of(name, sides, [column.categories(name) or column.measures[name]])
                     for name in names
                 ]
-                title = column.subject(names[0]) if groups else column.key
-                remark = column.type.name if groups else _type_text(column)
-                cards.append(card(title, remark, charts or [chart_of(None, sides, [])], [""], True))
+                title = column.display_name(names[0]) if groups else column.key
+                subtitle = column.type.name if groups else _type_text(column)
+                charts = charts or [chart_of(None, sides, [])]
+                cards.append(card(title, subtitle, charts, [""], bold=True))
         note = " <small>≈ marks an estimate from its quantiles.</small>"
         return f"<div><b>{escape(self._headline())}</b>{note}{gallery(cards)}</div>"
 
     def _headline(self) -> str:
         table = self._table
-        told = (
+        headline = (
             f"Profile of {counted(table.rows, 'row')} and {counted(len(table.columns), 'column')}"
         )
-        return told + "".join(f", without {printable(what)}" for what in table.left_out)
+        return headline + "".join(f", without {printable(what)}" for what in table.left_out)
 
 
 def table_of(profile: Profile) -> TableProfile:
+    """The statistics inside a public `profile`."""
     return profile._table
 
 
 def _type_text(column: ColumnProfile) -> str:
-    return str(column.type) + f", {column.field.role}" * (not column.field.is_feature)
+    return str(column.type) if column.field.is_feature else f"{column.type}, {column.field.role}"
 
 
-def _facts(column: ColumnProfile, rows: int) -> Iterator[str]:
+def _summary_parts(column: ColumnProfile, rows: int) -> Iterator[str]:
     if column.missing:
         yield f"{100 * column.missing / rows:.3g}% missing"
     for name in column.measures:
         is_implied = name == "mean" or column.is_fixed(name)
         if isinstance(name, str) and not is_implied:
-            is_plain = name in ("values", "categories")
-            yield f"{name} " * (not is_plain) + _measure_text(column, name)
+            text = _measure_text(column, name)
+            yield text if name in ("values", "categories") else f"{name} {text}"
 
 
 def _measure_text(column: ColumnProfile, name: str) -> str:
-    held, measure = type_of(name, column.type), column.categories(name) or column.measures[name]
+    column_type = type_of(name, column.type)
+    measure = column.categories(name) or column.measures[name]
     if isinstance(measure, Counts):
         if not len(measure.values):
             return "near-unique or too many to list"
         top = measure.most_common(3)
+        values = measure.values.take(top).to_pylist()
         shown = [
-            (quote(category_text(v, held.dtype)) if isinstance(v, bytes) else number_text(v, held))
-            + f" {count / max(measure.count, 1):.0%}"
-            for v, count in zip(
-                measure.values.take(top).to_pylist(), measure.counts[top], strict=True
-            )
+            f"{value_text(value, column_type)} {count / max(measure.count, 1):.0%}"
+            for value, count in zip(values, measure.counts[top], strict=True)
         ]
-        size = "over " * bool(measure.unlisted) + counted(
-            len(measure.values), "category", "categories"
-        )
+        size = counted(len(measure.values), "category", "categories")
+        size = f"over {size}" if measure.unlisted else size
         listed = joined(shown) if len(measure.values) <= 3 else ", ".join([*shown, "..."])
         return listed if name == "format" else f"{size}: {listed}"
-    told = []
+    parts = []
     if measure.count:
-        least, median, greatest = (
-            number_text(value, held)
+        minimum, median, maximum = (
+            number_text(value, column_type)
             for value in (measure.lows[0], quantile(measure, 0.5), measure.highs[-1])
         )
         about = "" if measure.is_exact else "about "
         is_constant = measure.lows[0] == measure.highs[-1]
-        told.append(least if is_constant else f"{least} to {greatest}, median {about}{median}")
+        parts.append(minimum if is_constant else f"{minimum} to {maximum}, median {about}{median}")
     others = (("NaN", measure.missing), ("infinite", sum(measure.infinities)))
-    return ", ".join(told + [f"{count:,} {what}" for what, count in others if count])
+    return ", ".join(parts + [f"{count:,} {what}" for what, count in others if count])

@@ -1,4 +1,4 @@
-"""The profile of a table, and its tally."""
+"""The profile of a table, and the accumulator that builds it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from nbfeed.columns.dense import NullData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 from nbfeed.imaging.keys import NAMES
-from nbfeed.profiles.columns import ColumnProfile, ColumnProfileTally, Limits, widened
+from nbfeed.profiles.columns import ColumnAccumulator, ColumnProfile, Limits, widened
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
 from nbfeed.schema.fields import Field, Role
@@ -20,27 +20,31 @@ from nbfeed.schema.fields import Field, Role
 
 @dataclass(frozen=True, eq=False)
 class TableProfile:
-    """`left_out` names rows that were not drawn."""
+    """The profiles of a table's columns. `left_out` describes any rows that were not read."""
 
     rows: int
     columns: Mapping[str, ColumnProfile]
     left_out: tuple[str, ...] = ()
 
     def keys_of(self, role: Role) -> list[str]:
+        """The keys of the columns that have this `role`."""
         return [key for key, column in self.columns.items() if column.field.role is role]
 
     def shortened(self) -> "TableProfile":
-        return replace(self, columns={key: one.shortened() for key, one in self.columns.items()})
+        """The reduced form that a saved profile keeps."""
+        return replace(
+            self, columns={key: column.shortened() for key, column in self.columns.items()}
+        )
 
 
 def as_profiled(table: Table) -> Table:
-    """A column of only NaN has no type yet: pandas gives that for any empty column, text too."""
+    """The `table` with all-NaN columns untyped, since pandas reads any empty column as floats."""
     table = table.storable()
     if not (table.is_aligned and any(are_blank := list(map(_is_all_nan, table.columns)))):
         return table
-    nothing = NullData(table.rows)
+    nulls = NullData(table.rows)
     columns = [
-        Column(replace(column.field, type=nothing.type), nothing) if is_blank else column
+        Column(replace(column.field, type=nulls.type), nulls) if is_blank else column
         for column, is_blank in zip(table.columns, are_blank, strict=True)
     ]
     return replace(Table.of(columns, table.schema.forms), positions=table.positions)
@@ -53,8 +57,8 @@ def _is_all_nan(column: Column) -> bool:
     return all(data.chunk(rows).blank_rows().all() for rows in growing_runs(data))
 
 
-class TableProfileTally:
-    """`expected` has what each column is held against, if this is the other side."""
+class TableAccumulator:
+    """Builds a table's profile. `expected` comes from the training data, in a comparison."""
 
     def __init__(
         self,
@@ -63,64 +67,68 @@ class TableProfileTally:
     ) -> None:
         self._limits, self._expected = limits, expected or {}
         self._types = Types(widened)
-        self._columns: dict[str, ColumnProfileTally] = {}
+        self._columns: dict[str, ColumnAccumulator] = {}
 
     @property
     def rows(self) -> int:
         return self._types.rows
 
     def update(self, table: Table) -> None:
-        """The table has been through `as_profiled`."""
+        """Add the next rows: a `table` that `as_profiled` returned."""
         first_row = self.rows
         self._types.update(table.starting_at(first_row))
         if not table.is_aligned or (first_row and not table.rows):
             return
-        if not first_row:  # an empty part's types are guesses
+        if not first_row:  # The types of an empty first part were only placeholders.
             self._columns = {}
         described = without_descriptions(table).schema
         for key, column in {column.key: column for column in table.columns}.items():
-            tally = self._tally(replace(column.field, type=column.type))
-            tally.skip_to(first_row)
+            accumulator = self._accumulator(replace(column.field, type=column.type))
+            accumulator.skip_to(first_row)
             is_file_name = key.endswith(NAMES) and key not in described
-            tally.is_measured &= not (is_file_name or column.field.role is Role.WEIGHT)
-            tally.update(column.data, is_sequence(key, table.schema))
+            accumulator.is_measured &= not (is_file_name or column.field.role is Role.WEIGHT)
+            accumulator.update(column.data, is_sequence(key, table.schema))
 
-    def merge(self, later: "TableProfileTally", first_row: int = 0) -> None:
+    def merge(self, later: "TableAccumulator", first_row: int = 0) -> None:
+        """Add the accumulator of `later` rows, whose positions count from `first_row`."""
         if later.rows or not self._columns:
             if not self.rows:
                 self._columns = {}
-            for theirs in later._columns.values():
-                ours = self._tally(theirs.field)
-                ours.skip_to(self.rows)
-                ours.merge(theirs)
+            for later_column in later._columns.values():
+                accumulator = self._accumulator(later_column.field)
+                accumulator.skip_to(self.rows)
+                accumulator.merge(later_column)
         self._types.merge(later._types, first_row)
 
     def errors(self) -> list[Finding]:
-        """A key that only some parts have is no error: it is missing in the others."""
-        found = [
-            one
-            for one in self._types.findings()
-            if one.severity == "error" and one.code != "batch-drift"
+        """The type errors. A column that some parts lack is just missing there."""
+        errors = [
+            error
+            for error in self._types.findings()
+            if error.severity == "error" and error.code != "batch-drift"
         ]
-        told = {key for one in found for key in one.keys}
-        return found + [
+        reported = {key for error in errors for key in error.keys}
+        return errors + [
             finding(
                 "mixed-types",
                 f"{quote(key)} changes its type or shape from one part of the data to another",
                 "give the column one type and shape in every part of the data",
                 keys=[key],
             )
-            for key, tally in self._columns.items()
-            if tally.field.dtype == "object" and key not in told
+            for key, accumulator in self._columns.items()
+            if accumulator.field.dtype == "object" and key not in reported
         ]
 
     def result(self) -> TableProfile:
-        for tally in self._columns.values():
-            tally.skip_to(self.rows)
-        return TableProfile(self.rows, {key: one.result() for key, one in self._columns.items()})
+        """The profile of the rows so far."""
+        for accumulator in self._columns.values():
+            accumulator.skip_to(self.rows)
+        return TableProfile(
+            self.rows, {key: column.result() for key, column in self._columns.items()}
+        )
 
-    def _tally(self, field: Field) -> ColumnProfileTally:
+    def _accumulator(self, field: Field) -> ColumnAccumulator:
         if field.name not in self._columns:
             expected = self._expected.get(field.name, {})
-            self._columns[field.name] = ColumnProfileTally(field, self._limits, expected)
+            self._columns[field.name] = ColumnAccumulator(field, self._limits, expected)
         return self._columns[field.name]

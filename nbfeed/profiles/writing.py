@@ -17,49 +17,51 @@ from nbfeed.stats.histograms import Histogram
 FORMAT, VERSION = "nbfeed profile", 1
 RATE_DIGITS = 4
 
-_PAIRS_A_LINE = 5
+_PAIRS_PER_LINE = 5
 
 
 def dumps(profile: TableProfile) -> bytes:
+    """The `profile` as the bytes of its JSON file."""
     data = {"format": FORMAT, "version": VERSION, "rows": profile.rows}
-    data |= _given(left_out=list(profile.left_out))
+    data |= _non_empty(left_out=list(profile.left_out))
     data["columns"] = [_column(column, profile.rows) for column in profile.columns.values()]
-    # Bytes that are not UTF-8 stand as lone surrogates, which this spells as JSON's escapes.
-    return f"{_laid_out(data, '')}\n".encode(errors="backslashreplace")
+    # Bytes that are not UTF-8 are lone surrogates here, and are written as JSON escapes.
+    return f"{_format_json(data, '')}\n".encode(errors="backslashreplace")
 
 
 def _column(column: ColumnProfile, rows: int) -> dict[str, Any]:
-    field, held = column.field, column.type
+    field, column_type = column.field, column.type
     measures = {
-        name: _distribution(one, type_of(name, held)) for name, one in column.measures.items()
+        name: _distribution(measure, type_of(name, column_type))
+        for name, measure in column.measures.items()
     }
     return {
         "key": field.name,
-        "dtype": held.dtype,
-        **_given(
-            shape=list(held.shape),
-            zone=held.zone,
-            categorical=held.categories is not None,
+        "dtype": column_type.dtype,
+        **_non_empty(
+            shape=list(column_type.shape),
+            zone=column_type.zone,
+            categorical=column_type.categories is not None,
             role=not field.is_feature and field.role.value,
             class_names={str(label): name for label, name in field.classes},
         ),
         "missing": column.missing,
         "missing_rate": float(f"{column.missing / max(rows, 1):.{RATE_DIGITS}g}"),
-        **{name: one for name, one in measures.items() if isinstance(name, str)},
-        **_given(matrix=[measures[place] for place in column.places]),
+        **{name: measure for name, measure in measures.items() if isinstance(name, str)},
+        **_non_empty(matrix=[measures[index] for index in column.matrix_columns]),
     }
 
 
-def _distribution(measure: Distribution, held: ColumnType) -> dict[str, Any]:
+def _distribution(measure: Distribution, column_type: ColumnType) -> dict[str, Any]:
     if isinstance(measure, Counts):
         names = (value.decode(errors="surrogateescape") for value in measure.values.to_pylist())
         return {
             "counts": dict(zip(names, measure.counts.tolist(), strict=True)),
-            **_given(unlisted=measure.unlisted, most_repeats=measure.most_repeats),
+            **_non_empty(unlisted=measure.unlisted, most_repeats=measure.most_repeats),
         }
     return {
-        **dict(_buckets(measure, held)),
-        **_given(
+        **dict(_buckets(measure, column_type)),
+        **_non_empty(
             nan=measure.missing,
             infinities=any(measure.infinities) and list(measure.infinities),
             sentinels={str(value): count for value, count in measure.sentinels.items()},
@@ -67,36 +69,38 @@ def _distribution(measure: Distribution, held: ColumnType) -> dict[str, Any]:
     }
 
 
-def _buckets(numbers: Histogram, held: ColumnType) -> Iterator[tuple[str, Any]]:
-    def plain(value: Any) -> Any:
-        if held.numpy.kind == "M":
-            return str(np.datetime_as_string(np.array(value).view(held.numpy), "auto"))
+def _buckets(histogram: Histogram, column_type: ColumnType) -> Iterator[tuple[str, Any]]:
+    def to_json(value: Any) -> Any:
+        if column_type.numpy.kind == "M":
+            return str(np.datetime_as_string(np.array(value).view(column_type.numpy), "auto"))
         return float(str(value)) if isinstance(value, np.floating) else int(value)
 
-    if numbers.count:
-        yield "min", plain(numbers.lows[0])
-        yield "max", plain(numbers.highs[-1])
-    cuts = cuts_of(numbers)
-    if numbers.is_exact:
-        yield "counts", [[plain(cut.value), cut.equal] for cut in cuts]
+    if histogram.count:
+        yield "min", to_json(histogram.lows[0])
+        yield "max", to_json(histogram.highs[-1])
+    cuts = cuts_of(histogram)
+    if histogram.is_exact:
+        yield "counts", [[to_json(cut.value), cut.equal] for cut in cuts]
     else:
-        yield "quantiles", [[plain(cut.value), *filter(None, cut[1:])] for cut in cuts]
+        yield "quantiles", [[to_json(cut.value), *filter(None, cut[1:])] for cut in cuts]
 
 
-def _given(**entries: Any) -> dict[str, Any]:
+def _non_empty(**entries: Any) -> dict[str, Any]:
     return {name: value for name, value in entries.items() if value}
 
 
-def _laid_out(value: Any, indent: str) -> str:
-    """One entry a line, to be read in a diff, but for short lists of numbers."""
+def _format_json(value: Any, indent: str) -> str:
+    """JSON with one entry per line, for readable diffs. Short lists of numbers share lines."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        lines = [f"{_inline(key)}: {_laid_out(one, inner)}" for key, one in value.items()]
+        lines = [f"{_inline(key)}: {_format_json(item, inner)}" for key, item in value.items()]
     elif isinstance(value, list) and value and isinstance(value[0], dict):
-        lines = [_laid_out(one, inner) for one in value]
+        lines = [_format_json(item, inner) for item in value]
     elif isinstance(value, list) and value and isinstance(value[0], list):
-        starts = range(0, len(value), _PAIRS_A_LINE)
-        lines = [", ".join(map(_inline, value[at : at + _PAIRS_A_LINE])) for at in starts]
+        starts = range(0, len(value), _PAIRS_PER_LINE)
+        lines = [
+            ", ".join(map(_inline, value[start : start + _PAIRS_PER_LINE])) for start in starts
+        ]
     else:
         return _inline(value)
     opening, closing = "{}" if isinstance(value, dict) else "[]"

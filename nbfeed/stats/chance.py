@@ -10,19 +10,19 @@ from nbfeed.columns import Array
 UNLIKELY = 1e-3
 
 
-def binomial_tail(hits: int, trials: int, chance: float) -> float:
-    """The probability of `hits` or more."""
-    if hits <= trials * chance or chance >= 1:
+def binomial_tail(successes: int, trials: int, chance: float) -> float:
+    """The probability of at least `successes` in `trials`, each of which has this `chance`."""
+    if successes <= trials * chance or chance >= 1:
         return 1.0  # The exact figure is not needed, since it is far from unlikely.
     term = math.exp(
         math.lgamma(trials + 1)
-        - math.lgamma(hits + 1)
-        - math.lgamma(trials - hits + 1)
-        + hits * math.log(chance)
-        + (trials - hits) * math.log1p(-chance)
+        - math.lgamma(successes + 1)
+        - math.lgamma(trials - successes + 1)
+        + successes * math.log(chance)
+        + (trials - successes) * math.log1p(-chance)
     )
     total = 0.0
-    for count in range(hits, trials + 1):
+    for count in range(successes, trials + 1):
         total += term
         term *= (trials - count) / (count + 1) * chance / (1 - chance)
         if term <= total * 1e-6:
@@ -30,22 +30,25 @@ def binomial_tail(hits: int, trials: int, chance: float) -> float:
     return total
 
 
-def fisher_tail(theirs: int, their_rows: int, ours: int, our_rows: int) -> float:
-    """The probability that a random split leaves `theirs` or more of the marked rows on that side.
+def fisher_tail(other_count: int, other_rows: int, train_count: int, train_rows: int) -> float:
+    """Fisher's exact test, one-sided.
 
-    This is Fisher's exact test, on one side.
+    The probability that a random split into `other_rows` and `train_rows` puts at least
+    `other_count` of the `other_count + train_count` matching rows on the other side.
     """
-    marked, rows = ours + theirs, our_rows + their_rows
-    if theirs * rows <= marked * their_rows:
+    matches, rows = train_count + other_count, train_rows + other_rows
+    if other_count * rows <= matches * other_rows:
         return 1.0  # The exact figure is not needed, since it is far from unlikely.
     term = math.exp(
-        _log_choose(their_rows, theirs) + _log_choose(our_rows, ours) - _log_choose(rows, marked)
+        _log_choose(other_rows, other_count)
+        + _log_choose(train_rows, train_count)
+        - _log_choose(rows, matches)
     )
     total = 0.0
-    for count in range(theirs, min(marked, their_rows) + 1):
+    for count in range(other_count, min(matches, other_rows) + 1):
         total += term
-        left = marked - count
-        term *= (their_rows - count) * left / ((count + 1) * (our_rows - left + 1))
+        remaining = matches - count
+        term *= (other_rows - count) * remaining / ((count + 1) * (train_rows - remaining + 1))
         if term <= total * 1e-6:
             break
     return total
@@ -56,46 +59,48 @@ def _log_choose(total: int, chosen: int) -> float:
 
 
 def ks_threshold(first: float, second: float, tests: int) -> float:
-    """The Kolmogorov-Smirnov bound for samples of these sizes, shared out over the tests."""
+    """The Kolmogorov-Smirnov bound for samples of `first` and `second` rows, among `tests`."""
     return math.sqrt(math.log(2 * tests / UNLIKELY) / 2 * (1 / first + 1 / second))
 
 
 @dataclass
 class Repeats:
-    """Whether two sets of row codes share more rows than the data's own repeats explain.
+    """Tests whether two sets of rows overlap more than the data's own duplicates explain.
 
-    Take the rows that occur exactly twice in both together. A random split puts the two copies
-    on different sides at a known rate, whereas a leak puts them there every time.
+    Take the rows that occur exactly twice in both together. A random split puts the two copies on
+    different sides at a known rate, whereas a leak puts them there every time.
     """
 
     split_pairs: int = 0
     pairs_on_one_side: int = 0
     are_same_rows: bool = True
 
-    def add(self, ours: Array, here: Array, theirs: Array, there: Array) -> None:
-        """Each side's distinct codes in order, and their counts. No code is in two calls."""
-        is_shared, at = found_in(ours, theirs)
-        shared_here, shared_there = here[at[is_shared]], there[is_shared]
-        self.split_pairs += int(np.count_nonzero(shared_here + shared_there == 2))
-        for counts, shared in ((here, shared_here), (there, shared_there)):
-            self.pairs_on_one_side += int(np.sum(counts == 2) - np.sum(shared == 2))
-        self.are_same_rows &= bool(is_shared.all()) and np.array_equal(here, there)
+    def add(self, codes: Array, counts: Array, other_codes: Array, other_counts: Array) -> None:
+        """Add each side's sorted, distinct row codes and their counts. Add each code only once."""
+        is_shared, indices = find_sorted(codes, other_codes)
+        shared, other_shared = counts[indices[is_shared]], other_counts[is_shared]
+        self.split_pairs += int(np.count_nonzero(shared + other_shared == 2))
+        for side, side_shared in ((counts, shared), (other_counts, other_shared)):
+            self.pairs_on_one_side += int(np.sum(side == 2) - np.sum(side_shared == 2))
+        self.are_same_rows &= bool(is_shared.all()) and np.array_equal(counts, other_counts)
 
-    def is_real(self, our_rows: int, their_rows: int) -> bool:
+    def is_real(self, rows: int, other_rows: int) -> bool:
+        """Whether the overlap is beyond chance, for sides of `rows` and `other_rows`."""
         if self.split_pairs >= 2 and self.are_same_rows:
             return True
-        share = our_rows / max(our_rows + their_rows, 1)
+        share = rows / max(rows + other_rows, 1)
         pairs = self.split_pairs + self.pairs_on_one_side
         return binomial_tail(self.split_pairs, pairs, 2 * share * (1 - share)) < UNLIKELY
 
 
-def found_in(known: Array, codes: Array) -> tuple[Array, Array]:
-    """Which of the codes are among the sorted `known` ones, and where."""
-    at = np.minimum(np.searchsorted(known, codes), len(known) - 1)
-    return known[at] == codes if len(known) else np.zeros(len(codes), bool), at
+def find_sorted(known: Array, codes: Array) -> tuple[Array, Array]:
+    """A mask of the `codes` that are in the sorted array `known`, and their indices in it."""
+    indices = np.minimum(np.searchsorted(known, codes), len(known) - 1)
+    return known[indices] == codes if len(known) else np.zeros(len(codes), bool), indices
 
 
 def overlap_is_real(first: Array, second: Array) -> bool:
+    """Whether the row codes `first` and `second` overlap more than in a random split."""
     repeats = Repeats()
     repeats.add(*np.unique(first, return_counts=True), *np.unique(second, return_counts=True))
     return repeats.is_real(len(first), len(second))

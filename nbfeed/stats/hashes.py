@@ -1,4 +1,4 @@
-"""Cells and rows as 64-bit numbers, which are equal where the values are, in any process."""
+"""64-bit hashes of cells and rows. Equal values have equal hashes, in any process."""
 
 from collections.abc import Iterable
 
@@ -12,53 +12,53 @@ from nbfeed.columns.files import FileData
 from nbfeed.imaging.headers import file_header, format_named
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
-_LONG_RUN = 4096
+_LONG_STRING_BYTES = 4096
 
 _CACHED_WORDS = 1 << 14
 
 
 def cell_hashes(data: ColumnData, rows: Rows) -> Array:
-    """NaN counts as missing. A single number is its own bits."""
-    return _of_files(data.pick(rows)) if isinstance(data, FileData) else _of_cells(data, rows)
+    """A hash of each cell of `data` at `rows`. NaN is missing, and a number is its own bits."""
+    return _hash_files(data.pick(rows)) if isinstance(data, FileData) else _hash_cells(data, rows)
 
 
-def _of_files(data: FileData) -> Array:
-    """Images go by their content. Other files may be very large, and go by their paths."""
+def _hash_files(data: FileData) -> Array:
+    """Images are hashed by content. Other files may be very large, so their paths are hashed."""
     paths = np.where(data.present, data.files.paths, "")
     hashes = mixed(np.array([path.encode(errors="surrogateescape") for path in paths], object))
     readable = np.flatnonzero(data.readable).tolist()
-    if images := [at for at in readable if format_named(paths[at]) or file_header(paths[at])]:
-        hashes[images] = _of_cells(data, np.array(images))
+    if images := [i for i in readable if format_named(paths[i]) or file_header(paths[i])]:
+        hashes[images] = _hash_cells(data, np.array(images))
     return hashes
 
 
-def _of_cells(data: ColumnData, rows: Rows) -> Array:
+def _hash_cells(data: ColumnData, rows: Rows) -> Array:
     parts = [rows] if row_count(rows) <= 8 else portions([data], rows)
-    return np.concatenate([_hashes(data.chunk(part)) for part in parts])
+    return np.concatenate([_hash_chunk(data.chunk(part)) for part in parts])
 
 
-def row_hashes(columns: Iterable[ColumnData], rows: Rows, so_far: Array | None = None) -> Array:
-    """`so_far` holds the hashes of other columns of the same rows."""
-    hashes = np.zeros(row_count(rows), np.uint64) if so_far is None else so_far
+def row_hashes(columns: Iterable[ColumnData], rows: Rows, initial: Array | None = None) -> Array:
+    """A hash of each of the `rows` over `columns`. `initial` has the hashes of earlier columns."""
+    hashes = np.zeros(row_count(rows), np.uint64) if initial is None else initial
     for data in columns:
         hashes = mixed(hashes ^ cell_hashes(data, rows))
     return hashes
 
 
 def mixed(values: Array) -> Array:
-    """Evenly spread hashes of bytes objects, or of 64-bit numbers, where no two collide."""
+    """Evenly spread hashes of `values`: bytes objects, or 64-bit numbers, which never collide."""
     return pd.util.hash_array(values, categorize=False)
 
 
-def _hashes(chunk: Chunk) -> Array:
-    held, values = chunk.type, chunk.values
-    if held.is_string:
-        values = _of_runs(*string_parts(values))
-    if held.shape or held.numpy.kind == "c":
+def _hash_chunk(chunk: Chunk) -> Array:
+    column_type, values = chunk.type, chunk.values
+    if column_type.is_string:
+        values = _hash_strings(*string_parts(values))
+    if column_type.shape or column_type.numpy.kind == "c":
         edges = chunk.bounds() if chunk.offsets is None else chunk.offsets
-        hashes = _of_numbers(edges * values.itemsize, values.view(np.uint8))
+        hashes = _hash_byte_ranges(edges * values.itemsize, values.view(np.uint8))
         if chunk.steps is not None:
-            hashes = _of_numbers(chunk.steps * hashes.itemsize, hashes.view(np.uint8))
+            hashes = _hash_byte_ranges(chunk.steps * hashes.itemsize, hashes.view(np.uint8))
         for axis in () if chunk.shapes is None else chunk.shapes.T:
             hashes = mixed(hashes ^ axis.astype(np.uint64))
     elif values.dtype.kind == "f":
@@ -70,14 +70,14 @@ def _hashes(chunk: Chunk) -> Array:
     return hashes if chunk.present is None else np.where(chunk.present, hashes, MISSING)
 
 
-def _of_numbers(edges: Array, data: Array) -> Array:
-    """Each run of bytes as a sum of its 64-bit words, scrambled and weighted by their places."""
+def _hash_byte_ranges(edges: Array, data: Array) -> Array:
+    """Hash each range of bytes as the sum of its 64-bit words, scrambled and weighted by index."""
     sizes, data = np.diff(edges), data[edges[0] : edges[-1]]
     counts = (sizes + 7) // 8
     if (padding := 8 * counts - sizes).any():
         is_data = np.repeat(np.resize([True, False], 2 * len(sizes)), np.c_[sizes, padding].ravel())
-        data, given = np.zeros(len(is_data), np.uint8), data
-        data[is_data] = given
+        data, unpadded = np.zeros(len(is_data), np.uint8), data
+        data[is_data] = unpadded
     words, weights = data.view(np.uint64), _weights(int(counts.max(initial=0)))
     if len(weights) and counts.min() == len(weights):
         grid, step = words.reshape(len(sizes), -1), max(_CACHED_WORDS // len(weights), 1)
@@ -95,7 +95,7 @@ def _weights(count: int) -> Array:
 
 
 def _scrambled(words: Array) -> Array:
-    """A product carries a difference only upwards, so high bits are first brought down."""
+    """Mix each word's bits. Multiplying moves changes only upwards, hence the shifts."""
     result = words >> np.uint64(32)
     result ^= words
     result *= MISSING
@@ -103,11 +103,12 @@ def _scrambled(words: Array) -> Array:
     return np.asarray(result)
 
 
-def _of_runs(edges: Array, data: Array) -> Array:
-    runs = strings_from("bytes", edges, data)
-    if edges[-1] - edges[0] > _LONG_RUN * len(runs):  # too long to be worth a search for repeats
-        return mixed(runs.to_numpy(zero_copy_only=False))
-    runs = runs.dictionary_encode()
+def _hash_strings(edges: Array, data: Array) -> Array:
+    strings = strings_from("bytes", edges, data)
+    # Long strings are not worth a search for duplicates.
+    if edges[-1] - edges[0] > _LONG_STRING_BYTES * len(strings):
+        return mixed(strings.to_numpy(zero_copy_only=False))
+    strings = strings.dictionary_encode()
     return np.asarray(
-        mixed(runs.dictionary.to_numpy(zero_copy_only=False))[runs.indices.to_numpy()]
+        mixed(strings.dictionary.to_numpy(zero_copy_only=False))[strings.indices.to_numpy()]
     )

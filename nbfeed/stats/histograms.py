@@ -1,9 +1,9 @@
-"""The distribution of any number of numbers, in bounded memory.
+"""A histogram of any number of values, in bounded memory.
 
 Each distinct value is counted for as long as there is room. After that, values that agree in the
-leading bits of their float64 share a bucket, and as few bits are dropped as makes room. The buckets
-thus depend on the values alone, not on their order or on how they were cut into parts, which the
-usual quantile sketches do not offer. The count up to the end of any bucket is exact.
+leading bits of their float64 share a bucket, and as few bits are dropped as possible. The buckets
+thus depend only on the values, not on their order or partitions, which the usual quantile sketches
+do not offer. The count up to the end of any bucket is exact.
 """
 
 from bisect import bisect_left
@@ -25,7 +25,8 @@ _EXACT = -1
 class Histogram:
     """Finite values in ascending buckets: `counts[i]` of them lie from `lows[i]` to `highs[i]`.
 
-    Times are their integers. `infinities` counts the negative and the positive ones.
+    Times are stored as integers. `missing` counts NaN and NaT, and `infinities` is a pair of
+    counts, negative first. `sentinels` has exact counts of particular values, such as -999.
     """
 
     lows: Array
@@ -37,23 +38,26 @@ class Histogram:
 
     @cached_property
     def starts(self) -> Array:
+        """The number of values before each bucket, and then the number in all."""
         return starts_of(self.counts)
 
     @cached_property
     def count(self) -> int:
+        """The number of finite values."""
         return int(self.starts[-1])
 
     @property
     def total(self) -> int:
+        """The number of values, including NaN and infinities."""
         return self.count + self.missing + sum(self.infinities)
 
     @cached_property
     def is_exact(self) -> bool:
-        """Whether each bucket holds one value."""
+        """Whether each bucket holds a single distinct value."""
         return bool(np.array_equal(self.lows, self.highs))
 
     def bucket_at(self, share: Any) -> Any:
-        """The first bucket that brings the count up to this share."""
+        """The index of the first bucket at which the cumulative count reaches `share`."""
         # Rounding to six decimals keeps 0.07 * 100 from counting as more than 7.
         counts = np.ceil(np.rint(share * self.count * 1e6) / 1e6)
         return self.starts[1:].searchsorted(counts.astype(np.int64))
@@ -65,44 +69,49 @@ class Histogram:
         """
         return self.highs[self.bucket_at(share)].item()
 
-    def only(self, buckets: Array) -> "Histogram":
+    def take(self, buckets: Array) -> "Histogram":
+        """A histogram of only the `buckets` with these indices."""
         return Histogram(self.lows[buckets], self.highs[buckets], self.counts[buckets])
 
-    def converted(self, *steps: np.dtype[Any]) -> "Histogram":
+    def converted(self, *dtypes: np.dtype[Any]) -> "Histogram":
+        """The histogram with its buckets' ends cast to each of `dtypes` in turn."""
         lows, highs = self.lows, self.highs
-        if all(lows.dtype == highs.dtype == dtype for dtype in steps):
+        if all(lows.dtype == highs.dtype == dtype for dtype in dtypes):
             return self
         with np.errstate(over="ignore"):
-            for dtype in steps:
+            for dtype in dtypes:
                 lows, highs = lows.astype(dtype, copy=False), highs.astype(dtype, copy=False)
         return replace(self, lows=lows, highs=highs)
 
 
 def bucket_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype of the buckets for values of this one."""
+    """The dtype in which a histogram stores values of `dtype`."""
     if dtype.kind == "f":
         return np.promote_types(dtype, np.float32)
     return dtype if dtype == np.uint64 else np.dtype(np.int64)
 
 
 def common_dtype(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
-    """In which to compare buckets. Of two floats it is the narrower, so that 0.1 equals 0.1."""
+    """The dtype in which to compare two: of two floats the narrower, so that 0.1 equals 0.1."""
     if first.kind == second.kind:
         return first if first.itemsize <= second.itemsize else second
     return np.dtype(np.float64)
 
 
 class HistogramAccumulator:
+    """Builds a histogram of at most `max_buckets`, and counts each of the `sentinels` exactly."""
+
     def __init__(self, max_buckets: int, sentinels: Sequence[int] = ()) -> None:
         self._max_buckets, self._sentinel_values = max_buckets, sentinels
         self._buckets: tuple[Array, Array, Array] | None = None
         self._dropped_bits = _EXACT
-        self._others = np.zeros(3, np.int64)  # NaN, -inf and inf
+        self._non_finite = np.zeros(3, np.int64)  # NaN, -inf and inf
         self._sentinels = Counter[int]()
 
     def add(self, values: Array) -> None:
+        """Count a flat array of `values`: numbers, bools or times."""
         if values.dtype.kind in "mM":
-            self._others[0] += np.count_nonzero(is_nat := np.isnat(values))
+            self._non_finite[0] += np.count_nonzero(is_nat := np.isnat(values))
             values = values[~is_nat].view(np.int64)
         elif values.dtype.kind == "f":
             values = values.astype(bucket_dtype(values.dtype), copy=False)
@@ -115,39 +124,43 @@ class HistogramAccumulator:
             self._count_sentinels(values)
         starts, dtype = self._bucket_starts(values), bucket_dtype(values.dtype)
         stops = np.concatenate([starts[1:], [len(values)]])
-        self._absorb(values[starts].astype(dtype), values[stops - 1].astype(dtype), stops - starts)
+        self._add_buckets(
+            values[starts].astype(dtype), values[stops - 1].astype(dtype), stops - starts
+        )
 
     def merge(self, later: "HistogramAccumulator") -> None:
-        self._others += later._others
+        """Add the counts of a `later` accumulator."""
+        self._non_finite += later._non_finite
         self._sentinels += later._sentinels
         self._dropped_bits = max(self._dropped_bits, later._dropped_bits)
         if later._buckets is not None:
-            self._absorb(*later._buckets)
+            self._add_buckets(*later._buckets)
 
     def result(self, dtype: np.dtype[Any]) -> Histogram:
+        """The histogram so far, for a column of `dtype`."""
         lows, highs, counts = self._buckets or (np.zeros(0, np.int64),) * 3
-        missing, below, above = self._others.tolist()
+        missing, below, above = self._non_finite.tolist()
         sentinels = dict(sorted((+self._sentinels).items()))
-        found = Histogram(lows, highs, counts, missing, (below, above), sentinels)
-        return found.converted(bucket_dtype(dtype))
+        histogram = Histogram(lows, highs, counts, missing, (below, above), sentinels)
+        return histogram.converted(bucket_dtype(dtype))
 
     def _finite(self, values: Array) -> Array:
-        """Counts the NaN and infinities at the ends of sorted values, and gives the rest."""
+        """Count the NaN and infinities at the ends of sorted values, and return the rest."""
         start, end = values.searchsorted(np.array([-np.inf, np.inf], values.dtype), "right")
         stop = values.searchsorted(values.dtype.type(np.inf))
-        self._others += (len(values) - end, start, end - stop)
+        self._non_finite += (len(values) - end, start, end - stop)
         values = values[start:stop]
         values += 0.0  # This turns -0.0 into 0.0.
         return values
 
     def _count_sentinels(self, values: Array) -> None:
-        least, greatest = values[0].item(), values[-1].item()
-        listed = [one for one in self._sentinel_values if least <= one <= greatest]
-        wanted = np.array(listed, values.dtype)
+        minimum, maximum = values[0].item(), values[-1].item()
+        in_range = [value for value in self._sentinel_values if minimum <= value <= maximum]
+        wanted = np.array(in_range, values.dtype)
         counts = values.searchsorted(wanted, "right") - values.searchsorted(wanted)
-        self._sentinels.update(dict(zip(listed, counts.tolist(), strict=True)))
+        self._sentinels.update(dict(zip(in_range, counts.tolist(), strict=True)))
 
-    def _absorb(self, lows: Array, highs: Array, counts: Array) -> None:
+    def _add_buckets(self, lows: Array, highs: Array, counts: Array) -> None:
         if self._buckets is not None:
             lows, highs, counts = map(
                 np.concatenate, zip(self._buckets, (lows, highs, counts), strict=True)
@@ -159,7 +172,7 @@ class HistogramAccumulator:
         self._buckets = lows, highs, counts
 
     def _bucket_starts(self, values: Array) -> Array:
-        """Where buckets start among sorted values. It drops more bits if they are too many."""
+        """The index at which each bucket starts in sorted values. Drops more bits if needed."""
         if self._dropped_bits == _EXACT:
             is_new = values[1:] != values[:-1]
             if np.count_nonzero(is_new) >= self._max_buckets:

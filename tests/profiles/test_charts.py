@@ -13,8 +13,8 @@ TRAIN, OTHER = customers(2000), customers(1000, seed=1)
 
 def shares(html, side):
     """Each bar's label and percentage, from its tooltip."""
-    found = re.findall(rf'title="([^"]*): ≈?([\d.]+)% of {side} rows"', html)
-    return {unescape(label): float(share) for label, share in found}
+    bars = re.findall(rf'title="([^"]*): ≈?([\d.]+)% of {side} rows"', html)
+    return {unescape(label): float(share) for label, share in bars}
 
 
 def test_bars_hold_the_shares_that_pandas_counts():
@@ -35,6 +35,11 @@ def test_missing_values_and_each_infinity_have_their_own_bars():
     assert shares(html, "other").items() >= {"missing": 3, "inf": 2, "-inf": 1}.items()
 
 
+def test_a_tiny_share_is_one_pixel_wide_and_no_share_has_no_width():
+    html = nbfeed.compare(np.ones(1000), np.append(np.ones(999), np.nan)).to_html()
+    assert re.findall(r'title="missing: .*?width:(\w+)px', html) == ["0", "1"]
+
+
 def test_far_values_do_not_squeeze_the_rest_into_one_bar():
     other = OTHER[["age"]].mask(OTHER[["age"]] > 82, -999)
     bars = shares(nbfeed.compare(TRAIN[["age"]], other).to_html(), "training")
@@ -47,8 +52,8 @@ def test_every_column_is_drawn_under_its_whole_name_in_order_of_shift():
     names = [f"a column whose name goes on for rather a long time, number {n}" for n in range(40)]
     train = pd.DataFrame(dict.fromkeys(names, np.arange(100)))
     html = nbfeed.compare(train, train + np.arange(40) * 2)._repr_html_()
-    places = [html.rindex(f"{name}<" if f"{name}<" in html else f"{name} <") for name in names]
-    assert places == sorted(places, reverse=True)
+    offsets = [html.rindex(f"{name}<" if f"{name}<" in html else f"{name} <") for name in names]
+    assert offsets == sorted(offsets, reverse=True)
 
 
 def test_only_a_profile_s_side_is_marked_as_an_estimate():

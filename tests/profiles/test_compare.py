@@ -48,9 +48,9 @@ FAULTS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("code", FAULTS)
-def test_each_fault_is_one_finding_and_an_honest_split_none(form, code):
+def test_each_fault_is_one_finding_and_a_random_split_has_none(form, code):
     report = compare(FORMS[form](TRAIN), FORMS[form](FAULTS[code]))
-    assert [found.code for found in report.findings] == ([code] if code else [])
+    assert [finding.code for finding in report.findings] == ([code] if code else [])
 
 
 def test_keys_and_shapes_that_differ_are_skew_but_absent_labels_are_not():

@@ -30,7 +30,7 @@ def test_data_of_the_same_kind_is_silent(compare):
 
 @pytest.mark.parametrize("key", TRAIN)
 @pytest.mark.parametrize("blank", [None, np.nan])
-def test_a_column_with_no_values(compare, key, blank):
+def test_a_column_that_loses_all_its_values_is_reported(compare, key, blank):
     report = compare(TRAIN, OTHER.assign(**{key: blank}))
     assert told(report) == [(SHIFT, key), ("missing-values", key)]
 
@@ -39,8 +39,8 @@ def test_a_column_with_no_values(compare, key, blank):
 def test_many_missing_values_are_reported_beside_the_shift_that_they_cause(compare, key):
     other = OTHER.assign(**{key: OTHER[key].mask(OTHER.index < 400)})
     assert told(compare(TRAIN, other)) == [(SHIFT, key), ("missing-values", key)]
-    (found,) = compare(TRAIN, other, ignore=[SHIFT]).findings
-    assert (found.code, found.severity, found.count) == ("missing-values", "warning", 400)
+    (finding,) = compare(TRAIN, other, ignore=[SHIFT]).findings
+    assert (finding.code, finding.severity, finding.count) == ("missing-values", "warning", 400)
 
 
 def test_missing_values_are_reported_when_they_grow_by_less_than_double_but_not_shrink(compare):
@@ -87,9 +87,9 @@ def test_an_empty_table(compare):
     ],
 )
 def test_a_fault_in_3_percent_names_its_column_and_its_rows(compare, key, change, code):
-    (found,) = compare(TRAIN, planted(OTHER, key, change)).findings
-    assert (found.code, found.severity, found.keys) == (code, "warning", (key,))
-    assert (found.count, found.rows[:3]) == (31, (0, 33, 66))
+    (finding,) = compare(TRAIN, planted(OTHER, key, change)).findings
+    assert (finding.code, finding.severity, finding.keys) == (code, "warning", (key,))
+    assert (finding.count, finding.rows[:3]) == (31, (0, 33, 66))
 
 
 @pytest.mark.parametrize(("key", "factor"), [("income", 100), ("income", 0.01), ("score", 100)])
@@ -102,7 +102,7 @@ def test_other_units_in_a_column_with_long_tails_or_of_both_signs(compare, key, 
     ("change", "code"),
     [(-999, "sentinel-values"), (np.inf, "non-finite"), (5000, "new-outliers")],
 )
-def test_blatant_values_need_only_three_rows(compare, change, code):
+def test_obvious_values_need_only_three_rows(compare, change, code):
     train, other = (frame[:100].astype({"age": float}) for frame in (TRAIN, OTHER))
     assert told(compare(train, planted(other[:99], "age", lambda _: change))) == [(code, "age")]
     assert told(compare(train, planted(other[:66], "age", lambda _: change))) == []
@@ -125,14 +125,14 @@ def test_a_matrix_is_judged_by_its_columns(compare, width):
     matrix = np.random.default_rng(0).normal(np.arange(width), size=(3000, width))
     train, other = matrix[:2000], matrix[2000:]
     assert compare(train, other).findings == ()
-    (found,) = compare(train, other[:, [0, 3, 2, 1, *range(4, width)]]).findings
-    assert (found.code, found.message.count("features[")) == (SHIFT, 2)
-    assert "features[:, 1] and features[:, 3] look swapped" in found.help
+    (finding,) = compare(train, other[:, [0, 3, 2, 1, *range(4, width)]]).findings
+    assert (finding.code, finding.message.count("features[")) == (SHIFT, 2)
+    assert "features[:, 1] and features[:, 3] look swapped" in finding.help
     for value, code in (np.nan, "missing-values"), (-999, "sentinel-values"), (300, "new-outliers"):
         broken = other.copy()
         broken[::33, 2] = value
-        (found,) = compare(train, broken).findings
-        assert (found.code, found.message[:15], found.count) == (code, "features[:, 2] ", 31)
+        (finding,) = compare(train, broken).findings
+        assert (finding.code, finding.message[:15], finding.count) == (code, "features[:, 2] ", 31)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_a_matrix_is_judged_by_its_columns(compare, width):
         ),
     ],
 )
-def test_a_shift_is_told_beside_another_fault(compare, other, key, beside):
+def test_a_shift_is_reported_beside_another_fault(compare, other, key, beside):
     assert set(told(compare(TRAIN, other))) == {(SHIFT, key), (beside, key)}
 
 
@@ -164,15 +164,15 @@ def lists(rows, seed, longer=0, larger=0):
     return {"items": [random.integers(0, 100, size) + larger for size in sizes]}
 
 
-def test_lists_go_by_length_and_by_value(compare):
+def test_lists_are_compared_by_length_and_by_value(compare):
     train = lists(900, 0)
     assert compare(train, lists(300, 1)).findings == ()
     assert "a length of" in the(SHIFT, compare(train, lists(300, 1, longer=5))).message
     assert "values are at most" in the(SHIFT, compare(train, lists(300, 1, larger=50))).message
     assert codes(compare(train, lists(300, 1, 5, 50))) == [SHIFT, SHIFT]
     tags = [["a", "b"], ["b"], []] * 100
-    found = the("unseen-categories", compare({"t": tags}, {"t": tags + [["c", "c"]] * 30}))
-    assert (found.count, found.rows[0]) == (30, 300)
+    finding = the("unseen-categories", compare({"t": tags}, {"t": tags + [["c", "c"]] * 30}))
+    assert (finding.count, finding.rows[0]) == (30, 300)
 
 
 def in_tensors(name, cells):
@@ -180,7 +180,7 @@ def in_tensors(name, cells):
     return name
 
 
-def test_arrays_of_any_shape_go_by_their_first_two_axes(compare):
+def test_arrays_of_any_shape_are_compared_by_their_first_two_axes(compare):
     def pixels(name, height, width):
         random = np.random.default_rng([height, width, len(name)])
         sizes = random.integers(0, 4, (100, 2)) + np.array([height, width])
@@ -193,14 +193,14 @@ def test_arrays_of_any_shape_go_by_their_first_two_axes(compare):
     assert "a second axis of" in the(SHIFT, compare(train, pixels("other", 5, 15))).message
 
 
-def test_complex_numbers_go_by_their_magnitude(compare):
+def test_complex_numbers_are_compared_by_their_magnitude(compare):
     train, other = (frame["score"].to_numpy() * 1j + 1 for frame in (TRAIN, OTHER))
     train = in_tensors("train", train)
     assert compare(train, in_tensors("other", other)).findings == ()
     assert told(compare(train, in_tensors("other", other * 3))) == [(SHIFT, "a")]
 
 
-def test_images_go_by_size_and_format(compare):
+def test_images_are_compared_by_size_and_format(compare):
     def photos(seed, **how):
         return {"image": [encoded(seed + n, **how) for n in range(60)]}
 

@@ -33,7 +33,7 @@ def saved(*data):
     return json.loads(Path("p.json").read_bytes())
 
 
-def test_its_figures_are_those_of_pandas():
+def test_a_profile_s_figures_are_those_of_pandas():
     frame = TRAIN.assign(income=TRAIN["income"].mask(TRAIN["member"]))
     data = saved(frame, "member")
     columns = {column["key"]: column for column in data["columns"]}
@@ -54,12 +54,12 @@ def test_counts_up_to_each_cut_stay_exact_when_values_share_buckets():
     assert np.diff(counts).max() / len(values) < 0.022
 
 
-def test_it_holds_no_near_unique_text_and_at_most_1000_categories():
+def test_a_profile_holds_no_near_unique_text_and_at_most_1000_categories():
     words = np.repeat([f"word {n}" for n in range(1500)], np.arange(1500) // 500 + 2)
     listed = saved({"word": words})["columns"][0]["categories"]
     assert (len(listed["counts"]), listed["unlisted"], listed["most_repeats"]) == (1000, 1000, 2)
-    made = nbfeed.profile(TRAIN)
-    for text in (json.dumps(saved(TRAIN)), repr(made), made._repr_html_()):
+    profile = nbfeed.profile(TRAIN)
+    for text in (json.dumps(saved(TRAIN)), repr(profile), profile._repr_html_()):
         assert "Oslo" in text
         assert not any(name in text for name in TRAIN["name"])
 
@@ -70,13 +70,13 @@ def test_twenty_columns_take_under_50_kb():
 
 
 def assert_it_survives_saving(train, other):
-    made = nbfeed.profile(train)
-    made.save("p.json")
+    profile = nbfeed.profile(train)
+    profile.save("p.json")
     assert dumps(open_profile("p.json")) == Path("p.json").read_bytes()
     assert nbfeed.compare("p.json", train).findings == ()
     report = nbfeed.compare("p.json", other)
-    assert report == nbfeed.compare(made, other)
-    assert all((repr(made), made._repr_html_(), report.to_html()))
+    assert report == nbfeed.compare(profile, other)
+    assert all((repr(profile), profile._repr_html_(), report.to_html()))
     assert nbfeed.compare(train, other).to_html()
 
 
@@ -87,7 +87,7 @@ def test_any_table_survives_saving_and_compares_with_any_other(first, second):
 
 
 @given(st.data(), st.sampled_from(["float64", "float32", "float16", "int64", "uint64", "int8"]))
-def test_any_numbers_do(data, dtype):
+def test_any_numbers_survive_saving(data, dtype):
     def numbers():
         drawn = data.draw(st.lists(elements(dtype, raw=True), min_size=1, max_size=12))
         bulk = np.random.default_rng(0).integers(0, 120, data.draw(st.sampled_from([0, 300])))
@@ -115,22 +115,22 @@ def test_a_column_can_be_taken_out_by_hand():
     ("old", "new", "cause"),
     [
         ('"version": 1', '"version": 2', "version 2, and this nbfeed reads up to 1. Upgrade"),
-        ('"version": 1', '"version": "1"', "'1' is no version"),
+        ('"version": 1', '"version": "1"', "'1' is not a valid version"),
         ('"nbfeed profile"', '"other"', 'lacks the entry "format"'),
         ('"rows": 100,', '"rows": 100', r"not valid JSON \(.*line 5"),
         ('"rows": 100', '"rows": -1', "rows is -1, and not a count"),
-        ('"rows": 100', '"rows": 100, "rows": 100', "'rows' stands twice"),
+        ('"rows": 100', '"rows": 100, "rows": 100', "'rows' appears twice"),
         ('"missing": 1,', '"missing": 9,', "column 'a', missing_rate is 0.01, but 9 of 100"),
         ('"missing": 1,', '"misisng": 1,', "column 'a', it has the unknown entry 'misisng'"),
-        ('"float64"', '"double"', "column 'a', 'double' is no dtype"),
+        ('"float64"', '"double"', "column 'a', 'double' is not a known dtype"),
         ('"float64"', '"text"', "column 'a', in values, a column of text has no such entry"),
         ('"Oslo": 50', '"Oslo": 60', "column 'city', in categories, the counts add up to 110"),
         ('"max": 14.0', '"max": 99', "column 'a', in values, min and max do not fit"),
-        ('"max": 14.0', '"max": NaN', "nan is no value of float64"),
-        ('"key": "city"', '"key": "a"', "'a' stands twice"),
+        ('"max": 14.0', '"max": NaN', "nan is not a value of float64"),
+        ('"key": "city"', '"key": "a"', "'a' appears twice"),
     ],
 )
-def test_a_wrong_edit_is_refused_with_its_place(old, new, cause):
+def test_a_wrong_edit_is_refused_with_its_location(old, new, cause):
     saved(SMALL)
     text = Path("p.json").read_text()
     assert old in text

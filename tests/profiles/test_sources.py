@@ -64,13 +64,13 @@ def test_a_profile_does_not_depend_on_where_its_rows_are(form):
 
 
 @pytest.mark.parametrize("form", [FORMS["stream"], on_dask], ids=["stream", "dask"])
-def test_nor_on_their_order_once_values_share_buckets(form):
+def test_a_profile_does_not_depend_on_row_order_once_values_share_buckets(form):
     frame = pd.DataFrame({"a": np.random.default_rng(0).lognormal(0, 3, 50_000)})
     assert nbfeed.profile(form(frame.sort_values("a"))) == nbfeed.profile(frame)
 
 
 @each_form
-def test_a_comparison_does_not_either(form):
+def test_a_comparison_does_not_depend_on_where_its_rows_are(form):
     train, other = customers(3000), pd.concat([customers(900, 1), customers(3000)[40:140]])
     other = other.reset_index(drop=True)
     other[:900] = planted(planted(other[:900], "age", lambda _: -999), "city", lambda _: "Paris")
@@ -91,8 +91,8 @@ def test_overlap_stays_exact_once_hashes_go_to_disk(form, key, monkeypatch):
     monkeypatch.setattr(seen_rows, "MOST_HELD_ROWS", 500)
     train = customers(3000)
     other = pd.concat([customers(900, 1), train[2900:], train[2990:]], ignore_index=True)
-    found = the("split-overlap", nbfeed.compare(form(train), form(other), id=key))
-    assert (found.count, found.rows[:3]) == (110, (900, 901, 902))
+    finding = the("split-overlap", nbfeed.compare(form(train), form(other), id=key))
+    assert (finding.count, finding.rows[:3]) == (110, (900, 901, 902))
     repeating = pd.DataFrame({"a": np.random.default_rng(0).integers(0, 2000, 4000)})
     assert nbfeed.compare(form(repeating[:3000]), form(repeating[3000:])).findings == ()
 
@@ -110,14 +110,14 @@ def test_a_column_that_changes_its_type_between_partitions_is_refused():
     assert refusal("mixed-types", nbfeed.profile, mixed).keys == ("a",)
 
 
-def test_lists_that_dask_has_turned_to_text_are_told():
+def test_lists_that_dask_has_turned_to_text_are_reported():
     frame = needs("dask.dataframe").from_pandas(TRAIN[["tags"]], 2)
     with pytest.raises(nbfeed.DataError, match="misread-table"):
         nbfeed.profile(frame)
     assert ("misread-table", "tags") in told(nbfeed.compare(TRAIN[["tags"]], frame))
 
 
-def test_on_worker_processes():
+def test_profiles_and_comparisons_run_on_worker_processes():
     distributed = needs("distributed")
     options = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": None}
     other = planted(customers(1000, 1), "score", lambda _: np.inf)
@@ -137,15 +137,15 @@ def test_a_folder_of_images_keeps_its_class_names_and_no_file_name():
 def test_a_profile_of_an_endless_pipeline_says_what_it_lacks():
     endless = nbfeed.profile(lambda: iter(lambda: {"a": np.arange(4)}, None))
     endless.save("endless.json")
-    (_, undrawn) = nbfeed.compare("endless.json", {"a": np.arange(4)}).left_out
-    assert undrawn == "all after the first 1,000 batches of the training data"
+    (_, unread) = nbfeed.compare("endless.json", {"a": np.arange(4)}).left_out
+    assert unread == "all after the first 1,000 batches of the training data"
 
 
 def test_profiles_and_data_on_another_file_system():
     memory = needs("fsspec").filesystem("memory", skip_instance_cache=True)
     nbfeed.write_tfrecord("/profiles/train.tfrecord", {"a": np.arange(99)}, filesystem=memory)
-    made = nbfeed.profile("/profiles/train.tfrecord", filesystem=memory)
-    made.save("/profiles/train.json", filesystem=memory)
+    profile = nbfeed.profile("/profiles/train.tfrecord", filesystem=memory)
+    profile.save("/profiles/train.json", filesystem=memory)
     report = nbfeed.compare("/profiles/train.json", {"a": np.arange(99) + 99}, filesystem=memory)
     memory.rm("/profiles", recursive=True)
     assert told(report) == [("distribution-shift", "a")]

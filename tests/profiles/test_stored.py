@@ -12,7 +12,7 @@ import nbfeed
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "profile-1" / "train.json"
 
 
-def test_its_own_rows_fit_it():
+def test_a_stored_profile_accepts_the_rows_that_it_was_made_from():
     assert nbfeed.compare(VERSION_1, COLUMNS).findings == ()
     unlabelled = {key: column for key, column in COLUMNS.items() if key != "label"}
     assert nbfeed.compare(VERSION_1, unlabelled).findings == ()
@@ -38,6 +38,6 @@ def test_its_own_rows_fit_it():
     ],
 )
 def test_a_change_in_each_kind_of_column_is_found(key, changed, code):
-    found = told(nbfeed.compare(VERSION_1, COLUMNS | {key: changed}))
-    assert found[0] == (code, key)
-    assert {name for _, name in found} == {key}
+    findings = told(nbfeed.compare(VERSION_1, COLUMNS | {key: changed}))
+    assert findings[0] == (code, key)
+    assert {name for _, name in findings} == {key}

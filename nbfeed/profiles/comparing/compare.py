@@ -1,4 +1,4 @@
-"""Other data against the training data, or against its profile."""
+"""Comparing other data with the training data, or with its profile."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from nbfeed.profiles.comparing.differences import Differences
 from nbfeed.profiles.comparing.excess import family_sizes
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes, overlap_findings
 from nbfeed.profiles.comparing.report import Comparison, cards_of
-from nbfeed.profiles.comparing.sides import Side, SideTally, problems
+from nbfeed.profiles.comparing.sides import Side, SideAccumulator, problems
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.fields import Role, disputed_label
 from nbfeed.schema.types import ColumnType
@@ -23,40 +23,48 @@ Columns = Mapping[str, ColumnProfile]
 def compare_sources(
     train: Source | TableProfile, other: Source, id_key: str | None, acceptance: Accepted
 ) -> Report:
-    hashed: tuple[str, ...] = ()
-    by_images, our_hashes = False, None
+    """Compare `other` with `train`, reading each once.
+
+    `id_key` names the column that identifies rows, and `acceptance` has the findings to ignore.
+    """
+    hashed_keys: tuple[str, ...] = ()
+    by_images, train_hashes = False, None
     # A model is not given the index, so a level counts only as the id or against a column.
     ids = set() if id_key is None else {id_key}
     if isinstance(train, TableProfile):
-        second, ours, findings = Side(other), train, []
+        second, train_profile, findings = Side(other), train, []
     else:
         first, second = Side(train), Side(other)
         outlines = first.outline(), second.outline()
-        hashed, by_images = _hashed_keys(*outlines, id_key)
-        their_columns = set(outlines[1].types) - set(outlines[1].levels)
-        tally = first.tally(hashed, by_images, levels=ids | their_columns)
-        ours, our_hashes = first.profile(tally.table), tally.hashes
-        findings = _problems(train, tally, "training")
-    expected = {key: column.expected() for key, column in ours.columns.items()}
-    tally = second.tally(hashed, by_images, expected, ids | set(ours.columns))
-    theirs = second.profile(tally.table)
-    findings += _problems(other, tally, "other")
-    if any(CATALOGUE[found.code].stops_batching for found in findings):
+        hashed_keys, by_images = _hashed_keys(*outlines, id_key)
+        other_columns = set(outlines[1].types) - set(outlines[1].levels)
+        accumulator = first.accumulate(hashed_keys, by_images, levels=ids | other_columns)
+        train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
+        findings = _problems(train, accumulator, "training")
+    expected = {key: column.expected() for key, column in train_profile.columns.items()}
+    accumulator = second.accumulate(
+        hashed_keys, by_images, expected, ids | set(train_profile.columns)
+    )
+    other_profile = second.profile(accumulator.table)
+    findings += _problems(other, accumulator, "other")
+    if any(CATALOGUE[f.code].stops_batching for f in findings):
         return Report(tuple(findings))
 
     report = _compare_profiles(
-        ours, theirs, id_key, {k for f in findings for k in f.keys}, acceptance
+        train_profile, other_profile, id_key, {k for f in findings for k in f.keys}, acceptance
     )
     left_out = [
         f"{what} of the {side} data"
-        for side, profile in (("training", ours), ("other", theirs))
+        for side, profile in (("training", train_profile), ("other", other_profile))
         for what in profile.left_out
     ]
-    if our_hashes is None:
+    if train_hashes is None:
         overlap, left_out = [], ["split-overlap", *left_out]
     else:
-        overlap = list(overlap_findings(our_hashes, tally.hashes, id_key))
-        left_out += _unhashed(our_hashes, outlines, (ours, theirs), id_key)
+        overlap = list(overlap_findings(train_hashes, accumulator.hashes, id_key))
+        left_out += _overlap_left_out(
+            train_hashes, outlines, (train_profile, other_profile), id_key
+        )
     return replace(
         report,
         findings=(*acceptance.sift(findings), *report.findings, *acceptance.sift(overlap)),
@@ -64,46 +72,50 @@ def compare_sources(
     )
 
 
-def _problems(source: Source, tally: SideTally, side: str) -> list[Finding]:
-    found = problems(source, tally.table)
-    return [replace(one, message=f"in the {side} data, {one.message}") for one in found]
+def _problems(source: Source, accumulator: SideAccumulator, side: str) -> list[Finding]:
+    findings = problems(source, accumulator.table)
+    return [replace(f, message=f"in the {side} data, {f.message}") for f in findings]
 
 
 def _compare_profiles(
     train: TableProfile,
     other: TableProfile,
     id_key: str | None,
-    broken: set[str],
+    broken_keys: set[str],
     acceptance: Accepted,
 ) -> Comparison:
     # A model is not given the weights. Often one side has none, or balances its own classes.
     weights = {*train.keys_of(Role.WEIGHT), *other.keys_of(Role.WEIGHT)}
-    ours, theirs = (
+    train_columns, other_columns = (
         {key: column for key, column in side.columns.items() if key not in weights}
         for side in (train, other)
     )
     if not other.keys_of(Role.TARGET):  # data to predict on has no labels, and that is no skew
-        ours = {key: one for key, one in ours.items() if key in theirs or not one.field.target}
-    shared = [key for key in ours if key in theirs]
-    # A side with no rows has only guesses for types, and may lack all keys.
+        train_columns = {
+            key: c for key, c in train_columns.items() if key in other_columns or not c.field.target
+        }
+    shared = [key for key in train_columns if key in other_columns]
+    rows = train.rows, other.rows
+    findings = list(_skewed_keys(train_columns, other_columns))
+    # A side with no rows has only placeholder types, and may lack all keys.
     if not (train.rows and other.rows):
-        return Comparison((*acceptance.sift(_no_rows(train, other)), *_skewed_keys(ours, theirs)))
+        return Comparison((*acceptance.sift(_no_rows(train, other)), *findings))
     if id_key is not None and id_key not in shared:
         raise ValueError(f"id names {quote(id_key)}, but both hold only {names(shared)}.")
-    findings = [*_skewed_keys(ours, theirs), *_skewed_types(ours, theirs, (train.rows, other.rows))]
-    if id_key is not None:  # ids differ by their nature
-        ours[id_key] = replace(ours[id_key], measures={})
+    findings += _skewed_types(train_columns, other_columns, rows)
+    if id_key is not None:  # Ids are expected to differ.
+        train_columns[id_key] = replace(train_columns[id_key], measures={})
     columns = [
-        Differences(ours[key], theirs[key], (train.rows, other.rows))
+        Differences(train_columns[key], other_columns[key], rows)
         for key in shared
-        if key not in broken
+        if key not in broken_keys
     ]
-    families = family_sizes(one for column in columns for one in column.excesses())
-    findings += (found for column in columns for found in column.findings(families, len(columns)))
+    families = family_sizes(excess for column in columns for excess in column.excesses())
+    findings += (f for column in columns for f in column.findings(families, len(columns)))
     return Comparison(
         tuple(acceptance.sift(findings)),
         tuple(what for column in columns for what in column.left_out()),
-        _cards=cards_of(columns, ours, theirs, (train.rows, other.rows), findings),
+        _cards=cards_of(columns, train_columns, other_columns, rows, findings),
     )
 
 
@@ -118,26 +130,27 @@ def _no_rows(train: TableProfile, other: TableProfile) -> Iterator[Finding]:
             )
 
 
-def _skewed_keys(ours: Columns, theirs: Columns) -> Iterator[Finding]:
-    lacking, extra = [k for k in ours if k not in theirs], [k for k in theirs if k not in ours]
+def _skewed_keys(train: Columns, other: Columns) -> Iterator[Finding]:
+    lacking, extra = [k for k in train if k not in other], [k for k in other if k not in train]
     if lacking or extra:
-        told = [f"lacks {names(lacking)}"] * bool(lacking)
-        told += [f"has {names(extra)}, which the training data lacks"] * bool(extra)
+        parts = [f"lacks {names(lacking)}"] if lacking else []
+        if extra:
+            parts.append(f"has {names(extra)}, which the training data lacks")
         advice = "give both the same columns, under the same names"
         yield finding(
-            "schema-skew", f"the other data {' and '.join(told)}", advice, keys=lacking + extra
+            "schema-skew", f"the other data {' and '.join(parts)}", advice, keys=lacking + extra
         )
 
 
-def _skewed_types(ours: Columns, theirs: Columns, rows: tuple[int, int]) -> Iterator[Finding]:
-    for key in (key for key in ours if key in theirs):
-        first, second = ours[key].field, theirs[key].field
-        has_values = ours[key].has_values(rows[0]) and theirs[key].has_values(rows[1])
-        if has_values and not _agree(first.type, second.type):
+def _skewed_types(train: Columns, other: Columns, rows: tuple[int, int]) -> Iterator[Finding]:
+    for key in (key for key in train if key in other):
+        first, second = train[key].field, other[key].field
+        has_values = train[key].has_values(rows[0]) and other[key].has_values(rows[1])
+        if has_values and not _types_agree(first.type, second.type):
             before, after = (str(replace(f.type, categories=None)) for f in (first, second))
             advice = "prepare both with the same code"
-            told = f"{quote(key)} is {before} in the training data, but {after} in the other"
-            yield finding("schema-skew", told, advice, keys=[key])
+            message = f"{quote(key)} is {before} in the training data, but {after} in the other"
+            yield finding("schema-skew", message, advice, keys=[key])
         if (label := disputed_label(first, second)) is not None:
             before, after = (quote(dict(field.classes)[label]) for field in (first, second))
             yield finding(
@@ -149,7 +162,7 @@ def _skewed_types(ours: Columns, theirs: Columns, rows: tuple[int, int]) -> Iter
             )
 
 
-def _agree(first: ColumnType, second: ColumnType) -> bool:
+def _types_agree(first: ColumnType, second: ColumnType) -> bool:
     if {first.dtype, second.dtype} & {"null", "object"}:
         return True
     if first.dtype != second.dtype or len(first.shape) != len(second.shape):
@@ -161,45 +174,45 @@ def _agree(first: ColumnType, second: ColumnType) -> bool:
 def _can_be_equal(first: ColumnType | None, second: ColumnType | None) -> bool:
     if first is None or second is None:
         return False
-    return first.dtype == second.dtype not in ("null", "object") and _agree(first, second)
+    return first.dtype == second.dtype not in ("null", "object") and _types_agree(first, second)
 
 
 def _hashed_keys(
-    ours: Outline, theirs: Outline, id_key: str | None
+    train: Outline, other: Outline, id_key: str | None
 ) -> tuple[tuple[str, ...], bool]:
-    """The keys that tell whether two rows are the same, and whether those are images."""
-    shared = [key for key, held in ours.types.items() if _can_be_equal(held, theirs.types.get(key))]
+    """The keys that decide whether two rows are the same, and whether those are all images."""
+    shared = [key for key in train.types if _can_be_equal(train.types[key], other.types.get(key))]
     if id_key is not None:
         return (id_key,), False
-    if ours.images and set(ours.images) <= set(shared):  # whatever their names, boxes and labels
-        return ours.images, True
-    return tuple(key for key in shared if key in ours.telling), False
+    if train.images and set(train.images) <= set(shared):  # whatever their names, boxes and labels
+        return train.images, True
+    return tuple(key for key in shared if key in train.identifying), False
 
 
-def _unhashed(
-    ours: RowHashes,
+def _overlap_left_out(
+    hashes: RowHashes,
     outlines: tuple[Outline, Outline],
     profiles: tuple[TableProfile, TableProfile],
     id_key: str | None,
 ) -> Iterator[str]:
-    """What the search for overlap has not covered."""
+    """Entries for `left_out` that say what the search for overlap did not cover."""
     if not all(profile.rows for profile in profiles):
         return
     first, second = (
-        {key: one.type for key, one in side.columns.items() if one.field.role is not Role.WEIGHT}
+        {key: c.type for key, c in side.columns.items() if c.field.role is not Role.WEIGHT}
         for side in profiles
     )
     if id_key is not None:
         kinds = {"text" if t[id_key].is_string else t[id_key].numpy.kind for t in (first, second)}
         if len(kinds) > 1 and kinds != {"i", "u"}:
             yield f"split-overlap, as {quote(id_key)} differs in type"
-    elif ours.files is None:
+    elif hashes.files is None:
         now = replace(outlines[0], types=first), replace(outlines[1], types=second)
-        changed = set(_hashed_keys(*now, None)[0]) ^ set(ours.keys)
+        changed = set(_hashed_keys(*now, None)[0]) ^ set(hashes.keys)
         changed |= {
             key
             for outline, types in zip(outlines, (first, second), strict=True)
-            for key in ours.keys
+            for key in hashes.keys
             if outline.types[key].dtype != types[key].dtype
         }
         if changed:

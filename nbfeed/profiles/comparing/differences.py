@@ -1,28 +1,29 @@
-"""All that differs in the values of one column, with one finding for each cause."""
+"""The differences in one column's values, with one finding for each cause."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import joined, quote
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.excess import Excess, excess_findings, excesses, missing_rows
 from nbfeed.profiles.comparing.pairs import Pair, pairs_of
-from nbfeed.profiles.comparing.shift import Shift, shift_of, widest_cut
+from nbfeed.profiles.comparing.shift import Shift, largest_gap, shift_of
 from nbfeed.profiles.comparing.unseen import unseen_finding
-from nbfeed.profiles.measures import OF_IMAGES, Name
+from nbfeed.profiles.measures import IMAGE_MEASURES, Name
 from nbfeed.stats.chance import UNLIKELY, fisher_tail
 from nbfeed.stats.counts import Counts
 
-_MOST_TRIED_FOR_A_SWAP = 16
+_MAX_SWAP_CANDIDATES = 16
 
 
 class Differences:
-    """After `findings`, `shifts` has each measure's distance, and `flagged` those at fault.
+    """Compares one column's profiles. `rows` has each side's row count.
 
-    The missing rows go by the name None.
+    After `findings`, `shifts` has each measure's distance, and `flagged` the measures with a
+    warning. In both, the name None stands for the missing rows.
     """
 
     def __init__(self, train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) -> None:
@@ -34,35 +35,36 @@ class Differences:
         self._excesses = {name: excesses(pair, rows) for name, pair in self.pairs.items()}
 
     def excesses(self) -> Iterator[Excess]:
+        """Each test for too many suspect rows that applies to this column."""
         yield self._missing
-        for found in self._excesses.values():
-            yield from found.values()
+        for by_kind in self._excesses.values():
+            yield from by_kind.values()
 
     def findings(self, families: Counter[str], columns: int) -> list[Finding]:
-        found: dict[Name | None, list[Finding]] = {None: [*self._of_missing(families, columns)]}
+        """The findings. `families` and `columns` count the table's tests, to limit false alarms."""
+        by_name: dict[Name | None, list[Finding]] = {}
+        by_name[None] = list(self._missing_findings(families, columns))
         for name, pair in self.pairs.items():
-            found[name] = list(self._of_pair(pair, families, columns * len(self.pairs)))
-        found[None] += self._of_other_bytes()
-        self._drop_consequences(found)
-        self.flagged = {
-            name for name, some in found.items() if any(one.severity != "info" for one in some)
-        }
-        places = {name: found.pop(name) for name in self.train.places if name in found}
-        return [one for some in found.values() for one in some] + list(self._of_matrix(places))
+            by_name[name] = list(self._pair_findings(pair, families, columns * len(self.pairs)))
+        by_name[None] += self._lost_image_findings()
+        self._drop_consequences(by_name)
+        self.flagged = {n for n in by_name if any(f.severity != "info" for f in by_name[n])}
+        matrix = {name: by_name.pop(name) for name in self.train.matrix_columns if name in by_name}
+        return [*chain(*by_name.values()), *self._matrix_findings(matrix)]
 
     def left_out(self) -> Iterator[str]:
-        """Categories that one side has not kept."""
+        """Entries for `left_out` about categories that one side did not keep."""
         key = quote(self.train.key)
         for pair in self.pairs.values():
-            if not isinstance(pair.ours, Counts):
+            if not isinstance(pair.train, Counts):
                 continue
-            if pair.ours.unlisted and len(pair.ours.values):
-                listed = len(pair.ours.values)
+            if pair.train.unlisted and len(pair.train.values):
+                listed = len(pair.train.values)
                 yield f"unseen-categories of {key}, past the {listed:,} that the profile lists"
-            elif pair.ours.unlisted or pair.theirs.unlisted:
+            elif pair.train.unlisted or pair.other.unlisted:
                 yield f"the categories of {key}, which are near-unique or too many"
 
-    def _of_missing(self, families: Counter[str], columns: int) -> Iterator[Finding]:
+    def _missing_findings(self, families: Counter[str], columns: int) -> Iterator[Finding]:
         key, rows = self.train.key, self.rows
         shares = self.train.missing / rows[0], self.other.missing / rows[1]
         shift = Shift("have no value", shares, abs(shares[0] - shares[1]))
@@ -72,74 +74,76 @@ class Differences:
         is_emptied = shares[1] == 1 and (not shares[0] or chance * columns < UNLIKELY)
         has_shifted = is_emptied or shift.is_real(rows, columns)
         if has_shifted:
-            hits = self._missing.hits
-            yield replace(shift.finding(key, quote(key)), count=hits.count, rows=tuple(hits.rows))
+            matches = self._missing.matches
+            yield replace(
+                shift.finding(key, quote(key)), count=matches.count, rows=tuple(matches.rows)
+            )
         # Both are reported, so that ignoring an expected shift does not hide lost values.
         is_real = (has_shifted and shares[1] > shares[0]) or self._missing.is_real(families)
         if is_real or (shares[1] and not shares[0]):
             yield self._missing.finding(key, quote(key), is_real)
 
-    def _of_other_bytes(self) -> Iterator[Finding]:
-        """Images on one side, and none on the other."""
+    def _lost_image_findings(self) -> Iterator[Finding]:
+        """A shift if the training data has images, and the other data only other bytes."""
         has_images = ["format" in column.measures for column in (self.train, self.other)]
         if has_images == [True, False] and "size" in self.pairs:
-            ours = self.train.measures["format"].count / max(self.pairs["size"].ours.count, 1)
-            shift = Shift("are images", (ours, 0), ours)
+            share = self.train.measures["format"].count / max(self.pairs["size"].train.count, 1)
+            shift = Shift("are images", (share, 0), share)
             if shift.is_real(self.pairs["size"].sample_sizes, 1):
                 yield shift.finding(self.train.key, quote(self.train.key))
 
-    def _of_pair(self, pair: Pair, families: Counter[str], tests: int) -> Iterator[Finding]:
+    def _pair_findings(self, pair: Pair, families: Counter[str], tests: int) -> Iterator[Finding]:
         if (unseen := unseen_finding(pair)) is not None:
             yield unseen
         shift = shift_of(pair, unseen is not None and unseen.severity != "info")
         has_shifted = shift is not None and shift.is_real(pair.sample_sizes, tests)
         if shift is not None:
-            whole = shift if unseen is None else shift_of(pair) or shift
-            self.shifts[pair.name] = whole.distance
+            full_shift = shift if unseen is None else shift_of(pair) or shift
+            self.shifts[pair.name] = full_shift.distance
             if has_shifted:
-                yield shift.finding(self.train.key, pair.subject)
+                yield shift.finding(self.train.key, pair.display_name)
         yield from excess_findings(pair, self._excesses[pair.name], families, has_shifted)
 
-    def _drop_consequences(self, found: dict[Name | None, list[Finding]]) -> None:
-        """Where one measure follows from another, the more telling one speaks for both."""
+    def _drop_consequences(self, by_name: dict[Name | None, list[Finding]]) -> None:
+        """Drop the findings that only follow from those of a more specific measure."""
 
         def codes(*names: Name | None) -> set[str]:
-            return {f.code for name in names for f in found.get(name, ()) if f.severity != "info"}
+            return {f.code for name in names for f in by_name.get(name, ()) if f.severity != "info"}
 
-        def drop(name: Name, told: set[str]) -> None:
-            if name in found:
-                found[name] = [one for one in found[name] if one.code not in told]
+        def drop(name: Name, reported: set[str]) -> None:
+            if name in by_name:
+                by_name[name] = [f for f in by_name[name] if f.code not in reported]
 
-        drop("mean", codes(*self.train.places))
+        drop("mean", codes(*self.train.matrix_columns))
         drop("values", codes("mean"))
         drop("height", codes("width"))
-        if codes(*OF_IMAGES):
+        if codes(*IMAGE_MEASURES):
             drop("size", codes("size"))
 
-    def _of_matrix(self, places: dict[int, list[Finding]]) -> Iterator[Finding]:
-        """A finding covers all the columns that share its fault, and tells of the worst."""
+    def _matrix_findings(self, matrix_columns: dict[int, list[Finding]]) -> Iterator[Finding]:
+        """One finding for all matrix columns with the same fault, which describes the worst."""
         groups = defaultdict(list)
-        for place, some in places.items():
-            for one in some:
-                groups[one.code, one.severity].append((place, one))
+        for index, findings in matrix_columns.items():
+            for f in findings:
+                groups[f.code, f.severity].append((index, f))
         for (code, _), group in groups.items():
-            group.sort(key=lambda one: (-one[1].count, -round(self.shifts.get(one[0], 0), 1)))
+            group.sort(key=lambda item: (-item[1].count, -round(self.shifts.get(item[0], 0), 1)))
             (_, worst), *others = group
             if others:
-                rest = [self.train.subject(place) for place in sorted(dict(others))]
+                rest = [self.train.display_name(index) for index in sorted(dict(others))]
                 worst = replace(worst, message=f"{worst.message}; likewise {joined(rest, 4)}")
             if code == "distribution-shift" and (swaps := self._swaps(sorted(dict(group)))):
                 worst = replace(worst, help=f"{joined(swaps)} look swapped; stack both alike")
             yield worst
 
     def _swaps(self, shifted: list[int]) -> list[str]:
-        """Two columns of which each is much more like the other's training data than its own."""
+        """The names of two columns that each match the other's training data better, if any."""
 
-        def fits(ours: int, theirs: int) -> bool:
-            distance = widest_cut(self.pairs[ours].ours, self.pairs[theirs].theirs)[2]
-            return distance < self.shifts[theirs] / 2
+        def fits(train_index: int, other_index: int) -> bool:
+            distance = largest_gap(self.pairs[train_index].train, self.pairs[other_index].other)[2]
+            return distance < self.shifts[other_index] / 2
 
-        if len(shifted) > _MOST_TRIED_FOR_A_SWAP:
+        if len(shifted) > _MAX_SWAP_CANDIDATES:
             return []
-        swapped = (two for two in combinations(shifted, 2) if fits(*two) and fits(*two[::-1]))
-        return [self.train.subject(place) for place in next(swapped, ())]
+        swapped = ((a, b) for a, b in combinations(shifted, 2) if fits(a, b) and fits(b, a))
+        return [self.train.display_name(index) for index in next(swapped, ())]

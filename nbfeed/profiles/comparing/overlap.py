@@ -13,125 +13,133 @@ from nbfeed.columns.dense import NullData
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, quote
 from nbfeed.schema.types import ColumnType
-from nbfeed.stats.chance import Repeats, found_in
+from nbfeed.stats.chance import Repeats, find_sorted
 from nbfeed.stats.hashes import row_hashes
 
-_SPLIT_AGAIN = "split again, so that each row is on one side only: scores on seen rows are too good"
+_ADVICE = "split again, so that each row is on one side only: scores on seen rows are too good"
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What a side's first rows say of its columns, which decides what is hashed.
+    """A side's columns as its first rows show them, which decides what is hashed.
 
-    `telling` are the keys that make a row what it is, and `images` its features if all are images.
-    `levels` are the keys of index levels.
+    `identifying` has the keys that tell rows apart, `images` the features if all are images, and
+    `levels` the keys of index levels.
     """
 
     types: Mapping[str, ColumnType]
-    telling: tuple[str, ...]
+    identifying: tuple[str, ...]
     images: tuple[str, ...]
     levels: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: Table) -> "Outline":
+        """The outline of a side whose first rows are `table`."""
         index, table = table.index, table.without_index().storable()
         if not (table.is_aligned and table.rows):
             return cls({}, (), ())
         table = table if table.weights is None else table.with_weights(None)
         types = {c.key: c.type for c in (*index, *table.columns) if c.data.fault is None}
-        telling = without_descriptions(table)
-        images = telling.schema.features if are_only_images(telling) else ()
-        return cls(types, tuple(telling.schema), images, tuple(level.key for level in index))
+        identifying = without_descriptions(table)
+        images = identifying.schema.features if are_only_images(identifying) else ()
+        return cls(types, tuple(identifying.schema), images, tuple(level.key for level in index))
 
 
 class RowHashes:
     """A hash of each row, over `keys`. Past a few million rows they go to a temporary file."""
 
-    def __init__(self, keys: tuple[str, ...], names_files: bool) -> None:
+    def __init__(self, keys: tuple[str, ...], keeps_file_names: bool) -> None:
         self.keys, self.rows = keys, 0
-        self.files = FileNames() if names_files else None
+        self.files = FileNames() if keeps_file_names else None
         self.spilled: Buckets | None = None
-        self._held: list[Array] = []
-        self._first_held = 0
+        self._pending: list[Array] = []
+        self._first_pending = 0
 
     def update(self, table: Table) -> None:
+        """Hash the next rows, `table`."""
         if self.keys and table.rows:
             usable = table.columns if table.is_aligned else ()
-            sound = {c.key: c.data for c in usable if c.data.fault is None}
-            columns = [sound.get(key, NullData(table.rows)) for key in self.keys]
+            by_key = {c.key: c.data for c in usable if c.data.fault is None}
+            columns = [by_key.get(key, NullData(table.rows)) for key in self.keys]
             if self.files is not None:
                 self.files.update(table.starting_at(self.rows))
             self._add(row_hashes(columns, slice(0, table.rows)))
 
     def merge(self, later: "RowHashes") -> None:
-        """The later one has seen one table, and so has put nothing on disk."""
+        """Add the hashes of `later`, which has seen only one table and so has none on disk."""
         if self.files is not None and later.files is not None:
             self.files.merge(later.files, self.rows)
-        for hashes in later._held:
+        for hashes in later._pending:
             self._add(hashes)
 
-    def held(self) -> Array:
-        """The hashes, their rows, and the count of 1 that each stands for."""
-        hashes = np.concatenate([np.zeros(0, np.uint64), *self._held])
-        rows = np.arange(self._first_held, self.rows, dtype=np.uint64)
+    def pending(self) -> Array:
+        """The hashes that are still in memory, stacked with their rows and a count of 1 each."""
+        hashes = np.concatenate([np.zeros(0, np.uint64), *self._pending])
+        rows = np.arange(self._first_pending, self.rows, dtype=np.uint64)
         return np.stack([hashes, rows, np.ones_like(rows)])
 
     def spill(self) -> Buckets:
-        """A hash that recurs is stored once with its count, or it could crowd one bucket."""
+        """Move the hashes to disk. Duplicates are stored once, or they could crowd one bucket."""
         self.spilled = self.spilled or Buckets(3)
-        self.spilled.add(*_distinct(*self.held()))
-        self._held, self._first_held = [], self.rows
+        self.spilled.add(*_distinct(*self.pending()))
+        self._pending, self._first_pending = [], self.rows
         return self.spilled
 
     def _add(self, hashes: Array) -> None:
-        if self._held and self.rows - self._first_held + len(hashes) > seen_rows.MOST_HELD_ROWS:
+        pending_rows = self.rows - self._first_pending
+        if self._pending and pending_rows + len(hashes) > seen_rows.MOST_HELD_ROWS:
             self.spill()
-        self._held.append(hashes)
+        self._pending.append(hashes)
         self.rows += len(hashes)
 
 
-def overlap_findings(ours: RowHashes, theirs: RowHashes, id_key: str | None) -> Iterator[Finding]:
-    """An id or an image on both sides is no chance. Other rows may just be the data's repeats."""
-    is_exact = id_key is not None or ours.files is not None
-    blank = row_hashes([NullData(1)] * len(ours.keys), slice(0, 1))[0]
-    repeats, count, twins = Repeats(), 0, list[tuple[int, int]]()
-    for first, (hashes, rows, counts) in _comparable_parts(ours, theirs):
-        known, known_rows, known_counts = _distinct(*first)
-        met, _, met_counts = _distinct(hashes, rows, counts)
-        repeats.add(known, known_counts, met, met_counts)
-        shared = met[found_in(known, met)[0]]
+def overlap_findings(train: RowHashes, other: RowHashes, id_key: str | None) -> Iterator[Finding]:
+    """Report the rows of `other` that are also in `train`.
+
+    Any shared image or value of `id_key` counts. Other rows may just be the data's own duplicates,
+    so they are tested against chance.
+    """
+    is_exact = id_key is not None or train.files is not None
+    blank = row_hashes([NullData(1)] * len(train.keys), slice(0, 1))[0]
+    repeats, count, row_pairs = Repeats(), 0, list[tuple[int, int]]()
+    for first, (hashes, rows, counts) in _matching_buckets(train, other):
+        train_hashes, train_rows, train_counts = _distinct(*first)
+        other_hashes, _, other_counts = _distinct(hashes, rows, counts)
+        repeats.add(train_hashes, train_counts, other_hashes, other_counts)
+        shared = other_hashes[find_sorted(train_hashes, other_hashes)[0]]
         shared = shared[shared != blank] if is_exact else shared
-        at = np.flatnonzero(found_in(shared, hashes)[0])
-        count += int(counts[at].sum())
-        at = at[np.argsort(rows[at], kind="stable")[:SHOWN_ROWS]]
-        originals = known_rows[found_in(known, hashes[at])[1]]
-        twins += zip(rows[at].tolist(), originals.tolist(), strict=True)
-    if not count or not (is_exact or repeats.is_real(ours.rows, theirs.rows)):
+        indices = np.flatnonzero(find_sorted(shared, hashes)[0])
+        count += int(counts[indices].sum())
+        indices = indices[np.argsort(rows[indices], kind="stable")[:SHOWN_ROWS]]
+        originals = train_rows[find_sorted(train_hashes, hashes[indices])[1]]
+        row_pairs += zip(rows[indices].tolist(), originals.tolist(), strict=True)
+    if not count or not (is_exact or repeats.is_real(train.rows, other.rows)):
         return
-    twins.sort()
-    if ours.files is not None and theirs.files is not None:
-        told = (
-            f"{counted(theirs.rows, 'image')} {'is' if count == 1 else 'are'} in the training "
-            f"data too: {theirs.files.name(twins[0][0])} equals {ours.files.name(twins[0][1])}"
+    row_pairs.sort()
+    if train.files is not None and other.files is not None:
+        other_row, train_row = row_pairs[0]
+        message = (
+            f"{counted(other.rows, 'image')} {'is' if count == 1 else 'are'} in the training "
+            f"data too: {other.files.name(other_row)} equals {train.files.name(train_row)}"
         )
     else:
         how = "equal" if id_key is None else f"share {quote(id_key)} with"
-        told = f"{counted(theirs.rows, 'row')} {how} a training row"
+        message = f"{counted(other.rows, 'row')} {how} a training row"
     yield finding(
         "split-overlap",
-        f"{count:,} of the other data's {told}",
-        _SPLIT_AGAIN,
+        f"{count:,} of the other data's {message}",
+        _ADVICE,
         keys=[] if id_key is None else [id_key],
         count=count,
-        rows=[row for row, _ in twins],
+        rows=[row for row, _ in row_pairs],
     )
 
 
-def _comparable_parts(ours: RowHashes, theirs: RowHashes) -> Iterator[tuple[Array, Array]]:
-    """Equal hashes are in the same part."""
-    if ours.spilled is None and theirs.spilled is None:
-        return iter([(ours.held(), theirs.held())])
-    first, second = ours.spill(), theirs.spill()
+def _matching_buckets(train: RowHashes, other: RowHashes) -> Iterator[tuple[Array, Array]]:
+    """Both sides' hashes, in pairs of parts such that equal hashes are in the same pair."""
+    if train.spilled is None and other.spilled is None:
+        return iter([(train.pending(), other.pending())])
+    first, second = train.spill(), other.spill()
     return ((first[bucket], second[bucket]) for bucket in range(BUCKETS))
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.findings.wording import quote
 from nbfeed.profiles.columns import ColumnProfile, as_categories
-from nbfeed.profiles.labels import category_text, number_text
-from nbfeed.profiles.measures import OF_CELLS, Name, type_of
+from nbfeed.profiles.labels import value_text
+from nbfeed.profiles.measures import CELL_MEASURES, Name, type_of
 from nbfeed.profiles.suspects import Suspects
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.histograms import Histogram, common_dtype
@@ -18,90 +17,95 @@ from nbfeed.stats.histograms import Histogram, common_dtype
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`ours` and `theirs` are both `Histogram` or both `Counts`, with values of `type`.
+    """One measure of a column, in the training data and in the other data.
 
-    `rows` counts, on each side, the rows that have a cell.
+    `train` and `other` are both a `Histogram` or both `Counts`, with values of `type`. `rows`
+    counts, on each side, the rows that have a cell.
     """
 
     name: Name
-    train: ColumnProfile
-    other: ColumnProfile
-    ours: Any
-    theirs: Any
+    train_column: ColumnProfile
+    other_column: ColumnProfile
+    train: Any
+    other: Any
     type: ColumnType
     rows: tuple[int, int]
 
     @property
-    def subject(self) -> str:
-        return self.train.subject(self.name)
+    def display_name(self) -> str:
+        return self.train_column.display_name(self.name)
 
     @property
     def suspects(self) -> Suspects | None:
-        return self.other.suspects.get(self.name)
+        return self.other_column.suspects.get(self.name)
 
     @property
-    def is_of_elements(self) -> bool:
+    def is_per_element(self) -> bool:
         """Whether a row may have several of these values."""
-        is_one_a_row = isinstance(self.name, int) or self.name in OF_CELLS
-        return bool(self.train.type.shape or self.other.type.shape) and not is_one_a_row
+        is_per_row = isinstance(self.name, int) or self.name in CELL_MEASURES
+        return bool(self.train_column.type.shape or self.other_column.type.shape) and not is_per_row
 
     @cached_property
     def sample_sizes(self) -> tuple[float, float]:
-        """The elements of a cell may all be alike, so only its row counts, by its weight."""
-        first, second = (
-            min(measure.count, _effective_rows(column)) if self.is_of_elements else measure.count
-            for measure, column in ((self.ours, self.train), (self.theirs, self.other))
-        )
+        """Each side's effective sample size. A cell's elements may be alike and count once."""
+        if not self.is_per_element:
+            return self.train.count, self.other.count
+        first = min(self.train.count, _effective_rows(self.train_column))
+        second = min(self.other.count, _effective_rows(self.other_column))
         return first, second
 
     def text(self, value: Any) -> str:
-        if isinstance(value, bytes):
-            return quote(category_text(value, self.type.dtype))
-        return number_text(value, self.type)
+        """One of the measure's values, as text for a message."""
+        return value_text(value, self.type)
 
 
 def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) -> Iterator[Pair]:
-    """A matrix goes by its columns, if it is as wide on both sides."""
-    has_places = bool(train.places) and train.places == other.places
+    """Pair up the measures that both columns have. `rows` has each side's row count.
+
+    A feature matrix is compared column by column, if it has the same width on both sides.
+    """
+    by_matrix_column = bool(train.matrix_columns) and train.matrix_columns == other.matrix_columns
     filled = rows[0] - train.missing, rows[1] - other.missing
     for name in train.measures:
         is_fixed = train.is_fixed(name) and other.is_fixed(name)
-        is_skipped = name == "values" if has_places else isinstance(name, int)
+        is_skipped = name == "values" if by_matrix_column else isinstance(name, int)
         if name not in other.measures or is_fixed or is_skipped:
             continue
         if name == "size" and "categories" in train.measures and "categories" in other.measures:
             continue
-        ours, theirs, held = train.measures[name], other.measures[name], type_of(name, train.type)
-        if isinstance(ours, Histogram) and isinstance(theirs, Histogram):
-            if (both := _alike(ours, theirs, held, type_of(name, other.type))) is None:
+        first, second = train.measures[name], other.measures[name]
+        column_type = type_of(name, train.type)
+        if isinstance(first, Histogram) and isinstance(second, Histogram):
+            both = _to_common_dtype(first, second, column_type, type_of(name, other.type))
+            if both is None:
                 continue
-            ours, theirs, held = both
-            if train.categories(name) is not None and theirs.is_exact:
-                ours, theirs = as_categories(ours), as_categories(theirs)
-        yield Pair(name, train, other, ours, theirs, held, filled)
+            first, second, column_type = both
+            if train.categories(name) is not None and second.is_exact:
+                first, second = as_categories(first), as_categories(second)
+        yield Pair(name, train, other, first, second, column_type, filled)
 
 
-def _alike(
-    ours: Histogram, theirs: Histogram, first: ColumnType, second: ColumnType
+def _to_common_dtype(
+    train: Histogram, other: Histogram, first: ColumnType, second: ColumnType
 ) -> tuple[Histogram, Histogram, ColumnType] | None:
-    """Both in one dtype, and the type that their values then have."""
+    """Both histograms in one dtype, and their values' type. None if they cannot be compared."""
     if not (first.is_time or second.is_time):
-        dtype = common_dtype(ours.highs.dtype, theirs.highs.dtype)
-        held = first if first.numpy.kind == second.numpy.kind else ColumnType(dtype.name)
-        return ours.converted(dtype), theirs.converted(dtype), held
+        dtype = common_dtype(train.highs.dtype, other.highs.dtype)
+        column_type = first if first.numpy.kind == second.numpy.kind else ColumnType(dtype.name)
+        return train.converted(dtype), other.converted(dtype), column_type
     if first.numpy.kind != second.numpy.kind:
         return None
     # The coarser unit has room for the times of both.
     coarse = second.numpy if np.can_cast(second.numpy, first.numpy) else first.numpy
-    ours, theirs = (
-        side.converted(held.numpy, coarse, np.dtype(np.int64))
-        for side, held in ((ours, first), (theirs, second))
+    train, other = (
+        side.converted(column_type.numpy, coarse, np.dtype(np.int64))
+        for side, column_type in ((train, first), (other, second))
     )
-    return ours, theirs, replace(first, dtype=coarse.name)
+    return train, other, replace(first, dtype=coarse.name)
 
 
 def _effective_rows(column: ColumnProfile) -> float:
-    """Kish's effective sample size, for rows that weigh as much as they are long."""
+    """Kish's effective sample size, with each row weighted by its length."""
     lengths = column.measures.get("length")
     if not isinstance(lengths, Histogram):
         return np.inf

@@ -7,11 +7,11 @@ from nbfeed.findings import Finding, Report
 from nbfeed.profiles.bars import Chart, chart_of
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
-from nbfeed.profiles.drawing import MOST_UNFOLDED, card, gallery, legend
+from nbfeed.profiles.drawing import MAX_UNFOLDED, card, gallery, legend
 from nbfeed.profiles.measures import Name
 
 _SIDES = ("training", "other")
-_MOST_DRAWN_OF_A_MATRIX = 64
+_MAX_MATRIX_CARDS = 64
 
 
 @dataclass(frozen=True)
@@ -27,41 +27,43 @@ class Card:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Report):
+    """A report that also has a card of charts for each column."""
+
     _cards: tuple[Card, ...] = field(default=(), compare=False)
 
     def _details(self) -> str:
         if not self._cards:
             return ""
-        cards = [card(c.title, _remark(c), c.charts, _SIDES, c.differs) for c in self._cards]
-        told = "Columns that differ come first, and then all by shift."
-        if any(bar.estimated for c in self._cards for one in c.charts for bar in one.bars):
-            told += (
+        cards = [card(c.title, _subtitle(c), c.charts, _SIDES, c.differs) for c in self._cards]
+        note = "Columns that differ come first, and then all by shift."
+        if any(bar.estimated for c in self._cards for chart in c.charts for bar in chart.bars):
+            note += (
                 " ≈ marks an estimate from quantiles, or a category that a profile does not list."
             )
-        unfolded = max(MOST_UNFOLDED, sum(one.differs for one in self._cards))
+        unfolded = max(MAX_UNFOLDED, sum(c.differs for c in self._cards))
         return (
-            f"<div style='margin:14px 0 4px'>{legend(_SIDES)}<br><small>{told}</small></div>"
+            f"<div style='margin:14px 0 4px'>{legend(_SIDES)}<br><small>{note}</small></div>"
             + gallery(cards, unfolded)
         )
 
 
 def cards_of(
     columns: Sequence[Differences],
-    ours: Mapping[str, ColumnProfile],
-    theirs: Mapping[str, ColumnProfile],
+    train: Mapping[str, ColumnProfile],
+    other: Mapping[str, ColumnProfile],
     rows: tuple[int, int],
     findings: Sequence[Finding],
 ) -> tuple[Card, ...]:
-    """A card for each column of either side."""
-    skewed = {key for found in findings if found.code == "schema-skew" for key in found.keys}
-    cards = [one for column in columns for one in _cards(column, column.train.key in skewed)]
-    for at, (own, others) in enumerate(((ours, theirs), (theirs, ours))):
-        for key in (key for key in own if key not in others):
-            blank = ColumnProfile(own[key].field, rows[1 - at], {})
-            both = (blank, own[key]) if at else (own[key], blank)
-            charts = _alone(own[key], list(zip(both, rows, strict=True)), at)
-            cards.append(Card(key, charts, None, True, f"only in the {_SIDES[at]} data"))
-    return tuple(sorted(cards, key=lambda one: (not one.differs, -_rank(one))))
+    """A card for each column of `train` or `other`: first those that differ, then by shift."""
+    skewed = {key for finding in findings if finding.code == "schema-skew" for key in finding.keys}
+    cards = [c for column in columns for c in _cards(column, column.train.key in skewed)]
+    for side, (present, others) in enumerate(((train, other), (other, train))):
+        for key in (key for key in present if key not in others):
+            blank = ColumnProfile(present[key].field, rows[1 - side], {})
+            both = (blank, present[key]) if side else (present[key], blank)
+            charts = _one_sided_charts(present[key], list(zip(both, rows, strict=True)), side)
+            cards.append(Card(key, charts, None, True, f"only in the {_SIDES[side]} data"))
+    return tuple(sorted(cards, key=lambda c: (not c.differs, -_sort_key(c))))
 
 
 def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
@@ -70,44 +72,46 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
 
     def charts(names: Sequence[Name]) -> tuple[Chart, ...]:
         chosen = (pairs[name] for name in names)
-        return tuple(chart_of(p.name, sides, [p.ours, p.theirs], p.type) for p in chosen)
+        return tuple(chart_of(p.name, sides, [p.train, p.other], p.type) for p in chosen)
 
-    places = [name for name in train.places if name in pairs]
-    own = [name for name in pairs if isinstance(name, str)]
-    places.sort(key=lambda place: (place not in column.flagged, -shifts.get(place, 0)))
+    matrix_columns = [name for name in train.matrix_columns if name in pairs]
+    named = [name for name in pairs if isinstance(name, str)]
+    matrix_columns.sort(key=lambda index: (index not in column.flagged, -shifts.get(index, 0)))
     note = ""
-    if len(places) > _MOST_DRAWN_OF_A_MATRIX:
+    if len(matrix_columns) > _MAX_MATRIX_CARDS:
         note = (
-            f"the {_MOST_DRAWN_OF_A_MATRIX} most shifted of its {len(places):,} columns are drawn"
+            f"the {_MAX_MATRIX_CARDS} most shifted of its {len(matrix_columns):,} columns are drawn"
         )
-    is_empty = [one.missing == rows for one, rows in sides]
-    if own:
-        found = charts(own)
+    is_empty = [side.missing == rows for side, rows in sides]
+    if named:
+        card_charts = charts(named)
     elif is_empty[0] != is_empty[1]:
-        found = _alone(sides[is_empty[0]][0], sides, is_empty[0])
+        card_charts = _one_sided_charts(sides[is_empty[0]][0], sides, is_empty[0])
     else:
-        found, note = (chart_of(None, sides, []),), "its values are not compared"
-    differs = is_skewed or not column.flagged.isdisjoint([None, *own])
-    yield Card(train.key, found, max(shifts.get(name, 0) for name in (None, *own)), differs, note)
-    for place in places[:_MOST_DRAWN_OF_A_MATRIX]:
+        card_charts, note = (chart_of(None, sides, []),), "its values are not compared"
+    differs = is_skewed or not column.flagged.isdisjoint([None, *named])
+    yield Card(
+        train.key, card_charts, max(shifts.get(name, 0) for name in (None, *named)), differs, note
+    )
+    for index in matrix_columns[:_MAX_MATRIX_CARDS]:
         yield Card(
-            train.subject(place), charts([place]), shifts.get(place), place in column.flagged
+            train.display_name(index), charts([index]), shifts.get(index), index in column.flagged
         )
 
 
-def _alone(
-    column: ColumnProfile, sides: Sequence[tuple[ColumnProfile, int]], at: int
+def _one_sided_charts(
+    column: ColumnProfile, sides: Sequence[tuple[ColumnProfile, int]], side: int
 ) -> tuple[Chart, ...]:
-    """For a column that has values on one side only."""
+    """The chart of a column that has values on only one side."""
     name = "length" if "length" in column.measures else next(iter(column.measures), None)
     measure = None if name is None else column.categories(name) or column.measures[name]
-    return (chart_of(name, sides, [None, measure] if at else [measure, None]),)
+    return (chart_of(name, sides, [None, measure] if side else [measure, None]),)
 
 
-def _rank(one: Card) -> float:
-    return 1.0 if one.shift is None and one.differs else one.shift or 0.0
+def _sort_key(item: Card) -> float:
+    return 1.0 if item.shift is None and item.differs else item.shift or 0.0
 
 
-def _remark(one: Card) -> str:
-    shift = "" if one.shift is None else f"shift {one.shift:.2f}"
-    return ", ".join(filter(None, ["differs" * one.differs, shift, one.note]))
+def _subtitle(item: Card) -> str:
+    shift = "" if item.shift is None else f"shift {item.shift:.2f}"
+    return ", ".join(filter(None, ["differs" if item.differs else "", shift, item.note]))

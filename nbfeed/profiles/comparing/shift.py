@@ -1,4 +1,4 @@
-"""Whether the bulk of a column is alike on both sides. docs/profiles.md has the rule."""
+"""Whether a column's distribution has shifted. docs/profiles.md has the rule."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,32 +12,34 @@ from nbfeed.stats.chance import ks_threshold
 from nbfeed.stats.counts import Counts, align_counts
 from nbfeed.stats.histograms import Histogram
 
-SMALLEST_SHIFT = 0.1
+MIN_SHIFT = 0.1
 
 _UNITS = {"size": " bytes", "width": " pixels", "height": " pixels"}
 
 
 @dataclass(frozen=True)
 class Shift:
-    """Each side's share of rows of which `what` is true.
+    """A difference in the two sides' `shares` of rows that fit `predicate`, like 'are at most 3'.
 
-    `distance` is how much of their difference is certain, and has no other finding to explain it.
+    `distance` is the part of that difference which is certain, and which no other finding explains.
     """
 
-    what: str
+    predicate: str
     shares: tuple[float, float]
     distance: float
     unit: str = "rows"
 
     def is_real(self, sizes: tuple[float, float], tests: int) -> bool:
-        return all(sizes) and self.distance > max(SMALLEST_SHIFT, ks_threshold(*sizes, tests))
+        """Whether the shift is large, and beyond chance for these sample `sizes` and `tests`."""
+        return all(sizes) and self.distance > max(MIN_SHIFT, ks_threshold(*sizes, tests))
 
-    def finding(self, key: str, subject: str) -> Finding:
-        ours, theirs = self.shares
+    def finding(self, key: str, display_name: str) -> Finding:
+        """The finding for the column `key`, which the message calls `display_name`."""
+        train, other = self.shares
         return finding(
             "distribution-shift",
-            f"{subject} has shifted by {abs(ours - theirs):.2f}: {ours:.0%} of training "
-            f"{self.unit} {self.what}, against {theirs:.0%} of the others",
+            f"{display_name} has shifted by {abs(train - other):.2f}: {train:.0%} of training "
+            f"{self.unit} {self.predicate}, against {other:.0%} of the others",
             "check that both were sampled and prepared in the same way, and shuffle before "
             "splitting",
             keys=[key],
@@ -45,72 +47,74 @@ class Shift:
 
 
 def shift_of(pair: Pair, unseen_are_reported: bool = False) -> Shift | None:
-    if not (pair.ours.count and pair.theirs.count):
+    """The largest shift in `pair`, if both sides have values. It may leave out unseen classes."""
+    if not (pair.train.count and pair.other.count):
         return None
-    unit = "values" if pair.is_of_elements else "rows"
-    if isinstance(pair.ours, Counts):
-        return _widest_class(pair, unit, unseen_are_reported)
-    cut, shares, distance = widest_cut(pair.ours, pair.theirs)
+    unit = "values" if pair.is_per_element else "rows"
+    if isinstance(pair.train, Counts):
+        return _category_shift(pair, unit, unseen_are_reported)
+    cut, shares, distance = largest_gap(pair.train, pair.other)
     if isinstance(pair.name, int) or pair.name == "values":
-        what = f"are at most {pair.text(cut)}"
+        predicate = f"are at most {pair.text(cut)}"
     elif pair.name == "channels":
-        what = f"have at most {counted(int(cut), 'channel')}"
+        predicate = f"have at most {counted(int(cut), 'channel')}"
     else:
-        what = f"have a {pair.name} of at most {pair.text(cut)}{_UNITS.get(pair.name, '')}"
-    return Shift(what, shares, distance, unit)
+        predicate = f"have a {pair.name} of at most {pair.text(cut)}{_UNITS.get(pair.name, '')}"
+    return Shift(predicate, shares, distance, unit)
 
 
-def widest_cut(ours: Histogram, theirs: Histogram) -> tuple[float, tuple[float, float], float]:
-    """Where the Kolmogorov-Smirnov distance is reached. Of a bucket, only its ends are trusted."""
-    cut, more, fewer = _greatest_lead(ours, theirs)
-    other_cut, other_more, other_fewer = _greatest_lead(theirs, ours)
+def largest_gap(train: Histogram, other: Histogram) -> tuple[float, tuple[float, float], float]:
+    """The Kolmogorov-Smirnov distance: the value where it lies, both shares, and their gap.
+
+    Only the exact counts at the ends of buckets are used, so the gap is never overstated.
+    """
+    cut, more, fewer = _largest_lead(train, other)
+    other_cut, other_more, other_fewer = _largest_lead(other, train)
     if more - fewer >= other_more - other_fewer:
         return cut, (more, fewer), max(more - fewer, 0)
     return other_cut, (other_fewer, other_more), max(other_more - other_fewer, 0)
 
 
-def _greatest_lead(first: Histogram, second: Histogram) -> tuple[Any, float, float]:
-    """A cut, the share of `first` that surely lies below it, and the share of `second` that may."""
-    surely = first.starts[1:] / first.count
-    maybe = second.starts[np.searchsorted(second.lows, first.highs, "right")] / second.count
-    at = (surely - maybe).argmax()
-    return first.highs[at], float(surely[at]), float(maybe[at])
+def _largest_lead(first: Histogram, second: Histogram) -> tuple[Any, float, float]:
+    """The cut where `first` leads most, its least share up to there, and the most of `second`."""
+    at_least = first.starts[1:] / first.count
+    at_most = second.starts[np.searchsorted(second.lows, first.highs, "right")] / second.count
+    index = (at_least - at_most).argmax()
+    return first.highs[index], float(at_least[index]), float(at_most[index])
 
 
-def _widest_class(pair: Pair, unit: str, unseen_are_reported: bool) -> Shift | None:
-    """Among single classes, and the first so many of the commonest."""
-    ours, theirs = pair.ours, pair.theirs
-    if not len(theirs.values):
+def _category_shift(pair: Pair, unit: str, unseen_are_reported: bool) -> Shift | None:
+    """The largest shift in a single category, or in the k most common ones together."""
+    train, other = pair.train, pair.other
+    if not len(other.values):
         return None
-    classes, known, met = align_counts(ours, theirs)
+    classes, train_counts, other_counts = align_counts(train, other)
     margin = np.zeros(len(classes))
-    if ours.unlisted:
+    if train.unlisted:
         # The listed ones were picked for their high counts, which are partly luck.
-        order = ours.most_common()
-        margin = 2 * np.sqrt(known) / ours.count
-        known[len(ours.values) :] = np.minimum(met * ours.count / theirs.count, ours.most_repeats)[
-            len(ours.values) :
-        ]
+        order = train.most_common()
+        margin = 2 * np.sqrt(train_counts) / train.count
+        estimates = np.minimum(other_counts * train.count / other.count, train.most_repeats)
+        train_counts[len(train.values) :] = estimates[len(train.values) :]
     else:
-        # Commonest first, and ties at random: by first appearance they would favour one side.
-        order = np.lexsort((np.random.default_rng(0).random(len(known)), -(known + met)))
+        # Most common first, and ties at random: by first appearance they would favour one side.
+        tie_breaks = np.random.default_rng(0).random(len(classes))
+        order = np.lexsort((tie_breaks, -(train_counts + other_counts)))
     unseen_share = 0.0
-    if (
-        unseen_are_reported
-    ):  # those rows have left the known classes, and that needs no second finding
-        is_new = np.arange(len(classes)) >= len(ours.values)
-        if ours.unlisted:
-            is_new &= met * ours.count > 2 * ours.most_repeats * theirs.count
-        unseen_share, order = met[is_new].sum() / theirs.count, order[~is_new[order]]
-        known, met = known * ~is_new, met * ~is_new
+    if unseen_are_reported:  # Rows that moved to unseen categories need no second finding.
+        is_new = np.arange(len(classes)) >= len(train.values)
+        if train.unlisted:
+            is_new &= other_counts * train.count > 2 * train.most_repeats * other.count
+        unseen_share, order = other_counts[is_new].sum() / other.count, order[~is_new[order]]
+        train_counts, other_counts = np.where(is_new, 0, [train_counts, other_counts])
     first, second, margin = (
         np.concatenate([shares, np.cumsum(shares[order])])
-        for shares in (known / ours.count, met / theirs.count, margin)
+        for shares in (train_counts / train.count, other_counts / other.count, margin)
     )
     distances = np.maximum(second - first, first - second - unseen_share - margin).round(9)
-    at = int(distances.argmax())
-    if at < len(classes):
-        what = f"are {pair.text(classes[at].as_py())}"
+    index = int(distances.argmax())
+    if index < len(classes):
+        predicate = f"are {pair.text(classes[index].as_py())}"
     else:
-        what = f"are in the {at - len(classes) + 1:,} commonest classes"
-    return Shift(what, (first[at], second[at]), float(distances[at]), unit)
+        predicate = f"are in the {index - len(classes) + 1:,} commonest classes"
+    return Shift(predicate, (first[index], second[index]), float(distances[index]), unit)

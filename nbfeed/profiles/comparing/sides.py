@@ -1,4 +1,4 @@
-"""One pass over each data set."""
+"""Reading each side of a comparison in one pass, for its profile and its row hashes."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -11,31 +11,31 @@ from nbfeed.profiles.columns import Limits
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
-from nbfeed.profiles.tables import TableProfile, TableProfileTally, as_profiled
+from nbfeed.profiles.tables import TableAccumulator, TableProfile, as_profiled
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.joined import Joined
 from nbfeed.sources.source import MemorySource, PartitionedSource, Source
 
-# docs/profiles.md states these. A profile's are the same for any source, so that it is too.
-_OF_A_PROFILE = Limits(categories=250_000)
-_OF_A_STREAM = Limits(categories=1_000_000)
-_IN_MEMORY = Limits(categories=None, buckets=1 << 19)
+# docs/profiles.md states these. A profile has fixed limits, so it does not depend on its source.
+_PROFILE_LIMITS = Limits(categories=250_000)
+_STREAM_LIMITS = Limits(categories=1_000_000)
+_MEMORY_LIMITS = Limits(categories=None, buckets=1 << 19)
 
 
-class SideTally:
-    """A side's profile and row hashes. Index levels count only if they are named in `levels`."""
+class SideAccumulator:
+    """Builds a side's profile and row hashes. Index levels count only if they are in `levels`."""
 
     def __init__(
         self,
         limits: Limits,
-        hashed: tuple[str, ...],
-        names_files: bool,
+        hashed_keys: tuple[str, ...],
+        keeps_file_names: bool,
         expected: Mapping[str, Mapping[Name, Expected]] | None,
         levels: Collection[str] = (),
     ) -> None:
         self._levels = levels
-        self.table = TableProfileTally(limits, expected)
-        self.hashes = RowHashes(hashed, names_files)
+        self.table = TableAccumulator(limits, expected)
+        self.hashes = RowHashes(hashed_keys, keeps_file_names)
 
     @property
     def rows(self) -> int:
@@ -45,57 +45,62 @@ class SideTally:
         self.table.update(table := as_profiled(table.without_index(keep=self._levels)))
         self.hashes.update(table)
 
-    def merge(self, later: "SideTally", first_row: int = 0) -> None:
+    def merge(self, later: "SideAccumulator", first_row: int = 0) -> None:
         self.table.merge(later.table, first_row)
         self.hashes.merge(later.hashes)
 
     def release_tables(self) -> None:
-        """It holds no table."""
+        """Do nothing, since no table is kept."""
 
 
 class Side:
-    """A source that is read once. Its `outline` can be had before that."""
+    """One side of a comparison: a source that is read only once."""
 
     def __init__(self, source: Source) -> None:
-        self._given = source
+        self._original = source
         self.source = source if isinstance(source, PartitionedSource) else Joined(source)
 
     def outline(self) -> Outline:
+        """The columns of the first rows. This does not use up a stream."""
         if isinstance(source := self.source, Joined):
             return Outline.of(source.first)
         outlines = (source.run_on(number, Outline.of) for number in range(source.partitions))
-        return next((one for one in outlines if one.types), Outline({}, (), ()))
+        return next((outline for outline in outlines if outline.types), Outline({}, (), ()))
 
-    def tally(
+    def accumulate(
         self,
-        hashed: tuple[str, ...] = (),
-        names_files: bool = False,
+        hashed_keys: tuple[str, ...] = (),
+        keeps_file_names: bool = False,
         expected: Mapping[str, Mapping[Name, Expected]] | None = None,
         levels: Collection[str] = (),
-    ) -> SideTally:
-        limits = _IN_MEMORY if isinstance(self._given, MemorySource) else _OF_A_STREAM
-        make = partial(SideTally, limits, hashed, names_files, expected, levels)
+    ) -> SideAccumulator:
+        """Read all rows. The arguments are those of `SideAccumulator`."""
+        limits = _MEMORY_LIMITS if isinstance(self._original, MemorySource) else _STREAM_LIMITS
+        make = partial(SideAccumulator, limits, hashed_keys, keeps_file_names, expected, levels)
         return tallied(self.source, make)
 
-    def profile(self, tally: TableProfileTally) -> TableProfile:
-        given = self._given
-        if isinstance(given, BatchStream) and not given.has_ended:
-            return replace(tally.result(), left_out=(given.undrawn,))
-        return tally.result()
+    def profile(self, accumulator: TableAccumulator) -> TableProfile:
+        """The result of `accumulator`, with a note of any batches that were not read."""
+        source = self._original
+        if isinstance(source, BatchStream) and not source.has_ended:
+            return replace(accumulator.result(), left_out=(source.undrawn,))
+        return accumulator.result()
 
 
-def problems(source: Source, tally: TableProfileTally) -> list[Finding]:
-    """The errors, and Dask's casts to text, which change the values that were tallied."""
+def problems(source: Source, accumulator: TableAccumulator) -> list[Finding]:
+    """The errors in `source` and `accumulator`, and Dask's casts to text, which change values."""
     is_on_dask = isinstance(source, PartitionedSource)
     return [
-        one for one in source.findings if is_on_dask or one.severity == "error"
-    ] + tally.errors()
+        problem for problem in source.findings if is_on_dask or problem.severity == "error"
+    ] + accumulator.errors()
 
 
 def profile_source(source: Source) -> TableProfile:
+    """The profile of `source`, in the reduced form that is saved. Raises on broken data."""
     side = Side(source)
-    tally = tallied(side.source, partial(SideTally, _OF_A_PROFILE, (), False, None)).table
-    raise_any(found := problems(source, tally))
-    for one in found:
-        warn(one)
-    return side.profile(tally).shortened()
+    make = partial(SideAccumulator, _PROFILE_LIMITS, (), keeps_file_names=False, expected=None)
+    accumulator = tallied(side.source, make).table
+    raise_any(findings := problems(source, accumulator))
+    for problem in findings:
+        warn(problem)
+    return side.profile(accumulator).shortened()
