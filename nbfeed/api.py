@@ -26,7 +26,7 @@ from nbfeed.profiles.comparing.sides import profile_source
 from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
 from nbfeed.profiles.profile import Profile, table_of
 from nbfeed.profiles.tables import TableProfile
-from nbfeed.runtime.progress import Progress, respecting
+from nbfeed.runtime.progress import Progress, nested_bars_follow
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
@@ -208,7 +208,7 @@ def write_tfrecord(
     x = x if filesystem is None else beside(x, settings.path)
     if is_path(x) and is_table_file(table := as_path(x)):
         refuse_own_input(settings.path, [table])
-    with respecting(progress):
+    with nested_bars_follow(progress):
         return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
 
 

@@ -53,7 +53,7 @@ class Sessions:
         self, files: Files, method: str, params: Any, may_be_early: bool
     ) -> dict[str, Any] | None:
         """None while the files are still being read, unless the first records will do."""
-        from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, error_text
+        from nbfeed.runtime.jobs import PATIENCE_SECONDS, CancelledError, error_text
 
         try:
             session = self._session(files)

@@ -14,7 +14,7 @@ from ipywidgets import Layout
 from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed
 from nbfeed.findings import Ignore, Report
-from nbfeed.views.jobs import CELL_IS_RUNNING
+from nbfeed.runtime.jobs import CELL_IS_RUNNING
 from nbfeed.views.naming import Caller
 from nbfeed.views.opening import open_session
 from nbfeed.views.session import Session

@@ -1,4 +1,4 @@
-"""Long passes show a bar in a notebook or a terminal."""
+"""Long passes report (done, total), to a bar, a function or a background job."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,11 @@ from support.records import write_examples
 from support.tools import needs
 
 import nbfeed
+from nbfeed.records.reading.load import load
+from nbfeed.records.reading.location import Location
+from nbfeed.records.reading.scan import Options
 from nbfeed.runtime import progress
+from nbfeed.runtime.jobs import CancelledError, Job
 
 
 def folder():
@@ -128,3 +132,36 @@ def test_the_bar_of_a_read_moves_evenly_to_the_end(notebook_bars, screen):
     ((_, counts),) = notebook_bars
     assert counts[-1] == size
     assert 0 < np.diff(counts).min() <= np.diff(counts).max() < size / 4
+
+
+def test_the_bar_of_a_cache_adds_up_the_bytes_of_all_files(notebook_bars, screen):
+    size = nbfeed.write_tfrecord("t.gz", np.arange(3000), shards=3, progress=False).bytes
+    screen(0)
+    assert len(nbfeed.open_tfrecord("t.gz", cache="cache")) == 3000
+    counts = notebook_bars[0][1]
+    assert (len(counts), counts[-1]) == (3, size)
+
+
+def test_a_read_reports_its_records_and_an_estimate_of_the_total():
+    paths = nbfeed.write_tfrecord("t", np.ones(400, "int64"), shards=4).paths
+    calls = []
+    load(Location(paths, False), Options(progress=lambda *call: calls.append(call)), keep=False)
+    assert calls == [(100, 400), (200, 400), (300, 400), (400, 400)]
+
+
+def test_a_job_shows_the_progress_of_an_export():
+    def work(job):
+        report = job.reporter("Writing", "{} of {}".format)
+        return nbfeed.write_tfrecord("t", np.arange(50), progress=report)
+
+    job = Job(work)
+    assert job.wait().rows == 50
+    assert job.progress == ("Writing: 50 of 50", 1)
+
+
+def test_a_cancelled_job_stops_at_its_next_report(tmp_path):
+    job = Job(lambda job: nbfeed.write_tfrecord("t", [1], progress=job.reporter("Writing")))
+    job.cancel()
+    with pytest.raises(CancelledError):
+        job.wait()
+    assert not (tmp_path / "t").exists()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
 from nbfeed.checks.suites import Checks
@@ -9,7 +10,7 @@ from nbfeed.checks.tally import SourceTally
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.report import unread
-from nbfeed.runtime.progress import advancing, listening
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.source import PartitionedSource, Source
 
 Watch = Callable[[Table, int], Table]
@@ -44,18 +45,19 @@ def tallied(source: Source, make: Callable[[], Whole], watch: Watch = unwatched)
     """One tally of all the rows. `make` is pickled if the source has partitions."""
     tally = make()
     if isinstance(source, PartitionedSource):
-        with advancing(source.partitions, " partitions") as advance:
+        with progress_bar(unit=" partitions") as progress:
+            merged = count(1)
 
             def merge(part: Whole) -> None:
                 tally.merge(part, tally.rows)
-                advance(1)
+                progress(next(merged), source.partitions)
 
             source.run_in_order(partial(_of_part, make), merge)
     else:
-        with listening(None) as tell:
+        with progress_bar() as progress:
             for table in source.scan():
                 if tally.rows:
-                    tell(tally.rows, source.expected_rows)
+                    progress(tally.rows, source.expected_rows)
                 tally.update(watch(table, tally.rows))
     return tally
 

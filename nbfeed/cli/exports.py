@@ -14,7 +14,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
 from nbfeed.findings.wording import quote
-from nbfeed.runtime.progress import listening
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.source import RowSource
 from nbfeed.storage.commit import refuse_to_remove_inputs
 from nbfeed.storage.given import as_path
@@ -67,8 +67,8 @@ def export_split(
     whole = Pipeline.of(rows).with_options(shuffle=shuffle, seed=seed)
     parts, warnings = split(whole, list(fractions.values()), **by, seed=seed or 0)
     sources = [rows_to_store(part, settings.encodings) for part in parts]
-    with listening(None) as listener:
-        results = export_together(list(zip(fractions, sources, strict=True)), settings, listener)
+    with progress_bar() as progress:
+        results = export_together(list(zip(fractions, sources, strict=True)), settings, progress)
     found = (one for result in results for one in result.findings if one.severity == "warning")
     for warning in dict.fromkeys([*warnings, *map(str, found)]):
         warn(warning)

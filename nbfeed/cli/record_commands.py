@@ -13,7 +13,7 @@ from nbfeed.export.parquet import write_parquet
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
 from nbfeed.records.reading.detect import is_record_file
-from nbfeed.runtime.progress import listening
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.reader import data_set_of
 from nbfeed.sources.tables.opening import refuse_table_name
 from nbfeed.storage.given import file_to_write
@@ -108,8 +108,8 @@ def convert(out: str, overwrite: bool, **where: Any) -> Outcome:
             "The last argument is the Parquet file to write."
         )
     refuse_table_name(path, "Parquet")
-    with listening(None) as listener:
-        rows = write_parquet(path, data_set_of(records), overwrite, listener)
+    with progress_bar() as progress:
+        rows = write_parquet(path, data_set_of(records), overwrite, progress)
     return Outcome(
         f"Wrote {counted(rows, 'row')} to {quote_path(path)}.",
         {"ok": True, "path": str(path), "rows": rows},

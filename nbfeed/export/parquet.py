@@ -1,6 +1,5 @@
 """TFRecord files as one Parquet file, in bounded memory."""
 
-from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -11,14 +10,13 @@ from nbfeed.columns import Chunk
 from nbfeed.columns.to_frames import to_arrow
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.data_set import DataSet
+from nbfeed.runtime.progress import ProgressCallback
 from nbfeed.sources.streams import arrow_parts
 from nbfeed.storage.staging import replacing, require_writable
 from nbfeed.storage.store_paths import AnyPath
 
 
-def write_parquet(
-    path: AnyPath, data: DataSet, overwrite: bool, listener: Callable[[int, int], object]
-) -> int:
+def write_parquet(path: AnyPath, data: DataSet, overwrite: bool, progress: ProgressCallback) -> int:
     """The file appears whole or not at all. Returns its rows."""
     require_writable(path, overwrite)
     contents, rows = data.contents(), 0
@@ -32,5 +30,5 @@ def write_parquet(
     with replacing(path) as file, pq.ParquetWriter(file, columns) as writer:
         for part in arrow_parts(batches, columns):
             writer.write_table(part)
-            listener(rows := rows + len(part), total)
+            progress(rows := rows + len(part), total)
     return rows

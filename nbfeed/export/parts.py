@@ -6,7 +6,7 @@ any scheduler can run it.
 
 import secrets
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 
@@ -20,6 +20,7 @@ from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind
 from nbfeed.records.encodings import kind_of_field
+from nbfeed.runtime.progress import ProgressCallback, no_progress
 from nbfeed.runtime.threads import in_order
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
@@ -59,7 +60,8 @@ def write_part(
     shards: Sequence[Shard],
     encodings: Encodings,
     widen: Widen = common_type,
-    on_rows: Callable[[int], object] = lambda _: None,
+    progress: ProgressCallback = no_progress,
+    expected_rows: int | None = None,
 ) -> Part:
     """Errors in the data come back in the part."""
     part, unfit = Part(Types(widen)), list[Table]()
@@ -88,7 +90,8 @@ def write_part(
             part.checks.merge(checks)
             if not part.checks.has_errors:
                 yield number, packed
-            on_rows(done := done + packed.rows)
+            done += packed.rows
+            progress(done, None if expected_rows is None else max(expected_rows, done))
 
     with Uploads() as uploads:
 

@@ -7,7 +7,7 @@ from functools import partial
 from nbfeed.export.options import Settings
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export, file_names
-from nbfeed.runtime.progress import Listener
+from nbfeed.runtime.progress import ProgressCallback
 from nbfeed.sources.source import Source
 from nbfeed.storage.commit import Commit
 from nbfeed.storage.names import part_name
@@ -22,7 +22,7 @@ def part_path(path: AnyPath, name: str) -> AnyPath:
 def export_together(
     parts: Sequence[tuple[AnyPath, Source]],
     settings: Settings,
-    listener: Listener,
+    progress: ProgressCallback,
     before_publishing: Callable[[], None] = lambda: None,
 ) -> list[ExportResult]:
     """Export the parts of a split named `settings.path`, or that path alone, in one commit.
@@ -32,7 +32,7 @@ def export_together(
     totals, results = [source.expected_rows or 0 for _, source in parts], []
 
     def report(at: int, done: int, total: int | None) -> None:
-        listener(sum(totals[:at]) + done, sum(totals) - totals[at] + (total or done))
+        progress(sum(totals[:at]) + done, sum(totals) - totals[at] + (total or done))
 
     exports = {path: file_names(source, replace(settings, path=path)) for path, source in parts}
     with Commit(settings.path, exports, settings.overwrite).open() as commit:

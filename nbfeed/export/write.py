@@ -23,7 +23,7 @@ from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.runtime.progress import Listener, Progress, listening
+from nbfeed.runtime.progress import Progress, ProgressCallback, progress_bar
 from nbfeed.schema.fields import Schema
 from nbfeed.schema.file import SchemaFile
 from nbfeed.sources.records import RecordSource
@@ -42,8 +42,8 @@ Written = list[tuple[list[Shard], Part]]
 def export_and_warn(source: Source, settings: Settings, progress: Progress) -> ExportResult:
     exports = {settings.path: file_names(source, settings)}
     commit = Commit(settings.path, exports, settings.overwrite)
-    with listening(progress) as listener, commit.open():
-        result = export(source, settings, listener, commit)
+    with progress_bar(progress) as callback, commit.open():
+        result = export(source, settings, callback, commit)
     for found in result.findings:
         if found.severity == "warning":
             warn(found)
@@ -56,10 +56,12 @@ def file_names(source: Source, settings: Settings) -> list[str]:
     return data_names(settings.path.name, count)
 
 
-def export(source: Source, settings: Settings, listener: Listener, commit: Commit) -> ExportResult:
+def export(
+    source: Source, settings: Settings, progress: ProgressCallback, commit: Commit
+) -> ExportResult:
     """Write `source` and add its files to `commit`, which makes them appear when it ends."""
     folder = commit.folder_for(settings.path)
-    written, whole, notes = _written_exactly(source, settings, folder, listener)
+    written, whole, notes = _written_exactly(source, settings, folder, progress)
     schema, rows = whole.types.schema or Schema(()), whole.types.rows
     findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
     raise_any([*whole.type_errors, *findings])
@@ -67,7 +69,7 @@ def export(source: Source, settings: Settings, listener: Listener, commit: Commi
     if len(files) < (settings.shards or 0):
         files = _split(files[0].path, _shards(settings, folder, rows))
     entries = [one.entry for one in files]
-    listener(rows, rows)
+    progress(rows, rows)
     described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
     would_empty = commit.add(settings.path, [one.path for one in files], described)
     if would_empty and not isinstance(source, RowSource | Output):  # whose length the user can see
@@ -83,7 +85,7 @@ def export(source: Source, settings: Settings, listener: Listener, commit: Commi
 
 
 def _written_exactly(
-    source: Source, settings: Settings, folder: AnyPath, listener: Listener
+    source: Source, settings: Settings, folder: AnyPath, progress: ProgressCallback
 ) -> tuple[Written, Part, list[Finding]]:
     """The staged parts, all of them as one, and a note for each column that had to be exact."""
     losses, stream = exact_floats.known_losses(source), None
@@ -93,9 +95,9 @@ def _written_exactly(
         encodings = exact_floats.with_exact(settings.encodings, losses, settings.accepted)
         attempt = replace(settings, encodings=encodings)
         if isinstance(source, PartitionedSource):
-            written = _on_workers(source, attempt, folder, listener)
+            written = _on_workers(source, attempt, folder, progress)
         else:
-            written = _in_this_process(source, stream or source.scan(), attempt, folder, listener)
+            written = _in_this_process(source, stream or source.scan(), attempt, folder, progress)
         whole = _merged([part for _, part in written], source)
         schema, late = whole.types.schema or Schema(()), []
         if not (whole.type_errors or whole.checks.has_errors):
@@ -135,21 +137,22 @@ def _shards(settings: Settings, folder: AnyPath, rows: int) -> list[Shard]:
 
 
 def _in_this_process(
-    source: Source, tables: Iterator[Table], settings: Settings, folder: AnyPath, listener: Listener
+    source: Source,
+    tables: Iterator[Table],
+    settings: Settings,
+    folder: AnyPath,
+    progress: ProgressCallback,
 ) -> Written:
     expected = source.expected_rows
     shards = _shards(settings, folder, source.rows or 0)
     if source.rows is None and len(shards) > 1:  # even shards need the number of rows
         shards = [Shard(folder / "all", "", None)]
-
-    def on_rows(done: int) -> None:
-        listener(done, None if expected is None else max(expected, done))
-
-    return [(shards, write_part(tables, shards, settings.encodings, source.widen, on_rows))]
+    part = write_part(tables, shards, settings.encodings, source.widen, progress, expected)
+    return [(shards, part)]
 
 
 def _on_workers(
-    source: PartitionedSource, settings: Settings, folder: AnyPath, listener: Listener
+    source: PartitionedSource, settings: Settings, folder: AnyPath, progress: ProgressCallback
 ) -> Written:
     if settings.shards not in (None, source.partitions):
         raise ValueError(
@@ -161,7 +164,7 @@ def _on_workers(
 
     def count(part: Part) -> None:
         nonlocal done
-        listener(done := done + part.types.rows, None)
+        progress(done := done + part.types.rows, None)
 
     jobs = [partial(_write_partition, shard, settings.encodings) for shard in shards]
     return [([shard], part) for shard, part in zip(shards, source.run(jobs, count), strict=True)]

@@ -15,7 +15,7 @@ from nbfeed.feed.steps.decode import DecodeImages, TryImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding, warn
 from nbfeed.findings.wording import counted, quote
-from nbfeed.runtime.progress import listening
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.leaves import as_array
 
 _BYTES_A_CALL = 32 << 20
@@ -129,10 +129,10 @@ def decodable(pipeline: Pipeline, step: DecodeImages) -> Array:
 def _kept(masking: Pipeline) -> Array:
     """Where the masks that it yields are True."""
     masks, done = [np.zeros(0, bool)], 0
-    with listening(None) as tell:
+    with progress_bar() as progress:
         for mask in masking.values():
             masks.append(mask)
-            tell(done := done + len(mask), len(masking.plan.source))
+            progress(done := done + len(mask), len(masking.plan.source))
     return np.flatnonzero(np.concatenate(masks))
 
 

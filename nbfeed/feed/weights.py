@@ -17,7 +17,7 @@ from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
-from nbfeed.runtime.progress import listening
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.memory import collect
 from nbfeed.sources.weights import WeightedSource
 
@@ -86,12 +86,12 @@ def _labels_after_maps(pipeline: Pipeline, rows: Array, first_step: int) -> Any:
     if first is None or first != again:
         return None
     parts, done = [], 0
-    with listening(None) as tell:
+    with progress_bar() as progress:
         for batch in pipeline.batches():
             if (labels := _labels_in(batch)) is None:
                 return None
             parts.append(labels)
-            tell(done := done + batch.rows, len(rows))
+            progress(done := done + batch.rows, len(rows))
     return pa.concat_arrays([labels.cast(first.type) for labels in parts])
 
 

@@ -1,42 +1,53 @@
-"""Telling how far long work has come."""
+"""Progress of long work, which is always reported by calling `progress(done, total)`.
+
+The callback may be a user's function, a bar from `progress_bar`, or a `Job.reporter`. `done` is
+cumulative, and `total` is None if it is unknown. A callback stops the work by raising.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from threading import Lock, current_thread, main_thread
+from threading import current_thread, main_thread
 from time import monotonic
 from typing import Any, TypeAlias
 
 from nbfeed.findings.wording import quote
 
-Listener: TypeAlias = Callable[[int, int | None], object]
-Progress: TypeAlias = bool | Listener | None
-Advance: TypeAlias = Callable[[int], None]
+ProgressCallback: TypeAlias = Callable[[int, int | None], object]
+Progress: TypeAlias = bool | ProgressCallback | None  # a user's `progress=` argument
 
 _LONG_WORK_SECONDS = 1.0
 
-_is_declined = ContextVar("is_declined", default=False)
+_bars_are_off = ContextVar("bars_are_off", default=False)
+
+
+def no_progress(done: int, total: int | None) -> None:
+    """The callback that reports nothing."""
 
 
 @contextmanager
-def listening(progress: Progress, unit: str = " rows") -> Iterator[Listener]:
-    """A function of `(done, total)`. By default, a bar once work is long and someone watches."""
+def progress_bar(progress: Progress = None, unit: str = " rows") -> Iterator[ProgressCallback]:
+    """Yield the callback for a `progress=` argument, which counts in `unit`.
+
+    True shows a bar and False shows none. None shows one in a notebook or a terminal, once the work
+    has taken a second. A function is yielded as it is.
+    """
     if callable(progress):
         yield progress
         return
     if progress not in (None, True, False):
         raise TypeError(f"progress must be None, a bool or a function, but got {quote(progress)}.")
-    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    is_interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     # The widget and the viewer work on other threads, and show their own progress.
-    is_awaited = current_thread() is main_thread() and not _is_declined.get()
-    is_wanted = is_watched and is_awaited if progress is None else progress
+    is_allowed = current_thread() is main_thread() and not _bars_are_off.get()
+    shows_bar = is_interactive and is_allowed if progress is None else progress
     shown_from = monotonic() + (_LONG_WORK_SECONDS if progress is None else 0)
     bar: Any = None
 
     def update(done: int, total: int | None) -> None:
         nonlocal bar
-        if bar is None and is_wanted and monotonic() >= shown_from:
+        if bar is None and shows_bar and monotonic() >= shown_from:
             from tqdm.auto import tqdm
 
             scales = total is None or total >= 1000
@@ -51,29 +62,15 @@ def listening(progress: Progress, unit: str = " rows") -> Iterator[Listener]:
     finally:
         if bar is not None:
             if progress is None:
-                bar.total = None  # or one that is short of it would stay in a notebook, in red
+                bar.total = None  # a notebook would keep an unfinished bar, in red
             bar.close()
 
 
 @contextmanager
-def advancing(total: int, unit: str) -> Iterator[Advance]:
-    """The default bar, as a function of the amount just done, which any thread may call."""
-    lock, done = Lock(), 0
-
-    def advance(amount: int) -> None:
-        nonlocal done
-        with lock:
-            tell(done := done + amount, total)
-
-    with listening(None, unit) as tell:
-        yield advance
-
-
-@contextmanager
-def respecting(progress: Progress) -> Iterator[None]:
-    """A caller who has declined the bar gets none for the work on the way either."""
-    token = _is_declined.set(progress is False or callable(progress))
+def nested_bars_follow(progress: Progress) -> Iterator[None]:
+    """Turn off the default bars within the block, if `progress` is False or a function."""
+    token = _bars_are_off.set(progress is False or callable(progress))
     try:
         yield
     finally:
-        _is_declined.reset(token)
+        _bars_are_off.reset(token)

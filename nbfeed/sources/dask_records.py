@@ -16,7 +16,7 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.parts import SpreadScan, parts_of, read_part
 from nbfeed.records.reading.scan import Options
-from nbfeed.runtime.progress import advancing
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.dask_tasks import run_calls
 
 
@@ -50,12 +50,12 @@ class _Partition:
 
 
 def _computed(calls: Sequence[Callable[[], Any]]) -> Sequence[Any]:
-    results: list[Any] = [None] * len(calls)
+    results: dict[int, Any] = {}
 
     def receive(number: int, result: Any) -> None:
         results[number] = result
-        advance(1)
+        progress(len(results), len(calls))
 
-    with advancing(len(calls), " partitions") as advance:
+    with progress_bar(unit=" partitions") as progress:
         run_calls([(call,) for call in calls], receive)
-    return results
+    return [results[number] for number in range(len(calls))]

@@ -55,7 +55,7 @@ class RecordSource(RowSource):
         """The size of cells that are stored compressed, going by the first few."""
         if not self.data.location.has_compressed_cells:
             return 0
-        first = self.data.forgiving(watch=None).load(keep=True, nrows=_MEASURED_ROWS)
+        first = self.data.forgiving(progress=None).load(keep=True, nrows=_MEASURED_ROWS)
         held = sum(int(chunk.values.nbytes) for part in first.parts for chunk in part)
         return held * self.rows // max(first.rows, 1)
 

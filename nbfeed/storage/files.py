@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote_path
-from nbfeed.runtime.progress import advancing
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.storage.cached import cached, subfolder
 from nbfeed.storage.remote.pages import PAGE_BYTES, PageReader, Pages
 from nbfeed.storage.remote.stores import StoreError, Version, in_parallel
@@ -239,8 +239,9 @@ def release_pages(files: Iterable[File]) -> None:
 def download(files: Sequence[File]) -> None:
     """Those in stores that have a cache. One after another, since each has requests in parallel."""
     wanted = [file for file in files if isinstance(file, StoreFile) and file.is_local]
-    with advancing(sum(file.size for file in wanted), "B") as advance:
+    done, total = 0, sum(file.size for file in wanted)
+    with progress_bar(unit="B") as progress:
         for number, file in enumerate(wanted):
             file.open(then=following(wanted, number)).close()
-            advance(file.size)
+            progress(done := done + file.size, total)
     release_pages(files)

@@ -15,8 +15,8 @@ from nbfeed.models.network import Layout
 from nbfeed.pipelines.checking import CheckResult, check_feed, check_rows, random_state_kept_for
 from nbfeed.pipelines.outputs.order import has_small_buffer, refused_order, weak_buffer
 from nbfeed.records.encodings.choice import if_it_fits
+from nbfeed.runtime.jobs import Job
 from nbfeed.sources.source import Source
-from nbfeed.views.jobs import Job
 
 Result = TypeVar("Result")
 
@@ -72,16 +72,17 @@ class OrderCheck:
 
 def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
     """It gives the rows as an export would store them, and tells the job how far it has come."""
+    progress = job.reporter("Checking every value")
 
     def watch(table: Table, done: int) -> Table:
-        job.advance("Checking every value", min(done / total, 1) if table.rows < total else None)
+        progress(done, total if table.rows < total else None)
         table = replace(table.without_index().storable(), index=table.index)
         columns = {column.key: column for column in (*table.index, *table.columns)}
         # A map may drop a column, or change its type.
         chosen = resolved(encodings, table)
         fitting = {k: e for k, e in chosen.items() if k in columns and if_it_fits(columns[k], e)}
         # Compressing every image would only slow the checks.
-        chosen: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
+        chosen = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
         stored = as_stored(table, chosen)
         if not table.index:
             return stored

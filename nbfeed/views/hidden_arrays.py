@@ -57,7 +57,7 @@ def recognised_in(data: DataSet, schema: Schema) -> dict[str, Given]:
     if not plain:
         return {}
     try:
-        first = data.forgiving(encodings="infer", watch=None).load(
+        first = data.forgiving(encodings="infer", progress=None).load(
             keep=False, nrows=_RECORDS_LOOKED_AT
         )
     except (DataError, ValueError):

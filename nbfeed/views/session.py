@@ -14,6 +14,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
 from nbfeed.findings.wording import counted, quote
 from nbfeed.records.encodings.choice import with_encoding
+from nbfeed.runtime.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, error_text
 from nbfeed.schema.encodings import typed_raw, written_for
 from nbfeed.views.checker import OrderCheck
 from nbfeed.views.code import code_of
@@ -23,7 +24,6 @@ from nbfeed.views.explorer.query import Query
 from nbfeed.views.fixes import encoding_fix
 from nbfeed.views.grid import by_handle
 from nbfeed.views.hidden_arrays import RawPreview
-from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, error_text
 from nbfeed.views.snapshot import Snapshot, bounded, plain
 from nbfeed.views.state import State, state_of
 from nbfeed.views.static import as_html

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from nbfeed.findings import Report
 from nbfeed.findings.report import headline, verdict
+from nbfeed.runtime.jobs import error_text
 from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.query import Query
 from nbfeed.views.hidden_arrays import Reading
-from nbfeed.views.jobs import error_text
 from nbfeed.views.subjects.drawn import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.export import Exporter

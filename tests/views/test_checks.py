@@ -12,8 +12,8 @@ from support.views import ask, explore, finding_filter, fix, refused
 
 import nbfeed
 from nbfeed.records.reading.scan import Options
+from nbfeed.runtime.jobs import CELL_IS_RUNNING
 from nbfeed.sources.reader import Records
-from nbfeed.views.jobs import CELL_IS_RUNNING
 
 RANDOM = np.random.default_rng(0)
 X, LABELS = RANDOM.standard_normal((300, 4), np.float32), RANDOM.integers(0, 10, 300)

@@ -10,7 +10,7 @@ from support.tools import wait_until
 from support.views import ask, assert_code_reproduces, export, files, refused
 
 import nbfeed
-from nbfeed.views.jobs import CELL_IS_RUNNING
+from nbfeed.runtime.jobs import CELL_IS_RUNNING
 from nbfeed.views.tabs import cancel_offer
 
 FORM = {"shards": "1", "compression": "infer", "as_fed": False}

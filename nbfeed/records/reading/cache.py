@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 from typing import BinaryIO
 
 from nbfeed.findings import DataError, finding
@@ -18,7 +18,7 @@ from nbfeed.records.codec import current_codec
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.copies import Listing, read_listing, write_copy
 from nbfeed.records.reading.detect import compression_in, stream_of
-from nbfeed.runtime.progress import Advance, advancing
+from nbfeed.runtime.progress import ProgressCallback, no_progress, progress_bar
 from nbfeed.runtime.threads import all_at_once
 from nbfeed.storage.cached import ATTEMPTS, cached, subfolder
 from nbfeed.storage.files import ChangedError, File, StoreFile, of_each
@@ -45,24 +45,29 @@ class Cache:
     def fill(self, files: list[File]) -> None:
         """Copy those that are compressed and have no copy yet, on every core."""
         stop, compressed = Event(), list(compress(files, of_each(compression_in, files)))
+        lock, copied = Lock(), [0] * len(compressed)
+        done, total = 0, sum(file.size for file in compressed)
 
         def copy(number: int) -> None:
             with suppress(_StoppedError):
-                self.listing(compressed[number], step)
+                self.listing(compressed[number], partial(report, number))
 
-        def step(nbytes: int) -> None:
+        def report(number: int, position: int, _size: int | None) -> None:
+            nonlocal done
             if stop.is_set():
                 raise _StoppedError
-            advance(nbytes)
+            with lock:
+                progress(done := done + position - copied[number], total)
+            copied[number] = position
 
-        with advancing(sum(file.size for file in compressed), "B") as advance:
+        with progress_bar(unit="B") as progress:
             all_at_once(copy, len(compressed), stop=stop)
 
-    def listing(self, file: File, advance: Advance = lambda _: None) -> Listing:
+    def listing(self, file: File, progress: ProgressCallback = no_progress) -> Listing:
         """That of the file's copy, which is made now if it is missing or stale."""
         path, state = self._path_of(file), file.state()
         find = partial(self._found, file, path, state)
-        return cached(file.path, path, find, partial(self._write, file, state, advance))
+        return cached(file.path, path, find, partial(self._write, file, state, progress))
 
     def open(self, file: File) -> BinaryIO:
         """The copy of a file that has been listed. If it is gone, it is made again."""
@@ -110,20 +115,18 @@ class Cache:
         self._copies[file] = copy, listing.crc32
         return listing
 
-    def _write(self, file: File, state: str, advance: Advance, copy: BinaryIO) -> None:
+    def _write(self, file: File, state: str, progress: ProgressCallback, copy: BinaryIO) -> None:
         with file.open() as opened:
             stream = stream_of(opened)
             items = read_blocks(stream, current_codec(), self._limit, "skip", _BLOCK_BYTES)
-            write_copy(copy, state, stream, _telling(advance, stream, items))
+            write_copy(copy, state, stream, _with_progress(progress, stream, items))
         if file.state() != state:
             raise file.changed()
 
 
-def _telling(
-    advance: Advance, stream: Stream, items: Iterator[Block | Damage]
+def _with_progress(
+    progress: ProgressCallback, stream: Stream, items: Iterator[Block | Damage]
 ) -> Iterator[Block | Damage]:
-    told = 0
     for item in items:
-        advance(stream.position_on_disk - told)
-        told = stream.position_on_disk
+        progress(stream.position_on_disk, stream.size_on_disk)
         yield item

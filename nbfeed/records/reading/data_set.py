@@ -20,12 +20,13 @@ from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
 from nbfeed.records.reading.damage import Loss, Missing, describe
 from nbfeed.records.reading.detect import compression_in
-from nbfeed.records.reading.fetch import Fetcher, Watch
+from nbfeed.records.reading.fetch import Fetcher
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.load import Loaded, ScanOf, load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options, Scan
+from nbfeed.runtime.progress import ProgressCallback, no_progress
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.schema.fields import Schema
 from nbfeed.storage.store_paths import AnyPath
@@ -180,7 +181,7 @@ class DataSet:
         index = self._index
         if index.is_complete or (needed is not None and needed < index.count):
             return index
-        scan = Scan(self.location, replace(self.options, watch=None))
+        scan = Scan(self.location, replace(self.options, progress=None))
         try:
             # Each walk starts over, so it goes well past the one before.
             for count in scan.counts(to_the_end=needed is None):
@@ -223,10 +224,12 @@ class DataSet:
             raise self._stale(f"the files hold only {counted(index.count, 'record')}")
         return self._fetcher.records(index, numbers, is_scan)
 
-    def read_ahead(self, needed: Array, nearby: Array, watch: Watch = None) -> None:
+    def read_ahead(
+        self, needed: Array, nearby: Array, progress: ProgressCallback = no_progress
+    ) -> None:
         """Where any lookup takes a pass through the files, let it serve the next ones too."""
         if len(needed) and not (self.has_random_access or self._fetcher.has_kept(needed)):
-            self._fetcher.keep(self.index(), nearby, watch)
+            self._fetcher.keep(self.index(), nearby, progress)
 
     def decode(self, records: Chunk, contents: Contents) -> list[Chunk]:
         """A chunk for each field, from records that should all be Examples."""
@@ -283,7 +286,7 @@ class DataSet:
         self, runs: dict[int, Array], work: Callable[[slice, Chunk], Result]
     ) -> Iterator[Result]:
         """`work` on threads, on some of the records in their frames, after their places in all."""
-        scan = Scan(self.location, replace(self.options, watch=None), indexes=False)
+        scan = Scan(self.location, replace(self.options, progress=None), indexes=False)
         paths, firsts = (
             [self.location.paths[n] for n in runs],
             starts_of([*map(len, runs.values())]),

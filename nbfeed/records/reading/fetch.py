@@ -17,11 +17,10 @@ from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.records.reading.index import Index
+from nbfeed.runtime.progress import ProgressCallback, no_progress
 from nbfeed.storage.files import File, StoreFile, of_each
 from nbfeed.storage.remote.pages import PageReader
 from nbfeed.storage.streams import Stream
-
-Watch = Callable[[float], None] | None  # hears of the share of the files that has been passed
 
 
 class Fetcher:
@@ -73,13 +72,17 @@ class Fetcher:
     def has_kept(self, numbers: Array) -> bool:
         return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())
 
-    def keep(self, index: Index, numbers: Array, watch: Watch) -> None:
+    def keep(self, index: Index, numbers: Array, progress: ProgressCallback) -> None:
         """Read these records in one pass, and hold them in the place of any that were kept."""
         ranked, self._kept = np.unique(numbers), None
-        self._kept = ranked, self.records(index, ranked, watch=watch)
+        self._kept = ranked, self.records(index, ranked, progress=progress)
 
     def records(
-        self, index: Index, numbers: Array, is_scan: bool = False, watch: Watch = None
+        self,
+        index: Index,
+        numbers: Array,
+        is_scan: bool = False,
+        progress: ProgressCallback = no_progress,
     ) -> Chunk:
         """In their frames, with both checksums verified.
 
@@ -100,7 +103,7 @@ class Fetcher:
         runs = [run for run in _runs(index.spans.file[spans]) if not is_plain[run.start]]
         streams = is_scan and all((np.diff(order[run]) == 1).all() for run in runs)
         for run in sorted(runs, key=lambda run: order[run.start]):
-            found = self._inflated(index, ranked[run], spans[run], streams, watch)
+            found = self._inflated(index, ranked[run], spans[run], streams, progress)
             records[order[run]] = np.array(found, object)
         edges = starts_of(np.fromiter(map(len, records), np.int64, len(records)))
         return as_cells(b"".join(records.tolist()), edges)
@@ -138,15 +141,14 @@ class Fetcher:
         return self._remote_bytes + index.compressed_bytes <= self._most_held
 
     def _inflated(
-        self, index: Index, numbers: Array, spans: Array, streams: bool, watch: Watch
+        self, index: Index, numbers: Array, spans: Array, streams: bool, progress: ProgressCallback
     ) -> list[bytes]:
         records = []
         # A forked child needs a lock of its own, since a thread of its parent may have held one.
         lock = self._locks.setdefault(os.getpid(), threading.Lock())
         for run in _runs(spans):
             span = int(spans[run.start])
-            if watch is not None:
-                watch(span / len(index.spans.first))
+            progress(span, len(index.spans.first))
             with lock:
                 data, edges = self._held.get(span) or self._inflate(index, span, streams)
             wanted = numbers[run] - index.spans.first[span]

@@ -24,7 +24,7 @@ from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.survey import survey
 from nbfeed.records.reading.unpacking import Wanted
-from nbfeed.runtime.progress import Listener, listening
+from nbfeed.runtime.progress import ProgressCallback, progress_bar
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File, download, following, release_pages
 from nbfeed.storage.store_paths import AnyPath
@@ -35,7 +35,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Options:
-    """`watch` hears of each block: the bytes read from disk so far, and the records so far.
+    """How to read. `progress` replaces the bar, and gets records read and an estimated total.
 
     `most_held` bounds the uncompressed bytes of compressed files that are held for random access.
     A smaller `least_block` spares memory, at some cost in speed, and `reads_on_threads` does the
@@ -46,7 +46,7 @@ class Options:
     max_record_bytes: int = MOST_RECORD_BYTES
     max_keys: int = 100_000
     most_held: int = 512 << 20
-    watch: Callable[[int, int], None] | None = None
+    progress: ProgressCallback | None = None
     least_block: int = 4 << 20
     reads_on_threads: bool = False
     cache: Cache | None = None
@@ -75,7 +75,7 @@ class Scan:
         self._location, self._options, self._nrows = location, options, nrows
         self._codec, self._size = current_codec(), location.size
         # A pass that keeps no index hands its rows on, to a caller that tells of them itself.
-        self._has_bar = indexes and nrows is None and options.watch is None
+        self._has_bar = indexes and nrows is None and options.progress is None
         self._has_schema_file = any(export.schema is not None for export in location.exports)
         self._others = [np.zeros(0, np.int64)]
         self.damage = DamageLog()
@@ -109,10 +109,10 @@ class Scan:
                 return cache.listing(file)
             return surveyed.pop(file, None)
 
-        with self._bar(to_the_end) as tell:
+        with self._bar(to_the_end) as bar:
             for item in self._items(listing_of):
                 item.digest.extend(*self._fingerprint(item.block))
-                tell(item.bytes_read, self._size)
+                bar(item.bytes_read, self._size)
                 yield self.index.count
 
     def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
@@ -126,15 +126,15 @@ class Scan:
                 raise self.too_many_keys() from None
             return item, self._fingerprint(block), decoded.rejected, work(decoded, block)
 
-        # A log of damage, and a watcher, need all events in one order and on one thread.
-        draws_ahead = self._options.on_error == "raise" and self._options.watch is None
-        with self._bar() as tell, closed(in_order(decode, self._items(), draws_ahead)) as results:
+        # A log of damage, and a progress callback, need all events in one order and on one thread.
+        draws_ahead = self._options.on_error == "raise" and self._options.progress is None
+        with self._bar() as bar, closed(in_order(decode, self._items(), draws_ahead)) as results:
             for item, fingerprint, rejected, result in results:
                 item.digest.extend(*fingerprint)
                 if rejected:
                     self.note(item.path, not_example(item.block, rejected))
                     self._others.append(np.array(rejected, np.int64) + item.first)
-                tell(item.bytes_read, self._size)
+                bar(item.bytes_read, self._size)
                 del item  # a block is large, and the caller may take its time
                 yield result
 
@@ -148,8 +148,8 @@ class Scan:
             raise DataError([describe(path, damage)])
         self.damage.add(path, damage)
 
-    def _bar(self, is_wanted: bool = True) -> AbstractContextManager[Listener]:
-        return listening(None if self._has_bar and is_wanted else False, "B")
+    def _bar(self, is_wanted: bool = True) -> AbstractContextManager[ProgressCallback]:
+        return progress_bar(None if self._has_bar and is_wanted else False, "B")
 
     def _items(
         self,
@@ -172,8 +172,9 @@ class Scan:
                     bytes_read = done + (stream.position_on_disk if stream.compression else end)
                     first = self.index.count
                     self.index.add(number, block)
-                    if self._options.watch is not None:
-                        self._options.watch(bytes_read, self.index.count)
+                    if self._options.progress is not None:
+                        expected = -(-self.index.count * self._size // max(bytes_read, 1))
+                        self._options.progress(self.index.count, expected)
                     yield _Item(file.path, digest, block, first, bytes_read)
                     if self._nrows is not None and self.index.count >= self._nrows:
                         return

@@ -6,6 +6,7 @@ Any other file is left to the pass from its start, which can tell what is wrong.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
@@ -18,7 +19,7 @@ from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import FRAME_SIZE, HEADER, stated_length
 from nbfeed.records.reading.blocks import headers_in
 from nbfeed.records.reading.copies import Listing
-from nbfeed.runtime.progress import advancing
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File
 
@@ -40,12 +41,14 @@ def survey(files: list[File], limit: int) -> dict[File, Listing]:
     plain = [file for file in dict.fromkeys(files) if file.is_local and _suits(file)]
     places = [(file, start) for file in plain for start in range(0, file.size, _STRETCH)]
 
-    def read(place: tuple[File, int]) -> _Stretch | None:
-        advance(min(_STRETCH, place[0].size - place[1]))
-        return _stretch(min(limit, 1 << 31), place)
+    def reported_places() -> Iterator[tuple[File, int]]:
+        done, total = 0, sum(file.size for file in plain)
+        for file, start in places:
+            yield file, start
+            progress(done := done + min(_STRETCH, file.size - start), total)
 
-    size = sum(file.size for file in plain)
-    with advancing(size, "B") as advance, closed(in_order(read, places)) as stretches:
+    results = in_order(partial(_stretch, min(limit, 1 << 31)), reported_places())
+    with progress_bar(unit="B") as progress, closed(results) as stretches:
         paired = groupby(zip(places, stretches, strict=True), lambda pair: pair[0][0])
         joined = {file: _joined(file, (one for _, one in pairs)) for file, pairs in paired}
     return {file: listing for file, listing in joined.items() if listing is not None}

@@ -12,6 +12,8 @@ from nbfeed.columns import Array, Table
 from nbfeed.findings import Report
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted
+from nbfeed.runtime.jobs import PATIENCE_SECONDS, Job, error_text
+from nbfeed.runtime.progress import no_progress
 from nbfeed.sources.records import RecordSource
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.derived import Derivation
@@ -32,7 +34,6 @@ from nbfeed.views.grid import (
     grid_of,
     page_of,
 )
-from nbfeed.views.jobs import PATIENCE_SECONDS, Job, error_text
 from nbfeed.views.recipe import Fix
 from nbfeed.views.subjects.subject import MOST_SAMPLED_BYTES, Subject, sample_of
 
@@ -336,7 +337,7 @@ class Explorer:
         selection = select(pipeline, self._with_derived, resolved.conditions, listed, sort, job)
         sample = None
         if self._table.rows != self._count and query.filters:
-            job.advance("Sampling the rows", None)
+            job.begin("Sampling the rows")
             most = pipeline.source.rows_within(MOST_SAMPLED_BYTES)
             self._read_ahead(self._positions(selection.own[:most]), 0, most, job)
             drawn = sample_of(replace(pipeline, plan=pipeline.plan.select(selection.own)))
@@ -349,7 +350,7 @@ class Explorer:
         if isinstance(source := self._pipeline.source, RecordSource):
             reach = source.rows_within(_BYTES_READ_AHEAD)
             nearby = [rows[max(start - reach, 0) : stop + reach], rows[::-1][: reach // 4]]
-            watch = None if job is None else partial(job.advance, "Fetching the rows")
+            progress = no_progress if job is None else job.reporter("Fetching the rows")
             source.data.read_ahead(
-                source.numbers(rows[start:stop]), source.numbers(np.concatenate(nearby)), watch
+                source.numbers(rows[start:stop]), source.numbers(np.concatenate(nearby)), progress
             )

@@ -13,10 +13,10 @@ from nbfeed.columns.data import portions, positions, within
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.row_values import category_codes
 from nbfeed.findings.wording import size
+from nbfeed.runtime.jobs import Job
 from nbfeed.views.explorer.conditions import Condition
 from nbfeed.views.explorer.values import row_values
 from nbfeed.views.grid import by_handle
-from nbfeed.views.jobs import Job
 
 _BYTES_A_STEP = 16 << 20
 _MOST_SORTED_BYTES = 1 << 30
@@ -35,12 +35,12 @@ class Selection:
 
 
 def watched(tables: Iterator[Table], total: int, job: Job[Any], doing: str) -> Iterator[Table]:
-    done = 0
-    job.advance(doing, None)
+    done, progress = 0, job.reporter(doing, "{:,} of {:,}".format)
+    job.begin(doing)
     for table in tables:
         yield table
         done += table.rows
-        job.advance(f"{doing}: {done:,} of {total:,}", done / total)
+        progress(done, total)
 
 
 def select(
@@ -52,10 +52,7 @@ def select(
     job: Job[Any],
 ) -> Selection:
     """`listed` holds the only positions that may be shown, in their order if there is no `sort`."""
-
-    def pause() -> None:
-        job.advance(*job.progress)
-
+    pause = job.raise_if_cancelled
     own, found, keys, done = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], list[Any](), 0
     held = 0
     is_listed = np.zeros(0 if listed is None else pipeline.source.rows, bool)
@@ -79,7 +76,7 @@ def select(
             _require_room(held := held + part.nbytes)
     shown = np.concatenate(found)
     if sort is not None and len(shown):
-        job.advance("Sorting", None)
+        job.begin("Sorting")
         shown = shown[_order(pa.concat_arrays(keys), sort[1])]
     elif listed is not None:
         shown = listed[np.isin(listed, shown)]

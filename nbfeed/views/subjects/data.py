@@ -20,6 +20,7 @@ from nbfeed.feed.outputs import each_row_once, own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.pipelines.outputs.fed import FedRows
+from nbfeed.runtime.jobs import Job
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource, Source
@@ -29,7 +30,6 @@ from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.fixes import Fixer, Offer
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, source_grid
-from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix, Named, Recipe, definitions
 from nbfeed.views.subjects.subject import Script, Subject, choice_calls, chosen, sample_of
 

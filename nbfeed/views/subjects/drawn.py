@@ -10,11 +10,11 @@ from nbfeed.findings.wording import counted
 from nbfeed.pipelines.checking import CheckResult, check_drawn, random_state_kept_for
 from nbfeed.pipelines.input_fns.check import audit, check_input_fn
 from nbfeed.pipelines.input_fns.sampling import KEPT_BYTES
+from nbfeed.runtime.jobs import Job
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.leaves import Leaf, row_count_of, stacked
 from nbfeed.sources.memory import collect
 from nbfeed.views.checker import Checker
-from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Named, definitions
 from nbfeed.views.subjects.subject import Script, Subject, key_facts
 

@@ -15,13 +15,13 @@ from nbfeed.findings.wording import counted, quote, size
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.unpacking import Given
+from nbfeed.runtime.jobs import Job
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
 from nbfeed.storage.store_paths import in_code
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, by_handle
 from nbfeed.views.hidden_arrays import RawPreview, Reading, given_in, raw_preview, words_for
-from nbfeed.views.jobs import Job
 from nbfeed.views.record_grid import RecordGrid, mixed_handle, rows_of_other_kinds
 from nbfeed.views.subjects.subject import (
     Script,
@@ -192,7 +192,7 @@ class FileSubject(Subject):
         return repr(names[0] if len(names) == 1 else names)
 
     def _open(self, data: DataSet) -> None:
-        self._data, self._is_read = data.forgiving(watch=self._watch), threading.Event()
+        self._data, self._is_read = data.forgiving(progress=self._report_reading), threading.Event()
         self._start()
         self._read(data.forgiving(), _FIRST_RECORDS)
 
@@ -215,10 +215,12 @@ class FileSubject(Subject):
         self.job.start()
         return self._is_read.wait(seconds)
 
-    def _watch(self, done: int, records: int) -> None:
+    def _report_reading(self, done: int, total: int | None) -> None:
+        def records(done: int, total: int) -> str:
+            return f"{done:,} of about {counted(total, 'record')}"
+
         if not self._is_read.is_set():
-            told = f"{counted(records, 'record')} in {size(done)} of {size(self.location.size)}"
-            self.job.advance(f"Reading: {told}", done / max(self.location.size, 1))
+            self.job.reporter("Reading", records)(done, total)
 
     def _read(self, data: DataSet, nrows: int | None) -> None:
         try:

@@ -17,6 +17,7 @@ from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.unpacking import Given
+from nbfeed.runtime.jobs import Job
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
@@ -32,7 +33,6 @@ from nbfeed.views.hidden_arrays import (
     recognised_in,
     words_for,
 )
-from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix, Named, definitions
 from nbfeed.views.subjects.files import OF_LOST_RECORDS, FileSubject, Shown
 from nbfeed.views.subjects.subject import (

@@ -15,6 +15,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.wording import counted, size
 from nbfeed.models.chain import Chain
+from nbfeed.runtime.jobs import Job
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.access import Access
@@ -23,7 +24,6 @@ from nbfeed.views.choices import RowChoice
 from nbfeed.views.fixes import Offer, encoding_offers
 from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.hidden_arrays import Reading
-from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix
 
 MOST_SAMPLED_BYTES = 6 << 20

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from nbfeed.views.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, Job
+from nbfeed.runtime.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, Job
 
 _SECONDS_OF_NO_VIEW = 3.0
 
@@ -33,4 +33,4 @@ class CancelOffer:
             while waits and self._replies_due and unwatched < _SECONDS_OF_NO_VIEW:
                 self._changed.wait(PATIENCE_SECONDS)
                 unwatched = 0 if CELL_IS_RUNNING.is_set() else unwatched + PATIENCE_SECONDS
-        job.advance("Putting the files in place", 1)
+        job.reporter("Putting the files in place")(1, 1)

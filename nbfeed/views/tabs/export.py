@@ -17,6 +17,7 @@ from nbfeed.findings.wording import counted, printable, quote_path
 from nbfeed.records.reading.load import load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
+from nbfeed.runtime.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
 from nbfeed.sources.split_folders import one_split
 from nbfeed.storage.commit import replaced_files
 from nbfeed.storage.given import as_path, beside
@@ -25,7 +26,6 @@ from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.code import ExportForm, export_inputs
 from nbfeed.views.controls import Controls, from_field
-from nbfeed.views.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
 from nbfeed.views.subjects.data import SourceSubject
 from nbfeed.views.subjects.files import FileSubject
 from nbfeed.views.subjects.subject import Subject
@@ -228,14 +228,17 @@ def _export(
 ) -> ExportStatus:
     parts, warnings = make_parts()
 
-    def report(done: int, total: int | None) -> None:
+    def rows(done: int, total: int) -> str:
         # A map may change the number of rows, so the total is then only what went in.
-        of = f"{'about ' * (parts[0][1].schema is None)}{counted(total or done, 'row')}"
-        job.advance(f"Writing: {done:,} of {of}", done / (total or 1))
+        about = "about " if parts[0][1].schema is None else ""
+        return f"{done:,} of {about}{counted(total, 'row')}"
 
     sources = [(path, rows_to_store(pipeline, settings.encodings)) for path, pipeline in parts]
     results = export_together(
-        sources, settings, report, partial(offer.end, job, settings.overwrite)
+        sources,
+        settings,
+        job.reporter("Writing", rows),
+        partial(offer.end, job, settings.overwrite),
     )
     found = (f for result in results for f in result.findings if f.severity == "warning")
     warnings += dict.fromkeys(f"{one.code}: {one.message}" for one in found)
@@ -262,16 +265,11 @@ def _label_map(result: ExportResult) -> str | None:
 
 
 def _read_back(results: list[ExportResult], job: Job[ExportStatus]) -> str:
-    rows = 0
+    rows, progress = 0, job.reporter("Reading it back")
     for result in results:
-        watch = partial(_watch_reading, job, max(result.bytes, 1))
         location = Location([path.absolute() for path in result.paths], False)
-        loaded = load(location, Options(max_record_bytes=2**31, watch=watch), keep=False)
+        loaded = load(location, Options(max_record_bytes=2**31, progress=progress), keep=False)
         if loaded.findings:
             raise DataError(loaded.findings)
         rows += loaded.rows
     return f"Read back {counted(rows, 'record')}: every checksum holds, and all fit the schema."
-
-
-def _watch_reading(job: Job[ExportStatus], size: int, done: int, records: int) -> None:
-    job.advance("Reading it back", done / size)

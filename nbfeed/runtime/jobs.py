@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from nbfeed.findings import DataError
 from nbfeed.findings.errors import plain_message
 from nbfeed.findings.wording import printable
+from nbfeed.runtime.progress import ProgressCallback
 
 Result = TypeVar("Result")
 
@@ -19,7 +20,11 @@ class CancelledError(Exception):
 
 
 class Job(Generic[Result]):
-    """`work` gets the job, and calls `advance` now and then. Nothing runs before it is wanted."""
+    """A call of `work(job)` that starts on first use, and that can be polled and cancelled.
+
+    `progress` holds the text to show and the fraction that is done, or None if that is unknown.
+    Cancelling takes effect when the work next reports its progress.
+    """
 
     def __init__(
         self, work: "Callable[[Job[Result]], Result]", is_in_background: bool = True
@@ -56,10 +61,25 @@ class Job(Generic[Result]):
         assert self.result is not None
         return self.result
 
-    def advance(self, text: str, share: float | None) -> None:
+    def reporter(
+        self, label: str, detail: Callable[[int, int], str] | None = None
+    ) -> ProgressCallback:
+        """A progress callback that shows `label`, and then `detail(done, total)` if given."""
+
+        def report(done: int, total: int | None) -> None:
+            self.raise_if_cancelled()
+            text = label if detail is None or total is None else f"{label}: {detail(done, total)}"
+            self.progress = text, min(done / total, 1) if total else None
+
+        return report
+
+    def begin(self, label: str) -> None:
+        """Show `label` for a stage of unknown length."""
+        self.reporter(label)(0, None)
+
+    def raise_if_cancelled(self) -> None:
         if self._is_cancelled:
             raise CancelledError
-        self.progress = text, share
 
     def cancel(self) -> None:
         self._is_cancelled = True
