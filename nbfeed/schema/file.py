@@ -11,7 +11,7 @@ from nbfeed.schema.encodings import MOST_AXES, WRITTEN, Packing, can_hold, is_nu
 from nbfeed.schema.fields import PLACE_OF, Field, Form, Role, Schema, as_steps
 from nbfeed.schema.types import ColumnType
 
-VERSIONS = (1, 2)
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def dumps(described: SchemaFile) -> str:
     schema = described.schema
     head = {
         "format": "nbfeed",
-        "version": 2 if any(map(_needs_version_2, schema.fields)) else 1,
+        "version": VERSION,
         "export": described.export,
         "compression": described.compression,
         "x": schema.forms[Role.FEATURE],
@@ -62,13 +62,13 @@ def dumps(described: SchemaFile) -> str:
 def loads(text: bytes) -> SchemaFile:
     """Raises KeyError, ValueError or TypeError where the text is no schema file."""
     data = json.loads(text)
-    if data["version"] not in VERSIONS:
+    if data["version"] not in range(1, VERSION + 1):
         raise ValueError(
             f"it has format version {quote(data['version'])}; upgrade nbfeed to read it"
         )
     fields = tuple(map(_column_1 if data["version"] == 1 else _column_2, data["columns"]))
     for field in fields:
-        if not _is_valid(field) or (data["version"] == 1 and _needs_version_2(field)):
+        if not _is_valid(field):
             raise ValueError(f"the column {quote(field.key)} has no valid type")
     forms: dict[Role, Form] = {Role.FEATURE: "array" if data["x"] == "array" else "dict"}
     if data["y"] == "array" or any(field.target for field in fields):
@@ -89,11 +89,6 @@ def loads(text: bytes) -> SchemaFile:
     )
     split = None if data.get("split") is None else str(data["split"])
     return SchemaFile(str(data["export"]), data["compression"], schema, shards, split)
-
-
-def _needs_version_2(field: Field) -> bool:
-    is_new_encoding = field.encoding not in (None, "raw")
-    return is_new_encoding or field.role is Role.WEIGHT or bool(field.classes) or field.is_image
 
 
 def _column_to_json(field: Field) -> dict[str, Any]:

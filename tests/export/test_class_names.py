@@ -25,7 +25,6 @@ def test_names_follow_the_labels_until_a_map_changes_those():
     assert open_tfrecord("copy").schema["label"].class_names == {0: "cat", 1: "dog"}
     result = write_tfrecord("changed", feed.map(lambda x, y: ({"n": y * 2}, 1 - y)))
     assert open_tfrecord("changed").schema["label"].class_names is None
-    assert (described("copy")["version"], described("changed")["version"]) == (2, 1)
     with pytest.raises(ValueError, match="no class names"):
         result.label_map()
 

@@ -81,6 +81,12 @@ def test_an_unreadable_schema_file_does_not_stand_in_the_way(text):
     assert open_tfrecord("t").verify().findings == ()
 
 
+@pytest.mark.parametrize("encodings", [None, {"a": "tensor"}])
+def test_every_export_has_the_newest_format_version(encodings):
+    write_tfrecord("t", {"a": [1]}, encodings=encodings)
+    assert json.loads(Path("_t.nbfeed.json").read_text())["version"] == 2
+
+
 def test_a_schema_file_saved_by_an_editor_still_applies():
     write_tfrecord("t", {"a": [True]})
     text = Path("_t.nbfeed.json").read_text()
