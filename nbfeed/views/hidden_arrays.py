@@ -16,7 +16,7 @@ from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.framing import end_to_end
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.recognition import single_integers
-from nbfeed.records.reading.unpacking import Given, Unpacking
+from nbfeed.records.reading.unpacking import Given, Unpacker
 from nbfeed.schema.encodings import Packing, Raw, typed_raw
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
@@ -141,7 +141,7 @@ def _decoded(data: DataSet, numbers: Array) -> Decoded:
 
 
 def _arrays(block: Decoded, key: str, given: Given, limit: int) -> Array:
-    found = Unpacking({key: given}, (), None, None, limit).read(block).get(key)
+    found = Unpacker({key: given}, limit=limit).unpack(block).get(key)
     if isinstance(found, MisfitError):
         raise found
     return np.full(block.rows, None) if found is None else to_batch(found[1])

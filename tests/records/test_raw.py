@@ -5,6 +5,7 @@ from support.arrays import NUMBERS, assert_same, random_array, write_examples
 
 import nbfeed
 from nbfeed import Raw
+from nbfeed.records.encodings import lists
 
 
 def opened(raw, path="t", **options):
@@ -144,3 +145,21 @@ def test_raw_is_a_value_that_prints_as_its_call(tf):
     raw = Raw(tf.float32, [-1, "h", np.int64(3)])
     assert repr(raw) == "nbfeed.Raw('float32', (None, 'h', 3))"
     assert eval(repr(raw)) == raw
+
+
+@pytest.mark.parametrize("encodings", [None, "infer", {"x": Raw("uint8", (2,))}], ids=str)
+@pytest.mark.parametrize("columns", [None, ["n", "x"]], ids=str)
+def test_the_plain_columns_of_an_export_are_restored_once(encodings, columns, monkeypatch):
+    nbfeed.write_tfrecord("t", {"x": [b"\0\1", b"\2\3"], "n": np.int8([5, 6])})
+    read, restored = lists.read, []
+
+    def counting(field, stored):
+        chunk = read(field, stored)
+        restored.extend([field.name] * chunk.rows)
+        return chunk
+
+    monkeypatch.setattr(lists, "read", counting)
+    frame = nbfeed.read_tfrecord("t", encodings=encodings, columns=columns)
+    assert (frame.n.tolist(), frame.n.dtype) == ([5, 6], np.int8)
+    assert [list(cell) for cell in frame.x] == [[0, 1], [2, 3]]
+    assert restored.count("n") == 2

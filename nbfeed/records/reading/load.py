@@ -1,6 +1,6 @@
 """Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -13,8 +13,10 @@ from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.reading.agreement import disagreements, shared_fields, undescribed
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
+from nbfeed.records.reading.narrowing import narrowed_chunks, unpacked_schema
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.records.reading.unpacking import Summary, Unpacked, Unpacking, summary_of
+from nbfeed.records.reading.unpacked_types import Summary, UnpackedTypes, summary_of
+from nbfeed.records.reading.unpacking import Unpacked, Unpacker
 from nbfeed.runtime.threads import in_order
 from nbfeed.schema.fields import Schema
 
@@ -108,47 +110,73 @@ class _Pass:
             options.max_record_bytes,
         )
         described = location.described or shared_fields(location)
-        self.unpacking = Unpacking(options.encodings, described, declared, self.wanted, self.limit)
+        self.unpacker = Unpacker(
+            options.encodings, described, declared, self.wanted, limit=self.limit
+        )
+        self._types = UnpackedTypes(self.unpacker)
         self._label, self._reports = location.label, options.on_error == "report"
         self._kept: list[_Kept] = []
 
     def blocks(self, work: Callable[[Decoded], Result], keep: bool) -> Iterator[Result]:
-        unpacking, wanted = self.unpacking, self.wanted
+        unpacker, wanted = self.unpacker, self.wanted
 
         def look(block: Decoded, _: object) -> tuple[int, Summary, list[_Kept], Result]:
             """It may run in another process, so it gives back no more than is needed."""
-            found = unpacking.read(block) if unpacking else {}
-            kept = [(block if unpacking else _only(block, wanted), found)] if keep else []
-            return block.rows, summary_of(found), kept, work(block)
+            unpacked = unpacker.unpack(block) if unpacker else {}
+            kept = [(block if unpacker else _only(block, wanted), unpacked)] if keep else []
+            return block.rows, summary_of(unpacked), kept, work(block)
 
         for rows, summary, kept, result in self.scan.decoded(look):
             self.rows += rows
             self._kept += kept
-            unpacking.merge(summary, rows)
-            if not self._reports and (misfits := unpacking.findings(self._label)):
+            self._types.merge(summary, rows)
+            if not self._reports and (misfits := self._types.findings(self._label)):
                 raise DataError(misfits)
             yield result
 
-    def loaded(self, stored: Schema) -> Loaded:
-        if self.unpacking:
-            schema = self.unpacking.applied(stored).select(self.columns)
-            parts = list(in_order(lambda kept: self.unpacking.chunks(schema, *kept), self._kept))
+    def loaded(self, stored: Schema, restored: Sequence[list[Chunk]] = ()) -> Loaded:
+        """The result of the pass. `restored` has any blocks' chunks that exist under `stored`."""
+        if self.unpacker:
+            schema, parts = self._unpacked(stored, restored)
         else:
             restore = Restorer(schema := stored.select(self.columns))
             parts = [restore(block) for block, _ in self._kept]
-        misfits = self.unpacking.findings(self._label)
-        return Loaded(schema, False, self.rows, parts, self.scan, misfits)
+        return Loaded(schema, False, self.rows, parts, self.scan, self._types.findings(self._label))
+
+    def _unpacked(
+        self, stored: Schema, restored: Sequence[list[Chunk]]
+    ) -> tuple[Schema, list[list[Chunk]]]:
+        fields = self._types.fields(stored)
+        schema = unpacked_schema(stored, fields.values(), self.unpacker.requested)
+        schema = schema.select(self.columns)
+        earlier = stored.select(self.columns).fields if restored else ()
+        was_at = {field: at for at, field in enumerate(earlier)}
+        unchanged = {at: was_at[f] for at, f in enumerate(schema.fields) if f in was_at}
+
+        def chunks_of(number: int) -> list[Chunk]:
+            block, unpacked = self._kept[number]
+            chunks = {at: restored[number][before] for at, before in unchanged.items()}
+            chunks |= narrowed_chunks(schema, unpacked, fields)
+            rest = tuple(field for at, field in enumerate(schema.fields) if at not in chunks)
+            others = iter(Restorer(Schema(rest))(block, self.limit))
+            return [chunks[at] if at in chunks else next(others) for at in range(len(schema))]
+
+        return schema, list(in_order(chunks_of, range(len(self._kept))))
 
 
 def _as_declared(one: _Pass, declared: Schema, keep: bool) -> Loaded:
     if not set(one.columns or ()) <= set(declared):
         raise MisfitError(next(n for n in one.columns or () if n not in declared), "is not in it")
-    schema, waits = declared.select(one.columns), keep and bool(one.unpacking)
-    restore, limit, is_final = Restorer(schema, declared), one.limit, keep and not waits
-    blocks = one.blocks(lambda block: [restore(block, limit)] * is_final, waits)
-    parts = [chunks for kept in blocks for chunks in kept]
-    if one.unpacking:
-        return one.loaded(declared)
+    schema, limit = declared.select(one.columns), one.limit
+    restore = Restorer(schema, declared)
+
+    def restored(block: Decoded) -> list[Chunk]:
+        chunks = restore(block, limit)  # even if they are not kept, since this checks the schema
+        return chunks if keep else []
+
+    parts = [chunks for chunks in one.blocks(restored, keep and bool(one.unpacker)) if keep]
+    if one.unpacker:
+        return one.loaded(declared, parts)
     return Loaded(schema, True, one.rows, parts, one.scan, [])
 
 
