@@ -1,6 +1,14 @@
+"""public_surface.txt pins what the user docs show, once each and as it is today.
+
+That is the names and signatures of the API reference, the attributes that their docstrings list,
+the finding codes, and the commands and flags of `--help`. To change one, edit its line. If that
+breaks a program that follows the docs, give the upgrade step in the changelog.
+"""
+
 import dataclasses
 import inspect
 import re
+from functools import cached_property
 from pathlib import Path
 
 import click
@@ -21,17 +29,25 @@ def signature(function):
 
 
 def members(name, kind):
-    fields = {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
-    for member in sorted(fields | set(vars(kind))):
+    """The attributes that the class's docstring lists, and its public methods and properties."""
+    section = inspect.getdoc(kind).partition("Attributes\n---")[2]
+    for line in re.findall(r"^(\w[\w, ]*) : ", section, re.MULTILINE):
+        listed = line.split(", ")
+        if dataclasses.is_dataclass(kind):
+            assert set(listed) <= {*dir(kind), *(field.name for field in dataclasses.fields(kind))}
+        yield from (f"{name}.{attribute}" for attribute in listed)
+    for member, value in vars(kind).items():
         if not member.startswith("_") or member in ("__iter__", "__len__", "__getitem__"):
-            value = vars(kind).get(member)
-            yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+            if inspect.isfunction(value):
+                yield f"{name}.{member}{signature(value)}"
+            elif isinstance(value, property | cached_property):
+                yield f"{name}.{member}"
 
 
 def surface():
     for name in nbfeed.__all__:
         value = getattr(nbfeed, name)
-        is_called = inspect.isfunction(value) or name in ("Feed", "HParams", "MatchDType")
+        is_called = inspect.isfunction(value) or name in ("Feed", "HParams", "MatchDType", "Raw")
         yield f"{name}{signature(value) if is_called else ''}"
         if inspect.isclass(value) and name != "Example":
             yield from members(name, value)
@@ -46,24 +62,12 @@ def surface():
     for name, command in main.commands.items():
         arguments = [p.name.upper() for p in command.params if isinstance(p, click.Argument)]
         yield " ".join(["nbfeed", name, *arguments])
-        options = [flag for p in command.params if isinstance(p, click.Option) for flag in p.opts]
-        yield from (f"nbfeed {name} {flag}" for flag in sorted(options))
+        for option in (p for p in command.params if isinstance(p, click.Option)):
+            yield from (f"nbfeed {name} {flag}" for flag in option.opts + option.secondary_opts)
 
 
-def has_only_gained_keywords(pinned, current):
-    if rest := re.search(r", \*\*\w+\)$", pinned):  # new keywords come before that
-        if not current.endswith(rest[0]):
-            return False
-        pinned = pinned.removesuffix(rest[0]) + ")"
-    head, is_call, _ = pinned.rpartition(")")
-    return bool(is_call) and current.startswith(head + (", " if "*, " in head else ", *, "))
-
-
-def test_all_that_was_promised_is_there_and_all_that_is_there_is_promised():
-    pinned, current = PINNED.read_text().splitlines(), list(surface())
-    assert [line for line in current if line not in pinned] == []
-    for line in set(pinned) - set(current):
-        assert any(has_only_gained_keywords(line, now) for now in current), line
+def test_the_pinned_lines_are_exactly_the_documented_surface():
+    assert sorted(PINNED.read_text().splitlines()) == sorted(set(surface()))
 
 
 def documented():
