@@ -64,10 +64,6 @@ class StorePath:
         return self.key.rpartition("/")[2]
 
     @property
-    def stem(self) -> str:
-        return PurePosixPath(self.name).stem
-
-    @property
     def suffix(self) -> str:
         return PurePosixPath(self.name).suffix
 
