@@ -1,4 +1,4 @@
-"""Long work on a thread, which the UI asks about until it is over."""
+"""Background jobs: long work on a thread, which the UI polls until it ends."""
 
 import threading
 from collections.abc import Callable
@@ -11,12 +11,12 @@ from nbfeed.runtime.progress import ProgressCallback
 
 Result = TypeVar("Result")
 
-PATIENCE_SECONDS = 0.1  # short work is over within the reply, and never shows as running
-CELL_IS_RUNNING = threading.Event()  # then requests may be waiting for the kernel
+PATIENCE_SECONDS = 0.1  # how long a reply waits for a job, so that short ones never show as running
+CELL_IS_RUNNING = threading.Event()  # while set, the UI's requests may be queued in the kernel
 
 
 class CancelledError(Exception):
-    pass
+    """Raised inside a job's work once the job has been cancelled."""
 
 
 class Job(Generic[Result]):
@@ -30,7 +30,7 @@ class Job(Generic[Result]):
         self, work: "Callable[[Job[Result]], Result]", is_in_background: bool = True
     ) -> None:
         self._work, self._is_in_background = work, is_in_background
-        self._claim, self._over = threading.Lock(), threading.Event()
+        self._start_once, self._over = threading.Lock(), threading.Event()
         self._is_cancelled = False
         self.result: Result | None = None
         self.error: BaseException | None = None
@@ -41,7 +41,7 @@ class Job(Generic[Result]):
         return self._over.is_set()
 
     def start(self) -> None:
-        if not self._claim.acquire(blocking=False):
+        if not self._start_once.acquire(blocking=False):
             return
         if self._is_in_background:
             threading.Thread(target=self._run, name="nbfeed", daemon=True).start()
@@ -94,7 +94,7 @@ class Job(Generic[Result]):
 
 
 def error_text(error: BaseException) -> str:
-    """An exception for the page. Ours explain themselves; one from the user's code needs a name."""
+    """An exception as text for the UI. Those from the user's code are prefixed with their type."""
     notes = getattr(error, "__notes__", [])
     is_ours = isinstance(error, DataError | OSError) or (type(error) is ValueError and not notes)
     lines = [plain_message(error) if is_ours else f"{type(error).__name__}: {error}", *notes]

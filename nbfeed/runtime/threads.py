@@ -14,66 +14,67 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 4  # each holds a chunk, and beyond four the one that reads or writes is the limit
-_MOST_CORES = 16
+_MAX_THREADS = 4  # each holds a chunk in memory, and beyond four, I/O is the bottleneck
+_MAX_CORES = 16
 
 
 def in_order(
     work: Callable[[Item], Result], items: Iterable[Item], draws_ahead: bool = False
 ) -> Iterator[Result]:
-    """`map(work, items)`, with a few items under way at once. `Executor.map` takes them all.
+    """A parallel `map(work, items)` that keeps the order and runs only a few items ahead.
 
-    An error in drawing an item comes in its turn, after the results of the items before it. With
-    `draws_ahead`, the threads draw the items too, one at a time, so none should take long to come.
+    `Executor.map` would consume all items at once. An error raised by `items` comes after the
+    results of the items before it. With `draws_ahead`, the threads also advance `items`, one at a
+    time, so no item should be slow to produce.
     """
     errors: list[Exception] = []
 
-    def drawn() -> Iterator[Item]:
+    def fetched() -> Iterator[Item]:
         try:
             yield from items
         except Exception as error:
             errors.append(error)
 
-    with closed(drawn()) as remaining:
+    with closed(fetched()) as remaining:
         first = deque(islice(remaining, 2))
         is_short = len(first) < 2
-        every = chain((first.popleft() for _ in range(len(first))), remaining)
+        all_items = chain((first.popleft() for _ in range(len(first))), remaining)
         if is_short:
-            yield from map(work, every)
+            yield from map(work, all_items)
         elif draws_ahead:
-            with closed(_on_threads(_drawing(work, every))) as results:
+            with closed(_on_threads(_fetching_jobs(work, all_items))) as results:
                 for (result,) in takewhile(bool, results):
                     yield result
         else:
-            yield from _on_threads(partial(work, item) for item in every)
+            yield from _on_threads(partial(work, item) for item in all_items)
     if errors:
         raise errors.pop()
 
 
 @contextmanager
 def closed(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
-    """Ends a generator, with its threads and files, though a traceback may still refer to it."""
+    """Iterate over `items`, and on exit close the generator, even if a traceback refers to it."""
     remaining = iter(items)
     try:
         yield remaining
     finally:
-        # In a forked child, one that a thread of the parent was in is running for good.
+        # After a fork, a generator that another thread was running can never be closed.
         if isinstance(remaining, GeneratorType) and not remaining.gi_running:
             remaining.close()
 
 
-def _drawing(
+def _fetching_jobs(
     work: Callable[[Item], Result], items: Iterator[Item]
 ) -> Iterator[Callable[[], list[Result]]]:
-    """Jobs that each draw an item in their turn, and work on it. Past the end they give nothing."""
+    """Jobs that take turns to fetch an item, and then work on it. Past the end they return []."""
 
     def job(turn: Event, next_turn: Event) -> list[Result]:
         turn.wait()
         try:
-            drawn = list(islice(items, 1))
+            fetched = list(islice(items, 1))
         finally:
             next_turn.set()
-        return list(map(work, drawn))
+        return list(map(work, fetched))
 
     (turn := Event()).set()
     while True:
@@ -81,7 +82,7 @@ def _drawing(
 
 
 def _on_threads(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    threads, process = min(_cores(), _MOST_THREADS), os.getpid()
+    threads, process = min(_cores(), _MAX_THREADS), os.getpid()
     pool = ThreadPoolExecutor(threads, "nbfeed")
     pending: deque[Future[Result]] = deque()
 
@@ -113,12 +114,12 @@ def _cores() -> int:
 def all_at_once(
     work: Callable[[int], object], count: int, on_threads: bool = True, stop: Event | None = None
 ) -> None:
-    """Call `work` with each number below `count`, on every core. It keeps its own results.
+    """Call `work` with each number below `count`, on all cores. Its results are discarded.
 
     After an error or Ctrl+C no more calls start, and `stop` is set for those that take long.
     """
-    helpers, numbers = (min(_cores(), count, _MOST_CORES) - 1) * on_threads, iter(range(count))
-    stop = stop or Event()
+    helpers = min(_cores(), count, _MAX_CORES) - 1 if on_threads else 0
+    numbers, stop = iter(range(count)), stop or Event()
 
     def run() -> None:
         try:
@@ -134,7 +135,7 @@ def all_at_once(
         try:
             started = [pool.submit(run) for _ in range(helpers)]
             run()
-            for one in started:
-                one.result()
+            for future in started:
+                future.result()
         finally:
             stop.set()
