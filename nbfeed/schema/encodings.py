@@ -1,4 +1,4 @@
-"""The ways in which a column can be stored, as values, and the types that each can hold."""
+"""The encodings in which a column can be stored, and the types that each can hold."""
 
 import operator
 import re
@@ -13,17 +13,17 @@ from nbfeed.schema.types import ColumnType, Shape
 
 Written = Literal["raw", "tensor", "png", "jpeg", "sequence"]
 WRITTEN: tuple[Written, ...] = get_args(Written)
-FREE = ("tensor", "png", "jpeg", "sequence")  # in which cells can differ beyond their first axis
+ANY_SHAPE = ("tensor", "png", "jpeg", "sequence")  # encodings in which any axis may vary
 Axes = tuple[int | str | None, ...]
 
-MOST_AXES = 31  # NumPy 1 has 32, and a batch adds one
+MAX_AXES = 31  # NumPy 1 has 32, and a batch adds one
 
 _NUMBERS = re.compile(r"(-?[0-9]{1,30}|\?)( *[x\N{MULTIPLICATION SIGN}, ] *(-?[0-9]{1,30}|\?))*")
 
 
 @dataclass(frozen=True)
 class Packing:
-    """How another program has laid out arrays. nbfeed reads and copies these, and writes none.
+    """Another program's layout of arrays. nbfeed reads and copies these, but never writes them.
 
     `values` says how an array's elements are stored: as a list, or as one value of bytes. `axes`
     is an array's shape, where text is the key that holds the axis. `shape_key` holds all the axes.
@@ -50,7 +50,7 @@ class Packing:
 
     @property
     def is_readable(self) -> bool:
-        """Whether its cells are arrays or lists of lists, whose shapes follow from the records."""
+        """Whether the records determine each cell's shape, as an array or a list of lists."""
         if self.values == "list" and self.levels < 2:
             return self.shape.count(None) + self.levels <= 1 and not self.other_keys
         if self.axes.count(None) > 1 and self.shape_key is None and self.values != "png":
@@ -60,7 +60,7 @@ class Packing:
         return self.levels == 0 or (None not in self.shape[1:] and not self.other_keys)
 
     def cell_type(self, dtype: str) -> ColumnType:
-        """The widest type that its cells can have."""
+        """The widest type that a cell with this layout can have."""
         is_nested = self.levels == 2 or (self.levels == 1 and None in self.shape)
         return ColumnType(dtype, (*[None] * self.levels, *self.shape), is_nested=is_nested)
 
@@ -102,7 +102,7 @@ class Raw:
 
 
 def typed_raw(dtype: str, shape: str) -> Raw:
-    """From what is typed into a form or a terminal, such as `(height, width, 3)` or `28x28`."""
+    """Parse a `Raw` from text, with a shape such as `(height, width, 3)` or `28x28`."""
     text = shape.strip().strip("()[]")
     parts = (
         re.split(r"[x\N{MULTIPLICATION SIGN}, ]", text)
@@ -133,19 +133,19 @@ def _axes(shape: Any) -> Axes:
     if isinstance(shape, str | bytes) or shape is None:
         raise TypeError(f"Raw got the shape {quote(shape)}. {advice}")
     try:
-        given = shape if isinstance(shape, Iterable) else [shape]
-        listed = [a if a is None or isinstance(a, str) else operator.index(a) for a in given]
+        lengths = shape if isinstance(shape, Iterable) else [shape]
+        parsed = [a if a is None or isinstance(a, str) else operator.index(a) for a in lengths]
     except TypeError:
         raise TypeError(f"Raw got the shape {quote(shape)}. {advice}") from None
-    axes = tuple(None if axis == -1 else axis for axis in listed)
+    axes = tuple(None if axis == -1 else axis for axis in parsed)
     is_negative = any(isinstance(axis, int) and axis < 0 for axis in axes)
-    if is_negative or axes.count(None) > 1 or len(axes) > MOST_AXES:
+    if is_negative or axes.count(None) > 1 or len(axes) > MAX_AXES:
         raise ValueError(f"Raw got the shape {quote(shape)}. {advice}")
     return axes
 
 
 def is_number(dtype: np.dtype[Any]) -> bool:
-    """Whether TensorFlow has it too, which leaves out long doubles."""
+    """Whether `dtype` is a numeric type that TensorFlow has too. Long doubles are not."""
     return dtype.kind in "biufc" and dtype.itemsize <= (16 if dtype.kind == "c" else 8)
 
 
@@ -161,30 +161,38 @@ NEEDS: dict[Written | None, str] = {
 _CHANNELS = {("png", "uint8"): (1, 2, 3, 4), ("png", "uint16"): (1,), ("jpeg", "uint8"): (1, 3)}
 
 
-def can_hold(encoding: Written | None, held: ColumnType) -> bool:
-    if held.dtype == "null":
+def can_hold(encoding: Written | None, column_type: ColumnType) -> bool:
+    if column_type.dtype == "null":
         return True
     if encoding is None:
-        return held.fits_a_list
+        return column_type.fits_flat_list
     if encoding == "raw":
-        return held.fits_a_list and not held.is_string and held.dtype != "decimal"
+        return (
+            column_type.fits_flat_list
+            and not column_type.is_string
+            and column_type.dtype != "decimal"
+        )
     if encoding == "tensor":
-        return not held.is_nested and held.dtype not in ("decimal", "object")
+        return not column_type.is_nested and column_type.dtype not in ("decimal", "object")
     if encoding == "sequence":
-        are_steps = bool(held.shape) and None not in held.shape[2:]
-        return are_steps and held.numpy.kind != "c" and held.dtype != "object"
-    channels = held.shape[2] if len(held.shape) == 3 else 1
-    allowed = _CHANNELS.get((encoding, held.dtype))
-    is_picture = len(held.shape) in (2, 3) and not held.is_nested and 0 not in held.shape
-    return is_picture and allowed is not None and channels in (None, *allowed)
+        has_steps = bool(column_type.shape) and None not in column_type.shape[2:]
+        return has_steps and column_type.numpy.kind != "c" and column_type.dtype != "object"
+    channels = column_type.shape[2] if len(column_type.shape) == 3 else 1
+    allowed = _CHANNELS.get((encoding, column_type.dtype))
+    is_image = (
+        len(column_type.shape) in (2, 3)
+        and not column_type.is_nested
+        and 0 not in column_type.shape
+    )
+    return is_image and allowed is not None and channels in (None, *allowed)
 
 
-def written_for(encoding: Encoding, held: ColumnType) -> Written | None:
-    """The encoding itself or, for a packing, the nearest that nbfeed writes."""
+def written_for(encoding: Encoding, column_type: ColumnType) -> Written | None:
+    """The encoding to export with: the same one, or for a packing the nearest writable one."""
     if not isinstance(encoding, Packing):
         return encoding
-    if held.is_nested:
+    if column_type.is_nested:
         return "sequence"
-    if not held.fits_a_list:
+    if not column_type.fits_flat_list:
         return "tensor"
-    return None if encoding.values == "list" and held.dtype != "uint64" else "raw"
+    return None if encoding.values == "list" and column_type.dtype != "uint64" else "raw"

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from nbfeed.findings.wording import counted, names, printable, quote
-from nbfeed.schema.encodings import FREE, Encoding, Packing, can_hold
+from nbfeed.schema.encodings import ANY_SHAPE, Encoding, Packing, can_hold
 from nbfeed.schema.types import ColumnType, Shape, common_type
 
 Form = Literal["dict", "array"]
@@ -52,7 +52,7 @@ class Field:
     # Set for a feature list whose key a context feature has too, and for a value of several keys.
     stored_key: str | None = None
     classes: tuple[tuple[int, str], ...] = ()
-    is_image: bool = False  # set where the bytes are known to be images, and not only look so
+    is_image: bool = False  # declared by the source, and not guessed from the bytes
     is_index: bool = field(default=False, compare=False, repr=False)  # a pandas index level
 
     @property
@@ -108,13 +108,13 @@ class Field:
     @property
     def is_feature_list(self) -> bool:
         """Whether it is among a SequenceExample's feature lists."""
-        stored = self.encoding
-        return stored.is_feature_list if isinstance(stored, Packing) else stored == "sequence"
+        encoding = self.encoding
+        return encoding.is_feature_list if isinstance(encoding, Packing) else encoding == "sequence"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Schema(Mapping[str, Field]):
-    """Column names to fields. In data that has yet to be checked, a name may repeat.
+    """A mapping from column names to fields. In unchecked data, a name may repeat.
 
     `forms` has an entry for each part of a batch: a dict of columns, or one bare array.
     """
@@ -126,7 +126,7 @@ class Schema(Mapping[str, Field]):
         return self._by_name[name]
 
     def __iter__(self) -> Iterator[str]:
-        return (one.name for one in self.fields)
+        return (column.name for column in self.fields)
 
     def __len__(self) -> int:
         return len(self.fields)
@@ -135,26 +135,21 @@ class Schema(Mapping[str, Field]):
         return self._by_name.items()
 
     def __repr__(self) -> str:
-        shown = [printable(one.name) for one in self.fields]
+        shown = [printable(column.name) for column in self.fields]
         width = min(max(map(len, shown), default=0), 40)
         lines = [
-            f"{name:<{width}}  {one.type}"
-            + ", with missing values" * one.gaps
-            + f", {one.encoding}" * isinstance(one.encoding, str)
-            + ", images" * one.is_image
-            + f", {counted(len(one.classes), 'class', 'classes')}" * bool(one.classes)
-            + f", {one.role}" * (not one.is_feature)
-            for name, one in zip(shown, self.fields, strict=True)
+            f"{name:<{width}}  {', '.join(_description(column))}"
+            for name, column in zip(shown, self.fields, strict=True)
         ]
         return "\n".join(lines) or "no columns"
 
     @property
     def features(self) -> tuple[str, ...]:
-        return tuple(one.name for one in self.fields if one.role is Role.FEATURE)
+        return tuple(column.name for column in self.fields if column.role is Role.FEATURE)
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return tuple(one.name for one in self.fields if one.role is Role.TARGET)
+        return tuple(column.name for column in self.fields if column.role is Role.TARGET)
 
     @property
     def weights(self) -> str | None:
@@ -162,7 +157,7 @@ class Schema(Mapping[str, Field]):
 
     @property
     def y(self) -> str | tuple[str, ...] | None:
-        """The argument that takes these targets out of a table that holds them."""
+        """The `y=` argument that selects these targets from a table."""
         bare = self.bare_name(Role.TARGET)
         return tuple(dict.fromkeys(self.targets)) or None if bare is None else bare
 
@@ -172,12 +167,12 @@ class Schema(Mapping[str, Field]):
         return next((f.name for f in self.fields if f.role is role), None) if is_bare else None
 
     def split(self, values: Sequence[Any]) -> tuple[Any, Any]:
-        """`(x, y)` from one value a field, and then any weights. `y` is None without targets."""
+        """`(x, y)` or `(x, y, weights)` from one value per field. `y` is None without targets."""
         parts = self.nest(values)
         return parts if len(self._parts) > 1 else (parts, None)
 
     def nest(self, values: Sequence[Any]) -> Any:
-        """A batch from one value a field."""
+        """Arrange one value per field into a batch's tuple, dicts and arrays."""
         parts = [
             values[places] if isinstance(places, int) else {n: values[at] for n, at in places}
             for places in self._parts
@@ -193,15 +188,15 @@ class Schema(Mapping[str, Field]):
                     f"columns names {quote(name)}, but the records hold {names(self)}."
                 )
         fields = tuple(self[name] for name in wanted)
-        if not any(one.target for one in fields):  # weights would be taken for the target
-            fields = tuple(replace(one, role=Role.FEATURE) for one in fields)
-        roles = {one.role for one in fields}
+        if not any(column.target for column in fields):  # weights would be taken for the target
+            fields = tuple(replace(column, role=Role.FEATURE) for column in fields)
+        roles = {column.role for column in fields}
         kept = {role: form for role, form in self.forms.items() if role in roles}
         return Schema(fields, {Role.FEATURE: "dict", **kept})
 
     @cached_property
     def _by_name(self) -> dict[str, Field]:
-        first = {one.name: one for one in reversed(self.fields)}
+        first = {column.name: column for column in reversed(self.fields)}
         return {name: first[name] for name in self}
 
     @cached_property
@@ -215,45 +210,63 @@ class Schema(Mapping[str, Field]):
         return parts
 
 
+def _description(column: Field) -> Iterator[str]:
+    yield str(column.type)
+    if column.gaps:
+        yield "with missing values"
+    if isinstance(column.encoding, str):
+        yield column.encoding
+    if column.is_image:
+        yield "images"
+    if column.classes:
+        yield counted(len(column.classes), "class", "classes")
+    if not column.is_feature:
+        yield column.role
+
+
 def common_field(first: Field, second: Field, widen: Widen = common_type) -> Field | None:
-    """The field for the rows of both, if they are one column in two parts of the data."""
+    """Merge the fields of one column from two parts of the data, or None if they conflict."""
     if (first.role, first.encoding) != (second.role, second.encoding):
         return None
-    # Exact bytes that are written already cannot take another type.
-    held = replace(first.type, is_free=True) if first.encoding in FREE else first.type
-    shared = (common_type if first.is_exact else widen)(held, second.type)
+    # A column that is already stored as exact bytes cannot be widened to another dtype.
+    column_type = replace(first.type, is_free=True) if first.encoding in ANY_SHAPE else first.type
+    shared = (common_type if first.is_exact else widen)(column_type, second.type)
     if shared is None or disputed_label(first, second) is not None:
         return None
-    if first.encoding in FREE:
+    if first.encoding in ANY_SHAPE:
         shared = replace(shared, is_free=first.type.is_free or second.type.is_free)
     if first.encoding == "sequence":
         if not can_hold("sequence", shared):
             return None
         shared = as_steps(shared)
-    named = {*first.classes, *second.classes} if first.classes and second.classes else ()
+    classes = {*first.classes, *second.classes} if first.classes and second.classes else ()
     is_image = first.is_image and second.is_image
-    return replace(first, type=shared, classes=tuple(sorted(named)), is_image=is_image)
+    return replace(first, type=shared, classes=tuple(sorted(classes)), is_image=is_image)
 
 
-def as_steps(held: ColumnType) -> ColumnType:
-    """The type in a feature list, which does not keep that a cell's steps are equally long."""
-    if not held.varies_within:
-        return held
-    return replace(held, shape=(None, *held.shape[1:]), is_nested=True, container=None)
+def as_steps(column_type: ColumnType) -> ColumnType:
+    """The type as stored in a feature list, which does not record that steps are equally long."""
+    if not column_type.varies_within:
+        return column_type
+    return replace(
+        column_type, shape=(None, *column_type.shape[1:]), is_nested=True, container=None
+    )
 
 
 def disputed_label(first: Field, second: Field) -> int | None:
-    """The first label that has another name in each."""
-    theirs = dict(second.classes)
-    return next((label for label, name in first.classes if theirs.get(label, name) != name), None)
+    """The first class label that the two fields name differently, or None."""
+    second_names = dict(second.classes)
+    return next(
+        (label for label, name in first.classes if second_names.get(label, name) != name), None
+    )
 
 
 def common_schema(first: Schema, second: Schema, widen: Widen = common_type) -> Schema | None:
-    """The schema for the rows of both, if they have the same columns."""
+    """Merge the schemas of two parts of the data, or None if their columns conflict."""
     if first.fields == second.fields and first.forms == second.forms:
         return first
     if set(first) != set(second) or first.forms != second.forms:
         return None
-    shared = [common_field(one, second[one.name], widen) for one in first.fields]
-    fields = tuple(one for one in shared if one is not None)
+    shared = [common_field(column, second[column.name], widen) for column in first.fields]
+    fields = tuple(column for column in shared if column is not None)
     return replace(first, fields=fields) if len(fields) == len(shared) else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings.wording import quote
-from nbfeed.schema.encodings import MOST_AXES, WRITTEN, Packing, can_hold, is_number
+from nbfeed.schema.encodings import MAX_AXES, WRITTEN, Packing, can_hold, is_number
 from nbfeed.schema.fields import PLACE_OF, Field, Form, Role, Schema, as_steps
 from nbfeed.schema.types import ColumnType
 
@@ -16,7 +16,10 @@ VERSION = 2
 
 @dataclass(frozen=True)
 class ShardEntry:
-    """`crc32` covers the uncompressed bytes, and `head_crc32` the first 64 KiB on disk."""
+    """One data file of an export.
+
+    `crc32` covers the uncompressed bytes, and `head_crc32` the first 64 KiB on disk.
+    """
 
     name: str
     rows: int
@@ -27,7 +30,7 @@ class ShardEntry:
 
 @dataclass(frozen=True)
 class SchemaFile:
-    """`split` is the name that a split was exported under, if this export is one of its parts."""
+    """The contents of a schema file. For a part of a split, `split` is the split's export name."""
 
     export: str
     compression: str | None
@@ -36,37 +39,39 @@ class SchemaFile:
     split: str | None = None
 
 
-def dumps(described: SchemaFile) -> str:
-    schema = described.schema
+def dumps(schema_file: SchemaFile) -> str:
+    schema = schema_file.schema
     head = {
         "format": "nbfeed",
         "version": VERSION,
-        "export": described.export,
-        "compression": described.compression,
+        "export": schema_file.export,
+        "compression": schema_file.compression,
         "x": schema.forms[Role.FEATURE],
         "y": schema.forms.get(Role.TARGET),
     }
-    if described.split is not None:
-        head["split"] = described.split
+    if schema_file.split is not None:
+        head["split"] = schema_file.split
     lists = {
         "columns": map(_column_to_json, schema.fields),
-        "shards": map(asdict, described.shards),
+        "shards": map(asdict, schema_file.shards),
     }
     lines = [f'  "{key}": {json.dumps(value)}' for key, value in head.items()]
-    for key, entries in lists.items():  # one entry a line, to be read at a glance
+    for key, entries in lists.items():  # one entry per line, for readability
         body = ",\n".join(f"    {json.dumps(entry, allow_nan=False)}" for entry in entries)
         lines.append(f'  "{key}": [\n{body}\n  ]')
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def loads(text: bytes) -> SchemaFile:
-    """Raises KeyError, ValueError or TypeError where the text is no schema file."""
+    """Parse a schema file. Raises KeyError, ValueError or TypeError if it is invalid."""
     data = json.loads(text)
     if data["version"] not in range(1, VERSION + 1):
         raise ValueError(
             f"it has format version {quote(data['version'])}; upgrade nbfeed to read it"
         )
-    fields = tuple(map(_column_1 if data["version"] == 1 else _column_2, data["columns"]))
+    fields = tuple(
+        map(_read_column_v1 if data["version"] == 1 else _read_column_v2, data["columns"])
+    )
     for field in fields:
         if not _is_valid(field):
             raise ValueError(f"the column {quote(field.key)} has no valid type")
@@ -92,12 +97,12 @@ def loads(text: bytes) -> SchemaFile:
 
 
 def _column_to_json(field: Field) -> dict[str, Any]:
-    held = field.type
-    categories: Any = held.categories
-    if categories is not None and held.dtype == "bytes":
+    column_type = field.type
+    categories: Any = column_type.categories
+    if categories is not None and column_type.dtype == "bytes":
         categories = [value.hex() for value in categories]
-    elif categories is not None and held.is_float:  # as text, since JSON has no infinity
-        stored = np.array(categories, held.numpy)
+    elif categories is not None and column_type.is_float:  # as text, since JSON has no infinity
+        stored = np.array(categories, column_type.numpy)
         with np.errstate(over="ignore"):
             stored = stored if field.is_exact else stored.astype(np.float32)
         categories = [repr(value) for value in stored.tolist()]
@@ -107,22 +112,27 @@ def _column_to_json(field: Field) -> dict[str, Any]:
         "name": None if field.name == field.key else field.name,
         "encoding": "packed" if field.is_packed else field.encoding,
         "packing": asdict(field.encoding) if isinstance(field.encoding, Packing) else None,
-        "gaps": held.has_missing,
-        "zone": held.zone,
+        "gaps": column_type.has_missing,
+        "zone": column_type.zone,
         "categories": categories,
-        "ordered": held.ordered,
-        "container": held.container,
+        "ordered": column_type.ordered,
+        "container": column_type.container,
         "content": "image" if field.is_image else None,
         "class_names": field.class_names,
     }
-    given = {
+    present = {
         key: value for key, value in optional.items() if value is not None and value is not False
     }
-    return {"key": field.key, "dtype": held.dtype, "shape": list(held.shape), **given}
+    return {
+        "key": field.key,
+        "dtype": column_type.dtype,
+        "shape": list(column_type.shape),
+        **present,
+    }
 
 
-def _column_1(entry: Any) -> Field:
-    held = ColumnType(
+def _read_column_v1(entry: Any) -> Field:
+    column_type = ColumnType(
         str(entry["dtype"]),
         tuple(entry["shape"]),
         bool(entry.get("gaps")),
@@ -131,15 +141,23 @@ def _column_1(entry: Any) -> Field:
         container=None if "container" not in entry else str(entry["container"]),
     )
     if (categories := entry.get("categories")) is not None:
-        decode = bytes.fromhex if held.dtype == "bytes" else float if held.is_float else None
-        held = replace(held, categories=tuple(map(decode, categories) if decode else categories))
+        decode = (
+            bytes.fromhex
+            if column_type.dtype == "bytes"
+            else float
+            if column_type.is_float
+            else None
+        )
+        column_type = replace(
+            column_type, categories=tuple(map(decode, categories) if decode else categories)
+        )
     role = Role.TARGET if entry.get("target") else Role.FEATURE
-    return Field(entry["key"], held, role, entry.get("encoding"))
+    return Field(entry["key"], column_type, role, entry.get("encoding"))
 
 
-def _column_2(entry: Any) -> Field:
+def _read_column_v2(entry: Any) -> Field:
     """A column of version 2, which adds entries to those of version 1."""
-    field, named = _column_1(entry), {**entry.get("class_names", {})}
+    field, class_names = _read_column_v1(entry), {**entry.get("class_names", {})}
     if entry.get("encoding") not in (None, "packed", *WRITTEN):
         what = f"is stored as {quote(field.encoding)}"
         raise ValueError(f"the column {quote(field.key)} {what}; upgrade nbfeed to read it")
@@ -147,40 +165,42 @@ def _column_2(entry: Any) -> Field:
         field = replace(field, type=as_steps(field.type))
     elif entry.get("encoding") == "packed":
         packing = Packing(**{**entry["packing"], "axes": tuple(entry["packing"]["axes"])})
-        held = replace(field.type, is_nested=packing.cell_type(field.dtype).is_nested)
-        field = replace(field, type=held, encoding=packing)
+        column_type = replace(field.type, is_nested=packing.cell_type(field.dtype).is_nested)
+        field = replace(field, type=column_type, encoding=packing)
     if "name" in entry:
         field = replace(field, name=entry["name"], stored_key=field.key)
-    classes = tuple(sorted((int(label), name) for label, name in named.items()))
+    classes = tuple(sorted((int(label), name) for label, name in class_names.items()))
     role = Role.WEIGHT if entry.get("weight") else field.role
     return replace(field, role=role, classes=classes, is_image=entry.get("content") == "image")
 
 
 def _is_valid(field: Field) -> bool:
-    held, texts = field.type, (field.name, field.key, *dict(field.classes).values())
-    least = held.ragged and field.encoding in (None, "raw")
+    column_type, texts = field.type, (field.name, field.key, *dict(field.classes).values())
+    min_length = column_type.ragged and field.encoding in (None, "raw")
     return (
         all(isinstance(text, str) for text in texts)
-        and all(n is None or (type(n) is int and least <= n < 2**31) for n in held.shape)
-        and len(held.shape) <= MOST_AXES
-        and (held.is_string or held.is_time or is_number(held.numpy))
-        and (not held.zone or held.numpy.kind == "M")
-        and (not field.is_image or held.dtype == "bytes")
+        and all(
+            n is None or (type(n) is int and min_length <= n < 2**31) for n in column_type.shape
+        )
+        and len(column_type.shape) <= MAX_AXES
+        and (column_type.is_string or column_type.is_time or is_number(column_type.numpy))
+        and (not column_type.zone or column_type.numpy.kind == "M")
+        and (not field.is_image or column_type.dtype == "bytes")
         and _fits_encoding(field)
     )
 
 
 def _fits_encoding(field: Field) -> bool:
-    held, stored = field.type, field.encoding
-    if stored == "jpeg":
-        return held.dtype == "bytes" and not held.shape
-    if not isinstance(stored, Packing):
-        return stored in (None, *WRITTEN) and can_hold(stored, held)
+    column_type, encoding = field.type, field.encoding
+    if encoding == "jpeg":
+        return column_type.dtype == "bytes" and not column_type.shape
+    if not isinstance(encoding, Packing):
+        return encoding in (None, *WRITTEN) and can_hold(encoding, column_type)
     return (
-        stored.values in ("list", "bytes", "zlib", "png")
-        and stored.levels in (0, 1, 2)
-        and all(isinstance(axis, str | None) or 0 <= axis < 2**31 for axis in stored.axes)
-        and stored.is_readable
-        and len(held.shape) == stored.levels + len(stored.axes)
-        and (stored.values == "list" or is_number(held.numpy))
+        encoding.values in ("list", "bytes", "zlib", "png")
+        and encoding.levels in (0, 1, 2)
+        and all(isinstance(axis, str | None) or 0 <= axis < 2**31 for axis in encoding.axes)
+        and encoding.is_readable
+        and len(column_type.shape) == encoding.levels + len(encoding.axes)
+        and (encoding.values == "list" or is_number(column_type.numpy))
     )

@@ -1,4 +1,4 @@
-"""Columns' keys, which are always text."""
+"""Column keys, which are always strings."""
 
 from collections.abc import Collection
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a column holds, whichever container it came in."""
+"""A column's element type and cell shape, independent of its container."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -67,8 +67,8 @@ class ColumnType:
         return is_open and not self.is_nested
 
     @property
-    def fits_a_list(self) -> bool:
-        """Whether a cell can be made again from one flat list of real numbers or strings."""
+    def fits_flat_list(self) -> bool:
+        """Whether a cell can be rebuilt from one flat list of real numbers or strings."""
         return not (self.has_shapes or self.is_nested or self.numpy.kind == "c")
 
     @cached_property
@@ -108,17 +108,17 @@ def covering_shape(first: Shape, second: Shape) -> Shape | None:
 
 
 def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
-    """The type of a column that has parts of both types, if no value has to change for it."""
+    """The type that covers both without changing any value, or None if there is none."""
     if "null" in (first.dtype, second.dtype):
         return replace(second if first.dtype == "null" else first, has_missing=True)
     if "object" in (first.dtype, second.dtype):
         return ColumnType("object")
     if first.is_guess:
-        first = _fitted(first, second)
+        first = _resolve_placeholder(first, second)
     elif second.is_guess:
-        second = _fitted(second, first)
+        second = _resolve_placeholder(second, first)
     is_nested = first.is_nested or second.is_nested
-    is_free = any(one.is_free or one.varies_within for one in (first, second))
+    is_free = any(part.is_free or part.varies_within for part in (first, second))
     shape = (covering_shape if is_free else common_shape)(first.shape, second.shape)
     if is_nested and shape is not None and None in shape[2:]:
         return None
@@ -141,8 +141,8 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     )
 
 
-def _fitted(guess: ColumnType, known: ColumnType) -> ColumnType:
-    """Empty lists can hold any elements, and a bare `[]` steps of any shape."""
+def _resolve_placeholder(guess: ColumnType, known: ColumnType) -> ColumnType:
+    """Give a column of empty lists the `known` dtype, and a bare `[]` its inner axes too."""
     if not known.shape:
         return guess
     shape = (0, *known.shape[1:]) if guess.shape == (0,) else guess.shape
@@ -150,13 +150,17 @@ def _fitted(guess: ColumnType, known: ColumnType) -> ColumnType:
 
 
 def common_batch_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
-    """As `common_type`, for a column that a map hands on in some batches and makes in others."""
+    """As `common_type`, where a map passes a column through in some batches and not in others."""
     return common_type(first, second) or common_type(_as_batched(first), _as_batched(second))
 
 
-def _as_batched(held: ColumnType) -> ColumnType:
-    """What a batch's array alone says of the type."""
-    dtype = "float64" if held.dtype == "decimal" else held.dtype
-    if held.has_missing and not held.shape and held.numpy.kind in "iu":  # Python's own integers
+def _as_batched(column_type: ColumnType) -> ColumnType:
+    """The type that would be inferred from the column's array in a batch."""
+    dtype = "float64" if column_type.dtype == "decimal" else column_type.dtype
+    if (
+        column_type.has_missing and not column_type.shape and column_type.numpy.kind in "iu"
+    ):  # Python's own integers
         dtype = "int64"
-    return replace(held, dtype=dtype, zone=None, categories=None, ordered=False, container=None)
+    return replace(
+        column_type, dtype=dtype, zone=None, categories=None, ordered=False, container=None
+    )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nbfeed.columns import Column, ColumnData
 from nbfeed.findings.wording import quote
 from nbfeed.records.encodings.jpeg import JpegData
-from nbfeed.schema.encodings import FREE, NEEDS, WRITTEN, Written, can_hold, written_for
+from nbfeed.schema.encodings import ANY_SHAPE, NEEDS, WRITTEN, Written, can_hold, written_for
 from nbfeed.schema.fields import Field, Schema, as_steps
 
 
@@ -19,7 +19,7 @@ def with_encoding(column: Column, encoding: Written | None) -> Column:
         return Column(replace(column.field, type=data.type), data, column.origin)
     fitting = " or ".join(repr(one) for one in (*WRITTEN, None) if if_it_fits(column, one))
     advice = f"It can be stored with {fitting}." if fitting else "Take it out of encodings."
-    if data.type.is_string and data.type.fits_a_list:
+    if data.type.is_string and data.type.fits_flat_list:
         advice = "Take it out of encodings; text and bytes are always stored exactly."
     raise ValueError(f"{quote(column.key)} holds {data.type}, and {NEEDS[encoding]}. {advice}")
 
@@ -34,7 +34,7 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
         held = data.type
     elif encoding == "sequence":
         held = replace(as_steps(held), is_free=True)
-    elif encoding in FREE:  # whose bytes state a dtype, so that no other part can decide it
+    elif encoding in ANY_SHAPE:  # whose bytes state a dtype, so that no other part can decide it
         held = replace(held, is_guess=False, is_free=True)
     is_image = encoding == "jpeg" or (column.field.is_image and held.dtype == "bytes")
     keeps_key = column.field.is_feature_list and encoding == "sequence"
@@ -43,7 +43,7 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
 
 
 def _typed_for(data: ColumnData, encoding: Written | None) -> ColumnData:
-    if encoding not in FREE:
+    if encoding not in ANY_SHAPE:
         return data
     return data.as_steps() if encoding == "sequence" else data.as_arrays()
 

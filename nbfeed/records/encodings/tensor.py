@@ -33,7 +33,7 @@ from nbfeed.records.encodings.common import (
 )
 from nbfeed.records.encodings.lists import as_text
 from nbfeed.records.messages import PlainTensor
-from nbfeed.schema.encodings import MOST_AXES
+from nbfeed.schema.encodings import MAX_AXES
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType
 
@@ -146,7 +146,7 @@ def _message(key: str, data: Array, row: int) -> Any:
     if message.dtype == _BFLOAT16:
         raise MisfitError(key, "holds a tensor of bfloat16, which NumPy does not have", row)
     has_shape = message.HasField("shape") and not message.shape.unknown_rank
-    if message.dtype not in _DTYPES or not has_shape or len(message.shape.dim) > MOST_AXES:
+    if message.dtype not in _DTYPES or not has_shape or len(message.shape.dim) > MAX_AXES:
         problem = f"holds {counted(len(data), 'byte')} that are no serialised tensor"
         raise MisfitError(key, problem, row)
     return message

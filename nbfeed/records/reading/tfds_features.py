@@ -8,7 +8,7 @@ import numpy as np
 
 from nbfeed.findings.wording import counted, quote
 from nbfeed.records.reading.tfds_older import in_current_layout
-from nbfeed.schema.encodings import MOST_AXES, Packing, is_number
+from nbfeed.schema.encodings import MAX_AXES, Packing, is_number
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, Shape
 
@@ -116,12 +116,12 @@ def _field(place: _Place, dtype: str, shape: Shape = (), values: Any = "list") -
     if levels == 2:
         packing = replace(packing, lengths_key=f"{key}/ragged_row_lengths_0")
         key = f"{key}/ragged_flat_values"
-    if levels > 2 or len(shape) + levels > MOST_AXES or not packing.is_readable:
+    if levels > 2 or len(shape) + levels > MAX_AXES or not packing.is_readable:
         return Unknown(place.key, "varies in more ways than arrays or lists of lists can")
     held = packing.cell_type(dtype)
     if not held.is_nested:
         held = ColumnType(dtype, (*place.lengths, *shape))
-    if values == "list" and held.fits_a_list and dtype != "uint64":
+    if values == "list" and held.fits_flat_list and dtype != "uint64":
         return Field(key, held)
     return Field(place.key, held, encoding=packing, stored_key=None if key == place.key else key)
 
