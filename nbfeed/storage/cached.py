@@ -1,7 +1,7 @@
-"""Making a file in a cache folder that processes share, and that may be deleted at any moment.
+"""Creating a file in a cache folder that processes share, and that may be deleted at any time.
 
-It is written under a name of its own and then renamed, so no reader sees half of one. The lock on
-its subfolder only spares other processes the same work.
+The file is written under a temporary name and then renamed, so no reader sees it half-written. The
+lock on its subfolder only keeps other processes from repeating the work.
 """
 
 import errno
@@ -19,35 +19,35 @@ from nbfeed.storage.locks import locked
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.store_paths import AnyPath
 
-Found = TypeVar("Found")
+Result = TypeVar("Result")
 
 ATTEMPTS = 5
 
 
 def subfolder(cache: Path, original: AnyPath, kind: str) -> Path:
-    """One for each file, and each kind of copy of it."""
-    whole = original.resolve() if isinstance(original, Path) else original.url
-    digest = hashlib.sha256(os.fsencode(f"{kind} {whole}"))
+    """The cache subfolder for one `kind` of copy of the file `original`."""
+    location = original.resolve() if isinstance(original, Path) else original.url
+    digest = hashlib.sha256(os.fsencode(f"{kind} {location}"))
     return cache / f"{original.name[:40]}-{digest.hexdigest()[:24]}"
 
 
 def cached(
     original: AnyPath,
     path: Path,
-    find: Callable[[], Found | None],
+    find: Callable[[], Result | None],
     write: Callable[[BinaryIO], None],
-) -> Found:
-    """What `find` gives, after `write` has made the copy at `path` if it gave nothing."""
+) -> Result:
+    """Return `find()`. If that is None, first create the copy at `path` with `write`."""
     try:
         for _ in range(ATTEMPTS):
-            if (found := find()) is not None:
-                return found
+            if (result := find()) is not None:
+                return result
             with suppress(FileNotFoundError):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                with locked(path.parent) as is_alone:
-                    if (found := find()) is not None:
-                        return found
-                    _replace(path, write, is_alone)
+                with locked(path.parent) as has_lock:
+                    if (result := find()) is not None:
+                        return result
+                    _replace(path, write, has_lock)
         raise OSError(errno.ENOENT, "the copy keeps being removed or replaced")
     except StoreError:
         raise
@@ -65,8 +65,8 @@ def cached(
         raise OSError(error.errno, message) from None
 
 
-def _replace(path: Path, write: Callable[[BinaryIO], None], is_alone: bool) -> None:
-    if is_alone:  # so any other file is stale, or the part of a process that was killed
+def _replace(path: Path, write: Callable[[BinaryIO], None], has_lock: bool) -> None:
+    if has_lock:  # so any other file is stale, or was left by a killed process
         for unused in list(path.parent.iterdir()):
             unused.unlink(missing_ok=True)
     part = path.with_name(f"{secrets.token_hex(8)}.part")

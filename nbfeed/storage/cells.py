@@ -1,4 +1,4 @@
-"""Files whose names are the cells of a column, and so have to be text."""
+"""Reading files whose names are the cells of a column, and so must be strings."""
 
 import os
 import stat
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 class StoreName(str):
-    """The URL of `path`, without credentials."""
+    """A URL without credentials, as a string that keeps its `StorePath` in `path`."""
 
     path: StorePath
 
@@ -27,7 +27,7 @@ class StoreName(str):
 
 
 def cells_of(paths: Iterable[Any], filesystem: Any = None) -> list[str]:
-    """Absolute names."""
+    """The absolute paths or URLs of `paths`, as strings for a column."""
     folder = os.getcwd()
     return [
         os.path.join(folder, name) if isinstance(name, str) else StoreName(name)
@@ -42,7 +42,7 @@ def cells_in(folder: AnyPath, names: Iterable[str]) -> list[str]:
 
 
 def readable_size(name: str) -> int:
-    """Raises `OSError` with the reason, unless it is a file that can be read."""
+    """The file's size. Raises `OSError` with the reason if it cannot be read."""
     if isinstance(name, StoreName):
         if not name.path.is_file():
             raise FileNotFoundError("no such file")
@@ -55,20 +55,20 @@ def readable_size(name: str) -> int:
     return status.st_size
 
 
-def read_named(name: str, most: int | None = None) -> bytes:
-    """All its bytes, or the first `most`."""
+def read_named(name: str, max_bytes: int | None = None) -> bytes:
+    """The file's bytes, or only the first `max_bytes`."""
     if isinstance(name, StoreName):
-        return name.path.store.read_start(name.path.key, most)
+        return name.path.store.read_start(name.path.key, max_bytes)
     size = readable_size(name)  # a pipe would never open
     with open(name, "rb", buffering=0) as file:
-        return file.read(-1 if most is None or size <= most else most)
+        return file.read(-1 if max_bytes is None or size <= max_bytes else max_bytes)
 
 
 def of_each_name(
     work: Callable[..., Result], names: Iterable[Any], *more: Iterable[Any]
 ) -> list[Result]:
     """As `map`. Requests to a store go in parallel."""
-    listed = list(names)
-    if any(isinstance(name, StoreName) for name in listed):
-        return in_parallel(lambda given: work(*given), zip(listed, *more, strict=True))
-    return list(map(work, listed, *more))
+    all_names = list(names)
+    if any(isinstance(name, StoreName) for name in all_names):
+        return in_parallel(lambda arguments: work(*arguments), zip(all_names, *more, strict=True))
+    return list(map(work, all_names, *more))

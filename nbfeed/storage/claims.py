@@ -51,7 +51,7 @@ def sole_writer(path: AnyPath, folders: Mapping[AnyPath, AnyPath]) -> Iterator[C
 
 
 class _Claim:
-    """A file in each of a writer's workspaces. It is empty until the writer has won."""
+    """A writer's claim: a file in each of its workspaces, empty until the writer has won."""
 
     def __init__(self, path: AnyPath, folders: Mapping[AnyPath, AnyPath]) -> None:
         self._path, self._folders = path, folders
@@ -63,7 +63,9 @@ class _Claim:
             raise overtaken(self._path)
 
     def acquire(self) -> None:
-        watched: dict[AnyPath, tuple[int, float]] = {}  # a rival's size, and when it was first seen
+        first_seen: dict[
+            AnyPath, tuple[int, float]
+        ] = {}  # a rival's size, and when it was first seen
         while True:
             self.require_open()
             if not (rivals := self._rivals()):
@@ -72,8 +74,10 @@ class _Claim:
                     return self._renew()
                 self.withdraw()
             now = time.monotonic()
-            watched = {folder: watched.get(folder, (size, now)) for folder, size in rivals.items()}
-            for folder, (size, since) in watched.items():
+            first_seen = {
+                folder: first_seen.get(folder, (size, now)) for folder, size in rivals.items()
+            }
+            for folder, (size, since) in first_seen.items():
                 if rivals[folder] > size:
                     raise overtaken(self._path)
                 if now - since > _STALE_SECONDS:
@@ -128,9 +132,9 @@ class _Claim:
     def _rivals(self) -> dict[AnyPath, int]:
         """The other open workspaces that hold a claim, each with the claim's size."""
         sizes = {}
-        for name, ours in self._folders.items():
+        for name, our_folder in self._folders.items():
             for folder in workspaces_of(name):
                 with suppress(FileNotFoundError):
-                    if folder != ours and is_open(folder):
+                    if folder != our_folder and is_open(folder):
                         sizes[folder] = (folder / _CLAIM).stat().st_size
         return sizes

@@ -10,10 +10,16 @@ from nbfeed.findings.wording import quote_path
 from nbfeed.schema.file import SchemaFile, dumps
 from nbfeed.storage.claims import sole_writer
 from nbfeed.storage.names import schema_names
-from nbfeed.storage.occupants import Occupants, schema_place, vouches
+from nbfeed.storage.occupants import ExistingFiles, matches_files, schema_location
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.split_parts import obsolete_parts
-from nbfeed.storage.staging import Rounds, exists_already, explaining, put_in_place, require_name
+from nbfeed.storage.staging import (
+    Rounds,
+    exists_already,
+    explain_errors,
+    put_in_place,
+    require_name,
+)
 from nbfeed.storage.store_paths import AnyPath, is_folder, is_same_file
 from nbfeed.storage.swap import Move
 from nbfeed.storage.workspaces import (
@@ -30,26 +36,26 @@ Exports = Mapping[AnyPath, Sequence[str]]  # each export, with the names of its 
 _STAGED_SCHEMA = "schema"
 
 
-class _Earlier(NamedTuple):
-    """The files that each export replaces, and the parts of an earlier split that only go."""
+class _Replaced(NamedTuple):
+    """The files that each export replaces, and the obsolete parts of an earlier split."""
 
-    replaced: dict[AnyPath, Occupants]
-    obsolete: list[Occupants]
+    replaced: dict[AnyPath, ExistingFiles]
+    obsolete: list[ExistingFiles]
 
     @classmethod
-    def of(cls, path: AnyPath, exports: Exports) -> "_Earlier":
+    def of(cls, path: AnyPath, exports: Exports) -> "_Replaced":
         for export in exports:
             require_name(export)
-        replaced = {export: Occupants.of(export, names) for export, names in exports.items()}
+        replaced = {export: ExistingFiles.of(export, names) for export, names in exports.items()}
         return cls(replaced, obsolete_parts(path, exports))
 
     @property
-    def occupants(self) -> list[Occupants]:
+    def existing(self) -> list[ExistingFiles]:
         return [*self.replaced.values(), *self.obsolete]
 
     @property
     def files(self) -> list[AnyPath]:
-        return [file for occupants in self.occupants for file in occupants.files]
+        return [file for existing in self.existing for file in existing.files]
 
 
 class Commit:
@@ -64,8 +70,8 @@ class Commit:
     @contextmanager
     def open(self) -> Iterator["Commit"]:
         """Make the workspaces, and publish what was added to them if the block ends normally."""
-        self._require_room()
-        with explaining(self._path), ExitStack() as stack:
+        self._check_overwrite()
+        with explain_errors(self._path), ExitStack() as stack:
             for name in dict.fromkeys([self._path, *self._exports]):
                 self._folders[name] = stack.enter_context(workspace(name))
             try:
@@ -80,80 +86,81 @@ class Commit:
         """The private folder in which to write the shards of `export`."""
         return self._folders[export]
 
-    def add(self, export: AnyPath, shards: Sequence[AnyPath], described: SchemaFile) -> bool:
+    def add(self, export: AnyPath, shards: Sequence[AnyPath], schema_file: SchemaFile) -> bool:
         """Take the staged `shards` of `export`. Returns whether they replace records with none."""
-        described = replace(described, split=self._path.name if self._is_split else None)
+        schema_file = replace(schema_file, split=self._path.name if self._is_split else None)
         with writing(self._folders[export] / _STAGED_SCHEMA) as file:
-            file.write(dumps(described).encode("ascii"))
+            file.write(dumps(schema_file).encode("ascii"))
         self._shards[export] = [
             Move(shard, export.with_name(entry.name))
-            for shard, entry in zip(shards, described.shards, strict=True)
+            for shard, entry in zip(shards, schema_file.shards, strict=True)
         ]
-        if any(entry.rows for entry in described.shards):
+        if any(entry.rows for entry in schema_file.shards):
             return False
         with remembering():
-            return Occupants.of(export, self._exports[export]).hold_records()
+            return ExistingFiles.of(export, self._exports[export]).hold_records()
 
     def _publish(self) -> None:
         with sole_writer(self._path, self._folders) as confirm:
             with remembering():
-                earlier, is_first = self._require_room()
+                earlier, is_first = self._check_overwrite()
                 rounds = self._rounds(earlier)
             put_in_place(self._path, rounds, self._folders, confirm, is_first=is_first)
 
     @remembering()
-    def _require_room(self) -> tuple[_Earlier, bool]:
-        """The files in the way, and whether none of them is of a finished export."""
-        earlier = _Earlier.of(self._path, self._exports)
-        is_first = not earlier.files or self._is_debris(earlier)
+    def _check_overwrite(self) -> tuple[_Replaced, bool]:
+        """The existing files, and whether this is a first export. Raises if they must stay."""
+        earlier = _Replaced.of(self._path, self._exports)
+        is_first = not earlier.files or self._is_from_killed_export(earlier)
         if not (is_first or self._overwrite):
             raise exists_already(earlier.files[0])
         return earlier, is_first
 
-    def _is_debris(self, earlier: _Earlier) -> bool:
+    def _is_from_killed_export(self, earlier: _Replaced) -> bool:
         """Whether all the files are those of a first export that was killed as it committed."""
         if {marker.name for marker in unfinished_commits(self._path)} != {ADDING}:
             return False
-        for files in (occupants for occupants in earlier.occupants if occupants.files):
-            described = schema_place(files.export)[1]
-            if described is None or files.others or not vouches(described, files.own):
+        for files in (existing for existing in earlier.existing if existing.files):
+            schema_file = schema_location(files.export)[1]
+            data = files.data_files
+            if schema_file is None or files.others or not matches_files(schema_file, data):
                 return False
-            if described.split != self._path.name and len(files.own) == len(described.shards):
-                return False  # it is whole, and reads
+            if schema_file.split != self._path.name and len(data) == len(schema_file.shards):
+                return False  # the export is complete and readable
         return True
 
-    def _rounds(self, earlier: _Earlier) -> Rounds:
-        """The moves in their order. Within a round, any order is safe."""
-        each = [self._rounds_of(export, files) for export, files in earlier.replaced.items()]
-        rounds = [list(chain(*moves)) for moves in zip(*each, strict=True)]
+    def _rounds(self, earlier: _Replaced) -> Rounds:
+        """The moves, grouped into rounds that run in order. Within a round, any order is safe."""
+        per_export = [self._rounds_of(export, files) for export, files in earlier.replaced.items()]
+        rounds = [list(chain(*moves)) for moves in zip(*per_export, strict=True)]
         # A part's schema file outlasts its data, since it shows which split the data is of.
-        data = [file for part in earlier.obsolete for file in part.own]
-        schemas = [schema_place(part.export)[0] for part in earlier.obsolete]
+        data = [file for part in earlier.obsolete for file in part.data_files]
+        schemas = [schema_location(part.export)[0] for part in earlier.obsolete]
         return [[Move(None, old) for old in data], [Move(None, old) for old in schemas], *rounds]
 
-    def _rounds_of(self, export: AnyPath, earlier: Occupants) -> Rounds:
+    def _rounds_of(self, export: AnyPath, earlier: ExistingFiles) -> Rounds:
         # These go first: a disk that ignores case may keep the spelling of a file that is replaced.
         others = [*earlier.others, *earlier.other_schema_files()]
-        schema_path, earlier_schema = schema_place(export)
+        schema_path, earlier_schema = schema_location(export)
         usual = export.with_name(schema_names(export.name)[0])
         if earlier_schema is None and any(is_same_file(usual, other) for other in others):
             schema_path = usual
         placed = [shards := self._shards[export]]
-        # Shards that no schema file vouches for could mix unnoticed, so there the new one leads.
-        # With none to replace, it leads so that the data never appears without its types. In a
-        # split, it leads so that readers know to look for an unfinished commit.
-        leads = (
+        # The schema file goes first in three cases. In a split, readers then look for an unfinished
+        # commit. In a first export, the data never appears without its types. And old shards that
+        # match no schema file could otherwise mix with new ones unnoticed.
+        schema_goes_first = (
             self._is_split
             or not earlier.files
-            or (len(shards) > 1 and not vouches(earlier_schema, earlier.own))
+            or (len(shards) > 1 and not matches_files(earlier_schema, earlier.data_files))
         )
         schema = Move(self._folders[export] / _STAGED_SCHEMA, schema_path)
-        placed.insert(0 if leads else 1, [schema])
+        placed.insert(0 if schema_goes_first else 1, [schema])
         targets = [move.target for move in chain(*placed)]
         for target in targets:
             if target.is_dir():
                 raise IsADirectoryError(f"{quote_path(target)} is a folder. Choose another name.")
-        left_over = sorted({*earlier.own, schema_path} - set(targets), key=str)
+        left_over = sorted({*earlier.data_files, schema_path} - set(targets), key=str)
         return [
             [Move(None, other) for other in others],
             *placed,
@@ -163,23 +170,23 @@ class Commit:
 
 @remembering()
 def replaced_files(path: AnyPath, exports: Exports) -> list[AnyPath]:
-    """All that a `Commit` of these exports would replace or remove, schema files too."""
+    """The files that a `Commit` of these exports would replace or remove, with schema files."""
     files: list[AnyPath] = []
-    for occupants in _Earlier.of(path, exports).occupants:
-        files += occupants.files
-        schema_path, described = schema_place(occupants.export)
-        if described is not None and occupants.files:
+    for existing in _Replaced.of(path, exports).existing:
+        files += existing.files
+        schema_path, schema_file = schema_location(existing.export)
+        if schema_file is not None and existing.files:
             files.append(schema_path)
-        files += occupants.other_schema_files()
+        files += existing.other_schema_files()
     return files
 
 
 @remembering()
 def refuse_to_remove_inputs(path: AnyPath, exports: Exports, inputs: Sequence[AnyPath]) -> None:
-    """Splitting one part of a split again under the same name would drop the other parts' rows."""
-    earlier, read = _Earlier.of(path, exports), {file.resolve() for file in inputs}
+    """Raise if an input is a part of the split being replaced, whose other rows would be lost."""
+    earlier, read = _Replaced.of(path, exports), {file.resolve() for file in inputs}
     used = [file for file in earlier.files if file.resolve() in read]
-    if used and any(part.own for part in earlier.obsolete):
+    if used and any(part.data_files for part in earlier.obsolete):
         raise ValueError(
             f"{quote_path(used[0])} is both an input and a part of the split that this export "
             "would replace. Name another output."

@@ -1,4 +1,4 @@
-"""Reading a file only while it is the one that was first seen."""
+"""Reading files, with a check that they have not changed since they were first seen."""
 
 import hashlib
 import os
@@ -24,12 +24,12 @@ Result = TypeVar("Result")
 HEAD_BYTES = 1 << 16
 
 _FIRST_BYTES = 512
-_MOST_FILES_AHEAD = 8
+_MAX_FILES_AHEAD = 8
 
 
 @dataclass(frozen=True)
 class File:
-    """A path, and the state that its file was in."""
+    """A file's path, with its size and identity when it was first seen."""
 
     path: AnyPath
     size: int
@@ -44,25 +44,26 @@ class File:
 
     @property
     def is_local(self) -> bool:
-        """Whether `open` gives a file on this machine, in which any place is quick to reach."""
+        """Whether `open` returns a file on this machine, in which seeking is fast."""
         return True
 
     @property
     def is_current(self) -> bool:
         return self.path.exists() and File.at(self.path) == self
 
-    def seen_from_here(self) -> "File":
-        """For one that another machine has seen. A mounted folder may number its files anew."""
+    def on_this_machine(self) -> "File":
+        """The same file for a worker on another machine, whose mount may have other inodes."""
         here = File.at(self.path)
-        states = [(one.size, cast(tuple[int, int], one.identity)[1]) for one in (here, self)]
+        states = [(file.size, cast(tuple[int, int], file.identity)[1]) for file in (here, self)]
         return here if states[0] == states[1] else self
 
     def open(
         self, buffering: int = -1, then: Iterable["File"] | None = None, is_brief: bool = False
     ) -> BinaryIO:
-        """A reader that goes on to the end says which files it will read `then`.
+        """Open the file, or raise `ChangedError`.
 
-        One that `is_brief` needs only a little, which is not worth a download into the cache.
+        `then` lists the files that will be read next, for reading ahead. `is_brief` says that only
+        a few bytes are needed, which is not worth a download into the cache.
         """
         try:
             opened = cast(Path, self.path).open("rb", buffering)
@@ -74,7 +75,7 @@ class File:
         return opened
 
     def first_bytes(self) -> bytes:
-        """Enough to tell its format."""
+        """The start of the file, enough to detect its format."""
         with self.open() as opened:
             return opened.read(_FIRST_BYTES)
 
@@ -83,7 +84,7 @@ class File:
             return isal_zlib.crc32(opened.read(HEAD_BYTES))
 
     def state(self) -> str:
-        """It changes with the content. A program can restore a file's mtime, but not its ctime."""
+        """A fingerprint of the content. It includes ctime, since programs can restore mtime."""
         with self.open() as opened:
             status, digest = os.fstat(opened.fileno()), hashlib.sha256(opened.read(HEAD_BYTES))
             opened.seek(max(self.size - HEAD_BYTES, 0))
@@ -98,7 +99,7 @@ class File:
 
 @dataclass(frozen=True)
 class StoreFile(File):
-    """With a `cache` folder, it is downloaded once, and then read there as a local file."""
+    """A file in an object store. With a `cache` folder, it is downloaded once and read there."""
 
     path: StorePath
     identity: tuple[StorePath, Version]
@@ -132,7 +133,7 @@ class StoreFile(File):
             return cached(self.path, self._download, find, partial(self._write, then or ()))
         return find() or cast(BinaryIO, self._reader(then))
 
-    def seen_from_here(self) -> File:
+    def on_this_machine(self) -> File:
         return self
 
     def first_bytes(self) -> bytes:
@@ -145,7 +146,7 @@ class StoreFile(File):
         return f"{self.size} {self.identity[1].tag}"
 
     def fetch(self, start: int, size: int) -> memoryview:
-        """A store serves whichever object has the name by now, so each answer is vouched for."""
+        """Read a byte range, and then verify that the object has not been replaced."""
         try:
             data = self.path.store.read(self.path.key, start, size)
         except FileNotFoundError:
@@ -158,7 +159,7 @@ class StoreFile(File):
         return data
 
     def drop_damaged_download(self) -> bool:
-        """Returns whether it was the download that was damaged, and not the file in the store."""
+        """Delete the cached download if it fails its checksum, and return whether it did."""
         if (download := self._download) is None:
             return False
         with suppress(OSError):
@@ -194,26 +195,26 @@ class StoreFile(File):
     def _reader(self, then: Iterable[File] | None) -> PageReader:
         if then is None:
             return PageReader(self, self.pages)
-        following = (one for one in then if isinstance(one, StoreFile))
-        needed = (one for one in following if not (one._download and one._download.exists()))
+        following = (file for file in then if isinstance(file, StoreFile))
+        needed = (file for file in following if not (file._download and file._download.exists()))
         return PageReader(self, self.pages, needed)
 
     def _write(self, then: Iterable[File], copy: BinaryIO) -> None:
         assert self._download is not None
         crc32 = 0
         with self._reader(then) as reader:
-            while piece := reader.piece():
-                copy.write(piece)
-                crc32 = isal_zlib.crc32(piece, crc32)
+            while data := reader.piece():
+                copy.write(data)
+                crc32 = isal_zlib.crc32(data, crc32)
         self._download.with_suffix(".crc32").write_bytes(b"%d" % crc32)
 
 
 class ChangedError(DataError):
-    pass
+    """A file changed while it was being read."""
 
 
 def files_at(paths: Sequence[AnyPath], cache: Path | None = None) -> list[File]:
-    """Those in stores share the memory for their pages."""
+    """A `File` for each path. Files in stores share one page cache."""
     pages = Pages()
     remote = dict.fromkeys(path for path in paths if isinstance(path, StorePath))
     seen = in_parallel(lambda path: StoreFile.seen(path, pages, cache), remote)
@@ -222,13 +223,13 @@ def files_at(paths: Sequence[AnyPath], cache: Path | None = None) -> list[File]:
 
 
 def of_each(work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
-    """For a quick look at each file. Only requests are worth threads."""
+    """`map(work, files)`, in parallel if any file is in a store."""
     is_remote = any(isinstance(file, StoreFile) for file in files)
     return in_parallel(work, files) if is_remote else list(map(work, files))
 
 
 def following(files: Sequence[File], number: int) -> Sequence[File]:
-    return files[number + 1 : number + 1 + _MOST_FILES_AHEAD]
+    return files[number + 1 : number + 1 + _MAX_FILES_AHEAD]
 
 
 def release_pages(files: Iterable[File]) -> None:
@@ -237,11 +238,11 @@ def release_pages(files: Iterable[File]) -> None:
 
 
 def download(files: Sequence[File]) -> None:
-    """Those in stores that have a cache. One after another, since each has requests in parallel."""
-    wanted = [file for file in files if isinstance(file, StoreFile) and file.is_local]
-    done, total = 0, sum(file.size for file in wanted)
+    """Download the remote files that have a cache, one at a time with parallel requests."""
+    to_download = [file for file in files if isinstance(file, StoreFile) and file.is_local]
+    done, total = 0, sum(file.size for file in to_download)
     with progress_bar(unit="B") as progress:
-        for number, file in enumerate(wanted):
-            file.open(then=following(wanted, number)).close()
+        for number, file in enumerate(to_download):
+            file.open(then=following(to_download, number)).close()
             progress(done := done + file.size, total)
     release_pages(files)

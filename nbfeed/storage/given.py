@@ -1,4 +1,4 @@
-"""From a path or a URL as the user gave it, and any `filesystem=`, to a path of either kind."""
+"""Converting a user's path or URL, and any `filesystem=`, to a `Path` or a `StorePath`."""
 
 import os
 import posixpath
@@ -14,39 +14,39 @@ from nbfeed.storage.remote.stores import Store, unwrapped
 from nbfeed.storage.remote.urls import Url, refuse_presigned, without_secrets
 from nbfeed.storage.store_paths import AnyPath, StorePath
 
-Name: TypeAlias = str | StorePath  # a local one stays as it was typed, since it may be a glob
+Name: TypeAlias = str | StorePath  # a local name stays as it was typed, since it may be a glob
 
 _SCHEMES = {"s3": "s3", "gcs": "gs", "gs": "gs"}
 
 
-def is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike | StorePath)
+def is_path(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike | StorePath)
 
 
-def as_path(given: Any, filesystem: Any = None) -> AnyPath:
-    name = as_name(given, filesystem)
+def as_path(path: Any, filesystem: Any = None) -> AnyPath:
+    name = as_name(path, filesystem)
     return Path(name) if isinstance(name, str) else name
 
 
-def file_to_write(given: Any, filesystem: Any, example: str) -> AnyPath:
-    name = as_name(given, filesystem)
-    url = Url.parse(text := name if isinstance(name, str) else str(given))
+def file_to_write(path: Any, filesystem: Any, example: str) -> AnyPath:
+    name = as_name(path, filesystem)
+    url = Url.parse(text := name if isinstance(name, str) else str(path))
     if not os.path.basename(url.path if url else text) or "\0" in text:
         shown = quote_path(without_secrets(text))
         raise ValueError(f"{shown} is no file name. Give one like {example!r}.")
     return as_path(name)
 
 
-def as_name(given: Any, filesystem: Any = None) -> Name:
-    return as_names([given], filesystem)[0]
+def as_name(path: Any, filesystem: Any = None) -> Name:
+    return as_names([path], filesystem)[0]
 
 
-def as_names(listed: Iterable[Any], filesystem: Any = None) -> list[Name]:
-    """Those in one bucket share a connection."""
+def as_names(paths: Iterable[Any], filesystem: Any = None) -> list[Name]:
+    """Parse paths and URLs. URLs in the same bucket share a connection."""
     arrow, names = _in_arrow(filesystem), list[Name]()
     stores: dict[tuple[Url, str], Store] = {}
-    for given in listed:
-        name = given if isinstance(given, StorePath) else _parsed(os.fsdecode(given), arrow)
+    for path in paths:
+        name = path if isinstance(path, StorePath) else _parsed(os.fsdecode(path), arrow)
         if isinstance(name, tuple):
             url, root, key = name
             store = stores.setdefault((url, root), Store(url, arrow, root))
@@ -56,7 +56,7 @@ def as_names(listed: Iterable[Any], filesystem: Any = None) -> list[Name]:
 
 
 def on_filesystem(x: Any, filesystem: Any) -> Any:
-    """For a function that takes data or a path, and `filesystem=`."""
+    """Apply `filesystem=` to an argument that may be either data or a path."""
     if filesystem is None:
         return x
     if not is_path(x):
@@ -67,20 +67,22 @@ def on_filesystem(x: Any, filesystem: Any) -> Any:
     return as_name(x, filesystem)
 
 
-def beside(given: Any, other: AnyPath | None) -> Any:
-    """A URL with no keys of its own is reached as `other` is, where that can be meant.
+def beside(path: Any, other: AnyPath | None) -> Any:
+    """Let a URL without credentials use the credentials or file system of `other`.
 
-    That takes the same scheme if a file system was given for `other`, and else the same bucket.
+    This needs the same scheme if `other` has a user's file system, and otherwise the same bucket.
     """
-    url = Url.parse(given) if isinstance(given, str) else None
+    url = Url.parse(path) if isinstance(path, str) else None
     if url is None or url.secrets or not isinstance(other, StorePath):
-        return given
+        return path
     if other.store.given is not None:
-        is_meant = url.scheme == other.store.url.scheme and not url.query
-        return as_name(given, other.store.given) if is_meant else given
-    name = as_name(given)
-    is_meant = isinstance(name, StorePath) and name.store == other.store
-    return replace(name, store=other.store) if is_meant and isinstance(name, StorePath) else given
+        is_same_store = url.scheme == other.store.url.scheme and not url.query
+        return as_name(path, other.store.given) if is_same_store else path
+    name = as_name(path)
+    is_same_store = isinstance(name, StorePath) and name.store == other.store
+    return (
+        replace(name, store=other.store) if is_same_store and isinstance(name, StorePath) else path
+    )
 
 
 def _in_arrow(filesystem: Any) -> Any:
@@ -124,7 +126,7 @@ def _parsed(text: str, arrow: Any) -> str | tuple[Url, str, str]:
         bucket, _, key = text.lstrip("/").partition("/")
         url = Url(scheme, bucket, key)
     if url is None:
-        return Url("", ""), "/" * text.startswith("/"), text
+        return Url("", ""), "/" if text.startswith("/") else "", text
     if fsspec is not None:
         root = fsspec._strip_protocol(f"{url.origin}/x").removesuffix("x")
     else:

@@ -18,7 +18,7 @@ def opened_folder(folder: Path) -> Iterator[int]:
 
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock is held. Not every system can lock, so callers must do without."""
+    """Lock `folder`, and yield whether that worked. Callers must cope on systems without locks."""
     with ExitStack() as stack:
         is_held = False
         if sys.platform != "win32":

@@ -12,7 +12,7 @@ SCHEMA_SUFFIX = ".nbfeed.json"
 
 WORKSPACE = re.compile(r"\.nbfeed-[0-9a-f]{8}-[0-9a-f]+")
 
-_ENDING = re.compile(r"(?<=.)(\.[^.]+)?(\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?<=.)(\.[^.]+)?(\.gz)?$", re.IGNORECASE)
 _SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})((?:\..*)?)", re.DOTALL)
 
 
@@ -23,7 +23,7 @@ class ShardName:
     stem: str
     index: int
     count: int
-    ending: str
+    suffix: str
 
     @classmethod
     def parse(cls, name: str) -> "ShardName | None":
@@ -34,16 +34,16 @@ class ShardName:
 
     @property
     def export(self) -> str:
-        return self.stem + self.ending
+        return self.stem + self.suffix
 
     def sibling(self, index: int) -> str:
-        return f"{self.stem}-{index:05d}-of-{self.count:05d}{self.ending}"
+        return f"{self.stem}-{index:05d}-of-{self.count:05d}{self.suffix}"
 
 
 def data_names(export: str, shards: int | None) -> list[str]:
     if shards is None:
         return [export]
-    match = _ENDING.search(export)
+    match = _SUFFIX.search(export)
     cut = match.start() if match else len(export)
     first = ShardName(export[:cut], 0, shards, export[cut:])
     return [first.sibling(index) for index in range(shards)]
@@ -73,7 +73,7 @@ def name_digest(export: str) -> str:
 
 
 def schema_names(export: str) -> tuple[str, str]:
-    """The schema file's name, and the one to use when another export has that one.
+    """The schema file's usual name, and a fallback for when another export has taken it.
 
     `a.b` and `a_b` both give `_a_b.nbfeed.json`.
     """
@@ -82,5 +82,5 @@ def schema_names(export: str) -> tuple[str, str]:
 
 
 def staging_prefix(export: str) -> str:
-    """How the names of the hidden folders start, in which this export is written."""
+    """The prefix of the hidden folders in which this export is written."""
     return f".nbfeed-{name_digest(export)}-"

@@ -12,89 +12,95 @@ from nbfeed.storage.names import ShardName, data_names
 from nbfeed.storage.paths import shards_of
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
-from nbfeed.storage.shards import resembles
+from nbfeed.storage.shards import matches_size_and_head
 from nbfeed.storage.store_paths import AnyPath, entries_of, is_taken
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 @dataclass(frozen=True)
-class Occupants:
-    """`own` are the data files of an earlier export of this very name.
+class ExistingFiles:
+    """The existing files that an export to the path `export` would replace.
 
-    `others` were exported under another name, which is a shard's or differs only in spelling.
+    `data_files` belong to an earlier export with exactly this name. `others` were exported under
+    another name, which equals that of a new shard or differs only in case or Unicode form.
     """
 
     export: AnyPath
-    own: list[AnyPath]
+    data_files: list[AnyPath]
     others: list[AnyPath]
 
     @classmethod
-    def of(cls, export: AnyPath, names: Sequence[str]) -> "Occupants":
-        """`names` are those of the new data files."""
+    def of(cls, export: AnyPath, names: Sequence[str]) -> "ExistingFiles":
+        """Find the files in the way of `export`, whose new data files have these `names`."""
         listed = {entry.name for entry in entries_of(export.parent)}
-        wanted = {_folded(name): name for name in (export.name, *names)}
+        wanted = {_fold_case(name): name for name in (export.name, *names)}
         others = []
         for name in listed:
-            ours = wanted.get(_folded(name)) or _respelt_shard(name, export)
-            # A name that is not listed, and yet exists, is one that the disk takes for another.
-            if ours and ours not in listed and is_taken(export.with_name(ours)):
+            our_name = wanted.get(_fold_case(name)) or _equivalent_shard_name(name, export)
+            # If a name exists but is not listed, the disk ignores case or normalises it.
+            if our_name and our_name not in listed and is_taken(export.with_name(our_name)):
                 others.append(export.with_name(name))
         is_there = is_taken(export) and (export.name in listed or not others)
-        own: list[AnyPath] = [export] * is_there + shards_of(export)
-        known = {_folded(path.name) for path in (*own, *others)}
-        taken = (export.with_name(name) for name in names if _folded(name) not in known)
+        data_files = [export, *shards_of(export)] if is_there else shards_of(export)
+        known = {_fold_case(path.name) for path in (*data_files, *others)}
+        taken = (export.with_name(name) for name in names if _fold_case(name) not in known)
         others += filter(is_taken, taken)
-        return cls(export, own, sorted((path for path in others if not path.is_dir()), key=str))
+        others = sorted((path for path in others if not path.is_dir()), key=str)
+        return cls(export, data_files, others)
 
     @property
     def files(self) -> list[AnyPath]:
-        return self.own + self.others
+        return self.data_files + self.others
 
     def other_schema_files(self) -> list[AnyPath]:
-        found = []
+        paths = []
         for path in self.others:
             shard = ShardName.parse(path.name)
             is_shard = shard is not None and shard.export and not has_schema_file(path)
             with suppress(UnreadableSchemaError):
                 export = path.with_name(shard.export) if shard and is_shard else path
-                place, described = find_schema_file(export)
-                found += [place] * (described is not None)
-        return list(dict.fromkeys(found))
+                schema_path, schema_file = find_schema_file(export)
+                if schema_file is not None:
+                    paths.append(schema_path)
+        return list(dict.fromkeys(paths))
 
     def hold_records(self) -> bool:
         return any(map(_holds_records, self.files))
 
 
-def schema_place(export: AnyPath) -> tuple[AnyPath, SchemaFile | None]:
-    """Where the export's schema file is or belongs, and its contents if it can be read."""
+def schema_location(export: AnyPath) -> tuple[AnyPath, SchemaFile | None]:
+    """The path of the export's schema file, and its contents if it exists and can be read."""
     try:
         return find_schema_file(export)
     except UnreadableSchemaError as error:
         return error.path, None
 
 
-def vouches(described: SchemaFile | None, files: Sequence[AnyPath]) -> bool:
-    """Whether the schema file lists all these files as they are now."""
-    entries = {entry.name: entry for entry in described.shards} if described else {}
+def matches_files(schema_file: SchemaFile | None, files: Sequence[AnyPath]) -> bool:
+    """Whether the schema file lists all `files`, with their current sizes and first bytes."""
+    entries = {entry.name: entry for entry in schema_file.shards} if schema_file else {}
     if not all(path.name in entries and path.exists() for path in files):
         return False
-    return all(of_each(lambda file: resembles(entries[file.path.name], file), files_at(files)))
+    return all(
+        of_each(lambda file: matches_size_and_head(entries[file.path.name], file), files_at(files))
+    )
 
 
-def _folded(name: str) -> str:
+def _fold_case(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _respelt_shard(name: str, export: AnyPath) -> str | None:
-    """What `export` calls this shard, if it is one of an export that is spelt nearly the same."""
+def _equivalent_shard_name(name: str, export: AnyPath) -> str | None:
+    """The name that `export` gives this shard, if the two differ only in case or Unicode form."""
     shard = ShardName.parse(name)
     if shard is None or shard.export == export.name:
         return None
-    if _folded(shard.export) != _folded(export.name) or has_schema_file(export.with_name(name)):
+    is_equivalent = _fold_case(shard.export) == _fold_case(export.name)
+    if not is_equivalent or has_schema_file(export.with_name(name)):
         return None
-    ours = ShardName.parse(data_names(export.name, 1)[0])
-    return replace(ours, count=shard.count).sibling(shard.index) if ours else None
+    our_name = ShardName.parse(data_names(export.name, 1)[0])
+    return replace(our_name, count=shard.count).sibling(shard.index) if our_name else None
 
 
 def _holds_records(path: AnyPath) -> bool:

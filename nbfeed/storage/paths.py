@@ -1,4 +1,4 @@
-"""From a name to its files: a file, a folder, a sharded export or a glob."""
+"""Expanding a file, a folder, a sharded export or a glob into a list of files."""
 
 import glob
 import re
@@ -16,37 +16,37 @@ from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 
 @remembering()
 def expand(name: str | AnyPath, folder: Path, belongs: Callable[[AnyPath], bool]) -> list[AnyPath]:
-    """`folder` is where a relative name starts, and `belongs` picks out a folder's files."""
+    """The files that `name` means, relative to `folder`. `belongs` filters a folder's files."""
     path = folder / name
     if path.is_file():
         return [path]
     if path.is_dir():
         listed = (entry for entry in path.iterdir() if not entry.name.startswith("."))
         files = list(filter(_holds_data, listed))
-        found = list(filter(belongs, files))
+        matches = list(filter(belongs, files))
         # A shard whose start is damaged is known by its siblings.
-        sets = {one for one in by_set(found) if one.count is not None}
-        found = list({*found, *(entry for entry in files if set_of(entry) in sets)})
+        sets = {shard_set for shard_set in by_set(matches) if shard_set.count is not None}
+        matches = list({*matches, *(entry for entry in files if set_of(entry) in sets)})
     else:
-        found = (
-            _with_last(shards_of(path))
+        matches = (
+            _with_last_shard(shards_of(path))
             or list(filter(_holds_data, _matches(name, folder)))
             or _other_shards(path, belongs)
         )
-    return sorted(found, key=natural_order)
+    return sorted(matches, key=natural_order)
 
 
 def siblings_of(path: Path) -> list[Path]:
     """The shards of the set that this file belongs to, itself included."""
-    if (own := set_of(path)) is None:
+    if (shard_set := set_of(path)) is None:
         return []
-    exported = _with_last(shards_of(path.parent / own.name)) if own.name else []
-    found = exported if path in exported else own.files()
-    return sorted((path.with_name(one.name) for one in found), key=natural_order)
+    exported = _with_last_shard(shards_of(path.parent / shard_set.name)) if shard_set.name else []
+    shards = exported if path in exported else shard_set.files()
+    return sorted((path.with_name(shard.name) for shard in shards), key=natural_order)
 
 
 def shards_of(export: AnyPath) -> list[AnyPath]:
-    """Those with the names that an export gives."""
+    """The existing files that are named as nbfeed names the shards of `export`."""
     listed = sorted(entry.name for entry in entries_of(export.parent))
     named = (export.with_name(name) for name in listed if is_shard_of(name, export.name))
     return [path for path in named if path.is_file() and not has_schema_file(path)]
@@ -57,7 +57,7 @@ def natural_order(path: AnyPath | str) -> list[str]:
 
 
 def shown_path(path: AnyPath, folder: Path | None) -> AnyPath:
-    """The path from `folder` on, if it lies there."""
+    """`path` relative to `folder` if it is inside, and otherwise unchanged."""
     if isinstance(path, Path) and folder and path.is_relative_to(folder):
         return path.relative_to(folder)
     return path
@@ -69,8 +69,8 @@ def _matches(pattern: str | AnyPath, folder: Path) -> Iterable[AnyPath]:
     return (folder / match for match in glob.iglob(str(pattern), root_dir=folder, recursive=True))
 
 
-def _with_last(shards: list[AnyPath]) -> list[AnyPath]:
-    """In a set that counts from 1, all but the last have names that an export could give."""
+def _with_last_shard(shards: list[AnyPath]) -> list[AnyPath]:
+    """Add the last shard of a set that counts from 1, which `shards_of` does not recognise."""
     names = [name for path in shards if (name := ShardName.parse(path.name))]
     from_zero = {name.count for name in names if name.index == 0}
     last = {name.sibling(name.count) for name in names if name.count not in from_zero}

@@ -5,7 +5,7 @@ from nbfeed.storage.names import schema_names
 from nbfeed.storage.remote.stores import DeniedError, StoreError
 from nbfeed.storage.store_paths import AnyPath
 
-_LARGEST_FILE = 256 << 20
+_MAX_FILE_BYTES = 256 << 20
 
 
 class UnreadableSchemaError(Exception):
@@ -15,19 +15,19 @@ class UnreadableSchemaError(Exception):
 
 
 def find_schema_file(export: AnyPath) -> tuple[AnyPath, SchemaFile | None]:
-    """Where this export's schema file is or belongs, and what it says if it is there."""
-    usual, spare = (export.parent / name for name in schema_names(export.name))
-    for path in (spare, usual):
-        if (described := _load(path)) is not None:
-            if described.export == export.name:
-                return path, described
+    """The path of the export's schema file, and its contents if it exists."""
+    usual, fallback = (export.parent / name for name in schema_names(export.name))
+    for path in (fallback, usual):
+        if (schema_file := _load(path)) is not None:
+            if schema_file.export == export.name:
+                return path, schema_file
             if path == usual:
-                return spare, None
+                return fallback, None
     return usual, None
 
 
 def has_schema_file(path: AnyPath) -> bool:
-    """Whether this file is an export in its own right, whatever its name suggests."""
+    """Whether this file is a complete export, even if it is named like a shard."""
     try:
         return find_schema_file(path)[1] is not None
     except UnreadableSchemaError:
@@ -38,7 +38,7 @@ def _load(path: AnyPath) -> SchemaFile | None:
     try:
         if not path.is_file():
             return None
-    except DeniedError:  # which S3 says of an absent name, to those who may not list
+    except DeniedError:  # S3's answer for an absent key, without permission to list
         return None
     except StoreError:
         raise
@@ -47,7 +47,7 @@ def _load(path: AnyPath) -> SchemaFile | None:
     try:
         if path.resolve().parent != path.parent.resolve():
             raise ValueError("it is a link to another folder")
-        if path.stat().st_size > _LARGEST_FILE:
+        if path.stat().st_size > _MAX_FILE_BYTES:
             raise ValueError("it is larger than 256 MiB")
         return loads(path.read_bytes())
     except DeniedError:

@@ -24,7 +24,7 @@ _LAST_BLOCK = b"\x03\x00"
 
 @dataclass(frozen=True)
 class Packed:
-    """Framed records, and the bytes that stand for them on disk."""
+    """A chunk of framed records, and its bytes as stored, which may be compressed."""
 
     rows: int
     records: Any
@@ -41,7 +41,7 @@ def pack(records: Any, rows: int, compression: str | None) -> Packed:
 
 
 class Staged(NamedTuple):
-    """A shard that is written, and where it waits."""
+    """A written shard, and its path in the hidden folder."""
 
     path: AnyPath
     entry: ShardEntry
@@ -75,6 +75,6 @@ def write_shard(
     return Staged(path, ShardEntry(name, rows, stored, crc32, head_crc32))
 
 
-def resembles(entry: ShardEntry, file: File) -> bool:
-    """The quick test, for a reader that does not go through the whole file."""
+def matches_size_and_head(entry: ShardEntry, file: File) -> bool:
+    """Whether the file's size and first bytes match `entry`, without reading all of it."""
     return file.size == entry.bytes and file.head_crc32() == entry.head_crc32

@@ -1,4 +1,4 @@
-"""Telling which split each file of a folder belongs to, so that splits are not read as one."""
+"""Detecting which split each file of a folder belongs to, so that splits are not mixed."""
 
 import glob
 import os
@@ -85,7 +85,7 @@ def common_glob(names: list[str]) -> str:
 
 def _split_of(export: AnyPath) -> str:
     with suppress(UnreadableSchemaError):
-        described = find_schema_file(export)[1]
-        if described and described.split and (part := part_of(export.name, described.split)):
+        schema_file = find_schema_file(export)[1]
+        if schema_file and schema_file.split and (part := part_of(export.name, schema_file.split)):
             return _SPLIT_WORDS.get(part.lower(), part)
     return split_named_in(export.name)

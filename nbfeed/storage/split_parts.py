@@ -1,4 +1,4 @@
-"""What a new export has to do about the parts of an earlier split with the same name.
+"""Finding the parts of an earlier split that conflict with a new export of the same name.
 
 Only a part whose schema file names the split is known to belong to it, and so may be removed.
 """
@@ -9,43 +9,45 @@ from collections.abc import Collection, Iterator
 from nbfeed.findings.wording import joined, quote_path
 from nbfeed.schema.file import SchemaFile
 from nbfeed.storage.names import SCHEMA_SUFFIX, ShardName, part_name, part_of, schema_names
-from nbfeed.storage.occupants import Occupants, schema_place, vouches
+from nbfeed.storage.occupants import ExistingFiles, matches_files, schema_location
 from nbfeed.storage.split_folders import split_word
 from nbfeed.storage.store_paths import AnyPath, entries_of
 
 
-def obsolete_parts(path: AnyPath, exports: Collection[AnyPath]) -> list[Occupants]:
-    """The parts of an earlier split of `path` that go when `exports` are written.
+def obsolete_parts(path: AnyPath, exports: Collection[AnyPath]) -> list[ExistingFiles]:
+    """The parts of an earlier split of `path` that writing `exports` removes.
 
     `exports` are the parts of a new split, or `path` alone. Raises `FileExistsError` for files that
     may share rows with them, and that overwriting must not remove.
     """
-    siblings = {export: schema_place(export)[1] for export in _named_like_parts(path)}
+    siblings = {export: schema_location(export)[1] for export in _named_like_parts(path)}
     recorded = {
-        export: described
-        for export, described in siblings.items()
-        if described and described.split and part_of(export.name, described.split)
-        if _without_gz(described.split) == _without_gz(path.name)
+        export: schema_file
+        for export, schema_file in siblings.items()
+        if schema_file and schema_file.split and part_of(export.name, schema_file.split)
+        if _without_gz(schema_file.split) == _without_gz(path.name)
     }
     if path in exports:
-        if parts := [export for export in recorded if Occupants.of(export, ()).own]:
+        if parts := [export for export in recorded if ExistingFiles.of(export, ()).data_files]:
             raise _in_the_way(path, "it names an earlier split", parts)
         return []
-    if Occupants.of(path, ()).own and schema_place(path)[1]:
+    if ExistingFiles.of(path, ()).data_files and schema_location(path)[1]:
         raise _in_the_way(path, "it names an earlier export that is not split", [path])
     unrecorded = {export: siblings[export] for export in siblings if export not in recorded}
     doubtful = [
         export
         for export in unrecorded
-        if export not in exports and _has_partner(export, unrecorded, path)
+        if export not in exports and _looks_like_split_part(export, unrecorded, path)
     ]
     obsolete = []
     for export in sorted(set(recorded) - set(exports), key=str):
-        files, described = Occupants.of(export, ()), recorded[export]
-        if files.own and not (described.split == path.name and vouches(described, files.own)):
+        files, schema_file = ExistingFiles.of(export, ()), recorded[export]
+        if files.data_files and not (
+            schema_file.split == path.name and matches_files(schema_file, files.data_files)
+        ):
             doubtful.append(export)
         obsolete.append(files)
-    if doubtful := [export for export in doubtful if Occupants.of(export, ()).own]:
+    if doubtful := [export for export in doubtful if ExistingFiles.of(export, ()).data_files]:
         reason = "its parts could share rows with what looks like an earlier split"
         raise _in_the_way(path, reason, doubtful)
     return obsolete
@@ -65,17 +67,17 @@ def _named_like_parts(path: AnyPath) -> Iterator[AnyPath]:
             yield path.with_name(name)
 
 
-def _has_partner(
+def _looks_like_split_part(
     export: AnyPath, siblings: dict[AnyPath, SchemaFile | None], path: AnyPath
 ) -> bool:
-    """Whether it and a sibling look like one split, by their names or by their columns."""
+    """Whether `export` and a sibling look like parts of one split, by names or by columns."""
 
     def part(sibling: AnyPath) -> str:
         return part_of(_without_gz(sibling.name), _without_gz(path.name)) or ""
 
     def columns(sibling: AnyPath) -> list[str] | None:
-        described = siblings[sibling]
-        return list(described.schema) if described and not part(sibling).isdecimal() else None
+        schema_file = siblings[sibling]
+        return list(schema_file.schema) if schema_file and not part(sibling).isdecimal() else None
 
     if split_word(part(export)) and any(split_word(part(s)) for s in siblings if s != export):
         return True

@@ -1,4 +1,4 @@
-"""Swapping files from a hidden folder into place, and explaining what can go wrong with that."""
+"""Moving files from a hidden folder into place, and the errors when that fails."""
 
 import errno
 import os
@@ -27,9 +27,9 @@ Rounds = list[list[Move[Any]]]
 
 @contextmanager
 def replacing(path: AnyPath) -> Iterator[BinaryIO]:
-    """One file, which appears whole or not at all."""
+    """Write a single file atomically: it appears complete or not at all."""
     require_name(path)
-    with explaining(path), workspace(path) as folder:
+    with explain_errors(path), workspace(path) as folder:
         with writing(folder / "whole") as file:
             yield file
         with sole_writer(path, {path: folder}) as confirm:
@@ -37,7 +37,7 @@ def replacing(path: AnyPath) -> Iterator[BinaryIO]:
 
 
 def require_writable(path: AnyPath, overwrite: bool) -> None:
-    """For one file, before any long work."""
+    """Raise if the single file `path` cannot be written. Call this before any long work."""
     require_name(path)
     if not overwrite and path.exists():
         raise exists_already(path)
@@ -82,8 +82,8 @@ def put_in_place(
 
 
 @contextmanager
-def explaining(path: AnyPath) -> Iterator[None]:
-    """Errors name `path`, and not the hidden files that stand in for it."""
+def explain_errors(path: AnyPath) -> Iterator[None]:
+    """Rewrite OS errors to name `path`, and not the hidden files that are written in its place."""
     try:
         yield
     except SwapError as error:

@@ -1,4 +1,4 @@
-"""A path in a store, with the methods of `pathlib.Path` that nbfeed uses, so code takes either."""
+"""A path in an object store, with the `pathlib.Path` methods that nbfeed uses."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from nbfeed.storage.remote.listings import listings
 from nbfeed.storage.remote.stores import Entry, Store
 from nbfeed.storage.remote.transfers import Ranges, Upload
 
-_LEAST_READ = 1 << 16
+_MIN_READ_BYTES = 1 << 16
 _MAGIC = re.compile(r"[*?[]")
 
 
@@ -27,7 +27,7 @@ class Status(NamedTuple):
 @total_ordering
 @dataclass(frozen=True, repr=False)
 class StorePath:
-    """`str` gives its URL, without credentials. nbfeed takes it wherever it takes a path.
+    """A path in an object store. `str` gives its URL, without credentials.
 
     It is no `os.PathLike`, so that nothing can mistake it for a local file.
     """
@@ -53,7 +53,7 @@ class StorePath:
 
     @property
     def url(self) -> str:
-        """What opens it again, given the credentials or the file system."""
+        """The URL that opens this path again, with the same credentials or file system."""
         if self.store.given is not None:
             return str(self)
         escaped = re.sub(r"%(?=[0-9a-fA-F]{2})", "%25", self.key)
@@ -95,7 +95,7 @@ class StorePath:
         return Status(entry.size)
 
     def entries(self) -> list[Entry]:
-        """A store has no empty folders, so one that is not there has none."""
+        """The folder's entries. A folder that does not exist is empty."""
         return listings().entries(self.store, self.key)
 
     def iterdir(self) -> Iterator["StorePath"]:
@@ -105,18 +105,18 @@ class StorePath:
         listings().list_tree(self.store, self.key)
 
     def matches(self) -> list["StorePath"]:
-        """Those that it stands for as a glob, by the rules of `glob.glob(recursive=True)`."""
+        """Expand this path as a glob, by the rules of `glob.glob(recursive=True)`."""
         if not _MAGIC.search(self.key):
             return []
-        found, parts = [StorePath(self.store, "")], self.key.split("/")
+        paths, parts = [StorePath(self.store, "")], self.key.split("/")
         for part in [*parts, "*"] if parts[-1] == "**" else parts:
-            found = [match for folder in found for match in folder._matching(part)]
-        return list(dict.fromkeys(found))
+            paths = [match for folder in paths for match in folder._matching(part)]
+        return list(dict.fromkeys(paths))
 
     def open(self, mode: Literal["rb"]) -> BinaryIO:
-        """Each read is a request. To read much of a file, take `File.at(path).open()`."""
+        """Open for small reads, one request each. For large ones, use `File.at(path).open()`."""
         raw: Any = Ranges(self.store, self.key, self.stat().st_size)
-        return io.BufferedReader(raw, _LEAST_READ)
+        return io.BufferedReader(raw, _MIN_READ_BYTES)
 
     def read_bytes(self) -> bytes:
         return self.store.read_start(self.key)
@@ -150,12 +150,12 @@ AnyPath: TypeAlias = Path | StorePath
 
 
 def in_code(path: AnyPath | str) -> str:
-    """The text that opens it again, but for any credentials."""
+    """The path as it should appear in generated code, without credentials."""
     return path.url if isinstance(path, StorePath) else str(path)
 
 
 def entries_of(folder: AnyPath) -> list[Entry] | list[os.DirEntry[str]]:
-    """A folder that is not there has none."""
+    """The entries of a local or remote folder. A folder that does not exist is empty."""
     if isinstance(folder, StorePath):
         return folder.entries()
     if not folder.is_dir():
@@ -165,26 +165,26 @@ def entries_of(folder: AnyPath) -> list[Entry] | list[os.DirEntry[str]]:
 
 
 def is_taken(path: AnyPath) -> bool:
-    """By anything, a broken link too."""
+    """Whether anything exists at `path`, including a broken link."""
     return path.exists() if isinstance(path, StorePath) else os.path.lexists(path)
 
 
 def is_folder(path: AnyPath) -> bool:
-    """As `is_dir`, but a name that the disk refuses is just no folder."""
+    """As `is_dir`, but False for a name that the file system rejects."""
     return path.is_dir() if isinstance(path, StorePath) else os.path.isdir(path)
 
 
-def is_same_file(one: AnyPath, other: AnyPath) -> bool:
-    if isinstance(one, Path) and isinstance(other, Path):
-        return os.path.exists(one) and os.path.exists(other) and one.samefile(other)
-    return one == other
+def is_same_file(first: AnyPath, other: AnyPath) -> bool:
+    if isinstance(first, Path) and isinstance(other, Path):
+        return os.path.exists(first) and os.path.exists(other) and first.samefile(other)
+    return first == other
 
 
 @contextmanager
 def in_arrow(path: AnyPath) -> Iterator[tuple[Any, str]]:
-    """The file system and the name, for work that Arrow does itself.
+    """Yield the pyarrow file system and the name for `path`.
 
-    What it says of a file's format is raised as it is, and anything else as the store's failure.
+    Errors about a file's format pass through, and I/O errors become the store's errors.
     """
     if isinstance(path, Path):
         yield None, path.absolute().as_posix()

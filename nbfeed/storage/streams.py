@@ -1,4 +1,4 @@
-"""A file's uncompressed bytes, whatever its name says about its compression."""
+"""Reading a file's uncompressed bytes, whether it is plain, gzip or zlib."""
 
 import os
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _OUTPUT_STEP = 1 << 20
 
 @dataclass(frozen=True)
 class Flaw:
-    """Something wrong with the compression, as against with the records inside it."""
+    """Damage to a compressed stream, as opposed to the records inside it."""
 
     code: str
     problem: str
@@ -30,7 +30,7 @@ class Flaw:
 
 
 class Stream:
-    """Windows on the bytes. On a compressed file they may only move forward.
+    """Reads byte ranges of the uncompressed data. In a compressed file they must move forward.
 
     `empty_member` is where the first empty gzip member starts that has data after it. Bytes past
     `until` are not fetched ahead of need.
@@ -45,66 +45,68 @@ class Stream:
         self.compression = compression
         self.flaws: list[Flaw] = []
         self.empty_member: int | None = None
-        self._held: list[bytes | memoryview] = []
-        self._held_from = 0
-        self._pieces = self._salvaging()
+        self._buffered: list[bytes | memoryview] = []
+        self._buffered_from = 0
+        self._chunks = self._inflate_until_damage()
 
     @property
     def position_on_disk(self) -> int:
         return self._file.tell()
 
     def resume(self, file: BinaryIO, position_on_disk: int) -> None:
-        """Go on with the same file, opened anew, so that none stays open between reads."""
+        """Continue with a newly opened handle, so that no file stays open between reads."""
         self._file = file
         file.seek(position_on_disk)
 
     def window(self, offset: int, size: int) -> bytes:
-        """`size` bytes from `offset`, or fewer at the end. Memory follows real bytes only."""
+        """`size` bytes from `offset`, or fewer at the end. Only bytes that exist take memory."""
         if self.compression is None:
             self._file.seek(min(offset, self.size_on_disk))
             return self._file.read(max(min(size, self.size_on_disk - offset), 0))
-        parts, end = [], self._held_from
-        held = iter(self._held)
-        while end < offset + size and (piece := next(chain(held, self._pieces), None)) is not None:
-            if end + len(piece) > offset:
-                parts.append(memoryview(piece)[max(offset - end, 0) :])
-            end += len(piece)
+        parts, end = [], self._buffered_from
+        buffered = iter(self._buffered)
+        while (
+            end < offset + size and (chunk := next(chain(buffered, self._chunks), None)) is not None
+        ):
+            if end + len(chunk) > offset:
+                parts.append(memoryview(chunk)[max(offset - end, 0) :])
+            end += len(chunk)
         beyond = []
         if parts and (excess := end - offset - size) > 0:
             parts[-1], beyond = parts[-1][:-excess], [parts[-1][-excess:]]
-        # The window itself is held, and no copy, since the next one may start inside it.
+        # The window is kept without a copy, since the next one may start inside it.
         window = b"".join(parts)
-        self._held, self._held_from = [window, *beyond, *held], min(offset, end)
+        self._buffered, self._buffered_from = [window, *beyond, *buffered], min(offset, end)
         return window
 
     def windows_ahead(self, offset: int, size: int, overlap: int) -> Iterator[tuple[int, Any]]:
-        """Windows on most of the rest of a plain file, each after its offset, read on threads."""
+        """`(offset, bytes)` for overlapping windows on most of a plain file, read on threads."""
 
         def read(start: int) -> tuple[int, memoryview]:
             # Arrow's pool keeps freed pages for the next window, where malloc would fault them in.
-            room = memoryview(pa.allocate_buffer(size + overlap)).cast("B")
-            return start, room[: os.preadv(self._file.fileno(), [room], start)]
+            buffer = memoryview(pa.allocate_buffer(size + overlap)).cast("B")
+            return start, buffer[: os.preadv(self._file.fileno(), [buffer], start)]
 
-        # A store's pages are read ahead as it is.
+        # A store's pages are already read ahead.
         if self.compression or isinstance(self._file, PageReader) or not hasattr(os, "preadv"):
             return iter(())
         return in_order(read, range(offset, self.size_on_disk - size, size))
 
-    def _salvaging(self) -> Iterator[bytes]:
-        """A failing call to the library loses its output, so that stretch is redone bytewise."""
+    def _inflate_until_damage(self) -> Iterator[bytes]:
+        """Decompress all that is intact. A failed call loses its output, so redo it bytewise."""
         delivered = 0
         try:
-            for piece in self._inflate(self.size_on_disk):
-                delivered += len(piece)
-                yield piece
+            for chunk in self._inflate(self.size_on_disk):
+                delivered += len(chunk)
+                yield chunk
             return
         except _InflateError:
             careful_from = self._file.tell() - _INPUT_STEP
         self.flaws.clear()
         try:
-            for piece in self._inflate(careful_from):
-                yield piece[max(delivered, 0) :]
-                delivered -= len(piece)
+            for chunk in self._inflate(careful_from):
+                yield chunk[max(delivered, 0) :]
+                delivered -= len(chunk)
         except _InflateError:
             pass
         at = self._file.tell()
@@ -122,15 +124,15 @@ class Stream:
                 data = inflater.unconsumed_tail or self._file.read(
                     min(max(careful_from - self._file.tell(), 1), _INPUT_STEP)
                 )
-                piece = inflater.decompress(data, _OUTPUT_STEP)
-                if not data and not piece and not inflater.eof:
+                chunk = inflater.decompress(data, _OUTPUT_STEP)
+                if not data and not chunk and not inflater.eof:
                     self.flaws.append(
                         Flaw("truncated-record", f"its {self.compression} stream has no end")
                     )
                     return
-                if piece:
+                if chunk:
                     is_empty, self.empty_member = False, empty
-                yield piece
+                yield chunk
             if is_empty and empty is None and self.compression == "gzip":
                 empty = start
             end = self._file.seek(-len(inflater.unused_data), os.SEEK_CUR)

@@ -1,4 +1,4 @@
-"""Several renames as one, or in a store several copies: if any fails, every file is put back."""
+"""Making several renames, or copies in a store, as one change that is rolled back on failure."""
 
 import os
 import shutil
@@ -21,27 +21,27 @@ Place = TypeVar("Place", bound=AnyPath)
 
 @dataclass(frozen=True)
 class Move(Generic[Place]):
-    """`source` takes the place of `target`. With no source, `target` only goes."""
+    """Replace `target` with `source`, or remove `target` if `source` is None."""
 
     source: Place | None
     target: Place
 
 
 class SwapError(Exception):
-    """`stranded` is the folder of the earlier files, if some could not be put back."""
+    """A swap failed. If the rollback failed too, `stranded` is the folder of the earlier files."""
 
     def __init__(self, cause: OSError, target: AnyPath, stranded: AnyPath | None) -> None:
         self.cause, self.target, self.stranded = cause, target, stranded
 
 
 class Swap:
-    """The earlier files wait in the folder `aside`.
+    """Applies moves on a local disk by renaming. Replaced files are kept in the folder `aside`.
 
     Each step goes by what is on disk, so that it can be run again after an interrupt.
     """
 
     def __init__(self, moves: Sequence[Move[Path]], aside: Path) -> None:
-        self._aside, self._at = aside, moves[0].target
+        self._aside, self._current_target = aside, moves[0].target
         self._steps = [
             (move, aside / ("replaced" if move.source else "removed") / move.target.name)
             for move in moves
@@ -49,7 +49,7 @@ class Swap:
         self._done, self.is_settled = 0, True
 
     def run(self, before_first_move: Callable[[], None]) -> None:
-        """Afterwards, `is_settled` says whether the moves are all made or all undone."""
+        """Make the moves. Afterwards, `is_settled` says whether all were made or all undone."""
         for move, kept in self._steps:
             kept.parent.mkdir(parents=True, exist_ok=True)
             if move.source is not None and move.target.exists():
@@ -58,22 +58,24 @@ class Swap:
         self.is_settled = False
         try:
             try:
-                self._forward()
+                self._apply()
             except (KeyboardInterrupt, SystemExit):
                 if any(move.source and not move.source.exists() for move, _ in self._steps):
-                    self._forward()  # past the first rename, the way to a whole export is on
+                    self._apply()  # after the first rename, finish the export
                 else:
-                    self.is_settled = self._back()
+                    self.is_settled = self._roll_back()
                 raise
         except OSError as error:
-            self.is_settled = self._back()
-            raise SwapError(error, self._at, None if self.is_settled else self._aside) from None
-        with suppress(OSError), opened_folder(self._at.parent) as descriptor:
+            self.is_settled = self._roll_back()
+            raise SwapError(
+                error, self._current_target, None if self.is_settled else self._aside
+            ) from None
+        with suppress(OSError), opened_folder(self._current_target.parent) as descriptor:
             os.fsync(descriptor)
 
-    def _forward(self) -> None:
+    def _apply(self) -> None:
         for move, kept in self._steps[self._done :]:
-            self._at = move.target
+            self._current_target = move.target
             if move.source is None or move.source.exists():
                 if os.path.lexists(move.target) and not os.path.lexists(kept):
                     _set_aside(move, kept)
@@ -82,9 +84,9 @@ class Swap:
             self._done += 1
         self.is_settled = True
 
-    def _back(self) -> bool:
-        """Whether all is as it was."""
-        is_whole = True
+    def _roll_back(self) -> bool:
+        """Undo the moves, and return whether every file was restored."""
+        is_restored = True
         for move, kept in reversed(self._steps):
             is_placed = move.source is not None and not move.source.exists()
             try:
@@ -94,8 +96,8 @@ class Swap:
                 elif is_placed or move.source is None or not os.path.lexists(move.target):
                     os.replace(kept, move.target)
             except OSError:
-                is_whole = False
-        return is_whole
+                is_restored = False
+        return is_restored
 
 
 def _set_aside(move: Move[Path], kept: Path) -> None:
@@ -109,7 +111,7 @@ def _set_aside(move: Move[Path], kept: Path) -> None:
 
 
 class CopySwap:
-    """A store has no rename, but a copy within it appears whole or not at all.
+    """Applies moves in an object store, which has no rename but copies atomically.
 
     The earlier objects are first copied into `folder`. Then the `rounds` follow each other, with
     the moves of one round under way at once. `confirm` raises if another writer has taken over,
@@ -130,14 +132,14 @@ class CopySwap:
         self.is_settled = True
 
     def run(self, before_first_move: Callable[[], None]) -> None:
-        """Afterwards, `is_settled` says whether the moves are all made or all undone."""
+        """Make the moves. Afterwards, `is_settled` says whether all were made or all undone."""
         every_move = list(chain(*self._rounds))
         targets = [move.target for move in every_move]
         try:
             for folder in {move.source.parent for move in every_move if move.source}:
                 self._sizes |= {folder / entry.name: entry.size or 0 for entry in folder.entries()}
-            there = {entry.name for entry in targets[0].parent.entries() if entry.is_file()}
-            in_parallel(self._set_aside, (one for one in targets if one.name in there))
+            existing = {entry.name for entry in targets[0].parent.entries() if entry.is_file()}
+            in_parallel(self._set_aside, (target for target in targets if target.name in existing))
             self._confirm()
             before_first_move()
             self.is_settled = False
@@ -146,12 +148,14 @@ class CopySwap:
             self._confirm()
             self.is_settled = True
         except BaseException as error:
-            is_whole = all([self._back(moves) for moves in reversed(self._rounds)])  # noqa: C419
-            self.is_settled = is_whole
-            if isinstance(error, OvertakenError) or (is_whole and not isinstance(error, OSError)):
+            is_restored = all([self._roll_back(moves) for moves in reversed(self._rounds)])  # noqa: C419
+            self.is_settled = is_restored
+            if isinstance(error, OvertakenError) or (
+                is_restored and not isinstance(error, OSError)
+            ):
                 raise
             cause = error if isinstance(error, OSError) else InterruptedError("It was interrupted.")
-            raise SwapError(cause, targets[0], None if is_whole else self._folder) from None
+            raise SwapError(cause, targets[0], None if is_restored else self._folder) from None
 
     def _kept(self, target: StorePath) -> str:
         return (self._folder / f"earlier-{target.name}").key
@@ -168,8 +172,8 @@ class CopySwap:
         else:
             copy(self._store, move.source.key, move.target.key, self._sizes.get(move.source, 0))
 
-    def _back(self, moves: Sequence[Move[StorePath]]) -> bool:
-        """Whether all is as it was."""
+    def _roll_back(self, moves: Sequence[Move[StorePath]]) -> bool:
+        """Undo these moves, and return whether every file was restored."""
         return all(
             in_parallel(self._put_back, (m.target for m in moves if m.target in self._begun))
         )

@@ -58,7 +58,7 @@ def workspaces_of(path: AnyPath) -> list[AnyPath]:
     prefix, path = staging_prefix(path.name), path.absolute()
     try:
         entries = entries_of(path.parent)
-    except PermissionError:  # a reader of one file needs no leave to list
+    except PermissionError:  # a reader of one file needs no permission to list
         return []
     return [path.with_name(entry.name) for entry in entries if entry.name.startswith(prefix)]
 
@@ -69,7 +69,7 @@ def unfinished_commits(path: AnyPath) -> list[AnyPath]:
 
 
 def is_open(folder: AnyPath) -> bool:
-    """Whether its writer has not finished, given up or been overtaken."""
+    """Whether the folder's writer may still commit: it has not ended or been overtaken."""
     return _exists(folder / _OPEN)
 
 
@@ -92,7 +92,7 @@ def supersede(path: AnyPath, winner: AnyPath) -> None:
 
 
 def discard_if_closed(folder: AnyPath) -> None:
-    """In a store, a worker's upload can end after the export has, and bring the folder back."""
+    """Remove a closed workspace in a store, which a worker's late upload can bring back."""
     with suppress(OSError):
         if isinstance(folder, StorePath) and not is_open(folder):
             _discard_if_settled(folder)
@@ -100,7 +100,7 @@ def discard_if_closed(folder: AnyPath) -> None:
 
 @contextmanager
 def writing(path: AnyPath, uploads: Uploads | None = None) -> Iterator[BinaryIO]:
-    """A file in a workspace. It would outlast a power cut once this, and `uploads`, have ended."""
+    """Write a file in a workspace. It is durable once this block and `uploads` have ended."""
     if isinstance(path, StorePath):
         with (uploads.open if uploads else Upload)(path.store, path.key) as upload:
             yield cast(BinaryIO, upload)

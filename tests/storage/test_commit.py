@@ -157,7 +157,7 @@ def test_an_export_that_stops_midway_leaves_nothing(bucket, error):
 
 
 def test_a_shard_too_large_for_one_copy_goes_through_this_machine(bucket, monkeypatch):
-    monkeypatch.setattr(transfers, "_LARGEST_COPY", 50)
+    monkeypatch.setattr(transfers, "_MAX_COPY_BYTES", 50)
     monkeypatch.setattr(transfers, "_COPY_STEP", 100)
     write_tfrecord(bucket / "t", OLD)
     assert bucket.downloads()

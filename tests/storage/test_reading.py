@@ -55,7 +55,7 @@ def test_names_globs_and_folders_mean_what_they_mean_on_a_disk(bucket):
     assert codes(open_tfrecord(bucket / "d/a.tfrecord").verify()) == ["missing-shard"]
 
 
-def test_one_file_is_read_with_no_leave_to_list(bucket):
+def test_one_file_is_read_without_permission_to_list(bucket):
     write_tfrecord(bucket / "t.tfrecord", {"n": np.array([1, 2], "i1")})
     bucket.proxy.spoil(lambda request: "list-type" in request.query and "refuse")
     assert Feed(bucket / "t.tfrecord").batch(0)["n"].dtype == "i1"

@@ -67,7 +67,7 @@ class Fetcher:
     def hold_remote_files(self) -> None:
         """From now on, so that one download serves both their index and their records."""
         for file in self._remote_files:
-            file.pages.hold(file)
+            file.pages.pin(file)
 
     def has_kept(self, numbers: Array) -> bool:
         return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())

@@ -27,7 +27,7 @@ from nbfeed.storage.paths import expand, shown_path
 from nbfeed.storage.remote.listings import remembering
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
 from nbfeed.storage.shard_sets import absent_shards
-from nbfeed.storage.shards import resembles
+from nbfeed.storage.shards import matches_size_and_head
 from nbfeed.storage.split_folders import pick_advice, record_splits
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.workspaces import unfinished_commits
@@ -124,7 +124,9 @@ class Location:
         entries = {p: e.entries.get(p.name) for e in self.exports for p in e.files}
 
         def differs(file: File) -> bool:
-            return (entry := entries[file.path]) is not None and not resembles(entry, file)
+            return (entry := entries[file.path]) is not None and not matches_size_and_head(
+                entry, file
+            )
 
         unread = [file for file in self.files if file.path not in digests]
         changed = {file.path for file in compress(unread, of_each(differs, unread))}
@@ -153,7 +155,7 @@ class Location:
     def in_worker(self) -> "Location":
         here = copy.copy(self)
         try:
-            here.files = [file.seen_from_here() for file in self.files]
+            here.files = [file.on_this_machine() for file in self.files]
         except FileNotFoundError:
             raise FileNotFoundError(
                 f"A worker cannot find {self.label}. Unless it was removed, keep it in a folder "

@@ -1,4 +1,4 @@
-"""What a copy within a store loses of the settings on the user's file system."""
+"""Server-side copies: the file system settings that they lose, and their timeouts."""
 
 from collections.abc import Iterator
 from typing import Any

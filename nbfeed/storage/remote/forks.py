@@ -1,4 +1,4 @@
-"""A fork waits for the requests that are under way, such as those that read ahead.
+"""Making a fork wait for requests in flight, such as those that read ahead.
 
 pyarrow holds a lock for each. A child would inherit it held, and hang as soon as it connects.
 """
@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LONGEST_WAIT = 60.0
+_MAX_WAIT_SECONDS = 60.0
 
 
 class _Requests:
@@ -19,7 +19,7 @@ class _Requests:
         self._count, self._change = 0, threading.Condition()
 
     @contextmanager
-    def under_way(self) -> Iterator[None]:
+    def in_flight(self) -> Iterator[None]:
         with self._change:
             self._count += 1
         try:
@@ -31,14 +31,14 @@ class _Requests:
 
     def pause(self) -> None:
         self._change.acquire()
-        self._change.wait_for(lambda: not self._count, _LONGEST_WAIT)
+        self._change.wait_for(lambda: not self._count, _MAX_WAIT_SECONDS)
 
     def resume(self) -> None:
         self._change.release()
 
 
 _requests = _Requests()
-under_way = _requests.under_way
+in_flight = _requests.in_flight
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

@@ -1,6 +1,6 @@
-"""Remembering what a store holds, for the moment that it takes to find a data set's files.
+"""Caching a store's listings while a data set's files are being found.
 
-Finding them asks after several names for each shard. That is nothing on a disk, but would be
+Finding them looks up several names for each shard. That is cheap on a disk, but would be
 thousands of requests to a store.
 """
 
@@ -36,12 +36,12 @@ class Listings:
     def entries(self, store: Store, key: str) -> list[Entry]:
         if (store, key) not in self._folders:
             # A name can be both an object and a folder. It then counts as the object.
-            found = sorted(store.entries(key), key=Entry.is_file)
-            self._folders[store, key] = {entry.name: entry for entry in found}
+            entries = sorted(store.entries(key), key=Entry.is_file)
+            self._folders[store, key] = {entry.name: entry for entry in entries}
         return list(self._folders[store, key].values())
 
     def list_tree(self, store: Store, key: str) -> None:
-        """One listing, in the place of one for each subfolder."""
+        """Cache a folder and all its subfolders, with one recursive listing."""
         if (store, key) in self._trees:
             return
         folders: dict[str, dict[str, Entry]] = {key: {}}
@@ -52,7 +52,7 @@ class Listings:
                 folders.setdefault(folder := f"{folder}/{name}".lstrip("/"), {})
             if entry.is_file():
                 folders[folder][parts[-1]] = Entry(parts[-1], entry.size)
-        self._folders |= {(store, folder): found for folder, found in folders.items()}
+        self._folders |= {(store, folder): entries for folder, entries in folders.items()}
         self._trees |= {(store, folder) for folder in folders}
 
 
@@ -60,13 +60,13 @@ _current: ContextVar[Listings | None] = ContextVar("listings", default=None)
 
 
 def listings() -> Listings:
-    """Outside of `remembering`, one that knows nothing yet."""
+    """The current cache of listings, or an empty one outside of `remembering`."""
     return _current.get() or Listings()
 
 
 @contextmanager
 def remembering() -> Iterator[None]:
-    """Within it, on this thread, a store is asked nothing twice. So nothing is written there."""
+    """Cache listings on this thread within the block, which must not write to the store."""
     token = _current.set(listings())
     try:
         yield

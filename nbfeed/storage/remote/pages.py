@@ -1,4 +1,4 @@
-"""Reading from a store in large pages, which are asked for before they are needed."""
+"""Reading from a store in large pages, which are prefetched."""
 
 import io
 import os
@@ -17,7 +17,7 @@ from nbfeed.storage.remote.transfers import Seekable
 PAGE_BYTES = 8 << 20
 
 _BYTES_AHEAD = 32 << 20
-_MOST_PAGES_AHEAD = 8
+_MAX_PAGES_AHEAD = 8
 _RECENT_BYTES = 64 << 20
 
 _Key = tuple[Hashable, int]
@@ -32,38 +32,38 @@ class Paged(Protocol):
 
 
 class Pages:
-    """The latest pages of some files, and all pages of those that are held.
+    """A page cache: the most recent pages, and all pages of pinned files.
 
     Threads can share it. A forked child keeps the pages that had arrived, and a pickle none.
     """
 
-    def __init__(self, held: Iterable[Hashable] = ()) -> None:
-        self._held_files = set(held)
-        self._held: dict[_Key, Future[memoryview]] = {}
+    def __init__(self, pinned: Iterable[Hashable] = ()) -> None:
+        self._pinned_files = set(pinned)
+        self._pinned: dict[_Key, Future[memoryview]] = {}
         self._looked_up: set[_Key] = set()
         self._recent: OrderedDict[_Key, tuple[Future[memoryview], int]]
         self._alive: WeakValueDictionary[_Key, Future[memoryview]]
-        self._start_afresh()
+        self._reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pages, (self._held_files,)
+        return Pages, (self._pinned_files,)
 
-    def hold(self, file: Paged) -> None:
-        self._held_files.add(file.identity)
+    def pin(self, file: Paged) -> None:
+        self._pinned_files.add(file.identity)
 
     def release(self) -> None:
-        """Give back the memory of all that is not held."""
+        """Free all pages that are not pinned."""
         with self._locked():
             self._recent, self._recent_bytes = OrderedDict(), 0
 
     def has(self, file: Paged, number: int) -> bool:
         return (file.identity, number) in self._alive
 
-    def look_up(self, file: Paged, number: int, may_hold: bool) -> Future[memoryview]:
-        """As `get`. Once a page is needed that had been dropped, its file is worth holding."""
+    def look_up(self, file: Paged, number: int, may_pin: bool) -> Future[memoryview]:
+        """As `get`. With `may_pin`, a file is pinned once an evicted page is needed again."""
         key = file.identity, number
-        if may_hold and key in self._looked_up and key not in self._alive:
-            self.hold(file)
+        if may_pin and key in self._looked_up and key not in self._alive:
+            self.pin(file)
         self._looked_up.add(key)
         return self.get(file, number)
 
@@ -76,8 +76,8 @@ class Pages:
                 # A thread of its own, since a pool would outlive the read.
                 arguments = page, file, number * PAGE_BYTES, size
                 threading.Thread(target=_fetch, args=arguments, name="nbfeed").start()
-            if file.identity in self._held_files:
-                self._held[key] = page
+            if file.identity in self._pinned_files:
+                self._pinned[key] = page
                 return page
             self._recent_bytes += size - self._recent.pop(key, (page, 0))[1]
             self._recent[key] = page, size
@@ -87,12 +87,12 @@ class Pages:
 
     def _locked(self) -> threading.Lock:
         if self._process != os.getpid():
-            self._start_afresh()
+            self._reset()
         return self._lock
 
-    def _start_afresh(self) -> None:
-        self._held = {key: page for key, page in self._held.items() if page.done()}
-        self._alive = WeakValueDictionary(self._held)
+    def _reset(self) -> None:
+        self._pinned = {key: page for key, page in self._pinned.items() if page.done()}
+        self._alive = WeakValueDictionary(self._pinned)
         self._recent = OrderedDict()
         self._recent_bytes, self._lock, self._process = 0, threading.Lock(), os.getpid()
 
@@ -113,7 +113,7 @@ def _pages_of(file: Paged) -> Iterator[tuple[Paged, int]]:
 
 
 class PageReader(Seekable, io.BufferedIOBase):
-    """It reads ahead once it goes from one page to the next.
+    """A file object over cached pages. It starts to prefetch once it reads sequentially.
 
     With `then`, the files that follow, it does so from the start, and on into those.
     """
@@ -121,7 +121,7 @@ class PageReader(Seekable, io.BufferedIOBase):
     def __init__(self, file: Paged, pages: Pages, then: Iterable[Paged] | None = None) -> None:
         super().__init__(file.size)
         self._file, self._pages, self.reads_ahead_until = file, pages, file.size
-        self._then = None if then is None else list(islice(then, _MOST_PAGES_AHEAD))
+        self._then = None if then is None else list(islice(then, _MAX_PAGES_AHEAD))
         self._number, self._page = -1, memoryview(b"")
         self._ahead: list[Future[memoryview]] = []
 
@@ -135,7 +135,7 @@ class PageReader(Seekable, io.BufferedIOBase):
         return b"".join(pieces)
 
     def piece(self, size: int | None = None) -> memoryview:
-        """Up to the end of the page, with no copy."""
+        """Read at most to the end of the current page, without a copy."""
         if not (size := self.left(size)):
             return memoryview(b"")
         number, start = divmod(self.position, PAGE_BYTES)
@@ -147,13 +147,13 @@ class PageReader(Seekable, io.BufferedIOBase):
         self.position += len(piece)
         return piece
 
-    def read_ranges(self, ranges: Any, into: Any, may_hold: bool) -> None:
-        """Each row of `ranges` is a start, a stop and a place in `into`, by rising start."""
-        numbers, room = ranges[:, 0] // PAGE_BYTES, into.data
+    def read_ranges(self, ranges: Any, into: Any, may_pin: bool) -> None:
+        """Copy sorted byte ranges. Each row is a start, a stop and an offset in `into`."""
+        numbers, buffer = ranges[:, 0] // PAGE_BYTES, into.data
         crosses = ranges[:, 1] > (numbers + 1) * PAGE_BYTES
         cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(ranges)]
         needed = numbers[cuts[:-1]].tolist()
-        asked = (self._pages.look_up(self._file, number, may_hold) for number in needed)
+        asked = (self._pages.look_up(self._file, number, may_pin) for number in needed)
         coming = deque(islice(asked, _BYTES_AHEAD // PAGE_BYTES))
         if needed[-1] - needed[0] < len(needed) <= 2:  # as for batches that are read in order
             self._read_ahead(needed[-1])
@@ -162,11 +162,13 @@ class PageReader(Seekable, io.BufferedIOBase):
             page, offset = coming.popleft().result(), number * PAGE_BYTES
             starts, stops, places = ranges[first:last][~crosses[first:last]].T
             columns = starts - offset, stops - offset, places, places + stops - starts
-            for start, stop, place, end in zip(*(one.tolist() for one in columns), strict=True):
-                room[place:end] = page[start:stop]
+            for start, stop, place, end in zip(
+                *(column.tolist() for column in columns), strict=True
+            ):
+                buffer[place:end] = page[start:stop]
             for start, stop, place in ranges[first:last][crosses[first:last]].tolist():
                 self.seek(start)
-                room[place : place + stop - start] = self.read(stop - start)
+                buffer[place : place + stop - start] = self.read(stop - start)
 
     def close(self) -> None:
         self._page, self._number, self._ahead = memoryview(b""), -1, []
@@ -176,10 +178,10 @@ class PageReader(Seekable, io.BufferedIOBase):
         if self._then is None and not self._pages.has(self._file, number - 1):
             return
         last = (min(self.reads_ahead_until, self._file.size) - 1) // PAGE_BYTES
-        own = ((self._file, later) for later in range(number + 1, last + 1))
-        following = chain(own, *map(_pages_of, self._then or ()))
+        rest_of_file = ((self._file, later) for later in range(number + 1, last + 1))
+        following = chain(rest_of_file, *map(_pages_of, self._then or ()))
         ahead, size = [], 0
-        for file, later in islice(following, _MOST_PAGES_AHEAD):
+        for file, later in islice(following, _MAX_PAGES_AHEAD):
             if (size := size + page_size(file, later)) > _BYTES_AHEAD:
                 break
             ahead.append(self._pages.get(file, later))

@@ -17,13 +17,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from nbfeed.findings.wording import printable, quote_path
 from nbfeed.storage.remote.copying import copy_loses_settings, with_long_timeout
-from nbfeed.storage.remote.forks import under_way
+from nbfeed.storage.remote.forks import in_flight
 from nbfeed.storage.remote.urls import Url
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_REQUESTS = 16
+_MAX_REQUESTS = 16
 _MAX_QUICK_COPY_BYTES = 32 << 20
 _TIMED_OUT = re.compile(r"curlCode: 28|timeout|timed out", re.IGNORECASE)
 _DENIED = re.compile(r"ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|HTTP status 40[13]")
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 
 
 class Version(NamedTuple):
-    """`tag` is the ETag where there is one, since a store's times count whole seconds."""
+    """An object's size and tag. The tag is the ETag if any, since times count whole seconds."""
 
     size: int
     tag: str
@@ -61,18 +61,18 @@ class Version(NamedTuple):
 
 @dataclass
 class _Connection:
-    """`root` goes before a key. `turn` is held for a request."""
+    """One process's connection to a store. `root` is the prefix of all keys."""
 
     arrow: Any
     fsspec: Any
     root: str
-    turn: Any
+    request_lock: Any
     for_slow_copies: Any = None
-    setting_up: Any = field(default_factory=threading.Lock)
+    setup_lock: Any = field(default_factory=threading.Lock)
 
 
 class Store:
-    """A bucket or the like. Its file system is the `given` one, or else the one that `url` names.
+    """A bucket or similar, on the user's file system `given`, or else the one that `url` names.
 
     It can be pickled, with its credentials, and connects anew in each process.
     """
@@ -95,7 +95,7 @@ class Store:
 
     @property
     def filesystem(self) -> Any:
-        """The one that the user gave, if any, without pyarrow's wrapper."""
+        """The user's file system, if any, without pyarrow's wrapper."""
         return unwrapped(self.given) or self.given
 
     def shown(self, key: str) -> str:
@@ -104,30 +104,30 @@ class Store:
         return f"{self.url.origin}/{key}" if key else self.url.origin
 
     def in_arrow(self, key: str) -> tuple[Any, str]:
-        """The pyarrow file system, and what that calls the key."""
+        """The pyarrow file system, and the key's path in it."""
         connection = self._connection()
         return connection.arrow, (connection.root + key).rstrip("/") or connection.root
 
     def entry(self, key: str) -> Entry | None:
         with self.request("read", key) as (arrow, path):
-            self._forget(path)
+            self._invalidate_cache(path)
             return _entry(key.rpartition("/")[2], arrow.get_file_info(path))
 
     def entries(self, key: str, is_deep: bool = False) -> list[Entry]:
-        """Those of a folder, named from it on. The file system follows a listing's pages."""
+        """A folder's entries, with names relative to it. `is_deep` includes subfolders."""
         from pyarrow.fs import FileSelector
 
         with self.request("list", key) as (arrow, path):
-            self._forget(path)
-            found = arrow.get_file_info(FileSelector(path, allow_not_found=True, recursive=is_deep))
+            self._invalidate_cache(path)
+            infos = arrow.get_file_info(FileSelector(path, allow_not_found=True, recursive=is_deep))
         start = len(path.strip("/"))
-        named = (_entry(info.path.strip("/")[start:].removeprefix("/"), info) for info in found)
+        named = (_entry(info.path.strip("/")[start:].removeprefix("/"), info) for info in infos)
         return [entry for entry in named if entry and entry.name]
 
     def version(self, key: str) -> Version:
         with self.request("read", key) as (arrow, path):
             if (fsspec := self._connection().fsspec) is not None:
-                self._forget(path)
+                self._invalidate_cache(path)
                 info = fsspec.info(path)
                 tag = next((info[name] for name in _VERSION_KEYS if info.get(name)), "")
                 return Version(info["size"], str(tag))
@@ -136,7 +136,7 @@ class Store:
                 return Version(file.size(), str(tag or ""))
 
     def read(self, key: str, start: int, size: int) -> memoryview:
-        """Exactly these bytes, which the caller knows the file to have."""
+        """Read exactly `size` bytes from `start`, which must be within the file."""
         if not size:
             return memoryview(b"")
         with self.request("read", key) as (arrow, path):
@@ -151,14 +151,14 @@ class Store:
             _require_size(data, size)
         return memoryview(data).cast("B")
 
-    def read_start(self, key: str, most: int | None = None) -> bytes:
-        """All the bytes of a file of unknown size, or the first `most`."""
+    def read_start(self, key: str, max_bytes: int | None = None) -> bytes:
+        """Read a whole file of unknown size, or only its first `max_bytes`."""
         with self.request("read", key) as (arrow, path):
             # The readers of a file in fsspec's memory share its position, so it is not opened.
-            if most is None and (fsspec := self._connection().fsspec) is not None:
+            if max_bytes is None and (fsspec := self._connection().fsspec) is not None:
                 return bytes(fsspec.cat_file(path))
             with arrow.open_input_file(path) as file:
-                size = file.size() if most is None else min(file.size(), most)
+                size = file.size() if max_bytes is None else min(file.size(), max_bytes)
                 _require_size(data := file.read(size), size)
         return bytes(data)
 
@@ -188,7 +188,7 @@ class Store:
             arrow.create_dir(path, recursive=False)
 
     def remove_folder(self, key: str) -> None:
-        """One that holds only files."""
+        """Remove a folder that has no subfolders."""
         if (fsspec := self._connection().fsspec) is None:
             with suppress(FileNotFoundError), self.request("remove", key) as (arrow, path):
                 arrow.delete_dir(path)
@@ -199,11 +199,11 @@ class Store:
 
     @contextmanager
     def request(self, verb: str, key: str) -> Iterator[tuple[Any, str]]:
-        """Gives `in_arrow(key)`, and puts any failure in words that hold no secret."""
-        with under_way():
+        """Yield `in_arrow(key)`, and turn any failure into an error that contains no secret."""
+        with in_flight():
             place = self.in_arrow(key)
         try:
-            with under_way(), self._connection().turn:
+            with in_flight(), self._connection().request_lock:
                 yield place
         except MemoryError:
             raise
@@ -218,7 +218,7 @@ class Store:
         connection = self._connection()
         if connection.fsspec is not None:
             return connection.fsspec.cp_file
-        with connection.setting_up:
+        with connection.setup_lock:
             if waits and connection.for_slow_copies is None:
                 connection.for_slow_copies = with_long_timeout(arrow, retries=self.given is None)
         return (connection.for_slow_copies if waits else arrow).copy_file
@@ -236,7 +236,7 @@ class Store:
         told = self.url.scrubbed(str(error)) or type(error).__name__
         return printable(" ".join(told.split())[:400].rstrip("."))
 
-    def _forget(self, path: str) -> None:
+    def _invalidate_cache(self, path: str) -> None:
         """fsspec keeps listings for ever, and so would miss what another process has written."""
         if (fsspec := self._connection().fsspec) is not None:
             fsspec.invalidate_cache(path)
@@ -250,8 +250,8 @@ class Store:
                     arrow = pickle.loads(pickle.dumps(arrow))
             fsspec = unwrapped(arrow)
             is_shared = fsspec is None or fsspec.async_impl  # FTP, for one, is not
-            turn = nullcontext() if is_shared else threading.RLock()
-            self._connections.setdefault(process, _Connection(arrow, fsspec, root, turn))
+            request_lock = nullcontext() if is_shared else threading.RLock()
+            self._connections.setdefault(process, _Connection(arrow, fsspec, root, request_lock))
         return self._connections[process]
 
     def _from_url(self) -> tuple[Any, str]:
@@ -274,7 +274,7 @@ _FIRST_PROCESS = os.getpid()
 
 @lru_cache(16)
 def _unpickled(url: Url, token: str) -> Store:
-    """So that a worker connects, and looks for credentials, once and not for each task."""
+    """A cached store, so that a worker connects and finds credentials once and not per task."""
     (store := Store(url))._token = token
     return store
 
@@ -285,12 +285,12 @@ def unwrapped(arrow: Any) -> Any:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """For work that waits on requests. After an error none starts, and none is left running."""
-    if len(listed := list(items)) < 2:
-        return list(map(work, listed))
-    pool = ThreadPoolExecutor(_MOST_REQUESTS, "nbfeed")
+    """`map` on threads, for I/O. After an error, no call starts and none is left running."""
+    if len(all_items := list(items)) < 2:
+        return list(map(work, all_items))
+    pool = ThreadPoolExecutor(_MAX_REQUESTS, "nbfeed")
     try:
-        return list(pool.map(work, listed))
+        return list(pool.map(work, all_items))
     finally:
         pool.shutdown(cancel_futures=True)
 

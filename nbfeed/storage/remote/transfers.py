@@ -10,14 +10,14 @@ from typing import Any
 
 from nbfeed.storage.remote.stores import Store
 
-_MOST_UNSENT_BYTES = 60 << 20
-_LARGEST_COPY = 5 * 10**9  # that S3 makes in one request, which is all that pyarrow tries
+_MAX_UNSENT_BYTES = 60 << 20
+_MAX_COPY_BYTES = 5 * 10**9  # that S3 makes in one request, which is all that pyarrow tries
 _COPY_STEP = 16 << 20
-_MOST_ENDING = 8
+_MAX_CLOSING = 8
 
 
 class Seekable(io.IOBase):
-    """A position in `size` bytes."""
+    """Base class for read-only files that track a position within `size` bytes."""
 
     def __init__(self, size: int) -> None:
         self.size, self.position = size, 0
@@ -38,27 +38,27 @@ class Seekable(io.IOBase):
         return position
 
     def left(self, wanted: int | None) -> int:
-        """How many of the wanted bytes there are from the position on."""
+        """The number of bytes that a read of `wanted` bytes would return."""
         rest = max(self.size - self.position, 0)
         return rest if wanted is None or wanted < 0 else min(wanted, rest)
 
 
 class Ranges(Seekable, io.RawIOBase):
-    """Each read is one request."""
+    """An unbuffered reader of an object. Each read is one request."""
 
     def __init__(self, store: Store, key: str, size: int) -> None:
         super().__init__(size)
         self._store, self._key = store, key
 
-    def readinto(self, room: Any) -> int:
-        count = self.left(len(room))
-        room[:count] = self._store.read(self._key, self.position, count)
+    def readinto(self, buffer: Any) -> int:
+        count = self.left(len(buffer))
+        buffer[:count] = self._store.read(self._key, self.position, count)
         self.position += count
         return count
 
 
 class Upload(io.RawIOBase):
-    """Closing completes it, even after an error: pyarrow offers no way to abandon an upload.
+    """A writer of an object. Closing completes it even after an error: pyarrow cannot abort it.
 
     So only a name that no reader looks at may be written, and then be copied into place.
     """
@@ -77,7 +77,7 @@ class Upload(io.RawIOBase):
 
     @property
     def unsent_bytes(self) -> int:
-        """At most."""
+        """An upper bound on the bytes that are still queued."""
         return self._written - self._sent
 
     def write(self, data: Any) -> int:
@@ -85,7 +85,7 @@ class Upload(io.RawIOBase):
         size = memoryview(data).nbytes
         with self._store.request("write", self._key):
             # pyarrow sends parts in the background, and would queue any number of them.
-            if self.unsent_bytes >= _MOST_UNSENT_BYTES:
+            if self.unsent_bytes >= _MAX_UNSENT_BYTES:
                 self._stream.flush()
                 self._sent = self._written
             self._stream.write(data)
@@ -103,16 +103,16 @@ class Upload(io.RawIOBase):
         try:
             self.close()
         except OSError:
-            if kind is None:  # or else the first error is the one to tell
+            if kind is None:  # otherwise, the earlier error is reported
                 raise
 
 
 class Uploads:
-    """Each ends on a thread while the next is written. All have ended when this is left."""
+    """Completes each upload on a thread while the next is written, and waits for all on exit."""
 
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_MOST_ENDING, "nbfeed")
-        self._ending: deque[tuple[Future[None], int]] = deque()
+        self._pool = ThreadPoolExecutor(_MAX_CLOSING, "nbfeed")
+        self._closing: deque[tuple[Future[None], int]] = deque()
 
     def __enter__(self) -> "Uploads":
         return self
@@ -122,22 +122,22 @@ class Uploads:
         with ExitStack() as after_an_error:
             yield (upload := after_an_error.enter_context(Upload(store, key)))
             after_an_error.pop_all()
-        self._ending.append((self._pool.submit(upload.close), upload.unsent_bytes))
+        self._closing.append((self._pool.submit(upload.close), upload.unsent_bytes))
         while (
-            len(self._ending) > _MOST_ENDING
-            or sum(size for _, size in self._ending) > _MOST_UNSENT_BYTES
+            len(self._closing) > _MAX_CLOSING
+            or sum(size for _, size in self._closing) > _MAX_UNSENT_BYTES
         ):
-            self._ending.popleft()[0].result()
+            self._closing.popleft()[0].result()
 
     def __exit__(self, kind: Any, *_: Any) -> None:
         self._pool.shutdown()
-        for ended, _size in self._ending if kind is None else ():
+        for ended, _size in self._closing if kind is None else ():
             ended.result()
 
 
 def copy(store: Store, source: str, target: str, size: int) -> None:
-    """Within the store if it can, and otherwise through this machine."""
-    if size <= _LARGEST_COPY and store.copy(source, target, size):
+    """Copy an object within the store if possible, and otherwise through this machine."""
+    if size <= _MAX_COPY_BYTES and store.copy(source, target, size):
         return
     with Upload(store, target) as upload:
         for start in range(0, size, _COPY_STEP):

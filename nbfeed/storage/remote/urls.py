@@ -31,7 +31,7 @@ _PUBLIC_OPTIONS = (
 
 @dataclass(frozen=True)
 class Url:
-    """Any option that is not known to be harmless counts as a secret."""
+    """A parsed URL. Any query option that is not known to be harmless counts as a secret."""
 
     scheme: str
     host: str
@@ -45,8 +45,8 @@ class Url:
             return None
         scheme, rest, login = (start[1] or start[2]).lower(), text[start.end() :], ""
         has_port = scheme not in BUCKET_SCHEMES and _PORT.match(rest)
-        if not has_port and (found := _LOGIN.match(rest)):
-            login, rest = found[0][:-1], rest[found.end() :]
+        if not has_port and (match := _LOGIN.match(rest)):
+            login, rest = match[0][:-1], rest[match.end() :]
         rest, *query = _QUERY.split(rest, 1)
         host, _, path = rest.partition("/")
         if scheme in BUCKET_SCHEMES and ":" in host:
@@ -58,9 +58,9 @@ class Url:
 
     @property
     def origin(self) -> str:
-        """All before the path, without secrets."""
-        user = self._public_user
-        return f"{self.scheme}://{user}{'@' * bool(user)}{self.host}"
+        """The scheme and host, without secrets."""
+        user = f"{self._public_user}@" if self._public_user else ""
+        return f"{self.scheme}://{user}{self.host}"
 
     @property
     def options(self) -> str:
@@ -71,17 +71,20 @@ class Url:
     @property
     def secrets(self) -> list[str]:
         user, _, password = self.login.partition(":")
-        hidden = (one.partition("=")[2] for one in self.query.split("&") if not _is_public(one))
+        hidden = (
+            option.partition("=")[2] for option in self.query.split("&") if not _is_public(option)
+        )
         return list(filter(None, [password, "" if self._public_user else user, *hidden]))
 
     def with_secrets(self, path: str) -> str:
-        """As a strict parser needs it."""
+        """The full URL of `path`, with credentials escaped for a strict parser."""
         login = ":".join(quote(unquote(part), safe="") for part in self.login.split(":", 1))
         query = f"?{self.query}" if self.query else ""
-        return f"{self.scheme}://{login}{'@' * bool(login)}{self.host}/{path}{query}"
+        authority = f"{login}@{self.host}" if login else self.host
+        return f"{self.scheme}://{authority}/{path}{query}"
 
     def scrubbed(self, text: str) -> str:
-        """What a library has said, which may quote the URL."""
+        """`text`, such as a library's error, with this URL's secrets masked."""
         forms = {
             form
             for secret in self.secrets
@@ -115,7 +118,7 @@ def is_bucket_url(text: str) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """The text itself, unless it is a URL that holds some."""
+    """`text` unchanged, or without its credentials if it is a URL that has some."""
     try:
         url = Url.parse(text)
     except ValueError:
@@ -124,7 +127,8 @@ def without_secrets(text: str) -> str:
         return text.partition("?")[0]
     if url is None or not url.secrets:
         return text
-    return f"{url.origin}{'/' * bool(url.path)}{url.path}{url.options}"
+    path = f"/{url.path}" if url.path else ""
+    return f"{url.origin}{path}{url.options}"
 
 
 def _is_public(option: str) -> bool:
