@@ -37,7 +37,7 @@ def payload_of(record: bytes) -> bytes:
 
 
 def stated_length(data: bytes, at: int = 0) -> int | None:
-    """The payload length in the header at `at`, if a whole and intact header is there."""
+    """The payload length in the header at `at`, or None if no intact header is there."""
     if len(data) - at < HEADER.size:
         return None
     length, crc = HEADER.unpack_from(data, at)
@@ -51,11 +51,11 @@ def payloads(data: bytes | memoryview, edges: Array) -> Iterator[bytes]:
 
 
 def as_cells(data: Any, edges: Array) -> Chunk:
-    """The records between consecutive `edges`, in their frames, as a column. Nothing is copied."""
+    """The framed records between consecutive `edges` as a column of bytes, without a copy."""
     return Chunk(_RECORDS, len(edges) - 1, strings_from("bytes", edges, data))
 
 
 def end_to_end(records: Chunk) -> tuple[Array, Array]:
-    """The reverse of `as_cells`."""
+    """The concatenated bytes of framed records, and their edges. The reverse of `as_cells`."""
     edges, data = string_parts(records.values)
     return data[edges[0] : edges[-1]], edges - edges[0]

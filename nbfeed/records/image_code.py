@@ -8,8 +8,8 @@ from nbfeed.schema.keys import unused_key
 
 
 def is_decoded(field: Field) -> bool:
-    held = field.type
-    return field.is_image and not (field.encoding or held.shape or held.has_missing)
+    column_type = field.type
+    return field.is_image and not (field.encoding or column_type.shape or column_type.has_missing)
 
 
 def decoded(value: str) -> str:
@@ -22,27 +22,28 @@ def stacked_boxes(schema: Schema) -> Iterator[tuple[str, str]]:
         corners = companions(image.name, schema, is_only_image=False).corners
         if corners and all(schema[k].shape == (None,) and not schema[k].encoding for k in corners):
             xmin, ymin, xmax, ymax = (f"example[{schema[key].key!r}]" for key in corners)
-            listed = "".join(f"\n            {side}," for side in (ymin, xmin, ymax, xmax))
+            lines = "".join(f"\n            {side}," for side in (ymin, xmin, ymax, xmax))
             key = unused_key(corners[0].removesuffix("xmin").rstrip("/_"), schema)
-            yield key, f"tf.stack([{listed}\n        ], axis=-1)"
+            yield key, f"tf.stack([{lines}\n        ], axis=-1)"
 
 
 def class_names(schema: Schema) -> list[str]:
-    named = [f"    {f.name!r}: {f.class_names!r}," for f in schema.fields if f.class_names]
-    return ["CLASS_NAMES = {", *named, "}"] if named else []
+    lines = [f"    {f.name!r}: {f.class_names!r}," for f in schema.fields if f.class_names]
+    return ["CLASS_NAMES = {", *lines, "}"] if lines else []
 
 
-def _is_picture(field: Field) -> bool:
+def _yields_pixels(field: Field) -> bool:
     return is_decoded(field) or field.encoding == "jpeg"
 
 
 def resizing_hint(schema: Schema) -> list[str]:
-    keys = [field.name for field in schema.fields if _is_picture(field) and not field.target]
+    keys = [field.name for field in schema.fields if _yields_pixels(field) and not field.target]
     if not keys:
         return []
     lines = [f"#     features[{k!r}] = tf.image.resize(features[{k!r}], (224, 224))" for k in keys]
     parts = "features, target" if schema.targets else "features"
-    parts += ", weights" * (schema.weights is not None)
+    if schema.weights is not None:
+        parts += ", weights"
     return [
         "",
         "# If the images differ in size, resize them before batching:",

@@ -18,14 +18,16 @@ def _describe(package: str, *, plain: bool) -> None:
         name=f"{package}.proto", package=package, syntax="proto2" if plain else "proto3"
     )
 
-    def add(message: Any, number: int, name: str, held: Any, *, repeated: bool = False) -> Any:
+    def add(
+        message: Any, number: int, name: str, field_type: Any, *, repeated: bool = False
+    ) -> Any:
         label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
-        if isinstance(held, str):
-            named = f".{package}.{held}"
+        if isinstance(field_type, str):
+            named = f".{package}.{field_type}"
             return message.field.add(
                 name=name, number=number, label=label, type=_Field.TYPE_MESSAGE, type_name=named
             )
-        return message.field.add(name=name, number=number, label=label, type=held)
+        return message.field.add(name=name, number=number, label=label, type=field_type)
 
     def add_map(owner: str, name: str, entry_name: str, value: str) -> None:
         message = file.message_type.add(name=owner)
@@ -42,8 +44,10 @@ def _describe(package: str, *, plain: bool) -> None:
         "Float": _Field.TYPE_FIXED32 if plain else _Field.TYPE_FLOAT,
         "Int64": _Field.TYPE_INT64,
     }
-    for number, (name, held) in enumerate(lists.items(), 1):
-        values = add(file.message_type.add(name=f"{name}List"), 1, "value", held, repeated=True)
+    for number, (name, field_type) in enumerate(lists.items(), 1):
+        values = add(
+            file.message_type.add(name=f"{name}List"), 1, "value", field_type, repeated=True
+        )
         if name != "Bytes":
             values.options.packed = True
         add(feature, number, f"{name.lower()}_list", f"{name}List").oneof_index = 0
@@ -83,12 +87,12 @@ def _describe_tensor() -> None:
     }
     for owner, fields in messages.items():
         message = file.message_type.add(name=owner)
-        for number, name, label, held in fields:
+        for number, name, label, field_type in fields:
             field: Any = message.field.add(name=name, number=number, label=label)
-            if isinstance(held, str):
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".nbfeed.tensor.{held}"
+            if isinstance(field_type, str):
+                field.type, field.type_name = _Field.TYPE_MESSAGE, f".nbfeed.tensor.{field_type}"
             else:
-                field.type = held
+                field.type = field_type
     _POOL.AddSerializedFile(file.SerializeToString())
 
 

@@ -1,4 +1,4 @@
-"""TensorFlow source text for a schema. Keys and paths enter it through `repr` alone."""
+"""Generating TensorFlow code that parses a schema. Keys and paths enter only through `repr`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -57,7 +57,7 @@ class _Parts:
 def parse_code(
     schema: Schema, files: Sequence[tuple[AnyPath, str | None]], mixed: Sequence[str] = ()
 ) -> str:
-    """`mixed` are keys outside the schema, whose kind of list differs between records."""
+    """Code that reads `files`. `mixed` are keys left out because their kind of list varies."""
     parts, taken = _Parts(), set(schema)
     untyped = [column.name for column in schema.fields if column.dtype == "null"]
     for column in schema.fields:
@@ -98,13 +98,13 @@ def parse_code(
 
 
 def _time_comment(column: Field) -> str:
-    held = column.type
-    code, step = np.datetime_data(held.numpy)
+    column_type = column.type
+    code, step = np.datetime_data(column_type.numpy)
     unit = _UNITS.get(code, f"[{code}]")
     unit = unit if step == 1 else f"steps of {step} {unit}"
-    if held.numpy.kind == "m":
+    if column_type.numpy.kind == "m":
         return f"# {column.key!r} is a duration in {unit}."
-    origin = f"UTC; its zone was {held.zone!r}" if held.zone else "in no stated zone"
+    origin = f"UTC; its zone was {column_type.zone!r}" if column_type.zone else "in no stated zone"
     return f"# {column.key!r} counts {unit} since 1970-01-01 {origin}."
 
 
@@ -166,11 +166,11 @@ def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
 
 
 def _records(files: Sequence[tuple[AnyPath, str | None]]) -> Iterator[str]:
-    for turn, (compression, run) in enumerate(groupby(files, lambda file: file[1])):
+    for number, (compression, run) in enumerate(groupby(files, lambda file: file[1])):
         yield from _block("paths = [", [repr(str(path)) for path, _ in run], "]")
         option = f", compression_type={compression.upper()!r}" if compression else ""
         records = f"tf.data.TFRecordDataset(paths{option})"
-        yield f"records = records.concatenate({records})" if turn else f"records = {records}"
+        yield f"records = records.concatenate({records})" if number else f"records = {records}"
 
 
 def code_for(

@@ -9,9 +9,9 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
-_LONGEST_VARINT = 10
-_MOST_TRIED_FIELDS = 1000
-_LARGEST_USUAL_NUMBER = 10_000
+_MAX_VARINT_BYTES = 10
+_MAX_TRIED_FIELDS = 1000
+_MAX_USUAL_NUMBER = 10_000
 
 
 class Layout(IntEnum):
@@ -22,7 +22,7 @@ class Layout(IntEnum):
 
 
 class WireField(NamedTuple):
-    """Positions in the data. Any length lies between `after_tag` and `body`."""
+    """One field's positions in the data. A length prefix lies between `after_tag` and `body`."""
 
     number: int
     layout: int
@@ -33,9 +33,9 @@ class WireField(NamedTuple):
 
 
 def read_varint(data: bytes, start: int) -> tuple[int, int]:
-    """The value, and the position after it. That is past the data's end if it does not end."""
+    """A varint's value and end position. If it is unterminated, the end is past the data."""
     value = 0
-    for count, byte in enumerate(data[start : start + _LONGEST_VARINT]):
+    for count, byte in enumerate(data[start : start + _MAX_VARINT_BYTES]):
         value |= (byte & 0x7F) << 7 * count
         if byte < 0x80:
             return value, start + count + 1
@@ -60,10 +60,10 @@ def fields_of(data: bytes, start: int, stop: int) -> Iterator[WireField]:
 
 
 def looks_like_message(data: bytes, start: int, stop: int) -> bool:
-    """Whether these bytes are fields such as people define. Other bytes can be so by chance."""
+    """Whether the bytes parse as a plausible message. Other bytes can do so by chance."""
     return start < stop and all(
-        0 < found.number <= _LARGEST_USUAL_NUMBER
-        and found.layout in tuple(Layout)
-        and found.end <= stop
-        for found in islice(fields_of(data, start, stop), _MOST_TRIED_FIELDS)
+        0 < field.number <= _MAX_USUAL_NUMBER
+        and field.layout in tuple(Layout)
+        and field.end <= stop
+        for field in islice(fields_of(data, start, stop), _MAX_TRIED_FIELDS)
     )

@@ -90,7 +90,7 @@ def test_a_changed_byte_is_located_and_the_rest_salvaged(codec, within):
 @pytest.mark.parametrize(
     "patch", [bytes(40), b"", b"junk" * 300_000], ids=["zeroed", "removed", "inserted"]
 )
-def test_reading_resumes_after_a_damaged_stretch(codec, patch):
+def test_reading_resumes_after_a_damaged_range(codec, patch):
     data = wire.framed(*RECORDS)
     Path("t").write_bytes(data[: 3 * SIZE + 15] + patch + data[3 * SIZE + 55 :])
     with pytest.warns(nbfeed.DataWarning, match="Skipped at least 1 record"):
@@ -221,10 +221,10 @@ def test_the_limits_can_be_set(codec):
     assert codes(open_tfrecord("keys", max_keys=99).verify()) == ["over-limit"]
 
 
-def zeroed(count, *stretches):
+def zeroed(count, *ranges):
     """A file of equal records, without these runs of them."""
     data = bytearray(wire.framed(*[RECORDS[1]] * count))
-    for first, stop in stretches:
+    for first, stop in ranges:
         data[first * SIZE : stop * SIZE] = bytes((stop - first) * SIZE)
     return data
 

@@ -33,7 +33,7 @@ def test_data_that_another_tool_replaced_is_read_without_the_schema_file():
 
 
 @pytest.mark.parametrize("read", [len, lambda r: r.to_arrow(), lambda r: next(r.batches(1))])
-def test_a_shard_that_differs_in_one_late_value_is_found_out(read):
+def test_a_shard_that_differs_in_one_late_value_is_detected(read):
     values = np.zeros(20_000, np.int8)
     write_tfrecord("t", {"n": values}, shards=2)
     values[-9] = 1

@@ -16,8 +16,8 @@ PAYLOADS = st.lists(st.binary(max_size=40) | st.binary(min_size=200, max_size=40
 
 
 @pytest.fixture(autouse=True)
-def short_stretches(monkeypatch):
-    monkeypatch.setattr(survey, "_STRETCH", 128)
+def short_ranges(monkeypatch):
+    monkeypatch.setattr(survey, "_RANGE_BYTES", 128)
     monkeypatch.setattr(survey, "_OVERLAP", 32)
 
 

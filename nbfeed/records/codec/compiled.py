@@ -1,4 +1,4 @@
-"""The codec on the C kernel. Whatever the kernel declines goes to the reference."""
+"""The codec that uses the C kernel. Input that the kernel declines goes to the reference codec."""
 
 import secrets
 from functools import lru_cache
@@ -31,7 +31,7 @@ _HASH_SEED = secrets.randbits(64)  # so that no file can hold keys chosen to col
 
 
 def encode(columns: list[WireColumn], rows: int) -> Any:
-    described = tuple(
+    specs = tuple(
         (
             b"\x0a" + varint(len(column.key)) + column.key + b"\x12",
             column.kind,
@@ -46,8 +46,8 @@ def encode(columns: list[WireColumn], rows: int) -> Any:
         for column in columns
     )
     # Arrow's pool keeps freed pages for the next chunk, where malloc would fault them in anew.
-    room, size = _kernel.encode(described, rows, pa.allocate_buffer)
-    return memoryview(room).cast("B")[:size]
+    buffer, size = _kernel.encode(specs, rows, pa.allocate_buffer)
+    return memoryview(buffer).cast("B")[:size]
 
 
 def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
@@ -66,11 +66,11 @@ def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
 
 
 def decode_if_usual(data: bytes, edges: Array, max_keys: int) -> Decoded | None:
-    outcome, found = _kernel.decode(data, edges, min(max_keys, 2**31), _HASH_SEED)
+    outcome, results = _kernel.decode(data, edges, min(max_keys, 2**31), _HASH_SEED)
     if outcome == _TOO_MANY_KEYS:
         raise TooManyKeysError
     try:
-        columns = [_lists(*column) for column in found]
+        columns = [_lists(*column) for column in results]
     except UnicodeDecodeError:
         return None
     if outcome == _DECLINED or any(is_foreign_key(lists.key, lists.kind) for lists in columns):
@@ -79,10 +79,10 @@ def decode_if_usual(data: bytes, edges: Array, max_keys: int) -> Decoded | None:
 
 
 def read_tensors(data: Array, edges: Array) -> Tensors | None:
-    if (found := _kernel.read_tensors(data, edges)) is None:
+    if (result := _kernel.read_tensors(data, edges)) is None:
         return None
-    table = np.frombuffer(found[1], np.int64).reshape(len(edges) - 1, -1)
-    return Tensors(found[0], table[:, 0], table[:, 1], table[:, 2:])
+    table = np.frombuffer(result[1], np.int64).reshape(len(edges) - 1, -1)
+    return Tensors(result[0], table[:, 0], table[:, 1], table[:, 2:])
 
 
 def _lists(key: bytes, kind: int, records: int, width: int, is_wide: int, *buffers: bytes) -> Lists:

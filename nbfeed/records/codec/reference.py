@@ -37,12 +37,12 @@ _KINDS = {None: Kind.NONE} | {kind.field_name: kind for kind in Kind}
 
 def encode(columns: list[WireColumn], rows: int) -> bytes:
     """Framed records, with the keys in the order given."""
-    listed = [(column, column.kind.field_name, _cells(column, rows)) for column in columns]
+    prepared = [(column, column.kind.field_name, _cells(column, rows)) for column in columns]
     records = []
     for row in range(rows):
         example = PlainSequenceExample()  # with no feature lists, it has an Example's bytes
         example.context.SetInParent()
-        for column, field_name, cells in listed:
+        for column, field_name, cells in prepared:
             if (cell := cells[row]) is None:
                 continue
             if column.steps is None:
@@ -73,19 +73,21 @@ def _cells(column: WireColumn, rows: int) -> list[Any]:
         cells = [cells[start:stop] for start, stop in pairwise(column.steps.tolist())]
     if column.present is None:
         return cells
-    return [cell if here else None for cell, here in zip(cells, column.present, strict=True)]
+    return [
+        cell if is_present else None for cell, is_present in zip(cells, column.present, strict=True)
+    ]
 
 
 def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
-    """Each row of `ranges` is a start and a stop in the file, and a place in `into`.
+    """Copy byte ranges of the file, and return whether it was long enough for all.
 
-    Returns whether the file held them all.
+    Each row of `ranges` is a start and a stop in the file, and an offset in `into`.
     """
-    room = into.data
+    buffer = into.data
     for start, stop, place in ranges.tolist():
         file.seek(start)
         while start < stop:
-            if not (count := file.readinto(room[place : place + stop - start])):  # type: ignore[attr-defined]
+            if not (count := file.readinto(buffer[place : place + stop - start])):  # type: ignore[attr-defined]
                 return False
             start, place = start + count, place + count
     return True
@@ -111,7 +113,7 @@ def scan(data: Any, limit: int) -> tuple[Array, Stop]:
 
 
 def parse(payload: bytes) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """A record's features and feature lists, or None if it is some other proto, or none."""
+    """A record's features and feature lists, or None if it is no Example or SequenceExample."""
     message = PlainSequenceExample()
     try:
         try:
@@ -144,7 +146,7 @@ def values_of(feature: Any, kind: Kind) -> Any:
 
 
 @dataclass
-class _Gathered:
+class _ListsBuilder:
     rows: list[int] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -175,7 +177,7 @@ class _Gathered:
 
 
 def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
-    gathered: dict[tuple[str, Kind, bool], _Gathered] = defaultdict(_Gathered)
+    gathered: dict[tuple[str, Kind, bool], _ListsBuilder] = defaultdict(_ListsBuilder)
     keys: set[str] = set()
     row, rejected = 0, []
     for position, payload in enumerate(payloads(data, edges)):
@@ -193,11 +195,13 @@ def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
             for kind in sorted(filled) or [max(map(kind_of, steps), default=Kind.NONE)]:
                 gathered[key, kind, True].add(row, steps, kind)
         row += 1
-    return Decoded(row, [found.lists(*name) for name, found in gathered.items()], rejected)
+    return Decoded(
+        row, [accumulator.lists(*name) for name, accumulator in gathered.items()], rejected
+    )
 
 
 def read_tensors(data: Array, edges: Array) -> None:
-    """The tensor encoding reads with protobuf whatever a codec does not."""
+    """Always None, so that the tensor encoding falls back to protobuf."""
 
 
 def to_message(payload: bytes) -> Any:

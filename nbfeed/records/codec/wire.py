@@ -1,4 +1,4 @@
-"""What the two codecs take and give: columns of an Example's three kinds of list."""
+"""The inputs and outputs of both codecs: columns of an Example's three kinds of list."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -75,7 +75,7 @@ class Tensors(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoded:
-    """`rows` counts the Examples. `rejected` holds the positions of the other records."""
+    """A decoded block. `rows` counts its Examples, and `rejected` locates its other records."""
 
     rows: int
     columns: list[Lists]
@@ -83,7 +83,7 @@ class Decoded:
 
 
 class TooManyKeysError(Exception):
-    pass
+    """The records have more distinct keys than `max_keys`."""
 
 
 def varint(value: int) -> bytes:
@@ -94,5 +94,5 @@ def varint(value: int) -> bytes:
 
 
 def is_foreign_key(key: str, kind: Kind) -> bool:
-    """Whether this is no key at all, but an entry of an Example nested in some other proto."""
+    """Whether an apparent key is really an entry of an Example nested in another message."""
     return kind == Kind.NONE and key.startswith("\n")

@@ -9,7 +9,7 @@ from nbfeed.columns.chunk import null_chunk
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, Kind, Lists, WireColumn
 from nbfeed.records.encodings import jpeg, lists, packed, png, raw, sequence, tensor
-from nbfeed.records.encodings.common import MOST_RECORD_BYTES, MisfitError, ParseCode, Stored
+from nbfeed.records.encodings.common import MAX_RECORD_BYTES, MisfitError, ParseCode, Stored
 from nbfeed.schema.encodings import Packing
 from nbfeed.schema.fields import Field, Schema
 
@@ -40,7 +40,7 @@ def kind_of_field(field: Field) -> Kind:
 
 
 def to_wire(field: Field, chunk: Chunk) -> WireColumn:
-    """Values beyond int64 or float32 are the caller's to refuse; see `out-of-range`."""
+    """A chunk as a column to encode. The caller must refuse values beyond int64 or float32."""
     return (lists if field.dtype == "null" else encoding_of(field)).write(field, chunk)
 
 
@@ -50,15 +50,18 @@ def encode_rows(columns: Iterable[WireColumn], rows: int) -> Any:
 
 
 class Restorer:
-    """From decoded lists to a chunk for each field. A key outside any `whole` is a misfit."""
+    """Converts decoded lists to one chunk per field of `schema`.
+
+    If `whole` is given, a key that is not in that schema raises `MisfitError`.
+    """
 
     def __init__(self, schema: Schema, whole: Schema | None = None) -> None:
         self._fields, self._kinds = schema.fields, list(map(kind_of_field, schema.fields))
         self._positions = {_place(field): at for at, field in enumerate(schema.fields)}
         self._known = None if whole is None else {p for f in whole.fields for p in places_of(f)}
 
-    def __call__(self, decoded: Decoded, limit: int = MOST_RECORD_BYTES) -> list[Chunk]:
-        """`limit` bounds the bytes that one record's value may unfold into."""
+    def __call__(self, decoded: Decoded, limit: int = MAX_RECORD_BYTES) -> list[Chunk]:
+        """Convert one block. `limit` bounds the bytes that one record's value may expand to."""
         parts: list[tuple[Lists, ...]] = [()] * len(self._fields)
         for found in decoded.columns:
             place = found.key, found.steps is not None
@@ -84,12 +87,12 @@ def _place(field: Field) -> tuple[str, bool]:
 
 
 def _read(field: Field, kind: Kind, parts: Sequence[Lists], block: Decoded, limit: int) -> Chunk:
-    own = None
+    matching = None
     for part in parts:
         if kind and part.kind == kind:
-            own = part
+            matching = part
         elif part.offsets[-1]:
             raise MisfitError(field.key, f"is not a {kind.field_name}", part.rows[0])
     if not kind:
         return null_chunk(field.type, block.rows)
-    return encoding_of(field).read(field, Stored(own, parts, block, limit))
+    return encoding_of(field).read(field, Stored(matching, parts, block, limit))

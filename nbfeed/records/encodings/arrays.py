@@ -1,4 +1,4 @@
-"""Cells that come with shapes of their own, held against their field's."""
+"""Building chunks from cells that state their own shapes, which must fit their field's."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from nbfeed.schema.types import Shape, shape_text
 
 
 def single_values(field: Field, own: Lists) -> Array:
-    """The rows that have a value, where each may have one."""
+    """The rows that have a value. Raises if any has more than one."""
     counts = np.diff(own.offsets)
     if counts.max(initial=0) > 1:
         at = counts.argmax()
@@ -26,7 +26,7 @@ def single_values(field: Field, own: Lists) -> Array:
 
 
 def byte_sizes(field: Field, shapes: Array, at: Array, itemsize: int, limit: int) -> Array:
-    """The bytes of arrays of these shapes, from the rows `at`. None may be past the limit."""
+    """The size in bytes of each shape, for the rows `at`. Raises if one exceeds `limit`."""
     if (is_negative := (shapes < 0).any(1)).any():
         first = is_negative.argmax()
         raise MisfitError(field.name, f"has the shape {_shape(shapes, first)}", at[first])
@@ -56,7 +56,7 @@ def from_bytes(data: Array, dtype: np.dtype[Any], is_big_endian: bool = False) -
 
 
 def marked_rows(field: Field, at: Array, rows: int) -> Array | None:
-    """A chunk's `present`, where the rows `at` have a cell."""
+    """The `present` mask of a chunk in which only the rows `at` have a cell."""
     present = np.zeros(rows, bool)
     present[at] = True
     if len(at) < rows and not field.type.has_missing:
@@ -65,12 +65,12 @@ def marked_rows(field: Field, at: Array, rows: int) -> Array | None:
 
 
 def as_cells(field: Field, values: Any, shapes: Array, at: Array, rows: int) -> Chunk:
-    """The rows `at` have arrays of these shapes, whose elements are end to end in `values`."""
+    """A chunk in which the rows `at` hold arrays of `shapes`, concatenated in `values`."""
     held, present = field.type, marked_rows(field, at, rows)
     fixed = np.array([-1 if length is None else length for length in held.shape], np.int64)
-    is_odd = shapes.shape[1] != len(fixed) or ((fixed >= 0) & (shapes != fixed)).any(1)
-    if np.any(is_odd):
-        first = int(np.argmax(is_odd))
+    is_wrong = shapes.shape[1] != len(fixed) or ((fixed >= 0) & (shapes != fixed)).any(1)
+    if np.any(is_wrong):
+        first = int(np.argmax(is_wrong))
         problem = f"has the shape {_shape(shapes, first)}, not {shape_text(held.shape)}"
         raise MisfitError(field.name, problem, at[first])
     values = in_categories(field, values)
@@ -79,10 +79,10 @@ def as_cells(field: Field, values: Any, shapes: Array, at: Array, rows: int) -> 
         return Chunk(held, rows, values if is_complete else spread(values, present), None, present)
     if not (held.ragged or held.has_missing):
         return Chunk(held, rows, values)
-    each = np.zeros((rows, len(fixed)), np.int64)
-    each[at] = shapes
-    kept = each if held.has_shapes else None
-    return Chunk(held, rows, values, starts_of(each.prod(1)), present, None, kept)
+    all_shapes = np.zeros((rows, len(fixed)), np.int64)
+    all_shapes[at] = shapes
+    kept = all_shapes if held.has_shapes else None
+    return Chunk(held, rows, values, starts_of(all_shapes.prod(1)), present, None, kept)
 
 
 def as_stacks(field: Field, values: Any, step: Shape, counts: Array, at: Array) -> Chunk:

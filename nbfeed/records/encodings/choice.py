@@ -10,11 +10,11 @@ from nbfeed.schema.fields import Field, Schema, as_steps
 
 
 def with_encoding(column: Column, encoding: Written | None) -> Column:
-    """A fault that the encoding does not cure stays, to be reported with all others."""
+    """The column with this encoding. A fault that remains is reported later, with all others."""
     if encoding == column.field.encoding and encoding == "jpeg":
         return column
-    if (stored := if_it_fits(column, encoding)) is not None:
-        return stored
+    if (encoded := if_it_fits(column, encoding)) is not None:
+        return encoded
     if (data := _typed_for(column.data, encoding)).fault is not None:
         return Column(replace(column.field, type=data.type), data, column.origin)
     fitting = " or ".join(repr(one) for one in (*WRITTEN, None) if if_it_fits(column, one))
@@ -26,19 +26,19 @@ def with_encoding(column: Column, encoding: Written | None) -> Column:
 
 def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
     data = _typed_for(column.data, encoding)
-    held = data.type
-    if data.fault is not None or not can_hold(encoding, held):
+    column_type = data.type
+    if data.fault is not None or not can_hold(encoding, column_type):
         return None
     if encoding == "jpeg":
         data = JpegData(column.key, data)
-        held = data.type
+        column_type = data.type
     elif encoding == "sequence":
-        held = replace(as_steps(held), is_free=True)
-    elif encoding in ANY_SHAPE:  # whose bytes state a dtype, so that no other part can decide it
-        held = replace(held, is_guess=False, is_free=True)
-    is_image = encoding == "jpeg" or (column.field.is_image and held.dtype == "bytes")
+        column_type = replace(as_steps(column_type), is_free=True)
+    elif encoding in ANY_SHAPE:  # these store the dtype, so it can no longer be a placeholder
+        column_type = replace(column_type, is_guess=False, is_free=True)
+    is_image = encoding == "jpeg" or (column.field.is_image and column_type.dtype == "bytes")
     keeps_key = column.field.is_feature_list and encoding == "sequence"
-    field = replace(column.field, type=held, encoding=encoding, is_image=is_image)
+    field = replace(column.field, type=column_type, encoding=encoding, is_image=is_image)
     return Column(field if keeps_key else replace(field, stored_key=None), data, column.origin)
 
 
@@ -49,10 +49,10 @@ def _typed_for(data: ColumnData, encoding: Written | None) -> ColumnData:
 
 
 def as_in_source(column: Column, source: Schema) -> Column:
-    """What a map has made is stored as the source's column of that name was, if it can be."""
-    was: Field | None = source.get(column.key)
-    if was is None or was.encoding in (None, "jpeg") or column.field.encoding is not None:
+    """Give a map's output the encoding of the source column with its name, if that fits."""
+    original: Field | None = source.get(column.key)
+    if original is None or original.encoding in (None, "jpeg") or column.field.encoding is not None:
         return column
-    encoding = written_for(was.encoding, was.type)
-    spare: Written | None = "tensor" if encoding == "png" else encoding
-    return if_it_fits(column, encoding) or if_it_fits(column, spare) or column
+    encoding = written_for(original.encoding, original.type)
+    fallback: Written | None = "tensor" if encoding == "png" else encoding
+    return if_it_fits(column, encoding) or if_it_fits(column, fallback) or column

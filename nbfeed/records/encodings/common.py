@@ -8,13 +8,13 @@ from nbfeed.records.codec.wire import Decoded, Kind, Lists
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType
 
-MOST_RECORD_BYTES = 1 << 30
+MAX_RECORD_BYTES = 1 << 30
 
 TF_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
 
 
 class MisfitError(Exception):
-    """The records are not what the schema says. `row` is one of them, within its block."""
+    """A schema mismatch in the records. `row` is an affected row, counted within its block."""
 
     def __init__(self, key: str, problem: str, row: int | None = None) -> None:
         super().__init__(key, problem, row)  # so that it can be pickled
@@ -25,24 +25,27 @@ class MisfitError(Exception):
 
 
 class TooLargeError(MisfitError):
-    """A cell would take more than a record may."""
+    """A cell would be larger than the limit for a record."""
 
 
 class Stored(NamedTuple):
-    """A key in a block of records: all its lists, and among them those of its field's kind.
+    """One key's data in a decoded block.
 
-    `limit` bounds the bytes that one record's value may unfold into.
+    `parts` are its lists of all kinds, and `matching` those of the field's kind. `limit` bounds the
+    bytes that one record's value may expand to.
     """
 
-    own: Lists | None
+    matching: Lists | None
     parts: Sequence[Lists]
     block: Decoded
     limit: int
 
     def integers(self, key: str) -> Lists | None:
-        """Those of another key."""
-        found = (one for one in self.block.columns if one.key == key and one.steps is None)
-        return next((one for one in found if one.kind == Kind.INT64), None)
+        """The int64 lists of another key in the block, if it has any."""
+        candidates = (
+            lists for lists in self.block.columns if lists.key == key and lists.steps is None
+        )
+        return next((lists for lists in candidates if lists.kind == Kind.INT64), None)
 
 
 class ParseCode(NamedTuple):
@@ -56,12 +59,14 @@ class ParseCode(NamedTuple):
     others: tuple[tuple[str, str], ...] = ()
 
 
-def tf_dtype(held: ColumnType) -> str:
-    return "tf." + ("string" if held.is_string else "int64" if held.is_time else held.numpy.name)
+def tf_dtype(column_type: ColumnType) -> str:
+    if column_type.is_string:
+        return "tf.string"
+    return "tf.int64" if column_type.is_time else f"tf.{column_type.numpy.name}"
 
 
 def one_value_code(field: Field, parsed: Callable[[str], str]) -> ParseCode:
-    """For a cell that is one value of bytes. A missing cell is parsed as zeros, or as empty."""
+    """Parse code for cells stored as one bytes value. Missing cells become zeros, or empty."""
     value = f"example[{field.key!r}]"
     if not field.type.has_missing:
         return ParseCode("tf.io.FixedLenFeature([], tf.string)", parsed(value))

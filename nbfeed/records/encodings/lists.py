@@ -18,15 +18,16 @@ from nbfeed.schema.types import shape_text
 
 
 def kind(field: Field) -> Kind:
-    held = field.type
-    return Kind.BYTES if held.is_string else Kind.INT64 if held.numpy.kind != "f" else Kind.FLOAT
+    if field.type.is_string:
+        return Kind.BYTES
+    return Kind.FLOAT if field.type.numpy.kind == "f" else Kind.INT64
 
 
 def write(field: Field, chunk: Chunk) -> WireColumn:
-    stored, values, value_offsets = kind(field), chunk.values, None
-    if stored == Kind.BYTES:
+    list_kind, values, value_offsets = kind(field), chunk.values, None
+    if list_kind == Kind.BYTES:
         value_offsets, values = string_parts(values)
-    elif stored == Kind.INT64:
+    elif list_kind == Kind.INT64:
         if chunk.type.is_time:
             values = values.view(np.int64)
         is_byte = values.dtype.kind in "bu" and values.itemsize == 1
@@ -36,36 +37,36 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
             values = values.astype(np.float32)
     layout = chunk.offsets, chunk.type.width, chunk.present
     return WireColumn(
-        field.key.encode(), stored, np.ascontiguousarray(values), value_offsets, *layout
+        field.key.encode(), list_kind, np.ascontiguousarray(values), value_offsets, *layout
     )
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    held, own, rows = field.type, stored.own, stored.block.rows
-    values = elements(field, own)
-    is_regular = own is not None and len(own.rows) == rows and own.width == held.width
-    if is_regular and not (held.ragged or held.has_missing):
-        return Chunk(held, rows, values)
+    column_type, lists, rows = field.type, stored.matching, stored.block.rows
+    values = elements(field, lists)
+    is_regular = lists is not None and len(lists.rows) == rows and lists.width == column_type.width
+    if is_regular and not (column_type.ragged or column_type.has_missing):
+        return Chunk(column_type, rows, values)
     lengths = np.zeros(rows, np.int64)
-    if own is not None:
-        lengths[own.rows] = np.diff(own.offsets)
+    if lists is not None:
+        lengths[lists.rows] = np.diff(lists.offsets)
     return into_cells(field, values, lengths, stored.parts)
 
 
 def parse_code(field: Field) -> ParseCode:
-    held, wire, value = field.type, TF_DTYPES[kind(field)], f"example[{field.key!r}]"
-    if held.ragged or held.has_missing or held.width == 0:
+    column_type, wire, value = field.type, TF_DTYPES[kind(field)], f"example[{field.key!r}]"
+    if column_type.ragged or column_type.has_missing or column_type.width == 0:
         spec, value = f"tf.io.RaggedFeature({wire})", shaped(field, value)
     else:
-        spec = f"tf.io.FixedLenFeature({list(held.shape)}, {wire})"
+        spec = f"tf.io.FixedLenFeature({list(column_type.shape)}, {wire})"
     return ParseCode(spec, cast(field, value))
 
 
 def cast(field: Field, value: str) -> str:
     """The expression that gives parsed integers the field's dtype."""
-    held = field.type
-    is_narrow = held.numpy.kind in "biu" and held.dtype != "int64"
-    return f"tf.cast({value}, tf.{held.numpy.name})" if is_narrow else value
+    column_type = field.type
+    is_narrow = column_type.numpy.kind in "biu" and column_type.dtype != "int64"
+    return f"tf.cast({value}, tf.{column_type.numpy.name})" if is_narrow else value
 
 
 def shaped(field: Field, flat: str) -> str:
@@ -77,7 +78,7 @@ def shaped(field: Field, flat: str) -> str:
 
 
 def into_cells(field: Field, values: Any, lengths: Array, parts: Sequence[Lists]) -> Chunk:
-    """Rows of `lengths` elements each. A list of any kind, even an empty one, is a cell."""
+    """A chunk whose rows have `lengths` elements. An empty list of any kind counts as a cell."""
     held, rows = field.type, len(lengths)
     present = lengths > 0
     for part in parts:
@@ -85,21 +86,21 @@ def into_cells(field: Field, values: Any, lengths: Array, parts: Sequence[Lists]
             present[part.rows] = True
     is_complete = bool(present.all())
     if held.ragged:
-        is_odd = held.width != 1 and (lengths % held.width if held.width else lengths) > 0
+        is_wrong = held.width != 1 and (lengths % held.width if held.width else lengths) > 0
     else:
-        is_odd = present & (lengths != held.width)
-    if np.any(is_odd := is_odd if is_complete or held.has_missing else is_odd | ~present):
-        row = int(np.argmax(is_odd))
+        is_wrong = present & (lengths != held.width)
+    if np.any(is_wrong := is_wrong if is_complete or held.has_missing else is_wrong | ~present):
+        row = int(np.argmax(is_wrong))
         problem = f"holds {counted(lengths[row], 'value')}, which do not have the shape"
         raise MisfitError(field.key, f"{problem} {shape_text(held.shape)}", row)
-    marked = present if held.has_missing else None
+    mask = present if held.has_missing else None
     if held.ragged or (held.shape and held.has_missing):
-        return Chunk(held, rows, values, starts_of(lengths), marked)
-    return Chunk(held, rows, values if is_complete else spread(values, present), None, marked)
+        return Chunk(held, rows, values, starts_of(lengths), mask)
+    return Chunk(held, rows, values if is_complete else spread(values, present), None, mask)
 
 
-def elements(field: Field, own: Lists | None) -> Any:
-    return empty_values(field.type) if own is None else in_categories(field, _typed(field, own))
+def elements(field: Field, lists: Lists | None) -> Any:
+    return empty_values(field.type) if lists is None else in_categories(field, _typed(field, lists))
 
 
 def in_categories(field: Field, values: Any) -> Any:
@@ -117,16 +118,16 @@ def as_text(field: Field, strings: Any) -> Any:
         raise MisfitError(field.key, "is not UTF-8 text") from None
 
 
-def _typed(field: Field, own: Lists) -> Any:
-    held, values = field.type, own.values
-    if held.is_string:
-        if held.dtype == "bytes" or values.max(initial=0) < 0x80:
-            return strings_from(held.dtype, own.value_offsets, values)
-        return as_text(field, strings_from("bytes", own.value_offsets, values))
-    dtype = held.numpy
+def _typed(field: Field, lists: Lists) -> Any:
+    column_type, values = field.type, lists.values
+    if column_type.is_string:
+        if column_type.dtype == "bytes" or values.max(initial=0) < 0x80:
+            return strings_from(column_type.dtype, lists.value_offsets, values)
+        return as_text(field, strings_from("bytes", lists.value_offsets, values))
+    dtype = column_type.numpy
     if dtype == values.dtype:
         return values
-    if held.is_time:
+    if column_type.is_time:
         return values.astype(np.int64, copy=False).view(dtype)
     if dtype.kind in "biu" and not np.can_cast(values.dtype, dtype) and len(values):
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

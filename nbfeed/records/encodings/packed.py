@@ -29,7 +29,7 @@ from nbfeed.schema.types import shape_text
 
 __all__ = ["kind", "parse_code", "read", "write"]
 
-_MOST_INFLATION = 1032  # of a deflate stream
+_MAX_INFLATION = 1032  # of a deflate stream
 _NONE = np.zeros(0, np.int64)
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
 
@@ -43,18 +43,22 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    packing, own, rows = packing_of(field), stored.own, stored.block.rows
-    if own is not None and packing.values == "list" and field.dtype == "uint64":
-        own = own._replace(values=own.values.astype(np.int64).view(np.uint64))  # which wrap
+    packing, matching, rows = packing_of(field), stored.matching, stored.block.rows
+    if matching is not None and packing.values == "list" and field.dtype == "uint64":
+        matching = matching._replace(
+            values=matching.values.astype(np.int64).view(np.uint64)
+        )  # stored wrapped
     if packing.values == "list" and packing.levels < 2:
-        return _one_list(field, stored._replace(own=own))
+        return _one_list(field, stored._replace(matching=matching))
     counts = np.zeros(rows, np.int64)  # of the values in each row
-    if own is not None:
-        counts[own.rows] = np.diff(own.offsets if own.steps is None else own.offsets[own.steps])
+    if matching is not None:
+        counts[matching.rows] = np.diff(
+            matching.offsets if matching.steps is None else matching.offsets[matching.steps]
+        )
     if packing.values == "list":
-        return _two_levels(field, stored, lists.elements(field, own), counts)
-    if own is not None and not packing.levels:
-        single_values(field, own)
+        return _two_levels(field, stored, lists.elements(field, matching), counts)
+    if matching is not None and not packing.levels:
+        single_values(field, matching)
     owners = np.repeat(np.arange(rows), counts)
     values, shapes = _arrays(field, stored, owners)
     if not packing.levels:
@@ -69,22 +73,24 @@ def read(field: Field, stored: Stored) -> Chunk:
 
 
 def _one_list(field: Field, stored: Stored) -> Chunk:
-    held = field.type
+    column_type = field.type
     chunk = lists.read(field, stored)
-    if held.has_shapes:  # its one open axis is not the first
-        shapes = np.tile(np.array([length or 0 for length in held.shape]), (chunk.rows, 1))
-        shapes[:, held.shape.index(None)] = np.diff(chunk.bounds()) // max(held.width, 1)
+    if column_type.has_shapes:  # its one open axis is not the first
+        shapes = np.tile(np.array([length or 0 for length in column_type.shape]), (chunk.rows, 1))
+        shapes[:, column_type.shape.index(None)] = np.diff(chunk.bounds()) // max(
+            column_type.width, 1
+        )
         chunk.shapes = shapes * ~chunk.missing[:, None]
     return chunk
 
 
 def _two_levels(field: Field, stored: Stored, values: Any, elements: Array) -> Chunk:
-    """`elements` counts those of each row."""
+    """A chunk of lists of lists. `elements` is the number of elements in each row."""
     key, rows, width = packing_of(field).lengths_key or "", stored.block.rows, field.type.width
     at, steps, lengths = _NONE, np.zeros(rows, np.int64), _NONE
-    if (found := stored.integers(key)) is not None:
-        at, lengths = found.rows, found.values.astype(np.int64)
-        steps[at] = np.diff(found.offsets)
+    if (integers := stored.integers(key)) is not None:
+        at, lengths = integers.rows, integers.values.astype(np.int64)
+        steps[at] = np.diff(integers.offsets)
     # A length is cut to just past all that there is, so that no sum of them can overflow.
     lengths = np.where(lengths < 0, len(values) + 1, np.minimum(lengths, len(values) + 1))
     offsets, edges = starts_of(lengths * width), starts_of(steps)
@@ -97,20 +103,20 @@ def _two_levels(field: Field, stored: Stored, values: Any, elements: Array) -> C
 
 def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
     """The elements and the shape of each value. `owners` are their rows."""
-    packing, own, dtype = packing_of(field), stored.own, field.type.numpy
-    if own is None or not len(owners):
+    packing, matching, dtype = packing_of(field), stored.matching, field.type.numpy
+    if matching is None or not len(owners):
         return empty_values(field.type), np.zeros((0, len(packing.axes)), np.int64)
     if packing.values == "png":
-        values, shapes = png.arrays_of(field, own, owners, len(packing.axes), stored.limit)
+        values, shapes = png.arrays_of(field, matching, owners, len(packing.axes), stored.limit)
         if packing.levels:  # whose cells' shapes are made from the declared one
-            one = Field(field.name, replace(packing, levels=0).cell_type(field.dtype))
-            as_cells(one, values, shapes, np.arange(len(shapes)), len(shapes))
+            step_field = Field(field.name, replace(packing, levels=0).cell_type(field.dtype))
+            as_cells(step_field, values, shapes, np.arange(len(shapes)), len(shapes))
         return values, shapes
     shapes = _stated_shapes(field, stored, owners)
     needed = byte_sizes(field, shapes, owners, dtype.itemsize, stored.limit)
-    data, sizes = own.values, np.diff(own.value_offsets)
+    data, sizes = matching.values, np.diff(matching.value_offsets)
     if packing.values == "zlib":
-        data, sizes = _inflated(field, own, owners, stored.limit)
+        data, sizes = _inflated(field, matching, owners, stored.limit)
     if None in packing.axes and packing.shape_key is None:
         lengths, rest = np.divmod(sizes, np.maximum(needed, 1))
         if (is_odd := (rest > 0) | ((needed == 0) & (sizes > 0))).any():
@@ -130,7 +136,7 @@ def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
 
 
 def _stated_shapes(field: Field, stored: Stored, owners: Array) -> Array:
-    """With 1 for an axis that is left to the bytes."""
+    """Each value's declared shape, with 1 for an axis that follows from the byte count."""
     packing = packing_of(field)
     if packing.shape_key is not None:
         return _integers(field, stored, packing.shape_key, owners, len(packing.axes))
@@ -148,39 +154,43 @@ def _stated_shapes(field: Field, stored: Stored, owners: Array) -> Array:
 
 def _integers(field: Field, stored: Stored, key: str, owners: Array, count: int) -> Array:
     """The `count` integers that each of these rows has under another key."""
-    counts, found = np.zeros(stored.block.rows, np.int64), stored.integers(key)
-    if found is not None:
-        counts[found.rows] = np.diff(found.offsets)
-    if (is_odd := counts[owners] != count).any() or found is None:
+    counts, integers = np.zeros(stored.block.rows, np.int64), stored.integers(key)
+    if integers is not None:
+        counts[integers.rows] = np.diff(integers.offsets)
+    if (is_odd := counts[owners] != count).any() or integers is None:
         row = owners[is_odd.argmax()]
         problem = (
             f"takes its shape from {quote(key)}, which holds {counted(counts[row], 'integer')}"
         )
         raise MisfitError(field.name, f"{problem} and not {count}", row)
     picked = gather_runs(starts_of(counts), owners)[1]
-    return np.asarray(found.values[picked].astype(np.int64).reshape(len(owners), count))
+    return np.asarray(integers.values[picked].astype(np.int64).reshape(len(owners), count))
 
 
-def _inflated(field: Field, own: Lists, owners: Array, limit: int) -> tuple[Array, Array]:
-    """All values end to end, and their sizes. The limit is on those of one record together."""
-    parts, room, last = [], limit, -1
-    for row, (start, stop) in zip(owners, pairwise(own.value_offsets.tolist()), strict=True):
-        room, last, data = room if row == last else limit, row, own.values[start:stop].data
+def _inflated(field: Field, matching: Lists, owners: Array, limit: int) -> tuple[Array, Array]:
+    """The decompressed values, concatenated, and their sizes. `limit` applies per record."""
+    parts, remaining, last = [], limit, -1
+    for row, (start, stop) in zip(owners, pairwise(matching.value_offsets.tolist()), strict=True):
+        remaining, last, data = (
+            remaining if row == last else limit,
+            row,
+            matching.values[start:stop].data,
+        )
         try:
-            if len(data) * _MOST_INFLATION > room and _inflates_past(data, room):
+            if len(data) * _MAX_INFLATION > remaining and _inflates_past(data, remaining):
                 raise TooLargeError(field.name, f"inflates past the limit of {size(limit)}", row)
             parts.append(isal_zlib.decompress(data))
         except _InflateError:
             problem = f"holds {counted(len(data), 'byte')} that are no whole zlib stream"
             raise MisfitError(field.name, problem, row) from None
-        room -= len(parts[-1])
+        remaining -= len(parts[-1])
     return np.frombuffer(b"".join(parts), np.uint8), np.array([*map(len, parts)], np.int64)
 
 
-def _inflates_past(data: Any, most: int) -> bool:
-    """It counts a little at a time, and keeps nothing."""
+def _inflates_past(data: Any, max_bytes: int) -> bool:
+    """Whether `data` decompresses to more than `max_bytes`, measured in small steps."""
     stream, step = isal_zlib.decompressobj(), 1 << 12
     for start in range(0, len(data), step):
-        if (most := most - len(stream.decompress(data[start : start + step]))) < 0:
+        if (max_bytes := max_bytes - len(stream.decompress(data[start : start + step]))) < 0:
             return True
     return False

@@ -39,11 +39,13 @@ def parse_code(field: Field) -> ParseCode:
 
 def _stacked(field: Field, values: str) -> str:
     packing = packing_of(field)
-    held = replace(packing, levels=0).cell_type(field.dtype)
-    step = _array(replace(field, type=held), "step")
-    form, options = ("RaggedTensorSpec", ", ragged_rank=0") if held.ragged else ("TensorSpec", "")
-    each = f"tf.{form}({list(held.shape)}, {tf_dtype(held)}{options})"
-    return f"tf.map_fn(lambda step: {step}, {values}, fn_output_signature={each})"
+    step_type = replace(packing, levels=0).cell_type(field.dtype)
+    step = _array(replace(field, type=step_type), "step")
+    form, options = (
+        ("RaggedTensorSpec", ", ragged_rank=0") if step_type.ragged else ("TensorSpec", "")
+    )
+    signature = f"tf.{form}({list(step_type.shape)}, {tf_dtype(step_type)}{options})"
+    return f"tf.map_fn(lambda step: {step}, {values}, fn_output_signature={signature})"
 
 
 def _array(field: Field, cell: str) -> str:

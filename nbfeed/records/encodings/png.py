@@ -40,8 +40,8 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
 def images_of(key: str, chunk: Chunk, encoding: Written) -> Any:
     """Each cell as a file's bytes, in an Arrow array."""
     for shape in set(map(tuple, chunk.cell_shapes()[~chunk.missing].tolist())):
-        is_picture = can_hold(encoding, ColumnType(chunk.type.dtype, shape))
-        if not is_picture or max(shape) > _LONGEST_SIDE[encoding]:
+        is_image = can_hold(encoding, ColumnType(chunk.type.dtype, shape))
+        if not is_image or max(shape) > _LONGEST_SIDE[encoding]:
             message = f"{quote(key)} has a cell of shape {shape}, which {encoding!r} cannot hold"
             sides = f"with sides of 1 to {_LONGEST_SIDE[encoding]:,}"
             advice = f"{NEEDS[encoding]}, {sides}; 'tensor' takes any array"
@@ -51,17 +51,17 @@ def images_of(key: str, chunk: Chunk, encoding: Written) -> Any:
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    own, rows = stored.own, stored.block.rows
-    if own is None or not len(at := single_values(field, own)):
+    lists, rows = stored.matching, stored.block.rows
+    if lists is None or not len(at := single_values(field, lists)):
         return no_cells(field, rows)
-    return as_cells(field, *arrays_of(field, own, at, len(field.shape), stored.limit), at, rows)
+    return as_cells(field, *arrays_of(field, lists, at, len(field.shape), stored.limit), at, rows)
 
 
-def arrays_of(field: Field, own: Lists, at: Array, rank: int, limit: int) -> tuple[Array, Array]:
-    """The elements and shapes of at least one PNG. That of floats has their bytes as channels."""
+def arrays_of(field: Field, lists: Lists, at: Array, rank: int, limit: int) -> tuple[Array, Array]:
+    """Decode one or more PNGs to elements and shapes. A float32 is stored as four channels."""
     dtype, images = field.type.numpy, []
-    for place, (start, stop) in enumerate(pairwise(own.value_offsets.tolist())):
-        data = own.values[start:stop].tobytes()
+    for place, (start, stop) in enumerate(pairwise(lists.value_offsets.tolist())):
+        data = lists.values[start:stop].tobytes()
         try:
             header = read_header(data)
             stated = np.array([[header.height, header.width, header.channels]])
@@ -89,4 +89,4 @@ def decode_png(field: Field, cell: str) -> str:
     if field.dtype == "float32":
         return f"tf.bitcast(tf.io.decode_png({cell}), tf.float32)[..., None]"
     pixels = f"tf.io.decode_png({cell}, dtype={tf_dtype(field.type)})"
-    return pixels + "[..., 0]" * (len(field.shape) == 2)
+    return f"{pixels}[..., 0]" if len(field.shape) == 2 else pixels

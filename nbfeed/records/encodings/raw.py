@@ -28,12 +28,12 @@ def cell_bytes(chunk: Chunk) -> tuple[Array, Array]:
 
 def read(field: Field, stored: Stored) -> Chunk:
     dtype, lengths = field.type.numpy, np.zeros(stored.block.rows, np.int64)
-    if (own := stored.own) is None:
+    if (lists := stored.matching) is None:
         return into_cells(field, empty_values(field.type), lengths, stored.parts)
-    if (np.diff(own.offsets) != 1).any() or (own.value_offsets % dtype.itemsize).any():
+    if (np.diff(lists.offsets) != 1).any() or (lists.value_offsets % dtype.itemsize).any():
         raise MisfitError(field.key, f"is not one run of {dtype.name} values")
-    values = in_categories(field, from_bytes(own.values, dtype))
-    lengths[own.rows] = np.diff(own.value_offsets) // dtype.itemsize
+    values = in_categories(field, from_bytes(lists.values, dtype))
+    lengths[lists.rows] = np.diff(lists.value_offsets) // dtype.itemsize
     return into_cells(field, values, lengths, stored.parts)
 
 
@@ -45,7 +45,7 @@ def parse_code(field: Field) -> ParseCode:
 
 
 def decode_raw(field: Field, value: str, is_big_endian: bool = False) -> str:
-    dtype, order = tf_dtype(field.type), ", little_endian=False" * is_big_endian
+    dtype, order = tf_dtype(field.type), ", little_endian=False" if is_big_endian else ""
     if dtype in ("tf.uint32", "tf.uint64"):  # which decode_raw does not offer
         return f"tf.bitcast(tf.io.decode_raw({value}, tf.{dtype[4:]}{order}), {dtype})"
     return f"tf.io.decode_raw({value}, {dtype}{order})"

@@ -28,7 +28,7 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    held, rows, values = field.type, stored.block.rows, lists.elements(field, stored.own)
+    held, rows, values = field.type, stored.block.rows, lists.elements(field, stored.matching)
     at, counts, lengths = steps_of(stored)
     width = math.prod(length for length in held.shape[1:] if length is not None)
     is_odd = lengths % width > 0 if held.is_nested and width else lengths != width
@@ -45,32 +45,37 @@ def read(field: Field, stored: Stored) -> Chunk:
 
 def steps_of(stored: Stored) -> tuple[Array, Array, Array]:
     """The rows that have the key, each row's number of steps, and each step's number of values."""
-    rows, own = stored.block.rows, stored.own
+    rows, matching = stored.block.rows, stored.matching
     present, counts = np.zeros(rows, bool), np.zeros(rows, np.int64)
     for part in stored.parts:
         assert part.steps is not None
         present[part.rows], counts[part.rows] = True, np.diff(part.steps)
-    if own is not None and len(stored.parts) == 1:
-        return own.rows, counts, np.diff(own.offsets)
+    if matching is not None and len(stored.parts) == 1:
+        return matching.rows, counts, np.diff(matching.offsets)
     lengths = np.zeros(int(counts.sum()), np.int64)
-    if own is not None:
+    if matching is not None:
         has_values = np.zeros(rows, bool)
-        has_values[own.rows] = True
-        lengths[np.repeat(has_values, counts)] = np.diff(own.offsets)
+        has_values[matching.rows] = True
+        lengths[np.repeat(has_values, counts)] = np.diff(matching.offsets)
     return np.flatnonzero(present), counts, lengths
 
 
 def parse_code(field: Field) -> ParseCode:
-    held, wire, value = field.type, TF_DTYPES[kind(field)], f"sequences[{field.key!r}]"
-    if held.is_nested:
-        inner = ", ".join(f"tf.io.RaggedFeature.UniformRowLength({n})" for n in held.shape[2:])
-        spec = f"tf.io.RaggedFeature({wire}" + f", partitions=[{inner}]" * bool(inner) + ")"
+    column_type, wire, value = field.type, TF_DTYPES[kind(field)], f"sequences[{field.key!r}]"
+    if column_type.is_nested:
+        inner = ", ".join(
+            f"tf.io.RaggedFeature.UniformRowLength({n})" for n in column_type.shape[2:]
+        )
+        partitions = f", partitions=[{inner}]" if inner else ""
+        spec = f"tf.io.RaggedFeature({wire}{partitions})"
         return ParseCode(spec, lists.cast(field, value))
-    if not held.width:  # which FixedLenSequenceFeature does not take
-        shape = ", ".join([f"{value}.nrows()", *map(str, held.shape[1:])])
-        return ParseCode(f"tf.io.RaggedFeature({wire})", f"tf.zeros([{shape}], {tf_dtype(held)})")
-    optional = ", allow_missing=True" * held.has_missing
-    spec = f"tf.io.FixedLenSequenceFeature({list(held.shape[1:])}, {wire}{optional})"
-    if not (held.ragged or held.has_missing):
-        value = f"tf.ensure_shape({value}, {list(held.shape)})"
+    if not column_type.width:  # which FixedLenSequenceFeature does not take
+        shape = ", ".join([f"{value}.nrows()", *map(str, column_type.shape[1:])])
+        return ParseCode(
+            f"tf.io.RaggedFeature({wire})", f"tf.zeros([{shape}], {tf_dtype(column_type)})"
+        )
+    optional = ", allow_missing=True" if column_type.has_missing else ""
+    spec = f"tf.io.FixedLenSequenceFeature({list(column_type.shape[1:])}, {wire}{optional})"
+    if not (column_type.ragged or column_type.has_missing):
+        value = f"tf.ensure_shape({value}, {list(column_type.shape)})"
     return ParseCode(spec, lists.cast(field, value))

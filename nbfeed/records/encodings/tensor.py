@@ -58,7 +58,7 @@ _DTYPES = {
 }
 _NUMBERS = {dtype: number for number, (dtype, _, _) in _DTYPES.items()}
 _BFLOAT16 = 14
-_MOST_REPEATED = 256_000_000  # bytes, in the records that are read at once
+_MAX_REPEATED_BYTES = 256_000_000  # in one block of records
 _BYTES_PER_STRING = 16  # its offset in Arrow, and its place in a list on the way there
 _NOTHING = pa.scalar(b"", pa.large_binary())
 
@@ -66,16 +66,16 @@ kind = raw.kind
 
 
 def write(field: Field, chunk: Chunk) -> WireColumn:
-    held = chunk.type
-    if held.is_string:
+    column_type = chunk.type
+    if column_type.is_string:
         cells = _string_tensors(chunk)
     else:
-        start = _number(held), held.numpy.itemsize
-        if held.ragged:
+        start = _dtype_number(column_type), column_type.numpy.itemsize
+        if column_type.ragged:
             listed = [_header(*start, *shape) for shape in chunk.cell_shapes().tolist()]
             headers = pa.array(listed, pa.large_binary())
         else:
-            headers = pa.scalar(_header(*start, *held.shape), pa.large_binary())
+            headers = pa.scalar(_header(*start, *column_type.shape), pa.large_binary())
         data, edges = raw.cell_bytes(chunk)
         cells = pc.binary_join_element_wise(headers, strings_from("bytes", edges, data), _NOTHING)
     edges, data = string_parts(cells)
@@ -83,18 +83,22 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    held, own, rows = field.type, stored.own, stored.block.rows
-    if own is None or not len(at := single_values(field, own)):
+    column_type, lists, rows = field.type, stored.matching, stored.block.rows
+    if lists is None or not len(at := single_values(field, lists)):
         return no_cells(field, rows)
-    found = current_codec().read_tensors(own.values, own.value_offsets)
-    if found is not None and found.dtype_number == _number(held) and not held.is_string:
-        needed = byte_sizes(field, found.shapes, at, held.numpy.itemsize, stored.limit)
-        if (needed == found.sizes).all():
-            edges = np.stack([found.starts, found.starts + found.sizes], 1).ravel()
-            runs = strings_from("bytes", edges, own.values).take(np.arange(0, len(edges), 2))
-            values = from_bytes(string_parts(runs)[1][: needed.sum()], held.numpy)
-            return as_cells(field, values, found.shapes, at, rows)
-    return as_cells(field, *_by_protobuf(field, own, at, stored.limit), at, rows)
+    tensors = current_codec().read_tensors(lists.values, lists.value_offsets)
+    if (
+        tensors is not None
+        and tensors.dtype_number == _dtype_number(column_type)
+        and not column_type.is_string
+    ):
+        needed = byte_sizes(field, tensors.shapes, at, column_type.numpy.itemsize, stored.limit)
+        if (needed == tensors.sizes).all():
+            edges = np.stack([tensors.starts, tensors.starts + tensors.sizes], 1).ravel()
+            runs = strings_from("bytes", edges, lists.values).take(np.arange(0, len(edges), 2))
+            values = from_bytes(string_parts(runs)[1][: needed.sum()], column_type.numpy)
+            return as_cells(field, values, tensors.shapes, at, rows)
+    return as_cells(field, *_by_protobuf(field, lists, at, stored.limit), at, rows)
 
 
 def parse_code(field: Field) -> ParseCode:
@@ -105,7 +109,7 @@ def parse_code(field: Field) -> ParseCode:
 
 
 def widest_type(own: Lists) -> ColumnType:
-    """The dtype and rank of the first of at least one value."""
+    """The widest type with the dtype and rank of the first tensor, of which there must be one."""
     row = own.rows[(np.diff(own.offsets) > 0).argmax()]
     if own.kind != Kind.BYTES or own.steps is not None:
         what = own.kind.field_name if own.steps is None else "feature list"
@@ -114,13 +118,15 @@ def widest_type(own: Lists) -> ColumnType:
     return ColumnType(_DTYPES[first.dtype][0], (None,) * len(first.shape.dim))
 
 
-def _number(held: ColumnType) -> int:
-    return _NUMBERS["bytes" if held.is_string else "int64" if held.is_time else held.numpy.name]
+def _dtype_number(column_type: ColumnType) -> int:
+    if column_type.is_string:
+        return _NUMBERS["bytes"]
+    return _NUMBERS["int64" if column_type.is_time else column_type.numpy.name]
 
 
 @lru_cache(1 << 12)
 def _header(number: int, itemsize: int, *shape: int) -> bytes:
-    """All that comes before the content."""
+    """The serialised bytes of a tensor, up to its content."""
     message = PlainTensor(dtype=number, shape={"dim": [{"size": n} if n else {} for n in shape]})
     message.shape.SetInParent()
     total = itemsize * math.prod(shape)
@@ -152,11 +158,11 @@ def _message(key: str, data: Array, row: int) -> Any:
     return message
 
 
-def _by_protobuf(field: Field, own: Lists, at: Array, limit: int) -> tuple[Any, Array]:
+def _by_protobuf(field: Field, lists: Lists, at: Array, limit: int) -> tuple[Any, Array]:
     """The elements and shapes of tensors in any form that `tf.io.parse_tensor` takes."""
-    held, number, shapes, messages = field.type, _number(field.type), [], []
-    for row, (start, stop) in zip(at.tolist(), pairwise(own.value_offsets.tolist()), strict=True):
-        messages.append(message := _message(field.name, own.values[start:stop], row))
+    held, number, shapes, messages = field.type, _dtype_number(field.type), [], []
+    for row, (start, stop) in zip(at.tolist(), pairwise(lists.value_offsets.tolist()), strict=True):
+        messages.append(message := _message(field.name, lists.values[start:stop], row))
         shapes.append(shape := tuple(axis.size for axis in message.shape.dim))
         if (message.dtype, len(shape)) != (number, len(held.shape)):
             problem = (
@@ -168,8 +174,8 @@ def _by_protobuf(field: Field, own: Lists, at: Array, limit: int) -> tuple[Any, 
     needed = byte_sizes(field, stacked, at, held.numpy.itemsize, limit)
     if held.is_string:
         return _strings(field, messages, stacked, at, limit), stacked
-    given = [_given_bytes(message) for message in messages]
-    sizes = np.array([len(data) for data in given])
+    contents = [_stored_bytes(message) for message in messages]
+    sizes = np.array([len(data) for data in contents])
     # A short list repeats its last number, and an empty one stands for zeros.
     is_list = np.array([not message.content for message in messages])
     lacking = np.maximum(needed - sizes, 0) * is_list
@@ -178,7 +184,7 @@ def _by_protobuf(field: Field, own: Lists, at: Array, limit: int) -> tuple[Any, 
     itemsize = held.numpy.itemsize
     whole = (
         data + (data[-itemsize:] or bytes(itemsize)) * (count // itemsize)
-        for data, count in zip(given, lacking.tolist(), strict=True)
+        for data, count in zip(contents, lacking.tolist(), strict=True)
     )
     return from_bytes(np.frombuffer(bytearray().join(whole), np.uint8), held.numpy), stacked
 
@@ -192,8 +198,8 @@ def _strings(field: Field, messages: list[Any], shapes: Array, at: Array, limit:
         problem = f"holds {counted(counts[first], 'string')}, but has the shape"
         raise MisfitError(field.name, f"{problem} {tuple(shapes[first].tolist())}", at[first])
     lacking, lasts = needed - counts, [m.string_val[-1] if m.string_val else b"" for m in messages]
-    each = np.array([len(last) + _BYTES_PER_STRING for last in lasts], np.float64)
-    _limit_repeats(field, "strings", lacking * each, at, limit)
+    repeat_bytes = np.array([len(last) + _BYTES_PER_STRING for last in lasts], np.float64)
+    _limit_repeats(field, "strings", lacking * repeat_bytes, at, limit)
     listed: list[bytes] = []
     for message, last, count in zip(messages, lasts, lacking.tolist(), strict=True):
         listed += message.string_val
@@ -203,14 +209,14 @@ def _strings(field: Field, messages: list[Any], shapes: Array, at: Array, limit:
 
 
 def _limit_repeats(field: Field, what: str, added_bytes: Array, at: Array, limit: int) -> None:
-    """A few stored bytes can stand for any amount of memory."""
-    limit = min(limit, _MOST_REPEATED)
+    """Raise if repeated values exceed the limit, since a few bytes can stand for gigabytes."""
+    limit = min(limit, _MAX_REPEATED_BYTES)
     if (is_past := added_bytes.cumsum(dtype=np.float64) > limit).any():
         problem = f"repeats {what} to fill more than {size(limit)}"
         raise MisfitError(field.name, problem, at[is_past.argmax()])
 
 
-def _given_bytes(message: Any) -> bytes:
+def _stored_bytes(message: Any) -> bytes:
     _, name, bits = _DTYPES[message.dtype]
     if content := message.content:
         return bytes(content)

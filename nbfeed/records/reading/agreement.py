@@ -41,7 +41,7 @@ def undescribed(
     The columns in `skipped` have an encoding from the user. With `is_strict`, a file that has
     changed since its export counts as having no schema file.
     """
-    needy = [
+    needing_schema = [
         next((field, path) for field, path in versions.items() if _needs_schema(field))
         for name, versions in _versions(location, columns).items()
         if any(_needs_schema(f) and (f.type.is_time or name not in skipped) for f in versions)
@@ -51,8 +51,8 @@ def undescribed(
         for file in location.each_file()
         if file.declared is None or (is_strict and file.mismatches({}))
     )
-    if needy and (unknown := next(files, None)) is not None:
-        for field, path in needy:
+    if needing_schema and (unknown := next(files, None)) is not None:
+        for field, path in needing_schema:
             yield finding(
                 "mixed-export",
                 f"{quote(field.name)} {_meaning(field)} in {quote_path(path)}, but no schema file "
@@ -63,7 +63,7 @@ def undescribed(
 
 
 def shared_fields(location: Location) -> tuple[Field, ...]:
-    """The fields that records cannot tell, where exports agree on them but differ in others."""
+    """The fields that need a schema file and that all exports share, if their schemas differ."""
     if location.declared is not None:
         return ()
     fields = []
@@ -92,14 +92,14 @@ def _versions(
 
 
 def _needs_schema(field: Field) -> bool:
-    """Whether its values would be other ones with the type that the records alone suggest."""
+    """Whether the field's values would be misread if its type were inferred from the records."""
     if field.encoding == "sequence":
         return field.type.is_time or len(field.shape) > 2
     return field.type.is_time or len(field.shape) > 1 or field.encoding not in (None, "jpeg")
 
 
 def _difference(first: Field, second: Field) -> Sequence[str] | None:
-    """What the column is in each, unless its values can be read together as they are."""
+    """A description of each field if they conflict, or None if they can be read as one column."""
     if (label := disputed_label(first, second)) is not None:
         return [f"has class {label} for {quote(dict(f.classes)[label])}" for f in (first, second)]
     labels = [{name: label for label, name in field.classes} for field in (first, second)]

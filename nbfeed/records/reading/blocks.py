@@ -22,10 +22,10 @@ _FIRST_WINDOW = 1 << 17
 _OVERLAP = 1 << 16
 _DAMAGED_HEAD = 4 << 20
 _SEARCH_WINDOW = 1 << 20
-_LONGEST_SEARCH_BEFORE_RAISING = 64 << 20
-_LARGEST_MESSAGE = 1 << 31  # protobuf's own limit
-_MOST_RECORDS = 1 << 15
-_MOST_COUNTED_KEYS = 4096
+_MAX_SEARCH_BEFORE_RAISING = 64 << 20
+_MAX_MESSAGE_BYTES = 1 << 31  # protobuf's own limit
+_MAX_BLOCK_RECORDS = 1 << 15
+_MAX_COUNTED_KEYS = 4096
 
 _RESTORE = "copy or write the file again; on_error='skip' reads the intact records"
 
@@ -51,7 +51,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Damage:
-    """`lost` is the number of records that it cost, or None where that cannot be known.
+    """A damaged place in a file. `lost` counts the records that it cost, or is None if unknown.
 
     `size` is the bytes from `offset` on that were passed over. It is None where `problem` says all
     that is known of them. After a loss of unknown number, `record` is too low.
@@ -72,16 +72,16 @@ def read_blocks(
     codec: Codec,
     limit: int,
     on_error: str,
-    least: int,
+    min_bytes: int,
     on_threads: bool = False,
     start: int = 0,
 ) -> Iterator[Block | Damage]:
-    """Go through the file, picking up again after damage wherever a record can be found.
+    """Yield the file's blocks and damage in order, resuming after damage at the next record.
 
-    `limit` bounds a record, and `least` is the smallest size to read at once. Reading
+    `limit` bounds a record, and `min_bytes` is the smallest size to read at once. Reading
     `on_threads` is quicker, and holds a few more blocks. Records are numbered from `start`.
     """
-    for item in _walk(stream, codec, limit, on_error, least, on_threads, start):
+    for item in _walk(stream, codec, limit, on_error, min_bytes, on_threads, start):
         yield replace(item, is_compressed=stream.compression is not None)
 
 
@@ -90,7 +90,7 @@ def _walk(
     codec: Codec,
     limit: int,
     on_error: str,
-    least: int,
+    min_bytes: int,
     on_threads: bool,
     offset: int,
 ) -> Iterator[Block | Damage]:
@@ -108,14 +108,14 @@ def _walk(
         good += len(edges) - 1
         length = stated_length(data, used)
         if stop == Stop.NEEDS_MORE and is_last:
-            yield from _ending(stream, len(data) - used, record, offset, good)
+            yield from _damage_at_end(stream, len(data) - used, record, offset, good)
             return
         if stop == Stop.NEEDS_MORE:
             if not window and len(edges) > 1:
                 keys = _key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE)
-                window = block_bytes(keys, least=least)
+                window = block_bytes(keys, least=min_bytes)
                 if on_threads:
-                    for block in _sound_blocks(stream, codec, limit, offset, record, window):
+                    for block in _intact_blocks(stream, codec, limit, offset, record, window):
                         yield block
                         offset = block.offset + int(block.edges[-1])
                         record, good = record + block.count, good + block.count
@@ -123,12 +123,12 @@ def _walk(
             continue
         if stop == Stop.TOO_LARGE and length is not None:
             # A small file can claim any length, and inflating that much could take hours.
-            is_endless = stream.compression is not None and length > _LARGEST_MESSAGE
+            is_endless = stream.compression is not None and length > _MAX_MESSAGE_BYTES
             goes_on = on_error == "skip" or not is_endless
             damage = _too_large(stream, record, offset, length, limit, goes_on)
         else:
-            most = _LONGEST_SEARCH_BEFORE_RAISING if on_error == "raise" else math.inf
-            damage, goes_on = _damaged(stream, record, offset, length, most), True
+            max_search = _MAX_SEARCH_BEFORE_RAISING if on_error == "raise" else math.inf
+            damage, goes_on = _damaged(stream, record, offset, length, max_search), True
         yield damage
         if damage.size is None or not goes_on:
             return
@@ -136,14 +136,14 @@ def _walk(
 
 
 def _blocks(data: bytes | memoryview, edges: Array, offset: int, record: int) -> Iterator[Block]:
-    for first in range(0, len(edges) - 1, _MOST_RECORDS):
-        yield Block(data, edges[first : first + _MOST_RECORDS + 1], offset, record + first)
+    for first in range(0, len(edges) - 1, _MAX_BLOCK_RECORDS):
+        yield Block(data, edges[first : first + _MAX_BLOCK_RECORDS + 1], offset, record + first)
 
 
-def _sound_blocks(
+def _intact_blocks(
     stream: Stream, codec: Codec, limit: int, offset: int, record: int, window: int
 ) -> Iterator[Block]:
-    """From `offset` up to any damage, or any record that the windows' overlap does not cover."""
+    """Blocks read on threads, from `offset` up to damage or a record longer than the overlap."""
     with closed(stream.windows_ahead(offset, window, _OVERLAP)) as windows:
         for start, data in windows:
             if offset < start:
@@ -154,14 +154,14 @@ def _sound_blocks(
 
 
 def _key_count(data: bytes, start: int, stop: int) -> int:
-    """Roughly, if this payload is an Example."""
+    """An estimate of the number of keys, if this payload is an Example."""
     features = next(fields_of(data, start, stop), None)
     entries = () if features is None else fields_of(data, features.body, min(features.end, stop))
-    return sum(1 for _ in islice(entries, _MOST_COUNTED_KEYS))
+    return sum(1 for _ in islice(entries, _MAX_COUNTED_KEYS))
 
 
 def _refusal(stream: Stream) -> Damage | None:
-    """Why this is no TFRecord file at all, if it is none."""
+    """Damage that says why this is not a TFRecord file, or None if it may be one."""
     head = stream.window(0, 512)
     if not head or stated_length(head) is not None or stream.flaws:
         return None
@@ -179,7 +179,7 @@ def _refusal(stream: Stream) -> Damage | None:
     return Damage("not-tfrecord", problem + wrapping, advice, 0, 0, None)
 
 
-def _ending(
+def _damage_at_end(
     stream: Stream, left_over: int, record: int, offset: int, good: int
 ) -> Iterator[Damage]:
     advice = {
@@ -214,34 +214,34 @@ def _too_large(
 
 def _damaged(stream: Stream, record: int, offset: int, length: int | None, most: float) -> Damage:
     problem = f"its {'header' if length is None else 'payload'} fails its checksum"
-    if (found := _resume(stream, offset, length, most)) is None:
+    if (resumption := _resume(stream, offset, length, most)) is None:
         problem += f", and no record starts in the next {size(most)}"
         return Damage("bad-checksum", problem, _RESTORE, record, offset, None)
-    resumed, is_next = found
+    resumed, is_next = resumption
     problem += f", and {counted(resumed - offset, 'byte')} cannot be read"
     lost = 1 if is_next else None
     return Damage("bad-checksum", problem, _RESTORE, record, offset, lost, size=resumed - offset)
 
 
 def _resume(
-    stream: Stream, damaged: int, length: int | None, most: float
+    stream: Stream, damaged: int, length: int | None, max_search: float
 ) -> tuple[int, bool] | None:
-    """Where to read on, and whether that is known to be the very next record."""
+    """The offset at which to resume, and whether it is known to be the very next record."""
     if length is not None:
         after = stream.window(damaged, FRAME_SIZE + length + HEADER.size)[FRAME_SIZE + length :]
         if len(after) < HEADER.size or stated_length(after) is not None:
             return damaged + FRAME_SIZE + length, True
     header, start = stream.window(damaged, HEADER.size), damaged + 1
-    while start - damaged <= most:
+    while start - damaged <= max_search:
         data = stream.window(start, _SEARCH_WINDOW)
-        is_last = len(data) < _SEARCH_WINDOW
-        found = [start + at for at in islice(chain(headers_in(data), [len(data)] * is_last), 1000)]
+        end = [len(data)] if len(data) < _SEARCH_WINDOW else []
+        candidates = [start + at for at in islice(chain(headers_in(data), end), 1000)]
         # A payload may itself hold frames, so a header that the damaged one leads to comes first.
-        for candidate in found:
+        for candidate in candidates:
             if _matches_half(header, candidate - damaged - FRAME_SIZE):
                 return candidate, True
-        if found:
-            return found[0], False
+        if candidates:
+            return candidates[0], False
         start += _SEARCH_WINDOW - HEADER.size + 1
     return None
 

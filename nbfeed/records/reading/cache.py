@@ -33,7 +33,7 @@ class _StoppedError(Exception):
 
 
 class Cache:
-    """`limit` bounds a record."""
+    """A cache folder of uncompressed copies. `limit` is the maximum size of a record."""
 
     def __init__(self, folder: Path, limit: int) -> None:
         self.folder, self._limit = folder, limit
@@ -43,7 +43,7 @@ class Cache:
         return file in self._copies
 
     def fill(self, files: list[File]) -> None:
-        """Copy those that are compressed and have no copy yet, on every core."""
+        """Copy the compressed files that have no copy yet, on all cores."""
         stop, compressed = Event(), list(compress(files, of_each(compression_in, files)))
         lock, copied = Lock(), [0] * len(compressed)
         done, total = 0, sum(file.size for file in compressed)
@@ -64,9 +64,9 @@ class Cache:
             all_at_once(copy, len(compressed), stop=stop)
 
     def listing(self, file: File, progress: ProgressCallback = no_progress) -> Listing:
-        """That of the file's copy, which is made now if it is missing or stale."""
+        """The listing of the file's copy, which is made now if it is missing or stale."""
         path, state = self._path_of(file), file.state()
-        find = partial(self._found, file, path, state)
+        find = partial(self._read_listing, file, path, state)
         return cached(file.path, path, find, partial(self._write, file, state, progress))
 
     def open(self, file: File) -> BinaryIO:
@@ -80,7 +80,7 @@ class Cache:
         return self._copies[file][0].open(buffering=0)
 
     def damaged(self, file: File) -> DataError:
-        """Removes the copy, so that the next attempt works."""
+        """Remove the file's damaged copy, so that a retry works, and return the error to raise."""
         path = self._path_of(file)
         try:
             path.unlink(missing_ok=True)
@@ -89,7 +89,7 @@ class Cache:
         return self._damage(file)
 
     def require_sound_download(self, file: File) -> None:
-        """So that damage to a download is never blamed on the file in the store."""
+        """Raise if the download is damaged, so that the file in the store is not blamed."""
         if isinstance(file, StoreFile) and file.drop_damaged_download():
             raise self.damaged(file)
 
@@ -102,7 +102,7 @@ class Cache:
     def _path_of(self, file: File) -> Path:
         return subfolder(self.folder, file.path, str(self._limit)) / "copy"
 
-    def _found(self, file: File, path: Path, state: str) -> Listing | None:
+    def _read_listing(self, file: File, path: Path, state: str) -> Listing | None:
         try:
             with path.open("rb") as opened:
                 copy, listing = File.at(path, os.fstat(opened.fileno())), read_listing(opened)

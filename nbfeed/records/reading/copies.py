@@ -25,7 +25,7 @@ _EDGE = np.dtype("<u4")
 
 @dataclass(frozen=True)
 class Listing:
-    """What a pass through a file found. For a copy, `state` is that of its original then."""
+    """The blocks and damage of a file. For a copy, `state` is the original's fingerprint."""
 
     state: str
     crc32: int
@@ -34,7 +34,7 @@ class Listing:
     edges: Array
 
     def items(self) -> Iterator[Block | Damage]:
-        """As `read_blocks` gave them, but the blocks have no data."""
+        """The items that `read_blocks` yielded, with no data in the blocks."""
         first = 0
         for entry in self.entries:
             if isinstance(entry, dict):
@@ -45,7 +45,7 @@ class Listing:
 
 
 def write_copy(file: BinaryIO, state: str, stream: Stream, items: Iterable[Block | Damage]) -> None:
-    """`items` are read from `stream`."""
+    """Write a copy with its index, from the `items` that are being read from `stream`."""
     entries, edges, crc32 = list[Any](), bytearray(), 0
     for item in items:
         if isinstance(item, Damage):
@@ -64,7 +64,7 @@ def write_copy(file: BinaryIO, state: str, stream: Stream, items: Iterable[Block
 
 
 def read_listing(file: BinaryIO) -> Listing | None:
-    """None for a copy that is cut short, has a damaged index, or is in another format."""
+    """A copy's listing, or None if the copy is truncated, damaged or in another format."""
     if (end := file.seek(0, os.SEEK_END) - _FOOTER.size) < 0:
         return None
     file.seek(end)

@@ -14,7 +14,7 @@ _MOST_LISTED_PLACES = 15
 
 
 def describe(path: AnyPath, damage: Damage, is_numbered: bool = True) -> Finding:
-    """After a stretch that held an unknown number of records, no record `is_numbered`."""
+    """A finding for the damage. `is_numbered` is False after a loss of unknown size."""
     if damage.code == "not-tfrecord":
         message = f"{quote_path(path)} cannot be read as TFRecords: {damage.problem}"
         return finding(damage.code, message, damage.help)
@@ -37,7 +37,7 @@ def empty_member(path: AnyPath, byte: int) -> Finding:
 
 @dataclass(frozen=True)
 class Loss:
-    """Records that were passed over: at least `records`, or just so many if it `is_exact`."""
+    """A number of skipped records. It is a lower bound unless `is_exact`."""
 
     records: int = 0
     is_exact: bool = True
@@ -88,7 +88,8 @@ class _Entry:
             self.records.append(damage.record)
         if damage.size is not None:
             self.places, self.size = self.places + 1, self.size + damage.size
-            self.sized += [damage] * (self.places <= _MOST_LISTED_PLACES)
+            if self.places <= _MOST_LISTED_PLACES:
+                self.sized.append(damage)
         elif damage is not self.first and damage.code == "bad-checksum":
             self.unsized.append(damage)
 
@@ -103,9 +104,10 @@ class _Entry:
 
 
 class DamageLog:
-    """`missing` is by the number of the intact record that follows, in the whole data set.
+    """Accumulates the damage found in one pass.
 
-    `too_large` has that number for each record that was passed over only for its size.
+    `missing` is keyed by the number of the next intact record in the whole data set. `too_large`
+    has that number for each record that was skipped only for its size.
     """
 
     def __init__(self) -> None:
@@ -148,7 +150,7 @@ class DamageLog:
 
     @property
     def lost(self) -> Loss:
-        """With the records that are no Examples."""
+        """All skipped records, including those that are not Examples."""
         others = (e.loss for e in self._entries.values() if e.first.code == "not-example")
         return sum(others, self.unread)
 

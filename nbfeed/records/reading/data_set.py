@@ -1,4 +1,4 @@
-"""A data set's files in one state, and what has been learnt of them so far."""
+"""A data set's files, with the schema and index that have been read from them so far."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -39,11 +39,12 @@ _BLOCK_OF_COMPRESSED_CELLS = 1 << 16
 
 @dataclass(frozen=True)
 class Contents:
-    """`rows` counts the Examples, and `others` holds the numbers of the records between them.
+    """The schema, row count and damage of a data set.
 
-    `unread` is all that damage or a limit has cost, and `missing` and `too_large` say where. With
-    `declared`, this is only what a schema file says, and `nbytes`, their uncompressed size, is a
-    guess.
+    `rows` counts the Examples, and `others` holds the numbers of all other records. `unread` is the
+    loss to damage or limits, and `missing` and `too_large` locate it. If `declared` is set, all
+    this comes from a schema file and is unverified, and `nbytes`, the uncompressed size, is an
+    estimate.
     """
 
     schema: Schema
@@ -77,7 +78,7 @@ class Contents:
 
 
 class DataSet:
-    """Each warning is given once, however often the files are read. A quiet one gives none."""
+    """Reads the records of a `Location`. Each warning is issued once, or never if `quiet`."""
 
     def __init__(
         self, location: Location, options: Options, columns: list[str] | None, quiet: bool = False
@@ -100,27 +101,27 @@ class DataSet:
         return self._index.count if self._index.is_complete else None
 
     def forgiving(self, **options: Any) -> "DataSet":
-        """The same files, with damage noted in the contents and passed over in silence."""
+        """A quiet copy that skips damage, and lists it in its contents."""
         on_error: Any = "skip" if self.options.on_error == "skip" else "report"
         chosen = replace(self.options, on_error=on_error, **options)
         return DataSet(self.location, chosen, self.columns, quiet=True)
 
     def learn_from(self, other: "DataSet") -> None:
-        """Spare a pass that `other` has made through the same files."""
+        """Take the contents and index of `other`, which has the same files, to save a pass."""
         self._contents, self._index = other.contents(), other.index()
 
     def contents(self) -> Contents:
-        """What a pass through all the records finds."""
+        """The verified contents, which take one pass through all the records."""
         if self._contents is None or not self._contents.is_verified:
             return Contents.of(self.load(keep=False))
         return self._contents
 
     def expected_contents(self) -> Contents:
-        """What the schema file says, if the first records fit it. Or else a pass tells."""
+        """The schema file's contents if the first records fit it, or else the verified ones."""
         return self._known_contents() or self.contents()
 
     def contents_by(self, scan_of: ScanOf) -> Contents:
-        """As `expected_contents`, where any pass is made elsewhere, and leaves no index here."""
+        """As `expected_contents`, but `scan_of` makes any pass, and no index is kept."""
         if (known := self._known_contents()) is not None:
             return known
         loaded = load(
@@ -145,7 +146,7 @@ class DataSet:
         return self._contents
 
     def records_of_each_file(self) -> list[int]:
-        """With a schema file that is trusted, no record is read for this."""
+        """The number of records in each file, from the schema file if that is trusted."""
         location = self.location
         if not self.expected_contents().is_verified:
             return [location.declared_rows[path] for path in location.paths]
@@ -162,9 +163,11 @@ class DataSet:
         return loaded
 
     def load_under(self, contents: Contents) -> Loaded:
-        """For a part of a data set, whose types are those of the whole."""
+        """Load one part of a data set, with the types in the `contents` of the whole."""
         self._contents, scan = contents, Scan(self.location, self.options, indexes=False)
-        blocks = list(scan.decoded(lambda found, _: (found.rows, self._restore(found, contents))))
+        blocks = list(
+            scan.decoded(lambda decoded, _: (decoded.rows, self._restore(decoded, contents)))
+        )
         self._end(scan)
         rows, parts = sum(count for count, _ in blocks), [chunks for _, chunks in blocks]
         return Loaded(contents.schema, not contents.is_verified, rows, parts, scan, [])
@@ -177,7 +180,7 @@ class DataSet:
         return Report(tuple(loaded.all_findings))
 
     def index(self, needed: int | None = None) -> Index:
-        """One that reaches to record `needed`, if there is one, or else to the end."""
+        """An index that covers record `needed`, or all records if that is None."""
         index = self._index
         if index.is_complete or (needed is not None and needed < index.count):
             return index
@@ -218,7 +221,7 @@ class DataSet:
         self._fetcher.hold_remote_files()
 
     def records(self, numbers: Array, is_scan: bool = False) -> Chunk:
-        """In their frames, whichever proto they hold."""
+        """The framed records with these numbers, whether or not they are Examples."""
         last = int(numbers.max()) if len(numbers) else -1
         if last >= (index := self.index(last)).count:
             raise self._stale(f"the files hold only {counted(index.count, 'record')}")
@@ -227,7 +230,7 @@ class DataSet:
     def read_ahead(
         self, needed: Array, nearby: Array, progress: ProgressCallback = no_progress
     ) -> None:
-        """Where any lookup takes a pass through the files, let it serve the next ones too."""
+        """If fetching `needed` takes a pass through the files, keep `nearby` from that pass."""
         if len(needed) and not (self.has_random_access or self._fetcher.has_kept(needed)):
             self._fetcher.keep(self.index(), nearby, progress)
 
@@ -263,9 +266,10 @@ class DataSet:
             raise self._stale(f"the files do not hold {counted(contents.rows, 'record')}")
 
     def forward_runs(self, numbers: Array) -> dict[int, Array] | None:
-        """For each file in its turn, its records among these, if `stream` should read them.
+        """Group record numbers by file for `stream`, or return None if streaming is no gain.
 
-        That is where they go forwards through each file once, and indexing would be a long wait.
+        Streaming is chosen if the numbers go forwards through each file once, and building an index
+        would be slow.
         """
         paths, is_trusted = self.location.paths, not self.expected_contents().is_verified
         is_turn = numbers[1:] <= numbers[:-1]
@@ -285,7 +289,7 @@ class DataSet:
     def stream(
         self, runs: dict[int, Array], work: Callable[[slice, Chunk], Result]
     ) -> Iterator[Result]:
-        """`work` on threads, on some of the records in their frames, after their places in all."""
+        """Yield `work(positions, records)` for each block of the `forward_runs`, on threads."""
         scan = Scan(self.location, replace(self.options, progress=None), indexes=False)
         paths, firsts = (
             [self.location.paths[n] for n in runs],
@@ -302,14 +306,14 @@ class DataSet:
             records = as_cells(block.data, block.edges).take(numbers[start:stop] - bounds[0])
             return (places := slice(first + start, first + stop)), work(places, records)
 
-        given = 0
+        yielded = 0
         with closed(in_order(pick, scan.blocks(runs), draws_ahead=True)) as picked:
             for places, result in filter(None, picked):
-                if places.start != given:
+                if places.start != yielded:
                     break
-                given = places.stop
+                yielded = places.stop
                 yield result
-        if given != firsts[-1]:
+        if yielded != firsts[-1]:
             raise self._stale("a file holds fewer records than it lists")
         self._end(scan)
 
@@ -351,8 +355,8 @@ class DataSet:
             raise self._stale(str(error)) from None
 
     def _end(self, scan: Scan) -> None:
-        """Speak of what a pass has shown to be wrong."""
-        is_whole = scan.index.is_complete and self.location.stretch is None
+        """Raise or warn about the mismatches that a finished pass has found."""
+        is_whole = scan.index.is_complete and self.location.byte_range is None
         mismatches = self.location.mismatches(scan.digests if is_whole else {})
         is_trusted = self._contents is not None and not self._contents.is_verified
         if is_trusted and mismatches and all(f.severity != "error" for f in mismatches):
@@ -361,7 +365,7 @@ class DataSet:
             self._announce(scan, self.location.findings + mismatches)
 
     def _stale(self, reason: str) -> DataError:
-        """Rows have been given out under the schema file, so it is too late to do without it."""
+        """The error for a mismatch that is found after rows were read under the schema file."""
         message = f"{self.location.label} does not fit its schema file: {reason}"
         advice = "delete the schema file, and the types will come from the records; or export again"
         return DataError([finding("stale-schema", message, advice, severity="error")])
@@ -373,7 +377,7 @@ class DataSet:
         is_no_record_file = not scan.index.count and {f.code for f in damage} == {"not-tfrecord"}
         if on_error == "skip" and is_no_record_file:
             raise DataError(damage)
-        messages = [str(found) for found in findings]
+        messages = [str(problem) for problem in findings]
         if damage:
             messages.append("\n".join([f"Skipped {scan.damage.lost}.", *map(str, damage[:5])]))
         for message in messages:

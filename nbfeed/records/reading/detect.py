@@ -36,7 +36,7 @@ _SNAPPY = (
 
 
 def looks_like(head: bytes) -> tuple[str, str] | None:
-    """What else a file with this start may be, and the next step."""
+    """The other format that a file with this start seems to have, and advice, or None."""
     if _is_snappy(head):
         return _SNAPPY
     return next(((what, step) for magic, what, step in _SIGNATURES if re.match(magic, head)), None)
@@ -72,7 +72,7 @@ def compression_of(file: BinaryIO) -> str | None:
 
 
 def compression_in(file: File) -> str | None:
-    """Without opening it again, if it is in a store."""
+    """The file's compression, from its first bytes, which are cached for a remote file."""
     return compression_of(io.BytesIO(file.first_bytes()))
 
 
@@ -85,7 +85,7 @@ def has_record_name(name: str) -> bool:
 
 
 def is_record_file(path: AnyPath) -> bool:
-    """By name, so that a damaged file is not passed over, or else by content."""
+    """Whether the name or the content is a TFRecord file's. The name catches damaged files."""
     if has_record_name(path.name):
         return True
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Records by number, in any order. Plain files and cached copies are read where the records lie."""
+"""Fetching records by number, in any order. Plain files and cached copies are read in place."""
 
 import os
 import threading
@@ -24,7 +24,7 @@ from nbfeed.storage.streams import Stream
 
 
 class Fetcher:
-    """Safe to share between threads, and after a fork, since no file stays open.
+    """Reads records by number. It keeps no file open, so threads and forks can share it.
 
     A compressed file can only be read forwards. Once a reader goes back, its blocks are kept, if
     all of them take no more than `most_held` bytes. So are the pages of plain files in a store.
@@ -43,7 +43,7 @@ class Fetcher:
 
     @cached_property
     def _remote_files(self) -> list[StoreFile]:
-        """The plain ones that are read from a store."""
+        """The uncompressed files that are read from a store."""
         remote = [file for file in dict.fromkeys(self._files) if not file.is_local]
         paired = zip(remote, of_each(compression_in, remote), strict=True)
         return [
@@ -54,18 +54,18 @@ class Fetcher:
     def _remote_bytes(self) -> int:
         return sum(file.size for file in self._remote_files)
 
-    def fits_in_memory(self, index: Callable[[], Index], most: int) -> bool:
-        """Whether all can be held that is not read where it lies. Only compression needs a pass."""
-        if sum(file.size for file in set(self._files) if not file.is_local) > most:
+    def fits_in_memory(self, index: Callable[[], Index], max_bytes: int) -> bool:
+        """Whether all remote and compressed data fits in `max_bytes`. This may take a pass."""
+        if sum(file.size for file in set(self._files) if not file.is_local) > max_bytes:
             return False
         compressed = compress(self._files, of_each(compression_in, self._files))
         on_disk = sum(file.size for file in compressed)
         return not on_disk or (
-            on_disk <= most and self._remote_bytes + index().compressed_bytes <= most
+            on_disk <= max_bytes and self._remote_bytes + index().compressed_bytes <= max_bytes
         )
 
     def hold_remote_files(self) -> None:
-        """From now on, so that one download serves both their index and their records."""
+        """Pin the remote files' pages, so that one download serves the index and the records."""
         for file in self._remote_files:
             file.pages.pin(file)
 
@@ -73,9 +73,9 @@ class Fetcher:
         return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())
 
     def keep(self, index: Index, numbers: Array, progress: ProgressCallback) -> None:
-        """Read these records in one pass, and hold them in the place of any that were kept."""
-        ranked, self._kept = np.unique(numbers), None
-        self._kept = ranked, self.records(index, ranked, progress=progress)
+        """Read these records in one pass, and keep them in place of any kept earlier."""
+        sorted_numbers, self._kept = np.unique(numbers), None
+        self._kept = sorted_numbers, self.records(index, sorted_numbers, progress=progress)
 
     def records(
         self,
@@ -84,7 +84,7 @@ class Fetcher:
         is_scan: bool = False,
         progress: ProgressCallback = no_progress,
     ) -> Chunk:
-        """In their frames, with both checksums verified.
+        """The framed records with these numbers, with both checksums verified.
 
         A scan that goes forwards within each file may take the files in any order, and streams.
         """
@@ -92,25 +92,27 @@ class Fetcher:
             return kept[1].take(np.searchsorted(kept[0], numbers))
         numbers = numbers.astype(np.int64, copy=False)
         order = np.argsort(numbers)
-        spans = index.spans_of(ranked := numbers[order])
+        spans = index.spans_of(sorted_numbers := numbers[order])
         is_plain = index.spans.first_edge[spans] >= 0
         if is_plain.all():
-            return self._read(index, ranked, spans, order)
+            return self._read(index, sorted_numbers, spans, order)
         records = np.empty(len(numbers), object)
         if is_plain.any():
-            plain = self._read(index, ranked[is_plain], spans[is_plain], np.arange(is_plain.sum()))
+            plain = self._read(
+                index, sorted_numbers[is_plain], spans[is_plain], np.arange(is_plain.sum())
+            )
             records[order[is_plain]] = plain.values.to_numpy(zero_copy_only=False)
         runs = [run for run in _runs(index.spans.file[spans]) if not is_plain[run.start]]
         streams = is_scan and all((np.diff(order[run]) == 1).all() for run in runs)
         for run in sorted(runs, key=lambda run: order[run.start]):
-            found = self._inflated(index, ranked[run], spans[run], streams, progress)
-            records[order[run]] = np.array(found, object)
+            inflated = self._inflated(index, sorted_numbers[run], spans[run], streams, progress)
+            records[order[run]] = np.array(inflated, object)
         edges = starts_of(np.fromiter(map(len, records), np.int64, len(records)))
         return as_cells(b"".join(records.tolist()), edges)
 
-    def _read(self, index: Index, ranked: Array, spans: Array, order: Array) -> Chunk:
+    def _read(self, index: Index, sorted_numbers: Array, spans: Array, order: Array) -> Chunk:
         """Files are read from front to back, and each record lands in its place in `order`."""
-        starts, stops = index.ranges(ranked, spans)
+        starts, stops = index.ranges(sorted_numbers, spans)
         sizes, files, codec = np.empty_like(starts), index.spans.file[spans], current_codec()
         sizes[order] = stops - starts
         edges = starts_of(sizes)
@@ -118,26 +120,26 @@ class Fetcher:
         for run in _runs(files):
             with self._open(file := self._files[files[run.start]]) as opened:
                 if isinstance(opened, PageReader):
-                    opened.read_ranges(ranges[run], data, self._may_hold(index))
+                    opened.read_ranges(ranges[run], data, self._may_pin(index))
                 elif not codec.read_ranges(opened, ranges[run], data):
-                    raise self._unsound(file)
-        found, _ = codec.scan(data.data, len(data))
-        if not np.array_equal(found, edges):
-            first_bad = np.argmin(np.isin(edges, found)) - 1
-            raise self._unsound(self._files[files[np.argmax(order == first_bad)]])
+                    raise self._corruption_error(file)
+        scanned, _ = codec.scan(data.data, len(data))
+        if not np.array_equal(scanned, edges):
+            first_bad = np.argmin(np.isin(edges, scanned)) - 1
+            raise self._corruption_error(self._files[files[np.argmax(order == first_bad)]])
         return as_cells(data, edges)
 
     def _open(self, file: File) -> BinaryIO:
         cache = self._cache
         return cache.open(file) if cache is not None and file in cache else file.open(buffering=0)
 
-    def _unsound(self, file: File) -> DataError:
+    def _corruption_error(self, file: File) -> DataError:
         if (cache := self._cache) is None:
             return file.changed()
         cache.require_sound_download(file)
         return cache.damaged(file) if file in cache else file.changed()
 
-    def _may_hold(self, index: Index) -> bool:
+    def _may_pin(self, index: Index) -> bool:
         return self._remote_bytes + index.compressed_bytes <= self._most_held
 
     def _inflated(
@@ -182,6 +184,6 @@ class Fetcher:
 
 
 def _runs(values: Array) -> Iterator[slice]:
-    """The stretches of equal values."""
+    """Slices for the runs of equal values."""
     cuts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
     return (slice(start, stop) for start, stop in pairwise(cuts) if stop)

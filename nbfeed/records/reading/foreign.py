@@ -8,8 +8,8 @@ from nbfeed.records.framing import payload_of
 from nbfeed.records.protobuf import Layout, fields_of, looks_like_message
 from nbfeed.records.reading.blocks import Block, Damage
 
-_LARGEST_TRIED = 1 << 20
-_MOST_TRIED_FIELDS = 8
+_MAX_TRIED_BYTES = 1 << 20
+_MAX_TRIED_FIELDS = 8
 _TEXT = re.compile(r"(?!\s)[^\x00-\x08\x0b\x0c\x0e-\x1f\ufffd]*")
 
 
@@ -29,7 +29,7 @@ def not_example(block: Block, positions: list[int]) -> Damage:
 
 def is_example(data: bytes, start: int, stop: int) -> bool:
     """Whether these bytes are plainly an Example: it has features, and each has a list."""
-    if stop - start > _LARGEST_TRIED or (parsed := parse(data[start:stop])) is None:
+    if stop - start > _MAX_TRIED_BYTES or (parsed := parse(data[start:stop])) is None:
         return False
     features, feature_lists = parsed
     return bool(features) and not feature_lists and all(map(kind_of, features.values()))
@@ -38,7 +38,7 @@ def is_example(data: bytes, start: int, stop: int) -> bool:
 def is_text(data: bytes, start: int, stop: int) -> bool:
     """UTF-8 with no control codes, nor a leading line feed, which is a message's usual tag."""
     return (
-        stop - start <= _LARGEST_TRIED
+        stop - start <= _MAX_TRIED_BYTES
         and _TEXT.fullmatch(data[start:stop].decode(errors="replace")) is not None
     )
 
@@ -50,7 +50,7 @@ def _guess(payload: bytes) -> str | None:
         return None
     if b"brain.Event:" in payload[:64]:
         return "the start of a TensorBoard event log"
-    for found in islice(fields_of(payload, 0, len(payload)), _MOST_TRIED_FIELDS):
+    for found in islice(fields_of(payload, 0, len(payload)), _MAX_TRIED_FIELDS):
         if found.layout == Layout.SIZED and is_example(payload, found.body, found.end):
             return f"a message that holds Examples in its field {found.number}"
     return "seems to be another protobuf message"

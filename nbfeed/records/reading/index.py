@@ -1,4 +1,4 @@
-"""Where records lie: each one in a plain file, at 4 bytes a record, and each compressed block."""
+"""The index of records: 4 bytes per record of a plain file, and an entry per compressed block."""
 
 from array import array
 from functools import cached_property
@@ -26,7 +26,7 @@ class Spans(NamedTuple):
 
 
 class Index:
-    """It is asked where records lie only after its last block, and never if it `only_counts`."""
+    """Locates records. Look-ups are valid after the last `add`, and never with `only_counts`."""
 
     def __init__(self, only_counts: bool = False) -> None:
         self._only_counts, self.is_complete = only_counts, False

@@ -22,8 +22,8 @@ _BINARY = np.array([byte < 0x20 and byte not in b"\t\n\f\r\x1b" for byte in rang
 
 
 @dataclass
-class _Seen:
-    """What has been seen of one key. `filled` maps a kind to its record count and first record."""
+class _KeyStats:
+    """Statistics of one key. `filled` maps each kind to its record count and first record."""
 
     filled: dict[Kind, tuple[int, int]] = field(default_factory=dict)
     any_kind: Kind = Kind.NONE
@@ -33,7 +33,7 @@ class _Seen:
     is_text: bool = True
     step_lengths: set[int] = field(default_factory=set)  # the extremes, in a feature list
 
-    def merge(self, later: "_Seen", first_row: int) -> None:
+    def merge(self, later: "_KeyStats", first_row: int) -> None:
         for kind, (count, row) in later.filled.items():
             before, first = self.filled.get(kind, (0, first_row + row))
             self.filled[kind] = (before + count, first)
@@ -48,24 +48,24 @@ class _Seen:
 class SchemaInference:
     def __init__(self, decoded: Decoded | None = None) -> None:
         self.rows = decoded.rows if decoded else 0
-        self._keys: dict[tuple[str, bool], _Seen] = defaultdict(_Seen)
+        self._keys: dict[tuple[str, bool], _KeyStats] = defaultdict(_KeyStats)
         for lists in decoded.columns if decoded else ():
-            self._keys[lists.key, lists.steps is not None].merge(_look_at(lists), 0)
+            self._keys[lists.key, lists.steps is not None].merge(_stats_of(lists), 0)
 
     @property
     def key_count(self) -> int:
         return len(self._keys)
 
     def merge(self, later: "SchemaInference") -> None:
-        for name, seen in later._keys.items():
-            self._keys[name].merge(seen, self.rows)
+        for name, stats in later._keys.items():
+            self._keys[name].merge(stats, self.rows)
         self.rows += later.rows
 
     def conflicts(self, where: str, wanted: Collection[str] | None) -> Iterator[Finding]:
-        for (key, _), seen in self._keys.items():
-            if len(seen.filled) < 2 or (wanted is not None and key not in wanted):
+        for (key, _), stats in self._keys.items():
+            if len(stats.filled) < 2 or (wanted is not None and key not in wanted):
                 continue
-            ranked = sorted(seen.filled.items(), key=lambda item: -item[1][0])
+            ranked = sorted(stats.filled.items(), key=lambda item: -item[1][0])
             told = [
                 f"{kind.field_name} in {counted(count, 'record')} (first in record {first:,})"
                 for kind, (count, first) in ranked
@@ -80,52 +80,52 @@ class SchemaInference:
             )
 
     def schema(self, stacks_steps: bool = False) -> Schema:
-        """The keys in sorted order, since a map's own order means nothing.
+        """The inferred schema, with keys sorted, since the order of a protobuf map is arbitrary.
 
         With `stacks_steps`, a feature list whose steps are all equally long has arrays for cells.
         """
         taken = {key for key, _ in self._keys}
         fields = []
-        for (key, is_sequence), seen in sorted(self._keys.items()):
+        for (key, is_sequence), stats in sorted(self._keys.items()):
             encoding: Encoding = "sequence" if is_sequence else None
-            found = Field(key, self._type(seen, is_sequence, stacks_steps), encoding=encoding)
+            column = Field(key, self._type(stats, is_sequence, stacks_steps), encoding=encoding)
             if is_sequence and (key, False) in self._keys:
                 taken.add(name := unused_key(f"{key}_sequence", taken))
-                found = replace(found, name=name, stored_key=key)
-            fields.append(found)
+                column = replace(column, name=name, stored_key=key)
+            fields.append(column)
         return Schema(tuple(fields))
 
-    def _type(self, seen: _Seen, is_sequence: bool, stacks_steps: bool) -> ColumnType:
-        kind = max(seen.filled, key=lambda kind: seen.filled[kind][0], default=seen.any_kind)
+    def _type(self, stats: _KeyStats, is_sequence: bool, stacks_steps: bool) -> ColumnType:
+        kind = max(stats.filled, key=lambda kind: stats.filled[kind][0], default=stats.any_kind)
         if kind == Kind.NONE and not is_sequence:
             return ColumnType("null", has_missing=True)
-        by_kind = {Kind.BYTES: "text" if seen.is_text else "bytes", Kind.INT64: "int64"}
-        shape: Shape = (seen.longest,) if seen.shortest == seen.longest else (None,)
-        if is_sequence and stacks_steps and len(seen.step_lengths) == 1:
-            shape = (None,) if seen.step_lengths == {1} else (None, *seen.step_lengths)
+        by_kind = {Kind.BYTES: "text" if stats.is_text else "bytes", Kind.INT64: "int64"}
+        shape: Shape = (stats.longest,) if stats.shortest == stats.longest else (None,)
+        if is_sequence and stacks_steps and len(stats.step_lengths) == 1:
+            shape = (None,) if stats.step_lengths == {1} else (None, *stats.step_lengths)
         elif is_sequence:
             shape = (None, None)
-        elif seen.longest <= 1:
+        elif stats.longest <= 1:
             shape = ()
-        has_missing = seen.records < self.rows or (not shape and seen.shortest == 0)
+        has_missing = stats.records < self.rows or (not shape and stats.shortest == 0)
         return ColumnType(
             by_kind.get(kind, "float32"), shape, has_missing, is_nested=shape == (None, None)
         )
 
 
-def _look_at(lists: Lists) -> _Seen:
+def _stats_of(lists: Lists) -> _KeyStats:
     if lists.kind == Kind.NONE and lists.steps is None:
-        return _Seen()
+        return _KeyStats()
     lengths = np.diff(lists.offsets if lists.steps is None else lists.offsets[lists.steps])
-    seen = _Seen({}, lists.kind, len(lengths), int(lengths.min()), int(lengths.max()))
-    if seen.longest:
+    stats = _KeyStats({}, lists.kind, len(lengths), int(lengths.min()), int(lengths.max()))
+    if stats.longest:
         filled = lengths > 0
-        seen.filled[lists.kind] = (int(filled.sum()), int(lists.rows[filled.argmax()]))
+        stats.filled[lists.kind] = (int(filled.sum()), int(lists.rows[filled.argmax()]))
     if lists.steps is not None and len(steps := np.diff(lists.offsets)):
-        seen.step_lengths = {int(steps.min()), int(steps.max())}
+        stats.step_lengths = {int(steps.min()), int(steps.max())}
     if lists.kind == Kind.BYTES:
-        seen.is_text = is_text(strings_from("bytes", lists.value_offsets, lists.values))
-    return seen
+        stats.is_text = is_text(strings_from("bytes", lists.value_offsets, lists.values))
+    return stats
 
 
 def is_text(strings: Any) -> bool:

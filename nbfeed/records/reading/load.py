@@ -27,7 +27,7 @@ _Kept = tuple[Decoded, Unpacked]
 
 @dataclass(frozen=True)
 class Loaded:
-    """`parts` has a chunk a field for each block, if they were kept. `findings` has no damage."""
+    """The result of a pass. `parts` has each kept block's chunks. `findings` excludes damage."""
 
     schema: Schema
     is_declared: bool
@@ -53,9 +53,9 @@ def load(
     nrows: int | None = None,
     scan_of: ScanOf | None = None,
 ) -> Loaded:
-    """`scan_of` makes each pass, in the place of one in this process."""
+    """Read all records, or `nrows`, and `keep` their values. `scan_of` replaces `Scan`."""
     start = partial(_Pass, scan_of or partial(Scan, nrows=nrows), location)
-    misfit, options = None, replace(options, reads_on_threads=keep and nrows is None)
+    mismatch, options = None, replace(options, reads_on_threads=keep and nrows is None)
     refusals = list(disagreements(location, columns))
     if refusals and options.on_error != "report":
         raise DataError(refusals)
@@ -69,32 +69,32 @@ def load(
             if not location.mismatches(loaded.scan.digests):
                 return replace(loaded, findings=[*location.findings, *loaded.findings])
         except MisfitError as error:
-            misfit = location.stale(str(error))
+            mismatch = location.stale(str(error))
 
     encoded = options.encodings if isinstance(options.encodings, Mapping) else ()
     refusals = refusals or list(undescribed(location, columns, encoded, not may_be_damage))
     if refusals and options.on_error != "report":
         raise DataError(refusals)
 
-    one, inference = start(options, columns, None), SchemaInference()
-    for seen in one.blocks(SchemaInference, keep):
+    reading, inference = start(options, columns, None), SchemaInference()
+    for seen in reading.blocks(SchemaInference, keep):
         inference.merge(seen)
         if inference.key_count > options.max_keys:
-            raise one.scan.too_many_keys()
+            raise reading.scan.too_many_keys()
     findings = [*location.findings]
-    if not any(found.code == "mixed-export" for found in findings):
-        findings += location.mismatches(one.scan.digests) or ([misfit] if misfit else [])
-    conflicts = [*refusals, *inference.conflicts(location.label, one.wanted)]
+    if not any(problem.code == "mixed-export" for problem in findings):
+        findings += location.mismatches(reading.scan.digests) or ([mismatch] if mismatch else [])
+    conflicts = [*refusals, *inference.conflicts(location.label, reading.wanted)]
     if conflicts and options.on_error != "report":
         raise DataError([f for f in findings if f.severity == "error"] or conflicts)
-    in_conflict = {found.keys[0] for found in conflicts}
+    in_conflict = {problem.keys[0] for problem in conflicts}
     fields = inference.schema(stacks_steps=options.encodings == "infer").fields
-    loaded = one.loaded(Schema(tuple(f for f in fields if f.key not in in_conflict)))
+    loaded = reading.loaded(Schema(tuple(f for f in fields if f.key not in in_conflict)))
     return replace(loaded, findings=[*findings, *conflicts, *loaded.findings])
 
 
 class _Pass:
-    """Blocks that are kept wait as they are stored, until all records have told their types."""
+    """One pass through the records. Kept blocks stay as lists until the types are known."""
 
     def __init__(
         self,
@@ -120,18 +120,18 @@ class _Pass:
     def blocks(self, work: Callable[[Decoded], Result], keep: bool) -> Iterator[Result]:
         unpacker, wanted = self.unpacker, self.wanted
 
-        def look(block: Decoded, _: object) -> tuple[int, Summary, list[_Kept], Result]:
-            """It may run in another process, so it gives back no more than is needed."""
+        def summarise(block: Decoded, _: object) -> tuple[int, Summary, list[_Kept], Result]:
+            """This may run in another process, so it returns no more than is needed."""
             unpacked = unpacker.unpack(block) if unpacker else {}
             kept = [(block if unpacker else _only(block, wanted), unpacked)] if keep else []
             return block.rows, summary_of(unpacked), kept, work(block)
 
-        for rows, summary, kept, result in self.scan.decoded(look):
+        for rows, summary, kept, result in self.scan.decoded(summarise):
             self.rows += rows
             self._kept += kept
             self._types.merge(summary, rows)
-            if not self._reports and (misfits := self._types.findings(self._label)):
-                raise DataError(misfits)
+            if not self._reports and (mismatches := self._types.findings(self._label)):
+                raise DataError(mismatches)
             yield result
 
     def loaded(self, stored: Schema, restored: Sequence[list[Chunk]] = ()) -> Loaded:

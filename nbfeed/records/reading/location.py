@@ -1,4 +1,4 @@
-"""A data set's files, and whether they are the ones that their schema files speak of."""
+"""A data set's files, and whether they match their schema files."""
 
 import copy
 from collections import defaultdict
@@ -17,7 +17,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote, quote_path
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.detect import is_record_file
-from nbfeed.records.reading.stretches import Stretch
+from nbfeed.records.reading.stretches import ByteRange
 from nbfeed.schema.fields import Field, Schema, common_schema
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import File, files_at, of_each
@@ -37,7 +37,7 @@ _EXPORT_AGAIN = "export the data again with overwrite=True"
 
 @dataclass
 class Digest:
-    """What a pass through a whole file found."""
+    """The record count and checksum from a pass through a whole file."""
 
     rows: int = 0
     crc32: int = 0
@@ -60,10 +60,10 @@ class Export:
 
 
 class Location:
-    """`cache` is the folder into which files in stores are downloaded.
+    """The files of a data set, grouped into exports with their schema files.
 
-    `described` are the fields of a TensorFlow Datasets folder, where this is its `split`.
-    `folder` is set if the files were asked for as all those of one folder.
+    `cache` is the folder into which remote files are downloaded. For a `split` of a TensorFlow
+    Datasets folder, `described` are its fields. `folder` is set if the user named a whole folder.
     """
 
     described: tuple[Field, ...] = ()
@@ -78,12 +78,12 @@ class Location:
         more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
         self.label = quote_path(paths[0]) + more
         self.findings: list[Finding] = []
-        self.stretch: Stretch | None = None
+        self.byte_range: ByteRange | None = None
         self.exports = self._group()
         if unfinished := _unfinished_splits(self.exports):
             self.findings += unfinished
         elif not is_one_named_file:
-            mixed = [found for export in self.exports for found in _several_exports(export)]
+            mixed = [problem for export in self.exports for problem in _several_exports(export)]
             self.findings += mixed or _missing_shards(self.exports)
 
     @property
@@ -96,7 +96,7 @@ class Location:
 
     @property
     def has_compressed_cells(self) -> bool:
-        """Whether its records can unfold into a thousand times their size."""
+        """Whether cells are PNG or zlib data, which can expand to a thousand times their size."""
         fields = (*self.described, *(self.declared.fields if self.declared else ()))
         return any(getattr(f.encoding, "values", f.encoding) in ("png", "zlib") for f in fields)
 
@@ -120,7 +120,7 @@ class Location:
         }
 
     def mismatches(self, digests: Mapping[AnyPath, Digest]) -> list[Finding]:
-        """Whether the files are those that were exported. Any not in `digests` get a quick test."""
+        """Findings for files that changed since export. Those not in `digests` get a quick test."""
         entries = {p: e.entries.get(p.name) for e in self.exports for p in e.files}
 
         def differs(file: File) -> bool:
@@ -136,20 +136,20 @@ class Location:
         return findings
 
     def each_file(self) -> Iterator["Location"]:
-        """Each as it was first seen, with no more than its own line of the schema file."""
+        """A location for each file, with only that file's entry of the schema file."""
         exports = {path: export for export in self.exports for path in export.files}
         for file in self.files:
             path, export, one = file.path, exports[file.path], object.__new__(Location)
             entries = {path.name: export.entries[path.name]} if path.name in export.entries else {}
             one.paths, one.files, one.label = [path], [file], quote_path(path)
             one.exports = [replace(export, files=[path], entries=entries)]
-            one.findings, one.stretch = [], None
+            one.findings, one.byte_range = [], None
             yield one
 
-    def within(self, stretch: Stretch) -> "Location":
-        """Only that stretch of its one file."""
+    def within(self, byte_range: ByteRange) -> "Location":
+        """This location of a single file, limited to a byte range."""
         part = copy.copy(self)
-        part.stretch = stretch
+        part.byte_range = byte_range
         return part
 
     def in_worker(self) -> "Location":
@@ -175,20 +175,20 @@ class Location:
             exports.setdefault(name, Export(name)).files.append(path)
         for export in exports.values():
             try:
-                export.schema_path, described = find_schema_file(export.name)
-                if described is not None:
-                    _require_buildable(export.schema_path, described.schema)
+                export.schema_path, schema_file = find_schema_file(export.name)
+                if schema_file is not None:
+                    _require_buildable(export.schema_path, schema_file.schema)
             except UnreadableSchemaError as error:
                 self.findings.append(_stale(error.path, f"it cannot be read ({error})"))
                 continue
-            if described is not None:
-                export.schema, export.split = described.schema, described.split
-                export.entries = {entry.name: entry for entry in described.shards}
+            if schema_file is not None:
+                export.schema, export.split = schema_file.schema, schema_file.split
+                export.entries = {entry.name: entry for entry in schema_file.shards}
         return list(exports.values())
 
 
 def names_of(given: Any, filesystem: Any = None) -> list[Name]:
-    """What the user calls a data set, as a list."""
+    """The user's `path` argument as a list of names."""
     is_single = is_path(given) or isinstance(given, bytes)
     if not is_single and not isinstance(given, Iterable):
         raise TypeError(f"path must be a file, a folder, a glob or a list, but got {quote(given)}.")
@@ -233,8 +233,8 @@ def _merged_splits(folder: AnyPath, paths: list[AnyPath]) -> Iterator[Finding]:
 
 
 def _files_of(name: Name, folder: Path) -> list[AnyPath]:
-    if found := record_files(name, folder):
-        return found
+    if files := record_files(name, folder):
+        return files
     raise FileNotFoundError(
         f"The folder {quote_path(name)} holds no TFRecord files. Name one, or use a glob."
         if (folder / name).is_dir()
@@ -243,7 +243,7 @@ def _files_of(name: Name, folder: Path) -> list[AnyPath]:
 
 
 def _require_buildable(path: AnyPath, schema: Schema) -> None:
-    """Better to learn now than mid-read that a zone, a container or categories cannot be built."""
+    """Raise now, and not in mid-read, if a zone, a container or categories cannot be built."""
     fields = (f for f in schema.fields if f.type.zone or f.type.container or f.type.categories)
     try:
         for chunk in no_rows(Schema(tuple(fields))):
@@ -253,7 +253,7 @@ def _require_buildable(path: AnyPath, schema: Schema) -> None:
 
 
 def _unfinished_splits(exports: list[Export]) -> list[Finding]:
-    """A part may look whole while another is absent, or is still that of the earlier split."""
+    """An error for each split with an unfinished commit, even if these parts look complete."""
     splits = dict.fromkeys(
         export.name.with_name(export.split)
         for export in exports
@@ -277,7 +277,7 @@ def _several_exports(export: Export) -> Iterator[Finding]:
 
 
 def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
-    """A file with a schema file of its own is a whole export, whatever its name suggests."""
+    """A finding for each incomplete shard set. A file with its own schema file is no shard."""
     paths = (p for e in exports for p in e.files if not (e.schema and p == e.name))
     for shards, absent in absent_shards(paths):
         yield _unfinished(shards.folder / shards.name) or finding(

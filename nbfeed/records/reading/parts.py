@@ -1,4 +1,4 @@
-"""A data set in parts that other processes can read: whole files, and stretches of large ones.
+"""Dividing a data set into parts for other processes: whole files, and ranges of large ones.
 
 A part is a `Location`, and is read by the usual `Scan`. Nothing here knows a scheduler.
 """
@@ -17,7 +17,7 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.load import Loaded
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.records.reading.stretches import Stretch
+from nbfeed.records.reading.stretches import ByteRange
 from nbfeed.storage.files import File, of_each
 from nbfeed.storage.store_paths import AnyPath
 
@@ -29,12 +29,12 @@ Run = Callable[[Sequence[Callable[[], Any]]], Sequence[Any]]
 _PARTS_AT_ONCE = 1024  # which bounds the results that are held
 
 
-def parts_of(location: Location, most_bytes: int) -> list[Location]:
-    """In order. A file that does not start with a record, as a compressed one, stays whole."""
+def parts_of(location: Location, max_bytes: int) -> list[Location]:
+    """The parts in order. A file that does not start with a record, such as gzip, stays whole."""
 
     def count_of(file: File) -> int:
-        is_split = file.size > most_bytes and stated_length(file.first_bytes()) is not None
-        return -(-file.size // most_bytes) if is_split else 1
+        is_split = file.size > max_bytes and stated_length(file.first_bytes()) is not None
+        return -(-file.size // max_bytes) if is_split else 1
 
     parts = []
     for whole, count in zip(location.each_file(), of_each(count_of, location.files), strict=True):
@@ -42,12 +42,12 @@ def parts_of(location: Location, most_bytes: int) -> list[Location]:
             parts.append(whole)
         else:
             step = -(-whole.size // count)
-            parts += (whole.within(Stretch(at, at + step)) for at in range(0, whole.size, step))
+            parts += (whole.within(ByteRange(at, at + step)) for at in range(0, whole.size, step))
     return parts
 
 
 def read_part(part: Location, options: Options, contents: Contents) -> Loaded:
-    """Under the `contents` of the whole data set, which has been told of any damage to skip."""
+    """Read one part with the types of the whole data set, whose damage was reported already."""
 
     def read(part: Location, options: Options) -> Loaded:
         return DataSet(part, options, None, quiet=True).load_under(contents)
@@ -58,10 +58,10 @@ def read_part(part: Location, options: Options, contents: Contents) -> Loaded:
 def _guessing_first(
     read: Callable[[Location, Options], Result], part: Location, options: Options
 ) -> Result:
-    """Only a pass from the start of the file can tell damage from a wrong guess, and number it."""
+    """Read a part from a guessed first record, and after any error from the start of the file."""
     part = part.in_worker()
-    if part.stretch is not None and part.stretch.start:
-        guess = part.within(replace(part.stretch, guesses=True))
+    if part.byte_range is not None and part.byte_range.start:
+        guess = part.within(replace(part.byte_range, guesses=True))
         try:
             return read(guess, replace(options, on_error="raise"))
         except (DataError, MisfitError):
@@ -70,7 +70,7 @@ def _guessing_first(
 
 
 class SpreadScan(Scan):
-    """One pass, of which `run` has each part made elsewhere. It counts, and keeps no index."""
+    """A scan whose parts `run` executes in other processes. It counts, and keeps no index."""
 
     def __init__(
         self, parts: list[Location], run: Run, location: Location, options: Options
@@ -79,34 +79,34 @@ class SpreadScan(Scan):
         self._parts, self._run = parts, run
 
     def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
-        """The results of `work` have to travel, so they should be small."""
+        """As in `Scan`. The results of `work` are pickled, so they should be small."""
         job = partial(_guessing_first, partial(_pass_through, work))
         for first in range(0, len(self._parts), _PARTS_AT_ONCE):
             parts = self._parts[first : first + _PARTS_AT_ONCE]
             passes = self._run([partial(job, part, self._options) for part in parts])
-            for part, done in zip(parts, passes, strict=True):
-                self._add(part, done)
-                yield from done.results
+            for part, result in zip(parts, passes, strict=True):
+                self._add(part, result)
+                yield from result.results
 
-    def _add(self, part: Location, done: "_Pass") -> None:
+    def _add(self, part: Location, result: "_PartResult") -> None:
         (path,) = part.paths
-        if part.stretch is None or not part.stretch.start:
+        if part.byte_range is None or not part.byte_range.start:
             self.digests[path] = Digest()
         digest = self.digests[path]
-        digest.extend(done.digest.crc32, done.nbytes)
-        digest.rows += done.digest.rows
-        digest.is_damaged |= done.digest.is_damaged
-        self.index.count += done.digest.rows
-        self.index.bytes += done.nbytes
-        self.warnings += done.warnings
-        for damage in done.damage:
+        digest.extend(result.digest.crc32, result.nbytes)
+        digest.rows += result.digest.rows
+        digest.is_damaged |= result.digest.is_damaged
+        self.index.count += result.digest.rows
+        self.index.bytes += result.nbytes
+        self.warnings += result.warnings
+        for damage in result.damage:
             self.note(path, damage)
-        if digest.is_damaged and (part.stretch is None or part.stretch.stop >= part.size):
+        if digest.is_damaged and (part.byte_range is None or part.byte_range.stop >= part.size):
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _PartResult:
     results: list[Any]
     digest: Digest
     nbytes: int
@@ -114,7 +114,7 @@ class _Pass:
     warnings: list[Finding]
 
 
-class _NotingScan(Scan):
+class _DamageRecordingScan(Scan):
     def __init__(self, location: Location, options: Options) -> None:
         super().__init__(location, options, indexes=False)
         self.noted: list[Damage] = []
@@ -124,8 +124,10 @@ class _NotingScan(Scan):
         self.noted.append(damage)
 
 
-def _pass_through(work: Callable[[Decoded, Block], Any], part: Location, options: Options) -> _Pass:
-    scan = _NotingScan(part, options)
+def _pass_through(
+    work: Callable[[Decoded, Block], Any], part: Location, options: Options
+) -> _PartResult:
+    scan = _DamageRecordingScan(part, options)
     results = list(scan.decoded(work))
     (digest,) = scan.digests.values()
-    return _Pass(results, digest, scan.index.bytes, scan.noted, scan.warnings)
+    return _PartResult(results, digest, scan.index.bytes, scan.noted, scan.warnings)

@@ -1,4 +1,4 @@
-"""What a key's bytes seem to be, going by its first value. All the others then have to agree."""
+"""Guessing from a key's first value whether its bytes are tensors or raw pixels."""
 
 from typing import Literal
 
@@ -13,32 +13,32 @@ _TENSOR_START = 0x08  # the tag of its dtype
 _CHANNELS = ("channels", "depth", "num_channels")
 
 
-def recognised(own: Lists, block: Decoded) -> Literal["tensor"] | Raw | None:
-    """`own` holds at least one value."""
-    if own.kind != Kind.BYTES or own.steps is not None:
+def recognised(lists: Lists, block: Decoded) -> Literal["tensor"] | Raw | None:
+    """The encoding that the first value suggests, or None. `lists` must not be empty."""
+    if lists.kind != Kind.BYTES or lists.steps is not None:
         return None
-    first = own.values[own.value_offsets[0] : own.value_offsets[1]]
-    row = int(own.rows[(np.diff(own.offsets) > 0).argmax()])
-    if (pixels := _pixels(own.key, len(first), single_integers(block, row))) is not None:
+    first = lists.values[lists.value_offsets[0] : lists.value_offsets[1]]
+    row = int(lists.rows[(np.diff(lists.offsets) > 0).argmax()])
+    if (pixels := _pixels(lists.key, len(first), single_integers(block, row))) is not None:
         return None if format_of(first[:32].tobytes()) else pixels
     return "tensor" if len(first) and first[0] == _TENSOR_START else None
 
 
 def single_integers(block: Decoded, row: int) -> dict[str, int]:
     """The row's keys that hold one integer."""
-    found = {}
-    for one in block.columns:
-        if one.kind == Kind.INT64 and one.steps is None:
-            at = int(np.searchsorted(one.rows, row))
-            if row in one.rows[at : at + 1] and one.offsets[at + 1] - one.offsets[at] == 1:
-                found[one.key] = int(one.values[one.offsets[at]])
-    return found
+    integers = {}
+    for lists in block.columns:
+        if lists.kind == Kind.INT64 and lists.steps is None:
+            at = int(np.searchsorted(lists.rows, row))
+            if row in lists.rows[at : at + 1] and lists.offsets[at + 1] - lists.offsets[at] == 1:
+                integers[lists.key] = int(lists.values[lists.offsets[at]])
+    return integers
 
 
 def _pixels(key: str, size: int, integers: dict[str, int]) -> Raw | None:
-    """Two or four bytes a pixel could as well be one wider number, unless a key counts them."""
-    beside = companions(key, integers)
-    for height, width in (beside.height, beside.width), ("height", "width"):
+    """Raw pixels, if `size` fits the height and width keys. 2 or 4 channels need a key too."""
+    related = companions(key, integers)
+    for height, width in (related.height, related.width), ("height", "width"):
         if height is None or width is None or not {height, width} <= set(integers):
             continue
         area, start = integers[height] * integers[width], height.removesuffix("height")

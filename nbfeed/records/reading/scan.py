@@ -1,4 +1,4 @@
-"""One pass through a data set's files: blocks out, and a log of all that was wrong."""
+"""One pass through a data set's files, which yields blocks and logs all damage."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -13,7 +13,7 @@ from nbfeed.columns import Array
 from nbfeed.findings import DataError, Finding, finding
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
-from nbfeed.records.encodings.common import MOST_RECORD_BYTES
+from nbfeed.records.encodings.common import MAX_RECORD_BYTES
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.copies import Listing
@@ -23,7 +23,7 @@ from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.survey import survey
-from nbfeed.records.reading.unpacking import Wanted
+from nbfeed.records.reading.unpacking import ReadEncodings
 from nbfeed.runtime.progress import ProgressCallback, progress_bar
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File, download, following, release_pages
@@ -43,18 +43,18 @@ class Options:
     """
 
     on_error: Literal["raise", "skip", "report"] = "raise"
-    max_record_bytes: int = MOST_RECORD_BYTES
+    max_record_bytes: int = MAX_RECORD_BYTES
     max_keys: int = 100_000
     most_held: int = 512 << 20
     progress: ProgressCallback | None = None
     least_block: int = 4 << 20
     reads_on_threads: bool = False
     cache: Cache | None = None
-    encodings: Wanted = None
+    encodings: ReadEncodings = None
 
 
 class _Item(NamedTuple):
-    """`first` is the number of the block's first record in the data set.
+    """A block with its file. `first` numbers its first record within the data set.
 
     `bytes_read` are those of all files so far, as they are on disk.
     """
@@ -67,14 +67,14 @@ class _Item(NamedTuple):
 
 
 class Scan:
-    """It can be run once. With `nrows`, it stops after that many records."""
+    """A single-use pass through the files. With `nrows`, it stops after that many records."""
 
     def __init__(
         self, location: Location, options: Options, nrows: int | None = None, indexes: bool = True
     ) -> None:
         self._location, self._options, self._nrows = location, options, nrows
         self._codec, self._size = current_codec(), location.size
-        # A pass that keeps no index hands its rows on, to a caller that tells of them itself.
+        # A pass without an index streams its rows to a caller, which reports progress itself.
         self._has_bar = indexes and nrows is None and options.progress is None
         self._has_schema_file = any(export.schema is not None for export in location.exports)
         self._others = [np.zeros(0, np.int64)]
@@ -89,13 +89,13 @@ class Scan:
         return np.concatenate(self._others)
 
     def blocks(self, files: Iterable[int] | None = None) -> Iterator[tuple[AnyPath, Block]]:
-        """Those of all files, or of the files with these numbers."""
+        """The blocks of all files, or of the files with these numbers."""
         for item in self._items(files=files):
             item.digest.extend(*self._fingerprint(item.block))
             yield item.path, item.block
 
     def counts(self, to_the_end: bool) -> Iterator[int]:
-        """Only fills the index, and yields its count. It points into the cache, if there is one."""
+        """Fill the index without decoding, and yield its count after each block."""
         files, cache, surveyed = self._location.files, self._options.cache, {}
         if to_the_end:
             if cache is not None:
@@ -156,14 +156,14 @@ class Scan:
         listing_of: Callable[[File, Stream], Listing | None] = lambda *_: None,
         files: Iterable[int] | None = None,
     ) -> Iterator[_Item]:
-        """Each with its file's digest, to which the caller adds the block's fingerprint."""
+        """Each block with its file's digest, to which the caller adds the block's fingerprint."""
         numbers = list(range(len(self._location.files)) if files is None else files)
-        in_turn, done = [self._location.files[number] for number in numbers], 0
-        is_brief, stretch = self._nrows is not None, self._location.stretch
-        for turn, (number, file) in enumerate(zip(numbers, in_turn, strict=True)):
-            then = None if is_brief or stretch else following(in_turn, turn)
+        selected, done = [self._location.files[number] for number in numbers], 0
+        is_brief, byte_range = self._nrows is not None, self._location.byte_range
+        for position, (number, file) in enumerate(zip(numbers, selected, strict=True)):
+            then = None if is_brief or byte_range else following(selected, position)
             with file.open(then=then, is_brief=is_brief) as opened:
-                stream = Stream(opened, None, stretch.stop) if stretch else stream_of(opened)
+                stream = Stream(opened, None, byte_range.stop) if byte_range else stream_of(opened)
                 digest = Digest()
                 listing = listing_of(file, stream)
                 for block in self._blocks_of(file, stream, listing, digest):
@@ -180,7 +180,7 @@ class Scan:
                         return
             done += file.size
         self.index.is_complete = True
-        release_pages(in_turn)
+        release_pages(selected)
 
     def _blocks_of(
         self, file: File, stream: Stream, listing: Listing | None, digest: Digest
@@ -207,9 +207,9 @@ class Scan:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
 
     def _read(self, stream: Stream) -> Iterator[Block | Damage]:
-        options, stretch = self._options, self._location.stretch
-        # Damage before a stretch is not its concern, and must not end the way there.
-        passes_damage = stretch is not None and stretch.start and not stretch.guesses
+        options, byte_range = self._options, self._location.byte_range
+        # Damage before the range belongs to another part, and must not stop this one.
+        passes_damage = byte_range is not None and byte_range.start and not byte_range.guesses
         walk = partial(
             read_blocks,
             stream,
@@ -219,7 +219,7 @@ class Scan:
             options.least_block,
             options.reads_on_threads,
         )
-        return walk() if stretch is None else stretch.items(stream, walk)
+        return walk() if byte_range is None else byte_range.items(stream, walk)
 
     def _fingerprint(self, block: Block) -> tuple[int, int]:
         """The CRC-32 and the size of its records, where a schema file has one to compare."""

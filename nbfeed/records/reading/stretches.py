@@ -1,7 +1,7 @@
-"""A share of a plain file, for a reader that does not know where the records before it end.
+"""A byte range of a plain file, for a reader that does not know where earlier records end.
 
-A stretch owns the intact records that start in it, and the damage that follows each of them. So
-the stretches of a file have every record and all damage once.
+A range owns the intact records that start in it, and the damage that follows each of them. So the
+ranges of a file together have every record and all damage exactly once.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,12 +22,12 @@ Walk = Callable[[int], Iterator[Block | Damage]]
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Bytes of a file. All stretches of one file are equally long.
+class ByteRange:
+    """Bytes `start` to `stop` of a file. All ranges of one file are equally long.
 
-    One that `guesses` starts at the first thing in it that looks like a header. That may lie in a
-    record's payload, but then it leads to damage where that payload ends. So after any error, the
-    reader must try again without guessing, from the start of the file.
+    With `guesses`, reading starts at the first bytes in the range that look like a header. Those
+    may lie in a record's payload, but then they lead to damage where that payload ends. So after
+    any error, the reader must try again without guessing, from the start of the file.
     """
 
     start: int
@@ -35,7 +35,7 @@ class Stretch:
     guesses: bool = False
 
     def items(self, stream: Stream, walk: Walk) -> Iterator[Block | Damage]:
-        """`walk` goes through the file from an offset."""
+        """The blocks and damage that this range owns. `walk` reads the file from an offset."""
         if (offset := self._first_header(stream) if self.guesses else 0) is None:
             return
         has_begun = self.guesses or not self.start
@@ -49,9 +49,9 @@ class Stretch:
                 first, last = np.searchsorted(item.edges[:-1], bounds).tolist()
                 if first < last:
                     edges, has_begun = item.edges[first : last + 1], True
-                    own = replace(item, edges=edges, first_record=item.first_record + first)
-                    self._require_no_decoy(own)
-                    yield own
+                    block = replace(item, edges=edges, first_record=item.first_record + first)
+                    self._require_no_nested_records(block)
+                    yield block
                 if last < item.count:
                     return
 
@@ -62,8 +62,8 @@ class Stretch:
                 return start + at
         return None
 
-    def _require_no_decoy(self, block: Block) -> None:
-        """Records in a payload that spans a whole stretch would pass for that stretch's own."""
+    def _require_no_nested_records(self, block: Block) -> None:
+        """Raise if a payload that spans a whole range holds records, which would be misread."""
         length = self.stop - self.start
         beyond = bytes(block.data[self.stop + length - block.offset : block.edges[-1]])
         if next(headers_in(beyond), None) is not None:

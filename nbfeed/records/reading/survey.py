@@ -1,8 +1,8 @@
-"""Finding and verifying the records of sound plain files, on several threads.
+"""Indexing and verifying the records of undamaged plain files, on several threads.
 
-Each thread takes a stretch of a file, and starts at the first thing in it that looks like a header.
-That is only a guess, so a file counts as surveyed if each stretch starts where the one before ends.
-Any other file is left to the pass from its start, which can tell what is wrong.
+Each thread takes a byte range of a file, and starts at the first bytes that look like a header.
+That is only a guess, so a file counts as surveyed only if each range starts where the one before
+ends. Any other file is left to a sequential pass, which can say what is wrong.
 """
 
 from collections.abc import Iterator
@@ -23,13 +23,13 @@ from nbfeed.runtime.progress import progress_bar
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File
 
-_STRETCH = 2 << 20
+_RANGE_BYTES = 2 << 20
 _OVERLAP = 1 << 13
-_LONGEST_FIRST_RECORD = 1 << 16
+_MAX_FIRST_RECORD_BYTES = 1 << 16
 
 
-class _Stretch(NamedTuple):
-    """The records that start in it. `edges` count from `offset`."""
+class _Range(NamedTuple):
+    """The records that start in one byte range. `edges` count from `offset`."""
 
     offset: int
     edges: Array
@@ -37,46 +37,48 @@ class _Stretch(NamedTuple):
 
 
 def survey(files: list[File], limit: int) -> dict[File, Listing]:
-    """`limit` bounds a record."""
-    plain = [file for file in dict.fromkeys(files) if file.is_local and _suits(file)]
-    places = [(file, start) for file in plain for start in range(0, file.size, _STRETCH)]
+    """The listing of each file that could be surveyed. `limit` is the maximum size of a record."""
+    plain = [
+        file for file in dict.fromkeys(files) if file.is_local and _starts_with_short_record(file)
+    ]
+    places = [(file, start) for file in plain for start in range(0, file.size, _RANGE_BYTES)]
 
     def reported_places() -> Iterator[tuple[File, int]]:
         done, total = 0, sum(file.size for file in plain)
         for file, start in places:
             yield file, start
-            progress(done := done + min(_STRETCH, file.size - start), total)
+            progress(done := done + min(_RANGE_BYTES, file.size - start), total)
 
-    results = in_order(partial(_stretch, min(limit, 1 << 31)), reported_places())
-    with progress_bar(unit="B") as progress, closed(results) as stretches:
-        paired = groupby(zip(places, stretches, strict=True), lambda pair: pair[0][0])
-        joined = {file: _joined(file, (one for _, one in pairs)) for file, pairs in paired}
+    results = in_order(partial(_read_range, min(limit, 1 << 31)), reported_places())
+    with progress_bar(unit="B") as progress, closed(results) as ranges:
+        paired = groupby(zip(places, ranges, strict=True), lambda pair: pair[0][0])
+        joined = {file: _joined(file, (result for _, result in pairs)) for file, pairs in paired}
     return {file: listing for file, listing in joined.items() if listing is not None}
 
 
-def _suits(file: File) -> bool:
-    """Whether it starts with a short record. Among long ones, the search for a header is slow."""
+def _starts_with_short_record(file: File) -> bool:
+    """Only such files are surveyed, since finding a header among long records is slow."""
     length = stated_length(file.first_bytes())
-    return length is not None and length <= _LONGEST_FIRST_RECORD
+    return length is not None and length <= _MAX_FIRST_RECORD_BYTES
 
 
-def _stretch(limit: int, place: tuple[File, int]) -> _Stretch | None:
-    """None if no sound record starts in it."""
+def _read_range(limit: int, place: tuple[File, int]) -> _Range | None:
+    """The records that start in one range of a file, or None if no intact one does."""
     file, start = place
     with file.open(buffering=0) as opened:
-        data = _read(opened, start, _STRETCH + _OVERLAP)
+        data = _read(opened, start, _RANGE_BYTES + _OVERLAP)
         if (first := _first_header(data) if start else 0) is None:
             return None
         records = memoryview(data)[first:]
         edges, stop = current_codec().scan(records, limit)
-        edges = edges[: np.searchsorted(edges, _STRETCH - first) + 1]
+        edges = edges[: np.searchsorted(edges, _RANGE_BYTES - first) + 1]
         crc32 = isal_zlib.crc32(records[: (end := int(edges[-1]))])
         length = stated_length(data, first + end)
-        if first + end < _STRETCH and stop == Stop.NEEDS_MORE and length is not None:
+        if first + end < _RANGE_BYTES and stop == Stop.NEEDS_MORE and length is not None:
             last = _read(opened, start + first + end, min(FRAME_SIZE + length, file.size))
             if len(current_codec().scan(last, limit)[0]) == 2:
                 edges, crc32 = np.append(edges, end + len(last)), isal_zlib.crc32(last, crc32)
-    return _Stretch(start + first, edges.astype(np.uint32), crc32) if len(edges) > 1 else None
+    return _Range(start + first, edges.astype(np.uint32), crc32) if len(edges) > 1 else None
 
 
 def _read(file: BinaryIO, start: int, size: int) -> bytes:
@@ -85,23 +87,23 @@ def _read(file: BinaryIO, start: int, size: int) -> bytes:
 
 
 def _first_header(data: bytes) -> int | None:
-    for start in range(0, min(len(data), _STRETCH), _OVERLAP):
+    for start in range(0, min(len(data), _RANGE_BYTES), _OVERLAP):
         part = data[start : start + _OVERLAP + HEADER.size - 1]
         if (at := next(headers_in(part), None)) is not None:
             return start + at
     return None
 
 
-def _joined(file: File, stretches: Iterator[_Stretch | None]) -> Listing | None:
+def _joined(file: File, ranges: Iterator[_Range | None]) -> Listing | None:
     entries, edges, end, count, crc32 = list[list[int]](), bytearray(), 0, 0, 0
-    for stretch in filter(None, stretches):
-        if stretch.offset != end:
+    for byte_range in filter(None, ranges):
+        if byte_range.offset != end:
             return None
-        size = int(stretch.edges[-1])
-        entries.append([end, count, len(stretch.edges)])
-        edges += stretch.edges.data
-        crc32 = isal_zlib.crc32_combine(crc32, stretch.crc32, size)
-        end, count = end + size, count + len(stretch.edges) - 1
+        size = int(byte_range.edges[-1])
+        entries.append([end, count, len(byte_range.edges)])
+        edges += byte_range.edges.data
+        crc32 = isal_zlib.crc32_combine(crc32, byte_range.crc32, size)
+        end, count = end + size, count + len(byte_range.edges) - 1
     if end != file.size:
         return None
     return Listing("", crc32, None, entries, np.frombuffer(edges, np.uint32))

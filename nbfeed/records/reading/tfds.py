@@ -25,7 +25,7 @@ _LEVELS_ABOVE = 2  # a data set's name, then any configuration, hold the folder 
 
 @dataclass(frozen=True)
 class Folder:
-    """`splits` gives each split's files by name, with the records that each is said to hold."""
+    """A TFDS folder. `splits` maps each split to its file names and their record counts."""
 
     path: AnyPath
     files: frozenset[str]
@@ -38,13 +38,13 @@ class Folder:
         return _from_json(path / _INFO, lambda info: cls(path, files, *_splits(info)))
 
     def paths(self, split: str) -> list[AnyPath]:
-        """Only names that are in the folder count, so none can lead out of it."""
+        """The split's files that exist. Only listed names count, so none can escape the folder."""
         return [self.path / name for name in self.splits[split] if name in self.files]
 
     def features(self) -> list[Field | Unknown]:
         if _FEATURES not in self.files:
             return [Unknown("", f"has no {_FEATURES}")]
-        return _from_json(self.path / _FEATURES, lambda told: fields_of(told, self._labels))
+        return _from_json(self.path / _FEATURES, lambda data: fields_of(data, self._labels))
 
     def _labels(self, name: str) -> list[str] | None:
         if name not in self.files:
@@ -62,8 +62,10 @@ class SplitLocation(Location):
     ) -> None:
         super().__init__(paths, False, cache)
         features, self.split, self._listed = folder.features(), split, folder.splits[split]
-        self.described = tuple(one for one in features if isinstance(one, Field))
-        self.findings += [_note(one, folder) for one in features if isinstance(one, Unknown)]
+        self.described = tuple(feature for feature in features if isinstance(feature, Field))
+        self.findings += [
+            _note(feature, folder) for feature in features if isinstance(feature, Unknown)
+        ]
 
     def mismatches(self, digests: Mapping[AnyPath, Digest]) -> list[Finding]:
         found = super().mismatches(digests)
@@ -119,19 +121,23 @@ def locate_split(
 
 
 def folder_of(shard: AnyPath) -> Folder | None:
-    """That which lists this file. Other libraries write a `dataset_info.json` too."""
+    """The TFDS folder that lists this file, if any. Other libraries use the same JSON name."""
     try:
         folder = Folder.at(shard.parent) if (shard.parent / _INFO).is_file() else None
     except ValueError:
         return None
-    return folder if folder and any(shard.name in one for one in folder.splits.values()) else None
+    return (
+        folder if folder and any(shard.name in files for files in folder.splits.values()) else None
+    )
 
 
 def location_of(paths: Sequence[AnyPath]) -> Location:
-    """Exactly these files, as shards of a split if that is what they all are."""
-    folder, given = folder_of(paths[0]), {path.name for path in paths}
+    """A location of exactly these files, with TFDS features if all belong to one split."""
+    folder, file_names = folder_of(paths[0]), {path.name for path in paths}
     split = (
-        next((s for s in folder.splits if given <= set(folder.splits[s])), None) if folder else None
+        next((s for s in folder.splits if file_names <= set(folder.splits[s])), None)
+        if folder
+        else None
     )
     if folder is None or split is None:
         return Location(paths, False)
@@ -145,7 +151,7 @@ def location_of(paths: Sequence[AnyPath]) -> Location:
 
 
 def _require_split(top: AnyPath) -> None:
-    """A folder with no records of its own may be above one of TensorFlow Datasets."""
+    """Raise with advice if `top` has no records itself, but contains a TFDS folder."""
     try:
         folder = Folder.at(_version_folder(top))
     except (OSError, ValueError):
@@ -160,12 +166,17 @@ def _require_split(top: AnyPath) -> None:
 def _version_folder(top: AnyPath) -> AnyPath:
     level = [top]
     for _ in range(_LEVELS_ABOVE + 1):
-        if len(found := [one for one in level if (one / _INFO).is_file()]) == 1:
+        if len(found := [folder for folder in level if (folder / _INFO).is_file()]) == 1:
             return found[0]
         if found:
             listed = joined(sorted(map(quote_path, found)))
             raise ValueError(f"{quote_path(top)} holds several data sets: {listed}. Name one.")
-        level = [one / entry.name for one in level for entry in entries_of(one) if entry.is_dir()]
+        level = [
+            folder / entry.name
+            for folder in level
+            for entry in entries_of(folder)
+            if entry.is_dir()
+        ]
     raise FileNotFoundError(
         f"{quote_path(top)} has no {_INFO}, so it is no folder of TensorFlow Datasets. "
         "Leave split out, or name the folder of one data set."

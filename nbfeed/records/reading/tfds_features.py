@@ -25,14 +25,14 @@ class Unknown:
 
 @dataclass(frozen=True)
 class _Place:
-    """`file` starts the name of its file of labels. `lengths` are those of the lists around it."""
+    """A feature's flat key, its label file's prefix, and the lengths of the lists around it."""
 
     key: str = ""
     file: str = ""
     lengths: Shape = ()
 
     def inner(self, name: str) -> "_Place":
-        key, file = f"{self.key}/" * bool(self.key), f"{self.file}-" * bool(self.file)
+        key, file = f"{self.key}/" if self.key else "", f"{self.file}-" if self.file else ""
         return _Place(key + name, file + name.replace("/", "."), self.lengths)
 
     def listed(self, length: int | None) -> "_Place":
@@ -40,7 +40,7 @@ class _Place:
 
 
 def fields_of(features: Any, labels_of: LabelsOf) -> list[Field | Unknown]:
-    """`labels_of` takes a file's name. Raises as Python does where the JSON has another form."""
+    """The fields in parsed JSON. `labels_of` reads a label file. Malformed JSON raises."""
     return list(_walk(features, _Place(), labels_of))
 
 
@@ -82,7 +82,7 @@ def _leaf(feature: Any, place: _Place, labels_of: LabelsOf) -> Field | Unknown:
 
 
 def _classes(content: Any, place: _Place, labels_of: LabelsOf) -> tuple[tuple[int, str], ...]:
-    """With a line too many or too few, the names after it would go to the wrong numbers."""
+    """A label's class names. Raises if their count is wrong, since labels would be misnamed."""
     file, count = f"{place.file}.labels.txt", int(content.get("numClasses") or 0)
     if (lines := labels_of(file)) is None:
         return ()
@@ -98,7 +98,7 @@ def _classes(content: Any, place: _Place, labels_of: LabelsOf) -> tuple[tuple[in
 
 
 def _image(content: Any, place: _Place, shape: Shape) -> Field | Unknown:
-    """Those of 8 bits stay encoded, as all images do. Others are measurements, such as depths."""
+    """An image's field. 8-bit images stay encoded; others, such as depth maps, become arrays."""
     if content["dtype"] == "uint8":
         field = _field(place, "bytes")
         return field if isinstance(field, Unknown) else replace(field, is_image=True)
@@ -118,12 +118,14 @@ def _field(place: _Place, dtype: str, shape: Shape = (), values: Any = "list") -
         key = f"{key}/ragged_flat_values"
     if levels > 2 or len(shape) + levels > MAX_AXES or not packing.is_readable:
         return Unknown(place.key, "varies in more ways than arrays or lists of lists can")
-    held = packing.cell_type(dtype)
-    if not held.is_nested:
-        held = ColumnType(dtype, (*place.lengths, *shape))
-    if values == "list" and held.fits_flat_list and dtype != "uint64":
-        return Field(key, held)
-    return Field(place.key, held, encoding=packing, stored_key=None if key == place.key else key)
+    column_type = packing.cell_type(dtype)
+    if not column_type.is_nested:
+        column_type = ColumnType(dtype, (*place.lengths, *shape))
+    if values == "list" and column_type.fits_flat_list and dtype != "uint64":
+        return Field(key, column_type)
+    return Field(
+        place.key, column_type, encoding=packing, stored_key=None if key == place.key else key
+    )
 
 
 def _is_number(dtype: str, values: str) -> bool:
@@ -137,7 +139,7 @@ def _shape(content: Any) -> Shape:
     return tuple(map(_axis, content.get("shape", {}).get("dimensions", ())))
 
 
-def _axis(given: Any) -> int | None:
-    if (length := int(given)) >= 2**31:
+def _axis(value: Any) -> int | None:
+    if (length := int(value)) >= 2**31:
         raise ValueError(f"it has an axis of {length:,}")
     return None if length < 0 else length

@@ -19,61 +19,67 @@ from nbfeed.schema.fields import Field, Schema
 
 
 @dataclass
-class _Seen:
-    """The widest field, and each axis's least and greatest length among its `cells`."""
+class _CellStats:
+    """One key's widest field, and the range of each axis's length over its cells."""
 
     field: Field
     cells: int = 0
     first_row: int = 0
-    least: Array | None = None
-    most: Array | None = None
+    min_shape: Array | None = None
+    max_shape: Array | None = None
     is_text: bool = True
 
     @classmethod
-    def of(cls, field: Field, chunk: Chunk) -> "_Seen":
+    def of(cls, field: Field, chunk: Chunk) -> "_CellStats":
         rows = np.flatnonzero(~chunk.missing)
-        seen = cls(field, len(rows), int(rows[0]) if len(rows) else 0)
+        stats = cls(field, len(rows), int(rows[0]) if len(rows) else 0)
         if field.type.is_string:
             test = is_utf8 if field.dtype == "text" else is_text
-            seen.is_text = test(chunk.values)
+            stats.is_text = test(chunk.values)
         if chunk.type.shape and not chunk.type.is_nested and len(rows):
             shapes = chunk.cell_shapes()[rows]
-            seen.least, seen.most = shapes.min(0), shapes.max(0)
-        return seen
+            stats.min_shape, stats.max_shape = shapes.min(0), shapes.max(0)
+        return stats
 
-    def merge(self, later: "_Seen") -> None:
+    def merge(self, later: "_CellStats") -> None:
         self.cells += later.cells
         self.is_text &= later.is_text
-        if ends := [e for e in (self.least, self.most, later.least, later.most) if e is not None]:
-            self.least, self.most = np.min(ends, 0), np.max(ends, 0)
+        shapes = self.min_shape, self.max_shape, later.min_shape, later.max_shape
+        if ends := [shape for shape in shapes if shape is not None]:
+            self.min_shape, self.max_shape = np.min(ends, 0), np.max(ends, 0)
 
     def narrowest(self, rows: int) -> Field:
-        """An axis that was declared open stays so."""
-        held, stored = self.field.type, self.field.encoding
-        shape = list(held.shape)
-        if self.least is not None and self.most is not None:
-            for axis in np.flatnonzero(self.least == self.most).tolist():
+        """The narrowest field for all `rows`. An axis that was declared as None stays open."""
+        column_type, encoding = self.field.type, self.field.encoding
+        shape = list(column_type.shape)
+        if self.min_shape is not None and self.max_shape is not None:
+            for axis in np.flatnonzero(self.min_shape == self.max_shape).tolist():
                 is_keyed = (
-                    isinstance(stored, Packing)
-                    and axis >= stored.levels
-                    and isinstance(stored.axes[axis - stored.levels], str)
+                    isinstance(encoding, Packing)
+                    and axis >= encoding.levels
+                    and isinstance(encoding.axes[axis - encoding.levels], str)
                 )
-                if is_keyed or stored == "tensor":
-                    shape[axis] = int(self.least[axis])
+                if is_keyed or encoding == "tensor":
+                    shape[axis] = int(self.min_shape[axis])
         dtype = (
             ("text" if self.is_text and not self.field.is_image else "bytes")
-            if held.is_string
-            else held.dtype
+            if column_type.is_string
+            else column_type.dtype
         )
-        held = replace(held, dtype=dtype, shape=tuple(shape), has_missing=self.cells < rows)
-        return replace(self.field, type=held)
+        column_type = replace(
+            column_type, dtype=dtype, shape=tuple(shape), has_missing=self.cells < rows
+        )
+        return replace(self.field, type=column_type)
 
 
-Summary = dict[str, _Seen | MisfitError]
+Summary = dict[str, _CellStats | MisfitError]
 
 
-def summary_of(found: Unpacked) -> Summary:
-    return {k: one if isinstance(one, MisfitError) else _Seen.of(*one) for k, one in found.items()}
+def summary_of(unpacked: Unpacked) -> Summary:
+    return {
+        k: result if isinstance(result, MisfitError) else _CellStats.of(*result)
+        for k, result in unpacked.items()
+    }
 
 
 class UnpackedTypes:
@@ -83,27 +89,28 @@ class UnpackedTypes:
         self._requested, self._described = unpacker.requested, unpacker.described
         self._infers = unpacker.infers
         self._seen = {
-            name: _Seen(f) for name, f in self._described.items() if unpacker.selects(name)
+            name: _CellStats(f) for name, f in self._described.items() if unpacker.selects(name)
         }
         self._rows = 0
-        self._misfits: dict[str, tuple[MisfitError, int]] = {}
+        self._mismatches: dict[str, tuple[MisfitError, int]] = {}
 
     def merge(self, summary: Summary, rows: int) -> None:
         for name, later in summary.items():
-            if isinstance(later, _Seen):
-                if (seen := self._seen.setdefault(name, _Seen(later.field))).field == later.field:
+            if isinstance(later, _CellStats):
+                seen = self._seen.setdefault(name, _CellStats(later.field))
+                if seen.field == later.field:
                     seen.merge(later)
                     continue
                 problem = f"holds {later.field.type}, where earlier records hold {seen.field.type}"
                 later = MisfitError(name, problem, later.first_row)
-            self._misfits.setdefault(name, (later, self._rows))
+            self._mismatches.setdefault(name, (later, self._rows))
         self._rows += rows
 
     def findings(self, where: str) -> list[Finding]:
-        """What only seemed to be an array stays as it is stored, in silence."""
+        """Errors for requested or described keys. A key that was only guessed stays as stored."""
         return [
-            self._finding(name, *misfit, where)
-            for name, misfit in self._misfits.items()
+            self._finding(name, *mismatch, where)
+            for name, mismatch in self._mismatches.items()
             if name in self._requested or name in self._described
         ]
 
@@ -111,10 +118,10 @@ class UnpackedTypes:
         """The narrowest field of each key that unpacked in all blocks, by name."""
         # Text may by chance be as long as the pixels of an image would be.
         texts = {field.key for field in stored.fields if field.dtype == "text" and self._infers}
-        left_out = {*self._misfits, *texts.difference(self._described)}
+        left_out = {*self._mismatches, *texts.difference(self._described)}
         return {
-            name: seen.narrowest(self._rows)
-            for name, seen in self._seen.items()
+            name: stats.narrowest(self._rows)
+            for name, stats in self._seen.items()
             if name not in left_out
         }
 

@@ -20,11 +20,11 @@ from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.keys import key_of
 
 Given = Literal["tensor"] | Raw
-Wanted = Mapping[str, Given] | Literal["infer"] | None
+ReadEncodings = Mapping[str, Given] | Literal["infer"] | None
 Unpacked = dict[str, tuple[Field, Chunk] | MisfitError]
 
 
-def validate_wanted(encodings: Any) -> Wanted:
+def validate_wanted(encodings: Any) -> ReadEncodings:
     if encodings is None or (isinstance(encodings, str) and encodings == "infer"):
         return None if encodings is None else "infer"
     if not isinstance(encodings, Mapping):
@@ -51,7 +51,7 @@ class Unpacker:
 
     def __init__(
         self,
-        encodings: Wanted,
+        encodings: ReadEncodings,
         described: Iterable[Field] = (),
         declared: Schema | None = None,
         columns: Collection[str] | None = None,
