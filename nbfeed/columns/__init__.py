@@ -1,4 +1,4 @@
-"""Containers to chunks, and back.
+"""Converting the user's containers to chunks, and back.
 
 This is the one place that knows how NumPy, pandas, Arrow and plain Python hold a column. A
 `ColumnData` keeps the user's values where they lie and hands out `Chunk`s, a few rows in one flat

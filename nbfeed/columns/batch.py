@@ -31,7 +31,7 @@ def to_batch(chunk: Chunk) -> Array:
 
 
 def object_array(cells: Iterable[Any], count: int) -> Array:
-    """One cell an element. `np.array` would stack the cells, and strip NULs from bytes."""
+    """An object array of the cells. `np.array` would stack them, and strip NULs from bytes."""
     return np.fromiter(cells, object, count)
 
 

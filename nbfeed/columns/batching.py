@@ -1,4 +1,4 @@
-"""Cutting a run of tables into batches. Every batch that nbfeed iterates is made here."""
+"""Cutting a sequence of tables into batches. Every batch that nbfeed iterates is made here."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from nbfeed.runtime.threads import closed
 
 # Rows are converted several batches at a time, but few enough to stay in the processor's cache.
 # Each column is gathered by itself, so a wider table can take more.
-_LEAST_STRETCH_BYTES, _MOST_STRETCH_BYTES = 1 << 19, 4 << 20
-_STRETCH_BYTES_A_COLUMN = 1 << 17
-_MOST_BATCHES = 256
+_MIN_SLICE_BYTES, _MAX_SLICE_BYTES = 1 << 19, 4 << 20
+_SLICE_BYTES_PER_COLUMN = 1 << 17
+_MAX_BATCHES_PER_SLICE = 256
 
 
 class SourceBatch(NamedTuple):
-    """One array a field, and the rows of the tables that they were made from."""
+    """A batch as one array per field, with the table rows that it was made from."""
 
     arrays: list[Array]
     pieces: list[tuple[Table, slice]]
@@ -32,42 +32,42 @@ class SourceBatch(NamedTuple):
 
 
 def batches_of(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
-    """The tables share one schema. Batches run across them, so only the last can be short."""
+    """Batches of `size` rows from tables with one schema. Only the last batch can be short."""
     with closed(tables) as remaining:
         yield from _cut(remaining, size)
 
 
 def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
-    held: list[SourceBatch] = []
-    wanted = size
+    pending: list[SourceBatch] = []
+    lacking = size
     for table in tables:
         start = 0
-        if held:
-            start = min(wanted, table.rows)
-            held.append(SourceBatch.of(table, slice(0, start)))
-            if wanted := wanted - start:
+        if pending:
+            start = min(lacking, table.rows)
+            pending.append(SourceBatch.of(table, slice(0, start)))
+            if lacking := lacking - start:
                 continue
-            yield _joined(held)
-            held = []
+            yield _joined(pending)
+            pending = []
         stop = table.rows - (table.rows - start) % size
         yield from _whole_batches(table, start, stop, size)
         if stop < table.rows:
-            held, wanted = (
+            pending, lacking = (
                 [SourceBatch.of(table, slice(stop, table.rows))],
                 size + stop - table.rows,
             )
-    if held:
-        yield _joined(held)
+    if pending:
+        yield _joined(pending)
 
 
 def _whole_batches(table: Table, start: int, stop: int, size: int) -> Iterator[SourceBatch]:
-    most = min(len(table.data) * _STRETCH_BYTES_A_COLUMN, _MOST_STRETCH_BYTES)
-    step = max(most, _LEAST_STRETCH_BYTES) * table.rows // max(table.nbytes, 1) // size
-    for stretch in slices(stop - start, min(max(step, 1), _MOST_BATCHES) * size):
-        first, count = start + stretch.start, stretch.stop - stretch.start
+    max_bytes = min(len(table.data) * _SLICE_BYTES_PER_COLUMN, _MAX_SLICE_BYTES)
+    step = max(max_bytes, _MIN_SLICE_BYTES) * table.rows // max(table.nbytes, 1) // size
+    for rows in slices(stop - start, min(max(step, 1), _MAX_BATCHES_PER_SLICE) * size):
+        first, count = start + rows.start, rows.stop - rows.start
         arrays = (data.batch(slice(first, first + count)) for data in table.data)
         stacks = [array.reshape(count // size, size, *array.shape[1:]) for array in arrays]
-        # Going through a stack makes its views sooner than slices would.
+        # Iterating over a stack makes its views faster than slicing would.
         for at, *parts in zip(range(first, first + count, size), *stacks, strict=False):
             yield SourceBatch(parts, [(table, slice(at, at + size))])
 

@@ -1,4 +1,4 @@
-"""A run of one column's rows, in the one layout that the rest of nbfeed reads."""
+"""Chunks: some rows of one column, in the flat layout that the rest of nbfeed reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +52,7 @@ class Chunk:
         return self.offsets if self.steps is None else self.offsets[self.steps]
 
     def lengths(self) -> Array:
-        """Each cell's first axis, of a column that has one. It is 0 for a missing cell."""
+        """The length of each cell's first axis, or 0 for a missing cell."""
         if self.steps is not None:
             return np.diff(self.steps)
         if self.shapes is not None:
@@ -62,7 +62,7 @@ class Chunk:
         return np.diff(self.bounds()) // self.type.width
 
     def cell_shapes(self) -> Array:
-        """A row for each cell, of a column of arrays."""
+        """The shape of each cell, as one row per cell. The column must hold arrays."""
         if self.shapes is not None:
             return self.shapes
         shape = np.array([length or 0 for length in self.type.shape], np.int64)
@@ -81,13 +81,13 @@ class Chunk:
     def rows_with(self, marked: Array) -> Array:
         """Which rows hold an element that `marked` picks out. Missing rows hold none."""
         if self.offsets is None:
-            hit: Array = np.asarray(marked.reshape(self.rows, self.type.width).any(axis=1))
+            has_marked: Array = np.asarray(marked.reshape(self.rows, self.type.width).any(axis=1))
         else:
-            hit = np.diff(starts_of(marked)[self.bounds()]) > 0
-        return hit if self.present is None else hit & self.present
+            has_marked = np.diff(starts_of(marked)[self.bounds()]) > 0
+        return has_marked if self.present is None else has_marked & self.present
 
     def real_values(self) -> Any:
-        """The elements, without those that only hold a missing row's place."""
+        """The elements, without the placeholders of missing rows."""
         if self.present is None or self.offsets is not None:
             return self.values
         kept = np.repeat(self.present, self.type.width)
@@ -101,7 +101,7 @@ class Chunk:
         return np.diff(self.bounds()) * int(self.values.itemsize)
 
     def take(self, rows: Rows) -> "Chunk":
-        """A slice shares its values with this chunk."""
+        """A chunk of the given rows. For a slice, it shares its values with this chunk."""
         if isinstance(rows, slice):
             return self._slice(rows.start, min(rows.stop, self.rows))
         steps = offsets = None
@@ -143,7 +143,7 @@ class Chunk:
         return self if column_type is self.type else replace(self, type=column_type)
 
     def widened(self, wanted: ColumnType) -> "Chunk":
-        """These rows as part of a column whose type covers theirs, in that type's one layout."""
+        """The same rows in the layout of the wider type `wanted`."""
         present = ~self.missing if wanted.has_missing else None
         has_no_values = self.type.dtype == "null" or self.type.is_guess
         values = empty_values(wanted) if has_no_values else self.values
@@ -182,8 +182,8 @@ class Chunk:
         )
 
 
-def _with_fixed_axes(shapes: Array, held: ColumnType) -> Array:
-    fixed = np.array([-1 if length is None else length for length in held.shape])
+def _with_fixed_axes(shapes: Array, column_type: ColumnType) -> Array:
+    fixed = np.array([-1 if length is None else length for length in column_type.shape])
     return np.where(fixed < 0, shapes, fixed)
 
 
@@ -193,7 +193,7 @@ def null_chunk(column_type: ColumnType, rows: int) -> Chunk:
 
 
 def concat(chunks: Sequence[Chunk]) -> Chunk:
-    """The rows of at least one chunk, all of one type and one layout."""
+    """Concatenate one or more chunks, which have the same type and layout."""
     first = chunks[0]
     if len(chunks) == 1:
         return first

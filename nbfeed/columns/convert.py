@@ -1,4 +1,4 @@
-"""Choosing the source for one column's container."""
+"""Choosing the `ColumnData` class for one column's container."""
 
 import io
 from collections.abc import Collection, Iterator, Mapping, Set
@@ -138,24 +138,24 @@ def _from_pandas(column: Any) -> ColumnData:
         return _from_pandas_text(array)
     elif isinstance(array, _MASKED):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=0)
-        return _held_as("masked", DenseData(filled, array.isna()))
+        return _with_container("masked", DenseData(filled, array.isna()))
     elif isinstance(dtype, np.dtype | pd.SparseDtype):
         data = _from_numpy(np.asarray(column))
-        is_loose = dtype == np.dtype(object) and not data.type.shape
-        return _held_as("object", data) if is_loose else data
+        is_object_column = dtype == np.dtype(object) and not data.type.shape
+        return _with_container("object", data) if is_object_column else data
     return from_objects(np.asarray(array.astype(object)))
 
 
 def _from_pandas_text(array: Any) -> ColumnData:
     container = f"string:{array.dtype.storage}" if array.dtype.na_value is pd.NA else "str"
     if array.dtype.storage != "python":
-        return _held_as(container, from_arrow(array.__arrow_array__()))
+        return _with_container(container, from_arrow(array.__arrow_array__()))
     data = from_objects(np.asarray(array, object))
     if data.type.dtype != "text" and data.fault is None:  # every cell is missing
         data = from_arrow(pa.nulls(len(array), pa.large_string()))
-    return _held_as(container, data)
+    return _with_container(container, data)
 
 
-def _held_as(container: str, data: ColumnData) -> ColumnData:
+def _with_container(container: str, data: ColumnData) -> ColumnData:
     data.type = replace(data.type, container=container)
     return data

@@ -73,16 +73,16 @@ class ColumnData(ABC):
         return to_batch(self.chunk(rows))
 
     def pick(self, rows: Rows) -> "ColumnData":
-        """A view of some rows, which batches as the whole does."""
+        """A view of some rows, which keeps the whole column's type and fault."""
         return PickedData(self, rows)
 
     def subset(self, rows: Rows) -> "ColumnData":
-        """Some rows as a column in their own right, without the faults of the other rows."""
+        """Some rows as an independent column, without the faults of the other rows."""
         return self.pick(rows)
 
     @property
     def storable(self) -> "list[tuple[str, ColumnData]]":
-        """The columns that checks and exports see in its place, each after its key's ending."""
+        """The columns that checks and exports see in place of this one, as `(key suffix, data)`."""
         return [("", self)]
 
     def as_arrays(self) -> "ColumnData":
@@ -95,21 +95,21 @@ class ColumnData(ABC):
 
     @cached_property
     def row_bytes(self) -> int | Array:
-        """Bytes a row: one bound for all rows, or a figure for each where they are uneven."""
+        """Bytes per row: one bound for all rows, or an array if their sizes are uneven."""
         if not (self.type.is_string or self.type.ragged):
             return max(self.type.width * self.type.numpy.itemsize, 1)
-        heaviest = total = 0
+        largest = total = 0
         for sizes in map(self._measure, slices(self.length, 1 << 16)):
-            heaviest, total = max(heaviest, int(sizes.max())), total + int(sizes.sum())
-        if heaviest <= max(64, 4 * total // max(self.length, 1)):
-            return max(heaviest, 1)
+            largest, total = max(largest, int(sizes.max())), total + int(sizes.sum())
+        if largest <= max(64, 4 * total // max(self.length, 1)):
+            return max(largest, 1)
         return np.concatenate([self._measure(rows) for rows in slices(self.length, 1 << 16)])
 
     def _measure(self, rows: slice) -> Array:
         return self.chunk(rows).sizes()
 
     def cell_length(self, row: int) -> int:
-        """The elements of one cell, or the bytes of its text, at least. It avoids a copy."""
+        """A cheap lower bound on one cell's number of elements, or on the bytes of its text."""
         cell = self.chunk(slice(row, row + 1))
         if cell.missing[0]:
             return 0
@@ -119,7 +119,7 @@ class ColumnData(ABC):
         return int(offsets[-1] - offsets[0])
 
     def chunks(self) -> Iterator[tuple[Rows, Chunk]]:
-        """All rows in pieces of bounded size, each after its rows."""
+        """`(rows, chunk)` for all rows, in chunks of bounded size."""
         return ((rows, self.chunk(rows)) for rows in portions([self], slice(0, self.length)))
 
 
@@ -146,7 +146,7 @@ class PickedData(ColumnData):
 
     @property
     def storable(self) -> list[tuple[str, ColumnData]]:
-        return [(ending, part.subset(self._picked)) for ending, part in self._whole.storable]
+        return [(suffix, part.subset(self._picked)) for suffix, part in self._whole.storable]
 
     def as_arrays(self) -> ColumnData:
         return self._whole.as_arrays().pick(self._picked)
@@ -161,7 +161,7 @@ class PickedData(ColumnData):
 
 
 def within(outer: Rows, inner: Rows) -> Rows:
-    """The `inner`-th of the rows `outer`."""
+    """`outer[inner]`, where each is a slice or an array of row indices."""
     if not isinstance(outer, slice):
         return outer[inner]
     if isinstance(inner, slice):
@@ -177,19 +177,19 @@ def positions(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
-def block_bytes(columns: int, most: int = 30 << 20, least: int = 4 << 20) -> int:
-    """How much to encode or decode at once.
+def block_bytes(columns: int, maximum: int = 30 << 20, minimum: int = 4 << 20) -> int:
+    """The number of bytes to encode or decode at once, for a table with this many columns.
 
     Each column costs time in each block, however few its rows. So a wide table needs larger blocks,
     or its time would grow with the square of its width. The default limit is under 32 MiB, above
     which glibc takes fresh pages from the system for every block.
     """
-    return min(max(columns << 15, least), most)
+    return min(max(columns << 15, minimum), maximum)
 
 
-def sample_rows(length: int, most: int) -> Array:
-    """At most `most` positions in order, drawn at random and the same every time."""
-    return np.sort(np.random.default_rng(0).choice(length, min(most, length), replace=False))
+def sample_rows(length: int, maximum: int) -> Array:
+    """A sorted random sample of at most `maximum` row indices, with a fixed seed."""
+    return np.sort(np.random.default_rng(0).choice(length, min(maximum, length), replace=False))
 
 
 def row_count(rows: Rows) -> int:
@@ -204,8 +204,8 @@ def portions(
     even = overhead + sum(size for size in sizes if isinstance(size, int))
     uneven = [size for size in sizes if not isinstance(size, int)]
 
-    for piece in slices(row_count(rows), max(budget // max(even, 8), 1)):
-        part = within(rows, piece)
+    for step in slices(row_count(rows), max(budget // max(even, 8), 1)):
+        part = within(rows, step)
         if not uneven:
             yield part
             continue

@@ -53,9 +53,9 @@ class DenseData(ColumnData):
     def as_arrays(self) -> ColumnData:
         if self.fault is None or not is_number(self._dtype):
             return self
-        sound = copy.copy(self)
-        sound.fault = None
-        return sound
+        without_fault = copy.copy(self)
+        without_fault.fault = None
+        return without_fault
 
     def cell_length(self, row: int) -> int:
         return 0 if self._missing is not None and self._missing[row] else self.type.width
@@ -95,13 +95,13 @@ class CategoryData(ColumnData):
         self._categories = categories.chunk(slice(0, categories.length))
         values = self._categories.values
         if categories.type.is_string:
-            listed = values.to_pylist()
+            labels = values.to_pylist()
         else:
-            listed = (values.view(np.int64) if categories.type.is_time else values).tolist()
+            labels = (values.view(np.int64) if categories.type.is_time else values).tolist()
         self.type = replace(
             categories.type,
             has_missing=bool(len(codes) and codes.min() < 0),
-            categories=tuple(listed),
+            categories=tuple(labels),
             ordered=ordered,
         )
         self.length, self.nbytes = len(codes), codes.nbytes + categories.nbytes

@@ -13,11 +13,11 @@ def unified(column: Any) -> Any:
     try:
         return column.unify_dictionaries()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        given = column.type
-    wide = pa.dictionary(pa.int32(), given.value_type, given.ordered)
+        arrow_type = column.type
+    wide = pa.dictionary(pa.int32(), arrow_type.value_type, arrow_type.ordered)
     parts = [
         pa.DictionaryArray.from_arrays(
-            part.indices.cast(pa.int32()), part.dictionary, ordered=given.ordered
+            part.indices.cast(pa.int32()), part.dictionary, ordered=arrow_type.ordered
         )
         for part in column.chunks
     ]
@@ -34,24 +34,30 @@ def decoded(column: Any) -> Any:
 
 
 def hides_nulls(column: Any) -> bool:
-    """Whether it may have nulls that `null_count` leaves out."""
+    """Whether the column may have nulls in its dictionary, which `null_count` leaves out."""
     return types.is_dictionary(column.type) and any(p.dictionary.null_count for p in column.chunks)
 
 
 def without_dictionaries(array: Any) -> Any:
     """The same cells, with plain values at any depth."""
-    given = array.type
-    if types.is_dictionary(given):
+    arrow_type = array.type
+    if types.is_dictionary(arrow_type):
         return without_dictionaries(array.dictionary_decode())
-    if isinstance(given, pa.BaseExtensionType):
+    if isinstance(arrow_type, pa.BaseExtensionType):
         return without_dictionaries(array.storage)
-    if not given.num_fields or types.is_union(given) or types.is_run_end_encoded(given):
+    if (
+        not arrow_type.num_fields
+        or types.is_union(arrow_type)
+        or types.is_run_end_encoded(arrow_type)
+    ):
         return array
     missing = array.is_null()
-    if types.is_struct(given):
+    if types.is_struct(arrow_type):
         fields = list(map(without_dictionaries, array.flatten()))
-        return pa.StructArray.from_arrays(fields, [field.name for field in given], mask=missing)
-    if types.is_map(given):
+        return pa.StructArray.from_arrays(
+            fields, [field.name for field in arrow_type], mask=missing
+        )
+    if types.is_map(arrow_type):
         keys, items = map(without_dictionaries, array.values.flatten())
         offsets = pa.array(array.offsets.to_numpy())
         return pa.MapArray.from_arrays(offsets, keys, items, mask=missing)

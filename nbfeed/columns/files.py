@@ -67,11 +67,11 @@ def files(paths: Iterable[str | os.PathLike[str] | None], *, filesystem: Any = N
             f"files takes one path for each row, but got {quote(shown)}. "
             "For a folder, pass sorted(Path(folder).glob('*.jpg'))."
         )
-    given = [_checked(path, row) for row, path in enumerate(paths)]
-    cells = iter(cells_of((path for path in given if path is not None), filesystem))
-    listed = [None if path is None else next(cells) for path in given]
+    checked = [_checked(path, row) for row, path in enumerate(paths)]
+    cells = iter(cells_of((path for path in checked if path is not None), filesystem))
+    names = [None if path is None else next(cells) for path in checked]
     index = paths.index if isinstance(paths, pd.Series) else None
-    return Files(object_array(listed, len(listed)), index)
+    return Files(object_array(names, len(names)), index)
 
 
 def _checked(path: Any, row: int) -> Any:
@@ -85,7 +85,11 @@ def _checked(path: Any, row: int) -> Any:
 
 
 class FileData(ColumnData):
-    """`problems` says why a file cannot be read, and `rows` where each path is in the input."""
+    """A column of file contents.
+
+    `problems` says why each file cannot be read, if it cannot, and `rows` where each path is in the
+    input.
+    """
 
     files: FileFacts
 

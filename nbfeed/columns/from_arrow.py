@@ -1,4 +1,4 @@
-"""Columns that lie in Arrow arrays: pyarrow, Polars, DuckDB and Arrow-backed pandas."""
+"""Columns stored in Arrow arrays: pyarrow, Polars, DuckDB and Arrow-backed pandas."""
 
 import base64
 import math
@@ -22,7 +22,7 @@ from nbfeed.columns.objects import UntypedData, from_objects
 from nbfeed.columns.readers import claim
 from nbfeed.schema.types import ColumnType, Shape
 
-_MOST_JOINED_BYTES = 1 << 30  # a larger column is measured chunk by chunk, since a join copies
+_MAX_JOINED_BYTES = 1 << 30  # a larger column is measured chunk by chunk, since a join copies
 
 
 class ArrowData(ColumnData):
@@ -47,7 +47,7 @@ class ArrowData(ColumnData):
         return Chunk(self.type, count, _elements(array, self.type), offsets, present)
 
     def _measure(self, rows: slice) -> Array:
-        if self.nbytes <= _MOST_JOINED_BYTES:
+        if self.nbytes <= _MAX_JOINED_BYTES:
             return super()._measure(rows)
         inner = self._starts[(self._starts > rows.start) & (self._starts < rows.stop)]
         edges = np.unique([rows.start, *inner, rows.stop]).tolist()
@@ -74,14 +74,14 @@ class StructData(ColumnData):
     def storable(self) -> list[tuple[str, ColumnData]]:
         fields = self._fields or map(from_arrow, self._column.flatten())
         return [
-            (f"/{field.name}{ending}", part)
+            (f"/{field.name}{suffix}", part)
             for field, data in zip(self._column.type, fields, strict=True)
-            for ending, part in data.storable
+            for suffix, part in data.storable
         ] or [("", self)]
 
 
 def as_chunked(value: Any) -> Any:
-    """Whatever speaks Arrow, as a ChunkedArray."""
+    """Any object that exports Arrow data, as a ChunkedArray."""
     if isinstance(value, pa.ChunkedArray):
         return value
     if isinstance(value, pa.Array) or not hasattr(value, "__arrow_c_stream__"):
@@ -91,13 +91,15 @@ def as_chunked(value: Any) -> Any:
 
 def from_arrow(array: Any) -> ColumnData:
     column = _in_logical_order(as_chunked(array))
-    given = column.type
-    tensor_shape = tuple(given.shape) if isinstance(given, pa.FixedShapeTensorType) else None
-    if isinstance(given, pa.BaseExtensionType):
-        if not given.extension_name.startswith(("arrow.", "datasets.")):
+    arrow_type = column.type
+    tensor_shape = (
+        tuple(arrow_type.shape) if isinstance(arrow_type, pa.FixedShapeTensorType) else None
+    )
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        if not arrow_type.extension_name.startswith(("arrow.", "datasets.")):
             return _unsupported(column, "convert it to numbers or text")
-        column = pa.chunked_array([part.storage for part in column.chunks], given.storage_type)
-        if given.extension_name == "arrow.bool8":
+        column = pa.chunked_array([part.storage for part in column.chunks], arrow_type.storage_type)
+        if arrow_type.extension_name == "arrow.bool8":
             column = pc.not_equal(column, 0)
     if types.is_run_end_encoded(column.type):
         column = pc.run_end_decode(column)
@@ -115,19 +117,23 @@ def from_arrow(array: Any) -> ColumnData:
     if tensor_shape is not None and data.fault is None:
         data.type = replace(data.type, shape=tensor_shape)
     if data.type.dtype not in ("object", "decimal"):
-        layout = pa.schema([("", column.type if tensor_shape is None else given)]).serialize()
+        layout = pa.schema([("", column.type if tensor_shape is None else arrow_type)]).serialize()
         data.type = replace(data.type, container=f"arrow:{base64.b64encode(layout).decode()}")
     return data
 
 
 def _in_logical_order(column: Any) -> Any:
-    """Tensors with a permutation lie in memory with their axes in another order than they have."""
-    given = column.type
-    axes = list(given.permutation or []) if isinstance(given, pa.FixedShapeTensorType) else []
+    """Reorder tensors that have a permutation, whose axes are stored in another order."""
+    arrow_type = column.type
+    axes = (
+        list(arrow_type.permutation or [])
+        if isinstance(arrow_type, pa.FixedShapeTensorType)
+        else []
+    )
     if axes == sorted(axes):
         return column
-    order = np.arange(math.prod(given.shape)).reshape(given.shape).transpose(axes)
-    wanted, parts = pa.fixed_shape_tensor(given.value_type, order.shape), []
+    order = np.arange(math.prod(arrow_type.shape)).reshape(arrow_type.shape).transpose(axes)
+    wanted, parts = pa.fixed_shape_tensor(arrow_type.value_type, order.shape), []
     for part in column.chunks:
         starts = (part.storage.offset + np.arange(len(part))) * order.size
         values = part.storage.values.take((starts[:, None] + order.ravel()).ravel())
@@ -232,20 +238,20 @@ def _elements(array: Any, column_type: ColumnType) -> Any:
 
 
 def _take(column: Any, starts: Array, rows: Rows) -> Any:
-    """`starts` are those of the column's chunks."""
+    """The given rows as one array. `starts` are the first rows of the column's chunks."""
     if isinstance(rows, slice):
         part = column[rows]
         if part.num_chunks > 1:  # even a join with an empty chunk copies
-            part = pa.chunked_array([one for one in part.chunks if len(one)], part.type)
+            part = pa.chunked_array([chunk for chunk in part.chunks if len(chunk)], part.type)
         return _joined(part)
     # ChunkedArray.take joins all chunks first, which costs as much as the whole column.
     if column.num_chunks == 1:
         return column.chunk(0).take(rows)
     order = np.argsort(rows, kind="stable")
-    ranked = rows[order]
-    cuts = np.searchsorted(ranked, starts)
+    sorted_rows = rows[order]
+    cuts = np.searchsorted(sorted_rows, starts)
     parts = [
-        column.chunk(part).take(ranked[cuts[part] : cuts[part + 1]] - starts[part])
+        column.chunk(part).take(sorted_rows[cuts[part] : cuts[part + 1]] - starts[part])
         for part in np.flatnonzero(np.diff(cuts)).tolist()
     ]
     return _joined(pa.chunked_array(parts, column.type)).take(np.argsort(order))

@@ -18,11 +18,11 @@ from nbfeed.findings.wording import printable, quote, quote_path
 from nbfeed.schema.types import ColumnType
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")  # whose numbers say all, unlike P's
+_ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")  # which need no palette, unlike P
 
 
 class ImageData(OpaqueData):
-    """In batches, the cells stay images."""
+    """A column of Pillow images. In batches, the cells stay images."""
 
     @cached_property
     def storable(self) -> list[tuple[str, ColumnData]]:
@@ -38,8 +38,8 @@ class _PngData(ColumnData):
         self._sizes[self._present] = [i.width * i.height * len(i.getbands()) for i in images]
         self.type = ColumnType("bytes", has_missing=not self._present.all())
         self.length, self.nbytes = len(cells), int(self._sizes.sum())
-        is_unfit = [i.mode not in _PNG_MODES or not i.width * i.height for i in images]
-        self.fault = self._fault(is_unfit, "that PNG cannot")
+        is_unsupported = [i.mode not in _PNG_MODES or not i.width * i.height for i in images]
+        self.fault = self._fault(is_unsupported, "that PNG cannot")
 
     def as_arrays(self) -> ColumnData:
         return self._pixels
@@ -48,8 +48,8 @@ class _PngData(ColumnData):
     def _pixels(self) -> ColumnData:
         from nbfeed.columns.objects import from_objects  # which imports this module
 
-        is_unfit = [image.mode not in _ARRAY_MODES for image in self._images]
-        if (fault := self._fault(is_unfit, "whose colours an array would lose")) is not None:
+        is_unsupported = [image.mode not in _ARRAY_MODES for image in self._images]
+        if (fault := self._fault(is_unsupported, "whose colours an array would lose")) is not None:
             return OpaqueData(self._cells, fault)
         cells = np.full(self.length, None)
         for row, image in zip(np.flatnonzero(self._present), self._images, strict=True):
@@ -57,8 +57,8 @@ class _PngData(ColumnData):
                 cells[row] = np.asarray(image)
         return from_objects(cells, is_free=True)
 
-    def _fault(self, is_unfit: list[bool], what: str) -> Fault | None:
-        if not len(unfit := np.flatnonzero(self._present)[np.array(is_unfit, bool)]):
+    def _fault(self, is_unsupported: list[bool], what: str) -> Fault | None:
+        if not len(unfit := np.flatnonzero(self._present)[np.array(is_unsupported, bool)]):
             return None
         first = self._cells[unfit[0]]
         return Fault(
@@ -72,9 +72,11 @@ class _PngData(ColumnData):
     def chunk(self, rows: Rows) -> Chunk:
         present = self._present[rows]
         cells = zip(self._cells[rows], present, strict=True)
-        values = pa.array([_png(cell) if here else None for cell, here in cells], pa.large_binary())
-        marked = present if self.type.has_missing else None
-        return Chunk(self.type, len(values), values, present=marked)
+        values = pa.array(
+            [_png(cell) if is_present else None for cell, is_present in cells], pa.large_binary()
+        )
+        mask = present if self.type.has_missing else None
+        return Chunk(self.type, len(values), values, present=mask)
 
     def subset(self, rows: Rows) -> ColumnData:
         return _PngData(self._cells[rows])

@@ -1,4 +1,4 @@
-"""Telling the objects of libraries that nbfeed never imports."""
+"""Recognising objects of libraries that nbfeed never imports."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
-    """`isinstance`, for a class that nobody can hold an object of before they import it."""
+    """`isinstance` for the class `module.name`, without importing the module."""
     kind = getattr(sys.modules.get(module), name, None)
     return isinstance(kind, type) and isinstance(value, kind)
 
@@ -20,7 +20,7 @@ def speaks_arrow(value: Any) -> bool:
 
 
 def is_beyond_arrow(value: Any) -> bool:
-    """Polars hands Arrow its objects' addresses, and its widest integers in a form of its own."""
+    """Whether this is a Polars series of objects or Int128, which Arrow would misread."""
     return is_polars_series(value) and re.search("^Object|Int128", str(value.dtype)) is not None
 
 

@@ -44,8 +44,8 @@ def cell_shape(shapes: list[Any], present: Array, is_free: bool = False) -> Shap
     """
     cover = covering_shape if is_free else common_shape
     counts = Counter(shapes)
-    telling = [shape for shape, _ in counts.most_common() if shape not in (None, (0,))]
-    usual: Shape = telling[0] if telling else (0,)
+    informative = [shape for shape, _ in counts.most_common() if shape not in (None, (0,))]
+    usual: Shape = informative[0] if informative else (0,)
     empty = (0, *usual[1:])
     merged = {
         shape: None if shape is None else cover(usual, empty if shape == (0,) else shape)
@@ -70,8 +70,8 @@ def cell_shape(shapes: list[Any], present: Array, is_free: bool = False) -> Shap
 
 
 def full_shapes(shapes: list[Any], present: Array, covering: Shape) -> Array:
-    """A row for each cell, as a chunk's `shapes`."""
+    """The shape of each cell as one row of an array, for a chunk's `shapes`."""
     empty = (0, *(length or 0 for length in covering[1:]))
-    each = np.zeros((len(present), len(covering)), np.int64)
-    each[present] = [empty if shape == (0,) else shape for shape in shapes]
-    return each
+    all_shapes = np.zeros((len(present), len(covering)), np.int64)
+    all_shapes[present] = [empty if shape == (0,) else shape for shape in shapes]
+    return all_shapes

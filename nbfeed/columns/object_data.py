@@ -9,7 +9,7 @@ from nbfeed.schema.types import ColumnType
 
 
 class StringData(ColumnData):
-    """Text or bytes in a NumPy array of any rank. Objects are taken as they stand now."""
+    """Text or bytes in a NumPy array of any rank. An object array is copied."""
 
     def __init__(self, array: Array, dtype: str, missing: Array | None = None) -> None:
         # A later edit could put anything into an object array, whatever type was found here.
@@ -18,8 +18,10 @@ class StringData(ColumnData):
         self.length = len(array)
         sample = array[:: max(len(array) // 1000, 1)].flat[:1000]
         lengths = [len(cell) for cell in sample if isinstance(cell, (str, bytes))]
-        held = sum(lengths) * array.size // max(len(sample), 1) if array.dtype == object else 0
-        self.nbytes = array.nbytes + held
+        string_bytes = (
+            sum(lengths) * array.size // max(len(sample), 1) if array.dtype == object else 0
+        )
+        self.nbytes = array.nbytes + string_bytes
 
     def batch(self, rows: Rows) -> Array:
         cells = rows_of(self._array, rows).astype(object, copy=isinstance(rows, slice))
@@ -45,7 +47,7 @@ class StringData(ColumnData):
 
 
 class ArraysData(ColumnData):
-    """One NumPy array a cell. They are joined a few rows at a time, since they may be large."""
+    """One NumPy array per cell. They are joined a few rows at a time, since they may be large."""
 
     def __init__(
         self, cells: Array, column_type: ColumnType, present: Array, shapes: Array | None

@@ -33,7 +33,7 @@ from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 
 _NEVER_MISSING = {str, bytes, int, bool, list, tuple, np.ndarray}
-_MOST_FIELDS = 1000  # dicts with more keys than this are lookup tables, not records
+_MAX_FIELDS = 1000  # dicts with more keys than this are lookup tables, not records
 
 
 def from_objects(array: Array, is_free: bool = False) -> ColumnData:
@@ -54,12 +54,12 @@ def from_objects(array: Array, is_free: bool = False) -> ColumnData:
 
 
 class UntypedData(OpaqueData):
-    """Objects of which only some are at fault. `dtype` is what their numbers were, if known."""
+    """Objects with no common type. `dtype` is the original dtype of their numbers, if known."""
 
     dtype: str | None = None
 
     def subset(self, rows: Rows) -> ColumnData:
-        return self._in_own_dtype(from_objects(self._array[rows]))
+        return self._in_original_dtype(from_objects(self._array[rows]))
 
     def as_arrays(self) -> ColumnData:
         return self._arrays
@@ -69,7 +69,7 @@ class UntypedData(OpaqueData):
 
     @cached_property
     def _arrays(self) -> ColumnData:
-        return self._in_own_dtype(from_objects(self._array, is_free=True))
+        return self._in_original_dtype(from_objects(self._array, is_free=True))
 
     @cached_property
     def _steps(self) -> ColumnData:
@@ -88,26 +88,28 @@ class UntypedData(OpaqueData):
         if not steps.type.shape:
             return self
         shape, marked = (None, None, *steps.type.shape[1:]), None if present.all() else present
-        held = ColumnType(steps.type.dtype, shape, marked is not None, is_nested=True)
+        column_type = ColumnType(steps.type.dtype, shape, marked is not None, is_nested=True)
         flat = steps.chunk(slice(0, steps.length))
-        held = replace(held, zone=flat.type.zone, is_guess=flat.type.is_guess)
+        column_type = replace(column_type, zone=flat.type.zone, is_guess=flat.type.is_guess)
         edges = flat.bounds(), marked, starts_of(counts)
-        return self._in_own_dtype(ChunkData(Chunk(held, self.length, flat.values, *edges)))
+        return self._in_original_dtype(
+            ChunkData(Chunk(column_type, self.length, flat.values, *edges))
+        )
 
-    def _in_own_dtype(self, data: ColumnData) -> ColumnData:
+    def _in_original_dtype(self, data: ColumnData) -> ColumnData:
         if isinstance(data, UntypedData):
             data.dtype = self.dtype
         if self.dtype is None or not isinstance(data, ChunkData):
             return data
-        chunk, held = (
+        chunk, column_type = (
             data.chunk(slice(0, data.length)),
             replace(data.type, dtype=self.dtype, is_guess=False),
         )
-        return ChunkData(replace(chunk, type=held, values=chunk.values.astype(self.dtype)))
+        return ChunkData(replace(chunk, type=column_type, values=chunk.values.astype(self.dtype)))
 
 
 def _fault_of_steps(steps: ColumnData, counts: Array) -> Fault | None:
-    """In terms of the rows, which have `counts` steps each."""
+    """The fault of the steps, if any, with its rows. `counts` gives the steps per row."""
     if (fault := steps.fault) is not None:
         code, problem, advice, at = fault.code, fault.problem, fault.help, fault.all_rows
         if code == "shape-mismatch":
@@ -132,16 +134,16 @@ class DictData(UntypedData):
     def storable(self) -> list[tuple[str, ColumnData]]:
         cells = [cell if isinstance(cell, Mapping) else {} for cell in self._array]
         labels = dict.fromkeys(label for cell in cells for label in cell)
-        if not 0 < len(labels) <= _MOST_FIELDS or _is_too_deep(cells):
+        if not 0 < len(labels) <= _MAX_FIELDS or _is_too_deep(cells):
             return [("", self)]
         fields = (
             (key_of(label), object_array((cell.get(label) for cell in cells), len(cells)))
             for label in labels
         )
         return [
-            (f"/{key}{ending}", part)
+            (f"/{key}{suffix}", part)
             for key, values in fields
-            for ending, part in from_objects(values).storable
+            for suffix, part in from_objects(values).storable
         ]
 
 
@@ -157,7 +159,7 @@ def _copied(cell: Any, depth: int = 0) -> Any:
 
 
 def _is_too_deep(cells: list[Any]) -> bool:
-    """As when a dict holds itself."""
+    """Whether dicts are nested beyond the limit, as when a dict contains itself."""
     for _ in range(DEEPEST):
         inner = (value for cell in cells for value in cell.values() if isinstance(value, Mapping))
         if not (cells := list({id(value): value for value in inner}.values())):
@@ -188,7 +190,7 @@ def _from_grid(array: Array) -> ColumnData:
 
 
 def _is_short_text(cells: Array) -> bool:
-    """A join tests types and Unicode far sooner than a loop, but it copies, so not long text."""
+    """Whether all cells are short, valid text. The test joins them, which is fast but copies."""
     sample = cells[:: len(cells) // 64 + 1]
     if not len(cells) or not all(type(cell) is str and len(cell) < 256 for cell in sample):
         return False
@@ -260,21 +262,27 @@ def _scattered(cells: Array, present: Array, dense: Array, like: ColumnType) -> 
 
 
 def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnData:
-    held = cells[present]
-    if all(isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in held):
-        dtypes = {cell.dtype for cell in held if cell.size} or {cell.dtype for cell in held[:1]}
+    present_cells = cells[present]
+    if all(
+        isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in present_cells
+    ):
+        dtypes = {cell.dtype for cell in present_cells if cell.size} or {
+            cell.dtype for cell in present_cells[:1]
+        }
         dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(object)
         if dtype.kind in "mM" or (is_number(dtype) and (is_free or dtype.kind != "c")):
-            given = [cell.shape for cell in held]
-            if shape := cell_shape(given, present, is_free):
-                is_guess = not any(cell.size for cell in held)
-                found = ColumnType(dtype.name, shape, not present.all(), is_guess=is_guess)
-                each = full_shapes(given, present, shape) if found.has_shapes else None
-                return ArraysData(cells, found, present, each)
+            cell_shapes = [cell.shape for cell in present_cells]
+            if shape := cell_shape(cell_shapes, present, is_free):
+                is_guess = not any(cell.size for cell in present_cells)
+                array_type = ColumnType(dtype.name, shape, not present.all(), is_guess=is_guess)
+                all_shapes = (
+                    full_shapes(cell_shapes, present, shape) if array_type.has_shapes else None
+                )
+                return ArraysData(cells, array_type, present, all_shapes)
 
     leaves: list[Any] = []
     shapes, counts = [], np.zeros(len(cells), np.int64)
-    for row, cell in zip(np.flatnonzero(present), held, strict=True):
+    for row, cell in zip(np.flatnonzero(present), present_cells, strict=True):
         before = len(leaves)
         shapes.append(flatten(cell, leaves))
         counts[row] = len(leaves) - before
@@ -287,17 +295,19 @@ def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnDa
     has_missing = not present.all()
     if not shape:  # zero-dimensional arrays and tensors
         return _from_cells(object_array(_spread(leaves, present), len(cells)), is_free)
-    container = "lists" if all(isinstance(cell, list) for cell in held) else None
+    container = "lists" if all(isinstance(cell, list) for cell in present_cells) else None
     column_type = replace(elements.type, shape=shape, has_missing=has_missing, container=container)
     kept = offsets if has_missing or column_type.ragged else None
-    each = full_shapes(shapes, present, shape) if column_type.has_shapes else None
+    all_shapes = full_shapes(shapes, present, shape) if column_type.has_shapes else None
     marked = present if has_missing else None
-    return ChunkData(Chunk(column_type, len(cells), elements.values, kept, marked, None, each))
+    return ChunkData(
+        Chunk(column_type, len(cells), elements.values, kept, marked, None, all_shapes)
+    )
 
 
 def _spread(values: list[Any], present: Array) -> list[Any]:
     remaining = iter(values)
-    return [next(remaining) if here else None for here in present]
+    return [next(remaining) if is_present else None for is_present in present]
 
 
 def _elements(leaves: Array, is_free: bool = False) -> Chunk:

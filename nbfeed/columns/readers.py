@@ -1,4 +1,4 @@
-"""Arrow readers give their rows once, and afterwards look just like empty ones."""
+"""Detecting reuse of an Arrow reader, which yields its rows once and then looks empty."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,7 @@ _USED: WeakSet[Any] = WeakSet()
 
 
 def claim(value: Any) -> Any:
-    """Call this just before reading from `value`. It refuses a reader that was read before."""
+    """Mark a reader as used, just before reading it. Raises if it was read before."""
     if isinstance(value, pa.RecordBatchReader):
         _require_unused(value)
         _USED.add(value)
@@ -18,7 +18,7 @@ def claim(value: Any) -> Any:
 
 
 def claimed_batches(reader: Any) -> Iterator[Any]:
-    """The reader counts as used from its first batch on, so a call that is refused spares it."""
+    """The reader's batches. It is marked as used only when the first one is read."""
 
     def batches() -> Iterator[Any]:
         yield from claim(reader)

@@ -1,4 +1,4 @@
-"""Loose Python values: which one type they share, and their exact form in an array."""
+"""Finding the common type of Python scalars, and converting them to an array exactly."""
 
 import datetime as dt
 import os

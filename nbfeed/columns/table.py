@@ -1,4 +1,4 @@
-"""Rows at hand: a schema, and the data for each of its fields."""
+"""Tables: a schema, and the data for each of its fields."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +58,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """As the user gave them, keys may repeat and lengths may differ.
+    """A schema with the data of its fields. Before checking, keys may repeat and lengths differ.
 
     `positions` says which rows of the source these are. `records` holds each row as a file had
     it, in its frame, for as long as the columns say just what those records do.
@@ -75,13 +75,13 @@ class Table:
 
     @classmethod
     def of(cls, columns: Iterable[Column], forms: Mapping[Role, Form]) -> "Table":
-        """Features come first. Where lengths differ, the table has the largest."""
-        ranked = sorted(columns, key=lambda column: PLACE_OF[column.field.role])
+        """A table of `columns`, with features first. Its row count is the longest column's."""
+        ordered = sorted(columns, key=lambda column: PLACE_OF[column.field.role])
         return cls(
-            Schema(tuple(column.field for column in ranked), forms),
-            tuple(column.data for column in ranked),
-            slice(0, max((column.data.length for column in ranked), default=0)),
-            origins=tuple(column.origin for column in ranked),
+            Schema(tuple(column.field for column in ordered), forms),
+            tuple(column.data for column in ordered),
+            slice(0, max((column.data.length for column in ordered), default=0)),
+            origins=tuple(column.origin for column in ordered),
         )
 
     @property
@@ -103,8 +103,8 @@ class Table:
 
     @property
     def weights(self) -> Column | None:
-        has_them = Role.WEIGHT in self.schema.forms
-        return next(c for c in self.columns if c.field.role is Role.WEIGHT) if has_them else None
+        has_weights = Role.WEIGHT in self.schema.forms
+        return next(c for c in self.columns if c.field.role is Role.WEIGHT) if has_weights else None
 
     @property
     def is_aligned(self) -> bool:
@@ -117,7 +117,7 @@ class Table:
         return sum(data.nbytes for data in self.data)
 
     def pick(self, rows: Rows) -> "Table":
-        """A view of some rows, of a table that is aligned."""
+        """A view of some rows. The table must be aligned."""
         if isinstance(rows, slice) and (rows.start, rows.stop) == (0, self.rows):
             return self
         data = tuple(whole.pick(rows) for whole in self.data)
@@ -132,7 +132,7 @@ class Table:
         return Table(self.schema, data, within(self.positions, rows), records)
 
     def with_weights(self, weights: Column | None) -> "Table":
-        """In the place of any that it has, and without its records. Their key gives way."""
+        """The table with new weights and no records. A weights key that clashes is renamed."""
         forms = dict(self.schema.forms)
         forms.pop(Role.WEIGHT, None)
         columns = [*self.features, *self.targets]
@@ -169,29 +169,31 @@ class Table:
         columns, forms = [], dict(self.schema.forms)
         for column in self.columns:
             is_bare = self.schema.forms[column.field.role] == "array"
-            for ending, data in column.data.storable:
+            for suffix, data in column.data.storable:
                 # A bare list of dicts is a table, whose keys need no prefix.
-                key = ending[1:] if is_bare and ending else column.key + ending
-                classes = data.classes if ending else column.field.classes
+                key = suffix[1:] if is_bare and suffix else column.key + suffix
+                classes = data.classes if suffix else column.field.classes
                 field = replace(column.field, name=key, type=data.type, classes=classes)
-                origin = replace(column.origin, label=key) if ending else column.origin
+                origin = replace(column.origin, label=key) if suffix else column.origin
                 columns.append(Column(field, data, origin))
-                if ending:
+                if suffix:
                     forms[column.field.role] = "dict"
         return replace(Table.of(columns, forms), positions=self.positions)
 
 
 def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
-    """The rows of at least one table. A key that one of them lacks is missing in its rows."""
+    """Concatenate one or more tables. A key that a table lacks is missing in its rows."""
     tables = [table for table in tables if table.rows] or tables[:1]
     if len(tables) == 1:
         return tables[0]
     by_key = [{(c.field.role, c.key): c for c in table.columns} for table in tables]
     columns = []
-    for key, last in dict(chain.from_iterable(one.items() for one in by_key)).items():
+    for key, last in dict(
+        chain.from_iterable(columns_by_key.items() for columns_by_key in by_key)
+    ).items():
         parts = [
-            held[key].data if key in held else NullData(table.rows)
-            for held, table in zip(by_key, tables, strict=True)
+            table_columns[key].data if key in table_columns else NullData(table.rows)
+            for table_columns, table in zip(by_key, tables, strict=True)
         ]
         data = _concat_data(parts, widen)
         is_named_alike = all(t[key].field.classes == last.field.classes for t in by_key if key in t)

@@ -16,5 +16,5 @@ NUMBER = rf"^[\s\x{{a0}}]*[-+\x{{2212}}]?({_DIGITS})([eE][-+]?\d+)?[\s\x{{a0}}]*
 
 
 def matches(texts: Any, pattern: str) -> Array:
-    found = pc.match_substring_regex(texts, pattern).fill_null(False)
-    return np.asarray(found.to_numpy(zero_copy_only=False))
+    is_match = pc.match_substring_regex(texts, pattern).fill_null(False)
+    return np.asarray(is_match.to_numpy(zero_copy_only=False))

@@ -1,4 +1,4 @@
-"""Loose Python times and durations as one NumPy array, with no value changed on the way."""
+"""Converting Python times and durations to one NumPy array, without changing any value."""
 
 import datetime as dt
 from typing import Any
@@ -12,7 +12,7 @@ from nbfeed.columns.scalars import NoCommonTypeError
 from nbfeed.findings.wording import quote
 from nbfeed.schema.types import ColumnType
 
-_LONGEST_DURATION = dt.timedelta(microseconds=2**63 - 1)
+_MAX_DURATION = dt.timedelta(microseconds=2**63 - 1)
 
 
 def dense_times(values: Array) -> tuple[Array, ColumnType]:
@@ -40,7 +40,7 @@ def dense_times(values: Array) -> tuple[Array, ColumnType]:
 
 def _is_too_long(duration: dt.timedelta) -> bool:
     """NumPy counts Python's durations in microseconds, and would wrap round silently."""
-    return not isinstance(duration, pd.Timedelta) and abs(duration) > _LONGEST_DURATION
+    return not isinstance(duration, pd.Timedelta) and abs(duration) > _MAX_DURATION
 
 
 def _shared_zone(values: Array) -> str | None:

@@ -154,7 +154,7 @@ def _arrow_part(chunk: Chunk) -> Any:
     if column_type.width == 0:
         cells = [None if cell is None else cell.tolist() for cell in to_batch(chunk)]
         return pa.array(
-            cells, reduce(lambda held, _: pa.list_(held), column_type.shape, array.type)
+            cells, reduce(lambda inner_type, _: pa.list_(inner_type), column_type.shape, array.type)
         )
     for length in reversed(inner):
         array = pa.FixedSizeListArray.from_arrays(array, length)
@@ -194,7 +194,7 @@ def _in_arrow_unit(times: Array) -> Array:
 
 
 def scalar_cells(chunk: Chunk) -> Any:
-    """One Arrow value a row, null where it is missing or NaN. Times are their integers."""
+    """One Arrow value per row, null where it is missing or NaN. Times become integers."""
     missing = None if chunk.present is None else ~chunk.present
     if chunk.type.is_string:
         return chunk.values if missing is None else pc.if_else(missing, None, chunk.values)

@@ -113,7 +113,7 @@ def _walk(
         if stop == Stop.NEEDS_MORE:
             if not window and len(edges) > 1:
                 keys = _key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE)
-                window = block_bytes(keys, least=min_bytes)
+                window = block_bytes(keys, minimum=min_bytes)
                 if on_threads:
                     for block in _intact_blocks(stream, codec, limit, offset, record, window):
                         yield block
