@@ -44,7 +44,7 @@ def test_data_that_another_tool_replaced_is_read_without_the_schema_file():
 
 
 @pytest.mark.parametrize("read", [len, lambda r: r.to_arrow(), lambda r: next(r.batches(1))])
-def test_a_shard_that_differs_in_one_late_value_is_found_out(read):
+def test_a_shard_that_differs_in_one_late_value_is_detected(read):
     values = np.zeros(20_000, np.int8)
     write_tfrecord("t", {"n": values}, shards=2)
     values[-9] = 1
@@ -90,6 +90,12 @@ def test_an_unreadable_schema_file_does_not_stand_in_the_way(text):
     assert codes(open_tfrecord("t").verify()) == ["stale-schema"]
     write_tfrecord("t", {"a": [1]}, overwrite=True)
     assert open_tfrecord("t").verify().findings == ()
+
+
+@pytest.mark.parametrize("encodings", [None, {"a": "tensor"}])
+def test_every_export_has_the_newest_format_version(encodings):
+    write_tfrecord("t", {"a": [1]}, encodings=encodings)
+    assert json.loads(Path("_t.nbfeed.json").read_text())["version"] == 2
 
 
 def test_a_schema_file_saved_by_an_editor_still_applies():

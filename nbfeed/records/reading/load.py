@@ -1,6 +1,6 @@
 """Reading a data set under the right schema: the declared one if it holds, or else an inferred."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -13,8 +13,10 @@ from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.reading.agreement import disagreements, shared_fields, undescribed
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
+from nbfeed.records.reading.narrowing import narrowed_chunks, unpacked_schema
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.records.reading.unpacking import Summary, Unpacked, Unpacking, summary_of
+from nbfeed.records.reading.unpacked_types import Summary, UnpackedTypes, summary_of
+from nbfeed.records.reading.unpacking import Unpacked, Unpacker
 from nbfeed.runtime.threads import in_order
 from nbfeed.schema.fields import Schema
 
@@ -25,7 +27,7 @@ _Kept = tuple[Decoded, Unpacked]
 
 @dataclass(frozen=True)
 class Loaded:
-    """`parts` has a chunk a field for each block, if they were kept. `findings` has no damage."""
+    """The result of a pass. `parts` has each kept block's chunks. `findings` excludes damage."""
 
     schema: Schema
     is_declared: bool
@@ -51,9 +53,9 @@ def load(
     nrows: int | None = None,
     scan_of: ScanOf | None = None,
 ) -> Loaded:
-    """`scan_of` makes each pass, in the place of one in this process."""
+    """Read all records, or `nrows`, and `keep` their values. `scan_of` replaces `Scan`."""
     start = partial(_Pass, scan_of or partial(Scan, nrows=nrows), location)
-    misfit, options = None, replace(options, reads_on_threads=keep and nrows is None)
+    mismatch, options = None, replace(options, reads_on_threads=keep and nrows is None)
     refusals = list(disagreements(location, columns))
     if refusals and options.on_error != "report":
         raise DataError(refusals)
@@ -67,32 +69,32 @@ def load(
             if not location.mismatches(loaded.scan.digests):
                 return replace(loaded, findings=[*location.findings, *loaded.findings])
         except MisfitError as error:
-            misfit = location.stale(str(error))
+            mismatch = location.stale(str(error))
 
     encoded = options.encodings if isinstance(options.encodings, Mapping) else ()
     refusals = refusals or list(undescribed(location, columns, encoded, not may_be_damage))
     if refusals and options.on_error != "report":
         raise DataError(refusals)
 
-    one, inference = start(options, columns, None), SchemaInference()
-    for seen in one.blocks(SchemaInference, keep):
+    reading, inference = start(options, columns, None), SchemaInference()
+    for seen in reading.blocks(SchemaInference, keep):
         inference.merge(seen)
         if inference.key_count > options.max_keys:
-            raise one.scan.too_many_keys()
+            raise reading.scan.too_many_keys()
     findings = [*location.findings]
-    if not any(found.code == "mixed-export" for found in findings):
-        findings += location.mismatches(one.scan.digests) or ([misfit] if misfit else [])
-    conflicts = [*refusals, *inference.conflicts(location.label, one.wanted)]
+    if not any(problem.code == "mixed-export" for problem in findings):
+        findings += location.mismatches(reading.scan.digests) or ([mismatch] if mismatch else [])
+    conflicts = [*refusals, *inference.conflicts(location.label, reading.wanted)]
     if conflicts and options.on_error != "report":
         raise DataError([f for f in findings if f.severity == "error"] or conflicts)
-    in_conflict = {found.keys[0] for found in conflicts}
+    in_conflict = {problem.keys[0] for problem in conflicts}
     fields = inference.schema(stacks_steps=options.encodings == "infer").fields
-    loaded = one.loaded(Schema(tuple(f for f in fields if f.key not in in_conflict)))
+    loaded = reading.loaded(Schema(tuple(f for f in fields if f.key not in in_conflict)))
     return replace(loaded, findings=[*findings, *conflicts, *loaded.findings])
 
 
 class _Pass:
-    """Blocks that are kept wait as they are stored, until all records have told their types."""
+    """One pass through the records. Kept blocks stay as lists until the types are known."""
 
     def __init__(
         self,
@@ -108,47 +110,73 @@ class _Pass:
             options.max_record_bytes,
         )
         described = location.described or shared_fields(location)
-        self.unpacking = Unpacking(options.encodings, described, declared, self.wanted, self.limit)
+        self.unpacker = Unpacker(
+            options.encodings, described, declared, self.wanted, limit=self.limit
+        )
+        self._types = UnpackedTypes(self.unpacker)
         self._label, self._reports = location.label, options.on_error == "report"
         self._kept: list[_Kept] = []
 
     def blocks(self, work: Callable[[Decoded], Result], keep: bool) -> Iterator[Result]:
-        unpacking, wanted = self.unpacking, self.wanted
+        unpacker, wanted = self.unpacker, self.wanted
 
-        def look(block: Decoded, _: object) -> tuple[int, Summary, list[_Kept], Result]:
-            """It may run in another process, so it gives back no more than is needed."""
-            found = unpacking.read(block) if unpacking else {}
-            kept = [(block if unpacking else _only(block, wanted), found)] if keep else []
-            return block.rows, summary_of(found), kept, work(block)
+        def summarise(block: Decoded, _: object) -> tuple[int, Summary, list[_Kept], Result]:
+            """This may run in another process, so it returns no more than is needed."""
+            unpacked = unpacker.unpack(block) if unpacker else {}
+            kept = [(block if unpacker else _only(block, wanted), unpacked)] if keep else []
+            return block.rows, summary_of(unpacked), kept, work(block)
 
-        for rows, summary, kept, result in self.scan.decoded(look):
+        for rows, summary, kept, result in self.scan.decoded(summarise):
             self.rows += rows
             self._kept += kept
-            unpacking.merge(summary, rows)
-            if not self._reports and (misfits := unpacking.findings(self._label)):
-                raise DataError(misfits)
+            self._types.merge(summary, rows)
+            if not self._reports and (mismatches := self._types.findings(self._label)):
+                raise DataError(mismatches)
             yield result
 
-    def loaded(self, stored: Schema) -> Loaded:
-        if self.unpacking:
-            schema = self.unpacking.applied(stored).select(self.columns)
-            parts = list(in_order(lambda kept: self.unpacking.chunks(schema, *kept), self._kept))
+    def loaded(self, stored: Schema, restored: Sequence[list[Chunk]] = ()) -> Loaded:
+        """The result of the pass. `restored` has any blocks' chunks that exist under `stored`."""
+        if self.unpacker:
+            schema, parts = self._unpacked(stored, restored)
         else:
             restore = Restorer(schema := stored.select(self.columns))
             parts = [restore(block) for block, _ in self._kept]
-        misfits = self.unpacking.findings(self._label)
-        return Loaded(schema, False, self.rows, parts, self.scan, misfits)
+        return Loaded(schema, False, self.rows, parts, self.scan, self._types.findings(self._label))
+
+    def _unpacked(
+        self, stored: Schema, restored: Sequence[list[Chunk]]
+    ) -> tuple[Schema, list[list[Chunk]]]:
+        fields = self._types.fields(stored)
+        schema = unpacked_schema(stored, fields.values(), self.unpacker.requested)
+        schema = schema.select(self.columns)
+        earlier = stored.select(self.columns).fields if restored else ()
+        was_at = {field: at for at, field in enumerate(earlier)}
+        unchanged = {at: was_at[f] for at, f in enumerate(schema.fields) if f in was_at}
+
+        def chunks_of(number: int) -> list[Chunk]:
+            block, unpacked = self._kept[number]
+            chunks = {at: restored[number][before] for at, before in unchanged.items()}
+            chunks |= narrowed_chunks(schema, unpacked, fields)
+            rest = tuple(field for at, field in enumerate(schema.fields) if at not in chunks)
+            others = iter(Restorer(Schema(rest))(block, self.limit))
+            return [chunks[at] if at in chunks else next(others) for at in range(len(schema))]
+
+        return schema, list(in_order(chunks_of, range(len(self._kept))))
 
 
 def _as_declared(one: _Pass, declared: Schema, keep: bool) -> Loaded:
     if not set(one.columns or ()) <= set(declared):
         raise MisfitError(next(n for n in one.columns or () if n not in declared), "is not in it")
-    schema, waits = declared.select(one.columns), keep and bool(one.unpacking)
-    restore, limit, is_final = Restorer(schema, declared), one.limit, keep and not waits
-    blocks = one.blocks(lambda block: [restore(block, limit)] * is_final, waits)
-    parts = [chunks for kept in blocks for chunks in kept]
-    if one.unpacking:
-        return one.loaded(declared)
+    schema, limit = declared.select(one.columns), one.limit
+    restore = Restorer(schema, declared)
+
+    def restored(block: Decoded) -> list[Chunk]:
+        chunks = restore(block, limit)  # even if they are not kept, since this checks the schema
+        return chunks if keep else []
+
+    parts = [chunks for chunks in one.blocks(restored, keep and bool(one.unpacker)) if keep]
+    if one.unpacker:
+        return one.loaded(declared, parts)
     return Loaded(schema, True, one.rows, parts, one.scan, [])
 
 

@@ -13,10 +13,10 @@ from nbfeed.columns.data import portions, positions, within
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.row_values import category_codes
 from nbfeed.findings.wording import size
+from nbfeed.runtime.jobs import Job
 from nbfeed.views.explorer.conditions import Condition
 from nbfeed.views.explorer.values import row_values
 from nbfeed.views.grid import by_handle
-from nbfeed.views.jobs import Job
 
 _CHUNK_BYTES = 16 << 20
 _MAX_SORTED_BYTES = 1 << 30
@@ -39,12 +39,12 @@ def with_progress(
     tables: Iterator[Table], total: int, job: Job[Any], activity: str
 ) -> Iterator[Table]:
     """Yield `tables`, and report to `job` how many of the `total` rows `activity` has covered."""
-    done = 0
-    job.advance(activity, None)
+    done, progress = 0, job.reporter(activity, "{:,} of {:,}".format)
+    job.begin(activity)
     for table in tables:
         yield table
         done += table.rows
-        job.advance(f"{activity}: {done:,} of {total:,}", done / total)
+        progress(done, total)
 
 
 def select(
@@ -60,10 +60,6 @@ def select(
     `allowed`, if set, has the only positions that may be shown, and gives their order unless there
     is a `sort`, which is a column's handle and whether it descends.
     """
-
-    def check_cancelled() -> None:
-        job.advance(*job.progress)
-
     indices, source_rows = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     keys, done = list[Any](), 0
     key_bytes = 0
@@ -78,17 +74,17 @@ def select(
         columns = by_handle(with_derived(table))
         mask = np.ones(table.rows, bool) if allowed is None else is_allowed[table.positions].copy()
         for condition in conditions:
-            mask &= condition.mask(columns, table.rows, check_cancelled)
+            mask &= condition.mask(columns, table.rows, job.raise_if_cancelled)
         indices.append((kept := np.flatnonzero(mask)) + done)
         source_rows.append(positions(within(table.positions, kept)))
         done += table.rows
         for part in _sort_keys(columns[sort[0]].data, kept) if sort else ():
-            check_cancelled()
+            job.raise_if_cancelled()
             keys.append(part)
             _check_sort_size(key_bytes := key_bytes + part.nbytes)
     shown = np.concatenate(source_rows)
     if sort is not None and len(shown):
-        job.advance("Sorting", None)
+        job.begin("Sorting")
         shown = shown[_order(pa.concat_arrays(keys), sort[1])]
     elif allowed is not None:
         shown = allowed[np.isin(allowed, shown)]
