@@ -9,7 +9,7 @@ from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import positions, slices, within
 from nbfeed.findings import Finding
-from nbfeed.findings.wording import counted
+from nbfeed.findings.wording import counted, separated
 from nbfeed.imaging.boxes import BoxFault, boxes_of
 from nbfeed.imaging.cells import companions_in, file_names, holds_images, is_pixels
 from nbfeed.imaging.keys import CORNERS, ENCODED, Companions
@@ -52,7 +52,7 @@ class BadBoxes:
                 corners,
                 bad,
                 f"{counted(bad.count, 'row has', 'rows have')} a bad box: "
-                + "; ".join(together([hits]).listing(3) for hits in kinds.values()),
+                + separated("; ", (together([hits]).listing(3) for hits in kinds.values())),
                 "correct the annotations: " + "; ".join(_ADVICE[fault] for fault in kinds),
             )
 

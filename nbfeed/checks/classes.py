@@ -12,6 +12,8 @@ import pyarrow as pa
 from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import Shuffle
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 
 MOST_CLASSES = 2000
@@ -116,7 +118,7 @@ def sorted_findings(key: str, tally: ClassTally, is_sharded: bool = False) -> It
             "sorted-target",
             f"rows are grouped by {quote(key)}: its {len(sizes):,} classes come in "
             f"{tally.changes + 1:,} runs, so {harmed} each hold only some of them",
-            "shuffle for training, with Feed(x, y, shuffle=True); a Feed can be exported too",
+            Text("shuffle for training, ", Shuffle()),
             keys=[key],
             count=rows,
             severity="warning" if is_sharded else "info",

@@ -12,7 +12,8 @@ from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import names
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_rows, names
 from nbfeed.schema.fields import Schema
 
 HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
@@ -115,8 +116,11 @@ def conflict_finding(hits: Hits, schema: Schema) -> Finding:
     """The example of `hits` is a row that conflicts with the first."""
     return finding(
         "conflicting-labels",
-        f"{hits.count:,} rows share their features with a row that differs in "
-        f"{names(schema.targets, 3)}, such as rows {hits.rows[0]} and {hits.example}",
+        Text(
+            f"{hits.count:,} rows share their features with a row that differs in "
+            f"{names(schema.targets, 3)}, such as ",
+            at_rows([hits.rows[0], hits.example], 2),
+        ),
         "keep the right one of each, or look for a join or a second round of labelling that "
         "repeated them",
         keys=schema.targets,

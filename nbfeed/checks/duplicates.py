@@ -24,7 +24,8 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import counted
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, counted
 from nbfeed.schema.fields import Schema
 
 
@@ -126,8 +127,13 @@ def duplicate_findings(repeats: Hits) -> Iterator[Finding]:
     if repeats.count:
         yield finding(
             "duplicate-rows",
-            f"{counted(repeats.count, 'row repeats', 'rows repeat')} an earlier row in every "
-            f"column: row {repeats.rows[0]} equals row {repeats.example}",
+            Text(
+                f"{counted(repeats.count, 'row repeats', 'rows repeat')} an earlier row in "
+                "every column: ",
+                at_row(repeats.rows[0]),
+                " equals ",
+                at_row(repeats.example),
+            ),
             "if they are accidents, such as from a join or a shard that is read twice, remove "
             "them where the data is made; a DataFrame has drop_duplicates()",
             count=repeats.count,

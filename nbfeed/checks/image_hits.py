@@ -8,6 +8,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined
 from nbfeed.imaging.cells import row_name
 
@@ -45,7 +46,7 @@ class ImageHits:
             self.parts = []
 
     def listing(self, most: int = SHOWN_ROWS) -> str:
-        listed = [f"{row_name(case.row, case.file)} {case.problem}" for case in self.cases]
+        listed = [Text(row_name(case.row, case.file), f" {case.problem}") for case in self.cases]
         return joined(listed, most, self.count)
 
 

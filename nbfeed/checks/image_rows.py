@@ -10,7 +10,9 @@ from nbfeed.columns import Array, Table
 from nbfeed.columns.data import positions
 from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import Finding
-from nbfeed.findings.wording import counted
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import counted, separated
 from nbfeed.imaging.cells import (
     companions_in,
     file_names,
@@ -108,8 +110,12 @@ class FileNames:
             return found
         return replace(
             found,
-            message=f"{counted(found.count, 'row repeats', 'rows repeat')} an earlier row's image: "
-            f"{self.name(found.rows[0])} equals {self.name(original)}",
+            message=Text(
+                f"{counted(found.count, 'row repeats', 'rows repeat')} an earlier row's image: ",
+                self.name(found.rows[0]),
+                " equals ",
+                self.name(original),
+            ),
             help="if they are accidents, remove the copies, and do so before any split",
         )
 
@@ -117,5 +123,5 @@ class FileNames:
         """With the files of its first rows."""
         if not (self._parts and found.rows):
             return found
-        listed = ", ".join(map(self.name, found.rows[:3]))
-        return replace(found, message=f"{found.message}; see {listed}")
+        listed = separated(", ", map(self.name, found.rows[:3]))
+        return replace(found, message=Text(message_of(found), "; see ", listed))

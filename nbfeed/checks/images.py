@@ -12,7 +12,9 @@ from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, positions, within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding
-from nbfeed.findings.wording import counted, quote
+from nbfeed.findings.advice import PythonOnly
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import counted, quote, separated
 from nbfeed.imaging.cells import companions_in, file_names, holds_images, may_be_images, texts
 from nbfeed.imaging.headers import (
     BadImageError,
@@ -158,9 +160,14 @@ class _ImageTally:
                 "bad-image",
                 [key],
                 bad,
-                f"{quote(key)} cannot be decoded in {counted(bad.count, 'row')}: {bad.listing()}",
-                "replace or remove them, or leave them out with "
-                "decode_images(size, on_error='skip')",
+                Text(
+                    f"{quote(key)} cannot be decoded in {counted(bad.count, 'row')}: ",
+                    bad.listing(),
+                ),
+                Text(
+                    "replace or remove them",
+                    PythonOnly(", or leave them out with decode_images(size, on_error='skip')"),
+                ),
             )
         kinds = [(kind, self.odd[kind]) for kind in _ADVICE if kind in self.odd]
         yield from _odd_findings(key, kinds + [("rare", hits) for hits in self._rare()])
@@ -239,7 +246,7 @@ def _odd_findings(key: str, kinds: list[tuple[str, ImageHits]]) -> Iterator[Find
             [key],
             odd,
             f"{quote(key)} has an odd image in {counted(odd.count, 'row')}: "
-            + "; ".join(together([hits]).listing(3) for _, hits in kinds),
+            + separated("; ", (together([hits]).listing(3) for _, hits in kinds)),
             "; ".join(dict.fromkeys(_ADVICE[kind] for kind, _ in kinds)),
         )
 

@@ -11,7 +11,8 @@ from nbfeed.checks.tally import Hits, typed_columns
 from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import Finding, Mark, finding
-from nbfeed.findings.wording import quote
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, quote
 from nbfeed.imaging.keys import CORNERS, LABEL, TEXT
 from nbfeed.schema.fields import Schema
 
@@ -107,8 +108,14 @@ class Lists:
                 length = dict(zip(pair, hits.example, strict=True))
                 yield finding(
                     "unpaired-lists",
-                    f"{quote(usual)} and {quote(odd)} are equally long in nearly all rows, but not "
-                    f"in {hits.where}: row {hits.rows[0]} has {length[usual]} and {length[odd]}",
+                    Text(
+                        f"{quote(usual)} and {quote(odd)} are equally long in nearly all "
+                        "rows, but not in ",
+                        hits.where,
+                        ": ",
+                        at_row(hits.rows[0]),
+                        f" has {length[usual]} and {length[odd]}",
+                    ),
                     "if their elements pair up, correct or drop those rows; padding would hide "
                     "the shift",
                     keys=[usual, odd],

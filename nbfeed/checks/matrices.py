@@ -13,6 +13,8 @@ import numpy as np
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import within
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, printable, quote
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.types import ColumnType
@@ -103,16 +105,17 @@ class MatrixTally:
         elif later.stats is not None and later.stats.shape == self.stats.shape:
             self.stats = np.fmax(self.stats, later.stats)
 
-    def located(self, found: Finding) -> Finding:
+    def located(self, found: Finding, changes_whole_numbers: bool) -> Finding:
         """A finding on the whole matrix, with the columns that it comes from."""
-        is_rounding = found.code == "lossy-float"
-        if found.code not in _STATS or (is_rounding and "whole numbers" not in found.message):
+        if found.code not in _STATS or (found.code == "lossy-float" and not changes_whole_numbers):
             return found
         key, columns = found.keys[0], np.flatnonzero(self._stat(found.code)).tolist()
         if not columns:
             return found
         marks = tuple(Mark(key, column) for column in columns)
-        return replace(found, message=f"{found.message}, in {places(key, columns)}", _marks=marks)
+        return replace(
+            found, message=Text(message_of(found), f", in {places(key, columns)}"), _marks=marks
+        )
 
     def constant_findings(self, field: Field, rows: int) -> Iterator[Finding]:
         key, held = field.name, field.type

@@ -10,6 +10,7 @@ from nbfeed.checks.tally import Hits
 from nbfeed.columns import Column, Table
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import Field, Role, Schema
 
@@ -73,8 +74,11 @@ class Misread:
         if (blank := self.empty_rows).count and not all(f.type.is_float for f in schema.fields):
             yield finding(
                 "misread-table",
-                f"every column is empty in {blank.where}, as when a file has lines of separators "
-                "only",
+                Text(
+                    "every column is empty in ",
+                    blank.where,
+                    ", as when a file has lines of separators only",
+                ),
                 "drop the empty rows, with dropna(how='all')",
                 count=blank.count,
                 rows=blank.rows,

@@ -12,6 +12,7 @@ from nbfeed.checks.value_counts import first_rows, grouped_rows
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import portions, positions
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings.text import Text
 
 
 def _with_negatives(values: list[float]) -> set[float]:
@@ -78,10 +79,11 @@ class Sentinels:
             return
         first, (values, low, high) = next(iter(judged.items()))
         hits = self._hits({first: values})
-        told = (
+        told = Text(
             f"{place(key, first if width > 1 else None)} holds "
-            f"{' and '.join(map(_shown, values))} in {hits.where}, far from its other values, "
-            f"which lie from {_shown(low)} to {_shown(high)}"
+            f"{' and '.join(map(_shown, values))} in ",
+            hits.where,
+            f", far from its other values, which lie from {_shown(low)} to {_shown(high)}",
         )
         rows = self._hits({column: far[0] for column, far in judged.items()}).rows
         if len(judged) > 1:

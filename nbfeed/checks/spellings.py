@@ -16,6 +16,7 @@ from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, slices, within
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, names, quote
 
 _SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
@@ -82,8 +83,11 @@ class Spellings:
         more = f", as do those of {counted(len(spelt) - 1, 'more value')}" * (len(spelt) > 1)
         yield finding(
             "similar-values",
-            f"in {quote(key)}, the spellings {quoted_spellings(spelt[0])} differ only in case, "
-            f"spacing or Unicode form{more}; the rarer ones are in {hits.where}",
+            Text(
+                f"in {quote(key)}, the spellings {quoted_spellings(spelt[0])} differ only in "
+                f"case, spacing or Unicode form{more}; the rarer ones are in ",
+                hits.where,
+            ),
             "if they mean the same, merge them, as with "
             f".replace({quote(spelt[0][1])}, {quote(spelt[0][0])}); a model takes each as a "
             "category of its own",

@@ -12,6 +12,7 @@ from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, quote
 
 _MOST_STRAYS = 3
@@ -65,8 +66,11 @@ class Strays:
             return
         yield finding(
             "stray-label",
-            f"{quote(key)} holds {joined([str(label) for label in strays])} in {hits.where}, "
-            f"but its other classes run from {first} to {last}",
+            Text(
+                f"{quote(key)} holds {joined([str(label) for label in strays])} in ",
+                hits.where,
+                f", but its other classes run from {first} to {last}",
+            ),
             "if that stands for 'no label', drop those rows or have the loss ignore it; "
             "otherwise correct it",
             keys=[key],

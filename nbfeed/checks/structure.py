@@ -9,7 +9,8 @@ import pandas as pd
 
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import counted, joined, names, quote
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, counted, joined, names, quote
 from nbfeed.schema.fields import Role
 from nbfeed.schema.types import shape_text
 
@@ -144,9 +145,10 @@ def _index_finding(first: Column, columns: Sequence[Column], rows: Array) -> Fin
             "take both from the same frame; if the rows do pair up by position, "
             "call .reset_index(drop=True) on both"
         )
-    message = (
-        f"the index of {names(keys)} {problem}: the first difference is at row {row}, "
-        f"{quote(index[row])} against {quote(first.origin.index[row])}"
+    message = Text(
+        f"the index of {names(keys)} {problem}: the first difference is at ",
+        at_row(row),
+        f", {quote(index[row])} against {quote(first.origin.index[row])}",
     )
     return finding("index-mismatch", message, advice, keys=keys, count=len(rows), rows=rows)
 

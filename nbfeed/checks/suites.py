@@ -169,13 +169,15 @@ class Checks:
 
     def _of_values(self, schema: Schema) -> Iterator[Finding]:
         matrices = {key: one for key, one in self._matrices.items() if has_columns(key, schema)}
+        values = dict(self._export.values.items())
         for found in value_findings(self._export.values.items()):
             if found.severity == "info":  # plain rounding, going by each whole column
                 for key in filter(matrices.__contains__, found.keys):
                     yield from matrices[key].rounding_findings(key)
                 yield found
             else:
-                yield matrices.get(found.keys[0], MatrixTally()).located(found)
+                is_whole = values[found.keys[0]].changed_whole_numbers.count > 0
+                yield matrices.get(found.keys[0], MatrixTally()).located(found, is_whole)
 
     def _of_each_column(self, schema: Schema, explained: set[str]) -> Iterator[Finding]:
         has_several_features = sum(f.is_feature and not f.is_index for f in schema.fields) > 1

@@ -14,6 +14,7 @@ import numpy as np
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, positions, within
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_rows, quote
 from nbfeed.schema.fields import Role
 
@@ -129,5 +130,5 @@ class Hits:
         return at_rows(self.rows, self.count)
 
     def finding(self, code: str, key: str, problem: str, advice: str) -> Finding:
-        message = f"{quote(key)} {problem}"
+        message = Text(f"{quote(key)} ", problem)
         return finding(code, message, advice, keys=[key], count=self.count, rows=self.rows)

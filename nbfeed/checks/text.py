@@ -10,6 +10,7 @@ from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.data import within
 from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
@@ -51,7 +52,7 @@ class NumbersAsText:
         message = f"{quote(key)} is text, but holds numbers such as {quote(shown)}"
         advice = "convert it with pd.to_numeric"
         if placeholders.count:
-            message += f", and {quote(placeholders.example)} in {placeholders.where}"
+            message += Text(f", and {quote(placeholders.example)} in ", placeholders.where)
             advice += "(..., errors='coerce'), which makes the other cells missing"
         if "," in shown:
             advice = "read the file with decimal=',' or thousands=',', whichever the comma means"

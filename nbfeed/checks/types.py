@@ -12,7 +12,10 @@ from nbfeed.checks.structure import check_structure
 from nbfeed.columns import Table
 from nbfeed.columns.data import Fault, positions, within
 from nbfeed.findings import CATALOGUE, SHOWN_ROWS, Finding, finding
-from nbfeed.findings.wording import at_rows, names, quote
+from nbfeed.findings.advice import Encode
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, at_rows, names, quote
 from nbfeed.schema.fields import Field, Schema, Widen, common_field, common_schema
 from nbfeed.schema.types import common_type
 
@@ -26,7 +29,7 @@ class Types:
         self.schema: Schema | None = None
         self.rows = 0
         self._widen, self._start = widen, 0
-        self._found: dict[tuple[str, tuple[str, ...]], Finding] = {}
+        self._found: dict[tuple[str, tuple[str, ...]] | Finding, Finding] = {}
         self._faults: dict[tuple[str, str], Fault] = {}
 
     def update(self, table: Table) -> None:
@@ -35,7 +38,7 @@ class Types:
         if table.rows:
             part._start = int(positions(within(table.positions, np.zeros(1, np.int64)))[0])
         for found in check_structure(table):  # one that names rows is told for its first part only
-            part._found[found.code, found.keys if found.rows else (found.message,)] = found
+            part._found[(found.code, found.keys) if found.rows else found] = found
         for column in table.columns:
             if _SURROGATE.search(column.key):
                 problem = "is a key that is not valid Unicode"
@@ -88,18 +91,28 @@ class Types:
             if common_field(earlier[key], later[key], self._widen) is None:
                 before, after = earlier[key].type, later[key].type
                 is_one_rank = (before.name, len(before.shape)) == (after.name, len(after.shape))
+                advice = "give the column one type and shape in every part of the data"
+                if is_one_rank:
+                    advice += Text(", or export it with ", Encode("tensor"))
                 if str(before) != str(after):
                     return finding(
                         "shape-mismatch" if before.name == after.name else "mixed-types",
-                        f"{quote(key)} is {before} at first, but {after} from row {row} on",
-                        "give the column one type and shape in every part of the data"
-                        + ", or export it with the 'tensor' encoding" * is_one_rank,
+                        Text(
+                            f"{quote(key)} is {before} at first, but {after} from ",
+                            at_row(row),
+                            " on",
+                        ),
+                        advice,
                         keys=[key],
                         rows=[row],
                     )
         return finding(
             "batch-drift",
-            f"the keys are {names(earlier)} at first, but {names(later)} from row {row} on",
+            Text(
+                f"the keys are {names(earlier)} at first, but {names(later)} from ",
+                at_row(row),
+                " on",
+            ),
             "give every part of the data the same features and targets",
             keys=sorted(set(earlier) ^ set(later)),
             rows=[row],
@@ -145,13 +158,13 @@ def check_ragged(field: Field) -> Iterator[Finding]:
 
 
 def _fault_finding(key: str, fault: Fault) -> Finding:
-    where = f", in {at_rows(fault.rows, fault.count)}" if fault.rows else ""
-    message = f"{quote(key)} {fault.problem}{where}"
+    where = Text(", in ", at_rows(fault.rows, fault.count)) if fault.rows else ""
+    message = Text(f"{quote(key)} {fault.problem}", where)
     return finding(fault.code, message, fault.help, keys=[key], count=fault.count, rows=fault.rows)
 
 
 def _moved(found: Finding, first_row: int) -> Finding:
     if not (found.rows and first_row):
         return found
-    message = f"in the part that starts at row {first_row}, {found.message}"
+    message = Text("in the part that starts at ", at_row(first_row), ", ", message_of(found))
     return replace(found, message=message, rows=tuple(first_row + row for row in found.rows))

@@ -14,6 +14,8 @@ from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.data import within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import Encode
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 
 Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"]
@@ -36,6 +38,11 @@ class ValueTally:
     @property
     def has_errors(self) -> bool:
         return "too large" in self.hits and self.hits["too large"].count > 0
+
+    @property
+    def changed_whole_numbers(self) -> Hits:
+        are_integers = self.all_whole and max(abs(self.low), abs(self.high)) < 2**64
+        return self.hits["rounded" if are_integers else "rounded whole"]
 
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
@@ -119,7 +126,7 @@ def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Findin
             "lossy-float",
             f"an Example stores float32, so an export rounds {names(only_rounded, 4)} to about "
             f"7 digits: {_becomes(first.hits['rounded'].example, first)}",
-            "this rarely matters to a model; the 'raw' encoding keeps every digit",
+            Text("this rarely matters to a model; ", Encode("raw"), " keeps every digit"),
             keys=only_rounded,
             count=len(only_rounded),
             severity="info",
@@ -133,7 +140,7 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
             if tally.has_nan
             else "an export leaves the key out of those rows"
         )
-        problem = f"is missing in {hits.count:,} of {tally.rows:,} rows ({hits.where})"
+        problem = Text(f"is missing in {hits.count:,} of {tally.rows:,} rows (", hits.where, ")")
         if tally.is_target:
             fix = "drop the rows, unless you know what a missing target stands for"
         elif hits.count == tally.rows and not tally.has_nan:
@@ -143,34 +150,33 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
         yield hits.finding("missing-values", key, problem, f"{fix}; {effect}")
     if (hits := tally.hits["infinite"]).count:
         advice = "look for a division by zero or a log of zero, or clip the values"
-        yield hits.finding("non-finite", key, f"is infinite in {hits.where}", advice)
+        yield hits.finding("non-finite", key, Text("is infinite in ", hits.where), advice)
 
 
 def _exactly(key: str, tally: ValueTally) -> str:
     if tally.is_decimal:  # Decimals have no raw encoding.
         return "keep every digit as text, with .astype(str)"
     if tally.is_nested:
-        return "give each cell's steps one length, so that the 'tensor' encoding keeps it exactly"
+        return Text(
+            "give each cell's steps one length, so that ", Encode("tensor"), " keeps it exactly"
+        )
     exact = "tensor" if tally.varies_within else "raw"
-    return f"export it exactly with encodings={{{quote(key)}: {exact!r}}}"
+    return Text("export it exactly with ", Encode(exact, key))
 
 
 def _out_of_range(key: str, tally: ValueTally) -> Finding:
     hits = tally.hits["too large"]
     limit = "int64" if isinstance(hits.example, np.integer) else "float32"
-    problem = f"has values beyond {limit}, such as {quote(hits.example)}, in {hits.where}"
-    return hits.finding("out-of-range", key, problem, f"rescale it, or {_exactly(key, tally)}")
+    problem = Text(f"has values beyond {limit}, such as {quote(hits.example)}, in ", hits.where)
+    return hits.finding("out-of-range", key, problem, Text("rescale it, or ", _exactly(key, tally)))
 
 
 def loss_finding(key: str, tally: ValueTally) -> Finding | None:
     """The warning for a column that float32 changes by more than plain rounding."""
     size, spread = max(abs(tally.low), abs(tally.high)), tally.high - tally.low
-    hits = (
-        tally.hits["rounded"] if tally.all_whole and size < 2**64 else tally.hits["rounded whole"]
-    )
-    if hits.count:
+    if (hits := tally.changed_whole_numbers).count:
         change = _becomes(hits.example, tally)
-        problem = f"has whole numbers that float32 changes: {change} ({hits.where})"
+        problem: str = Text(f"has whole numbers that float32 changes: {change} (", hits.where, ")")
         advice = "a model gets float32, so make it an integer column, with .astype('Int64'), or "
         advice += "subtract its least value"
         return hits.finding("lossy-float", key, problem, advice)

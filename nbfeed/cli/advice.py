@@ -1,76 +1,70 @@
-"""Messages are written for Python callers. On the command line they name flags instead.
+"""Advice in the command line's terms: flags in place of Python's arguments.
 
 Whatever follows a flag may be pasted into a shell, so users' text there is quoted for one.
 """
 
-import ast
 import os
-import re
+from dataclasses import replace
 
+from nbfeed.findings import Report, advice
+from nbfeed.findings.model import reworded
+from nbfeed.findings.text import Part, rewritten
 from nbfeed.findings.wording import quote
-
-_STRING = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
-# A long name is cut in the middle, perhaps within an escape, so that it is no valid literal.
-_VALUE = rf"(?P<value>{_STRING}|['\"][^\n]{{78}}['\"])"
-_SHORTENED_LENGTH = len(quote("x" * 1000))
-
-# In a replacement, {value} is that group as one word of a shell.
-_FLAGS = {
-    r"overwrite=True": "--overwrite",
-    r", or leave them out with decode_images\(.+\)": "",
-    r"on_error='skip'": "--skip-damaged",
-    rf"encodings=\{{{_VALUE}: '(?P<flag>raw|tensor|png|jpeg|sequence)'\}}": "--{flag} {value}",
-    r"raise max_record_bytes": "raise --max-record-bytes",
-    r"raise max_keys": "raise --max-keys",
-    r"read it with (pd\.read_\w+|np\.load)": "it is a table, so use nbfeed check or nbfeed export",
-    r"^y names (?P<keys>.+), which is not in x": "--target names {keys}, which the table lacks",
-    r"with Feed\(x, y, shuffle=True\); a Feed can be exported too": "in the table or as it is read",
-    r"compression='gzip'": "--compression gzip",
-    r"pass annotations=": "pass --annotations",
-    r"^id names": "--id names",
-    r"^encodings names(?= .+, but the columns)": "An encoding's flag names",
-    r"^encodings names": "A --read flag names",
-    r"the '(?P<flag>tensor|sequence)' encoding": "--{flag}",
-    r"or 'png' for pixels": "or --png for pixels",
-    rf"pass split={_VALUE} to open_tfrecord": "pass --read-split {value}",
-    rf"as with split={_VALUE}": "as with --read-split {value}",
-    rf"pass the path {_VALUE}": "pass the path {value}",
-    r"; or pass pyarrow\.parquet\.read_table\(.+\)": "",
-    rf"^--(?P<flag>date-format|encoding) {_VALUE}": "--{flag} {value}",
-    r"^ignore holds": "--ignore holds",
-}
-_RULES = [(re.compile(pattern), flag) for pattern, flag in _FLAGS.items()]
-# Quoted text that no rule takes is the user's, and stays as it is even if it reads like advice.
-_NEXT = re.compile(
-    "|".join(
-        [*(re.sub(r"\?P<\w+>", "?:", pattern) for pattern in _FLAGS), rf"(?<!\w)(?:{_STRING})"]
-    )
-)
 
 
 def with_flags(text: str) -> str:
-    """The message `text`, with the command line's flags in place of Python's arguments."""
-    return _NEXT.sub(_as_flag, text)
+    """The text, with its advice as flags."""
+    return rewritten(text, _as_flag)
 
 
-def _as_flag(place: re.Match[str]) -> str:
-    for pattern, flag in _RULES:
-        if match := pattern.match(place.string, place.start()):
-            groups = match.groupdict()
-            if "value" in groups:
-                groups["value"] = _shell_word(groups["value"])
-            return flag.format(**groups)
-    return place[0]
+def report_with_flags(report: Report) -> Report:
+    """The report, with each finding's advice as flags."""
+    return replace(report, findings=tuple(reworded(f, _as_flag) for f in report.findings))
 
 
-def _shell_word(literal: str) -> str:
-    """A Python string literal as a POSIX shell quotes it, or NAME if a message has shortened it."""
-    if len(literal) == _SHORTENED_LENGTH and "..." in literal:
-        return "NAME"
+def _as_flag(part: Part) -> str | Part:
+    match part:
+        case advice.Argument("encodings", is_for_reading):
+            return "A --read flag" if is_for_reading else "An encoding's flag"
+        case advice.Option("on_error", "skip"):
+            return "--skip-damaged"
+        case advice.Option(name, str(value)):
+            return f"{_flag(name)} {value}"
+        case advice.Option(name, tuple(values)):
+            return " ".join(f"{_flag(name)} {value}" for value in values)
+        case advice.Argument(name) | advice.Option(name):
+            return _flag(name)
+        case advice.Value(text):
+            return _shell_word(text)
+        case advice.Encode(encoding, key):
+            return _flag(encoding) if key is None else f"{_flag(encoding)} {_short_word(key)}"
+        case advice.ReadSplit(split):
+            return f"--read-split {_short_word(split)}"
+        case advice.ReadTable():
+            return "it is a table, so use nbfeed check or nbfeed export"
+        case advice.Shuffle():
+            return "in the table or as it is read"
+        case advice.AbsentTarget(key):
+            return f"--target names the column {quote(key)}, which the table lacks"
+        case advice.PythonOnly():
+            return ""
+    return part
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _short_word(name: str) -> str:
+    """The name as one word of a shell, or NAME if it is too long for a message."""
+    return _shell_word(name) if quote(name) == repr(name) else "NAME"
+
+
+def _shell_word(text: str) -> str:
+    """The text as a POSIX shell quotes it, or NAME if no argument can hold it."""
     try:
-        text = str(ast.literal_eval(literal))
         encoded = os.fsencode(text)
-    except (SyntaxError, ValueError):
+    except ValueError:
         return "NAME"
     if text.isprintable():
         return "'" + text.replace("'", r"'\''") + "'"

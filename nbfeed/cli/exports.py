@@ -13,6 +13,7 @@ from nbfeed.export.splits import export_together, part_path
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
+from nbfeed.findings.model import text_of
 from nbfeed.findings.wording import quote
 from nbfeed.runtime.progress import listening
 from nbfeed.sources.source import RowSource
@@ -70,6 +71,6 @@ def export_split(
     with listening(None) as listener:
         results = export_together(list(zip(fractions, sources, strict=True)), settings, listener)
     found = (one for result in results for one in result.findings if one.severity == "warning")
-    for warning in dict.fromkeys([*warnings, *map(str, found)]):
+    for warning in dict.fromkeys([*warnings, *map(text_of, found)]):
         warn(warning)
     return exported(results)

@@ -11,9 +11,10 @@ from typing import Any
 
 import click
 
-from nbfeed.cli.advice import with_flags
+from nbfeed.cli.advice import report_with_flags, with_flags
 from nbfeed.findings import DataError, DataWarning, Report
 from nbfeed.findings.errors import plain_message
+from nbfeed.findings.model import text_of
 from nbfeed.findings.wording import printable
 
 _WRONG_CALLS = (
@@ -39,7 +40,9 @@ Work = Callable[..., Outcome]
 def reported(report: Report, strict: bool = False) -> Outcome:
     has_warnings = any(found.severity == "warning" for found in report.findings)
     has_failed = not report.ok or (strict and has_warnings)
-    return Outcome(with_flags(repr(report)), report.to_dict() | {"ok": not has_failed}, has_failed)
+    return Outcome(
+        repr(report_with_flags(report)), report.to_dict() | {"ok": not has_failed}, has_failed
+    )
 
 
 def command(work: Work) -> click.Command:
@@ -53,12 +56,14 @@ def command(work: Work) -> click.Command:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", DataWarning)
                 warnings.showwarning = lambda message, *_, **__: say(
-                    with_flags(str(message)), err=True
+                    with_flags(plain_message(message) if isinstance(message, Warning) else message),
+                    err=True,
                 )
                 outcome = work(**arguments)
         except DataError as error:
             outcome = reported(Report(error.findings))
-            say(json.dumps(outcome.data) if as_json else with_flags(str(error)), err=not as_json)
+            text = "\n".join(with_flags(text_of(finding)) for finding in error.findings)
+            say(json.dumps(outcome.data) if as_json else text, err=not as_json)
             sys.exit(1)
         except (ValueError, OSError) as error:
             told = with_flags(plain_message(error))

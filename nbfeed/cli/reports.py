@@ -1,10 +1,8 @@
 """The flags of the commands that judge data: `--strict`, and `--html` for a page of the report."""
 
-from dataclasses import replace
-
 import click
 
-from nbfeed.cli.advice import with_flags
+from nbfeed.cli.advice import report_with_flags
 from nbfeed.cli.output import Outcome, reported, together
 from nbfeed.findings import Report
 from nbfeed.findings.wording import quote_path
@@ -32,10 +30,6 @@ def page_path(html: str | None) -> AnyPath | None:
 
 def report_outcome(report: Report, strict: bool, page: AnyPath | None) -> Outcome:
     if page is not None:
-        told = tuple(
-            replace(one, message=with_flags(one.message), help=with_flags(one.help))
-            for one in report.findings
-        )
         with replacing(page) as file:
-            file.write(replace(report, findings=told).to_html().encode(errors="backslashreplace"))
+            file.write(report_with_flags(report).to_html().encode(errors="backslashreplace"))
     return reported(report, strict)

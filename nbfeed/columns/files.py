@@ -13,7 +13,8 @@ from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows
 from nbfeed.columns.data import ColumnData, Fault, FileFacts, positions, within
 from nbfeed.findings import SHOWN_ROWS, DataError, finding
-from nbfeed.findings.wording import counted, quote, quote_path
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, counted, quote, quote_path
 from nbfeed.schema.types import ColumnType
 from nbfeed.storage.cells import cells_of, of_each_name, read_named, readable_size
 from nbfeed.storage.given import is_path
@@ -157,7 +158,7 @@ class FileData(ColumnData):
             row = int(positions(within(self._rows, slice(row, row + 1)))[0])
             found = finding(
                 "missing-file",
-                f"{message}, in row {row}",
+                Text(f"{message}, in ", at_row(row, in_source=True)),
                 _HELP,
                 keys=[self._key],
                 count=1,

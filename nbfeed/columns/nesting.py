@@ -8,6 +8,8 @@ import numpy as np
 
 from nbfeed.columns.chunk import Array
 from nbfeed.columns.scalars import NoCommonTypeError, family
+from nbfeed.findings.advice import Encode
+from nbfeed.findings.text import Text
 from nbfeed.schema.types import Shape, common_shape, covering_shape
 
 DEEPEST = 32
@@ -60,11 +62,15 @@ def cell_shape(shapes: list[Any], present: Array, is_free: bool = False) -> Shap
     advice = "reshape the cells so that all have the same number of axes"
     if odd is None:
         problem = "has cells whose inner lists differ in length"
-        advice = "pad them with feed.pad, or export them with the 'sequence' encoding"
+        advice = Text("pad them with feed.pad, or export them with ", Encode("sequence"))
     elif len(odd) == len(usual):
-        advice = (
-            "resize or pad the cells to one shape, since only their first axis may vary; or export "
-            "them with the 'tensor' encoding, or 'png' for pixels"
+        advice = Text(
+            "resize or pad the cells to one shape, since only their first axis may vary; "
+            "or export them with ",
+            Encode("tensor"),
+            ", or ",
+            Encode("png"),
+            " for pixels",
         )
     raise NoCommonTypeError("shape-mismatch", problem, advice, marked)
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns.chunk import Array
+from nbfeed.findings.advice import Encode
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 from nbfeed.schema.types import ColumnType
 
@@ -25,7 +27,9 @@ _FAMILIES: tuple[tuple[str, Any], ...] = (
     ("other", np.generic),
     ("lists", list | tuple | range | np.ndarray),
 )
-COMPLEX_ADVICE = "export it as arrays with the 'tensor' encoding, or split it into .real and .imag"
+COMPLEX_ADVICE = Text(
+    "export it as arrays with ", Encode("tensor"), ", or split it into .real and .imag"
+)
 _AS_TEXT = "store them as text, with .astype(str)"
 
 

@@ -14,6 +14,7 @@ from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.findings import CATALOGUE, Finding, raise_any
+from nbfeed.findings.model import message_of
 from nbfeed.findings.wording import quote
 from nbfeed.schema.fields import Role
 from nbfeed.schema.keys import unused_key
@@ -196,7 +197,7 @@ def _with_target_key(table: Table, key: str) -> Table:
 def _with_shapes(found: Finding, table: Table) -> Finding:
     if found.code != "length-mismatch":
         return found
-    message = found.message
+    message = message_of(found)
     for side, columns in (("x", table.features), ("y", table.targets)):
         if columns:
             listed = ", ".join(f"{quote(c.key)} {shape_text(c.shape)}" for c in columns)

@@ -15,8 +15,10 @@ from nbfeed.export.options import EXACT, Encodings
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Split
 from nbfeed.findings import Finding
+from nbfeed.findings.advice import Encode, Option
 from nbfeed.findings.ignoring import Accepted
-from nbfeed.findings.wording import quote
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.schema.encodings import Written, can_hold
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.sources.source import MemorySource, Source
@@ -95,14 +97,18 @@ def refusals(
         is_mendable = key not in encodings and can_be_exact(field)
         if is_mendable and can_retry:
             continue
-        way = f"export it exactly with encodings={{{quote(key)}: 'raw'}}"
+        way: str = Text("export it exactly with ", Encode("raw", key))
         if is_mendable:
-            way = f"earlier rows were already stored as float32, so make the stream again and {way}"
+            way = Text(
+                "earlier rows were already stored as float32, so make the stream again and ", way
+            )
         elif field.dtype == "decimal":
             way = "convert it to integers or float64, or keep every digit with .astype(str)"
         elif field.type.is_nested:
-            way = "give each cell's steps one length, so that the 'tensor' encoding can keep it"
-        advice = f"{way}; ignore=['lossy-float'] accepts the loss"
+            way = Text(
+                "give each cell's steps one length, so that ", Encode("tensor"), " can keep it"
+            )
+        advice = Text(way, "; ", Option("ignore", ("lossy-float",)), " accepts the loss")
         yield replace(loss, severity="error", help=advice)
 
 
@@ -113,8 +119,12 @@ def notes(losses: Iterable[Finding], schema: Schema, encodings: Encodings) -> li
         replace(
             loss,
             severity="info",
-            message=f"{loss.message}; so it is stored exactly, with the 'raw' encoding",
-            help="the parse code restores it; ignore=['lossy-float'] stores float32 instead",
+            message=Text(message_of(loss), "; so it is stored exactly, with ", Encode("raw")),
+            help=Text(
+                "the parse code restores it; ",
+                Option("ignore", ("lossy-float",)),
+                " stores float32 instead",
+            ),
         )
         for key, loss in reversed(by_key.items())
         if encodings.get(key) == EXACT and key in schema and schema[key].encoding == "raw"

@@ -15,7 +15,9 @@ from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, finding
-from nbfeed.findings.wording import names, quote, size
+from nbfeed.findings.advice import Argument
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, names, quote, size
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import encode_rows, to_wire
 from nbfeed.records.encodings.choice import with_encoding
@@ -35,7 +37,10 @@ def as_stored(table: Table, asked: Encodings) -> Table:
     schema, encodings = table.schema, resolved(asked, table)
     if absent := [key for key in encodings if key not in schema]:
         raise ValueError(
-            f"encodings names {quote(absent[0])}, but the columns are {names(schema)}."
+            Text(
+                Argument("encodings"),
+                f" names {quote(absent[0])}, but the columns are {names(schema)}.",
+            )
         )
     if table.records is not None and all(schema[k].encoding == e for k, e in encodings.items()):
         return table
@@ -136,7 +141,10 @@ def _least_bytes(column: WireColumn) -> int:
 def _require_room(table: Table, row: int, needed: int) -> None:
     if needed > _LARGEST_EXAMPLE:
         row = int(positions(table.positions)[row])
-        message = f"row {row} takes {size(needed)}, and an Example can hold 2 GiB at most"
+        message = Text(
+            at_row(row, in_source=True),
+            f" takes {size(needed)}, and an Example can hold 2 GiB at most",
+        )
         raise DataError(
             [finding("over-limit", message, "split it into several rows", count=1, rows=[row])]
         )

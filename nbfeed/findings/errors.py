@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from nbfeed.findings.model import Finding
+from nbfeed.findings.model import Finding, text_of
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import printable, quote_path
 
 DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -51,7 +52,8 @@ def warn(message: Finding | str) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(str(message), DataWarning, stacklevel=level)
+    text = text_of(message) if isinstance(message, Finding) else message
+    warnings.warn(text, DataWarning, stacklevel=level)
 
 
 @contextmanager
@@ -71,7 +73,9 @@ def in_temporary_folder(what: str) -> Iterator[None]:
 
 
 def plain_message(error: BaseException) -> str:
-    """Without the `[Errno 28]` that Python puts before an `OSError` in nbfeed's own words."""
+    """An exception's text with its parts, and without the `[Errno 28]` before nbfeed's words."""
+    if len(error.args) == 1 and isinstance(error.args[0], Text):
+        return error.args[0]
     is_worded = isinstance(error, OSError) and error.filename is None
     return (getattr(error, "strerror", None) if is_worded else None) or str(error)
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from nbfeed.findings.advice import Argument
 from nbfeed.findings.catalogue import CATALOGUE
 from nbfeed.findings.model import Finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 
 Ignore = Iterable[str | tuple[str, str]]
@@ -36,13 +38,19 @@ def accepted(ignore: Ignore) -> Accepted:
         code = entry[0] if is_pair else entry
         if not isinstance(code, str) or code not in CATALOGUE:
             raise ValueError(
-                f"ignore holds {quote(entry)}, which is no finding code. Pass a list of codes or "
-                "(code, key) pairs, such as ['ragged', ('missing-values', 'age')]."
+                Text(
+                    Argument("ignore"),
+                    f" holds {quote(entry)}, which is no finding code. Pass a list of codes "
+                    "or (code, key) pairs, such as ['ragged', ('missing-values', 'age')].",
+                )
             )
         if CATALOGUE[code].severity == "error":
             raise ValueError(
-                f"ignore holds {code!r}, which is an error. Only warnings and notes can be "
-                "accepted; fix the data instead."
+                Text(
+                    Argument("ignore"),
+                    f" holds {code!r}, which is an error. Only warnings and notes can be "
+                    "accepted; fix the data instead.",
+                )
             )
         if is_pair:
             result = replace(result, pairs=result.pairs | {(code, str(entry[1]))})

@@ -1,7 +1,11 @@
 """One statement about the data."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from nbfeed.findings.text import Part, Text, parts_of, rewritten
+from nbfeed.findings.wording import RowList
 
 Severity = Literal["error", "warning", "info"]
 
@@ -54,10 +58,47 @@ class Finding:
     count: int = 0
     rows: tuple[int, ...] = ()
     _marks: tuple[Mark, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+    _message: str = field(default="", repr=False, compare=False, kw_only=True)
+    _help: str = field(default="", repr=False, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        # Users get plain strings. The parts stay beside them, until `replace` changes the text.
+        for name in ("message", "help"):
+            text = getattr(self, name)
+            if isinstance(text, Text) or text != getattr(self, f"_{name}"):
+                object.__setattr__(self, f"_{name}", text)
+                object.__setattr__(self, name, str(text))
 
     def __str__(self) -> str:
-        return f"{self.severity}[{self.code}]: {self.message}\n  help: {self.help}"
+        return str(text_of(self))
 
 
 def marks_of(found: Finding) -> tuple[Mark, ...]:
     return found._marks
+
+
+def message_of(finding: Finding) -> str:
+    """The message with its parts, to build a longer one from."""
+    return finding._message
+
+
+def help_of(finding: Finding) -> str:
+    """The help with its parts, to build a longer one from."""
+    return finding._help
+
+
+def text_of(finding: Finding) -> Text:
+    """The whole finding as it is printed, with its parts."""
+    label = f"{finding.severity}[{finding.code}]: "
+    return Text(label, finding._message, "\n  help: ", finding._help)
+
+
+def row_lists(finding: Finding) -> list[RowList]:
+    """The rows that the message names."""
+    return [part for part in parts_of(finding._message) if isinstance(part, RowList)]
+
+
+def reworded(finding: Finding, rewrite: Callable[[Part], str | Part]) -> Finding:
+    """The finding, with `rewrite(part)` in place of each part of its message and help."""
+    message, advice = rewritten(finding._message, rewrite), rewritten(finding._help, rewrite)
+    return replace(finding, message=message, help=advice)

@@ -1,6 +1,5 @@
 """A set of findings, as an object, as text and as HTML."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from html import escape
 from typing import Any
 
 from nbfeed.findings.errors import DataError
-from nbfeed.findings.model import Finding
+from nbfeed.findings.model import Finding, row_lists
 from nbfeed.findings.wording import at_rows, counted, joined
 
 _RANK = {"error": 0, "warning": 1, "info": 2}
@@ -117,10 +116,9 @@ class Report:
 
 
 def _finding_html(found: Finding) -> str:
-    is_told = re.search(r"\brows? \d", found.message)
     rows = (
         ""
-        if is_told or not found.rows
+        if row_lists(found) or not found.rows
         else f" <small>({at_rows(found.rows, max(found.count, len(found.rows)))})</small>"
     )
     return (

@@ -2,8 +2,12 @@
 
 import reprlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+
+from nbfeed.findings.text import FilePath, Part, Text
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = _short.maxlong = 80
@@ -24,8 +28,7 @@ def printable(text: str) -> str:
 
 
 def quote_path(path: object) -> str:
-    """A path in full, since its ending is what tells files apart."""
-    return repr(str(path))
+    return Text(FilePath(str(path)))
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -38,7 +41,13 @@ def joined(items: Sequence[str], most: int = 6, total: int | None = None) -> str
     left_out = (len(items) if total is None else total) - len(shown)
     if left_out > 0:
         shown.append(f"{left_out:,} more")
-    return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
+    return separated(", ", shown[:-1]) + " and " + shown[-1] if shown[1:] else separated("", shown)
+
+
+def separated(separator: str, items: Iterable[str]) -> str:
+    """`separator.join(items)`, keeping the parts of each `Text`."""
+    pieces = [piece for item in items for piece in (separator, item)][1:]
+    return Text(*pieces) if any(isinstance(piece, Text) for piece in pieces) else "".join(pieces)
 
 
 def names(keys: Iterable[object], most: int = 6) -> str:
@@ -46,10 +55,28 @@ def names(keys: Iterable[object], most: int = 6) -> str:
     return joined([quote(key) for key in listed[:most]], most, len(listed))
 
 
-def at_rows(rows: Iterable[int], count: int) -> str:
-    """`row 3`, or `rows 3, 8, 9 and 12 more`."""
-    shown = [str(row) for row, _ in zip(rows, range(3), strict=False)]
-    return f"{'row' if count == 1 else 'rows'} {joined(shown, 3, count)}"
+@dataclass(frozen=True)
+class RowList(Part):
+    """The first few of `count` rows, as in `row 3` or `rows 3, 8, 9 and 12 more`.
+
+    They are positions in the tables that were checked or, with `in_source`, in a feed's source.
+    """
+
+    rows: tuple[int, ...]
+    count: int
+    in_source: bool = False
+
+    def __str__(self) -> str:
+        listed = joined([str(row) for row in self.rows], 3, self.count)
+        return f"{'row' if self.count == 1 else 'rows'} {listed}"
+
+
+def at_rows(rows: Iterable[int], count: int, *, in_source: bool = False) -> str:
+    return Text(RowList(tuple(map(int, islice(rows, 3))), count, in_source))
+
+
+def at_row(row: int, *, in_source: bool = False) -> str:
+    return at_rows([row], 1, in_source=in_source)
 
 
 def size(count: float) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, positions, row_count
-from nbfeed.findings.wording import quote_path
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, quote_path
 from nbfeed.imaging.headers import FIRST_BYTES, format_named, header_of
 from nbfeed.imaging.keys import Companions, companions
 from nbfeed.storage.paths import shown_path
@@ -72,9 +73,9 @@ def file_names(table: Table, image: str, rows: Rows, beside: Companions) -> list
 def row_name(row: int, file: str | None) -> str:
     """`'cat/1.jpg' (row 3)`, or `row 3`."""
     if not file:
-        return f"row {row}"
+        return at_row(row)
     shown = shown_path(Path(file), Path.cwd()) if Path(file).is_absolute() else file
-    return f"{quote_path(str(shown)[-300:])} (row {row})"
+    return Text(f"{quote_path(str(shown)[-300:])} (", at_row(row), ")")
 
 
 def texts(data: ColumnData, rows: Rows) -> list[Any]:

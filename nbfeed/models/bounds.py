@@ -9,6 +9,7 @@ import numpy as np
 from nbfeed.checks.matrices import places
 from nbfeed.columns import Array
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 from nbfeed.models.fit import REACH, last_layer
 from nbfeed.models.ranges import OutOfRange, Range
@@ -56,7 +57,7 @@ class Bound:
             else f"values from {_span(odd.low, odd.high)}"
         )
         code, wants, advice = self._explanation(beyond, column)
-        message = f"{place} holds {held} in {hits.where}, but {wants}"
+        message = Text(f"{place} holds {held} in ", hits.where, f", but {wants}")
         return finding(
             code, message, advice, keys=[key], count=hits.count, rows=hits.rows, marks=beyond.marks
         )

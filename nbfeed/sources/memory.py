@@ -16,6 +16,8 @@ from nbfeed.columns.from_arrow import as_chunked
 from nbfeed.columns.libraries import is_beyond_arrow, is_polars_frame, speaks_arrow
 from nbfeed.columns.nesting import DEEPEST
 from nbfeed.columns.table import Origin
+from nbfeed.findings.advice import AbsentTarget
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import Field, Form, Role, Schema
 from nbfeed.schema.keys import key_of, unused_key
@@ -125,10 +127,12 @@ def _require_keys(keys: list[str], table: Table) -> None:
     if (key := next((key for key in keys if key not in _keys(table)), None)) is None:
         return
     if _is_one_array(table.schema) and (fault := table.data[0].fault):
-        raise ValueError(f"x {fault.problem}, so it has no column {quote(key)}: {fault.help}.")
+        raise ValueError(
+            Text(f"x {fault.problem}, so it has no column {quote(key)}: ", fault.help, ".")
+        )
     close = difflib.get_close_matches(key, list(table.schema), 1)
     advice = f"Did you mean {quote(close[0])}?" if close else f"It has {names(table.schema)}."
-    raise ValueError(f"y names the column {quote(key)}, which is not in x. {advice}")
+    raise ValueError(Text(AbsentTarget(key), f". {advice}"))
 
 
 def _side(value: Any, role: Role, default_key: str, known: Known) -> tuple[list[Column], Form]:
@@ -163,7 +167,7 @@ def _column(key: str, value: Any, role: Role, origin: Origin, known: Known) -> C
         origin = replace(origin, index=value.index)
     data = to_data(value, key)
     if origin.advice and data.fault:
-        data.fault = replace(data.fault, help=f"{origin.advice}; otherwise {data.fault.help}")
+        data.fault = replace(data.fault, help=Text(f"{origin.advice}; otherwise ", data.fault.help))
     return Column(Field(key, data.type, role), data, origin)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from nbfeed.columns import Column, Table
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.table import Origin
+from nbfeed.findings.text import Text
 from nbfeed.schema.fields import Field, Role
 from nbfeed.schema.keys import key_of, unused_key
 
@@ -87,7 +88,7 @@ def _levels(index: Any) -> Iterator[Column]:
             values = values.astype(str).where(values.notna())
         data = to_data(values, key)
         if data.fault:
-            data.fault = replace(data.fault, help=f"{data.fault.help}; {_ADVICE}")
+            data.fault = replace(data.fault, help=Text(data.fault.help, f"; {_ADVICE}"))
         yield Column(Field(key, data.type, Role.FEATURE), data, Origin(name, index))
 
 

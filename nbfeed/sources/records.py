@@ -13,6 +13,7 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import block_bytes, positions, row_count, within
 from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import DataError, Report, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.data_set import Contents, DataSet
@@ -170,10 +171,11 @@ class RecordSource(RowSource):
         table = with_targets(table, self._y)
         given = [column for column in table.columns if id(column.data) not in places]
         if odd := [column for column in given if column.data.length != self.rows]:
-            message = (
+            message = Text(
                 f"{names(column.key for column in odd)} in y has "
-                f"{counted(odd[0].data.length, 'row')}, but {self.data.location.label} has "
-                f"{self.rows:,}"
+                f"{counted(odd[0].data.length, 'row')}, but ",
+                self.data.location.label,
+                f" has {self.rows:,}",
             )
             advice = "give y one row for each record, or name the target's key as a string"
             keys = [column.key for column in odd]

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nbfeed.findings import DataError, finding
+from nbfeed.findings.advice import PythonOnly, ReadSplit, Value
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.records.reading.location import record_files
 from nbfeed.records.reading.tfds import folder_of
@@ -57,7 +59,7 @@ def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
 def _of_records(folder: AnyPath, files: list[AnyPath]) -> tuple[list[str], str]:
     if tfds := folder_of(files[0]):
         present = sorted(split for split in tfds.splits if tfds.paths(split))
-        return present, f"pass split={quote(first_split(present))} to open_tfrecord"
+        return present, Text("pass ", ReadSplit(first_split(present), "open_tfrecord"))
     splits = record_splits(files)
     return sorted(splits), pick_advice(folder, splits, files) if len(splits) > 1 else ""
 
@@ -69,13 +71,16 @@ def _of_nested(folder: AnyPath, files: list[str]) -> tuple[list[str], str]:
     first = first_split(splits)
     places = [folder / name for name in splits[first]]
     if len(places) == 1:
-        return sorted(splits), f"to read {quote(first)}, pass the path {in_code(places[0])!r}"
+        return sorted(splits), Text(
+            f"to read {quote(first)}, pass the path ", Value(in_code(places[0]))
+        )
     advice = f"move the files of {quote(first)} into a folder of their own, and pass that"
     pattern = common_glob(list(map(str, places)))
     if isinstance(folder, Path) and set(glob.glob(pattern)) == {
         str(place) for place in places if place.is_file()
     }:
-        advice += f"; or pass pyarrow.parquet.read_table(sorted(glob.glob({pattern!r})))"
+        call = f"pyarrow.parquet.read_table(sorted(glob.glob({pattern!r})))"
+        advice += Text(PythonOnly(f"; or pass {call}"))
     return sorted(splits), advice
 
 

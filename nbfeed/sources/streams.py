@@ -11,7 +11,8 @@ from nbfeed.columns.from_arrow import arrow_bytes
 from nbfeed.columns.media import ReadUrl
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import DataError, finding
-from nbfeed.findings.wording import quote
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import at_row, quote
 from nbfeed.sources.hugging_face_features import class_names, features_of, to_table
 from nbfeed.sources.memory import names_columns, with_targets
 from nbfeed.sources.source import Source
@@ -52,9 +53,11 @@ class ArrowStream(Source):
             for key, feature in features_of(part.schema).items():
                 for label, name in class_names(feature):
                     if (earlier := known.setdefault((key, label), name)) != name:
-                        message = (
-                            f"class {label} of {quote(key)} is {quote(earlier)} at first, but "
-                            f"{quote(name)} from row {row} on"
+                        message = Text(
+                            f"class {label} of {quote(key)} is {quote(earlier)} at first, "
+                            f"but {quote(name)} from ",
+                            at_row(row, in_source=True),
+                            " on",
                         )
                         advice = "give all files the same ClassLabel, or read each by itself"
                         raise DataError([finding("mixed-types", message, advice, keys=[key])])

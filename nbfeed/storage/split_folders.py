@@ -9,6 +9,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 
+from nbfeed.findings.advice import Value
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.storage.names import ShardName, part_of
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file
@@ -75,7 +77,7 @@ def pick_advice(folder: AnyPath, splits: dict[str, list[AnyPath]], files: list[A
         path = folder / pattern
     else:
         return f"to read {quote(split)}, list its files, such as {quote_path(chosen[0])}"
-    return f"to read {quote(split)}, pass the path {in_code(path)!r}"
+    return Text(f"to read {quote(split)}, pass the path ", Value(in_code(path)))
 
 
 def common_glob(names: list[str]) -> str:

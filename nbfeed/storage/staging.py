@@ -9,6 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from nbfeed.findings.advice import Option
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote_path
 from nbfeed.storage.claims import sole_writer
 from nbfeed.storage.names import WORKSPACE
@@ -17,8 +19,8 @@ from nbfeed.storage.swap import CopySwap, Move, Swap, SwapError
 from nbfeed.storage.workspaces import ADDING, KEEP, REPLACING, supersede, workspace, writing
 
 _ADVICE = {
-    errno.ENOSPC: "Free some space, or export with compression='gzip'.",
-    errno.EFBIG: "Export with shards, or with compression='gzip'.",
+    errno.ENOSPC: Text("Free some space, or export with ", Option("compression", "gzip"), "."),
+    errno.EFBIG: Text("Export with shards, or with ", Option("compression", "gzip"), "."),
     errno.ENAMETOOLONG: "Choose a shorter name.",
 }
 
@@ -97,7 +99,7 @@ def explaining(path: AnyPath) -> Iterator[None]:
         if error.errno is None or not (is_ours or error.errno == errno.ENAMETOOLONG):
             raise
         advice = _ADVICE.get(error.errno, "Choose a folder that you can write to.")
-        message = f"Cannot write {quote_path(path)}: {os.strerror(error.errno)}. {advice}"
+        message = Text(f"Cannot write {quote_path(path)}: {os.strerror(error.errno)}. ", advice)
         raise OSError(error.errno, message) from None
 
 
@@ -116,7 +118,7 @@ def _explained(path: AnyPath, error: SwapError) -> OSError:
     reason = error.cause.strerror or str(error.cause)
     advice = _ADVICE.get(number or 0, "Close any program that has it open, and export again.")
     message = f"Cannot write {quote_path(path)}: {reason}, at {quote_path(error.target)}."
-    message = f"{message} {state} {advice}"
+    message = Text(f"{message} {state} ", advice)
     return OSError(number, message) if number else type(error.cause)(message)
 
 
@@ -141,5 +143,9 @@ def require_name(path: AnyPath) -> None:
 def exists_already(path: AnyPath) -> FileExistsError:
     """The error for a file that is in the way."""
     return FileExistsError(
-        f"{quote_path(path)} exists already. Choose another name, or pass overwrite=True."
+        Text(
+            f"{quote_path(path)} exists already. Choose another name, or pass ",
+            Option("overwrite", True),
+            ".",
+        )
     )

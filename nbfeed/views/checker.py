@@ -81,8 +81,8 @@ def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
         chosen = resolved(encodings, table)
         fitting = {k: e for k, e in chosen.items() if k in columns and if_it_fits(columns[k], e)}
         # Compressing every image would only slow the checks.
-        chosen: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
-        stored = as_stored(table, chosen)
+        lossless: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
+        stored = as_stored(table, lossless)
         if not table.index:
             return stored
         # The index stays apart, so that a model gets its features in the form that a batch has.

@@ -10,6 +10,8 @@ from support.cli import as_json, run
 
 import nbfeed
 from nbfeed.cli.advice import with_flags
+from nbfeed.findings.advice import Encode, Option, ReadSplit
+from nbfeed.findings.text import Text
 
 NAMES = [
     "plain",
@@ -54,15 +56,15 @@ def test_the_path_of_a_split_works_when_pasted(name):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(
-    ("message", "flag"),
+    ("action", "flag"),
     [
-        ("export it exactly with encodings={{{!r}: 'tensor'}}", "--tensor"),
-        ("pass split={!r} to open_tfrecord", "--read-split"),
-        ("Name a split, as with split={!r}", "--read-split"),
+        (lambda name: Encode("tensor", name), "--tensor"),
+        (lambda name: ReadSplit(name, "open_tfrecord"), "--read-split"),
+        (ReadSplit, "--read-split"),
     ],
 )
-def test_other_flags_are_quoted_too(message, flag, name):
-    advice = with_flags(message.format(name))
+def test_other_flags_are_quoted_too(action, flag, name):
+    advice = with_flags(Text("pass ", action(name)))
     assert pasted(advice[advice.index("--") :]) == [flag, name]
 
 
@@ -81,5 +83,6 @@ def test_a_name_too_long_to_show_gets_a_placeholder(name):
 
 
 def test_a_name_that_reads_like_advice_stays_as_it_is():
-    message = "the column's name is \"encodings={'$(x)': 'raw'}\"; pass overwrite=True"
+    name = "\"encodings={'$(x)': 'raw'}\""
+    message = Text(f"the column's name is {name}; pass ", Option("overwrite", True))
     assert with_flags(message) == message.replace("overwrite=True", "--overwrite")

@@ -16,6 +16,7 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.arguments import whole_number
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, names, quote
 from nbfeed.imaging.cells import companions_in, file_names, row_name
 from nbfeed.imaging.headers import MOST_PIXELS, BadImageError, header_of
@@ -172,7 +173,7 @@ class TryImages(DecodeImages):
         batch.value, batch.weights = ~np.isin(np.arange(batch.rows), self._places), None
 
     def describe(self) -> str:
-        listed = [f"{row_name(row, file)} {problem}" for row, file, problem in self.cases[:5]]
+        listed = [Text(row_name(row, file), f" {problem}") for row, file, problem in self.cases[:5]]
         return joined(listed, 5, len(self.cases))
 
     def _refuse(self, error: UndecodableError, places: list[int]) -> None:
@@ -248,11 +249,12 @@ def _refusal(
         files = file_names(source, origin.key, places, companions_in(source, origin.key))
         described = list(map(row_name, rows, files))
     listed = [
-        f"{name} {problem}" for name, problem in zip(described, problems.values(), strict=True)
+        Text(name, f" {problem}")
+        for name, problem in zip(described, problems.values(), strict=True)
     ]
     found = finding(
         "bad-image",
-        f"decode_images cannot decode {quote(key)}: {joined(listed, 5)}",
+        Text(f"decode_images cannot decode {quote(key)}: ", joined(listed, 5)),
         "replace them, or leave their rows out with on_error='skip'; nbfeed.check finds them all",
         keys=[key],
         count=len(problems),

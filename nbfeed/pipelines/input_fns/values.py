@@ -10,6 +10,8 @@ from nbfeed.checks.driver import check_source
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.checking import check_feed
 from nbfeed.pipelines.input_fns.sampling import HostRun, draw, host_names
@@ -90,7 +92,7 @@ def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Repor
             found = replace(found, severity="warning")
         if len(reports) > 1:
             more = f" (and on {host_names([other for other, _ in others])})" if others else ""
-            found = replace(found, message=f"on host {host}{more}, {found.message}")
+            found = replace(found, message=Text(f"on host {host}{more}, ", message_of(found)))
         findings.append(found)
     left_out = dict.fromkeys(what for report in reports for what in report.left_out)
     return Report(tuple(findings), tuple(left_out))

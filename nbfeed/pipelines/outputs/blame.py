@@ -13,6 +13,8 @@ from nbfeed.checks.rows import marked_rows
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.pipelines.outputs.fed import FedRows, NothingToCheckError, RowsChangedError, step_name
 
 _SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 13, 4 << 20
@@ -71,7 +73,8 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
             at, is_all = cause
             how = "this" if is_all else "some of these"
             return replace(
-                found, message=f"{found.message}; {step_name(pipeline, at)} brought {how} in"
+                found,
+                message=Text(message_of(found), f"; {step_name(pipeline, at)} brought {how} in"),
             )
         return found
 

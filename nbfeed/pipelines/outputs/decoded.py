@@ -13,6 +13,7 @@ from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.decode import DecodeImages, UndecodableError
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import Finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, quote
 
 
@@ -42,7 +43,7 @@ class DecodedImages:
         for key, hits in self._bad.items():
             bad = together([hits])
             rows = counted(bad.count, "row")
-            message = f"decode_images raises on {quote(key)} in {rows}: {bad.listing()}"
+            message = Text(f"decode_images raises on {quote(key)} in {rows}: ", bad.listing())
             advice = "replace them, or leave their rows out with on_error='skip'"
             yield replace(image_finding("bad-image", [key], bad, message, advice), severity="error")
         yield from self._images.lasting_findings()

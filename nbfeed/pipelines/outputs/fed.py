@@ -1,6 +1,5 @@
 """One epoch of a feed after its steps, under the rows' positions in the source."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -22,7 +21,9 @@ from nbfeed.feed.steps.map import Map
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
 from nbfeed.findings.errors import explain
-from nbfeed.findings.wording import at_rows, counted, joined
+from nbfeed.findings.model import message_of, reworded, row_lists
+from nbfeed.findings.text import Part, Text
+from nbfeed.findings.wording import RowList, at_rows, counted, joined
 from nbfeed.pipelines.outputs.blocks import Arrays, BatchRows, Name
 from nbfeed.pipelines.outputs.decoded import DecodedImages
 from nbfeed.pipelines.outputs.fed_blocks import FedBlock, tracked_columns
@@ -31,9 +32,6 @@ from nbfeed.schema.fields import Form, Role
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.sources.leaves import as_array, is_tensor
 
-# Rows that a step has made are numbered from here, so that they can be found in a message.
-_FIRST_NEW_ROW = 10**15
-_NEW_ROWS = re.compile(r"rows? (1\d{15}(?:(?:, | and )1\d{15})*)( and [\d,]+ more)?")
 _ROLES = Role.FEATURE, Role.TARGET
 _WATCHED_FOR_ORDER = 4  # batches
 
@@ -89,7 +87,7 @@ class FedRows(BatchRows):
         plan, rows = self.pipeline.plan, self.pipeline.source.rows
         may_repeat = plan.drop_remainder or not isinstance(plan.source, range)
         seen = np.zeros(rows, bool) if may_repeat else None
-        first_row, blocks = _FIRST_NEW_ROW, self._blocks()
+        first_row, blocks = 0, self._blocks()
         for at in count():
             if (block := next(blocks, None)) is None:
                 if not at:
@@ -116,7 +114,7 @@ class FedRows(BatchRows):
 
     def review(self, report: Report) -> Report:
         report = super().review(report)
-        findings = [*self._images.findings(), *report.findings]
+        findings = [*(reworded(f, _in_source) for f in self._images.findings()), *report.findings]
         if self.pipeline.source.schema.weights is not None:  # the tallies never saw the weights
             findings = [found for found in findings if found.code != "class-imbalance"]
         if self._undecoded:
@@ -131,7 +129,9 @@ class FedRows(BatchRows):
             return self.pipeline.source.review(replace(report, findings=tuple(findings)))
         batches = counted(self._failures, "batch", "batches")
         more = f", the first of {batches} on which a step raised" * (self._failures > 1)
-        failure = replace(self._failure, message=self._failure.message + more, count=self._failures)
+        failure = replace(
+            self._failure, message=message_of(self._failure) + more, count=self._failures
+        )
         left_out = (*report.left_out, f"the {batches} on which a step raised")
         return self.pipeline.source.review(Report((failure, *findings), left_out))
 
@@ -146,17 +146,18 @@ class FedRows(BatchRows):
 
     def with_batch_numbers(self, found: Finding) -> Finding:
         """The finding, with batch numbers in place of rows that the source does not have."""
-
-        def batches(match: re.Match[str]) -> str:
-            rows = [int(row) for row in re.findall(r"\d+", match[1])]
-            numbers = [str(number) for number in self.batches_with(rows)]
-            which = f"{'batch' if len(numbers) == 1 else 'batches'} {joined(numbers)}"
-            more = f",{match[2]} rows" if match[2] else ""
-            return f"{'a row' if len(rows) == 1 else 'rows'} of {which}{more}"
-
-        if not self.by_batch or found.code == "input-fn-failed":
+        if not self.by_batch or any(rows.in_source for rows in row_lists(found)):
             return found
-        return replace(found, message=_NEW_ROWS.sub(batches, found.message), rows=())
+        return replace(reworded(found, self._as_batches), rows=())
+
+    def _as_batches(self, part: Part) -> str | Part:
+        if not isinstance(part, RowList):
+            return part
+        numbers = [str(number) for number in self.batches_with(part.rows)]
+        batches = f"{'batch' if len(numbers) == 1 else 'batches'} {joined(numbers)}"
+        text = f"{'a row' if len(part.rows) == 1 else 'rows'} of {batches}"
+        more = part.count - len(part.rows)
+        return f"{text}, and {more:,} more rows" if more > 0 else text
 
     def _given(self) -> Iterator[tuple[int, SourceBatch]]:
         pipeline, numbers = self.pipeline, self._numbers or range(self.batch_count)
@@ -204,8 +205,12 @@ class FedRows(BatchRows):
                     rows = positions(batch.source.positions)
                     self._failure = finding(
                         "input-fn-failed",
-                        f"{step_name(self.pipeline, at)} raised {explain(error)} on batch {number} "
-                        f"(source {at_rows(rows, len(rows))})",
+                        Text(
+                            f"{step_name(self.pipeline, at)} raised {explain(error)} on batch "
+                            f"{number} (source ",
+                            at_rows(rows, len(rows), in_source=True),
+                            ")",
+                        ),
                         f"for the full traceback, call feed.batch({number}){self._on_which}",
                         rows=rows,
                     )
@@ -257,6 +262,10 @@ class FedRows(BatchRows):
     def _table(self, block: FedBlock) -> Table:
         table, schema = self.table_of(block, block.untouched()), self.pipeline.source.schema
         return Table.of((as_in_source(c, schema) for c in table.columns), table.schema.forms)
+
+
+def _in_source(part: Part) -> Part:
+    return replace(part, in_source=True) if isinstance(part, RowList) else part
 
 
 def _is_flat(part: dict[Any, Any]) -> bool:

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
+from nbfeed.findings.advice import Argument
 from nbfeed.findings.ignoring import Accepted
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
@@ -66,7 +69,7 @@ def compare_sources(
 
 def _problems(source: Source, tally: SideTally, side: str) -> list[Finding]:
     found = problems(source, tally.table)
-    return [replace(one, message=f"in the {side} data, {one.message}") for one in found]
+    return [replace(one, message=Text(f"in the {side} data, ", message_of(one))) for one in found]
 
 
 def _compare_profiles(
@@ -89,7 +92,9 @@ def _compare_profiles(
     if not (train.rows and other.rows):
         return Comparison((*acceptance.sift(_no_rows(train, other)), *_skewed_keys(ours, theirs)))
     if id_key is not None and id_key not in shared:
-        raise ValueError(f"id names {quote(id_key)}, but both hold only {names(shared)}.")
+        raise ValueError(
+            Text(Argument("id"), f" names {quote(id_key)}, but both hold only {names(shared)}.")
+        )
     findings = [*_skewed_keys(ours, theirs), *_skewed_types(ours, theirs, (train.rows, other.rows))]
     if id_key is not None:  # ids differ by their nature
         ours[id_key] = replace(ours[id_key], measures={})

@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import combinations
 
 from nbfeed.findings import Finding
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, quote
 from nbfeed.profiles.categories import Categories
 from nbfeed.profiles.columns import ColumnProfile
@@ -127,7 +129,9 @@ class Differences:
             (_, worst), *others = group
             if others:
                 rest = [self.train.subject(place) for place in sorted(dict(others))]
-                worst = replace(worst, message=f"{worst.message}; likewise {joined(rest, 4)}")
+                worst = replace(
+                    worst, message=Text(message_of(worst), f"; likewise {joined(rest, 4)}")
+                )
             if code == "distribution-shift" and (swaps := self._swaps(sorted(dict(group)))):
                 worst = replace(worst, help=f"{joined(swaps)} look swapped; stack both alike")
             yield worst

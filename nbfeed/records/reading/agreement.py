@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.records.reading.location import Location
 from nbfeed.schema.fields import Field, Role, common_field, disputed_label
@@ -25,8 +26,13 @@ def disagreements(location: Location, columns: Collection[str] | None) -> Iterat
             if (meanings := _difference(first, second)) is not None:
                 yield finding(
                     "mixed-export",
-                    f"{quote(name)} {meanings[0]} in {quote_path(first_path)}, but {meanings[1]} "
-                    f"in {quote_path(second_path)}, so they cannot be read as one column",
+                    Text(
+                        f"{quote(name)} {meanings[0]} in ",
+                        quote_path(first_path),
+                        f", but {meanings[1]} in ",
+                        quote_path(second_path),
+                        ", so they cannot be read as one column",
+                    ),
                     f"read each export by itself, and export them again alike; {_OR_THE_REST}",
                     keys=[name],
                 )
@@ -55,8 +61,12 @@ def undescribed(
         for field, path in needy:
             yield finding(
                 "mixed-export",
-                f"{quote(field.name)} {_meaning(field)} in {quote_path(path)}, but no schema file "
-                f"says what it is in {quote_path(unknown)}",
+                Text(
+                    f"{quote(field.name)} {_meaning(field)} in ",
+                    quote_path(path),
+                    ", but no schema file says what it is in ",
+                    quote_path(unknown),
+                ),
                 f"restore that file's schema file, or read it by itself; {_OR_THE_REST}",
                 keys=[field.name],
             )

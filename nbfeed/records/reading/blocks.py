@@ -9,6 +9,8 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.columns.data import block_bytes
+from nbfeed.findings.advice import Argument, Option
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec import Codec
 from nbfeed.records.codec.wire import Stop
@@ -27,7 +29,9 @@ _LARGEST_MESSAGE = 1 << 31  # protobuf's own limit
 _MOST_RECORDS = 1 << 15
 _MOST_COUNTED_KEYS = 4096
 
-_RESTORE = "copy or write the file again; on_error='skip' reads the intact records"
+_RESTORE = Text(
+    "copy or write the file again; ", Option("on_error", "skip"), " reads the intact records"
+)
 
 
 @dataclass(frozen=True)
@@ -183,10 +187,14 @@ def _ending(
     stream: Stream, left_over: int, record: int, offset: int, good: int
 ) -> Iterator[Damage]:
     advice = {
-        "truncated-record": "the writer may not have been closed, "
-        f"or a copy was cut short: {_RESTORE}",
-        "not-tfrecord": "keep each zlib stream in a file of its own; "
-        "on_error='skip' reads them all",
+        "truncated-record": Text(
+            "the writer may not have been closed, or a copy was cut short: ", _RESTORE
+        ),
+        "not-tfrecord": Text(
+            "keep each zlib stream in a file of its own; ",
+            Option("on_error", "skip"),
+            " reads them all",
+        ),
     }
     after = f", after {counted(good, 'good record')}"
     for flaw in stream.flaws:
@@ -203,7 +211,7 @@ def _too_large(
     stream: Stream, record: int, offset: int, length: int, limit: int, goes_on: bool
 ) -> Damage:
     problem = f"it is {size(length)} long, and the limit is {size(limit)}"
-    advice = "if the file is really like that, raise max_record_bytes"
+    advice = Text("if the file is really like that, raise ", Argument("max_record_bytes"))
     if not goes_on:
         advice += "; until then, checks do not read past it"
     taken = FRAME_SIZE + length

@@ -13,6 +13,7 @@ from threading import Event
 from typing import BinaryIO
 
 from nbfeed.findings import DataError, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec import current_codec
 from nbfeed.records.reading.blocks import Block, Damage, read_blocks
@@ -80,7 +81,9 @@ class Cache:
         try:
             path.unlink(missing_ok=True)
         except OSError:
-            return self._damage(file, f"delete {quote_path(path.parent)}, or choose another cache")
+            return self._damage(
+                file, Text("delete ", quote_path(path.parent), ", or choose another cache")
+            )
         return self._damage(file)
 
     def require_sound_download(self, file: File) -> None:
@@ -89,8 +92,12 @@ class Cache:
             raise self.damaged(file)
 
     def _damage(self, file: File, advice: str = _RUN_AGAIN) -> DataError:
-        message = (
-            f"the copy of {quote_path(file.path)} in the cache {quote_path(self.folder)} is damaged"
+        message = Text(
+            "the copy of ",
+            quote_path(file.path),
+            " in the cache ",
+            quote_path(self.folder),
+            " is damaged",
         )
         return DataError([finding("bad-checksum", message, advice)])
 

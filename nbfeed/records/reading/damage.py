@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
-from nbfeed.findings.wording import counted, joined, quote_path
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import counted, joined, quote_path, separated
 from nbfeed.records.reading.blocks import Damage
 from nbfeed.storage.store_paths import AnyPath
 
@@ -16,21 +18,24 @@ _MOST_LISTED_PLACES = 15
 def describe(path: AnyPath, damage: Damage, is_numbered: bool = True) -> Finding:
     """After a stretch that held an unknown number of records, no record `is_numbered`."""
     if damage.code == "not-tfrecord":
-        message = f"{quote_path(path)} cannot be read as TFRecords: {damage.problem}"
+        message = Text(quote_path(path), f" cannot be read as TFRecords: {damage.problem}")
         return finding(damage.code, message, damage.help)
     within = " of the uncompressed data" if damage.is_compressed else ""
     record = f"record {damage.record}" if is_numbered else "the record"
-    place = f"{quote_path(path)}, {record} at byte {damage.offset}{within}"
+    place = Text(quote_path(path), f", {record} at byte {damage.offset}{within}")
     return finding(
-        damage.code, f"{place}: {damage.problem}", damage.help, count=1, rows=[damage.record]
+        damage.code, Text(place, f": {damage.problem}"), damage.help, count=1, rows=[damage.record]
     )
 
 
 def empty_member(path: AnyPath, byte: int) -> Finding:
     return finding(
         "empty-gzip-member",
-        f"{quote_path(path)} has an empty gzip member at byte {byte:,}, where TensorFlow stops "
-        "in silence, though more records follow",
+        Text(
+            quote_path(path),
+            f" has an empty gzip member at byte {byte:,}, where TensorFlow stops in "
+            "silence, though more records follow",
+        ),
         "export the file again; when joining shards with cat, leave out the empty ones",
     )
 
@@ -156,7 +161,7 @@ class DamageLog:
         first, loss = describe(path, entry.first, entry.is_numbered), entry.loss
         if not first.rows:
             return first
-        told = [first.message, *entry.later_places()]
+        told = [message_of(first), *entry.later_places()]
         if not loss.is_exact and path in self._written:
             loss = self._losses[path]
             told.append(
@@ -168,5 +173,8 @@ class DamageLog:
         elif not loss.is_exact and entry.places and entry.first.code == "bad-checksum":
             told.append("How many records are lost cannot be known")
         return replace(
-            first, message=". ".join(told), count=max(loss.records, 1), rows=tuple(entry.records)
+            first,
+            message=separated(". ", told),
+            count=max(loss.records, 1),
+            rows=tuple(entry.records),
         )

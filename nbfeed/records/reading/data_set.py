@@ -10,7 +10,9 @@ import numpy as np
 from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import DataError, Finding, Report, finding, raise_any, warn
-from nbfeed.findings.wording import counted, size
+from nbfeed.findings.model import text_of
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import counted, separated, size
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.reference import to_message
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
@@ -205,9 +207,10 @@ class DataSet:
     def require_random_access(self) -> None:
         if not self.has_random_access:
             kind = "compressed" if all(f.is_local for f in self.location.files) else "remote"
-            message = (
-                f"{self.location.label} cannot be read out of order: {kind} files must be held "
-                f"in memory for that, and these hold more than {size(self.options.most_held)}"
+            message = Text(
+                self.location.label,
+                f" cannot be read out of order: {kind} files must be held in memory for "
+                f"that, and these hold more than {size(self.options.most_held)}",
             )
             advice = (
                 "pass nbfeed.open_tfrecord(path, cache=folder), which keeps plain copies in that "
@@ -359,7 +362,7 @@ class DataSet:
 
     def _stale(self, reason: str) -> DataError:
         """Rows have been given out under the schema file, so it is too late to do without it."""
-        message = f"{self.location.label} does not fit its schema file: {reason}"
+        message = Text(self.location.label, " does not fit its schema file: ", reason)
         advice = "delete the schema file, and the types will come from the records; or export again"
         return DataError([finding("stale-schema", message, advice, severity="error")])
 
@@ -370,9 +373,10 @@ class DataSet:
         is_no_record_file = not scan.index.count and {f.code for f in damage} == {"not-tfrecord"}
         if on_error == "skip" and is_no_record_file:
             raise DataError(damage)
-        messages = [str(found) for found in findings]
+        messages: list[str] = [text_of(found) for found in findings]
         if damage:
-            messages.append("\n".join([f"Skipped {scan.damage.lost}.", *map(str, damage[:5])]))
+            lines = [f"Skipped {scan.damage.lost}.", *map(text_of, damage[:5])]
+            messages.append(separated("\n", lines))
         for message in messages:
             if not self._is_quiet and message not in self._warned:
                 self._warned.add(message)

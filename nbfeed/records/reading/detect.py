@@ -4,6 +4,8 @@ import io
 import re
 from typing import BinaryIO
 
+from nbfeed.findings.advice import ReadTable
+from nbfeed.findings.text import Text
 from nbfeed.records.framing import HEADER, stated_length
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
@@ -12,9 +14,9 @@ from nbfeed.storage.streams import Stream
 _RECORD_NAME = re.compile(r"\.(tfrec(ords?)?|tfr|recordio)(\.gz|\.zlib|\.z)?$", re.IGNORECASE)
 _SIGNATURES = (
     (rb"version https://git-lfs", "a Git LFS pointer", "fetch the real file, with git lfs pull"),
-    (rb"PAR1", "a Parquet file", "read it with pd.read_parquet"),
-    (rb"ARROW1", "an Arrow file", "read it with pd.read_feather"),
-    (rb"\x93NUMPY", "a NumPy file", "read it with np.load"),
+    (rb"PAR1", "a Parquet file", Text(ReadTable("pd.read_parquet"))),
+    (rb"ARROW1", "an Arrow file", Text(ReadTable("pd.read_feather"))),
+    (rb"\x93NUMPY", "a NumPy file", Text(ReadTable("np.load"))),
     (rb"\x89HDF", "an HDF5 file", "read it with h5py"),
     (rb"PK\x03\x04", "a zip archive", "unpack it first"),
     (rb"(?s).{257}ustar", "a tar archive", "unpack it first"),
@@ -25,7 +27,7 @@ _SIGNATURES = (
     (
         rb"\A[^\x00-\x08\n]*[,;\t][^\x00-\x08]*\Z",
         "a CSV or other text file",
-        "read it with pd.read_csv",
+        Text(ReadTable("pd.read_csv")),
     ),
     (rb"\A[^\x00-\x08]+\Z", "a text file", "check the path"),
 )

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nbfeed.columns.chunk import string_parts, strings_from
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.records.codec.wire import Decoded, Kind, Lists
 from nbfeed.schema.encodings import Encoding
@@ -72,7 +73,7 @@ class SchemaInference:
             ]
             yield finding(
                 "kind-conflict",
-                f"{quote(key)} in {where} is {joined(told)}",
+                Text(f"{quote(key)} in ", where, f" is {joined(told)}"),
                 "write it with one type; to read the rest, leave it out of columns=[...]",
                 keys=[key],
                 count=sum(count for _, (count, _) in ranked[1:]),

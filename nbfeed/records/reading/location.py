@@ -14,6 +14,8 @@ from isal import isal_zlib
 
 from nbfeed.columns.to_frames import to_pandas
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import Option
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, quote, quote_path
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.detect import is_record_file
@@ -32,7 +34,7 @@ from nbfeed.storage.split_folders import pick_advice, record_splits
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.workspaces import unfinished_commits
 
-_EXPORT_AGAIN = "export the data again with overwrite=True"
+_EXPORT_AGAIN = Text("export the data again with ", Option("overwrite", True))
 
 
 @dataclass
@@ -226,7 +228,7 @@ def _merged_splits(folder: AnyPath, paths: list[AnyPath]) -> Iterator[Finding]:
     splits = record_splits(paths)
     if len(splits) > 1 and not paths[0].with_name("dataset_info.json").is_file():
         listed = joined([quote(split) for split in sorted(splits)])
-        message = f"{quote_path(folder)} holds the splits {listed}, which are read as one"
+        message = Text(quote_path(folder), f" holds the splits {listed}, which are read as one")
         yield finding("unnamed-split", message, pick_advice(folder, splits, paths))
 
 
@@ -267,10 +269,10 @@ def _several_exports(export: Export) -> Iterator[Finding]:
         by_count[shard.count if shard else 0].append(shard)
     if len(by_count) > 1:
         sets = [f"a set of {count}" if count else "a single file" for count in sorted(by_count)]
-        message = (
-            f"the files of {quote_path(export.name)} come from several exports: {joined(sets)}"
+        message = Text(
+            "the files of ", quote_path(export.name), f" come from several exports: {joined(sets)}"
         )
-        advice = f"remove the older files, or {_EXPORT_AGAIN}"
+        advice = Text("remove the older files, or ", _EXPORT_AGAIN)
         yield _unfinished(export.name) or finding("mixed-export", message, advice)
 
 
@@ -280,9 +282,11 @@ def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
     for shards, absent in absent_shards(paths):
         yield _unfinished(shards.folder / shards.name) or finding(
             "missing-shard",
-            f"{quote_path(shards.folder / shards.name)} lacks {len(absent):,} of its "
-            f"{shards.count:,} shards: "
-            f"{joined([quote_path(name) for name in absent[:3]], 3, len(absent))}",
+            Text(
+                quote_path(shards.folder / shards.name),
+                f" lacks {len(absent):,} of its {shards.count:,} shards: ",
+                joined([quote_path(name) for name in absent[:3]], 3, len(absent)),
+            ),
             "copy the missing files; until then, their rows are left out",
             count=len(absent),
         )
@@ -314,12 +318,17 @@ def _mismatches(
     if unfinished := _unfinished(export.name):
         yield unfinished
     elif len(differences) == len(set(export.files)):
-        yield _stale(export.schema_path, f"{quote_path(path.name)} {difference}")
+        yield _stale(export.schema_path, Text(quote_path(path.name), f" {difference}"))
     else:
         yield finding(
             "mixed-export",
-            f"the shards of {quote_path(export.name)} are not from one export: some match its "
-            f"schema file, but {quote_path(path.name)} {difference}",
+            Text(
+                "the shards of ",
+                quote_path(export.name),
+                " are not from one export: some match its schema file, but ",
+                quote_path(path.name),
+                f" {difference}",
+            ),
             _EXPORT_AGAIN,
             count=len(differences),
         )
@@ -331,15 +340,19 @@ def _unfinished(export: AnyPath) -> Finding | None:
         return None
     return finding(
         "mixed-export",
-        f"the export to {quote_path(export)} is incomplete: it is still putting its files in "
-        f"place, or was killed and has left {quote_path(markers[0].parent.name)}",
-        f"wait for it, or {_EXPORT_AGAIN}",
+        Text(
+            "the export to ",
+            quote_path(export),
+            " is incomplete: it is still putting its files in place, or was killed and has left ",
+            quote_path(markers[0].parent.name),
+        ),
+        Text("wait for it, or ", _EXPORT_AGAIN),
     )
 
 
 def _stale(path: AnyPath | None, reason: str) -> Finding:
     return finding(
         "stale-schema",
-        f"the schema file {quote_path(path)} is not applied: {reason}",
-        f"types come from the records instead; {_EXPORT_AGAIN}, or delete the schema file",
+        Text("the schema file ", quote_path(path), " is not applied: ", reason),
+        Text("types come from the records instead; ", _EXPORT_AGAIN, ", or delete the schema file"),
     )

@@ -11,6 +11,8 @@ from isal import isal_zlib
 
 from nbfeed.columns import Array
 from nbfeed.findings import DataError, Finding, finding
+from nbfeed.findings.advice import Argument
+from nbfeed.findings.text import Text
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.encodings.common import MOST_RECORD_BYTES
@@ -139,8 +141,10 @@ class Scan:
                 yield result
 
     def too_many_keys(self) -> DataError:
-        message = f"{self._location.label} has more than {self._options.max_keys:,} distinct keys"
-        advice = "if the file is really like that, raise max_keys"
+        message = Text(
+            self._location.label, f" has more than {self._options.max_keys:,} distinct keys"
+        )
+        advice = Text("if the file is really like that, raise ", Argument("max_keys"))
         return DataError([finding("over-limit", message, advice)])
 
     def note(self, path: AnyPath, damage: Damage) -> None:

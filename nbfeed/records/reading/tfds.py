@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import Option, ReadSplit
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, names, printable, quote, quote_path, size
 from nbfeed.records.reading.location import Digest, Location, locate
 from nbfeed.records.reading.tfds_features import Unknown, fields_of
@@ -71,8 +73,10 @@ class SplitLocation(Location):
             listed = self._listed[path.name]
             if listed not in (None, digest.rows) and not digest.is_damaged:
                 held = counted(digest.rows, "record")
-                message = f"{quote_path(path)} holds {held}, where {_INFO} lists {listed:,}"
-                advice = "copy the shard again; on_error='skip' reads it as it is"
+                message = Text(quote_path(path), f" holds {held}, where {_INFO} lists {listed:,}")
+                advice = Text(
+                    "copy the shard again; ", Option("on_error", "skip"), " reads it as it is"
+                )
                 return [*found, finding("mixed-export", message, advice)]
         return found
 
@@ -152,8 +156,12 @@ def _require_split(top: AnyPath) -> None:
         return
     if splits := [split for split in folder.splits if folder.paths(split)]:
         raise FileNotFoundError(
-            f"{quote_path(top)} holds no TFRecord files itself, but a TensorFlow Datasets folder "
-            f"with {names(splits)}. Name a split, as with split={quote(splits[0])}."
+            Text(
+                f"{quote_path(top)} holds no TFRecord files itself, but a TensorFlow Datasets "
+                f"folder with {names(splits)}. Name a split, as with ",
+                ReadSplit(splits[0]),
+                ".",
+            )
         ) from None
 
 
@@ -229,9 +237,15 @@ def _note(unknown: Unknown, folder: Folder) -> Finding:
 def _unnamed(folder: Folder) -> Finding:
     return finding(
         "unnamed-split",
-        f"{quote_path(folder.path)} is a TensorFlow Datasets folder with the "
-        f"{'split' if len(folder.splits) == 1 else 'splits'} {names(folder.splits)}, and all its "
-        "files are read as one, as they are stored",
-        f"pass split={quote(next(iter(folder.splits)))} to open_tfrecord, for one split with its "
-        "dtypes, shapes and class names",
+        Text(
+            quote_path(folder.path),
+            " is a TensorFlow Datasets folder with the "
+            f"{'split' if len(folder.splits) == 1 else 'splits'} {names(folder.splits)}, "
+            "and all its files are read as one, as they are stored",
+        ),
+        Text(
+            "pass ",
+            ReadSplit(next(iter(folder.splits)), "open_tfrecord"),
+            ", for one split with its dtypes, shapes and class names",
+        ),
     )

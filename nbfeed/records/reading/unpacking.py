@@ -12,6 +12,8 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import Argument
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.records.codec.wire import Decoded, Lists
 from nbfeed.records.encodings import Restorer, places_of, tensor
@@ -165,7 +167,10 @@ class Unpacking:
         """The stored schema, with a field in the place of each key that was unpacked."""
         if absent := [key for key in self._given if key not in {f.key for f in stored.fields}]:
             raise ValueError(
-                f"encodings names {quote(absent[0])}, but the records hold {names(stored)}."
+                Text(
+                    Argument("encodings", is_for_reading=True),
+                    f" names {quote(absent[0])}, but the records hold {names(stored)}.",
+                )
             )
         by_place = {places_of(field)[0]: field for field in self._fields(stored)}
         packings = [f.encoding for f in by_place.values() if isinstance(f.encoding, Packing)]
@@ -228,11 +233,14 @@ class Unpacking:
 
     def _finding(self, name: str, error: MisfitError, first: int, where: str) -> Finding:
         rows = [] if error.row is None else [first + error.row]
-        place = f"record {rows[0]:,} of {where}" if rows else where
+        place = Text(f"record {rows[0]:,} of ", where) if rows else where
         code, advice = "bad-encoding", "to read the rest, leave it out of columns=[...]"
         if name in self._given:
             advice = f"correct {self._given[name]!r}, or take it out of encodings to get its bytes"
         if isinstance(error, TooLargeError):
-            code, advice = "over-limit", f"if that is right, raise max_record_bytes; else {advice}"
-        message = f"{quote(name)} {error.problem}, in {place}"
+            code, advice = (
+                "over-limit",
+                Text("if that is right, raise ", Argument("max_record_bytes"), "; else ", advice),
+            )
+        message = Text(f"{quote(name)} {error.problem}, in ", place)
         return finding(code, message, advice, keys=[name], count=len(rows), rows=rows)

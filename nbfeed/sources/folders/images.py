@@ -13,6 +13,8 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.dense import ChunkData, DenseData
 from nbfeed.columns.files import FileData, Files
 from nbfeed.findings import DataError, Finding, finding, raise_any, warn
+from nbfeed.findings.advice import Option
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names, quote, quote_path
 from nbfeed.imaging.headers import ENDINGS
 from nbfeed.imaging.keys import CORNERS, ENCODED, LABEL, TEXT
@@ -123,7 +125,7 @@ class Images:
             others,
             "file",
             "not named as images are, and so left out",
-            "for COCO JSON or Pascal VOC XML, pass annotations="
+            Text("for COCO JSON or Pascal VOC XML, pass ", Option("annotations"))
             if may_annotate
             else "give any that is an image its ending, such as .jpg",
         )

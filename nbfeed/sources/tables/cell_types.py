@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfeed.findings.advice import Value
+from nbfeed.findings.text import Text
 from nbfeed.sources.tables.text_options import TextOptions
 
 _WHOLE = r"(0|[1-9]\d*)"  # a leading zero marks a code
@@ -126,7 +128,9 @@ def _told_type(given: str) -> CellType:
         pd.to_datetime(["?"], format=form, errors="coerce")
     except (ValueError, re.error) as error:
         cause = "it repeats a code" if isinstance(error, re.error) else str(error).rstrip(".")
-        raise ValueError(f"--date-format {given!r} is wrong: {cause}. Try %d/%m/%Y.") from None
+        raise ValueError(
+            Text("--date-format ", Value(given), f" is wrong: {cause}. Try %d/%m/%Y.")
+        ) from None
     return CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_as_told, form, weekday))
 
 

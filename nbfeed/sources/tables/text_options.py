@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from nbfeed.findings.advice import Value
+from nbfeed.findings.text import Text
 from nbfeed.storage.store_paths import AnyPath
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 
 
 def unknown_encoding(name: str | None) -> ValueError:
-    return ValueError(f"--encoding {name!r} is unknown. Try cp1252 or utf-16.")
+    return ValueError(Text("--encoding ", Value(str(name)), " is unknown. Try cp1252 or utf-16."))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from typing import Any
 from nbfeed.columns import Array, Table
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.model import reworded
 from nbfeed.findings.report import unread
+from nbfeed.findings.text import FilePath, Part
 from nbfeed.findings.wording import counted, quote, size
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import Contents, DataSet
@@ -83,10 +85,8 @@ class FileSubject(Subject):
         ]
 
     def report(self) -> Report:
-        report, prefix = self._shown.report, repr(f"{self._folder}{os.sep}")[1:-1]
-        findings = [self._weighed(found) for found in report.findings]
-        if self._folder.name:
-            findings = [replace(f, message=f.message.replace(prefix, "")) for f in findings]
+        report = self._shown.report
+        findings = (reworded(self._weighed(found), self._in_folder) for found in report.findings)
         return replace(report, findings=tuple(findings))
 
     def shown(self) -> Pipeline:
@@ -166,6 +166,11 @@ class FileSubject(Subject):
 
     def script(self) -> Script:
         raise ValueError("The viewer has no code but the parse code.")
+
+    def _in_folder(self, part: Part) -> Part:
+        if isinstance(part, FilePath) and self._folder.name:
+            return FilePath(part.path.removeprefix(f"{self._folder}{os.sep}"))
+        return part
 
     def _weighed(self, found: Finding) -> Finding:
         """The viewer's limits are its own, so a record that is over them is no fault."""
