@@ -1,4 +1,11 @@
-"""A failing and a fixed example for each finding code. Each ends in an expression for a report."""
+"""A failing and a fixed example for each finding code.
+
+Each ends in an expression for a report.
+A check's examples stand beside its codes. These are those of the catalogue's shared codes.
+"""
+
+import nbfeed.checks  # noqa: F401 - it defines the checks' codes
+from nbfeed.findings import CATALOGUE
 
 PRELUDE = """\
 from pathlib import Path
@@ -49,19 +56,10 @@ _PHOTOS = """for name in ("cat", "dog"):
     Image.effect_noise((40, 30), 50).save(f"photos/{name}/1.jpg")
 """
 
-EXAMPLES = {
+EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.example} | {
     "bad-image": (
         f'{_PHOTOS}Path("photos/dog/2.jpg").write_text("<html>Not found</html>")\ncheck("photos")',
         'Path("photos/dog/2.jpg").unlink()\ncheck("photos")',
-    ),
-    "odd-image": (
-        f'{_PHOTOS}Image.new("RGB", (40, 30)).save("photos/dog/2.jpg", "webp")\ncheck("photos")',
-        'Image.open("photos/dog/2.jpg").save("photos/dog/2.jpg", "jpeg")\ncheck("photos")',
-    ),
-    "bad-box": (
-        'box = {"xmin": [[0.6]], "ymin": [[0.1]], "xmax": [[0.4]], "ymax": [[0.9]]}\n'
-        'check({"image/object/bbox": box})',
-        'check({"image/object/bbox": box | {"xmin": [[0.4]], "xmax": [[0.6]]}})',
     ),
     "bad-annotation": (
         f'{_PHOTOS}Path("photos/cat/1.xml").write_text("<annotation>")\n'
@@ -74,21 +72,8 @@ EXAMPLES = {
         f'{_PHOTOS}Image.effect_noise((40, 30), 50).save("photos/dog/2", "jpeg")\ncheck("photos")',
         'Path("photos/dog/2").rename("photos/dog/2.jpg")\ncheck("photos")',
     ),
-    "empty-input": ("check({}, [0, 1])", 'check({"a": [1, 2]}, [0, 1])'),
     "scalar-column": ('check({"a": [1, 2], "b": 5})', 'check({"a": [1, 2], "b": [5, 6]})'),
     "length-mismatch": ('check({"a": [1, 2, 3]}, [0, 1])', 'check({"a": [1, 2, 3]}, [0, 1, 0])'),
-    "index-mismatch": (
-        'x, y = pd.DataFrame({"a": [1, 2]}), pd.Series([0, 1], index=[1, 0])\ncheck(x, y)',
-        "check(x, y.loc[x.index])",
-    ),
-    "duplicate-key": (
-        'x = pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"])\ncheck(x)',
-        'check(x.set_axis(["a", "b"], axis="columns"))',
-    ),
-    "key-clash": (
-        'df = pd.DataFrame({"a": [1, 2], "b": [0, 1]})\ncheck(df, df["b"])',
-        'check(df, "b")',
-    ),
     "shape-mismatch": (
         'check({"image": [np.ones((8, 8)), np.zeros((8, 9))]})',
         'check({"image": [np.ones((8, 8)), np.zeros((8, 8))]})',
@@ -103,19 +88,6 @@ EXAMPLES = {
         'check({"image": files(["cat.png"])})',
         'Path("cat.png").write_bytes(b"...")\ncheck({"image": files(["cat.png"])})',
     ),
-    "missing-values": ('x = pd.DataFrame({"age": [31, None, 27]})\ncheck(x)', "check(x.dropna())"),
-    "non-finite": (
-        'x = np.array([1, np.inf])\ncheck({"ratio": x})',
-        'check({"ratio": x.clip(0, 10)})',
-    ),
-    "lossy-float": (
-        'ids = np.array([123456789.0, 5])\ncheck({"id": ids})',
-        'check({"id": ids.astype("int64")})',
-    ),
-    "similar-keys": (
-        'check({"age": [1, 2], "Age ": [4, 3]})',
-        'check({"age": [1, 2], "age_then": [4, 3]})',
-    ),
     "numbers-as-text": (
         'x = pd.Series(["1.5", "2", "12 "], name="size")\ncheck(x)',
         "check(pd.to_numeric(x))",
@@ -124,31 +96,6 @@ EXAMPLES = {
         'Path("t.csv").write_text("a;b\\n1;2\\n3;4\\n")\ncheck(pd.read_csv("t.csv"))',
         'check(pd.read_csv("t.csv", sep=";"))',
     ),
-    "target-leak": ('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
-    "unpaired-lists": (
-        "tokens = [[7] * (1 + n % 9) for n in range(100)]\n"
-        "tags = [[n % 2] * len(cell) for n, cell in enumerate(tokens)]\n"
-        'check({"tokens": tokens}, [*tags[:99], [0, 0]])',
-        'check({"tokens": tokens}, tags)',
-    ),
-    "stray-label": (
-        'y = np.where(rows["n"] == 17, 255, rows["n"] % 10)\ncheck(rows, y)',
-        "check(Feed(rows, y).select(y != 255))",
-    ),
-    "sentinel-values": (
-        'age = pd.Series([31, -999, 45, 27, -999, 52], name="age")\ncheck(age)',
-        "known = age.replace(-999, np.nan)\ncheck(known.fillna(known.median()))",
-    ),
-    "similar-values": (
-        'city = pd.Series(["Oslo", "Rome", "Oslo", "oslo ", "Rome"], name="city")\ncheck(city)',
-        "check(city.str.strip().str.title())",
-    ),
-    "conflicting-labels": (
-        'text = [f"review {n}" for n in [*range(99), 4]]\n'
-        'df = pd.DataFrame({"text": text, "liked": np.arange(100) % 2})\ncheck(df, "liked")',
-        'check(df.drop_duplicates("text"), "liked")',
-    ),
-    "id-column": ('check(rows | {"size": rows["n"] % 7})', 'check({"size": rows["n"] % 7})'),
     "weak-shuffle": (
         "import tensorflow as tf\n\n"
         'dataset = tf.data.Dataset.from_tensor_slices((rows, rows["n"] // 200))\n'
@@ -169,18 +116,6 @@ EXAMPLES = {
         "check(x, y, model=model, loss=on_logits)",
         "check(x, y, model=model)",
     ),
-    "sorted-target": (
-        'y = rows["n"] // 200\ncheck(Feed(rows, y))',
-        "check(Feed(rows, y, shuffle=True))",
-    ),
-    "ragged": ('check({"tokens": [[1, 2], [3]]})', 'check({"tokens": [[1, 2], [3, 0]]})'),
-    "constant-column": ('check(rows | {"year": [2024] * 400})', "check(rows)"),
-    "duplicate-rows": (
-        'x = pd.DataFrame({"a": [1, 2, 1], "b": [3, 4, 3]})\ncheck(x)',
-        "check(x.drop_duplicates())",
-    ),
-    "class-imbalance": ('check(rows, rows["n"] % 20 == 0)', 'check(rows, rows["n"] % 2 == 0)'),
-    "no-rows": ('df = pd.DataFrame(rows)\ncheck(df[df["n"] > 1000])', 'check(df[df["n"] > 100])'),
     "batch-size-ignored": (
         "check_input_fn(lambda params: Feed(rows, batch_size=32), batch_size=8)",
         'check_input_fn(lambda params: Feed(rows, batch_size=params["batch_size"]), batch_size=8)',

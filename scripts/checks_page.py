@@ -73,7 +73,7 @@ def section(code: str) -> str:
 
 
 def page() -> str:
-    return INTRODUCTION + "".join(map(section, CATALOGUE))
+    return INTRODUCTION + "".join(map(section, sorted(CATALOGUE)))
 
 
 if __name__ == "__main__":

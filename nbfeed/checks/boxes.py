@@ -5,14 +5,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbfeed.checks.check import Check, Context
 from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import positions, slices, within
 from nbfeed.findings import Finding
+from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import counted, separated
 from nbfeed.imaging.boxes import BoxFault, boxes_of
 from nbfeed.imaging.cells import companions_in, file_names, holds_images, is_pixels
 from nbfeed.imaging.keys import CORNERS, ENCODED, Companions
+
+BAD_BOX = define(
+    "bad-box",
+    "warning",
+    "A box is inverted, has no area, or reaches outside its image.",
+    example=(
+        'box = {"xmin": [[0.6]], "ymin": [[0.1]], "xmax": [[0.4]], "ymax": [[0.9]]}\n'
+        'check({"image/object/bbox": box})',
+        'check({"image/object/bbox": box | {"xmin": [[0.4]], "xmax": [[0.6]]}})',
+    ),
+    counts_rows=True,
+)
 
 _ROWS_AT_ONCE = 1024
 _ADVICE = {
@@ -22,7 +36,9 @@ _ADVICE = {
 }
 
 
-class BadBoxes:
+class BadBoxes(Check):
+    reads = "stored"
+
     def __init__(self) -> None:
         self._hits: dict[tuple[tuple[str, ...], int], ImageHits] = defaultdict(ImageHits)
 
@@ -43,12 +59,12 @@ class BadBoxes:
         for name, hits in later._hits.items():
             self._hits[name].merge(hits, first_row)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, context: Context) -> Iterator[Finding]:
         for corners in dict.fromkeys(corners for corners, _ in self._hits):
             kinds = {f: self._hits[corners, f] for f in _ADVICE if (corners, f) in self._hits}
             bad = together(kinds.values())
             yield image_finding(
-                "bad-box",
+                BAD_BOX,
                 corners,
                 bad,
                 f"{counted(bad.count, 'row has', 'rows have')} a bad box: "

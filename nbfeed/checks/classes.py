@@ -9,12 +9,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.advice import Shuffle
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
+
+SORTED_TARGET = define(
+    "sorted-target",
+    "info",
+    "Rows are grouped by class. It is a warning for an unshuffled `Feed` or a sharded export.",
+    example=('y = rows["n"] // 200\ncheck(Feed(rows, y))', "check(Feed(rows, y, shuffle=True))"),
+    blames_steps=False,
+    holds_for_samples=True,
+)
 
 MOST_CLASSES = 2000
 
@@ -106,7 +118,7 @@ def is_beyond_chance(sizes: Iterable[int]) -> bool:
     return chance_of_split(sizes) < math.log(0.01)
 
 
-def sorted_findings(key: str, tally: ClassTally, is_sharded: bool = False) -> Iterator[Finding]:
+def _sorted_findings(key: str, tally: ClassTally, is_sharded: bool) -> Iterator[Finding]:
     if not tally.has_classes:
         return
     rows, sizes = tally.rows, list(tally.sizes.values())
@@ -115,7 +127,7 @@ def sorted_findings(key: str, tally: ClassTally, is_sharded: bool = False) -> It
     if is_grouped or tally.changes <= if_random / 10:
         harmed = "shards" if is_sharded else "unshuffled batches"
         yield finding(
-            "sorted-target",
+            SORTED_TARGET,
             f"rows are grouped by {quote(key)}: its {len(sizes):,} classes come in "
             f"{tally.changes + 1:,} runs, so {harmed} each hold only some of them",
             Text("shuffle for training, ", Shuffle()),
@@ -127,26 +139,21 @@ def sorted_findings(key: str, tally: ClassTally, is_sharded: bool = False) -> It
 
 def as_fed(findings: Iterable[Finding], is_shuffled: bool) -> list[Finding]:
     """In a feed, grouped classes are either shuffled away or a real danger."""
-    return [
-        replace(found, severity="warning") if found.code == "sorted-target" else found
-        for found in findings
-        if not (is_shuffled and found.code == "sorted-target")
-    ]
+    if is_shuffled:
+        return without(findings, [SORTED_TARGET.name])
+    return [replace(f, severity="warning") if f.code == SORTED_TARGET.name else f for f in findings]
 
 
-def imbalance_findings(key: str, tally: ClassTally) -> Iterator[Finding]:
-    if not tally.has_classes:
-        return
-    (common, most), *_, (rare, fewest) = tally.sizes.most_common()
-    may_be_a_quantity = not isinstance(common, str | bytes)
-    if may_be_a_quantity and len(tally.sizes) > FEW_CLASSES:
-        return
-    if most >= 10 * fewest:
-        yield finding(
-            "class-imbalance",
-            f"{quote(key)} has {most:,} rows of class {quote(common)}, "
-            f"but only {fewest:,} of class {quote(rare)}",
-            "consider class weights, and judge the model by more than its accuracy",
-            keys=[key],
-            count=fewest,
-        )
+class Classes(ColumnCheck[ClassTally]):
+    accumulator = ClassTally
+    only_targets = True
+    reads = "stored"
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, classes in self.targets(context):
+            yield from _sorted_findings(key, classes, context.is_sharded)
+
+    def targets(self, context: Context) -> Iterator[tuple[str, ClassTally]]:
+        """The items, without those that only some tables have shown to be no classes."""
+        ruled_out = context.untyped | {f.name for f in context.schema.fields if f.type.ragged}
+        return ((key, classes) for key, classes in self.items() if key not in ruled_out)

@@ -12,9 +12,23 @@ from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_rows, names
 from nbfeed.schema.fields import Schema
+
+CONFLICTING_LABELS = define(
+    "conflicting-labels",
+    "warning",
+    "Rows have equal features but different targets, where at least 95% of the rows are "
+    "unique and the features are too varied to be equal by chance.",
+    example=(
+        'text = [f"review {n}" for n in [*range(99), 4]]\n'
+        'df = pd.DataFrame({"text": text, "liked": np.arange(100) % 2})\n'
+        'check(df, "liked")',
+        'check(df.drop_duplicates("text"), "liked")',
+    ),
+)
 
 HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
 
@@ -115,7 +129,7 @@ def _equal_pairs(values: Array) -> int:
 def conflict_finding(hits: Hits, schema: Schema) -> Finding:
     """The example of `hits` is a row that conflicts with the first."""
     return finding(
-        "conflicting-labels",
+        CONFLICTING_LABELS,
         Text(
             f"{hits.count:,} rows share their features with a row that differs in "
             f"{names(schema.targets, 3)}, such as ",

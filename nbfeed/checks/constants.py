@@ -3,15 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.hashes import cell_hashes
+from nbfeed.checks.matrices import is_mask
 from nbfeed.checks.tally import growing_runs
 from nbfeed.columns import Column, ColumnData, Rows
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import quote
+
+CONSTANT_COLUMN = define(
+    "constant-column",
+    "info",
+    "A column has the same value in every row.",
+    example=('check(rows | {"year": [2024] * 400})', "check(rows)"),
+    remedies=(Remedy.DROP_COLUMNS,),
+)
 
 
 @dataclass
-class Constant:
+class _Constant:
     """`shown` is how the first cell reads in a message, or None if it is missing."""
 
     rows: int = 0
@@ -25,23 +37,13 @@ class Constant:
             return
         first = cell_hashes(data, slice(0, 1))[0]
         varies = any((cell_hashes(data, run) != first).any() for run in growing_runs(data))
-        self.merge(Constant(data.length, varies, int(first), None if varies else _shown(data)))
+        self.merge(_Constant(data.length, varies, int(first), None if varies else _shown(data)))
 
-    def merge(self, later: "Constant", first_row: int = 0) -> None:
+    def merge(self, later: "_Constant", first_row: int = 0) -> None:
         if not self.rows:
             self.first, self.shown = later.first, later.shown
         self.varies |= later.varies or (later.rows > 0 and later.first != self.first)
         self.rows += later.rows
-
-    def findings(self, key: str) -> Iterator[Finding]:
-        if self.rows > 1 and not self.varies and self.shown is not None:
-            yield finding(
-                "constant-column",
-                f"{quote(key)} is {self.shown} in every row",
-                "a model learns nothing from it, so you can drop it",
-                keys=[key],
-                count=self.rows,
-            )
 
 
 def _shown(data: ColumnData) -> str | None:
@@ -49,3 +51,19 @@ def _shown(data: ColumnData) -> str | None:
     if first is None or (not data.type.shape and first != first):
         return None  # all missing, which `missing-values` reports
     return "the same" if data.type.shape else quote(first)
+
+
+class ConstantColumns(ColumnCheck[_Constant]):
+    accumulator = _Constant
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self.typed_items(context.schema):
+            is_constant = column.rows > 1 and not column.varies and column.shown is not None
+            if is_constant and not is_mask(key, context.schema):
+                yield finding(
+                    CONSTANT_COLUMN,
+                    f"{quote(key)} is {column.shown} in every row",
+                    "a model learns nothing from it, so you can drop it",
+                    keys=[key],
+                    count=column.rows,
+                )

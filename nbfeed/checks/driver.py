@@ -1,33 +1,46 @@
-"""Running the checks, or any other tally, over all the rows of a source."""
+"""Running the checks, or any other accumulator, over all the rows of a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
-from nbfeed.checks.suites import Checks
-from nbfeed.checks.tally import SourceTally
+from nbfeed.checks.check import MakeCheck
+from nbfeed.checks.suites import Checks, Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.report import unread
 from nbfeed.runtime.progress import advancing, listening
 from nbfeed.sources.source import PartitionedSource, Source
 
-Watch = Callable[[Table, int], Table]
-Whole = TypeVar("Whole", bound=SourceTally)
+
+class SourceAccumulator(Protocol):
+    """What the driver runs: all the checks, or a profile. The methods are those of `Check`."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def update(self, table: Table) -> None: ...
+
+    def merge(self, later: Any, first_row: int = 0) -> None: ...
+
+    def release_tables(self) -> None: ...
 
 
-def unwatched(table: Table, done: int) -> Table:
-    return table
+Whole = TypeVar("Whole", bound=SourceAccumulator)
 
 
-def check_source(source: Source, watch: Watch = unwatched) -> Report:
-    """Data that cannot be read is a finding.
+def check_source(
+    source: Source, watch: Watch = unwatched, extra: Sequence[MakeCheck] = ()
+) -> Report:
+    """Run every check, and the `extra` ones. Data that cannot be read is a finding.
 
-    `watch` gets each table and the number of rows before it, and returns the table to check.
+    `watch` is not called for partitions, which are checked in other processes.
     """
-    make = Checks if isinstance(source, PartitionedSource) else partial(Checks, source.widen)
+    make = partial(Checks, extra=extra)
+    if not isinstance(source, PartitionedSource):
+        make = partial(make, source.widen, watch)
     try:
-        return source.review(tallied(source, make, watch).report())
+        return source.review(tallied(source, make).report())
     except DataError as error:
         return unread(error.findings)
 
@@ -40,7 +53,7 @@ def check_input(open_source: Callable[[], Source]) -> Report:
         return unread(error.findings)
 
 
-def tallied(source: Source, make: Callable[[], Whole], watch: Watch = unwatched) -> Whole:
+def tallied(source: Source, make: Callable[[], Whole]) -> Whole:
     """One tally of all the rows. `make` is pickled if the source has partitions."""
     tally = make()
     if isinstance(source, PartitionedSource):
@@ -56,7 +69,7 @@ def tallied(source: Source, make: Callable[[], Whole], watch: Watch = unwatched)
             for table in source.scan():
                 if tally.rows:
                     tell(tally.rows, source.expected_rows)
-                tally.update(watch(table, tally.rows))
+                tally.update(table)
     return tally
 
 

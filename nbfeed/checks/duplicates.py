@@ -1,22 +1,25 @@
 """Rows that repeat an earlier row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from nbfeed.checks.check import Check, Context
 from nbfeed.checks.conflicts import (
+    CONFLICTING_LABELS,
     HEAD_BYTES,
     HEAD_ROWS,
     conflict_finding,
+    conflicting,
     differ_beyond_chance,
     target_hashes,
 )
 from nbfeed.checks.hashes import row_hashes
-from nbfeed.checks.image_rows import without_descriptions
+from nbfeed.checks.image_rows import FileNames, without_descriptions
 from nbfeed.checks.seen_rows import SeenRows, recurrences
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array, ColumnData, Rows, Table
@@ -24,9 +27,22 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, counted
 from nbfeed.schema.fields import Schema
+
+DUPLICATE_ROWS = define(
+    "duplicate-rows",
+    "info",
+    "Rows repeat an earlier row in every column.",
+    example=(
+        'x = pd.DataFrame({"a": [1, 2, 1], "b": [3, 4, 3]})\ncheck(x)',
+        "check(x.drop_duplicates())",
+    ),
+    remedies=(Remedy.DROP_REPEATS,),
+)
 
 
 class Hashed(NamedTuple):
@@ -37,7 +53,29 @@ class Hashed(NamedTuple):
     rows: Rows
 
 
-class Duplicates:
+def repeats_of(tables: Iterable[Table]) -> tuple[Array, Array]:
+    """The positions of equal rows, each group together, and which of them repeat the one before."""
+    tables = (without_descriptions(table.without_index()) for table in tables)
+    parts = [(row_hashes(t.data, slice(0, t.rows)), positions(t.positions)) for t in tables]
+    hashes, rows = map(np.concatenate, zip(*parts, strict=True))
+    shared = np.flatnonzero(pd.Index(hashes).duplicated(keep=False))
+    groups = pd.factorize(hashes[shared])[0]
+    order = np.argsort(groups, kind="stable")
+    return rows[shared[order]], np.diff(groups[order], prepend=-1) == 0
+
+
+def _conflicting_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    parts = [
+        (*hashed(without_descriptions(table.without_index()))[:2], positions(table.positions))
+        for table in tables
+    ]
+    if not any(len(targets) for _, targets, _ in parts):
+        return []
+    features, targets, rows = map(np.concatenate, zip(*parts, strict=True))
+    return [rows[conflicting(features, targets)]]
+
+
+class Duplicates(Check):
     """Rows that equal an earlier row in every column, or in every feature.
 
     Each row leaves a hash of its features and one of its targets. It `is_left_out` if the disk
@@ -45,12 +83,18 @@ class Duplicates:
     need not even be read.
     """
 
+    row_finders: ClassVar = {
+        DUPLICATE_ROWS.name: lambda _, tables: [repeats_of(tables)[0]],
+        CONFLICTING_LABELS.name: _conflicting_rows,
+    }
+
     def __init__(self) -> None:
         self.is_left_out, self._is_possible = False, True
         self._latest: Table | None = None
         self._seen = SeenRows()
         self._positions: list[Rows] = []
         self._head: list[Table] = []
+        self._repeats = Hits()
 
     def update(self, table: Table) -> None:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)
@@ -61,7 +105,6 @@ class Duplicates:
                 self._add_to_head(self._latest)
 
     def release_tables(self) -> None:
-        """Keep no reference to the tables, so that little has to travel to another process."""
         self._remember()
         self._head = [table.loaded(np.arange(table.rows)) for table in self._head]
 
@@ -75,7 +118,26 @@ class Duplicates:
         for table in later._head:
             self._add_to_head(table)
 
-    def results(self, schema: Schema, rows: int) -> tuple[Hits, list[Finding]]:
+    def findings(self, context: Context) -> Iterator[Finding]:
+        self._repeats, conflicts = self._results(context.schema, context.rows)
+        files = context.check(FileNames)
+        if context.schema.features:
+            for repeats in _duplicate_findings(self._repeats):
+                yield files.of_repeats(repeats, self._repeats.example)
+        yield from map(files.added_to, conflicts)
+
+    def left_out(self, context: Context) -> Iterator[str]:
+        if self.is_left_out:
+            yield DUPLICATE_ROWS.name
+            if context.schema.targets:
+                yield CONFLICTING_LABELS.name
+
+    def distinct_rows(self, context: Context) -> int | None:
+        """The number of distinct rows, or None if they could not be counted."""
+        context.findings_of(self)
+        return None if self.is_left_out else context.rows - self._repeats.count
+
+    def _results(self, schema: Schema, rows: int) -> tuple[Hits, list[Finding]]:
         """The repeats, with the row that the first equals as their example; and the conflicts."""
         if self._positions:
             self._remember()
@@ -123,10 +185,10 @@ class Duplicates:
         return Hits(hits.count, rows, example)
 
 
-def duplicate_findings(repeats: Hits) -> Iterator[Finding]:
+def _duplicate_findings(repeats: Hits) -> Iterator[Finding]:
     if repeats.count:
         yield finding(
-            "duplicate-rows",
+            DUPLICATE_ROWS,
             Text(
                 f"{counted(repeats.count, 'row repeats', 'rows repeat')} an earlier row in "
                 "every column: ",

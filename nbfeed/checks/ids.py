@@ -6,13 +6,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.hashes import cell_hashes
-from nbfeed.checks.matrices import grids, is_matrix, is_number, place
+from nbfeed.checks.matrices import grids, has_columns, is_matrix, is_number, place
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.tally import growing_runs
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import positions, row_count
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
+
+ID_COLUMN = define(
+    "id-column",
+    "info",
+    "One of several features only numbers the rows, or is named like an id and never repeats.",
+    example=('check(rows | {"size": rows["n"] % 7})', 'check({"size": rows["n"] % 7})'),
+    remedies=(Remedy.DROP_COLUMNS,),
+)
 
 _NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(idx|index|row_?(id|names?|number))$)|[a-z]I[Dd]$"
@@ -68,7 +79,7 @@ def _powers(numbers: Array) -> Array:
 
 
 @dataclass
-class Ids:
+class _Candidates:
     """`counts` holds the columns of a matrix, or the only one, that could still number the rows.
 
     Under a name such as `user_id`, it is enough that no value repeats, which `hashes` tells.
@@ -89,7 +100,7 @@ class Ids:
             may_count = is_countable and not column.field.target and (self.counts or not self.rows)
             if not may_count and self.hashes is None:
                 break
-            part = Ids(row_count(run), hashes=None)
+            part = _Candidates(row_count(run), hashes=None)
             if may_count and len((found := grids(data, run, rows))[0]) == part.rows:
                 part.counts = self._counts(*found)
             if self.hashes is not None and (
@@ -98,9 +109,9 @@ class Ids:
                 part.hashes = [cell_hashes(data, run)]
             self.merge(part)
             done += part.rows
-        self.merge(Ids(data.length - done, hashes=None))
+        self.merge(_Candidates(data.length - done, hashes=None))
 
-    def merge(self, later: "Ids", first_row: int = 0) -> None:
+    def merge(self, later: "_Candidates", first_row: int = 0) -> None:
         if not later.rows:
             return
         earlier, self.counts = self.counts, {}
@@ -116,24 +127,24 @@ class Ids:
         else:
             self.hashes = [*self.hashes, *later.hashes] if _are_distinct(later.hashes) else None
 
-    def findings(self, key: str, has_columns: bool) -> Iterator[Finding]:
+    def ids(self, key: str, is_wide: bool) -> Iterator[Finding]:
         if self.rows < _FEWEST_ROWS:
             return
         counting = [n for n, count in self.counts.items() if count.is_row_number(self.rows)]
         if counting:
-            count, column = self.counts[counting[0]], counting[0] if has_columns else None
+            count, column = self.counts[counting[0]], counting[0] if is_wide else None
             told = f"{place(key, column)} numbers the rows, from {count.low} to {count.high}"
         elif self.hashes and _are_distinct(self.hashes):
             told = f"{place(key, None)} looks like an id: it is different in every row"
         else:
             return
         yield finding(
-            "id-column",
+            ID_COLUMN,
             told,
             "drop it from x: a model can only memorise it, or learn the order of the rows",
             keys=[key],
             count=self.rows,
-            marks=[Mark(key, column) for column in counting] if has_columns else [Mark(key)],
+            marks=[Mark(key, column) for column in counting] if is_wide else [Mark(key)],
         )
 
     def _counts(self, grid: Array, rows: Rows) -> dict[int, _Count]:
@@ -152,3 +163,15 @@ def _are_whole(values: Array) -> bool:
 
 def _are_distinct(hashes: list[Array]) -> bool:
     return bool(np.diff(np.sort(np.concatenate(hashes))).all())
+
+
+class IdColumns(ColumnCheck[_Candidates]):
+    accumulator = _Candidates
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        schema = context.schema
+        has_several_features = sum(f.is_feature and not f.is_index for f in schema.fields) > 1
+        for key, candidates in self.typed_items(schema):
+            is_wide = has_columns(key, schema)
+            if is_wide or (schema[key].shape in ((), (1,)) and has_several_features):
+                yield from candidates.ids(key, is_wide)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings.codes import Code
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined
 from nbfeed.imaging.cells import row_name
@@ -61,7 +62,7 @@ def together(several: Iterable[ImageHits]) -> ImageHits:
 
 
 def image_finding(
-    code: str, keys: Sequence[str], hits: ImageHits, message: str, advice: str
+    code: str | Code, keys: Sequence[str], hits: ImageHits, message: str, advice: str
 ) -> Finding:
     is_complete = sum(map(len, hits.parts)) == hits.count
     mark = Mark(keys[0], rows=tuple(np.concatenate(hits.parts).tolist()) if is_complete else ())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nbfeed.checks.check import Check
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import positions
 from nbfeed.columns.dense import ChunkData
@@ -21,7 +22,7 @@ from nbfeed.imaging.cells import (
     is_pixels,
     row_name,
 )
-from nbfeed.imaging.keys import ENCODED, NAMES, TEXT
+from nbfeed.imaging.keys import ENCODED, NAMES
 
 _MOST_NAMED_ROWS = 2_000_000
 _MOST_HELD_BYTES = 32 << 20
@@ -67,13 +68,7 @@ def are_only_images(table: Table) -> bool:
     return bool(table.features) and all(map(holds_images, table.features))
 
 
-def is_by_convention(found: Finding) -> bool:
-    """Whether it only describes the Object Detection API's keys, where ids are text."""
-    keys = {"image/source_id", "image/filename", TEXT}
-    return found.code == "numbers-as-text" and keys.issuperset(found.keys)
-
-
-class FileNames:
+class FileNames(Check):
     """The file of each row, for findings that are made once the rows have gone by."""
 
     def __init__(self) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nbfeed.checks.check import Check, Context
 from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, positions, within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding
 from nbfeed.findings.advice import PythonOnly
+from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, quote, separated
 from nbfeed.imaging.cells import companions_in, file_names, holds_images, may_be_images, texts
@@ -28,6 +30,22 @@ from nbfeed.imaging.headers import (
 from nbfeed.imaging.keys import Companions
 from nbfeed.imaging.pixels import verify
 from nbfeed.runtime.threads import all_at_once
+
+ODD_IMAGE = define(
+    "odd-image",
+    "warning",
+    "An image's format or size is not the declared one; its format, size or channel count "
+    "differs from that of 95% of the images, or of all others; TensorFlow cannot decode "
+    "its format; it is CMYK; or it has an EXIF rotation.",
+    example=(
+        'for name in ("cat", "dog"):\n'
+        '    Path("photos", name).mkdir(parents=True)\n'
+        '    Image.effect_noise((40, 30), 50).save(f"photos/{name}/1.jpg")\n'
+        'Image.new("RGB", (40, 30)).save("photos/dog/2.jpg", "webp")\n'
+        'check("photos")',
+        'Image.open("photos/dog/2.jpg").save("photos/dog/2.jpg", "jpeg")\ncheck("photos")',
+    ),
+)
 
 _BYTES_AT_ONCE = 8 << 20
 _LEAST_BYTES_FOR_THREADS = 2 << 10  # on smaller images, threads only wait for each other
@@ -46,11 +64,13 @@ _ADVICE = {
 }
 
 
-class Images:
-    """Without `decodes`, only headers and ends are read, but for the files of an image folder."""
+class Images(Check):
+    """It decodes every image."""
 
-    def __init__(self, decodes: bool) -> None:
-        self._decodes = decodes
+    reads = "stored"
+    _decodes = True
+
+    def __init__(self) -> None:
         self._columns: dict[str, _ImageTally] = defaultdict(_ImageTally)
 
     def update(self, table: Table, keys: Container[str] | None = None) -> None:
@@ -67,7 +87,7 @@ class Images:
         for key, tally in later._columns.items():
             self._columns[key].merge(tally, first_row)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, context: Context) -> Iterator[Finding]:
         for key, tally in self._columns.items():
             if tally.has_images:
                 yield from tally.findings(key)
@@ -77,6 +97,12 @@ class Images:
         for key, tally in self._columns.items():
             kinds = [(kind, tally.odd[kind]) for kind in _LASTING if kind in tally.odd]
             yield from _odd_findings(key, kinds)
+
+
+class ImageHeaders(Images):
+    """It reads only headers and ends, except for the files of an image folder."""
+
+    _decodes = False
 
 
 class _ImageColumn:
@@ -242,7 +268,7 @@ def _odd_findings(key: str, kinds: list[tuple[str, ImageHits]]) -> Iterator[Find
     if kinds:
         odd = together(hits for _, hits in kinds)
         yield image_finding(
-            "odd-image",
+            ODD_IMAGE,
             [key],
             odd,
             f"{quote(key)} has an odd image in {counted(odd.count, 'row')}: "

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nbfeed.checks.check import Check, Context
 from nbfeed.checks.matrices import (
     VISIBLE_SHARE_OF_RANGE,
     MatrixTally,
@@ -16,7 +17,7 @@ from nbfeed.checks.matrices import (
     is_matrix,
     reduced,
 )
-from nbfeed.checks.values import ValueTally, loss_finding
+from nbfeed.checks.values import Values, ValueTally, loss_finding
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding
 
@@ -60,7 +61,7 @@ class ValueRange:
         return bool((is_narrow | (size > LARGEST_EXACT_INTEGER)).any())
 
 
-class NarrowColumns:
+class NarrowColumns(Check):
     """The columns of float64 matrices, whose loss the range of a whole matrix can hide."""
 
     def __init__(self) -> None:
@@ -76,7 +77,7 @@ class NarrowColumns:
         for key, matrix in later._matrices.items():
             self._matrices[key].merge(matrix)
 
-    def findings(self, values: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
+    def losses(self, values: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
         """The warnings for these, and for the whole columns in `values`. A key gets one."""
         for key, tally in values:
             if tally.has_errors:
@@ -85,6 +86,11 @@ class NarrowColumns:
                 yield loss
             elif key in self._matrices:
                 yield from self._matrices[key].rounding_findings(key)
+
+
+def export_losses(context: Context) -> list[Finding]:
+    """A `lossy-float` warning for each such column that an export's checks have seen."""
+    return list(context.check(NarrowColumns).losses(context.check(Values).items()))
 
 
 def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
@@ -105,7 +111,7 @@ def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
             values[column.key].update(column, table.positions)
         kept = [*suspects, *(c for c in table.columns if c.key.endswith("_mask"))]
         narrow.update(replace(Table.of(kept, table.schema.forms), positions=table.positions))
-    return list(narrow.findings(values.items()))
+    return list(narrow.losses(values.items()))
 
 
 def _wide_floats(table: Table) -> list[Column]:

@@ -5,13 +5,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.check import Check, Context
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
+from nbfeed.checks.duplicates import Duplicates
 from nbfeed.checks.hashes import MISSING, cell_hashes, mixed
 from nbfeed.checks.tally import ColumnId, growing_runs, typed_columns
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import quote
+from nbfeed.schema.fields import Schema
+
+TARGET_LEAK = define(
+    "target-leak",
+    "warning",
+    "A feature is the target, a relabelling of its classes, or a monotone function of a "
+    "continuous target. Two columns that merely both grow down the rows are left alone, as "
+    "is an autoencoder's array.",
+    example=('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
+    remedies=(Remedy.DROP_COLUMNS,),
+)
 
 # Of a target with more classes than this, those with the smallest hashes stand for all.
 _MOST_CLASSES = 4096
@@ -54,7 +69,7 @@ class _Candidates:
                 self.labels[name] = labels[:_MOST_CLASSES]
 
 
-class Leaks:
+class Leaks(Check):
     def __init__(self) -> None:
         self._targets: dict[ColumnId, _Candidates] = {}
         self._rows = 0
@@ -86,8 +101,19 @@ class Leaks:
             if self._targets.setdefault(name, candidates) is not candidates:
                 self._targets[name].merge(candidates)
 
-    def findings(self, distinct_rows: int | None) -> Iterator[Finding | None]:
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for leak in filter(None, self.leaks(context)):
+            is_typed = context.untyped.isdisjoint(leak.keys)
+            if is_typed and not _is_reconstruction(leak, context.schema):
+                yield leak
+
+    def left_out(self, context: Context) -> Iterator[str]:
+        if None in self.leaks(context):
+            yield TARGET_LEAK.name
+
+    def leaks(self, context: Context) -> Iterator[Finding | None]:
         """None stands for a feature that cannot be judged without the number of distinct rows."""
+        distinct_rows = context.check(Duplicates).distinct_rows(context)
         for (_, target, _), candidates in self._targets.items():
             classes, rows = len(candidates.sizes), int(candidates.sizes.sum())
             if classes < 2:
@@ -114,7 +140,15 @@ class Leaks:
 
 def leak_finding(told: str, feature: str, target: str, rows: int, marks: Iterable[Mark]) -> Finding:
     advice = "drop it from x, unless it is really known before the target is"
-    return finding("target-leak", told, advice, keys=[feature, target], count=rows, marks=marks)
+    return finding(TARGET_LEAK, told, advice, keys=[feature, target], count=rows, marks=marks)
+
+
+def _is_reconstruction(leak: Finding, schema: Schema) -> bool:
+    """An autoencoder's target is its only feature, which is an array."""
+    if list(schema.features) != [leak.keys[0]] or leak.keys[1] not in schema:
+        return False
+    feature, target = (schema[key].type for key in leak.keys)
+    return feature.shape == target.shape and feature.shape not in ((), (1,))
 
 
 def _equal(feature: ColumnData, target: ColumnData, rows: Rows) -> bool:

@@ -1,20 +1,37 @@
 """Lists that belong together, such as tokens and their tags, but differ in length."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
+from nbfeed.checks.check import Check, Context
+from nbfeed.checks.image_rows import FileNames
 from nbfeed.checks.matrices import is_mask
-from nbfeed.checks.tally import Hits, typed_columns
+from nbfeed.checks.tally import Hits, masked_rows, typed_columns
 from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, quote
 from nbfeed.imaging.keys import CORNERS, LABEL, TEXT
 from nbfeed.schema.fields import Schema
+
+UNPAIRED_LISTS = define(
+    "unpaired-lists",
+    "warning",
+    "Lists that are equally long in at least nine rows of ten, such as tokens and tags, "
+    "differ in the others. Padded lists go by their masks.",
+    example=(
+        "tokens = [[7] * (1 + n % 9) for n in range(100)]\n"
+        "tags = [[n % 2] * len(cell) for n, cell in enumerate(tokens)]\n"
+        'check({"tokens": tokens}, [*tags[:99], [0, 0]])',
+        'check({"tokens": tokens}, tags)',
+    ),
+)
 
 _MOST_LISTS = 64
 _NEARLY_ALL = 0.1
@@ -59,14 +76,25 @@ def differing(first: Array, second: Array) -> Array:
     return np.asarray((first != second) & (first >= 0) & (second >= 0))
 
 
-class Lists:
+def _unpaired_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    return [
+        masked_rows(differing(*(lengths_of(lists[key]) for key in finding.keys)), table)
+        for table in tables
+        if set(finding.keys) <= set(lists := list_columns(table))
+    ]
+
+
+class Lists(Check):
+    row_finders: ClassVar = {UNPAIRED_LISTS.name: _unpaired_rows}
+
     def __init__(self) -> None:
         self._has_given_up = False
         self._lengths: dict[str, Counter[int]] = defaultdict(Counter)
         self._differ: dict[tuple[str, str], Hits] = defaultdict(Hits)
 
-    def is_left_out(self, schema: Schema) -> bool:
-        return self._has_given_up and any(field.type.ragged for field in schema.fields)
+    def left_out(self, context: Context) -> Iterator[str]:
+        if self._has_given_up and any(field.type.ragged for field in context.schema.fields):
+            yield UNPAIRED_LISTS.name
 
     def update(self, table: Table) -> None:
         if not (table.rows and any(data.type.shape for data in table.data) and table.is_aligned):
@@ -91,7 +119,12 @@ class Lists:
         for pair, hits in later._differ.items():
             self._differ[pair].merge(hits, first_row)
 
-    def findings(self, schema: Schema) -> Iterator[Finding]:
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for unpaired in self._unpaired(context.schema):
+            if context.untyped.isdisjoint(unpaired.keys):
+                yield context.check(FileNames).added_to(unpaired)
+
+    def _unpaired(self, schema: Schema) -> Iterator[Finding]:
         """Where several lists belong together, each odd one is held against the most usual."""
         if self._has_given_up:
             return
@@ -107,7 +140,7 @@ class Lists:
                 told.add(odd)
                 length = dict(zip(pair, hits.example, strict=True))
                 yield finding(
-                    "unpaired-lists",
+                    UNPAIRED_LISTS,
                     Text(
                         f"{quote(usual)} and {quote(odd)} are equally long in nearly all "
                         "rows, but not in ",

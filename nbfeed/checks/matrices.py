@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.model import message_of
-from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, printable, quote
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.types import ColumnType
@@ -105,17 +105,13 @@ class MatrixTally:
         elif later.stats is not None and later.stats.shape == self.stats.shape:
             self.stats = np.fmax(self.stats, later.stats)
 
-    def located(self, found: Finding, changes_whole_numbers: bool) -> Finding:
-        """A finding on the whole matrix, with the columns that it comes from."""
-        if found.code not in _STATS or (found.code == "lossy-float" and not changes_whole_numbers):
-            return found
-        key, columns = found.keys[0], np.flatnonzero(self._stat(found.code)).tolist()
+    def located(self, finding: Finding) -> Finding:
+        """A finding on the whole matrix, of a code in `_STATS`, with the columns at fault."""
+        key, columns = finding.keys[0], np.flatnonzero(self._stat(finding.code)).tolist()
         if not columns:
-            return found
-        marks = tuple(Mark(key, column) for column in columns)
-        return replace(
-            found, message=Text(message_of(found), f", in {places(key, columns)}"), _marks=marks
-        )
+            return finding
+        message = message_of(finding) + f", in {places(key, columns)}"
+        return replace(finding, message=message, _marks=tuple(Mark(key, n) for n in columns))
 
     def constant_findings(self, field: Field, rows: int) -> Iterator[Finding]:
         key, held = field.name, field.type
@@ -180,3 +176,12 @@ def _stats(grid: Array) -> Array:
         if (error >= 1).any():
             loses_whole[:] = reduced(np.logical_or, (errors > 0) & (np.trunc(grid) == grid))
     return stats
+
+
+class Matrices(ColumnCheck[MatrixTally]):
+    accumulator = MatrixTally
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, matrix in self.typed_items(context.schema):
+            if has_columns(key, context.schema):
+                yield from matrix.constant_findings(context.schema[key], context.rows)

@@ -1,29 +1,55 @@
 """Signs that a table came from a CSV file that was read with the wrong options."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.tally import Hits
-from nbfeed.columns import Column, Table
+from nbfeed.checks.check import Check, Context
+from nbfeed.checks.tally import AllHits, Hits, rows_listed
+from nbfeed.checks.values import Values
+from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.data import portions, within
-from nbfeed.findings import Finding, finding
+from nbfeed.findings import CATALOGUE, Finding, finding
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
-from nbfeed.schema.fields import Field, Role, Schema
+from nbfeed.schema.fields import Field, Role
 
 # What pandas, DuckDB and Polars call a column whose header cell is empty.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|column\d+|_duplicated_\d+|_\d+")
 _SAMPLED_ROWS = 1000
+# What the other checks make of a column that was misread.
+_SYMPTOMS = (
+    "constant-column",
+    "id-column",
+    "missing-values",
+    "numbers-as-text",
+    "ragged",
+    "sentinel-values",
+    "similar-values",
+    "stray-label",
+)
 
 
 def is_unnamed(key: str) -> bool:
     return _UNNAMED.fullmatch(key) is not None
 
 
-class Misread:
+def _empty_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    check = Misread()
+    check.empty_rows = AllHits()
+    for table in tables:
+        check.update(table.without_index())
+    return rows_listed(finding, [check.empty_rows])
+
+
+class Misread(Check):
+    row_finders: ClassVar = {"misread-table": _empty_rows}
+
     def __init__(self) -> None:
         self.empty_rows = Hits()
         self._separator: str | None = None  # one that the first lines were not split on
@@ -45,8 +71,19 @@ class Misread:
         self._rows += later._rows
         self.empty_rows.merge(later.empty_rows, first_row)
 
-    def findings(self, schema: Schema, empty: Set[str]) -> Iterator[Finding]:
-        """`empty` holds the keys of the columns that have no values."""
+    def explains(self, finding: Finding, context: Context) -> bool:
+        causes = context.findings_of(self)
+        empty_rows = sum(cause.count for cause in causes if not cause.keys)
+        match finding.code:
+            case "missing-values" if finding.count == empty_rows:
+                return True
+            case "duplicate-rows":  # with fewer repeats than empty rows, only those repeat
+                return finding.count < empty_rows
+            case code:
+                return code in _SYMPTOMS and any(finding.keys[0] in c.keys for c in causes)
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        schema, empty = context.schema, context.check(Values).empty_keys(context)
         features = [field for field in schema.fields if field.is_feature]
         if schema.forms[Role.FEATURE] == "array" or not features or not self._rows:
             return
@@ -63,7 +100,7 @@ class Misread:
             yield title
         elif spare := [key for key in schema if key in empty and is_unnamed(key)]:
             yield finding(
-                "misread-table",
+                replace(CATALOGUE["misread-table"], remedies=(Remedy.DROP_COLUMNS,)),
                 f"{names(spare)} {'has' if len(spare) == 1 else 'have'} no name and no values, "
                 "as when lines end in a separator",
                 "drop what is empty, with dropna(axis='columns', how='all')",

@@ -11,9 +11,11 @@ from itertools import product
 
 import numpy as np
 
+from nbfeed.checks.check import Check, Context
 from nbfeed.checks.classes import FEW_CLASSES, chance_of_split
 from nbfeed.checks.hashes import MISSING, cell_hashes
-from nbfeed.checks.leaks import leak_finding
+from nbfeed.checks.ids import IdColumns
+from nbfeed.checks.leaks import Leaks, leak_finding
 from nbfeed.checks.matrices import (
     is_judged_as_numbers,
     is_matrix,
@@ -24,9 +26,8 @@ from nbfeed.checks.matrices import (
 from nbfeed.checks.tally import ColumnId, typed_columns
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, positions, within
-from nbfeed.findings import Finding, Mark
+from nbfeed.findings import Finding, Mark, marks_of
 from nbfeed.findings.wording import quote
-from nbfeed.schema.fields import Schema
 
 _MOST_POINTS = 1024
 _FIRST_ROWS = 32
@@ -205,7 +206,7 @@ def _numbers(data: ColumnData, rows: Rows) -> Array:
     return grid
 
 
-class NumericLeaks:
+class NumericLeaks(Check):
     def __init__(self) -> None:
         self._candidates: dict[tuple[ColumnId, ColumnId, int], _Candidates] = {}
         self._rows = 0
@@ -241,10 +242,13 @@ class NumericLeaks:
                     candidates, first_row
                 )
 
-    def findings(self, schema: Schema, ids: set[Mark]) -> Iterator[Finding]:
-        """`ids` are reported as such, even if the rows are sorted by the target."""
+    def findings(self, context: Context) -> Iterator[Finding]:
+        # An id is reported as such, even if the rows are sorted by the target.
+        ids = {mark for column in context.findings_of(IdColumns) for mark in marks_of(column)}
+        reported = {leak.keys for leak in context.check(Leaks).leaks(context) if leak}
         for ((_, key, _), (_, target, _), width), candidates in self._candidates.items():
-            if not is_judged_as_numbers(key, schema):
+            is_new = (key, target) not in reported and context.untyped.isdisjoint((key, target))
+            if not (is_new and is_judged_as_numbers(key, context.schema)):
                 continue
             found = {
                 mark: how

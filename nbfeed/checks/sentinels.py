@@ -6,13 +6,36 @@ from itertools import product
 
 import numpy as np
 
-from nbfeed.checks.matrices import grids, is_matrix, is_number, place, places, reduced
+from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.checks.matrices import (
+    grids,
+    is_judged_as_numbers,
+    is_matrix,
+    is_number,
+    place,
+    places,
+    reduced,
+)
 from nbfeed.checks.tally import Hits
 from nbfeed.checks.value_counts import first_rows, grouped_rows
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import portions, positions
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
+
+SENTINEL_VALUES = define(
+    "sentinel-values",
+    "warning",
+    "A repeated value lies far from all others, and is all nines, a power of ten, -1 or an "
+    "integer type's limit.",
+    example=(
+        'age = pd.Series([31, -999, 45, 27, -999, 52], name="age")\ncheck(age)',
+        "known = age.replace(-999, np.nan)\ncheck(known.fillna(known.median()))",
+    ),
+    remedies=(Remedy.MAKE_MISSING,),
+)
 
 
 def _with_negatives(values: list[float]) -> set[float]:
@@ -39,7 +62,7 @@ class _Seen:
 
 
 @dataclass
-class Sentinels:
+class _Extremes:
     """Each column's range without the suspicious values, and those that may lie outside of it."""
 
     low: Array | None = None
@@ -54,7 +77,7 @@ class Sentinels:
                 if len(grid):
                     self.merge(_peeled(grid, its_rows))
 
-    def merge(self, later: "Sentinels", first_row: int = 0) -> None:
+    def merge(self, later: "_Extremes", first_row: int = 0) -> None:
         if later.low is None or later.high is None:
             return
         if self.low is None or self.high is None:
@@ -69,7 +92,7 @@ class Sentinels:
             else:
                 self.seen[value] = _Seen(ours.counts + theirs.counts, first_rows(ours.rows, rows))
 
-    def findings(self, key: str) -> Iterator[Finding]:
+    def sentinels(self, key: str) -> Iterator[Finding]:
         if self.low is None or not self.seen:
             return
         width = len(self.low)
@@ -89,7 +112,7 @@ class Sentinels:
         if len(judged) > 1:
             told += f"; likewise {places(key, list(judged)[1:])}"
         yield finding(
-            "sentinel-values",
+            SENTINEL_VALUES,
             told,
             "if that stands for 'no value', make it missing and fill it, as with "
             f".replace({_shown(values[0])}, np.nan); a model takes it as a real number",
@@ -150,7 +173,7 @@ def _is_suspicious(values: Array) -> Array:
     return np.asarray(_SUSPICIOUS.take(_SUSPICIOUS.searchsorted(values), mode="clip") == values)
 
 
-def _peeled(grid: Array, rows: Rows) -> Sentinels:
+def _peeled(grid: Array, rows: Rows) -> _Extremes:
     """Takes suspicious values off the ends of each column, until both ends are ordinary."""
     width = grid.shape[1]
     lows, highs, seen = np.full(width, np.nan), np.full(width, np.nan), dict[float, _Seen]()
@@ -163,7 +186,7 @@ def _peeled(grid: Array, rows: Rows) -> Sentinels:
         lows[columns], highs[columns] = ends
         is_suspicious = _is_suspicious(ends)
         if not (is_open := is_suspicious.any(axis=0)).any():
-            return Sentinels(lows, highs, seen)
+            return _Extremes(lows, highs, seen)
         columns = columns[is_open]
         grid = (grid if is_open.all() else grid[:, is_open]).astype(np.float64, order="C")
         for value in set(ends[is_suspicious].tolist()):
@@ -173,3 +196,12 @@ def _peeled(grid: Array, rows: Rows) -> Sentinels:
             at, within_open = np.divmod(np.flatnonzero(is_hit), len(columns))
             found.counts[columns], firsts = grouped_rows(within_open, len(columns))
             found.rows[columns] = np.where(firsts < 0, -1, positions(rows)[at[firsts]].astype(int))
+
+
+class SentinelValues(ColumnCheck[_Extremes]):
+    accumulator = _Extremes
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, extremes in self.typed_items(context.schema):
+            if is_judged_as_numbers(key, context.schema):
+                yield from extremes.sentinels(key)

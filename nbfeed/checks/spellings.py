@@ -10,14 +10,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfeed.checks.check import Check, ColumnCheck, Context
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, slices, within
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, names, quote
+
+SIMILAR_KEYS = define(
+    "similar-keys",
+    "warning",
+    "Names differ only in case, spacing or Unicode form.",
+    example=(
+        'check({"age": [1, 2], "Age ": [4, 3]})',
+        'check({"age": [1, 2], "age_then": [4, 3]})',
+    ),
+)
+SIMILAR_VALUES = define(
+    "similar-values",
+    "warning",
+    "Categories differ only in case, spacing or Unicode form. Text that is mostly "
+    "distinct, or has over 20,000 values, is no category.",
+    example=(
+        'city = pd.Series(["Oslo", "Rome", "Oslo", "oslo ", "Rome"], name="city")\ncheck(city)',
+        "check(city.str.strip().str.title())",
+    ),
+    remedies=(Remedy.MERGE_SPELLINGS,),
+)
 
 _SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
 _MOST_CATEGORIES = 20_000
@@ -38,7 +62,7 @@ def quoted_spellings(texts: list[str]) -> str:
 
 
 @dataclass
-class Spellings:
+class _Spellings:
     seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CATEGORIES, _ROWS_A_STEP))
 
     @property
@@ -58,10 +82,10 @@ class Spellings:
             for part in [step] if is_light else portions([data], step):
                 self.seen.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
 
-    def merge(self, later: "Spellings", first_row: int = 0) -> None:
+    def merge(self, later: "_Spellings", first_row: int = 0) -> None:
         self.seen.merge(later.seen, first_row)
 
-    def findings(self, key: str) -> Iterator[Finding]:
+    def similar(self, key: str) -> Iterator[Finding]:
         seen = self.seen
         if seen.has_given_up or seen.values is None:
             return
@@ -82,7 +106,7 @@ class Spellings:
         hits = seen.hits(at for group in groups for at in group[1:])
         more = f", as do those of {counted(len(spelt) - 1, 'more value')}" * (len(spelt) > 1)
         yield finding(
-            "similar-values",
+            SIMILAR_VALUES,
             Text(
                 f"in {quote(key)}, the spellings {quoted_spellings(spelt[0])} differ only in "
                 f"case, spacing or Unicode form{more}; the rarer ones are in ",
@@ -109,3 +133,31 @@ def _short(cells: pa.Array) -> pa.Array:
     """With null for each cell that is too long to be a category."""
     is_long = np.diff(string_parts(cells)[0]) > _LONGEST_CATEGORY
     return pc.if_else(is_long, None, cells) if is_long.any() else cells
+
+
+class SimilarValues(ColumnCheck[_Spellings]):
+    accumulator = _Spellings
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, spellings in self.typed_items(context.schema):
+            yield from spellings.similar(key)
+
+    def left_out(self, context: Context) -> Iterator[str]:
+        if any(spellings.is_left_out for _, spellings in self.items()):
+            yield SIMILAR_VALUES.name
+
+
+class SimilarKeys(Check):
+    def findings(self, context: Context) -> Iterator[Finding]:
+        alike = defaultdict(list)
+        for key in dict.fromkeys(context.schema):
+            alike[folded(key)].append(key)
+        for keys in alike.values():
+            if len(keys) > 1:
+                yield finding(
+                    SIMILAR_KEYS,
+                    f"{quoted_spellings(keys)} differ only in case, spacing or Unicode form",
+                    "if they are one column, merge them; if not, give them clearly different names",
+                    keys=keys,
+                    count=len(keys),
+                )

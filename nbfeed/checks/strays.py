@@ -5,15 +5,29 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.classes import MOST_CLASSES, class_labels
-from nbfeed.checks.matrices import is_number
+from nbfeed.checks.matrices import is_judged_as_numbers, is_number
 from nbfeed.checks.tally import growing_runs
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, quote
+
+STRAY_LABEL = define(
+    "stray-label",
+    "warning",
+    "A rare class number lies far from an unbroken run that starts at 0 or 1.",
+    example=(
+        'y = np.where(rows["n"] == 17, 255, rows["n"] % 10)\ncheck(rows, y)',
+        "check(Feed(rows, y).select(y != 255))",
+    ),
+    supersedes=("sentinel-values",),
+    counts_rows=True,
+)
 
 _MOST_STRAYS = 3
 _RARE = 0.05
@@ -22,7 +36,7 @@ _ALWAYS_FAR = 50
 
 
 @dataclass
-class Strays:
+class _Labels:
     seen: ValueCounts = field(default_factory=lambda: ValueCounts(MOST_CLASSES))
 
     def update(self, column: Column, rows: Rows) -> None:
@@ -40,10 +54,10 @@ class Strays:
             else:
                 self.seen.add(labels, within(rows, run))
 
-    def merge(self, later: "Strays", first_row: int = 0) -> None:
+    def merge(self, later: "_Labels", first_row: int = 0) -> None:
         self.seen.merge(later.seen, first_row)
 
-    def findings(self, key: str) -> Iterator[Finding]:
+    def strays(self, key: str) -> Iterator[Finding]:
         seen = self.seen
         if seen.has_given_up or seen.values is None or seen.counts.sum() < _FEWEST_ROWS:
             return
@@ -65,7 +79,7 @@ class Strays:
         if is_thinning or sizes[-1] < 2 or hits.count > max(_RARE * sum(sizes), 1):
             return
         yield finding(
-            "stray-label",
+            STRAY_LABEL,
             Text(
                 f"{quote(key)} holds {joined([str(label) for label in strays])} in ",
                 hits.where,
@@ -78,3 +92,13 @@ class Strays:
             rows=hits.rows,
             marks=[Mark(key, values=tuple(strays))],
         )
+
+
+class StrayLabels(ColumnCheck[_Labels]):
+    accumulator = _Labels
+    only_targets = True
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, labels in self.items():
+            if is_judged_as_numbers(key, context.schema):
+                yield from labels.strays(key)

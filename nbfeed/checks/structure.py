@@ -1,7 +1,7 @@
 """Whether the columns make a table: their number, lengths, indexes and keys."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,49 @@ import pandas as pd
 
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, counted, joined, names, quote
 from nbfeed.schema.fields import Role
 from nbfeed.schema.types import shape_text
+
+EMPTY_INPUT = define(
+    "empty-input",
+    "error",
+    "There are no feature columns, or `y` is a container with none.",
+    example=("check({}, [0, 1])", 'check({"a": [1, 2]}, [0, 1])'),
+    stops_batching=True,
+)
+INDEX_MISMATCH = define(
+    "index-mismatch",
+    "error",
+    "The pandas indexes differ, in their labels or only in their order.",
+    example=(
+        'x, y = pd.DataFrame({"a": [1, 2]}), pd.Series([0, 1], index=[1, 0])\ncheck(x, y)',
+        "check(x, y.loc[x.index])",
+    ),
+    remedies=(Remedy.REORDER,),
+    stops_batching=True,
+)
+DUPLICATE_KEY = define(
+    "duplicate-key",
+    "error",
+    "A column name is duplicated within `x` or `y`, once labels are text.",
+    example=(
+        'x = pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"])\ncheck(x)',
+        'check(x.set_axis(["a", "b"], axis="columns"))',
+    ),
+    remedies=(Remedy.NUMBER_KEYS,),
+    stops_batching=True,
+)
+KEY_CLASH = define(
+    "key-clash",
+    "error",
+    "A name is in both `x` and `y`.",
+    example=('df = pd.DataFrame({"a": [1, 2], "b": [0, 1]})\ncheck(df, df["b"])', 'check(df, "b")'),
+    remedies=(Remedy.DROP_COLUMNS, Remedy.RENAME_FEATURES),
+)
 
 
 def check_structure(table: Table) -> Iterator[Finding]:
@@ -46,9 +85,9 @@ def is_reordering(reference: Any, other: Any) -> bool:
 def _empty(table: Table) -> Iterator[Finding]:
     if not table.features:
         advice = "pass a DataFrame or a dict with at least one column besides the targets"
-        yield finding("empty-input", "x has no columns", advice)
+        yield finding(EMPTY_INPUT, "x has no columns", advice)
     if Role.TARGET in table.schema.forms and not table.targets:
-        yield finding("empty-input", "y has no columns", "pass None for y if there is no target")
+        yield finding(EMPTY_INPUT, "y has no columns", "pass None for y if there is no target")
 
 
 def _lengths(table: Table) -> Iterator[Finding]:
@@ -150,7 +189,7 @@ def _index_finding(first: Column, columns: Sequence[Column], rows: Array) -> Fin
         at_row(row),
         f", {quote(index[row])} against {quote(first.origin.index[row])}",
     )
-    return finding("index-mismatch", message, advice, keys=keys, count=len(rows), rows=rows)
+    return finding(INDEX_MISMATCH, message, advice, keys=keys, count=len(rows), rows=rows)
 
 
 def _duplicate_keys(columns: Sequence[Column], side: str) -> Iterator[Finding]:
@@ -168,7 +207,7 @@ def _duplicate_keys(columns: Sequence[Column], side: str) -> Iterator[Finding]:
         if len(labels) > 1:
             message += f": the labels {joined(labels)} are the same once they are text"
         yield finding(
-            "duplicate-key", message, "rename or drop all but one", keys=[key], count=len(found)
+            DUPLICATE_KEY, message, "rename or drop all but one", keys=[key], count=len(found)
         )
 
 
@@ -181,4 +220,12 @@ def _key_clash(table: Table) -> Iterator[Finding]:
             f"{names(shared, 50)}"
         )
         advice = "drop it from x, or the model is handed its answer; if it is other data, rename it"
-        yield finding("key-clash", message, advice, keys=shared, count=len(shared))
+        yield finding(KEY_CLASH, message, advice, keys=shared, count=len(shared))
+
+
+def rows_with_other_labels(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    (table,) = tables
+    odd = next(c for c in table.columns if c.key in finding.keys and c.origin.index is not None)
+    reference = index_reference(table)
+    assert reference is not None
+    return [np.flatnonzero(differing_labels(reference.origin.index, odd.origin.index))]

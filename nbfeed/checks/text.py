@@ -1,25 +1,30 @@
 """Text columns that are really numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import pyarrow.compute as pc
 
-from nbfeed.checks.tally import Hits, growing_runs
-from nbfeed.columns import Chunk, Column, Rows
+from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.checks.tally import AllHits, Hits, growing_runs, rows_listed
+from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within
 from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
+from nbfeed.imaging.keys import TEXT
 
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
 _CODE = r"^(0\d+|\d{16,}|\+\d{8,})$"
 _SHORTEST_FIXED_WIDTH_CODE = 5
+# In the Object Detection API, these keys hold numbers as text.
+_TEXT_BY_CONVENTION = ("image/source_id", "image/filename", TEXT)
 
 
 @dataclass
-class NumbersAsText:
+class _Numerals:
     """`widths` holds the lengths of the numbers, and None if any is more than digits."""
 
     is_ruled_out: bool = False
@@ -36,13 +41,13 @@ class NumbersAsText:
             for run in growing_runs(column.data)
         )
 
-    def merge(self, later: "NumbersAsText", first_row: int = 0) -> None:
+    def merge(self, later: "_Numerals", first_row: int = 0) -> None:
         self.is_ruled_out |= later.is_ruled_out
         self.widths |= later.widths
         for name in ("numbers", "placeholders", "untidy"):
             getattr(self, name).merge(getattr(later, name), first_row)
 
-    def findings(self, key: str) -> Iterator[Finding]:
+    def numbers_as_text(self, key: str) -> Iterator[Finding]:
         is_code = (
             len(self.widths) == 1 and (next(iter(self.widths)) or 0) >= _SHORTEST_FIXED_WIDTH_CODE
         )
@@ -79,3 +84,20 @@ class NumbersAsText:
             if marked.any():
                 hits.add(marked, rows, texts[marked.argmax()].as_py())
         return True
+
+
+def _untidy_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    numerals = _Numerals(placeholders=AllHits(), untidy=AllHits())
+    for table in tables:
+        numerals.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    return rows_listed(finding, [numerals.placeholders, numerals.untidy])
+
+
+class TextColumns(ColumnCheck[_Numerals]):
+    accumulator = _Numerals
+    row_finders: ClassVar = {"numbers-as-text": _untidy_rows}
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, numerals in self.typed_items(context.schema):
+            if key not in _TEXT_BY_CONVENTION:
+                yield from numerals.numbers_as_text(key)

@@ -1,34 +1,61 @@
 """What the tables' schemas say: keys, values that fit no type, and types that change on the way."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
-from nbfeed.checks.spellings import folded, quoted_spellings
-from nbfeed.checks.structure import check_structure
-from nbfeed.columns import Table
+from nbfeed.checks.check import Check, Context
+from nbfeed.checks.structure import INDEX_MISMATCH, check_structure, rows_with_other_labels
+from nbfeed.columns import Array, Table
 from nbfeed.columns.data import Fault, positions, within
-from nbfeed.findings import CATALOGUE, SHOWN_ROWS, Finding, finding
+from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.advice import Encode
+from nbfeed.findings.catalogue import define, definition_of
 from nbfeed.findings.model import message_of
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, at_rows, names, quote
-from nbfeed.schema.fields import Field, Schema, Widen, common_field, common_schema
+from nbfeed.schema.fields import Schema, Widen, common_field, common_schema
 from nbfeed.schema.types import common_type
+
+NO_ROWS = define(
+    "no-rows",
+    "info",
+    "There are columns, but no rows. In `compare` it is a warning, and for a stream that "
+    "would replace an export's rows an error.",
+    example=('df = pd.DataFrame(rows)\ncheck(df[df["n"] > 1000])', 'check(df[df["n"] > 100])'),
+)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Types:
+def _faulty_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    return [
+        positions(within(table.positions, fault.all_rows))
+        for table in tables
+        for column in table.columns
+        if (fault := column.data.fault) is not None and fault.all_rows is not None
+        if (column.key,) == finding.keys and fault.code == finding.code
+    ]
+
+
+class Types(Check):
     """The schema that covers all the tables, and the findings that need no pass over values."""
+
+    reads = "stored"
+    row_finders: ClassVar = {
+        INDEX_MISMATCH.name: rows_with_other_labels,
+        **dict.fromkeys(
+            ("missing-file", "mixed-types", "shape-mismatch", "unsupported-type"), _faulty_rows
+        ),
+    }
 
     def __init__(self, widen: Widen = common_type) -> None:
         self.schema: Schema | None = None
         self.rows = 0
-        self._widen, self._start = widen, 0
+        self.widen, self._start = widen, 0
         self._found: dict[tuple[str, tuple[str, ...]] | Finding, Finding] = {}
         self._faults: dict[tuple[str, str], Fault] = {}
 
@@ -63,7 +90,7 @@ class Types:
         if self.schema is None or (later.rows and not self.rows):
             self.schema, self._start = later.schema, first_row + later._start
         elif later.schema is not None and later.rows:
-            if (shared := common_schema(self.schema, later.schema, self._widen)) is not None:
+            if (shared := common_schema(self.schema, later.schema, self.widen)) is not None:
                 self.schema = shared
             else:
                 found = self._drift(self.schema, later.schema, first_row + later._start)
@@ -75,20 +102,20 @@ class Types:
         """The keys whose values fit no type, in some table."""
         return {key for key, code in self._faults if code != "key"}
 
-    def findings(self) -> list[Finding]:
+    def findings(self, context: Context | None = None) -> list[Finding]:
         found = [
             *self._found.values(),
             *(_fault_finding(key, f) for (key, _), f in self._faults.items()),
         ]
-        single_values = sum(one.code == "scalar-column" for one in found)
+        single_values = sum(code == "scalar-column" for _, code in self._faults)
         if not self.rows and len(self.schema or ()) > single_values:
             advice = "check any filter that was applied to it"
-            found.append(finding("no-rows", "the data has no rows", advice))
+            found.append(finding(NO_ROWS, "the data has no rows", advice))
         return found
 
     def _drift(self, earlier: Schema, later: Schema, row: int) -> Finding:
         for key in (key for key in earlier if key in later):
-            if common_field(earlier[key], later[key], self._widen) is None:
+            if common_field(earlier[key], later[key], self.widen) is None:
                 before, after = earlier[key].type, later[key].type
                 is_one_rank = (before.name, len(before.shape)) == (after.name, len(after.shape))
                 advice = "give the column one type and shape in every part of the data"
@@ -127,34 +154,7 @@ def type_findings(table: Table) -> list[Finding]:
 
 def stops_batching(table: Table) -> list[Finding]:
     findings = type_findings(table)
-    return [found for found in findings if CATALOGUE[found.code].stops_batching]
-
-
-def check_similar_keys(schema: Schema) -> Iterator[Finding]:
-    alike = defaultdict(list)
-    for key in dict.fromkeys(schema):
-        alike[folded(key)].append(key)
-    for keys in alike.values():
-        if len(keys) < 2:
-            continue
-        yield finding(
-            "similar-keys",
-            f"{quoted_spellings(keys)} differ only in case, spacing or Unicode form",
-            "if they are one column, merge them; if not, give them clearly different names",
-            keys=keys,
-            count=len(keys),
-        )
-
-
-def check_ragged(field: Field) -> Iterator[Finding]:
-    if field.type.ragged:
-        what = "shape" if field.type.has_shapes else "length"
-        yield finding(
-            "ragged",
-            f"{quote(field.name)} has cells of varying {what}, so its batches are object arrays",
-            f"feed.pad({{{quote(field.name)}: ...}}) makes them dense; an export keeps each {what}",
-            keys=[field.name],
-        )
+    return [found for found in findings if definition_of(found).stops_batching]
 
 
 def _fault_finding(key: str, fault: Fault) -> Finding:

@@ -1,22 +1,53 @@
 """Missing values, infinities, and numbers that an Example's int64 and float32 cannot keep."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from nbfeed.checks.matrices import VISIBLE_SHARE_OF_RANGE
-from nbfeed.checks.tally import Hits
-from nbfeed.columns import Chunk, Column, Rows
-from nbfeed.columns.data import within
+from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.checks.matrices import VISIBLE_SHARE_OF_RANGE, Matrices, MatrixTally, has_columns
+from nbfeed.checks.tally import AllHits, Hits, rows_listed, typed_columns
+from nbfeed.columns import Array, Chunk, Column, Rows, Table
+from nbfeed.columns.data import positions, within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.advice import Encode
+from nbfeed.findings.catalogue import define, with_traits
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
+
+MISSING_VALUES = define(
+    "missing-values",
+    "warning",
+    "A column holds None, NA, NaT or NaN.",
+    example=('x = pd.DataFrame({"age": [31, None, 27]})\ncheck(x)', "check(x.dropna())"),
+    remedies=(Remedy.FILL, Remedy.DROP_COLUMNS),
+    counts_rows=True,
+)
+NON_FINITE = define(
+    "non-finite",
+    "warning",
+    "A column holds infinities.",
+    example=('x = np.array([1, np.inf])\ncheck({"ratio": x})', 'check({"ratio": x.clip(0, 10)})'),
+    counts_rows=True,
+)
+LOSSY_FLOAT = define(
+    "lossy-float",
+    "warning",
+    "float32 changes whole numbers, or moves a value by more than 1/10,000 of its column's "
+    "range. An export then stores the column exactly, and an adapter refuses it. Plain "
+    "rounding is one info for all columns.",
+    example=(
+        'ids = np.array([123456789.0, 5])\ncheck({"id": ids})',
+        'check({"id": ids.astype("int64")})',
+    ),
+    encodings=("raw",),
+)
 
 Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"]
 
@@ -110,29 +141,6 @@ class ValueTally:
         )
 
 
-def value_findings(tallies: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
-    only_rounded: dict[str, ValueTally] = {}
-    for key, tally in tallies:
-        yield from _missing_or_infinite(key, tally)
-        if tally.hits["too large"].count:
-            yield _out_of_range(key, tally)
-        elif (loss := loss_finding(key, tally)) is not None:
-            yield loss
-        elif tally.hits["rounded"].count:
-            only_rounded[key] = tally
-    if only_rounded:
-        first = next(iter(only_rounded.values()))
-        yield finding(
-            "lossy-float",
-            f"an Example stores float32, so an export rounds {names(only_rounded, 4)} to about "
-            f"7 digits: {_becomes(first.hits['rounded'].example, first)}",
-            Text("this rarely matters to a model; ", Encode("raw"), " keeps every digit"),
-            keys=only_rounded,
-            count=len(only_rounded),
-            severity="info",
-        )
-
-
 def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
     if (hits := tally.hits["missing"]).count:
         effect = (
@@ -147,10 +155,12 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
             fix = "drop the column"
         else:
             fix = "fill them or drop the rows"
-        yield hits.finding("missing-values", key, problem, f"{fix}; {effect}")
+        missing = hits.finding(MISSING_VALUES, key, problem, f"{fix}; {effect}")
+        remedies = (*MISSING_VALUES.remedies, Remedy.DROP_ROWS)
+        yield with_traits(missing, remedies=remedies) if tally.is_target else missing
     if (hits := tally.hits["infinite"]).count:
         advice = "look for a division by zero or a log of zero, or clip the values"
-        yield hits.finding("non-finite", key, Text("is infinite in ", hits.where), advice)
+        yield hits.finding(NON_FINITE, key, Text("is infinite in ", hits.where), advice)
 
 
 def _exactly(key: str, tally: ValueTally) -> str:
@@ -179,7 +189,7 @@ def loss_finding(key: str, tally: ValueTally) -> Finding | None:
         problem: str = Text(f"has whole numbers that float32 changes: {change} (", hits.where, ")")
         advice = "a model gets float32, so make it an integer column, with .astype('Int64'), or "
         advice += "subtract its least value"
-        return hits.finding("lossy-float", key, problem, advice)
+        return hits.finding(LOSSY_FLOAT, key, problem, advice)
     # A range as small as float64's own noise is a constant column, with no spread to lose.
     if spread > size * 1e-14 and tally.worst_error > spread * VISIBLE_SHARE_OF_RANGE:
         problem = (
@@ -187,10 +197,85 @@ def loss_finding(key: str, tally: ValueTally) -> Finding | None:
             f"{_becomes(tally.hits['rounded'].example, tally)}"
         )
         advice = "a model gets float32, so subtract its mean"
-        return tally.hits["rounded"].finding("lossy-float", key, problem, advice)
+        return tally.hits["rounded"].finding(LOSSY_FLOAT, key, problem, advice)
     return None
 
 
 def _becomes(value: Any, tally: ValueTally) -> str:
     about = "about " * bool(tally.is_decimal and abs(value) >= 2**53)
     return f"{about}{float(value)!r} becomes {float(np.float32(value))!r}"
+
+
+def _rows_of_cells(
+    marked: Callable[[Chunk], Array], finding: Finding, tables: Iterable[Table]
+) -> list[Array]:
+    return [
+        positions(within(table.positions, rows))[marked(chunk)]
+        for table in tables
+        for column in typed_columns(table.columns).values()
+        if column.key in finding.keys
+        for rows, chunk in column.data.chunks()
+    ]
+
+
+def _rows_beyond_example(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    values = ValueTally(hits=defaultdict(AllHits))
+    for table in tables:
+        values.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    problems: list[Problem] = ["too large"] if values.has_errors else ["rounded whole", "rounded"]
+    return rows_listed(finding, [values.hits[problem] for problem in problems])
+
+
+class Values(ColumnCheck[ValueTally]):
+    accumulator = ValueTally
+    reads = "stored"
+    row_finders: ClassVar = {
+        MISSING_VALUES.name: partial(_rows_of_cells, Chunk.blank_rows),
+        NON_FINITE.name: partial(_rows_of_cells, lambda c: c.rows_with(np.isinf(c.values))),
+        LOSSY_FLOAT.name: _rows_beyond_example,
+        "out-of-range": _rows_beyond_example,
+    }
+
+    @property
+    def has_errors(self) -> bool:
+        return any(values.has_errors for _, values in self.items())
+
+    def empty_keys(self, context: Context) -> set[str]:
+        """The keys of the columns that have no values."""
+        empty = {
+            key for key, column in self.items() if column.hits["missing"].count == context.rows
+        }
+        return empty - context.untyped
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        stacked = () if context.is_export else context.check(Matrices).items()
+        matrices = {key: matrix for key, matrix in stacked if has_columns(key, context.schema)}
+        only_rounded: dict[str, ValueTally] = {}
+        for key, values in self.items():
+            if key in context.untyped:
+                continue
+            matrix = matrices.get(key, MatrixTally())
+            yield from map(matrix.located, _missing_or_infinite(key, values))
+            if values.has_errors:
+                yield _out_of_range(key, values)
+            elif (loss := loss_finding(key, values)) is not None:
+                yield matrix.located(loss) if values.changed_whole_numbers.count else loss
+            elif values.hits["rounded"].count:
+                only_rounded[key] = values
+        for key in filter(matrices.__contains__, only_rounded):
+            yield from matrices[key].rounding_findings(key)
+        if only_rounded:
+            yield _rounding_note(only_rounded)
+
+
+def _rounding_note(columns: dict[str, ValueTally]) -> Finding:
+    first = next(iter(columns.values()))
+    return finding(
+        replace(LOSSY_FLOAT, blames_steps=False),
+        f"an Example stores float32, so an export rounds {names(columns, 4)} to about "
+        f"7 digits: {_becomes(first.hits['rounded'].example, first)}",
+        Text("this rarely matters to a model; ", Encode("raw"), " keeps every digit"),
+        keys=columns,
+        count=len(columns),
+        severity="info",
+    )

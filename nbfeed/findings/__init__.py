@@ -1,9 +1,10 @@
 """What nbfeed has to say about data: findings, reports and the exceptions that carry them."""
 
 from nbfeed.findings.catalogue import CATALOGUE, finding
+from nbfeed.findings.codes import Severity
 from nbfeed.findings.errors import DataError, DataWarning, raise_any, warn
 from nbfeed.findings.ignoring import Ignore, accepted
-from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark, Severity, marks_of
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark, marks_of
 from nbfeed.findings.report import Report
 
 __all__ = [

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
+from nbfeed.findings.codes import Code, Severity
 from nbfeed.findings.text import Part, Text, parts_of, rewritten
 from nbfeed.findings.wording import RowList
-
-Severity = Literal["error", "warning", "info"]
 
 SHOWN_ROWS = 5
 
@@ -58,6 +57,7 @@ class Finding:
     count: int = 0
     rows: tuple[int, ...] = ()
     _marks: tuple[Mark, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+    _definition: Code | None = field(default=None, repr=False, compare=False, kw_only=True)
     _message: str = field(default="", repr=False, compare=False, kw_only=True)
     _help: str = field(default="", repr=False, compare=False, kw_only=True)
 

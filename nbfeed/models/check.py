@@ -106,7 +106,8 @@ class ModelCheck:
         if ragged := list(ragged_findings(table, self._is_dense)):
             self._schema = schema
             self._first.findings += [
-                ("features-model" if f.code == "model-input" else "loss-target", f) for f in ragged
+                ("features-model" if f.keys[0] in table.schema.features else "loss-target", f)
+                for f in ragged
             ]
             return self._stop("lists of varying length cannot be given to it")
         is_first, self._schema = self._schema is None, schema

@@ -7,13 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from nbfeed.checks.driver import Watch, check_source, unwatched
+from nbfeed.checks.driver import check_source
+from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask, is_instance, speaks_arrow
 from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, marks_of
+from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.report import unread
+from nbfeed.findings.symptoms import symptoms_of, without
 from nbfeed.findings.wording import counted
 from nbfeed.models.chain import Chain
 from nbfeed.models.check import ModelCheck
@@ -160,19 +163,16 @@ class _WithModel:
             return CheckResult(report)
         own, chain = self.model.result()
         ignored = self.model.ignored_labels()
-        kept = [found for found in report.findings if not _is_explained(found, own, ignored)]
+        errors = [finding for finding in own.findings if finding.severity == "error"]
+        findings = without(report.findings, symptoms_of(errors))
+        kept = [finding for finding in findings if not _is_explained(finding, errors, ignored)]
         return CheckResult(Report((*kept, *own.findings), report.left_out + own.left_out), chain)
 
 
-def _is_explained(found: Finding, of_model: Report, ignored: set[tuple[str, Any]]) -> bool:
-    """One fault has one code, and the model's is the more telling."""
-    if found.code in ("ragged", "class-imbalance"):  # a wrong label makes a class of its own
-        return any(one.keys == found.keys and one.severity == "error" for one in of_model.findings)
-    if found.code not in ("sentinel-values", "stray-label"):
-        return False
-    if all((mark.key, value) in ignored for mark in marks_of(found) for value in mark.values):
-        return True
-    return any(
-        one.code == "index-range" and one.keys == found.keys and set(one.rows) & set(found.rows)
-        for one in of_model.findings
-    )
+def _is_explained(finding: Finding, errors: list[Finding], ignored: set[tuple[str, Any]]) -> bool:
+    """Whether a finding's odd values are labels that the loss ignores, or the model's errors."""
+    values = {(mark.key, value) for mark in marks_of(finding) for value in mark.values}
+    rows = {
+        r for e in errors if e.keys == finding.keys and definition_of(e).counts_rows for r in e.rows
+    }
+    return bool(values) and (values <= ignored or not rows.isdisjoint(finding.rows))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from nbfeed.checks.driver import Watch
+from nbfeed.checks.suites import Watch
 from nbfeed.columns import Table
 from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.checks.matrices import places
-from nbfeed.checks.misread import is_unnamed
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.row_measures import measure
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, marks_of
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import joined, names, quote
 from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.schema.encodings import Written
@@ -28,24 +29,6 @@ from nbfeed.views.fix_lines import drop_columns_line, fill_line, mask_columns_li
 from nbfeed.views.numbers import exact_text
 from nbfeed.views.recipe import Fix, Recipe
 
-_FIXED_BY_DROPPING = (
-    "key-clash",
-    "target-leak",
-    "constant-column",
-    "scalar-column",
-    "unsupported-type",
-    "mixed-types",
-    "shape-mismatch",
-    "missing-values",
-    "misread-table",
-    "id-column",
-)
-_FIXING_ENCODINGS: dict[str, tuple[Written, ...]] = {
-    "lossy-float": ("raw",),
-    "out-of-range": ("raw",),
-    "shape-mismatch": ("png", "tensor", "sequence"),
-    "unsupported-type": ("tensor",),
-}
 _STORED: dict[Written | None, str] = {
     None: "as a list",
     "raw": "raw",
@@ -79,9 +62,7 @@ def encoding_fix(key: str, encoding: Written | None) -> Fix:
 def encoding_offers(found: Finding, table: Table) -> Iterator[Offer]:
     for column in table.columns if found.severity != "info" else ():
         if column.key in found.keys:
-            fitting = [
-                one for one in _FIXING_ENCODINGS.get(found.code, ()) if if_it_fits(column, one)
-            ]
+            fitting = [one for one in definition_of(found).encodings if if_it_fits(column, one)]
             yield from (_ready(encoding_fix(column.key, one)) for one in fitting[:2])
 
 
@@ -100,15 +81,22 @@ class Fixer:
         self._own_keys = {*chain(*self._keys), *map(table.schema.bare_name, bare)}
 
     def offers(self, found: Finding) -> list[Offer]:
+        remedies = definition_of(found).remedies
         repeating = [side for side, keys in enumerate(self._keys) if len(set(keys)) < len(keys)]
         if repeating:  # a dict copy would lose a column, so this comes before any other fix
-            return [_ready(self._numbered(repeating[0]))] if found.code == "duplicate-key" else []
+            return [_ready(self._numbered(repeating[0]))] if Remedy.NUMBER_KEYS in remedies else []
         if not set(found.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
             return []
         is_of_a_matrix = any(mark.column is not None for mark in marks_of(found))
-        drops = self._drops_from_a_matrix if is_of_a_matrix else self._drops
-        kinds = self._fills, self._replacements, drops, self._renames, self._reorders
-        return [offer for kind in kinds for offer in kind(found)]
+        makers: dict[Remedy, Callable[[Finding], Iterator[Offer]]] = {
+            Remedy.FILL: self._fills,
+            Remedy.MAKE_MISSING: partial(self._replacements, makes_missing=True),
+            Remedy.MERGE_SPELLINGS: partial(self._replacements, makes_missing=False),
+            Remedy.DROP_COLUMNS: self._drops_from_a_matrix if is_of_a_matrix else self._drops,
+            Remedy.RENAME_FEATURES: self._renames,
+            Remedy.REORDER: self._reorders,
+        }
+        return [offer for remedy in remedies if remedy in makers for offer in makers[remedy](found)]
 
     def _numbered(self, side: int) -> Fix:
         old, new = self._keys[side], list[str]()
@@ -120,16 +108,14 @@ class Fixer:
     def _drops(self, found: Finding) -> Iterator[Offer]:
         features = self._table.schema.features
         keys = [key for key in found.keys if key in features]
-        if found.code == "misread-table" and not all(map(is_unnamed, keys)):
-            return
-        if found.code in _FIXED_BY_DROPPING and 0 < len(keys) < len(features):
+        if 0 < len(keys) < len(features):
             copy = self._recipe.copy_name(0)
             line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
             yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
 
     def _drops_from_a_matrix(self, found: Finding) -> Iterator[Offer]:
         marks = marks_of(found)
-        if found.code not in _FIXED_BY_DROPPING or len({mark.key for mark in marks}) > 1:
+        if len({mark.key for mark in marks}) > 1:
             return
         key, columns = marks[0].key, [m.column for m in marks if m.column is not None]
         if (column := self._only_column(key)) is None or column.field.target:
@@ -138,10 +124,8 @@ class Fixer:
         if (line := drop_columns_line(place, value, columns)) is not None:
             yield _ready(Fix(f"Drop {places(key, columns)}", (side,), line, changed=(key,)))
 
-    def _replacements(self, found: Finding) -> Iterator[Offer]:
+    def _replacements(self, found: Finding, makes_missing: bool) -> Iterator[Offer]:
         marks = marks_of(found)
-        if found.code not in ("sentinel-values", "similar-values") or not marks:
-            return
         if (column := self._only_column(key := marks[0].key)) is None:
             return
         side, place, value = self._find(column)
@@ -153,14 +137,14 @@ class Fixer:
             line = mask_columns_line(place, value, marks)
         label = (
             f"Make {joined([exact_text(one) for one in new], 3)} missing in"
-            if found.code == "sentinel-values"
+            if makes_missing
             else "Merge the spellings in"
         )
         if line is not None:
             yield _ready(Fix(f"{label} {quote(key)}", (side,), line, changed=(key,)))
 
     def _renames(self, found: Finding) -> Iterator[Offer]:
-        if found.code != "key-clash" or self._pairs[0] is None:
+        if self._pairs[0] is None:
             return
         taken, copy = {c.key for c in self._table.columns}, self._recipe.copy_name(0)
         new = {key: unused_key(f"{key}_x", taken) for key in found.keys}
@@ -170,7 +154,7 @@ class Fixer:
         )
 
     def _reorders(self, found: Finding) -> Iterator[Offer]:
-        reference = index_reference(self._table) if found.code == "index-mismatch" else None
+        reference = index_reference(self._table)
         if reference is None or reference.key not in self._own_keys:
             return
         index = reference.origin.index
@@ -184,7 +168,7 @@ class Fixer:
             yield _ready(Fix(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
 
     def _fills(self, found: Finding) -> Iterator[Offer]:
-        if found.code != "missing-values" or (column := self._only_column(found.keys[0])) is None:
+        if (column := self._only_column(found.keys[0])) is None:
             return
         held = column.type
         if held.shape or held.is_time or held.dtype in ("null", "bytes", "decimal"):

@@ -9,8 +9,9 @@ from nbfeed.checks.classes import as_fed
 from nbfeed.checks.driver import check_source
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.findings import Finding, Report
-from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.catalogue import definition_of, in_batches
 from nbfeed.findings.model import message_of
+from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.checking import check_feed
@@ -78,18 +79,16 @@ def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Repor
 
     Notes are dropped: that a column is constant in one host's first batches says little.
     """
-    drifting = {key for found in earlier for key in found.keys}
+    drift = {(code, key) for found in earlier for key in found.keys for code in _SIGNS_OF_DRIFT}
     alike: dict[Any, list[tuple[int, Finding]]] = defaultdict(list)
     for host, report in enumerate(reports):
-        for found in report.findings:
-            is_note = found.severity == "info" and found.code != "sorted-target"
-            is_drift = found.code in _SIGNS_OF_DRIFT and drifting & set(found.keys)
-            if not (found.code in _NOT_OF_VALUES or is_note or is_drift):
+        for found in without(report.findings, _NOT_OF_VALUES):
+            is_note = found.severity == "info" and not definition_of(found).holds_for_samples
+            if not (is_note or drift.intersection((found.code, key) for key in found.keys)):
                 alike[found.code, found.keys].append((host, found))
     findings = []
     for (host, found), *others in alike.values():
-        if found.code in ONLY_STOP_AN_EXPORT:
-            found = replace(found, severity="warning")
+        found = in_batches(found)
         if len(reports) > 1:
             more = f" (and on {host_names([other for other, _ in others])})" if others else ""
             found = replace(found, message=Text(f"on host {host}{more}, ", message_of(found)))

@@ -8,32 +8,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from nbfeed.checks.driver import Watch, check_source, unwatched
+from nbfeed.checks.driver import check_source
 from nbfeed.checks.rows import marked_rows
+from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.checks.tally import Hits
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.model import message_of
+from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
 from nbfeed.pipelines.outputs.fed import FedRows, NothingToCheckError, RowsChangedError, step_name
 
 _SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 13, 4 << 20
-_NOT_FROM_STEPS = (
-    "class-imbalance",
-    "input-fn-failed",
-    "model-input",
-    "model-loss",
-    "model-target",
-    "sorted-target",
-)
-_COUNT_ROWS = (
-    "bad-box",
-    "index-range",
-    "missing-values",
-    "non-finite",
-    "out-of-range",
-    "stray-label",
-)
 
 Stage = Callable[[int], tuple[Sequence[Finding], bool]]
 
@@ -54,12 +41,10 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
     """The findings, each with the step that brought it in. `numbers` are the batches checked."""
     pipeline, last = rows.pipeline, len(rows.pipeline.steps)
     of_source = {found.code for found in pipeline.source.review(Report()).findings}
-    suspect = [
-        found for found in findings if _may_be_from_a_step(found) and found.code not in of_source
-    ]
+    suspect = [found for found in without(findings, of_source) if definition_of(found).blames_steps]
     if not (suspect and last):
         return list(findings)
-    of_ranges = [found for found in suspect if found.code == "index-range"]
+    of_ranges = [found for found in suspect if definition_of(found).needs_model]
     whole = _stages(rows, numbers, of_ranges, {last: findings})
     sample = _sample(rows, suspect, numbers)
     stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}), whole]
@@ -79,12 +64,6 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
         return found
 
     return [with_step(found) if found in suspect else found for found in findings]
-
-
-def _may_be_from_a_step(found: Finding) -> bool:
-    is_plain_rounding = found.code == "lossy-float" and found.severity == "info"
-    is_raised = found.code == "bad-image" and found.severity == "error"  # of the source's images
-    return not (is_plain_rounding or is_raised) and found.code not in _NOT_FROM_STEPS
 
 
 def _is_same(first: Finding, second: Finding) -> bool:
@@ -136,8 +115,8 @@ def _cause(found: Finding, stage: Stage, last: int) -> tuple[int, bool] | None:
     trail = [found]
     for at in reversed(range(last)):
         (earlier, has_source_rows), (later, keeps_source_rows) = stage(at), stage(at + 1)
-        by_rows = found.code in _COUNT_ROWS and has_source_rows and keeps_source_rows
-        alike = [f for f in earlier if f.code == found.code and _may_be_from_a_step(f)]
+        by_rows = definition_of(found).counts_rows and has_source_rows and keeps_source_rows
+        alike = [f for f in earlier if f.code == found.code and definition_of(f).blames_steps]
         rows = {row for f in trail for row in f.rows}
         # A step may rename, stack or derive columns, and hand a fault on under another key.
         causes = [

@@ -15,6 +15,7 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import Finding, Report, finding
+from nbfeed.findings.symptoms import Symptom, without
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.fields import Field, Form, Role
 from nbfeed.schema.types import ColumnType, common_batch_type
@@ -87,14 +88,13 @@ class BatchRows(Source):
         return key not in self._loose
 
     def review(self, report: Report) -> Report:
-        kept = [
-            found
-            for found in report.findings
-            if not (found.code == "ragged" and self.is_dense(found.keys[0]))
-            and not (found.code == "empty-input" and self.left_out)
-            and not (found.code == "batch-drift" and found.keys and set(found.keys) <= self.lacks)
-        ]
+        keys = {key for finding in report.findings for key in finding.keys}
+        symptoms: set[Symptom] = {("ragged", key) for key in keys if self.is_dense(key)}
+        symptoms |= {("batch-drift", key) for key in self.lacks}
+        if self.left_out:
+            symptoms.add("empty-input")
         uneven = [] if self.uneven is None else [self.uneven]
+        kept = without(report.findings, symptoms)
         return Report((*uneven, *kept), (*report.left_out, *self.left_out))
 
     def aligned(self, arrays: Arrays, number: int) -> int:

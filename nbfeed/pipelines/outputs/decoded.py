@@ -7,12 +7,13 @@ from itertools import takewhile
 import numpy as np
 
 from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
-from nbfeed.checks.images import Images
+from nbfeed.checks.images import ImageHeaders
 from nbfeed.feed.pipeline import Step
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.decode import DecodeImages, UndecodableError
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import Finding
+from nbfeed.findings.catalogue import with_traits
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, quote
 
@@ -23,7 +24,7 @@ class DecodedImages:
     def __init__(self, steps: tuple[Step, ...]) -> None:
         unmapped = takewhile(lambda step: not isinstance(step, Map), steps)
         self._keys = {k for s in unmapped if isinstance(s, DecodeImages) for k in s.keys or ()}
-        self._images = Images(decodes=False)
+        self._images = ImageHeaders()
         self._bad: dict[str, ImageHits] = {}
 
     def update(self, batch: Batch) -> None:
@@ -45,5 +46,8 @@ class DecodedImages:
             rows = counted(bad.count, "row")
             message = Text(f"decode_images raises on {quote(key)} in {rows}: ", bad.listing())
             advice = "replace them, or leave their rows out with on_error='skip'"
-            yield replace(image_finding("bad-image", [key], bad, message, advice), severity="error")
+            error = replace(
+                image_finding("bad-image", [key], bad, message, advice), severity="error"
+            )
+            yield with_traits(error, blames_steps=False)  # the images are the source's
         yield from self._images.lasting_findings()

@@ -6,6 +6,7 @@ from typing import Any
 
 from nbfeed.columns import Table
 from nbfeed.findings import Report
+from nbfeed.findings.symptoms import symptoms_of, without
 from nbfeed.pipelines.outputs.blocks import BatchRows, Block
 from nbfeed.pipelines.outputs.mixing import Mixing
 from nbfeed.pipelines.outputs.shuffling import ShuffleProbe, largest_buffer
@@ -50,8 +51,7 @@ class DrawnRows(BatchRows):
         weak = self._mixing.findings(largest_buffer(pipeline), has_ended)
         if not (weak and self._probe.is_shuffled(pipeline, again)):
             return report
-        symptoms = {(code, f.keys) for f in weak for code in ("constant-column", "sorted-target")}
-        kept = [found for found in report.findings if (found.code, found.keys) not in symptoms]
+        kept = without(report.findings, symptoms_of(weak))
         return replace(report, findings=(*kept, *weak))
 
     def _blocks(self) -> Iterator[Block]:

@@ -19,9 +19,10 @@ from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import Finding, Report, finding
-from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.catalogue import in_batches
 from nbfeed.findings.errors import explain
 from nbfeed.findings.model import message_of, reworded, row_lists
+from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Part, Text
 from nbfeed.findings.wording import RowList, at_rows, counted, joined
 from nbfeed.pipelines.outputs.blocks import Arrays, BatchRows, Name
@@ -116,15 +117,12 @@ class FedRows(BatchRows):
         report = super().review(report)
         findings = [*(reworded(f, _in_source) for f in self._images.findings()), *report.findings]
         if self.pipeline.source.schema.weights is not None:  # the tallies never saw the weights
-            findings = [found for found in findings if found.code != "class-imbalance"]
+            findings = without(findings, ["class-imbalance"])
         if self._undecoded:
             undecoded = f"the {counted(self._undecoded, 'batch', 'batches')} with a bad image"
             report = replace(report, left_out=(*report.left_out, undecoded))
         if any(isinstance(step, Map) for step in self.pipeline.steps):
-            findings = [
-                replace(found, severity="warning") if found.code in ONLY_STOP_AN_EXPORT else found
-                for found in findings
-            ]
+            findings = list(map(in_batches, findings))
         if self._failure is None:
             return self.pipeline.source.review(replace(report, findings=tuple(findings)))
         batches = counted(self._failures, "batch", "batches")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.model import Severity
+from nbfeed.findings.codes import Severity
 from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.imaging.headers import format_named
 from nbfeed.records.reading.detect import is_record_file

@@ -10,6 +10,7 @@ from typing import Any
 from nbfeed.columns import Array, Table
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.model import reworded
 from nbfeed.findings.report import unread
 from nbfeed.findings.text import FilePath, Part
@@ -33,7 +34,6 @@ from nbfeed.views.subjects.subject import (
 )
 
 _FIRST_RECORDS = 2 * PAGE_ROWS
-OF_LOST_RECORDS = ("bad-checksum", "truncated-record", "over-limit")
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,10 @@ class FileSubject(Subject):
 
     def has_rows(self, found: Finding) -> bool:
         # Damaged records are not among those shown.
-        return bool(found.rows and self._shown.source) and found.code not in OF_LOST_RECORDS
+        return bool(found.rows and self._shown.source) and not definition_of(found).loses_records
 
     def rows_of(self, found: Finding, tables: Iterable[Table]) -> Array:
-        find = rows_of_other_kinds if found.code == "kind-conflict" else super().rows_of
+        find = rows_of_other_kinds if self.other_columns(found) else super().rows_of
         return find(found, tables)
 
     def other_records(self, found: Finding) -> Array | None:
@@ -109,8 +109,8 @@ class FileSubject(Subject):
         return grid.others if grid and found.code == "not-example" else None
 
     def other_columns(self, found: Finding) -> list[str]:
-        is_mixed = self._shown.grid is not None and found.code == "kind-conflict"
-        return [mixed_handle(key) for key in found.keys if is_mixed]
+        mixed = self._shown.grid.mixed_keys if self._shown.grid else []
+        return [mixed_handle(key) for key in found.keys if key in mixed]
 
     def missing_before(self, rows: list[int]) -> list[tuple[int, str]]:
         grid = self._shown.grid

@@ -13,6 +13,8 @@ from nbfeed.columns import Array
 from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.codes import Remedy
 from nbfeed.records.encodings.common import MisfitError
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
@@ -34,7 +36,7 @@ from nbfeed.views.hidden_arrays import (
 )
 from nbfeed.views.jobs import Job
 from nbfeed.views.recipe import Fix, Named, definitions
-from nbfeed.views.subjects.files import OF_LOST_RECORDS, FileSubject, Shown
+from nbfeed.views.subjects.files import FileSubject, Shown
 from nbfeed.views.subjects.subject import (
     Script,
     choice_calls,
@@ -43,7 +45,6 @@ from nbfeed.views.subjects.subject import (
 
 _SECONDS_WORTH_WAITING = 3.0
 _READING_OPTIONS = ("on_error", "max_record_bytes", "max_keys")
-_CAN_BE_SKIPPED = (*OF_LOST_RECORDS, "not-example", "not-tfrecord")
 _SKIP = Fix("Skip the damaged records", skips_damage=True)
 
 
@@ -74,7 +75,7 @@ class RecordsSubject(FileSubject):
         source = self._shown.source
         if not self.is_read or source is None or self._fed.options.on_error == "skip":
             return None
-        is_damaged = any(found.code in _CAN_BE_SKIPPED for found in source.contents.findings)
+        is_damaged = any(_can_be_skipped(found) for found in source.contents.findings)
         return _SKIP if is_damaged and source.rows else None
 
     def reading(self) -> Reading | None:
@@ -94,7 +95,7 @@ class RecordsSubject(FileSubject):
         return [self._as_arrays(c, found[c.key]) if c.key in found else c for c in super().grid()]
 
     def offers(self, found: Finding) -> list[Offer]:
-        if found.code in _CAN_BE_SKIPPED and self.damage_fix is not None:
+        if _can_be_skipped(found) and self.damage_fix is not None:
             return [Offer(_SKIP.label, lambda: _SKIP)]
         return super().offers(found)
 
@@ -200,7 +201,7 @@ class RecordsSubject(FileSubject):
         return any(fix.skips_damage for fix in self.fixes)
 
     def _weighed(self, found: Finding) -> Finding:
-        is_skipped = self._skips and found.code in _CAN_BE_SKIPPED
+        is_skipped = self._skips and _can_be_skipped(found)
         return replace(found, severity="warning") if is_skipped else found
 
     def _check_again(self) -> None:
@@ -218,3 +219,7 @@ class RecordsSubject(FileSubject):
             result = self.checker.of_rows(job, rows, self.encodings)
             self._shown, self.chain = replace(shown, report=result.report), result.chain
         return self._shown
+
+
+def _can_be_skipped(finding: Finding) -> bool:
+    return Remedy.SKIP_DAMAGE in definition_of(finding).remedies

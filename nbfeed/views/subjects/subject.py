@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.rows import repeats_of, rows_of
+from nbfeed.checks.duplicates import repeats_of
+from nbfeed.checks.rows import rows_of
 from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import counted, size
 from nbfeed.models.chain import Chain
 from nbfeed.sources.source import MemorySource, Source
@@ -174,10 +177,10 @@ class Subject(ABC):
         offers = list(encoding_offers(found, self.table))
         if not self.can_choose_rows or self.output() is not None:
             return offers
-        lacks_target = found.code == "missing-values" and found.keys[0] in self.table.schema.targets
-        if found.code == "duplicate-rows":
+        remedies = definition_of(found).remedies
+        if Remedy.DROP_REPEATS in remedies:
             offers.append(Offer("Drop the repeats", self._without_repeats))
-        elif (lacks_target or found.code == "bad-image") and found.count < self.rows:
+        elif Remedy.DROP_ROWS in remedies and found.count < self.rows:
             offers.append(Offer("Drop the rows", partial(self._without_rows, found)))
         return offers
 

@@ -8,7 +8,7 @@ import numpy as np
 from nbfeed.checks.structure import usual_length
 from nbfeed.columns import Column
 from nbfeed.findings import Finding
-from nbfeed.findings.model import Severity
+from nbfeed.findings.codes import Severity
 from nbfeed.views.cells import clipped, shown_label
 from nbfeed.views.explorer.filters import finding_key, handles_of
 from nbfeed.views.subjects.subject import Subject

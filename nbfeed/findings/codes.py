@@ -1,0 +1,66 @@
+"""What a finding code means, and how its findings are treated."""
+
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, auto
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Remedy(Enum):
+    """An action that fixes a finding. The widget offers each as a button, where it applies."""
+
+    DROP_COLUMNS = auto()
+    DROP_ROWS = auto()
+    DROP_REPEATS = auto()
+    FILL = auto()
+    MAKE_MISSING = auto()
+    MERGE_SPELLINGS = auto()
+    NUMBER_KEYS = auto()
+    RENAME_FEATURES = auto()
+    REORDER = auto()
+    SKIP_DAMAGE = auto()
+
+
+@dataclass(frozen=True)
+class Code:
+    """The definition of a finding code. Other modules ask for its traits, and not for its name.
+
+    Attributes
+    ----------
+    name, severity, meaning
+        What users see. A finding may have another severity than this usual one.
+    example
+        A failing and a fixed program for the docs, each ending in an expression for a report.
+    remedies, encodings
+        The actions that fix it, and the encodings that would store its columns as they are.
+    supersedes
+        The codes that are only its symptoms, and so are dropped for the same keys.
+    stops_batching
+        Whether no batch can be made of such data.
+    blames_steps
+        Whether to look for the step of a feed that introduced it.
+    counts_rows
+        Whether `count` is the number of rows that are each at fault by themselves.
+    needs_model
+        Whether it is found only with a model, so that a check without one goes by its marks.
+    holds_for_samples
+        Whether it is worth a note even if only some batches were drawn.
+    loses_records
+        Whether its rows are records that cannot be read.
+    """
+
+    name: str
+    severity: Severity
+    meaning: str
+    _: KW_ONLY
+    example: tuple[str, str] | None = None
+    remedies: tuple[Remedy, ...] = ()
+    encodings: tuple[Literal["raw", "tensor", "png", "sequence"], ...] = ()
+    supersedes: tuple[str, ...] = ()
+    stops_batching: bool = False
+    blames_steps: bool = True
+    counts_rows: bool = False
+    needs_model: bool = False
+    holds_for_samples: bool = False
+    loses_records: bool = False
