@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nbfeed.feed.feed import Feed
     from nbfeed.findings import DataError, DataWarning, Finding, Report
     from nbfeed.pipelines.input_fns.check import check_input_fn
+    from nbfeed.pipelines.rules import rule
     from nbfeed.profiles.profile import Profile
     from nbfeed.records.messages import Example
     from nbfeed.schema.encodings import Raw
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("check", "compare", "profile", "to_examples", "write_tfrecord"),
     "pipelines.input_fns.check": ("check_input_fn",),
+    "pipelines.rules": ("rule",),
     "columns.files": ("files",),
     "feed.feed": ("Feed",),
     "estimator.hosts": ("call_input_fn",),
@@ -71,6 +73,7 @@ __all__ = [
     "pandas_input_fn",
     "profile",
     "read_tfrecord",
+    "rule",
     "to_examples",
     "wrap_py_func",
     "write_tfrecord",

@@ -1,6 +1,6 @@
 """The public functions that take any input, or a `Feed`. They only choose who does the work."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from nbfeed.pipelines.checking import (
     require_model_for,
 )
 from nbfeed.pipelines.outputs.order import with_order
+from nbfeed.pipelines.rules import Rule, Rules
 from nbfeed.profiles.comparing.compare import compare_sources
 from nbfeed.profiles.comparing.sides import profile_source
 from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
@@ -45,6 +46,7 @@ def check(
     model: Any = None,
     loss: Any = None,
     filesystem: Any = None,
+    rules: Iterable[Rule] = (),
 ) -> Report:
     """Report everything that is wrong or odd about data. Bad data does not raise.
 
@@ -69,6 +71,8 @@ def check(
         The model's loss. A compiled Keras model has its own.
     filesystem : pyarrow or fsspec file system, optional
         The one that `x` is on, if that is a path. A URL needs none.
+    rules : list, optional
+        Rules of your own, made with `nbfeed.rule`.
 
     Returns
     -------
@@ -83,16 +87,17 @@ def check(
     >>> nbfeed.check(x, y, model=lambda x: 2 * x, loss="mse").findings[0].code
     'model-target'
     """
-    x, sift = on_filesystem(x, filesystem), accepted(ignore).sift
+    user_rules = Rules.of(rules)
+    x, sift = on_filesystem(x, filesystem), accepted(ignore, user_rules.codes).sift
     steps = None if steps is None else whole_number("steps", steps, 1)
     require_model_for(loss, model)
     with random_state_kept_for(model):
         if isinstance(x, Feed):
             pipeline = pipeline_of(x, y)
-            report = check_feed(pipeline, model, loss, steps=steps).report
+            report = check_feed(pipeline, model, loss, steps=steps, rules=user_rules).report
             report = with_order(report, pipeline)
         else:
-            report = check_data(x, y, model, loss, steps=steps).report
+            report = check_data(x, y, model, loss, steps=steps, rules=user_rules).report
     return replace(report, findings=tuple(sift(report.findings)))
 
 
@@ -150,6 +155,7 @@ def write_tfrecord(
     progress: Progress = None,
     ignore: Ignore = (),
     filesystem: Any = None,
+    rules: Iterable[Rule] = (),
 ) -> ExportResult:
     """Write rows as TFRecord files of Examples, with a schema file beside them.
 
@@ -183,6 +189,8 @@ def write_tfrecord(
         such as Unix times, is stored as `"raw"` unless you accept `"lossy-float"`.
     filesystem : pyarrow or fsspec file system, optional
         The one that `path` is on, and `x` too if that is a URL of the same scheme.
+    rules : list, optional
+        Rules of your own, made with `nbfeed.rule`. An error stops the export.
 
     Returns
     -------
@@ -204,7 +212,10 @@ def write_tfrecord(
     >>> [path.name for path in again.paths]
     ['copy-00000-of-00002.tfrecord.gz', 'copy-00001-of-00002.tfrecord.gz']
     """
-    settings = validate_options(path, compression, shards, encodings, overwrite, ignore, filesystem)
+    user_rules = Rules.of(rules)
+    acceptance = accepted(ignore, user_rules.codes)
+    settings = validate_options(path, compression, shards, encodings, overwrite, (), filesystem)
+    settings = replace(settings, accepted=acceptance, rules=user_rules.checks())
     x = x if filesystem is None else beside(x, settings.path)
     if is_path(x) and is_table_file(table := as_path(x)):
         refuse_own_input(settings.path, [table])

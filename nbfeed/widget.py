@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +15,7 @@ from ipywidgets import Layout
 from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed
 from nbfeed.findings import Ignore, Report
+from nbfeed.pipelines.rules import Rule
 from nbfeed.views.jobs import CELL_IS_RUNNING
 from nbfeed.views.naming import Caller
 from nbfeed.views.opening import open_session
@@ -126,6 +128,7 @@ def inspect(
     ignore: Ignore = (),
     model: Any = None,
     loss: Any = None,
+    rules: Iterable[Rule] = (),
     **feed_options: Any,
 ) -> Inspector:
     """Open the widget: the rows, their checks, their batches, one Example, and an export.
@@ -145,6 +148,8 @@ def inspect(
         It is checked against the data as in `check`, and drawn with it. The cell waits for that.
     loss : object, name or function, or a list or dict of them, optional
         The model's loss. A compiled Keras model has its own.
+    rules : list, optional
+        Rules of your own, made with `nbfeed.rule`. The widget shows and drops their rows.
     **feed_options
         Those of `Feed`, `filesystem` among them; for a pipeline, `steps`; for an input function,
         those of `check_input_fn`.
@@ -161,5 +166,5 @@ def inspect(
     (True, 2)
     """
     return Inspector(
-        open_session(x, y, feed_options, ignore, Caller.at(sys._getframe(1)), model, loss)
+        open_session(x, y, feed_options, ignore, Caller.at(sys._getframe(1)), model, loss, rules)
     )

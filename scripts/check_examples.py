@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 from nbfeed import Feed, Raw, check, check_input_fn, compare, files, images
-from nbfeed import open_tfrecord, write_tfrecord
+from nbfeed import open_tfrecord, rule, write_tfrecord
 
 rows = {"n": np.arange(400)}"""
 
@@ -129,6 +129,10 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
         _SHARDED_FN.replace("HOSTS", "2"),
     ),
     "input-fn-failed": ("check_input_fn(lambda: rows)", "check_input_fn(lambda: Feed(rows))"),
+    "rule-failed": (
+        'check(rows, rules=[rule("negative")(lambda features: features["n"].min() < 0)])',
+        'check(rows, rules=[rule("negative")(lambda features: features["n"] < 0)])',
+    ),
     "model-fn-failed": (
         'check_input_fn(lambda: Feed(rows), model_fn=lambda features: features["m"])',
         'check_input_fn(lambda: Feed(rows), model_fn=lambda features: features["n"])',

@@ -39,7 +39,7 @@ A `Report` has `findings`, `ok` (there are no errors), `raise_for_errors(strict=
 `DataWarning`s.
 
 `ignore` takes the codes, or `(code, key)` pairs, of warnings and notes that you accept. Errors \
-cannot be ignored.
+cannot be ignored. You can add [rules of your own](rules.md).
 
 The examples start from this:
 

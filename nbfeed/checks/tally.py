@@ -83,6 +83,11 @@ class AllHits(Hits):
         super().add(marked_rows, rows, example)
         self.parts.append(positions(within(rows, np.flatnonzero(marked_rows))))
 
+    def merge(self, later: Hits, first_row: int = 0) -> None:
+        super().merge(later, first_row)
+        if isinstance(later, AllHits):
+            self.parts += (rows + first_row for rows in later.parts)
+
 
 def rows_listed(finding: Finding, candidates: Iterable[Hits]) -> list[Array]:
     """All the rows of the `AllHits` whose first rows the finding lists."""

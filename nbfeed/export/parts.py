@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 
-from nbfeed.checks.suites import ExportChecks
+from nbfeed.checks.check import MakeCheck
+from nbfeed.checks.suites import ExportChecks, Suite
 from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import row_count
@@ -48,6 +49,7 @@ class Part:
     staged: list[Staged] = field(default_factory=list)
     guesses: set[tuple[str, Kind]] = field(default_factory=set)
     is_copy: bool = True
+    rules: Suite = field(default_factory=Suite)
 
     @property
     def type_errors(self) -> list[Finding]:
@@ -60,13 +62,15 @@ def write_part(
     encodings: Encodings,
     widen: Widen = common_type,
     on_rows: Callable[[int], object] = lambda _: None,
+    rules: Sequence[MakeCheck] = (),
 ) -> Part:
     """Errors in the data come back in the part."""
-    part, unfit = Part(Types(widen)), list[Table]()
+    part, unfit = Part(Types(widen), rules=Suite(rules)), list[Table]()
 
     def sound_tables() -> Iterator[Table]:
-        for table in (as_stored(one, encodings) for one in tables):
-            refuse_large_rows(table)
+        for source_table in tables:
+            refuse_large_rows(table := as_stored(source_table, encodings))
+            part.rules.update(source_table)
             part.types.update(table)
             part.is_copy &= table.records is not None
             if part.type_errors:
@@ -102,6 +106,7 @@ def write_part(
         part.staged = [written.get(n) or write(shard, ()) for n, shard in enumerate(shards)]
     for table in unfit:  # so that its other errors come at once too
         part.checks.update(table)
+    part.rules.release_tables()
     return part
 
 
@@ -118,7 +123,9 @@ def _cut(tables: Iterable[Table], shards: Sequence[Shard]) -> Iterator[tuple[int
             done, start = done + stop - start, stop
 
 
-def attempt_shard(tables: Iterable[Table], shard: Shard, encodings: Encodings) -> Part:
+def attempt_shard(
+    tables: Iterable[Table], shard: Shard, encodings: Encodings, rules: Sequence[MakeCheck] = ()
+) -> Part:
     """Under a name of its own, so it is safe to run this again, or twice at the same time."""
     if not is_open(folder := shard.path.parent):
         raise FileNotFoundError(
@@ -127,6 +134,6 @@ def attempt_shard(tables: Iterable[Table], shard: Shard, encodings: Encodings) -
         )
     attempt = folder / f"{shard.path.name}-{secrets.token_hex(8)}"
     try:
-        return write_part(tables, [replace(shard, path=attempt)], encodings)
+        return write_part(tables, [replace(shard, path=attempt)], encodings, rules=rules)
     finally:
         discard_if_closed(folder)

@@ -1,12 +1,13 @@
 """An export from start to finish."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from nbfeed.checks.check import MakeCheck
 from nbfeed.checks.large_floats import lossy_columns
-from nbfeed.checks.suites import ExportChecks
+from nbfeed.checks.suites import ExportChecks, Suite
 from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData
@@ -62,6 +63,7 @@ def export(source: Source, settings: Settings, listener: Listener, commit: Commi
     written, whole, notes = _written_exactly(source, settings, folder, listener)
     schema, rows = whole.types.schema or Schema(()), whole.types.rows
     findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
+    findings += whole.rules.findings()
     raise_any([*whole.type_errors, *findings])
     files = [one for shards, part in written for one in _with_right_kinds(shards, part, schema)]
     if len(files) < (settings.shards or 0):
@@ -96,7 +98,7 @@ def _written_exactly(
             written = _on_workers(source, attempt, folder, listener)
         else:
             written = _in_this_process(source, stream or source.scan(), attempt, folder, listener)
-        whole = _merged([part for _, part in written], source)
+        whole = _merged([part for _, part in written], source, settings)
         schema, late = whole.types.schema or Schema(()), []
         if not (whole.type_errors or whole.checks.has_errors):
             late = settings.accepted.sift(whole.checks.losses())
@@ -145,7 +147,12 @@ def _in_this_process(
     def on_rows(done: int) -> None:
         listener(done, None if expected is None else max(expected, done))
 
-    return [(shards, write_part(tables, shards, settings.encodings, source.widen, on_rows))]
+    return [
+        (
+            shards,
+            write_part(tables, shards, settings.encodings, source.widen, on_rows, settings.rules),
+        )
+    ]
 
 
 def _on_workers(
@@ -163,17 +170,23 @@ def _on_workers(
         nonlocal done
         listener(done := done + part.types.rows, None)
 
-    jobs = [partial(_write_partition, shard, settings.encodings) for shard in shards]
+    jobs = [
+        partial(_write_partition, shard, settings.encodings, settings.rules) for shard in shards
+    ]
     return [([shard], part) for shard, part in zip(shards, source.run(jobs, count), strict=True)]
 
 
-def _write_partition(shard: Shard, encodings: Encodings, table: Table) -> Part:
-    return attempt_shard([table], shard, encodings)
+def _write_partition(
+    shard: Shard, encodings: Encodings, rules: Sequence[MakeCheck], table: Table
+) -> Part:
+    return attempt_shard([table], shard, encodings, rules)
 
 
-def _merged(parts: list[Part], source: Source) -> Part:
+def _merged(parts: list[Part], source: Source, settings: Settings) -> Part:
     whole = Part(Types(source.widen), ExportChecks(), is_copy=all(part.is_copy for part in parts))
+    whole.rules = Suite(settings.rules)
     for part in parts:
+        whole.rules.merge(part.rules, whole.types.rows)
         whole.checks.merge(part.checks, whole.types.rows)
         whole.types.merge(part.types, whole.types.rows)
     return whole

@@ -91,6 +91,12 @@ _SHARED_CODES = (
         "An input function, a pipeline or a feed's step raises, or there are no batches.",
         blames_steps=False,
     ),
+    Code(
+        "rule-failed",
+        "error",
+        "A rule of your own raises, or returns no mask of the rows.",
+        blames_steps=False,
+    ),
     Code("model-fn-failed", "error", "A model function raises on the first batch."),
     Code(
         "weak-shuffle",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from nbfeed.findings.advice import Argument
 from nbfeed.findings.catalogue import CATALOGUE
+from nbfeed.findings.codes import Code
 from nbfeed.findings.model import Finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
@@ -29,14 +30,15 @@ class Accepted:
         ]
 
 
-def accepted(ignore: Ignore) -> Accepted:
+def accepted(ignore: Ignore, rule_codes: Iterable[Code] = ()) -> Accepted:
     """Validate an `ignore` argument, so that a misspelt code does not pass unnoticed."""
+    known = CATALOGUE | {code.name: code for code in rule_codes}
     entries = [ignore] if isinstance(ignore, str) else list(ignore)
     result = Accepted()
     for entry in entries:
         is_pair = isinstance(entry, tuple | list) and len(entry) == 2
         code = entry[0] if is_pair else entry
-        if not isinstance(code, str) or code not in CATALOGUE:
+        if not isinstance(code, str) or code not in known:
             raise ValueError(
                 Text(
                     Argument("ignore"),
@@ -44,7 +46,7 @@ def accepted(ignore: Ignore) -> Accepted:
                     "or (code, key) pairs, such as ['ragged', ('missing-values', 'age')].",
                 )
             )
-        if CATALOGUE[code].severity == "error":
+        if known[code].severity == "error":
             raise ValueError(
                 Text(
                     Argument("ignore"),

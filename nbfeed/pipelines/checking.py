@@ -25,6 +25,7 @@ from nbfeed.models.trace import random_state_kept
 from nbfeed.pipelines.outputs.blame import blamed, check_fed
 from nbfeed.pipelines.outputs.drawn import Batches, DrawnRows
 from nbfeed.pipelines.outputs.fed import FedRows
+from nbfeed.pipelines.rules import NO_RULES, Rules
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import PartitionedSource, Source
@@ -46,18 +47,19 @@ def check_feed(
     *,
     steps: int | None = None,
     watch: Watch = unwatched,
+    rules: Rules = NO_RULES,
 ) -> CheckResult:
     """One epoch of what comes out, or its first `steps` batches. `as_fed` is left to the caller."""
     plan = pipeline.plan
     layout = Layout(batch_size=plan.batch_size)
     numbers = range(steps) if steps and steps * plan.batch_size < len(plan.source) else None
     if not (len(plan.source) and (pipeline.steps or numbers)):
-        return check_rows(own_rows(pipeline), model, loss, layout, watch)
+        return check_rows(own_rows(pipeline), model, loss, layout, watch, rules)
     rows = FedRows(pipeline, numbers)
     with_model = _WithModel(
         model, loss, lambda: replace(layout, is_partial=bool(rows.lacks)), rows.is_dense, watch
     )
-    result = with_model.result(check_fed(rows, with_model.start))
+    result = with_model.result(check_fed(rows, with_model.start, rules.checks(rows.is_dense)))
     report = result.report
     findings = map(rows.with_batch_numbers, blamed(rows, report.findings, numbers))
     undrawn = (
@@ -67,7 +69,13 @@ def check_feed(
 
 
 def check_data(
-    x: Any, y: Any = None, model: Any = None, loss: Any = None, *, steps: int | None = None
+    x: Any,
+    y: Any = None,
+    model: Any = None,
+    loss: Any = None,
+    *,
+    steps: int | None = None,
+    rules: Rules = NO_RULES,
 ) -> CheckResult:
     """Anything but a `Feed`. Data that cannot be opened is a finding."""
     try:
@@ -75,15 +83,20 @@ def check_data(
     except DataError as error:
         return CheckResult(unread(error.findings))
     if isinstance(source, BatchStream):
-        return check_drawn(x, y, source, source.batches(), model, loss)
-    return check_rows(source, model, loss, Layout(is_stacked(source, x, y)))
+        return check_drawn(x, y, source, source.batches(), model, loss, rules)
+    return check_rows(source, model, loss, Layout(is_stacked(source, x, y)), rules=rules)
 
 
 def check_rows(
-    source: Source, model: Any, loss: Any, layout: Layout, watch: Watch = unwatched
+    source: Source,
+    model: Any,
+    loss: Any,
+    layout: Layout,
+    watch: Watch = unwatched,
+    rules: Rules = NO_RULES,
 ) -> CheckResult:
     with_model = _WithModel(model, loss, lambda: layout, lambda _: False, watch)
-    report = check_source(source, with_model.start())
+    report = check_source(source, with_model.start(), rules.checks())
     if isinstance(source, PartitionedSource) and with_model.model is not None:
         with suppress(DataError):  # which the report has told
             with_model.model.update_from(source)
@@ -111,7 +124,13 @@ def _is_frame(value: Any) -> bool:
 
 
 def check_drawn(
-    pipeline: Any, y: Any, stream: BatchStream, batches: Batches, model: Any, loss: Any
+    pipeline: Any,
+    y: Any,
+    stream: BatchStream,
+    batches: Batches,
+    model: Any,
+    loss: Any,
+    rules: Rules,
 ) -> CheckResult:
     """The `batches` that `stream` draws, or has drawn, from a `Dataset` or a `DataLoader`."""
     rows = DrawnRows(batches, y)
@@ -122,7 +141,7 @@ def check_drawn(
         lambda: Layout(False, True, are_tensors, rows.batch_size, bool(rows.lacks)),
         rows.is_dense,
     )
-    report = check_source(rows, with_model.start())
+    report = check_source(rows, with_model.start(), rules.checks(rows.is_dense))
     if rows.is_read:
         with random_state_kept():
             again = BatchStream(pipeline, steps=stream.drawn, epoch=1).batches

@@ -14,9 +14,11 @@ from nbfeed.findings import Report
 from nbfeed.models.network import Layout
 from nbfeed.pipelines.checking import CheckResult, check_feed, check_rows, random_state_kept_for
 from nbfeed.pipelines.outputs.order import has_small_buffer, refused_order, weak_buffer
+from nbfeed.pipelines.rules import NO_RULES, Rules
 from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.sources.source import Source
 from nbfeed.views.jobs import Job
+from nbfeed.views.recipe import Named
 
 Result = TypeVar("Result")
 
@@ -30,6 +32,8 @@ class Checker:
     model: Any = None
     loss: Any = None
     is_frame: bool = False
+    rules: Rules = NO_RULES
+    named_rules: Named | None = None  # what `code` calls them
 
     def job(self, work: Callable[[Job[Result]], Result]) -> Job[Result]:
         """With a model it runs on the caller's thread, so never beside the user's training."""
@@ -40,12 +44,14 @@ class Checker:
     def of_feed(self, job: Job[Any], pipeline: Pipeline, encodings: Encodings) -> CheckResult:
         watch = _watch(job, len(pipeline.plan.source), encodings)
         with random_state_kept_for(self.model):
-            return check_feed(pipeline, self.model, self.loss, watch=watch)
+            return check_feed(pipeline, self.model, self.loss, watch=watch, rules=self.rules)
 
     def of_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
         watch = _watch(job, source.rows or 0, encodings)
         with random_state_kept_for(self.model):
-            return check_rows(source, self.model, self.loss, Layout(self.is_frame), watch)
+            return check_rows(
+                source, self.model, self.loss, Layout(self.is_frame), watch, self.rules
+            )
 
 
 class OrderCheck:

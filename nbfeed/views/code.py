@@ -10,7 +10,7 @@ from nbfeed.schema.keys import unused_key
 from nbfeed.storage.given import as_path, beside
 from nbfeed.storage.store_paths import StorePath, in_code
 from nbfeed.views.controls import Controls
-from nbfeed.views.recipe import IMPORTS
+from nbfeed.views.recipe import IMPORTS, definitions
 from nbfeed.views.subjects.subject import Script, Subject
 
 _LINE_WIDTH = 88
@@ -46,6 +46,8 @@ def code_of(
     name = _free_name("feed", script)
     before = [*subject.access.lines(form_has_keys), *script.lines, _feed(script)]
     after = [] if form is None else [_export(subject, script, form, ignore)]
+    if form is not None and (rules := subject.checker.named_rules) is not None:
+        before += definitions([rules])
     choices = [f"{name} = {name}{call}" for call in script.calls]
     batching = [f"{name} = {name}{call}" for call in controls.calls]
     # An export of each row once is of the feed before it is bucketed or cut into replicas.
@@ -111,7 +113,9 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
     }
     options = {name: value for name, (value, usual) in chosen.items() if value != usual}
     is_beside = isinstance(beside(form.path, subject.access.path), StorePath)
-    data_options = subject.access.option * is_beside
+    data_options = subject.access.option if is_beside else ""
+    if (rules := subject.checker.named_rules) is not None:
+        data_options += f", rules={rules.name}"
     if not form.split:
         head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
         return _call(head, f"{form.path!r}, {data}{data_options}", options)

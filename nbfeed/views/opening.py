@@ -1,7 +1,7 @@
 """From the arguments of `inspect`, or the viewer's files, to a session."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from nbfeed.findings import DataError, Ignore
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
 from nbfeed.pipelines.checking import is_stacked, require_model_for
+from nbfeed.pipelines.rules import Rule, Rules
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.tfds import location_of
@@ -47,10 +48,20 @@ _VIEWER_BLOCK = 2 << 20  # the server's threads each keep what they have once al
 
 
 def open_session(
-    x: Any, y: Any, options: dict[str, Any], ignore: Ignore, caller: Caller, model: Any, loss: Any
+    x: Any,
+    y: Any,
+    options: dict[str, Any],
+    ignore: Ignore,
+    caller: Caller,
+    model: Any,
+    loss: Any,
+    rules: Iterable[Rule],
 ) -> Session:
     require_model_for(loss, model)
-    return Session(*_opener(x, y, options, caller, Checker(model, loss)), WIDGET_TABS, ignore)
+    user_rules = Rules.of(rules, keeps_rows=True)
+    named = caller.named(rules, "rules") if user_rules.rules else None
+    checker = Checker(model, loss, rules=user_rules, named_rules=named)
+    return Session(*_opener(x, y, options, caller, checker), WIDGET_TABS, ignore, user_rules.codes)
 
 
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:
@@ -76,7 +87,7 @@ def _opener(
             )
         _require_known(options, ["params", *INPUT_FN_OPTIONS], "an input function")
         params = caller.named(options["params"], "params") if "params" in options else named_y
-        return partial(FunctionSubject, named_x, params, options), Controls(None)
+        return partial(FunctionSubject, named_x, params, options, checker), Controls(None)
     if is_pipeline(x):
         _require_known(options, ["steps"], "a Dataset or a DataLoader")
         steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
@@ -156,5 +167,5 @@ def _require_known(options: Mapping[str, Any], known: Collection[str], what: str
     if unknown := [name for name in options if name not in known]:
         raise TypeError(
             f"inspect got {names(unknown)}. For {what}, its options are "
-            f"{joined([*known, 'ignore', 'model', 'loss'], 10)}."
+            f"{joined([*known, 'ignore', 'model', 'loss', 'rules'], 20)}."
         )

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from nbfeed.export.options import validate_encodings
 from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Ignore, Report, accepted
+from nbfeed.findings.codes import Code
 from nbfeed.findings.wording import counted, quote
 from nbfeed.records.encodings.choice import with_encoding
 from nbfeed.schema.encodings import typed_raw, written_for
@@ -96,10 +97,11 @@ class Session:
         controls: Controls,
         tabs: tuple[str, ...],
         ignore: Ignore = (),
+        rule_codes: Iterable[Code] = (),
     ) -> None:
         self._open_subject, self._controls, self._tabs = open_subject, controls, tabs
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-        self._accepted = accepted(self._ignore)
+        self._accepted = accepted(self._ignore, rule_codes)
         self._lock = threading.Lock()
         self._query, self._has_changed = Query(), False
         self._kept_explorer: Explorer | None = None

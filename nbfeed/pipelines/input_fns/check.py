@@ -19,6 +19,7 @@ from nbfeed.pipelines.input_fns.sharding import (
     rows_by_host,
 )
 from nbfeed.pipelines.input_fns.values import run_host, value_report
+from nbfeed.pipelines.rules import NO_RULES, Rules
 from nbfeed.sources.leaves import first_rows, split_batch
 
 
@@ -88,13 +89,16 @@ def audit(
     model_fn: Callable[..., Any] | None,
     steps: int,
     keep: bool = False,
+    rules: Rules = NO_RULES,
 ) -> Audit:
     require_function("input_fn", input_fn)
     if model_fn is not None:
         require_function("model_fn", model_fn)
     steps = whole_number("steps", steps, 1)
     cluster.share(per_replica=True)  # refuses a size that the replicas cannot share
-    hosts = [run_host(input_fn, cluster, host, steps, keep) for host in range(cluster.num_hosts)]
+    hosts = [
+        run_host(input_fn, cluster, host, steps, keep, rules) for host in range(cluster.num_hosts)
+    ]
     runs = [run for run, _ in hosts]
     findings = [*_failures(runs), *check_batch_size(runs, cluster.share())]
     findings += [*check_drift(runs), *check_pairing(runs)]

@@ -18,6 +18,7 @@ from nbfeed.pipelines.checking import check_feed
 from nbfeed.pipelines.input_fns.sampling import HostRun, draw, host_names
 from nbfeed.pipelines.outputs.drawn import DrawnRows
 from nbfeed.pipelines.outputs.order import with_order
+from nbfeed.pipelines.rules import Rules
 from nbfeed.sources.leaves import Leaf
 
 # These codes come from the checks of the batches themselves.
@@ -26,20 +27,20 @@ _SIGNS_OF_DRIFT = ("length-mismatch", "mixed-types", "shape-mismatch")
 
 
 def run_host(
-    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool
+    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool, rules: Rules
 ) -> tuple[HostRun, Report]:
     """The host's run, and the report on the values that it gave."""
     run = HostRun(host)
     batches = draw(run, input_fn, cluster, steps, keep)
     rows = DrawnRows(_new_batches(run, batches))
-    report = check_source(rows)
+    report = check_source(rows, extra=rules.checks(rows.is_dense))
     for _ in batches:  # the run must record any batches that the check did not need
         pass
     if not run.sizes:
         return run, Report()
     is_training = cluster.mode == "train"
     if run.pipeline is not None:
-        report = check_feed(run.pipeline, steps=steps).report
+        report = check_feed(run.pipeline, steps=steps, rules=rules).report
         return run, with_order(report, run.pipeline) if is_training else _in_any_order(report)
     if is_training:
         report = rows.with_order(

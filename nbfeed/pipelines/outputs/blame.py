@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from nbfeed.checks.check import MakeCheck
 from nbfeed.checks.driver import check_source
 from nbfeed.checks.rows import marked_rows
 from nbfeed.checks.suites import Watch, unwatched
@@ -25,14 +26,16 @@ _SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 13, 4 << 20
 Stage = Callable[[int], tuple[Sequence[Finding], bool]]
 
 
-def check_fed(rows: FedRows, watch: Callable[[], Watch] = lambda: unwatched) -> Report:
+def check_fed(
+    rows: FedRows, watch: Callable[[], Watch] = lambda: unwatched, extra: Sequence[MakeCheck] = ()
+) -> Report:
     """`watch` is called for each start, of which there are two if a step changes the row count."""
     try:
         try:
-            return check_source(rows, watch())
+            return check_source(rows, watch(), extra)
         except RowsChangedError:
             rows.by_batch = True
-            return check_source(rows, watch())
+            return check_source(rows, watch(), extra)
     except NothingToCheckError:
         return rows.review(Report())
 

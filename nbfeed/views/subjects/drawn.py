@@ -61,7 +61,9 @@ class PipelineSubject(DrawnSubject):
                 if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
                     break
             with random_state_kept_for(checker.model):
-                result = check_drawn(given.value, y, stream, self.kept, checker.model, checker.loss)
+                result = check_drawn(
+                    given.value, y, stream, self.kept, checker.model, checker.loss, checker.rules
+                )
         except DataError as error:
             result = CheckResult(unread(error.findings))
         self.table, self.is_all = stream.table_of(self.kept), stream.has_ended
@@ -78,13 +80,19 @@ class PipelineSubject(DrawnSubject):
 class FunctionSubject(DrawnSubject):
     """One host's batches are on show."""
 
-    def __init__(self, function: Named, params: Named, options: dict[str, Any]) -> None:
-        self._function, self._params = function, params
+    def __init__(
+        self, function: Named, params: Named, options: dict[str, Any], checker: Checker
+    ) -> None:
+        self._function, self._params, self.checker = function, params, checker
         self._cluster = {key: options.get(key, usual) for key, usual in INPUT_FN_OPTIONS.items()}
         rest = {key: self._cluster.pop(key) for key in _NOT_FOR_THE_CLUSTER}
         # This runs on the caller's thread, since the user's function may depend on its state.
         self.audit = audit(
-            function.value, Cluster.of(params.value, **self._cluster), keep=True, **rest
+            function.value,
+            Cluster.of(params.value, **self._cluster),
+            keep=True,
+            rules=checker.rules,
+            **rest,
         )
         self.job = Job(lambda _: self.audit)
         self.job.wait()

@@ -57,7 +57,11 @@ class Exporter:
     """The running or last export, and what it was made from. `count` is of those begun."""
 
     def __init__(self, subject: Subject, controls: Controls, ignore: list[Any]) -> None:
-        self._subject, self._controls, self._ignore = subject, controls, ignore
+        self._subject, self._controls, self._accepted = (
+            subject,
+            controls,
+            accepted(ignore, subject.checker.rules.codes),
+        )
         self._job: Job[ExportStatus] | None = None
         self._form: ExportForm | None = None
         self._inputs: list[str] = []
@@ -98,7 +102,7 @@ class Exporter:
             for found in subject.report().findings
             if found.code == "lossy-float" and found.severity == "warning"
         ]
-        return with_exact(subject.encodings, losses, accepted(self._ignore))
+        return with_exact(subject.encodings, losses, self._accepted)
 
     def export(
         self,
@@ -140,8 +144,9 @@ class Exporter:
             form.shards,
             subject.encodings,
             form.overwrite,
-            self._ignore,
+            (),
         )
+        settings = replace(settings, accepted=self._accepted, rules=subject.checker.rules.checks())
         _refuse_several_splits(subject)
         pipeline = self._pipeline(form.as_fed)
         paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
