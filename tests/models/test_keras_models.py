@@ -132,7 +132,7 @@ FAULTS = {
     ),
     "text": (
         "model-input",
-        "get_dummies",
+        "an encoder fitted on the training rows",
         lambda k: (
             pd.DataFrame(X[:, :3]).assign(c=["a", "b"] * 150),
             BITS,
