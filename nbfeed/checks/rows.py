@@ -14,22 +14,22 @@ from nbfeed.findings import Finding, Mark, marks_of
 _ROW_FINDERS = {code: find for check in CHECKS for code, find in check.row_finders.items()}
 
 
-def rows_of(found: Finding, tables: Iterable[Table]) -> Array:
+def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
     """Source positions. Where the others cannot be told, only those that the finding lists."""
-    if found.rows and (known := [row for mark in marks_of(found) for row in mark.rows]):
+    if finding.rows and (known := [row for mark in marks_of(finding) for row in mark.rows]):
         return np.array(known, np.int64)
-    has_values = any(mark.values or mark.bounds for mark in marks_of(found))
-    finder = _of_marks if has_values else _ROW_FINDERS.get(found.code, lambda *_: [])
-    keys, listed = set(found.keys), np.array(found.rows, np.int64)
-    parts = finder(found, (t.storable() for t in tables if keys <= {c.key for c in t.columns}))
+    has_values = any(mark.values or mark.bounds for mark in marks_of(finding))
+    finder = _of_marks if has_values else _ROW_FINDERS.get(finding.code, lambda *_: [])
+    keys, listed = set(finding.keys), np.array(finding.rows, np.int64)
+    parts = finder(finding, (t.storable() for t in tables if keys <= {c.key for c in t.columns}))
     rows = np.concatenate([listed[:0], *parts])
     # A finding on a feed's output may be about values that these tables do not hold.
     return rows if np.isin(listed, rows).all() else listed
 
 
-def marked_rows(found: Finding, table: Table) -> Array:
+def marked_rows(finding: Finding, table: Table) -> Array:
     """A mask of the rows that hold a value which the finding's marks pick out."""
-    mask, marks = np.zeros(table.rows, bool), marks_of(found)
+    mask, marks = np.zeros(table.rows, bool), marks_of(finding)
     for column in typed_columns(table.columns).values() if table.is_aligned else ():
         if its_marks := [mark for mark in marks if mark.key == column.key]:
             for rows, chunk in column.data.chunks():
@@ -56,5 +56,5 @@ def offending(chunk: Chunk, marks: list[Mark]) -> Array:
     return marked
 
 
-def _of_marks(found: Finding, tables: Iterable[Table]) -> list[Array]:
-    return [masked_rows(marked_rows(found, table), table) for table in tables]
+def _of_marks(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    return [masked_rows(marked_rows(finding, table), table) for table in tables]

@@ -42,7 +42,7 @@ class DataWarning(UserWarning):
 
 def raise_any(findings: Iterable[Finding]) -> None:
     """Raise the errors among `findings`, if there are any."""
-    if errors := [found for found in findings if found.severity == "error"]:
+    if errors := [finding for finding in findings if finding.severity == "error"]:
         raise DataError(errors)
 
 

@@ -20,12 +20,12 @@ class Accepted:
 
     def sift(self, findings: Iterable[Finding]) -> list[Finding]:
         return [
-            found
-            for found in findings
-            if found.severity == "error"
+            finding
+            for finding in findings
+            if finding.severity == "error"
             or not (
-                found.code in self.codes
-                or any((found.code, key) in self.pairs for key in found.keys)
+                finding.code in self.codes
+                or any((finding.code, key) in self.pairs for key in finding.keys)
             )
         ]
 

@@ -73,8 +73,8 @@ class Finding:
         return str(text_of(self))
 
 
-def marks_of(found: Finding) -> tuple[Mark, ...]:
-    return found._marks
+def marks_of(finding: Finding) -> tuple[Mark, ...]:
+    return finding._marks
 
 
 def message_of(finding: Finding) -> str:

@@ -56,13 +56,13 @@ class Report:
     left_out: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        ranked = sorted(self.findings, key=lambda found: _RANK[found.severity])
+        ranked = sorted(self.findings, key=lambda finding: _RANK[finding.severity])
         object.__setattr__(self, "findings", tuple(ranked))
 
     @property
     def ok(self) -> bool:
         """Whether there are no errors."""
-        return all(found.severity != "error" for found in self.findings)
+        return all(finding.severity != "error" for finding in self.findings)
 
     def raise_for_errors(self, strict: bool = False) -> None:
         """Raise `DataError` if there are errors.
@@ -73,15 +73,15 @@ class Report:
             Whether warnings count too.
         """
         counting = ("error", "warning") if strict else ("error",)
-        if raised := [found for found in self.findings if found.severity in counting]:
+        if raised := [finding for finding in self.findings if finding.severity in counting]:
             raise DataError(raised)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report in JSON's types: `ok`, `findings` and, if there is any, `left_out`."""
         listed = [
-            {name: value for name, value in vars(found).items() if not name.startswith("_")}
-            | {"keys": list(found.keys), "rows": list(found.rows)}
-            for found in self.findings
+            {name: value for name, value in vars(finding).items() if not name.startswith("_")}
+            | {"keys": list(finding.keys), "rows": list(finding.rows)}
+            for finding in self.findings
         ]
         return {"ok": self.ok, "findings": listed} | (
             {"left_out": list(self.left_out)} if self.left_out else {}
@@ -115,16 +115,17 @@ class Report:
         return [f"Left out of the check: {joined(self.left_out, most)}."]
 
 
-def _finding_html(found: Finding) -> str:
+def _finding_html(finding: Finding) -> str:
     rows = (
         ""
-        if row_lists(found) or not found.rows
-        else f" <small>({at_rows(found.rows, max(found.count, len(found.rows)))})</small>"
+        if row_lists(finding) or not finding.rows
+        else f" <small>({at_rows(finding.rows, max(finding.count, len(finding.rows)))})</small>"
     )
     return (
-        f'<div style="border-left:3px solid {_COLOUR[found.severity]};margin:6px 0;'
-        f'padding:2px 10px;word-wrap:break-word"><b>{found.severity}</b> <code>{found.code}</code> '
-        f"{escape(found.message)}{rows}<br><i>help:</i> {escape(found.help)}</div>"
+        f'<div style="border-left:3px solid {_COLOUR[finding.severity]};margin:6px 0;'
+        f'padding:2px 10px;word-wrap:break-word"><b>{finding.severity}</b> '
+        f"<code>{finding.code}</code> "
+        f"{escape(finding.message)}{rows}<br><i>help:</i> {escape(finding.help)}</div>"
     )
 
 
@@ -135,7 +136,7 @@ def headline(report: Report) -> str:
 
 def verdict(findings: Iterable[Finding]) -> str:
     """`2 errors and 1 warning`, or `No problems found`."""
-    tally = Counter(found.severity for found in findings)
+    tally = Counter(finding.severity for finding in findings)
     problems = [counted(tally[level], level) for level in ("error", "warning") if tally[level]]
     notes = [counted(tally["info"], "note")] if tally["info"] else []
     return joined(problems + notes) if problems else ", ".join(["No problems found", *notes])

@@ -59,10 +59,10 @@ def encoding_fix(key: str, encoding: Written | None) -> Fix:
     return Fix(f"Store {quote(key)} {_STORED[encoding]}", encoding=(key, encoding))
 
 
-def encoding_offers(found: Finding, table: Table) -> Iterator[Offer]:
-    for column in table.columns if found.severity != "info" else ():
-        if column.key in found.keys:
-            fitting = [one for one in definition_of(found).encodings if if_it_fits(column, one)]
+def encoding_offers(finding: Finding, table: Table) -> Iterator[Offer]:
+    for column in table.columns if finding.severity != "info" else ():
+        if column.key in finding.keys:
+            fitting = [one for one in definition_of(finding).encodings if if_it_fits(column, one)]
             yield from (_ready(encoding_fix(column.key, one)) for one in fitting[:2])
 
 
@@ -80,14 +80,14 @@ class Fixer:
         bare = (role for role, pairs in zip(Role, self._pairs, strict=False) if pairs is None)
         self._own_keys = {*chain(*self._keys), *map(table.schema.bare_name, bare)}
 
-    def offers(self, found: Finding) -> list[Offer]:
-        remedies = definition_of(found).remedies
+    def offers(self, finding: Finding) -> list[Offer]:
+        remedies = definition_of(finding).remedies
         repeating = [side for side, keys in enumerate(self._keys) if len(set(keys)) < len(keys)]
         if repeating:  # a dict copy would lose a column, so this comes before any other fix
             return [_ready(self._numbered(repeating[0]))] if Remedy.NUMBER_KEYS in remedies else []
-        if not set(found.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
+        if not set(finding.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
             return []
-        is_of_a_matrix = any(mark.column is not None for mark in marks_of(found))
+        is_of_a_matrix = any(mark.column is not None for mark in marks_of(finding))
         makers: dict[Remedy, Callable[[Finding], Iterator[Offer]]] = {
             Remedy.FILL: self._fills,
             Remedy.MAKE_MISSING: partial(self._replacements, makes_missing=True),
@@ -96,7 +96,9 @@ class Fixer:
             Remedy.RENAME_FEATURES: self._renames,
             Remedy.REORDER: self._reorders,
         }
-        return [offer for remedy in remedies if remedy in makers for offer in makers[remedy](found)]
+        return [
+            offer for remedy in remedies if remedy in makers for offer in makers[remedy](finding)
+        ]
 
     def _numbered(self, side: int) -> Fix:
         old, new = self._keys[side], list[str]()
@@ -105,16 +107,16 @@ class Fixer:
         changed = [after for before, after in zip(old, new, strict=True) if before != after]
         return Fix(f"Rename the repeats to {names(changed, 3)}", (side,), keys=tuple(new))
 
-    def _drops(self, found: Finding) -> Iterator[Offer]:
+    def _drops(self, finding: Finding) -> Iterator[Offer]:
         features = self._table.schema.features
-        keys = [key for key in found.keys if key in features]
+        keys = [key for key in finding.keys if key in features]
         if 0 < len(keys) < len(features):
             copy = self._recipe.copy_name(0)
             line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
             yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
 
-    def _drops_from_a_matrix(self, found: Finding) -> Iterator[Offer]:
-        marks = marks_of(found)
+    def _drops_from_a_matrix(self, finding: Finding) -> Iterator[Offer]:
+        marks = marks_of(finding)
         if len({mark.key for mark in marks}) > 1:
             return
         key, columns = marks[0].key, [m.column for m in marks if m.column is not None]
@@ -124,8 +126,8 @@ class Fixer:
         if (line := drop_columns_line(place, value, columns)) is not None:
             yield _ready(Fix(f"Drop {places(key, columns)}", (side,), line, changed=(key,)))
 
-    def _replacements(self, found: Finding, makes_missing: bool) -> Iterator[Offer]:
-        marks = marks_of(found)
+    def _replacements(self, finding: Finding, makes_missing: bool) -> Iterator[Offer]:
+        marks = marks_of(finding)
         if (column := self._only_column(key := marks[0].key)) is None:
             return
         side, place, value = self._find(column)
@@ -143,32 +145,32 @@ class Fixer:
         if line is not None:
             yield _ready(Fix(f"{label} {quote(key)}", (side,), line, changed=(key,)))
 
-    def _renames(self, found: Finding) -> Iterator[Offer]:
+    def _renames(self, finding: Finding) -> Iterator[Offer]:
         if self._pairs[0] is None:
             return
         taken, copy = {c.key for c in self._table.columns}, self._recipe.copy_name(0)
-        new = {key: unused_key(f"{key}_x", taken) for key in found.keys}
+        new = {key: unused_key(f"{key}_x", taken) for key in finding.keys}
         line = f"{copy} = {{{new!r}.get(key, key): column for key, column in {copy}.items()}}"
         yield _ready(
-            Fix(f"Rename to {names(new.values(), 3)} in x", (0,), line, changed=found.keys)
+            Fix(f"Rename to {names(new.values(), 3)} in x", (0,), line, changed=finding.keys)
         )
 
-    def _reorders(self, found: Finding) -> Iterator[Offer]:
+    def _reorders(self, finding: Finding) -> Iterator[Offer]:
         reference = index_reference(self._table)
         if reference is None or reference.key not in self._own_keys:
             return
         index = reference.origin.index
-        named = (c for c in self._table.columns if c.key in found.keys)
+        named = (c for c in self._table.columns if c.key in finding.keys)
         odd = [c for c in named if c.origin.index is not None and not c.origin.index.equals(index)]
         first, *others = involved = list(map(self._find, [reference, *odd]))
         are_pandas = all(isinstance(place.value, pd.Series | pd.DataFrame) for place in involved)
         if are_pandas and all(is_reordering(index, column.origin.index) for column in odd):
             lines = [f"{p.text} = {p.text}.loc[{first.text}.index]" for p in others]
             sides = tuple({place.side for place in involved})
-            yield _ready(Fix(f"Reorder {names(found.keys, 3)} by index", sides, "\n".join(lines)))
+            yield _ready(Fix(f"Reorder {names(finding.keys, 3)} by index", sides, "\n".join(lines)))
 
-    def _fills(self, found: Finding) -> Iterator[Offer]:
-        if (column := self._only_column(found.keys[0])) is None:
+    def _fills(self, finding: Finding) -> Iterator[Offer]:
+        if (column := self._only_column(finding.keys[0])) is None:
             return
         held = column.type
         if held.shape or held.is_time or held.dtype in ("null", "bytes", "decimal"):
@@ -176,7 +178,7 @@ class Fixer:
         side, place, value = self._find(column)
         line = fill_line(place, value, column)
         is_tried = any(fix.filled == column.key for fix in self._recipe.fixes)
-        if line is not None and not is_tried and found.count < column.data.length:
+        if line is not None and not is_tried and finding.count < column.data.length:
             label = "the median" if _is_numeric(column) else "the commonest value"
             label += ", rounded" * (_is_numeric(column) and not held.is_float)
             yield Offer(

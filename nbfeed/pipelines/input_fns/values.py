@@ -80,19 +80,19 @@ def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Repor
 
     Notes are dropped: that a column is constant in one host's first batches says little.
     """
-    drift = {(code, key) for found in earlier for key in found.keys for code in _SIGNS_OF_DRIFT}
+    drift = {(code, key) for finding in earlier for key in finding.keys for code in _SIGNS_OF_DRIFT}
     alike: dict[Any, list[tuple[int, Finding]]] = defaultdict(list)
     for host, report in enumerate(reports):
-        for found in without(report.findings, _NOT_OF_VALUES):
-            is_note = found.severity == "info" and not definition_of(found).holds_for_samples
-            if not (is_note or drift.intersection((found.code, key) for key in found.keys)):
-                alike[found.code, found.keys].append((host, found))
+        for finding in without(report.findings, _NOT_OF_VALUES):
+            is_note = finding.severity == "info" and not definition_of(finding).holds_for_samples
+            if not (is_note or drift.intersection((finding.code, key) for key in finding.keys)):
+                alike[finding.code, finding.keys].append((host, finding))
     findings = []
-    for (host, found), *others in alike.values():
-        found = in_batches(found)
+    for (host, finding), *others in alike.values():
+        finding = in_batches(finding)
         if len(reports) > 1:
             more = f" (and on {host_names([other for other, _ in others])})" if others else ""
-            found = replace(found, message=Text(f"on host {host}{more}, ", message_of(found)))
-        findings.append(found)
+            finding = replace(finding, message=Text(f"on host {host}{more}, ", message_of(finding)))
+        findings.append(finding)
     left_out = dict.fromkeys(what for report in reports for what in report.left_out)
     return Report(tuple(findings), tuple(left_out))

@@ -43,30 +43,33 @@ def check_fed(
 def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) -> list[Finding]:
     """The findings, each with the step that brought it in. `numbers` are the batches checked."""
     pipeline, last = rows.pipeline, len(rows.pipeline.steps)
-    of_source = {found.code for found in pipeline.source.review(Report()).findings}
-    suspect = [found for found in without(findings, of_source) if definition_of(found).blames_steps]
+    of_source = {finding.code for finding in pipeline.source.review(Report()).findings}
+    suspect = [
+        finding for finding in without(findings, of_source) if definition_of(finding).blames_steps
+    ]
     if not (suspect and last):
         return list(findings)
-    of_ranges = [found for found in suspect if definition_of(found).needs_model]
+    of_ranges = [finding for finding in suspect if definition_of(finding).needs_model]
     whole = _stages(rows, numbers, of_ranges, {last: findings})
     sample = _sample(rows, suspect, numbers)
     stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}), whole]
 
-    def with_step(found: Finding) -> Finding:
-        for stage in stages[:1] if found.severity == "info" else stages:  # a note gets no full pass
-            if (shown := next((f for f in stage(last)[0] if _is_same(f, found)), None)) is None:
+    def with_step(finding: Finding) -> Finding:
+        # A note gets no full pass.
+        for stage in stages[:1] if finding.severity == "info" else stages:
+            if (shown := next((f for f in stage(last)[0] if _is_same(f, finding)), None)) is None:
                 continue
             if (cause := _cause(shown, stage, last)) is None:
                 break
             at, is_all = cause
             how = "this" if is_all else "some of these"
             return replace(
-                found,
-                message=Text(message_of(found), f"; {step_name(pipeline, at)} brought {how} in"),
+                finding,
+                message=Text(message_of(finding), f"; {step_name(pipeline, at)} brought {how} in"),
             )
-        return found
+        return finding
 
-    return [with_step(found) if found in suspect else found for found in findings]
+    return [with_step(finding) if finding in suspect else finding for finding in findings]
 
 
 def _is_same(first: Finding, second: Finding) -> bool:
@@ -78,7 +81,9 @@ def _sample(rows: FedRows, findings: list[Finding], numbers: range | None) -> li
     head = max(min(_SAMPLED_ROWS, source.rows_within(_SAMPLED_BYTES)) // size, 1)
     if len(numbers or range(rows.batch_count)) <= 2 * head or not source.has_random_access:
         return None
-    return sorted({*range(head), *rows.batches_with([r for found in findings for r in found.rows])})
+    return sorted(
+        {*range(head), *rows.batches_with([r for finding in findings for r in finding.rows])}
+    )
 
 
 def _stages(
@@ -100,26 +105,26 @@ def _stages(
             return watch
 
         def watch(table: Table, _: int) -> Table:
-            for found, its_hits in zip(of_ranges, hits, strict=True):
-                its_hits.add(marked_rows(found, table.storable()), table.positions)
+            for finding, its_hits in zip(of_ranges, hits, strict=True):
+                its_hits.add(marked_rows(finding, table.storable()), table.positions)
             return table
 
         findings = list(check_fed(fewer, start).findings)
-        for found, its_hits in zip(of_ranges, hits, strict=True):
+        for finding, its_hits in zip(of_ranges, hits, strict=True):
             if its_hits.count:
-                findings.append(replace(found, count=its_hits.count, rows=tuple(its_hits.rows)))
+                findings.append(replace(finding, count=its_hits.count, rows=tuple(its_hits.rows)))
         return findings, not fewer.by_batch
 
     return stage
 
 
-def _cause(found: Finding, stage: Stage, last: int) -> tuple[int, bool] | None:
+def _cause(finding: Finding, stage: Stage, last: int) -> tuple[int, bool] | None:
     """The last step that added to the fault, and whether there was none of it before."""
-    trail = [found]
+    trail = [finding]
     for at in reversed(range(last)):
         (earlier, has_source_rows), (later, keeps_source_rows) = stage(at), stage(at + 1)
-        by_rows = definition_of(found).counts_rows and has_source_rows and keeps_source_rows
-        alike = [f for f in earlier if f.code == found.code and definition_of(f).blames_steps]
+        by_rows = definition_of(finding).counts_rows and has_source_rows and keeps_source_rows
+        alike = [f for f in earlier if f.code == finding.code and definition_of(f).blames_steps]
         rows = {row for f in trail for row in f.rows}
         # A step may rename, stack or derive columns, and hand a fault on under another key.
         causes = [
@@ -136,6 +141,8 @@ def _cause(found: Finding, stage: Stage, last: int) -> tuple[int, bool] | None:
             are_all_listed = all(f.count == len(f.rows) for f in causes)
             has_grown = max(f.count for f in trail) > sum(f.count for f in causes)
             if has_grown or (are_all_listed and not rows <= before):
-                return at, are_all_listed and not rows & before and found.count == len(found.rows)
+                return at, are_all_listed and not rows & before and finding.count == len(
+                    finding.rows
+                )
         trail = causes
     return None
