@@ -8,6 +8,8 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings.codes import Code
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined
 from nbfeed.imaging.cells import row_name
 
@@ -45,7 +47,7 @@ class ImageHits:
             self.parts = []
 
     def listing(self, most: int = SHOWN_ROWS) -> str:
-        listed = [f"{row_name(case.row, case.file)} {case.problem}" for case in self.cases]
+        listed = [Text(row_name(case.row, case.file), f" {case.problem}") for case in self.cases]
         return joined(listed, most, self.count)
 
 
@@ -60,7 +62,7 @@ def together(several: Iterable[ImageHits]) -> ImageHits:
 
 
 def image_finding(
-    code: str, keys: Sequence[str], hits: ImageHits, message: str, advice: str
+    code: str | Code, keys: Sequence[str], hits: ImageHits, message: str, advice: str
 ) -> Finding:
     is_complete = sum(map(len, hits.parts)) == hits.count
     mark = Mark(keys[0], rows=tuple(np.concatenate(hits.parts).tolist()) if is_complete else ())

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nbfeed.checks.check import Check
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import positions
 from nbfeed.columns.dense import ChunkData
 from nbfeed.findings import Finding
-from nbfeed.findings.wording import counted
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import counted, separated
 from nbfeed.imaging.cells import (
     companions_in,
     file_names,
@@ -19,7 +22,7 @@ from nbfeed.imaging.cells import (
     is_pixels,
     row_name,
 )
-from nbfeed.imaging.keys import ENCODED, NAMES, TEXT
+from nbfeed.imaging.keys import ENCODED, NAMES
 
 _MOST_NAMED_ROWS = 2_000_000
 _MOST_HELD_BYTES = 32 << 20
@@ -65,13 +68,7 @@ def are_only_images(table: Table) -> bool:
     return bool(table.features) and all(map(holds_images, table.features))
 
 
-def is_by_convention(found: Finding) -> bool:
-    """Whether it only describes the Object Detection API's keys, where ids are text."""
-    keys = {"image/source_id", "image/filename", TEXT}
-    return found.code == "numbers-as-text" and keys.issuperset(found.keys)
-
-
-class FileNames:
+class FileNames(Check):
     """The file of each row, for findings that are made once the rows have gone by."""
 
     def __init__(self) -> None:
@@ -108,8 +105,12 @@ class FileNames:
             return found
         return replace(
             found,
-            message=f"{counted(found.count, 'row repeats', 'rows repeat')} an earlier row's image: "
-            f"{self.name(found.rows[0])} equals {self.name(original)}",
+            message=Text(
+                f"{counted(found.count, 'row repeats', 'rows repeat')} an earlier row's image: ",
+                self.name(found.rows[0]),
+                " equals ",
+                self.name(original),
+            ),
             help="if they are accidents, remove the copies, and do so before any split",
         )
 
@@ -117,5 +118,5 @@ class FileNames:
         """With the files of its first rows."""
         if not (self._parts and found.rows):
             return found
-        listed = ", ".join(map(self.name, found.rows[:3]))
-        return replace(found, message=f"{found.message}; see {listed}")
+        listed = separated(", ", map(self.name, found.rows[:3]))
+        return replace(found, message=Text(message_of(found), "; see ", listed))

@@ -146,12 +146,7 @@ class _Mask(Map):
 
     def apply(self, batch: Batch) -> None:
         batch.value, batch.weights = self._call(self.options_for(batch), batch.value), None
-        if isinstance(batch.value, pd.Series) and _is_shuffled_range(batch.value.index):
-            raise ValueError(
-                "filter goes by position, but its function gave a Series whose index is in another "
-                "order. Return mask.sort_index() to go by label, or else mask.to_numpy()."
-            )
-        mask, rows = _as_array(batch.value), batch.rows
+        mask, rows = returned_mask(batch.value), batch.rows
         if mask.dtype != bool or mask.shape != (rows,):
             raise ValueError(
                 f"filter needs True or False for each of the {counted(rows, 'row')} in a batch, "
@@ -161,9 +156,16 @@ class _Mask(Map):
         batch.value = mask
 
 
-def _is_shuffled_range(index: Any) -> bool:
-    positions = pd.RangeIndex(len(index))
-    return not index.equals(positions) and bool(positions.isin(index).all())
+def returned_mask(result: Any) -> Array:
+    """What a filter or a rule has returned, as an array that goes by position."""
+    if isinstance(result, pd.Series):
+        positions = pd.RangeIndex(len(result))
+        if not result.index.equals(positions) and positions.isin(result.index).all():
+            raise ValueError(
+                "A mask goes by position, but the function gave a Series whose index is in another "
+                "order. Return mask.sort_index() to go by label, or else mask.to_numpy()."
+            )
+    return _as_array(result)
 
 
 def _as_array(value: Any) -> Array:

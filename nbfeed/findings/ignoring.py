@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from nbfeed.findings.advice import Argument
 from nbfeed.findings.catalogue import CATALOGUE
+from nbfeed.findings.codes import Code
 from nbfeed.findings.model import Finding
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 
 Ignore = Iterable[str | tuple[str, str]]
@@ -17,32 +20,39 @@ class Accepted:
 
     def sift(self, findings: Iterable[Finding]) -> list[Finding]:
         return [
-            found
-            for found in findings
-            if found.severity == "error"
+            finding
+            for finding in findings
+            if finding.severity == "error"
             or not (
-                found.code in self.codes
-                or any((found.code, key) in self.pairs for key in found.keys)
+                finding.code in self.codes
+                or any((finding.code, key) in self.pairs for key in finding.keys)
             )
         ]
 
 
-def accepted(ignore: Ignore) -> Accepted:
+def accepted(ignore: Ignore, rule_codes: Iterable[Code] = ()) -> Accepted:
     """Validate an `ignore` argument, so that a misspelt code does not pass unnoticed."""
+    known = CATALOGUE | {code.name: code for code in rule_codes}
     entries = [ignore] if isinstance(ignore, str) else list(ignore)
     result = Accepted()
     for entry in entries:
         is_pair = isinstance(entry, tuple | list) and len(entry) == 2
         code = entry[0] if is_pair else entry
-        if not isinstance(code, str) or code not in CATALOGUE:
+        if not isinstance(code, str) or code not in known:
             raise ValueError(
-                f"ignore holds {quote(entry)}, which is no finding code. Pass a list of codes or "
-                "(code, key) pairs, such as ['ragged', ('missing-values', 'age')]."
+                Text(
+                    Argument("ignore"),
+                    f" holds {quote(entry)}, which is no finding code. Pass a list of codes "
+                    "or (code, key) pairs, such as ['ragged', ('missing-values', 'age')].",
+                )
             )
-        if CATALOGUE[code].severity == "error":
+        if known[code].severity == "error":
             raise ValueError(
-                f"ignore holds {code!r}, which is an error. Only warnings and notes can be "
-                "accepted; fix the data instead."
+                Text(
+                    Argument("ignore"),
+                    f" holds {code!r}, which is an error. Only warnings and notes can be "
+                    "accepted; fix the data instead.",
+                )
             )
         if is_pair:
             result = replace(result, pairs=result.pairs | {(code, str(entry[1]))})

@@ -7,13 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from nbfeed.checks.driver import Watch, check_source, unwatched
+from nbfeed.checks.driver import check_source
+from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask, is_instance, speaks_arrow
 from nbfeed.feed.outputs import own_rows
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report, marks_of
+from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.report import unread
+from nbfeed.findings.symptoms import symptoms_of, without
 from nbfeed.findings.wording import counted
 from nbfeed.models.chain import Chain
 from nbfeed.models.check import ModelCheck
@@ -22,6 +25,7 @@ from nbfeed.models.trace import random_state_kept
 from nbfeed.pipelines.outputs.blame import blamed, check_fed
 from nbfeed.pipelines.outputs.drawn import Batches, DrawnRows
 from nbfeed.pipelines.outputs.fed import FedRows
+from nbfeed.pipelines.rules import NO_RULES, Rules
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import PartitionedSource, Source
@@ -43,18 +47,19 @@ def check_feed(
     *,
     steps: int | None = None,
     watch: Watch = unwatched,
+    rules: Rules = NO_RULES,
 ) -> CheckResult:
     """One epoch of what comes out, or its first `steps` batches. `as_fed` is left to the caller."""
     plan = pipeline.plan
     layout = Layout(batch_size=plan.batch_size)
     numbers = range(steps) if steps and steps * plan.batch_size < len(plan.source) else None
     if not (len(plan.source) and (pipeline.steps or numbers)):
-        return check_rows(own_rows(pipeline), model, loss, layout, watch)
+        return check_rows(own_rows(pipeline), model, loss, layout, watch, rules)
     rows = FedRows(pipeline, numbers)
     with_model = _WithModel(
         model, loss, lambda: replace(layout, is_partial=bool(rows.lacks)), rows.is_dense, watch
     )
-    result = with_model.result(check_fed(rows, with_model.start))
+    result = with_model.result(check_fed(rows, with_model.start, rules.checks(rows.is_dense)))
     report = result.report
     findings = map(rows.with_batch_numbers, blamed(rows, report.findings, numbers))
     undrawn = (
@@ -64,7 +69,13 @@ def check_feed(
 
 
 def check_data(
-    x: Any, y: Any = None, model: Any = None, loss: Any = None, *, steps: int | None = None
+    x: Any,
+    y: Any = None,
+    model: Any = None,
+    loss: Any = None,
+    *,
+    steps: int | None = None,
+    rules: Rules = NO_RULES,
 ) -> CheckResult:
     """Anything but a `Feed`. Data that cannot be opened is a finding."""
     try:
@@ -72,15 +83,20 @@ def check_data(
     except DataError as error:
         return CheckResult(unread(error.findings))
     if isinstance(source, BatchStream):
-        return check_drawn(x, y, source, source.batches(), model, loss)
-    return check_rows(source, model, loss, Layout(is_stacked(source, x, y)))
+        return check_drawn(x, y, source, source.batches(), model, loss, rules)
+    return check_rows(source, model, loss, Layout(is_stacked(source, x, y)), rules=rules)
 
 
 def check_rows(
-    source: Source, model: Any, loss: Any, layout: Layout, watch: Watch = unwatched
+    source: Source,
+    model: Any,
+    loss: Any,
+    layout: Layout,
+    watch: Watch = unwatched,
+    rules: Rules = NO_RULES,
 ) -> CheckResult:
     with_model = _WithModel(model, loss, lambda: layout, lambda _: False, watch)
-    report = check_source(source, with_model.start())
+    report = check_source(source, with_model.start(), rules.checks())
     if isinstance(source, PartitionedSource) and with_model.model is not None:
         with suppress(DataError):  # which the report has told
             with_model.model.update_from(source)
@@ -108,7 +124,13 @@ def _is_frame(value: Any) -> bool:
 
 
 def check_drawn(
-    pipeline: Any, y: Any, stream: BatchStream, batches: Batches, model: Any, loss: Any
+    pipeline: Any,
+    y: Any,
+    stream: BatchStream,
+    batches: Batches,
+    model: Any,
+    loss: Any,
+    rules: Rules,
 ) -> CheckResult:
     """The `batches` that `stream` draws, or has drawn, from a `Dataset` or a `DataLoader`."""
     rows = DrawnRows(batches, y)
@@ -119,7 +141,7 @@ def check_drawn(
         lambda: Layout(False, True, are_tensors, rows.batch_size, bool(rows.lacks)),
         rows.is_dense,
     )
-    report = check_source(rows, with_model.start())
+    report = check_source(rows, with_model.start(), rules.checks(rows.is_dense))
     if rows.is_read:
         with random_state_kept():
             again = BatchStream(pipeline, steps=stream.drawn, epoch=1).batches
@@ -160,19 +182,16 @@ class _WithModel:
             return CheckResult(report)
         own, chain = self.model.result()
         ignored = self.model.ignored_labels()
-        kept = [found for found in report.findings if not _is_explained(found, own, ignored)]
+        errors = [finding for finding in own.findings if finding.severity == "error"]
+        findings = without(report.findings, symptoms_of(errors))
+        kept = [finding for finding in findings if not _is_explained(finding, errors, ignored)]
         return CheckResult(Report((*kept, *own.findings), report.left_out + own.left_out), chain)
 
 
-def _is_explained(found: Finding, of_model: Report, ignored: set[tuple[str, Any]]) -> bool:
-    """One fault has one code, and the model's is the more telling."""
-    if found.code in ("ragged", "class-imbalance"):  # a wrong label makes a class of its own
-        return any(one.keys == found.keys and one.severity == "error" for one in of_model.findings)
-    if found.code not in ("sentinel-values", "stray-label"):
-        return False
-    if all((mark.key, value) in ignored for mark in marks_of(found) for value in mark.values):
-        return True
-    return any(
-        one.code == "index-range" and one.keys == found.keys and set(one.rows) & set(found.rows)
-        for one in of_model.findings
-    )
+def _is_explained(finding: Finding, errors: list[Finding], ignored: set[tuple[str, Any]]) -> bool:
+    """Whether a finding's odd values are labels that the loss ignores, or the model's errors."""
+    values = {(mark.key, value) for mark in marks_of(finding) for value in mark.values}
+    rows = {
+        r for e in errors if e.keys == finding.keys and definition_of(e).counts_rows for r in e.rows
+    }
+    return bool(values) and (values <= ignored or not rows.isdisjoint(finding.rows))

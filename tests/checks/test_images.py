@@ -102,6 +102,7 @@ def test_files_lists_and_pillow_images_are_checked_too():
     assert "cut.jpg" in the("bad-image", check({"a": [picture(), cut]})).message
 
 
+@pytest.mark.slow
 def test_bytes_with_no_image_among_them_are_left_alone():
     rng = np.random.default_rng(0)
     noise = [rng.bytes(32) for _ in range(200_000)] + [b"", b"BMW 320i Touring 2004", b"P1 2 big"]

@@ -42,6 +42,7 @@ def tables(draw):
 
 
 @given(tables(), st.integers(1, 9))
+@pytest.mark.slow
 def test_any_cut_into_parts_gives_the_findings_of_the_whole(table, size):
     whole = nbfeed.check(table, "y")
     with pytest.MonkeyPatch.context() as patch:

@@ -61,6 +61,7 @@ def with_stray_quotes(sep, opens, closes, rows=1003):
         ((0, 0), (500, 2)),
     ],
 )
+@pytest.mark.slow
 def test_stray_quotes_swallow_no_rows(name, sep, opens, closes, block, monkeypatch):
     monkeypatch.setattr("nbfeed.sources.tables.lines.block_bytes", lambda _: block * 100)
     text, (header, *rows) = with_stray_quotes(sep, opens, closes)
@@ -100,6 +101,7 @@ def test_stray_quotes_are_found_beside_sound_ones_and_in_a_single_column():
         "\n\n",
     ],
 )
+@pytest.mark.slow
 def test_cells_of_several_lines_are_read_as_pandas_wrote_them(sep, keys, cell):
     frame = pd.DataFrame(
         {"id": [1, 2, 3], "text": ["x", f"{cell}", "y"], "tag": list("pqr"), "n": 0}

@@ -306,6 +306,7 @@ def test_wrong_flags_are_wrong_calls():
     assert "'hex'" in run("check", "t.csv", "--encoding", "hex", exits=2).stderr
 
 
+@pytest.mark.slow
 def test_5000_columns_and_a_cell_of_10_mb():
     wide = pd.DataFrame({f"c{n}": [n, -n] for n in range(5000)})
     long = pd.DataFrame({"a": [1, 2], "b": ['a "b",\n' * 1_500_000, "c"]})
@@ -331,6 +332,7 @@ def test_rows_above_an_empty_line_are_no_title():
 
 
 @pytest.mark.parametrize("block", [1, 40, 1000])
+@pytest.mark.slow
 def test_whatever_the_csv_module_writes_is_read_back_wherever_blocks_end(block, monkeypatch):
     monkeypatch.setattr("nbfeed.sources.tables.lines.block_bytes", lambda _: block)
     for seed in range(30):

@@ -94,6 +94,7 @@ def unharmed_export():
     return {path.name: path.read_bytes() for path in Path("plain").iterdir()}
 
 
+@pytest.mark.framework
 def test_an_export_outlives_a_worker_that_is_killed_while_it_writes(own_client, tmp_path):
     os.mkdir("out")
     export_killing_a_worker(own_client, "out/d.tfr", "open", tmp_path / "killed")

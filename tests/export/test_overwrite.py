@@ -72,6 +72,7 @@ def test_a_private_file_stays_private():
     ],
     ids=["kill", "interrupt", "full disk"],
 )
+@pytest.mark.slow
 def test_a_failed_overwrite_leaves_the_earlier_export_whole(trouble, ending, shards):
     write_tfrecord("t", OLD, shards=shards)
     before = contents()
@@ -118,6 +119,7 @@ def stop_at(monkeypatch, number, error):
 @pytest.mark.parametrize("has_schema", [True, False])
 @pytest.mark.parametrize(("before", "after"), [(3, 3), (3, 2), (None, 2), (2, None), (None, None)])
 @pytest.mark.parametrize("step", range(6))
+@pytest.mark.slow
 def test_a_stop_between_renames_leaves_no_mixture_that_reads(
     monkeypatch, step, before, after, has_schema
 ):

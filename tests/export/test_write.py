@@ -188,6 +188,7 @@ def test_a_file_that_vanishes_after_the_check_is_named():
     assert os.listdir() == []
 
 
+@pytest.mark.slow
 def test_a_folder_of_files_is_exported_and_read_in_bounded_memory():
     Path("photo").write_bytes(bytes(2_000_000))
     done = run_python("""

@@ -55,6 +55,7 @@ RESUMED_IN_KERAS = """
 
 
 @pytest.mark.parametrize(("backend", "stop"), [("tensorflow", 8), ("torch", 11)])
+@pytest.mark.framework
 def test_a_keras_run_that_is_stopped_and_resumed_sees_the_batches_of_an_unbroken_one(backend, stop):
     needs(backend)
     printed = run_python(RESUMED_IN_KERAS.format(backend=backend, stop=stop)).stdout

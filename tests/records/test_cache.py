@@ -194,6 +194,7 @@ numpy.save(sys.argv[1], numpy.concatenate([batch["n"] for batch in feed]))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs locks")
+@pytest.mark.slow
 def test_processes_fill_one_cache_at_once_and_one_is_killed_midway(expected):
     def start(name):
         return subprocess.Popen([sys.executable, "-c", FILLER, name], stdout=subprocess.PIPE)

@@ -39,6 +39,7 @@ def small(request, codec):
     return Path("t").read_bytes(), compression, has_schema
 
 
+@pytest.mark.slow
 def test_no_cut_gives_wrong_values_or_loses_records_silently(small):
     whole, compression, has_schema = small
     sizes = [
@@ -58,6 +59,7 @@ def test_no_cut_gives_wrong_values_or_loses_records_silently(small):
 
 
 @pytest.mark.parametrize("flip", [0x01, 0xFF])
+@pytest.mark.slow
 def test_no_changed_byte_gives_wrong_values_or_loses_records_silently(small, flip):
     whole, compression, _ = small
     for at in range(len(whole)):
@@ -182,6 +184,7 @@ def test_an_empty_gzip_member_is_told_just_where_tensorflow_stops_at_it(members)
     assert len(read_tfrecord("t")) == sum(members)
 
 
+@pytest.mark.slow
 def test_huge_lengths_and_bombs_are_refused_under_a_memory_cap(codec):
     Path("huge").write_bytes(wire.header(2**62) + b"x")
     Path("claims").write_bytes(wire.header(2**30 - 1) + b"x")
@@ -249,6 +252,7 @@ def test_places_past_the_fifteenth_are_counted():
 
 
 @pytest.mark.parametrize("at", [20, 300, 5000])
+@pytest.mark.slow
 def test_an_early_change_in_a_gzip_file_is_told_with_all_that_it_costs(at):
     write_tfrecord("t.gz", {"n": np.arange(25_000)})
     data = bytearray(Path("t.gz").read_bytes())

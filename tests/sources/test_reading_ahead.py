@@ -42,6 +42,7 @@ def our_threads():
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.slow
 def test_a_few_blocks_are_decoded_while_the_loop_is_busy(records, shuffle, monkeypatch):
     decoded, restore = [], DataSet._restore
 
@@ -109,6 +110,7 @@ def test_data_loader_workers_give_the_batches_of_the_feed(records, context):
     unfinished.close()
 
 
+@pytest.mark.slow
 def test_any_rows_are_scanned_in_any_order(records, codec):
     random, source = np.random.default_rng(0), as_source(records)
     for rows in (random.integers(0, ROWS, 3000), np.arange(ROWS)[::-7], np.array([5, 5, 6, 5])):

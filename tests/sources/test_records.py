@@ -196,6 +196,7 @@ def test_a_feed_on_files_is_small_to_pickle_and_works_in_data_loader_workers(con
     assert len(pickle.dumps(feed)) < 50_000
 
 
+@pytest.mark.slow
 def test_a_file_is_fed_checked_and_rewritten_in_bounded_memory():
     write_tfrecord(
         "t", Feed({"v": np.random.default_rng(0).random((1000, 2500), "f4")}, num_epochs=60)

@@ -81,6 +81,7 @@ def assert_whole_or_refused(place, flags):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
 @pytest.mark.parametrize("flags", KINDS.values(), ids=KINDS)
+@pytest.mark.slow
 def test_a_first_export_killed_at_any_step_on_disk(flags):
     os.mkdir("start")
     run_python(KILL_AT_EACH_STEP, *flags)
@@ -95,6 +96,7 @@ def test_a_first_export_killed_at_any_step_on_disk(flags):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+@pytest.mark.slow
 def test_a_killed_overwrite_of_a_split_never_shows_old_and_new_parts_together():
     os.mkdir("start")
     pd.DataFrame({"n": range(100, 112)}).to_csv("old.csv", index=False)
@@ -110,6 +112,7 @@ def test_a_killed_overwrite_of_a_split_never_shows_old_and_new_parts_together():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+@pytest.mark.slow
 def test_it_stays_refused_after_an_attempt_that_fails():
     os.mkdir("start")
     run_python(KILL_AT_EACH_STEP, "--shards=3")

@@ -48,6 +48,7 @@ def jitter(monkeypatch):
 @pytest.mark.parametrize(
     ("overwrite", "has_earlier"), [(False, False), (True, False), (True, True)]
 )
+@pytest.mark.slow
 def test_one_wins_whole_and_the_other_raises(place, overwrite, has_earlier):
     for run, shards in enumerate([(None, None), (2, 2), (2, 3), (None, 2)]):
         if not place(f"{run}").is_dir() and isinstance(place(""), os.PathLike):
@@ -97,6 +98,7 @@ def paused_export(monkeypatch, path, step):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.slow
 def test_a_slow_commit_is_not_taken_for_a_killed_one(monkeypatch, tmp_path, overwrite):
     place = memory(tmp_path)
     with (

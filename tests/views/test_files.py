@@ -58,6 +58,7 @@ def test_every_corpus_file_opens(corpus):
         )
 
 
+@pytest.mark.slow
 def test_a_file_larger_than_what_may_be_held_is_batched_where_it_lies():
     nbfeed.write_tfrecord(
         "t", nbfeed.Feed({"pad": [bytes(1_000_000)] * 10}, range(10), num_epochs=56)

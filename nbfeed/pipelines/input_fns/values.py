@@ -9,12 +9,16 @@ from nbfeed.checks.classes import as_fed
 from nbfeed.checks.driver import check_source
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.findings import Finding, Report
-from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.catalogue import definition_of, in_batches
+from nbfeed.findings.model import message_of
+from nbfeed.findings.symptoms import without
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.checking import check_feed
 from nbfeed.pipelines.input_fns.sampling import HostRun, draw, host_names
 from nbfeed.pipelines.outputs.drawn import DrawnRows
 from nbfeed.pipelines.outputs.order import with_order
+from nbfeed.pipelines.rules import Rules
 from nbfeed.sources.leaves import Leaf
 
 # These codes come from the checks of the batches themselves.
@@ -23,20 +27,20 @@ _SIGNS_OF_DRIFT = ("length-mismatch", "mixed-types", "shape-mismatch")
 
 
 def run_host(
-    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool
+    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool, rules: Rules
 ) -> tuple[HostRun, Report]:
     """The host's run, and the report on the values that it gave."""
     run = HostRun(host)
     batches = draw(run, input_fn, cluster, steps, keep)
     rows = DrawnRows(_new_batches(run, batches))
-    report = check_source(rows)
+    report = check_source(rows, extra=rules.checks(rows.is_dense))
     for _ in batches:  # the run must record any batches that the check did not need
         pass
     if not run.sizes:
         return run, Report()
     is_training = cluster.mode == "train"
     if run.pipeline is not None:
-        report = check_feed(run.pipeline, steps=steps).report
+        report = check_feed(run.pipeline, steps=steps, rules=rules).report
         return run, with_order(report, run.pipeline) if is_training else _in_any_order(report)
     if is_training:
         report = rows.with_order(
@@ -76,21 +80,19 @@ def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Repor
 
     Notes are dropped: that a column is constant in one host's first batches says little.
     """
-    drifting = {key for found in earlier for key in found.keys}
+    drift = {(code, key) for finding in earlier for key in finding.keys for code in _SIGNS_OF_DRIFT}
     alike: dict[Any, list[tuple[int, Finding]]] = defaultdict(list)
     for host, report in enumerate(reports):
-        for found in report.findings:
-            is_note = found.severity == "info" and found.code != "sorted-target"
-            is_drift = found.code in _SIGNS_OF_DRIFT and drifting & set(found.keys)
-            if not (found.code in _NOT_OF_VALUES or is_note or is_drift):
-                alike[found.code, found.keys].append((host, found))
+        for finding in without(report.findings, _NOT_OF_VALUES):
+            is_note = finding.severity == "info" and not definition_of(finding).holds_for_samples
+            if not (is_note or drift.intersection((finding.code, key) for key in finding.keys)):
+                alike[finding.code, finding.keys].append((host, finding))
     findings = []
-    for (host, found), *others in alike.values():
-        if found.code in ONLY_STOP_AN_EXPORT:
-            found = replace(found, severity="warning")
+    for (host, finding), *others in alike.values():
+        finding = in_batches(finding)
         if len(reports) > 1:
             more = f" (and on {host_names([other for other, _ in others])})" if others else ""
-            found = replace(found, message=f"on host {host}{more}, {found.message}")
-        findings.append(found)
+            finding = replace(finding, message=Text(f"on host {host}{more}, ", message_of(finding)))
+        findings.append(finding)
     left_out = dict.fromkeys(what for report in reports for what in report.left_out)
     return Report(tuple(findings), tuple(left_out))

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
+from nbfeed.findings.advice import Argument
 from nbfeed.findings.ignoring import Accepted
+from nbfeed.findings.model import message_of
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
@@ -74,7 +77,7 @@ def compare_sources(
 
 def _problems(source: Source, accumulator: SideAccumulator, side: str) -> list[Finding]:
     findings = problems(source, accumulator.table)
-    return [replace(f, message=f"in the {side} data, {f.message}") for f in findings]
+    return [replace(f, message=Text(f"in the {side} data, ", message_of(f))) for f in findings]
 
 
 def _compare_profiles(
@@ -101,7 +104,9 @@ def _compare_profiles(
     if not (train.rows and other.rows):
         return Comparison((*acceptance.sift(_no_rows(train, other)), *findings))
     if id_key is not None and id_key not in shared:
-        raise ValueError(f"id names {quote(id_key)}, but both hold only {names(shared)}.")
+        raise ValueError(
+            Text(Argument("id"), f" names {quote(id_key)}, but both hold only {names(shared)}.")
+        )
     findings += _skewed_types(train_columns, other_columns, rows)
     if id_key is not None:  # Ids are expected to differ.
         train_columns[id_key] = replace(train_columns[id_key], measures={})

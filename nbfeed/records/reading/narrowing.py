@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from nbfeed.columns import Chunk
+from nbfeed.findings.advice import Argument
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.records.encodings import places_of
 from nbfeed.records.encodings.common import MisfitError
@@ -16,7 +18,10 @@ def unpacked_schema(stored: Schema, unpacked: Iterable[Field], requested: Iterab
     """`stored` with the `unpacked` fields swapped in. Raises if it lacks a `requested` key."""
     if absent := [key for key in requested if key not in {f.key for f in stored.fields}]:
         raise ValueError(
-            f"encodings names {quote(absent[0])}, but the records hold {names(stored)}."
+            Text(
+                Argument("encodings", is_for_reading=True),
+                f" names {quote(absent[0])}, but the records hold {names(stored)}.",
+            )
         )
     by_place = {places_of(field)[0]: field for field in unpacked}
     packings = [f.encoding for f in by_place.values() if isinstance(f.encoding, Packing)]

@@ -10,6 +10,8 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import Argument
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 from nbfeed.records.encodings.common import MisfitError, TooLargeError
 from nbfeed.records.reading.inference import is_text, is_utf8
@@ -127,13 +129,16 @@ class UnpackedTypes:
 
     def _finding(self, name: str, error: MisfitError, first: int, where: str) -> Finding:
         rows = [] if error.row is None else [first + error.row]
-        place = f"record {rows[0]:,} of {where}" if rows else where
+        place = Text(f"record {rows[0]:,} of ", where) if rows else where
         code, advice = "bad-encoding", "to read the rest, leave it out of columns=[...]"
         if name in self._requested:
             advice = (
                 f"correct {self._requested[name]!r}, or take it out of encodings to get its bytes"
             )
         if isinstance(error, TooLargeError):
-            code, advice = "over-limit", f"if that is right, raise max_record_bytes; else {advice}"
-        message = f"{quote(name)} {error.problem}, in {place}"
+            code = "over-limit"
+            advice = Text(
+                "if that is right, raise ", Argument("max_record_bytes"), "; else ", advice
+            )
+        message = Text(f"{quote(name)} {error.problem}, in ", place)
         return finding(code, message, advice, keys=[name], count=len(rows), rows=rows)

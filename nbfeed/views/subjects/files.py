@@ -10,7 +10,10 @@ from typing import Any
 from nbfeed.columns import Array, Table
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.model import reworded
 from nbfeed.findings.report import unread
+from nbfeed.findings.text import FilePath, Part
 from nbfeed.findings.wording import counted, quote, size
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import Contents, DataSet
@@ -31,7 +34,6 @@ from nbfeed.views.subjects.subject import (
 )
 
 _FIRST_RECORDS = 2 * PAGE_ROWS
-OF_LOST_RECORDS = ("bad-checksum", "truncated-record", "over-limit")
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,8 @@ class FileSubject(Subject):
         ]
 
     def report(self) -> Report:
-        report, prefix = self._shown.report, repr(f"{self._folder}{os.sep}")[1:-1]
-        findings = [self._weighed(found) for found in report.findings]
-        if self._folder.name:
-            findings = [replace(f, message=f.message.replace(prefix, "")) for f in findings]
+        report = self._shown.report
+        findings = (reworded(self._weighed(found), self._in_folder) for found in report.findings)
         return replace(report, findings=tuple(findings))
 
     def shown(self) -> Pipeline:
@@ -98,10 +98,10 @@ class FileSubject(Subject):
 
     def has_rows(self, found: Finding) -> bool:
         # Damaged records are not among those shown.
-        return bool(found.rows and self._shown.source) and found.code not in OF_LOST_RECORDS
+        return bool(found.rows and self._shown.source) and not definition_of(found).loses_records
 
     def rows_of(self, found: Finding, tables: Iterable[Table]) -> Array:
-        find = rows_of_other_kinds if found.code == "kind-conflict" else super().rows_of
+        find = rows_of_other_kinds if self.other_columns(found) else super().rows_of
         return find(found, tables)
 
     def other_records(self, found: Finding) -> Array | None:
@@ -109,8 +109,8 @@ class FileSubject(Subject):
         return grid.others if grid and found.code == "not-example" else None
 
     def other_columns(self, found: Finding) -> list[str]:
-        is_mixed = self._shown.grid is not None and found.code == "kind-conflict"
-        return [mixed_handle(key) for key in found.keys if is_mixed]
+        mixed = self._shown.grid.mixed_keys if self._shown.grid else []
+        return [mixed_handle(key) for key in found.keys if key in mixed]
 
     def missing_before(self, rows: list[int]) -> list[tuple[int, str]]:
         grid = self._shown.grid
@@ -166,6 +166,11 @@ class FileSubject(Subject):
 
     def script(self) -> Script:
         raise ValueError("The viewer has no code but the parse code.")
+
+    def _in_folder(self, part: Part) -> Part:
+        if isinstance(part, FilePath) and self._folder.name:
+            return FilePath(part.path.removeprefix(f"{self._folder}{os.sep}"))
+        return part
 
     def _weighed(self, found: Finding) -> Finding:
         """The viewer's limits are its own, so a record that is over them is no fault."""
