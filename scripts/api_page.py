@@ -13,7 +13,15 @@ from nbfeed.widget import Inspector
 PAGE = Path(__file__).resolve().parents[1] / "docs/api.md"
 GROUPS = {
     "Looking": ("inspect", "Inspector"),
-    "Checking": ("check", "rule", "check_input_fn", "Report", "Finding", "DataError", "DataWarning"),
+    "Checking": (
+        "check",
+        "rule",
+        "check_input_fn",
+        "Report",
+        "Finding",
+        "DataError",
+        "DataWarning",
+    ),
     "Comparing": ("compare", "profile", "Profile"),
     "Feeding": ("Feed", "images", "files"),
     "Writing": ("write_tfrecord", "ExportResult", "to_examples", "create_example", "Example"),

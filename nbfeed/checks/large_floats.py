@@ -17,11 +17,10 @@ from nbfeed.checks.matrices import (
     is_matrix,
     reduced,
 )
-from nbfeed.checks.values import Values, ValueTally, loss_finding
+from nbfeed.checks.values import LARGEST_EXACT_INTEGER, Values, ValueTally, loss_finding
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding
 
-LARGEST_EXACT_INTEGER = 2**24
 _RELATIVE_ERROR = 2.0**-24
 
 

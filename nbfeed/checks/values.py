@@ -40,14 +40,16 @@ LOSSY_FLOAT = define(
     "lossy-float",
     "warning",
     "float32 changes whole numbers, or moves a value by more than 1/10,000 of its column's "
-    "range. An export then stores the column exactly, and an adapter refuses it. Plain "
-    "rounding is one info for all columns.",
+    "range, or of the range of its values beyond 2**24. An export then stores the column exactly, "
+    "and an adapter refuses it. Plain rounding is one info for all columns.",
     example=(
         'ids = np.array([123456789.0, 5])\ncheck({"id": ids})',
         'check({"id": ids.astype("int64")})',
     ),
     encodings=("raw",),
 )
+
+LARGEST_EXACT_INTEGER = 2**24
 
 Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"]
 
@@ -65,6 +67,7 @@ class ValueTally:
     low: float = np.inf
     high: float = -np.inf
     worst_error: float = 0.0
+    large_low: float = np.inf  # the least magnitude beyond float32's exact integers
 
     @property
     def has_errors(self) -> bool:
@@ -100,6 +103,7 @@ class ValueTally:
         self.all_whole &= later.all_whole
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.worst_error = max(self.worst_error, later.worst_error)
+        self.large_low = min(self.large_low, later.large_low)
 
     def _add(self, chunk: Chunk, rows: Rows, is_exact: bool) -> None:
         values, held, has_nan = chunk.values, chunk.type, False
@@ -131,6 +135,10 @@ class ValueTally:
         if len(finite := real[np.isfinite(real)]):
             self.low = min(self.low, float(finite.min()))
             self.high = max(self.high, float(finite.max()))
+            if max(self.high, -self.low) > LARGEST_EXACT_INTEGER:
+                sizes = np.abs(finite)
+                is_large = sizes > LARGEST_EXACT_INTEGER
+                self.large_low = float(np.min(sizes, initial=self.large_low, where=is_large))
         fractional = np.trunc(values) != values
         self.all_whole &= not (fractional & np.isfinite(values)).any()
         self.worst_error = float(np.max(error, initial=self.worst_error, where=changed))
@@ -190,6 +198,8 @@ def loss_finding(key: str, tally: ValueTally) -> Finding | None:
         advice = "a model gets float32, so subtract its least value or rescale it; "
         advice += "if it is an id, make it an integer column, with .astype('Int64')"
         return hits.finding(LOSSY_FLOAT, key, problem, advice)
+    if size - tally.large_low > size * 1e-14:  # a 0 among Unix times does not widen their range
+        spread = size - tally.large_low
     # A range as small as float64's own noise is a constant column, with no spread to lose.
     if spread > size * 1e-14 and tally.worst_error > spread * VISIBLE_SHARE_OF_RANGE:
         problem = (

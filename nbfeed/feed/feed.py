@@ -10,7 +10,7 @@ from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline, Step
+from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.row_values import bucketed
 from nbfeed.feed.selection import decodable, filtered, selected
@@ -18,6 +18,7 @@ from nbfeed.feed.splitting import split
 from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
+from nbfeed.feed.steps.step import Step
 from nbfeed.feed.weights import after_new_map, weighted
 from nbfeed.findings import Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number

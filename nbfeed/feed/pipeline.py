@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +14,12 @@ from nbfeed.columns.data import positions, row_count, sample_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.map import Map
+from nbfeed.feed.steps.step import Step
 from nbfeed.findings.wording import at_rows
 from nbfeed.runtime.threads import closed
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.source import RowSource
 from nbfeed.sources.weights import WeightedSource
-
-
-class Step(Protocol):
-    def output(self, schema: Schema) -> Schema | None:
-        """The schema of what it makes of such batches, if that can be known beforehand."""
-
-    def apply(self, batch: Batch) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +52,11 @@ class Pipeline:
             schema = None if schema is None else step.output(schema)
         return schema
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether all its steps do."""
+        return all(step.keeps_rows for step in self.steps)
+
     def once(self) -> "Pipeline":
         return replace(self, plan=self.plan.once())
 
@@ -70,10 +68,7 @@ class Pipeline:
 
     def in_source_order(self, purpose: str) -> "Pipeline":
         """Each row once, for a `purpose` that pairs what the steps give with the source's rows."""
-        steps = (
-            replace(step, keeps_order_for=purpose) if isinstance(step, Map) else step
-            for step in self.steps
-        )
+        steps = (step.keeping_order_for(purpose) for step in self.steps)
         return replace(self.once(), steps=tuple(steps))
 
     def with_options(self, **options: Any) -> "Pipeline":
@@ -121,7 +116,7 @@ class Pipeline:
         # A traceback keeps this frame alive, and with it the threads that read ahead.
         with closed(self.source_batches(first, every)) as taken:
             for number, given in zip(count(first, every), taken):
-                yield self._after_steps(self.new_batch(given, number), number)
+                yield self.after_steps(self.new_batch(given, number), number)
 
     def source_batches(self, first: int = 0, every: int = 1) -> Iterator[SourceBatch]:
         """As `batches`, before any step."""
@@ -135,7 +130,7 @@ class Pipeline:
         self.prepare()
         table = self.source.take(self.plan.rows(number) if rows is None else rows)
         given = SourceBatch.of(table, slice(0, table.rows))
-        return self._after_steps(self.new_batch(given, number, start), number)
+        return self.after_steps(self.new_batch(given, number, start), number)
 
     def new_batch(self, given: SourceBatch, number: int, start: int | None = None) -> Batch:
         """Batch `number` before any step."""
@@ -158,14 +153,16 @@ class Pipeline:
         if not self.plan.can_stream:
             self.source.prepare_for_any_order()
 
-    def _after_steps(self, batch: Batch, number: int) -> Batch:
-        for step in self.steps:
+    def after_steps(self, batch: Batch, number: int) -> Batch:
+        """Apply the steps that batch `number` has not had. If one raises, it is the next to do."""
+        for step in self.steps[batch.steps_done :]:
             try:
                 step.apply(batch)
             except Exception as error:
                 rows = positions(batch.source.positions)
                 error.add_note(f"In {step}, on batch {number} (source {at_rows(rows, len(rows))}).")
                 raise
+            batch.steps_done += 1
         return batch
 
 

@@ -18,8 +18,6 @@ from nbfeed.columns.to_frames import category_values, scalar_cells
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Bucket
-from nbfeed.feed.steps.map import Map
-from nbfeed.feed.steps.pad import Pad
 from nbfeed.feed.steps.pad_axes import varying_within
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.keys import key_of
@@ -107,7 +105,7 @@ def bucketed(pipeline: Pipeline, key: str) -> Pipeline:
 
     rows = np.unique(pipeline.plan.own_positions())
     given = _unstepped(pipeline, rows)
-    steps = takewhile(lambda s: not (isinstance(s, Pad) and key in s.values), pipeline.steps)
+    steps = takewhile(lambda step: key not in step.padded_keys, pipeline.steps)
     stepped = replace(given, steps=tuple(steps))
     found = _read(stepped if _is_made(stepped, key) else given, "bucket", key, lengths)
     if len(found) != len(rows):
@@ -121,7 +119,7 @@ def _is_made(pipeline: Pipeline, key: str) -> bool:
     """Whether the steps make the column, or a map puts lists in its place, as tokens for text."""
     if key not in pipeline.source.outline.storable().schema:
         return True
-    if not pipeline.plan.batches or not any(isinstance(step, Map) for step in pipeline.steps):
+    if not pipeline.plan.batches or pipeline.keeps_rows:
         return False
     batch = pipeline.batch(0)
     before, after = ({c.key: c.data for c in t.columns} for t in (batch.source, batch.table()))

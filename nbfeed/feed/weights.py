@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from nbfeed.checks.classes import class_labels
 from nbfeed.columns import Array
 from nbfeed.columns.data import slices
-from nbfeed.feed.pipeline import Pipeline, Step
+from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.row_values import labels_of
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.runtime.progress import progress_bar
@@ -77,8 +76,8 @@ def _labels_after_maps(pipeline: Pipeline, rows: Array, first_step: int) -> Any:
     target alone, or make no fixed classes of it, as label smoothing, mixup and label noise do.
     A map that takes the weights may move rows, so the labels that count are those it is given.
     """
-    steps = tuple(takewhile(_leaves_weights_alone, pipeline.steps))
-    if not len(rows) or not any(isinstance(step, Map) for step in steps[first_step:]):
+    steps = tuple(takewhile(lambda step: not step.takes("weights", 2), pipeline.steps))
+    if not len(rows) or all(step.keeps_rows for step in steps[first_step:]):
         return None
     pipeline = Pipeline(pipeline.source, replace(pipeline.plan.once(), source=rows), steps)
     if _hands_target_on(pipeline, first_step):
@@ -96,10 +95,6 @@ def _labels_after_maps(pipeline: Pipeline, rows: Array, first_step: int) -> Any:
     return pa.concat_arrays([labels.cast(first.type) for labels in parts])
 
 
-def _leaves_weights_alone(step: Step) -> bool:
-    return not (isinstance(step, Map) and step.takes("weights", 2))
-
-
 def _hands_target_on(pipeline: Pipeline, first_step: int) -> bool:
     """Whether the steps from `first_step` on leave the target of each class alone.
 
@@ -114,19 +109,18 @@ def _hands_target_on(pipeline: Pipeline, first_step: int) -> bool:
     trials = [np.resize(examples[part], size) for part in slices(len(examples), size)]
     trials.append(rows[:size])
     earlier = replace(pipeline, steps=pipeline.steps[:first_step])
-    later = pipeline.steps[first_step:]
-    return all(_returns_same_target(earlier.batch(0, np.sort(trial)), later) for trial in trials)
+    batches = (earlier.batch(0, np.sort(trial)) for trial in trials)
+    return all(_returns_same_target(pipeline, batch) for batch in batches)
 
 
-def _returns_same_target(batch: Batch, steps: tuple[Step, ...]) -> bool:
+def _returns_same_target(pipeline: Pipeline, batch: Batch) -> bool:
     if not isinstance(target := batch.value[1], np.ndarray):
         return False
     target = target.view()
     target.flags.writeable = False
     batch.value = batch.value[0], target
     try:
-        for step in steps:
-            step.apply(batch)
+        pipeline.after_steps(batch, 0)
     except Exception:  # a write, or an error that the pass over all rows raises with its batch
         return False
     return batch.value[1] is target

@@ -20,6 +20,8 @@ TIMES = 1.7e9 + np.arange(100.0)
 LOSSY = {
     "whole": TIMES,
     "fractions": TIMES + 0.25,
+    "with a zero": np.r_[TIMES[1:] + 0.25, 0],
+    "in windows": np.stack([np.c_[TIMES + 0.5, SOUND]] * 3, axis=1),
     "narrow": 52.52 + RANDOM.random(100) / 1e4,
     "with gaps": np.where(np.arange(100) % 7, TIMES, np.nan),
     "in a matrix": np.c_[SOUND * 50, 52.52 + RANDOM.random(100) / 1e4],
@@ -51,6 +53,13 @@ def test_what_check_warns_of_is_stored_exactly_and_other_floats_as_float32(value
     assert stored()["sound"].tolist() == np.float32(SOUND).tolist()
     assert any(f.keys == ("t",) and "stored exactly" in f.message for f in result.findings)
     assert list(nbfeed.to_examples(prepare(x))) == list(nbfeed.open_tfrecord("t"))
+
+
+def test_large_fractions_of_a_wide_range_are_only_rounded():
+    amounts = np.r_[np.geomspace(1, 1e12, 99), 2e7] + 0.37
+    assert not alarms(nbfeed.check({"amount": amounts}))
+    nbfeed.write_tfrecord("t", {"amount": amounts})
+    assert stored()["amount"].tolist() == np.float32(amounts).tolist()
 
 
 def test_tensorflow_reads_the_exact_values(tf):

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from nbfeed.checks.large_floats import (
-    LARGEST_EXACT_INTEGER,
     ValueRange,
     lossy_columns,
     value_ranges,
 )
+from nbfeed.checks.values import LARGEST_EXACT_INTEGER
 from nbfeed.columns import Array
 from nbfeed.feed.outputs import Output, own_rows
 from nbfeed.feed.pipeline import Pipeline

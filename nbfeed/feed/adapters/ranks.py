@@ -13,7 +13,6 @@ from nbfeed.columns import Array
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
-from nbfeed.feed.steps.map import Map
 
 Span = tuple[int, int]
 
@@ -93,8 +92,7 @@ def refuse_second_sharing(plan: Plan, trainer: str) -> None:
 
 
 def depends_on_seed(pipeline: Pipeline) -> bool:
-    maps = (step for step in pipeline.steps if isinstance(step, Map))
-    return pipeline.plan.shuffle or any(step.takes("rng", 1) for step in maps)
+    return pipeline.plan.shuffle or any(step.takes("rng", 1) for step in pipeline.steps)
 
 
 def agree_on_start(plan: Plan, passes: Passes) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import Framework, Ragged, to_tensors
 from nbfeed.feed.pipeline import Pipeline
-from nbfeed.feed.steps.pad import Pad
 
 _BATCHES_AFTER_A_MAP = 16
 
@@ -32,7 +31,7 @@ def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
             batches.append(to_tensors(one.batch(place), for_shapes))
     if not is_one_batch:
         # Padding wider shows every axis that follows a padded one, through later maps too.
-        steps = tuple(replace(s, spare=1) if isinstance(s, Pad) else s for s in pipeline.steps)
+        steps = tuple(step.widened() for step in pipeline.steps)
         if steps != pipeline.steps:
             with suppress(Exception):  # a map may count on a width that the real batches all have
                 batches.append(to_tensors(replace(pipeline, steps=steps).batch(0), for_shapes))

@@ -30,7 +30,7 @@ class Batch:
     def __init__(
         self, schema: Schema, given: SourceBatch, seeds: Callable[[], np.random.SeedSequence]
     ) -> None:
-        self._make_seeds = seeds
+        self._make_seeds, self.steps_done = seeds, 0
         self.value, self.is_mapped = schema.nest(given.arrays), False
         self.weights: Array | None = None
         if Role.WEIGHT in schema.forms:

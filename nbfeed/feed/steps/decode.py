@@ -14,6 +14,7 @@ from nbfeed.columns.dense import DenseData
 from nbfeed.columns.libraries import is_instance
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.feed.steps.step import Step
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.text import Text
@@ -42,7 +43,7 @@ class UndecodableError(DataError):
 
 
 @dataclass(frozen=True)
-class DecodeImages:
+class DecodeImages(Step):
     """With no `keys`, each batch tells, and the columns in `likely` count while they are bytes."""
 
     shape: tuple[int, int, int]
@@ -77,6 +78,10 @@ class DecodeImages:
         if not found:
             raise ValueError(_NO_IMAGES.format(names(source.features)))
         return replace(step, keys=found)
+
+    @property
+    def decoded_keys(self) -> tuple[str, ...]:
+        return self.keys or ()
 
     def __str__(self) -> str:
         return f"decode_images({self.shape[:2]})"

@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.row_order import RowOrderWatch
+from nbfeed.feed.steps.step import Step
 from nbfeed.findings.wording import counted, quote
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.leaves import as_array
@@ -18,12 +19,14 @@ _KEYWORD_ONLY = 1 << 30  # the position of a parameter that no positional argume
 
 
 @dataclass(frozen=True)
-class Map:
+class Map(Step):
     """Calls `function` on each batch, with `rng` and `weights` if it names them.
 
     `keeps_order_for` names a call, such as "filter", that pairs this map's output with the
     source's rows by position.
     """
+
+    keeps_rows: ClassVar[bool] = False
 
     function: Callable[..., Any]
     keeps_order_for: str | None = None
@@ -39,6 +42,9 @@ class Map:
     def takes(self, name: str, positional: int) -> bool:
         """Whether the function has a parameter `name` left after so many positional arguments."""
         return self._parameters.get(name, (-1, False))[0] >= positional
+
+    def keeping_order_for(self, purpose: str) -> Self:
+        return replace(self, keeps_order_for=purpose)
 
     def apply(self, batch: Batch) -> None:
         options = self.options_for(batch)

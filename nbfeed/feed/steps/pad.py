@@ -1,8 +1,8 @@
 """Making cells of varying length dense."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nbfeed.columns.dense import DenseData
 from nbfeed.columns.object_data import StringData
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.pad_axes import fill, masked_axes, refuse_excess_padding, varying_within
+from nbfeed.feed.steps.step import Step
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
@@ -24,7 +25,7 @@ _NEEDS_NAMES = "pad needs named features, to add its masks to. Pass x as a dict.
 
 
 @dataclass(frozen=True)
-class Pad:
+class Pad(Step):
     """`bare_target` is the key that names a target which is not in a dict.
 
     `spare` is added to each width that depends on the batch, to find the axes that vary.
@@ -49,6 +50,13 @@ class Pad:
 
     def __str__(self) -> str:
         return f"pad({names(self.values)})"
+
+    @property
+    def padded_keys(self) -> Collection[str]:
+        return self.values
+
+    def widened(self) -> Self:
+        return replace(self, spare=1)
 
     def output(self, schema: Schema) -> Schema | None:
         """Raises for a mistake in the arguments. Of cells with no type, only batches can tell."""

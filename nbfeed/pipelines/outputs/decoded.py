@@ -8,10 +8,9 @@ import numpy as np
 
 from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.checks.images import ImageHeaders
-from nbfeed.feed.pipeline import Step
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.decode import DecodeImages, UndecodableError
-from nbfeed.feed.steps.map import Map
+from nbfeed.feed.steps.decode import UndecodableError
+from nbfeed.feed.steps.step import Step
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import with_traits
 from nbfeed.findings.text import Text
@@ -22,8 +21,8 @@ class DecodedImages:
     """Decoding evens out formats, sizes and channels. A rotation or a misstated size stays."""
 
     def __init__(self, steps: tuple[Step, ...]) -> None:
-        unmapped = takewhile(lambda step: not isinstance(step, Map), steps)
-        self._keys = {k for s in unmapped if isinstance(s, DecodeImages) for k in s.keys or ()}
+        unmapped = takewhile(lambda step: step.keeps_rows, steps)
+        self._keys = {key for step in unmapped for key in step.decoded_keys}
         self._images = ImageHeaders()
         self._bad: dict[str, ImageHits] = {}
 

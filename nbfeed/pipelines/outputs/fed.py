@@ -17,7 +17,6 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.map import Map
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.catalogue import in_batches
 from nbfeed.findings.errors import explain
@@ -121,7 +120,7 @@ class FedRows(BatchRows):
         if self._undecoded:
             undecoded = f"the {counted(self._undecoded, 'batch', 'batches')} with a bad image"
             report = replace(report, left_out=(*report.left_out, undecoded))
-        if any(isinstance(step, Map) for step in self.pipeline.steps):
+        if not self.pipeline.keeps_rows:
             findings = list(map(in_batches, findings))
         if self._failure is None:
             return self.pipeline.source.review(replace(report, findings=tuple(findings)))
@@ -191,29 +190,25 @@ class FedRows(BatchRows):
     def _stepped(self, given: SourceBatch, number: int) -> Batch | None:
         batch = self.pipeline.new_batch(given, number)
         self._images.update(batch)
-        for at, step in enumerate(self.pipeline.steps):
-            try:
-                step.apply(batch)
-            except Exception as error:
-                if self._images.explains(error):
-                    self._undecoded += 1
-                    return None
+        try:
+            return self.pipeline.after_steps(batch, number)
+        except Exception as error:
+            if self._images.explains(error):
+                self._undecoded += 1
+            else:
                 self._failures += 1
-                if self._failure is None:
-                    rows = positions(batch.source.positions)
-                    self._failure = finding(
-                        "input-fn-failed",
-                        Text(
-                            f"{step_name(self.pipeline, at)} raised {explain(error)} on batch "
-                            f"{number} (source ",
-                            at_rows(rows, len(rows), in_source=True),
-                            ")",
-                        ),
-                        f"for the full traceback, call feed.batch({number}){self._on_which}",
-                        rows=rows,
-                    )
-                return None
-        return batch
+                self._failure = self._failure or self._failure_of(error, batch, number)
+            return None
+
+    def _failure_of(self, error: Exception, batch: Batch, number: int) -> Finding:
+        rows, step = positions(batch.source.positions), step_name(self.pipeline, batch.steps_done)
+        message = Text(
+            f"{step} raised {explain(error)} on batch {number} (source ",
+            at_rows(rows, len(rows), in_source=True),
+            ")",
+        )
+        advice = f"for the full traceback, call feed.batch({number}){self._on_which}"
+        return finding("input-fn-failed", message, advice, rows=rows)
 
     def _arrays(self, batch: Batch) -> tuple[Arrays, dict[Role, Form]]:
         """The arrays are safe to keep, though a map may fill the same ones again for each batch."""
