@@ -230,7 +230,15 @@ class _RuleCheck(Check):
             self._failure = f"raised {explain(error)}"
             return False
         if mask.dtype != bool or mask.shape != (batch.rows,):
-            returned = "None" if result is None else f"{mask.dtype.name} of shape {mask.shape}"
-            self._failure = f"returned {returned} for {counted(batch.rows, 'row')}"
+            self._failure = f"returned {_described(result, mask, batch.rows)} for n rows"
             return False
         return mask
+
+
+def _described(result: Any, mask: Array, rows: int) -> str:
+    """The number of rows is `n`, as it depends on how the data happens to be partitioned."""
+    if result is None:
+        return "None"
+    axes = ["n" if length == rows else str(length) for length in mask.shape[:1]]
+    axes += map(str, mask.shape[1:])
+    return f"{mask.dtype.name} of shape ({', '.join(axes)}{',' if len(axes) == 1 else ''})"

@@ -115,11 +115,11 @@ def test_a_rule_runs_in_worker_processes():
     [
         (lambda x, y: x["cost"] < 0, "raised KeyError: 'cost'"),
         (lambda x: x["price"] < 0, "raised TypeError"),
-        (lambda x, y: None, "returned None for 20 rows"),
-        (lambda x, y: x["price"], "returned int64 of shape (20,) for 20 rows"),
-        (lambda x, y: (x["price"] < 0).any(), "returned bool of shape () for 20 rows"),
-        (lambda x, y: np.ma.masked_less(x["price"], 0) > 9, "returned object of shape (20,)"),
-        (lambda x, y: pd.Series([None] * 20, dtype="boolean"), "returned object of shape (20,)"),
+        (lambda x, y: None, "returned None for n rows"),
+        (lambda x, y: x["price"], "returned int64 of shape (n,) for n rows"),
+        (lambda x, y: (x["price"] < 0).any(), "returned bool of shape () for n rows"),
+        (lambda x, y: np.ma.masked_less(x["price"], 0) > 9, "returned object of shape (n,)"),
+        (lambda x, y: pd.Series([None] * 20, dtype="boolean"), "returned object of shape (n,)"),
     ],
 )
 def test_a_rule_that_fails_is_an_error_that_names_it(function, problem):
