@@ -205,3 +205,11 @@ def test_a_map_that_hands_the_target_on_is_not_run_over_all_rows_to_balance_it()
     seen = []
     Feed(X, Y, weights="balanced", batch_size=10).map(lambda x, y: seen.extend(y) or (x, y))
     assert len(seen) == 20
+
+
+@pytest.mark.parametrize("shape", [(200,), (8, 8, 3)])
+def test_reordering_is_seen_in_large_rows_and_a_flip_is_not(shape):
+    feed = Feed(RANDOM.random((200, *shape)), Y, weights=W)
+    assert len(list(feed.map(lambda x, y: (x[:, ::-1], y + 9)))) == 2
+    with pytest.raises(ValueError, match="reorders"):
+        feed.map(lambda x, y: (x[::-1], y[::-1] + 9)).batch(0)

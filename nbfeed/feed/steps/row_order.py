@@ -32,10 +32,16 @@ class RowOrderWatch:
 
     def call(self, function: Callable[[Any], Any], value: Any, rows: int) -> tuple[Any, bool]:
         """Return `function(value)`, and whether it has reordered the rows."""
-        before = _hashes(value, rows, _INPUT_COLUMNS, self._changed)
+        watched = [pair for pair in _arrays(value, rows) if self._is_watched(*pair)]
+        samples = [(path, _sample(array)) for path, array in watched]  # the map may write to them
         result = function(value)
-        if not before:
+        returned = {id(array) for _, array in _arrays(result, rows)}
+        if all(
+            id(array) in returned and _sample(array).tobytes() == sample.tobytes()
+            for (_, array), (_, sample) in zip(watched, samples, strict=True)
+        ):
             return result, False
+        before = _hashes(samples, _INPUT_COLUMNS, self._changed)
         moved = self._moved(before, _hashes_in(result, rows))
         if not moved:
             return result, False
@@ -43,6 +49,11 @@ class RowOrderWatch:
             return result, True
         self._changed.update(moved)
         return result, False
+
+    def _is_watched(self, path: Path, array: Array) -> bool:
+        if path not in self._changed:
+            return True
+        return any((*path, n) not in self._changed for n in _columns(array, _INPUT_COLUMNS))
 
     def _moved(self, before: dict[Path, Array], after: list[Array]) -> list[Path]:
         """The arrays that were rearranged, if no other array shows that the rows stayed."""
@@ -82,7 +93,7 @@ def _keeps_values(function: Callable[[Any], Any], value: Any, rows: int, paths: 
     with suppress(Exception), np.errstate(all="ignore"):  # the map may not take such a batch
         for trial in range(_TRIALS):
             repeated = _take(value, np.full(rows, trial % rows), rows)
-            before = _hashes(repeated, rows, _INPUT_COLUMNS)
+            before = _hashes(_samples(repeated, rows), _INPUT_COLUMNS)
             after = {hashes.tobytes() for hashes in _hashes_in(function(repeated), rows)}
             if any(before[path].tobytes() not in after for path in paths):
                 return False
@@ -120,25 +131,40 @@ def _take(value: Any, indices: Array, rows: int) -> Any:
 
 
 def _hashes_in(value: Any, rows: int) -> list[Array]:
-    return list(_hashes(value, rows, _SAMPLED_ELEMENTS).values())
+    return list(_hashes(_samples(value, rows), _SAMPLED_ELEMENTS).values())
+
+
+def _samples(value: Any, rows: int) -> list[tuple[Path, Array]]:
+    return [(path, _sample(array)) for path, array in _arrays(value, rows)]
+
+
+def _sample(array: Array) -> Array:
+    """A copy of the array, or of some elements of each row, in the same places for any array."""
+    if array.size <= len(array) * _SAMPLED_ELEMENTS:
+        return array.copy()
+    grid = array.reshape(len(array), -1)
+    spread = np.linspace(_INPUT_COLUMNS, grid.shape[1] - 1, _SAMPLED_ELEMENTS - _INPUT_COLUMNS)
+    sample = grid[:, np.append(np.arange(_INPUT_COLUMNS), spread.astype(int))]
+    return sample if array.ndim == 2 else sample[:, None]
+
+
+def _columns(array: Array, limit: int) -> range:
+    """The columns of a matrix that count by themselves too, since maps stack and pick them."""
+    return range(min(array.shape[1], limit) if array.ndim == 2 and array.shape[1] > 1 else 0)
 
 
 def _hashes(
-    value: Any, rows: int, columns: int, skipped: Container[Path] = ()
+    samples: list[tuple[Path, Array]], columns: int, skipped: Container[Path] = ()
 ) -> dict[Path, Array]:
-    """A number for each row of each array, and of a matrix's first `columns` by themselves."""
+    """A number for each row of each sample, and of a matrix's first `columns`."""
     hashes: dict[Path, Array] = {}
-    for path, array in _arrays(value, rows):
-        count = min(array.shape[1], columns) if array.ndim == 2 and array.shape[1] > 1 else 0
-        wanted = [n for n in range(count) if (*path, n) not in skipped]
-        if wanted:
-            words = _words(array[:, wanted]).T * _ODD_WEIGHTS[0]
-            hashes.update(zip(((*path, n) for n in wanted), words, strict=True))
+    for path, sample in samples:
+        words = _words(sample.reshape(len(sample), -1))
+        for n in _columns(sample, columns):
+            if (*path, n) not in skipped:
+                hashes[(*path, n)] = words[:, n] * _ODD_WEIGHTS[0]
         if path not in skipped:
-            grid = array.reshape(rows, -1)
-            if grid.shape[1] > _SAMPLED_ELEMENTS:
-                grid = grid[:, np.linspace(0, grid.shape[1] - 1, _SAMPLED_ELEMENTS, dtype=int)]
-            hashes[path] = _words(grid) @ _ODD_WEIGHTS[: grid.shape[1]]
+            hashes[path] = words @ _ODD_WEIGHTS[: words.shape[1]]
     return hashes
 
 
