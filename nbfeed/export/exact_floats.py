@@ -29,9 +29,10 @@ _of_splits: WeakKeyDictionary[Split, list[Finding]] = WeakKeyDictionary()
 
 
 def known_losses(source: Source) -> list[Finding]:
-    """The `lossy-float` warnings that can be had with no pass through files or maps.
+    """The `lossy-float` warnings of rows in memory, which are quick to find beforehand.
 
-    A part of a split also gets those of the other parts, so that all are stored alike.
+    A part of a split also gets those of the other parts, so that all are stored alike. That takes
+    passes through any files and maps, once for each split.
     """
     if isinstance(source, MemorySource):
         return lossy_columns(source.scan)

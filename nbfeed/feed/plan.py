@@ -178,6 +178,10 @@ class Plan:
         plan = replace(self, num_epochs=1, first_epoch=self.first_epoch + number, skipped=0)
         return replace(plan, skipped=max(self.skipped - number * (plan.batches or 0), 0))
 
+    def whole_epoch(self) -> "Plan":
+        """The first epoch, with no batch skipped."""
+        return replace(self.epoch(0), skipped=0)
+
     def from_epoch(self, number: int) -> "Plan":
         """The plan of a later pass, which begins with this epoch. Earlier ones use up the skip."""
         if not number:

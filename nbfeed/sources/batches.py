@@ -9,7 +9,7 @@ from typing import Any
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings import DataError, Report, finding
-from nbfeed.findings.catalogue import ONLY_STOP_AN_EXPORT
+from nbfeed.findings.catalogue import in_batches
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import counted
 from nbfeed.sources.leaves import Leaf, all_leaves, stacked, without_extras
@@ -79,13 +79,7 @@ class BatchStream(Source):
         return _ForgivingStream(self._batches, self._y, self._steps)
 
     def review(self, report: Report) -> Report:
-        # These batches exist, so what would only stop an export is no error here.
-        findings = [
-            replace(found, severity="warning")
-            if found.severity == "error" and found.code in ONLY_STOP_AN_EXPORT
-            else found
-            for found in report.findings
-        ]
+        findings = list(map(in_batches, report.findings))
         if self.has_ended:
             return replace(report, findings=tuple(findings))
         # It may have begun again, and then its rows repeat through no fault.

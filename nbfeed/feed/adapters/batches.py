@@ -14,6 +14,7 @@ import numpy as np
 from nbfeed.feed.adapters.float32 import Float32Cast
 from nbfeed.feed.adapters.ranks import Span, rows_in
 from nbfeed.feed.adapters.tensors import Framework, to_tensors
+from nbfeed.feed.passes import Passes
 from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings.ignoring import Accepted
@@ -34,13 +35,9 @@ class TensorBatches:
         self._epochs: dict[tuple[int, int], Pipeline] = {}
         self._cursor = _Cursor()
 
-    @property
-    def whole_epoch(self) -> Pipeline:
-        """The first epoch, with no batch skipped."""
-        return replace(self.pipeline, plan=replace(self.pipeline.plan.epoch(0), skipped=0))
-
-    def try_first_batch(self, pipeline: Pipeline) -> None:
+    def try_next_batch(self, passes: Passes) -> None:
         """Name a column that cannot be fed now, and not from inside a worker or a graph."""
+        pipeline = passes.seeded(self.pipeline).epoch(passes.upcoming)
         if pipeline.plan.batches != 0:
             to_tensors(pipeline.batch(0), self.framework)
 

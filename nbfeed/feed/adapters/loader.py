@@ -38,7 +38,7 @@ def loader_of(
                 f"to_loader does not take {name}, as the feed makes the batches: {way}."
             )
     batches = TensorBatches(pipeline, TORCH, accepted)
-    batches.try_first_batch(passes.seeded(pipeline).epoch(passes.upcoming))
+    batches.try_next_batch(passes)
     sampler = FeedSampler(batches, passes)
     return FeedLoader(
         BatchDataset(sampler),
@@ -91,7 +91,7 @@ class BatchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         self._sampler, self._batches, self.passes = sampler, sampler.batches, sampler.passes
 
     def __len__(self) -> int:
-        return self._batches.whole_epoch.plan.total_rows or 0
+        return self._batches.pipeline.plan.whole_epoch().total_rows or 0
 
     @property
     def total_dataset_length(self) -> int:

@@ -6,6 +6,7 @@ Ranks take the batches in turn. Where those do not come out even, the last rows 
 import sys
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -95,14 +96,20 @@ def depends_on_seed(pipeline: Pipeline) -> bool:
     return pipeline.plan.shuffle or any(step.takes("rng", 1) for step in pipeline.steps)
 
 
+def running_job() -> Any:
+    """The module `torch.distributed` if this process is a rank of a job, or else None."""
+    distributed = sys.modules.get("torch.distributed")
+    is_running = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if is_running else None
+
+
 def agree_on_start(plan: Plan, passes: Passes) -> None:
     """Give all ranks the epoch, and any drawn seed, of the first rank to get here.
 
     One of them may have made a pass that the others have not, such as to compute statistics.
     """
     is_seed_open = plan.shuffle and plan.is_seed_drawn
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+    if (distributed := running_job()) is None:
         if is_seed_open and not passes.has_adopted_seed:
             raise ValueError(
                 "This feed has drawn its own seed, so other ranks would shuffle differently, and "

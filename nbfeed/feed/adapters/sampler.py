@@ -104,7 +104,7 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
     def __len__(self) -> int:
         """The steps of a whole epoch, also after resuming, since trainers count from its start."""
         sharing = self.sharing
-        return len(sharing.numbers(sharing.batches(self.batches.whole_epoch.plan)))
+        return len(sharing.numbers(sharing.batches(self._plan.whole_epoch())))
 
     def __iter__(self) -> Iterator[Ticket]:
         tickets, self._begun = self._begun, None

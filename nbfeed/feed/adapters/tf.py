@@ -1,7 +1,6 @@
 """A feed as a `tf.data.Dataset`. Importing this module imports TensorFlow."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ _TENSORFLOW = Framework("TensorFlow", lambda one: one, text_parts=2, takes_ragge
 
 
 def dataset_of(pipeline: Pipeline, passes: Passes, accepted: Accepted) -> Any:
-    whole = replace(pipeline.plan.epoch(0), skipped=0)
+    whole = pipeline.plan.whole_epoch()
     if not whole.batches:
         raise ValueError("This feed has no batches, so their shapes cannot be told.")
     if keys := _with_varied_axes(pipeline):

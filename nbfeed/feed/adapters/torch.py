@@ -58,7 +58,7 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def __init__(self, pipeline: Pipeline, passes: Passes, accepted: Accepted) -> None:
         self.passes, self._batches = passes, TensorBatches(pipeline, TORCH, accepted)
         self._handover: _Handover | None = None
-        self._batches.try_first_batch(passes.seeded(pipeline).epoch(passes.upcoming))
+        self._batches.try_next_batch(passes)
         self._register()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __len__(self) -> int:
         """A whole epoch's batches, as a DataLoader warns of any pass that is longer than this."""
-        return self._batches.whole_epoch.plan.batches or 0
+        return self._batches.pipeline.plan.whole_epoch().batches or 0
 
     def __iter__(self) -> "_Pass":
         worker = torch.utils.data.get_worker_info()

@@ -1,9 +1,9 @@
 """What Lightning and Accelerate are doing with the adapter that they are reading now."""
 
-import sys
 from typing import Any, NamedTuple
 
 from nbfeed.feed.adapters.callers import calling_object
+from nbfeed.feed.adapters.ranks import running_job
 from nbfeed.feed.plan import Plan
 
 LIGHTNING = "lightning.", "pytorch_lightning.", "lightning_fabric."
@@ -15,9 +15,7 @@ def is_under_accelerate() -> bool:
 
 def iterable_problem(plan: Plan) -> str | None:
     """Why the calling trainer would get wrong rows from `to_torch`, or None if it would not."""
-    distributed = sys.modules["torch.distributed"]
-    is_distributed = distributed.is_available() and distributed.is_initialized()
-    has_ranks = is_distributed and distributed.get_world_size() > 1
+    has_ranks = (job := running_job()) is not None and job.get_world_size() > 1
     if has_ranks and is_under_accelerate():
         return (
             "Accelerate cuts an iterable dataset's batches up among the ranks, which loses or "
