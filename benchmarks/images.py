@@ -17,7 +17,7 @@ from PIL import Image
 from timing import best_of, extra_memory_mb, scratch, show
 
 import nbfeed
-from nbfeed.imaging import pixels
+from nbfeed.kinds.images import pixels
 
 PHOTOS, FILES, SIZE, BATCH = 2000, 100_000, (224, 224), 32
 

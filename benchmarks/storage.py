@@ -24,7 +24,7 @@ READS: dict[str, Callable[[str], object]] = {
     "an epoch": lambda path: deque(nbfeed.Feed(path), 0),
     "a shuffled epoch": lambda path: deque(nbfeed.Feed(path, shuffle=True), 0),
 }
-MOST_HELD = 512 << 20
+MAX_HELD = 512 << 20
 
 
 def upload(url: str, shards: list[bytes]) -> None:
@@ -65,7 +65,7 @@ def measure(name: str, count: int, rounds: int, folder: Path) -> None:
     write(url), write(local)
     compare(f"{label}: export over an earlier one", rounds, writes)
     assert READS["to_arrow"](url) == READS["to_arrow"](local)
-    can_hold = sum(map(len, shards)) <= MOST_HELD
+    can_hold = sum(map(len, shards)) <= MAX_HELD
     for job, read in READS.items():
         if can_hold or "shuffled" not in job:
             reads = [partial(read, url), partial(read, local), partial(download, plain)]

@@ -10,7 +10,7 @@ from nbfeed.export.options import Encodings, refuse_own_input, validate_encoding
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export_and_warn
-from nbfeed.feed.feed import Feed, pipeline_of
+from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
@@ -93,9 +93,9 @@ def check(
     require_model_for(loss, model)
     with random_state_kept_for(model):
         if isinstance(x, Feed):
-            pipeline = pipeline_of(x, y)
-            report = check_feed(pipeline, model, loss, steps=steps, rules=user_rules).report
-            report = with_order(report, pipeline)
+            spec = spec_of(x, y)
+            report = check_feed(spec, model, loss, steps=steps, rules=user_rules).report
+            report = with_order(report, spec)
         else:
             report = check_data(x, y, model, loss, steps=steps, rules=user_rules).report
     return replace(report, findings=tuple(sift(report.findings)))
@@ -303,7 +303,7 @@ def compare(
 
 def _stored(x: Any, y: Any, encodings: Encodings) -> Source:
     x = one_split(x)
-    return rows_to_store(pipeline_of(x, y), encodings) if isinstance(x, Feed) else as_source(x, y)
+    return rows_to_store(spec_of(x, y), encodings) if isinstance(x, Feed) else as_source(x, y)
 
 
 def _located(side: Any, filesystem: Any) -> Any:
@@ -319,7 +319,7 @@ def _side(given: Any) -> Source:
     if callable(given) and not isinstance(given := _called(given), Feed):
         return BatchStream(given, steps=STEPS_OF_AN_ENDLESS_PIPELINE)
     x, y = given if isinstance(given, tuple) and len(given) == 2 else (opened_if_paths(given), None)
-    return Output(pipeline_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y, draws=True)
+    return Output(spec_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y, draws=True)
 
 
 def _called(input_fn: Any) -> Any:

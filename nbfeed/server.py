@@ -20,10 +20,10 @@ from tornado.web import HTTPError, authenticated
 if TYPE_CHECKING:
     from nbfeed.views.session import Session
 
-_MOST_FINISHED_SESSIONS = 4
-_MOST_SESSIONS = 12
+_MAX_FINISHED_SESSIONS = 4
+_MAX_SESSIONS = 12
 _LARGEST_RECORD = 32 << 20
-_MOST_KEYS = 10_000
+_MAX_KEYS = 10_000
 _SAY_HOW_FAR_THEY_ARE = ("state", "snapshot")
 _NEED_ALL_RECORDS = ("parse_code", "locate")
 
@@ -76,14 +76,14 @@ class Sessions:
             if files in self._sessions:
                 self._sessions.move_to_end(files)
                 return self._sessions[files]
-        fresh = open_viewer(list(files.paths), _LARGEST_RECORD, _MOST_KEYS)
+        fresh = open_viewer(list(files.paths), _LARGEST_RECORD, _MAX_KEYS)
         with self._lock:
             session = self._sessions.setdefault(files, fresh)
             self._drop([key for key in self._sessions if key.paths == files.paths and key != files])
             # Files that are still being counted go last, or several would keep evicting each other.
             over = [key for key, one in self._sessions.items() if one.subject.job.is_over]
-            self._drop(over[:-_MOST_FINISHED_SESSIONS])
-            self._drop(list(self._sessions)[:-_MOST_SESSIONS])
+            self._drop(over[:-_MAX_FINISHED_SESSIONS])
+            self._drop(list(self._sessions)[:-_MAX_SESSIONS])
         return session
 
     def _drop(self, keys: list[Files]) -> None:

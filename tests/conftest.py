@@ -107,6 +107,6 @@ def bucket(store, monkeypatch):
 def decoder(request, monkeypatch):
     """Images are decoded by Pillow alone, and then with the `images` extra."""
     if request.param == "pillow":
-        monkeypatch.setattr("nbfeed.imaging.pixels.accelerator", lambda _: None)
+        monkeypatch.setattr("nbfeed.kinds.images.pixels.accelerator", lambda _: None)
     else:
         needs("simplejpeg"), needs("cv2")

@@ -2,7 +2,7 @@
 
 export const PAGE_ROWS = 10;
 export const PAGE_COLUMNS = 40;
-export const MOST_TILES = 24;
+export const MAX_TILES = 24;
 export const FINDINGS_A_PAGE = 20;
 
 export type TabName = "Data" | "Checks" | "Batches" | "Example" | "Export" | "Parse code";

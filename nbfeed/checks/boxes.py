@@ -12,9 +12,9 @@ from nbfeed.columns.data import positions, slices, within
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import counted, separated
-from nbfeed.imaging.boxes import BoxFault, boxes_of
-from nbfeed.imaging.cells import companions_in, file_names, holds_images, is_pixels
-from nbfeed.imaging.keys import CORNERS, ENCODED, Companions
+from nbfeed.kinds.images.boxes import BoxFault, boxes_of
+from nbfeed.kinds.images.cells import companions_in, file_names, holds_images, is_pixels
+from nbfeed.kinds.images.keys import CORNERS, ENCODED, Companions
 
 BAD_BOX = define(
     "bad-box",

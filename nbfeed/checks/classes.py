@@ -29,7 +29,7 @@ SORTED_TARGET = define(
     holds_for_samples=True,
 )
 
-MOST_CLASSES = 2000
+MAX_CLASSES = 2000
 
 FEW_CLASSES = 20  # with more distinct values than this, numbers may well be a quantity
 
@@ -79,7 +79,7 @@ class ClassTally:
         self.first = self.first if self.sizes else later.first
         self.last = later.last
         self.sizes.update(later.sizes)
-        self.is_classes = len(self.sizes) <= MOST_CLASSES
+        self.is_classes = len(self.sizes) <= MAX_CLASSES
 
     def without(self, classes: Collection[Any]) -> "ClassTally":
         kept = {label: size for label, size in self.sizes.items() if label not in classes}
@@ -100,7 +100,7 @@ def _tally_of(chunk: Chunk) -> ClassTally:
     if labels is None:
         return ClassTally(is_classes=False)
     counts, codes = factorize(labels)
-    if not 0 < len(counts.values) <= MOST_CLASSES:
+    if not 0 < len(counts.values) <= MAX_CLASSES:
         return ClassTally(is_classes=len(codes) == 0)
     classes = counts.values.to_pylist()
     sizes = Counter(dict(zip(classes, counts.counts.tolist(), strict=True)))

@@ -32,7 +32,7 @@ CONFLICTING_LABELS = define(
 
 HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
 
-_MOST_REPEATED_SHARE = 0.05
+_MAX_REPEATED_SHARE = 0.05
 _GOES_WITH_THE_REST, _UNLIKELY = 0.1, 0.01
 _IS_BLANK = np.uint64(1)
 
@@ -65,7 +65,7 @@ def _blank(chunk: Chunk) -> Array:
 
 
 def are_nearly_unique(repeated: int, rows: int) -> bool:
-    return repeated <= _MOST_REPEATED_SHARE * rows
+    return repeated <= _MAX_REPEATED_SHARE * rows
 
 
 def conflicting(features: Array, targets: Array) -> Array:

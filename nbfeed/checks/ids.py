@@ -28,9 +28,9 @@ ID_COLUMN = define(
 _NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(idx|index|row_?(id|names?|number))$)|[a-z]I[Dd]$"
 )
-_FEWEST_ROWS = 20
-_FEWEST_ROWS_FROM_ANY_START = 100
-_MOST_REMEMBERED_ROWS = 1_000_000
+_MIN_ROWS = 20
+_MIN_ROWS_FROM_ANY_START = 100
+_MAX_REMEMBERED_ROWS = 1_000_000
 _YEARS = range(1002, 2101)
 
 
@@ -61,7 +61,7 @@ class _Count:
 
     def is_row_number(self, rows: int) -> bool:
         start = self.low if self.shift is None else self.shift
-        if start not in (0, 1) and (rows < _FEWEST_ROWS_FROM_ANY_START or self.high in _YEARS):
+        if start not in (0, 1) and (rows < _MIN_ROWS_FROM_ANY_START or self.high in _YEARS):
             return False
         if self.shift is not None:
             return True
@@ -122,13 +122,13 @@ class _Candidates:
             elif column in earlier:
                 self.counts[column] = earlier[column].joined(count, first_row)
         self.rows += later.rows
-        if self.hashes is None or later.hashes is None or self.rows > _MOST_REMEMBERED_ROWS:
+        if self.hashes is None or later.hashes is None or self.rows > _MAX_REMEMBERED_ROWS:
             self.hashes = None
         else:
             self.hashes = [*self.hashes, *later.hashes] if _are_distinct(later.hashes) else None
 
     def ids(self, key: str, is_wide: bool) -> Iterator[Finding]:
-        if self.rows < _FEWEST_ROWS:
+        if self.rows < _MIN_ROWS:
             return
         counting = [n for n, count in self.counts.items() if count.is_row_number(self.rows)]
         if counting:

@@ -11,9 +11,9 @@ from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
 from nbfeed.findings.codes import Code
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined
-from nbfeed.imaging.cells import row_name
+from nbfeed.kinds.images.cells import row_name
 
-_MOST_KEPT_ROWS = 100_000
+_MAX_KEPT_ROWS = 100_000
 
 
 class Case(NamedTuple):
@@ -43,7 +43,7 @@ class ImageHits:
         moved = (case._replace(row=first_row + case.row) for case in later.cases)
         self.cases = [*self.cases, *moved][:SHOWN_ROWS]
         self.parts += (rows + first_row for rows in later.parts)
-        if self.count > _MOST_KEPT_ROWS:
+        if self.count > _MAX_KEPT_ROWS:
             self.parts = []
 
     def listing(self, most: int = SHOWN_ROWS) -> str:

@@ -14,7 +14,7 @@ from nbfeed.findings import Finding
 from nbfeed.findings.model import message_of
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, separated
-from nbfeed.imaging.cells import (
+from nbfeed.kinds.images.cells import (
     companions_in,
     file_names,
     holds_images,
@@ -22,17 +22,17 @@ from nbfeed.imaging.cells import (
     is_pixels,
     row_name,
 )
-from nbfeed.imaging.keys import ENCODED, NAMES
+from nbfeed.kinds.images.keys import ENCODED, NAMES
 
-_MOST_NAMED_ROWS = 2_000_000
-_MOST_HELD_BYTES = 32 << 20
+_MAX_NAMED_ROWS = 2_000_000
+_MAX_HELD_BYTES = 32 << 20
 
 
 def with_images_read(table: Table) -> Table:
     """A folder's files, read once for all the checks if they are few enough."""
     data = tuple(
         ChunkData(one.chunk(slice(0, one.length)), one.files)
-        if field.is_image and one.files and one.fault is None and one.nbytes <= _MOST_HELD_BYTES
+        if field.is_image and one.files and one.fault is None and one.nbytes <= _MAX_HELD_BYTES
         else one
         for field, one in zip(table.schema.fields, table.data, strict=True)
     )
@@ -77,7 +77,7 @@ class FileNames(Check):
         self._rows = 0
 
     def update(self, table: Table) -> None:
-        if self._rows > _MOST_NAMED_ROWS or not (table.rows and table.is_aligned):
+        if self._rows > _MAX_NAMED_ROWS or not (table.rows and table.is_aligned):
             return
         for image in _pictures(table)[:1]:
             self._rows += table.rows
@@ -89,7 +89,7 @@ class FileNames(Check):
 
     def merge(self, later: "FileNames", first_row: int = 0) -> None:
         self.has_images |= later.has_images
-        if self._rows <= _MOST_NAMED_ROWS:
+        if self._rows <= _MAX_NAMED_ROWS:
             self._parts += [(rows + first_row, files) for rows, files in later._parts]
             self._rows += later._rows
 

@@ -17,8 +17,8 @@ from nbfeed.findings.advice import PythonOnly
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, quote, separated
-from nbfeed.imaging.cells import companions_in, file_names, holds_images, may_be_images, texts
-from nbfeed.imaging.headers import (
+from nbfeed.kinds.images.cells import companions_in, file_names, holds_images, may_be_images, texts
+from nbfeed.kinds.images.headers import (
     BadImageError,
     Header,
     file_header,
@@ -27,8 +27,8 @@ from nbfeed.imaging.headers import (
     read_header,
     require_whole,
 )
-from nbfeed.imaging.keys import Companions
-from nbfeed.imaging.pixels import verify
+from nbfeed.kinds.images.keys import Companions
+from nbfeed.kinds.images.pixels import verify
 from nbfeed.runtime.threads import all_at_once
 
 ODD_IMAGE = define(
@@ -48,9 +48,9 @@ ODD_IMAGE = define(
 )
 
 _BYTES_AT_ONCE = 8 << 20
-_LEAST_BYTES_FOR_THREADS = 2 << 10  # on smaller images, threads only wait for each other
-_MOST_VARIANTS = 1000
-_LEAST_FOR_A_RULE, _RARE = 5, 0.05
+_MIN_BYTES_FOR_THREADS = 2 << 10  # on smaller images, threads only wait for each other
+_MAX_VARIANTS = 1000
+_MIN_FOR_A_RULE, _RARE = 5, 0.05
 _IN_TENSORFLOW = ("jpeg", "png", "gif", "bmp", "webp")
 
 _LASTING = ("declared size", "rotated")
@@ -216,7 +216,7 @@ class _ImageTally:
         def work(at: int) -> None:
             results[at] = _examined(cells[at], decodes)
 
-        are_large = sum(map(len, cells)) > _LEAST_BYTES_FOR_THREADS * len(cells)
+        are_large = sum(map(len, cells)) > _MIN_BYTES_FOR_THREADS * len(cells)
         all_at_once(work, len(cells), decodes and are_large)
         self.has_images |= any(header for header, _ in results)
 
@@ -248,7 +248,7 @@ class _ImageTally:
 
     def _variant(self, aspect: str, value: str | None) -> ImageHits:
         variants = self._variants[aspect]
-        has_room = value in variants or len(variants) < _MOST_VARIANTS
+        has_room = value in variants or len(variants) < _MAX_VARIANTS
         return variants.setdefault(value if has_room else None, ImageHits())
 
     def _rare(self) -> Iterator[ImageHits]:
@@ -256,7 +256,7 @@ class _ImageTally:
             usual = max(variants, key=lambda value: variants[value].count)
             rare = together(hits for value, hits in variants.items() if value != usual)
             total = rare.count + variants[usual].count
-            if usual and total >= _LEAST_FOR_A_RULE and 0 < rare.count <= max(_RARE * total, 1):
+            if usual and total >= _MIN_FOR_A_RULE and 0 < rare.count <= max(_RARE * total, 1):
                 plural = usual.replace("is ", "are ").replace("has ", "have ")
                 first = rare.cases[0]
                 told = f"{first.problem} (where {variants[usual].count:,} {plural})"

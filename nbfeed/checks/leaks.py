@@ -29,7 +29,7 @@ TARGET_LEAK = define(
 )
 
 # Of a target with more classes than this, those with the smallest hashes stand for all.
-_MOST_CLASSES = 4096
+_MAX_CLASSES = 4096
 
 
 @dataclass
@@ -47,7 +47,7 @@ class _Candidates:
     def add(self, target: ColumnData, features: dict[ColumnId, ColumnData], rows: Rows) -> None:
         classes = mixed(cell_hashes(target, rows))
         copies = {n for n in self.copies if n in features and _equal(features[n], target, rows)}
-        if len(self.classes) == _MOST_CLASSES:
+        if len(self.classes) == _MAX_CLASSES:
             kept = np.flatnonzero(classes <= self.classes[-1])
             classes, rows = classes[kept], within(rows, kept)
         labels = {n: cell_hashes(features[n], rows) for n in self.labels if n in features}
@@ -59,14 +59,14 @@ class _Candidates:
             np.concatenate([self.classes, later.classes]), return_index=True, return_inverse=True
         )
         sizes = np.bincount(class_of, np.concatenate([self.sizes, later.sizes]))
-        self.classes, self.sizes = classes[:_MOST_CLASSES], sizes[:_MOST_CLASSES].astype(np.int64)
+        self.classes, self.sizes = classes[:_MAX_CLASSES], sizes[:_MAX_CLASSES].astype(np.int64)
         self.copies &= later.copies
         earlier, self.labels = self.labels, {}
         for name in earlier.keys() & later.labels.keys():
             each = np.concatenate([earlier[name], later.labels[name]])
             labels = each[first]
             if (labels[class_of] == each).all() and np.diff(np.sort(labels)).all():
-                self.labels[name] = labels[:_MOST_CLASSES]
+                self.labels[name] = labels[:_MAX_CLASSES]
 
 
 class Leaks(Check):

@@ -17,7 +17,7 @@ from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, quote
-from nbfeed.imaging.keys import CORNERS, LABEL, TEXT
+from nbfeed.kinds.images.keys import CORNERS, LABEL, TEXT
 from nbfeed.schema.fields import Schema
 
 UNPAIRED_LISTS = define(
@@ -33,7 +33,7 @@ UNPAIRED_LISTS = define(
     ),
 )
 
-_MOST_LISTS = 64
+_MAX_LISTS = 64
 _NEARLY_ALL = 0.1
 
 
@@ -100,7 +100,7 @@ class Lists(Check):
         if not (table.rows and any(data.type.shape for data in table.data) and table.is_aligned):
             return
         lists = list_columns(table)
-        self._has_given_up |= len(lists) > _MOST_LISTS
+        self._has_given_up |= len(lists) > _MAX_LISTS
         if self._has_given_up or len(lists) < 2:
             return
         lengths = {key: lengths_of(lists[key]) for key in sorted(lists)}

@@ -29,9 +29,9 @@ from nbfeed.findings import Finding, Mark, marks_of
 from nbfeed.findings.wording import quote
 from nbfeed.stats.hashes import MISSING, cell_hashes
 
-_MOST_POINTS = 1024
+_MAX_POINTS = 1024
 _FIRST_ROWS = 32
-_FEWEST_POINTS_FOR_BINS = 100  # a strong predictor with a few levels can split fewer cleanly
+_MIN_POINTS_FOR_BINS = 100  # a strong predictor with a few levels can split fewer cleanly
 _ROUNDING = 1e-3  # of the target, which lets equal targets have features a little apart
 _NOISE = 1e-6  # of float32's functions, which are not monotone to the last digit
 
@@ -71,8 +71,8 @@ class _Curves:
         rises = (highs[1:] > np.fmin.accumulate(lows)[:-1] + slack).any(axis=0)
         is_no_function = (highs - lows > _ROUNDING * spread).any(axis=0)
         kept = np.flatnonzero(~(falls & rises | is_no_function))
-        if len(starts) > _MOST_POINTS:
-            starts = starts[np.linspace(0, len(starts) - 1, _MOST_POINTS).astype(int)]
+        if len(starts) > _MAX_POINTS:
+            starts = starts[np.linspace(0, len(starts) - 1, _MAX_POINTS).astype(int)]
         return _Curves(
             self.columns[kept], targets[starts], grid[starts][:, kept], self.rows[order[starts]]
         )
@@ -84,7 +84,7 @@ class _Curves:
             if len(values) <= FEW_CLASSES:
                 continue
             sizes = np.unique(values, return_counts=True)[1].tolist()
-            if len(sizes) <= FEW_CLASSES and len(values) < _FEWEST_POINTS_FOR_BINS:
+            if len(sizes) <= FEW_CLASSES and len(values) < _MIN_POINTS_FOR_BINS:
                 continue
             by_chance = chance_of_split(sizes) - math.lgamma(len(sizes) + 1)  # in this one order
             steps = np.sign(np.diff(self.rows[known]))

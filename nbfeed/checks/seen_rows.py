@@ -19,7 +19,7 @@ from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.errors import in_temporary_folder
 from nbfeed.stats.hashes import mixed
 
-MOST_HELD_ROWS = 1 << 22
+MAX_HELD_ROWS = 1 << 22
 BUCKETS = 256
 
 
@@ -33,7 +33,7 @@ class SeenRows:
 
     def add(self, features: Array, targets: Array) -> None:
         """`targets` is empty where there are none. A first part is held, however large."""
-        if self.held and self._rows - self._spilled + len(features) > MOST_HELD_ROWS:
+        if self.held and self._rows - self._spilled + len(features) > MAX_HELD_ROWS:
             self._spill()
         self.held.append((features, targets))
         self._rows += len(features)

@@ -50,7 +50,7 @@ _NINES = _with_negatives(
     + [32767, 65535, 2**31 - 1]
 ) - _ROUND | {-9.0, -32768.0}
 _SUSPICIOUS = np.array(sorted(_NINES | _ROUND))
-_MOST_A_SIDE = 2
+_MAX_A_SIDE = 2
 
 
 @dataclass
@@ -133,7 +133,7 @@ class _Extremes:
             if seen.counts[column] and not low <= value <= high
         }
         ranked = sorted({*counts, *(() if np.isnan(low) else (low, high))})
-        cuts = sorted(product(range(_MOST_A_SIDE + 1), repeat=2), key=sum, reverse=True)
+        cuts = sorted(product(range(_MAX_A_SIDE + 1), repeat=2), key=sum, reverse=True)
         for below, above in cuts[:-1]:
             if len(ranked) - below - above < 2:
                 continue

@@ -44,10 +44,10 @@ SIMILAR_VALUES = define(
 )
 
 _SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
-_MOST_CATEGORIES = 20_000
+_MAX_CATEGORIES = 20_000
 _LONGEST_CATEGORY = 200  # bytes
 _ROWS_A_STEP = 1 << 16
-_MOST_INITIALS = 4  # such as M and F
+_MAX_INITIALS = 4  # such as M and F
 
 
 def folded(text: str) -> str:
@@ -63,7 +63,7 @@ def quoted_spellings(texts: list[str]) -> str:
 
 @dataclass
 class _Spellings:
-    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_CATEGORIES, _ROWS_A_STEP))
+    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MAX_CATEGORIES, _ROWS_A_STEP))
 
     @property
     def is_left_out(self) -> bool:
@@ -89,7 +89,7 @@ class _Spellings:
         seen = self.seen
         if seen.has_given_up or seen.values is None:
             return
-        if len(seen.values) > max(_MOST_CATEGORIES, seen.counts.sum() / 2):  # mostly distinct
+        if len(seen.values) > max(_MAX_CATEGORIES, seen.counts.sum() / 2):  # mostly distinct
             return
         texts = seen.values.to_pylist()
         alike = defaultdict(list)
@@ -125,7 +125,7 @@ class _Spellings:
 def _case_is_meant(texts: list[str], categories: int) -> bool:
     """As in an alphabet, in units such as s and S, or in genotypes such as AA, Aa and aa."""
     if all(len(text) == 1 for text in texts):
-        return categories > _MOST_INITIALS
+        return categories > _MAX_INITIALS
     return all(len(text) == 2 and text[0].lower() == text[1].lower() for text in texts)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nbfeed.checks.check import ColumnCheck, Context
-from nbfeed.checks.classes import MOST_CLASSES, class_labels
+from nbfeed.checks.classes import MAX_CLASSES, class_labels
 from nbfeed.checks.matrices import is_judged_as_numbers, is_number
 from nbfeed.checks.tally import growing_runs
 from nbfeed.checks.value_counts import ValueCounts
@@ -29,15 +29,15 @@ STRAY_LABEL = define(
     counts_rows=True,
 )
 
-_MOST_STRAYS = 3
+_MAX_STRAYS = 3
 _RARE = 0.05
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20
 _ALWAYS_FAR = 50
 
 
 @dataclass
 class _Labels:
-    seen: ValueCounts = field(default_factory=lambda: ValueCounts(MOST_CLASSES))
+    seen: ValueCounts = field(default_factory=lambda: ValueCounts(MAX_CLASSES))
 
     def update(self, column: Column, rows: Rows) -> None:
         if column.type.dtype == "null":
@@ -59,7 +59,7 @@ class _Labels:
 
     def strays(self, key: str) -> Iterator[Finding]:
         seen = self.seen
-        if seen.has_given_up or seen.values is None or seen.counts.sum() < _FEWEST_ROWS:
+        if seen.has_given_up or seen.values is None or seen.counts.sum() < _MIN_ROWS:
             return
         labels = seen.values.to_pylist()
         places = {int(label): at for at, label in enumerate(labels) if label % 1 == 0}
@@ -67,7 +67,7 @@ class _Labels:
         while last + 1 in places:
             last += 1
         strays = sorted(label for label in places if not first <= label <= last)
-        if first not in places or first == last or not 0 < len(strays) <= _MOST_STRAYS:
+        if first not in places or first == last or not 0 < len(strays) <= _MAX_STRAYS:
             return
         far = min(max(last - first + 1, 4), _ALWAYS_FAR)
         if any(max(first - label, label - last) <= far for label in strays):

@@ -14,7 +14,7 @@ from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
-from nbfeed.imaging.keys import TEXT
+from nbfeed.kinds.images.keys import TEXT
 
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
 _CODE = r"^(0\d+|\d{16,}|\+\d{8,})$"

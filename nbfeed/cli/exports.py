@@ -10,7 +10,7 @@ from nbfeed.export.options import Settings, refuse_own_input
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.splits import export_together, part_path
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
 from nbfeed.findings.model import text_of
@@ -22,7 +22,7 @@ from nbfeed.storage.given import as_path
 from nbfeed.storage.names import data_names
 from nbfeed.storage.store_paths import AnyPath
 
-_MOST_PARTS = 100
+_MAX_PARTS = 100
 
 
 def exported(results: Sequence[ExportResult]) -> Outcome:
@@ -38,8 +38,8 @@ def exported(results: Sequence[ExportResult]) -> Outcome:
 
 def split_paths(out: AnyPath, given: Sequence[str], inputs: Sequence[str]) -> dict[AnyPath, float]:
     """Each part's file, and its fraction."""
-    if len(given) > _MOST_PARTS:
-        raise ValueError(f"--split makes at most {_MOST_PARTS} parts, but got {len(given):,}.")
+    if len(given) > _MAX_PARTS:
+        raise ValueError(f"--split makes at most {_MAX_PARTS} parts, but got {len(given):,}.")
     fractions: dict[AnyPath, float] = {}
     for part in given:
         match = re.fullmatch(r"(\w+)=(\d*\.?\d+)", part)
@@ -65,7 +65,7 @@ def export_split(
     raise_any(stops_batching(rows.outline))
     exports = {path: data_names(path.name, settings.shards) for path in fractions}
     refuse_to_remove_inputs(settings.path, exports, rows.paths)
-    whole = Pipeline.of(rows).with_options(shuffle=shuffle, seed=seed)
+    whole = FeedSpec.of(rows).with_options(shuffle=shuffle, seed=seed)
     parts, warnings = split(whole, list(fractions.values()), **by, seed=seed or 0)
     sources = [rows_to_store(part, settings.encodings) for part in parts]
     with progress_bar() as progress:

@@ -21,8 +21,8 @@ from nbfeed.cli.reports import page_path, report_outcome, reports
 from nbfeed.export.options import refuse_own_input, validate_options
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.write import export_and_warn
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import make_plan
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import accepted
 from nbfeed.findings.wording import quote
 from nbfeed.schema.encodings import WRITTEN
@@ -120,7 +120,7 @@ def export(
     if shuffle:
         rows = source.row_source()
         plan = make_plan(rows.rows, shuffle=True, seed=seed)
-        source = rows_to_store(Pipeline(rows, plan), settings.encodings)
+        source = rows_to_store(FeedSpec(rows, plan), settings.encodings)
     result = export_and_warn(source, settings, None)
     return exported([result])
 

@@ -11,8 +11,8 @@ import pandas as pd
 from nbfeed.checks.types import stops_batching, type_findings
 from nbfeed.columns import Table
 from nbfeed.feed.feed import Feed, feed_of
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan, make_plan
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import CATALOGUE, Finding, raise_any
 from nbfeed.findings.model import message_of
 from nbfeed.findings.wording import quote
@@ -150,7 +150,7 @@ class _NumpyInputFn(PicklesMemmaps):
             for found in type_findings(table)
             if CATALOGUE[found.code].stops_batching or found.code == "key-clash"
         )
-        return feed_of(Pipeline(MemorySource(table), plan(table.rows)))
+        return feed_of(FeedSpec(MemorySource(table), plan(table.rows)))
 
 
 class _PandasInputFn:
@@ -158,7 +158,7 @@ class _PandasInputFn:
         self.__name__, self._source, self._plan = "input_fn", source, plan
 
     def __call__(self) -> Feed:
-        return feed_of(Pipeline(self._source, self._plan(self._source.rows)))
+        return feed_of(FeedSpec(self._source, self._plan(self._source.rows)))
 
 
 def _planner(batch_size: Any, num_epochs: Any, shuffle: Any, seed: Any) -> Callable[[int], Plan]:

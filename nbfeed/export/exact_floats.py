@@ -13,7 +13,7 @@ from nbfeed.checks.large_floats import lossy_columns
 from nbfeed.columns import Table
 from nbfeed.export.options import EXACT, Encodings
 from nbfeed.feed.outputs import Output, own_rows
-from nbfeed.feed.pipeline import Split
+from nbfeed.feed.spec import Split
 from nbfeed.findings import Finding
 from nbfeed.findings.advice import Encode, Option
 from nbfeed.findings.ignoring import Accepted
@@ -38,10 +38,10 @@ def known_losses(source: Source) -> list[Finding]:
         return lossy_columns(source.scan)
     if not isinstance(source, Output):
         return []
-    pipeline = source.pipeline
-    losses = [] if pipeline.split is None else _losses_of_split(pipeline.split)
-    if pipeline.source.is_in_memory and not pipeline.steps:
-        return [*lossy_columns(own_rows(pipeline).scan), *losses]
+    spec = source.spec
+    losses = [] if spec.split is None else _losses_of_split(spec.split)
+    if spec.source.is_in_memory and not spec.steps:
+        return [*lossy_columns(own_rows(spec).scan), *losses]
     return losses
 
 
@@ -49,7 +49,7 @@ def _losses_of_split(split: Split) -> list[Finding]:
     if split not in _of_splits:
         whole = split.whole.once()
         parts = [replace(whole, plan=replace(whole.plan, source=rows)) for rows in split.parts]
-        scans = (Output(pipeline).scan for pipeline in (whole, *parts))
+        scans = (Output(spec).scan for spec in (whole, *parts))
         _of_splits[split] = list(chain.from_iterable(map(lossy_columns, scans)))
     return _of_splits[split]
 

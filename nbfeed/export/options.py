@@ -12,7 +12,7 @@ from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.schema.encodings import WRITTEN, Written
 from nbfeed.schema.keys import key_of
 from nbfeed.storage.given import file_to_write, is_path
-from nbfeed.storage.names import MOST_SHARDS, ShardName, is_shard_of
+from nbfeed.storage.names import MAX_SHARDS, ShardName, is_shard_of
 from nbfeed.storage.store_paths import AnyPath, is_same_file
 
 EXACT: Final = "exact"  # nbfeed's own choice for a column: "raw" wherever it is float64
@@ -46,8 +46,8 @@ def validate_options(
             "Call write_tfrecord(path, x, y)."
         )
     place = file_to_write(path, filesystem, "train.tfrecord")
-    if shards is not None and whole_number("shards", shards, 1) > MOST_SHARDS:
-        raise ValueError(f"shards can be at most {MOST_SHARDS:,}, but got {shards:,}.")
+    if shards is not None and whole_number("shards", shards, 1) > MAX_SHARDS:
+        raise ValueError(f"shards can be at most {MAX_SHARDS:,}, but got {shards:,}.")
     return Settings(
         place,
         _compression(compression, place.name),

@@ -13,7 +13,7 @@ from nbfeed.columns.data import block_bytes, portions, positions
 from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import Output, own_rows
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, finding
 from nbfeed.findings.advice import Argument
 from nbfeed.findings.text import Text
@@ -28,7 +28,7 @@ from nbfeed.schema.fields import Field
 _LARGEST_PIECE = 64 << 20
 _BYTES_AROUND_A_VALUE = 12
 _LARGEST_EXAMPLE = 2**31 - 1
-_MOST_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
+_MAX_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
 
 
 def as_stored(table: Table, asked: Encodings) -> Table:
@@ -102,11 +102,11 @@ def require_sound(table: Table) -> None:
         raise DataError(all_errors(table))
 
 
-def rows_to_store(pipeline: Pipeline, encodings: Encodings) -> Output:
+def rows_to_store(spec: FeedSpec, encodings: Encodings) -> Output:
     """A feed's output. Errors in its types are told once, and in the source's order."""
-    output = Output(pipeline, strict=True)
-    if not pipeline.steps and pipeline.source.is_in_memory:
-        require_sound(as_stored(next(own_rows(pipeline).scan()), encodings))
+    output = Output(spec, strict=True)
+    if not spec.steps and spec.source.is_in_memory:
+        require_sound(as_stored(next(own_rows(spec).scan()), encodings))
     return output
 
 
@@ -115,7 +115,7 @@ def refuse_large_rows(table: Table) -> None:
     if table.records is not None:
         return
     columns = [c for c in table.columns if c.data.fault is None and c.data.length == table.rows]
-    is_large = sum(column.data.row_bytes for column in columns) > _LARGEST_EXAMPLE // _MOST_GROWTH
+    is_large = sum(column.data.row_bytes for column in columns) > _LARGEST_EXAMPLE // _MAX_GROWTH
     if not np.any(is_large):
         return
     columns = [column for column in columns if _least_element_bytes(column.field)]

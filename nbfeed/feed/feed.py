@@ -10,10 +10,10 @@ from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.row_values import bucketed
 from nbfeed.feed.selection import decodable, filtered, selected
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
@@ -40,7 +40,7 @@ def _inheriting_options(init: Method) -> Method:
     @wraps(init)
     def with_options(self: "Feed", x: Any, *args: Any, **options: Any) -> None:
         if isinstance(x, Feed):
-            inherited = x._pipeline.plan.options | {"seed": None}
+            inherited = x._spec.plan.options | {"seed": None}
             if not options.get("shuffle", True):
                 inherited["shuffle_buffer"] = None
             options = inherited | options
@@ -117,7 +117,7 @@ class Feed:
     ) -> None:
         is_seed_drawn = seed is None
         if seed is None and isinstance(x, Feed):
-            seed, is_seed_drawn = x.seed, x._pipeline.plan.is_seed_drawn
+            seed, is_seed_drawn = x.seed, x._spec.plan.is_seed_drawn
         options = make_plan(
             0,
             batch_size=batch_size,
@@ -127,20 +127,20 @@ class Feed:
             drop_remainder=drop_remainder,
             shuffle_buffer=shuffle_buffer,
         ).options
-        pipeline = pipeline_of(one_split(on_filesystem(x, filesystem)), y)
-        raise_any(stops_batching(pipeline.source.outline))
-        pipeline = pipeline.with_options(**options)
-        pipeline = replace(pipeline, plan=replace(pipeline.plan, is_seed_drawn=is_seed_drawn))
+        spec = spec_of(one_split(on_filesystem(x, filesystem)), y)
+        raise_any(stops_batching(spec.source.outline))
+        spec = spec.with_options(**options)
+        spec = replace(spec, plan=replace(spec.plan, is_seed_drawn=is_seed_drawn))
         if weights is not None:
-            pipeline = weighted(pipeline, weights)
-            raise_any(stops_batching(pipeline.source.outline))
-        _check_replicas(pipeline.plan)
-        self._start(pipeline)
+            spec = weighted(spec, weights)
+            raise_any(stops_batching(spec.source.outline))
+        _check_replicas(spec.plan)
+        self._start(spec)
 
     @property
     def seed(self) -> int:
         """The seed that was given, or the one that was drawn."""
-        return self._pipeline.plan.seed
+        return self._spec.plan.seed
 
     def __iter__(self) -> Iterator[Any]:
         """Begin the next pass. A batch is `features`, or a tuple with the target and weights."""
@@ -159,7 +159,7 @@ class Feed:
         return self._last_pass.plan.batches != 0
 
     def __repr__(self) -> str:
-        schema, plan = self._pipeline.source.schema, self._pipeline.plan
+        schema, plan = self._spec.source.schema, self._spec.plan
         batches = (
             "endless batches" if plan.batches is None else counted(len(self), "batch", "batches")
         )
@@ -174,7 +174,7 @@ class Feed:
             *([f"bucket({quote(plan.bucket.key)})"] if plan.bucket else []),
             *([f"replica({plan.replicas}, {plan.replica})"] if plan.replicas > 1 else []),
             *([f"skip({plan.skipped})"] if plan.skipped else []),
-            *map(str, self._pipeline.steps),
+            *map(str, self._spec.steps),
         ]
         return f"<Feed: {', '.join(parts)}>"
 
@@ -236,7 +236,7 @@ class Feed:
         >>> [feed.epoch(n).batch(0) for n in range(2)]
         [array([1, 0, 3, 2]), array([2, 0, 3, 1])]
         """
-        return feed_of(self._pipeline.epoch(whole_number("n", n, 0)))
+        return feed_of(self._spec.epoch(whole_number("n", n, 0)))
 
     def shard(self, count: int, index: int) -> "Feed":
         """Take every `count`-th row, before shuffling, as each of several hosts would.
@@ -258,7 +258,7 @@ class Feed:
         array([11, 13])
         """
         count, index = _one_of("shard", count, index)
-        return self._with_rows(self._pipeline.plan.shard(count, index))
+        return self._with_rows(self._spec.plan.shard(count, index))
 
     def select(self, rows: Any) -> "Feed":
         """Keep some rows, before shuffling.
@@ -281,7 +281,7 @@ class Feed:
         >>> feed.select([3, 0]).batch(0), feed.select([True, False, True, False]).batch(0)
         (array([13, 10]), array([10, 12]))
         """
-        return self._with_rows(self._pipeline.plan.select(selected(self._pipeline, rows)))
+        return self._with_rows(self._spec.plan.select(selected(self._spec, rows)))
 
     def filter(self, f: Callable[..., Any]) -> "Feed":
         """Keep the rows that a function accepts. It goes over all rows once, now.
@@ -304,8 +304,8 @@ class Feed:
         >>> feed.filter(lambda features, target: features["age"] > 17).rows(0)
         array([1, 2])
         """
-        kept = filtered(self._pipeline, _function("filter", f))
-        return self._with_rows(self._pipeline.plan.select(kept))
+        kept = filtered(self._spec, _function("filter", f))
+        return self._with_rows(self._spec.plan.select(kept))
 
     def split(
         self,
@@ -347,7 +347,7 @@ class Feed:
         >>> [part.rows(0) for part in feed.split([0.75, 0.25], order_by="day")]
         [array([1, 2, 3]), array([0])]
         """
-        parts, warnings = split(self._pipeline, fractions, stratify, group, order_by, seed)
+        parts, warnings = split(self._spec, fractions, stratify, group, order_by, seed)
         for message in warnings:
             warn(message)
         for part in parts:
@@ -373,7 +373,7 @@ class Feed:
         >>> feed.bucket("tokens").rows(0)
         array([0, 2])
         """
-        return feed_of(bucketed(self._pipeline, key_of(key)))
+        return feed_of(bucketed(self._spec, key_of(key)))
 
     def replica(self, count: int, index: int) -> "Feed":
         """Cut each batch into `count` consecutive parts and keep one, for distributed training.
@@ -399,7 +399,7 @@ class Feed:
         [array([2, 3]), array([5])]
         """
         count, index = _one_of("replica", count, index)
-        if (plan := self._pipeline.plan).replicas > 1:
+        if (plan := self._spec.plan).replicas > 1:
             raise ValueError(
                 "This feed is a replica already. Cut the whole feed into all the parts."
             )
@@ -424,7 +424,7 @@ class Feed:
         >>> list(nbfeed.Feed([0, 1, 2, 3, 4], batch_size=2).skip(1))
         [array([2, 3]), array([4])]
         """
-        plan = self._pipeline.plan
+        plan = self._spec.plan
         skipped = plan.skipped + whole_number("batches", batches, 0)
         return self._with(plan=replace(plan, skipped=skipped))
 
@@ -449,8 +449,8 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2]}).map(lambda x: x | {"twice": 2 * x["a"]}).batch(0)
         {'a': array([1, 2]), 'twice': array([2, 4])}
         """
-        steps = (*self._pipeline.steps, Map(_function("map", f)))
-        return feed_of(after_new_map(replace(self._pipeline, steps=steps)))
+        steps = (*self._spec.steps, Map(_function("map", f)))
+        return feed_of(after_new_map(replace(self._spec, steps=steps)))
 
     def pad(
         self, values: Mapping[str, Any], length: int | None = None, *, max_length: int | None = None
@@ -481,7 +481,7 @@ class Feed:
         >>> batch["tokens"].tolist(), batch["tokens_mask"].tolist()
         ([[5, 6], [7, 0]], [[True, True], [True, False]])
         """
-        return self._then(Pad.of(values, length, max_length, self._pipeline.source.schema))
+        return self._then(Pad.of(values, length, max_length, self._spec.source.schema))
 
     def decode_images(
         self,
@@ -525,11 +525,11 @@ class Feed:
         """
         if on_error not in ("raise", "skip"):
             raise ValueError(f"on_error must be 'raise' or 'skip', but got {quote(on_error)}.")
-        step = DecodeImages.of(self._pipeline, size, keys, channels, fit)
+        step = DecodeImages.of(self._spec, size, keys, channels, fit)
         if on_error == "raise":
             return self._then(step)
-        kept = decodable(self._pipeline, step)
-        return self._with_rows(self._pipeline.plan.select(kept))._then(step)
+        kept = decodable(self._spec, step)
+        return self._with_rows(self._spec.plan.select(kept))._then(step)
 
     def to_loader(self, *, ignore: Ignore = (), **options: Any) -> Any:
         """Make a torch `DataLoader`, for a plain loop, Lightning or Accelerate.
@@ -560,7 +560,7 @@ class Feed:
         require("loader", "torch", "torch")
         from nbfeed.feed.adapters.loader import loader_of
 
-        return loader_of(self._pipeline, self._passes, accepted(ignore), options)
+        return loader_of(self._spec, self._passes, accepted(ignore), options)
 
     def to_keras(
         self,
@@ -603,7 +603,7 @@ class Feed:
         require("keras", "keras", "keras tensorflow")
         from nbfeed.feed.adapters.keras import KerasFeed
 
-        shared = self._pipeline, self._passes, accepted(ignore)
+        shared = self._spec, self._passes, accepted(ignore)
         return KerasFeed(*shared, steps_per_epoch, initial_epoch, **options)
 
     def to_torch(self, *, ignore: Ignore = ()) -> Any:
@@ -630,7 +630,7 @@ class Feed:
         require("torch", "torch", "torch")
         from nbfeed.feed.adapters.torch import TorchFeed
 
-        return TorchFeed(self._pipeline, self._passes, accepted(ignore))
+        return TorchFeed(self._spec, self._passes, accepted(ignore))
 
     def to_tf(self, *, ignore: Ignore = ()) -> Any:
         """Adapt the feed as a dataset of batches. Each pass is its next epoch.
@@ -655,29 +655,29 @@ class Feed:
         require("tf", "tensorflow", "tensorflow")
         from nbfeed.feed.adapters.tf import dataset_of
 
-        return dataset_of(self._pipeline, self._passes, accepted(ignore))
+        return dataset_of(self._spec, self._passes, accepted(ignore))
 
     def __copy__(self) -> "Feed":
         copied = feed_of(self._first_pass)
         copied._passes = copy(self._passes)
         return copied
 
-    def _start(self, pipeline: Pipeline) -> None:
-        self._first_pass, self._passes = pipeline, Passes()
-        self._later_pass: Pipeline | None = None
+    def _start(self, spec: FeedSpec) -> None:
+        self._first_pass, self._passes = spec, Passes()
+        self._later_pass: FeedSpec | None = None
 
     @property
-    def _pipeline(self) -> Pipeline:
+    def _spec(self) -> FeedSpec:
         """That of the first pass."""
         return self._passes.seeded(self._first_pass)
 
     @property
-    def _last_pass(self) -> Pipeline:
+    def _last_pass(self) -> FeedSpec:
         """The pipeline of the pass begun last. It is kept, since it holds the epoch's order."""
         first, kept, epoch = self._first_pass.plan, self._later_pass, self._passes.current
         wanted = first.first_epoch + epoch, self._passes.seed_of(first)
         if kept is None or (kept.plan.first_epoch, kept.plan.seed) != wanted:
-            kept = self._later_pass = self._pipeline.from_epoch(epoch)
+            kept = self._later_pass = self._spec.from_epoch(epoch)
         return kept
 
     def _number(self, k: int) -> int:
@@ -692,32 +692,32 @@ class Feed:
         return k if batches is None else k % batches
 
     def _then(self, step: Step) -> "Feed":
-        if (schema := self._pipeline.schema) is not None:
+        if (schema := self._spec.schema) is not None:
             step.output(schema)  # a mistake in the arguments shows now, not at the first batch
-        return self._with(steps=(*self._pipeline.steps, step))
+        return self._with(steps=(*self._spec.steps, step))
 
     def _with_rows(self, plan: Plan) -> "Feed":
         _check_replicas(plan)
-        return feed_of(self._pipeline.with_rows(plan))
+        return feed_of(self._spec.with_rows(plan))
 
     def _with(self, **changes: Any) -> "Feed":
-        return feed_of(replace(self._pipeline, **changes))
+        return feed_of(replace(self._spec, **changes))
 
 
-def feed_of(pipeline: Pipeline) -> Feed:
+def feed_of(spec: FeedSpec) -> Feed:
     """A feed on a source that has been checked already."""
     feed = Feed.__new__(Feed)
-    feed._start(pipeline)
+    feed._start(spec)
     return feed
 
 
-def pipeline_of(x: Any, y: Any = None) -> Pipeline:
+def spec_of(x: Any, y: Any = None) -> FeedSpec:
     """A feed's own pipeline, or else one pass over `x` and `y`, which may be broken."""
     if not isinstance(x, Feed):
-        return Pipeline.of(as_source(x, y).row_source())
+        return FeedSpec.of(as_source(x, y).row_source())
     if y is not None:
         raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
-    return x._pipeline
+    return x._spec
 
 
 def _check_replicas(plan: Plan) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 
-_BATCHES_A_POOL, _FEWEST_BATCHES_A_POOL = 100, 30
+_BATCHES_A_POOL, _MIN_BATCHES_PER_POOL = 100, 30
 
 
 def random_for(seed: int, *stream: int) -> np.random.RandomState:
@@ -38,7 +38,7 @@ def sorted_into_buckets(
     """
     order, batches = rows.copy(), max(len(rows) - lead, 0) // batch_size
     # Larger pools need less padding, and more pools give a row more neighbours.
-    pools = max(batches // _BATCHES_A_POOL, min(batches // _FEWEST_BATCHES_A_POOL, 3), 1)
+    pools = max(batches // _BATCHES_A_POOL, min(batches // _MIN_BATCHES_PER_POOL, 3), 1)
     for pool in range(pools):
         start, stop = (lead + batches * at // pools * batch_size for at in (pool, pool + 1))
         members = rows[start:stop]

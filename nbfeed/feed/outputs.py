@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Table
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import Report
 from nbfeed.schema.types import ColumnType, common_batch_type
@@ -20,36 +20,36 @@ class Output(Source):
     A table holds no third part and no single values. They are left out or, with `strict`, refused.
     """
 
-    def __init__(self, pipeline: Pipeline, strict: bool = False) -> None:
-        if pipeline.plan.total_rows is None:
+    def __init__(self, spec: FeedSpec, strict: bool = False) -> None:
+        if spec.plan.total_rows is None:
             raise ValueError(
                 "An endless feed cannot be exported. Pass feed.epoch(0), or set num_epochs."
             )
-        self.pipeline, self._is_strict = pipeline, strict
-        self.findings = pipeline.source.findings
+        self.spec, self._is_strict = spec, strict
+        self.findings = spec.source.findings
 
     @property
     def rows(self) -> int | None:
-        return None if self.pipeline.schema is None else self.expected_rows
+        return None if self.spec.schema is None else self.expected_rows
 
     @property
     def expected_rows(self) -> int | None:
-        return self.pipeline.plan.total_rows
+        return self.spec.plan.total_rows
 
     def widen(self, first: ColumnType, second: ColumnType) -> ColumnType | None:
         return common_batch_type(first, second)
 
     def scan(self) -> Iterator[Table]:
-        pipeline = self.pipeline
-        if not pipeline.plan.total_rows:
+        spec = self.spec
+        if not spec.plan.total_rows:
             yield self._no_rows()
-        elif not pipeline.steps:
-            yield from pipeline.tables()
+        elif not spec.steps:
+            yield from spec.tables()
         else:
             yield from self._stepped()
 
     def review(self, report: Report) -> Report:
-        return self.pipeline.source.review(report)
+        return self.spec.source.review(report)
 
     def table_of(self, batch: Batch) -> Table:
         if self._is_strict and isinstance(batch.value, tuple) and len(batch.value) > 2:
@@ -64,7 +64,7 @@ class Output(Source):
 
     def _stepped(self) -> Iterator[Table]:
         first_row = 0
-        for batch in self.pipeline.batches():
+        for batch in self.spec.batches():
             table = self.table_of(batch)
             # Rows that are not the source's can only be counted as they come.
             is_source_rows = table.positions is batch.source.positions
@@ -73,20 +73,20 @@ class Output(Source):
 
     def _no_rows(self) -> Table:
         """No map is called, so what one would have made is taken to be what it was given."""
-        pipeline = self.pipeline
-        if not pipeline.steps or pipeline.schema is None:
-            return next(pipeline.source.scan(slice(0, 0)))
-        return pipeline.batch(0, np.zeros(0, np.int64)).table()
+        spec = self.spec
+        if not spec.steps or spec.schema is None:
+            return next(spec.source.scan(slice(0, 0)))
+        return spec.batch(0, np.zeros(0, np.int64)).table()
 
 
-def each_row_once(pipeline: Pipeline) -> Pipeline:
+def each_row_once(spec: FeedSpec) -> FeedSpec:
     """A pipeline of its distinct rows, with no steps, in the order of an unshuffled epoch."""
-    plan = pipeline.plan.once()
+    plan = spec.plan.once()
     if not isinstance(plan.source, range):
         plan = replace(plan, source=pd.unique(plan.source))
-    return Pipeline(pipeline.source, plan)
+    return FeedSpec(spec.source, plan)
 
 
-def own_rows(pipeline: Pipeline) -> Output:
+def own_rows(spec: FeedSpec) -> Output:
     """`each_row_once`, as a source."""
-    return Output(each_row_once(pipeline))
+    return Output(each_row_once(spec))

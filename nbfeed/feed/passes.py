@@ -11,8 +11,8 @@ from dataclasses import replace
 from multiprocessing.sharedctypes import RawArray
 from typing import Any, TypeVar
 
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.runtime.threads import closed
 
 Item = TypeVar("Item")
@@ -70,11 +70,11 @@ class Passes:
     def seed_of(self, plan: Plan) -> int:
         return self.cells[_SEED] if self.has_adopted_seed else plan.seed
 
-    def seeded(self, pipeline: Pipeline) -> Pipeline:
+    def seeded(self, spec: FeedSpec) -> FeedSpec:
         """The pipeline with the adopted seed, if there is one."""
-        if (seed := self.seed_of(pipeline.plan)) == pipeline.plan.seed:
-            return pipeline
-        return replace(pipeline, plan=replace(pipeline.plan, seed=seed))
+        if (seed := self.seed_of(spec.plan)) == spec.plan.seed:
+            return spec
+        return replace(spec, plan=replace(spec.plan, seed=seed))
 
     def counting(self, batches: Iterator[Item], plan: Plan, epoch: int) -> Iterator[Item]:
         """Yield the batches of a pass, and count it once more than the first is asked for.

@@ -19,7 +19,7 @@ from nbfeed.findings.arguments import flag, whole_number
 
 OPTIONS = ("batch_size", "num_epochs", "shuffle", "seed", "drop_remainder", "shuffle_buffer")
 
-_LEAST_ROWS_A_RUN = 4096
+_MIN_ROWS_PER_RUN = 4096
 _FILES, _BUCKETS, _DRAWS = 1, 2, 3  # an epoch's random streams: file order, buckets and maps
 
 
@@ -141,7 +141,7 @@ class Plan:
         if self.batches == 0:
             return
         end, count, start = self._end, len(self.source), self.skipped * self.batch_size
-        step = count * (1 if by_epoch else max(_LEAST_ROWS_A_RUN // count, 1))
+        step = count * (1 if by_epoch else max(_MIN_ROWS_PER_RUN // count, 1))
         is_whole = isinstance(self.source, range) and self.source == range(count)
         while end is None or start < end:
             epoch, offset = divmod(start, count)

@@ -16,8 +16,8 @@ from nbfeed.columns.dense import ChunkData
 from nbfeed.columns.row_measures import measure
 from nbfeed.columns.to_frames import category_values, scalar_cells
 from nbfeed.feed.outputs import Output
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Bucket
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.pad_axes import varying_within
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.keys import key_of
@@ -27,7 +27,7 @@ _YEAR_FIRST = r"\s*(1[6-9]|2[01])[0-9]{2}"
 _YEAR_AND_PERIOD = r"[0-9]{4}[-_ ]?[A-Za-z][0-9]{1,2}"  # such as 2024-Q1 or 2024W05
 
 
-def labels_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Any:
+def labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Any:
     """An Arrow value for each of these source rows, null where missing. One-hot rows count."""
 
     def labels(chunk: Chunk) -> Any:
@@ -43,13 +43,13 @@ def labels_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Any:
     if not isinstance(name, Hashable):
         raise TypeError(
             f"{argument} takes one column's name, but got {quote(name)}. The columns are "
-            f"{names(pipeline.source.schema)}; add one to x for any other values."
+            f"{names(spec.source.schema)}; add one to x for any other values."
         )
-    return _read(_unstepped(pipeline, rows), argument, key_of(name), labels)
+    return _read(_unstepped(spec, rows), argument, key_of(name), labels)
 
 
-def type_of(pipeline: Pipeline, name: Any) -> ColumnType:
-    return pipeline.source.outline.storable().schema[key_of(name)].type
+def type_of(spec: FeedSpec, name: Any) -> ColumnType:
+    return spec.source.outline.storable().schema[key_of(name)].type
 
 
 def category_codes(values: Any, held: ColumnType) -> Any:
@@ -58,10 +58,10 @@ def category_codes(values: Any, held: ColumnType) -> Any:
     return pc.index_in(values, scalar_cells(Chunk(held, len(categories), categories)))
 
 
-def ranks_of(pipeline: Pipeline, rows: Array, argument: str, name: Any) -> Array:
+def ranks_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Array:
     """Each row's place among the column's distinct values, or -1. Categories keep their order."""
-    values = labels_of(pipeline, rows, argument, name)
-    if (held := type_of(pipeline, name)).ordered:
+    values = labels_of(spec, rows, argument, name)
+    if (held := type_of(spec, name)).ordered:
         values = category_codes(values, held)
     elif held.is_string:
         values = _text_in_time_order(values, argument, name)
@@ -89,7 +89,7 @@ def _text_in_time_order(values: Any, argument: str, name: Any) -> Any:
     )
 
 
-def bucketed(pipeline: Pipeline, key: str) -> Pipeline:
+def bucketed(spec: FeedSpec, key: str) -> FeedSpec:
     """Buckets by the length of lists, or of text in bytes. Integers are taken to be lengths."""
 
     def lengths(chunk: Chunk) -> Any:
@@ -103,35 +103,35 @@ def bucketed(pipeline: Pipeline, key: str) -> Pipeline:
             f"bucket needs lists, text or lengths, but {quote(key)} holds {chunk.type}."
         )
 
-    rows = np.unique(pipeline.plan.own_positions())
-    given = _unstepped(pipeline, rows)
-    steps = takewhile(lambda step: key not in step.padded_keys, pipeline.steps)
+    rows = np.unique(spec.plan.own_positions())
+    given = _unstepped(spec, rows)
+    steps = takewhile(lambda step: key not in step.padded_keys, spec.steps)
     stepped = replace(given, steps=tuple(steps))
     found = _read(stepped if _is_made(stepped, key) else given, "bucket", key, lengths)
     if len(found) != len(rows):
         raise ValueError(f"bucket cannot follow {quote(key)} through a map that changes the rows.")
-    by_row = np.zeros(pipeline.source.rows, np.int64)
+    by_row = np.zeros(spec.source.rows, np.int64)
     by_row[rows] = found.fill_null(0).to_numpy()
-    return replace(pipeline, plan=replace(pipeline.plan, bucket=Bucket(key, by_row)))
+    return replace(spec, plan=replace(spec.plan, bucket=Bucket(key, by_row)))
 
 
-def _is_made(pipeline: Pipeline, key: str) -> bool:
+def _is_made(spec: FeedSpec, key: str) -> bool:
     """Whether the steps make the column, or a map puts lists in its place, as tokens for text."""
-    if key not in pipeline.source.outline.storable().schema:
+    if key not in spec.source.outline.storable().schema:
         return True
-    if not pipeline.plan.batches or pipeline.keeps_rows:
+    if not spec.plan.batches or spec.keeps_rows:
         return False
-    batch = pipeline.batch(0)
+    batch = spec.batch(0)
     before, after = ({c.key: c.data for c in t.columns} for t in (batch.source, batch.table()))
     made = after.get(key)
     return made is not None and made is not before.get(key) and made.type.ragged
 
 
-def _unstepped(pipeline: Pipeline, rows: Array) -> Pipeline:
-    return Pipeline(pipeline.source, replace(pipeline.plan.once(), source=rows))
+def _unstepped(spec: FeedSpec, rows: Array) -> FeedSpec:
+    return FeedSpec(spec.source, replace(spec.plan.once(), source=rows))
 
 
-def _read(pipeline: Pipeline, argument: str, key: str, convert: Callable[[Chunk], Any]) -> Any:
+def _read(spec: FeedSpec, argument: str, key: str, convert: Callable[[Chunk], Any]) -> Any:
     def parts(table: Table) -> list[Any]:
         column = next((c for c in table.storable().columns if c.key == key), None)
         if column is None:
@@ -142,5 +142,5 @@ def _read(pipeline: Pipeline, argument: str, key: str, convert: Callable[[Chunk]
             raise ValueError(f"{argument} names {quote(key)}, which {fault.problem}: {fault.help}.")
         return [convert(chunk) for _, chunk in data.chunks()]
 
-    arrays = [part for table in Output(pipeline).scan() for part in parts(table)]
+    arrays = [part for table in Output(spec).scan() for part in parts(table)]
     return pa.concat_arrays(arrays) if arrays else pa.array([], pa.int64())

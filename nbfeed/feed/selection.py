@@ -9,7 +9,7 @@ import pandas as pd
 
 from nbfeed.checks.structure import differing_labels
 from nbfeed.columns import Array
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.decode import DecodeImages, TryImages
 from nbfeed.feed.steps.map import Map
@@ -22,9 +22,9 @@ _BYTES_A_CALL = 32 << 20
 _IMAGES_A_TRIAL = 64
 
 
-def selected(pipeline: Pipeline, rows: Any) -> Array:
+def selected(spec: FeedSpec, rows: Any) -> Array:
     """The positions that `select(rows)` means among the feed's own rows."""
-    count = len(pipeline.plan.source)
+    count = len(spec.plan.source)
     if isinstance(rows, slice):
         return np.arange(*rows.indices(count))
     given = _as_array(rows)
@@ -35,14 +35,14 @@ def selected(pipeline: Pipeline, rows: Any) -> Array:
                 f"{counted(count, 'row')}. A mask counts over the feed's own rows."
             )
         if isinstance(rows, pd.Series):
-            _require_same_index(pipeline, rows.index)
+            _require_same_index(spec, rows.index)
         return np.flatnonzero(given)
     if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
         raise TypeError(
             f"select takes a list of positions, or a mask with no missing values, but got "
             f"{quote(rows)}. To choose rows by a function, use filter."
         )
-    has_mask_length = len(given) > 2 and len(given) in (count, pipeline.source.rows)
+    has_mask_length = len(given) > 2 and len(given) in (count, spec.source.rows)
     if has_mask_length and given.min() >= 0 and given.max() <= 1:
         raise ValueError(
             f"select got a 0 or a 1 for each of {len(given):,} rows, which could be a mask or "
@@ -56,20 +56,20 @@ def selected(pipeline: Pipeline, rows: Any) -> Array:
         )
     positions = np.asarray(given.astype(np.int64) % max(count, 1))
     if isinstance(rows, pd.Index):
-        _refuse_labels(pipeline, rows, positions)
+        _refuse_labels(spec, rows, positions)
     return positions
 
 
-def _index_of(pipeline: Pipeline) -> Any:
+def _index_of(spec: FeedSpec) -> Any:
     """The pandas index of the feed's own rows, or None if its data has none."""
-    indexes = (origin.index for origin in pipeline.source.outline.origins)
+    indexes = (origin.index for origin in spec.source.outline.origins)
     index = next((index for index in indexes if index is not None), None)
-    return None if index is None else index[pipeline.plan.own_positions()]
+    return None if index is None else index[spec.plan.own_positions()]
 
 
-def _require_same_index(pipeline: Pipeline, mask_index: Any) -> None:
-    if (index := _index_of(pipeline)) is None:  # positions in the source may stand for labels
-        index = pd.Index(pipeline.plan.own_positions())
+def _require_same_index(spec: FeedSpec, mask_index: Any) -> None:
+    if (index := _index_of(spec)) is None:  # positions in the source may stand for labels
+        index = pd.Index(spec.plan.own_positions())
         if not mask_index.isin(index).all():
             return
     if index.equals(mask_index):
@@ -86,9 +86,9 @@ def _require_same_index(pipeline: Pipeline, mask_index: Any) -> None:
     )
 
 
-def _refuse_labels(pipeline: Pipeline, labels: Any, positions: Array) -> None:
+def _refuse_labels(spec: FeedSpec, labels: Any, positions: Array) -> None:
     """Raises if a pandas Index names other rows as labels than it does as positions."""
-    index = _index_of(pipeline)
+    index = _index_of(spec)
     if index is not None and labels.isin(index).any() and not index[positions].equals(labels):
         raise ValueError(
             "select goes by position, but got a pandas Index, whose labels stand for other rows. "
@@ -96,26 +96,26 @@ def _refuse_labels(pipeline: Pipeline, labels: Any, positions: Array) -> None:
         )
 
 
-def filtered(pipeline: Pipeline, function: Callable[..., Any]) -> Array:
+def filtered(spec: FeedSpec, function: Callable[..., Any]) -> Array:
     """The positions among the feed's own rows for which `function` gives True."""
-    pipeline = pipeline.in_source_order("filter")
-    plan, source = pipeline.plan, pipeline.source
-    if not pipeline.steps:  # a step may count on the feed's batch size
+    spec = spec.in_source_order("filter")
+    plan, source = spec.plan, spec.source
+    if not spec.steps:  # a step may count on the feed's batch size
         plan = replace(plan, batch_size=max(source.rows_within(_BYTES_A_CALL), plan.batch_size))
-    return _kept(Pipeline(source, plan, (*pipeline.steps, _Mask(function))))
+    return _kept(FeedSpec(source, plan, (*spec.steps, _Mask(function))))
 
 
-def decodable(pipeline: Pipeline, step: DecodeImages) -> Array:
+def decodable(spec: FeedSpec, step: DecodeImages) -> Array:
     """The positions among the feed's own rows whose images decode. It warns of the others."""
-    if pipeline.schema is None:
+    if spec.schema is None:
         raise ValueError(
             "on_error='skip' leaves out rows of the source, which a map may have changed. "
             "Call decode_images before any map."
         )
-    step.output(pipeline.schema)  # a mistake in the arguments shows before the long pass
+    step.output(spec.schema)  # a mistake in the arguments shows before the long pass
     trial = TryImages((1, 1, step.shape[2]), False, step.keys, step.bare_names)
-    plan = replace(pipeline.plan.once(), batch_size=_IMAGES_A_TRIAL)
-    kept = _kept(Pipeline(pipeline.source, plan, (*pipeline.steps, trial)))
+    plan = replace(spec.plan.once(), batch_size=_IMAGES_A_TRIAL)
+    kept = _kept(FeedSpec(spec.source, plan, (*spec.steps, trial)))
     total = len(plan.source)
     if bad := total - len(kept):
         if not len(kept):
@@ -129,7 +129,7 @@ def decodable(pipeline: Pipeline, step: DecodeImages) -> Array:
     return kept
 
 
-def _kept(masking: Pipeline) -> Array:
+def _kept(masking: FeedSpec) -> Array:
     """Where the masks that it yields are True."""
     masks, done = [np.zeros(0, bool)], 0
     with progress_bar() as progress:

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfeed.columns import Array
-from nbfeed.feed.pipeline import Pipeline, Split
 from nbfeed.feed.row_values import labels_of, ranks_of, type_of
+from nbfeed.feed.spec import FeedSpec, Split
 from nbfeed.feed.split_order import Strata, order_of_units, seeded_hashes, value_hashes
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, joined, quote
@@ -23,24 +23,24 @@ _TOLERATED_SHARE = 0.05
 
 
 def split(
-    pipeline: Pipeline, fractions: Any, stratify: Any, group: Any, order_by: Any, seed: Any
-) -> tuple[list[Pipeline], list[str]]:
+    spec: FeedSpec, fractions: Any, stratify: Any, group: Any, order_by: Any, seed: Any
+) -> tuple[list[FeedSpec], list[str]]:
     """The parts, and warnings. A row that the feed repeats goes to one part with all its copies."""
     shares, seed = _shares(fractions), whole_number("seed", seed, 0)
     if stratify is not None and order_by is not None:
         raise ValueError(
             "order_by fixes each row's part, so stratify has no say. Pass one of them."
         )
-    rows, copies = np.unique(pipeline.plan.own_positions(), return_counts=True)
-    strata = None if stratify is None else _strata(pipeline, rows, stratify)
+    rows, copies = np.unique(spec.plan.own_positions(), return_counts=True)
+    strata = None if stratify is None else _strata(spec, rows, stratify)
     units, identities = np.arange(len(rows)), rows.astype(np.int64)
     if group is not None:
-        units, values = _numbered(labels_of(pipeline, rows, "group", group))
+        units, values = _numbered(labels_of(spec, rows, "group", group))
         identities = value_hashes(values)
     if not len(rows):
         parts = rows
     elif order_by is not None:
-        ranks = ranks_of(pipeline, rows, "order_by", order_by)
+        ranks = ranks_of(spec, rows, "order_by", order_by)
         parts = _in_order(ranks, None if group is None else units, shares, order_by)
     else:
         order = order_of_units(seeded_hashes(identities, seed), units, strata)
@@ -53,16 +53,16 @@ def split(
     if strata is not None and strata.labels is not None:
         warnings += _class_warnings(parts, strata.values, strata.labels.to_pylist(), stratify)
     part_rows = [np.repeat(rows[parts == n], copies[parts == n]) for n in range(len(shares))]
-    return _pipelines(pipeline, part_rows), warnings
+    return _pipelines(spec, part_rows), warnings
 
 
-def _pipelines(pipeline: Pipeline, part_rows: list[Array]) -> list[Pipeline]:
+def _pipelines(spec: FeedSpec, part_rows: list[Array]) -> list[FeedSpec]:
     """The first part is for training. The others give each row once, in source order."""
-    plan = pipeline.plan
+    plan = spec.plan
     evaluation = replace(plan.unshuffled(), bucket=None, skipped=0)
-    pipeline = replace(pipeline, split=pipeline.split or Split(pipeline, tuple(part_rows)))
+    spec = replace(spec, split=spec.split or Split(spec, tuple(part_rows)))
     return [
-        pipeline.with_rows(replace(evaluation if number else plan, source=rows))
+        spec.with_rows(replace(evaluation if number else plan, source=rows))
         for number, rows in enumerate(part_rows)
     ]
 
@@ -90,10 +90,10 @@ def _numbered(values: Any) -> tuple[Array, Any]:
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 
-def _strata(pipeline: Pipeline, rows: Array, stratify: Any) -> Strata:
-    values = labels_of(pipeline, rows, "stratify", stratify)
+def _strata(spec: FeedSpec, rows: Array, stratify: Any) -> Strata:
+    values = labels_of(spec, rows, "stratify", stratify)
     numbers = values.drop_null().to_numpy(False) if pa.types.is_floating(values.type) else []
-    column_type, distinct = type_of(pipeline, stratify), len(values.unique())
+    column_type, distinct = type_of(spec, stratify), len(values.unique())
     # Whole numbers of which most are rare, such as prices, are no classes.
     are_rare = distinct > max(_MAX_RARE_CLASSES, len(rows) // 3)
     is_quantity = column_type.is_time or (column_type.numpy.kind in "iuf" and are_rare)

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from nbfeed.checks.classes import class_labels
 from nbfeed.columns import Array
 from nbfeed.columns.data import slices
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.row_values import labels_of
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
@@ -22,41 +22,41 @@ from nbfeed.sources.memory import collect
 from nbfeed.sources.weights import WeightedSource
 
 
-def weighted(pipeline: Pipeline, weights: Any) -> Pipeline:
-    source, targets = pipeline.source, pipeline.source.schema.targets
+def weighted(spec: FeedSpec, weights: Any) -> FeedSpec:
+    source, targets = spec.source, spec.source.schema.targets
     if not targets:
         raise ValueError("Weights are a batch's third part, after its target. Pass y too.")
     if not (isinstance(weights, str) and weights == "balanced") or weights in source.schema:
-        return _require_some_weight(replace(pipeline, source=WeightedSource.of(source, weights)))
-    rows = np.unique(pipeline.plan.own_positions())
-    labels = _labels_after_maps(_balanced(pipeline, rows, None), rows, 0)
-    return _balanced(pipeline, rows, _source_labels(pipeline, rows) if labels is None else labels)
+        return _require_some_weight(replace(spec, source=WeightedSource.of(source, weights)))
+    rows = np.unique(spec.plan.own_positions())
+    labels = _labels_after_maps(_balanced(spec, rows, None), rows, 0)
+    return _balanced(spec, rows, _source_labels(spec, rows) if labels is None else labels)
 
 
-def after_new_map(pipeline: Pipeline) -> Pipeline:
+def after_new_map(spec: FeedSpec) -> FeedSpec:
     """The pipeline, with balanced weights counted again if its last step changes the labels."""
-    if not (isinstance(pipeline.source, WeightedSource) and pipeline.source.is_balanced):
-        return pipeline
-    rows = np.unique(pipeline.plan.own_positions())
-    labels = _labels_after_maps(pipeline, rows, len(pipeline.steps) - 1)
-    return pipeline if labels is None else _balanced(pipeline, rows, labels)
+    if not (isinstance(spec.source, WeightedSource) and spec.source.is_balanced):
+        return spec
+    rows = np.unique(spec.plan.own_positions())
+    labels = _labels_after_maps(spec, rows, len(spec.steps) - 1)
+    return spec if labels is None else _balanced(spec, rows, labels)
 
 
-def _balanced(pipeline: Pipeline, rows: Array, labels: Any) -> Pipeline:
+def _balanced(spec: FeedSpec, rows: Array, labels: Any) -> FeedSpec:
     """With weights that balance the Arrow `labels` of these source rows. None makes all equal."""
-    classes = np.zeros(pipeline.source.rows, np.int32)
+    classes = np.zeros(spec.source.rows, np.int32)
     if labels is not None:
         classes[rows] = labels.dictionary_encode().indices.to_numpy()
-    source = WeightedSource.balanced(pipeline.source, classes, pipeline.plan.own_positions())
-    return replace(pipeline, source=source)
+    source = WeightedSource.balanced(spec.source, classes, spec.plan.own_positions())
+    return replace(spec, source=source)
 
 
-def _source_labels(pipeline: Pipeline, rows: Array) -> Any:
-    if len(targets := pipeline.source.schema.targets) > 1:
+def _source_labels(spec: FeedSpec, rows: Array) -> Any:
+    if len(targets := spec.source.schema.targets) > 1:
         raise ValueError(
             f"weights='balanced' needs one target, but there are {names(targets)}. Pass an array."
         )
-    labels = labels_of(pipeline, rows, "weights='balanced'", targets[0])
+    labels = labels_of(spec, rows, "weights='balanced'", targets[0])
     is_quantity = (
         pa.types.is_floating(labels.type) and pc.any(pc.not_equal(pc.trunc(labels), labels)).as_py()
     )
@@ -69,25 +69,25 @@ def _source_labels(pipeline: Pipeline, rows: Array) -> Any:
     return labels
 
 
-def _labels_after_maps(pipeline: Pipeline, rows: Array, first_step: int) -> Any:
+def _labels_after_maps(spec: FeedSpec, rows: Array, first_step: int) -> Any:
     """The class that comes out for each of these source rows, as an Arrow array.
 
     It is None where the earlier classes still hold: if the steps from `first_step` on leave the
     target alone, or make no fixed classes of it, as label smoothing, mixup and label noise do.
     A map that takes the weights may move rows, so the labels that count are those it is given.
     """
-    steps = tuple(takewhile(lambda step: not step.takes("weights", 2), pipeline.steps))
+    steps = tuple(takewhile(lambda step: not step.takes("weights", 2), spec.steps))
     if not len(rows) or all(step.keeps_rows for step in steps[first_step:]):
         return None
-    pipeline = Pipeline(pipeline.source, replace(pipeline.plan.once(), source=rows), steps)
-    if _hands_target_on(pipeline, first_step):
+    spec = FeedSpec(spec.source, replace(spec.plan.once(), source=rows), steps)
+    if _hands_target_on(spec, first_step):
         return None
-    first, again = (_labels_in(pipeline.epoch(number).batch(0)) for number in range(2))
+    first, again = (_labels_in(spec.epoch(number).batch(0)) for number in range(2))
     if first is None or first != again:
         return None
     parts, done = [], 0
     with progress_bar() as progress:
-        for batch in pipeline.batches():
+        for batch in spec.batches():
             if (labels := _labels_in(batch)) is None:
                 return None
             parts.append(labels)
@@ -95,32 +95,32 @@ def _labels_after_maps(pipeline: Pipeline, rows: Array, first_step: int) -> Any:
     return pa.concat_arrays([labels.cast(first.type) for labels in parts])
 
 
-def _hands_target_on(pipeline: Pipeline, first_step: int) -> bool:
+def _hands_target_on(spec: FeedSpec, first_step: int) -> bool:
     """Whether the steps from `first_step` on leave the target of each class alone.
 
     The pipeline has each row once. It tries a row of each class, and the first batch.
     """
     try:
-        labels = _source_labels(pipeline, rows := pipeline.plan.own_positions())
+        labels = _source_labels(spec, rows := spec.plan.own_positions())
     except ValueError:
         return False
     examples = rows[np.unique(labels.dictionary_encode().indices.to_numpy(), return_index=True)[1]]
-    size = min(pipeline.plan.batch_size, len(rows))
+    size = min(spec.plan.batch_size, len(rows))
     trials = [np.resize(examples[part], size) for part in slices(len(examples), size)]
     trials.append(rows[:size])
-    earlier = replace(pipeline, steps=pipeline.steps[:first_step])
+    earlier = replace(spec, steps=spec.steps[:first_step])
     batches = (earlier.batch(0, np.sort(trial)) for trial in trials)
-    return all(_returns_same_target(pipeline, batch) for batch in batches)
+    return all(_returns_same_target(spec, batch) for batch in batches)
 
 
-def _returns_same_target(pipeline: Pipeline, batch: Batch) -> bool:
+def _returns_same_target(spec: FeedSpec, batch: Batch) -> bool:
     if not isinstance(target := batch.value[1], np.ndarray):
         return False
     target = target.view()
     target.flags.writeable = False
     batch.value = batch.value[0], target
     try:
-        pipeline.after_steps(batch, 0)
+        spec.after_steps(batch, 0)
     except Exception:  # a write, or an error that the pass over all rows raises with its batch
         return False
     return batch.value[1] is target
@@ -135,19 +135,19 @@ def _labels_in(batch: Batch) -> Any:
     return None if labels is None or labels.null_count else labels
 
 
-def _require_some_weight(pipeline: Pipeline) -> Pipeline:
-    source, own = pipeline.source, pipeline.plan.source
-    if not len(own) or _has_some_weight(pipeline):
-        return pipeline
+def _require_some_weight(spec: FeedSpec) -> FeedSpec:
+    source, own = spec.source, spec.plan.source
+    if not len(own) or _has_some_weight(spec):
+        return spec
     key = str(source.schema.weights)
     message = f"the weights {quote(key)} are 0 in every row, so a model would learn nothing"
     advice = "give some rows a weight above 0; an integer dtype cuts fractions off"
     raise DataError([finding("out-of-range", message, advice, keys=[key], count=len(own))])
 
 
-def _has_some_weight(pipeline: Pipeline) -> bool:
+def _has_some_weight(spec: FeedSpec) -> bool:
     """Files are read only up to the first weight that is not 0."""
-    plan, source = pipeline.plan, pipeline.source
+    plan, source = spec.plan, spec.source
     is_whole = isinstance(plan.source, range) and len(plan.source) == source.rows
     tables = source.scan(None if is_whole else np.unique(plan.own_positions()))
     with suppress(DataError):  # a bad weight in a file raises with its batch

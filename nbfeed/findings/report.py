@@ -12,7 +12,7 @@ from nbfeed.findings.wording import at_rows, counted, joined
 
 _RANK = {"error": 0, "warning": 1, "info": 2}
 _COLOUR = {"error": "#d32f2f", "warning": "#e08600", "info": "#8a8a8a"}
-_MOST_IN_A_NOTEBOOK = 50
+_MAX_IN_A_NOTEBOOK = 50
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -95,7 +95,7 @@ class Report:
         return "\n".join([headline(self), *map(str, self.findings), *self._notes(10)])
 
     def _repr_html_(self) -> str:
-        return self._html(_MOST_IN_A_NOTEBOOK)
+        return self._html(_MAX_IN_A_NOTEBOOK)
 
     def _html(self, most: int) -> str:
         # Inline styles only: JupyterLab's sanitiser drops style elements.

@@ -26,7 +26,7 @@ from nbfeed.schema.fields import Role, Schema, common_schema
 from nbfeed.schema.types import common_batch_type
 from nbfeed.sources.source import PartitionedSource
 
-_USUAL_ROWS, _MOST_ROWS = 32, 256
+_USUAL_ROWS, _MAX_ROWS = 32, 256
 
 
 class ModelCheck:
@@ -127,7 +127,7 @@ class ModelCheck:
         layout = self._layout()
         network = self._network = Network(self._model, layout, library_of(self._loss) == "torch")
         fixed = next((info.shape[0] for info in network.inputs if info.shape[:1] != (None,)), None)
-        self._size = fixed or min(max(layout.batch_size or _USUAL_ROWS, 2), _MOST_ROWS)
+        self._size = fixed or min(max(layout.batch_size or _USUAL_ROWS, 2), _MAX_ROWS)
         sample = sample_of(table, [0], self._size)
         self._first = self._try(sample)
         padded = [column.key for column in table.columns if column.type.ragged]

@@ -19,7 +19,7 @@ from nbfeed.models.trace import Arrays
 
 _Extreme = tuple[str, str]  # a key, and a name such as "low" or "longest"
 
-_MOST_EXTREME_COLUMNS = 8  # only their extremes are run through the model
+_MAX_EXTREME_COLUMNS = 8  # only their extremes are run through the model
 
 
 def sample_of(table: Table, wanted: Iterable[int], size: int) -> Arrays:
@@ -155,7 +155,7 @@ class RangeTally:
             sample = sample_of(table, [row for _, row in extremes.values()], self._size)
             self._keep({name: (size, sample) for name, (size, _) in extremes.items()})
         for column in [column for column in table.columns if column.type.shape][
-            :_MOST_EXTREME_COLUMNS
+            :_MAX_EXTREME_COLUMNS
         ]:
             for name, sizes in _cell_measures(column).items():
                 if sizes.max() > self._extremes.get((column.key, name), (-np.inf,))[0]:
@@ -184,10 +184,10 @@ class RangeTally:
             for part, chunk in column.data.chunks():
                 low, high = seen.low, seen.high
                 seen.add(chunk.real_values())
-                if seen.low != low and place < _MOST_EXTREME_COLUMNS:
+                if seen.low != low and place < _MAX_EXTREME_COLUMNS:
                     row = _first_row(chunk, chunk.values == seen.low, part)
                     extremes[key, "low"] = -seen.low, row
-                if seen.high != high and place < _MOST_EXTREME_COLUMNS:
+                if seen.high != high and place < _MAX_EXTREME_COLUMNS:
                     row = _first_row(chunk, chunk.values == seen.high, part)
                     extremes[key, "high"] = seen.high, row
                 for beyond in self.beyond:

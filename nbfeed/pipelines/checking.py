@@ -12,7 +12,7 @@ from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask, is_instance, speaks_arrow
 from nbfeed.feed.outputs import own_rows
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report, marks_of
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.report import unread
@@ -41,7 +41,7 @@ class CheckResult:
 
 
 def check_feed(
-    pipeline: Pipeline,
+    spec: FeedSpec,
     model: Any = None,
     loss: Any = None,
     *,
@@ -50,12 +50,12 @@ def check_feed(
     rules: Rules = NO_RULES,
 ) -> CheckResult:
     """One epoch of what comes out, or its first `steps` batches. `as_fed` is left to the caller."""
-    plan = pipeline.plan
+    plan = spec.plan
     layout = Layout(batch_size=plan.batch_size)
     numbers = range(steps) if steps and steps * plan.batch_size < len(plan.source) else None
-    if not (len(plan.source) and (pipeline.steps or numbers)):
-        return check_rows(own_rows(pipeline), model, loss, layout, watch, rules)
-    rows = FedRows(pipeline, numbers)
+    if not (len(plan.source) and (spec.steps or numbers)):
+        return check_rows(own_rows(spec), model, loss, layout, watch, rules)
+    rows = FedRows(spec, numbers)
     with_model = _WithModel(
         model, loss, lambda: replace(layout, is_partial=bool(rows.lacks)), rows.is_dense, watch
     )
@@ -124,7 +124,7 @@ def _is_frame(value: Any) -> bool:
 
 
 def check_drawn(
-    pipeline: Any,
+    spec: Any,
     y: Any,
     stream: BatchStream,
     batches: Batches,
@@ -134,7 +134,7 @@ def check_drawn(
 ) -> CheckResult:
     """The `batches` that `stream` draws, or has drawn, from a `Dataset` or a `DataLoader`."""
     rows = DrawnRows(batches, y)
-    are_tensors = is_instance(pipeline, "torch.utils.data", "DataLoader")
+    are_tensors = is_instance(spec, "torch.utils.data", "DataLoader")
     with_model = _WithModel(
         model,
         loss,
@@ -144,8 +144,8 @@ def check_drawn(
     report = check_source(rows, with_model.start(), rules.checks(rows.is_dense))
     if rows.is_read:
         with random_state_kept():
-            again = BatchStream(pipeline, steps=stream.drawn, epoch=1).batches
-            report = rows.with_order(stream.review(report), pipeline, again, stream.has_ended)
+            again = BatchStream(spec, steps=stream.drawn, epoch=1).batches
+            report = rows.with_order(stream.review(report), spec, again, stream.has_ended)
     return with_model.result(report)
 
 

@@ -23,8 +23,8 @@ from nbfeed.columns.data import portions
 from nbfeed.columns.files import FileData
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
-from nbfeed.imaging.cells import may_be_images
-from nbfeed.imaging.headers import Header, file_header, header_of
+from nbfeed.kinds.images.cells import may_be_images
+from nbfeed.kinds.images.headers import Header, file_header, header_of
 from nbfeed.schema.types import ColumnType
 
 Name = str | int  # a measure's name, or the index of a matrix column

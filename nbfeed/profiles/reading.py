@@ -16,7 +16,7 @@ import pyarrow as pa
 from nbfeed.checks.matrices import is_matrix
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings.wording import names, quote
-from nbfeed.imaging.keys import NAMES as FILE_NAMES
+from nbfeed.kinds.images.keys import NAMES as FILE_NAMES
 from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.measures import (
     CATEGORY_MEASURES,

@@ -11,7 +11,7 @@ from nbfeed.columns import Column, Table
 from nbfeed.columns.dense import NullData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
-from nbfeed.imaging.keys import NAMES
+from nbfeed.kinds.images.keys import NAMES
 from nbfeed.profiles.columns import ColumnAccumulator, ColumnProfile, Limits, widened
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected

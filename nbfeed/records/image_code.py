@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbfeed.imaging.keys import companions
+from nbfeed.kinds.images.keys import companions
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.keys import unused_key
 

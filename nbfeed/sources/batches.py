@@ -22,7 +22,7 @@ STEPS_OF_AN_ENDLESS_PIPELINE = 1000
 _STEPS_OF_AN_UNKNOWN_LENGTH = 100_000
 _TF_ENDLESS = -1
 _ROWS_A_STEP = 128
-_TABLE_BYTES, _MOST_BATCHES_A_TABLE = 16 << 20, 1024
+_TABLE_BYTES, _MAX_BATCHES_PER_TABLE = 16 << 20, 1024
 
 
 def is_pipeline(value: Any) -> bool:
@@ -63,7 +63,7 @@ class BatchStream(Source):
         for batch in self.batches():
             held.append(batch)
             size += sum(leaf.nbytes for leaf in batch)
-            if size > _TABLE_BYTES or len(held) == _MOST_BATCHES_A_TABLE:
+            if size > _TABLE_BYTES or len(held) == _MAX_BATCHES_PER_TABLE:
                 yield (table := self.table_of(held).starting_at(first_row))
                 held, first_row, size = [], first_row + table.rows, 0
         if held or not self.drawn:

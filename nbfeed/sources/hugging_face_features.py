@@ -16,7 +16,7 @@ from nbfeed.columns.from_arrow import StructData, from_arrow, is_list
 from nbfeed.columns.media import ReadUrl, from_media, is_url, media_paths
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote, quote_path
-from nbfeed.imaging.headers import format_named
+from nbfeed.kinds.images.headers import format_named
 from nbfeed.schema.fields import Field, Role
 from nbfeed.sources.memory import collect
 from nbfeed.storage.remote.urls import without_secrets

@@ -25,7 +25,7 @@ from nbfeed.sources.pandas_index import levels_beside, with_named_index, without
 
 Known = Callable[[Any], Column | None]
 
-_MOST_MODEL_INPUTS = 32
+_MAX_MODEL_INPUTS = 32
 
 
 def collect(x: Any, y: Any = None, known: Known = lambda _: None) -> Table:
@@ -184,7 +184,7 @@ def _has_rows(value: Any) -> bool:
 
 def _likely_meant(value: Any, role: Role) -> str | None:
     """A few arrays in a list or a tuple are rows here, where other libraries see more in them."""
-    if not isinstance(value, list | tuple) or not 2 <= len(value) <= _MOST_MODEL_INPUTS:
+    if not isinstance(value, list | tuple) or not 2 <= len(value) <= _MAX_MODEL_INPUTS:
         return None
     first, side = value[0], "y" if role is Role.TARGET else "x"
     is_table = isinstance(first, pd.DataFrame | Mapping | pa.Table)

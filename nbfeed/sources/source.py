@@ -21,7 +21,7 @@ from nbfeed.storage.store_paths import AnyPath
 
 Result = TypeVar("Result")
 
-_MOST_WAITING_BYTES = 64 << 20
+_MAX_WAITING_BYTES = 64 << 20
 
 
 class Source(ABC):
@@ -226,5 +226,5 @@ class PartitionedSource(Source):
             if not waiting:
                 spool.truncate(0)
 
-        with tempfile.SpooledTemporaryFile(_MOST_WAITING_BYTES) as spool:
+        with tempfile.SpooledTemporaryFile(_MAX_WAITING_BYTES) as spool:
             self.deliver([job] * self.partitions, receive)

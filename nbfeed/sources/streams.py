@@ -19,7 +19,7 @@ from nbfeed.sources.source import Source
 
 PART_BYTES = 16 << 20
 
-_MOST_JOINED_BATCHES = 4096
+_MAX_JOINED_BATCHES = 4096
 
 
 class ArrowStream(Source):
@@ -76,7 +76,7 @@ def arrow_parts(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
     for batch in batches:
         held.append(batch)
         size += arrow_bytes(batch)
-        if size >= PART_BYTES or len(held) == _MOST_JOINED_BATCHES:
+        if size >= PART_BYTES or len(held) == _MAX_JOINED_BATCHES:
             yield pa.Table.from_batches(held, schema)
             held, size, is_first = [], 0, False
     if held or is_first:

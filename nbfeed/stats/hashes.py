@@ -9,7 +9,7 @@ from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.chunk import starts_of, string_parts, strings_from
 from nbfeed.columns.data import portions, row_count, slices
 from nbfeed.columns.files import FileData
-from nbfeed.imaging.headers import file_header, format_named
+from nbfeed.kinds.images.headers import file_header, format_named
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
 _LONG_STRING_BYTES = 4096

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-MOST_SHARDS = 99_999
+MAX_SHARDS = 99_999
 
 SCHEMA_SUFFIX = ".nbfeed.json"
 

@@ -9,7 +9,7 @@ from nbfeed.columns import Table
 from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
 from nbfeed.export.pieces import as_stored
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Report
 from nbfeed.models.network import Layout
 from nbfeed.pipelines.checking import CheckResult, check_feed, check_rows, random_state_kept_for
@@ -22,7 +22,7 @@ from nbfeed.views.recipe import Named
 
 Result = TypeVar("Result")
 
-_MOST_BYTES_AT_ONCE = 256 << 20
+_MAX_BYTES_AT_ONCE = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Checker:
         job.progress = "Checking every value", None
         return job
 
-    def of_feed(self, job: Job[Any], pipeline: Pipeline, encodings: Encodings) -> CheckResult:
-        watch = _watch(job, len(pipeline.plan.source), encodings)
+    def of_feed(self, job: Job[Any], spec: FeedSpec, encodings: Encodings) -> CheckResult:
+        watch = _watch(job, len(spec.plan.source), encodings)
         with random_state_kept_for(self.model):
-            return check_feed(pipeline, self.model, self.loss, watch=watch, rules=self.rules)
+            return check_feed(spec, self.model, self.loss, watch=watch, rules=self.rules)
 
     def of_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
         watch = _watch(job, source.rows or 0, encodings)
@@ -58,21 +58,21 @@ class OrderCheck:
     """Whether a shuffle can be had, and mixes the classes. It follows the controls."""
 
     def __init__(self) -> None:
-        self._checked: Pipeline | None = None
+        self._checked: FeedSpec | None = None
         self._report = Report()
 
-    def report(self, as_set: Callable[[], Pipeline]) -> Report:
+    def report(self, as_set: Callable[[], FeedSpec]) -> Report:
         try:
-            pipeline = as_set()
+            spec = as_set()
         except ValueError:  # the tabs show this error
             return Report()
-        if pipeline is not self._checked:
-            is_quick = pipeline.source.is_in_memory or pipeline.source.nbytes < _MOST_BYTES_AT_ONCE
-            if is_quick or not has_small_buffer(pipeline):
-                self._report = Report((*refused_order(pipeline), *weak_buffer(pipeline)))
+        if spec is not self._checked:
+            is_quick = spec.source.is_in_memory or spec.source.nbytes < _MAX_BYTES_AT_ONCE
+            if is_quick or not has_small_buffer(spec):
+                self._report = Report((*refused_order(spec), *weak_buffer(spec)))
             else:
                 self._report = Report((), ("weak-shuffle, which nbfeed.check finds",))
-            self._checked = pipeline
+            self._checked = spec
         return self._report
 
 

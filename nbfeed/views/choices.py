@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nbfeed.columns import Array, Column
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.schema.fields import Schema
 from nbfeed.views.explorer.conditions import Condition, is_plain
 from nbfeed.views.grid import by_handle
@@ -24,20 +24,20 @@ class RowChoice:
     is_kept: bool
     conditions: tuple[Condition, ...] = ()
 
-    def apply(self, pipeline: Pipeline) -> Pipeline:
+    def apply(self, spec: FeedSpec) -> FeedSpec:
         kept = np.flatnonzero(self.is_chosen == self.is_kept)
-        return pipeline.with_rows(pipeline.plan.select(kept))
+        return spec.with_rows(spec.plan.select(kept))
 
-    def code(self, pipeline: Pipeline, changed: Collection[str]) -> str:
+    def code(self, spec: FeedSpec, changed: Collection[str]) -> str:
         """A `filter` where batches still hold the values that it was chosen by, else a `select`."""
-        outline = pipeline.source.outline
+        outline = spec.source.outline
         wanted = {call.column for one in self.conditions for call in one.calls}
         cells = {
             handle: _cells(column, outline.schema)
             for handle, column in by_handle(outline).items()
             if handle in wanted and column.key not in changed and is_plain(column.data)
         }
-        if pipeline.steps or not wanted or wanted != set(cells):
+        if spec.steps or not wanted or wanted != set(cells):
             return self._select
         test = "\n    & ".join(condition.code(cells) for condition in self.conditions)
         if not self.is_kept:

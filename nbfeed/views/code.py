@@ -101,7 +101,7 @@ def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any
     needs_feed = script.is_feed or bool(script.calls or form.split)
     data = _free_name("feed", script) if form.as_fed or needs_feed else script.arguments
     if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
-        current = script.options or subject.pipeline().plan.options
+        current = script.options or subject.spec().plan.options
         once = "".join(f", {key}={value}" for key, value in _ONCE.items() if current[key] != value)
         data = f"nbfeed.Feed({data}, batch_size={current['batch_size']}{once})"
     chosen: dict[str, tuple[Any, Any]] = {

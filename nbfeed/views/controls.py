@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbfeed.checks.types import stops_batching
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import OPTIONS, Plan, make_plan
 from nbfeed.feed.row_values import bucketed
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, raise_any
 from nbfeed.findings.wording import quote
 
@@ -35,10 +35,10 @@ class Controls:
         self.chosen = self._as_given = (
             BucketAndReplica() if given is None else BucketAndReplica.of(given)
         )
-        self._given: Pipeline | None = None
+        self._given: FeedSpec | None = None
         self._errors: list[Finding] = []
-        self._bucketed: Pipeline | None = None
-        self._applied: Pipeline | None = None
+        self._bucketed: FeedSpec | None = None
+        self._applied: FeedSpec | None = None
 
     @property
     def fields(self) -> dict[str, str | bool] | None:
@@ -60,7 +60,7 @@ class Controls:
             calls.append(f".replica({chosen.replicas}, {chosen.replica})")
         return tuple(calls)
 
-    def change(self, changes: dict[str, Any], given: Callable[[], Pipeline]) -> None:
+    def change(self, changes: dict[str, Any], given: Callable[[], FeedSpec]) -> None:
         """A change that is refused leaves all options as they were."""
         if self.options is None:
             raise ValueError("The input function makes its own batches.")
@@ -78,7 +78,7 @@ class Controls:
             self._with_bucket(given(), chosen.bucket)
         self.options, self.chosen = plan.options, chosen
 
-    def apply(self, given: Pipeline) -> Pipeline:
+    def apply(self, given: FeedSpec) -> FeedSpec:
         """The pipeline under the controls. It is cached, as checking and shuffling are slow."""
         if self.options is None:
             return self._with_bucket(given, BucketAndReplica.of(given.plan).bucket)
@@ -94,7 +94,7 @@ class Controls:
             last = self._applied = replace(last, plan=plan)
         return last
 
-    def _with_bucket(self, given: Pipeline, bucket: str | None) -> Pipeline:
+    def _with_bucket(self, given: FeedSpec, bucket: str | None) -> FeedSpec:
         if given is not self._given:
             self._errors = stops_batching(given.source.outline)
             self._given, self._bucketed, self._applied = given, None, None

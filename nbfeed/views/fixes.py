@@ -13,7 +13,7 @@ from nbfeed.checks.matrices import places
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.row_measures import measure
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, marks_of
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
@@ -72,7 +72,7 @@ class Fixer:
     `shown` has the rows that are left.
     """
 
-    def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table, shown: Pipeline) -> None:
+    def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table, shown: FeedSpec) -> None:
         self._recipe, self._table, self._shown = recipe, table, shown
         self._values = [x] if recipe.y is None else [x, y]
         self._pairs = [labelled(value) for value in self._values]

@@ -10,17 +10,17 @@ import numpy as np
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import DataError
 from nbfeed.findings.arguments import whole_number
-from nbfeed.imaging.boxes import Boxes, BoxFault, boxes_of
-from nbfeed.imaging.cells import companions_in, file_names, holds_images
-from nbfeed.imaging.headers import BadImageError
+from nbfeed.kinds.images.boxes import Boxes, BoxFault, boxes_of
+from nbfeed.kinds.images.cells import companions_in, file_names, holds_images
+from nbfeed.kinds.images.headers import BadImageError
 from nbfeed.views.cells import cell_of, shown_label
 from nbfeed.views.pictures import is_picture_shape, may_be_picture, require_picture
 
-MOST_TILES = 24
+MAX_TILES = 24
 
 _TILE_SIDE, _LARGE_SIDE = 192, 1024
-_MOST_DRAWN_BOXES = 200
-_MOST_PICTURE_COLUMNS = 8
+_MAX_DRAWN_BOXES = 200
+_MAX_PICTURE_COLUMNS = 8
 _FAULTS = {BoxFault.INVERTED: "inverted", BoxFault.NO_AREA: "no area", BoxFault.OUTSIDE: "outside"}
 
 
@@ -60,10 +60,10 @@ class Gallery:
 
 def picture_columns(table: Table) -> list[Column]:
     columns = filter(_holds_pictures, table.columns if table.rows and table.is_aligned else ())
-    return list(islice(columns, _MOST_PICTURE_COLUMNS))
+    return list(islice(columns, _MAX_PICTURE_COLUMNS))
 
 
-def tile_places(start: int, count: int, is_large: bool, most: int = MOST_TILES) -> Array:
+def tile_places(start: int, count: int, is_large: bool, most: int = MAX_TILES) -> Array:
     """The places of one page among `count` rows, or of the one row that is enlarged."""
     start = whole_number("start", start, 0) * (start < count)
     return np.arange(start, min(start + (1 if is_large else most), count))
@@ -99,7 +99,7 @@ def _tiles(table: Table, key: str, numbers: Sequence[int], is_large: bool) -> li
             shown = None, f"It {problem}.", 1, 1
         file = None if (name := files[at]) is None else shown_label(os.path.basename(name))
         drawn = [] if boxes is None else _drawn(boxes, at)
-        tiles.append(Tile(number, *shown, file, labels[at], drawn[:_MOST_DRAWN_BOXES], len(drawn)))
+        tiles.append(Tile(number, *shown, file, labels[at], drawn[:_MAX_DRAWN_BOXES], len(drawn)))
     return tiles
 
 

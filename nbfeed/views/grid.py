@@ -18,7 +18,7 @@ PAGE_COLUMNS = 40
 # The handle of a column that is read from the records, and is in no table, starts with this.
 OF_THE_RECORDS = "record"
 
-_MOST_PINNED_TARGETS = 4
+_MAX_PINNED_TARGETS = 4
 
 
 @dataclass(frozen=True)
@@ -127,8 +127,8 @@ def page_of(
 ) -> Page:
     """Targets and weights lead every page. Then, among many, come the `leading` ones."""
     listed = [n for n, column in enumerate(grid) if column.handle not in hidden]
-    pinned = [n for n in listed if grid[n].is_target][:_MOST_PINNED_TARGETS]
-    pinned += [n for n in listed if grid[n].is_extra][:_MOST_PINNED_TARGETS]
+    pinned = [n for n in listed if grid[n].is_target][:_MAX_PINNED_TARGETS]
+    pinned += [n for n in listed if grid[n].is_extra][:_MAX_PINNED_TARGETS]
     wanted = search.strip().casefold()
     others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
     if len(others) > most_columns:

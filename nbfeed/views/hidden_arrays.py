@@ -22,7 +22,7 @@ from nbfeed.schema.fields import Field, Schema
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 
 _RECORDS_LOOKED_AT = 20
-_MOST_SHAPES = 8
+_MAX_SHAPES = 8
 _LONGEST_SEARCH = 1 << 26
 
 
@@ -123,7 +123,7 @@ def fitting_shapes(count: int, integers: Mapping[str, int]) -> list[str]:
             grids.append((height, area // height, *[channels] * (channels > 1)))
     grids.sort(key=lambda shape: shape[1] / shape[0])
     shapes = [*keyed[:3], *grids, (count,), ("?",)]
-    return [", ".join(map(str, shape)) for shape in shapes[:_MOST_SHAPES]]
+    return [", ".join(map(str, shape)) for shape in shapes[:_MAX_SHAPES]]
 
 
 def _given(field: Field) -> Given | None:

@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from nbfeed.columns.readers import claim
-from nbfeed.feed.feed import Feed, pipeline_of
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.plan import OPTIONS
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Ignore
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
@@ -99,11 +99,11 @@ def _opener(
         x, y = Feed(x, y, weights=weights), None
         named_x = _as_feed("weighted", named_x, named_y, more + access.option, caller)
     if isinstance(x, Feed):
-        pipeline = pipeline_of(x, y)
+        spec = spec_of(x, y)
         if not options.get("shuffle", True):
             options = {"shuffle_buffer": None} | options
-        controls = Controls(pipeline.plan.options | options, pipeline.plan)
-        return partial(SourceSubject, pipeline, [named_x], checker, access, is_feed=True), controls
+        controls = Controls(spec.plan.options | options, spec.plan)
+        return partial(SourceSubject, spec, [named_x], checker, access, is_feed=True), controls
     controls = Controls(options)
     if isinstance(x, pa.RecordBatchReader):
         # It can be read only once, and each fix reads the data again.
@@ -162,7 +162,7 @@ def _subject(
         given = [replace(_as_feed("table", named_x, named_y, access.option, caller), value=x)]
     elif y is not None:
         given.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
-    return SourceSubject(Pipeline.of(rows), given, checker, access)
+    return SourceSubject(FeedSpec.of(rows), given, checker, access)
 
 
 def _require_known(options: Mapping[str, Any], known: Collection[str], what: str) -> None:

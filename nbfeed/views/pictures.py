@@ -11,8 +11,8 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted
-from nbfeed.imaging.headers import BadImageError, format_of, opened, read_header, require_whole
-from nbfeed.imaging.pixels import converted, verify
+from nbfeed.kinds.images.headers import BadImageError, format_of, opened, read_header, require_whole
+from nbfeed.kinds.images.pixels import converted, verify
 
 THUMBNAIL_SIDE = 64
 

@@ -10,7 +10,7 @@ from nbfeed.checks.classes import as_fed
 from nbfeed.columns import Array
 from nbfeed.export.options import validate_encodings
 from nbfeed.feed.feed import Feed, feed_of
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Ignore, Report, accepted
 from nbfeed.findings.codes import Code
 from nbfeed.findings.wording import counted, quote
@@ -99,7 +99,7 @@ class Session:
         ignore: Ignore = (),
         rule_codes: Iterable[Code] = (),
     ) -> None:
-        self._feed: tuple[Pipeline, Feed] | None = None
+        self._feed: tuple[FeedSpec, Feed] | None = None
         self._open_subject, self._controls, self._tabs = open_subject, controls, tabs
         self._ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self._accepted = accepted(self._ignore, rule_codes)
@@ -159,7 +159,7 @@ class Session:
         if isinstance(subject, SourceSubject) and subject.is_feed and options is not None:
             findings = tuple(as_fed(findings, options["shuffle"]))
         if options is not None and options["shuffle"] and subject.job.is_over:
-            order = self._order_check.report(self._pipeline)
+            order = self._order_check.report(self._spec)
             report = replace(report, left_out=report.left_out + order.left_out)
             findings += order.findings
         return replace(report, findings=tuple(self._accepted.sift(findings)))
@@ -170,12 +170,12 @@ class Session:
             return None
         self.subject.reach(self.subject.rows)
         try:
-            pipeline = self._pipeline()
+            spec = self._spec()
         except DataError:
             return None
         # One feed for as long as nothing changes, so that a loop over epochs moves on.
-        if self._feed is None or self._feed[0] is not pipeline:
-            self._feed = pipeline, feed_of(pipeline)
+        if self._feed is None or self._feed[0] is not spec:
+            self._feed = spec, feed_of(spec)
         return self._feed[1]
 
     def state(self) -> State:
@@ -211,7 +211,7 @@ class Session:
     def choose_rows(self, query: Given, is_kept: bool) -> State:
         if not self.subject.can_choose_rows:
             raise ValueError("These rows are batches that were drawn. Choose rows in their source.")
-        self._pipeline()  # raises while the columns do not line up
+        self._spec()  # raises while the columns do not line up
         wanted = Query.of(query)
         self.subject.set_fixes([*self.subject.fixes, self._explorer.choice(wanted, is_kept)])
         self._query = replace(wanted, filters=())
@@ -282,7 +282,7 @@ class Session:
 
     def set_options(self, **changes: str | bool) -> State:
         typed = {name: from_field(name, value) for name, value in changes.items()}
-        self._controls.change(typed, self.subject.pipeline)
+        self._controls.change(typed, self.subject.spec)
         self.subject.job.start()
         return self._state_now()
 
@@ -298,9 +298,9 @@ class Session:
         if drawn_only(self.subject) is not None:
             return table_view(subject.table, row, row, encodings)
         if isinstance(subject, DrawnSubject):
-            return fed_row_view(self._pipeline(), subject.sizes, row, encodings)
-        pipeline = self._pipeline()
-        return row_view(pipeline, nearest_fed(pipeline, row, is_backwards), encodings)
+            return fed_row_view(self._spec(), subject.sizes, row, encodings)
+        spec = self._spec()
+        return row_view(spec, nearest_fed(spec, row, is_backwards), encodings)
 
     def parse_code(self) -> str:
         if not isinstance(self.subject, FileSubject):
@@ -312,7 +312,7 @@ class Session:
         return code_of(self.subject, self._controls, form, self._ignore, has_keys)
 
     def set_encoding(self, column: str, encoding: str | None) -> State:
-        found = by_handle(sample_output(self._pipeline().once()).table)[column]
+        found = by_handle(sample_output(self._spec().once()).table)[column]
         chosen = validate_encodings({found.key: encoding})[found.key]
         with_encoding(found, chosen)  # which raises if it does not fit
         others = [f for f in self.subject.fixes if not (f.encoding and f.encoding[0] == found.key)]
@@ -354,5 +354,5 @@ class Session:
             kept = self._kept_explorer = Explorer(self.subject, self.report)
         return kept
 
-    def _pipeline(self) -> Pipeline:
-        return self._controls.apply(self.subject.pipeline())
+    def _spec(self) -> FeedSpec:
+        return self._controls.apply(self.subject.spec())

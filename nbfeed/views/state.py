@@ -14,7 +14,7 @@ from nbfeed.views.subjects.drawn import FunctionSubject
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.export import Exporter
 
-_MOST_LISTS = 50
+_MAX_LISTS = 50
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def state_of(
         has_changed,
         exporter.count,
         exporter.is_running,
-        [field.name for field in subject.table.schema.fields if field.type.ragged][:_MOST_LISTS],
+        [field.name for field in subject.table.schema.fields if field.type.ragged][:_MAX_LISTS],
         len(subject.table.schema.targets) == 1,
         subject.damage_fix is not None,
         subject.reading(),

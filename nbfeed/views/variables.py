@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-_MOST_VARIABLES = 500
-_MOST_KEYS = 3
+_MAX_VARIABLES = 500
+_MAX_KEYS = 3
 
 
 class Listing:
@@ -18,7 +18,7 @@ class Listing:
             {"name": name, "type": type(value).__name__, "shape": shape}
             for name, value in named
             if value is not outputs and (shape := _shape(value)) is not None
-        ][:_MOST_VARIABLES]
+        ][:_MAX_VARIABLES]
 
     def _repr_json_(self) -> dict[str, Any]:
         return {"variables": self._variables}
@@ -28,7 +28,7 @@ def _shape(value: Any) -> str | None:
     if isinstance(value, dict):
         shapes = [(key, _array_shape(column)) for key, column in islice(value.items(), 10_000)]
         listed = [f"{str(key)[:40]} {shape}" for key, shape in shapes if shape is not None]
-        return ", ".join(listed[:_MOST_KEYS] + ["…"] * (len(listed) > _MOST_KEYS)) or None
+        return ", ".join(listed[:_MAX_KEYS] + ["…"] * (len(listed) > _MAX_KEYS)) or None
     return _array_shape(value)
 
 

@@ -128,7 +128,7 @@ def test_two_frames_whose_rows_do_not_pair_up_are_told():
 
 @pytest.mark.parametrize("held", [300, 10**6])
 def test_faults_that_no_one_partition_shows_are_found(monkeypatch, held):
-    monkeypatch.setattr(seen_rows, "MOST_HELD_ROWS", held)
+    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", held)
     y = np.random.default_rng(0).integers(0, 300, 2000)
     frame = pd.DataFrame({"text": [f"review {n}" for n in range(2000)], "name": 7 * y + 1, "y": y})
     frame.loc[1900] = frame.loc[3]
@@ -167,7 +167,7 @@ def test_a_partition_sends_back_its_hashes_and_not_its_rows():
 
 
 def test_results_are_taken_in_order_though_the_first_comes_last(monkeypatch):
-    monkeypatch.setattr(source, "_MOST_WAITING_BYTES", 1)
+    monkeypatch.setattr(source, "_MAX_WAITING_BYTES", 1)
     others, taken = threading.Semaphore(0), []
 
     def first_cell(table):

@@ -10,7 +10,7 @@ from support.tools import codes, the
 
 import nbfeed
 from nbfeed import Feed
-from nbfeed.feed.feed import pipeline_of
+from nbfeed.feed.feed import spec_of
 from nbfeed.feed.orders import through_buffer
 from nbfeed.records.reading.scan import Options
 from nbfeed.sources.reader import Records
@@ -50,19 +50,19 @@ def test_replicas_share_out_each_batch_and_a_skip_starts_later(feed, count, skip
         expected = [np.array_split(batch, count)[index].tolist() for batch in whole]
         assert ids(part) == [part.rows(k).tolist() for k in range(len(part))] == expected
         assert ids(map(part.batch, range(len(part)))) == expected
-        assert pipeline_of(part).plan.total_rows == sum(map(len, expected))
+        assert spec_of(part).plan.total_rows == sum(map(len, expected))
 
 
 @given(feeds(), st.integers(1, 3), st.integers(0, 3), st.integers(1, 3))
 def test_workers_take_the_batches_in_turn(feed, count, place, team):
-    pipeline = pipeline_of(feed := feed.replica(count, count - 1))
-    own = replace(pipeline, plan=replace(pipeline.plan, skipped=place, every=team))
+    spec = spec_of(feed := feed.replica(count, count - 1))
+    own = replace(spec, plan=replace(spec.plan, skipped=place, every=team))
     assert ids(own.values()) == ids(feed)[place::team]
 
 
 @given(feeds())
 def test_each_epoch_has_every_row_once(feed):
-    plan = pipeline_of(feed).plan
+    plan = spec_of(feed).plan
     line, rows = [n for batch in ids(feed) for n in batch], len(plan.source)
     for start in range(0, len(line) - rows + 1, rows):
         assert sorted(line[start : start + rows]) == list(range(rows))

@@ -88,7 +88,7 @@ def test_a_comparison_does_not_depend_on_where_its_rows_are(form):
 @pytest.mark.parametrize("form", [FORMS["stream"], on_dask], ids=["stream", "dask"])
 @pytest.mark.parametrize("key", [None, "name"])
 def test_overlap_stays_exact_once_hashes_go_to_disk(form, key, monkeypatch):
-    monkeypatch.setattr(seen_rows, "MOST_HELD_ROWS", 500)
+    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", 500)
     train = customers(3000)
     other = pd.concat([customers(900, 1), train[2900:], train[2990:]], ignore_index=True)
     finding = the("split-overlap", nbfeed.compare(form(train), form(other), id=key))
@@ -99,7 +99,7 @@ def test_overlap_stays_exact_once_hashes_go_to_disk(form, key, monkeypatch):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_full_temporary_folder_is_named(monkeypatch):
-    monkeypatch.setattr(seen_rows, "MOST_HELD_ROWS", 500)
+    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", 500)
     monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "r+b"))
     with pytest.raises(OSError, match=r"hashes of the rows in the temporary folder .* TMPDIR"):
         nbfeed.compare(FORMS["stream"](customers(3000)), customers(900, 1))

@@ -69,6 +69,6 @@ def test_the_requests_and_page_sizes_are_the_same_on_both_sides():
     assert dict(re.findall(r"export const (\w+) = (\d+);", PROTOCOL)) == {
         "PAGE_ROWS": str(grid.PAGE_ROWS),
         "PAGE_COLUMNS": str(grid.PAGE_COLUMNS),
-        "MOST_TILES": str(gallery.MOST_TILES),
+        "MAX_TILES": str(gallery.MAX_TILES),
         "FINDINGS_A_PAGE": str(session.FINDINGS_A_PAGE),
     }

@@ -6,7 +6,7 @@ import { classes, counted, grouped, percent } from "./format";
 import { useAnswer } from "./session";
 
 const BOX_COLOURS = ["#4fc3f7", "#ffd54f", "#81e08b", "#d6a4ff", "#5ff0dc", "#ffffff"];
-const MOST_NAMED_ON_A_TILE = 6;
+const MAX_NAMED_ON_A_TILE = 6;
 
 type Method = "gallery" | "batch_gallery";
 
@@ -60,7 +60,7 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
                   aria-label={`Enlarge ${noun} ${tile.row}`}
                   onClick={() => setEnlarged(reply.start + at)}
                 >
-                  <Picture tile={tile} isNamed={tile.boxes.length <= MOST_NAMED_ON_A_TILE} />
+                  <Picture tile={tile} isNamed={tile.boxes.length <= MAX_NAMED_ON_A_TILE} />
                 </button>
                 <Caption tile={tile} />
               </li>

@@ -15,13 +15,13 @@ from nbfeed.feed.adapters.float32 import Float32Cast
 from nbfeed.feed.adapters.ranks import Span, rows_in
 from nbfeed.feed.adapters.tensors import Framework, to_tensors
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.runtime.threads import closed
 from nbfeed.schema.types import ColumnType
 
-Stream = Callable[[Pipeline, int, int], Iterator[Any]]
+Stream = Callable[[FeedSpec, int, int], Iterator[Any]]
 
 _MAX_JUMPS = 16
 
@@ -29,25 +29,25 @@ _MAX_JUMPS = 16
 class TensorBatches:
     """What every adapter serves from. It has no count of passes: the caller names the epoch."""
 
-    def __init__(self, pipeline: Pipeline, framework: Framework, accepted: Accepted) -> None:
-        self.pipeline, self._cast = pipeline, Float32Cast(pipeline, accepted)
+    def __init__(self, spec: FeedSpec, framework: Framework, accepted: Accepted) -> None:
+        self.spec, self._cast = spec, Float32Cast(spec, accepted)
         self.framework = replace(framework, to_float32=self._cast)
-        self._epochs: dict[tuple[int, int], Pipeline] = {}
+        self._epochs: dict[tuple[int, int], FeedSpec] = {}
         self._cursor = _Cursor()
 
     def try_next_batch(self, passes: Passes) -> None:
         """Name a column that cannot be fed now, and not from inside a worker or a graph."""
-        pipeline = passes.seeded(self.pipeline).epoch(passes.upcoming)
-        if pipeline.plan.batches != 0:
-            to_tensors(pipeline.batch(0), self.framework)
+        spec = passes.seeded(self.spec).epoch(passes.upcoming)
+        if spec.plan.batches != 0:
+            to_tensors(spec.batch(0), self.framework)
 
-    def epoch(self, seed: int, number: int) -> Pipeline:
+    def epoch(self, seed: int, number: int) -> FeedSpec:
         """One epoch's pipeline. The last is kept, since it holds the epoch's order."""
-        if (pipeline := self._epochs.get((seed, number))) is None:
-            plan = replace(self.pipeline.plan.epoch(number), seed=seed)
-            pipeline = replace(self.pipeline, plan=plan)
-            self._epochs = {(seed, number): pipeline}
-        return pipeline
+        if (spec := self._epochs.get((seed, number))) is None:
+            plan = replace(self.spec.plan.epoch(number), seed=seed)
+            spec = replace(self.spec, plan=plan)
+            self._epochs = {(seed, number): spec}
+        return spec
 
     def with_own_cursor(self) -> "TensorBatches":
         """A copy for one pass, whose reading ahead ends when the copy is dropped."""
@@ -60,7 +60,7 @@ class TensorBatches:
 
     def get(
         self,
-        pipeline: Pipeline,
+        spec: FeedSpec,
         number: int,
         *,
         span: Span | None = None,
@@ -72,29 +72,29 @@ class TensorBatches:
         `every` says that the batches `number + every`, `number + 2 * every`, ... will be asked for
         next, so that they can be read ahead.
         """
-        plan = pipeline.plan
-        if in_worker and pipeline.schema is None:
+        plan = spec.plan
+        if in_worker and spec.schema is None:
             _seed_global_generators(plan.seed, plan.random_key((span or plan.span(number))[0]))
         if span is not None:
-            return to_tensors(pipeline.batch(number, rows_in(plan, span), span[0]), self.framework)
+            return to_tensors(spec.batch(number, rows_in(plan, span), span[0]), self.framework)
         if every is None:
-            return to_tensors(pipeline.batch(number), self.framework)
+            return to_tensors(spec.batch(number), self.framework)
         if self._cursor.process != os.getpid():  # a fork lacks the threads that read ahead
             self.stop_reading()
-        return self._cursor.batch(pipeline, number, every, self._stream)
+        return self._cursor.batch(spec, number, every, self._stream)
 
-    def _stream(self, pipeline: Pipeline, first: int, every: int) -> Iterator[Any]:
-        fields = pipeline.source.schema.fields
+    def _stream(self, spec: FeedSpec, first: int, every: int) -> Iterator[Any]:
+        fields = spec.source.schema.fields
         are_floats = [field.dtype == "float64" for field in fields]
-        is_plain = all(_is_plain_numbers(field.type) for field in fields) and not pipeline.steps
+        is_plain = all(_is_plain_numbers(field.type) for field in fields) and not spec.steps
         if (
             not is_plain
-            or pipeline.source.is_made_per_batch
+            or spec.source.is_made_per_batch
             or (any(are_floats) and self._cast.needs_values)
         ):
-            return _converted(pipeline.batches(first, every), self.framework)
+            return _converted(spec.batches(first, every), self.framework)
         # The arrays are fresh and known to be numbers, so nothing has to be looked at or copied.
-        convert, nest = self.framework.convert, pipeline.source.schema.nest
+        convert, nest = self.framework.convert, spec.source.schema.nest
         return (
             nest(
                 [
@@ -102,7 +102,7 @@ class TensorBatches:
                     for array, is_float in zip(batch.arrays, are_floats, strict=True)
                 ]
             )
-            for batch in pipeline.source_batches(first, every)
+            for batch in spec.source_batches(first, every)
         )
 
 
@@ -131,7 +131,7 @@ class _Cursor:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pipeline: Pipeline | None = None
+        self._spec: FeedSpec | None = None
         self._batches: Iterator[Any] = iter(())
         self._next: tuple[int, int] | None = None
         self._jumps, self.process = 0, os.getpid()
@@ -139,19 +139,19 @@ class _Cursor:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Cursor, ()
 
-    def batch(self, pipeline: Pipeline, number: int, every: int, stream: Stream) -> Any:
+    def batch(self, spec: FeedSpec, number: int, every: int, stream: Stream) -> Any:
         with self._lock:
-            if pipeline is not self._pipeline or (number, every) != self._next:
-                self._count_jump(pipeline, number >= every)
-                self._pipeline, self._batches = pipeline, stream(pipeline, number, every)
+            if spec is not self._spec or (number, every) != self._next:
+                self._count_jump(spec, number >= every)
+                self._spec, self._batches = spec, stream(spec, number, every)
             self._next = None  # an iterator that has raised is spent
             batch = next(self._batches)
             self._next = number + every, every
             return batch
 
-    def _count_jump(self, pipeline: Pipeline, is_midway: bool) -> None:
-        self._jumps = self._jumps + 1 if is_midway and pipeline is self._pipeline else 0
-        if self._jumps > _MAX_JUMPS and not pipeline.source.has_random_access:
+    def _count_jump(self, spec: FeedSpec, is_midway: bool) -> None:
+        self._jumps = self._jumps + 1 if is_midway and spec is self._spec else 0
+        if self._jumps > _MAX_JUMPS and not spec.source.has_random_access:
             raise ValueError(
                 "These compressed files can only be read forwards, but their batches are asked "
                 "for out of order. Use one worker, or open them with cache=."

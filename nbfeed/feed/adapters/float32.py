@@ -13,7 +13,7 @@ from nbfeed.checks.large_floats import (
 from nbfeed.checks.values import LARGEST_EXACT_INTEGER
 from nbfeed.columns import Array
 from nbfeed.feed.outputs import Output, own_rows
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import quote
@@ -28,14 +28,14 @@ class Float32Cast:
     if the batches give cause.
     """
 
-    def __init__(self, pipeline: Pipeline, accepted: Accepted) -> None:
-        self._pipeline, self._accepted = pipeline, accepted
+    def __init__(self, spec: FeedSpec, accepted: Accepted) -> None:
+        self._spec, self._accepted = spec, accepted
         self._ranges: dict[str, ValueRange] = defaultdict(ValueRange)
         self._rows: dict[str, int] = defaultdict(int)
         self._is_settled = "lossy-float" in accepted.codes
         self.needs_values = True  # until it is known that a plain cast of any batch is safe
-        if pipeline.source.is_in_memory and pipeline.schema is not None:
-            ranges = value_ranges(own_rows(pipeline).scan())
+        if spec.source.is_in_memory and spec.schema is not None:
+            ranges = value_ranges(own_rows(spec).scan())
             self.needs_values = any(extent.may_be_lossy for extent in ranges.values())
             self._is_settled |= not self.needs_values
             if not self._is_settled:
@@ -63,15 +63,15 @@ class Float32Cast:
         return extent.may_be_lossy
 
     def _settle(self) -> None:
-        pipeline = self._pipeline
-        is_made_by_map = pipeline.schema is None
-        rows = Output(pipeline.once()) if is_made_by_map else own_rows(pipeline)
+        spec = self._spec
+        is_made_by_map = spec.schema is None
+        rows = Output(spec.once()) if is_made_by_map else own_rows(spec)
         losses = self._accepted.sift(lossy_columns(rows.scan))
         way = "to accept the loss, cast it in a map, or pass ignore=['lossy-float']"
         errors = [
             replace(loss, severity="error", help=f"{loss.help}; {way}")
             for loss in losses
-            if loss.keys[0] != pipeline.source.schema.weights
+            if loss.keys[0] != spec.source.schema.weights
         ]
         if errors:
             raise DataError(errors)

@@ -20,7 +20,7 @@ from nbfeed.feed.adapters.ranks import (
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
 from nbfeed.feed.adapters.tensors import Framework
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.ignoring import Accepted
 
 
@@ -33,7 +33,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        spec: FeedSpec,
         passes: Passes,
         accepted: Accepted,
         steps: int | None,
@@ -42,16 +42,16 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
     ) -> None:
         super().__init__(**options)
         self.passes, self._steps = passes, steps
-        self._batches = TensorBatches(pipeline, _on_this_backend(), accepted)
+        self._batches = TensorBatches(spec, _on_this_backend(), accepted)
         self._forced_epoch = first_pass if first_pass and steps is None else None
         self._first_epoch = 0 if first_pass else passes.upcoming  # of a run of steps
         self._steps_done = first_pass * (steps or 0)
-        self._skipped = pipeline.plan.skipped
+        self._skipped = spec.plan.skipped
         if steps is None and not first_pass:
-            self._skipped = pipeline.plan.epoch(passes.upcoming).skipped
-        self._in_pass: Pipeline | None = None
+            self._skipped = spec.plan.epoch(passes.upcoming).skipped
+        self._in_pass: FeedSpec | None = None
         self._is_counted, self._has_begun, self._shards = False, False, 1
-        self._next_pass: tuple[tuple[int, ...], Pipeline] | None = None
+        self._next_pass: tuple[tuple[int, ...], FeedSpec] | None = None
         self._last_epoch: int | None = None
         self._main_process = os.getpid()
         if len(self):
@@ -62,20 +62,20 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         if (adapter := calling_object("keras.", "PyDatasetAdapter")) is not None:
             self._shards = getattr(adapter, "_num_data_shards", 1)
         if self._steps is None:
-            return len(self._shared(self._pipeline))
-        return self._steps if self._pipeline.plan.batches is None else 0
+            return len(self._shared(self._spec))
+        return self._steps if self._spec.plan.batches is None else 0
 
     def __getitem__(self, index: int) -> Any:
         # Keras fixes each axis on which the first two batches agree, and a PyDataset has no way
         # to declare its shapes. Only the caller tells that read from one whose values are used.
         if index < 2 and is_called_from("keras.", "get_tf_dataset"):
             return self._description
-        index, pipeline = range(len(self))[index], self._pipeline
+        index, spec = range(len(self))[index], self._spec
         return self._batches.get(
-            pipeline,
+            spec,
             self._steps_done + index,
-            span=self._shared(pipeline).span(index) if self._steps is None else None,
-            every=None if pipeline.source.has_random_access else self._shards,
+            span=self._shared(spec).span(index) if self._steps is None else None,
+            every=None if spec.source.has_random_access else self._shards,
             in_worker=self.use_multiprocessing and os.getpid() != self._main_process,
         )
 
@@ -124,12 +124,12 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         return self.passes.upcoming if self._forced_epoch is None else self._forced_epoch
 
     @property
-    def _pipeline(self) -> Pipeline:
+    def _spec(self) -> FeedSpec:
         """That of the pass that is under way, or else of the next one."""
         if self._in_pass is not None:
             return self._in_pass
         epoch = self._epoch if self._steps is None else self._first_epoch
-        whole = self.passes.seeded(self._batches.pipeline)
+        whole = self.passes.seeded(self._batches.spec)
         if self._next_pass is None or self._next_pass[0] != (whole.plan.seed, epoch):
             plan = replace(whole.plan.epoch(epoch), skipped=self._skipped)
             if self._steps is not None:
@@ -138,13 +138,13 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         return self._next_pass[1]
 
     def _begin(self) -> None:
-        self._in_pass, self._is_counted = self._pipeline, False
+        self._in_pass, self._is_counted = self._spec, False
 
     def _count(self) -> None:
         if self._is_counted or self._in_pass is None:
             return
         plan, self._is_counted = self._in_pass.plan, True
-        epoch = plan.first_epoch - self._batches.pipeline.plan.first_epoch
+        epoch = plan.first_epoch - self._batches.spec.plan.first_epoch
         if self._steps is None:
             self.passes.move_to(epoch)
             self.passes.count(epoch)
@@ -158,12 +158,12 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
             self._steps_done += self._steps or 0
         self._in_pass = None
 
-    def _shared(self, pipeline: Pipeline) -> SharedBatches:
-        return each_row_once(pipeline.plan, self._shards)
+    def _shared(self, spec: FeedSpec) -> SharedBatches:
+        return each_row_once(spec.plan, self._shards)
 
     def _follow_fit(self) -> None:
         """Start an unused feed where `fit` does, as after `initial_epoch` or `BackupAndRestore`."""
-        is_positioned = self._batches.pipeline.plan.first_epoch or self._steps_done
+        is_positioned = self._batches.spec.plan.first_epoch or self._steps_done
         if is_positioned or self._forced_epoch is not None or self.passes.upcoming:
             return
         fit = calling_frame("keras.", "fit")
@@ -176,10 +176,10 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
     def _keep_order(self) -> None:
         """By default `fit` shuffles whole batches, so skipping some would leave out other ones."""
-        adapter, pipeline = calling_object("keras.", "PyDatasetAdapter"), self._batches.pipeline
+        adapter, spec = calling_object("keras.", "PyDatasetAdapter"), self._batches.spec
         if adapter is None or not adapter.shuffle:
             return
-        if pipeline.plan.shuffle or not pipeline.source.has_random_access:
+        if spec.plan.shuffle or not spec.source.has_random_access:
             adapter.shuffle = False
             if adapter.enqueuer is not None:
                 adapter.enqueuer.shuffle = False
@@ -194,9 +194,9 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         """Under `keras.distribution`, each process takes every n-th batch."""
         if (shards := self._shards) == 1:
             return
-        refuse_second_sharing(self._batches.pipeline.plan, "keras.distribution")
+        refuse_second_sharing(self._batches.spec.plan, "keras.distribution")
         if not self._has_begun:
-            agree_on_start(self._batches.pipeline.plan, self.passes)
+            agree_on_start(self._batches.spec.plan, self.passes)
         if (self._steps or 0) % shards:
             raise ValueError(
                 f"steps_per_epoch counts the batches of all {shards} processes, which must each "
@@ -215,7 +215,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
                 else first
             )
 
-        batches = varying_batches(self._pipeline, self._batches.framework)
+        batches = varying_batches(self._spec, self._batches.framework)
         batch = keras.tree.map_structure(describe, *batches)
         return batch if isinstance(batch, tuple | dict) else (batch,)
 

@@ -15,7 +15,7 @@ from nbfeed.feed.adapters.ranks import rows_in
 from nbfeed.feed.adapters.sampler import FeedSampler, Ticket
 from nbfeed.feed.adapters.torch import TORCH
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.ignoring import Accepted
 
 _SET_BY_THE_FEED = {
@@ -30,19 +30,19 @@ _SET_BY_THE_FEED = {
 
 
 def loader_of(
-    pipeline: Pipeline, passes: Passes, accepted: Accepted, options: dict[str, Any]
+    spec: FeedSpec, passes: Passes, accepted: Accepted, options: dict[str, Any]
 ) -> "FeedLoader":
     for name, way in _SET_BY_THE_FEED.items():
         if name in options:
             raise TypeError(
                 f"to_loader does not take {name}, as the feed makes the batches: {way}."
             )
-    batches = TensorBatches(pipeline, TORCH, accepted)
+    batches = TensorBatches(spec, TORCH, accepted)
     batches.try_next_batch(passes)
     sampler = FeedSampler(batches, passes)
     return FeedLoader(
         BatchDataset(sampler),
-        batch_sampler=RowBatches(sampler, pipeline.plan.rows_a_batch, drop_last=False),
+        batch_sampler=RowBatches(sampler, spec.plan.rows_a_batch, drop_last=False),
         **options | {"collate_fn": options.get("collate_fn") or _as_it_is},
     )
 
@@ -91,14 +91,14 @@ class BatchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         self._sampler, self._batches, self.passes = sampler, sampler.batches, sampler.passes
 
     def __len__(self) -> int:
-        return self._batches.pipeline.plan.whole_epoch().total_rows or 0
+        return self._batches.spec.plan.whole_epoch().total_rows or 0
 
     @property
     def total_dataset_length(self) -> int:
         """By this, Accelerate cuts off the rows that fill the last step. 0 means that none do."""
         if not self._sampler.sharing.fills_up:
             return 0
-        return self._batches.pipeline.plan.epoch(self.passes.upcoming).total_rows or 0
+        return self._batches.spec.plan.epoch(self.passes.upcoming).total_rows or 0
 
     def set_epoch(self, epoch: int) -> None:
         """Accelerate calls this where it cannot reach the sampler, as after skip_first_batches."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.feed.spec import FeedSpec
 
 Span = tuple[int, int]
 
@@ -92,8 +92,8 @@ def refuse_second_sharing(plan: Plan, trainer: str) -> None:
         )
 
 
-def depends_on_seed(pipeline: Pipeline) -> bool:
-    return pipeline.plan.shuffle or any(step.takes("rng", 1) for step in pipeline.steps)
+def depends_on_seed(spec: FeedSpec) -> bool:
+    return spec.plan.shuffle or any(step.takes("rng", 1) for step in spec.steps)
 
 
 def running_job() -> Any:

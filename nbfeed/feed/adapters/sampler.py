@@ -152,7 +152,7 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
 
     @property
     def _plan(self) -> Plan:
-        return self.batches.pipeline.plan
+        return self.batches.spec.plan
 
     def _epoch_for_lightning(self, epoch: int) -> int:
         previous, self._lightning_epoch = self._lightning_epoch, epoch
@@ -195,7 +195,7 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
 
     def _refuse_blind_resuming(self) -> None:
         """Accelerate resumes by passing over tickets, which must be those of the stopped run."""
-        if self._has_begun or not depends_on_seed(self.batches.pipeline):
+        if self._has_begun or not depends_on_seed(self.batches.spec):
             return
         replay = calling_object("torchdata.", "_StatefulBaseDataLoaderIter")
         is_replayed = getattr(replay, "_sampler_iter_yielded", 0) > 0 and self._loaded is None

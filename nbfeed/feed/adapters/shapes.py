@@ -8,33 +8,33 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import Framework, Ragged, to_tensors
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 
 _BATCHES_AFTER_A_MAP = 16
 
 
-def varying_batches(pipeline: Pipeline, framework: Framework) -> list[Any]:
+def varying_batches(spec: FeedSpec, framework: Framework) -> list[Any]:
     """The first batch, and then stand-ins with the shapes that others may have."""
-    pipeline = replace(pipeline, plan=replace(pipeline.plan, skipped=0))
-    plan, for_shapes = pipeline.plan, replace(framework, convert=_shape_only)
-    batches = [to_tensors(pipeline.batch(0), framework)]
+    spec = replace(spec, plan=replace(spec.plan, skipped=0))
+    plan, for_shapes = spec.plan, replace(framework, convert=_shape_only)
+    batches = [to_tensors(spec.batch(0), framework)]
     is_one_batch = plan.batches == 1 and plan.total_rows == len(plan.source)
     if plan.shuffle and not is_one_batch:  # later epochs have other batches
         sampled = range(_BATCHES_AFTER_A_MAP)
     else:
         sampled = range(min(plan.batches or _BATCHES_AFTER_A_MAP, _BATCHES_AFTER_A_MAP))
     # Only its batches can tell what a map or a dataset's transform does.
-    if pipeline.schema is None or pipeline.source.is_made_per_batch:
+    if spec.schema is None or spec.source.is_made_per_batch:
         for number in sampled[1:]:
             epoch, place = divmod(number, plan.batches) if plan.batches else (0, number)
-            one = pipeline.epoch(epoch) if epoch else pipeline
+            one = spec.epoch(epoch) if epoch else spec
             batches.append(to_tensors(one.batch(place), for_shapes))
     if not is_one_batch:
         # Padding wider shows every axis that follows a padded one, through later maps too.
-        steps = tuple(step.widened() for step in pipeline.steps)
-        if steps != pipeline.steps:
+        steps = tuple(step.widened() for step in spec.steps)
+        if steps != spec.steps:
             with suppress(Exception):  # a map may count on a width that the real batches all have
-                batches.append(to_tensors(replace(pipeline, steps=steps).batch(0), for_shapes))
+                batches.append(to_tensors(replace(spec, steps=steps).batch(0), for_shapes))
     return batches
 
 

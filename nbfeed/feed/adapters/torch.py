@@ -26,7 +26,7 @@ from nbfeed.feed.adapters.trainers import (
     resumed_epoch_end,
 )
 from nbfeed.feed.passes import Passes
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.ignoring import Accepted
 
 TORCH = Framework("torch", torch.from_numpy, needs_own_memory=True)
@@ -55,8 +55,8 @@ class _Handover:
 class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Each pass is the feed's next epoch, and workers take its batches in turn."""
 
-    def __init__(self, pipeline: Pipeline, passes: Passes, accepted: Accepted) -> None:
-        self.passes, self._batches = passes, TensorBatches(pipeline, TORCH, accepted)
+    def __init__(self, spec: FeedSpec, passes: Passes, accepted: Accepted) -> None:
+        self.passes, self._batches = passes, TensorBatches(spec, TORCH, accepted)
         self._handover: _Handover | None = None
         self._batches.try_next_batch(passes)
         self._register()
@@ -73,7 +73,7 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __len__(self) -> int:
         """A whole epoch's batches, as a DataLoader warns of any pass that is longer than this."""
-        return self._batches.pipeline.plan.whole_epoch().batches or 0
+        return self._batches.spec.plan.whole_epoch().batches or 0
 
     def __iter__(self) -> "_Pass":
         worker = torch.utils.data.get_worker_info()
@@ -108,7 +108,7 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _follow_trainer(self) -> _TrainerState:
         """Take over the epoch of a Lightning run that resumes, and note what else it is doing."""
-        plan, end = self._batches.pipeline.plan, resumed_epoch_end()
+        plan, end = self._batches.spec.plan, resumed_epoch_end()
         if end is not None and not is_positioned(plan):
             self.passes.move_to(end.epochs)
         return _TrainerState(iterable_problem(plan), None if end is None else end.steps)
@@ -147,25 +147,25 @@ class _Pass:
         if self.problem is not None:
             raise ValueError(self.problem)
         epoch = self._own_epoch()
-        pipeline = self._batches.epoch(self._passes.seed_of(self._batches.pipeline.plan), epoch)
-        is_over = self._next >= (batches := pipeline.plan.batches or 0)
+        spec = self._batches.epoch(self._passes.seed_of(self._batches.spec.plan), epoch)
+        is_over = self._next >= (batches := spec.plan.batches or 0)
         # Workers read ahead, so they cannot tell a look at the first batch from a pass. Nor can
         # anyone if it is the only batch, as a trainer that knows the length asks for no more.
-        is_only_batch = batches == 1 and not pipeline.plan.skipped
+        is_only_batch = batches == 1 and not spec.plan.skipped
         if self._has_served or is_over or is_only_batch or self._worker is not None:
             self._passes.count(epoch)
         if is_over:
             raise StopIteration
         number, self._next, self._has_served = self._next, self._next + self._every, True
         in_worker = self._worker is not None
-        return self._batches.get(pipeline, number, every=self._every, in_worker=in_worker)
+        return self._batches.get(spec, number, every=self._every, in_worker=in_worker)
 
     def state_dict(self) -> dict[str, int]:
-        plan = self._batches.pipeline.plan
+        plan = self._batches.spec.plan
         return saved_position(plan, self._passes, self._own_epoch(), self._next, self._every)
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        plan = self._batches.pipeline.plan
+        plan = self._batches.spec.plan
         self._epoch, self._next = restore_position(state, plan, self._passes, self._every)
         self._passes.count(self._epoch)
         if self._finished_steps is None:

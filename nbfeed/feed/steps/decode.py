@@ -12,17 +12,17 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions
 from nbfeed.columns.dense import DenseData
 from nbfeed.columns.libraries import is_instance
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.step import Step
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, names, quote
-from nbfeed.imaging.cells import companions_in, file_names, row_name
-from nbfeed.imaging.headers import MOST_PIXELS, BadImageError, header_of
-from nbfeed.imaging.keys import box_keys
-from nbfeed.imaging.pixels import MODES, pixels_of, resize
+from nbfeed.kinds.images.cells import companions_in, file_names, row_name
+from nbfeed.kinds.images.headers import MAX_PIXELS, BadImageError, header_of
+from nbfeed.kinds.images.keys import box_keys
+from nbfeed.kinds.images.pixels import MODES, pixels_of, resize
 from nbfeed.runtime.threads import all_at_once
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.keys import key_of
@@ -53,12 +53,12 @@ class DecodeImages(Step):
     likely: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, given: Pipeline, size: Any, keys: Any, channels: Any, fit: Any) -> "DecodeImages":
+    def of(cls, given: FeedSpec, size: Any, keys: Any, channels: Any, fit: Any) -> "DecodeImages":
         if not isinstance(size, tuple | list) or len(size) != 2:
             raise TypeError(f"size must be (height, width), but got {quote(size)}.")
         height, width = (whole_number("Each side of size", side, 1) for side in size)
-        if height * width > MOST_PIXELS:
-            raise ValueError(f"size can have at most {MOST_PIXELS:,} pixels, but got {size}.")
+        if height * width > MAX_PIXELS:
+            raise ValueError(f"size can have at most {MAX_PIXELS:,} pixels, but got {size}.")
         if whole_number("channels", channels, None) not in MODES:
             raise ValueError(f"channels must be 1, 3 or 4, but got {channels}.")
         if fit not in ("stretch", "crop"):
@@ -227,7 +227,7 @@ def _image_keys(columns: Mapping[str, Any], likely: Collection[str] = ()) -> tup
     return tuple(key for key, rank in ranks.items() if rank == best > 0)
 
 
-def _source_keys(given: Pipeline) -> tuple[str, ...]:
+def _source_keys(given: FeedSpec) -> tuple[str, ...]:
     features = [field for field in given.source.schema.fields if field.is_feature]
     known = tuple(field.name for field in features if field.is_image)
     kinds = ("bytes", "object") if known else ("bytes", "object", "uint8")

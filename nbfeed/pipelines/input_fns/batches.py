@@ -28,8 +28,8 @@ def _wrong_size(run: HostRun, wanted: int) -> str | None:
     if not sizes:
         return "single rows, not batches"
     largest = max(sizes)
-    if run.pipeline is not None and largest != wanted:
-        planned = run.pipeline.plan.rows_a_batch
+    if run.spec is not None and largest != wanted:
+        planned = run.spec.plan.rows_a_batch
         return None if planned == wanted else f"batches of {counted(planned, 'row')}"
     # Smaller batches are right at the end of the data, or where it is all in one batch.
     is_whole_data = (
@@ -46,21 +46,21 @@ def _wrong_size(run: HostRun, wanted: int) -> str | None:
 
 def check_drift(runs: Sequence[HostRun]) -> Iterator[Finding]:
     batches = [
-        (f"batch {number}" + (f" of host {run.host}" if len(runs) > 1 else ""), specs)
+        (f"batch {number}" + (f" of host {run.host}" if len(runs) > 1 else ""), arrays)
         for run in runs
-        for number, specs in enumerate(run.specs)
+        for number, arrays in enumerate(run.arrays)
     ]
     if not batches:
         return
     first_place, first = batches[0]
-    for place, specs in batches:
-        if changed := sorted(first.keys() ^ specs.keys()):
-            message = f"{first_place} has the keys {names(first)}, but {place} has {names(specs)}"
+    for place, arrays in batches:
+        if changed := sorted(first.keys() ^ arrays.keys()):
+            message = f"{first_place} has the keys {names(first)}, but {place} has {names(arrays)}"
             yield finding("batch-drift", message, "give every batch the same keys", keys=changed)
             break
     for key, before in first.items():
-        seen = [(place, specs[key]) for place, specs in batches if key in specs]
-        fixed_from = 2 if _is_sequence(key, [spec for _, spec in seen], first) else 1
+        seen = [(place, arrays[key]) for place, arrays in batches if key in arrays]
+        fixed_from = 2 if _is_sequence(key, [array for _, array in seen], first) else 1
         for place, after in seen:
             if after.dtype != before.dtype:
                 change = f"is {before.dtype} in {first_place}, but {after.dtype} in {place}"
@@ -87,13 +87,13 @@ def _is_sequence(key: str, seen: Sequence[ArraySpec], batch: dict[str, ArraySpec
 
 def check_pairing(runs: Sequence[HostRun]) -> Iterator[Finding]:
     for run in runs:
-        for number, specs in enumerate(run.specs):
-            sized = {key: o for key, o in specs.items() if o.shape}
+        for number, arrays in enumerate(run.arrays):
+            sized = {key: o for key, o in arrays.items() if o.shape}
             lengths = Counter(o.shape[0] for o in sized.values() if not o.is_target)
-            for key, spec in sized.items():
-                if spec.is_target and lengths and spec.shape[0] not in lengths:
+            for key, array in sized.items():
+                if array.is_target and lengths and array.shape[0] not in lengths:
                     message = (
-                        f"{quote(key)} has {counted(spec.shape[0], 'row')} in batch {number}, "
+                        f"{quote(key)} has {counted(array.shape[0], 'row')} in batch {number}, "
                         f"but the features have {lengths.most_common(1)[0][0]:,}"
                     )
                     yield finding("length-mismatch", message, "batch both together", keys=[key])

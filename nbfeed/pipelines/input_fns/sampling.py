@@ -11,8 +11,8 @@ import pandas as pd
 
 from nbfeed.columns import Array
 from nbfeed.estimator.hosts import Cluster, call_by_name
-from nbfeed.feed.feed import Feed, pipeline_of
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.feed import Feed, spec_of
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import joined
 from nbfeed.sources.leaves import Leaf, all_leaves, row_count_of, without_extras
@@ -36,9 +36,9 @@ class HostRun:
 
     host: int
     result: Any = None
-    pipeline: Pipeline | None = None
+    spec: FeedSpec | None = None
     first_batch: Any = None
-    specs: list[dict[str, ArraySpec]] = field(default_factory=list)
+    arrays: list[dict[str, ArraySpec]] = field(default_factory=list)
     sizes: list[int | None] = field(default_factory=list)
     row_digests: list[list[bytes]] = field(default_factory=list)
     kept: list[list[Leaf]] = field(default_factory=list)
@@ -48,8 +48,8 @@ class HostRun:
     @property
     def steps(self) -> int | None:
         """The number of batches in all, where it is known."""
-        if self.pipeline is not None:
-            return self.pipeline.plan.batches
+        if self.spec is not None:
+            return self.spec.plan.batches
         return len(self.sizes) if self.has_ended else None
 
 
@@ -64,8 +64,8 @@ def draw(
             run.failure = problem
             return
         if isinstance(result, Feed):
-            run.pipeline = pipeline_of(result)
-            result = (batch.structured() for batch in run.pipeline.batches())
+            run.spec = spec_of(result)
+            result = (batch.structured() for batch in run.spec.batches())
         stage = "at batch 0"
         for batch in islice(result, steps):
             found = all_leaves(batch)
@@ -103,7 +103,7 @@ def _record(run: HostRun, batch: Any, found: Sequence[Leaf]) -> None:
     arrays = [leaf.array for leaf in sorted(found, key=lambda leaf: leaf.key)]
     by_row = [array for array in arrays if array.shape[:1] == (size,)]
     run.row_digests.append([_digest(array[row] for array in by_row) for row in range(size or 0)])
-    run.specs.append({leaf.key: _spec(leaf) for leaf in found})
+    run.arrays.append({leaf.key: _spec(leaf) for leaf in found})
     run.sizes.append(size)
 
 

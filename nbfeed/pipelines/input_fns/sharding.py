@@ -12,8 +12,8 @@ from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.data import positions
 from nbfeed.columns.libraries import is_instance
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
 from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
@@ -26,7 +26,7 @@ _SHARD_ADVICE = (
     "give each host its own rows, before shuffling: with context = params['context'], "
     "call .shard(context.num_hosts, context.current_host)"
 )
-_FEWEST_ROWS_OF_AN_EPOCH = 8
+_MIN_ROWS_OF_AN_EPOCH = 8
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class HostRows:
 
 
 def rows_by_host(runs: Sequence[HostRun]) -> HostRows:
-    pipelines = [run.pipeline for run in runs if run.pipeline is not None and _keeps_its_rows(run)]
+    pipelines = [run.spec for run in runs if run.spec is not None and _keeps_its_rows(run)]
     if len(pipelines) == len(runs) and len({_fingerprint(p.source) for p in pipelines}) == 1:
-        rows = [np.unique(_rows_of_an_epoch(pipeline.plan)) for pipeline in pipelines]
+        rows = [np.unique(_rows_of_an_epoch(spec.plan)) for spec in pipelines]
         return HostRows(rows, True, pipelines[0].source.rows)
     listed = [_first_epoch(run) for run in runs]
     codes = pd.factorize(np.concatenate(listed))[0]
@@ -59,14 +59,14 @@ def _rows_of_an_epoch(plan: Plan) -> Array:
 
 def _keeps_its_rows(run: HostRun) -> bool:
     """A map that drops rows may be doing the sharding."""
-    assert run.pipeline is not None
-    spans = map(run.pipeline.plan.span, range(len(run.sizes)))
+    assert run.spec is not None
+    spans = map(run.spec.plan.span, range(len(run.sizes)))
     return [stop - start for start, stop in spans] == run.sizes
 
 
 def _fingerprint(source: RowSource) -> tuple[int, bytes]:
     """Positions compare only within one source, and a host may have cut out its own."""
-    sample = Pipeline.of(source).sample(2000, 16 << 20)
+    sample = FeedSpec.of(source).sample(2000, 16 << 20)
     typed = [data for data in sample.data if data.fault is None]
     return source.rows, row_hashes(typed, slice(0, sample.rows)).tobytes()
 
@@ -75,13 +75,13 @@ def _first_epoch(run: HostRun) -> Array:
     """The rows' digests, cut where the input plainly starts over."""
     flat = [digest for batch in run.row_digests for digest in batch]
     rows = object_array(flat, len(flat))
-    if run.pipeline is not None:
-        plan = run.pipeline.plan
+    if run.spec is not None:
+        plan = run.spec.plan
         count = len(plan.source) if plan.replicas == 1 else plan.epoch(0).total_rows
         return rows[:count] if _keeps_its_rows(run) else rows
     codes = pd.factorize(rows)[0]
     distinct = int(codes.max(initial=-1)) + 1
-    if run.has_ended or distinct < _FEWEST_ROWS_OF_AN_EPOCH:
+    if run.has_ended or distinct < _MIN_ROWS_OF_AN_EPOCH:
         return rows
     all_seen_by = int(codes.argmax()) + 1
     return rows[:all_seen_by] if all_seen_by <= 1.25 * distinct else rows
@@ -142,8 +142,8 @@ def check_coverage(runs: Sequence[HostRun]) -> Iterator[Finding]:
 
 def _shards(run: HostRun) -> list[tuple[int, int]]:
     """The count and the index of each shard that a host takes."""
-    if run.pipeline is not None:
-        plan = run.pipeline.plan
+    if run.spec is not None:
+        plan = run.spec.plan
         return [*plan.shards, (plan.replicas, plan.replica)]
     for holder in (run.result, getattr(run.result, "batch_sampler", None)):
         sampler: Any = getattr(holder, "sampler", None)
@@ -160,9 +160,7 @@ def check_balance(runs: Sequence[HostRun]) -> Iterator[Finding]:
     counts = [run.steps for run in runs]
     known = [count for count in counts if count is not None]
     # A host that was stopped early is only known to have had that many.
-    at_least = [
-        len(run.sizes) if run.pipeline is None else np.inf for run in runs if run.steps is None
-    ]
+    at_least = [len(run.sizes) if run.spec is None else np.inf for run in runs if run.steps is None]
     if known and max([*known, *at_least]) > min(known):
         listed = [
             f"host {run.host} has "

@@ -39,9 +39,9 @@ def run_host(
     if not run.sizes:
         return run, Report()
     is_training = cluster.mode == "train"
-    if run.pipeline is not None:
-        report = check_feed(run.pipeline, steps=steps, rules=rules).report
-        return run, with_order(report, run.pipeline) if is_training else _in_any_order(report)
+    if run.spec is not None:
+        report = check_feed(run.spec, steps=steps, rules=rules).report
+        return run, with_order(report, run.spec) if is_training else _in_any_order(report)
     if is_training:
         report = rows.with_order(
             report, run.result, lambda: draw(HostRun(host), input_fn, cluster, steps), run.has_ended
@@ -67,7 +67,7 @@ def _new_batches(run: HostRun, batches: Iterator[list[Leaf]]) -> Iterator[list[L
     seen: set[bytes] = set()
     for batch in batches:
         digests = run.row_digests[-1]
-        if run.pipeline is not None or not run.sizes[-1]:
+        if run.spec is not None or not run.sizes[-1]:
             return
         if seen.issuperset(digests):
             continue

@@ -42,8 +42,8 @@ def check_fed(
 
 def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) -> list[Finding]:
     """The findings, each with the step that brought it in. `numbers` are the batches checked."""
-    pipeline, last = rows.pipeline, len(rows.pipeline.steps)
-    of_source = {finding.code for finding in pipeline.source.review(Report()).findings}
+    spec, last = rows.spec, len(rows.spec.steps)
+    of_source = {finding.code for finding in spec.source.review(Report()).findings}
     suspect = [
         finding for finding in without(findings, of_source) if definition_of(finding).blames_steps
     ]
@@ -65,7 +65,7 @@ def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) ->
             how = "this" if is_all else "some of these"
             return replace(
                 finding,
-                message=Text(message_of(finding), f"; {step_name(pipeline, at)} brought {how} in"),
+                message=Text(message_of(finding), f"; {step_name(spec, at)} brought {how} in"),
             )
         return finding
 
@@ -77,7 +77,7 @@ def _is_same(first: Finding, second: Finding) -> bool:
 
 
 def _sample(rows: FedRows, findings: list[Finding], numbers: range | None) -> list[int] | None:
-    source, size = rows.pipeline.source, rows.pipeline.plan.batch_size
+    source, size = rows.spec.source, rows.spec.plan.batch_size
     head = max(min(_SAMPLED_ROWS, source.rows_within(_SAMPLED_BYTES)) // size, 1)
     if len(numbers or range(rows.batch_count)) <= 2 * head or not source.has_random_access:
         return None
@@ -97,7 +97,7 @@ def _stages(
         """The findings after that many steps, and whether they are in source rows."""
         if steps in known:
             return known[steps], not rows.by_batch
-        fewer = FedRows(replace(rows.pipeline, steps=rows.pipeline.steps[:steps]), numbers)
+        fewer = FedRows(replace(rows.spec, steps=rows.spec.steps[:steps]), numbers)
         hits: list[Hits] = []
 
         def start() -> Watch:

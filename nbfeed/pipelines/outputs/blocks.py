@@ -26,7 +26,7 @@ Arrays = dict[Name, Array]
 
 BLOCK_BYTES = 32 << 20
 
-_MOST_BATCHES = 4096
+_MAX_BATCHES = 4096
 _BYTES_A_COLUMN = 4 << 20  # enough to repay a column's set-up, and small enough for the cache
 
 
@@ -42,7 +42,7 @@ class Block:
 
     @property
     def is_full(self) -> bool:
-        return self._nbytes > self._room or len(self.sizes) == _MOST_BATCHES
+        return self._nbytes > self._room or len(self.sizes) == _MAX_BATCHES
 
     def add(self, arrays: Arrays, rows: int) -> None:
         if len(self.sizes) % 16 == 0 and rows:

@@ -15,7 +15,7 @@ from nbfeed.columns.batch import object_array
 from nbfeed.columns.batching import SourceBatch, batches_of
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.catalogue import in_batches
@@ -44,8 +44,8 @@ class NothingToCheckError(Exception):
     """No batch held arrays."""
 
 
-def step_name(pipeline: Pipeline, at: int) -> str:
-    names = [str(step) for step in pipeline.steps]
+def step_name(spec: FeedSpec, at: int) -> str:
+    names = [str(step) for step in spec.steps]
     return names[at] + f" (step {at + 1})" * (names.count(names[at]) > 1)
 
 
@@ -55,36 +55,36 @@ class FedRows(BatchRows):
     Each of the feed's rows comes once. A batch on which a step raises becomes a finding.
     """
 
-    def __init__(self, pipeline: Pipeline, numbers: Sequence[int] | None = None) -> None:
+    def __init__(self, spec: FeedSpec, numbers: Sequence[int] | None = None) -> None:
         super().__init__()
-        plan = pipeline.plan.all_batches()
+        plan = spec.plan.all_batches()
         plan = replace(
-            plan, shuffle=plan.shuffle and (plan.can_stream or pipeline.source.has_random_access)
+            plan, shuffle=plan.shuffle and (plan.can_stream or spec.source.has_random_access)
         )
         self.batch_count = -(-len(plan.source) // plan.batch_size)
         # A feed that drops its remainder never gives a step a short batch.
         plan = replace(plan, num_epochs=None if plan.drop_remainder else 1)
-        self.pipeline, self._numbers = replace(pipeline, plan=plan), numbers
+        self.spec, self._numbers = replace(spec, plan=plan), numbers
         self.by_batch = False
-        is_cut = pipeline.plan.skipped or pipeline.plan.replicas > 1
+        is_cut = spec.plan.skipped or spec.plan.replicas > 1
         self._on_which = " on the feed without skip and replica" if is_cut else ""
         self._failure: Finding | None = None
         self._rows_second: set[Name] = set()
         self._bare_keys = {
-            role: pipeline.source.schema.bare_name(role) or usual
+            role: spec.source.schema.bare_name(role) or usual
             for role, usual in zip(_ROLES, ("features", "target"), strict=True)
         }
-        self._failures, self._undecoded, self._images = 0, 0, DecodedImages(pipeline.steps)
+        self._failures, self._undecoded, self._images = 0, 0, DecodedImages(spec.steps)
         self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
 
     @property
     def rows(self) -> int | None:
-        return None if self.by_batch or self._numbers else len(self.pipeline.plan.source)
+        return None if self.by_batch or self._numbers else len(self.spec.plan.source)
 
     def scan(self) -> Iterator[Table]:
         self._failure, self._failures, self._starts, self.uneven = None, 0, [], None
-        self._undecoded, self._images = 0, DecodedImages(self.pipeline.steps)
-        plan, rows = self.pipeline.plan, self.pipeline.source.rows
+        self._undecoded, self._images = 0, DecodedImages(self.spec.steps)
+        plan, rows = self.spec.plan, self.spec.source.rows
         may_repeat = plan.drop_remainder or not isinstance(plan.source, range)
         seen = np.zeros(rows, bool) if may_repeat else None
         first_row, blocks = 0, self._blocks()
@@ -115,29 +115,29 @@ class FedRows(BatchRows):
     def review(self, report: Report) -> Report:
         report = super().review(report)
         findings = [*(reworded(f, _in_source) for f in self._images.findings()), *report.findings]
-        if self.pipeline.source.schema.weights is not None:  # the tallies never saw the weights
+        if self.spec.source.schema.weights is not None:  # the tallies never saw the weights
             findings = without(findings, ["class-imbalance"])
         if self._undecoded:
             undecoded = f"the {counted(self._undecoded, 'batch', 'batches')} with a bad image"
             report = replace(report, left_out=(*report.left_out, undecoded))
-        if not self.pipeline.keeps_rows:
+        if not self.spec.keeps_rows:
             findings = list(map(in_batches, findings))
         if self._failure is None:
-            return self.pipeline.source.review(replace(report, findings=tuple(findings)))
+            return self.spec.source.review(replace(report, findings=tuple(findings)))
         batches = counted(self._failures, "batch", "batches")
         more = f", the first of {batches} on which a step raised" * (self._failures > 1)
         failure = replace(
             self._failure, message=message_of(self._failure) + more, count=self._failures
         )
         left_out = (*report.left_out, f"the {batches} on which a step raised")
-        return self.pipeline.source.review(Report((failure, *findings), left_out))
+        return self.spec.source.review(Report((failure, *findings), left_out))
 
     def batches_with(self, rows: Sequence[int]) -> list[int]:
         """The numbers of the batches that hold these rows of its tables."""
         if self.by_batch:
             starts, numbers = zip(*self._starts, strict=True)
             return sorted({numbers[at - 1] for at in np.searchsorted(starts, rows, "right")})
-        plan = self.pipeline.plan
+        plan = self.spec.plan
         places = np.flatnonzero(np.isin(plan.between(0, len(plan.source)), rows))
         return sorted(set((places // plan.batch_size).tolist()))
 
@@ -157,15 +157,15 @@ class FedRows(BatchRows):
         return f"{text}, and {more:,} more rows" if more > 0 else text
 
     def _given(self) -> Iterator[tuple[int, SourceBatch]]:
-        pipeline, numbers = self.pipeline, self._numbers or range(self.batch_count)
+        spec, numbers = self.spec, self._numbers or range(self.batch_count)
         if not isinstance(numbers, range):
-            rows = np.concatenate([pipeline.plan.rows(number) for number in numbers])
-            pipeline = replace(pipeline, plan=replace(pipeline.plan.once(), source=rows))
-        given = batches_of(pipeline.tables(), pipeline.plan.batch_size)
+            rows = np.concatenate([spec.plan.rows(number) for number in numbers])
+            spec = replace(spec, plan=replace(spec.plan.once(), source=rows))
+        given = batches_of(spec.tables(), spec.plan.batch_size)
         return zip(numbers, islice(given, len(numbers)), strict=False)
 
     def _blocks(self) -> Iterator[FedBlock]:
-        tracked = tracked_columns(self.pipeline.source.outline)
+        tracked = tracked_columns(self.spec.source.outline)
         block = None
         for at, (number, given) in enumerate(self._given()):
             is_watched = at < _WATCHED_FOR_ORDER and not self.by_batch
@@ -188,10 +188,10 @@ class FedRows(BatchRows):
             yield block
 
     def _stepped(self, given: SourceBatch, number: int) -> Batch | None:
-        batch = self.pipeline.new_batch(given, number)
+        batch = self.spec.new_batch(given, number)
         self._images.update(batch)
         try:
-            return self.pipeline.after_steps(batch, number)
+            return self.spec.after_steps(batch, number)
         except Exception as error:
             if self._images.explains(error):
                 self._undecoded += 1
@@ -201,7 +201,7 @@ class FedRows(BatchRows):
             return None
 
     def _failure_of(self, error: Exception, batch: Batch, number: int) -> Finding:
-        rows, step = positions(batch.source.positions), step_name(self.pipeline, batch.steps_done)
+        rows, step = positions(batch.source.positions), step_name(self.spec, batch.steps_done)
         message = Text(
             f"{step} raised {explain(error)} on batch {number} (source ",
             at_rows(rows, len(rows), in_source=True),
@@ -253,7 +253,7 @@ class FedRows(BatchRows):
             self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
 
     def _table(self, block: FedBlock) -> Table:
-        table, schema = self.table_of(block, block.untouched()), self.pipeline.source.schema
+        table, schema = self.table_of(block, block.untouched()), self.spec.source.schema
         return Table.of((as_in_source(c, schema) for c in table.columns), table.schema.forms)
 
 

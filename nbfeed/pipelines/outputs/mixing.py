@@ -13,7 +13,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
 
 _SMALLEST_BATCH, _WINDOW = 8, 32  # smaller batches are judged by runs of this many rows
-_FEWEST_ROWS_OF_ONE_CLASS = 32
+_MIN_ROWS_OF_ONE_CLASS = 32
 
 
 @dataclass
@@ -81,7 +81,7 @@ class Mixing:
         found = []
         for key, pairs in self._targets.items():
             classes = pairs.classes
-            is_enough = pairs.batches > 1 and classes.rows >= _FEWEST_ROWS_OF_ONE_CLASS
+            is_enough = pairs.batches > 1 and classes.rows >= _MIN_ROWS_OF_ONE_CLASS
             if classes.is_classes and len(classes.sizes) == 1 and is_enough and not has_ended:
                 symptom = (
                     f"all {classes.rows:,} rows that were drawn are of class {quote(classes.first)}"

@@ -6,41 +6,41 @@ from nbfeed.checks.classes import as_fed
 from nbfeed.columns import Table
 from nbfeed.columns.data import slices
 from nbfeed.columns.table import concat_tables
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report
 from nbfeed.pipelines.outputs.mixing import Mixing
 
 
-def with_order(report: Report, pipeline: Pipeline) -> Report:
+def with_order(report: Report, spec: FeedSpec) -> Report:
     """Judges sorted classes by the feed's shuffle, and adds the faults of that shuffle."""
-    findings = [*as_fed(report.findings, pipeline.plan.shuffle), *weak_buffer(pipeline)]
-    refused = [found for found in refused_order(pipeline) if found not in findings]
+    findings = [*as_fed(report.findings, spec.plan.shuffle), *weak_buffer(spec)]
+    refused = [found for found in refused_order(spec) if found not in findings]
     return replace(report, findings=(*refused, *findings))
 
 
-def refused_order(pipeline: Pipeline) -> list[Finding]:
+def refused_order(spec: FeedSpec) -> list[Finding]:
     """The checks read files forwards, and so would pass a feed that cannot give one batch."""
     try:
-        if not (pipeline.plan.can_stream or pipeline.source.has_random_access):
-            pipeline.prepare()
+        if not (spec.plan.can_stream or spec.source.has_random_access):
+            spec.prepare()
     except DataError as error:  # the other checks report damage
         return [found for found in error.findings if found.code == "over-limit"]
     return []
 
 
-def has_small_buffer(pipeline: Pipeline) -> bool:
-    plan = pipeline.plan
+def has_small_buffer(spec: FeedSpec) -> bool:
+    plan = spec.plan
     is_small = plan.shuffle_buffer is not None and plan.shuffle_buffer < len(plan.source)
-    return is_small and bool(pipeline.source.schema.targets)
+    return is_small and bool(spec.source.schema.targets)
 
 
-def weak_buffer(pipeline: Pipeline) -> list[Finding]:
+def weak_buffer(spec: FeedSpec) -> list[Finding]:
     """It goes by the source's targets in the first epoch, which takes a pass."""
-    if not has_small_buffer(pipeline):
+    if not has_small_buffer(spec):
         return []
-    plan, mixing = pipeline.plan.all_batches().epoch(0), Mixing()
+    plan, mixing = spec.plan.all_batches().epoch(0), Mixing()
     try:
-        tables = replace(pipeline, plan=plan).tables()
+        tables = replace(spec, plan=plan).tables()
         parts = [Table.of(t.targets, t.schema.forms).storable() for t in tables]
     except DataError:  # the other checks report it
         return []

@@ -87,7 +87,7 @@ class RowHashes:
 
     def _add(self, hashes: Array) -> None:
         pending_rows = self.rows - self._first_pending
-        if self._pending and pending_rows + len(hashes) > seen_rows.MOST_HELD_ROWS:
+        if self._pending and pending_rows + len(hashes) > seen_rows.MAX_HELD_ROWS:
             self.spill()
         self._pending.append(hashes)
         self.rows += len(hashes)

@@ -11,8 +11,8 @@ from nbfeed.columns.batch import to_batch
 from nbfeed.columns.chunk import string_parts
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote
-from nbfeed.imaging.headers import BadImageError, read_header
-from nbfeed.imaging.pixels import compressed, exact_pixels
+from nbfeed.kinds.images.headers import BadImageError, read_header
+from nbfeed.kinds.images.pixels import compressed, exact_pixels
 from nbfeed.records.codec.wire import Kind, Lists, WireColumn
 from nbfeed.records.encodings import raw
 from nbfeed.records.encodings.arrays import as_cells, byte_sizes, no_cells, single_values

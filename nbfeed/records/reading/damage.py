@@ -12,7 +12,7 @@ from nbfeed.findings.wording import counted, joined, quote_path, separated
 from nbfeed.records.reading.blocks import Damage
 from nbfeed.storage.store_paths import AnyPath
 
-_MOST_LISTED_PLACES = 15
+_MAX_LISTED_PLACES = 15
 
 
 def describe(path: AnyPath, damage: Damage, is_numbered: bool = True) -> Finding:
@@ -93,7 +93,7 @@ class _Entry:
             self.records.append(damage.record)
         if damage.size is not None:
             self.places, self.size = self.places + 1, self.size + damage.size
-            if self.places <= _MOST_LISTED_PLACES:
+            if self.places <= _MAX_LISTED_PLACES:
                 self.sized.append(damage)
         elif damage is not self.first and damage.code == "bad-checksum":
             self.unsized.append(damage)
@@ -102,7 +102,7 @@ class _Entry:
         if self.places > 1:
             listed = [f"byte {one.offset} ({counted(one.size or 0, 'byte')})" for one in self.sized]
             yield (
-                f"Likewise at {joined(listed[1:], _MOST_LISTED_PLACES, self.places - 1)}: "
+                f"Likewise at {joined(listed[1:], _MAX_LISTED_PLACES, self.places - 1)}: "
                 f"{counted(self.size, 'byte')} in {self.places:,} places"
             )
         yield from (f"Then {damage.problem}" for damage in self.unsized)

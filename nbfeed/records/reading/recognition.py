@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from nbfeed.imaging.headers import format_of
-from nbfeed.imaging.keys import companions
+from nbfeed.kinds.images.headers import format_of
+from nbfeed.kinds.images.keys import companions
 from nbfeed.records.codec.wire import Decoded, Kind, Lists
 from nbfeed.schema.encodings import Raw
 

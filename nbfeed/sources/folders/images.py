@@ -16,8 +16,8 @@ from nbfeed.findings import DataError, Finding, finding, raise_any, warn
 from nbfeed.findings.advice import Option
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names, quote, quote_path
-from nbfeed.imaging.headers import ENDINGS
-from nbfeed.imaging.keys import CORNERS, ENCODED, LABEL, TEXT
+from nbfeed.kinds.images.headers import ENDINGS
+from nbfeed.kinds.images.keys import CORNERS, ENCODED, LABEL, TEXT
 from nbfeed.schema.fields import Field, Form, Role
 from nbfeed.schema.types import ColumnType
 from nbfeed.sources.folders.annotations import Annotated

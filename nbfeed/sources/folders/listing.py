@@ -8,7 +8,7 @@ from pathlib import Path
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.codes import Severity
 from nbfeed.findings.wording import counted, joined, quote_path
-from nbfeed.imaging.headers import format_named
+from nbfeed.kinds.images.headers import format_named
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.storage.names import ShardName
 from nbfeed.storage.remote.listings import remembering

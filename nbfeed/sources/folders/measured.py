@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.data import FileFacts, positions
-from nbfeed.imaging.headers import file_headers
+from nbfeed.kinds.images.headers import file_headers
 from nbfeed.schema.types import ColumnType
 
 

@@ -11,7 +11,7 @@ from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.dense import DenseData
 from nbfeed.findings import Finding, Report
-from nbfeed.imaging.keys import CORNERS, ENCODED
+from nbfeed.kinds.images.keys import CORNERS, ENCODED
 from nbfeed.sources.folders.measured import Headers, MeasuredData
 from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from nbfeed.findings.wording import printable, quote, quote_path
-from nbfeed.imaging.keys import CORNER_NAMES
+from nbfeed.kinds.images.keys import CORNER_NAMES
 from nbfeed.sources.folders.annotations import (
     Annotated,
     Annotations,

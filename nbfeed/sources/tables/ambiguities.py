@@ -8,7 +8,7 @@ from nbfeed.findings.wording import counted, names, quote
 from nbfeed.sources.tables.lines import Row, TextFile
 from nbfeed.sources.tables.spellings import Spelling
 
-_MOST_TITLE_LINES = 20
+_MAX_TITLE_LINES = 20
 _SKIP = "pass --skip-rows with the number of lines above the header"
 
 
@@ -20,7 +20,7 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
     first, *rest = used
     if unnamed := [column for column in rest if not column.name]:
         odd = unnamed[0]
-        is_usual = odd.filled * 2 > first.filled and odd.first.row < _MOST_TITLE_LINES
+        is_usual = odd.filled * 2 > first.filled and odd.first.row < _MAX_TITLE_LINES
         is_title = is_usual and len(unnamed) * 2 >= len(rest)
         title = f"line {header_line} may be a title and not the header: " * is_title
         raise file.refusal(
@@ -33,7 +33,7 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
     numeric = [column for column in used if column.is_mostly_numbers or not has_rows]
     if options.skip_rows is None and options.header is not False and numeric:
         shared = set.intersection(*({word[:2] for word in c.words.values()} for c in numeric))
-        if len(numeric) > 1 and shared and min(shared)[1] < _MOST_TITLE_LINES:
+        if len(numeric) > 1 and shared and min(shared)[1] < _MAX_TITLE_LINES:
             raise file.refusal(
                 f"line {(line := min(shared)[0])} has words in every column of numbers, like a "
                 "header or a line of units",

@@ -21,7 +21,7 @@ from nbfeed.storage.files import File, files_at, following, of_each
 from nbfeed.storage.paths import natural_order
 from nbfeed.storage.store_paths import AnyPath, in_arrow
 
-_MOST_ROWS_A_BATCH = 1 << 16
+_MAX_ROWS_PER_BATCH = 1 << 16
 _LARGEST_PAGED_GROUP = 24 << 20
 
 
@@ -100,7 +100,7 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
     ):
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1
-        rows = min(PART_BYTES // row_bytes + 1, _MOST_ROWS_A_BATCH)
+        rows = min(PART_BYTES // row_bytes + 1, _MAX_ROWS_PER_BATCH)
         batches, schema = (
             parquet.iter_batches(rows, use_threads=file.is_local),
             parquet.schema_arrow,

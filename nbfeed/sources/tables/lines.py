@@ -28,7 +28,7 @@ from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.files import File
 
 _LONGEST_ROW = 256 << 20
-_MOST_PYTHON_CELLS = 1 << 20
+_MAX_PYTHON_CELLS = 1 << 20
 _ALIASES = {"utf-16": "utf-16-le"}  # as Windows writes it, with or without a mark
 _UNDECODED = re.compile("[\udc80-\udcff]|^\ufffe")  # or a mark of the other byte order
 
@@ -150,7 +150,7 @@ class TextFile:
                     self._require_unjoined_cells(row, len(header.cells))
                     rows.append(row)
                     line, width = row.last_line + 1, max(len(header.cells), len(row.cells))
-                    if line >= stop or len(rows) * width > _MOST_PYTHON_CELLS:
+                    if line >= stop or len(rows) * width > _MAX_PYTHON_CELLS:
                         yield block_of(rows, width)
                         rows = []
                     if line >= stop:

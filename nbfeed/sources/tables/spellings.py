@@ -12,7 +12,7 @@ from nbfeed.sources.tables.cell_types import CellType, fitting
 from nbfeed.sources.tables.lookalikes import Lookalikes
 
 _CODE = r"^([-+]?0\d+$|0[xXbB]|\+\d{8}|\d{2,}[eE]\d+$|[\d.]*_)"
-_MOST_WORDS = 5
+_MAX_WORDS = 5
 _SAMPLED_CELLS = 200
 _MAX_SAMPLED_LENGTH = 100
 
@@ -49,7 +49,7 @@ class Spelling:
 
     @property
     def is_mostly_numbers(self) -> bool:
-        return len(self.words) <= _MOST_WORDS and self.word_cells * 2 < self.filled
+        return len(self.words) <= _MAX_WORDS and self.word_cells * 2 < self.filled
 
     def add(self, cells: Any, lines: Array, rows: Array) -> None:
         """Cells that are not missing, without spaces around them."""
@@ -66,11 +66,11 @@ class Spelling:
         if self.type.name == "unclear dates" and len(before) > 1:
             ends, clear = range(1, len(cells)), before[:-1]
             self.misfit = at(bisect_left(ends, True, key=lambda n: not fitting(clear, cells[:n])))
-        if any(one.name == "float" for one in self.types) or len(self.words) > _MOST_WORDS:
+        if any(one.name == "float" for one in self.types) or len(self.words) > _MAX_WORDS:
             return
         is_number = matches(cells, NUMBER)
         self.word_cells += int((~is_number).sum())
-        for word in cells.filter(~is_number).unique()[: _MOST_WORDS + 1]:
+        for word in cells.filter(~is_number).unique()[: _MAX_WORDS + 1]:
             self.words.setdefault(word.as_py(), at(pc.index(cells, word).as_py()))
         self.has_codes = self.has_codes or bool(matches(cells, _CODE).any())
         if self.comma is None and (has_comma := is_number & matches(cells, ",")).any():

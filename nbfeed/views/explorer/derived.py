@@ -12,10 +12,10 @@ import pyarrow as pa
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, positions
 from nbfeed.columns.to_frames import scalar_cells
-from nbfeed.imaging.boxes import boxes_of
-from nbfeed.imaging.cells import companions_in
-from nbfeed.imaging.headers import Header, file_headers, header_of
-from nbfeed.imaging.keys import Companions
+from nbfeed.kinds.images.boxes import boxes_of
+from nbfeed.kinds.images.cells import companions_in
+from nbfeed.kinds.images.headers import Header, file_headers, header_of
+from nbfeed.kinds.images.keys import Companions
 from nbfeed.schema.fields import Field
 from nbfeed.schema.keys import unused_key
 from nbfeed.schema.types import ColumnType

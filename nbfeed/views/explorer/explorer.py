@@ -35,7 +35,7 @@ from nbfeed.views.grid import (
     page_of,
 )
 from nbfeed.views.recipe import Fix
-from nbfeed.views.subjects.subject import MOST_SAMPLED_BYTES, Subject, sample_of
+from nbfeed.views.subjects.subject import MAX_SAMPLED_BYTES, Subject, sample_of
 
 _MAX_ROWS_PER_PAGE = 200
 _MAX_SEARCHES = 3
@@ -76,9 +76,9 @@ class Explorer:
 
     def __init__(self, subject: Subject, report: Callable[[], Report]) -> None:
         self._subject, self._report, self._version = subject, report, subject.version
-        self._pipeline = subject.shown()
-        self._count, source = len(self._pipeline.plan.source), self._pipeline.source
-        self._shows_all_rows = self._count == source.rows and self._pipeline.plan.is_in_order
+        self._spec = subject.shown()
+        self._count, source = len(self._spec.plan.source), self._spec.source
+        self._shows_all_rows = self._count == source.rows and self._spec.plan.is_in_order
         self._table = subject.table
         if source.is_in_memory and not self._shows_all_rows:
             self._table = self._table.pick(self._positions(np.arange(self._count)))
@@ -165,7 +165,7 @@ class Explorer:
             self._read_ahead(result.selection.positions, int(indices[0]), int(indices[-1]) + 1)
         rows = self._positions(indices) if result is None else result.selection.positions[indices]
         numbers = self._subject.numbers(rows).tolist()
-        table = self._pipeline.source.take(rows).storable()
+        table = self._spec.source.take(rows).storable()
         return gallery_of(table, self._pictures, column, numbers, indices, count, is_large)
 
     def heads(self, query: Given = None) -> Page:
@@ -248,7 +248,7 @@ class Explorer:
         """The cached distribution of the column with this `handle`."""
         if (distribution := self._distributions.pop(handle, None)) is None:
             data, index = self._columns[handle].data, list(self._columns).index(handle)
-            total = data.length if self._pipeline.source.is_in_memory else self._count
+            total = data.length if self._spec.source.is_in_memory else self._count
             distribution = Distribution(index, handle, Sample(data, total))
             while sum(cached.nbytes for cached in self._distributions.values()) > _MAX_CACHED_BYTES:
                 self._distributions.popitem(last=False)
@@ -260,7 +260,7 @@ class Explorer:
         subject, grid = self._subject, self._subject.grid()
         if self._derivation is not None:
             derived = [c for c in grid_of(self._table) if c.handle not in self._source_handles]
-            grid += self._derivation.in_grid(derived, self._pipeline.source, subject)
+            grid += self._derivation.in_grid(derived, self._spec.source, subject)
         return grid
 
     def _with_derived(self, table: Table) -> Table:
@@ -276,7 +276,7 @@ class Explorer:
         return list(self._columns)[column] if 0 <= column < len(self._columns) else None
 
     def _positions(self, indices: Array) -> Array:
-        return self._pipeline.plan.positions(indices)
+        return self._spec.plan.positions(indices)
 
     def _numbers(self, query: Query) -> range | Array:
         """The row numbers in the grid, in the order shown."""
@@ -331,32 +331,32 @@ class Explorer:
         return search
 
     def _run_search(self, resolved: Resolved, job: Job[_SearchResult]) -> _SearchResult:
-        pipeline, query, no_rows = self._pipeline, resolved.query, np.zeros(0, np.int64)
+        spec, query, no_rows = self._spec, resolved.query, np.zeros(0, np.int64)
         allowed, note = None, None
         for finding in resolved.findings:
             if (others := self._subject.other_records(finding)) is not None:
                 return _SearchResult(Selection(no_rows, no_rows, others), None)
-            tables = (output.scan if (output := self._subject.output()) else pipeline.tables)()
+            tables = (output.scan if (output := self._subject.output()) else spec.tables)()
             searched = with_progress(tables, self._count, job, "Finding its rows")
             rows = self._subject.rows_of(finding, searched)
             if len(rows) == len(finding.rows) < finding.count and finding.code != "numbers-as-text":
                 note = f"Only the first {len(rows)} rows of {finding.code} are known."
             allowed = rows if allowed is None else allowed[np.isin(allowed, rows)]
         sort = None if query.sort is None else (query.sort, query.is_descending)
-        selection = select(pipeline, self._with_derived, resolved.conditions, allowed, sort, job)
+        selection = select(spec, self._with_derived, resolved.conditions, allowed, sort, job)
         sample = None
         if self._table.rows != self._count and query.filters:
             job.begin("Sampling the rows")
-            max_rows = pipeline.source.rows_within(MOST_SAMPLED_BYTES)
+            max_rows = spec.source.rows_within(MAX_SAMPLED_BYTES)
             self._read_ahead(self._positions(selection.indices[:max_rows]), 0, max_rows, job)
-            table = sample_of(replace(pipeline, plan=pipeline.plan.select(selection.indices)))
+            table = sample_of(replace(spec, plan=spec.plan.select(selection.indices)))
             sample = self._with_derived(replace(table, records=None))
         self._read_ahead(selection.positions, 0, PAGE_ROWS, job)
         return _SearchResult(selection, sample, note)
 
     def _read_ahead(self, rows: Array, start: int, stop: int, job: Job[Any] | None = None) -> None:
         """Fetch nearby rows too, or each page would take a pass through a compressed file."""
-        if isinstance(source := self._pipeline.source, RecordSource):
+        if isinstance(source := self._spec.source, RecordSource):
             reach = source.rows_within(_READ_AHEAD_BYTES)
             nearby = [rows[max(start - reach, 0) : stop + reach], rows[::-1][: reach // 4]]
             progress = no_progress if job is None else job.reporter("Fetching the rows")

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, positions, within
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.row_values import category_codes
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.wording import size
 from nbfeed.runtime.jobs import Job
 from nbfeed.views.explorer.conditions import Condition
@@ -48,7 +48,7 @@ def with_progress(
 
 
 def select(
-    pipeline: Pipeline,
+    spec: FeedSpec,
     with_derived: Callable[[Table], Table],
     conditions: Sequence[Condition],
     allowed: Array | None,
@@ -63,11 +63,11 @@ def select(
     indices, source_rows = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     keys, done = list[Any](), 0
     key_bytes = 0
-    is_allowed = np.zeros(0 if allowed is None else pipeline.source.rows, bool)
+    is_allowed = np.zeros(0 if allowed is None else spec.source.rows, bool)
     is_allowed[[] if allowed is None else allowed] = True
     for table in with_progress(
-        pipeline.tables(),
-        len(pipeline.plan.source),
+        spec.tables(),
+        len(spec.plan.source),
         job,
         "Filtering" if sort is None else "Sorting",
     ):

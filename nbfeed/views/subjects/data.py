@@ -16,7 +16,7 @@ from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.columns.row_measures import spread_rows
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import each_row_once, own_rows
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.pipelines.outputs.fed import FedRows
 from nbfeed.runtime.jobs import Job
@@ -33,7 +33,7 @@ from nbfeed.views.grid import PAGE_ROWS, GridColumn, source_grid
 from nbfeed.views.recipe import Fix, Named, Recipe, definitions
 from nbfeed.views.subjects.subject import Script, Subject, choice_calls, chosen, sample_of
 
-_MOST_HASHED_BYTES = 512 << 20
+_MAX_HASHED_BYTES = 512 << 20
 _FEW_CELLS = 20_000  # so few that they can be compared at every request
 
 
@@ -45,7 +45,7 @@ class SourceSubject(Subject):
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        spec: FeedSpec,
         given: list[Named],
         checker: Checker,
         access: Access,
@@ -53,12 +53,12 @@ class SourceSubject(Subject):
     ) -> None:
         self.access = access
         self._given, self.checker, self.is_feed = given, checker, is_feed
-        self._first_table = pipeline.source.outline
-        self._check(pipeline)
+        self._first_table = spec.source.outline
+        self._check(spec)
 
     @property
     def rows(self) -> int:
-        return self._pipeline.source.rows
+        return self._spec.source.rows
 
     @property
     def paths(self) -> list[AnyPath]:
@@ -73,28 +73,28 @@ class SourceSubject(Subject):
     def report(self) -> Report:
         return self.job.result or self._first_report
 
-    def pipeline(self) -> Pipeline:
-        raise_any(self._pipeline.source.findings)
-        return self._pipeline
+    def spec(self) -> FeedSpec:
+        raise_any(self._spec.source.findings)
+        return self._spec
 
     def script(self) -> Script:
         arguments = ", ".join(named.name for named in self._given)
-        calls = choice_calls(self._pipeline, self.fixes)
+        calls = choice_calls(self._spec, self.fixes)
         inherited = self._whole.plan.options if self.is_feed else None
         lines = definitions(self._given)
         return Script(lines, arguments, self.is_feed, calls=calls, feed_options=inherited)
 
-    def shown(self) -> Pipeline:
-        pipeline = each_row_once(self._pipeline)
-        is_in_memory = pipeline.source.is_in_memory
-        return replace(pipeline, source=MemorySource(self.table)) if is_in_memory else pipeline
+    def shown(self) -> FeedSpec:
+        spec = each_row_once(self._spec)
+        is_in_memory = spec.source.is_in_memory
+        return replace(spec, source=MemorySource(self.table)) if is_in_memory else spec
 
     def output(self) -> Source | None:
-        return FedRows(self._pipeline) if self._pipeline.steps else None
+        return FedRows(self._spec) if self._spec.steps else None
 
     @property
     def is_small(self) -> bool:
-        return super().is_small and not self._pipeline.steps  # a step can take any time
+        return super().is_small and not self._spec.steps  # a step can take any time
 
     def has_changed(self, is_thorough: bool) -> bool:
         table = self._first_table
@@ -107,11 +107,11 @@ class SourceSubject(Subject):
             return True
 
     def facts(self) -> list[str]:
-        fed = len(self._pipeline.plan.source)
+        fed = len(self._spec.plan.source)
         return super().facts() + [f"{fed:,} rows in this feed"] * (fed != self.rows)
 
     def grid(self) -> list[GridColumn]:
-        source = self._pipeline.source
+        source = self._spec.source
         return super().grid() if source.is_in_memory else source_grid(source)
 
     def labels(self, rows: Array) -> Sequence[Any] | None:
@@ -132,12 +132,12 @@ class SourceSubject(Subject):
     def _table_now(self) -> Table:
         return self._first_table  # it is a view of the user's arrays
 
-    def _check(self, whole: Pipeline) -> None:
-        self._whole, self._pipeline = whole, (pipeline := chosen(whole, self.fixes))
-        source = pipeline.source
+    def _check(self, whole: FeedSpec) -> None:
+        self._whole, self._spec = whole, (spec := chosen(whole, self.fixes))
+        source = spec.source
         shown = slice(0, source.rows if source.is_in_memory else min(source.rows, PAGE_ROWS))
         self.table = source.take(shown).storable()
-        is_whole = len(pipeline.plan.source) == self.table.rows and not pipeline.steps
+        is_whole = len(spec.plan.source) == self.table.rows and not spec.steps
         self._first_report = Report(tuple(type_findings(self.table)) if is_whole else ())
         encodings = self.encodings
 
@@ -145,11 +145,11 @@ class SourceSubject(Subject):
             self._fingerprint  # noqa: B018 - taken now, of the values that get checked
             if not source.is_in_memory:
                 with suppress(DataError):  # the checks will report it
-                    self.table = sample_of(each_row_once(pipeline))
+                    self.table = sample_of(each_row_once(spec))
             if self.is_feed:
-                result = self.checker.of_feed(job, pipeline, encodings)
+                result = self.checker.of_feed(job, spec, encodings)
             else:
-                result = self.checker.of_rows(job, own_rows(pipeline), encodings)
+                result = self.checker.of_rows(job, own_rows(spec), encodings)
             self.chain = result.chain
             return result.report
 
@@ -180,7 +180,7 @@ class DataSubject(SourceSubject):
     def script(self) -> Script:
         recipe = self._recipe
         lines = definitions(recipe.sides) + recipe.lines()
-        return Script(lines, recipe.arguments(), calls=choice_calls(self._pipeline, self.fixes))
+        return Script(lines, recipe.arguments(), calls=choice_calls(self._spec, self.fixes))
 
     def offers(self, found: Finding) -> list[Offer]:
         self._fixer = self._fixer or Fixer(self._recipe, *self._values, self.table, self.shown())
@@ -207,13 +207,13 @@ class DataSubject(SourceSubject):
     def _adopt(self, recipe: Recipe, x: Any, y: Any, table: Table) -> None:
         self._recipe, self.fixes, self._values = recipe, recipe.fixes, (x, y)
         self._fixer = None
-        self._check(Pipeline.of(MemorySource(table)))
+        self._check(FeedSpec.of(MemorySource(table)))
 
 
 def _fingerprint_of(table: Table) -> list[tuple[str, str, int, int]]:
     """It differs once the data has been changed in place. Past a limit, it covers a sample."""
     table = table.storable()
-    share = min(_MOST_HASHED_BYTES / max(table.nbytes, 1), 1)
+    share = min(_MAX_HASHED_BYTES / max(table.nbytes, 1), 1)
     return [(c.key, str(c.type), c.data.length, _checksum(c, share)) for c in table.columns]
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nbfeed.estimator.hosts import Cluster
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted
@@ -28,7 +28,7 @@ class DrawnSubject(Subject):
 
     kept: list[list[Leaf]]
     is_all: bool
-    feed: Pipeline | None = None
+    feed: FeedSpec | None = None
 
     @property
     def sizes(self) -> list[int]:
@@ -38,7 +38,7 @@ class DrawnSubject(Subject):
         batches = counted(len(self.kept), "batch", "batches")
         return [f"{counted(self.rows, 'row')} from {batches}", *key_facts(self.table)]
 
-    def pipeline(self) -> Pipeline:
+    def spec(self) -> FeedSpec:
         if self.feed is None:
             raise_any(found for found in self.report().findings if found.code == "input-fn-failed")
             raise ValueError(
@@ -105,7 +105,7 @@ class FunctionSubject(DrawnSubject):
 
     def choose_host(self, host: int) -> None:
         run, self.host = self.audit.runs[host], host
-        self.kept, self.feed = run.kept, run.pipeline
+        self.kept, self.feed = run.kept, run.spec
         self.is_all = run.has_ended and len(run.kept) == len(run.sizes)
         self.table = collect(*stacked(run.kept))
         self.revision += 1

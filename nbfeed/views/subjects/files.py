@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nbfeed.columns import Array, Table
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.model import reworded
@@ -89,9 +89,9 @@ class FileSubject(Subject):
         findings = (reworded(self._weighed(found), self._in_folder) for found in report.findings)
         return replace(report, findings=tuple(findings))
 
-    def shown(self) -> Pipeline:
+    def shown(self) -> FeedSpec:
         source = self._shown.source
-        return super().shown() if source is None else chosen(Pipeline.of(source), self.fixes)
+        return super().shown() if source is None else chosen(FeedSpec.of(source), self.fixes)
 
     def numbers(self, positions: Array) -> Array:
         return positions if self._shown.grid is None else self._shown.grid.numbers(positions)
@@ -161,7 +161,7 @@ class FileSubject(Subject):
         if row >= self.rows:
             self._is_read_within(None)
 
-    def pipeline(self) -> Pipeline:
+    def spec(self) -> FeedSpec:
         raise ValueError("The viewer makes no batches. Open the file in a notebook for those.")
 
     def script(self) -> Script:
@@ -236,7 +236,7 @@ class FileSubject(Subject):
             )
             # Whether y fits can be told only from all the records.
             source = RecordSource(data, self._y if nrows is None else None, contents)
-            sample = sample_of(chosen(Pipeline.of(source), self.fixes))
+            sample = sample_of(chosen(FeedSpec.of(source), self.fixes))
             self.table = replace(sample, records=None)  # to spare memory
             self._shown = Shown(source.review(Report()), source, RecordGrid(source))
         except DataError as error:

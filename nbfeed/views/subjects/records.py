@@ -11,7 +11,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.feed.outputs import own_rows
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
@@ -63,7 +63,7 @@ class RecordsSubject(FileSubject):
         self._given_y, self._name, self.can_choose_target = y, name, names_columns(y.value)
         self._options = data.options
         self._fed = DataSet(data.location, data.options, data.columns, quiet=True)
-        self._pipeline: Pipeline | None = None
+        self._spec: FeedSpec | None = None
         super().__init__(data, Path.cwd(), y.value)
         given = data.options.encodings or {}
         self._given_encodings = given_in(self.table.schema) if given == "infer" else dict(given)
@@ -99,10 +99,10 @@ class RecordsSubject(FileSubject):
             return [Offer(_SKIP.label, lambda: _SKIP)]
         return super().offers(found)
 
-    def pipeline(self) -> Pipeline:
+    def spec(self) -> FeedSpec:
         if not self._is_read_within(_SECONDS_WORTH_WAITING):
             raise ValueError("The files are still being read. This will show when that is done.")
-        if self._pipeline is None:
+        if self._spec is None:
             source = self._shown.source
             if (
                 source is not None
@@ -111,8 +111,8 @@ class RecordsSubject(FileSubject):
                 self._fed.learn_from(self._data)
             else:  # let the reader say, in its own words, why it stops
                 self._fed.contents()
-            self._pipeline = chosen(Pipeline.of(RecordSource(self._fed, self._y)), self.fixes)
-        return self._pipeline
+            self._spec = chosen(FeedSpec.of(RecordSource(self._fed, self._y)), self.fixes)
+        return self._spec
 
     def script(self) -> Script:
         call = self._call({})
@@ -132,7 +132,7 @@ class RecordsSubject(FileSubject):
         return super().facts() + [f"{fed:,} rows in this feed"] * has_choices
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
-        self.fixes, self._pipeline = tuple(fixes), None
+        self.fixes, self._spec = tuple(fixes), None
         options = replace(self._options, on_error="skip") if self._skips else self._options
         if read := dict(pair for fix in fixes for pair in fix.reading):
             options = replace(options, encodings=self._given_encodings | read)
@@ -154,7 +154,7 @@ class RecordsSubject(FileSubject):
     def set_targets(self, y: str | tuple[str, ...] | None) -> None:
         if y is None and self._data.contents().schema.targets:
             raise ValueError("The files were exported with this target. Choose another instead.")
-        self._y, self._pipeline = y, None
+        self._y, self._spec = y, None
         self._check_again()
 
     @cached_property

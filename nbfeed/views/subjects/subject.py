@@ -12,7 +12,7 @@ from nbfeed.checks.duplicates import repeats_of
 from nbfeed.checks.rows import rows_of
 from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
@@ -29,8 +29,8 @@ from nbfeed.views.grid import GridColumn, grid_of
 from nbfeed.views.hidden_arrays import Reading
 from nbfeed.views.recipe import Fix
 
-MOST_SAMPLED_BYTES = 6 << 20
-_MOST_SAMPLED_CELLS = 3_000_000
+MAX_SAMPLED_BYTES = 6 << 20
+_MAX_SAMPLED_CELLS = 3_000_000
 _CELLS_FOR_A_FILE = 250  # which take as long to check as opening one file does
 
 
@@ -70,7 +70,7 @@ class Subject(ABC):
         """What is known so far."""
 
     @abstractmethod
-    def pipeline(self) -> Pipeline:
+    def spec(self) -> FeedSpec:
         """Before the controls are applied. Its data may be broken."""
 
     @abstractmethod
@@ -105,7 +105,7 @@ class Subject(ABC):
     @property
     def paths(self) -> list[AnyPath]:
         """The files that the rows come from."""
-        return self.pipeline().source.paths
+        return self.spec().source.paths
 
     @property
     def damage_fix(self) -> Fix | None:
@@ -122,9 +122,9 @@ class Subject(ABC):
         told = f"{min(lengths):,} to {rows:,} rows" if len(lengths) > 1 else counted(rows, "row")
         return [told, *key_facts(table), *[size(table.nbytes)] * (table.rows == rows)]
 
-    def shown(self) -> Pipeline:
+    def shown(self) -> FeedSpec:
         """The rows that the Data tab shows, each once. Their table may be broken."""
-        return Pipeline.of(MemorySource(self.table))
+        return FeedSpec.of(MemorySource(self.table))
 
     def output(self) -> Source | None:
         """The rows that the findings are about, where steps make them other than those shown."""
@@ -196,7 +196,7 @@ class Subject(ABC):
 
     def among_fed(self, positions: Array) -> Array:
         """A mask over the feed's own rows, of those at these positions in the source."""
-        plan = self.pipeline().plan
+        plan = self.spec().plan
         return np.isin(plan.own_positions(), positions)
 
     def set_fixes(self, fixes: Sequence[Fix]) -> None:
@@ -208,16 +208,16 @@ class Subject(ABC):
         raise NotImplementedError
 
 
-def chosen(pipeline: Pipeline, fixes: Sequence[Fix]) -> Pipeline:
+def chosen(spec: FeedSpec, fixes: Sequence[Fix]) -> FeedSpec:
     """With the rows that the fixes leave."""
     for fix in fixes:
-        pipeline = pipeline if fix.choice is None else fix.choice.apply(pipeline)
-    return pipeline
+        spec = spec if fix.choice is None else fix.choice.apply(spec)
+    return spec
 
 
-def choice_calls(pipeline: Pipeline, fixes: Sequence[Fix]) -> tuple[str, ...]:
+def choice_calls(spec: FeedSpec, fixes: Sequence[Fix]) -> tuple[str, ...]:
     return tuple(
-        fix.choice.code(pipeline, {key for later in fixes[at:] for key in later.changed})
+        fix.choice.code(spec, {key for later in fixes[at:] for key in later.changed})
         for at, fix in enumerate(fixes)
         if fix.choice is not None
     )
@@ -229,7 +229,7 @@ def key_facts(table: Table) -> list[str]:
     return [counted(len(schema.features), "feature"), targets, *["weights"] * bool(schema.weights)]
 
 
-def sample_of(pipeline: Pipeline) -> Table:
+def sample_of(spec: FeedSpec) -> Table:
     """Enough rows for the distributions."""
-    most_rows = _MOST_SAMPLED_CELLS // max(len(pipeline.source.schema), 1)
-    return pipeline.sample(max(most_rows, 1), MOST_SAMPLED_BYTES)
+    most_rows = _MAX_SAMPLED_CELLS // max(len(spec.source.schema), 1)
+    return spec.sample(max(most_rows, 1), MAX_SAMPLED_BYTES)

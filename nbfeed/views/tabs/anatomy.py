@@ -13,9 +13,9 @@ from nbfeed.records.protobuf import Layout, WireField, fields_of, looks_like_mes
 from nbfeed.records.reading.foreign import is_example, is_text
 from nbfeed.views.tabs.spans import Line, Marker
 
-_MOST_LINES = 100
-_MOST_SPANS_A_LINE = 48
-_MOST_PLAIN_BYTES = 320
+_MAX_LINES = 100
+_MAX_SPANS_PER_LINE = 48
+_MAX_PLAIN_BYTES = 320
 _PLAIN_BYTES_A_LINE = 16
 _UNKNOWN = "an unknown message"
 
@@ -75,7 +75,7 @@ def contents(record: bytes) -> list[Line]:
 
 
 class _Walk(Marker):
-    _lines_left = _MOST_LINES
+    _lines_left = _MAX_LINES
 
     def lines(self, message: str, start: int, stop: int, depth: int = 0) -> Iterator[Line]:
         """The outer messages take a line a brace. Each of their entries takes one line."""
@@ -98,7 +98,7 @@ class _Walk(Marker):
                 yield line
 
     def plain_lines(self, start: int, stop: int) -> Iterator[Line]:
-        shown = min(stop, start + _MOST_PLAIN_BYTES)
+        shown = min(stop, start + _MAX_PLAIN_BYTES)
         for first in range(start, shown, _PLAIN_BYTES_A_LINE):
             last = min(first + _PLAIN_BYTES_A_LINE, shown)
             line = Line(repr(self.data[first:last]))
@@ -142,7 +142,7 @@ class _Walk(Marker):
 
     def _children(self, line: Line, message: str, parent: WireField) -> Iterator[str]:
         for child in fields_of(self.data, parent.body, parent.end):
-            if len(line.spans) >= _MOST_SPANS_A_LINE:
+            if len(line.spans) >= _MAX_SPANS_PER_LINE:
                 self.skip(line, child.start, parent.end)
                 yield "…"
                 return

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Table
 from nbfeed.feed.outputs import Output
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.schema.fields import Role
 from nbfeed.sources.leaves import Leaf, all_leaves
@@ -39,18 +39,18 @@ class LastBatch:
     """A map may be random, so all views of a batch are made from one run of it."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Pipeline, int, Batch] | None = None
+        self._kept: tuple[FeedSpec, int, Batch] | None = None
 
-    def get(self, pipeline: Pipeline, number: int) -> Batch:
-        if self._kept is None or self._kept[0] is not pipeline or self._kept[1] != number:
-            self._kept = pipeline, number, pipeline.batch(number)
+    def get(self, spec: FeedSpec, number: int) -> Batch:
+        if self._kept is None or self._kept[0] is not spec or self._kept[1] != number:
+            self._kept = spec, number, spec.batch(number)
         return self._kept[2]
 
 
 def pipeline_batch(
-    pipeline: Pipeline, last: LastBatch, number: int, start: int, first_column: int
+    spec: FeedSpec, last: LastBatch, number: int, start: int, first_column: int
 ) -> BatchView:
-    plan = pipeline.plan
+    plan = spec.plan
     if plan.batches == 0:
         return BatchView(0, 0, "", [])
     number = number if plan.batches is None else min(number, plan.batches - 1)
@@ -59,11 +59,11 @@ def pipeline_batch(
     note = f"epoch {epochs[0]}" if epochs[0] == epochs[1] else f"epochs {epochs[0]} to {epochs[1]}"
     if end - begin < plan.rows_a_batch:
         note += f", short of {plan.rows_a_batch:,}"
-    stages = [_source_stage(pipeline, begin, end, start, first_column)]
-    if pipeline.steps:
-        finished, zoned = _after_steps(pipeline, last.get(pipeline, number))
+    stages = [_source_stage(spec, begin, end, start, first_column)]
+    if spec.steps:
+        finished, zoned = _after_steps(spec, last.get(spec, number))
         after = _leaf_stage(finished, start, first_column, zoned)
-        title = f"After {', '.join(map(str, pipeline.steps))}"
+        title = f"After {', '.join(map(str, spec.steps))}"
         stages = [replace(stages[0], title="Before"), replace(after, title=title)]
     return BatchView(number, plan.batches, note, stages)
 
@@ -80,18 +80,18 @@ def kept_batch(
 
 
 def pipeline_cell(
-    pipeline: Pipeline, last: LastBatch, number: int, stage: int, row: int, column: int, start: int
+    spec: FeedSpec, last: LastBatch, number: int, stage: int, row: int, column: int, start: int
 ) -> WholeValue:
     """A cell of batch `number`, before the steps or, in stage 1, after them."""
     if stage:
-        finished, zoned = _after_steps(pipeline, last.get(pipeline, number))
+        finished, zoned = _after_steps(spec, last.get(spec, number))
         return leaf_cell(finished, row, column, start, zoned)
-    found = grid_of(pipeline.source.take(pipeline.plan.rows(number)[row : row + 1]))[column]
+    found = grid_of(spec.source.take(spec.plan.rows(number)[row : row + 1]))[column]
     return whole_value(found.read(np.arange(1))[0], start, found.is_utc)
 
 
 def pipeline_gallery(
-    pipeline: Pipeline,
+    spec: FeedSpec,
     last: LastBatch,
     number: int,
     stage: int,
@@ -101,11 +101,9 @@ def pipeline_gallery(
 ) -> Gallery:
     """The pictures of batch `number`, before the steps or, in stage 1, after them."""
     if not stage:
-        return table_gallery(
-            pipeline.source.take(pipeline.plan.rows(number)), start, column, is_large
-        )
+        return table_gallery(spec.source.take(spec.plan.rows(number)), start, column, is_large)
     return table_gallery(
-        Output(pipeline.epoch(0)).table_of(last.get(pipeline, number)), start, column, is_large
+        Output(spec.epoch(0)).table_of(last.get(spec, number)), start, column, is_large
     )
 
 
@@ -129,11 +127,11 @@ def leaf_cell(
     return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned, length)
 
 
-def _after_steps(pipeline: Pipeline, batch: Batch) -> tuple[list[Leaf], set[str]]:
+def _after_steps(spec: FeedSpec, batch: Batch) -> tuple[list[Leaf], set[str]]:
     """A batch's arrays, and the keys of those that hold times with a zone, which no array tells."""
-    found, weights = all_leaves(batch.structured()), pipeline.source.schema.weights
+    found, weights = all_leaves(batch.structured()), spec.source.schema.weights
     found = [replace(leaf, key=weights) if leaf.is_extra and weights else leaf for leaf in found]
-    if not any(field.type.zone for field in pipeline.source.schema.fields):
+    if not any(field.type.zone for field in spec.source.schema.fields):
         return found, set()
     schema = batch.table().schema
     bare = {Role.FEATURE: "features", Role.TARGET: "target"}
@@ -144,13 +142,13 @@ def _after_steps(pipeline: Pipeline, batch: Batch) -> tuple[list[Leaf], set[str]
     }
 
 
-def _source_stage(pipeline: Pipeline, begin: int, end: int, start: int, first_column: int) -> Stage:
+def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column: int) -> Stage:
     """Only the rows on the page are read: a column has one dtype and shape in every batch."""
     count = end - begin
     shown = _page_rows(count, start)
-    rows = pipeline.plan.between(begin + int(shown[0]), begin + int(shown[-1]) + 1)
-    pipeline.prepare()
-    grid = grid_of(pipeline.source.take(rows))
+    rows = spec.plan.between(begin + int(shown[0]), begin + int(shown[-1]) + 1)
+    spec.prepare()
+    grid = grid_of(spec.source.take(rows))
     page = page_of(grid, np.arange(len(rows)), labels=rows.tolist(), first_column=first_column)
     typed = [
         replace(column, type=_tensor_type(grid[column.id].read(np.arange(1)), count))

@@ -7,7 +7,7 @@ from typing import Literal
 from nbfeed.models.chain import ArrayInfo, Chain, Link
 from nbfeed.views.cells import shown_label
 
-_MOST_LISTED_ARRAYS = 4
+_MAX_LISTED_ARRAYS = 4
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def chain_view(chain: Chain) -> list[ChainPart]:
             title, entries, note, "unchecked" if link in chain.unchecked else "fits", []
         )
 
-    takes = [_takes(one, len(chain.inputs) > 1) for one in chain.inputs[:_MOST_LISTED_ARRAYS]]
+    takes = [_takes(one, len(chain.inputs) > 1) for one in chain.inputs[:_MAX_LISTED_ARRAYS]]
     losses = [ChainEntry(shown_label(name), []) for name in chain.losses]
     return [
         part("Features", _entries(chain.features), _more(chain.features), None),
@@ -69,7 +69,7 @@ def _takes(one: ArrayInfo, is_named: bool) -> str:
 
 def _entries(arrays: Sequence[ArrayInfo]) -> list[ChainEntry]:
     entries = []
-    for one in arrays[:_MOST_LISTED_ARRAYS]:
+    for one in arrays[:_MAX_LISTED_ARRAYS]:
         ends = (
             [] if one.low is None or one.high is None else [f"{_end(one.low)} to {_end(one.high)}"]
         )
@@ -84,5 +84,5 @@ def _end(value: float) -> str:
 
 
 def _more(arrays: Sequence[ArrayInfo]) -> str:
-    unlisted = len(arrays) - _MOST_LISTED_ARRAYS
+    unlisted = len(arrays) - _MAX_LISTED_ARRAYS
     return f"and {unlisted:,} more" if unlisted > 0 else ""

@@ -14,7 +14,7 @@ from nbfeed.views.explorer.filters import finding_key, handles_of
 from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.chain import ChainPart
 
-_MOST_DRAWN_KEYS = 16
+_MAX_DRAWN_KEYS = 16
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def finding_view(
                 if column.has_rows
             ]
             by_interest = sorted(range(len(listed)), key=lambda n: not listed[n].is_marked)
-            drawn += [listed[n] for n in sorted(by_interest[:_MOST_DRAWN_KEYS])]
-            undrawn[is_target] = max(len(listed) - _MOST_DRAWN_KEYS, 0)
+            drawn += [listed[n] for n in sorted(by_interest[:_MAX_DRAWN_KEYS])]
+            undrawn[is_target] = max(len(listed) - _MAX_DRAWN_KEYS, 0)
     return FindingView(
         position,
         finding_key(found),

@@ -9,7 +9,7 @@ from nbfeed.columns.table import concat_tables
 from nbfeed.export.options import EXACT, Encodings
 from nbfeed.export.pieces import as_stored, require_sound
 from nbfeed.feed.outputs import Output
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.encodings import encode_rows, kind_of_field, to_wire
 from nbfeed.records.encodings.choice import if_it_fits
@@ -21,11 +21,11 @@ from nbfeed.views.cells import shown_label
 from nbfeed.views.grid import by_handle
 from nbfeed.views.tabs.sampled_batches import evenly, sampled_batches
 
-_MOST_SAMPLED_ROWS = 1000
-_MOST_SAMPLED_BYTES = 4 << 20
-_MOST_BATCHES = 1000
-_MOST_HELD_BYTES = 128 << 20
-_MOST_LISTED_COLUMNS = 100
+_MAX_SAMPLED_ROWS = 1000
+_MAX_SAMPLED_BYTES = 4 << 20
+_MAX_BATCHES = 1000
+_MAX_HELD_BYTES = 128 << 20
+_MAX_LISTED_COLUMNS = 100
 _BYTES_OPENING_AN_EXAMPLE = 2
 
 
@@ -68,19 +68,19 @@ class OutputSample:
     note: str | None = None
 
 
-def sample_output(pipeline: Pipeline) -> OutputSample:
-    output, plan = Output(pipeline, strict=True), pipeline.plan
+def sample_output(spec: FeedSpec) -> OutputSample:
+    output, plan = Output(spec, strict=True), spec.plan
     total, batches = output.expected_rows or 0, plan.batches or 0
-    if not total or (isinstance(pipeline.source, MemorySource) and not pipeline.steps):
-        return OutputSample(next(Output(pipeline.once()).scan()).storable(), total)
-    if not pipeline.steps:
-        return OutputSample(pipeline.sample(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_BYTES), total)
-    pipeline.prepare()
-    is_spread = pipeline.source.has_random_access
-    numbers = evenly(batches if is_spread else min(batches, _MOST_BATCHES), _MOST_BATCHES)
-    share = min(_MOST_SAMPLED_ROWS / plan.rows_a_batch, 1)
-    tables, rows_in, rows_out, room = [], 0, 0, _MOST_HELD_BYTES
-    for _, batch in sampled_batches(pipeline, numbers):
+    if not total or (isinstance(spec.source, MemorySource) and not spec.steps):
+        return OutputSample(next(Output(spec.once()).scan()).storable(), total)
+    if not spec.steps:
+        return OutputSample(spec.sample(_MAX_SAMPLED_ROWS, _MAX_SAMPLED_BYTES), total)
+    spec.prepare()
+    is_spread = spec.source.has_random_access
+    numbers = evenly(batches if is_spread else min(batches, _MAX_BATCHES), _MAX_BATCHES)
+    share = min(_MAX_SAMPLED_ROWS / plan.rows_a_batch, 1)
+    tables, rows_in, rows_out, room = [], 0, 0, _MAX_HELD_BYTES
+    for _, batch in sampled_batches(spec, numbers):
         table = output.table_of(batch).storable()
         if not table.is_aligned:
             require_sound(table)
@@ -88,7 +88,7 @@ def sample_output(pipeline: Pipeline) -> OutputSample:
         tables.append(table.pick(sample_rows(table.rows, ceil(table.rows * share))))
         if (room := room - table.nbytes) < 0:
             break
-    is_exact = len(tables) == batches or pipeline.schema is not None
+    is_exact = len(tables) == batches or spec.schema is not None
     note = (
         f"Estimated from {'' if is_spread else 'the first '}{len(tables):,} of {batches:,} batches."
     )
@@ -106,22 +106,22 @@ def _choices(column: Column, is_exact: bool) -> list[str]:
     return [one or "list" for one in allowed if if_it_fits(column, one)]
 
 
-def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Estimate:
+def estimate(spec: FeedSpec, encodings: Encodings, part: str | None) -> Estimate:
     """`part` says which of the data the pipeline holds, if not all."""
-    sample = sample_output(pipeline)
+    sample = sample_output(spec)
     total, table = sample.rows, as_stored(replace(sample.table, records=None), encodings)
     given = sample.table.storable().columns
     require_sound(table)
     schema = table.schema
     row_bytes = table.nbytes // max(table.rows, 1) + 16 * len(schema)
-    count = min(table.rows, _MOST_SAMPLED_ROWS, max(_MOST_SAMPLED_BYTES // row_bytes, 1))
+    count = min(table.rows, _MAX_SAMPLED_ROWS, max(_MAX_SAMPLED_BYTES // row_bytes, 1))
     rows = sample_rows(table.rows, count)
     scale = total / max(count, 1)
     wire = [to_wire(c.field, c.data.chunk(rows)) for c in table.columns]
     around = count * (FRAME_SIZE + _BYTES_OPENING_AN_EXAMPLE)
     sizes = [max(len(encode_rows([column], count)) - around, 0) for column in wire]
     packed, largest = pack(encode_rows(wire, count), count, "gzip"), max(*sizes, 1)
-    listed = sorted(sorted(range(len(sizes)), key=lambda n: -sizes[n])[:_MOST_LISTED_COLUMNS])
+    listed = sorted(sorted(range(len(sizes)), key=lambda n: -sizes[n])[:_MAX_LISTED_COLUMNS])
     handles = list(by_handle(table))
     columns = [
         ColumnEstimate(
@@ -149,5 +149,5 @@ def estimate(pipeline: Pipeline, encodings: Encodings, part: str | None) -> Esti
         len(sizes) - len(listed),
         sample.note,
         part,
-        pipeline.plan.bucket is not None,
+        spec.plan.bucket is not None,
     )

@@ -8,7 +8,7 @@ from nbfeed.columns import Chunk, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.export.options import Encodings
 from nbfeed.export.pieces import as_stored, encode, require_sound
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted, names
 from nbfeed.schema.fields import Field
@@ -30,10 +30,10 @@ def record_view(row: int, record: bytes) -> ExampleView:
     return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
 
 
-def nearest_fed(pipeline: Pipeline, row: int, is_backwards: bool) -> int:
+def nearest_fed(spec: FeedSpec, row: int, is_backwards: bool) -> int:
     """A shard or a selection holds only some of the source's rows."""
-    plan = pipeline.plan
-    if isinstance(plan.source, range) and len(plan.source) == pipeline.source.rows:
+    plan = spec.plan
+    if isinstance(plan.source, range) and len(plan.source) == spec.source.rows:
         return row
     if not len(fed := plan.own_positions()):
         raise ValueError("This feed has no rows.")
@@ -42,17 +42,17 @@ def nearest_fed(pipeline: Pipeline, row: int, is_backwards: bool) -> int:
     return int(fed[fed >= row].min(initial=fed.max()))
 
 
-def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
+def row_view(spec: FeedSpec, row: int, encodings: Encodings) -> ExampleView:
     """A source row that is in the feed, as an export of each row once would store it."""
-    pipeline, source = pipeline.once(), pipeline.source
-    if not pipeline.steps:
-        if source.is_in_memory and len(pipeline.plan.source) == source.rows:  # with all its errors
+    spec, source = spec.once(), spec.source
+    if not spec.steps:
+        if source.is_in_memory and len(spec.plan.source) == source.rows:  # with all its errors
             return table_view(source.outline, row, row, encodings)
         return table_view(source.take(np.array([row])), 0, row, encodings)
-    plan = pipeline.plan
+    plan = spec.plan
     own = np.flatnonzero(plan.own_positions() == row)
     number, at = divmod(int(own[0]), plan.batch_size)
-    table = (batch := pipeline.batch(number)).table()
+    table = (batch := spec.batch(number)).table()
     view = table_view(table, at, row, encodings)
     if table.rows == batch.rows:
         return view
@@ -60,13 +60,11 @@ def row_view(pipeline: Pipeline, row: int, encodings: Encodings) -> ExampleView:
     return replace(view, note=" ".join(filter(None, [note, view.note])))
 
 
-def fed_row_view(
-    pipeline: Pipeline, sizes: list[int], row: int, encodings: Encodings
-) -> ExampleView:
+def fed_row_view(spec: FeedSpec, sizes: list[int], row: int, encodings: Encodings) -> ExampleView:
     """A row of the feed's first batches, which have these sizes, laid end to end."""
     starts = starts_of(sizes)
     number = int(np.searchsorted(starts, row, "right")) - 1
-    table = pipeline.batch(number).table()
+    table = spec.batch(number).table()
     return table_view(table, row - int(starts[number]), row, encodings)
 
 

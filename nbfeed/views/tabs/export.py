@@ -10,7 +10,7 @@ from nbfeed.export.options import Encodings, Settings, validate_options
 from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.splits import export_together
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.findings import DataError, accepted
 from nbfeed.findings.wording import counted, printable, quote_path
@@ -32,9 +32,9 @@ from nbfeed.views.subjects.subject import Subject
 from nbfeed.views.tabs.cancel_offer import CancelOffer
 from nbfeed.views.tabs.estimate import Estimate, estimate
 
-_MOST_LISTED_FILES = 50
+_MAX_LISTED_FILES = 50
 
-_Parts = tuple[list[tuple[AnyPath, Pipeline]], list[str]]
+_Parts = tuple[list[tuple[AnyPath, FeedSpec]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Exporter:
         return replace(status, form=self._form)
 
     def estimate(self, as_fed: bool) -> Estimate:
-        pipeline, subject = self._pipeline(as_fed), self._subject
-        return estimate(pipeline, self.stored_encodings(), _part_of(subject, pipeline))
+        spec, subject = self._spec(as_fed), self._subject
+        return estimate(spec, self.stored_encodings(), _part_of(subject, spec))
 
     def stored_encodings(self) -> Encodings:
         """The chosen encodings, and those that an export adds to keep large floats exact."""
@@ -126,8 +126,8 @@ class Exporter:
     def _reached(self, name: str) -> Any:
         return beside(beside(name, self._last_with_keys), self._subject.access.path)
 
-    def _pipeline(self, as_fed: bool) -> Pipeline:
-        fed = self._controls.apply(given := self._subject.pipeline())
+    def _spec(self, as_fed: bool) -> FeedSpec:
+        fed = self._controls.apply(given := self._subject.spec())
         if as_fed:
             return fed
         # A given Feed keeps its own buckets, replica and skip, as it does in `code`.
@@ -148,7 +148,7 @@ class Exporter:
         )
         settings = replace(settings, accepted=self._accepted, rules=subject.checker.rules.checks())
         _refuse_several_splits(subject)
-        pipeline = self._pipeline(form.as_fed)
+        spec = self._spec(form.as_fed)
         paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
         paths = paths if form.split else [settings.path]
         exports = {path: data_names(path.name, settings.shards) for path in paths}
@@ -156,7 +156,7 @@ class Exporter:
         _refuse_to_replace(earlier, subject.paths)
         if earlier and not form.overwrite:
             text = f"This would replace or remove {counted(len(earlier), 'file')}:"
-            files = [printable(str(path)) for path in earlier[:_MOST_LISTED_FILES]]
+            files = [printable(str(path)) for path in earlier[:_MAX_LISTED_FILES]]
             files += [f"and {len(earlier) - len(files):,} more"] * (len(earlier) > len(files))
             return ExportStatus("exists", text, form=form, files=files)
         self._offer, self.count = CancelOffer(), self.count + 1
@@ -164,8 +164,8 @@ class Exporter:
             partial(
                 _export,
                 settings,
-                partial(_parts, pipeline, paths, form),
-                _part_of(subject, pipeline),
+                partial(_parts, spec, paths, form),
+                _part_of(subject, spec),
                 self._offer,
             )
         )
@@ -187,9 +187,9 @@ class Exporter:
         return self._form if is_same else None
 
 
-def _part_of(subject: Subject, pipeline: Pipeline) -> str | None:
+def _part_of(subject: Subject, spec: FeedSpec) -> str | None:
     """Words for the rows that an export has, where these are not all."""
-    plan = pipeline.plan
+    plan = spec.plan
     parts = [subject.part] if subject.part else []
     parts += [f"replica {plan.replica} alone, one of {plan.replicas:,}"] * (plan.replicas > 1)
     if plan.skipped:
@@ -197,12 +197,12 @@ def _part_of(subject: Subject, pipeline: Pipeline) -> str | None:
     return "; ".join(parts) or None
 
 
-def _parts(pipeline: Pipeline, paths: list[AnyPath], form: ExportForm) -> _Parts:
+def _parts(spec: FeedSpec, paths: list[AnyPath], form: ExportForm) -> _Parts:
     if not form.split:
-        return [(paths[0], pipeline)], []
+        return [(paths[0], spec)], []
     fractions = [percent / 100 for percent in form.split]
-    stratify = pipeline.source.schema.targets[0] if form.stratify else None
-    parts, warnings = split(pipeline, fractions, stratify, None, None, 0)
+    stratify = spec.source.schema.targets[0] if form.stratify else None
+    parts, warnings = split(spec, fractions, stratify, None, None, 0)
     return list(zip(paths, parts, strict=True)), warnings
 
 
@@ -238,7 +238,7 @@ def _export(
         about = "about " if parts[0][1].schema is None else ""
         return f"{done:,} of {about}{counted(total, 'row')}"
 
-    sources = [(path, rows_to_store(pipeline, settings.encodings)) for path, pipeline in parts]
+    sources = [(path, rows_to_store(spec, settings.encodings)) for path, spec in parts]
     results = export_together(
         sources,
         settings,

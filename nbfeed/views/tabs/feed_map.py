@@ -11,8 +11,8 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import sample_rows
 from nbfeed.columns.row_measures import measure, spread_rows
 from nbfeed.columns.table import concat_tables
-from nbfeed.feed.pipeline import Pipeline
 from nbfeed.feed.plan import Plan
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Role
@@ -25,13 +25,13 @@ from nbfeed.views.explorer.values import target_values, usable_target
 from nbfeed.views.numbers import share
 from nbfeed.views.tabs.sampled_batches import evenly, sampled_batches
 
-_MOST_BATCHES = 200
-_MOST_CLASSES = 40
-_MOST_ORIGINS = 32
-_MOST_ROWS_IN_MEMORY = 1_000_000
-_MOST_ROWS_OF_FILES = 200_000
-_MOST_READ_BYTES = 256 << 20
-_MOST_DRAWN_EPOCHS = 40
+_MAX_BATCHES = 200
+_MAX_CLASSES = 40
+_MAX_ORIGINS = 32
+_MAX_ROWS_IN_MEMORY = 1_000_000
+_MAX_ROWS_OF_FILES = 200_000
+_MAX_READ_BYTES = 256 << 20
+_MAX_DRAWN_EPOCHS = 40
 _EPOCHS_OF_AN_ENDLESS_FEED = 3
 
 
@@ -66,21 +66,21 @@ class FeedMap:
     first_epoch: int = 0
 
 
-def pipeline_map(pipeline: Pipeline) -> FeedMap:
-    plan, source, notes = pipeline.plan, pipeline.source, []
+def pipeline_map(spec: FeedSpec) -> FeedMap:
+    plan, source, notes = spec.plan, spec.source, []
     if plan.batches is None:
         batches = -(-_EPOCHS_OF_AN_ENDLESS_FEED * len(plan.source) // plan.batch_size)
         notes.append(f"the first {_EPOCHS_OF_AN_ENDLESS_FEED} epochs of an endless feed")
     else:
         batches = plan.batches
-    pipeline.prepare()
+    spec.prepare()
     near = _affordable_rows(source) // plan.batch_size + 1
     if not source.has_random_access and batches > near:
         notes.append(f"the first {near:,} of {batches:,} batches")
         batches = near
-    numbers = evenly(batches, _MOST_BATCHES)
+    numbers = evenly(batches, _MAX_BATCHES)
     # Only a map can change the targets or the number of rows.
-    drawn = (_after_maps if pipeline.schema is None else _from_source)(pipeline, numbers)
+    drawn = (_after_maps if spec.schema is None else _from_source)(spec, numbers)
     if len(drawn.batches) < batches:
         notes.append(f"{len(drawn.batches)} of {batches:,} batches")
     if drawn.target is not None and any(sum(b.counts) < b.rows for b in drawn.batches):
@@ -88,14 +88,14 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
     first_epoch, epochs = _epochs(plan, batches)
     tallest = max(drawn.batch_size, plan.rows_a_batch)
     if not plan.is_in_order:
-        placed = [replace(one, origins=_origins(pipeline, one.number)) for one in drawn.batches]
+        placed = [replace(one, origins=_origins(spec, one.number)) for one in drawn.batches]
         drawn = replace(drawn, batches=placed)
     return replace(
         drawn,
         batch_size=tallest,
         epochs=epochs,
         notes=drawn.notes + notes,
-        padding=_padding(pipeline, numbers),
+        padding=_padding(spec, numbers),
         first_epoch=first_epoch,
     )
 
@@ -103,27 +103,27 @@ def pipeline_map(pipeline: Pipeline) -> FeedMap:
 def stacked_map(table: Table, sizes: Sequence[int]) -> FeedMap:
     """For batches that lie end to end in `table`."""
     spans = list(pairwise(np.minimum(starts_of(sizes), table.rows).tolist()))
-    numbers = evenly(len(sizes), _MOST_BATCHES)
+    numbers = evenly(len(sizes), _MAX_BATCHES)
     rows = [np.arange(*spans[n]) for n in numbers]
     drawn = _drawn(table, MemorySource(table), numbers, [sizes[n] for n in numbers], rows)
     notes = [f"{len(numbers)} of {len(sizes):,} batches"] * (len(numbers) < len(sizes))
     return replace(drawn, notes=notes)
 
 
-def _from_source(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
-    plan, source = pipeline.plan, pipeline.source
+def _from_source(spec: FeedSpec, numbers: list[int]) -> FeedMap:
+    plan, source = spec.plan, spec.source
     spans = [plan.span(number) for number in numbers]
     each = _affordable_rows(source) // max(len(numbers), 1) + 1
     rows = [_some_rows(plan, start, stop, each) for start, stop in spans]
     sample = (
-        source.outline if source.is_in_memory else Pipeline.of(source).sample(100_000, 16 << 20)
+        source.outline if source.is_in_memory else FeedSpec.of(source).sample(100_000, 16 << 20)
     )
     return _drawn(sample, source, numbers, [stop - start for start, stop in spans], rows)
 
 
-def _after_maps(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
+def _after_maps(spec: FeedSpec, numbers: list[int]) -> FeedMap:
     targets, sizes = {}, {}
-    for number, batch in sampled_batches(pipeline, numbers):
+    for number, batch in sampled_batches(spec, numbers):
         found = leaves(batch.structured())
         sizes[number] = row_count_of(found) or 0
         targets[number] = [leaf for leaf in found if leaf.is_target][:1]
@@ -131,7 +131,7 @@ def _after_maps(pipeline: Pipeline, numbers: list[int]) -> FeedMap:
     y = stacked([targets[number] for number in numbers])[1]
     drawn = stacked_map(collect({}, y), [sizes[number] for number in numbers])
     batches = [replace(one, number=numbers[one.number]) for one in drawn.batches]
-    name = pipeline.source.schema.bare_name(Role.TARGET) if drawn.target == "target" else None
+    name = spec.source.schema.bare_name(Role.TARGET) if drawn.target == "target" else None
     target = drawn.target if name is None else shown_label(name)
     return replace(drawn, target=target, batches=batches, notes=["after the maps"])
 
@@ -142,20 +142,20 @@ def _epochs(plan: Plan, batches: int) -> tuple[int, list[float]]:
     passed = skipped_rows // rows
     end = plan.span(batches - 1)[1] if batches else 0
     starts = range((passed + 1) * rows, end, rows)
-    drawn = starts if len(starts) < _MOST_DRAWN_EPOCHS else ()
+    drawn = starts if len(starts) < _MAX_DRAWN_EPOCHS else ()
     width = batches * plan.batch_size
     return plan.first_epoch + passed, [(start - skipped_rows) / width for start in drawn]
 
 
-def _origins(pipeline: Pipeline, number: int) -> list[int]:
-    rows = _some_rows(pipeline.plan, *pipeline.plan.span(number), _MOST_ORIGINS)
-    return [int(row) * 1000 // max(pipeline.source.rows - 1, 1) for row in rows]
+def _origins(spec: FeedSpec, number: int) -> list[int]:
+    rows = _some_rows(spec.plan, *spec.plan.span(number), _MAX_ORIGINS)
+    return [int(row) * 1000 // max(spec.source.rows - 1, 1) for row in rows]
 
 
-def _padding(pipeline: Pipeline, numbers: list[int]) -> str | None:
+def _padding(spec: FeedSpec, numbers: list[int]) -> str | None:
     """A sentence on the share of a column of lists that is padding, or would be."""
-    plan, source = pipeline.plan, pipeline.source
-    key, pad = _padded_column(pipeline)
+    plan, source = spec.plan, spec.source
+    key, pad = _padded_column(spec)
     affordable = _affordable_rows(source) // plan.rows_a_batch
     numbers = [numbers[at] for at in evenly(len(numbers), affordable)]
     if key is None or not numbers:
@@ -170,11 +170,11 @@ def _padding(pipeline: Pipeline, numbers: list[int]) -> str | None:
     return f"Padding {'is' if pad else 'would be'} {text}."
 
 
-def _padded_column(pipeline: Pipeline) -> tuple[str | None, Pad | None]:
+def _padded_column(spec: FeedSpec) -> tuple[str | None, Pad | None]:
     """The list column that is bucketed, or else padded, or else first, and any step to pad it."""
-    pads = {key: s for s in pipeline.steps if isinstance(s, Pad) for key in s.values}
-    lists = [field.name for field in pipeline.source.schema.fields if field.type.ragged]
-    bucketed = [pipeline.plan.bucket.key] if pipeline.plan.bucket else []
+    pads = {key: s for s in spec.steps if isinstance(s, Pad) for key in s.values}
+    lists = [field.name for field in spec.source.schema.fields if field.type.ragged]
+    bucketed = [spec.plan.bucket.key] if spec.plan.bucket else []
     keys = (key for key in [*bucketed, *pads, *lists] if key in lists)
     return next(((key, pads.get(key)) for key in keys), (None, None))
 
@@ -193,8 +193,8 @@ def _padding_counts(lengths: Array, sizes: list[int], pad: Pad | None) -> tuple[
 def _affordable_rows(source: RowSource) -> int:
     """Records are read whole, though only their target is wanted."""
     if source.is_in_memory:
-        return _MOST_ROWS_IN_MEMORY
-    return min(source.rows_within(_MOST_READ_BYTES) + 1, _MOST_ROWS_OF_FILES)
+        return _MAX_ROWS_IN_MEMORY
+    return min(source.rows_within(_MAX_READ_BYTES) + 1, _MAX_ROWS_OF_FILES)
 
 
 def _some_rows(plan: Plan, start: int, stop: int, most: int) -> Array:
@@ -212,7 +212,7 @@ def _drawn(
         return FeedMap(None, [], 0, plain, largest, [], [])
     data = target.data
     # The classes come from the column, not from these rows, so a colour keeps its meaning.
-    axis = target_axis(target_values(data, spread_rows(data, 100_000, 16 << 20)), _MOST_CLASSES)
+    axis = target_axis(target_values(data, spread_rows(data, 100_000, 16 << 20)), _MAX_CLASSES)
     fed = _cells(source, table.columns.index(target), np.concatenate(rows))
     values = target_values(fed, slice(0, fed.length))
     if isinstance(axis, Classes) and len(axis.labels) == len(axis.classes):

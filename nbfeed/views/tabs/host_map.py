@@ -9,7 +9,7 @@ from nbfeed.columns import Array
 from nbfeed.columns.data import sample_rows
 from nbfeed.pipelines.input_fns.sharding import HostRows, hosts_with_same_contents
 
-_MOST_DRAWN_ROWS = 96
+_MAX_DRAWN_ROWS = 96
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ def host_map(host_rows: HostRows) -> HostMap:
     drawn = np.arange(len(readers))
     kind = "source rows" if host_rows.by_position else "rows in the batches that were run"
     note = f"the {len(readers):,} {kind}"
-    if len(drawn) > _MOST_DRAWN_ROWS:  # at random, since an even step could match the shards' own
-        drawn = sample_rows(len(drawn), _MOST_DRAWN_ROWS)
-        note = f"{_MOST_DRAWN_ROWS} of {note}"
+    if len(drawn) > _MAX_DRAWN_ROWS:  # at random, since an even step could match the shards' own
+        drawn = sample_rows(len(drawn), _MAX_DRAWN_ROWS)
+        note = f"{_MAX_DRAWN_ROWS} of {note}"
     hosts = [
         HostShare(
             len(rows),

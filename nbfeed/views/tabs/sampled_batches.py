@@ -5,22 +5,22 @@ from time import monotonic
 
 import numpy as np
 
-from nbfeed.feed.pipeline import Pipeline
+from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 
 _SECONDS = 1.0
-_FEWEST_BATCHES = 4
+_MIN_BATCHES = 4
 
 
-def sampled_batches(pipeline: Pipeline, numbers: list[int]) -> Iterator[tuple[int, Batch]]:
+def sampled_batches(spec: FeedSpec, numbers: list[int]) -> Iterator[tuple[int, Batch]]:
     """Yields batches in an order that spreads them over the feed, whenever time runs out."""
     stop, places = monotonic() + _SECONDS, np.arange(len(numbers))
-    if pipeline.source.has_random_access:
+    if spec.source.has_random_access:
         places = np.argsort(places * (5**0.5 - 1) / 2 % 1)
     for done, place in enumerate(places):
-        if done >= _FEWEST_BATCHES and monotonic() > stop:
+        if done >= _MIN_BATCHES and monotonic() > stop:
             return
-        yield numbers[place], pipeline.batch(numbers[place])
+        yield numbers[place], spec.batch(numbers[place])
 
 
 def evenly(batches: int, most: int) -> list[int]:

@@ -14,8 +14,8 @@ from nbfeed.records.protobuf import WireField, read_varint
 
 Role = Literal["tag", "length", "key", "value", "checksum", "more"]
 
-_MOST_VALUES = 16
-_MOST_BYTES = 40
+_MAX_VALUES = 16
+_MAX_BYTES = 40
 _LONGEST_TEXT = 80
 
 
@@ -46,8 +46,8 @@ class Marker:
 
     def mark(self, line: Line, start: int, stop: int, role: Role, meaning: str) -> None:
         if stop > start:
-            shown = self.data[start : min(stop, start + _MOST_BYTES)].hex(" ")
-            rest = " …" * (stop - start > _MOST_BYTES)
+            shown = self.data[start : min(stop, start + _MAX_BYTES)].hex(" ")
+            rest = " …" * (stop - start > _MAX_BYTES)
             line.spans.append(Span(shown + rest, role, start, stop - start, meaning))
 
     def skip(self, line: Line, start: int, stop: int, what: str = "the rest") -> None:
@@ -60,8 +60,8 @@ class Marker:
         try:
             text = value.decode()
         except UnicodeDecodeError:
-            shown = text_encoding.CEscape(value[:_MOST_BYTES], False)
-            is_cut, meaning = len(value) > _MOST_BYTES, "Bytes, as they are."
+            shown = text_encoding.CEscape(value[:_MAX_BYTES], False)
+            is_cut, meaning = len(value) > _MAX_BYTES, "Bytes, as they are."
         else:
             shown = printable(re.sub(r'([\\"])', r"\\\1", text[:_LONGEST_TEXT]))
             is_cut = len(text) > _LONGEST_TEXT
@@ -77,7 +77,7 @@ class Marker:
         return repr(value)
 
     def floats(self, line: Line, found: WireField) -> Iterator[str]:
-        shown = min(found.end, found.body + 4 * _MOST_VALUES)
+        shown = min(found.end, found.body + 4 * _MAX_VALUES)
         for start in range(found.body, shown, 4):
             (value,) = struct.unpack_from("<f", self.data, start)
             text = str(np.float32(value))
@@ -90,7 +90,7 @@ class Marker:
 
     def integers(self, line: Line, found: WireField) -> Iterator[str]:
         start = found.body
-        for _ in range(_MOST_VALUES):
+        for _ in range(_MAX_VALUES):
             if start >= found.end:
                 return
             unsigned, stop = read_varint(self.data, start)

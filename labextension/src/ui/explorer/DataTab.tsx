@@ -23,7 +23,7 @@ import { useSummaries } from "./summaries";
 import { type Place, rowHeightOf, Table } from "./Table";
 
 const MARGIN = 20;
-const MOST_VISIBLE_ROWS = 100;
+const MAX_VISIBLE_ROWS = 100;
 const HEIGHT_AROUND_THE_ROWS = 330;
 
 interface DataProps {
@@ -249,5 +249,5 @@ function useVisibleRows(inside: { current: HTMLElement | null }, rowHeight: numb
     return () => watcher.disconnect();
   }, [inside]);
   const fitting = Math.floor((height - HEIGHT_AROUND_THE_ROWS) / rowHeight);
-  return Math.max(PAGE_ROWS, Math.min(fitting, MOST_VISIBLE_ROWS));
+  return Math.max(PAGE_ROWS, Math.min(fitting, MAX_VISIBLE_ROWS));
 }

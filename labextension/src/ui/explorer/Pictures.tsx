@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { MOST_TILES, type Snapshot } from "../../protocol";
+import { MAX_TILES, type Snapshot } from "../../protocol";
 import { Pager } from "../controls";
 import { Gallery } from "../Gallery";
 import { useAnswer, useResetting, useSession } from "../session";
@@ -55,7 +55,7 @@ export function Pictures({
               from={from}
               to={from + tiles.length}
               count={count}
-              step={MOST_TILES}
+              step={MAX_TILES}
               onMove={setStart}
             />
             {coverage && <span class="footnote">Distributions marked ≈ are {coverage}.</span>}

@@ -6,9 +6,9 @@ from enum import IntEnum
 import numpy as np
 
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
-from nbfeed.imaging.cells import is_pixels
-from nbfeed.imaging.headers import header_of
-from nbfeed.imaging.keys import Companions
+from nbfeed.kinds.images.cells import is_pixels
+from nbfeed.kinds.images.headers import header_of
+from nbfeed.kinds.images.keys import Companions
 
 # Corners that were rounded to hundredths of a pixel may add up to a little more than the image.
 _ROUNDING = 1e-4

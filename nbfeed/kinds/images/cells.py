@@ -10,12 +10,12 @@ from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import portions, positions, row_count
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, quote_path
-from nbfeed.imaging.headers import FIRST_BYTES, format_named, header_of
-from nbfeed.imaging.keys import Companions, companions
+from nbfeed.kinds.images.headers import FIRST_BYTES, format_named, header_of
+from nbfeed.kinds.images.keys import Companions, companions
 from nbfeed.storage.paths import shown_path
 
 _MAY_START = np.isin(np.arange(256), list(FIRST_BYTES))
-_LEAST_BYTES = 10
+_MIN_BYTES = 10
 _SAMPLED_ROWS = 16
 
 
@@ -41,7 +41,7 @@ def holds_images(column: Column) -> bool:
 def may_be_images(chunk: Chunk) -> Array:
     """Which elements start as an image might. It is quick, and rules out nearly all others."""
     offsets, data = string_parts(chunk.values)
-    marked = np.diff(offsets) >= _LEAST_BYTES
+    marked = np.diff(offsets) >= _MIN_BYTES
     marked[marked] = _MAY_START[data[offsets[:-1][marked]]]
     return np.asarray(marked)
 

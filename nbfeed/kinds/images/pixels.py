@@ -15,7 +15,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import printable
-from nbfeed.imaging.headers import (
+from nbfeed.kinds.images.headers import (
     BadImageError,
     Header,
     damaged,

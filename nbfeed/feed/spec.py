@@ -26,12 +26,12 @@ from nbfeed.sources.weights import WeightedSource
 class Split:
     """The pipeline that was split, and each part's source rows."""
 
-    whole: "Pipeline"
+    whole: "FeedSpec"
     parts: tuple[Array, ...]
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class FeedSpec:
     """`split` is the split that its rows come from, if any."""
 
     source: RowSource
@@ -40,7 +40,7 @@ class Pipeline:
     split: Split | None = None
 
     @classmethod
-    def of(cls, source: RowSource) -> "Pipeline":
+    def of(cls, source: RowSource) -> "FeedSpec":
         """A pipeline that gives each row once. The source's errors are not raised here."""
         return cls(source, make_plan(source.rows))
 
@@ -57,21 +57,21 @@ class Pipeline:
         """Whether all its steps do."""
         return all(step.keeps_rows for step in self.steps)
 
-    def once(self) -> "Pipeline":
+    def once(self) -> "FeedSpec":
         return replace(self, plan=self.plan.once())
 
-    def epoch(self, number: int) -> "Pipeline":
+    def epoch(self, number: int) -> "FeedSpec":
         return replace(self, plan=self.plan.epoch(number))
 
-    def from_epoch(self, number: int) -> "Pipeline":
+    def from_epoch(self, number: int) -> "FeedSpec":
         return replace(self, plan=self.plan.from_epoch(number)) if number else self
 
-    def in_source_order(self, purpose: str) -> "Pipeline":
+    def in_source_order(self, purpose: str) -> "FeedSpec":
         """Each row once, for a `purpose` that pairs what the steps give with the source's rows."""
         steps = (step.keeping_order_for(purpose) for step in self.steps)
         return replace(self.once(), steps=tuple(steps))
 
-    def with_options(self, **options: Any) -> "Pipeline":
+    def with_options(self, **options: Any) -> "FeedSpec":
         """The pipeline with these options of `Feed` in place of its own."""
         chosen = make_plan(0, **options)
         plan = replace(self.plan, **chosen.options, is_seed_drawn=chosen.is_seed_drawn)
@@ -79,7 +79,7 @@ class Pipeline:
             plan = replace(plan, file_starts=self.source.file_starts)
         return replace(self, plan=plan)
 
-    def with_rows(self, plan: Plan) -> "Pipeline":
+    def with_rows(self, plan: Plan) -> "FeedSpec":
         """The pipeline under a plan that has other rows. Balanced weights are counted anew."""
         source = self.source
         if isinstance(source, WeightedSource):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from nbfeed.storage.cells import of_each_name, read_named
 from nbfeed.storage.remote.stores import StoreError
 
-MOST_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 
 ENDINGS = {
     **dict.fromkeys(("jpg", "jpeg", "jpe", "jfif"), "jpeg"),
@@ -115,9 +115,9 @@ def read_header(data: bytes) -> Header:
 
 def require_whole(data: bytes, header: Header) -> None:
     """Raises for an image that lacks its end, or is too large to decode."""
-    if header.width * header.height > MOST_PIXELS:
+    if header.width * header.height > MAX_PIXELS:
         size = f"{header.width}x{header.height}"
-        raise BadImageError(f"has {size} pixels, and the limit is {MOST_PIXELS:,}")
+        raise BadImageError(f"has {size} pixels, and the limit is {MAX_PIXELS:,}")
     match header.format:
         case "jpeg":  # a thumbnail in the header has an end of its own
             is_whole = data.rfind(b"\xff\xd9") >= header.scan

@@ -1,0 +1,1 @@
+"""What a column means beyond its type, such as images."""
