@@ -5,9 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from nbfeed.estimator.hosts import call_input_fn
+from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.examples import examples_of
-from nbfeed.export.options import Encodings, refuse_own_input, validate_encodings, validate_options
-from nbfeed.export.pieces import rows_to_store
+from nbfeed.export.options import (
+    Encodings,
+    refuse_overwriting_input,
+    validate_encodings,
+    validate_options,
+)
 from nbfeed.export.result import ExportResult
 from nbfeed.export.write import export_and_warn
 from nbfeed.feed.feed import Feed, spec_of
@@ -34,7 +39,7 @@ from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.source import Source
 from nbfeed.sources.split_folders import one_split
 from nbfeed.sources.tables.opening import is_table_file
-from nbfeed.storage.given import as_path, beside, is_path, on_filesystem
+from nbfeed.storage.user_paths import as_path, beside, is_path, on_filesystem
 
 
 def check(
@@ -218,7 +223,7 @@ def write_tfrecord(
     settings = replace(settings, accepted=acceptance, rules=user_rules.checks())
     x = x if filesystem is None else beside(x, settings.path)
     if is_path(x) and is_table_file(table := as_path(x)):
-        refuse_own_input(settings.path, [table])
+        refuse_overwriting_input(settings.path, [table])
     with nested_bars_follow(progress):
         return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
 

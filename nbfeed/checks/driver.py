@@ -49,7 +49,7 @@ def check_source(
 def check_input(open_source: Callable[[], Source]) -> Report:
     """As `check_source`, where opening may fail too, and damage is passed over if it can be."""
     try:
-        return check_source(open_source().forgiving())
+        return check_source(open_source().skipping_errors())
     except DataError as error:
         return unread(error.findings)
 

@@ -29,7 +29,7 @@ from nbfeed.kinds.images.headers import (
 )
 from nbfeed.kinds.images.keys import Companions
 from nbfeed.kinds.images.pixels import verify
-from nbfeed.runtime.threads import all_at_once
+from nbfeed.runtime.threads import run_on_all_cores
 
 ODD_IMAGE = define(
     "odd-image",
@@ -217,7 +217,7 @@ class _ImageTally:
             results[at] = _examined(cells[at], decodes)
 
         are_large = sum(map(len, cells)) > _MIN_BYTES_FOR_THREADS * len(cells)
-        all_at_once(work, len(cells), decodes and are_large)
+        run_on_all_cores(work, len(cells), decodes and are_large)
         self.has_images |= any(header for header, _ in results)
 
         beside, files = images.beside, images.data.files and images.data.files.take(places)

@@ -14,9 +14,9 @@ from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.opening import holds_a_table, open_table
 from nbfeed.sources.tables.text_options import USUAL_MISSING, TextOptions
-from nbfeed.storage.given import as_path
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.urls import without_secrets
+from nbfeed.storage.user_paths import as_path
 
 # The flags that only TFRecord files take, each with its value when it is not given.
 RECORD_FLAGS: dict[str, Any] = {
@@ -78,7 +78,7 @@ reads_files = together(
 )
 
 
-@remembering()
+@cached_listings()
 def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
     y = targets[0] if len(targets) == 1 else targets or None
     options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})

@@ -6,8 +6,8 @@ from typing import Any
 
 from nbfeed.checks.types import stops_batching
 from nbfeed.cli.output import Outcome
-from nbfeed.export.options import Settings, refuse_own_input
-from nbfeed.export.pieces import rows_to_store
+from nbfeed.export.chunks import rows_to_store
+from nbfeed.export.options import Settings, refuse_overwriting_input
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.splits import export_together, part_path
 from nbfeed.feed.spec import FeedSpec
@@ -18,9 +18,9 @@ from nbfeed.findings.wording import quote
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.source import RowSource
 from nbfeed.storage.commit import refuse_to_remove_inputs
-from nbfeed.storage.given import as_path
 from nbfeed.storage.names import data_names
 from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import as_path
 
 _MAX_PARTS = 100
 
@@ -49,7 +49,7 @@ def split_paths(out: AnyPath, given: Sequence[str], inputs: Sequence[str]) -> di
                 f"--split takes a new name and a fraction, but got {quote(part)}. "
                 "Write --split train=0.8 --split test=0.2."
             )
-        refuse_own_input(path, map(as_path, inputs))
+        refuse_overwriting_input(path, map(as_path, inputs))
         fractions[path] = float(match[2])
     return fractions
 

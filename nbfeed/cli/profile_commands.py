@@ -35,8 +35,8 @@ from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.opening import holds_a_table, is_text_table
 from nbfeed.sources.tables.text_options import TextOptions
-from nbfeed.storage.given import as_path
 from nbfeed.storage.staging import require_writable
+from nbfeed.storage.user_paths import as_path
 
 
 @command

@@ -16,7 +16,7 @@ from nbfeed.records.reading.detect import is_record_file
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.reader import data_set_of
 from nbfeed.sources.tables.opening import refuse_table_name
-from nbfeed.storage.given import file_to_write
+from nbfeed.storage.user_paths import file_to_write
 
 _takes_records = together(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True), has_limits

@@ -6,9 +6,9 @@ from nbfeed.cli.advice import report_with_flags
 from nbfeed.cli.output import Outcome, reported, together
 from nbfeed.findings import Report
 from nbfeed.findings.wording import quote_path
-from nbfeed.storage.given import file_to_write
 from nbfeed.storage.staging import replacing, require_writable
 from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import file_to_write
 
 has_strict = click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 reports = together(

@@ -18,8 +18,8 @@ from nbfeed.cli.data_options import (
 from nbfeed.cli.exports import export_split, exported, split_paths
 from nbfeed.cli.output import Outcome, command, together
 from nbfeed.cli.reports import page_path, report_outcome, reports
-from nbfeed.export.options import refuse_own_input, validate_options
-from nbfeed.export.pieces import rows_to_store
+from nbfeed.export.chunks import rows_to_store
+from nbfeed.export.options import refuse_overwriting_input, validate_options
 from nbfeed.export.write import export_and_warn
 from nbfeed.feed.plan import make_plan
 from nbfeed.feed.spec import FeedSpec
@@ -28,7 +28,7 @@ from nbfeed.findings.wording import quote
 from nbfeed.schema.encodings import WRITTEN
 from nbfeed.sources.split_folders import one_split
 from nbfeed.sources.tables.opening import holds_a_table, refuse_table_name
-from nbfeed.storage.given import as_path
+from nbfeed.storage.user_paths import as_path
 
 _takes_data = together(takes_files, has_targets, ignores, has_annotations, reads_files)
 
@@ -104,7 +104,7 @@ def export(
     chosen, encodings = None if compression == "none" else compression, _encodings(flags)
     settings = validate_options(out, chosen, shards, encodings, overwrite, ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
-    refuse_own_input(settings.path, map(as_path, file))
+    refuse_overwriting_input(settings.path, map(as_path, file))
     if seed is not None and not (shuffle or split):
         raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
     by = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}

@@ -145,7 +145,7 @@ class Chunk:
     def widened(self, wanted: ColumnType) -> "Chunk":
         """The same rows in the layout of the wider type `wanted`."""
         present = ~self.missing if wanted.has_missing else None
-        has_no_values = self.type.dtype == "null" or self.type.is_guess
+        has_no_values = self.type.dtype == "null" or self.type.dtype_is_placeholder
         values = empty_values(wanted) if has_no_values else self.values
         offsets = self.offsets
         if offsets is None and wanted.shape and (wanted.ragged or wanted.has_missing):

@@ -16,11 +16,11 @@ from nbfeed.findings import SHOWN_ROWS, DataError, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, counted, quote, quote_path
 from nbfeed.schema.types import ColumnType
-from nbfeed.storage.cells import cells_of, of_each_name, read_named, readable_size
-from nbfeed.storage.given import is_path
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.cells import cells_of, map_file_names, read_named, readable_size
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.remote.urls import without_secrets
+from nbfeed.storage.user_paths import is_path
 
 _HELP = "correct the paths, or drop these rows; relative paths start from the working folder"
 
@@ -115,7 +115,7 @@ class FileData(ColumnData):
             self.fault = Fault("missing-file", problem, _HELP, len(unreadable), first, unreadable)
 
     @classmethod
-    @remembering()
+    @cached_listings()
     def of(cls, column: Files, key: str, stated_sizes: Array | None = None) -> "FileData":
         present = ~pd.isna(column.paths)
         sizes, problems = np.zeros(len(column), np.int64), np.full(len(column), None, object)
@@ -139,7 +139,7 @@ class FileData(ColumnData):
 
     def chunk(self, rows: Rows) -> Chunk:
         contents = pa.array(
-            of_each_name(self._read, self.files.paths[rows], positions(rows)), pa.large_binary()
+            map_file_names(self._read, self.files.paths[rows], positions(rows)), pa.large_binary()
         )
         present = self.present[rows] if self.type.has_missing else None
         return Chunk(self.type, len(contents), contents, present=present)

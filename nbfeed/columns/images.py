@@ -55,7 +55,7 @@ class _PngData(ColumnData):
         for row, image in zip(np.flatnonzero(self._present), self._images, strict=True):
             with _loading(image):
                 cells[row] = np.asarray(image)
-        return from_objects(cells, is_free=True)
+        return from_objects(cells, any_axis_may_vary=True)
 
     def _fault(self, is_unsupported: list[bool], what: str) -> Fault | None:
         if not len(unfit := np.flatnonzero(self._present)[np.array(is_unsupported, bool)]):

@@ -69,7 +69,7 @@ class MediaData(ColumnData):
         self._paths = object_array(absolute, len(paths))
         embedded = np.broadcast_to(contents.row_bytes, len(paths))
         self._sizes = embedded + np.fromiter(map(_size, self._paths), np.int64, len(paths))
-        self.type = replace(numbers.type, dtype="bytes", container=None, is_guess=False)
+        self.type = replace(numbers.type, dtype="bytes", container=None, dtype_is_placeholder=False)
         self.length, self.nbytes = numbers.length, int(self._sizes.sum())
 
     def chunk(self, rows: Rows) -> Chunk:

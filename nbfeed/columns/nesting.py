@@ -39,12 +39,12 @@ def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
     return (len(cell), *inner)
 
 
-def cell_shape(shapes: list[Any], present: Array, is_free: bool = False) -> Shape:
-    """The shape that covers all cells, which may differ in any axis if it `is_free`.
+def cell_shape(shapes: list[Any], present: Array, any_axis_may_vary: bool = False) -> Shape:
+    """The shape that covers all cells, which may differ in any axis if it `any_axis_may_vary`.
 
     A bare `[]` stands for no steps of any shape.
     """
-    cover = covering_shape if is_free else common_shape
+    cover = covering_shape if any_axis_may_vary else common_shape
     counts = Counter(shapes)
     informative = [shape for shape, _ in counts.most_common() if shape not in (None, (0,))]
     usual: Shape = informative[0] if informative else (0,)

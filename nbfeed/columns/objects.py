@@ -36,10 +36,10 @@ _NEVER_MISSING = {str, bytes, int, bool, list, tuple, np.ndarray}
 _MAX_FIELDS = 1000  # dicts with more keys than this are lookup tables, not records
 
 
-def from_objects(array: Array, is_free: bool = False) -> ColumnData:
-    """Find the type of an object array of any rank. For `is_free`, see `as_arrays`."""
+def from_objects(array: Array, any_axis_may_vary: bool = False) -> ColumnData:
+    """Find the type of an object array of any rank. For `any_axis_may_vary`, see `as_arrays`."""
     try:
-        return _from_cells(array, is_free) if array.ndim == 1 else _from_grid(array)
+        return _from_cells(array, any_axis_may_vary) if array.ndim == 1 else _from_grid(array)
     except NoCommonTypeError as error:
         rows = np.flatnonzero(error.marked)
         first = tuple(rows[:SHOWN_ROWS].tolist())
@@ -69,7 +69,7 @@ class UntypedData(OpaqueData):
 
     @cached_property
     def _arrays(self) -> ColumnData:
-        return self._in_original_dtype(from_objects(self._array, is_free=True))
+        return self._in_original_dtype(from_objects(self._array, any_axis_may_vary=True))
 
     @cached_property
     def _steps(self) -> ColumnData:
@@ -90,7 +90,9 @@ class UntypedData(OpaqueData):
         shape, marked = (None, None, *steps.type.shape[1:]), None if present.all() else present
         column_type = ColumnType(steps.type.dtype, shape, marked is not None, is_nested=True)
         flat = steps.chunk(slice(0, steps.length))
-        column_type = replace(column_type, zone=flat.type.zone, is_guess=flat.type.is_guess)
+        column_type = replace(
+            column_type, zone=flat.type.zone, dtype_is_placeholder=flat.type.dtype_is_placeholder
+        )
         edges = flat.bounds(), marked, starts_of(counts)
         return self._in_original_dtype(
             ChunkData(Chunk(column_type, self.length, flat.values, *edges))
@@ -103,7 +105,7 @@ class UntypedData(OpaqueData):
             return data
         chunk, column_type = (
             data.chunk(slice(0, data.length)),
-            replace(data.type, dtype=self.dtype, is_guess=False),
+            replace(data.type, dtype=self.dtype, dtype_is_placeholder=False),
         )
         return ChunkData(replace(chunk, type=column_type, values=chunk.values.astype(self.dtype)))
 
@@ -202,7 +204,7 @@ def _is_short_text(cells: Array) -> bool:
     return True
 
 
-def _from_cells(cells: Array, is_free: bool = False) -> ColumnData:
+def _from_cells(cells: Array, any_axis_may_vary: bool = False) -> ColumnData:
     if _is_short_text(cells):
         return StringData(cells, "text")
     kinds = set(map(type, cells))
@@ -214,7 +216,7 @@ def _from_cells(cells: Array, is_free: bool = False) -> ColumnData:
             return DenseData(np.full(len(cells), np.nan), ~is_nan)
     if not kinds:
         return NullData(len(cells))
-    if is_free and (numbers := dense_complex(values, kinds)) is not None:
+    if any_axis_may_vary and (numbers := dense_complex(values, kinds)) is not None:
         return _scattered(cells, present, numbers, ColumnType(numbers.dtype.name)).as_arrays()
     try:
         shared = shared_family(values, kinds)
@@ -235,7 +237,7 @@ def _from_cells(cells: Array, is_free: bool = False) -> ColumnData:
         marked[present] = error.marked
         error.marked = marked
         raise
-    return _from_lists(cells, present, is_free)
+    return _from_lists(cells, present, any_axis_may_vary)
 
 
 def _is_missing(cells: Array) -> Array:
@@ -261,7 +263,7 @@ def _scattered(cells: Array, present: Array, dense: Array, like: ColumnType) -> 
     return DenseData(spread, missing, like)
 
 
-def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnData:
+def _from_lists(cells: Array, present: Array, any_axis_may_vary: bool = False) -> ColumnData:
     present_cells = cells[present]
     if all(
         isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in present_cells
@@ -270,11 +272,13 @@ def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnDa
             cell.dtype for cell in present_cells[:1]
         }
         dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(object)
-        if dtype.kind in "mM" or (is_number(dtype) and (is_free or dtype.kind != "c")):
+        if dtype.kind in "mM" or (is_number(dtype) and (any_axis_may_vary or dtype.kind != "c")):
             cell_shapes = [cell.shape for cell in present_cells]
-            if shape := cell_shape(cell_shapes, present, is_free):
-                is_guess = not any(cell.size for cell in present_cells)
-                array_type = ColumnType(dtype.name, shape, not present.all(), is_guess=is_guess)
+            if shape := cell_shape(cell_shapes, present, any_axis_may_vary):
+                dtype_is_placeholder = not any(cell.size for cell in present_cells)
+                array_type = ColumnType(
+                    dtype.name, shape, not present.all(), dtype_is_placeholder=dtype_is_placeholder
+                )
                 all_shapes = (
                     full_shapes(cell_shapes, present, shape) if array_type.has_shapes else None
                 )
@@ -286,15 +290,15 @@ def _from_lists(cells: Array, present: Array, is_free: bool = False) -> ColumnDa
         before = len(leaves)
         shapes.append(flatten(cell, leaves))
         counts[row] = len(leaves) - before
-    shape, offsets = cell_shape(shapes, present, is_free), starts_of(counts)
+    shape, offsets = cell_shape(shapes, present, any_axis_may_vary), starts_of(counts)
     try:
-        elements = _elements(object_array(leaves, len(leaves)), is_free)
+        elements = _elements(object_array(leaves, len(leaves)), any_axis_may_vary)
     except NoCommonTypeError as error:
         error.marked = np.diff(starts_of(error.marked)[offsets]) > 0
         raise
     has_missing = not present.all()
     if not shape:  # zero-dimensional arrays and tensors
-        return _from_cells(object_array(_spread(leaves, present), len(cells)), is_free)
+        return _from_cells(object_array(_spread(leaves, present), len(cells)), any_axis_may_vary)
     container = "lists" if all(isinstance(cell, list) for cell in present_cells) else None
     column_type = replace(elements.type, shape=shape, has_missing=has_missing, container=container)
     kept = offsets if has_missing or column_type.ragged else None
@@ -310,10 +314,10 @@ def _spread(values: list[Any], present: Array) -> list[Any]:
     return [next(remaining) if is_present else None for is_present in present]
 
 
-def _elements(leaves: Array, is_free: bool = False) -> Chunk:
+def _elements(leaves: Array, any_axis_may_vary: bool = False) -> Chunk:
     if len(leaves) == 0:
-        return Chunk(ColumnType("float32", is_guess=True), 0, np.zeros(0, np.float32))
-    data = _from_cells(leaves, is_free)
+        return Chunk(ColumnType("float32", dtype_is_placeholder=True), 0, np.zeros(0, np.float32))
+    data = _from_cells(leaves, any_axis_may_vary)
     if data.type.dtype == "null":
         data = DenseData(np.full(len(leaves), np.nan))
     whole = data.chunk(slice(0, len(leaves)))

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from nbfeed.checks.large_floats import lossy_columns
 from nbfeed.columns import Table
 from nbfeed.export.options import EXACT, Encodings
-from nbfeed.feed.outputs import Output, own_rows
+from nbfeed.feed.outputs import Output, distinct_rows
 from nbfeed.feed.spec import Split
 from nbfeed.findings import Finding
 from nbfeed.findings.advice import Encode, Option
@@ -41,7 +41,7 @@ def known_losses(source: Source) -> list[Finding]:
     spec = source.spec
     losses = [] if spec.split is None else _losses_of_split(spec.split)
     if spec.source.is_in_memory and not spec.steps:
-        return [*lossy_columns(own_rows(spec).scan), *losses]
+        return [*lossy_columns(distinct_rows(spec).scan), *losses]
     return losses
 
 

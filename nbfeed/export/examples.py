@@ -16,8 +16,8 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.nesting import flatten
 from nbfeed.columns.scalars import family
 from nbfeed.export import exact_floats
+from nbfeed.export.chunks import all_errors, as_stored, chunks_of, encode
 from nbfeed.export.options import Encodings
-from nbfeed.export.pieces import all_errors, as_stored, encode, pieces_of
 from nbfeed.findings import raise_any
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import quote
@@ -57,7 +57,7 @@ def _sound(
 def _parsed(tables: Iterable[Table]) -> Iterator[Any]:
     for table in tables:
         has_sequences = any(field.is_feature_list for field in table.schema.fields)
-        for rows in pieces_of(table, slice(0, table.rows)):
+        for rows in chunks_of(table, slice(0, table.rows)):
             data = bytes(encode(table, rows)[0])
             records = payloads(data, current_codec().scan(data, len(data))[0])
             yield from map(to_message if has_sequences else Example.FromString, records)

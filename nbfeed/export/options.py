@@ -11,9 +11,9 @@ from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.schema.encodings import WRITTEN, Written
 from nbfeed.schema.keys import key_of
-from nbfeed.storage.given import file_to_write, is_path
 from nbfeed.storage.names import MAX_SHARDS, ShardName, is_shard_of
 from nbfeed.storage.store_paths import AnyPath, is_same_file
+from nbfeed.storage.user_paths import file_to_write, is_path
 
 EXACT: Final = "exact"  # nbfeed's own choice for a column: "raw" wherever it is float64
 
@@ -85,7 +85,7 @@ def validate_encodings(encodings: Any) -> dict[str, Written | None]:
     return {key_of(key): encoding for key, encoding in encodings.items()}
 
 
-def refuse_own_input(out: AnyPath, inputs: Iterable[AnyPath]) -> None:
+def refuse_overwriting_input(out: AnyPath, inputs: Iterable[AnyPath]) -> None:
     """Or another shard of it, as when a shell's pattern is given and the output forgotten."""
     shard = ShardName.parse(out.name)
     for path in inputs if out.exists() else ():

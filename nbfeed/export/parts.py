@@ -15,8 +15,8 @@ from nbfeed.checks.suites import ExportChecks, Suite
 from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import row_count
+from nbfeed.export.chunks import as_stored, chunks_of, encode, refuse_large_rows, type_errors
 from nbfeed.export.options import Encodings
-from nbfeed.export.pieces import as_stored, encode, pieces_of, refuse_large_rows, type_errors
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind
@@ -78,7 +78,7 @@ def write_part(
             if part.type_errors:
                 unfit.append(table)
                 return
-            guessed = (one for one in table.schema.fields if one.type.is_guess)
+            guessed = (one for one in table.schema.fields if one.type.dtype_is_placeholder)
             part.guesses |= {(one.name, kind_of_field(one)) for one in guessed}
             yield table
 
@@ -122,7 +122,7 @@ def _cut(tables: Iterable[Table], shards: Sequence[Shard]) -> Iterator[tuple[int
             number = bisect_right(ends, done)
             room = ends[number] - done if number < len(ends) else table.rows
             stop = min(start + room, table.rows)
-            yield from ((number, table, rows) for rows in pieces_of(table, slice(start, stop)))
+            yield from ((number, table, rows) for rows in chunks_of(table, slice(start, stop)))
             done, start = done + stop - start, stop
 
 

@@ -26,7 +26,7 @@ from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.split_folders import one_split
-from nbfeed.storage.given import on_filesystem
+from nbfeed.storage.user_paths import on_filesystem
 
 Method = TypeVar("Method", bound=Callable[..., None])
 
@@ -167,7 +167,7 @@ class Feed:
             counted(len(plan.source), "row"),
             counted(len(schema.features), "feature"),
             *([f"target {names(schema.targets)}"] if schema.targets else []),
-            f"{batches} of {plan.rows_a_batch:,}",
+            f"{batches} of {plan.rows_per_batch:,}",
             *([f"shuffled with seed {plan.seed}"] if plan.shuffle else []),
             *([f"a buffer of {plan.shuffle_buffer:,}"] if plan.shuffle_buffer else []),
             *([f"weights {quote(schema.weights)}"] if schema.weights else []),

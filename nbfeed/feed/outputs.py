@@ -87,6 +87,6 @@ def each_row_once(spec: FeedSpec) -> FeedSpec:
     return FeedSpec(spec.source, plan)
 
 
-def own_rows(spec: FeedSpec) -> Output:
+def distinct_rows(spec: FeedSpec) -> Output:
     """`each_row_once`, as a source."""
     return Output(each_row_once(spec))

@@ -73,7 +73,7 @@ class Plan:
         return {name: getattr(self, name) for name in OPTIONS}
 
     @property
-    def rows_a_batch(self) -> int:
+    def rows_per_batch(self) -> int:
         """The number of rows that this replica gets of a full batch."""
         start, stop = self._part(self.batch_size)
         return stop - start
@@ -96,7 +96,7 @@ class Plan:
         if not (batches := self.batches):
             return batches
         start, stop = self.span(batches - 1)
-        return (batches - 1) * self.rows_a_batch + stop - start
+        return (batches - 1) * self.rows_per_batch + stop - start
 
     def span(self, batch: int) -> tuple[int, int]:
         """Where a batch starts and stops along the line of epochs."""

@@ -123,7 +123,7 @@ class FeedSpec:
         plan = self.plan
         if first or every > 1:
             plan = replace(plan, skipped=plan.skipped + first, every=every)
-        return batches_of(replace(self, plan=plan).tables(), plan.rows_a_batch)
+        return batches_of(replace(self, plan=plan).tables(), plan.rows_per_batch)
 
     def batch(self, number: int, rows: Array | None = None, start: int | None = None) -> Batch:
         """Batch `number`, or what it would be with these source rows, at `start` in the epochs."""

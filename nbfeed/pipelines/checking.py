@@ -11,7 +11,7 @@ from nbfeed.checks.driver import check_source
 from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask, is_instance, speaks_arrow
-from nbfeed.feed.outputs import own_rows
+from nbfeed.feed.outputs import distinct_rows
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report, marks_of
 from nbfeed.findings.catalogue import definition_of
@@ -54,7 +54,7 @@ def check_feed(
     layout = Layout(batch_size=plan.batch_size)
     numbers = range(steps) if steps and steps * plan.batch_size < len(plan.source) else None
     if not (len(plan.source) and (spec.steps or numbers)):
-        return check_rows(own_rows(spec), model, loss, layout, watch, rules)
+        return check_rows(distinct_rows(spec), model, loss, layout, watch, rules)
     rows = FedRows(spec, numbers)
     with_model = _WithModel(
         model, loss, lambda: replace(layout, is_partial=bool(rows.lacks)), rows.is_dense, watch
@@ -79,7 +79,7 @@ def check_data(
 ) -> CheckResult:
     """Anything but a `Feed`. Data that cannot be opened is a finding."""
     try:
-        source = as_source(x, y, draws=True, steps=steps).forgiving()
+        source = as_source(x, y, draws=True, steps=steps).skipping_errors()
     except DataError as error:
         return CheckResult(unread(error.findings))
     if isinstance(source, BatchStream):

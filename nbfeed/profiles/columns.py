@@ -221,7 +221,7 @@ class ColumnAccumulator:
             column_type.shape,
             zone=column_type.zone,
             categories=None if column_type.categories is None else (),
-            is_guess=column_type.is_guess,
+            dtype_is_placeholder=column_type.dtype_is_placeholder,
         )
         results = {
             name: accumulator.result()

@@ -8,9 +8,9 @@ from nbfeed.profiles.reading import BadProfileError, LaterVersionError, loads
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.profiles.writing import dumps
 from nbfeed.records.reading.detect import is_record_file
-from nbfeed.storage.given import as_path, file_to_write, is_path
 from nbfeed.storage.staging import replacing
 from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import as_path, file_to_write, is_path
 
 _MAX_FILE_BYTES = 256 << 20
 _SUFFIXES = (".json", ".profile")

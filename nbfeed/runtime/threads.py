@@ -111,7 +111,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def all_at_once(
+def run_on_all_cores(
     work: Callable[[int], object], count: int, on_threads: bool = True, stop: Event | None = None
 ) -> None:
     """Call `work` with each number below `count`, on all cores. Its results are discarded.

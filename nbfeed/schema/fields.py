@@ -229,12 +229,16 @@ def common_field(first: Field, second: Field, widen: Widen = common_type) -> Fie
     if (first.role, first.encoding) != (second.role, second.encoding):
         return None
     # A column that is already stored as exact bytes cannot be widened to another dtype.
-    column_type = replace(first.type, is_free=True) if first.encoding in ANY_SHAPE else first.type
+    column_type = (
+        replace(first.type, any_axis_may_vary=True) if first.encoding in ANY_SHAPE else first.type
+    )
     shared = (common_type if first.is_exact else widen)(column_type, second.type)
     if shared is None or disputed_label(first, second) is not None:
         return None
     if first.encoding in ANY_SHAPE:
-        shared = replace(shared, is_free=first.type.is_free or second.type.is_free)
+        shared = replace(
+            shared, any_axis_may_vary=first.type.any_axis_may_vary or second.type.any_axis_may_vary
+        )
     if first.encoding == "sequence":
         if not can_hold("sequence", shared):
             return None

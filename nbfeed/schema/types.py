@@ -19,9 +19,10 @@ class ColumnType:
     `dtype` is a NumPy name, or `text`, `bytes`, `decimal`, `null` (every cell is missing) or
     `object` (the values have no common type). None in `shape` is an axis of varying length.
     `container` says how pandas or Arrow held the column, so that it can be given back that way.
-    `is_guess` marks lists that are all empty, so that another part of the column decides the dtype.
-    `is_nested` marks lists of lists, whose inner lists vary within a cell. With `is_free`, other
-    parts of the column may differ from this one in any axis, and not only in the first.
+    `dtype_is_placeholder` marks lists that are all empty, so that another part of the column
+    decides the dtype. `is_nested` marks lists of lists, whose inner lists vary within a cell. With
+    `any_axis_may_vary`, other parts of the column may differ from this one in any axis, and not
+    only in the first.
     """
 
     dtype: str
@@ -31,9 +32,9 @@ class ColumnType:
     categories: tuple[Any, ...] | None = None
     ordered: bool = False
     container: str | None = None
-    is_guess: bool = field(default=False, compare=False)
+    dtype_is_placeholder: bool = field(default=False, compare=False)
     is_nested: bool = False
-    is_free: bool = field(default=False, compare=False)
+    any_axis_may_vary: bool = field(default=False, compare=False)
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -113,13 +114,15 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
         return replace(second if first.dtype == "null" else first, has_missing=True)
     if "object" in (first.dtype, second.dtype):
         return ColumnType("object")
-    if first.is_guess:
+    if first.dtype_is_placeholder:
         first = _resolve_placeholder(first, second)
-    elif second.is_guess:
+    elif second.dtype_is_placeholder:
         second = _resolve_placeholder(second, first)
     is_nested = first.is_nested or second.is_nested
-    is_free = any(part.is_free or part.varies_within for part in (first, second))
-    shape = (covering_shape if is_free else common_shape)(first.shape, second.shape)
+    any_axis_may_vary = any(
+        part.any_axis_may_vary or part.varies_within for part in (first, second)
+    )
+    shape = (covering_shape if any_axis_may_vary else common_shape)(first.shape, second.shape)
     if is_nested and shape is not None and None in shape[2:]:
         return None
     if shape is None or (first.dtype, first.zone) != (second.dtype, second.zone):
@@ -133,7 +136,7 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
         first,
         shape=shape,
         is_nested=is_nested,
-        is_free=is_free,
+        any_axis_may_vary=any_axis_may_vary,
         has_missing=first.has_missing or second.has_missing,
         categories=categories,
         ordered=first.ordered and first.categories == second.categories,

@@ -75,8 +75,8 @@ class BatchStream(Source):
             raise TypeError("These batches already hold their targets. Leave y out.")
         return collect(x, self._y if y is None else y)
 
-    def forgiving(self) -> "BatchStream":
-        return _ForgivingStream(self._batches, self._y, self._steps)
+    def skipping_errors(self) -> "BatchStream":
+        return _ErrorSkippingStream(self._batches, self._y, self._steps)
 
     def review(self, report: Report) -> Report:
         findings = list(map(in_batches, report.findings))
@@ -100,7 +100,7 @@ class BatchStream(Source):
             yield _batched(rows)
 
 
-class _ForgivingStream(BatchStream):
+class _ErrorSkippingStream(BatchStream):
     def _all_batches(self) -> Iterator[list[Leaf]]:
         try:
             yield from super()._all_batches()

@@ -25,9 +25,9 @@ from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.sources.streams import ArrowStream, arrow_parts
-from nbfeed.storage.given import Name, as_name, as_path, is_path
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.urls import is_bucket_url, without_secrets
+from nbfeed.storage.user_paths import Name, as_name, as_path, is_path
 
 
 def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None = None) -> Source:
@@ -64,7 +64,7 @@ def opened_if_paths(x: Any) -> Any:
     return open_tfrecord(x) if is_paths and x else x
 
 
-@remembering()
+@cached_listings()
 def _named(name: Name, y: Any) -> Source:
     # Arrow's readers take 15 MB, which the Jupyter server has no use for.
     from nbfeed.sources.tables.opening import is_table_file, open_table

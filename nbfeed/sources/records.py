@@ -56,7 +56,7 @@ class RecordSource(RowSource):
         """The size of cells that are stored compressed, going by the first few."""
         if not self.data.location.has_compressed_cells:
             return 0
-        first = self.data.forgiving(progress=None).load(keep=True, nrows=_MEASURED_ROWS)
+        first = self.data.skipping_errors(progress=None).load(keep=True, nrows=_MEASURED_ROWS)
         held = sum(int(chunk.values.nbytes) for part in first.parts for chunk in part)
         return held * self.rows // max(first.rows, 1)
 
@@ -113,8 +113,8 @@ class RecordSource(RowSource):
     def with_targets(self, y: Any) -> "RecordSource":
         return self if y is None else RecordSource(self.data, y, self._given)
 
-    def forgiving(self) -> "RecordSource":
-        data = self.data.forgiving()
+    def skipping_errors(self) -> "RecordSource":
+        data = self.data.skipping_errors()
         return RecordSource(data, self._y, data.contents())
 
     def review(self, report: Report) -> Report:

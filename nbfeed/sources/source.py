@@ -54,7 +54,7 @@ class Source(ABC):
     def row_source(self) -> "RowSource":
         return MemorySource(self.load(), self)
 
-    def forgiving(self) -> "Source":
+    def skipping_errors(self) -> "Source":
         """A source for the checks: it goes past damage where it can, and tells in `review`."""
         return self
 

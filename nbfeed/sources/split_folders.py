@@ -18,9 +18,8 @@ from nbfeed.records.reading.location import locate, record_files
 from nbfeed.records.reading.tfds import folder_of
 from nbfeed.sources.folders.listing import is_image_folder, visible, walk
 from nbfeed.sources.reader import Records
-from nbfeed.storage.given import as_name, as_path, is_path
 from nbfeed.storage.paths import shown_path
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.split_folders import (
     common_glob,
@@ -32,13 +31,14 @@ from nbfeed.storage.split_folders import (
     split_word,
 )
 from nbfeed.storage.store_paths import AnyPath, in_code, is_folder
+from nbfeed.storage.user_paths import as_name, as_path, is_path
 
 Input = TypeVar("Input")
 
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")  # Hive gives its files none
 
 
-@remembering()
+@cached_listings()
 def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
     """`x` itself, or `DataError` if it is a folder of several splits, or records opened on one.
 

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from nbfeed.storage.given import as_names
 from nbfeed.storage.remote.stores import in_parallel
 from nbfeed.storage.store_paths import AnyPath, StorePath
+from nbfeed.storage.user_paths import as_names
 
 Result = TypeVar("Result")
 
@@ -64,7 +64,7 @@ def read_named(name: str, max_bytes: int | None = None) -> bytes:
         return file.read(-1 if max_bytes is None or size <= max_bytes else max_bytes)
 
 
-def of_each_name(
+def map_file_names(
     work: Callable[..., Result], names: Iterable[Any], *more: Iterable[Any]
 ) -> list[Result]:
     """As `map`. Requests to a store go in parallel."""

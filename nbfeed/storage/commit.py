@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from nbfeed.findings.wording import quote_path
 from nbfeed.schema.file import SchemaFile, dumps
 from nbfeed.storage.claims import sole_writer
+from nbfeed.storage.existing_files import ExistingFiles, matches_files, schema_location
 from nbfeed.storage.names import schema_names
-from nbfeed.storage.occupants import ExistingFiles, matches_files, schema_location
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.split_parts import obsolete_parts
 from nbfeed.storage.staging import (
     Rounds,
@@ -97,17 +97,17 @@ class Commit:
         ]
         if any(entry.rows for entry in schema_file.shards):
             return False
-        with remembering():
+        with cached_listings():
             return ExistingFiles.of(export, self._exports[export]).hold_records()
 
     def _publish(self) -> None:
         with sole_writer(self._path, self._folders) as confirm:
-            with remembering():
+            with cached_listings():
                 earlier, is_first = self._check_overwrite()
                 rounds = self._rounds(earlier)
             put_in_place(self._path, rounds, self._folders, confirm, is_first=is_first)
 
-    @remembering()
+    @cached_listings()
     def _check_overwrite(self) -> tuple[_Replaced, bool]:
         """The existing files, and whether this is a first export. Raises if they must stay."""
         earlier = _Replaced.of(self._path, self._exports)
@@ -168,7 +168,7 @@ class Commit:
         ]
 
 
-@remembering()
+@cached_listings()
 def replaced_files(path: AnyPath, exports: Exports) -> list[AnyPath]:
     """The files that a `Commit` of these exports would replace or remove, with schema files."""
     files: list[AnyPath] = []
@@ -181,7 +181,7 @@ def replaced_files(path: AnyPath, exports: Exports) -> list[AnyPath]:
     return files
 
 
-@remembering()
+@cached_listings()
 def refuse_to_remove_inputs(path: AnyPath, exports: Exports, inputs: Sequence[AnyPath]) -> None:
     """Raise if an input is a part of the split being replaced, whose other rows would be lost."""
     earlier, read = _Replaced.of(path, exports), {file.resolve() for file in inputs}

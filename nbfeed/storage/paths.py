@@ -8,13 +8,13 @@ from pathlib import Path
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import joined, quote_path
 from nbfeed.storage.names import SCHEMA_SUFFIX, ShardName, is_shard_of
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.schema_files import has_schema_file
 from nbfeed.storage.shard_sets import by_set, set_of, sets_named
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 
 
-@remembering()
+@cached_listings()
 def expand(name: str | AnyPath, folder: Path, belongs: Callable[[AnyPath], bool]) -> list[AnyPath]:
     """The files that `name` means, relative to `folder`. `belongs` filters a folder's files."""
     path = folder / name

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 
 from nbfeed.findings.wording import joined, quote_path
 from nbfeed.schema.file import SchemaFile
+from nbfeed.storage.existing_files import ExistingFiles, matches_files, schema_location
 from nbfeed.storage.names import SCHEMA_SUFFIX, ShardName, part_name, part_of, schema_names
-from nbfeed.storage.occupants import ExistingFiles, matches_files, schema_location
 from nbfeed.storage.split_folders import split_word
 from nbfeed.storage.store_paths import AnyPath, entries_of
 

@@ -54,7 +54,7 @@ class StorePath:
     @property
     def url(self) -> str:
         """The URL that opens this path again, with the same credentials or file system."""
-        if self.store.given is not None:
+        if self.store.user_filesystem is not None:
             return str(self)
         escaped = re.sub(r"%(?=[0-9a-fA-F]{2})", "%25", self.key)
         return self.store.shown(escaped) + self.store.url.options

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from nbfeed.checks.suites import Watch
 from nbfeed.columns import Table
+from nbfeed.export.chunks import as_stored
 from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
-from nbfeed.export.pieces import as_stored
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Report
 from nbfeed.models.network import Layout

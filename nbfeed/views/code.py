@@ -7,8 +7,8 @@ from typing import Any
 from nbfeed.export.splits import part_path
 from nbfeed.feed.plan import make_plan
 from nbfeed.schema.keys import unused_key
-from nbfeed.storage.given import as_path, beside
 from nbfeed.storage.store_paths import StorePath, in_code
+from nbfeed.storage.user_paths import as_path, beside
 from nbfeed.views.controls import Controls
 from nbfeed.views.recipe import IMPORTS, definitions
 from nbfeed.views.subjects.subject import Script, Subject

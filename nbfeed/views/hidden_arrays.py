@@ -12,11 +12,11 @@ from nbfeed.findings import DataError
 from nbfeed.findings.wording import joined, quote
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.framing import end_to_end
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.recognition import single_integers
-from nbfeed.records.reading.unpacking import Given, Unpacker
+from nbfeed.records.reading.unpacking import RequestedEncoding, Unpacker
 from nbfeed.schema.encodings import Packing, Raw, typed_raw
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
@@ -45,19 +45,19 @@ class RawPreview:
     problem: str | None = None
 
 
-def given_in(schema: Schema) -> dict[str, Given]:
+def given_in(schema: Schema) -> dict[str, RequestedEncoding]:
     """The `encodings` that read these fields as they are."""
     found = {field.key: _given(field) for field in schema.fields}
     return {key: given for key, given in found.items() if given is not None}
 
 
-def recognised_in(data: DataSet, schema: Schema) -> dict[str, Given]:
+def recognised_in(data: DataSet, schema: Schema) -> dict[str, RequestedEncoding]:
     """Going by the first records, and only among the keys that the schema leaves as bytes."""
     plain = {f.key for f in schema.fields if f.dtype == "bytes" and not (f.encoding or f.is_image)}
     if not plain:
         return {}
     try:
-        first = data.forgiving(encodings="infer", progress=None).load(
+        first = data.skipping_errors(encodings="infer", progress=None).load(
             keep=False, nrows=_RECORDS_LOOKED_AT
         )
     except (DataError, ValueError):
@@ -65,17 +65,17 @@ def recognised_in(data: DataSet, schema: Schema) -> dict[str, Given]:
     return {key: given for key, given in given_in(first.schema).items() if key in plain}
 
 
-def words_for(encodings: Mapping[str, Given]) -> str:
+def words_for(encodings: Mapping[str, RequestedEncoding]) -> str:
     """`'a' as tensors and 'b' as raw uint8`."""
     return joined([f"{quote(key)} as {kind_text(given)}" for key, given in encodings.items()], 3)
 
 
-def kind_text(given: Given) -> str:
+def kind_text(given: RequestedEncoding) -> str:
     return f"raw {given.dtype.name}" if isinstance(given, Raw) else "tensors"
 
 
-def arrays_in(data: DataSet, numbers: Array, key: str, given: Given) -> Array:
-    """The key's cells in these records. Raises `MisfitError`."""
+def arrays_in(data: DataSet, numbers: Array, key: str, given: RequestedEncoding) -> Array:
+    """The key's cells in these records. Raises `SchemaMismatchError`."""
     return _arrays(_decoded(data, numbers), key, given, data.options.max_record_bytes)
 
 
@@ -100,7 +100,7 @@ def raw_preview(
     try:
         raw = typed_raw(dtype, shape)
         cell = _arrays(block, key, raw, data.options.max_record_bytes)[0]
-    except (MisfitError, ValueError) as error:
+    except (SchemaMismatchError, ValueError) as error:
         return RawPreview(shapes, problem=str(error).rstrip(".") + ".")
     return RawPreview(shapes, whole_value(cell, start, False), line_for(raw))
 
@@ -126,7 +126,7 @@ def fitting_shapes(count: int, integers: Mapping[str, int]) -> list[str]:
     return [", ".join(map(str, shape)) for shape in shapes[:_MAX_SHAPES]]
 
 
-def _given(field: Field) -> Given | None:
+def _given(field: Field) -> RequestedEncoding | None:
     stored = field.encoding
     if not isinstance(stored, Packing):
         return "tensor" if stored == "tensor" else None
@@ -140,8 +140,8 @@ def _decoded(data: DataSet, numbers: Array) -> Decoded:
     return current_codec().decode(records.data, edges, data.options.max_keys)
 
 
-def _arrays(block: Decoded, key: str, given: Given, limit: int) -> Array:
+def _arrays(block: Decoded, key: str, given: RequestedEncoding, limit: int) -> Array:
     found = Unpacker({key: given}, limit=limit).unpack(block).get(key)
-    if isinstance(found, MisfitError):
+    if isinstance(found, SchemaMismatchError):
         raise found
     return np.full(block.rows, None) if found is None else to_batch(found[1])

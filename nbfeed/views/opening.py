@@ -28,9 +28,9 @@ from nbfeed.sources.memory import names_columns
 from nbfeed.sources.reader import Records, data_set_of
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Unreadable
-from nbfeed.storage.given import as_name, is_path, on_filesystem
 from nbfeed.storage.remote.urls import Url
 from nbfeed.storage.store_paths import StorePath, in_code
+from nbfeed.storage.user_paths import as_name, is_path, on_filesystem
 from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.controls import Controls

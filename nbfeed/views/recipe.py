@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfeed.columns.libraries import is_polars_frame
-from nbfeed.records.reading.unpacking import Given
+from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.schema.encodings import Written
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.sources.memory import labelled
@@ -63,7 +63,7 @@ class Fix:
     changed: tuple[str, ...] = ()
     choice: RowChoice | None = None
     skips_damage: bool = False
-    reading: tuple[tuple[str, Given], ...] = ()
+    reading: tuple[tuple[str, RequestedEncoding], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from support.tools import needs
 
 from nbfeed import read_tfrecord, write_tfrecord
 from nbfeed.storage import claims
-from nbfeed.storage.given import as_path
 from nbfeed.storage.remote.stores import Store
+from nbfeed.storage.user_paths import as_path
 
 pytestmark = pytest.mark.filterwarnings("error::nbfeed.DataWarning")
 

@@ -14,7 +14,7 @@ import local_store
 from local_store import BUCKET, KEY, REGION, SECRET
 from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem
 
-from nbfeed.storage.given import as_path
+from nbfeed.storage.user_paths import as_path
 
 _REFUSAL = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
 _BUSY = b"<Error><Code>ServiceUnavailable</Code><Message>Try again</Message></Error>"

@@ -12,7 +12,7 @@ from nbfeed.checks.large_floats import (
 )
 from nbfeed.checks.values import LARGEST_EXACT_INTEGER
 from nbfeed.columns import Array
-from nbfeed.feed.outputs import Output, own_rows
+from nbfeed.feed.outputs import Output, distinct_rows
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.ignoring import Accepted
@@ -35,7 +35,7 @@ class Float32Cast:
         self._is_settled = "lossy-float" in accepted.codes
         self.needs_values = True  # until it is known that a plain cast of any batch is safe
         if spec.source.is_in_memory and spec.schema is not None:
-            ranges = value_ranges(own_rows(spec).scan())
+            ranges = value_ranges(distinct_rows(spec).scan())
             self.needs_values = any(extent.may_be_lossy for extent in ranges.values())
             self._is_settled |= not self.needs_values
             if not self._is_settled:
@@ -65,7 +65,7 @@ class Float32Cast:
     def _settle(self) -> None:
         spec = self._spec
         is_made_by_map = spec.schema is None
-        rows = Output(spec.once()) if is_made_by_map else own_rows(spec)
+        rows = Output(spec.once()) if is_made_by_map else distinct_rows(spec)
         losses = self._accepted.sift(lossy_columns(rows.scan))
         way = "to accept the loss, cast it in a map, or pass ignore=['lossy-float']"
         errors = [

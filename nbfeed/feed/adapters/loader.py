@@ -42,7 +42,7 @@ def loader_of(
     sampler = FeedSampler(batches, passes)
     return FeedLoader(
         BatchDataset(sampler),
-        batch_sampler=RowBatches(sampler, spec.plan.rows_a_batch, drop_last=False),
+        batch_sampler=RowBatches(sampler, spec.plan.rows_per_batch, drop_last=False),
         **options | {"collate_fn": options.get("collate_fn") or _as_it_is},
     )
 

@@ -71,7 +71,7 @@ def _with_varied_axes(spec: FeedSpec) -> list[str]:
     return [
         field.name
         for field in (() if spec.schema is None else spec.schema.fields)
-        if (field.type.varies_within and not field.type.is_free)  # as padded batches are
+        if (field.type.varies_within and not field.type.any_axis_may_vary)  # as padded batches are
         or (field.type.dtype == "object" and faults.get(field.name) == "shape-mismatch")
     ]
 

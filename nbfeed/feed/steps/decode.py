@@ -23,7 +23,7 @@ from nbfeed.kinds.images.cells import companions_in, file_names, row_name
 from nbfeed.kinds.images.headers import MAX_PIXELS, BadImageError, header_of
 from nbfeed.kinds.images.keys import box_keys
 from nbfeed.kinds.images.pixels import MODES, pixels_of, resize
-from nbfeed.runtime.threads import all_at_once
+from nbfeed.runtime.threads import run_on_all_cores
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
@@ -147,7 +147,7 @@ class DecodeImages(Step):
             except BadImageError as error:
                 problems[at] = str(error)
 
-        all_at_once(work, len(cells), is_loaded)
+        run_on_all_cores(work, len(cells), is_loaded)
         if problems:
             rows = np.searchsorted(starts, sorted(problems), "right") - 1
             described = dict(zip(rows.tolist(), map(problems.get, sorted(problems)), strict=True))

@@ -187,11 +187,13 @@ def _are_unlike(column: Any) -> bool:
         return True
 
 
-def _padded_field(field: Field, dense: ColumnType, is_free: bool) -> Field:
+def _padded_field(field: Field, dense: ColumnType, any_axis_may_vary: bool) -> Field:
     """Batches that differ in several axes can only be exported as tensors."""
-    if not is_free:
+    if not any_axis_may_vary:
         return replace(field, type=dense)
-    return replace(field, type=replace(dense, is_free=True), encoding="tensor", stored_key=None)
+    return replace(
+        field, type=replace(dense, any_axis_may_vary=True), encoding="tensor", stored_key=None
+    )
 
 
 def _typed(dense: Array, held: ColumnType) -> ColumnData:

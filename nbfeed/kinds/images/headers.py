@@ -12,7 +12,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from nbfeed.storage.cells import of_each_name, read_named
+from nbfeed.storage.cells import map_file_names, read_named
 from nbfeed.storage.remote.stores import StoreError
 
 MAX_PIXELS = 80_000_000
@@ -92,7 +92,7 @@ def file_header(path: str) -> Header | None:
 
 
 def file_headers(paths: Iterable[str | None]) -> list[Header | None]:
-    return of_each_name(lambda path: file_header(path) if path else None, paths)
+    return map_file_names(lambda path: file_header(path) if path else None, paths)
 
 
 def read_header(data: bytes) -> Header:

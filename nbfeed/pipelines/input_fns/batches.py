@@ -29,7 +29,7 @@ def _wrong_size(run: HostRun, wanted: int) -> str | None:
         return "single rows, not batches"
     largest = max(sizes)
     if run.spec is not None and largest != wanted:
-        planned = run.spec.plan.rows_a_batch
+        planned = run.spec.plan.rows_per_batch
         return None if planned == wanted else f"batches of {counted(planned, 'row')}"
     # Smaller batches are right at the end of the data, or where it is all in one batch.
     is_whole_data = (

@@ -9,7 +9,7 @@ from nbfeed.columns.chunk import null_chunk
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Decoded, Kind, Lists, WireColumn
 from nbfeed.records.encodings import jpeg, lists, packed, png, raw, sequence, tensor
-from nbfeed.records.encodings.common import MAX_RECORD_BYTES, MisfitError, ParseCode, Stored
+from nbfeed.records.encodings.common import MAX_RECORD_BYTES, ParseCode, SchemaMismatchError, Stored
 from nbfeed.schema.encodings import Packing
 from nbfeed.schema.fields import Field, Schema
 
@@ -52,7 +52,7 @@ def encode_rows(columns: Iterable[WireColumn], rows: int) -> Any:
 class Restorer:
     """Converts decoded lists to one chunk per field of `schema`.
 
-    If `whole` is given, a key that is not in that schema raises `MisfitError`.
+    If `whole` is given, a key that is not in that schema raises `SchemaMismatchError`.
     """
 
     def __init__(self, schema: Schema, whole: Schema | None = None) -> None:
@@ -68,7 +68,7 @@ class Restorer:
             if (at := self._positions.get(place)) is not None:
                 parts[at] += (found,)
             elif self._known is not None and place not in self._known:
-                raise MisfitError(found.key, "is in the data, but not in the schema")
+                raise SchemaMismatchError(found.key, "is in the data, but not in the schema")
         return list(map(_read, self._fields, self._kinds, parts, repeat(decoded), repeat(limit)))
 
 
@@ -92,7 +92,7 @@ def _read(field: Field, kind: Kind, parts: Sequence[Lists], block: Decoded, limi
         if kind and part.kind == kind:
             matching = part
         elif part.offsets[-1]:
-            raise MisfitError(field.key, f"is not a {kind.field_name}", part.rows[0])
+            raise SchemaMismatchError(field.key, f"is not a {kind.field_name}", part.rows[0])
     if not kind:
         return null_chunk(field.type, block.rows)
     return encoding_of(field).read(field, Stored(matching, parts, block, limit))

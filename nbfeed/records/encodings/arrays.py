@@ -8,7 +8,7 @@ from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import empty_values, starts_of
 from nbfeed.findings.wording import counted, size
 from nbfeed.records.codec.wire import Lists
-from nbfeed.records.encodings.common import MisfitError, TooLargeError
+from nbfeed.records.encodings.common import SchemaMismatchError, TooLargeError
 from nbfeed.records.encodings.lists import in_categories, spread
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import Shape, shape_text
@@ -19,7 +19,7 @@ def single_values(field: Field, own: Lists) -> Array:
     counts = np.diff(own.offsets)
     if counts.max(initial=0) > 1:
         at = counts.argmax()
-        raise MisfitError(
+        raise SchemaMismatchError(
             field.name, f"holds {counted(counts[at], 'value')}, not one", own.rows[at]
         )
     return np.asarray(own.rows[counts > 0])
@@ -29,7 +29,7 @@ def byte_sizes(field: Field, shapes: Array, at: Array, itemsize: int, limit: int
     """The size in bytes of each shape, for the rows `at`. Raises if one exceeds `limit`."""
     if (is_negative := (shapes < 0).any(1)).any():
         first = is_negative.argmax()
-        raise MisfitError(field.name, f"has the shape {_shape(shapes, first)}", at[first])
+        raise SchemaMismatchError(field.name, f"has the shape {_shape(shapes, first)}", at[first])
     # An empty array's other axes count too, since padding and lists give each of them room.
     spans = np.maximum(shapes, 1).prod(1, np.float64) * itemsize
     if (is_large := spans > min(limit, 1 << 62)).any():
@@ -46,7 +46,7 @@ def require_sizes(field: Field, shapes: Array, needed: Array, found: Array, at: 
             f"holds {counted(found[first], 'byte')}, but {field.dtype} of shape "
             f"{_shape(shapes, first)} takes {needed[first]:,}"
         )
-        raise MisfitError(field.name, problem, at[first])
+        raise SchemaMismatchError(field.name, problem, at[first])
 
 
 def from_bytes(data: Array, dtype: np.dtype[Any], is_big_endian: bool = False) -> Array:
@@ -60,7 +60,7 @@ def marked_rows(field: Field, at: Array, rows: int) -> Array | None:
     present = np.zeros(rows, bool)
     present[at] = True
     if len(at) < rows and not field.type.has_missing:
-        raise MisfitError(field.name, "has no value", int(present.argmin()))
+        raise SchemaMismatchError(field.name, "has no value", int(present.argmin()))
     return present if field.type.has_missing else None
 
 
@@ -72,7 +72,7 @@ def as_cells(field: Field, values: Any, shapes: Array, at: Array, rows: int) -> 
     if np.any(is_wrong):
         first = int(np.argmax(is_wrong))
         problem = f"has the shape {_shape(shapes, first)}, not {shape_text(held.shape)}"
-        raise MisfitError(field.name, problem, at[first])
+        raise SchemaMismatchError(field.name, problem, at[first])
     values = in_categories(field, values)
     if not held.shape:
         is_complete = present is None or len(at) == rows

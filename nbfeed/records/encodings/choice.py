@@ -33,9 +33,9 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
         data = JpegData(column.key, data)
         column_type = data.type
     elif encoding == "sequence":
-        column_type = replace(as_steps(column_type), is_free=True)
+        column_type = replace(as_steps(column_type), any_axis_may_vary=True)
     elif encoding in ANY_SHAPE:  # these store the dtype, so it can no longer be a placeholder
-        column_type = replace(column_type, is_guess=False, is_free=True)
+        column_type = replace(column_type, dtype_is_placeholder=False, any_axis_may_vary=True)
     is_image = encoding == "jpeg" or (column.field.is_image and column_type.dtype == "bytes")
     keeps_key = column.field.is_feature_list and encoding == "sequence"
     field = replace(column.field, type=column_type, encoding=encoding, is_image=is_image)

@@ -13,7 +13,7 @@ MAX_RECORD_BYTES = 1 << 30
 TF_DTYPES = {Kind.BYTES: "tf.string", Kind.FLOAT: "tf.float32", Kind.INT64: "tf.int64"}
 
 
-class MisfitError(Exception):
+class SchemaMismatchError(Exception):
     """A schema mismatch in the records. `row` is an affected row, counted within its block."""
 
     def __init__(self, key: str, problem: str, row: int | None = None) -> None:
@@ -24,7 +24,7 @@ class MisfitError(Exception):
         return f"{quote(self.args[0])} {self.problem}"
 
 
-class TooLargeError(MisfitError):
+class TooLargeError(SchemaMismatchError):
     """A cell would be larger than the limit for a record."""
 
 

@@ -12,7 +12,7 @@ from nbfeed.columns.chunk import empty_values, starts_of, string_parts, strings_
 from nbfeed.columns.to_frames import category_values
 from nbfeed.findings.wording import counted
 from nbfeed.records.codec.wire import Kind, Lists, WireColumn
-from nbfeed.records.encodings.common import TF_DTYPES, MisfitError, ParseCode, Stored
+from nbfeed.records.encodings.common import TF_DTYPES, ParseCode, SchemaMismatchError, Stored
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
 
@@ -92,7 +92,7 @@ def into_cells(field: Field, values: Any, lengths: Array, parts: Sequence[Lists]
     if np.any(is_wrong := is_wrong if is_complete or held.has_missing else is_wrong | ~present):
         row = int(np.argmax(is_wrong))
         problem = f"holds {counted(lengths[row], 'value')}, which do not have the shape"
-        raise MisfitError(field.key, f"{problem} {shape_text(held.shape)}", row)
+        raise SchemaMismatchError(field.key, f"{problem} {shape_text(held.shape)}", row)
     mask = present if held.has_missing else None
     if held.ragged or (held.shape and held.has_missing):
         return Chunk(held, rows, values, starts_of(lengths), mask)
@@ -107,7 +107,7 @@ def in_categories(field: Field, values: Any) -> Any:
     if field.type.categories is not None and len(values):
         is_in = pc.is_in if field.type.is_string else np.isin
         if not np.all(is_in(values, category_values(field.type))):
-            raise MisfitError(field.key, "has a value that is not among its categories")
+            raise SchemaMismatchError(field.key, "has a value that is not among its categories")
     return values
 
 
@@ -115,7 +115,7 @@ def as_text(field: Field, strings: Any) -> Any:
     try:
         return strings.cast(pa.large_string())
     except pa.ArrowInvalid:
-        raise MisfitError(field.key, "is not UTF-8 text") from None
+        raise SchemaMismatchError(field.key, "is not UTF-8 text") from None
 
 
 def _typed(field: Field, lists: Lists) -> Any:
@@ -132,7 +132,7 @@ def _typed(field: Field, lists: Lists) -> Any:
     if dtype.kind in "biu" and not np.can_cast(values.dtype, dtype) and len(values):
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if int(values.min()) < low or int(values.max()) > high:
-            raise MisfitError(field.key, f"has values beyond {dtype.name}")
+            raise SchemaMismatchError(field.key, f"has values beyond {dtype.name}")
     with np.errstate(all="ignore"):
         return values.astype(dtype)
 

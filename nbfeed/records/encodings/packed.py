@@ -22,7 +22,7 @@ from nbfeed.records.encodings.arrays import (
     require_sizes,
     single_values,
 )
-from nbfeed.records.encodings.common import MisfitError, Stored, TooLargeError
+from nbfeed.records.encodings.common import SchemaMismatchError, Stored, TooLargeError
 from nbfeed.records.encodings.packed_code import packing_of, parse_code
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
@@ -97,7 +97,7 @@ def _two_levels(field: Field, stored: Stored, values: Any, elements: Array) -> C
     if (differs := np.diff(offsets[edges]) != elements).any():
         row = int(differs.argmax())
         problem = f"holds {counted(elements[row], 'value')}, which the lengths in {quote(key)}"
-        raise MisfitError(field.name, f"{problem} do not add up to", row)
+        raise SchemaMismatchError(field.name, f"{problem} do not add up to", row)
     return Chunk(field.type, rows, values, offsets, marked_rows(field, at, rows), edges)
 
 
@@ -129,7 +129,7 @@ def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
                 f"holds {counted(sizes[first], 'byte')}, but {field.dtype} of shape "
                 f"{shape_text(tuple(shape))} takes a multiple of {needed[first]:,}"
             )
-            raise MisfitError(field.name, problem, owners[first])
+            raise SchemaMismatchError(field.name, problem, owners[first])
         shapes[:, packing.axes.index(None)], needed = lengths, sizes
     require_sizes(field, shapes, needed, sizes, owners)
     return from_bytes(data, dtype, packing.is_big_endian), shapes
@@ -162,7 +162,7 @@ def _integers(field: Field, stored: Stored, key: str, owners: Array, count: int)
         problem = (
             f"takes its shape from {quote(key)}, which holds {counted(counts[row], 'integer')}"
         )
-        raise MisfitError(field.name, f"{problem} and not {count}", row)
+        raise SchemaMismatchError(field.name, f"{problem} and not {count}", row)
     picked = gather_runs(starts_of(counts), owners)[1]
     return np.asarray(integers.values[picked].astype(np.int64).reshape(len(owners), count))
 
@@ -182,7 +182,7 @@ def _inflated(field: Field, matching: Lists, owners: Array, limit: int) -> tuple
             parts.append(isal_zlib.decompress(data))
         except _InflateError:
             problem = f"holds {counted(len(data), 'byte')} that are no whole zlib stream"
-            raise MisfitError(field.name, problem, row) from None
+            raise SchemaMismatchError(field.name, problem, row) from None
         remaining -= len(parts[-1])
     return np.frombuffer(b"".join(parts), np.uint8), np.array([*map(len, parts)], np.int64)
 

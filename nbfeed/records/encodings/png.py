@@ -17,8 +17,8 @@ from nbfeed.records.codec.wire import Kind, Lists, WireColumn
 from nbfeed.records.encodings import raw
 from nbfeed.records.encodings.arrays import as_cells, byte_sizes, no_cells, single_values
 from nbfeed.records.encodings.common import (
-    MisfitError,
     ParseCode,
+    SchemaMismatchError,
     Stored,
     one_value_code,
     tf_dtype,
@@ -68,11 +68,13 @@ def arrays_of(field: Field, lists: Lists, at: Array, rank: int, limit: int) -> t
             byte_sizes(field, stated, at[place:], 2 if dtype == np.uint16 else 1, limit)
             pixels = np.atleast_3d(exact_pixels(data, header))
         except BadImageError as error:
-            raise MisfitError(field.name, str(error), at[place]) from None
+            raise SchemaMismatchError(field.name, str(error), at[place]) from None
         if dtype == np.float32 and pixels.dtype == np.uint8 and pixels.shape[2] == 4:
             pixels = pixels.view("<f4")
         if pixels.dtype != dtype:
-            raise MisfitError(field.name, f"has pixels of {pixels.dtype}, not {dtype}", at[place])
+            raise SchemaMismatchError(
+                field.name, f"has pixels of {pixels.dtype}, not {dtype}", at[place]
+            )
         images.append(pixels)
     shapes = np.array([image.shape for image in images], np.int64)
     is_flat = rank == 2 and (shapes[:, 2] == 1).all()

@@ -6,7 +6,7 @@ from nbfeed.columns import Array, Chunk
 from nbfeed.columns.chunk import empty_values
 from nbfeed.records.codec.wire import Kind, WireColumn
 from nbfeed.records.encodings.arrays import from_bytes
-from nbfeed.records.encodings.common import MisfitError, ParseCode, Stored, tf_dtype
+from nbfeed.records.encodings.common import ParseCode, SchemaMismatchError, Stored, tf_dtype
 from nbfeed.records.encodings.lists import in_categories, into_cells, shaped
 from nbfeed.schema.fields import Field
 
@@ -31,7 +31,7 @@ def read(field: Field, stored: Stored) -> Chunk:
     if (lists := stored.matching) is None:
         return into_cells(field, empty_values(field.type), lengths, stored.parts)
     if (np.diff(lists.offsets) != 1).any() or (lists.value_offsets % dtype.itemsize).any():
-        raise MisfitError(field.key, f"is not one run of {dtype.name} values")
+        raise SchemaMismatchError(field.key, f"is not one run of {dtype.name} values")
     values = in_categories(field, from_bytes(lists.values, dtype))
     lengths[lists.rows] = np.diff(lists.value_offsets) // dtype.itemsize
     return into_cells(field, values, lengths, stored.parts)

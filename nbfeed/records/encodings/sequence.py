@@ -10,7 +10,13 @@ from nbfeed.findings.wording import counted
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import lists
 from nbfeed.records.encodings.arrays import as_stacks, marked_rows
-from nbfeed.records.encodings.common import TF_DTYPES, MisfitError, ParseCode, Stored, tf_dtype
+from nbfeed.records.encodings.common import (
+    TF_DTYPES,
+    ParseCode,
+    SchemaMismatchError,
+    Stored,
+    tf_dtype,
+)
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
 
@@ -36,7 +42,7 @@ def read(field: Field, stored: Stored) -> Chunk:
         step = int(is_odd.argmax())
         problem = f"has a step of {counted(lengths[step], 'value')}, not of the shape"
         row = np.searchsorted(np.cumsum(counts), step, "right")
-        raise MisfitError(field.name, f"{problem} {shape_text(held.shape[1:])}", int(row))
+        raise SchemaMismatchError(field.name, f"{problem} {shape_text(held.shape[1:])}", int(row))
     if held.is_nested:
         present = marked_rows(field, at, rows)
         return Chunk(held, rows, values, starts_of(lengths), present, starts_of(counts))

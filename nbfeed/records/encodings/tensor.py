@@ -25,8 +25,8 @@ from nbfeed.records.encodings.arrays import (
     single_values,
 )
 from nbfeed.records.encodings.common import (
-    MisfitError,
     ParseCode,
+    SchemaMismatchError,
     Stored,
     one_value_code,
     tf_dtype,
@@ -113,7 +113,7 @@ def widest_type(own: Lists) -> ColumnType:
     row = own.rows[(np.diff(own.offsets) > 0).argmax()]
     if own.kind != Kind.BYTES or own.steps is not None:
         what = own.kind.field_name if own.steps is None else "feature list"
-        raise MisfitError(own.key, f"is a {what}, and not one value of bytes", row)
+        raise SchemaMismatchError(own.key, f"is a {what}, and not one value of bytes", row)
     first = _message(own.key, own.values[own.value_offsets[0] : own.value_offsets[1]], row)
     return ColumnType(_DTYPES[first.dtype][0], (None,) * len(first.shape.dim))
 
@@ -150,11 +150,11 @@ def _message(key: str, data: Array, row: int) -> Any:
     except DecodeError:
         message = PlainTensor()
     if message.dtype == _BFLOAT16:
-        raise MisfitError(key, "holds a tensor of bfloat16, which NumPy does not have", row)
+        raise SchemaMismatchError(key, "holds a tensor of bfloat16, which NumPy does not have", row)
     has_shape = message.HasField("shape") and not message.shape.unknown_rank
     if message.dtype not in _DTYPES or not has_shape or len(message.shape.dim) > MAX_AXES:
         problem = f"holds {counted(len(data), 'byte')} that are no serialised tensor"
-        raise MisfitError(key, problem, row)
+        raise SchemaMismatchError(key, problem, row)
     return message
 
 
@@ -169,7 +169,7 @@ def _by_protobuf(field: Field, lists: Lists, at: Array, limit: int) -> tuple[Any
                 f"holds a tensor of {_DTYPES[message.dtype][0]} and shape {shape}, among tensors "
                 f"of {held.dtype} with {counted(len(held.shape), 'axis', 'axes')}"
             )
-            raise MisfitError(field.name, problem, row)
+            raise SchemaMismatchError(field.name, problem, row)
     stacked = np.array(shapes, np.int64).reshape(len(at), len(held.shape))
     needed = byte_sizes(field, stacked, at, held.numpy.itemsize, limit)
     if held.is_string:
@@ -196,7 +196,9 @@ def _strings(field: Field, messages: list[Any], shapes: Array, at: Array, limit:
     if (differs := (counts > needed) | (has_content & (counts < needed))).any():
         first = differs.argmax()
         problem = f"holds {counted(counts[first], 'string')}, but has the shape"
-        raise MisfitError(field.name, f"{problem} {tuple(shapes[first].tolist())}", at[first])
+        raise SchemaMismatchError(
+            field.name, f"{problem} {tuple(shapes[first].tolist())}", at[first]
+        )
     lacking, lasts = needed - counts, [m.string_val[-1] if m.string_val else b"" for m in messages]
     repeat_bytes = np.array([len(last) + _BYTES_PER_STRING for last in lasts], np.float64)
     _limit_repeats(field, "strings", lacking * repeat_bytes, at, limit)
@@ -213,7 +215,7 @@ def _limit_repeats(field: Field, what: str, added_bytes: Array, at: Array, limit
     limit = min(limit, _MAX_REPEATED_BYTES)
     if (is_past := added_bytes.cumsum(dtype=np.float64) > limit).any():
         problem = f"repeats {what} to fill more than {size(limit)}"
-        raise MisfitError(field.name, problem, at[is_past.argmax()])
+        raise SchemaMismatchError(field.name, problem, at[is_past.argmax()])
 
 
 def _stored_bytes(message: Any) -> bytes:

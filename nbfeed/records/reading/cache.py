@@ -20,7 +20,7 @@ from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.copies import Listing, read_listing, write_copy
 from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.runtime.progress import ProgressCallback, no_progress, progress_bar
-from nbfeed.runtime.threads import all_at_once
+from nbfeed.runtime.threads import run_on_all_cores
 from nbfeed.storage.cached import ATTEMPTS, cached, subfolder
 from nbfeed.storage.files import ChangedError, File, StoreFile, of_each
 from nbfeed.storage.streams import Stream
@@ -62,7 +62,7 @@ class Cache:
             copied[number] = position
 
         with progress_bar(unit="B") as progress:
-            all_at_once(copy, len(compressed), stop=stop)
+            run_on_all_cores(copy, len(compressed), stop=stop)
 
     def listing(self, file: File, progress: ProgressCallback = no_progress) -> Listing:
         """The listing of the file's copy, which is made now if it is missing or stale."""

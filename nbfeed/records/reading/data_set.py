@@ -17,7 +17,7 @@ from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.reference import to_message
 from nbfeed.records.codec.wire import Decoded, TooManyKeysError
 from nbfeed.records.encodings import Restorer
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
 from nbfeed.records.reading.damage import Loss, Missing, describe
@@ -102,7 +102,7 @@ class DataSet:
     def known_count(self) -> int | None:
         return self._index.count if self._index.is_complete else None
 
-    def forgiving(self, **options: Any) -> "DataSet":
+    def skipping_errors(self, **options: Any) -> "DataSet":
         """A quiet copy that skips damage, and lists it in its contents."""
         on_error: Any = "skip" if self.options.on_error == "skip" else "report"
         chosen = replace(self.options, on_error=on_error, **options)
@@ -354,7 +354,7 @@ class DataSet:
     def _restore(self, decoded: Decoded, contents: Contents) -> list[Chunk]:
         try:
             return contents.restore(decoded, self.options.max_record_bytes)
-        except MisfitError as error:
+        except SchemaMismatchError as error:
             raise self._stale(str(error)) from None
 
     def _end(self, scan: Scan) -> None:

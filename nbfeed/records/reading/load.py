@@ -9,7 +9,7 @@ from nbfeed.columns import Chunk
 from nbfeed.findings import DataError, Finding
 from nbfeed.records.codec.wire import Decoded
 from nbfeed.records.encodings import Restorer, no_rows
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.reading.agreement import disagreements, shared_fields, undescribed
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
@@ -68,7 +68,7 @@ def load(
             loaded = _as_declared(start(options, columns, declared), declared, keep)
             if not location.mismatches(loaded.scan.digests):
                 return replace(loaded, findings=[*location.findings, *loaded.findings])
-        except MisfitError as error:
+        except SchemaMismatchError as error:
             mismatch = location.stale(str(error))
 
     encoded = options.encodings if isinstance(options.encodings, Mapping) else ()
@@ -166,7 +166,9 @@ class _Pass:
 
 def _as_declared(one: _Pass, declared: Schema, keep: bool) -> Loaded:
     if not set(one.columns or ()) <= set(declared):
-        raise MisfitError(next(n for n in one.columns or () if n not in declared), "is not in it")
+        raise SchemaMismatchError(
+            next(n for n in one.columns or () if n not in declared), "is not in it"
+        )
     schema, limit = declared.select(one.columns), one.limit
     restore = Restorer(schema, declared)
 

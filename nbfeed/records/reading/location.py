@@ -18,20 +18,20 @@ from nbfeed.findings.advice import Option
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, quote, quote_path
 from nbfeed.records.encodings import no_rows
+from nbfeed.records.reading.byte_ranges import ByteRange
 from nbfeed.records.reading.detect import is_record_file
-from nbfeed.records.reading.stretches import ByteRange
 from nbfeed.schema.fields import Field, Schema, common_schema
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import File, files_at, of_each
-from nbfeed.storage.given import Name, as_names, is_path
 from nbfeed.storage.names import ShardName, part_of
 from nbfeed.storage.paths import expand, shown_path
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
 from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.shards import matches_size_and_head
 from nbfeed.storage.split_folders import pick_advice, record_splits
 from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import Name, as_names, is_path
 from nbfeed.storage.workspaces import unfinished_commits
 
 _EXPORT_AGAIN = Text("export the data again with ", Option("overwrite", True))
@@ -72,7 +72,7 @@ class Location:
     split: str | None = None
     folder: AnyPath | None = None
 
-    @remembering()
+    @cached_listings()
     def __init__(
         self, paths: Sequence[AnyPath], is_one_named_file: bool, cache: Path | None = None
     ) -> None:
@@ -204,7 +204,7 @@ def names_of(given: Any, filesystem: Any = None) -> list[Name]:
     return as_names(listed, filesystem)
 
 
-@remembering()
+@cached_listings()
 def locate(names: Sequence[Name], folder: Path, cache: Path | None = None) -> Location:
     """The files of a data set. `folder` is where relative paths start."""
     paths = [path for name in names for path in _files_of(name, folder)]

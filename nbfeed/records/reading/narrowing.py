@@ -8,7 +8,7 @@ from nbfeed.findings.advice import Argument
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.records.encodings import places_of
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.reading.unpacking import Unpacked
 from nbfeed.schema.encodings import Packing
 from nbfeed.schema.fields import Field, Schema
@@ -40,7 +40,7 @@ def narrowed_chunks(schema: Schema, unpacked: Unpacked, kept: Collection[str]) -
     by_place = {
         places_of(result[0])[0]: result[1]
         for name, result in unpacked.items()
-        if name in kept and not isinstance(result, MisfitError)
+        if name in kept and not isinstance(result, SchemaMismatchError)
     }
     return {
         at: by_place[place].narrowed(field.type)

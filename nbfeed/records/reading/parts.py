@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 from nbfeed.findings import DataError, Finding
 from nbfeed.records.codec.wire import Decoded
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.framing import stated_length
 from nbfeed.records.reading.blocks import Block, Damage
+from nbfeed.records.reading.byte_ranges import ByteRange
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.load import Loaded
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.records.reading.stretches import ByteRange
 from nbfeed.storage.files import File, of_each
 from nbfeed.storage.store_paths import AnyPath
 
@@ -64,7 +64,7 @@ def _guessing_first(
         guess = part.within(replace(part.byte_range, guesses=True))
         try:
             return read(guess, replace(options, on_error="raise"))
-        except (DataError, MisfitError):
+        except (DataError, SchemaMismatchError):
             pass
     return read(part, options)
 

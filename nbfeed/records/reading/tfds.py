@@ -13,9 +13,9 @@ from nbfeed.findings.wording import counted, joined, names, printable, quote, qu
 from nbfeed.records.reading.location import Digest, Location, locate
 from nbfeed.records.reading.tfds_features import Unknown, fields_of
 from nbfeed.schema.fields import Field
-from nbfeed.storage.given import Name
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.store_paths import AnyPath, entries_of, is_folder
+from nbfeed.storage.user_paths import Name
 
 Result = TypeVar("Result")
 
@@ -83,7 +83,7 @@ class SplitLocation(Location):
         return found
 
 
-@remembering()
+@cached_listings()
 def locate_split(
     given: Sequence[Name], start: Path, split: str | None, cache: Path | None
 ) -> Location:

@@ -13,7 +13,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.advice import Argument
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
-from nbfeed.records.encodings.common import MisfitError, TooLargeError
+from nbfeed.records.encodings.common import SchemaMismatchError, TooLargeError
 from nbfeed.records.reading.inference import is_text, is_utf8
 from nbfeed.records.reading.unpacking import Unpacked, Unpacker
 from nbfeed.schema.encodings import Packing
@@ -74,12 +74,12 @@ class _CellStats:
         return replace(self.field, type=column_type)
 
 
-Summary = dict[str, _CellStats | MisfitError]
+Summary = dict[str, _CellStats | SchemaMismatchError]
 
 
 def summary_of(unpacked: Unpacked) -> Summary:
     return {
-        k: result if isinstance(result, MisfitError) else _CellStats.of(*result)
+        k: result if isinstance(result, SchemaMismatchError) else _CellStats.of(*result)
         for k, result in unpacked.items()
     }
 
@@ -94,7 +94,7 @@ class UnpackedTypes:
             name: _CellStats(f) for name, f in self._described.items() if unpacker.selects(name)
         }
         self._rows = 0
-        self._mismatches: dict[str, tuple[MisfitError, int]] = {}
+        self._mismatches: dict[str, tuple[SchemaMismatchError, int]] = {}
 
     def merge(self, summary: Summary, rows: int) -> None:
         for name, later in summary.items():
@@ -104,7 +104,7 @@ class UnpackedTypes:
                     seen.merge(later)
                     continue
                 problem = f"holds {later.field.type}, where earlier records hold {seen.field.type}"
-                later = MisfitError(name, problem, later.first_row)
+                later = SchemaMismatchError(name, problem, later.first_row)
             self._mismatches.setdefault(name, (later, self._rows))
         self._rows += rows
 
@@ -127,7 +127,7 @@ class UnpackedTypes:
             if name not in left_out
         }
 
-    def _finding(self, name: str, error: MisfitError, first: int, where: str) -> Finding:
+    def _finding(self, name: str, error: SchemaMismatchError, first: int, where: str) -> Finding:
         rows = [] if error.row is None else [first + error.row]
         place = Text(f"record {rows[0]:,} of ", where) if rows else where
         code, advice = "bad-encoding", "to read the rest, leave it out of columns=[...]"

@@ -13,15 +13,15 @@ from nbfeed.columns import Chunk
 from nbfeed.findings.wording import quote
 from nbfeed.records.codec.wire import Decoded, Lists
 from nbfeed.records.encodings import Restorer, tensor
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.reading.recognition import recognised
 from nbfeed.schema.encodings import Packing, Raw
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.keys import key_of
 
-Given = Literal["tensor"] | Raw
-ReadEncodings = Mapping[str, Given] | Literal["infer"] | None
-Unpacked = dict[str, tuple[Field, Chunk] | MisfitError]
+RequestedEncoding = Literal["tensor"] | Raw
+ReadEncodings = Mapping[str, RequestedEncoding] | Literal["infer"] | None
+Unpacked = dict[str, tuple[Field, Chunk] | SchemaMismatchError]
 
 
 def validate_wanted(encodings: Any) -> ReadEncodings:
@@ -87,7 +87,7 @@ class Unpacker:
                     widest = replace(field.type, dtype=dtype, has_missing=True)
                     schema = Schema((replace(field, type=widest),))
                     unpacked[name] = field, Restorer(schema)(block, self._limit)[0]
-            except MisfitError as error:
+            except SchemaMismatchError as error:
                 # A copy, since its traceback would hold the block until the next collection.
                 unpacked[name] = type(error)(*error.args)
         return unpacked
@@ -97,7 +97,7 @@ class Unpacker:
             return self.described.get(name)
         encoding = self.requested.get(name) or recognised(lists, block)
         if encoding is None:
-            raise MisfitError(name, "holds no arrays")
+            raise SchemaMismatchError(name, "holds no arrays")
         if not isinstance(encoding, Raw):
             return Field(name, tensor.widest_type(lists), encoding="tensor")
         in_steps, is_big_endian = lists.steps is not None, encoding.dtype.str[0] == ">"
@@ -106,5 +106,5 @@ class Unpacker:
         )
         if not packing.is_readable:
             problem = "is a feature list, in whose steps only the first axis can be left open"
-            raise MisfitError(name, problem)
+            raise SchemaMismatchError(name, problem)
         return Field(name, packing.cell_type(encoding.dtype.name), encoding=packing)

@@ -26,9 +26,9 @@ from nbfeed.sources.folders.listing import Listing, about_files, visible
 from nbfeed.sources.folders.source import FolderSource
 from nbfeed.sources.folders.voc import read_voc
 from nbfeed.storage.cells import cells_in
-from nbfeed.storage.given import as_path, is_path
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.store_paths import AnyPath, StorePath
+from nbfeed.storage.user_paths import as_path, is_path
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NEVER_IMAGES = (".txt", ".md", ".csv", ".db", ".ini", ".yaml", ".yml")
@@ -38,7 +38,7 @@ _ANNOTATIONS = (".xml", ".json")
 class Images:
     """What `images` returns: a folder's listing, and its labels."""
 
-    @remembering()
+    @cached_listings()
     def __init__(self, folder: Any, annotations: Any = None, filesystem: Any = None) -> None:
         self._shown = _path("folder", folder, filesystem)
         self._folder = self._shown.absolute()
@@ -79,7 +79,7 @@ class Images:
         raise_any(self.findings)
         key = "image" if self._stated_sizes is None else ENCODED
         paths = object_array(cells_in(self._folder, self._files), len(self))
-        with remembering():
+        with cached_listings():
             if isinstance(self._folder, StorePath):
                 self._folder.list_tree()
             data = FileData.of(Files(paths), key, self._stated_sizes)

@@ -11,7 +11,7 @@ from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.kinds.images.headers import format_named
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.storage.names import ShardName
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.stores import Entry
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 
@@ -39,7 +39,7 @@ def visible(folder: AnyPath) -> list[Entry | os.DirEntry[str]]:
     return sorted(shown, key=lambda entry: entry.name)
 
 
-@remembering()
+@cached_listings()
 def walk(folder: AnyPath) -> list[str]:
     """Links are followed, but for those that lead back to a folder on the way here."""
     if isinstance(folder, StorePath):
@@ -60,7 +60,7 @@ def _walk(folder: AnyPath, prefix: str, above: tuple[Path, ...]) -> Iterator[str
             yield prefix + entry.name
 
 
-@remembering()
+@cached_listings()
 def is_image_folder(path: AnyPath) -> bool:
     """Whether it holds images, and neither records nor Parquet, which come first."""
     if not path.is_dir():

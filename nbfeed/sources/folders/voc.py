@@ -16,7 +16,7 @@ from nbfeed.sources.folders.annotations import (
     unusable,
 )
 from nbfeed.sources.folders.listing import about_files, walk
-from nbfeed.storage.cells import StoreName, cells_in, of_each_name, read_named
+from nbfeed.storage.cells import StoreName, cells_in, map_file_names, read_named
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.store_paths import AnyPath
 
@@ -31,7 +31,7 @@ def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
         )
     read: dict[str, tuple[Annotated, list[str]]] = {}
     problems = []
-    for name, found in zip(listed, of_each_name(_read, cells_in(folder, listed)), strict=True):
+    for name, found in zip(listed, map_file_names(_read, cells_in(folder, listed)), strict=True):
         if isinstance(found, Exception):
             problems.append(f"{quote(name)} {printable(str(found))}")
         else:

@@ -32,7 +32,7 @@ _DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
 def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
     _require_readable(file := TextFile(File.at(path), options))
     file, header, skipped = layout_of(file)
-    file.require_sound(header)
+    file.require_valid_header(header)
     types, keys = cell_types(options), [cell.strip() for cell in header.cells]
     if options.header is False:
         keys = [f"column{n}" for n in range(len(keys))]

@@ -121,7 +121,7 @@ class TextFile:
             flaw = f"never closes a quote, or is longer than {size(_LONGEST_ROW)}"
             yield Row(line, number, [*(text for *_, text in found), '"'], flaw)
 
-    def require_sound(self, row: Row) -> None:
+    def require_valid_header(self, row: Row) -> None:
         if row.flaw:
             raise self.refusal(
                 f"the row on line {row.line} {row.flaw}, so the reader stopped",
@@ -146,7 +146,7 @@ class TextFile:
                     line = stop
                     continue
                 for row in self.rows(chain(lines, text), line):
-                    self.require_sound(row)
+                    self.require_valid_header(row)
                     self._require_unjoined_cells(row, len(header.cells))
                     rows.append(row)
                     line, width = row.last_line + 1, max(len(header.cells), len(row.cells))

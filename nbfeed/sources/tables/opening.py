@@ -13,7 +13,7 @@ from nbfeed.sources.tables.json_lines import open_json_lines
 from nbfeed.sources.tables.opened import Opened, TableFile
 from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.names import ShardName
-from nbfeed.storage.remote.listings import remembering
+from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.schema_files import has_schema_file
 from nbfeed.storage.store_paths import AnyPath
 
@@ -37,7 +37,7 @@ def refuse_table_name(out: AnyPath, written: str) -> None:
         )
 
 
-@remembering()
+@cached_listings()
 def is_table_file(path: AnyPath) -> bool:
     """By its name, unless it holds records all the same."""
     name = path.name.lower()
@@ -48,7 +48,7 @@ def is_table_file(path: AnyPath) -> bool:
     return is_named and path.is_file() and not is_record_file(path)
 
 
-@remembering()
+@cached_listings()
 def is_text_table(path: AnyPath) -> bool:
     return path.name.lower().removesuffix(".gz").endswith((*_DELIMITED, *_JSON_LINES))
 

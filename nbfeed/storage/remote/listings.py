@@ -60,12 +60,12 @@ _current: ContextVar[Listings | None] = ContextVar("listings", default=None)
 
 
 def listings() -> Listings:
-    """The current cache of listings, or an empty one outside of `remembering`."""
+    """The current cache of listings, or an empty one outside of `cached_listings`."""
     return _current.get() or Listings()
 
 
 @contextmanager
-def remembering() -> Iterator[None]:
+def cached_listings() -> Iterator[None]:
     """Cache listings on this thread within the block, which must not write to the store."""
     token = _current.set(listings())
     try:

@@ -72,20 +72,20 @@ class _Connection:
 
 
 class Store:
-    """A bucket or similar, on the user's file system `given`, or else the one that `url` names.
+    """A bucket or similar, on `user_filesystem`, or else the one that `url` names.
 
     It can be pickled, with its credentials, and connects anew in each process.
     """
 
-    def __init__(self, url: Url, given: Any = None, root: str = "") -> None:
-        self.url, self.given, self._root = url, given, root
+    def __init__(self, url: Url, user_filesystem: Any = None, root: str = "") -> None:
+        self.url, self.user_filesystem, self._root = url, user_filesystem, root
         self._connections: dict[int, _Connection] = {}
         self._token = secrets.token_hex(8)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.given is None:
+        if self.user_filesystem is None:
             return _unpickled, (self.url, self._token)
-        return Store, (self.url, self.given, self._root)
+        return Store, (self.url, self.user_filesystem, self._root)
 
     def __hash__(self) -> int:
         return hash(self.url.host)
@@ -96,7 +96,7 @@ class Store:
     @property
     def filesystem(self) -> Any:
         """The user's file system, if any, without pyarrow's wrapper."""
-        return unwrapped(self.given) or self.given
+        return unwrapped(self.user_filesystem) or self.user_filesystem
 
     def shown(self, key: str) -> str:
         if not self.url.scheme:
@@ -164,16 +164,16 @@ class Store:
 
     def copy(self, source: str, target: str, size: int) -> bool:
         """Copy within the store. Returns False where the caller has to upload the bytes instead."""
-        if copy_loses_settings(self.given):
+        if copy_loses_settings(self.user_filesystem):
             return False
         # Only the user's own file system has their retry strategy, but it does not wait for long.
-        waits = self.given is None or size > _MAX_QUICK_COPY_BYTES
+        waits = self.user_filesystem is None or size > _MAX_QUICK_COPY_BYTES
         try:
             with self.request("write", target) as (arrow, path), suppress(NotImplementedError):
                 self._copier(arrow, waits)(self.in_arrow(source)[1], path)
                 return True
         except StoreError as error:
-            is_pyarrow = self.given is not None and self._connection().fsspec is None
+            is_pyarrow = self.user_filesystem is not None and self._connection().fsspec is None
             if not (is_pyarrow and (waits or _TIMED_OUT.search(str(error)))):
                 raise
         return False
@@ -212,7 +212,13 @@ class Store:
 
     @property
     def _place(self) -> tuple[Any, ...]:
-        return self.url.origin, self.url.options, self._root, type(self.given), self.given
+        return (
+            self.url.origin,
+            self.url.options,
+            self._root,
+            type(self.user_filesystem),
+            self.user_filesystem,
+        )
 
     def _copier(self, arrow: Any, waits: bool) -> Any:
         connection = self._connection()
@@ -220,7 +226,9 @@ class Store:
             return connection.fsspec.cp_file
         with connection.setup_lock:
             if waits and connection.for_slow_copies is None:
-                connection.for_slow_copies = with_long_timeout(arrow, retries=self.given is None)
+                connection.for_slow_copies = with_long_timeout(
+                    arrow, retries=self.user_filesystem is None
+                )
         return (connection.for_slow_copies if waits else arrow).copy_file
 
     def _failure(self, verb: str, key: str, error: Exception) -> OSError:
@@ -243,8 +251,12 @@ class Store:
 
     def _connection(self) -> _Connection:
         if (process := os.getpid()) not in self._connections:
-            arrow, root = (self.given, self._root) if self.given is not None else self._from_url()
-            if self.given is not None and process != _FIRST_PROCESS:
+            arrow, root = (
+                (self.user_filesystem, self._root)
+                if self.user_filesystem is not None
+                else self._from_url()
+            )
+            if self.user_filesystem is not None and process != _FIRST_PROCESS:
                 # A forked child must not speak on its parent's sockets.
                 with suppress(pickle.PicklingError, TypeError, AttributeError):
                     arrow = pickle.loads(pickle.dumps(arrow))

@@ -15,7 +15,7 @@ from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.columns.row_measures import spread_rows
 from nbfeed.export.options import Encodings
-from nbfeed.feed.outputs import each_row_once, own_rows
+from nbfeed.feed.outputs import distinct_rows, each_row_once
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report, raise_any
 from nbfeed.pipelines.outputs.fed import FedRows
@@ -24,8 +24,8 @@ from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.stats.hashes import cell_hashes
-from nbfeed.storage.given import as_path, is_path
 from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import as_path, is_path
 from nbfeed.views.access import Access
 from nbfeed.views.checker import Checker
 from nbfeed.views.fixes import Fixer, Offer
@@ -149,7 +149,7 @@ class SourceSubject(Subject):
             if self.is_feed:
                 result = self.checker.of_feed(job, spec, encodings)
             else:
-                result = self.checker.of_rows(job, own_rows(spec), encodings)
+                result = self.checker.of_rows(job, distinct_rows(spec), encodings)
             self.chain = result.chain
             return result.report
 

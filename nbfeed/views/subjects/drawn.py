@@ -53,7 +53,7 @@ class PipelineSubject(DrawnSubject):
 
     def __init__(self, given: Named, y: Any, steps: int, checker: Checker) -> None:
         self._given, self.checker, self.kept, room = given, checker, [], KEPT_BYTES
-        stream = BatchStream(given.value, y, steps).forgiving()
+        stream = BatchStream(given.value, y, steps).skipping_errors()
         # This runs on the caller's thread, since the user's code may depend on its state.
         try:
             for batch in stream.batches():

@@ -17,7 +17,7 @@ from nbfeed.findings.text import FilePath, Part
 from nbfeed.findings.wording import counted, quote, size
 from nbfeed.records.parse_code import code_for
 from nbfeed.records.reading.data_set import Contents, DataSet
-from nbfeed.records.reading.unpacking import Given
+from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.runtime.jobs import Job
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.sources.records import RecordSource
@@ -183,7 +183,7 @@ class FileSubject(Subject):
             help="the viewer neither shows nor verifies that much; open the file in a notebook",
         )
 
-    def _call(self, encodings: Mapping[str, Given]) -> str:
+    def _call(self, encodings: Mapping[str, RequestedEncoding]) -> str:
         """The Python that opens the files, with these encodings too."""
         more = f", encodings={encodings!r}" * bool(encodings)
         return f"nbfeed.open_tfrecord({self._named()}{more})"
@@ -197,9 +197,12 @@ class FileSubject(Subject):
         return repr(names[0] if len(names) == 1 else names)
 
     def _open(self, data: DataSet) -> None:
-        self._data, self._is_read = data.forgiving(progress=self._report_reading), threading.Event()
+        self._data, self._is_read = (
+            data.skipping_errors(progress=self._report_reading),
+            threading.Event(),
+        )
         self._start()
-        self._read(data.forgiving(), _FIRST_RECORDS)
+        self._read(data.skipping_errors(), _FIRST_RECORDS)
 
     def _start(self) -> None:
         self.job = self.checker.job(self._work)

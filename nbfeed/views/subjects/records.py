@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.feed.outputs import own_rows
+from nbfeed.feed.outputs import distinct_rows
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
-from nbfeed.records.encodings.common import MisfitError
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
-from nbfeed.records.reading.unpacking import Given
+from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.runtime.jobs import Job
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
@@ -84,7 +84,7 @@ class RecordsSubject(FileSubject):
         text = f"The table shows {words_for(found)}, but checks and batches get the bytes."
         return Reading(text, self._call(found), True)
 
-    def reading_fix(self, encodings: Mapping[str, Given] | None = None) -> Fix:
+    def reading_fix(self, encodings: Mapping[str, RequestedEncoding] | None = None) -> Fix:
         """By default, for what has been recognised."""
         if not (encodings := encodings or self._still_bytes):
             raise ValueError("Those keys are read as arrays already.")
@@ -158,19 +158,21 @@ class RecordsSubject(FileSubject):
         self._check_again()
 
     @cached_property
-    def _recognised(self) -> dict[str, Given]:
+    def _recognised(self) -> dict[str, RequestedEncoding]:
         return recognised_in(self._fed, self.table.schema)
 
     @property
-    def _still_bytes(self) -> dict[str, Given]:
+    def _still_bytes(self) -> dict[str, RequestedEncoding]:
         """What has been recognised, and no fix reads so yet."""
         read = {key for fix in self.fixes for key, _ in fix.reading}
         return {key: given for key, given in self._recognised.items() if key not in read}
 
-    def _as_arrays(self, column: GridColumn, given: Given) -> GridColumn:
+    def _as_arrays(self, column: GridColumn, given: RequestedEncoding) -> GridColumn:
         def read(rows: Array) -> Array:
             grid = self._shown.grid
-            with suppress(MisfitError, ValueError):  # only the first records are known to fit
+            with suppress(
+                SchemaMismatchError, ValueError
+            ):  # only the first records are known to fit
                 numbers = np.array([grid.number(row) for row in rows] if grid else [], np.int64)
                 if len(cells := arrays_in(self._data, numbers, column.key, given)) == len(rows):
                     return cells
@@ -178,7 +180,7 @@ class RecordsSubject(FileSubject):
 
         return replace(column, type=f"bytes, shown as {kind_text(given)}", read=read)
 
-    def _call(self, encodings: Mapping[str, Given]) -> str:
+    def _call(self, encodings: Mapping[str, RequestedEncoding]) -> str:
         options, columns = self._fed.options, self._fed.columns
         told = {name: getattr(options, name) for name in _READING_OPTIONS}
         told = {name: value for name, value in told.items() if value != getattr(Options, name)}
@@ -215,7 +217,9 @@ class RecordsSubject(FileSubject):
     def _work(self, job: Job[Any]) -> Shown:
         shown = self._shown if self._is_read.is_set() else super()._work(job)
         if shown.source is not None:
-            rows = own_rows(self.shown()) if any(f.choice for f in self.fixes) else shown.source
+            rows = (
+                distinct_rows(self.shown()) if any(f.choice for f in self.fixes) else shown.source
+            )
             result = self.checker.of_rows(job, rows, self.encodings)
             self._shown, self.chain = replace(shown, report=result.report), result.chain
         return self._shown

@@ -57,8 +57,8 @@ def pipeline_batch(
     begin, end = plan.span(number)
     epochs = [plan.first_epoch + at // len(plan.source) for at in (begin, end - 1)]
     note = f"epoch {epochs[0]}" if epochs[0] == epochs[1] else f"epochs {epochs[0]} to {epochs[1]}"
-    if end - begin < plan.rows_a_batch:
-        note += f", short of {plan.rows_a_batch:,}"
+    if end - begin < plan.rows_per_batch:
+        note += f", short of {plan.rows_per_batch:,}"
     stages = [_source_stage(spec, begin, end, start, first_column)]
     if spec.steps:
         finished, zoned = _after_steps(spec, last.get(spec, number))

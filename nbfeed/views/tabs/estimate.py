@@ -6,8 +6,8 @@ from math import ceil
 from nbfeed.columns import Column, Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.columns.table import concat_tables
+from nbfeed.export.chunks import as_stored, require_exportable_types
 from nbfeed.export.options import EXACT, Encodings
-from nbfeed.export.pieces import as_stored, require_sound
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.wording import counted, size
@@ -78,12 +78,12 @@ def sample_output(spec: FeedSpec) -> OutputSample:
     spec.prepare()
     is_spread = spec.source.has_random_access
     numbers = evenly(batches if is_spread else min(batches, _MAX_BATCHES), _MAX_BATCHES)
-    share = min(_MAX_SAMPLED_ROWS / plan.rows_a_batch, 1)
+    share = min(_MAX_SAMPLED_ROWS / plan.rows_per_batch, 1)
     tables, rows_in, rows_out, room = [], 0, 0, _MAX_HELD_BYTES
     for _, batch in sampled_batches(spec, numbers):
         table = output.table_of(batch).storable()
         if not table.is_aligned:
-            require_sound(table)
+            require_exportable_types(table)
         rows_in, rows_out = rows_in + batch.rows, rows_out + table.rows
         tables.append(table.pick(sample_rows(table.rows, ceil(table.rows * share))))
         if (room := room - table.nbytes) < 0:
@@ -111,7 +111,7 @@ def estimate(spec: FeedSpec, encodings: Encodings, part: str | None) -> Estimate
     sample = sample_output(spec)
     total, table = sample.rows, as_stored(replace(sample.table, records=None), encodings)
     given = sample.table.storable().columns
-    require_sound(table)
+    require_exportable_types(table)
     schema = table.schema
     row_bytes = table.nbytes // max(table.rows, 1) + 16 * len(schema)
     count = min(table.rows, _MAX_SAMPLED_ROWS, max(_MAX_SAMPLED_BYTES // row_bytes, 1))

@@ -6,8 +6,8 @@ import numpy as np
 
 from nbfeed.columns import Chunk, Table
 from nbfeed.columns.chunk import starts_of
+from nbfeed.export.chunks import as_stored, encode, require_exportable_types
 from nbfeed.export.options import Encodings
-from nbfeed.export.pieces import as_stored, encode, require_sound
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted, names
@@ -70,7 +70,7 @@ def fed_row_view(spec: FeedSpec, sizes: list[int], row: int, encodings: Encoding
 
 def table_view(table: Table, at: int, row: int, encodings: Encodings) -> ExampleView:
     """Row `at` of the table, which the user knows as `row`."""
-    require_sound(table := as_stored(table, encodings))
+    require_exportable_types(table := as_stored(table, encodings))
     if at >= table.rows:
         raise ValueError(f"A map leaves no row {row:,} to store. Choose another.")
     records, checks = encode(table, slice(at, at + 1))

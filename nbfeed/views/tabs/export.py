@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.exact_floats import with_exact
 from nbfeed.export.options import Encodings, Settings, validate_options
-from nbfeed.export.pieces import rows_to_store
 from nbfeed.export.result import ExportResult, written
 from nbfeed.export.splits import export_together
 from nbfeed.feed.spec import FeedSpec
@@ -20,10 +20,10 @@ from nbfeed.records.reading.scan import Options
 from nbfeed.runtime.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
 from nbfeed.sources.split_folders import one_split
 from nbfeed.storage.commit import replaced_files
-from nbfeed.storage.given import as_path, beside
 from nbfeed.storage.names import data_names
 from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import as_path, beside
 from nbfeed.views.code import ExportForm, export_inputs
 from nbfeed.views.controls import Controls, from_field
 from nbfeed.views.subjects.data import SourceSubject

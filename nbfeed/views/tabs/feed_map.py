@@ -86,7 +86,7 @@ def pipeline_map(spec: FeedSpec) -> FeedMap:
     if drawn.target is not None and any(sum(b.counts) < b.rows for b in drawn.batches):
         notes.append("each mix from a sample of its batch")
     first_epoch, epochs = _epochs(plan, batches)
-    tallest = max(drawn.batch_size, plan.rows_a_batch)
+    tallest = max(drawn.batch_size, plan.rows_per_batch)
     if not plan.is_in_order:
         placed = [replace(one, origins=_origins(spec, one.number)) for one in drawn.batches]
         drawn = replace(drawn, batches=placed)
@@ -156,7 +156,7 @@ def _padding(spec: FeedSpec, numbers: list[int]) -> str | None:
     """A sentence on the share of a column of lists that is padding, or would be."""
     plan, source = spec.plan, spec.source
     key, pad = _padded_column(spec)
-    affordable = _affordable_rows(source) // plan.rows_a_batch
+    affordable = _affordable_rows(source) // plan.rows_per_batch
     numbers = [numbers[at] for at in evenly(len(numbers), affordable)]
     if key is None or not numbers:
         return None

@@ -12,7 +12,7 @@ from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import block_bytes, portions, positions
 from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
-from nbfeed.feed.outputs import Output, own_rows
+from nbfeed.feed.outputs import Output, distinct_rows
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, finding
 from nbfeed.findings.advice import Argument
@@ -55,7 +55,7 @@ def as_stored(table: Table, asked: Encodings) -> Table:
     return replace(Table.of(columns, schema.forms), positions=table.positions)
 
 
-def pieces_of(table: Table, rows: slice) -> Iterator[Rows]:
+def chunks_of(table: Table, rows: slice) -> Iterator[Rows]:
     if table.records is not None:  # which were read in pieces already
         return iter([rows])
     overhead = sum(len(key) + _BYTES_AROUND_A_VALUE for key in table.schema)
@@ -96,7 +96,7 @@ def all_errors(table: Table, so_far: ExportChecks | None = None) -> list[Finding
     return type_errors([*type_findings(table), *checks.findings()], table.records is not None)
 
 
-def require_sound(table: Table) -> None:
+def require_exportable_types(table: Table) -> None:
     """Raises all the errors if its types have any. Otherwise no value is read."""
     if type_errors(type_findings(table), table.records is not None):
         raise DataError(all_errors(table))
@@ -106,7 +106,7 @@ def rows_to_store(spec: FeedSpec, encodings: Encodings) -> Output:
     """A feed's output. Errors in its types are told once, and in the source's order."""
     output = Output(spec, strict=True)
     if not spec.steps and spec.source.is_in_memory:
-        require_sound(as_stored(next(own_rows(spec).scan()), encodings))
+        require_exportable_types(as_stored(next(distinct_rows(spec).scan()), encodings))
     return output
 
 

@@ -75,9 +75,9 @@ def beside(path: Any, other: AnyPath | None) -> Any:
     url = Url.parse(path) if isinstance(path, str) else None
     if url is None or url.secrets or not isinstance(other, StorePath):
         return path
-    if other.store.given is not None:
+    if other.store.user_filesystem is not None:
         is_same_store = url.scheme == other.store.url.scheme and not url.query
-        return as_name(path, other.store.given) if is_same_store else path
+        return as_name(path, other.store.user_filesystem) if is_same_store else path
     name = as_name(path)
     is_same_store = isinstance(name, StorePath) and name.store == other.store
     return (
