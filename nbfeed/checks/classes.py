@@ -55,7 +55,7 @@ def class_labels(chunk: Chunk) -> Any:
 
 
 @dataclass
-class ClassTally:
+class ClassCounts:
     """Class sizes, and how often the class changes from one row to the next."""
 
     is_classes: bool = True
@@ -71,7 +71,7 @@ class ClassTally:
                 if not self.is_classes:
                     break
 
-    def merge(self, later: "ClassTally", first_row: int = 0) -> None:
+    def merge(self, later: "ClassCounts", first_row: int = 0) -> None:
         self.is_classes &= later.is_classes
         if not self.is_classes or not later.sizes:
             return
@@ -81,7 +81,7 @@ class ClassTally:
         self.sizes.update(later.sizes)
         self.is_classes = len(self.sizes) <= MAX_CLASSES
 
-    def without(self, classes: Collection[Any]) -> "ClassTally":
+    def without(self, classes: Collection[Any]) -> "ClassCounts":
         kept = {label: size for label, size in self.sizes.items() if label not in classes}
         return replace(self, sizes=Counter(kept))
 
@@ -94,18 +94,18 @@ class ClassTally:
         return self.is_classes and 2 <= len(self.sizes) <= self.rows / 2
 
 
-def _tally_of(chunk: Chunk) -> ClassTally:
+def _tally_of(chunk: Chunk) -> ClassCounts:
     with np.errstate(invalid="ignore"):
         labels = class_labels(chunk)
     if labels is None:
-        return ClassTally(is_classes=False)
+        return ClassCounts(is_classes=False)
     counts, codes = factorize(labels)
     if not 0 < len(counts.values) <= MAX_CLASSES:
-        return ClassTally(is_classes=len(codes) == 0)
+        return ClassCounts(is_classes=len(codes) == 0)
     classes = counts.values.to_pylist()
     sizes = Counter(dict(zip(classes, counts.counts.tolist(), strict=True)))
     changes = int(np.count_nonzero(np.diff(codes)))
-    return ClassTally(True, sizes, changes, classes[codes[0]], classes[codes[-1]])
+    return ClassCounts(True, sizes, changes, classes[codes[0]], classes[codes[-1]])
 
 
 def chance_of_split(sizes: Iterable[int]) -> float:
@@ -119,7 +119,7 @@ def is_beyond_chance(sizes: Iterable[int]) -> bool:
     return chance_of_split(sizes) < math.log(0.01)
 
 
-def _sorted_findings(key: str, tally: ClassTally, is_sharded: bool) -> Iterator[Finding]:
+def _sorted_findings(key: str, tally: ClassCounts, is_sharded: bool) -> Iterator[Finding]:
     if not tally.has_classes:
         return
     rows, sizes = tally.rows, list(tally.sizes.values())
@@ -145,8 +145,8 @@ def as_fed(findings: Iterable[Finding], is_shuffled: bool) -> list[Finding]:
     return [replace(f, severity="warning") if f.code == SORTED_TARGET.name else f for f in findings]
 
 
-class Classes(ColumnCheck[ClassTally]):
-    accumulator = ClassTally
+class Classes(ColumnCheck[ClassCounts]):
+    accumulator = ClassCounts
     only_targets = True
     reads = "stored"
 
@@ -154,7 +154,7 @@ class Classes(ColumnCheck[ClassTally]):
         for key, classes in self.targets(context):
             yield from _sorted_findings(key, classes, context.is_sharded)
 
-    def targets(self, context: Context) -> Iterator[tuple[str, ClassTally]]:
+    def targets(self, context: Context) -> Iterator[tuple[str, ClassCounts]]:
         """The items, without those that only some tables have shown to be no classes."""
         ruled_out = context.untyped | {f.name for f in context.schema.fields if f.type.ragged}
         return ((key, classes) for key, classes in self.items() if key not in ruled_out)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.matrices import is_matrix, is_number
-from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.files import FileData
@@ -126,7 +126,7 @@ def _equal_pairs(values: Array) -> int:
     return int((sizes * (sizes - 1)).sum()) // 2
 
 
-def conflict_finding(hits: Hits, schema: Schema) -> Finding:
+def conflict_finding(hits: MatchingRows, schema: Schema) -> Finding:
     """The example of `hits` is a row that conflicts with the first."""
     return finding(
         CONFLICTING_LABELS,

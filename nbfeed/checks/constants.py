@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nbfeed.checks.accumulators import growing_runs
 from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.matrices import is_mask
-from nbfeed.checks.tally import growing_runs
 from nbfeed.columns import Column, ColumnData, Rows
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.catalogue import define

@@ -41,7 +41,7 @@ def check_source(
     if not isinstance(source, PartitionedSource):
         make = partial(make, source.widen, watch)
     try:
-        return source.review(tallied(source, make).report())
+        return source.review(accumulate(source, make).report())
     except DataError as error:
         return unread(error.findings)
 
@@ -54,7 +54,7 @@ def check_input(open_source: Callable[[], Source]) -> Report:
         return unread(error.findings)
 
 
-def tallied(source: Source, make: Callable[[], Whole]) -> Whole:
+def accumulate(source: Source, make: Callable[[], Whole]) -> Whole:
     """One tally of all the rows. `make` is pickled if the source has partitions."""
     tally = make()
     if isinstance(source, PartitionedSource):

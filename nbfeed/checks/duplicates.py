@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.check import Check, Context
 from nbfeed.checks.conflicts import (
     CONFLICTING_LABELS,
@@ -20,7 +21,6 @@ from nbfeed.checks.conflicts import (
 )
 from nbfeed.checks.image_rows import FileNames, without_descriptions
 from nbfeed.checks.seen_rows import SeenRows, recurrences
-from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
@@ -94,7 +94,7 @@ class Duplicates(Check):
         self._seen = SeenRows()
         self._positions: list[Rows] = []
         self._head: list[Table] = []
-        self._repeats = Hits()
+        self._repeats = MatchingRows()
 
     def update(self, table: Table) -> None:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)
@@ -137,7 +137,7 @@ class Duplicates(Check):
         context.findings_of(self)
         return None if self.is_left_out else context.rows - self._repeats.count
 
-    def _results(self, schema: Schema, rows: int) -> tuple[Hits, list[Finding]]:
+    def _results(self, schema: Schema, rows: int) -> tuple[MatchingRows, list[Finding]]:
         """The repeats, with the row that the first equals as their example; and the conflicts."""
         if self._positions:
             self._remember()
@@ -145,12 +145,12 @@ class Duplicates(Check):
             self._add(_possible_duplicates(self._latest))
             self._latest = None
         if self.is_left_out or not (self._is_possible and self._positions):
-            return Hits(), []
+            return MatchingRows(), []
         try:
             repeats, conflicts = map(self._in_source, self._seen.results(rows))
         except OSError:
             self.is_left_out = True
-            return Hits(), []
+            return MatchingRows(), []
         if conflicts.count and differ_beyond_chance(
             head := concat_tables(self._head), schema, rows
         ):
@@ -178,14 +178,14 @@ class Duplicates(Check):
         except OSError:
             self.is_left_out, self._seen = True, SeenRows()
 
-    def _in_source(self, hits: Hits) -> Hits:
+    def _in_source(self, hits: MatchingRows) -> MatchingRows:
         if not hits.count:
             return hits
         *rows, example = _positions_at([*hits.rows, hits.example], self._positions)
-        return Hits(hits.count, rows, example)
+        return MatchingRows(hits.count, rows, example)
 
 
-def _duplicate_findings(repeats: Hits) -> Iterator[Finding]:
+def _duplicate_findings(repeats: MatchingRows) -> Iterator[Finding]:
     if repeats.count:
         yield finding(
             DUPLICATE_ROWS,

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.accumulators import growing_runs
 from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.matrices import grids, has_columns, is_matrix, is_number, place
 from nbfeed.checks.misread import is_unnamed
-from nbfeed.checks.tally import growing_runs
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import positions, row_count
 from nbfeed.findings import Finding, Mark, finding

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nbfeed.checks.check import Check, Context
-from nbfeed.checks.classes import FEW_CLASSES, Classes, ClassTally
+from nbfeed.checks.classes import FEW_CLASSES, ClassCounts, Classes
 from nbfeed.checks.strays import StrayLabels
 from nbfeed.findings import Finding, finding, marks_of
 from nbfeed.findings.catalogue import define
@@ -27,7 +27,7 @@ class ClassImbalance(Check):
             yield from _imbalance(key, classes.without(strays.get(key, ())))
 
 
-def _imbalance(key: str, classes: ClassTally) -> Iterator[Finding]:
+def _imbalance(key: str, classes: ClassCounts) -> Iterator[Finding]:
     if not classes.has_classes:
         return
     (common, most), *_, (rare, fewest) = classes.sizes.most_common()

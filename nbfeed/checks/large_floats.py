@@ -12,12 +12,12 @@ import numpy as np
 from nbfeed.checks.check import Check, Context
 from nbfeed.checks.matrices import (
     VISIBLE_SHARE_OF_RANGE,
-    MatrixTally,
+    MatrixAccumulator,
     has_columns,
     is_matrix,
     reduced,
 )
-from nbfeed.checks.values import LARGEST_EXACT_INTEGER, Values, ValueTally, loss_finding
+from nbfeed.checks.values import LARGEST_EXACT_INTEGER, ValueAccumulator, Values, loss_finding
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding
 
@@ -64,7 +64,7 @@ class NarrowColumns(Check):
     """The columns of float64 matrices, whose loss the range of a whole matrix can hide."""
 
     def __init__(self) -> None:
-        self._matrices: dict[str, MatrixTally] = defaultdict(MatrixTally)
+        self._matrices: dict[str, MatrixAccumulator] = defaultdict(MatrixAccumulator)
 
     def update(self, table: Table) -> None:
         for column in table.columns:
@@ -76,7 +76,7 @@ class NarrowColumns(Check):
         for key, matrix in later._matrices.items():
             self._matrices[key].merge(matrix)
 
-    def losses(self, values: Iterable[tuple[str, ValueTally]]) -> Iterator[Finding]:
+    def losses(self, values: Iterable[tuple[str, ValueAccumulator]]) -> Iterator[Finding]:
         """The warnings for these, and for the whole columns in `values`. A key gets one."""
         for key, tally in values:
             if tally.has_errors:
@@ -108,7 +108,7 @@ def value_ranges(tables: Iterable[Table]) -> dict[str, ValueRange]:
 def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
     """A `lossy-float` warning for each such column. It scans twice if a range gives cause."""
     ranges = value_ranges(scan())
-    values = {key: ValueTally() for key, extent in ranges.items() if extent.may_be_lossy}
+    values = {key: ValueAccumulator() for key, extent in ranges.items() if extent.may_be_lossy}
     narrow = NarrowColumns()
     for table in scan() if values else ():
         suspects = [column for column in _wide_floats(table) if column.key in values]

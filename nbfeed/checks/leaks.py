@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.accumulators import ColumnId, growing_runs, typed_columns
 from nbfeed.checks.check import Check, Context
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.duplicates import Duplicates
-from nbfeed.checks.tally import ColumnId, growing_runs, typed_columns
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, within
 from nbfeed.findings import Finding, Mark, finding

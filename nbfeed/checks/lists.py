@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from nbfeed.checks.accumulators import MatchingRows, masked_rows, typed_columns
 from nbfeed.checks.check import Check, Context
 from nbfeed.checks.image_rows import FileNames
 from nbfeed.checks.matrices import is_mask
-from nbfeed.checks.tally import Hits, masked_rows, typed_columns
 from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import Finding, Mark, finding
@@ -90,7 +90,7 @@ class Lists(Check):
     def __init__(self) -> None:
         self._has_given_up = False
         self._lengths: dict[str, Counter[int]] = defaultdict(Counter)
-        self._differ: dict[tuple[str, str], Hits] = defaultdict(Hits)
+        self._differ: dict[tuple[str, str], MatchingRows] = defaultdict(MatchingRows)
 
     def left_out(self, context: Context) -> Iterator[str]:
         if self._has_given_up and any(field.type.ragged for field in context.schema.fields):
@@ -157,7 +157,7 @@ class Lists(Check):
                     marks=[Mark(usual), Mark(odd)],
                 )
 
-    def _belong(self, a: str, b: str, differ: Hits) -> bool:
+    def _belong(self, a: str, b: str, differ: MatchingRows) -> bool:
         first, second = self._lengths[a], self._lengths[b]
         # The lists of an image's boxes belong together, unless one of them is always empty.
         if {a, b} <= {*CORNERS, LABEL, TEXT}:

@@ -85,7 +85,7 @@ def places(key: str, columns: Sequence[int]) -> str:
 
 
 @dataclass
-class MatrixTally:
+class MatrixAccumulator:
     """`stats` has a row for each of `_STATS`, and all of them merge by their maximum."""
 
     rows: int = 0
@@ -96,9 +96,9 @@ class MatrixTally:
             return
         for _, chunk in column.data.chunks():
             if len(grid := chunk.real_values().reshape(-1, column.type.width)):
-                self.merge(MatrixTally(len(grid), _stats(grid)))
+                self.merge(MatrixAccumulator(len(grid), _stats(grid)))
 
-    def merge(self, later: "MatrixTally", first_row: int = 0) -> None:
+    def merge(self, later: "MatrixAccumulator", first_row: int = 0) -> None:
         self.rows += later.rows
         if self.stats is None:
             self.stats = later.stats
@@ -178,8 +178,8 @@ def _stats(grid: Array) -> Array:
     return stats
 
 
-class Matrices(ColumnCheck[MatrixTally]):
-    accumulator = MatrixTally
+class Matrices(ColumnCheck[MatrixAccumulator]):
+    accumulator = MatrixAccumulator
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for key, matrix in self.typed_items(context.schema):

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 import pyarrow.compute as pc
 
+from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows, rows_listed
 from nbfeed.checks.check import Check, Context
-from nbfeed.checks.tally import AllHits, Hits, rows_listed
 from nbfeed.checks.values import Values
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.data import portions, within
@@ -41,7 +41,7 @@ def is_unnamed(key: str) -> bool:
 
 def _empty_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     check = Misread()
-    check.empty_rows = AllHits()
+    check.empty_rows = AllMatchingRows()
     for table in tables:
         check.update(table.without_index())
     return rows_listed(finding, [check.empty_rows])
@@ -51,7 +51,7 @@ class Misread(Check):
     row_finders: ClassVar = {"misread-table": _empty_rows}
 
     def __init__(self) -> None:
-        self.empty_rows = Hits()
+        self.empty_rows = MatchingRows()
         self._separator: str | None = None  # one that the first lines were not split on
         self._rows = 0
 

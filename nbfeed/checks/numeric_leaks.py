@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 
+from nbfeed.checks.accumulators import ColumnId, typed_columns
 from nbfeed.checks.check import Check, Context
 from nbfeed.checks.classes import FEW_CLASSES, chance_of_split
 from nbfeed.checks.ids import IdColumns
@@ -22,7 +23,6 @@ from nbfeed.checks.matrices import (
     place,
     places,
 )
-from nbfeed.checks.tally import ColumnId, typed_columns
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import portions, positions, within
 from nbfeed.findings import Finding, Mark, marks_of

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.checks import CHECKS
-from nbfeed.checks.tally import masked_rows, typed_columns
+from nbfeed.checks.accumulators import masked_rows, typed_columns
 from nbfeed.columns import Array, Chunk, Table
 from nbfeed.findings import Finding, Mark, marks_of
 

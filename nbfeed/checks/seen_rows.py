@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.conflicts import are_nearly_unique, conflicting
-from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import SHOWN_ROWS
@@ -38,7 +38,7 @@ class SeenRows:
         self.held.append((features, targets))
         self._rows += len(features)
 
-    def results(self, rows: int) -> tuple[Hits, Hits]:
+    def results(self, rows: int) -> tuple[MatchingRows, MatchingRows]:
         """The repeats and the conflicts, each with the row that the first goes with as its example.
 
         `rows` also counts any that were not added because they are known to be unique.
@@ -48,10 +48,12 @@ class SeenRows:
             return self._files.repeats(), self._files.conflicts(rows)
         features, targets = self._joined()
         if not len(targets):
-            return _repeats(features), Hits()
+            return _repeats(features), MatchingRows()
         if not (shared := len(recurrences(features))):
-            return Hits(), Hits()
-        conflicts = _conflicts(features, targets) if are_nearly_unique(shared, rows) else Hits()
+            return MatchingRows(), MatchingRows()
+        conflicts = (
+            _conflicts(features, targets) if are_nearly_unique(shared, rows) else MatchingRows()
+        )
         return _repeats(_whole(features, targets)), conflicts
 
     def _joined(self) -> tuple[Array, Array]:
@@ -76,7 +78,7 @@ class _Spill:
 
     def __init__(self) -> None:
         self._distinct, self._labelled = Buckets(2), Buckets(3)
-        self._repeats, self._shared = Hits(), 0
+        self._repeats, self._shared = MatchingRows(), 0
 
     def add(self, features: Array, targets: Array, first_row: int) -> None:
         rows, whole = np.arange(first_row, first_row + len(features), dtype=np.uint64), features
@@ -90,20 +92,20 @@ class _Spill:
             whole, rows = whole[is_first], rows[is_first]
         self._distinct.add(whole, rows)
 
-    def repeats(self) -> Hits:
+    def repeats(self) -> MatchingRows:
         across = (_among(rows, _repeats(whole)) for whole, rows in self._distinct)
         return _together([self._repeats, *across])
 
-    def conflicts(self, rows: int) -> Hits:
+    def conflicts(self, rows: int) -> MatchingRows:
         # If features repeat often, one bucket could hold every row, so none is read.
         if not are_nearly_unique(self._shared, rows):
-            return Hits()
+            return MatchingRows()
         shared, found = 0, []
         for features, targets, its_rows in self._labelled:
             if count := len(recurrences(features)):
                 shared += count
                 found.append(_among(its_rows, _conflicts(features, targets)))
-        return _together(found) if are_nearly_unique(shared, rows) else Hits()
+        return _together(found) if are_nearly_unique(shared, rows) else MatchingRows()
 
 
 class Buckets:
@@ -153,9 +155,9 @@ def _whole(features: Array, targets: Array) -> Array:
     return np.asarray(mixed(features) ^ targets)
 
 
-def _repeats(hashes: Array) -> Hits:
+def _repeats(hashes: Array) -> MatchingRows:
     if not (count := len(repeated := recurrences(hashes))):
-        return Hits()
+        return MatchingRows()
     shared = np.flatnonzero(pd.Index(hashes).isin(repeated))
     head = 1024  # the first few repeats are usually near the top, and all of them may be many
     while (is_repeat := pd.Index(hashes[shared[:head]]).duplicated()).sum() < min(
@@ -163,23 +165,23 @@ def _repeats(hashes: Array) -> Hits:
     ):
         head *= 8
     first = shared[np.flatnonzero(is_repeat)[:SHOWN_ROWS]].tolist()
-    return Hits(count, first, int((hashes == hashes[first[0]]).argmax()))
+    return MatchingRows(count, first, int((hashes == hashes[first[0]]).argmax()))
 
 
-def _conflicts(features: Array, targets: Array) -> Hits:
+def _conflicts(features: Array, targets: Array) -> MatchingRows:
     if not len(at := np.flatnonzero(conflicting(features, targets))):
-        return Hits()
+        return MatchingRows()
     twin = at[(features[at] == features[at[0]]) & (targets[at] != targets[at[0]])][0]
-    return Hits(len(at), at[:SHOWN_ROWS].tolist(), int(twin))
+    return MatchingRows(len(at), at[:SHOWN_ROWS].tolist(), int(twin))
 
 
-def _among(rows: Array, hits: Hits) -> Hits:
-    return Hits(hits.count, rows[hits.rows].tolist(), int(rows[hits.example or 0]))
+def _among(rows: Array, hits: MatchingRows) -> MatchingRows:
+    return MatchingRows(hits.count, rows[hits.rows].tolist(), int(rows[hits.example or 0]))
 
 
-def _together(several: Iterable[Hits]) -> Hits:
+def _together(several: Iterable[MatchingRows]) -> MatchingRows:
     """No row is in two of them."""
     if not (found := sorted((one for one in several if one.count), key=lambda one: one.rows)):
-        return Hits()
+        return MatchingRows()
     rows = sorted(row for one in found for row in one.rows)[:SHOWN_ROWS]
-    return Hits(sum(one.count for one in found), rows, found[0].example)
+    return MatchingRows(sum(one.count for one in found), rows, found[0].example)

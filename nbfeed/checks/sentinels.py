@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.matrices import (
     grids,
@@ -16,7 +17,6 @@ from nbfeed.checks.matrices import (
     places,
     reduced,
 )
-from nbfeed.checks.tally import Hits
 from nbfeed.checks.value_counts import first_rows, grouped_rows
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import portions, positions
@@ -152,10 +152,10 @@ class _Extremes:
                     return True
         return False
 
-    def _hits(self, values: dict[int, tuple[float, ...]]) -> Hits:
+    def _hits(self, values: dict[int, tuple[float, ...]]) -> MatchingRows:
         seen = [(self.seen[value], column) for column, far in values.items() for value in far]
         rows = sorted({int(row) for one, column in seen for row in one.rows[column] if row >= 0})
-        return Hits(sum(int(one.counts[column]) for one, column in seen), rows[:SHOWN_ROWS])
+        return MatchingRows(sum(int(one.counts[column]) for one, column in seen), rows[:SHOWN_ROWS])
 
 
 def _is_far(value: float, low: float, high: float) -> bool:

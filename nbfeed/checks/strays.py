@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.accumulators import growing_runs
 from nbfeed.checks.check import ColumnCheck, Context
 from nbfeed.checks.classes import MAX_CLASSES, class_labels
 from nbfeed.checks.matrices import is_judged_as_numbers, is_number
-from nbfeed.checks.tally import growing_runs
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.data import portions, within

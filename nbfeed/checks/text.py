@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import pyarrow.compute as pc
 
+from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows, growing_runs, rows_listed
 from nbfeed.checks.check import ColumnCheck, Context
-from nbfeed.checks.tally import AllHits, Hits, growing_runs, rows_listed
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within
 from nbfeed.columns.text import NUMBER, matches
@@ -28,9 +28,9 @@ class _Numerals:
     """`widths` holds the lengths of the numbers, and None if any is more than digits."""
 
     is_ruled_out: bool = False
-    numbers: Hits = field(default_factory=Hits)
-    placeholders: Hits = field(default_factory=Hits)
-    untidy: Hits = field(default_factory=Hits)
+    numbers: MatchingRows = field(default_factory=MatchingRows)
+    placeholders: MatchingRows = field(default_factory=MatchingRows)
+    untidy: MatchingRows = field(default_factory=MatchingRows)
     widths: set[int | None] = field(default_factory=set)
 
     def update(self, column: Column, rows: Rows) -> None:
@@ -87,7 +87,7 @@ class _Numerals:
 
 
 def _untidy_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
-    numerals = _Numerals(placeholders=AllHits(), untidy=AllHits())
+    numerals = _Numerals(placeholders=AllMatchingRows(), untidy=AllMatchingRows())
     for table in tables:
         numerals.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
     return rows_listed(finding, [numerals.placeholders, numerals.untidy])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.tally import Hits
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.columns import Array, Rows
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import SHOWN_ROWS
@@ -82,8 +82,8 @@ class ValueCounts:
         new_rows = np.where(firsts < 0, -1, rows.astype(int))
         self.rows[indices] = first_rows(self.rows[indices], new_rows)
 
-    def hits(self, indices: Iterable[int]) -> Hits:
+    def hits(self, indices: Iterable[int]) -> MatchingRows:
         """The rows that hold any of the values at these `indices`."""
         selected = list(indices)
         rows = np.sort(self.rows[selected], axis=None)
-        return Hits(int(self.counts[selected].sum()), rows[rows >= 0][:SHOWN_ROWS].tolist())
+        return MatchingRows(int(self.counts[selected].sum()), rows[rows >= 0][:SHOWN_ROWS].tolist())

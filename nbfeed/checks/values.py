@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows, rows_listed, typed_columns
 from nbfeed.checks.check import ColumnCheck, Context
-from nbfeed.checks.matrices import VISIBLE_SHARE_OF_RANGE, Matrices, MatrixTally, has_columns
-from nbfeed.checks.tally import AllHits, Hits, rows_listed, typed_columns
+from nbfeed.checks.matrices import VISIBLE_SHARE_OF_RANGE, Matrices, MatrixAccumulator, has_columns
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.columns.files import FileData
@@ -55,14 +55,14 @@ Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"
 
 
 @dataclass(slots=True)
-class ValueTally:
+class ValueAccumulator:
     rows: int = 0
     has_nan: bool = False
     is_target: bool = False
     is_decimal: bool = False
     varies_within: bool = False
     is_nested: bool = False
-    hits: dict[Problem, Hits] = field(default_factory=partial(defaultdict, Hits))
+    hits: dict[Problem, MatchingRows] = field(default_factory=partial(defaultdict, MatchingRows))
     all_whole: bool = True
     low: float = np.inf
     high: float = -np.inf
@@ -74,7 +74,7 @@ class ValueTally:
         return "too large" in self.hits and self.hits["too large"].count > 0
 
     @property
-    def changed_whole_numbers(self) -> Hits:
+    def changed_whole_numbers(self) -> MatchingRows:
         are_integers = self.all_whole and max(abs(self.low), abs(self.high)) < 2**64
         return self.hits["rounded" if are_integers else "rounded whole"]
 
@@ -91,7 +91,7 @@ class ValueTally:
             for part, chunk in data.chunks():
                 self._add(chunk, within(rows, part), column.field.is_exact)
 
-    def merge(self, later: "ValueTally", first_row: int = 0) -> None:
+    def merge(self, later: "ValueAccumulator", first_row: int = 0) -> None:
         self.rows += later.rows
         self.has_nan |= later.has_nan
         self.is_target |= later.is_target
@@ -149,7 +149,7 @@ class ValueTally:
         )
 
 
-def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
+def _missing_or_infinite(key: str, tally: ValueAccumulator) -> Iterator[Finding]:
     if (hits := tally.hits["missing"]).count:
         effect = (
             "NaN stays NaN in batches and exports, and makes a model's loss NaN"
@@ -171,7 +171,7 @@ def _missing_or_infinite(key: str, tally: ValueTally) -> Iterator[Finding]:
         yield hits.finding(NON_FINITE, key, Text("is infinite in ", hits.where), advice)
 
 
-def _exactly(key: str, tally: ValueTally) -> str:
+def _exactly(key: str, tally: ValueAccumulator) -> str:
     if tally.is_decimal:  # Decimals have no raw encoding.
         return "keep every digit as text, with .astype(str)"
     if tally.is_nested:
@@ -182,14 +182,14 @@ def _exactly(key: str, tally: ValueTally) -> str:
     return Text("export it exactly with ", Encode(exact, key))
 
 
-def _out_of_range(key: str, tally: ValueTally) -> Finding:
+def _out_of_range(key: str, tally: ValueAccumulator) -> Finding:
     hits = tally.hits["too large"]
     limit = "int64" if isinstance(hits.example, np.integer) else "float32"
     problem = Text(f"has values beyond {limit}, such as {quote(hits.example)}, in ", hits.where)
     return hits.finding("out-of-range", key, problem, Text("rescale it, or ", _exactly(key, tally)))
 
 
-def loss_finding(key: str, tally: ValueTally) -> Finding | None:
+def loss_finding(key: str, tally: ValueAccumulator) -> Finding | None:
     """The warning for a column that float32 changes by more than plain rounding."""
     size, spread = max(abs(tally.low), abs(tally.high)), tally.high - tally.low
     if (hits := tally.changed_whole_numbers).count:
@@ -211,7 +211,7 @@ def loss_finding(key: str, tally: ValueTally) -> Finding | None:
     return None
 
 
-def _becomes(value: Any, tally: ValueTally) -> str:
+def _becomes(value: Any, tally: ValueAccumulator) -> str:
     about = "about " * bool(tally.is_decimal and abs(value) >= 2**53)
     return f"{about}{float(value)!r} becomes {float(np.float32(value))!r}"
 
@@ -229,15 +229,15 @@ def _rows_of_cells(
 
 
 def _rows_beyond_example(finding: Finding, tables: Iterable[Table]) -> list[Array]:
-    values = ValueTally(hits=defaultdict(AllHits))
+    values = ValueAccumulator(hits=defaultdict(AllMatchingRows))
     for table in tables:
         values.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
     problems: list[Problem] = ["too large"] if values.has_errors else ["rounded whole", "rounded"]
     return rows_listed(finding, [values.hits[problem] for problem in problems])
 
 
-class Values(ColumnCheck[ValueTally]):
-    accumulator = ValueTally
+class Values(ColumnCheck[ValueAccumulator]):
+    accumulator = ValueAccumulator
     reads = "stored"
     row_finders: ClassVar = {
         MISSING_VALUES.name: partial(_rows_of_cells, Chunk.blank_rows),
@@ -260,11 +260,11 @@ class Values(ColumnCheck[ValueTally]):
     def findings(self, context: Context) -> Iterator[Finding]:
         stacked = () if context.is_export else context.check(Matrices).items()
         matrices = {key: matrix for key, matrix in stacked if has_columns(key, context.schema)}
-        only_rounded: dict[str, ValueTally] = {}
+        only_rounded: dict[str, ValueAccumulator] = {}
         for key, values in self.items():
             if key in context.untyped:
                 continue
-            matrix = matrices.get(key, MatrixTally())
+            matrix = matrices.get(key, MatrixAccumulator())
             yield from map(matrix.located, _missing_or_infinite(key, values))
             if values.has_errors:
                 yield _out_of_range(key, values)
@@ -278,7 +278,7 @@ class Values(ColumnCheck[ValueTally]):
             yield _rounding_note(only_rounded)
 
 
-def _rounding_note(columns: dict[str, ValueTally]) -> Finding:
+def _rounding_note(columns: dict[str, ValueAccumulator]) -> Finding:
     first = next(iter(columns.values()))
     return finding(
         replace(LOSSY_FLOAT, blames_steps=False),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nbfeed.checks.large_floats import lossy_columns
 from nbfeed.checks.suites import ExportChecks
-from nbfeed.checks.values import ValueTally, loss_finding
+from nbfeed.checks.values import ValueAccumulator, loss_finding
 from nbfeed.columns import Chunk, Column, Table
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.convert import to_data
@@ -104,7 +104,7 @@ def _one_cell(key: str, value: Any) -> Chunk:
         cell = _as_text(leaves) if is_regular else value
         data = to_data(object_array([cell], 1), key)
 
-    problem, tally = None, ValueTally()
+    problem, tally = None, ValueAccumulator()
     if data.fault is not None:
         problem = f"{data.fault.problem}; {data.fault.help}"
     elif data.type.has_missing or any(leaf is None or leaf is pd.NA for leaf in leaves):

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.lists import lengths_of
 from nbfeed.checks.rows import offending
-from nbfeed.checks.tally import Hits
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import Mark
@@ -130,7 +130,7 @@ class OutOfRange:
     """The rows that some marks of one key pick out, and a batch that starts with the first."""
 
     marks: list[Mark]
-    hits: Hits = field(default_factory=Hits)
+    hits: MatchingRows = field(default_factory=MatchingRows)
     values: Range = field(default_factory=Range)
     sample: Arrays | None = None
 

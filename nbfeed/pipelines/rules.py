@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows
 from nbfeed.checks.check import Check, Context, MakeCheck
-from nbfeed.checks.tally import AllHits, Hits
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch
@@ -144,7 +144,7 @@ class _RuleCheck(Check):
     ) -> None:
         self._definition, self._help, self._is_dense = rule.definition, rule.help, is_dense
         self._step: Map | None = Map(rule.function)
-        self._hits, self._rows = AllHits() if keeps_rows else Hits(), 0
+        self._hits, self._rows = AllMatchingRows() if keeps_rows else MatchingRows(), 0
         self._failure: str | None = None
         self._is_left_out = False
 
@@ -183,7 +183,9 @@ class _RuleCheck(Check):
                 hits.where,
                 ")",
             )
-            kept = np.sort(np.concatenate(hits.parts)) if isinstance(hits, AllHits) else None
+            kept = (
+                np.sort(np.concatenate(hits.parts)) if isinstance(hits, AllMatchingRows) else None
+            )
             marks = [] if kept is None else [Mark("", rows=tuple(kept.tolist()))]
             yield finding(code, message, self._help, count=hits.count, rows=hits.rows, marks=marks)
 

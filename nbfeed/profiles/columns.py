@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.classes import FEW_CLASSES
 from nbfeed.checks.matrices import is_matrix
-from nbfeed.checks.tally import Hits
 from nbfeed.columns import ColumnData
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.row_measures import has_a_mean
@@ -173,7 +173,7 @@ class ColumnAccumulator:
         self.field, self.rows = field, 0
         self.is_measured = True
         self._limits, self._expected = limits, expected
-        self._missing = Hits()
+        self._missing = MatchingRows()
         self._accumulators: dict[Name, Any] = {}
         self._suspects: dict[Name, Suspects] = {}
 
@@ -199,7 +199,9 @@ class ColumnAccumulator:
     def skip_to(self, row: int) -> None:
         """Count the rows up to `row`, which lacked this column, as missing."""
         if row > self.rows:
-            self._missing.merge(Hits(row - self.rows, [*range(self.rows, row)[:SHOWN_ROWS]]))
+            self._missing.merge(
+                MatchingRows(row - self.rows, [*range(self.rows, row)[:SHOWN_ROWS]])
+            )
             self.rows = row
 
     def merge(self, later: "ColumnAccumulator") -> None:

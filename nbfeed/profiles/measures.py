@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.tally import Hits
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.columns import Array, Chunk, ColumnData
 from nbfeed.columns.chunk import starts_of, string_parts
 from nbfeed.columns.data import portions
@@ -52,16 +52,16 @@ class MeasuredChunk:
     edges: Array | None
     first_row: int
 
-    def matching_rows(self, mask: Array) -> Hits:
+    def matching_rows(self, mask: Array) -> MatchingRows:
         """The rows that hold any value for which `mask` is true."""
         if not mask.any():
-            return Hits()
+            return MatchingRows()
         if self.edges is None:
             rows = np.flatnonzero(mask)
         else:
             rows = np.flatnonzero(np.diff(self.edges))
             rows = rows[np.logical_or.reduceat(mask, self.edges[rows])]
-        return Hits(len(rows), (rows[:SHOWN_ROWS] + self.first_row).tolist())
+        return MatchingRows(len(rows), (rows[:SHOWN_ROWS] + self.first_row).tolist())
 
     def filter(self, mask: Array) -> "MeasuredChunk":
         """The same rows, with only the values for which `mask` is true."""

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.checks.tally import Hits
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.profiles.measures import SENTINELS, MeasuredChunk
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.counts import CountsAccumulator
@@ -75,7 +75,7 @@ class Suspects:
 
     def __init__(self, expected: Expected) -> None:
         self.expected = expected
-        self.matches: dict[str | int | Fence, Hits] = defaultdict(Hits)
+        self.matches: dict[str | int | Fence, MatchingRows] = defaultdict(MatchingRows)
         self.unseen = CountsAccumulator(_MAX_UNSEEN)
 
     def add(self, chunk: MeasuredChunk) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from nbfeed.checks.accumulators import growing_runs
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.matrices import is_sequence
-from nbfeed.checks.tally import growing_runs
 from nbfeed.checks.types import Types
 from nbfeed.columns import Column, Table
 from nbfeed.columns.dense import NullData

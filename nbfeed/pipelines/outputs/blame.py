@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.checks.check import MakeCheck
 from nbfeed.checks.driver import check_source
 from nbfeed.checks.rows import marked_rows
 from nbfeed.checks.suites import Watch, unwatched
-from nbfeed.checks.tally import Hits
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
@@ -98,10 +98,10 @@ def _stages(
         if steps in known:
             return known[steps], not rows.by_batch
         fewer = FedRows(replace(rows.spec, steps=rows.spec.steps[:steps]), numbers)
-        hits: list[Hits] = []
+        hits: list[MatchingRows] = []
 
         def start() -> Watch:
-            hits[:] = [Hits() for _ in of_ranges]
+            hits[:] = [MatchingRows() for _ in of_ranges]
             return watch
 
         def watch(table: Table, _: int) -> Table:

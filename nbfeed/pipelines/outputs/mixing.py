@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.classes import ClassTally, class_labels
+from nbfeed.checks.classes import ClassCounts, class_labels
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
@@ -20,7 +20,7 @@ _MIN_ROWS_OF_ONE_CLASS = 32
 class _Pairs:
     """The pairs of rows that share a batch, and how many of them share a class too."""
 
-    classes: ClassTally = field(default_factory=ClassTally)
+    classes: ClassCounts = field(default_factory=ClassCounts)
     in_a_batch: int = 0
     alike: int = 0
     batches: int = 0

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.checks.tally import Hits
+from nbfeed.checks.accumulators import MatchingRows
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.profiles.columns import ColumnProfile
@@ -44,7 +44,7 @@ class Excess:
     code: str
     family: str
     description: str
-    matches: Hits
+    matches: MatchingRows
     train_count: int
     rows: tuple[int, int]
     is_upper_bound: bool = False
@@ -98,7 +98,7 @@ def family_sizes(excesses: Iterable[Excess]) -> Counter[str]:
 
 def missing_rows(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) -> Excess:
     """The test for too many missing rows in `other`. `rows` has each side's row count."""
-    matches = Hits(other.missing, list(other.missing_rows))
+    matches = MatchingRows(other.missing, list(other.missing_rows))
     return Excess("missing-values", "missing", "has no value", matches, train.missing, rows)
 
 
@@ -167,7 +167,9 @@ def excess_findings(
         explained = sum(
             real[v].matches.count for v in sentinels if not fence.low <= v <= fence.high
         )
-        rest = replace(real[fence], matches=Hits(max(real[fence].matches.count - explained, 0)))
+        rest = replace(
+            real[fence], matches=MatchingRows(max(real[fence].matches.count - explained, 0))
+        )
         if rest.is_real(families) and (not has_shifted or _stands_apart(pair.other, fence)):
             yield real[fence].finding(key, name)
             break

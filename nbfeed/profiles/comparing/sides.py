@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-from nbfeed.checks.driver import tallied
+from nbfeed.checks.driver import accumulate
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
@@ -77,7 +77,7 @@ class Side:
         """Read all rows. The arguments are those of `SideAccumulator`."""
         limits = _MEMORY_LIMITS if isinstance(self._original, MemorySource) else _STREAM_LIMITS
         make = partial(SideAccumulator, limits, hashed_keys, keeps_file_names, expected, levels)
-        return tallied(self.source, make)
+        return accumulate(self.source, make)
 
     def profile(self, accumulator: TableAccumulator) -> TableProfile:
         """The result of `accumulator`, with a note of any batches that were not read."""
@@ -99,7 +99,7 @@ def profile_source(source: Source) -> TableProfile:
     """The profile of `source`, in the reduced form that is saved. Raises on broken data."""
     side = Side(source)
     make = partial(SideAccumulator, _PROFILE_LIMITS, (), keeps_file_names=False, expected=None)
-    accumulator = tallied(side.source, make).table
+    accumulator = accumulate(side.source, make).table
     raise_any(findings := problems(source, accumulator))
     for problem in findings:
         warn(problem)

@@ -19,10 +19,10 @@ from nbfeed.schema.fields import Role
 ColumnId = tuple[Role, str, int]
 
 
-def typed_columns(given: Iterable[Column]) -> dict[ColumnId, Column]:
+def typed_columns(candidates: Iterable[Column]) -> dict[ColumnId, Column]:
     columns: dict[ColumnId, Column] = {}
     repeats = Counter[str]()
-    for column in given:
+    for column in candidates:
         if column.data.fault is None:
             if (name := (column.field.role, column.key, 0)) in columns:
                 repeats[column.key] += 1
@@ -42,23 +42,27 @@ def growing_runs(data: ColumnData) -> Iterator[Rows]:
 
 
 @dataclass
-class Hits:
+class MatchingRows:
     """Rows that share a problem: how many there are, the first few, and one offending value."""
 
     count: int = 0
     rows: list[int] = field(default_factory=list)
     example: Any = None
 
-    def add(self, marked_rows: Array, rows: Rows, example: Any = None) -> None:
-        found = np.flatnonzero(marked_rows)
-        self.merge(Hits(len(found), positions(within(rows, found[:SHOWN_ROWS])).tolist(), example))
+    def add(self, row_mask: Array, rows: Rows, example: Any = None) -> None:
+        matches = np.flatnonzero(row_mask)
+        self.merge(
+            MatchingRows(
+                len(matches), positions(within(rows, matches[:SHOWN_ROWS])).tolist(), example
+            )
+        )
 
-    def add_among(self, chunk: Chunk, marked: Array, rows: Rows) -> None:
-        """`marked` picks out elements, and not rows."""
-        if marked.any():
-            self.add(chunk.rows_with(marked), rows, chunk.values[marked.argmax()])
+    def add_among(self, chunk: Chunk, mask: Array, rows: Rows) -> None:
+        """`mask` picks out elements, and not rows."""
+        if mask.any():
+            self.add(chunk.rows_with(mask), rows, chunk.values[mask.argmax()])
 
-    def merge(self, later: "Hits", first_row: int = 0) -> None:
+    def merge(self, later: "MatchingRows", first_row: int = 0) -> None:
         if later.count:
             self.example = self.example if self.count else later.example
             self.count += later.count
@@ -74,25 +78,27 @@ class Hits:
 
 
 @dataclass
-class AllHits(Hits):
-    """Hits that keep every row. An accumulator that is given these tells all a finding's rows."""
+class AllMatchingRows(MatchingRows):
+    """Keeps every row. An accumulator that is given these can list all the rows of a finding."""
 
     parts: list[Array] = field(default_factory=list)
 
-    def add(self, marked_rows: Array, rows: Rows, example: Any = None) -> None:
-        super().add(marked_rows, rows, example)
-        self.parts.append(positions(within(rows, np.flatnonzero(marked_rows))))
+    def add(self, row_mask: Array, rows: Rows, example: Any = None) -> None:
+        super().add(row_mask, rows, example)
+        self.parts.append(positions(within(rows, np.flatnonzero(row_mask))))
 
-    def merge(self, later: Hits, first_row: int = 0) -> None:
+    def merge(self, later: MatchingRows, first_row: int = 0) -> None:
         super().merge(later, first_row)
-        if isinstance(later, AllHits):
+        if isinstance(later, AllMatchingRows):
             self.parts += (rows + first_row for rows in later.parts)
 
 
-def rows_listed(finding: Finding, candidates: Iterable[Hits]) -> list[Array]:
-    """All the rows of the `AllHits` whose first rows the finding lists."""
-    alike = [h for h in candidates if isinstance(h, AllHits) and tuple(h.rows) == finding.rows]
-    return min(alike, key=lambda hits: hits.count != finding.count, default=AllHits()).parts
+def rows_listed(finding: Finding, candidates: Iterable[MatchingRows]) -> list[Array]:
+    """All the rows of the `AllMatchingRows` whose first rows the finding lists."""
+    alike = [
+        h for h in candidates if isinstance(h, AllMatchingRows) and tuple(h.rows) == finding.rows
+    ]
+    return min(alike, key=lambda rows: rows.count != finding.count, default=AllMatchingRows()).parts
 
 
 def masked_rows(mask: Array, table: Table) -> Array:
