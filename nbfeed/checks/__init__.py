@@ -1,7 +1,7 @@
 """From rows to findings. Each check is in a file of its own, which also defines its codes."""
 
+from nbfeed.accumulators.check import Check, MakeCheck
 from nbfeed.checks.boxes import BadBoxes
-from nbfeed.checks.check import Check, MakeCheck
 from nbfeed.checks.classes import Classes
 from nbfeed.checks.constants import ConstantColumns
 from nbfeed.checks.duplicates import Duplicates

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import positions, slices, within

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
 from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding

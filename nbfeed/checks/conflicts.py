@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.matrices import is_matrix, is_number
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, row_count

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nbfeed.checks.accumulators import growing_runs
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.matrices import is_mask
 from nbfeed.columns import Column, ColumnData, Rows
 from nbfeed.findings import Finding, finding

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
-from nbfeed.checks.check import MakeCheck
+from nbfeed.accumulators.check import MakeCheck
 from nbfeed.checks.suites import Checks, Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.accumulators import MatchingRows
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.conflicts import (
     CONFLICTING_LABELS,
     HEAD_BYTES,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.checks.accumulators import growing_runs
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.matrices import grids, has_columns, is_matrix, is_number, place
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.columns import Array, Column, Rows

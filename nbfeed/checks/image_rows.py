@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.check import Check
+from nbfeed.accumulators.check import Check
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import positions
 from nbfeed.columns.dense import ChunkData

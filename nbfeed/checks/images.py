@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import portions, positions, within

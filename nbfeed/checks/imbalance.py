@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.classes import FEW_CLASSES, ClassCounts, Classes
 from nbfeed.checks.strays import StrayLabels
 from nbfeed.findings import Finding, finding, marks_of

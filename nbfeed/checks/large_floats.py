@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.matrices import (
     VISIBLE_SHARE_OF_RANGE,
     MatrixAccumulator,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.checks.accumulators import ColumnId, growing_runs, typed_columns
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.rows import ColumnId, growing_runs, typed_columns
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.duplicates import Duplicates
 from nbfeed.columns import Array, ColumnData, Rows, Table

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from nbfeed.checks.accumulators import MatchingRows, masked_rows, typed_columns
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.rows import MatchingRows, masked_rows, typed_columns
 from nbfeed.checks.image_rows import FileNames
 from nbfeed.checks.matrices import is_mask
 from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table

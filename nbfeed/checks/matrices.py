@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import within
 from nbfeed.findings import Finding, Mark, finding

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 import pyarrow.compute as pc
 
-from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows, rows_listed
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed
 from nbfeed.checks.values import Values
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.data import portions, within

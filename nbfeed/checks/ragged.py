@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import quote

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nbfeed.accumulators.rows import masked_rows, typed_columns
 from nbfeed.checks import CHECKS
-from nbfeed.checks.accumulators import masked_rows, typed_columns
 from nbfeed.columns import Array, Chunk, Table
 from nbfeed.findings import Finding, Mark, marks_of
 

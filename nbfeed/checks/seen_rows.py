@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.conflicts import are_nearly_unique, conflicting
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from nbfeed.checks.accumulators import MatchingRows
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.matrices import (
     grids,
     is_judged_as_numbers,

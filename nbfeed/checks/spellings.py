@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.checks.check import Check, ColumnCheck, Context
+from nbfeed.accumulators.check import Check, ColumnCheck, Context
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.chunk import string_parts

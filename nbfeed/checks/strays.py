@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.checks.accumulators import growing_runs
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.classes import MAX_CLASSES, class_labels
 from nbfeed.checks.matrices import is_judged_as_numbers, is_number
 from nbfeed.checks.value_counts import ValueCounts

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Self
 
+from nbfeed.accumulators.check import Context, MakeCheck
 from nbfeed.checks import CHECKS, EXPORT_CHECKS
-from nbfeed.checks.check import Context, MakeCheck
 from nbfeed.checks.image_rows import with_images_read
 from nbfeed.checks.large_floats import export_losses
 from nbfeed.checks.types import Types

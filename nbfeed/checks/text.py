@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import pyarrow.compute as pc
 
-from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows, growing_runs, rows_listed
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, growing_runs, rows_listed
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within
 from nbfeed.columns.text import NUMBER, matches

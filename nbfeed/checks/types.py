@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nbfeed.checks.check import Check, Context
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.structure import INDEX_MISMATCH, check_structure, rows_with_other_labels
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import Fault, positions, within

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.columns import Array, Rows
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import SHOWN_ROWS

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows, rows_listed, typed_columns
-from nbfeed.checks.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed, typed_columns
 from nbfeed.checks.matrices import VISIBLE_SHARE_OF_RANGE, Matrices, MatrixAccumulator, has_columns
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import positions, within

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
-from nbfeed.checks.check import MakeCheck
+from nbfeed.accumulators.check import MakeCheck
 from nbfeed.findings import Ignore, accepted
 from nbfeed.findings.arguments import flag, whole_number
 from nbfeed.findings.ignoring import Accepted

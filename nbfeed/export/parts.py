@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 
-from nbfeed.checks.check import MakeCheck
+from nbfeed.accumulators.check import MakeCheck
 from nbfeed.checks.suites import ExportChecks, Suite
 from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table

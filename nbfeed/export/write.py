@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from nbfeed.checks.check import MakeCheck
+from nbfeed.accumulators.check import MakeCheck
 from nbfeed.checks.large_floats import lossy_columns
 from nbfeed.checks.suites import ExportChecks, Suite
 from nbfeed.checks.types import Types

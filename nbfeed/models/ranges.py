@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.lists import lengths_of
 from nbfeed.checks.rows import offending
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table

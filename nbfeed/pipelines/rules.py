@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbfeed.checks.accumulators import AllMatchingRows, MatchingRows
-from nbfeed.checks.check import Check, Context, MakeCheck
+from nbfeed.accumulators.check import Check, Context, MakeCheck
+from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch

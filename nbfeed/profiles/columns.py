@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.classes import FEW_CLASSES
 from nbfeed.checks.matrices import is_matrix
 from nbfeed.columns import ColumnData

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.columns import Array, Chunk, ColumnData
 from nbfeed.columns.chunk import starts_of, string_parts
 from nbfeed.columns.data import portions

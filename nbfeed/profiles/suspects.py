@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.profiles.measures import SENTINELS, MeasuredChunk
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.counts import CountsAccumulator

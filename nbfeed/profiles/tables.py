@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nbfeed.checks.accumulators import growing_runs
+from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.matrices import is_sequence
 from nbfeed.checks.types import Types

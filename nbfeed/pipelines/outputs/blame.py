@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from nbfeed.checks.accumulators import MatchingRows
-from nbfeed.checks.check import MakeCheck
+from nbfeed.accumulators.check import MakeCheck
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.driver import check_source
 from nbfeed.checks.rows import marked_rows
 from nbfeed.checks.suites import Watch, unwatched

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.checks.accumulators import MatchingRows
+from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.profiles.columns import ColumnProfile

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
 
-from nbfeed.checks.accumulators import ColumnId, typed_columns
+from nbfeed.accumulators.rows import ColumnId, typed_columns
 from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.findings import Finding
 from nbfeed.schema.fields import Schema
