@@ -1,6 +1,6 @@
-"""The data against a model.
+"""Checks of the data against a model and its loss.
 
-The model and its loss run on a few batches while nbfeed watches (`trial`). That shows the shapes
-(`fit`), and which values index an embedding or a class. Those are traced back to columns, and the
-bounds are then held against every row (`ranges`) with no model in the loop.
+A few batches run through the model and the loss (`trial`), with hooks that record their shapes and
+the values that index an embedding or a class. Those values are traced back to their columns, and
+the limits are then compared with every row (`ranges`), without running the model again.
 """

@@ -1,4 +1,4 @@
-"""What a model or a loss allows of the values that reach it, and the finding for those beyond."""
+"""The range of values that a layer or a loss accepts, and the finding for rows outside it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ from nbfeed.columns import Array
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
-from nbfeed.models.fit import REACH, last_layer
 from nbfeed.models.ranges import OutOfRange, Range
-from nbfeed.models.trace import Lookup, Term
+from nbfeed.models.targets import ACTIVATION_RANGES, last_layer
+from nbfeed.models.trace import Lookup, LossCall
 
 _MARGIN = 0.05  # targets that were scaled by other rows' range may lie just outside
 _TOLERATED_SHARE = 0.1
@@ -21,7 +21,7 @@ _TOLERATED_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Bound:
-    """`values` are those of one batch, as they reached the layer or the loss named `owner`."""
+    """The range that the layer or loss `owner` accepts, and the `values` it got in one batch."""
 
     kind: Literal["ids", "classes", "binary", "reach"]
     owner: str
@@ -37,62 +37,59 @@ class Bound:
         is_outside = (values < self.low) | (values > self.high)
         return np.asarray(values[is_outside & ~np.isin(values, self.ignored)])
 
-    def marked(self, source: Mark) -> Mark:
-        """The bound as a mark on a column, to whose values the model adds `source.instead`."""
-        added = source.instead
-        ignored = tuple(value - added for value in self.ignored)
+    def for_column(self, source: Mark) -> Mark:
+        """The bound in terms of a column, to whose values the model adds `source.instead`."""
+        offset = source.instead
+        ignored = tuple(value - offset for value in self.ignored)
         return replace(
-            source, values=ignored, instead=None, bounds=(self.low - added, self.high - added)
+            source, values=ignored, instead=None, bounds=(self.low - offset, self.high - offset)
         )
 
-    def finding(self, beyond: OutOfRange, column: Range, rows: int) -> Finding | None:
-        hits, key, odd = beyond.hits, beyond.marks[0].key, beyond.values
+    def finding(self, outliers: OutOfRange, column: Range, rows: int) -> Finding | None:
+        hits, marks, values = outliers.hits, outliers.marks, outliers.values
+        key = marks[0].key
         if self.kind == "reach" and hits.count <= _TOLERATED_SHARE * rows:
             return None
-        columns = [mark.column for mark in beyond.marks if mark.column is not None]
+        columns = [mark.column for mark in marks if mark.column is not None]
         place = places(key, columns) if columns else quote(key)
-        held = (
-            _span(odd.low, odd.high)
-            if odd.low == odd.high
-            else f"values from {_span(odd.low, odd.high)}"
-        )
-        code, wants, advice = self._explanation(beyond, column)
-        message = Text(f"{place} holds {held} in ", hits.where, f", but {wants}")
+        shown = _span(values.low, values.high)
+        if values.low != values.high:
+            shown = f"values from {shown}"
+        code, expected, advice = self._explanation(outliers, column)
+        message = Text(f"{place} holds {shown} in ", hits.where, f", but {expected}")
         return finding(
-            code, message, advice, keys=[key], count=hits.count, rows=hits.rows, marks=beyond.marks
+            code, message, advice, keys=[key], count=hits.count, rows=hits.rows, marks=marks
         )
 
-    def _explanation(self, beyond: OutOfRange, column: Range) -> tuple[str, str, str]:
-        low, high = beyond.marks[0].bounds or (self.low, self.high)
-        needed = int(beyond.values.high + self.high - high) + 1
-        is_from_one = (column.low, column.high) == (low + 1, high + 1)
+    def _explanation(self, outliers: OutOfRange, column: Range) -> tuple[str, str, str]:
+        low, high = outliers.marks[0].bounds or (self.low, self.high)
+        values = outliers.values
+        needed = int(values.high + self.high - high) + 1
+        starts_at_one = (column.low, column.high) == (low + 1, high + 1)
         if self.kind == "reach":
-            wants = f"the model ends in a {self.owner}, which cannot reach them"
-            return (
-                "model-target",
-                wants,
-                f"rescale the target, or take the {self.owner} off the model",
-            )
+            expected = f"the model ends in a {self.owner}, which cannot reach them"
+            advice = f"rescale the target, or take the {self.owner} off the model"
+            return "model-target", expected, advice
         if self.kind == "binary":
-            wants = f"{self.owner} takes targets from 0 to 1"
+            expected = f"{self.owner} takes targets from 0 to 1"
             if not column.is_whole:
-                return "model-target", wants, "rescale the target, or use a regression loss"
+                return "model-target", expected, "rescale the target, or use a regression loss"
             advice = "make the labels 0 and 1, as with y == y.max(), or use one unit for each class"
-            return "index-range", wants, advice
+            return "index-range", expected, advice
         if self.kind == "ids":
-            wants = f"{self.owner} has {self.high + 1:,.0f} rows, for ids {_span(low, high)}"
-            on_the_model = f"make it Embedding({needed}, ...)"
-            if beyond.values.low < low:
-                on_the_model = "add 1 to them in the model, and mask 0"
-            on_the_data = "subtract 1" if is_from_one else "map the others to one id for 'unknown'"
-            return "index-range", wants, f"{on_the_data}, or {on_the_model}"
-        wants = f"the model has {self.high + 1:,.0f} classes, for labels {_span(low, high)}"
-        on_the_model = f"end the model in {last_layer(needed, self.is_torch)}"
-        if beyond.values.low == beyond.values.high and not low <= beyond.values.low <= 2 * high + 2:
+            expected = f"{self.owner} has {self.high + 1:,.0f} rows, for ids {_span(low, high)}"
+            model_fix = f"make it Embedding({needed}, ...)"
+            if values.low < low:
+                model_fix = "add 1 to them in the model, and mask 0"
+            data_fix = "subtract 1" if starts_at_one else "map the others to one id for 'unknown'"
+            return "index-range", expected, f"{data_fix}, or {model_fix}"
+        expected = f"the model has {self.high + 1:,.0f} classes, for labels {_span(low, high)}"
+        model_fix = f"end the model in {last_layer(needed, self.is_torch)}"
+        if values.low == values.high and not low <= values.low <= 2 * high + 2:
             option = "ignore_index" if self.is_torch else "ignore_class"
-            on_the_model = f"give the loss {option}={beyond.values.low:.0f}"
-        on_the_data = "count from 0, with y - 1" if is_from_one else "correct or drop those rows"
-        return "index-range", wants, f"{on_the_data}, or {on_the_model}"
+            model_fix = f"give the loss {option}={values.low:.0f}"
+        data_fix = "count from 0, with y - 1" if starts_at_one else "correct or drop those rows"
+        return "index-range", expected, f"{data_fix}, or {model_fix}"
 
 
 def _span(low: float, high: float) -> str:
@@ -104,12 +101,12 @@ def of_lookup(lookup: Lookup) -> Bound:
     return Bound("ids", lookup.layer, lookup.ids, 0, lookup.size - 1)
 
 
-def of_term(term: Term, activation: str | None) -> Iterator[Bound]:
-    if term.kind == "sparse":
-        high = term.output.shape[term.axis] - 1
-        yield Bound("classes", term.name, term.target, 0, high, term.ignored, term.is_torch)
-    elif term.kind == "binary":
-        yield Bound("binary", term.name, term.target, -1e-6, 1 + 1e-6)
-    elif term.kind == "regression" and activation in REACH:
-        low, high = REACH[activation]
-        yield Bound("reach", activation, term.target, low - _MARGIN, high + _MARGIN)
+def of_loss_call(call: LossCall, activation: str | None) -> Iterator[Bound]:
+    if call.kind == "sparse":
+        high = call.output.shape[call.axis] - 1
+        yield Bound("classes", call.name, call.target, 0, high, call.ignored, call.is_torch)
+    elif call.kind == "binary":
+        yield Bound("binary", call.name, call.target, -1e-6, 1 + 1e-6)
+    elif call.kind == "regression" and activation in ACTIVATION_RANGES:
+        low, high = ACTIVATION_RANGES[activation]
+        yield Bound("reach", activation, call.target, low - _MARGIN, high + _MARGIN)

@@ -1,4 +1,4 @@
-"""Features, model, output, loss and target as plain data, for drawing them in a row."""
+"""Features, model, output, loss and target as plain data, for the widget's picture."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,41 +8,52 @@ import numpy as np
 from nbfeed.columns import Array
 
 Link = Literal["features-model", "output-loss", "loss-target"]
+Shape = tuple[int | None, ...]
+
+
+def batch_shape(shape: Shape, rows: int) -> Shape:
+    """The shape with None for its first axis, if that axis counts the rows."""
+    return (None, *shape[1:]) if shape[:1] == (rows,) else tuple(shape)
+
+
+def shape_text(shape: Shape) -> str:
+    """For example `(n, ?, 3)`, for a batch whose second axis varies."""
+    axes = [str(n) if n is not None else "?" if axis else "n" for axis, n in enumerate(shape)]
+    return f"({axes[0]},)" if len(axes) == 1 else f"({', '.join(axes)})"
 
 
 @dataclass(frozen=True)
 class ArrayInfo:
-    """One array. `shape` starts with None for the rows, and has None where it varies.
+    """The type and range of an array. `shape` has None for the rows and for axes that vary.
 
-    The range is that of every row for data, and of the few batches that were run for an output.
-    `activation` is what an output comes from, such as `softmax` or `linear`, where that is known.
+    The range covers every row for data, and the first batch for an output. `activation` names an
+    output's last activation, such as `softmax` or `linear`, if it is known.
     """
 
     name: str
     dtype: str
-    shape: tuple[int | None, ...]
+    shape: Shape
     low: float | None = None
     high: float | None = None
     activation: str = ""
 
     @classmethod
     def of(cls, name: str, array: Array, rows: int, activation: str = "") -> "ArrayInfo":
-        shape = tuple(None if not at and n == rows else n for at, n in enumerate(array.shape))
         finite = array[np.isfinite(array)] if array.dtype.kind in "biuf" else np.zeros(0)
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (None, None)
-        return cls(name, array.dtype.name, shape, low, high, activation)
+        return cls(name, array.dtype.name, batch_shape(array.shape, rows), low, high, activation)
 
     @property
     def shape_text(self) -> str:
-        axes = [str(n) if n is not None else "?" if at else "n" for at, n in enumerate(self.shape)]
-        return f"({', '.join(axes)}{',' * (len(axes) == 1)})"
+        return shape_text(self.shape)
 
 
 @dataclass(frozen=True)
 class Chain:
-    """`inputs` are those that the model declares. `misfits` pairs a link with a finding's code.
+    """The path from the features to the loss. `inputs` are those that the model takes.
 
-    A link that is in neither `misfits` nor `unchecked` fits.
+    `mismatches` pairs a link with a finding's code. A link that is in neither `mismatches` nor
+    `unchecked` fits.
     """
 
     features: tuple[ArrayInfo, ...]
@@ -51,5 +62,5 @@ class Chain:
     outputs: tuple[ArrayInfo, ...]
     losses: tuple[str, ...]
     targets: tuple[ArrayInfo, ...]
-    misfits: tuple[tuple[Link, str], ...]
+    mismatches: tuple[tuple[Link, str], ...]
     unchecked: tuple[Link, ...]

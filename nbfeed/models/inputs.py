@@ -1,4 +1,4 @@
-"""Features that a model does not take, and what to change on either side."""
+"""Findings on features that a model does not take, with advice for the data and for the model."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -25,16 +25,16 @@ def ragged_findings(table: Table, is_dense: Callable[[str], bool]) -> Iterator[F
             )
 
 
-def input_finding(network: Network, run: Run, features: Arrays, is_bare: bool) -> Finding:
+def input_finding(network: Network, run: Run, features: Arrays, is_array: bool) -> Finding:
     assert run.error is not None
-    given = [ArrayInfo.of(key, array, len(array)) for key, array in features.items()]
-    keys, wants, advice = _diagnosis(network, run, given, is_bare)
-    shown = [info for info in given if info.name in keys] or given
+    actual = [ArrayInfo.of(key, array, len(array)) for key, array in features.items()]
+    keys, wants, advice = _diagnosis(network, run, actual, is_array)
+    shown = [info for info in actual if info.name in keys] or actual
     return finding("model-input", f"the data has {_listed(shown)}, but {wants}", advice, keys=keys)
 
 
 def truncated_findings(inputs: Sequence[ArrayInfo], ranges: dict[str, Range]) -> Iterator[Finding]:
-    """Keras casts to an input's dtype without a word."""
+    """Findings for fractions in an integer input, which Keras truncates silently."""
     for info in inputs:
         key = next(iter(ranges)) if len(inputs) == len(ranges) == 1 else info.name
         if "int" in info.dtype and not ranges.get(key, Range()).is_whole:
@@ -48,44 +48,50 @@ def fraction_finding(key: str, wants: str, code: str = "model-input") -> Finding
     return finding(code, message, advice, keys=[key])
 
 
-def _listed(infos: Sequence[ArrayInfo], with_names: bool = True) -> str:
-    described = [
-        f"{quote(info.name)} as " * with_names
-        + f"{'text' if info.dtype in ('object', 'string') else info.dtype} {info.shape_text}"
-        for info in infos
-    ]
-    return joined(described, 4)
+def _listed(infos: Sequence[ArrayInfo], *, with_names: bool = True) -> str:
+    def described(info: ArrayInfo) -> str:
+        text = f"{'text' if info.dtype in ('object', 'string') else info.dtype} {info.shape_text}"
+        return f"{quote(info.name)} as {text}" if with_names else text
+
+    return joined(list(map(described, infos)), 4)
 
 
 def _diagnosis(
-    network: Network, run: Run, given: list[ArrayInfo], is_bare: bool
+    network: Network, run: Run, actual: list[ArrayInfo], is_array: bool
 ) -> tuple[list[str], str, str]:
-    """The keys at fault, what the model wants, and the advice."""
+    """The keys at fault, what the model expects, and the advice."""
     assert run.error is not None
-    keys, declared = [info.name for info in given], network.inputs
+    keys, declared = [info.name for info in actual], network.inputs
     raised = f"the model raised {error_line(run.error)}"
-    takes = f"the model takes {_listed(declared, len(declared) > 1)}" if declared else raised
+    takes = (
+        f"the model takes {_listed(declared, with_names=len(declared) > 1)}" if declared else raised
+    )
     is_named = len(declared) > 1 or bool({info.name for info in declared} & set(keys))
     is_listed = keys == [str(n) for n in range(len(declared))]
-    if is_named and not is_listed and (absent := [p.name for p in declared if p.name not in keys]):
+    if (
+        is_named
+        and not is_listed
+        and (absent := [info.name for info in declared if info.name not in keys])
+    ):
         advice = f"give x as a dict with {names(absent)}, or rename the model's inputs"
         return keys, takes, advice
     if isinstance(run.error, KeyError) and run.error.args:
         wanted = quote(run.error.args[0])
-        return (
-            keys,
-            f"the model looks for the key {wanted}",
-            f"add {wanted} to x, or read one of its keys in the model",
-        )
+        advice = f"add {wanted} to x, or read one of its keys in the model"
+        return keys, f"the model looks for the key {wanted}", advice
     takes_text = any(info.dtype == "string" for info in declared)
-    others = [info.name for info in given if info.dtype == "object" or "time" in info.dtype]
-    if others and not takes_text and not run.trace.layer_wants:
+    non_numeric = [info.name for info in actual if info.dtype == "object" or "time" in info.dtype]
+    if non_numeric and not takes_text and not run.trace.layer_mismatch:
         advice = "make numbers of it, with an encoder fitted on the training rows, or drop it"
-        return others, takes if declared else "the model takes numbers", advice
-    if run.trace.layer_wants is not None:
-        return (keys, *run.trace.layer_wants)
-    takes_one = network.is_keras or "dict" in raised or "list" in raised
-    if takes_one and len(declared) <= 1 and not (is_bare or is_named or network.layout.is_frame):
+        return non_numeric, takes if declared else "the model takes numbers", advice
+    if run.trace.layer_mismatch is not None:
+        return (keys, *run.trace.layer_mismatch)
+    takes_one_array = network.is_keras or "dict" in raised or "list" in raised
+    if (
+        takes_one_array
+        and len(declared) <= 1
+        and not (is_array or is_named or network.layout.is_frame)
+    ):
         if len(keys) == 1:
             advice = (
                 f"take it out of the dict, with feed.map(lambda x, y: (x[{quote(keys[0])}], y))"
@@ -96,42 +102,40 @@ def _diagnosis(
             "model one input for each key"
         )
         return keys, takes if declared else "the model takes one array", advice
-    if len(declared) == 1 and not (is_bare or is_named) and all(len(p.shape) == 1 for p in given):
-        stacked = ArrayInfo("", "float32", (None, len(given)))
-        return (
-            keys,
-            f"{takes}, where they stack to {stacked.shape_text}",
-            _reshaping(stacked, declared[0]),
-        )
-    by_name = {info.name: info for info in given}
+    if (
+        len(declared) == 1
+        and not (is_array or is_named)
+        and all(len(info.shape) == 1 for info in actual)
+    ):
+        stacked = ArrayInfo("", "float32", (None, len(actual)))
+        advice = _reshaping(stacked, declared[0])
+        return keys, f"{takes}, where they stack to {stacked.shape_text}", advice
+    by_name = {info.name: info for info in actual}
     pairs = (
-        zip(given, declared, strict=False)
-        if is_bare or is_listed
-        else ((by_name[p.name], p) for p in declared if p.name in by_name)
+        zip(actual, declared, strict=False)
+        if is_array or is_listed
+        else ((by_name[info.name], info) for info in declared if info.name in by_name)
     )
-    for ours, theirs in pairs:
-        if not _fits(ours, theirs):
-            takes = f"the model takes {_listed([theirs], False)}"
-            return [ours.name], takes, _reshaping(ours, theirs)
-    return (
-        keys,
-        raised,
-        "reshape or cast the data to what that names, or change the layer that raised",
-    )
+    for feature, model_input in pairs:
+        if not _fits(feature, model_input):
+            takes = f"the model takes {_listed([model_input], with_names=False)}"
+            return [feature.name], takes, _reshaping(feature, model_input)
+    advice = "reshape or cast the data to what that names, or change the layer that raised"
+    return keys, raised, advice
 
 
-def _fits(ours: ArrayInfo, theirs: ArrayInfo) -> bool:
-    if (ours.shape[1:], theirs.shape[1:]) in (((), (1,)), ((1,), ())):
+def _fits(feature: ArrayInfo, model_input: ArrayInfo) -> bool:
+    if (feature.shape[1:], model_input.shape[1:]) in (((), (1,)), ((1,), ())):
         return True
-    axes = zip(ours.shape[1:], theirs.shape[1:], strict=False)
-    return len(ours.shape) == len(theirs.shape) and all(b in (a, None) for a, b in axes)
+    axes = zip(feature.shape[1:], model_input.shape[1:], strict=False)
+    return len(feature.shape) == len(model_input.shape) and all(b in (a, None) for a, b in axes)
 
 
-def _reshaping(ours: ArrayInfo, theirs: ArrayInfo) -> str:
-    has, wants = ours.shape[1:] or (1,), theirs.shape[1:]
-    on_the_data = f"give the data the shape {theirs.shape_text}"
+def _reshaping(feature: ArrayInfo, model_input: ArrayInfo) -> str:
+    has, wants = feature.shape[1:] or (1,), model_input.shape[1:]
+    data_fix = f"give the data the shape {model_input.shape_text}"
     if None not in wants and sorted(map(str, has)) == sorted(map(str, wants)):
-        on_the_data = "move its axes into that order, with np.moveaxis"
+        data_fix = "move its axes into that order, with np.moveaxis"
     elif None not in wants and np.prod(np.array(has)) == np.prod(np.array(wants)):
-        on_the_data = f"reshape it with .reshape{(-1, *wants)}"
-    return f"{on_the_data}, or start the model with Input({has})"
+        data_fix = f"reshape it with .reshape{(-1, *wants)}"
+    return f"{data_fix}, or start the model with Input({has})"

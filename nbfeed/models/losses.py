@@ -15,8 +15,8 @@ from nbfeed.models.network import Network, name_of, with_keras, with_torch
 from nbfeed.models.trace import (
     Arrays,
     Kind,
+    LossCall,
     Scale,
-    Term,
     Trace,
     UncheckedError,
     quietly,
@@ -40,17 +40,17 @@ _OUTPUT_FIRST = re.compile(r"pred|out|logit|input|hat|score|prob")
 
 
 class UnpairedError(Exception):
-    """The outputs and the targets differ in number or in name. Its message says how."""
+    """The outputs and the targets differ in number or in name."""
 
 
 @dataclass
 class LossRun:
-    """One loss on one batch. `terms` is empty if it is none that nbfeed knows, nor calls one."""
+    """The result of one loss on one batch. `calls` lists the known losses that it called."""
 
     name: str
     keys: list[str]
     output: Array | None
-    terms: list[Term] = field(default_factory=list)
+    calls: list[LossCall] = field(default_factory=list)
     value: Array | None = None
     error: Exception | None = None
     broadcasts: bool = False
@@ -61,8 +61,8 @@ def library_of(loss: Any) -> str:
     if isinstance(loss, Mapping | list | tuple):
         loss = next(iter(loss.values() if isinstance(loss, Mapping) else loss), None)
     loss = loss.func if isinstance(loss, partial) else loss
-    homes = [getattr(loss, "__module__", None) or "", *(c.__module__ for c in type(loss).__mro__)]
-    packages = [home.partition(".")[0] for home in homes]
+    modules = [getattr(loss, "__module__", None) or "", *(c.__module__ for c in type(loss).__mro__)]
+    packages = [module.partition(".")[0] for module in modules]
     return next((name for name in ("keras", "torch") if name in packages), "")
 
 
@@ -85,22 +85,29 @@ def outputs_of(output: Any, known_names: list[str], path: str = "") -> Arrays:
 
 
 def run_losses(
-    network: Network, loss: Any, output: Any, targets: Arrays, is_bare: bool, trace: Trace
+    network: Network, loss: Any, output: Any, targets: Arrays, is_array: bool, trace: Trace
 ) -> Iterator[LossRun]:
     outputs = outputs_of(output, network.output_names)
-    is_own = callable(loss) and not (getattr(loss, "__module__", None) or "").startswith("torch.")
+    is_custom = callable(loss) and not (getattr(loss, "__module__", None) or "").startswith(
+        "torch."
+    )
     is_one_pair = len(targets) == 1 and hasattr(output, "shape")
-    if is_own and not (is_one_pair or network.is_keras or library_of(loss) == "keras"):
+    if is_custom and not (is_one_pair or network.is_keras or library_of(loss) == "keras"):
         convert = partial(network.tensor_of, uses_torch=network.uses_torch)
-        ways = [convert(*targets.values())] if is_bare else _target_structures(targets, convert)
-        tried = [_call_loss(network, loss, list(targets), output, way, trace) for way in ways]
-        yield next((one for one in tried if one.error is None), tried[0])
+        structures = (
+            [convert(*targets.values())] if is_array else _target_structures(targets, convert)
+        )
+        runs = [
+            _call_loss(network, loss, list(targets), output, structure, trace, network.uses_torch)
+            for structure in structures
+        ]
+        yield next((run for run in runs if run.error is None), runs[0])
         return
     if not outputs:
         raise UncheckedError(f"the model gives a {type(output).__name__}, and no array of numbers")
-    for its_loss, array, keys in _pairs(network, loss, outputs, targets):
+    for output_loss, array, keys in _pairs(network, loss, outputs, targets):
         target = targets[keys[0]] if len(keys) == 1 else np.column_stack([targets[k] for k in keys])
-        yield _run_pair(network, its_loss, keys, array, target, trace)
+        yield _run_pair(network, output_loss, keys, array, target, trace)
 
 
 def _target_structures(targets: Arrays, convert: Callable[[Array], Any]) -> list[Any]:
@@ -133,49 +140,50 @@ def _pairs(
         if len(loss) != len(outputs):
             raise UncheckedError(f"there are {len(loss)} losses for {len(outputs)} outputs")
         losses = dict(zip(outputs, loss, strict=True))
-    wanted = [name for name in outputs if losses[name] is not None]
+    trained = [name for name in outputs if losses[name] is not None]
     is_listed = list(targets) == [str(n) for n in range(len(targets))]
-    if set(wanted) <= set(targets):
-        keys = {name: [name] for name in wanted}
+    if set(trained) <= set(targets):
+        keys = {name: [name] for name in trained}
     elif len(outputs) == 1 and (len(targets) == 1 or network.layout.is_frame):
-        keys = {name: list(targets) for name in wanted}
+        keys = {name: list(targets) for name in trained}
     elif len(outputs) == len(targets) and (is_listed or not network.is_keras):
-        keys = {name: [key] for name, key in zip(outputs, targets, strict=True) if name in wanted}
-    elif not network.is_keras and len(targets) == 1 and "logits" in wanted:
+        keys = {name: [key] for name, key in zip(outputs, targets, strict=True) if name in trained}
+    elif not network.is_keras and len(targets) == 1 and "logits" in trained:
         keys = {"logits": list(targets)}
     elif not network.is_keras and len(outputs) > len(targets):
         raise UncheckedError(f"it is not clear which of the outputs {names(outputs)} it takes")
     else:
         raise UnpairedError(
-            f"the targets are {names(targets)}, but the model's outputs are {names(wanted)}"
+            f"the targets are {names(targets)}, but the model's outputs are {names(trained)}"
         )
-    return ((losses[name], outputs[name], its_keys) for name, its_keys in keys.items())
+    return ((losses[name], outputs[name], target_keys) for name, target_keys in keys.items())
 
 
 def _run_pair(
     network: Network, loss: Any, keys: list[str], output: Array, target: Array, trace: Trace
 ) -> LossRun:
     loss = loss() if isinstance(loss, type) else loss
-    library = library_of(loss) or ("keras" if network.is_keras else "torch" * network.uses_torch)
-    if library == "keras":
+    library = library_of(loss)
+    if library == "keras" or (network.is_keras and not library):
         return _with_keras(loss, keys, output, target)
+    uses_torch = library == "torch" or network.uses_torch
     if isinstance(loss, str):
-        if library == "torch":
+        if uses_torch:
             loss = with_torch().loss_function(loss)
         elif loss in _KINDS:  # for a plain function, where no framework is there to run it
-            return LossRun(loss, keys, output, [_term(loss, {}, output, target)], output)
+            return LossRun(loss, keys, output, [_known_call(loss, {}, output, target)], output)
         else:
             raise UncheckedError(f"there is no known loss named {quote(loss)}")
     if not callable(loss):
         raise UncheckedError(f"a value of type {type(loss).__name__} is no loss")
 
-    def call(output: Array, target: Array) -> LossRun:
-        ours, theirs = (network.tensor_of(one, library == "torch") for one in (output, target))
-        return _call_loss(network, loss, keys, ours, theirs, trace, library == "torch")
+    def loss_of(output: Array, target: Array) -> LossRun:
+        predicted, actual = (network.tensor_of(a, uses_torch) for a in (output, target))
+        return _call_loss(network, loss, keys, predicted, actual, trace, uses_torch)
 
-    result = replace(call(output, target), output=output)
-    if not result.terms and result.error is None and _differ_by_an_axis(output, target):
-        result.broadcasts = _ignores_the_pairing(call, output, target)
+    result = replace(loss_of(output, target), output=output)
+    if not result.calls and result.error is None and _differ_by_an_axis(output, target):
+        result.broadcasts = _ignores_the_pairing(loss_of, output, target)
     return result
 
 
@@ -186,17 +194,18 @@ def _call_loss(
     output: Any,
     target: Any,
     trace: Trace,
-    uses_torch: bool | None = None,
+    uses_torch: bool,
 ) -> LossRun:
-    uses_torch = network.uses_torch if uses_torch is None else uses_torch
     result = LossRun(name_of(loss), keys, None)
-    own = Trace(terms=result.terms, results=trace.results)
-    given = (target, output) if _takes_target_first(loss, uses_torch) else (output, target)
+    loss_trace = Trace(calls=result.calls, results=trace.results)
+    arguments = (target, output) if _takes_target_first(loss, uses_torch) else (output, target)
     try:
-        with network.watching(own, uses_torch):
-            value = loss(*given)
+        with network.watching(loss_trace, uses_torch):
+            value = loss(*arguments)
             values = outputs_of(np.float64(value) if isinstance(value, float) else value, [])
-            result.value = np.concatenate([np.zeros(0), *(one.ravel() for one in values.values())])
+            result.value = np.concatenate(
+                [np.zeros(0), *(array.ravel() for array in values.values())]
+            )
     except Exception as error:
         result.error = error
     return result
@@ -217,18 +226,18 @@ def _differ_by_an_axis(output: Array, target: Array) -> bool:
 
 
 def _ignores_the_pairing(
-    call: Callable[[Array, Array], LossRun], output: Array, target: Array
+    loss_of: Callable[[Array, Array], LossRun], output: Array, target: Array
 ) -> bool:
-    """A loss that broadcasts pairs each output with every target, so their order cannot matter."""
+    """Whether the loss broadcasts, so that reversing the targets does not change its value."""
     if target.dtype.kind not in "biuf":
         return False
     outputs = np.linspace(0.1, 0.9, len(output), dtype=output.dtype).reshape(output.shape)
     targets = (outputs > 0.5).astype(target.dtype).reshape(target.shape)
-    tried = [
-        call(*pair).value
+    values = [
+        loss_of(*pair).value
         for pair in ((outputs, targets), (outputs, targets[::-1]), (outputs / 2, targets))
     ]
-    matched, reversed_, halved = (np.nan if value is None else value.sum() for value in tried)
+    matched, reversed_, halved = (np.nan if value is None else value.sum() for value in values)
     return bool(np.isclose(matched, reversed_, 1e-4) and not np.isclose(matched, halved, 1e-4))
 
 
@@ -243,10 +252,10 @@ def _with_keras(loss: Any, keys: list[str], output: Array, target: Array) -> Los
     elif output.shape[-1:] == (1,) and output.ndim == target.ndim + 1 and not is_sparse:
         target = target[..., None]
     if known is not None and known[0] in _KINDS:
-        term = replace(_term(known[0], known[1], output, target), name=result.name)
-        result.terms.append(term)
+        call = replace(_known_call(known[0], known[1], output, target), name=result.name)
+        result.calls.append(call)
         if is_sparse and output.ndim and target.dtype.kind in "biuf":
-            target = target.clip(0, output.shape[term.axis] - 1)
+            target = target.clip(0, output.shape[call.axis] - 1)
     try:
         with quietly():
             result.value = with_keras().loss_value(function, output, target)
@@ -255,9 +264,9 @@ def _with_keras(loss: Any, keys: list[str], output: Array, target: Array) -> Los
     return result
 
 
-def _term(name: str, options: dict[str, Any], output: Array, target: Array) -> Term:
+def _known_call(name: str, options: dict[str, Any], output: Array, target: Array) -> LossCall:
     scale: Scale | None = None
     if "crossentropy" in name:
         scale = "logits" if options.get("from_logits") else "probabilities"
     ignored = () if options.get("ignore_class") is None else (options["ignore_class"],)
-    return Term(name, _KINDS[name], output, target, scale, options.get("axis", -1), ignored)
+    return LossCall(name, _KINDS[name], output, target, scale, options.get("axis", -1), ignored)

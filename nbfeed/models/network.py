@@ -30,7 +30,7 @@ _ABOUT_THE_RUN = re.compile(r"(?i)\bdevices?\b(?!:)|out of memory|'?numpy\.ndarr
 
 
 def is_about_the_data(error: Exception | None) -> bool:
-    """Whether the data caused it, and not a bug in the model or the way that it was called."""
+    """Whether the data caused the error, and not a bug in the model or in how it was called."""
     if error is None or isinstance(error, KeyError):
         return error is not None
     if isinstance(error, NotImplementedError | NameError | ImportError):
@@ -44,7 +44,7 @@ def is_keras(value: Any) -> bool:
 
 
 def is_torch(value: Any) -> bool:
-    """On the torch back end a Keras model is a module too, but does not count as one."""
+    """Whether this is a torch module. A Keras model on the torch back end is not counted."""
     return is_instance(value, "torch.nn", "Module") and not is_keras(value)
 
 
@@ -65,15 +65,22 @@ def name_of(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """How the data comes.
+    """The form in which the data reaches the model.
 
-    A frame may be stacked into a matrix, as `fit` does. Batches that were drawn have lost whether
-    a single array was in a dict. Those that were torch's tensors keep their dtypes. `is_partial`
-    tells that some of a batch was left out, so the model cannot get all that it would.
+    Attributes
+    ----------
+    is_frame
+        The data is a table, whose columns may be stacked into a matrix, as Keras' `fit` does.
+    is_from_pipeline
+        The batches come from a pipeline, so a single array may or may not have been in a dict.
+    are_tensors
+        The batches were torch tensors, which reach the model with their dtypes unchanged.
+    is_partial
+        Part of each batch was left out, so the model cannot get all its inputs.
     """
 
     is_frame: bool = False
-    is_drawn: bool = False
+    is_from_pipeline: bool = False
     are_tensors: bool = False
     batch_size: int | None = None
     is_partial: bool = False
@@ -87,7 +94,10 @@ class Run:
 
 
 class Network:
-    """Raises `UncheckedError` for what cannot be run. `left_out` says what cannot be seen."""
+    """A Keras model, torch module or function, with one way to run it.
+
+    Raises `UncheckedError` if it cannot be run. `left_out` lists what cannot be observed.
+    """
 
     def __init__(self, model: Any, layout: Layout, has_torch_loss: bool) -> None:
         self.layout = layout
@@ -112,8 +122,8 @@ class Network:
         parts = [model] if self.is_keras or is_torch(model) else _models_behind(model)
         self._keras, self.modules = list(filter(is_keras, parts)), list(filter(is_torch, parts))
         if not (self.is_keras or is_torch(model)):
-            is_built = [with_keras().is_built(one) for one in self._keras]
-            is_built += [with_torch().is_built(one) for one in self.modules]
+            is_built = [with_keras().is_built(part) for part in self._keras]
+            is_built += [with_torch().is_built(part) for part in self.modules]
             if not all(is_built) or getattr(model, "built", True) is False:
                 raise UncheckedError("it is not built yet")
         if any(with_torch().is_opaque(module) for module in self.modules):
@@ -124,10 +134,10 @@ class Network:
             with_keras().declared_inputs(model) if self.is_keras else ()
         )
 
-    def run(self, features: Arrays, is_bare: bool) -> Run:
-        """The first batch decides how the features are handed over."""
+    def run(self, features: Arrays, is_array: bool) -> Run:
+        """Run the model. The first call that succeeds fixes how the features are passed."""
         failures = []
-        for arrange, uses_torch in self._arrange or self._ways(features, is_bare):
+        for arrange, uses_torch in self._arrange or self._calling_styles(features, is_array):
             run = Run(Trace())
             try:
                 with self.watching(run.trace, uses_torch):
@@ -159,27 +169,27 @@ class Network:
                 stack.enter_context(with_torch().watching(self.modules, trace))
             yield
 
-    def _ways(self, features: Arrays, is_bare: bool) -> list[tuple[Arrange, bool]]:
-        """The ways to pass the features, likeliest first, each with whether as torch tensors."""
-        keys, ways = list(features), list[Arrange]()
+    def _calling_styles(self, features: Arrays, is_array: bool) -> list[tuple[Arrange, bool]]:
+        """The ways to pass the features, likeliest first, and whether as torch tensors."""
+        keys, styles = list(features), list[Arrange]()
         required, named = ([], []) if self.is_keras else _parameters(self._model)
         is_stacked = self.layout.is_frame and not {info.name for info in self.inputs} & set(keys)
-        if is_bare:
-            ways += [_positional] + [_as_dict] * self.layout.is_drawn
+        if is_array:
+            styles += [_positional, _as_dict] if self.layout.is_from_pipeline else [_positional]
         elif keys == [str(n) for n in range(len(keys))] and not self.layout.is_frame:
-            ways += [_positional, _as_list] if len(required) > 1 else [_as_list, _as_dict]
+            styles += [_positional, _as_list] if len(required) > 1 else [_as_list, _as_dict]
         else:
             if required and set(required) <= set(keys):
-                ways.append(partial(_as_keywords, named))
+                styles.append(partial(_as_keywords, named))
             if is_stacked and len(required) < 2:
-                ways += [partial(_as_matrix, None), partial(_as_matrix, "float32")]
+                styles += [partial(_as_matrix, None), partial(_as_matrix, "float32")]
             if len(required) == len(keys):
-                ways.append(_positional)
-            if len(required) < 2 or not ways:
-                ways += [_as_dict] + [_as_nested] * any("/" in key for key in keys)
+                styles.append(_positional)
+            if len(required) < 2 or not styles:
+                styles += [_as_dict, _as_nested] if any("/" in key for key in keys) else [_as_dict]
         may_be_torch = not (self._keras or self.modules) and "torch" in sys.modules
-        kinds = [self.uses_torch] + [not self.uses_torch] * may_be_torch
-        return [(way, uses_torch) for uses_torch in kinds for way in ways]
+        kinds = [self.uses_torch, not self.uses_torch] if may_be_torch else [self.uses_torch]
+        return [(style, uses_torch) for uses_torch in kinds for style in styles]
 
 
 def _buildable_copy(framework: Any, model: Any) -> Any:
@@ -194,10 +204,10 @@ def _buildable_copy(framework: Any, model: Any) -> Any:
 
 
 def _how_far_it_got(failed: Run) -> tuple[bool, bool, bool]:
-    """A call that got into the layers was made in the right way, whatever stopped it there."""
+    """A sort key for failures. A call that reached the layers was made in the right way."""
     trace = failed.trace
     has_started = bool(trace.lookups or trace.results)
-    return bool(trace.layer_wants), has_started, is_about_the_data(failed.error)
+    return bool(trace.layer_mismatch), has_started, is_about_the_data(failed.error)
 
 
 def _positional(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
@@ -225,34 +235,34 @@ def _as_nested(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
     nested: dict[str, Any] = {}
     for key, array in arrays.items():
         *path, last = key.split("/")
-        holder = nested
+        parent = nested
         for part in path:
-            holder = holder.setdefault(part, {})
-        holder[last] = convert(array)
+            parent = parent.setdefault(part, {})
+        parent[last] = convert(array)
     return (nested,), {}
 
 
 def _parameters(model: Any) -> tuple[list[str], list[str] | None]:
-    """The required parameters, or else the first; and all of them, or None with `**kwargs`."""
+    """The required parameters (or else the first), and all names (None with `**kwargs`)."""
     try:
-        listed = inspect.signature(getattr(model, "forward", model)).parameters.values()
+        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
     except (TypeError, ValueError):
         return [], []
-    named = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     required = [p.name for p in named if p.default is p.empty] or [p.name for p in named[:1]]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in listed)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
     return required, None if takes_any else [p.name for p in named]
 
 
 def _models_behind(function: Any) -> list[Any]:
     """The Keras models and torch modules that a function or a wrapper refers to."""
-    held: list[Any] = [
+    references: list[Any] = [
         getattr(function, "__self__", None),
         *getattr(function, "__dict__", {}).values(),
     ]
     if isinstance(function, partial):
-        held += [function.func, *function.args, *function.keywords.values()]
+        references += [function.func, *function.args, *function.keywords.values()]
     with suppress(TypeError, ValueError):
         scopes: tuple[Mapping[str, Any], ...] = inspect.getclosurevars(function)[:2]
-        held += [value for scope in scopes for value in scope.values()]
-    return [value for value in held if is_keras(value) or is_torch(value)]
+        references += [value for scope in scopes for value in scope.values()]
+    return [value for value in references if is_keras(value) or is_torch(value)]

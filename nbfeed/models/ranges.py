@@ -1,6 +1,6 @@
-"""The pass over every row: each column's range, the rows beyond a model's bounds, and samples.
+"""The pass over every row: each column's range, the rows outside a model's bounds, and samples.
 
-It holds no model, so it can go to Dask's partitions.
+It refers to no model, so it can be sent to Dask's workers.
 """
 
 from collections import defaultdict
@@ -23,10 +23,10 @@ _MAX_EXTREME_COLUMNS = 8  # only their extremes are run through the model
 
 
 def sample_of(table: Table, wanted: Iterable[int], size: int) -> Arrays:
-    """A batch that starts with these rows, and is filled up from all over the table.
+    """A batch that starts with the `wanted` rows, and is filled up from all over the table.
 
-    Where batches were padded to different lengths, it holds only rows shaped as the first.
-    What is missing or infinite becomes 0, since other findings tell of that.
+    If batches were padded to different lengths, it has only rows with the first row's shape.
+    Missing and infinite values become 0, since other findings report them.
     """
     first, is_alike = np.array(list(wanted), np.int64), np.ones(table.rows, bool)
     for data in table.data:
@@ -43,33 +43,37 @@ def sample_of(table: Table, wanted: Iterable[int], size: int) -> Arrays:
 
 
 def _dense(data: ColumnData, rows: Array) -> Array:
-    held, chunk = data.type, data.chunk(rows)
+    column_type, chunk = data.type, data.chunk(rows)
     values = chunk.real_values()
-    values = values.to_numpy(zero_copy_only=False) if held.is_string else values
+    values = values.to_numpy(zero_copy_only=False) if column_type.is_string else values
     present = int(np.count_nonzero(~chunk.missing))
-    first = chunk.cell_shapes()[0].tolist() if held.ragged else ()
-    shape = [first[axis] if length is None else length for axis, length in enumerate(held.shape)]
-    array = np.full((len(rows), *shape), "" if held.is_string else 0, held.numpy)
+    first = chunk.cell_shapes()[0].tolist() if column_type.ragged else ()
+    shape = [
+        first[axis] if length is None else length for axis, length in enumerate(column_type.shape)
+    ]
+    array = np.full((len(rows), *shape), "" if column_type.is_string else 0, column_type.numpy)
     array[~chunk.missing] = values.reshape(present, *shape)
-    return np.nan_to_num(array, posinf=0, neginf=0) if held.is_float else array
+    return np.nan_to_num(array, posinf=0, neginf=0) if column_type.is_float else array
 
 
-def traced(values: Array, sample: Arrays, padded: Iterable[str]) -> tuple[list[Mark], bool]:
-    """The columns that these values may come from, and whether all of them are accounted for.
+def source_columns(values: Array, sample: Arrays, padded: Iterable[str]) -> tuple[list[Mark], bool]:
+    """The columns that the values may come from, and whether all values are accounted for.
 
-    Each mark has as `instead` what the model adds to its column, which is most often 0.
+    Each mark's `instead` is the offset that the model adds to the column, which is usually 0.
     """
     rows = len(next(iter(sample.values())))
     if values.dtype.kind not in "biuf" or not values.size:
         return [], True
     numbers = {k: a for k, a in sample.items() if a.dtype.kind in "biuf" and a.size}
-    views = [values] * (values.size % rows == 0) + [values.T] * (
-        values.ndim == 2 and values.shape[1] == rows
-    )
+    views = [values] if values.size % rows == 0 else []
+    if values.ndim == 2 and values.shape[1] == rows:  # time comes first, as in torch's RNNs
+        views.append(values.T)
     is_the_same_for_all = False
     for view in views:
         grid = view.reshape(rows, -1).astype(np.float64)
-        if whole := [m for key, array in numbers.items() for m in _as_a_whole(grid, key, array)]:
+        if whole := [
+            m for key, array in numbers.items() for m in _as_whole_array(grid, key, array)
+        ]:
             return whole, True
         marks, is_complete = _by_column(grid, numbers, set(padded))
         if marks:
@@ -79,15 +83,15 @@ def traced(values: Array, sample: Arrays, padded: Iterable[str]) -> tuple[list[M
 
 
 def _counts_up(values: Array) -> bool:
-    """Whether they rise by 1 each time, as the positions of a sequence do."""
+    """Whether the values rise by 1 each time, as the positions of a sequence do."""
     return values.size > 1 and bool((np.diff(values.ravel().astype(np.int64)) == 1).all())
 
 
-def _as_a_whole(grid: Array, key: str, array: Array) -> Iterator[Mark]:
+def _as_whole_array(grid: Array, key: str, array: Array) -> Iterator[Mark]:
     if array.size == grid.size:
-        added = grid - array.reshape(grid.shape)
-        if (added == added[0, 0]).all() and (not added[0, 0] or np.ptp(grid)):
-            yield Mark(key, instead=float(added[0, 0]))
+        offsets = grid - array.reshape(grid.shape)
+        if (offsets == offsets[0, 0]).all() and (not offsets[0, 0] or np.ptp(grid)):
+            yield Mark(key, instead=float(offsets[0, 0]))
 
 
 def _by_column(grid: Array, numbers: Arrays, padded: set[str]) -> tuple[list[Mark], bool]:
@@ -99,11 +103,13 @@ def _by_column(grid: Array, numbers: Arrays, padded: set[str]) -> tuple[list[Mar
                 known[(column - column[0]).tobytes()].append((key, place, column[0]))
     marks, is_complete = [], True
     for column in grid.T:
-        found = known.get((column - column[0]).tobytes(), [])
-        if not np.ptp(column):  # a constant is in step with any other, so it must be equal
-            found = [one for one in found if one[2] == column[0] and grid.shape[1] == 1]
-        is_complete &= bool(found) or not np.ptp(column)
-        marks += [Mark(key, place, instead=float(column[0] - first)) for key, place, first in found]
+        matches = known.get((column - column[0]).tobytes(), [])
+        if not np.ptp(column):  # any two constants differ by an offset, so require equality
+            matches = [match for match in matches if match[2] == column[0] and grid.shape[1] == 1]
+        is_complete &= bool(matches) or not np.ptp(column)
+        marks += [
+            Mark(key, place, instead=float(column[0] - first)) for key, place, first in matches
+        ]
     return list(dict.fromkeys(marks)), is_complete
 
 
@@ -127,7 +133,7 @@ class Range:
 
 @dataclass
 class OutOfRange:
-    """The rows that some marks of one key pick out, and a batch that starts with the first."""
+    """The rows of one key that break a bound, and a batch that starts with the first."""
 
     marks: list[Mark]
     hits: MatchingRows = field(default_factory=MatchingRows)
@@ -135,11 +141,11 @@ class OutOfRange:
     sample: Arrays | None = None
 
 
-class RangeTally:
-    """`bounds` has the marks of each limit that the model or the loss sets."""
+class RangeAccumulator:
+    """Accumulates ranges and extreme rows. `bounds` has the marks of each bound to check."""
 
     def __init__(self, bounds: list[list[Mark]], size: int) -> None:
-        self.rows, self.beyond, self._size = 0, list(map(OutOfRange, bounds)), size
+        self.rows, self.outliers, self._batch_size = 0, list(map(OutOfRange, bounds)), size
         self.ranges: dict[str, Range] = defaultdict(Range)
         self._extremes: dict[_Extreme, tuple[float, Arrays]] = {}
 
@@ -148,35 +154,34 @@ class RangeTally:
         """Batches with the extreme values, the shortest and longest lists, and the most labels."""
         return list({id(sample): sample for _, sample in self._extremes.values()}.values())
 
-    def update(self, table: Table) -> "RangeTally":
+    def update(self, table: Table) -> "RangeAccumulator":
         self.rows += table.rows
         sample = None
         if extremes := self._add_values(table):
-            sample = sample_of(table, [row for _, row in extremes.values()], self._size)
+            sample = sample_of(table, [row for _, row in extremes.values()], self._batch_size)
             self._keep({name: (size, sample) for name, (size, _) in extremes.items()})
-        for column in [column for column in table.columns if column.type.shape][
-            :_MAX_EXTREME_COLUMNS
-        ]:
+        arrays = [column for column in table.columns if column.type.shape]
+        for column in arrays[:_MAX_EXTREME_COLUMNS]:
             for name, sizes in _cell_measures(column).items():
                 if sizes.max() > self._extremes.get((column.key, name), (-np.inf,))[0]:
                     # Where all rows measure the same, any batch will do.
                     shared = sample if sizes.min() == sizes.max() else None
-                    kept = shared or sample_of(table, [int(sizes.argmax())], self._size)
+                    kept = shared or sample_of(table, [int(sizes.argmax())], self._batch_size)
                     self._keep({(column.key, name): (float(sizes.max()), kept)})
         return self
 
-    def merge(self, later: "RangeTally") -> None:
+    def merge(self, later: "RangeAccumulator") -> None:
         for key, seen in later.ranges.items():
             self.ranges[key].merge(seen)
-        for ours, theirs in zip(self.beyond, later.beyond, strict=True):
-            ours.hits.merge(theirs.hits, self.rows)
-            ours.values.merge(theirs.values)
-            ours.sample = ours.sample or theirs.sample
+        for outliers, more in zip(self.outliers, later.outliers, strict=True):
+            outliers.hits.merge(more.hits, self.rows)
+            outliers.values.merge(more.values)
+            outliers.sample = outliers.sample or more.sample
         self._keep(later._extremes)
         self.rows += later.rows
 
     def _add_values(self, table: Table) -> dict[_Extreme, tuple[float, int]]:
-        """Returns the size and the row of each new extreme. A lower low has a greater size."""
+        """Add the values, and return the size and row of each new extreme. Lows are negated."""
         numbers = [c for c in (*table.targets, *table.features) if c.type.numpy.kind in "biuf"]
         extremes = {}
         for place, column in enumerate(numbers):
@@ -190,9 +195,9 @@ class RangeTally:
                 if seen.high != high and place < _MAX_EXTREME_COLUMNS:
                     row = _first_row(chunk, chunk.values == seen.high, part)
                     extremes[key, "high"] = seen.high, row
-                for beyond in self.beyond:
-                    if beyond.marks[0].key == key:
-                        self._add(beyond, chunk, part, table)
+                for outliers in self.outliers:
+                    if outliers.marks[0].key == key:
+                        self._add(outliers, chunk, part, table)
         return extremes
 
     def _keep(self, extremes: dict[_Extreme, tuple[float, Arrays]]) -> None:
@@ -200,24 +205,31 @@ class RangeTally:
             if name not in self._extremes or extreme[0] > self._extremes[name][0]:
                 self._extremes[name] = extreme
 
-    def _add(self, beyond: OutOfRange, chunk: Chunk, part: Rows, table: Table) -> None:
-        marked = offending(chunk, beyond.marks)
+    def _add(self, outliers: OutOfRange, chunk: Chunk, part: Rows, table: Table) -> None:
+        mask = offending(chunk, outliers.marks)
         if chunk.type.is_float:
-            marked &= np.isfinite(chunk.values)
-        if (rows := chunk.rows_with(marked)).any():
-            if beyond.sample is None:
-                beyond.sample = sample_of(table, [_first_row(chunk, marked, part)], self._size)
-            beyond.hits.add(rows, within(table.positions, part))
+            mask &= np.isfinite(chunk.values)
+        if (rows := chunk.rows_with(mask)).any():
+            if outliers.sample is None:
+                outliers.sample = sample_of(
+                    table, [_first_row(chunk, mask, part)], self._batch_size
+                )
+            outliers.hits.add(rows, within(table.positions, part))
             if chunk.present is not None and chunk.offsets is None:
-                marked &= np.repeat(chunk.present, chunk.type.width)
-            beyond.values.add(chunk.values[marked])
+                mask &= np.repeat(chunk.present, chunk.type.width)
+            outliers.values.add(chunk.values[mask])
 
 
 def _cell_measures(column: Column) -> dict[str, Array]:
-    """Numbers for each row. The model is tried on the row with the greatest of each."""
-    held, lengths = column.type, lengths_of(column.data)
+    """Measures of each row's cell. The model is run on the row that maximises each."""
+    column_type, lengths = column.type, lengths_of(column.data)
     measures = {"longest": lengths, "shortest": -np.where(lengths < 0, np.inf, lengths)}
-    if column.field.target and held.width and not held.ragged and held.numpy.kind in "biuf":
+    if (
+        column.field.target
+        and column_type.width
+        and not column_type.ragged
+        and column_type.numpy.kind in "biuf"
+    ):
         measures["most labels"] = np.concatenate([_ones(c) for _, c in column.data.chunks()])
     return measures
 
@@ -228,5 +240,5 @@ def _ones(chunk: Chunk) -> Array:
     return counts
 
 
-def _first_row(chunk: Chunk, marked: Array, part: Rows) -> int:
-    return int(positions(within(part, np.array([chunk.rows_with(marked).argmax()])))[0])
+def _first_row(chunk: Chunk, mask: Array, part: Rows) -> int:
+    return int(positions(within(part, np.array([chunk.rows_with(mask).argmax()])))[0])

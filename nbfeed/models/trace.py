@@ -1,4 +1,4 @@
-"""What is seen while a model and its loss run."""
+"""What is recorded while a model and its loss run."""
 
 import random
 import re
@@ -22,7 +22,7 @@ _DECORATION = re.compile(r"\x1b\[\d+m|Exception encountered when calling \S+|\{\
 
 
 class UncheckedError(Exception):
-    """Its message says why the model or the loss cannot be judged."""
+    """The model or the loss cannot be checked. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class Term:
-    """One call of a known loss, with the arrays as it got them. `axis` is that of the classes."""
+class LossCall:
+    """One call of a known loss, with its arguments. `axis` is the axis of the classes."""
 
     name: str
     kind: Kind
@@ -51,12 +51,12 @@ class Term:
 
 @dataclass
 class Trace:
-    """`layer_wants` is what a layer that raised takes, and how to change the data or the layer."""
+    """The record of one run. `layer_mismatch` is what a failing layer expects, and the advice."""
 
     lookups: list[Lookup] = field(default_factory=list)
-    terms: list[Term] = field(default_factory=list)
+    calls: list[LossCall] = field(default_factory=list)
     results: list[tuple[str | None, Any]] = field(default_factory=list)
-    layer_wants: tuple[str, str] | None = None
+    layer_mismatch: tuple[str, str] | None = None
 
     def activation_of(self, output: Array) -> str | None:
         """The activation of the last layer to give these very values, in whatever shape."""
@@ -88,7 +88,7 @@ def error_line(error: BaseException) -> str:
 
 @contextmanager
 def random_state_kept() -> Iterator[None]:
-    """Restores that of Python, NumPy and torch. Keras's is in variables, which are not written."""
+    """Restore the random state of Python, NumPy and torch. Keras' seeds are never written."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
@@ -101,7 +101,7 @@ def random_state_kept() -> Iterator[None]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Silences a framework's warnings, since findings say the same."""
+    """Keep the random state, and silence a framework's warnings, which findings repeat."""
     with random_state_kept(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         yield

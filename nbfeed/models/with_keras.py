@@ -1,4 +1,4 @@
-"""Watching Keras, on any back end. Importing this module imports Keras."""
+"""Hooks for Keras models, on any back end. Importing this module imports Keras."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +15,7 @@ from nbfeed.models.chain import ArrayInfo
 from nbfeed.models.trace import Lookup, Trace, UncheckedError, to_numpy
 
 _GENERATOR = "global_seed_generator"
-_PASS_VALUES_ON = ("Dropout", "Flatten", "Identity", "InputLayer", "Permute", "Reshape")
+_VALUE_PRESERVING = ("Dropout", "Flatten", "Identity", "InputLayer", "Permute", "Reshape")
 
 
 def layers_of(model: Any) -> list[Any]:
@@ -23,7 +23,7 @@ def layers_of(model: Any) -> list[Any]:
 
 
 def is_built(model: Any) -> bool:
-    """A functional model's layers have all been called, even those that need no building."""
+    """Whether all layers are built. A functional model's all are, whatever their flags say."""
     return all(layer.built for layer in layers_of(model)) or (
         model.built and bool(_symbolic_inputs(model))
     )
@@ -48,11 +48,13 @@ def declared_inputs(model: Any) -> tuple[ArrayInfo, ...]:
     if not (inputs := _symbolic_inputs(model)):
         return ()
     nested = getattr(model, "input", None)
-    named = nested.items() if isinstance(nested, dict) else ((one.name, one) for one in inputs)
+    named = (
+        nested.items() if isinstance(nested, dict) else ((tensor.name, tensor) for tensor in inputs)
+    )
     return tuple(
-        ArrayInfo(str(name), str(one.dtype), tuple(one.shape))
-        for name, one in named
-        if hasattr(one, "shape")
+        ArrayInfo(str(name), str(tensor.dtype), tuple(tensor.shape))
+        for name, tensor in named
+        if hasattr(tensor, "shape")
     )
 
 
@@ -64,22 +66,22 @@ def tensor_of(array: Array) -> Any:
 
 @contextmanager
 def watching(models: list[Any], trace: Trace) -> Iterator[None]:
-    """No variable is written meanwhile, be it a weight, a random seed or a recurrent state."""
+    """Record the layers' calls in `trace`. No weight, seed or recurrent state is written."""
     with ExitStack() as stack:
         stack.enter_context(keras.StatelessScope())
         # Keras makes its global generator on first use, from Python's random numbers.
         generator = global_state.get_global_attribute(_GENERATOR)
         stack.callback(global_state.set_global_attribute, _GENERATOR, generator)
-        for layer in {id(one): one for model in models for one in layers_of(model)}.values():
+        for layer in {id(part): part for model in models for part in layers_of(model)}.values():
             is_leaf = len(layers_of(layer)) == 1 or isinstance(layer, keras.layers.Embedding)
-            if is_leaf and type(layer).__name__ not in _PASS_VALUES_ON:
-                own = vars(layer)  # setattr would go through Keras's tracking
+            if is_leaf and type(layer).__name__ not in _VALUE_PRESERVING:
+                attributes = vars(layer)  # setattr would go through Keras's tracking
                 stack.callback(
-                    partial(own.update, call=own["call"])
-                    if "call" in own
-                    else partial(own.pop, "call")
+                    partial(attributes.update, call=attributes["call"])
+                    if "call" in attributes
+                    else partial(attributes.pop, "call")
                 )
-                own["call"] = _watched(layer, layer.call, trace)
+                attributes["call"] = _watched(layer, layer.call, trace)
         yield
 
 
@@ -114,7 +116,7 @@ def loss_function(loss: Any) -> Callable[..., Any]:
 
 
 def loss_options(loss: Any) -> tuple[str, dict[str, Any]] | None:
-    """The name of the function behind one of Keras's own losses, and its options."""
+    """The function name and options of a built-in loss, or None for any other."""
     options: dict[str, Any] = {}
     if isinstance(loss, keras.losses.Loss):
         if not type(loss).call.__module__.startswith("keras."):
@@ -122,12 +124,14 @@ def loss_options(loss: Any) -> tuple[str, dict[str, Any]] | None:
         options, loss = dict(getattr(loss, "_fn_kwargs", {})), getattr(loss, "fn", None)
     if isinstance(loss, partial):
         options, loss = options | loss.keywords, loss.func
-    is_own = getattr(loss, "__module__", "").startswith("keras.")
-    return (loss.__name__, options) if is_own else None
+    is_built_in = getattr(loss, "__module__", "").startswith("keras.")
+    return (loss.__name__, options) if is_built_in else None
 
 
 def loss_value(function: Callable[..., Any], output: Array, target: Array) -> Array:
     """Calls the loss as `fit` does, with the target cast to the output's dtype."""
-    given = (keras.ops.convert_to_tensor(array.astype(output.dtype)) for array in (target, output))
+    arguments = (
+        keras.ops.convert_to_tensor(array.astype(output.dtype)) for array in (target, output)
+    )
     with keras.StatelessScope():
-        return to_numpy(function(*given))
+        return to_numpy(function(*arguments))

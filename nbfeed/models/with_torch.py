@@ -1,7 +1,7 @@
-"""Watching torch. Importing this module imports torch.
+"""Hooks for torch modules. Importing this module imports torch.
 
-A function mode sees every call into `torch.nn.functional`, so modules, functions and a user's own
-loss around them are all understood in the same way.
+A function mode intercepts every call into `torch.nn.functional`, so modules, functions and a
+user's loss that calls them are all recorded in the same way.
 """
 
 import copy
@@ -19,8 +19,8 @@ from nbfeed.findings.wording import quote
 from nbfeed.models.trace import (
     Kind,
     Lookup,
+    LossCall,
     Scale,
-    Term,
     Trace,
     UncheckedError,
     error_line,
@@ -40,19 +40,9 @@ _LOSSES: dict[str, tuple[Kind, Scale | None]] = {
     **dict.fromkeys(("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"), ("regression", None)),
 }
 _ACTIVATIONS = ("linear", "log_softmax", "relu", "sigmoid", "softmax", "tanh")
-_MAY_BOUND = (
-    "clamp",
-    "clip",
-    "hardtanh",
-    "hardsigmoid",
-    "leaky_relu",
-    "prelu",
-    "elu",
-    "add",
-    "sub",
-    "mul",
-    "div",
-)
+# An output that comes from one of these has no known activation.
+_OTHER_LAST_OPS = {"add", "sub", "mul", "div", "clamp", "clip", "elu", "prelu", "leaky_relu"}
+_OTHER_LAST_OPS |= {"hardtanh", "hardsigmoid"}
 _NAMES = {
     "mse": "mse_loss",
     "mean_squared_error": "mse_loss",
@@ -66,8 +56,8 @@ _NAMES = {
 
 
 def is_built(module: Any) -> bool:
-    held = (*module.parameters(), *module.buffers())
-    return not any(map(torch.nn.parameter.is_lazy, held))
+    tensors = (*module.parameters(), *module.buffers())
+    return not any(map(torch.nn.parameter.is_lazy, tensors))
 
 
 def copy_of(module: Any) -> Any:
@@ -77,7 +67,7 @@ def copy_of(module: Any) -> Any:
 
 
 def is_opaque(module: Any) -> bool:
-    """Whether part of it runs outside of Python, where it cannot be watched."""
+    """Whether part of the module is TorchScript, whose calls cannot be recorded."""
     return any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
 
 
@@ -94,28 +84,31 @@ def tensor_of(array: Array, modules: list[Any], keeps_dtype: bool) -> Any:
 
 def loss_function(name: str) -> Callable[..., Any]:
     known = _NAMES.get(name, name)
-    found = getattr(torch.nn.functional, known, None) or getattr(torch.nn, known, None)
-    if not (known in _LOSSES or known.lower().endswith("loss")) or not callable(found):
+    loss = getattr(torch.nn.functional, known, None) or getattr(torch.nn, known, None)
+    if not (known in _LOSSES or known.lower().endswith("loss")) or not callable(loss):
         raise UncheckedError(f"torch has no loss named {quote(name)}")
-    function: Callable[..., Any] = found() if isinstance(found, type) else found
+    function: Callable[..., Any] = loss() if isinstance(loss, type) else loss
     return function
 
 
 @contextmanager
 def watching(modules: list[Any], trace: Trace) -> Iterator[None]:
-    """Modules keep their mode, as some give other outputs in training. Buffers are put back."""
+    """Record the calls in `trace`, and restore the buffers afterwards.
+
+    Modules keep their mode, since some give other outputs in training.
+    """
     names = {id(p): name for module in modules for name, p in module.named_parameters()}
     with ExitStack() as stack:
         for part in (part for module in modules for part in module.modules()):
             for name, buffer in part.named_buffers(recurse=False):
                 if not torch.nn.parameter.is_lazy(buffer):
-                    stack.callback(_put_back, part, name, buffer, buffer.detach().clone())
+                    stack.callback(_restore, part, name, buffer, buffer.detach().clone())
         stack.enter_context(torch.no_grad())
         stack.enter_context(_Watcher(trace, names))
         yield
 
 
-def _put_back(module: Any, name: str, buffer: Any, values: Any) -> None:
+def _restore(module: Any, name: str, buffer: Any, values: Any) -> None:
     if buffer.shape == values.shape:
         buffer.data.copy_(values)
     else:
@@ -125,7 +118,7 @@ def _put_back(module: Any, name: str, buffer: Any, values: Any) -> None:
 
 
 class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Ids and labels are noted and then brought into range, so that the run goes on."""
+    """Records ids and labels, and then clips them into range so that the run continues."""
 
     def __init__(self, trace: Trace, names: dict[int, str]) -> None:
         super().__init__()
@@ -134,10 +127,10 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").strip("_"), kwargs or {}
         if inspect.isfunction(func) and name in ("embedding", "embedding_bag", *_LOSSES):
-            given = inspect.signature(func).bind(*args, **kwargs)
-            given.apply_defaults()
+            arguments = inspect.signature(func).bind(*args, **kwargs)
+            arguments.apply_defaults()
             run = self._loss if name in _LOSSES else self._embedding
-            return run(func, given.arguments)
+            return run(func, arguments.arguments)
         if name == "one_hot" and (size := (*args, kwargs.get("num_classes", -1))[1]) > 0:
             self._trace.lookups.append(Lookup("one_hot", to_numpy(args[0]), size))
             args = (args[0].clamp(0, size - 1), *args[1:])
@@ -145,9 +138,11 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             result = func(*args, **kwargs)
         except Exception:
             if name in ("linear", "conv1d", "conv2d", "conv3d") and torch.is_tensor(args[0]):
-                self._trace.layer_wants = _layer_wants(name, args[0], args[1], self._layer(args[1]))
+                self._trace.layer_mismatch = _layer_mismatch(
+                    name, args[0], args[1], self._layer(args[1])
+                )
             raise
-        if name in _ACTIVATIONS or name in _MAY_BOUND:
+        if name in _ACTIVATIONS or name in _OTHER_LAST_OPS:
             # Only the last few can be outputs, and all of a deep model's would fill the memory.
             self._trace.results[:] = self._trace.results[-15:]
             self._trace.results.append((name if name in _ACTIVATIONS else None, result))
@@ -157,45 +152,47 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         name = self._names.get(id(weight), "").rpartition(".")[0]
         return f" {quote(name)}" if name else ""
 
-    def _embedding(self, func: Any, given: dict[str, Any]) -> Any:
-        ids, weight = given["input"], given["weight"]
+    def _embedding(self, func: Any, arguments: dict[str, Any]) -> Any:
+        ids, weight = arguments["input"], arguments["weight"]
         if not torch.is_tensor(ids):
-            return func(**given)
+            return func(**arguments)
         layer = f"the embedding{self._layer(weight)}"
         if ids.dtype not in (torch.int32, torch.int64):
             advice = "pass the ids as integers, with .astype('int64'), or call .long() in the model"
-            self._trace.layer_wants = f"{layer} takes int64 and gets {_dtype(ids)}", advice
-            return func(**given)
+            self._trace.layer_mismatch = f"{layer} takes int64 and gets {_dtype(ids)}", advice
+            return func(**arguments)
         self._trace.lookups.append(Lookup(layer, to_numpy(ids), len(weight)))
         # With max_norm, a lookup rescales the weights in place.
-        weight = weight if given["max_norm"] is None else weight.clone()
-        return func(**given | {"input": ids.clamp(0, len(weight) - 1), "weight": weight})
+        weight = weight if arguments["max_norm"] is None else weight.clone()
+        return func(**arguments | {"input": ids.clamp(0, len(weight) - 1), "weight": weight})
 
-    def _loss(self, func: Any, given: dict[str, Any]) -> Any:
-        output, target = given["input"], given["target"]
+    def _loss(self, func: Any, arguments: dict[str, Any]) -> Any:
+        output, target = arguments["input"], arguments["target"]
         if not (torch.is_tensor(output) and torch.is_tensor(target)):
-            return func(**given)
+            return func(**arguments)
         kind, scale = _LOSSES[func.__name__]
         if func.__name__ == "cross_entropy" and target.shape == output.shape:
             kind = "categorical"
-        ignored = (given["ignore_index"],) if "ignore_index" in given else ()
+        ignored = (arguments["ignore_index"],) if "ignore_index" in arguments else ()
         axis = min(output.ndim - 1, 1)
-        term = Term(
+        call = LossCall(
             func.__name__, kind, to_numpy(output), to_numpy(target), scale, axis, ignored, True
         )
-        self._trace.terms.append(term)
+        self._trace.calls.append(call)
         if kind == "sparse" and output.ndim and target.dtype == torch.int64:
-            given["target"] = target.clamp(0, output.shape[axis] - 1)
+            arguments["target"] = target.clamp(0, output.shape[axis] - 1)
         elif func.__name__ == "binary_cross_entropy":
-            given |= {"input": output.clamp(0, 1), "target": target.clamp(0, 1)}
+            arguments |= {"input": output.clamp(0, 1), "target": target.clamp(0, 1)}
         try:
             with torch.enable_grad():  # some dtypes are refused only on the way back
-                given["input"] = given["input"].detach().requires_grad_(output.is_floating_point())
-                value = func(**given)
+                arguments["input"] = (
+                    arguments["input"].detach().requires_grad_(output.is_floating_point())
+                )
+                value = func(**arguments)
                 if value.requires_grad:
-                    torch.autograd.grad(value.sum(), given["input"])
+                    torch.autograd.grad(value.sum(), arguments["input"])
         except Exception as error:
-            self._trace.terms[-1] = replace(term, error=error_line(error))
+            self._trace.calls[-1] = replace(call, error=error_line(error))
             raise
         return value.detach()
 
@@ -204,12 +201,12 @@ def _dtype(tensor: Any) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
-def _layer_wants(op: str, given: Any, weight: Any, layer: str) -> tuple[str, str] | None:
+def _layer_mismatch(op: str, tensor: Any, weight: Any, layer: str) -> tuple[str, str] | None:
     kind, dtype = op.capitalize(), _dtype(weight)
-    layer, shape, wanted = f"its {kind} layer{layer}", tuple(given.shape), weight.shape[1]
-    if given.dtype != weight.dtype:
+    layer, shape, wanted = f"its {kind} layer{layer}", tuple(tensor.shape), weight.shape[1]
+    if tensor.dtype != weight.dtype:
         advice = f"cast the data with .astype({dtype!r}), or call .to(torch.{dtype}) in the model"
-        return f"{layer} takes {dtype} and gets {_dtype(given)}", advice
+        return f"{layer} takes {dtype} and gets {_dtype(tensor)}", advice
     if op == "linear" and shape and shape[-1] != wanted:
         advice = f"give it {wanted} values a row, or make it nn.Linear({shape[-1]}, {len(weight)})"
         if len(shape) == 1:

@@ -101,7 +101,7 @@ SOUND = {
 
 
 @pytest.mark.parametrize("kind", SOUND)
-def test_a_model_that_trains_is_passed_in_full(keras, kind):
+def test_a_model_that_trains_has_no_findings_and_nothing_left_out(keras, kind):
     x, y, model = SOUND[kind](keras)
     report = check(x, y, model=model)
     assert (alarms(report), report.left_out) == ([], ())
@@ -251,25 +251,25 @@ def test_one_fault_gives_one_code_and_its_remedy(keras, kind):
     assert remedy in report.findings[0].help
 
 
-def test_the_last_of_many_rows_is_held_against_the_classes(keras):
+def test_a_bad_label_in_the_last_of_many_rows_is_found(keras):
     x, y = RANDOM.random((200_000, 4), np.float32), np.r_[np.arange(199_999) % 10, 10]
     model = dense(keras, 10, "softmax", SPARSE)
     write_tfrecord("t", x, y)
     for report in (check(x, y, model=model), check("t", model=model)):
-        found = the("index-range", report)
-        assert (found.keys, found.count, found.rows) == (("target",), 1, (199_999,))
-    assert rows_of(found, [collect(x, y)]).tolist() == [199_999]
+        finding = the("index-range", report)
+        assert (finding.keys, finding.count, finding.rows) == (("target",), 1, (199_999,))
+    assert rows_of(finding, [collect(x, y)]).tolist() == [199_999]
 
 
-def test_ids_of_one_of_several_inputs_and_the_step_that_spoilt_them(keras):
+def test_bad_ids_are_traced_to_their_input_and_to_the_map_that_made_them(keras):
     def shift(x, y):
         return x | {"shop": x["shop"] + 1}, y
 
     feed = Feed({"size": X, "shop": LABELS}, {"sold": BITS, "price": AMOUNTS}, shuffle=True)
-    found = the("index-range", check(feed.map(shift), model=two_by_two(keras)))
-    assert (found.keys, found.rows) == (("shop",), tuple(np.flatnonzero(LABELS == 9)[:5]))
-    assert "the embedding 'shops' has 10 rows" in found.message
-    assert found.message.endswith("map(shift) brought this in")
+    finding = the("index-range", check(feed.map(shift), model=two_by_two(keras)))
+    assert (finding.keys, finding.rows) == (("shop",), tuple(np.flatnonzero(LABELS == 9)[:5]))
+    assert "the embedding 'shops' has 10 rows" in finding.message
+    assert finding.message.endswith("map(shift) brought this in")
 
 
 def test_padded_batches_are_run_at_their_shortest_and_longest(keras):
@@ -281,7 +281,7 @@ def test_padded_batches_are_run_at_their_shortest_and_longest(keras):
     assert "(n, 3)" in the("model-input", check(feed, model=fixed, loss="mse")).message
 
 
-def test_a_model_that_is_not_built_stays_so_and_a_copy_is_judged(keras):
+def test_an_unbuilt_model_stays_unbuilt_and_a_copy_is_checked(keras):
     model = dense(keras, 10, "softmax", SPARSE, shape=())
     report = check(X, LABELS + 1, model=model)
     assert (alarms(report), "not built" in report.left_out[0]) == (["index-range"], True)
@@ -333,11 +333,11 @@ def test_weights_seeds_and_the_optimiser_stay_as_they_were(keras):
     )
 
 
-def test_what_is_not_known_is_said(keras):
+def test_an_absent_or_unknown_loss_is_listed_as_left_out(keras):
     assert check(X, BITS, model=dense(keras, 1)).left_out == ("the loss, as no loss was given",)
     assert "no loss named 'msee'" in check(X, BITS, model=dense(keras, 1), loss="msee").left_out[0]
-    own = check(X, BITS, model=dense(keras, 1), loss=lambda t, p: keras.ops.abs(t - p))
-    assert (codes(own), "not a known one" in own.left_out[0]) == ([], True)
+    custom = check(X, BITS, model=dense(keras, 1), loss=lambda t, p: keras.ops.abs(t - p))
+    assert (codes(custom), "not a known one" in custom.left_out[0]) == ([], True)
 
 
 def test_the_chain_has_shapes_ranges_and_the_link_that_does_not_fit(keras):
@@ -347,7 +347,7 @@ def test_the_chain_has_shapes_ranges_and_the_link_that_does_not_fit(keras):
     assert (chain.inputs[0].shape_text, output.shape_text) == ("(n, 4)", "(n, 10)")
     assert (output.activation, chain.losses) == ("softmax", (SPARSE,))
     assert (target.shape, target.low, target.high) == ((None,), 1, 10)
-    assert (chain.misfits, chain.unchecked) == ((("loss-target", "index-range"),), ())
+    assert (chain.mismatches, chain.unchecked) == ((("loss-target", "index-range"),), ())
 
 
 @pytest.mark.skipif("KERAS_BACKEND" in os.environ, reason="this is that run")

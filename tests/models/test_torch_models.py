@@ -30,10 +30,10 @@ def dense(nn, units, *last):
 
 
 def module(nn, forward, **parts):
-    made = type("Net", (nn.Module,), {"forward": forward})()
+    network = type("Net", (nn.Module,), {"forward": forward})()
     for name, part in parts.items():
-        setattr(made, name, part)
-    return made
+        setattr(network, name, part)
+    return network
 
 
 def tagger(nn, size=50, prepare=lambda ids: ids):
@@ -108,7 +108,7 @@ SOUND = {
 
 
 @pytest.mark.parametrize("kind", SOUND)
-def test_a_sound_model_is_passed_in_full(torch, kind):
+def test_a_sound_model_has_no_findings_and_nothing_left_out(torch, kind):
     x, y, model, loss = SOUND[kind](torch.nn)
     report = check(x, y, model=model, loss=loss)
     assert (alarms(report), report.left_out) == ([], ())
@@ -249,8 +249,10 @@ def test_ids_in_one_column_of_a_matrix(torch):
         lambda self, x: self.shop(x[:, 4].long()) + x[:, :1],
         shop=torch.nn.Embedding(10, 1),
     )
-    found = the("index-range", check(x, AMOUNTS, model=model, loss="mse"))
-    assert found.message.startswith("features[:, 4] holds 10 in row 299, but the embedding 'shop'")
+    finding = the("index-range", check(x, AMOUNTS, model=model, loss="mse"))
+    assert finding.message.startswith(
+        "features[:, 4] holds 10 in row 299, but the embedding 'shop'"
+    )
 
 
 def test_a_sequence_longer_than_the_positions(torch):
@@ -267,7 +269,7 @@ def test_a_sequence_longer_than_the_positions(torch):
     assert "'places' gets 5" in the("index-range", check(feed, model=model, loss="mse")).message
 
 
-def test_a_data_loader_s_own_dtypes_count(torch):
+def test_a_data_loaders_dtypes_reach_the_model_unchanged(torch):
     def loader(x):
         rows = torch.utils.data.TensorDataset(torch.tensor(x), torch.tensor(LABELS))
         return torch.utils.data.DataLoader(rows, 32, shuffle=True)
@@ -287,13 +289,13 @@ def test_weights_buffers_modes_and_random_state_stay_as_they_were(torch):
     model[2].eval()
     before, state = copy.deepcopy(model.state_dict()), torch.get_rng_state()
     assert alarms(check(TOKENS, LABELS, model=model, loss="cross_entropy")) == []
-    assert all(torch.equal(before[name], held) for name, held in model.state_dict().items())
+    assert all(torch.equal(before[name], tensor) for name, tensor in model.state_dict().items())
     assert [part.training for part in model] == [True, True, False, True]
     assert torch.equal(state, torch.get_rng_state())
     assert all(weight.grad is None for weight in model.parameters())
 
 
-def test_a_model_that_fails_for_its_own_reasons_is_not_blamed_on_how_it_was_called(torch):
+def test_a_failure_inside_the_model_is_not_blamed_on_the_data(torch):
     class Packed(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -314,7 +316,7 @@ def test_a_stream_of_columns_is_stacked_as_a_frame_is(torch):
     assert alarms(report) == ["index-range"]
 
 
-def test_a_lazy_module_stays_so(torch):
+def test_a_lazy_module_stays_lazy(torch):
     model = torch.nn.Sequential(torch.nn.LazyLinear(10), torch.nn.LazyBatchNorm1d())
     report = check(X, LABELS + 1, model=model, loss="cross_entropy")
     assert (alarms(report), "not built" in report.left_out[0]) == (["index-range"], True)
@@ -330,7 +332,7 @@ def test_a_function_around_a_module(torch):
     assert torch.equal(before, net[1].running_mean)
 
 
-def test_every_partition_is_held_against_the_model(torch):
+def test_every_partition_is_checked_against_the_model(torch):
     frame = pd.DataFrame(X, columns=list("abcd")).assign(y=np.r_[LABELS[1:], 10])
     split = needs("dask.dataframe").from_pandas(frame, npartitions=3)
     report = check(split, "y", model=dense(torch.nn, 10), loss="cross_entropy")
@@ -362,7 +364,7 @@ def broken(x):
 
 
 @pytest.mark.parametrize(
-    ("x", "model", "says"),
+    ("x", "model", "reason"),
     [
         (X, broken, "RuntimeError: no licence"),
         (X, "model.keras", "a str is no Keras model"),
@@ -370,10 +372,10 @@ def broken(x):
         (X[:5], lambda x: x, "cannot be made into its batches"),
     ],
 )
-def test_what_cannot_be_run_is_said_to_be_unchecked(x, model, says):
+def test_what_cannot_be_run_is_said_to_be_unchecked(x, model, reason):
     report = check(x, AMOUNTS, model=model, loss="mse")
     assert [code for code in alarms(report) if code != "length-mismatch"] == []
-    assert says in repr(report).partition("Left out")[2]
+    assert reason in repr(report).partition("Left out")[2]
 
 
 def test_a_loss_needs_a_model():

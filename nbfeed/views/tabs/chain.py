@@ -29,7 +29,7 @@ class ChainPart:
 
 def chain_view(chain: Chain) -> list[ChainPart]:
     def part(title: str, entries: list[ChainEntry], note: str, link: Link | None) -> ChainPart:
-        codes = [code for its_link, code in chain.misfits if its_link == link]
+        codes = [code for its_link, code in chain.mismatches if its_link == link]
         if link is None or codes:
             return ChainPart(title, entries, note, "misfit" if codes else "none", codes)
         return ChainPart(
