@@ -16,6 +16,7 @@ from nbfeed.columns.data import within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.model import message_of
 from nbfeed.findings.wording import joined, printable, quote
+from nbfeed.kinds.tokens.keys import is_token_key
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.types import ColumnType
 
@@ -49,7 +50,8 @@ def is_mask(key: str, keys: Container[str]) -> bool:
 
 
 def has_columns(key: str, schema: Schema) -> bool:
-    return key in schema and is_matrix(schema[key].type) and not is_sequence(key, schema)
+    is_of_steps = is_sequence(key, schema) or is_token_key(key, schema)
+    return key in schema and is_matrix(schema[key].type) and not is_of_steps
 
 
 def is_judged_as_numbers(key: str, schema: Schema) -> bool:

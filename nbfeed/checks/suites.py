@@ -11,6 +11,7 @@ from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.symptoms import symptoms_of, without
+from nbfeed.kinds.tokens.keys import keeping_token_columns
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
 
@@ -53,6 +54,7 @@ class Suite:
                 other.explains(finding, context) for other in self.checks if other is not check
             )
         ]
+        findings = list(keeping_token_columns(findings, context.schema))
         # A column that is in both x and y is reported twice.
         return list(dict.fromkeys(without(findings, symptoms_of(findings))))
 

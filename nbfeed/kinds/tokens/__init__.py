@@ -1,0 +1,1 @@
+"""Columns of tokens, as a language model takes them."""
