@@ -1,13 +1,11 @@
 """From rows to findings. Each check is in a file of its own, which also defines its codes."""
 
 from nbfeed.accumulators.check import Check, MakeCheck
-from nbfeed.checks.boxes import BadBoxes
 from nbfeed.checks.classes import Classes
 from nbfeed.checks.constants import ConstantColumns
 from nbfeed.checks.duplicates import Duplicates
+from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.ids import IdColumns
-from nbfeed.checks.image_rows import FileNames
-from nbfeed.checks.images import ImageHeaders, Images
 from nbfeed.checks.imbalance import ClassImbalance
 from nbfeed.checks.large_floats import NarrowColumns
 from nbfeed.checks.leaks import Leaks
@@ -22,6 +20,7 @@ from nbfeed.checks.strays import StrayLabels
 from nbfeed.checks.text import TextColumns
 from nbfeed.checks.types import Types
 from nbfeed.checks.values import Values
+from nbfeed.kinds import KINDS
 
 # Findings of one severity are reported in this order.
 CHECKS: tuple[type[Check], ...] = (
@@ -37,8 +36,7 @@ CHECKS: tuple[type[Check], ...] = (
     StrayLabels,
     SentinelValues,
     IdColumns,
-    Images,
-    BadBoxes,
+    *(check for kind in KINDS for check in kind.checks),
     Lists,
     Classes,
     ClassImbalance,
@@ -49,4 +47,9 @@ CHECKS: tuple[type[Check], ...] = (
 )
 
 # The checks that an export runs on its way out.
-EXPORT_CHECKS: tuple[MakeCheck, ...] = (Values, NarrowColumns, ImageHeaders, BadBoxes, Classes)
+EXPORT_CHECKS: tuple[MakeCheck, ...] = (
+    Values,
+    NarrowColumns,
+    *(check for kind in KINDS for check in kind.export_checks),
+    Classes,
+)

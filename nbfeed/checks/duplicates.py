@@ -19,7 +19,7 @@ from nbfeed.checks.conflicts import (
     differ_beyond_chance,
     target_hashes,
 )
-from nbfeed.checks.image_rows import FileNames, without_descriptions
+from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.seen_rows import SeenRows, recurrences
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
@@ -29,7 +29,8 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
-from nbfeed.findings.wording import at_row, counted
+from nbfeed.findings.wording import counted
+from nbfeed.kinds import without_descriptions
 from nbfeed.schema.fields import Schema
 from nbfeed.stats.hashes import row_hashes
 
@@ -121,9 +122,8 @@ class Duplicates(Check):
     def findings(self, context: Context) -> Iterator[Finding]:
         self._repeats, conflicts = self._results(context.schema, context.rows)
         files = context.check(FileNames)
-        if context.schema.features:
-            for repeats in _duplicate_findings(self._repeats):
-                yield files.of_repeats(repeats, self._repeats.example)
+        if context.schema.features and self._repeats.count:
+            yield _duplicate_finding(self._repeats, files)
         yield from map(files.added_to, conflicts)
 
     def left_out(self, context: Context) -> Iterator[str]:
@@ -185,22 +185,22 @@ class Duplicates(Check):
         return MatchingRows(hits.count, rows, example)
 
 
-def _duplicate_findings(repeats: MatchingRows) -> Iterator[Finding]:
-    if repeats.count:
-        yield finding(
-            DUPLICATE_ROWS,
-            Text(
-                f"{counted(repeats.count, 'row repeats', 'rows repeat')} an earlier row in "
-                "every column: ",
-                at_row(repeats.rows[0]),
-                " equals ",
-                at_row(repeats.example),
-            ),
-            "if they are accidents, such as from a join or a shard that is read twice, remove "
-            "them where the data is made; a DataFrame has drop_duplicates()",
-            count=repeats.count,
-            rows=repeats.rows,
-        )
+def _duplicate_finding(repeats: MatchingRows, files: FileNames) -> Finding:
+    what = "an earlier row in every column"
+    advice = (
+        "if they are accidents, such as from a join or a shard that is read twice, remove "
+        "them where the data is made; a DataFrame has drop_duplicates()"
+    )
+    if files.noun:
+        what = f"an earlier row's {files.noun}"
+        advice = "if they are accidents, remove the copies, and do so before any split"
+    message = Text(
+        f"{counted(repeats.count, 'row repeats', 'rows repeat')} {what}: ",
+        files.name(repeats.rows[0]),
+        " equals ",
+        files.name(repeats.example),
+    )
+    return finding(DUPLICATE_ROWS, message, advice, count=repeats.count, rows=repeats.rows)
 
 
 def hashed(table: Table) -> Hashed:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import MatchingRows, masked_rows, typed_columns
-from nbfeed.checks.image_rows import FileNames
+from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.matrices import is_mask
 from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
@@ -17,7 +17,7 @@ from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, quote
-from nbfeed.kinds.images.keys import CORNERS, LABEL, TEXT
+from nbfeed.kinds import KINDS
 from nbfeed.schema.fields import Schema
 
 UNPAIRED_LISTS = define(
@@ -159,8 +159,8 @@ class Lists(Check):
 
     def _belong(self, a: str, b: str, differ: MatchingRows) -> bool:
         first, second = self._lengths[a], self._lengths[b]
-        # The lists of an image's boxes belong together, unless one of them is always empty.
-        if {a, b} <= {*CORNERS, LABEL, TEXT}:
+        # Lists that a kind pairs by their keys belong together, unless one is always empty.
+        if any({a, b} <= set(kind.paired_keys) for kind in KINDS):
             return max(first, default=0) > 0 and max(second, default=0) > 0
         rows = min(first.total(), second.total())
         filled = rows - min(first[0], second[0])  # two empty lists say nothing

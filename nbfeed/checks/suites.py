@@ -5,12 +5,12 @@ from typing import Self
 
 from nbfeed.accumulators.check import Context, MakeCheck
 from nbfeed.checks import CHECKS, EXPORT_CHECKS
-from nbfeed.checks.image_rows import with_images_read
 from nbfeed.checks.large_floats import export_losses
 from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.symptoms import symptoms_of, without
+from nbfeed.kinds import with_files_read
 from nbfeed.kinds.tokens.keys import keeping_token_columns
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
@@ -89,7 +89,7 @@ class Checks(Suite):
         return self._types.rows
 
     def update(self, table: Table) -> None:
-        stored = with_images_read(self._watch(table, self.rows).storable())
+        stored = with_files_read(self._watch(table, self.rows).storable())
         # Weights and index levels need only be storable: a model does not learn from them.
         learned = (stored if stored.weights is None else stored.with_weights(None)).without_index()
         tables = {"source": table, "stored": stored, "learned": learned}

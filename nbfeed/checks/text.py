@@ -14,13 +14,11 @@ from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
-from nbfeed.kinds.images.keys import TEXT
+from nbfeed.kinds import KINDS
 
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
 _CODE = r"^(0\d+|\d{16,}|\+\d{8,})$"
 _SHORTEST_FIXED_WIDTH_CODE = 5
-# In the Object Detection API, these keys hold numbers as text.
-_TEXT_BY_CONVENTION = ("image/source_id", "image/filename", TEXT)
 
 
 @dataclass
@@ -99,5 +97,5 @@ class TextColumns(ColumnCheck[_Numerals]):
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for key, numerals in self.typed_items(context.schema):
-            if key not in _TEXT_BY_CONVENTION:
+            if not any(key in kind.text_keys for kind in KINDS):
                 yield from numerals.numbers_as_text(key)

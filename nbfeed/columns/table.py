@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns.batch import object_array
-from nbfeed.columns.chunk import Rows, concat
+from nbfeed.columns.chunk import Array, Rows, concat
 from nbfeed.columns.data import ColumnData, FileFacts, positions, row_count, within
 from nbfeed.columns.dense import ChunkData, NullData
 from nbfeed.columns.objects import from_objects
@@ -131,6 +131,14 @@ class Table:
         records = None if self.records is None else ChunkData(self.records.chunk(rows))
         return Table(self.schema, data, within(self.positions, rows), records)
 
+    def positions_of(self, rows: Rows) -> Array:
+        """The source positions of these `rows` of the table."""
+        return positions(within(self.positions, rows))
+
+    def with_columns(self, columns: Iterable[Column]) -> "Table":
+        """The same rows with other `columns`, and with no records or index."""
+        return replace(Table.of(columns, self.schema.forms), positions=self.positions)
+
     def with_weights(self, weights: Column | None) -> "Table":
         """The table with new weights and no records. A weights key that clashes is renamed."""
         forms = dict(self.schema.forms)
@@ -146,7 +154,7 @@ class Table:
         """The table without its index levels, except those named in `keep`."""
         if any(field.is_index for field in self.schema.fields):  # after `storable`
             columns = (c for c in self.columns if c.key in keep or not c.field.is_index)
-            return replace(Table.of(columns, self.schema.forms), positions=self.positions)
+            return self.with_columns(columns)
         index = tuple(level for level in self.index if level.key in keep)
         return replace(self, index=index) if self.index else self
 

@@ -1,6 +1,7 @@
 """Distributions as bar charts, for one data set or for two side by side."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +13,7 @@ from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.labels import category_text, number_text
-from nbfeed.profiles.measures import IMAGE_MEASURES, Name, type_of
+from nbfeed.profiles.measures import KIND_MEASURES, KIND_NOUNS, UNITS, Name, type_of
 from nbfeed.profiles.shortening import MAX_LISTED_BYTES
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.bins import bin_bounds, estimate_bin_counts, round_step
@@ -22,14 +23,8 @@ from nbfeed.stats.histograms import Histogram
 _MAX_BARS = 10
 _MAX_BULK_BINS = 9
 _MAX_UNMARKED_ERROR = 0.0005
-_PER_ELEMENT = ("values", "categories", "size", *IMAGE_MEASURES)
-_AXES = {
-    "values": "value",
-    "categories": "category",
-    "size": "size in bytes",
-    "width": "width in pixels",
-    "height": "height in pixels",
-}
+_PER_ELEMENT = ("values", "categories", "size", *KIND_MEASURES)
+_AXES = {"values": "value", "categories": "category"} | {n: f"{n} in {u}" for n, u in UNITS.items()}
 
 
 @dataclass(frozen=True)
@@ -101,17 +96,18 @@ def chart_of(
 def _special_bars(
     name: Name, sides: Sequence[ColumnSide], is_per_element: bool
 ) -> dict[str, list[int]]:
-    """Each side's counts of infinities, NaN, and cells that are not images."""
-    bars: dict[str, list[int]] = {"-inf": [], "inf": [], "NaN": [], "no image": []}
+    """Each side's counts of infinities, NaN, and cells that are not of the measure's kind."""
+    bars: dict[str, list[int]] = defaultdict(list)
     for column, rows in sides:
         measure = column.measures.get(name)
         counts = (
             [*measure.infinities, measure.missing] if isinstance(measure, Histogram) else [0] * 3
         )
-        unmeasured = rows - column.missing - (measure.count if measure else 0)
-        counts.append(unmeasured if name in IMAGE_MEASURES and not is_per_element else 0)
-        for bar, count in zip(bars.values(), counts, strict=True):
-            bar.append(count)
+        for label, count in zip(("-inf", "inf", "NaN"), counts, strict=True):
+            bars[label].append(count)
+        if name in KIND_NOUNS and not is_per_element:
+            unmeasured = rows - column.missing - (measure.count if measure else 0)
+            bars[f"no {KIND_NOUNS[name]}"].append(unmeasured)
     return bars
 
 

@@ -18,6 +18,7 @@ from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.wording import printable, quote
 from nbfeed.profiles.measures import (
     CATEGORY_MEASURES,
+    KIND_MEASURES,
     NAMES,
     SENTINELS,
     Name,
@@ -108,7 +109,7 @@ class ColumnProfile:
     def is_free_text(self, name: Name) -> bool:
         """Whether the measure `name` holds near-unique text, such as names or ids."""
         categories = self.categories(name)
-        if categories is None or name == "format" or not is_near_unique(categories):
+        if categories is None or name in KIND_MEASURES or not is_near_unique(categories):
             return False
         return self.type.categories is None or not len(categories.values)
 
@@ -133,7 +134,7 @@ class ColumnProfile:
 
     def _shortened(self, name: Name, measure: Any) -> Any:
         if isinstance(measure, Counts):
-            return shorten_counts(measure, is_private=name != "format")
+            return shorten_counts(measure, is_private=name not in KIND_MEASURES)
         is_wide = isinstance(name, int) and self.type.width > MAX_NARROW_WIDTH
         max_listed = 0 if self.categories(name) is None else MAX_LISTED
         return shorten_histogram(measure, COARSE if is_wide else FINE, max_listed)
@@ -234,7 +235,7 @@ class ColumnAccumulator:
         }
         if "size" in results:  # bytes are either categories or contents, such as images
             longest = results["size"].highs.max(initial=0)
-            if longest > MAX_LISTED_BYTES or "format" in results:
+            if longest > MAX_LISTED_BYTES or results.keys() & KIND_MEASURES:
                 results.pop("categories", None)
         field = Field(self.field.name, column_type, self.field.role, classes=self.field.classes)
         missing = self._missing

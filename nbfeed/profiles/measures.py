@@ -6,10 +6,10 @@
 | `length`, `second axis`, `mean` | lists and arrays; a mean needs one shape |
 | a column's position | a feature matrix |
 | `size` | bytes |
-| `format`, `width`, `height`, `channels` | encoded images |
+| those of a cell kind, such as an image's `width` | bytes of that kind |
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,16 +23,18 @@ from nbfeed.columns.data import portions
 from nbfeed.columns.files import FileData
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
-from nbfeed.kinds.images.cells import may_be_images
-from nbfeed.kinds.images.headers import Header, file_header, header_of
+from nbfeed.kinds import KINDS
+from nbfeed.kinds.kind import CellKind, Measure
 from nbfeed.schema.types import ColumnType
 
 Name = str | int  # a measure's name, or the index of a matrix column
 
-IMAGE_MEASURES = ("format", "width", "height", "channels")
-CATEGORY_MEASURES = ("categories", "format")
+KIND_MEASURES: dict[Name, Measure] = {m.name: m for kind in KINDS for m in kind.measures}
+KIND_NOUNS: dict[Name, str] = {m.name: kind.noun for kind in KINDS for m in kind.measures}
+CATEGORY_MEASURES = ("categories", *(m.name for m in KIND_MEASURES.values() if m.is_category))
 CELL_MEASURES = ("length", "second axis", "mean")
-NAMES = ("values", "categories", *CELL_MEASURES, *IMAGE_MEASURES, "size")
+NAMES = ("values", "categories", *CELL_MEASURES, *map(str, KIND_MEASURES), "size")
+UNITS = {"size": "bytes", **{m.name: m.unit for m in KIND_MEASURES.values() if m.unit}}
 
 # Part of the file format: a profile that does not list one of these had none of it.
 SENTINELS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
@@ -75,7 +77,9 @@ def type_of(name: Name, column_type: ColumnType) -> ColumnType:
     """The type of the values of the measure `name`, for a column of `column_type`."""
     if isinstance(name, int) or name in ("values", "categories"):
         return ColumnType("float64") if column_type.numpy.kind == "c" else column_type
-    return ColumnType({"mean": "float64", "format": "text"}.get(name, "int64"))
+    if name in CATEGORY_MEASURES:
+        return ColumnType("text")
+    return ColumnType("float64" if name == "mean" else "int64")
 
 
 def has_a_second_axis(column_type: ColumnType) -> bool:
@@ -128,7 +132,9 @@ def _measure_chunk(
     else:
         yield "categories", replace(elements, values=elements.values.view(pa.large_binary()))
     if column_type.dtype == "bytes":
-        yield from _measure_bytes(elements, column_type)
+        yield "size", replace(elements, values=np.diff(string_parts(elements.values)[0]))
+        for kind in KINDS:
+            yield from _kind_measures(kind, elements, kind.measure(elements.values))
     if has_a_mean(column_type):
         grid = elements.values.reshape(-1, column_type.width)
         with np.errstate(all="ignore"):
@@ -139,35 +145,24 @@ def _measure_chunk(
                 yield index, MeasuredChunk(values, edges, first_row)
 
 
-def _measure_bytes(
-    elements: MeasuredChunk, column_type: ColumnType
-) -> Iterator[tuple[Name, MeasuredChunk]]:
-    cells = elements.values
-    yield "size", replace(elements, values=np.diff(string_parts(cells)[0]))
-    likely = np.flatnonzero(may_be_images(Chunk(column_type, len(cells), cells))).tolist()
-    headers = {index: header_of(cells[index].as_py()) for index in likely}
-    yield from _measure_images(elements, headers)
-
-
 def _measure_files(data: FileData, first_row: int) -> Iterator[tuple[Name | None, MeasuredChunk]]:
-    """Measure the files' sizes and image headers, reading only the start of each."""
+    """Measure the files' sizes and kinds, reading only the start of each."""
     yield None, MeasuredChunk(~data.present, None, first_row)
     sizes = MeasuredChunk(data.sizes, None, first_row).filter(data.present)
     yield "size", sizes
-    headers = map(file_header, data.files.paths[data.present])
-    yield from _measure_images(sizes, dict(enumerate(headers)))
+    for kind in KINDS:
+        yield from _kind_measures(kind, sizes, kind.measure_files(data.files.paths[data.present]))
 
 
-def _measure_images(
-    cells: MeasuredChunk, headers: dict[int, Header | None]
+def _kind_measures(
+    kind: CellKind, cells: MeasuredChunk, by_index: Mapping[int, Sequence[Any]]
 ) -> Iterator[tuple[Name, MeasuredChunk]]:
-    valid = {index: header for index, header in headers.items() if header is not None}
-    if not valid:
+    """The measures that `kind` took of some of the `cells`, each as a chunk."""
+    if not by_index:
         return
-    is_image = np.zeros(len(cells.values), bool)
-    is_image[list(valid)] = True
-    images = replace(cells, values=is_image).filter(is_image)
-    formats = [header.format.upper().encode() for header in valid.values()]
-    yield "format", replace(images, values=pa.array(formats, pa.large_binary()))
-    for name in IMAGE_MEASURES[1:]:
-        yield name, replace(images, values=np.array([getattr(h, name) for h in valid.values()]))
+    is_measured = np.zeros(len(cells.values), bool)
+    is_measured[list(by_index)] = True
+    measured = replace(cells, values=is_measured).filter(is_measured)
+    for measure, values in zip(kind.measures, zip(*by_index.values(), strict=True), strict=True):
+        array = pa.array(values, pa.large_binary()) if measure.is_category else np.array(values)
+        yield measure.name, replace(measured, values=array)

@@ -10,7 +10,7 @@ from nbfeed.profiles.columns import MAX_NARROW_WIDTH, ColumnProfile
 from nbfeed.profiles.drawing import card, gallery
 from nbfeed.profiles.files import profile_path, save_profile
 from nbfeed.profiles.labels import number_text, value_text
-from nbfeed.profiles.measures import Name, type_of
+from nbfeed.profiles.measures import KIND_MEASURES, Name, type_of
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.profiles.writing import dumps
 from nbfeed.stats.counts import Counts
@@ -122,7 +122,7 @@ def _measure_text(column: ColumnProfile, name: str) -> str:
         size = counted(len(measure.values), "category", "categories")
         size = f"over {size}" if measure.unlisted else size
         listed = joined(shown) if len(measure.values) <= 3 else ", ".join([*shown, "..."])
-        return listed if name == "format" else f"{size}: {listed}"
+        return listed if name in KIND_MEASURES else f"{size}: {listed}"
     parts = []
     if measure.count:
         minimum, median, maximum = (

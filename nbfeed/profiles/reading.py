@@ -16,12 +16,12 @@ import pyarrow as pa
 from nbfeed.checks.matrices import is_matrix
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings.wording import names, quote
-from nbfeed.kinds.images.keys import NAMES as FILE_NAMES
+from nbfeed.kinds import is_name_key
 from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.measures import (
     CATEGORY_MEASURES,
     CELL_MEASURES,
-    IMAGE_MEASURES,
+    KIND_MEASURES,
     NAMES,
     SENTINELS,
     Name,
@@ -120,7 +120,7 @@ def _column(entry: Any, rows: int) -> ColumnProfile:
 
 def _required_measures(column: ColumnProfile, rows: int) -> list[str]:
     column_type = column.type
-    is_unmeasured = column.field.role is Role.WEIGHT or column.key.endswith(FILE_NAMES)
+    is_unmeasured = column.field.role is Role.WEIGHT or is_name_key(column.key)
     if is_unmeasured or column_type.dtype == "null":
         return []
     required = ["length"] if column_type.shape else []
@@ -154,7 +154,7 @@ def _field(entry: dict[str, Any]) -> Field:
 
 
 def _applies(name: Name, column_type: ColumnType) -> bool:
-    if name in ("size", *IMAGE_MEASURES):
+    if name in ("size", *KIND_MEASURES):
         return column_type.dtype == "bytes"
     if name in CELL_MEASURES:
         min_axes = 2 if name == "second axis" else 1
@@ -167,7 +167,7 @@ def _check_total(name: Name, measure: Distribution, column_type: ColumnType, fil
     if column_type.shape and isinstance(name, str) and name not in CELL_MEASURES:
         fits = bool(filled) or not total  # elements, of which a row has any number
     else:
-        fits = total <= filled if name in IMAGE_MEASURES else total == filled
+        fits = total <= filled if name in KIND_MEASURES else total == filled
     _require(fits, f"the counts add up to {total:,}, but {filled:,} rows have a value")
     if name == "length" and isinstance(measure, Histogram):
         are_lengths = measure.count == total and measure.lows.min(initial=0) >= 0

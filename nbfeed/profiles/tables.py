@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from nbfeed.accumulators.rows import growing_runs
-from nbfeed.checks.image_rows import without_descriptions
 from nbfeed.checks.matrices import is_sequence
 from nbfeed.checks.types import Types
 from nbfeed.columns import Column, Table
 from nbfeed.columns.dense import NullData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
-from nbfeed.kinds.images.keys import NAMES
+from nbfeed.kinds import is_name_key, without_descriptions
 from nbfeed.profiles.columns import ColumnAccumulator, ColumnProfile, Limits, widened
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
@@ -47,7 +46,7 @@ def as_profiled(table: Table) -> Table:
         Column(replace(column.field, type=nulls.type), nulls) if is_blank else column
         for column, is_blank in zip(table.columns, are_blank, strict=True)
     ]
-    return replace(Table.of(columns, table.schema.forms), positions=table.positions)
+    return table.with_columns(columns)
 
 
 def _is_all_nan(column: Column) -> bool:
@@ -85,7 +84,7 @@ class TableAccumulator:
         for key, column in {column.key: column for column in table.columns}.items():
             accumulator = self._accumulator(replace(column.field, type=column.type))
             accumulator.skip_to(first_row)
-            is_file_name = key.endswith(NAMES) and key not in described
+            is_file_name = is_name_key(key) and key not in described
             accumulator.is_measured &= not (is_file_name or column.field.role is Role.WEIGHT)
             accumulator.update(column.data, is_sequence(key, table.schema))
 

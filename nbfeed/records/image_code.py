@@ -8,6 +8,7 @@ from nbfeed.schema.keys import unused_key
 
 
 def is_decoded(field: Field) -> bool:
+    """Whether the parse code decodes the images in `field`."""
     column_type = field.type
     return field.is_image and not (field.encoding or column_type.shape or column_type.has_missing)
 

@@ -9,7 +9,7 @@ from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.chunk import starts_of, string_parts, strings_from
 from nbfeed.columns.data import portions, row_count, slices
 from nbfeed.columns.files import FileData
-from nbfeed.kinds.images.headers import file_header, format_named
+from nbfeed.kinds import KINDS
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
 _LONG_STRING_BYTES = 4096
@@ -23,12 +23,12 @@ def cell_hashes(data: ColumnData, rows: Rows) -> Array:
 
 
 def _hash_files(data: FileData) -> Array:
-    """Images are hashed by content. Other files may be very large, so their paths are hashed."""
+    """Hash files of a known kind by content. Hash others, which may be very large, by path."""
     paths = np.where(data.present, data.files.paths, "")
     hashes = mixed(np.array([path.encode(errors="surrogateescape") for path in paths], object))
     readable = np.flatnonzero(data.readable).tolist()
-    if images := [i for i in readable if format_named(paths[i]) or file_header(paths[i])]:
-        hashes[images] = _hash_cells(data, np.array(images))
+    if known := [i for i in readable if any(kind.recognises_file(paths[i]) for kind in KINDS)]:
+        hashes[known] = _hash_cells(data, np.array(known))
     return hashes
 
 

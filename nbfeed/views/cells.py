@@ -1,6 +1,7 @@
 """One value of a batch, as it is shown."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
@@ -9,13 +10,17 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable, quote, size
+from nbfeed.kinds import KINDS
+from nbfeed.kinds.drawing import Picture, normalized
+from nbfeed.kinds.kind import BadCellError
 from nbfeed.views.numbers import time_text
-from nbfeed.views.pictures import picture_of, sparkline
 
-_LONGEST_TEXT = 160
-_LONGEST_LABEL = 80
+_MAX_TEXT_LENGTH = 160
+_MAX_LABEL_LENGTH = 80
 _LISTED_VALUES = 8
 _LISTED_BYTES = 32
+_THUMBNAIL_SIDE = 64
+_SPARK_POINTS = 48
 
 
 @dataclass(frozen=True)
@@ -27,20 +32,20 @@ class Cell:
     class_name: str | None = None
 
 
-def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
-    shown = printable(text[:most])
-    if len(text) <= most and len(shown) <= 2 * most:
+def clipped(text: str, limit: int = _MAX_TEXT_LENGTH) -> str:
+    shown = printable(text[:limit])
+    if len(text) <= limit and len(shown) <= 2 * limit:
         return shown
-    return f"{shown[:most]}… ({counted(len(text), 'character')})"
+    return f"{shown[:limit]}… ({counted(len(text), 'character')})"
 
 
-def shown_label(text: str, most: int = _LONGEST_LABEL) -> str:
+def shown_label(text: str, limit: int = _MAX_LABEL_LENGTH) -> str:
     """A name for display. A long one is cut in the middle, as names often differ at their ends."""
     if text.strip() != text or not text:
         text = repr(text)
-    if len(text) > most:
-        text = f"{text[: most // 2]}…{text[-most // 2 :]}"
-    return clipped(text, most + 1)
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}…{text[-limit // 2 :]}"
+    return clipped(text, limit + 1)
 
 
 def cell_of(value: Any, is_utc: bool = False) -> Cell:
@@ -73,14 +78,31 @@ def with_class_name(cell: Cell, value: Any, names: Mapping[int, str]) -> Cell:
         else []
     )
     named = [shown_label(names.get(label, "?"), 40) for label in labels]
-    more = ["…"] * (len(labels) < np.size(value)) if labels else []
-    return replace(cell, class_name=", ".join(named + more) or None)
+    if labels and len(labels) < np.size(value):
+        named.append("…")
+    return replace(cell, class_name=", ".join(named) or None)
 
 
 def bytes_text(value: bytes) -> str:
     if len(value) <= _LISTED_BYTES:
         return repr(bytes(value))
     return f"{value[:_LISTED_BYTES]!r}… ({size(len(value))})"
+
+
+def picture_of(cell: Any, side: int = _THUMBNAIL_SIDE) -> Picture | None:
+    """A picture of `cell`, if any kind can draw it."""
+    for kind in KINDS:
+        with suppress(BadCellError):
+            return kind.draw(cell, side)
+    return None
+
+
+def _sparkline(cell: Array) -> list[int | None] | None:
+    """Heights from 0 to 100, with None where a value is not finite."""
+    if cell.ndim != 1 or len(cell) < 5 or cell.dtype.kind not in "biuf":
+        return None
+    picked = np.linspace(0, len(cell) - 1, min(len(cell), _SPARK_POINTS)).astype(int)
+    return [None if np.isnan(h) else round(h * 100) for h in normalized(cell[picked]).tolist()]
 
 
 def _array_cell(cell: Array, is_utc: bool) -> Cell:
@@ -91,7 +113,7 @@ def _array_cell(cell: Array, is_utc: bool) -> Cell:
         return Cell(text)
     if (picture := picture_of(cell)) is not None:
         return Cell(picture.description if cell.dtype == object else text, image=picture.url)
-    return Cell(text, spark=sparkline(cell))
+    return Cell(text, spark=_sparkline(cell))
 
 
 def element_text(value: Any, is_utc: bool = False) -> str:
@@ -100,9 +122,13 @@ def element_text(value: Any, is_utc: bool = False) -> str:
     return quote(value) if isinstance(value, str) else cell_of(value, is_utc).text
 
 
-def _listed(cell: Any, most: int, is_utc: bool) -> str:
+def _listed(cell: Any, limit: int, is_utc: bool) -> str:
     if not (isinstance(cell, np.ndarray) and cell.ndim):
         return element_text(cell, is_utc)
-    each = max(cell[:1].size, 1)
-    shown = [_listed(part, min(each, most), is_utc) for part in cell[: max(most // each, 1)]]
-    return f"[{', '.join(shown + ['…'] * (len(cell) > len(shown)))}]"
+    part_size = max(cell[:1].size, 1)
+    shown = [
+        _listed(part, min(part_size, limit), is_utc) for part in cell[: max(limit // part_size, 1)]
+    ]
+    if len(cell) > len(shown):
+        shown.append("…")
+    return f"[{', '.join(shown)}]"

@@ -1,1 +1,1 @@
-"""Encoded images, and the columns that describe them: headers, pixels, keys and boxes."""
+"""Images as a cell kind, with the columns that describe them. `kind.py` ties it together."""

@@ -1,4 +1,4 @@
-"""What an encoded image says of itself, without decoding it.
+"""Reading an encoded image's format and size from its header, without decoding it.
 
 JPEG and PNG headers are read here, since an export reads that of every image and Pillow takes
 several times as long. Pillow reads the others.
@@ -12,12 +12,13 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from nbfeed.kinds.kind import BadCellError
 from nbfeed.storage.cells import map_file_names, read_named
 from nbfeed.storage.remote.stores import StoreError
 
 MAX_PIXELS = 80_000_000
 
-ENDINGS = {
+SUFFIXES = {
     **dict.fromkeys(("jpg", "jpeg", "jpe", "jfif"), "jpeg"),
     **dict.fromkeys(("tif", "tiff"), "tiff"),
     **dict.fromkeys(("ppm", "pgm", "pbm", "pnm"), "ppm"),
@@ -38,17 +39,12 @@ _PLUGINS = {
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[^\0\xff]")
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
-_HEAD_BYTES = 1 << 13
-
-
-class BadImageError(Exception):
-    """Its text continues a sentence that starts with the image's name."""
+HEAD_BYTES = 1 << 13
 
 
 class Header(NamedTuple):
-    """`orientation` is a JPEG's EXIF rotation, where 1 is none.
-
-    `scan` is where a JPEG's pixels start, and `is_baseline` whether they come in plain rows.
+    """An image's header. The last three fields are for JPEG: the EXIF rotation, where 1 is none;
+    where the pixels start; and whether they come in plain rows.
     """
 
     format: str
@@ -68,22 +64,22 @@ def format_of(data: bytes) -> str | None:
 
 def format_named(name: str) -> str | None:
     """The format that a file's name promises."""
-    _, dot, ending = name.rpartition(".")
-    return ENDINGS.get(ending.lower()) if dot else None
+    _, dot, suffix = name.rpartition(".")
+    return SUFFIXES.get(suffix.lower()) if dot else None
 
 
 def header_of(data: bytes) -> Header | None:
-    """None for bytes that are no image, or whose header is broken."""
+    """The header of `data`, or None if it is not an image or its header is broken."""
     try:
         return read_header(data)
-    except BadImageError:
+    except BadCellError:
         return None
 
 
 def file_header(path: str) -> Header | None:
     """As `header_of`. Most files need only their start to be read."""
     try:
-        head = read_named(path, _HEAD_BYTES)
+        head = read_named(path, HEAD_BYTES)
         return header_of(head) or (header_of(read_named(path)) if format_of(head) else None)
     except StoreError:
         raise
@@ -96,59 +92,62 @@ def file_headers(paths: Iterable[str | None]) -> list[Header | None]:
 
 
 def read_header(data: bytes) -> Header:
-    if (kind := format_of(data)) is None:
+    if (format := format_of(data)) is None:
         is_page = data[:256].lstrip().lower().startswith((b"<!doctype html", b"<html"))
         what = "an HTML page" if is_page else f"no image (it starts with {data[:12]!r})"
-        raise BadImageError(f"is {what if data else 'empty'}")
+        raise BadCellError(f"is {what if data else 'empty'}")
     try:
-        header = (
-            _jpeg(data) if kind == "jpeg" else _png(data) if kind == "png" else _other(data, kind)
-        )
-    except BadImageError:
+        reader = _READERS.get(format)
+        header = reader(data) if reader else _by_pillow(data, format)
+    except BadCellError:
         raise
     except Exception:  # Pillow's readers raise many kinds
-        raise damaged(kind) from None
+        raise damaged(format) from None
     if header.width <= 0 or header.height <= 0:
-        raise BadImageError(f"is a {kind.upper()} with no pixels")
+        raise BadCellError(f"is a {format.upper()} with no pixels")
     return header
 
 
-def require_whole(data: bytes, header: Header) -> None:
+def require_complete(data: bytes, header: Header) -> None:
     """Raises for an image that lacks its end, or is too large to decode."""
     if header.width * header.height > MAX_PIXELS:
         size = f"{header.width}x{header.height}"
-        raise BadImageError(f"has {size} pixels, and the limit is {MAX_PIXELS:,}")
+        raise BadCellError(f"has {size} pixels, and the limit is {MAX_PIXELS:,}")
     match header.format:
         case "jpeg":  # a thumbnail in the header has an end of its own
-            is_whole = data.rfind(b"\xff\xd9") >= header.scan
+            is_complete = data.rfind(b"\xff\xd9") >= header.scan
         case "png":
-            is_whole = data.rfind(b"IEND\xaeB`\x82") > 0
+            is_complete = data.rfind(b"IEND\xaeB`\x82") > 0
         case "gif":
-            is_whole = data.endswith(b"\0;") or _has_all_frames(data)
+            is_complete = data.endswith(b"\0;") or _has_all_frames(data)
         case "bmp":  # some writers count the padding of the last row, and leave it out
-            is_whole = int.from_bytes(data[2:6], "little") <= len(data) + 3
+            is_complete = int.from_bytes(data[2:6], "little") <= len(data) + 3
         case _:
-            is_whole = True
-    if not is_whole:
-        raise BadImageError(f"is a {header.format.upper()} that is cut short")
+            is_complete = True
+    if not is_complete:
+        raise BadCellError(f"is a {header.format.upper()} that is cut short")
 
 
-def damaged(kind: str) -> BadImageError:
-    or_else = ", or of a kind that Pillow cannot read" * (kind in ("tiff", "avif", "bmp"))
-    return BadImageError(f"is a {kind.upper()} that is cut short or damaged{or_else}")
+def damaged(format: str) -> BadCellError:
+    problem = f"is a {format.upper()} that is cut short or damaged"
+    if format in ("tiff", "avif", "bmp"):
+        problem += ", or of a kind that Pillow cannot read"
+    return BadCellError(problem)
 
 
-def opened(data: bytes, kind: str) -> Any:
+def opened(data: bytes, format: str) -> Any:
     """A Pillow image. `Image.open` would try other formats, and warn of large images."""
     try:
-        plugin = import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin")
+        plugin = import_module(f"PIL.{_PLUGINS[format]}ImagePlugin")
     except (KeyError, ImportError):
-        raise BadImageError(f"is {kind.upper()}, which Pillow and TensorFlow cannot read") from None
-    return getattr(plugin, f"{_PLUGINS[kind]}ImageFile")(io.BytesIO(data))
+        raise BadCellError(
+            f"is {format.upper()}, which Pillow and TensorFlow cannot read"
+        ) from None
+    return getattr(plugin, f"{_PLUGINS[format]}ImageFile")(io.BytesIO(data))
 
 
 def _has_all_frames(data: bytes) -> bool:
-    """Walks a GIF's blocks, each of which ends in a run of pieces with their lengths."""
+    """Walks a GIF's blocks, each of which ends in a run of sub-blocks with their lengths."""
 
     def palette(flags: int) -> int:
         return 6 << (flags & 7) if flags & 0x80 else 0
@@ -167,8 +166,8 @@ def _has_all_frames(data: bytes) -> bool:
 
 def _jpeg(data: bytes) -> Header:
     at, frame, orientation = 2, None, 1
-    while found := _MARKER.search(data, at):
-        marker, at = data[found.end() - 1], found.end()
+    while match := _MARKER.search(data, at):
+        marker, at = data[match.end() - 1], match.end()
         if marker == 1 or 0xD0 <= marker <= 0xD9:  # these have no length
             continue
         end = at + struct.unpack_from(">H", data, at)[0]
@@ -177,8 +176,8 @@ def _jpeg(data: bytes) -> Header:
         elif marker == 0xE1 and data.startswith(b"Exif\0\0", at + 2):
             orientation = _orientation(data[at + 8 : end])
         elif marker == 0xDA and frame:
-            kind, height, width, channels = frame
-            is_baseline = kind in (0xC0, 0xC1) and data[at + 2] == channels
+            frame_type, height, width, channels = frame
+            is_baseline = frame_type in (0xC0, 0xC1) and data[at + 2] == channels
             return Header("jpeg", width, height, channels, orientation, end, is_baseline)
         at = end
     raise ValueError("no pixels follow the header")
@@ -202,11 +201,15 @@ def _png(data: bytes) -> Header:
     return Header("png", width, height, _PNG_CHANNELS[colours])
 
 
-def _other(data: bytes, kind: str) -> Header:
-    if kind == "gif":  # TensorFlow gives three channels for any
-        width, height = struct.unpack_from("<HH", data, 6)
-        return Header(kind, width, height, 3)
-    image = opened(data, kind)
-    return Header(
-        kind, image.width, image.height, 3 if image.mode == "P" else len(image.getbands())
-    )
+def _gif(data: bytes) -> Header:
+    width, height = struct.unpack_from("<HH", data, 6)
+    return Header("gif", width, height, 3)  # TensorFlow gives three channels for any GIF
+
+
+def _by_pillow(data: bytes, format: str) -> Header:
+    image = opened(data, format)
+    channels = 3 if image.mode == "P" else len(image.getbands())
+    return Header(format, image.width, image.height, channels)
+
+
+_READERS = {"jpeg": _jpeg, "png": _png, "gif": _gif}

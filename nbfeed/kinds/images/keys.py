@@ -17,7 +17,7 @@ _BOXES = re.compile(r"(^|[/_])(b?box(es)?|[xy]_?m(in|ax))($|[/_])", re.IGNORECAS
 class Companions:
     """The keys that belong to one image column.
 
-    `names` say which file it was, the most telling first. `corners` is empty, or in the order of
+    `names` hold file names or ids, the best first. `corners` is empty, or in the order of
     `CORNER_NAMES`. `labels` and `texts` have one element for each box.
     """
 
@@ -30,29 +30,36 @@ class Companions:
     texts: str | None
 
 
-def companions(image: str, keys: Collection[str], is_only_image: bool = True) -> Companions:
-    """Keys beside `image/encoded` start with `image/`. Bare ones count if there is one image.
+def companions(image: str, keys: Collection[str], *, is_only_image: bool = True) -> Companions:
+    """Those `keys` that describe the column `image`, such as `image/width` for `image/encoded`.
 
-    A bare `format`, `width` or `height` never counts, as it may describe what the image shows.
+    Keys with no prefix count if it `is_only_image`, except for `format`, `width` and `height`,
+    which may describe what the image shows.
     """
     stem = re.sub(r"[/_](encoded|bytes|data|raw)$", "", image)
-    own = [f"{stem}/", f"{stem}_"]
-    starts = own + ["", "image/"] * is_only_image
+    strict = [f"{stem}/", f"{stem}_"]
+    loose = [*strict, "", "image/"] if is_only_image else strict
 
     def first(prefixes: list[str], *names: str) -> str | None:
         return next((p + name for p in prefixes for name in names if p + name in keys), None)
 
-    places = [p + box for p in starts for box in ("object/bbox/", "objects/", "bbox/", "bbox_", "")]
-    place = next((p for p in places if all(p + name in keys for name in CORNER_NAMES)), None)
-    near = [] if place is None else [place.removesuffix("bbox/").removesuffix("bbox_")]
+    box_prefixes = [
+        p + box for p in loose for box in ("object/bbox/", "objects/", "bbox/", "bbox_", "")
+    ]
+    box_prefix = next(
+        (p for p in box_prefixes if all(p + name in keys for name in CORNER_NAMES)), None
+    )
+    label_prefixes = (
+        [] if box_prefix is None else [box_prefix.removesuffix("bbox/").removesuffix("bbox_")]
+    )
     return Companions(
-        first(own, "format"),
-        first(own, "width"),
-        first(own, "height"),
-        tuple(p + name for name in NAMES for p in starts if p + name in keys),
-        () if place is None else tuple(place + name for name in CORNER_NAMES),
-        first(near, "class/label", "labels", "label"),
-        first(near, "class/text", "class"),
+        first(strict, "format"),
+        first(strict, "width"),
+        first(strict, "height"),
+        tuple(p + name for name in NAMES for p in loose if p + name in keys),
+        () if box_prefix is None else tuple(box_prefix + name for name in CORNER_NAMES),
+        first(label_prefixes, "class/label", "labels", "label"),
+        first(label_prefixes, "class/text", "class"),
     )
 
 

@@ -16,13 +16,13 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings.wording import printable
 from nbfeed.kinds.images.headers import (
-    BadImageError,
     Header,
     damaged,
     opened,
     read_header,
-    require_whole,
+    require_complete,
 )
+from nbfeed.kinds.kind import BadCellError
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
@@ -56,25 +56,25 @@ def pixels_of(cell: Any, channels: int) -> Any:
         try:
             return converted(cell, channels)
         except (OSError, ValueError, SyntaxError) as error:  # its file is read only now
-            raise BadImageError(f"cannot be loaded ({printable(str(error))})") from None
+            raise BadCellError(f"cannot be loaded ({printable(str(error))})") from None
     if cell is None or isinstance(cell, str):
-        raise BadImageError(
+        raise BadCellError(
             "is missing" if cell is None else "is text (for paths, use nbfeed.files)"
         )
     array = np.asarray(cell)
     if array.ndim not in (2, 3) or np.atleast_3d(array).shape[2] not in MODES or not array.size:
-        raise BadImageError(f"has the shape {array.shape}, and not (height, width, channels)")
+        raise BadCellError(f"has the shape {array.shape}, and not (height, width, channels)")
     if array.dtype != np.uint8 and not (
         array.dtype.kind in "iu" and 0 <= array.min() <= array.max() <= 255
     ):
-        raise BadImageError(f"holds {array.dtype}, and not whole numbers from 0 to 255")
+        raise BadCellError(f"holds {array.dtype}, and not whole numbers from 0 to 255")
     array = np.ascontiguousarray(np.atleast_3d(array), np.uint8)
     return array if array.shape[2] == channels else converted(_as_image(array), channels)
 
 
 def decode(data: bytes, channels: int) -> Any:
-    """The first frame, as an array or a Pillow image. Raises `BadImageError`."""
-    require_whole(data, header := read_header(data))
+    """The first frame, as an array or a Pillow image. Raises `BadCellError`."""
+    require_complete(data, header := read_header(data))
     space = "GRAY" if channels == 1 else MODES[channels]
     if (pixels := _by_simplejpeg(data, header, space)) is not None:
         return pixels
@@ -85,10 +85,10 @@ def decode(data: bytes, channels: int) -> Any:
 
 
 def exact_pixels(data: bytes, header: Header) -> Array:
-    """A PNG's own numbers. Raises `BadImageError`."""
+    """A PNG's pixels, with no conversion. Raises `BadCellError`."""
     if header.format != "png":
-        raise BadImageError(f"is a {header.format.upper()} image, not a PNG")
-    require_whole(data, header)
+        raise BadCellError(f"is a {header.format.upper()} image, not a PNG")
+    require_complete(data, header)
     with _by_pillow(data, header) as image:
         return np.array(image, np.uint16 if image.mode.startswith("I") else None)
 
@@ -106,9 +106,9 @@ def converted(image: Any, channels: int) -> Any:
 
     image.load()
     if not image.width * image.height:
-        raise BadImageError("has no pixels")
+        raise BadCellError("has no pixels")
     if image.mode == "F":
-        raise BadImageError("holds floats, which have no one meaning as 8 bits")
+        raise BadCellError("holds floats, which have no one meaning as 8 bits")
     if image.mode.startswith("I"):  # Pillow would clip 16-bit values at 255
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     elif image.mode == "P":
@@ -147,10 +147,10 @@ def _as_image(pixels: Array) -> Any:
 
 def _middle(pixels: Array, height: int, width: int) -> Array:
     rows, columns = pixels.shape[:2]
-    tall = max(min(rows, columns * height // width), 1)
-    wide = max(min(columns, rows * width // height), 1)
-    top, left = (rows - tall) // 2, (columns - wide) // 2
-    return pixels[top : top + tall, left : left + wide]
+    new_height = max(min(rows, columns * height // width), 1)
+    new_width = max(min(columns, rows * width // height), 1)
+    top, left = (rows - new_height) // 2, (columns - new_width) // 2
+    return pixels[top : top + new_height, left : left + new_width]
 
 
 def _by_simplejpeg(data: bytes, header: Header, space: str, **options: int) -> Array | None:
@@ -163,13 +163,13 @@ def _by_simplejpeg(data: bytes, header: Header, space: str, **options: int) -> A
 @contextmanager
 def _by_pillow(data: bytes, header: Header) -> Iterator[Any]:
     if header.is_baseline and data.endswith(b"\xff\xd9"):
-        # At an end mark that comes too early, the decoder would fill the rest with grey.
+        # At an end marker that comes too early, the decoder would fill the rest with grey.
         data = data[:-2] + bytes(16)
     try:
         if header.format == "png":
             opened(data, "png").verify()  # TensorFlow refuses a bad checksum too
         yield opened(data, header.format)
-    except (BadImageError, MemoryError):
+    except (BadCellError, MemoryError):
         raise
     except Exception:  # Pillow's decoders raise many kinds
         raise damaged(header.format) from None

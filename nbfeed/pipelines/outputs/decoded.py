@@ -1,52 +1,49 @@
-"""The faults of a feed's images that its output cannot show, since `decode_images` came between."""
+"""The faults of a feed's source that its output cannot show, since a step has decoded the cells."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-import numpy as np
-
-from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
-from nbfeed.checks.images import ImageHeaders
+from nbfeed.accumulators.check import Context
 from nbfeed.feed.steps.batch import Batch
-from nbfeed.feed.steps.decode import UndecodableError
 from nbfeed.feed.steps.step import Step
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import with_traits
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, quote
+from nbfeed.kinds import KINDS
+from nbfeed.kinds.problems import BadRows, UndecodableError
 
 
-class DecodedImages:
-    """Decoding evens out formats, sizes and channels. A rotation or a misstated size stays."""
+class DecodedCells:
+    """Runs the kinds' `decoded_checks` on the source rows of a feed with these `steps`."""
 
     def __init__(self, steps: tuple[Step, ...]) -> None:
         unmapped = takewhile(lambda step: step.keeps_rows, steps)
-        self._keys = {key for step in unmapped for key in step.decoded_keys}
-        self._images = ImageHeaders()
-        self._bad: dict[str, ImageHits] = {}
+        keys = {key for step in unmapped for key in step.decoded_keys}
+        self._checks = [make(keys) for kind in KINDS for make in kind.decoded_checks if keys]
+        self._bad: dict[tuple[str, str, str], BadRows] = defaultdict(BadRows)
 
     def update(self, batch: Batch) -> None:
-        if self._keys:
-            self._images.update(batch.source, self._keys)
+        for check in self._checks:
+            check.update(batch.source)
 
     def explains(self, error: Exception) -> bool:
-        """Whether the error names bad images of the source. If so, they are recorded."""
+        """Whether `error` names bad cells of the source. If so, they are recorded."""
         if not (isinstance(error, UndecodableError) and error.cases):
             return False
-        cases = [Case(*case) for case in error.cases]
-        hits = self._bad.setdefault(error.findings[0].keys[0], ImageHits())
-        hits.add(np.array([case.row for case in cases]), cases.__getitem__)
+        (refusal,) = error.findings
+        self._bad[error.step, refusal.code, refusal.keys[0]].add_cases(error.cases)
         return True
 
     def findings(self) -> Iterator[Finding]:
-        for key, hits in self._bad.items():
-            bad = together([hits])
-            rows = counted(bad.count, "row")
-            message = Text(f"decode_images raises on {quote(key)} in {rows}: ", bad.listing())
+        for (step, code, key), rows in self._bad.items():
+            bad = BadRows.union(rows)
+            message = f"{step} raises on {quote(key)} in {counted(bad.count, 'row')}: "
             advice = "replace them, or leave their rows out with on_error='skip'"
-            error = replace(
-                image_finding("bad-image", [key], bad, message, advice), severity="error"
-            )
-            yield with_traits(error, blames_steps=False)  # the images are the source's
-        yield from self._images.lasting_findings()
+            error = bad.finding(code, [key], Text(message, bad.listing()), advice)
+            # The cells are the source's, so no step is to blame.
+            yield with_traits(replace(error, severity="error"), blames_steps=False)
+        for check in self._checks:
+            yield from check.findings(Context(self._checks))

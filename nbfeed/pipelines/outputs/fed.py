@@ -25,7 +25,7 @@ from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Part, Text
 from nbfeed.findings.wording import RowList, at_rows, counted, joined
 from nbfeed.pipelines.outputs.blocks import Arrays, BatchRows, Name
-from nbfeed.pipelines.outputs.decoded import DecodedImages
+from nbfeed.pipelines.outputs.decoded import DecodedCells
 from nbfeed.pipelines.outputs.fed_blocks import FedBlock, tracked_columns
 from nbfeed.records.encodings.choice import as_in_source
 from nbfeed.schema.fields import Form, Role
@@ -74,7 +74,7 @@ class FedRows(BatchRows):
             role: spec.source.schema.bare_name(role) or usual
             for role, usual in zip(_ROLES, ("features", "target"), strict=True)
         }
-        self._failures, self._undecoded, self._images = 0, 0, DecodedImages(spec.steps)
+        self._failures, self._undecoded, self._images = 0, 0, DecodedCells(spec.steps)
         self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
 
     @property
@@ -83,7 +83,7 @@ class FedRows(BatchRows):
 
     def scan(self) -> Iterator[Table]:
         self._failure, self._failures, self._starts, self.uneven = None, 0, [], None
-        self._undecoded, self._images = 0, DecodedImages(self.spec.steps)
+        self._undecoded, self._images = 0, DecodedCells(self.spec.steps)
         plan, rows = self.spec.plan, self.spec.source.rows
         may_repeat = plan.drop_remainder or not isinstance(plan.source, range)
         seen = np.zeros(rows, bool) if may_repeat else None

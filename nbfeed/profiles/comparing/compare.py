@@ -31,7 +31,7 @@ def compare_sources(
     `id_key` names the column that identifies rows, and `acceptance` has the findings to ignore.
     """
     hashed_keys: tuple[str, ...] = ()
-    by_images, train_hashes = False, None
+    by_content, train_hashes = False, None
     # A model is not given the index, so a level counts only as the id or against a column.
     ids = set() if id_key is None else {id_key}
     if isinstance(train, TableProfile):
@@ -39,14 +39,14 @@ def compare_sources(
     else:
         first, second = Side(train), Side(other)
         outlines = first.outline(), second.outline()
-        hashed_keys, by_images = _hashed_keys(*outlines, id_key)
+        hashed_keys, by_content = _hashed_keys(*outlines, id_key)
         other_columns = set(outlines[1].types) - set(outlines[1].levels)
-        accumulator = first.accumulate(hashed_keys, by_images, levels=ids | other_columns)
+        accumulator = first.accumulate(hashed_keys, by_content, levels=ids | other_columns)
         train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
         findings = _problems(train, accumulator, "training")
     expected = {key: column.expected() for key, column in train_profile.columns.items()}
     accumulator = second.accumulate(
-        hashed_keys, by_images, expected, ids | set(train_profile.columns)
+        hashed_keys, by_content, expected, ids | set(train_profile.columns)
     )
     other_profile = second.profile(accumulator.table)
     findings += _problems(other, accumulator, "other")
@@ -185,12 +185,14 @@ def _can_be_equal(first: ColumnType | None, second: ColumnType | None) -> bool:
 def _hashed_keys(
     train: Outline, other: Outline, id_key: str | None
 ) -> tuple[tuple[str, ...], bool]:
-    """The keys that decide whether two rows are the same, and whether those are all images."""
+    """The keys that decide whether two rows are the same, and whether all are of a cell kind."""
     shared = [key for key in train.types if _can_be_equal(train.types[key], other.types.get(key))]
     if id_key is not None:
         return (id_key,), False
-    if train.images and set(train.images) <= set(shared):  # whatever their names, boxes and labels
-        return train.images, True
+    if train.contents and set(train.contents) <= set(
+        shared
+    ):  # whatever their names, boxes and labels
+        return train.contents, True
     return tuple(key for key in shared if key in train.identifying), False
 
 

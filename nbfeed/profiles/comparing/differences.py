@@ -9,12 +9,13 @@ from nbfeed.findings import Finding
 from nbfeed.findings.model import message_of
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, quote
+from nbfeed.kinds import KINDS
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.excess import Excess, excess_findings, excesses, missing_rows
 from nbfeed.profiles.comparing.pairs import Pair, pairs_of
 from nbfeed.profiles.comparing.shift import Shift, largest_gap, shift_of
 from nbfeed.profiles.comparing.unseen import unseen_finding
-from nbfeed.profiles.measures import IMAGE_MEASURES, Name
+from nbfeed.profiles.measures import KIND_MEASURES, Name
 from nbfeed.stats.chance import UNLIKELY, fisher_tail
 from nbfeed.stats.counts import Counts
 
@@ -48,7 +49,7 @@ class Differences:
         by_name[None] = list(self._missing_findings(families, columns))
         for name, pair in self.pairs.items():
             by_name[name] = list(self._pair_findings(pair, families, columns * len(self.pairs)))
-        by_name[None] += self._lost_image_findings()
+        by_name[None] += self._lost_kind_findings()
         self._drop_consequences(by_name)
         self.flagged = {n for n in by_name if any(f.severity != "info" for f in by_name[n])}
         matrix = {name: by_name.pop(name) for name in self.train.matrix_columns if name in by_name}
@@ -85,14 +86,15 @@ class Differences:
         if is_real or (shares[1] and not shares[0]):
             yield self._missing.finding(key, quote(key), is_real)
 
-    def _lost_image_findings(self) -> Iterator[Finding]:
-        """A shift if the training data has images, and the other data only other bytes."""
-        has_images = ["format" in column.measures for column in (self.train, self.other)]
-        if has_images == [True, False] and "size" in self.pairs:
-            share = self.train.measures["format"].count / max(self.pairs["size"].train.count, 1)
-            shift = Shift("are images", (share, 0), share)
-            if shift.is_real(self.pairs["size"].sample_sizes, 1):
-                yield shift.finding(self.train.key, quote(self.train.key))
+    def _lost_kind_findings(self) -> Iterator[Finding]:
+        """A shift if the training data has cells of a kind, and the other data only other bytes."""
+        for kind in KINDS if "size" in self.pairs else ():
+            for name in (measure.name for measure in kind.measures[:1]):
+                if name in self.train.measures and name not in self.other.measures:
+                    share = self.train.measures[name].count / max(self.pairs["size"].train.count, 1)
+                    shift = Shift(f"are {kind.noun}s", (share, 0), share)
+                    if shift.is_real(self.pairs["size"].sample_sizes, 1):
+                        yield shift.finding(self.train.key, quote(self.train.key))
 
     def _pair_findings(self, pair: Pair, families: Counter[str], tests: int) -> Iterator[Finding]:
         if (unseen := unseen_finding(pair)) is not None:
@@ -118,8 +120,10 @@ class Differences:
 
         drop("mean", codes(*self.train.matrix_columns))
         drop("values", codes("mean"))
-        drop("height", codes("width"))
-        if codes(*IMAGE_MEASURES):
+        for measure in KIND_MEASURES.values():
+            if measure.follows:
+                drop(measure.name, codes(measure.follows))
+        if codes(*KIND_MEASURES):
             drop("size", codes("size"))
 
     def _matrix_findings(self, matrix_columns: dict[int, list[Finding]]) -> Iterator[Finding]:

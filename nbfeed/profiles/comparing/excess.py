@@ -15,7 +15,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.pairs import Pair
-from nbfeed.profiles.measures import SENTINELS
+from nbfeed.profiles.measures import KIND_MEASURES, SENTINELS
 from nbfeed.profiles.suspects import Fence
 from nbfeed.stats.chance import UNLIKELY, fisher_tail
 from nbfeed.stats.histograms import Histogram
@@ -205,7 +205,8 @@ def _describe_outliers(pair: Pair, fence: Fence) -> str:
         reached.append(f"up to {pair.text(other.highs[-1])}")
     usual = train.lows[0], train.highs[-1]
     noun = "value" if isinstance(pair.name, int) or pair.name == "values" else pair.name
-    noun = "channel count" if noun == "channels" else noun
+    if noun in KIND_MEASURES and KIND_MEASURES[noun].counts:
+        noun = f"{KIND_MEASURES[noun].counts} count"
     span = " to ".join(dict.fromkeys(map(pair.text, usual)))
     return f"has a far-off {noun} ({' and '.join(reached)}, where training has {span})"
 

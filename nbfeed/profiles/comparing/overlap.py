@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbfeed.checks import seen_rows
-from nbfeed.checks.image_rows import FileNames, are_only_images, without_descriptions
+from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.seen_rows import BUCKETS, Buckets
 from nbfeed.columns import Array, Table
 from nbfeed.columns.dense import NullData
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, quote
+from nbfeed.kinds import KINDS, without_descriptions
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.chance import Repeats, find_sorted
 from nbfeed.stats.hashes import row_hashes
@@ -23,13 +24,13 @@ _ADVICE = "split again, so that each row is on one side only: scores on seen row
 class Outline:
     """A side's columns as its first rows show them, which decides what is hashed.
 
-    `identifying` has the keys that tell rows apart, `images` the features if all are images, and
-    `levels` the keys of index levels.
+    `identifying` has the keys that tell rows apart, `contents` the features if all are of a cell
+    kind, such as images, and `levels` the keys of index levels.
     """
 
     types: Mapping[str, ColumnType]
     identifying: tuple[str, ...]
-    images: tuple[str, ...]
+    contents: tuple[str, ...]
     levels: tuple[str, ...] = ()
 
     @classmethod
@@ -41,8 +42,9 @@ class Outline:
         table = table if table.weights is None else table.with_weights(None)
         types = {c.key: c.type for c in (*index, *table.columns) if c.data.fault is None}
         identifying = without_descriptions(table)
-        images = identifying.schema.features if are_only_images(identifying) else ()
-        return cls(types, tuple(identifying.schema), images, tuple(level.key for level in index))
+        are_contents = all(any(k.recognises(c) for k in KINDS) for c in identifying.features)
+        contents = identifying.schema.features if are_contents else ()
+        return cls(types, tuple(identifying.schema), contents, tuple(level.key for level in index))
 
 
 class RowHashes:
@@ -96,7 +98,7 @@ class RowHashes:
 def overlap_findings(train: RowHashes, other: RowHashes, id_key: str | None) -> Iterator[Finding]:
     """Report the rows of `other` that are also in `train`.
 
-    Any shared image or value of `id_key` counts. Other rows may just be the data's own duplicates,
+    Any shared content or value of `id_key` counts. Other rows may just be the data's duplicates,
     so they are tested against chance.
     """
     is_exact = id_key is not None or train.files is not None
@@ -119,8 +121,9 @@ def overlap_findings(train: RowHashes, other: RowHashes, id_key: str | None) -> 
     if train.files is not None and other.files is not None:
         other_row, train_row = row_pairs[0]
         message = (
-            f"{counted(other.rows, 'image')} {'is' if count == 1 else 'are'} in the training "
-            f"data too: {other.files.name(other_row)} equals {train.files.name(train_row)}"
+            f"{counted(other.rows, train.files.noun or 'row')} {'is' if count == 1 else 'are'} "
+            "in the training data too: "
+            f"{other.files.name(other_row)} equals {train.files.name(train_row)}"
         )
     else:
         how = "equal" if id_key is None else f"share {quote(id_key)} with"

@@ -8,13 +8,12 @@ import numpy as np
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.profiles.comparing.pairs import Pair
+from nbfeed.profiles.measures import KIND_MEASURES, UNITS
 from nbfeed.stats.chance import ks_threshold
 from nbfeed.stats.counts import Counts, align_counts
 from nbfeed.stats.histograms import Histogram
 
 MIN_SHIFT = 0.1
-
-_UNITS = {"size": " bytes", "width": " pixels", "height": " pixels"}
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,12 @@ def shift_of(pair: Pair, unseen_are_reported: bool = False) -> Shift | None:
     cut, shares, distance = largest_gap(pair.train, pair.other)
     if isinstance(pair.name, int) or pair.name == "values":
         predicate = f"are at most {pair.text(cut)}"
-    elif pair.name == "channels":
-        predicate = f"have at most {counted(int(cut), 'channel')}"
+    elif pair.name in KIND_MEASURES and (noun := KIND_MEASURES[pair.name].counts):
+        predicate = f"have at most {counted(int(cut), noun)}"
     else:
-        predicate = f"have a {pair.name} of at most {pair.text(cut)}{_UNITS.get(pair.name, '')}"
+        predicate = (
+            f"have a {pair.name} of at most {pair.text(cut)} {UNITS.get(pair.name, '')}".strip()
+        )
     return Shift(predicate, shares, distance, unit)
 
 

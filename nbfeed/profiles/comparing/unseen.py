@@ -8,12 +8,12 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.pairs import Pair
+from nbfeed.profiles.measures import KIND_MEASURES, KIND_NOUNS
 from nbfeed.stats.chance import UNLIKELY, binomial_tail, fisher_tail
 from nbfeed.stats.counts import Counts, align_counts
 from nbfeed.stats.histograms import Histogram
 
 _ADVICE = "look for a change of spelling; otherwise give the model a class for unknown values"
-_FORMAT_ADVICE = "convert the images to one format, or check that the model's decoder reads both"
 
 
 def unseen_finding(pair: Pair) -> Finding | None:
@@ -26,7 +26,10 @@ def unseen_finding(pair: Pair) -> Finding | None:
     new = suspects.unseen.result()
     if isinstance(pair.train, Counts) and pair.train.unlisted:
         return _common_but_unlisted(pair, new)
-    nouns = ("image format", None) if pair.name == "format" else ("category", "categories")
+    nouns, advice = ("category", "categories"), _ADVICE
+    if pair.name in KIND_MEASURES:
+        noun = f"{KIND_NOUNS[pair.name]} {pair.name}"
+        nouns, advice = (noun, f"{noun}s"), KIND_MEASURES[pair.name].advice or advice
     message = f"that the training data lacks, in {counted(matches.count, 'row')}"
     if new.unlisted:
         message = f"too many {nouns[1]} to count {message}"
@@ -35,7 +38,7 @@ def unseen_finding(pair: Pair) -> Finding | None:
     return finding(
         "unseen-categories",
         f"{pair.display_name} has {message}",
-        _FORMAT_ADVICE if pair.name == "format" else _ADVICE,
+        advice,
         keys=[pair.train_column.key],
         count=matches.count,
         rows=matches.rows,

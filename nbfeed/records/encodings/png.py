@@ -11,8 +11,9 @@ from nbfeed.columns.batch import to_batch
 from nbfeed.columns.chunk import string_parts
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import quote
-from nbfeed.kinds.images.headers import BadImageError, read_header
+from nbfeed.kinds.images.headers import read_header
 from nbfeed.kinds.images.pixels import compressed, exact_pixels
+from nbfeed.kinds.kind import BadCellError
 from nbfeed.records.codec.wire import Kind, Lists, WireColumn
 from nbfeed.records.encodings import raw
 from nbfeed.records.encodings.arrays import as_cells, byte_sizes, no_cells, single_values
@@ -52,28 +53,32 @@ def images_of(key: str, chunk: Chunk, encoding: Written) -> Any:
 
 def read(field: Field, stored: Stored) -> Chunk:
     lists, rows = stored.matching, stored.block.rows
-    if lists is None or not len(at := single_values(field, lists)):
+    if lists is None or not len(cell_rows := single_values(field, lists)):
         return no_cells(field, rows)
-    return as_cells(field, *arrays_of(field, lists, at, len(field.shape), stored.limit), at, rows)
+    return as_cells(
+        field, *arrays_of(field, lists, cell_rows, len(field.shape), stored.limit), cell_rows, rows
+    )
 
 
-def arrays_of(field: Field, lists: Lists, at: Array, rank: int, limit: int) -> tuple[Array, Array]:
+def arrays_of(
+    field: Field, lists: Lists, cell_rows: Array, rank: int, limit: int
+) -> tuple[Array, Array]:
     """Decode one or more PNGs to elements and shapes. A float32 is stored as four channels."""
     dtype, images = field.type.numpy, []
-    for place, (start, stop) in enumerate(pairwise(lists.value_offsets.tolist())):
+    for index, (start, stop) in enumerate(pairwise(lists.value_offsets.tolist())):
         data = lists.values[start:stop].tobytes()
         try:
             header = read_header(data)
             stated = np.array([[header.height, header.width, header.channels]])
-            byte_sizes(field, stated, at[place:], 2 if dtype == np.uint16 else 1, limit)
+            byte_sizes(field, stated, cell_rows[index:], 2 if dtype == np.uint16 else 1, limit)
             pixels = np.atleast_3d(exact_pixels(data, header))
-        except BadImageError as error:
-            raise SchemaMismatchError(field.name, str(error), at[place]) from None
+        except BadCellError as error:
+            raise SchemaMismatchError(field.name, str(error), cell_rows[index]) from None
         if dtype == np.float32 and pixels.dtype == np.uint8 and pixels.shape[2] == 4:
             pixels = pixels.view("<f4")
         if pixels.dtype != dtype:
             raise SchemaMismatchError(
-                field.name, f"has pixels of {pixels.dtype}, not {dtype}", at[place]
+                field.name, f"has pixels of {pixels.dtype}, not {dtype}", cell_rows[index]
             )
         images.append(pixels)
     shapes = np.array([image.shape for image in images], np.int64)

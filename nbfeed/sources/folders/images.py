@@ -16,7 +16,7 @@ from nbfeed.findings import DataError, Finding, finding, raise_any, warn
 from nbfeed.findings.advice import Option
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names, quote, quote_path
-from nbfeed.kinds.images.headers import ENDINGS
+from nbfeed.kinds.images.headers import SUFFIXES
 from nbfeed.kinds.images.keys import CORNERS, ENCODED, LABEL, TEXT
 from nbfeed.schema.fields import Field, Form, Role
 from nbfeed.schema.types import ColumnType
@@ -50,7 +50,7 @@ class Images:
         if not listing.images:
             raise FileNotFoundError(
                 f"The folder {quote_path(self._shown)} holds no images. They are known by their "
-                f"endings: {', '.join(sorted(ENDINGS))}."
+                f"endings: {', '.join(sorted(SUFFIXES))}."
             )
         _require_readable_keys(self._folder, listing.images)
         self._columns: list[Column] = []

@@ -82,8 +82,8 @@ class Explorer:
         self._table = subject.table
         if source.is_in_memory and not self._shows_all_rows:
             self._table = self._table.pick(self._positions(np.arange(self._count)))
-        self._pictures = [column.key for column in picture_columns(self._table)]
-        self._derivation = Derivation.of(self._table, self._pictures[0]) if self._pictures else None
+        self._pictures = picture_columns(self._table)
+        self._derivation = Derivation(self._table, self._pictures) if self._pictures else None
         self._source_handles = set(by_handle(self._table))
         self._table = self._with_derived(self._table)
         self._columns = by_handle(self._table)

@@ -9,8 +9,8 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import counted, printable, size
-from nbfeed.views.cells import cell_of, element_text
-from nbfeed.views.pictures import picture_of, stretched
+from nbfeed.kinds.drawing import normalized
+from nbfeed.views.cells import cell_of, element_text, picture_of
 
 _CHARACTERS_PER_PAGE = 100_000
 _BYTES_PER_PAGE = 4096
@@ -95,7 +95,7 @@ def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeVa
     is_numeric = cell.dtype.kind in "biuf" and not np.ma.is_masked(cell)
     steps, note = _padding(cell, length)
     real = flat.size - steps * (flat.size // len(cell))
-    heat = stretched(flat[:real]) if is_numeric and real else np.zeros(0)
+    heat = normalized(flat[:real]) if is_numeric and real else np.zeros(0)
     lines = []
     for offset in range(page["start"], page["stop"], width):
         index = np.unravel_index(offset, cell.shape)[: None if is_wrapped else -1]

@@ -109,7 +109,7 @@ def pipeline_gallery(
 
 def table_gallery(table: Table, start: int, column: int, is_large: bool) -> Gallery:
     table = table.storable()
-    keys = [one.key for one in picture_columns(table)]
+    keys = picture_columns(table)
     places = tile_places(start, table.rows * bool(keys), is_large, PAGE_ROWS)
     shown = table.pick(places) if keys else table
     return gallery_of(shown, keys, column, places.tolist(), places, table.rows, is_large)

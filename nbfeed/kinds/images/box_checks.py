@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
-from nbfeed.checks.image_hits import Case, ImageHits, image_finding, together
 from nbfeed.columns import Rows, Table
-from nbfeed.columns.data import positions, slices, within
+from nbfeed.columns.data import slices, within
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import counted, separated
 from nbfeed.kinds.images.boxes import BoxFault, boxes_of
-from nbfeed.kinds.images.cells import companions_in, file_names, holds_images, is_pixels
-from nbfeed.kinds.images.keys import CORNERS, ENCODED, Companions
+from nbfeed.kinds.images.columns import ImageColumn, holds_images, is_pixels
+from nbfeed.kinds.images.keys import CORNERS, ENCODED
+from nbfeed.kinds.problems import BadRows, Case
 
 BAD_BOX = define(
     "bad-box",
@@ -28,7 +28,7 @@ BAD_BOX = define(
     counts_rows=True,
 )
 
-_ROWS_AT_ONCE = 1024
+_ROWS_PER_CHUNK = 1024
 _ADVICE = {
     BoxFault.INVERTED: "swap corners that are in the wrong order",
     BoxFault.NO_AREA: "drop boxes with no area",
@@ -40,50 +40,49 @@ class BadBoxes(Check):
     reads = "stored"
 
     def __init__(self) -> None:
-        self._hits: dict[tuple[tuple[str, ...], int], ImageHits] = defaultdict(ImageHits)
+        self._bad: dict[tuple[tuple[str, ...], int], BadRows] = defaultdict(BadRows)
 
     def update(self, table: Table) -> None:
         if not (any(key.endswith("xmin") for key in table.schema) and table.is_aligned):
             return
-        # With no image, `xmin` may be a place on a map. The Object Detection API's keys are sure.
-        images = [c.key for c in table.columns if is_pixels(c) or holds_images(c)]
-        owners: dict[tuple[str, ...], tuple[str, Companions]] = {}
-        for image in images + [ENCODED] * (CORNERS[0] in table.schema):
-            beside = companions_in(table, image)
-            owners.setdefault(beside.corners, (image, beside))
-        for image, beside in owners.values():
-            for rows in slices(table.rows, _ROWS_AT_ONCE):
-                self._add(table, image, rows, beside)
+        # With no image, `xmin` may be a place on a map. The Object Detection API's keys count.
+        keys = [c.key for c in table.columns if is_pixels(c) or holds_images(c)]
+        if CORNERS[0] in table.schema:
+            keys.append(ENCODED)
+        owners: dict[tuple[str, ...], ImageColumn] = {}
+        for images in (ImageColumn(table, key) for key in keys):
+            owners.setdefault(images.companions.corners, images)
+        for images in owners.values():
+            for rows in slices(table.rows, _ROWS_PER_CHUNK):
+                self._add(images, rows)
 
     def merge(self, later: "BadBoxes", first_row: int = 0) -> None:
-        for name, hits in later._hits.items():
-            self._hits[name].merge(hits, first_row)
+        for name, rows in later._bad.items():
+            self._bad[name].merge(rows, first_row)
 
     def findings(self, context: Context) -> Iterator[Finding]:
-        for corners in dict.fromkeys(corners for corners, _ in self._hits):
-            kinds = {f: self._hits[corners, f] for f in _ADVICE if (corners, f) in self._hits}
-            bad = together(kinds.values())
-            yield image_finding(
+        for corners in dict.fromkeys(corners for corners, _ in self._bad):
+            faults = {f: self._bad[corners, f] for f in _ADVICE if (corners, f) in self._bad}
+            bad = BadRows.union(*faults.values())
+            yield bad.finding(
                 BAD_BOX,
                 corners,
-                bad,
                 f"{counted(bad.count, 'row has', 'rows have')} a bad box: "
-                + separated("; ", (together([hits]).listing(3) for hits in kinds.values())),
-                "correct the annotations: " + "; ".join(_ADVICE[fault] for fault in kinds),
+                + separated("; ", (BadRows.union(rows).listing(3) for rows in faults.values())),
+                "correct the annotations: " + "; ".join(_ADVICE[fault] for fault in faults),
             )
 
-    def _add(self, table: Table, image: str, rows: Rows, beside: Companions) -> None:
-        if (boxes := boxes_of(table, image, rows, beside)) is None:
+    def _add(self, images: ImageColumn, rows: Rows) -> None:
+        if (boxes := boxes_of(images, rows)) is None:
             return
         for fault in np.unique(boxes.faults[boxes.faults > 0]).tolist():
-            marked = np.flatnonzero(boxes.faults == fault)
-            places, first = np.unique(boxes.rows[marked], return_index=True)
-            places = positions(within(rows, places))
-            in_source = positions(within(table.positions, places))
-            files = file_names(table, image, places, beside)
-            told = (_problem(fault, boxes.stored[at], boxes.corners[at]) for at in marked[first])
-            cases = list(map(Case, in_source.tolist(), files, told))
-            self._hits[beside.corners, fault].add(in_source, cases.__getitem__)
+            indices = np.flatnonzero(boxes.faults == fault)
+            box_rows, first = np.unique(boxes.rows[indices], return_index=True)
+            bad_rows = within(rows, box_rows)
+            problems = (_problem(fault, boxes.stored[i], boxes.corners[i]) for i in indices[first])
+            in_source = images.table.positions_of(bad_rows).tolist()
+            cases = map(Case, in_source, images.file_names(bad_rows), problems)
+            self._bad[images.companions.corners, fault].add_cases(cases)
 
 
 def _problem(fault: int, stored: np.ndarray, corners: np.ndarray) -> str:
