@@ -110,3 +110,19 @@ def decoder(request, monkeypatch):
         monkeypatch.setattr("nbfeed.kinds.images.pixels.accelerator", lambda _: None)
     else:
         needs("simplejpeg"), needs("cv2")
+
+
+@pytest.fixture
+def scanned_rows(monkeypatch):
+    """A list that gets the row count of each table that is scanned from TFRecord files."""
+    from nbfeed.sources.records import RecordSource
+
+    counts, scan = [], RecordSource.scan
+
+    def counting_scan(source, rows=None):
+        for table in scan(source, rows):
+            counts.append(table.rows)
+            yield table
+
+    monkeypatch.setattr(RecordSource, "scan", counting_scan)
+    return counts

@@ -105,9 +105,11 @@ def value_ranges(tables: Iterable[Table]) -> dict[str, ValueRange]:
     return ranges
 
 
-def lossy_columns(scan: Callable[[], Iterable[Table]]) -> list[Finding]:
+def lossy_columns(
+    scan: Callable[[], Iterable[Table]], ranges: dict[str, ValueRange] | None = None
+) -> list[Finding]:
     """A `lossy-float` warning for each such column. It scans twice if a range gives cause."""
-    ranges = value_ranges(scan())
+    ranges = value_ranges(scan()) if ranges is None else ranges
     values = {key: ValueAccumulator() for key, extent in ranges.items() if extent.may_be_lossy}
     narrow = NarrowColumns()
     for table in scan() if values else ():

@@ -8,8 +8,8 @@ from nbfeed.checks.types import stops_batching
 from nbfeed.cli.output import Outcome
 from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.options import Settings, refuse_overwriting_input
-from nbfeed.export.result import ExportResult, written
-from nbfeed.export.splits import export_together, part_path
+from nbfeed.export.result import ExportResult, summary_of
+from nbfeed.export.write import export_together, part_path
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.findings import Report, raise_any, warn
@@ -33,7 +33,7 @@ def exported(results: Sequence[ExportResult]) -> Outcome:
         "bytes": sum(result.bytes for result in results),
         "codec": results[0].codec,
     }
-    return Outcome("\n".join(f"Wrote {written(result)}." for result in results), told)
+    return Outcome("\n".join(f"Wrote {summary_of(result)}." for result in results), told)
 
 
 def split_paths(out: AnyPath, given: Sequence[str], inputs: Sequence[str]) -> dict[AnyPath, float]:

@@ -1,4 +1,4 @@
-"""A table's rows as records, a bounded piece at a time."""
+"""Turning a table's rows into records, a bounded chunk at a time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,16 +25,16 @@ from nbfeed.records.framing import end_to_end
 from nbfeed.schema.encodings import written_for
 from nbfeed.schema.fields import Field
 
-_LARGEST_PIECE = 64 << 20
-_BYTES_AROUND_A_VALUE = 12
-_LARGEST_EXAMPLE = 2**31 - 1
+_MAX_CHUNK_BYTES = 64 << 20
+_OVERHEAD_PER_VALUE = 12
+_MAX_EXAMPLE_BYTES = 2**31 - 1
 _MAX_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
 
 
-def as_stored(table: Table, asked: Encodings) -> Table:
-    """The columns that an export of the table has. Those not named keep their encoding."""
+def as_stored(table: Table, requested: Encodings) -> Table:
+    """The table as an export stores it. Columns that are not in `requested` keep their encoding."""
     table = table.storable()
-    schema, encodings = table.schema, resolved(asked, table)
+    schema, encodings = table.schema, resolved(requested, table)
     if absent := [key for key in encodings if key not in schema]:
         raise ValueError(
             Text(
@@ -56,54 +56,64 @@ def as_stored(table: Table, asked: Encodings) -> Table:
 
 
 def chunks_of(table: Table, rows: slice) -> Iterator[Rows]:
-    if table.records is not None:  # which were read in pieces already
+    """Cut `rows` into chunks of a few megabytes."""
+    if table.records is not None:  # which were read in chunks already
         return iter([rows])
-    overhead = sum(len(key) + _BYTES_AROUND_A_VALUE for key in table.schema)
-    return portions(table.data, rows, block_bytes(len(table.data), _LARGEST_PIECE), overhead)
+    overhead = sum(len(key) + _OVERHEAD_PER_VALUE for key in table.schema)
+    return portions(table.data, rows, block_bytes(len(table.data), _MAX_CHUNK_BYTES), overhead)
+
+
+def to_records(chunk: Table) -> Any:
+    """The framed records of a loaded chunk. Its values must have passed the export's checks."""
+    all_rows = slice(0, chunk.rows)
+    if chunk.records is not None:
+        return end_to_end(chunk.records.chunk(all_rows))[0].data
+    paired = zip(chunk.schema.fields, chunk.data, strict=True)
+    wire = [to_wire(field, data.chunk(all_rows)) for field, data in paired]
+    if chunk.rows == 1:  # a very large row is always a chunk by itself
+        _require_room(chunk, 0, sum(map(_min_bytes, wire)))
+    records = encode_rows(wire, chunk.rows)
+    if chunk.rows == 1:
+        _require_room(chunk, 0, len(records))
+    return records
 
 
 def encode(table: Table, rows: Rows) -> tuple[Any, ExportChecks]:
-    """Framed records and their checks, made while the values are in the processor's cache."""
-    piece, checks = table.loaded(rows), ExportChecks()
-    checks.update(piece)
-    everything = slice(0, piece.rows)
-    if piece.records is not None:
-        return end_to_end(piece.records.chunk(everything))[0].data, checks
-    paired = zip(piece.schema.fields, piece.data, strict=True)
-    wire = [to_wire(field, data.chunk(everything)) for field, data in paired]
-    if piece.rows == 1:  # a very large row is always a piece of its own
-        _require_room(piece, 0, sum(map(_least_bytes, wire)))
-    records = encode_rows(wire, piece.rows)
-    if piece.rows == 1:
-        _require_room(piece, 0, len(records))
-    return records, checks
+    """The framed records of some rows, and the export's checks of them."""
+    chunk, checks = table.loaded(rows), ExportChecks()
+    checks.update(chunk)
+    return to_records(chunk), checks
 
 
-def type_errors(findings: list[Finding], is_copy: bool) -> list[Finding]:
-    """Those that stop an export. Records can be copied even if they hold nothing."""
-    spared = "empty-input" if is_copy else None
-    return [found for found in findings if found.severity == "error" and found.code != spared]
+def type_errors(findings: list[Finding], *, is_copy: bool) -> list[Finding]:
+    """The findings that stop an export. Records can be copied even if they have no columns."""
+    allowed = "empty-input" if is_copy else None
+    return [
+        problem for problem in findings if problem.severity == "error" and problem.code != allowed
+    ]
 
 
-def all_errors(table: Table, so_far: ExportChecks | None = None) -> list[Finding]:
+def all_errors(table: Table, earlier: ExportChecks | None = None) -> list[Finding]:
     """Every error that stops an export of the table, so that they can be fixed together.
 
-    `so_far`, the checks of earlier tables, is updated with this one.
+    `earlier`, the checks of earlier tables, is updated with this one.
     """
     refuse_large_rows(table)
-    checks = so_far or ExportChecks()
+    checks = earlier or ExportChecks()
     checks.update(table)
-    return type_errors([*type_findings(table), *checks.findings()], table.records is not None)
+    return type_errors(
+        [*type_findings(table), *checks.findings()], is_copy=table.records is not None
+    )
 
 
 def require_exportable_types(table: Table) -> None:
-    """Raises all the errors if its types have any. Otherwise no value is read."""
-    if type_errors(type_findings(table), table.records is not None):
+    """If the table's types have errors, raise those and all others. Otherwise read no value."""
+    if type_errors(type_findings(table), is_copy=table.records is not None):
         raise DataError(all_errors(table))
 
 
 def rows_to_store(spec: FeedSpec, encodings: Encodings) -> Output:
-    """A feed's output. Errors in its types are told once, and in the source's order."""
+    """A feed's output, for an export. Type errors are raised once, in the source's order."""
     output = Output(spec, strict=True)
     if not spec.steps and spec.source.is_in_memory:
         require_exportable_types(as_stored(next(distinct_rows(spec).scan()), encodings))
@@ -111,20 +121,20 @@ def rows_to_store(spec: FeedSpec, encodings: Encodings) -> Output:
 
 
 def refuse_large_rows(table: Table) -> None:
-    """Those that are sure to be too large, before any value is copied."""
+    """Raise for a row that is sure to be too large for an Example, before copying any value."""
     if table.records is not None:
         return
     columns = [c for c in table.columns if c.data.fault is None and c.data.length == table.rows]
-    is_large = sum(column.data.row_bytes for column in columns) > _LARGEST_EXAMPLE // _MAX_GROWTH
+    is_large = sum(column.data.row_bytes for column in columns) > _MAX_EXAMPLE_BYTES // _MAX_GROWTH
     if not np.any(is_large):
         return
-    columns = [column for column in columns if _least_element_bytes(column.field)]
+    columns = [column for column in columns if _min_element_bytes(column.field)]
     for row in np.flatnonzero(np.broadcast_to(is_large, table.rows)).tolist():
-        needed = sum(c.data.cell_length(row) * _least_element_bytes(c.field) for c in columns)
+        needed = sum(c.data.cell_length(row) * _min_element_bytes(c.field) for c in columns)
         _require_room(table, row, needed)
 
 
-def _least_element_bytes(field: Field) -> int:
+def _min_element_bytes(field: Field) -> int:
     if field.encoding in ("png", "jpeg"):
         return 0
     if field.is_exact and not field.type.is_string:
@@ -132,14 +142,14 @@ def _least_element_bytes(field: Field) -> int:
     return 4 if field.type.is_float else 1
 
 
-def _least_bytes(column: WireColumn) -> int:
+def _min_bytes(column: WireColumn) -> int:
     if column.value_offsets is not None:
         return int(column.value_offsets[-1] - column.value_offsets[0])
     return int(column.values.nbytes if column.values.dtype.kind == "f" else len(column.values))
 
 
 def _require_room(table: Table, row: int, needed: int) -> None:
-    if needed > _LARGEST_EXAMPLE:
+    if needed > _MAX_EXAMPLE_BYTES:
         row = int(positions(table.positions)[row])
         message = Text(
             at_row(row, in_source=True),

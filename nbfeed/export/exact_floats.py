@@ -4,12 +4,16 @@ Where the rows are at hand, such columns are found beforehand. Otherwise the exp
 find them, and it is written again. A stream cannot be read again, so it goes by its first rows.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from nbfeed.checks.large_floats import lossy_columns
+import numpy as np
+
+from nbfeed.checks.large_floats import ValueRange, lossy_columns, value_ranges
 from nbfeed.columns import Table
 from nbfeed.export.options import EXACT, Encodings
 from nbfeed.feed.outputs import Output, distinct_rows
@@ -22,36 +26,82 @@ from nbfeed.findings.text import Text
 from nbfeed.schema.encodings import Written, can_hold
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.sources.source import MemorySource, Source
+from nbfeed.sources.streams import ArrowStream
 
 _FIRST_ROWS, _FIRST_BYTES = 1 << 13, 16 << 20
+_MIN_NORMAL_FLOAT32 = np.finfo(np.float32).tiny  # below it, float32 loses more than its rounding
 
-_of_splits: WeakKeyDictionary[Split, list[Finding]] = WeakKeyDictionary()
+_split_losses: WeakKeyDictionary[Split, list[Finding]] = WeakKeyDictionary()
 
 
-def known_losses(source: Source) -> list[Finding]:
-    """The `lossy-float` warnings of rows in memory, which are quick to find beforehand.
+class Verdict(NamedTuple):
+    """The `lossy-float` warnings that are known before an export.
 
-    A part of a split also gets those of the other parts, so that all are stored alike. That takes
-    passes through any files and maps, once for each split.
+    `is_safe` says that all its rows have been seen, and that their ranges rule out any loss.
     """
-    if isinstance(source, MemorySource):
-        return lossy_columns(source.scan)
-    if not isinstance(source, Output):
-        return []
-    spec = source.spec
-    losses = [] if spec.split is None else _losses_of_split(spec.split)
-    if spec.source.is_in_memory and not spec.steps:
-        return [*lossy_columns(distinct_rows(spec).scan), *losses]
-    return losses
+
+    losses: list[Finding]
+    is_safe: bool = False
+
+
+def judge_before_export(source: Source) -> tuple[Verdict, Iterator[Table] | None]:
+    """The verdict on a source. For a stream, also its tables, of which the first have been read."""
+    if not isinstance(source, ArrowStream):
+        return judge(source), None
+    head = first_tables(tables := source.scan())
+    return Verdict(lossy_columns(lambda: head)), chain(head, tables)
+
+
+def is_in_memory(source: Source) -> bool:
+    """Whether the rows are at hand, so that `judge` looks at all of them."""
+    if isinstance(source, Output):
+        return source.spec.source.is_in_memory and not source.spec.steps
+    return isinstance(source, MemorySource)
+
+
+def judge(source: Source) -> Verdict:
+    """The verdict on rows in memory, which is quick to reach. Other rows are not read for it.
+
+    A part of a split also gets the losses of the other parts, so that all are stored alike. That
+    takes a pass through any files and maps, once for each split.
+    """
+    split_losses, has_all_rows, rows = [], True, source
+    if isinstance(source, Output):
+        plan, split, rows = source.spec.plan, source.spec.split, distinct_rows(source.spec)
+        split_losses = [] if split is None else _losses_of_split(split)
+        has_all_rows = plan.num_epochs == 1 and plan.total_rows == len(plan.source)
+    if not is_in_memory(source):
+        return Verdict(split_losses)
+    ranges = value_ranges(rows.scan())
+    is_safe = has_all_rows and all(map(_rules_out_loss, ranges.values()))
+    return Verdict([*lossy_columns(rows.scan, ranges), *split_losses], is_safe)
+
+
+def _rules_out_loss(extent: ValueRange) -> bool:
+    if extent.low is None or extent.high is None:
+        return True
+    size = np.maximum(np.abs(extent.low), np.abs(extent.high))
+    return not (extent.may_be_lossy or ((size > 0) & (size < _MIN_NORMAL_FLOAT32)).any())
 
 
 def _losses_of_split(split: Split) -> list[Finding]:
-    if split not in _of_splits:
-        whole = split.whole.once()
-        parts = [replace(whole, plan=replace(whole.plan, source=rows)) for rows in split.parts]
-        scans = (Output(spec).scan for spec in (whole, *parts))
-        _of_splits[split] = list(chain.from_iterable(map(lossy_columns, scans)))
-    return _of_splits[split]
+    """The losses of each part, and those that only the parts together show."""
+    if split in _split_losses:
+        return _split_losses[split]
+    whole, losses = split.whole.once(), []
+    joint_ranges: dict[str, ValueRange] = defaultdict(ValueRange)
+    for rows in split.parts:
+        part = Output(replace(whole, plan=replace(whole.plan, source=rows)))
+        ranges = value_ranges(part.scan())
+        losses += lossy_columns(part.scan, ranges)
+        for key, extent in ranges.items():
+            if extent.low is not None and extent.high is not None:
+                joint_ranges[key].update(np.stack([extent.low, extent.high]))
+    for loss in losses:
+        joint_ranges.pop(loss.keys[0], None)
+    # This reads the rows again only if a joint range is suspect.
+    losses += lossy_columns(Output(whole).scan, joint_ranges)
+    return _split_losses.setdefault(split, losses)
 
 
 def first_tables(tables: Iterator[Table]) -> list[Table]:
@@ -92,24 +142,24 @@ def can_be_exact(field: Field) -> bool:
 def refusals(
     losses: Iterable[Finding], schema: Schema, encodings: Encodings, *, can_retry: bool
 ) -> Iterator[Finding]:
-    """An error for each column that was stored as float32, and that no second try would mend."""
+    """An error for each column that was stored as float32, and that no second try would fix."""
     for loss in losses:
         field = schema[key := loss.keys[0]]
-        is_mendable = key not in encodings and can_be_exact(field)
-        if is_mendable and can_retry:
+        can_be_fixed = key not in encodings and can_be_exact(field)
+        if can_be_fixed and can_retry:
             continue
-        way: str = Text("export it exactly with ", Encode("raw", key))
-        if is_mendable:
-            way = Text(
-                "earlier rows were already stored as float32, so make the stream again and ", way
+        remedy: str = Text("export it exactly with ", Encode("raw", key))
+        if can_be_fixed:
+            remedy = Text(
+                "earlier rows were already stored as float32, so make the stream again and ", remedy
             )
         elif field.dtype == "decimal":
-            way = "convert it to integers or float64, or keep every digit with .astype(str)"
+            remedy = "convert it to integers or float64, or keep every digit with .astype(str)"
         elif field.type.is_nested:
-            way = Text(
+            remedy = Text(
                 "give each cell's steps one length, so that ", Encode("tensor"), " can keep it"
             )
-        advice = Text(way, "; ", Option("ignore", ("lossy-float",)), " accepts the loss")
+        advice = Text(remedy, "; ", Option("ignore", ("lossy-float",)), " accepts the loss")
         yield replace(loss, severity="error", help=advice)
 
 

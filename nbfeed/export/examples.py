@@ -16,7 +16,7 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.nesting import flatten
 from nbfeed.columns.scalars import family
 from nbfeed.export import exact_floats
-from nbfeed.export.chunks import all_errors, as_stored, chunks_of, encode
+from nbfeed.export.chunks import all_errors, as_stored, chunks_of, to_records
 from nbfeed.export.options import Encodings
 from nbfeed.findings import raise_any
 from nbfeed.findings.ignoring import Accepted
@@ -31,24 +31,25 @@ from nbfeed.sources.source import Source
 
 
 def examples_of(source: Source, encodings: Encodings, accepted: Accepted) -> Iterator[Any]:
-    """Errors in the first table, which in memory is all, are raised at once."""
+    """An Example for each row. Errors in the first table, which in memory is all, raise at once."""
     rest = source.scan()
-    head = exact_floats.first_tables(rest)
-    losses = [*exact_floats.known_losses(source), *lossy_columns(lambda: head)]
+    head, losses = exact_floats.first_tables(rest), exact_floats.judge(source).losses
+    if not exact_floats.is_in_memory(source):
+        losses = [*losses, *lossy_columns(lambda: head)]
     encodings = exact_floats.with_exact(encodings, losses, accepted)
-    tables = _sound(chain(head, rest), sum(table.rows for table in head), encodings, accepted)
+    tables = _checked(chain(head, rest), sum(table.rows for table in head), encodings, accepted)
     return _parsed(chain([next(tables)], tables))
 
 
-def _sound(
+def _checked(
     tables: Iterable[Table], first_rows: int, encodings: Encodings, accepted: Accepted
 ) -> Iterator[Table]:
-    so_far, rows = ExportChecks(), 0
-    for table in (as_stored(one, encodings) for one in tables):
-        raise_any(all_errors(table, so_far))
+    checks, rows = ExportChecks(), 0
+    for table in (as_stored(source, encodings) for source in tables):
+        raise_any(all_errors(table, checks))
         rows += table.rows
         # The first rows have been judged together, and a few of them can be close by chance.
-        losses = accepted.sift(so_far.losses())
+        losses = accepted.sift(checks.losses())
         late = [loss for loss in losses if loss.keys[0] in encodings or rows > first_rows]
         raise_any(exact_floats.refusals(late, table.schema, encodings, can_retry=False))
         yield table
@@ -58,7 +59,7 @@ def _parsed(tables: Iterable[Table]) -> Iterator[Any]:
     for table in tables:
         has_sequences = any(field.is_feature_list for field in table.schema.fields)
         for rows in chunks_of(table, slice(0, table.rows)):
-            data = bytes(encode(table, rows)[0])
+            data = bytes(to_records(table.loaded(rows)))
             records = payloads(data, current_codec().scan(data, len(data))[0])
             yield from map(to_message if has_sequences else Example.FromString, records)
 
@@ -89,12 +90,12 @@ def create_example(**features: Any) -> Any:
     """
     if not features:
         return Example()
-    cells = {key: _one_cell(key, value) for key, value in features.items()}
+    cells = {key: _single_cell(key, value) for key, value in features.items()}
     columns = [to_wire(Field(key, cell.type), cell) for key, cell in cells.items()]
     return Example.FromString(payload_of(bytes(encode_rows(columns, 1))))
 
 
-def _one_cell(key: str, value: Any) -> Chunk:
+def _single_cell(key: str, value: Any) -> Chunk:
     leaves: list[Any] = []
     is_typed = isinstance(value, np.ndarray) and value.dtype != np.dtype(object)
     if is_typed:

@@ -22,6 +22,8 @@ Encodings = Mapping[str, Written | Literal["exact"] | None]
 
 @dataclass(frozen=True)
 class Settings:
+    """The validated arguments of an export."""
+
     path: AnyPath
     compression: str | None
     shards: int | None
@@ -45,12 +47,12 @@ def validate_options(
             f"The first argument is the path to write, but got a {type(path).__name__}. "
             "Call write_tfrecord(path, x, y)."
         )
-    place = file_to_write(path, filesystem, "train.tfrecord")
+    target = file_to_write(path, filesystem, "train.tfrecord")
     if shards is not None and whole_number("shards", shards, 1) > MAX_SHARDS:
         raise ValueError(f"shards can be at most {MAX_SHARDS:,}, but got {shards:,}.")
     return Settings(
-        place,
-        _compression(compression, place.name),
+        target,
+        _compression(compression, target.name),
         None if shards is None else int(shards),
         validate_encodings(encodings),
         flag("overwrite", overwrite),
@@ -58,15 +60,15 @@ def validate_options(
     )
 
 
-def _compression(given: Any, name: str) -> str | None:
-    spelt = given.lower() if isinstance(given, str) else given
-    if spelt == "infer":
+def _compression(compression: Any, name: str) -> str | None:
+    normalised = compression.lower() if isinstance(compression, str) else compression
+    if normalised == "infer":
         return "gzip" if name.lower().endswith(".gz") else None
-    if spelt not in (None, "", "gzip", "zlib"):
+    if normalised not in (None, "", "gzip", "zlib"):
         raise ValueError(
-            f"compression must be None, 'gzip', 'zlib' or 'infer', but got {quote(given)}."
+            f"compression must be None, 'gzip', 'zlib' or 'infer', but got {quote(compression)}."
         )
-    return spelt or None
+    return normalised or None
 
 
 def validate_encodings(encodings: Any) -> dict[str, Written | None]:
@@ -86,10 +88,10 @@ def validate_encodings(encodings: Any) -> dict[str, Written | None]:
 
 
 def refuse_overwriting_input(out: AnyPath, inputs: Iterable[AnyPath]) -> None:
-    """Or another shard of it, as when a shell's pattern is given and the output forgotten."""
+    """Raise if `out` is an input or a shard of one, as after a shell's glob with no output."""
     shard = ShardName.parse(out.name)
     for path in inputs if out.exists() else ():
         is_sibling = shard and is_shard_of(path.name, shard.export) and path.parent == out.parent
         if is_sibling or is_same_file(out, path):
-            part = "a shard of " * bool(is_sibling and path != out)
+            part = "a shard of " if is_sibling and path != out else ""
             raise ValueError(f"{quote_path(out)} is {part}the input itself. Name another output.")

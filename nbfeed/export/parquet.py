@@ -17,7 +17,7 @@ from nbfeed.storage.store_paths import AnyPath
 
 
 def write_parquet(path: AnyPath, data: DataSet, overwrite: bool, progress: ProgressCallback) -> int:
-    """The file appears whole or not at all. Returns its rows."""
+    """Write the records as a file that appears whole or not at all, and return their number."""
     require_writable(path, overwrite)
     contents, rows = data.contents(), 0
     schema, total = contents.schema, contents.rows

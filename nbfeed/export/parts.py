@@ -7,129 +7,141 @@ any scheduler can run it.
 import secrets
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
 
 from nbfeed.accumulators.check import MakeCheck
+from nbfeed.checks.large_floats import NarrowColumns
 from nbfeed.checks.suites import ExportChecks, Suite
 from nbfeed.checks.types import Types
 from nbfeed.columns import Rows, Table
-from nbfeed.columns.data import row_count
-from nbfeed.export.chunks import as_stored, chunks_of, encode, refuse_large_rows, type_errors
+from nbfeed.export.chunks import as_stored, chunks_of, refuse_large_rows, to_records, type_errors
 from nbfeed.export.options import Encodings
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec.wire import Kind
 from nbfeed.records.encodings import kind_of_field
 from nbfeed.runtime.progress import ProgressCallback, no_progress
-from nbfeed.runtime.threads import in_order
+from nbfeed.runtime.threads import OrderedPool
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
-from nbfeed.storage.remote.transfers import Uploads
-from nbfeed.storage.shards import Packed, Staged, pack, write_shard
-from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.shards import Packed, Shard, ShardWriter, Staged, pack
 from nbfeed.storage.workspaces import discard_if_closed, is_open
+
+_Encoded = tuple[int, Packed, ExportChecks]  # a chunk's shard number, records and checks
 
 
 @dataclass(frozen=True)
-class Shard:
-    """`path` is in the staging folder. The last shard of a part takes whatever rows are left."""
+class PartOptions:
+    """How to write a part. `floats_are_safe` says that float32 is known to spoil no column."""
 
-    path: AnyPath
-    name: str
-    compression: str | None
-    rows: int = 0
+    encodings: Encodings
+    rules: Sequence[MakeCheck] = ()
+    widen: Widen = common_type
+    floats_are_safe: bool = False
 
 
-@dataclass
 class Part:
-    """`guesses` holds the kinds of list that were written for cells with no elements to go by."""
+    """The staged files of some consecutive rows, and what the checks have seen in those rows.
 
-    types: Types
-    checks: ExportChecks = field(default_factory=ExportChecks)
-    staged: list[Staged] = field(default_factory=list)
-    guesses: set[tuple[str, Kind]] = field(default_factory=set)
-    is_copy: bool = True
-    rules: Suite = field(default_factory=Suite)
+    `guessed_kinds` holds the kinds of list that were written for cells with no elements to go by.
+    `is_copy` says that all rows were records already.
+    """
+
+    def __init__(self, options: PartOptions, shards: Sequence[Shard] = ()) -> None:
+        self.types, self.rules = Types(options.widen), Suite(options.rules)
+        self.checks, self.shards, self.staged = ExportChecks(), shards, list[Staged]()
+        self.guessed_kinds: set[tuple[str, Kind]] = set()
+        self.is_copy = True
+
+    @classmethod
+    def merged(cls, parts: Sequence["Part"], options: PartOptions) -> "Part":
+        """A part with the checks of all `parts`, and no files."""
+        whole = cls(options)
+        for part in parts:
+            whole.is_copy &= part.is_copy
+            whole.rules.merge(part.rules, whole.types.rows)
+            whole.checks.merge(part.checks, whole.types.rows)
+            whole.types.merge(part.types, whole.types.rows)
+        return whole
 
     @property
     def type_errors(self) -> list[Finding]:
-        return type_errors(self.types.findings(), self.is_copy)
+        return type_errors(self.types.findings(), is_copy=self.is_copy)
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.type_errors) or self.checks.has_errors
+
+    def add_types(self, table: Table) -> None:
+        self.types.update(table)
+        self.is_copy &= table.records is not None
+        untyped = (field for field in table.schema.fields if field.type.dtype_is_placeholder)
+        self.guessed_kinds |= {(field.name, kind_of_field(field)) for field in untyped}
 
 
 def write_part(
     tables: Iterable[Table],
     shards: Sequence[Shard],
-    encodings: Encodings,
-    widen: Widen = common_type,
+    options: PartOptions,
     progress: ProgressCallback = no_progress,
     expected_rows: int | None = None,
-    rules: Sequence[MakeCheck] = (),
 ) -> Part:
-    """Errors in the data come back in the part."""
-    part, unfit = Part(Types(widen), rules=Suite(rules)), list[Table]()
+    """Read, check, encode and write the tables. Errors in the data are returned in the part."""
+    part, done = Part(options, shards), 0
+    shard_ends = list(accumulate(shard.rows for shard in shards[:-1]))
 
-    def sound_tables() -> Iterator[Table]:
-        for source_table in tables:
-            refuse_large_rows(table := as_stored(source_table, encodings))
-            part.rules.update(source_table)
-            part.types.update(table)
-            part.is_copy &= table.records is not None
-            if part.type_errors:
-                unfit.append(table)
-                return
-            guessed = (one for one in table.schema.fields if one.type.dtype_is_placeholder)
-            part.guesses |= {(one.name, kind_of_field(one)) for one in guessed}
-            yield table
-
-    def work(piece: tuple[int, Table, Rows]) -> tuple[int, Packed, ExportChecks]:
-        number, table, rows = piece
-        records, checks = encode(table, rows)
-        return number, pack(records, row_count(rows), shards[number].compression), checks
-
-    def passing() -> Iterator[tuple[int, Packed]]:
-        """After an error nothing is written, but the count goes on."""
-        done = 0
-        for number, packed, checks in in_order(work, _cut(sound_tables(), shards)):
+    def write(chunks: Iterable[_Encoded]) -> None:
+        nonlocal done
+        for number, packed, checks in chunks:
             part.checks.merge(checks)
-            if not part.checks.has_errors:
-                yield number, packed
+            if not part.checks.has_errors:  # after an error, rows are only checked and counted
+                writer.write(number, packed)
             done += packed.rows
             progress(done, None if expected_rows is None else max(expected_rows, done))
 
-    with Uploads() as uploads:
-
-        def write(shard: Shard, pieces: Iterable[Packed]) -> Staged:
-            return write_shard(shard.path, shard.name, shard.compression, pieces, uploads)
-
-        written = {
-            number: write(shards[number], (packed for _, packed in pieces))
-            for number, pieces in groupby(passing(), lambda piece: piece[0])
-        }
-        part.staged = [written.get(n) or write(shard, ()) for n, shard in enumerate(shards)]
-    for table in unfit:  # so that its other errors come at once too
-        part.checks.update(table)
+    with ShardWriter(shards) as writer, OrderedPool[_Encoded]() as pool:
+        for source_table in tables:
+            table, first_row = as_stored(source_table, options.encodings), part.types.rows
+            refuse_large_rows(table)
+            part.rules.update(source_table)
+            part.add_types(table)
+            if part.type_errors:
+                write(pool.all_results())
+                part.checks.update(table)  # so that its other errors are reported too
+                break
+            for number, rows in _chunks_by_shard(table, first_row, shard_ends):
+                pool.submit(partial(_encode, table, rows, number, shards[number], options))
+                write(pool.due_results())
+        write(pool.all_results())
+        part.staged = writer.finish()
     part.rules.release_tables()
     return part
 
 
-def _cut(tables: Iterable[Table], shards: Sequence[Shard]) -> Iterator[tuple[int, Table, Rows]]:
-    """Pieces of the tables, each after its shard's number."""
-    ends, done = list(accumulate(shard.rows for shard in shards[:-1])), 0
-    for table in tables:
-        start = 0
-        while start < table.rows:
-            number = bisect_right(ends, done)
-            room = ends[number] - done if number < len(ends) else table.rows
-            stop = min(start + room, table.rows)
-            yield from ((number, table, rows) for rows in chunks_of(table, slice(start, stop)))
-            done, start = done + stop - start, stop
+def _chunks_by_shard(table: Table, first_row: int, ends: list[int]) -> Iterator[tuple[int, Rows]]:
+    """The shard number and the rows of each chunk. The last shard takes all rows past `ends`."""
+    start = 0
+    while start < table.rows:
+        number = bisect_right(ends, first_row + start)
+        stop = min(ends[number] - first_row, table.rows) if number < len(ends) else table.rows
+        for rows in chunks_of(table, slice(start, stop)):
+            yield number, rows
+        start = stop
 
 
-def attempt_shard(
-    tables: Iterable[Table], shard: Shard, encodings: Encodings, rules: Sequence[MakeCheck] = ()
-) -> Part:
-    """Under a name of its own, so it is safe to run this again, or twice at the same time."""
+def _encode(table: Table, rows: Rows, number: int, shard: Shard, options: PartOptions) -> _Encoded:
+    """Check, encode and compress one chunk, while its values are in the processor's cache."""
+    chunk, checks = table.loaded(rows), ExportChecks()
+    for check in checks.checks:
+        if not (options.floats_are_safe and isinstance(check, NarrowColumns)):
+            check.update(chunk)
+    return number, pack(to_records(chunk), chunk.rows, shard.compression), checks
+
+
+def attempt_shard(tables: Iterable[Table], shard: Shard, options: PartOptions) -> Part:
+    """Write one shard under a random name, so that a scheduler may run this again, or twice."""
     if not is_open(folder := shard.path.parent):
         raise FileNotFoundError(
             f"A worker cannot see {quote_path(folder.parent)} as the client does. "
@@ -137,6 +149,6 @@ def attempt_shard(
         )
     attempt = folder / f"{shard.path.name}-{secrets.token_hex(8)}"
     try:
-        return write_part(tables, [replace(shard, path=attempt)], encodings, rules=rules)
+        return write_part(tables, [replace(shard, path=attempt)], options)
     finally:
         discard_if_closed(folder)

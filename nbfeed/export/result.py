@@ -1,4 +1,4 @@
-"""What an export hands back."""
+"""The result of an export."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,7 +35,7 @@ class ExportResult:
     bytes: int
     findings: tuple[Finding, ...]
     codec: str
-    _described: SchemaFile = field(compare=False)
+    _schema_file: SchemaFile = field(compare=False)
 
     def parse_code(self) -> str:
         """Write the TensorFlow code that parses the export.
@@ -45,8 +45,8 @@ class ExportResult:
         str
             Source text that needs only TensorFlow, and defines an unbatched `dataset`.
         """
-        files = [(path, self._described.compression) for path in self.paths]
-        return parse_code(self._described.schema, files)
+        files = [(path, self._schema_file.compression) for path in self.paths]
+        return parse_code(self._schema_file.schema, files)
 
     def label_map(self, key: str | None = None) -> str:
         """Write the class names as a label map of the Object Detection API.
@@ -61,16 +61,15 @@ class ExportResult:
         str
             Protobuf text, with one `item` for each class.
         """
-        return label_map(self._described.schema, key)
+        return label_map(self._schema_file.schema, key)
 
     def __repr__(self) -> str:
-        return (
-            f"<ExportResult: {written(self)}; {verdict(self.findings).lower()}; {self.codec} codec>"
-        )
+        outcome = verdict(self.findings).lower()
+        return f"<ExportResult: {summary_of(self)}; {outcome}; {self.codec} codec>"
 
 
-def written(result: ExportResult) -> str:
-    """`3 rows, 120 bytes, in 'a-00000-of-00002' and 1 more shard`."""
+def summary_of(result: ExportResult) -> str:
+    """A summary such as `3 rows, 120 bytes, in 'a-00000-of-00002' and 1 more shard`."""
     first, *rest = result.paths
     more = f" and {counted(len(rest), 'more shard')}" if rest else ""
     return f"{counted(result.rows, 'row')}, {size(result.bytes)}, in {quote_path(first)}{more}"

@@ -1,19 +1,15 @@
-"""An export from start to finish."""
+"""An export from start to finish: `_export` has the steps, and `write_part` the loop over rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from nbfeed.accumulators.check import MakeCheck
-from nbfeed.checks.large_floats import lossy_columns
-from nbfeed.checks.suites import ExportChecks, Suite
-from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.columns.dense import ChunkData
 from nbfeed.export import exact_floats
-from nbfeed.export.options import Encodings, Settings
-from nbfeed.export.parts import Part, Shard, attempt_shard, write_part
+from nbfeed.export.options import Settings
+from nbfeed.export.parts import Part, PartOptions, attempt_shard, write_part
 from nbfeed.export.result import ExportResult
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import DataError, Finding, Report, finding, raise_any, warn
@@ -29,93 +25,173 @@ from nbfeed.schema.fields import Schema
 from nbfeed.schema.file import SchemaFile
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import PartitionedSource, RowSource, Source
-from nbfeed.sources.streams import ArrowStream
 from nbfeed.storage.commit import Commit
-from nbfeed.storage.names import data_names
-from nbfeed.storage.shards import Staged
+from nbfeed.storage.names import data_names, part_name
+from nbfeed.storage.shards import Shard, Staged
 from nbfeed.storage.store_paths import AnyPath
 
-_OWN_RECORDS = Options(max_record_bytes=2**31, max_keys=2**31)
-
-Written = list[tuple[list[Shard], Part]]
+_NO_LIMITS = Options(max_record_bytes=2**31, max_keys=2**31)  # for reading staged files again
 
 
 def export_and_warn(source: Source, settings: Settings, progress: Progress) -> ExportResult:
-    exports = {settings.path: file_names(source, settings)}
-    commit = Commit(settings.path, exports, settings.overwrite)
-    with progress_bar(progress) as callback, commit.open():
-        result = export(source, settings, callback, commit)
-    for found in result.findings:
-        if found.severity == "warning":
-            warn(found)
+    """Export one source, and issue the warnings among its findings."""
+    with progress_bar(progress) as callback:
+        (result,) = export_together([(settings.path, source)], settings, callback)
+    for problem in result.findings:
+        if problem.severity == "warning":
+            warn(problem)
     return result
 
 
-def file_names(source: Source, settings: Settings) -> list[str]:
-    """The names of the data files that an export of `source` will have."""
-    count = source.partitions if isinstance(source, PartitionedSource) else settings.shards
-    return data_names(settings.path.name, count)
+def export_together(
+    exports: Sequence[tuple[AnyPath, Source]],
+    settings: Settings,
+    progress: ProgressCallback,
+    before_commit: Callable[[], None] = lambda: None,
+) -> list[ExportResult]:
+    """Export the parts of a split named `settings.path`, or that path alone, in one commit.
+
+    All are written before any appears: a new part beside an old one could share its rows.
+    """
+    totals, results = [source.expected_rows or 0 for _, source in exports], []
+
+    def report(number: int, done: int, total: int | None) -> None:
+        others = sum(totals) - totals[number]
+        progress(sum(totals[:number]) + done, None if total is None else others + total)
+
+    names = {path: data_names(path.name, _shard_count(rows, settings)) for path, rows in exports}
+    with Commit(settings.path, names, settings.overwrite).open() as commit:
+        for number, (path, source) in enumerate(exports):
+            callback = partial(report, number) if len(exports) > 1 else progress
+            results.append(_export(source, replace(settings, path=path), callback, commit))
+        before_commit()
+    return results
 
 
-def export(
+def part_path(path: AnyPath, name: str) -> AnyPath:
+    """The path of a split's part: `data.tfrecord.gz` gives `data-train.tfrecord.gz`."""
+    return path.with_name(part_name(path.name, name))
+
+
+def _export(
     source: Source, settings: Settings, progress: ProgressCallback, commit: Commit
 ) -> ExportResult:
-    """Write `source` and add its files to `commit`, which makes them appear when it ends."""
+    """Write `source` to hidden files and add them to `commit`, which publishes them as it ends."""
+    # Open the input, and see which float64 columns must be stored exactly.
     folder = commit.folder_for(settings.path)
-    written, whole, notes = _written_exactly(source, settings, folder, progress)
-    schema, rows = whole.types.schema or Schema(()), whole.types.rows
-    findings = whole.checks.findings(is_sharded=(settings.shards or len(written)) > 1)
+    verdict, stream = exact_floats.judge_before_export(source)
+    losses = verdict.losses
+
+    # Plan the shards. Even shards need the number of rows, so without it they are cut at the end.
+    shards = _plan_shards(settings, folder, _shard_count(source, settings), source.rows or 0)
+    if source.rows is None and len(shards) > 1 and not isinstance(source, PartitionedSource):
+        shards = [Shard(folder / "all", "", None)]
+
+    # Read, check, encode and write the rows: again, if they show more columns to store exactly.
+    while True:
+        encodings = exact_floats.with_exact(settings.encodings, losses, settings.accepted)
+        options = PartOptions(encodings, settings.rules, floats_are_safe=verdict.is_safe)
+        if isinstance(source, PartitionedSource):
+            parts = _write_on_workers(source, shards, options, progress)
+        else:
+            tables, options = stream or source.scan(), replace(options, widen=source.widen)
+            parts = [write_part(tables, shards, options, progress, source.expected_rows)]
+        whole = Part.merged(parts, options)
+        schema, rows = whole.types.schema or Schema(()), whole.types.rows
+        if whole.has_errors or not (late := settings.accepted.sift(whole.checks.losses())):
+            break
+        raise_any(exact_floats.refusals(late, schema, encodings, can_retry=stream is None))
+        losses = [*losses, *late]
+        for staged in chain.from_iterable(part.staged for part in parts):
+            staged.path.unlink(missing_ok=True)
+    findings = whole.checks.findings(is_sharded=(settings.shards or len(parts)) > 1)
     findings += whole.rules.findings()
     raise_any([*whole.type_errors, *findings])
-    files = [one for shards, part in written for one in _with_right_kinds(shards, part, schema)]
+
+    # Finish the files that depend on all rows.
+    files = [staged for part in parts for staged in _with_final_kinds(part, schema)]
     if len(files) < (settings.shards or 0):
-        files = _split(files[0].path, _shards(settings, folder, rows))
-    entries = [one.entry for one in files]
+        files = _cut_into_shards(files[0], _plan_shards(settings, folder, settings.shards, rows))
     progress(rows, rows)
-    described = SchemaFile(settings.path.name, settings.compression, schema, tuple(entries))
-    would_empty = commit.add(settings.path, [one.path for one in files], described)
+
+    # Hand them to the commit.
+    entries = tuple(staged.entry for staged in files)
+    schema_file = SchemaFile(settings.path.name, settings.compression, schema, entries)
+    would_empty = commit.add(settings.path, [staged.path for staged in files], schema_file)
     if would_empty and not isinstance(source, RowSource | Output):  # whose length the user can see
         raise DataError([_would_empty(settings.path)])
+    findings = [*source.findings, *findings, *exact_floats.notes(losses, schema, encodings)]
     return ExportResult(
         [settings.path.with_name(entry.name) for entry in entries],
         rows,
         sum(entry.bytes for entry in entries),
-        Report(tuple(settings.accepted.sift([*source.findings, *findings, *notes]))).findings,
+        Report(tuple(settings.accepted.sift(findings))).findings,
         current_codec().NAME,
-        described,
+        schema_file,
     )
 
 
-def _written_exactly(
-    source: Source, settings: Settings, folder: AnyPath, progress: ProgressCallback
-) -> tuple[Written, Part, list[Finding]]:
-    """The staged parts, all of them as one, and a note for each column that had to be exact."""
-    losses, stream = exact_floats.known_losses(source), None
-    if isinstance(source, ArrowStream):
-        losses, stream = _from_first_rows(source.scan())
-    while True:
-        encodings = exact_floats.with_exact(settings.encodings, losses, settings.accepted)
-        attempt = replace(settings, encodings=encodings)
-        if isinstance(source, PartitionedSource):
-            written = _on_workers(source, attempt, folder, progress)
-        else:
-            written = _in_this_process(source, stream or source.scan(), attempt, folder, progress)
-        whole = _merged([part for _, part in written], source, settings)
-        schema, late = whole.types.schema or Schema(()), []
-        if not (whole.type_errors or whole.checks.has_errors):
-            late = settings.accepted.sift(whole.checks.losses())
-        if not late:
-            return written, whole, exact_floats.notes(losses, schema, encodings)
-        raise_any(exact_floats.refusals(late, schema, encodings, can_retry=stream is None))
-        losses = [*losses, *late]
-        for staged in chain.from_iterable(part.staged for _, part in written):
-            staged.path.unlink(missing_ok=True)
+def _shard_count(source: Source, settings: Settings) -> int | None:
+    """The number of shards, or None for a single file under the export's own name."""
+    if not isinstance(source, PartitionedSource):
+        return settings.shards
+    if settings.shards not in (None, source.partitions):
+        raise ValueError(
+            f"Each of the {source.partitions:,} partitions becomes a shard, but "
+            f"shards={settings.shards}. "
+            f"Leave it out, or call .repartition(npartitions={settings.shards}) first."
+        )
+    return source.partitions
 
 
-def _from_first_rows(tables: Iterator[Table]) -> tuple[list[Finding], Iterator[Table]]:
-    """The losses that the start of a stream shows, and the whole stream again."""
-    head = exact_floats.first_tables(tables)
-    return lossy_columns(lambda: head), chain(head, tables)
+def _plan_shards(settings: Settings, folder: AnyPath, count: int | None, rows: int) -> list[Shard]:
+    """Shards in `folder` that divide `rows` into even runs of consecutive rows."""
+    names = data_names(settings.path.name, count)
+    each, extra = divmod(rows, len(names))
+    return [
+        Shard(folder / str(number), name, settings.compression, each + (number < extra))
+        for number, name in enumerate(names)
+    ]
+
+
+def _write_on_workers(
+    source: PartitionedSource, shards: list[Shard], options: PartOptions, progress: ProgressCallback
+) -> list[Part]:
+    """Write each partition as one shard, wherever its rows are."""
+    done = 0
+
+    def count_rows(part: Part) -> None:
+        nonlocal done
+        progress(done := done + part.types.rows, None)
+
+    return source.run([partial(_write_partition, shard, options) for shard in shards], count_rows)
+
+
+def _write_partition(shard: Shard, options: PartOptions, table: Table) -> Part:
+    return attempt_shard([table], shard, options)
+
+
+def _with_final_kinds(part: Part, schema: Schema) -> list[Staged]:
+    """The part's files, rewritten if they hold empty lists of a kind that TensorFlow refuses."""
+    if all(kind == kind_of_field(schema[key]) for key, kind in part.guessed_kinds if key in schema):
+        return part.staged
+    files = []
+    for shard, (path, entry) in zip(part.shards, part.staged, strict=True):
+        data = DataSet(Location([path], is_one_named_file=True), _NO_LIMITS, None)
+        tables = RecordSource(data, contents=Contents(schema, entry.rows, entry.bytes, ())).scan()
+        decoded = (replace(table, records=None) for table in tables)
+        files += attempt_shard(decoded, shard, PartOptions({})).staged
+        path.unlink(missing_ok=True)
+    return files
+
+
+def _cut_into_shards(whole: Staged, shards: list[Shard]) -> list[Staged]:
+    def tables() -> Iterator[Table]:
+        for _, block in Scan(Location([whole.path], is_one_named_file=True), _NO_LIMITS).blocks():
+            records = ChunkData(as_cells(block.data, block.edges))
+            yield Table(Schema(()), (), slice(0, block.count), records)
+
+    return write_part(tables(), shards, PartOptions({})).staged
 
 
 def _would_empty(path: AnyPath) -> Finding:
@@ -126,88 +202,3 @@ def _would_empty(path: AnyPath) -> Finding:
         "To leave the export empty, remove its files first",
         severity="error",
     )
-
-
-def _shards(settings: Settings, folder: AnyPath, rows: int) -> list[Shard]:
-    """Even runs of consecutive rows."""
-    listed = data_names(settings.path.name, settings.shards)
-    each, extra = divmod(rows, len(listed))
-    return [
-        Shard(folder / str(number), name, settings.compression, each + (number < extra))
-        for number, name in enumerate(listed)
-    ]
-
-
-def _in_this_process(
-    source: Source,
-    tables: Iterator[Table],
-    settings: Settings,
-    folder: AnyPath,
-    progress: ProgressCallback,
-) -> Written:
-    expected = source.expected_rows
-    shards = _shards(settings, folder, source.rows or 0)
-    if source.rows is None and len(shards) > 1:  # even shards need the number of rows
-        shards = [Shard(folder / "all", "", None)]
-    encodings, rules = settings.encodings, settings.rules
-    part = write_part(tables, shards, encodings, source.widen, progress, expected, rules)
-    return [(shards, part)]
-
-
-def _on_workers(
-    source: PartitionedSource, settings: Settings, folder: AnyPath, progress: ProgressCallback
-) -> Written:
-    if settings.shards not in (None, source.partitions):
-        raise ValueError(
-            f"Each of the {source.partitions:,} partitions becomes a shard, but "
-            f"shards={settings.shards}. "
-            f"Leave it out, or call .repartition(npartitions={settings.shards}) first."
-        )
-    shards, done = _shards(replace(settings, shards=source.partitions), folder, 0), 0
-
-    def count(part: Part) -> None:
-        nonlocal done
-        progress(done := done + part.types.rows, None)
-
-    jobs = [
-        partial(_write_partition, shard, settings.encodings, settings.rules) for shard in shards
-    ]
-    return [([shard], part) for shard, part in zip(shards, source.run(jobs, count), strict=True)]
-
-
-def _write_partition(
-    shard: Shard, encodings: Encodings, rules: Sequence[MakeCheck], table: Table
-) -> Part:
-    return attempt_shard([table], shard, encodings, rules)
-
-
-def _merged(parts: list[Part], source: Source, settings: Settings) -> Part:
-    whole = Part(Types(source.widen), ExportChecks(), is_copy=all(part.is_copy for part in parts))
-    whole.rules = Suite(settings.rules)
-    for part in parts:
-        whole.rules.merge(part.rules, whole.types.rows)
-        whole.checks.merge(part.checks, whole.types.rows)
-        whole.types.merge(part.types, whole.types.rows)
-    return whole
-
-
-def _with_right_kinds(shards: list[Shard], part: Part, schema: Schema) -> list[Staged]:
-    """TensorFlow refuses an empty list of the wrong kind, so a wrong guess is written again."""
-    if all(kind == kind_of_field(schema[key]) for key, kind in part.guesses if key in schema):
-        return part.staged
-    files = []
-    for shard, (path, entry) in zip(shards, part.staged, strict=True):
-        data = DataSet(Location([path], True), _OWN_RECORDS, None)
-        tables = RecordSource(data, contents=Contents(schema, entry.rows, entry.bytes, ())).scan()
-        files += attempt_shard((replace(t, records=None) for t in tables), shard, {}).staged
-        path.unlink(missing_ok=True)
-    return files
-
-
-def _split(spool: AnyPath, shards: list[Shard]) -> list[Staged]:
-    def tables() -> Iterator[Table]:
-        for _, block in Scan(Location([spool], True), _OWN_RECORDS).blocks():
-            records = ChunkData(as_cells(block.data, block.edges))
-            yield Table(Schema(()), (), slice(0, block.count), records)
-
-    return write_part(tables(), shards, {}).staged

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain, islice, takewhile
 from threading import Event
 from types import GeneratorType
-from typing import TypeVar
+from typing import Generic, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -81,30 +81,54 @@ def _fetching_jobs(
         yield partial(job, turn, turn := Event())
 
 
-def _on_threads(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    threads, process = min(_cores(), _MAX_THREADS), os.getpid()
-    pool = ThreadPoolExecutor(threads, "nbfeed")
-    pending: deque[Future[Result]] = deque()
+class OrderedPool(Generic[Result]):
+    """Runs jobs on a few threads, and returns their results in the order of submission.
 
-    def oldest() -> Result:
-        if os.getpid() != process:
-            raise RuntimeError(
-                "This iterator was started before the process forked, and its threads stayed "
-                "behind. Start a new one in the worker."
-            )
-        return pending.popleft().result()
+    No thread starts before the second job, so a single one runs in the caller's thread.
+    """
 
-    try:
-        for job in jobs:
-            pending.append(pool.submit(job))
-            if len(pending) > threads:
-                yield oldest()
-        while pending:
-            yield oldest()
-    finally:
+    def __init__(self) -> None:
+        self._threads, self._process = min(_cores(), _MAX_THREADS), os.getpid()
+        self._pool = ThreadPoolExecutor(self._threads, "nbfeed")
+        self._unstarted: list[Callable[[], Result]] = []
+        self._started: deque[Future[Result]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         # No job is cancelled, since a later one may be waiting for its turn after it.
-        if os.getpid() == process:
-            pool.shutdown()
+        if os.getpid() == self._process:
+            self._pool.shutdown()
+
+    def submit(self, job: Callable[[], Result]) -> None:
+        self._unstarted.append(job)
+        if self._started or len(self._unstarted) > 1:
+            self._started += map(self._pool.submit, self._unstarted)
+            self._unstarted.clear()
+
+    def due_results(self, running: int | None = None) -> Iterator[Result]:
+        """The oldest results, until only `running` jobs are left: by default, one per thread."""
+        while len(self._started) > (self._threads if running is None else running):
+            if os.getpid() != self._process:
+                raise RuntimeError(
+                    "This iterator was started before the process forked, and its threads stayed "
+                    "behind. Start a new one in the worker."
+                )
+            yield self._started.popleft().result()
+
+    def all_results(self) -> Iterator[Result]:
+        yield from self.due_results(running=0)
+        if self._unstarted:
+            yield self._unstarted.pop()()
+
+
+def _on_threads(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    with OrderedPool[Result]() as pool:
+        for job in jobs:
+            pool.submit(job)
+            yield from pool.due_results()
+        yield from pool.all_results()
 
 
 def _cores() -> int:

@@ -1,13 +1,14 @@
-"""Writing one shard.
+"""Writing the shards of an export into its hidden folder.
 
 Chunks are deflated separately, so that threads can share the work. Each ends on a byte boundary,
 so together they still make one ordinary gzip or zlib stream.
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from isal import isal_zlib
 
@@ -40,6 +41,16 @@ def pack(records: Any, rows: int, compression: str | None) -> Packed:
     return Packed(rows, records, isal_zlib.crc32(records), stored)
 
 
+@dataclass(frozen=True)
+class Shard:
+    """A shard to write. `path` is in the hidden folder, and `name` is the name that it will get."""
+
+    path: AnyPath
+    name: str
+    compression: str | None
+    rows: int = 0
+
+
 class Staged(NamedTuple):
     """A written shard, and its path in the hidden folder."""
 
@@ -47,32 +58,70 @@ class Staged(NamedTuple):
     entry: ShardEntry
 
 
-def write_shard(
-    path: AnyPath, name: str, compression: str | None, parts: Iterable[Packed], uploads: Uploads
-) -> Staged:
-    rows = size = crc32 = stored = head_crc32 = 0
-    adler32 = 1
-    with writing(path, uploads) as file:
+class ShardWriter(ExitStack):
+    """Writes chunks to `shards`, one shard after the other. Use it in a `with` block."""
 
-        def write(data: Any) -> None:
-            nonlocal stored, head_crc32
-            if stored < HEAD_BYTES:
-                head_crc32 = isal_zlib.crc32(memoryview(data)[: HEAD_BYTES - stored], head_crc32)
-            stored += len(data)
-            file.write(data)
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        super().__init__()
+        self._shards, self._staged = shards, list[Staged]()
+        self._uploads = self.enter_context(Uploads())
+        self._open_file = self.enter_context(ExitStack())
+        self._current: _ShardFile | None = None
 
-        write(_HEADERS[compression])
-        for part in parts:
-            rows, size = rows + part.rows, size + len(part.records)
-            crc32 = isal_zlib.crc32_combine(crc32, part.crc32, len(part.records))
-            if compression == "zlib":
-                adler32 = isal_zlib.adler32(part.records, adler32)
-            write(part.stored)
-        if compression == "gzip":
-            write(_LAST_BLOCK + struct.pack("<II", crc32, size % 2**32))
-        elif compression == "zlib":
-            write(_LAST_BLOCK + struct.pack(">I", adler32))
-    return Staged(path, ShardEntry(name, rows, stored, crc32, head_crc32))
+    def write(self, number: int, chunk: Packed) -> None:
+        """Add a chunk to shard `number`, which ends all earlier shards."""
+        self._end_shards(number)
+        self._current_file().add(chunk)
+
+    def finish(self) -> list[Staged]:
+        """End all shards, including any that got no chunk, and return them."""
+        self._end_shards(len(self._shards))
+        return self._staged
+
+    def _current_file(self) -> "_ShardFile":
+        if self._current is None:
+            shard = self._shards[len(self._staged)]
+            file = self._open_file.enter_context(writing(shard.path, self._uploads))
+            self._current = _ShardFile(shard, file)
+        return self._current
+
+    def _end_shards(self, count: int) -> None:
+        while len(self._staged) < count:
+            self._staged.append(self._current_file().end())
+            self._current = None
+            self._open_file.close()
+
+
+class _ShardFile:
+    """An open shard, with the sizes and checksums of what has been written to it."""
+
+    def __init__(self, shard: Shard, file: BinaryIO) -> None:
+        self._shard, self._file = shard, file
+        self._rows = self._plain_bytes = self._stored_bytes = self._crc32 = self._head_crc32 = 0
+        self._adler32 = 1
+        self._write(_HEADERS[shard.compression])
+
+    def add(self, chunk: Packed) -> None:
+        self._rows += chunk.rows
+        self._plain_bytes += len(chunk.records)
+        self._crc32 = isal_zlib.crc32_combine(self._crc32, chunk.crc32, len(chunk.records))
+        if self._shard.compression == "zlib":
+            self._adler32 = isal_zlib.adler32(chunk.records, self._adler32)
+        self._write(chunk.stored)
+
+    def end(self) -> Staged:
+        if self._shard.compression == "gzip":
+            self._write(_LAST_BLOCK + struct.pack("<II", self._crc32, self._plain_bytes % 2**32))
+        elif self._shard.compression == "zlib":
+            self._write(_LAST_BLOCK + struct.pack(">I", self._adler32))
+        counts = self._rows, self._stored_bytes, self._crc32, self._head_crc32
+        return Staged(self._shard.path, ShardEntry(self._shard.name, *counts))
+
+    def _write(self, data: Any) -> None:
+        head = memoryview(data)[: max(HEAD_BYTES - self._stored_bytes, 0)]
+        self._head_crc32 = isal_zlib.crc32(head, self._head_crc32)
+        self._stored_bytes += len(data)
+        self._file.write(data)
 
 
 def matches_size_and_head(entry: ShardEntry, file: File) -> bool:

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nbfeed.export.splits import part_path
+from nbfeed.export.write import part_path
 from nbfeed.feed.plan import make_plan
 from nbfeed.schema.keys import unused_key
 from nbfeed.storage.store_paths import StorePath, in_code

@@ -60,25 +60,23 @@ def export_killing_a_worker(client, path, moment, mark):
     """The worker dies with the rows of shard 3 written, and its file still "open" or "closed"."""
 
     def prepare():
-        from nbfeed.export import parts
+        from nbfeed.storage.shards import ShardWriter
 
-        write = parts.write_shard
+        finish = ShardWriter.finish
 
         def die_at(now, name):
             if now == moment and "-00003-" in name and not mark.exists():
                 mark.write_text(str(os.getpid()))
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        def write_shard(path, name, compression, pieces, *rest):
-            def then_die():
-                yield from pieces
-                die_at("open", name)
-
-            staged = write(path, name, compression, then_die(), *rest)
-            die_at("closed", name)
+        def finish_or_die(writer):
+            (shard,) = writer._shards
+            die_at("open", shard.name)
+            staged = finish(writer)
+            die_at("closed", shard.name)
             return staged
 
-        parts.write_shard = write_shard
+        ShardWriter.finish = finish_or_die
 
     client.run(prepare)
     before, steps = client.run(os.getpid).values(), []

@@ -153,3 +153,24 @@ def test_a_batch_with_a_narrow_range_is_no_cause_if_the_column_s_is_wide():
     needs("torch")
     rising = Feed({"t": np.linspace(100, 200, 100_000)}, batch_size=10).map(dict)
     assert next(iter(rising.to_loader()))["t"][0] == 100
+
+
+def test_judging_a_split_of_files_takes_one_pass(scanned_rows):
+    nbfeed.write_tfrecord("all", {"t": SOUND}, encodings={"t": "raw"})
+    train, test = Feed("all").split([0.8, 0.2])
+    nbfeed.write_tfrecord("train", train)
+    nbfeed.write_tfrecord("test", test)
+    assert sum(scanned_rows) == 2 * len(SOUND)  # one pass to judge, and one to write
+
+
+def test_parts_that_are_each_constant_are_stored_exactly_if_float32_would_merge_them():
+    values = np.repeat([52.52, 52.520001], 50)
+    for part in Feed({"t": values}).split([0.5, 0.5], order_by="t"):
+        nbfeed.write_tfrecord("t", part, overwrite=True)
+        np.testing.assert_array_equal(stored()["t"], values[part.rows(0)], strict=True)
+
+
+def test_a_matrix_column_that_is_too_small_for_float32_is_stored_exactly():
+    values = np.c_[SOUND, SOUND * 1e-50]
+    nbfeed.write_tfrecord("t", {"t": values})
+    np.testing.assert_array_equal(stored()["t"], values, strict=True)

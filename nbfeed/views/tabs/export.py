@@ -8,8 +8,8 @@ from typing import Any, Literal
 from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.exact_floats import with_exact
 from nbfeed.export.options import Encodings, Settings, validate_options
-from nbfeed.export.result import ExportResult, written
-from nbfeed.export.splits import export_together
+from nbfeed.export.result import ExportResult, summary_of
+from nbfeed.export.write import export_together
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.findings import DataError, accepted
@@ -249,7 +249,7 @@ def _export(
     warnings += dict.fromkeys(f"{one.code}: {one.message}" for one in found)
     status = ExportStatus(
         "done",
-        "\n".join(f"Wrote {written(one)}{f', from {part}' if part else ''}." for one in results),
+        "\n".join(f"Wrote {summary_of(one)}{f', from {part}' if part else ''}." for one in results),
         warnings=warnings[:20],
         parse_code=results[0].parse_code(),
         label_map=_label_map(results[0]),
