@@ -53,37 +53,58 @@ def order_of_units(hashes: Array, units: Array, strata: Strata | None) -> Array:
 
     With strata, any run of the order has them in proportion.
     """
-    order = np.argsort(hashes, kind="stable")
+    order = stable_order(hashes)
     if strata is None:
         return order
     if strata.labels is None:
         stratum, weights = _ranges(strata.values, units)
     else:
         stratum, weights = _rarest_classes(strata, units)
-    by_stratum = order[np.argsort(stratum[order], kind="stable")]
     totals = np.bincount(stratum, weights)
-    stratum, weights = stratum[by_stratum], weights[by_stratum]
+    # NumPy sorts small integers by radix, which is several times as fast.
+    stratum = stratum.astype(np.min_scalar_type(len(totals)))[order]
+    by_stratum = np.argsort(stratum, kind="stable")
+    stratum, weights = stratum[by_stratum], weights[order[by_stratum]]
     before = np.cumsum(weights) - weights - (np.cumsum(totals) - totals)[stratum]
     places = np.empty(len(hashes))
     places[by_stratum] = (before + weights / 2) / totals[stratum]
     if strata.labels is not None:  # a class with one unit is of more use in training than in a test
         is_alone = weights == np.bincount(strata.values)[stratum]
         places[by_stratum[is_alone]] = 0
-    return np.asarray(order[np.argsort(places[order], kind="stable")])
+    return np.asarray(order[stable_order(places)])
+
+
+def stable_order(numbers: Array) -> Array:
+    """`np.argsort(numbers, kind="stable")` for numbers without NaN, by NumPy's quicker sorts."""
+    order = np.argsort(numbers)
+    in_order = numbers[order]
+    if (is_new := in_order[1:] != in_order[:-1]).all():
+        return order
+    run_starts = np.append(0, np.cumsum(is_new)) * len(order)
+    return np.asarray(np.sort(run_starts + order) - run_starts)
+
+
+def ranks_in(order: Array) -> Array:
+    """The inverse of a permutation: for each index, its place in `order`."""
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return ranks
 
 
 def _ranges(ranks: Array, units: Array) -> tuple[Array, Array]:
     """Each unit's range of the quantity, by its mean rank, and its number of rows."""
     sizes = np.bincount(units)
-    places = np.argsort(np.argsort(np.bincount(units, ranks) / sizes, kind="stable"))
+    places = ranks_in(stable_order(np.bincount(units, ranks) / sizes))
     return places // max(min(_MAX_STRATUM_SIZE, len(sizes) // _MIN_STRATA), 1), sizes
 
 
 def _rarest_classes(strata: Strata, units: Array) -> tuple[Array, Array]:
     """Each unit's rarest class, which is the hardest to share out, and its rows of that class."""
-    classes = strata.values
+    classes, unit_count = strata.values, units.max() + 1
+    if len(classes) == unit_count:  # each unit is one row
+        return classes[ranks_in(units)], np.ones(unit_count, np.int64)
     by_rarity = np.lexsort((value_hashes(strata.labels), np.bincount(classes)))
-    rarest = np.full(units.max() + 1, len(by_rarity))
+    rarest = np.full(unit_count, len(by_rarity))
     np.minimum.at(rarest, units, np.argsort(by_rarity)[classes])
     stratum = by_rarity[rarest]
     return stratum, np.bincount(units, classes == stratum[units]).astype(np.int64)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from nbfeed.columns import Array
 from nbfeed.feed.row_values import labels_of, ranks_of, type_of
 from nbfeed.feed.spec import FeedSpec, Split
-from nbfeed.feed.split_order import Strata, order_of_units, seeded_hashes, value_hashes
+from nbfeed.feed.split_order import Strata, order_of_units, ranks_in, seeded_hashes, value_hashes
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, joined, quote
 
@@ -46,14 +46,16 @@ def split(
         order = order_of_units(seeded_hashes(identities, seed), units, strata)
         parts = _cut(order, np.bincount(units), shares)[units]
     together = [f"rows with one {quote(name)}" for name in (order_by, group) if name is not None]
-    if (copies > 1).any():
+    if has_copies := (copies > 1).any():
         together.append("a row's copies")
     cause = f"{joined(together)} stay together" if together else "there are too few rows"
-    warnings = list(_size_warnings(np.repeat(parts, copies), shares, cause))
+    warnings: list[str] = []
     if strata is not None and strata.labels is not None:
         warnings += _class_warnings(parts, strata.values, strata.labels.to_pylist(), stratify)
-    part_rows = [np.repeat(rows[parts == n], copies[parts == n]) for n in range(len(shares))]
-    return _pipelines(spec, part_rows), warnings
+    if has_copies:
+        rows, parts = np.repeat(rows, copies), np.repeat(parts, copies)
+    part_rows = [rows[parts == number] for number in range(len(shares))]
+    return _pipelines(spec, part_rows), [*_size_warnings(parts, shares, cause), *warnings]
 
 
 def _pipelines(spec: FeedSpec, part_rows: list[Array]) -> list[FeedSpec]:
@@ -98,7 +100,7 @@ def _strata(spec: FeedSpec, rows: Array, stratify: Any) -> Strata:
     are_rare = distinct > max(_MAX_RARE_CLASSES, len(rows) // 3)
     is_quantity = column_type.is_time or (column_type.numpy.kind in "iuf" and are_rare)
     if is_quantity or np.any(np.trunc(numbers) != numbers):
-        return Strata(np.argsort(np.argsort(values.to_numpy(False), kind="stable")))
+        return Strata(ranks_in(np.argsort(values.to_numpy(False), kind="stable")))
     return Strata(*_numbered(values))
 
 
@@ -116,7 +118,8 @@ def _cut(order: Array, sizes: Array, shares: Array) -> Array:
         least = np.arange(1, len(shares))
         cuts = np.maximum.accumulate((cuts - least).clip(0, len(order) - len(shares))) + least
     parts = np.empty(len(order), np.int64)
-    parts[order] = np.searchsorted(cuts, np.arange(len(order)), "right")
+    for number, units in enumerate(np.split(order, cuts)):
+        parts[units] = number
     return parts
 
 
@@ -145,8 +148,8 @@ def _size_warnings(parts: Array, shares: Array, cause: str) -> Iterator[str]:
 
 
 def _class_warnings(parts: Array, classes: Array, labels: list[Any], name: Any) -> Iterator[str]:
-    count = len(np.unique(parts))
-    reached = np.bincount(np.unique(classes * _MAX_PARTS + parts) // _MAX_PARTS)
+    count = np.count_nonzero(np.bincount(parts))
+    reached = np.bincount(pd.unique(classes * _MAX_PARTS + parts) // _MAX_PARTS)
     if labels and len(lacking := np.flatnonzero(reached < count)):
         sizes = np.bincount(classes)
         listed = [f"{quote(labels[n])} ({counted(int(sizes[n]), 'row')})" for n in lacking[:5]]

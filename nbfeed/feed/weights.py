@@ -19,7 +19,7 @@ from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.memory import collect
-from nbfeed.sources.weights import WeightedSource
+from nbfeed.sources.weights import Balance, WeightedSource
 
 
 def weighted(spec: FeedSpec, weights: Any) -> FeedSpec:
@@ -28,27 +28,36 @@ def weighted(spec: FeedSpec, weights: Any) -> FeedSpec:
         raise ValueError("Weights are a batch's third part, after its target. Pass y too.")
     if not (isinstance(weights, str) and weights == "balanced") or weights in source.schema:
         return _require_some_weight(replace(spec, source=WeightedSource.of(source, weights)))
-    rows = np.unique(spec.plan.own_positions())
-    labels = _labels_after_maps(_balanced(spec, rows, None), rows, 0)
-    return _balanced(spec, rows, _source_labels(spec, rows) if labels is None else labels)
+    rows, equal = np.unique(spec.plan.own_positions()), np.zeros(source.rows, np.int32)
+    try:
+        source_classes = _class_numbers(spec, rows, _source_labels(spec, rows))
+    except ValueError:  # which holds only if no map makes classes of the target
+        if (classes := _classes_after_maps(_balanced(spec, equal, None), 0, None)) is None:
+            raise
+        return _balanced(spec, classes, None)
+    classes = _classes_after_maps(_balanced(spec, equal, None), 0, source_classes)
+    return _balanced(spec, source_classes if classes is None else classes, source_classes)
 
 
 def after_new_map(spec: FeedSpec) -> FeedSpec:
-    """The pipeline, with balanced weights counted again if its last step changes the labels."""
-    if not (isinstance(spec.source, WeightedSource) and spec.source.is_balanced):
+    """The spec, with balanced weights counted again if its last step changes the labels."""
+    if not isinstance(spec.source, WeightedSource) or spec.source.balance is None:
         return spec
-    rows = np.unique(spec.plan.own_positions())
-    labels = _labels_after_maps(spec, rows, len(spec.steps) - 1)
-    return spec if labels is None else _balanced(spec, rows, labels)
+    source_classes = spec.source.balance.source_classes
+    classes = _classes_after_maps(spec, len(spec.steps) - 1, source_classes)
+    return spec if classes is None else _balanced(spec, classes, source_classes)
 
 
-def _balanced(spec: FeedSpec, rows: Array, labels: Any) -> FeedSpec:
-    """With weights that balance the Arrow `labels` of these source rows. None makes all equal."""
+def _balanced(spec: FeedSpec, classes: Array, source_classes: Array | None) -> FeedSpec:
+    balance, used = Balance(classes, source_classes), spec.plan.own_positions()
+    return replace(spec, source=WeightedSource.balanced(spec.source, balance, used))
+
+
+def _class_numbers(spec: FeedSpec, rows: Array, labels: Any) -> Array:
+    """A class number for each source row, from the Arrow `labels` of `rows`. Other rows get 0."""
     classes = np.zeros(spec.source.rows, np.int32)
-    if labels is not None:
-        classes[rows] = labels.dictionary_encode().indices.to_numpy()
-    source = WeightedSource.balanced(spec.source, classes, spec.plan.own_positions())
-    return replace(spec, source=source)
+    classes[rows] = labels.dictionary_encode().indices.to_numpy()
+    return classes
 
 
 def _source_labels(spec: FeedSpec, rows: Array) -> Any:
@@ -69,18 +78,21 @@ def _source_labels(spec: FeedSpec, rows: Array) -> Any:
     return labels
 
 
-def _labels_after_maps(spec: FeedSpec, rows: Array, first_step: int) -> Any:
-    """The class that comes out for each of these source rows, as an Arrow array.
+def _classes_after_maps(
+    spec: FeedSpec, first_step: int, source_classes: Array | None
+) -> Array | None:
+    """The number of the class that comes out of the steps, for each of the source's rows.
 
     It is None where the earlier classes still hold: if the steps from `first_step` on leave the
     target alone, or make no fixed classes of it, as label smoothing, mixup and label noise do.
     A map that takes the weights may move rows, so the labels that count are those it is given.
     """
+    rows = np.unique(spec.plan.own_positions())
     steps = tuple(takewhile(lambda step: not step.takes("weights", 2), spec.steps))
     if not len(rows) or all(step.keeps_rows for step in steps[first_step:]):
         return None
     spec = FeedSpec(spec.source, replace(spec.plan.once(), source=rows), steps)
-    if _hands_target_on(spec, first_step):
+    if source_classes is not None and _keeps_target(spec, first_step, source_classes):
         return None
     first, again = (_labels_in(spec.epoch(number).batch(0)) for number in range(2))
     if first is None or first != again:
@@ -92,19 +104,16 @@ def _labels_after_maps(spec: FeedSpec, rows: Array, first_step: int) -> Any:
                 return None
             parts.append(labels)
             progress(done := done + batch.rows, len(rows))
-    return pa.concat_arrays([labels.cast(first.type) for labels in parts])
+    return _class_numbers(spec, rows, pa.concat_arrays([part.cast(first.type) for part in parts]))
 
 
-def _hands_target_on(spec: FeedSpec, first_step: int) -> bool:
+def _keeps_target(spec: FeedSpec, first_step: int, source_classes: Array) -> bool:
     """Whether the steps from `first_step` on leave the target of each class alone.
 
-    The pipeline has each row once. It tries a row of each class, and the first batch.
+    `spec` must give each row once. This tries a row of each class, and the first batch.
     """
-    try:
-        labels = _source_labels(spec, rows := spec.plan.own_positions())
-    except ValueError:
-        return False
-    examples = rows[np.unique(labels.dictionary_encode().indices.to_numpy(), return_index=True)[1]]
+    rows = spec.plan.own_positions()
+    examples = rows[np.unique(source_classes[rows], return_index=True)[1]]
     size = min(spec.plan.batch_size, len(rows))
     trials = [np.resize(examples[part], size) for part in slices(len(examples), size)]
     trials.append(rows[:size])
@@ -136,13 +145,13 @@ def _labels_in(batch: Batch) -> Any:
 
 
 def _require_some_weight(spec: FeedSpec) -> FeedSpec:
-    source, own = spec.source, spec.plan.source
-    if not len(own) or _has_some_weight(spec):
+    source, rows = spec.source, spec.plan.source
+    if not len(rows) or _has_some_weight(spec):
         return spec
     key = str(source.schema.weights)
     message = f"the weights {quote(key)} are 0 in every row, so a model would learn nothing"
     advice = "give some rows a weight above 0; an integer dtype cuts fractions off"
-    raise DataError([finding("out-of-range", message, advice, keys=[key], count=len(own))])
+    raise DataError([finding("out-of-range", message, advice, keys=[key], count=len(rows))])
 
 
 def _has_some_weight(spec: FeedSpec) -> bool:
@@ -152,5 +161,5 @@ def _has_some_weight(spec: FeedSpec) -> bool:
     tables = source.scan(None if is_whole else np.unique(plan.own_positions()))
     with suppress(DataError):  # a bad weight in a file raises with its batch
         columns = (table.weights for table in tables if table.weights is not None)
-        return any(chunk.values.any() for one in columns for _, chunk in one.data.chunks())
+        return any(chunk.values.any() for column in columns for _, chunk in column.data.chunks())
     return True

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,22 +21,32 @@ from nbfeed.storage.store_paths import AnyPath
 KEY = "sample_weight"
 
 
-class WeightedSource(RowSource):
-    """`weights` has a cell for each row of the source, or names one of its columns.
+class Balance(NamedTuple):
+    """Each source row's class number after the feed's maps, and before them.
 
-    They take the place of any that it has.
-    With `classes`, a number for each row's class, the weights balance those.
+    `source_classes` is None if the source's own target is not one class for each row.
+    """
+
+    classes: Array
+    source_classes: Array | None
+
+
+class WeightedSource(RowSource):
+    """A row source with weights, which replace any that it had.
+
+    `weights` has a cell for each row, or names one of the columns. `balance` is set if the weights
+    balance classes.
     """
 
     def __init__(
-        self, rows: RowSource, weights: Column | str, classes: Array | None = None
+        self, rows: RowSource, weights: Column | str, balance: Balance | None = None
     ) -> None:
-        self._rows, self._weights, self._classes = rows, weights, classes
+        self._rows, self._weights, self.balance = rows, weights, balance
         self.findings, self.is_made_per_batch = rows.findings, rows.is_made_per_batch
 
     @classmethod
     def of(cls, rows: RowSource, weights: Any) -> "WeightedSource":
-        """Raises for weights that are wrong, as far as they are in memory."""
+        """Add the `weights` of a user. Invalid ones raise now if they are in memory."""
         if isinstance(weights, str):
             if weights not in (*rows.schema.features, rows.schema.weights):
                 raise ValueError(
@@ -44,7 +54,7 @@ class WeightedSource(RowSource):
                     f"features, {names(rows.schema.features)}."
                 )
             source = cls(rows, weights)
-            _require_sound(source.outline.columns[-1], slice(0, source.outline.rows))
+            _require_valid(source.outline.columns[-1], slice(0, source.outline.rows))
             return source
         if isinstance(weights, Mapping) or np.isscalar(weights):
             raise TypeError(
@@ -57,25 +67,22 @@ class WeightedSource(RowSource):
             message = f"weights has {counted(column.data.length, 'row')}, but x has {rows.rows:,}"
             advice = "give one for each row of the original x, before any split, select or filter"
             raise DataError([finding("length-mismatch", message, advice, keys=[column.key])])
-        _require_sound(column, slice(0, rows.rows))
+        _require_valid(column, slice(0, rows.rows))
         return cls(rows, column)
 
     @classmethod
-    def balanced(cls, rows: RowSource, classes: Array, own: Array) -> "WeightedSource":
-        """Among the rows at the positions `own`, each class weighs the same."""
-        if isinstance(rows, WeightedSource) and rows.is_balanced:
+    def balanced(cls, rows: RowSource, balance: Balance, used: Array) -> "WeightedSource":
+        """A source in which each class weighs the same, among the rows at the positions `used`."""
+        if isinstance(rows, WeightedSource) and rows.balance is not None:
             rows = rows._rows
-        sizes = np.bincount(classes[own], minlength=classes.max(initial=0) + 1)
-        each = len(own) / (max(np.count_nonzero(sizes), 1) * np.maximum(sizes, 1))
-        data = DenseData(each.astype(np.float32)[classes])
-        return cls(rows, Column(Field(_key_in(rows), data.type), data), classes)
+        classes = balance.classes
+        sizes = np.bincount(classes[used], minlength=classes.max(initial=0) + 1)
+        class_weights = len(used) / (max(np.count_nonzero(sizes), 1) * np.maximum(sizes, 1))
+        data = DenseData(class_weights.astype(np.float32)[classes])
+        return cls(rows, Column(Field(_key_in(rows), data.type), data), balance)
 
-    @property
-    def is_balanced(self) -> bool:
-        return self._classes is not None
-
-    def for_rows(self, own: Array) -> "WeightedSource":
-        return self if self._classes is None else self.balanced(self._rows, self._classes, own)
+    def for_rows(self, used: Array) -> "WeightedSource":
+        return self if self.balance is None else self.balanced(self._rows, self.balance, used)
 
     @property
     def rows(self) -> int:
@@ -124,7 +131,7 @@ class WeightedSource(RowSource):
             )
         column = next(column for column in table.columns if column.key == weights)
         if not self._rows.is_in_memory:
-            _require_sound(column, table.positions)
+            _require_valid(column, table.positions)
         others = Table.of(
             (c for c in (*table.features, *table.targets) if c is not column), table.schema.forms
         )
@@ -142,20 +149,34 @@ def _key_in(rows: RowSource) -> str:
     return unused_key(KEY, (*rows.schema.features, *rows.schema.targets))
 
 
-def _require_sound(column: Column, rows: Rows) -> None:
-    key, held = column.key, column.type
-    is_numbers = not column.data.length if held.dtype == "null" else held.numpy.kind in "biuf"
-    if column.data.fault or held.ragged or not is_numbers:
-        message, advice = f"the weights {quote(key)} hold {held}", "give one number for each row"
+def _require_valid(column: Column, rows: Rows) -> None:
+    key, column_type = column.key, column.type
+    is_numbers = (
+        not column.data.length if column_type.dtype == "null" else column_type.numpy.kind in "biuf"
+    )
+    if column.data.fault or column_type.ragged or not is_numbers:
+        message, advice = (
+            f"the weights {quote(key)} hold {column_type}",
+            "give one number for each row",
+        )
         raise DataError([finding("unsupported-type", message, advice, keys=[key])])
     wrong = [np.zeros(0, np.int64)]
     for part, chunk in column.data.chunks():
         is_wrong = chunk.missing | chunk.rows_with(~np.isfinite(chunk.values) | (chunk.values < 0))
         wrong.append(positions(within(rows, part))[is_wrong])
-    if len(found := np.concatenate(wrong)):
-        where = at_rows(found, len(found))
+    if len(wrong_rows := np.concatenate(wrong)):
+        where = at_rows(wrong_rows, len(wrong_rows))
         message = f"the weights {quote(key)} are negative, missing or infinite in {where}"
         advice = "give each row a weight of 0 or more; one of 0 leaves the row out of the loss"
         raise DataError(
-            [finding("out-of-range", message, advice, keys=[key], count=len(found), rows=found)]
+            [
+                finding(
+                    "out-of-range",
+                    message,
+                    advice,
+                    keys=[key],
+                    count=len(wrong_rows),
+                    rows=wrong_rows,
+                )
+            ]
         )

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import nbfeed
 from nbfeed import DataWarning, Feed
+from nbfeed.feed.split_order import stable_order
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -241,3 +242,10 @@ def test_times_as_text_in_several_zones_go_by_the_instant():
 def test_text_whose_order_is_in_doubt_is_refused(layout):
     with pytest.raises(ValueError, match=r"order_by names 'day'.*pd\.to_datetime"):
         Feed({"day": DAYS.dt.strftime(layout)}).split([0.8, 0.2], order_by="day")
+
+
+@pytest.mark.parametrize("distinct", [1, 7, 10**9])
+@pytest.mark.parametrize("length", [0, 1, 1000])
+def test_the_quick_stable_order_is_numpy_s(length, distinct):
+    numbers = np.random.default_rng(0).integers(0, distinct, length) / 3
+    np.testing.assert_array_equal(stable_order(numbers), np.argsort(numbers, kind="stable"))

@@ -159,3 +159,14 @@ def test_compare_leaves_the_weights_out():
     train = Feed(frame[:2000], "k", weights="w")
     for other in (frame[2000:], frame[2000:].drop(columns="w")):
         assert nbfeed.compare(train, (other, "k")).findings == ()
+
+
+def test_balancing_reads_the_labels_of_files_once_however_many_maps_follow(scanned_rows):
+    nbfeed.write_tfrecord("t", FRAME, "k")
+    feed = Feed("t", weights="balanced").select(slice(50, None))
+    for _ in range(3):
+        feed = feed.map(lambda x, y: ({"a": x["a"] * 2}, y))
+    assert sum(scanned_rows) == len(FRAME)
+    np.testing.assert_allclose(
+        weights_of(feed), compute_sample_weight("balanced", FRAME["k"][50:]), rtol=1e-6
+    )
