@@ -38,7 +38,7 @@ from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.source import Source
 from nbfeed.sources.split_folders import one_split
-from nbfeed.sources.tables.opening import is_table_file
+from nbfeed.sources.tables.formats import is_table_file
 from nbfeed.storage.user_paths import as_path, beside, is_path, on_filesystem
 
 

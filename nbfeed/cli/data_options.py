@@ -1,6 +1,5 @@
 """The flags for reading any data, and the source that they describe."""
 
-from dataclasses import fields
 from typing import Any
 
 import click
@@ -12,8 +11,8 @@ from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import Source
-from nbfeed.sources.tables.opening import holds_a_table, open_table
-from nbfeed.sources.tables.text_options import USUAL_MISSING, TextOptions
+from nbfeed.sources.tables.formats import is_table_argument, open_table
+from nbfeed.sources.tables.text_options import OPTION_NAMES, USUAL_MISSING, TextOptions
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.user_paths import as_path
@@ -81,11 +80,11 @@ reads_files = together(
 @cached_listings()
 def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
     y = targets[0] if len(targets) == 1 else targets or None
-    options = TextOptions(**{f.name: flags.pop(f.name) for f in fields(TextOptions) if f.compare})
+    options = TextOptions(**{name: flags.pop(name) for name in OPTION_NAMES})
     annotations = flags.pop("annotations")
     is_for_records = any(flags[name] for name in RECORD_FLAGS)
     if len(paths) == 1 and (annotations is not None or is_image_folder(as_path(paths[0]))):
-        if options != TextOptions() or is_for_records:
+        if options.names_set() or is_for_records:
             raise ValueError(
                 "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
                 "Leave them out."
@@ -93,7 +92,7 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
         return Images(paths[0], annotations).source(y)
     if annotations is not None or any(map(is_image_folder, map(as_path, paths))):
         raise ValueError("Images are read from one folder. Name the one that holds them all.")
-    tables = [p for p in map(as_path, paths) if not flags["read_split"] and holds_a_table(p)]
+    tables = [p for p in map(as_path, paths) if not flags["read_split"] and is_table_argument(p)]
     if tables and (len(paths) > 1 or is_for_records):
         raise ValueError(
             f"{quote_path(tables[0])} is a table. Several files at once, --skip-damaged, --infer "
@@ -101,7 +100,7 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
         )
     if tables:
         return open_table(tables[0], y, options)
-    if options != TextOptions():
+    if options.names_set():
         shown = quote_path(without_secrets(paths[0]))
         raise ValueError(f"The flags for CSV and TSV do not apply to {shown}. Leave them out.")
     return as_source(open_records(paths, **flags), y)

@@ -1,6 +1,5 @@
 """`profile` and `compare`."""
 
-from dataclasses import fields
 from typing import Any
 
 import click
@@ -33,9 +32,10 @@ from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.fields import Role
 from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.source import Source
-from nbfeed.sources.tables.opening import holds_a_table, is_text_table
-from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.sources.tables.formats import format_named, is_table_argument
+from nbfeed.sources.tables.text_options import OPTION_NAMES, TextOptions
 from nbfeed.storage.staging import require_writable
+from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.user_paths import as_path
 
 
@@ -121,25 +121,33 @@ def _with_targets(saved: TableProfile, given: tuple[str, ...]) -> TableProfile:
 
 
 def _flags_for_each(flags: dict[str, Any], sides: tuple[str, ...]) -> list[dict[str, Any]]:
-    """Each side gets the flags for its kind. Those that fit neither go to both, to be refused."""
+    """The flags that apply to each side. A flag that fits neither goes to both, to be refused."""
     paths, annotations = list(map(as_path, sides)), flags["annotations"]
-    each = [flags | {"annotations": None} for _ in sides]
+    usable_flags = list(map(_flags_for, paths))
+    defaults = {name: getattr(TextOptions, name) for name in OPTION_NAMES} | RECORD_FLAGS
+    per_side = [
+        flags
+        | {name: defaults[name] for name in set().union(*usable_flags) - usable}
+        | {"annotations": None}
+        for usable in usable_flags
+    ]
     if annotations:
-        folders = [one for one, path in zip(each, paths, strict=True) if path.is_dir()]
+        folders = [side for side, path in zip(per_side, paths, strict=True) if path.is_dir()]
         if len(annotations) != len(folders):
             raise ValueError(
                 f"--annotations is given {counted(len(annotations), 'time')}, for "
                 f"{counted(len(folders), 'folder')}. Pass it once for each folder of images."
             )
-        for one, path in zip(folders, annotations, strict=True):
-            one["annotations"] = path
-    no_text = {f.name: getattr(TextOptions(), f.name) for f in fields(TextOptions) if f.compare}
-    are_text = list(map(is_text_table, paths))
-    are_records = [not (is_image_folder(path) or holds_a_table(path)) for path in paths]
-    for fits, unset in ((are_text, no_text), (are_records, RECORD_FLAGS)):
-        for one, fit in zip(each, fits, strict=True):
-            one.update(unset if any(fits) and not fit else {})
-    return each
+        for side, path in zip(folders, annotations, strict=True):
+            side["annotations"] = path
+    return per_side
+
+
+def _flags_for(path: AnyPath) -> set[str]:
+    """The names of the reading flags that apply to this kind of input."""
+    if not (is_image_folder(path) or is_table_argument(path)):
+        return set(RECORD_FLAGS)
+    return set(file_format.options if (file_format := format_named(path.name)) else ())
 
 
 COMMANDS = (profile, compare)

@@ -15,7 +15,7 @@ from nbfeed.findings.wording import counted, quote_path
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.reader import data_set_of
-from nbfeed.sources.tables.opening import refuse_table_name
+from nbfeed.sources.tables.formats import refuse_table_name
 from nbfeed.storage.user_paths import file_to_write
 
 _takes_records = together(

@@ -27,7 +27,7 @@ from nbfeed.findings import accepted
 from nbfeed.findings.wording import quote
 from nbfeed.schema.encodings import WRITTEN
 from nbfeed.sources.split_folders import one_split
-from nbfeed.sources.tables.opening import holds_a_table, refuse_table_name
+from nbfeed.sources.tables.formats import FORMATS, is_table_argument, refuse_table_name
 from nbfeed.storage.user_paths import as_path
 
 _takes_data = together(takes_files, has_targets, ignores, has_annotations, reads_files)
@@ -44,11 +44,7 @@ def check(
     html: str | None,
     **flags: Any,
 ) -> Outcome:
-    """Report what is wrong with a table, or with TFRecord files and their values.
-
-    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, TFRecord files, or a
-    folder of images.
-    """
+    """Report what is wrong with a table, or with TFRecord files and their values."""
     sift = accepted(ignored(ignore)).sift
     page = page_path(html)
     report = check_input(lambda: source_of(file, target, flags))
@@ -63,7 +59,7 @@ def check(
     "--compression",
     type=click.Choice(["infer", "none", "gzip", "zlib"], case_sensitive=False),
     default="infer",
-    help="infer goes by a .gz ending.",
+    help="infer goes by a .gz suffix.",
 )
 @click.option("--raw", metavar="COL", multiple=True, help="Store exactly, as bytes. Repeatable.")
 @click.option("--tensor", metavar="COL", multiple=True, help="Store as tensors. Repeatable.")
@@ -96,11 +92,7 @@ def export(
     split: tuple[str, ...],
     **flags: Any,
 ) -> Outcome:
-    """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte.
-
-    FILE is CSV, TSV, Parquet (or a folder of it), Arrow, JSON Lines, npz, TFRecord files, or a
-    folder of images.
-    """
+    """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte."""
     chosen, encodings = None if compression == "none" else compression, _encodings(flags)
     settings = validate_options(out, chosen, shards, encodings, overwrite, ignored(ignore))
     refuse_table_name(settings.path, "TFRecord")
@@ -109,7 +101,9 @@ def export(
         raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
     by = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
     if len(file) == 1 and flags["read_split"] is None and flags["annotations"] is None:
-        one_split(path := as_path(file[0]), prefers_parquet=path.is_dir() and holds_a_table(path))
+        one_split(
+            path := as_path(file[0]), prefers_parquet=path.is_dir() and is_table_argument(path)
+        )
     if split:
         fractions = split_paths(settings.path, split, file)
         rows = source_of(file, target, flags).row_source()
@@ -137,3 +131,9 @@ def _encodings(flags: dict[str, Any]) -> dict[str, str]:
 
 
 COMMANDS = (check, export)
+
+for _command in COMMANDS:
+    _command.help = (
+        f"{_command.help}\n\nFILE is a table ({', '.join(entry.name for entry in FORMATS)}), a "
+        "folder of Parquet files, TFRecord files, or a folder of images."
+    )

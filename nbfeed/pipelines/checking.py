@@ -29,7 +29,7 @@ from nbfeed.pipelines.rules import NO_RULES, Rules
 from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.source import PartitionedSource, Source
-from nbfeed.sources.tables.opened import TableFile
+from nbfeed.sources.tables.table_file import TableFile
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def opened_if_paths(x: Any) -> Any:
 @cached_listings()
 def _named(name: Name, y: Any) -> Source:
     # Arrow's readers take 15 MB, which the Jupyter server has no use for.
-    from nbfeed.sources.tables.opening import is_table_file, open_table
+    from nbfeed.sources.tables.formats import is_table_file, open_table
 
     if is_image_folder(path := as_path(name)):
         return Images(path).source(y)

@@ -16,7 +16,8 @@ from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.sources.pandas_index import UNNAMED_INDEX, with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
-from nbfeed.sources.tables.opened import Opened, explained, misread
+from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
+from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.files import File, files_at, following, of_each
 from nbfeed.storage.paths import natural_order
 from nbfeed.storage.store_paths import AnyPath, in_arrow
@@ -25,7 +26,7 @@ _MAX_ROWS_PER_BATCH = 1 << 16
 _LARGEST_PAGED_GROUP = 24 << 20
 
 
-def open_parquet(path: AnyPath) -> Opened:
+def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
     """A folder's files come in natural order, with `key=value` folders as columns."""
     with explained(path, "Parquet", pa.ArrowException, OSError):
         found, keys = _partitioned(path) if path.is_dir() else ({path: {}}, ())
@@ -46,7 +47,7 @@ def open_parquet(path: AnyPath) -> Opened:
                         part = part.append_column(key, cells)
                 yield _without_index(part)
 
-    return Opened(parts(), rows=sum(rows for rows, _ in sizes))
+    return TableContents(parts(), rows=sum(rows for rows, _ in sizes))
 
 
 def _partitioned(folder: AnyPath) -> tuple[dict[AnyPath, dict[str, Any]], Any]:
@@ -110,7 +111,7 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
         raise file.changed()
 
 
-def open_arrow(path: AnyPath) -> Opened:
+def open_arrow(path: AnyPath, _options: TextOptions) -> TableContents:
     def parts() -> Iterator[Any]:
         with (
             explained(path, "Arrow", pa.ArrowException, OSError),
@@ -127,7 +128,7 @@ def open_arrow(path: AnyPath) -> Opened:
                 part.validate(full=True)  # offsets come straight from the file
                 yield _without_index(part)
 
-    return Opened(parts())
+    return TableContents(parts())
 
 
 def _without_index(part: Any) -> Any:
@@ -135,7 +136,7 @@ def _without_index(part: Any) -> Any:
     return part.drop_columns([name for name in part.column_names if UNNAMED_INDEX.fullmatch(name)])
 
 
-def open_npz(path: AnyPath) -> Opened:
+def open_npz(path: AnyPath, _options: TextOptions) -> TableContents:
     arrays = {}
     with (
         explained(path, "npz", zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError),
@@ -152,4 +153,9 @@ def open_npz(path: AnyPath) -> Opened:
                 raise DataError(
                     [misread(path, problem, "save it as numbers or str, not as objects", [key])]
                 ) from None
-    return Opened(whole=arrays)
+    return TableContents(columns=arrays)
+
+
+PARQUET = FileFormat("Parquet", (".parquet", ".parq", ".pq"), open_parquet)
+ARROW = FileFormat("Arrow", (".arrow", ".arrows", ".feather", ".ipc"), open_arrow)
+NPZ = FileFormat("npz", (".npz",), open_npz)

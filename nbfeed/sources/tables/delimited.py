@@ -19,20 +19,20 @@ from nbfeed.sources.tables.cell_types import cell_types
 from nbfeed.sources.tables.headers import require_header
 from nbfeed.sources.tables.layout import layout_of
 from nbfeed.sources.tables.lines import Block, Row, TextFile, block_of
-from nbfeed.sources.tables.opened import Opened
 from nbfeed.sources.tables.spellings import Spelling
 from nbfeed.sources.tables.stray_quotes import StrayQuotes
-from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
+from nbfeed.sources.tables.table_file import FileFormat, TableContents
+from nbfeed.sources.tables.text_options import OPTION_NAMES, TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
 
 _DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
 
 
-def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
+def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
     _require_readable(file := TextFile(File.at(path), options))
     file, header, skipped = layout_of(file)
-    file.require_valid_header(header)
+    file.require_well_quoted(header)
     types, keys = cell_types(options), [cell.strip() for cell in header.cells]
     if options.header is False:
         keys = [f"column{n}" for n in range(len(keys))]
@@ -65,7 +65,7 @@ def open_delimited(path: AnyPath, options: TextOptions) -> Opened:
     spaced = len(used) > 1 and is_spaced
     blocks = (b for b, _ in _body(file, header, most)) if rows else [block_of([], len(columns))]
     parts = in_order(partial(_typed, used, rows, spaced, missing), blocks)
-    return Opened(parts, None, rows, findings, ("misread-table",), options.text)
+    return TableContents(parts, None, rows, findings, ("misread-table",), options.text)
 
 
 def _require_readable(file: TextFile) -> None:
@@ -132,3 +132,7 @@ def _typed(used: dict[int, Spelling], rows: int, spaced: bool, missing: Any, blo
             cells = pc.if_else(pc.is_in(trimmed, missing), None, cells)
         columns.append(parse(cells) if parse else cells)
     return pa.table(columns, [column.name or f"column{n}" for n, column in used.items()])
+
+
+CSV = FileFormat("CSV", (".csv", ".csv.gz", ".txt", ".txt.gz"), open_delimited, OPTION_NAMES)
+TSV = FileFormat("TSV", (".tsv", ".tsv.gz", ".tab", ".tab.gz"), open_delimited, OPTION_NAMES)

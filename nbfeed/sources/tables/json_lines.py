@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from nbfeed.findings import DataError
-from nbfeed.sources.tables.opened import Opened, misread
+from nbfeed.sources.tables.table_file import FileFormat, TableContents, misread
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
@@ -13,7 +13,7 @@ from nbfeed.storage.store_paths import AnyPath
 _ONE_A_LINE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
 
 
-def open_json_lines(path: AnyPath, options: TextOptions) -> Opened:
+def open_json_lines(path: AnyPath, options: TextOptions) -> TableContents:
     encoding = options.encoding
     try:
         with (
@@ -29,7 +29,7 @@ def open_json_lines(path: AnyPath, options: TextOptions) -> Opened:
     except LookupError:
         raise unknown_encoding(encoding) from None
     keys = dict.fromkeys(key for row in rows for key in row)
-    return Opened(whole={key: [row.get(key) for row in rows] for key in keys})
+    return TableContents(columns={key: [row.get(key) for row in rows] for key in keys})
 
 
 def _row(path: AnyPath, number: int, line: str) -> dict[str, Any]:
@@ -41,3 +41,6 @@ def _row(path: AnyPath, number: int, line: str) -> dict[str, Any]:
     if not isinstance(row, dict):
         raise DataError([misread(path, f"line {number} is not an object", _ONE_A_LINE)])
     return row
+
+
+JSON_LINES = FileFormat("JSON Lines", (".jsonl", ".ndjson"), open_json_lines, ("encoding",))

@@ -23,7 +23,7 @@ from nbfeed.columns import Array
 from nbfeed.columns.data import block_bytes
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import size
-from nbfeed.sources.tables.opened import misread
+from nbfeed.sources.tables.table_file import misread
 from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.files import File
 
@@ -121,7 +121,7 @@ class TextFile:
             flaw = f"never closes a quote, or is longer than {size(_LONGEST_ROW)}"
             yield Row(line, number, [*(text for *_, text in found), '"'], flaw)
 
-    def require_valid_header(self, row: Row) -> None:
+    def require_well_quoted(self, row: Row) -> None:
         if row.flaw:
             raise self.refusal(
                 f"the row on line {row.line} {row.flaw}, so the reader stopped",
@@ -146,7 +146,7 @@ class TextFile:
                     line = stop
                     continue
                 for row in self.rows(chain(lines, text), line):
-                    self.require_valid_header(row)
+                    self.require_well_quoted(row)
                     self._require_unjoined_cells(row, len(header.cells))
                     rows.append(row)
                     line, width = row.last_line + 1, max(len(header.cells), len(row.cells))

@@ -1,6 +1,6 @@
 """How a text table is written, as the command line's flags tell it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from nbfeed.findings.advice import Value
@@ -35,6 +35,10 @@ class TextOptions:
         if self.thousands is not None and self.thousands == self.decimal:
             raise ValueError(f"--decimal and --thousands are both {self.decimal!r}. Change one.")
 
+    def names_set(self) -> set[str]:
+        """The names of the options that differ from their defaults."""
+        return {name for name in OPTION_NAMES if getattr(self, name) != getattr(TextOptions, name)}
+
     @property
     def decimal_mark(self) -> str | None:
         """The decimal mark that the flags state or imply."""
@@ -61,3 +65,6 @@ class TextOptions:
         arguments = ", ".join([repr(str(path)), *(f"{k}={v!r}" for k, v in pandas.items())])
         line = f"load it yourself and pass the DataFrame, as in pd.{reader}({arguments})"
         return f"{line}; {otherwise}" if otherwise else line
+
+
+OPTION_NAMES = tuple(option.name for option in fields(TextOptions) if option.compare)
