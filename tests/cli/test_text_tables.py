@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from nbfeed.sources.tables.opening import open_table
 from support.cli import as_json, codes_of, run
 
 import nbfeed
+from nbfeed.sources.tables.formats import open_table
 
 CLEAN = """id,code,name,size,day,ok
 9223372036854775807,007,"Zoë, jr",1.5,2024-02-01,Yes
