@@ -21,7 +21,7 @@ class Check:
     """Base class for checks. Each method does nothing until it is overridden.
 
     `reads` says which columns `update` gets: those that a model learns from; all that an export
-    stores, with weights and index levels; or the source's own, as a feed would batch them.
+    stores, with weights and index levels; or the source's, as a feed would batch them.
     `row_finders` maps a code to a function that gives all of a finding's rows, as source positions.
     """
 
@@ -74,9 +74,9 @@ class Context:
     is_sharded: bool = False
     _findings: dict[Check, list[Finding]] = field(default_factory=dict)
 
-    def check(self, kind: type[AnyCheck]) -> AnyCheck:
+    def check(self, check_class: type[AnyCheck]) -> AnyCheck:
         """The check of this class, which has seen the same rows."""
-        return next(check for check in self.checks if isinstance(check, kind))
+        return next(check for check in self.checks if isinstance(check, check_class))
 
     def findings_of(self, check: Check | type[Check]) -> list[Finding]:
         """A check's findings, with any that are superseded. They are worked out once."""
@@ -88,7 +88,7 @@ class Context:
 
 class ColumnAccumulator(Protocol):
     def update(self, column: Column, rows: Rows) -> None:
-        """`rows` are the positions in the source of the column's cells."""
+        """Add the cells of `column`, whose positions in the source are `rows`."""
 
     def merge(self, later: Self, first_row: int = 0) -> None: ...
 

@@ -20,6 +20,7 @@ ColumnId = tuple[Role, str, int]
 
 
 def typed_columns(candidates: Iterable[Column]) -> dict[ColumnId, Column]:
+    """The `candidates` that have a type, under ids that tell duplicate keys apart."""
     columns: dict[ColumnId, Column] = {}
     repeats = Counter[str]()
     for column in candidates:
@@ -50,15 +51,13 @@ class MatchingRows:
     example: Any = None
 
     def add(self, row_mask: Array, rows: Rows, example: Any = None) -> None:
+        """Add those of the `rows` where `row_mask` is True."""
         matches = np.flatnonzero(row_mask)
-        self.merge(
-            MatchingRows(
-                len(matches), positions(within(rows, matches[:SHOWN_ROWS])).tolist(), example
-            )
-        )
+        first = positions(within(rows, matches[:SHOWN_ROWS])).tolist()
+        self.merge(MatchingRows(len(matches), first, example))
 
     def add_among(self, chunk: Chunk, mask: Array, rows: Rows) -> None:
-        """`mask` picks out elements, and not rows."""
+        """Add the `rows` that hold an element of `chunk` where `mask` is True."""
         if mask.any():
             self.add(chunk.rows_with(mask), rows, chunk.values[mask.argmax()])
 
@@ -95,12 +94,11 @@ class AllMatchingRows(MatchingRows):
 
 def rows_listed(finding: Finding, candidates: Iterable[MatchingRows]) -> list[Array]:
     """All the rows of the `AllMatchingRows` whose first rows the finding lists."""
-    alike = [
-        h for h in candidates if isinstance(h, AllMatchingRows) and tuple(h.rows) == finding.rows
-    ]
+    complete = (rows for rows in candidates if isinstance(rows, AllMatchingRows))
+    alike = [rows for rows in complete if tuple(rows.rows) == finding.rows]
     return min(alike, key=lambda rows: rows.count != finding.count, default=AllMatchingRows()).parts
 
 
 def masked_rows(mask: Array, table: Table) -> Array:
     """The source positions of the table's rows where the mask is True."""
-    return positions(within(table.positions, np.flatnonzero(mask)))
+    return table.positions_of(np.flatnonzero(mask))

@@ -1,4 +1,4 @@
-"""From rows to findings. Each check is in a file of its own, which also defines its codes."""
+"""From rows to findings. Each check has one file, which also defines its codes."""
 
 from nbfeed.accumulators.check import Check, MakeCheck
 from nbfeed.checks.classes import Classes
@@ -9,11 +9,10 @@ from nbfeed.checks.ids import IdColumns
 from nbfeed.checks.imbalance import ClassImbalance
 from nbfeed.checks.large_floats import NarrowColumns
 from nbfeed.checks.leaks import Leaks
-from nbfeed.checks.lists import Lists
+from nbfeed.checks.lists import Lists, RaggedColumns
 from nbfeed.checks.matrices import Matrices
 from nbfeed.checks.misread import Misread
 from nbfeed.checks.numeric_leaks import NumericLeaks
-from nbfeed.checks.ragged import RaggedColumns
 from nbfeed.checks.sentinels import SentinelValues
 from nbfeed.checks.spellings import SimilarKeys, SimilarValues
 from nbfeed.checks.strays import StrayLabels

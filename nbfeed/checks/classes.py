@@ -35,7 +35,7 @@ FEW_CLASSES = 20  # with more distinct values than this, numbers may well be a q
 
 
 def class_labels(chunk: Chunk) -> Any:
-    """One Arrow label a row, or None where the cells cannot be classes. One-hot rows count."""
+    """Each row's class in an Arrow array, or None if the cells are not classes or one-hot rows."""
     column_type = chunk.type
     if column_type.ragged or column_type.is_time or column_type.dtype in ("object", "null"):
         return None
@@ -67,7 +67,7 @@ class ClassCounts:
     def update(self, column: Column, rows: Rows) -> None:
         if self.is_classes and column.type.dtype != "null":
             for _, chunk in column.data.chunks():
-                self.merge(_tally_of(chunk))
+                self.merge(_counts_of(chunk))
                 if not self.is_classes:
                     break
 
@@ -94,7 +94,7 @@ class ClassCounts:
         return self.is_classes and 2 <= len(self.sizes) <= self.rows / 2
 
 
-def _tally_of(chunk: Chunk) -> ClassCounts:
+def _counts_of(chunk: Chunk) -> ClassCounts:
     with np.errstate(invalid="ignore"):
         labels = class_labels(chunk)
     if labels is None:
@@ -109,28 +109,29 @@ def _tally_of(chunk: Chunk) -> ClassCounts:
 
 
 def chance_of_split(sizes: Iterable[int]) -> float:
-    """The log of the share of random orders that reproduce one given split into these groups."""
-    listed = list(sizes)
-    favourable = math.lgamma(len(listed) + 1) + sum(math.lgamma(size + 1) for size in listed)
-    return favourable - math.lgamma(sum(listed) + 1)
+    """The log of the share of random orders that reproduce a particular split into these groups."""
+    counts = list(sizes)
+    favourable = math.lgamma(len(counts) + 1) + sum(math.lgamma(size + 1) for size in counts)
+    return favourable - math.lgamma(sum(counts) + 1)
 
 
 def is_beyond_chance(sizes: Iterable[int]) -> bool:
+    """Whether a random order would hardly ever keep groups of these `sizes` together."""
     return chance_of_split(sizes) < math.log(0.01)
 
 
-def _sorted_findings(key: str, tally: ClassCounts, is_sharded: bool) -> Iterator[Finding]:
-    if not tally.has_classes:
+def _grouped_findings(key: str, classes: ClassCounts, is_sharded: bool) -> Iterator[Finding]:
+    if not classes.has_classes:
         return
-    rows, sizes = tally.rows, list(tally.sizes.values())
+    rows, sizes = classes.rows, list(classes.sizes.values())
     if_random = rows - sum(size * size for size in sizes) / rows
-    is_grouped = tally.changes == len(sizes) - 1 and is_beyond_chance(sizes)
-    if is_grouped or tally.changes <= if_random / 10:
+    is_grouped = classes.changes == len(sizes) - 1 and is_beyond_chance(sizes)
+    if is_grouped or classes.changes <= if_random / 10:
         harmed = "shards" if is_sharded else "unshuffled batches"
         yield finding(
             SORTED_TARGET,
             f"rows are grouped by {quote(key)}: its {len(sizes):,} classes come in "
-            f"{tally.changes + 1:,} runs, so {harmed} each hold only some of them",
+            f"{classes.changes + 1:,} runs, so {harmed} each hold only some of them",
             Text("shuffle for training, ", Shuffle()),
             keys=[key],
             count=rows,
@@ -139,7 +140,7 @@ def _sorted_findings(key: str, tally: ClassCounts, is_sharded: bool) -> Iterator
 
 
 def as_fed(findings: Iterable[Finding], is_shuffled: bool) -> list[Finding]:
-    """In a feed, grouped classes are either shuffled away or a real danger."""
+    """The `findings` for a feed: `sorted-target` is dropped if it shuffles, or else a warning."""
     if is_shuffled:
         return without(findings, [SORTED_TARGET.name])
     return [replace(f, severity="warning") if f.code == SORTED_TARGET.name else f for f in findings]
@@ -152,9 +153,9 @@ class Classes(ColumnCheck[ClassCounts]):
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for key, classes in self.targets(context):
-            yield from _sorted_findings(key, classes, context.is_sharded)
+            yield from _grouped_findings(key, classes, context.is_sharded)
 
     def targets(self, context: Context) -> Iterator[tuple[str, ClassCounts]]:
-        """The items, without those that only some tables have shown to be no classes."""
+        """Each target's key and counts, unless it is untyped or ragged in any table."""
         ruled_out = context.untyped | {f.name for f in context.schema.fields if f.type.ragged}
         return ((key, classes) for key, classes in self.items() if key not in ruled_out)

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from nbfeed.accumulators.check import ColumnCheck, Context
 from nbfeed.accumulators.rows import growing_runs
-from nbfeed.checks.matrices import is_mask
+from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, is_mask, places
 from nbfeed.columns import Column, ColumnData, Rows
-from nbfeed.findings import Finding, finding
+from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import quote
+from nbfeed.schema.fields import Field
 from nbfeed.stats.hashes import cell_hashes
 
 CONSTANT_COLUMN = define(
@@ -21,10 +24,12 @@ CONSTANT_COLUMN = define(
     remedies=(Remedy.DROP_COLUMNS,),
 )
 
+_MAX_INTEGER_WIDTH = 16  # wider matrices may be tokens, which begin and end alike
+
 
 @dataclass
 class _Constant:
-    """`shown` is how the first cell reads in a message, or None if it is missing."""
+    """Whether a column varies. `shown` is the first cell's text, or None if it is missing."""
 
     rows: int = 0
     varies: bool = False
@@ -67,3 +72,25 @@ class ConstantColumns(ColumnCheck[_Constant]):
                     keys=[key],
                     count=column.rows,
                 )
+        for key, matrix in context.check(Matrices).typed_items(context.schema):
+            if has_columns(key, context.schema) and 1 < matrix.rows == context.rows:
+                yield from _matrix_findings(context.schema[key], matrix)
+
+
+def _matrix_findings(field: Field, matrix: MatrixAccumulator) -> Iterator[Finding]:
+    if field.target or (not field.type.is_float and field.type.width > _MAX_INTEGER_WIDTH):
+        return
+    high = matrix.stat("high")
+    is_finite = matrix.stat("missing-values") + matrix.stat("non-finite") == 0
+    columns = np.flatnonzero((high == -matrix.stat("negated low")) & is_finite).tolist()
+    if 0 < len(columns) < field.type.width:  # all of them make the whole column constant
+        value = field.type.numpy.type(high[columns[0]])
+        problem = f"is {quote(value)}" if len(columns) == 1 else "each have one value"
+        yield finding(
+            CONSTANT_COLUMN,
+            f"{places(field.name, columns)} {problem} in every row",
+            "a model learns nothing from such a column, so you can drop it with np.delete",
+            keys=[field.name],
+            count=matrix.rows,
+            marks=[Mark(field.name, column) for column in columns],
+        )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,11 +35,11 @@ _YEARS = range(1002, 2101)
 
 
 @dataclass
-class _Count:
-    """Whole numbers that may count rows.
+class _Counter:
+    """Integers that may number the rows.
 
     They fill their range once each, in any order, if the sums of their powers are the range's.
-    `shift` is what all of them add to their rows' positions, as in a selection, if there is one.
+    `shift` is their constant difference from their rows' positions, if there is one.
     """
 
     low: int
@@ -48,16 +48,16 @@ class _Count:
     shift: int | None
 
     @classmethod
-    def of(cls, numbers: Array, rows: Rows) -> "_Count":
+    def of(cls, numbers: Array, rows: Rows) -> "_Counter":
         numbers = numbers.astype(np.int64)
         shifts = numbers - positions(rows)
         shift = int(shifts[0]) if (shifts == shifts[0]).all() else None
         return cls(int(numbers.min()), int(numbers.max()), _powers(numbers), shift)
 
-    def joined(self, later: "_Count", first_row: int) -> "_Count":
+    def joined(self, later: "_Counter", first_row: int) -> "_Counter":
         is_shifted = later.shift is not None and later.shift - first_row == self.shift
         low, high = min(self.low, later.low), max(self.high, later.high)
-        return _Count(low, high, self.powers + later.powers, self.shift if is_shifted else None)
+        return _Counter(low, high, self.powers + later.powers, self.shift if is_shifted else None)
 
     def is_row_number(self, rows: int) -> bool:
         start = self.low if self.shift is None else self.shift
@@ -73,38 +73,39 @@ class _Count:
 
 
 def _powers(numbers: Array) -> Array:
-    """The sums wrap around, alike on both sides."""
+    """The sums of the first three powers. They may overflow, but do so alike for equal sets."""
     squares = numbers * numbers
     return np.array([numbers.sum(), squares.sum(), np.dot(squares, numbers)])
 
 
 @dataclass
 class _Candidates:
-    """`counts` holds the columns of a matrix, or the only one, that could still number the rows.
+    """Whether a column is an id. `counters` has its matrix columns that may number the rows.
 
-    Under a name such as `user_id`, it is enough that no value repeats, which `hashes` tells.
+    Under a name such as `user_id`, it is enough that none of its `hashes` repeats.
     """
 
     rows: int = 0
-    counts: dict[int, _Count] = field(default_factory=dict)
+    counters: dict[int, _Counter] = field(default_factory=dict)
     hashes: list[Array] | None = field(default_factory=list)
 
     def update(self, column: Column, rows: Rows) -> None:
-        data, held = column.data, column.type
-        is_countable = (is_number(held) or is_matrix(held)) and held.dtype != "bool"
+        data, cell_type = column.data, column.type
+        is_countable = (is_number(cell_type) or is_matrix(cell_type)) and cell_type.dtype != "bool"
+        is_countable &= not column.field.target
         is_named = _NAME.search(column.key) is not None or is_unnamed(column.key)
-        if column.field.target or not is_named or held.shape or held.is_time:
+        if column.field.target or not is_named or cell_type.shape or cell_type.is_time:
             self.hashes = None
         done = 0
         for run in growing_runs(data):
-            may_count = is_countable and not column.field.target and (self.counts or not self.rows)
-            if not may_count and self.hashes is None:
+            may_number = is_countable and (self.counters or not self.rows)
+            if not may_number and self.hashes is None:
                 break
             part = _Candidates(row_count(run), hashes=None)
-            if may_count and len((found := grids(data, run, rows))[0]) == part.rows:
-                part.counts = self._counts(*found)
+            if may_number and len((numbers := grids(data, run, rows))[0]) == part.rows:
+                part.counters = self._counters(*numbers)
             if self.hashes is not None and (
-                not held.is_float or _are_whole(data.chunk(run).values)
+                not cell_type.is_float or _are_whole(data.chunk(run).values)
             ):
                 part.hashes = [cell_hashes(data, run)]
             self.merge(part)
@@ -114,13 +115,13 @@ class _Candidates:
     def merge(self, later: "_Candidates", first_row: int = 0) -> None:
         if not later.rows:
             return
-        earlier, self.counts = self.counts, {}
-        for column, count in later.counts.items():
+        earlier, self.counters = self.counters, {}
+        for column, counter in later.counters.items():
             if not self.rows:
-                shift = None if count.shift is None else count.shift - first_row
-                self.counts[column] = _Count(count.low, count.high, count.powers, shift)
+                shift = None if counter.shift is None else counter.shift - first_row
+                self.counters[column] = replace(counter, shift=shift)
             elif column in earlier:
-                self.counts[column] = earlier[column].joined(count, first_row)
+                self.counters[column] = earlier[column].joined(counter, first_row)
         self.rows += later.rows
         if self.hashes is None or later.hashes is None or self.rows > _MAX_REMEMBERED_ROWS:
             self.hashes = None
@@ -130,29 +131,31 @@ class _Candidates:
     def ids(self, key: str, is_wide: bool) -> Iterator[Finding]:
         if self.rows < _MIN_ROWS:
             return
-        counting = [n for n, count in self.counts.items() if count.is_row_number(self.rows)]
-        if counting:
-            count, column = self.counts[counting[0]], counting[0] if is_wide else None
-            told = f"{place(key, column)} numbers the rows, from {count.low} to {count.high}"
+        columns = [n for n, counter in self.counters.items() if counter.is_row_number(self.rows)]
+        if columns:
+            counter, column = self.counters[columns[0]], columns[0] if is_wide else None
+            message = f"{place(key, column)} numbers the rows, from {counter.low} to {counter.high}"
         elif self.hashes and _are_distinct(self.hashes):
-            told = f"{place(key, None)} looks like an id: it is different in every row"
+            message = f"{place(key, None)} looks like an id: it is different in every row"
         else:
             return
         yield finding(
             ID_COLUMN,
-            told,
+            message,
             "drop it from x: a model can only memorise it, or learn the order of the rows",
             keys=[key],
             count=self.rows,
-            marks=[Mark(key, column) for column in counting] if is_wide else [Mark(key)],
+            marks=[Mark(key, column) for column in columns] if is_wide else [Mark(key)],
         )
 
-    def _counts(self, grid: Array, rows: Rows) -> dict[int, _Count]:
-        columns = np.array(list(self.counts) if self.rows else range(grid.shape[1]), int)
+    def _counters(self, grid: Array, rows: Rows) -> dict[int, _Counter]:
+        columns = np.array(list(self.counters) if self.rows else range(grid.shape[1]), int)
         columns = columns[columns < grid.shape[1]]  # lists may be longer in one table than the next
         head = np.sort(grid[:1024, columns], axis=0)
         columns = columns[(head[1:] > head[:-1]).all(axis=0)]
-        return {n: _Count.of(grid[:, n], rows) for n in columns.tolist() if _are_whole(grid[:, n])}
+        return {
+            n: _Counter.of(grid[:, n], rows) for n in columns.tolist() if _are_whole(grid[:, n])
+        }
 
 
 def _are_whole(values: Array) -> bool:

@@ -30,16 +30,16 @@ class ClassImbalance(Check):
 def _imbalance(key: str, classes: ClassCounts) -> Iterator[Finding]:
     if not classes.has_classes:
         return
-    (common, most), *_, (rare, fewest) = classes.sizes.most_common()
+    (common, largest), *_, (rare, smallest) = classes.sizes.most_common()
     may_be_a_quantity = not isinstance(common, str | bytes)
     if may_be_a_quantity and len(classes.sizes) > FEW_CLASSES:
         return
-    if most >= 10 * fewest:
+    if largest >= 10 * smallest:
         yield finding(
             CLASS_IMBALANCE,
-            f"{quote(key)} has {most:,} rows of class {quote(common)}, "
-            f"but only {fewest:,} of class {quote(rare)}",
+            f"{quote(key)} has {largest:,} rows of class {quote(common)}, "
+            f"but only {smallest:,} of class {quote(rare)}",
             "consider class weights, and judge the model by more than its accuracy",
             keys=[key],
-            count=fewest,
+            count=smallest,
         )

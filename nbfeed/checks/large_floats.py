@@ -1,23 +1,24 @@
 """The float64 columns that float32 would change by more than plain rounding.
 
-An export stores these exactly, and an adapter refuses them. The verdict is that of `check`.
+An export stores these exactly, and an adapter refuses them. The rule is that of `check`.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
-from nbfeed.checks.matrices import (
+from nbfeed.checks.matrices import MatrixAccumulator, has_columns, is_matrix, reduced
+from nbfeed.checks.values import (
+    LARGEST_EXACT_INTEGER,
     VISIBLE_SHARE_OF_RANGE,
-    MatrixAccumulator,
-    has_columns,
-    is_matrix,
-    reduced,
+    ValueAccumulator,
+    Values,
+    loss_finding,
+    matrix_losses,
 )
-from nbfeed.checks.values import LARGEST_EXACT_INTEGER, ValueAccumulator, Values, loss_finding
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding
 
@@ -33,18 +34,17 @@ class ValueRange:
 
     def update(self, grid: Array) -> None:
         if not grid.size:
-            return None
+            return
         low, high = reduced(np.fmin, grid), reduced(np.fmax, grid)
         if np.isinf(low).any() or np.isinf(high).any():
-            return self.update(np.where(np.isinf(grid), np.nan, grid))
-        if self.low is None or self.high is None:
+            self.update(np.where(np.isinf(grid), np.nan, grid))
+        elif self.low is None or self.high is None:
             self.low, self.high = low, high
         elif len(low) == len(self.low):
             self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
         else:  # the width varies, so there are no columns
             self.low = np.fmin.reduce(np.append(self.low, low), keepdims=True)
             self.high = np.fmax.reduce(np.append(self.high, high), keepdims=True)
-        return None
 
     @property
     def varies(self) -> bool:
@@ -77,18 +77,18 @@ class NarrowColumns(Check):
             self._matrices[key].merge(matrix)
 
     def losses(self, values: Iterable[tuple[str, ValueAccumulator]]) -> Iterator[Finding]:
-        """The warnings for these, and for the whole columns in `values`. A key gets one."""
-        for key, tally in values:
-            if tally.has_errors:
+        """At most one warning for each key in `values`: for all of it, or for matrix columns."""
+        for key, column in values:
+            if column.has_errors:
                 continue
-            if (loss := loss_finding(key, tally)) is not None:
+            if (loss := loss_finding(key, column)) is not None:
                 yield loss
             elif key in self._matrices:
-                yield from self._matrices[key].rounding_findings(key)
+                yield from matrix_losses(key, self._matrices[key])
 
 
 def export_losses(context: Context) -> list[Finding]:
-    """A `lossy-float` warning for each such column that an export's checks have seen."""
+    """A `lossy-float` warning for each lossy column that an export's checks have seen."""
     return list(context.check(NarrowColumns).losses(context.check(Values).items()))
 
 
@@ -108,7 +108,7 @@ def value_ranges(tables: Iterable[Table]) -> dict[str, ValueRange]:
 def lossy_columns(
     scan: Callable[[], Iterable[Table]], ranges: dict[str, ValueRange] | None = None
 ) -> list[Finding]:
-    """A `lossy-float` warning for each such column. It scans twice if a range gives cause."""
+    """A `lossy-float` warning for each lossy column. It scans again if a range may be lossy."""
     ranges = value_ranges(scan()) if ranges is None else ranges
     values = {key: ValueAccumulator() for key, extent in ranges.items() if extent.may_be_lossy}
     narrow = NarrowColumns()
@@ -117,12 +117,12 @@ def lossy_columns(
         for column in suspects:
             values[column.key].update(column, table.positions)
         kept = [*suspects, *(c for c in table.columns if c.key.endswith("_mask"))]
-        narrow.update(replace(Table.of(kept, table.schema.forms), positions=table.positions))
+        narrow.update(table.with_columns(kept))
     return list(narrow.losses(values.items()))
 
 
 def _wide_floats(table: Table) -> list[Column]:
-    """Its float64 and decimal columns, as they would be with no encoding."""
+    """The table's float64 and decimal columns, as they would be with no encoding."""
     return [
         column.changed(encoding=None) if column.field.encoding else column
         for column in table.storable().columns

@@ -1,4 +1,4 @@
-"""Lists that belong together, such as tokens and their tags, but differ in length."""
+"""Lists that vary in length, or that differ in length from their partners, as tags from tokens."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,12 @@ from nbfeed.findings.wording import at_row, quote
 from nbfeed.kinds import KINDS
 from nbfeed.schema.fields import Schema
 
+RAGGED = define(
+    "ragged",
+    "info",
+    "A column's cells vary in length.",
+    example=('check({"tokens": [[1, 2], [3]]})', 'check({"tokens": [[1, 2], [3, 0]]})'),
+)
 UNPAIRED_LISTS = define(
     "unpaired-lists",
     "warning",
@@ -34,11 +40,11 @@ UNPAIRED_LISTS = define(
 )
 
 _MAX_LISTS = 64
-_NEARLY_ALL = 0.1
+_MAX_DIFFERING_SHARE = 0.1
 
 
-def list_columns(table: Table) -> dict[str, ColumnData]:
-    """For each column of lists, what tells their lengths: itself or, once padded, its mask."""
+def _list_columns(table: Table) -> dict[str, ColumnData]:
+    """For each column of lists, the data that gives its lengths: its mask, if it has one."""
     shaped = {c.key: c.data for c in typed_columns(table.columns).values() if c.type.shape}
     masks = {
         key: data
@@ -61,10 +67,10 @@ class _MaskData(ColumnData):
 
 
 def lengths_of(data: ColumnData) -> Array:
-    """Each cell's first axis, or -1 where it is missing."""
-    held, is_masked = data.type, isinstance(data, _MaskData)
-    if not (held.ragged or held.has_missing or is_masked):
-        return np.broadcast_to(np.int64(held.shape[0] or 0), data.length)
+    """The length of each cell's first axis, or -1 for a missing cell."""
+    column_type, is_masked = data.type, isinstance(data, _MaskData)
+    if not (column_type.ragged or column_type.has_missing or is_masked):
+        return np.broadcast_to(np.int64(column_type.shape[0] or 0), data.length)
     parts = [np.zeros(0, np.int64)]
     for _, chunk in data.chunks():
         lengths = np.diff(starts_of(chunk.values)[chunk.bounds()]) if is_masked else chunk.lengths()
@@ -72,16 +78,29 @@ def lengths_of(data: ColumnData) -> Array:
     return np.concatenate(parts)
 
 
-def differing(first: Array, second: Array) -> Array:
+def _differ(first: Array, second: Array) -> Array:
     return np.asarray((first != second) & (first >= 0) & (second >= 0))
 
 
 def _unpaired_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     return [
-        masked_rows(differing(*(lengths_of(lists[key]) for key in finding.keys)), table)
+        masked_rows(_differ(*(lengths_of(lists[key]) for key in finding.keys)), table)
         for table in tables
-        if set(finding.keys) <= set(lists := list_columns(table))
+        if set(finding.keys) <= set(lists := _list_columns(table))
     ]
+
+
+class RaggedColumns(Check):
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for field in context.schema.fields:
+            if field.type.ragged and not field.is_index and field.name not in context.untyped:
+                key, what = quote(field.name), "shape" if field.type.has_shapes else "length"
+                yield finding(
+                    RAGGED,
+                    f"{key} has cells of varying {what}, so its batches are object arrays",
+                    f"feed.pad({{{key}: ...}}) makes them dense; an export keeps each {what}",
+                    keys=[field.name],
+                )
 
 
 class Lists(Check):
@@ -90,7 +109,7 @@ class Lists(Check):
     def __init__(self) -> None:
         self._has_given_up = False
         self._lengths: dict[str, Counter[int]] = defaultdict(Counter)
-        self._differ: dict[tuple[str, str], MatchingRows] = defaultdict(MatchingRows)
+        self._differing: dict[tuple[str, str], MatchingRows] = defaultdict(MatchingRows)
 
     def left_out(self, context: Context) -> Iterator[str]:
         if self._has_given_up and any(field.type.ragged for field in context.schema.fields):
@@ -99,25 +118,25 @@ class Lists(Check):
     def update(self, table: Table) -> None:
         if not (table.rows and any(data.type.shape for data in table.data) and table.is_aligned):
             return
-        lists = list_columns(table)
+        lists = _list_columns(table)
         self._has_given_up |= len(lists) > _MAX_LISTS
         if self._has_given_up or len(lists) < 2:
             return
         lengths = {key: lengths_of(lists[key]) for key in sorted(lists)}
-        for key, each in lengths.items():
-            sizes = np.bincount(each[each >= 0])
+        for key, cell_lengths in lengths.items():
+            sizes = np.bincount(cell_lengths[cell_lengths >= 0])
             self._lengths[key].update({n: int(sizes[n]) for n in np.flatnonzero(sizes).tolist()})
         for (a, first), (b, second) in combinations(lengths.items(), 2):
-            if (marked := differing(first, second)).any():
-                at = marked.argmax()
-                self._differ[a, b].add(marked, table.positions, (int(first[at]), int(second[at])))
+            if (differs := _differ(first, second)).any():
+                example = int(first[differs][0]), int(second[differs][0])
+                self._differing[a, b].add(differs, table.positions, example)
 
     def merge(self, later: "Lists", first_row: int = 0) -> None:
         self._has_given_up |= later._has_given_up
         for key, sizes in later._lengths.items():
             self._lengths[key].update(sizes)
-        for pair, hits in later._differ.items():
-            self._differ[pair].merge(hits, first_row)
+        for pair, rows in later._differing.items():
+            self._differing[pair].merge(rows, first_row)
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for unpaired in self._unpaired(context.schema):
@@ -125,53 +144,53 @@ class Lists(Check):
                 yield context.check(FileNames).added_to(unpaired)
 
     def _unpaired(self, schema: Schema) -> Iterator[Finding]:
-        """Where several lists belong together, each odd one is held against the most usual."""
+        """Where several lists belong together, each odd one is compared with the most usual."""
         if self._has_given_up:
             return
-        pairs = {pair: hits for pair, hits in self._differ.items() if self._belong(*pair, hits)}
+        pairs = {pair: m for pair, m in self._differing.items() if self._are_partners(*pair, m)}
         oddness = Counter[str]()
-        for pair, hits in pairs.items():
-            oddness.update(dict.fromkeys(pair, hits.count))
-        order = {key: at for at, key in enumerate(schema)}
-        told: set[str] = set()
+        for pair, matches in pairs.items():
+            oddness.update(dict.fromkeys(pair, matches.count))
+        order = {key: index for index, key in enumerate(schema)}
+        reported: set[str] = set()
         for usual in sorted(oddness, key=lambda key: (oddness[key], order.get(key, 0))):
-            for pair in sorted(pair for pair in pairs if usual in pair and not told & set(pair)):
-                odd, hits = pair[pair[0] == usual], pairs[pair]
-                told.add(odd)
-                length = dict(zip(pair, hits.example, strict=True))
+            for pair in sorted(p for p in pairs if usual in p and reported.isdisjoint(p)):
+                odd, matches = pair[pair[0] == usual], pairs[pair]
+                reported.add(odd)
+                length = dict(zip(pair, matches.example, strict=True))
                 yield finding(
                     UNPAIRED_LISTS,
                     Text(
                         f"{quote(usual)} and {quote(odd)} are equally long in nearly all "
                         "rows, but not in ",
-                        hits.where,
+                        matches.where,
                         ": ",
-                        at_row(hits.rows[0]),
+                        at_row(matches.rows[0]),
                         f" has {length[usual]} and {length[odd]}",
                     ),
                     "if their elements pair up, correct or drop those rows; padding would hide "
                     "the shift",
                     keys=[usual, odd],
-                    count=hits.count,
-                    rows=hits.rows,
+                    count=matches.count,
+                    rows=matches.rows,
                     marks=[Mark(usual), Mark(odd)],
                 )
 
-    def _belong(self, a: str, b: str, differ: MatchingRows) -> bool:
+    def _are_partners(self, a: str, b: str, differing: MatchingRows) -> bool:
         first, second = self._lengths[a], self._lengths[b]
         # Lists that a kind pairs by their keys belong together, unless one is always empty.
         if any({a, b} <= set(kind.paired_keys) for kind in KINDS):
             return max(first, default=0) > 0 and max(second, default=0) > 0
         rows = min(first.total(), second.total())
         filled = rows - min(first[0], second[0])  # two empty lists say nothing
-        if filled < 4 or differ.count > max(_NEARLY_ALL * filled, 1):
+        if filled < 4 or differing.count > max(_MAX_DIFFERING_SHARE * filled, 1):
             return False
-        if 2 * differ.count <= rows * (1 - _chance_of_equal(first, second)):
+        if 2 * differing.count <= rows * (1 - _chance_of_equal(first, second)):
             return True
         # Or all cells have one length, as in a grid, and a few are cut short.
         usual = first.most_common(1)[0][0]
         is_even = 1 in (len(first), len(second)) and usual > 1
-        return is_even and differ.count <= max(0.02 * rows, 1)
+        return is_even and differing.count <= max(0.02 * rows, 1)
 
 
 def _chance_of_equal(first: Counter[int], second: Counter[int]) -> float:

@@ -4,40 +4,38 @@ Flat pixels and embeddings are matrices too, so a finding covers all the columns
 """
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import ColumnCheck
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import within
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Mark
 from nbfeed.findings.model import message_of
 from nbfeed.findings.wording import joined, printable, quote
 from nbfeed.kinds.tokens.keys import is_token_key
-from nbfeed.schema.fields import Field, Schema
+from nbfeed.schema.fields import Schema
 from nbfeed.schema.types import ColumnType
 
-VISIBLE_SHARE_OF_RANGE = 1e-4
-
-_WIDEST = 4096
-_WIDEST_OF_BYTES = 32  # wider ones are pixels
-_WIDEST_OF_COUNTS = 16  # wider ones may be tokens, which begin and end alike
+_MAX_WIDTH = 4096
+_MAX_UINT8_WIDTH = 32  # wider ones are pixels
 _TOKENS = re.compile(r"(?i)(^|[_/])(ids|tokens?|mask)$")
-_MASK_ENDINGS = "_mask", "_inner_mask"
+_MASK_SUFFIXES = "_mask", "_inner_mask"
 
 
-def is_matrix(held: ColumnType) -> bool:
-    if len(held.shape) != 1 or held.ragged or held.dtype == "null" or held.numpy.kind not in "biuf":
+def is_matrix(column_type: ColumnType) -> bool:
+    """Whether the cells are vectors of numbers that may be stacked features."""
+    if len(column_type.shape) != 1 or column_type.ragged or column_type.dtype == "null":
         return False
-    return 2 <= held.width <= (_WIDEST_OF_BYTES if held.dtype == "uint8" else _WIDEST)
+    max_width = _MAX_UINT8_WIDTH if column_type.dtype == "uint8" else _MAX_WIDTH
+    return column_type.numpy.kind in "biuf" and 2 <= column_type.width <= max_width
 
 
-def is_number(held: ColumnType) -> bool:
-    is_single = held.width == 1 and not held.ragged and held.dtype != "null"
-    return is_single and held.numpy.kind in "iuf"
+def is_number(column_type: ColumnType) -> bool:
+    is_single = column_type.width == 1 and not column_type.ragged and column_type.dtype != "null"
+    return is_single and column_type.numpy.kind in "iuf"
 
 
 def is_sequence(key: str, keys: Container[str]) -> bool:
@@ -46,7 +44,7 @@ def is_sequence(key: str, keys: Container[str]) -> bool:
 
 
 def is_mask(key: str, keys: Container[str]) -> bool:
-    return any(key.endswith(end) and key.removesuffix(end) in keys for end in _MASK_ENDINGS)
+    return any(key.endswith(end) and key.removesuffix(end) in keys for end in _MASK_SUFFIXES)
 
 
 def has_columns(key: str, schema: Schema) -> bool:
@@ -78,7 +76,7 @@ def reduced(operation: np.ufunc, grid: Array) -> Array:
 
 
 def place(key: str, column: int | None) -> str:
-    """`'age'`, or `features[:, 3]`."""
+    """A column's name for a message: `'age'`, or `features[:, 3]` in a matrix."""
     return quote(key) if column is None else f"{printable(key[:80])}[:, {column}]"
 
 
@@ -88,7 +86,7 @@ def places(key: str, columns: Sequence[int]) -> str:
 
 @dataclass
 class MatrixAccumulator:
-    """`stats` has a row for each of `_STATS`, and all of them merge by their maximum."""
+    """Statistics of each matrix column. `stats` has a row for each of `_STATS`."""
 
     rows: int = 0
     stats: Array | None = None
@@ -109,56 +107,18 @@ class MatrixAccumulator:
 
     def located(self, finding: Finding) -> Finding:
         """A finding on the whole matrix, of a code in `_STATS`, with the columns at fault."""
-        key, columns = finding.keys[0], np.flatnonzero(self._stat(finding.code)).tolist()
+        key, columns = finding.keys[0], np.flatnonzero(self.stat(finding.code)).tolist()
         if not columns:
             return finding
         message = message_of(finding) + f", in {places(key, columns)}"
         return replace(finding, message=message, _marks=tuple(Mark(key, n) for n in columns))
 
-    def constant_findings(self, field: Field, rows: int) -> Iterator[Finding]:
-        key, held = field.name, field.type
-        may_be_tokens = not held.is_float and held.width > _WIDEST_OF_COUNTS
-        if field.target or may_be_tokens or not 1 < self.rows == rows:
-            return
-        high = self._stat("high")
-        is_odd = self._stat("missing-values") + self._stat("non-finite") > 0
-        columns = np.flatnonzero((high == -self._stat("negated low")) & ~is_odd).tolist()
-        if not 0 < len(columns) < held.width:  # all of them make the whole column constant
-            return
-        value: Any = held.numpy.type(high[columns[0]])
-        told = f"is {quote(value)}" if len(columns) == 1 else "each have one value"
-        yield finding(
-            "constant-column",
-            f"{places(key, columns)} {told} in every row",
-            "a model learns nothing from such a column, so you can drop it with np.delete",
-            keys=[key],
-            count=rows,
-            marks=[Mark(key, column) for column in columns],
-        )
-
-    def rounding_findings(self, key: str) -> Iterator[Finding]:
-        """The range of the whole matrix can hide what float32 does to a narrow column."""
-        high, low, error = self._stat("high"), -self._stat("negated low"), self._stat("error")
-        with np.errstate(all="ignore"):
-            spread = high - low
-            is_spread = spread > np.maximum(np.abs(low), np.abs(high)) * 1e-14
-            columns = np.flatnonzero(is_spread & (error > spread * VISIBLE_SHARE_OF_RANGE)).tolist()
-        if columns and self.rows > 2:  # among many columns, two rows are often close by chance
-            first = columns[0]
-            yield finding(
-                "lossy-float",
-                f"float32 blurs {places(key, columns)}: {place(key, first)} moves by up to "
-                f"{error[first]:.3g}, in a range of only {spread[first]:.3g}",
-                "a model gets float32, so subtract each column's mean",
-                keys=[key],
-                count=len(columns),
-                marks=[Mark(key, column) for column in columns],
-            )
-
-    def _stat(self, name: str) -> Array:
+    def stat(self, name: str) -> Array:
+        """The statistic `name` of each column. It is empty if there were no rows."""
         return np.zeros(0) if self.stats is None else np.asarray(self.stats[_STATS.index(name)])
 
 
+# All of them merge by their maximum.
 _STATS = ("high", "negated low", "error", "missing-values", "non-finite", "lossy-float")
 
 
@@ -181,9 +141,6 @@ def _stats(grid: Array) -> Array:
 
 
 class Matrices(ColumnCheck[MatrixAccumulator]):
-    accumulator = MatrixAccumulator
+    """Collects the statistics of matrix columns, for other checks to report on."""
 
-    def findings(self, context: Context) -> Iterator[Finding]:
-        for key, matrix in self.typed_items(context.schema):
-            if has_columns(key, context.schema):
-                yield from matrix.constant_findings(context.schema[key], context.rows)
+    accumulator = MatrixAccumulator

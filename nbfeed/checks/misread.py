@@ -22,16 +22,19 @@ from nbfeed.schema.fields import Field, Role
 # What pandas, DuckDB and Polars call a column whose header cell is empty.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|column\d+|_duplicated_\d+|_\d+")
 _SAMPLED_ROWS = 1000
-# What the other checks make of a column that was misread.
-_SYMPTOMS = (
-    "constant-column",
-    "id-column",
-    "missing-values",
-    "numbers-as-text",
-    "ragged",
-    "sentinel-values",
-    "similar-values",
-    "stray-label",
+# Readers report this code too, so the catalogue defines it.
+_MISREAD = replace(
+    CATALOGUE["misread-table"],
+    supersedes=(
+        "constant-column",
+        "id-column",
+        "missing-values",
+        "numbers-as-text",
+        "ragged",
+        "sentinel-values",
+        "similar-values",
+        "stray-label",
+    ),
 )
 
 
@@ -48,7 +51,7 @@ def _empty_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
 
 
 class Misread(Check):
-    row_finders: ClassVar = {"misread-table": _empty_rows}
+    row_finders: ClassVar = {_MISREAD.name: _empty_rows}
 
     def __init__(self) -> None:
         self.empty_rows = MatchingRows()
@@ -72,15 +75,10 @@ class Misread(Check):
         self.empty_rows.merge(later.empty_rows, first_row)
 
     def explains(self, finding: Finding, context: Context) -> bool:
-        causes = context.findings_of(self)
-        empty_rows = sum(cause.count for cause in causes if not cause.keys)
-        match finding.code:
-            case "missing-values" if finding.count == empty_rows:
-                return True
-            case "duplicate-rows":  # with fewer repeats than empty rows, only those repeat
-                return finding.count < empty_rows
-            case code:
-                return code in _SYMPTOMS and any(finding.keys[0] in c.keys for c in causes)
+        empty_rows = sum(cause.count for cause in context.findings_of(self) if not cause.keys)
+        # With fewer repeats than empty rows, only the empty rows repeat.
+        explained = {"missing-values": [empty_rows], "duplicate-rows": range(empty_rows)}
+        return finding.count in explained.get(finding.code, ())
 
     def findings(self, context: Context) -> Iterator[Finding]:
         schema, empty = context.schema, context.check(Values).empty_keys(context)
@@ -89,7 +87,7 @@ class Misread(Check):
             return
         if self._separator is not None:
             yield finding(
-                "misread-table",
+                _MISREAD,
                 f"the only column, {quote(features[0].name)}, has {self._separator!r} in its name "
                 "and its cells: the lines were not split",
                 f"read the file again with sep={self._separator!r}",
@@ -98,19 +96,19 @@ class Misread(Check):
             )
         if (title := _title(features, empty)) is not None:
             yield title
-        elif spare := [key for key in schema if key in empty and is_unnamed(key)]:
+        elif unnamed := [key for key in schema if key in empty and is_unnamed(key)]:
             yield finding(
-                replace(CATALOGUE["misread-table"], remedies=(Remedy.DROP_COLUMNS,)),
-                f"{names(spare)} {'has' if len(spare) == 1 else 'have'} no name and no values, "
+                replace(_MISREAD, remedies=(Remedy.DROP_COLUMNS,)),
+                f"{names(unnamed)} {'has' if len(unnamed) == 1 else 'have'} no name and no values, "
                 "as when lines end in a separator",
                 "drop what is empty, with dropna(axis='columns', how='all')",
-                keys=spare,
-                count=len(spare),
+                keys=unnamed,
+                count=len(unnamed),
             )
         # A few numeric columns are often unmeasured together, with no file at fault.
         if (blank := self.empty_rows).count and not all(f.type.is_float for f in schema.fields):
             yield finding(
-                "misread-table",
+                _MISREAD,
                 Text(
                     "every column is empty in ",
                     blank.where,
@@ -130,8 +128,8 @@ def _separator(column: Column) -> str | None:
     for separator in ";\t|,":
         wanted = column.key.count(separator)
         if wanted and len(lines):
-            found = pc.count_substring(lines, separator).to_numpy()
-            if (found >= wanted).mean() >= 0.9:
+            counts = pc.count_substring(lines, separator).to_numpy()
+            if (counts >= wanted).mean() >= 0.9:
                 return separator
     return None
 
@@ -145,7 +143,7 @@ def _title(features: list[Field], empty: Set[str]) -> Finding | None:
     if any(field.dtype != "text" for field in filled):
         return None
     return finding(
-        "misread-table",
+        _MISREAD,
         f"{quote(first.name)} looks like a title taken as the header: "
         "the other columns have no name",
         "read the file again with skiprows, so that the real header comes first",
@@ -156,6 +154,6 @@ def _title(features: list[Field], empty: Set[str]) -> Finding | None:
 
 def _may_have_empty_rows(table: Table) -> bool:
     types = [data.type for data in table.data]
-    if len(types) < 2 or all(held.is_float for held in types):
+    if len(types) < 2 or all(t.is_float for t in types):
         return False
-    return all(not held.shape and (held.has_missing or held.is_float) for held in types)
+    return all(not t.shape and (t.has_missing or t.is_float) for t in types)

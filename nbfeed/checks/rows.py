@@ -1,4 +1,4 @@
-"""All the rows of a finding, of which it lists only the first few."""
+"""Finding all the rows of a finding, which itself lists only the first few."""
 
 from collections.abc import Iterable
 
@@ -15,11 +15,12 @@ _ROW_FINDERS = {code: find for check in CHECKS for code, find in check.row_finde
 
 
 def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
-    """Source positions. Where the others cannot be told, only those that the finding lists."""
-    if finding.rows and (known := [row for mark in marks_of(finding) for row in mark.rows]):
-        return np.array(known, np.int64)
-    has_values = any(mark.values or mark.bounds for mark in marks_of(finding))
-    finder = _of_marks if has_values else _ROW_FINDERS.get(finding.code, lambda *_: [])
+    """The source positions of all the finding's rows or, failing that, of those that it lists."""
+    locations = marks_of(finding)
+    if finding.rows and (stored := [row for location in locations for row in location.rows]):
+        return np.array(stored, np.int64)
+    has_values = any(location.values or location.bounds for location in locations)
+    finder = _rows_at_locations if has_values else _ROW_FINDERS.get(finding.code, lambda *_: [])
     keys, listed = set(finding.keys), np.array(finding.rows, np.int64)
     parts = finder(finding, (t.storable() for t in tables if keys <= {c.key for c in t.columns}))
     rows = np.concatenate([listed[:0], *parts])
@@ -28,33 +29,37 @@ def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
 
 
 def marked_rows(finding: Finding, table: Table) -> Array:
-    """A mask of the rows that hold a value which the finding's marks pick out."""
-    mask, marks = np.zeros(table.rows, bool), marks_of(finding)
+    """A mask of the rows that hold a value which the finding's locations match."""
+    mask, locations = np.zeros(table.rows, bool), marks_of(finding)
     for column in typed_columns(table.columns).values() if table.is_aligned else ():
-        if its_marks := [mark for mark in marks if mark.key == column.key]:
+        if in_column := [location for location in locations if location.key == column.key]:
             for rows, chunk in column.data.chunks():
-                mask[rows] |= chunk.rows_with(offending(chunk, its_marks))
+                mask[rows] |= chunk.rows_with(offending(chunk, in_column))
     return mask
 
 
-def offending(chunk: Chunk, marks: list[Mark]) -> Array:
-    """Which elements any of the marks picks out."""
+def offending(chunk: Chunk, locations: list[Mark]) -> Array:
+    """A mask of the elements of `chunk` that any of the `locations` matches."""
     values = chunk.values
     if chunk.type.is_string:
-        texts = [value for mark in marks for value in mark.values if isinstance(value, str)]
+        texts = [v for location in locations for v in location.values if isinstance(v, str)]
         wanted = pa.array(texts, values.type)
         return np.asarray(pc.is_in(values, wanted).to_numpy(zero_copy_only=False))
-    marked = np.zeros(len(values), bool)
-    for mark in marks:
-        part = slice(None) if mark.column is None else slice(mark.column, None, chunk.type.width)
-        is_listed = np.isin(values[part], mark.values)
-        if mark.bounds is None:
-            marked[part] |= is_listed
+    mask = np.zeros(len(values), bool)
+    for location in locations:
+        part = (
+            slice(None)
+            if location.column is None
+            else slice(location.column, None, chunk.type.width)
+        )
+        is_listed = np.isin(values[part], location.values)
+        if location.bounds is None:
+            mask[part] |= is_listed
         else:
-            low, high = map(np.float64, mark.bounds)
-            marked[part] |= ((values[part] < low) | (values[part] > high)) & ~is_listed
-    return marked
+            low, high = map(np.float64, location.bounds)
+            mask[part] |= ((values[part] < low) | (values[part] > high)) & ~is_listed
+    return mask
 
 
-def _of_marks(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+def _rows_at_locations(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     return [masked_rows(marked_rows(finding, table), table) for table in tables]

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -45,93 +45,89 @@ SIMILAR_VALUES = define(
 
 _SPACING = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]+")
 _MAX_CATEGORIES = 20_000
-_LONGEST_CATEGORY = 200  # bytes
-_ROWS_A_STEP = 1 << 16
+_MAX_CATEGORY_BYTES = 200
+_ROWS_PER_STEP = 1 << 16
 _MAX_INITIALS = 4  # such as M and F
 
 
 def folded(text: str) -> str:
-    """Without what case, spacing and Unicode form add."""
+    """The `text` with its case, spacing and Unicode form normalised."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def quoted_spellings(texts: list[str]) -> str:
-    """As a list in a message, with escapes where they would look the same."""
+    """The `texts` as a list for a message, with escapes if they would look the same."""
     look_the_same = len({unicodedata.normalize("NFC", text) for text in texts}) < len(texts)
     return joined([ascii(text[:80]) for text in texts]) if look_the_same else names(texts)
 
 
 @dataclass
-class _Spellings:
-    seen: ValueCounts = field(default_factory=lambda: ValueCounts(_MAX_CATEGORIES, _ROWS_A_STEP))
+class _Spellings(ValueCounts):
+    max_values: int = _MAX_CATEGORIES
+    min_rows: int = _ROWS_PER_STEP
 
     @property
     def is_left_out(self) -> bool:
         """Whether it gave up on text that does repeat."""
-        seen = self.seen
-        return seen.has_given_up and 0 < len(seen.counts) <= seen.counts.sum() / 2
+        return self.has_given_up and 0 < len(self.counts) <= self.counts.sum() / 2
 
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
         if data.type.dtype != "text" or data.type.shape:
             return
-        is_light = data.type.categories is None and data.nbytes <= _LONGEST_CATEGORY * data.length
-        for step in slices(data.length, _ROWS_A_STEP):
-            if self.seen.has_given_up:
+        is_short = data.type.categories is None and data.nbytes <= _MAX_CATEGORY_BYTES * data.length
+        for step in slices(data.length, _ROWS_PER_STEP):
+            if self.has_given_up:
                 return
-            for part in [step] if is_light else portions([data], step):
-                self.seen.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
-
-    def merge(self, later: "_Spellings", first_row: int = 0) -> None:
-        self.seen.merge(later.seen, first_row)
+            for part in [step] if is_short else portions([data], step):
+                self.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
 
     def similar(self, key: str) -> Iterator[Finding]:
-        seen = self.seen
-        if seen.has_given_up or seen.values is None:
+        if self.has_given_up or self.values is None:
             return
-        if len(seen.values) > max(_MAX_CATEGORIES, seen.counts.sum() / 2):  # mostly distinct
+        if len(self.values) > max(_MAX_CATEGORIES, self.counts.sum() / 2):  # mostly distinct
             return
-        texts = seen.values.to_pylist()
+        texts = self.values.to_pylist()
         alike = defaultdict(list)
-        for at in (-seen.counts).argsort(kind="stable").tolist():
-            alike[folded(texts[at])].append(at)
+        for index in (-self.counts).argsort(kind="stable").tolist():
+            alike[folded(texts[index])].append(index)
         groups = [
             group
             for group in alike.values()
-            if len(group) > 1 and not _case_is_meant([texts[at] for at in group], len(alike))
+            if len(group) > 1 and not _case_is_meant([texts[index] for index in group], len(alike))
         ]
-        if not groups or len(alike) > seen.counts.sum() / 2:
+        if not groups or len(alike) > self.counts.sum() / 2:
             return
-        spelt = [[texts[at] for at in group] for group in groups]
-        hits = seen.hits(at for group in groups for at in group[1:])
-        more = f", as do those of {counted(len(spelt) - 1, 'more value')}" * (len(spelt) > 1)
+        spellings = [[texts[index] for index in group] for group in groups]
+        rare_rows = self.matching_rows(index for group in groups for index in group[1:])
+        more = f", as do those of {counted(len(groups) - 1, 'more value')}" if groups[1:] else ""
         yield finding(
             SIMILAR_VALUES,
             Text(
-                f"in {quote(key)}, the spellings {quoted_spellings(spelt[0])} differ only in "
+                f"in {quote(key)}, the spellings {quoted_spellings(spellings[0])} differ only in "
                 f"case, spacing or Unicode form{more}; the rarer ones are in ",
-                hits.where,
+                rare_rows.where,
             ),
             "if they mean the same, merge them, as with "
-            f".replace({quote(spelt[0][1])}, {quote(spelt[0][0])}); a model takes each as a "
-            "category of its own",
+            f".replace({quote(spellings[0][1])}, {quote(spellings[0][0])}); a model takes each as "
+            "a separate category",
             keys=[key],
-            count=hits.count,
-            rows=hits.rows,
-            marks=[Mark(key, values=tuple(rare), instead=usual) for usual, *rare in spelt],
+            count=rare_rows.count,
+            rows=rare_rows.rows,
+            marks=[Mark(key, values=tuple(rare), instead=usual) for usual, *rare in spellings],
         )
 
 
 def _case_is_meant(texts: list[str], categories: int) -> bool:
-    """As in an alphabet, in units such as s and S, or in genotypes such as AA, Aa and aa."""
+    """Whether case has meaning, as in an alphabet, units (s, S) or genotypes (AA, Aa, aa)."""
     if all(len(text) == 1 for text in texts):
         return categories > _MAX_INITIALS
     return all(len(text) == 2 and text[0].lower() == text[1].lower() for text in texts)
 
 
 def _short(cells: pa.Array) -> pa.Array:
-    """With null for each cell that is too long to be a category."""
-    is_long = np.diff(string_parts(cells)[0]) > _LONGEST_CATEGORY
+    """The `cells`, with null for each that is too long to be a category."""
+    is_long = np.diff(string_parts(cells)[0]) > _MAX_CATEGORY_BYTES
     return pc.if_else(is_long, None, cells) if is_long.any() else cells
 
 

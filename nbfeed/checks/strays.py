@@ -1,7 +1,7 @@
 """Class numbers that lie far from the others, such as 255 among 0 to 9."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,66 +30,62 @@ STRAY_LABEL = define(
 )
 
 _MAX_STRAYS = 3
-_RARE = 0.05
+_MAX_STRAY_SHARE = 0.05
 _MIN_ROWS = 20
 _ALWAYS_FAR = 50
 
 
 @dataclass
-class _Labels:
-    seen: ValueCounts = field(default_factory=lambda: ValueCounts(MAX_CLASSES))
+class _Labels(ValueCounts):
+    max_values: int = MAX_CLASSES
 
     def update(self, column: Column, rows: Rows) -> None:
         if column.type.dtype == "null":
             return
-        self.seen.has_given_up |= not is_number(column.type)
-        data, is_new = column.data, self.seen.values is None
+        self.has_given_up |= not is_number(column.type)
+        data, is_new = column.data, self.values is None
         for run in growing_runs(data) if is_new else portions([data], slice(0, data.length)):
-            if self.seen.has_given_up:
+            if self.has_given_up:
                 return
             with np.errstate(invalid="ignore"):
                 labels = class_labels(data.chunk(run))
             if labels is None:
-                self.seen.has_given_up = True
+                self.has_given_up = True
             else:
-                self.seen.add(labels, within(rows, run))
-
-    def merge(self, later: "_Labels", first_row: int = 0) -> None:
-        self.seen.merge(later.seen, first_row)
+                self.add(labels, within(rows, run))
 
     def strays(self, key: str) -> Iterator[Finding]:
-        seen = self.seen
-        if seen.has_given_up or seen.values is None or seen.counts.sum() < _MIN_ROWS:
+        if self.has_given_up or self.values is None or self.counts.sum() < _MIN_ROWS:
             return
-        labels = seen.values.to_pylist()
-        places = {int(label): at for at, label in enumerate(labels) if label % 1 == 0}
-        first = last = 0 if 0 in places else 1
-        while last + 1 in places:
+        labels = self.values.to_pylist()
+        indices = {int(label): index for index, label in enumerate(labels) if label % 1 == 0}
+        first = last = 0 if 0 in indices else 1
+        while last + 1 in indices:
             last += 1
-        strays = sorted(label for label in places if not first <= label <= last)
-        if first not in places or first == last or not 0 < len(strays) <= _MAX_STRAYS:
+        strays = sorted(label for label in indices if not first <= label <= last)
+        if first not in indices or first == last or not 0 < len(strays) <= _MAX_STRAYS:
             return
         far = min(max(last - first + 1, 4), _ALWAYS_FAR)
         if any(max(first - label, label - last) <= far for label in strays):
             return
-        hits = seen.hits(places[label] for label in strays)
-        sizes = [int(seen.counts[places[label]]) for label in range(first, last + 1)]
+        matches = self.matching_rows(indices[label] for label in strays)
+        sizes = [int(self.counts[indices[label]]) for label in range(first, last + 1)]
         # A count, such as of visits, thins out towards its outliers. Classes end at full size.
         is_thinning = len(sizes) > 2 and sizes[-1] < max(sizes) / 10
-        if is_thinning or sizes[-1] < 2 or hits.count > max(_RARE * sum(sizes), 1):
+        if is_thinning or sizes[-1] < 2 or matches.count > max(_MAX_STRAY_SHARE * sum(sizes), 1):
             return
         yield finding(
             STRAY_LABEL,
             Text(
                 f"{quote(key)} holds {joined([str(label) for label in strays])} in ",
-                hits.where,
+                matches.where,
                 f", but its other classes run from {first} to {last}",
             ),
             "if that stands for 'no label', drop those rows or have the loss ignore it; "
             "otherwise correct it",
             keys=[key],
-            count=hits.count,
-            rows=hits.rows,
+            count=matches.count,
+            rows=matches.rows,
             marks=[Mark(key, values=tuple(strays))],
         )
 

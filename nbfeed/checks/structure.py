@@ -70,13 +70,14 @@ def usual_length(table: Table) -> int:
 
 
 def index_reference(table: Table) -> Column | None:
-    """The column whose index the others are held against."""
+    """The column whose index the others are compared with."""
     usual = usual_length(table)
     indexed = (c for c in table.columns if c.origin.index is not None and c.data.length == usual)
     return next(indexed, None)
 
 
 def is_reordering(reference: Any, other: Any) -> bool:
+    """Whether two pandas indexes have the same unique labels."""
     if not (reference.is_unique and other.is_unique) or reference.nlevels != other.nlevels:
         return False
     return bool((other.get_indexer(reference) >= 0).all())
@@ -98,11 +99,11 @@ def _lengths(table: Table) -> Iterator[Finding]:
     by_length = defaultdict(list)
     for column in odd:
         by_length[column.data.length].append(column.key)
-    told = [
+    lengths = [
         f"{names(keys)} {'has' if len(keys) == 1 else 'have'} {counted(length, 'row')}"
         for length, keys in by_length.items()
     ]
-    message = f"{joined(told)}, but {_the_rest(table, odd)} {usual:,}"
+    message = f"{joined(lengths)}, but {_other_columns_have(table, odd)} {usual:,}"
     advice = "filter every array with the same mask"
     for column in table.columns:
         wanted = usual if column in odd else odd[0].data.length
@@ -123,7 +124,7 @@ def _lengths(table: Table) -> Iterator[Finding]:
     yield finding("length-mismatch", message, advice, keys=[c.key for c in odd], count=len(odd))
 
 
-def _the_rest(table: Table, odd: Sequence[Column]) -> str:
+def _other_columns_have(table: Table, odd: Sequence[Column]) -> str:
     features, targets = (
         [column for column in side if column.has_rows and column not in odd]
         for side in (table.features, table.targets)
@@ -193,21 +194,21 @@ def _index_finding(first: Column, columns: Sequence[Column], rows: Array) -> Fin
 
 
 def _duplicate_keys(columns: Sequence[Column], side: str) -> Iterator[Finding]:
-    places = defaultdict(list)
-    for position, column in enumerate(columns):
-        places[column.key].append(position)
-    for key, found in places.items():
-        if len(found) < 2:
+    by_key = defaultdict(list)
+    for index, column in enumerate(columns):
+        by_key[column.key].append(index)
+    for key, indices in by_key.items():
+        if len(indices) < 2:
             continue
         message = (
-            f"{quote(key)} names {len(found)} columns of {side}, "
-            f"at positions {joined([str(position) for position in found])}"
+            f"{quote(key)} names {len(indices)} columns of {side}, "
+            f"at positions {joined([str(index) for index in indices])}"
         )
-        labels = list(dict.fromkeys(quote(columns[position].origin.label) for position in found))
+        labels = list(dict.fromkeys(quote(columns[index].origin.label) for index in indices))
         if len(labels) > 1:
             message += f": the labels {joined(labels)} are the same once they are text"
         yield finding(
-            DUPLICATE_KEY, message, "rename or drop all but one", keys=[key], count=len(found)
+            DUPLICATE_KEY, message, "rename or drop all but one", keys=[key], count=len(indices)
         )
 
 

@@ -18,12 +18,12 @@ from nbfeed.kinds import KINDS
 
 _NO_VALUE = r"(?i)^\s*(|#?n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\?+|-+|\.)\s*$"
 _CODE = r"^(0\d+|\d{16,}|\+\d{8,})$"
-_SHORTEST_FIXED_WIDTH_CODE = 5
+_MIN_CODE_WIDTH = 5
 
 
 @dataclass
 class _Numerals:
-    """`widths` holds the lengths of the numbers, and None if any is more than digits."""
+    """Whether text holds only numbers. `widths` has their lengths, or None for non-digits."""
 
     is_ruled_out: bool = False
     numbers: MatchingRows = field(default_factory=MatchingRows)
@@ -46,9 +46,7 @@ class _Numerals:
             getattr(self, name).merge(getattr(later, name), first_row)
 
     def numbers_as_text(self, key: str) -> Iterator[Finding]:
-        is_code = (
-            len(self.widths) == 1 and (next(iter(self.widths)) or 0) >= _SHORTEST_FIXED_WIDTH_CODE
-        )
+        is_code = len(self.widths) == 1 and (next(iter(self.widths)) or 0) >= _MIN_CODE_WIDTH
         if self.is_ruled_out or not self.numbers.count or is_code:
             return
         shown, placeholders = (self.untidy.example or self.numbers.example), self.placeholders
@@ -74,13 +72,13 @@ class _Numerals:
         all_digits = matches(numeric, r"^\d+$").all()
         self.widths |= set(pc.binary_length(numeric).unique().to_pylist()) if all_digits else {None}
         is_untidy = is_number & ~matches(texts, r"^[-+.\deE]+$")
-        for hits, marked in (
+        for group, mask in (
             (self.numbers, is_number),
             (self.placeholders, is_placeholder),
             (self.untidy, is_untidy),
         ):
-            if marked.any():
-                hits.add(marked, rows, texts[marked.argmax()].as_py())
+            if mask.any():
+                group.add(mask, rows, texts[mask.argmax()].as_py())
         return True
 
 

@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
-
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.structure import INDEX_MISMATCH, check_structure, rows_with_other_labels
 from nbfeed.columns import Array, Table
-from nbfeed.columns.data import Fault, positions, within
+from nbfeed.columns.data import Fault
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.advice import Encode
 from nbfeed.findings.catalogue import define, definition_of
@@ -29,11 +27,12 @@ NO_ROWS = define(
 )
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BAD_KEY = Fault("unsupported-type", "is a key that is not valid Unicode", "rename the column")
 
 
 def _faulty_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     return [
-        positions(within(table.positions, fault.all_rows))
+        table.positions_of(fault.all_rows)
         for table in tables
         for column in table.columns
         if (fault := column.data.fault) is not None and fault.all_rows is not None
@@ -56,36 +55,34 @@ class Types(Check):
         self.schema: Schema | None = None
         self.rows = 0
         self.widen, self._start = widen, 0
-        self._found: dict[tuple[str, tuple[str, ...]] | Finding, Finding] = {}
+        self._findings: dict[tuple[str, tuple[str, ...]] | Finding, Finding] = {}
         self._faults: dict[tuple[str, str], Fault] = {}
 
     def update(self, table: Table) -> None:
         part = Types()
         part.schema, part.rows = table.schema, table.rows
         if table.rows:
-            part._start = int(positions(within(table.positions, np.zeros(1, np.int64)))[0])
-        for found in check_structure(table):  # one that names rows is told for its first part only
-            part._found[(found.code, found.keys) if found.rows else found] = found
+            part._start = int(table.positions_of(slice(0, 1))[0])
+        # A finding that names rows takes its message from the first part only.
+        for problem in check_structure(table):
+            part._findings[(problem.code, problem.keys) if problem.rows else problem] = problem
         for column in table.columns:
             if _SURROGATE.search(column.key):
-                problem = "is a key that is not valid Unicode"
-                part._faults[column.key, "key"] = Fault(
-                    "unsupported-type", problem, "rename the column"
-                )
+                part._faults[column.key, "key"] = _BAD_KEY
             if (fault := column.data.fault) is not None:
                 part._faults.setdefault((column.key, fault.code), fault.among(table.positions))
         self.merge(part)
 
     def merge(self, later: "Types", first_row: int = 0) -> None:
-        for told, found in later._found.items():
-            moved = _moved(found, first_row)
-            if (first := self._found.setdefault(told, moved)) is not moved and moved.rows:
+        for name, problem in later._findings.items():
+            moved = _moved(problem, first_row)
+            if (first := self._findings.setdefault(name, moved)) is not moved and moved.rows:
                 shown = (*first.rows, *moved.rows)[:SHOWN_ROWS]
-                self._found[told] = replace(first, count=first.count + moved.count, rows=shown)
-        for name, fault in later._faults.items():
-            earlier = self._faults.get(name, replace(fault, count=0, rows=()))
+                self._findings[name] = replace(first, count=first.count + moved.count, rows=shown)
+        for cause, fault in later._faults.items():
+            earlier = self._faults.get(cause, replace(fault, count=0, rows=()))
             rows = (*earlier.rows, *(first_row + row for row in fault.rows))[:SHOWN_ROWS]
-            self._faults[name] = replace(earlier, count=earlier.count + fault.count, rows=rows)
+            self._faults[cause] = replace(earlier, count=earlier.count + fault.count, rows=rows)
         # The types of a part with no rows are guesses, so the first part with rows replaces them.
         if self.schema is None or (later.rows and not self.rows):
             self.schema, self._start = later.schema, first_row + later._start
@@ -93,8 +90,8 @@ class Types(Check):
             if (shared := common_schema(self.schema, later.schema, self.widen)) is not None:
                 self.schema = shared
             else:
-                found = self._drift(self.schema, later.schema, first_row + later._start)
-                self._found.setdefault((found.code, found.keys), found)
+                problem = self._drift(self.schema, later.schema, first_row + later._start)
+                self._findings.setdefault((problem.code, problem.keys), problem)
         self.rows += later.rows
 
     @property
@@ -103,43 +100,32 @@ class Types(Check):
         return {key for key, code in self._faults if code != "key"}
 
     def findings(self, context: Context | None = None) -> list[Finding]:
-        found = [
-            *self._found.values(),
+        findings = [
+            *self._findings.values(),
             *(_fault_finding(key, f) for (key, _), f in self._faults.items()),
         ]
-        single_values = sum(code == "scalar-column" for _, code in self._faults)
+        single_values = sum(not fault.has_rows for fault in self._faults.values())
         if not self.rows and len(self.schema or ()) > single_values:
             advice = "check any filter that was applied to it"
-            found.append(finding(NO_ROWS, "the data has no rows", advice))
-        return found
+            findings.append(finding(NO_ROWS, "the data has no rows", advice))
+        return findings
 
     def _drift(self, earlier: Schema, later: Schema, row: int) -> Finding:
+        """The finding for a schema that changes at `row`."""
+        since = Text(" from ", at_row(row), " on")
         for key in (key for key in earlier if key in later):
-            if common_field(earlier[key], later[key], self.widen) is None:
-                before, after = earlier[key].type, later[key].type
-                is_one_rank = (before.name, len(before.shape)) == (after.name, len(after.shape))
+            before, after = earlier[key].type, later[key].type
+            shared = common_field(earlier[key], later[key], self.widen)
+            if shared is None and str(before) != str(after):
                 advice = "give the column one type and shape in every part of the data"
-                if is_one_rank:
+                if (before.name, len(before.shape)) == (after.name, len(after.shape)):
                     advice += Text(", or export it with ", Encode("tensor"))
-                if str(before) != str(after):
-                    return finding(
-                        "shape-mismatch" if before.name == after.name else "mixed-types",
-                        Text(
-                            f"{quote(key)} is {before} at first, but {after} from ",
-                            at_row(row),
-                            " on",
-                        ),
-                        advice,
-                        keys=[key],
-                        rows=[row],
-                    )
+                code = "shape-mismatch" if before.name == after.name else "mixed-types"
+                message = Text(f"{quote(key)} is {before} at first, but {after}", since)
+                return finding(code, message, advice, keys=[key], rows=[row])
         return finding(
             "batch-drift",
-            Text(
-                f"the keys are {names(earlier)} at first, but {names(later)} from ",
-                at_row(row),
-                " on",
-            ),
+            Text(f"the keys are {names(earlier)} at first, but {names(later)}", since),
             "give every part of the data the same features and targets",
             keys=sorted(set(earlier) ^ set(later)),
             rows=[row],
@@ -153,8 +139,8 @@ def type_findings(table: Table) -> list[Finding]:
 
 
 def stops_batching(table: Table) -> list[Finding]:
-    findings = type_findings(table)
-    return [found for found in findings if definition_of(found).stops_batching]
+    """The findings that make it impossible to batch `table`."""
+    return [f for f in type_findings(table) if definition_of(f).stops_batching]
 
 
 def _fault_finding(key: str, fault: Fault) -> Finding:
@@ -163,8 +149,8 @@ def _fault_finding(key: str, fault: Fault) -> Finding:
     return finding(fault.code, message, fault.help, keys=[key], count=fault.count, rows=fault.rows)
 
 
-def _moved(found: Finding, first_row: int) -> Finding:
-    if not (found.rows and first_row):
-        return found
-    message = Text("in the part that starts at ", at_row(first_row), ", ", message_of(found))
-    return replace(found, message=message, rows=tuple(first_row + row for row in found.rows))
+def _moved(finding: Finding, first_row: int) -> Finding:
+    if not (finding.rows and first_row):
+        return finding
+    message = Text("in the part that starts at ", at_row(first_row), ", ", message_of(finding))
+    return replace(finding, message=message, rows=tuple(first_row + row for row in finding.rows))

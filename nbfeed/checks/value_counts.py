@@ -82,7 +82,7 @@ class ValueCounts:
         new_rows = np.where(firsts < 0, -1, rows.astype(int))
         self.rows[indices] = first_rows(self.rows[indices], new_rows)
 
-    def hits(self, indices: Iterable[int]) -> MatchingRows:
+    def matching_rows(self, indices: Iterable[int]) -> MatchingRows:
         """The rows that hold any of the values at these `indices`."""
         selected = list(indices)
         rows = np.sort(self.rows[selected], axis=None)

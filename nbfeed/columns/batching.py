@@ -52,10 +52,8 @@ def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
         stop = table.rows - (table.rows - start) % size
         yield from _whole_batches(table, start, stop, size)
         if stop < table.rows:
-            pending, lacking = (
-                [SourceBatch.of(table, slice(stop, table.rows))],
-                size + stop - table.rows,
-            )
+            pending = [SourceBatch.of(table, slice(stop, table.rows))]
+            lacking = size + stop - table.rows
     if pending:
         yield _joined(pending)
 
@@ -68,8 +66,8 @@ def _whole_batches(table: Table, start: int, stop: int, size: int) -> Iterator[S
         arrays = (data.batch(slice(first, first + count)) for data in table.data)
         stacks = [array.reshape(count // size, size, *array.shape[1:]) for array in arrays]
         # Iterating over a stack makes its views faster than slicing would.
-        for at, *parts in zip(range(first, first + count, size), *stacks, strict=False):
-            yield SourceBatch(parts, [(table, slice(at, at + size))])
+        for row, *parts in zip(range(first, first + count, size), *stacks, strict=False):
+            yield SourceBatch(parts, [(table, slice(row, row + size))])
 
 
 def _joined(parts: list[SourceBatch]) -> SourceBatch:

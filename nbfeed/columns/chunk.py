@@ -20,7 +20,7 @@ class Chunk:
 
     `values` is a large Arrow array for text and bytes, and a NumPy array otherwise. Cell `i` is
     `values[offsets[i]:offsets[i + 1]]`. With no offsets, every cell takes `type.width` elements,
-    missing ones too. For lists of lists, `steps` groups the lists that `offsets` marks into rows.
+    missing ones too. For lists of lists, `steps` groups the lists that `offsets` bounds into rows.
     Where the type `has_shapes`, `shapes` has a row for each cell, of zeros for a missing one.
     """
 
@@ -78,13 +78,13 @@ class Chunk:
         shapes = self.cell_shapes()
         return starts_of(np.repeat(shapes[:, 1:].prod(1), shapes[:, 0])), starts_of(shapes[:, 0])
 
-    def rows_with(self, marked: Array) -> Array:
-        """Which rows hold an element that `marked` picks out. Missing rows hold none."""
+    def rows_with(self, mask: Array) -> Array:
+        """Which rows hold an element where `mask` is True. Missing rows hold none."""
         if self.offsets is None:
-            has_marked: Array = np.asarray(marked.reshape(self.rows, self.type.width).any(axis=1))
+            has_match: Array = np.asarray(mask.reshape(self.rows, self.type.width).any(axis=1))
         else:
-            has_marked = np.diff(starts_of(marked)[self.bounds()]) > 0
-        return has_marked if self.present is None else has_marked & self.present
+            has_match = np.diff(starts_of(mask)[self.bounds()]) > 0
+        return has_match if self.present is None else has_match & self.present
 
     def real_values(self) -> Any:
         """The elements, without the placeholders of missing rows."""
@@ -114,9 +114,8 @@ class Chunk:
         elif width == 1:
             values = self.values.take(picked)
         elif self.type.is_string:
-            values = self.values.take(
-                (picked[:, None] * np.int64(width) + np.arange(width)).ravel()
-            )
+            indices = picked[:, None] * np.int64(width) + np.arange(width)
+            values = self.values.take(indices.ravel())
         else:
             values = self.values.reshape(self.rows, width).take(picked, 0).ravel()
         present = None if self.present is None else self.present[rows]

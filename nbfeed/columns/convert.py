@@ -78,13 +78,13 @@ def _without_rows(value: Any, problem: str | None = None, advice: str | None = N
             "give each of its entries one value for each row; for a dict of rows, use pd.DataFrame"
         )
     else:
-        advice = advice or next(
-            (a for name, a in _LOADERS.items() if hasattr(type(value), name)), None
-        )
+        loaders = (text for name, text in _LOADERS.items() if hasattr(type(value), name))
+        advice = advice or next(loaders, None)
     fault = Fault(
         "scalar-column",
         problem or f"is a single {type(value).__name__}, {quote(value)}, with no row axis",
         advice or "give it one value for each row, for instance with np.full(rows, value)",
+        has_rows=False,
     )
     return OpaqueData(object_array([], 0), fault)
 

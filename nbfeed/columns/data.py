@@ -18,7 +18,7 @@ CHUNK_BYTES = 2 << 20
 class Fault:
     """Why a column has no type. `problem` continues a sentence that starts with its key.
 
-    `rows` holds the first few rows at fault, and `all_rows` all of them, within their own column.
+    `rows` holds the first few rows at fault, and `all_rows` all of them, as indices in the column.
     """
 
     code: str
@@ -27,6 +27,7 @@ class Fault:
     count: int = 0
     rows: tuple[int, ...] = ()
     all_rows: Array | None = field(default=None, compare=False, repr=False)
+    has_rows: bool = True  # False for a single value, which has no row axis
 
     def among(self, rows: Rows) -> "Fault":
         """The same fault, for a column that is these rows of a larger one."""
@@ -62,7 +63,7 @@ class ColumnData(ABC):
     length: int
     nbytes: int
     fault: Fault | None = None
-    files: FileFacts | None = None  # where the values come from one file a row
+    files: FileFacts | None = None  # where the values come from one file per row
     classes: tuple[tuple[int, str], ...] = ()  # for a struct's field, which has no Field yet
 
     @abstractmethod

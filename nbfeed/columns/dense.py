@@ -15,7 +15,7 @@ from nbfeed.schema.types import ColumnType
 
 
 class DenseData(ColumnData):
-    """An array of numbers, bools or times, of any rank. `missing` marks whole rows."""
+    """An array of numbers, bools or times, of any rank. `missing` is a mask of rows."""
 
     def __init__(
         self, array: Array, missing: Array | None = None, like: ColumnType | None = None
@@ -62,7 +62,7 @@ class DenseData(ColumnData):
 
 
 class ChunkData(ColumnData):
-    """A column that is held as one chunk."""
+    """A column that is stored as one chunk."""
 
     def __init__(self, whole: Chunk, files: FileFacts | None = None) -> None:
         self._whole, self.files = whole, files

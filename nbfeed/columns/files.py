@@ -160,7 +160,7 @@ class FileData(ColumnData):
         except (OSError, ValueError) as error:
             message = f"{quote(self._key)} cannot read {quote_path(path)} ({_reason(error)})"
             row = int(positions(within(self._rows, slice(row, row + 1)))[0])
-            found = finding(
+            problem = finding(
                 "missing-file",
                 Text(f"{message}, in ", at_row(row, in_source=True)),
                 _HELP,
@@ -168,7 +168,7 @@ class FileData(ColumnData):
                 count=1,
                 rows=[row],
             )
-            raise DataError([found]) from None
+            raise DataError([problem]) from None
 
 
 def _reason(error: Exception) -> str:

@@ -23,6 +23,8 @@ from nbfeed.columns.readers import claim
 from nbfeed.schema.types import ColumnType, Shape
 
 _MAX_JOINED_BYTES = 1 << 30  # a larger column is measured chunk by chunk, since a join copies
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LIST_VIEW_TYPES = (pa.ListViewType, pa.LargeListViewType)
 
 
 class ArrowData(ColumnData):
@@ -92,9 +94,7 @@ def as_chunked(value: Any) -> Any:
 def from_arrow(array: Any) -> ColumnData:
     column = _in_logical_order(as_chunked(array))
     arrow_type = column.type
-    tensor_shape = (
-        tuple(arrow_type.shape) if isinstance(arrow_type, pa.FixedShapeTensorType) else None
-    )
+    is_tensor = isinstance(arrow_type, pa.FixedShapeTensorType)
     if isinstance(arrow_type, pa.BaseExtensionType):
         if not arrow_type.extension_name.startswith(("arrow.", "datasets.")):
             return _unsupported(column, "convert it to numbers or text")
@@ -105,19 +105,19 @@ def from_arrow(array: Any) -> ColumnData:
         column = pc.run_end_decode(column)
     if (plain := _without_views(column.type)) != column.type:
         column = column.cast(plain)
-    if types.is_dictionary(column.type) and not types.is_dictionary(
-        (column := unified(column)).type
-    ):
-        return from_arrow(column)
+    if types.is_dictionary(column.type):
+        column = unified(column)
+        if not types.is_dictionary(column.type):
+            return from_arrow(column)
     if types.is_struct(column.type):
         return StructData(column)
     if types.is_null(column.type):
         return NullData(len(column))
     data = _categories(column) if types.is_dictionary(column.type) else _typed(column)
-    if tensor_shape is not None and data.fault is None:
-        data.type = replace(data.type, shape=tensor_shape)
+    if is_tensor and data.fault is None:
+        data.type = replace(data.type, shape=tuple(arrow_type.shape))
     if data.type.dtype not in ("object", "decimal"):
-        layout = pa.schema([("", column.type if tensor_shape is None else arrow_type)]).serialize()
+        layout = pa.schema([("", arrow_type if is_tensor else column.type)]).serialize()
         data.type = replace(data.type, container=f"arrow:{base64.b64encode(layout).decode()}")
     return data
 
@@ -125,11 +125,8 @@ def from_arrow(array: Any) -> ColumnData:
 def _in_logical_order(column: Any) -> Any:
     """Reorder tensors that have a permutation, whose axes are stored in another order."""
     arrow_type = column.type
-    axes = (
-        list(arrow_type.permutation or [])
-        if isinstance(arrow_type, pa.FixedShapeTensorType)
-        else []
-    )
+    is_tensor = isinstance(arrow_type, pa.FixedShapeTensorType)
+    axes = list(arrow_type.permutation or []) if is_tensor else []
     if axes == sorted(axes):
         return column
     order = np.arange(math.prod(arrow_type.shape)).reshape(arrow_type.shape).transpose(axes)
@@ -164,13 +161,9 @@ def _typed(column: Any) -> ColumnData:
     level = decoded(level) if hides_nulls(level) else level
     element = _element_type(level.type)
     if element is None and not types.is_null(level.type):
-        is_struct = types.is_struct(level.type)
-        return _unsupported(
-            column,
-            "give each field a column of lists of its own"
-            if is_struct
-            else "cast it to numbers, text or bytes",
-        )
+        if types.is_struct(level.type):
+            return _unsupported(column, "give each field a column of lists of its own")
+        return _unsupported(column, "cast it to numbers, text or bytes")
     if element is None or not is_regular or (shape and level.null_count and not element.is_float):
         # The path for Python lists finds the rows at fault.
         data = from_objects(object_array(column.to_pylist(), len(column)))
@@ -268,14 +261,7 @@ def _joined(column: Any) -> Any:
 
 def is_list(arrow_type: Any) -> bool:
     """Whether it is any of Arrow's list types, other than a map."""
-    return isinstance(
-        arrow_type,
-        pa.ListType
-        | pa.LargeListType
-        | pa.FixedSizeListType
-        | pa.ListViewType
-        | pa.LargeListViewType,
-    ) and not types.is_map(arrow_type)
+    return isinstance(arrow_type, _LIST_TYPES + _LIST_VIEW_TYPES) and not types.is_map(arrow_type)
 
 
 def _without_views(arrow_type: Any) -> Any:

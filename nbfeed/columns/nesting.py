@@ -12,7 +12,7 @@ from nbfeed.findings.advice import Encode
 from nbfeed.findings.text import Text
 from nbfeed.schema.types import Shape, common_shape, covering_shape
 
-DEEPEST = 32
+MAX_DEPTH = 32
 
 
 def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
@@ -20,7 +20,7 @@ def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
     if family(type(cell)) != "lists":
         leaves.append(cell)
         return ()
-    if depth > DEEPEST:
+    if depth > MAX_DEPTH:
         return None
     if not isinstance(cell, list | tuple | range):
         array = np.asarray(cell)
@@ -55,8 +55,8 @@ def cell_shape(shapes: list[Any], present: Array, any_axis_may_vary: bool = Fals
     }
     if None not in merged.values():
         return reduce(lambda a, b: covering_shape(a, b or a) or a, merged.values(), usual)
-    marked = np.zeros(len(present), bool)
-    marked[present] = [merged[shape] is None for shape in shapes]
+    mask = np.zeros(len(present), bool)
+    mask[present] = [merged[shape] is None for shape in shapes]
     odd = next(shape for shape in shapes if merged[shape] is None)
     problem = f"has cells of shape {odd} among cells of shape {usual}"
     advice = "reshape the cells so that all have the same number of axes"
@@ -72,7 +72,7 @@ def cell_shape(shapes: list[Any], present: Array, any_axis_may_vary: bool = Fals
             Encode("png"),
             " for pixels",
         )
-    raise NoCommonTypeError("shape-mismatch", problem, advice, marked)
+    raise NoCommonTypeError("shape-mismatch", problem, advice, mask)
 
 
 def full_shapes(shapes: list[Any], present: Array, covering: Shape) -> Array:

@@ -16,7 +16,7 @@ from nbfeed.columns.data import ColumnData, Fault, slices
 from nbfeed.columns.dense import ChunkData, DenseData, NullData
 from nbfeed.columns.images import ImageData
 from nbfeed.columns.libraries import is_instance
-from nbfeed.columns.nesting import DEEPEST, cell_shape, flatten, full_shapes
+from nbfeed.columns.nesting import MAX_DEPTH, cell_shape, flatten, full_shapes
 from nbfeed.columns.object_data import ArraysData, OpaqueData, StringData
 from nbfeed.columns.scalars import (
     NoCommonTypeError,
@@ -41,7 +41,7 @@ def from_objects(array: Array, any_axis_may_vary: bool = False) -> ColumnData:
     try:
         return _from_cells(array, any_axis_may_vary) if array.ndim == 1 else _from_grid(array)
     except NoCommonTypeError as error:
-        rows = np.flatnonzero(error.marked)
+        rows = np.flatnonzero(error.mask)
         first = tuple(rows[:SHOWN_ROWS].tolist())
         fault = Fault(error.code, error.problem, error.help, len(rows), first, rows)
     if array.ndim == 1:
@@ -87,41 +87,40 @@ class UntypedData(OpaqueData):
             return OpaqueData(self._array, fault)
         if not steps.type.shape:
             return self
-        shape, marked = (None, None, *steps.type.shape[1:]), None if present.all() else present
-        column_type = ColumnType(steps.type.dtype, shape, marked is not None, is_nested=True)
-        flat = steps.chunk(slice(0, steps.length))
-        column_type = replace(
-            column_type, zone=flat.type.zone, dtype_is_placeholder=flat.type.dtype_is_placeholder
+        flat, mask = steps.chunk(slice(0, steps.length)), None if present.all() else present
+        column_type = ColumnType(
+            steps.type.dtype,
+            (None, None, *steps.type.shape[1:]),
+            has_missing=mask is not None,
+            zone=flat.type.zone,
+            is_nested=True,
+            dtype_is_placeholder=flat.type.dtype_is_placeholder,
         )
-        edges = flat.bounds(), marked, starts_of(counts)
-        return self._in_original_dtype(
-            ChunkData(Chunk(column_type, self.length, flat.values, *edges))
-        )
+        chunk = Chunk(column_type, self.length, flat.values, flat.bounds(), mask, starts_of(counts))
+        return self._in_original_dtype(ChunkData(chunk))
 
     def _in_original_dtype(self, data: ColumnData) -> ColumnData:
         if isinstance(data, UntypedData):
             data.dtype = self.dtype
         if self.dtype is None or not isinstance(data, ChunkData):
             return data
-        chunk, column_type = (
-            data.chunk(slice(0, data.length)),
-            replace(data.type, dtype=self.dtype, dtype_is_placeholder=False),
-        )
+        chunk = data.chunk(slice(0, data.length))
+        column_type = replace(data.type, dtype=self.dtype, dtype_is_placeholder=False)
         return ChunkData(replace(chunk, type=column_type, values=chunk.values.astype(self.dtype)))
 
 
 def _fault_of_steps(steps: ColumnData, counts: Array) -> Fault | None:
     """The fault of the steps, if any, with its rows. `counts` gives the steps per row."""
     if (fault := steps.fault) is not None:
-        code, problem, advice, at = fault.code, fault.problem, fault.help, fault.all_rows
+        code, problem, advice, indices = fault.code, fault.problem, fault.help, fault.all_rows
         if code == "shape-mismatch":
             problem, advice = "has steps that differ beyond their first axis", "pad the steps"
     elif steps.type.has_missing and steps.type.shape:
         code, problem, advice = "unsupported-type", "has missing steps", "make them empty lists"
-        at = np.flatnonzero(steps.chunk(slice(0, steps.length)).missing)
+        indices = np.flatnonzero(steps.chunk(slice(0, steps.length)).missing)
     else:
         return None
-    rows = np.unique(np.repeat(np.arange(len(counts)), counts)[at])
+    rows = np.unique(np.repeat(np.arange(len(counts)), counts)[indices])
     return Fault(code, problem, advice, len(rows), tuple(rows[:SHOWN_ROWS].tolist()), rows)
 
 
@@ -151,18 +150,18 @@ class DictData(UntypedData):
 
 def _copied(cell: Any, depth: int = 0) -> Any:
     """A copy of nested dicts and lists, so that a map can change a batch as it likes."""
-    if depth < DEEPEST and isinstance(cell, dict):
+    if depth < MAX_DEPTH and isinstance(cell, dict):
         copied = copy.copy(cell)
         copied.update({label: _copied(value, depth + 1) for label, value in cell.items()})
         return copied
-    if depth < DEEPEST and type(cell) is list:
+    if depth < MAX_DEPTH and type(cell) is list:
         return [_copied(value, depth + 1) for value in cell]
     return cell
 
 
 def _is_too_deep(cells: list[Any]) -> bool:
     """Whether dicts are nested beyond the limit, as when a dict contains itself."""
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         inner = (value for cell in cells for value in cell.values() if isinstance(value, Mapping))
         if not (cells := list({id(value): value for value in inner}.values())):
             return False
@@ -233,9 +232,9 @@ def _from_cells(cells: Array, any_axis_may_vary: bool = False) -> ColumnData:
         if shared != "lists":
             return _scattered(cells, present, *dense_times(values))
     except NoCommonTypeError as error:
-        marked = np.zeros(len(cells), bool)
-        marked[present] = error.marked
-        error.marked = marked
+        mask = np.zeros(len(cells), bool)
+        mask[present] = error.mask
+        error.mask = mask
         raise
     return _from_lists(cells, present, any_axis_may_vary)
 
@@ -263,27 +262,30 @@ def _scattered(cells: Array, present: Array, dense: Array, like: ColumnType) -> 
     return DenseData(spread, missing, like)
 
 
-def _from_lists(cells: Array, present: Array, any_axis_may_vary: bool = False) -> ColumnData:
-    present_cells = cells[present]
-    if all(
-        isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in present_cells
-    ):
-        dtypes = {cell.dtype for cell in present_cells if cell.size} or {
-            cell.dtype for cell in present_cells[:1]
-        }
-        dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(object)
-        if dtype.kind in "mM" or (is_number(dtype) and (any_axis_may_vary or dtype.kind != "c")):
-            cell_shapes = [cell.shape for cell in present_cells]
-            if shape := cell_shape(cell_shapes, present, any_axis_may_vary):
-                dtype_is_placeholder = not any(cell.size for cell in present_cells)
-                array_type = ColumnType(
-                    dtype.name, shape, not present.all(), dtype_is_placeholder=dtype_is_placeholder
-                )
-                all_shapes = (
-                    full_shapes(cell_shapes, present, shape) if array_type.has_shapes else None
-                )
-                return ArraysData(cells, array_type, present, all_shapes)
+def _from_arrays(cells: Array, present: Array, any_axis_may_vary: bool) -> ColumnData | None:
+    """The column, if all its cells are plain NumPy arrays of one dtype that can be stored."""
+    arrays = cells[present]
+    if not all(isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in arrays):
+        return None
+    of_values = {cell.dtype for cell in arrays if cell.size}
+    dtypes = of_values or {cell.dtype for cell in arrays[:1]}
+    dtype = next(iter(dtypes)) if len(dtypes) == 1 else np.dtype(object)
+    if not (dtype.kind in "mM" or (is_number(dtype) and (any_axis_may_vary or dtype.kind != "c"))):
+        return None
+    shapes = [cell.shape for cell in arrays]
+    if not (shape := cell_shape(shapes, present, any_axis_may_vary)):
+        return None
+    column_type = ColumnType(
+        dtype.name, shape, not present.all(), dtype_is_placeholder=not of_values
+    )
+    all_shapes = full_shapes(shapes, present, shape) if column_type.has_shapes else None
+    return ArraysData(cells, column_type, present, all_shapes)
 
+
+def _from_lists(cells: Array, present: Array, any_axis_may_vary: bool = False) -> ColumnData:
+    if (arrays := _from_arrays(cells, present, any_axis_may_vary)) is not None:
+        return arrays
+    present_cells = cells[present]
     leaves: list[Any] = []
     shapes, counts = [], np.zeros(len(cells), np.int64)
     for row, cell in zip(np.flatnonzero(present), present_cells, strict=True):
@@ -294,24 +296,19 @@ def _from_lists(cells: Array, present: Array, any_axis_may_vary: bool = False) -
     try:
         elements = _elements(object_array(leaves, len(leaves)), any_axis_may_vary)
     except NoCommonTypeError as error:
-        error.marked = np.diff(starts_of(error.marked)[offsets]) > 0
+        error.mask = np.diff(starts_of(error.mask)[offsets]) > 0
         raise
     has_missing = not present.all()
     if not shape:  # zero-dimensional arrays and tensors
-        return _from_cells(object_array(_spread(leaves, present), len(cells)), any_axis_may_vary)
+        scalars = np.full(len(cells), None)
+        scalars[present] = object_array(leaves, len(leaves))
+        return _from_cells(scalars, any_axis_may_vary)
     container = "lists" if all(isinstance(cell, list) for cell in present_cells) else None
     column_type = replace(elements.type, shape=shape, has_missing=has_missing, container=container)
     kept = offsets if has_missing or column_type.ragged else None
     all_shapes = full_shapes(shapes, present, shape) if column_type.has_shapes else None
-    marked = present if has_missing else None
-    return ChunkData(
-        Chunk(column_type, len(cells), elements.values, kept, marked, None, all_shapes)
-    )
-
-
-def _spread(values: list[Any], present: Array) -> list[Any]:
-    remaining = iter(values)
-    return [next(remaining) if is_present else None for is_present in present]
+    mask = present if has_missing else None
+    return ChunkData(Chunk(column_type, len(cells), elements.values, kept, mask, None, all_shapes))
 
 
 def _elements(leaves: Array, any_axis_may_vary: bool = False) -> Chunk:

@@ -34,11 +34,11 @@ _AS_TEXT = "store them as text, with .astype(str)"
 
 
 class NoCommonTypeError(Exception):
-    """The values cannot make a column. `marked` picks out those at fault."""
+    """The values cannot make a column. `mask` is True for those at fault."""
 
-    def __init__(self, code: str, problem: str, help: str, marked: Any) -> None:
+    def __init__(self, code: str, problem: str, help: str, mask: Any) -> None:
         self.code, self.problem, self.help = code, problem, help
-        self.marked: Array = np.asarray(marked, bool)
+        self.mask: Array = np.asarray(mask, bool)
 
 
 def _family(kind: type) -> str:
@@ -56,19 +56,19 @@ def shared_family(values: Array, kinds: set[type]) -> str:
     families = {family(kind) for kind in kinds}
     if len(families) == 1 and families != {"other"}:
         return families.pop()
-    each = np.array([family(type(value)) for value in values])
+    value_families = np.array([family(type(value)) for value in values])
     if "other" in families:
-        example = values[each == "other"][0]
+        example = values[value_families == "other"][0]
         raise NoCommonTypeError(
             "unsupported-type",
             f"holds {type(example).__name__} objects such as {quote(example)}, "
             "which an Example cannot hold",
             _advice_for(example),
-            each == "other",
+            value_families == "other",
         )
-    usual = Counter(each.tolist()).most_common(1)[0][0]
-    odd = each != usual
-    problem = f"has {each[odd][0]} such as {quote(values[odd][0])} among {usual}"
+    usual = Counter(value_families.tolist()).most_common(1)[0][0]
+    odd = value_families != usual
+    problem = f"has {value_families[odd][0]} such as {quote(values[odd][0])} among {usual}"
     if "lists" in families:
         raise NoCommonTypeError("shape-mismatch", problem, "make every cell a list", odd)
     advice = "convert the column to one type"

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class Column:
 
     @property
     def has_rows(self) -> bool:
-        return self.data.fault is None or self.data.fault.code != "scalar-column"
+        return self.data.fault is None or self.data.fault.has_rows
 
     @property
     def shape(self) -> tuple[int | None, ...]:
@@ -196,12 +195,10 @@ def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
         return tables[0]
     by_key = [{(c.field.role, c.key): c for c in table.columns} for table in tables]
     columns = []
-    for key, last in dict(
-        chain.from_iterable(columns_by_key.items() for columns_by_key in by_key)
-    ).items():
+    for key, last in {key: column for part in by_key for key, column in part.items()}.items():
         parts = [
-            table_columns[key].data if key in table_columns else NullData(table.rows)
-            for table_columns, table in zip(by_key, tables, strict=True)
+            part[key].data if key in part else NullData(table.rows)
+            for part, table in zip(by_key, tables, strict=True)
         ]
         data = _concat_data(parts, widen)
         is_named_alike = all(t[key].field.classes == last.field.classes for t in by_key if key in t)

@@ -197,7 +197,7 @@ def scalar_cells(chunk: Chunk) -> Any:
     """One Arrow value per row, null where it is missing or NaN. Times become integers."""
     missing = None if chunk.present is None else ~chunk.present
     if chunk.type.is_string:
-        return chunk.values if missing is None else pc.if_else(missing, None, chunk.values)
+        return _arrow_elements(chunk.values, chunk.type, missing)
     values = chunk.values.view(np.int64) if chunk.type.is_time else chunk.values
     if values.dtype.kind == "c":
         return pa.array(values.astype(str), mask=missing)

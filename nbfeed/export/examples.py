@@ -114,11 +114,11 @@ def _single_cell(key: str, value: Any) -> Chunk:
         problem = "is a time, and an Example has no unit for it; pass an integer or text"
     else:
         tally.update(Column(Field(key, data.type), data), slice(0, 1))
-    if (beyond := tally.hits["too large"]).count:
+    if (beyond := tally.problems["too large"]).count:
         problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
     elif loss_finding(key, tally) is not None:
         problem = (
-            f"has {quote(tally.hits['rounded'].example)}, which float32 would spoil; pass an "
+            f"has {quote(tally.problems['rounded'].example)}, which float32 would spoil; pass an "
             "integer or its bytes, or np.float32 to accept that"
         )
     if problem is not None:

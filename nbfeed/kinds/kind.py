@@ -84,7 +84,7 @@ class CellKind:
         return [None] * row_count(rows)
 
     def measure(self, cells: Any) -> Mapping[int, Sequence[Any]]:
-        """The `measures` by index, for those `cells` of an Arrow binary array that are its own."""
+        """The `measures` by index, for those `cells` of an Arrow binary array of this kind."""
         return {}
 
     def measure_files(self, paths: Array) -> Mapping[int, Sequence[Any]]:

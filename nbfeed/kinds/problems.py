@@ -61,6 +61,7 @@ class BadRows:
         self.merge(BadRows(len(rows), list(map(case, shown)), parts))
 
     def add_cases(self, cases: Iterable[Case]) -> None:
+        """Add the rows of `cases`."""
         listed = list(cases)
         self.add(np.array([case.row for case in listed], np.int64), listed.__getitem__)
 

@@ -22,7 +22,7 @@ from nbfeed.stats.histograms import Histogram
 
 _MAX_BARS = 10
 _MAX_BULK_BINS = 9
-_MAX_UNMARKED_ERROR = 0.0005
+_MAX_EXACT_ERROR = 0.0005
 _PER_ELEMENT = ("values", "categories", "size", *KIND_MEASURES)
 _AXES = {"values": "value", "categories": "category"} | {n: f"{n} in {u}" for n, u in UNITS.items()}
 
@@ -31,7 +31,7 @@ _AXES = {"values": "value", "categories": "category"} | {n: f"{n} in {u}" for n,
 class Bar:
     """One bar, with a share for each side. `estimated` lists the sides whose share is not exact.
 
-    `is_special` marks a bar for something other than ordinary values, such as missing ones.
+    `is_special` is set on a bar for something other than ordinary values, such as missing ones.
     """
 
     label: str
@@ -173,7 +173,7 @@ def _numeric_bars(histograms: Sequence[Histogram], column_type: ColumnType) -> _
 
 def _binned(histograms: Sequence[Histogram], edges: Array, labels: list[str]) -> _BarCounts:
     counts, errors = np.stack([estimate_bin_counts(side, edges) for side in histograms], axis=2)
-    is_estimate = errors > [_MAX_UNMARKED_ERROR * side.count for side in histograms]
+    is_estimate = errors > [_MAX_EXACT_ERROR * side.count for side in histograms]
     estimated = [tuple(np.flatnonzero(sides).tolist()) for sides in is_estimate]
     return list(zip(labels, counts, estimated, strict=True))
 
@@ -189,7 +189,7 @@ def _edges(histograms: Sequence[Histogram], column_type: ColumnType) -> Array:
         unit = column_type.numpy if column_type.is_time else dtype
         step = round_step(low, high, _MAX_BULK_BINS, unit)
         inner = [n * step for n in range(math.ceil(low / step), high // step + 1)]
-        # Values that only the other side reaches get a bar of their own.
+        # Values that only the other side reaches get a separate bar.
         (train_min, train_max), (other_min, other_max) = ranges[0], ranges[-1]
         if other_min < min(train_min, low) - 2 * step:
             inner.append(train_min // step * step)

@@ -165,12 +165,7 @@ class Limits(NamedTuple):
 class ColumnAccumulator:
     """Builds a column's profile, and counts the rows that do not fit `expected`."""
 
-    def __init__(
-        self,
-        field: Field,
-        limits: Limits,
-        expected: Mapping[Name, Expected],
-    ) -> None:
+    def __init__(self, field: Field, limits: Limits, expected: Mapping[Name, Expected]) -> None:
         self.field, self.rows = field, 0
         self.is_measured = True
         self._limits, self._expected = limits, expected
@@ -200,9 +195,8 @@ class ColumnAccumulator:
     def skip_to(self, row: int) -> None:
         """Count the rows up to `row`, which lacked this column, as missing."""
         if row > self.rows:
-            self._missing.merge(
-                MatchingRows(row - self.rows, [*range(self.rows, row)[:SHOWN_ROWS]])
-            )
+            first = list(range(self.rows, row)[:SHOWN_ROWS])
+            self._missing.merge(MatchingRows(row - self.rows, first))
             self.rows = row
 
     def merge(self, later: "ColumnAccumulator") -> None:

@@ -9,6 +9,7 @@ from nbfeed.checks.types import Types
 from nbfeed.columns import Column, Table
 from nbfeed.columns.dense import NullData
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.symptoms import without
 from nbfeed.findings.wording import quote
 from nbfeed.kinds import is_name_key, without_descriptions
 from nbfeed.profiles.columns import ColumnAccumulator, ColumnProfile, Limits, widened
@@ -60,9 +61,7 @@ class TableAccumulator:
     """Builds a table's profile. `expected` comes from the training data, in a comparison."""
 
     def __init__(
-        self,
-        limits: Limits,
-        expected: Mapping[str, Mapping[Name, Expected]] | None = None,
+        self, limits: Limits, expected: Mapping[str, Mapping[Name, Expected]] | None = None
     ) -> None:
         self._limits, self._expected = limits, expected or {}
         self._types = Types(widened)
@@ -101,11 +100,8 @@ class TableAccumulator:
 
     def errors(self) -> list[Finding]:
         """The type errors. A column that some parts lack is just missing there."""
-        errors = [
-            error
-            for error in self._types.findings()
-            if error.severity == "error" and error.code != "batch-drift"
-        ]
+        findings = without(self._types.findings(), ["batch-drift"])
+        errors = [f for f in findings if f.severity == "error"]
         reported = {key for error in errors for key in error.keys}
         return errors + [
             finding(

@@ -14,7 +14,7 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.files import Files
 from nbfeed.columns.from_arrow import as_chunked
 from nbfeed.columns.libraries import is_beyond_arrow, is_polars_frame, speaks_arrow
-from nbfeed.columns.nesting import DEEPEST
+from nbfeed.columns.nesting import MAX_DEPTH
 from nbfeed.columns.table import Origin
 from nbfeed.findings.advice import AbsentTarget
 from nbfeed.findings.text import Text
@@ -153,7 +153,7 @@ def _flattened(key: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]
     """A dict of columns, or a structured array, as keys such as `user/age`."""
     is_structured = isinstance(value, np.ndarray) and value.ndim and value.dtype.names
     holds_columns = isinstance(value, Mapping) and any(map(_has_rows, value.values()))
-    if depth == DEEPEST or not (is_structured or holds_columns):
+    if depth == MAX_DEPTH or not (is_structured or holds_columns):
         yield key, value
         return
     for label, column in labelled(value) or ():

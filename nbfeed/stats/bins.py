@@ -1,4 +1,4 @@
-"""The bins of a drawn histogram: round edges, and the values that fall between them.
+"""The bins of a histogram chart: round edges, and the values that fall between them.
 
 As in `numpy.histogram`, bin `i` holds `edges[i] <= value < edges[i + 1]`, and the last bin also
 holds its upper edge. Times are given as their integers.

@@ -1,6 +1,7 @@
 """Statistical tests that tell a fault from chance."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,20 +15,9 @@ def binomial_tail(successes: int, trials: int, chance: float) -> float:
     """The probability of at least `successes` in `trials`, each of which has this `chance`."""
     if successes <= trials * chance or chance >= 1:
         return 1.0  # The exact figure is not needed, since it is far from unlikely.
-    term = math.exp(
-        math.lgamma(trials + 1)
-        - math.lgamma(successes + 1)
-        - math.lgamma(trials - successes + 1)
-        + successes * math.log(chance)
-        + (trials - successes) * math.log1p(-chance)
-    )
-    total = 0.0
-    for count in range(successes, trials + 1):
-        total += term
-        term *= (trials - count) / (count + 1) * chance / (1 - chance)
-        if term <= total * 1e-6:
-            break
-    return total
+    log_term = successes * math.log(chance) + (trials - successes) * math.log1p(-chance)
+    ratios = ((trials - n) / (n + 1) * chance / (1 - chance) for n in range(successes, trials + 1))
+    return _tail_sum(_log_choose(trials, successes) + log_term, ratios)
 
 
 def fisher_tail(other_count: int, other_rows: int, train_count: int, train_rows: int) -> float:
@@ -39,16 +29,20 @@ def fisher_tail(other_count: int, other_rows: int, train_count: int, train_rows:
     matches, rows = train_count + other_count, train_rows + other_rows
     if other_count * rows <= matches * other_rows:
         return 1.0  # The exact figure is not needed, since it is far from unlikely.
-    term = math.exp(
-        _log_choose(other_rows, other_count)
-        + _log_choose(train_rows, train_count)
-        - _log_choose(rows, matches)
+    log_ways = _log_choose(other_rows, other_count) + _log_choose(train_rows, train_count)
+    ratios = (
+        (other_rows - n) * (matches - n) / ((n + 1) * (train_rows - matches + n + 1))
+        for n in range(other_count, min(matches, other_rows) + 1)
     )
-    total = 0.0
-    for count in range(other_count, min(matches, other_rows) + 1):
+    return _tail_sum(log_ways - _log_choose(rows, matches), ratios)
+
+
+def _tail_sum(log_first: float, ratios: Iterable[float]) -> float:
+    """The sum of falling terms, from the log of the first and the ratio of each to the next."""
+    total, term = 0.0, math.exp(log_first)
+    for ratio in ratios:
         total += term
-        remaining = matches - count
-        term *= (other_rows - count) * remaining / ((count + 1) * (train_rows - remaining + 1))
+        term *= ratio
         if term <= total * 1e-6:
             break
     return total
@@ -65,7 +59,7 @@ def ks_threshold(first: float, second: float, tests: int) -> float:
 
 @dataclass
 class Repeats:
-    """Tests whether two sets of rows overlap more than the data's own duplicates explain.
+    """Tests whether two sets of rows overlap more than the data's duplicates explain.
 
     Take the rows that occur exactly twice in both together. A random split puts the two copies on
     different sides at a known rate, whereas a leak puts them there every time.

@@ -125,10 +125,8 @@ def element_text(value: Any, is_utc: bool = False) -> str:
 def _listed(cell: Any, limit: int, is_utc: bool) -> str:
     if not (isinstance(cell, np.ndarray) and cell.ndim):
         return element_text(cell, is_utc)
-    part_size = max(cell[:1].size, 1)
-    shown = [
-        _listed(part, min(part_size, limit), is_utc) for part in cell[: max(limit // part_size, 1)]
-    ]
+    length = max(cell[:1].size, 1)
+    shown = [_listed(part, min(length, limit), is_utc) for part in cell[: max(limit // length, 1)]]
     if len(cell) > len(shown):
         shown.append("…")
     return f"[{', '.join(shown)}]"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.tools import codes, the
 
 import nbfeed
-from nbfeed.checks import seen_rows
+from nbfeed.checks.duplicates import seen_rows
 from nbfeed.checks.suites import Checks
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
@@ -79,14 +79,14 @@ def test_hashes_on_disk_give_the_findings_of_the_whole(table, size, held):
     whole = nbfeed.check(table, "y")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams, "PART_BYTES", 1)
-        patch.setattr(seen_rows, "MAX_HELD_ROWS", held)
+        patch.setattr(seen_rows, "MAX_ROWS_IN_MEMORY", held)
         assert nbfeed.check(table.to_reader(size), "y") == whole
 
 
 @pytest.fixture
 def little_memory(monkeypatch):
     monkeypatch.setattr(streams, "PART_BYTES", 1)
-    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", 500)
+    monkeypatch.setattr(seen_rows, "MAX_ROWS_IN_MEMORY", 500)
 
 
 def test_repeats_and_conflicts_on_disk_are_those_that_pandas_finds(little_memory):

@@ -11,7 +11,8 @@ from check_examples import EXAMPLES, PRELUDE
 from support.tools import codes, needs, the
 
 import nbfeed
-from nbfeed.checks import driver, seen_rows, suites
+from nbfeed.checks import driver, suites
+from nbfeed.checks.duplicates import seen_rows
 from nbfeed.sources import source, streams
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.memory import collect
@@ -119,7 +120,7 @@ def test_each_example_gives_the_same_report_in_memory_as_a_stream_and_on_dask(co
                     assert report == whole
 
 
-def test_two_frames_whose_rows_do_not_pair_up_are_told():
+def test_two_frames_whose_rows_do_not_pair_up_are_reported():
     x, y = pd.DataFrame({"a": np.arange(8) / 2}), pd.Series([0, 1] * 4, [1, 0, 2, 3, 4, 5, 7, 6])
     found = the("index-mismatch", nbfeed.check(on_dask(x, 4), on_dask(y, 4)))
     assert (found.count, found.rows) == (4, (0, 1, 6, 7))
@@ -128,7 +129,7 @@ def test_two_frames_whose_rows_do_not_pair_up_are_told():
 
 @pytest.mark.parametrize("held", [300, 10**6])
 def test_faults_that_no_one_partition_shows_are_found(monkeypatch, held):
-    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", held)
+    monkeypatch.setattr(seen_rows, "MAX_ROWS_IN_MEMORY", held)
     y = np.random.default_rng(0).integers(0, 300, 2000)
     frame = pd.DataFrame({"text": [f"review {n}" for n in range(2000)], "name": 7 * y + 1, "y": y})
     frame.loc[1900] = frame.loc[3]

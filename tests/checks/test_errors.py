@@ -181,7 +181,7 @@ def test_ignore_takes_codes_and_pairs_but_no_errors_or_typos():
             check(x, ignore=[wrong])
 
 
-def test_paths_and_data_that_is_not_loaded_get_advice_of_their_own():
+def test_paths_and_data_that_is_not_loaded_get_specific_advice():
     (path,) = nbfeed.write_tfrecord("a", [1]).paths
     assert "nbfeed.files" in nbfeed.check({"image": [path]}).findings[0].help
     assert "as x itself" in nbfeed.check({"a": nbfeed.open_tfrecord(path)}).findings[0].help
@@ -204,7 +204,7 @@ def test_paths_and_data_that_is_not_loaded_get_advice_of_their_own():
         ((pd.DataFrame({"a": [1], "b": [2]}), "a"), None, "as two arguments"),
     ],
 )
-def test_arrays_in_a_list_or_a_pair_are_told_what_to_pass(x, y, says):
+def test_arrays_in_a_list_or_a_pair_get_advice_on_what_to_pass(x, y, says):
     errors = [found for found in check(x, y).findings if found.severity == "error"]
     assert errors
     assert all(says in found.help.split("; otherwise")[0] for found in errors)

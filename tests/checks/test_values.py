@@ -47,7 +47,7 @@ def test_one_fault_gives_one_code_and_all_its_rows_can_be_found(code, monkeypatc
     assert check(table.to_reader(70), "y") == report
 
 
-def test_rows_that_a_step_spoilt_are_not_looked_for_in_the_source():
+def test_rows_that_a_step_broke_are_not_looked_for_in_the_source():
     source = {"a": np.where(N < 2, -999, AMOUNT)}
     spoilt = Feed(source, batch_size=600).map(lambda x: np.where(ODD, -999, x["a"].clip(1)))
     found = the("sentinel-values", check(spoilt))

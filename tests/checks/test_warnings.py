@@ -135,7 +135,7 @@ def test_grouped_classes_matter_only_to_an_unshuffled_feed(y):
     assert "sorted-target" not in codes(check(Feed(NOISE, np.sort(NOISE))))
 
 
-def test_the_notes():
+def test_ragged_constant_and_imbalanced_columns_are_notes():
     assert codes(check({"a": [[1], [2, 3]]})) == ["ragged"]
     assert codes(check({"a": [1, 2], "b": [["x"], ["x"]]})) == ["constant-column"]
     assert codes(check({"a": np.zeros(0)}, np.zeros(0))) == ["no-rows"]

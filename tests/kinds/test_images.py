@@ -154,7 +154,7 @@ def test_an_exif_rotation_is_odd_even_after_decoding(orientation, expected):
     assert alarms(check(feed)) == alarms(check(feed.decode_images((8, 8)))) == expected
 
 
-def test_declared_formats_and_sizes_are_held_against_the_images():
+def test_declared_formats_and_sizes_are_compared_with_the_images():
     x = {
         "image/encoded": [encoded(0), encoded(1), PNG, encoded(3)],
         "image/format": [b"jpg", b"JPEG", b"jpg", b"image/jpeg"],
@@ -195,7 +195,7 @@ def test_a_feed_that_decodes_reports_all_bad_images_as_one_error():
 GOOD = (0, 0.25, 1, 0.5)
 
 
-def test_each_kind_of_bad_box_is_told_and_all_its_rows_are_known():
+def test_each_kind_of_bad_box_is_reported_and_all_its_rows_are_known():
     bad = [[GOOD, (0.6, 0, 0.4, 1)], [(0, 0.5, 1, 0.5)], [(0, 0, 1, 1.2)], [(-0.1, 0, 1, 1)] * 2]
     x = with_boxes([GOOD], [], [(0, 0, 1.00001, 1)], *bad, *bad)
     found = the("bad-box", check(x))

@@ -91,7 +91,7 @@ def test_an_id_makes_overlap_exact():
         compare(TRAIN, TEST, id="key")
 
 
-def test_shards_of_one_feed_and_mapped_feeds_are_compared_as_they_are_fed():
+def test_shards_of_one_feed_and_mapped_feeds_are_compared_by_their_output():
     feed = Feed(DATA)
     assert compare(feed.shard(2, 0), feed.shard(2, 1)).findings == ()
     scaled = feed.shard(2, 1).map(lambda x: x | {"size": x["size"] * 9})
@@ -147,6 +147,6 @@ def test_an_export_s_target_keeps_its_name():
     assert not nbfeed.compare(({"a": table["a"]}, {"else": table["kind"]}), "other").ok
 
 
-def test_a_function_that_wants_params_is_told_how_to_get_them():
+def test_a_function_that_wants_params_gets_advice_on_how_to_get_them():
     with pytest.raises(KeyError, match="call_input_fn"):
         compare(TRAIN, lambda params: Feed(TEST, batch_size=params["batch_size"]))

@@ -226,7 +226,7 @@ def test_ignore_accepts_a_code_or_a_code_in_one_column(compare):
     assert compare(TRAIN, other, ignore=[SHIFT]).findings == ()
 
 
-def test_what_a_profile_cannot_tell_is_left_out_and_rows_leave_out_nothing():
+def test_what_a_profile_cannot_compare_is_left_out_and_rows_leave_out_nothing():
     words = np.random.default_rng(0).permutation(np.repeat(np.arange(1500), 4)).astype(str)
     train, other = {"word": words}, {"word": np.append(words[:2000], ["new"] * 12)}
     from_rows = nbfeed.compare(train, other)

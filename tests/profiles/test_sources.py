@@ -12,7 +12,7 @@ from support.photos import class_folders
 from support.tools import needs, refusal, the
 
 import nbfeed
-from nbfeed.checks import seen_rows
+from nbfeed.checks.duplicates import seen_rows
 from nbfeed.sources import joined, streams
 
 TRAIN = customers(3000).assign(
@@ -88,7 +88,7 @@ def test_a_comparison_does_not_depend_on_where_its_rows_are(form):
 @pytest.mark.parametrize("form", [FORMS["stream"], on_dask], ids=["stream", "dask"])
 @pytest.mark.parametrize("key", [None, "name"])
 def test_overlap_stays_exact_once_hashes_go_to_disk(form, key, monkeypatch):
-    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", 500)
+    monkeypatch.setattr(seen_rows, "MAX_ROWS_IN_MEMORY", 500)
     train = customers(3000)
     other = pd.concat([customers(900, 1), train[2900:], train[2990:]], ignore_index=True)
     finding = the("split-overlap", nbfeed.compare(form(train), form(other), id=key))
@@ -99,7 +99,7 @@ def test_overlap_stays_exact_once_hashes_go_to_disk(form, key, monkeypatch):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_full_temporary_folder_is_named(monkeypatch):
-    monkeypatch.setattr(seen_rows, "MAX_HELD_ROWS", 500)
+    monkeypatch.setattr(seen_rows, "MAX_ROWS_IN_MEMORY", 500)
     monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "r+b"))
     with pytest.raises(OSError, match=r"hashes of the rows in the temporary folder .* TMPDIR"):
         nbfeed.compare(FORMS["stream"](customers(3000)), customers(900, 1))

@@ -76,7 +76,7 @@ def test_derived_columns_filter_and_sort_the_table_and_the_gallery(detection):
     assert large["row"] == 0
 
 
-def test_rows_chosen_by_a_derived_column_are_fed_and_told_in_code():
+def test_rows_chosen_by_a_derived_column_are_batched_and_appear_in_the_code():
     photos = nbfeed.images(class_folders())
     widget = nbfeed.inspect(photos)
     assert [tile["label"] for tile in ask(widget, "gallery", start=5)["tiles"][:2]] == [

@@ -87,10 +87,8 @@ def _lengths(chunk: Chunk) -> Array:
 def _is_padding(stored: Array, labels: Array, is_ragged: bool) -> Array:
     """Which boxes are all zeros or all -1 and have no class, as `padded_batch` leaves them."""
     is_blank = (stored == stored[:, :1]).all(axis=1) & (stored[:, 0] <= 0)
-    for index in np.flatnonzero(is_blank).tolist():
-        is_blank[index] = (
-            not is_ragged if labels[index] is None else labels[index] in (0, -1, "", b"")
-        )
+    for box in np.flatnonzero(is_blank).tolist():
+        is_blank[box] = not is_ragged if labels[box] is None else labels[box] in (0, -1, "", b"")
     return np.asarray(is_blank)
 
 

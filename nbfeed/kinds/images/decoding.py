@@ -71,10 +71,9 @@ def _certainty(cell: Any) -> int:
         is_shaped = cell.ndim == 2 or (cell.ndim == 3 and cell.shape[2] in MODES)
         return cell.ndim - 1 if is_shaped and cell.dtype == np.uint8 else 0
     cell = cell.get("bytes") if isinstance(cell, Mapping) else cell
-    is_image = (
-        header_of(cell) if isinstance(cell, bytes) else is_instance(cell, "PIL.Image", "Image")
-    )
-    return 3 if is_image else 0
+    if isinstance(cell, bytes):
+        return 3 if header_of(cell) else 0
+    return 3 if is_instance(cell, "PIL.Image", "Image") else 0
 
 
 def image_keys(columns: Mapping[str, Any], likely: Collection[str] = ()) -> tuple[str, ...]:

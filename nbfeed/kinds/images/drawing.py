@@ -90,12 +90,10 @@ def _side_by_side(cells: Array, side: int) -> Any:
     across = min(math.isqrt(len(cells) - 1) + 1, side // _MIN_SIDE_IN_A_LIST)
     shown, tile = cells[: across**2], side // across
     sheet = Image.new("RGBA", (across * tile, -(-len(shown) // across) * tile))
-    for index, cell in enumerate(shown):
+    for n, cell in enumerate(shown):
         with suppress(BadCellError):
             if isinstance(cell, bytes):
-                sheet.paste(
-                    _decoded(cell, tile - 1), (index % across * tile, index // across * tile)
-                )
+                sheet.paste(_decoded(cell, tile - 1), (n % across * tile, n // across * tile))
     return sheet
 
 

@@ -33,9 +33,7 @@ _SIGNATURES = re.compile(
     rb"|(?P<avif>\0.{3}ftypavi[fs])|(?P<heic>\0.{3}ftyp(?:hei[cx]|mif1))",
     re.DOTALL,
 )
-_PLUGINS = {
-    name.lower(): name for name in ("Jpeg", "Png", "Gif", "Bmp", "WebP", "Tiff", "Ppm", "Avif")
-}
+_PLUGINS = {n.lower(): n for n in ("Jpeg", "Png", "Gif", "Bmp", "WebP", "Tiff", "Ppm", "Avif")}
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[^\0\xff]")
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}

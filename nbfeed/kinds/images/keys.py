@@ -10,6 +10,7 @@ CORNER_NAMES = ("xmin", "ymin", "xmax", "ymax")
 CORNERS = tuple(f"image/object/bbox/{corner}" for corner in CORNER_NAMES)
 
 NAMES = ("filename", "file_name", "path", "filepath", "file_path", "source_id", "image_id")
+_BOX_PREFIXES = ("object/bbox/", "objects/", "bbox/", "bbox_", "")
 _BOXES = re.compile(r"(^|[/_])(b?box(es)?|[xy]_?m(in|ax))($|[/_])", re.IGNORECASE)
 
 
@@ -43,23 +44,17 @@ def companions(image: str, keys: Collection[str], *, is_only_image: bool = True)
     def first(prefixes: list[str], *names: str) -> str | None:
         return next((p + name for p in prefixes for name in names if p + name in keys), None)
 
-    box_prefixes = [
-        p + box for p in loose for box in ("object/bbox/", "objects/", "bbox/", "bbox_", "")
-    ]
-    box_prefix = next(
-        (p for p in box_prefixes if all(p + name in keys for name in CORNER_NAMES)), None
-    )
-    label_prefixes = (
-        [] if box_prefix is None else [box_prefix.removesuffix("bbox/").removesuffix("bbox_")]
-    )
+    prefixes = [p + box for p in loose for box in _BOX_PREFIXES]
+    prefix = next((p for p in prefixes if all(p + name in keys for name in CORNER_NAMES)), None)
+    of_labels = [] if prefix is None else [prefix.removesuffix("bbox/").removesuffix("bbox_")]
     return Companions(
         first(strict, "format"),
         first(strict, "width"),
         first(strict, "height"),
         tuple(p + name for name in NAMES for p in loose if p + name in keys),
-        () if box_prefix is None else tuple(box_prefix + name for name in CORNER_NAMES),
-        first(label_prefixes, "class/label", "labels", "label"),
-        first(label_prefixes, "class/text", "class"),
+        () if prefix is None else tuple(prefix + name for name in CORNER_NAMES),
+        first(of_labels, "class/label", "labels", "label"),
+        first(of_labels, "class/text", "class"),
     )
 
 

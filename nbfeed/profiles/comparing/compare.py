@@ -87,7 +87,7 @@ def _compare_profiles(
     broken_keys: set[str],
     acceptance: Accepted,
 ) -> Comparison:
-    # A model is not given the weights. Often one side has none, or balances its own classes.
+    # A model is not given the weights. Often one side has none, or balances its classes separately.
     weights = {*train.keys_of(Role.WEIGHT), *other.keys_of(Role.WEIGHT)}
     train_columns, other_columns = (
         {key: column for key, column in side.columns.items() if key not in weights}
@@ -108,6 +108,7 @@ def _compare_profiles(
             Text(Argument("id"), f" names {quote(id_key)}, but both hold only {names(shared)}.")
         )
     findings += _skewed_types(train_columns, other_columns, rows)
+    skewed = {key for skew in findings for key in skew.keys}
     if id_key is not None:  # Ids are expected to differ.
         train_columns[id_key] = replace(train_columns[id_key], measures={})
     columns = [
@@ -120,7 +121,7 @@ def _compare_profiles(
     return Comparison(
         tuple(acceptance.sift(findings)),
         tuple(what for column in columns for what in column.left_out()),
-        _cards=cards_of(columns, train_columns, other_columns, rows, findings),
+        _cards=cards_of(columns, train_columns, other_columns, rows, skewed),
     )
 
 
@@ -189,9 +190,8 @@ def _hashed_keys(
     shared = [key for key in train.types if _can_be_equal(train.types[key], other.types.get(key))]
     if id_key is not None:
         return (id_key,), False
-    if train.contents and set(train.contents) <= set(
-        shared
-    ):  # whatever their names, boxes and labels
+    # Equal images are the same row, whatever their names, boxes and labels.
+    if train.contents and set(train.contents) <= set(shared):
         return train.contents, True
     return tuple(key for key in shared if key in train.identifying), False
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbfeed.checks import seen_rows
+from nbfeed.checks.duplicates import seen_rows
+from nbfeed.checks.duplicates.seen_rows import BUCKETS, Buckets
 from nbfeed.checks.file_names import FileNames
-from nbfeed.checks.seen_rows import BUCKETS, Buckets
 from nbfeed.columns import Array, Table
 from nbfeed.columns.dense import NullData
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
@@ -89,7 +89,7 @@ class RowHashes:
 
     def _add(self, hashes: Array) -> None:
         pending_rows = self.rows - self._first_pending
-        if self._pending and pending_rows + len(hashes) > seen_rows.MAX_HELD_ROWS:
+        if self._pending and pending_rows + len(hashes) > seen_rows.MAX_ROWS_IN_MEMORY:
             self.spill()
         self._pending.append(hashes)
         self.rows += len(hashes)

@@ -1,9 +1,9 @@
 """A comparison's report, which also draws each column's two distributions side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nbfeed.findings import Finding, Report
+from nbfeed.findings import Report
 from nbfeed.profiles.bars import Chart, chart_of
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
@@ -52,10 +52,9 @@ def cards_of(
     train: Mapping[str, ColumnProfile],
     other: Mapping[str, ColumnProfile],
     rows: tuple[int, int],
-    findings: Sequence[Finding],
+    skewed: Container[str],
 ) -> tuple[Card, ...]:
-    """A card for each column of `train` or `other`: first those that differ, then by shift."""
-    skewed = {key for finding in findings if finding.code == "schema-skew" for key in finding.keys}
+    """A card for each column: first those that differ or are `skewed`, then the rest by shift."""
     cards = [c for column in columns for c in _cards(column, column.train.key in skewed)]
     for side, (present, others) in enumerate(((train, other), (other, train))):
         for key in (key for key in present if key not in others):

@@ -28,7 +28,7 @@ from nbfeed.schema.encodings import NEEDS, Written, can_hold
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType
 
-_LONGEST_SIDE = {"png": 1_000_000, "jpeg": 65_500}  # which libpng and libjpeg take
+_MAX_SIDE = {"png": 1_000_000, "jpeg": 65_500}  # which libpng and libjpeg take
 
 kind = raw.kind
 
@@ -42,9 +42,9 @@ def images_of(key: str, chunk: Chunk, encoding: Written) -> Any:
     """Each cell as a file's bytes, in an Arrow array."""
     for shape in set(map(tuple, chunk.cell_shapes()[~chunk.missing].tolist())):
         is_image = can_hold(encoding, ColumnType(chunk.type.dtype, shape))
-        if not is_image or max(shape) > _LONGEST_SIDE[encoding]:
+        if not is_image or max(shape) > _MAX_SIDE[encoding]:
             message = f"{quote(key)} has a cell of shape {shape}, which {encoding!r} cannot hold"
-            sides = f"with sides of 1 to {_LONGEST_SIDE[encoding]:,}"
+            sides = f"with sides of 1 to {_MAX_SIDE[encoding]:,}"
             advice = f"{NEEDS[encoding]}, {sides}; 'tensor' takes any array"
             raise DataError([finding("unsupported-type", message, advice, keys=[key])])
     cells = [None if cell is None else compressed(cell, encoding) for cell in to_batch(chunk)]
@@ -53,15 +53,15 @@ def images_of(key: str, chunk: Chunk, encoding: Written) -> Any:
 
 def read(field: Field, stored: Stored) -> Chunk:
     lists, rows = stored.matching, stored.block.rows
-    if lists is None or not len(cell_rows := single_values(field, lists)):
+    if lists is None or not len(filled := single_values(field, lists)):
         return no_cells(field, rows)
     return as_cells(
-        field, *arrays_of(field, lists, cell_rows, len(field.shape), stored.limit), cell_rows, rows
+        field, *arrays_of(field, lists, filled, len(field.shape), stored.limit), filled, rows
     )
 
 
 def arrays_of(
-    field: Field, lists: Lists, cell_rows: Array, rank: int, limit: int
+    field: Field, lists: Lists, filled: Array, rank: int, limit: int
 ) -> tuple[Array, Array]:
     """Decode one or more PNGs to elements and shapes. A float32 is stored as four channels."""
     dtype, images = field.type.numpy, []
@@ -70,15 +70,15 @@ def arrays_of(
         try:
             header = read_header(data)
             stated = np.array([[header.height, header.width, header.channels]])
-            byte_sizes(field, stated, cell_rows[index:], 2 if dtype == np.uint16 else 1, limit)
+            byte_sizes(field, stated, filled[index:], 2 if dtype == np.uint16 else 1, limit)
             pixels = np.atleast_3d(exact_pixels(data, header))
         except BadCellError as error:
-            raise SchemaMismatchError(field.name, str(error), cell_rows[index]) from None
+            raise SchemaMismatchError(field.name, str(error), filled[index]) from None
         if dtype == np.float32 and pixels.dtype == np.uint8 and pixels.shape[2] == 4:
             pixels = pixels.view("<f4")
         if pixels.dtype != dtype:
             raise SchemaMismatchError(
-                field.name, f"has pixels of {pixels.dtype}, not {dtype}", cell_rows[index]
+                field.name, f"has pixels of {pixels.dtype}, not {dtype}", filled[index]
             )
         images.append(pixels)
     shapes = np.array([image.shape for image in images], np.int64)

@@ -1,4 +1,4 @@
-"""What an annotation file says of one image, and which of the folder's files it means."""
+"""Annotations in any format, and matching their file names to the folder's files."""
 
 import math
 import posixpath
@@ -13,8 +13,8 @@ from nbfeed.findings.wording import counted, joined, quote
 
 
 @dataclass(slots=True)
-class Annotated:
-    """`size` is the stated width and height, 0 if unknown. A box is in pixels, by its corners."""
+class AnnotatedImage:
+    """One image's annotation. `size` is 0 by 0 if not stated. Boxes are corners, in pixels."""
 
     file: str
     id: str
@@ -25,13 +25,13 @@ class Annotated:
 
 @dataclass(frozen=True)
 class Annotations:
-    images: list[Annotated]
+    images: list[AnnotatedImage]
     class_names: dict[int, str]
     findings: list[Finding]
 
 
 def number(value: Any, what: str) -> float:
-    """Text counts too. Raises ValueError with words for a finding."""
+    """A number or its text as a float. Raises ValueError with a problem that names `what`."""
     try:
         if not isinstance(value, bool) and math.isfinite(result := float(value)):
             return result
@@ -42,14 +42,14 @@ def number(value: Any, what: str) -> float:
 
 def stated_size(width: Any, height: Any) -> tuple[int, int]:
     try:
-        wide, tall = (round(number(side, "a size")) for side in (width, height))
+        columns, rows = (round(number(side, "a size")) for side in (width, height))
     except ValueError:
         return 0, 0
-    return (wide, tall) if 0 < wide < 2**31 and 0 < tall < 2**31 else (0, 0)
+    return (columns, rows) if 0 < columns < 2**31 and 0 < rows < 2**31 else (0, 0)
 
 
 def unusable(problems: Sequence[str]) -> list[Finding]:
-    """Each problem is a sentence that starts with a file's name."""
+    """The finding for `problems`, if any. Each is a sentence that starts with a file's name."""
     if not problems:
         return []
     message = (
@@ -63,12 +63,12 @@ def unusable(problems: Sequence[str]) -> list[Finding]:
 def matched(wanted: Sequence[str], files: Sequence[str]) -> list[str | None]:
     """The file that each name means, if just one fits. Only `files` can be reached.
 
-    Names are tried as they are, then in any letter case, then with any ending, and then with more
+    Names are tried as they are, then in any letter case, then with any suffix, and then with more
     or fewer folders before them. A file that one name has taken is not given to a looser one.
     """
     names = [posixpath.normpath(name.replace("\\", "/")) for name in wanted]
-    free = set(files)
-    found: list[str | None] = [name if name in free else None for name in names]
+    unused = set(files)
+    matches: list[str | None] = [name if name in unused else None for name in names]
     spellings: list[tuple[Callable[[str], str], Callable[[str], str], bool]] = [
         (_folded, _folded, False),
         (_stem, _stem, False),
@@ -77,27 +77,27 @@ def matched(wanted: Sequence[str], files: Sequence[str]) -> list[str | None]:
         (_stem, _stem, True),
     ]
     for of_name, of_file, is_partial in spellings:
-        if not (open_places := [at for at, file in enumerate(found) if file is None]):
+        if not (unmatched := [index for index, file in enumerate(matches) if file is None]):
             break
-        free -= set(found)
+        unused -= set(matches)
         whole, tails = defaultdict(list), defaultdict(list)
-        for file in free:
+        for file in unused:
             whole[key := of_file(file)].append(file)
             for tail in _tails(key) if is_partial else ():
                 tails[tail].append(file)
-        for at in open_places:
-            key = of_name(names[at])
+        for index in unmatched:
+            key = of_name(names[index])
             fits = whole.get(key) or tails.get(key) or []
             if is_partial and not fits:
                 fits = next((whole[tail] for tail in _tails(key) if tail in whole), [])
-            found[at] = fits[0] if len(fits) == 1 else None
+            matches[index] = fits[0] if len(fits) == 1 else None
         if is_partial:  # two paths that end alike cannot both mean the one file
             claims = defaultdict(set)
-            for at in open_places:
-                claims[found[at]].add(names[at])
-            for at in open_places:
-                found[at] = found[at] if len(claims[found[at]]) == 1 else None
-    return found
+            for index in unmatched:
+                claims[matches[index]].add(names[index])
+            for index in unmatched:
+                matches[index] = matches[index] if len(claims[matches[index]]) == 1 else None
+    return matches
 
 
 def _folded(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbfeed.findings.wording import printable, quote, quote_path
 from nbfeed.sources.folders.annotations import (
-    Annotated,
+    AnnotatedImage,
     Annotations,
     matched,
     number,
@@ -21,8 +21,8 @@ def read_coco(path: AnyPath, files: list[str]) -> Annotations:
     images, annotations, class_names = _lists(path)
     ids = Counter(image.id for image in images)
     by_id = {image.id: image for image in images}
-    spoilt = {key for key, count in ids.items() if count > 1}
-    problems = [f"{quote(i.file)} shares the id {quote(i.id)}" for i in images if i.id in spoilt]
+    bad_ids = {key for key, count in ids.items() if count > 1}
+    problems = [f"{quote(i.file)} shares the id {quote(i.id)}" for i in images if i.id in bad_ids]
     for entry in annotations:
         if (image := by_id.get(image_id := _id(entry.get("image_id")))) is None:
             problems.append(f"{quote(path.name)} lists no image of the id {quote(image_id)}")
@@ -32,16 +32,16 @@ def read_coco(path: AnyPath, files: list[str]) -> Annotations:
             image.labels.append(_label(entry.get("category_id"), class_names))
         except ValueError as error:
             problems.append(f"{quote(image.file)} {error}")
-            spoilt.add(image.id)
+            bad_ids.add(image.id)
 
-    found = matched([image.file for image in images], files)
-    absent = [image.file for image, file in zip(images, found, strict=True) if file is None]
+    matches = matched([image.file for image in images], files)
+    absent = [image.file for image, file in zip(images, matches, strict=True) if file is None]
     kept = []
-    for image, file in zip(images, found, strict=True):
-        if file is not None and image.id not in spoilt:
+    for image, file in zip(images, matches, strict=True):
+        if file is not None and image.id not in bad_ids:
             image.file = file
             kept.append(image)
-    named = set(found)
+    named = set(matches)
     findings = [
         *unusable(problems),
         *about_files(
@@ -62,16 +62,16 @@ def read_coco(path: AnyPath, files: list[str]) -> Annotations:
     return Annotations(kept, class_names, findings)
 
 
-def _lists(path: AnyPath) -> tuple[list[Annotated], list[dict[str, Any]], dict[int, str]]:
+def _lists(path: AnyPath) -> tuple[list[AnnotatedImage], list[dict[str, Any]], dict[int, str]]:
     try:
         data = json.loads(path.read_bytes(), object_hook=_without_outlines)
         images = [
-            Annotated(
-                str(one["file_name"]),
-                _id(one["id"]),
-                stated_size(one.get("width"), one.get("height")),
+            AnnotatedImage(
+                str(entry["file_name"]),
+                _id(entry["id"]),
+                stated_size(entry.get("width"), entry.get("height")),
             )
-            for one in data["images"]
+            for entry in data["images"]
         ]
         class_names: dict[int, str] = {}
         for category in data.get("categories") or ():
@@ -80,7 +80,7 @@ def _lists(path: AnyPath) -> tuple[list[Annotated], list[dict[str, Any]], dict[i
                 raise ValueError(f"the category {quote(label)} has no name")
             if class_names.setdefault(label, name) != name or abs(label) >= 2**63:
                 raise ValueError(f"the category id {quote(label)} is used twice, or is too large")
-        annotations = [{**one} for one in data.get("annotations") or ()]
+        annotations = [{**entry} for entry in data.get("annotations") or ()]
         return images, annotations, dict(sorted(class_names.items()))
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         reason = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
@@ -91,26 +91,26 @@ def _lists(path: AnyPath) -> tuple[list[Annotated], list[dict[str, Any]], dict[i
 
 
 def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-    """They take most of a file's memory."""
+    """The `entry` without outlines and keypoints, which take most of a file's memory."""
     entry.pop("segmentation", None)
     entry.pop("keypoints", None)
     return entry
 
 
 def _id(value: Any) -> str:
-    """Writers mix `7`, `7.0` and `"7"`."""
+    """An id as text, since writers mix `7`, `7.0` and `"7"`."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _box(given: Any) -> tuple[float, float, float, float]:
-    if not isinstance(given, list) or len(given) != 4:
-        raise ValueError(f"has {quote(given)} as a bbox")
-    x, y, width, height = (number(value, "part of a bbox") for value in given)
+def _box(value: Any) -> tuple[float, float, float, float]:
+    if not isinstance(value, list) or len(value) != 4:
+        raise ValueError(f"has {quote(value)} as a bbox")
+    x, y, width, height = (number(value, "part of a bbox") for value in value)
     return x, y, x + width, y + height
 
 
-def _label(given: Any, class_names: dict[int, str]) -> int:
-    label = given if type(given) is int else number(given, "a category_id")
+def _label(value: Any, class_names: dict[int, str]) -> int:
+    label = value if type(value) is int else number(value, "a category_id")
     if label not in class_names:
-        raise ValueError(f"has the category_id {quote(given)}, which 'categories' lacks")
+        raise ValueError(f"has the category_id {quote(value)}, which 'categories' lacks")
     return int(label)

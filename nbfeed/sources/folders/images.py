@@ -20,7 +20,7 @@ from nbfeed.kinds.images.headers import SUFFIXES
 from nbfeed.kinds.images.keys import CORNERS, ENCODED, LABEL, TEXT
 from nbfeed.schema.fields import Field, Form, Role
 from nbfeed.schema.types import ColumnType
-from nbfeed.sources.folders.annotations import Annotated
+from nbfeed.sources.folders.annotations import AnnotatedImage
 from nbfeed.sources.folders.coco import read_coco
 from nbfeed.sources.folders.listing import Listing, about_files, visible
 from nbfeed.sources.folders.source import FolderSource
@@ -50,7 +50,7 @@ class Images:
         if not listing.images:
             raise FileNotFoundError(
                 f"The folder {quote_path(self._shown)} holds no images. They are known by their "
-                f"endings: {', '.join(sorted(SUFFIXES))}."
+                f"suffixes: {', '.join(sorted(SUFFIXES))}."
             )
         _require_readable_keys(self._folder, listing.images)
         self._columns: list[Column] = []
@@ -75,7 +75,7 @@ class Images:
         return dict(self._class_names)
 
     def source(self, y: Any = None) -> FolderSource:
-        """With the files as they are now."""
+        """A source of the files as they are now, with the targets `y`."""
         raise_any(self.findings)
         key = "image" if self._stated_sizes is None else ENCODED
         paths = object_array(cells_in(self._folder, self._files), len(self))
@@ -127,7 +127,7 @@ class Images:
             "not named as images are, and so left out",
             Text("for COCO JSON or Pascal VOC XML, pass ", Option("annotations"))
             if may_annotate
-            else "give any that is an image its ending, such as .jpg",
+            else "give any that is an image its suffix, such as .jpg",
         )
 
     def _annotated(self, listing: Listing, path: AnyPath) -> None:
@@ -150,7 +150,7 @@ class Images:
             advice = "name the folder that holds the images of these annotations"
             self.findings = (finding("missing-file", message, advice),)
 
-    def _add_boxes(self, rows: list[Annotated]) -> None:
+    def _add_boxes(self, rows: list[AnnotatedImage]) -> None:
         offsets = starts_of([len(image.boxes) for image in rows])
         boxes = np.array([box for image in rows for box in image.boxes], np.float64).reshape(-1, 4)
         labels = [label for image in rows for label in image.labels]
@@ -185,14 +185,14 @@ def _require_readable_keys(folder: AnyPath, images: list[str]) -> None:
         raise DataError(list(about_files("missing-file", odd, "image", problem, advice)))
 
 
-def _path(argument: str, given: Any, filesystem: Any) -> AnyPath:
-    if not is_path(given):
-        raise TypeError(f"{argument} must be a path, but got {quote(given)}.")
-    return as_path(given, filesystem)
+def _path(argument: str, value: Any, filesystem: Any) -> AnyPath:
+    if not is_path(value):
+        raise TypeError(f"{argument} must be a path, but got {quote(value)}.")
+    return as_path(value, filesystem)
 
 
 def _strings(texts: list[str]) -> Any:
-    """A file's name need not be valid Unicode. Such bytes are spelled out."""
+    """The `texts` as an Arrow array, with escapes where a file's name is not valid Unicode."""
     return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.large_string())
 
 
@@ -244,7 +244,7 @@ def images(
     {0: 'cat', 1: 'dog'}
     """
     listed = Images(folder, annotations, filesystem)
-    for found in listed.findings:
-        if found.severity != "info":
-            warn(found)
+    for problem in listed.findings:
+        if problem.severity != "info":
+            warn(problem)
     return listed

@@ -20,7 +20,7 @@ _PARQUET = (".parquet", ".parq", ".pq")
 
 @dataclass(frozen=True)
 class Listing:
-    """Sorted paths from the folder on, with forward slashes."""
+    """A folder's files, as sorted relative paths with forward slashes."""
 
     images: list[str]
     others: list[str]
@@ -41,7 +41,7 @@ def visible(folder: AnyPath) -> list[Entry | os.DirEntry[str]]:
 
 @cached_listings()
 def walk(folder: AnyPath) -> list[str]:
-    """Links are followed, but for those that lead back to a folder on the way here."""
+    """The relative paths of all files in `folder`. Links are followed, unless they form a loop."""
     if isinstance(folder, StorePath):
         folder.list_tree()
     return list(_walk(folder, "", ()))
@@ -50,7 +50,7 @@ def walk(folder: AnyPath) -> list[str]:
 def _walk(folder: AnyPath, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     if isinstance(folder, Path):
         real = Path(os.path.realpath(folder))
-        if any(one.is_relative_to(real) for one in above):
+        if any(parent.is_relative_to(real) for parent in above):
             return
         above = (*above, real)
     for entry in visible(folder):
@@ -62,13 +62,13 @@ def _walk(folder: AnyPath, prefix: str, above: tuple[Path, ...]) -> Iterator[str
 
 @cached_listings()
 def is_image_folder(path: AnyPath) -> bool:
-    """Whether it holds images, and neither records nor Parquet, which come first."""
+    """Whether `path` holds images, and neither records nor Parquet, which take precedence."""
     if not path.is_dir():
         return False
     loose = [entry.name for entry in visible(path) if entry.is_file()]
     # Opening every image and annotation would take long, so the first of each stands for all.
-    kinds = {format_named(n) or (n.lower().endswith(".xml") or n): n for n in reversed(loose)}
-    if any(ShardName.parse(name) or is_record_file(path / name) for name in kinds.values()):
+    samples = {format_named(n) or (n.lower().endswith(".xml") or n): n for n in reversed(loose)}
+    if any(ShardName.parse(name) or is_record_file(path / name) for name in samples.values()):
         return False
     listing = Listing.of(path)
     return bool(listing.images) and not any(_is_parquet(path, name) for name in listing.others)
@@ -77,7 +77,7 @@ def is_image_folder(path: AnyPath) -> bool:
 def _is_parquet(folder: AnyPath, name: str) -> bool:
     if "." in os.path.basename(name) or not (folder / name).is_file():
         return name.lower().endswith(_PARQUET)
-    with (folder / name).open("rb") as file:  # Hive gives its files no ending
+    with (folder / name).open("rb") as file:  # Hive gives its files no suffix
         return file.read(4) == b"PAR1"
 
 

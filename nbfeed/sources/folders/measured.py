@@ -12,7 +12,7 @@ from nbfeed.schema.types import ColumnType
 
 
 class Headers:
-    """A file that is no image keeps its stated size, and has an empty format."""
+    """The files' formats and sizes. One that is no image has no format, and its stated size."""
 
     def __init__(self, files: FileFacts) -> None:
         assert files.stated_sizes is not None
@@ -49,7 +49,7 @@ class Headers:
 
 
 class MeasuredData(ColumnData):
-    """`like` has cells of about the same size, so that sizing this column reads no file."""
+    """A column whose chunks come from `make`. It is sized as `like` is, so as to read no file."""
 
     def __init__(self, files: FileFacts, make: Callable[[Rows], Chunk], like: ColumnData) -> None:
         self.files, self._make, self._like = files, make, like

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,19 @@ from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.data import portions, row_count
 from nbfeed.columns.dense import DenseData
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.symptoms import without
 from nbfeed.kinds.images.keys import CORNERS, ENCODED
 from nbfeed.sources.folders.measured import Headers, MeasuredData
 from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource
 
-_BYTES_A_TABLE = 32 << 20
+_BYTES_PER_TABLE = 32 << 20
 
 
 class FolderSource(RowSource):
-    """`listed` has the files, and boxes in pixels. What needs the headers is added to each table.
+    """The rows of an image folder. `listed` has the files, and the boxes in pixels.
 
-    So no header outlives its table, and a file that is replaced is measured again.
+    Columns that need the headers are added to each table, so a replaced file is measured again.
     """
 
     def __init__(self, listed: Table, findings: tuple[Finding, ...], y: Any = None) -> None:
@@ -53,8 +55,8 @@ class FolderSource(RowSource):
         if not self.outline.is_aligned or not (self.rows if rows is None else row_count(rows)):
             yield self.outline if rows is None or row_count(rows) else self.take(rows)
             return
-        chosen = slice(0, self.rows) if rows is None else rows
-        yield from map(self.take, portions(self._listed.data[:1], chosen, _BYTES_A_TABLE, 1024))
+        selected = slice(0, self.rows) if rows is None else rows
+        yield from map(self.take, portions(self._listed.data[:1], selected, _BYTES_PER_TABLE, 1024))
 
     def with_targets(self, y: Any) -> "FolderSource":
         return self if y is None else FolderSource(self._listed, self.findings, y)
@@ -64,9 +66,9 @@ class FolderSource(RowSource):
 
     def review(self, report: Report) -> Report:
         # Boxes vary in number by their nature, and one format or size is no reason to drop a key.
-        own = set(self._listed.schema) | {"image/format", "image/height", "image/width"}
-        usual = ("ragged", "constant-column", "id-column") * (ENCODED in own)
-        kept = [f for f in report.findings if not (f.code in usual and own.issuperset(f.keys))]
+        keys = {*self._listed.schema, "image/format", "image/height", "image/width"}
+        codes = ("ragged", "constant-column", "id-column") if ENCODED in keys else ()
+        kept = without(report.findings, set(product(codes, keys)))
         return replace(report, findings=(*self.findings, *kept))
 
 
@@ -88,9 +90,9 @@ def _measured(listed: Table) -> Table:
         column("image/height", partial(headers.sides, 1)),
         column("image/width", partial(headers.sides, 0)),
     ]
-    for one in others:
-        if one.key in CORNERS:
-            axis = CORNERS.index(one.key) % 2
-            one = column(one.key, partial(headers.fractions, one.data, axis), one.data)
-        columns.append(one)
+    for other in others:
+        if other.key in CORNERS:
+            axis = CORNERS.index(other.key) % 2
+            other = column(other.key, partial(headers.fractions, other.data, axis), other.data)
+        columns.append(other)
     return Table.of(columns, listed.schema.forms)

@@ -8,7 +8,7 @@ from xml.parsers import expat
 from nbfeed.findings.wording import printable, quote, quote_path
 from nbfeed.kinds.images.keys import CORNER_NAMES
 from nbfeed.sources.folders.annotations import (
-    Annotated,
+    AnnotatedImage,
     Annotations,
     matched,
     number,
@@ -20,7 +20,7 @@ from nbfeed.storage.cells import StoreName, cells_in, map_file_names, read_named
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.store_paths import AnyPath
 
-_LARGEST_FILE = 16 << 20
+_MAX_FILE_BYTES = 16 << 20
 
 
 def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
@@ -29,37 +29,37 @@ def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
         raise FileNotFoundError(
             f"The folder {quote_path(folder)} holds no XML files. For COCO, name the JSON file."
         )
-    read: dict[str, tuple[Annotated, list[str]]] = {}
+    read: dict[str, tuple[AnnotatedImage, list[str]]] = {}
     problems = []
-    for name, found in zip(listed, map_file_names(_read, cells_in(folder, listed)), strict=True):
-        if isinstance(found, Exception):
-            problems.append(f"{quote(name)} {printable(str(found))}")
+    for name, result in zip(listed, map_file_names(_read, cells_in(folder, listed)), strict=True):
+        if isinstance(result, Exception):
+            problems.append(f"{quote(name)} {printable(str(result))}")
         else:
-            read[name] = found
+            read[name] = result
     classes = sorted({text for _, texts in read.values() for text in texts})
     labels = {text: label for label, text in enumerate(classes, 1)}
 
     # Renaming the files leaves <filename> behind, so an XML file's own name comes first.
-    by_own_name = dict(zip(listed, matched(listed, files), strict=True))
+    by_xml_name = dict(zip(listed, matched(listed, files), strict=True))
     by_filename = matched([image.file for image, _ in read.values()], files)
-    namesakes = set(by_own_name.values())
+    namesakes = set(by_xml_name.values())
     kept, absent = [], []
     renamed, disputed = list[str](), list[str]()
     for (name, (image, texts)), named in zip(read.items(), by_filename, strict=True):
-        told = f"{image.file} in {name}" if image.file else name
-        own = by_own_name[name]
-        if own and named and _stem(own) == _stem(named):  # it tells a.jpg from a.png
-            own = named if posixpath.dirname(own) == posixpath.dirname(named) else own
-        elif own and image.file and _stem(own) != _stem(image.file):
-            (disputed if named else renamed).append(told)
-        if (file := own or named) is None:
-            absent.append(told)
+        description = f"{image.file} in {name}" if image.file else name
+        by_stem = by_xml_name[name]
+        if by_stem and named and _stem(by_stem) == _stem(named):  # it tells a.jpg from a.png
+            by_stem = named if posixpath.dirname(by_stem) == posixpath.dirname(named) else by_stem
+        elif by_stem and image.file and _stem(by_stem) != _stem(image.file):
+            (disputed if named else renamed).append(description)
+        if (file := by_stem or named) is None:
+            absent.append(description)
             continue
-        kept.append(Annotated(file, file, image.size, image.boxes, [labels[t] for t in texts]))
+        kept.append(AnnotatedImage(file, file, image.size, image.boxes, [labels[t] for t in texts]))
 
     described = namesakes | {image.file for image in kept}
-    bare = [file for file in files if file not in described]
-    kept += [Annotated(file, file) for file in bare]
+    unannotated = [file for file in files if file not in described]
+    kept += [AnnotatedImage(file, file) for file in unannotated]
     instead = "passed over for the image that has the XML file's own name"
     findings = [
         *unusable(problems),
@@ -87,11 +87,11 @@ def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
         ),
         *about_files(
             "bad-annotation",
-            bare,
+            unannotated,
             "image",
             "without an XML file, and so taken to show no objects",
             "if they are not labelled yet, or belong to another split, move them out of the folder",
-            "warning" if len(bare) > len(listed) else "info",
+            "warning" if len(unannotated) > len(listed) else "info",
         ),
     ]
     return Annotations(kept, dict(enumerate(classes, 1)), findings)
@@ -101,9 +101,9 @@ def _stem(name: str) -> str:
     return posixpath.splitext(posixpath.basename(name.replace("\\", "/")))[0].casefold()
 
 
-def _read(name: str) -> tuple[Annotated, list[str]] | Exception:
+def _read(name: str) -> tuple[AnnotatedImage, list[str]] | Exception:
     try:
-        return _described(_parsed(name))
+        return _annotation(_parsed(name))
     except StoreError:
         raise
     except (OSError, ValueError) as error:
@@ -111,13 +111,13 @@ def _read(name: str) -> tuple[Annotated, list[str]] | Exception:
 
 
 def _parsed(name: str) -> Element:
-    """Entities are refused, since they can name other files and grow without bound."""
+    """Parse an XML file. Entities are refused: they can name other files, and grow unbounded."""
 
     def refuse(*_: object) -> None:
         raise ValueError("uses XML entities, which are never expanded")
 
     is_file = isinstance(name, StoreName) or os.path.isfile(name)
-    if not is_file or len(text := read_named(name, _LARGEST_FILE + 1)) > _LARGEST_FILE:
+    if not is_file or len(text := read_named(name, _MAX_FILE_BYTES + 1)) > _MAX_FILE_BYTES:
         raise ValueError("is not a regular file of at most 16 MiB")
     tree, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
@@ -130,20 +130,20 @@ def _parsed(name: str) -> Element:
     return tree.close()
 
 
-def _described(root: Element) -> tuple[Annotated, list[str]]:
-    """An image without its labels, and each box's class. An object's parts are no objects."""
+def _annotation(root: Element) -> tuple[AnnotatedImage, list[str]]:
+    """An image without its labels, and each box's class. An object's parts are ignored."""
     if root.tag.lower() != "annotation":
         raise ValueError("is no Pascal VOC <annotation>")
     for element in root.iter():
         element.tag = element.tag.lower()
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-    image, texts = Annotated(root.findtext("filename", "").strip(), "", size), []
-    for one in root.iterfind("object"):
+    image, texts = AnnotatedImage(root.findtext("filename", "").strip(), "", size), []
+    for element in root.iterfind("object"):
         xmin, ymin, xmax, ymax = (
-            number(one.findtext(f"bndbox/{corner}"), corner) for corner in CORNER_NAMES
+            number(element.findtext(f"bndbox/{corner}"), corner) for corner in CORNER_NAMES
         )
         image.boxes.append((xmin, ymin, xmax, ymax))
-        texts.append(one.findtext("name", "").strip())
+        texts.append(element.findtext("name", "").strip())
         if not texts[-1]:
             raise ValueError("has an object with no name")
     return image, texts

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import MatchingRows
-from nbfeed.checks.conflicts import (
+from nbfeed.checks.duplicates.conflicts import (
     CONFLICTING_LABELS,
     HEAD_BYTES,
     HEAD_ROWS,
@@ -19,8 +19,8 @@ from nbfeed.checks.conflicts import (
     differ_beyond_chance,
     target_hashes,
 )
+from nbfeed.checks.duplicates.seen_rows import SeenRows, recurrences
 from nbfeed.checks.file_names import FileNames
-from nbfeed.checks.seen_rows import SeenRows, recurrences
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions, row_count, within
@@ -47,7 +47,7 @@ DUPLICATE_ROWS = define(
 
 
 class Hashed(NamedTuple):
-    """`targets` is empty where there are none."""
+    """The hashes of some `rows`. `targets` is empty if the table has none."""
 
     features: Array
     targets: Array
@@ -67,7 +67,7 @@ def repeats_of(tables: Iterable[Table]) -> tuple[Array, Array]:
 
 def _conflicting_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     parts = [
-        (*hashed(without_descriptions(table.without_index()))[:2], positions(table.positions))
+        (*_hashed(without_descriptions(table.without_index()))[:2], positions(table.positions))
         for table in tables
     ]
     if not any(len(targets) for _, targets, _ in parts):
@@ -79,9 +79,9 @@ def _conflicting_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
 class Duplicates(Check):
     """Rows that equal an earlier row in every column, or in every feature.
 
-    Each row leaves a hash of its features and one of its targets. It `is_left_out` if the disk
-    has no room for those. A source of one table needs no memory of them, and most of its columns
-    need not even be read.
+    It keeps, for each row, a hash of its features and one of its targets. It `is_left_out` if
+    the disk has no room for those. If the source is one table, only the rows that may repeat are
+    hashed, so most columns need not be read.
     """
 
     row_finders: ClassVar = {
@@ -100,21 +100,21 @@ class Duplicates(Check):
     def update(self, table: Table) -> None:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)
         if table.rows:
-            self._remember()
+            self._hash_latest()
             if self._is_possible and not self.is_left_out:
                 self._latest = replace(without_descriptions(table), records=None)
                 self._add_to_head(self._latest)
 
     def release_tables(self) -> None:
-        self._remember()
+        self._hash_latest()
         self._head = [table.loaded(np.arange(table.rows)) for table in self._head]
 
     def merge(self, later: "Duplicates", first_row: int = 0) -> None:
-        """The later one has seen one table, or too few rows to have put any on disk."""
-        self._remember()
-        later._remember()
+        """Add a `later` check, which must have all its hashes in memory."""
+        self._hash_latest()
+        later._hash_latest()
         self._is_possible &= later._is_possible
-        for hashes, rows in zip(later._seen.held, later._positions, strict=True):
+        for hashes, rows in zip(later._seen.pending, later._positions, strict=True):
             self._add(Hashed(*hashes, within(slice(first_row, first_row), rows)))
         for table in later._head:
             self._add_to_head(table)
@@ -140,7 +140,7 @@ class Duplicates(Check):
     def _results(self, schema: Schema, rows: int) -> tuple[MatchingRows, list[Finding]]:
         """The repeats, with the row that the first equals as their example; and the conflicts."""
         if self._positions:
-            self._remember()
+            self._hash_latest()
         elif self._latest is not None and self._is_possible:
             self._add(_possible_duplicates(self._latest))
             self._latest = None
@@ -151,11 +151,10 @@ class Duplicates(Check):
         except OSError:
             self.is_left_out = True
             return MatchingRows(), []
-        if conflicts.count and differ_beyond_chance(
-            head := concat_tables(self._head), schema, rows
-        ):
-            return repeats, [conflict_finding(conflicts, head.schema)]
-        return repeats, []
+        head = concat_tables(self._head) if conflicts.count else None
+        if head is None or not differ_beyond_chance(head, schema, rows):
+            return repeats, []
+        return repeats, [conflict_finding(conflicts, head.schema)]
 
     def _add_to_head(self, table: Table) -> None:
         if table.targets and (room := HEAD_ROWS - sum(part.rows for part in self._head)):
@@ -164,10 +163,10 @@ class Duplicates(Check):
             if (count := min(room, fitting, table.rows)) > 0:
                 self._head.append(table.pick(slice(0, count)))
 
-    def _remember(self) -> None:
+    def _hash_latest(self) -> None:
         if (table := self._latest) is not None:
             self._latest = None
-            self._add(hashed(table))
+            self._add(_hashed(table))
 
     def _add(self, part: Hashed) -> None:
         if self.is_left_out:
@@ -178,11 +177,11 @@ class Duplicates(Check):
         except OSError:
             self.is_left_out, self._seen = True, SeenRows()
 
-    def _in_source(self, hits: MatchingRows) -> MatchingRows:
-        if not hits.count:
-            return hits
-        *rows, example = _positions_at([*hits.rows, hits.example], self._positions)
-        return MatchingRows(hits.count, rows, example)
+    def _in_source(self, matches: MatchingRows) -> MatchingRows:
+        if not matches.count:
+            return matches
+        *rows, example = _positions_at([*matches.rows, matches.example], self._positions)
+        return MatchingRows(matches.count, rows, example)
 
 
 def _duplicate_finding(repeats: MatchingRows, files: FileNames) -> Finding:
@@ -203,9 +202,9 @@ def _duplicate_finding(repeats: MatchingRows, files: FileNames) -> Finding:
     return finding(DUPLICATE_ROWS, message, advice, count=repeats.count, rows=repeats.rows)
 
 
-def hashed(table: Table) -> Hashed:
+def _hashed(table: Table) -> Hashed:
     rows = slice(0, table.rows)
-    data = [column.data for column in sorted(table.features, key=lambda one: one.key)]
+    data = [column.data for column in sorted(table.features, key=lambda column: column.key)]
     return Hashed(row_hashes(data, rows), target_hashes(table, rows), table.positions)
 
 
@@ -213,7 +212,7 @@ def _possible_duplicates(table: Table) -> Hashed:
     """The rows that no feature has shown to be unique."""
     rows: Rows = slice(0, table.rows)
     hashes = np.zeros(table.rows, np.uint64)
-    for data in sorted((c.data for c in table.features), key=_cost_of_telling_rows_apart):
+    for data in sorted((c.data for c in table.features), key=_hashing_cost):
         hashes = row_hashes([data], rows, hashes)
         is_shared = pd.Index(hashes).isin(recurrences(hashes))
         if not is_shared.all():
@@ -223,15 +222,15 @@ def _possible_duplicates(table: Table) -> Hashed:
     return Hashed(hashes, target_hashes(table, rows), within(table.positions, rows))
 
 
-def _cost_of_telling_rows_apart(data: ColumnData) -> tuple[bool, bool, bool]:
+def _hashing_cost(data: ColumnData) -> tuple[bool, bool, bool]:
     return bool(data.type.shape), data.type.is_string, not data.type.is_float
 
 
-def _positions_at(places: list[int], parts: list[Rows]) -> list[int]:
+def _positions_at(indices: list[int], parts: list[Rows]) -> list[int]:
     starts = starts_of(list(map(row_count, parts)))
 
-    def position(at: int) -> int:
-        part = int(np.searchsorted(starts, at, "right")) - 1
-        return int(positions(within(parts[part], np.array([at - starts[part]])))[0])
+    def position(index: int) -> int:
+        part = int(np.searchsorted(starts, index, "right")) - 1
+        return int(positions(within(parts[part], np.array([index - starts[part]])))[0])
 
-    return list(map(position, places))
+    return list(map(position, indices))

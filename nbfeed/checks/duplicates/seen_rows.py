@@ -1,6 +1,6 @@
 """The hashes of all rows so far, and the equal ones among them, in bounded memory.
 
-A few million rows' hashes are held. More go to temporary files, in buckets by their first byte.
+A few million rows' hashes stay in memory. More go to temporary files, in buckets by first byte.
 Equal hashes share a bucket, so each bucket can be searched alone.
 """
 
@@ -12,34 +12,34 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.accumulators.rows import MatchingRows
-from nbfeed.checks.conflicts import are_nearly_unique, conflicting
+from nbfeed.checks.duplicates.conflicts import are_nearly_unique, conflicting
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.errors import in_temporary_folder
 from nbfeed.stats.hashes import mixed
 
-MAX_HELD_ROWS = 1 << 22
+MAX_ROWS_IN_MEMORY = 1 << 22
 BUCKETS = 256
 
 
 class SeenRows:
-    """Rows are numbered in the order of `add`. Any call raises OSError if the disk is full."""
+    """Row hashes, numbered in the order of `add`. Any call raises OSError if the disk is full."""
 
     def __init__(self) -> None:
-        self.held: list[tuple[Array, Array]] = []
+        self.pending: list[tuple[Array, Array]] = []
         self._rows = self._spilled = 0
         self._files: _Spill | None = None
 
     def add(self, features: Array, targets: Array) -> None:
-        """`targets` is empty where there are none. A first part is held, however large."""
-        if self.held and self._rows - self._spilled + len(features) > MAX_HELD_ROWS:
+        """Add hashes. `targets` may be empty. A first part stays in memory, however large."""
+        if self.pending and self._rows - self._spilled + len(features) > MAX_ROWS_IN_MEMORY:
             self._spill()
-        self.held.append((features, targets))
+        self.pending.append((features, targets))
         self._rows += len(features)
 
     def results(self, rows: int) -> tuple[MatchingRows, MatchingRows]:
-        """The repeats and the conflicts, each with the row that the first goes with as its example.
+        """The repeats and the conflicts, each with its first row's twin as its example.
 
         `rows` also counts any that were not added because they are known to be unique.
         """
@@ -51,21 +51,20 @@ class SeenRows:
             return _repeats(features), MatchingRows()
         if not (shared := len(recurrences(features))):
             return MatchingRows(), MatchingRows()
-        conflicts = (
-            _conflicts(features, targets) if are_nearly_unique(shared, rows) else MatchingRows()
-        )
-        return _repeats(_whole(features, targets)), conflicts
+        may_conflict = are_nearly_unique(shared, rows)
+        conflicts = _conflicts(features, targets) if may_conflict else MatchingRows()
+        return _repeats(_row_hashes(features, targets)), conflicts
 
     def _joined(self) -> tuple[Array, Array]:
-        features = np.concatenate([features for features, _ in self.held])
-        if not any(len(targets) for _, targets in self.held):
+        features = np.concatenate([features for features, _ in self.pending])
+        if not any(len(targets) for _, targets in self.pending):
             return features, features[:0]
-        return features, np.concatenate([np.resize(y, len(x)) for x, y in self.held])
+        return features, np.concatenate([np.resize(y, len(x)) for x, y in self.pending])
 
     def _spill(self) -> None:
-        if self.held:
+        if self.pending:
             self._files = self._files or _Spill()
-            joined, self.held = self._joined(), []
+            joined, self.pending = self._joined(), []
             self._files.add(*joined, self._spilled)
             self._spilled = self._rows
 
@@ -81,31 +80,31 @@ class _Spill:
         self._repeats, self._shared = MatchingRows(), 0
 
     def add(self, features: Array, targets: Array, first_row: int) -> None:
-        rows, whole = np.arange(first_row, first_row + len(features), dtype=np.uint64), features
+        rows, hashes = np.arange(first_row, first_row + len(features), dtype=np.uint64), features
         if len(targets):
             self._shared += len(recurrences(features))
             self._labelled.add(features, targets, rows)
-            whole = _whole(features, targets)
-        if (repeats := _repeats(whole)).count:
-            self._repeats = _together([self._repeats, _among(rows, repeats)])
-            is_first = ~pd.Index(whole).duplicated()
-            whole, rows = whole[is_first], rows[is_first]
-        self._distinct.add(whole, rows)
+            hashes = _row_hashes(features, targets)
+        if (repeats := _repeats(hashes)).count:
+            self._repeats = _union([self._repeats, _mapped_to(rows, repeats)])
+            is_first = ~pd.Index(hashes).duplicated()
+            hashes, rows = hashes[is_first], rows[is_first]
+        self._distinct.add(hashes, rows)
 
     def repeats(self) -> MatchingRows:
-        across = (_among(rows, _repeats(whole)) for whole, rows in self._distinct)
-        return _together([self._repeats, *across])
+        across = (_mapped_to(rows, _repeats(hashes)) for hashes, rows in self._distinct)
+        return _union([self._repeats, *across])
 
     def conflicts(self, rows: int) -> MatchingRows:
         # If features repeat often, one bucket could hold every row, so none is read.
         if not are_nearly_unique(self._shared, rows):
             return MatchingRows()
-        shared, found = 0, []
-        for features, targets, its_rows in self._labelled:
+        shared, conflicts = 0, []
+        for features, targets, bucket_rows in self._labelled:
             if count := len(recurrences(features)):
                 shared += count
-                found.append(_among(its_rows, _conflicts(features, targets)))
-        return _together(found) if are_nearly_unique(shared, rows) else MatchingRows()
+                conflicts.append(_mapped_to(bucket_rows, _conflicts(features, targets)))
+        return _union(conflicts) if are_nearly_unique(shared, rows) else MatchingRows()
 
 
 class Buckets:
@@ -130,13 +129,13 @@ class Buckets:
         self._runs.append(start + starts_of(sizes))
 
     def __getitem__(self, bucket: int) -> Array:
-        """Its columns, with the rows in the order in which they came."""
+        """The columns of one `bucket`, with the rows in the order in which they were added."""
         spans = (run[bucket : bucket + 2] for run in self._runs)
         parts = [self._read(start, stop) for start, stop in spans if start < stop]
         return np.concatenate([np.zeros(0, np.uint64), *parts]).reshape(-1, self._width).T
 
     def __iter__(self) -> Iterator[Array]:
-        """Those that hold any rows."""
+        """The columns of each bucket that is not empty."""
         return (columns for bucket in range(BUCKETS) if (columns := self[bucket]).size)
 
     def _read(self, start: int, stop: int) -> Array:
@@ -150,8 +149,8 @@ def recurrences(hashes: Array) -> Array:
     return np.asarray(ranked[1:][ranked[1:] == ranked[:-1]])
 
 
-def _whole(features: Array, targets: Array) -> Array:
-    """The features are mixed again, or one that copies the target would cancel it."""
+def _row_hashes(features: Array, targets: Array) -> Array:
+    """Hashes of whole rows. Features are mixed again, or a copy of the target would cancel it."""
     return np.asarray(mixed(features) ^ targets)
 
 
@@ -160,28 +159,27 @@ def _repeats(hashes: Array) -> MatchingRows:
         return MatchingRows()
     shared = np.flatnonzero(pd.Index(hashes).isin(repeated))
     head = 1024  # the first few repeats are usually near the top, and all of them may be many
-    while (is_repeat := pd.Index(hashes[shared[:head]]).duplicated()).sum() < min(
-        count, SHOWN_ROWS
-    ):
+    wanted = min(count, SHOWN_ROWS)
+    while (is_repeat := pd.Index(hashes[shared[:head]]).duplicated()).sum() < wanted:
         head *= 8
     first = shared[np.flatnonzero(is_repeat)[:SHOWN_ROWS]].tolist()
     return MatchingRows(count, first, int((hashes == hashes[first[0]]).argmax()))
 
 
 def _conflicts(features: Array, targets: Array) -> MatchingRows:
-    if not len(at := np.flatnonzero(conflicting(features, targets))):
+    if not len(rows := np.flatnonzero(conflicting(features, targets))):
         return MatchingRows()
-    twin = at[(features[at] == features[at[0]]) & (targets[at] != targets[at[0]])][0]
-    return MatchingRows(len(at), at[:SHOWN_ROWS].tolist(), int(twin))
+    twin = rows[(features[rows] == features[rows[0]]) & (targets[rows] != targets[rows[0]])][0]
+    return MatchingRows(len(rows), rows[:SHOWN_ROWS].tolist(), int(twin))
 
 
-def _among(rows: Array, hits: MatchingRows) -> MatchingRows:
-    return MatchingRows(hits.count, rows[hits.rows].tolist(), int(rows[hits.example or 0]))
+def _mapped_to(rows: Array, matches: MatchingRows) -> MatchingRows:
+    return MatchingRows(matches.count, rows[matches.rows].tolist(), int(rows[matches.example or 0]))
 
 
-def _together(several: Iterable[MatchingRows]) -> MatchingRows:
-    """No row is in two of them."""
-    if not (found := sorted((one for one in several if one.count), key=lambda one: one.rows)):
+def _union(groups: Iterable[MatchingRows]) -> MatchingRows:
+    """The rows of all the `groups`, which must not overlap."""
+    if not (parts := sorted((part for part in groups if part.count), key=lambda part: part.rows)):
         return MatchingRows()
-    rows = sorted(row for one in found for row in one.rows)[:SHOWN_ROWS]
-    return MatchingRows(sum(one.count for one in found), rows, found[0].example)
+    rows = sorted(row for part in parts for row in part.rows)[:SHOWN_ROWS]
+    return MatchingRows(sum(part.count for part in parts), rows, parts[0].example)

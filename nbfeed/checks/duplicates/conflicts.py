@@ -33,12 +33,12 @@ CONFLICTING_LABELS = define(
 HEAD_ROWS, HEAD_BYTES = 1024, 16 << 20
 
 _MAX_REPEATED_SHARE = 0.05
-_GOES_WITH_THE_REST, _UNLIKELY = 0.1, 0.01
+_MIN_CORRELATED_CHANCE, _UNLIKELY = 0.1, 0.01
 _IS_BLANK = np.uint64(1)
 
 
 def target_hashes(table: Table, rows: Rows) -> Array:
-    """The lowest bit marks a row that lacks a target or most features, and so cannot conflict."""
+    """Hash the targets. The lowest bit is set if a row is too blank to conflict with another."""
     if not (table.targets and row_count(rows)):
         return np.zeros(0, np.uint64)
     targets = sorted(table.targets, key=lambda column: column.key)
@@ -79,42 +79,43 @@ def differ_beyond_chance(head: Table, schema: Schema, rows: int) -> bool:
     """Whether no two of `rows` rows like these would be equal by accident.
 
     A few coarse measurements do coincide, and then different targets are only noise. Real columns
-    go together, so rows that are equal in all but one of them count as a sign of that too.
+    correlate, so rows that are equal in all but one of them count as a sign of that too.
     `schema` is that of all the rows.
     """
-    every = slice(0, head.rows)
+    all_rows = slice(0, head.rows)
     features = [column.data for column in head.features]
     if not features or any(data.fault is not None for data in features):
         return False
-    distinct = np.unique(row_hashes(features, every), return_index=True)[1]
+    distinct = np.unique(row_hashes(features, all_rows), return_index=True)[1]
     pairs, all_pairs = max(math.comb(len(distinct), 2), 1), math.comb(rows, 2)
     cells, floors = [], []
     for column in head.features:
-        data, held = column.data, schema[column.key].type if column.key in schema else column.type
-        if (is_matrix(held) or is_number(held)) and not held.has_missing:
+        data = column.data
+        column_type = schema[column.key].type if column.key in schema else column.type
+        if (is_matrix(column_type) or is_number(column_type)) and not column_type.has_missing:
             grid = data.chunk(distinct).values.reshape(len(distinct), -1).astype(np.float64)
             cells += list(np.ascontiguousarray(grid.T).view(np.uint64))
-            floors += np.where(_have_every_digit(grid), 2.0**-24, 0.5 / pairs).tolist()
+            floors += np.where(_are_unrounded(grid), 2.0**-24, 0.5 / pairs).tolist()
             continue
         cells.append(cell_hashes(data, distinct))
         floors.append(0.5 / pairs)
-        is_rich = held.shape or held.is_string
+        is_rich = column_type.shape or column_type.is_string
         if is_rich and _equal_pairs(cells[-1]) <= len(distinct) / 100:
             return True  # text or arrays that do not repeat have far more values than rows
     if len(cells) == 1:  # one measurement does not make two rows the same example
         return False
-    ties = [_equal_pairs(one) for one in cells]
+    ties = [_equal_pairs(hashes) for hashes in cells]
     chances = [tied / pairs or floor for tied, floor in zip(ties, floors, strict=True)]
-    salted = [mixed(mixed(one) + np.uint64(n)) for n, one in enumerate(cells)]
+    salted = [mixed(mixed(hashes) + np.uint64(n)) for n, hashes in enumerate(cells)]
     whole = np.sum(salted, axis=0, dtype=np.uint64)
-    nearly = [
-        _equal_pairs(whole - one) / pairs * (max(chance, _GOES_WITH_THE_REST) if tied else chance)
-        for one, tied, chance in zip(salted, ties, chances, strict=True)
+    near_ties = [
+        _equal_pairs(whole - hashes) / pairs * max(chance, _MIN_CORRELATED_CHANCE if tied else 0)
+        for hashes, tied, chance in zip(salted, ties, chances, strict=True)
     ]
-    return all_pairs * max(math.prod(chances), *nearly) < _UNLIKELY
+    return all_pairs * max(math.prod(chances), *near_ties) < _UNLIKELY
 
 
-def _have_every_digit(grid: Array) -> Array:
+def _are_unrounded(grid: Array) -> Array:
     """Which columns are neither counted nor rounded."""
     with np.errstate(all="ignore"):
         scaled = grid * 10.0 ** (4 - np.floor(np.log10(np.abs(grid))))
@@ -126,18 +127,18 @@ def _equal_pairs(values: Array) -> int:
     return int((sizes * (sizes - 1)).sum()) // 2
 
 
-def conflict_finding(hits: MatchingRows, schema: Schema) -> Finding:
-    """The example of `hits` is a row that conflicts with the first."""
+def conflict_finding(conflicts: MatchingRows, schema: Schema) -> Finding:
+    """The finding for `conflicts`, whose example is a row that conflicts with their first."""
     return finding(
         CONFLICTING_LABELS,
         Text(
-            f"{hits.count:,} rows share their features with a row that differs in "
+            f"{conflicts.count:,} rows share their features with a row that differs in "
             f"{names(schema.targets, 3)}, such as ",
-            at_rows([hits.rows[0], hits.example], 2),
+            at_rows([conflicts.rows[0], conflicts.example], 2),
         ),
         "keep the right one of each, or look for a join or a second round of labelling that "
         "repeated them",
         keys=schema.targets,
-        count=hits.count,
-        rows=hits.rows,
+        count=conflicts.count,
+        rows=conflicts.rows,
     )
