@@ -38,11 +38,12 @@ def batch_steps(frames: list[pd.DataFrame], rounds: int) -> list[float]:
 
 def slowest_request(name: str, data: Any) -> None:
     widget = first_paint(data)
+    columns = [column["handle"] for column in ask(widget, "page")["columns"]]
     requests = {
         "first paint": lambda: first_paint(data),
         "page": lambda: ask(widget, "page", start=1),
-        "summaries": lambda: ask(widget, "summaries", columns=list(range(6))),
-        "column": lambda: ask(widget, "detail", column=0),
+        "summaries": lambda: ask(widget, "summaries", columns=columns[:6]),
+        "column": lambda: ask(widget, "detail", column=columns[0]),
         "batch": lambda: ask(widget, "batch", number=1),
         "map": lambda: ask(widget, "feed_map"),
         "example": lambda: ask(widget, "example", row=0),

@@ -22,14 +22,16 @@ if TYPE_CHECKING:
 
 _MAX_FINISHED_SESSIONS = 4
 _MAX_SESSIONS = 12
-_LARGEST_RECORD = 32 << 20
+_MAX_RECORD_BYTES = 32 << 20
 _MAX_KEYS = 10_000
-_SAY_HOW_FAR_THEY_ARE = ("state", "snapshot")
-_NEED_ALL_RECORDS = ("parse_code", "locate")
+_REQUESTS_WITH_PROGRESS = ("state", "snapshot")
+_REQUESTS_FOR_ALL_RECORDS = ("parse_code", "locate")
+# The requests that the server answers without a session, and the types of their replies.
+FILE_REQUESTS = {"shards": list[str], "splits": list[tuple[str, list[str]]], "version": str}
 
 
 class Files(NamedTuple):
-    """`version` differs once any of them has been written, replaced, added or removed."""
+    """A set of files. `version` changes when any is written, replaced, added or removed."""
 
     paths: tuple[Path, ...]
     version: str
@@ -43,7 +45,7 @@ class Files(NamedTuple):
 
 
 class Sessions:
-    """The files that were looked at last. nbfeed itself is imported with the first of them."""
+    """A cache of the latest files' sessions. The rest of nbfeed is imported on first use."""
 
     def __init__(self) -> None:
         self._sessions: OrderedDict[Files, Session] = OrderedDict()
@@ -52,14 +54,14 @@ class Sessions:
     def answer(
         self, files: Files, method: str, params: Any, may_be_early: bool
     ) -> dict[str, Any] | None:
-        """None while the files are still being read, unless the first records will do."""
+        """The reply, or None while the files are being read and it may not be early."""
         from nbfeed.runtime.jobs import PATIENCE_SECONDS, CancelledError, error_text
 
         try:
             session = self._session(files)
         except OSError as error:
             return {"error": error_text(error)}
-        job = session.subject.job
+        job = session.model.checks.job
         if not (may_be_early or job.finishes_within(PATIENCE_SECONDS)):
             return None
         reply = session.answer(method, params)
@@ -76,12 +78,12 @@ class Sessions:
             if files in self._sessions:
                 self._sessions.move_to_end(files)
                 return self._sessions[files]
-        fresh = open_viewer(list(files.paths), _LARGEST_RECORD, _MAX_KEYS)
+        fresh = open_viewer(list(files.paths), _MAX_RECORD_BYTES, _MAX_KEYS)
         with self._lock:
             session = self._sessions.setdefault(files, fresh)
             self._drop([key for key in self._sessions if key.paths == files.paths and key != files])
             # Files that are still being counted go last, or several would keep evicting each other.
-            over = [key for key, one in self._sessions.items() if one.subject.job.is_over]
+            over = [key for key, other in self._sessions.items() if other.model.checks.job.is_over]
             self._drop(over[:-_MAX_FINISHED_SESSIONS])
             self._drop(list(self._sessions)[:-_MAX_SESSIONS])
         return session
@@ -138,8 +140,9 @@ class ViewHandler(APIHandler):
             params = json.loads(self.get_query_argument("params", "{}"))
         except ValueError:
             raise HTTPError(400, "params is not JSON") from None
-        may_be_early = method in _SAY_HOW_FAR_THEY_ARE or (
-            self.get_query_argument("early", "") == "yes" and method not in _NEED_ALL_RECORDS
+        may_be_early = method in _REQUESTS_WITH_PROGRESS or (
+            self.get_query_argument("early", "") == "yes"
+            and method not in _REQUESTS_FOR_ALL_RECORDS
         )
         # In short waits, since the server's few threads are shared with all its other work.
         while self._is_wanted:
@@ -151,7 +154,7 @@ class ViewHandler(APIHandler):
         return {}
 
     async def _permitted(self, path: str) -> Path:
-        """The contents manager's own rules decide: its root, hidden files, and any of its own."""
+        """The file at `path`, if the contents manager's rules (its root, hidden files) allow it."""
         manager = self.contents_manager
         if not isinstance(manager, FileManagerMixin):
             raise HTTPError(

@@ -13,18 +13,23 @@ from IPython.core.getipython import get_ipython
 from ipywidgets import Layout
 
 from nbfeed.columns import Array
-from nbfeed.feed.feed import Feed
-from nbfeed.findings import Ignore, Report
-from nbfeed.pipelines.rules import Rule
+from nbfeed.feed.feed import Feed, feed_of
+from nbfeed.feed.spec import FeedSpec
+from nbfeed.findings import DataError, Ignore, Report
+from nbfeed.pipelines.checking import require_model_for
+from nbfeed.pipelines.rules import Rule, Rules
 from nbfeed.runtime.jobs import CELL_IS_RUNNING
+from nbfeed.views.checker import Checker
 from nbfeed.views.naming import Caller
 from nbfeed.views.opening import open_session
+from nbfeed.views.requests import to_json
 from nbfeed.views.session import Session
-from nbfeed.views.snapshot import plain
-from nbfeed.views.static import as_html, as_text
+from nbfeed.views.snapshot import as_html, as_text
+from nbfeed.views.tabs.export import ExportTab
+from nbfeed.views.tabs.header import Header
 
 # The Lab extension renders this type: as the widget, or as the HTML where its kernel is gone.
-_OWN_MIME_TYPE = "application/vnd.nbfeed.inspector+json"
+_MIME_TYPE = "application/vnd.nbfeed.inspector+json"
 
 
 class _CellCounter:
@@ -37,7 +42,7 @@ class _CellCounter:
 
 @cache
 def _cells_run() -> _CellCounter:
-    """Data changes only when a cell runs, so only then need a large table be compared again."""
+    """The kernel's count of cells. A large table is compared again only after a cell has run."""
     counter = _CellCounter()
     if (shell := get_ipython()) is not None:
         shell.events.register("pre_run_cell", lambda _: CELL_IS_RUNNING.set())
@@ -55,12 +60,14 @@ class Inspector(anywidget.AnyWidget):
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._first = session.snapshot(is_complete=session.subject.is_small or session.has_model)
+        self._feed: tuple[FeedSpec, Feed] | None = None
+        is_complete = session.model.checks.is_quick or session.checker.model is not None
+        self._first = session.tab(Header).snapshot(is_complete)
         # anywidget drops all messages to a model whose module took over 2 s to load. So where
         # the host has a model for the layout, requests and replies go through that one.
         self._channel = Layout()
         # As one string, since a saved notebook would give each of its values a line.
-        snapshot = json.dumps(plain(self._first), separators=(",", ":"))
+        snapshot = json.dumps(to_json(self._first), separators=(",", ":"))
         super().__init__(
             _snapshot=snapshot, layout=self._channel, _channel_id=self._channel.model_id
         )
@@ -72,23 +79,37 @@ class Inspector(anywidget.AnyWidget):
     @property
     def report(self) -> Report:
         """The findings, with the fixes applied. It waits for checks that are still running."""
-        self._session.subject.job.wait()
+        self._session.model.checks.job.wait()
         return self._session.report()
 
     @property
     def feed(self) -> Feed | None:
-        """The feed as the controls now stand, or None while an error stops batching."""
-        return self._session.feed()
+        """The feed with the options now chosen, or None while an error stops batching."""
+        model = self._session.model
+        if model.kept is not None:
+            return None
+        model.wait_for_row(model.rows.count)
+        try:
+            spec = self._session.spec()
+        except DataError:
+            return None
+        # The same feed for as long as nothing changes, so that a loop over epochs moves on.
+        if self._feed is None or self._feed[0] is not spec:
+            self._feed = spec, feed_of(spec)
+        return self._feed[1]
 
     @property
     def code(self) -> str:
         """Python that reproduces the fixes, the feed and the last export."""
-        return self._session.code()
+        return self._session.tab(ExportTab).code()
 
     @property
     def selection(self) -> Array:
         """The positions in the source of the rows that the filters leave, in the order shown."""
-        return self._session.selection()
+        session = self._session
+        session.model.checks.job.finishes_within(None)  # a filter may be that of a finding
+        with session.lock:
+            return session.explorer.positions(session.query)
 
     def __repr__(self) -> str:
         return as_text(self._first, self._session.report())
@@ -96,7 +117,7 @@ class Inspector(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
         static = {"text/html": as_html(self._first), "text/plain": repr(self)}
-        return data | static | {_OWN_MIME_TYPE: {}}, metadata
+        return data | static | {_MIME_TYPE: {}}, metadata
 
     def _answer(self, channel: Any, message: Any, buffers: Any) -> None:
         if isinstance(message, dict) and "id" in message and "method" in message:
@@ -165,6 +186,8 @@ def inspect(
     >>> inspector.report.ok, len(inspector.feed)
     (True, 2)
     """
-    return Inspector(
-        open_session(x, y, feed_options, ignore, Caller.at(sys._getframe(1)), model, loss, rules)
-    )
+    require_model_for(loss, model)
+    caller, user_rules = Caller.at(sys._getframe(1)), Rules.of(rules, keeps_rows=True)
+    named_rules = caller.named(rules, "rules") if user_rules.rules else None
+    checker = Checker(model, loss, rules=user_rules, named_rules=named_rules)
+    return Inspector(open_session(x, y, feed_options, ignore, caller, checker))

@@ -104,7 +104,8 @@ def test_a_file_that_the_server_has_forgotten_is_counted_again(server):
 def test_a_file_that_is_not_counted_yet_is_never_answered_in_part(server):
     nbfeed.write_tfrecord(server.root / "long.gz", {"n": np.arange(2_000_000)})
     assert ask(server, "locate", "long.gz", row=10**9)["result"] == 1_999_999
-    for method, params in [("summaries", {"columns": [0]}), ("explore", {"query": None})]:
+    column = ask(server, "page", "long.gz")["result"]["columns"][0]["handle"]
+    for method, params in [("summaries", {"columns": [column]}), ("explore", {"query": {}})]:
         whole = ask(server, method, "long.gz", **params)["result"]
         os.utime(server.root / "long.gz")
         assert ask(server, method, "long.gz", **params)["result"] == whole

@@ -10,7 +10,7 @@ import pandas as pd
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.catalogue import define
-from nbfeed.findings.codes import Remedy
+from nbfeed.findings.codes import Display, Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, counted, joined, names, quote
 from nbfeed.schema.fields import Role
@@ -51,6 +51,7 @@ KEY_CLASH = define(
     "A name is in both `x` and `y`.",
     example=('df = pd.DataFrame({"a": [1, 2], "b": [0, 1]})\ncheck(df, df["b"])', 'check(df, "b")'),
     remedies=(Remedy.DROP_COLUMNS, Remedy.RENAME_FEATURES),
+    display=Display.SHARED_KEYS,
 )
 
 

@@ -17,7 +17,7 @@ from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.advice import Encode
 from nbfeed.findings.catalogue import define, with_traits
-from nbfeed.findings.codes import Remedy
+from nbfeed.findings.codes import Display, Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 
@@ -27,6 +27,7 @@ MISSING_VALUES = define(
     "A column holds None, NA, NaT or NaN.",
     example=('x = pd.DataFrame({"age": [31, None, 27]})\ncheck(x)', "check(x.dropna())"),
     remedies=(Remedy.FILL, Remedy.DROP_COLUMNS),
+    display=Display.MISSING_CELLS,
     counts_rows=True,
 )
 NON_FINITE = define(
@@ -34,6 +35,7 @@ NON_FINITE = define(
     "warning",
     "A column holds infinities.",
     example=('x = np.array([1, np.inf])\ncheck({"ratio": x})', 'check({"ratio": x.clip(0, 10)})'),
+    display=Display.INFINITE_CELLS,
     counts_rows=True,
 )
 LOSSY_FLOAT = define(
@@ -47,6 +49,7 @@ LOSSY_FLOAT = define(
         'check({"id": ids.astype("int64")})',
     ),
     encodings=("raw",),
+    is_stored_exactly=True,
 )
 
 LARGEST_EXACT_INTEGER = 2**24

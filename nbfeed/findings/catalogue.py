@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from nbfeed.findings.codes import Code, Remedy, Severity
+from nbfeed.findings.codes import Code, Display, Remedy, Severity
 from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark
 
 _SHARED_CODES = (
@@ -21,7 +21,11 @@ _SHARED_CODES = (
         stops_batching=True,
     ),
     Code(
-        "length-mismatch", "error", "Columns differ in their number of rows.", stops_batching=True
+        "length-mismatch",
+        "error",
+        "Columns differ in their number of rows.",
+        stops_batching=True,
+        display=Display.KEY_LENGTHS,
     ),
     Code(
         "shape-mismatch",
@@ -56,6 +60,7 @@ _SHARED_CODES = (
         "warning",
         "A text column holds only numbers and marks such as `n/a`. Codes are left alone: "
         "digits with leading zeros, of one width of five or more, or longer than fifteen.",
+        counts_all_values=True,
         supersedes=("similar-values",),
     ),
     Code(
@@ -166,6 +171,7 @@ _SHARED_CODES = (
         "not-example",
         "error",
         "Records are neither Examples nor SequenceExamples.",
+        display=Display.OTHER_RECORDS,
         remedies=(Remedy.SKIP_DAMAGE,),
     ),
     Code(
@@ -182,7 +188,12 @@ _SHARED_CODES = (
         remedies=(Remedy.SKIP_DAMAGE,),
         loses_records=True,
     ),
-    Code("kind-conflict", "error", "A key holds one kind of list here and another there."),
+    Code(
+        "kind-conflict",
+        "error",
+        "A key holds one kind of list here and another there.",
+        display=Display.MIXED_COLUMN,
+    ),
     Code(
         "bad-encoding",
         "error",
@@ -200,6 +211,7 @@ _SHARED_CODES = (
         "A record is too large, there are too many distinct keys, or compressed files are too "
         "large for a full shuffle.",
         remedies=(Remedy.SKIP_DAMAGE,),
+        is_reader_limit=True,
         loses_records=True,
     ),
     Code("empty-gzip-member", "warning", "TensorFlow stops at an empty part of a gzip file."),

@@ -22,6 +22,17 @@ class Remedy(Enum):
     SKIP_DAMAGE = auto()
 
 
+class Display(Enum):
+    """A way to show a finding in the widget, other than by a search for its rows."""
+
+    MISSING_CELLS = auto()  # a filter for the missing values of its columns
+    INFINITE_CELLS = auto()
+    KEY_LENGTHS = auto()  # a diagram of each key's number of rows
+    SHARED_KEYS = auto()  # a diagram of the keys of x and y
+    MIXED_COLUMN = auto()  # a column for a key that has no single type
+    OTHER_RECORDS = auto()  # the records that are not Examples
+
+
 @dataclass(frozen=True)
 class Code:
     """The definition of a finding code. Other modules ask for its traits, and not for its name.
@@ -48,6 +59,14 @@ class Code:
         Whether it is worth a note even if only some batches were drawn.
     loses_records
         Whether its rows are records that cannot be read.
+    display
+        How the widget shows it, if that is special.
+    counts_all_values
+        Whether `count` covers the whole column, although only some rows are at fault.
+    is_reader_limit
+        Whether it comes from a limit in the reading options, and not from damage.
+    is_stored_exactly
+        Whether an export avoids the warning by storing its columns exactly.
     """
 
     name: str
@@ -64,3 +83,7 @@ class Code:
     needs_model: bool = False
     holds_for_samples: bool = False
     loses_records: bool = False
+    display: Display | None = None
+    counts_all_values: bool = False
+    is_reader_limit: bool = False
+    is_stored_exactly: bool = False

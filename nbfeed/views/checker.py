@@ -1,8 +1,8 @@
-"""A subject's checks, with the model if one was given, as the work of a job."""
+"""Running the checks as a background job, with the user's model and rules."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from nbfeed.checks.suites import Watch
 from nbfeed.columns import Table
@@ -20,65 +20,68 @@ from nbfeed.runtime.jobs import Job
 from nbfeed.sources.source import Source
 from nbfeed.views.recipe import Named
 
-Result = TypeVar("Result")
-
 _MAX_BYTES_AT_ONCE = 256 << 20
+_ACTIVITY = "Checking every value"
+
+
+@dataclass
+class Checks:
+    """The job that checks an input. `early_report` has what is known before the job ends."""
+
+    job: Job[CheckResult]
+    early_report: Report
+    is_quick: bool  # whether the first paint may as well wait for the job
+    is_of_feed: bool = False  # whether the user passed a Feed, whose order counts too
+
+    @classmethod
+    def finished(cls, result: CheckResult, *, is_quick: bool) -> "Checks":
+        job = Job(lambda _: result, is_in_background=False)
+        job.start()
+        return cls(job, result.report, is_quick)
+
+    @property
+    def result(self) -> CheckResult:
+        return self.job.result or CheckResult(self.early_report)
 
 
 @dataclass(frozen=True)
 class Checker:
-    """With `is_frame`, a model that takes one array gets the columns stacked, as in `check`."""
+    """The `model`, `loss` and `rules` that were passed to `inspect`."""
 
     model: Any = None
     loss: Any = None
-    is_frame: bool = False
+    is_frame: bool = False  # whether a model that takes one array gets the columns stacked
     rules: Rules = NO_RULES
-    named_rules: Named | None = None  # what `code` calls them
+    named_rules: Named | None = None
 
-    def job(self, work: Callable[[Job[Result]], Result]) -> Job[Result]:
-        """With a model it runs on the caller's thread, so never beside the user's training."""
+    def job(self, work: Callable[[Job[Any]], CheckResult]) -> Job[CheckResult]:
+        """A job for `work`. With a model it uses the caller's thread, never to overlap training."""
         job = Job(work, is_in_background=self.model is None)
-        job.progress = "Checking every value", None
+        job.progress = _ACTIVITY, None
         return job
 
-    def of_feed(self, job: Job[Any], spec: FeedSpec, encodings: Encodings) -> CheckResult:
+    def check_feed(self, job: Job[Any], spec: FeedSpec, encodings: Encodings) -> CheckResult:
         watch = _watch(job, len(spec.plan.source), encodings)
         with random_state_kept_for(self.model):
             return check_feed(spec, self.model, self.loss, watch=watch, rules=self.rules)
 
-    def of_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
-        watch = _watch(job, source.rows or 0, encodings)
+    def check_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
+        watch, layout = _watch(job, source.rows or 0, encodings), Layout(self.is_frame)
         with random_state_kept_for(self.model):
-            return check_rows(
-                source, self.model, self.loss, Layout(self.is_frame), watch, self.rules
-            )
+            return check_rows(source, self.model, self.loss, layout, watch, self.rules)
 
 
-class OrderCheck:
-    """Whether a shuffle can be had, and mixes the classes. It follows the controls."""
-
-    def __init__(self) -> None:
-        self._checked: FeedSpec | None = None
-        self._report = Report()
-
-    def report(self, as_set: Callable[[], FeedSpec]) -> Report:
-        try:
-            spec = as_set()
-        except ValueError:  # the tabs show this error
-            return Report()
-        if spec is not self._checked:
-            is_quick = spec.source.is_in_memory or spec.source.nbytes < _MAX_BYTES_AT_ONCE
-            if is_quick or not has_small_buffer(spec):
-                self._report = Report((*refused_order(spec), *weak_buffer(spec)))
-            else:
-                self._report = Report((), ("weak-shuffle, which nbfeed.check finds",))
-            self._checked = spec
-        return self._report
+def order_report(spec: FeedSpec) -> Report:
+    """Whether the feed's shuffle is possible, and mixes the classes."""
+    is_quick = spec.source.is_in_memory or spec.source.nbytes < _MAX_BYTES_AT_ONCE
+    if is_quick or not has_small_buffer(spec):
+        return Report((*refused_order(spec), *weak_buffer(spec)))
+    return Report((), ("weak-shuffle, which nbfeed.check finds",))
 
 
 def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
-    """It gives the rows as an export would store them, and tells the job how far it has come."""
-    progress = job.reporter("Checking every value")
+    """A callback that reports progress, and converts each table to what an export would store."""
+    progress = job.reporter(_ACTIVITY)
 
     def watch(table: Table, done: int) -> Table:
         progress(done, total if table.rows < total else None)

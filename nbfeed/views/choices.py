@@ -18,7 +18,7 @@ _LINE_WIDTH = 80
 
 @dataclass(frozen=True, eq=False)
 class RowChoice:
-    """`is_chosen` is a mask over the feed's rows. Any `conditions` choose the same."""
+    """Rows to keep or drop: a mask over the feed's rows, and any `conditions` that give it."""
 
     is_chosen: Array
     is_kept: bool
@@ -29,9 +29,9 @@ class RowChoice:
         return spec.with_rows(spec.plan.select(kept))
 
     def code(self, spec: FeedSpec, changed: Collection[str]) -> str:
-        """A `filter` where batches still hold the values that it was chosen by, else a `select`."""
+        """A `filter` call if the conditions' columns have not `changed`, or else a `select`."""
         outline = spec.source.outline
-        wanted = {call.column for one in self.conditions for call in one.calls}
+        wanted = {call.column for condition in self.conditions for call in condition.calls}
         cells = {
             handle: _cells(column, outline.schema)
             for handle, column in by_handle(outline).items()
@@ -42,7 +42,9 @@ class RowChoice:
         test = "\n    & ".join(condition.code(cells) for condition in self.conditions)
         if not self.is_kept:
             test = f"~{test}" if len(self.conditions) == 1 else f"~({test})"
-        return _call("filter", f"lambda {'x, y' if outline.targets else 'x'}: {test}", False)
+        return _call(
+            "filter", f"lambda {'x, y' if outline.targets else 'x'}: {test}", can_wrap=False
+        )
 
     @cached_property
     def _select(self) -> str:
@@ -51,7 +53,7 @@ class RowChoice:
         rows = f"np.r_[{', '.join(f'{a}:{b}' if b > a + 1 else str(a) for a, b in runs)}]"
         if not self.is_kept:
             rows = f"np.delete(np.arange({len(self.is_chosen)}), {rows})"
-        return _call("select", rows, True)
+        return _call("select", rows, can_wrap=True)
 
 
 def _cells(column: Column, schema: Schema) -> str:
@@ -59,8 +61,8 @@ def _cells(column: Column, schema: Schema) -> str:
     return side if schema.forms[column.field.role] == "array" else f"{side}[{column.key!r}]"
 
 
-def _call(method: str, argument: str, can_wrap: bool) -> str:
-    """Text with a user's literals in it cannot be wrapped at any space."""
+def _call(method: str, argument: str, *, can_wrap: bool) -> str:
+    """Source text for a method call. An argument with the user's literals cannot be wrapped."""
     if len(argument) < _LINE_WIDTH - 20 and "\n" not in argument:
         return f".{method}({argument})"
     lines = textwrap.wrap(argument, _LINE_WIDTH) if can_wrap else [argument]

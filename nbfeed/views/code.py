@@ -9,16 +9,18 @@ from nbfeed.feed.plan import make_plan
 from nbfeed.schema.keys import unused_key
 from nbfeed.storage.store_paths import StorePath, in_code
 from nbfeed.storage.user_paths import as_path, beside
-from nbfeed.views.controls import Controls
-from nbfeed.views.recipe import IMPORTS, definitions
-from nbfeed.views.subjects.subject import Script, Subject
+from nbfeed.views.recipe import IMPORTS, Script, definitions
+from nbfeed.views.session import Session
 
 _LINE_WIDTH = 88
+_KEYS_LEFT_OUT = "# Credentials are left out of the URLs. Set them in the environment, or add them."
 _ONCE = {"num_epochs": 1, "shuffle": False, "drop_remainder": False}
 
 
 @dataclass(frozen=True)
 class ExportForm:
+    """The parsed fields of the Export tab. `split` is in percent."""
+
     path: str
     shards: int | None = None
     compression: str | None = "infer"
@@ -28,25 +30,26 @@ class ExportForm:
     stratify: bool = False
 
     @property
+    def fractions(self) -> list[float]:
+        return [percent / 100 for percent in self.split]
+
+    @property
     def paths(self) -> list[str]:
-        """A path for each part of the `split`, which is in percent."""
-        names = ["train", *["validation"] * (len(self.split) > 2), "test"]
-        whole = as_path(self.path)
-        return [in_code(part_path(whole, name)) for name in names] if self.split else [self.path]
+        """A path for each part of the `split`."""
+        names = ["train", "validation", "test"] if len(self.split) > 2 else ["train", "test"]
+        return [in_code(part_path(as_path(self.path), name)) for name in names]
 
 
-def code_of(
-    subject: Subject,
-    controls: Controls,
-    form: ExportForm | None,
-    ignore: list[Any],
-    form_has_keys: bool,
-) -> str:
-    script = _script(subject, controls)
+def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> str:
+    """The program for the session's fixes and feed, and for the export in `form`."""
+    script, controls, access = _script(session), session.controls, session.access
     name = _free_name("feed", script)
-    before = [*subject.access.lines(form_has_keys), *script.lines, _feed(script)]
-    after = [] if form is None else [_export(subject, script, form, ignore)]
-    if form is not None and (rules := subject.checker.named_rules) is not None:
+    has_keys = form_had_keys or (access.path and access.path.store.url.secrets)
+    before = [_KEYS_LEFT_OUT] if has_keys else []
+    before += definitions([access.filesystem] if access.filesystem else [])
+    before += [*script.lines, _feed(script)]
+    after = [] if form is None else [_export(session, script, form)]
+    if form is not None and (rules := session.checker.named_rules) is not None:
         before += definitions([rules])
     choices = [f"{name} = {name}{call}" for call in script.calls]
     batching = [f"{name} = {name}{call}" for call in controls.calls]
@@ -60,21 +63,21 @@ def code_of(
     return "\n".join([*imports, "import nbfeed", "", *lines, ""])
 
 
-def export_inputs(subject: Subject, controls: Controls, form: ExportForm) -> list[str]:
+def export_inputs(session: Session, form: ExportForm) -> list[str]:
     """The lines that an export's content depends on."""
-    script = _script(subject, controls)
+    script = _script(session)
     return [
         *script.lines,
         *script.calls,
-        *controls.calls * form.as_fed,
+        *(session.controls.calls if form.as_fed else ()),
         _feed(script) if form.as_fed or script.is_feed else script.arguments,
-        _export(subject, script, form, []),
+        _export(session, script, form),
     ]
 
 
-def _script(subject: Subject, controls: Controls) -> Script:
-    script = subject.script()
-    return script if controls.options is None else replace(script, options=controls.options)
+def _script(session: Session) -> Script:
+    script = session.model.feed.script()
+    return replace(script, options=session.controls.options or script.options)
 
 
 def _feed(script: Script) -> str:
@@ -85,46 +88,41 @@ def _feed(script: Script) -> str:
     passed = {
         key: value
         for key, value in options.items()
-        if key == "batch_size"
-        or (_needs_seed(script) if key == "seed" else value != inherited[key])
+        if key == "batch_size" or value != inherited[key] or key == "seed"
     }
+    if not options["shuffle"] and options["seed"] == (script.feed_options or options)["seed"]:
+        del passed["seed"]
     return _call(f"{name} = nbfeed.Feed", script.arguments, passed)
 
 
-def _needs_seed(script: Script) -> bool:
-    assert script.options is not None
-    inherited = script.feed_options or script.options
-    return bool(script.options["shuffle"] or script.options["seed"] != inherited["seed"])
-
-
-def _export(subject: Subject, script: Script, form: ExportForm, ignore: list[Any]) -> str:
+def _export(session: Session, script: Script, form: ExportForm) -> str:
     needs_feed = script.is_feed or bool(script.calls or form.split)
     data = _free_name("feed", script) if form.as_fed or needs_feed else script.arguments
     if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
-        current = script.options or subject.spec().plan.options
+        current = script.options or session.model.feed.spec().plan.options
         once = "".join(f", {key}={value}" for key, value in _ONCE.items() if current[key] != value)
         data = f"nbfeed.Feed({data}, batch_size={current['batch_size']}{once})"
     chosen: dict[str, tuple[Any, Any]] = {
         "shards": (form.shards, None),
         "compression": (form.compression, "infer"),
-        "encodings": (dict(sorted(subject.encodings.items())), {}),
+        "encodings": (dict(sorted(session.model.feed.encodings.items())), {}),
         "overwrite": (form.overwrite, False),
-        "ignore": (ignore, []),
+        "ignore": (session.ignore, []),
     }
-    options = {name: value for name, (value, usual) in chosen.items() if value != usual}
-    is_beside = isinstance(beside(form.path, subject.access.path), StorePath)
-    data_options = subject.access.option if is_beside else ""
-    if (rules := subject.checker.named_rules) is not None:
+    options = {name: value for name, (value, default) in chosen.items() if value != default}
+    is_beside = isinstance(beside(form.path, session.access.path), StorePath)
+    data_options = session.access.option if is_beside else ""
+    if (rules := session.checker.named_rules) is not None:
         data_options += f", rules={rules.name}"
     if not form.split:
         head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
         return _call(head, f"{form.path!r}, {data}{data_options}", options)
-    parts, fractions = _free_name("parts", script), [percent / 100 for percent in form.split]
-    by = {"stratify": subject.table.schema.targets[0]} if form.stratify else {}
-    lines = [_call(f"{parts} = {data}.split", repr(fractions), by)]
+    parts = _free_name("parts", script)
+    by = {"stratify": session.model.rows.table.schema.targets[0]} if form.stratify else {}
+    lines = [_call(f"{parts} = {data}.split", repr(form.fractions), by)]
     lines += (
-        _call("nbfeed.write_tfrecord", f"{path!r}, {parts}[{at}]{data_options}", options)
-        for at, path in enumerate(form.paths)
+        _call("nbfeed.write_tfrecord", f"{path!r}, {parts}[{index}]{data_options}", options)
+        for index, path in enumerate(form.paths)
     )
     return "\n".join(lines)
 

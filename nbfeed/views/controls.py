@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from nbfeed.checks.types import stops_batching
 from nbfeed.feed.plan import OPTIONS, Plan, make_plan
@@ -14,13 +14,27 @@ from nbfeed.findings.wording import quote
 _MAY_BE_EMPTY = ("num_epochs", "seed", "shards", "shuffle_buffer")
 
 
+class FeedOptions(TypedDict):
+    """The Batches tab's fields. Numbers are text, since a seed can be too large for JSON."""
+
+    batch_size: str
+    num_epochs: str
+    shuffle: bool
+    seed: str
+    drop_remainder: bool
+    shuffle_buffer: str
+    bucket: str
+    replicas: str
+    replica: str
+
+
 @dataclass(frozen=True)
 class BucketAndReplica:
     """The arguments of `bucket` and `replica`."""
 
-    bucket: str | None = None
-    replicas: int = 1
-    replica: int = 0
+    bucket: str | None
+    replicas: int
+    replica: int
 
     @classmethod
     def of(cls, plan: Plan) -> "BucketAndReplica":
@@ -28,40 +42,36 @@ class BucketAndReplica:
 
 
 class Controls:
-    """`options` is None where the subject makes its own batches. `given` is a Feed's own plan."""
+    """The chosen `options`, or None if there are none to choose. `plan` is the user's Feed's."""
 
-    def __init__(self, options: dict[str, Any] | None, given: Plan | None = None) -> None:
+    def __init__(self, options: dict[str, Any] | None, plan: Plan | None = None) -> None:
         self.options = None if options is None else make_plan(0, **options).options
-        self.chosen = self._as_given = (
-            BucketAndReplica() if given is None else BucketAndReplica.of(given)
-        )
-        self._given: FeedSpec | None = None
+        self.chosen = self._original = BucketAndReplica.of(plan or make_plan(0))
+        self._input: FeedSpec | None = None
         self._errors: list[Finding] = []
         self._bucketed: FeedSpec | None = None
         self._applied: FeedSpec | None = None
 
     @property
-    def fields(self) -> dict[str, str | bool] | None:
-        """The options for the form. Numbers are text, since a seed can be too large for JSON."""
+    def fields(self) -> FeedOptions | None:
         if self.options is None:
             return None
-        return {
-            name: _to_field(value) for name, value in (self.options | vars(self.chosen)).items()
-        }
+        values = self.options | vars(self.chosen)
+        return cast(FeedOptions, {name: _field_text(value) for name, value in values.items()})
 
     @property
     def calls(self) -> tuple[str, ...]:
-        """Source text for the calls of `bucket` and `replica` that the given feed lacks."""
-        chosen, given = self.chosen, self._as_given
+        """Source text for the calls of `bucket` and `replica` that the user's feed lacks."""
+        chosen, original = self.chosen, self._original
         calls = []
-        if chosen.bucket != given.bucket:
+        if chosen.bucket != original.bucket:
             calls.append(f".bucket({chosen.bucket!r})")
-        if chosen.replicas != given.replicas:
+        if chosen.replicas != original.replicas:
             calls.append(f".replica({chosen.replicas}, {chosen.replica})")
         return tuple(calls)
 
-    def change(self, changes: dict[str, Any], given: Callable[[], FeedSpec]) -> None:
-        """A change that is refused leaves all options as they were."""
+    def change(self, changes: dict[str, Any], get_spec: Callable[[], FeedSpec]) -> None:
+        """Apply all of the `changes` or, if one is refused, none. `get_spec` gives the feed."""
         if self.options is None:
             raise ValueError("The input function makes its own batches.")
         options = self.options | {name: v for name, v in changes.items() if name in OPTIONS}
@@ -75,63 +85,61 @@ class Controls:
         self._require_possible(chosen)
         plan = replace(make_plan(0, **options), replicas=chosen.replicas)
         if chosen.bucket != self.chosen.bucket:
-            self._with_bucket(given(), chosen.bucket)
+            self._with_bucket(get_spec(), chosen.bucket)
         self.options, self.chosen = plan.options, chosen
 
-    def apply(self, given: FeedSpec) -> FeedSpec:
-        """The pipeline under the controls. It is cached, as checking and shuffling are slow."""
+    def apply(self, spec: FeedSpec) -> FeedSpec:
+        """`spec` with the chosen options. It is cached, as checking and shuffling are slow."""
         if self.options is None:
-            return self._with_bucket(given, BucketAndReplica.of(given.plan).bucket)
-        base, chosen = self._with_bucket(given, self.chosen.bucket), self.chosen
-        last = self._applied
-        if last is None or (last.plan.options, BucketAndReplica.of(last.plan)) != (
-            self.options,
-            chosen,
-        ):
+            return self._with_bucket(spec, BucketAndReplica.of(spec.plan).bucket)
+        base, chosen = self._with_bucket(spec, self.chosen.bucket), self.chosen
+        last, wanted = self._applied, (self.options, chosen)
+        if last is None or (last.plan.options, BucketAndReplica.of(last.plan)) != wanted:
             plan = replace(base.plan, replicas=1, replica=0)
             last = replace(base, plan=plan).with_options(**self.options)
             plan = replace(last.plan, replicas=chosen.replicas, replica=chosen.replica)
             last = self._applied = replace(last, plan=plan)
         return last
 
-    def _with_bucket(self, given: FeedSpec, bucket: str | None) -> FeedSpec:
-        if given is not self._given:
-            self._errors = stops_batching(given.source.outline)
-            self._given, self._bucketed, self._applied = given, None, None
+    def _with_bucket(self, spec: FeedSpec, bucket: str | None) -> FeedSpec:
+        if spec is not self._input:
+            self._errors = stops_batching(spec.source.outline)
+            self._input, self._bucketed, self._applied = spec, None, None
         raise_any(self._errors)
-        if bucket is None or bucket == BucketAndReplica.of(given.plan).bucket:
-            return given
+        if bucket is None or bucket == BucketAndReplica.of(spec.plan).bucket:
+            return spec
         if self._bucketed is None or BucketAndReplica.of(self._bucketed.plan).bucket != bucket:
-            self._bucketed = bucketed(given, bucket)
+            self._bucketed = bucketed(spec, bucket)
         return self._bucketed
 
     def _require_possible(self, chosen: BucketAndReplica) -> None:
-        given = self._as_given
+        original = self._original
         if not 0 <= chosen.replica < chosen.replicas:
             raise ValueError("There is at least one replica, and they are numbered from 0.")
-        if given.replicas > 1 and replace(chosen, bucket=given.bucket) != given:
+        if original.replicas > 1 and replace(chosen, bucket=original.bucket) != original:
             raise ValueError(
                 "This feed is a replica already. Inspect the whole feed to see others."
             )
-        if given.bucket is not None and chosen.bucket is None:
+        if original.bucket is not None and chosen.bucket is None:
             raise ValueError("This feed came with its buckets. Inspect it before bucket instead.")
 
 
-def _to_field(value: Any) -> str | bool:
+def _field_text(value: Any) -> str | bool:
     return value if isinstance(value, bool) else "" if value is None else str(value)
 
 
-def from_field(name: str, value: str | bool) -> Any:
-    if isinstance(value, bool):
+def parse_field(name: str, value: object) -> Any:
+    """The value of the form field `name`, from what was typed or ticked."""
+    if not isinstance(value, str):
         return value
     if name == "bucket":
         return value or None
     digits = value.strip()
     if not digits and name in _MAY_BE_EMPTY:
         return None
-    most = 39 if name == "seed" else 9
-    if not (digits.isdecimal() and len(digits) <= most):
+    max_digits = 39 if name == "seed" else 9
+    if not (digits.isdecimal() and len(digits) <= max_digits):
         raise ValueError(
-            f"{name} must be a whole number of at most {most} digits, but got {quote(value)}."
+            f"{name} must be a whole number of at most {max_digits} digits, but got {quote(value)}."
         )
     return int(digits)

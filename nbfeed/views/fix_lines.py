@@ -18,11 +18,11 @@ _ARRAYS = (np.ndarray, np.memmap)
 
 
 def fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] | None:
-    """The line for a literal. It keeps the dtype."""
+    """A function from a literal to the line that fills with it, keeping the dtype."""
     if isinstance(value, pd.Series):
         return lambda literal: f"{place} = {place}.fillna({literal})"
     if is_polars_series(value):
-        fill_nan = ".fill_nan(None)" * (column.type.is_float)
+        fill_nan = ".fill_nan(None)" if column.type.is_float else ""
         return lambda literal: f"{place} = {place}{fill_nan}.fill_null({literal})"
     if isinstance(value, pa.Array | pa.ChunkedArray) and column.type.is_string:
         return lambda literal: f"{place} = {place}.cast('large_string').fill_null({literal})"
@@ -36,14 +36,14 @@ def fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] | 
 
 
 def replace_line(place: str, value: Any, new: Mapping[Any, Any]) -> str | None:
-    """For a column of single values. None stands for a missing one."""
+    """The line that replaces values in a scalar column. None stands for a missing value."""
     if isinstance(value, pd.Series):
         if isinstance(value.dtype, pd.CategoricalDtype):
             return f"{place} = {place}.astype(object).replace({new!r}).astype('category')"
         if None not in new.values():
             return f"{place} = {place}.replace({new!r})"
         # NumPy's integers would become floats, and large ones be rounded.
-        nullable = ".convert_dtypes()" * (value.dtype.kind in "iu")
+        nullable = ".convert_dtypes()" if value.dtype.kind in "iu" else ""
         return f"{place} = {place}{nullable}.mask({place}.isin({list(new)!r}))"
     if is_polars_series(value):
         return f"{place} = {place}.replace({new!r})"
@@ -58,7 +58,7 @@ def replace_line(place: str, value: Any, new: Mapping[Any, Any]) -> str | None:
 
 
 def mask_columns_line(place: str, value: Any, marks: Sequence[Mark]) -> str | None:
-    """For a matrix, in whose marked columns the marked values become NaN."""
+    """The lines that turn the offending values in a matrix's columns into NaN."""
     if type(value) not in _ARRAYS:
         return None
     is_float = value.dtype.kind == "f"
@@ -72,7 +72,7 @@ def mask_columns_line(place: str, value: Any, marks: Sequence[Mark]) -> str | No
 
 
 def drop_columns_line(place: str, value: Any, columns: Sequence[int]) -> str | None:
-    """For a matrix that has other columns too."""
+    """The line that drops `columns` from a matrix, unless none would be left."""
     if type(value) not in _ARRAYS or len(columns) == value.shape[1]:
         return None
     return f"{place} = np.delete({place}, {list(columns)!r}, axis=1)"

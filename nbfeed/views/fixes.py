@@ -1,7 +1,6 @@
 """The fixes on offer for a finding, where one is well defined."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -27,9 +26,9 @@ from nbfeed.stats.counts import count_values
 from nbfeed.stats.quantiles import quantile
 from nbfeed.views.fix_lines import drop_columns_line, fill_line, mask_columns_line, replace_line
 from nbfeed.views.numbers import exact_text
-from nbfeed.views.recipe import Fix, Recipe
+from nbfeed.views.recipe import Fix, Offer, Recipe
 
-_STORED: dict[Written | None, str] = {
+_ENCODING_LABELS: dict[Written | None, str] = {
     None: "as a list",
     "raw": "raw",
     "tensor": "as tensors",
@@ -37,14 +36,6 @@ _STORED: dict[Written | None, str] = {
     "jpeg": "as JPEG",
     "sequence": "as a sequence",
 }
-
-
-@dataclass(frozen=True)
-class Offer:
-    """`make` runs only on a click, since a fill value needs a pass over the column."""
-
-    label: str
-    make: Callable[[], Fix]
 
 
 class _Place(NamedTuple):
@@ -56,20 +47,20 @@ class _Place(NamedTuple):
 
 
 def encoding_fix(key: str, encoding: Written | None) -> Fix:
-    return Fix(f"Store {quote(key)} {_STORED[encoding]}", encoding=(key, encoding))
+    return Fix(f"Store {quote(key)} {_ENCODING_LABELS[encoding]}", encoding=(key, encoding))
 
 
 def encoding_offers(finding: Finding, table: Table) -> Iterator[Offer]:
     for column in table.columns if finding.severity != "info" else ():
         if column.key in finding.keys:
-            fitting = [one for one in definition_of(finding).encodings if if_it_fits(column, one)]
-            yield from (_ready(encoding_fix(column.key, one)) for one in fitting[:2])
+            fitting = [e for e in definition_of(finding).encodings if if_it_fits(column, e)]
+            yield from (Offer.of(encoding_fix(column.key, encoding)) for encoding in fitting[:2])
 
 
 class Fixer:
-    """`x` and `y` are what the recipe gives as it stands, and `table` is their columns.
+    """Makes the fixes that are lines of Python, for data in memory.
 
-    `shown` has the rows that are left.
+    `x` and `y` are the recipe's current values, `table` has their columns, and `shown` their rows.
     """
 
     def __init__(self, recipe: Recipe, x: Any, y: Any, table: Table, shown: FeedSpec) -> None:
@@ -78,21 +69,24 @@ class Fixer:
         self._pairs = [labelled(value) for value in self._values]
         self._keys = [[key_of(label) for label, _ in pairs or ()] for pairs in self._pairs]
         bare = (role for role, pairs in zip(Role, self._pairs, strict=False) if pairs is None)
-        self._own_keys = {*chain(*self._keys), *map(table.schema.bare_name, bare)}
+        self._top_level_keys = {*chain(*self._keys), *map(table.schema.bare_name, bare)}
 
     def offers(self, finding: Finding) -> list[Offer]:
         remedies = definition_of(finding).remedies
         repeating = [side for side, keys in enumerate(self._keys) if len(set(keys)) < len(keys)]
         if repeating:  # a dict copy would lose a column, so this comes before any other fix
-            return [_ready(self._numbered(repeating[0]))] if Remedy.NUMBER_KEYS in remedies else []
-        if not set(finding.keys) <= self._own_keys:  # no line can reach inside a dict or a struct
+            return (
+                [Offer.of(self._numbered(repeating[0]))] if Remedy.NUMBER_KEYS in remedies else []
+            )
+        # No line can reach inside a dict or a struct.
+        if not set(finding.keys) <= self._top_level_keys:
             return []
-        is_of_a_matrix = any(mark.column is not None for mark in marks_of(finding))
+        is_about_matrix = any(mark.column is not None for mark in marks_of(finding))
         makers: dict[Remedy, Callable[[Finding], Iterator[Offer]]] = {
             Remedy.FILL: self._fills,
             Remedy.MAKE_MISSING: partial(self._replacements, makes_missing=True),
             Remedy.MERGE_SPELLINGS: partial(self._replacements, makes_missing=False),
-            Remedy.DROP_COLUMNS: self._drops_from_a_matrix if is_of_a_matrix else self._drops,
+            Remedy.DROP_COLUMNS: self._drops_from_a_matrix if is_about_matrix else self._drops,
             Remedy.RENAME_FEATURES: self._renames,
             Remedy.REORDER: self._reorders,
         }
@@ -113,7 +107,7 @@ class Fixer:
         if 0 < len(keys) < len(features):
             copy = self._recipe.copy_name(0)
             line = "del " + ", ".join(f"{copy}[{key!r}]" for key in keys)
-            yield _ready(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
+            yield Offer.of(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
 
     def _drops_from_a_matrix(self, finding: Finding) -> Iterator[Offer]:
         marks = marks_of(finding)
@@ -124,26 +118,26 @@ class Fixer:
             return
         side, place, value = self._find(column)
         if (line := drop_columns_line(place, value, columns)) is not None:
-            yield _ready(Fix(f"Drop {places(key, columns)}", (side,), line, changed=(key,)))
+            yield Offer.of(Fix(f"Drop {places(key, columns)}", (side,), line, changed=(key,)))
 
     def _replacements(self, finding: Finding, makes_missing: bool) -> Iterator[Offer]:
         marks = marks_of(finding)
         if (column := self._only_column(key := marks[0].key)) is None:
             return
         side, place, value = self._find(column)
-        as_held = int if column.type.numpy.kind in "iu" else lambda one: one
-        new = {as_held(one): mark.instead for mark in marks for one in mark.values}
+        as_stored = int if column.type.numpy.kind in "iu" else lambda cell: cell
+        new = {as_stored(cell): mark.instead for mark in marks for cell in mark.values}
         if marks[0].column is None:
             line = replace_line(place, value, new)
         else:
             line = mask_columns_line(place, value, marks)
         label = (
-            f"Make {joined([exact_text(one) for one in new], 3)} missing in"
+            f"Make {joined([exact_text(cell) for cell in new], 3)} missing in"
             if makes_missing
             else "Merge the spellings in"
         )
         if line is not None:
-            yield _ready(Fix(f"{label} {quote(key)}", (side,), line, changed=(key,)))
+            yield Offer.of(Fix(f"{label} {quote(key)}", (side,), line, changed=(key,)))
 
     def _renames(self, finding: Finding) -> Iterator[Offer]:
         if self._pairs[0] is None:
@@ -151,36 +145,45 @@ class Fixer:
         taken, copy = {c.key for c in self._table.columns}, self._recipe.copy_name(0)
         new = {key: unused_key(f"{key}_x", taken) for key in finding.keys}
         line = f"{copy} = {{{new!r}.get(key, key): column for key, column in {copy}.items()}}"
-        yield _ready(
+        yield Offer.of(
             Fix(f"Rename to {names(new.values(), 3)} in x", (0,), line, changed=finding.keys)
         )
 
     def _reorders(self, finding: Finding) -> Iterator[Offer]:
         reference = index_reference(self._table)
-        if reference is None or reference.key not in self._own_keys:
+        if reference is None or reference.key not in self._top_level_keys:
             return
         index = reference.origin.index
         named = (c for c in self._table.columns if c.key in finding.keys)
-        odd = [c for c in named if c.origin.index is not None and not c.origin.index.equals(index)]
-        first, *others = involved = list(map(self._find, [reference, *odd]))
+        misordered = [
+            c for c in named if c.origin.index is not None and not c.origin.index.equals(index)
+        ]
+        first, *others = involved = list(map(self._find, [reference, *misordered]))
         are_pandas = all(isinstance(place.value, pd.Series | pd.DataFrame) for place in involved)
-        if are_pandas and all(is_reordering(index, column.origin.index) for column in odd):
+        if are_pandas and all(is_reordering(index, column.origin.index) for column in misordered):
             lines = [f"{p.text} = {p.text}.loc[{first.text}.index]" for p in others]
             sides = tuple({place.side for place in involved})
-            yield _ready(Fix(f"Reorder {names(finding.keys, 3)} by index", sides, "\n".join(lines)))
+            yield Offer.of(
+                Fix(f"Reorder {names(finding.keys, 3)} by index", sides, "\n".join(lines))
+            )
 
     def _fills(self, finding: Finding) -> Iterator[Offer]:
         if (column := self._only_column(finding.keys[0])) is None:
             return
-        held = column.type
-        if held.shape or held.is_time or held.dtype in ("null", "bytes", "decimal"):
+        column_type = column.type
+        if (
+            column_type.shape
+            or column_type.is_time
+            or column_type.dtype in ("null", "bytes", "decimal")
+        ):
             return
         side, place, value = self._find(column)
         line = fill_line(place, value, column)
-        is_tried = any(fix.filled == column.key for fix in self._recipe.fixes)
-        if line is not None and not is_tried and finding.count < column.data.length:
+        was_filled = any(fix.filled == column.key for fix in self._recipe.fixes)
+        if line is not None and not was_filled and finding.count < column.data.length:
             label = "the median" if _is_numeric(column) else "the commonest value"
-            label += ", rounded" * (_is_numeric(column) and not held.is_float)
+            if _is_numeric(column) and not column_type.is_float:
+                label += ", rounded"
             yield Offer(
                 f"Fill {quote(column.key)} with {label}", partial(self._fill, column, side, line)
             )
@@ -203,10 +206,6 @@ class Fixer:
         if (pairs := self._pairs[side]) is None:
             return _Place(side, copy, self._values[side])
         return _Place(side, f"{copy}[{column.key!r}]", pairs[self._keys[side].index(column.key)][1])
-
-
-def _ready(fix: Fix) -> Offer:
-    return Offer(fix.label, lambda: fix)
 
 
 def _is_numeric(column: Column) -> bool:

@@ -15,15 +15,15 @@ from nbfeed.views.cells import Cell, cell_of, shown_label, with_class_name
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
-# The handle of a column that is read from the records, and is in no table, starts with this.
-OF_THE_RECORDS = "record"
+# The prefix of the handles of columns that are read from records and are in no table.
+RECORD_HANDLE = "record"
 
 _MAX_PINNED_TARGETS = 4
 
 
 @dataclass(frozen=True)
 class GridColumn:
-    """Whatever can give rows as a batch array: a table's column, a file's field, a tensor."""
+    """A column to page through: a table's column, a file's field or a batch's array."""
 
     key: str
     type: str
@@ -39,7 +39,7 @@ class GridColumn:
 
 @dataclass(frozen=True)
 class PageColumn:
-    """`cells` holds None for a row that this column does not reach."""
+    """A column on a page. `cells` holds None for rows past the column's end."""
 
     id: int
     handle: str
@@ -53,20 +53,16 @@ class PageColumn:
 
 @dataclass(frozen=True)
 class Page:
-    """`first_column` and `last_column` count among the `matched` columns that are not pinned.
-
-    `start` is the place of its first row among all that the table shows. `missing` has the rows
-    that follow lost records, with words for each loss; one past the last row stands for the end.
-    """
+    """Some rows of some columns. Pinned columns are not counted in the column numbers."""
 
     rows: list[int]
     labels: list[str] | None
     columns: list[PageColumn]
     first_column: int
     last_column: int
-    matched: int
-    start: int = 0
-    missing: list[tuple[int, str]] = field(default_factory=list)
+    matched: int  # the number of columns that match the search
+    start: int = 0  # the index of the first row among all that are shown
+    missing: list[tuple[int, str]] = field(default_factory=list)  # notes on lost records, by row
 
 
 def grid_of(table: Table) -> list[GridColumn]:
@@ -87,15 +83,15 @@ def grid_of(table: Table) -> list[GridColumn]:
 
 
 def source_grid(source: RowSource) -> list[GridColumn]:
-    """For rows in files, which are read once for all the columns of a page."""
+    """The columns of a source in files. A page's rows are read once for all columns."""
     take = lru_cache(1)(lambda rows: source.take(np.array(rows, np.int64)))
 
-    def read(place: int, rows: Array) -> Array:
-        return take(tuple(rows.tolist())).data[place].batch(slice(0, len(rows)))
+    def read(index: int, rows: Array) -> Array:
+        return take(tuple(rows.tolist())).data[index].batch(slice(0, len(rows)))
 
     return [
-        replace(column, length=source.rows, read=partial(read, place))
-        for place, column in enumerate(grid_of(source.outline))
+        replace(column, length=source.rows, read=partial(read, index))
+        for index, column in enumerate(grid_of(source.outline))
     ]
 
 
@@ -105,10 +101,10 @@ def digest(text: str) -> str:
 
 
 def by_handle(table: Table) -> dict[str, Column]:
-    """A handle names a column for as long as it lasts, whatever happens to the others."""
+    """The columns by handle: an id that stays the same when other columns are dropped."""
     handles, repeats = {}, Counter[str]()
     # Targets are numbered first, since the fix for a clash of keys takes the feature away.
-    for column in sorted(table.columns, key=lambda one: one.field.is_feature):
+    for column in sorted(table.columns, key=lambda column: column.field.is_feature):
         handles[id(column)] = f"{digest(column.key)}.{repeats[column.key]}"
         repeats[column.key] += 1
     return {handles[id(column)]: column for column in table.columns}
@@ -123,19 +119,18 @@ def page_of(
     leading: Collection[str] = (),
     hidden: Collection[str] = (),
     first_column: int = 0,
-    most_columns: int = PAGE_COLUMNS,
 ) -> Page:
-    """Targets and weights lead every page. Then, among many, come the `leading` ones."""
+    """A page of `rows`. Targets and weights are pinned first, and `leading` columns follow."""
     listed = [n for n, column in enumerate(grid) if column.handle not in hidden]
     pinned = [n for n in listed if grid[n].is_target][:_MAX_PINNED_TARGETS]
     pinned += [n for n in listed if grid[n].is_extra][:_MAX_PINNED_TARGETS]
     wanted = search.strip().casefold()
     others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
-    if len(others) > most_columns:
+    if len(others) > PAGE_COLUMNS:
         others.sort(key=lambda n: grid[n].handle not in leading)
     others.sort(key=lambda n: not grid[n].is_target)
     first = first_column if first_column < len(others) else 0
-    shown = others[first : first + most_columns]
+    shown = others[first : first + PAGE_COLUMNS]
     return Page(
         rows.tolist(),
         None if labels is None else [shown_label(str(label), 40) for label in labels],
@@ -152,8 +147,8 @@ def _cell(column: GridColumn, value: Any) -> Cell:
 
 
 def _page_column(position: int, column: GridColumn, rows: Array) -> PageColumn:
-    reached = np.asarray(rows < column.length)
-    values = iter(column.read(rows[reached]) if reached.any() else ())
-    cells = [_cell(column, next(values)) if here else None for here in reached]
+    has_row = np.asarray(rows < column.length)
+    values = iter(column.read(rows[has_row]) if has_row.any() else ())
+    cells = [_cell(column, next(values)) if is_present else None for is_present in has_row]
     key, sides = shown_label(column.key), (column.is_target, column.is_extra, column.is_derived)
     return PageColumn(position, column.handle, key, column.type, *sides, cells)

@@ -21,14 +21,14 @@ from nbfeed.schema.encodings import Packing, Raw, typed_raw
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 
-_RECORDS_LOOKED_AT = 20
+_SAMPLED_RECORDS = 20
 _MAX_SHAPES = 8
-_LONGEST_SEARCH = 1 << 26
+_MAX_FACTORED_COUNT = 1 << 26
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What the view makes of the bytes, and the `line` of Python that reads them so."""
+    """A note on how bytes are shown, and the `line` of Python that reads them that way."""
 
     text: str
     line: str
@@ -37,7 +37,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class RawPreview:
-    """`shapes` fit the cell's length. A shape gives the `value` and the `line`, or a `problem`."""
+    """The `shapes` that fit a cell and, once a shape is typed, a `value` or a `problem`."""
 
     shapes: list[str]
     value: WholeValue | None = None
@@ -45,38 +45,40 @@ class RawPreview:
     problem: str | None = None
 
 
-def given_in(schema: Schema) -> dict[str, RequestedEncoding]:
+def encodings_of(schema: Schema) -> dict[str, RequestedEncoding]:
     """The `encodings` that read these fields as they are."""
-    found = {field.key: _given(field) for field in schema.fields}
-    return {key: given for key, given in found.items() if given is not None}
+    encodings = {field.key: _encoding_of(field) for field in schema.fields}
+    return {key: encoding for key, encoding in encodings.items() if encoding is not None}
 
 
-def recognised_in(data: DataSet, schema: Schema) -> dict[str, RequestedEncoding]:
-    """Going by the first records, and only among the keys that the schema leaves as bytes."""
+def recognise_arrays(data: DataSet, schema: Schema) -> dict[str, RequestedEncoding]:
+    """The encodings that the first records suggest for keys that the schema leaves as bytes."""
     plain = {f.key for f in schema.fields if f.dtype == "bytes" and not (f.encoding or f.is_image)}
     if not plain:
         return {}
     try:
         first = data.skipping_errors(encodings="infer", progress=None).load(
-            keep=False, nrows=_RECORDS_LOOKED_AT
+            keep=False, nrows=_SAMPLED_RECORDS
         )
     except (DataError, ValueError):
         return {}
-    return {key: given for key, given in given_in(first.schema).items() if key in plain}
+    return {key: encoding for key, encoding in encodings_of(first.schema).items() if key in plain}
 
 
-def words_for(encodings: Mapping[str, RequestedEncoding]) -> str:
-    """`'a' as tensors and 'b' as raw uint8`."""
-    return joined([f"{quote(key)} as {kind_text(given)}" for key, given in encodings.items()], 3)
+def describe_encodings(encodings: Mapping[str, RequestedEncoding]) -> str:
+    """Text such as `'a' as tensors and 'b' as raw uint8`."""
+    return joined(
+        [f"{quote(key)} as {encoding_name(encoding)}" for key, encoding in encodings.items()], 3
+    )
 
 
-def kind_text(given: RequestedEncoding) -> str:
-    return f"raw {given.dtype.name}" if isinstance(given, Raw) else "tensors"
+def encoding_name(encoding: RequestedEncoding) -> str:
+    return f"raw {encoding.dtype.name}" if isinstance(encoding, Raw) else "tensors"
 
 
-def arrays_in(data: DataSet, numbers: Array, key: str, given: RequestedEncoding) -> Array:
+def decode_arrays(data: DataSet, numbers: Array, key: str, encoding: RequestedEncoding) -> Array:
     """The key's cells in these records. Raises `SchemaMismatchError`."""
-    return _arrays(_decoded(data, numbers), key, given, data.options.max_record_bytes)
+    return _arrays(_decoded(data, numbers), key, encoding, data.options.max_record_bytes)
 
 
 def raw_preview(
@@ -86,11 +88,13 @@ def raw_preview(
     dtype: str,
     shape: str,
     start: int,
-    line_for: Callable[[Raw], str],
+    open_call: Callable[[Mapping[str, RequestedEncoding]], str],
 ) -> RawPreview:
-    """Of one record's bytes, under a dtype and a shape as they were typed."""
+    """The bytes of `key` in record `number`, read with the typed `dtype` and `shape`."""
     block = _decoded(data, np.array([number]))
-    edges = next((one.value_offsets for one in block.columns if one.key == key), np.zeros(1))
+    edges = next(
+        (column.value_offsets for column in block.columns if column.key == key), np.zeros(1)
+    )
     size, itemsize = int(edges[:2][-1] - edges[0]), typed_raw(dtype, "").dtype.itemsize
     if size % itemsize:
         return RawPreview([], problem=f"{size:,} bytes are no whole number of {dtype} values.")
@@ -102,31 +106,32 @@ def raw_preview(
         cell = _arrays(block, key, raw, data.options.max_record_bytes)[0]
     except (SchemaMismatchError, ValueError) as error:
         return RawPreview(shapes, problem=str(error).rstrip(".") + ".")
-    return RawPreview(shapes, whole_value(cell, start, False), line_for(raw))
+    return RawPreview(shapes, whole_value(cell, start, is_utc=False), open_call({key: raw}))
 
 
 def fitting_shapes(count: int, integers: Mapping[str, int]) -> list[str]:
-    """Those that the record's own numbers give come first, then squares, and then the squarest."""
+    """Shapes for `count` values: first from the record's `integers`, then the squarest."""
     lengths = [(key, n) for key, n in integers.items() if n > 1 and "," not in key][:32]
     lengths.sort(key=lambda item: "height" not in item[0] and "rows" not in item[0])
     keyed = [
-        (a, b, *[count // (m * n)] * (count > m * n))
-        for at, (a, m) in enumerate(lengths)
-        for b, n in lengths[at + 1 :]
+        (a, b, count // (m * n)) if count > m * n else (a, b)
+        for index, (a, m) in enumerate(lengths)
+        for b, n in lengths[index + 1 :]
         if count in (m * n, 2 * m * n, 3 * m * n, 4 * m * n)
     ]
-    grids = []
-    for channels in (1, 3, 4) if 0 < count <= _LONGEST_SEARCH else ():
+    grids: list[tuple[int, ...]] = []
+    for channels in (1, 3, 4) if 0 < count <= _MAX_FACTORED_COUNT else ():
         area, rest = divmod(count, channels)
         height = next((n for n in range(math.isqrt(area), 1, -1) if area % n == 0), None)
         if height is not None and not rest:
-            grids.append((height, area // height, *[channels] * (channels > 1)))
+            plane = height, area // height
+            grids.append((*plane, channels) if channels > 1 else plane)
     grids.sort(key=lambda shape: shape[1] / shape[0])
     shapes = [*keyed[:3], *grids, (count,), ("?",)]
     return [", ".join(map(str, shape)) for shape in shapes[:_MAX_SHAPES]]
 
 
-def _given(field: Field) -> RequestedEncoding | None:
+def _encoding_of(field: Field) -> RequestedEncoding | None:
     stored = field.encoding
     if not isinstance(stored, Packing):
         return "tensor" if stored == "tensor" else None
@@ -140,8 +145,8 @@ def _decoded(data: DataSet, numbers: Array) -> Decoded:
     return current_codec().decode(records.data, edges, data.options.max_keys)
 
 
-def _arrays(block: Decoded, key: str, given: RequestedEncoding, limit: int) -> Array:
-    found = Unpacker({key: given}, limit=limit).unpack(block).get(key)
-    if isinstance(found, SchemaMismatchError):
-        raise found
-    return np.full(block.rows, None) if found is None else to_batch(found[1])
+def _arrays(block: Decoded, key: str, encoding: RequestedEncoding, limit: int) -> Array:
+    unpacked = Unpacker({key: encoding}, limit=limit).unpack(block).get(key)
+    if isinstance(unpacked, SchemaMismatchError):
+        raise unpacked
+    return np.full(block.rows, None) if unpacked is None else to_batch(unpacked[1])

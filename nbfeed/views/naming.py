@@ -1,4 +1,4 @@
-"""What `code` calls the arguments of `inspect`."""
+"""The names that the generated code uses for the arguments of `inspect`."""
 
 import ast
 import inspect
@@ -26,10 +26,10 @@ class Caller:
         return cls(frame.f_globals | dict(frame.f_locals), _arguments(frame))
 
     def named(self, value: Any, parameter: str) -> Named:
-        """Names a value by a variable that holds it, or else by a name that the caller lacks."""
+        """Name a value by a variable that holds it, or else by a name that the caller lacks."""
         text = self.arguments.get(parameter)
-        holders = [n for n, held in self.scope.items() if held is value and n.isidentifier()]
-        usable = [n for n in holders if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES]
+        variables = [n for n, v in self.scope.items() if v is value and n.isidentifier()]
+        usable = [n for n in variables if not n.startswith("_") and n not in _NAMES_THAT_CODE_USES]
         if usable:
             name = next((n for n in (text, parameter) if n in usable), usable[-1])
             return Named(name, value, is_variable=True)
@@ -38,7 +38,7 @@ class Caller:
 
 def _arguments(frame: FrameType) -> dict[str, str]:
     """Each argument's source text. It is empty where there is no source, as under `exec`."""
-    at = inspect.getframeinfo(frame, context=0).positions
+    span = inspect.getframeinfo(frame, context=0).positions
     source = "".join(linecache.getlines(frame.f_code.co_filename))
     try:
         calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
@@ -46,24 +46,24 @@ def _arguments(frame: FrameType) -> dict[str, str]:
         return {}
     for call in calls:
         end = call.end_lineno, call.end_col_offset
-        is_here = at and end == (at.end_lineno, at.end_col_offset)
+        is_here = span and end == (span.end_lineno, span.end_col_offset)
         is_plain = not any(isinstance(argument, ast.Starred) for argument in call.args)
         if is_here and is_plain and ast.unparse(call.func).endswith("inspect"):
-            given = [
+            passed = [
                 *zip("xy", call.args, strict=False),
                 *((k.arg, k.value) for k in call.keywords),
             ]
-            shown = ((n, node) for n, node in given if n and not _may_hold_secrets(n, node))
+            shown = ((n, node) for n, node in passed if n and not _may_hold_secrets(n, node))
             return {name: ast.unparse(node) for name, node in shown}
     return {}
 
 
 def _may_hold_secrets(parameter: str | None, node: ast.AST) -> bool:
-    """A URL with keys, or any text that goes into a file system. `code` then names no source."""
+    """Whether an argument has a URL with credentials, or any text for a `filesystem`."""
     if isinstance(node, ast.keyword) and node.arg == "filesystem":
         parameter = node.arg
     if isinstance(node, ast.JoinedStr):
-        parts = (one.value if isinstance(one, ast.Constant) else "x" for one in node.values)
+        parts = (part.value if isinstance(part, ast.Constant) else "x" for part in node.values)
         node = ast.Constant("".join(map(str, parts)))
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return parameter == "filesystem" or without_secrets(node.value) != node.value

@@ -26,7 +26,7 @@ def exact_text(number: Any) -> str:
 
 
 def rounded_text(number: Any, spread: float, digits: int = 4) -> str:
-    """With that many digits of the number or, where values lie close together, of their spread."""
+    """The number, rounded to `digits` of itself or, if that is smaller, of the `spread`."""
     if not isinstance(number, float | np.floating) or not math.isfinite(number):
         return exact_text(number)
     size = abs(float(number))
@@ -38,7 +38,7 @@ def rounded_text(number: Any, spread: float, digits: int = 4) -> str:
 
 
 def time_text(time: Any, is_utc: bool = False, is_short: bool = False) -> str:
-    """A short one leaves out seconds that are zero, and the time of day at midnight."""
+    """A time or duration as text. `is_short` leaves out zero seconds, and midnight."""
     if isinstance(time, np.timedelta64):
         return _duration_text(time)
     text = str(time)
@@ -46,7 +46,7 @@ def time_text(time: Any, is_utc: bool = False, is_short: bool = False) -> str:
         text = text.rstrip("0").rstrip(".")
     if is_short and text.count(":") == 2:
         text = text.removesuffix(":00").removesuffix("" if is_utc else "T00:00")
-    return text + "Z" * is_utc
+    return f"{text}Z" if is_utc else text
 
 
 def _duration_text(duration: np.timedelta64) -> str:
@@ -58,5 +58,6 @@ def _duration_text(duration: np.timedelta64) -> str:
     days, hours = divmod(hours, 24)
     clock = f"{hours:02}:{minutes:02}"
     if seconds or not days:  # two parts alone could be read as minutes and seconds
-        clock += f":{'0' * (seconds < 10)}{exact_text(seconds)}"
-    return "-" * (total < 0) + f"{days} {'day' if days == 1 else 'days'} " * bool(days) + clock
+        clock += f":{'0' if seconds < 10 else ''}{exact_text(seconds)}"
+    text = f"{days} {'day' if days == 1 else 'days'} {clock}" if days else clock
+    return f"-{text}" if total < 0 else text

@@ -4,8 +4,8 @@ The fixed view is made by running the very lines that `code` shows, so the two c
 Keys and values enter those lines only as literals, and the lines only change copies.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.schema.encodings import Written
 from nbfeed.schema.keys import key_of, unused_key
 from nbfeed.sources.memory import labelled
+from nbfeed.storage.store_paths import StorePath
 from nbfeed.views.choices import RowChoice
 
 IMPORTS = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
@@ -35,40 +36,74 @@ class Named:
     expression: str | None = None
 
 
-def definitions(given: Sequence[Named]) -> list[str]:
-    """Lines that define the names that are no variables yet."""
+def definitions(values: Sequence[Named]) -> list[str]:
+    """Lines that define the names that are not variables in the notebook."""
     return [
         f"{named.name} = {named.expression}"
         if named.expression
         else f"# Set {named.name} to what was passed to inspect."
-        for named in given
+        for named in values
         if not named.is_variable
     ]
 
 
 @dataclass(frozen=True)
-class Fix:
-    """A line that works on the copies of `sides` (0 is x), new keys for one, an encoding, or rows.
+class StoreAccess:
+    """How code reaches inspected files in a store: one of their paths, and the `filesystem`."""
 
-    `changed` names the columns whose values the line changes or takes away, and `reading` says how
-    keys of a file are to be read.
-    """
+    path: StorePath | None = None
+    filesystem: Named | None = None
+
+    @property
+    def option(self) -> str:
+        return "" if self.filesystem is None else f", filesystem={self.filesystem.name}"
+
+
+@dataclass(frozen=True)
+class Script:
+    """The source text that makes a feed: `lines`, then `arguments` for `Feed`, then `calls`."""
+
+    lines: list[str]
+    arguments: str
+    is_feed: bool = False  # whether the arguments are a feed already
+    options: dict[str, Any] | None = None  # the options that reproduce the batches
+    calls: tuple[str, ...] = ()  # calls that select rows
+    feed_options: dict[str, Any] | None = None  # the options that the user's feed has
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One edit of the data. Each kind of fix sets only some of the fields."""
 
     label: str
-    sides: tuple[int, ...] = ()
-    line: str | None = None
-    keys: tuple[str, ...] | None = None
+    sides: tuple[int, ...] = ()  # the copies that it changes: 0 is x and 1 is y
+    line: str | None = None  # Python that changes them
+    keys: tuple[str, ...] | None = None  # new keys for a side
     encoding: tuple[str, Written | None] | None = None
-    filled: str | None = None
-    changed: tuple[str, ...] = ()
+    filled: str | None = None  # the column whose missing values it fills
+    changed: tuple[str, ...] = ()  # the columns that it changes or drops
     choice: RowChoice | None = None
-    skips_damage: bool = False
-    reading: tuple[tuple[str, RequestedEncoding], ...] = ()
+    reading: tuple[tuple[str, RequestedEncoding], ...] = ()  # encodings to read a file's keys with
+
+
+SKIP_DAMAGE = Fix("Skip the damaged records")
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A button for a fix. `make` runs only on a click, since it may need a pass over the data."""
+
+    label: str
+    make: Callable[[], Fix]
+
+    @classmethod
+    def of(cls, fix: Fix) -> "Offer":
+        return cls(fix.label, lambda: fix)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`targets` names columns of x. It is None where `y` is data of its own, or absent."""
+    """The user's `x` and `y`, and their fixes. `targets` names columns of x if there is no `y`."""
 
     x: Named
     y: Named | None = None
@@ -82,37 +117,36 @@ class Recipe:
     def copy_name(self, side: int) -> str:
         return unused_key(f"fixed_{'xy'[side]}", [named.name for named in self.sides])
 
-    def name_now(self, side: int) -> str:
+    def current_name(self, side: int) -> str:
         is_fixed = any(side in fix.sides for fix in self.fixes)
         return self.copy_name(side) if is_fixed else self.sides[side].name
-
-    def with_fixes(self, fixes: Sequence[Fix]) -> "Recipe":
-        return replace(self, fixes=tuple(fixes))
 
     def lines(self) -> list[str]:
         copies = [
             f"{self.copy_name(side)} = {_copy(named, self._new_keys(side))}"
             for side, named in enumerate(self.sides)
-            if self.name_now(side) != named.name
+            if self.current_name(side) != named.name
         ]
         return copies + [fix.line for fix in self.fixes if fix.line is not None]
 
     def arguments(self) -> str:
         """`x, y` as they are passed to `Feed` once the lines have run."""
         targets = [] if self.targets is None else [repr(self.targets)]
-        return ", ".join([*map(self.name_now, range(len(self.sides))), *targets])
+        return ", ".join([*map(self.current_name, range(len(self.sides))), *targets])
 
     def run(self) -> tuple[Any, Any]:
         scope = {"np": np, "pd": pd, "pa": pa} | {named.name: named.value for named in self.sides}
         exec("\n".join(self.lines()), scope)
-        return scope[self.name_now(0)], self.targets if self.y is None else scope[self.name_now(1)]
+        return scope[self.current_name(0)], self.targets if self.y is None else scope[
+            self.current_name(1)
+        ]
 
     def _new_keys(self, side: int) -> tuple[str, ...] | None:
-        return next((m.keys for m in self.fixes if side in m.sides and m.keys is not None), None)
+        return next((f.keys for f in self.fixes if side in f.sides and f.keys is not None), None)
 
 
 def _copy(named: Named, keys: tuple[str, ...] | None) -> str:
-    """A dict of the same columns under text keys. A bare array is only ever replaced."""
+    """Source text for a dict of the same columns. A bare array is replaced, so needs no copy."""
     name, value = named.name, named.value
     if (pairs := labelled(value)) is None:
         return name

@@ -9,7 +9,7 @@ _MAX_KEYS = 3
 
 
 class Listing:
-    """The kernel turns an expression's value into a mime bundle, which is how this travels."""
+    """The variables of `scope`, which the kernel sends to the panel as a JSON mime bundle."""
 
     def __init__(self, scope: Mapping[str, Any]) -> None:
         named = ((n, v) for n, v in list(scope.items()) if n.isidentifier() and n[0] != "_")
@@ -28,12 +28,12 @@ def _shape(value: Any) -> str | None:
     if isinstance(value, dict):
         shapes = [(key, _array_shape(column)) for key, column in islice(value.items(), 10_000)]
         listed = [f"{str(key)[:40]} {shape}" for key, shape in shapes if shape is not None]
-        return ", ".join(listed[:_MAX_KEYS] + ["…"] * (len(listed) > _MAX_KEYS)) or None
+        return ", ".join([*listed[:_MAX_KEYS], "…"] if len(listed) > _MAX_KEYS else listed) or None
     return _array_shape(value)
 
 
 def _array_shape(value: Any) -> str | None:
-    # By the type's own methods: touching an unknown object's attributes could run its code.
+    # Ask the type, since touching an unknown object's attributes could run its code.
     is_data = hasattr(type(value), "__array__") or hasattr(type(value), "__arrow_c_stream__")
     is_in_memory = not hasattr(type(value), "__dask_graph__") and hasattr(type(value), "__len__")
     if not (is_data and is_in_memory and hasattr(type(value), "shape")):

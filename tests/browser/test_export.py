@@ -8,7 +8,7 @@ from support.tools import wait_until
 import nbfeed
 
 # The export stops in its last batch for as long as the file "hold" exists.
-HELD = """
+PAUSED = """
     import os, time
     def held(x):
         while x["n"][-1] == 99 and os.path.exists("hold"):
@@ -19,8 +19,8 @@ HELD = """
 """
 
 
-def held_export(lab, subshells=True):
-    folder = lab.notebook(HELD, subshells=subshells)
+def paused_export(lab, subshells=True):
+    folder = lab.notebook(PAUSED, subshells=subshells)
     panel = open_tab(lab.widget(), "Export")
     expect(panel).to_contain_text("100 rows, about")
     click(panel, "Export")
@@ -38,15 +38,15 @@ open("busy", "w").close()
 while not os.path.exists("cancelled"):
     time.sleep(0.05)
 os.remove("hold")
-exporter = w._session._exporter
-while exporter.is_running and not exporter._offer._is_over:
+from nbfeed.views.tabs.export import ExportTab
+while not (w._session.export_job.is_over or w._session.tab(ExportTab).cancel_window.is_closed):
     time.sleep(0.05)
 """
 
 
 @pytest.mark.parametrize("subshells", [True, False])
 def test_a_cancel_during_a_running_cell_keeps_the_earlier_files(lab, subshells):
-    folder, panel = held_export(lab, subshells)
+    folder, panel = paused_export(lab, subshells)
     lab.start_code(BUSY)
     wait_until((folder / "busy").exists)
     if not subshells:
@@ -59,7 +59,7 @@ def test_a_cancel_during_a_running_cell_keeps_the_earlier_files(lab, subshells):
 
 
 def test_progress_and_the_form_return_after_a_reload(lab):
-    folder, panel = held_export(lab)
+    folder, panel = paused_export(lab)
     lab.command("docmanager:save")
     lab.reload()
     expect(panel).to_contain_text("Writing")
@@ -73,7 +73,7 @@ def test_a_double_click_is_one_export(lab):
     panel = open_tab(lab.widget(), "Export")
     panel.get_by_role("button", name="Export").dblclick(delay=300)
     expect(panel).to_contain_text("Read back 3 records")
-    assert lab.evaluate("w._session._exporter.count") == 1
+    assert lab.evaluate("w._session.export_count") == 1
     expect(panel.get_by_role("button", name="Overwrite")).to_have_count(0)
     enter(panel, "Path", "other.tfrecord")
     expect(panel).to_contain_text("in 'other.tfrecord'")

@@ -10,11 +10,13 @@ from nbfeed.views.opening import open_viewer
 from support.judge import plain
 from support.tools import wait_until
 
+NO_QUERY = {"filters": [], "sort": None, "is_descending": False}
+
 
 def viewer(*paths):
-    """The file viewer's session, once it has read the files. It is asked as a widget is."""
+    """The file viewer's session, once it has read the files. `ask` takes it like a widget."""
     session = open_viewer([Path(path).absolute() for path in paths], 1 << 20, 100)
-    session.subject.job.wait()
+    session.model.checks.job.wait()
     return SimpleNamespace(_session=session)
 
 
@@ -34,14 +36,14 @@ def shown(page):
 
 def fix(widget, code, label):
     widget.report  # noqa: B018 - waits for the checks
-    found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
-    (whole,) = [offer for offer in found["fixes"] if offer.startswith(label)]
-    ask(widget, "fix", finding=found["position"], label=whole)
+    finding = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
+    (full_label,) = [offer for offer in finding["fixes"] if offer.startswith(label)]
+    ask(widget, "fix", finding=finding["position"], label=full_label)
 
 
 def export(widget, path, **form):
-    usual = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
-    status = ask(widget, "export", path=path, **usual | form)
+    defaults = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
+    status = ask(widget, "export", path=path, **defaults | form)
     if status["phase"] != "running":
         return status
     wait_until(lambda: ask(widget, "export_status")["phase"] != "running")
@@ -65,6 +67,10 @@ def handle(widget, key):
     return next(c["handle"] for c in ask(widget, "page", search=key)["columns"] if c["key"] == key)
 
 
+def handles(widget):
+    return [column["handle"] for column in ask(widget, "page")["columns"]]
+
+
 def explore(widget, *filters, sort=None, is_descending=False):
     """The query, once its rows have been found. A filter is its kind, column and keys."""
     query = {
@@ -79,15 +85,15 @@ def explore(widget, *filters, sort=None, is_descending=False):
     return query
 
 
-def summary(widget, key, query=None):
+def summary(widget, key, query=NO_QUERY):
     return ask(widget, "summaries", columns=[handle(widget, key)], query=query)[0]
 
 
-def statistics(widget, key, query=None):
+def statistics(widget, key, query=NO_QUERY):
     return dict(ask(widget, "detail", column=handle(widget, key), query=query)["statistics"])
 
 
 def finding_filter(widget, code):
     widget.report  # noqa: B018 - waits for the checks
-    found = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
-    return "finding", None, [found["key"]]
+    finding = next(f for f in ask(widget, "findings")["items"] if f["code"] == code)
+    return "finding", None, [finding["key"]]

@@ -56,7 +56,13 @@ def test_the_chain_marks_the_link_that_does_not_fit(given):
     }[given]()
     options = {"model": torch.nn.Linear(4, 10), "loss": torch.nn.CrossEntropyLoss()}
     widget = nbfeed.inspect(*data, **options)
-    assert links(widget) == [("none",), ("fits",), ("none",), ("fits",), ("misfit", "index-range")]
+    assert links(widget) == [
+        ("none",),
+        ("fits",),
+        ("none",),
+        ("fits",),
+        ("mismatch", "index-range"),
+    ]
     assert ask(widget, "findings")["chain"][4]["entries"][0]["lines"] == ["int64 (n,)", "0 to 10"]
     assert codes(widget.report) == codes(nbfeed.check(*data, **options))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.judge import plain
-from support.views import ask, assert_code_reproduces, export, fix
+from support.views import ask, assert_code_reproduces, export, fix, handle
 
 import nbfeed
 
@@ -28,7 +28,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     }[kind]
     widget = nbfeed.inspect(given)
     if kind == "data":
-        ask(widget, "choose_target", column=1)
+        ask(widget, "choose_target", column=handle(widget, "b"))
     if "function" not in kind:
         ask(
             widget, "set_options", batch_size="4", num_epochs="3", shuffle=True, drop_remainder=True

@@ -144,7 +144,7 @@ def test_chosen_rows_are_what_is_fed_exported_and_shown_in_code_until_undone(wid
     assert export(widget, "out.tfr")["phase"] == "done"
     assert nbfeed.read_tfrecord("out.tfr")["n"].tolist() == left.n.tolist()
 
-    is_feed = getattr(widget._session.subject, "is_feed", False)
+    is_feed = widget._session.model.checks.is_of_feed
     code = widget.code.replace("'out.tfr'", "'again.tfr'")
     exec(code, scope := {"data": nbfeed.Feed(frame, "label") if is_feed else frame})
     assert plain([y for _, y in scope["feed"]]) == plain([y for _, y in widget.feed])

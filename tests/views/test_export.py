@@ -11,7 +11,7 @@ from support.views import ask, assert_code_reproduces, export, files, refused
 
 import nbfeed
 from nbfeed.runtime.jobs import CELL_IS_RUNNING
-from nbfeed.views.tabs import cancel_offer
+from nbfeed.views.tabs.export import ExportTab
 
 FORM = {"shards": "1", "compression": "infer", "as_fed": False}
 
@@ -33,7 +33,7 @@ def overwriting():
     assert ask(widget, "export", path="old.tfr", overwrite=True, **FORM)["can_cancel"]
     CELL_IS_RUNNING.set()
     may_go_on.set()
-    wait_until(lambda: widget._session._exporter._offer._is_over)
+    wait_until(lambda: widget._session.tab(ExportTab).cancel_window.is_closed)
     yield widget, before
     CELL_IS_RUNNING.clear()
 
@@ -48,7 +48,7 @@ def test_a_cancel_that_waited_behind_a_cell_and_a_poll_keeps_the_earlier_file(ov
 
 def test_with_no_view_left_the_export_ends_once_the_kernel_is_free(overwriting, monkeypatch):
     widget, _ = overwriting
-    monkeypatch.setattr(cancel_offer, "_SECONDS_OF_NO_VIEW", 0.2)
+    monkeypatch.setattr("nbfeed.views.tabs.export._MAX_UNWATCHED_SECONDS", 0.2)
     assert ask(widget, "state")["is_exporting"]
     CELL_IS_RUNNING.clear()
     wait_until(lambda: not ask(widget, "state")["is_exporting"])

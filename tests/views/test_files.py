@@ -5,7 +5,15 @@ import pandas as pd
 import pytest
 from support.records import record_files_in
 from support.tools import codes
-from support.views import ask, assert_code_reproduces, export, handle, refused, shown
+from support.views import (
+    ask,
+    assert_code_reproduces,
+    export,
+    handle,
+    handles,
+    refused,
+    shown,
+)
 
 import nbfeed
 
@@ -23,7 +31,9 @@ def test_a_large_file_shows_its_head_at_once_and_says_what_its_statistics_cover(
     assert "the first 20 records" in repr(widget)
     assert widget.report.ok
     assert shown(ask(widget, "page", start=29_998))["n"] == ["29998", "29999"]
-    assert ask(widget, "summaries", columns=[0])[0]["coverage"].endswith("of 30,000 rows")
+    assert ask(widget, "summaries", columns=handles(widget))[0]["coverage"].endswith(
+        "of 30,000 rows"
+    )
 
 
 def test_examples_among_other_records_keep_their_places(tf):
@@ -47,8 +57,8 @@ def test_every_corpus_file_opens(corpus):
         assert codes(widget.report) == codes(nbfeed.check(path))
         assert ask(widget, "state")["rows"] == len(nbfeed.open_tfrecord(path))
         assert all(
-            ask(widget, "detail", column=s["id"])
-            for s in ask(widget, "summaries", columns=list(range(40)))
+            ask(widget, "detail", column=s["handle"])
+            for s in ask(widget, "summaries", columns=handles(widget))
         )
         if not ask(widget, "state")["rows"]:
             continue
@@ -96,7 +106,7 @@ def test_a_file_s_target_is_chosen_in_the_widget_and_its_raw_columns_can_become_
     with pytest.raises(ValueError, match="which is not in x"):
         nbfeed.inspect(path, "c")
     widget = nbfeed.inspect(path)
-    ask(widget, "choose_target", column=1)
+    ask(widget, "choose_target", column=handle(widget, "b"))
     assert codes(widget.report) == ["sorted-target"]
     assert ask(widget, "set_encoding", column=handle(widget, "a"), encoding=None)["fixes"] == [
         "Store 'a' as a list"

@@ -8,7 +8,7 @@ import pytest
 from support.judge import plain
 from support.photos import class_folders, put
 from support.tools import alarms
-from support.views import ask, assert_code_reproduces, export, fix, refused
+from support.views import ask, assert_code_reproduces, export, fix, handle, refused
 
 import nbfeed
 
@@ -170,7 +170,7 @@ def test_a_second_click_on_a_fix_does_not_fix_the_next_finding():
 
 def test_targets_can_be_chosen_and_given_up_one_at_a_time_also_on_a_stream():
     widget = nbfeed.inspect(pa.table(FRAME.assign(c=[7, 9, 8])).to_reader(), ("b", "c"))
-    ask(widget, "choose_target", column=1, is_target=False)
+    ask(widget, "choose_target", column=handle(widget, "b"), is_target=False)
     assert plain(widget.feed.batch(0)) == [{"a": [1, 2, 3], "b": [6, 4, 5]}, {"c": [7, 9, 8]}]
 
 

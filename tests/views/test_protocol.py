@@ -1,74 +1,73 @@
-"""protocol.ts says in TypeScript what the views say in Python."""
+"""Requests are validated against their signatures, from which protocol.ts is generated."""
 
-import dataclasses
-import re
-from pathlib import Path
+from dataclasses import dataclass
 
+import protocol
 import pytest
+from support.views import NO_QUERY, ask, handle, refused, viewer
 
-from nbfeed.views import cells, gallery, grid, hidden_arrays, session, snapshot, state
-from nbfeed.views.explorer import explorer, query, summaries, whole_value
-from nbfeed.views.tabs import (
-    batches,
-    chain,
-    checks,
-    estimate,
-    example,
-    export,
-    feed_map,
-    host_map,
-    spans,
+import nbfeed
+from nbfeed.views.requests import Index, request, requests_of
+
+
+@pytest.fixture(scope="module")
+def widget():
+    return nbfeed.inspect({"a": [3, 1, 2], "b": ["x", "y", "\ud800"]})
+
+
+def test_the_committed_typescript_is_what_the_python_types_give():
+    assert protocol.TARGET.read_text(encoding="utf-8") == protocol.source()
+
+
+def test_a_new_request_gets_its_typescript_from_its_signature():
+    @dataclass
+    class Peak:
+        rows: list[int | None]
+        span: tuple[float, float]
+
+    class Tab:
+        @request()
+        def peak(self, column: str, start: Index = 0) -> Peak | None: ...
+
+    translator = protocol.Translator()
+    types = translator.request(requests_of(Tab)["peak"])
+    assert types == "[{ column: string; start?: number }, Peak | null]"
+    assert translator.interfaces == [
+        "export interface Peak {\n  rows: (number | null)[];\n  span: [number, number];\n}\n"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "words"),
+    [
+        ("edit", {}, "There is no request 'edit'."),
+        ("page", {"start": -1}, "Bad 'page' request: Expected `int` >= 0 - at `$.start`."),
+        ("page", {"start": "1"}, "Expected `int`, got `str` - at `$.start`"),
+        ("page", {"begin": 1}, "unknown field `begin`"),
+        ("cell", {"row": 0}, "missing required field `column`"),
+        ("set_options", {"batch": "2"}, "unknown field `batch`"),
+        ("set_options", {"shuffle": "no"}, "Expected `bool`, got `str` - at `$.shuffle`"),
+        ("explore", {"query": {"filters": [{"kind": "odd"}]}}, "at `$.query.filters[0].kind`"),
+        ("choose_host", {"host": 1}, "There is no host 1."),
+        ("choose_target", {"column": "gone"}, "That column is no longer there."),
+    ],
 )
-
-PROTOCOL = (Path(__file__).parents[2] / "labextension/src/protocol.ts").read_text()
-REPLIES = {
-    "State": state.State,
-    "Snapshot": snapshot.Snapshot,
-    "Cell": cells.Cell,
-    "PageColumn": grid.PageColumn,
-    "Page": grid.Page,
-    "Filter": query.Filter,
-    "Query": query.Query,
-    "Explored": explorer.Explored,
-    "WholeValue": whole_value.WholeValue,
-    "Reading": hidden_arrays.Reading,
-    "RawPreview": hidden_arrays.RawPreview,
-    "Tile": gallery.Tile,
-    "Gallery": gallery.Gallery,
-    "Bar": summaries.Bar,
-    "Summary": summaries.Summary,
-    "Detail": summaries.Detail,
-    "DrawnKey": checks.DrawnKey,
-    "Finding": checks.FindingView,
-    "ChainPart": chain.ChainPart,
-    "Findings": checks.Findings,
-    "Batch": batches.BatchView,
-    "FeedMap": feed_map.FeedMap,
-    "HostMap": host_map.HostMap,
-    "Span": spans.Span,
-    "Example": example.ExampleView,
-    "Estimate": estimate.Estimate,
-    "ExportStatus": export.ExportStatus,
-}
+def test_a_bad_request_says_what_is_wrong(widget, method, params, words):
+    assert words in refused(widget, method, **params)
 
 
-def members(interface):
-    (body,) = re.findall(rf"^export interface {interface} {{$(.*?)^}}", PROTOCOL, re.M | re.S)
-    return re.findall(r"^  (\w+)\??:", body, re.M)
+def test_a_search_may_be_any_text_up_to_its_limit(widget):
+    def query(text):
+        return NO_QUERY | {"filters": [{"kind": "text", "column": None, "keys": [text]}]}
+
+    assert ask(widget, "page", query=query("x" * 500))["rows"] == []
+    assert refused(widget, "page", query=query("x" * 501)) == "Search for at most 500 characters."
 
 
-@pytest.mark.parametrize("name", REPLIES)
-def test_a_reply_has_the_same_fields_on_both_sides(name):
-    assert members(name) == [field.name for field in dataclasses.fields(REPLIES[name])]
-
-
-def test_the_requests_and_page_sizes_are_the_same_on_both_sides():
-    answered = {name for names in session.REQUESTS.values() for name in names}
-    by_the_server = {"shards", "splits", "version"}
-    assert set(members("Requests")) == answered | by_the_server
-    assert dict(re.findall(r"export const (\w+) = (\d+);", PROTOCOL)) == {
-        "PAGE_ROWS": str(grid.PAGE_ROWS),
-        "PAGE_COLUMNS": str(grid.PAGE_COLUMNS),
-        "MAX_TILES": str(gallery.MAX_TILES),
-        "FINDINGS_A_PAGE": str(session.FINDINGS_A_PAGE),
-    }
+def test_the_viewer_refuses_edits_since_its_sessions_are_shared():
+    nbfeed.write_tfrecord("t.tfr", {"a": [b"abcd", b"efgh"]})
+    view = viewer("t.tfr")
+    raw = {"column": handle(view, "a"), "dtype": "uint8", "shape": "4"}
+    assert ask(view, "preview_raw", row=0, **raw)["problem"] is None
+    assert "changes nothing" in refused(view, "read_arrays", **raw)
+    assert "changes nothing" in refused(view, "undo")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from support.tools import codes
-from support.views import ask, export
+from support.views import ask, export, handle, handles
 
 import nbfeed
 
@@ -63,7 +63,7 @@ def pixels(cell):
 @pytest.mark.parametrize("case", ODD)
 def test_every_tab_answers_for_odd_data_or_names_a_finding(case):
     widget = nbfeed.inspect(*ODD[case])
-    columns = [column["id"] for column in ask(widget, "page")["columns"]]
+    columns = handles(widget)
     assert len(ask(widget, "summaries", columns=columns)) == len(columns)
     for column in columns:
         assert ask(widget, "detail", column=column)["statistics"]
@@ -80,7 +80,7 @@ def test_statistics_equal_pandas_s():
         {"v": [4.0, np.nan, 1, 9, 2, 7], "k": list("aabbab")}, index=list("uvwxyz")
     )
     widget = nbfeed.inspect(frame, "k")
-    detail = ask(widget, "detail", column=0)
+    detail = ask(widget, "detail", column=handle(widget, "v"))
     told, known = dict(detail["statistics"]), frame["v"].describe()
     for name in ("min", "25%", "75%", "max", "mean", "std"):
         assert float(told[name]) == pytest.approx(known[name], 1e-3)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.views import ask, handle, shown, statistics, summary
+from support.views import ask, handle, handles, shown, statistics, summary
 
 import nbfeed
 
@@ -59,7 +59,7 @@ def test_long_names_and_labels_that_differ_at_the_end_are_told_apart():
     first, second = ("measurement_" * 30 + end for end in ("left", "right"))
     widget = nbfeed.inspect({first: [first, second], second: [1, 2]})
     assert len(shown(ask(widget, "page"))) == 2
-    labels = [one["label"] for one in ask(widget, "summaries", columns=[0])[0]["bars"]]
+    labels = [one["label"] for one in ask(widget, "summaries", columns=handles(widget))[0]["bars"]]
     assert [label[-4:] for label in labels] == ["left", "ight"]
 
 

@@ -1,6 +1,6 @@
 import type { AnyModel, RenderProps } from "@anywidget/types";
 import { h } from "preact";
-import { type Ask, Interrupted, type Listen, type Reply, unwrap } from "../protocol";
+import { type Ask, Interrupted, type Listen, type Reply, unwrap } from "../messages";
 import { App } from "../ui/App";
 import { mount } from "../ui/mount";
 import { LIVE_CLASS, STATIC_EVENT } from "./saved";
@@ -13,8 +13,8 @@ type Channel = Pick<AnyModel, "on" | "off" | "send"> & { comm_live?: boolean };
 /** The layout's model where the host has one, for the reason given in widget.py. */
 async function channelOf(model: AnyModel<Traits>): Promise<Channel> {
   try {
-    const found: Channel = await model.widget_manager.get_model(model.get("_channel_id"));
-    return found.comm_live === undefined ? model : found;
+    const layout: Channel = await model.widget_manager.get_model(model.get("_channel_id"));
+    return layout.comm_live === undefined ? model : layout;
   } catch {
     return model;
   }

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Finding, TabName } from "../protocol";
+import type { FindingView, TabName } from "../protocol";
 import { BatchesTab } from "./BatchesTab";
 import { ChecksTab } from "./ChecksTab";
 import { type Connection, type Host, useConnection } from "./connection";
@@ -31,7 +31,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
     state.level === "error" && state.noun === "row" ? "Checks" : "Data",
   );
   const [visited, setVisited] = useState<TabName[]>(["Data", "Checks"]);
-  const [finding, setFinding] = useState<Finding | null>(null);
+  const [finding, setFinding] = useState<FindingView | null>(null);
   const exporting = useExporting(session);
   const [showsCode, setShowsCode] = useState(false);
   const isKeptWaiting = useLasting(session.isChanging);
@@ -51,7 +51,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
   useEffect(() => {
     if (state.is_exporting && !visited.includes("Export")) open("Export");
   }, [state.is_exporting]);
-  const show = (shown: Finding) => {
+  const show = (shown: FindingView) => {
     const filters = [{ kind: "finding" as const, column: null, keys: [shown.key] }];
     if (shown.rows.length) exploration.set({ filters, sort: null, is_descending: false });
     setFinding({ ...shown });

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import {
-  type Batch,
+  type BatchView,
   type FeedOptions,
   PAGE_COLUMNS,
   PAGE_ROWS,
@@ -175,7 +175,7 @@ function Pagers({
   batch,
   onMove,
 }: {
-  batch: Batch;
+  batch: BatchView;
   onMove: (to: { start?: number; first_column?: number }) => void;
 }) {
   const longest = batch.stages.toSorted((a, b) => b.rows - a.rows)[0];

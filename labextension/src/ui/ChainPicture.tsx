@@ -1,8 +1,8 @@
 import type { ChainPart } from "../protocol";
 import { Icon, Name } from "./controls";
 
-const WORDS = { fits: "fits", misfit: "does not fit", unchecked: "not checked", none: "" };
-const ICONS = { fits: "ok", misfit: "error", unchecked: "info", none: "next" } as const;
+const WORDS = { fits: "fits", mismatch: "does not fit", unchecked: "not checked", none: "" };
+const ICONS = { fits: "ok", mismatch: "error", unchecked: "info", none: "next" } as const;
 
 /** Features, model, output, loss and target, with a mark on each link between them. */
 export function ChainPicture({ parts }: { parts: ChainPart[] }) {

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { FINDINGS_A_PAGE, type Finding, type Findings } from "../protocol";
+import { FINDINGS_PER_PAGE, type Findings, type FindingView, type KeyDiagram } from "../protocol";
 import { ChainPicture } from "./ChainPicture";
 import { Meter } from "./charts";
 import { Action, Awaited, Icon, Name, Notice, Pager } from "./controls";
@@ -8,7 +8,7 @@ import { useAnswer, useSession } from "./session";
 
 interface ChecksProps {
   first?: Findings;
-  onShow: (finding: Finding) => void;
+  onShow: (finding: FindingView) => void;
 }
 
 export function ChecksTab({ first, onShow }: ChecksProps) {
@@ -40,7 +40,7 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
           )}
           <ul class="findings" aria-label="Findings">
             {items.map((finding) => (
-              <FindingView key={finding.message} finding={finding} onShow={onShow} />
+              <FindingItem key={finding.message} finding={finding} onShow={onShow} />
             ))}
           </ul>
           <Pager
@@ -48,7 +48,7 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
             from={start}
             to={start + items.length}
             count={total}
-            step={FINDINGS_A_PAGE}
+            step={FINDINGS_PER_PAGE}
             onMove={setWanted}
           />
         </>
@@ -57,7 +57,7 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
   );
 }
 
-function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProps["onShow"] }) {
+function FindingItem({ finding, onShow }: { finding: FindingView; onShow: ChecksProps["onShow"] }) {
   const { state, change } = useSession();
   const hasRows = finding.rows.length > 0 && state.rows > 0;
   return (
@@ -69,8 +69,8 @@ function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProp
         </p>
         <p>{finding.message}</p>
         <p class="muted">help: {finding.help}</p>
-        {finding.code === "length-mismatch" && <Lengths finding={finding} />}
-        {finding.code === "key-clash" && <Clash finding={finding} />}
+        {finding.diagram?.kind === "lengths" && <Lengths {...finding.diagram} />}
+        {finding.diagram?.kind === "clash" && <Clash {...finding.diagram} />}
       </div>
       <div class="actions">
         {finding.fixes.map((label) => (
@@ -86,14 +86,14 @@ function FindingView({ finding, onShow }: { finding: Finding; onShow: ChecksProp
   );
 }
 
-function Lengths({ finding: { drawn, undrawn } }: { finding: Finding }) {
-  const longest = Math.max(1, ...drawn.map((key) => key.rows));
-  const usual = drawn.find((key) => !key.is_marked)?.rows ?? longest;
-  const others = undrawn[0] + undrawn[1];
+function Lengths({ keys, unlisted }: KeyDiagram) {
+  const longest = Math.max(1, ...keys.map((key) => key.rows));
+  const usual = keys.find((key) => !key.is_marked)?.rows ?? longest;
+  const others = unlisted.reduce((sum, count) => sum + count, 0);
   return (
     <table class="plain lengths" aria-label="Rows for each key">
       <tbody>
-        {drawn.map(({ key, is_target, rows, is_marked }) => (
+        {keys.map(({ key, is_target, rows, is_marked }) => (
           <tr class={is_marked ? "marked" : undefined}>
             <td class="muted">{is_target ? "y" : "x"}</td>
             <th scope="row">
@@ -114,14 +114,14 @@ function Lengths({ finding: { drawn, undrawn } }: { finding: Finding }) {
   );
 }
 
-function Clash({ finding: { drawn, undrawn } }: { finding: Finding }) {
+function Clash({ keys, unlisted }: KeyDiagram) {
   return (
     <div class="clash">
       {(["x", "y"] as const).map((side, at) => (
         <>
           <span class="muted">{side}</span>
           <ul aria-label={`Keys of ${side}`}>
-            {drawn
+            {keys
               .filter((key) => key.is_target === (side === "y"))
               .map(({ key, is_marked }) => (
                 <li>
@@ -134,7 +134,7 @@ function Clash({ finding: { drawn, undrawn } }: { finding: Finding }) {
                   )}
                 </li>
               ))}
-            {Boolean(undrawn[at]) && <li class="muted">and {grouped(undrawn[at] ?? 0)} more</li>}
+            {Boolean(unlisted[at]) && <li class="muted">and {grouped(unlisted[at] ?? 0)} more</li>}
           </ul>
         </>
       ))}

@@ -1,5 +1,5 @@
 import { useRef, useState } from "preact/hooks";
-import type { Example, Span } from "../protocol";
+import type { ExampleView, Span } from "../protocol";
 import { Awaited, Icon, Stepper } from "./controls";
 import { classes, counted } from "./format";
 import { useAnswer, useSession } from "./session";
@@ -13,7 +13,7 @@ export function ExampleTab() {
   const [wanted, setWanted] = useState({ row: 0, is_backwards: false });
   const asked = { ...wanted, row: Math.max(Math.min(wanted.row, state.rows - 1), 0) };
   const answer = useAnswer("example", asked, state.options?.batch_size);
-  // The reply passes over rows that are not in the feed.
+  // The reply skips rows that are not in the feed.
   const row = answer.isLoading ? asked.row : (answer.value?.row ?? asked.row);
   if (state.rows === 0) return <p class="empty">There are no {state.noun}s to show.</p>;
   return (
@@ -39,7 +39,7 @@ export function ExampleTab() {
   );
 }
 
-function Listing({ example }: { example: Example }) {
+function Listing({ example }: { example: ExampleView }) {
   const spans = example.lines.flatMap((line) => line.spans);
   const [chosen, setChosen] = useState<number | null>(null);
   const listing = useRef<HTMLTableElement>(null);

@@ -1,8 +1,8 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Estimate, ExportForm } from "../protocol";
+import type { Estimate } from "../protocol";
 import { Meter } from "./charts";
 import { Action, Awaited, CodeBlock, Notice, Toggle } from "./controls";
-import type { Exporting } from "./exporting";
+import type { ExportFields, Exporting } from "./exporting";
 import { counted } from "./format";
 import { useAnswer, useSession } from "./session";
 
@@ -17,7 +17,7 @@ const ENCODINGS: Record<string, string> = {
 export function ExportTab({ exporting }: { exporting: Exporting }) {
   const { state } = useSession();
   const { status } = exporting;
-  const [form, setForm] = useState<ExportForm>({
+  const [form, setForm] = useState<ExportFields>({
     path: "data.tfrecord",
     shards: "1",
     compression: "infer",
@@ -41,7 +41,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
   const answer = useAnswer("estimate", { as_fed: form.as_fed }, state.options);
   const start = (overwrite: boolean) =>
     exporting.start({ ...form, stratify: form.stratify && state.can_stratify }, overwrite);
-  const edit = (changes: Partial<ExportForm>) => {
+  const edit = (changes: Partial<ExportFields>) => {
     setForm({ ...form, ...changes });
     if (status.phase === "exists") exporting.dismiss(); // the question was about other files
   };

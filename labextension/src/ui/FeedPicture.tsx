@@ -1,9 +1,7 @@
 import { useState } from "preact/hooks";
-import type { FeedMap } from "../protocol";
+import type { FeedMap, MapBatch } from "../protocol";
 import { classes, counted, grouped, percent } from "./format";
 import { useAnswer, useSession } from "./session";
-
-type MapBatch = FeedMap["batches"][number];
 
 const COLOURS = [
   "#3b82c4",
@@ -30,7 +28,7 @@ export function FeedPicture({
   const { state } = useSession();
   const { value: map, error } = useAnswer("feed_map", {}, state.options);
   const [singled, setSingled] = useState<number | null>(null);
-  if (error !== undefined) return null; // the batch below has the same error to tell
+  if (error !== undefined) return null; // the batch below shows the same error
   if (!map) return <p class="empty">Drawing the feed…</p>;
   const nearest = map.batches.findLast((batch) => batch.number <= current);
   const shown = nearest?.number === current ? nearest : null;
@@ -128,14 +126,14 @@ function Origins({ map, current }: { map: FeedMap; current?: MapBatch }) {
   );
 }
 
-/** Among many classes, neighbours differ in both hue and lightness. */
+/** A class's colour. Among many classes, neighbours differ in both hue and lightness. */
 function colourOf(map: FeedMap, at: number): string | undefined {
   if (at >= map.coloured) return at === map.coloured ? "#aaa" : "#777";
   if (map.coloured <= COLOURS.length) return COLOURS[at];
   return `oklch(${[0.55, 0.8, 0.68][at % 3]} 0.14 ${250 + at * GOLDEN_ANGLE})`;
 }
 
-/** The rows that a batch's counts are of. */
+/** Says how many of a batch's rows were counted. */
 function counting({ number, rows, counts }: MapBatch): string {
   const sample = counts.reduce((sum, count) => sum + count, 0);
   const batch = `batch ${grouped(number)}`;

@@ -1,12 +1,13 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Params, Gallery as Reply, Tile, TilePlace } from "../protocol";
+import type { Params } from "../messages";
+import type { Gallery as Reply, Tile } from "../protocol";
 import { Awaited, Icon, IconButton, Name } from "./controls";
 import { classes, counted, grouped, percent } from "./format";
 import { useAnswer } from "./session";
 
 const BOX_COLOURS = ["#4fc3f7", "#ffd54f", "#81e08b", "#d6a4ff", "#5ff0dc", "#ffffff"];
-const MAX_NAMED_ON_A_TILE = 6;
+const MAX_NAMED_BOXES = 6;
 
 type Method = "gallery" | "batch_gallery";
 
@@ -14,7 +15,7 @@ interface GalleryProps<M extends Method> {
   name: string;
   noun: string;
   method: M;
-  params: Omit<Params<M>, keyof TilePlace>;
+  params: Omit<Params<M>, "start" | "column" | "is_large">;
   version?: unknown;
   start: number;
   pager?: (reply: Reply) => ComponentChildren;
@@ -60,7 +61,7 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
                   aria-label={`Enlarge ${noun} ${tile.row}`}
                   onClick={() => setEnlarged(reply.start + at)}
                 >
-                  <Picture tile={tile} isNamed={tile.boxes.length <= MAX_NAMED_ON_A_TILE} />
+                  <Picture tile={tile} isNamed={tile.boxes.length <= MAX_NAMED_BOXES} />
                 </button>
                 <Caption tile={tile} />
               </li>
@@ -159,7 +160,7 @@ function Enlarged<M extends Method>(
                   tile.label,
                   tile.file,
                   tile.url && tile.description,
-                  boxWords(tile),
+                  boxSummary(tile),
                 ]
                   .filter(Boolean)
                   .join(" · ")}
@@ -188,25 +189,27 @@ function Picture({ tile, isNamed }: { tile: Tile; isNamed: boolean }) {
       style={{ "--ratio": tile.width / tile.height }}
     >
       <img src={tile.url} alt={tile.description} />
-      {tile.boxes.toReversed().map(({ corners: [left, top, right, bottom], name, fault }) => (
-        <span
-          class={classes(
-            "box",
-            fault !== null && "is-bad",
-            left > 0.5 && "is-right",
-            top > 0.15 && "has-room",
-          )}
-          title={name}
-          style={{
-            inset: [top, 1 - right, 1 - bottom, left].map(percent).join(" "),
-            "--colour": colourOf(name),
-          }}
-        >
-          {(fault !== null || (isNamed && name)) && (
-            <span>{[name, fault].filter(Boolean).join(": ")}</span>
-          )}
-        </span>
-      ))}
+      {tile.boxes
+        .toReversed()
+        .map(({ corners: [left = 0, top = 0, right = 1, bottom = 1], name, fault }) => (
+          <span
+            class={classes(
+              "box",
+              fault !== null && "is-bad",
+              left > 0.5 && "is-right",
+              top > 0.15 && "has-room",
+            )}
+            title={name}
+            style={{
+              inset: [top, 1 - right, 1 - bottom, left].map(percent).join(" "),
+              "--colour": colourOf(name),
+            }}
+          >
+            {(fault !== null || (isNamed && name)) && (
+              <span>{[name, fault].filter(Boolean).join(": ")}</span>
+            )}
+          </span>
+        ))}
     </span>
   );
 }
@@ -218,14 +221,14 @@ function Caption({ tile }: { tile: Tile }) {
       <p>
         <span class="muted">#{tile.row}</span>
         {tile.label !== null && <b>{tile.label}</b>}
-        <span class={isBad ? "absent" : "muted"}>{boxWords(tile)}</span>
+        <span class={isBad ? "absent" : "muted"}>{boxSummary(tile)}</span>
       </p>
       {tile.file !== null && <Name class="type" text={tile.file} />}
     </>
   );
 }
 
-function boxWords({ boxes, box_count }: Tile): string {
+function boxSummary({ boxes, box_count }: Tile): string {
   const bad = boxes.filter((box) => box.fault !== null).length;
   const drawn = boxes.length < box_count && `${boxes.length} drawn`;
   const all = box_count > 0 && counted(box_count, "box", "boxes");
@@ -234,7 +237,7 @@ function boxWords({ boxes, box_count }: Tile): string {
     .join(", ");
 }
 
-/** The same for a class wherever it shows. None is red, which is for bad boxes. */
+/** A class's colour, which is the same everywhere. Red is kept for bad boxes. */
 function colourOf(name: string): string | undefined {
   const sum = [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 9973, 0);
   return BOX_COLOURS[sum % BOX_COLOURS.length];

@@ -3,7 +3,7 @@ import { Sparkline } from "./charts";
 import { Name } from "./controls";
 import { classes } from "./format";
 
-/** A text that is longer than this is prose, whose start tells more than its end. */
+/** Longer text is taken for prose, and is cut at its end instead of its middle. */
 const LONGEST_LABEL = 80;
 
 interface GridProps {
@@ -77,7 +77,7 @@ function sideOf(column?: PageColumn): string {
 }
 
 export const hasSides = (columns: PageColumn[]) =>
-  columns.some((one) => sideOf(one) !== "Features");
+  columns.some((column) => sideOf(column) !== "Features");
 
 /** The classes of each column's cells. */
 export function looksOf(columns: PageColumn[]): string[] {
@@ -93,7 +93,7 @@ export function looksOf(columns: PageColumn[]): string[] {
   );
 }
 
-/** The row above the columns' names, which tells targets from features. */
+/** The row above the columns' names, which separates targets from features. */
 export function Sides({ page: { columns, labels } }: { page: Page }) {
   if (!hasSides(columns)) return null;
   const starts = [...columns.keys()].filter(

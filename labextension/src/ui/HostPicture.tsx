@@ -1,7 +1,7 @@
 import { counted, grouped } from "./format";
 import { useAnswer, useSession } from "./session";
 
-const LOOKS = ["none", "own", "shared"];
+const LOOKS = ["none", "unique", "shared"];
 
 export function HostPicture() {
   const { state } = useSession();
@@ -31,7 +31,7 @@ export function HostPicture() {
       <figcaption>
         <span>A column for each of {map.note}:</span>
         <span class="legend">
-          <i class="own" />
+          <i class="unique" />
           this host alone
         </span>
         <span class="legend">

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Params, WholeValue } from "../protocol";
+import type { Params } from "../messages";
+import type { WholeValue } from "../protocol";
 import { Awaited, IconButton, Pager } from "./controls";
 import { useAnswer } from "./session";
 
@@ -13,7 +14,7 @@ interface ValueProps<M extends "cell" | "batch_cell"> {
   onClose: () => void;
 }
 
-/** All of one cell. */
+/** A panel that shows one cell in full. */
 export function ValuePanel<M extends "cell" | "batch_cell">({
   title,
   method,

@@ -1,12 +1,6 @@
 import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import {
-  type Ask,
-  Interrupted,
-  type Listen,
-  type Query,
-  type Snapshot,
-  type State,
-} from "../protocol";
+import { type Ask, Interrupted, type Listen } from "../messages";
+import type { Query, Snapshot, State } from "../protocol";
 import { messageOf, type Session } from "./session";
 
 const POLL_MS = 300;
@@ -25,11 +19,11 @@ export interface Connection {
   interruption: Interrupted["reason"] | null;
   refusal: string | null;
   clearRefusal: () => void;
-  /** The query that the peer holds. It is a new object whenever the view should take it over. */
+  /** The query that the peer holds. It is a new object whenever the view should adopt it. */
   shared: Query | null;
 }
 
-/** The peer's state, kept up to date: at the start, on news, and for as long as work goes on. */
+/** The kernel's or server's state. It is fetched at the start, on news, and while work goes on. */
 export function useConnection({ ask: send, snapshot, peer, listen }: Host): Connection {
   const [state, setState] = useState(snapshot.state);
   const [shared, setShared] = useState<Query | null>(null);
@@ -37,9 +31,9 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
   const [refusal, setRefusal] = useState<string | null>(null);
   const [failure, setFailure] = useState<string | null>(null);
   const [changes, setChanges] = useState(0);
-  const [returns, setReturns] = useState(0);
+  const [reconnects, setReconnects] = useState(0);
   const [news, setNews] = useState(0);
-  const heard = useRef(-1);
+  const handledNews = useRef(-1);
   const queriesSent = useRef(0);
 
   const ask: Ask = useCallback(
@@ -52,7 +46,7 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
     },
     [send],
   );
-  const take = useCallback((fresh: State, isNews: boolean) => {
+  const acceptState = useCallback((fresh: State, isNews: boolean) => {
     setState(fresh);
     setFailure(null);
     setInterruption(fresh.has_changed ? "changed" : null);
@@ -65,12 +59,12 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
       listen?.((event) => {
         if (event === "gone") return setInterruption("gone");
         setNews((count) => count + 1);
-        if (event === "back") setReturns((count) => count + 1);
+        if (event === "back") setReconnects((count) => count + 1);
       }),
     [listen],
   );
   useEffect(() => {
-    const isNews = heard.current !== news;
+    const isNews = handledNews.current !== news;
     if (state.working === null && !isNews) return;
     let isWanted = true;
     const poll = (): void => {
@@ -78,9 +72,9 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
       ask("state", {}).then(
         (fresh) => {
           if (!isWanted) return;
-          heard.current = news;
+          handledNews.current = news;
           // A query that this view has sent since has taken the place of the one in the reply.
-          take(fresh, isNews && queriesSent.current === sentBefore);
+          acceptState(fresh, isNews && queriesSent.current === sentBefore);
         },
         (error) => {
           if (!isWanted || error instanceof Interrupted) return;
@@ -94,13 +88,13 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
       isWanted = false;
       clearTimeout(timer);
     };
-  }, [ask, take, state, news]);
+  }, [ask, acceptState, state, news]);
 
   const change: Session["change"] = useCallback(
     async (method, params) => {
       setChanges((count) => count + 1);
       try {
-        take(await ask(method, params), method === "choose_rows");
+        acceptState(await ask(method, params), method === "choose_rows");
         setRefusal(null);
         return true;
       } catch (error) {
@@ -110,12 +104,12 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
         setChanges((count) => count - 1);
       }
     },
-    [ask, take],
+    [ask, acceptState],
   );
   // What went unanswered while the peer was away is asked again under a new revision.
   const seen = useMemo(
-    () => ({ ...state, revision: state.revision + "'".repeat(returns) }),
-    [state, returns],
+    () => ({ ...state, revision: state.revision + "'".repeat(reconnects) }),
+    [state, reconnects],
   );
   return {
     session: { ask, state: seen, change, isChanging: changes > 0, peer },

@@ -32,7 +32,7 @@ export function Icon({ name }: { name: IconName }) {
   );
 }
 
-/** A disabled button would drop the keyboard's focus, so this one only says that it is. */
+/** An icon button. It uses aria-disabled, since a disabled button would lose the focus. */
 export function IconButton(props: {
   icon: IconName;
   label: string;
@@ -53,7 +53,7 @@ export function IconButton(props: {
   );
 }
 
-/** A button that changes something. A double-click, or one while a change is under way, is one. */
+/** A button that changes something. It ignores double-clicks, and clicks during a change. */
 export function Action(props: { class?: string; onAct: () => void; children: ComponentChildren }) {
   const { isChanging } = useSession();
   return (
@@ -80,7 +80,7 @@ export function Name({ text, class: kind }: { text: string; class?: string }) {
   );
 }
 
-/** Text that takes effect on Enter, or when the focus leaves. Then it shows the value in force. */
+/** A text field that commits on Enter or on blur, and then shows the value in effect. */
 export function Field(props: {
   label: string;
   value: string;
@@ -177,7 +177,7 @@ export function Stepper(props: {
   );
 }
 
-/** Previous and next, around words that say what is on show. */
+/** Previous and next buttons, around the range that is shown. */
 export function Pager(props: {
   unit: string;
   from: number;
@@ -218,7 +218,7 @@ export function Notice(props: { level: IconName; children: ComponentChildren }) 
   );
 }
 
-/** A reply's content, or else words for why there is none. */
+/** A reply's content, or else its error or a loading message. */
 export function Awaited<T>(props: {
   answer: Answer<T>;
   children: (value: T) => ComponentChildren;

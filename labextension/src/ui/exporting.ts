@@ -1,5 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { type ExportForm, type ExportStatus, Interrupted } from "../protocol";
+import { Interrupted, type Params } from "../messages";
+import type { ExportStatus } from "../protocol";
 import { messageOf, type Session, useLasting } from "./session";
 
 const POLL_MS = 200;
@@ -17,30 +18,33 @@ const IDLE: ExportStatus = {
 };
 const STARTING: ExportStatus = { ...IDLE, phase: "running", text: "Starting" };
 
+/** The form's fields as they are typed. */
+export type ExportFields = Required<Omit<Params<"export">, "overwrite">>;
+
 export interface Exporting {
   status: ExportStatus;
   /** Whether the kernel has not answered for a while, so the progress shown is old. */
   isWaiting: boolean;
   isCancelling: boolean;
-  start: (form: ExportForm, overwrite: boolean) => void;
+  start: (form: ExportFields, overwrite: boolean) => void;
   cancel: () => void;
   dismiss: () => void;
 }
 
-/** The kernel's export, whichever view began it. It is followed with any tab in front. */
+/** Follows the kernel's export, whichever view began it and whichever tab is in front. */
 export function useExporting({ ask, state }: Session): Exporting {
   const [status, setStatus] = useState(IDLE);
   const [isAsking, setIsAsking] = useState(false);
   const [isCancelling, setIsCancelling] = useState(false);
   const latest = useRef(0);
   const follow = async (reply: Promise<ExportStatus>) => {
-    const mine = ++latest.current;
+    const requestNumber = ++latest.current;
     setIsAsking(true);
     const next = await reply.catch((error): ExportStatus => {
       if (error instanceof Interrupted) return IDLE; // the notice above the tab says why
       return { ...IDLE, phase: "failed", text: messageOf(error) };
     });
-    if (mine !== latest.current) return;
+    if (requestNumber !== latest.current) return;
     setStatus(next);
     setIsAsking(false);
     if (next.phase !== "running") setIsCancelling(false);

@@ -1,25 +1,10 @@
 import { createContext } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
-import {
-  type Ask,
-  Interrupted,
-  type Method,
-  type Params,
-  type Result,
-  type State,
-} from "../protocol";
+import { type Ask, Interrupted, type Method, type Params, type Result } from "../messages";
+import type { State } from "../protocol";
 
-export type Change =
-  | "choose_target"
-  | "choose_host"
-  | "fix"
-  | "undo"
-  | "skip_damage"
-  | "set_options"
-  | "set_encoding"
-  | "read_arrays"
-  | "choose_rows"
-  | "refresh";
+/** The requests that reply with the new state. */
+export type Change = { [M in Method]: Result<M> extends State ? M : never }[Method];
 
 export interface Session {
   ask: Ask;
@@ -41,14 +26,14 @@ export interface Answer<T> {
   isLoading: boolean;
 }
 
-type Held<T> = { key?: string; value?: T; error?: string };
+type Stored<T> = { key?: string; value?: T; error?: string };
 
 export function messageOf(error: unknown): string {
   if (error instanceof Interrupted) return "This cannot be shown for now.";
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Asks again when the parameters or `version` change. `first` stands in for the first reply. */
+/** A request's reply, asked for again when `params` or `version` change. `first` is its start. */
 export function useAnswer<M extends Method>(
   method: M,
   params: Params<M>,
@@ -57,31 +42,31 @@ export function useAnswer<M extends Method>(
 ): Answer<Result<M>> {
   const { ask, state } = useSession();
   const key = JSON.stringify([params, state.revision, version]);
-  const [held, setHeld] = useState<Held<Result<M>>>(
+  const [stored, setStored] = useState<Stored<Result<M>>>(
     first === undefined ? {} : { key, value: first },
   );
   const isAsking = useRef(false);
-  // One request at a time: a busy kernel then answers the latest wish, not every keystroke.
+  // One request at a time: a busy kernel then answers the latest request, not every keystroke.
   useEffect(() => {
-    if (isAsking.current || held.key === key) return;
+    if (isAsking.current || stored.key === key) return;
     isAsking.current = true;
     ask(method, params)
       .then(
-        (value): Held<Result<M>> => ({ key, value }),
+        (value): Stored<Result<M>> => ({ key, value }),
         (error) =>
-          error instanceof Interrupted && held.value !== undefined
-            ? { key, value: held.value }
+          error instanceof Interrupted && stored.value !== undefined
+            ? { key, value: stored.value }
             : { key, error: messageOf(error) },
       )
       .then((next) => {
         isAsking.current = false;
-        setHeld(next);
+        setStored(next);
       });
   });
-  return { value: held.value, error: held.error, isLoading: held.key !== key };
+  return { value: stored.value, error: stored.error, isLoading: stored.key !== key };
 }
 
-/** Whether `condition` has now held for a noticeable time. */
+/** Whether `condition` has been true for a noticeable time. */
 export function useLasting(condition: boolean): boolean {
   const [hasLasted, setHasLasted] = useState(false);
   useEffect(() => {
@@ -94,8 +79,8 @@ export function useLasting(condition: boolean): boolean {
 
 /** State that goes back to its start, within the same render, whenever any of the causes changes. */
 export function useResetting<T>(start: T, ...causes: unknown[]): [T, (value: T) => void] {
-  const [held, setHeld] = useState({ value: start, causes });
-  const isCurrent = held.causes.every((cause, at) => cause === causes[at]);
-  if (!isCurrent) setHeld({ value: start, causes });
-  return [isCurrent ? held.value : start, (value) => setHeld({ value, causes })];
+  const [stored, setStored] = useState({ value: start, causes });
+  const isCurrent = stored.causes.every((cause, at) => cause === causes[at]);
+  if (!isCurrent) setStored({ value: start, causes });
+  return [isCurrent ? stored.value : start, (value) => setStored({ value, causes })];
 }

@@ -16,7 +16,7 @@ from nbfeed.schema.keys import unused_key
 from nbfeed.schema.types import ColumnType
 from nbfeed.sources.source import RowSource
 from nbfeed.views.grid import GridColumn, by_handle
-from nbfeed.views.subjects.subject import Subject
+from nbfeed.views.model import ShownRows
 
 
 class _DerivedData(ColumnData):
@@ -51,10 +51,10 @@ class Derivation:
         return table.with_columns(columns)
 
     def in_grid(
-        self, derived: list[GridColumn], source: RowSource, subject: Subject
+        self, derived: list[GridColumn], source: RowSource, shown: ShownRows
     ) -> list[GridColumn]:
-        """The derived columns for the subject's grid, which may have rows that the source lacks."""
-        all_numbers = subject.numbers(np.arange(source.rows))
+        """The derived columns for the grid, which may have rows that the source lacks."""
+        all_numbers = shown.numbers(np.arange(source.rows))
         take = lru_cache(1)(lambda rows: by_handle(self.added_to(source.take(np.array(rows, int)))))
 
         def read(handle: str, numbers: Array) -> Array:
@@ -65,7 +65,7 @@ class Derivation:
             return cells
 
         return [
-            replace(column, length=subject.rows, read=partial(read, column.handle), is_derived=True)
+            replace(column, length=shown.count, read=partial(read, column.handle), is_derived=True)
             for column in derived
         ]
 

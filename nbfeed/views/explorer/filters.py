@@ -1,20 +1,61 @@
-"""Turning a query's filters into conditions on the current data."""
+"""The table's query, which the UI sends with each request, and its filters as conditions."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from nbfeed.columns import Column
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.codes import Display
 from nbfeed.findings.wording import counted, quote
 from nbfeed.views.cells import shown_label
-from nbfeed.views.explorer.conditions import Condition, contains, in_bars, is_infinite, is_missing
-from nbfeed.views.explorer.query import Filter, Query
+from nbfeed.views.explorer.conditions import (
+    Call,
+    Condition,
+    contains,
+    in_bars,
+    is_infinite,
+    is_missing,
+)
 from nbfeed.views.explorer.summaries import Distribution
 from nbfeed.views.grid import digest
 
 _CALLS_BY_KIND = {"missing": is_missing, "infinite": is_infinite}
-_CALLS_BY_CODE = {"missing-values": is_missing, "non-finite": is_infinite}
+_CALLS_BY_DISPLAY: dict[Display | None, Callable[[str], Call]] = {
+    Display.MISSING_CELLS: is_missing,
+    Display.INFINITE_CELLS: is_infinite,
+}
 _MAX_MARKED_COLUMNS = 16
+_MAX_FILTERS = 50
+_MAX_SEARCH_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A filter. `column` is a handle, and `keys` has bar ids, search text or a finding's key."""
+
+    kind: Literal["bars", "missing", "infinite", "text", "finding"]
+    column: str | None
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Query:
+    """The filters and the order of the table. `sort` is a column's handle."""
+
+    filters: tuple[Filter, ...] = ()
+    sort: str | None = None
+    is_descending: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.filters) > _MAX_FILTERS:
+            raise ValueError(f"At most {_MAX_FILTERS} filters can be combined. Remove some.")
+        if any(len(key) > _MAX_SEARCH_LENGTH for item in self.filters for key in item.keys):
+            raise ValueError(f"Search for at most {_MAX_SEARCH_LENGTH} characters.")
+
+
+NO_QUERY = Query()
 
 
 @dataclass(frozen=True)
@@ -22,7 +63,7 @@ class Resolved:
     """A query as conditions. `findings` has those whose rows no condition can select."""
 
     query: Query
-    labels: list[str]
+    labels: tuple[str, ...]
     conditions: tuple[Condition, ...]
     findings: tuple[Finding, ...]
     note: str | None
@@ -63,7 +104,7 @@ def resolve(
             (f for f in report().findings if (finding_key(f),) == item.keys), None
         ):
             labels.append(" in ".join([finding.code, *map(shown_label, finding.keys[:1])]))
-            if not has_steps and (call := _CALLS_BY_CODE.get(finding.code)):
+            if not has_steps and (call := _CALLS_BY_DISPLAY.get(definition_of(finding).display)):
                 calls = tuple(map(call, handles_of(finding, columns)))
                 conditions.append(Condition(labels[-1], calls))
             else:
@@ -75,7 +116,7 @@ def resolve(
     lost = len(query.filters) - len(kept)
     return Resolved(
         replace(query, filters=tuple(kept), sort=query.sort if can_sort else None),
-        labels,
+        tuple(labels),
         tuple(conditions),
         tuple(findings),
         f"{counted(lost, 'filter')} no longer applied, and went." if lost else None,

@@ -24,15 +24,13 @@ _MAX_SORTED_BYTES = 1 << 30
 
 @dataclass(frozen=True)
 class Selection:
-    """The selected rows: ascending `indices` in the unfiltered table, and source `positions`.
+    """The rows that a query selects."""
 
-    `positions` is in the order shown. `other_records` is set if the table shows records that are
-    not rows of the source.
-    """
-
-    indices: Array
-    positions: Array
-    other_records: Array | None = None
+    indices: Array  # in the unfiltered table, ascending
+    positions: Array  # in the source, in the order shown
+    other_records: Array | None = None  # grid rows to show instead, which are not in the source
+    sample: Table | None = None  # some or all of the rows, if they are in files
+    note: str | None = None
 
 
 def with_progress(
@@ -55,22 +53,17 @@ def select(
     sort: tuple[str, bool] | None,
     job: Job[Any],
 ) -> Selection:
-    """Select the rows of `pipeline` that meet all `conditions`.
+    """Select the rows of `spec` that meet all `conditions`.
 
     `allowed`, if set, has the only positions that may be shown, and gives their order unless there
     is a `sort`, which is a column's handle and whether it descends.
     """
     indices, source_rows = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-    keys, done = list[Any](), 0
-    key_bytes = 0
+    keys, done, key_bytes = list[Any](), 0, 0
     is_allowed = np.zeros(0 if allowed is None else spec.source.rows, bool)
     is_allowed[[] if allowed is None else allowed] = True
-    for table in with_progress(
-        spec.tables(),
-        len(spec.plan.source),
-        job,
-        "Filtering" if sort is None else "Sorting",
-    ):
+    activity = "Filtering" if sort is None else "Sorting"
+    for table in with_progress(spec.tables(), len(spec.plan.source), job, activity):
         columns = by_handle(with_derived(table))
         mask = np.ones(table.rows, bool) if allowed is None else is_allowed[table.positions].copy()
         for condition in conditions:

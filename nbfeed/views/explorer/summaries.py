@@ -48,7 +48,6 @@ class Summary:
     comparable with the others, where the two come from different samples.
     """
 
-    id: int
     handle: str
     bars: list[Bar]
     is_ranges: bool
@@ -120,8 +119,8 @@ class Sample:
 class Distribution:
     """A column's bars. It keeps each row's bar in a byte, so a new filter reads no values."""
 
-    def __init__(self, position: int, handle: str, sample: Sample) -> None:
-        self._position, self._handle, self.sample = position, handle, sample
+    def __init__(self, handle: str, sample: Sample) -> None:
+        self._handle, self.sample = handle, sample
         self.axis: Axis | None = None
         self._codes = np.zeros(0, np.uint8)
         if (fault := sample.data.fault) is not None or not sample.sampled:
@@ -141,11 +140,10 @@ class Distribution:
     def summary(self, selected: Array | Sample | None = None) -> Summary:
         """The summary. `selected` is a sample of the filtered rows, or else their indices."""
         if (axis := self.axis) is None:
-            return Summary(self._position, self._handle, [], False, self._caption)
+            return Summary(self._handle, [], False, self._caption)
         sample, counts, scale = self.sample, self._counts, 1.0
-        coverage = (
-            None if sample.is_complete else f"{sample.sampled:,} of {counted(sample.total, 'row')}"
-        )
+        rows = f"{sample.sampled:,} of {counted(sample.total, 'row')}"
+        coverage = None if sample.is_complete else f"from a sample of {rows}"
         about = sample.marker
         if isinstance(selected, Sample):
             counts = axis.counts(axis.codes(selected.values()))
@@ -162,17 +160,8 @@ class Distribution:
             Bar(key, label, self._counts[n], None if selected is None else counts[n])
             for n, (key, label) in enumerate(zip(axis.keys, axis.labels, strict=True))
         ]
-        return Summary(
-            self._position,
-            self._handle,
-            bars,
-            isinstance(axis, Ranges),
-            sample.marker + self._caption,
-            missing,
-            infinite,
-            coverage and f"from a sample of {coverage}",
-            scale,
-        )
+        caption, is_ranges = sample.marker + self._caption, isinstance(axis, Ranges)
+        return Summary(self._handle, bars, is_ranges, caption, missing, infinite, coverage, scale)
 
 
 def detail_of(

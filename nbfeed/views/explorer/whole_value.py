@@ -21,7 +21,7 @@ _PICTURE_SIDE = 256
 
 
 @dataclass(frozen=True)
-class Line:
+class ArrayLine:
     """A line of an array. `heat` is from 0 to 100. The last `padding` values are padding."""
 
     label: str
@@ -40,7 +40,7 @@ class WholeValue:
     description: str
     text: str | None = None
     image: str | None = None
-    lines: list[Line] = field(default_factory=list)
+    lines: list[ArrayLine] = field(default_factory=list)
     unit: str = "values"
     start: int = 0
     stop: int = 0
@@ -105,7 +105,7 @@ def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeVa
             for h in heat[offset : offset + width].tolist()
         ]
         padding = min(max(offset + len(values) - real, 0), len(values))
-        lines.append(Line(", ".join(map(str, index)), values, shades, padding))
+        lines.append(ArrayLine(", ".join(map(str, index)), values, shades, padding))
     picture = None if np.ma.is_masked(cell) else picture_of(cell, _PICTURE_SIDE)
     image = picture.url if picture else None
     return WholeValue(f"{cell.dtype.name} {cell.shape}{note}", None, image, lines, **page)

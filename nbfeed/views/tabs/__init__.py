@@ -1,1 +1,1 @@
-"""The replies that each tab asks for."""
+"""The tabs, each with its requests, and the modules that build their larger replies."""

@@ -1,24 +1,31 @@
-"""One batch, exactly as iteration yields it."""
+"""The Batches tab: the feed's options, and each batch exactly as iteration yields it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Unpack
 
 import numpy as np
 
-from nbfeed.columns import Array, Table
+from nbfeed.columns import Array
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.schema.fields import Role
-from nbfeed.sources.leaves import Leaf, all_leaves
+from nbfeed.sources.leaves import Leaf, all_leaves, stacked
+from nbfeed.sources.memory import collect
+from nbfeed.views.controls import FeedOptions, parse_field
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 from nbfeed.views.gallery import Gallery, gallery_of, picture_columns, tile_places
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of
+from nbfeed.views.requests import Index, request
+from nbfeed.views.tabs.feed_map import FeedMap, map_of_feed, map_of_table
+from nbfeed.views.tabs.host_map import HostMap, host_map
+from nbfeed.views.tabs.tab import State, Tab
 
 
 @dataclass(frozen=True)
 class Stage:
-    """The batch before or after the feed's maps. A page's labels are source rows."""
+    """A batch before or after the feed's steps. The page's labels are source rows."""
 
     title: str | None
     rows: int
@@ -27,7 +34,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class BatchView:
-    """`count` is None for an endless feed. There are no stages where there are no batches."""
+    """One batch. `count` is the number of batches, or None for an endless feed."""
 
     number: int
     count: int | None
@@ -35,115 +42,118 @@ class BatchView:
     stages: list[Stage]
 
 
-class LastBatch:
-    """A map may be random, so all views of a batch are made from one run of it."""
+class BatchesTab(Tab):
+    """`stage` is 0 before the feed's steps and 1 after them."""
 
-    def __init__(self) -> None:
-        self._kept: tuple[FeedSpec, int, Batch] | None = None
+    name = "Batches"
+    _last_batch: tuple[FeedSpec, int, Batch] | None = None
 
-    def get(self, spec: FeedSpec, number: int) -> Batch:
-        if self._kept is None or self._kept[0] is not spec or self._kept[1] != number:
-            self._kept = spec, number, spec.batch(number)
-        return self._kept[2]
+    @request()
+    def set_options(self, **changes: Unpack[FeedOptions]) -> State:
+        parsed = {name: parse_field(name, value) for name, value in changes.items()}
+        self.session.controls.change(parsed, self.session.model.feed.spec)
+        return self.current_state(seconds=0)
 
+    @request()
+    def batch(self, number: Index, start: Index = 0, first_column: Index = 0) -> BatchView:
+        """A page of batch `number`, or of the last batch if there are fewer."""
+        kept = self.session.model.kept
+        count = self.session.spec().plan.batches if kept is None else len(kept.batches)
+        if count == 0:
+            return BatchView(0, 0, "", [])
+        number = number if count is None else min(number, count - 1)
+        if kept is not None:
+            note = "" if kept.is_complete else f"only the first {count:,} batches are kept"
+            return BatchView(
+                number, count, note, [_array_stage(*self._arrays(number), start, first_column)]
+            )
+        plan = (spec := self.session.spec()).plan
+        begin, end = plan.span(number)
+        first, last = (plan.first_epoch + row // len(plan.source) for row in (begin, end - 1))
+        note = f"epoch {first}" if first == last else f"epochs {first} to {last}"
+        if end - begin < plan.rows_per_batch:
+            note += f", short of {plan.rows_per_batch:,}"
+        stages = [_source_stage(spec, begin, end, start, first_column)]
+        if spec.steps:
+            after = _array_stage(*self._arrays(number), start, first_column)
+            title = f"After {', '.join(map(str, spec.steps))}"
+            stages = [replace(stages[0], title="Before"), replace(after, title=title)]
+        return BatchView(number, count, note, stages)
 
-def pipeline_batch(
-    spec: FeedSpec, last: LastBatch, number: int, start: int, first_column: int
-) -> BatchView:
-    plan = spec.plan
-    if plan.batches == 0:
-        return BatchView(0, 0, "", [])
-    number = number if plan.batches is None else min(number, plan.batches - 1)
-    begin, end = plan.span(number)
-    epochs = [plan.first_epoch + at // len(plan.source) for at in (begin, end - 1)]
-    note = f"epoch {epochs[0]}" if epochs[0] == epochs[1] else f"epochs {epochs[0]} to {epochs[1]}"
-    if end - begin < plan.rows_per_batch:
-        note += f", short of {plan.rows_per_batch:,}"
-    stages = [_source_stage(spec, begin, end, start, first_column)]
-    if spec.steps:
-        finished, zoned = _after_steps(spec, last.get(spec, number))
-        after = _leaf_stage(finished, start, first_column, zoned)
-        title = f"After {', '.join(map(str, spec.steps))}"
-        stages = [replace(stages[0], title="Before"), replace(after, title=title)]
-    return BatchView(number, plan.batches, note, stages)
+    @request()
+    def batch_cell(
+        self, number: Index, stage: Index, row: Index, column: Index, start: Index = 0
+    ) -> WholeValue:
+        """One cell in full. Its padding is marked if the batch has the mask that `pad` adds."""
+        if self.session.model.kept is None and not stage:
+            spec = self.session.spec()
+            cells = grid_of(spec.source.take(spec.plan.rows(number)[row : row + 1]))[column]
+            return whole_value(cells.read(np.arange(1))[0], start, cells.is_utc)
+        leaves, zoned_keys = self._arrays(number)
+        leaf, length = leaves[column], None
+        for mask in (other.array for other in leaves if other.key == f"{leaf.key}_mask"):
+            if mask.dtype == bool and mask.ndim == 2 and mask.shape == leaf.array.shape[:2]:
+                unmasked = int(mask[row].sum())
+                length = unmasked if mask[row, :unmasked].all() else None
+        return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned_keys, length)
 
+    @request()
+    def batch_gallery(
+        self, number: Index, stage: Index, start: Index, column: Index = 0, is_large: bool = False
+    ) -> Gallery:
+        """A page of the batch's pictures."""
+        if (kept := self.session.model.kept) is not None:
+            table = collect(*stacked([kept.batches[number]]))
+        elif stage:
+            table = Output(self.session.spec().epoch(0)).table_of(self._after_steps(number))
+        else:
+            table = (spec := self.session.spec()).source.take(spec.plan.rows(number))
+        keys = picture_columns(table := table.storable())
+        places = tile_places(start, table.rows if keys else 0, is_large, PAGE_ROWS)
+        shown = table.pick(places) if keys else table
+        return gallery_of(shown, keys, column, places.tolist(), places, table.rows, is_large)
 
-def kept_batch(
-    kept: list[list[Leaf]], is_all: bool, number: int, start: int, first_column: int
-) -> BatchView:
-    """A batch of something that can only be iterated."""
-    if not kept:
-        return BatchView(0, 0, "", [])
-    number = min(number, len(kept) - 1)
-    note = "" if is_all else f"only the first {len(kept):,} batches are kept"
-    return BatchView(number, len(kept), note, [_leaf_stage(kept[number], start, first_column)])
+    @request()
+    def feed_map(self) -> FeedMap:
+        if self.session.model.kept is None:
+            return map_of_feed(self.session.spec())
+        return map_of_table(
+            self.session.model.rows.table, self.session.model.rows.batch_sizes or []
+        )
 
+    @request()
+    def host_map(self) -> HostMap | None:
+        host_rows = self.session.model.host_rows
+        return host_map(host_rows) if host_rows is not None and len(host_rows.rows) > 1 else None
 
-def pipeline_cell(
-    spec: FeedSpec, last: LastBatch, number: int, stage: int, row: int, column: int, start: int
-) -> WholeValue:
-    """A cell of batch `number`, before the steps or, in stage 1, after them."""
-    if stage:
-        finished, zoned = _after_steps(spec, last.get(spec, number))
-        return leaf_cell(finished, row, column, start, zoned)
-    found = grid_of(spec.source.take(spec.plan.rows(number)[row : row + 1]))[column]
-    return whole_value(found.read(np.arange(1))[0], start, found.is_utc)
+    def _after_steps(self, number: int) -> Batch:
+        """The cached batch. A map may be random, so all views of a batch come from one run."""
+        spec, last = self.session.spec(), self._last_batch
+        if last is None or last[0] is not spec or last[1] != number:
+            last = self._last_batch = spec, number, spec.batch(number)
+        return last[2]
 
-
-def pipeline_gallery(
-    spec: FeedSpec,
-    last: LastBatch,
-    number: int,
-    stage: int,
-    start: int,
-    column: int,
-    is_large: bool,
-) -> Gallery:
-    """The pictures of batch `number`, before the steps or, in stage 1, after them."""
-    if not stage:
-        return table_gallery(spec.source.take(spec.plan.rows(number)), start, column, is_large)
-    return table_gallery(
-        Output(spec.epoch(0)).table_of(last.get(spec, number)), start, column, is_large
-    )
-
-
-def table_gallery(table: Table, start: int, column: int, is_large: bool) -> Gallery:
-    table = table.storable()
-    keys = picture_columns(table)
-    places = tile_places(start, table.rows * bool(keys), is_large, PAGE_ROWS)
-    shown = table.pick(places) if keys else table
-    return gallery_of(shown, keys, column, places.tolist(), places, table.rows, is_large)
-
-
-def leaf_cell(
-    found: Sequence[Leaf], row: int, column: int, start: int, zoned: Collection[str] = ()
-) -> WholeValue:
-    """Its padding is known where the batch has the mask that `pad` adds."""
-    leaf, length = found[column], None
-    for mask in (one.array for one in found if one.key == f"{leaf.key}_mask"):
-        if mask.dtype == bool and mask.ndim == 2 and mask.shape == leaf.array.shape[:2]:
-            kept = int(mask[row].sum())
-            length = kept if mask[row, :kept].all() else None
-    return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned, length)
-
-
-def _after_steps(spec: FeedSpec, batch: Batch) -> tuple[list[Leaf], set[str]]:
-    """A batch's arrays, and the keys of those that hold times with a zone, which no array tells."""
-    found, weights = all_leaves(batch.structured()), spec.source.schema.weights
-    found = [replace(leaf, key=weights) if leaf.is_extra and weights else leaf for leaf in found]
-    if not any(field.type.zone for field in spec.source.schema.fields):
-        return found, set()
-    schema = batch.table().schema
-    bare = {Role.FEATURE: "features", Role.TARGET: "target"}
-    return found, {
-        bare[field.role] if schema.forms[field.role] == "array" else field.name
-        for field in schema.fields
-        if field.type.zone
-    }
+    def _arrays(self, number: int) -> tuple[list[Leaf], set[str]]:
+        """A batch's arrays, and the keys of those with zoned times, which NumPy cannot mark."""
+        if (kept := self.session.model.kept) is not None:
+            return kept.batches[number], set()
+        batch, source_schema = self._after_steps(number), self.session.spec().source.schema
+        leaves, weights = all_leaves(batch.structured()), source_schema.weights
+        leaves = [
+            replace(leaf, key=weights) if leaf.is_extra and weights else leaf for leaf in leaves
+        ]
+        if not any(field.type.zone for field in source_schema.fields):
+            return leaves, set()
+        schema, bare_keys = batch.table().schema, {Role.FEATURE: "features", Role.TARGET: "target"}
+        return leaves, {
+            bare_keys[field.role] if schema.forms[field.role] == "array" else field.name
+            for field in schema.fields
+            if field.type.zone
+        }
 
 
 def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column: int) -> Stage:
-    """Only the rows on the page are read: a column has one dtype and shape in every batch."""
+    """A page of a batch before the steps. Only the page's rows are read."""
     count = end - begin
     shown = _page_rows(count, start)
     rows = spec.plan.between(begin + int(shown[0]), begin + int(shown[-1]) + 1)
@@ -157,10 +167,10 @@ def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column
     return Stage(None, count, replace(page, rows=shown.tolist(), columns=typed))
 
 
-def _leaf_stage(
-    found: Sequence[Leaf], start: int, first_column: int, zoned: Collection[str] = ()
+def _array_stage(
+    leaves: Sequence[Leaf], zoned_keys: Collection[str], start: int, first_column: int
 ) -> Stage:
-    arrays = [np.atleast_1d(leaf.array) for leaf in found]
+    arrays = [np.atleast_1d(leaf.array) for leaf in leaves]
     grid = [
         GridColumn(
             leaf.key,
@@ -168,10 +178,10 @@ def _leaf_stage(
             leaf.is_target,
             len(array),
             array.__getitem__,
-            leaf.key in zoned,
+            is_utc=leaf.key in zoned_keys,
             is_extra=leaf.is_extra,
         )
-        for leaf, array in zip(found, arrays, strict=True)
+        for leaf, array in zip(leaves, arrays, strict=True)
     ]
     count = max(map(len, arrays), default=0)
     return Stage(None, count, page_of(grid, _page_rows(count, start), first_column=first_column))

@@ -18,12 +18,12 @@ class ChainEntry:
 
 @dataclass(frozen=True)
 class ChainPart:
-    """`link` is the one that leads to this part, and `codes` are the findings that it has."""
+    """One box of the diagram. `link` leads into the box, and `codes` are that link's findings."""
 
     title: str
     entries: list[ChainEntry]
     note: str
-    link: Literal["fits", "misfit", "unchecked", "none"]
+    link: Literal["fits", "mismatch", "unchecked", "none"]
     codes: list[str]
 
 
@@ -31,55 +31,47 @@ def chain_view(chain: Chain) -> list[ChainPart]:
     def part(title: str, entries: list[ChainEntry], note: str, link: Link | None) -> ChainPart:
         codes = [code for its_link, code in chain.mismatches if its_link == link]
         if link is None or codes:
-            return ChainPart(title, entries, note, "misfit" if codes else "none", codes)
-        return ChainPart(
-            title, entries, note, "unchecked" if link in chain.unchecked else "fits", []
-        )
+            return ChainPart(title, entries, note, "mismatch" if codes else "none", codes)
+        is_checked = link not in chain.unchecked
+        return ChainPart(title, entries, note, "fits" if is_checked else "unchecked", [])
 
-    takes = [_takes(one, len(chain.inputs) > 1) for one in chain.inputs[:_MAX_LISTED_ARRAYS]]
+    takes = [_takes(array, len(chain.inputs) > 1) for array in chain.inputs[:_MAX_LISTED_ARRAYS]]
     losses = [ChainEntry(shown_label(name), []) for name in chain.losses]
+    model = [ChainEntry(shown_label(chain.model), takes)]
+    output_note = "range on one batch" if chain.outputs else "not run"
+    target_note = _more(chain.targets) if chain.targets else "none"
     return [
         part("Features", _entries(chain.features), _more(chain.features), None),
-        part(
-            "Model",
-            [ChainEntry(shown_label(chain.model), takes)],
-            _more(chain.inputs),
-            "features-model",
-        ),
-        part(
-            "Output",
-            _entries(chain.outputs),
-            "range on one batch" if chain.outputs else "not run",
-            None,
-        ),
+        part("Model", model, _more(chain.inputs), "features-model"),
+        part("Output", _entries(chain.outputs), output_note, None),
         part("Loss", losses, "" if losses else "not run", "output-loss"),
-        part(
-            "Target",
-            _entries(chain.targets),
-            _more(chain.targets) if chain.targets else "none",
-            "loss-target",
-        ),
+        part("Target", _entries(chain.targets), target_note, "loss-target"),
     ]
 
 
-def _takes(one: ArrayInfo, is_named: bool) -> str:
-    name = f"{shown_label(one.name, 30)}: " * is_named
-    return f"takes {name}{one.dtype} {one.shape_text}"
+def _takes(array: ArrayInfo, is_named: bool) -> str:
+    name = f"{shown_label(array.name, 30)}: " if is_named else ""
+    return f"takes {name}{array.dtype} {array.shape_text}"
 
 
 def _entries(arrays: Sequence[ArrayInfo]) -> list[ChainEntry]:
     entries = []
-    for one in arrays[:_MAX_LISTED_ARRAYS]:
+    for array in arrays[:_MAX_LISTED_ARRAYS]:
         ends = (
-            [] if one.low is None or one.high is None else [f"{_end(one.low)} to {_end(one.high)}"]
+            []
+            if array.low is None or array.high is None
+            else [f"{_end(array.low)} to {_end(array.high)}"]
         )
-        lines = [f"{one.dtype} {one.shape_text}", ", ".join(filter(None, [one.activation, *ends]))]
-        entries.append(ChainEntry(shown_label(one.name), list(filter(None, lines))))
+        lines = [
+            f"{array.dtype} {array.shape_text}",
+            ", ".join(filter(None, [array.activation, *ends])),
+        ]
+        entries.append(ChainEntry(shown_label(array.name), list(filter(None, lines))))
     return entries
 
 
 def _end(value: float) -> str:
-    """A label or an id is told exactly, since it may be off by just one."""
+    """A label or an id is shown exactly, since it may be off by just one."""
     return f"{value:,.0f}" if float(value).is_integer() and abs(value) < 2**53 else f"{value:.4g}"
 
 

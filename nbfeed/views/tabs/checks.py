@@ -1,24 +1,36 @@
-"""Findings for the Checks tab, with a picture where one says it faster."""
+"""The Checks tab: the findings, their diagrams, and the fixes that can be clicked."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
+from nbfeed.checks.duplicates import repeats_of
+from nbfeed.checks.rows import rows_of
 from nbfeed.checks.structure import usual_length
-from nbfeed.columns import Column
+from nbfeed.columns import Column, Table
 from nbfeed.findings import Finding
-from nbfeed.findings.codes import Severity
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.codes import Display, Remedy, Severity
+from nbfeed.findings.wording import counted
 from nbfeed.views.cells import clipped, shown_label
+from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.filters import finding_key, handles_of
-from nbfeed.views.subjects.subject import Subject
-from nbfeed.views.tabs.chain import ChainPart
+from nbfeed.views.fixes import encoding_offers
+from nbfeed.views.grid import by_handle
+from nbfeed.views.model import ViewModel
+from nbfeed.views.recipe import SKIP_DAMAGE, Fix, Offer
+from nbfeed.views.requests import Index, request
+from nbfeed.views.tabs.chain import ChainPart, chain_view
+from nbfeed.views.tabs.tab import State, Tab
 
-_MAX_DRAWN_KEYS = 16
+FINDINGS_PER_PAGE = 20
+_MAX_DIAGRAM_KEYS = 16
 
 
 @dataclass(frozen=True)
-class DrawnKey:
+class DiagramKey:
     key: str
     is_target: bool
     rows: int
@@ -26,11 +38,17 @@ class DrawnKey:
 
 
 @dataclass(frozen=True)
-class FindingView:
-    """`key` names it in a filter, and `columns` holds handles.
+class KeyDiagram:
+    """The keys of x and y, with those at fault marked. `unlisted` counts each side's others."""
 
-    `undrawn` counts x's and y's other keys.
-    """
+    kind: Literal["lengths", "clash"]
+    keys: list[DiagramKey]
+    unlisted: list[int]
+
+
+@dataclass(frozen=True)
+class FindingView:
+    """A finding for display. `key` names it in a filter, and `columns` holds handles."""
 
     position: int
     key: str
@@ -41,8 +59,7 @@ class FindingView:
     count: int
     rows: list[int]
     columns: list[str]
-    drawn: list[DrawnKey]
-    undrawn: tuple[int, int]
+    diagram: KeyDiagram | None
     fixes: list[str]
 
 
@@ -54,39 +71,100 @@ class Findings:
     chain: list[ChainPart] | None
 
 
-def finding_view(
-    position: int, found: Finding, subject: Subject, columns: Mapping[str, Column], can_fix: bool
-) -> FindingView:
-    table, keys = subject.table, set(found.keys)
-    drawn, undrawn = [], [0, 0]
-    if found.code in ("length-mismatch", "key-clash"):
-        usual = usual_length(table)
-        for is_target, side in enumerate((table.features, table.targets)):
-            listed = [
-                DrawnKey(
-                    shown_label(column.key),
-                    bool(is_target),
-                    column.data.length,
-                    column.key in keys
-                    and (found.code == "key-clash" or column.data.length != usual),
-                )
-                for column in side
-                if column.has_rows
-            ]
-            by_interest = sorted(range(len(listed)), key=lambda n: not listed[n].is_marked)
-            drawn += [listed[n] for n in sorted(by_interest[:_MAX_DRAWN_KEYS])]
-            undrawn[is_target] = max(len(listed) - _MAX_DRAWN_KEYS, 0)
-    return FindingView(
-        position,
-        finding_key(found),
-        found.code,
-        found.severity,
-        clipped(found.message, 1000),
-        clipped(found.help, 1000),
-        found.count,
-        subject.numbers(np.array(found.rows, np.int64)).tolist() if subject.has_rows(found) else [],
-        handles_of(found, columns) + subject.other_columns(found),
-        drawn,
-        (undrawn[0], undrawn[1]),
-        [offer.label for offer in subject.offers(found)] if can_fix else [],
+class ChecksTab(Tab):
+    name = "Checks"
+
+    @request()
+    def findings(self, start: Index = 0) -> Findings:
+        """A page of findings. If `start` is past the end, the last page."""
+        model, findings = self.session.model, self.session.report().findings
+        start = min(start, max(len(findings) - 1, 0) // FINDINGS_PER_PAGE * FINDINGS_PER_PAGE)
+        page, columns = findings[start : start + FINDINGS_PER_PAGE], by_handle(model.rows.table)
+        items = [self._view(n, finding, columns) for n, finding in enumerate(page, start)]
+        chain = model.checks.result.chain
+        return Findings(items, len(findings), start, None if chain is None else chain_view(chain))
+
+    @request(verifies_data=True)
+    def fix(self, finding: Index, label: str) -> State:
+        """Apply the fix with this `label` to the finding at this position."""
+        for chosen in self.session.report().findings[finding : finding + 1]:
+            for offer in _offers(self.session.model, chosen):
+                if offer.label == label:
+                    return self.add_fix(offer.make())
+        raise ValueError("That finding has changed. Choose the fix again.")
+
+    @request()
+    def skip_damage(self) -> State:
+        can_skip = self.session.model.editing.can_skip_damage()
+        return self.add_fix(SKIP_DAMAGE) if can_skip else self.current_state()
+
+    @request()
+    def undo(self) -> State:
+        """Remove the last fix. If it renamed columns, reset the target, which may be gone."""
+        fixes, targets = self.session.edits.fixes, self.session.edits.targets
+        return self.edit(fixes=fixes[:-1], targets=... if fixes and fixes[-1].keys else targets)
+
+    def _view(self, position: int, finding: Finding, columns: dict[str, Column]) -> FindingView:
+        model, rows = self.session.model, self.session.model.rows
+        has_rows = rows.can_show_findings and not definition_of(finding).loses_records
+        mixed_handles = rows.records.mixed_handles(finding) if rows.records else []
+        return FindingView(
+            position,
+            finding_key(finding),
+            finding.code,
+            finding.severity,
+            clipped(finding.message, 1000),
+            clipped(finding.help, 1000),
+            finding.count,
+            rows.numbers(np.array(finding.rows, np.int64)).tolist() if has_rows else [],
+            handles_of(finding, columns) + mixed_handles,
+            _diagram(finding, rows.table),
+            [] if self.session.is_shared else [offer.label for offer in _offers(model, finding)],
+        )
+
+
+def _diagram(finding: Finding, table: Table) -> KeyDiagram | None:
+    display = definition_of(finding).display
+    if display not in (Display.KEY_LENGTHS, Display.SHARED_KEYS):
+        return None
+    is_clash, usual, at_fault = (
+        display is Display.SHARED_KEYS,
+        usual_length(table),
+        set(finding.keys),
     )
+    diagram = KeyDiagram("clash" if is_clash else "lengths", [], [])
+    for is_target, side in ((False, table.features), (True, table.targets)):
+        lengths = [(column.key, column.data.length) for column in side if column.has_rows]
+        keys = [
+            DiagramKey(
+                shown_label(key), is_target, rows, key in at_fault and (is_clash or rows != usual)
+            )
+            for key, rows in lengths
+        ]
+        marked_first = sorted(range(len(keys)), key=lambda n: not keys[n].is_marked)
+        diagram.keys.extend(keys[n] for n in sorted(marked_first[:_MAX_DIAGRAM_KEYS]))
+        diagram.unlisted.append(max(len(keys) - _MAX_DIAGRAM_KEYS, 0))
+    return diagram
+
+
+def _offers(model: ViewModel, finding: Finding) -> list[Offer]:
+    offers = [*model.editing.offers(finding), *encoding_offers(finding, model.rows.table)]
+    if model.editing.can_choose_rows and model.rows.step_output is None:
+        remedies = definition_of(finding).remedies
+        if Remedy.DROP_REPEATS in remedies:
+            offers.append(Offer("Drop the repeats", partial(_drop_repeats, model)))
+        elif Remedy.DROP_ROWS in remedies and finding.count < model.rows.count:
+            offers.append(Offer("Drop the rows", partial(_drop_rows, model, finding)))
+    return offers
+
+
+def _drop_rows(model: ViewModel, finding: Finding) -> Fix:
+    is_dropped = model.feed.mask_of(rows_of(finding, model.rows.spec.tables()))
+    label = f"Drop {counted(int(is_dropped.sum()), 'row')} with {finding.code}"
+    return Fix(label, choice=RowChoice(is_dropped, is_kept=False))
+
+
+def _drop_repeats(model: ViewModel) -> Fix:
+    rows, is_repeat = repeats_of(table.storable() for table in model.rows.spec.tables())
+    label = f"Drop {counted(int(is_repeat.sum()), 'repeated row')}"
+    return Fix(label, choice=RowChoice(model.feed.mask_of(rows[is_repeat]), is_kept=False))

@@ -1,4 +1,4 @@
-"""One row as the record that an export would write, with what changes on the way."""
+"""The Example tab: one row as the record that an export would write."""
 
 from dataclasses import dataclass, replace
 
@@ -14,8 +14,11 @@ from nbfeed.findings.wording import counted, names
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
 from nbfeed.views.cells import cell_of
+from nbfeed.views.requests import Index, request
 from nbfeed.views.tabs.anatomy import anatomy
+from nbfeed.views.tabs.estimate import stored_encodings
 from nbfeed.views.tabs.spans import Line
+from nbfeed.views.tabs.tab import Tab
 
 
 @dataclass(frozen=True)
@@ -26,68 +29,84 @@ class ExampleView:
     note: str | None = None
 
 
-def record_view(row: int, record: bytes) -> ExampleView:
-    return ExampleView(row, len(record), [replace(line, key=None) for line in anatomy(record)])
+class ExampleTab(Tab):
+    name = "Example"
+
+    @request()
+    def example(self, row: Index, is_backwards: bool = False) -> ExampleView:
+        """The record of `row` or, if the feed lacks that row, of the next or previous one."""
+        model = self.session.model
+        model.wait_for_row(row)
+        rows, noun = model.rows, model.noun
+        if row >= rows.count:
+            raise ValueError(f"There is no {noun} {row:,} among {counted(rows.count, noun)}.")
+        if rows.records is not None:
+            record = rows.records.record(row)
+            return ExampleView(
+                row, len(record), [replace(line, key=None) for line in anatomy(record)]
+            )
+        encodings = stored_encodings(self.session)
+        if model.kept is not None:
+            return _table_view(rows.table, row, row, encodings)
+        spec = self.session.spec()
+        if rows.batch_sizes is None:
+            return _row_view(spec, _nearest_in_feed(spec, row, is_backwards), encodings)
+        starts = starts_of(rows.batch_sizes)
+        number = int(np.searchsorted(starts, row, "right")) - 1
+        return _table_view(spec.batch(number).table(), row - int(starts[number]), row, encodings)
 
 
-def nearest_fed(spec: FeedSpec, row: int, is_backwards: bool) -> int:
-    """A shard or a selection holds only some of the source's rows."""
+def _nearest_in_feed(spec: FeedSpec, row: int, is_backwards: bool) -> int:
     plan = spec.plan
     if isinstance(plan.source, range) and len(plan.source) == spec.source.rows:
         return row
-    if not len(fed := plan.own_positions()):
+    if not len(positions := plan.own_positions()):
         raise ValueError("This feed has no rows.")
     if is_backwards:
-        return int(fed[fed <= row].max(initial=fed.min()))
-    return int(fed[fed >= row].min(initial=fed.max()))
+        return int(positions[positions <= row].max(initial=positions.min()))
+    return int(positions[positions >= row].min(initial=positions.max()))
 
 
-def row_view(spec: FeedSpec, row: int, encodings: Encodings) -> ExampleView:
+def _row_view(spec: FeedSpec, row: int, encodings: Encodings) -> ExampleView:
     """A source row that is in the feed, as an export of each row once would store it."""
     spec, source = spec.once(), spec.source
     if not spec.steps:
         if source.is_in_memory and len(spec.plan.source) == source.rows:  # with all its errors
-            return table_view(source.outline, row, row, encodings)
-        return table_view(source.take(np.array([row])), 0, row, encodings)
+            return _table_view(source.outline, row, row, encodings)
+        return _table_view(source.take(np.array([row])), 0, row, encodings)
     plan = spec.plan
-    own = np.flatnonzero(plan.own_positions() == row)
-    number, at = divmod(int(own[0]), plan.batch_size)
+    indices = np.flatnonzero(plan.own_positions() == row)
+    number, index = divmod(int(indices[0]), plan.batch_size)
     table = (batch := spec.batch(number)).table()
-    view = table_view(table, at, row, encodings)
+    view = _table_view(table, index, row, encodings)
     if table.rows == batch.rows:
         return view
-    note = f"A map changes the number of rows, so this is row {at} of what batch {number} becomes."
+    note = (
+        f"A map changes the number of rows, so this is row {index} of what batch {number} becomes."
+    )
     return replace(view, note=" ".join(filter(None, [note, view.note])))
 
 
-def fed_row_view(spec: FeedSpec, sizes: list[int], row: int, encodings: Encodings) -> ExampleView:
-    """A row of the feed's first batches, which have these sizes, laid end to end."""
-    starts = starts_of(sizes)
-    number = int(np.searchsorted(starts, row, "right")) - 1
-    table = spec.batch(number).table()
-    return table_view(table, row - int(starts[number]), row, encodings)
-
-
-def table_view(table: Table, at: int, row: int, encodings: Encodings) -> ExampleView:
-    """Row `at` of the table, which the user knows as `row`."""
+def _table_view(table: Table, index: int, row: int, encodings: Encodings) -> ExampleView:
+    """Row `index` of the table, which the user knows as `row`."""
     require_exportable_types(table := as_stored(table, encodings))
-    if at >= table.rows:
+    if index >= table.rows:
         raise ValueError(f"A map leaves no row {row:,} to store. Choose another.")
-    records, checks = encode(table, slice(at, at + 1))
+    records, checks = encode(table, slice(index, index + 1))
     raise_any(checks.findings())
     record = bytes(records)
     columns = {column.key: column for column in table.columns}
     lines = anatomy(record)
     for line in lines:
         if line.key in columns:
-            chunk = columns[line.key].data.chunk(slice(at, at + 1))
+            chunk = columns[line.key].data.chunk(slice(index, index + 1))
             loss = _loss(chunk, field := columns[line.key].field)
             line.change, line.is_lossy = loss or _change(chunk, field), loss is not None
         line.key = None
     missing = [
         c.key
         for c in table.columns
-        if c.type.has_missing and c.data.chunk(slice(at, at + 1)).missing[0]
+        if c.type.has_missing and c.data.chunk(slice(index, index + 1)).missing[0]
     ]
     note = f"Left out, since this row has no value: {names(missing)}." if missing else None
     return ExampleView(row, len(record), lines, note)
@@ -98,35 +117,38 @@ def _loss(chunk: Chunk, field: Field) -> str | None:
         return "a JPEG file, which does not keep every pixel's value"
     if field.is_exact or not chunk.type.is_float:
         return None
-    given = chunk.values
-    stored = given.astype(np.float32).astype(given.dtype)
-    changed = np.flatnonzero((stored != given) & ~np.isnan(given))
+    original = chunk.values
+    stored = original.astype(np.float32).astype(original.dtype)
+    changed = np.flatnonzero((stored != original) & ~np.isnan(original))
     if not len(changed):
         return None
     more = f", and {counted(len(changed) - 1, 'more value')} change" if len(changed) > 1 else ""
-    return f"float32 rounds {given[changed[0]]} to {stored[changed[0]]}{more}"
+    return f"float32 rounds {original[changed[0]]} to {stored[changed[0]]}{more}"
 
 
 def _change(chunk: Chunk, field: Field) -> str | None:
-    held = chunk.type
+    cell_type = chunk.type
     if field.raw:
-        return f"raw: the little-endian bytes of {held}"
+        return f"raw: the little-endian bytes of {cell_type}"
     if field.is_feature_list:
         return f"a feature list: one feature for each of its {counted(chunk.lengths()[0], 'step')}"
     if field.is_exact:
         form = {"tensor": "a serialised tensor", "png": "a PNG file"}.get(str(field.encoding))
         shape = (
             tuple(chunk.cell_shapes()[0].tolist())
-            if held.shape and not held.is_nested
-            else held.shape
+            if cell_type.shape and not cell_type.is_nested
+            else cell_type.shape
         )
-        return f"{form or 'packed as it was read'}: {held.name} {shape_text(shape)}, kept exactly"
-    if len(held.shape) > 1:
-        return f"shape {shape_text(held.shape)} is flattened row by row"
-    if held.is_time and len(chunk.values):
-        unit = np.datetime_data(held.numpy)[0]
-        since = " since 1970 in UTC" if held.numpy.kind == "M" else ""
+        cell = f"{cell_type.name} {shape_text(shape)}"
+        return f"{form or 'packed as it was read'}: {cell}, kept exactly"
+    if len(cell_type.shape) > 1:
+        return f"shape {shape_text(cell_type.shape)} is flattened row by row"
+    if cell_type.is_time and len(chunk.values):
+        unit = np.datetime_data(cell_type.numpy)[0]
+        since = " since 1970 in UTC" if cell_type.numpy.kind == "M" else ""
         return f"{cell_of(chunk.values[0]).text} becomes a count of [{unit}]{since}"
-    if held.dtype == "bool":
+    if cell_type.dtype == "bool":
         return "True and False become 1 and 0"
-    return "the category's value is stored, not its code" if held.categories is not None else None
+    return (
+        "the category's value is stored, not its code" if cell_type.categories is not None else None
+    )

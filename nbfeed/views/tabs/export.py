@@ -1,45 +1,45 @@
-"""An export that runs behind the widget, and is read back once it is written."""
+"""The Export tab: an export that runs in the background, and is read back once it is written."""
 
-from collections.abc import Callable
+import threading
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
 from nbfeed.export.chunks import rows_to_store
-from nbfeed.export.exact_floats import with_exact
-from nbfeed.export.options import Encodings, Settings, validate_options
+from nbfeed.export.options import Settings, validate_encodings, validate_options
 from nbfeed.export.result import ExportResult, summary_of
 from nbfeed.export.write import export_together
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
-from nbfeed.findings import DataError, accepted
+from nbfeed.findings import DataError
 from nbfeed.findings.wording import counted, printable, quote_path
+from nbfeed.records.encodings.choice import with_encoding
 from nbfeed.records.reading.load import load
 from nbfeed.records.reading.location import Location
 from nbfeed.records.reading.scan import Options
-from nbfeed.runtime.jobs import PATIENCE_SECONDS, CancelledError, Job, error_text
+from nbfeed.runtime.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS, CancelledError, Job, error_text
+from nbfeed.schema.encodings import written_for
 from nbfeed.sources.split_folders import one_split
 from nbfeed.storage.commit import replaced_files
 from nbfeed.storage.names import data_names
 from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.user_paths import as_path, beside
-from nbfeed.views.code import ExportForm, export_inputs
-from nbfeed.views.controls import Controls, from_field
-from nbfeed.views.subjects.data import SourceSubject
-from nbfeed.views.subjects.files import FileSubject
-from nbfeed.views.subjects.subject import Subject
-from nbfeed.views.tabs.cancel_offer import CancelOffer
-from nbfeed.views.tabs.estimate import Estimate, estimate
+from nbfeed.views.code import ExportForm, code_of, export_inputs
+from nbfeed.views.controls import parse_field
+from nbfeed.views.fixes import encoding_fix
+from nbfeed.views.grid import by_handle
+from nbfeed.views.requests import request
+from nbfeed.views.tabs.estimate import Estimate, estimate, sample_output, stored_encodings
+from nbfeed.views.tabs.tab import State, Tab
 
 _MAX_LISTED_FILES = 50
-
-_Parts = tuple[list[tuple[AnyPath, FeedSpec]], list[str]]
+_MAX_UNWATCHED_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
 class ExportStatus:
-    """In the phase "exists", `files` are the first of those that would go."""
+    """The state of the last export. In the phase "exists", `files` lists what it would replace."""
 
     phase: Literal["idle", "running", "exists", "failed", "cancelled", "done"]
     text: str = ""
@@ -53,57 +53,60 @@ class ExportStatus:
     label_map: str | None = None
 
 
-class Exporter:
-    """The running or last export, and what it was made from. `count` is of those begun."""
+class CancelWindow:
+    """The time during which a view shows Cancel. No file is replaced until the view hides it.
 
-    def __init__(self, subject: Subject, controls: Controls, ignore: list[Any]) -> None:
-        self._subject, self._controls, self._accepted = (
-            subject,
-            controls,
-            accepted(ignore, subject.checker.rules.codes),
-        )
-        self._job: Job[ExportStatus] | None = None
-        self._form: ExportForm | None = None
-        self._inputs: list[str] = []
-        self._offer, self.count = CancelOffer(), 0
-        self._last_with_keys: AnyPath | None = None
+    A click can wait behind a running cell. But requests keep their order, so once a view has
+    heard that the window is closed and asks again, no Cancel can still be on its way.
+    """
 
-    @property
-    def is_running(self) -> bool:
-        return self._job is not None and not self._job.is_over
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self.is_closed, self._polls_due = False, 0
 
-    @property
-    def was_given_keys(self) -> bool:
-        return self._last_with_keys is not None
+    def poll(self) -> bool:
+        """Whether the view that asks may go on showing Cancel."""
+        with self._changed:
+            self._polls_due = max(self._polls_due - 1, 0) if self.is_closed else 2
+            self._changed.notify()
+            return not self.is_closed
 
-    def export_status(self) -> ExportStatus:
-        if (job := self._job) is None:
-            return ExportStatus("idle")
-        if not job.is_over:
-            text, share = job.progress
-            status = ExportStatus("running", text or "Starting", share, self._offer.reply())
-        elif isinstance(job.error, CancelledError):
-            status = ExportStatus("cancelled", "Cancelled. Nothing was written.")
-        elif job.error is not None:
-            status = ExportStatus("failed", error_text(job.error))
-        else:
-            status = job.wait()
-        return replace(status, form=self._form)
+    def close(self, job: Job[Any], *, waits_for_views: bool) -> None:
+        unwatched = 0.0
+        with self._changed:
+            self.is_closed = True
+            while waits_for_views and self._polls_due and unwatched < _MAX_UNWATCHED_SECONDS:
+                self._changed.wait(PATIENCE_SECONDS)
+                unwatched = 0 if CELL_IS_RUNNING.is_set() else unwatched + PATIENCE_SECONDS
+        job.reporter("Putting the files in place")(1, 1)
 
+
+class ExportTab(Tab):
+    name = "Export"
+    cancel_window: CancelWindow
+    _form: ExportForm | None = None  # that of the last export
+    _inputs: list[str] | None = None  # the lines of code that its content depends on
+    _path_with_keys: AnyPath | None = None  # the last URL that was typed with credentials
+
+    @request()
     def estimate(self, as_fed: bool) -> Estimate:
-        spec, subject = self._spec(as_fed), self._subject
-        return estimate(spec, self.stored_encodings(), _part_of(subject, spec))
+        spec = self._spec(as_fed)
+        return estimate(spec, stored_encodings(self.session), self._part(spec))
 
-    def stored_encodings(self) -> Encodings:
-        """The chosen encodings, and those that an export adds to keep large floats exact."""
-        subject = self._subject
-        losses = [
-            found
-            for found in subject.report().findings
-            if found.code == "lossy-float" and found.severity == "warning"
+    @request()
+    def set_encoding(self, column: str, encoding: str | None) -> State:
+        """Replace the fix that sets the column's encoding. Its default encoding needs no fix."""
+        chosen = by_handle(sample_output(self.session.spec().once()).table)[column]
+        valid = validate_encodings({chosen.key: encoding})[chosen.key]
+        with_encoding(chosen, valid)  # raises if it does not fit
+        fixes = [
+            f for f in self.session.edits.fixes if not (f.encoding and f.encoding[0] == chosen.key)
         ]
-        return with_exact(subject.encodings, losses, self._accepted)
+        if valid != written_for(chosen.field.encoding, chosen.type):
+            fixes.append(encoding_fix(chosen.key, valid))
+        return self.edit(fixes=tuple(fixes))
 
+    @request(verifies_data=True)
     def export(
         self,
         path: str,
@@ -114,109 +117,101 @@ class Exporter:
         split: str = "",
         stratify: bool = False,
     ) -> ExportStatus:
-        """The form's fields as they were typed. `split` is such as "80/20"."""
-        count = None if (typed := from_field("shards", shards)) == 1 else typed
-        parts = tuple(from_field("split", part) for part in split.split("/")[:3] if split)
-        chosen = compression or None, as_fed, overwrite, parts, stratify and bool(parts)
-        # The form goes back to the page and into `code`, so a URL's keys are kept apart from it.
+        """Start an export, with the form's fields as they were typed. `split` is like "80/20"."""
+        if self.session.export_job is not None and not self.session.export_job.is_over:
+            return self.export_status()
+        count = None if (typed := parse_field("shards", shards)) == 1 else typed
+        percents = tuple(parse_field("split", part) for part in split.split("/")[:3] if split)
+        # The form goes back to the page and into `code`, so it must not hold a URL's credentials.
         if (shown := without_secrets(path := path.strip())) != path:
-            self._last_with_keys = as_path(path)
-        return self._start(ExportForm(shown, count, *chosen))
+            self._path_with_keys = as_path(path)
+        stratify = stratify and bool(percents)
+        return self._start(
+            ExportForm(shown, count, compression or None, as_fed, overwrite, percents, stratify)
+        )
 
-    def _reached(self, name: str) -> Any:
-        return beside(beside(name, self._last_with_keys), self._subject.access.path)
+    @request(needs_data=False)
+    def export_status(self) -> ExportStatus:
+        if (job := self.session.export_job) is None:
+            return ExportStatus("idle")
+        if not job.is_over:
+            text, share = job.progress
+            status = ExportStatus("running", text or "Starting", share, self.cancel_window.poll())
+        elif isinstance(job.error, CancelledError):
+            status = ExportStatus("cancelled", "Cancelled. Nothing was written.")
+        elif job.error is not None:
+            status = ExportStatus("failed", error_text(job.error))
+        else:
+            status = job.wait()
+        return replace(status, form=self._form)
+
+    @request(needs_data=False)
+    def cancel_export(self) -> ExportStatus:
+        if self.session.export_job is not None:
+            self.session.export_job.cancel()
+        return self.export_status()
+
+    @request()
+    def code(self) -> str:
+        """Python for the feed, and for the last export if it succeeded and would write the same."""
+        job, form = self.session.export_job, self._form
+        is_done = job is not None and job.result is not None and job.result.phase == "done"
+        is_current = is_done and form and export_inputs(self.session, form) == self._inputs
+        return code_of(self.session, form if is_current else None, self._path_with_keys is not None)
 
     def _spec(self, as_fed: bool) -> FeedSpec:
-        fed = self._controls.apply(given := self._subject.spec())
+        batched, original = self.session.spec(), self.session.model.feed.spec()
         if as_fed:
-            return fed
-        # A given Feed keeps its own buckets, replica and skip, as it does in `code`.
-        plan = replace(given.plan.unshuffled(), batch_size=fed.plan.batch_size, seed=fed.plan.seed)
-        return replace(given, plan=plan)
+            return batched
+        # The user's Feed keeps its own buckets, replica and skip, as it does in `code`.
+        batch_size, seed = batched.plan.batch_size, batched.plan.seed
+        return replace(
+            original, plan=replace(original.plan.unshuffled(), batch_size=batch_size, seed=seed)
+        )
+
+    def _part(self, spec: FeedSpec) -> str | None:
+        """A description of the exported rows, if they are not all of the input."""
+        plan, parts = spec.plan, [self.session.model.feed.part]
+        if plan.replicas > 1:
+            parts.append(f"replica {plan.replica} alone, one of {plan.replicas:,}")
+        if plan.skipped:
+            parts.append(f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}")
+        return "; ".join(filter(None, parts)) or None
 
     def _start(self, form: ExportForm) -> ExportStatus:
-        if self.is_running:
-            return self.export_status()
-        subject = self._subject
+        session, feed = self.session, self.session.model.feed
+        target = beside(beside(form.path, self._path_with_keys), session.access.path)
         settings = validate_options(
-            self._reached(form.path),
-            form.compression,
-            form.shards,
-            subject.encodings,
-            form.overwrite,
-            (),
+            target, form.compression, form.shards, feed.encodings, form.overwrite, ()
         )
-        settings = replace(settings, accepted=self._accepted, rules=subject.checker.rules.checks())
-        _refuse_several_splits(subject)
-        spec = self._spec(form.as_fed)
-        paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
-        paths = paths if form.split else [settings.path]
-        exports = {path: data_names(path.name, settings.shards) for path in paths}
-        earlier = replaced_files(settings.path, exports)
-        _refuse_to_replace(earlier, subject.paths)
-        if earlier and not form.overwrite:
-            text = f"This would replace or remove {counted(len(earlier), 'file')}:"
-            files = [printable(str(path)) for path in earlier[:_MAX_LISTED_FILES]]
-            files += [f"and {len(earlier) - len(files):,} more"] * (len(earlier) > len(files))
+        settings = replace(
+            settings, accepted=session.accepted, rules=session.checker.rules.checks()
+        )
+        if feed.path is not None:
+            one_split(feed.path)  # a view may show a folder of splits, but an export would mix them
+        spec, paths = self._spec(form.as_fed), [settings.path]
+        if form.split:
+            paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
+        names = {path: data_names(path.name, settings.shards) for path in paths}
+        existing = replaced_files(settings.path, names)
+        _refuse_to_replace(existing, spec.source.paths or ([feed.path] if feed.path else []))
+        if existing and not form.overwrite:
+            text = f"This would replace or remove {counted(len(existing), 'file')}:"
+            files = [printable(str(path)) for path in existing[:_MAX_LISTED_FILES]]
+            if len(existing) > len(files):
+                files.append(f"and {len(existing) - len(files):,} more")
             return ExportStatus("exists", text, form=form, files=files)
-        self._offer, self.count = CancelOffer(), self.count + 1
-        self._job = Job(
-            partial(
-                _export,
-                settings,
-                partial(_parts, spec, paths, form),
-                _part_of(subject, spec),
-                self._offer,
-            )
-        )
-        self._form, self._inputs = form, export_inputs(subject, self._controls, form)
-        self._job.finishes_within(PATIENCE_SECONDS)
+        self.cancel_window = CancelWindow()
+        self._form, self._inputs = form, export_inputs(session, form)
+        work = partial(_export, spec, paths, form, settings, self._part(spec), self.cancel_window)
+        session.export_job, session.export_count = Job(work), session.export_count + 1
+        session.export_job.finishes_within(PATIENCE_SECONDS)
         return self.export_status()
 
-    def cancel_export(self) -> ExportStatus:
-        if self._job is not None:
-            self._job.cancel()
-        return self.export_status()
 
-    def standing_form(self) -> ExportForm | None:
-        """The last export's form, if it succeeded and would still write the same."""
-        result = None if self._job is None else self._job.result
-        if self._form is None or result is None or result.phase != "done":
-            return None
-        is_same = export_inputs(self._subject, self._controls, self._form) == self._inputs
-        return self._form if is_same else None
-
-
-def _part_of(subject: Subject, spec: FeedSpec) -> str | None:
-    """Words for the rows that an export has, where these are not all."""
-    plan = spec.plan
-    parts = [subject.part] if subject.part else []
-    parts += [f"replica {plan.replica} alone, one of {plan.replicas:,}"] * (plan.replicas > 1)
-    if plan.skipped:
-        parts.append(f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}")
-    return "; ".join(parts) or None
-
-
-def _parts(spec: FeedSpec, paths: list[AnyPath], form: ExportForm) -> _Parts:
-    if not form.split:
-        return [(paths[0], spec)], []
-    fractions = [percent / 100 for percent in form.split]
-    stratify = spec.source.schema.targets[0] if form.stratify else None
-    parts, warnings = split(spec, fractions, stratify, None, None, 0)
-    return list(zip(paths, parts, strict=True)), warnings
-
-
-def _refuse_several_splits(subject: Subject) -> None:
-    """A view may show a folder of splits, but its export would mix them."""
-    if isinstance(subject, FileSubject):
-        one_split(subject.location.folder)
-    elif isinstance(subject, SourceSubject) and subject.named_path is not None:
-        one_split(subject.named_path)
-
-
-def _refuse_to_replace(earlier: list[AnyPath], inspected: list[AnyPath]) -> None:
+def _refuse_to_replace(existing: list[AnyPath], inspected: list[AnyPath]) -> None:
     shown = {path.resolve() for path in inspected}
-    for path in earlier:
+    for path in existing:
         if path.resolve() in shown:
             raise ValueError(
                 f"That would replace {quote_path(path)}, which this view is showing. "
@@ -225,31 +220,31 @@ def _refuse_to_replace(earlier: list[AnyPath], inspected: list[AnyPath]) -> None
 
 
 def _export(
+    spec: FeedSpec,
+    paths: list[AnyPath],
+    form: ExportForm,
     settings: Settings,
-    make_parts: Callable[[], _Parts],
     part: str | None,
-    offer: CancelOffer,
+    cancel_window: CancelWindow,
     job: Job[ExportStatus],
 ) -> ExportStatus:
-    parts, warnings = make_parts()
+    specs, warnings = [spec], list[str]()
+    if form.split:
+        stratify = spec.source.schema.targets[0] if form.stratify else None
+        specs, warnings = split(spec, form.fractions, stratify, None, None, 0)
 
     def rows(done: int, total: int) -> str:
         # A map may change the number of rows, so the total is then only what went in.
-        about = "about " if parts[0][1].schema is None else ""
-        return f"{done:,} of {about}{counted(total, 'row')}"
+        return f"{done:,} of {'about ' if spec.schema is None else ''}{counted(total, 'row')}"
 
-    sources = [(path, rows_to_store(spec, settings.encodings)) for path, spec in parts]
-    results = export_together(
-        sources,
-        settings,
-        job.reporter("Writing", rows),
-        partial(offer.end, job, settings.overwrite),
-    )
-    found = (f for result in results for f in result.findings if f.severity == "warning")
-    warnings += dict.fromkeys(f"{one.code}: {one.message}" for one in found)
+    sources = [(p, rows_to_store(s, settings.encodings)) for p, s in zip(paths, specs, strict=True)]
+    before_commit = partial(cancel_window.close, job, waits_for_views=settings.overwrite)
+    results = export_together(sources, settings, job.reporter("Writing", rows), before_commit)
+    findings = (f for result in results for f in result.findings if f.severity == "warning")
+    warnings += dict.fromkeys(f"{finding.code}: {finding.message}" for finding in findings)
     status = ExportStatus(
         "done",
-        "\n".join(f"Wrote {summary_of(one)}{f', from {part}' if part else ''}." for one in results),
+        "\n".join(f"Wrote {summary_of(r)}{f', from {part}' if part else ''}." for r in results),
         warnings=warnings[:20],
         parse_code=results[0].parse_code(),
         label_map=_label_map(results[0]),
@@ -265,7 +260,7 @@ def _export(
 def _label_map(result: ExportResult) -> str | None:
     try:
         return result.label_map()
-    except ValueError:  # no one column has class names
+    except ValueError:  # no single column has class names
         return None
 
 

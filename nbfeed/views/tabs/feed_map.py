@@ -1,8 +1,9 @@
 """The whole feed at a glance: each batch's size and mix of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from time import monotonic
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from nbfeed.columns.row_measures import measure, spread_rows
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
+from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Role
@@ -23,7 +25,6 @@ from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Classes, target_axis
 from nbfeed.views.explorer.values import target_values, usable_target
 from nbfeed.views.numbers import share
-from nbfeed.views.tabs.sampled_batches import evenly, sampled_batches
 
 _MAX_BATCHES = 200
 _MAX_CLASSES = 40
@@ -31,109 +32,122 @@ _MAX_ORIGINS = 32
 _MAX_ROWS_IN_MEMORY = 1_000_000
 _MAX_ROWS_OF_FILES = 200_000
 _MAX_READ_BYTES = 256 << 20
-_MAX_DRAWN_EPOCHS = 40
-_EPOCHS_OF_AN_ENDLESS_FEED = 3
+_MAX_MARKED_EPOCHS = 40
+_ENDLESS_EPOCHS = 3
+_MAX_SAMPLING_SECONDS = 1.0
+_MIN_SAMPLED_BATCHES = 4
 
 
 @dataclass(frozen=True)
 class MapBatch:
-    """Where `counts` add up to less than `rows`, they are of a sample.
-
-    `origins` places some of its rows in the source, from 0 to 1,000.
-    """
+    """One batch's column in the map."""
 
     number: int
     rows: int
-    counts: list[int]
-    origins: list[int] = field(default_factory=list)
+    counts: list[int]  # rows in each class; from a sample if they add up to less than `rows`
+    origins: list[int] = field(default_factory=list)  # some rows' source positions, 0 to 1,000
 
 
 @dataclass(frozen=True)
 class FeedMap:
-    """`epochs` says where each later epoch starts, from 0 to 1 along the map.
-
-    The `classes` past the first `coloured` gather other values, or missing ones.
-    """
+    """The picture above the batches."""
 
     target: str | None
     classes: list[str]
-    coloured: int
+    coloured: int  # the classes after this many gather other or missing values
     batches: list[MapBatch]
     batch_size: int
-    epochs: list[float]
+    epochs: list[float]  # where each later epoch starts, from 0 to 1 along the map
     notes: list[str]
     padding: str | None = None
     first_epoch: int = 0
 
 
-def pipeline_map(spec: FeedSpec) -> FeedMap:
+def evenly(batches: int, limit: int) -> list[int]:
+    """At most `limit` batch numbers, evenly spaced from the first to the last."""
+    shown = min(batches, limit)
+    return [index * (batches - 1) // max(shown - 1, 1) for index in range(shown)]
+
+
+def sampled_batches(spec: FeedSpec, numbers: list[int]) -> Iterator[tuple[int, Batch]]:
+    """Yield batches until time runs out, in an order that keeps them spread over the feed."""
+    stop, order = monotonic() + _MAX_SAMPLING_SECONDS, np.arange(len(numbers))
+    if spec.source.has_random_access:
+        order = np.argsort(order * (5**0.5 - 1) / 2 % 1)
+    for done, index in enumerate(order):
+        if done >= _MIN_SAMPLED_BATCHES and monotonic() > stop:
+            return
+        yield numbers[index], spec.batch(numbers[index])
+
+
+def map_of_feed(spec: FeedSpec) -> FeedMap:
     plan, source, notes = spec.plan, spec.source, []
     if plan.batches is None:
-        batches = -(-_EPOCHS_OF_AN_ENDLESS_FEED * len(plan.source) // plan.batch_size)
-        notes.append(f"the first {_EPOCHS_OF_AN_ENDLESS_FEED} epochs of an endless feed")
+        batches = -(-_ENDLESS_EPOCHS * len(plan.source) // plan.batch_size)
+        notes.append(f"the first {_ENDLESS_EPOCHS} epochs of an endless feed")
     else:
         batches = plan.batches
     spec.prepare()
-    near = _affordable_rows(source) // plan.batch_size + 1
-    if not source.has_random_access and batches > near:
-        notes.append(f"the first {near:,} of {batches:,} batches")
-        batches = near
+    reachable = _affordable_rows(source) // plan.batch_size + 1
+    if not source.has_random_access and batches > reachable:
+        notes.append(f"the first {reachable:,} of {batches:,} batches")
+        batches = reachable
     numbers = evenly(batches, _MAX_BATCHES)
     # Only a map can change the targets or the number of rows.
-    drawn = (_after_maps if spec.schema is None else _from_source)(spec, numbers)
-    if len(drawn.batches) < batches:
-        notes.append(f"{len(drawn.batches)} of {batches:,} batches")
-    if drawn.target is not None and any(sum(b.counts) < b.rows for b in drawn.batches):
+    result = (_after_maps if spec.schema is None else _from_source)(spec, numbers)
+    if len(result.batches) < batches:
+        notes.append(f"{len(result.batches)} of {batches:,} batches")
+    if result.target is not None and any(sum(b.counts) < b.rows for b in result.batches):
         notes.append("each mix from a sample of its batch")
     first_epoch, epochs = _epochs(plan, batches)
-    tallest = max(drawn.batch_size, plan.rows_per_batch)
+    tallest = max(result.batch_size, plan.rows_per_batch)
     if not plan.is_in_order:
-        placed = [replace(one, origins=_origins(spec, one.number)) for one in drawn.batches]
-        drawn = replace(drawn, batches=placed)
+        placed = [replace(batch, origins=_origins(spec, batch.number)) for batch in result.batches]
+        result = replace(result, batches=placed)
     return replace(
-        drawn,
+        result,
         batch_size=tallest,
         epochs=epochs,
-        notes=drawn.notes + notes,
+        notes=result.notes + notes,
         padding=_padding(spec, numbers),
         first_epoch=first_epoch,
     )
 
 
-def stacked_map(table: Table, sizes: Sequence[int]) -> FeedMap:
-    """For batches that lie end to end in `table`."""
+def map_of_table(table: Table, sizes: Sequence[int]) -> FeedMap:
+    """The map of batches of these `sizes`, which lie end to end in `table`."""
     spans = list(pairwise(np.minimum(starts_of(sizes), table.rows).tolist()))
     numbers = evenly(len(sizes), _MAX_BATCHES)
     rows = [np.arange(*spans[n]) for n in numbers]
-    drawn = _drawn(table, MemorySource(table), numbers, [sizes[n] for n in numbers], rows)
-    notes = [f"{len(numbers)} of {len(sizes):,} batches"] * (len(numbers) < len(sizes))
-    return replace(drawn, notes=notes)
+    result = _class_counts(table, MemorySource(table), numbers, [sizes[n] for n in numbers], rows)
+    notes = [f"{len(numbers)} of {len(sizes):,} batches"] if len(numbers) < len(sizes) else []
+    return replace(result, notes=notes)
 
 
 def _from_source(spec: FeedSpec, numbers: list[int]) -> FeedMap:
     plan, source = spec.plan, spec.source
     spans = [plan.span(number) for number in numbers]
-    each = _affordable_rows(source) // max(len(numbers), 1) + 1
-    rows = [_some_rows(plan, start, stop, each) for start, stop in spans]
+    rows_per_batch = _affordable_rows(source) // max(len(numbers), 1) + 1
+    rows = [_some_rows(plan, start, stop, rows_per_batch) for start, stop in spans]
     sample = (
         source.outline if source.is_in_memory else FeedSpec.of(source).sample(100_000, 16 << 20)
     )
-    return _drawn(sample, source, numbers, [stop - start for start, stop in spans], rows)
+    return _class_counts(sample, source, numbers, [stop - start for start, stop in spans], rows)
 
 
 def _after_maps(spec: FeedSpec, numbers: list[int]) -> FeedMap:
     targets, sizes = {}, {}
     for number, batch in sampled_batches(spec, numbers):
-        found = leaves(batch.structured())
-        sizes[number] = row_count_of(found) or 0
-        targets[number] = [leaf for leaf in found if leaf.is_target][:1]
+        arrays = leaves(batch.structured())
+        sizes[number] = row_count_of(arrays) or 0
+        targets[number] = [leaf for leaf in arrays if leaf.is_target][:1]
     numbers = sorted(sizes)
     y = stacked([targets[number] for number in numbers])[1]
-    drawn = stacked_map(collect({}, y), [sizes[number] for number in numbers])
-    batches = [replace(one, number=numbers[one.number]) for one in drawn.batches]
-    name = spec.source.schema.bare_name(Role.TARGET) if drawn.target == "target" else None
-    target = drawn.target if name is None else shown_label(name)
-    return replace(drawn, target=target, batches=batches, notes=["after the maps"])
+    result = map_of_table(collect({}, y), [sizes[number] for number in numbers])
+    batches = [replace(batch, number=numbers[batch.number]) for batch in result.batches]
+    name = spec.source.schema.bare_name(Role.TARGET) if result.target == "target" else None
+    target = result.target if name is None else shown_label(name)
+    return replace(result, target=target, batches=batches, notes=["after the maps"])
 
 
 def _epochs(plan: Plan, batches: int) -> tuple[int, list[float]]:
@@ -142,9 +156,9 @@ def _epochs(plan: Plan, batches: int) -> tuple[int, list[float]]:
     passed = skipped_rows // rows
     end = plan.span(batches - 1)[1] if batches else 0
     starts = range((passed + 1) * rows, end, rows)
-    drawn = starts if len(starts) < _MAX_DRAWN_EPOCHS else ()
+    marked = starts if len(starts) < _MAX_MARKED_EPOCHS else ()
     width = batches * plan.batch_size
-    return plan.first_epoch + passed, [(start - skipped_rows) / width for start in drawn]
+    return plan.first_epoch + passed, [(start - skipped_rows) / width for start in marked]
 
 
 def _origins(spec: FeedSpec, number: int) -> list[int]:
@@ -157,7 +171,7 @@ def _padding(spec: FeedSpec, numbers: list[int]) -> str | None:
     plan, source = spec.plan, spec.source
     key, pad = _padded_column(spec)
     affordable = _affordable_rows(source) // plan.rows_per_batch
-    numbers = [numbers[at] for at in evenly(len(numbers), affordable)]
+    numbers = [numbers[index] for index in evenly(len(numbers), affordable)]
     if key is None or not numbers:
         return None
     batches = [plan.rows(number) for number in numbers]
@@ -191,21 +205,21 @@ def _padding_counts(lengths: Array, sizes: list[int], pad: Pad | None) -> tuple[
 
 
 def _affordable_rows(source: RowSource) -> int:
-    """Records are read whole, though only their target is wanted."""
+    """How many rows the map may read. Records are read whole, for their target alone."""
     if source.is_in_memory:
         return _MAX_ROWS_IN_MEMORY
     return min(source.rows_within(_MAX_READ_BYTES) + 1, _MAX_ROWS_OF_FILES)
 
 
-def _some_rows(plan: Plan, start: int, stop: int, most: int) -> Array:
-    rows = plan.between(start, min(stop, start + max(len(plan.source), most)))
-    return rows if len(rows) <= most else rows[sample_rows(len(rows), most)]
+def _some_rows(plan: Plan, start: int, stop: int, limit: int) -> Array:
+    rows = plan.between(start, min(stop, start + max(len(plan.source), limit)))
+    return rows if len(rows) <= limit else rows[sample_rows(len(rows), limit)]
 
 
-def _drawn(
+def _class_counts(
     table: Table, source: RowSource, numbers: list[int], sizes: list[int], rows: list[Array]
 ) -> FeedMap:
-    """`table` holds the source's rows, or a sample of them."""
+    """The map of the target's classes in each batch's `rows`. `table` is a sample of `source`."""
     target, largest = usable_target(table, table.rows), max(sizes, default=1)
     if target is None or not numbers:
         plain = [MapBatch(n, size, []) for n, size in zip(numbers, sizes, strict=True)]
@@ -213,16 +227,16 @@ def _drawn(
     data = target.data
     # The classes come from the column, not from these rows, so a colour keeps its meaning.
     axis = target_axis(target_values(data, spread_rows(data, 100_000, 16 << 20)), _MAX_CLASSES)
-    fed = _cells(source, table.columns.index(target), np.concatenate(rows))
-    values = target_values(fed, slice(0, fed.length))
+    cells = _cells(source, table.columns.index(target), np.concatenate(rows))
+    values = target_values(cells, slice(0, cells.length))
     if isinstance(axis, Classes) and len(axis.labels) == len(axis.classes):
         axis = replace(axis, labels=[*axis.labels, "other"])  # for those that a sample lacked
     codes, labels = axis.codes(values), [*axis.labels, "missing", "infinite"]
-    drawn = [code for code, count in enumerate(axis.counts(codes)) if count]
-    classes = [labels[code] for code in drawn]
+    present = [code for code, count in enumerate(axis.counts(codes)) if count]
+    classes = [labels[code] for code in present]
     named = len(axis.classes) if isinstance(axis, Classes) else len(axis.labels)
-    coloured = sum(code < named for code in drawn)
-    parts = np.split(np.searchsorted(drawn, codes), starts_of(list(map(len, rows)))[1:-1])
+    coloured = sum(code < named for code in present)
+    parts = np.split(np.searchsorted(present, codes), starts_of(list(map(len, rows)))[1:-1])
     batches = [
         MapBatch(number, size, np.bincount(part, minlength=len(classes)).tolist())
         for number, size, part in zip(numbers, sizes, parts, strict=True)
@@ -230,7 +244,7 @@ def _drawn(
     return FeedMap(shown_label(target.key), classes, coloured, batches, largest, [], [])
 
 
-def _cells(source: RowSource, place: int, rows: Array) -> ColumnData:
+def _cells(source: RowSource, column: int, rows: Array) -> ColumnData:
     """One column's cells in these rows. The other columns are dropped as they are read."""
-    only = (Table.of([table.columns[place]], source.schema.forms) for table in source.scan(rows))
+    only = (Table.of([table.columns[column]], source.schema.forms) for table in source.scan(rows))
     return concat_tables(list(only)).data[0]

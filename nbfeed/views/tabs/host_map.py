@@ -9,12 +9,12 @@ from nbfeed.columns import Array
 from nbfeed.columns.data import sample_rows
 from nbfeed.pipelines.input_fns.sharding import HostRows, hosts_with_same_contents
 
-_MAX_DRAWN_ROWS = 96
+_MAX_SHOWN_ROWS = 96
 
 
 @dataclass(frozen=True)
 class HostShare:
-    """`readers` has, for each drawn row, 0 if this host lacks it, or else how many hosts get it."""
+    """One host's rows. For each row shown, `readers` is 0 if it lacks it, else the hosts' count."""
 
     rows: int
     shared: int
@@ -29,27 +29,28 @@ class HostMap:
 
 
 def host_map(host_rows: HostRows) -> HostMap:
-    distinct = host_rows.rows if host_rows.by_position else _told_apart(host_rows)
+    distinct = host_rows.rows if host_rows.by_position else _row_ids(host_rows)
     readers = np.bincount(np.concatenate(distinct), minlength=host_rows.source_rows)
-    drawn = np.arange(len(readers))
+    shown = np.arange(len(readers))
     kind = "source rows" if host_rows.by_position else "rows in the batches that were run"
     note = f"the {len(readers):,} {kind}"
-    if len(drawn) > _MAX_DRAWN_ROWS:  # at random, since an even step could match the shards' own
-        drawn = sample_rows(len(drawn), _MAX_DRAWN_ROWS)
-        note = f"{_MAX_DRAWN_ROWS} of {note}"
+    # At random, since an even step could match the sharding's step.
+    if len(shown) > _MAX_SHOWN_ROWS:
+        shown = sample_rows(len(shown), _MAX_SHOWN_ROWS)
+        note = f"{_MAX_SHOWN_ROWS} of {note}"
     hosts = [
         HostShare(
             len(rows),
             int((readers[rows] > 1).sum()),
-            np.where(np.isin(drawn, rows), readers[drawn], 0).tolist(),
+            np.where(np.isin(shown, rows), readers[shown], 0).tolist(),
         )
         for rows in distinct
     ]
-    return HostMap(drawn.tolist(), hosts, note)
+    return HostMap(shown.tolist(), hosts, note)
 
 
-def _told_apart(host_rows: HostRows) -> list[Array]:
-    """A number for each row. Equal rows are one only across hosts that really overlap."""
+def _row_ids(host_rows: HostRows) -> list[Array]:
+    """An id for each row. Equal rows share an id only across hosts that really overlap."""
     overlapping = hosts_with_same_contents(host_rows)
     identities = pd.concat(
         pd.DataFrame({"content": rows, "host": -1 if host in overlapping else host}).assign(

@@ -10,7 +10,7 @@ export interface Variable {
 interface VariablesProps {
   /** The name of the notebook that is listed. */
   notebook: string | null;
-  /** The variables, or words for why there are none. */
+  /** The variables, or the reason why there are none. */
   listing: Variable[] | string;
   onRefresh: () => void;
   onInspect: (names: string[]) => void;
@@ -20,7 +20,7 @@ export function Variables({ notebook, listing, onRefresh, onInspect }: Variables
   const [picked, setPicked] = useState<{ x?: string; y?: string }>({});
   const variables = typeof listing === "string" ? [] : listing;
   const [x, y] = [picked.x, picked.y].map(
-    (name) => variables.find((one) => one.name === name)?.name,
+    (name) => variables.find((variable) => variable.name === name)?.name,
   );
   const names = x === undefined ? [] : y === undefined ? [x] : [x, y];
   const choice = (side: "x" | "y", name: string) => (

@@ -1,14 +1,14 @@
 import { PathExt } from "@jupyterlab/coreutils";
 import type { ServerConnection } from "@jupyterlab/services";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Ask } from "../../protocol";
+import type { Ask } from "../../messages";
 import { App } from "../../ui/App";
 import type { Host } from "../../ui/connection";
 import { Notice } from "../../ui/controls";
 import { messageOf } from "../../ui/session";
 import { askServer, watchFiles } from "./transport";
 
-/** A choice is one shard's name, or this and the name of any shard for the whole set. */
+/** The prefix that turns a shard's name into the choice of its whole set. */
 const ALL = "/";
 
 /** Where the chosen shard is kept, so that it outlasts a reload of the page. */
@@ -35,8 +35,8 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
   const [splits, setSplits] = useState<[string, string[]][]>([]);
   const split = splits.find(([, names]) => names.includes(file));
   // The shards on offer are those of the opened file, unless another split has been chosen.
-  const own = PathExt.basename(path);
-  const member = split && !split[1].includes(own) ? (split[1][0] ?? own) : own;
+  const openedName = PathExt.basename(path);
+  const member = split && !split[1].includes(openedName) ? (split[1][0] ?? openedName) : openedName;
   const [shards, setShards] = useState<string[]>([]);
   const [opened, setOpened] = useState<(Omit<Host, "peer"> & { key: string }) | string>();
   const [isLeaving, setIsLeaving] = useState(false);
@@ -47,7 +47,7 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
     const ask: Ask = (method, params) => {
       if (method !== "refresh") return send(method, params);
       onReload();
-      return new Promise(() => {}); // a new view takes this one's place
+      return new Promise(() => {}); // a new view replaces this one
     };
     const open = async () => {
       if (reloaded.current !== reloads) await send("refresh", {});
@@ -65,9 +65,9 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
   useEffect(() => {
     let isWanted = true;
     const ask = askServer(settings, PathExt.join(folder, member), false);
-    const ignore = () => {}; // the snapshot has the same error to tell
+    const ignore = () => {}; // the snapshot shows the same error
     ask("shards", {}).then((names) => isWanted && setShards(names), ignore);
-    ask("splits", {}).then((found) => isWanted && setSplits(found), ignore);
+    ask("splits", {}).then((listed) => isWanted && setSplits(listed), ignore);
     return () => {
       isWanted = false;
     };
@@ -86,7 +86,7 @@ export function Viewer({ settings, path, reloads, isShown, onReload, onNotebook 
     const line = typeof opened === "string" ? undefined : opened.snapshot.state.reading?.line;
     onNotebook(folder, line ?? named).finally(() => setIsLeaving(false));
   };
-  const hasGone = !split && ![own, ...shards].includes(file) && shards.length > 0;
+  const hasGone = !split && ![openedName, ...shards].includes(file) && shards.length > 0;
   const splitChoice = split && (
     <label>
       <span>Split</span>

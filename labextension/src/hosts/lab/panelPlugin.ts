@@ -30,10 +30,10 @@ async function listVariables(panel: NotebookPanel | null): Promise<Variable[] | 
   const request = { code: "", silent: true, store_history: false, user_expressions: { LISTING } };
   const { content } = await kernel.requestExecute(request).done;
   if (content.status !== "ok") return "The kernel did not answer. Refresh to try again.";
-  const found = content.user_expressions.LISTING as unknown as Evaluated;
-  if (found.ename === "ModuleNotFoundError") return "Install nbfeed in this kernel's environment.";
-  if (found.status !== "ok") return `${found.ename}: ${found.evalue}`;
-  const variables = found.data?.["application/json"]?.variables ?? [];
+  const reply = content.user_expressions.LISTING as unknown as Evaluated;
+  if (reply.ename === "ModuleNotFoundError") return "Install nbfeed in this kernel's environment.";
+  if (reply.status !== "ok") return `${reply.ename}: ${reply.evalue}`;
+  const variables = reply.data?.["application/json"]?.variables ?? [];
   return variables.length ? variables : "There is no DataFrame, array or dict of arrays yet.";
 }
 
@@ -41,7 +41,7 @@ class SidePanel extends Widget {
   private readonly host = this.node.appendChild(document.createElement("div"));
   private notebook: NotebookPanel | null = null;
   private listing: Variable[] | string = WAITING;
-  /** It goes up with each change of notebook or kernel, which voids the ticks and any late reply. */
+  /** Counts changes of notebook or kernel. Each clears the checkboxes and voids late replies. */
   private turn = 0;
   private isListing = false;
   private isOutdated = false;

@@ -1,12 +1,12 @@
 import { URLExt } from "@jupyterlab/coreutils";
 import { ServerConnection } from "@jupyterlab/services";
-import { type Ask, Interrupted, type Listen, unwrap } from "../../protocol";
+import { type Ask, Interrupted, type Listen, unwrap } from "../../messages";
 
 const NO_EXTENSION =
   "nbfeed's server extension does not answer. Install nbfeed beside the Jupyter server, and restart it.";
 const WATCH_MS = 1500;
 
-/** Every reply is about the files as the first reply found them, or else it is an interruption. */
+/** Sends requests to the server. If the files change after the first reply, it is interrupted. */
 export function askServer(
   settings: ServerConnection.ISettings,
   path: string,
@@ -32,7 +32,7 @@ export function askServer(
   };
 }
 
-/** Brings news once the files have changed on disk. It looks only while the view `isShown`. */
+/** Reports news when the files change on disk. It polls only while the view `isShown`. */
 export function watchFiles(ask: Ask, isShown: () => boolean): Listen {
   return (listener) => {
     let isWanted = true;

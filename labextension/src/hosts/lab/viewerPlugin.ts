@@ -25,7 +25,7 @@ const FACTORY = "TFRecord Viewer";
 const FILE_TYPE = "tfrecord";
 const KINDS = ["tfrecord", "tfrecords", "tfrec", "tfr", "record", "recordio"];
 const ENDINGS = KINDS.flatMap((kind) => [`.${kind}`, `.${kind}.gz`]);
-// Shards of other formats, such as model-00001-of-00002.safetensors, have other endings.
+// Shards of other formats, such as model-00001-of-00002.safetensors, have other suffixes.
 const BARE_SHARD = String.raw`-\d{4,6}-of-\d{4,6}`;
 const NUMBERED = String.raw`\.(${KINDS.join("|")})(\.gz)?[-_]\d+([-_]of[-_]\d+)?`;
 const SHARD = String.raw`(${BARE_SHARD}|${NUMBERED})(\.gz)?$`;
@@ -130,8 +130,8 @@ export const viewerPlugin: JupyterFrontEndPlugin<void> = {
       widget.context.pathChanged.connect(() => tracker.save(widget));
       // Reload from Disk calls this. The model that it would fill is always empty.
       widget.context.revert = async () => {
-        for (const one of tracker.filter(({ context }) => context === widget.context))
-          one.content.reload();
+        for (const viewer of tracker.filter(({ context }) => context === widget.context))
+          viewer.content.reload();
       };
     });
     ignoreSaveKey(

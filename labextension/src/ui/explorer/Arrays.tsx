@@ -8,7 +8,7 @@ const DTYPES = [
   ...["float16", "float32", "float64", "complex64", "complex128", "bool"],
 ];
 
-/** Says how a file's bytes are shown, with the line that reads them so. */
+/** Says how a file's bytes are shown, with the line that reads them that way. */
 export function ReadingNote() {
   const { state, change } = useSession();
   if (!state.reading) return null;

@@ -1,7 +1,7 @@
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { Interrupted } from "../../messages";
 import {
-  type Finding,
-  Interrupted,
+  type FindingView,
   PAGE_COLUMNS,
   PAGE_ROWS,
   type PageColumn,
@@ -30,7 +30,7 @@ interface DataProps {
   snapshot: Snapshot;
   exploration: Exploration;
   /** The finding that the user came from. It is a new object each time. */
-  finding: Finding | null;
+  finding: FindingView | null;
 }
 
 export function DataTab(props: DataProps) {
@@ -85,11 +85,11 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
   const foot = useRef<HTMLDivElement>(null);
   const visible = useVisibleRows(foot, rowHeight);
 
-  // A finding's columns stay marked for as long as its filter stands, or else until the next one.
-  const isFound = query.filters.some((one) => one.keys[0] === finding?.key);
+  // A finding's columns stay marked for as long as its filter stands, or else until the next finding.
+  const isFiltered = query.filters.some((filter) => filter.keys[0] === finding?.key);
   const marked = useMemo(
-    () => (finding && (isFound || !finding.rows.length) ? [...finding.columns] : []),
-    [finding, isFound],
+    () => (finding && (isFiltered || !finding.rows.length) ? [...finding.columns] : []),
+    [finding, isFiltered],
   );
   useEffect(
     () => setHidden((old) => old.filter(({ handle }) => !marked.includes(handle))),
@@ -113,15 +113,15 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
   const summaries = useSummaries(handles, query, snapshot);
   const coverage = handles.map((handle) => summaries[handle]?.coverage).find(Boolean);
 
-  const head = (one: PageColumn) => (
+  const head = (pageColumn: PageColumn) => (
     <Head
-      column={one}
-      summary={summaries[one.handle]}
+      column={pageColumn}
+      summary={summaries[pageColumn.handle]}
       exploration={exploration}
-      isOpen={column === one.handle}
-      onOpen={() => setColumn(column === one.handle ? null : one.handle)}
+      isOpen={column === pageColumn.handle}
+      onOpen={() => setColumn(column === pageColumn.handle ? null : pageColumn.handle)}
       onHide={() => {
-        setHidden([...hidden, one]);
+        setHidden([...hidden, pageColumn]);
         foot.current?.focus({ preventScroll: true });
       }}
     />
@@ -238,7 +238,7 @@ function Jump({
   );
 }
 
-/** As many as fit where the view fills a pane, and a fixed number in a notebook. */
+/** The number of rows to show: as many as fit in the viewer's pane, or a page in a notebook. */
 function useVisibleRows(inside: { current: HTMLElement | null }, rowHeight: number): number {
   const [height, setHeight] = useState(0);
   useLayoutEffect(() => {

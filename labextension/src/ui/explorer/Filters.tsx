@@ -23,7 +23,7 @@ export function Filters({
     const gone = JSON.stringify(query.filters[at]);
     exploration.set({
       ...wanted,
-      filters: wanted.filters.filter((one) => JSON.stringify(one) !== gone),
+      filters: wanted.filters.filter((filter) => JSON.stringify(filter) !== gone),
     });
     onEmptied();
   };
@@ -68,9 +68,10 @@ export function Filters({
   );
 }
 
-/** It filters once the typing pauses. */
+/** A search box, which filters once the typing pauses. */
 export function TextSearch({ exploration }: { exploration: Exploration }) {
-  const inForce = exploration.wanted.filters.find((one) => one.kind === "text")?.keys[0] ?? "";
+  const inForce =
+    exploration.wanted.filters.find((filter) => filter.kind === "text")?.keys[0] ?? "";
   const [draft, setDraft] = useState<string | null>(null);
   const latest = useRef(exploration);
   latest.current = exploration;

@@ -30,7 +30,7 @@ export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: H
       sort: order === "descending" ? null : handle,
       is_descending: order === "ascending",
     });
-  const own = wanted.filters.find((one) => one.column === handle);
+  const columnFilter = wanted.filters.find((filter) => filter.column === handle);
   return (
     <div class="head">
       <div class={order}>
@@ -73,11 +73,11 @@ export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: H
                   type="button"
                   class={classes("link type", summary[kind].replace("≈", "") !== "0%" && "some")}
                   title={`${summary[kind]} ${kind}: show only those`}
-                  aria-pressed={own?.kind === kind}
+                  aria-pressed={columnFilter?.kind === kind}
                   onClick={() =>
                     exploration.filter(
                       handle,
-                      own?.kind === kind ? null : { kind, column: handle, keys: [] },
+                      columnFilter?.kind === kind ? null : { kind, column: handle, keys: [] },
                     )
                   }
                 >
@@ -91,7 +91,7 @@ export function Head({ column, summary, exploration, isOpen, onOpen, onHide }: H
   );
 }
 
-/** A column's right edge. Null gives the column its usual width again. */
+/** The handle that resizes a column. A width of null restores the default. */
 export function Resizer(props: {
   name: string;
   width: number;

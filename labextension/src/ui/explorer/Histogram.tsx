@@ -3,7 +3,7 @@ import type { Summary } from "../../protocol";
 import { classes, counted, grouped, percent } from "../format";
 import type { Exploration } from "./exploration";
 
-/** With fewer of the rows than this, their bars would be too low to have a shape. */
+/** If a smaller share of the rows is selected, their bars are magnified to stay readable. */
 const LEAST_DRAWN_SHARE = 0.2;
 
 export const isMagnified = ({ shown }: Exploration) =>
@@ -15,23 +15,23 @@ interface HistogramProps {
   exploration: Exploration;
 }
 
-/** A click or a drag filters. The arrow keys move, Enter chooses, and Shift extends the choice. */
+/** A column's bars. A click or drag filters; the arrow keys move, Enter picks, Shift extends. */
 export function Histogram({ name, summary, exploration }: HistogramProps) {
   const { bars, handle: column, scale } = summary;
   const box = useRef<HTMLFieldSetElement>(null);
   const [drag, setDrag] = useState<[number, number] | null>(null);
   const [cursor, setCursor] = useState({ anchor: 0, at: 0 });
-  const own = exploration.wanted.filters.find((one) => one.column === column);
+  const columnFilter = exploration.wanted.filters.find((filter) => filter.column === column);
   const keysOf = (from: number, to: number) =>
     bars.slice(Math.min(from, to), Math.max(from, to) + 1).map((bar) => bar.key);
-  const current = own?.kind === "bars" ? own.keys : [];
+  const current = columnFilter?.kind === "bars" ? columnFilter.keys : [];
   const chosen = drag ? keysOf(...drag) : current;
 
   const choose = (keys: string[]) =>
     exploration.filter(column, keys.length ? { kind: "bars", column, keys } : null);
   const toggle = (at: number, event: MouseEvent) => {
     const [key = ""] = keysOf(at, at);
-    const others = current.filter((one) => one !== key);
+    const others = current.filter((other) => other !== key);
     const isAdding = event.shiftKey || event.ctrlKey || event.metaKey;
     if (isAdding) choose(current.includes(key) ? others : [...others, key]);
     else choose(current.includes(key) && !others.length ? [] : [key]);
@@ -49,7 +49,7 @@ export function Histogram({ name, summary, exploration }: HistogramProps) {
       Home: 0,
       End: bars.length,
     };
-    if (event.key === "Escape" && own) choose([]);
+    if (event.key === "Escape" && columnFilter) choose([]);
     const move = moves[event.key];
     if (move === undefined) return;
     event.preventDefault();
@@ -84,12 +84,12 @@ export function Histogram({ name, summary, exploration }: HistogramProps) {
     >
       {bars.map(({ key, label, count, selected }, at) => {
         const rows = counted(count, summary.coverage ? "sampled row" : "row");
-        const told = `${label}: ${rows}${selected === null ? "" : `, ${grouped(selected)} of those shown`}`;
+        const description = `${label}: ${rows}${selected === null ? "" : `, ${grouped(selected)} of those shown`}`;
         return (
           <button
             type="button"
-            title={told}
-            aria-label={told}
+            title={description}
+            aria-label={description}
             aria-pressed={chosen.includes(key)}
             tabIndex={at === within(cursor.at) ? 0 : -1}
             onClick={(event) => event.detail === 0 && toggle(at, event)}

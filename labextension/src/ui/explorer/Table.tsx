@@ -21,7 +21,7 @@ export interface Place {
 
 interface TableProps {
   noun: string;
-  /** The rows at hand. Those on screen that it lacks are drawn empty. */
+  /** The rows that have been fetched. Other rows on screen are drawn empty. */
   page: Page;
   query: Query;
   count: number;
@@ -35,7 +35,7 @@ interface TableProps {
   onOpen: (place: Place) => void;
 }
 
-/** Only the rows on screen exist. The arrow keys move among the cells, and Enter opens one. */
+/** A table that renders only the rows on screen. Arrow keys move, and Enter opens a cell. */
 export function Table(props: TableProps) {
   const { page, query, count, first, marked, opened, onMove, onOpen } = props;
   const { columns, labels } = page;
@@ -209,7 +209,7 @@ export function Table(props: TableProps) {
   );
 }
 
-/** They only grow, so that columns keep still while the rows go by, and no number is cut. */
+/** Column widths. They only grow, so columns keep still while scrolling and no number is cut. */
 function useUsualWidths(columns: PageColumn[]): Record<string, number> {
   const { current: widths } = useRef<Record<string, number>>({});
   for (const { handle, key, cells } of columns) {

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { type Explored, type Filter, Interrupted, type Query, type Snapshot } from "../../protocol";
+import { Interrupted } from "../../messages";
+import type { Explored, Filter, Query, Snapshot } from "../../protocol";
 import { messageOf, type Session } from "../session";
 
 const POLL_MS = 200;
@@ -7,13 +8,13 @@ const POLL_MS = 200;
 export interface Exploration {
   /** What was last asked for. */
   wanted: Query;
-  /** What the table shows, and the revision of the data that it is of. */
+  /** What the table shows, and the revision of the data that it comes from. */
   shown: Explored & { revision: string };
   /** The search that is under way, once it has taken a while. */
   pending: Explored | null;
   problem: string | null;
   set: (query: Query) => void;
-  /** Puts `filter` in the place of the column's own, or of the text search. Null only removes. */
+  /** Puts `filter` in the place of the column's filter, or of the text search. Null only removes. */
   filter: (column: string | null, filter: Filter | null) => void;
   cancel: () => void;
 }
@@ -27,22 +28,22 @@ export const keyOf = ({ filters, sort, is_descending }: Query) =>
     is_descending,
   ]);
 
-/** Nothing is asked before the peer's own query is known, since asking would replace it. */
+/** The table's query. No search starts until the shared query is known, as it would replace it. */
 export function useExploration(
   session: Session,
   snapshot: Snapshot,
   shared: Query | null,
 ): Exploration {
   const { ask, state } = session;
-  const [own, setOwn] = useState<{ query: Query; since: Query | null } | null>(null);
+  const [local, setLocal] = useState<{ query: Query; since: Query | null } | null>(null);
   const [shown, setShown] = useState({ ...snapshot.explored, revision: state.revision });
   const [pending, setPending] = useState<Explored | null>(null);
   const [problem, setProblem] = useState<string | null>(null);
   const running = useRef<Query | null>(null);
-  const isOwn = own !== null && (own.since === shared || own.since === null);
-  const wanted = isOwn ? own.query : (shared ?? snapshot.explored.query);
-  const put = (query: Query) => setOwn({ query, since: shared });
-  if (own?.since === null && shared !== null) put(own.query);
+  const isLocal = local !== null && (local.since === shared || local.since === null);
+  const wanted = isLocal ? local.query : (shared ?? snapshot.explored.query);
+  const put = (query: Query) => setLocal({ query, since: shared });
+  if (local?.since === null && shared !== null) put(local.query);
 
   const latest = useRef({ wanted, shown, put });
   latest.current = { wanted, shown, put };
@@ -87,8 +88,8 @@ export function useExploration(
     setProblem(null);
     put(query);
   };
-  const isOf = (column: string | null, one: Filter) =>
-    one.column === column && one.kind !== "finding";
+  const isFilterOn = (column: string | null, item: Filter) =>
+    item.column === column && item.kind !== "finding";
   return {
     wanted,
     shown,
@@ -97,7 +98,7 @@ export function useExploration(
     set,
     filter: (column, filter) => {
       const { wanted: query } = latest.current;
-      const others = query.filters.filter((one) => !isOf(column, one));
+      const others = query.filters.filter((item) => !isFilterOn(column, item));
       set({ ...query, filters: filter ? [...others, filter] : others });
     },
     cancel: () => set(same(wanted, shown.query) ? snapshot.explored.query : shown.query),

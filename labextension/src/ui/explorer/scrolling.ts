@@ -1,8 +1,8 @@
 import type { RefObject } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 
-/** Browsers refuse taller elements. Past this, a pixel of the scroll bar is more than a pixel of rows. */
-const TALLEST = 4_000_000;
+/** Browsers refuse taller elements. Longer tables are scaled to this height. */
+const MAX_HEIGHT = 4_000_000;
 
 interface Scrolling {
   /** The height to add below the table, which itself stays put while its rows change. */
@@ -32,7 +32,7 @@ export function useScrolling(
   }, [first, last, rowHeight]);
 
   return {
-    spare: Math.min(last * rowHeight, TALLEST),
+    spare: Math.min(last * rowHeight, MAX_HEIGHT),
     onScroll() {
       const node = box.current;
       if (!node || node.scrollTop === knownTop.current) return;
@@ -43,7 +43,7 @@ export function useScrolling(
     onWheel(event) {
       const isAtEnd = event.deltaY < 0 ? first === 0 : first === last;
       const isAcross = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
-      if (last * rowHeight <= TALLEST || isAtEnd || isAcross || event.ctrlKey) return;
+      if (last * rowHeight <= MAX_HEIGHT || isAtEnd || isAcross || event.ctrlKey) return;
       event.preventDefault();
       wheeled.current += event.deltaMode ? event.deltaY : event.deltaY / rowHeight;
       const rows = Math.trunc(wheeled.current);

@@ -1,0 +1,130 @@
+"""View models of a pipeline's batches, and of an input function's batches on each host.
+
+Both run the user's code on the caller's thread, since it may depend on that thread's state.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from nbfeed.columns import Table
+from nbfeed.estimator.hosts import Cluster
+from nbfeed.feed.spec import FeedSpec
+from nbfeed.findings import DataError, Report, raise_any
+from nbfeed.findings.report import unread
+from nbfeed.findings.wording import counted
+from nbfeed.pipelines.checking import CheckResult, check_drawn, random_state_kept_for
+from nbfeed.pipelines.input_fns.check import audit, check_input_fn
+from nbfeed.pipelines.input_fns.sampling import KEPT_BYTES
+from nbfeed.sources.batches import BatchStream
+from nbfeed.sources.leaves import row_count_of, stacked
+from nbfeed.sources.memory import collect
+from nbfeed.sources.source import MemorySource
+from nbfeed.views.checker import Checker, Checks
+from nbfeed.views.inputs.data import is_small
+from nbfeed.views.model import (
+    BuildModel,
+    Edits,
+    FeedSource,
+    KeptBatches,
+    ShownRows,
+    ViewModel,
+    column_facts,
+)
+from nbfeed.views.recipe import Named, Script, definitions
+
+INPUT_FN_OPTIONS = dict(check_input_fn.__kwdefaults__ or {})
+
+
+def pipeline_input(pipeline: Named, y: Any, steps: int, checker: Checker) -> BuildModel:
+    """A `tf.data.Dataset` or a `DataLoader`. The batches that are shown are those checked."""
+    stream, batches, room = BatchStream(pipeline.value, y, steps).skipping_errors(), [], KEPT_BYTES
+    try:
+        for batch in stream.batches():
+            batches.append(batch)
+            if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
+                break
+        with random_state_kept_for(checker.model):
+            result = check_drawn(
+                pipeline.value, y, stream, batches, checker.model, checker.loss, checker.rules
+            )
+    except DataError as error:
+        result = CheckResult(unread(error.findings))
+    table, kept = stream.table_of(batches), KeptBatches(batches, stream.has_ended)
+    script = Script(definitions([pipeline]), pipeline.name, is_feed=True)
+    return lambda edits: _model(table, kept, result, script, edits, None)
+
+
+def function_input(
+    function: Named, params: Named, options: dict[str, Any], checker: Checker
+) -> BuildModel:
+    """An input function. It is run for every host, and one host's batches are shown."""
+    cluster = {key: options.get(key, default) for key, default in INPUT_FN_OPTIONS.items()}
+    others = {key: cluster.pop(key) for key in ("model_fn", "steps")}
+    hosts = audit(
+        function.value,
+        Cluster.of(params.value, **cluster),
+        keep=True,
+        rules=checker.rules,
+        **others,
+    )
+    result, count = CheckResult(Report(tuple(hosts.findings), hosts.left_out)), len(hosts.runs)
+    named = [function] if params.value is None else [function, params]
+    arguments = [argument.name for argument in named]
+    arguments += [f"{k}={_literal(v)}" for k, v in cluster.items() if v != INPUT_FN_OPTIONS[k]]
+
+    def build(edits: Edits) -> ViewModel:
+        run = hosts.runs[edits.host]
+        call = f"nbfeed.call_input_fn({', '.join(arguments)}, host={edits.host})"
+        # A seed that was chosen at random must be written out.
+        seeded = run.spec.plan.options if run.spec and run.spec.plan.shuffle else None
+        script = Script(definitions(named), call, is_feed=True, options=seeded)
+        kept = KeptBatches(run.kept, run.has_ended and len(run.kept) == len(run.sizes))
+        model = _model(collect(*stacked(run.kept)), kept, result, script, edits, run.spec)
+        facts = [counted(count, "host"), *model.rows.facts]
+        part = f"host {edits.host} alone, one of {count:,} hosts" if count > 1 else None
+        return replace(
+            model,
+            rows=replace(model.rows, facts=facts, can_show_findings=False),
+            feed=replace(model.feed, part=part),
+            host_count=count,
+            host_rows=hosts.host_rows,
+        )
+
+    return build
+
+
+def _model(
+    table: Table,
+    kept: KeptBatches,
+    result: CheckResult,
+    script: Script,
+    edits: Edits,
+    spec: FeedSpec | None,
+) -> ViewModel:
+    """`table` has the `kept` batches end to end. `spec` is set if they come from a feed."""
+
+    def feed_spec() -> FeedSpec:
+        if spec is not None:
+            return spec
+        if not kept.batches:
+            raise_any(result.report.findings)
+        raise ValueError(
+            "Only a Feed can be exported, and these batches come from something else. "
+            "Pass their data to nbfeed.write_tfrecord instead."
+        )
+
+    sizes = [row_count_of(batch) or 0 for batch in kept.batches]
+    facts = [
+        f"{counted(table.rows, 'row')} from {counted(len(sizes), 'batch', 'batches')}",
+        *column_facts(table),
+    ]
+    return ViewModel(
+        ShownRows(FeedSpec.of(MemorySource(table)), table, table.rows, facts, batch_sizes=sizes),
+        Checks.finished(result, is_quick=is_small(table)),
+        FeedSource(feed_spec, lambda: script, edits.encodings),
+        kept=kept if spec is None else None,
+    )
+
+
+def _literal(value: Any) -> str:
+    return repr(value.item() if hasattr(value, "item") else value)

@@ -1,0 +1,171 @@
+"""The view model: the few things that the tabs need to know about an input, each as a small type.
+
+A model is never edited. After a click that changes the `Edits`, the input builds a new one.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import EllipsisType
+
+import numpy as np
+
+from nbfeed.columns import Array, Table
+from nbfeed.export.options import Encodings
+from nbfeed.feed.spec import FeedSpec
+from nbfeed.findings import Finding
+from nbfeed.findings.wording import counted
+from nbfeed.pipelines.input_fns.sharding import HostRows
+from nbfeed.records.reading.unpacking import RequestedEncoding
+from nbfeed.sources.leaves import Leaf
+from nbfeed.sources.source import Source
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.views.checker import Checks
+from nbfeed.views.grid import GridColumn, grid_of, source_grid
+from nbfeed.views.hidden_arrays import Reading
+from nbfeed.views.recipe import Fix, Offer, Script
+from nbfeed.views.record_grid import RecordGrid
+
+MAX_SAMPLED_BYTES = 6 << 20
+_MAX_SAMPLED_CELLS = 3_000_000
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What the user has changed by clicking. `targets` is `...` until a target is chosen."""
+
+    fixes: tuple[Fix, ...] = ()
+    targets: str | tuple[str, ...] | EllipsisType | None = ...
+    host: int = 0
+
+    @property
+    def encodings(self) -> Encodings:
+        return dict(fix.encoding for fix in self.fixes if fix.encoding is not None)
+
+    def select_rows(self, spec: FeedSpec) -> FeedSpec:
+        """`spec` with only the rows that the fixes keep."""
+        for fix in self.fixes:
+            spec = spec if fix.choice is None else fix.choice.apply(spec)
+        return spec
+
+    def selection_calls(self, spec: FeedSpec) -> tuple[str, ...]:
+        """The source text of the calls on a feed that do what `select_rows` does."""
+        return tuple(
+            fix.choice.code(spec, {key for later in self.fixes[index:] for key in later.changed})
+            for index, fix in enumerate(self.fixes)
+            if fix.choice is not None
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ShownRows:
+    """The rows of the Data tab. `count` includes rows that a fix has dropped."""
+
+    spec: FeedSpec  # yields each remaining row once; its columns may not line up
+    table: Table  # all rows or, if they are in files, a sample
+    count: int
+    facts: list[str]  # for the header
+    is_counted: bool = True  # False while only the first records have been read
+    can_show_findings: bool = True  # whether a finding's row numbers refer to these rows
+    step_output: Source | None = None  # the rows that were checked, if steps change them
+    batch_sizes: list[int] | None = None  # set if the rows are batches, laid end to end
+    records: RecordGrid | None = None
+    arrays_as_bytes: Mapping[str, RequestedEncoding] = field(
+        default_factory=dict
+    )  # recognised, not decoded
+
+    def columns(self) -> list[GridColumn]:
+        if self.records is not None:
+            return self.records.columns(self.arrays_as_bytes)
+        source = self.spec.source
+        return grid_of(self.table) if source.is_in_memory else source_grid(source)
+
+    def numbers(self, positions: Array) -> Array:
+        """The grid's row numbers for these source positions."""
+        return positions if self.records is None else self.records.numbers(positions)
+
+
+@dataclass(frozen=True)
+class FeedSource:
+    """The feed to batch and export, before the Batches tab's options are applied."""
+
+    spec: Callable[[], FeedSpec]  # raises, with the reason, if there can be no feed
+    script: Callable[[], Script]
+    encodings: Encodings
+    path: AnyPath | None = None  # the file or folder that the user named
+    part: str | None = None  # describes the rows, if they are only a part of the input
+
+    def mask_of(self, positions: Array) -> Array:
+        """A mask over the feed's rows that is true at these source positions."""
+        return np.isin(self.spec().plan.own_positions(), positions)
+
+
+@dataclass(frozen=True)
+class Editing:
+    """The edits that an input supports. `offers` gives the fixes that are specific to it."""
+
+    can_choose_rows: bool = False
+    can_choose_target: bool = False
+    offers: Callable[[Finding], list[Offer]] = lambda _: []
+    can_skip_damage: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class RecordFiles:
+    """The TFRecord files behind the rows. Paths in messages and code are relative to `folder`."""
+
+    folder: Path
+    open_call: Callable[
+        [Mapping[str, RequestedEncoding]], str
+    ]  # Python that opens them with more encodings
+    reading: Callable[[], Reading | None]
+    wait_until_counted: Callable[[float | None], bool]
+
+
+@dataclass(frozen=True)
+class KeptBatches:
+    """The first batches of a pipeline that is not a feed, and so can only be iterated."""
+
+    batches: list[list[Leaf]]
+    is_complete: bool
+
+
+@dataclass(eq=False)
+class ViewModel:
+    """An input as the tabs see it. The checks' job replaces `rows` once it has read more."""
+
+    rows: ShownRows
+    checks: Checks
+    feed: FeedSource
+    editing: Editing = field(default_factory=Editing)
+    has_changed: Callable[[bool], bool] = lambda is_thorough: False
+    files: RecordFiles | None = None
+    kept: KeptBatches | None = None
+    host_count: int = 1
+    host_rows: HostRows | None = None
+
+    @property
+    def noun(self) -> str:
+        return "row" if self.files is None else "record"
+
+    def wait_for_row(self, row: int) -> None:
+        """Wait until it is known whether `row` exists."""
+        if self.files is not None and row >= self.rows.count:
+            self.files.wait_until_counted(None)
+
+
+BuildModel = Callable[[Edits], ViewModel]
+
+
+def column_facts(table: Table) -> list[str]:
+    """The numbers of features and targets, for the header."""
+    schema = table.schema
+    targets = counted(len(schema.targets), "target") if schema.targets else "no target"
+    facts = [counted(len(schema.features), "feature"), targets]
+    return [*facts, "weights"] if schema.weights else facts
+
+
+def sample_of(spec: FeedSpec) -> Table:
+    """Enough rows of `spec` to draw the distributions."""
+    max_rows = _MAX_SAMPLED_CELLS // max(len(spec.source.schema), 1)
+    return spec.sample(max(max_rows, 1), MAX_SAMPLED_BYTES)
