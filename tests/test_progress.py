@@ -145,7 +145,7 @@ def test_the_bar_of_a_cache_adds_up_the_bytes_of_all_files(notebook_bars, screen
 def test_a_read_reports_its_records_and_an_estimate_of_the_total():
     paths = nbfeed.write_tfrecord("t", np.ones(400, "int64"), shards=4).paths
     calls = []
-    load(Location(paths, False), Options(progress=lambda *call: calls.append(call)), keep=False)
+    load(Location(paths), Options(progress=lambda *call: calls.append(call)), keep=False)
     assert calls == [(100, 400), (200, 400), (300, 400), (400, 400)]
 
 

@@ -11,22 +11,22 @@ from nbfeed.storage.remote.urls import without_secrets
 
 
 class _Commands(click.Group):
-    """click quotes an argument that is out of place, and that may be a URL with keys."""
+    """A group that removes credentials from the URLs that click quotes in its errors."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        context.obj = [one.partition("=")[2] if one[:2] == "--" else one for one in arguments]
+        context.obj = [word.partition("=")[2] if word[:2] == "--" else word for word in arguments]
         return super().parse_args(context, arguments)
 
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
         except click.UsageError as error:
-            told = error.format_message()
-            for given in context.obj:
-                told = told.replace(given, without_secrets(given))
-            if told == error.format_message():
+            message = error.format_message()
+            for argument in context.obj:
+                message = message.replace(argument, without_secrets(argument))
+            if message == error.format_message():
                 raise
-            raise click.UsageError(told, error.ctx) from None
+            raise click.UsageError(message, error.ctx) from None
 
 
 def _show_version(context: click.Context, _: click.Parameter, is_wanted: bool) -> None:

@@ -1,21 +1,50 @@
-"""The flags for reading any data, and the source that they describe."""
+"""The flags for reading tables, images and TFRecord files, and the source that they describe."""
 
+import re
 from typing import Any
 
 import click
 
-from nbfeed.cli.output import together
-from nbfeed.cli.record_options import has_limits, open_records, skips, unpacks
-from nbfeed.findings.wording import quote_path
+from nbfeed.cli.output import combined, repeatable
+from nbfeed.findings.wording import quote, quote_path
+from nbfeed.records.reading.scan import Options
+from nbfeed.schema.encodings import Raw, typed_raw
 from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.inputs import as_source
+from nbfeed.sources.reader import Records, open_tfrecord
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.formats import is_table_argument, open_table
 from nbfeed.sources.tables.text_options import OPTION_NAMES, USUAL_MISSING, TextOptions
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.user_paths import as_path
+
+limit_options = combined(
+    click.option(
+        "--max-record-bytes",
+        type=click.IntRange(0),
+        default=Options.max_record_bytes,
+        metavar="N",
+        help="The largest record to read.",
+    ),
+    click.option(
+        "--max-keys",
+        type=click.IntRange(0),
+        default=Options.max_keys,
+        metavar="N",
+        help="The most distinct keys to read.",
+    ),
+)
+skip_option = click.option("--skip-damaged", is_flag=True, help="Pass over damage, with a warning.")
+encoding_options = combined(
+    repeatable("--read-tensor", "KEY", "Holds serialised tensors."),
+    repeatable(
+        "--read-raw", "KEY=DTYPE:SHAPE", "Holds arrays' bytes, as in image=uint8:height,width,3."
+    ),
+    click.option("--infer", is_flag=True, help="Read as arrays what is sure to be arrays."),
+    click.option("--read-split", metavar="NAME", help="A split of a TensorFlow Datasets folder."),
+)
 
 # The flags that only TFRecord files take, each with its value when it is not given.
 RECORD_FLAGS: dict[str, Any] = {
@@ -26,17 +55,13 @@ RECORD_FLAGS: dict[str, Any] = {
     "read_split": None,
 }
 
-takes_files = click.argument("file", metavar="FILE...", nargs=-1, required=True)
-has_targets = click.option(
-    "--target", metavar="COL", multiple=True, help="A target column. Repeatable."
-)
-ignores = click.option(
-    "--ignore", metavar="CODE[:COL]", multiple=True, help="A warning to accept. Repeatable."
-)
-has_annotations = click.option(
+files_argument = click.argument("file", metavar="FILE...", nargs=-1, required=True)
+target_option = repeatable("--target", "COL", "A target column.")
+ignore_option = repeatable("--ignore", "CODE[:COL]", "A warning to accept.")
+annotations_option = click.option(
     "--annotations", metavar="PATH", help="Images: a COCO JSON file, or a folder of VOC XML."
 )
-reads_files = together(
+reading_options = combined(
     click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
     click.option(
         "--header/--no-header", default=None, help="CSV: whether the first row holds the names."
@@ -61,19 +86,14 @@ reads_files = together(
         "--skip-footer", type=click.IntRange(0, 10**6), metavar="N", help="CSV: rows at the end."
     ),
     click.option("--date-format", metavar="FORMAT", help="CSV: such as %d/%m/%Y."),
-    click.option(
-        "--na",
-        metavar="TEXT",
-        multiple=True,
-        help=f"CSV: a missing cell, instead of {', '.join(USUAL_MISSING)}. Repeatable.",
-    ),
-    click.option("--text", metavar="COL", multiple=True, help="CSV: keep as text. Repeatable."),
+    repeatable("--na", "TEXT", f"CSV: a missing cell, instead of {', '.join(USUAL_MISSING)}."),
+    repeatable("--text", "COL", "CSV: keep as text."),
     click.option(
         "--encoding", metavar="NAME", help="CSV and JSON Lines: such as cp1252 or utf-16."
     ),
-    skips,
-    unpacks,
-    has_limits,
+    skip_option,
+    encoding_options,
+    limit_options,
 )
 
 
@@ -106,5 +126,38 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
     return as_source(open_records(paths, **flags), y)
 
 
-def ignored(given: tuple[str, ...]) -> list[Any]:
-    return [tuple(entry.split(":", 1)) if ":" in entry else entry for entry in given]
+def parse_ignore(entries: tuple[str, ...]) -> list[Any]:
+    return [tuple(entry.split(":", 1)) if ":" in entry else entry for entry in entries]
+
+
+def open_records(
+    paths: tuple[str, ...],
+    skip_damaged: bool = False,
+    read_tensor: tuple[str, ...] = (),
+    read_raw: tuple[str, ...] = (),
+    infer: bool = False,
+    read_split: str | None = None,
+    **limits: Any,
+) -> Records:
+    encodings: dict[str, Any] = {
+        **dict.fromkeys(read_tensor, "tensor"),
+        **dict(map(_raw, read_raw)),
+    }
+    if infer and encodings:
+        raise ValueError("--infer does not go with --read-tensor or --read-raw. Pass one kind.")
+    return open_tfrecord(
+        paths,
+        on_error="skip" if skip_damaged else "raise",
+        encodings="infer" if infer else encodings,
+        split=read_split,
+        **limits,
+    )
+
+
+def _raw(flag: str) -> tuple[str, Raw]:
+    if (match := re.fullmatch(r"(.+)=([^=:]+):([^=]*)", flag, re.DOTALL)) is None:
+        raise ValueError(
+            f"--read-raw takes a key, a dtype and a shape, but got {quote(flag)}. "
+            "Write --read-raw image=uint8:28,28."
+        )
+    return match[1], typed_raw(match[2], match[3])

@@ -1,4 +1,4 @@
-"""What `nbfeed export` tells of its files, and its `--split`."""
+"""The output of `nbfeed export`, and its `--split` flag."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,22 +26,22 @@ _MAX_PARTS = 100
 
 
 def exported(results: Sequence[ExportResult]) -> Outcome:
-    findings = tuple(dict.fromkeys(found for result in results for found in result.findings))
-    told = Report(findings).to_dict() | {
+    findings = tuple(dict.fromkeys(problem for result in results for problem in result.findings))
+    data = Report(findings).to_dict() | {
         "paths": [str(path) for result in results for path in result.paths],
         "rows": sum(result.rows for result in results),
         "bytes": sum(result.bytes for result in results),
         "codec": results[0].codec,
     }
-    return Outcome("\n".join(f"Wrote {summary_of(result)}." for result in results), told)
+    return Outcome("\n".join(f"Wrote {summary_of(result)}." for result in results), data)
 
 
-def split_paths(out: AnyPath, given: Sequence[str], inputs: Sequence[str]) -> dict[AnyPath, float]:
+def split_paths(out: AnyPath, flags: Sequence[str], inputs: Sequence[str]) -> dict[AnyPath, float]:
     """Each part's file, and its fraction."""
-    if len(given) > _MAX_PARTS:
-        raise ValueError(f"--split makes at most {_MAX_PARTS} parts, but got {len(given):,}.")
+    if len(flags) > _MAX_PARTS:
+        raise ValueError(f"--split makes at most {_MAX_PARTS} parts, but got {len(flags):,}.")
     fractions: dict[AnyPath, float] = {}
-    for part in given:
+    for part in flags:
         match = re.fullmatch(r"(\w+)=(\d*\.?\d+)", part)
         taken = {path.name.casefold() for path in fractions}  # some disks ignore case
         if match is None or (path := part_path(out, match[1])).name.casefold() in taken:
@@ -60,17 +60,17 @@ def export_split(
     settings: Settings,
     shuffle: bool,
     seed: int | None,
-    by: Mapping[str, Any],
+    split_options: Mapping[str, Any],
 ) -> Outcome:
     raise_any(stops_batching(rows.outline))
     exports = {path: data_names(path.name, settings.shards) for path in fractions}
     refuse_to_remove_inputs(settings.path, exports, rows.paths)
     whole = FeedSpec.of(rows).with_options(shuffle=shuffle, seed=seed)
-    parts, warnings = split(whole, list(fractions.values()), **by, seed=seed or 0)
+    parts, warnings = split(whole, list(fractions.values()), **split_options, seed=seed or 0)
     sources = [rows_to_store(part, settings.encodings) for part in parts]
     with progress_bar() as progress:
         results = export_together(list(zip(fractions, sources, strict=True)), settings, progress)
-    found = (one for result in results for one in result.findings if one.severity == "warning")
-    for warning in dict.fromkeys([*warnings, *map(text_of, found)]):
+    alarms = (f for result in results for f in result.findings if f.severity == "warning")
+    for warning in dict.fromkeys([*warnings, *map(text_of, alarms)]):
         warn(warning)
     return exported(results)

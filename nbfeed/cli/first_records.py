@@ -37,18 +37,20 @@ def tabulated(loaded: Loaded) -> Outcome:
 
 
 def outlined(records: list[bytes], report: Report) -> Outcome:
-    """Records that make no table, field by field, and then the report that says why."""
-    outlines = [[f"{'  ' * line.depth}{line.text}" for line in contents(one)] for one in records]
+    """The protobuf fields of records that make no table, and then the report that says why."""
+    outlines = [
+        [f"{'  ' * line.depth}{line.text}" for line in contents(record)] for record in records
+    ]
     outcome = reported(report)
     return replace(
         outcome,
-        text=f"{_one_below_the_other(outlines)}\n\n{outcome.text}",
+        text=f"{_stacked(outlines)}\n\n{outcome.text}",
         data=outcome.data | {"outlines": ["\n".join(lines) for lines in outlines]},
     )
 
 
 def _cells(chunk: Chunk) -> list[Any]:
-    """None where the key is left out, which a batch would give as NaN among floats."""
+    """A chunk's cells, with None for a missing key, where a batch of floats has NaN."""
     return [
         None if is_missing else cell
         for cell, is_missing in zip(to_batch(chunk), chunk.missing, strict=True)
@@ -64,12 +66,10 @@ def _laid_out(columns: list[list[str]], count: int) -> str:
         lines = zip(*columns, strict=True)
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     width = max(len(column[0]) for column in columns)
-    return _one_below_the_other(
-        [[f"{c[0]:<{width}}  {c[row + 1]}" for c in columns] for row in range(count)]
-    )
+    return _stacked([[f"{c[0]:<{width}}  {c[row + 1]}" for c in columns] for row in range(count)])
 
 
-def _one_below_the_other(records: list[list[str]]) -> str:
+def _stacked(records: list[list[str]]) -> str:
     return "\n\n".join(
         "\n  ".join([f"record {number}", *lines]) for number, lines in enumerate(records)
     )
@@ -80,7 +80,7 @@ def _json_value(value: Any, is_utc: bool) -> Any:
     if isinstance(value, np.ndarray | list):
         return [_json_value(part, is_utc) for part in value]
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return None if np.isnat(value) else f"{value}{'Z' * is_utc}"
+        return None if np.isnat(value) else f"{value}{'Z' if is_utc else ''}"
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, complex):
         return {"real": _json_value(value.real, is_utc), "imag": _json_value(value.imag, is_utc)}

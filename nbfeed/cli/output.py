@@ -1,4 +1,4 @@
-"""What a command prints, and its exit code."""
+"""What a command prints, the HTML page of its report, and its exit code."""
 
 import functools
 import json
@@ -15,7 +15,10 @@ from nbfeed.cli.advice import report_with_flags, with_flags
 from nbfeed.findings import DataError, DataWarning, Report
 from nbfeed.findings.errors import plain_message
 from nbfeed.findings.model import text_of
-from nbfeed.findings.wording import printable
+from nbfeed.findings.wording import printable, quote_path
+from nbfeed.storage.staging import replacing, require_writable
+from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.user_paths import file_to_write
 
 _WRONG_CALLS = (
     ValueError,
@@ -29,6 +32,8 @@ _WRONG_CALLS = (
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a command prints: `text`, or `data` with `--json`."""
+
     text: str
     data: dict[str, Any]
     has_failed: bool = False
@@ -38,7 +43,7 @@ Work = Callable[..., Outcome]
 
 
 def reported(report: Report, strict: bool = False) -> Outcome:
-    has_warnings = any(found.severity == "warning" for found in report.findings)
+    has_warnings = any(problem.severity == "warning" for problem in report.findings)
     has_failed = not report.ok or (strict and has_warnings)
     return Outcome(
         repr(report_with_flags(report)), report.to_dict() | {"ok": not has_failed}, has_failed
@@ -66,10 +71,10 @@ def command(work: Work) -> click.Command:
             say(json.dumps(outcome.data) if as_json else text, err=not as_json)
             sys.exit(1)
         except (ValueError, OSError) as error:
-            told = with_flags(plain_message(error))
-            say(f"Error: {told}", err=True)
+            message = with_flags(plain_message(error))
+            say(f"Error: {message}", err=True)
             if as_json:
-                say(json.dumps({"ok": False, "error": told}))
+                say(json.dumps({"ok": False, "error": message}))
             sys.exit(2 if isinstance(error, _WRONG_CALLS) else 1)
         say(json.dumps(outcome.data, allow_nan=False) if as_json else outcome.text)
         sys.exit(int(outcome.has_failed))
@@ -77,13 +82,18 @@ def command(work: Work) -> click.Command:
     return run
 
 
-def together(*parameters: Callable[[Work], Work]) -> Callable[[Work], Work]:
+def combined(*parameters: Callable[[Work], Work]) -> Callable[[Work], Work]:
     """Several of click's decorators as one."""
     return lambda work: functools.reduce(lambda so_far, add: add(so_far), parameters[::-1], work)
 
 
+def repeatable(flag: str, metavar: str, description: str) -> Callable[[Work], Work]:
+    """An option that can be passed several times."""
+    return click.option(flag, metavar=metavar, multiple=True, help=f"{description} Repeatable.")
+
+
 def say(text: str, err: bool = False) -> None:
-    """Control characters are spelled out. A reader that has left is no error; a full disk is."""
+    """Print text with control characters escaped. A closed pipe is no error; a full disk is."""
     stream = sys.stderr if err else sys.stdout
     lines = "\n".join(map(printable, text.rstrip("\n").split("\n")))
     encoding = stream.encoding or "utf-8"
@@ -94,3 +104,28 @@ def say(text: str, err: bool = False) -> None:
         if not isinstance(error, BrokenPipeError):
             say(f"Error: the output could not be written: {error.strerror}.", err=True)
             sys.exit(1)
+
+
+def page_path(html: str | None) -> AnyPath | None:
+    """The path of `--html`. It is overwritten, so it must have a suffix that no data has."""
+    if html is None:
+        return None
+    path = file_to_write(html, None, "report.html")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--html names {quote_path(path)}. End the name in .html.")
+    require_writable(path, overwrite=True)
+    return path
+
+
+def report_outcome(report: Report, strict: bool, page: AnyPath | None) -> Outcome:
+    if page is not None:
+        with replacing(page) as file:
+            file.write(report_with_flags(report).to_html().encode(errors="backslashreplace"))
+    return reported(report, strict)
+
+
+strict_option = click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
+report_options = combined(
+    strict_option,
+    click.option("--html", metavar="PATH", help="Also write the report as one HTML file."),
+)

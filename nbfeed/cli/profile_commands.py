@@ -6,16 +6,15 @@ import click
 
 from nbfeed.cli.data_options import (
     RECORD_FLAGS,
-    has_annotations,
-    has_targets,
-    ignored,
-    ignores,
-    reads_files,
+    annotations_option,
+    files_argument,
+    ignore_option,
+    parse_ignore,
+    reading_options,
     source_of,
-    takes_files,
+    target_option,
 )
-from nbfeed.cli.output import Outcome, command
-from nbfeed.cli.reports import page_path, report_outcome, reports
+from nbfeed.cli.output import Outcome, command, page_path, report_options, report_outcome
 from nbfeed.findings import DataError, accepted
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted, names, quote_path
@@ -40,11 +39,11 @@ from nbfeed.storage.user_paths import as_path
 
 
 @command
-@takes_files
+@files_argument
 @click.argument("out", type=click.Path())
-@has_targets
-@has_annotations
-@reads_files
+@target_option
+@annotations_option
+@reading_options
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 def profile(
     file: tuple[str, ...], out: str, target: tuple[str, ...], overwrite: bool, **flags: Any
@@ -56,29 +55,29 @@ def profile(
     """
     require_writable(path := profile_path(out), overwrite)
     refuse_profile(file[0])
-    made = profile_source(source_of(file, target, flags))
-    save_profile(path, made)
-    size = f"{counted(made.rows, 'row')} and {counted(len(made.columns), 'column')}"
+    result = profile_source(source_of(file, target, flags))
+    save_profile(path, result)
+    size = f"{counted(result.rows, 'row')} and {counted(len(result.columns), 'column')}"
     return Outcome(
         f"Wrote a profile of {size} to {quote_path(path)}.",
-        {"ok": True, "path": str(path), "rows": made.rows, "columns": len(made.columns)},
+        {"ok": True, "path": str(path), "rows": result.rows, "columns": len(result.columns)},
     )
 
 
 @command
 @click.argument("train", metavar="TRAIN_OR_PROFILE")
 @click.argument("other", metavar="OTHER...", nargs=-1, required=True)
-@has_targets
+@target_option
 @click.option("--id", "id_key", metavar="COL", help="A column that identifies rows.")
-@ignores
-@reports
+@ignore_option
+@report_options
 @click.option(
     "--annotations",
     metavar="PATH",
     multiple=True,
     help="Images: a COCO JSON file, or a folder of VOC XML. Once for each folder, in order.",
 )
-@reads_files
+@reading_options
 def compare(
     train: str,
     other: tuple[str, ...],
@@ -94,27 +93,27 @@ def compare(
     Each is whatever `check` takes; quote a glob of training files. Most differences are warnings,
     so pass --strict to fail a build on them. OTHER need not have the targets.
     """
-    acceptance = accepted(ignored(ignore))
+    acceptance = accepted(parse_ignore(ignore))
     page = page_path(html)
-    ours: Source | TableProfile
+    training: Source | TableProfile
     try:
         if is_saved_profile(train):
-            ours = _with_targets(open_profile(train), target)
-            (their_flags,) = _flags_for_each(flags, other[:1])
+            training = _with_targets(open_profile(train), target)
+            (other_flags,) = _flags_for_each(flags, other[:1])
         else:
-            our_flags, their_flags = _flags_for_each(flags, (train, other[0]))
-            ours = source_of((train,), target, our_flags)
+            training_flags, other_flags = _flags_for_each(flags, (train, other[0]))
+            training = source_of((train,), target, training_flags)
         refuse_profile(other[0])
-        report = compare_sources(ours, source_of(other, (), their_flags), id_key, acceptance)
+        report = compare_sources(training, source_of(other, (), other_flags), id_key, acceptance)
     except DataError as error:
         report = unread(error.findings)
     return report_outcome(report, strict, page)
 
 
-def _with_targets(saved: TableProfile, given: tuple[str, ...]) -> TableProfile:
-    if given and set(given) != set(targets := saved.keys_of(Role.TARGET)):
+def _with_targets(saved: TableProfile, requested: tuple[str, ...]) -> TableProfile:
+    if requested and set(requested) != set(targets := saved.keys_of(Role.TARGET)):
         raise ValueError(
-            f"--target names {names(given)}, but the profile has {names(targets) or 'none'}. "
+            f"--target names {names(requested)}, but the profile has {names(targets) or 'none'}. "
             "Leave it out, or pass it to nbfeed profile."
         )
     return saved

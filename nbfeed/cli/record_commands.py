@@ -5,10 +5,9 @@ from typing import Any
 import click
 import numpy as np
 
+from nbfeed.cli.data_options import encoding_options, limit_options, open_records, skip_option
 from nbfeed.cli.first_records import outlined, tabulated
-from nbfeed.cli.output import Outcome, command, reported, together
-from nbfeed.cli.record_options import has_limits, open_records, skips, unpacks
-from nbfeed.cli.reports import has_strict
+from nbfeed.cli.output import Outcome, combined, command, reported, strict_option
 from nbfeed.export.parquet import write_parquet
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.wording import counted, quote_path
@@ -18,15 +17,15 @@ from nbfeed.sources.reader import data_set_of
 from nbfeed.sources.tables.formats import refuse_table_name
 from nbfeed.storage.user_paths import file_to_write
 
-_takes_records = together(
-    click.argument("paths", metavar="PATH...", nargs=-1, required=True), has_limits
+_record_parameters = combined(
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True), limit_options
 )
 
 
 @command
-@_takes_records
-@skips
-@unpacks
+@_record_parameters
+@skip_option
+@encoding_options
 @click.option(
     "-n",
     "--rows",
@@ -36,9 +35,9 @@ _takes_records = together(
     metavar="N",
     help="How many.",
 )
-def head(rows: int, **where: Any) -> Outcome:
+def head(rows: int, **flags: Any) -> Outcome:
     """Show the first records."""
-    data = data_set_of(open_records(**where))
+    data = data_set_of(open_records(**flags))
     try:
         loaded = data.load(keep=True, nrows=rows)
     except DataError as error:
@@ -50,58 +49,59 @@ def head(rows: int, **where: Any) -> Outcome:
 
 
 @command
-@_takes_records
-@skips
-@unpacks
-def count(**where: Any) -> Outcome:
+@_record_parameters
+@skip_option
+@encoding_options
+def count(**flags: Any) -> Outcome:
     """Count the records, whichever proto they hold."""
-    records = len(open_records(**where))
+    records = len(open_records(**flags))
     return Outcome(str(records), {"count": records})
 
 
 @command
-@_takes_records
-@skips
-@unpacks
-def schema(**where: Any) -> Outcome:
+@_record_parameters
+@skip_option
+@encoding_options
+def schema(**flags: Any) -> Outcome:
     """List the keys, with their types and shapes."""
-    found = open_records(**where).schema
-    told = ("name", "dtype", "shape", "gaps", "target", "raw")
+    record_schema = open_records(**flags).schema
+    attributes = ("name", "dtype", "shape", "gaps", "target", "raw")
     return Outcome(
-        repr(found), {"fields": [{name: getattr(f, name) for name in told} for f in found.fields]}
+        repr(record_schema),
+        {"fields": [{name: getattr(f, name) for name in attributes} for f in record_schema.fields]},
     )
 
 
 @command
-@_takes_records
-@unpacks
-@has_strict
-def verify(strict: bool, **where: Any) -> Outcome:
+@_record_parameters
+@encoding_options
+@strict_option
+def verify(strict: bool, **flags: Any) -> Outcome:
     """Read everything, and report damage."""
-    return reported(open_records(**where).verify(), strict)
+    return reported(open_records(**flags).verify(), strict)
 
 
 @command
-@_takes_records
-@skips
-@unpacks
+@_record_parameters
+@skip_option
+@encoding_options
 @click.option("--label-map", is_flag=True, help="Print the class names as a label map instead.")
-def code(label_map: bool, **where: Any) -> Outcome:
+def code(label_map: bool, **flags: Any) -> Outcome:
     """Print TensorFlow code that parses the files."""
-    records = open_records(**where)
+    records = open_records(**flags)
     source = records.label_map() if label_map else records.parse_code()
     return Outcome(source, {"label_map" if label_map else "code": source})
 
 
 @command
-@_takes_records
-@skips
-@unpacks
+@_record_parameters
+@skip_option
+@encoding_options
 @click.argument("out", type=click.Path(dir_okay=False))
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
-def convert(out: str, overwrite: bool, **where: Any) -> Outcome:
+def convert(out: str, overwrite: bool, **flags: Any) -> Outcome:
     """Write the records as one Parquet file, OUT."""
-    records, path = open_records(**where), file_to_write(out, None, "table.parquet")
+    records, path = open_records(**flags), file_to_write(out, None, "table.parquet")
     if path.is_file() and is_record_file(path):
         raise ValueError(
             f"{quote_path(path)} is a TFRecord file. "

@@ -7,17 +7,24 @@ import click
 
 from nbfeed.checks.driver import check_input
 from nbfeed.cli.data_options import (
-    has_annotations,
-    has_targets,
-    ignored,
-    ignores,
-    reads_files,
+    annotations_option,
+    files_argument,
+    ignore_option,
+    parse_ignore,
+    reading_options,
     source_of,
-    takes_files,
+    target_option,
 )
 from nbfeed.cli.exports import export_split, exported, split_paths
-from nbfeed.cli.output import Outcome, command, together
-from nbfeed.cli.reports import page_path, report_outcome, reports
+from nbfeed.cli.output import (
+    Outcome,
+    combined,
+    command,
+    page_path,
+    repeatable,
+    report_options,
+    report_outcome,
+)
 from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.options import refuse_overwriting_input, validate_options
 from nbfeed.export.write import export_and_warn
@@ -30,12 +37,14 @@ from nbfeed.sources.split_folders import one_split
 from nbfeed.sources.tables.formats import FORMATS, is_table_argument, refuse_table_name
 from nbfeed.storage.user_paths import as_path
 
-_takes_data = together(takes_files, has_targets, ignores, has_annotations, reads_files)
+_data_parameters = combined(
+    files_argument, target_option, ignore_option, annotations_option, reading_options
+)
 
 
 @command
-@_takes_data
-@reports
+@_data_parameters
+@report_options
 def check(
     file: tuple[str, ...],
     target: tuple[str, ...],
@@ -45,14 +54,14 @@ def check(
     **flags: Any,
 ) -> Outcome:
     """Report what is wrong with a table, or with TFRecord files and their values."""
-    sift = accepted(ignored(ignore)).sift
+    sift = accepted(parse_ignore(ignore)).sift
     page = page_path(html)
     report = check_input(lambda: source_of(file, target, flags))
     return report_outcome(replace(report, findings=tuple(sift(report.findings))), strict, page)
 
 
 @command
-@_takes_data
+@_data_parameters
 @click.argument("out", type=click.Path())
 @click.option("--shards", type=click.IntRange(1), metavar="N", help="Split the rows over N files.")
 @click.option(
@@ -61,19 +70,15 @@ def check(
     default="infer",
     help="infer goes by a .gz suffix.",
 )
-@click.option("--raw", metavar="COL", multiple=True, help="Store exactly, as bytes. Repeatable.")
-@click.option("--tensor", metavar="COL", multiple=True, help="Store as tensors. Repeatable.")
-@click.option("--png", metavar="COL", multiple=True, help="Store pixels as PNG. Repeatable.")
-@click.option("--jpeg", metavar="COL", multiple=True, help="Store pixels as JPEG. Repeatable.")
-@click.option(
-    "--sequence", metavar="COL", multiple=True, help="Store as a feature list. Repeatable."
-)
+@repeatable("--raw", "COL", "Store exactly, as bytes.")
+@repeatable("--tensor", "COL", "Store as tensors.")
+@repeatable("--png", "COL", "Store pixels as PNG.")
+@repeatable("--jpeg", "COL", "Store pixels as JPEG.")
+@repeatable("--sequence", "COL", "Store as a feature list.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export of this name.")
 @click.option("--shuffle", is_flag=True, help="Write the rows in a random order.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes that order, and a split.")
-@click.option(
-    "--split", metavar="NAME=FRACTION", multiple=True, help="A part, such as train=0.8. Repeatable."
-)
+@repeatable("--split", "NAME=FRACTION", "A part, such as train=0.8.")
 @click.option(
     "--stratify", metavar="COL", help="Split: each part gets these classes in proportion."
 )
@@ -94,12 +99,12 @@ def export(
 ) -> Outcome:
     """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte."""
     chosen, encodings = None if compression == "none" else compression, _encodings(flags)
-    settings = validate_options(out, chosen, shards, encodings, overwrite, ignored(ignore))
+    settings = validate_options(out, chosen, shards, encodings, overwrite, parse_ignore(ignore))
     refuse_table_name(settings.path, "TFRecord")
     refuse_overwriting_input(settings.path, map(as_path, file))
     if seed is not None and not (shuffle or split):
         raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
-    by = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
+    split_options = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
     if len(file) == 1 and flags["read_split"] is None and flags["annotations"] is None:
         one_split(
             path := as_path(file[0]), prefers_parquet=path.is_dir() and is_table_argument(path)
@@ -107,8 +112,8 @@ def export(
     if split:
         fractions = split_paths(settings.path, split, file)
         rows = source_of(file, target, flags).row_source()
-        return export_split(rows, fractions, settings, shuffle, seed, by)
-    if any(by.values()):
+        return export_split(rows, fractions, settings, shuffle, seed, split_options)
+    if any(split_options.values()):
         raise ValueError("--stratify, --group and --order-by belong to --split. Pass that too.")
     source = source_of(file, target, flags)
     if shuffle:

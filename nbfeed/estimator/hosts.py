@@ -19,7 +19,7 @@ class Context:
     num_hosts : int
         The hosts in all.
     current_host : int
-        This one's number, from 0.
+        This host's number, from 0.
     num_replicas : int
         The replicas on all the hosts together.
     """
@@ -36,6 +36,8 @@ class Context:
 
 @dataclass(frozen=True)
 class Cluster:
+    """A simulated cluster, and the arguments that each host passes to an input function."""
+
     params: Any
     batch_size: int | None
     num_hosts: int

@@ -146,9 +146,9 @@ class _NumpyInputFn(PicklesMemmaps):
         table = _with_target_key(table, unused_key("target", table.schema.features))
         table = Table.of(sorted(table.columns, key=lambda column: column.key), table.schema.forms)
         raise_any(
-            _with_shapes(found, table)
-            for found in type_findings(table)
-            if CATALOGUE[found.code].stops_batching or found.code == "key-clash"
+            _with_shapes(problem, table)
+            for problem in type_findings(table)
+            if CATALOGUE[problem.code].stops_batching or problem.code == "key-clash"
         )
         return feed_of(FeedSpec(MemorySource(table), plan(table.rows)))
 
@@ -170,7 +170,7 @@ def _planner(batch_size: Any, num_epochs: Any, shuffle: Any, seed: Any) -> Calla
 
 
 def _snapshot(data: Any) -> Any:
-    """A copy that later edits do not reach, those inside list and array cells included."""
+    """A deep copy of the data, so that later edits, even inside cells, do not reach it."""
     if isinstance(data, Mapping):
         return {key: _snapshot(column) for key, column in data.items()}
     if isinstance(data, pd.DataFrame):
@@ -187,19 +187,19 @@ def _snapshot(data: Any) -> Any:
 
 
 def _with_target_key(table: Table, key: str) -> Table:
-    """A bare target's own name plays no part in the input functions."""
+    """The table with its bare target renamed to `key`, since that target's name plays no part."""
     if table.schema.bare_name(Role.TARGET) is None or len(table.targets) != 1:
         return table
     columns = [*table.features, table.targets[0].changed(name=key)]
     return replace(Table.of(columns, table.schema.forms), index=table.index)
 
 
-def _with_shapes(found: Finding, table: Table) -> Finding:
-    if found.code != "length-mismatch":
-        return found
-    message = message_of(found)
+def _with_shapes(problem: Finding, table: Table) -> Finding:
+    if problem.code != "length-mismatch":
+        return problem
+    message = message_of(problem)
     for side, columns in (("x", table.features), ("y", table.targets)):
         if columns:
             listed = ", ".join(f"{quote(c.key)} {shape_text(c.shape)}" for c in columns)
             message += f"; shapes in {side}: {listed}"
-    return replace(found, message=message)
+    return replace(problem, message=message)

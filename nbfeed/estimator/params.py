@@ -56,9 +56,9 @@ class HParams:
         Parameters
         ----------
         name : str
-            One that is there, or else `KeyError` is raised.
+            An existing name, or else `KeyError` is raised.
         value : object
-            Of its type, or else `ValueError` is raised. An int may stand for a float.
+            A value of its type, or else `ValueError` is raised. An int may stand for a float.
         """
         if name not in self._values:
             raise KeyError(f"There is no hyperparameter {quote(name)}. Add it with add_hparam.")
@@ -66,7 +66,7 @@ class HParams:
         if isinstance(value, list | tuple) != is_list:
             wanted = "a list" if is_list else "a single value"
             raise ValueError(f"{quote(name)} takes {wanted}, but got {quote(value)}.")
-        cast = [_cast(name, kind, one) for one in (value if is_list else [value])]
+        cast = [_cast(name, kind, element) for element in (value if is_list else [value])]
         self._values[name] = cast if is_list else cast[0]
 
     def del_hparam(self, name: str) -> None:
@@ -75,7 +75,7 @@ class HParams:
         Parameters
         ----------
         name : str
-            One that is not there is ignored.
+            Its name. An unknown name is ignored.
         """
         self._values.pop(name, None)
         self._types.pop(name, None)
@@ -100,10 +100,10 @@ class HParams:
         return name in self._values
 
     def __getattr__(self, name: str) -> Any:
-        held = vars(self).get("_values", {})  # absent while pickle or copy builds the object
-        if name not in held:
-            raise AttributeError(f"There is no hyperparameter {quote(name)} among {names(held)}.")
-        return held[name]
+        values = vars(self).get("_values", {})  # absent while pickle or copy builds the object
+        if name not in values:
+            raise AttributeError(f"There is no hyperparameter {quote(name)} among {names(values)}.")
+        return values[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
         (self.set_hparam if name in self else self.add_hparam)(name, value)
@@ -113,7 +113,7 @@ class HParams:
 
     def __copy__(self) -> "HParams":
         copied = object.__new__(type(self))
-        vars(copied).update(_values=_detached(self._values), _types=dict(self._types))
+        vars(copied).update(_values=_copied_containers(self._values), _types=dict(self._types))
         return copied
 
     def __repr__(self) -> str:
@@ -138,14 +138,14 @@ def _cast(name: str, kind: type, value: Any) -> Any:
     )
 
 
-def _detached(value: Any) -> Any:
-    """A copy of nested containers. What they hold, perhaps a whole data set, is shared."""
+def _copied_containers(value: Any) -> Any:
+    """A copy of nested containers. Their items, perhaps a whole data set, are shared."""
     if isinstance(value, dict):
         copied = copy.copy(value)
-        copied.update({key: _detached(item) for key, item in value.items()})
+        copied.update({key: _copied_containers(item) for key, item in value.items()})
         return copied
     if type(value) is list:
-        return [_detached(item) for item in value]
+        return [_copied_containers(item) for item in value]
     return copy.copy(value) if isinstance(value, set | HParams) else value
 
 
@@ -159,6 +159,6 @@ def with_entries(params: Any, entries: Mapping[str, Any]) -> Any:
         return copied
     if params is not None and not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict or an HParams, but got {quote(params)}.")
-    copied = _detached(params if isinstance(params, dict) else dict(params or {}))
+    copied = _copied_containers(params if isinstance(params, dict) else dict(params or {}))
     copied.update(entries)
     return copied

@@ -68,7 +68,7 @@ def wrap_py_func(
     declared = return_dtypes if is_many else [] if return_dtypes is None else [return_dtypes]
     if declared and use_dummy_return:
         raise ValueError("return_dtypes and use_dummy_return exclude each other. Pass one of them.")
-    dtypes = [_resolved(one, args) for one in declared]
+    dtypes = [_resolved(dtype, args) for dtype in declared]
     result = f(*args, **(kwargs or {}))
     if use_dummy_return:
         return np.int64(1)
@@ -111,10 +111,10 @@ def _resolved(declared: Any, args: Sequence[Any]) -> np.dtype[Any]:
             ) from None
     number = whole_number("arg_number", declared.arg_number, None)
     if not 0 <= number < len(args) or not _is_array(args[number]):
-        found = quote(args[number]) if 0 <= number < len(args) else "not there"
+        argument = quote(args[number]) if 0 <= number < len(args) else "not there"
         raise ValueError(
             f"MatchDType({number}) needs an array or a NumPy scalar, but argument {number} is "
-            f"{found}. Declare the dtype itself instead."
+            f"{argument}. Declare the dtype itself instead."
         )
     dtype: np.dtype[Any] = args[number].dtype
     return dtype
@@ -138,21 +138,21 @@ def _checked(label: str, value: Any, dtype: np.dtype[Any]) -> Any:
 
 def _converted(value: Any, dtype: np.dtype[Any]) -> Array | None:
     try:
-        given = np.array(value, object)
+        original = np.array(value, object)
         if dtype.kind in "OUS":
-            is_text = all(isinstance(item, str | bytes) for item in given.flat)
-            return given.astype(dtype.kind) if is_text or dtype.kind == "O" else None
-        if any(item is None or isinstance(item, str | bytes) for item in given.flat):
+            is_text = all(isinstance(item, str | bytes) for item in original.flat)
+            return original.astype(dtype.kind) if is_text or dtype.kind == "O" else None
+        if any(item is None or isinstance(item, str | bytes) for item in original.flat):
             return None
         if dtype.kind in "iu":  # NumPy 1 would wrap round, with only a warning
             limits = np.iinfo(dtype)
-            if not all(limits.min <= item <= limits.max for item in given.flat):
+            if not all(limits.min <= item <= limits.max for item in original.flat):
                 return None
         with np.errstate(over="raise", invalid="raise"):
-            array = given.astype(dtype)
+            array = original.astype(dtype)
     except (ValueError, TypeError, ArithmeticError):
         return None
     if dtype.kind in "fc":  # rounding is what a float does, but a whole number must survive
-        pairs = zip(given.flat, array.astype(object).flat, strict=True)
+        pairs = zip(original.flat, array.astype(object).flat, strict=True)
         return array if all(old == new for old, new in pairs if isinstance(old, int)) else None
-    return array if (array.astype(object) == given).all() else None
+    return array if (array.astype(object) == original).all() else None

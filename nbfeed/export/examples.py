@@ -105,7 +105,7 @@ def _single_cell(key: str, value: Any) -> Chunk:
         cell = _as_text(leaves) if is_regular else value
         data = to_data(object_array([cell], 1), key)
 
-    problem, tally = None, ValueAccumulator()
+    problem, values = None, ValueAccumulator()
     if data.fault is not None:
         problem = f"{data.fault.problem}; {data.fault.help}"
     elif data.type.has_missing or any(leaf is None or leaf is pd.NA for leaf in leaves):
@@ -113,12 +113,12 @@ def _single_cell(key: str, value: Any) -> Chunk:
     elif data.type.is_time:
         problem = "is a time, and an Example has no unit for it; pass an integer or text"
     else:
-        tally.update(Column(Field(key, data.type), data), slice(0, 1))
-    if (beyond := tally.problems["too large"]).count:
+        values.update(Column(Field(key, data.type), data), slice(0, 1))
+    if (beyond := values.problems["too large"]).count:
         problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
-    elif loss_finding(key, tally) is not None:
+    elif loss_finding(key, values) is not None:
         problem = (
-            f"has {quote(tally.problems['rounded'].example)}, which float32 would spoil; pass an "
+            f"has {quote(values.problems['rounded'].example)}, which float32 would spoil; pass an "
             "integer or its bytes, or np.float32 to accept that"
         )
     if problem is not None:

@@ -1,4 +1,4 @@
-"""`Feed`, the public face of a pipeline."""
+"""`Feed`, the public interface to a `FeedSpec`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
@@ -115,9 +115,9 @@ class Feed:
         shuffle_buffer: int | None = None,
         filesystem: Any = None,
     ) -> None:
-        is_seed_drawn = seed is None
+        is_seed_random = seed is None
         if seed is None and isinstance(x, Feed):
-            seed, is_seed_drawn = x.seed, x._spec.plan.is_seed_drawn
+            seed, is_seed_random = x.seed, x._spec.plan.is_seed_random
         options = make_plan(
             0,
             batch_size=batch_size,
@@ -130,7 +130,7 @@ class Feed:
         spec = spec_of(one_split(on_filesystem(x, filesystem)), y)
         raise_any(stops_batching(spec.source.outline))
         spec = spec.with_options(**options)
-        spec = replace(spec, plan=replace(spec.plan, is_seed_drawn=is_seed_drawn))
+        spec = replace(spec, plan=replace(spec.plan, is_seed_random=is_seed_random))
         if weights is not None:
             spec = weighted(spec, weights)
             raise_any(stops_batching(spec.source.outline))
@@ -257,7 +257,7 @@ class Feed:
         >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 1).batch(0)
         array([11, 13])
         """
-        count, index = _one_of("shard", count, index)
+        count, index = _count_and_index("shard", count, index)
         return self._with_rows(self._spec.plan.shard(count, index))
 
     def select(self, rows: Any) -> "Feed":
@@ -304,7 +304,7 @@ class Feed:
         >>> feed.filter(lambda features, target: features["age"] > 17).rows(0)
         array([1, 2])
         """
-        kept = filtered(self._spec, _function("filter", f))
+        kept = filtered(self._spec, _require_function("filter", f))
         return self._with_rows(self._spec.plan.select(kept))
 
     def split(
@@ -398,7 +398,7 @@ class Feed:
         >>> list(nbfeed.Feed([0, 1, 2, 3, 4, 5], batch_size=4).replica(2, 1))
         [array([2, 3]), array([5])]
         """
-        count, index = _one_of("replica", count, index)
+        count, index = _count_and_index("replica", count, index)
         if (plan := self._spec.plan).replicas > 1:
             raise ValueError(
                 "This feed is a replica already. Cut the whole feed into all the parts."
@@ -449,7 +449,7 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2]}).map(lambda x: x | {"twice": 2 * x["a"]}).batch(0)
         {'a': array([1, 2]), 'twice': array([2, 4])}
         """
-        steps = (*self._spec.steps, Map(_function("map", f)))
+        steps = (*self._spec.steps, Map(_require_function("map", f)))
         return feed_of(after_new_map(replace(self._spec, steps=steps)))
 
     def pad(
@@ -481,7 +481,7 @@ class Feed:
         >>> batch["tokens"].tolist(), batch["tokens_mask"].tolist()
         ([[5, 6], [7, 0]], [[True, True], [True, False]])
         """
-        return self._then(Pad.of(values, length, max_length, self._spec.source.schema))
+        return self._with_step(Pad.of(values, length, max_length, self._spec.source.schema))
 
     def decode_images(
         self,
@@ -527,9 +527,9 @@ class Feed:
             raise ValueError(f"on_error must be 'raise' or 'skip', but got {quote(on_error)}.")
         step = DecodeImages.of(self._spec, size, keys, channels, fit)
         if on_error == "raise":
-            return self._then(step)
+            return self._with_step(step)
         kept = decodable(self._spec, step)
-        return self._with_rows(self._spec.plan.select(kept))._then(step)
+        return self._with_rows(self._spec.plan.select(kept))._with_step(step)
 
     def to_loader(self, *, ignore: Ignore = (), **options: Any) -> Any:
         """Make a torch `DataLoader`, for a plain loop, Lightning or Accelerate.
@@ -668,12 +668,12 @@ class Feed:
 
     @property
     def _spec(self) -> FeedSpec:
-        """That of the first pass."""
+        """The spec of the first pass."""
         return self._passes.seeded(self._first_pass)
 
     @property
     def _last_pass(self) -> FeedSpec:
-        """The pipeline of the pass begun last. It is kept, since it holds the epoch's order."""
+        """The spec of the pass begun last. It is cached, since it holds the epoch's order."""
         first, kept, epoch = self._first_pass.plan, self._later_pass, self._passes.current
         wanted = first.first_epoch + epoch, self._passes.seed_of(first)
         if kept is None or (kept.plan.first_epoch, kept.plan.seed) != wanted:
@@ -691,7 +691,7 @@ class Feed:
             )
         return k if batches is None else k % batches
 
-    def _then(self, step: Step) -> "Feed":
+    def _with_step(self, step: Step) -> "Feed":
         if (schema := self._spec.schema) is not None:
             step.output(schema)  # a mistake in the arguments shows now, not at the first batch
         return self._with(steps=(*self._spec.steps, step))
@@ -712,7 +712,7 @@ def feed_of(spec: FeedSpec) -> Feed:
 
 
 def spec_of(x: Any, y: Any = None) -> FeedSpec:
-    """A feed's own pipeline, or else one pass over `x` and `y`, which may be broken."""
+    """A feed's spec, or else that of one pass over `x` and `y`, which may have errors."""
     if not isinstance(x, Feed):
         return FeedSpec.of(as_source(x, y).row_source())
     if y is not None:
@@ -721,7 +721,7 @@ def spec_of(x: Any, y: Any = None) -> FeedSpec:
 
 
 def _check_replicas(plan: Plan) -> None:
-    """Rows can get lost whenever a replica is given other rows or options."""
+    """Warn or raise if replicas would lose rows. Any change of rows or options can cause that."""
     if plan.replicas == 1:
         return
     if rows := plan.unshared_rows or plan.epoch(0).unshared_rows:
@@ -729,22 +729,22 @@ def _check_replicas(plan: Plan) -> None:
             f"A last batch of {counted(rows, 'row')} cannot be cut into {plan.replicas} replicas, "
             "so all leave it out. To accept that, pass drop_remainder=True."
         )
-    if plan.shuffle and plan.is_seed_drawn:
+    if plan.shuffle and plan.is_seed_random:
         raise ValueError(
             "This feed has drawn its own seed, so replicas in other processes would shuffle "
             "differently, and rows would be repeated and lost. Pass the same seed to each Feed."
         )
 
 
-def _one_of(method: str, count: Any, index: Any) -> tuple[int, int]:
+def _count_and_index(method: str, count: Any, index: Any) -> tuple[int, int]:
     count, index = whole_number("count", count, 1), whole_number("index", index, 0)
     if index >= count:
         raise ValueError(f"index must be below count, but got {method}({count}, {index}).")
     return count, index
 
 
-def _function(method: str, f: Any) -> Callable[..., Any]:
+def _require_function(method: str, f: Any) -> Callable[..., Any]:
     if not callable(f):
-        hint = " For a mask, use select." * (method == "filter")
+        hint = " For a mask, use select." if method == "filter" else ""
         raise TypeError(f"{method} takes a function, but got {quote(f)}.{hint}")
     return f  # type: ignore[no-any-return]

@@ -4,16 +4,16 @@ import numpy as np
 
 from nbfeed.columns import Array
 
-_BATCHES_A_POOL, _MIN_BATCHES_PER_POOL = 100, 30
+_BATCHES_PER_POOL, _MIN_BATCHES_PER_POOL = 100, 30
 
 
 def random_for(seed: int, *stream: int) -> np.random.RandomState:
-    """RandomState's methods, unlike Generator's, are frozen across NumPy versions."""
+    """A seeded `RandomState`, whose methods, unlike `Generator`'s, never change with NumPy."""
     return np.random.RandomState(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=stream)))
 
 
 def through_buffer(rows: Array, size: int, random: np.random.RandomState) -> Array:
-    """As `tf.data` shuffles: each step gives a random one of `size` rows, and takes in the next."""
+    """Shuffle as `tf.data` does: each step emits a random one of `size` rows, and adds the next."""
     size = min(size, max(len(rows), 1))
     steps = max(len(rows) - size, 0)
     # The buffer fills slot by slot. A row then leaves when the next one comes to its slot.
@@ -38,7 +38,7 @@ def sorted_into_buckets(
     """
     order, batches = rows.copy(), max(len(rows) - lead, 0) // batch_size
     # Larger pools need less padding, and more pools give a row more neighbours.
-    pools = max(batches // _BATCHES_A_POOL, min(batches // _MIN_BATCHES_PER_POOL, 3), 1)
+    pools = max(batches // _BATCHES_PER_POOL, min(batches // _MIN_BATCHES_PER_POOL, 3), 1)
     for pool in range(pools):
         start, stop = (lead + batches * at // pools * batch_size for at in (pool, pool + 1))
         members = rows[start:stop]

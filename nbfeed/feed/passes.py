@@ -71,7 +71,7 @@ class Passes:
         return self.cells[_SEED] if self.has_adopted_seed else plan.seed
 
     def seeded(self, spec: FeedSpec) -> FeedSpec:
-        """The pipeline with the adopted seed, if there is one."""
+        """The spec with the adopted seed, if there is one."""
         if (seed := self.seed_of(spec.plan)) == spec.plan.seed:
             return spec
         return replace(spec, plan=replace(spec.plan, seed=seed))

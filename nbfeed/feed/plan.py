@@ -1,8 +1,8 @@
 """Which source rows go into which batch.
 
-Lay the epochs end to end, each in its own order, and cut that line every `batch_size` rows.
-An epoch's order depends on the seed and its number, so any batch can be worked out directly.
-A replica takes one part of each cut, and a skipped feed starts at a later one.
+The epochs are concatenated, each in its own order, and cut every `batch_size` rows. An epoch's
+order depends on the seed and its number, so any batch can be worked out directly. A replica takes
+one part of each batch, and a skipped feed starts at a later batch.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _FILES, _BUCKETS, _DRAWS = 1, 2, 3  # an epoch's random streams: file order, buc
 
 @dataclass(frozen=True, eq=False)
 class Bucket:
-    """`lengths` goes by position in the source."""
+    """The column to bucket by, and its length in each row of the source."""
 
     key: str
     lengths: Array
@@ -33,8 +33,9 @@ class Bucket:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`source` holds the positions of the feed's own rows, in the order of an unshuffled epoch.
+    """The rows of each batch of a feed.
 
+    `source` holds the source positions of the feed's rows, in the order of an unshuffled epoch.
     `file_starts` has the first row of each file, for a shuffle buffer. Of the batches after the
     `skipped` ones, the plan has one in `every`.
     """
@@ -54,7 +55,7 @@ class Plan:
     replica: int = 0
     skipped: int = 0
     every: int = 1
-    is_seed_drawn: bool = False
+    is_seed_random: bool = False
     _orders: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -65,7 +66,7 @@ class Plan:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Orders grow with the rows, and can be worked out again."""
+        """Leave out the cached orders, which are large and can be worked out again."""
         return vars(self) | {"_orders": {}}
 
     @property
@@ -99,7 +100,7 @@ class Plan:
         return (batches - 1) * self.rows_per_batch + stop - start
 
     def span(self, batch: int) -> tuple[int, int]:
-        """Where a batch starts and stops along the line of epochs."""
+        """Where a batch starts and stops in the concatenated epochs."""
         cut, end = (self.skipped + batch * self.every) * self.batch_size, self._end
         start, stop = self._part(
             self.batch_size if end is None else min(self.batch_size, end - cut)
@@ -110,12 +111,12 @@ class Plan:
         return self.between(*self.span(batch))
 
     def random_key(self, start: int) -> tuple[int, ...]:
-        """The numbers that fix the random draws for the batch at `start` on the line of epochs."""
+        """The numbers that seed the batch at position `start` of the concatenated epochs."""
         epoch, offset = divmod(start, max(len(self.source), 1))
         return self.first_epoch + epoch, _DRAWS, offset, *chain.from_iterable(self.shards)
 
     def between(self, start: int, stop: int) -> Array:
-        """The source positions of a stretch of the line."""
+        """Source row indices for positions start:stop of the concatenated epochs."""
         parts = [np.zeros(0, np.int64)]
         while start < stop:
             epoch, offset = divmod(start, len(self.source))
@@ -126,18 +127,18 @@ class Plan:
             start += end - offset
         return self.positions(np.concatenate(parts, dtype=np.int64))
 
-    def positions(self, own: Array) -> Array:
-        """The source positions of some of the feed's own rows."""
+    def positions(self, row_indices: Array) -> Array:
+        """The source positions of some of the feed's rows."""
         if isinstance(self.source, range):
-            return np.asarray(own * self.source.step + self.source.start)
-        return np.asarray(self.source[own])
+            return np.asarray(row_indices * self.source.step + self.source.start)
+        return np.asarray(self.source[row_indices])
 
-    def own_positions(self) -> Array:
-        """The source positions of all the feed's own rows."""
+    def source_positions(self) -> Array:
+        """The source positions of all the feed's rows."""
         return self.positions(np.arange(len(self.source)))
 
     def runs(self, by_epoch: bool = False) -> Iterator[tuple[int, Rows]]:
-        """Its rows in runs, each with the epoch that it starts in. Short epochs may share one."""
+        """The rows in runs, each with the epoch that it starts in. Short epochs may share one."""
         if self.batches == 0:
             return
         end, count, start = self._end, len(self.source), self.skipped * self.batch_size
@@ -146,17 +147,17 @@ class Plan:
         while end is None or start < end:
             epoch, offset = divmod(start, count)
             stop = start - offset + step if end is None else min(start - offset + step, end)
-            own = slice(offset, offset + stop - start)
+            in_epoch = slice(offset, offset + stop - start)
             if self.replicas > 1 or self.every > 1:
                 yield epoch, self.between(start, stop)[self._is_taken(start, stop)]
-            elif is_whole and own.stop <= count:  # this needs no copy
-                yield epoch, self._order(epoch)[own] if self._is_reordered else own
+            elif is_whole and in_epoch.stop <= count:  # this needs no copy
+                yield epoch, self._order(epoch)[in_epoch] if self._is_reordered else in_epoch
             else:
                 yield epoch, self.between(start, stop)
             start = stop
 
     def file_ranks(self, epoch: int, positions: Array) -> Array:
-        """The turn of each row's file, in an epoch that goes through a buffer."""
+        """For each row, its file's place in an epoch that goes through a shuffle buffer."""
         turns = np.arange(len(self.file_starts), dtype=np.uint32)
         if self.shuffle:
             random_for(self.seed, self.first_epoch + epoch, _FILES).shuffle(turns)
@@ -207,8 +208,8 @@ class Plan:
             self, source=self.source[index::count], shards=(*self.shards, (count, index))
         )
 
-    def select(self, own: Array) -> "Plan":
-        return replace(self, source=self.positions(own))
+    def select(self, row_indices: Array) -> "Plan":
+        return replace(self, source=self.positions(row_indices))
 
     @property
     def _is_reordered(self) -> bool:
@@ -216,7 +217,7 @@ class Plan:
 
     @property
     def _end(self) -> int | None:
-        """Where the last batch of the line stops."""
+        """Where the last batch stops in the concatenated epochs, or None if there is no end."""
         if self.num_epochs is None:
             return None if len(self.source) else 0
         rows = len(self.source) * self.num_epochs
@@ -229,15 +230,15 @@ class Plan:
         return start, start + each + (self.replica < extra)
 
     def _is_taken(self, start: int, stop: int) -> Array:
-        """For each row of a stretch of the line, whether it is in one of this plan's batches."""
+        """For positions start:stop of the concatenated epochs, whether this plan has each."""
         size, first = self.batch_size, start // self.batch_size
         cuts = np.arange(first, -(-stop // size))
         is_taken = np.zeros((len(cuts), min(size, stop - first * size)), bool)
-        is_own = (cuts - self.skipped) % self.every == 0
-        is_taken[is_own, slice(*self._part(size))] = True
+        is_included = (cuts - self.skipped) % self.every == 0
+        is_taken[is_included, slice(*self._part(size))] = True
         if self._end is not None and (rest := self._end - int(cuts[-1]) * size) < size:
             is_taken[-1] = False
-            is_taken[-1, slice(*self._part(rest))] = is_own[-1]
+            is_taken[-1, slice(*self._part(rest))] = is_included[-1]
         return is_taken.ravel()[start - first * size : stop - first * size]
 
     def _order(self, epoch: int) -> Array:
@@ -251,14 +252,14 @@ class Plan:
         count, number = len(self.source), self.first_epoch + epoch
         order: Array = np.arange(count, dtype=np.uint32 if count < 2**32 else np.int64)
         if self.shuffle and self.shuffle_buffer is not None:
-            turns = self.file_ranks(epoch, self.own_positions())
+            turns = self.file_ranks(epoch, self.source_positions())
             order = order[np.argsort(turns, kind="stable")]
             order = through_buffer(order, self.shuffle_buffer, random_for(self.seed, number))
         elif self.shuffle:
             random_for(self.seed, number).shuffle(order)
         if self.bucket is None:
             return order
-        lengths = self.bucket.lengths[self.own_positions()]
+        lengths = self.bucket.lengths[self.source_positions()]
         random = random_for(self.seed, number, _BUCKETS) if self.shuffle else None
         return sorted_into_buckets(
             order, lengths, self.batch_size, -epoch * count % self.batch_size, random
@@ -278,14 +279,14 @@ def make_plan(
     """Validate a feed's options. With no seed, one is drawn from the system."""
     if shuffle_buffer is not None and not flag("shuffle", shuffle):
         raise ValueError("shuffle_buffer is a way to shuffle. Pass shuffle=True too.")
-    drawn = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
+    chosen_seed = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
     return Plan(
         range(rows),
         whole_number("batch_size", batch_size, 1),
         None if num_epochs is None else whole_number("num_epochs", num_epochs, 0),
         flag("shuffle", shuffle),
-        whole_number("seed", drawn, 0),
+        whole_number("seed", chosen_seed, 0),
         flag("drop_remainder", drop_remainder),
         None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer, 1),
-        is_seed_drawn=seed is None,
+        is_seed_random=seed is None,
     )

@@ -33,12 +33,12 @@ def labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Any:
     def labels(chunk: Chunk) -> Any:
         if chunk.offsets is None and chunk.type.width == 1:
             return scalar_cells(replace(chunk, present=~chunk.blank_rows()))
-        if (found := class_labels(chunk)) is None:
+        if (classes := class_labels(chunk)) is None:
             raise ValueError(
                 f"{argument} needs one value or class for each row, but {quote(name)} holds "
                 f"{chunk.type}. Name another column."
             )
-        return found
+        return classes
 
     if not isinstance(name, Hashable):
         raise TypeError(
@@ -52,18 +52,18 @@ def type_of(spec: FeedSpec, name: Any) -> ColumnType:
     return spec.source.outline.storable().schema[key_of(name)].type
 
 
-def category_codes(values: Any, held: ColumnType) -> Any:
+def category_codes(values: Any, column_type: ColumnType) -> Any:
     """Each Arrow value's place among the type's categories, or null where it is missing."""
-    categories = category_values(held)
-    return pc.index_in(values, scalar_cells(Chunk(held, len(categories), categories)))
+    categories = category_values(column_type)
+    return pc.index_in(values, scalar_cells(Chunk(column_type, len(categories), categories)))
 
 
 def ranks_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Array:
     """Each row's place among the column's distinct values, or -1. Categories keep their order."""
     values = labels_of(spec, rows, argument, name)
-    if (held := type_of(spec, name)).ordered:
-        values = category_codes(values, held)
-    elif held.is_string:
+    if (column_type := type_of(spec, name)).ordered:
+        values = category_codes(values, column_type)
+    elif column_type.is_string:
         values = _text_in_time_order(values, argument, name)
     ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64) - 1
     return np.where(values.is_null().to_numpy(False), -1, ranks)
@@ -90,7 +90,7 @@ def _text_in_time_order(values: Any, argument: str, name: Any) -> Any:
 
 
 def bucketed(spec: FeedSpec, key: str) -> FeedSpec:
-    """Buckets by the length of lists, or of text in bytes. Integers are taken to be lengths."""
+    """The spec with buckets by the length of lists, or of text in bytes. Integers are lengths."""
 
     def lengths(chunk: Chunk) -> Any:
         if chunk.type.shape:
@@ -103,28 +103,30 @@ def bucketed(spec: FeedSpec, key: str) -> FeedSpec:
             f"bucket needs lists, text or lengths, but {quote(key)} holds {chunk.type}."
         )
 
-    rows = np.unique(spec.plan.own_positions())
-    given = _unstepped(spec, rows)
+    rows = np.unique(spec.plan.source_positions())
+    unstepped = _unstepped(spec, rows)
     steps = takewhile(lambda step: key not in step.padded_keys, spec.steps)
-    stepped = replace(given, steps=tuple(steps))
-    found = _read(stepped if _is_made(stepped, key) else given, "bucket", key, lengths)
-    if len(found) != len(rows):
+    stepped = replace(unstepped, steps=tuple(steps))
+    row_lengths = _read(
+        stepped if _is_made_by_steps(stepped, key) else unstepped, "bucket", key, lengths
+    )
+    if len(row_lengths) != len(rows):
         raise ValueError(f"bucket cannot follow {quote(key)} through a map that changes the rows.")
     by_row = np.zeros(spec.source.rows, np.int64)
-    by_row[rows] = found.fill_null(0).to_numpy()
+    by_row[rows] = row_lengths.fill_null(0).to_numpy()
     return replace(spec, plan=replace(spec.plan, bucket=Bucket(key, by_row)))
 
 
-def _is_made(spec: FeedSpec, key: str) -> bool:
-    """Whether the steps make the column, or a map puts lists in its place, as tokens for text."""
+def _is_made_by_steps(spec: FeedSpec, key: str) -> bool:
+    """Whether the steps make the column, or a map replaces it by lists, such as tokens."""
     if key not in spec.source.outline.storable().schema:
         return True
     if not spec.plan.batches or spec.keeps_rows:
         return False
     batch = spec.batch(0)
     before, after = ({c.key: c.data for c in t.columns} for t in (batch.source, batch.table()))
-    made = after.get(key)
-    return made is not None and made is not before.get(key) and made.type.ragged
+    output = after.get(key)
+    return output is not None and output is not before.get(key) and output.type.ragged
 
 
 def _unstepped(spec: FeedSpec, rows: Array) -> FeedSpec:

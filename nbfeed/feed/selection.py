@@ -18,8 +18,8 @@ from nbfeed.findings.wording import counted, quote
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.leaves import as_array
 
-_BYTES_A_CALL = 32 << 20
-_IMAGES_A_TRIAL = 64
+_BYTES_PER_CALL = 32 << 20
+_IMAGES_PER_TRIAL = 64
 
 
 def selected(spec: FeedSpec, rows: Any) -> Array:
@@ -27,34 +27,34 @@ def selected(spec: FeedSpec, rows: Any) -> Array:
     count = len(spec.plan.source)
     if isinstance(rows, slice):
         return np.arange(*rows.indices(count))
-    given = _as_array(rows)
-    if given.ndim == 1 and given.dtype == bool:
-        if len(given) != count:
+    array = _as_array(rows)
+    if array.ndim == 1 and array.dtype == bool:
+        if len(array) != count:
             raise ValueError(
-                f"select got a mask of {counted(len(given), 'value')}, but the feed has "
+                f"select got a mask of {counted(len(array), 'value')}, but the feed has "
                 f"{counted(count, 'row')}. A mask counts over the feed's own rows."
             )
         if isinstance(rows, pd.Series):
             _require_same_index(spec, rows.index)
-        return np.flatnonzero(given)
-    if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+        return np.flatnonzero(array)
+    if array.ndim != 1 or (len(array) and array.dtype.kind not in "iu"):
         raise TypeError(
             f"select takes a list of positions, or a mask with no missing values, but got "
             f"{quote(rows)}. To choose rows by a function, use filter."
         )
-    has_mask_length = len(given) > 2 and len(given) in (count, spec.source.rows)
-    if has_mask_length and given.min() >= 0 and given.max() <= 1:
+    has_mask_length = len(array) > 2 and len(array) in (count, spec.source.rows)
+    if has_mask_length and array.min() >= 0 and array.max() <= 1:
         raise ValueError(
-            f"select got a 0 or a 1 for each of {len(given):,} rows, which could be a mask or "
+            f"select got a 0 or a 1 for each of {len(array):,} rows, which could be a mask or "
             "positions. For a mask, pass np.asarray(rows, bool). To repeat the first two rows, "
             f"count them from the end, as -{count} and -{count - 1}."
         )
-    if len(outside := given[(given < -count) | (given >= count)]):
+    if len(outside := array[(array < -count) | (array >= count)]):
         raise IndexError(
             f"There is no row {outside[0]}: the feed has {counted(count, 'row')}, numbered from 0. "
             "select goes by position, and not by a pandas index."
         )
-    positions = np.asarray(given.astype(np.int64) % max(count, 1))
+    positions = np.asarray(array.astype(np.int64) % max(count, 1))
     if isinstance(rows, pd.Index):
         _refuse_labels(spec, rows, positions)
     return positions
@@ -64,12 +64,12 @@ def _index_of(spec: FeedSpec) -> Any:
     """The pandas index of the feed's own rows, or None if its data has none."""
     indexes = (origin.index for origin in spec.source.outline.origins)
     index = next((index for index in indexes if index is not None), None)
-    return None if index is None else index[spec.plan.own_positions()]
+    return None if index is None else index[spec.plan.source_positions()]
 
 
 def _require_same_index(spec: FeedSpec, mask_index: Any) -> None:
     if (index := _index_of(spec)) is None:  # positions in the source may stand for labels
-        index = pd.Index(spec.plan.own_positions())
+        index = pd.Index(spec.plan.source_positions())
         if not mask_index.isin(index).all():
             return
     if index.equals(mask_index):
@@ -78,10 +78,10 @@ def _require_same_index(spec: FeedSpec, mask_index: Any) -> None:
     if mask_index.equals(pd.RangeIndex(len(index))) and not mask_index.isin(index).all():
         return
     row = int(np.argmax(differing_labels(index, mask_index)))
-    ours, theirs = index[row], mask_index[row]
+    in_feed, in_mask = index[row], mask_index[row]
     raise ValueError(
-        f"select got a mask on another index: row {row} has the label {quote(ours)} in the feed "
-        f"and {quote(theirs)} in the mask. To go by label, put the mask in the feed's order, as "
+        f"select got a mask on another index: row {row} has the label {quote(in_feed)} in the feed "
+        f"and {quote(in_mask)} in the mask. To go by label, put the mask in the feed's order, as "
         "with mask.loc[df.index]. To go by position, pass mask.to_numpy()."
     )
 
@@ -101,7 +101,7 @@ def filtered(spec: FeedSpec, function: Callable[..., Any]) -> Array:
     spec = spec.in_source_order("filter")
     plan, source = spec.plan, spec.source
     if not spec.steps:  # a step may count on the feed's batch size
-        plan = replace(plan, batch_size=max(source.rows_within(_BYTES_A_CALL), plan.batch_size))
+        plan = replace(plan, batch_size=max(source.rows_within(_BYTES_PER_CALL), plan.batch_size))
     return _kept(FeedSpec(source, plan, (*spec.steps, _Mask(function))))
 
 
@@ -114,7 +114,7 @@ def decodable(spec: FeedSpec, step: DecodeImages) -> Array:
         )
     step.output(spec.schema)  # a mistake in the arguments shows before the long pass
     trial = TryImages((1, 1, step.shape[2]), False, step.keys, step.bare_names)
-    plan = replace(spec.plan.once(), batch_size=_IMAGES_A_TRIAL)
+    plan = replace(spec.plan.once(), batch_size=_IMAGES_PER_TRIAL)
     kept = _kept(FeedSpec(spec.source, plan, (*spec.steps, trial)))
     total = len(plan.source)
     if bad := total - len(kept):
@@ -130,7 +130,7 @@ def decodable(spec: FeedSpec, step: DecodeImages) -> Array:
 
 
 def _kept(masking: FeedSpec) -> Array:
-    """Where the masks that it yields are True."""
+    """The positions at which the masks that the spec yields are True."""
     masks, done = [np.zeros(0, bool)], 0
     with progress_bar() as progress:
         for mask in masking.values():

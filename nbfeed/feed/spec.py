@@ -24,7 +24,7 @@ from nbfeed.sources.weights import WeightedSource
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The pipeline that was split, and each part's source rows."""
+    """A split: the spec that was divided, and each part's source rows."""
 
     whole: "FeedSpec"
     parts: tuple[Array, ...]
@@ -32,7 +32,7 @@ class Split:
 
 @dataclass(frozen=True)
 class FeedSpec:
-    """`split` is the split that its rows come from, if any."""
+    """A feed's source, plan and steps. `split` is the split that its rows come from, if any."""
 
     source: RowSource
     plan: Plan
@@ -41,7 +41,7 @@ class FeedSpec:
 
     @classmethod
     def of(cls, source: RowSource) -> "FeedSpec":
-        """A pipeline that gives each row once. The source's errors are not raised here."""
+        """A spec that gives each row once. The source's errors are not raised here."""
         return cls(source, make_plan(source.rows))
 
     @cached_property
@@ -54,7 +54,7 @@ class FeedSpec:
 
     @property
     def keeps_rows(self) -> bool:
-        """Whether all its steps do."""
+        """Whether every step keeps the rows and their order."""
         return all(step.keeps_rows for step in self.steps)
 
     def once(self) -> "FeedSpec":
@@ -72,18 +72,18 @@ class FeedSpec:
         return replace(self.once(), steps=tuple(steps))
 
     def with_options(self, **options: Any) -> "FeedSpec":
-        """The pipeline with these options of `Feed` in place of its own."""
+        """The spec with these options of `Feed` in place of its current ones."""
         chosen = make_plan(0, **options)
-        plan = replace(self.plan, **chosen.options, is_seed_drawn=chosen.is_seed_drawn)
+        plan = replace(self.plan, **chosen.options, is_seed_random=chosen.is_seed_random)
         if plan.shuffle_buffer is not None:
             plan = replace(plan, file_starts=self.source.file_starts)
         return replace(self, plan=plan)
 
     def with_rows(self, plan: Plan) -> "FeedSpec":
-        """The pipeline under a plan that has other rows. Balanced weights are counted anew."""
+        """The spec under a plan that has other rows. Balanced weights are counted again."""
         source = self.source
         if isinstance(source, WeightedSource):
-            source = source.for_rows(plan.own_positions())
+            source = source.for_rows(plan.source_positions())
         return replace(self, source=source, plan=plan)
 
     def tables(self) -> Iterator[Table]:
@@ -105,18 +105,18 @@ class FeedSpec:
                 yield from source.scan(rows)
 
     def values(self) -> Iterator[Any]:
-        """What iteration yields."""
+        """The batches as iterating over the feed yields them."""
         if self.steps:
             return (batch.result for batch in self.batches())
         nest = self.source.schema.nest
-        return (nest(given.arrays) for given in self.source_batches())
+        return (nest(source_batch.arrays) for source_batch in self.source_batches())
 
     def batches(self, first: int = 0, every: int = 1) -> Iterator[Batch]:
         """Batch `first`, and then one in `every`. The rows of the others are not read."""
         # A traceback keeps this frame alive, and with it the threads that read ahead.
         with closed(self.source_batches(first, every)) as taken:
-            for number, given in zip(count(first, every), taken):
-                yield self.after_steps(self.new_batch(given, number), number)
+            for number, source_batch in zip(count(first, every), taken):
+                yield self.after_steps(self.new_batch(source_batch, number), number)
 
     def source_batches(self, first: int = 0, every: int = 1) -> Iterator[SourceBatch]:
         """As `batches`, before any step."""
@@ -129,32 +129,32 @@ class FeedSpec:
         """Batch `number`, or what it would be with these source rows, at `start` in the epochs."""
         self.prepare()
         table = self.source.take(self.plan.rows(number) if rows is None else rows)
-        given = SourceBatch.of(table, slice(0, table.rows))
-        return self.after_steps(self.new_batch(given, number, start), number)
+        source_batch = SourceBatch.of(table, slice(0, table.rows))
+        return self.after_steps(self.new_batch(source_batch, number, start), number)
 
-    def new_batch(self, given: SourceBatch, number: int, start: int | None = None) -> Batch:
+    def new_batch(self, source_batch: SourceBatch, number: int, start: int | None = None) -> Batch:
         """Batch `number` before any step."""
-        return Batch(self.source.schema, given, partial(self._seeds, number, start))
+        return Batch(self.source.schema, source_batch, partial(self._seeds, number, start))
 
     def _seeds(self, number: int, start: int | None) -> np.random.SeedSequence:
         key = self.plan.random_key(self.plan.span(number)[0] if start is None else start)
         return np.random.SeedSequence(self.plan.seed, spawn_key=key)
 
-    def sample(self, most_rows: int, most_bytes: int) -> Table:
-        """Some of its rows, before the steps: at random, if the source can give those quickly."""
+    def sample(self, max_rows: int, max_bytes: int) -> Table:
+        """A sample of the rows before the steps: random, if the source has random access."""
         rows, source = len(self.plan.source), self.source
-        most = min(most_rows, max(source.rows_within(most_bytes), 1))
-        if most < rows and source.has_random_access:
-            return source.take(self.plan.positions(sample_rows(rows, most)))
-        return source.take(self.plan.positions(np.arange(min(most, rows))))
+        wanted = min(max_rows, max(source.rows_within(max_bytes), 1))
+        if wanted < rows and source.has_random_access:
+            return source.take(self.plan.positions(sample_rows(rows, wanted)))
+        return source.take(self.plan.positions(np.arange(min(wanted, rows))))
 
     def prepare(self) -> None:
-        """Raises if the source cannot give its rows in this order."""
+        """Get the source ready for the plan's order, or raise if it cannot give that order."""
         if not self.plan.can_stream:
             self.source.prepare_for_any_order()
 
     def after_steps(self, batch: Batch, number: int) -> Batch:
-        """Apply the steps that batch `number` has not had. If one raises, it is the next to do."""
+        """Apply the remaining steps to batch `number`. After an error, the failed one remains."""
         for step in self.steps[batch.steps_done :]:
             try:
                 step.apply(batch)
@@ -175,18 +175,18 @@ def _streamed(source: RowSource, rows: Array, file_ranks: Array) -> Iterator[Tab
     turns = np.empty_like(reading)
     turns[reading] = np.arange(len(rows))
     last_needed = np.maximum.accumulate(turns)
-    held: list[Table] = []
-    waiting, read, pooled, given = np.zeros(0, np.int64), 0, 0, 0
+    pending: list[Table] = []
+    waiting, read, pooled, yielded = np.zeros(0, np.int64), 0, 0, 0
     for table in source.scan(rows[reading]):
-        held.append(table)
+        pending.append(table)
         read += table.rows
         # The waiting rows are copied in each round, so a round takes in as many new ones.
         if read - pooled < len(waiting) and read < len(rows):
             continue
-        pool, waiting = concat_tables(held), np.concatenate([waiting, np.arange(pooled, read)])
+        pool, waiting = concat_tables(pending), np.concatenate([waiting, np.arange(pooled, read)])
         due = int(np.searchsorted(last_needed, read))
-        places = np.searchsorted(waiting, turns[given:due])
+        places = np.searchsorted(waiting, turns[yielded:due])
         if len(places):
             yield pool.pick(places)
         left = np.delete(np.arange(len(waiting)), places)
-        held, waiting, pooled, given = [pool.pick(left)], waiting[left], read, due
+        pending, waiting, pooled, yielded = [pool.pick(left)], waiting[left], read, due

@@ -1,4 +1,4 @@
-"""Sharing a feed's rows out among disjoint parts, and saying what could not be honoured."""
+"""Dividing a feed's rows into disjoint parts, with warnings for what could not be honoured."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,13 +25,13 @@ _TOLERATED_SHARE = 0.05
 def split(
     spec: FeedSpec, fractions: Any, stratify: Any, group: Any, order_by: Any, seed: Any
 ) -> tuple[list[FeedSpec], list[str]]:
-    """The parts, and warnings. A row that the feed repeats goes to one part with all its copies."""
+    """The parts' specs, and warnings. All copies of a repeated row go to one part."""
     shares, seed = _shares(fractions), whole_number("seed", seed, 0)
     if stratify is not None and order_by is not None:
         raise ValueError(
             "order_by fixes each row's part, so stratify has no say. Pass one of them."
         )
-    rows, copies = np.unique(spec.plan.own_positions(), return_counts=True)
+    rows, copies = np.unique(spec.plan.source_positions(), return_counts=True)
     strata = None if stratify is None else _strata(spec, rows, stratify)
     units, identities = np.arange(len(rows)), rows.astype(np.int64)
     if group is not None:
@@ -55,11 +55,11 @@ def split(
     if has_copies:
         rows, parts = np.repeat(rows, copies), np.repeat(parts, copies)
     part_rows = [rows[parts == number] for number in range(len(shares))]
-    return _pipelines(spec, part_rows), [*_size_warnings(parts, shares, cause), *warnings]
+    return _specs_of_parts(spec, part_rows), [*_size_warnings(parts, shares, cause), *warnings]
 
 
-def _pipelines(spec: FeedSpec, part_rows: list[Array]) -> list[FeedSpec]:
-    """The first part is for training. The others give each row once, in source order."""
+def _specs_of_parts(spec: FeedSpec, part_rows: list[Array]) -> list[FeedSpec]:
+    """A spec for each part. The first is for training; the others give each row once, in order."""
     plan = spec.plan
     evaluation = replace(plan.unshuffled(), bucket=None, skipped=0)
     spec = replace(spec, split=spec.split or Split(spec, tuple(part_rows)))
@@ -73,7 +73,7 @@ def _shares(fractions: Any) -> Array:
     if isinstance(fractions, np.ndarray | pd.Series):
         fractions = fractions.tolist()
     is_listed = isinstance(fractions, Sequence) and not isinstance(fractions, str | bytes)
-    if not is_listed or not all(isinstance(one, Real) for one in fractions):
+    if not is_listed or not all(isinstance(fraction, Real) for fraction in fractions):
         raise TypeError(f"split takes fractions such as [0.8, 0.2], but got {quote(fractions)}.")
     if len(fractions) > _MAX_PARTS:
         raise ValueError(f"split makes at most {_MAX_PARTS:,} parts, but got {len(fractions):,}.")
@@ -87,7 +87,7 @@ def _shares(fractions: Any) -> Array:
 
 
 def _numbered(values: Any) -> tuple[Array, Any]:
-    """Each Arrow value's number among the distinct ones, and those. Missing is a value too."""
+    """Each Arrow value's index among the distinct values, and those. Null counts as a value."""
     encoded = values.dictionary_encode(null_encoding="encode")
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
@@ -115,8 +115,8 @@ def _cut(order: Array, sizes: Array, shares: Array) -> Array:
     """Each unit's part. If there are enough units, every part gets at least one."""
     cuts = _nearest_cuts(np.append(0, np.cumsum(sizes[order])), shares)
     if len(order) >= len(shares):
-        least = np.arange(1, len(shares))
-        cuts = np.maximum.accumulate((cuts - least).clip(0, len(order) - len(shares))) + least
+        min_cuts = np.arange(1, len(shares))
+        cuts = np.maximum.accumulate((cuts - min_cuts).clip(0, len(order) - len(shares))) + min_cuts
     parts = np.empty(len(order), np.int64)
     for number, units in enumerate(np.split(order, cuts)):
         parts[units] = number
@@ -140,8 +140,8 @@ def _in_order(ranks: Array, groups: Array | None, shares: Array, name: Any) -> A
 
 def _size_warnings(parts: Array, shares: Array, cause: str) -> Iterator[str]:
     sizes = np.bincount(parts, minlength=len(shares))
-    room = np.maximum(len(parts) * np.minimum(_TOLERATED_SHARE, shares / 2), 1)
-    if not sizes.all() or (np.abs(sizes - len(parts) * shares) > room).any():
+    tolerance = np.maximum(len(parts) * np.minimum(_TOLERATED_SHARE, shares / 2), 1)
+    if not sizes.all() or (np.abs(sizes - len(parts) * shares) > tolerance).any():
         got = joined([f"{size:,}" for size in sizes])
         asked = joined([f"{100 * share:.4g}%" for share in shares])
         yield f"split gives parts of {got} rows, where {asked} were asked for: {cause}."

@@ -28,7 +28,7 @@ def weighted(spec: FeedSpec, weights: Any) -> FeedSpec:
         raise ValueError("Weights are a batch's third part, after its target. Pass y too.")
     if not (isinstance(weights, str) and weights == "balanced") or weights in source.schema:
         return _require_some_weight(replace(spec, source=WeightedSource.of(source, weights)))
-    rows, equal = np.unique(spec.plan.own_positions()), np.zeros(source.rows, np.int32)
+    rows, equal = np.unique(spec.plan.source_positions()), np.zeros(source.rows, np.int32)
     try:
         source_classes = _class_numbers(spec, rows, _source_labels(spec, rows))
     except ValueError:  # which holds only if no map makes classes of the target
@@ -49,7 +49,7 @@ def after_new_map(spec: FeedSpec) -> FeedSpec:
 
 
 def _balanced(spec: FeedSpec, classes: Array, source_classes: Array | None) -> FeedSpec:
-    balance, used = Balance(classes, source_classes), spec.plan.own_positions()
+    balance, used = Balance(classes, source_classes), spec.plan.source_positions()
     return replace(spec, source=WeightedSource.balanced(spec.source, balance, used))
 
 
@@ -87,7 +87,7 @@ def _classes_after_maps(
     target alone, or make no fixed classes of it, as label smoothing, mixup and label noise do.
     A map that takes the weights may move rows, so the labels that count are those it is given.
     """
-    rows = np.unique(spec.plan.own_positions())
+    rows = np.unique(spec.plan.source_positions())
     steps = tuple(takewhile(lambda step: not step.takes("weights", 2), spec.steps))
     if not len(rows) or all(step.keeps_rows for step in steps[first_step:]):
         return None
@@ -112,7 +112,7 @@ def _keeps_target(spec: FeedSpec, first_step: int, source_classes: Array) -> boo
 
     `spec` must give each row once. This tries a row of each class, and the first batch.
     """
-    rows = spec.plan.own_positions()
+    rows = spec.plan.source_positions()
     examples = rows[np.unique(source_classes[rows], return_index=True)[1]]
     size = min(spec.plan.batch_size, len(rows))
     trials = [np.resize(examples[part], size) for part in slices(len(examples), size)]
@@ -158,7 +158,7 @@ def _has_some_weight(spec: FeedSpec) -> bool:
     """Files are read only up to the first weight that is not 0."""
     plan, source = spec.plan, spec.source
     is_whole = isinstance(plan.source, range) and len(plan.source) == source.rows
-    tables = source.scan(None if is_whole else np.unique(plan.own_positions()))
+    tables = source.scan(None if is_whole else np.unique(plan.source_positions()))
     with suppress(DataError):  # a bad weight in a file raises with its batch
         columns = (table.weights for table in tables if table.weights is not None)
         return any(chunk.values.any() for column in columns for _, chunk in column.data.chunks())

@@ -1,11 +1,25 @@
 """The protobuf classes, built in a private pool so that TensorFlow's own can load beside them."""
 
+from functools import partial
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _POOL = descriptor_pool.DescriptorPool()
+
+
+def _add_field(
+    package: str, message: Any, number: int, name: str, field_type: Any, repeated: bool = False
+) -> Any:
+    """Add a field to `message`. A `field_type` that is a string names a message in `package`."""
+    label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
+    field = message.field.add(name=name, number=number, label=label)
+    if isinstance(field_type, str):
+        field.type, field.type_name = _Field.TYPE_MESSAGE, f".{package}.{field_type}"
+    else:
+        field.type = field_type
+    return field
 
 
 def _describe(package: str, *, plain: bool) -> None:
@@ -18,16 +32,7 @@ def _describe(package: str, *, plain: bool) -> None:
         name=f"{package}.proto", package=package, syntax="proto2" if plain else "proto3"
     )
 
-    def add(
-        message: Any, number: int, name: str, field_type: Any, *, repeated: bool = False
-    ) -> Any:
-        label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
-        if isinstance(field_type, str):
-            named = f".{package}.{field_type}"
-            return message.field.add(
-                name=name, number=number, label=label, type=_Field.TYPE_MESSAGE, type_name=named
-            )
-        return message.field.add(name=name, number=number, label=label, type=field_type)
+    add = partial(_add_field, package)
 
     def add_map(owner: str, name: str, entry_name: str, value: str) -> None:
         message = file.message_type.add(name=owner)
@@ -64,7 +69,7 @@ def _describe(package: str, *, plain: bool) -> None:
 def _describe_tensor() -> None:
     """The fields of tensor.proto that hold what NumPy can. Floats are their bit patterns."""
     file = descriptor_pb2.FileDescriptorProto(name="tensor.proto", package="nbfeed.tensor")
-    optional, repeated = _Field.LABEL_OPTIONAL, _Field.LABEL_REPEATED
+    optional, repeated = False, True
     messages: dict[str, list[tuple[int, str, Any, Any]]] = {
         "Axis": [(1, "size", optional, _Field.TYPE_INT64)],
         "Shape": [(2, "dim", repeated, "Axis"), (3, "unknown_rank", optional, _Field.TYPE_BOOL)],
@@ -87,12 +92,8 @@ def _describe_tensor() -> None:
     }
     for owner, fields in messages.items():
         message = file.message_type.add(name=owner)
-        for number, name, label, field_type in fields:
-            field: Any = message.field.add(name=name, number=number, label=label)
-            if isinstance(field_type, str):
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".nbfeed.tensor.{field_type}"
-            else:
-                field.type = field_type
+        for number, name, is_repeated, field_type in fields:
+            _add_field(file.package, message, number, name, field_type, is_repeated)
     _POOL.AddSerializedFile(file.SerializeToString())
 
 

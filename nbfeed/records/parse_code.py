@@ -12,7 +12,7 @@ from nbfeed.records.encodings import encoding_of
 from nbfeed.records.reading.detect import compression_in
 from nbfeed.schema.fields import Field, Role, Schema
 from nbfeed.schema.keys import unused_key
-from nbfeed.storage.files import files_at, of_each
+from nbfeed.storage.files import files_at, map_files
 from nbfeed.storage.paths import shown_path
 from nbfeed.storage.store_paths import AnyPath
 
@@ -180,6 +180,6 @@ def code_for(
     mixed: Sequence[str] = (),
 ) -> str:
     """Parse code for files, with paths relative to `shown_from` if it is given."""
-    compressions = of_each(compression_in, files_at(paths))
+    compressions = map_files(compression_in, files_at(paths))
     files = [(shown_path(p, shown_from), c) for p, c in zip(paths, compressions, strict=True)]
     return parse_code(schema, files, mixed)

@@ -19,12 +19,12 @@ _MAX_CORES = 16
 
 
 def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], draws_ahead: bool = False
+    work: Callable[[Item], Result], items: Iterable[Item], prefetches: bool = False
 ) -> Iterator[Result]:
     """A parallel `map(work, items)` that keeps the order and runs only a few items ahead.
 
     `Executor.map` would consume all items at once. An error raised by `items` comes after the
-    results of the items before it. With `draws_ahead`, the threads also advance `items`, one at a
+    results of the items before it. With `prefetches`, the threads also advance `items`, one at a
     time, so no item should be slow to produce.
     """
     errors: list[Exception] = []
@@ -41,7 +41,7 @@ def in_order(
         all_items = chain((first.popleft() for _ in range(len(first))), remaining)
         if is_short:
             yield from map(work, all_items)
-        elif draws_ahead:
+        elif prefetches:
             with closed(_on_threads(_fetching_jobs(work, all_items))) as results:
                 for (result,) in takewhile(bool, results):
                     yield result
@@ -123,14 +123,6 @@ class OrderedPool(Generic[Result]):
             yield self._unstarted.pop()()
 
 
-def _on_threads(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    with OrderedPool[Result]() as pool:
-        for job in jobs:
-            pool.submit(job)
-            yield from pool.due_results()
-        yield from pool.all_results()
-
-
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -163,3 +155,11 @@ def run_on_all_cores(
                 future.result()
         finally:
             stop.set()
+
+
+def _on_threads(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    with OrderedPool[Result]() as pool:
+        for job in jobs:
+            pool.submit(job)
+            yield from pool.due_results()
+        yield from pool.all_results()

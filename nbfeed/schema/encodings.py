@@ -116,14 +116,14 @@ def typed_raw(dtype: str, shape: str) -> Raw:
     )
 
 
-def _element_type(given: Any) -> np.dtype[Any]:
+def _element_type(value: Any) -> np.dtype[Any]:
     try:
-        dtype: np.dtype[Any] = np.dtype(getattr(given, "as_numpy_dtype", given))
+        dtype: np.dtype[Any] = np.dtype(getattr(value, "as_numpy_dtype", value))
     except (TypeError, ValueError, SyntaxError):
         dtype = np.dtype(object)
-    if given is None or not is_number(dtype):
+    if value is None or not is_number(dtype):
         raise ValueError(
-            f"Raw needs a type of numbers, such as 'uint8' or 'float32', but got {quote(given)}."
+            f"Raw needs a type of numbers, such as 'uint8' or 'float32', but got {quote(value)}."
         )
     return dtype
 

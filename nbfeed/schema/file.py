@@ -141,16 +141,11 @@ def _read_column_v1(entry: Any) -> Field:
         container=None if "container" not in entry else str(entry["container"]),
     )
     if (categories := entry.get("categories")) is not None:
-        decode = (
-            bytes.fromhex
-            if column_type.dtype == "bytes"
-            else float
-            if column_type.is_float
-            else None
-        )
-        column_type = replace(
-            column_type, categories=tuple(map(decode, categories) if decode else categories)
-        )
+        if column_type.dtype == "bytes":
+            categories = map(bytes.fromhex, categories)
+        elif column_type.is_float:
+            categories = map(float, categories)
+        column_type = replace(column_type, categories=tuple(categories))
     role = Role.TARGET if entry.get("target") else Role.FEATURE
     return Field(entry["key"], column_type, role, entry.get("encoding"))
 

@@ -144,12 +144,12 @@ def common_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
     )
 
 
-def _resolve_placeholder(guess: ColumnType, known: ColumnType) -> ColumnType:
+def _resolve_placeholder(empty: ColumnType, known: ColumnType) -> ColumnType:
     """Give a column of empty lists the `known` dtype, and a bare `[]` its inner axes too."""
     if not known.shape:
-        return guess
-    shape = (0, *known.shape[1:]) if guess.shape == (0,) else guess.shape
-    return replace(known, shape=shape, has_missing=guess.has_missing, is_nested=guess.is_nested)
+        return empty
+    shape = (0, *known.shape[1:]) if empty.shape == (0,) else empty.shape
+    return replace(known, shape=shape, has_missing=empty.has_missing, is_nested=empty.is_nested)
 
 
 def common_batch_type(first: ColumnType, second: ColumnType) -> ColumnType | None:
@@ -160,10 +160,8 @@ def common_batch_type(first: ColumnType, second: ColumnType) -> ColumnType | Non
 def _as_batched(column_type: ColumnType) -> ColumnType:
     """The type that would be inferred from the column's array in a batch."""
     dtype = "float64" if column_type.dtype == "decimal" else column_type.dtype
-    if (
-        column_type.has_missing and not column_type.shape and column_type.numpy.kind in "iu"
-    ):  # Python's own integers
-        dtype = "int64"
+    if column_type.has_missing and not column_type.shape and column_type.numpy.kind in "iu":
+        dtype = "int64"  # since the batch holds Python's integers
     return replace(
         column_type, dtype=dtype, zone=None, categories=None, ordered=False, container=None
     )

@@ -64,7 +64,7 @@ def restore_integers(part: Any, dtypes: IntegerDtypes) -> Any:
 
 
 def _as_integers(cells: Any, dtype: np.dtype[Any]) -> Any:
-    """Values that are not whole numbers stay as they are, for the checks to report."""
+    """The cells as nullable integers, or unchanged if some are not whole numbers."""
     if cells.dtype not in (np.float64, object):
         return cells
     missing = cells.isna().to_numpy()

@@ -14,7 +14,7 @@ from nbfeed.columns.to_frames import to_frame
 from nbfeed.records.encodings import no_rows
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.location import Location
-from nbfeed.records.reading.parts import SpreadScan, parts_of, read_part
+from nbfeed.records.reading.parts import DistributedScan, parts_of, read_part
 from nbfeed.records.reading.scan import Options
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.dask_tasks import run_calls
@@ -22,7 +22,7 @@ from nbfeed.sources.dask_tasks import run_calls
 
 def to_dask(data: DataSet, partition_bytes: int) -> Any:
     parts = parts_of(data.location, partition_bytes)
-    contents = data.contents_by(partial(SpreadScan, parts, _computed))
+    contents = data.contents_by(partial(DistributedScan, parts, _computed))
     schema = contents.schema
     meta = to_frame(schema, [[chunk] for chunk in no_rows(schema)], 0)
     types = Contents(schema, 0, 0, (), contents.declared)
@@ -39,11 +39,11 @@ class _Partition:
         self._token = uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
-        """Or Dask would pickle every partition, each time that it picks columns."""
+        """A fixed token, without which Dask pickles every partition whenever it picks columns."""
         return self._token
 
     def read(self, columns: list[str]) -> pd.DataFrame:
-        """Dask finds `columns` by its name, and passes those that the computation needs."""
+        """Read the partition. Dask passes the `columns` that the computation needs, by name."""
         contents = replace(self._contents, schema=self._contents.schema.select(columns))
         loaded = read_part(self._part, self._options, contents)
         return to_frame(loaded.schema, loaded.columns(), loaded.rows)

@@ -11,7 +11,7 @@ Receive = Callable[[int, Any], None]
 
 
 def run_calls(calls: Sequence[tuple[Any, ...]], receive: Receive) -> None:
-    """Each call is a function and its arguments, which may be delayed.
+    """Run each call, which is a function and its arguments. The arguments may be delayed.
 
     `receive` gets a call's number and its result, in this thread. Dask then forgets the result.
     """
@@ -24,7 +24,7 @@ def run_calls(calls: Sequence[tuple[Any, ...]], receive: Receive) -> None:
 
 
 def _boxed(function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    """A local scheduler holds all results to the end, but a list can be emptied."""
+    """The result in a list, which can be emptied although a local scheduler keeps all results."""
     return [function(*arguments)]
 
 

@@ -23,19 +23,20 @@ _ADVICE = (
 
 
 def not_text(part: Any) -> NotText:
-    found = {}
+    """The object columns of a partition that hold something other than text."""
+    types = {}
     for label, cells in _columns(part):
         if cells.dtype == object and pd.api.types.infer_dtype(cells) not in ("string", "empty"):
             kinds = (type(cell).__name__ for cell in cells.dropna() if not isinstance(cell, str))
             if kind := next(kinds, None):
-                found[label] = kind
-    return found
+                types[label] = kind
+    return types
 
 
 def cast_in_memory(frame: Any) -> NotText:
-    """What the pandas frames behind it hold."""
-    held = (getattr(step.operand("frame"), "_data", None) for step in _casts(frame, "FromPandas"))
-    return {label: kind for part in held for label, kind in not_text(part).items()}
+    """The columns that are not text in the pandas frames behind a Dask frame."""
+    frames = (getattr(step.operand("frame"), "_data", None) for step in _casts(frame, "FromPandas"))
+    return {label: kind for part in frames for label, kind in not_text(part).items()}
 
 
 def parts_before_casts(frame: Any) -> Iterator[Any]:
@@ -48,7 +49,7 @@ def parts_before_casts(frame: Any) -> Iterator[Any]:
 
 
 def cast_findings(frame: Any, cast: NotText, bare_key: str) -> Iterator[Finding]:
-    """One for each text column of the frame that comes from such cells."""
+    """An error for each text column of the frame that comes from cells that were not text."""
     for label in _text_labels(frame._meta) if cast else ():
         inputs = _text_inputs(frame, label)
         origins = [label] if label in inputs else inputs  # under another name, any may be it
@@ -72,7 +73,7 @@ def _text_inputs(frame: Any, label: Any) -> list[Any]:
 
     def read_by(collection: Any) -> list[Any]:
         steps = _casts(collection, "FromPandas", "ArrowStringConversion")
-        return [one for step in steps for one in _text_labels(step._meta)]
+        return [name for step in steps for name in _text_labels(step._meta)]
 
     try:
         return read_by((frame[label] if frame.ndim == 2 else frame).simplify())
@@ -93,6 +94,6 @@ def _columns(part: Any) -> list[tuple[Any, Any]]:
 
 
 def _text_labels(part: Any) -> list[Any]:
-    """Of the text columns, and of the categories that are text."""
-    held = ((label, getattr(c.dtype, "categories", c).dtype) for label, c in _columns(part))
-    return [label for label, dtype in held if isinstance(dtype, pd.StringDtype)]
+    """The labels of the text columns, and of the categorical columns of text."""
+    dtypes = ((label, getattr(c.dtype, "categories", c).dtype) for label, c in _columns(part))
+    return [label for label, dtype in dtypes if isinstance(dtype, pd.StringDtype)]

@@ -1,4 +1,4 @@
-"""An iterator of Examples. Their types come from all of them, so they go to a temporary file."""
+"""An iterator of Examples as a source. They go to a temporary file, since types depend on all."""
 
 import os
 import tempfile
@@ -18,13 +18,13 @@ from nbfeed.sources.records import RecordSource
 
 
 def is_example(value: Any) -> bool:
-    """Ours or TensorFlow's, which are different classes of the same name."""
+    """Whether the value is an Example or SequenceExample, of nbfeed's class or TensorFlow's."""
     name = getattr(getattr(value, "DESCRIPTOR", None), "full_name", None)
     return name in ("tensorflow.Example", "tensorflow.SequenceExample")
 
 
 class ExampleSource(RecordSource):
-    """Its file lasts as long as it does, so a pickle carries the records themselves."""
+    """Examples in a temporary file, which ends with this object. A pickle holds the records."""
 
     @classmethod
     def of(cls, examples: Iterable[Any], y: Any) -> "ExampleSource":
@@ -52,7 +52,7 @@ def _spooled(records: Iterable[bytes], y: Any) -> ExampleSource:
     try:
         with in_temporary_folder("the Examples"), open(descriptor, "wb") as file:
             file.writelines(records)
-        location = Location([path], True)
+        location = Location([path], is_one_named_file=True)
     except BaseException:
         path.unlink()
         raise

@@ -122,7 +122,7 @@ class TransformedSource(RowSource):
         return replace(Table.of(columns, table.schema.forms), positions=rows)
 
     def _with_class_names(self, column: Column, rows: Array) -> Column:
-        """Labels keep their names only if the transform has left them as they were."""
+        """The column with its class names, if the transform has left its labels unchanged."""
         if column.key not in self._labels or column.type.dtype != "int64":
             return column
         labels, numbers = self._labels[column.key]
@@ -131,7 +131,7 @@ class TransformedSource(RowSource):
         return Column(labels.field, labels.data.pick(rows))
 
     def _as_in_sample(self, column: Column) -> Column:
-        """Lists that vary in length stay ragged in a batch where they happen to be equally long."""
+        """The column with the sample's type, so that equally long lists stay ragged."""
         field: Field | None = self._sample.schema.get(column.key)
         if field is None:
             return column

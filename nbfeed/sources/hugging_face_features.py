@@ -100,7 +100,7 @@ def _element(feature: Any) -> dict[str, Any]:
 
 
 def _is_media(arrow_type: Any, feature: Any) -> bool:
-    """Images, audio, video and the like. After a map, a stream has lost the feature that tells."""
+    """Whether a column holds media files. After a map, a stream has no feature to say so."""
     while is_list(arrow_type):
         arrow_type = arrow_type.value_type
     if not pa.types.is_struct(arrow_type) or {f.name for f in arrow_type} != {"bytes", "path"}:
@@ -118,7 +118,7 @@ def _holds_media(arrow_type: Any, feature: Any) -> bool:
 
 
 def _require_local_images(key: str, values: Any, is_image: bool) -> None:
-    """Or a downloaded table could get any private file copied into an export."""
+    """Refuse paths other than local images, or a downloaded table could leak any file."""
     for path in filter(None, media_paths(values)):
         if not is_image or is_url(path) or not format_named(path):
             message = (

@@ -33,7 +33,7 @@ from nbfeed.storage.user_paths import Name, as_name, as_path, is_path
 def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None = None) -> Source:
     """With `draws`, a framework's pipeline counts too, for at most `steps` batches."""
     if is_path(x):
-        return _named(as_name(x), y)
+        return _open_path(as_name(x), y)
     if isinstance(x, Images):
         return x.source(y)
     if isinstance(x, Records):
@@ -59,13 +59,13 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
 
 
 def opened_if_paths(x: Any) -> Any:
-    """For `inspect` and `compare` a list of files names records, where otherwise it is a column."""
-    is_paths = isinstance(x, list) and all(map(_names_a_file, x))
+    """Open a list of files as records, for `inspect` and `compare`. Elsewhere it is a column."""
+    is_paths = isinstance(x, list) and all(map(_is_file_name, x))
     return open_tfrecord(x) if is_paths and x else x
 
 
 @cached_listings()
-def _named(name: Name, y: Any) -> Source:
+def _open_path(name: Name, y: Any) -> Source:
     # Arrow's readers take 15 MB, which the Jupyter server has no use for.
     from nbfeed.sources.tables.formats import is_table_file, open_table
 
@@ -76,12 +76,12 @@ def _named(name: Name, y: Any) -> Source:
     return RecordSource(data_set_of(open_tfrecord(name)), y)
 
 
-def _names_a_file(one: Any) -> bool:
-    """URLs of web pages are ordinary cells, and nothing is asked of a store to tell them apart."""
-    if not isinstance(one, str):
-        return is_path(one)
-    return os.path.isfile(one) or (
-        is_bucket_url(one) and has_record_name(without_secrets(one).partition("?")[0])
+def _is_file_name(value: Any) -> bool:
+    """Whether a cell names a file. A web URL does not, and no request goes to a store."""
+    if not isinstance(value, str):
+        return is_path(value)
+    return os.path.isfile(value) or (
+        is_bucket_url(value) and has_record_name(without_secrets(value).partition("?")[0])
     )
 
 

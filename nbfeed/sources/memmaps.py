@@ -25,7 +25,7 @@ _ADVICE = (
 
 
 class PicklesMemmaps:
-    """For a class whose attributes may hold memory-mapped arrays."""
+    """A mixin that pickles the memory-mapped arrays among its attributes as references."""
 
     def __getstate__(self) -> dict[str, Any]:
         references = _References()
@@ -45,7 +45,7 @@ class PicklesMemmaps:
 
 @dataclass(frozen=True, eq=False)
 class _Call:
-    """It is unpickled as the function's result."""
+    """An object that is unpickled as `function(*arguments)`."""
 
     function: Any
     arguments: tuple[Any, ...]
@@ -55,7 +55,7 @@ class _Call:
 
 
 class _References:
-    """Those of one pickle. All views of a memmap share one, so its file is opened once."""
+    """The references of one pickle. Views of a memmap share one, so its file opens once."""
 
     def __init__(self) -> None:
         self._files: dict[int, _Call | None] = {}
@@ -90,17 +90,17 @@ class _References:
         return _Call(np.ndarray, (array.shape, array.dtype, file, start, array.strides))
 
     def _file(self, whole: Any) -> _Call | None:
-        """None if the values have to be copied, since no file is known to hold them."""
+        """A reference to the file of a memmap, or None if no file is known to hold its values."""
         if whole.mode == "c" or whole.filename is None:
             return None
         place = os.path.realpath(whole.filename), whole.offset, whole.nbytes
         with suppress(OSError, ValueError):  # the file is gone, or a shorter one has its name
             if whole.mode != "r":
                 whole.flush()  # so that the next write changes the file's time
-            held = _open(*place)
+            mapped = _open(*place)
             is_same = (os.stat(place[0]).st_ino, place[0]) == self._mapped(whole.ctypes.data)
-            if is_same or _are_equal(held, np.ndarray(whole.nbytes, np.uint8, whole.ravel("K"))):
-                return _Call(_reopen, (*place, _stamp(place[0], held)))
+            if is_same or _are_equal(mapped, np.ndarray(whole.nbytes, np.uint8, whole.ravel("K"))):
+                return _Call(_reopen, (*place, _fingerprint(place[0], mapped)))
         return None
 
     def _mapped(self, address: int) -> tuple[int, str] | None:
@@ -109,14 +109,14 @@ class _References:
 
     @cached_property
     def _mappings(self) -> list[tuple[range, tuple[int, str]]]:
-        """Empty except on Linux."""
-        found = []
+        """The address range, inode and path of each mapped file. It is empty except on Linux."""
+        mappings = []
         with suppress(OSError), open("/proc/self/maps", "rb") as lines:
             for line in lines:
                 span, _, _, _, inode, *path = line.rstrip(b"\n").split(None, 5)
                 start, stop = (int(end, 16) for end in span.split(b"-"))
-                found.append((range(start, stop), (int(inode), os.fsdecode(b"".join(path)))))
-        return found
+                mappings.append((range(start, stop), (int(inode), os.fsdecode(b"".join(path)))))
+        return mappings
 
 
 def _holds_arrays(cells: Any) -> bool:
@@ -141,19 +141,19 @@ def _open(path: str, offset: int, nbytes: int) -> Array:
     return np.memmap(path, np.uint8, "r", offset, (nbytes,))
 
 
-def _stamp(path: str, held: Array) -> tuple[int, int, int]:
-    """A file's time is coarse, so some of its bytes are checked too."""
+def _fingerprint(path: str, mapped: Array) -> tuple[int, int, int]:
+    """A file's size and time, and a checksum of some bytes, since the time is coarse."""
     status, checksum = os.stat(path), 0
-    for at in range(0, len(held), max(len(held) // _SAMPLES, _SAMPLE_BYTES)):
-        checksum = zlib.crc32(held[at : at + _SAMPLE_BYTES].tobytes(), checksum)
+    for at in range(0, len(mapped), max(len(mapped) // _SAMPLES, _SAMPLE_BYTES)):
+        checksum = zlib.crc32(mapped[at : at + _SAMPLE_BYTES].tobytes(), checksum)
     return status.st_size, status.st_mtime_ns, checksum
 
 
-def _reopen(path: str, offset: int, nbytes: int, stamp: tuple[int, int, int]) -> Array:
+def _reopen(path: str, offset: int, nbytes: int, fingerprint: tuple[int, int, int]) -> Array:
     if not os.path.exists(path):
         raise FileNotFoundError(f"{path} is not there to reopen. {_ADVICE}")
-    if os.path.getsize(path) == stamp[0]:
-        held = _open(path, offset, nbytes)
-        if _stamp(path, held) == stamp:
-            return held
+    if os.path.getsize(path) == fingerprint[0]:
+        mapped = _open(path, offset, nbytes)
+        if _fingerprint(path, mapped) == fingerprint:
+            return mapped
     raise OSError(f"{path} has changed since it was pickled. {_ADVICE}")

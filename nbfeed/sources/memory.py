@@ -69,7 +69,7 @@ def with_targets(table: Table, y: Any, known: Known = lambda _: None) -> Table:
 
 
 def names_columns(y: Any) -> bool:
-    """Whether `y` can be handed to each piece of a stream as it is."""
+    """Whether `y` can be handed to each table of a stream as it is."""
     return (
         y is None
         or isinstance(y, str)
@@ -136,6 +136,7 @@ def _require_keys(keys: list[str], table: Table) -> None:
 
 
 def _side(value: Any, role: Role, default_key: str, known: Known) -> tuple[list[Column], Form]:
+    """The columns of `x` or of `y`, and whether they form a dict or one array."""
     pairs = [] if value is None else labelled(value)
     if pairs is None:
         origin = Origin(label := _name(value), advice=_likely_meant(value, role))
@@ -183,7 +184,7 @@ def _has_rows(value: Any) -> bool:
 
 
 def _likely_meant(value: Any, role: Role) -> str | None:
-    """A few arrays in a list or a tuple are rows here, where other libraries see more in them."""
+    """Advice for a few arrays in a list, which are rows here but inputs in other libraries."""
     if not isinstance(value, list | tuple) or not 2 <= len(value) <= _MAX_MODEL_INPUTS:
         return None
     first, side = value[0], "y" if role is Role.TARGET else "x"

@@ -96,5 +96,5 @@ def _same_values(first: Column, second: Column) -> bool:
     if first.shape != second.shape or len(first.shape) != 1:
         return False
     cells = (c.data.batch(slice(0, c.data.length)) for c in (first, second))
-    ours, theirs = (pd.Index(values, dtype=object) for values in cells)
-    return ours.equals(theirs)
+    left, right = (pd.Index(values, dtype=object) for values in cells)
+    return left.equals(right)

@@ -25,7 +25,7 @@ from nbfeed.records.reading.load import Loaded
 from nbfeed.records.reading.location import names_of
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.tfds import locate_split
-from nbfeed.records.reading.unpacking import validate_wanted
+from nbfeed.records.reading.unpacking import validate_read_encodings
 from nbfeed.schema.encodings import Raw
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.records import RecordSource
@@ -234,7 +234,7 @@ class Records:
 
 
 def data_set_of(records: Records) -> DataSet:
-    """Its files as they are now."""
+    """The data set behind `records`, opened again if its files have changed."""
     if not (data := records._data).location.is_current:
         data = records._data = records._opened(data.options, data.columns)
     return data
@@ -244,10 +244,10 @@ def _frame(loaded: Loaded) -> pd.DataFrame:
     return to_frame(loaded.schema, loaded.columns(), loaded.rows)
 
 
-def _cache_folder(given: Any) -> Path:
-    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
-        raise TypeError(f"cache must be the path of a folder, but got {quote(given)}.")
-    if "://" in (name := os.fsdecode(given)):
+def _cache_folder(cache: Any) -> Path:
+    if not isinstance(cache, str | os.PathLike) or not os.fspath(cache):
+        raise TypeError(f"cache must be the path of a folder, but got {quote(cache)}.")
+    if "://" in (name := os.fsdecode(cache)):
         raise ValueError(f"cache must be a local folder, but got {quote(without_secrets(name))}.")
     if (folder := Path(name).expanduser().absolute()).exists() and not folder.is_dir():
         raise NotADirectoryError(f"cache must be a folder, but {quote_path(name)} is a file.")
@@ -316,7 +316,7 @@ def open_tfrecord(
         "skip" if on_error == "skip" else "raise",
         whole_number("max_record_bytes", max_record_bytes, 0),
         whole_number("max_keys", max_keys, 0),
-        encodings=validate_wanted(encodings),
+        encodings=validate_read_encodings(encodings),
     )
     if not isinstance(split, str | None):
         raise TypeError(f"split must be one name, such as 'train', but got {quote(split)}.")

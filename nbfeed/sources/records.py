@@ -23,9 +23,9 @@ from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import RowSource
 from nbfeed.storage.store_paths import AnyPath
 
-_LARGEST_FETCH = 16 << 20
-_FIRST_LOOKUP, _LARGEST_LOOKUP = 1 << 8, 1 << 16
-_SPARSEST = 64
+_MAX_FETCH_BYTES = 16 << 20
+_FIRST_LOOKUP, _MAX_LOOKUP = 1 << 8, 1 << 16
+_MAX_DENSE_STRIDE = 64
 _MEASURED_ROWS = 4
 
 
@@ -36,11 +36,11 @@ class RecordSource(RowSource):
     """
 
     def __init__(self, data: DataSet, y: Any = None, contents: Contents | None = None) -> None:
-        self.data, self._y, self._given = data, y, contents
+        self.data, self._y, self._known_contents = data, y, contents
 
     @cached_property
     def contents(self) -> Contents:
-        return self._given or self.data.expected_contents()
+        return self._known_contents or self.data.expected_contents()
 
     @property
     def rows(self) -> int:
@@ -48,17 +48,21 @@ class RecordSource(RowSource):
 
     @property
     def nbytes(self) -> int:
-        """A key that a record lacks takes no room there, but does in a column."""
-        return max(self.contents.nbytes, 8 * self.rows * len(self.contents.schema), self._unfolded)
+        """An estimate, which allows for missing keys: they take room in a column."""
+        return max(
+            self.contents.nbytes,
+            8 * self.rows * len(self.contents.schema),
+            self._decompressed_bytes,
+        )
 
     @cached_property
-    def _unfolded(self) -> int:
+    def _decompressed_bytes(self) -> int:
         """The size of cells that are stored compressed, going by the first few."""
         if not self.data.location.has_compressed_cells:
             return 0
         first = self.data.skipping_errors(progress=None).load(keep=True, nrows=_MEASURED_ROWS)
-        held = sum(int(chunk.values.nbytes) for part in first.parts for chunk in part)
-        return held * self.rows // max(first.rows, 1)
+        nbytes = sum(int(chunk.values.nbytes) for part in first.parts for chunk in part)
+        return nbytes * self.rows // max(first.rows, 1)
 
     @cached_property
     def outline(self) -> Table:
@@ -81,14 +85,14 @@ class RecordSource(RowSource):
             )
         else:
             # The way to the next rows may be long, and only this thread can be interrupted on it.
-            is_dense = row_count(rows) >= self.rows // _SPARSEST
+            is_dense = row_count(rows) >= self.rows // _MAX_DENSE_STRIDE
             if is_dense and not isinstance(rows, slice) and (rows[1:] < rows[:-1]).any():
                 self.data.index()
-            draws_ahead = is_dense and self.data.known_count is not None
-            yield from in_order(operator.call, self._jobs(rows), draws_ahead)
+            prefetches = is_dense and self.data.known_count is not None
+            yield from in_order(operator.call, self._jobs(rows), prefetches)
 
     def numbers(self, rows: Array) -> Array:
-        """Which records these rows are, where some records are no Examples."""
+        """The record numbers of these rows, which differ if some records are no Examples."""
         if not len(others := self.contents.others):
             return rows
         return rows + np.searchsorted(others - np.arange(len(others)), rows, "right")
@@ -99,7 +103,7 @@ class RecordSource(RowSource):
 
     @property
     def file_starts(self) -> tuple[int, ...]:
-        starts = starts_of(self.data.records_of_each_file())[:-1]
+        starts = starts_of(self.data.records_per_file())[:-1]
         return tuple((starts - np.searchsorted(self.contents.others, starts)).tolist())
 
     @property
@@ -111,40 +115,44 @@ class RecordSource(RowSource):
         self.data.index()
 
     def with_targets(self, y: Any) -> "RecordSource":
-        return self if y is None else RecordSource(self.data, y, self._given)
+        return self if y is None else RecordSource(self.data, y, self._known_contents)
 
     def skipping_errors(self) -> "RecordSource":
         data = self.data.skipping_errors()
         return RecordSource(data, self._y, data.contents())
 
     def review(self, report: Report) -> Report:
-        found = self.contents.findings
+        problems = self.contents.findings
         if self.data.options.on_error == "skip":  # the user has said to go on without those
-            found = tuple(replace(one, severity="warning") for one in found)
-        has_no_columns = bool(found) and not self.contents.schema
+            problems = tuple(replace(problem, severity="warning") for problem in problems)
+        has_no_columns = bool(problems) and not self.contents.schema
         explained = ("empty-input", "no-rows") if has_no_columns else ()
-        kept = (one for one in report.findings if one.code not in explained)
-        return replace(report, findings=(*found, *kept))
+        kept = (problem for problem in report.findings if problem.code not in explained)
+        return replace(report, findings=(*problems, *kept))
 
     def _jobs(self, rows: Rows) -> Iterator[Callable[[], Table]]:
-        """A few megabytes at a time. The first lookup is short, as it may have to index files."""
+        """Jobs that each read a few megabytes. The first is short, as it may index files."""
         start, step, count = 0, _FIRST_LOOKUP, row_count(rows)
-        # Each file, like each column, costs time in each piece.
+        # Each file, like each column, costs time in each chunk.
         parts = max(len(self.contents.schema), len(self.data.location.files))
-        most = block_bytes(parts, _LARGEST_FETCH, 2 * self.data.options.least_block)
+        max_bytes = block_bytes(parts, _MAX_FETCH_BYTES, 2 * self.data.options.min_block_bytes)
         while start < count:
             part = positions(within(rows, slice(start, min(start + step, count))))
             numbers = self.numbers(part)
             index = self.data.index(int(numbers.max()))
             spans = index.spans_of(numbers)
             ends = starts_of((index.spans.size // index.spans.records)[spans])[:-1]
-            cuts = np.flatnonzero(np.diff(ends // most)) + 1
-            for piece, wanted in zip(np.split(part, cuts), np.split(numbers, cuts), strict=True):
+            cuts = np.flatnonzero(np.diff(ends // max_bytes)) + 1
+            for chunk_rows, wanted in zip(
+                np.split(part, cuts), np.split(numbers, cuts), strict=True
+            ):
                 if index.compressed_bytes:  # which have to be read in turn
-                    yield partial(self._decoded, piece, self.data.records(wanted, is_scan=True))
+                    yield partial(
+                        self._decoded, chunk_rows, self.data.records(wanted, is_scan=True)
+                    )
                 else:
-                    yield partial(self._read, piece, wanted)
-            start, step = start + step, min(4 * step, _LARGEST_LOOKUP)
+                    yield partial(self._read, chunk_rows, wanted)
+            start, step = start + step, min(4 * step, _MAX_LOOKUP)
 
     def _read(self, rows: Rows, numbers: Array) -> Table:
         return self._decoded(rows, self.data.records(numbers))
@@ -169,17 +177,17 @@ class RecordSource(RowSource):
         places = {id(data): place for place, data in enumerate(blank)}
         table = Table.of(Table(stored, blank, slice(0, 0)).columns, stored.forms)
         table = with_targets(table, self._y)
-        given = [column for column in table.columns if id(column.data) not in places]
-        if odd := [column for column in given if column.data.length != self.rows]:
+        in_y = [column for column in table.columns if id(column.data) not in places]
+        if wrong := [column for column in in_y if column.data.length != self.rows]:
             message = Text(
-                f"{names(column.key for column in odd)} in y has "
-                f"{counted(odd[0].data.length, 'row')}, but ",
+                f"{names(column.key for column in wrong)} in y has "
+                f"{counted(wrong[0].data.length, 'row')}, but ",
                 self.data.location.label,
                 f" has {self.rows:,}",
             )
             advice = "give y one row for each record, or name the target's key as a string"
-            keys = [column.key for column in odd]
+            keys = [column.key for column in wrong]
             raise DataError(
-                [finding("length-mismatch", message, advice, keys=keys, count=len(odd))]
+                [finding("length-mismatch", message, advice, keys=keys, count=len(wrong))]
             )
         return table.schema, [places.get(id(data), data) for data in table.data]

@@ -1,4 +1,4 @@
-"""What every input becomes. All sources can be scanned, and a row source also gives any rows."""
+"""The base classes of inputs. All sources can be scanned, and a row source can give any rows."""
 
 import os
 import pickle
@@ -25,13 +25,13 @@ _MAX_WAITING_BYTES = 64 << 20
 
 
 class Source(ABC):
-    """`findings` came up as it was opened."""
+    """Base class for inputs. `findings` lists the problems found while opening one."""
 
     findings: tuple[Finding, ...] = ()
 
     @property
     def rows(self) -> int | None:
-        """None where that is known only at the end."""
+        """The number of rows, or None if that is known only after a scan."""
         return None
 
     @abstractmethod
@@ -40,7 +40,7 @@ class Source(ABC):
 
     @property
     def expected_rows(self) -> int | None:
-        """A guess, good enough for a progress bar."""
+        """An estimate of the number of rows, for a progress bar."""
         return self.rows
 
     def widen(self, first: ColumnType, second: ColumnType) -> ColumnType | None:
@@ -55,11 +55,11 @@ class Source(ABC):
         return MemorySource(self.load(), self)
 
     def skipping_errors(self) -> "Source":
-        """A source for the checks: it goes past damage where it can, and tells in `review`."""
+        """The source for checks, which skips damage where it can and reports it in `review`."""
         return self
 
     def review(self, report: Report) -> Report:
-        """The report on its rows, with what only their reader can know."""
+        """The report on the rows, amended with the findings of their reader."""
         return report
 
 
@@ -79,12 +79,12 @@ class RowSource(Source):
     @property
     @abstractmethod
     def nbytes(self) -> int:
-        """About what all its rows take in memory."""
+        """An estimate of the memory that all rows take."""
 
     @property
     @abstractmethod
     def outline(self) -> Table:
-        """Its columns as they were given, and their rows too if those are in memory."""
+        """A table of the original columns. It has the rows too if they are in memory."""
 
     @property
     def schema(self) -> Schema:
@@ -95,7 +95,7 @@ class RowSource(Source):
         return self.outline.rows == self.rows
 
     def rows_within(self, nbytes: int) -> int:
-        """About how many of its rows take that much memory."""
+        """An estimate of how many rows fit in `nbytes` of memory."""
         return nbytes * self.rows // max(self.nbytes, 1)
 
     @abstractmethod
@@ -117,23 +117,23 @@ class RowSource(Source):
 
     @property
     def paths(self) -> list[AnyPath]:
-        """The TFRecord files that it goes on reading."""
+        """The TFRecord files that the source still reads from."""
         return []
 
     def prepare_for_any_order(self) -> None:
-        """Raises unless it `has_random_access`."""
+        """Get ready to `take` any rows, or raise if there is no random access."""
         return
 
     @abstractmethod
     def with_targets(self, y: Any) -> "RowSource":
-        """`y` is data, or names some of the columns. With None, the targets stay as they are."""
+        """The source with `y` as its targets: data or column names. None changes nothing."""
 
     def row_source(self) -> "RowSource":
         return self
 
 
 class MemorySource(PicklesMemmaps, RowSource):
-    """A table, which may be broken. `origin` is the source that it was loaded from."""
+    """A table in memory, which may have errors. `origin` is the source it was loaded from."""
 
     def __init__(self, table: Table, origin: Source | None = None) -> None:
         self._table, self._origin = table, origin
@@ -168,7 +168,7 @@ class MemorySource(PicklesMemmaps, RowSource):
 
 
 class Unreadable(MemorySource):
-    """No rows, and the reason why, for a view that has to open all the same."""
+    """An empty source with the findings that say why, for a view that must still open."""
 
     def __init__(self, findings: tuple[Finding, ...]) -> None:
         super().__init__(Table.of((), {Role.FEATURE: "dict"}))
@@ -179,7 +179,7 @@ class Unreadable(MemorySource):
 
 
 class PartitionedSource(Source):
-    """Its tables are made elsewhere, so work goes to them. Each counts its rows from 0."""
+    """A source whose tables live on workers, to which jobs are sent. Each counts rows from 0."""
 
     partitions: int
 
@@ -194,12 +194,12 @@ class PartitionedSource(Source):
 
     @abstractmethod
     def run_on(self, partition: int, job: Callable[[Table], Result]) -> Result:
-        """One job on one partition, without making the others."""
+        """Run one job on one partition, without computing the others."""
 
     def run(
         self, jobs: Sequence[Callable[[Table], Result]], on_done: Callable[[Result], None]
     ) -> list[Result]:
-        """All results, in order. `on_done` hears of each as it is done."""
+        """Run each partition's job, and return the results in order. `on_done` gets each early."""
         results: dict[int, Result] = {}
         self.deliver(jobs, lambda number, result: on_done(results.setdefault(number, result)))
         return [results[number] for number in range(self.partitions)]

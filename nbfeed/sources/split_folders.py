@@ -18,9 +18,8 @@ from nbfeed.records.reading.location import locate, record_files
 from nbfeed.records.reading.tfds import folder_of
 from nbfeed.sources.folders.listing import is_image_folder, visible, walk
 from nbfeed.sources.reader import Records
-from nbfeed.storage.paths import shown_path
+from nbfeed.storage.paths import absent_shards, shown_path
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.shard_sets import absent_shards
 from nbfeed.storage.split_folders import (
     common_glob,
     first_split,
@@ -51,11 +50,13 @@ def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
     if not is_path(folder) or not is_folder(folder := shown_path(as_path(folder), Path.cwd())):
         return x
     if is_image_folder(folder):
-        splits, advice = _of_nested(folder, _image_subfolders(folder))
+        splits, advice = _nested_splits_and_advice(folder, _image_subfolders(folder))
     elif not prefers_parquet and (files := record_files(folder, Path.cwd())):
-        splits, advice = _of_records(folder, files)
+        splits, advice = _record_splits_and_advice(folder, files)
     else:
-        splits, advice = _of_nested(folder, list(filter(_is_read_as_parquet, walk(folder))))
+        splits, advice = _nested_splits_and_advice(
+            folder, list(filter(_is_read_as_parquet, walk(folder)))
+        )
     if len(splits) > 1:
         message = f"{quote_path(folder)} holds the splits {names(splits)}, which must not be mixed"
         raise DataError([finding("unnamed-split", message, advice, severity="error")])
@@ -66,15 +67,11 @@ def _require_all_shards(path: AnyPath) -> None:
     if glob.has_magic(str(path)) or not any(absent_shards(record_files(path, Path.cwd()))):
         return
     advice = "copy the missing files; to use those that are there, name them with a glob"
-    findings = locate([as_name(path)], Path.cwd()).findings
-    raise_any(
-        replace(missing, severity="error", help=advice)
-        for missing in findings
-        if missing.code == "missing-shard"
-    )
+    missing = locate([as_name(path)], Path.cwd()).missing_shards
+    raise_any(replace(problem, severity="error", help=advice) for problem in missing)
 
 
-def _of_records(folder: AnyPath, files: list[AnyPath]) -> tuple[list[str], str]:
+def _record_splits_and_advice(folder: AnyPath, files: list[AnyPath]) -> tuple[list[str], str]:
     if tfds := folder_of(files[0]):
         present = sorted(split for split in tfds.splits if tfds.paths(split))
         return present, Text("pass ", ReadSplit(first_split(present), "open_tfrecord"))
@@ -82,8 +79,8 @@ def _of_records(folder: AnyPath, files: list[AnyPath]) -> tuple[list[str], str]:
     return sorted(splits), pick_advice(folder, splits, files) if len(splits) > 1 else ""
 
 
-def _of_nested(folder: AnyPath, files: list[str]) -> tuple[list[str], str]:
-    """Images and Parquet files are read from subfolders too."""
+def _nested_splits_and_advice(folder: AnyPath, files: list[str]) -> tuple[list[str], str]:
+    """The splits of images or Parquet files, which may be in subfolders, and advice."""
     if len(splits := nested_splits(files)) < 2:
         return [], ""
     first = first_split(splits)
@@ -94,16 +91,15 @@ def _of_nested(folder: AnyPath, files: list[str]) -> tuple[list[str], str]:
         )
     advice = f"move the files of {quote(first)} into a folder of their own, and pass that"
     pattern = common_glob(list(map(str, places)))
-    if isinstance(folder, Path) and set(glob.glob(pattern)) == {
-        str(place) for place in places if place.is_file()
-    }:
+    wanted = (str(place) for place in places if place.is_file())
+    if isinstance(folder, Path) and set(glob.glob(pattern)) == set(wanted):
         call = f"pyarrow.parquet.read_table(sorted(glob.glob({pattern!r})))"
         advice += Text(PythonOnly(f"; or pass {call}"))
     return sorted(splits), advice
 
 
 def _image_subfolders(folder: AnyPath) -> list[str]:
-    """Those that may be splits. Among other classes, `bullet_train` and `test_tube` are none."""
+    """The subfolders that may be splits. Among classes, `bullet_train` is not one."""
     subfolders = [entry.name for entry in visible(folder) if entry.is_dir()]
     are_all_splits = all(map(split_named_in, subfolders))
     return [name for name in subfolders if are_all_splits or split_word(name)]

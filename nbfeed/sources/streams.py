@@ -1,4 +1,4 @@
-"""Arrow data that arrives a piece at a time."""
+"""Arrow data that arrives one table at a time."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -23,7 +23,7 @@ _MAX_JOINED_BATCHES = 4096
 
 
 class ArrowStream(Source):
-    """Arrow tables. It can be read once. For `read_url`, see `to_table`."""
+    """A stream of Arrow tables, which can be read once. For `read_url`, see `to_table`."""
 
     def __init__(self, parts: Iterator[Any], y: Any, read_url: ReadUrl | None = None) -> None:
         self._parts, self._y, self._read_url = parts, y, read_url
@@ -33,20 +33,20 @@ class ArrowStream(Source):
             yield self.load()
             return
         first_row = 0
-        for part in self._at_least_one():
+        for part in self._checked_parts():
             yield with_targets(to_table(part, self._read_url), self._y).starting_at(first_row)
             first_row += len(part)
 
     def load(self) -> Table:
-        parts = list(self._at_least_one())
+        parts = list(self._checked_parts())
         first, features = parts[0].schema, features_of(parts[0].schema)
         if all(part.schema == first and features_of(part.schema) == features for part in parts):
             parts = [pa.concat_tables(parts)]  # which copies nothing
         tables = [to_table(part, self._read_url) for part in parts]
         return with_targets(concat_tables(tables).starting_at(0), self._y)
 
-    def _at_least_one(self) -> Iterator[Any]:
-        """Raises where two parts, such as two files, give one label different names."""
+    def _checked_parts(self) -> Iterator[Any]:
+        """The tables, or an empty one. Raises if two of them give a label different names."""
         known: dict[tuple[str, int], str] = {}
         row = 0
         for part in chain([next(self._parts, pa.table({}))], self._parts):
@@ -65,19 +65,19 @@ class ArrowStream(Source):
             row += len(part)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A feed that has loaded the stream can be pickled, and needs it only for `review`."""
+        """Drop the stream: a feed that has loaded it needs this object only for `review`."""
         return vars(self) | {"_parts": iter(())}
 
 
 def arrow_parts(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
     """Tables of about `PART_BYTES`, and at least one, so that the columns are always known."""
-    held: list[Any] = []
+    pending: list[Any] = []
     size, is_first = 0, True
     for batch in batches:
-        held.append(batch)
+        pending.append(batch)
         size += arrow_bytes(batch)
-        if size >= PART_BYTES or len(held) == _MAX_JOINED_BATCHES:
-            yield pa.Table.from_batches(held, schema)
-            held, size, is_first = [], 0, False
-    if held or is_first:
-        yield pa.Table.from_batches(held, schema)
+        if size >= PART_BYTES or len(pending) == _MAX_JOINED_BATCHES:
+            yield pa.Table.from_batches(pending, schema)
+            pending, size, is_first = [], 0, False
+    if pending or is_first:
+        yield pa.Table.from_batches(pending, schema)

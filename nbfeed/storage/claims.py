@@ -63,9 +63,7 @@ class _Claim:
             raise overtaken(self._path)
 
     def acquire(self) -> None:
-        first_seen: dict[
-            AnyPath, tuple[int, float]
-        ] = {}  # a rival's size, and when it was first seen
+        first_seen: dict[AnyPath, tuple[int, float]] = {}  # each rival's size, and the time
         while True:
             self.require_open()
             if not (rivals := self._rivals()):

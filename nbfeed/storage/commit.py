@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 from nbfeed.findings.wording import quote_path
 from nbfeed.schema.file import SchemaFile, dumps
 from nbfeed.storage.claims import sole_writer
-from nbfeed.storage.existing_files import ExistingFiles, matches_files, schema_location
+from nbfeed.storage.existing_files import (
+    ExistingFiles,
+    matches_files,
+    obsolete_parts,
+    schema_location,
+)
 from nbfeed.storage.names import schema_names
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.split_parts import obsolete_parts
 from nbfeed.storage.staging import (
     Rounds,
     exists_already,

@@ -1,18 +1,37 @@
-"""The files that an export would replace."""
+"""The files that an export would replace, and the parts of an earlier split of its name.
 
+Only a part whose schema file names the split is known to belong to it, and so may be removed.
+"""
+
+import re
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from nbfeed.findings.wording import joined, quote_path
 from nbfeed.schema.file import SchemaFile
-from nbfeed.storage.files import files_at, of_each
-from nbfeed.storage.names import ShardName, data_names
+from nbfeed.storage.files import files_at, map_files
+from nbfeed.storage.names import (
+    SCHEMA_SUFFIX,
+    ShardName,
+    data_names,
+    export_name,
+    part_name,
+    part_of,
+    schema_names,
+)
 from nbfeed.storage.paths import shards_of
 from nbfeed.storage.remote.stores import StoreError
-from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
+from nbfeed.storage.schema_files import (
+    UnreadableSchemaError,
+    export_of,
+    find_schema_file,
+    has_schema_file,
+)
 from nbfeed.storage.shards import matches_size_and_head
+from nbfeed.storage.split_folders import split_word
 from nbfeed.storage.store_paths import AnyPath, entries_of, is_taken
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -56,11 +75,8 @@ class ExistingFiles:
     def other_schema_files(self) -> list[AnyPath]:
         paths = []
         for path in self.others:
-            shard = ShardName.parse(path.name)
-            is_shard = shard is not None and shard.export and not has_schema_file(path)
             with suppress(UnreadableSchemaError):
-                export = path.with_name(shard.export) if shard and is_shard else path
-                schema_path, schema_file = find_schema_file(export)
+                schema_path, schema_file = find_schema_file(export_of(path))
                 if schema_file is not None:
                     paths.append(schema_path)
         return list(dict.fromkeys(paths))
@@ -83,7 +99,9 @@ def matches_files(schema_file: SchemaFile | None, files: Sequence[AnyPath]) -> b
     if not all(path.name in entries and path.exists() for path in files):
         return False
     return all(
-        of_each(lambda file: matches_size_and_head(entries[file.path.name], file), files_at(files))
+        map_files(
+            lambda file: matches_size_and_head(entries[file.path.name], file), files_at(files)
+        )
     )
 
 
@@ -114,3 +132,87 @@ def _holds_records(path: AnyPath) -> bool:
         raise
     except OSError:
         return path.exists()
+
+
+def obsolete_parts(path: AnyPath, exports: Collection[AnyPath]) -> list[ExistingFiles]:
+    """The parts of an earlier split of `path` that writing `exports` removes.
+
+    `exports` are the parts of a new split, or `path` alone. Raises `FileExistsError` for files that
+    may share rows with them, and that overwriting must not remove.
+    """
+    siblings = {export: schema_location(export)[1] for export in _named_like_parts(path)}
+    recorded = {
+        export: schema_file
+        for export, schema_file in siblings.items()
+        if schema_file and schema_file.split and part_of(export.name, schema_file.split)
+        if _without_gz(schema_file.split) == _without_gz(path.name)
+    }
+    if path in exports:
+        if parts := [export for export in recorded if ExistingFiles.of(export, ()).data_files]:
+            raise _conflict(path, "it names an earlier split", parts)
+        return []
+    if ExistingFiles.of(path, ()).data_files and schema_location(path)[1]:
+        raise _conflict(path, "it names an earlier export that is not split", [path])
+    unrecorded = {export: siblings[export] for export in siblings if export not in recorded}
+    doubtful = [
+        export
+        for export in unrecorded
+        if export not in exports and _looks_like_split_part(export, unrecorded, path)
+    ]
+    obsolete = []
+    for export in sorted(set(recorded) - set(exports), key=str):
+        files, schema_file = ExistingFiles.of(export, ()), recorded[export]
+        if files.data_files and not (
+            schema_file.split == path.name and matches_files(schema_file, files.data_files)
+        ):
+            doubtful.append(export)
+        obsolete.append(files)
+    if doubtful := [export for export in doubtful if ExistingFiles.of(export, ()).data_files]:
+        reason = "its parts could share rows with what looks like an earlier split"
+        raise _conflict(path, reason, doubtful)
+    return obsolete
+
+
+def _named_like_parts(path: AnyPath) -> Iterator[AnyPath]:
+    """The exports named as parts of `path`, compressed or not, even if only a schema is left."""
+    listed = [entry.name for entry in entries_of(path.parent) if entry.is_file()]
+    names = set(map(export_name, listed))
+    for whole in (plain := _without_gz(path.name), f"{plain}.gz", path.name):
+        before, _, after = schema_names(part_name(whole, "\0"))[0].partition("\0")
+        for name in listed:
+            if name.startswith(before) and name.endswith(after):
+                names.add(part_name(whole, name[len(before) : -len(after)]))
+    for name in sorted(names):
+        if not name.endswith(SCHEMA_SUFFIX) and part_of(_without_gz(name), plain):
+            yield path.with_name(name)
+
+
+def _looks_like_split_part(
+    export: AnyPath, siblings: dict[AnyPath, SchemaFile | None], path: AnyPath
+) -> bool:
+    """Whether `export` and a sibling look like parts of one split, by names or by columns."""
+
+    def part(sibling: AnyPath) -> str:
+        return part_of(_without_gz(sibling.name), _without_gz(path.name)) or ""
+
+    def columns(sibling: AnyPath) -> list[str] | None:
+        schema_file = siblings[sibling]
+        return list(schema_file.schema) if schema_file and not part(sibling).isdecimal() else None
+
+    if split_word(part(export)) and any(split_word(part(s)) for s in siblings if s != export):
+        return True
+    return bool(columns(export)) and any(
+        columns(sibling) == columns(export) for sibling in siblings if sibling != export
+    )
+
+
+def _without_gz(name: str) -> str:
+    return re.sub(r"(?<=.)\.gz$", "", name, flags=re.IGNORECASE)
+
+
+def _conflict(path: AnyPath, reason: str, exports: list[AnyPath]) -> FileExistsError:
+    listed = joined([quote_path(export.name) for export in exports])
+    return FileExistsError(
+        f"Cannot write {quote_path(path)}: {reason}. Remove {listed} first, with any shards, or "
+        "choose another name."
+    )

@@ -203,7 +203,7 @@ class StoreFile(File):
         assert self._download is not None
         crc32 = 0
         with self._reader(then) as reader:
-            while data := reader.piece():
+            while data := reader.read_view():
                 copy.write(data)
                 crc32 = isal_zlib.crc32(data, crc32)
         self._download.with_suffix(".crc32").write_bytes(b"%d" % crc32)
@@ -222,7 +222,7 @@ def files_at(paths: Sequence[AnyPath], cache: Path | None = None) -> list[File]:
     return [by_path.get(path) or File.at(path) for path in paths]
 
 
-def of_each(work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
+def map_files(work: Callable[[File], Result], files: Sequence[File]) -> list[Result]:
     """`map(work, files)`, in parallel if any file is in a store."""
     is_remote = any(isinstance(file, StoreFile) for file in files)
     return in_parallel(work, files) if is_remote else list(map(work, files))

@@ -20,7 +20,7 @@ def opened_folder(folder: Path) -> Iterator[int]:
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
     """Lock `folder`, and yield whether that worked. Callers must cope on systems without locks."""
     with ExitStack() as stack:
-        is_held = False
+        is_locked = False
         if sys.platform != "win32":
             import fcntl
 
@@ -29,5 +29,5 @@ def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
                 # Closing is not enough, since a child that is forked meanwhile shares the lock.
                 stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
-                is_held = True
-        yield is_held
+                is_locked = True
+        yield is_locked

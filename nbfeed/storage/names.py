@@ -49,6 +49,12 @@ def data_names(export: str, shards: int | None) -> list[str]:
     return [first.sibling(index) for index in range(shards)]
 
 
+def export_name(name: str) -> str:
+    """The export that a shard of this name would belong to, or else the name itself."""
+    shard = ShardName.parse(name)
+    return (shard and shard.export) or name
+
+
 def is_shard_of(name: str, export: str) -> bool:
     shard = ShardName.parse(name)
     return shard is not None and shard.export == export

@@ -1,7 +1,7 @@
 """Finding the schema file that lies beside an export."""
 
 from nbfeed.schema.file import SchemaFile, loads
-from nbfeed.storage.names import schema_names
+from nbfeed.storage.names import export_name, schema_names
 from nbfeed.storage.remote.stores import DeniedError, StoreError
 from nbfeed.storage.store_paths import AnyPath
 
@@ -32,6 +32,12 @@ def has_schema_file(path: AnyPath) -> bool:
         return find_schema_file(path)[1] is not None
     except UnreadableSchemaError:
         return True
+
+
+def export_of(path: AnyPath) -> AnyPath:
+    """The name of the export that a data file belongs to: its own, unless it is a shard."""
+    name = export_name(path.name)
+    return path if name == path.name or has_schema_file(path) else path.with_name(name)
 
 
 def _load(path: AnyPath) -> SchemaFile | None:

@@ -12,7 +12,7 @@ from functools import cache
 from nbfeed.findings.advice import Value
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote, quote_path
-from nbfeed.storage.names import ShardName, part_of
+from nbfeed.storage.names import export_name, part_of
 from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file
 from nbfeed.storage.store_paths import AnyPath, in_code
 
@@ -40,8 +40,7 @@ def record_splits(files: Iterable[AnyPath]) -> dict[str, list[AnyPath]]:
     """TFRecord files by split, going by their schema files and else by their names."""
     split_of, splits = cache(_split_of), defaultdict(list)
     for file in files:
-        shard = ShardName.parse(file.name)
-        if split := split_of(file.with_name(shard.export or file.name) if shard else file):
+        if split := split_of(file.with_name(export_name(file.name))):
             splits[split].append(file)
     return dict(splits)
 
@@ -69,9 +68,9 @@ def pick_advice(folder: AnyPath, splits: dict[str, list[AnyPath]], files: list[A
     """How to read one of the `record_splits` of the folder's `files`."""
     split = first_split(splits)
     chosen = sorted(file.name for file in splits[split])
-    exports = {shard.export if (shard := ShardName.parse(name)) else name for name in chosen}
+    exports = set(map(export_name, chosen))
     pattern = common_glob(chosen)
-    if len(exports) == 1 and "" not in exports:
+    if len(exports) == 1:
         path = folder / exports.pop()
     elif chosen == sorted(file.name for file in files if fnmatchcase(file.name, pattern)):
         path = folder / pattern

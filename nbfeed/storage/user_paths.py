@@ -79,10 +79,9 @@ def beside(path: Any, other: AnyPath | None) -> Any:
         is_same_store = url.scheme == other.store.url.scheme and not url.query
         return as_name(path, other.store.user_filesystem) if is_same_store else path
     name = as_name(path)
-    is_same_store = isinstance(name, StorePath) and name.store == other.store
-    return (
-        replace(name, store=other.store) if is_same_store and isinstance(name, StorePath) else path
-    )
+    if isinstance(name, StorePath) and name.store == other.store:
+        return replace(name, store=other.store)
+    return path
 
 
 def _in_arrow(filesystem: Any) -> Any:
@@ -103,7 +102,7 @@ def _in_arrow(filesystem: Any) -> Any:
 
 
 def _parsed(text: str, arrow: Any) -> str | tuple[Url, str, str]:
-    """A local name, or else the store's URL, its root in a given file system, and the key."""
+    """A local name, or else the store's URL, its root in the user's file system, and the key."""
     refuse_presigned(text)
     url = Url.parse(text)
     if arrow is None or arrow.type_name == "local":

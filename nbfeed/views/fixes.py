@@ -191,7 +191,7 @@ class Fixer:
     def _fill(self, column: Column, side: int, line: Callable[[str], str]) -> Fix:
         plan, length = self._shown.plan, column.data.length
         is_all = len(plan.source) == self._table.rows
-        rows = slice(0, length) if is_all else plan.own_positions()
+        rows = slice(0, length) if is_all else plan.source_positions()
         filler, key = _filler(column, rows), column.key
         label = f"Fill {quote(key)} with {quote(filler)}"
         return Fix(label, (side,), line(repr(filler)), filled=key, changed=(key,))

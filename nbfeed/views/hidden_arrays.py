@@ -15,8 +15,7 @@ from nbfeed.records.codec.wire import Decoded
 from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.framing import end_to_end
 from nbfeed.records.reading.data_set import DataSet
-from nbfeed.records.reading.recognition import single_integers
-from nbfeed.records.reading.unpacking import RequestedEncoding, Unpacker
+from nbfeed.records.reading.unpacking import RequestedEncoding, Unpacker, single_integers
 from nbfeed.schema.encodings import Packing, Raw, typed_raw
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value

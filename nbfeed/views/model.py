@@ -97,7 +97,7 @@ class FeedSource:
 
     def mask_of(self, positions: Array) -> Array:
         """A mask over the feed's rows that is true at these source positions."""
-        return np.isin(self.spec().plan.own_positions(), positions)
+        return np.isin(self.spec().plan.source_positions(), positions)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def open_session(
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:
     """The viewer's session for exactly these files. A name is never taken as a pattern."""
     limits = Options(
-        "raise", max_record_bytes, max_keys, _MAX_VIEWER_MEMORY, least_block=_VIEWER_BLOCK
+        "raise", max_record_bytes, max_keys, _MAX_VIEWER_MEMORY, min_block_bytes=_VIEWER_BLOCK
     )
     data = DataSet(location_of(paths), replace(limits, encodings="infer"), None)
     open_input = partial(viewer_input, data, paths[0].parent)

@@ -72,8 +72,8 @@ def test_other_flags_are_quoted_too(action, flag, name):
 def test_a_wrong_csv_flag_is_repeated_safely(flag):
     pd.DataFrame({"day": ["01/02/2024"]}).to_csv("t.csv", index=False)
     value = "%Q it's $(touch ran)"
-    told = run("check", "t.csv", flag, value, exits=2).stderr
-    assert pasted(re.search(rf"({flag} .*) is (unknown|wrong)", told)[1]) == [flag, value]
+    message = run("check", "t.csv", flag, value, exits=2).stderr
+    assert pasted(re.search(rf"({flag} .*) is (unknown|wrong)", message)[1]) == [flag, value]
 
 
 @pytest.mark.parametrize("name", ["it's $(touch ran) " * 9, "x" + "\\'\"$(touch ran)" * 9])

@@ -25,16 +25,16 @@ def read(name, *flags):
 
 
 def refusal(name, *flags):
-    (found,) = as_json("export", name, "refused", *flags, exits=1)["findings"]
-    assert found["code"] == "misread-table"
-    return f"{found['message']}; {found['help']}"
+    (finding,) = as_json("export", name, "refused", *flags, exits=1)["findings"]
+    assert finding["code"] == "misread-table"
+    return f"{finding['message']}; {finding['help']}"
 
 
 def read_as_advised_in_python(name):
     with pytest.raises(nbfeed.DataError) as caught:
         nbfeed.Feed(name)
-    (found,) = caught.value.findings
-    return eval(re.search(r"pd\.read_csv\(.*\)", found.help)[0], {"pd": pd})
+    (finding,) = caught.value.findings
+    return eval(re.search(r"pd\.read_csv\(.*\)", finding.help)[0], {"pd": pd})
 
 
 def with_stray_quotes(sep, opens, closes, rows=1003):
@@ -72,7 +72,7 @@ def test_stray_quotes_swallow_no_rows(name, sep, opens, closes, block, monkeypat
     assert read_as_advised_in_python(name).to_numpy().tolist() == rows
 
 
-def test_stray_quotes_are_found_beside_sound_ones_and_in_a_single_column():
+def test_stray_quotes_are_found_beside_valid_ones_and_in_a_single_column():
     text, _ = with_stray_quotes(",", (2, 1), (50, 1))
     assert "line 3 " in refusal(saved(text + 'x,"two\nlines",y\n'))
     assert "line 3 " in refusal(saved(text.replace(",", ", ").replace(", ", ",", 2)))
@@ -113,7 +113,7 @@ def test_cells_of_several_lines_are_read_as_pandas_wrote_them(sep, keys, cell):
     assert read("t.csv") == expected
 
 
-def test_a_cell_that_holds_a_table_can_be_vouched_for():
+def test_a_cell_that_holds_a_table_is_accepted_with_a_flag():
     frame = pd.DataFrame({"name": ["a", "b"], "table": ["x\n1,2\n3,4\n5,6", "y"]})
     assert "--quotes" in refusal(saved(frame.to_csv(index=False)))
     assert read("t.csv", "--quotes") == frame.to_dict("list")
@@ -181,7 +181,7 @@ def test_a_header_of_pandas_s_numbers_beside_its_index_needs_no_flag():
 
 
 @pytest.mark.parametrize("flags", [["--header"], ["--skip-rows", 0]])
-def test_a_header_of_numbers_can_be_vouched_for(flags):
+def test_a_header_of_numbers_is_accepted_with_a_flag(flags):
     assert read(saved("5,9\n1,2\n"), *flags) == {"5": [1], "9": [2]}
 
 

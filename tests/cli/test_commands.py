@@ -44,10 +44,10 @@ def records():
 def test_every_kind_of_table_is_checked_and_exported_as_from_python(name, tf):
     WRITERS[name](name)
     assert as_json("check", name, "--target", "kind", "--strict") == {"ok": True, "findings": []}
-    told = as_json(
+    message = as_json(
         "export", name, "out.tfr", "--target", "kind", "--shards", 2, "--compression", "GZIP"
     )
-    assert judge.rows(tf, told["paths"], "GZIP") == [
+    assert judge.rows(tf, message["paths"], "GZIP") == [
         {"id": [row.id], "x": [row.x], "kind": [row.kind.encode()]} for row in FRAME.itertuples()
     ]
     assert nbfeed.open_tfrecord("out.tfr").schema["kind"].target
@@ -89,7 +89,7 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
 
 
 @pytest.mark.parametrize(
-    ("call", "told"),
+    ("call", "message"),
     [
         ("check absent.csv", "does not exist"),
         ("count absent", "No file"),
@@ -111,12 +111,12 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
         ("convert *.tfrecord r.tfrecord --overwrite", "is a TFRecord file"),
     ],
 )
-def test_a_wrong_call_exits_with_2(records, call, told):
+def test_a_wrong_call_exits_with_2(records, call, message):
     FRAME.to_parquet("t.parquet")
     Path("t.xlsx").write_bytes(b"PK")
     os.mkdir("shards")
     nbfeed.write_tfrecord("shards/data", FRAME, shards=2, compression="gzip")
-    assert told in run(*call.split(), exits=2).stderr
+    assert message in run(*call.split(), exits=2).stderr
 
 
 def test_record_files_are_checked_and_exported_byte_for_byte(tf):
@@ -245,20 +245,20 @@ def test_head_outlines_records_that_are_no_examples():
     done = run("head", "log", exits=1).stdout
     assert '  3: "loss"\n  2: 7\n\nrecord 1\n' in done
     assert "error[not-example]" in done
-    told = as_json("head", "log", "-n", 1, exits=1)
-    assert [outline.splitlines()[1:] for outline in told["outlines"]] == [['3: "loss"', "2: 7"]]
+    message = as_json("head", "log", "-n", 1, exits=1)
+    assert [outline.splitlines()[1:] for outline in message["outlines"]] == [['3: "loss"', "2: 7"]]
 
 
 @pytest.mark.parametrize(
-    ("content", "told"),
+    ("content", "message"),
     [
         (b'{"a": 1}\n[1]\n', "line 2 is not an object"),
         ('{"a": "é"}'.encode("latin-1"), "--encoding"),
     ],
 )
-def test_json_lines_that_cannot_be_read_name_the_cause(content, told):
+def test_json_lines_that_cannot_be_read_name_the_cause(content, message):
     Path("t.jsonl").write_bytes(content)
-    assert told in run("check", "t.jsonl", exits=1).stdout
+    assert message in run("check", "t.jsonl", exits=1).stdout
 
 
 def test_an_export_never_replaces_its_input_under_another_name():
@@ -303,7 +303,7 @@ def test_export_writes_a_split_whose_parts_appear_together():
 
 
 @pytest.mark.parametrize(
-    ("flags", "told"),
+    ("flags", "message"),
     [
         ("--split a=0.5", "add up to 0.5"),
         ("--split a=0.5 --split a=0.5", "a new name"),
@@ -311,8 +311,8 @@ def test_export_writes_a_split_whose_parts_appear_together():
         ("--group id", "belong to --split"),
     ],
 )
-def test_a_wrong_split_is_refused(records, flags, told):
-    assert told in run("export", records, "d.tfr", *flags.split(), exits=2).stderr
+def test_a_wrong_split_is_refused(records, flags, message):
+    assert message in run("export", records, "d.tfr", *flags.split(), exits=2).stderr
 
 
 def test_the_advice_for_bad_images_names_nothing_of_python():

@@ -38,7 +38,7 @@ def test_bytes_are_read_as_arrays(flag):
 
 
 @pytest.mark.parametrize(
-    ("flag", "exits", "told"),
+    ("flag", "exits", "message"),
     [
         ("--read-raw=x", 2, "Write --read-raw image=uint8:28,28"),
         ("--read-raw=x=word:2", 2, "type of numbers"),
@@ -46,9 +46,9 @@ def test_bytes_are_read_as_arrays(flag):
         ("--read-raw=x=uint8:5", 1, "holds 6 bytes"),
     ],
 )
-def test_a_flag_that_does_not_fit_says_why(flag, exits, told):
+def test_a_flag_that_does_not_fit_says_why(flag, exits, message):
     nbfeed.write_tfrecord("t", {"x": [bytes(6)]})
-    assert told in run("check", "t", flag, exits=exits).output
+    assert message in run("check", "t", flag, exits=exits).output
 
 
 def test_a_tfds_split(tmp_path):

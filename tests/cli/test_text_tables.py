@@ -131,9 +131,9 @@ def test_an_ordinary_form_gives_the_clean_file_s_values(sample, form):
 @pytest.mark.parametrize("form", NEEDS_A_FLAG)
 def test_an_ambiguous_form_stops_and_names_the_flag_that_then_gives_the_clean_values(sample, form):
     change, flag, value = NEEDS_A_FLAG[form]
-    (found, *_) = as_json("export", saved(change(sample[0])), "new", exits=1)["findings"]
-    assert (found["code"], found["severity"]) == ("misread-table", "error")
-    assert flag in found["help"]
+    (finding, *_) = as_json("export", saved(change(sample[0])), "new", exits=1)["findings"]
+    assert (finding["code"], finding["severity"]) == ("misread-table", "error")
+    assert flag in finding["help"]
     assert not Path("new").exists()
     assert exported(change(sample[0]), flag, value) == sample[1]
 
@@ -198,7 +198,7 @@ def test_a_broken_table_names_its_cause(text, cause):
     assert cause in run("check", saved(text), "--sep", ",", exits=1).stdout
 
 
-def test_one_word_among_numbers_is_told_by_check_and_export():
+def test_one_word_among_numbers_is_reported_by_check_and_export():
     name = saved("a,b\n" + "".join(f"{n},{n}\n" for n in range(20)) + "#REF!,5\n")
     assert codes_of("check", name) == codes_of("export", name, "out") == ["numbers-as-text"]
 
@@ -242,8 +242,8 @@ def test_a_flag_that_is_not_needed_does_no_harm(sample, form, flags):
 
 
 def test_what_was_skipped_is_said():
-    told = run("export", saved("sep=;\nSurvey\n\na;b\n1;2\n\n;\n3;4\n"), "out").stderr
-    assert all(part in told for part in ("'sep=;'", "the title 'Survey'", "2 empty rows"))
+    message = run("export", saved("sep=;\nSurvey\n\na;b\n1;2\n\n;\n3;4\n"), "out").stderr
+    assert all(part in message for part in ("'sep=;'", "the title 'Survey'", "2 empty rows"))
     assert "Skipped" not in run("export", saved(CLEAN), "other").stderr
 
 
@@ -251,8 +251,8 @@ def test_no_flipped_bit_of_a_gzip_file_changes_a_value():
     whole = gzip.compress(b"a,b\n1,100\n2,200\n", 0)
     for at in range(10, len(whole)):  # the header's time and system have no checksum
         damaged = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
-        told = run("export", saved(damaged, "t.csv.gz"), "out", exits=1).stderr
-        assert "gzip data is damaged" in told
+        message = run("export", saved(damaged, "t.csv.gz"), "out", exits=1).stderr
+        assert "gzip data is damaged" in message
     assert not Path("out").exists()
 
 
@@ -279,15 +279,15 @@ def test_a_tsv_file_is_split_on_tabs_whatever_its_cells_hold():
     ],
 )
 def test_what_has_two_readings_stops_with_its_line_and_a_way_through(text, flags, values):
-    told = run("export", saved(text), "out", exits=1).stderr
-    assert re.search(r"line \d", told)
-    assert flags[0] in told
+    message = run("export", saved(text), "out", exits=1).stderr
+    assert re.search(r"line \d", message)
+    assert flags[0] in message
     assert exported(text, *flags) == values
 
 
 def test_in_python_the_error_shows_a_pandas_line_that_reads_the_file():
-    (found,) = nbfeed.check(saved("a;b\n1,5;x\n2,5;y\n")).findings
-    frame = eval(re.search(r"pd\.read_csv\(.*\)", found.help)[0])
+    (finding,) = nbfeed.check(saved("a;b\n1,5;x\n2,5;y\n")).findings
+    frame = eval(re.search(r"pd\.read_csv\(.*\)", finding.help)[0])
     assert frame.to_dict("list") == {"a": [1.5, 2.5], "b": ["x", "y"]}
 
 

@@ -84,7 +84,7 @@ def test_other_bytes_stay_bytes_in_the_parse_code(tf):
 
 
 @pytest.mark.parametrize(
-    ("change", "told"),
+    ("change", "message"),
     [
         ({"weight": True}, "do not fit"),
         ({"encoding": "webp"}, "upgrade"),
@@ -98,9 +98,9 @@ def test_other_bytes_stay_bytes_in_the_parse_code(tf):
     ],
     ids=str,
 )
-def test_a_version_2_file_that_would_be_misread_is_not_applied(change, told):
+def test_a_version_2_file_that_would_be_misread_is_not_applied(change, message):
     write_tfrecord("t", class_folders(1))
     (data := described("t"))["columns"][1] |= change
     put("_t.nbfeed.json", json.dumps(data))
-    with pytest.warns(nbfeed.DataWarning, match=f"stale-schema.*{told}"):
+    with pytest.warns(nbfeed.DataWarning, match=f"stale-schema.*{message}"):
         assert nbfeed.read_tfrecord("t").label.tolist() == [0, 1]

@@ -107,8 +107,8 @@ def test_a_killed_worker_s_finished_upload_is_not_left_in_the_store(own_client, 
 def test_an_error_in_one_partition_leaves_the_earlier_export_in_the_store(client, bucket):
     nbfeed.write_tfrecord(bucket / "d", split(FRAME))
     before, spoilt = bucket.objects(), split(FRAME.replace({"x": {140.0: 1e300}}))
-    found = refusal("out-of-range", nbfeed.write_tfrecord, bucket / "d", spoilt, overwrite=True)
-    assert found.rows == (560,)
+    finding = refusal("out-of-range", nbfeed.write_tfrecord, bucket / "d", spoilt, overwrite=True)
+    assert finding.rows == (560,)
     assert bucket.objects() == before
 
 

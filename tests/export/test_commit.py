@@ -71,8 +71,8 @@ def ignoring_case(monkeypatch):
         real = getattr(module, name)
 
         def call(*args, **options):
-            found = args[:paths] if options.get("dir_fd") else map(on_disk, args[:paths])
-            return real(*found, *args[paths:], **options)
+            actual = args[:paths] if options.get("dir_fd") else map(on_disk, args[:paths])
+            return real(*actual, *args[paths:], **options)
 
         monkeypatch.setattr(module, name, call)
 

@@ -169,7 +169,9 @@ def test_cells_that_dask_has_turned_to_text_are_refused(split, kind):
 )
 def test_the_error_follows_the_column(split, derive, keys):
     report = nbfeed.check(*derive(split(with_cells([1, 2]))))
-    assert [found.keys[0] for found in report.findings if found.code == "misread-table"] == keys
+    assert [
+        finding.keys[0] for finding in report.findings if finding.code == "misread-table"
+    ] == keys
 
 
 @pytest.mark.parametrize("how", ["from_map", "from_delayed"])
@@ -190,8 +192,8 @@ def test_cells_that_are_made_lazily_are_found_too_and_are_made_once(how):
 
 def test_bytes_that_dask_cannot_turn_to_text_are_refused(split):
     frame = split(with_cells(b"\xff"))
-    found = refusal("misread-table", nbfeed.write_tfrecord, "d", frame)
-    assert "dataframe.convert-string" in found.message
+    finding = refusal("misread-table", nbfeed.write_tfrecord, "d", frame)
+    assert "dataframe.convert-string" in finding.message
 
 
 @pytest.mark.parametrize("text", ["[0. 1.]", "[1, 2]", '{"k": 1}', "b'a'"])

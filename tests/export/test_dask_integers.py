@@ -40,7 +40,7 @@ def exported(*data):
     ],
     ids=range(6),
 )
-def test_gaps_in_some_files_leave_integers_exact(files):
+def test_missing_values_in_some_files_leave_integers_exact(files):
     frame = frame_of(*files)
     expected = [value for ids in files for value in pa.array(ids).to_pylist()]
     assert exported(frame) == expected

@@ -44,7 +44,7 @@ def table_of(parts):
 
 
 @pytest.mark.parametrize("chunks", CHUNKS.values(), ids=CHUNKS)
-def test_the_values_are_exported_checked_and_fed(chunks, monkeypatch):
+def test_the_values_are_exported_checked_and_batched(chunks, monkeypatch):
     table, values = table_of(list(map(encoded, chunks))), chunks[0] + chunks[1]
     plain = table_of([pa.array(values)])
     assert stored(table) == stored(table.to_reader()) == values

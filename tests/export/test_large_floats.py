@@ -105,16 +105,16 @@ def test_a_stream_goes_by_its_first_rows_and_stops_if_it_is_too_late(monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("values", "encodings", "told"),
+    ("values", "encodings", "message"),
     [
         ([Decimal(2**24 + 1)], {}, "astype(str)"),
         (TIMES, {"t": None}, "'raw'"),
         ([[TIMES[:2], TIMES[:1]]], {"t": "sequence"}, "'tensor'"),
     ],
 )
-def test_what_cannot_be_stored_exactly_is_refused(values, encodings, told):
+def test_what_cannot_be_stored_exactly_is_refused(values, encodings, message):
     error = refusal("lossy-float", nbfeed.write_tfrecord, "t", {"t": values}, encodings=encodings)
-    assert told in error.help
+    assert message in error.help
     refusal("lossy-float", nbfeed.to_examples, {"t": values}, encodings=encodings)
     accepted = nbfeed.write_tfrecord("t", {"t": values}, encodings=encodings, ignore="lossy-float")
     assert codes(accepted) == []

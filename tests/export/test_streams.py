@@ -39,8 +39,10 @@ def test_a_stream_gives_the_same_files_and_findings_as_its_table(shards):
 
 
 def test_an_error_in_a_late_chunk_names_its_row_and_leaves_no_output():
-    found = refusal("out-of-range", nbfeed.write_tfrecord, "a", with_cell(901, 1e300).to_reader(30))
-    assert found.rows == (901,)
+    finding = refusal(
+        "out-of-range", nbfeed.write_tfrecord, "a", with_cell(901, 1e300).to_reader(30)
+    )
+    assert finding.rows == (901,)
     assert os.listdir() == []
 
 

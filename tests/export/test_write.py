@@ -98,8 +98,8 @@ def test_a_map_that_changes_its_mind_is_refused(code, later):
 def test_an_error_in_the_last_of_many_rows_leaves_no_output():
     values = np.zeros(1_000_000)
     values[-1] = 1e39
-    found = refusal("out-of-range", write_tfrecord, "t.tfrecord", {"v": values}, shards=2)
-    assert (found.keys, found.rows) == (("v",), (999_999,))
+    finding = refusal("out-of-range", write_tfrecord, "t.tfrecord", {"v": values}, shards=2)
+    assert (finding.keys, finding.rows) == (("v",), (999_999,))
     assert os.listdir() == []
 
 
@@ -235,7 +235,7 @@ def test_a_result_says_what_was_written(codec):
     )
 
 
-def test_an_error_in_a_shuffled_feed_of_several_epochs_is_told_as_for_its_table():
+def test_an_error_in_a_shuffled_feed_of_several_epochs_is_reported_as_for_its_table():
     x = {"a": [1, "x", 3]}
-    told = refusal("mixed-types", write_tfrecord, "t", Feed(x, shuffle=True, num_epochs=3))
-    assert told == refusal("mixed-types", write_tfrecord, "t", x)
+    message = refusal("mixed-types", write_tfrecord, "t", Feed(x, shuffle=True, num_epochs=3))
+    assert message == refusal("mixed-types", write_tfrecord, "t", x)

@@ -100,7 +100,7 @@ def test_a_data_loader_is_checked_across_hosts(torch, sharded):
         )
 
     report = nbfeed.check_input_fn(input_fn, batch_size=16, num_hosts=2)
-    assert [found.code for found in report.findings] == ([] if sharded else ["host-overlap"])
+    assert [finding.code for finding in report.findings] == ([] if sharded else ["host-overlap"])
 
 
 def test_a_text_target_is_named_as_the_user_named_it(tf):
@@ -108,7 +108,7 @@ def test_a_text_target_is_named_as_the_user_named_it(tf):
     assert refusal("unsupported-type", feed.to_keras).keys == ("kind",)
 
 
-def test_columns_that_are_unfit_in_one_way_are_one_finding(torch):
+def test_columns_that_are_refused_for_one_reason_are_one_finding(torch):
     feed = Feed({"a": ["x"], "n": [1], "b": ["y"]}, {"c": ["z"]})
     assert refusal("unsupported-type", feed.to_torch).message.startswith(
         "'a', 'b' and 'c' hold text"
@@ -140,16 +140,16 @@ def test_a_list_with_one_array_for_each_row_is_still_stacked(tf, batch_size):
 
 
 @pytest.mark.parametrize(("adapter", "package"), [("to_keras", "keras"), ("to_torch", "torch")])
-def test_an_adapter_in_the_place_of_its_feed_is_told_to_pass_the_feed(adapter, package):
+def test_an_adapter_in_the_place_of_its_feed_is_advised_to_pass_the_feed(adapter, package):
     needs(package)
     adapted = getattr(Feed(X["size"], LABELS), adapter)()
-    (found,) = nbfeed.check(adapted).findings
-    assert found.help.startswith(f"if it came from feed.{adapter}(), pass the feed itself")
-    assert nbfeed.inspect(adapted).report.findings == (found,)
-    assert refusal("unsupported-type", nbfeed.write_tfrecord, "t", adapted) == found
+    (finding,) = nbfeed.check(adapted).findings
+    assert finding.help.startswith(f"if it came from feed.{adapter}(), pass the feed itself")
+    assert nbfeed.inspect(adapted).report.findings == (finding,)
+    assert refusal("unsupported-type", nbfeed.write_tfrecord, "t", adapted) == finding
 
 
-def test_one_call_is_given_that_pads_all_lists_of_numbers():
+def test_the_advice_is_one_call_that_pads_all_lists_of_numbers():
     needs("torch")
     feed = nbfeed.Feed({"a": [[1], [2, 3]], "b": [[], [0.5]], "names": [[], ["cat"]]})
     with pytest.raises(nbfeed.DataError) as caught:

@@ -74,7 +74,7 @@ def test_a_seed_fixes_the_order_for_good_and_epochs_differ():
     assert order(feed) == [5, 3, 0, 1, 2, 4, 7, 6, 6, 3, 4, 7, 2, 0, 1, 5]
 
 
-def test_a_drawn_seed_is_kept_and_global_random_state_is_untouched():
+def test_a_random_seed_is_kept_and_global_random_state_is_untouched():
     before = random.getstate(), np.random.get_state()[1].tolist()
     feed, other = (Feed(np.arange(99), shuffle=True) for _ in range(2))
     assert order(feed) == order(Feed(np.arange(99), shuffle=True, seed=feed.seed)) != order(other)

@@ -70,7 +70,7 @@ def test_a_map_that_names_weights_gets_and_returns_them():
 
 
 @pytest.mark.parametrize(
-    ("weights", "f", "told"),
+    ("weights", "f", "message"),
     [
         (None, lambda x, y, weights: (x, y, weights), "has no weights"),
         (W, lambda x, y, weights: (x, y), "must return"),
@@ -78,8 +78,8 @@ def test_a_map_that_names_weights_gets_and_returns_them():
         (W, lambda x, y, weights: (x, y, -weights), "0 or more"),
     ],
 )
-def test_wrong_weights_from_a_map_are_refused(weights, f, told):
-    with pytest.raises((TypeError, ValueError), match=told):
+def test_wrong_weights_from_a_map_are_refused(weights, f, message):
+    with pytest.raises((TypeError, ValueError), match=message):
         Feed(X, Y, weights=weights).map(f).batch(0)
 
 

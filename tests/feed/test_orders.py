@@ -92,7 +92,7 @@ def test_the_buffer_is_that_of_a_plain_loop(rows, size):
 @pytest.mark.parametrize("is_bucketed", [False, True])
 def test_a_buffer_streams_compressed_files_that_are_too_large_to_hold(is_bucketed):
     nbfeed.write_tfrecord("t.tfr.gz", table(3000), shards=6)
-    records = Records("t.tfr.gz", Options(most_held=100), None)
+    records = Records("t.tfr.gz", Options(max_held_bytes=100), None)
     with pytest.raises(nbfeed.DataError, match="out of order"):
         Feed(records, shuffle=True).batch(0)
     feed = Feed(records, batch_size=20, shuffle=True, seed=0, shuffle_buffer=30, num_epochs=2)
@@ -184,7 +184,7 @@ def test_hosts_may_share_their_rows_out_as_replicas(count, has_one_seed, repeats
         return feed.select([*range(203), *range(repeats)]).replica(count, host)
 
     report = nbfeed.check_input_fn(input_fn, batch_size=16, num_hosts=2)
-    assert [found.code for found in report.findings if found.severity != "info"] == expected
+    assert [finding.code for finding in report.findings if finding.severity != "info"] == expected
 
 
 def test_a_check_says_whose_batch_failed():
@@ -193,8 +193,10 @@ def test_a_check_says_whose_batch_failed():
 
 
 def test_a_buffer_may_have_any_size():
-    one, other = (Feed(np.arange(9), shuffle=True, seed=0, shuffle_buffer=n) for n in (9, 10**20))
-    assert one.rows(0).tolist() == other.rows(0).tolist()
+    finding, other = (
+        Feed(np.arange(9), shuffle=True, seed=0, shuffle_buffer=n) for n in (9, 10**20)
+    )
+    assert finding.rows(0).tolist() == other.rows(0).tolist()
 
 
 @pytest.mark.parametrize("key", ["text", "tokens"])
@@ -215,7 +217,7 @@ def test_buckets_go_by_the_source_s_lengths_where_a_map_pads():
 @pytest.mark.parametrize("is_padded", [False, True])
 def test_a_check_tells_of_a_shuffle_that_the_files_do_not_allow(is_padded):
     nbfeed.write_tfrecord("t.tfr.gz", table(300))
-    feed = Feed(Records("t.tfr.gz", Options(most_held=100), None))
+    feed = Feed(Records("t.tfr.gz", Options(max_held_bytes=100), None))
     feed = feed.pad({"tokens": 0}) if is_padded else feed
     assert nbfeed.check(Feed(feed, shuffle=True, shuffle_buffer=300)).ok
     report = nbfeed.check(Feed(feed, shuffle=True))

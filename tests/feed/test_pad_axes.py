@@ -52,7 +52,7 @@ def test_lengths_apply_to_the_first_axis():
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
-def test_padded_batches_are_sound_and_can_be_exported(is_stored):
+def test_padded_batches_have_no_findings_and_can_be_exported(is_stored):
     source = from_file(NESTED, "sequence") if is_stored else {"x": NESTED}
     feed = nbfeed.Feed(source, batch_size=3).pad({"x": 0})
     assert [f for f in nbfeed.check(feed).findings if f.severity != "info"] == []
@@ -89,7 +89,7 @@ def test_tensorflow_refuses_them_unpadded(tf, x, encoding):
 
 
 @pytest.mark.parametrize("is_padded", [False, True])
-def test_a_model_is_held_against_the_padded_batches(is_padded):
+def test_a_model_is_checked_against_the_padded_batches(is_padded):
     torch = needs("torch")
     table = torch.nn.Embedding(7, 1)
 
@@ -103,7 +103,7 @@ def test_a_model_is_held_against_the_padded_batches(is_padded):
 
     feed = nbfeed.Feed(from_file(NESTED, "sequence"), np.float32([1, 2, 3, 5]), batch_size=3)
     report = nbfeed.check(feed.pad({"x": 0}) if is_padded else feed, model=Model(), loss="mse")
-    assert ("index-range" in [found.code for found in report.findings]) == is_padded
+    assert ("index-range" in [finding.code for finding in report.findings]) == is_padded
     assert bool(report.left_out) != is_padded
 
 

@@ -15,7 +15,7 @@ VALUES = np.arange(20) * 10
 
 
 @given(st.lists(st.integers(-10, 9)), st.booleans(), st.integers(1, 7))
-def test_a_selection_is_fed_as_a_table_of_those_rows_would_be(picked, shuffle, size):
+def test_a_selection_is_batched_as_a_table_of_those_rows_would_be(picked, shuffle, size):
     options = {"batch_size": size, "num_epochs": 2, "shuffle": shuffle, "seed": 1}
     feed = Feed(VALUES, **options).shard(2, 1).select(picked)
     expected = Feed(VALUES[1::2][picked], **options)

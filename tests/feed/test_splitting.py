@@ -89,7 +89,7 @@ def test_files_split_as_memory_does_and_parts_keep_options_and_steps():
     assert parts[1].batch(0).tolist() == FRAME.k[parts[1].rows(0)].tolist()
 
 
-def test_what_cannot_be_honoured_is_told():
+def test_what_cannot_be_honoured_is_reported():
     feed = Feed({"g": [0] * 18 + [1, 2]}, [*"ab" * 9, "a", "z"])
     with pytest.warns(DataWarning, match=r"every part: 'z' \(1 row\)"):
         assert 19 in rows(feed.split([0.6, 0.4], stratify="target")[0])
@@ -98,7 +98,7 @@ def test_what_cannot_be_honoured_is_told():
 
 
 @pytest.mark.parametrize(
-    ("fractions", "options", "told"),
+    ("fractions", "options", "message"),
     [
         ([80, 20], {}, "add up to 100"),
         ([1.2, -0.2], {}, "above 0"),
@@ -110,8 +110,8 @@ def test_what_cannot_be_honoured_is_told():
         ([0.5, 0.5], {"order_by": "with_nan", "stratify": "with_nan"}, "one of them"),
     ],
 )
-def test_bad_options_are_refused(fractions, options, told):
-    with pytest.raises((TypeError, ValueError), match=told):
+def test_bad_options_are_refused(fractions, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
         Feed({"with_nan": [1, np.nan], "lists": [[1], [1, 2]]}).split(fractions, **options)
 
 
@@ -128,7 +128,7 @@ def test_copies_of_a_row_count_towards_a_part_s_size():
         feed.split([0.5, 0.5])
 
 
-def test_a_small_share_is_told_as_it_was_asked_for():
+def test_a_small_share_is_reported_as_it_was_asked_for():
     with pytest.warns(DataWarning, match=r"99\.9% and 0\.1%"):
         Feed(np.arange(1)).split(pd.Series([0.999, 0.001]))
 

@@ -78,14 +78,16 @@ def described(batches, but=()):
         if isinstance(part, dict):
             return {key: arrays(array) for key, array in part.items() if key not in but}
         return (
-            [arrays(one) for one in part] if isinstance(part, tuple) else (part.dtype, plain(part))
+            [arrays(item) for item in part]
+            if isinstance(part, tuple)
+            else (part.dtype, plain(part))
         )
 
     return [arrays(batch) for batch in batches]
 
 
 def about_other_columns(feed):
-    return [found for found in nbfeed.check(feed).findings if "tokens" not in found.keys]
+    return [finding for finding in nbfeed.check(feed).findings if "tokens" not in finding.keys]
 
 
 @given(feeds())
@@ -196,7 +198,7 @@ def test_feature_lists_survive_a_step_on_another_column(tf, codec):
         list(map(tf.train.SequenceExample.FromString, judge.records(tf, [name])))
         for name in ("in", "padded")
     )
-    assert [one.feature_lists for one in after] == [one.feature_lists for one in before]
+    assert [item.feature_lists for item in after] == [item.feature_lists for item in before]
     parsed = plain(list(judge.run_parse_code(result.parse_code())))
     assert [(row["t"], row["t_sequence"]) for row in parsed] == [
         ([1, 2], [[1, 2], [], [3]]),
@@ -211,8 +213,8 @@ def test_a_map_may_fill_the_same_buffer_for_each_batch_and_add_single_values():
     feed = feed.map(lambda x: {"a": np.multiply(x["a"], 2, out=buffer)})
     write_tfrecord("t", feed)
     assert np.array_equal(read_tfrecord("t").a, doubled["a"])
-    (found,) = nbfeed.compare(feed.map(lambda x: x | {"rate": 0.1}), doubled).findings
-    assert (found.code, found.count) == ("split-overlap", 20_000)
+    (finding,) = nbfeed.compare(feed.map(lambda x: x | {"rate": 0.1}), doubled).findings
+    assert (finding.code, finding.count) == ("split-overlap", 20_000)
 
 
 @pytest.mark.parametrize("container", [list, tuple])

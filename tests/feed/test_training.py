@@ -139,7 +139,7 @@ def test_a_resumed_torch_run_sees_the_batches_of_an_unbroken_one(workers, stop):
 
 def test_keras_streams_compressed_files_and_says_when_it_cannot(tf):
     nbfeed.write_tfrecord("t.tfr.gz", np.arange(200), np.zeros(200), shards=2)
-    feed = numbers(Records("t.tfr.gz", Options(most_held=10), None), shuffle_buffer=9)
+    feed = numbers(Records("t.tfr.gz", Options(max_held_bytes=10), None), shuffle_buffer=9)
     dataset = feed.to_keras()
     assert [dataset[k][0].tolist() for k in range(len(dataset))] == unbroken(feed, 1)
     with pytest.raises(ValueError, match="cache="):
@@ -179,7 +179,7 @@ def test_two_torch_ranks_train_on_129_rows_in_step(monkeypatch, tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
-    (first, weight), (second, its_weight) = (json.loads(one.splitlines()[-1]) for one in printed)
+    (first, weight), (second, its_weight) = (json.loads(item.splitlines()[-1]) for item in printed)
     whole = Feed(np.arange(129), batch_size=64, shuffle=True, seed=0)
     expected = [whole.epoch(n).rows(k).tolist() for n in range(2) for k in range(2)]
     assert [ours + theirs for ours, theirs in zip(first, second, strict=True)] == expected

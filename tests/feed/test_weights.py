@@ -73,7 +73,7 @@ def test_weights_are_exported_and_read_back_as_a_third_part(weights, key, is_map
 
 
 @pytest.mark.parametrize(
-    ("y", "weights", "told"),
+    ("y", "weights", "message"),
     [
         ([0, 1], [1, -1], "negative, missing or infinite in row 1"),
         ([0, 1], [np.nan, 1], "in row 0"),
@@ -86,8 +86,8 @@ def test_weights_are_exported_and_read_back_as_a_third_part(weights, key, is_map
         (pd.Series([0, 1]), pd.Series([1, 2], [1, 0]), "index"),
     ],
 )
-def test_bad_weights_are_refused(y, weights, told):
-    with pytest.raises(ValueError, match=told):
+def test_bad_weights_are_refused(y, weights, message):
+    with pytest.raises(ValueError, match=message):
         Feed({"a": [1, 2]}, y, weights=weights)
 
 
@@ -143,11 +143,11 @@ def test_a_map_cannot_change_the_rows_by_way_of_lists():
     assert len(feed.map(lambda x, y: ([x, x], y)).batch(0)[0]) == 2
 
 
-def test_a_weighted_feed_is_not_told_to_weigh_its_classes_after_a_map_either():
+def test_a_weighted_feed_is_not_advised_to_weigh_its_classes_after_a_map_either():
     feed = Feed(RANDOM.random(2000), np.arange(2000) % 200 == 0).map(lambda x, y: (x, y))
-    assert "class-imbalance" in [found.code for found in nbfeed.check(feed).findings]
+    assert "class-imbalance" in [finding.code for finding in nbfeed.check(feed).findings]
     report = nbfeed.check(Feed(feed, weights="balanced"))
-    assert "class-imbalance" not in [found.code for found in report.findings]
+    assert "class-imbalance" not in [finding.code for finding in report.findings]
 
 
 def test_compare_leaves_the_weights_out():

@@ -33,7 +33,7 @@ def shuffled(x):
 
 def cached(path="t.gz", **options):
     records = open_tfrecord(path, cache="cache", **options)
-    records._data.options = replace(records._data.options, most_held=0)
+    records._data.options = replace(records._data.options, max_held_bytes=0)
     return records
 
 
@@ -127,19 +127,19 @@ def test_the_copy_of_another_file_is_not_used(expected):
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
-def test_damage_in_the_original_is_told_as_without_a_cache(on_error):
+def test_damage_in_the_original_is_reported_as_without_a_cache(on_error):
     data = bytearray(wire.framed(*(example(n=ints(n)) for n in range(100)), b"\xff"))
     data[500] ^= 1
     Path("t.gz").write_bytes(gzip.compress(data + data[:20]))
 
     def outcome(records):
-        with warnings.catch_warnings(record=True) as told:
+        with warnings.catch_warnings(record=True) as message:
             warnings.simplefilter("always")
             try:
                 result = len(records), numbers(shuffled(records)), records[100 - 1]
             except DataError as error:
                 result = str(error)
-        return result, [str(one.message) for one in told]
+        return result, [str(finding.message) for finding in message]
 
     plain = outcome(open_tfrecord("t.gz", on_error=on_error))
     assert outcome(cached(on_error=on_error)) == outcome(cached(on_error=on_error)) == plain

@@ -80,9 +80,9 @@ def test_a_changed_byte_is_located_and_the_rest_salvaged(codec, within):
     data = bytearray(wire.framed(*RECORDS))
     data[4 * SIZE + within] ^= 0x40
     Path("t").write_bytes(data)
-    found = refusal("bad-checksum", read_tfrecord, "t")
-    assert f"/t', record 4 at byte {4 * SIZE}:" in found.message
-    assert open_tfrecord("t").verify().findings == (found,)
+    finding = refusal("bad-checksum", read_tfrecord, "t")
+    assert f"/t', record 4 at byte {4 * SIZE}:" in finding.message
+    assert open_tfrecord("t").verify().findings == (finding,)
     records = open_tfrecord("t", on_error="skip")
     with pytest.warns(nbfeed.DataWarning, match="Skipped 1 record\\."):
         assert records.to_pandas().n.tolist() == [0, 1, 2, 3, 5, 6, 7, 8, 9]
@@ -175,7 +175,7 @@ def test_snappy_is_named_with_the_next_step(size):
 
 
 @pytest.mark.parametrize("members", [(4, 0, 6), (0, 10), (4, 0, 0, 6), (10, 0), (4, 6), (0, 0)])
-def test_an_empty_gzip_member_is_told_just_where_tensorflow_stops_at_it(members):
+def test_an_empty_gzip_member_is_reported_just_where_tensorflow_stops_at_it(members):
     tf = pytest.importorskip("tensorflow")
     Path("t").write_bytes(b"".join(gzip.compress(wire.framed(*RECORDS[:n])) for n in members))
     is_cut = len(list(tf.data.TFRecordDataset("t", "GZIP"))) < sum(members)
@@ -235,42 +235,42 @@ def zeroed(count, *ranges):
 def test_every_damaged_place_is_listed_with_its_bytes(codec):
     Path("t").write_bytes(zeroed(100, (10, 14), (40, 47), (90, 100)) + wire.framed(RECORDS[1])[:-3])
     damaged, cut = open_tfrecord("t").verify().findings
-    for told in (
+    for message in (
         f"record 10 at byte {10 * SIZE}: its header fails its checksum, and {4 * SIZE} bytes",
         f"byte {40 * SIZE} ({7 * SIZE} bytes) and byte {90 * SIZE} ({10 * SIZE} bytes)",
         f"{21 * SIZE} bytes in 3 places. How many records are lost cannot be known",
     ):
-        assert told in damaged.message
+        assert message in damaged.message
     assert f"the record at byte {100 * SIZE}" in cut.message
 
 
 def test_places_past_the_fifteenth_are_counted():
     Path("t").write_bytes(zeroed(300, *((n, n + 2) for n in range(5, 300, 10))))
-    (found,) = open_tfrecord("t").verify().findings
-    assert f"byte {145 * SIZE} ({2 * SIZE} bytes) and 15 more" in found.message
-    assert f"{60 * SIZE:,} bytes in 30 places" in found.message
+    (finding,) = open_tfrecord("t").verify().findings
+    assert f"byte {145 * SIZE} ({2 * SIZE} bytes) and 15 more" in finding.message
+    assert f"{60 * SIZE:,} bytes in 30 places" in finding.message
 
 
 @pytest.mark.parametrize("at", [20, 300, 5000])
 @pytest.mark.slow
-def test_an_early_change_in_a_gzip_file_is_told_with_all_that_it_costs(at):
+def test_an_early_change_in_a_gzip_file_is_reported_with_all_that_it_costs(at):
     write_tfrecord("t.gz", {"n": np.arange(25_000)})
     data = bytearray(Path("t.gz").read_bytes())
     data[at] ^= 0xFF
     Path("t.gz").write_bytes(data)
     with pytest.warns(nbfeed.DataWarning):
         lost = 25_000 - len(read_tfrecord("t.gz", on_error="skip"))
-    (found,) = open_tfrecord("t.gz").verify().findings
-    assert found.count == lost
-    assert f"{lost:,} of the 25,000 records" in found.message
+    (finding,) = open_tfrecord("t.gz").verify().findings
+    assert finding.count == lost
+    assert f"{lost:,} of the 25,000 records" in finding.message
 
 
-def test_a_broken_stream_is_told_with_the_bytes_after_the_break():
+def test_a_broken_stream_is_reported_with_the_bytes_after_the_break():
     deflater = zlib.compressobj(wbits=31)
     start = deflater.compress(wire.framed(*RECORDS)) + deflater.flush(zlib.Z_FULL_FLUSH)
     Path("t").write_bytes(start + b"\xff" * 5000)  # no block is of type 3
-    (found,) = open_tfrecord("t").verify().findings
-    near, unread = re.search(r"near byte (\d+) .* last ([\d,]+) bytes", found.message).groups()
+    (finding,) = open_tfrecord("t").verify().findings
+    near, unread = re.search(r"near byte (\d+) .* last ([\d,]+) bytes", finding.message).groups()
     assert 0 <= int(near) - len(start) <= 8
     assert int(near) + int(unread.replace(",", "")) == len(start) + 5000
 

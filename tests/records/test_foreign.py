@@ -11,7 +11,7 @@ from nbfeed import open_tfrecord, read_tfrecord
 
 
 @pytest.mark.parametrize(
-    ("payload", "told"),
+    ("payload", "message"),
     [
         ("naïve words\n".encode(), ", but text"),
         (field(1, example(a=ints(1))), "holds Examples in its field 1"),
@@ -21,9 +21,9 @@ from nbfeed import open_tfrecord, read_tfrecord
     ],
     ids=range(5),
 )
-def test_the_finding_says_what_they_look_like(codec, payload, told):
+def test_the_finding_says_what_they_look_like(codec, payload, message):
     wire.write("t", payload)
-    assert refusal("not-example", nbfeed.read_tfrecord, "t").message.endswith(told)
+    assert refusal("not-example", nbfeed.read_tfrecord, "t").message.endswith(message)
 
 
 def test_tensorflow_s_own_event_log_is_known(tf):

@@ -30,7 +30,7 @@ def test_png_keeps_every_pixel(tf, dtype, shapes):
 @pytest.mark.parametrize("channels", [(), (1,), (3,)])
 def test_jpeg_is_close_and_reads_back_as_bytes(tf, channels):
     slopes = [np.add.outer(np.arange(n), np.arange(24)).astype("u1") * 4 for n in (16, 32)]
-    arrays = [np.dstack([one] * channels[0]) if channels else one for one in slopes]
+    arrays = [np.dstack([item] * channels[0]) if channels else item for item in slopes]
     result = nbfeed.write_tfrecord("t", {"x": arrays}, [0, 1], encodings={"x": "jpeg"})
     for (row, _), array in zip(judge.run_parse_code(result.parse_code()), arrays, strict=True):
         np.testing.assert_allclose(row["x"], np.atleast_3d(array), atol=3)
@@ -67,7 +67,7 @@ def test_a_png_that_unfolds_past_the_limit_is_not_decoded():
 @pytest.mark.parametrize("encoding", ["png", "tensor"])
 def test_pillow_images_are_stored_as_their_pixels(encoding):
     pixels = [random_array("uint8", (2, 3, 3)), None, random_array("uint8", (4, 1, 3))]
-    x = {"v": [None if one is None else Image.fromarray(one) for one in pixels]}
+    x = {"v": [None if item is None else Image.fromarray(item) for item in pixels]}
     nbfeed.write_tfrecord("t", x, encodings={"v": encoding}, ignore=["missing-values"])
     assert_same(nbfeed.read_tfrecord("t")["v"], pixels)
 

@@ -98,7 +98,7 @@ def test_a_feature_list_of_frames(tf):
 
 
 @pytest.mark.parametrize(
-    ("shape", "row", "told"),
+    ("shape", "row", "message"),
     [
         ((2, 3), {"x": bytes(10)}, r"holds 10 bytes, but uint16 of shape \(2, 3\) takes 12"),
         (
@@ -112,9 +112,9 @@ def test_a_feature_list_of_frames(tf):
         (("h", 3), {"x": bytes(12), "h": 2**62}, "past the limit of 1.07 GB"),
     ],
 )
-def test_bytes_that_do_not_fit_are_named_with_both_sizes(tf, shape, row, told):
+def test_bytes_that_do_not_fit_are_named_with_both_sizes(tf, shape, row, message):
     write_examples(tf, "t", [{"x": bytes(12), "h": 2}, row])
-    with pytest.raises(nbfeed.DataError, match=f"'x' .*{told}.*, in record 1 of"):
+    with pytest.raises(nbfeed.DataError, match=f"'x' .*{message}.*, in record 1 of"):
         opened(Raw("uint16", shape)).to_pandas()
 
 

@@ -21,7 +21,7 @@ def column(*features):
     return open_tfrecord("t").to_arrow()["a"].to_pylist(), read_tfrecord("t").a.dtype
 
 
-def test_integers_with_missing_values_stay_exact_however_a_missing_value_is_spelt(codec):
+def test_integers_with_missing_values_stay_exact_however_a_missing_value_is_spelled(codec):
     assert column(ints(2**62 + 1), None, b"", ints(), floats()) == (
         [2**62 + 1, *[None] * 4],
         "Int64",
@@ -65,8 +65,8 @@ def test_types_come_from_all_records_and_not_from_a_sample():
 
 def test_kinds_that_conflict_are_named_and_the_other_keys_can_be_read(codec):
     wire.write("t", *(example(a=a, b=ints(5)) for a in (ints(1), ints(2), floats(3))))
-    found = refusal("kind-conflict", read_tfrecord, "t")
-    assert (found.keys, found.rows) == (("a",), (2,))
+    finding = refusal("kind-conflict", read_tfrecord, "t")
+    assert (finding.keys, finding.rows) == (("a",), (2,))
     assert codes(open_tfrecord("t").verify()) == ["kind-conflict"]
     assert read_tfrecord("t", columns=["b"]).b.tolist() == [5, 5, 5]
 
@@ -86,7 +86,7 @@ def test_feature_lists_are_lists_of_lists(tf, codec):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zlib.compress])
-def test_compression_is_told_from_the_content(pack):
+def test_compression_is_detected_from_the_content(pack):
     Path("t.tfrecord").write_bytes(pack(wire.framed(example(a=ints(4)))))
     Path("none.gz").write_bytes(pack(b""))
     assert read_tfrecord("t.tfrecord").a.tolist() == [4]

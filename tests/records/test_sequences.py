@@ -15,7 +15,7 @@ AS_STEPS = {"x": "sequence"}
 def steps_in(tf, path):
     messages = map(tf.train.SequenceExample.FromString, judge.records(tf, [path]))
     lists = (message.feature_lists.feature_list["x"] for message in messages)
-    return [[judge.feature_values(step) for step in one.feature] for one in lists]
+    return [[judge.feature_values(step) for step in item.feature] for item in lists]
 
 
 def parsed(source):
@@ -28,7 +28,7 @@ def parsed(source):
 def test_each_step_is_one_feature(tf, codec, dtype, step, lengths):
     arrays = [random_array(dtype, (n, *step), n) for n in lengths]
     result = nbfeed.write_tfrecord("t", {"x": arrays, "n": list(lengths)}, encodings=AS_STEPS)
-    assert steps_in(tf, "t") == [[one.ravel().tolist() for one in array] for array in arrays]
+    assert steps_in(tf, "t") == [[item.ravel().tolist() for item in array] for array in arrays]
     assert_same(nbfeed.read_tfrecord("t")["x"], arrays)
     assert_same(parsed(result), arrays)
 
@@ -46,7 +46,7 @@ def test_steps_may_differ_in_length(tf, codec, x):
     result = nbfeed.write_tfrecord("t", {"x": x}, encodings=AS_STEPS)
     assert nbfeed.read_tfrecord("t")["x"].tolist() == x
     assert nbfeed.open_tfrecord("t").to_arrow()["x"].to_pylist() == x
-    assert repr([one.to_list() for one in parsed(result)]) == repr(judge.as_bytes(x))
+    assert repr([item.to_list() for item in parsed(result)]) == repr(judge.as_bytes(x))
 
 
 def test_a_missing_list_is_no_empty_one(tf, codec):
@@ -54,7 +54,7 @@ def test_a_missing_list_is_no_empty_one(tf, codec):
     x = {"x": cells(arrays), "n": [1, 2, 3]}
     result = nbfeed.write_tfrecord("t", x, encodings=AS_STEPS, ignore=["missing-values"])
     assert_same(nbfeed.read_tfrecord("t")["x"], arrays)
-    assert [len(one) for one in parsed(result)] == [2, 0, 0]
+    assert [len(item) for item in parsed(result)] == [2, 0, 0]
 
 
 @given(
@@ -128,7 +128,7 @@ def test_single_values_are_no_sequence():
 
 
 @pytest.mark.parametrize(
-    ("cell", "encoding", "told"),
+    ("cell", "encoding", "message"),
     [
         ([[1], None], "sequence", "has missing steps"),
         ([[1, None], [2]], "sequence", "has missing values inside its cells"),
@@ -136,8 +136,8 @@ def test_single_values_are_no_sequence():
         ([[1, None]], "tensor", "has missing values inside its cells"),
     ],
 )
-def test_a_fault_that_the_encoding_leaves_is_the_one_named(cell, encoding, told):
-    with pytest.raises(nbfeed.DataError, match=f"{told}.* in row 1"):
+def test_a_fault_that_the_encoding_leaves_is_the_one_named(cell, encoding, message):
+    with pytest.raises(nbfeed.DataError, match=f"{message}.* in row 1"):
         nbfeed.write_tfrecord("t", {"v": [[[4], [5]], cell]}, encodings={"v": encoding})
 
 

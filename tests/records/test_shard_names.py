@@ -35,9 +35,9 @@ def test_other_writers_shards_are_one_data_set(form, first, path):
 @pytest.mark.parametrize(("form", "first"), FORMS[:3])
 def test_a_missing_shard_is_named_as_its_writer_would(form, first):
     os.remove(gone := write_set(form, first)[2])
-    (found,) = open_tfrecord("a.tfrecord").verify().findings
-    assert found.code == "missing-shard"
-    assert found.message.endswith(f"lacks 1 of its 12 shards: {gone!r}")
+    (finding,) = open_tfrecord("a.tfrecord").verify().findings
+    assert finding.code == "missing-shard"
+    assert finding.message.endswith(f"lacks 1 of its 12 shards: {gone!r}")
 
 
 @pytest.mark.parametrize(("form", "first"), FORMS)

@@ -31,9 +31,9 @@ def starts(listing):
 
 
 @given(payloads=PAYLOADS)
-def test_every_record_of_a_sound_file_is_found(payloads, codec):
+def test_every_record_of_an_intact_file_is_found(payloads, codec):
     listing = surveyed(data := wire.framed(*payloads))
-    assert starts(listing) == np.cumsum([0] + [16 + len(one) for one in payloads[:-1]]).tolist()
+    assert starts(listing) == np.cumsum([0] + [16 + len(item) for item in payloads[:-1]]).tolist()
     assert listing.crc32 == isal_zlib.crc32(data)
 
 

@@ -39,10 +39,10 @@ def test_tensors_are_tensorflows_both_ways(tf, dtype, shapes):
     x = np.stack(arrays) if len(set(shapes)) == 1 else arrays
     result = nbfeed.write_tfrecord("ours", {"x": x}, encodings=AS_TENSOR)
     theirs = [serialised(tf, array) for array in arrays]
-    assert [row["x"] for row in judge.rows(tf, result.paths)] == [[one] for one in theirs]
+    assert [row["x"] for row in judge.rows(tf, result.paths)] == [[item] for item in theirs]
     assert_same(parsed(result), arrays)
     assert_same(column("ours"), arrays)
-    write_examples(tf, "theirs", [{"x": one} for one in theirs])
+    write_examples(tf, "theirs", [{"x": item} for item in theirs])
     assert_same(column("theirs", encodings=AS_TENSOR), arrays)
     assert_same(column("theirs", encodings="infer"), arrays)
     assert column("theirs").tolist() == theirs
@@ -50,9 +50,9 @@ def test_tensors_are_tensorflows_both_ways(tf, dtype, shapes):
 
 @pytest.mark.parametrize("dtype", NUMBERS)
 def test_tensors_with_lists_of_numbers_are_read_as_tensorflow_reads_them(tf, codec, dtype):
-    one = random_array(dtype, ())
+    item = random_array(dtype, ())
     protos = [
-        tf.make_tensor_proto(one, shape=(2, 2)),
+        tf.make_tensor_proto(item, shape=(2, 2)),
         tf.make_tensor_proto(random_array(dtype, (1, 3))),
     ]
     stored = [proto.SerializeToString() for proto in protos]
@@ -71,9 +71,9 @@ def test_strings_keep_their_shapes(tf, word):
     )
     theirs = [serialised(tf, tf.constant(array, tf.string)) for array in arrays]
     assert [row["x"][0] for row in judge.rows(tf, result.paths)] == theirs[:2]
-    assert [tuple(one.shape) for one in parsed(result)] == [(1, 2), (2, 1)]
+    assert [tuple(item.shape) for item in parsed(result)] == [(1, 2), (2, 1)]
     assert_same(column("ours"), arrays[:2])
-    write_examples(tf, "theirs", [{"x": one} for one in theirs])
+    write_examples(tf, "theirs", [{"x": item} for item in theirs])
     assert_same(column("theirs", encodings="infer"), arrays)
 
 
@@ -138,7 +138,7 @@ def test_cells_of_different_ranks_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("spoil", "told"),
+    ("spoil", "message"),
     [
         (
             lambda tf, good: good[:-9] + b"\x04" + good[-8:-4],
@@ -151,13 +151,13 @@ def test_cells_of_different_ranks_are_refused():
         (lambda tf, good: [good, good], "2 values, not one"),
     ],
 )
-def test_a_cell_that_does_not_fit_is_named_with_its_record(tf, codec, spoil, told):
+def test_a_cell_that_does_not_fit_is_named_with_its_record(tf, codec, spoil, message):
     good = serialised(tf, np.ones(2, "f4"))
     write_examples(tf, "t", [{"x": good}, {"x": good}, {"x": spoil(tf, good)}])
-    with pytest.raises(nbfeed.DataError, match=f"'x' .*{told}.*record 2 of"):
+    with pytest.raises(nbfeed.DataError, match=f"'x' .*{message}.*record 2 of"):
         column("t", encodings=AS_TENSOR)
-    found = nbfeed.check(nbfeed.open_tfrecord("t", encodings=AS_TENSOR)).findings[0]
-    assert (found.code, found.keys, found.rows) == ("bad-encoding", ("x",), (2,))
+    finding = nbfeed.check(nbfeed.open_tfrecord("t", encodings=AS_TENSOR)).findings[0]
+    assert (finding.code, finding.keys, finding.rows) == ("bad-encoding", ("x",), (2,))
     assert nbfeed.open_tfrecord("t", encodings="infer").schema["x"].dtype == "bytes"
 
 
@@ -193,8 +193,8 @@ def test_types_come_from_all_files(tf):
 def test_equal_elements_in_other_shapes_are_no_duplicates():
     arrays = [np.zeros((2, 3)), np.zeros((3, 2)), np.zeros((2, 3))]
     nbfeed.write_tfrecord("t", {"x": arrays}, encodings=AS_TENSOR)
-    (found,) = [f for f in nbfeed.check("t").findings if f.code == "duplicate-rows"]
-    assert found.rows == (2,)
+    (finding,) = [f for f in nbfeed.check("t").findings if f.code == "duplicate-rows"]
+    assert finding.rows == (2,)
 
 
 def test_complex_numbers_reach_every_entry_point():
@@ -208,7 +208,7 @@ def test_complex_numbers_reach_every_entry_point():
 
 
 @pytest.mark.parametrize(
-    ("encodings", "error", "told"),
+    ("encodings", "error", "message"),
     [
         ("tensor", TypeError, "'infer' or a dict"),
         ({"x": "png"}, ValueError, "'tensor' or nbfeed.Raw"),
@@ -216,9 +216,9 @@ def test_complex_numbers_reach_every_entry_point():
         ({"x": "tensor"}, nbfeed.DataError, "int64_list"),
     ],
 )
-def test_wrong_encodings_for_reading_are_refused(encodings, error, told):
+def test_wrong_encodings_for_reading_are_refused(encodings, error, message):
     nbfeed.write_tfrecord("t", {"x": [1]})
-    with pytest.raises(error, match=told):
+    with pytest.raises(error, match=message):
         nbfeed.read_tfrecord("t", encodings=encodings)
 
 

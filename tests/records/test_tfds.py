@@ -113,9 +113,9 @@ def folder(written, tmp_path):
 
 
 def edit(path, change):
-    told = json.loads(path.read_text())
-    change(told)
-    path.write_text(json.dumps(told))
+    message = json.loads(path.read_text())
+    change(message)
+    path.write_text(json.dumps(message))
 
 
 def test_arrays_have_their_dtypes_and_shapes(written, codec):
@@ -146,7 +146,7 @@ def test_dicts_labels_images_and_lists_of_lists(written):
     assert not [key for key in x if key.endswith(("/shape", "/value", "_0", "_values"))]
 
 
-def test_a_split_is_sound_and_can_be_copied_or_mapped(tf, written):
+def test_a_split_has_no_findings_and_can_be_copied_or_mapped(tf, written):
     records = nbfeed.open_tfrecord(written, split="train")
     assert [f.code for f in nbfeed.check(records).findings if f.severity != "info"] == [
         "missing-values"
@@ -184,7 +184,8 @@ def test_without_a_split_all_is_read_as_stored_with_a_warning(written):
 def test_an_unknown_kind_stays_as_stored_with_a_note(folder):
     unknown = {"pythonClassName": "their.Mesh", "jsonFeature": {"json": "{}"}}
     edit(
-        folder / "features.json", lambda told: told["featuresDict"]["features"].update(zlib=unknown)
+        folder / "features.json",
+        lambda message: message["featuresDict"]["features"].update(zlib=unknown),
     )
     with pytest.warns(nbfeed.DataWarning, match="'zlib' is a feature of the kind 'Mesh'"):
         frame = nbfeed.read_tfrecord(folder, split="test")
@@ -202,7 +203,7 @@ def test_three_levels_stay_as_stored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "split", "told"),
+    ("spoil", "split", "message"),
     [
         (lambda f: None, "valid", "no split 'valid'. It has 'train' and 'test'"),
         (lambda f: (f / "dataset_info.json").unlink(), "test", "has no dataset_info.json"),
@@ -227,14 +228,14 @@ def test_three_levels_stay_as_stored(tmp_path):
         ),
     ],
 )
-def test_a_folder_that_does_not_fit_says_why(folder, spoil, split, told):
+def test_a_folder_that_does_not_fit_says_why(folder, spoil, split, message):
     spoil(folder)
-    with pytest.raises((ValueError, OSError), match=told):
+    with pytest.raises((ValueError, OSError), match=message):
         nbfeed.read_tfrecord(folder.parent, split=split)
 
 
 @pytest.mark.parametrize(
-    ("row", "told"),
+    ("row", "message"),
     [
         ({"zlib": zlib.compress(bytes(60_000_000))}, "'zlib' inflates past the limit of 1 MB"),
         ({"zlib": zlib.compress(bytes(6))[:-2]}, "'zlib' holds .* no whole zlib stream"),
@@ -251,10 +252,10 @@ def test_a_folder_that_does_not_fit_says_why(folder, spoil, split, told):
         ({"depth": b"\x89PNG"}, "'depth' is"),
     ],
 )
-def test_a_record_that_does_not_fit_is_named_in_little_memory(tf, folder, row, told):
+def test_a_record_that_does_not_fit_is_named_in_little_memory(tf, folder, row, message):
     write_examples(tf, str(next(folder.glob("*-test.*"))), [row])
     tracemalloc.start()
-    with pytest.raises(nbfeed.DataError, match=f"{told}.*in record 0 of"):
+    with pytest.raises(nbfeed.DataError, match=f"{message}.*in record 0 of"):
         nbfeed.read_tfrecord(folder, split="test", max_record_bytes=1_000_000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -305,12 +306,12 @@ def test_older_layouts_of_the_features_read_the_same(tmp_path, layout):
         "text": older("Text", "text_feature", {}),
         "said": older("TranslationVariableLanguages", "translation_feature", {"languages": ["de"]}),
     }
-    told = older("FeaturesDict", "features_dict", content)
+    message = older("FeaturesDict", "features_dict", content)
     if layout != "plain":
         content = json.loads((folder / "features.json").read_text())["featuresDict"]
-        told["content"] = content if layout == "proto" else json.dumps(content)
-        told["proto_cls"] = "tensorflow_datasets.FeaturesDict"
-    (folder / "features.json").write_text(json.dumps(told))
+        message["content"] = content if layout == "proto" else json.dumps(content)
+        message["proto_cls"] = "tensorflow_datasets.FeaturesDict"
+    (folder / "features.json").write_text(json.dumps(message))
 
     assert set(f.FeatureConnector.from_config(str(folder))) == set(features)
     records = nbfeed.open_tfrecord(folder, split="a")
@@ -324,22 +325,22 @@ def test_sound_that_is_decoded_lazily_stays_bytes(tmp_path):
     sound = {"shape": {"dimensions": ["-1"]}, "dtype": "int16", "lazyDecode": True}
     edit(
         folder / "features.json",
-        lambda told: told["featuresDict"]["features"].update(v={"audio": sound}),
+        lambda message: message["featuresDict"]["features"].update(v={"audio": sound}),
     )
     assert nbfeed.read_tfrecord(folder, split="a")["v"][0] == b"RIFF\xff"
 
 
 @pytest.mark.parametrize(
-    ("labels", "told"),
+    ("labels", "message"),
     [
         (b"name\ncat\ndog\neel\n", "gives 'label' 3 classes, but 'label.labels.txt' names 4"),
         (b"", "names 0"),
         (b"cat\ndog \xe9\neel\n", "in 'label.labels.txt', are not UTF-8"),
     ],
 )
-def test_class_names_that_would_be_wrong_are_refused(folder, labels, told):
+def test_class_names_that_would_be_wrong_are_refused(folder, labels, message):
     (folder / "label.labels.txt").write_bytes(labels)
-    with pytest.raises(ValueError, match=told):
+    with pytest.raises(ValueError, match=message):
         nbfeed.open_tfrecord(folder, split="test")
 
 

@@ -42,7 +42,9 @@ def outcome(read):
             result = read().to_dict("list")
         except nbfeed.DataError as error:
             result = str(error)
-    return result, [str(one.message) for one in caught if one.category is nbfeed.DataWarning]
+    return result, [
+        str(finding.message) for finding in caught if finding.category is nbfeed.DataWarning
+    ]
 
 
 @pytest.mark.parametrize("name", EXPORTS)
@@ -167,7 +169,7 @@ def test_other_people_s_arrays_are_read_without_the_columns_that_give_their_shap
     assert_same(lazy, nbfeed.read_tfrecord("t", encodings=encodings))
 
 
-def test_bytes_that_do_not_fit_their_encoding_are_told_by_their_record():
+def test_bytes_that_do_not_fit_their_encoding_are_reported_with_their_record():
     write_examples("t", [{"v": bytes(8 + (n == 77))} for n in range(100)])
     records = nbfeed.open_tfrecord("t", encodings={"v": nbfeed.Raw("float32", (2,))})
     assert refusal("bad-encoding", records.to_dask, partition_bytes=700).rows == (77,)
@@ -188,8 +190,8 @@ def test_records_that_are_longer_than_a_partition_are_read_once_or_refused():
     ]
     inner = frame(nbfeed.create_example(n=-1).SerializeToString())
     write_examples("t", [{"n": n, "file": inner * 100} for n in range(5)])
-    found = refusal("over-limit", nbfeed.open_tfrecord("t").to_dask, partition_bytes=700)
-    assert "partition_bytes" in found.help
+    finding = refusal("over-limit", nbfeed.open_tfrecord("t").to_dask, partition_bytes=700)
+    assert "partition_bytes" in finding.help
 
 
 @given(
@@ -217,12 +219,12 @@ def test_damage_gives_the_rows_errors_and_warnings_of_one_reader(spoilt, cut, on
 
 @pytest.mark.parametrize("odd", [b"\x09no Example", {"n": "text"}])
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
-def test_an_odd_record_is_told_by_its_number_in_the_file(odd, on_error):
+def test_a_mismatched_record_is_reported_by_its_number_in_the_file(odd, on_error):
     write_examples("t", [odd if n == 250 else {"n": n} for n in range(300)])
     records = nbfeed.open_tfrecord("t", on_error=on_error)
-    found = outcome(lambda: records.to_dask(partition_bytes=1000).compute())
-    assert found == outcome(lambda: nbfeed.read_tfrecord("t", on_error=on_error))
-    assert "record 250" in str(found)
+    actual = outcome(lambda: records.to_dask(partition_bytes=1000).compute())
+    assert actual == outcome(lambda: nbfeed.read_tfrecord("t", on_error=on_error))
+    assert "record 250" in str(actual)
 
 
 def test_files_that_have_changed_are_refused():

@@ -56,7 +56,7 @@ def foreign(name):
 
 def their_examples():
     example = needs("tensorflow").train.Example
-    return (example.FromString(one.SerializeToString()) for one in nbfeed.to_examples(ROWS))
+    return (example.FromString(item.SerializeToString()) for item in nbfeed.to_examples(ROWS))
 
 
 def hugging_face():
@@ -94,7 +94,7 @@ EXPECTED_FINDINGS = [("non-finite", ("size",), (31,)), ("constant-column", ("sam
 
 
 def found(report):
-    return [(one.code, one.keys, one.rows) for one in report.findings]
+    return [(finding.code, finding.keys, finding.rows) for finding in report.findings]
 
 
 def columns_at(rows):
@@ -142,7 +142,7 @@ def test_examples(kind):
 @every_input
 def test_a_comparison(kind):
     report = nbfeed.compare(INPUTS[kind](), {"word": ["w3", "new", "w6"]}, id="word")
-    (overlap,) = [one for one in report.findings if one.code == "split-overlap"]
+    (overlap,) = [finding for finding in report.findings if finding.code == "split-overlap"]
     assert overlap.rows == (0, 2)
 
 
@@ -193,13 +193,13 @@ def test_a_pipeline_is_checked_inspected_and_compared(kind):
     assert (overlap.code, overlap.count) == ("split-overlap", COUNT)
 
 
-def test_what_was_not_drawn_is_said():
+def test_the_report_says_which_batches_were_not_read():
     endless = tf_dataset().repeat().batch(16)
     report = nbfeed.check(endless)
     assert report.left_out == ("duplicate-rows", "all after the first 1,000 batches")
-    assert [one.code for one in report.findings] == ["non-finite", "constant-column"]
+    assert [finding.code for finding in report.findings] == ["non-finite", "constant-column"]
     first = nbfeed.check(tf_dataset().batch(16), steps=1)
-    assert [one.code for one in first.findings] == ["constant-column"]
+    assert [finding.code for finding in first.findings] == ["constant-column"]
     assert "all after the first 1 batch" in repr(first)
     assert nbfeed.check(tf_dataset().batch(16), steps=3).left_out == ()
     assert (
@@ -211,5 +211,5 @@ def test_what_was_not_drawn_is_said():
 def test_a_pipeline_that_raises_is_a_finding(tf):
     failing = tf_dataset().batch(16).map(lambda x, y: tf.debugging.check_numerics(x["size"], "no"))
     for report in (nbfeed.check(failing), nbfeed.inspect(failing).report):
-        assert [one.code for one in report.findings] == ["input-fn-failed"]
+        assert [finding.code for finding in report.findings] == ["input-fn-failed"]
         assert "at batch 1" in report.findings[0].message

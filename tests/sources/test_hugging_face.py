@@ -164,7 +164,7 @@ def as_arrays(rows):
 
 
 def as_tensors(rows):
-    return {**rows, "image": [needs("torch").tensor(one) for one in as_arrays(rows)["image"]]}
+    return {**rows, "image": [needs("torch").tensor(item) for item in as_arrays(rows)["image"]]}
 
 
 def as_one_tensor(rows):
@@ -180,8 +180,8 @@ def test_a_transform_may_give_images_arrays_or_tensors(datasets, transform):
     assert alarms(nbfeed.check(feed)) == []
     write_tfrecord("t", data, "label")
     assert open_tfrecord("t").schema["label"].class_names == NAMES
-    for one in (feed, pickle.loads(pickle.dumps(feed)), Feed("t", batch_size=3)):
-        batches = list(one.decode_images((30, 40)))
+    for item in (feed, pickle.loads(pickle.dumps(feed)), Feed("t", batch_size=3)):
+        batches = list(item.decode_images((30, 40)))
         assert np.array_equal(np.concatenate([x["image"] for x, _ in batches]), PIXELS[:, :, ::-1])
         assert [y.tolist() for _, y in batches] == [[0, 1, 1], [0]]
 

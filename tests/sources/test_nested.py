@@ -48,7 +48,10 @@ def test_dict_cells_and_structs_stay_so_in_batches_and_are_flattened_elsewhere(c
     }
     widget = nbfeed.inspect(x, "user/age")
     assert shown(ask(widget, "page"))["user/age"] == ["31", "None", "45"]
-    assert [found["fixes"] for found in ask(widget, "findings")["items"]] == [[], ["Drop the rows"]]
+    assert [actual["fixes"] for actual in ask(widget, "findings")["items"]] == [
+        [],
+        ["Drop the rows"],
+    ]
 
 
 def test_a_list_of_dicts_is_stored_as_a_table():
@@ -72,7 +75,7 @@ def test_pillow_images_stay_images_in_batches_and_are_stored_without_loss():
     write_tfrecord("t", {"image": images}, ignore="missing-values")
     first, missing, last = read_tfrecord("t").image
     assert missing is None
-    assert plain([np.asarray(Image.open(io.BytesIO(one))) for one in (first, last)]) == plain(
+    assert plain([np.asarray(Image.open(io.BytesIO(item))) for item in (first, last)]) == plain(
         [pixels[0], pixels[1, :3, :, 0]]
     )
     assert the("unsupported-type", nbfeed.check([images[0], Image.new("F", (2, 2))])).rows == (1,)

@@ -38,7 +38,7 @@ def scanned(source, rows):
 
 
 def our_threads():
-    return [one for one in threading.enumerate() if one.name.startswith("nbfeed_")]
+    return [item for item in threading.enumerate() if item.name.startswith("nbfeed_")]
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -119,7 +119,7 @@ def test_any_rows_are_scanned_in_any_order(records, codec):
 
 def too_large_to_hold():
     records = open_tfrecord("t.gz")
-    records._data.options = replace(records._data.options, most_held=0)
+    records._data.options = replace(records._data.options, max_held_bytes=0)
     return records
 
 
@@ -148,12 +148,12 @@ def test_a_stream_stops_where_a_file_has_fewer_rows_than_its_schema_file_lists()
     refusal("stale-schema", next, tables)
 
 
-@pytest.mark.parametrize("most_held", [0, 1 << 30])
-def test_compressed_files_stream_in_any_order_of_files(most_held, monkeypatch):
+@pytest.mark.parametrize("max_held_bytes", [0, 1 << 30])
+def test_compressed_files_stream_in_any_order_of_files(max_held_bytes, monkeypatch):
     write_tfrecord("t.gz", {"n": np.arange(ROWS), "v": np.ones((ROWS, 1000), "f4")}, shards=4)
     records, inflated, inflate = open_tfrecord("t.gz"), [], Fetcher._inflate
-    records._data.options = replace(records._data.options, most_held=most_held)
-    records._data._fetcher._most_held = most_held
+    records._data.options = replace(records._data.options, max_held_bytes=max_held_bytes)
+    records._data._fetcher._max_held_bytes = max_held_bytes
     assert len(records) == ROWS  # which makes the index
 
     def noting(self, index, span, streams):
@@ -167,13 +167,13 @@ def test_compressed_files_stream_in_any_order_of_files(most_held, monkeypatch):
     assert len(inflated) == len(set(inflated)) > 8
 
 
-@pytest.mark.parametrize("draws_ahead", [False, True])
-def test_results_come_in_order_and_an_error_in_its_turn(draws_ahead):
+@pytest.mark.parametrize("prefetches", [False, True])
+def test_results_come_in_order_and_an_error_in_its_turn(prefetches):
     def items():
         yield from range(500)
         raise KeyError
 
     results = []
     with pytest.raises(KeyError):
-        results.extend(in_order(lambda n: n or None, items(), draws_ahead))
+        results.extend(in_order(lambda n: n or None, items(), prefetches))
     assert results == [None, *range(1, 500)]

@@ -134,8 +134,8 @@ def test_a_schema_file_that_turns_out_not_to_fit_stops_the_feed(shuffle):
     write_tfrecord("t", {"n": values})
     values[-9] = 1
     os.replace(write_tfrecord("other", {"n": values}).paths[0], "t")
-    found = refusal("stale-schema", list, Feed("t", shuffle=shuffle))
-    assert "delete the schema file" in found.help
+    finding = refusal("stale-schema", list, Feed("t", shuffle=shuffle))
+    assert "delete the schema file" in finding.help
     assert codes(nbfeed.check("t"), "warning") == ["stale-schema"]
 
 
@@ -169,7 +169,7 @@ def test_damage_is_a_finding_beside_those_of_the_values_or_is_skipped_on_request
 def test_compressed_files_too_large_to_hold_stream_but_refuse_a_shuffle():
     write_tfrecord("t.gz", {"n": np.arange(100_000)})
     records = open_tfrecord("t.gz")
-    records._data.options = replace(records._data.options, most_held=1_000_000)
+    records._data.options = replace(records._data.options, max_held_bytes=1_000_000)
     assert numbers(Feed(records).shard(2, 1)) == list(range(1, 100_000, 2))
     assert "cache=folder" in refusal("over-limit", list, Feed(records, shuffle=True)).help
 
@@ -183,7 +183,7 @@ def test_threads_each_get_the_record_that_they_ask_for(compression):
     )
     with ThreadPoolExecutor(8) as pool:
         got = pool.map(records.__getitem__, wanted)
-    assert [one.features.feature["n"].int64_list.value[0] for one in got] == wanted
+    assert [item.features.feature["n"].int64_list.value[0] for item in got] == wanted
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
@@ -197,7 +197,7 @@ def test_a_feed_on_files_is_small_to_pickle_and_works_in_data_loader_workers(con
 
 
 @pytest.mark.slow
-def test_a_file_is_fed_checked_and_rewritten_in_bounded_memory():
+def test_a_file_is_batched_checked_and_rewritten_in_bounded_memory():
     write_tfrecord(
         "t", Feed({"v": np.random.default_rng(0).random((1000, 2500), "f4")}, num_epochs=60)
     )

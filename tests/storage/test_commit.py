@@ -68,7 +68,7 @@ def test_a_kill_after_any_request_leaves_a_whole_data_set_or_a_mixed_export(buck
     bucket.proxy.around = look_afterwards
     write_tfrecord(bucket / "t", NEW, shards=after, overwrite=True)
     old, new = "absent" if before == 0 else OLD["n"].tolist(), NEW["n"].tolist()
-    assert [one for one in seen if one not in (old, new, "mixed-export")] == []
+    assert [item for item in seen if item not in (old, new, "mixed-export")] == []
     assert seen[-1] == new
     assert "mixed-export" in seen or (before, after) == (0, None)
     write_tfrecord("t", NEW, shards=after)
@@ -115,12 +115,12 @@ def test_whichever_request_fails_the_earlier_export_is_whole_and_alone(bucket, f
         try:
             write_tfrecord(bucket.bare("t"), NEW, shards=2, overwrite=True, filesystem=filesystem)
         except PermissionError as error:
-            told = str(error)
+            message = str(error)
         else:
             break
         assert bucket.objects() == earlier, failing
-        assert bucket.bare("") in told
-        assert ".nbfeed-" not in told
+        assert bucket.bare("") in message
+        assert ".nbfeed-" not in message
     assert failing > 10
     assert verdict(bucket / "t") == NEW["n"].tolist()
 

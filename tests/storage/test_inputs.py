@@ -72,8 +72,8 @@ def test_images_and_their_annotations(bucket):
 def test_a_column_of_files(bucket):
     bucket.put("a", b"hello")
     column = nbfeed.files([bucket / "a", None, bucket / "absent"])
-    found = the("missing-file", nbfeed.check({"text": column}))
-    assert (found.rows, bucket.bare("absent") in found.message) == ((2,), True)
+    finding = the("missing-file", nbfeed.check({"text": column}))
+    assert (finding.rows, bucket.bare("absent") in finding.message) == ((2,), True)
     assert Feed({"text": nbfeed.files([bucket / "a"])}).batch(0)["text"].tolist() == [b"hello"]
 
 
@@ -122,7 +122,7 @@ def test_the_command_line(bucket):
     done.append(run("convert", url, bucket / "", exits=2))
     done += [run(url, exits=2), run("head", "-n", url, exits=2)]
     done.append(run("head", f"--rows={url}", exits=2))
-    assert_no_secret(*(one.output for one in done))
+    assert_no_secret(*(item.output for item in done))
 
 
 def everything_shown(widget):
@@ -238,8 +238,8 @@ def test_results_and_errors_show_no_secret(bucket):
         "but got a str": lambda: read_tfrecord("t", filesystem=bucket / "t"),
         "is for a path": lambda: Feed(FRAME, filesystem=bucket.filesystem()),
     }
-    for told, call in wrong_calls.items():
-        with pytest.raises((OSError, ValueError, TypeError), match=told) as caught:
+    for message, call in wrong_calls.items():
+        with pytest.raises((OSError, ValueError, TypeError), match=message) as caught:
             call()
         assert_no_secret(*traceback.format_exception(caught.value))
 
@@ -276,4 +276,4 @@ def test_profiles(bucket):
     done.append(run("compare", bucket / "u.json", bucket / "t.csv"))
     done.append(run("check", bucket / "u.json", exits=2))
     assert bucket.names() == ["t.csv", "t.json", "u.json"]
-    assert_no_secret(*(one.output for one in done), bucket.objects())
+    assert_no_secret(*(item.output for item in done), bucket.objects())

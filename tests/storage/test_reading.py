@@ -37,7 +37,7 @@ def large(bucket, rows):
 
 
 def held_at_most(records, most):
-    records._data = records._opened(replace(records._data.options, most_held=most), None)
+    records._data = records._opened(replace(records._data.options, max_held_bytes=most), None)
     return records
 
 
@@ -130,9 +130,9 @@ def test_a_cache_notices_a_changed_object_and_its_own_damage(bucket):
 
 def test_files_too_large_to_hold_stream_and_need_a_cache_for_a_full_shuffle(bucket, large, rows):
     records = held_at_most(open_tfrecord(large), 1 << 20)
-    found = refusal("over-limit", list, Feed(records, shuffle=True))
-    assert "remote files must be held" in found.message
-    assert "cache=folder" in found.help
+    finding = refusal("over-limit", list, Feed(records, shuffle=True))
+    assert "remote files must be held" in finding.message
+    assert "cache=folder" in finding.help
     bucket.downloads()
     buffered = numbers(Feed(records, shuffle=True, shuffle_buffer=100, batch_size=8))
     assert buffered != sorted(buffered) == list(range(ROWS))
@@ -176,11 +176,11 @@ def test_an_object_that_is_replaced_while_it_is_read_is_not_spliced(bucket, larg
     assert "changed while" in refusal("mixed-export", list, feed).message
 
 
-def test_damage_in_an_object_is_told_as_in_a_file(bucket):
+def test_damage_in_an_object_is_reported_as_in_a_file(bucket):
     write_tfrecord("t.tfrecord", {"n": np.arange(100)})
     bucket.put("t.tfrecord", Path("t.tfrecord").read_bytes()[:-3])
-    found = refusal("truncated-record", read_tfrecord, bucket / "t.tfrecord")
-    assert found.message.startswith(f"'{bucket.bare('t.tfrecord')}', record 99")
+    finding = refusal("truncated-record", read_tfrecord, bucket / "t.tfrecord")
+    assert finding.message.startswith(f"'{bucket.bare('t.tfrecord')}', record 99")
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])

@@ -252,7 +252,7 @@ def test_spawned_workers_feed_files_images_and_lists_and_resume(make):
 @pytest.mark.parametrize("workers", WORKERS)
 def test_compressed_files_that_can_only_be_read_forwards_are_streamed(workers):
     nbfeed.write_tfrecord("t.tfr.gz", {"row": np.arange(400)}, shards=3)
-    records = Records("t.tfr.gz", Options(most_held=10), None)
+    records = Records("t.tfr.gz", Options(max_held_bytes=10), None)
     feed = Feed(records, batch_size=4, shuffle=True, shuffle_buffer=9)
     loader = own_loader(feed, **WORKERS[workers])
     assert [rows_of(loader) for _ in range(3)] == epochs(feed)

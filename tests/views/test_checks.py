@@ -142,7 +142,7 @@ def test_an_id_column_can_be_dropped():
 
 def test_a_shuffle_that_the_files_cannot_give_is_an_error_until_a_buffer_is_set():
     nbfeed.write_tfrecord("t.tfr.gz", {"a": X[:, 0]})
-    widget = nbfeed.inspect(Records("t.tfr.gz", Options(most_held=10), None), shuffle=True)
+    widget = nbfeed.inspect(Records("t.tfr.gz", Options(max_held_bytes=10), None), shuffle=True)
     assert codes(widget.report) == ["over-limit"]
     ask(widget, "set_options", shuffle_buffer="50")
     assert codes(widget.report) == []

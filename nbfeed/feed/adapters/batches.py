@@ -27,7 +27,7 @@ _MAX_JUMPS = 16
 
 
 class TensorBatches:
-    """What every adapter serves from. It has no count of passes: the caller names the epoch."""
+    """The batches that every adapter serves. It counts no passes: the caller names the epoch."""
 
     def __init__(self, spec: FeedSpec, framework: Framework, accepted: Accepted) -> None:
         self.spec, self._cast = spec, Float32Cast(spec, accepted)
@@ -42,14 +42,14 @@ class TensorBatches:
             to_tensors(spec.batch(0), self.framework)
 
     def epoch(self, seed: int, number: int) -> FeedSpec:
-        """One epoch's pipeline. The last is kept, since it holds the epoch's order."""
+        """One epoch's spec. The last is kept, since it holds the epoch's order."""
         if (spec := self._epochs.get((seed, number))) is None:
             plan = replace(self.spec.plan.epoch(number), seed=seed)
             spec = replace(self.spec, plan=plan)
             self._epochs = {(seed, number): spec}
         return spec
 
-    def with_own_cursor(self) -> "TensorBatches":
+    def with_new_cursor(self) -> "TensorBatches":
         """A copy for one pass, whose reading ahead ends when the copy is dropped."""
         copied = copy(self)
         copied.stop_reading()
@@ -118,7 +118,7 @@ def _converted(batches: Iterator[Batch], framework: Framework) -> Iterator[Any]:
 
 
 def _seed_global_generators(seed: int, key: tuple[int, ...]) -> None:
-    """Workers start from copies of one state, so a map would repeat its draws among them."""
+    """Seed the global generators for one batch, since all workers start with the same state."""
     for_numpy, for_python, for_torch = np.random.SeedSequence(seed, spawn_key=key).generate_state(3)
     np.random.seed(for_numpy)
     random.seed(int(for_python))
@@ -127,7 +127,7 @@ def _seed_global_generators(seed: int, key: tuple[int, ...]) -> None:
 
 
 class _Cursor:
-    """Goes on iterating while the numbers come as announced. Each jump may replay a file."""
+    """An iterator of batches that restarts if a number is not the announced one."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -125,7 +125,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
 
     @property
     def _spec(self) -> FeedSpec:
-        """That of the pass that is under way, or else of the next one."""
+        """The spec of the pass that is under way, or else of the next one."""
         if self._in_pass is not None:
             return self._in_pass
         epoch = self._epoch if self._steps is None else self._first_epoch

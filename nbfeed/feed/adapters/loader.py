@@ -32,10 +32,10 @@ _SET_BY_THE_FEED = {
 def loader_of(
     spec: FeedSpec, passes: Passes, accepted: Accepted, options: dict[str, Any]
 ) -> "FeedLoader":
-    for name, way in _SET_BY_THE_FEED.items():
+    for name, remedy in _SET_BY_THE_FEED.items():
         if name in options:
             raise TypeError(
-                f"to_loader does not take {name}, as the feed makes the batches: {way}."
+                f"to_loader does not take {name}, as the feed makes the batches: {remedy}."
             )
     batches = TensorBatches(spec, TORCH, accepted)
     batches.try_next_batch(passes)
@@ -43,7 +43,7 @@ def loader_of(
     return FeedLoader(
         BatchDataset(sampler),
         batch_sampler=RowBatches(sampler, spec.plan.rows_per_batch, drop_last=False),
-        **options | {"collate_fn": options.get("collate_fn") or _as_it_is},
+        **options | {"collate_fn": options.get("collate_fn") or _unchanged},
     )
 
 
@@ -95,7 +95,7 @@ class BatchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     @property
     def total_dataset_length(self) -> int:
-        """By this, Accelerate cuts off the rows that fill the last step. 0 means that none do."""
+        """The length by which Accelerate drops the rows that fill the last step, or else 0."""
         if not self._sampler.sharing.fills_up:
             return 0
         return self._batches.spec.plan.epoch(self.passes.upcoming).total_rows or 0
@@ -106,7 +106,7 @@ class BatchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     @contextmanager
     def uncounted_pass(self, epoch: int) -> Iterator[None]:
-        """For a check, which must move neither the feed nor a position that was loaded."""
+        """A pass for a check, which moves neither the feed nor a position that was loaded."""
         saved = dict(self._sampler.__dict__)
         self._sampler.forget_position()
         try:
@@ -182,5 +182,5 @@ class FeedLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self.sampler.load_state_dict(state)
 
 
-def _as_it_is(batch: Any) -> Any:
+def _unchanged(batch: Any) -> Any:
     return batch

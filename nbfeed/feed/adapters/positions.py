@@ -21,7 +21,7 @@ def restore_position(
             f"This state has no {missing[0]!r}, so it was not saved from a feed's loader. Pass "
             "what that loader's state_dict() returned."
         )
-    if plan.is_seed_drawn and state["seed"] < 2**63:
+    if plan.is_seed_random and state["seed"] < 2**63:
         passes.adopt_seed(state["seed"])
     epoch, step = state["epoch"] - plan.first_epoch, state["step"]
     if epoch < 0:

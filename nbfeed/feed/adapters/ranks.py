@@ -108,7 +108,7 @@ def agree_on_start(plan: Plan, passes: Passes) -> None:
 
     One of them may have made a pass that the others have not, such as to compute statistics.
     """
-    is_seed_open = plan.shuffle and plan.is_seed_drawn
+    is_seed_open = plan.shuffle and plan.is_seed_random
     if (distributed := running_job()) is None:
         if is_seed_open and not passes.has_adopted_seed:
             raise ValueError(

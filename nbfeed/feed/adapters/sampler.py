@@ -110,7 +110,7 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
         tickets, self._begun = self._begun, None
         if tickets is None:
             self.position = None
-            tickets = self._counted_by_draws()
+            tickets = self._counted_by_tickets()
         return tickets
 
     def set_epoch(self, epoch: int) -> None:
@@ -179,15 +179,15 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
         numbers = sharing.numbers(shared)[step:]
         return (Ticket(seed, epoch, n, sharing.ranks, shared.span(n)) for n in numbers)
 
-    def _counted_by_draws(self) -> Iterator[Ticket]:
+    def _counted_by_tickets(self) -> Iterator[Ticket]:
         """A pass under someone else's loader, which draws some batches ahead of their use."""
         tickets, sharing = self._begin(), self.sharing
         assert self.position is not None
         epoch, step = self.position
-        first_step = (_steps_drawn_ahead() + 1) * (sharing.ranks if sharing.rank is None else 1)
-        for drawn, ticket in enumerate(tickets, 1):
-            self.position = epoch, step + drawn
-            if drawn == first_step + 1:
+        first_step = (_prefetched_steps() + 1) * (sharing.ranks if sharing.rank is None else 1)
+        for taken, ticket in enumerate(tickets, 1):
+            self.position = epoch, step + taken
+            if taken == first_step + 1:
                 self.count(epoch)
             yield ticket
         self.count(epoch)
@@ -205,14 +205,14 @@ class FeedSampler(torch.utils.data.Sampler):  # type: ignore[misc]
                 "loader.set_epoch(epoch) before the first pass."
             )
         is_skipped = getattr(calling_object("accelerate.", "SkipBatchSampler"), "skip_batches", 0)
-        if (is_replayed or is_skipped) and self._plan.shuffle and self._plan.is_seed_drawn:
+        if (is_replayed or is_skipped) and self._plan.shuffle and self._plan.is_seed_random:
             raise ValueError(
                 "This feed has drawn a new seed, so the batches that are skipped are not those "
                 "that the stopped run took. Pass a seed to Feed, from the start of a run."
             )
 
 
-def _steps_drawn_ahead() -> int:
+def _prefetched_steps() -> int:
     loader = calling_object(("torch.", "torchdata."), "_BaseDataLoaderIter")
     by_workers = getattr(loader, "_num_workers", 0) * (getattr(loader, "_prefetch_factor", 0) or 0)
     return int(by_workers + is_under_accelerate())

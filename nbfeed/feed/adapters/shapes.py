@@ -10,7 +10,7 @@ from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import Framework, Ragged, to_tensors
 from nbfeed.feed.spec import FeedSpec
 
-_BATCHES_AFTER_A_MAP = 16
+_SAMPLED_BATCHES = 16
 
 
 def varying_batches(spec: FeedSpec, framework: Framework) -> list[Any]:
@@ -20,15 +20,15 @@ def varying_batches(spec: FeedSpec, framework: Framework) -> list[Any]:
     batches = [to_tensors(spec.batch(0), framework)]
     is_one_batch = plan.batches == 1 and plan.total_rows == len(plan.source)
     if plan.shuffle and not is_one_batch:  # later epochs have other batches
-        sampled = range(_BATCHES_AFTER_A_MAP)
+        sampled = range(_SAMPLED_BATCHES)
     else:
-        sampled = range(min(plan.batches or _BATCHES_AFTER_A_MAP, _BATCHES_AFTER_A_MAP))
+        sampled = range(min(plan.batches or _SAMPLED_BATCHES, _SAMPLED_BATCHES))
     # Only its batches can tell what a map or a dataset's transform does.
     if spec.schema is None or spec.source.is_made_per_batch:
         for number in sampled[1:]:
             epoch, place = divmod(number, plan.batches) if plan.batches else (0, number)
-            one = spec.epoch(epoch) if epoch else spec
-            batches.append(to_tensors(one.batch(place), for_shapes))
+            epoch_spec = spec.epoch(epoch) if epoch else spec
+            batches.append(to_tensors(epoch_spec.batch(place), for_shapes))
     if not is_one_batch:
         # Padding wider shows every axis that follows a padded one, through later maps too.
         steps = tuple(step.widened() for step in spec.steps)

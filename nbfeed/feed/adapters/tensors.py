@@ -29,14 +29,14 @@ class Framework:
     """`convert` gets each array of numbers and, if it takes them, of text or of ragged cells.
 
     Text may stand in the first `text_parts` parts of a batch. `to_float32` gets each float64 array
-    and its key. With `needs_own_memory`, `convert` gets only arrays that nothing else refers to.
+    and its key. With `needs_copies`, `convert` gets only arrays that nothing else refers to.
     """
 
     name: str
     convert: Callable[[Any], Any] = np.asarray
     text_parts: int = 0
     takes_ragged: bool = False
-    needs_own_memory: bool = False
+    needs_copies: bool = False
     to_float32: Callable[[Array, str], Array] = _rounded
 
 
@@ -66,7 +66,7 @@ def require(adapter: str, package: str, install: str) -> None:
 
 def to_tensors(batch: Batch, framework: Framework) -> Any:
     """The batch with float32 for float64. One error names all columns that cannot be taken."""
-    unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
+    refused: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def visit(value: Any, key: str, place: int) -> Any:
         if isinstance(value, Mapping):
@@ -86,14 +86,14 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
             if all(isinstance(cell, str | bytes) for cell in array.flat):
                 return array.astype(object)
             if any(isinstance(cell, str | bytes) for cell in array.flat):
-                unfit["text with missing values", "fill those, as with ''"].append(key)
+                refused["text with missing values", "fill those, as with ''"].append(key)
                 return None
         if array.dtype.kind not in "biuf":
-            unfit[_diagnosis(array, framework)].append(key)
+            refused[_diagnosis(array, framework)].append(key)
             return None
         if array.dtype == np.float64:
             return framework.to_float32(array, key)
-        return array.copy() if framework.needs_own_memory else array
+        return array.copy() if framework.needs_copies else array
 
     value = batch.structured()
     if isinstance(value, tuple):
@@ -101,8 +101,8 @@ def to_tensors(batch: Batch, framework: Framework) -> Any:
         converted = tuple(map(visit, value, keys, range(len(value))))
     else:
         converted = visit(value, "features", 0)
-    if unfit:
-        raise DataError(refusal(keys, framework, *why) for why, keys in unfit.items())
+    if refused:
+        raise DataError(refusal(keys, framework, *why) for why, keys in refused.items())
     return converted
 
 

@@ -15,7 +15,7 @@ from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError
 from nbfeed.findings.ignoring import Accepted
 
-_TENSORFLOW = Framework("TensorFlow", lambda one: one, text_parts=2, takes_ragged=True)
+_TENSORFLOW = Framework("TensorFlow", lambda array: array, text_parts=2, takes_ragged=True)
 
 
 def dataset_of(spec: FeedSpec, passes: Passes, accepted: Accepted) -> Any:
@@ -42,7 +42,7 @@ def dataset_of(spec: FeedSpec, passes: Passes, accepted: Accepted) -> Any:
 
     def tensor_spec(*arrays: Any) -> Any:
         # A map's lists are dense in a batch where they happen to be equally long.
-        first, *others = sorted(arrays, key=lambda one: not isinstance(one, Ragged))
+        first, *others = sorted(arrays, key=lambda array: not isinstance(array, Ragged))
         rows, *cell = common_shape(first, *others) or [0]
         is_full = whole.drop_remainder and spec.schema is not None
         shape = [rows if is_full else None, *cell][: len(first.shape)]
@@ -86,6 +86,6 @@ def _tensor(array: Array | Ragged, tensor_spec: Any) -> Any:
     if not isinstance(array, Ragged):
         rows, length, *inner = array.shape
         array = Ragged(array.reshape(rows * length, *inner), np.full(rows, length, np.int64))
-    held = _dtype(array.values) if array.values.size else tensor_spec.dtype
-    values = tf.convert_to_tensor(array.values.astype(held.as_numpy_dtype, copy=False), held)
+    dtype = _dtype(array.values) if array.values.size else tensor_spec.dtype
+    values = tf.convert_to_tensor(array.values.astype(dtype.as_numpy_dtype, copy=False), dtype)
     return tf.RaggedTensor.from_row_lengths(values, array.lengths, validate=False)

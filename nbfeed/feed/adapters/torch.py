@@ -29,7 +29,7 @@ from nbfeed.feed.passes import Passes
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.ignoring import Accepted
 
-TORCH = Framework("torch", torch.from_numpy, needs_own_memory=True)
+TORCH = Framework("torch", torch.from_numpy, needs_copies=True)
 
 _CLAIM_SLOTS = 256
 
@@ -95,15 +95,17 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return this_pass
 
     def uncounted_pass(self, epoch: int) -> AbstractContextManager[None]:
-        """For a check, which must not move the feed on."""
+        """A pass for a check, which does not move the feed on."""
         return self.passes.uncounted(epoch)
 
     def hand_over(self) -> None:
         """Note what a worker that is about to start needs to know."""
         if torch.utils.data.get_worker_info() is None:
             trainer, shared, last = self._follow_trainer(), self.passes.share(), self._handover
-            is_own = last is not None and last.passes is shared  # and not the parent process's
-            claims = last.claims if last and is_own else RawArray("q", 2 * _CLAIM_SLOTS)
+            is_of_this_process = (
+                last is not None and last.passes is shared
+            )  # and not the parent process's
+            claims = last.claims if last and is_of_this_process else RawArray("q", 2 * _CLAIM_SLOTS)
             self._handover = _Handover(shared, claims, self.passes.upcoming, trainer)
 
     def _follow_trainer(self) -> _TrainerState:
@@ -131,7 +133,7 @@ class _Pass:
         handover: _Handover | None = None,
     ) -> None:
         self.problem, self._finished_steps = trainer
-        self._batches, self._passes, self._worker = batches.with_own_cursor(), passes, worker
+        self._batches, self._passes, self._worker = batches.with_new_cursor(), passes, worker
         self._next: int = 0 if worker is None else worker.id
         self._every: int = 1 if worker is None else worker.num_workers
         self._handover, self._epoch = handover, None
@@ -146,7 +148,7 @@ class _Pass:
     def __next__(self) -> Any:
         if self.problem is not None:
             raise ValueError(self.problem)
-        epoch = self._own_epoch()
+        epoch = self._current_epoch()
         spec = self._batches.epoch(self._passes.seed_of(self._batches.spec.plan), epoch)
         is_over = self._next >= (batches := spec.plan.batches or 0)
         # Workers read ahead, so they cannot tell a look at the first batch from a pass. Nor can
@@ -162,7 +164,7 @@ class _Pass:
 
     def state_dict(self) -> dict[str, int]:
         plan = self._batches.spec.plan
-        return saved_position(plan, self._passes, self._own_epoch(), self._next, self._every)
+        return saved_position(plan, self._passes, self._current_epoch(), self._next, self._every)
 
     def load_state_dict(self, state: dict[str, int]) -> None:
         plan = self._batches.spec.plan
@@ -174,7 +176,7 @@ class _Pass:
             self._epoch += 1
             self._next = (self._next - self._finished_steps) % self._every
 
-    def _own_epoch(self) -> int:
+    def _current_epoch(self) -> int:
         if self._epoch is None:
             is_persistent = self._handover is not None
             self._epoch = self._claimed_epoch() if is_persistent else self._passes.begin()

@@ -20,15 +20,16 @@ from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 
-_ENDINGS = "_mask", "_inner_mask"
+_MASK_SUFFIXES = "_mask", "_inner_mask"
 _NEEDS_NAMES = "pad needs named features, to add its masks to. Pass x as a dict."
 
 
 @dataclass(frozen=True)
 class Pad(Step):
-    """`bare_target` is the key that names a target which is not in a dict.
+    """The step that pads lists, and adds their masks to the features.
 
-    `spare` is added to each width that depends on the batch, to find the axes that vary.
+    `bare_target` is the key that names a target which is not in a dict. `spare` is added to each
+    width that depends on the batch, to find the axes that vary.
     """
 
     values: dict[str, Any]
@@ -59,23 +60,27 @@ class Pad(Step):
         return replace(self, spare=1)
 
     def output(self, schema: Schema) -> Schema | None:
-        """Raises for a mistake in the arguments. Of cells with no type, only batches can tell."""
+        """The padded schema, or None for untyped cells. Raises for a mistake in the arguments."""
         if schema.forms[Role.FEATURE] == "array":
             raise TypeError(_NEEDS_NAMES)
         padded, masks = {}, []
         for key, value in self.values.items():
-            _require_room(key, key in schema, schema.features)
-            if (held := schema[key].type).dtype == "object":
+            _require_keys(key, key in schema, schema.features)
+            if (column_type := schema[key].type).dtype == "object":
                 return None
-            _require_lists(key, held)
-            _require_fit(key, value, held.numpy, held.dtype == "text")
-            shape = (self.length, *held.shape[1:])
-            dense = replace(held, shape=shape, has_missing=False, container=None, is_nested=False)
-            padded[id(schema[key])] = _padded_field(schema[key], dense, held.varies_within)
+            _require_lists(key, column_type)
+            _require_fit(key, value, column_type.numpy, column_type.dtype == "text")
+            shape = (self.length, *column_type.shape[1:])
+            dense = replace(
+                column_type, shape=shape, has_missing=False, container=None, is_nested=False
+            )
+            padded[id(schema[key])] = _padded_field(schema[key], dense, column_type.varies_within)
             masks.append(Field(f"{key}_mask", ColumnType("bool", (self.length,))))
-            if held.varies_within:
-                inner = ColumnType("bool", (self.length, *masked_axes(held)[1:]))
-                masks.append(_padded_field(Field(f"{key}_inner_mask", inner), inner, True))
+            if column_type.varies_within:
+                inner = ColumnType("bool", (self.length, *masked_axes(column_type)[1:]))
+                masks.append(
+                    _padded_field(Field(f"{key}_inner_mask", inner), inner, any_axis_may_vary=True)
+                )
         fields = [*(padded.get(id(field), field) for field in schema.fields), *masks]
         return replace(schema, fields=tuple(sorted(fields, key=lambda field: PLACE_OF[field.role])))
 
@@ -92,29 +97,29 @@ class Pad(Step):
                 holder = targets
             elif key not in features and targets is not None and key == self.bare_target:
                 holder, place = parts, 1
-            _require_room(key, holder is parts or key in holder, features)
+            _require_keys(key, holder is parts or key in holder, features)
             holder[place] = self._padded(batch, key, holder[place], features)
         batch.value = tuple(parts) if isinstance(batch.value, tuple) else features
 
     def _padded(self, batch: Batch, key: str, column: Any, features: dict[str, Any]) -> Array:
-        """It adds the masks to the features."""
+        """The column as a dense array. Its masks are added to `features`."""
         known = batch.column_of(column)
         if known is None:
             varying = varying_within(to_data(column, key)) if _are_unlike(column) else None
         else:
             varying = varying_within(known.data)
         if varying is None:
-            held = None if known is None else known.type
-            dense, *masks = self._dense(key, column, held)
+            column_type = None if known is None else known.type
+            dense, *masks = self._dense(key, column, column_type)
         else:
-            held, (dense, *masks) = varying.type, self._dense_within(key, varying)
+            column_type, (dense, *masks) = varying.type, self._dense_within(key, varying)
         # What a map has made may vary in some batches only, and all must have the same keys.
-        for ending, mask in zip(_ENDINGS[: 1 if known is None else 2], masks, strict=False):
-            features[key + ending], data = mask, _typed(mask, ColumnType("bool"))
+        for suffix, mask in zip(_MASK_SUFFIXES[: 1 if known is None else 2], masks, strict=False):
+            features[key + suffix], data = mask, _typed(mask, ColumnType("bool"))
             field = _padded_field(Field(key, data.type), data.type, mask.ndim > 2)
             batch.remember(mask, Column(field, data))
-        if known is not None and held is not None:
-            data = _typed(dense, held)
+        if known is not None and column_type is not None:
+            data = _typed(dense, column_type)
             field = _padded_field(known.field, data.type, varying is not None)
             batch.remember(dense, Column(field, data))
         return dense
@@ -128,7 +133,7 @@ class Pad(Step):
         return dense, np.arange(width) < lengths[:, None], inner_mask
 
     def _width(self, key: str, lengths: Array, fixed: int | None) -> int:
-        """A `fixed` length holds for a batch whose cells are all missing, too."""
+        """The length to pad to. A `fixed` one also holds if all cells of the batch are missing."""
         longest = int(lengths.max(initial=0))
         if self.length is not None and longest > self.length:
             raise ValueError(
@@ -140,7 +145,7 @@ class Pad(Step):
         return longest + self.spare if fixed is None else min(fixed, self.max_length or fixed)
 
     def _dense(self, key: str, column: Any, known: ColumnType | None) -> tuple[Array, Array]:
-        """`known` is None for a column that a map has made."""
+        """The padded cells and their mask. `known` is None for a column that a map has made."""
         value = self.values[key]
         if known is not None:
             _require_lists(key, known)
@@ -188,7 +193,7 @@ def _are_unlike(column: Any) -> bool:
 
 
 def _padded_field(field: Field, dense: ColumnType, any_axis_may_vary: bool) -> Field:
-    """Batches that differ in several axes can only be exported as tensors."""
+    """The field of a padded column. If several axes vary, it is exported as tensors."""
     if not any_axis_may_vary:
         return replace(field, type=dense)
     return replace(
@@ -196,22 +201,24 @@ def _padded_field(field: Field, dense: ColumnType, any_axis_may_vary: bool) -> F
     )
 
 
-def _typed(dense: Array, held: ColumnType) -> ColumnData:
-    """A copy, since a later map may change the array."""
-    if held.is_string:
-        return StringData(dense, held.dtype)
-    return DenseData(dense.copy(), like=ColumnType(held.dtype, zone=held.zone)).as_arrays()
+def _typed(dense: Array, column_type: ColumnType) -> ColumnData:
+    """A typed copy of the array, since a later map may change the array itself."""
+    if column_type.is_string:
+        return StringData(dense, column_type.dtype)
+    return DenseData(
+        dense.copy(), like=ColumnType(column_type.dtype, zone=column_type.zone)
+    ).as_arrays()
 
 
-def _require_room(key: str, is_there: bool, features: Any) -> None:
-    if taken := [key + ending for ending in _ENDINGS if key + ending in features]:
+def _require_keys(key: str, is_there: bool, features: Any) -> None:
+    if taken := [key + suffix for suffix in _MASK_SUFFIXES if key + suffix in features]:
         raise ValueError(f"pad would replace {quote(taken[0])}. Rename that column.")
     if not is_there:
         raise ValueError(f"pad names {quote(key)}, but the features are {names(features)}.")
 
 
-def _require_lists(key: str, held: ColumnType) -> None:
-    if not held.shape:
+def _require_lists(key: str, column_type: ColumnType) -> None:
+    if not column_type.shape:
         raise ValueError(f"pad needs a column of lists, but {quote(key)} holds single values.")
 
 
@@ -226,8 +233,8 @@ def _require_fit(key: str, value: Any, dtype: np.dtype[Any], is_text: bool) -> N
         is_rounded = dtype.kind == "f" and np.isfinite(stored) == np.isfinite(value)
         fits = dtype.kind in "mM" or bool(is_rounded or stored.item() == value)
     if not fits:
-        held = "text or bytes" if dtype.kind == "O" else dtype.name
+        type_name = "text or bytes" if dtype.kind == "O" else dtype.name
         raise ValueError(
-            f"pad cannot fill {quote(key)} with {quote(value)}: its cells hold {held}. "
+            f"pad cannot fill {quote(key)} with {quote(value)}: its cells hold {type_name}. "
             "Give a value of that type."
         )

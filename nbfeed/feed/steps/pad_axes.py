@@ -23,9 +23,9 @@ def varying_within(data: ColumnData) -> ColumnData | None:
     return typed if typed is not None and typed.type.varies_within else None
 
 
-def masked_axes(held: ColumnType) -> Shape:
+def masked_axes(column_type: ColumnType) -> Shape:
     """A cell's axes, up to the last that varies."""
-    return held.shape[: len(held.shape) - held.shape[::-1].index(None)]
+    return column_type.shape[: len(column_type.shape) - column_type.shape[::-1].index(None)]
 
 
 def refuse_excess_padding(key: str, shape: Sequence[int], itemsize: int, real: int) -> None:
@@ -48,14 +48,14 @@ def fill(
 
     `spare` is added to each inner axis that varies.
     """
-    held, (offsets, steps), axes = chunk.type, chunk.as_steps(), masked_axes(chunk.type)
+    column_type, (offsets, steps), axes = chunk.type, chunk.as_steps(), masked_axes(chunk.type)
     refuse_excess_padding(key, (len(lengths), width), _INDEX_BYTES, int(lengths.sum()))
     is_step = np.arange(width) < lengths[:, None]
     offsets, picked = gather_runs(offsets, (steps[:-1, None] + np.arange(width))[is_step])
     # Each step's own axes, as far as they are masked.
     extents = np.zeros((*is_step.shape, len(axes) - 1), np.int64)
-    if held.is_nested:
-        extents[is_step] = np.diff(offsets)[:, None] // max(held.width, 1)
+    if column_type.is_nested:
+        extents[is_step] = np.diff(offsets)[:, None] // max(column_type.width, 1)
     else:
         extents[is_step] = np.repeat(chunk.cell_shapes()[:, 1 : len(axes)], lengths, 0)
     longest = extents.max((0, 1), initial=0)
@@ -63,9 +63,9 @@ def fill(
         int(n) + spare if fixed is None else fixed
         for fixed, n in zip(axes[1:], longest, strict=True)
     ]
-    rest = [length or 0 for length in held.shape[len(axes) :]]
+    rest = [length or 0 for length in column_type.shape[len(axes) :]]
     refuse_excess_padding(
-        key, (*is_step.shape, *inner, *rest), held.numpy.itemsize, int(offsets[-1])
+        key, (*is_step.shape, *inner, *rest), column_type.numpy.itemsize, int(offsets[-1])
     )
     places = np.indices(inner, sparse=True)
     within = (
@@ -73,8 +73,8 @@ def fill(
     )
     mask = reduce(np.logical_and, within)
     values = chunk.values.take(picked)
-    values = values.to_numpy(zero_copy_only=False) if held.is_string else values
-    dense = np.empty((*mask.shape, *rest), held.numpy)
+    values = values.to_numpy(zero_copy_only=False) if column_type.is_string else values
+    dense = np.empty((*mask.shape, *rest), column_type.numpy)
     dense.fill(value)
     dense[mask] = values.reshape(np.count_nonzero(mask), *rest)
     return dense, mask

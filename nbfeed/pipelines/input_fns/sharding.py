@@ -51,10 +51,10 @@ def rows_by_host(runs: Sequence[HostRun]) -> HostRows:
 def _rows_of_an_epoch(plan: Plan) -> Array:
     """A replica has its part of epoch 0. Repeated rows are left out, as any replica may get one."""
     if plan.replicas == 1:
-        return plan.own_positions()
+        return plan.source_positions()
     runs = replace(plan, skipped=0).epoch(0).runs()
     own = np.concatenate([np.zeros(0, np.int64), *(positions(rows) for _, rows in runs)])
-    return np.asarray(own[np.bincount(plan.own_positions())[own] == 1])
+    return np.asarray(own[np.bincount(plan.source_positions())[own] == 1])
 
 
 def _keeps_its_rows(run: HostRun) -> bool:

@@ -177,7 +177,7 @@ class _ListsBuilder:
 
 
 def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
-    gathered: dict[tuple[str, Kind, bool], _ListsBuilder] = defaultdict(_ListsBuilder)
+    builders: dict[tuple[str, Kind, bool], _ListsBuilder] = defaultdict(_ListsBuilder)
     keys: set[str] = set()
     row, rejected = 0, []
     for position, payload in enumerate(payloads(data, edges)):
@@ -189,15 +189,13 @@ def decode(data: bytes, edges: Array, max_keys: int) -> Decoded:
         if len(keys) > max_keys:
             raise TooManyKeysError
         for key, feature in features.items():
-            gathered[key, kind_of(feature), False].add(row, [feature], kind_of(feature))
+            builders[key, kind_of(feature), False].add(row, [feature], kind_of(feature))
         for key, steps in feature_lists.items():
             filled = {kind_of(step) for step in steps if values_of(step, kind_of(step))}
             for kind in sorted(filled) or [max(map(kind_of, steps), default=Kind.NONE)]:
-                gathered[key, kind, True].add(row, steps, kind)
+                builders[key, kind, True].add(row, steps, kind)
         row += 1
-    return Decoded(
-        row, [accumulator.lists(*name) for name, accumulator in gathered.items()], rejected
-    )
+    return Decoded(row, [builder.lists(*name) for name, builder in builders.items()], rejected)
 
 
 def read_tensors(data: Array, edges: Array) -> None:

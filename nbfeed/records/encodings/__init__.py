@@ -63,12 +63,12 @@ class Restorer:
     def __call__(self, decoded: Decoded, limit: int = MAX_RECORD_BYTES) -> list[Chunk]:
         """Convert one block. `limit` bounds the bytes that one record's value may expand to."""
         parts: list[tuple[Lists, ...]] = [()] * len(self._fields)
-        for found in decoded.columns:
-            place = found.key, found.steps is not None
+        for part in decoded.columns:
+            place = part.key, part.steps is not None
             if (at := self._positions.get(place)) is not None:
-                parts[at] += (found,)
+                parts[at] += (part,)
             elif self._known is not None and place not in self._known:
-                raise SchemaMismatchError(found.key, "is in the data, but not in the schema")
+                raise SchemaMismatchError(part.key, "is in the data, but not in the schema")
         return list(map(_read, self._fields, self._kinds, parts, repeat(decoded), repeat(limit)))
 
 

@@ -14,15 +14,15 @@ from nbfeed.schema.fields import Field
 from nbfeed.schema.types import Shape, shape_text
 
 
-def single_values(field: Field, own: Lists) -> Array:
+def single_values(field: Field, lists: Lists) -> Array:
     """The rows that have a value. Raises if any has more than one."""
-    counts = np.diff(own.offsets)
+    counts = np.diff(lists.offsets)
     if counts.max(initial=0) > 1:
         at = counts.argmax()
         raise SchemaMismatchError(
-            field.name, f"holds {counted(counts[at], 'value')}, not one", own.rows[at]
+            field.name, f"holds {counted(counts[at], 'value')}, not one", lists.rows[at]
         )
-    return np.asarray(own.rows[counts > 0])
+    return np.asarray(lists.rows[counts > 0])
 
 
 def byte_sizes(field: Field, shapes: Array, at: Array, itemsize: int, limit: int) -> Array:
@@ -39,11 +39,11 @@ def byte_sizes(field: Field, shapes: Array, at: Array, itemsize: int, limit: int
     return np.asarray(shapes.prod(1) * itemsize)
 
 
-def require_sizes(field: Field, shapes: Array, needed: Array, found: Array, at: Array) -> None:
-    if (differs := needed != found).any():
+def require_sizes(field: Field, shapes: Array, needed: Array, sizes: Array, at: Array) -> None:
+    if (differs := needed != sizes).any():
         first = differs.argmax()
         problem = (
-            f"holds {counted(found[first], 'byte')}, but {field.dtype} of shape "
+            f"holds {counted(sizes[first], 'byte')}, but {field.dtype} of shape "
             f"{_shape(shapes, first)} takes {needed[first]:,}"
         )
         raise SchemaMismatchError(field.name, problem, at[first])
@@ -55,7 +55,7 @@ def from_bytes(data: Array, dtype: np.dtype[Any], is_big_endian: bool = False) -
     return data.view(dtype.newbyteorder(">" if is_big_endian else "<")).astype(dtype, copy=False)
 
 
-def marked_rows(field: Field, at: Array, rows: int) -> Array | None:
+def present_mask(field: Field, at: Array, rows: int) -> Array | None:
     """The `present` mask of a chunk in which only the rows `at` have a cell."""
     present = np.zeros(rows, bool)
     present[at] = True
@@ -66,23 +66,25 @@ def marked_rows(field: Field, at: Array, rows: int) -> Array | None:
 
 def as_cells(field: Field, values: Any, shapes: Array, at: Array, rows: int) -> Chunk:
     """A chunk in which the rows `at` hold arrays of `shapes`, concatenated in `values`."""
-    held, present = field.type, marked_rows(field, at, rows)
-    fixed = np.array([-1 if length is None else length for length in held.shape], np.int64)
+    column_type, present = field.type, present_mask(field, at, rows)
+    fixed = np.array([-1 if length is None else length for length in column_type.shape], np.int64)
     is_wrong = shapes.shape[1] != len(fixed) or ((fixed >= 0) & (shapes != fixed)).any(1)
     if np.any(is_wrong):
         first = int(np.argmax(is_wrong))
-        problem = f"has the shape {_shape(shapes, first)}, not {shape_text(held.shape)}"
+        problem = f"has the shape {_shape(shapes, first)}, not {shape_text(column_type.shape)}"
         raise SchemaMismatchError(field.name, problem, at[first])
     values = in_categories(field, values)
-    if not held.shape:
+    if not column_type.shape:
         is_complete = present is None or len(at) == rows
-        return Chunk(held, rows, values if is_complete else spread(values, present), None, present)
-    if not (held.ragged or held.has_missing):
-        return Chunk(held, rows, values)
+        return Chunk(
+            column_type, rows, values if is_complete else spread(values, present), None, present
+        )
+    if not (column_type.ragged or column_type.has_missing):
+        return Chunk(column_type, rows, values)
     all_shapes = np.zeros((rows, len(fixed)), np.int64)
     all_shapes[at] = shapes
-    kept = all_shapes if held.has_shapes else None
-    return Chunk(held, rows, values, starts_of(all_shapes.prod(1)), present, None, kept)
+    kept = all_shapes if column_type.has_shapes else None
+    return Chunk(column_type, rows, values, starts_of(all_shapes.prod(1)), present, None, kept)
 
 
 def as_stacks(field: Field, values: Any, step: Shape, counts: Array, at: Array) -> Chunk:

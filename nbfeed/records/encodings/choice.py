@@ -17,7 +17,7 @@ def with_encoding(column: Column, encoding: Written | None) -> Column:
         return encoded
     if (data := _typed_for(column.data, encoding)).fault is not None:
         return Column(replace(column.field, type=data.type), data, column.origin)
-    fitting = " or ".join(repr(one) for one in (*WRITTEN, None) if if_it_fits(column, one))
+    fitting = " or ".join(repr(other) for other in (*WRITTEN, None) if if_it_fits(column, other))
     advice = f"It can be stored with {fitting}." if fitting else "Take it out of encodings."
     if data.type.is_string and data.type.fits_flat_list:
         advice = "Take it out of encodings; text and bytes are always stored exactly."

@@ -65,7 +65,7 @@ def tf_dtype(column_type: ColumnType) -> str:
     return "tf.int64" if column_type.is_time else f"tf.{column_type.numpy.name}"
 
 
-def one_value_code(field: Field, parsed: Callable[[str], str]) -> ParseCode:
+def single_value_code(field: Field, parsed: Callable[[str], str]) -> ParseCode:
     """Parse code for cells stored as one bytes value. Missing cells become zeros, or empty."""
     value = f"example[{field.key!r}]"
     if not field.type.has_missing:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.records.encodings import lists
-from nbfeed.records.encodings.common import ParseCode, one_value_code
+from nbfeed.records.encodings.common import ParseCode, single_value_code
 from nbfeed.records.encodings.png import images_of
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType
@@ -32,4 +32,4 @@ class JpegData(ColumnData):
 
 def parse_code(field: Field) -> ParseCode:
     pixels = ColumnType("uint8", (None, None, None), field.type.has_missing)
-    return one_value_code(Field(field.key, pixels), lambda cell: f"tf.io.decode_jpeg({cell})")
+    return single_value_code(Field(field.key, pixels), lambda cell: f"tf.io.decode_jpeg({cell})")

@@ -79,24 +79,29 @@ def shaped(field: Field, flat: str) -> str:
 
 def into_cells(field: Field, values: Any, lengths: Array, parts: Sequence[Lists]) -> Chunk:
     """A chunk whose rows have `lengths` elements. An empty list of any kind counts as a cell."""
-    held, rows = field.type, len(lengths)
+    column_type, rows = field.type, len(lengths)
     present = lengths > 0
     for part in parts:
-        if held.shape and part.kind:
+        if column_type.shape and part.kind:
             present[part.rows] = True
     is_complete = bool(present.all())
-    if held.ragged:
-        is_wrong = held.width != 1 and (lengths % held.width if held.width else lengths) > 0
+    if column_type.ragged:
+        is_wrong = (
+            column_type.width != 1
+            and (lengths % column_type.width if column_type.width else lengths) > 0
+        )
     else:
-        is_wrong = present & (lengths != held.width)
-    if np.any(is_wrong := is_wrong if is_complete or held.has_missing else is_wrong | ~present):
+        is_wrong = present & (lengths != column_type.width)
+    if np.any(
+        is_wrong := is_wrong if is_complete or column_type.has_missing else is_wrong | ~present
+    ):
         row = int(np.argmax(is_wrong))
         problem = f"holds {counted(lengths[row], 'value')}, which do not have the shape"
-        raise SchemaMismatchError(field.key, f"{problem} {shape_text(held.shape)}", row)
-    mask = present if held.has_missing else None
-    if held.ragged or (held.shape and held.has_missing):
-        return Chunk(held, rows, values, starts_of(lengths), mask)
-    return Chunk(held, rows, values if is_complete else spread(values, present), None, mask)
+        raise SchemaMismatchError(field.key, f"{problem} {shape_text(column_type.shape)}", row)
+    mask = present if column_type.has_missing else None
+    if column_type.ragged or (column_type.shape and column_type.has_missing):
+        return Chunk(column_type, rows, values, starts_of(lengths), mask)
+    return Chunk(column_type, rows, values if is_complete else spread(values, present), None, mask)
 
 
 def elements(field: Field, lists: Lists | None) -> Any:

@@ -18,16 +18,27 @@ from nbfeed.records.encodings.arrays import (
     as_stacks,
     byte_sizes,
     from_bytes,
-    marked_rows,
+    present_mask,
     require_sizes,
     single_values,
 )
-from nbfeed.records.encodings.common import SchemaMismatchError, Stored, TooLargeError
-from nbfeed.records.encodings.packed_code import packing_of, parse_code
+from nbfeed.records.encodings.common import (
+    TF_DTYPES,
+    ParseCode,
+    SchemaMismatchError,
+    Stored,
+    TooLargeError,
+    single_value_code,
+    tf_dtype,
+)
+from nbfeed.records.encodings.png import decode_png
+from nbfeed.records.encodings.raw import decode_raw
+from nbfeed.schema.encodings import Packing
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import shape_text
 
-__all__ = ["kind", "parse_code", "read", "write"]
+_INTEGERS_SPEC = "tf.io.RaggedFeature(tf.int64)"
+
 
 _MAX_INFLATION = 1032  # of a deflate stream
 _NONE = np.zeros(0, np.int64)
@@ -35,7 +46,7 @@ _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exce
 
 
 def kind(field: Field) -> Kind:
-    return lists.kind(field) if packing_of(field).values == "list" else Kind.BYTES
+    return lists.kind(field) if _packing_of(field).values == "list" else Kind.BYTES
 
 
 def write(field: Field, chunk: Chunk) -> WireColumn:
@@ -43,11 +54,10 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    packing, matching, rows = packing_of(field), stored.matching, stored.block.rows
+    packing, matching, rows = _packing_of(field), stored.matching, stored.block.rows
     if matching is not None and packing.values == "list" and field.dtype == "uint64":
-        matching = matching._replace(
-            values=matching.values.astype(np.int64).view(np.uint64)
-        )  # stored wrapped
+        unwrapped = matching.values.astype(np.int64).view(np.uint64)
+        matching = matching._replace(values=unwrapped)
     if packing.values == "list" and packing.levels < 2:
         return _one_list(field, stored._replace(matching=matching))
     counts = np.zeros(rows, np.int64)  # of the values in each row
@@ -67,7 +77,7 @@ def read(field: Field, stored: Stored) -> Chunk:
         return _two_levels(field, stored, values, counts * field.type.width)
     at = np.unique(np.concatenate([_NONE, *(part.rows for part in stored.parts)]))
     if field.type.is_nested:
-        offsets, present = starts_of(shapes.prod(1)), marked_rows(field, at, rows)
+        offsets, present = starts_of(shapes.prod(1)), present_mask(field, at, rows)
         return Chunk(field.type, rows, values, offsets, present, starts_of(counts))
     return as_stacks(field, values, packing.shape, counts, at)
 
@@ -77,16 +87,15 @@ def _one_list(field: Field, stored: Stored) -> Chunk:
     chunk = lists.read(field, stored)
     if column_type.has_shapes:  # its one open axis is not the first
         shapes = np.tile(np.array([length or 0 for length in column_type.shape]), (chunk.rows, 1))
-        shapes[:, column_type.shape.index(None)] = np.diff(chunk.bounds()) // max(
-            column_type.width, 1
-        )
+        open_axis = column_type.shape.index(None)
+        shapes[:, open_axis] = np.diff(chunk.bounds()) // max(column_type.width, 1)
         chunk.shapes = shapes * ~chunk.missing[:, None]
     return chunk
 
 
 def _two_levels(field: Field, stored: Stored, values: Any, elements: Array) -> Chunk:
     """A chunk of lists of lists. `elements` is the number of elements in each row."""
-    key, rows, width = packing_of(field).lengths_key or "", stored.block.rows, field.type.width
+    key, rows, width = _packing_of(field).lengths_key or "", stored.block.rows, field.type.width
     at, steps, lengths = _NONE, np.zeros(rows, np.int64), _NONE
     if (integers := stored.integers(key)) is not None:
         at, lengths = integers.rows, integers.values.astype(np.int64)
@@ -98,12 +107,12 @@ def _two_levels(field: Field, stored: Stored, values: Any, elements: Array) -> C
         row = int(differs.argmax())
         problem = f"holds {counted(elements[row], 'value')}, which the lengths in {quote(key)}"
         raise SchemaMismatchError(field.name, f"{problem} do not add up to", row)
-    return Chunk(field.type, rows, values, offsets, marked_rows(field, at, rows), edges)
+    return Chunk(field.type, rows, values, offsets, present_mask(field, at, rows), edges)
 
 
 def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
     """The elements and the shape of each value. `owners` are their rows."""
-    packing, matching, dtype = packing_of(field), stored.matching, field.type.numpy
+    packing, matching, dtype = _packing_of(field), stored.matching, field.type.numpy
     if matching is None or not len(owners):
         return empty_values(field.type), np.zeros((0, len(packing.axes)), np.int64)
     if packing.values == "png":
@@ -119,8 +128,8 @@ def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
         data, sizes = _inflated(field, matching, owners, stored.limit)
     if None in packing.axes and packing.shape_key is None:
         lengths, rest = np.divmod(sizes, np.maximum(needed, 1))
-        if (is_odd := (rest > 0) | ((needed == 0) & (sizes > 0))).any():
-            first = is_odd.argmax()
+        if (is_wrong := (rest > 0) | ((needed == 0) & (sizes > 0))).any():
+            first = is_wrong.argmax()
             shape = [
                 None if a is None else int(n)
                 for a, n in zip(packing.axes, shapes[first], strict=True)
@@ -137,7 +146,7 @@ def _arrays(field: Field, stored: Stored, owners: Array) -> tuple[Array, Array]:
 
 def _stated_shapes(field: Field, stored: Stored, owners: Array) -> Array:
     """Each value's declared shape, with 1 for an axis that follows from the byte count."""
-    packing = packing_of(field)
+    packing = _packing_of(field)
     if packing.shape_key is not None:
         return _integers(field, stored, packing.shape_key, owners, len(packing.axes))
     if math.prod(max(axis, 1) for axis in packing.shape if axis is not None) > stored.limit:
@@ -157,8 +166,8 @@ def _integers(field: Field, stored: Stored, key: str, owners: Array, count: int)
     counts, integers = np.zeros(stored.block.rows, np.int64), stored.integers(key)
     if integers is not None:
         counts[integers.rows] = np.diff(integers.offsets)
-    if (is_odd := counts[owners] != count).any() or integers is None:
-        row = owners[is_odd.argmax()]
+    if (is_wrong := counts[owners] != count).any() or integers is None:
+        row = owners[is_wrong.argmax()]
         problem = (
             f"takes its shape from {quote(key)}, which holds {counted(counts[row], 'integer')}"
         )
@@ -171,11 +180,9 @@ def _inflated(field: Field, matching: Lists, owners: Array, limit: int) -> tuple
     """The decompressed values, concatenated, and their sizes. `limit` applies per record."""
     parts, remaining, last = [], limit, -1
     for row, (start, stop) in zip(owners, pairwise(matching.value_offsets.tolist()), strict=True):
-        remaining, last, data = (
-            remaining if row == last else limit,
-            row,
-            matching.values[start:stop].data,
-        )
+        if row != last:
+            remaining, last = limit, row
+        data = matching.values[start:stop].data
         try:
             if len(data) * _MAX_INFLATION > remaining and _inflates_past(data, remaining):
                 raise TooLargeError(field.name, f"inflates past the limit of {size(limit)}", row)
@@ -194,3 +201,61 @@ def _inflates_past(data: Any, max_bytes: int) -> bool:
         if (max_bytes := max_bytes - len(stream.decompress(data[start : start + step]))) < 0:
             return True
     return False
+
+
+def _packing_of(field: Field) -> Packing:
+    assert isinstance(field.encoding, Packing)
+    return field.encoding
+
+
+def parse_code(field: Field) -> ParseCode:
+    packing = _packing_of(field)
+    if packing.values == "list" and packing.levels < 2:
+        return lists.parse_code(field)
+    others = tuple((key, _INTEGERS_SPEC) for key in packing.other_keys)
+    if not packing.levels:
+        return single_value_code(field, lambda cell: _array_code(field, cell))._replace(
+            others=others
+        )
+    spec, value = "tf.io.RaggedFeature(tf.string)", f"example[{field.key!r}]"
+    if packing.is_feature_list:
+        value = f"sequences[{field.key!r}].values"
+    if packing.values == "list":
+        spec = f"tf.io.RaggedFeature({TF_DTYPES[lists.kind(field)]})"
+        value = lists.cast(field, f"tf.reshape({value}, {[-1, *packing.shape]})")
+    else:
+        value = _stacked_code(field, value)
+    if packing.levels == 2:
+        value = f"tf.RaggedTensor.from_row_lengths({value}, example[{packing.lengths_key!r}])"
+    return ParseCode(spec, value, others)
+
+
+def _stacked_code(field: Field, values: str) -> str:
+    packing = _packing_of(field)
+    step_type = replace(packing, levels=0).cell_type(field.dtype)
+    step = _array_code(replace(field, type=step_type), "step")
+    form, options = (
+        ("RaggedTensorSpec", ", ragged_rank=0") if step_type.ragged else ("TensorSpec", "")
+    )
+    signature = f"tf.{form}({list(step_type.shape)}, {tf_dtype(step_type)}{options})"
+    return f"tf.map_fn(lambda step: {step}, {values}, fn_output_signature={signature})"
+
+
+def _array_code(field: Field, cell: str) -> str:
+    """The expression for one value's array, which has the field's shape."""
+    packing, shape = _packing_of(field), list(field.shape)
+    if packing.values == "png":
+        return f"tf.ensure_shape({decode_png(field, cell)}, {shape})"
+    if packing.values == "zlib":
+        cell = f'tf.io.decode_compressed({cell}, "ZLIB")'
+    flat = decode_raw(field, cell, packing.is_big_endian)
+    if packing.shape_key is not None:
+        return f"tf.ensure_shape(tf.reshape({flat}, example[{packing.shape_key!r}]), {shape})"
+    # A sum is the one number of a key, whether that is parsed as a list or not.
+    axes = [
+        f"tf.reduce_sum(example[{axis!r}])"
+        if isinstance(axis, str) and n is None
+        else str(-1 if n is None else n)
+        for axis, n in zip(packing.axes, shape, strict=True)
+    ]
+    return f"tf.reshape({flat}, [{', '.join(axes)}])"

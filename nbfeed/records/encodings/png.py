@@ -21,7 +21,7 @@ from nbfeed.records.encodings.common import (
     ParseCode,
     SchemaMismatchError,
     Stored,
-    one_value_code,
+    single_value_code,
     tf_dtype,
 )
 from nbfeed.schema.encodings import NEEDS, Written, can_hold
@@ -87,7 +87,7 @@ def arrays_of(
 
 
 def parse_code(field: Field) -> ParseCode:
-    return one_value_code(
+    return single_value_code(
         field, lambda cell: f"tf.ensure_shape({decode_png(field, cell)}, {list(field.shape)})"
     )
 

@@ -9,7 +9,7 @@ from nbfeed.columns.chunk import starts_of
 from nbfeed.findings.wording import counted
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import lists
-from nbfeed.records.encodings.arrays import as_stacks, marked_rows
+from nbfeed.records.encodings.arrays import as_stacks, present_mask
 from nbfeed.records.encodings.common import (
     TF_DTYPES,
     ParseCode,
@@ -34,19 +34,25 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
 
 
 def read(field: Field, stored: Stored) -> Chunk:
-    held, rows, values = field.type, stored.block.rows, lists.elements(field, stored.matching)
+    column_type, rows, values = (
+        field.type,
+        stored.block.rows,
+        lists.elements(field, stored.matching),
+    )
     at, counts, lengths = steps_of(stored)
-    width = math.prod(length for length in held.shape[1:] if length is not None)
-    is_odd = lengths % width > 0 if held.is_nested and width else lengths != width
-    if is_odd.any():
-        step = int(is_odd.argmax())
+    width = math.prod(length for length in column_type.shape[1:] if length is not None)
+    is_wrong = lengths % width > 0 if column_type.is_nested and width else lengths != width
+    if is_wrong.any():
+        step = int(is_wrong.argmax())
         problem = f"has a step of {counted(lengths[step], 'value')}, not of the shape"
         row = np.searchsorted(np.cumsum(counts), step, "right")
-        raise SchemaMismatchError(field.name, f"{problem} {shape_text(held.shape[1:])}", int(row))
-    if held.is_nested:
-        present = marked_rows(field, at, rows)
-        return Chunk(held, rows, values, starts_of(lengths), present, starts_of(counts))
-    return as_stacks(field, values, held.shape[1:], counts, at)
+        raise SchemaMismatchError(
+            field.name, f"{problem} {shape_text(column_type.shape[1:])}", int(row)
+        )
+    if column_type.is_nested:
+        present = present_mask(field, at, rows)
+        return Chunk(column_type, rows, values, starts_of(lengths), present, starts_of(counts))
+    return as_stacks(field, values, column_type.shape[1:], counts, at)
 
 
 def steps_of(stored: Stored) -> tuple[Array, Array, Array]:

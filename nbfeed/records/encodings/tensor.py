@@ -28,7 +28,7 @@ from nbfeed.records.encodings.common import (
     ParseCode,
     SchemaMismatchError,
     Stored,
-    one_value_code,
+    single_value_code,
     tf_dtype,
 )
 from nbfeed.records.encodings.lists import as_text
@@ -103,18 +103,18 @@ def read(field: Field, stored: Stored) -> Chunk:
 
 def parse_code(field: Field) -> ParseCode:
     dtype, shape = tf_dtype(field.type), list(field.shape)
-    return one_value_code(
+    return single_value_code(
         field, lambda cell: f"tf.ensure_shape(tf.io.parse_tensor({cell}, {dtype}), {shape})"
     )
 
 
-def widest_type(own: Lists) -> ColumnType:
+def widest_type(lists: Lists) -> ColumnType:
     """The widest type with the dtype and rank of the first tensor, of which there must be one."""
-    row = own.rows[(np.diff(own.offsets) > 0).argmax()]
-    if own.kind != Kind.BYTES or own.steps is not None:
-        what = own.kind.field_name if own.steps is None else "feature list"
-        raise SchemaMismatchError(own.key, f"is a {what}, and not one value of bytes", row)
-    first = _message(own.key, own.values[own.value_offsets[0] : own.value_offsets[1]], row)
+    row = lists.rows[(np.diff(lists.offsets) > 0).argmax()]
+    if lists.kind != Kind.BYTES or lists.steps is not None:
+        what = lists.kind.field_name if lists.steps is None else "feature list"
+        raise SchemaMismatchError(lists.key, f"is a {what}, and not one value of bytes", row)
+    first = _message(lists.key, lists.values[lists.value_offsets[0] : lists.value_offsets[1]], row)
     return ColumnType(_DTYPES[first.dtype][0], (None,) * len(first.shape.dim))
 
 
@@ -160,19 +160,19 @@ def _message(key: str, data: Array, row: int) -> Any:
 
 def _by_protobuf(field: Field, lists: Lists, at: Array, limit: int) -> tuple[Any, Array]:
     """The elements and shapes of tensors in any form that `tf.io.parse_tensor` takes."""
-    held, number, shapes, messages = field.type, _dtype_number(field.type), [], []
+    column_type, number, shapes, messages = field.type, _dtype_number(field.type), [], []
     for row, (start, stop) in zip(at.tolist(), pairwise(lists.value_offsets.tolist()), strict=True):
         messages.append(message := _message(field.name, lists.values[start:stop], row))
         shapes.append(shape := tuple(axis.size for axis in message.shape.dim))
-        if (message.dtype, len(shape)) != (number, len(held.shape)):
+        if (message.dtype, len(shape)) != (number, len(column_type.shape)):
             problem = (
                 f"holds a tensor of {_DTYPES[message.dtype][0]} and shape {shape}, among tensors "
-                f"of {held.dtype} with {counted(len(held.shape), 'axis', 'axes')}"
+                f"of {column_type.dtype} with {counted(len(column_type.shape), 'axis', 'axes')}"
             )
             raise SchemaMismatchError(field.name, problem, row)
-    stacked = np.array(shapes, np.int64).reshape(len(at), len(held.shape))
-    needed = byte_sizes(field, stacked, at, held.numpy.itemsize, limit)
-    if held.is_string:
+    stacked = np.array(shapes, np.int64).reshape(len(at), len(column_type.shape))
+    needed = byte_sizes(field, stacked, at, column_type.numpy.itemsize, limit)
+    if column_type.is_string:
         return _strings(field, messages, stacked, at, limit), stacked
     contents = [_stored_bytes(message) for message in messages]
     sizes = np.array([len(data) for data in contents])
@@ -181,12 +181,12 @@ def _by_protobuf(field: Field, lists: Lists, at: Array, limit: int) -> tuple[Any
     lacking = np.maximum(needed - sizes, 0) * is_list
     require_sizes(field, stacked, needed, sizes + lacking, at)
     _limit_repeats(field, "numbers", lacking, at, limit)
-    itemsize = held.numpy.itemsize
+    itemsize = column_type.numpy.itemsize
     whole = (
         data + (data[-itemsize:] or bytes(itemsize)) * (count // itemsize)
         for data, count in zip(contents, lacking.tolist(), strict=True)
     )
-    return from_bytes(np.frombuffer(bytearray().join(whole), np.uint8), held.numpy), stacked
+    return from_bytes(np.frombuffer(bytearray().join(whole), np.uint8), column_type.numpy), stacked
 
 
 def _strings(field: Field, messages: list[Any], shapes: Array, at: Array, limit: int) -> Any:

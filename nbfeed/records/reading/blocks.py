@@ -1,9 +1,11 @@
 """One file as blocks of intact records, with the damage between them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,7 @@ _FIRST_WINDOW = 1 << 17
 _OVERLAP = 1 << 16
 _DAMAGED_HEAD = 4 << 20
 _SEARCH_WINDOW = 1 << 20
+_HEADER_WINDOW = 1 << 13
 _MAX_SEARCH_BEFORE_RAISING = 64 << 20
 _MAX_MESSAGE_BYTES = 1 << 31  # protobuf's own limit
 _MAX_BLOCK_RECORDS = 1 << 15
@@ -53,6 +56,25 @@ class Block:
         return bytes(self.data[self.edges[at] : self.edges[at + 1]])
 
 
+class DamageKind(NamedTuple):
+    """What a code of damage says about the records at its place."""
+
+    is_of_whole_file: bool = False  # so no one record is to blame
+    is_cut: bool = False  # the data ends too early
+    is_corrupt: bool = False  # bytes have changed, so any number of records may be hidden
+    is_too_large: bool = False  # a higher limit would read it
+    has_intact_frame: bool = False  # it counts among the records, but holds another message
+
+
+_DAMAGE_KINDS = {
+    "not-tfrecord": DamageKind(is_of_whole_file=True),
+    "truncated-record": DamageKind(is_cut=True),
+    "bad-checksum": DamageKind(is_corrupt=True),
+    "over-limit": DamageKind(is_too_large=True),
+    "not-example": DamageKind(has_intact_frame=True),
+}
+
+
 @dataclass(frozen=True)
 class Damage:
     """A damaged place in a file. `lost` counts the records that it cost, or is None if unknown.
@@ -70,6 +92,10 @@ class Damage:
     is_compressed: bool = False
     size: int | None = None
 
+    @property
+    def kind(self) -> DamageKind:
+        return _DAMAGE_KINDS[self.code]
+
 
 def read_blocks(
     stream: Stream,
@@ -83,36 +109,25 @@ def read_blocks(
     """Yield the file's blocks and damage in order, resuming after damage at the next record.
 
     `limit` bounds a record, and `min_bytes` is the smallest size to read at once. Reading
-    `on_threads` is quicker, and holds a few more blocks. Records are numbered from `start`.
+    `on_threads` is quicker, and holds a few more blocks. Reading begins at byte `start`.
     """
-    for item in _walk(stream, codec, limit, on_error, min_bytes, on_threads, start):
-        yield replace(item, is_compressed=stream.compression is not None)
-
-
-def _walk(
-    stream: Stream,
-    codec: Codec,
-    limit: int,
-    on_error: str,
-    min_bytes: int,
-    on_threads: bool,
-    offset: int,
-) -> Iterator[Block | Damage]:
+    tagged: Any = partial(replace, is_compressed=stream.compression is not None)
+    offset = start
     if not offset and (refusal := _refusal(stream)) is not None:
-        yield refusal
+        yield tagged(refusal)
         return
     record = good = 0
     wanted, window = _FIRST_WINDOW, 0
     while True:
         data = stream.window(offset, wanted)
         edges, stop = codec.scan(data, limit)
-        yield from _blocks(data, edges, offset, record)
+        yield from map(tagged, _blocks(data, edges, offset, record))
         used, is_last = int(edges[-1]), len(data) < wanted
         offset, record = offset + used, record + len(edges) - 1
         good += len(edges) - 1
         length = stated_length(data, used)
         if stop == Stop.NEEDS_MORE and is_last:
-            yield from _damage_at_end(stream, len(data) - used, record, offset, good)
+            yield from map(tagged, _damage_at_end(stream, len(data) - used, record, offset, good))
             return
         if stop == Stop.NEEDS_MORE:
             if not window and len(edges) > 1:
@@ -133,7 +148,7 @@ def _walk(
         else:
             max_search = _MAX_SEARCH_BEFORE_RAISING if on_error == "raise" else math.inf
             damage, goes_on = _damaged(stream, record, offset, length, max_search), True
-        yield damage
+        yield tagged(damage)
         if damage.size is None or not goes_on:
             return
         wanted, offset, record = _FIRST_WINDOW, offset + damage.size, record + 1
@@ -220,10 +235,12 @@ def _too_large(
     return Damage("over-limit", problem, advice, record, offset, lost, size=taken)
 
 
-def _damaged(stream: Stream, record: int, offset: int, length: int | None, most: float) -> Damage:
+def _damaged(
+    stream: Stream, record: int, offset: int, length: int | None, max_search: float
+) -> Damage:
     problem = f"its {'header' if length is None else 'payload'} fails its checksum"
-    if (resumption := _resume(stream, offset, length, most)) is None:
-        problem += f", and no record starts in the next {size(most)}"
+    if (resumption := _resume(stream, offset, length, max_search)) is None:
+        problem += f", and no record starts in the next {size(max_search)}"
         return Damage("bad-checksum", problem, _RESTORE, record, offset, None)
     resumed, is_next = resumption
     problem += f", and {counted(resumed - offset, 'byte')} cannot be read"
@@ -266,3 +283,12 @@ def headers_in(data: bytes) -> Iterator[int]:
     # A length's upper half is zero, and its checksum is not.
     likely = np.flatnonzero(four_zeros[4:-4] & ~four_zeros[8:])
     return (at for at in likely.tolist() if stated_length(data, at) is not None)
+
+
+def first_header(read: Callable[[int, int], bytes], start: int, stop: int) -> int | None:
+    """The first offset in a range that looks like a header. `read` takes an offset and a size."""
+    for offset in range(start, stop, _HEADER_WINDOW):
+        data = read(offset, min(_HEADER_WINDOW, stop - offset) + HEADER.size - 1)
+        if (at := next(headers_in(data), None)) is not None:
+            return offset + at
+    return None

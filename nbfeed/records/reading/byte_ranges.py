@@ -11,12 +11,9 @@ import numpy as np
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import size
-from nbfeed.records.framing import HEADER
-from nbfeed.records.reading.blocks import Block, Damage, headers_in
+from nbfeed.records.reading.blocks import Block, Damage, first_header, headers_in
 from nbfeed.runtime.threads import closed
 from nbfeed.storage.streams import Stream
-
-_SEARCH_WINDOW = 1 << 16
 
 Walk = Callable[[int], Iterator[Block | Damage]]
 
@@ -36,7 +33,8 @@ class ByteRange:
 
     def items(self, stream: Stream, walk: Walk) -> Iterator[Block | Damage]:
         """The blocks and damage that this range owns. `walk` reads the file from an offset."""
-        if (offset := self._first_header(stream) if self.guesses else 0) is None:
+        offset = first_header(stream.window, self.start, self.stop) if self.guesses else 0
+        if offset is None:
             return
         has_begun = self.guesses or not self.start
         with closed(walk(offset)) as items:
@@ -54,13 +52,6 @@ class ByteRange:
                     yield block
                 if last < item.count:
                     return
-
-    def _first_header(self, stream: Stream) -> int | None:
-        for start in range(self.start, self.stop, _SEARCH_WINDOW):
-            length = min(_SEARCH_WINDOW, self.stop - start) + HEADER.size - 1
-            if (at := next(headers_in(stream.window(start, length)), None)) is not None:
-                return start + at
-        return None
 
     def _require_no_nested_records(self, block: Block) -> None:
         """Raise if a payload that spans a whole range holds records, which would be misread."""

@@ -4,7 +4,6 @@ A file in a store is first downloaded into the same folder, and then counts as a
 """
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import compress
@@ -16,14 +15,13 @@ from nbfeed.findings import DataError, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.codec import current_codec
-from nbfeed.records.reading.blocks import Block, Damage, read_blocks
+from nbfeed.records.reading.blocks import read_blocks
 from nbfeed.records.reading.copies import Listing, read_listing, write_copy
 from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.runtime.progress import ProgressCallback, no_progress, progress_bar
 from nbfeed.runtime.threads import run_on_all_cores
 from nbfeed.storage.cached import ATTEMPTS, cached, subfolder
-from nbfeed.storage.files import ChangedError, File, StoreFile, of_each
-from nbfeed.storage.streams import Stream
+from nbfeed.storage.files import ChangedError, File, StoreFile, map_files
 
 _BLOCK_BYTES = 4 << 20
 _RUN_AGAIN = "that copy has been removed, so run this again; if it recurs, check the disk"
@@ -45,7 +43,7 @@ class Cache:
 
     def fill(self, files: list[File]) -> None:
         """Copy the compressed files that have no copy yet, on all cores."""
-        stop, compressed = Event(), list(compress(files, of_each(compression_in, files)))
+        stop, compressed = Event(), list(compress(files, map_files(compression_in, files)))
         lock, copied = Lock(), [0] * len(compressed)
         done, total = 0, sum(file.size for file in compressed)
 
@@ -82,29 +80,20 @@ class Cache:
 
     def damaged(self, file: File) -> DataError:
         """Remove the file's damaged copy, so that a retry works, and return the error to raise."""
-        path = self._path_of(file)
+        path, advice = self._path_of(file), _RUN_AGAIN
         try:
             path.unlink(missing_ok=True)
         except OSError:
-            return self._damage(
-                file, Text("delete ", quote_path(path.parent), ", or choose another cache")
-            )
-        return self._damage(file)
+            advice = Text("delete ", quote_path(path.parent), ", or choose another cache")
+        copy = Text(
+            "the copy of ", quote_path(file.path), " in the cache ", quote_path(self.folder)
+        )
+        return DataError([finding("bad-checksum", copy + " is damaged", advice)])
 
-    def require_sound_download(self, file: File) -> None:
+    def require_intact_download(self, file: File) -> None:
         """Raise if the download is damaged, so that the file in the store is not blamed."""
         if isinstance(file, StoreFile) and file.drop_damaged_download():
             raise self.damaged(file)
-
-    def _damage(self, file: File, advice: str = _RUN_AGAIN) -> DataError:
-        message = Text(
-            "the copy of ",
-            quote_path(file.path),
-            " in the cache ",
-            quote_path(self.folder),
-            " is damaged",
-        )
-        return DataError([finding("bad-checksum", message, advice)])
 
     def _path_of(self, file: File) -> Path:
         return subfolder(self.folder, file.path, str(self._limit)) / "copy"
@@ -126,14 +115,6 @@ class Cache:
         with file.open() as opened:
             stream = stream_of(opened)
             items = read_blocks(stream, current_codec(), self._limit, "skip", _BLOCK_BYTES)
-            write_copy(copy, state, stream, _with_progress(progress, stream, items))
+            write_copy(copy, state, stream, items, progress)
         if file.state() != state:
             raise file.changed()
-
-
-def _with_progress(
-    progress: ProgressCallback, stream: Stream, items: Iterator[Block | Damage]
-) -> Iterator[Block | Damage]:
-    for item in items:
-        progress(stream.position_on_disk, stream.size_on_disk)
-        yield item

@@ -16,6 +16,7 @@ from isal import isal_zlib
 
 from nbfeed.columns import Array
 from nbfeed.records.reading.blocks import Block, Damage
+from nbfeed.runtime.progress import ProgressCallback
 from nbfeed.storage.streams import Stream
 
 _FOOTER = struct.Struct("<QQQI8s")
@@ -44,10 +45,17 @@ class Listing:
                 yield Block(b"", self.edges[first : (first := first + count)], offset, first_record)
 
 
-def write_copy(file: BinaryIO, state: str, stream: Stream, items: Iterable[Block | Damage]) -> None:
+def write_copy(
+    file: BinaryIO,
+    state: str,
+    stream: Stream,
+    items: Iterable[Block | Damage],
+    progress: ProgressCallback,
+) -> None:
     """Write a copy with its index, from the `items` that are being read from `stream`."""
     entries, edges, crc32 = list[Any](), bytearray(), 0
     for item in items:
+        progress(stream.position_on_disk, stream.size_on_disk)
         if isinstance(item, Damage):
             entries.append(asdict(item))
             continue

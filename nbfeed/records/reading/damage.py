@@ -1,4 +1,4 @@
-"""The damage that a pass met: one finding for each kind in each file, and the records lost."""
+"""The damage found in a pass: one finding for each kind in each file, and the records lost."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _MAX_LISTED_PLACES = 15
 
 def describe(path: AnyPath, damage: Damage, is_numbered: bool = True) -> Finding:
     """A finding for the damage. `is_numbered` is False after a loss of unknown size."""
-    if damage.code == "not-tfrecord":
+    if damage.kind.is_of_whole_file:
         message = Text(quote_path(path), f" cannot be read as TFRecords: {damage.problem}")
         return finding(damage.code, message, damage.help)
     within = " of the uncompressed data" if damage.is_compressed else ""
@@ -49,7 +49,7 @@ class Loss:
 
     @classmethod
     def of(cls, damage: Damage) -> "Loss":
-        is_cut = damage.code == "truncated-record" and not damage.is_compressed
+        is_cut = damage.kind.is_cut and not damage.is_compressed
         return cls(damage.lost or int(is_cut or bool(damage.size)), damage.lost is not None)
 
     def __add__(self, other: "Loss") -> "Loss":
@@ -95,12 +95,14 @@ class _Entry:
             self.places, self.size = self.places + 1, self.size + damage.size
             if self.places <= _MAX_LISTED_PLACES:
                 self.sized.append(damage)
-        elif damage is not self.first and damage.code == "bad-checksum":
+        elif damage is not self.first and damage.kind.is_corrupt:
             self.unsized.append(damage)
 
     def later_places(self) -> Iterator[str]:
         if self.places > 1:
-            listed = [f"byte {one.offset} ({counted(one.size or 0, 'byte')})" for one in self.sized]
+            listed = [
+                f"byte {place.offset} ({counted(place.size or 0, 'byte')})" for place in self.sized
+            ]
             yield (
                 f"Likewise at {joined(listed[1:], _MAX_LISTED_PLACES, self.places - 1)}: "
                 f"{counted(self.size, 'byte')} in {self.places:,} places"
@@ -130,11 +132,12 @@ class DamageLog:
             is_numbered = damage.offset <= self._numbered_until.get(path, damage.offset)
             self._entries[path, damage.code] = _Entry(damage, is_numbered)
         self._entries[path, damage.code].add(damage)
-        if damage.code != "not-example":  # other protos are intact frames
+        if not damage.kind.has_intact_frame:
             self._losses[path] += Loss.of(damage)
 
-    def mark(self, next_record: int, path: AnyPath, damage: Damage) -> None:
-        if damage.code == "over-limit" and damage.lost:
+    def locate(self, next_record: int, path: AnyPath, damage: Damage) -> None:
+        """Note where among the intact records the damage lies."""
+        if damage.kind.is_too_large and damage.lost:
             self.too_large.append(next_record)
         elif loss := Loss.of(damage):
             before = self.missing.get(next_record, Missing(Loss(), path, damage))
@@ -150,33 +153,38 @@ class DamageLog:
         return [self._finding(path, entry) for (path, _), entry in self._entries.items()]
 
     @property
+    def has_only_foreign_files(self) -> bool:
+        """Whether there is damage, and all of it is files that are no TFRecord files."""
+        return {entry.first.kind.is_of_whole_file for entry in self._entries.values()} == {True}
+
+    @property
     def unread(self) -> Loss:
         return sum(self._losses.values(), Loss())
 
     @property
     def lost(self) -> Loss:
         """All skipped records, including those that are not Examples."""
-        others = (e.loss for e in self._entries.values() if e.first.code == "not-example")
+        others = (e.loss for e in self._entries.values() if e.first.kind.has_intact_frame)
         return sum(others, self.unread)
 
     def _finding(self, path: AnyPath, entry: _Entry) -> Finding:
         first, loss = describe(path, entry.first, entry.is_numbered), entry.loss
         if not first.rows:
             return first
-        told = [message_of(first), *entry.later_places()]
+        sentences = [message_of(first), *entry.later_places()]
         if not loss.is_exact and path in self._written:
             loss = self._losses[path]
-            told.append(
+            sentences.append(
                 f"In all, {loss.records:,} of the {self._written[path]:,} records that were "
                 "written cannot be read"
             )
         elif loss.is_exact and loss.records > 1:
-            told[-1] += f" ({loss} in all)"
-        elif not loss.is_exact and entry.places and entry.first.code == "bad-checksum":
-            told.append("How many records are lost cannot be known")
+            sentences[-1] += f" ({loss} in all)"
+        elif not loss.is_exact and entry.places and entry.first.kind.is_corrupt:
+            sentences.append("How many records are lost cannot be known")
         return replace(
             first,
-            message=separated(". ", told),
+            message=separated(". ", sentences),
             count=max(loss.records, 1),
             rows=tuple(entry.records),
         )

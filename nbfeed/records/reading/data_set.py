@@ -35,7 +35,7 @@ from nbfeed.storage.store_paths import AnyPath
 
 Result = TypeVar("Result")
 
-_TRIED_BYTES = 1 << 16
+_SAMPLED_BYTES = 1 << 16
 _BLOCK_OF_COMPRESSED_CELLS = 1 << 16
 
 
@@ -86,14 +86,10 @@ class DataSet:
         self, location: Location, options: Options, columns: list[str] | None, quiet: bool = False
     ) -> None:
         if location.has_compressed_cells:
-            options = replace(options, least_block=_BLOCK_OF_COMPRESSED_CELLS)
-        self.location, self.options, self.columns, self._is_quiet = (
-            location,
-            options,
-            columns,
-            quiet,
-        )
-        self._fetcher = Fetcher(location.files, options.most_held, options.cache)
+            options = replace(options, min_block_bytes=_BLOCK_OF_COMPRESSED_CELLS)
+        self.location, self.options, self.columns = location, options, columns
+        self._is_quiet = quiet
+        self._fetcher = Fetcher(location.files, options.max_held_bytes, options.cache)
         self._index = Index()
         self._contents: Contents | None = None
         self._warned: set[str] = set()
@@ -129,7 +125,7 @@ class DataSet:
         loaded = load(
             self.location, self.options, keep=False, columns=self.columns, scan_of=scan_of
         )
-        self._announce(loaded.scan, loaded.findings)
+        self._raise_or_warn(loaded.scan, loaded.findings)
         return Contents.of(loaded)
 
     def _known_contents(self) -> Contents | None:
@@ -137,17 +133,17 @@ class DataSet:
         is_listed = not self.options.encodings and all(path in written for path in location.paths)
         if self._contents is None and is_listed and self.options.on_error == "raise":
             rows = sum(written[path] for path in location.paths)
-            tried = max(rows * _TRIED_BYTES // max(location.size, _TRIED_BYTES), 1)
+            tried = max(rows * _SAMPLED_BYTES // max(location.size, _SAMPLED_BYTES), 1)
             first = load(location, self.options, keep=False, columns=self.columns, nrows=tried)
             if first.is_declared:
-                self._announce(first.scan, first.findings)
+                self._raise_or_warn(first.scan, first.findings)
                 nbytes = first.scan.index.bytes * rows // max(first.rows, 1)
                 self._contents = Contents(
                     first.schema, rows, nbytes, tuple(first.findings), location.declared
                 )
         return self._contents
 
-    def records_of_each_file(self) -> list[int]:
+    def records_per_file(self) -> list[int]:
         """The number of records in each file, from the schema file if that is trusted."""
         location = self.location
         if not self.expected_contents().is_verified:
@@ -157,7 +153,7 @@ class DataSet:
 
     def load(self, *, keep: bool, nrows: int | None = None) -> Loaded:
         loaded = load(self.location, self.options, keep=keep, columns=self.columns, nrows=nrows)
-        self._announce(loaded.scan, loaded.findings)
+        self._raise_or_warn(loaded.scan, loaded.findings)
         if nrows is None:
             self._contents = Contents.of(loaded)
             if self.options.cache is None or not loaded.scan.index.compressed_bytes:
@@ -172,7 +168,7 @@ class DataSet:
         )
         self._end(scan)
         rows, parts = sum(count for count, _ in blocks), [chunks for _, chunks in blocks]
-        return Loaded(contents.schema, not contents.is_verified, rows, parts, scan, [])
+        return Loaded(contents.schema, rows, parts, scan, [], is_declared=not contents.is_verified)
 
     def verify(self) -> Report:
         try:
@@ -203,10 +199,7 @@ class DataSet:
     @cached_property
     def has_random_access(self) -> bool:
         """Whether records can be had in any order, at a cost that does not grow with the files."""
-        options = self.options
-        return options.cache is not None or self._fetcher.fits_in_memory(
-            self.index, options.most_held
-        )
+        return self.options.cache is not None or self._fetcher.fits_in_memory(self.index)
 
     def require_random_access(self) -> None:
         if not self.has_random_access:
@@ -214,7 +207,7 @@ class DataSet:
             message = Text(
                 self.location.label,
                 f" cannot be read out of order: {kind} files must be held in memory for "
-                f"that, and these hold more than {size(self.options.most_held)}",
+                f"that, and these hold more than {size(self.options.max_held_bytes)}",
             )
             advice = (
                 "pass nbfeed.open_tfrecord(path, cache=folder), which keeps plain copies in that "
@@ -280,7 +273,7 @@ class DataSet:
             return None
         if self.has_random_access or self._index.is_complete:
             return None
-        starts, runs = starts_of(self.records_of_each_file()), {}
+        starts, runs = starts_of(self.records_per_file()), {}
         for rising in np.split(numbers, np.flatnonzero(is_turn) + 1):
             cuts = np.searchsorted(rising, starts)
             for file in np.flatnonzero(np.diff(cuts)).tolist():
@@ -294,10 +287,8 @@ class DataSet:
     ) -> Iterator[Result]:
         """Yield `work(positions, records)` for each block of the `forward_runs`, on threads."""
         scan = Scan(self.location, replace(self.options, progress=None), indexes=False)
-        paths, firsts = (
-            [self.location.paths[n] for n in runs],
-            starts_of([*map(len, runs.values())]),
-        )
+        paths = [self.location.paths[number] for number in runs]
+        firsts = starts_of([*map(len, runs.values())])
         wanted = dict(zip(paths, zip(runs.values(), firsts.tolist(), strict=False), strict=True))
 
         def pick(item: tuple[AnyPath, Block]) -> tuple[slice, Result] | None:
@@ -310,7 +301,7 @@ class DataSet:
             return (places := slice(first + start, first + stop)), work(places, records)
 
         yielded = 0
-        with closed(in_order(pick, scan.blocks(runs), draws_ahead=True)) as picked:
+        with closed(in_order(pick, scan.blocks(runs), prefetches=True)) as picked:
             for places, result in filter(None, picked):
                 if places.start != yielded:
                     break
@@ -340,7 +331,7 @@ class DataSet:
                     scan.note(path, not_example(block, [at]))
                 else:
                     yield message
-        self._announce(scan, [])
+        self._raise_or_warn(scan, [])
 
     def _no_example(self, index: Index, numbers: Array, record: bytes) -> Finding:
         spans, (span,) = index.spans, index.spans_of(numbers)
@@ -365,7 +356,7 @@ class DataSet:
         if is_trusted and mismatches and all(f.severity != "error" for f in mismatches):
             raise self._stale("the files have changed since the export")
         if self._contents is None or is_trusted:
-            self._announce(scan, self.location.findings + mismatches)
+            self._raise_or_warn(scan, self.location.findings + mismatches)
 
     def _stale(self, reason: str) -> DataError:
         """The error for a mismatch that is found after rows were read under the schema file."""
@@ -373,11 +364,11 @@ class DataSet:
         advice = "delete the schema file, and the types will come from the records; or export again"
         return DataError([finding("stale-schema", message, advice, severity="error")])
 
-    def _announce(self, scan: Scan, findings: list[Finding]) -> None:
+    def _raise_or_warn(self, scan: Scan, findings: list[Finding]) -> None:
         damage, on_error = scan.damage.findings, self.options.on_error
         if on_error == "raise":
             raise_any(findings)
-        is_no_record_file = not scan.index.count and {f.code for f in damage} == {"not-tfrecord"}
+        is_no_record_file = not scan.index.count and scan.damage.has_only_foreign_files
         if on_error == "skip" and is_no_record_file:
             raise DataError(damage)
         messages: list[str] = [text_of(problem) for problem in findings]

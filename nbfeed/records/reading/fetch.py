@@ -18,7 +18,7 @@ from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.records.reading.index import Index
 from nbfeed.runtime.progress import ProgressCallback, no_progress
-from nbfeed.storage.files import File, StoreFile, of_each
+from nbfeed.storage.files import File, StoreFile, map_files
 from nbfeed.storage.remote.pages import PageReader
 from nbfeed.storage.streams import Stream
 
@@ -27,25 +27,25 @@ class Fetcher:
     """Reads records by number. It keeps no file open, so threads and forks can share it.
 
     A compressed file can only be read forwards. Once a reader goes back, its blocks are kept, if
-    all of them take no more than `most_held` bytes. So are the pages of plain files in a store.
+    all of them take no more than `max_held_bytes`. So are the pages of plain files in a store.
     """
 
-    def __init__(self, files: list[File], most_held: int, cache: Cache | None) -> None:
-        self._files, self._most_held, self._cache = files, most_held, cache
+    def __init__(self, files: list[File], max_held_bytes: int, cache: Cache | None) -> None:
+        self._files, self._max_held_bytes, self._cache = files, max_held_bytes, cache
         self._locks: dict[int, threading.Lock] = {}
-        self._held: dict[int, tuple[bytes, Array]] = {}
+        self._blocks: dict[int, tuple[bytes, Array]] = {}
         self._latest, self._has_gone_back = -1, False
         self._stream: tuple[int, Stream, int] | None = None
         self._kept: tuple[Array, Chunk] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fetcher, (self._files, self._most_held, self._cache)
+        return Fetcher, (self._files, self._max_held_bytes, self._cache)
 
     @cached_property
     def _remote_files(self) -> list[StoreFile]:
         """The uncompressed files that are read from a store."""
         remote = [file for file in dict.fromkeys(self._files) if not file.is_local]
-        paired = zip(remote, of_each(compression_in, remote), strict=True)
+        paired = zip(remote, map_files(compression_in, remote), strict=True)
         return [
             file for file, compression in paired if isinstance(file, StoreFile) and not compression
         ]
@@ -54,11 +54,12 @@ class Fetcher:
     def _remote_bytes(self) -> int:
         return sum(file.size for file in self._remote_files)
 
-    def fits_in_memory(self, index: Callable[[], Index], max_bytes: int) -> bool:
-        """Whether all remote and compressed data fits in `max_bytes`. This may take a pass."""
+    def fits_in_memory(self, index: Callable[[], Index]) -> bool:
+        """Whether all remote and compressed data may be held. This may take a pass."""
+        max_bytes = self._max_held_bytes
         if sum(file.size for file in set(self._files) if not file.is_local) > max_bytes:
             return False
-        compressed = compress(self._files, of_each(compression_in, self._files))
+        compressed = compress(self._files, map_files(compression_in, self._files))
         on_disk = sum(file.size for file in compressed)
         return not on_disk or (
             on_disk <= max_bytes and self._remote_bytes + index().compressed_bytes <= max_bytes
@@ -136,11 +137,11 @@ class Fetcher:
     def _corruption_error(self, file: File) -> DataError:
         if (cache := self._cache) is None:
             return file.changed()
-        cache.require_sound_download(file)
+        cache.require_intact_download(file)
         return cache.damaged(file) if file in cache else file.changed()
 
     def _may_pin(self, index: Index) -> bool:
-        return self._remote_bytes + index.compressed_bytes <= self._most_held
+        return self._remote_bytes + index.compressed_bytes <= self._max_held_bytes
 
     def _inflated(
         self, index: Index, numbers: Array, spans: Array, streams: bool, progress: ProgressCallback
@@ -152,7 +153,7 @@ class Fetcher:
             span = int(spans[run.start])
             progress(span, len(index.spans.first))
             with lock:
-                data, edges = self._held.get(span) or self._inflate(index, span, streams)
+                data, edges = self._blocks.get(span) or self._inflate(index, span, streams)
             wanted = numbers[run] - index.spans.first[span]
             ranges = zip(edges[wanted].tolist(), edges[wanted + 1].tolist(), strict=True)
             records += [data[start:stop] for start, stop in ranges]
@@ -161,12 +162,14 @@ class Fetcher:
     def _inflate(self, index: Index, wanted: int, streams: bool) -> tuple[bytes, Array]:
         spans, number = index.spans, int(index.spans.file[wanted])
         self._has_gone_back |= wanted < self._latest and not streams
-        if self._has_gone_back and index.compressed_bytes <= self._most_held:
+        if self._has_gone_back and index.compressed_bytes <= self._max_held_bytes:
             first = int(np.searchsorted(spans.file, number))
-            needed = [span for span in range(first, wanted + 1) if span not in self._held]
+            needed = [span for span in range(first, wanted + 1) if span not in self._blocks]
         else:  # the one before is kept too, for a page that lies across both
             needed = [wanted]
-            self._held = {span: block for span, block in self._held.items() if span == wanted - 1}
+            self._blocks = {
+                span: block for span, block in self._blocks.items() if span == wanted - 1
+            }
         paused, self._stream = self._stream, None
         with self._files[number].open() as file:
             if paused is not None and paused[0] == number and self._latest < needed[0]:
@@ -178,9 +181,9 @@ class Fetcher:
                 edges, _ = current_codec().scan(data, len(data))
                 if len(edges) != spans.records[span] + 1:
                     raise self._files[number].changed()
-                self._held[span] = data, edges
+                self._blocks[span] = data, edges
             self._latest, self._stream = wanted, (number, stream, stream.position_on_disk)
-        return self._held[wanted]
+        return self._blocks[wanted]
 
 
 def _runs(values: Array) -> Iterator[slice]:

@@ -50,7 +50,7 @@ def _guess(payload: bytes) -> str | None:
         return None
     if b"brain.Event:" in payload[:64]:
         return "the start of a TensorBoard event log"
-    for found in islice(fields_of(payload, 0, len(payload)), _MAX_TRIED_FIELDS):
-        if found.layout == Layout.SIZED and is_example(payload, found.body, found.end):
-            return f"a message that holds Examples in its field {found.number}"
+    for field in islice(fields_of(payload, 0, len(payload)), _MAX_TRIED_FIELDS):
+        if field.layout == Layout.SIZED and is_example(payload, field.body, field.end):
+            return f"a message that holds Examples in its field {field.number}"
     return "seems to be another protobuf message"

@@ -67,13 +67,13 @@ class SchemaInference:
             if len(stats.filled) < 2 or (wanted is not None and key not in wanted):
                 continue
             ranked = sorted(stats.filled.items(), key=lambda item: -item[1][0])
-            told = [
+            descriptions = [
                 f"{kind.field_name} in {counted(count, 'record')} (first in record {first:,})"
                 for kind, (count, first) in ranked
             ]
             yield finding(
                 "kind-conflict",
-                Text(f"{quote(key)} in ", where, f" is {joined(told)}"),
+                Text(f"{quote(key)} in ", where, f" is {joined(descriptions)}"),
                 "write it with one type; to read the rest, leave it out of columns=[...]",
                 keys=[key],
                 count=sum(count for _, (count, _) in ranked[1:]),

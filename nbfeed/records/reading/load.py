@@ -13,9 +13,14 @@ from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.reading.agreement import disagreements, shared_fields, undescribed
 from nbfeed.records.reading.inference import SchemaInference
 from nbfeed.records.reading.location import Location
-from nbfeed.records.reading.narrowing import narrowed_chunks, unpacked_schema
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.records.reading.unpacked_types import Summary, UnpackedTypes, summary_of
+from nbfeed.records.reading.unpacked_types import (
+    Summary,
+    UnpackedTypes,
+    narrowed_chunks,
+    summary_of,
+    unpacked_schema,
+)
 from nbfeed.records.reading.unpacking import Unpacked, Unpacker
 from nbfeed.runtime.threads import in_order
 from nbfeed.schema.fields import Schema
@@ -30,11 +35,11 @@ class Loaded:
     """The result of a pass. `parts` has each kept block's chunks. `findings` excludes damage."""
 
     schema: Schema
-    is_declared: bool
     rows: int
     parts: list[list[Chunk]]
     scan: Scan
     findings: list[Finding]
+    is_declared: bool = False
 
     @property
     def all_findings(self) -> list[Finding]:
@@ -82,7 +87,7 @@ def load(
         if inference.key_count > options.max_keys:
             raise reading.scan.too_many_keys()
     findings = [*location.findings]
-    if not any(problem.code == "mixed-export" for problem in findings):
+    if not any(problem.severity == "error" for problem in findings):  # which explains any mismatch
         findings += location.mismatches(reading.scan.digests) or ([mismatch] if mismatch else [])
     conflicts = [*refusals, *inference.conflicts(location.label, reading.wanted)]
     if conflicts and options.on_error != "report":
@@ -105,10 +110,8 @@ class _Pass:
         declared: Schema | None,
     ) -> None:
         self.scan, self.columns, self.rows = scan_of(location, options), columns, 0
-        self.wanted, self.limit = (
-            None if columns is None else set(columns),
-            options.max_record_bytes,
-        )
+        self.wanted = None if columns is None else set(columns)
+        self.limit = options.max_record_bytes
         described = location.described or shared_fields(location)
         self.unpacker = Unpacker(
             options.encodings, described, declared, self.wanted, limit=self.limit
@@ -141,7 +144,7 @@ class _Pass:
         else:
             restore = Restorer(schema := stored.select(self.columns))
             parts = [restore(block) for block, _ in self._kept]
-        return Loaded(schema, False, self.rows, parts, self.scan, self._types.findings(self._label))
+        return Loaded(schema, self.rows, parts, self.scan, self._types.findings(self._label))
 
     def _unpacked(
         self, stored: Schema, restored: Sequence[list[Chunk]]
@@ -164,22 +167,20 @@ class _Pass:
         return schema, list(in_order(chunks_of, range(len(self._kept))))
 
 
-def _as_declared(one: _Pass, declared: Schema, keep: bool) -> Loaded:
-    if not set(one.columns or ()) <= set(declared):
-        raise SchemaMismatchError(
-            next(n for n in one.columns or () if n not in declared), "is not in it"
-        )
-    schema, limit = declared.select(one.columns), one.limit
+def _as_declared(reading: _Pass, declared: Schema, keep: bool) -> Loaded:
+    if absent := [name for name in reading.columns or () if name not in declared]:
+        raise SchemaMismatchError(absent[0], "is not in it")
+    schema, limit = declared.select(reading.columns), reading.limit
     restore = Restorer(schema, declared)
 
     def restored(block: Decoded) -> list[Chunk]:
         chunks = restore(block, limit)  # even if they are not kept, since this checks the schema
         return chunks if keep else []
 
-    parts = [chunks for chunks in one.blocks(restored, keep and bool(one.unpacker)) if keep]
-    if one.unpacker:
-        return one.loaded(declared, parts)
-    return Loaded(schema, True, one.rows, parts, one.scan, [])
+    parts = [chunks for chunks in reading.blocks(restored, keep and bool(reading.unpacker)) if keep]
+    if reading.unpacker:
+        return reading.loaded(declared, parts)
+    return Loaded(schema, reading.rows, parts, reading.scan, [], is_declared=True)
 
 
 def _only(decoded: Decoded, columns: set[str] | None) -> Decoded:

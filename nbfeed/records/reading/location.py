@@ -22,12 +22,11 @@ from nbfeed.records.reading.byte_ranges import ByteRange
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.schema.fields import Field, Schema, common_schema
 from nbfeed.schema.file import ShardEntry
-from nbfeed.storage.files import File, files_at, of_each
+from nbfeed.storage.files import File, files_at, map_files
 from nbfeed.storage.names import ShardName, part_of
-from nbfeed.storage.paths import expand, shown_path
+from nbfeed.storage.paths import absent_shards, expand, shown_path
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file, has_schema_file
-from nbfeed.storage.shard_sets import absent_shards
+from nbfeed.storage.schema_files import UnreadableSchemaError, export_of, find_schema_file
 from nbfeed.storage.shards import matches_size_and_head
 from nbfeed.storage.split_folders import pick_advice, record_splits
 from nbfeed.storage.store_paths import AnyPath
@@ -71,10 +70,15 @@ class Location:
     described: tuple[Field, ...] = ()
     split: str | None = None
     folder: AnyPath | None = None
+    missing_shards: Sequence[Finding] = ()
 
     @cached_listings()
     def __init__(
-        self, paths: Sequence[AnyPath], is_one_named_file: bool, cache: Path | None = None
+        self,
+        paths: Sequence[AnyPath],
+        cache: Path | None = None,
+        *,
+        is_one_named_file: bool = False,
     ) -> None:
         self.paths, self.files = list(paths), files_at(paths, cache)
         more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
@@ -86,7 +90,9 @@ class Location:
             self.findings += unfinished
         elif not is_one_named_file:
             mixed = [problem for export in self.exports for problem in _several_exports(export)]
-            self.findings += mixed or _missing_shards(self.exports)
+            incomplete = [] if mixed else list(_missing_shards(self.exports))
+            self.missing_shards = [problem for problem in incomplete if problem.severity != "error"]
+            self.findings += mixed or incomplete
 
     @property
     def size(self) -> int:
@@ -94,7 +100,7 @@ class Location:
 
     @property
     def is_current(self) -> bool:
-        return all(of_each(lambda file: file.is_current, self.files))
+        return all(map_files(lambda file: file.is_current, self.files))
 
     @property
     def has_compressed_cells(self) -> bool:
@@ -126,12 +132,11 @@ class Location:
         entries = {p: e.entries.get(p.name) for e in self.exports for p in e.files}
 
         def differs(file: File) -> bool:
-            return (entry := entries[file.path]) is not None and not matches_size_and_head(
-                entry, file
-            )
+            entry = entries[file.path]
+            return entry is not None and not matches_size_and_head(entry, file)
 
         unread = [file for file in self.files if file.path not in digests]
-        changed = {file.path for file in compress(unread, of_each(differs, unread))}
+        changed = {file.path for file in compress(unread, map_files(differs, unread))}
         findings = [f for export in self.exports for f in _mismatches(export, digests, changed)]
         if not findings and self.declared is None and any(e.schema for e in self.exports):
             return [self.stale("the files do not all have the same columns")]
@@ -141,12 +146,12 @@ class Location:
         """A location for each file, with only that file's entry of the schema file."""
         exports = {path: export for export in self.exports for path in export.files}
         for file in self.files:
-            path, export, one = file.path, exports[file.path], object.__new__(Location)
+            path, export, part = file.path, exports[file.path], object.__new__(Location)
             entries = {path.name: export.entries[path.name]} if path.name in export.entries else {}
-            one.paths, one.files, one.label = [path], [file], quote_path(path)
-            one.exports = [replace(export, files=[path], entries=entries)]
-            one.findings, one.byte_range = [], None
-            yield one
+            part.paths, part.files, part.label = [path], [file], quote_path(path)
+            part.exports = [replace(export, files=[path], entries=entries)]
+            part.findings, part.byte_range = [], None
+            yield part
 
     def within(self, byte_range: ByteRange) -> "Location":
         """This location of a single file, limited to a byte range."""
@@ -171,9 +176,7 @@ class Location:
     def _group(self) -> list[Export]:
         exports: dict[AnyPath, Export] = {}
         for path in self.paths:
-            shard = ShardName.parse(path.name)
-            is_shard = shard is not None and not has_schema_file(path)
-            name = path.with_name(shard.export or path.name) if shard and is_shard else path
+            name = export_of(path)
             exports.setdefault(name, Export(name)).files.append(path)
         for export in exports.values():
             try:
@@ -189,17 +192,19 @@ class Location:
         return list(exports.values())
 
 
-def names_of(given: Any, filesystem: Any = None) -> list[Name]:
+def names_of(argument: Any, filesystem: Any = None) -> list[Name]:
     """The user's `path` argument as a list of names."""
-    is_single = is_path(given) or isinstance(given, bytes)
-    if not is_single and not isinstance(given, Iterable):
-        raise TypeError(f"path must be a file, a folder, a glob or a list, but got {quote(given)}.")
-    listed = [given] if is_single else list(given)
+    is_single = is_path(argument) or isinstance(argument, bytes)
+    if not is_single and not isinstance(argument, Iterable):
+        raise TypeError(
+            f"path must be a file, a folder, a glob or a list, but got {quote(argument)}."
+        )
+    listed = [argument] if is_single else list(argument)
     if not listed:
         raise FileNotFoundError("The list of paths is empty. Check the pattern that made it.")
-    for one in listed:
-        if not (is_path(one) or isinstance(one, bytes)):
-            what = f"a {type(one).__name__}" if isinstance(one, Iterable) else quote(one)
+    for path in listed:
+        if not (is_path(path) or isinstance(path, bytes)):
+            what = f"a {type(path).__name__}" if isinstance(path, Iterable) else quote(path)
             raise TypeError(f"path holds {what}, which is no path. Pass text or Path objects.")
     return as_names(listed, filesystem)
 
@@ -208,7 +213,7 @@ def names_of(given: Any, filesystem: Any = None) -> list[Name]:
 def locate(names: Sequence[Name], folder: Path, cache: Path | None = None) -> Location:
     """The files of a data set. `folder` is where relative paths start."""
     paths = [path for name in names for path in _files_of(name, folder)]
-    location = Location(paths, paths == [top := folder / names[0]], cache)
+    location = Location(paths, cache, is_one_named_file=paths == [top := folder / names[0]])
     if len(names) == 1 and paths[0].parent == top:
         location.folder = top
         location.findings += _merged_splits(shown_path(top, folder), paths)

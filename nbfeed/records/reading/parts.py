@@ -18,7 +18,7 @@ from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.load import Loaded
 from nbfeed.records.reading.location import Digest, Location
 from nbfeed.records.reading.scan import Options, Scan
-from nbfeed.storage.files import File, of_each
+from nbfeed.storage.files import File, map_files
 from nbfeed.storage.store_paths import AnyPath
 
 Result = TypeVar("Result")
@@ -37,7 +37,7 @@ def parts_of(location: Location, max_bytes: int) -> list[Location]:
         return -(-file.size // max_bytes) if is_split else 1
 
     parts = []
-    for whole, count in zip(location.each_file(), of_each(count_of, location.files), strict=True):
+    for whole, count in zip(location.each_file(), map_files(count_of, location.files), strict=True):
         if count == 1:
             parts.append(whole)
         else:
@@ -69,7 +69,7 @@ def _guessing_first(
     return read(part, options)
 
 
-class SpreadScan(Scan):
+class DistributedScan(Scan):
     """A scan whose parts `run` executes in other processes. It counts, and keeps no index."""
 
     def __init__(

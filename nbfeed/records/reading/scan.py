@@ -39,17 +39,16 @@ Result = TypeVar("Result")
 class Options:
     """How to read. `progress` replaces the bar, and gets records read and an estimated total.
 
-    `most_held` bounds the uncompressed bytes of compressed files that are held for random access.
-    A smaller `least_block` spares memory, at some cost in speed, and `reads_on_threads` does the
-    reverse.
+    `max_held_bytes` bounds the uncompressed bytes of compressed files that are held for random
+    access. A smaller `min_block_bytes` trades speed for memory, and `reads_on_threads` the reverse.
     """
 
     on_error: Literal["raise", "skip", "report"] = "raise"
     max_record_bytes: int = MAX_RECORD_BYTES
     max_keys: int = 100_000
-    most_held: int = 512 << 20
+    max_held_bytes: int = 512 << 20
     progress: ProgressCallback | None = None
-    least_block: int = 4 << 20
+    min_block_bytes: int = 4 << 20
     reads_on_threads: bool = False
     cache: Cache | None = None
     encodings: ReadEncodings = None
@@ -129,8 +128,8 @@ class Scan:
             return item, self._fingerprint(block), decoded.rejected, work(decoded, block)
 
         # A log of damage, and a progress callback, need all events in one order and on one thread.
-        draws_ahead = self._options.on_error == "raise" and self._options.progress is None
-        with self._bar() as bar, closed(in_order(decode, self._items(), draws_ahead)) as results:
+        prefetches = self._options.on_error == "raise" and self._options.progress is None
+        with self._bar() as bar, closed(in_order(decode, self._items(), prefetches)) as results:
             for item, fingerprint, rejected, result in results:
                 item.digest.extend(*fingerprint)
                 if rejected:
@@ -195,10 +194,10 @@ class Scan:
         for item in self._read(stream) if listing is None else listing.items():
             if isinstance(item, Damage):
                 if options.cache is not None and not digest.is_damaged:
-                    options.cache.require_sound_download(file)
+                    options.cache.require_intact_download(file)
                 digest.is_damaged = True
                 self.note(path, item)
-                self.damage.mark(self.index.count, path, item)
+                self.damage.locate(self.index.count, path, item)
                 continue
             if self._nrows is not None:
                 item = replace(item, edges=item.edges[: self._nrows - self.index.count + 1])
@@ -220,7 +219,7 @@ class Scan:
             self._codec,
             options.max_record_bytes,
             "skip" if passes_damage else options.on_error,
-            options.least_block,
+            options.min_block_bytes,
             options.reads_on_threads,
         )
         return walk() if byte_range is None else byte_range.items(stream, walk)

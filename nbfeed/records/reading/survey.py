@@ -16,8 +16,8 @@ from isal import isal_zlib
 from nbfeed.columns import Array
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Stop
-from nbfeed.records.framing import FRAME_SIZE, HEADER, stated_length
-from nbfeed.records.reading.blocks import headers_in
+from nbfeed.records.framing import FRAME_SIZE, stated_length
+from nbfeed.records.reading.blocks import first_header
 from nbfeed.records.reading.copies import Listing
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.runtime.threads import closed, in_order
@@ -67,7 +67,9 @@ def _read_range(limit: int, place: tuple[File, int]) -> _Range | None:
     file, start = place
     with file.open(buffering=0) as opened:
         data = _read(opened, start, _RANGE_BYTES + _OVERLAP)
-        if (first := _first_header(data) if start else 0) is None:
+        stop_at = min(len(data), _RANGE_BYTES)
+        first = first_header(lambda at, size: data[at : at + size], 0, stop_at) if start else 0
+        if first is None:
             return None
         records = memoryview(data)[first:]
         edges, stop = current_codec().scan(records, limit)
@@ -84,14 +86,6 @@ def _read_range(limit: int, place: tuple[File, int]) -> _Range | None:
 def _read(file: BinaryIO, start: int, size: int) -> bytes:
     file.seek(start)
     return file.read(size)
-
-
-def _first_header(data: bytes) -> int | None:
-    for start in range(0, min(len(data), _RANGE_BYTES), _OVERLAP):
-        part = data[start : start + _OVERLAP + HEADER.size - 1]
-        if (at := next(headers_in(part), None)) is not None:
-            return start + at
-    return None
 
 
 def _joined(file: File, ranges: Iterator[_Range | None]) -> Listing | None:

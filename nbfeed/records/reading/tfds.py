@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 _INFO, _FEATURES = "dataset_info.json", "features.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_LARGEST_FILE = 64 << 20
+_MAX_FILE_BYTES = 64 << 20
 _LEVELS_ABOVE = 2  # a data set's name, then any configuration, hold the folder of a version
 
 
@@ -62,7 +62,7 @@ class SplitLocation(Location):
     def __init__(
         self, folder: Folder, split: str, paths: Sequence[AnyPath], cache: Path | None = None
     ) -> None:
-        super().__init__(paths, False, cache)
+        super().__init__(paths, cache)
         features, self.split, self._listed = folder.features(), split, folder.splits[split]
         self.described = tuple(feature for feature in features if isinstance(feature, Field))
         self.findings += [
@@ -70,39 +70,39 @@ class SplitLocation(Location):
         ]
 
     def mismatches(self, digests: Mapping[AnyPath, Digest]) -> list[Finding]:
-        found = super().mismatches(digests)
+        findings = super().mismatches(digests)
         for path, digest in digests.items():
             listed = self._listed[path.name]
             if listed not in (None, digest.rows) and not digest.is_damaged:
-                held = counted(digest.rows, "record")
-                message = Text(quote_path(path), f" holds {held}, where {_INFO} lists {listed:,}")
+                count = counted(digest.rows, "record")
+                message = Text(quote_path(path), f" holds {count}, where {_INFO} lists {listed:,}")
                 advice = Text(
                     "copy the shard again; ", Option("on_error", "skip"), " reads it as it is"
                 )
-                return [*found, finding("mixed-export", message, advice)]
-        return found
+                return [*findings, finding("mixed-export", message, advice)]
+        return findings
 
 
 @cached_listings()
 def locate_split(
-    given: Sequence[Name], start: Path, split: str | None, cache: Path | None
+    user_paths: Sequence[Name], start: Path, split: str | None, cache: Path | None
 ) -> Location:
     """The files of a split or, with none, as `locate` finds them. Paths count from `start`."""
-    top = start / given[0]
+    top = start / user_paths[0]
     if split is None:
         try:
-            location = locate(given, start, cache)
+            location = locate(user_paths, start, cache)
         except FileNotFoundError:
-            if len(given) == 1 and is_folder(top):
+            if len(user_paths) == 1 and is_folder(top):
                 _require_split(top)
             raise
-        if len(given) == 1 and is_folder(top) and (folder := folder_of(location.paths[0])):
+        if len(user_paths) == 1 and is_folder(top) and (folder := folder_of(location.paths[0])):
             location.findings.append(_unnamed(folder))
         return location
-    if len(given) > 1 or not is_folder(top):
+    if len(user_paths) > 1 or not is_folder(top):
         raise NotADirectoryError(
-            f"split is for one folder of TensorFlow Datasets, but {quote_path(given[-1])} is "
-            f"{'one of several paths' if len(given) > 1 else 'no folder'}. "
+            f"split is for one folder of TensorFlow Datasets, but {quote_path(user_paths[-1])} is "
+            f"{'one of several paths' if len(user_paths) > 1 else 'no folder'}. "
             f"Name the folder that holds {_INFO}."
         )
     folder = Folder.at(_version_folder(top))
@@ -130,25 +130,21 @@ def folder_of(shard: AnyPath) -> Folder | None:
         folder = Folder.at(shard.parent) if (shard.parent / _INFO).is_file() else None
     except ValueError:
         return None
-    return (
-        folder if folder and any(shard.name in files for files in folder.splits.values()) else None
-    )
+    is_listed = folder and any(shard.name in files for files in folder.splits.values())
+    return folder if is_listed else None
 
 
 def location_of(paths: Sequence[AnyPath]) -> Location:
     """A location of exactly these files, with TFDS features if all belong to one split."""
     folder, file_names = folder_of(paths[0]), {path.name for path in paths}
-    split = (
-        next((s for s in folder.splits if file_names <= set(folder.splits[s])), None)
-        if folder
-        else None
-    )
+    splits = folder.splits if folder else {}
+    split = next((name for name, files in splits.items() if file_names <= set(files)), None)
     if folder is None or split is None:
-        return Location(paths, False)
+        return Location(paths)
     try:
         return SplitLocation(folder, split, paths)
     except ValueError as error:
-        location = Location(paths, False)
+        location = Location(paths)
         note = finding("unknown-feature", str(error), "the keys are shown as they are stored")
         location.findings.append(replace(note, severity="warning"))
         return location
@@ -174,10 +170,10 @@ def _require_split(top: AnyPath) -> None:
 def _version_folder(top: AnyPath) -> AnyPath:
     level = [top]
     for _ in range(_LEVELS_ABOVE + 1):
-        if len(found := [folder for folder in level if (folder / _INFO).is_file()]) == 1:
-            return found[0]
-        if found:
-            listed = joined(sorted(map(quote_path, found)))
+        if len(versions := [folder for folder in level if (folder / _INFO).is_file()]) == 1:
+            return versions[0]
+        if versions:
+            listed = joined(sorted(map(quote_path, versions)))
             raise ValueError(f"{quote_path(top)} holds several data sets: {listed}. Name one.")
         level = [
             folder / entry.name
@@ -214,20 +210,19 @@ def _splits(info: Any) -> tuple[str, dict[str, dict[str, int | None]]]:
 
 
 def _read(path: AnyPath) -> bytes:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise ValueError(f"{quote_path(path.name)} is over {size(_LARGEST_FILE)}")
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise ValueError(f"{quote_path(path.name)} is over {size(_MAX_FILE_BYTES)}")
     return path.read_bytes()
 
 
-def _from_json(path: AnyPath, understand: Callable[[Any], Result]) -> Result:
+def _from_json(path: AnyPath, parse: Callable[[Any], Result]) -> Result:
     try:
-        return understand(json.loads(_read(path)))
+        return parse(json.loads(_read(path)))
     except (
         ValueError,
-        KeyError,
+        LookupError,
         TypeError,
         AttributeError,
-        IndexError,
         RecursionError,
         OverflowError,
     ) as error:
@@ -242,7 +237,7 @@ def _note(unknown: Unknown, folder: Folder) -> Finding:
     named = quote(unknown.key) if unknown.key else quote_path(folder.path)
     message = f"{named} {unknown.what}, so its keys are read as they are stored"
     advice = "decode them in a map, or give encodings for them"
-    return finding("unknown-feature", message, advice, keys=[unknown.key] * bool(unknown.key))
+    return finding("unknown-feature", message, advice, keys=[unknown.key] if unknown.key else [])
 
 
 def _unnamed(folder: Folder) -> Finding:

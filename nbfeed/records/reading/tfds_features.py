@@ -1,5 +1,6 @@
 """The `features.json` of a TensorFlow Datasets folder, as fields under flat keys."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,10 +8,32 @@ from typing import Any
 import numpy as np
 
 from nbfeed.findings.wording import counted, quote
-from nbfeed.records.reading.tfds_older import in_current_layout
 from nbfeed.schema.encodings import MAX_AXES, Packing, is_number
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, Shape
+
+_OLDER_KINDS = {
+    "FeaturesDict": "featuresDict",
+    "Sequence": "sequence",
+    "Dataset": "sequence",
+    "Tensor": "tensor",
+    "Audio": "audio",
+    "BBoxFeature": "boundingBox",
+    "ClassLabel": "classLabel",
+    "Image": "image",
+    "LabeledImage": "image",
+    "Video": "video",
+    "Text": "text",
+    "Translation": "translation",
+    "TranslationVariableLanguages": "translation",
+}
+# What the older layouts leave to the class.
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "BBoxFeature": {"shape": [4], "dtype": "float32"},
+    "Video": {"dtype": "uint8"},
+    "LabeledImage": {"dtype": "uint8", "shape": []},
+    "TranslationVariableLanguages": {"variableLanguagesPerExample": True},
+}
 
 LabelsOf = Callable[[str], list[str] | None]
 
@@ -45,7 +68,7 @@ def fields_of(features: Any, labels_of: LabelsOf) -> list[Field | Unknown]:
 
 
 def _walk(feature: Any, place: _Place, labels_of: LabelsOf) -> Iterator[Field | Unknown]:
-    feature = in_current_layout(feature)
+    feature = _in_current_layout(feature)
     if (content := feature.get("featuresDict")) is not None:
         for name, inner in sorted(content.get("features", {}).items()):
             yield from _walk(inner, place.inner(name), labels_of)
@@ -143,3 +166,26 @@ def _axis(value: Any) -> int | None:
     if (length := int(value)) >= 2**31:
         raise ValueError(f"it has an axis of {length:,}")
     return None if length < 0 else length
+
+
+def _in_current_layout(feature: Any) -> Any:
+    """A feature from before TFDS 4.6 in the current layout. Those inside it stay as they are."""
+    if "type" not in feature:
+        return feature
+    package, _, name = feature["type"].rpartition(".")
+    kind, content = _OLDER_KINDS.get(name), feature["content"]
+    named = {"pythonClassName": feature["type"]}
+    if kind is None or not package.startswith("tensorflow_datasets."):
+        return named
+    if "proto_cls" in feature:  # whose content is today's
+        return {kind: json.loads(content) if isinstance(content, str) else content, **named}
+    if kind == "featuresDict":
+        return {kind: {"features": content}}
+    if "use_encoder" in content:  # text that is stored as the numbers of its tokens
+        return named
+    content = _IMPLIED.get(name, {}) | content
+    if "shape" in content:
+        content["shape"] = {"dimensions": [-1 if n is None else n for n in content["shape"]]}
+    if kind == "sequence" and content["length"] is None:
+        content["length"] = -1
+    return {kind: content | {"numClasses": content.get("num_classes")}, **named}

@@ -4,6 +4,7 @@ Only all records together show which axes never vary, whether any cell is missin
 strings are text.
 """
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,8 @@ from nbfeed.columns import Array, Chunk
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.advice import Argument
 from nbfeed.findings.text import Text
-from nbfeed.findings.wording import quote
+from nbfeed.findings.wording import names, quote
+from nbfeed.records.encodings import places_of
 from nbfeed.records.encodings.common import SchemaMismatchError, TooLargeError
 from nbfeed.records.reading.inference import is_text, is_utf8
 from nbfeed.records.reading.unpacking import Unpacked, Unpacker
@@ -63,11 +65,9 @@ class _CellStats:
                 )
                 if is_keyed or encoding == "tensor":
                     shape[axis] = int(self.min_shape[axis])
-        dtype = (
-            ("text" if self.is_text and not self.field.is_image else "bytes")
-            if column_type.is_string
-            else column_type.dtype
-        )
+        dtype = column_type.dtype
+        if column_type.is_string:
+            dtype = "text" if self.is_text and not self.field.is_image else "bytes"
         column_type = replace(
             column_type, dtype=dtype, shape=tuple(shape), has_missing=self.cells < rows
         )
@@ -142,3 +142,38 @@ class UnpackedTypes:
             )
         message = Text(f"{quote(name)} {error.problem}, in ", place)
         return finding(code, message, advice, keys=[name], count=len(rows), rows=rows)
+
+
+def unpacked_schema(stored: Schema, unpacked: Iterable[Field], requested: Iterable[str]) -> Schema:
+    """`stored` with the `unpacked` fields swapped in. Raises if it lacks a `requested` key."""
+    if absent := [key for key in requested if key not in {f.key for f in stored.fields}]:
+        raise ValueError(
+            Text(
+                Argument("encodings", is_for_reading=True),
+                f" names {quote(absent[0])}, but the records hold {names(stored)}.",
+            )
+        )
+    by_place = {places_of(field)[0]: field for field in unpacked}
+    packings = [f.encoding for f in by_place.values() if isinstance(f.encoding, Packing)]
+    used_up = {key for packing in packings for key in (packing.shape_key, packing.lengths_key)}
+    fields = []
+    for original in (field for field in stored.fields if field.key not in used_up):
+        field = by_place.pop(places_of(original)[0], original)
+        if original.stored_key is not None:
+            field = replace(field, name=original.name, stored_key=original.key)
+        fields.append(replace(field, role=original.role))
+    return replace(stored, fields=(*by_place.values(), *fields))
+
+
+def narrowed_chunks(schema: Schema, unpacked: Unpacked, kept: Collection[str]) -> dict[int, Chunk]:
+    """One block's chunks of the unpacked keys in `kept`, by their positions in `schema`."""
+    by_place = {
+        places_of(result[0])[0]: result[1]
+        for name, result in unpacked.items()
+        if name in kept and not isinstance(result, SchemaMismatchError)
+    }
+    return {
+        at: by_place[place].narrowed(field.type)
+        for at, field in enumerate(schema.fields)
+        if (place := places_of(field)[0]) in by_place
+    }

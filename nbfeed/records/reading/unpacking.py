@@ -1,30 +1,35 @@
 """Decoding keys that hold more than their lists say: tensors, raw arrays and TFDS features.
 
-Reading such keys takes three steps. Here, each block is unpacked under the widest type that the key
-could have. `unpacked_types` then finds the narrowest type that fits all blocks, and `narrowing`
-gives the schema and the chunks that type.
+Here, each block is unpacked under the widest type that the key could have. `unpacked_types` then
+finds the narrowest type that fits all blocks, and gives it to the schema and the chunks.
 """
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
+
 from nbfeed.columns import Chunk
 from nbfeed.findings.wording import quote
-from nbfeed.records.codec.wire import Decoded, Lists
+from nbfeed.kinds.images.headers import format_of
+from nbfeed.kinds.images.keys import companions
+from nbfeed.records.codec.wire import Decoded, Kind, Lists
 from nbfeed.records.encodings import Restorer, tensor
 from nbfeed.records.encodings.common import SchemaMismatchError
-from nbfeed.records.reading.recognition import recognised
 from nbfeed.schema.encodings import Packing, Raw
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.schema.keys import key_of
+
+_TENSOR_START = 0x08  # the tag of its dtype
+_CHANNELS = ("channels", "depth", "num_channels")
 
 RequestedEncoding = Literal["tensor"] | Raw
 ReadEncodings = Mapping[str, RequestedEncoding] | Literal["infer"] | None
 Unpacked = dict[str, tuple[Field, Chunk] | SchemaMismatchError]
 
 
-def validate_wanted(encodings: Any) -> ReadEncodings:
+def validate_read_encodings(encodings: Any) -> ReadEncodings:
     if encodings is None or (isinstance(encodings, str) and encodings == "infer"):
         return None if encodings is None else "infer"
     if not isinstance(encodings, Mapping):
@@ -32,13 +37,13 @@ def validate_wanted(encodings: Any) -> ReadEncodings:
             "encodings must be 'infer' or a dict such as {'image': 'tensor'}, "
             f"not {quote(encodings)}."
         )
-    for key, given in encodings.items():
-        if not (isinstance(given, Raw) or (isinstance(given, str) and given == "tensor")):
+    for key, encoding in encodings.items():
+        if not (isinstance(encoding, Raw) or (isinstance(encoding, str) and encoding == "tensor")):
             raise ValueError(
-                f"encodings gives {quote(given)} for {quote(key)}. On reading it takes 'tensor' "
+                f"encodings gives {quote(encoding)} for {quote(key)}. On reading it takes 'tensor' "
                 "or nbfeed.Raw(dtype, shape); for images, use Feed.decode_images."
             )
-    return {key_of(key): given for key, given in encodings.items()} or None
+    return {key_of(key): encoding for key, encoding in encodings.items()} or None
 
 
 class Unpacker:
@@ -108,3 +113,40 @@ class Unpacker:
             problem = "is a feature list, in whose steps only the first axis can be left open"
             raise SchemaMismatchError(name, problem)
         return Field(name, packing.cell_type(encoding.dtype.name), encoding=packing)
+
+
+def recognised(lists: Lists, block: Decoded) -> Literal["tensor"] | Raw | None:
+    """The encoding that the first value suggests, or None. `lists` must not be empty."""
+    if lists.kind != Kind.BYTES or lists.steps is not None:
+        return None
+    first = lists.values[lists.value_offsets[0] : lists.value_offsets[1]]
+    row = int(lists.rows[(np.diff(lists.offsets) > 0).argmax()])
+    if (pixels := _pixels(lists.key, len(first), single_integers(block, row))) is not None:
+        return None if format_of(first[:32].tobytes()) else pixels
+    return "tensor" if len(first) and first[0] == _TENSOR_START else None
+
+
+def single_integers(block: Decoded, row: int) -> dict[str, int]:
+    """The row's keys that hold one integer."""
+    integers = {}
+    for lists in block.columns:
+        if lists.kind == Kind.INT64 and lists.steps is None:
+            at = int(np.searchsorted(lists.rows, row))
+            if row in lists.rows[at : at + 1] and lists.offsets[at + 1] - lists.offsets[at] == 1:
+                integers[lists.key] = int(lists.values[lists.offsets[at]])
+    return integers
+
+
+def _pixels(key: str, size: int, integers: dict[str, int]) -> Raw | None:
+    """Raw pixels, if `size` fits the height and width keys. 2 or 4 channels need a key too."""
+    related = companions(key, integers)
+    for height, width in (related.height, related.width), ("height", "width"):
+        if height is None or width is None or not {height, width} <= set(integers):
+            continue
+        area, start = integers[height] * integers[width], height.removesuffix("height")
+        counted = next((start + name for name in _CHANNELS if start + name in integers), None)
+        if counted is not None and size == area * integers[counted] > 0:
+            return Raw("uint8", (height, width, counted))
+        if area > 0 and size in (area, 3 * area):
+            return Raw("uint8", (height, width) if size == area else (height, width, 3))
+    return None

@@ -13,21 +13,26 @@ _SKIP = "pass --skip-rows with the number of lines above the header"
 
 
 def require_one_table(file: TextFile, used: list[Spelling], header_line: int, last: Row) -> None:
-    """`used` are the columns that have a name or a value, and `last` is the last row."""
+    """Refuse a title, a line of units or a sum among the rows.
+
+    `used` are the columns that have a name or a value, and `last` is the last row.
+    """
     options = file.options
     if not used:
         raise file.refusal("there is no header and no row", "check that the file was written")
     first, *rest = used
     if unnamed := [column for column in rest if not column.name]:
-        odd = unnamed[0]
-        is_usual = odd.filled * 2 > first.filled and odd.first.row < _MAX_TITLE_LINES
+        stray = unnamed[0]
+        is_usual = stray.filled * 2 > first.filled and stray.first.row < _MAX_TITLE_LINES
         is_title = is_usual and len(unnamed) * 2 >= len(rest)
-        title = f"line {header_line} may be a title and not the header: " * is_title
+        title = f"line {header_line} may be a title and not the header: " if is_title else ""
         raise file.refusal(
-            f"{title}{counted(odd.filled, 'row has', 'rows have')} a cell under no name, such as "
-            f"{odd.first}",
+            f"{title}{counted(stray.filled, 'row has', 'rows have')} a cell under no name, such as "
+            f"{stray.first}",
             f"name that column, or quote cells that hold the separator; or pass --sep, or {_SKIP}",
-            **{"skiprows": odd.first.line - 1} if title else {"usecols": range(used.index(odd))},
+            **{"skiprows": stray.first.line - 1}
+            if title
+            else {"usecols": range(used.index(stray))},
         )
     has_rows = last.line > header_line
     numeric = [column for column in used if column.is_mostly_numbers or not has_rows]
@@ -43,8 +48,8 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
     cells = [cell.strip() for cell in last.cells]
     label = next(filter(None, cells), "")
     is_sum = last.line > header_line + 1 and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label)
-    is_unlike_a_row = "" in cells[: len(used)] or first.is_mostly_numbers
-    if options.skip_footer is None and is_sum and is_unlike_a_row:
+    is_unusual = "" in cells[: len(used)] or first.is_mostly_numbers
+    if options.skip_footer is None and is_sum and is_unusual:
         raise file.refusal(
             f"line {last.line}, {quote(label)}, looks like a sum of the rows above",
             "to leave it out, pass --skip-footer 1; if it is data, pass --skip-footer 0",
@@ -54,7 +59,7 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
 
 
 def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
-    """About the columns that are read as text, though they look like numbers or dates."""
+    """Findings for columns that are read as text, though they look like numbers or dates."""
     options = file.options
     texts = [c for c in used if c.type.name in ("text", "ids") and c.name not in options.text]
     numbers = [column for column in texts if column.is_mostly_numbers]
@@ -71,7 +76,9 @@ def text_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding]:
             **{"thousands": "."} if has_grouping_points else {},
             otherwise="if they mark thousands, pass only thousands=',' for the numbers",
         ).findings
-    dates = {column.name: column.misfit for column in used if column.type.name == "unclear dates"}
+    dates = {
+        column.name: column.unclear_date for column in used if column.type.name == "unclear dates"
+    }
     if dates and options.date_format != "":
         unclear = "an unknown order or spelling, or only some have a zone"
         fit = f"a form other than {options.date_format!r}" if options.date_format else unclear

@@ -18,20 +18,20 @@ from nbfeed.sources.pandas_index import UNNAMED_INDEX, with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions
-from nbfeed.storage.files import File, files_at, following, of_each
+from nbfeed.storage.files import File, files_at, following, map_files
 from nbfeed.storage.paths import natural_order
 from nbfeed.storage.store_paths import AnyPath, in_arrow
 
 _MAX_ROWS_PER_BATCH = 1 << 16
-_LARGEST_PAGED_GROUP = 24 << 20
+_MAX_PAGED_GROUP_BYTES = 24 << 20
 
 
 def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
-    """A folder's files come in natural order, with `key=value` folders as columns."""
+    """Open a file, or a folder: its files in natural order, and `key=value` names as columns."""
     with explained(path, "Parquet", pa.ArrowException, OSError):
-        found, keys = _partitioned(path) if path.is_dir() else ({path: {}}, ())
-        files = files_at(sorted(found, key=natural_order))
-        sizes = of_each(_sizes, files)
+        folder_values, keys = _partitioned(path) if path.is_dir() else ({path: {}}, ())
+        files = files_at(sorted(folder_values, key=natural_order))
+        sizes = map_files(_sizes, files)
     if not files:
         raise FileNotFoundError(
             f"The folder {quote_path(path)} holds no TFRecord or Parquet files. Name a file."
@@ -40,7 +40,7 @@ def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
     def parts() -> Iterator[Any]:
         for number, (file, (_, group_bytes)) in enumerate(zip(files, sizes, strict=True)):
             for part in _parquet_parts(file, group_bytes, following(files, number)):
-                values = found[file.path]
+                values = folder_values[file.path]
                 for key in keys:
                     if key.name in values and key.name not in part.column_names:
                         cells = pa.repeat(pa.scalar(values[key.name], key.type), len(part))
@@ -57,38 +57,39 @@ def _partitioned(folder: AnyPath) -> tuple[dict[AnyPath, dict[str, Any]], Any]:
         dataset = discover(partitioning="hive")
         # Arrow takes `zip=01234` for a number. Such a key stays text.
         names = {name for file in dataset.files for name in file.split("/")[:-1]}
-        if codes := {found[1] for name in names if (found := re.fullmatch(r"(.+)=-?0\w+", name))}:
+        if codes := {match[1] for name in names if (match := re.fullmatch(r"(.+)=-?0\w+", name))}:
             keys = dataset.partitioning.schema
             keys = [key.with_type(pa.string()) if key.name in codes else key for key in keys]
             dataset = discover(partitioning=ds.partitioning(pa.schema(keys), flavor="hive"))
     return {
-        folder / one.path.strip("/")[len(root.strip("/")) :].lstrip("/"): ds.get_partition_keys(
-            one.partition_expression
+        folder
+        / fragment.path.strip("/")[len(root.strip("/")) :].lstrip("/"): ds.get_partition_keys(
+            fragment.partition_expression
         )
-        for one in dataset.get_fragments()
+        for fragment in dataset.get_fragments()
     }, dataset.schema
 
 
 def _sizes(file: File) -> tuple[int, int]:
-    """Its rows, and the stored bytes of its largest row group, roughly."""
+    """A file's rows, and about how many stored bytes its largest row group has."""
     with explained(file.path, "Parquet", pa.ArrowException, OSError), _for_arrow(file) as opened:
         metadata = pq.read_metadata(opened)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    most = max((group.num_rows for group in groups), default=0)
-    return metadata.num_rows, file.size * most // max(metadata.num_rows, 1)
+    max_rows = max((group.num_rows for group in groups), default=0)
+    return metadata.num_rows, file.size * max_rows // max(metadata.num_rows, 1)
 
 
 def _for_arrow(file: File, then: Sequence[File] | None = None) -> Any:
-    """With `then`, a file in a store is read in pages. Without, each read is a request."""
+    """Open a file for pyarrow. A remote one is read in pages if `then` is set."""
     if file.is_local:
         return pa.OSFile(str(file.path))
     return file.path.open("rb") if then is None else file.open(then=then)
 
 
 def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterator[Any]:
-    """Each file under its own schema: the data set's would silently drop a later file's columns."""
+    """One file's tables under its own schema, since a shared one may lack its columns."""
     # A group's columns are read side by side, so those of a large one would drive out their pages.
-    is_paged = group_bytes <= _LARGEST_PAGED_GROUP
+    is_paged = group_bytes <= _MAX_PAGED_GROUP_BYTES
     with (
         explained(file.path, "Parquet", pa.ArrowException, OSError),
         _for_arrow(file, then if is_paged else None) as opened,
@@ -132,7 +133,7 @@ def open_arrow(path: AnyPath, _options: TextOptions) -> TableContents:
 
 
 def _without_index(part: Any) -> Any:
-    """pandas saves an unnamed index as a column, and an index is no feature."""
+    """The table without the column in which pandas saves an unnamed index."""
     return part.drop_columns([name for name in part.column_names if UNNAMED_INDEX.fullmatch(name)])
 
 

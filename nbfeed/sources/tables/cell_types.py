@@ -27,10 +27,8 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"({_DAY}(st|nd|rd|th|\.)?[- /]?{_MONTH},?[- /]?|{_MONTH}[- ]{_DAY}(st|nd|rd|th)?,?[- ])"
 _ISO_DATE = r"\d{4}-(0\d|1[0-2])-\d\d"
 # 2024.1.2 may be a version, and 3456-7-8 a part number.
-_ONE_READING = (
-    rf"(?i:{_ISO_DATE}|({_YEAR}|9999)[-/](0?[1-9]|1[0-2])[-/]{_DAY}|{_NAMED}[1-9]\d{{3}})"
-)
-_LIKE_A_DATE = (
+_CLEAR_DATE = rf"(?i:{_ISO_DATE}|({_YEAR}|9999)[-/](0?[1-9]|1[0-2])[-/]{_DAY}|{_NAMED}[1-9]\d{{3}})"
+_DATE_LIKE = (
     rf"(?i:([a-z]+, )?(({_DAY}[-/]{_DAY}[-/]|{_NAMED})(\d\d|{_YEAR})|{_YEAR}[-/.]{_DAY}[-/.]{_DAY}"
     rf"|{_DAY}\. ?{_DAY}\. ?{_YEAR}|[0-3]\d\.[01]\d\.\d\d)"
     r"((,? +|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?)?)"
@@ -42,7 +40,7 @@ _CODES = {"g": "%f", "n": "%f", "h": "%b", "T": "%H:%M:%S", "F": "%Y-%m-%d", "x"
 
 
 class CellType(NamedTuple):
-    """Cells fit if each matches `pattern`, and `parse` raises no ValueError. None keeps text."""
+    """A type of cells: each matches `pattern`, and `parse` accepts them. None keeps the text."""
 
     name: str
     pattern: str
@@ -57,11 +55,11 @@ class CellType(NamedTuple):
 
 
 def cell_types(options: TextOptions) -> list[CellType]:
-    """In the order in which they are preferred."""
+    """The types that these options allow, with the preferred ones first."""
     types = [CellType("words", _NOT_FINITE)]  # which alone make no column of numbers
     if options.date_format:
-        types.append(_told_type(options.date_format))
-    day = _ISO_DATE if options.date_format == "" else _ONE_READING
+        types.append(_formatted_time_type(options.date_format))
+    day = _ISO_DATE if options.date_format == "" else _CLEAR_DATE
     types += [
         CellType("bool", "(?i:true|false)", lambda cells: pc.equal(pc.ascii_lower(cells), "true")),
         CellType("number", f"-?{_WHOLE}", partial(pc.cast, target_type=pa.int64())),
@@ -73,19 +71,19 @@ def cell_types(options: TextOptions) -> list[CellType]:
     for zone, pattern in ((None, f"{day}({_TIME})?"), ("UTC", day + _TIME + _ZONE)):
         units = (pa.timestamp(unit, zone) for unit in ("us", "ns"))
         types += [CellType("time", pattern, partial(_times, unit)) for unit in units]
-    return [*types, CellType("ids", r"[-+]?\d+"), CellType("unclear dates", _LIKE_A_DATE)]
+    return [*types, CellType("ids", r"[-+]?\d+"), CellType("unclear dates", _DATE_LIKE)]
 
 
 def _grouped_types(options: TextOptions) -> list[CellType]:
     """Numbers with the separator of --thousands between each three digits."""
     if options.thousands is None:
         return []
-    mark = "(?: |\u00a0|\u202f)" if options.thousands == " " else f"[{options.thousands}]"
-    grouped, point = rf"-?[1-9]\d{{0,2}}({mark}\d{{3}})", f"[{options.decimal_mark or '.'}]"
+    separator = "(?: |\u00a0|\u202f)" if options.thousands == " " else f"[{options.thousands}]"
+    grouped, point = rf"-?[1-9]\d{{0,2}}({separator}\d{{3}})", f"[{options.decimal_mark or '.'}]"
     floats = _FLOAT.replace(r"\.", point)
 
     def plain(cells: Any) -> Any:
-        return pc.replace_substring_regex(cells, mark, "")
+        return pc.replace_substring_regex(cells, separator, "")
 
     return [
         CellType("number", f"{grouped}+|-?{_WHOLE}", lambda cells: plain(cells).cast(pa.int64())),
@@ -96,13 +94,13 @@ def _grouped_types(options: TextOptions) -> list[CellType]:
 
 
 def fitting(types: list[CellType], cells: Any) -> list[CellType]:
-    """Short integers are common, and one look at them serves all the types of numbers."""
+    """The types that fit all cells. One test of short integers serves all types of numbers."""
     sure = ("number", "float", "ids") if all_match(cells, _SHORT) else ()
-    return [one for one in types if one.name in sure or one.fits(cells)]
+    return [cell_type for cell_type in types if cell_type.name in sure or cell_type.fits(cells)]
 
 
 def all_match(cells: Any, pattern: str) -> bool:
-    """As one run of bytes, joined by one that no UTF-8 holds: quicker than cell by cell."""
+    """Whether all cells match. For speed they are joined, by a byte that UTF-8 never has."""
     if not re.fullmatch(pattern, cells[0].as_py(), re.ASCII):
         return False
     listed = pa.ListArray.from_arrays([0, len(cells)], cells.cast(pa.binary()))
@@ -118,8 +116,11 @@ def _floats(cells: Any) -> Any:
     return values
 
 
-def _told_type(given: str) -> CellType:
-    form, weekday = re.sub("%-?(.)", lambda code: _CODES.get(code[1], f"%{code[1]}"), given), ""
+def _formatted_time_type(date_format: str) -> CellType:
+    form, weekday = (
+        re.sub("%-?(.)", lambda code: _CODES.get(code[1], f"%{code[1]}"), date_format),
+        "",
+    )
     if re.search("%[UVW]", form) and not re.search("%[aAdjuw]", form):  # a week is its first day
         form, weekday = f"{form} %w", " 0" if "%U" in form else " 1"
     try:
@@ -129,12 +130,12 @@ def _told_type(given: str) -> CellType:
     except (ValueError, re.error) as error:
         cause = "it repeats a code" if isinstance(error, re.error) else str(error).rstrip(".")
         raise ValueError(
-            Text("--date-format ", Value(given), f" is wrong: {cause}. Try %d/%m/%Y.")
+            Text("--date-format ", Value(date_format), f" is wrong: {cause}. Try %d/%m/%Y.")
         ) from None
-    return CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_as_told, form, weekday))
+    return CellType("time", r"[^\d\xff]*\d[^\xff]*", partial(_parse_with_format, form, weekday))
 
 
-def _as_told(form: str, weekday: str, cells: Any) -> Any:
+def _parse_with_format(form: str, weekday: str, cells: Any) -> Any:
     if form.endswith("%z"):  # pandas needs the zone's minutes
         cells = pc.replace_substring_regex(cells, r"([-+]\d\d)$", r"\1:00")
     has_zone = re.search("%[zZ]", form) is not None
@@ -148,16 +149,16 @@ def _times(wanted: Any, cells: Any) -> Any:
         return cells.cast(wanted)
     except pa.ArrowInvalid:
         distinct = cells.dictionary_encode()
-        spelt = [_iso(text) for text in distinct.dictionary.to_pylist()]
-        return pa.array(spelt, pa.string()).cast(wanted).take(distinct.indices)
+        iso_texts = [_iso(text) for text in distinct.dictionary.to_pylist()]
+        return pa.array(iso_texts, pa.string()).cast(wanted).take(distinct.indices)
 
 
 _timestamp: Any = lru_cache(1 << 14)(pd.Timestamp)
 
 
 def _iso(text: str) -> str:
-    """In the one spelling that Arrow takes."""
-    written, *_, time = re.split(f"({_ONE_READING})T? *", text, maxsplit=1)[1:]
+    """A date or time in the ISO 8601 form that Arrow parses."""
+    written, *_, time = re.split(f"({_CLEAR_DATE})T? *", text, maxsplit=1)[1:]
     day = _timestamp(written).date()
     time = re.sub(r"^\d:", r"0\g<0>", time).replace(" ", "").replace("UTC", "Z")
     time = re.sub(r"(\.\d{6}\d*?)0+(?!\d)", r"\1", time)

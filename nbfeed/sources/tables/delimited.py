@@ -42,10 +42,12 @@ def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
         known = names(filter(None, keys))
         raise ValueError(f"--text names {names(unknown)}, but the columns are {known}.")
     columns = [Spelling(key, [] if key in options.text else types) for key in keys]
-    missing, most, rows, empty_rows, last = pa.array(options.missing), sys.maxsize, 0, 0, header
+    missing, max_rows, rows, empty_rows, last = pa.array(options.missing), sys.maxsize, 0, 0, header
     if options.skip_footer:
-        most = max(sum(len(b.lines) for b, _ in _body(file, header, most)) - options.skip_footer, 0)
-    for block, empty in _body(file, header, most, quotes):
+        max_rows = max(
+            sum(len(b.lines) for b, _ in _body(file, header, max_rows)) - options.skip_footer, 0
+        )
+    for block, empty in _body(file, header, max_rows, quotes):
         columns += [Spelling("", types) for _ in range(len(columns), block.table.num_columns)]
         pairs = zip(columns, block.table.columns, strict=False)
         list(in_order(partial(_add_cells, block.lines, rows, missing), pairs))
@@ -59,17 +61,19 @@ def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
     require_one_table(file, list(used.values()), header.line, last)
     raise_any(findings := tuple(text_findings(file, list(used.values()))))
     raise_any(lookalike_findings(file, list(used.values())))
-    if skipped := skipped + [counted(empty_rows, "empty row")] * bool(empty_rows):
+    if empty_rows:
+        skipped.append(counted(empty_rows, "empty row"))
+    if skipped:
         warn(f"Skipped {joined(skipped)} in {quote_path(path)}.")
     # A space after each separator of the header is no part of the cells either.
     spaced = len(used) > 1 and is_spaced
-    blocks = (b for b, _ in _body(file, header, most)) if rows else [block_of([], len(columns))]
+    blocks = (b for b, _ in _body(file, header, max_rows)) if rows else [block_of([], len(columns))]
     parts = in_order(partial(_typed, used, rows, spaced, missing), blocks)
     return TableContents(parts, None, rows, findings, ("misread-table",), options.text)
 
 
 def _require_readable(file: TextFile) -> None:
-    """A checksum comes last, and damage must not be taken for a fault in the table."""
+    """Read a gzip file to its checksum, so that damage is not blamed on the table."""
     try:
         with file.open() as text:
             while isinstance(text.buffer, igzip.IGzipFile) and text.buffer.read(1 << 20):
@@ -82,10 +86,10 @@ def _require_readable(file: TextFile) -> None:
 
 
 def _body(
-    file: TextFile, header: Row, most: int, quotes: StrayQuotes | None = None
+    file: TextFile, header: Row, max_rows: int, quotes: StrayQuotes | None = None
 ) -> Iterator[tuple[Block, int]]:
-    """The first `most` rows that are not empty, in blocks, each with its count of empty ones."""
-    for block in _ahead(file.blocks(header)):
+    """Blocks of the first `max_rows` rows that are not empty, each with its count of empty ones."""
+    for block in _prefetched(file.blocks(header)):
         if quotes is not None:
             quotes.add_block(block)
         table, lines, last_lines = block
@@ -95,16 +99,16 @@ def _body(
             trimmed = pc.utf8_trim_whitespace(cells.take(empty))
             if not len(empty := empty[pc.binary_length(trimmed).to_numpy() == 0]):
                 break
-        kept = np.delete(np.arange(len(lines)), empty)[:most]
-        most -= len(kept)
+        kept = np.delete(np.arange(len(lines)), empty)[:max_rows]
+        max_rows -= len(kept)
         table = table.take(kept) if len(kept) < len(lines) else table
         yield Block(table, lines[kept], last_lines[kept]), len(empty)
     if quotes is not None:
         quotes.require_none()
 
 
-def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Each block is read while the one before it is worked on."""
+def _prefetched(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The blocks, each read on a thread while the one before it is in use."""
     with ThreadPoolExecutor(1, "nbfeed") as reader:
         coming = reader.submit(next, blocks, None)
         while block := coming.result():

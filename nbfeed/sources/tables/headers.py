@@ -36,7 +36,7 @@ def require_header(file: TextFile, columns: list[Spelling], line: int) -> None:
 def _like_data(file: TextFile, columns: list[Spelling]) -> list[Spelling]:
     """The columns whose names look like their values, or none if the row is a header."""
     typed = [c for c in columns if c.is_mostly_numbers or c.type.name not in ("text", "words")]
-    if not all(_name_is_a_value(file, column) for column in typed):
+    if not all(_name_fits_values(file, column) for column in typed):
         return []
     if typed and not _are_labels(typed):
         return typed
@@ -48,7 +48,7 @@ def _like_data(file: TextFile, columns: list[Spelling]) -> list[Spelling]:
     ] or [c for c in columns if not any(c.filled for c in columns) and _is_fraction(c.name)]
 
 
-def _name_is_a_value(file: TextFile, column: Spelling) -> bool:
+def _name_fits_values(file: TextFile, column: Spelling) -> bool:
     name, kind = pa.array([column.name]), column.type.name
     if column.name in (*file.options.missing, *column.sample, "?"):
         return True

@@ -10,7 +10,7 @@ from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
 
-_ONE_A_LINE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
+_ADVICE = "write one JSON object on each line, as to_json(orient='records', lines=True) does"
 
 
 def open_json_lines(path: AnyPath, options: TextOptions) -> TableContents:
@@ -37,9 +37,9 @@ def _row(path: AnyPath, number: int, line: str) -> dict[str, Any]:
         row = json.loads(line)
     except (ValueError, RecursionError) as error:
         problem = f"line {number} is not JSON ({getattr(error, 'msg', error)})"
-        raise DataError([misread(path, problem, _ONE_A_LINE)]) from None
+        raise DataError([misread(path, problem, _ADVICE)]) from None
     if not isinstance(row, dict):
-        raise DataError([misread(path, f"line {number} is not an object", _ONE_A_LINE)])
+        raise DataError([misread(path, f"line {number} is not an object", _ADVICE)])
     return row
 
 

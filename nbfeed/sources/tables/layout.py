@@ -7,19 +7,19 @@ from itertools import islice
 
 from nbfeed.findings.wording import counted, quote
 from nbfeed.sources.tables.lines import Row, TextFile
-from nbfeed.sources.tables.stray_quotes import require_sound_top
+from nbfeed.sources.tables.stray_quotes import require_no_stray_quotes_in_header
 
 _SAMPLED_ROWS = 100
-_LARGEST_SAMPLE = 1 << 20
+_MAX_SAMPLE_BYTES = 1 << 20
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 
 def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
     """The file with its separator, its header, and a description of what lies above that."""
-    told = re.fullmatch("(?i)sep=(.)", next(_first_rows(file, "")).cells[0])
-    given = (file.options.sep or (told[1] if told else "")).replace(r"\t", "\t")
-    candidates = [given] if given else ",|;\t"
-    samples = {sep: list(_first_rows(file, sep))[bool(told) :] for sep in candidates}
+    sep_line = re.fullmatch("(?i)sep=(.)", next(_first_rows(file, "")).cells[0])
+    stated_sep = (file.options.sep or (sep_line[1] if sep_line else "")).replace(r"\t", "\t")
+    candidates = [stated_sep] if stated_sep else ",|;\t"
+    samples = {sep: list(_first_rows(file, sep))[bool(sep_line) :] for sep in candidates}
     is_tsv = re.search(r"(?i)\.(tsv|tab)(\.gz)?$", file.file.path.name) is not None
 
     def fit(sep: str) -> tuple[float, ...]:
@@ -35,23 +35,23 @@ def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
         what = "no header and no row" if file.file.size else "nothing at all"
         raise file.refusal(f"there is {what}", "check that it was written, and any --skip-rows")
     header = rows[place := _header_place(rows, sep, file)]
-    require_sound_top(replace(file, sep=sep), header)
+    require_no_stray_quotes_in_header(replace(file, sep=sep), header)
     titles = [f"the title {quote(row.cells[0])}" for row in rows[:place] if _filled(row)]
-    skipped = ([f"the line {quote(told[0])}"] if told else []) + titles
+    skipped = ([f"the line {quote(sep_line[0])}"] if sep_line else []) + titles
     if empty := place - len(titles):
         skipped.append(f"{counted(empty, 'empty line')} above the header")
-    if is_one_column := not given and len(header.cells) == 1:
+    if is_one_column := not stated_sep and len(header.cells) == 1:
         _require_one_column(file, header, samples)
     return replace(file, sep="" if is_one_column else sep), header, skipped
 
 
 def _first_rows(file: TextFile, sep: str) -> Iterator[Row]:
-    """Those after the ones that --skip-rows counts, and an empty one so that there is a first."""
+    """A sample of the rows after --skip-rows, and then an empty row, so there is always one."""
     skip, size = file.options.skip_rows or 0, 0
     with file.open() as text:
         for row in islice(replace(file, sep=sep).rows(text), skip, skip + _SAMPLED_ROWS):
             yield row
-            if (size := size + len(sep.join(row.cells))) > _LARGEST_SAMPLE:
+            if (size := size + len(sep.join(row.cells))) > _MAX_SAMPLE_BYTES:
                 break
     yield Row(0, 0, [""])
 
@@ -65,7 +65,7 @@ def _filled(row: Row) -> int:
 
 
 def _header_place(rows: list[Row], sep: str, file: TextFile) -> int:
-    """Below empty lines, and below a title that an empty line or padding sets off from it."""
+    """The header's index: below empty lines, and below a title that is set off from it."""
     start = next((n for n, row in enumerate(rows) if _text(row, sep)), 0)
     place = next((n for n, row in enumerate(rows) if _filled(row) > 1), start)
     if place == start or file.options.skip_rows is not None or file.options.header is False:

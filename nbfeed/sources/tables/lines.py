@@ -27,7 +27,7 @@ from nbfeed.sources.tables.table_file import misread
 from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.files import File
 
-_LONGEST_ROW = 256 << 20
+_MAX_ROW_BYTES = 256 << 20
 _MAX_PYTHON_CELLS = 1 << 20
 _ALIASES = {"utf-16": "utf-16-le"}  # as Windows writes it, with or without a mark
 _UNDECODED = re.compile("[\udc80-\udcff]|^\ufffe")  # or a mark of the other byte order
@@ -41,10 +41,7 @@ class Row(NamedTuple):
 
 
 class Block(NamedTuple):
-    """`lines` holds the number in the file, from 1, of the line that each row starts on.
-
-    `last_lines` holds that of the line it ends on.
-    """
+    """Rows as a table of text, with the numbers of the first and last line of each, from 1."""
 
     table: Any
     lines: Array
@@ -53,7 +50,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class TextFile:
-    """`sep` is empty for a single column."""
+    """A text table, with the options for reading it. `sep` is empty for a single column."""
 
     file: File
     options: TextOptions
@@ -78,7 +75,7 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        """Bytes that cannot be decoded come as surrogates, so that `rows` can name their line."""
+        """Open the text. Undecodable bytes become surrogates, so that `rows` can name the line."""
         with self.file.open() as stored:
             is_gzip = self.file.path.suffix.lower() == ".gz"
             data: Any = igzip.IGzipFile(fileobj=stored) if is_gzip else stored
@@ -100,26 +97,27 @@ class TextFile:
         bare = rf"(?:[^{between}\r\n]++|(?!{between})[^\r\n])*+"
         # Three groups: the opening quote with its text, the closing quote, and text outside quotes.
         cell = re.compile(f"{between}(?:{quoted})?({bare})")
-        found, unclosed, length = list[tuple[str, str, str]](), list[str](), 0
+        matches, unclosed, length = list[tuple[str, str, str]](), list[str](), 0
         for number, text in enumerate(lines, line):
             if not text.isascii() and _UNDECODED.search(text):
                 raise self._other_encoding(f"line {number}")
-            if (length := length + len(text)) > _LONGEST_ROW:
+            if (length := length + len(text)) > _MAX_ROW_BYTES:
                 break
             if unclosed and '"' not in text.replace('""', ""):
                 unclosed.append(text)
                 continue
             text = text.removeprefix("\ufeff") if number == 1 else text
-            found += cell.findall("".join([sep, *unclosed, text]))
-            opened, closed, _ = found[-1]
-            if not (unclosed := [found.pop()[0]] if opened and not closed else []):
-                cells = [start[1:].replace('""', '"') + rest for start, _, rest in found]
-                is_stray = any(start and rest for start, _, rest in found)
-                yield Row(line, number, cells, "closes a quote in the middle of a cell" * is_stray)
-                line, found, length = number + 1, [], 0
+            matches += cell.findall("".join([sep, *unclosed, text]))
+            opened, closed, _ = matches[-1]
+            if not (unclosed := [matches.pop()[0]] if opened and not closed else []):
+                cells = [start[1:].replace('""', '"') + rest for start, _, rest in matches]
+                is_stray = any(start and rest for start, _, rest in matches)
+                flaw = "closes a quote in the middle of a cell" if is_stray else ""
+                yield Row(line, number, cells, flaw)
+                line, matches, length = number + 1, [], 0
         if length:
-            flaw = f"never closes a quote, or is longer than {size(_LONGEST_ROW)}"
-            yield Row(line, number, [*(text for *_, text in found), '"'], flaw)
+            flaw = f"never closes a quote, or is longer than {size(_MAX_ROW_BYTES)}"
+            yield Row(line, number, [*(text for *_, text in matches), '"'], flaw)
 
     def require_well_quoted(self, row: Row) -> None:
         if row.flaw:
@@ -157,7 +155,7 @@ class TextFile:
                         break
 
     def _require_unjoined_cells(self, row: Row, width: int) -> None:
-        """A short row must not be a full one in which two stray quotes have joined cells."""
+        """Refuse a short row that would be full if two stray quotes had not joined cells."""
         if len(row.cells) < width and row.line == row.last_line and self.options.quotes is None:
             text = self.sep.join(row.cells)
             is_prose = self.sep != "\t" and any(f"{self.sep} " in cell for cell in row.cells)
@@ -184,7 +182,7 @@ def block_of(rows: list[Row], width: int) -> Block:
 def _plain_block(
     lines: list[str], line: int, sep: str, width: int, has_quotes: bool
 ) -> Block | None:
-    """None if Arrow cannot split these lines, or would do it wrongly."""
+    """The lines as Arrow splits them, or None if it cannot, or would do it wrongly."""
     keys, ends, short = list(map(str, range(width))), rf"\x{ord(sep[0]):02x}\r\n", []
     cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
 
@@ -195,7 +193,7 @@ def _plain_block(
     splitting = {"delimiter": sep, "newlines_in_values": True, "ignore_empty_lines": False}
     try:
         data = "".join(lines).encode()
-        if len(sep.encode()) > 1 or len(data) > _LONGEST_ROW or lines[0].startswith("\ufeff"):
+        if len(sep.encode()) > 1 or len(data) > _MAX_ROW_BYTES or lines[0].startswith("\ufeff"):
             return None
         plain = rf"\A(?:{cell}[{ends}])*{cell}\z"
         if has_quotes and b'"' in data and not pc.match_substring_regex(data, plain).as_py():

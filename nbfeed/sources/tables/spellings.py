@@ -1,6 +1,8 @@
 """How the cells of a text table's column are spelled, from one pass over all of them."""
 
+import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
@@ -8,8 +10,11 @@ import pyarrow.compute as pc
 from nbfeed.columns import Array
 from nbfeed.columns.text import NUMBER, matches
 from nbfeed.findings.wording import quote
-from nbfeed.sources.tables.cell_types import CellType, fitting
-from nbfeed.sources.tables.lookalikes import Lookalikes
+from nbfeed.sources.tables.cell_types import CellType, all_match, fitting
+
+_GROUPED = r"-?(0|[1-9]\d{0,2}(\.\d{3})?)"
+_VERSION = r"(0|[1-9]\d*)(\.(0|[1-9]\d?))?"
+_MAX_VERSIONS = 5000
 
 _CODE = r"^([-+]?0\d+$|0[xXbB]|\+\d{8}|\d{2,}[eE]\d+$|[\d.]*_)"
 _MAX_WORDS = 5
@@ -27,16 +32,16 @@ class Cell(NamedTuple):
 
 
 class Spelling:
-    """`types` are those that all its cells fit, and `misfit` is the cell that made dates unclear.
+    """What the cells of one column look like. `types` are those that fit them all.
 
-    `words` holds the first of each cell that is no number, until there are many. `sample` holds
-    the start of the first few cells.
+    `unclear_date` is the cell that made dates ambiguous. `words` holds the first of each cell that
+    is no number, until there are many. `sample` holds the start of the first few cells.
     """
 
     def __init__(self, name: str, types: list[CellType]) -> None:
         self.name, self.types = name, types
         self.filled = self.word_cells = 0
-        self.first = self.misfit = Cell(0, 0, "")
+        self.first = self.unclear_date = Cell(0, 0, "")
         self.comma: Cell | None = None
         self.words: dict[str, Cell] = {}
         self.has_codes = False
@@ -52,7 +57,7 @@ class Spelling:
         return len(self.words) <= _MAX_WORDS and self.word_cells * 2 < self.filled
 
     def add(self, cells: Any, lines: Array, rows: Array) -> None:
-        """Cells that are not missing, without spaces around them."""
+        """Add cells that are not missing, and have no spaces around them."""
 
         def at(place: int) -> Cell:
             return Cell(int(lines[place]), int(rows[place]), cells[place].as_py())
@@ -65,8 +70,13 @@ class Spelling:
         before, self.types = self.types, fitting(self.types, cells)
         if self.type.name == "unclear dates" and len(before) > 1:
             ends, clear = range(1, len(cells)), before[:-1]
-            self.misfit = at(bisect_left(ends, True, key=lambda n: not fitting(clear, cells[:n])))
-        if any(one.name == "float" for one in self.types) or len(self.words) > _MAX_WORDS:
+            self.unclear_date = at(
+                bisect_left(ends, True, key=lambda n: not fitting(clear, cells[:n]))
+            )
+        if (
+            any(cell_type.name == "float" for cell_type in self.types)
+            or len(self.words) > _MAX_WORDS
+        ):
             return
         is_number = matches(cells, NUMBER)
         self.word_cells += int((~is_number).sum())
@@ -75,3 +85,51 @@ class Spelling:
         self.has_codes = self.has_codes or bool(matches(cells, _CODE).any())
         if self.comma is None and (has_comma := is_number & matches(cells, ",")).any():
             self.comma = at(int(has_comma.argmax()))
+
+
+class Lookalikes:
+    """Other meanings that all cells of a column could have: thousands, versions or codes."""
+
+    def __init__(self) -> None:
+        self.may_be_grouped = self.may_be_codes = True
+        self.has_na = False
+        self._has_whole = self._has_trailing_zero = False
+        self._grouped: str | None = None
+        self._versions: set[str] | None = set()
+
+    def add(self, cells: Any) -> None:
+        """Take in cells that are not missing."""
+        self.may_be_codes = self.may_be_codes and all_match(cells, "[A-Z]{2}")
+        self.may_be_grouped = self.may_be_grouped and all_match(cells, _GROUPED)
+        if self.may_be_grouped:
+            has_point = pc.match_substring(cells, ".")
+            whole, grouped = cells.filter(pc.invert(has_point)), cells.filter(has_point)
+            self._has_whole |= bool(pc.any(pc.greater(pc.binary_length(whole), 1)).as_py())
+            if len(grouped):
+                self._grouped = self._grouped or grouped[0].as_py()
+                self._has_trailing_zero |= pc.any(pc.ends_with(grouped, "0")).as_py()
+        if self._versions is not None and all_match(cells, _VERSION):
+            distinct = cells.unique()
+            if len(self._versions) <= _MAX_VERSIONS >= len(distinct):
+                self._versions.update(distinct.to_pylist())
+                return
+        self._versions = None
+
+    @property
+    def grouped(self) -> str | None:
+        """A cell such as `1.150`, if every point in the column could mark thousands."""
+        return self._grouped if self.may_be_grouped else None
+
+    @property
+    def is_unlike_fractions(self) -> bool:
+        """Whether `1.150` stands beside `870`, which padding would have made `870.000`."""
+        return self._has_whole and self._has_trailing_zero
+
+    def versions(self) -> Iterator[tuple[str, str]]:
+        """Pairs such as `1.1` and `1.10`, or `3.9` and `3.10`, if all cells could be versions."""
+        cells = self._versions or set()
+        for cell in sorted(filter(re.compile(r"\d+\.\d0").fullmatch, cells)):
+            if cell[:-1] in cells:
+                yield cell[:-1], cell
+            elif cell.endswith(".10") and (before := f"{cell[:-2]}9") in cells:
+                yield before, cell

@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.]+\s*")
 _MAX_CHANCE_SEPARATORS = 2
 _MAX_CHANCE_LINES = 20
 _MAX_SAMPLED_LINES = 1000
-_MAX_LINES_IN_A_SINGLE_COLUMN = 9
+_MAX_SINGLE_COLUMN_LINES = 9
 
 
 class StrayQuotes:
@@ -68,7 +68,7 @@ class StrayQuotes:
         if self._width == 1:
             is_txt = re.search(r"(?i)\.txt(\.gz)?$", self._file.file.path.name)
             is_lines_of_text = is_txt and not self._file.sep
-            if is_lines_of_text or row.last_line - row.line >= _MAX_LINES_IN_A_SINGLE_COLUMN:
+            if is_lines_of_text or row.last_line - row.line >= _MAX_SINGLE_COLUMN_LINES:
                 self._suspect(row, is_certain=False)
             return
         sep = self._file.sep
@@ -78,20 +78,20 @@ class StrayQuotes:
         inner = [line for line in inner[:_MAX_SAMPLED_LINES] if line.strip()]
         # The last line may have been padded with empty cells to the width of the header.
         last = last.removesuffix(sep * (last.count(sep) + 1 - self._width))
-        lines = [line for line in inner if self._is_like_a_row(line, first, len(inner))]
+        lines = [line for line in inner if self._looks_like_row(line, first, len(inner))]
         if len(lines) * 2 < len(inner):
             return
         are_ends_full = first.count(sep) == last.count(sep) == self._width - 1
-        if are_ends_full and self._is_like_a_row(last, first, len(inner)):
+        if are_ends_full and self._looks_like_row(last, first, len(inner)):
             lines.append(last)
         rows = [line.split(sep) for line in lines]
-        is_unlike = _lose_the_numbers(first.split(sep)[:-1], rows)
+        is_unlike = _lack_the_numbers(first.split(sep)[:-1], rows)
         if sum(len(cells) - 1 for cells in rows) > _MAX_CHANCE_SEPARATORS:
             self._suspect(row, is_certain=not is_unlike)
         elif rows and are_ends_full and not is_unlike:
             self._suspect(row, is_certain=False)
 
-    def _is_like_a_row(self, line: str, first_line: str, inner_lines: int) -> bool:
+    def _looks_like_row(self, line: str, first_line: str, inner_lines: int) -> bool:
         cells = line.split(sep := self._file.sep)
         is_indented = line.startswith(sep) and not first_line.startswith(sep)
         # A quote among other text was doubled in the file, by a program that quotes its cells.
@@ -119,7 +119,7 @@ class StrayQuotes:
         )
 
 
-def require_sound_top(file: TextFile, header: Row) -> None:
+def require_no_stray_quotes_in_header(file: TextFile, header: Row) -> None:
     """Refuse stray quotes in the header or above it, where they also hide the table's width."""
     if header.last_line == 1 or file.options.quotes is not None:
         return
@@ -135,7 +135,7 @@ def require_sound_top(file: TextFile, header: Row) -> None:
             quotes.require_none()
 
 
-def _lose_the_numbers(cells: list[str], rows: list[list[str]]) -> bool:
+def _lack_the_numbers(cells: list[str], rows: list[list[str]]) -> bool:
     """Whether some of the cells are numbers, but most rows have no number in any such column."""
     places = [place for place, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
     kept = sum(any(_NUMBER.fullmatch(row[n]) for n in places if n < len(row)) for row in rows)

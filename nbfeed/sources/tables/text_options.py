@@ -1,4 +1,4 @@
-"""How a text table is written, as the command line's flags tell it."""
+"""How a text table is written, as the command line's flags state it."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -16,7 +16,7 @@ def unknown_encoding(name: str | None) -> ValueError:
 
 @dataclass(frozen=True)
 class TextOptions:
-    """None is a flag that was not given. Giving one resolves the ambiguity that it is for."""
+    """The flags for text tables, each of which resolves an ambiguity. None means not passed."""
 
     sep: str | None = None
     quotes: bool | None = None

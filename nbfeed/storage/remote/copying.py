@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-_SECONDS_FOR_A_COPY = 900
+_COPY_TIMEOUT_SECONDS = 900
 
 
 def copy_loses_settings(filesystem: Any) -> bool:
@@ -34,7 +34,7 @@ def with_long_timeout(arrow: Any, *, retries: bool) -> Any:
     if arrow.type_name != "s3":
         return arrow
     options = _s3_options(arrow)
-    options["request_timeout"] = max(options["request_timeout"] or 0, _SECONDS_FOR_A_COPY)
+    options["request_timeout"] = max(options["request_timeout"] or 0, _COPY_TIMEOUT_SECONDS)
     if not retries:
         options["retry_strategy"] = fs.AwsStandardS3RetryStrategy(max_attempts=1)
     return fs.S3FileSystem(**options)

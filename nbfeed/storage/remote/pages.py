@@ -126,15 +126,15 @@ class PageReader(Seekable, io.BufferedIOBase):
         self._ahead: list[Future[memoryview]] = []
 
     def read1(self, size: int | None = -1) -> bytes:
-        return bytes(self.piece(size))
+        return bytes(self.read_view(size))
 
     def read(self, size: int | None = -1) -> bytes:
-        pieces, stop = [], self.position + self.left(size)
+        views, stop = [], self.position + self.left(size)
         while self.position < stop:
-            pieces.append(self.piece(stop - self.position))
-        return b"".join(pieces)
+            views.append(self.read_view(stop - self.position))
+        return b"".join(views)
 
-    def piece(self, size: int | None = None) -> memoryview:
+    def read_view(self, size: int | None = None) -> memoryview:
         """Read at most to the end of the current page, without a copy."""
         if not (size := self.left(size)):
             return memoryview(b"")
@@ -143,9 +143,9 @@ class PageReader(Seekable, io.BufferedIOBase):
             page = self._pages.get(self._file, number)
             self._read_ahead(number)
             self._page, self._number = page.result(), number
-        piece = self._page[start : start + size]
-        self.position += len(piece)
-        return piece
+        view = self._page[start : start + size]
+        self.position += len(view)
+        return view
 
     def read_ranges(self, ranges: Any, into: Any, may_pin: bool) -> None:
         """Copy sorted byte ranges. Each row is a start, a stop and an offset in `into`."""

@@ -212,13 +212,8 @@ class Store:
 
     @property
     def _place(self) -> tuple[Any, ...]:
-        return (
-            self.url.origin,
-            self.url.options,
-            self._root,
-            type(self.user_filesystem),
-            self.user_filesystem,
-        )
+        filesystem = self.user_filesystem
+        return self.url.origin, self.url.options, self._root, type(filesystem), filesystem
 
     def _copier(self, arrow: Any, waits: bool) -> Any:
         connection = self._connection()
@@ -241,8 +236,8 @@ class Store:
         return StoreError(f"{start}: {reason}. Check the connection to the store, and try again.")
 
     def _reason(self, error: Exception) -> str:
-        told = self.url.scrubbed(str(error)) or type(error).__name__
-        return printable(" ".join(told.split())[:400].rstrip("."))
+        reason = self.url.scrubbed(str(error)) or type(error).__name__
+        return printable(" ".join(reason.split())[:400].rstrip("."))
 
     def _invalidate_cache(self, path: str) -> None:
         """fsspec keeps listings for ever, and so would miss what another process has written."""
@@ -251,12 +246,10 @@ class Store:
 
     def _connection(self) -> _Connection:
         if (process := os.getpid()) not in self._connections:
-            arrow, root = (
-                (self.user_filesystem, self._root)
-                if self.user_filesystem is not None
-                else self._from_url()
-            )
-            if self.user_filesystem is not None and process != _FIRST_PROCESS:
+            arrow, root = self.user_filesystem, self._root
+            if arrow is None:
+                arrow, root = self._from_url()
+            elif process != _FIRST_PROCESS:
                 # A forked child must not speak on its parent's sockets.
                 with suppress(pickle.PicklingError, TypeError, AttributeError):
                     arrow = pickle.loads(pickle.dumps(arrow))

@@ -119,9 +119,9 @@ class Uploads:
 
     @contextmanager
     def open(self, store: Store, key: str) -> Iterator[Upload]:
-        with ExitStack() as after_an_error:
-            yield (upload := after_an_error.enter_context(Upload(store, key)))
-            after_an_error.pop_all()
+        with ExitStack() as on_error:
+            yield (upload := on_error.enter_context(Upload(store, key)))
+            on_error.pop_all()
         self._closing.append((self._pool.submit(upload.close), upload.unsent_bytes))
         while (
             len(self._closing) > _MAX_CLOSING

@@ -60,7 +60,7 @@ def _nearest_in_feed(spec: FeedSpec, row: int, is_backwards: bool) -> int:
     plan = spec.plan
     if isinstance(plan.source, range) and len(plan.source) == spec.source.rows:
         return row
-    if not len(positions := plan.own_positions()):
+    if not len(positions := plan.source_positions()):
         raise ValueError("This feed has no rows.")
     if is_backwards:
         return int(positions[positions <= row].max(initial=positions.min()))
@@ -75,7 +75,7 @@ def _row_view(spec: FeedSpec, row: int, encodings: Encodings) -> ExampleView:
             return _table_view(source.outline, row, row, encodings)
         return _table_view(source.take(np.array([row])), 0, row, encodings)
     plan = spec.plan
-    indices = np.flatnonzero(plan.own_positions() == row)
+    indices = np.flatnonzero(plan.source_positions() == row)
     number, index = divmod(int(indices[0]), plan.batch_size)
     table = (batch := spec.batch(number)).table()
     view = _table_view(table, index, row, encodings)

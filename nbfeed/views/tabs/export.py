@@ -267,7 +267,7 @@ def _label_map(result: ExportResult) -> str | None:
 def _read_back(results: list[ExportResult], job: Job[ExportStatus]) -> str:
     rows, progress = 0, job.reporter("Reading it back")
     for result in results:
-        location = Location([path.absolute() for path in result.paths], False)
+        location = Location([path.absolute() for path in result.paths])
         loaded = load(location, Options(max_record_bytes=2**31, progress=progress), keep=False)
         if loaded.findings:
             raise DataError(loaded.findings)
