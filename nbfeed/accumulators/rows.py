@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
-from nbfeed.columns.data import portions, positions, within
+from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.codes import Code
 from nbfeed.findings.text import Text
@@ -39,7 +39,7 @@ def growing_runs(data: ColumnData) -> Iterator[Rows]:
         yield slice(0, start)
     for stop in (min(1024, data.length), data.length):
         if start < stop:
-            yield from portions([data], slice(start, start := stop))
+            yield from sized_slices([data], slice(start, start := stop))
 
 
 @dataclass

@@ -10,7 +10,7 @@ from nbfeed.accumulators.rows import ColumnId, growing_runs, typed_columns
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.duplicates import Duplicates
 from nbfeed.columns import Array, ColumnData, Rows, Table
-from nbfeed.columns.data import portions, within
+from nbfeed.columns.data import sized_slices, within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
@@ -159,7 +159,7 @@ def _equal(feature: ColumnData, target: ColumnData, rows: Rows) -> bool:
             return False
         if (ours.is_string or theirs.is_string or ours.is_time) and ours.dtype != theirs.dtype:
             return False
-    for part in portions([feature, target], rows):
+    for part in sized_slices([feature, target], rows):
         first, second = feature.chunk(part), target.chunk(part)
         if not np.array_equal(first.blank_rows(), second.blank_rows()):
             return False

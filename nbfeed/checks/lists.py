@@ -1,7 +1,8 @@
 """Lists that vary in length, or that differ in length from their partners, as tags from tokens."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import combinations
 from typing import ClassVar
 
@@ -11,7 +12,7 @@ from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import MatchingRows, masked_rows, typed_columns
 from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.matrices import is_mask
-from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
+from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
@@ -43,32 +44,22 @@ _MAX_LISTS = 64
 _MAX_DIFFERING_SHARE = 0.1
 
 
-def _list_columns(table: Table) -> dict[str, ColumnData]:
-    """For each column of lists, the data that gives its lengths: its mask, if it has one."""
+def _list_columns(table: Table) -> dict[str, Callable[[], Array]]:
+    """For each column of lists, a function that gives its lengths: by its mask, if it has one."""
     shaped = {c.key: c.data for c in typed_columns(table.columns).values() if c.type.shape}
-    masks = {
-        key: data
-        for key, data in shaped.items()
-        if is_mask(key, shaped) and data.type.dtype == "bool"
-    }
+    masks = {key for key in shaped if is_mask(key, shaped) and shaped[key].type.dtype == "bool"}
     return {
-        key: _MaskData(masks[f"{key}_mask"]) if f"{key}_mask" in masks else data
+        key: partial(lengths_of, shaped[f"{key}_mask"], is_masked=True)
+        if f"{key}_mask" in masks
+        else partial(lengths_of, data)
         for key, data in shaped.items()
         if key not in masks
     }
 
 
-class _MaskData(ColumnData):
-    def __init__(self, mask: ColumnData) -> None:
-        self._mask, self.type, self.length, self.nbytes = mask, mask.type, mask.length, mask.nbytes
-
-    def chunk(self, rows: Rows) -> Chunk:
-        return self._mask.chunk(rows)
-
-
-def lengths_of(data: ColumnData) -> Array:
-    """The length of each cell's first axis, or -1 for a missing cell."""
-    column_type, is_masked = data.type, isinstance(data, _MaskData)
+def lengths_of(data: ColumnData, *, is_masked: bool = False) -> Array:
+    """Each cell's length, or -1 if it is missing. With `is_masked`, its number of True values."""
+    column_type = data.type
     if not (column_type.ragged or column_type.has_missing or is_masked):
         return np.broadcast_to(np.int64(column_type.shape[0] or 0), data.length)
     parts = [np.zeros(0, np.int64)]
@@ -84,7 +75,7 @@ def _differ(first: Array, second: Array) -> Array:
 
 def _unpaired_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     return [
-        masked_rows(_differ(*(lengths_of(lists[key]) for key in finding.keys)), table)
+        masked_rows(_differ(*(lists[key]() for key in finding.keys)), table)
         for table in tables
         if set(finding.keys) <= set(lists := _list_columns(table))
     ]
@@ -122,7 +113,7 @@ class Lists(Check):
         self._has_given_up |= len(lists) > _MAX_LISTS
         if self._has_given_up or len(lists) < 2:
             return
-        lengths = {key: lengths_of(lists[key]) for key in sorted(lists)}
+        lengths = {key: lists[key]() for key in sorted(lists)}
         for key, cell_lengths in lengths.items():
             sizes = np.bincount(cell_lengths[cell_lengths >= 0])
             self._lengths[key].update({n: int(sizes[n]) for n in np.flatnonzero(sizes).tolist()})

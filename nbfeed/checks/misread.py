@@ -12,7 +12,7 @@ from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed
 from nbfeed.checks.values import Values
 from nbfeed.columns import Array, Column, Table
-from nbfeed.columns.data import portions, within
+from nbfeed.columns.data import sized_slices, within
 from nbfeed.findings import CATALOGUE, Finding, finding
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
@@ -65,7 +65,7 @@ class Misread(Check):
             self._separator = _separator(features[0])
         self._rows += table.rows
         if _may_have_empty_rows(table):
-            for rows in portions(table.data, slice(0, table.rows)):
+            for rows in sized_slices(table.data, slice(0, table.rows)):
                 is_empty = np.logical_and.reduce([d.chunk(rows).blank_rows() for d in table.data])
                 self.empty_rows.add(is_empty, within(table.positions, rows))
 
@@ -123,7 +123,7 @@ class Misread(Check):
 def _separator(column: Column) -> str | None:
     if str(column.type) != "text":
         return None
-    head = next(portions([column.data], slice(0, min(column.data.length, _SAMPLED_ROWS))))
+    head = next(sized_slices([column.data], slice(0, min(column.data.length, _SAMPLED_ROWS))))
     lines = column.data.chunk(head).real_values()
     for separator in ";\t|,":
         wanted = column.key.count(separator)

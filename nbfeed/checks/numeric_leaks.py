@@ -24,7 +24,7 @@ from nbfeed.checks.matrices import (
     places,
 )
 from nbfeed.columns import Array, ColumnData, Rows, Table
-from nbfeed.columns.data import portions, positions, within
+from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.findings import Finding, Mark, marks_of
 from nbfeed.findings.wording import quote
 from nbfeed.stats.hashes import MISSING, cell_hashes
@@ -271,4 +271,4 @@ def _runs(data: ColumnData) -> Iterator[Rows]:
     start = 0
     while start < data.length:
         stop = min(max(16 * start, _FIRST_ROWS), data.length)
-        yield from portions([data], slice(start, start := stop))
+        yield from sized_slices([data], slice(start, start := stop))

@@ -28,7 +28,7 @@ def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
     return rows if np.isin(listed, rows).all() else listed
 
 
-def marked_rows(finding: Finding, table: Table) -> Array:
+def located_rows(finding: Finding, table: Table) -> Array:
     """A mask of the rows that hold a value which the finding's locations match."""
     mask, locations = np.zeros(table.rows, bool), marks_of(finding)
     for column in typed_columns(table.columns).values() if table.is_aligned else ():
@@ -62,4 +62,4 @@ def offending(chunk: Chunk, locations: list[Mark]) -> Array:
 
 
 def _rows_at_locations(finding: Finding, tables: Iterable[Table]) -> list[Array]:
-    return [masked_rows(marked_rows(finding, table), table) for table in tables]
+    return [masked_rows(located_rows(finding, table), table) for table in tables]

@@ -19,7 +19,7 @@ from nbfeed.checks.matrices import (
 )
 from nbfeed.checks.value_counts import first_rows, grouped_rows
 from nbfeed.columns import Array, Column, Rows
-from nbfeed.columns.data import portions, positions
+from nbfeed.columns.data import positions, sized_slices
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
@@ -72,7 +72,7 @@ class _Extremes:
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
         if (is_number(data.type) or is_matrix(data.type)) and data.type.dtype != "bool":
-            for part in portions([data], slice(0, data.length)):
+            for part in sized_slices([data], slice(0, data.length)):
                 grid, its_rows = grids(data, part, rows)
                 if len(grid):
                     self.merge(_peeled(grid, its_rows))

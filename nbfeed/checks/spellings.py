@@ -14,7 +14,7 @@ from nbfeed.accumulators.check import Check, ColumnCheck, Context
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.chunk import string_parts
-from nbfeed.columns.data import portions, slices, within
+from nbfeed.columns.data import sized_slices, slices, within
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
@@ -79,7 +79,7 @@ class _Spellings(ValueCounts):
         for step in slices(data.length, _ROWS_PER_STEP):
             if self.has_given_up:
                 return
-            for part in [step] if is_short else portions([data], step):
+            for part in [step] if is_short else sized_slices([data], step):
                 self.add(_short(scalar_cells(data.chunk(part))), within(rows, part))
 
     def similar(self, key: str) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from nbfeed.checks.classes import MAX_CLASSES, class_labels
 from nbfeed.checks.matrices import is_judged_as_numbers, is_number
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
-from nbfeed.columns.data import portions, within
+from nbfeed.columns.data import sized_slices, within
 from nbfeed.findings import Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
@@ -44,7 +44,7 @@ class _Labels(ValueCounts):
             return
         self.has_given_up |= not is_number(column.type)
         data, is_new = column.data, self.values is None
-        for run in growing_runs(data) if is_new else portions([data], slice(0, data.length)):
+        for run in growing_runs(data) if is_new else sized_slices([data], slice(0, data.length)):
             if self.has_given_up:
                 return
             with np.errstate(invalid="ignore"):

@@ -121,7 +121,7 @@ class ColumnData(ABC):
 
     def chunks(self) -> Iterator[tuple[Rows, Chunk]]:
         """`(rows, chunk)` for all rows, in chunks of bounded size."""
-        return ((rows, self.chunk(rows)) for rows in portions([self], slice(0, self.length)))
+        return ((rows, self.chunk(rows)) for rows in sized_slices([self], slice(0, self.length)))
 
 
 class PickedData(ColumnData):
@@ -197,7 +197,7 @@ def row_count(rows: Rows) -> int:
     return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 
 
-def portions(
+def sized_slices(
     columns: Sequence[ColumnData], rows: Rows, budget: int = CHUNK_BYTES, overhead: int = 0
 ) -> Iterator[Rows]:
     """Split `rows` so that each part takes about `budget` bytes, and holds at least one row."""

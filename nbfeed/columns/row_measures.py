@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns import Array, Chunk, ColumnData, Rows
-from nbfeed.columns.data import portions, row_count, sample_rows
+from nbfeed.columns.data import row_count, sample_rows, sized_slices
 from nbfeed.columns.files import FileData
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.schema.types import ColumnType
@@ -50,7 +50,7 @@ def measure(data: ColumnData, rows: Rows, what: str | None = None) -> Measure:
     if isinstance(data, FileData):
         sizes = pa.array(data.sizes[rows], mask=~data.present[rows])
         return Measure("size", sizes, data.type, sizes.null_count)
-    parts = list(portions([data], rows)) if row_count(rows) else [rows]
+    parts = list(sized_slices([data], rows)) if row_count(rows) else [rows]
     values, missing = [], 0
     for chunk in map(data.chunk, parts):
         values.append(_measure_chunk(chunk, what))

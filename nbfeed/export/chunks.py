@@ -9,7 +9,7 @@ import numpy as np
 from nbfeed.checks.suites import ExportChecks
 from nbfeed.checks.types import type_findings
 from nbfeed.columns import Rows, Table
-from nbfeed.columns.data import block_bytes, portions, positions
+from nbfeed.columns.data import block_bytes, positions, sized_slices
 from nbfeed.export.exact_floats import resolved
 from nbfeed.export.options import Encodings
 from nbfeed.feed.outputs import Output, distinct_rows
@@ -60,7 +60,7 @@ def chunks_of(table: Table, rows: slice) -> Iterator[Rows]:
     if table.records is not None:  # which were read in chunks already
         return iter([rows])
     overhead = sum(len(key) + _OVERHEAD_PER_VALUE for key in table.schema)
-    return portions(table.data, rows, block_bytes(len(table.data), _MAX_CHUNK_BYTES), overhead)
+    return sized_slices(table.data, rows, block_bytes(len(table.data), _MAX_CHUNK_BYTES), overhead)
 
 
 def to_records(chunk: Table) -> Any:

@@ -14,7 +14,7 @@ from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch
-from nbfeed.columns.data import portions, positions, within
+from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.feed.selection import returned_mask
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
@@ -150,7 +150,7 @@ class _RuleCheck(Check):
 
     def update(self, table: Table) -> None:
         self._is_left_out |= bool(stops_batching(table))
-        for rows in portions(table.data, slice(0, table.rows), MAX_BYTES_PER_CALL):
+        for rows in sized_slices(table.data, slice(0, table.rows), MAX_BYTES_PER_CALL):
             if self._failure is not None or self._is_left_out:
                 return
             piece = table.pick(rows)

@@ -19,7 +19,7 @@ import pyarrow as pa
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.columns import Array, Chunk, ColumnData
 from nbfeed.columns.chunk import starts_of, string_parts
-from nbfeed.columns.data import portions
+from nbfeed.columns.data import sized_slices
 from nbfeed.columns.files import FileData
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
@@ -99,7 +99,7 @@ def measures(
         yield from _measure_files(data, first_row)
         return
     budget = _MATRIX_CHUNK_BYTES if is_matrix else _CHUNK_BYTES
-    for rows in portions([data], slice(0, data.length), budget):
+    for rows in sized_slices([data], slice(0, data.length), budget):
         assert isinstance(rows, slice)
         yield from _measure_chunk(data.chunk(rows), first_row + rows.start, is_matrix)
 

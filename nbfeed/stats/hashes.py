@@ -7,7 +7,7 @@ import pandas as pd
 
 from nbfeed.columns import Array, Chunk, ColumnData, Rows
 from nbfeed.columns.chunk import starts_of, string_parts, strings_from
-from nbfeed.columns.data import portions, row_count, slices
+from nbfeed.columns.data import row_count, sized_slices, slices
 from nbfeed.columns.files import FileData
 from nbfeed.kinds import KINDS
 
@@ -33,7 +33,7 @@ def _hash_files(data: FileData) -> Array:
 
 
 def _hash_cells(data: ColumnData, rows: Rows) -> Array:
-    parts = [rows] if row_count(rows) <= 8 else portions([data], rows)
+    parts = [rows] if row_count(rows) <= 8 else sized_slices([data], rows)
     return np.concatenate([_hash_chunk(data.chunk(part)) for part in parts])
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.matrices import is_matrix, is_number
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
-from nbfeed.columns.data import portions, row_count
+from nbfeed.columns.data import row_count, sized_slices
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.catalogue import define
@@ -54,7 +54,7 @@ def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
         if isinstance(data, FileData):  # The files need not be read for this.
             counts += ~data.present[rows]
         elif data.type.has_missing or data.type.is_float:
-            counts += np.concatenate([_blank(data.chunk(p)) for p in portions([data], rows)])
+            counts += np.concatenate([_blank(data.chunk(p)) for p in sized_slices([data], rows)])
     return counts
 
 

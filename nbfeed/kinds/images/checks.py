@@ -8,7 +8,7 @@ import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
-from nbfeed.columns.data import portions, positions, within
+from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding
 from nbfeed.findings.advice import PythonOnly
@@ -129,7 +129,7 @@ class _ImageAccumulator:
                 in_source = images.table.positions_of(rows)
                 self._bad.add(in_source, lambda index: images.case(rows[index], "is no image"))
                 return
-        for part in portions([data], rows, _BYTES_PER_CHUNK):
+        for part in sized_slices([data], rows, _BYTES_PER_CHUNK):
             chunk = data.chunk(part)
             indices, cell_rows = _unpadded_elements(chunk, images, part)
             if any(format_of(chunk.values[i].as_py()) for i in likely_images(chunk.values)):

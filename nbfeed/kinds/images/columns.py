@@ -7,7 +7,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.chunk import string_parts
-from nbfeed.columns.data import portions, positions, row_count
+from nbfeed.columns.data import positions, row_count, sized_slices
 from nbfeed.kinds.images.headers import FIRST_BYTES, format_named, header_of
 from nbfeed.kinds.images.keys import Companions, companions
 from nbfeed.kinds.problems import Case
@@ -27,7 +27,7 @@ def holds_images(column: Column) -> bool:
         return any(path and format_named(path) for path in data.files.paths[rows])
     return any(
         header_of(chunk.values[index].as_py())
-        for chunk in map(data.chunk, portions([data], rows))
+        for chunk in map(data.chunk, sized_slices([data], rows))
         for index in likely_images(chunk.values)
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Column, Rows, Table
-from nbfeed.columns.data import portions
+from nbfeed.columns.data import sized_slices
 from nbfeed.kinds.drawing import Box, Picture
 from nbfeed.kinds.images import drawing
 from nbfeed.kinds.images.box_checks import BadBoxes
@@ -92,7 +92,7 @@ class ImageKind(CellKind):
             if files is not None:
                 return file_headers(files.paths[rows])
             return [
-                header_of(c or b"") for part in portions([data], rows) for c in data.batch(part)
+                header_of(c or b"") for part in sized_slices([data], rows) for c in data.batch(part)
             ]
 
         def header_fields(name: str, rows: Array) -> list[Any]:

@@ -11,7 +11,7 @@ from functools import cache
 from nbfeed.accumulators.check import MakeCheck
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.driver import check_source
-from nbfeed.checks.rows import marked_rows
+from nbfeed.checks.rows import located_rows
 from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
@@ -106,7 +106,7 @@ def _stages(
 
         def watch(table: Table, _: int) -> Table:
             for finding, its_hits in zip(of_ranges, hits, strict=True):
-                its_hits.add(marked_rows(finding, table.storable()), table.positions)
+                its_hits.add(located_rows(finding, table.storable()), table.positions)
             return table
 
         findings = list(check_fed(fewer, start).findings)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Column, Rows, Table
-from nbfeed.columns.data import portions, row_count
+from nbfeed.columns.data import row_count, sized_slices
 from nbfeed.columns.dense import DenseData
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.symptoms import without
@@ -56,7 +56,9 @@ class FolderSource(RowSource):
             yield self.outline if rows is None or row_count(rows) else self.take(rows)
             return
         selected = slice(0, self.rows) if rows is None else rows
-        yield from map(self.take, portions(self._listed.data[:1], selected, _BYTES_PER_TABLE, 1024))
+        yield from map(
+            self.take, sized_slices(self._listed.data[:1], selected, _BYTES_PER_TABLE, 1024)
+        )
 
     def with_targets(self, y: Any) -> "FolderSource":
         return self if y is None else FolderSource(self._listed, self.findings, y)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array, Column, ColumnData, Rows
-from nbfeed.columns.data import portions
+from nbfeed.columns.data import sized_slices
 from nbfeed.columns.row_measures import measure
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.views.explorer.axis import Axis, Classes, Ranges
@@ -67,7 +67,7 @@ class Condition:
         mask = np.zeros(rows, bool)
         for call in self.calls:
             data = columns[call.column].data
-            for part in portions([data], slice(0, data.length), _CHUNK_BYTES):
+            for part in sized_slices([data], slice(0, data.length), _CHUNK_BYTES):
                 check_cancelled()
                 mask[part] |= call.mask(data, part)
         if self.is_negated:  # a column that is too short has no value in the last rows

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns import Array, ColumnData, Rows, Table
-from nbfeed.columns.data import portions, positions, within
+from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.feed.row_values import category_codes
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.wording import size
@@ -90,7 +90,7 @@ def _sort_keys(data: ColumnData, rows: Array) -> Iterator[Any]:
     beyond = len(rows) - (count := np.count_nonzero(rows < data.length))
     if count == data.length:
         present = slice(0, data.length)  # a slice needs no copy
-    for part in [*portions([data], present, _CHUNK_BYTES), slice(0, 0)]:
+    for part in [*sized_slices([data], present, _CHUNK_BYTES), slice(0, 0)]:
         keys = row_values(data, part).values
         if data.type.categories is not None and not data.type.shape:
             keys = category_codes(keys, data.type)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nbfeed.checks.classes import class_labels
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
-from nbfeed.columns.data import portions, row_count
+from nbfeed.columns.data import row_count, sized_slices
 from nbfeed.columns.row_measures import Measure, measure, spread_rows
 from nbfeed.schema.types import ColumnType
 from nbfeed.views.cells import bytes_text, shown_label
@@ -23,7 +23,7 @@ def row_values(data: ColumnData, rows: Rows) -> Measure:
     if is_complete or not data.type.is_float or not row_count(rows):
         return measured
     missing, infinite = [], []
-    for chunk in map(data.chunk, portions([data], rows)):
+    for chunk in map(data.chunk, sized_slices([data], rows)):
         missing.append(chunk.blank_rows())
         above, below = (chunk.rows_with(chunk.values == end) for end in (np.inf, -np.inf))
         infinite.append(np.where(above, np.inf, np.where(below, -np.inf, 0)))
