@@ -19,14 +19,15 @@ from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.arguments import whole_number
-from nbfeed.pipelines.checking import (
-    check_data,
-    check_feed,
-    random_state_kept_for,
-    require_model_for,
-)
-from nbfeed.pipelines.outputs.order import with_order
+from nbfeed.pipelines.checking import check_data
+from nbfeed.pipelines.feeds.check import check_feed
+from nbfeed.pipelines.feeds.order import with_order
+from nbfeed.pipelines.frameworks import pipeline_of
+from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE, Pass, default_steps
+from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.rules import Rule, Rules
+from nbfeed.pipelines.source import PassSource
+from nbfeed.pipelines.values import CheckOptions
 from nbfeed.profiles.comparing.compare import compare_sources
 from nbfeed.profiles.comparing.sides import profile_source
 from nbfeed.profiles.files import is_saved_profile, open_profile, refuse_profile
@@ -34,7 +35,6 @@ from nbfeed.profiles.profile import Profile, table_of
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.runtime.progress import Progress, nested_bars_follow
 from nbfeed.schema.keys import key_of
-from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, BatchStream
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.source import Source
 from nbfeed.sources.split_folders import one_split
@@ -95,14 +95,13 @@ def check(
     user_rules = Rules.of(rules)
     x, sift = on_filesystem(x, filesystem), accepted(ignore, user_rules.codes).sift
     steps = None if steps is None else whole_number("steps", steps, 1)
-    require_model_for(loss, model)
-    with random_state_kept_for(model):
-        if isinstance(x, Feed):
-            spec = spec_of(x, y)
-            report = check_feed(spec, model, loss, steps=steps, rules=user_rules).report
-            report = with_order(report, spec)
-        else:
-            report = check_data(x, y, model, loss, steps=steps, rules=user_rules).report
+    options = CheckOptions(model, loss, user_rules, steps)
+    if isinstance(x, Feed):
+        spec = spec_of(x, y)
+        with options.random_state_kept():
+            report = with_order(check_feed(spec, options).report, spec)
+    else:
+        report = check_data(x, y, options).report
     return replace(report, findings=tuple(sift(report.findings)))
 
 
@@ -317,14 +316,17 @@ def _located(side: Any, filesystem: Any) -> Any:
     return on_filesystem(side, filesystem) if is_path(side) else side
 
 
-def _side(given: Any) -> Source:
-    if isinstance(given, Profile):
+def _side(side: Any) -> Source:
+    if isinstance(side, Profile):
         raise TypeError("Only the first argument of compare can be a Profile. Here, pass rows.")
-    refuse_profile(given)
-    if callable(given) and not isinstance(given := _called(given), Feed):
-        return BatchStream(given, steps=STEPS_OF_AN_ENDLESS_PIPELINE)
-    x, y = given if isinstance(given, tuple) and len(given) == 2 else (opened_if_paths(given), None)
-    return Output(spec_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y, draws=True)
+    refuse_profile(side)
+    if callable(side) and not isinstance(side := _called(side), Feed):
+        pipeline = pipeline_of(side) or Pipeline(side)
+        return PassSource(Pass(pipeline, STEPS_OF_AN_ENDLESS_PIPELINE), None)
+    x, y = side if isinstance(side, tuple) and len(side) == 2 else (opened_if_paths(side), None)
+    if (loader := pipeline_of(x)) is not None:
+        return PassSource(Pass(loader, default_steps(loader)), y)
+    return Output(spec_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y)
 
 
 def _called(input_fn: Any) -> Any:

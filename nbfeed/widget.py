@@ -16,7 +16,6 @@ from nbfeed.columns import Array
 from nbfeed.feed.feed import Feed, feed_of
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Ignore, Report
-from nbfeed.pipelines.checking import require_model_for
 from nbfeed.pipelines.rules import Rule, Rules
 from nbfeed.runtime.jobs import CELL_IS_RUNNING
 from nbfeed.views.checker import Checker
@@ -186,7 +185,6 @@ def inspect(
     >>> inspector.report.ok, len(inspector.feed)
     (True, 2)
     """
-    require_model_for(loss, model)
     caller, user_rules = Caller.at(sys._getframe(1)), Rules.of(rules, keeps_rows=True)
     named_rules = caller.named(rules, "rules") if user_rules.rules else None
     checker = Checker(model, loss, rules=user_rules, named_rules=named_rules)

@@ -81,7 +81,7 @@ def screen(monkeypatch, capsys):
 @pytest.mark.parametrize("name", PASSES)
 @pytest.mark.parametrize(("seconds", "is_shown"), [(0, True), (3600, False)])
 def test_a_pass_shows_a_bar_once_it_is_long(name, seconds, is_shown, screen, monkeypatch):
-    monkeypatch.setattr("nbfeed.sources.folders.source._BYTES_A_TABLE", 10_000)
+    monkeypatch.setattr("nbfeed.sources.folders.source._BYTES_PER_TABLE", 10_000)
     shown, (unit, run) = screen(seconds), PASSES[name]
     run()
     assert (unit in shown()) == is_shown

@@ -21,11 +21,12 @@ class Check:
     """Base class for checks. Each method does nothing until it is overridden.
 
     `reads` says which columns `update` gets: those that a model learns from; all that an export
-    stores, with weights and index levels; or the source's, as a feed would batch them.
+    stores, with weights and index levels; or the source's own, as a feed would batch them,
+    after or before the driver's `prepare`.
     `row_finders` maps a code to a function that gives all of a finding's rows, as source positions.
     """
 
-    reads: ClassVar[Literal["learned", "stored", "source"]] = "learned"
+    reads: ClassVar[Literal["learned", "stored", "prepared", "source"]] = "learned"
     row_finders: ClassVar[Mapping[str, RowFinder]] = {}
 
     @property

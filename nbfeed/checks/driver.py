@@ -6,11 +6,11 @@ from itertools import count
 from typing import Any, Protocol, TypeVar
 
 from nbfeed.accumulators.check import MakeCheck
-from nbfeed.checks.suites import Checks, Watch, unwatched
+from nbfeed.checks.suites import Checks
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.report import unread
-from nbfeed.runtime.progress import progress_bar
+from nbfeed.runtime.progress import Progress, progress_bar
 from nbfeed.sources.source import PartitionedSource, Source
 
 
@@ -31,17 +31,21 @@ Whole = TypeVar("Whole", bound=SourceAccumulator)
 
 
 def check_source(
-    source: Source, watch: Watch = unwatched, extra: Sequence[MakeCheck] = ()
+    source: Source,
+    extra: Sequence[MakeCheck] = (),
+    prepare: Callable[[Table], Table] | None = None,
+    progress: Progress = None,
 ) -> Report:
     """Run every check, and the `extra` ones. Data that cannot be read is a finding.
 
-    `watch` is not called for partitions, which are checked in other processes.
+    `prepare` changes each table first. It is not called for partitions, which are checked in other
+    processes.
     """
     make = partial(Checks, extra=extra)
     if not isinstance(source, PartitionedSource):
-        make = partial(make, source.widen, watch)
+        make = partial(make, source.widen, prepare)
     try:
-        return source.review(accumulate(source, make).report())
+        return source.review(accumulate(source, make, progress).report())
     except DataError as error:
         return unread(error.findings)
 
@@ -54,29 +58,29 @@ def check_input(open_source: Callable[[], Source]) -> Report:
         return unread(error.findings)
 
 
-def accumulate(source: Source, make: Callable[[], Whole]) -> Whole:
-    """One tally of all the rows. `make` is pickled if the source has partitions."""
-    tally = make()
+def accumulate(source: Source, make: Callable[[], Whole], progress: Progress = None) -> Whole:
+    """One accumulator of all the rows. `make` is pickled if the source has partitions."""
+    whole = make()
     if isinstance(source, PartitionedSource):
-        with progress_bar(unit=" partitions") as progress:
+        with progress_bar(progress, unit=" partitions") as report:
             merged = count(1)
 
             def merge(part: Whole) -> None:
-                tally.merge(part, tally.rows)
-                progress(next(merged), source.partitions)
+                whole.merge(part, whole.rows)
+                report(next(merged), source.partitions)
 
-            source.run_in_order(partial(_of_part, make), merge)
+            source.run_in_order(partial(_of_partition, make), merge)
     else:
-        with progress_bar() as progress:
+        with progress_bar(progress) as report:
             for table in source.scan():
-                if tally.rows:
-                    progress(tally.rows, source.expected_rows)
-                tally.update(table)
-    return tally
+                if whole.rows:
+                    report(whole.rows, source.expected_rows)
+                whole.update(table)
+    return whole
 
 
-def _of_part(make: Callable[[], Whole], table: Table) -> Whole:
-    tally = make()
-    tally.update(table)
-    tally.release_tables()
-    return tally
+def _of_partition(make: Callable[[], Whole], table: Table) -> Whole:
+    part = make()
+    part.update(table)
+    part.release_tables()
+    return part

@@ -15,13 +15,6 @@ from nbfeed.kinds.tokens.keys import keeping_token_columns
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
 
-# It gets each table and the number of rows before it, and returns the table to check.
-Watch = Callable[[Table, int], Table]
-
-
-def unwatched(table: Table, done: int) -> Table:
-    return table
-
 
 class Suite:
     """Several checks of the same rows."""
@@ -78,10 +71,13 @@ class Checks(Suite):
     """Every check, and then the `extra` ones."""
 
     def __init__(
-        self, widen: Widen = common_type, watch: Watch = unwatched, extra: Iterable[MakeCheck] = ()
+        self,
+        widen: Widen = common_type,
+        prepare: Callable[[Table], Table] | None = None,
+        extra: Iterable[MakeCheck] = (),
     ) -> None:
         super().__init__([*CHECKS, *extra])
-        self._types, self._watch = Context(self.checks).check(Types), watch
+        self._types, self._prepare = Context(self.checks).check(Types), prepare
         self._types.widen = widen
 
     @property
@@ -89,10 +85,11 @@ class Checks(Suite):
         return self._types.rows
 
     def update(self, table: Table) -> None:
-        stored = with_files_read(self._watch(table, self.rows).storable())
+        prepared = table if self._prepare is None else self._prepare(table)
+        stored = with_files_read(prepared.storable())
         # Weights and index levels need only be storable: a model does not learn from them.
         learned = (stored if stored.weights is None else stored.with_weights(None)).without_index()
-        tables = {"source": table, "stored": stored, "learned": learned}
+        tables = {"source": table, "prepared": prepared, "stored": stored, "learned": learned}
         for check in self.checks:
             check.update(tables[check.reads])
 

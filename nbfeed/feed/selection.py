@@ -16,7 +16,7 @@ from nbfeed.feed.steps.map import Map
 from nbfeed.findings import DataError, finding, warn
 from nbfeed.findings.wording import counted, quote
 from nbfeed.runtime.progress import progress_bar
-from nbfeed.sources.leaves import as_array
+from nbfeed.sources.batches import as_array
 
 _BYTES_PER_CALL = 32 << 20
 _IMAGES_PER_TRIAL = 64

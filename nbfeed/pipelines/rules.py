@@ -144,7 +144,7 @@ class _RuleCheck(Check):
     ) -> None:
         self._definition, self._help, self._is_dense = rule.definition, rule.help, is_dense
         self._step: Map | None = Map(rule.function)
-        self._hits, self._rows = AllMatchingRows() if keeps_rows else MatchingRows(), 0
+        self._bad_rows, self._rows = AllMatchingRows() if keeps_rows else MatchingRows(), 0
         self._failure: str | None = None
         self._is_left_out = False
 
@@ -153,15 +153,15 @@ class _RuleCheck(Check):
         for rows in sized_slices(table.data, slice(0, table.rows), MAX_BYTES_PER_CALL):
             if self._failure is not None or self._is_left_out:
                 return
-            piece = table.pick(rows)
-            mask = np.zeros(piece.rows, bool)
-            for places, batch in self._batches(piece):
+            part = table.pick(rows)
+            mask = np.zeros(part.rows, bool)
+            for places, batch in self._batches(part):
                 mask[places] = self._failure is None and self._mask(batch)
-            self._hits.add(mask, within(table.positions, rows))
-            self._rows += piece.rows
+            self._bad_rows.add(mask, within(table.positions, rows))
+            self._rows += part.rows
 
     def merge(self, later: Self, first_row: int = 0) -> None:
-        self._hits.merge(later._hits, first_row)
+        self._bad_rows.merge(later._bad_rows, first_row)
         self._rows += later._rows
         self._failure = self._failure or later._failure
         self._is_left_out |= later._is_left_out
@@ -170,24 +170,28 @@ class _RuleCheck(Check):
         self._step = None  # the user's function may hold anything, and need not travel back
 
     def findings(self, context: Context) -> Iterator[Finding]:
-        code, hits = self._definition, self._hits
+        code, bad_rows = self._definition, self._bad_rows
         if self._failure is not None:
             yield finding(
                 "rule-failed",
                 f"the rule {quote(code.name)} {self._failure}",
                 "a rule is called as a filter is, and returns True or False for each row",
             )
-        elif hits.count and not self._is_left_out:
+        elif bad_rows.count and not self._is_left_out:
             message = Text(
-                f"{code.meaning}, in {hits.count:,} of {counted(self._rows, 'row')} (",
-                hits.where,
+                f"{code.meaning}, in {bad_rows.count:,} of {counted(self._rows, 'row')} (",
+                bad_rows.where,
                 ")",
             )
             kept = (
-                np.sort(np.concatenate(hits.parts)) if isinstance(hits, AllMatchingRows) else None
+                np.sort(np.concatenate(bad_rows.parts))
+                if isinstance(bad_rows, AllMatchingRows)
+                else None
             )
             marks = [] if kept is None else [Mark("", rows=tuple(kept.tolist()))]
-            yield finding(code, message, self._help, count=hits.count, rows=hits.rows, marks=marks)
+            yield finding(
+                code, message, self._help, count=bad_rows.count, rows=bad_rows.rows, marks=marks
+            )
 
     def left_out(self, context: Context) -> Iterator[str]:
         if self._is_left_out or self._failure is not None:

@@ -1,144 +1,305 @@
-"""The batches of someone else's pipeline, such as a `tf.data.Dataset` or a torch `DataLoader`."""
+"""Any framework's batch as flat NumPy arrays. Frameworks are recognised, never imported."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
-from dataclasses import replace
-from itertools import chain, islice
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from functools import lru_cache
+from operator import attrgetter
+from sys import getsizeof
 from typing import Any
 
-from nbfeed.columns import Table
-from nbfeed.columns.libraries import is_instance
-from nbfeed.findings import DataError, Report, finding
-from nbfeed.findings.catalogue import in_batches
-from nbfeed.findings.errors import explain
-from nbfeed.findings.wording import counted
-from nbfeed.sources.leaves import Leaf, all_leaves, stacked, without_extras
-from nbfeed.sources.memory import collect
-from nbfeed.sources.source import Source
+import numpy as np
+import pandas as pd
 
-STEPS_OF_AN_ENDLESS_PIPELINE = 1000
+from nbfeed.columns import Array
+from nbfeed.columns.batch import loose_array, object_array
+from nbfeed.schema.fields import PLACE_OF, Form, Role
+from nbfeed.schema.keys import key_of, unused_key
 
-# One that does not know its length may be endless too.
-_STEPS_OF_AN_UNKNOWN_LENGTH = 100_000
-_TF_ENDLESS = -1
-_ROWS_A_STEP = 128
-_TABLE_BYTES, _MAX_BATCHES_PER_TABLE = 16 << 20, 1024
+Name = tuple[Role, str]
+Arrays = dict[Name, Array]
+
+BARE_KEYS = {Role.FEATURE: "features", Role.TARGET: "target", Role.WEIGHT: "weights"}
 
 
-def is_pipeline(value: Any) -> bool:
-    is_tf = hasattr(type(value), "as_numpy_iterator") and hasattr(type(value), "cardinality")
-    return is_tf or is_instance(value, "torch.utils.data", "DataLoader")
+@dataclass
+class FlatBatch:
+    """A batch's arrays by role and key. A third part, such as sample weights, has Role.WEIGHT.
+
+    `forms` says whether each part was a dict or one array. `others` has the values that are not
+    arrays of rows, such as a number for the whole batch.
+    """
+
+    arrays: Arrays = field(default_factory=dict)
+    forms: dict[Role, Form] = field(default_factory=dict)
+    others: dict[Name, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        """The length of most features. A length that a target has too is preferred."""
+        if len(lengths := set(map(len, self.arrays.values()))) <= 1:
+            return max(lengths, default=0)
+        features = Counter(len(a) for (role, _), a in self.arrays.items() if role is Role.FEATURE)
+        targets = {len(a) for (role, _), a in self.arrays.items() if role is Role.TARGET}
+        ranked = [length for length, _ in features.most_common()] or sorted(lengths)
+        return next((length for length in ranked if length in targets), ranked[0])
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it takes."""
+        return sum(array.nbytes + _object_bytes(array) for array in self.arrays.values())
+
+    def all_arrays(self) -> Arrays:
+        """Its arrays, and its other values as arrays too, to show them."""
+        others = {name: as_array(value) for name, value in self.others.items()}
+        return dict(sorted((self.arrays | others).items(), key=lambda item: PLACE_OF[item[0][0]]))
 
 
-class BatchStream(Source):
-    """At most `steps` batches. Of a pipeline that gives single rows, 128 make a step.
+class Flattener:
+    """Flattens the batches of one pipeline. A part that is one array is named by `bare_keys`.
 
-    A loader that a feed has made gives its `epoch`, and the feed's count of passes stays as it is.
+    A list may hold one entry for each row, or several columns. `batch_size` helps to tell.
     """
 
     def __init__(
-        self, batches: Iterable[Any], y: Any = None, steps: int | None = None, epoch: int = 0
+        self, batch_size: int | None = None, bare_keys: Mapping[Role, str] = BARE_KEYS
     ) -> None:
-        self._batches, self._y, self._epoch = batches, y, epoch
-        self._steps = _usual_steps(batches) if steps is None else steps
-        self.drawn, self.has_ended = 0, False
+        self._batch_size, self._bare_keys = batch_size, bare_keys
+        self._row_lists: set[Name] = set()  # remembered, since a last batch may be short
 
-    @property
-    def undrawn(self) -> str:
-        return f"all after the first {counted(self.drawn, 'batch', 'batches')}"
+    def __call__(self, batch: Any) -> FlatBatch:
+        """The batch's arrays, which are copies."""
+        if self._batch_size and type(batch) is list and self._is_list_of_rows(batch):
+            return stack_rows(batch)
+        return self.of_parts(parts_of(batch), self._batch_size)
 
-    def batches(self) -> Iterator[list[Leaf]]:
-        self.drawn, self.has_ended = 0, False
-        dataset = getattr(self._batches, "dataset", None)
-        with getattr(dataset, "uncounted_pass", nullcontext)(self._epoch):
-            batches = self._all_batches()
-            for batch in islice(batches, self._steps):
-                self.drawn += 1
-                yield batch
-            self.has_ended = next(batches, None) is None
+    def of_parts(
+        self, parts: Sequence[Any], rows: int | None, uncopied: Container[int] = ()
+    ) -> FlatBatch:
+        """Flatten features, target and third part. `uncopied` has the ids of arrays to keep."""
+        batch = FlatBatch()
+        rows = rows or next(filter(None, map(_length, parts)), None)
+        for role, part in zip(BARE_KEYS, parts, strict=False):
+            if part is None and role is not Role.FEATURE:
+                continue
+            if role is Role.FEATURE and type(part) is dict and _is_flat(part):  # the usual case
+                arrays = [a if id(a) in uncopied else a.copy() for a in part.values()]
+                batch.arrays.update(zip(_feature_names(*part), arrays, strict=True))
+                batch.forms[role] = "dict"
+                continue
+            prefix = self._bare_keys[role] if role is Role.WEIGHT else ""
+            batch.forms[role] = "dict"
+            for path, value in self._walk(part, role, prefix, rows):
+                if path == prefix:
+                    path, batch.forms[role] = self._bare_keys[role], "array"
+                if any((other, path) in batch.arrays for other in batch.forms):
+                    path = unused_key(path, {key for _, key in batch.arrays})
+                if (array := value if id(value) in uncopied else _rows_in(value)) is None:
+                    batch.others[role, path] = value
+                else:
+                    batch.arrays[role, path] = array
+        return batch
 
-    def scan(self) -> Iterator[Table]:
-        held: list[list[Leaf]] = []
-        first_row = size = 0
-        for batch in self.batches():
-            held.append(batch)
-            size += sum(leaf.nbytes for leaf in batch)
-            if size > _TABLE_BYTES or len(held) == _MAX_BATCHES_PER_TABLE:
-                yield (table := self.table_of(held).starting_at(first_row))
-                held, first_row, size = [], first_row + table.rows, 0
-        if held or not self.drawn:
-            yield self.table_of(held).starting_at(first_row)
+    def _is_list_of_rows(self, batch: list[Any]) -> bool:
+        """Whether a collate function has returned the rows as they were."""
+        are_alike = len(set(map(type, batch))) == 1 and _has_fields(batch[0])
+        return are_alike and self._lists_rows(batch, (Role.FEATURE, "/"), self._batch_size)
 
-    def table_of(self, batches: list[list[Leaf]]) -> Table:
-        x, y = stacked(batches)
-        if y is not None and self._y is not None:
-            raise TypeError("These batches already hold their targets. Leave y out.")
-        return collect(x, self._y if y is None else y)
+    def _walk(
+        self, value: Any, role: Role, path: str, rows: int | None
+    ) -> Iterator[tuple[str, Any]]:
+        if not _has_fields(value):
+            yield path, value
+        elif isinstance(value, Sequence) and self._lists_rows(value, (role, path), rows):
+            if value and all(isinstance(row, Mapping) for row in value):
+                for (_, key), array in stack_rows(value).arrays.items():
+                    yield _child(path, key), array
+            else:
+                yield path, _stacked(value)
+        else:
+            for label, part in _fields(value):
+                yield from self._walk(part, role, _child(path, label), rows)
 
-    def skipping_errors(self) -> "BatchStream":
-        return _ErrorSkippingStream(self._batches, self._y, self._steps)
+    def _lists_rows(self, value: Sequence[Any], name: Name, rows: int | None) -> bool:
+        if name in self._row_lists:
+            return True
+        lengths = {_length(array) for entry in value for array in _arrays_in(entry)}
+        if not lengths:  # plain values, or lists of those
+            return not any(isinstance(entry, tuple) for entry in value) or len(value) == rows
+        if len(value) != rows:
+            return rows is None and len(lengths) > 1 and not isinstance(value, tuple)
+        # With as many entries as rows, and as many rows in each, only the container can tell.
+        is_torch = all(hasattr(entry, "detach") for entry in value)
+        by_container = isinstance(value, tuple) == is_torch and not isinstance(value[0], Mapping)
+        if lengths != {rows} or by_container:
+            self._row_lists.add(name)
+        return name in self._row_lists
 
-    def review(self, report: Report) -> Report:
-        findings = list(map(in_batches, report.findings))
-        if self.has_ended:
-            return replace(report, findings=tuple(findings))
-        # It may have begun again, and then its rows repeat through no fault.
-        kept = tuple(found for found in findings if found.code != "duplicate-rows")
-        return Report(
-            kept, tuple(dict.fromkeys((*report.left_out, "duplicate-rows", self.undrawn)))
+
+def parts_of(batch: Any) -> Sequence[Any]:
+    """A batch's features, and its target and third part if it has those.
+
+    A torch DataLoader gives its tuples as lists.
+    """
+    if not isinstance(batch, list | tuple) or not 0 < len(batch) <= len(Role):
+        return [batch]
+    if isinstance(batch, tuple):
+        is_data = all(isinstance(part, str | bytes | int | float) for part in batch)
+    else:
+        is_data = not any(hasattr(array, "detach") for array in _arrays_in(batch)) and not any(
+            isinstance(part, Mapping) for part in batch
         )
-
-    def _all_batches(self) -> Iterator[list[Leaf]]:
-        found: Iterator[list[Leaf]] = map(all_leaves, self._batches)
-        if (first := next(found, None)) is None:
-            return
-        found = chain([first], found)
-        if not _gives_single_rows(self._batches, without_extras(first)):
-            yield from found
-            return
-        while rows := list(islice(found, _ROWS_A_STEP)):
-            yield _batched(rows)
+    return [batch] if is_data else batch
 
 
-class _ErrorSkippingStream(BatchStream):
-    def _all_batches(self) -> Iterator[list[Leaf]]:
-        try:
-            yield from super()._all_batches()
-        except Exception as error:
-            message = f"the pipeline raised {explain(error)} at batch {self.drawn}"
-            advice = "for the full traceback, iterate it yourself"
-            raise DataError([finding("input-fn-failed", message, advice)]) from error
+def split_batch(batch: Any) -> tuple[Any, Any]:
+    """A batch's features, and its target or None."""
+    features, target, *_ = *parts_of(batch), None
+    return features, target
 
 
-def _usual_steps(batches: Any) -> int | None:
-    if hasattr(batches, "cardinality"):
-        length = int(batches.cardinality())
-        if length == _TF_ENDLESS:
-            return STEPS_OF_AN_ENDLESS_PIPELINE
-        return _STEPS_OF_AN_UNKNOWN_LENGTH if length < 0 else None
+def stack_rows(rows: Sequence[Any]) -> FlatBatch:
+    """Single rows as a batch. A key that a row lacks is missing there."""
+    batch, cells = FlatBatch(), dict[Name, list[Any]]()
+    for number, row in enumerate(rows):
+        is_tuple = isinstance(row, tuple) or (isinstance(row, list) and any(map(_is_part, row)))
+        parts = row if is_tuple and len(row) <= len(Role) else [tuple(row) if is_tuple else row]
+        for role, part in zip(BARE_KEYS, parts, strict=False):
+            prefix = BARE_KEYS[role] if role is Role.WEIGHT else ""
+            for path, value in _cells(part, prefix):
+                batch.forms[role] = "array" if path == prefix else "dict"
+                if (name := (role, path or BARE_KEYS[role])) not in cells:
+                    cells[name] = [None] * len(rows)
+                cells[name][number] = value
+    for (role, key), values in cells.items():
+        batch.arrays[role, unused_key(key, {key for _, key in batch.arrays})] = _stacked(values)
+    return batch
+
+
+def first_rows(value: Any, count: int) -> Any:
+    """The same structure, with the same kinds of tensor, cut to `count` rows."""
+    if isinstance(value, Mapping):
+        return {key: first_rows(part, count) for key, part in value.items()}
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value.iloc[:count]
+    if isinstance(value, list | tuple) and (
+        parts_of(value) is value or (isinstance(value, tuple) and list(_arrays_in(value)))
+    ):
+        parts = [first_rows(part, count) for part in value]
+        return getattr(value, "_make", type(value))(parts)
+    if hasattr(value, "dense_shape"):  # a TensorFlow SparseTensor, which has no slicing
+        kept = value.indices[:, 0] < count
+        shape = [min(count, int(value.dense_shape[0])), *value.dense_shape[1:].numpy()]
+        return type(value)(value.indices[kept], value.values[kept], shape)
+    return value[:count] if isinstance(value, list | tuple) or _length(value) else value
+
+
+def is_tensor(value: Any) -> bool:
+    """Whether it is a TensorFlow or a torch tensor."""
+    return hasattr(value, "dense_shape") or hasattr(type(value), "numpy")
+
+
+def as_array(value: Any) -> Array:
+    """A NumPy copy of a tensor, an array or a list. Rows of varying length become objects."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return np.array((value.float() if "bfloat" in str(value.dtype) else value).numpy())
+    if hasattr(value, "dense_shape"):
+        rows, values = value.indices.numpy()[:, 0], value.values.numpy()
+        count = int(value.dense_shape[0])
+        return object_array((values[rows == row] for row in range(count)), count)
+    if hasattr(value, "row_splits"):  # a TensorFlow RaggedTensor
+        return object_array(iter(value.numpy()), int(value.nrows()))
     try:
-        len(batches)
-    except TypeError:
-        return _STEPS_OF_AN_UNKNOWN_LENGTH
-    return None
+        return loose_array(value.numpy() if hasattr(value, "numpy") else value)
+    except ValueError:  # lists of varying length
+        return object_array(value, len(value))
 
 
-def _gives_single_rows(batches: Any, first: list[Leaf]) -> bool:
-    """A batch would hold no single values, and no arrays that differ in length."""
-    if not is_pipeline(batches) or getattr(batches, "batch_sampler", None) is not None:
-        return False
-    return len({leaf.array.shape[:1] for leaf in first}) > 1 or any(
-        leaf.array.ndim == 0 for leaf in first
-    )
+def _rows_in(value: Any) -> Array | None:
+    if isinstance(value, np.ma.MaskedArray) and value.ndim:
+        return object_array(value.tolist(), len(value))
+    if not (is_tensor(value) or hasattr(value, "__array__")):
+        return None
+    try:
+        array = as_array(value)
+    except (TypeError, ValueError, RuntimeError):  # such as a sparse or a symbolic tensor
+        return None
+    return array if array.ndim else None
 
 
-def _batched(rows: list[list[Leaf]]) -> list[Leaf]:
-    def with_row_axis(leaf: Leaf) -> Leaf:
-        return replace(leaf, array=leaf.array[None])
-
-    sides = stacked([list(map(with_row_axis, row)) for row in rows])
-    return [
-        Leaf(key, array, bool(is_target))
-        for is_target, side in enumerate(sides)
-        for key, array in (side or {}).items()
+def _stacked(values: Sequence[Any]) -> Array:
+    """One array of these cells. It holds objects unless they are alike, so no value changes."""
+    cells = [
+        as_array(value)[()] if is_tensor(value) or hasattr(value, "__array_interface__") else value
+        for value in values
     ]
+    kinds = {
+        (type(cell), getattr(cell, "dtype", None), getattr(cell, "shape", ())) for cell in cells
+    }
+    if len(kinds) == 1 and isinstance(cells[0], np.ndarray | np.number | np.bool_ | float | int):
+        array = np.array(cells)
+        if array.dtype.kind != "f" or not isinstance(cells[0], int):
+            return array
+    return object_array(cells, len(cells))
+
+
+def _is_part(value: Any) -> bool:
+    """Whether a list that holds this is a row's features and target, and not one cell."""
+    return isinstance(value, Mapping) or is_tensor(value) or _length(value) is not None
+
+
+def _cells(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """The values in one row. A list is a single cell."""
+    if isinstance(value, list) or not _has_fields(value):
+        yield path, value
+    else:
+        for label, part in _fields(value):
+            yield from _cells(part, _child(path, label))
+
+
+def _has_fields(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return not hasattr(value, "batch_sizes")  # torch's PackedSequence has no row axis
+    return isinstance(value, list | Mapping | pd.DataFrame) or is_dataclass(type(value))
+
+
+def _fields(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    return value.items() if isinstance(value, Mapping | pd.DataFrame) else vars(value).items()
+
+
+def _arrays_in(value: Any) -> Iterator[Any]:
+    if _has_fields(value):
+        for _, part in _fields(value):
+            yield from _arrays_in(part)
+    elif hasattr(value, "shape"):
+        yield value
+
+
+def _length(value: Any) -> int | None:
+    shape: Any = getattr(value, "shape", ())
+    return shape[0] if len(shape) else None
+
+
+def _child(path: str, label: Any) -> str:
+    return f"{path}/{key_of(label)}" if path else key_of(label)
+
+
+def _is_flat(part: dict[Any, Any]) -> bool:
+    is_plain = set(map(type, part.values())) == {np.ndarray} and set(map(type, part)) == {str}
+    return is_plain and all(map(attrgetter("ndim"), part.values()))
+
+
+@lru_cache(8)
+def _feature_names(*keys: str) -> list[Name]:
+    return [(Role.FEATURE, key) for key in keys]
+
+
+def _object_bytes(array: Array) -> int:
+    """About how many bytes the objects in an object array take."""
+    if array.dtype.kind != "O" or not array.size:
+        return 0
+    cells = array.flat[:: max(array.size // 8, 1)]
+    return sum(getattr(c, "nbytes", None) or getsizeof(c) for c in cells) * array.size // len(cells)

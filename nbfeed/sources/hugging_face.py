@@ -17,8 +17,8 @@ from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import common_type
+from nbfeed.sources.batches import as_array, is_tensor
 from nbfeed.sources.hugging_face_features import class_names, features_of, to_table
-from nbfeed.sources.leaves import as_array, is_tensor
 from nbfeed.sources.memory import collect, labelled, target_names, with_targets
 from nbfeed.sources.source import RowSource, Source
 from nbfeed.sources.streams import ArrowStream, arrow_parts

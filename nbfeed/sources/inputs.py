@@ -14,7 +14,6 @@ from nbfeed.columns.readers import claimed_batches
 from nbfeed.findings import DataError, finding
 from nbfeed.records.reading.detect import has_record_name
 from nbfeed.records.reading.location import record_files
-from nbfeed.sources.batches import BatchStream, is_pipeline
 from nbfeed.sources.examples import ExampleSource, is_example
 from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
@@ -30,8 +29,8 @@ from nbfeed.storage.remote.urls import is_bucket_url, without_secrets
 from nbfeed.storage.user_paths import Name, as_name, as_path, is_path
 
 
-def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None = None) -> Source:
-    """With `draws`, a framework's pipeline counts too, for at most `steps` batches."""
+def as_source(x: Any, y: Any = None) -> Source:
+    """The source of any data. Pipelines and feeds are not data."""
     if is_path(x):
         return _open_path(as_name(x), y)
     if isinstance(x, Images):
@@ -44,8 +43,6 @@ def as_source(x: Any, y: Any = None, *, draws: bool = False, steps: int | None =
         return DaskSource(x, y)
     if isinstance(x, pa.RecordBatchReader):
         return ArrowStream(arrow_parts(claimed_batches(x), x.schema), y)
-    if draws and is_pipeline(x):
-        return BatchStream(x, y, steps)
     if (source := hugging_face_source(x, y)) is not None:
         return source
     if isinstance(x, pa.Table) and features_of(x.schema):

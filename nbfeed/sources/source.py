@@ -58,6 +58,11 @@ class Source(ABC):
         """The source for checks, which skips damage where it can and reports it in `review`."""
         return self
 
+    @property
+    def unread(self) -> tuple[str, ...]:
+        """Words for what its scan has left out."""
+        return ()
+
     def review(self, report: Report) -> Report:
         """The report on the rows, amended with the findings of their reader."""
         return report

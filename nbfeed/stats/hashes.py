@@ -1,6 +1,8 @@
 """64-bit hashes of cells and rows. Equal values have equal hashes, in any process."""
 
+import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -45,6 +47,33 @@ def row_hashes(columns: Iterable[ColumnData], rows: Rows, initial: Array | None 
     return hashes
 
 
+def array_hashes(array: Array) -> Array:
+    """A hash of each row of a batch's array. Zeros that pad the end of a row make no difference."""
+    if array.dtype.kind == "O":
+        return mixed(np.array(list(map(_cell_bytes, array[:, None])), object))
+    grid = np.ascontiguousarray(array).reshape(len(array), math.prod(array.shape[1:]))
+    grid = grid.view(np.uint8)
+    words = (np.pad(grid, [(0, 0), (0, -grid.shape[1] % 8)]) if grid.shape[1] % 8 else grid).view(
+        np.uint64
+    )
+    return _weighted_sums(words)
+
+
+def _cell_bytes(cells: Array) -> bytes:
+    return b"".join(
+        array_hashes(c.reshape(1, -1)).tobytes() if isinstance(c, np.ndarray) else repr(c).encode()
+        for c in cells
+    )
+
+
+def _weighted_sums(words: Array) -> Array:
+    weights, step = _weights(words.shape[1]), max(_CACHED_WORDS // max(words.shape[1], 1), 1)
+    sums = [
+        np.einsum("ij,j", _scrambled(words[rows]), weights) for rows in slices(len(words), step)
+    ]
+    return np.concatenate([np.zeros(0, np.uint64), *sums])
+
+
 def mixed(values: Array) -> Array:
     """Evenly spread hashes of `values`: bytes objects, or 64-bit numbers, which never collide."""
     return pd.util.hash_array(values, categorize=False)
@@ -80,9 +109,7 @@ def _hash_byte_ranges(edges: Array, data: Array) -> Array:
         data[is_data] = unpadded
     words, weights = data.view(np.uint64), _weights(int(counts.max(initial=0)))
     if len(weights) and counts.min() == len(weights):
-        grid, step = words.reshape(len(sizes), -1), max(_CACHED_WORDS // len(weights), 1)
-        parts = (_scrambled(grid[rows]) for rows in slices(len(grid), step))
-        sums = np.concatenate([np.einsum("ij,j", part, weights) for part in parts])
+        sums = _weighted_sums(words.reshape(len(sizes), -1))
     else:
         starts = starts_of(counts)
         terms = _scrambled(words) * weights[np.arange(len(words)) - np.repeat(starts[:-1], counts)]
@@ -90,6 +117,7 @@ def _hash_byte_ranges(edges: Array, data: Array) -> Array:
     return mixed(sums + mixed(sizes.astype(np.uint64) + MISSING))
 
 
+@lru_cache(16)
 def _weights(count: int) -> Array:
     return mixed(np.arange(1, count + 1, dtype=np.uint64)) | np.uint64(1)
 

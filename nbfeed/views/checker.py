@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from nbfeed.checks.suites import Watch
 from nbfeed.columns import Table
 from nbfeed.export.chunks import as_stored
 from nbfeed.export.exact_floats import resolved
@@ -12,9 +12,9 @@ from nbfeed.export.options import Encodings
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Report
 from nbfeed.models.network import Layout
-from nbfeed.pipelines.checking import CheckResult, check_feed, check_rows, random_state_kept_for
-from nbfeed.pipelines.outputs.order import has_small_buffer, refused_order, weak_buffer
-from nbfeed.pipelines.rules import NO_RULES, Rules
+from nbfeed.pipelines.feeds.check import check_feed
+from nbfeed.pipelines.feeds.order import has_small_buffer, refused_order, weak_buffer
+from nbfeed.pipelines.values import CheckOptions, CheckResult, check_values
 from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.runtime.jobs import Job
 from nbfeed.sources.source import Source
@@ -45,13 +45,10 @@ class Checks:
 
 
 @dataclass(frozen=True)
-class Checker:
+class Checker(CheckOptions):
     """The `model`, `loss` and `rules` that were passed to `inspect`."""
 
-    model: Any = None
-    loss: Any = None
     is_frame: bool = False  # whether a model that takes one array gets the columns stacked
-    rules: Rules = NO_RULES
     named_rules: Named | None = None
 
     def job(self, work: Callable[[Job[Any]], CheckResult]) -> Job[CheckResult]:
@@ -61,14 +58,15 @@ class Checker:
         return job
 
     def check_feed(self, job: Job[Any], spec: FeedSpec, encodings: Encodings) -> CheckResult:
-        watch = _watch(job, len(spec.plan.source), encodings)
-        with random_state_kept_for(self.model):
-            return check_feed(spec, self.model, self.loss, watch=watch, rules=self.rules)
+        with self.random_state_kept():
+            return check_feed(spec, self._for(job, encodings))
 
     def check_rows(self, job: Job[Any], source: Source, encodings: Encodings) -> CheckResult:
-        watch, layout = _watch(job, source.rows or 0, encodings), Layout(self.is_frame)
-        with random_state_kept_for(self.model):
-            return check_rows(source, self.model, self.loss, layout, watch, self.rules)
+        return check_values(source, self._for(job, encodings), Layout(is_frame=self.is_frame))
+
+    def _for(self, job: Job[Any], encodings: Encodings) -> CheckOptions:
+        prepare = partial(_as_exported, encodings)
+        return replace(self, progress=job.reporter(_ACTIVITY), prepare=prepare)
 
 
 def order_report(spec: FeedSpec) -> Report:
@@ -79,25 +77,19 @@ def order_report(spec: FeedSpec) -> Report:
     return Report((), ("weak-shuffle, which nbfeed.check finds",))
 
 
-def _watch(job: Job[Any], total: int, encodings: Encodings) -> Watch:
-    """A callback that reports progress, and converts each table to what an export would store."""
-    progress = job.reporter(_ACTIVITY)
-
-    def watch(table: Table, done: int) -> Table:
-        progress(done, total if table.rows < total else None)
-        table = replace(table.without_index().storable(), index=table.index)
-        columns = {column.key: column for column in (*table.index, *table.columns)}
-        # A map may drop a column, or change its type.
-        asked = resolved(encodings, table)
-        fitting = {k: e for k, e in asked.items() if k in columns and if_it_fits(columns[k], e)}
-        # Compressing every image would only slow the checks.
-        lossless: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
-        stored = as_stored(table, lossless)
-        if not table.index:
-            return stored
-        # The index stays apart, so that a model gets its features in the form that a batch has.
-        index = tuple(column for column in stored.columns if column.field.is_index)
-        batched = Table.of(stored.without_index().columns, table.schema.forms)
-        return replace(batched, positions=table.positions, index=index)
-
-    return watch
+def _as_exported(encodings: Encodings, table: Table) -> Table:
+    """The table as an export would store it."""
+    table = replace(table.without_index().storable(), index=table.index)
+    columns = {column.key: column for column in (*table.index, *table.columns)}
+    # A map may drop a column, or change its type.
+    asked = resolved(encodings, table)
+    fitting = {k: e for k, e in asked.items() if k in columns and if_it_fits(columns[k], e)}
+    # Compressing every image would only slow the checks.
+    lossless: Encodings = {k: "png" if e == "jpeg" else e for k, e in fitting.items()}
+    stored = as_stored(table, lossless)
+    if not table.index:
+        return stored
+    # The index stays apart, so that a model gets its features in the form that a batch has.
+    index = tuple(column for column in stored.columns if column.field.is_index)
+    batched = Table.of(stored.without_index().columns, table.schema.forms)
+    return replace(batched, positions=table.positions, index=index)

@@ -17,7 +17,7 @@ from nbfeed.findings import Finding
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.input_fns.sharding import HostRows
 from nbfeed.records.reading.unpacking import RequestedEncoding
-from nbfeed.sources.leaves import Leaf
+from nbfeed.sources.batches import FlatBatch
 from nbfeed.sources.source import Source
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.checker import Checks
@@ -126,7 +126,7 @@ class RecordFiles:
 class KeptBatches:
     """The first batches of a pipeline that is not a feed, and so can only be iterated."""
 
-    batches: list[list[Leaf]]
+    batches: list[FlatBatch]
     is_complete: bool
 
 

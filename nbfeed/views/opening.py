@@ -16,12 +16,13 @@ from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Ignore
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
-from nbfeed.pipelines.checking import is_stacked
+from nbfeed.pipelines.checking import is_frame
+from nbfeed.pipelines.frameworks import pipeline_of
+from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.tfds import location_of
 from nbfeed.schema.keys import unused_key
-from nbfeed.sources.batches import STEPS_OF_AN_ENDLESS_PIPELINE, is_pipeline
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.reader import Records, data_set_of
@@ -71,7 +72,7 @@ def open_session(
         _require_known(options, ["params", *INPUT_FN_OPTIONS], "an input function")
         params = caller.named(options["params"], "params") if "params" in options else named_y
         open_input = partial(function_input, named_x, params, options, checker)
-    elif is_pipeline(x):
+    elif pipeline_of(x) is not None:
         _require_known(options, ["steps"], "a Dataset or a DataLoader")
         steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
         open_input = partial(pipeline_input, named_x, y, steps, checker)
@@ -146,7 +147,7 @@ def _open_data(
     path = in_code(x) if isinstance(x, StorePath) else os.fspath(x) if is_path(x) else None
     try:
         source = as_source(x)
-        checker = replace(checker, is_frame=is_stacked(source, x, y))
+        checker = replace(checker, is_frame=is_frame(source, x, y))
         if isinstance(source, MemorySource):
             return data_input(named_x, named_y, source.outline, checker)
         if isinstance(source, RecordSource) and (path or isinstance(x, Records)):

@@ -13,6 +13,7 @@ from support.tools import alarms, codes, needs, the
 from nbfeed import Feed, check, write_tfrecord
 from nbfeed.checks.rows import rows_of
 from nbfeed.pipelines.checking import check_data
+from nbfeed.pipelines.values import CheckOptions
 from nbfeed.sources.memory import collect
 
 RANDOM = np.random.default_rng(0)
@@ -341,7 +342,7 @@ def test_an_absent_or_unknown_loss_is_listed_as_left_out(keras):
 
 
 def test_the_chain_has_shapes_ranges_and_the_link_that_does_not_fit(keras):
-    chain = check_data(X, LABELS + 1, dense(keras, 10, "softmax", SPARSE)).chain
+    chain = check_data(X, LABELS + 1, CheckOptions(dense(keras, 10, "softmax", SPARSE))).chain
     (features,), (output,), (target,) = chain.features, chain.outputs, chain.targets
     assert (features.shape, features.low, features.high) == ((None, 4), X.min(), X.max())
     assert (chain.inputs[0].shape_text, output.shape_text) == ("(n, 4)", "(n, 10)")

@@ -180,4 +180,4 @@ def test_rows_that_were_never_batched_and_targets_batched_apart_are_told():
     single = check_input_fn(lambda: ({"a": value} for value in ROWS[:, 0]), batch_size=4)
     assert "single rows, not batches" in the("batch-size-ignored", single).message
     apart = check_input_fn(lambda: [({"x": ROWS[:4]}, ROWS[:3, 0])])
-    assert "'target' has 3 rows in batch 0" in the("length-mismatch", apart).message
+    assert "in batch 0, 'target' has 3 rows" in the("length-mismatch", apart).message

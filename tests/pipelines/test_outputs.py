@@ -6,7 +6,7 @@ import pytest
 from support.tools import alarms, codes, needs, the
 
 from nbfeed import Feed, check, check_input_fn, open_tfrecord, write_tfrecord
-from nbfeed.pipelines.outputs import blocks
+from nbfeed.sources import blocks
 
 RANDOM = np.random.default_rng(0)
 SIZE, WEIGHT = RANDOM.random((2, 1000), np.float32) + 1

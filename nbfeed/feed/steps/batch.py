@@ -5,7 +5,7 @@ tell NaN from a missing cell. So a batch remembers the column behind each array,
 that a map has made or changed have their types inferred.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,15 @@ from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.batching import SourceBatch
 from nbfeed.records.encodings.choice import as_in_source
 from nbfeed.schema.fields import Role, Schema
-from nbfeed.sources.leaves import as_array, is_tensor, split_batch
+from nbfeed.sources.batches import (
+    BARE_KEYS,
+    FlatBatch,
+    Flattener,
+    as_array,
+    is_tensor,
+    parts_of,
+    split_batch,
+)
 from nbfeed.sources.memory import collect
 
 
@@ -86,10 +94,15 @@ class Batch:
             return self.value
         return tuple(tuple(p) if self._is_several(n) else p for n, p in enumerate(self.result))
 
-    def kept(self, arrays: Iterable[Array]) -> list[Array]:
-        """The arrays, with copies of those that the feed did not make, as a map may reuse them."""
-        known = self._known
-        return [array if id(array) in known else array.copy() for array in arrays]
+    def flattened(self) -> FlatBatch:
+        """Its result as flat arrays."""
+        keys = BARE_KEYS | {Role.WEIGHT: self._schema.weights or BARE_KEYS[Role.WEIGHT]}
+        return Flattener(bare_keys=keys).of_parts(parts_of(self.structured()), self.rows)
+
+    @property
+    def array_ids(self) -> Container[int]:
+        """The ids of the arrays that the feed made. A map may fill any other again."""
+        return self._known
 
     def sides(self) -> list[Any]:
         """Its features and target, with a dict for a model's several inputs or outputs."""

@@ -30,7 +30,7 @@ from nbfeed.kinds.problems import BadRows, Case, UndecodableError, row_name
 from nbfeed.schema.fields import Field, Role, Schema
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
-from nbfeed.sources.leaves import as_array
+from nbfeed.sources.batches import as_array
 
 _NO_IMAGES = (
     "decode_images finds no images among {}. It takes encoded images, Pillow images and uint8 "

@@ -13,7 +13,7 @@ from nbfeed.feed.steps.row_order import RowOrderWatch
 from nbfeed.feed.steps.step import Step
 from nbfeed.findings.wording import counted, quote
 from nbfeed.schema.fields import Schema
-from nbfeed.sources.leaves import as_array
+from nbfeed.sources.batches import as_array
 
 _KEYWORD_ONLY = 1 << 30  # the position of a parameter that no positional argument reaches
 

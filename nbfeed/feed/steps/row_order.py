@@ -13,7 +13,7 @@ import pandas as pd
 
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
-from nbfeed.sources.leaves import as_array, is_tensor
+from nbfeed.sources.batches import as_array, is_tensor
 
 Path = tuple[Any, ...]
 

@@ -1,6 +1,5 @@
 """Whether an input function's batches have the right size, and keep their form."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nbfeed.findings import Finding, finding
@@ -12,11 +11,11 @@ def check_batch_size(runs: Sequence[HostRun], wanted: int | None) -> Iterator[Fi
     if wanted is None:
         return
     for run in runs:
-        if run.sizes and (found := _wrong_size(run, wanted)) is not None:
+        if run.sizes and (problem := _wrong_size(run, wanted)) is not None:
             where = f"host {run.host}" if len(runs) > 1 else "the input function"
             yield finding(
                 "batch-size-ignored",
-                f"{where} gives {found}, but params['batch_size'] is {wanted:,}",
+                f"{where} gives {problem}, but params['batch_size'] is {wanted:,}",
                 "take params as an argument, and batch by params['batch_size']: "
                 "it is each host's share of the global size",
             )
@@ -24,7 +23,7 @@ def check_batch_size(runs: Sequence[HostRun], wanted: int | None) -> Iterator[Fi
 
 
 def _wrong_size(run: HostRun, wanted: int) -> str | None:
-    sizes = [size for size in run.sizes if size is not None]
+    sizes = [size for size in run.sizes if size]
     if not sizes:
         return "single rows, not batches"
     largest = max(sizes)
@@ -33,8 +32,8 @@ def _wrong_size(run: HostRun, wanted: int) -> str | None:
         return None if planned == wanted else f"batches of {counted(planned, 'row')}"
     # Smaller batches are right at the end of the data, or where it is all in one batch.
     is_whole_data = (
-        len({frozenset(digests) for digests in run.row_digests}) == 1
-        and len(set(run.row_digests[0])) > 1
+        len({frozenset(hashes) for hashes in run.row_hashes}) == 1
+        and len(set(run.row_hashes[0])) > 1
     )
     is_usual = len(sizes) > 1 and sizes[:-1].count(largest) * 2 >= len(sizes) - 1
     if largest > wanted or (
@@ -82,19 +81,4 @@ def _is_sequence(key: str, seen: Sequence[ArraySpec], batch: dict[str, ArraySpec
     first = seen[0]
     if len(first.shape) != 2 or not first.dtype.startswith("float") or f"{key}_mask" in batch:
         return True
-    return any(o.looks_padded for o in seen) or len({o.shape[1:] for o in seen}) > 2
-
-
-def check_pairing(runs: Sequence[HostRun]) -> Iterator[Finding]:
-    for run in runs:
-        for number, arrays in enumerate(run.arrays):
-            sized = {key: o for key, o in arrays.items() if o.shape}
-            lengths = Counter(o.shape[0] for o in sized.values() if not o.is_target)
-            for key, array in sized.items():
-                if array.is_target and lengths and array.shape[0] not in lengths:
-                    message = (
-                        f"{quote(key)} has {counted(array.shape[0], 'row')} in batch {number}, "
-                        f"but the features have {lengths.most_common(1)[0][0]:,}"
-                    )
-                    yield finding("length-mismatch", message, "batch both together", keys=[key])
-                    return
+    return any(array.looks_padded for array in seen) or len({array.shape[1:] for array in seen}) > 2

@@ -9,7 +9,7 @@ from nbfeed.estimator.hosts import Cluster, call_by_name, require_function
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.errors import explain
-from nbfeed.pipelines.input_fns.batches import check_batch_size, check_drift, check_pairing
+from nbfeed.pipelines.input_fns.batches import check_batch_size, check_drift
 from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
 from nbfeed.pipelines.input_fns.sharding import (
     HostRows,
@@ -18,13 +18,16 @@ from nbfeed.pipelines.input_fns.sharding import (
     check_overlap,
     rows_by_host,
 )
-from nbfeed.pipelines.input_fns.values import run_host, value_report
+from nbfeed.pipelines.input_fns.values import check_host, value_report
 from nbfeed.pipelines.rules import NO_RULES, Rules
-from nbfeed.sources.leaves import first_rows, split_batch
+from nbfeed.pipelines.values import CheckOptions
+from nbfeed.sources.batches import first_rows, split_batch
 
 
 @dataclass(frozen=True)
-class Audit:
+class ClusterResult:
+    """The runs of all hosts, and the findings on them."""
+
     runs: list[HostRun]
     host_rows: HostRows | None
     findings: list[Finding]
@@ -79,37 +82,37 @@ def check_input_fn(
     'host-overlap'
     """
     cluster = Cluster.of(params, batch_size, num_hosts, replicas_per_host, mode)
-    done = audit(input_fn, cluster, model_fn, steps)
-    return Report(tuple(done.findings), done.left_out)
+    result = check_cluster(input_fn, cluster, model_fn, steps)
+    return Report(tuple(result.findings), result.left_out)
 
 
-def audit(
+def check_cluster(
     input_fn: Callable[..., Any],
     cluster: Cluster,
     model_fn: Callable[..., Any] | None,
     steps: int,
     keep: bool = False,
     rules: Rules = NO_RULES,
-) -> Audit:
+) -> ClusterResult:
     require_function("input_fn", input_fn)
     if model_fn is not None:
         require_function("model_fn", model_fn)
     steps = whole_number("steps", steps, 1)
     cluster.share(per_replica=True)  # refuses a size that the replicas cannot share
-    hosts = [
-        run_host(input_fn, cluster, host, steps, keep, rules) for host in range(cluster.num_hosts)
-    ]
-    runs = [run for run, _ in hosts]
+    runs, reports, options = [], [], CheckOptions(rules=rules, steps=steps)
+    for host in range(cluster.num_hosts):
+        runs.append(run := HostRun(input_fn, cluster, host, steps, keep))
+        reports.append(check_host(run, options, is_training=cluster.mode == "train"))
     findings = [*_failures(runs), *check_batch_size(runs, cluster.share())]
-    findings += [*check_drift(runs), *check_pairing(runs)]
+    findings += check_drift(runs)
     host_rows = None
     if all(run.failure is None for run in runs):
         host_rows = rows_by_host(runs)
         findings += [*check_overlap(host_rows), *check_coverage(runs), *check_balance(runs)]
     if model_fn is not None and runs[0].sizes:
         findings += _try_model(model_fn, cluster, runs[0])
-    values = value_report([report for _, report in hosts], findings)
-    return Audit(runs, host_rows, [*findings, *values.findings], values.left_out)
+    values = value_report(reports, findings)
+    return ClusterResult(runs, host_rows, [*findings, *values.findings], values.left_out)
 
 
 def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:
@@ -130,9 +133,9 @@ def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:
 
 
 def _try_model(model_fn: Callable[..., Any], cluster: Cluster, run: HostRun) -> Iterator[Finding]:
-    batch = run.first_batch
+    batch = run.function.first_batch
     if cluster.replicas_per_host > 1:
-        batch = first_rows(batch, max((run.sizes[0] or 0) // cluster.replicas_per_host, 1))
+        batch = first_rows(batch, max(run.sizes[0] // cluster.replicas_per_host, 1))
     features, labels = split_batch(batch)
     offered = {"features": features, "labels": labels, **cluster.arguments(0, per_replica=True)}
     try:

@@ -1,9 +1,9 @@
 """Running an input function for one host, and keeping what the checks and the preview need."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ import pandas as pd
 from nbfeed.columns import Array
 from nbfeed.estimator.hosts import Cluster, call_by_name
 from nbfeed.feed.feed import Feed, spec_of
-from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import joined
-from nbfeed.sources.leaves import Leaf, all_leaves, row_count_of, without_extras
-
-KEPT_BYTES = 64 << 20
+from nbfeed.pipelines.frameworks import pipeline_of
+from nbfeed.pipelines.passes import Pass
+from nbfeed.pipelines.pipeline import Pipeline
+from nbfeed.pipelines.row_hashes import RowHashes
+from nbfeed.schema.fields import Role
+from nbfeed.sources.batches import FlatBatch, Flattener
 
 
 @dataclass(frozen=True)
@@ -26,24 +28,76 @@ class ArraySpec:
 
     dtype: str
     shape: tuple[int, ...]
-    is_target: bool
     looks_padded: bool
 
 
-@dataclass
-class HostRun:
-    """`kept` holds the first batches, as many as fit a budget. `row_digests` covers them all."""
+class InputFunction(Pipeline):
+    """What an input function returns on one host. It is called again for a second pass."""
 
-    host: int
-    result: Any = None
-    spec: FeedSpec | None = None
-    first_batch: Any = None
-    arrays: list[dict[str, ArraySpec]] = field(default_factory=list)
-    sizes: list[int | None] = field(default_factory=list)
-    row_digests: list[list[bytes]] = field(default_factory=list)
-    kept: list[list[Leaf]] = field(default_factory=list)
-    has_ended: bool = False
-    failure: str | None = None
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._call, self.first_batch = call, None
+        self.failure: str | None = None
+        try:
+            result = call()
+        except Exception as error:
+            result, self.failure = [], f"raised {explain(error)} when it was called"
+        if not _is_batches(result):
+            kind = type(result).__name__
+            result, self.failure = [], f"returned a {kind}, not an iterable of batches"
+        super().__init__(result)
+        self.spec = spec_of(result) if isinstance(result, Feed) else None
+        self._inner = pipeline_of(result) or Pipeline(result)
+        self.shuffles, self.shuffle_buffer = self._inner.shuffles, self._inner.shuffle_buffer
+
+    @property
+    def is_read_once(self) -> bool:
+        return False
+
+    @property
+    def shards(self) -> list[tuple[int, int]]:
+        if self.spec is None:
+            return self._inner.shards
+        return [*self.spec.plan.shards, (self.spec.plan.replicas, self.spec.plan.replica)]
+
+    def open(self, epoch: int) -> AbstractContextManager[Iterator[Any]]:
+        if self.spec is not None:
+            return nullcontext(batch.structured() for batch in self.spec.batches())
+        is_used_up = epoch and self._inner.is_read_once
+        return nullcontext(iter(self._call())) if is_used_up else self._inner.open(epoch)
+
+    def batches(self, elements: Iterator[Any]) -> Iterator[FlatBatch]:
+        """Single rows are not grouped, since they are a fault here."""
+        for self.first_batch in islice(elements, 1):
+            yield from map(Flattener(self._inner.batch_size), chain([self.first_batch], elements))
+
+
+class HostRun(Pass):
+    """One host's pass, with each batch's arrays and row hashes. Single rows have a size of 0."""
+
+    looks_for_end = False
+
+    def __init__(
+        self, input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keeps: bool
+    ) -> None:
+        self.function = InputFunction(lambda: call_by_name(input_fn, cluster.arguments(host)))
+        super().__init__(self.function, steps, keeps_batches=keeps)
+        self.host, self.spec = host, self.function.spec
+        self.arrays: list[dict[str, ArraySpec]] = []
+        self.row_hashes: list[Array] = []
+
+    def __iter__(self) -> Iterator[FlatBatch]:
+        for batch in super().__iter__():
+            self.row_hashes.append(RowHashes([batch]).of())
+            arrays = batch.arrays.items()
+            self.arrays.append({k: _spec(a) for (role, k), a in arrays if role is not Role.WEIGHT})
+            yield batch
+
+    @property
+    def failure(self) -> str | None:
+        """What the input function did, if it gave no batches or raised."""
+        if self.error is not None:
+            return f"raised {explain(self.error)} at batch {len(self.sizes)}"
+        return self.function.failure or (None if self.sizes else "gave no batches")
 
     @property
     def steps(self) -> int | None:
@@ -53,85 +107,22 @@ class HostRun:
         return len(self.sizes) if self.has_ended else None
 
 
-def draw(
-    run: HostRun, input_fn: Callable[..., Any], cluster: Cluster, steps: int, keep: bool = False
-) -> Iterator[list[Leaf]]:
-    """One host's batches, which `run` records as they pass. It never raises."""
-    room, stage = KEPT_BYTES if keep else 0, "when it was called"
-    try:
-        result = run.result = call_by_name(input_fn, cluster.arguments(run.host))
-        if (problem := _not_batches(result)) is not None:
-            run.failure = problem
-            return
-        if isinstance(result, Feed):
-            run.spec = spec_of(result)
-            result = (batch.structured() for batch in run.spec.batches())
-        stage = "at batch 0"
-        for batch in islice(result, steps):
-            found = all_leaves(batch)
-            _record(run, batch, without_extras(found))
-            if room > 0:
-                run.kept.append(found)
-                room -= sum(leaf.nbytes for leaf in found)
-            stage = f"at batch {len(run.sizes)}"
-            yield found
-    except Exception as error:
-        run.failure = f"raised {explain(error)} {stage}"
-    run.has_ended = len(run.sizes) < steps
-    if not run.sizes and run.failure is None:
-        run.failure = "gave no batches"
-
-
 def host_names(hosts: Sequence[int]) -> str:
     """`host 0`, or `hosts 0 and 2`."""
-    return f"host{'s' * (len(hosts) > 1)} {joined(list(map(str, hosts)))}"
+    return f"{'hosts' if len(hosts) > 1 else 'host'} {joined(list(map(str, hosts)))}"
 
 
-def _not_batches(result: Any) -> str | None:
+def _is_batches(result: Any) -> bool:
     is_one_batch = isinstance(result, Mapping | np.ndarray | pd.DataFrame | str) or (
         isinstance(result, tuple) and len(result) == 2 and type(result[0]) is not tuple
     )
-    if is_one_batch or not (isinstance(result, Iterable) or hasattr(result, "__getitem__")):
-        return f"returned a {type(result).__name__}, not an iterable of batches"
-    return None
+    return not is_one_batch and (isinstance(result, Iterable) or hasattr(result, "__getitem__"))
 
 
-def _record(run: HostRun, batch: Any, found: Sequence[Leaf]) -> None:
-    if not run.sizes:
-        run.first_batch = batch
-    size = row_count_of(found)
-    arrays = [leaf.array for leaf in sorted(found, key=lambda leaf: leaf.key)]
-    by_row = [array for array in arrays if array.shape[:1] == (size,)]
-    run.row_digests.append([_digest(array[row] for array in by_row) for row in range(size or 0)])
-    run.arrays.append({leaf.key: _spec(leaf) for leaf in found})
-    run.sizes.append(size)
-
-
-def _spec(leaf: Leaf) -> ArraySpec:
-    array = leaf.array
+def _spec(array: Array) -> ArraySpec:
     looks_padded = False
     if array.ndim == 2 and array.dtype.kind == "f" and array.size:
         ends = array[:, -1]
         is_filler = np.isin(ends, (0, -1)) | np.isnan(ends)
         looks_padded = bool((is_filler & (array[:, 0] != ends)).any())
-    return ArraySpec(array.dtype.name, array.shape, leaf.is_target, looks_padded)
-
-
-def _digest(cells: Iterable[Any]) -> bytes:
-    digest = hashlib.sha256()
-    for cell in cells:
-        if isinstance(cell, np.ndarray):
-            cell = _unpadded(cell)
-            cell = cell.tolist() if cell.dtype == np.dtype(object) else cell.tobytes()
-        data = cell if isinstance(cell, bytes) else repr(cell).encode()
-        digest.update(len(data).to_bytes(8))
-        digest.update(data)
-    return digest.digest()[:16]
-
-
-def _unpadded(cell: Array) -> Array:
-    """Without trailing zeros, so that a row is the same row in a batch padded further."""
-    if cell.ndim != 1 or cell.dtype.kind not in "biuf":
-        return cell
-    filled = np.flatnonzero(cell)
-    return cell[: filled[-1] + 1 if len(filled) else 0]
+    return ArraySpec(array.dtype.name, array.shape, looks_padded)

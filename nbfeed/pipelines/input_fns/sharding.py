@@ -3,21 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array
-from nbfeed.columns.batch import object_array
 from nbfeed.columns.data import positions
-from nbfeed.columns.libraries import is_instance
 from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
 from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
-from nbfeed.pipelines.outputs.shuffling import stages_of
 from nbfeed.sources.source import RowSource
 from nbfeed.stats.chance import overlap_is_real
 from nbfeed.stats.hashes import row_hashes
@@ -39,10 +35,10 @@ class HostRows:
 
 
 def rows_by_host(runs: Sequence[HostRun]) -> HostRows:
-    pipelines = [run.spec for run in runs if run.spec is not None and _keeps_its_rows(run)]
-    if len(pipelines) == len(runs) and len({_fingerprint(p.source) for p in pipelines}) == 1:
-        rows = [np.unique(_rows_of_an_epoch(spec.plan)) for spec in pipelines]
-        return HostRows(rows, True, pipelines[0].source.rows)
+    specs = [run.spec for run in runs if run.spec is not None and _keeps_its_rows(run)]
+    if len(specs) == len(runs) and len({_fingerprint(p.source) for p in specs}) == 1:
+        rows = [np.unique(_rows_of_an_epoch(spec.plan)) for spec in specs]
+        return HostRows(rows, True, specs[0].source.rows)
     listed = [_first_epoch(run) for run in runs]
     codes = pd.factorize(np.concatenate(listed))[0]
     return HostRows(np.split(codes, np.cumsum([len(rows) for rows in listed])[:-1]), False)
@@ -53,8 +49,8 @@ def _rows_of_an_epoch(plan: Plan) -> Array:
     if plan.replicas == 1:
         return plan.source_positions()
     runs = replace(plan, skipped=0).epoch(0).runs()
-    own = np.concatenate([np.zeros(0, np.int64), *(positions(rows) for _, rows in runs)])
-    return np.asarray(own[np.bincount(plan.source_positions())[own] == 1])
+    rows = np.concatenate([np.zeros(0, np.int64), *(positions(rows) for _, rows in runs)])
+    return np.asarray(rows[np.bincount(plan.source_positions())[rows] == 1])
 
 
 def _keeps_its_rows(run: HostRun) -> bool:
@@ -72,9 +68,8 @@ def _fingerprint(source: RowSource) -> tuple[int, bytes]:
 
 
 def _first_epoch(run: HostRun) -> Array:
-    """The rows' digests, cut where the input plainly starts over."""
-    flat = [digest for batch in run.row_digests for digest in batch]
-    rows = object_array(flat, len(flat))
+    """The rows' hashes, cut where the input plainly starts over."""
+    rows = run.hashes.of()
     if run.spec is not None:
         plan = run.spec.plan
         count = len(plan.source) if plan.replicas == 1 else plan.epoch(0).total_rows
@@ -88,7 +83,7 @@ def _first_epoch(run: HostRun) -> Array:
 
 
 def hosts_with_same_contents(host_rows: HostRows) -> list[int]:
-    """The hosts that have more equal rows in common than the data's own repeats explain."""
+    """The hosts that have more equal rows in common than the data's rows repeats explain."""
     pairs = combinations(range(len(host_rows.rows)), 2)
     real = (pair for pair in pairs if overlap_is_real(*(host_rows.rows[host] for host in pair)))
     return sorted({host for pair in real for host in pair})
@@ -121,7 +116,7 @@ def check_coverage(runs: Sequence[HostRun]) -> Iterator[Finding]:
 
     A shard that is the same on every host is such a choice, and no sharing out.
     """
-    declared = [_shards(run) for run in runs]
+    declared = [run.pipeline.shards for run in runs]
     if len({tuple(count for count, _ in shards) for shards in declared}) > 1:
         return
     for across_hosts in zip(*declared, strict=True):
@@ -132,28 +127,12 @@ def check_coverage(runs: Sequence[HostRun]) -> Iterator[Finding]:
             yield finding(
                 "unread-rows",
                 f"the rows are cut into {count:,} shards, but the {len(runs)} hosts read only "
-                f"{len(read)} of them: no host reads shard{'s' * (unread > 1)} "
+                f"{len(read)} of them: no host reads {'shards' if unread > 1 else 'shard'} "
                 f"{joined(first, 4, unread)}, about {unread / count:.0%} of the rows",
                 "cut them into one shard for each host: with context = params['context'], the "
                 "count is context.num_hosts and the index is context.current_host",
                 count=unread,
             )
-
-
-def _shards(run: HostRun) -> list[tuple[int, int]]:
-    """The count and the index of each shard that a host takes."""
-    if run.spec is not None:
-        plan = run.spec.plan
-        return [*plan.shards, (plan.replicas, plan.replica)]
-    for holder in (run.result, getattr(run.result, "batch_sampler", None)):
-        sampler: Any = getattr(holder, "sampler", None)
-        if is_instance(sampler, "torch.utils.data", "DistributedSampler"):
-            return [(sampler.num_replicas, sampler.rank)]
-    return [
-        (int(stage._num_shards), int(stage._index))
-        for stage in stages_of(run.result, "Shard")
-        if hasattr(getattr(stage, "_num_shards", None), "numpy")
-    ]
 
 
 def check_balance(runs: Sequence[HostRun]) -> Iterator[Finding]:

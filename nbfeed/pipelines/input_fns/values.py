@@ -1,78 +1,54 @@
 """The values in the batches of an input function."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nbfeed.checks.classes import as_fed
-from nbfeed.checks.driver import check_source
-from nbfeed.estimator.hosts import Cluster
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of, in_batches
 from nbfeed.findings.model import message_of
 from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
-from nbfeed.findings.wording import counted
-from nbfeed.pipelines.checking import check_feed
-from nbfeed.pipelines.input_fns.sampling import HostRun, draw, host_names
-from nbfeed.pipelines.outputs.drawn import DrawnRows
-from nbfeed.pipelines.outputs.order import with_order
-from nbfeed.pipelines.rules import Rules
-from nbfeed.sources.leaves import Leaf
+from nbfeed.pipelines.checking import check_pipeline
+from nbfeed.pipelines.feeds.check import check_feed
+from nbfeed.pipelines.feeds.order import with_order
+from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
+from nbfeed.pipelines.values import CheckOptions
+from nbfeed.sources.batches import FlatBatch
 
 # These codes come from the checks of the batches themselves.
 _NOT_OF_VALUES = ("batch-drift", "empty-input", "input-fn-failed", "no-rows")
-_SIGNS_OF_DRIFT = ("length-mismatch", "mixed-types", "shape-mismatch")
+_SIGNS_OF_DRIFT = ("mixed-types", "shape-mismatch")
+_OF_ORDER = ("sorted-target", "weak-shuffle")
 
 
-def run_host(
-    input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keep: bool, rules: Rules
-) -> tuple[HostRun, Report]:
-    """The host's run, and the report on the values that it gave."""
-    run = HostRun(host)
-    batches = draw(run, input_fn, cluster, steps, keep)
-    rows = DrawnRows(_new_batches(run, batches))
-    report = check_source(rows, extra=rules.checks(rows.is_dense))
-    for _ in batches:  # the run must record any batches that the check did not need
-        pass
-    if not run.sizes:
-        return run, Report()
-    is_training = cluster.mode == "train"
-    if run.spec is not None:
-        report = check_feed(run.spec, steps=steps, rules=rules).report
-        return run, with_order(report, run.spec) if is_training else _in_any_order(report)
-    if is_training:
-        report = rows.with_order(
-            report, run.result, lambda: draw(HostRun(host), input_fn, cluster, steps), run.has_ended
-        )
+def check_host(run: HostRun, options: CheckOptions, *, is_training: bool) -> Report:
+    """Draw the host's batches, and check their values."""
+    if run.spec is None:
+        report = check_pipeline(run, None, options, _new_batches(run)).report
     else:
-        report = _in_any_order(report)
-    if not run.has_ended or run.failure is not None:
-        undrawn = f"all after the first {counted(len(run.sizes), 'batch', 'batches')}"
-        report = replace(report, left_out=(*report.left_out, undrawn))
-    return run, report
+        deque(run, maxlen=0)  # a feed is checked by itself, so that findings name rows and steps
+        report = check_feed(run.spec, options).report if run.sizes else Report()
+    if not any(run.sizes):
+        return Report()
+    if not is_training:
+        return _in_any_order(report)
+    return report if run.spec is None else with_order(report, run.spec)
 
 
 def _in_any_order(report: Report) -> Report:
     """Outside of training, rows that are sorted by class do no harm."""
-    return replace(report, findings=tuple(as_fed(report.findings, True)))
+    return replace(report, findings=tuple(without(report.findings, _OF_ORDER)))
 
 
-def _new_batches(run: HostRun, batches: Iterator[list[Leaf]]) -> Iterator[list[Leaf]]:
-    """The first epoch's batches, since later ones would make every value seem a repeated one.
-
-    A `Feed` gives none here. It is checked as a feed, which can name source rows and steps.
-    """
-    seen: set[bytes] = set()
-    for batch in batches:
-        digests = run.row_digests[-1]
-        if run.spec is not None or not run.sizes[-1]:
-            return
-        if seen.issuperset(digests):
-            continue
-        seen.update(digests)
-        yield batch
+def _new_batches(run: HostRun) -> Iterator[FlatBatch]:
+    """The first epoch's batches, since later ones would make every value seem a repeated one."""
+    seen: set[int] = set()
+    for batch in run:
+        if not seen.issuperset(hashes := run.row_hashes[-1].tolist()):
+            seen.update(hashes)
+            yield batch
 
 
 def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Report:

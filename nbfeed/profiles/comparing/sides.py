@@ -12,7 +12,6 @@ from nbfeed.profiles.comparing.overlap import Outline, RowHashes
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
 from nbfeed.profiles.tables import TableAccumulator, TableProfile, as_profiled
-from nbfeed.sources.batches import BatchStream
 from nbfeed.sources.joined import Joined
 from nbfeed.sources.source import MemorySource, PartitionedSource, Source
 
@@ -81,10 +80,7 @@ class Side:
 
     def profile(self, accumulator: TableAccumulator) -> TableProfile:
         """The result of `accumulator`, with a note of any batches that were not read."""
-        source = self._original
-        if isinstance(source, BatchStream) and not source.has_ended:
-            return replace(accumulator.result(), left_out=(source.undrawn,))
-        return accumulator.result()
+        return replace(accumulator.result(), left_out=self._original.unread)
 
 
 def problems(source: Source, accumulator: TableAccumulator) -> list[Finding]:

@@ -9,15 +9,15 @@ from typing import Any
 from nbfeed.columns import Table
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.spec import FeedSpec
-from nbfeed.findings import DataError, Report, raise_any
-from nbfeed.findings.report import unread
+from nbfeed.findings import Report, raise_any
 from nbfeed.findings.wording import counted
-from nbfeed.pipelines.checking import CheckResult, check_drawn, random_state_kept_for
-from nbfeed.pipelines.input_fns.check import audit, check_input_fn
-from nbfeed.pipelines.input_fns.sampling import KEPT_BYTES
-from nbfeed.sources.batches import BatchStream
-from nbfeed.sources.leaves import row_count_of, stacked
-from nbfeed.sources.memory import collect
+from nbfeed.pipelines.checking import check_pipeline
+from nbfeed.pipelines.frameworks import pipeline_of
+from nbfeed.pipelines.input_fns.check import check_cluster, check_input_fn
+from nbfeed.pipelines.passes import Pass
+from nbfeed.pipelines.values import CheckResult
+from nbfeed.sources.blocks import BatchList
+from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import MemorySource
 from nbfeed.views.checker import Checker, Checks
 from nbfeed.views.inputs.data import is_small
@@ -36,20 +36,11 @@ INPUT_FN_OPTIONS = dict(check_input_fn.__kwdefaults__ or {})
 
 
 def pipeline_input(pipeline: Named, y: Any, steps: int, checker: Checker) -> BuildModel:
-    """A `tf.data.Dataset` or a `DataLoader`. The batches that are shown are those checked."""
-    stream, batches, room = BatchStream(pipeline.value, y, steps).skipping_errors(), [], KEPT_BYTES
-    try:
-        for batch in stream.batches():
-            batches.append(batch)
-            if (room := room - sum(leaf.nbytes for leaf in batch)) < 0:
-                break
-        with random_state_kept_for(checker.model):
-            result = check_drawn(
-                pipeline.value, y, stream, batches, checker.model, checker.loss, checker.rules
-            )
-    except DataError as error:
-        result = CheckResult(unread(error.findings))
-    table, kept = stream.table_of(batches), KeptBatches(batches, stream.has_ended)
+    """The user's own pipeline. Its first batches are kept to be shown."""
+    opened = pipeline_of(pipeline.value)
+    assert opened is not None
+    result = check_pipeline(first := Pass(opened, steps, keeps_batches=True), y, checker)
+    table, kept = with_targets(BatchList(first.kept).load(), y), _kept(first)
     script = Script(definitions([pipeline]), pipeline.name, is_feed=True)
     return lambda edits: _model(table, kept, result, script, edits, None)
 
@@ -60,7 +51,7 @@ def function_input(
     """An input function. It is run for every host, and one host's batches are shown."""
     cluster = {key: options.get(key, default) for key, default in INPUT_FN_OPTIONS.items()}
     others = {key: cluster.pop(key) for key in ("model_fn", "steps")}
-    hosts = audit(
+    hosts = check_cluster(
         function.value,
         Cluster.of(params.value, **cluster),
         keep=True,
@@ -78,8 +69,8 @@ def function_input(
         # A seed that was chosen at random must be written out.
         seeded = run.spec.plan.options if run.spec and run.spec.plan.shuffle else None
         script = Script(definitions(named), call, is_feed=True, options=seeded)
-        kept = KeptBatches(run.kept, run.has_ended and len(run.kept) == len(run.sizes))
-        model = _model(collect(*stacked(run.kept)), kept, result, script, edits, run.spec)
+        table = BatchList(run.kept).load()
+        model = _model(table, _kept(run), result, script, edits, run.spec)
         facts = [counted(count, "host"), *model.rows.facts]
         part = f"host {edits.host} alone, one of {count:,} hosts" if count > 1 else None
         return replace(
@@ -91,6 +82,10 @@ def function_input(
         )
 
     return build
+
+
+def _kept(drawn: Pass) -> KeptBatches:
+    return KeptBatches(drawn.kept, drawn.has_ended and len(drawn.kept) == len(drawn.sizes))
 
 
 def _model(
@@ -113,7 +108,7 @@ def _model(
             "Pass their data to nbfeed.write_tfrecord instead."
         )
 
-    sizes = [row_count_of(batch) or 0 for batch in kept.batches]
+    sizes = [batch.rows for batch in kept.batches]
     facts = [
         f"{counted(table.rows, 'row')} from {counted(len(sizes), 'batch', 'batches')}",
         *column_facts(table),

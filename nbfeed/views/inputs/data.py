@@ -17,8 +17,8 @@ from nbfeed.feed.outputs import distinct_rows, each_row_once
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Report, raise_any
 from nbfeed.findings.wording import counted, size
-from nbfeed.pipelines.checking import CheckResult
-from nbfeed.pipelines.outputs.fed import FedRows
+from nbfeed.pipelines.feeds.output import FeedOutput
+from nbfeed.pipelines.values import CheckResult
 from nbfeed.runtime.jobs import Job
 from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
@@ -153,7 +153,9 @@ def _shown_rows(spec: FeedSpec, table: Table) -> ShownRows:
         facts.append(size(table.nbytes))
     if len(spec.plan.source) != count:
         facts.append(f"{len(spec.plan.source):,} rows in this feed")
-    return ShownRows(shown, table, count, facts, step_output=FedRows(spec) if spec.steps else None)
+    return ShownRows(
+        shown, table, count, facts, step_output=FeedOutput(spec) if spec.steps else None
+    )
 
 
 class _ChangeWatcher:

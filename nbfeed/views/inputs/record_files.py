@@ -15,7 +15,7 @@ from nbfeed.findings.model import reworded
 from nbfeed.findings.report import unread
 from nbfeed.findings.text import FilePath, Part
 from nbfeed.findings.wording import counted, quote, size
-from nbfeed.pipelines.checking import CheckResult
+from nbfeed.pipelines.values import CheckResult
 from nbfeed.records.reading.data_set import Contents, DataSet
 from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.runtime.jobs import Job

@@ -11,7 +11,7 @@ from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
-from nbfeed.pipelines.checking import CheckResult
+from nbfeed.pipelines.values import CheckResult
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.unpacking import RequestedEncoding

@@ -1,6 +1,6 @@
 """The Batches tab: the feed's options, and each batch exactly as iteration yields it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Unpack
 
@@ -11,8 +11,8 @@ from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.schema.fields import Role
-from nbfeed.sources.leaves import Leaf, all_leaves, stacked
-from nbfeed.sources.memory import collect
+from nbfeed.sources.batches import BARE_KEYS, Arrays
+from nbfeed.sources.blocks import BatchList
 from nbfeed.views.controls import FeedOptions, parse_field
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
 from nbfeed.views.gallery import Gallery, gallery_of, picture_columns, tile_places
@@ -89,13 +89,13 @@ class BatchesTab(Tab):
             spec = self.session.spec()
             cells = grid_of(spec.source.take(spec.plan.rows(number)[row : row + 1]))[column]
             return whole_value(cells.read(np.arange(1))[0], start, cells.is_utc)
-        leaves, zoned_keys = self._arrays(number)
-        leaf, length = leaves[column], None
-        for mask in (other.array for other in leaves if other.key == f"{leaf.key}_mask"):
-            if mask.dtype == bool and mask.ndim == 2 and mask.shape == leaf.array.shape[:2]:
+        arrays, zoned_keys = self._arrays(number)
+        ((_, key), array), length = list(arrays.items())[column], None
+        for mask in (other for (_, name), other in arrays.items() if name == f"{key}_mask"):
+            if mask.dtype == bool and mask.ndim == 2 and mask.shape == array.shape[:2]:
                 unmasked = int(mask[row].sum())
                 length = unmasked if mask[row, :unmasked].all() else None
-        return whole_value(np.atleast_1d(leaf.array)[row], start, leaf.key in zoned_keys, length)
+        return whole_value(np.atleast_1d(array)[row], start, key in zoned_keys, length)
 
     @request()
     def batch_gallery(
@@ -103,7 +103,7 @@ class BatchesTab(Tab):
     ) -> Gallery:
         """A page of the batch's pictures."""
         if (kept := self.session.model.kept) is not None:
-            table = collect(*stacked([kept.batches[number]]))
+            table = BatchList([kept.batches[number]]).load()
         elif stage:
             table = Output(self.session.spec().epoch(0)).table_of(self._after_steps(number))
         else:
@@ -133,20 +133,17 @@ class BatchesTab(Tab):
             last = self._last_batch = spec, number, spec.batch(number)
         return last[2]
 
-    def _arrays(self, number: int) -> tuple[list[Leaf], set[str]]:
+    def _arrays(self, number: int) -> tuple[Arrays, set[str]]:
         """A batch's arrays, and the keys of those with zoned times, which NumPy cannot mark."""
         if (kept := self.session.model.kept) is not None:
-            return kept.batches[number], set()
-        batch, source_schema = self._after_steps(number), self.session.spec().source.schema
-        leaves, weights = all_leaves(batch.structured()), source_schema.weights
-        leaves = [
-            replace(leaf, key=weights) if leaf.is_extra and weights else leaf for leaf in leaves
-        ]
-        if not any(field.type.zone for field in source_schema.fields):
-            return leaves, set()
-        schema, bare_keys = batch.table().schema, {Role.FEATURE: "features", Role.TARGET: "target"}
-        return leaves, {
-            bare_keys[field.role] if schema.forms[field.role] == "array" else field.name
+            return kept.batches[number].all_arrays(), set()
+        batch = self._after_steps(number)
+        arrays = batch.flattened().all_arrays()
+        if not any(field.type.zone for field in self.session.spec().source.schema.fields):
+            return arrays, set()
+        schema = batch.table().schema
+        return arrays, {
+            BARE_KEYS[field.role] if schema.forms[field.role] == "array" else field.name
             for field in schema.fields
             if field.type.zone
         }
@@ -168,22 +165,21 @@ def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column
 
 
 def _array_stage(
-    leaves: Sequence[Leaf], zoned_keys: Collection[str], start: int, first_column: int
+    arrays: Arrays, zoned_keys: Collection[str], start: int, first_column: int
 ) -> Stage:
-    arrays = [np.atleast_1d(leaf.array) for leaf in leaves]
     grid = [
         GridColumn(
-            leaf.key,
-            _tensor_type(leaf.array),
-            leaf.is_target,
-            len(array),
-            array.__getitem__,
-            is_utc=leaf.key in zoned_keys,
-            is_extra=leaf.is_extra,
+            key,
+            _tensor_type(array),
+            role is Role.TARGET,
+            len(np.atleast_1d(array)),
+            np.atleast_1d(array).__getitem__,
+            is_utc=key in zoned_keys,
+            is_extra=role is Role.WEIGHT,
         )
-        for leaf, array in zip(leaves, arrays, strict=True)
+        for (role, key), array in arrays.items()
     ]
-    count = max(map(len, arrays), default=0)
+    count = max((len(np.atleast_1d(array)) for array in arrays.values()), default=0)
     return Stage(None, count, page_of(grid, _page_rows(count, start), first_column=first_column))
 
 

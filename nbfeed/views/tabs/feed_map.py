@@ -18,8 +18,8 @@ from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Role
-from nbfeed.sources.leaves import leaves, row_count_of, stacked
-from nbfeed.sources.memory import collect
+from nbfeed.sources.batches import FlatBatch
+from nbfeed.sources.blocks import BatchList
 from nbfeed.sources.source import MemorySource, RowSource
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Classes, target_axis
@@ -138,12 +138,12 @@ def _from_source(spec: FeedSpec, numbers: list[int]) -> FeedMap:
 def _after_maps(spec: FeedSpec, numbers: list[int]) -> FeedMap:
     targets, sizes = {}, {}
     for number, batch in sampled_batches(spec, numbers):
-        arrays = leaves(batch.structured())
-        sizes[number] = row_count_of(arrays) or 0
-        targets[number] = [leaf for leaf in arrays if leaf.is_target][:1]
+        flat = batch.flattened()
+        first_target = [item for item in flat.arrays.items() if item[0][0] is Role.TARGET][:1]
+        sizes[number], targets[number] = flat.rows, FlatBatch(dict(first_target), flat.forms)
     numbers = sorted(sizes)
-    y = stacked([targets[number] for number in numbers])[1]
-    result = map_of_table(collect({}, y), [sizes[number] for number in numbers])
+    table = BatchList([targets[number] for number in numbers]).load()
+    result = map_of_table(table, [sizes[number] for number in numbers])
     batches = [replace(batch, number=numbers[batch.number]) for batch in result.batches]
     name = spec.source.schema.bare_name(Role.TARGET) if result.target == "target" else None
     target = result.target if name is None else shown_label(name)

@@ -49,6 +49,8 @@ def _pairs(sizes: Any) -> int:
 
 
 class Mixing:
+    """How well the classes of each target are mixed within batches."""
+
     def __init__(self) -> None:
         self._targets: dict[str, _Pairs] = defaultdict(_Pairs)
         self._rows = 0
@@ -78,7 +80,7 @@ class Mixing:
 
     def findings(self, buffer: int | None, has_ended: bool) -> list[Finding]:
         """The targets that are badly mixed. Ask only of a pipeline that is meant to shuffle."""
-        found = []
+        findings = []
         for key, pairs in self._targets.items():
             classes = pairs.classes
             is_enough = pairs.batches > 1 and classes.rows >= _MIN_ROWS_OF_ONE_CLASS
@@ -95,15 +97,15 @@ class Mixing:
                 continue
             how = f" with a buffer of {buffer:,}" if buffer else ""
             enough = f"{self._rows:,}, which holds all the rows" if has_ended else "all the rows"
-            found.append(
+            findings.append(
                 finding(
                     "weak-shuffle",
                     f"the pipeline shuffles{how}, but {quote(key)} is not mixed: {symptom}",
                     f"shuffle before batching, with a buffer of {enough}"
-                    + f", as in .shuffle({self._rows})" * has_ended
+                    + (f", as in .shuffle({self._rows})" if has_ended else "")
                     + "; or store the rows in a random order",
                     keys=[key],
                     count=self._rows,
                 )
             )
-        return found
+        return findings

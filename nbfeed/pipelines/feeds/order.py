@@ -8,23 +8,23 @@ from nbfeed.columns.data import slices
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Finding, Report
-from nbfeed.pipelines.outputs.mixing import Mixing
+from nbfeed.pipelines.mixing import Mixing
 
 
 def with_order(report: Report, spec: FeedSpec) -> Report:
     """Judges sorted classes by the feed's shuffle, and adds the faults of that shuffle."""
     findings = [*as_fed(report.findings, spec.plan.shuffle), *weak_buffer(spec)]
-    refused = [found for found in refused_order(spec) if found not in findings]
+    refused = [finding for finding in refused_order(spec) if finding not in findings]
     return replace(report, findings=(*refused, *findings))
 
 
 def refused_order(spec: FeedSpec) -> list[Finding]:
-    """The checks read files forwards, and so would pass a feed that cannot give one batch."""
+    """The error of a shuffle that the files cannot give. The checks of values read forwards."""
     try:
         if not (spec.plan.can_stream or spec.source.has_random_access):
             spec.prepare()
     except DataError as error:  # the other checks report damage
-        return [found for found in error.findings if found.code == "over-limit"]
+        return [finding for finding in error.findings if finding.code == "over-limit"]
     return []
 
 
@@ -35,7 +35,7 @@ def has_small_buffer(spec: FeedSpec) -> bool:
 
 
 def weak_buffer(spec: FeedSpec) -> list[Finding]:
-    """It goes by the source's targets in the first epoch, which takes a pass."""
+    """Any `weak-shuffle`, by the source's targets in the first epoch, which takes a pass."""
     if not has_small_buffer(spec):
         return []
     plan, mixing = spec.plan.all_batches().epoch(0), Mixing()
@@ -53,4 +53,4 @@ def weak_buffer(spec: FeedSpec) -> list[Finding]:
         f"leave shuffle_buffer out for a full shuffle, or raise it to {len(plan.source):,}; "
         "or export the rows in a random order"
     )
-    return [replace(found, help=advice) for found in mixing.findings(plan.shuffle_buffer, True)]
+    return [replace(finding, help=advice) for finding in mixing.findings(plan.shuffle_buffer, True)]

@@ -4,44 +4,31 @@ The feed is checked again with fewer and fewer steps, until the fault is gone. T
 once something has been found, and for a long feed first on a few batches that hold the fault.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
-from nbfeed.accumulators.check import MakeCheck
+from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.driver import check_source
 from nbfeed.checks.rows import located_rows
-from nbfeed.checks.suites import Watch, unwatched
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.model import message_of
 from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
-from nbfeed.pipelines.outputs.fed import FedRows, NothingToCheckError, RowsChangedError, step_name
+from nbfeed.pipelines.feeds.output import FeedOutput, step_name
 
 _SAMPLED_ROWS, _SAMPLED_BYTES = 1 << 13, 4 << 20
 
 Stage = Callable[[int], tuple[Sequence[Finding], bool]]
 
 
-def check_fed(
-    rows: FedRows, watch: Callable[[], Watch] = lambda: unwatched, extra: Sequence[MakeCheck] = ()
-) -> Report:
-    """`watch` is called for each start, of which there are two if a step changes the row count."""
-    try:
-        try:
-            return check_source(rows, watch(), extra)
-        except RowsChangedError:
-            rows.by_batch = True
-            return check_source(rows, watch(), extra)
-    except NothingToCheckError:
-        return rows.review(Report())
-
-
-def blamed(rows: FedRows, findings: Sequence[Finding], numbers: range | None) -> list[Finding]:
-    """The findings, each with the step that brought it in. `numbers` are the batches checked."""
+def with_steps_named(
+    rows: FeedOutput, findings: Sequence[Finding], numbers: range | None
+) -> list[Finding]:
+    """The findings, each with the step that introduced it. `numbers` are the batches checked."""
     spec, last = rows.spec, len(rows.spec.steps)
     of_source = {finding.code for finding in spec.source.review(Report()).findings}
     suspect = [
@@ -76,7 +63,7 @@ def _is_same(first: Finding, second: Finding) -> bool:
     return (first.code, first.keys) == (second.code, second.keys)
 
 
-def _sample(rows: FedRows, findings: list[Finding], numbers: range | None) -> list[int] | None:
+def _sample(rows: FeedOutput, findings: list[Finding], numbers: range | None) -> list[int] | None:
     source, size = rows.spec.source, rows.spec.plan.batch_size
     head = max(min(_SAMPLED_ROWS, source.rows_within(_SAMPLED_BYTES)) // size, 1)
     if len(numbers or range(rows.batch_count)) <= 2 * head or not source.has_random_access:
@@ -87,7 +74,7 @@ def _sample(rows: FedRows, findings: list[Finding], numbers: range | None) -> li
 
 
 def _stages(
-    rows: FedRows,
+    rows: FeedOutput,
     numbers: Sequence[int] | None,
     of_ranges: list[Finding],
     known: dict[int, Sequence[Finding]],
@@ -97,25 +84,28 @@ def _stages(
         """The findings after that many steps, and whether they are in source rows."""
         if steps in known:
             return known[steps], not rows.by_batch
-        fewer = FedRows(replace(rows.spec, steps=rows.spec.steps[:steps]), numbers)
-        hits: list[MatchingRows] = []
-
-        def start() -> Watch:
-            hits[:] = [MatchingRows() for _ in of_ranges]
-            return watch
-
-        def watch(table: Table, _: int) -> Table:
-            for finding, its_hits in zip(of_ranges, hits, strict=True):
-                its_hits.add(located_rows(finding, table.storable()), table.positions)
-            return table
-
-        findings = list(check_fed(fewer, start).findings)
-        for finding, its_hits in zip(of_ranges, hits, strict=True):
-            if its_hits.count:
-                findings.append(replace(finding, count=its_hits.count, rows=tuple(its_hits.rows)))
-        return findings, not fewer.by_batch
+        fewer = FeedOutput(replace(rows.spec, steps=rows.spec.steps[:steps]), numbers)
+        extra = [partial(_LocatedRows, finding) for finding in of_ranges]
+        report = fewer.scanned_by(lambda: check_source(fewer, extra))
+        return report.findings, not fewer.by_batch
 
     return stage
+
+
+class _LocatedRows(Check):
+    """Finds a model's finding again by its locations, with no model."""
+
+    reads = "source"
+
+    def __init__(self, finding: Finding) -> None:
+        self._finding, self._rows = finding, MatchingRows()
+
+    def update(self, table: Table) -> None:
+        self._rows.add(located_rows(self._finding, table.storable()), table.positions)
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        if self._rows.count:
+            yield replace(self._finding, count=self._rows.count, rows=tuple(self._rows.rows))
 
 
 def _cause(finding: Finding, stage: Stage, last: int) -> tuple[int, bool] | None:
@@ -130,9 +120,11 @@ def _cause(finding: Finding, stage: Stage, last: int) -> tuple[int, bool] | None
         causes = [
             f
             for f in alike
-            if any(_is_same(f, one) for one in trail)
-            or (rows & set(f.rows) if by_rows else not any(_is_same(f, one) for one in later))
-            or (by_rows and f.count > len(f.rows) and not any(_is_same(f, one) for one in later))
+            if any(_is_same(f, other) for other in trail)
+            or (rows & set(f.rows) if by_rows else not any(_is_same(f, other) for other in later))
+            or (
+                by_rows and f.count > len(f.rows) and not any(_is_same(f, other) for other in later)
+            )
         ]
         if not causes:
             return at, True

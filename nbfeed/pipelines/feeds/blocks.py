@@ -8,9 +8,9 @@ from nbfeed.columns.chunk import concat
 from nbfeed.columns.data import FileFacts, positions, within
 from nbfeed.columns.dense import ChunkData
 from nbfeed.columns.files import FileData
-from nbfeed.pipelines.outputs.blocks import Arrays, Block, Name
-from nbfeed.schema.fields import Form, Role
 from nbfeed.schema.types import ColumnType
+from nbfeed.sources.batches import FlatBatch, Name
+from nbfeed.sources.blocks import Block
 
 
 def tracked_columns(table: Table) -> list[int]:
@@ -22,48 +22,45 @@ def tracked_columns(table: Table) -> list[int]:
     ]
 
 
-def _is_lost_in_an_array(held: ColumnType) -> bool:
+def _is_lost_in_an_array(column_type: ColumnType) -> bool:
     """Whether a batch's array cannot tell this type, or only by a look at each of its objects."""
-    if held.shape or held.dtype in ("bytes", "object"):
+    if column_type.shape or column_type.dtype in ("bytes", "object"):
         return False
-    is_plain = held.numpy.name == held.dtype and held.categories is None and held.zone is None
-    return held.has_missing or not is_plain
+    has_labels = column_type.categories is not None or column_type.zone is not None
+    return column_type.has_missing or has_labels or column_type.numpy.name != column_type.dtype
 
 
-class FedBlock(Block):
-    """It knows its source rows, and which columns are untouched and so keep their types."""
+class FeedBlock(Block):
+    """A block that knows its source rows, and which columns no step has changed."""
 
-    def __init__(self, names: tuple[Name, ...], forms: dict[Role, Form]) -> None:
-        super().__init__(names, forms)
+    def __init__(self, first: FlatBatch) -> None:
+        super().__init__(first)
         self.numbers: list[int] = []
         self._pieces: list[tuple[Table, slice]] = []
         self._untouched: dict[Name, int] = {}
 
-    def add_fed(
+    def add_output(
         self,
-        arrays: Arrays,
-        rows: int,
+        batch: FlatBatch,
         number: int,
-        given: SourceBatch,
+        source_batch: SourceBatch,
         before: dict[int, tuple[int, Array]],
     ) -> None:
-        """`before` has, by the id of each given array that is tracked, its place and a copy."""
+        """Add batch `number`. `before` has each tracked input's place and a copy, by its id."""
+        arrays = batch.arrays
         if not self.numbers:
             self._untouched = {n: before[id(a)][0] for n, a in arrays.items() if id(a) in before}
         for name, place in list(self._untouched.items()):
             its_place, copy = before.get(id(arrays[name]), (None, None))
             if its_place != place or copy is None or copy.tobytes() != arrays[name].tobytes():
                 del self._untouched[name]
-        for table, part in given.pieces:
-            if (
-                self._pieces
-                and (last := self._pieces[-1])[0] is table
-                and last[1].stop == part.start
-            ):
+        for table, part in source_batch.pieces:
+            last = self._pieces[-1] if self._pieces else None
+            if last is not None and last[0] is table and last[1].stop == part.start:
                 part = slice(self._pieces.pop()[1].start, part.stop)
             self._pieces.append((table, part))
         self.numbers.append(number)
-        self.add(arrays, rows)
+        self.add(batch)
 
     def positions(self) -> Array:
         return np.concatenate([positions(within(t.positions, rows)) for t, rows in self._pieces])

@@ -1,0 +1,28 @@
+"""The check of what comes out of a feed."""
+
+from dataclasses import replace
+
+from nbfeed.feed.outputs import distinct_rows
+from nbfeed.feed.spec import FeedSpec
+from nbfeed.findings.wording import counted
+from nbfeed.models.network import Layout
+from nbfeed.pipelines.feeds.blame import with_steps_named
+from nbfeed.pipelines.feeds.output import FeedOutput
+from nbfeed.pipelines.values import CheckOptions, CheckResult, check_values
+
+
+def check_feed(spec: FeedSpec, options: CheckOptions) -> CheckResult:
+    """Check one epoch, or its first `options.steps` batches. For the order, see `with_order`."""
+    plan, steps = spec.plan, options.steps
+    layout = Layout(batch_size=plan.batch_size)
+    numbers = range(steps) if steps and steps * plan.batch_size < len(plan.source) else None
+    if not (len(plan.source) and (spec.steps or numbers)):
+        return check_values(distinct_rows(spec), options, layout)
+    output = FeedOutput(spec, numbers)
+    result = output.scanned_by(lambda: check_values(output, options, layout))
+    report = result.report
+    findings = map(output.with_batch_numbers, with_steps_named(output, report.findings, numbers))
+    left_out = report.left_out
+    if numbers:
+        left_out += (f"all after the first {counted(len(numbers), 'batch', 'batches')}",)
+    return replace(result, report=replace(report, findings=tuple(findings), left_out=left_out))

@@ -1,1 +1,0 @@
-"""What comes out of a feed, or of someone else's pipeline, as rows for the checks."""

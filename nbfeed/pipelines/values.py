@@ -1,0 +1,116 @@
+"""The checks of a source's values, with the user's rules and model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nbfeed.accumulators.check import Check, MakeCheck
+from nbfeed.checks.driver import check_source
+from nbfeed.columns import Table
+from nbfeed.findings import DataError, Finding, Report, marks_of
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.symptoms import symptoms_of, without
+from nbfeed.models.chain import Chain
+from nbfeed.models.check import ModelCheck
+from nbfeed.models.network import Layout
+from nbfeed.models.trace import random_state_kept
+from nbfeed.pipelines.rules import NO_RULES, Rules
+from nbfeed.runtime.progress import Progress
+from nbfeed.sources.blocks import BatchSource
+from nbfeed.sources.source import PartitionedSource, Source
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    """The arguments of a check. `prepare` changes each table before the built-in checks see it."""
+
+    model: Any = None
+    loss: Any = None
+    rules: Rules = NO_RULES
+    steps: int | None = None
+    progress: Progress = None
+    prepare: Callable[[Table], Table] | None = None
+
+    def __post_init__(self) -> None:
+        if self.loss is not None and self.model is None:
+            raise TypeError("A loss is checked against a model's output. Pass model too.")
+
+    def random_state_kept(self) -> AbstractContextManager[None]:
+        """Only the check of a model needs this, and keeping the state is not free."""
+        return nullcontext() if self.model is None else random_state_kept()
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A report, and the model's picture if a model was given."""
+
+    report: Report
+    chain: Chain | None = None
+
+
+def check_values(source: Source, options: CheckOptions, layout: Layout) -> CheckResult:
+    """Check every row of `source`. `layout` says how the rows reach the model."""
+    is_dense = source.is_dense if isinstance(source, BatchSource) else None
+    extra: list[MakeCheck] = [*options.rules.checks(is_dense)]
+    model = None
+    if options.model is not None:
+        model = ModelCheck(
+            options.model,
+            options.loss,
+            lambda: _layout(source, layout),
+            is_dense or (lambda _: False),
+        )
+        if not isinstance(source, PartitionedSource):
+            extra.append(lambda: _ModelRows(model))
+    with options.random_state_kept():
+        report = check_source(source, extra, options.prepare, options.progress)
+        if model is None:
+            return CheckResult(report)
+        if isinstance(source, PartitionedSource):
+            with suppress(DataError):  # it is in the report
+                model.update_from(source)
+        return _with_model(report, model)
+
+
+class _ModelRows(Check):
+    """Hands each table to the check of the model, whose findings are gathered apart."""
+
+    reads = "prepared"
+
+    def __init__(self, model: ModelCheck) -> None:
+        self._model = model
+
+    def update(self, table: Table) -> None:
+        self._model.update(table.without_index().storable())
+
+
+def _layout(source: Source, layout: Layout) -> Layout:
+    """The layout, with what the batches so far have shown."""
+    if not isinstance(source, BatchSource):
+        return layout
+    batch_size = layout.batch_size or source.batch_size
+    return replace(layout, batch_size=batch_size, is_partial=bool(source.missing_keys))
+
+
+def _with_model(report: Report, model: ModelCheck) -> CheckResult:
+    model_report, chain = model.result()
+    ignored = model.ignored_labels()
+    errors = [finding for finding in model_report.findings if finding.severity == "error"]
+    findings = without(report.findings, symptoms_of(errors))
+    kept = [finding for finding in findings if not _is_explained(finding, errors, ignored)]
+    left_out = report.left_out + model_report.left_out
+    return CheckResult(
+        replace(report, findings=(*kept, *model_report.findings), left_out=left_out), chain
+    )
+
+
+def _is_explained(
+    finding: Finding, errors: Sequence[Finding], ignored: set[tuple[str, Any]]
+) -> bool:
+    """Whether a finding's odd values are labels that the loss ignores, or the model's errors."""
+    values = {(mark.key, value) for mark in marks_of(finding) for value in mark.values}
+    rows = {
+        r for e in errors if e.keys == finding.keys and definition_of(e).counts_rows for r in e.rows
+    }
+    return bool(values) and (values <= ignored or not rows.isdisjoint(finding.rows))
