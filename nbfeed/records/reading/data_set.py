@@ -199,7 +199,8 @@ class DataSet:
     @cached_property
     def has_random_access(self) -> bool:
         """Whether records can be had in any order, at a cost that does not grow with the files."""
-        return self.options.cache is not None or self._fetcher.fits_in_memory(self.index)
+        max_bytes = self.options.max_held_bytes
+        return self.options.cache is not None or self._fetcher.fits_in_memory(self.index, max_bytes)
 
     def require_random_access(self) -> None:
         if not self.has_random_access:

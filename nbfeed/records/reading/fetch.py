@@ -54,9 +54,8 @@ class Fetcher:
     def _remote_bytes(self) -> int:
         return sum(file.size for file in self._remote_files)
 
-    def fits_in_memory(self, index: Callable[[], Index]) -> bool:
-        """Whether all remote and compressed data may be held. This may take a pass."""
-        max_bytes = self._max_held_bytes
+    def fits_in_memory(self, index: Callable[[], Index], max_bytes: int) -> bool:
+        """Whether all remote and compressed data fits in `max_bytes`. This may take a pass."""
         if sum(file.size for file in set(self._files) if not file.is_local) > max_bytes:
             return False
         compressed = compress(self._files, map_files(compression_in, self._files))
