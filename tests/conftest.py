@@ -1,7 +1,9 @@
 import functools
+import gc
 import inspect
 import os
 import re
+import sys
 from pathlib import Path
 
 import local_store
@@ -23,32 +25,77 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+TESTS = os.path.dirname(__file__)
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 
 
 _FOLDER_MARKS = {"browser": "browser", "trainers": "framework"}
 _FIXTURE_MARKS = {"server": "browser", "store": "store", "tf": "framework"}
-_FRAMEWORKS = re.compile(
-    r'(needs\("|import )(tensorflow|keras|torch|lightning|accelerate|datasets|dask|distributed)'
-)
+_FRAMEWORKS = "tensorflow|keras|torch|lightning|accelerate|datasets|dask|distributed"
+_SOURCE_MARKS = {
+    "framework": re.compile(rf'(needs\("|import )({_FRAMEWORKS})'),
+    "slow": re.compile(r"sys\.executable"),  # a new Python takes a second to import nbfeed
+}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks each test by its folder, its fixtures and the libraries that it asks for."""
+    """Marks each test by its folder, its fixtures, and what it and its helpers import or start."""
     for item in items:
-        if mark := _FOLDER_MARKS.get(item.path.parent.name):
+        marks = {_FOLDER_MARKS.get(item.path.parent.name)}
+        marks.update(map(_FIXTURE_MARKS.get, item.fixturenames))
+        fixtures = (f.func for defs in item._fixtureinfo.name2fixturedefs.values() for f in defs)
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        keys = frozenset(value for value in parameters if isinstance(value, str))
+        for function in (item.function, *fixtures):
+            marks.update(_marks_of(inspect.unwrap(function), keys))
+        for mark in marks - {None}:
             item.add_marker(mark)
-        for fixture in set(item.fixturenames) & set(_FIXTURE_MARKS):
-            item.add_marker(_FIXTURE_MARKS[fixture])
-        fixtures = (f.func for found in item._fixtureinfo.name2fixturedefs.values() for f in found)
-        if any(map(_asks_for_a_framework, [item.function, *fixtures])):
-            item.add_marker("framework")
 
 
 @functools.cache
-def _asks_for_a_framework(function):
-    return _FRAMEWORKS.search(inspect.getsource(function)) is not None
+def _marks_of(function, keys):
+    """The marks for a function and the helpers that it names. Of a dict, only `keys` count."""
+    marks, seen, pending = set(), set(), [function]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str) and re.fullmatch(_FRAMEWORKS, value):
+            marks.add("framework")
+        elif _is_test_code(value) and value not in seen:
+            seen.add(value)
+            own_marks, names = _scan_source(value)
+            marks |= own_marks
+            for named in map(value.__globals__.get, names):
+                pending += map(named.get, keys) if isinstance(named, dict) else [named]
+    return marks
+
+
+def _is_test_code(value):
+    return inspect.isfunction(value) and value.__code__.co_filename.startswith(TESTS)
+
+
+@functools.cache
+def _scan_source(function):
+    """The marks that a function's own source calls for, and the words in that source."""
+    source = inspect.getsource(function)
+    marks = {mark for mark, pattern in _SOURCE_MARKS.items() if pattern.search(source)}
+    return marks, set(re.findall(r"\w+", source))
+
+
+class _Freezer:
+    """Hides imported modules from the garbage collector, which would keep scanning them."""
+
+    modules = 0
+
+    def pytest_runtest_setup(self):
+        if len(sys.modules) > self.modules + 200:
+            gc.collect()
+            gc.freeze()
+            self.modules = len(sys.modules)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(_Freezer())
 
 
 @pytest.fixture(autouse=True)

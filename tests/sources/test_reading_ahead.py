@@ -158,7 +158,7 @@ def test_compressed_files_stream_in_any_order_of_files(max_held_bytes, monkeypat
 
     def noting(self, index, span, streams):
         inflated.append(span)
-        assert len(self._held) <= 2
+        assert len(self._blocks) <= 2
         return inflate(self, index, span, streams)
 
     monkeypatch.setattr(Fetcher, "_inflate", noting)
