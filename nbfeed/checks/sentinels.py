@@ -1,7 +1,9 @@
 """Numbers such as -999 that stand for "no value"."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+from collections import Counter
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -15,11 +17,10 @@ from nbfeed.checks.matrices import (
     is_number,
     place,
     places,
-    reduced,
 )
-from nbfeed.checks.value_counts import first_rows, grouped_rows
-from nbfeed.columns import Array, Column, Rows
-from nbfeed.columns.data import positions, sized_slices
+from nbfeed.checks.tails import Tail, core_of
+from nbfeed.columns import Column, Rows
+from nbfeed.columns.data import sized_slices
 from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
@@ -28,8 +29,8 @@ from nbfeed.findings.text import Text
 SENTINEL_VALUES = define(
     "sentinel-values",
     "warning",
-    "A repeated value lies far from all others, and is all nines, a power of ten, -1 or an "
-    "integer type's limit.",
+    "A repeated value lies far from all others, and looks like a code for 'no value': it is the "
+    "only negative one, it is round or repeats a digit, or it is as far out in several columns.",
     example=(
         'age = pd.Series([31, -999, 45, 27, -999, 52], name="age")\ncheck(age)',
         "known = age.replace(-999, np.nan)\ncheck(known.fillna(known.median()))",
@@ -39,169 +40,223 @@ SENTINEL_VALUES = define(
 
 
 def _with_negatives(values: list[float]) -> set[float]:
-    """As float64 and as float32 hold them."""
-    return {sign * held for v in values for held in (v, float(np.float32(v))) for sign in (1, -1)}
+    """Each value and its negative, as float64 and as float32 store them."""
+    return {sign * x for v in values for x in (v, float(np.float32(v))) for sign in (1, -1)}
 
 
-_ROUND = _with_negatives([10.0**digits for digits in (*range(2, 13), 20, 30)]) | {-1.0}
+# The customary codes, which need less evidence than any other.
+_POWERS = _with_negatives([10.0**digits for digits in (*range(2, 13), 20, 30)]) | {-1.0}
 _NINES = _with_negatives(
     [float("9" * digits + end) for digits in range(2, 6) for end in (".9", ".99")]
     + [10.0**digits - 1 for digits in range(2, 13)]
     + [32767, 65535, 2**31 - 1]
-) - _ROUND | {-9.0, -32768.0}
-_SUSPICIOUS = np.array(sorted(_NINES | _ROUND))
-_MAX_A_SIDE = 2
+) - _POWERS | {-9.0, -32768.0}
+
+_MIN_REPEATS = 3
+_MIN_SHARING_COLUMNS = 3
+_MANY_VALUES = 12
+_SAMPLED_ROWS = 256
+_MAX_RESAMPLED_WIDTH = 16
 
 
-@dataclass
-class _Seen:
-    """One suspicious value: how often each column holds it, and the first rows."""
+@dataclass(frozen=True)
+class _Split:
+    """A column's outermost values with their rows, and the range of all its other values."""
 
-    counts: Array
-    rows: Array  # for each column, filled up with -1
+    codes: dict[float, MatchingRows]
+    low: float
+    high: float
+    distinct_values: int
+
+    def distance(self, value: float) -> float:
+        """The gap between the value and the others, as a multiple of their range."""
+        return max(self.low - value, value - self.high) / (self.high - self.low)
+
+    def stands_out(self, value: float) -> bool:
+        is_typed_in = value < -1 and math.isclose(value, round(value, 2), rel_tol=1e-7)
+        is_only_negative = is_typed_in and self.low >= 0 and self.distance(value) > 0.05
+        is_far = is_only_negative or self.distance(value) > 2
+        return is_far and self.distinct_values >= _MANY_VALUES
+
+    def is_code(self, value: float, shared: Container[float]) -> bool:
+        count, distance = self.codes[value].count, self.distance(value)
+        if count < 2:
+            return False
+        if value in _NINES:
+            return distance > 2 or value < 0 <= self.low
+        if value in _POWERS and distance > 10:
+            return True
+        if value in shared:
+            return distance > 2 or value < 0 <= self.low
+        if count < _MIN_REPEATS:
+            return False
+        if not self.stands_out(value):
+            return distance > 10 and _repeats_a_digit(value)
+        if value < 0:
+            return self.low >= 0 or distance > 10 or _looks_made_up(value)
+        return (
+            distance > 1000 or _repeats_a_digit(value) or (distance > 10 and _looks_made_up(value))
+        )
 
 
-@dataclass
+def _repeats_a_digit(value: float) -> bool:
+    """Whether it is such as 77, 888 or 9998, or the largest number of some bits."""
+    size = abs(int(value))
+    is_repeated = len(set(str(size))) == 1 or set(str(size)[:-1]) == {"9"}
+    return size > 10 and (is_repeated or size in (127, 128, 255))
+
+
+def _looks_made_up(value: float) -> bool:
+    return _repeats_a_digit(value) or float(f"{value:.1e}") == value
+
+
 class _Extremes:
-    """Each column's range without the suspicious values, and those that may lie outside of it."""
+    """Both tails of each column of one key, and a sample of its rows."""
 
-    low: Array | None = None
-    high: Array | None = None
-    seen: dict[float, _Seen] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self._tails: list[Tail] = []
+        self._sample = self._core = np.zeros((0, 0))
 
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
-        if (is_number(data.type) or is_matrix(data.type)) and data.type.dtype != "bool":
-            for part in sized_slices([data], slice(0, data.length)):
-                grid, its_rows = grids(data, part, rows)
-                if len(grid):
-                    self.merge(_peeled(grid, its_rows))
+        if not (is_number(data.type) or is_matrix(data.type)) or data.type.dtype == "bool":
+            return
+        for part in sized_slices([data], slice(0, data.length)):
+            grid, grid_rows = grids(data, part, rows)
+            if not len(grid):
+                continue
+            later, width = _Extremes(), grid.shape[1]
+            later._sample, later._core = np.zeros((0, width)), self._core
+            is_sampled = len(self._sample) >= _SAMPLED_ROWS and self._core.shape[1] == width
+            if width <= _MAX_RESAMPLED_WIDTH or not is_sampled:
+                sample = grid[:: -(-len(grid) // _SAMPLED_ROWS)].astype(np.float64)
+                later._sample = np.where(np.isinf(sample), np.nan, sample)
+                with np.errstate(over="ignore"):
+                    later._core = core_of(later._sample)
+            with np.errstate(over="ignore", invalid="ignore"):
+                later._tails = [Tail.of(grid, sign, later._core, grid_rows) for sign in (1, -1)]
+            self.merge(later)
 
     def merge(self, later: "_Extremes", first_row: int = 0) -> None:
-        if later.low is None or later.high is None:
+        if not later._tails:
             return
-        if self.low is None or self.high is None:
-            self.low, self.high = later.low, later.high
-        if len(self.low) != len(later.low):  # lists of varying length, which are not judged
+        if not self._tails:
+            empty = Tail.of(np.full((1, later._core.shape[1]), np.nan), 1, later._core, slice(0, 1))
+            self._tails, self._sample = [empty, empty], later._sample[:0]
+        if self._sample.shape[1] != later._sample.shape[1]:  # lists of varying length
             return
-        self.low, self.high = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
-        for value, theirs in later.seen.items():
-            rows = np.where(theirs.rows < 0, -1, theirs.rows + first_row)
-            if (ours := self.seen.get(value)) is None:
-                self.seen[value] = _Seen(theirs.counts, rows)
-            else:
-                self.seen[value] = _Seen(ours.counts + theirs.counts, first_rows(ours.rows, rows))
+        pairs = zip(self._tails, later._tails, strict=True)
+        self._tails, self._core = [a.joined(b, first_row) for a, b in pairs], later._core
+        if len(self._sample) < _SAMPLED_ROWS:
+            self._sample = np.concatenate([self._sample, later._sample])
 
-    def sentinels(self, key: str) -> Iterator[Finding]:
-        if self.low is None or not self.seen:
-            return
-        width = len(self.low)
-        repeated = np.flatnonzero(np.any([seen.counts > 1 for seen in self.seen.values()], axis=0))
-        judged = {column: far for column in repeated.tolist() if (far := self._far(column))}
-        if not judged or self._is_padding(list(judged)):
-            return
-        first, (values, low, high) = next(iter(judged.items()))
-        hits = self._hits({first: values})
-        told = Text(
-            f"{place(key, first if width > 1 else None)} holds "
-            f"{' and '.join(map(_shown, values))} in ",
-            hits.where,
-            f", far from its other values, which lie from {_shown(low)} to {_shown(high)}",
+    def splits(self) -> dict[int, list[_Split]]:
+        """For each column, the ways to take repeated values off its ends, with the most first."""
+        if not self._tails:
+            return {}
+        is_repeated = np.any([tail.counts[0] > 1 for tail in self._tails], axis=0)
+        return {n: list(self._splits_of(n)) for n in np.flatnonzero(is_repeated).tolist()}
+
+    def _splits_of(self, column: int) -> Iterator[_Split]:
+        lows, highs = (
+            self._candidates(tail, sign, column)
+            for tail, sign in zip(self._tails, (1, -1), strict=True)
         )
-        rows = self._hits({column: far[0] for column, far in judged.items()}).rows
-        if len(judged) > 1:
-            told += f"; likewise {places(key, list(judged)[1:])}"
+        inner = self._tails[0].inner[column].item(), -self._tails[1].inner[column].item()
+        ranked = sorted({*lows, *highs, *(value for value in inner if not np.isnan(value))})
+        sample = self._sample[:, column]
+        cuts = sorted(product(range(len(lows) + 1), range(len(highs) + 1)), key=sum, reverse=True)
+        distinct = len(np.unique(sample[~np.isnan(sample)]))
+        for below, above in cuts[:-1]:
+            if len(ranked) - below - above >= 2:
+                codes = dict([*list(lows.items())[:below], *list(highs.items())[:above][::-1]])
+                yield _Split(codes, ranked[below], ranked[-1 - above], distinct)
+
+    @staticmethod
+    def _candidates(tail: Tail, sign: int, column: int) -> dict[float, MatchingRows]:
+        levels = zip(
+            tail.values[:, column], tail.counts[:, column], tail.rows[:, column], strict=True
+        )
+        return {
+            sign * value.item(): MatchingRows(int(count), rows[rows >= 0].tolist())
+            for value, count, rows in levels
+            if count
+        }
+
+    def sentinels(self, key: str, splits: dict[int, _Split]) -> Iterator[Finding]:
+        if not splits or self._is_padding(list(splits)):
+            return
+        is_wide = self._sample.shape[1] > 1
+        (column, first), *others = splits.items()
+        values, matching = list(first.codes), _union([first])
+        message = Text(
+            f"{place(key, column if is_wide else None)} holds "
+            f"{' and '.join(map(_shown, values))} in ",
+            matching.where,
+            ", far from its other values, which lie from ",
+            f"{_shown(first.low)} to {_shown(first.high)}",
+        )
+        if others:
+            message += f"; likewise {places(key, list(splits)[1:])}"
         yield finding(
             SENTINEL_VALUES,
-            told,
+            message,
             "if that stands for 'no value', make it missing and fill it, as with "
             f".replace({_shown(values[0])}, np.nan); a model takes it as a real number",
             keys=[key],
-            count=hits.count if len(judged) == 1 else len(judged),
-            rows=rows,
-            marks=[Mark(key, n if width > 1 else None, far[0]) for n, far in judged.items()],
+            count=len(splits) if others else matching.count,
+            rows=_union(list(splits.values())).rows,
+            marks=[Mark(key, n if is_wide else None, tuple(s.codes)) for n, s in splits.items()],
         )
-
-    def _far(self, column: int) -> tuple[tuple[float, ...], float, float] | None:
-        """The most values at its ends that are far from the rest, and the range of that rest."""
-        assert self.low is not None
-        assert self.high is not None
-        low, high = float(self.low[column]), float(self.high[column])
-        counts = {
-            value: int(seen.counts[column])
-            for value, seen in self.seen.items()
-            if seen.counts[column] and not low <= value <= high
-        }
-        ranked = sorted({*counts, *(() if np.isnan(low) else (low, high))})
-        cuts = sorted(product(range(_MAX_A_SIDE + 1), repeat=2), key=sum, reverse=True)
-        for below, above in cuts[:-1]:
-            if len(ranked) - below - above < 2:
-                continue
-            rest = ranked[below : len(ranked) - above]
-            ends = (*ranked[:below], *ranked[len(ranked) - above :])
-            if all(counts.get(end, 0) > 1 and _is_far(end, rest[0], rest[-1]) for end in ends):
-                return ends, rest[0], rest[-1]
-        return None
 
     def _is_padding(self, columns: list[int]) -> bool:
         """Whether one value grows steadily commoner towards an edge of the matrix."""
-        for seen in self.seen.values():
-            if len(np.unique(seen.counts)) > 3 and seen.counts[columns].all():
-                steps = np.diff(seen.counts)
-                if (steps >= 0).all() or (steps <= 0).all():
-                    return True
+        for tail in self._tails:
+            counts = np.where(tail.values == tail.values[0, columns[0]], tail.counts, 0).sum(axis=0)
+            steps = np.diff(counts)
+            is_steady = (steps >= 0).all() or (steps <= 0).all()
+            if is_steady and len(np.unique(counts)) > 3 and counts[columns].all():
+                return True
         return False
 
-    def _hits(self, values: dict[int, tuple[float, ...]]) -> MatchingRows:
-        seen = [(self.seen[value], column) for column, far in values.items() for value in far]
-        rows = sorted({int(row) for one, column in seen for row in one.rows[column] if row >= 0})
-        return MatchingRows(sum(int(one.counts[column]) for one, column in seen), rows[:SHOWN_ROWS])
 
-
-def _is_far(value: float, low: float, high: float) -> bool:
-    gap, spread = max(low - value, value - high), high - low
-    if value in _NINES:
-        return gap > 2 * spread or value < 0 <= low
-    return gap > 10 * spread
+def _union(splits: list[_Split]) -> MatchingRows:
+    parts = [matching for split in splits for matching in split.codes.values()]
+    rows = sorted({row for part in parts for row in part.rows})
+    return MatchingRows(sum(part.count for part in parts), rows[:SHOWN_ROWS])
 
 
 def _shown(value: float) -> str:
     return f"{value:.0f}" if value == round(value) and abs(value) < 1e15 else f"{value:.7g}"
 
 
-def _is_suspicious(values: Array) -> Array:
-    return np.asarray(_SUSPICIOUS.take(_SUSPICIOUS.searchsorted(values), mode="clip") == values)
-
-
-def _peeled(grid: Array, rows: Rows) -> _Extremes:
-    """Takes suspicious values off the ends of each column, until both ends are ordinary."""
-    width = grid.shape[1]
-    lows, highs, seen = np.full(width, np.nan), np.full(width, np.nan), dict[float, _Seen]()
-    columns = np.arange(width)
-    while True:
-        ends = np.array([reduced(np.fmin, grid), reduced(np.fmax, grid)], np.float64)
-        if np.isinf(ends).any():
-            grid = np.where(np.isinf(grid), np.nan, grid)
-            continue
-        lows[columns], highs[columns] = ends
-        is_suspicious = _is_suspicious(ends)
-        if not (is_open := is_suspicious.any(axis=0)).any():
-            return _Extremes(lows, highs, seen)
-        columns = columns[is_open]
-        grid = (grid if is_open.all() else grid[:, is_open]).astype(np.float64, order="C")
-        for value in set(ends[is_suspicious].tolist()):
-            is_hit = grid == value
-            grid[is_hit] = np.nan
-            seen[value] = found = _Seen(np.zeros(width, np.int64), np.full((width, SHOWN_ROWS), -1))
-            at, within_open = np.divmod(np.flatnonzero(is_hit), len(columns))
-            found.counts[columns], firsts = grouped_rows(within_open, len(columns))
-            found.rows[columns] = np.where(firsts < 0, -1, positions(rows)[at[firsts]].astype(int))
-
-
 class SentinelValues(ColumnCheck[_Extremes]):
     accumulator = _Extremes
 
     def findings(self, context: Context) -> Iterator[Finding]:
-        for key, extremes in self.typed_items(context.schema):
-            if is_judged_as_numbers(key, context.schema):
-                yield from extremes.sentinels(key)
+        keys = [
+            (key, extremes, extremes.splits())
+            for key, extremes in self.typed_items(context.schema)
+            if is_judged_as_numbers(key, context.schema)
+        ]
+        columns_of = Counter(
+            value
+            for _, _, by_column in keys
+            for splits in by_column.values()
+            for value in {
+                v
+                for s in splits
+                for v, rows in s.codes.items()
+                if rows.count > 1 and s.stands_out(v)
+            }
+        )
+        shared = {
+            value for value, count in columns_of.items() if count >= _MIN_SHARING_COLUMNS and value
+        }
+        for key, extremes, by_column in keys:
+            chosen: dict[int, _Split] = {}
+            for column, splits in by_column.items():
+                for split in splits:
+                    if all(split.is_code(value, shared) for value in split.codes):
+                        chosen.setdefault(column, split)
+            yield from extremes.sentinels(key, chosen)
