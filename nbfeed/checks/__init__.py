@@ -9,6 +9,7 @@ from nbfeed.checks.ids import IdColumns
 from nbfeed.checks.imbalance import ClassImbalance
 from nbfeed.checks.large_floats import NarrowColumns
 from nbfeed.checks.leaks import Leaks
+from nbfeed.checks.linear_leaks import LinearLeaks
 from nbfeed.checks.lists import Lists, RaggedColumns
 from nbfeed.checks.matrices import Matrices
 from nbfeed.checks.misread import Misread
@@ -42,6 +43,7 @@ CHECKS: tuple[type[Check], ...] = (
     Duplicates,
     Leaks,
     NumericLeaks,
+    LinearLeaks,
     FileNames,
 )
 

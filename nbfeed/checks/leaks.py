@@ -22,8 +22,11 @@ TARGET_LEAK = define(
     "target-leak",
     "warning",
     "A feature is the target, a relabelling of its classes, or a monotone function of a "
-    "continuous target. Two columns that merely both grow down the rows are left alone, as "
-    "is an autoencoder's array.",
+    "continuous target. Or, on the first 4,096 rows: a feature is the target with noise of up to "
+    "4% of its standard deviation, a window holds the target or a step of its horizon, or the "
+    "target is a sum or difference of features. Left alone are two columns that merely both grow "
+    "down the rows, the last step of a random walk, an autoencoder's array, a sequence shifted "
+    "by one step, and a language model's labels.",
     example=('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
     remedies=(Remedy.DROP_COLUMNS,),
 )
@@ -34,9 +37,9 @@ _MAX_CLASSES = 4096
 
 @dataclass
 class _Candidates:
-    """The features that, so far, are `copies` of one target or split the rows just as it does.
+    """The features that so far are `copies` of one target, or split the rows just as it does.
 
-    For the latter, `labels` holds the hash of the feature's value in each of the `classes`.
+    For the latter, `labels` has the hash of the feature's value in each of the `classes`.
     """
 
     copies: set[ColumnId]
@@ -54,7 +57,7 @@ class _Candidates:
         self.merge(_Candidates(copies, labels, classes, np.ones(len(classes), np.int64)))
 
     def merge(self, later: "_Candidates") -> None:
-        """The later one's classes may repeat."""
+        """Add the candidates of later rows, whose `classes` may repeat."""
         classes, first, class_of = np.unique(
             np.concatenate([self.classes, later.classes]), return_index=True, return_inverse=True
         )
@@ -112,7 +115,7 @@ class Leaks(Check):
             yield TARGET_LEAK.name
 
     def leaks(self, context: Context) -> Iterator[Finding | None]:
-        """None stands for a feature that cannot be judged without the number of distinct rows."""
+        """The leaks, with None for a feature that needs the number of distinct rows to judge."""
         distinct_rows = context.check(Duplicates).distinct_rows(context)
         for (_, target, _), candidates in self._targets.items():
             classes, rows = len(candidates.sizes), int(candidates.sizes.sum())
@@ -134,13 +137,15 @@ class Leaks(Check):
                     yield self._finding(name[1], "is a relabelling of", target)
 
     def _finding(self, feature: str, how: str, target: str) -> Finding:
-        told = f"the feature {quote(feature)} {how} the target {quote(target)}"
-        return leak_finding(told, feature, target, self._rows, [Mark(feature)])
+        message = f"the feature {quote(feature)} {how} the target {quote(target)}"
+        return leak_finding(message, [feature], target, self._rows, [Mark(feature)])
 
 
-def leak_finding(told: str, feature: str, target: str, rows: int, marks: Iterable[Mark]) -> Finding:
+def leak_finding(
+    message: str, features: Iterable[str], target: str, rows: int, marks: Iterable[Mark]
+) -> Finding:
     advice = "drop it from x, unless it is really known before the target is"
-    return finding(TARGET_LEAK, told, advice, keys=[feature, target], count=rows, marks=marks)
+    return finding(TARGET_LEAK, message, advice, keys=[*features, target], count=rows, marks=marks)
 
 
 def _is_reconstruction(leak: Finding, schema: Schema) -> bool:
@@ -152,18 +157,24 @@ def _is_reconstruction(leak: Finding, schema: Schema) -> bool:
 
 
 def _equal(feature: ColumnData, target: ColumnData, rows: Rows) -> bool:
-    """In value, whatever the dtypes of two columns of numbers."""
-    ours, theirs = feature.type, target.type
-    if "null" not in (ours.dtype, theirs.dtype):
-        if (ours.width, ours.ragged, ours.is_time) != (theirs.width, theirs.ragged, theirs.is_time):
+    """Whether two columns have equal values in these rows, whatever their numeric dtypes."""
+    feature_type, target_type = feature.type, target.type
+    if "null" not in (feature_type.dtype, target_type.dtype):
+        if (feature_type.width, feature_type.ragged, feature_type.is_time) != (
+            target_type.width,
+            target_type.ragged,
+            target_type.is_time,
+        ):
             return False
-        if (ours.is_string or theirs.is_string or ours.is_time) and ours.dtype != theirs.dtype:
+        if (
+            feature_type.is_string or target_type.is_string or feature_type.is_time
+        ) and feature_type.dtype != target_type.dtype:
             return False
     for part in sized_slices([feature, target], rows):
         first, second = feature.chunk(part), target.chunk(part)
         if not np.array_equal(first.blank_rows(), second.blank_rows()):
             return False
-        if ours.ragged and not np.array_equal(first.bounds(), second.bounds()):
+        if feature_type.ragged and not np.array_equal(first.bounds(), second.bounds()):
             return False
         kept = np.flatnonzero(~(first.missing | second.missing))
         if len(kept) < first.rows:
@@ -171,6 +182,6 @@ def _equal(feature: ColumnData, target: ColumnData, rows: Rows) -> bool:
         if not len(kept):
             continue
         a, b = first.values, second.values
-        if not (a.equals(b) if ours.is_string else np.array_equal(a, b, equal_nan=True)):
+        if not (a.equals(b) if feature_type.is_string else np.array_equal(a, b, equal_nan=True)):
             return False
     return True

@@ -41,7 +41,7 @@ class _Curves:
     """The `columns` that never fall, or never rise, as the target does, and some of their points.
 
     `grid` has a row for each of the distinct `targets`. The points are thinned as they grow, and
-    every later row is held against them.
+    every later row is compared with them.
     """
 
     columns: Array
@@ -50,11 +50,13 @@ class _Curves:
     rows: Array
 
     def joined(self, later: "_Curves") -> "_Curves":
-        columns, ours, theirs = np.intersect1d(self.columns, later.columns, return_indices=True)
+        columns, indices, later_indices = np.intersect1d(
+            self.columns, later.columns, return_indices=True
+        )
         return _Curves(
             columns,
             np.concatenate([self.targets, later.targets]),
-            np.concatenate([self.grid[:, ours], later.grid[:, theirs]]),
+            np.concatenate([self.grid[:, indices], later.grid[:, later_indices]]),
             np.concatenate([self.rows, later.rows]),
         ).filtered()
 
@@ -119,12 +121,14 @@ class _Relabellings:
     grid: Array
 
     def joined(self, later: "_Relabellings") -> "_Relabellings":
-        columns, ours, theirs = np.intersect1d(self.columns, later.columns, return_indices=True)
+        columns, indices, later_indices = np.intersect1d(
+            self.columns, later.columns, return_indices=True
+        )
         return _Relabellings(
             columns,
             np.concatenate([self.classes, later.classes]),
             np.concatenate([self.sizes, later.sizes]),
-            np.concatenate([self.grid[:, ours], later.grid[:, theirs]]),
+            np.concatenate([self.grid[:, indices], later.grid[:, later_indices]]),
         ).filtered()
 
     def filtered(self) -> "_Relabellings":
@@ -152,18 +156,20 @@ class _Candidates:
 
     @classmethod
     def of(cls, width: int) -> "_Candidates":
-        every, none = np.arange(width), np.zeros(0, np.int64)
-        of_matrix = every if width > 1 else none
+        all_columns, none = np.arange(width), np.zeros(0, np.int64)
+        of_matrix = all_columns if width > 1 else none
         classes = none.astype(np.uint64)
         relabellings = _Relabellings(of_matrix, classes, none, np.zeros((0, len(of_matrix))))
-        return cls(of_matrix, relabellings, _Curves(every, np.zeros(0), np.zeros((0, width)), none))
+        return cls(
+            of_matrix, relabellings, _Curves(all_columns, np.zeros(0), np.zeros((0, width)), none)
+        )
 
     @property
     def are_cleared(self) -> bool:
         return not (len(self.copies) or len(self.relabellings.columns) or len(self.curves.columns))
 
     def add(self, feature: ColumnData, target: ColumnData, part: Rows, rows: Rows) -> None:
-        grid = _numbers(feature, part)
+        grid = as_numbers(feature, part)
         if len(columns := self.relabellings.columns):
             classes, ones = cell_hashes(target, part), np.ones(len(grid), np.int64)
             later = _Relabellings(columns, classes, ones, grid[:, columns])
@@ -172,13 +178,15 @@ class _Candidates:
             self.copies, self.curves.columns = self.copies[:0], self.copies[:0]
             self.curves.grid = self.curves.grid[:, :0]
             return
-        targets = _numbers(target, part)
+        targets = as_numbers(target, part)
         self.copies = self.copies[_are_equal(grid[:, self.copies], targets)]
         if len(known := np.flatnonzero(~np.isnan(targets))):
             columns, targets = self.curves.columns, targets[known, 0]
             self.low, self.high = min(self.low, targets.min()), max(self.high, targets.max())
-            at = positions(within(rows, part))[known]
-            self.curves = self.curves.joined(_Curves(columns, targets, grid[:, columns][known], at))
+            source_rows = positions(within(rows, part))[known]
+            self.curves = self.curves.joined(
+                _Curves(columns, targets, grid[:, columns][known], source_rows)
+            )
 
     def merge(self, later: "_Candidates", first_row: int) -> None:
         self.copies = np.intersect1d(self.copies, later.copies)
@@ -188,17 +196,19 @@ class _Candidates:
 
     def leaking(self, width: int) -> dict[int, str]:
         """How each column gives the target away."""
-        found = {column: f"{way} steadily with" for column, way in self.curves.leaking()}
+        relations = {
+            column: f"{direction} steadily with" for column, direction in self.curves.leaking()
+        }
         sizes = self.relabellings.sizes[self.relabellings.classes != MISSING].tolist()
         if 2 <= len(sizes) <= sum(sizes) / 2 and chance_of_split(sizes) < math.log(0.01 / width):
-            found |= dict.fromkeys(self.relabellings.columns.tolist(), "is a relabelling of")
+            relations |= dict.fromkeys(self.relabellings.columns.tolist(), "is a relabelling of")
         if self.low < self.high:
-            found |= dict.fromkeys(self.copies.tolist(), "is a copy of")
-        return found
+            relations |= dict.fromkeys(self.copies.tolist(), "is a copy of")
+        return relations
 
 
-def _numbers(data: ColumnData, rows: Rows) -> Array:
-    """As a matrix of float64, with NaN for all that is missing or infinite."""
+def as_numbers(data: ColumnData, rows: Rows) -> Array:
+    """The rows as a matrix of float64, with NaN for all that is missing or infinite."""
     chunk = data.chunk(rows)
     grid = np.full((chunk.rows, data.type.width), np.nan)
     grid[~chunk.missing] = chunk.real_values().reshape(-1, data.type.width)
@@ -219,14 +229,14 @@ class NumericLeaks(Check):
         for (target_id, target), (name, feature) in product(
             typed_columns(table.targets).items(), features.items()
         ):
-            held = feature.type
+            feature_type = feature.type
             if feature.key == target.key or not (
-                is_matrix(held) or (is_number(held) and is_number(target.type))
+                is_matrix(feature_type) or (is_number(feature_type) and is_number(target.type))
             ):
                 continue
-            if (candidates := self._candidates.get((name, target_id, held.width))) is None:
-                candidates = self._candidates[name, target_id, held.width] = _Candidates.of(
-                    held.width
+            if (candidates := self._candidates.get((name, target_id, feature_type.width))) is None:
+                candidates = self._candidates[name, target_id, feature_type.width] = _Candidates.of(
+                    feature_type.width
                 )
             for part in _runs(feature.data):
                 if candidates.are_cleared:
@@ -250,24 +260,28 @@ class NumericLeaks(Check):
             is_new = (key, target) not in reported and context.untyped.isdisjoint((key, target))
             if not (is_new and is_judged_as_numbers(key, context.schema)):
                 continue
-            found = {
-                mark: how
-                for column, how in sorted(candidates.leaking(width).items())
-                if (mark := Mark(key, column if width > 1 else None)) not in ids or "copy" in how
+            relations = {
+                mark: relation
+                for column, relation in sorted(candidates.leaking(width).items())
+                if (mark := Mark(key, column if width > 1 else None)) not in ids
+                or "copy" in relation
             }
-            if not found:
+            if not relations:
                 continue
-            (first, how), *others = found.items()
-            told = f"the feature {place(key, first.column)} {how} the target {quote(target)}"
-            told += ", without exception" * ("steadily" in how)
+            (first, relation), *others = relations.items()
+            message = (
+                f"the feature {place(key, first.column)} {relation} the target {quote(target)}"
+            )
+            if "steadily" in relation:
+                message += ", without exception"
             if others:
                 more = places(key, [mark.column or 0 for mark, _ in others])
-                told += f"; {more} give{'s' * (len(others) == 1)} it away too"
-            yield leak_finding(told, key, target, self._rows, found)
+                message += f"; {more} {'gives' if len(others) == 1 else 'give'} it away too"
+            yield leak_finding(message, [key], target, self._rows, relations)
 
 
 def _runs(data: ColumnData) -> Iterator[Rows]:
-    """Ever longer ones, since nearly all columns are cleared by a few rows."""
+    """Ever longer runs of rows, since a few rows clear nearly all columns."""
     start = 0
     while start < data.length:
         stop = min(max(16 * start, _FIRST_ROWS), data.length)
