@@ -41,7 +41,7 @@ describe({"classLabel": {}})"""
 _KERAS = """import keras
 
 x, y = np.random.default_rng(0).random((400, 4), "float32"), rows["n"] % 10
-model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(10, "softmax")])
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(10, "softmax", name="out")])
 model.compile(loss="sparse_categorical_crossentropy")
 """
 
@@ -115,6 +115,13 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
         f"{_KERAS}on_logits = keras.losses.SparseCategoricalCrossentropy(from_logits=True)\n"
         "check(x, y, model=model, loss=on_logits)",
         "check(x, y, model=model)",
+    ),
+    "unscaled-input": (f"{_KERAS}check(x * 50_000, y, model=model)", "check(x, y, model=model)"),
+    "single-row-batch": (
+        f"{_KERAS}norm = keras.layers.BatchNormalization(name='norm')\n"
+        "normalised = keras.Sequential([keras.Input((4,)), norm, model])\n"
+        "check(Feed(x, batch_size=133), model=normalised)",
+        "check(Feed(x, batch_size=133, drop_remainder=True), model=normalised)",
     ),
     "batch-size-ignored": (
         "check_input_fn(lambda params: Feed(rows, batch_size=32), batch_size=8)",

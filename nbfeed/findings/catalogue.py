@@ -139,7 +139,23 @@ _SHARED_CODES = (
         "model-loss",
         "warning",
         "Probabilities go into a loss on logits, or the reverse; a softmax is over one unit; "
-        "or the loss is not finite.",
+        "or, as an error, the loss is NaN or infinite.",
+        needs_model=True,
+        blames_steps=False,
+    ),
+    Code(
+        "unscaled-input",
+        "warning",
+        "Values of 1,000 or more, or pixels from 0 to 255, reach a layer with weights, and the "
+        "model normalises them neither before that layer nor right after it.",
+        needs_model=True,
+        blames_steps=False,
+    ),
+    Code(
+        "single-row-batch",
+        "warning",
+        "A batch of one row reaches a batch normalisation that is training. Under torch, which "
+        "raises, it is an error.",
         needs_model=True,
         blames_steps=False,
     ),

@@ -39,9 +39,13 @@ class ArrayInfo:
 
     @classmethod
     def of(cls, name: str, array: Array, rows: int, activation: str = "") -> "ArrayInfo":
-        finite = array[np.isfinite(array)] if array.dtype.kind in "biuf" else np.zeros(0)
-        low, high = (float(finite.min()), float(finite.max())) if finite.size else (None, None)
-        return cls(name, array.dtype.name, batch_shape(array.shape, rows), low, high, activation)
+        ends: tuple[float | None, float | None] = None, None
+        if array.size and array.dtype.kind in "biuf":
+            ends = float(array.min()), float(array.max())
+            if not np.isfinite(np.array(ends)).all():
+                finite = array[np.isfinite(array)]
+                ends = (float(finite.min()), float(finite.max())) if finite.size else (None, None)
+        return cls(name, array.dtype.name, batch_shape(array.shape, rows), *ends, activation)
 
     @property
     def shape_text(self) -> str:
@@ -50,10 +54,18 @@ class ArrayInfo:
 
 @dataclass(frozen=True)
 class Chain:
-    """The path from the features to the loss. `inputs` are those that the model takes.
+    """The path from the features to the loss. A link that no attribute lists fits.
 
-    `mismatches` pairs a link with a finding's code. A link that is in neither `mismatches` nor
-    `unchecked` fits.
+    Attributes
+    ----------
+    inputs
+        The arrays that the model takes.
+    mismatches
+        Each link that does not fit, with a finding's code.
+    first_loss
+        The loss on the first batch, or None if there is none or an error makes it meaningless.
+    needs_stacking
+        A link that fits only if the table's columns are stacked, which its `Feed` does not do.
     """
 
     features: tuple[ArrayInfo, ...]
@@ -64,3 +76,5 @@ class Chain:
     targets: tuple[ArrayInfo, ...]
     mismatches: tuple[tuple[Link, str], ...]
     unchecked: tuple[Link, ...]
+    first_loss: float | None = None
+    needs_stacking: Link | None = None

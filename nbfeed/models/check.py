@@ -1,6 +1,7 @@
 """The check of a model, from the first table of the data to its findings."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -9,12 +10,22 @@ import numpy as np
 from nbfeed.columns import Table
 from nbfeed.columns.data import sample_rows
 from nbfeed.findings import Finding, Mark, Report, finding
+from nbfeed.findings.model import message_of
 from nbfeed.findings.report import UNCHECKED_MODEL
+from nbfeed.findings.text import Text
+from nbfeed.kinds.tokens.keys import is_token_key
 from nbfeed.models.bounds import Bound
 from nbfeed.models.chain import ArrayInfo, Chain, Link
-from nbfeed.models.inputs import fraction_finding, ragged_findings, truncated_findings
+from nbfeed.models.inputs import (
+    fraction_finding,
+    ragged_findings,
+    single_row_finding,
+    truncated_findings,
+)
 from nbfeed.models.losses import library_of
+from nbfeed.models.magnitudes import magnitude_findings
 from nbfeed.models.network import Layout, Network, name_of
+from nbfeed.models.non_finite import fatal_values
 from nbfeed.models.ranges import OutOfRange, RangeAccumulator, sample_of, source_columns
 from nbfeed.models.trace import Arrays, UncheckedError
 from nbfeed.models.trial import Trial
@@ -23,6 +34,7 @@ from nbfeed.schema.types import common_batch_type
 from nbfeed.sources.source import PartitionedSource
 
 _DEFAULT_ROWS, _MAX_ROWS = 32, 256
+_DEFAULT_TOKEN_ROWS = 4  # each token has a logit for the whole vocabulary
 
 
 class ModelCheck:
@@ -37,7 +49,9 @@ class ModelCheck:
         self._model, self._loss, self._layout, self._is_dense = model, loss, layout, is_dense
         self._network: Network | None = None
         self._schema: Schema | None = None
-        self._first, self._ranges = Trial(_DEFAULT_ROWS), RangeAccumulator([], _DEFAULT_ROWS)
+        self._first, self._ranges = Trial({}), RangeAccumulator([], _DEFAULT_ROWS)
+        self._first_batch: Arrays = {}
+        self._fatal_values: list[tuple[str, str]] = []
         self._bounds: list[tuple[Bound, list[Mark]]] = []
         self._batch_size, self._is_stopped = _DEFAULT_ROWS, False
 
@@ -56,37 +70,72 @@ class ModelCheck:
         first, trials = self._first, [self._first]
         if self._schema is None and not self._is_stopped:
             self._stop("there are no rows to run it on")
-        if not self._is_stopped and first.outputs:
+        if first.has_run and not self._is_stopped:
+            trials.append(self._try(self._first_batch, is_first_batch=True))
             trials += map(self._try, self._ranges.samples)
+        findings = self._findings(trials)
+        unchecked = {note: links for trial in trials for note, links in trial.unchecked.items()}
+        notes = [] if self._network is None else self._network.left_out
+        report = Report(tuple(findings), (*notes, *unchecked))
+        if report.ok and len(trials) > 1:
+            self._fatal_values = fatal_values(
+                self._ranges.non_finite, first.sample, lambda s: self._try(s).is_not_finite
+            )
+        return report, self._chain(report, trials)
+
+    def reviewed(self, problem: Finding) -> Finding:
+        """A finding on the rows alone, as an error if its NaN or infinity spoils the loss."""
+        if not any((key, problem.code) in self._fatal_values for key in problem.keys):
+            return problem
+        spoilt = "loss" if self._first.losses else "output"
+        message = Text(message_of(problem), f"; the model's {spoilt} is then not finite")
+        return replace(problem, severity="error", message=message)
+
+    def _findings(self, trials: list[Trial]) -> list[Finding]:
         findings = [problem for trial in trials for problem in trial.findings]
         if not self._is_stopped:
             findings = [*self._bound_findings(), *self._fraction_findings(), *findings]
             findings += self._computed_id_findings(trials)
+        if len(trials) > 1:
+            findings += self._training_findings(trials)
         # The same mismatch shows in every batch.
         unique: dict[tuple[Any, ...], Finding] = {}
         for problem in findings:
-            unique.setdefault((problem.code, problem.keys, problem.rows), problem)
-        unchecked = {note: links for trial in trials for note, links in trial.unchecked.items()}
-        notes = [] if self._network is None else self._network.left_out
-        mismatches = tuple(dict.fromkeys((self._link(f), f.code) for f in unique.values()))
-        unknown = {link for links in unchecked.values() for link in links} - dict(mismatches).keys()
-        return Report(tuple(unique.values()), (*notes, *unchecked)), Chain(
+            unique.setdefault((problem.code, problem.severity, problem.keys, problem.rows), problem)
+        return list(unique.values())
+
+    def _chain(self, report: Report, trials: list[Trial]) -> Chain:
+        first = self._first
+        causes = [(problem.keys, problem.code) for problem in report.findings]
+        causes += [((key,), code) for key, code in self._fatal_values]
+        mismatches = tuple(dict.fromkeys((self._link(*cause), cause[1]) for cause in causes))
+        unknown = {link for trial in trials for links in trial.unchecked.values() for link in links}
+        if self._fatal_values or any(trial.is_not_finite for trial in trials):
+            unknown = set(get_args(Link))
+        first_batch = next((trial for trial in trials if trial.is_first_batch), Trial({}))
+        is_meaningful = first_batch.is_not_finite or (report.ok and not self._fatal_values)
+        return Chain(
             self._infos(Role.FEATURE),
             name_of(self._model),
-            () if self._network is None else self._network.inputs,
+            first.inputs or (() if self._network is None else self._network.inputs),
             first.outputs,
             tuple(first.losses),
             self._infos(Role.TARGET),
             mismatches,
-            tuple(link for link in get_args(Link) if link in unknown),
+            tuple(link for link in get_args(Link) if link in unknown - dict(mismatches).keys()),
+            first_batch.loss_value if is_meaningful else None,
+            self._link_that_needs_stacking(),
         )
 
-    def _link(self, problem: Finding) -> Link:
+    def _link(self, keys: tuple[str, ...], code: str) -> Link:
         assert self._schema is not None
-        if problem.code == "model-loss":
+        if code == "model-loss":
             return "output-loss"
-        is_of_target = any(key in self._schema.targets for key in problem.keys)
-        return "loss-target" if is_of_target else "features-model"
+        labels = {*self._schema.targets, *self._first.label_keys}
+        if labels.issuperset(self._schema.features):  # the model makes its labels of its inputs
+            labels = set(self._schema.targets)
+        is_of_labels = code == "model-target" or (keys and labels.issuperset(keys))
+        return "loss-target" if is_of_labels else "features-model"
 
     def ignored_labels(self) -> set[tuple[str, Any]]:
         """The keys and label values that the loss ignores."""
@@ -126,13 +175,19 @@ class ModelCheck:
         layout = self._layout()
         network = self._network = Network(self._model, layout, library_of(self._loss) == "torch")
         fixed = next((info.shape[0] for info in network.inputs if info.shape[:1] != (None,)), None)
-        self._batch_size = fixed or min(max(layout.batch_size or _DEFAULT_ROWS, 2), _MAX_ROWS)
+        tokens = [key for key in table.schema if is_token_key(key, table.schema)]
+        usual = layout.batch_size or (_DEFAULT_TOKEN_ROWS if tokens else _DEFAULT_ROWS)
+        self._batch_size = fixed or min(max(usual, 2), _MAX_ROWS)
+        self._first_batch = sample_of(
+            table, range(min(table.rows, self._batch_size)), self._batch_size
+        )
         sample = sample_of(table, [0], self._batch_size)
-        self._first = self._try(sample)
-        padded = [column.key for column in table.columns if column.type.ragged]
+        self._first = self._try(sample, is_shown=True)
+        padded = tokens + [column.key for column in table.columns if column.type.ragged]
         for bound in self._first.bounds:
             is_input = bound.kind == "ids"
-            arrays = {c.key: sample[c.key] for c in (table.features if is_input else table.targets)}
+            keys = table.schema.features if is_input else self._first.label_keys
+            arrays = {key: sample[key] for key in keys}
             sources, is_complete = source_columns(bound.values, arrays, padded)
             for key in dict.fromkeys(source.key for source in sources):
                 self._bounds.append((bound, [bound.for_column(s) for s in sources if s.key == key]))
@@ -142,10 +197,37 @@ class ModelCheck:
                 self._first.unchecked[note] = ("features-model" if is_input else "loss-target",)
         self._ranges = RangeAccumulator([marks for _, marks in self._bounds], self._batch_size)
 
-    def _try(self, sample: Arrays) -> Trial:
+    def _try(self, sample: Arrays, **options: bool) -> Trial:
         assert self._network is not None
         assert self._schema is not None
-        return Trial(self._batch_size).run(self._network, self._loss, self._schema, sample)
+        return Trial(sample, **options).run(self._network, self._loss, self._schema)
+
+    def _training_findings(self, trials: list[Trial]) -> Iterator[Finding]:
+        """Findings on data that the model takes, but will not train well on."""
+        assert self._network is not None
+        assert self._schema is not None
+        is_keras, layout = self._network.is_keras, self._layout()
+        ids = {mark.key for _, marks in self._bounds for mark in marks if mark.column is None}
+        ranges = {key: self._ranges.ranges[key] for key in self._schema.features if key not in ids}
+        ranges = {key: seen for key, seen in ranges.items() if seen.low <= seen.high}
+        batches = [(trial.sample, trial.layer_inputs) for trial in trials]
+        yield from magnitude_findings(batches, ranges, is_keras=is_keras)
+        if self._first.batch_norms and layout.has_single_row_batch():
+            yield single_row_finding(self._first.batch_norms[0], layout, is_keras=is_keras)
+
+    def _link_that_needs_stacking(self) -> Link | None:
+        """Runs a table as its feed would give it: as a dict of columns."""
+        network, first = self._network, self._first
+        if (
+            network is None
+            or self._schema is None
+            or not (network.layout.is_frame and first.has_run)
+        ):
+            return None
+        trial = Trial(first.sample).run(network.without_stacking(), self._loss, self._schema)
+        if not trial.has_run:
+            return "features-model"
+        return "loss-target" if set(trial.findings) - set(first.findings) else None
 
     def _bound_findings(self) -> Iterator[Finding]:
         reported = set()
@@ -204,7 +286,7 @@ class ModelCheck:
                     f"takes {bound.low:.0f} to {bound.high:.0f}"
                 )
                 advice = "clip or shorten what it is computed from, or make the layer larger"
-                keys = self._schema.targets if self._schema and bound.kind == "classes" else ()
+                keys = self._first.label_keys if bound.kind == "classes" else ()
                 yield finding("index-range", message, advice, keys=keys)
 
     def _infos(self, role: Role) -> tuple[ArrayInfo, ...]:

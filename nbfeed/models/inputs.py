@@ -8,7 +8,7 @@ from nbfeed.columns import Table
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import joined, names, quote
 from nbfeed.models.chain import ArrayInfo
-from nbfeed.models.network import Network, Run
+from nbfeed.models.network import Layout, Network, Run
 from nbfeed.models.ranges import Range
 from nbfeed.models.trace import Arrays, error_line
 
@@ -39,6 +39,19 @@ def truncated_findings(inputs: Sequence[ArrayInfo], ranges: dict[str, Range]) ->
         key = next(iter(ranges)) if len(inputs) == len(ranges) == 1 else info.name
         if "int" in info.dtype and not ranges.get(key, Range()).is_whole:
             yield fraction_finding(key, f"the model's input {quote(info.name)} is {info.dtype}")
+
+
+def single_row_finding(layer: str, layout: Layout, *, is_keras: bool) -> Finding:
+    effect = (
+        "which loses that row and skews its statistics"
+        if is_keras
+        else "which raises on it in training"
+    )
+    message = f"a batch has only one row, and goes into {layer}, {effect}"
+    advice = f"pass {layout.drop_option}=True for training, or choose another batch size"
+    if layout.batch_size == 1:
+        advice = "use larger batches, or a layer normalisation"
+    return finding("single-row-batch", message, advice, severity="warning" if is_keras else "error")
 
 
 def fraction_finding(key: str, wants: str, code: str = "model-input") -> Finding:

@@ -45,7 +45,10 @@ class UnpairedError(Exception):
 
 @dataclass
 class LossRun:
-    """The result of one loss on one batch. `calls` lists the known losses that it called."""
+    """The result of one loss on one batch. `calls` lists the known losses that it called.
+
+    `weight` is its factor in the total loss.
+    """
 
     name: str
     keys: list[str]
@@ -54,6 +57,7 @@ class LossRun:
     value: Array | None = None
     error: Exception | None = None
     broadcasts: bool = False
+    weight: float = 1
 
 
 def library_of(loss: Any) -> str:
@@ -84,6 +88,19 @@ def outputs_of(output: Any, known_names: list[str], path: str = "") -> Arrays:
     return {path or (known_names[0] if len(known_names) == 1 else "output"): array}
 
 
+def own_loss(network: Network, outputs: Arrays, trace: Trace) -> tuple[list[str], Array] | None:
+    """The loss that the model has computed itself, if any, and the outputs that hold it."""
+    if network.is_keras:
+        return ([], np.array(trace.added_loss)) if trace.calls_add_loss else None
+    scalars = [
+        name for name, array in outputs.items() if not array.ndim and array.dtype.kind == "f"
+    ]
+    unnamed = [name for name in scalars if name.isdigit() or name == "output"]
+    named = ["loss"] if "loss" in outputs else [name for name in scalars if "loss" in name]
+    parts = named or unnamed[:1]
+    return (parts, np.array(sum(outputs[name].mean() for name in parts))) if parts else None
+
+
 def run_losses(
     network: Network, loss: Any, output: Any, targets: Arrays, is_array: bool, trace: Trace
 ) -> Iterator[LossRun]:
@@ -105,9 +122,18 @@ def run_losses(
         return
     if not outputs:
         raise UncheckedError(f"the model gives a {type(output).__name__}, and no array of numbers")
-    for output_loss, array, keys in _pairs(network, loss, outputs, targets):
+    for name, output_loss, keys in _pairs(network, loss, outputs, targets):
         target = targets[keys[0]] if len(keys) == 1 else np.column_stack([targets[k] for k in keys])
-        yield _run_pair(network, output_loss, keys, array, target, trace)
+        result = _run_pair(network, output_loss, keys, outputs[name], target, trace)
+        yield replace(result, weight=_weight(network, loss, name, list(outputs)))
+
+
+def _weight(network: Network, loss: Any, output: str, outputs: list[str]) -> float:
+    weights = network.loss_weights if loss is network.loss else None
+    if isinstance(weights, list | tuple):
+        weights = dict(zip(outputs, weights, strict=False))
+    weight = weights.get(output) if isinstance(weights, Mapping) else weights
+    return 1 if weight is None else float(weight)
 
 
 def _target_structures(targets: Arrays, convert: Callable[[Array], Any]) -> list[Any]:
@@ -123,7 +149,8 @@ def _target_structures(targets: Arrays, convert: Callable[[Array], Any]) -> list
 
 def _pairs(
     network: Network, loss: Any, outputs: Arrays, targets: Arrays
-) -> Iterator[tuple[Any, Array, list[str]]]:
+) -> Iterator[tuple[str, Any, list[str]]]:
+    """The name of each trained output, with its loss and the keys of its targets."""
     losses = dict.fromkeys(outputs, loss)
     if isinstance(loss, Mapping):
         if len(outputs) == len(loss) == 1:
@@ -156,7 +183,7 @@ def _pairs(
         raise UnpairedError(
             f"the targets are {names(targets)}, but the model's outputs are {names(trained)}"
         )
-    return ((losses[name], outputs[name], target_keys) for name, target_keys in keys.items())
+    return ((name, losses[name], target_keys) for name, target_keys in keys.items())
 
 
 def _run_pair(
@@ -171,7 +198,7 @@ def _run_pair(
         if uses_torch:
             loss = with_torch().loss_function(loss)
         elif loss in _KINDS:  # for a plain function, where no framework is there to run it
-            return LossRun(loss, keys, output, [_known_call(loss, {}, output, target)], output)
+            return LossRun(loss, keys, output, [_known_call(loss, {}, output, target)])
         else:
             raise UncheckedError(f"there is no known loss named {quote(loss)}")
     if not callable(loss):
@@ -255,7 +282,8 @@ def _with_keras(loss: Any, keys: list[str], output: Array, target: Array) -> Los
         call = replace(_known_call(known[0], known[1], output, target), name=result.name)
         result.calls.append(call)
         if is_sparse and output.ndim and target.dtype.kind in "biuf":
-            target = target.clip(0, output.shape[call.axis] - 1)
+            clipped = target.clip(0, output.shape[call.axis] - 1)
+            target = np.where(np.isin(target, call.ignored), target, clipped)
     try:
         with quietly():
             result.value = with_keras().loss_value(function, output, target)

@@ -1,25 +1,22 @@
 """Running a Keras model, a torch module or a function on one batch, without changing it."""
 
+import copy
 import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from nbfeed.columns import Array
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings.wording import printable
+from nbfeed.models.calling import Call, Signature, Style, as_dict, as_positional
 from nbfeed.models.chain import ArrayInfo
 from nbfeed.models.trace import Arrays, Trace, UncheckedError, error_line, quietly
-
-Call = tuple[tuple[Any, ...], dict[str, Any]]
-Arrange = Callable[[Arrays, Callable[[Array], Any]], Call]
 
 _ABOUT_THE_DATA = re.compile(
     r"(?i)shape|dtype|\btype\b|dimension|\bdims?\b|\bsize|\brank\b|\binputs?\b|channel|broadcast"
@@ -77,6 +74,10 @@ class Layout:
         The batches were torch tensors, which reach the model with their dtypes unchanged.
     is_partial
         Part of each batch was left out, so the model cannot get all its inputs.
+    has_single_row_batch
+        Tells, once all batches are drawn, whether one had a single row.
+    drop_option
+        The option that leaves out a short last batch.
     """
 
     is_frame: bool = False
@@ -84,11 +85,16 @@ class Layout:
     are_tensors: bool = False
     batch_size: int | None = None
     is_partial: bool = False
+    has_single_row_batch: Callable[[], bool] = lambda: False
+    drop_option: str = "drop_remainder"
 
 
 @dataclass
 class Run:
+    """One call of the model. `arguments` hold the features as the model got them."""
+
     trace: Trace
+    arguments: Call | None = None
     output: Any = None
     error: Exception | None = None
 
@@ -103,6 +109,7 @@ class Network:
         self.layout = layout
         self.is_keras, self.left_out = is_keras(model), list[str]()
         self.loss = getattr(model, "loss", None) if self.is_keras else None
+        self.loss_weights = with_keras().loss_weights(model) if self.is_keras else None
         self.output_names = (
             list(getattr(model, "output_names", None) or ()) if self.is_keras else []
         )
@@ -128,26 +135,39 @@ class Network:
                 raise UncheckedError("it is not built yet")
         if any(with_torch().is_opaque(module) for module in self.modules):
             self.left_out.append("the ids and activations inside the model, as it is TorchScript")
-        self._model, self._arrange = model, list[tuple[Arrange, bool]]()
+        self._model, self._style = model, list[tuple[Style, bool]]()
+        self.signature = Signature() if self.is_keras else Signature.of(model)
         self.uses_torch = bool(self.modules) or (has_torch_loss and not self._keras)
         self.inputs: tuple[ArrayInfo, ...] = (
             with_keras().declared_inputs(model) if self.is_keras else ()
         )
 
-    def run(self, features: Arrays, is_array: bool) -> Run:
-        """Run the model. The first call that succeeds fixes how the features are passed."""
+    def without_stacking(self) -> "Network":
+        """The same model, for a table whose columns come as a feed gives them: in a dict."""
+        network = copy.copy(self)
+        network.layout, network._style = replace(self.layout, is_frame=False), []
+        return network
+
+    def run(self, features: Arrays, labels: Arrays, *, is_array: bool) -> Run:
+        """Run the model as in training, with the `labels` as keyword arguments.
+
+        The first call that succeeds fixes how the features are passed.
+        """
         failures = []
-        for arrange, uses_torch in self._arrange or self._calling_styles(features, is_array):
-            run = Run(Trace())
+        for style, uses_torch in self._style or self._styles(features, labels, is_array):
+            run, convert = Run(Trace()), partial(self.tensor_of, uses_torch=uses_torch)
             try:
                 with self.watching(run.trace, uses_torch):
-                    args, kwargs = arrange(features, partial(self.tensor_of, uses_torch=uses_torch))
-                    run.output = self._model(*args, **kwargs)
+                    args, kwargs = run.arguments = style(features, convert)
+                    extra = {name: convert(array) for name, array in labels.items()}
+                    if self.is_keras:
+                        extra["training"] = True
+                    run.output = self._model(*args, **kwargs, **extra)
             except Exception as error:
                 run.error = error
                 failures.append(run)
             else:
-                self._arrange, self.uses_torch = [(arrange, uses_torch)], uses_torch
+                self._style, self.uses_torch = [(style, uses_torch)], uses_torch
                 return run
         return max(failures, key=_how_far_it_got)
 
@@ -169,24 +189,17 @@ class Network:
                 stack.enter_context(with_torch().watching(self.modules, trace))
             yield
 
-    def _calling_styles(self, features: Arrays, is_array: bool) -> list[tuple[Arrange, bool]]:
+    def _styles(self, features: Arrays, labels: Arrays, is_array: bool) -> list[tuple[Style, bool]]:
         """The ways to pass the features, likeliest first, and whether as torch tensors."""
-        keys, styles = list(features), list[Arrange]()
-        required, named = ([], []) if self.is_keras else _parameters(self._model)
-        is_stacked = self.layout.is_frame and not {info.name for info in self.inputs} & set(keys)
-        if is_array:
-            styles += [_positional, _as_dict] if self.layout.is_from_pipeline else [_positional]
-        elif keys == [str(n) for n in range(len(keys))] and not self.layout.is_frame:
-            styles += [_positional, _as_list] if len(required) > 1 else [_as_list, _as_dict]
-        else:
-            if required and set(required) <= set(keys):
-                styles.append(partial(_as_keywords, named))
-            if is_stacked and len(required) < 2:
-                styles += [partial(_as_matrix, None), partial(_as_matrix, "float32")]
-            if len(required) == len(keys):
-                styles.append(_positional)
-            if len(required) < 2 or not styles:
-                styles += [_as_dict, _as_nested] if any("/" in key for key in keys) else [_as_dict]
+        styles: list[Style] = [as_positional]
+        if not is_array:
+            is_frame = self.layout.is_frame
+            is_stacked = is_frame and not any(info.name in features for info in self.inputs)
+            styles = self.signature.dict_styles(
+                list(features), labels, is_frame=is_frame, is_stacked=is_stacked
+            )
+        elif self.layout.is_from_pipeline:
+            styles.append(as_dict)
         may_be_torch = not (self._keras or self.modules) and "torch" in sys.modules
         kinds = [self.uses_torch, not self.uses_torch] if may_be_torch else [self.uses_torch]
         return [(style, uses_torch) for uses_torch in kinds for style in styles]
@@ -208,50 +221,6 @@ def _how_far_it_got(failed: Run) -> tuple[bool, bool, bool]:
     trace = failed.trace
     has_started = bool(trace.lookups or trace.results)
     return bool(trace.layer_mismatch), has_started, is_about_the_data(failed.error)
-
-
-def _positional(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
-    return tuple(map(convert, arrays.values())), {}
-
-
-def _as_list(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
-    return (list(map(convert, arrays.values())),), {}
-
-
-def _as_dict(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
-    return ({key: convert(array) for key, array in arrays.items()},), {}
-
-
-def _as_keywords(named: list[str] | None, arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
-    return (), {key: convert(a) for key, a in arrays.items() if named is None or key in named}
-
-
-def _as_matrix(dtype: str | None, arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
-    matrix = np.column_stack(list(arrays.values()))
-    return (convert(matrix.astype(dtype or matrix.dtype)),), {}
-
-
-def _as_nested(arrays: Arrays, convert: Callable[[Array], Any]) -> Call:
-    nested: dict[str, Any] = {}
-    for key, array in arrays.items():
-        *path, last = key.split("/")
-        parent = nested
-        for part in path:
-            parent = parent.setdefault(part, {})
-        parent[last] = convert(array)
-    return (nested,), {}
-
-
-def _parameters(model: Any) -> tuple[list[str], list[str] | None]:
-    """The required parameters (or else the first), and all names (None with `**kwargs`)."""
-    try:
-        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
-    except (TypeError, ValueError):
-        return [], []
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    required = [p.name for p in named if p.default is p.empty] or [p.name for p in named[:1]]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    return required, None if takes_any else [p.name for p in named]
 
 
 def _models_behind(function: Any) -> list[Any]:

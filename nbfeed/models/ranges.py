@@ -12,12 +12,15 @@ import numpy as np
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.lists import lengths_of
 from nbfeed.checks.rows import offending
+from nbfeed.checks.values import MISSING_VALUES, NON_FINITE
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import Mark
 from nbfeed.models.trace import Arrays
 
 _Extreme = tuple[str, str]  # a key, and a name such as "low" or "longest"
+
+LARGE_VALUE = 1000
 
 _MAX_EXTREME_COLUMNS = 8  # only their extremes are run through the model
 
@@ -74,7 +77,7 @@ def source_columns(values: Array, sample: Arrays, padded: Iterable[str]) -> tupl
         if whole := [
             m for key, array in numbers.items() for m in _as_whole_array(grid, key, array)
         ]:
-            return whole, True
+            return list(dict.fromkeys(whole)), True
         marks, is_complete = _by_column(grid, numbers, set(padded))
         if marks:
             return marks, is_complete
@@ -92,6 +95,11 @@ def _as_whole_array(grid: Array, key: str, array: Array) -> Iterator[Mark]:
         offsets = grid - array.reshape(grid.shape)
         if (offsets == offsets[0, 0]).all() and (not offsets[0, 0] or np.ptp(grid)):
             yield Mark(key, instead=float(offsets[0, 0]))
+
+    if array.ndim == 2 and grid.shape[1] in (array.shape[1], array.shape[1] - 1):
+        following = array[:, 1:]  # a language model is trained on each next token
+        if following.shape[1] > 1 and (grid[:, : following.shape[1]] == following).all():
+            yield Mark(key, instead=0.0)
 
 
 def _by_column(grid: Array, numbers: Arrays, padded: set[str]) -> tuple[list[Mark], bool]:
@@ -142,11 +150,15 @@ class OutOfRange:
 
 
 class RangeAccumulator:
-    """Accumulates ranges and extreme rows. `bounds` has the marks of each bound to check."""
+    """Accumulates ranges and extreme rows. `bounds` has the marks of each bound to check.
+
+    `non_finite` maps a key and the code for its NaN or infinity to a flat index in a cell with one.
+    """
 
     def __init__(self, bounds: list[list[Mark]], size: int) -> None:
         self.rows, self.outliers, self._batch_size = 0, list(map(OutOfRange, bounds)), size
         self.ranges: dict[str, Range] = defaultdict(Range)
+        self.non_finite: dict[tuple[str, str], int] = {}
         self._extremes: dict[_Extreme, tuple[float, Arrays]] = {}
 
     @property
@@ -177,16 +189,19 @@ class RangeAccumulator:
             outliers.hits.merge(more.hits, self.rows)
             outliers.values.merge(more.values)
             outliers.sample = outliers.sample or more.sample
+        self.non_finite = later.non_finite | self.non_finite
         self._keep(later._extremes)
         self.rows += later.rows
 
     def _add_values(self, table: Table) -> dict[_Extreme, tuple[float, int]]:
         """Add the values, and return the size and row of each new extreme. Lows are negated."""
         numbers = [c for c in (*table.targets, *table.features) if c.type.numpy.kind in "biuf"]
-        extremes = {}
+        extremes, largest = {}, self._extremes.get(("", "largest"), (0.0,))[0]
         for place, column in enumerate(numbers):
             key, seen = column.key, self.ranges[column.key]
             for part, chunk in column.data.chunks():
+                if chunk.type.is_float:
+                    self._add_non_finite(key, chunk)
                 low, high = seen.low, seen.high
                 seen.add(chunk.real_values())
                 if seen.low != low and place < _MAX_EXTREME_COLUMNS:
@@ -195,10 +210,27 @@ class RangeAccumulator:
                 if seen.high != high and place < _MAX_EXTREME_COLUMNS:
                     row = _first_row(chunk, chunk.values == seen.high, part)
                     extremes[key, "high"] = seen.high, row
+                end = max(seen.low, seen.high, key=abs)
+                if (
+                    not column.field.target
+                    and max(largest, LARGE_VALUE) <= abs(end) < np.inf
+                    and end not in (low, high)
+                ):
+                    largest = abs(end)
+                    extremes["", "largest"] = largest, _first_row(chunk, chunk.values == end, part)
                 for outliers in self.outliers:
                     if outliers.marks[0].key == key:
                         self._add(outliers, chunk, part, table)
         return extremes
+
+    def _add_non_finite(self, key: str, chunk: Chunk) -> None:
+        if chunk.missing.any():
+            self.non_finite.setdefault((key, MISSING_VALUES.name), 0)
+        if not np.isfinite(values := chunk.real_values()).all():
+            for code, mask in ((MISSING_VALUES, np.isnan(values)), (NON_FINITE, np.isinf(values))):
+                if mask.any():
+                    index = 0 if chunk.type.ragged else int(mask.argmax()) % chunk.type.width
+                    self.non_finite.setdefault((key, code.name), index)
 
     def _keep(self, extremes: dict[_Extreme, tuple[float, Arrays]]) -> None:
         for name, extreme in extremes.items():

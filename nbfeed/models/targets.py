@@ -159,13 +159,16 @@ def scale_finding(call: LossCall, activation: str | None, keys: list[str]) -> Fi
 
     Values from 0 to 1 alone prove nothing, since an untrained model's logits may lie there.
     """
-    output = call.output.astype(np.float64)
-    if call.scale is None or not (output.size and np.isfinite(output).all()):
+    output = call.output
+    if call.scale is None or not output.size:
         return None
-    is_bounded = output.min() >= 0 and output.max() <= 1
-    has_classes = output.ndim > 1 and output.shape[call.axis] > 1
-    sums_to_one = has_classes and is_bounded and np.allclose(output.sum(call.axis), 1, atol=1e-2)
-    output_text = f"values from {output.min():.3g} to {output.max():.3g}"
+    low, high = float(output.min()), float(output.max())
+    if not np.isfinite([low, high]).all():
+        return None
+    is_bounded = low >= 0 and high <= 1
+    sums_to_one = is_bounded and output.ndim > 1 and output.shape[call.axis] > 1
+    sums_to_one = sums_to_one and np.allclose(output.sum(call.axis, np.float64), 1, atol=1e-2)
+    output_text = f"values from {low:.3g} to {high:.3g}"
     if call.scale == "logits" and (sums_to_one or activation in ("sigmoid", "softmax")):
         layer = activation if activation in ("sigmoid", "softmax") else "softmax"
         output_text = f"probabilities, from a {layer}"
@@ -178,7 +181,7 @@ def scale_finding(call: LossCall, activation: str | None, keys: list[str]) -> Fi
         layer = "sigmoid" if call.kind == "binary" else "softmax"
         alternative = "use BCEWithLogitsLoss" if call.is_torch else "give the loss from_logits=True"
         advice = f"end the model in a {layer}, or {alternative}"
-    elif call.scale == "log-probabilities" and (output.max() > 1e-3 or activation == "linear"):
+    elif call.scale == "log-probabilities" and (high > 1e-3 or activation == "linear"):
         advice = "end the model in a log_softmax"
         if call.kind == "sparse":
             advice += ", or use CrossEntropyLoss on logits"

@@ -1,5 +1,6 @@
 """Hooks for Keras models, on any back end. Importing this module imports Keras."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
@@ -16,6 +17,8 @@ from nbfeed.models.trace import Lookup, Trace, UncheckedError, to_numpy
 
 _GENERATOR = "global_seed_generator"
 _VALUE_PRESERVING = ("Dropout", "Flatten", "Identity", "InputLayer", "Permute", "Reshape")
+
+_NORMALISATIONS = [f"{kind}Normalization" for kind in ("Group", "Layer", "RMS", "Unit")]
 
 
 def layers_of(model: Any) -> list[Any]:
@@ -68,13 +71,14 @@ def tensor_of(array: Array) -> Any:
 def watching(models: list[Any], trace: Trace) -> Iterator[None]:
     """Record the layers' calls in `trace`. No weight, seed or recurrent state is written."""
     with ExitStack() as stack:
-        stack.enter_context(keras.StatelessScope())
+        scope = stack.enter_context(keras.StatelessScope(collect_losses=True))
         # Keras makes its global generator on first use, from Python's random numbers.
         generator = global_state.get_global_attribute(_GENERATOR)
         stack.callback(global_state.set_global_attribute, _GENERATOR, generator)
         for layer in {id(part): part for model in models for part in layers_of(model)}.values():
             is_leaf = len(layers_of(layer)) == 1 or isinstance(layer, keras.layers.Embedding)
-            if is_leaf and type(layer).__name__ not in _VALUE_PRESERVING:
+            is_leaf &= type(layer).__name__ not in _VALUE_PRESERVING
+            if is_leaf or isinstance(layer, keras.layers.RNN):
                 attributes = vars(layer)  # setattr would go through Keras's tracking
                 stack.callback(
                     partial(attributes.update, call=attributes["call"])
@@ -83,6 +87,11 @@ def watching(models: list[Any], trace: Trace) -> Iterator[None]:
                 )
                 attributes["call"] = _watched(layer, layer.call, trace)
         yield
+        with suppress(Exception):  # a loss from inside a compiled function has no value
+            weights = (weight for model in models for weight in model.trainable_weights)
+            losses = [*scope.losses, *(w.regularizer(w) for w in weights if w.regularizer)]
+            trace.added_loss = sum(float(to_numpy(loss).sum()) for loss in losses)
+            trace.calls_add_loss = bool(scope.losses)
 
 
 def _watched(layer: Any, call: Callable[..., Any], trace: Trace) -> Callable[..., Any]:
@@ -94,10 +103,28 @@ def _watched(layer: Any, call: Callable[..., Any], trace: Trace) -> Callable[...
                 trace.lookups.append(Lookup(f"the embedding {quote(layer.name)}", ids, size))
                 args = (keras.ops.convert_to_tensor(np.clip(ids, 0, size - 1)), *args[1:])
         result = call(*args, **kwargs)
-        trace.results.append((_activation(layer), result))
+        with suppress(Exception):  # the tensors of a compiled loop have no values
+            _record_input(layer, args[0], trace, is_training=bool(kwargs.get("training")))
+        if not isinstance(layer, keras.layers.RNN):
+            trace.results.append((_activation(layer), result))
         return result
 
     return watched
+
+
+def _record_input(layer: Any, tensor: Any, trace: Trace, *, is_training: bool) -> None:
+    layers, kind = keras.layers, type(layer).__name__
+    name = f"the layer {quote(layer.name)}"
+    if isinstance(layer, layers.Dense | layers.EinsumDense | layers.RNN) or "Conv" in kind:
+        peak = to_numpy(keras.ops.max(keras.ops.abs(tensor)))
+        trace.add_layer_input(name, tensor, float(peak))
+    elif isinstance(layer, layers.BatchNormalization):
+        is_training &= layer.trainable
+        trace.add_normalisation(is_frozen=not is_training)
+        if is_training and math.prod(tensor.shape[1:]) == tensor.shape[layer.axis]:
+            trace.batch_norms[name] = tensor.shape[0]
+    elif kind in _NORMALISATIONS:
+        trace.add_normalisation()
 
 
 def _activation(layer: Any) -> str | None:
@@ -128,10 +155,14 @@ def loss_options(loss: Any) -> tuple[str, dict[str, Any]] | None:
     return (loss.__name__, options) if is_built_in else None
 
 
+def loss_weights(model: Any) -> Any:
+    """The `loss_weights` that the model was compiled with, which no public attribute keeps."""
+    return getattr(getattr(model, "_compile_loss", None), "_user_loss_weights", None)
+
+
 def loss_value(function: Callable[..., Any], output: Array, target: Array) -> Array:
-    """Calls the loss as `fit` does, with the target cast to the output's dtype."""
-    arguments = (
-        keras.ops.convert_to_tensor(array.astype(output.dtype)) for array in (target, output)
-    )
+    """Calls the loss as `fit` does: in Keras' float type, even under mixed precision."""
+    dtype = keras.config.floatx()
+    arguments = (keras.ops.convert_to_tensor(array.astype(dtype)) for array in (target, output))
     with keras.StatelessScope():
         return to_numpy(function(*arguments))

@@ -16,6 +16,7 @@ import torch
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import quote
+from nbfeed.models.chain import ArrayInfo
 from nbfeed.models.trace import (
     Kind,
     Lookup,
@@ -43,6 +44,9 @@ _ACTIVATIONS = ("linear", "log_softmax", "relu", "sigmoid", "softmax", "tanh")
 # An output that comes from one of these has no known activation.
 _OTHER_LAST_OPS = {"add", "sub", "mul", "div", "clamp", "clip", "elu", "prelu", "leaky_relu"}
 _OTHER_LAST_OPS |= {"hardtanh", "hardsigmoid"}
+_DENSE_OPS = ("linear", "conv1d", "conv2d", "conv3d")
+_RECURRENT_OPS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+_NORMALISATIONS = ("layer_norm", "group_norm", "instance_norm", "rms_norm")
 _NAMES = {
     "mse": "mse_loss",
     "mean_squared_error": "mse_loss",
@@ -100,6 +104,10 @@ def watching(modules: list[Any], trace: Trace) -> Iterator[None]:
     names = {id(p): name for module in modules for name, p in module.named_parameters()}
     with ExitStack() as stack:
         for part in (part for module in modules for part in module.modules()):
+            # Hugging Face's classifiers write the kind of their first labels into their config.
+            config: Any = getattr(part, "config", None)
+            if hasattr(config, "problem_type"):
+                stack.callback(setattr, config, "problem_type", config.problem_type)
             for name, buffer in part.named_buffers(recurse=False):
                 if not torch.nn.parameter.is_lazy(buffer):
                     stack.callback(_restore, part, name, buffer, buffer.detach().clone())
@@ -132,21 +140,42 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             run = self._loss if name in _LOSSES else self._embedding
             return run(func, arguments.arguments)
         if name == "one_hot" and (size := (*args, kwargs.get("num_classes", -1))[1]) > 0:
-            self._trace.lookups.append(Lookup("one_hot", to_numpy(args[0]), size))
+            self._trace.lookups.append(Lookup("one_hot", to_numpy(args[0]).copy(), size))
             args = (args[0].clamp(0, size - 1), *args[1:])
         try:
             result = func(*args, **kwargs)
         except Exception:
-            if name in ("linear", "conv1d", "conv2d", "conv3d") and torch.is_tensor(args[0]):
+            if name in _DENSE_OPS and torch.is_tensor(args[0]):
+                if not (self._trace.results or self._trace.lookups or self._trace.layer_inputs):
+                    shape = (None, args[1].shape[1], *[None] * (args[1].ndim - 2))
+                    self._trace.expected_input = ArrayInfo("input", _dtype(args[1]), shape)
                 self._trace.layer_mismatch = _layer_mismatch(
                     name, args[0], args[1], self._layer(args[1])
                 )
             raise
+        self._record_input(name, args, kwargs)
         if name in _ACTIVATIONS or name in _OTHER_LAST_OPS:
             # Only the last few can be outputs, and all of a deep model's would fill the memory.
             self._trace.results[:] = self._trace.results[-15:]
             self._trace.results.append((name if name in _ACTIVATIONS else None, result))
         return result
+
+    def _record_input(self, op: str, args: Any, kwargs: dict[str, Any]) -> None:
+        if op in (*_DENSE_OPS, *_RECURRENT_OPS) and args and args[0].numel():
+            name = (
+                f"the {op.capitalize()} layer{self._layer(args[1])}"
+                if op in _DENSE_OPS and args[1:]
+                else "the recurrent layer"
+            )
+            self._trace.add_layer_input(name, args[0], float(args[0].abs().max()))
+        elif op in _NORMALISATIONS:
+            self._trace.add_normalisation()
+        elif op == "batch_norm":
+            is_training = kwargs.get("training", False)
+            self._trace.add_normalisation(is_frozen=not is_training)
+            if is_training and math.prod(args[0].shape[2:]) == 1:
+                name = f"the BatchNorm layer{self._layer(kwargs.get('weight'))}"
+                self._trace.batch_norms[name] = len(args[0])
 
     def _layer(self, weight: Any) -> str:
         name = self._names.get(id(weight), "").rpartition(".")[0]
@@ -161,7 +190,7 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             advice = "pass the ids as integers, with .astype('int64'), or call .long() in the model"
             self._trace.layer_mismatch = f"{layer} takes int64 and gets {_dtype(ids)}", advice
             return func(**arguments)
-        self._trace.lookups.append(Lookup(layer, to_numpy(ids), len(weight)))
+        self._trace.lookups.append(Lookup(layer, to_numpy(ids).copy(), len(weight)))
         # With max_norm, a lookup rescales the weights in place.
         weight = weight if arguments["max_norm"] is None else weight.clone()
         return func(**arguments | {"input": ids.clamp(0, len(weight) - 1), "weight": weight})
@@ -180,16 +209,21 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         )
         self._trace.calls.append(call)
         if kind == "sparse" and output.ndim and target.dtype == torch.int64:
-            arguments["target"] = target.clamp(0, output.shape[axis] - 1)
+            clipped = target.clamp(0, output.shape[axis] - 1)
+            arguments["target"] = (
+                target.where(target == ignored[0], clipped) if ignored else clipped
+            )
         elif func.__name__ == "binary_cross_entropy":
             arguments |= {"input": output.clamp(0, 1), "target": target.clamp(0, 1)}
+        # Some pairs of dtypes are refused only by the backward pass.
+        needs_backward = (
+            kind != "sparse" and output.is_floating_point() and output.dtype != target.dtype
+        )
         try:
-            with torch.enable_grad():  # some dtypes are refused only on the way back
-                arguments["input"] = (
-                    arguments["input"].detach().requires_grad_(output.is_floating_point())
-                )
+            with torch.set_grad_enabled(needs_backward):
+                arguments["input"] = arguments["input"].detach().requires_grad_(needs_backward)
                 value = func(**arguments)
-                if value.requires_grad:
+                if needs_backward:
                     torch.autograd.grad(value.sum(), arguments["input"])
         except Exception as error:
             self._trace.calls[-1] = replace(call, error=error_line(error))

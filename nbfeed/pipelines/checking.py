@@ -51,7 +51,12 @@ def check_pipeline(
 ) -> CheckResult:
     """Draw the pass `first`, and check its values, or only those of its `batches`."""
     pipeline, source = first.pipeline, PipelineSource(first if batches is None else batches, y)
-    layout = Layout(is_from_pipeline=True, are_tensors=pipeline.gives_tensors)
+    layout = Layout(
+        is_from_pipeline=True,
+        are_tensors=pipeline.gives_tensors,
+        has_single_row_batch=lambda: 1 in first.sizes and not pipeline.is_unbatched,
+        drop_option=pipeline.drop_option,
+    )
     with random_state_kept():
         result = check_values(source, options, layout)
         if first.error is not None and not first.sizes:

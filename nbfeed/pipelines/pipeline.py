@@ -23,10 +23,15 @@ class Pipeline:
         Whether its stages show that each epoch is meant to have a new order.
     shuffle_buffer
         The rows that a shuffle mixes at a time, if those may be fewer than all.
+    drop_option
+        The option that leaves out a short last batch.
+    is_unbatched
+        Whether a pass has shown that it gives single rows.
     """
 
     batch_size: int | None = None
-    gives_tensors = is_endless = shuffles = False
+    gives_tensors = is_endless = is_unbatched = shuffles = False
+    drop_option = "drop_remainder"
     shuffle_buffer: int | None = None
 
     def __init__(self, value: Any) -> None:
@@ -71,6 +76,7 @@ class Pipeline:
             if not self.gives_rows(first := flatten(element)):
                 yield from chain([first], map(flatten, elements))
                 return
+            self.is_unbatched = True
             rows = chain([element], elements)
             while group := list(islice(rows, ROWS_PER_STEP)):
                 yield stack_rows(group)

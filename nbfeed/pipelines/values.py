@@ -97,7 +97,7 @@ def _with_model(report: Report, model: ModelCheck) -> CheckResult:
     model_report, chain = model.result()
     ignored = model.ignored_labels()
     errors = [finding for finding in model_report.findings if finding.severity == "error"]
-    findings = without(report.findings, symptoms_of(errors))
+    findings = without(map(model.reviewed, report.findings), symptoms_of(errors))
     kept = [finding for finding in findings if not _is_explained(finding, errors, ignored)]
     left_out = report.left_out + model_report.left_out
     return CheckResult(

@@ -19,7 +19,7 @@ from nbfeed.sources.memory import collect
 
 # These examples check no table in memory.
 OF_FILES = {"bad-image", "odd-image", "bad-annotation", "unused-files", "missing-file"}
-OF_PIPELINES = {"weak-shuffle"}
+OF_PIPELINES = {"weak-shuffle", "single-row-batch"}
 # No one frame or stream can have these faults. Two Dask frames can, which is tested below.
 NO_TABLE = {"scalar-column", "length-mismatch", "index-mismatch"}
 # Arrow cannot hold these cells, so they go only to Dask.
@@ -163,7 +163,7 @@ def test_a_model_is_checked_though_the_data_has_an_error():
 
 def test_a_partition_sends_back_its_hashes_and_not_its_rows():
     frame = pd.DataFrame({"text": [f"{n:>400}" for n in range(20_000)], "y": np.arange(20_000) % 2})
-    sent = pickle.dumps(driver._of_part(suites.Checks, collect(frame, "y")))
+    sent = pickle.dumps(driver._of_partition(suites.Checks, collect(frame, "y")))
     assert len(sent) < 16 * 20_000 + 500 * 1024
 
 

@@ -58,7 +58,7 @@ def test_the_chain_marks_the_link_that_does_not_fit(given):
     widget = nbfeed.inspect(*data, **options)
     assert links(widget) == [
         ("none",),
-        ("fits",),
+        ("mismatch",) if given == "frame" else ("fits",),  # its feed gives a dict
         ("none",),
         ("fits",),
         ("mismatch", "index-range"),

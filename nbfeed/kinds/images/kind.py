@@ -24,6 +24,7 @@ from nbfeed.kinds.images.headers import (
     header_of,
 )
 from nbfeed.kinds.images.keys import CORNERS, ENCODED, LABEL, NAMES, TEXT
+from nbfeed.kinds.images.pixel_range import PixelRanges
 from nbfeed.kinds.kind import CellKind, DerivedColumn, Measure
 from nbfeed.schema.fields import Field
 
@@ -32,7 +33,7 @@ _FORMAT_ADVICE = "convert the images to one format, or check that the model's de
 
 class ImageKind(CellKind):
     noun = "image"
-    checks = (Images, BadBoxes)
+    checks = (Images, BadBoxes, PixelRanges)
     export_checks = (ImageHeaders, BadBoxes)
     decoded_checks = (DecodedImages,)
     measures = (

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from nbfeed.feed.outputs import distinct_rows
+from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings.wording import counted
 from nbfeed.models.network import Layout
@@ -14,7 +15,7 @@ from nbfeed.pipelines.values import CheckOptions, CheckResult, check_values
 def check_feed(spec: FeedSpec, options: CheckOptions) -> CheckResult:
     """Check one epoch, or its first `options.steps` batches. For the order, see `with_order`."""
     plan, steps = spec.plan, options.steps
-    layout = Layout(batch_size=plan.batch_size)
+    layout = Layout(batch_size=plan.batch_size, has_single_row_batch=lambda: _has_single_row(plan))
     numbers = range(steps) if steps and steps * plan.batch_size < len(plan.source) else None
     if not (len(plan.source) and (spec.steps or numbers)):
         return check_values(distinct_rows(spec), options, layout)
@@ -26,3 +27,9 @@ def check_feed(spec: FeedSpec, options: CheckOptions) -> CheckResult:
     if numbers:
         left_out += (f"all after the first {counted(len(numbers), 'batch', 'batches')}",)
     return replace(result, report=replace(report, findings=tuple(findings), left_out=left_out))
+
+
+def _has_single_row(plan: Plan) -> bool:
+    """Whether the last batch has one row. All batches of an endless feed are full."""
+    start, stop = plan.span((plan.batches or 1) - 1)
+    return stop - start == 1

@@ -23,6 +23,8 @@ class TorchPipeline(Pipeline):
         self.sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
         self.shuffles = is_a(self.sampler, *_RANDOM_SAMPLERS)
         self.batch_size = loader.batch_size
+        if not hasattr(loader.dataset, "uncounted_pass"):  # a feed makes its own batches
+            self.drop_option = "drop_last"
 
     @classmethod
     def matches(cls, value: Any) -> bool:

@@ -8,6 +8,7 @@ from nbfeed.models.chain import ArrayInfo, Chain, Link
 from nbfeed.views.cells import shown_label
 
 _MAX_LISTED_ARRAYS = 4
+_STACKING_NOTE = "needs one matrix, but a feed gives a dict: stack the columns in a map"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class ChainPart:
 def chain_view(chain: Chain) -> list[ChainPart]:
     def part(title: str, entries: list[ChainEntry], note: str, link: Link | None) -> ChainPart:
         codes = [code for its_link, code in chain.mismatches if its_link == link]
+        if link is not None and link == chain.needs_stacking:
+            return ChainPart(title, entries, _STACKING_NOTE, "mismatch", codes)
         if link is None or codes:
             return ChainPart(title, entries, note, "mismatch" if codes else "none", codes)
         is_checked = link not in chain.unchecked
