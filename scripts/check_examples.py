@@ -61,6 +61,12 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
         f'{_PHOTOS}Path("photos/dog/2.jpg").write_text("<html>Not found</html>")\ncheck("photos")',
         'Path("photos/dog/2.jpg").unlink()\ncheck("photos")',
     ),
+    "bad-mask": (
+        'image, mask = np.zeros((1, 32, 32, 3), "uint8"), Image.new("F", (50, 50))\n'
+        "mask.paste(7, (11, 11, 36, 36))\n"
+        "check(image, np.array([mask.resize((32, 32), Image.Resampling.BILINEAR)]))",
+        "check(image, np.array([mask.resize((32, 32), Image.Resampling.NEAREST)]))",
+    ),
     "bad-annotation": (
         f'{_PHOTOS}Path("photos/cat/1.xml").write_text("<annotation>")\n'
         'Path("photos/dog/1.xml").write_text("<annotation/>")\n'

@@ -18,6 +18,7 @@ from nbfeed.findings.catalogue import define
 from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
+from nbfeed.kinds import is_of_a_kind
 from nbfeed.stats.counts import factorize
 
 SORTED_TARGET = define(
@@ -65,6 +66,8 @@ class ClassCounts:
     last: Any = None
 
     def update(self, column: Column, rows: Rows) -> None:
+        if column.type.dtype == "bytes" and is_of_a_kind(column):  # equal masks are no class
+            self.is_classes = False
         if self.is_classes and column.type.dtype != "null":
             for _, chunk in column.data.chunks():
                 self.merge(_counts_of(chunk))

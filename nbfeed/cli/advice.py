@@ -40,6 +40,8 @@ def _as_flag(part: Part) -> str | Part:
             return _flag(encoding) if key is None else f"{_flag(encoding)} {_short_word(key)}"
         case advice.ReadSplit(split):
             return f"--read-split {_short_word(split)}"
+        case advice.ReadImages(folder, option, labels):
+            return f"{_shell_word(folder)} {_flag(option)} {_shell_word(labels)}"
         case advice.ReadTable():
             return "it is a table, so use nbfeed check or nbfeed export"
         case advice.Shuffle():

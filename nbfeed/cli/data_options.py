@@ -43,7 +43,7 @@ encoding_options = combined(
         "--read-raw", "KEY=DTYPE:SHAPE", "Holds arrays' bytes, as in image=uint8:height,width,3."
     ),
     click.option("--infer", is_flag=True, help="Read as arrays what is sure to be arrays."),
-    click.option("--read-split", metavar="NAME", help="A split of a TensorFlow Datasets folder."),
+    click.option("--read-split", metavar="NAME", help="A split of a TFDS folder or a data.yaml."),
 )
 
 # The flags that only TFRecord files take, each with its value when it is not given.
@@ -58,8 +58,13 @@ RECORD_FLAGS: dict[str, Any] = {
 files_argument = click.argument("file", metavar="FILE...", nargs=-1, required=True)
 target_option = repeatable("--target", "COL", "A target column.")
 ignore_option = repeatable("--ignore", "CODE[:COL]", "A warning to accept.")
-annotations_option = click.option(
-    "--annotations", metavar="PATH", help="Images: a COCO JSON file, or a folder of VOC XML."
+ANNOTATIONS_HELP = "Images: COCO JSON, a folder of VOC XML or YOLO labels, or a data.yaml."
+MASKS_HELP = "Images: a folder of segmentation masks."
+classes_option = repeatable("--classes", "NAME", "Images: a class, in the order of the labels.")
+image_options = combined(
+    click.option("--annotations", metavar="PATH", help=ANNOTATIONS_HELP),
+    click.option("--masks", metavar="PATH", help=MASKS_HELP),
+    classes_option,
 )
 reading_options = combined(
     click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
@@ -101,16 +106,17 @@ reading_options = combined(
 def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str, Any]) -> Source:
     y = targets[0] if len(targets) == 1 else targets or None
     options = TextOptions(**{name: flags.pop(name) for name in OPTION_NAMES})
-    annotations = flags.pop("annotations")
+    for_images = {name: flags.pop(name) or None for name in ("annotations", "masks", "classes")}
     is_for_records = any(flags[name] for name in RECORD_FLAGS)
-    if len(paths) == 1 and (annotations is not None or is_image_folder(as_path(paths[0]))):
-        if options.names_set() or is_for_records:
+    if len(paths) == 1 and (any(for_images.values()) or is_image_folder(as_path(paths[0]))):
+        split = flags.pop("read_split")
+        if options.names_set() or any(flags.get(name) for name in RECORD_FLAGS):
             raise ValueError(
                 "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
                 "Leave them out."
             )
-        return Images(paths[0], annotations).source(y)
-    if annotations is not None or any(map(is_image_folder, map(as_path, paths))):
+        return Images(paths[0], split=split, **for_images).source(y)
+    if any(for_images.values()) or any(map(is_image_folder, map(as_path, paths))):
         raise ValueError("Images are read from one folder. Name the one that holds them all.")
     tables = [p for p in map(as_path, paths) if not flags["read_split"] and is_table_argument(p)]
     if tables and (len(paths) > 1 or is_for_records):

@@ -5,16 +5,26 @@ from typing import Any
 import click
 
 from nbfeed.cli.data_options import (
+    ANNOTATIONS_HELP,
+    MASKS_HELP,
     RECORD_FLAGS,
-    annotations_option,
+    classes_option,
     files_argument,
     ignore_option,
+    image_options,
     parse_ignore,
     reading_options,
     source_of,
     target_option,
 )
-from nbfeed.cli.output import Outcome, command, page_path, report_options, report_outcome
+from nbfeed.cli.output import (
+    Outcome,
+    command,
+    page_path,
+    repeatable,
+    report_options,
+    report_outcome,
+)
 from nbfeed.findings import DataError, accepted
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted, names, quote_path
@@ -42,7 +52,7 @@ from nbfeed.storage.user_paths import as_path
 @files_argument
 @click.argument("out", type=click.Path())
 @target_option
-@annotations_option
+@image_options
 @reading_options
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 def profile(
@@ -71,12 +81,9 @@ def profile(
 @click.option("--id", "id_key", metavar="COL", help="A column that identifies rows.")
 @ignore_option
 @report_options
-@click.option(
-    "--annotations",
-    metavar="PATH",
-    multiple=True,
-    help="Images: a COCO JSON file, or a folder of VOC XML. Once for each folder, in order.",
-)
+@repeatable("--annotations", "PATH", f"{ANNOTATIONS_HELP} Once for each folder, in order.")
+@repeatable("--masks", "PATH", f"{MASKS_HELP} Once for each folder, in order.")
+@classes_option
 @reading_options
 def compare(
     train: str,
@@ -121,30 +128,33 @@ def _with_targets(saved: TableProfile, requested: tuple[str, ...]) -> TableProfi
 
 def _flags_for_each(flags: dict[str, Any], sides: tuple[str, ...]) -> list[dict[str, Any]]:
     """The flags that apply to each side. A flag that fits neither goes to both, to be refused."""
-    paths, annotations = list(map(as_path, sides)), flags["annotations"]
+    paths = list(map(as_path, sides))
     usable_flags = list(map(_flags_for, paths))
     defaults = {name: getattr(TextOptions, name) for name in OPTION_NAMES} | RECORD_FLAGS
+    defaults["classes"] = ()
     per_side = [
         flags
         | {name: defaults[name] for name in set().union(*usable_flags) - usable}
-        | {"annotations": None}
+        | {"annotations": None, "masks": None}
         for usable in usable_flags
     ]
-    if annotations:
-        folders = [side for side, path in zip(per_side, paths, strict=True) if path.is_dir()]
-        if len(annotations) != len(folders):
+    folders = [side for side, path in zip(per_side, paths, strict=True) if path.is_dir()]
+    for name in filter(flags.get, ("annotations", "masks")):
+        if len(flags[name]) != len(folders):
             raise ValueError(
-                f"--annotations is given {counted(len(annotations), 'time')}, for "
+                f"--{name} is given {counted(len(flags[name]), 'time')}, for "
                 f"{counted(len(folders), 'folder')}. Pass it once for each folder of images."
             )
-        for side, path in zip(folders, annotations, strict=True):
-            side["annotations"] = path
+        for side, path in zip(folders, flags[name], strict=True):
+            side[name] = path
     return per_side
 
 
 def _flags_for(path: AnyPath) -> set[str]:
     """The names of the reading flags that apply to this kind of input."""
-    if not (is_image_folder(path) or is_table_argument(path)):
+    if is_image_folder(path):
+        return {"classes"}
+    if not is_table_argument(path):
         return set(RECORD_FLAGS)
     return set(file_format.options if (file_format := format_named(path.name)) else ())
 

@@ -7,9 +7,9 @@ import click
 
 from nbfeed.checks.driver import check_input
 from nbfeed.cli.data_options import (
-    annotations_option,
     files_argument,
     ignore_option,
+    image_options,
     parse_ignore,
     reading_options,
     source_of,
@@ -38,7 +38,7 @@ from nbfeed.sources.tables.formats import FORMATS, is_table_argument, refuse_tab
 from nbfeed.storage.user_paths import as_path
 
 _data_parameters = combined(
-    files_argument, target_option, ignore_option, annotations_option, reading_options
+    files_argument, target_option, ignore_option, image_options, reading_options
 )
 
 
@@ -105,7 +105,7 @@ def export(
     if seed is not None and not (shuffle or split):
         raise ValueError("--seed fixes --shuffle and --split. Pass one of them, or leave it out.")
     split_options = {name: flags.pop(name) for name in ("stratify", "group", "order_by")}
-    if len(file) == 1 and flags["read_split"] is None and flags["annotations"] is None:
+    if len(file) == 1 and not any(flags[name] for name in ("read_split", "annotations", "masks")):
         one_split(
             path := as_path(file[0]), prefers_parquet=path.is_dir() and is_table_argument(path)
         )

@@ -18,6 +18,7 @@ from nbfeed.findings import DataError, Finding, finding
 from nbfeed.findings.advice import Argument
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, names, quote, size
+from nbfeed.kinds import for_export
 from nbfeed.records.codec.wire import WireColumn
 from nbfeed.records.encodings import encode_rows, to_wire
 from nbfeed.records.encodings.choice import with_encoding
@@ -44,6 +45,7 @@ def as_stored(table: Table, requested: Encodings) -> Table:
         )
     if table.records is not None and all(schema[k].encoding == e for k, e in encodings.items()):
         return table
+    table = for_export(table)
     if not encodings and not any(field.is_packed for field in schema.fields):
         return table
     columns = [

@@ -497,13 +497,16 @@ class Feed:
         They are resized as `tf.image.resize` does by default. EXIF rotation is ignored, as
         TensorFlow ignores it. `pip install nbfeed[images]` makes it faster.
 
+        Masks, from `nbfeed.images` or in a column named `mask`, keep their class numbers. They are
+        resized by nearest neighbour, and come as int64 of shape `(n, height, width)`.
+
         Parameters
         ----------
         size : (int, int)
             The height and the width.
         keys : str or list of str, optional
             The columns to decode. By default, the features that hold encoded images or Pillow
-            images or, if there are none, uint8 arrays shaped like images.
+            images or, if there are none, uint8 arrays shaped like images; and any masks.
         channels : {1, 3, 4}
             Grey, RGB or RGBA.
         fit : {"stretch", "crop"}

@@ -113,7 +113,7 @@ def decodable(spec: FeedSpec, step: DecodeImages) -> Array:
             "Call decode_images before any map."
         )
     step.output(spec.schema)  # a mistake in the arguments shows before the long pass
-    trial = TryImages((1, 1, step.shape[2]), False, step.keys, step.bare_names)
+    trial = TryImages((1, 1, step.shape[2]), False, step.keys, step.bare_names, masks=step.masks)
     plan = replace(spec.plan.once(), batch_size=_IMAGES_PER_TRIAL)
     kept = _kept(FeedSpec(spec.source, plan, (*spec.steps, trial)))
     total = len(plan.source)

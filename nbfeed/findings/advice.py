@@ -64,6 +64,18 @@ class ReadSplit(Part):
 
 
 @dataclass(frozen=True)
+class ReadImages(Part):
+    """Read a `folder` of images, with the path `labels` as the argument `option`."""
+
+    folder: str
+    option: str
+    labels: str
+
+    def __str__(self) -> str:
+        return f"nbfeed.images({self.folder!r}, {self.option}={self.labels!r})"
+
+
+@dataclass(frozen=True)
 class ReadTable(Part):
     """Read a file as a table, and not as records."""
 

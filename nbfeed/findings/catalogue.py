@@ -77,10 +77,18 @@ _SHARED_CODES = (
         remedies=(Remedy.DROP_ROWS,),
     ),
     Code(
+        "bad-mask",
+        "warning",
+        "A segmentation mask has no image or an image has no mask; the two differ in size; or the "
+        "mask cannot be read, is in colour, has a class that `classes` lacks, or was blurred by "
+        "JPEG or by resizing. One that cannot be read is an error for a feed with `decode_images`.",
+        remedies=(Remedy.DROP_ROWS,),
+    ),
+    Code(
         "bad-annotation",
         "warning",
         "An annotation of `nbfeed.images` cannot be read, or names a file that the folder "
-        "lacks. Its image is left out. A few images without an XML file are an info.",
+        "lacks. Its image is left out. A few images without an XML or label file are an info.",
     ),
     Code(
         "unused-files",

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from nbfeed.columns import Table
+from nbfeed.columns import Column, Table
 from nbfeed.columns.dense import ChunkData
 from nbfeed.kinds.images.kind import ImageKind
 from nbfeed.kinds.kind import CellKind
+from nbfeed.kinds.masks.kind import MaskKind
 
-KINDS: list[CellKind] = [ImageKind()]
+KINDS: list[CellKind] = [ImageKind(), MaskKind()]
 
 _MAX_PRELOADED_BYTES = 32 << 20
 
@@ -24,6 +25,18 @@ def with_files_read(table: Table) -> Table:
         for field, data in zip(table.schema.fields, table.data, strict=True)
     )
     return table if columns == table.data else replace(table, data=columns)
+
+
+def is_of_a_kind(column: Column) -> bool:
+    """Whether any kind recognises `column`."""
+    return any(kind.recognises(column) for kind in KINDS)
+
+
+def for_export(table: Table) -> Table:
+    """The `table` with each kind's columns in the form that an export stores."""
+    for kind in KINDS:
+        table = kind.for_export(table)
+    return table
 
 
 def without_descriptions(table: Table) -> Table:

@@ -29,6 +29,26 @@ class Box:
     fault: str | None
 
 
+@dataclass
+class LegendEntry:
+    """One class of an overlay, with its `share` of the pixels. `colour` is in CSS's terms."""
+
+    label: int
+    name: str | None
+    colour: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A picture to lay over another, with the largest of its classes. Or else the `problem`."""
+
+    url: str | None
+    legend: list[LegendEntry]
+    class_count: int
+    problem: str | None = None
+
+
 def data_url(image: Any) -> str:
     """The Pillow `image` as a data URL."""
     is_photo = image.mode == "RGB" and image.width * image.height > 32 * 32

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from nbfeed.accumulators.check import Check
 from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.data import row_count
-from nbfeed.kinds.drawing import Box, Picture
+from nbfeed.kinds.drawing import Box, Overlay, Picture
 from nbfeed.schema.fields import Field
 
 
@@ -83,6 +83,10 @@ class CellKind:
         """The name of the file of each of the `rows` of the column `key`, where it is known."""
         return [None] * row_count(rows)
 
+    def for_export(self, table: Table) -> Table:
+        """The `table` with the columns of this kind in the form that an export stores."""
+        return table
+
     def measure(self, cells: Any) -> Mapping[int, Sequence[Any]]:
         """The `measures` by index, for those `cells` of an Arrow binary array of this kind."""
         return {}
@@ -106,3 +110,7 @@ class CellKind:
     def boxes(self, table: Table, key: str) -> list[list[Box]]:
         """For each row of `table`, the boxes to lay over the picture of its `key`."""
         return [[]] * table.rows
+
+    def overlays(self, table: Table, key: str, side: int) -> list[Overlay | None]:
+        """For each row, what this kind lays over the picture of `key`, which may be of any kind."""
+        return [None] * table.rows

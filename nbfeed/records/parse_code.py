@@ -64,7 +64,7 @@ def parse_code(
         if column.dtype == "null":
             continue
         spec, value, others = encoding_of(column).parse_code(column)
-        value = image_code.decoded(value) if image_code.is_decoded(column) else value
+        value = image_code.decoded(column, value)
         (parts.sequence_specs if column.is_feature_list else parts.specs)[column.key] = spec
         for key, other in others:  # unless it is a column too
             parts.specs.setdefault(key, other)
@@ -91,6 +91,7 @@ def parse_code(
     if parts.sequence_specs:
         lines += _block("SEQUENCE_SPEC = {", _entries(parts.sequence_specs), "}")
     lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
+    lines += image_code.helpers(schema)
     lines += [*_parse_function(schema, parts), "", "", *_records(files)]
     lines.append("dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
     lines += image_code.resizing_hint(schema) + _batching_hint(schema)

@@ -52,13 +52,18 @@ class Field:
     # Set for a feature list whose key a context feature has too, and for a value of several keys.
     stored_key: str | None = None
     classes: tuple[tuple[int, str], ...] = ()
-    is_image: bool = False  # declared by the source, and not guessed from the bytes
+    content: str | None = None  # the cell kind that the source declares, such as "image"
     is_index: bool = field(default=False, compare=False, repr=False)  # a pandas index level
 
     @property
     def class_names(self) -> dict[int, str] | None:
         """Each label's name, where they are known."""
         return dict(self.classes) or None
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the source declares that it holds encoded images."""
+        return self.content == "image"
 
     @property
     def key(self) -> str:
@@ -216,8 +221,8 @@ def _description(column: Field) -> Iterator[str]:
         yield "with missing values"
     if isinstance(column.encoding, str):
         yield column.encoding
-    if column.is_image:
-        yield "images"
+    if column.content:
+        yield f"{column.content}s"
     if column.classes:
         yield counted(len(column.classes), "class", "classes")
     if not column.is_feature:
@@ -244,8 +249,8 @@ def common_field(first: Field, second: Field, widen: Widen = common_type) -> Fie
             return None
         shared = as_steps(shared)
     classes = {*first.classes, *second.classes} if first.classes and second.classes else ()
-    is_image = first.is_image and second.is_image
-    return replace(first, type=shared, classes=tuple(sorted(classes)), is_image=is_image)
+    content = first.content if first.content == second.content else None
+    return replace(first, type=shared, classes=tuple(sorted(classes)), content=content)
 
 
 def as_steps(column_type: ColumnType) -> ColumnType:

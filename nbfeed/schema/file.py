@@ -117,7 +117,7 @@ def _column_to_json(field: Field) -> dict[str, Any]:
         "categories": categories,
         "ordered": column_type.ordered,
         "container": column_type.container,
-        "content": "image" if field.is_image else None,
+        "content": field.content,
         "class_names": field.class_names,
     }
     present = {
@@ -165,8 +165,9 @@ def _read_column_v2(entry: Any) -> Field:
     if "name" in entry:
         field = replace(field, name=entry["name"], stored_key=field.key)
     classes = tuple(sorted((int(label), name) for label, name in class_names.items()))
+    content = entry["content"] if isinstance(entry.get("content"), str) else None
     role = Role.WEIGHT if entry.get("weight") else field.role
-    return replace(field, role=role, classes=classes, is_image=entry.get("content") == "image")
+    return replace(field, role=role, classes=classes, content=content)
 
 
 def _is_valid(field: Field) -> bool:
@@ -180,7 +181,7 @@ def _is_valid(field: Field) -> bool:
         and len(column_type.shape) <= MAX_AXES
         and (column_type.is_string or column_type.is_time or is_number(column_type.numpy))
         and (not column_type.zone or column_type.numpy.kind == "M")
-        and (not field.is_image or column_type.dtype == "bytes")
+        and (not field.content or column_type.dtype == "bytes")
         and _fits_encoding(field)
     )
 

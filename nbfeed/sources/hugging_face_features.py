@@ -64,7 +64,8 @@ def _columns(key: str, values: Any, feature: Any, read_url: ReadUrl | None) -> I
         if read_url is None:
             _require_local_images(key, values, is_image)
         data = from_media(values, key, read_url)
-        yield Column(Field(key, data.type, is_image=is_image and data.type.dtype == "bytes"), data)
+        content = "image" if is_image and data.type.dtype == "bytes" else None
+        yield Column(Field(key, data.type, content=content), data)
     elif _holds_media(values.type, feature):  # dicts in batches would hold paths, and no files
         for name, inner, inner_feature in _fields(values, feature):
             yield from _columns(f"{key}/{name}", inner, inner_feature, read_url)

@@ -52,7 +52,7 @@ def encodings_of(schema: Schema) -> dict[str, RequestedEncoding]:
 
 def recognise_arrays(data: DataSet, schema: Schema) -> dict[str, RequestedEncoding]:
     """The encodings that the first records suggest for keys that the schema leaves as bytes."""
-    plain = {f.key for f in schema.fields if f.dtype == "bytes" and not (f.encoding or f.is_image)}
+    plain = {f.key for f in schema.fields if f.dtype == "bytes" and not (f.encoding or f.content)}
     if not plain:
         return {}
     try:

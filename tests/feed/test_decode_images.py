@@ -92,12 +92,14 @@ def test_a_crop_keeps_the_middle_and_is_refused_beside_boxes():
 
 
 def test_only_images_are_decoded_unless_keys_say_otherwise():
-    mask = np.ones((1, 30, 40, 1), np.uint8)
-    feed = Feed({"id": [b"BM" * 9], "a": [encoded()], "b": [encoded()], "mask": mask}, [encoded()])
+    depth = np.ones((1, 30, 40, 1), np.uint8)
+    feed = Feed(
+        {"id": [b"BM" * 9], "a": [encoded()], "b": [encoded()], "depth": depth}, [encoded()]
+    )
     for one in (feed, feed.map(lambda x, y: (x, y))):
         x, y = one.decode_images((2, 2)).batch(0)
         assert [part.ndim for part in (*x.values(), y)] == [1, 4, 4, 4, 1]
-        assert x["mask"].shape == mask.shape
+        assert x["depth"].shape == depth.shape
     x, y = feed.decode_images((2, 2), keys=["b", "target"]).batch(0)
     assert (x["a"].ndim, x["b"].ndim, y.ndim) == (1, 4, 4)
 

@@ -251,7 +251,7 @@ def test_the_same_image_under_two_names_is_a_repeat_and_an_overlap():
 
 def test_classes_that_are_numbered_otherwise_are_a_skew():
     train = class_folders(2, "train", ("cat", "cow", "dog"))
-    found = the("schema-skew", compare(train, class_folders(2, "test", seed=500)))
+    found = the("schema-skew", compare(train, class_folders(2, "other", seed=500)))
     assert found.message == "1 in 'label' is 'cow' in the training data, but 'dog' in the other"
 
 

@@ -37,6 +37,36 @@ def class_folders(each=6, root="photos", classes=("cat", "dog"), seed=0):
     return root
 
 
+def shapes(seed=0, size=(40, 30), classes=(0, 6, 7)):
+    """A mask with an ellipse of each class on a background of the first."""
+    rng, (rows, columns) = np.random.default_rng(seed), np.mgrid[: size[1], : size[0]]
+    mask = np.full(size[::-1], classes[0])
+    for place, label in enumerate(classes[1:], 1):
+        x, y = place / len(classes), rng.uniform(0.35, 0.65)
+        mask[np.hypot(columns / size[0] - x, rows / size[1] - y) < rng.uniform(0.2, 0.26)] = label
+    return mask.astype(np.uint8 if max(classes) < 256 else np.uint16)
+
+
+def mask_file(values, kind="png", mode="P", **options):
+    """The mask `values` as a file. With the mode P, each has a colour unlike its number."""
+    image, buffer = Image.fromarray(values), io.BytesIO()
+    if mode == "P":
+        image.putpalette(np.random.default_rng(0).integers(0, 256, 768, np.uint8).tobytes())
+    elif mode is not None:
+        image = image.convert(mode)
+    image.save(buffer, kind, **({"optimize": False} | options))
+    return buffer.getvalue()
+
+
+def segmentation_folder(count=3, root="data", size=(40, 30), classes=(0, 6, 7)):
+    """Writes `images` and `masks` under `root`, and returns the masks' values."""
+    masks = [shapes(n, size, classes) for n in range(count)]
+    for n, mask in enumerate(masks):
+        put(f"{root}/images/{n}.jpg", encoded(n, size))
+        put(f"{root}/masks/{n}.png", mask_file(mask))
+    return np.array(masks)
+
+
 def coco(images, boxes, categories=((3, "cat"), (7, "dog"))):
     """`images` holds `(file, width, height)`, and `boxes` holds `(image's place, id, bbox)`."""
     document = {

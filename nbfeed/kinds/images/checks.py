@@ -77,7 +77,8 @@ class Images(Check):
             data, key = column.data, column.key
             if data.type.dtype != "bytes" or (self._keys is not None and key not in self._keys):
                 continue
-            if data.fault is None or isinstance(data, FileData):
+            is_other_kind = column.field.content not in (None, "image")
+            if not is_other_kind and (data.fault is None or isinstance(data, FileData)):
                 decodes = self._decodes or (column.field.is_image and data.files is not None)
                 aligned = table if table.is_aligned else Table.of([column], table.schema.forms)
                 self._columns[key].update(column, ImageColumn(aligned, key), decodes)

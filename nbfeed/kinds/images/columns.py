@@ -20,7 +20,7 @@ _SAMPLED_ROWS = 16
 def holds_images(column: Column) -> bool:
     """Whether `column` holds encoded images or lists of them, going by a few rows."""
     data = column.data
-    if data.type.dtype != "bytes" or column.field.is_image or (data.fault and not data.files):
+    if data.type.dtype != "bytes" or column.field.content or (data.fault and not data.files):
         return column.field.is_image
     rows = np.unique(np.linspace(0, data.length - 1, min(data.length, _SAMPLED_ROWS)).astype(int))
     if data.files is not None:

@@ -77,7 +77,7 @@ def _certainty(cell: Any) -> int:
 
 
 def image_keys(columns: Mapping[str, Any], likely: Collection[str] = ()) -> tuple[str, ...]:
-    """The keys that are most surely images, so that a mask beside an encoded one is left alone."""
+    """The keys that are most surely images, so that arrays beside encoded ones are left alone."""
     ranks = {}
     for key, column in columns.items():
         has_rows = isinstance(column, list) or (isinstance(column, np.ndarray) and column.ndim)

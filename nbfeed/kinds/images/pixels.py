@@ -39,7 +39,7 @@ def accelerator(module: str) -> Any:
 def verify(data: bytes, header: Header) -> None:
     """Raises unless all of it decodes. A JPEG is decoded at an eighth of its size."""
     if _by_simplejpeg(data, header, "GRAY", min_height=1, min_width=1) is None:
-        with _by_pillow(data, header) as image:
+        with by_pillow(data, header) as image:
             image.draft("L", (1, 1))
             image.load()
 
@@ -78,7 +78,7 @@ def decode(data: bytes, channels: int) -> Any:
     space = "GRAY" if channels == 1 else MODES[channels]
     if (pixels := _by_simplejpeg(data, header, space)) is not None:
         return pixels
-    with _by_pillow(data, header) as image:
+    with by_pillow(data, header) as image:
         if channels == 1:
             image.draft("L", image.size)  # this takes a JPEG's own luma channel
         return converted(image, channels)
@@ -89,7 +89,7 @@ def exact_pixels(data: bytes, header: Header) -> Array:
     if header.format != "png":
         raise BadCellError(f"is a {header.format.upper()} image, not a PNG")
     require_complete(data, header)
-    with _by_pillow(data, header) as image:
+    with by_pillow(data, header) as image:
         return np.array(image, np.uint16 if image.mode.startswith("I") else None)
 
 
@@ -125,7 +125,7 @@ def resize(image: Any, out: Array, crops: bool) -> None:
     has_size = (image.shape[:2] if is_array else image.size[::-1]) == (height, width)
     if has_size or crops or cv2 or is_array:
         image = np.atleast_3d(np.asarray(image))
-        image = _middle(image, height, width) if crops else image
+        image = middle(image, height, width) if crops else image
         if has_size or cv2:
             out[...] = np.atleast_3d(image if has_size else cv2.resize(image, (width, height)))
             return
@@ -145,7 +145,8 @@ def _as_image(pixels: Array) -> Any:
     return Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _middle(pixels: Array, height: int, width: int) -> Array:
+def middle(pixels: Array, height: int, width: int) -> Array:
+    """The largest middle part of `pixels` that has the proportions of `height` and `width`."""
     rows, columns = pixels.shape[:2]
     new_height = max(min(rows, columns * height // width), 1)
     new_width = max(min(columns, rows * width // height), 1)
@@ -161,7 +162,8 @@ def _by_simplejpeg(data: bytes, header: Header, space: str, **options: int) -> A
 
 
 @contextmanager
-def _by_pillow(data: bytes, header: Header) -> Iterator[Any]:
+def by_pillow(data: bytes, header: Header) -> Iterator[Any]:
+    """The Pillow image. Any error in reading its pixels becomes a `BadCellError`."""
     if header.is_baseline and data.endswith(b"\xff\xd9"):
         # At an end marker that comes too early, the decoder would fill the rest with grey.
         data = data[:-2] + bytes(16)

@@ -36,9 +36,10 @@ def if_it_fits(column: Column, encoding: Written | None) -> Column | None:
         column_type = replace(as_steps(column_type), any_axis_may_vary=True)
     elif encoding in ANY_SHAPE:  # these store the dtype, so it can no longer be a placeholder
         column_type = replace(column_type, dtype_is_placeholder=False, any_axis_may_vary=True)
-    is_image = encoding == "jpeg" or (column.field.is_image and column_type.dtype == "bytes")
+    content = column.field.content if column_type.dtype == "bytes" else None
+    content = "image" if encoding == "jpeg" else content
     keeps_key = column.field.is_feature_list and encoding == "sequence"
-    field = replace(column.field, type=column_type, encoding=encoding, is_image=is_image)
+    field = replace(column.field, type=column_type, encoding=encoding, content=content)
     return Column(field if keeps_key else replace(field, stored_key=None), data, column.origin)
 
 

@@ -23,6 +23,7 @@ _SIGNATURES = (
     (rb"\x1f\x8b\x08", "a gzip file", "it was compressed twice, so unpack it once"),
     (rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ", "a zstd, bzip2 or xz file", "unpack it first"),
     (rb"\x89PNG|\xff\xd8\xff", "an image", "export images with nbfeed.files"),
+    (rb"(?s)RIFF.{4}WAVE", "a WAV file", "export its bytes with nbfeed.files"),
     (rb"(?i)\s*<(!doctype|html)", "a web page", "download the file again"),
     (
         rb"\A[^\x00-\x08\n]*[,;\t][^\x00-\x08]*\Z",

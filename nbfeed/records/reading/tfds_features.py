@@ -124,7 +124,7 @@ def _image(content: Any, place: _Place, shape: Shape) -> Field | Unknown:
     """An image's field. 8-bit images stay encoded; others, such as depth maps, become arrays."""
     if content["dtype"] == "uint8":
         field = _field(place, "bytes")
-        return field if isinstance(field, Unknown) else replace(field, is_image=True)
+        return field if isinstance(field, Unknown) else replace(field, content="image")
     if content["dtype"] in ("uint16", "float32") and shape[2:] == (1,):
         return _field(place, content["dtype"], shape, "png")
     return Unknown(place.key, f"is an image of {quote(content['dtype'])} with several channels")

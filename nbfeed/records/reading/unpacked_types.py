@@ -67,7 +67,7 @@ class _CellStats:
                     shape[axis] = int(self.min_shape[axis])
         dtype = column_type.dtype
         if column_type.is_string:
-            dtype = "text" if self.is_text and not self.field.is_image else "bytes"
+            dtype = "text" if self.is_text and not self.field.content else "bytes"
         column_type = replace(
             column_type, dtype=dtype, shape=tuple(shape), has_missing=self.cells < rows
         )

@@ -66,7 +66,7 @@ class Unpacker:
         self._columns, self._limit, self.infers = columns, limit, encodings == "infer"
         self.requested = encodings if isinstance(encodings, Mapping) else {}
         self.described = {f.name: f for f in described if f.name not in self.requested}
-        encoded = (f for f in (declared.fields if declared else ()) if f.encoding or f.is_image)
+        encoded = (f for f in (declared.fields if declared else ()) if f.encoding or f.content)
         self._known_keys = {field.key for field in (*encoded, *self.described.values())}
 
     def __bool__(self) -> bool:

@@ -1,33 +1,61 @@
 """Annotations in any format, and matching their file names to the folder's files."""
 
 import math
+import os
 import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote
+from nbfeed.sources.folders.classes import labels_of
+from nbfeed.storage.cells import StoreName, read_named
+
+Corners = tuple[float, float, float, float]
+
+_MAX_FILE_BYTES = 16 << 20
 
 
 @dataclass(slots=True)
 class AnnotatedImage:
-    """One image's annotation. `size` is 0 by 0 if not stated. Boxes are corners, in pixels."""
+    """One image's annotation. `size` is 0 by 0 if not stated. Boxes are corners."""
 
     file: str
     id: str
     size: tuple[int, int] = (0, 0)
-    boxes: list[tuple[float, float, float, float]] = field(default_factory=list)
+    boxes: list[Corners] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Annotations:
+    """The usable annotations. Their boxes are in pixels, unless they `are_fractions`."""
+
     images: list[AnnotatedImage]
     class_names: dict[int, str]
     findings: list[Finding]
+    are_fractions: bool = False
+
+    def renumbered(self, class_names: dict[int, str]) -> "Annotations":
+        """The same boxes, with the labels that their classes have in `class_names`."""
+        used = {self.class_names[label] for image in self.images for label in image.labels}
+        labels = labels_of(used, class_names)
+        images = [
+            replace(image, labels=[labels[self.class_names[label]] for label in image.labels])
+            for image in self.images
+        ]
+        return replace(self, images=images, class_names=class_names)
+
+
+def read_annotation_file(name: str) -> bytes:
+    """The bytes of one image's annotation. Raises ValueError or OSError with the problem."""
+    is_file = isinstance(name, StoreName) or os.path.isfile(name)
+    if not is_file or len(data := read_named(name, _MAX_FILE_BYTES + 1)) > _MAX_FILE_BYTES:
+        raise ValueError("is not a regular file of at most 16 MiB")
+    return data
 
 
 def number(value: Any, what: str) -> float:

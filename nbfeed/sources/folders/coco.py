@@ -2,17 +2,20 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from nbfeed.findings.wording import printable, quote, quote_path
 from nbfeed.sources.folders.annotations import (
     AnnotatedImage,
     Annotations,
+    Corners,
     matched,
     number,
     stated_size,
     unusable,
 )
+from nbfeed.sources.folders.classes import sibling_splits
 from nbfeed.sources.folders.listing import about_files
 from nbfeed.storage.store_paths import AnyPath
 
@@ -59,7 +62,26 @@ def read_coco(path: AnyPath, files: list[str]) -> Annotations:
             "that is right if they belong to another split; otherwise list them under 'images'",
         ),
     ]
+    if 0 in class_names and (_has_category_0(annotations) or _sibling_has_category_0(path)):
+        class_names = {label + 1: name for label, name in class_names.items()}
+        for image in kept:
+            image.labels = [label + 1 for label in image.labels]
+    else:  # the Object Detection API keeps 0 for the background
+        class_names.pop(0, None)
     return Annotations(kept, class_names, findings)
+
+
+def _has_category_0(annotations: list[dict[str, Any]]) -> bool:
+    return any(_id(entry.get("category_id")) == "0" for entry in annotations)
+
+
+def _sibling_has_category_0(path: AnyPath) -> bool:
+    """Whether another split has such boxes. Its labels are then raised, and so must these be."""
+    for sibling in sibling_splits(path):
+        with suppress(ValueError):  # it is not COCO, and so no split of this data set
+            if sibling.is_file() and _has_category_0(_lists(sibling)[1]):
+                return True
+    return False
 
 
 def _lists(path: AnyPath) -> tuple[list[AnnotatedImage], list[dict[str, Any]], dict[int, str]]:
@@ -78,7 +100,7 @@ def _lists(path: AnyPath) -> tuple[list[AnnotatedImage], list[dict[str, Any]], d
             label, name = int(_id(category["id"])), str(category["name"])
             if category["name"] is None or not name.strip():
                 raise ValueError(f"the category {quote(label)} has no name")
-            if class_names.setdefault(label, name) != name or abs(label) >= 2**63:
+            if class_names.setdefault(label, name) != name or abs(label) >= 2**63 - 1:
                 raise ValueError(f"the category id {quote(label)} is used twice, or is too large")
         annotations = [{**entry} for entry in data.get("annotations") or ()]
         return images, annotations, dict(sorted(class_names.items()))
@@ -102,7 +124,7 @@ def _id(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _box(value: Any) -> tuple[float, float, float, float]:
+def _box(value: Any) -> Corners:
     if not isinstance(value, list) or len(value) != 4:
         raise ValueError(f"has {quote(value)} as a bbox")
     x, y, width, height = (number(value, "part of a bbox") for value in value)

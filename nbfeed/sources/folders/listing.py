@@ -1,11 +1,12 @@
 """The files of an image folder, found without opening them."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbfeed.findings import Finding, finding
+from nbfeed.findings import DataError, Finding, finding
 from nbfeed.findings.codes import Severity
 from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.kinds.images.headers import format_named
@@ -13,9 +14,13 @@ from nbfeed.records.reading.detect import is_record_file
 from nbfeed.storage.names import ShardName
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.stores import Entry
-from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
+from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of, in_code
 
 _PARQUET = (".parquet", ".parq", ".pq")
+_RECORDINGS = {
+    **dict.fromkeys((".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aif", ".aiff"), "audio"),
+    **dict.fromkeys((".mp4", ".avi", ".mov", ".mkv", ".webm"), "video"),
+}
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,24 @@ def is_image_folder(path: AnyPath) -> bool:
         return False
     listing = Listing.of(path)
     return bool(listing.images) and not any(_is_parquet(path, name) for name in listing.others)
+
+
+def refuse_recordings(folder: AnyPath) -> None:
+    """Raise for a folder of sound or video files, which would otherwise be opened as Parquet."""
+    names = walk(folder)
+    suffixes = Counter(os.path.splitext(name)[1] for name in names)
+    for suffix, count in suffixes.most_common():
+        kind = _RECORDINGS.get(suffix.lower())
+        if kind is None or any(_is_parquet(folder, name) for name in names):
+            continue
+        paths = f"sorted(Path({in_code(folder)!r}).rglob('*{suffix}'))"
+        what = counted(count, f"{suffix[1:].upper()} file")
+        message = f"{quote_path(folder)} holds {what}, and nbfeed does not decode {kind}"
+        advice = (
+            "to export their bytes, call nbfeed.write_tfrecord(path, "
+            f"{{{kind!r}: nbfeed.files({paths if isinstance(folder, Path) else 'urls'})}})"
+        )
+        raise DataError([finding("unsupported-type", message, advice)])
 
 
 def _is_parquet(folder: AnyPath, name: str) -> bool:

@@ -22,9 +22,10 @@ _BYTES_PER_TABLE = 32 << 20
 
 
 class FolderSource(RowSource):
-    """The rows of an image folder. `listed` has the files, and the boxes in pixels.
+    """The rows of an image folder. `listed` has the files, and any boxes.
 
     Columns that need the headers are added to each table, so a replaced file is measured again.
+    Among them are the fractions of boxes in pixels, which are the corners listed as float64.
     """
 
     def __init__(self, listed: Table, findings: tuple[Finding, ...], y: Any = None) -> None:
@@ -56,9 +57,8 @@ class FolderSource(RowSource):
             yield self.outline if rows is None or row_count(rows) else self.take(rows)
             return
         selected = slice(0, self.rows) if rows is None else rows
-        yield from map(
-            self.take, sized_slices(self._listed.data[:1], selected, _BYTES_PER_TABLE, 1024)
-        )
+        files = [data for data in self._listed.data if data.files]
+        yield from map(self.take, sized_slices(files, selected, _BYTES_PER_TABLE, 1024))
 
     def with_targets(self, y: Any) -> "FolderSource":
         return self if y is None else FolderSource(self._listed, self.findings, y)
@@ -84,7 +84,7 @@ def _measured(listed: Table) -> Table:
 
     def column(key: str, make: Any, like: Any = numbers) -> Column:
         data = MeasuredData(files, make, like)
-        return Column(replace(image.field, name=key, type=data.type, is_image=False), data)
+        return Column(replace(image.field, name=key, type=data.type, content=None), data)
 
     columns = [
         image,
@@ -93,7 +93,7 @@ def _measured(listed: Table) -> Table:
         column("image/width", partial(headers.sides, 0)),
     ]
     for other in others:
-        if other.key in CORNERS:
+        if other.key in CORNERS and other.type.dtype == "float64":
             axis = CORNERS.index(other.key) % 2
             other = column(other.key, partial(headers.fractions, other.data, axis), other.data)
         columns.append(other)

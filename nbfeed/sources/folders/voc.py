@@ -1,34 +1,36 @@
 """A folder of Pascal VOC XML, with one file for each image."""
 
-import os
 import posixpath
+import re
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from nbfeed.findings.wording import printable, quote, quote_path
+from nbfeed.findings.wording import printable, quote
 from nbfeed.kinds.images.keys import CORNER_NAMES
 from nbfeed.sources.folders.annotations import (
     AnnotatedImage,
     Annotations,
     matched,
     number,
+    read_annotation_file,
     stated_size,
     unusable,
 )
+from nbfeed.sources.folders.classes import in_order, sibling_splits
 from nbfeed.sources.folders.listing import about_files, walk
-from nbfeed.storage.cells import StoreName, cells_in, map_file_names, read_named
+from nbfeed.storage.cells import cells_in, map_file_names
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.store_paths import AnyPath
 
-_MAX_FILE_BYTES = 16 << 20
+_DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)")
+
+
+def xml_files(folder: AnyPath) -> list[str]:
+    return [name for name in walk(folder) if name.lower().endswith(".xml")]
 
 
 def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
-    listed = [name for name in walk(folder) if name.lower().endswith(".xml")]
-    if not listed:
-        raise FileNotFoundError(
-            f"The folder {quote_path(folder)} holds no XML files. For COCO, name the JSON file."
-        )
+    listed = xml_files(folder)
     read: dict[str, tuple[AnnotatedImage, list[str]]] = {}
     problems = []
     for name, result in zip(listed, map_file_names(_read, cells_in(folder, listed)), strict=True):
@@ -36,7 +38,8 @@ def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
             problems.append(f"{quote(name)} {printable(str(result))}")
         else:
             read[name] = result
-    classes = sorted({text for _, texts in read.values() for text in texts})
+    used = {text for _, texts in read.values() for text in texts}
+    classes = in_order(used.union(*map(_class_names, sibling_splits(folder))))
     labels = {text: label for label, text in enumerate(classes, 1)}
 
     # Renaming the files leaves <filename> behind, so an XML file's own name comes first.
@@ -97,6 +100,11 @@ def read_voc(folder: AnyPath, files: list[str]) -> Annotations:
     return Annotations(kept, dict(enumerate(classes, 1)), findings)
 
 
+def _class_names(folder: AnyPath) -> set[str]:
+    results = map_file_names(_read, cells_in(folder, xml_files(folder) if folder.is_dir() else []))
+    return {text for result in results if not isinstance(result, Exception) for text in result[1]}
+
+
 def _stem(name: str) -> str:
     return posixpath.splitext(posixpath.basename(name.replace("\\", "/")))[0].casefold()
 
@@ -116,16 +124,15 @@ def _parsed(name: str) -> Element:
     def refuse(*_: object) -> None:
         raise ValueError("uses XML entities, which are never expanded")
 
-    is_file = isinstance(name, StoreName) or os.path.isfile(name)
-    if not is_file or len(text := read_named(name, _MAX_FILE_BYTES + 1)) > _MAX_FILE_BYTES:
-        raise ValueError("is not a regular file of at most 16 MiB")
+    data = read_annotation_file(name)
     tree, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
     parser.CharacterDataHandler = tree.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     try:
-        parser.Parse(text, True)
-    except (expat.ExpatError, LookupError) as error:
+        declared = _DECLARED_ENCODING.match(data)  # expat cannot decode GB2312 and the like
+        parser.Parse(data.decode(declared[1].decode()) if declared else data, True)
+    except (expat.ExpatError, LookupError, UnicodeError) as error:
         raise ValueError(f"is not valid XML ({error})") from None
     return tree.close()
 

@@ -6,6 +6,7 @@ from typing import Any
 from nbfeed.findings.wording import quote_path
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.records.reading.location import record_files
+from nbfeed.sources.folders.listing import refuse_recordings
 from nbfeed.sources.tables.binary import ARROW, NPZ, PARQUET
 from nbfeed.sources.tables.delimited import CSV, TSV
 from nbfeed.sources.tables.json_lines import JSON_LINES
@@ -48,6 +49,8 @@ def is_table_argument(path: AnyPath) -> bool:
 def open_table(path: AnyPath, y: Any, options: TextOptions | None = None) -> TableFile:
     """Open a table file, or a folder of Parquet files. `options` are the command line's."""
     options = options or TextOptions(is_python=True)
+    if path.is_dir():
+        refuse_recordings(path)
     file_format = PARQUET if path.is_dir() else format_named(path.name)
     if not options.names_set() <= set(file_format.options if file_format else ()):
         raise ValueError(

@@ -1,0 +1,1 @@
+"""Segmentation masks: images whose pixels are class numbers."""

@@ -1,0 +1,215 @@
+"""Masks that cannot be read, differ from their image in size, or have blurred classes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.columns import Column, Rows, Table
+from nbfeed.columns.data import positions, sized_slices
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.text import Text
+from nbfeed.findings.wording import counted, joined, quote, separated
+from nbfeed.kinds.images.headers import format_named, format_of
+from nbfeed.kinds.kind import BadCellError
+from nbfeed.kinds.masks.blur import Verdict, judge
+from nbfeed.kinds.masks.columns import is_named, masks_in, size_of
+from nbfeed.kinds.masks.pixels import IGNORE, class_numbers, pixel_counts
+from nbfeed.kinds.problems import BadRows, Case
+from nbfeed.runtime.threads import run_on_all_cores
+
+MASK_VALUES = define(
+    "mask-values",
+    "info",
+    'Masks hold 255. Beside 0 alone it is the foreground, and beside other classes "ignore". '
+    "A loss has to be told of either.",
+    example=(
+        'image, mask = np.zeros((1, 16, 16, 3), "uint8"), np.zeros((1, 16, 16), "uint8")\n'
+        "mask[:, 4:, 4:] = 255\n"
+        'check({"image": image}, {"mask": mask})',
+        'check({"image": image}, {"mask": mask // 255})',
+    ),
+    blames_steps=False,
+)
+
+_BYTES_PER_CHUNK = 8 << 20
+_MAX_CLASSES = 200  # masks with 255 among more values than this are pictures
+_SOFT_ROWS_TO_STOP = 32
+
+_ADVICE = {
+    "unreadable": "save each as a PNG in grey or with a palette, with a class number in each pixel",
+    "size": "resize each mask with its image, and look whether the two belong together",
+    "jpeg": "save masks as PNG; for two classes, `mask > 127` undoes JPEG's blur",
+    "resized": "resize, rotate and warp masks by nearest neighbour, never bilinearly",
+    "unknown": "list every class in classes, starting from 0",
+}
+_JUDGED = ("resized", "specks", "unknown")  # these are no faults of a target that is soft
+
+
+class _Examined(NamedTuple):
+    """What one mask shows: its `problems` by their keys in `_ADVICE`, and its pixels by class."""
+
+    problems: dict[str, str]
+    verdict: Verdict | None = None
+    pixels: dict[int, int] = {}  # noqa: RUF012 - it is never changed
+
+
+class Masks(Check):
+    """Reads every mask."""
+
+    reads = "stored"
+
+    def __init__(self) -> None:
+        self._columns: dict[str, _MaskAccumulator] = defaultdict(_MaskAccumulator)
+
+    def update(self, table: Table) -> None:
+        for mask, image in masks_in(table):
+            is_readable = not any(c and c.data.fault and c.data.files for c in (mask, image))
+            if is_readable and self._takes(mask):
+                self._columns[mask.key].update(table, mask, image)
+
+    def merge(self, later: "Masks", first_row: int = 0) -> None:
+        for key, column in later._columns.items():
+            self._columns[key].merge(column, first_row)
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self._columns.items():
+            yield from column.warnings(key, (*_ADVICE, "specks"))
+            yield from column.notes(key)
+
+    def _takes(self, mask: Column) -> bool:
+        return True
+
+
+class MaskFiles(Masks):
+    """Reads only the masks that come from files, as those of an image folder do."""
+
+    def _takes(self, mask: Column) -> bool:
+        return mask.data.files is not None
+
+
+class DecodedMasks(Masks):
+    """Finds in the columns `keys` what decoding hides, such as another size than the image's."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self._columns.items():
+            yield from column.warnings(key, ("size", "jpeg", "unknown"))
+
+    def _takes(self, mask: Column) -> bool:
+        return mask.key in self._keys
+
+
+class _MaskAccumulator:
+    def __init__(self) -> None:
+        self._bad: dict[str, BadRows] = defaultdict(BadRows)
+        self._verdicts, self._pixels = Counter[Verdict | None](), Counter[int]()
+
+    def update(self, table: Table, mask: Column, image: Column | None) -> None:
+        both = [column.data for column in (mask, image) if column is not None]
+        start = 0
+        while start < table.rows and (is_named(mask.field) or not self._is_all_soft):
+            stop = min(2 * start + _SOFT_ROWS_TO_STOP, table.rows)
+            is_typed = all(data.fault is None for data in both)
+            rows = slice(start, stop)
+            for part in sized_slices(both, rows, _BYTES_PER_CHUNK) if is_typed else [rows]:
+                self._add(table, mask, image, part)
+            start = stop
+
+    def merge(self, later: "_MaskAccumulator", first_row: int = 0) -> None:
+        self._verdicts += later._verdicts
+        self._pixels += later._pixels
+        for problem, rows in later._bad.items():
+            self._bad[problem].merge(rows, first_row)
+
+    def warnings(self, key: str, problems: Collection[str]) -> Iterator[Finding]:
+        kept = [p for p in problems if p in self._bad and not (self._is_soft and p in _JUDGED)]
+        if kept:
+            bad = BadRows.union(*(self._bad[problem] for problem in kept))
+            listed = separated("; ", (BadRows.union(self._bad[p]).listing(3) for p in kept))
+            message = Text(f"{quote(key)} has a bad mask in {counted(bad.count, 'row')}: ", listed)
+            advice = dict.fromkeys(_ADVICE.get(problem, _ADVICE["jpeg"]) for problem in kept)
+            yield bad.finding("bad-mask", [key], message, "; ".join(advice))
+
+    def notes(self, key: str) -> Iterator[Finding]:
+        classes = sorted(set(self._pixels) - {IGNORE})
+        if self._is_soft or IGNORE not in self._pixels or not 0 < len(classes) <= _MAX_CLASSES:
+            return
+        share = f"{100 * self._pixels[IGNORE] / self._pixels.total():.3g}% of the pixels"
+        if classes == [0]:
+            message = f"{quote(key)} holds only 0 and 255, so 255 is the foreground ({share})"
+            advice = "make it class 1, as with mask // 255 in a map, and let no loss ignore it"
+        elif classes[-1] < IGNORE and classes[-1] <= 4 * len(classes) + 32:  # and no grey levels
+            message = (
+                f"{quote(key)} holds 255 beside the classes {joined(list(map(str, classes)), 12)}, "
+                f'so 255 stands for "ignore" ({share})'
+            )
+            advice = "give the loss ignore_index=255 in torch, or ignore_class=255 in Keras"
+        else:
+            return
+        yield finding(MASK_VALUES, message, advice, keys=[key])
+
+    @property
+    def _is_soft(self) -> bool:
+        """Whether the column is a heat map or the like, of which a few rows may look blurred."""
+        return 2 * self._verdicts[Verdict.SOFT] > self._verdicts.total() - self._verdicts[None]
+
+    @property
+    def _is_all_soft(self) -> bool:
+        return self._verdicts[Verdict.SOFT] == self._verdicts.total() >= _SOFT_ROWS_TO_STOP
+
+    def _add(self, table: Table, mask: Column, image: Column | None, rows: Rows) -> None:
+        cells, files = mask.data.batch(rows), mask.data.files
+        paths = [None] * len(cells) if files is None else files.paths[rows].tolist()
+        sizes = [None] * len(cells) if image is None else list(map(size_of, image.data.batch(rows)))
+        classes, results = mask.field.class_names, [_Examined({})] * len(cells)
+
+        def work(index: int) -> None:
+            if cells[index] is not None:  # a missing value is another check's finding
+                results[index] = _examine(cells[index], paths[index], sizes[index], classes)
+
+        run_on_all_cores(work, len(cells), mask.type.dtype == "bytes")
+        for row, path, result in zip(
+            table.positions_of(positions(rows)).tolist(), paths, results, strict=True
+        ):
+            self._verdicts[result.verdict] += 1
+            self._pixels.update(result.pixels)
+            for problem, text in result.problems.items():
+                self._bad[problem].add_cases([Case(row, path, text)])
+
+
+def _examine(
+    cell: Any, path: str | None, image_size: tuple[int, int] | None, classes: Collection[int] | None
+) -> _Examined:
+    try:
+        values = class_numbers(cell)
+    except BadCellError as error:
+        return _Examined({"unreadable": str(error)})
+    problems, size = {}, values.shape[::-1]
+    if image_size not in (None, size) and not _is_at_a_stride(cell, size, image_size):
+        problems["size"] = "is {}x{}, but its image is {}x{}".format(*size, *image_size or ())
+    if "jpeg" in (path and format_named(path), isinstance(cell, bytes) and format_of(cell)):
+        return _Examined(problems | {"jpeg": "is a JPEG, which blurs its classes"})
+    verdict, blend = judge(values)
+    if verdict is Verdict.RESIZED:
+        problems["resized"] = f"has classes blurred by resizing (such as {blend})"
+    elif verdict is Verdict.JPEG:
+        problems["specks"] = "has classes blurred by JPEG (specks near black and white)"
+    if verdict is not Verdict.SOUND:
+        return _Examined(problems, verdict)
+    pixels = pixel_counts(values)
+    if classes and (unknown := sorted(set(pixels) - {*classes, IGNORE})):
+        problems["unknown"] = f"has {joined(list(map(str, unknown)), 3)}, which classes lacks"
+    return _Examined(problems, verdict if len(pixels) > 1 else None, pixels)
+
+
+def _is_at_a_stride(cell: Any, size: tuple[int, ...], image_size: Any) -> bool:
+    """Whether an array is a whole fraction of its image, as a model's coarse output needs."""
+    stride = image_size[0] // size[0]
+    return isinstance(cell, np.ndarray) and image_size == (size[0] * stride, size[1] * stride)

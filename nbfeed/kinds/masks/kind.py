@@ -1,0 +1,91 @@
+"""The `CellKind` of masks."""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
+from nbfeed.kinds.drawing import Overlay, Picture
+from nbfeed.kinds.kind import BadCellError, CellKind
+from nbfeed.kinds.masks import drawing
+from nbfeed.kinds.masks.blur import Verdict, judge
+from nbfeed.kinds.masks.checks import DecodedMasks, MaskFiles, Masks
+from nbfeed.kinds.masks.columns import is_declared, is_named, masks_in
+from nbfeed.kinds.masks.pixels import IGNORE, as_grey_png, class_numbers
+from nbfeed.schema.fields import Field
+
+
+class MaskKind(CellKind):
+    noun = "mask"
+    checks = (Masks,)
+    export_checks = (MaskFiles,)
+    decoded_checks = (DecodedMasks,)
+
+    def recognises(self, column: Column) -> bool:
+        return is_declared(column.field)
+
+    def is_declared(self, field: Field) -> bool:
+        return is_declared(field)
+
+    def file_names(self, table: Table, key: str, rows: Rows) -> list[str | None]:
+        files = next(column.data.files for column in table.columns if column.key == key)
+        return super().file_names(table, key, rows) if files is None else list(files.paths[rows])
+
+    def for_export(self, table: Table) -> Table:
+        """Masks that the parse code decodes become grey PNGs, since TensorFlow applies palettes."""
+        if not any(field.content and is_named(field) for field in table.schema.fields):
+            return table
+        has_image = any(field.is_image and not is_named(field) for field in table.schema.fields)
+
+        def stored(column: Column) -> Column:
+            field = column.field
+            is_mask = is_declared(field) or (has_image and field.is_image and is_named(field))
+            if not is_mask or field.shape or field.encoding or column.data.fault:
+                return column
+            return Column(replace(field, content="mask"), _GreyPngs(column.data), column.origin)
+
+        return table.with_columns(map(stored, table.columns))
+
+    def draw(self, cell: Any, side: int) -> Picture:
+        return drawing.draw(class_numbers(cell), side)
+
+    def overlays(self, table: Table, key: str, side: int) -> list[Overlay | None]:
+        pairs = masks_in(table)
+        mask = next((m for m, image in pairs if key in (m.key, image and image.key)), None)
+        if mask is None or (mask.data.fault and mask.data.files):
+            return super().overlays(table, key, side)
+        overlays = [
+            _overlay(cell, mask.field, side) for cell in mask.data.batch(slice(0, table.rows))
+        ]
+        labels = {entry.label for overlay in overlays if overlay for entry in overlay.legend}
+        if labels - {0, IGNORE}:  # beside 0 alone, 255 is the foreground
+            for entry in (e for overlay in overlays if overlay for e in overlay.legend):
+                entry.name = entry.name or ("ignore" if entry.label == IGNORE else None)
+        return overlays
+
+
+def _overlay(cell: Any, field: Field, side: int) -> Overlay | None:
+    try:
+        values = class_numbers(cell)
+        if not is_named(field) and judge(values)[0] is Verdict.SOFT:
+            return None
+        return drawing.overlay(values, side, field.class_names or {})
+    except BadCellError as error:
+        return Overlay(None, [], 0, f"The mask {error}.") if is_named(field) else None
+
+
+class _GreyPngs(ColumnData):
+    """Encoded masks, which are converted as their rows are asked for."""
+
+    def __init__(self, masks: ColumnData) -> None:
+        self._masks, self.files = masks, masks.files
+        self.type, self.length, self.nbytes = masks.type, masks.length, masks.nbytes
+
+    def chunk(self, rows: Rows) -> Chunk:
+        chunk = self._masks.chunk(rows)
+        cells = [cell and as_grey_png(cell) for cell in chunk.values.to_pylist()]
+        return replace(chunk, values=pa.array(cells, pa.large_binary()))
+
+    def _measure(self, rows: slice) -> Array:
+        return self._masks._measure(rows)
