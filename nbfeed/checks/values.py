@@ -139,7 +139,8 @@ class ValueAccumulator:
         changed, real = error > 0, chunk.real_values()
         if self.is_decimal:  # from 2**53 on, whole ones have lost digits on their way to float64
             changed |= (np.abs(values) >= 2**53) & np.isfinite(values)
-        if len(finite := real[np.isfinite(real)]):
+        is_finite = np.isfinite(real)
+        if len(finite := real if is_finite.all() else real[is_finite]):
             self.low = min(self.low, float(finite.min()))
             self.high = max(self.high, float(finite.max()))
             if max(self.high, -self.low) > LARGEST_EXACT_INTEGER:
@@ -148,7 +149,7 @@ class ValueAccumulator:
                 self.large_low = float(np.min(sizes, initial=self.large_low, where=is_large))
         fractional = np.trunc(values) != values
         self.all_whole &= not (fractional & np.isfinite(values)).any()
-        self.worst_error = float(np.max(error, initial=self.worst_error, where=changed))
+        self.worst_error = float(np.fmax.reduce(error, initial=self.worst_error))
         self.problems["rounded"].add_among(chunk, changed, rows)
         # From 2**53 on every float is whole, so being whole says nothing there.
         is_whole = ~fractional & (np.abs(values) < 2**53)

@@ -60,17 +60,18 @@ def order_of_units(hashes: Array, units: Array, strata: Strata | None) -> Array:
         stratum, weights = _ranges(strata.values, units)
     else:
         stratum, weights = _rarest_classes(strata, units)
-    totals = np.bincount(stratum, weights)
+    totals, counts = np.bincount(stratum, weights), np.bincount(stratum)
     # NumPy sorts small integers by radix, which is several times as fast.
-    stratum = stratum.astype(np.min_scalar_type(len(totals)))[order]
-    by_stratum = np.argsort(stratum, kind="stable")
-    stratum, weights = stratum[by_stratum], weights[order[by_stratum]]
-    before = np.cumsum(weights) - weights - (np.cumsum(totals) - totals)[stratum]
-    places = np.empty(len(hashes))
-    places[by_stratum] = (before + weights / 2) / totals[stratum]
+    by_stratum = np.argsort(stratum.astype(np.min_scalar_type(len(totals)))[order], kind="stable")
+    # With a unit for each row, all weights are 1.
+    weights = weights if len(hashes) == len(units) else weights[order[by_stratum]]
+    middles = np.cumsum(weights) - weights / 2 - np.repeat(np.cumsum(totals) - totals, counts)
+    middles /= np.repeat(totals, counts)
     if strata.labels is not None:  # a class with one unit is of more use in training than in a test
-        is_alone = weights == np.bincount(strata.values)[stratum]
-        places[by_stratum[is_alone]] = 0
+        class_sizes = np.bincount(strata.values)[: len(counts)]
+        middles[weights == np.repeat(class_sizes, counts)] = 0
+    places = np.empty(len(hashes))
+    places[by_stratum] = middles
     return np.asarray(order[stable_order(places)])
 
 

@@ -31,7 +31,9 @@ def split(
         raise ValueError(
             "order_by fixes each row's part, so stratify has no say. Pass one of them."
         )
-    rows, copies = np.unique(spec.plan.source_positions(), return_counts=True)
+    rows, copies = spec.plan.source_positions(), np.ones(1, np.int64)
+    if not isinstance(spec.plan.source, range):  # so rows may be unsorted or repeated
+        rows, copies = np.unique(rows, return_counts=True)
     strata = None if stratify is None else _strata(spec, rows, stratify)
     units, identities = np.arange(len(rows)), rows.astype(np.int64)
     if group is not None:

@@ -15,7 +15,7 @@ from isal import isal_zlib
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import HEAD_BYTES, File
 from nbfeed.storage.remote.transfers import Uploads
-from nbfeed.storage.store_paths import AnyPath
+from nbfeed.storage.store_paths import AnyPath, StorePath
 from nbfeed.storage.workspaces import writing
 
 _LEVEL = 2
@@ -64,7 +64,8 @@ class ShardWriter(ExitStack):
     def __init__(self, shards: Sequence[Shard]) -> None:
         super().__init__()
         self._shards, self._staged = shards, list[Staged]()
-        self._uploads = self.enter_context(Uploads())
+        is_remote = isinstance(shards[0].path, StorePath)
+        self._uploads = self.enter_context(Uploads()) if is_remote else None
         self._open_file = self.enter_context(ExitStack())
         self._current: _ShardFile | None = None
 
