@@ -47,7 +47,7 @@ def pytest_collection_modifyitems(items):
         fixtures = (f.func for defs in item._fixtureinfo.name2fixturedefs.values() for f in defs)
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         keys = frozenset(value for value in parameters if isinstance(value, str))
-        for function in (item.function, *fixtures):
+        for function in (item.function, *fixtures, *filter(_is_test_code, parameters)):
             marks.update(_marks_of(inspect.unwrap(function), keys))
         for mark in marks - {None}:
             item.add_marker(mark)
@@ -76,10 +76,10 @@ def _is_test_code(value):
 
 @functools.cache
 def _scan_source(function):
-    """The marks that a function's own source calls for, and the words in that source."""
+    """The marks that a function's own source calls for, and the words after its decorators."""
     source = inspect.getsource(function)
     marks = {mark for mark, pattern in _SOURCE_MARKS.items() if pattern.search(source)}
-    return marks, set(re.findall(r"\w+", source))
+    return marks, set(re.findall(r"\w+", source.partition("def ")[2] or source))
 
 
 class _Freezer:
