@@ -96,7 +96,7 @@ class Sessions:
 class ViewHandler(APIHandler):
     """`GET nbfeed/<request>?path=...&params=...`, with `shards=all` for the file's whole set.
 
-    Each reply has the files' `version`. A request that gives an older one is told so instead.
+    Each reply has the files' `version`. A request with an older version gets an error.
     Only with `early=yes` is a request answered from the first records, before all are counted.
     """
 

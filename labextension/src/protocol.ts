@@ -309,7 +309,7 @@ export interface FeedMap {
   first_epoch: number;
 }
 
-/** One host's rows. For each row shown, `readers` is 0 if it lacks it, else the hosts' count. */
+/** One host's rows. */
 export interface HostShare {
   rows: number;
   shared: number;

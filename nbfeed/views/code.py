@@ -50,7 +50,7 @@ def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> s
     before += [*script.lines, _feed(script)]
     after = [] if form is None else [_export(session, script, form)]
     if form is not None and (rules := session.checker.named_rules) is not None:
-        before += definitions([rules])
+        after = definitions([rules]) + after
     choices = [f"{name} = {name}{call}" for call in script.calls]
     batching = [f"{name} = {name}{call}" for call in controls.calls]
     # An export of each row once is of the feed before it is bucketed or cut into replicas.
@@ -85,13 +85,12 @@ def _feed(script: Script) -> str:
     if (options := script.options) is None:
         return f"{name} = {script.arguments}"
     inherited = script.feed_options or make_plan(0).options
+    needs_seed = options["shuffle"] or options["seed"] != (script.feed_options or options)["seed"]
     passed = {
         key: value
         for key, value in options.items()
-        if key == "batch_size" or value != inherited[key] or key == "seed"
+        if key == "batch_size" or (needs_seed if key == "seed" else value != inherited[key])
     }
-    if not options["shuffle"] and options["seed"] == (script.feed_options or options)["seed"]:
-        del passed["seed"]
     return _call(f"{name} = nbfeed.Feed", script.arguments, passed)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from nbfeed.columns import Array, Table
 from nbfeed.findings import DataError
-from nbfeed.findings.arguments import whole_number
 from nbfeed.kinds import KINDS
 from nbfeed.kinds.drawing import Box
 from nbfeed.kinds.kind import BadCellError, CellKind
@@ -56,7 +55,7 @@ def picture_columns(table: Table) -> dict[str, CellKind]:
 
 def tile_places(start: int, count: int, is_large: bool, limit: int = MAX_TILES) -> Array:
     """The places of one page among `count` rows, or of the one row that is enlarged."""
-    start = whole_number("start", start, 0) * (start < count)
+    start = start if start < count else 0
     return np.arange(start, min(start + (1 if is_large else limit), count))
 
 

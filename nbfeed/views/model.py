@@ -1,6 +1,6 @@
 """The view model: the few things that the tabs need to know about an input, each as a small type.
 
-A model is never edited. After a click that changes the `Edits`, the input builds a new one.
+Tabs never change a model. After a click that changes the `Edits`, the input builds a new one.
 """
 
 from collections.abc import Callable, Mapping

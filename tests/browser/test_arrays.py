@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 from support.lab import click, open_tab
 from support.tfds import library, write_folder
 
-THEIRS = """
+FOREIGN_RECORDS = """
     image = np.arange(12 * 16 * 3, dtype=np.uint8).tobytes()
     floats = np.arange(16, dtype=np.float32).tobytes()
     rows = {"image": [image] * 3, "height": [12] * 3, "width": [16] * 3, "blob": [floats] * 3}
@@ -14,7 +14,7 @@ SHAPES = "[list(column.shape) for column in inspector.feed.batch(0).values()]"
 
 
 def test_bytes_become_arrays_by_recognition_and_by_the_form(lab):
-    lab.notebook(THEIRS)
+    lab.notebook(FOREIGN_RECORDS)
     widget = lab.widget()
     expect(widget.locator("td img")).to_have_count(3)
     note = widget.get_by_role("region", name="Encodings")
@@ -36,7 +36,7 @@ def test_bytes_become_arrays_by_recognition_and_by_the_form(lab):
     expect(widget.get_by_role("columnheader", name="blob")).to_contain_text("bytes")
 
 
-def test_an_encoding_cures_a_shape_mismatch_and_can_be_changed(lab):
+def test_an_encoding_fixes_a_shape_mismatch_and_can_be_changed(lab):
     lab.notebook("nbfeed.inspect({'x': [np.ones((9, 8), 'u1'), np.ones((8, 9), 'u1')]})")
     widget = lab.widget()
     click(widget, "Store 'x' as PNG")

@@ -1,4 +1,4 @@
-"""What the Batches tab says is so."""
+"""The Batches tab's numbers and legends match the feed."""
 
 import re
 
@@ -40,7 +40,7 @@ def test_a_refused_setting_returns_to_the_one_in_force_and_the_focus_stays(lab):
         lab.page.keyboard.press("Enter")
 
 
-def test_the_target_stays_in_view_among_150_features_and_a_third_part_is_shown(lab):
+def test_the_target_stays_in_view_among_150_features_and_the_weights_are_shown(lab):
     lab.notebook(
         """
         feed = nbfeed.Feed({f"f{n}": np.arange(4) + n for n in range(150)}, [0, 1, 1, 0])

@@ -28,7 +28,7 @@ def test_the_side_panel_lists_data_and_inserts_a_cell(lab):
     assert lab.evaluate("In[-1]") == "import nbfeed\n\nnbfeed.inspect(df, y)"
 
 
-def test_it_names_its_notebook_and_brings_it_forward_for_one_new_cell(lab):
+def test_the_panel_names_its_notebook_and_brings_it_forward_for_one_new_cell(lab):
     folder = lab.notebook("a = np.ones(3)", "a")
     panel = open_panel(lab)
     expect(panel.get_by_role("rowheader")).to_have_text(["a ndarray (3,)"])
@@ -44,7 +44,7 @@ def test_it_names_its_notebook_and_brings_it_forward_for_one_new_cell(lab):
     assert lab.evaluate("sum('nbfeed.inspect' in cell for cell in In)") == 1
 
 
-def test_it_forgets_its_ticks_with_the_notebook_and_empties_with_the_kernel(lab):
+def test_the_panel_resets_when_the_notebook_or_the_kernel_changes(lab):
     lab.notebook("a = np.ones(3)")
     panel = open_panel(lab)
     tick = panel.get_by_role("checkbox", name="a as x")

@@ -13,7 +13,7 @@ TABLE = """
 """
 
 
-def test_widgets_come_alive_in_a_slow_browser(lab):
+def test_widgets_connect_in_a_slow_browser(lab):
     devtools = lab.page.context.new_cdp_session(lab.page)
     path = write_notebook(lab.root, TABLE, *["nbfeed.inspect(df)"] * 4)
     lab.open(path)
@@ -63,7 +63,7 @@ def test_a_reopened_notebook_is_live_with_its_kernel_and_shows_its_saved_view_wi
     assert len(json.dumps(json.loads((folder / "test.ipynb").read_text()))) < 50_000
 
 
-def test_a_change_in_place_is_told_and_can_be_refreshed(lab):
+def test_a_change_in_place_is_reported_and_can_be_refreshed(lab):
     lab.notebook(TABLE, "nbfeed.inspect(df)")
     expect(rows_shown(widget := lab.widget())).to_have_text("100 rows")
     lab.evaluate("[df.dropna(inplace=True), df.drop(columns='k', inplace=True)]")
@@ -86,7 +86,7 @@ def test_two_views_of_one_inspector_are_both_right(lab):
         expect(view.get_by_role("columnheader", name="n int64")).to_contain_text("1000 to 1099")
 
 
-def test_a_click_outlasts_an_answer_that_was_asked_for_before_it(lab):
+def test_an_older_reply_does_not_undo_a_click(lab):
     lab.notebook(
         "it = nbfeed.inspect({'a': [3, 1, 2], 'b': [5, 6, 4]}); it",
         "it",

@@ -69,7 +69,7 @@ def test_images_in_another_writer_s_shards_show_as_thumbnails(lab, folder, tf):
     expect(lab.widget()).to_contain_text("7 records")
 
 
-def test_damage_is_told_with_its_offset_beside_the_good_records(lab, folder):
+def test_damage_is_reported_with_its_offset_beside_the_good_records(lab, folder):
     (path,) = nbfeed.write_tfrecord(folder / "bad.tfrecord", {"n": np.arange(100)}).paths
     data = bytearray(path.read_bytes())
     each = len(data) // 100
@@ -289,7 +289,7 @@ def test_the_save_key_does_nothing(lab, folder):
         lab.page.keyboard.press("Control+s")
     expect(open_tab(viewer, "Checks")).to_contain_text("intact")
     heard = lab.page.evaluate("heard")
-    assert [one for one in heard if one != "nbfeed:ignore-save"] == [True] * 3
+    assert [item for item in heard if item != "nbfeed:ignore-save"] == [True] * 3
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
 
 

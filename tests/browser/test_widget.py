@@ -246,3 +246,27 @@ def test_the_model_is_drawn_with_the_data_and_follows_a_fix(lab):
     expect(chain.get_by_role("region", name="Features")).to_contain_text("0 to 49")
     click(lab.widget(), "Drop 'id' from x")
     expect(chain.get_by_role("region", name="Features")).not_to_contain_text("0 to 49")
+
+
+def test_a_rule_s_rows_are_shown_and_a_double_click_drops_them_once(lab):
+    lab.notebook(
+        """
+        @nbfeed.rule("too-large", severity="error", help="drop them")
+        def too_large(features, target):
+            "n is over 92."
+            return features["n"] > 92
+
+        w = nbfeed.inspect({"n": np.arange(100)}, np.arange(100) % 2, rules=[too_large]); w
+        """
+    )
+    widget = lab.widget()
+    finding = open_tab(widget, "Checks").get_by_role("listitem", name="too-large")
+    click(finding, "Show rows")
+    table = widget.get_by_role("table", name="Data")
+    expect(column_cells(table, 1)).to_have_text(texts(range(93, 100)))
+    open_tab(widget, "Checks")
+    finding.get_by_role("button", name="Drop the rows").dblclick()
+    expect(widget.get_by_role("region", name="Fixes").locator(".chip")).to_have_text(
+        ["Drop 7 rows with too-large"]
+    )
+    assert lab.evaluate("w.feed.batch(0)[0]['n'].tolist()") == list(range(93))

@@ -172,7 +172,7 @@ class Lab:
 
     def evaluate(self, expression):
         """The JSON value of a Python expression, in the current notebook's kernel."""
-        found = self.page.evaluate(
+        reply = self.page.evaluate(
             """async it => {
                 const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
                 const request = { code: "", silent: true, user_expressions: { it } };
@@ -180,8 +180,8 @@ class Lab:
             }""",
             f"__import__('json').dumps({expression}).encode().hex()",
         )
-        assert found["status"] == "ok", found
-        return json.loads(bytes.fromhex(found["data"]["text/plain"].strip("'")))
+        assert reply["status"] == "ok", reply
+        return json.loads(bytes.fromhex(reply["data"]["text/plain"].strip("'")))
 
     def widget(self, number=0):
         return self.page.get_by_role("region", name="nbfeed", exact=True).nth(number)

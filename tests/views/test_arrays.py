@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 from support.arrays import random_array
 from support.tfds import library, write_folder
-from support.views import ask, assert_code_reproduces, export, fix, handle, refused, shown, viewer
+from support.views import (
+    ask,
+    assert_code_reproduces,
+    explore,
+    export,
+    fix,
+    handle,
+    refused,
+    shown,
+    viewer,
+)
 
 import nbfeed
 
@@ -12,14 +22,14 @@ PIXELS = [random_array("uint8", (10, 12, 3), seed) for seed in range(3)]
 
 
 @pytest.fixture
-def theirs(tmp_path):
+def foreign_file(tmp_path):
     """Tensors, pixels beside their size, and floats that nothing explains."""
     examples = nbfeed.to_examples(
         {"t": np.int8([[1, 2], [3, 4], [5, 6]])}, encodings={"t": "tensor"}
     )
     columns = {
-        "t": [one.features.feature["t"].bytes_list.value[0] for one in examples],
-        "image_raw": [one.tobytes() for one in PIXELS],
+        "t": [item.features.feature["t"].bytes_list.value[0] for item in examples],
+        "image_raw": [item.tobytes() for item in PIXELS],
         "height": [10] * 3,
         "width": [12] * 3,
         "blob": [np.full(16, n + 0.1, "f4").tobytes() for n in range(3)],
@@ -38,8 +48,8 @@ def read_by(line):
 
 
 @pytest.mark.parametrize("opened", [nbfeed.inspect, viewer])
-def test_what_is_recognised_is_drawn_with_the_line_that_reads_it(theirs, opened):
-    view = opened(theirs)
+def test_recognised_arrays_are_shown_with_the_line_that_reads_them(foreign_file, opened):
+    view = opened(foreign_file)
     assert shown(ask(view, "page"))["t"] == ["[1, 2]", "[3, 4]", "[5, 6]"]
     assert all("image" in cell for cell in cells(view, "image_raw"))
     x = read_by(ask(view, "state")["reading"]["line"])
@@ -47,8 +57,8 @@ def test_what_is_recognised_is_drawn_with_the_line_that_reads_it(theirs, opened)
     assert (x["t"].dtype, type(x["blob"][0])) == (np.int8, bytes)
 
 
-def test_the_widget_feeds_bytes_until_it_is_told_otherwise(theirs):
-    widget = nbfeed.inspect(theirs)
+def test_the_widget_feeds_bytes_until_arrays_are_chosen(foreign_file):
+    widget = nbfeed.inspect(foreign_file)
     assert isinstance(widget.feed.batch(0)["t"][0], bytes)
     assert ask(widget, "read_arrays")["reading"] is None
     assert "already" in refused(widget, "read_arrays")
@@ -63,8 +73,8 @@ def test_the_widget_feeds_bytes_until_it_is_told_otherwise(theirs):
 
 
 @pytest.mark.parametrize("opened", [nbfeed.inspect, viewer])
-def test_a_raw_is_previewed_with_shapes_that_fit(theirs, opened):
-    view = opened(theirs)
+def test_a_raw_is_previewed_with_shapes_that_fit(foreign_file, opened):
+    view = opened(foreign_file)
     place = {"row": 2, "column": handle(view, "blob")}
     assert ask(view, "cell", **place)["may_be_raw"]
 
@@ -157,3 +167,13 @@ def test_the_export_tab_offers_what_fits_each_column():
     assert "'png' is for" in refused(
         widget, "set_encoding", column=handle(widget, "n"), encoding="png"
     )
+
+
+def test_chosen_rows_survive_reading_a_column_as_arrays():
+    blobs = [np.full(4, n, "u1").tobytes() for n in range(50)]
+    nbfeed.write_tfrecord("t", {"blob": blobs, "half": ["early"] * 30 + ["late"] * 20})
+    widget = nbfeed.inspect("t")
+    ask(widget, "choose_rows", query=explore(widget, ("text", None, ["late"])), is_kept=True)
+    ask(widget, "read_arrays", column=handle(widget, "blob"), dtype="uint8", shape="4")
+    assert widget.feed.batch(0)["blob"].tolist() == [[n] * 4 for n in range(30, 50)]
+    assert ask(widget, "page")["rows"] == list(range(30, 40))

@@ -15,8 +15,8 @@ def test_the_batch_on_screen_is_the_batch_that_iteration_yields(rows, size, epoc
     widget = nbfeed.inspect(
         x, x["id"] % 3, batch_size=size, num_epochs=epochs, shuffle=shuffle, drop_remainder=drop
     )
-    batches, drawn = list(widget.feed), ask(widget, "feed_map")
-    assert len(drawn["batches"]) == len(batches) == ask(widget, "batch", number=0)["count"]
+    batches, feed_map = list(widget.feed), ask(widget, "feed_map")
+    assert len(feed_map["batches"]) == len(batches) == ask(widget, "batch", number=0)["count"]
     for number, (features, target) in enumerate(batches):
         pages = [
             ask(widget, "batch", number=number, start=at)["stages"][0]["page"]
@@ -29,22 +29,22 @@ def test_the_batch_on_screen_is_the_batch_that_iteration_yields(rows, size, epoc
             features["id"] - 2**60
         )
         assert pages[0]["columns"][0]["type"] == f"int64 {target.shape}"
-        assert drawn["batches"][number]["counts"] == [
-            (target == int(c)).sum() for c in drawn["classes"]
+        assert feed_map["batches"][number]["counts"] == [
+            (target == int(c)).sum() for c in feed_map["classes"]
         ]
 
 
 def test_the_map_shows_sorted_classes_epochs_and_the_short_last_batch():
     one_hot = np.eye(2)[[0] * 5 + [1] * 5]
-    drawn = ask(nbfeed.inspect(np.arange(10), one_hot, batch_size=8, num_epochs=2), "feed_map")
-    assert [batch["counts"] for batch in drawn["batches"]] == [[5, 3], [5, 3], [0, 4]]
-    assert drawn["epochs"] == [10 / 24]
+    feed_map = ask(nbfeed.inspect(np.arange(10), one_hot, batch_size=8, num_epochs=2), "feed_map")
+    assert [batch["counts"] for batch in feed_map["batches"]] == [[5, 3], [5, 3], [0, 4]]
+    assert feed_map["epochs"] == [10 / 24]
 
 
 def test_the_map_of_a_skipped_feed_starts_in_a_later_epoch():
     feed = nbfeed.Feed(np.arange(10), batch_size=4, num_epochs=4).skip(3)
-    drawn = ask(nbfeed.inspect(feed), "feed_map")
-    assert (drawn["first_epoch"], drawn["epochs"]) == (1, [8 / 28, 18 / 28])
+    feed_map = ask(nbfeed.inspect(feed), "feed_map")
+    assert (feed_map["first_epoch"], feed_map["epochs"]) == (1, [8 / 28, 18 / 28])
 
 
 def test_labels_of_shape_n_by_1_are_shown_as_such():
@@ -54,7 +54,7 @@ def test_labels_of_shape_n_by_1_are_shown_as_such():
     assert (page["columns"][0]["type"], shown(page)["target"]) == ("int64 (2, 1)", ["[0]", "[1]"])
 
 
-def test_a_mapped_feed_shows_before_and_after_and_a_failing_map_is_told():
+def test_a_mapped_feed_shows_before_and_after_and_a_failing_map_is_reported():
     feed = nbfeed.Feed({"a": np.array([2, 4], "f4")})
     before, after = ask(
         nbfeed.inspect(feed.map(lambda x: {"a": x["a"] / np.ones(2)})), "batch", number=0
@@ -63,8 +63,8 @@ def test_a_mapped_feed_shows_before_and_after_and_a_failing_map_is_told():
         "float32 (2,)",
         "float64 (2,)",
     ]
-    told = refused(nbfeed.inspect(feed.map(lambda x: x["b"])), "batch", number=0)
-    assert told.startswith("KeyError: 'b'\nIn map(<lambda>), on batch 0")
+    error = refused(nbfeed.inspect(feed.map(lambda x: x["b"])), "batch", number=0)
+    assert error.startswith("KeyError: 'b'\nIn map(<lambda>), on batch 0")
 
 
 def test_a_generator_s_batches_are_shown_for_each_host():
@@ -79,7 +79,7 @@ def test_a_generator_s_batches_are_shown_for_each_host():
     ask(widget, "choose_host", host=1)
     batch = ask(widget, "batch", number=99)
     assert (batch["number"], shown(batch["stages"][0]["page"])["host"]) == (4, ["11", "11"])
-    assert [one["counts"] for one in ask(widget, "feed_map")["batches"]] == [[1, 1]] * 5
+    assert [item["counts"] for item in ask(widget, "feed_map")["batches"]] == [[1, 1]] * 5
     assert widget.feed is None
     assert "Only a Feed" in refused(widget, "estimate", as_fed=False)
     failing = nbfeed.inspect(lambda: 1 / 0)
@@ -92,24 +92,24 @@ def test_the_map_shows_the_labels_and_sizes_that_come_out_of_a_map():
         return {"n": x["n"][::2]}, np.where(y[::2] < 2, "low", "high")
 
     feed = nbfeed.Feed({"n": np.arange(24), "k": np.arange(24) // 6}, "k", batch_size=10)
-    drawn = ask(nbfeed.inspect(feed.map(even_rows_relabelled)), "feed_map")
-    assert (drawn["target"], drawn["classes"]) == ("k", ["high", "low"])
-    assert [(b["rows"], b["counts"]) for b in drawn["batches"]] == [
+    feed_map = ask(nbfeed.inspect(feed.map(even_rows_relabelled)), "feed_map")
+    assert (feed_map["target"], feed_map["classes"]) == ("k", ["high", "low"])
+    assert [(b["rows"], b["counts"]) for b in feed_map["batches"]] == [
         (5, [0, 5]),
         (5, [4, 1]),
         (2, [2, 0]),
     ]
 
 
-def test_large_batches_have_true_counts_and_each_of_26_classes_is_its_own():
+def test_large_batches_have_true_counts_and_26_classes_stay_separate():
     y = np.random.default_rng(0).integers(0, 26, 100_000)
-    drawn = ask(nbfeed.inspect(np.arange(len(y)), y, batch_size=4096), "feed_map")
-    assert (drawn["classes"], drawn["coloured"]) == ([str(n) for n in range(26)], 26)
-    assert drawn["batches"][1]["counts"] == np.bincount(y[4096:8192]).tolist()
-    assert drawn["notes"] == []
+    feed_map = ask(nbfeed.inspect(np.arange(len(y)), y, batch_size=4096), "feed_map")
+    assert (feed_map["classes"], feed_map["coloured"]) == ([str(n) for n in range(26)], 26)
+    assert feed_map["batches"][1]["counts"] == np.bincount(y[4096:8192]).tolist()
+    assert feed_map["notes"] == []
 
 
-def test_a_third_part_and_the_target_are_on_every_page_of_a_wide_batch():
+def test_the_weights_and_the_target_are_on_every_page_of_a_wide_batch():
     feed = nbfeed.Feed({f"f{n}": [n, -n] for n in range(150)}, [0, 1])
     widget = nbfeed.inspect(feed.map(lambda x, y: (x, y, y + 0.5)))
     page = ask(widget, "batch", number=0, first_column=120)["stages"][1]["page"]
@@ -132,14 +132,14 @@ def test_natural_duplicates_are_not_rows_that_hosts_share(shards, shared):
     values = np.random.default_rng(0).integers(0, 400, 300 * shards)
 
     def input_fn(params):
-        own = values[params["context"].current_host % shards :: shards]
-        return ({"n": part} for part in own.reshape(-1, 10))
+        host_rows = values[params["context"].current_host % shards :: shards]
+        return ({"n": part} for part in host_rows.reshape(-1, 10))
 
     hosts = ask(nbfeed.inspect(input_fn, batch_size=30, num_hosts=3), "host_map")["hosts"]
     assert [(host["rows"], host["shared"]) for host in hosts] == [(300, n) for n in shared]
 
 
-def test_the_third_part_of_a_drawn_batch_is_shown_and_is_no_feature():
+def test_a_pipeline_s_weights_are_shown_and_are_not_a_feature():
     widget = nbfeed.inspect(lambda: [({"a": np.arange(2)}, np.ones(2), np.array([0.5, 2]))])
     page = ask(widget, "batch", number=0)["stages"][0]["page"]
     assert shown(page)["weights"] == ["0.5", "2.0"]
@@ -153,9 +153,9 @@ def test_shards_that_no_host_reads_are_a_finding_and_empty_in_the_picture():
 
     widget = nbfeed.inspect(input_fn, batch_size=4, num_hosts=4)
     assert "unread-rows" in codes(widget.report)
-    drawn = ask(widget, "host_map")
-    assert drawn["note"] == "the 16 source rows"
-    readers = np.sum([host["readers"] for host in drawn["hosts"]], axis=0)
+    host_map = ask(widget, "host_map")
+    assert host_map["note"] == "the 16 source rows"
+    readers = np.sum([host["readers"] for host in host_map["hosts"]], axis=0)
     assert readers.tolist() == [1, 1, 1, 1, 0, 0, 0, 0] * 2
 
 
@@ -182,11 +182,11 @@ def test_the_share_of_padding_is_that_of_the_padded_batches():
     for bucket in ("", "t"):
         ask(widget, "set_options", bucket=bucket)
         cells = np.concatenate([x["t_mask"].ravel() for x, _ in widget.feed])
-        told = ask(widget, "feed_map")["padding"]
-        assert float(told.split()[2][:-1]) == pytest.approx(100 - 100 * cells.mean(), abs=0.06)
+        text = ask(widget, "feed_map")["padding"]
+        assert float(text.split()[2][:-1]) == pytest.approx(100 - 100 * cells.mean(), abs=0.06)
 
 
-def test_a_small_buffer_is_seen_to_fail_beside_a_full_shuffle():
+def test_a_small_buffer_mixes_visibly_less_than_a_full_shuffle():
     widget = nbfeed.inspect(sequences(), "k", batch_size=16, shuffle=True, seed=0)
     for size, is_weak in (("10", True), ("", False)):
         ask(widget, "set_options", shuffle_buffer=size)

@@ -23,7 +23,7 @@ def links(widget):
     return [(part["link"], *part["codes"]) for part in ask(widget, "findings")["chain"]]
 
 
-def test_a_fault_that_a_map_brings_in_is_found_and_all_its_rows_are_shown():
+def test_a_fault_that_a_map_introduces_is_found_and_all_its_rows_are_shown():
     def log(x):
         with np.errstate(all="ignore"):
             return {"a": np.log(x["a"]), "b": np.nan_to_num(x["b"])}
@@ -42,8 +42,8 @@ def test_a_weak_shuffle_is_found_in_a_real_dataset():
     assert "weak-shuffle" in codes(nbfeed.inspect(data).report)
 
 
-@pytest.mark.parametrize("given", ["arrays", "frame", "feed", "file", "loader"])
-def test_the_chain_marks_the_link_that_does_not_fit(given):
+@pytest.mark.parametrize("input_kind", ["arrays", "frame", "feed", "file", "loader"])
+def test_the_chain_marks_the_link_that_does_not_fit(input_kind):
     torch = needs("torch")
     y = np.r_[LABELS[:-1], 10]
     tensors = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(y))
@@ -53,12 +53,12 @@ def test_the_chain_marks_the_link_that_does_not_fit(given):
         "feed": lambda: (nbfeed.Feed(X, y).map(lambda x, y: (x / 2, y)),),
         "file": lambda: (nbfeed.write_tfrecord("t.tfr", X, y, ignore="stray-label").paths[0],),
         "loader": lambda: (torch.utils.data.DataLoader(tensors, 32),),
-    }[given]()
+    }[input_kind]()
     options = {"model": torch.nn.Linear(4, 10), "loss": torch.nn.CrossEntropyLoss()}
     widget = nbfeed.inspect(*data, **options)
     assert links(widget) == [
         ("none",),
-        ("mismatch",) if given == "frame" else ("fits",),  # its feed gives a dict
+        ("mismatch",) if input_kind == "frame" else ("fits",),  # its feed gives a dict
         ("none",),
         ("fits",),
         ("mismatch", "index-range"),
@@ -71,17 +71,17 @@ def test_a_model_is_checked_again_after_a_fix_but_never_beside_a_running_cell():
     torch = needs("torch")
     model, loss = torch.nn.Linear(4, 10), torch.nn.CrossEntropyLoss()
     widget = nbfeed.inspect(X, np.r_[LABELS[:-1], 10], model=model, loss=loss)
-    query, told = explore(widget, finding_filter(widget, "index-range")), []
+    query, errors = explore(widget, finding_filter(widget, "index-range")), []
     CELL_IS_RUNNING.set()
     try:
         subshell = threading.Thread(
-            target=lambda: told.append(refused(widget, "choose_rows", query=query, is_kept=False))
+            target=lambda: errors.append(refused(widget, "choose_rows", query=query, is_kept=False))
         )
         subshell.start()
         subshell.join()
     finally:
         CELL_IS_RUNNING.clear()
-    assert "may be using the model" in told[0]
+    assert "may be using the model" in errors[0]
     ask(widget, "choose_rows", query=query, is_kept=False)
     assert (links(widget)[4], widget.report.ok) == (("fits",), True)
 
@@ -122,16 +122,16 @@ def test_spellings_are_merged_into_the_commonest(container):
     assert codes(widget.report) == []
 
 
-def test_fixes_on_a_matrix_change_only_the_guilty_column():
+def test_fixes_on_a_matrix_change_only_the_faulty_column():
     matrix = np.c_[np.arange(200), AGES, X[:200, :2]]
-    widget = nbfeed.inspect(given := {"m": matrix.copy(), "other": X[:200, 3]})
+    widget = nbfeed.inspect(inspected := {"m": matrix.copy(), "other": X[:200, 3]})
     fix(widget, "id-column", "Drop m[:, 0]")
     fix(widget, "sentinel-values", "Make -999")
     expected = np.where(matrix == -999, np.nan, matrix)[:, 1:]
-    exec(widget.code, scope := {"given": given})
+    exec(widget.code, scope := {"inspected": inspected})
     for feed in (widget.feed, scope["feed"]):
         np.testing.assert_array_equal(np.concatenate([batch["m"] for batch in feed]), expected)
-    np.testing.assert_array_equal(given["m"], matrix)
+    np.testing.assert_array_equal(inspected["m"], matrix)
 
 
 def test_an_id_column_can_be_dropped():

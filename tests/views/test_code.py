@@ -18,7 +18,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     path = tmp_path_factory.mktemp("in") / "it's.tfrecord"
     nbfeed.write_tfrecord(path, table, "b")
     feed = nbfeed.Feed(table, "b", batch_size=3, shuffle=True).shard(2, 1)
-    given = {
+    inspected = {
         "data": table,
         "feed": feed.map(lambda x, y: ({"a": x["a"] - x["a"].min()}, y)),
         "plain feed": feed,
@@ -26,7 +26,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
         "file": path,
         "function": lambda: feed,
     }[kind]
-    widget = nbfeed.inspect(given)
+    widget = nbfeed.inspect(inspected)
     if kind == "data":
         ask(widget, "choose_target", column=handle(widget, "b"))
     if "function" not in kind:
@@ -45,7 +45,7 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     once = 10 if kind in ("data", "file") else 5
     fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
     assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
-    assert_code_reproduces(widget, given=given, table=table, feed=feed)
+    assert_code_reproduces(widget, inspected=inspected, table=table, feed=feed)
 
 
 @pytest.mark.filterwarnings("error", "ignore:Deprecated in traitlets")  # by old widgets

@@ -116,7 +116,7 @@ def test_a_huge_or_deep_message_gives_a_short_outline():
         assert len(texts_of(payload)) < 110
 
 
-def test_a_row_is_not_passed_off_as_its_source_when_a_map_drops_rows():
+def test_a_row_is_not_shown_as_its_source_row_when_a_map_drops_rows():
     odd = nbfeed.Feed({"n": np.arange(8)}, batch_size=4).map(lambda x: {"n": x["n"][1::2]})
     widget = nbfeed.inspect(odd)
     assert "row 1 of what batch 1 becomes" in ask(widget, "example", row=5)["note"]
@@ -127,8 +127,8 @@ def test_a_row_is_not_passed_off_as_its_source_when_a_map_drops_rows():
 def test_a_shard_opens_on_its_first_row():
     feed = nbfeed.Feed({"n": np.arange(20)}, batch_size=20).shard(4, 1)
     rows = feed.rows(0).tolist()
-    for one in (feed, feed.map(dict)):
-        widget = nbfeed.inspect(one)
+    for item in (feed, feed.map(dict)):
+        widget = nbfeed.inspect(item)
         assert ask(widget, "example", row=0)["row"] == rows[0] != 0
         assert ask(widget, "example", row=rows[1] - 1, is_backwards=True)["row"] == rows[0]
         assert ask(widget, "example", row=19)["row"] == rows[-1]

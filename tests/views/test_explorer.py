@@ -134,7 +134,7 @@ def test_a_search_is_for_plain_text_in_any_case(widget):
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
-def test_chosen_rows_are_what_is_fed_exported_and_shown_in_code_until_undone(widget, is_kept):
+def test_chosen_rows_apply_to_the_feed_the_export_and_the_code_until_undone(widget, is_kept):
     frame, before = messy(), widget.report
     query = explore(widget, ("missing", "age", []), ("text", None, [NASTY]))
     ask(widget, "choose_rows", query=query, is_kept=is_kept)
@@ -202,7 +202,7 @@ def test_dropping_a_column_removes_its_filter_with_a_note():
     fix(widget, "missing-values", "Drop")
     explored = ask(widget, "explore", query=query)
     assert (explored["shown"], explored["query"]["sort"]) == (300, None)
-    assert explored["note"] == "1 filter no longer applied, and went."
+    assert explored["note"] == "Removed 1 filter that no longer applied."
 
 
 CHANGES = {

@@ -1,4 +1,4 @@
-"""The Export tab says what will happen, and a Cancel that it offers holds."""
+"""The Export tab says what will happen, and Cancel works whenever it is shown."""
 
 import threading
 from pathlib import Path
@@ -55,7 +55,7 @@ def test_with_no_view_left_the_export_ends_once_the_kernel_is_free(overwriting, 
     assert nbfeed.read_tfrecord("old.tfr")["n"].tolist() == [0, 1, 2, 3, 4]
 
 
-def test_the_question_before_overwriting_lists_the_very_files_that_go():
+def test_the_question_before_overwriting_lists_exactly_the_files_that_it_replaces():
     nbfeed.write_tfrecord("bystander.tfr", {"a": [1]})
     kept = files()
     nbfeed.write_tfrecord("t.tfr", {"a": [1, 2, 3]}, shards=3)
@@ -66,12 +66,12 @@ def test_the_question_before_overwriting_lists_the_very_files_that_go():
     assert sorted(listed) == sorted(gone) == sorted(before.keys() - kept.keys())
 
 
-@pytest.mark.parametrize("given", [str, nbfeed.open_tfrecord, nbfeed.Feed])
-def test_an_export_onto_the_inspected_files_is_refused(given):
+@pytest.mark.parametrize("inspected", [str, nbfeed.open_tfrecord, nbfeed.Feed])
+def test_an_export_onto_the_inspected_files_is_refused(inspected):
     nbfeed.write_tfrecord("t.tfr", {"a": [1, 2, 3]}, shards=2)
-    before, widget = files(), nbfeed.inspect(given("t.tfr"))
-    told = refused(widget, "export", path=str(Path("t.tfr").absolute()), overwrite=True, **FORM)
-    assert "which this view is showing" in told
+    before, widget = files(), nbfeed.inspect(inspected("t.tfr"))
+    error = refused(widget, "export", path=str(Path("t.tfr").absolute()), overwrite=True, **FORM)
+    assert "which this view is showing" in error
     assert files() == before
 
 
@@ -82,7 +82,7 @@ def test_an_export_onto_the_inspected_table_file_is_refused():
 
 
 @pytest.mark.parametrize(("batch_size", "is_exact"), [(2000, True), (8, False)])
-def test_the_estimate_of_a_mapped_feed_is_of_the_whole(batch_size, is_exact):
+def test_the_estimate_of_a_mapped_feed_covers_all_batches(batch_size, is_exact):
     def later_half(x):
         kept = x["n"][x["n"] >= 10_000]
         return {"n": kept, "wide": np.ones((len(kept), 20), "f4")}

@@ -69,7 +69,7 @@ def test_every_corpus_file_opens(corpus):
 
 
 @pytest.mark.slow
-def test_a_file_larger_than_what_may_be_held_is_batched_where_it_lies():
+def test_a_file_too_large_for_memory_is_batched_from_disk():
     nbfeed.write_tfrecord(
         "t", nbfeed.Feed({"pad": [bytes(1_000_000)] * 10}, range(10), num_epochs=56)
     )
@@ -82,7 +82,7 @@ def test_a_file_larger_than_what_may_be_held_is_batched_where_it_lies():
     assert ask(widget, "estimate", as_fed=False)["plain"] == "560 MB"
 
 
-def test_the_options_that_records_were_opened_with_hold(tmp_path_factory):
+def test_the_options_that_records_were_opened_with_still_apply(tmp_path_factory):
     path = tmp_path_factory.mktemp("in") / "t"
     nbfeed.write_tfrecord(path, {"a": [1, 2, 3], "b": [4, 5, 6]})
     path.write_bytes(path.read_bytes()[:-3])

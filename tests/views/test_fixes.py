@@ -168,7 +168,7 @@ def test_a_second_click_on_a_fix_does_not_fix_the_next_finding():
     assert "changed" in refused(widget, "fix", finding=0, label=label)
 
 
-def test_targets_can_be_chosen_and_given_up_one_at_a_time_also_on_a_stream():
+def test_targets_can_be_chosen_and_removed_one_at_a_time_also_on_a_stream():
     widget = nbfeed.inspect(pa.table(FRAME.assign(c=[7, 9, 8])).to_reader(), ("b", "c"))
     ask(widget, "choose_target", column=handle(widget, "b"), is_target=False)
     assert plain(widget.feed.batch(0)) == [{"a": [1, 2, 3], "b": [6, 4, 5]}, {"c": [7, 9, 8]}]
@@ -192,4 +192,4 @@ def test_all_bad_images_are_dropped_and_not_only_those_listed():
     assert "width" not in repr(widget._repr_mimebundle_()[0]["text/plain"])  # it is no feature
     fix(widget, "bad-image", "Drop the rows")
     assert widget.feed.rows(0).tolist() == list(range(12))
-    assert "bad-image" not in [found.code for found in widget.report.findings]
+    assert "bad-image" not in [finding.code for finding in widget.report.findings]

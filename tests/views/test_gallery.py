@@ -105,10 +105,10 @@ def test_a_bad_image_has_its_reason_in_place_of_a_picture():
 def test_other_formats_and_lists_of_images_show_as_pictures(kind):
     image = encoded(size=(31, 31), kind=kind, lossless=True)
     page = ask(nbfeed.inspect({"one": [image], "several": [[image] * 3]}), "page")
-    one, several = (column["cells"][0] for column in page["columns"][:2])
-    assert looks_like(one["image"], Image.open(io.BytesIO(image)).convert("RGB"))
+    item, several = (column["cells"][0] for column in page["columns"][:2])
+    assert looks_like(item["image"], Image.open(io.BytesIO(image)).convert("RGB"))
     assert several["text"] == "3 images"
-    np.testing.assert_array_equal(pixels(several["image"])[32:63, :31], pixels(one["image"]))
+    np.testing.assert_array_equal(pixels(several["image"])[32:63, :31], pixels(item["image"]))
 
 
 def test_a_flip_that_leaves_its_boxes_behind_can_be_seen_in_a_batch():
@@ -132,5 +132,5 @@ def test_a_random_map_gives_the_same_picture_when_it_is_enlarged():
     random = np.random.default_rng(0)
     feed = nbfeed.Feed(np.zeros((2, 8, 8, 3))).map(lambda x: random.random(x.shape))
     widget, place = nbfeed.inspect(feed), {"number": 0, "stage": 1, "start": 1}
-    small, large = (ask(widget, "batch_gallery", is_large=one, **place) for one in (False, True))
+    small, large = (ask(widget, "batch_gallery", is_large=item, **place) for item in (False, True))
     assert small["tiles"][0]["url"] == large["tiles"][0]["url"]

@@ -23,7 +23,7 @@ def zero(path, start, stop):
     Path(path).write_bytes(data)
 
 
-def test_every_sort_of_odd_record_keeps_the_others_in_their_places():
+def test_every_kind_of_unusual_record_keeps_the_others_in_their_places():
     rows = [{"n": n, "mixed": 0.5} for n in range(8)]
     rows[0] = rows[4] = {"pad": bytes(2000)}
     rows[2], rows[7] = b"\xff", {"n": 7, "mixed": [b"a", b"b"]}
@@ -77,7 +77,7 @@ def test_losses_are_marked_at_the_start_in_the_middle_and_at_the_end():
     assert shown(page)["n"][7:9] == ["9", "14"]
 
 
-def test_skipped_damage_is_fed_exported_and_said_in_the_code(tmp_path_factory):
+def test_skipped_damage_applies_to_the_feed_the_export_and_the_code(tmp_path_factory):
     path = tmp_path_factory.mktemp("in") / "t"
     starts = write_examples(path, [{"n": n} for n in range(5)])
     zero(path, starts[2] + 14, starts[2] + 18)

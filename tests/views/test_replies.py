@@ -81,9 +81,9 @@ def test_statistics_equal_pandas_s():
     )
     widget = nbfeed.inspect(frame, "k")
     detail = ask(widget, "detail", column=handle(widget, "v"))
-    told, known = dict(detail["statistics"]), frame["v"].describe()
+    reported, known = dict(detail["statistics"]), frame["v"].describe()
     for name in ("min", "25%", "75%", "max", "mean", "std"):
-        assert float(told[name]) == pytest.approx(known[name], 1e-3)
+        assert float(reported[name]) == pytest.approx(known[name], 1e-3)
     assert [float(g["mean"]) for g in detail["groups"]] == pytest.approx(
         list(frame.groupby("k")["v"].mean()), 1e-3
     )

@@ -27,7 +27,7 @@ def test_what_a_notebook_saves_stays_under_300_kb(make):
     assert len(json.dumps(ask(widget, "example", row=0))) < 1_000_000
 
 
-def test_the_static_forms_tell_the_verdict_and_keep_markup_as_text():
+def test_the_static_forms_show_the_verdict_and_keep_markup_as_text():
     data, _ = nbfeed.inspect({"<b>k": ["<script>", "b"]}, [1])._repr_mimebundle_()
     assert "&lt;script&gt;" in data["text/html"]
     assert "<b>k" not in data["text/html"]

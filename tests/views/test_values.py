@@ -20,20 +20,20 @@ NUMBERS = st.one_of(
 def test_every_statistic_is_that_of_pandas(values):
     column = pd.Series(values)
     finite = column[np.isfinite(column)]
-    told = statistics(nbfeed.inspect({"c": column}), "c")
+    reported = statistics(nbfeed.inspect({"c": column}), "c")
     counts = {"rows": len(column), "missing": column.isna().sum(), "distinct": column.nunique()}
-    assert {name: int(told[name]) for name in counts} == counts
-    assert int(told.get("infinite", 0)) == np.isinf(column).sum()
+    assert {name: int(reported[name]) for name in counts} == counts
+    assert int(reported.get("infinite", 0)) == np.isinf(column).sum()
     scale = max(finite.abs(), default=0)
     for name, value in finite.describe().drop("count").dropna().items():
         precision = 1e-5 if name in ("mean", "std") else 1e-12
         expected = pytest.approx(value, rel=precision, abs=max(scale * 1e-12, 1e-150))
-        assert float(told[name.replace("50%", "median")]) == expected
+        assert float(reported[name.replace("50%", "median")]) == expected
 
 
 def test_the_median_lies_between_its_neighbours():
-    told = statistics(nbfeed.inspect({"age": [31, np.nan, 27, 50, 44, 38, np.nan, 61]}), "age")
-    assert [told[name] for name in ("25%", "median", "75%")] == ["32.75", "41", "48.5"]
+    reported = statistics(nbfeed.inspect({"age": [31, np.nan, 27, 50, 44, 38, np.nan, 61]}), "age")
+    assert [reported[name] for name in ("25%", "median", "75%")] == ["32.75", "41", "48.5"]
 
 
 def test_durations_read_as_days_and_hours():
@@ -45,21 +45,23 @@ def test_durations_read_as_days_and_hours():
 def test_close_values_get_the_digits_that_tell_them_apart():
     widget = nbfeed.inspect({"lon": [-122.4194, -122.4101, -122.4312]})
     assert summary(widget, "lon")["caption"] == "-122.4312 to -122.4101"
-    labels = [one["label"] for one in summary(widget, "lon")["bars"]]
+    labels = [item["label"] for item in summary(widget, "lon")["bars"]]
     assert len(set(labels)) == len(labels) > 5
 
 
 def test_an_outlier_stands_far_from_the_rest():
     bars = summary(nbfeed.inspect({"n": [1, 2, 3, 2, 1_000_000]}), "n")["bars"]
-    assert [one["count"] for one in bars] == [4, *[0] * (len(bars) - 2), 1]
+    assert [item["count"] for item in bars] == [4, *[0] * (len(bars) - 2), 1]
     assert len(bars) > 10
 
 
-def test_long_names_and_labels_that_differ_at_the_end_are_told_apart():
+def test_long_names_and_labels_that_differ_at_the_end_stay_distinct():
     first, second = ("measurement_" * 30 + end for end in ("left", "right"))
     widget = nbfeed.inspect({first: [first, second], second: [1, 2]})
     assert len(shown(ask(widget, "page"))) == 2
-    labels = [one["label"] for one in ask(widget, "summaries", columns=handles(widget))[0]["bars"]]
+    labels = [
+        item["label"] for item in ask(widget, "summaries", columns=handles(widget))[0]["bars"]
+    ]
     assert [label[-4:] for label in labels] == ["left", "ight"]
 
 
@@ -83,7 +85,7 @@ def test_an_array_opens_as_a_grid_with_its_heat():
     assert (value["lines"][0]["heat"][0], value["lines"][-1]["heat"][-1]) == (0, 100)
 
 
-def test_padding_is_told_from_zeros_that_are_data():
+def test_padding_is_distinguished_from_zeros_that_are_data():
     feed = nbfeed.Feed({"tok": [[5, 0], list(range(1, 13))]}).pad({"tok": 0})
     value = ask(nbfeed.inspect(feed), "batch_cell", number=0, stage=1, row=0, column=0)
     assert "padded from a length of 2" in value["description"]

@@ -11,7 +11,6 @@ import { ReadingNote } from "./explorer/Arrays";
 import { DataTab } from "./explorer/DataTab";
 import { useExploration } from "./explorer/exploration";
 import { useExporting } from "./exporting";
-import { counted } from "./format";
 import { SessionContext, useAnswer, useLasting, useSession } from "./session";
 import { Tabs } from "./Tabs";
 
@@ -131,11 +130,10 @@ function Interruption({ reason }: { reason: Connection["interruption"] }) {
       </Notice>
     );
   }
-  const fixes = counted(state.fixes.length, "fix", "fixes");
   return (
     <Notice level="warning">
       The data has changed, so what is shown here is out of date.
-      {state.fixes.length > 0 && ` A refresh starts over, without the ${fixes}.`}
+      {state.fixes.length > 0 && " A refresh also undoes the fixes."}
       <div class="choices">
         <Action onAct={() => change("refresh", {})}>Refresh</Action>
       </div>

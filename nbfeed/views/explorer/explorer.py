@@ -97,7 +97,7 @@ class Explorer:
         if not job.finishes_within(3 * PATIENCE_SECONDS):
             return replace(reply, working=job.progress[0] or "Starting", share=job.progress[1])
         if job.error is not None:
-            del self._searches[query]
+            self.cancel(query)  # so that the next request tries again
             raise ValueError(error_text(job.error))
         return replace(reply, shown=len(self.numbers(query)), note=job.wait().note or reply.note)
 

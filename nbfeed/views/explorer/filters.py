@@ -119,7 +119,7 @@ def resolve(
         tuple(labels),
         tuple(conditions),
         tuple(findings),
-        f"{counted(lost, 'filter')} no longer applied, and went." if lost else None,
+        f"Removed {counted(lost, 'filter')} that no longer applied." if lost else None,
     )
 
 

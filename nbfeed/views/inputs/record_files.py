@@ -151,7 +151,9 @@ class RecordReader:
         facts.append(size(location.size))
         if any(fix.choice for fix in edits.fixes):
             facts.append(f"{len(spec.plan.source):,} rows in this feed")
-        return ShownRows(spec, table, count, facts, is_counted, grid is not None, records=grid)
+        return ShownRows(
+            spec, table, count, facts, is_counted, can_show_findings=grid is not None, records=grid
+        )
 
     def _report_progress(self, done: int, total: int | None) -> None:
         def records(done: int, total: int) -> str:

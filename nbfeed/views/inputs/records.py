@@ -34,13 +34,8 @@ class RecordsInput:
     def __init__(
         self, data: DataSet, y: Named, name: str | None, checker: Checker, access: StoreAccess
     ) -> None:
-        self._data, self._y, self._name, self._checker, self._access = (
-            data,
-            y,
-            name,
-            checker,
-            access,
-        )
+        self._data, self._y, self._name = data, y, name
+        self._checker, self._access = checker, access
         self._reader = RecordReader(data, Path.cwd())
         # The reader always skips damage. The feed's data set does so only if it is asked to.
         self._feed_data = DataSet(data.location, data.options, data.columns, quiet=True)
@@ -104,7 +99,12 @@ class RecordsInput:
 
         model = reader.model(edits, y, self._checker, excuse_skipped, check_values, as_bytes)
         model.feed = FeedSource(spec, script, edits.encodings, self._data.location.folder)
-        model.editing = Editing(True, names_columns(self._y.value), offers, can_skip_damage)
+        model.editing = Editing(
+            can_choose_rows=True,
+            can_choose_target=names_columns(self._y.value),
+            offers=offers,
+            can_skip_damage=can_skip_damage,
+        )
         model.files = RecordFiles(
             reader.folder, self._open_call, reading, reader.wait_until_counted
         )
@@ -141,15 +141,12 @@ class RecordsInput:
         }
         if self._data.columns is not None:
             passed["columns"] = self._data.columns
+        encodings = options.encodings
         if more_encodings:
-            in_use = (
-                options.encodings
-                if isinstance(options.encodings, Mapping)
-                else self._passed_encodings
-            )
-            passed["encodings"] = {**in_use, **more_encodings}
-        elif options.encodings:
-            passed["encodings"] = options.encodings
+            in_use = encodings if isinstance(encodings, Mapping) else self._passed_encodings
+            encodings = {**in_use, **more_encodings}
+        if encodings:
+            passed["encodings"] = encodings
         if options.cache is not None:
             passed["cache"] = str(shown_path(options.cache.folder, reader.folder))
         paths = repr(self._name) if self._name else reader.path_arguments()

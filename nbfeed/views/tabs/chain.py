@@ -60,15 +60,10 @@ def _takes(array: ArrayInfo, is_named: bool) -> str:
 def _entries(arrays: Sequence[ArrayInfo]) -> list[ChainEntry]:
     entries = []
     for array in arrays[:_MAX_LISTED_ARRAYS]:
-        ends = (
-            []
-            if array.low is None or array.high is None
-            else [f"{_end(array.low)} to {_end(array.high)}"]
-        )
-        lines = [
-            f"{array.dtype} {array.shape_text}",
-            ", ".join(filter(None, [array.activation, *ends])),
-        ]
+        notes = [array.activation] if array.activation else []
+        if array.low is not None and array.high is not None:
+            notes.append(f"{_end(array.low)} to {_end(array.high)}")
+        lines = [f"{array.dtype} {array.shape_text}", ", ".join(notes)]
         entries.append(ChainEntry(shown_label(array.name), list(filter(None, lines))))
     return entries
 

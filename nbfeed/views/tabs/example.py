@@ -42,9 +42,8 @@ class ExampleTab(Tab):
             raise ValueError(f"There is no {noun} {row:,} among {counted(rows.count, noun)}.")
         if rows.records is not None:
             record = rows.records.record(row)
-            return ExampleView(
-                row, len(record), [replace(line, key=None) for line in anatomy(record)]
-            )
+            lines = [replace(line, key=None) for line in anatomy(record)]
+            return ExampleView(row, len(record), lines)
         encodings = stored_encodings(self.session)
         if model.kept is not None:
             return _table_view(rows.table, row, row, encodings)
@@ -92,22 +91,19 @@ def _table_view(table: Table, index: int, row: int, encodings: Encodings) -> Exa
     require_exportable_types(table := as_stored(table, encodings))
     if index >= table.rows:
         raise ValueError(f"A map leaves no row {row:,} to store. Choose another.")
-    records, checks = encode(table, slice(index, index + 1))
+    rows = slice(index, index + 1)
+    records, checks = encode(table, rows)
     raise_any(checks.findings())
     record = bytes(records)
     columns = {column.key: column for column in table.columns}
     lines = anatomy(record)
     for line in lines:
         if line.key in columns:
-            chunk = columns[line.key].data.chunk(slice(index, index + 1))
+            chunk = columns[line.key].data.chunk(rows)
             loss = _loss(chunk, field := columns[line.key].field)
             line.change, line.is_lossy = loss or _change(chunk, field), loss is not None
         line.key = None
-    missing = [
-        c.key
-        for c in table.columns
-        if c.type.has_missing and c.data.chunk(slice(index, index + 1)).missing[0]
-    ]
+    missing = [c.key for c in table.columns if c.type.has_missing and c.data.chunk(rows).missing[0]]
     note = f"Left out, since this row has no value: {names(missing)}." if missing else None
     return ExampleView(row, len(record), lines, note)
 
@@ -134,11 +130,9 @@ def _change(chunk: Chunk, field: Field) -> str | None:
         return f"a feature list: one feature for each of its {counted(chunk.lengths()[0], 'step')}"
     if field.is_exact:
         form = {"tensor": "a serialised tensor", "png": "a PNG file"}.get(str(field.encoding))
-        shape = (
-            tuple(chunk.cell_shapes()[0].tolist())
-            if cell_type.shape and not cell_type.is_nested
-            else cell_type.shape
-        )
+        shape = cell_type.shape
+        if shape and not cell_type.is_nested:
+            shape = tuple(chunk.cell_shapes()[0].tolist())
         cell = f"{cell_type.name} {shape_text(shape)}"
         return f"{form or 'packed as it was read'}: {cell}, kept exactly"
     if len(cell_type.shape) > 1:
@@ -149,6 +143,6 @@ def _change(chunk: Chunk, field: Field) -> str | None:
         return f"{cell_of(chunk.values[0]).text} becomes a count of [{unit}]{since}"
     if cell_type.dtype == "bool":
         return "True and False become 1 and 0"
-    return (
-        "the category's value is stored, not its code" if cell_type.categories is not None else None
-    )
+    if cell_type.categories is not None:
+        return "the category's value is stored, not its code"
+    return None

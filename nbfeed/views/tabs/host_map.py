@@ -14,11 +14,11 @@ _MAX_SHOWN_ROWS = 96
 
 @dataclass(frozen=True)
 class HostShare:
-    """One host's rows. For each row shown, `readers` is 0 if it lacks it, else the hosts' count."""
+    """One host's rows."""
 
     rows: int
     shared: int
-    readers: list[int]
+    readers: list[int]  # for each row shown: how many hosts get it, or 0 if this host does not
 
 
 @dataclass(frozen=True)
