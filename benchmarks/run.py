@@ -12,6 +12,7 @@ PARTS = [
     "arrays",
     "feed",
     "loader",
+    "pipelines",
     "epoch",
     "memory",
     "scaling",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nbfeed.findings import DataError, DataWarning, Finding, Report
     from nbfeed.pipelines.input_fns.check import check_input_fn
     from nbfeed.pipelines.rules import rule
+    from nbfeed.pipelines.watching.watch import watch
     from nbfeed.profiles.profile import Profile
     from nbfeed.records.messages import Example
     from nbfeed.schema.encodings import Raw
@@ -30,6 +31,7 @@ _HOMES = {
     "api": ("check", "compare", "profile", "to_examples", "write_tfrecord"),
     "pipelines.input_fns.check": ("check_input_fn",),
     "pipelines.rules": ("rule",),
+    "pipelines.watching.watch": ("watch",),
     "columns.files": ("files",),
     "feed.feed": ("Feed",),
     "estimator.hosts": ("call_input_fn",),
@@ -75,6 +77,7 @@ __all__ = [
     "read_tfrecord",
     "rule",
     "to_examples",
+    "watch",
     "wrap_py_func",
     "write_tfrecord",
 ]

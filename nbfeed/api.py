@@ -1,6 +1,7 @@
 """The public functions that take any input, or a `Feed`. They only choose who does the work."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -18,15 +19,14 @@ from nbfeed.export.write import export_and_warn
 from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
-from nbfeed.findings.arguments import whole_number
-from nbfeed.pipelines.checking import check_data
+from nbfeed.pipelines.checking import check_data, with_split_faults
 from nbfeed.pipelines.feeds.check import check_feed
 from nbfeed.pipelines.feeds.order import with_order
-from nbfeed.pipelines.frameworks import pipeline_of
+from nbfeed.pipelines.frameworks import opened, pipeline_of, unwatched
 from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE, Pass, default_steps
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.rules import Rule, Rules
-from nbfeed.pipelines.source import PassSource
+from nbfeed.pipelines.source import ExportSource, PassSource
 from nbfeed.pipelines.values import CheckOptions
 from nbfeed.profiles.comparing.compare import compare_sources
 from nbfeed.profiles.comparing.sides import profile_source
@@ -48,6 +48,7 @@ def check(
     *,
     ignore: Ignore = (),
     steps: int | None = None,
+    timeout: float | None = None,
     model: Any = None,
     loss: Any = None,
     filesystem: Any = None,
@@ -58,17 +59,21 @@ def check(
     Parameters
     ----------
     x : data, path, Records, Feed or pipeline
-        Whatever `Feed` takes; an Arrow stream or a Dask DataFrame; a `tf.data.Dataset` or a torch
-        `DataLoader`. Files and streams are read in bounded memory. Of a `Feed`, one epoch is
-        checked as it comes out of the steps, and a finding names the step that brought it in.
+        Whatever `Feed` takes, an Arrow stream or a Dask DataFrame, which are read in bounded
+        memory. Of a `Feed`, one epoch is checked as it comes out of the steps, and a finding names
+        the step that introduced it. A pipeline is a torch `DataLoader`, a `tf.data.Dataset`, a
+        Keras `PyDataset` or any iterable of batches. Its workers, epochs and stages are probed too,
+        and it is left as it was.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     ignore : list of str or of (str, str)
         The codes, or `(code, key)` pairs, of warnings and notes that you accept.
     steps : int, optional
-        The most batches to draw from a `Feed`, a `Dataset` or a `DataLoader`. By default a finite
-        pipeline is read to its end, an endless one for 1,000 batches, and one of unknown length
-        for 100,000.
+        The most batches to draw from a `Feed` or a pipeline. By default a finite pipeline is read
+        to its end, an endless one for 1,000 batches, and one of unknown length for 100,000.
+    timeout : float, optional
+        The seconds to wait for a pipeline's epoch, and again for its probes. The default is 30, or
+        with `steps` 30 for each batch. The report says what was not reached.
     model : Keras model, torch module or function, optional
         It is run on a few batches, and its shapes and ranges are held against every row. Its
         weights, its mode and the global random state stay as they are.
@@ -93,9 +98,8 @@ def check(
     'model-target'
     """
     user_rules = Rules.of(rules)
-    x, sift = on_filesystem(x, filesystem), accepted(ignore, user_rules.codes).sift
-    steps = None if steps is None else whole_number("steps", steps, 1)
-    options = CheckOptions(model, loss, user_rules, steps)
+    x, sift = on_filesystem(unwatched(x), filesystem), accepted(ignore, user_rules.codes).sift
+    options = CheckOptions(model, loss, user_rules, steps, timeout)
     if isinstance(x, Feed):
         spec = spec_of(x, y)
         with options.random_state_kept():
@@ -169,9 +173,9 @@ def write_tfrecord(
     ----------
     path : str, Path or URL
         The file to write, in a folder that exists. Shards get `-00000-of-00004` before its ending.
-    x : data, path, Records or Feed
-        Whatever `Feed` takes, an Arrow stream or a Dask DataFrame. A `Feed` is written in its own
-        order, after its maps.
+    x : data, path, Records, Feed or pipeline
+        Whatever `check` takes. A `Feed` is written in its own order, after its maps, and of a
+        pipeline one epoch is.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     compression : {"infer", "gzip", "zlib", None}
@@ -223,8 +227,11 @@ def write_tfrecord(
     x = x if filesystem is None else beside(x, settings.path)
     if is_path(x) and is_table_file(table := as_path(x)):
         refuse_overwriting_input(settings.path, [table])
-    with nested_bars_follow(progress):
-        return export_and_warn(_stored(x, y, settings.encodings), settings, progress)
+    with nested_bars_follow(progress), opened(x) as x:
+        source = (
+            ExportSource(x, y) if isinstance(x, Pipeline) else _stored(x, y, settings.encodings)
+        )
+        return export_and_warn(source, settings, progress)
 
 
 def profile(x: Any, y: Any = None, *, filesystem: Any = None) -> Profile:
@@ -257,7 +264,8 @@ def profile(x: Any, y: Any = None, *, filesystem: Any = None) -> Profile:
     'distribution-shift'
     """
     x = on_filesystem(x, filesystem)
-    return Profile(profile_source(_side(x if y is None else (x, y))))
+    with ExitStack() as stack:
+        return Profile(profile_source(_side(x if y is None else (x, y), stack)))
 
 
 def compare(
@@ -298,11 +306,16 @@ def compare(
     acceptance = accepted(ignore)
     train, other = (_located(side, filesystem) for side in (train, other))
     ours: Source | TableProfile
-    if isinstance(train, Profile):
-        ours = table_of(train)
-    else:
-        ours = open_profile(train) if is_saved_profile(train) else _side(train)
-    return compare_sources(ours, _side(other), None if id is None else key_of(id), acceptance)
+    with ExitStack() as stack:
+        if isinstance(train, Profile):
+            ours = table_of(train)
+        else:
+            ours = open_profile(train) if is_saved_profile(train) else _side(train, stack)
+        theirs = _side(other, stack)
+        report = compare_sources(ours, theirs, None if id is None else key_of(id), acceptance)
+        if isinstance(ours, PassSource) and isinstance(theirs, PassSource):
+            report = with_split_faults(report, ours.pipeline, theirs.pipeline, by_id=id is not None)
+    return replace(report, findings=tuple(acceptance.sift(report.findings)))
 
 
 def _stored(x: Any, y: Any, encodings: Encodings) -> Source:
@@ -316,16 +329,18 @@ def _located(side: Any, filesystem: Any) -> Any:
     return on_filesystem(side, filesystem) if is_path(side) else side
 
 
-def _side(side: Any) -> Source:
+def _side(side: Any, stack: ExitStack) -> Source:
+    """One side's rows. A pipeline is put back as it was when `stack` closes."""
     if isinstance(side, Profile):
         raise TypeError("Only the first argument of compare can be a Profile. Here, pass rows.")
     refuse_profile(side)
     if callable(side) and not isinstance(side := _called(side), Feed):
         pipeline = pipeline_of(side) or Pipeline(side)
+        stack.enter_context(pipeline.unchanged())
         return PassSource(Pass(pipeline, STEPS_OF_AN_ENDLESS_PIPELINE), None)
     x, y = side if isinstance(side, tuple) and len(side) == 2 else (opened_if_paths(side), None)
-    if (loader := pipeline_of(x)) is not None:
-        return PassSource(Pass(loader, default_steps(loader)), y)
+    if isinstance(x := stack.enter_context(opened(x)), Pipeline):
+        return PassSource(Pass(x, default_steps(x)), y)
     return Output(spec_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y)
 
 

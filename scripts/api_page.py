@@ -15,6 +15,7 @@ GROUPS = {
     "Looking": ("inspect", "Inspector"),
     "Checking": (
         "check",
+        "watch",
         "rule",
         "check_input_fn",
         "Report",

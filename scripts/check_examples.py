@@ -46,6 +46,40 @@ model.compile(loss="sparse_categorical_crossentropy")
 """
 
 
+_TORCH = """import torch
+from torch.utils.data import DataLoader, IterableDataset, Subset, get_worker_info
+
+x = np.random.default_rng(0).random((400, 4), "float32")
+"""
+
+_TF = """import tensorflow as tf
+
+x = np.random.default_rng(0).random((400, 4), "float32")
+data = tf.data.Dataset.from_tensor_slices(x)
+"""
+
+_STREAM = """class Rows(IterableDataset):
+    def __iter__(self):
+        return iter(ROWS)
+
+check(DataLoader(Rows(), 20, num_workers=WORKERS))"""
+
+_DATASET = """class Rows(torch.utils.data.Dataset):
+    rng = np.random.default_rng(0)
+
+    def __init__(self):
+        self.x = x.copy()
+
+    def __len__(self):
+        return len(x)
+
+    def __getitem__(self, index):
+        BODY
+
+"""
+_NOISY = _DATASET.replace("BODY", "return x[index] + self.rng.normal(0, 0.01)")
+
+
 def _with_file(content: str) -> str:
     path = 'Path("a.tfr")'
     return f"{_WRITE}\ndata = {path}.read_bytes()\n{path}.write_bytes({content})\n{_VERIFY}"
@@ -57,6 +91,52 @@ _PHOTOS = """for name in ("cat", "dog"):
 """
 
 EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.example} | {
+    "worker-duplicates": (
+        _TORCH + "\n" + _STREAM.replace("ROWS", "x").replace("WORKERS", "2"),
+        _STREAM.replace("ROWS", "x[get_worker_info().id :: 2]").replace("WORKERS", "2"),
+    ),
+    "empty-epoch": (
+        f"{_TORCH}opened = iter(x)\n\n" + _STREAM.replace("ROWS", "opened").replace("WORKERS", "0"),
+        _STREAM.replace("ROWS", "x").replace("WORKERS", "0"),
+    ),
+    "repeated-randomness": (
+        f"{_TORCH}\n{_NOISY}check(DataLoader(Rows(), 20, num_workers=2))",
+        "Rows.rng = np.random\ncheck(DataLoader(Rows(), 20, num_workers=2))",
+    ),
+    "random-validation": (
+        f"{_TORCH}\n{_NOISY}train = Subset(Rows(), range(300))\n"
+        "compare(train, Subset(train.dataset, range(300, 400)))",
+        'compare(train, Subset(x.astype("float64"), range(300, 400)))',
+    ),
+    "changed-in-place": (
+        _TORCH
+        + "\n"
+        + _DATASET.replace("BODY", "self.x[index] /= 2\n        return self.x[index]")
+        + "check(DataLoader(Rows(), 20))",
+        "Rows.__getitem__ = lambda self, index: self.x[index] / 2\ncheck(DataLoader(Rows(), 20))",
+    ),
+    "transposed-batch": (
+        f'{_TORCH}check(DataLoader([{{"x": row.tolist()}} for row in x], 20))',
+        'check(DataLoader([{"x": row} for row in x], 20))',
+    ),
+    "same-order": (
+        f"{_TF}check(data.shuffle(400).cache().batch(20))",
+        "check(data.cache().shuffle(400).batch(20))",
+    ),
+    "unstable-split": (
+        f"{_TF}check(data.shuffle(400).skip(100).batch(20))",
+        "check(data.shuffle(400, reshuffle_each_iteration=False).skip(100).batch(20))",
+    ),
+    "unpaired-labels": (
+        f'{_TF}labels = tf.data.Dataset.from_tensor_slices(rows["n"] % 3)\n'
+        "check(tf.data.Dataset.zip(data.shuffle(400), labels).batch(20))",
+        "check(tf.data.Dataset.zip(data, labels).shuffle(400).batch(20))",
+    ),
+    "slow-input": (
+        "import time\n\ndef batches(seconds):\n    time.sleep(seconds)\n    yield rows\n\n"
+        "check(batches(3600), timeout=0.5)",
+        "check(batches(0))",
+    ),
     "bad-image": (
         f'{_PHOTOS}Path("photos/dog/2.jpg").write_text("<html>Not found</html>")\ncheck("photos")',
         'Path("photos/dog/2.jpg").unlink()\ncheck("photos")',

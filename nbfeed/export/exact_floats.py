@@ -26,7 +26,6 @@ from nbfeed.findings.text import Text
 from nbfeed.schema.encodings import Written, can_hold
 from nbfeed.schema.fields import Field, Schema
 from nbfeed.sources.source import MemorySource, Source
-from nbfeed.sources.streams import ArrowStream
 
 _FIRST_ROWS, _FIRST_BYTES = 1 << 13, 16 << 20
 _MIN_NORMAL_FLOAT32 = np.finfo(np.float32).tiny  # below it, float32 loses more than its rounding
@@ -46,7 +45,7 @@ class Verdict(NamedTuple):
 
 def judge_before_export(source: Source) -> tuple[Verdict, Iterator[Table] | None]:
     """The verdict on a source. For a stream, also its tables, of which the first have been read."""
-    if not isinstance(source, ArrowStream):
+    if not source.is_read_once:
         return judge(source), None
     head = first_tables(tables := source.scan())
     return Verdict(lossy_columns(lambda: head)), chain(head, tables)

@@ -110,6 +110,57 @@ _SHARED_CODES = (
         "A rule of your own raises, or returns no mask of the rows.",
         blames_steps=False,
     ),
+    Code(
+        "worker-duplicates",
+        "error",
+        "The workers of a `DataLoader` yield the same rows, augmented or not.",
+        supersedes=("duplicate-rows", "conflicting-labels"),
+    ),
+    Code(
+        "repeated-randomness",
+        "warning",
+        "A random transform gives the same draws in each worker or in each epoch, or is frozen by "
+        "a cache or by tracing.",
+    ),
+    Code(
+        "same-order",
+        "warning",
+        "A pipeline that is meant to reshuffle does not. For a sampler that needs `set_epoch` it "
+        "is an info, since only `watch` can tell.",
+    ),
+    Code(
+        "unpaired-labels",
+        "error",
+        "The same features come with other targets in the next epoch, or the two are shuffled "
+        "apart and then zipped.",
+    ),
+    Code(
+        "unstable-split",
+        "error",
+        "`take` and `skip` cut a shuffle that is drawn again in each epoch, or `shard` cuts one "
+        "that has no seed.",
+    ),
+    Code(
+        "transposed-batch",
+        "warning",
+        "The default collate function turns each row's Python list into a list of columns.",
+    ),
+    Code("empty-epoch", "error", "The second epoch has no batches, as an iterator is used up."),
+    Code(
+        "changed-in-place",
+        "error",
+        "Reading a row changes the dataset's own data, so the change adds up over the epochs.",
+    ),
+    Code(
+        "random-validation",
+        "warning",
+        "In `compare`, the other data is cut from the same dataset, and has its augmentation.",
+    ),
+    Code(
+        "slow-input",
+        "warning",
+        "A watched loop waits for data over a third of its time, or a check gets no batch in time.",
+    ),
     Code("model-fn-failed", "error", "A model function raises on the first batch."),
     Code(
         "weak-shuffle",
@@ -173,7 +224,8 @@ _SHARED_CODES = (
         "unread-rows",
         "warning",
         "The rows are cut into more shards than the hosts read, by `shard` of a `Feed` or a "
-        "`Dataset`, or by a `DistributedSampler`.",
+        "`Dataset`, or by a `DistributedSampler`. Or a sampler can never draw most rows, or a "
+        "watched loop never reaches them.",
     ),
     Code(
         "unseen-categories",
@@ -187,7 +239,11 @@ _SHARED_CODES = (
         "warning",
         "Some rows lie far outside the training data's values, as if in other units.",
     ),
-    Code("split-overlap", "warning", "More rows are in both data sets than their repeats explain."),
+    Code(
+        "split-overlap",
+        "warning",
+        "More rows are in both data sets than their repeats explain, or both read one index.",
+    ),
     Code(
         "not-tfrecord", "error", "The file is not a TFRecord file.", remedies=(Remedy.SKIP_DAMAGE,)
     ),

@@ -1,10 +1,8 @@
 """Findings as exceptions and warnings."""
 
 import errno
-import os
 import sys
 import tempfile
-import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,11 +10,10 @@ from types import FrameType
 
 from nbfeed.findings.model import Finding, text_of
 from nbfeed.findings.text import Text
+from nbfeed.findings.user_code import PACKAGE, original_error, user_frames
 from nbfeed.findings.wording import printable, quote_path
 
 DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class DataError(ValueError):
@@ -50,7 +47,7 @@ def warn(message: Finding | str) -> None:
     """Warn at the user's own line, however deep in nbfeed the cause was found."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     text = text_of(message) if isinstance(message, Finding) else message
     warnings.warn(text, DataWarning, stacklevel=level)
@@ -80,17 +77,7 @@ def plain_message(error: BaseException) -> str:
     return (getattr(error, "strerror", None) if is_worded else None) or str(error)
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """The exception in a line, with the deepest place in the user's own code."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        f
-        for f in frames
-        if not any(library in f.filename for library in ("site-packages", _PACKAGE))
-    ]
-    place = (
-        f" ({os.path.basename(own[-1].filename)}, line {own[-1].lineno}, in {own[-1].name})"
-        if own
-        else ""
-    )
-    return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}")
+    places = [f" ({file}, line {line}, in {name})" for file, line, name, _ in user_frames(error)]
+    return original_error(error) + printable("".join(places[-1:]))

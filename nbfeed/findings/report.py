@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -44,6 +44,8 @@ class Report:
         Errors first, then warnings, then notes.
     left_out : tuple of str
         What was not looked at: finding codes, or rows that were not drawn or could not be read.
+    checked : tuple of str
+        What was looked at.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class Report:
 
     findings: tuple[Finding, ...] = ()
     left_out: tuple[str, ...] = ()
+    checked: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         ranked = sorted(self.findings, key=lambda finding: _RANK[finding.severity])
@@ -110,9 +113,10 @@ class Report:
         return ""
 
     def _notes(self, most: int) -> list[str]:
-        if not self.left_out:
-            return []
-        return [f"Left out of the check: {joined(self.left_out, most)}."]
+        notes = [f"Checked: {joined(self.checked, 10)}."] if self.checked else []
+        if self.left_out:
+            notes.append(f"Left out of the check: {joined(self.left_out, most)}.")
+        return notes
 
 
 def _finding_html(finding: Finding) -> str:
@@ -123,7 +127,7 @@ def _finding_html(finding: Finding) -> str:
     )
     return (
         f'<div style="border-left:3px solid {_COLOUR[finding.severity]};margin:6px 0;'
-        f'padding:2px 10px;word-wrap:break-word"><b>{finding.severity}</b> '
+        f'padding:2px 10px;word-wrap:break-word;white-space:pre-wrap"><b>{finding.severity}</b> '
         f"<code>{finding.code}</code> "
         f"{escape(finding.message)}{rows}<br><i>help:</i> {escape(finding.help)}</div>"
     )

@@ -1,13 +1,17 @@
 """One pass over a pipeline, and what is remembered of it."""
 
+import math
+from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import ExitStack
+from typing import Self
 
-from nbfeed.findings import Finding, finding
-from nbfeed.findings.errors import explain
+from nbfeed.findings import DataError, Finding, finding
+from nbfeed.findings.user_code import original_error, user_traceback
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.row_hashes import RowHashes
+from nbfeed.pipelines.watchdog import TimedOut
 from nbfeed.sources.batches import FlatBatch
 
 STEPS_OF_AN_ENDLESS_PIPELINE = 1000
@@ -23,52 +27,98 @@ def default_steps(pipeline: Pipeline) -> int | None:
     return _STEPS_OF_AN_UNKNOWN_LENGTH if pipeline.length is None else None
 
 
+class UnsafeToDrawError(DataError):
+    """An epoch would change the user's data."""
+
+
 class Pass:
     """At most `steps` batches of one epoch. An error in the pipeline ends it, and is kept.
 
-    With `keeps_batches`, `kept` holds the first batches, as many as fit in `KEPT_BYTES`.
+    The pipeline's watchdog ends it if one batch takes too long and, with `is_timed`, if all of them
+    together do. With `keeps_batches`, `kept` has the first batches that fit in `KEPT_BYTES`.
     """
 
     looks_for_end = True  # by drawing one batch more than `steps`
 
     def __init__(
-        self, pipeline: Pipeline, steps: int | None, *, epoch: int = 0, keeps_batches: bool = False
+        self,
+        pipeline: Pipeline,
+        steps: int | None,
+        *,
+        is_timed: bool = False,
+        epoch: int = 0,
+        keeps_batches: bool = False,
     ) -> None:
-        self.pipeline, self._steps, self._epoch = pipeline, steps, epoch
+        self.pipeline, self.watchdog = pipeline, pipeline.watchdog
+        self._steps, self._is_timed, self._epoch = steps, is_timed, epoch
         self.sizes: list[int] = []
         self.kept: list[FlatBatch] = []
+        self.first_batches: list[FlatBatch] = []
         self.hashes = RowHashes()
-        self.has_ended = False
-        self.error: Exception | None = None
+        self.has_ended = self.is_out_of_time = False
+        self.error: BaseException | None = None
         self._room = KEPT_BYTES if keeps_batches else 0
 
     def __iter__(self) -> Iterator[FlatBatch]:
+        watchdog = self.watchdog
+        deadline = watchdog.spent + watchdog.seconds if self._is_timed else math.inf
         try:
-            with self.pipeline.open(self._epoch) as elements:
-                batches = self.pipeline.batches(elements)
-                for batch in islice(batches, self._steps):
+            if not self._epoch and (faults := watchdog.call(self.pipeline.preflight)):
+                raise UnsafeToDrawError(faults)
+            with ExitStack() as stack:
+                batches = watchdog.call(stack.enter_context, self.pipeline.draw(self._epoch))
+                while self.looks_for_end or len(self.sizes) != self._steps:
+                    if (batch := watchdog.call(next, batches, None)) is None:
+                        self.has_ended = True
+                    if batch is None or len(self.sizes) == self._steps:
+                        return
                     self._record(batch)
                     yield batch
-                may_go_on = len(self.sizes) == self._steps and not self.looks_for_end
-                self.has_ended = not may_go_on and next(batches, None) is None
-        except Exception as error:
-            self.error = error
+                    if watchdog.spent > deadline and len(self.sizes) != self.pipeline.length:
+                        self.is_out_of_time = True
+                        return
+        except (Exception, TimedOut) as error:
+            if len(self.sizes) != self._steps:  # that batch was only drawn to look for the end
+                self.error = error
+
+    @property
+    def first_batch(self) -> FlatBatch:
+        return self.first_batches[0] if self.first_batches else FlatBatch()
+
+    def drawn(self) -> Self:
+        """Draw all its batches, and return it."""
+        deque(self, maxlen=0)
+        return self
 
     @property
     def left_out(self) -> tuple[str, ...]:
         """Words for the batches that were not drawn."""
-        drawn = counted(len(self.sizes), "batch", "batches")
-        return () if self.has_ended else (f"all after the first {drawn}",)
+        if self.has_ended:
+            return ()
+        undrawn = f"all after the first {counted(len(self.sizes), 'batch', 'batches')}"
+        why = f", which took over {self.watchdog.seconds:g} s (raise timeout for more)"
+        return (undrawn + why if self.is_out_of_time else undrawn,)
 
     @property
     def findings(self) -> list[Finding]:
         """The reason why it ended early, if that is a fault."""
-        if self.error is None:
+        if (error := self.error) is None:
             return []
-        message = f"the pipeline raised {explain(self.error)} at batch {len(self.sizes)}"
-        return [finding("input-fn-failed", message, "for the full traceback, iterate it yourself")]
+        if isinstance(error, UnsafeToDrawError):
+            return list(error.findings)
+        place = f"batch {len(self.sizes)}" + (" of the second epoch" if self._epoch else "")
+        frames = user_traceback(error)
+        if isinstance(error, TimedOut):
+            message = f"the pipeline did not give {place} within {self.watchdog.seconds:g} s"
+            advice = "if it is only slow, raise timeout; otherwise find what it waits for"
+            return [finding("slow-input", message + frames, advice)]
+        message = f"the pipeline raised {original_error(error)} at {place}"
+        advice = "fix the last line above" if frames else "iterate it yourself to debug it"
+        return [finding("input-fn-failed", message + frames, advice)]
 
     def _record(self, batch: FlatBatch) -> None:
+        if len(self.sizes) < 2:
+            self.first_batches.append(batch)
         self.sizes.append(batch.rows)
         self.hashes.add(batch)
         if self._room > 0:

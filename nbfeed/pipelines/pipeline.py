@@ -1,13 +1,26 @@
 """The user's own loader, as one thing that lists its stages, draws batches and can be probed."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from nbfeed.findings import Finding
+from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in
+from nbfeed.pipelines.watchdog import Watchdog
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
 
+if TYPE_CHECKING:
+    from nbfeed.pipelines.probing import Probing
+
+Probe = Callable[["Probing"], Iterable[Finding]]
+
 ROWS_PER_STEP = 128
+
+_MAX_RESTORED_ARRAY_BYTES = 16 << 20
+_SHUFFLING_CALLS = {"shuffle", "permutation", "randperm"}
 
 
 class Pipeline:
@@ -23,24 +36,33 @@ class Pipeline:
         Whether its stages show that each epoch is meant to have a new order.
     shuffle_buffer
         The rows that a shuffle mixes at a time, if those may be fewer than all.
+    shuffle_advice, slow_advice
+        How to get a new order in each epoch, and batches sooner, in the framework's terms.
     drop_option
         The option that leaves out a short last batch.
     is_unbatched
         Whether a pass has shown that it gives single rows.
+    sampler_epoch
+        The number that `set_epoch` has set, if the order follows from that alone.
     """
 
     batch_size: int | None = None
-    gives_tensors = is_endless = is_unbatched = shuffles = False
-    drop_option = "drop_remainder"
+    gives_tensors = is_unbatched = is_endless = shuffles = False
     shuffle_buffer: int | None = None
+    shuffle_advice = "make the generator once, or seed it with the epoch's number too"
+    slow_advice = "make the next batches on other threads, and cache whatever does not change"
+    drop_option = "drop_remainder"
+    sampler_epoch: int | None = None
 
     def __init__(self, value: Any) -> None:
         self.value = value
+        self.watchdog = Watchdog(math.inf)
+        self._open_passes = ExitStack()
 
     @classmethod
     def matches(cls, value: Any) -> bool:
         """Whether `value` is a pipeline of this kind, and not data in memory."""
-        return isinstance(value, Iterable) and not isinstance(value, Mapping | str | bytes)
+        raise NotImplementedError
 
     @property
     def length(self) -> int | None:
@@ -59,6 +81,41 @@ class Pipeline:
         """The count and the index of each shard that it takes."""
         return []
 
+    @property
+    def stages(self) -> list[str]:
+        """The names of its stages, from the source on."""
+        return [getattr(self.value, "__name__", type(self.value).__name__)]
+
+    @property
+    def should_reshuffle(self) -> bool:
+        """Whether its stages or its code say that it shuffles."""
+        return self.shuffles or calls_shuffle(self.value)
+
+    @property
+    def repeats_rows(self) -> bool:
+        """Whether it is meant to give a row several times in an epoch."""
+        return False
+
+    def as_data(self) -> Any:
+        """The data that it turns out to be on a first look, or None if it is a pipeline."""
+        return None
+
+    def probes(self) -> Mapping[str, Probe]:
+        """Its framework's probes, by the codes that each looks for."""
+        return {}
+
+    def sampler_faults(self) -> Iterable[Finding]:
+        """The faults that show with no data read and no generator moved."""
+        return ()
+
+    def preflight(self) -> list[Finding]:
+        """The faults for which no epoch may be drawn, since that would harm the user's data."""
+        return []
+
+    def compare(self, other: "Pipeline") -> Iterable[Finding]:
+        """The faults of a split whose training part is this pipeline, that values cannot show."""
+        return ()
+
     def open(self, epoch: int) -> AbstractContextManager[Iterator[Any]]:
         """Start a pass. `epoch` counts the passes of this check. On exit, its workers end."""
         return nullcontext(iter(self.value))
@@ -76,7 +133,59 @@ class Pipeline:
             if not self.gives_rows(first := flatten(element)):
                 yield from chain([first], map(flatten, elements))
                 return
-            self.is_unbatched = True
-            rows = chain([element], elements)
+            self.is_unbatched, rows = True, chain([element], elements)
             while group := list(islice(rows, ROWS_PER_STEP)):
                 yield stack_rows(group)
+
+    @contextmanager
+    def draw(self, epoch: int) -> Iterator[Iterator[FlatBatch]]:
+        """The batches of a pass. One that is abandoned ends with `unchanged`."""
+        with self._open_passes.enter_context(ExitStack()) as stack:
+            yield self.batches(stack.enter_context(self.open(epoch)))
+
+    def parts(self) -> dict[str, Any]:
+        """The user's objects whose state a pass may change, by name."""
+        return {"pipeline": self.value}
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """On exit, the global random generators and the pipeline's parts are as they were."""
+        snapshot = Snapshot(
+            global_generators() | self.parts(), max_array_bytes=_MAX_RESTORED_ARRAY_BYTES
+        )
+        outer, self._open_passes = self._open_passes, ExitStack()
+        try:
+            with self._open_passes:
+                yield
+        finally:
+            self._open_passes = outer
+            snapshot.restore()
+
+    @contextmanager
+    def guarded(self, timeout: float) -> Iterator[None]:
+        """As `unchanged`, with a watchdog that allows each call `timeout` seconds."""
+        self.watchdog = Watchdog(timeout)
+        with self.unchanged(), self.watchdog.running():
+            yield
+
+
+def calls_shuffle(value: Any) -> bool:
+    """Whether the object's code shuffles in each epoch, and no attribute seems to turn that off."""
+    if type(value).__module__.startswith("nbfeed."):
+        return False
+    names: set[str] = set()
+    for _ in range(2):  # with the methods that these call
+        for name in {"__iter__", "on_epoch_end", *names}:
+            if (code := getattr(getattr(type(value), name, None), "__code__", None)) is not None:
+                names |= names_in(code)
+    settings = {name: getattr(value, "__dict__", {}).get(name, ...) for name in names}
+    return bool(names & _SHUFFLING_CALLS) and not any(map(_turns_shuffling_off, settings.items()))
+
+
+def _turns_shuffling_off(setting: tuple[str, Any]) -> bool:
+    name, value = setting
+    if isinstance(value, str):
+        return re.fullmatch("(?i)val.*|test.*|eval.*|dev|predict.*", value) is not None
+    if value is None or isinstance(value, int):
+        return re.search("eval|test|valid" if value else "shuffle|train|random", name) is not None
+    return False

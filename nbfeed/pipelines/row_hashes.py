@@ -10,14 +10,20 @@ from nbfeed.sources.batches import FlatBatch, Name
 from nbfeed.stats.hashes import array_hashes, mixed
 
 _MAX_CELLS = 8_000_000
+_COMPARED_ROWS, _MIN_DISTINCT_ROWS = 256, 8
 _PENDING_BYTES, _PENDING_BATCHES = 1 << 20, 256
 
 
 class RowHashes:
-    """A hash of each cell of the features and targets. Beyond a limit, `is_complete` is False."""
+    """A hash of each cell of the features and targets. Beyond a limit, `is_complete` is False.
+
+    `padded` has the keys whose cells have another shape in some batch.
+    """
 
     def __init__(self, batches: Iterable[FlatBatch] = ()) -> None:
         self.is_complete = True
+        self.padded: set[Name] = set()
+        self._shapes: dict[Name, tuple[int, ...]] = {}
         self._parts: dict[Name, list[Array]] | None = None
         self._pending: list[dict[Name, Array]] = []
         self._pending_bytes = self._cells = 0
@@ -57,10 +63,30 @@ class RowHashes:
             self._parts = {name: [] for name in self._pending[0] if name[0] is not Role.WEIGHT}
         for name in list(self._parts):
             if all(name in arrays for arrays in self._pending):
-                self._parts[name] += _hashes([arrays[name] for arrays in self._pending])
+                parts = [arrays[name] for arrays in self._pending]
+                self._parts[name] += _hashes(parts)
+                shape = self._shapes.setdefault(name, parts[0].shape[1:])
+                if any(part.shape[1:] != shape for part in parts):
+                    self.padded.add(name)
             else:
                 del self._parts[name]
         self._pending, self._pending_bytes = [], 0
+
+
+def is_same_order(first: RowHashes, second: RowHashes) -> bool:
+    """Whether two passes begin with the same rows in the same order, even if they are augmented."""
+    old, new = first.by_name, second.by_name
+    rows = min(len(first.of()), len(second.of()), _COMPARED_ROWS)
+    same = [n for n in old.keys() & new.keys() if np.array_equal(old[n][:rows], new[n][:rows])]
+    if len(same) == len(old):
+        return len(np.unique(first.of()[:rows])) >= _MIN_DISTINCT_ROWS
+    return any(_looks_shuffled(old[name][:rows]) for name in same)
+
+
+def _looks_shuffled(labels: Array) -> bool:
+    """Labels that come in runs or in turn may stay the same under a shuffle of the rows."""
+    lags = range(1, len(labels) // 2)
+    return len(labels) >= 32 and all(np.mean(labels[lag:] == labels[:-lag]) < 0.8 for lag in lags)
 
 
 def _hashes(arrays: Sequence[Array]) -> list[Array]:

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 from nbfeed.accumulators.check import Check, MakeCheck
 from nbfeed.checks.driver import check_source
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Report, marks_of
+from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.symptoms import symptoms_of, without
+from nbfeed.findings.wording import quote
 from nbfeed.models.chain import Chain
 from nbfeed.models.check import ModelCheck
 from nbfeed.models.network import Layout
@@ -29,12 +32,19 @@ class CheckOptions:
     loss: Any = None
     rules: Rules = NO_RULES
     steps: int | None = None
+    timeout: float | None = None
     progress: Progress = None
     prepare: Callable[[Table], Table] | None = None
 
     def __post_init__(self) -> None:
         if self.loss is not None and self.model is None:
             raise TypeError("A loss is checked against a model's output. Pass model too.")
+        if self.steps is not None:
+            whole_number("steps", self.steps, 1)
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
+            raise ValueError(
+                f"timeout must be a number of seconds above 0, not {quote(self.timeout)}."
+            )
 
     def random_state_kept(self) -> AbstractContextManager[None]:
         """Only the check of a model needs this, and keeping the state is not free."""

@@ -59,16 +59,21 @@ class Flattener:
     """Flattens the batches of one pipeline. A part that is one array is named by `bare_keys`.
 
     A list may hold one entry for each row, or several columns. `batch_size` helps to tell.
+    Without `copies`, arrays share the batch's memory, and tensors on a GPU are not read.
     """
 
     def __init__(
-        self, batch_size: int | None = None, bare_keys: Mapping[Role, str] = BARE_KEYS
+        self,
+        batch_size: int | None = None,
+        bare_keys: Mapping[Role, str] = BARE_KEYS,
+        *,
+        copies: bool = True,
     ) -> None:
-        self._batch_size, self._bare_keys = batch_size, bare_keys
+        self._batch_size, self._bare_keys, self._copies = batch_size, bare_keys, copies
         self._row_lists: set[Name] = set()  # remembered, since a last batch may be short
 
     def __call__(self, batch: Any) -> FlatBatch:
-        """The batch's arrays, which are copies."""
+        """The batch's arrays."""
         if self._batch_size and type(batch) is list and self._is_list_of_rows(batch):
             return stack_rows(batch)
         return self.of_parts(parts_of(batch), self._batch_size)
@@ -83,7 +88,9 @@ class Flattener:
             if part is None and role is not Role.FEATURE:
                 continue
             if role is Role.FEATURE and type(part) is dict and _is_flat(part):  # the usual case
-                arrays = [a if id(a) in uncopied else a.copy() for a in part.values()]
+                arrays = [
+                    a.copy() if self._copies and id(a) not in uncopied else a for a in part.values()
+                ]
                 batch.arrays.update(zip(_feature_names(*part), arrays, strict=True))
                 batch.forms[role] = "dict"
                 continue
@@ -94,11 +101,22 @@ class Flattener:
                     path, batch.forms[role] = self._bare_keys[role], "array"
                 if any((other, path) in batch.arrays for other in batch.forms):
                     path = unused_key(path, {key for _, key in batch.arrays})
-                if (array := value if id(value) in uncopied else _rows_in(value)) is None:
+                if (array := value if id(value) in uncopied else self._rows_in(value)) is None:
                     batch.others[role, path] = value
                 else:
                     batch.arrays[role, path] = array
         return batch
+
+    def _rows_in(self, value: Any) -> Array | None:
+        if isinstance(value, np.ma.MaskedArray) and value.ndim:
+            return object_array(value.tolist(), len(value))
+        if not (is_tensor(value) or hasattr(value, "__array__")):
+            return None
+        try:
+            array = as_array(value) if self._copies else _shared_array(value)
+        except (TypeError, ValueError, RuntimeError):  # such as a sparse or a symbolic tensor
+            return None
+        return array if array.ndim else None
 
     def _is_list_of_rows(self, batch: list[Any]) -> bool:
         """Whether a collate function has returned the rows as they were."""
@@ -216,16 +234,10 @@ def as_array(value: Any) -> Array:
         return object_array(value, len(value))
 
 
-def _rows_in(value: Any) -> Array | None:
-    if isinstance(value, np.ma.MaskedArray) and value.ndim:
-        return object_array(value.tolist(), len(value))
-    if not (is_tensor(value) or hasattr(value, "__array__")):
-        return None
-    try:
-        array = as_array(value)
-    except (TypeError, ValueError, RuntimeError):  # such as a sparse or a symbolic tensor
-        return None
-    return array if array.ndim else None
+def _shared_array(value: Any) -> Array:
+    if hasattr(value, "detach") and "bfloat" not in str(value.dtype):
+        return np.asarray(value.detach().numpy())  # which raises for a tensor on a GPU
+    return value if isinstance(value, np.ndarray) else as_array(value)
 
 
 def _stacked(values: Sequence[Any]) -> Array:

@@ -69,6 +69,7 @@ class BatchSource(Source):
         self.length_mismatch: Finding | None = None
         self.missing_keys: set[str] = set()
         self._ragged_keys: set[str] = set()
+        self._has_offsets = False
 
     def leave_out(self, key: str, reason: str) -> None:
         self.left_out[f"{quote(key)}, which {reason}"] = None
@@ -103,6 +104,7 @@ class BatchSource(Source):
                 self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
         if len(set(map(len, arrays.values()))) > 1:
             rows = FlatBatch(arrays).rows
+            self._has_offsets |= any(map(_are_offsets, batch.arrays.values()))
             self._note_mismatch(
                 {n: len(a) for n, a in arrays.items() if len(a) != rows}, rows, number
             )
@@ -137,6 +139,8 @@ class BatchSource(Source):
         keys = [key for _, key in lengths]
         self.left_out[f"the values of {names(keys)}, where their rows do not pair up"] = None
         self.missing_keys.update(keys)
+        if self._has_offsets:
+            return
         self.length_mismatch = self.length_mismatch or finding(
             "length-mismatch",
             f"in batch {number}, {names(keys[:1])} has "
@@ -159,6 +163,13 @@ class BatchList(BatchSource):
     def scan(self) -> Iterator[Table]:
         tables = list(map(self.table_of, self.blocks(self._batches)))
         yield concat_tables(tables or [collect({})], self.widen).starting_at(0)
+
+
+def _are_offsets(array: Array) -> bool:
+    """Whether it says where each row starts in a flat array, as for an `EmbeddingBag`."""
+    if array.ndim != 1 or array.dtype.kind not in "iu" or len(array) < 2:
+        return False
+    return bool(array[0] == 0 and array[-1] >= len(array) and (array[1:] > array[:-1]).all())
 
 
 def _joined(parts: tuple[Array, ...], kinds: set[tuple[Any, Any]], key: str) -> ColumnData:

@@ -1,7 +1,6 @@
 """Hugging Face datasets as sources. `datasets` is imported only once the user has passed one."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,22 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns import Array, Column, Rows, Table
-from nbfeed.columns.data import positions, row_count, sample_rows, slices, within
-from nbfeed.columns.dense import ChunkData
+from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import counted, names, quote
-from nbfeed.schema.fields import Field
-from nbfeed.schema.types import common_type
 from nbfeed.sources.batches import as_array, is_tensor
 from nbfeed.sources.hugging_face_features import class_names, features_of, to_table
-from nbfeed.sources.memory import collect, labelled, target_names, with_targets
-from nbfeed.sources.source import RowSource, Source
+from nbfeed.sources.indexed import IndexedSource
+from nbfeed.sources.memory import collect, labelled
+from nbfeed.sources.source import Source
 from nbfeed.sources.streams import ArrowStream, arrow_parts
 
 _ROWS_PER_READ = 1024
-_ROWS_PER_CALL = 32  # of a transform, where no feed has set a batch size
 
 
 def hugging_face_source(x: Any, y: Any) -> Source | None:
@@ -43,50 +38,12 @@ def hugging_face_source(x: Any, y: Any) -> Source | None:
     return ArrowStream(arrow_parts(batches, schema), y, _read_url)
 
 
-class TransformedSource(RowSource):
-    """A dataset with a transform, which runs again whenever rows are read.
-
-    Its schema comes from one call on a sample of the rows.
-    """
-
-    is_made_per_batch = True
-
-    def __init__(self, dataset: Any, y: Any) -> None:
-        self._dataset, self._y = dataset, y
-
-    @property
-    def rows(self) -> int:
-        return len(self._dataset)
+class TransformedSource(IndexedSource):
+    """A dataset with a transform, which runs again whenever rows are read."""
 
     @property
     def nbytes(self) -> int:
-        transformed = self._sample.nbytes * self.rows // self._sample.rows
-        return max(transformed, int(self._dataset.data.nbytes))
-
-    @cached_property
-    def outline(self) -> Table:
-        return replace(self._with_targets(self._sample).pick(slice(0, 0)), positions=slice(0, 0))
-
-    def take(self, rows: Rows) -> Table:
-        if not row_count(rows):
-            return self.outline
-        table = self._transformed(positions(rows))
-        columns = [self._as_in_sample(column) for column in table.columns]
-        return self._with_targets(replace(Table.of(columns, table.schema.forms), positions=rows))
-
-    def scan(self, rows: Rows | None = None) -> Iterator[Table]:
-        rows = slice(0, self.rows) if rows is None else rows
-        if not row_count(rows):
-            yield self.outline
-        for part in slices(row_count(rows), _ROWS_PER_CALL):
-            yield self.take(within(rows, part))
-
-    def with_targets(self, y: Any) -> "TransformedSource":
-        return self if y is None else TransformedSource(self._dataset, y)
-
-    @cached_property
-    def _sample(self) -> Table:
-        return self._transformed(sample_rows(self.rows, _ROWS_PER_CALL))
+        return max(super().nbytes, int(self._dataset.data.nbytes))
 
     @cached_property
     def _labels(self) -> dict[str, tuple[Column, Array]]:
@@ -103,7 +60,7 @@ class TransformedSource(RowSource):
         columns = to_table(stored.replace_schema_metadata(schema.metadata)).columns
         return {column.key: (column, stored[column.key].to_numpy()) for column in columns}
 
-    def _transformed(self, rows: Array) -> Table:
+    def _read(self, rows: Array) -> Table:
         output = self._dataset[rows.tolist()]
         if (pairs := labelled(output)) is None:
             raise TypeError(
@@ -129,43 +86,6 @@ class TransformedSource(RowSource):
         if not np.array_equal(column.data.batch(slice(0, len(rows))), numbers[rows]):
             return column
         return Column(labels.field, labels.data.pick(rows))
-
-    def _as_in_sample(self, column: Column) -> Column:
-        """The column with the sample's type, so that equally long lists stay ragged."""
-        field: Field | None = self._sample.schema.get(column.key)
-        if field is None:
-            return column
-        if not field.classes:
-            column = column.changed(classes=())
-        if column.data.fault or not (field.type.ragged or field.type.has_missing):
-            return column
-        if (shared := common_type(field.type, column.type)) in (None, column.type):
-            return column
-        assert shared is not None
-        data = ChunkData(column.data.chunk(slice(0, column.data.length)).widened(shared))
-        return Column(replace(column.field, type=shared), data)
-
-    def _with_targets(self, table: Table) -> Table:
-        if self._y is None or target_names(self._y, self._sample) is not None:
-            return replace(with_targets(table, self._y), positions=table.positions)
-        targets = self._targets
-        picked = [Column(c.field, c.data.pick(table.positions)) for c in targets.targets]
-        joined = Table.of([*table.columns, *picked], targets.schema.forms)
-        return replace(joined, positions=table.positions)
-
-    @cached_property
-    def _targets(self) -> Table:
-        """The sample's features beside all rows of `y`, where that is data."""
-        table = with_targets(self._sample, self._y)
-        for column in table.targets:
-            if column.data.length != self.rows:
-                message = (
-                    f"{quote(column.key)} in y has {counted(column.data.length, 'row')}, but the "
-                    f"dataset has {self.rows:,}"
-                )
-                advice = "give y one row for each of the dataset's, or name a column as a string"
-                raise DataError([finding("length-mismatch", message, advice, keys=[column.key])])
-        return table
 
 
 def _detached(values: Any) -> Any:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from nbfeed.columns.libraries import is_dask, is_instance
 from nbfeed.columns.readers import claimed_batches
 from nbfeed.findings import DataError, finding
+from nbfeed.findings.wording import printable
 from nbfeed.records.reading.detect import has_record_name
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.examples import ExampleSource, is_example
@@ -19,6 +20,7 @@ from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.listing import is_image_folder
 from nbfeed.sources.hugging_face import hugging_face_source
 from nbfeed.sources.hugging_face_features import features_of
+from nbfeed.sources.indexed import IndexedSource, is_indexed
 from nbfeed.sources.memory import collect
 from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
@@ -47,7 +49,9 @@ def as_source(x: Any, y: Any = None) -> Source:
         return source
     if isinstance(x, pa.Table) and features_of(x.schema):
         return ArrowStream(iter([x]), y).row_source()
-    _refuse_framework_dataset(x)
+    _refuse_pipeline(x)
+    if is_indexed(x):
+        return IndexedSource(x, y) if len(x) else MemorySource(collect([]))
     if isinstance(x, Iterator) and not isinstance(x, io.IOBase):
         first = list(islice(x, 1))
         if first and is_example(first[0]):
@@ -82,15 +86,15 @@ def _is_file_name(value: Any) -> bool:
     )
 
 
-def _refuse_framework_dataset(x: Any) -> None:
+def _refuse_pipeline(x: Any) -> None:
     """It would otherwise be taken for one value, and get advice about rows."""
-    if is_instance(x, "keras.utils", "PyDataset"):
-        what, adapter = "Keras PyDataset", "to_keras"
-        other = "check its batches with check_input_fn(lambda: (x[n] for n in range(len(x))))"
-    elif is_instance(x, "torch.utils.data", "Dataset"):
-        what, adapter, other = "torch Dataset", "to_torch", "check a DataLoader of it"
-    else:
-        return
-    message = f"x is a {what}, which nbfeed does not read"
-    advice = f"if it came from feed.{adapter}(), pass the feed itself; or else {other}"
-    raise DataError([finding("unsupported-type", message, advice)])
+    is_of_torch = any(
+        is_instance(x, "torch.utils.data", n) for n in ("DataLoader", "IterableDataset")
+    )
+    if is_of_torch or is_instance(x, "keras.utils", "PyDataset") or hasattr(x, "as_numpy_iterator"):
+        message = f"x is a {printable(type(x).__name__)}, which cannot give its rows in any order"
+        advice = (
+            "pass it to check or inspect as it is; to feed it, export it with write_tfrecord, and "
+            "pass that file; if it came from a Feed, pass the feed itself"
+        )
+        raise DataError([finding("unsupported-type", message, advice)])

@@ -101,6 +101,9 @@ def labelled(value: Any) -> list[tuple[Any, Any]] | None:
     """The labels and columns of a table-like value, or None for a bare array."""
     if isinstance(value, pd.DataFrame | Mapping):
         return list(value.items())
+    if isinstance(value, list) and value and all(isinstance(row, Mapping) for row in value):
+        labels = dict.fromkeys(label for row in value for label in row)
+        return [(label, [row.get(label) for row in value]) for label in labels]
     if isinstance(value, np.ndarray):
         fields = value.dtype.names
         return None if fields is None else [(name, value[name]) for name in fields]

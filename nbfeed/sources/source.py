@@ -28,6 +28,7 @@ class Source(ABC):
     """Base class for inputs. `findings` lists the problems found while opening one."""
 
     findings: tuple[Finding, ...] = ()
+    is_read_once = False
 
     @property
     def rows(self) -> int | None:

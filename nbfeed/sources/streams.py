@@ -25,6 +25,8 @@ _MAX_JOINED_BATCHES = 4096
 class ArrowStream(Source):
     """A stream of Arrow tables, which can be read once. For `read_url`, see `to_table`."""
 
+    is_read_once = True
+
     def __init__(self, parts: Iterator[Any], y: Any, read_url: ReadUrl | None = None) -> None:
         self._parts, self._y, self._read_url = parts, y, read_url
 

@@ -1,7 +1,7 @@
 """Opening a session for the arguments of `inspect`, or for the viewer's files."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,14 @@ from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.plan import OPTIONS
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import DataError, Ignore
-from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import joined, names
 from nbfeed.pipelines.checking import is_frame
 from nbfeed.pipelines.frameworks import pipeline_of
-from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE
 from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.tfds import location_of
 from nbfeed.schema.keys import unused_key
+from nbfeed.sources.indexed import is_indexed
 from nbfeed.sources.inputs import as_source, opened_if_paths
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.reader import Records, data_set_of
@@ -72,10 +71,9 @@ def open_session(
         _require_known(options, ["params", *INPUT_FN_OPTIONS], "an input function")
         params = caller.named(options["params"], "params") if "params" in options else named_y
         open_input = partial(function_input, named_x, params, options, checker)
-    elif pipeline_of(x) is not None:
-        _require_known(options, ["steps"], "a Dataset or a DataLoader")
-        steps = whole_number("steps", options.get("steps", STEPS_OF_AN_ENDLESS_PIPELINE), 1)
-        open_input = partial(pipeline_input, named_x, y, steps, checker)
+    elif pipeline_of(x) is not None and not (_may_be_data(x) and options.keys() & {*OPTIONS}):
+        _require_known(options, ["steps", "timeout"], "a pipeline")
+        open_input = partial(pipeline_input, named_x, y, replace(checker, **options))
     else:
         _require_known(options, (*OPTIONS, "weights", "filesystem"), "data, a Feed or a file")
         if (weights := options.pop("weights", None)) is not None:
@@ -109,6 +107,11 @@ def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Sess
     return Session(
         open_input, VIEWER_TABS, Controls(None), Checker(), StoreAccess(), is_shared=True
     )
+
+
+def _may_be_data(x: Any) -> bool:
+    """Whether a `Feed` can take it too: rows by index, or an iterator of Examples."""
+    return is_indexed(x) or isinstance(x, Iterator)
 
 
 def _hide_secrets(x: Any, filesystem: Any) -> Any:

@@ -6,6 +6,7 @@ import torch
 import transformers
 from accelerate import Accelerator, DataLoaderConfiguration
 
+import nbfeed
 from support.ranks import refusal_of
 from support.row_feeds import numbered, rows_of
 
@@ -47,6 +48,17 @@ def hugging_face(train, evaluation=None, resume=None, dataset=None, **options):
     return model.trained, trainer
 
 
+def watched_loader(is_watched_first):
+    """The rows of three epochs, and the report of a watch inside or outside of `prepare`."""
+    loader = torch.utils.data.DataLoader(torch.arange(64), 4, shuffle=True)
+    if is_watched_first:
+        prepared = accelerator().prepare(watched := nbfeed.watch(loader))
+    else:
+        prepared = watched = nbfeed.watch(accelerator().prepare(loader))
+    rows = [[row for batch in prepared for row in batch.tolist()] for _ in range(3)]
+    return rows, watched.report.checked[0], [finding.code for finding in watched.report.findings]
+
+
 def on_several_ranks():
     usual, result = accelerator(), {}
     for name, feed, workers in [
@@ -56,6 +68,7 @@ def on_several_ranks():
         ("dropped", numbered(108, drop_remainder=True), 0),
     ]:
         result[name] = passes(usual.prepare(feed.to_loader(num_workers=workers)))
+    result["watched"] = [watched_loader(is_first) for is_first in (True, False)]
     unseeded = numbered(seed=None)
     result["unseeded"] = passes(usual.prepare(unseeded.to_loader())), unseeded.seed
     result["another unseeded"] = passes(usual.prepare(numbered(seed=None).to_loader()))

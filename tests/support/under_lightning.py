@@ -7,6 +7,7 @@ import torch
 from lightning.pytorch.callbacks import BasePredictionWriter, ModelCheckpoint
 from torchdata.stateful_dataloader import StatefulDataLoader
 
+import nbfeed
 from support.ranks import refusal_of
 from support.row_feeds import numbered
 
@@ -78,6 +79,16 @@ class IndexWriter(BasePredictionWriter):
         self.indices = batch_indices[0]
 
 
+def watched_loader():
+    """The rows of three epochs, and the report of the watch, under Lightning's own sampler."""
+    rows = [{"row": row} for row in range(64)]
+    watched = nbfeed.watch(torch.utils.data.DataLoader(rows, 4, shuffle=True))
+    trained = [row for batch in fit(watched) for row in batch]
+    each = len(trained) // 3
+    epochs = [trained[start : start + each] for start in range(0, 3 * each, each)]
+    return epochs, watched.report.checked[0], [f.code for f in watched.report.findings]
+
+
 def on_several_ranks():
     rank, result = torch.distributed.get_rank(), {}
     for name, feed, workers in [
@@ -87,6 +98,7 @@ def on_several_ranks():
         ("dropped", numbered(108, drop_remainder=True), 0),
     ]:
         result[name] = fit(feed.to_loader(num_workers=workers))
+    result["watched"] = [watched_loader()]
     unseeded = numbered(seed=None)
     result["unseeded"] = fit(unseeded.to_loader()), unseeded.seed
     trainer(reload_dataloaders_every_n_epochs=1).fit(model := FromHook(numbered()))

@@ -42,6 +42,15 @@ def test_odd_batches_are_cut_anew_so_that_each_row_comes_once(ranks, name, rows)
     require_each_row_once(dealt(ranks, name), numbered(rows))
 
 
+def test_a_watched_loader_is_shared_out_as_usual_and_still_watched(ranks):
+    for runs in zip(*(rank["watched"] for rank in ranks), strict=True):
+        (first, checked, findings), (second, _, _) = runs
+        assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == [list(range(64))] * 3
+        assert first[0] != first[1]
+        assert checked == "finite values in 24 batches of 3 epochs"
+        assert set(findings) <= {"slow-input"}
+
+
 def test_drop_remainder_drops_the_odd_batch(ranks):
     expected = epochs(numbered(108, drop_remainder=True))
     assert chunks(dealt(ranks, "dropped")) == [batches[:12] for batches in expected]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -87,6 +88,18 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
                 self._count()
         finally:
             self._end()
+
+    @contextmanager
+    def uncounted_pass(self, epoch: int) -> Iterator[None]:
+        """For a check, which must not move the feed on."""
+        saved = dict(vars(self))
+        self._in_pass = self._forced_epoch = None
+        try:
+            with self.passes.uncounted(epoch):
+                yield
+        finally:
+            self._batches.stop_reading()
+            self.__dict__.update(saved)
 
     def on_epoch_begin(self) -> None:
         self._main_process = os.getpid()

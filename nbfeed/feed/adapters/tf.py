@@ -58,6 +58,7 @@ def dataset_of(spec: FeedSpec, passes: Passes, accepted: Accepted) -> Any:
     # Reading ahead unasked would make a look at the first batch count as a pass, on some runs.
     options.experimental_optimization.inject_prefetch = False
     dataset = dataset.with_options(options)
+    dataset.uncounted_pass = passes.uncounted  # for a check, which must not move the feed on
     if spec.plan.skipped:
         # With no length, Keras would take the short first pass's for all. This states that of a
         # whole epoch and, unlike assert_cardinality, lets a pass end sooner.

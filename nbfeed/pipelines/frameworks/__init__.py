@@ -1,14 +1,41 @@
 """One module for each framework's pipelines. None of them imports its framework before use."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from nbfeed.pipelines.frameworks.tf_data import TfPipeline
-from nbfeed.pipelines.frameworks.torch import TorchPipeline
+from nbfeed.pipelines.frameworks.keras import KerasPipeline
+from nbfeed.pipelines.frameworks.plain import IterablePipeline
+from nbfeed.pipelines.frameworks.tf_data.pipeline import TfPipeline
+from nbfeed.pipelines.frameworks.torch.pipeline import TorchDatasetPipeline, TorchPipeline
 from nbfeed.pipelines.pipeline import Pipeline
 
-FRAMEWORKS: tuple[type[Pipeline], ...] = (TorchPipeline, TfPipeline)
+FRAMEWORKS: tuple[type[Pipeline], ...] = (
+    TorchPipeline,
+    TorchDatasetPipeline,
+    TfPipeline,
+    KerasPipeline,
+    IterablePipeline,
+)
+
+
+def unwatched(value: Any) -> Any:
+    """The loader inside what `watch` returned. A check is no part of the watched loop."""
+    return value.unwatched() if hasattr(type(value), "unwatched") else value
 
 
 def pipeline_of(value: Any) -> Pipeline | None:
     """The pipeline that `value` is, or None for data and for a `Feed`."""
+    value = unwatched(value)
     return next((kind(value) for kind in FRAMEWORKS if kind.matches(value)), None)
+
+
+@contextmanager
+def opened(value: Any, timeout: float = math.inf) -> Iterator[Any]:
+    """The `Pipeline` that `value` is, or else the data. On exit, the pipeline is as it was."""
+    if (pipeline := pipeline_of(value)) is None:
+        yield value
+        return
+    with pipeline.guarded(timeout):
+        yield pipeline.as_data() or pipeline

@@ -12,11 +12,12 @@ import pandas as pd
 from nbfeed.columns import Array
 from nbfeed.estimator.hosts import Cluster, call_by_name
 from nbfeed.feed.feed import Feed, spec_of
+from nbfeed.findings import Finding
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import joined
 from nbfeed.pipelines.frameworks import pipeline_of
 from nbfeed.pipelines.passes import Pass
-from nbfeed.pipelines.pipeline import Pipeline
+from nbfeed.pipelines.pipeline import Pipeline, Probe
 from nbfeed.pipelines.row_hashes import RowHashes
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import FlatBatch, Flattener
@@ -47,11 +48,29 @@ class InputFunction(Pipeline):
         super().__init__(result)
         self.spec = spec_of(result) if isinstance(result, Feed) else None
         self._inner = pipeline_of(result) or Pipeline(result)
+        self.shuffle_advice = self._inner.shuffle_advice
         self.shuffles, self.shuffle_buffer = self._inner.shuffles, self._inner.shuffle_buffer
 
     @property
     def is_read_once(self) -> bool:
         return False
+
+    @property
+    def should_reshuffle(self) -> bool:
+        return self._inner.should_reshuffle
+
+    @property
+    def repeats_rows(self) -> bool:
+        return self._inner.repeats_rows
+
+    def probes(self) -> Mapping[str, Probe]:
+        return self._inner.probes()
+
+    def preflight(self) -> list[Finding]:
+        return self._inner.preflight()
+
+    def parts(self) -> dict[str, Any]:
+        return self._inner.parts()
 
     @property
     def shards(self) -> list[tuple[int, int]]:

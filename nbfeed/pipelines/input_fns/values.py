@@ -15,18 +15,20 @@ from nbfeed.pipelines.feeds.check import check_feed
 from nbfeed.pipelines.feeds.order import with_order
 from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
 from nbfeed.pipelines.values import CheckOptions
+from nbfeed.pipelines.watchdog import DEFAULT_TIMEOUT
 from nbfeed.sources.batches import FlatBatch
 
 # These codes come from the checks of the batches themselves.
 _NOT_OF_VALUES = ("batch-drift", "empty-input", "input-fn-failed", "no-rows")
 _SIGNS_OF_DRIFT = ("mixed-types", "shape-mismatch")
-_OF_ORDER = ("sorted-target", "weak-shuffle")
+_OF_ORDER = ("same-order", "sorted-target", "weak-shuffle")
 
 
 def check_host(run: HostRun, options: CheckOptions, *, is_training: bool) -> Report:
     """Draw the host's batches, and check their values."""
     if run.spec is None:
-        report = check_pipeline(run, None, options, _new_batches(run)).report
+        with run.pipeline.guarded(DEFAULT_TIMEOUT):
+            report = check_pipeline(run, None, options, _new_batches(run)).report
     else:
         deque(run, maxlen=0)  # a feed is checked by itself, so that findings name rows and steps
         report = check_feed(run.spec, options).report if run.sizes else Report()

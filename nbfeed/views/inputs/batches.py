@@ -12,15 +12,18 @@ from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Report, raise_any
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.checking import check_pipeline
-from nbfeed.pipelines.frameworks import pipeline_of
+from nbfeed.pipelines.frameworks import opened
 from nbfeed.pipelines.input_fns.check import check_cluster, check_input_fn
-from nbfeed.pipelines.passes import Pass
+from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE, Pass
+from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.values import CheckResult
+from nbfeed.pipelines.watchdog import DEFAULT_TIMEOUT
 from nbfeed.sources.blocks import BatchList
+from nbfeed.sources.inputs import as_source
 from nbfeed.sources.memory import with_targets
 from nbfeed.sources.source import MemorySource
 from nbfeed.views.checker import Checker, Checks
-from nbfeed.views.inputs.data import is_small
+from nbfeed.views.inputs.data import feed_input, is_small
 from nbfeed.views.model import (
     BuildModel,
     Edits,
@@ -35,12 +38,16 @@ from nbfeed.views.recipe import Named, Script, definitions
 INPUT_FN_OPTIONS = dict(check_input_fn.__kwdefaults__ or {})
 
 
-def pipeline_input(pipeline: Named, y: Any, steps: int, checker: Checker) -> BuildModel:
+def pipeline_input(pipeline: Named, y: Any, checker: Checker) -> BuildModel:
     """The user's own pipeline. Its first batches are kept to be shown."""
-    opened = pipeline_of(pipeline.value)
-    assert opened is not None
-    result = check_pipeline(first := Pass(opened, steps, keeps_batches=True), y, checker)
-    table, kept = with_targets(BatchList(first.kept).load(), y), _kept(first)
+    with opened(pipeline.value, checker.timeout or DEFAULT_TIMEOUT) as value:
+        if not isinstance(value, Pipeline):  # Examples, which can be read only once
+            return feed_input(FeedSpec.of(as_source(value, y).row_source()), [pipeline], checker)
+        steps = checker.steps or STEPS_OF_AN_ENDLESS_PIPELINE
+        first = Pass(value, steps, is_timed=True, keeps_batches=True)
+        result = check_pipeline(first, y, checker)
+    table, kept = BatchList(first.kept).load(), _kept(first)
+    table = with_targets(table, y) if first.kept else table
     script = Script(definitions([pipeline]), pipeline.name, is_feed=True)
     return lambda edits: _model(table, kept, result, script, edits, None)
 
@@ -104,8 +111,8 @@ def _model(
         if not kept.batches:
             raise_any(result.report.findings)
         raise ValueError(
-            "Only a Feed can be exported, and these batches come from something else. "
-            "Pass their data to nbfeed.write_tfrecord instead."
+            "Only the first batches of this pipeline are kept here. "
+            "To export a whole epoch, pass it to nbfeed.write_tfrecord."
         )
 
     sizes = [batch.rows for batch in kept.batches]

@@ -1,0 +1,1 @@
+"""A `tf.data.Dataset` as a pipeline, and its probes."""

@@ -1,0 +1,85 @@
+"""The stages of a `tf.data.Dataset`, which TensorFlow lists only through private attributes."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from nbfeed.findings.wording import printable
+
+_MAX_CHAINS = 64
+_KINDS = {
+    "parallelmap": "map",
+    "parallelbatch": "batch",
+    "paddedbatch": "batch",
+    "globalshuffle": "shuffle",
+    "snapshot": "cache",
+    "tensorslice": "from_tensor_slices",
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One transformation, as the dataset that it returned."""
+
+    dataset: Any
+
+    @property
+    def kind(self) -> str:
+        name = re.sub(r"^_|Dataset(V\d)?$", "", type(self.dataset).__name__).lower()
+        return _KINDS.get(name, name)
+
+    @property
+    def parents(self) -> list["Stage"]:
+        return list(map(Stage, getattr(self.dataset, "_inputs", list)()))
+
+    def number(self, name: str) -> int | None:
+        """The argument `name`, such as `count`, or None if the stage has none."""
+        value = getattr(self.dataset, f"_{name}", None)
+        return None if value is None else int(value)
+
+    @property
+    def shuffles(self) -> bool:
+        return self.kind == "shuffle" and self.number("buffer_size") != 1
+
+    @property
+    def reshuffles(self) -> bool:
+        """Whether it draws a new order for each pass."""
+        return self.shuffles and self.number("reshuffle_each_iteration") != 0
+
+    @property
+    def seed(self) -> tuple[int | None, int | None] | None:
+        seed = self.number("seed"), self.number("seed2")
+        return seed if any(seed) else None
+
+    def __str__(self) -> str:
+        function = getattr(getattr(self.dataset, "_map_func", None), "_func", None)
+        if function is not None:
+            name = getattr(function, "__name__", type(function).__name__)
+            return f"{self.kind}({printable(name)})"
+        numbers = (self.number(name) for name in ("count", "buffer_size", "batch_size"))
+        return f"{self.kind}({next((n for n in numbers if n is not None and n > 0), '')})"
+
+
+Chain = list[Stage]
+
+
+def chains_of(dataset: Any) -> list[Chain]:
+    """The stages from each source to `dataset`. A zip or a concatenation has several."""
+    return list(islice(_chains(Stage(dataset)), _MAX_CHAINS))
+
+
+def _chains(last: Stage) -> Iterator[Chain]:
+    unfinished = [[last]]
+    while unfinished:
+        chain = unfinished.pop()
+        if parents := chain[0].parents:
+            unfinished += ([parent, *chain] for parent in reversed(parents))
+        else:
+            yield chain
+
+
+def until(stages: Chain, *kinds: str) -> Chain:
+    """The stages before the first one of these kinds."""
+    return stages[: next((n for n, stage in enumerate(stages) if stage.kind in kinds), None)]

@@ -1,0 +1,1 @@
+"""A torch `DataLoader` as a pipeline, and its probes."""

@@ -1,0 +1,131 @@
+"""Where a torch dataset's rows come from, through `Subset`s and wrappers."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.columns import Array
+from nbfeed.pipelines.frameworks.torch.loader import inner_datasets, is_a, sampler_of
+from nbfeed.sources.batches import as_array, is_tensor
+
+_SAMPLED_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The rows `positions` of a dataset are the rows `indices` of `base`."""
+
+    base: Any
+    positions: Array
+    indices: Array
+
+
+def origins_of(dataset: Any, indices: Array, positions: Array | None = None) -> Iterator[Origin]:
+    """The origins of the dataset's rows at `indices`."""
+    positions = indices if positions is None else positions
+    if is_a(dataset, "Subset"):
+        yield from origins_of(dataset.dataset, as_array(dataset.indices)[indices], positions)
+    elif is_a(dataset, "ConcatDataset"):
+        starts = np.array([0, *dataset.cumulative_sizes])
+        for part, start, stop in zip(dataset.datasets, starts, starts[1:], strict=False):
+            inside = (start <= indices) & (indices < stop)
+            yield from origins_of(part, indices[inside] - start, positions[inside])
+    elif _only_transforms(dataset):
+        yield from origins_of(inner_datasets(dataset)[1], indices, positions)
+    else:
+        yield Origin(dataset, positions, indices)
+
+
+def base_rows(dataset: Any, indices: Sequence[Any]) -> list[int]:
+    """The rows of the innermost datasets that these indices or lists of indices read."""
+    flat = [i for batch in indices for i in (batch if isinstance(batch, list) else [batch])]
+    if not all(isinstance(index, int | np.integer) for index in flat):
+        return []
+    origins = origins_of(dataset, np.array(flat, np.int64))
+    return [int(row) for origin in origins for row in origin.indices]
+
+
+def sampled_rows(loader: Any) -> Array | None:
+    """The indices that the loader can read, or None if its sampler does not show them."""
+    sampler, rows = sampler_of(loader), len(loader.dataset)
+    if is_a(sampler, "SubsetRandomSampler"):
+        return np.unique(as_array(sampler.indices))
+    if is_a(sampler, "WeightedRandomSampler"):
+        return np.flatnonzero(as_array(sampler.weights)[:rows])
+    if is_a(sampler, "SequentialSampler", "RandomSampler"):
+        return np.arange(min(len(sampler.data_source), rows))
+    if not hasattr(sampler, "__len__"):
+        return None
+    indices = np.unique(np.concatenate([np.zeros(0, int), *map(np.ravel, sampler)]))
+    return indices if indices.dtype.kind in "iu" else None
+
+
+def have_same_rows(first: Any, second: Any) -> bool:
+    """Whether two datasets are one, or hold the same data under different transforms."""
+    if first is second:
+        return True
+    if type(first) is not type(second) or len(first) != len(second):
+        return False
+    columns, others = _columns(first), _columns(second)
+    if columns.keys() != others.keys() or _paths(first) != _paths(second):
+        return False
+    if not all(_are_equal(column, others[name]) for name, column in columns.items()):
+        return False
+    return any(map(_tells_rows_apart, columns.values()))  # equal labels alone do not
+
+
+def _only_transforms(dataset: Any) -> bool:
+    """Whether it wraps a dataset of its own length, and has no list of rows of its own."""
+    inner = inner_datasets(dataset)[1:2]
+    if not inner or is_a(inner[0], "IterableDataset") or not hasattr(dataset, "__len__"):
+        return False
+    return len(inner[0]) == len(dataset) and not _columns(dataset)
+
+
+def _columns(dataset: Any) -> dict[str, Any]:
+    """The attributes that have one entry for each row."""
+    values = dict(getattr(dataset, "__dict__", {}))
+    values |= {f"tensors[{n}]": tensor for n, tensor in enumerate(values.get("tensors", ()))}
+    return {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, list | tuple | pd.DataFrame | pd.Series)
+        or getattr(value, "shape", ()) != ()
+        if len(value) == len(dataset)
+    }
+
+
+def _paths(dataset: Any) -> set[str]:
+    texts = (
+        v for v in getattr(dataset, "__dict__", {}).values() if isinstance(v, str | os.PathLike)
+    )
+    return {os.path.abspath(text) for text in texts if os.path.exists(text)}
+
+
+def _sample(column: Any) -> list[Any]:
+    rows = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_ROWS), dtype=int).tolist()
+    cells = column.to_numpy() if isinstance(column, pd.DataFrame | pd.Series) else column
+    return [as_array(cells[row]) if is_tensor(cells[row]) else cells[row] for row in rows]
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
+    try:
+        np.testing.assert_equal(_sample(first), _sample(second))
+    except (AssertionError, ValueError, RuntimeError):
+        return False
+    return True
+
+
+def _tells_rows_apart(column: Any) -> bool:
+    cells = _sample(column)
+    if not cells or isinstance(cells[0], Integral) or getattr(cells[0], "shape", None) == ():
+        return False
+    keys = {cell.tobytes() if isinstance(cell, np.ndarray) else repr(cell) for cell in cells}
+    return 2 * len(keys) > len(cells)

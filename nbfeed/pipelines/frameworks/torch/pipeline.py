@@ -1,0 +1,220 @@
+"""A torch `DataLoader`, or a `Dataset` by itself, as a pipeline."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nbfeed.columns.libraries import is_instance
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import counted, printable
+from nbfeed.pipelines.frameworks.torch import randomness, samplers
+from nbfeed.pipelines.frameworks.torch.collate import transposed_batch
+from nbfeed.pipelines.frameworks.torch.duplicates import worker_duplicates
+from nbfeed.pipelines.frameworks.torch.loader import (
+    inner_datasets,
+    is_a,
+    new_loader,
+    sampler_of,
+    set_next_epoch,
+    workers_ended,
+)
+from nbfeed.pipelines.frameworks.torch.origins import have_same_rows, origins_of, sampled_rows
+from nbfeed.pipelines.pipeline import Pipeline, Probe, calls_shuffle
+from nbfeed.pipelines.probing import Probing
+from nbfeed.sources.batches import FlatBatch
+
+_RANDOM_SAMPLERS = "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler"
+
+
+class TorchPipeline(Pipeline):
+    """Passes run on a copy of the loader, so the user's own persistent workers are not touched."""
+
+    gives_tensors = True
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value)
+        self.loader = loader = getattr(value, "base_dataloader", value)  # as Accelerate wraps it
+        self.sampler, self.is_iterable = sampler_of(loader), is_a(loader.dataset, "IterableDataset")
+        self.is_of_feed = hasattr(loader.dataset, "uncounted_pass")
+        self.shuffles = is_a(self.sampler, *_RANDOM_SAMPLERS) or (
+            is_a(self.sampler, "DistributedSampler") and bool(self.sampler.shuffle)
+        )
+        if loader.batch_size and getattr(loader.collate_fn, "__name__", "") != "default_collate":
+            is_sized = not self.is_iterable and hasattr(self.sampler, "__len__")
+            self.batch_size = min(loader.batch_size, len(self.sampler) if is_sized else sys.maxsize)
+        if not self.is_of_feed:  # a feed makes its own batches
+            self.drop_option = "drop_last"
+        if is_a(self.sampler, "DistributedSampler"):
+            self.sampler_epoch = self.sampler.epoch
+        self.shuffle_advice, self.slow_advice = self._shuffle_advice(), _slow_advice(loader)
+
+    def _shuffle_advice(self) -> str:
+        if hasattr(self.sampler, "set_epoch"):
+            return samplers.SET_EPOCH_ADVICE
+        if is_a(self.sampler, *_RANDOM_SAMPLERS):
+            return "seed torch or the loader's generator once, and not in each epoch"
+        if self.is_iterable and self.loader.num_workers:
+            return (
+                "workers start from a new copy of the dataset in each epoch, so seed its shuffle "
+                "in __iter__, with info.seed - info.id from get_worker_info()"
+            )
+        return Pipeline.shuffle_advice
+
+    @classmethod
+    def matches(cls, value: Any) -> bool:
+        return is_a(value, "DataLoader")
+
+    @property
+    def length(self) -> int | None:
+        return None if self.is_iterable and not self.is_of_feed else super().length
+
+    @property
+    def shards(self) -> list[tuple[int, int]]:
+        sampler = self.sampler
+        return [(sampler.num_replicas, sampler.rank)] if is_a(sampler, "DistributedSampler") else []
+
+    @property
+    def stages(self) -> list[str]:
+        parts = [self.loader.dataset, self.loader.collate_fn]
+        parts = parts if self.is_iterable else [self.sampler, *parts]
+        return [printable(getattr(part, "__name__", type(part).__name__)) for part in parts]
+
+    @property
+    def should_reshuffle(self) -> bool:
+        if self.is_of_feed:
+            return False
+        parts = inner_datasets(self.loader.dataset) if self.is_iterable else [self.sampler]
+        return self.shuffles or any(map(calls_shuffle, parts))
+
+    @property
+    def repeats_rows(self) -> bool:
+        if self.is_iterable or self.is_of_feed:
+            return False
+        return bool(getattr(self.sampler, "replacement", False)) or samplers.repeats(self.loader)
+
+    def parts(self) -> dict[str, Any]:
+        names = "dataset", "sampler", "batch_sampler", "collate_fn", "generator"
+        return {name: getattr(self.loader, name) for name in names}
+
+    def probes(self) -> Mapping[str, Probe]:
+        loader = self.loader
+        if self.is_of_feed:
+            return {}
+        probes: dict[str, Probe] = {"transposed-batch": lambda p: transposed_batch(p, loader)}
+        if not self.is_iterable:
+            probes["unread-rows"] = lambda _: self.sampler_faults()
+            if loader is self.value:  # Accelerate sets the epoch
+                probes["same-order"] = lambda p: samplers.same_order(p, loader)
+        elif loader.num_workers > 1:
+            probes["worker-duplicates"] = lambda p: worker_duplicates(p, loader)
+        return probes | {"repeated-randomness": self._repeated_randomness}
+
+    def sampler_faults(self) -> Iterator[Finding]:
+        return samplers.unread_rows(self.loader)
+
+    def preflight(self) -> list[Finding]:
+        if self.is_iterable or self.is_of_feed or self.loader.num_workers:
+            return []
+        with self.unchanged(), suppress(Exception):  # the pass will meet it, and report it
+            return randomness.changed_in_place(self.loader)
+        return []
+
+    def compare(self, other: Pipeline) -> Iterator[Finding]:
+        if not isinstance(other, TorchPipeline):
+            return
+        if any(side.is_iterable or side.is_of_feed for side in (self, other)):
+            return
+        train_rows, other_rows = sampled_rows(self.loader), sampled_rows(other.loader)
+        if train_rows is None or other_rows is None:
+            return
+        pairs = [
+            (ours, theirs)
+            for theirs in origins_of(other.loader.dataset, other_rows)
+            for ours in origins_of(self.loader.dataset, train_rows)
+            if have_same_rows(ours.base, theirs.base)
+        ]
+        if not pairs:
+            return
+        shared = np.unique(
+            np.concatenate([b.positions[np.isin(b.indices, a.indices)] for a, b in pairs])
+        )
+        name = printable(type(pairs[0][1].base).__name__)
+        if len(shared):
+            yield finding(
+                "split-overlap",
+                f"{len(shared):,} of the other data's {counted(len(other_rows), 'row')} "
+                f"{'is' if len(shared) == 1 else 'are'} in the training data too: both read the "
+                f"same indices of one {name}",
+                "cut both parts from one permutation of the indices, so that each is on one side",
+                count=len(shared),
+                rows=shared,
+            )
+        if other.value is not self.value and randomness.is_random(other.loader):
+            yield finding(
+                "random-validation",
+                f"the other data is cut from the same {name}, and is augmented at random too",
+                "make the dataset twice, once with no augmentation, and take a Subset of each; "
+                "setting subset.dataset.transform would change both",
+            )
+
+    @cached_property
+    def _copy(self) -> Any:
+        loader = object.__new__(type(self.loader))
+        # `next_iter_state` is a position that a StatefulDataLoader has loaded.
+        private = {
+            "_iterator": None,
+            "in_order": True,
+            "pin_memory": False,
+            "next_iter_state": None,
+        }
+        vars(loader).update(vars(self.loader), **private)
+        return loader
+
+    @contextmanager
+    def open(self, epoch: int) -> Iterator[Iterator[Any]]:
+        loader = self._copy
+        if epoch and not self.is_of_feed:
+            set_next_epoch(self.sampler, *inner_datasets(loader.dataset))
+        uncounted = getattr(loader.dataset, "uncounted_pass", nullcontext)
+        try:
+            with uncounted(epoch), workers_ended(loader) as iterators:
+                iterators.append(iterator := iter(loader))
+                yield iterator
+        finally:
+            loader._iterator = None
+
+    def gives_rows(self, first: FlatBatch) -> bool:
+        return self.loader.batch_sampler is None and super().gives_rows(first)
+
+    def _repeated_randomness(self, probing: Probing) -> Iterator[Finding]:
+        return randomness.repeated_randomness(probing, self.loader)
+
+
+class TorchDatasetPipeline(TorchPipeline):
+    """A dataset with no loader, whose rows are read in order."""
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(new_loader(dataset, batch_size=None, collate_fn=_as_it_is))
+
+    @classmethod
+    def matches(cls, value: Any) -> bool:
+        return is_a(value, "Dataset") and not is_instance(value, "datasets", "IterableDataset")
+
+    def gives_rows(self, first: FlatBatch) -> bool:
+        return not self.is_iterable or super().gives_rows(first)
+
+
+def _slow_advice(loader: Any) -> str:
+    cheaper = "open fewer files for each row, and decode or resize once, beforehand"
+    if not loader.num_workers:
+        return f"pass num_workers, so that batches are made during the steps; or {cheaper}"
+    restarts = "" if loader.persistent_workers else ", and pass persistent_workers=True"
+    return f"raise num_workers above {loader.num_workers}{restarts}; or {cheaper}"
+
+
+def _as_it_is(row: Any) -> Any:
+    return row

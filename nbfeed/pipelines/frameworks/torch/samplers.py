@@ -1,0 +1,70 @@
+"""Faults of a loader's sampler, which can be run alone, with no data read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import counted, printable
+from nbfeed.pipelines.frameworks.torch.loader import first_indices, is_a, sampler_of, set_next_epoch
+from nbfeed.pipelines.probing import Probing
+
+_COMPARED_ROWS, _MIN_ROWS = 256, 8
+
+SET_EPOCH_ADVICE = (
+    "call sampler.set_epoch(epoch) before each epoch, unless a trainer such as Lightning does"
+)
+
+
+def unread_rows(loader: Any) -> Iterator[Finding]:
+    sampler = sampler_of(loader)
+    if not is_a(sampler, "WeightedRandomSampler"):
+        return
+    weights, rows = len(sampler.weights), len(loader.dataset)
+    advice = (
+        "pass one weight for each row of this dataset, such as class_weights[labels], and "
+        "num_samples=len(labels)"
+    )
+    if weights < rows:
+        message = (
+            f"the WeightedRandomSampler has {counted(weights, 'weight')}, so only the first "
+            f"{weights:,} of the dataset's {rows:,} rows can ever be drawn"
+        )
+        yield finding("unread-rows", message, advice, count=rows - weights)
+    elif weights > rows:
+        message = f"the WeightedRandomSampler has {weights:,} weights for {counted(rows, 'row')}"
+        yield finding("length-mismatch", message, advice)
+    elif not sampler.replacement and sampler.num_samples == rows and sampler.weights.std() > 0:
+        yield finding(
+            "weak-shuffle",
+            "the WeightedRandomSampler draws every row once, so its weights balance nothing, and "
+            "only put the heavy rows first",
+            "pass replacement=True",
+        )
+
+
+def same_order(probing: Probing, loader: Any) -> Iterator[Finding]:
+    if not probing.pipeline.should_reshuffle:
+        return
+    sampler, first = sampler_of(loader), _order(loader)
+    if len(first) < _MIN_ROWS or _order(loader) != first:
+        return
+    name = printable(type(sampler).__name__)
+    set_next_epoch(sampler)
+    if _order(loader) == first:
+        message = f"the {name} shuffles, but gives the same order in each epoch"
+        yield finding("same-order", message, probing.pipeline.shuffle_advice)
+    else:
+        message = f"the {name} repeats its order unless the training loop calls set_epoch"
+        advice = f"{SET_EPOCH_ADVICE}; nbfeed.watch(loader) sees whether that happens"
+        yield finding("same-order", message, advice, severity="info")
+
+
+def repeats(loader: Any) -> bool:
+    """Whether the sampler gives an index twice, as one that oversamples does."""
+    order = _order(loader, len(loader.dataset) + 1)
+    return len(set(order)) < len(order)
+
+
+def _order(loader: Any, rows: int = _COMPARED_ROWS) -> list[str]:
+    batches = first_indices(loader, rows)
+    return [repr(i) for batch in batches for i in (batch if isinstance(batch, list) else [batch])]

@@ -1,0 +1,1 @@
+"""`watch`: what only the real training loop can show."""

@@ -1,0 +1,231 @@
+"""The classic faults of tf.data and of a Keras PyDataset, each beside its sound twin."""
+
+import gc
+import random
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.tools import alarms, codes, needs, the
+
+from nbfeed import check, compare
+
+X = np.random.default_rng(0).random((200, 6), np.float32)
+Y = np.random.default_rng(1).integers(0, 4, 200)
+
+
+@pytest.fixture
+def rows(tf):
+    yield tf.data.Dataset.from_tensor_slices((X, Y))
+    tf.random.set_seed(None)
+
+
+@pytest.fixture
+def augment(tf):
+    def augment(x, y):
+        return x + tf.random.normal(tf.shape(x)) / 100, y
+
+    return augment
+
+
+def frozen(dataset):
+    return dataset.shuffle(200, reshuffle_each_iteration=False)
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda d, f: d.shuffle(200).cache().batch(16), ["same-order"]),
+        (lambda d, f: d.shuffle(200).batch(16).cache().repeat(), ["same-order"]),
+        (lambda d, f: frozen(d).batch(16), ["same-order"]),
+        (lambda d, f: d.cache().shuffle(200).batch(16), []),
+        (lambda d, f: d.shuffle(200, seed=1).batch(16).repeat(3), []),
+        (lambda d, f: d.shuffle(200).cache().shuffle(200).batch(16), []),
+        (lambda d, f: d.batch(16).cache(), []),
+        (lambda d, f: d.map(f).cache().shuffle(200).batch(16), ["repeated-randomness"]),
+        (lambda d, f: d.batch(16).map(f, num_parallel_calls=2).cache(), ["repeated-randomness"]),
+        (lambda d, f: d.cache().shuffle(200).map(f).batch(16), []),
+        (lambda d, f: d.map(lambda x, y: (x / 2, y)).cache().shuffle(200).batch(16), []),
+        (lambda d, f: d.shuffle(200).skip(50).batch(16), ["unstable-split"]),
+        (lambda d, f: d.shuffle(200).map(f).batch(10).skip(5), ["unstable-split"]),
+        (lambda d, f: d.shuffle(200).skip(50).cache().batch(16), ["unstable-split"]),
+        (lambda d, f: d.shuffle(200).shard(2, 0).batch(16), ["unstable-split"]),
+        (lambda d, f: d.shuffle(200, seed=3).shard(2, 0).batch(16), []),
+        (lambda d, f: d.shuffle(200).take(100).batch(16), []),
+        (lambda d, f: d.shuffle(200).repeat().batch(16).skip(3).take(10), []),
+        (lambda d, f: frozen(d).skip(50).shuffle(150).batch(16), []),
+        (lambda d, f: frozen(d).take(50).batch(16).cache(), []),
+    ],
+)
+def test_the_order_of_the_stages(rows, augment, build, expected):
+    report = check(build(rows, augment), steps=40)
+    assert codes(report) == expected
+    assert not any("raised" in what for what in report.left_out)
+
+
+def test_findings_name_the_stages(rows, augment):
+    fault = the("repeated-randomness", check(rows.map(augment).cache().batch(16)))
+    assert fault.message.startswith("cache() comes after map(augment)")
+    assert fault.help.endswith(".cache().map(augment)")
+    fault = the("unstable-split", check(rows.shuffle(200).skip(50).map(augment).batch(16)))
+    assert fault.message.startswith("skip(50) cuts shuffle(200)")
+    assert (fault.severity, "reshuffle_each_iteration=False" in fault.help) == ("error", True)
+
+
+def test_take_is_a_split_only_beside_a_skip(rows, augment):
+    shuffled = rows.shuffle(200)
+    train, test = shuffled.take(150).map(augment).batch(16), shuffled.skip(150).batch(16)
+    assert codes(check(train)) == codes(check(test)) == ["unstable-split"]
+    assert "unstable-split" in codes(compare(train, test))
+    del test
+    gc.collect()
+    assert codes(check(train)) == []
+
+
+def test_a_split_by_position_after_a_shuffle(rows):
+    def part(dataset):
+        return dataset.enumerate().filter(lambda n, _: n % 5 > 0).map(lambda _, row: row).batch(16)
+
+    assert codes(check(part(rows.shuffle(200)))) == ["unstable-split"]
+    assert codes(check(part(frozen(rows)))) == []
+
+
+def test_a_validation_part_that_is_cut_after_the_augmentation(rows, augment):
+    whole = frozen(rows).map(augment)
+    assert codes(compare(whole.take(150), whole.skip(150))) == ["random-validation"]
+    whole = frozen(rows)
+    assert codes(compare(whole.take(150).map(augment), whole.skip(150))) == []
+
+
+@pytest.mark.parametrize(
+    ("shuffles", "is_unpaired"),
+    [
+        ((lambda d: d.shuffle(200), lambda d: d.shuffle(200)), True),
+        ((lambda d: d.shuffle(200), lambda d: d), True),
+        ((lambda d: d.shuffle(200, 1), lambda d: d.shuffle(200, 2)), True),
+        ((frozen, frozen), True),
+        ((lambda d: d.shuffle(200, 1), lambda d: d.shuffle(500, 1)), False),
+        ((lambda d: d, lambda d: d), False),
+    ],
+)
+def test_features_and_labels_that_are_zipped(tf, augment, shuffles, is_unpaired):
+    slices = map(tf.data.Dataset.from_tensor_slices, (X, Y))
+    pairs = tf.data.Dataset.zip(tuple(f(d) for f, d in zip(shuffles, slices, strict=True)))
+    report = check(pairs.map(augment).shuffle(200).batch(16))
+    assert codes(report) == (["unpaired-labels"] if is_unpaired else [])
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_one_shuffle_that_is_read_twice_and_zipped(tf, rows, seed):
+    def report(shuffled):
+        parts = shuffled.map(lambda x, y: x), shuffled.map(lambda x, y: y)
+        return check(tf.data.Dataset.zip(parts).batch(16))
+
+    assert codes(report(rows.shuffle(200, seed))) == ["unpaired-labels"]
+    assert "unpaired-labels" not in codes(report(frozen(rows)))
+
+
+def test_random_pairs_of_the_mixup_and_cyclegan_examples_are_sound(tf, rows):
+    def mix(first, second):
+        share = tf.random.uniform(())
+        targets = tf.one_hot(first[1], 4), tf.one_hot(second[1], 4)
+        return share * first[0] + (1 - share) * second[0], share * targets[0] + (
+            1 - share
+        ) * targets[1]
+
+    both = rows.shuffle(200).batch(20), rows.shuffle(200).batch(20)
+    assert check(tf.data.Dataset.zip(both).map(mix)).findings == ()
+    domains = (tf.data.Dataset.from_tensor_slices(x).shuffle(100).batch(4) for x in np.split(X, 2))
+    report = check(tf.data.Dataset.zip(tuple(domains)))
+    assert report.findings == ()
+    assert report.left_out == ("unpaired-labels, as its zip may be meant to pair at random",)
+
+
+def test_a_global_seed_repeats_a_map_s_draws(tf, rows, augment):
+    tf.random.set_seed(0)
+    assert codes(check(rows.map(augment).shuffle(200).batch(16))) == ["repeated-randomness"]
+    assert codes(check(rows.shuffle(200).map(augment).batch(16))) == []
+
+
+def test_keras_random_layers(tf, rows):
+    noise = needs("keras").layers.GaussianNoise(0.01, seed=1)
+    augmented = rows.batch(16).map(lambda x, y: (noise(x, training=True), y))
+    state = noise.seed_generator.state.numpy()
+    assert codes(check(augmented)) == []
+    assert codes(check(augmented.cache())) == ["repeated-randomness"]
+    np.testing.assert_array_equal(noise.seed_generator.state.numpy(), state)
+
+
+def test_python_randomness_is_drawn_once_when_a_map_is_traced(tf, rows):
+    def in_numpy(x, y):
+        return x + np.random.random() / 100, y
+
+    def in_python(x, y):
+        return (x[::-1] if random.random() < 0.5 else x), y
+
+    def wrapped(x, y):
+        noise = tf.numpy_function(lambda: np.float32(np.random.random() / 100), [], tf.float32)
+        return x + tf.reshape(noise, ()), y
+
+    for function in (in_numpy, in_python):
+        assert "runs only once" in the("repeated-randomness", check(rows.map(function))).message
+    assert codes(check(rows.map(wrapped))) == []
+    assert codes(check(rows.map(wrapped).cache())) == ["repeated-randomness"]
+
+
+def test_a_generator_object_is_used_up(tf):
+    def dataset(make):
+        return tf.data.Dataset.from_generator(make, output_signature=tf.TensorSpec((6,))).batch(16)
+
+    used_up = iter(X)
+    assert codes(check(dataset(lambda: used_up))) == ["empty-epoch"]
+    assert codes(check(dataset(lambda: iter(X)))) == []
+
+
+def test_the_image_and_csv_tutorials_are_sound(tf, tmp_path):
+    keras, pixels = needs("keras"), np.random.default_rng(0).integers(0, 256, (60, 8, 8, 3), "u1")
+    for number, image in enumerate(pixels):
+        (folder := tmp_path / "photos" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{number}.png")
+    train, validation = keras.utils.image_dataset_from_directory(
+        "photos", validation_split=0.3, subset="both", seed=1, image_size=(8, 8), batch_size=8
+    )
+    flip = keras.layers.RandomFlip("horizontal")
+    files = tf.data.Dataset.list_files("photos/*/*.png")
+    (tmp_path / "a.csv").write_text(
+        "a,b\n" + "".join(f"{x[0]},{y}\n" for x, y in zip(X, Y, strict=True))
+    )
+    for dataset in (
+        train.cache().shuffle(1000).prefetch(tf.data.AUTOTUNE),
+        train.map(lambda x, y: (flip(x), y), num_parallel_calls=tf.data.AUTOTUNE),
+        validation.cache().prefetch(tf.data.AUTOTUNE),
+        files.map(lambda path: tf.io.decode_png(tf.io.read_file(path))).cache().batch(8),
+        tf.data.experimental.make_csv_dataset("a.csv", 16, label_name="b", num_epochs=1),
+    ):
+        assert alarms(check(dataset)) == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"), [(None, []), ("apart", ["unpaired-labels"]), ("seed", ["same-order"])]
+)
+def test_a_py_dataset_s_shuffle_between_epochs(fault, expected):
+    class Batches(needs("keras").utils.PyDataset):
+        def __init__(self):
+            super().__init__()
+            self.on_epoch_end()
+
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, index):
+            rows = slice(20 * index, 20 * index + 20)
+            return X[self.order[rows]], Y[self.label_order[rows]]
+
+        def on_epoch_end(self):
+            rng = np.random.default_rng(0 if fault == "seed" else None)
+            self.order = rng.permutation(200)
+            self.label_order = rng.permutation(200) if fault == "apart" else self.order
+
+    order = (batches := Batches()).order
+    assert codes(check(batches)) == expected
+    assert batches.order is order
