@@ -24,6 +24,7 @@ PARTS = [
     "viewer",
     "stream",
     "images",
+    "masks",
     "cluster",
     "storage",
 ]

@@ -200,6 +200,22 @@ export interface Box {
   fault: string | null;
 }
 
+/** One class of an overlay, with its `share` of the pixels. `colour` is in CSS's terms. */
+export interface LegendEntry {
+  label: number;
+  name: string | null;
+  colour: string;
+  share: number;
+}
+
+/** A picture to lay over another, with the largest of its classes. Or else the `problem`. */
+export interface Overlay {
+  url: string | null;
+  legend: LegendEntry[];
+  class_count: number;
+  problem: string | null;
+}
+
 /** One row's picture. With no `url`, `description` says why. Bad `boxes` come first. */
 export interface Tile {
   row: number;
@@ -211,6 +227,7 @@ export interface Tile {
   label: string | null;
   boxes: Box[];
   box_count: number;
+  overlay: Overlay | null;
 }
 
 /** The tiles from `start` on, of `count` in all. They show one of the columns in `keys`. */

@@ -103,6 +103,10 @@ class CellKind:
         """Whether the gallery should show `column`."""
         return self.recognises(column)
 
+    def draws_by_column(self, field: Field) -> bool:
+        """Whether this kind draws the cells of `field`, which by themselves look like another."""
+        return False
+
     def draw(self, cell: Any, side: int) -> Picture:
         """A picture of `cell`, at most `side` pixels wide and high. Raises `BadCellError`."""
         raise BadCellError("cannot be drawn")

@@ -61,6 +61,11 @@ class Field:
         return dict(self.classes) or None
 
     @property
+    def label_names(self) -> dict[int, str] | None:
+        """The `class_names`, if the cells are labels or lists of them, and not masks."""
+        return None if self.content or len(self.shape) > 1 else self.class_names
+
+    @property
     def is_image(self) -> bool:
         """Whether the source declares that it holds encoded images."""
         return self.content == "image"

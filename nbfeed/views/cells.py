@@ -19,7 +19,7 @@ _MAX_TEXT_LENGTH = 160
 _MAX_LABEL_LENGTH = 80
 _LISTED_VALUES = 8
 _LISTED_BYTES = 32
-_THUMBNAIL_SIDE = 64
+THUMBNAIL_SIDE = 64
 _SPARK_POINTS = 48
 
 
@@ -89,7 +89,7 @@ def bytes_text(value: bytes) -> str:
     return f"{value[:_LISTED_BYTES]!r}… ({size(len(value))})"
 
 
-def picture_of(cell: Any, side: int = _THUMBNAIL_SIDE) -> Picture | None:
+def picture_of(cell: Any, side: int = THUMBNAIL_SIDE) -> Picture | None:
     """A picture of `cell`, if any kind can draw it."""
     for kind in KINDS:
         with suppress(BadCellError):

@@ -1,4 +1,4 @@
-"""Rows as a grid of pictures, with their boxes and classes."""
+"""Rows as a grid of pictures, with their boxes, masks and classes."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,8 +9,8 @@ import numpy as np
 
 from nbfeed.columns import Array, Table
 from nbfeed.findings import DataError
-from nbfeed.kinds import KINDS
-from nbfeed.kinds.drawing import Box
+from nbfeed.kinds import KINDS, is_of_a_kind
+from nbfeed.kinds.drawing import Box, Overlay
 from nbfeed.kinds.kind import BadCellError, CellKind
 from nbfeed.views.cells import cell_of, shown_label
 
@@ -34,6 +34,7 @@ class Tile:
     label: str | None
     boxes: list[Box]
     box_count: int
+    overlay: Overlay | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def gallery_of(
 def _tiles(table: Table, key: str, kind: CellKind, numbers: Sequence[int], side: int) -> list[Tile]:
     data = next(column.data for column in table.columns if column.key == key)
     all_boxes, files = kind.boxes(table, key), kind.file_names(table, key, slice(0, table.rows))
-    labels, tiles = _labels(table), []
+    labels, overlays, tiles = _labels(table), _overlays(table, key, side), []
     for row, number in enumerate(numbers):
         try:
             picture = kind.draw(data.batch(slice(row, row + 1))[0], side)
@@ -91,14 +92,26 @@ def _tiles(table: Table, key: str, kind: CellKind, numbers: Sequence[int], side:
         file = None if (name := files[row]) is None else shown_label(os.path.basename(name))
         boxes = sorted(all_boxes[row], key=lambda box: box.fault is None)[:_MAX_SHOWN_BOXES]
         boxes = [replace(box, name=box.name and shown_label(box.name, 30)) for box in boxes]
-        tiles.append(Tile(number, *shown, file, labels[row], boxes, len(all_boxes[row])))
+        box_count = len(all_boxes[row])
+        tiles.append(Tile(number, *shown, file, labels[row], boxes, box_count, overlays[row]))
     return tiles
+
+
+def _overlays(table: Table, key: str, side: int) -> list[Overlay | None]:
+    """What the first kind that has any lays over each row's picture."""
+    of_kinds = (kind.overlays(table, key, side) for kind in KINDS)
+    if (overlays := next(filter(any, of_kinds), None)) is None:
+        return [None] * table.rows
+    for entry in (entry for overlay in overlays if overlay for entry in overlay.legend):
+        entry.name = entry.name and shown_label(entry.name, 30)
+    return overlays
 
 
 def _labels(table: Table) -> list[str | None]:
     """Each row's target, by its class name if it has one."""
     single = (c for c in table.columns if c.data.fault is None and not c.type.shape)
-    label = next((c for c in single if c.field.target or c.field.class_names), None)
+    labels = (c for c in single if c.field.target or c.field.class_names)
+    label = next((c for c in labels if not is_of_a_kind(c)), None)
     if label is None:
         return [None] * table.rows
     names = label.field.class_names or {}

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Column, Table
+from nbfeed.kinds import KINDS
+from nbfeed.kinds.kind import BadCellError, CellKind
 from nbfeed.sources.source import RowSource
-from nbfeed.views.cells import Cell, cell_of, shown_label, with_class_name
+from nbfeed.views.cells import THUMBNAIL_SIDE, Cell, cell_of, shown_label, with_class_name
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
@@ -35,6 +38,13 @@ class GridColumn:
     is_extra: bool = False
     is_derived: bool = False
     class_names: dict[int, str] | None = None
+    kind: CellKind | None = None  # set for cells that do not show their kind, as masks do not
+
+    def picture(self, value: Any, side: int) -> str | None:
+        """The URL of a picture of the cell `value`, if the column's `kind` draws it."""
+        with suppress(BadCellError):
+            return self.kind.draw(value, side).url if self.kind else None
+        return None
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,8 @@ def grid_of(table: Table) -> list[GridColumn]:
             column.type.zone is not None,
             handle,
             column.key == table.schema.weights,
-            class_names=column.field.class_names,
+            class_names=column.field.label_names,
+            kind=next((k for k in KINDS if k.draws_by_column(column.field)), None),
         )
         for handle, column in by_handle(table).items()
     ]
@@ -143,6 +154,8 @@ def page_of(
 
 def _cell(column: GridColumn, value: Any) -> Cell:
     cell = cell_of(value, column.is_utc)
+    if url := column.picture(value, THUMBNAIL_SIDE):
+        cell = replace(cell, image=url)
     return with_class_name(cell, value, column.class_names) if column.class_names else cell
 
 

@@ -1,9 +1,11 @@
 """The grid of pictures, in the widget and in the file viewer."""
 
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 from support.lab import click, open_tab, rows_shown
-from support.photos import coco, encoded, put
+from support.photos import coco, encoded, put, segmentation_folder
 
 import nbfeed
 
@@ -59,3 +61,14 @@ def test_the_viewer_has_the_grid_too(lab, records):
     click(viewer, "Next pictures")
     expect(viewer.get_by_role("list", name="Gallery").get_by_role("listitem")).to_have_count(6)
     expect(viewer).to_contain_text("1 box, 1 bad")
+
+
+def test_masks_cover_their_images_and_fade(lab):
+    segmentation_folder(2)
+    lab.notebook(f"nbfeed.inspect({str(Path('data').absolute())!r})")
+    click(widget := lab.widget(), "Grid")
+    expect(widget.get_by_role("list", name="Classes")).to_contain_text("in these 2 pictures")
+    image, mask = (widget.get_by_role("img", name=name).first for name in ("JPEG", "Mask"))
+    assert image.bounding_box() == mask.bounding_box()
+    widget.get_by_role("slider", name="Mask").fill("0")
+    expect(mask).to_have_css("opacity", "0")

@@ -1,6 +1,6 @@
 import pytest
 from support.cli import as_json, codes_of, run
-from support.photos import class_folders, coco, put
+from support.photos import class_folders, coco, put, segmentation_folder
 
 import nbfeed
 
@@ -24,6 +24,18 @@ def test_annotations_are_read_and_their_faults_told_once():
     assert codes_of("check", "photos", *flags) == ["bad-annotation", "bad-box"]
     assert run("export", "photos", "t", *flags).stderr.count("'x.jpg'") == 1
     assert run("code", "t", "--label-map").stdout.startswith('item {\n  id: 3\n  name: "cat"\n}')
+
+
+def test_masks_and_classes_are_flags():
+    for root in ("data/a", "data/b"):
+        segmentation_folder(root=root)
+    assert "'data/a/images' --masks 'data/a/masks'" in run("check", "data", exits=1).stdout
+    flags = ("--masks", "data/a/masks", "--classes", "ground", "--classes", "road")
+    assert codes_of("check", "data/a/images", *flags) == ["bad-mask"]
+    run("export", "data/a/images", "t", *flags)
+    assert nbfeed.open_tfrecord("t").schema["mask"].class_names == {0: "ground", 1: "road"}
+    both = ("data/a/images", "data/b/images", *flags, "--masks", "data/b/masks")
+    assert codes_of("compare", *both) == ["split-overlap"]
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,15 @@ def test_tensorflow_parses_and_resizes_to_the_same_class_numbers(tf):
         np.testing.assert_array_equal([mask for _, mask in dataset], decoded("data", size))
 
 
+def test_a_shuffled_and_mapped_feed_exports_masks_as_masks():
+    masks = segmentation_folder()
+    feed = Feed("data", shuffle=True, seed=1).map(lambda x, y: (x, y))
+    order = feed.rows(0)
+    assert "decode_mask" in nbfeed.write_tfrecord("t.tfrecord", feed).parse_code()
+    np.testing.assert_array_equal(decoded("t.tfrecord"), masks[order])
+    np.testing.assert_array_equal(decoded(feed), masks[order])
+
+
 def test_a_crop_takes_the_same_part_of_image_and_mask():
     masks = segmentation_folder()
     np.testing.assert_array_equal(decoded("data", (30, 30), fit="crop"), masks[:, :, 5:35])
@@ -253,6 +262,11 @@ def test_soft_targets_and_thin_classes_are_sound(name):
     target = np.array([soft_target(name, seed) for seed in range(len(PHOTOS))])
     for y in (target, {"mask": target}):
         assert not {"bad-mask", "mask-values"} & set(codes(check(PHOTOS, y)))
+
+
+def test_the_target_of_an_autoencoder_is_no_mask():
+    target = resized((0, 1), 150)
+    assert "bad-mask" not in codes(check(target + PHOTOS[..., 0] / 2550, target))
 
 
 def test_the_map_that_blurs_is_named():

@@ -93,6 +93,13 @@ def test_the_splits_of_ultralytics(paths):
     assert eval(advice.partition("pass ")[2]).class_names == NAMES
 
 
+@pytest.mark.parametrize("text", ["nc:\rnames: [cone, cube]", '{"names": ["cone", "cube"]}'])
+def test_a_data_yaml_is_found_in_any_style(text):
+    pair("set/{}", "a")
+    put("set/data.yaml", text)
+    assert images("set/images", annotations="set/labels").class_names == NAMES
+
+
 def test_outlines_keypoints_and_images_without_objects():
     pair("{}", "empty", "")
     pair("{}", "none", None)
@@ -104,6 +111,21 @@ def test_outlines_keypoints_and_images_without_objects():
     put("labels/outline.txt", LINE.strip() + " 0.1 0.1 0.9 0.9")
     yaml = put("pose.yaml", "kpt_shape: [2, 2]\nnames: [cone, cube]")
     assert boxes(images("images", annotations=yaml))["outline.jpg"] == [[2, *CORNERS]]
+
+
+@pytest.mark.parametrize("folder", ["set", "set/obj_train_data"])
+def test_labels_among_their_images_are_no_captions_beside_class_names(folder):
+    pair(folder, "a")
+    assert LABEL not in str(Feed("set").batch(0))
+    put("set/obj.names", "cone\ncube\n")
+    assert boxes("set") == {"a.jpg": [[2, *CORNERS]]}
+
+
+def test_a_folder_in_a_bucket(bucket):
+    roboflow("train", "valid")
+    bucket.upload()
+    for listed in (images(bucket / "set", split="val"), images(bucket / "set/valid")):
+        assert (boxes(listed), listed.class_names) == ({"valid.jpg": [[2, *CORNERS]]}, NAMES)
 
 
 def test_classes_name_the_numbers_or_renumber_the_names():

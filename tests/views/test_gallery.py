@@ -6,7 +6,16 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from support.photos import BOX, class_folders, coco, encoded, picture, put
+from support.photos import (
+    BOX,
+    class_folders,
+    coco,
+    encoded,
+    mask_file,
+    picture,
+    put,
+    segmentation_folder,
+)
 from support.tools import wait_until
 from support.views import ask, explore, export, shown, summary, viewer
 
@@ -134,3 +143,34 @@ def test_a_random_map_gives_the_same_picture_when_it_is_enlarged():
     widget, place = nbfeed.inspect(feed), {"number": 0, "stage": 1, "start": 1}
     small, large = (ask(widget, "batch_gallery", is_large=item, **place) for item in (False, True))
     assert small["tiles"][0]["url"] == large["tiles"][0]["url"]
+
+
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_a_mask_lies_over_its_image_with_each_class_s_share(is_exported):
+    segmentation_folder(3)
+    mask = np.zeros((30, 40), np.uint8)
+    mask[:15], mask[15:, :8] = 1, 255
+    put("data/masks/0.png", mask_file(mask))
+    put("data/masks/1.png", b"<html>")
+    data = nbfeed.images("data", classes=["ground", "<sky>"])
+    widget = nbfeed.inspect(nbfeed.write_tfrecord("t.tfr", data).paths[0] if is_exported else data)
+    first, second, _ = ask(widget, "gallery", start=0)["tiles"]
+    legend = first["overlay"]["legend"]
+    assert [(e["label"], e["name"], e["share"]) for e in legend] == [
+        (1, "<sky>", 0.5),
+        (0, "ground", 0.4),
+        (255, "ignore", 0.1),
+    ]
+    colours = pixels(first["overlay"]["url"])
+    for entry in legend:
+        assert (colours[mask == entry["label"]] == list(bytes.fromhex(entry["colour"][1:]))).all()
+    assert (first["label"], second["overlay"]["problem"]) == (None, "The mask is an HTML page.")
+
+
+def test_255_beside_0_alone_is_not_called_ignore_and_a_heat_map_is_no_mask():
+    segmentation_folder(1, classes=(0, 255))
+    (tile,) = ask(nbfeed.inspect("data"), "gallery", start=0)["tiles"]
+    assert [entry["name"] for entry in tile["overlay"]["legend"]] == [None, None]
+    heat = np.random.default_rng(0).random((1, 30, 40))
+    widget = nbfeed.inspect(np.array([picture()]), {"mask": heat})
+    assert ask(widget, "gallery", start=0)["tiles"][0]["overlay"] is None

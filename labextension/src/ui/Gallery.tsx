@@ -4,6 +4,7 @@ import type { Params } from "../messages";
 import type { Gallery as Reply, Tile } from "../protocol";
 import { Awaited, Icon, IconButton, Name } from "./controls";
 import { classes, counted, grouped, percent } from "./format";
+import { Legend, MaskSlider } from "./Masks";
 import { useAnswer } from "./session";
 
 const BOX_COLOURS = ["#4fc3f7", "#ffd54f", "#81e08b", "#d6a4ff", "#5ff0dc", "#ffffff"];
@@ -43,6 +44,7 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
   const { name, noun, method, params, version, start } = props;
   const [column, setColumn] = useState(0);
   const [enlarged, setEnlarged] = useState<number | null>(null);
+  const [opacity, setOpacity] = useState(0.5);
   const answer = useAnswer(
     method,
     { ...params, start, column, is_large: false } as Params<M>,
@@ -53,6 +55,12 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
       {(reply: Reply) => (
         <>
           {reply.tiles.length === 0 && <p class="empty">There are no pictures to show.</p>}
+          {reply.tiles.some((tile) => tile.overlay?.url) && (
+            <div class="mask-bar">
+              <MaskSlider opacity={opacity} onChange={setOpacity} />
+              <Legend tiles={reply.tiles} />
+            </div>
+          )}
           <ul class="gallery" aria-label={name}>
             {reply.tiles.map((tile, at) => (
               <li>
@@ -61,7 +69,11 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
                   aria-label={`Enlarge ${noun} ${tile.row}`}
                   onClick={() => setEnlarged(reply.start + at)}
                 >
-                  <Picture tile={tile} isNamed={tile.boxes.length <= MAX_NAMED_BOXES} />
+                  <Picture
+                    tile={tile}
+                    opacity={opacity}
+                    isNamed={tile.boxes.length <= MAX_NAMED_BOXES}
+                  />
                 </button>
                 <Caption tile={tile} />
               </li>
@@ -89,6 +101,8 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
               start={enlarged}
               column={column}
               count={reply.count}
+              opacity={opacity}
+              onOpacity={setOpacity}
               onMove={setEnlarged}
             />
           )}
@@ -99,9 +113,15 @@ export function Gallery<M extends Method>(props: GalleryProps<M>) {
 }
 
 function Enlarged<M extends Method>(
-  props: GalleryProps<M> & { column: number; count: number; onMove: (to: number | null) => void },
+  props: GalleryProps<M> & {
+    column: number;
+    count: number;
+    opacity: number;
+    onOpacity: (opacity: number) => void;
+    onMove: (to: number | null) => void;
+  },
 ) {
-  const { noun, start, column, count, onMove } = props;
+  const { noun, start, column, count, opacity, onMove } = props;
   const answer = useAnswer(
     props.method,
     { ...props.params, start, column, is_large: true } as Params<M>,
@@ -113,7 +133,7 @@ function Enlarged<M extends Method>(
   const onKeyDown = (event: KeyboardEvent) => {
     event.stopPropagation(); // or the notebook takes Escape for itself
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (by) step(by);
+    if (by && !(event.target instanceof HTMLInputElement)) step(by);
     if (event.key === "Escape") dialog.current?.close();
   };
   return (
@@ -141,6 +161,9 @@ function Enlarged<M extends Method>(
           {grouped(start + 1)} of {grouped(count)}
         </span>
         <span class="spacer" />
+        {answer.value?.tiles.some((tile) => tile.overlay?.url) && (
+          <MaskSlider opacity={opacity} onChange={props.onOpacity} />
+        )}
         <IconButton
           icon="close"
           label="Close the picture"
@@ -152,7 +175,7 @@ function Enlarged<M extends Method>(
           tiles.map((tile) => (
             <figure>
               <div class="easel">
-                <Picture tile={tile} isNamed />
+                <Picture tile={tile} opacity={opacity} isNamed />
               </div>
               <figcaption>
                 {[
@@ -161,10 +184,12 @@ function Enlarged<M extends Method>(
                   tile.file,
                   tile.url && tile.description,
                   boxSummary(tile),
+                  tile.overlay?.problem,
                 ]
                   .filter(Boolean)
                   .join(" · ")}
               </figcaption>
+              <Legend tiles={[tile]} />
             </figure>
           ))
         }
@@ -173,7 +198,7 @@ function Enlarged<M extends Method>(
   );
 }
 
-function Picture({ tile, isNamed }: { tile: Tile; isNamed: boolean }) {
+function Picture({ tile, opacity, isNamed }: { tile: Tile; opacity: number; isNamed: boolean }) {
   if (tile.url === null) {
     return (
       <span class="no-picture">
@@ -189,6 +214,9 @@ function Picture({ tile, isNamed }: { tile: Tile; isNamed: boolean }) {
       style={{ "--ratio": tile.width / tile.height }}
     >
       <img src={tile.url} alt={tile.description} />
+      {tile.overlay?.url && (
+        <img class="overlay" src={tile.overlay.url} alt="Mask" style={{ opacity }} />
+      )}
       {tile.boxes
         .toReversed()
         .map(({ corners: [left = 0, top = 0, right = 1, bottom = 1], name, fault }) => (
@@ -222,6 +250,14 @@ function Caption({ tile }: { tile: Tile }) {
         <span class="muted">#{tile.row}</span>
         {tile.label !== null && <b>{tile.label}</b>}
         <span class={isBad ? "absent" : "muted"}>{boxSummary(tile)}</span>
+        {tile.overlay &&
+          (tile.overlay.problem ? (
+            <span class="absent" title={tile.overlay.problem}>
+              bad mask
+            </span>
+          ) : (
+            <span class="muted">{counted(tile.overlay.class_count, "class", "classes")}</span>
+          ))}
       </p>
       {tile.file !== null && <Name class="type" text={tile.file} />}
     </>

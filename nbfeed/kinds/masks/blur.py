@@ -12,11 +12,13 @@ import numpy as np
 from nbfeed.columns import Array
 
 _MAX_LINES = 96  # in each direction
-_MIN_FLAT_SHARE = 0.5
+_MIN_FLAT_SHARE = 0.3
 _MIN_RAMPS = 8
 _MAX_RAMP_PIXELS = 8
+_MAX_FRACTIONS_PER_RAMP = 50  # a line that runs along an edge has many
 _MIN_BINARY_SLOPE = 0.4  # with only two flat values, a gentler edge is a matte's
 _MIN_RAMP_SHARE = 0.1  # to shrink ten times without smoothing blends one edge in ten
+_MIN_WIDE_SHARE = 0.3  # a picture in few levels mostly steps to the next level
 _MAX_RINGING = 24
 
 
@@ -57,7 +59,7 @@ def judge(values: Array) -> tuple[Verdict, str]:
         return Verdict.SOUND, ""
     if _rings(pixels):
         return Verdict.JPEG, ""
-    if changes > (1 - _MIN_FLAT_SHARE) * len(slopes):
+    if 1 - changes / len(slopes) < _MIN_FLAT_SHARE:
         return Verdict.SOFT, ""
     edges = _edges(pixels, slopes)
     gaps = edges.high - edges.low
@@ -66,14 +68,23 @@ def judge(values: Array) -> tuple[Verdict, str]:
         is_short &= edges.steepest >= _MIN_BINARY_SLOPE * gaps
     fractions = np.count_nonzero(pixels != np.rint(pixels)) if values.dtype.kind == "f" else 0
     if fractions:
-        is_blend = is_short & (edges.low % 1 == 0) & (edges.high % 1 == 0)
-        is_resized = 2 * is_blend.sum() >= np.count_nonzero(edges.between) and (
-            is_blend.sum() >= max(_MIN_RAMPS, fractions / (2 * _MAX_RAMP_PIXELS))
-        )
-        return _verdict(edges, is_blend) if is_resized else (Verdict.SOFT, "")
+        return _judge_fractions(edges, is_short, int(fractions))
     if 2 * is_short.sum() < edges.is_ramp.sum():
         return Verdict.SOFT, ""
     return _judge_whole_numbers(edges, is_short)
+
+
+def _judge_fractions(edges: _Edges, is_short: Array, fractions: int) -> tuple[Verdict, str]:
+    """Fractions are blends if they lie on short ramps between flat parts of whole numbers."""
+    joins_classes = (edges.low % 1 == 0) & (edges.high % 1 == 0)
+    is_blend = is_short & joins_classes
+    if is_blend.sum() < max(_MIN_RAMPS, fractions / _MAX_FRACTIONS_PER_RAMP):
+        return Verdict.SOFT, ""
+    is_resized = 2 * is_blend.sum() >= np.sum((edges.between > 0) & (edges.low < edges.high))
+    # Small objects run together, so that a mask of many classes has few plain ramps.
+    if len(np.union1d(edges.low[is_blend], edges.high[is_blend])) > 2:
+        is_resized |= joins_classes.mean() >= 0.9
+    return _verdict(edges, is_blend) if is_resized else (Verdict.SOFT, "")
 
 
 def _judge_whole_numbers(edges: _Edges, is_short: Array) -> tuple[Verdict, str]:
@@ -81,6 +92,8 @@ def _judge_whole_numbers(edges: _Edges, is_short: Array) -> tuple[Verdict, str]:
     gaps = edges.high - edges.low
     is_blend = is_short & (edges.between < gaps - 1)  # layers pass through every class
     is_wide = gaps > 2
+    if is_wide.mean() < _MIN_WIDE_SHARE:
+        return Verdict.SOUND, ""
     thin_classes = np.count_nonzero(is_wide & (edges.between > 0) & ~edges.is_ramp)
     if is_blend.sum() < max(_MIN_RAMPS, _MIN_RAMP_SHARE * is_wide.sum(), 2 * thin_classes):
         return Verdict.SOUND, ""
@@ -116,11 +129,12 @@ def _rings(pixels: Array) -> bool:
     if pixels.min() != 0 or top not in (1, 255):
         return False
     levels = pixels * (255 / top)
-    is_speck = (levels > 0) & (levels < 255)
+    changes = np.diff(levels, prepend=0, append=0) != 0
+    is_speck = (levels > 0) & (levels < 255) & changes[1:] & changes[:-1]
     if is_speck.sum() < _MIN_RAMPS:
         return False
     specks = levels[is_speck]
     dark, light = specks[specks <= _MAX_RINGING], specks[specks >= 255 - _MAX_RINGING]
-    has_both = len(np.unique(dark)) > 1 and len(np.unique(light)) > 1
+    has_both = all(len(np.unique(s)) > 1 and len(s) > len(specks) / 10 for s in (dark, light))
     is_sharp = np.count_nonzero(np.abs(np.diff(levels)) > 200) >= _MIN_RAMPS
     return bool(has_both and is_sharp and len(dark) + len(light) >= 0.9 * len(specks))

@@ -35,7 +35,8 @@ def is_named(field: Field) -> bool:
 def may_be_mask(cell: Any) -> bool:
     """Whether `cell` is an encoded or a Pillow image, or an array of numbers with one channel."""
     if isinstance(cell, np.ndarray):
-        return cell.dtype.kind in "biuf" and plane_shape(cell.shape) is not None
+        shape = plane_shape(cell.shape)
+        return cell.dtype.kind in "biuf" and shape is not None and 1 not in shape
     return size_of(cell) is not None
 
 
@@ -92,5 +93,13 @@ def _is_image_of(column: Column, mask: Column) -> bool:
         return False
     if is_named(mask.field) and getattr(cell, "ndim", 3) == 3:
         return True
-    # An autoencoder's target is its image.
-    return size == size_of(partner := _first(mask)) and not np.array_equal(cell, partner)
+    return size == size_of(partner := _first(mask)) and not _is_nearly_equal(cell, partner)
+
+
+def _is_nearly_equal(image: Any, target: Any) -> bool:
+    """Whether the target is the image itself, but for a little noise, as an autoencoder's is."""
+    if not isinstance(image, np.ndarray) or image.shape != np.shape(target):
+        return False
+    with np.errstate(all="ignore"):
+        first, second = image.astype(np.float64), np.asarray(target, np.float64)
+        return bool(np.var(first - second) < 0.1 * np.var(second))

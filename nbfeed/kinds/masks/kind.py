@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
+from nbfeed.findings import DataError
 from nbfeed.kinds.drawing import Overlay, Picture
 from nbfeed.kinds.kind import BadCellError, CellKind
 from nbfeed.kinds.masks import drawing
@@ -47,17 +48,18 @@ class MaskKind(CellKind):
 
         return table.with_columns(map(stored, table.columns))
 
+    def draws_by_column(self, field: Field) -> bool:
+        return is_declared(field)
+
     def draw(self, cell: Any, side: int) -> Picture:
         return drawing.draw(class_numbers(cell), side)
 
     def overlays(self, table: Table, key: str, side: int) -> list[Overlay | None]:
         pairs = masks_in(table)
         mask = next((m for m, image in pairs if key in (m.key, image and image.key)), None)
-        if mask is None or (mask.data.fault and mask.data.files):
+        if mask is None:
             return super().overlays(table, key, side)
-        overlays = [
-            _overlay(cell, mask.field, side) for cell in mask.data.batch(slice(0, table.rows))
-        ]
+        overlays = [_overlay(mask, row, side) for row in range(table.rows)]
         labels = {entry.label for overlay in overlays if overlay for entry in overlay.legend}
         if labels - {0, IGNORE}:  # beside 0 alone, 255 is the foreground
             for entry in (e for overlay in overlays if overlay for e in overlay.legend):
@@ -65,14 +67,16 @@ class MaskKind(CellKind):
         return overlays
 
 
-def _overlay(cell: Any, field: Field, side: int) -> Overlay | None:
+def _overlay(mask: Column, row: int, side: int) -> Overlay | None:
+    is_sure = is_named(mask.field)
     try:
-        values = class_numbers(cell)
-        if not is_named(field) and judge(values)[0] is Verdict.SOFT:
+        values = class_numbers(mask.data.batch(slice(row, row + 1))[0])
+        if (values.dtype.kind == "f" or not is_sure) and judge(values)[0] is Verdict.SOFT:
             return None
-        return drawing.overlay(values, side, field.class_names or {})
-    except BadCellError as error:
-        return Overlay(None, [], 0, f"The mask {error}.") if is_named(field) else None
+        return drawing.overlay(values, side, mask.field.class_names or {})
+    except (BadCellError, DataError) as error:
+        problem = error if isinstance(error, BadCellError) else "cannot be read"
+        return Overlay(None, [], 0, f"The mask {problem}.") if is_sure else None
 
 
 class _GreyPngs(ColumnData):

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nbfeed.findings.wording import printable, quote, quote_path
+from nbfeed.findings.wording import names, printable, quote, quote_path
 from nbfeed.sources.folders.listing import visible
 from nbfeed.storage.split_folders import split_word
 from nbfeed.storage.store_paths import AnyPath
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
+_NAMES = re.compile(rb"""(^|[\r\n{,]|\xbf) *["']?names["']? *:""")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
 
@@ -50,6 +51,16 @@ class DataYaml:
                 splits[split] = members
         return splits
 
+    def only(self, wanted: str, splits: dict[str, list[str]]) -> dict[str, list[str]]:
+        """The one of the `splits` that is `wanted`. `valid` may stand for `val`, and so on."""
+        alike = [name for name in splits if split_word(name) == split_word(wanted)]
+        if not alike:
+            raise ValueError(
+                f"split is {quote(wanted)}, but of the splits in {quote_path(self.path)}, "
+                f"the folder has {names(splits) or 'none'}."
+            )
+        return {wanted: splits.get(wanted) or splits[alike[0]]}
+
     def _places(self, entry: str) -> Iterator[str]:
         """The folder that a split's `entry` names, or the images in the text file that it names."""
         here = self.path.absolute().parent
@@ -72,7 +83,7 @@ def data_yaml_in(folder: AnyPath) -> AnyPath | None:
         for entry in visible(folder)
         if entry.name.lower().endswith(YAML_SUFFIXES) and entry.is_file()
     ]
-    named = [path for path in candidates if re.search(rb"(?m)^\W*names\W*:", path.read_bytes())]
+    named = [path for path in candidates if _NAMES.search(path.read_bytes())]
     usual = [path for path in named if path.name == "data.yaml"] or named
     return usual[0] if len(usual) == 1 else None
 
@@ -88,7 +99,7 @@ def _class_names(entries: Any) -> dict[int, str]:
         if type(name) not in (str, int):  # YAML reads `no` as False
             raise ValueError(f"the name of class {number} is read as {quote(name)}, so quote it")
         class_names[int(number)] = str(name)
-    if str(entries.get("nc", len(class_names))) != str(len(class_names)):
+    if str(entries.get("nc") or len(class_names)) != str(len(class_names)):
         raise ValueError(f"'nc' is {quote(entries['nc'])}, but 'names' has {len(class_names)}")
     return dict(sorted(class_names.items()))
 

@@ -38,7 +38,7 @@ from nbfeed.sources.folders.voc import read_voc, xml_files
 from nbfeed.sources.folders.yolo import is_label_file, read_yolo_data, read_yolo_folder
 from nbfeed.storage.cells import cells_in
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.split_folders import first_split, split_word
+from nbfeed.storage.split_folders import first_split
 from nbfeed.storage.store_paths import AnyPath, StorePath
 from nbfeed.storage.user_paths import as_path, is_path
 
@@ -92,8 +92,10 @@ class Images:
         return len(self._files)
 
     def __repr__(self) -> str:
-        classes = counted(len(self._class_names), "class", "classes")
-        return f"<Images: {quote_path(self._shown)}, {counted(len(self), 'image')}, {classes}>"
+        parts = [counted(len(self), "image") + (" with masks" if self._masks else "")]
+        if self._class_names or not self._masks:
+            parts.append(counted(len(self._class_names), "class", "classes"))
+        return f"<Images: {quote_path(self._shown)}, {', '.join(parts)}>"
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -129,7 +131,7 @@ class Images:
             self._by_subfolder(listing)
         elif layouts.is_whole_folder(pairs, listing):
             inner, option, labels = pairs[0]
-            path, prefix = self._shown / labels, f"{inner}/"
+            path, prefix = self._shown / labels, inner and f"{inner}/"
             self._shown, self._folder = self._shown / inner, self._folder / inner
             self._files = [n.removeprefix(prefix) for n in self._files if n.startswith(prefix)]
             (self._with_masks if option == "masks" else self._annotated)(path)
@@ -228,16 +230,10 @@ class Images:
 
     def _read_yolo_split(self, path: AnyPath) -> Annotations | None:
         data = DataYaml.read(path)
-        splits, wanted = data.splits(self._folder, self._files), self._split
+        splits = data.splits(self._folder, self._files)
         unlisted = sorted(set(self._files).difference(*splits.values())) if splits else []
-        if wanted is not None:
-            chosen = [name for name in splits if split_word(name) == split_word(str(wanted))]
-            if not chosen:
-                raise ValueError(
-                    f"split is {quote(wanted)}, but of the splits in {quote_path(path)}, "
-                    f"{quote_path(self._shown)} has {names(splits) or 'none'}."
-                )
-            self._split, splits = None, {wanted: splits.get(wanted) or splits[chosen[0]]}
+        if self._split is not None:
+            splits, self._split = data.only(str(self._split), splits), None
         if len(set(map(tuple, splits.values()))) > 1:
             way = Text("pass ", ReadSplit(first_split(splits), "nbfeed.images"))
             self.findings = (layouts.several_splits(self._shown, sorted(splits), way),)

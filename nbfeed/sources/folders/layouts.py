@@ -11,6 +11,7 @@ from nbfeed.findings.advice import ReadImages
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.sources.folders.listing import Listing
+from nbfeed.sources.folders.yolo import NAME_FILES
 from nbfeed.storage.split_folders import first_split, nested_splits, split_word
 from nbfeed.storage.store_paths import AnyPath, in_code
 
@@ -24,7 +25,7 @@ _LABELS = re.compile(
 
 
 class Pair(NamedTuple):
-    """A subfolder of images, and the one beside it to pass as `option`: masks or annotations."""
+    """A subfolder of images, and the one to pass as `option`: masks or annotations."""
 
     images: str
     option: str
@@ -32,7 +33,20 @@ class Pair(NamedTuple):
 
 
 def pairs_in(listing: Listing) -> list[Pair]:
-    """Each subfolder of images that has one of masks or of label files beside it, at any depth."""
+    """Each folder of images that has its masks or label files beside it or in it, at any depth."""
+    return _side_by_side(listing) or _in_one_folder(listing)
+
+
+def _in_one_folder(listing: Listing) -> list[Pair]:
+    """YOLO labels among their images. Without a file of class names, they may be captions."""
+    if not any(posixpath.basename(name) in NAME_FILES for name in listing.others):
+        return []
+    texts = set(listing.others)
+    labelled = (name for name in listing.images if f"{posixpath.splitext(name)[0]}.txt" in texts)
+    return [Pair(f, "annotations", f) for f in dict.fromkeys(map(posixpath.dirname, labelled))]
+
+
+def _side_by_side(listing: Listing) -> list[Pair]:
     pictures = _subfolders(listing.images)
     texts = _subfolders([n for n in listing.others if n.lower().endswith((".txt", ".xml"))])
     return [

@@ -25,7 +25,7 @@ from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.split_folders import split_word
 from nbfeed.storage.store_paths import AnyPath
 
-_NAME_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
+NAME_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
 _NOT_LABELS = re.compile(r"(.*/)?(classes|readme.*|license)\.txt", re.IGNORECASE)
 _MAX_CLASS = 2**31
 
@@ -101,7 +101,7 @@ def _format_near(folder: AnyPath) -> _Format:
                 return _Format.of(DataYaml.read(path))
         except PermissionError:
             break
-        for name in _NAME_FILES:
+        for name in NAME_FILES:
             if (place / name).is_file():
                 return _Format(dict(enumerate(_listed_names(place / name), 1)))
     return _Format({})

@@ -71,7 +71,7 @@ class Derivation:
 
     def _columns(self, table: Table) -> Iterator[DerivedColumn]:
         for column in table.columns:
-            if column.field.class_names and not column.type.shape:
+            if column.field.label_names and not column.type.shape:
                 yield DerivedColumn("class", "text", 8, partial(_class_names, column))
         yield from self._kind.derived_columns(table, self._key, self._first)
 

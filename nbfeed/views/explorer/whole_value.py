@@ -17,7 +17,7 @@ _BYTES_PER_PAGE = 4096
 _VALUES_PER_PAGE = 4096
 _MAX_GRID_WIDTH = 256
 _WRAPPED_WIDTH = 10
-_PICTURE_SIDE = 256
+PICTURE_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _bytes(value: bytes, start: int) -> WholeValue:
         for offset in range(page["start"], page["stop"], 16)
         for part in [value[offset : offset + 16]]
     ]
-    picture = picture_of(value, _PICTURE_SIDE)
+    picture = picture_of(value, PICTURE_SIDE)
     image, kind = (picture.url, picture.description) if picture else (None, "bytes")
     return WholeValue(f"{kind}, {size(len(value))}", "\n".join(lines), image, **page)
 
@@ -106,7 +106,7 @@ def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeVa
         ]
         padding = min(max(offset + len(values) - real, 0), len(values))
         lines.append(ArrayLine(", ".join(map(str, index)), values, shades, padding))
-    picture = None if np.ma.is_masked(cell) else picture_of(cell, _PICTURE_SIDE)
+    picture = None if np.ma.is_masked(cell) else picture_of(cell, PICTURE_SIDE)
     image = picture.url if picture else None
     return WholeValue(f"{cell.dtype.name} {cell.shape}{note}", None, image, lines, **page)
 

@@ -15,7 +15,7 @@ from nbfeed.views.explorer.explorer import Explored
 from nbfeed.views.explorer.filters import NO_QUERY, Query
 from nbfeed.views.explorer.summaries import Detail, Summary, detail_of
 from nbfeed.views.explorer.values import usable_target
-from nbfeed.views.explorer.whole_value import WholeValue, whole_value
+from nbfeed.views.explorer.whole_value import PICTURE_SIDE, WholeValue, whole_value
 from nbfeed.views.gallery import Gallery, gallery_of, tile_places
 from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, RECORD_HANDLE, Page, by_handle, page_of
 from nbfeed.views.hidden_arrays import RawPreview, describe_encodings, raw_preview
@@ -92,12 +92,10 @@ class DataTab(Tab):
     def heads(self, query: Query = NO_QUERY) -> Page:
         """The columns that the gallery can be filtered and sorted by, with no rows."""
         explorer, in_use = self.session.explorer, {query.sort, *(f.column for f in query.filters)}
-        is_named = any(c.field.class_names and not c.type.shape for c in explorer.table.targets)
-        hidden = {
-            c.handle
-            for c in explorer.grid
-            if not (c.is_derived or c.handle in in_use or (c.is_target and not is_named))
-        }
+        is_named = any(c.field.label_names and not c.type.shape for c in explorer.table.targets)
+        targets = {c.handle for c in explorer.grid if c.is_target and not (is_named or c.kind)}
+        shown = in_use | targets
+        hidden = {c.handle for c in explorer.grid if not (c.is_derived or c.handle in shown)}
         return page_of(explorer.grid, np.zeros(0, np.int64), hidden=hidden)
 
     @request()
@@ -118,6 +116,7 @@ class DataTab(Tab):
         if grid_column is None or row >= grid_column.length:
             raise ValueError("That cell is no longer there.")
         value = whole_value(cell := grid_column.read(np.array([row]))[0], start, grid_column.is_utc)
+        value = replace(value, image=grid_column.picture(cell, PICTURE_SIDE) or value.image)
         is_stored = explorer.rows.records is not None and column in explorer.source_handles
         may_be_raw = is_stored and isinstance(cell, bytes) and bool(cell) and value.image is None
         return replace(value, may_be_raw=may_be_raw)
