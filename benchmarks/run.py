@@ -11,6 +11,7 @@ PARTS = [
     "codec",
     "arrays",
     "feed",
+    "transform",
     "loader",
     "pipelines",
     "epoch",

@@ -20,15 +20,16 @@ def best_of(
     rounds: int,
     rivals: Mapping[str, Callable[[], object]],
     before: Callable[[], object] = gc.collect,
+    clock: Callable[[], float] = perf_counter,
 ) -> dict[str, float]:
     """Each rival's shortest time. They take turns, so that a noisy minute hits them all."""
     best = dict.fromkeys(rivals, float("inf"))
     for _ in range(rounds):
         for name, run in rivals.items():
             before()
-            start = perf_counter()
+            start = clock()
             result = run()
-            best[name] = min(best[name], perf_counter() - start)
+            best[name] = min(best[name], clock() - start)
             del result
     return best
 

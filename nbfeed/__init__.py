@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nbfeed.export.examples import create_example
     from nbfeed.export.result import ExportResult
     from nbfeed.feed.feed import Feed
+    from nbfeed.feed.preprocessor import fit_preprocessor
     from nbfeed.findings import DataError, DataWarning, Finding, Report
     from nbfeed.pipelines.input_fns.check import check_input_fn
     from nbfeed.pipelines.rules import rule
@@ -34,6 +35,7 @@ _HOMES = {
     "pipelines.watching.watch": ("watch",),
     "columns.files": ("files",),
     "feed.feed": ("Feed",),
+    "feed.preprocessor": ("fit_preprocessor",),
     "estimator.hosts": ("call_input_fn",),
     "estimator.input_fns": ("numpy_input_fn", "pandas_input_fn"),
     "estimator.params": ("HParams",),
@@ -68,6 +70,7 @@ __all__ = [
     "compare",
     "create_example",
     "files",
+    "fit_preprocessor",
     "images",
     "inspect",
     "numpy_input_fn",

@@ -24,7 +24,7 @@ GROUPS = {
         "DataWarning",
     ),
     "Comparing": ("compare", "profile", "Profile"),
-    "Feeding": ("Feed", "images", "files"),
+    "Feeding": ("Feed", "fit_preprocessor", "images", "files"),
     "Writing": ("write_tfrecord", "ExportResult", "to_examples", "create_example", "Example"),
     "Reading": ("read_tfrecord", "open_tfrecord", "Records", "Raw"),
     "From tf.estimator": (

@@ -31,7 +31,11 @@ _NAME = re.compile(
 _MIN_ROWS = 20
 _MIN_ROWS_FROM_ANY_START = 100
 _MAX_REMEMBERED_ROWS = 1_000_000
-_YEARS = range(1002, 2101)
+YEARS = range(1002, 2101)
+
+
+def is_named_like_id(key: str) -> bool:
+    return _NAME.search(key) is not None or is_unnamed(key)
 
 
 @dataclass
@@ -61,7 +65,7 @@ class _Counter:
 
     def is_row_number(self, rows: int) -> bool:
         start = self.low if self.shift is None else self.shift
-        if start not in (0, 1) and (rows < _MIN_ROWS_FROM_ANY_START or self.high in _YEARS):
+        if start not in (0, 1) and (rows < _MIN_ROWS_FROM_ANY_START or self.high in YEARS):
             return False
         if self.shift is not None:
             return True
@@ -93,7 +97,7 @@ class _Candidates:
         data, cell_type = column.data, column.type
         is_countable = (is_number(cell_type) or is_matrix(cell_type)) and cell_type.dtype != "bool"
         is_countable &= not column.field.target
-        is_named = _NAME.search(column.key) is not None or is_unnamed(column.key)
+        is_named = is_named_like_id(column.key)
         if column.field.target or not is_named or cell_type.shape or cell_type.is_time:
             self.hashes = None
         done = 0

@@ -28,7 +28,17 @@ class SourceBatch(NamedTuple):
         return cls([data.batch(rows) for data in table.data], [(table, rows)])
 
     def table(self) -> Table:
-        return concat_tables([table.pick(rows) for table, rows in self.pieces])
+        return table_of_pieces(self.pieces)
+
+
+def table_of_pieces(pieces: Iterable[tuple[Table, slice]]) -> Table:
+    """These rows of these tables, as one. Rows that follow each other are taken in one slice."""
+    runs: list[tuple[Table, slice]] = []
+    for table, rows in pieces:
+        if runs and runs[-1][0] is table and runs[-1][1].stop == rows.start:
+            rows = slice(runs.pop()[1].start, rows.stop)
+        runs.append((table, rows))
+    return concat_tables([table.pick(rows) for table, rows in runs])
 
 
 def batches_of(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:

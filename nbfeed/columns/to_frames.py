@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from nbfeed.columns.batch import object_array, to_batch
 from nbfeed.columns.chunk import Array, Chunk, starts_of, string_type
+from nbfeed.columns.table import Column, Table
+from nbfeed.schema.fields import Role
 from nbfeed.schema.types import ColumnType
 
 _ARROW_UNITS = ("s", "ms", "us", "ns")
@@ -96,6 +98,29 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
 def to_frame(names: Iterable[str], columns: Iterable[Sequence[Chunk]], rows: int) -> pd.DataFrame:
     named = dict(zip(names, map(to_pandas, columns), strict=True))
     return pd.DataFrame(named, index=pd.RangeIndex(rows), copy=False)
+
+
+def series_of(column: Column) -> "pd.Series[Any]":
+    """A whole column in pandas. Cells that have no common type stay objects."""
+    rows = slice(0, column.data.length)
+    if column.data.fault is not None or column.type.dtype == "null":
+        return pd.Series(object_array(column.data.batch(rows), rows.stop), dtype=object)
+    return to_pandas([column.data.chunk(rows)])
+
+
+def frame_of(columns: Iterable[Column], rows: int) -> pd.DataFrame:
+    """A frame that shares no memory with the columns."""
+    return pd.DataFrame({c.key: series_of(c) for c in columns}, index=pd.RangeIndex(rows))
+
+
+def features_frame(table: Table, matrix_names: Sequence[str] | None = None) -> pd.DataFrame:
+    """The table's features. One bare matrix gives a column for each of its columns."""
+    if table.schema.forms[Role.FEATURE] == "array":
+        data = table.features[0].data
+        if len(data.type.shape) == 1 and (matrix := data.batch(slice(0, table.rows))).ndim == 2:
+            labels = None if matrix_names is None else list(matrix_names)
+            return pd.DataFrame(matrix, columns=labels, copy=False)
+    return frame_of(table.features, table.rows)
 
 
 def _missing(chunks: Sequence[Chunk]) -> Array:

@@ -6,9 +6,12 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import pandas as pd
+
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
+from nbfeed.feed.frames import to_frame
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.row_values import bucketed
@@ -19,6 +22,7 @@ from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.feed.steps.step import Step
+from nbfeed.feed.steps.transform import Transform
 from nbfeed.feed.weights import after_new_map, weighted
 from nbfeed.findings import Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number
@@ -533,6 +537,62 @@ class Feed:
             return self._with_step(step)
         kept = decodable(self._spec, step)
         return self._with_rows(self._spec.plan.select(kept))._with_step(step)
+
+    def transform(self, fitted: Any, *, classes: Any = None) -> "Feed":
+        """Replace the features by one float32 matrix, which a fitted transformer makes of them.
+
+        The transformer gets a DataFrame with the rows of many batches, so it must treat each row
+        by itself. It is never fitted here.
+
+        Parameters
+        ----------
+        fitted : transformer
+            The result of `nbfeed.fit_preprocessor`, or anything with scikit-learn's
+            `transform(DataFrame)` that was fitted on the training part.
+        classes : list or dict, optional
+            The target's classes, which become the numbers 0, 1, ... in this order. For several
+            targets, a dict of such lists. The default is any `fitted.target_classes_`.
+
+        Returns
+        -------
+        Feed
+
+        Raises
+        ------
+        ValueError
+            If the transformer is not fitted or does not give numbers, or a label is in no class.
+
+        Examples
+        --------
+        >>> from sklearn.preprocessing import MinMaxScaler
+        >>> feed = nbfeed.Feed({"age": [20, 30, 40]}, ["no", "yes", "no"])
+        >>> fitted = MinMaxScaler().fit(feed.to_pandas()[["age"]])
+        >>> features, target = feed.transform(fitted, classes=["no", "yes"]).batch(0)
+        >>> features.tolist(), target.tolist()
+        ([[0.0], [0.5], [1.0]], [0, 1, 0])
+        """
+        return self._with_step(Transform.of(self._spec, fitted, classes))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Collect the feed's own rows after its steps, each once and unshuffled.
+
+        That is the order of a later part of a split, so its predictions can be set beside them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The features, and then the targets. A matrix of features has a column for each of its
+            own, under the names that `transform` gave them. The index has the rows' labels in the
+            original `x`, or else their positions there. After a map, it counts from 0.
+
+        Examples
+        --------
+        >>> nbfeed.Feed({"a": [1, 2, 3]}, [0, 1, 0], shuffle=True).select([0, 2]).to_pandas()
+           a  target
+        0  1       0
+        2  3       0
+        """
+        return to_frame(self._spec)
 
     def to_loader(self, *, ignore: Ignore = (), **options: Any) -> Any:
         """Make a torch `DataLoader`, for a plain loop, Lightning or Accelerate.

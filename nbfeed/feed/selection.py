@@ -60,7 +60,7 @@ def selected(spec: FeedSpec, rows: Any) -> Array:
     return positions
 
 
-def _index_of(spec: FeedSpec) -> Any:
+def index_of(spec: FeedSpec) -> Any:
     """The pandas index of the feed's own rows, or None if its data has none."""
     indexes = (origin.index for origin in spec.source.outline.origins)
     index = next((index for index in indexes if index is not None), None)
@@ -68,7 +68,7 @@ def _index_of(spec: FeedSpec) -> Any:
 
 
 def _require_same_index(spec: FeedSpec, mask_index: Any) -> None:
-    if (index := _index_of(spec)) is None:  # positions in the source may stand for labels
+    if (index := index_of(spec)) is None:  # positions in the source may stand for labels
         index = pd.Index(spec.plan.source_positions())
         if not mask_index.isin(index).all():
             return
@@ -88,7 +88,7 @@ def _require_same_index(spec: FeedSpec, mask_index: Any) -> None:
 
 def _refuse_labels(spec: FeedSpec, labels: Any, positions: Array) -> None:
     """Raises if a pandas Index names other rows as labels than it does as positions."""
-    index = _index_of(spec)
+    index = index_of(spec)
     if index is not None and labels.isin(index).any() and not index[positions].equals(labels):
         raise ValueError(
             "select goes by position, but got a pandas Index, whose labels stand for other rows. "

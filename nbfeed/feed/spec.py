@@ -12,6 +12,7 @@ from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch, batches_of
 from nbfeed.columns.data import positions, row_count, sample_rows
 from nbfeed.columns.table import concat_tables
+from nbfeed.feed.look_ahead import in_groups
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.step import Step
@@ -115,8 +116,9 @@ class FeedSpec:
         """Batch `first`, and then one in `every`. The rows of the others are not read."""
         # A traceback keeps this frame alive, and with it the threads that read ahead.
         with closed(self.source_batches(first, every)) as taken:
-            for number, source_batch in zip(count(first, every), taken):
-                yield self.after_steps(self.new_batch(source_batch, number), number)
+            new = ((n, self.new_batch(rows, n)) for n, rows in zip(count(first, every), taken))
+            for number, batch in in_groups(self, new):
+                yield self.after_steps(batch, number)
 
     def source_batches(self, first: int = 0, every: int = 1) -> Iterator[SourceBatch]:
         """As `batches`, before any step."""
@@ -153,9 +155,11 @@ class FeedSpec:
         if not self.plan.can_stream:
             self.source.prepare_for_any_order()
 
-    def after_steps(self, batch: Batch, number: int) -> Batch:
+    def after_steps(self, batch: Batch, number: int, stop: int | None = None) -> Batch:
         """Apply the remaining steps to batch `number`. After an error, the failed one remains."""
-        for step in self.steps[batch.steps_done :]:
+        if batch.error is not None:
+            raise batch.error
+        for step in self.steps[batch.steps_done : stop]:
             try:
                 step.apply(batch)
             except Exception as error:

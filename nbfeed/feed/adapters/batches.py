@@ -14,6 +14,7 @@ import numpy as np
 from nbfeed.feed.adapters.float32 import Float32Cast
 from nbfeed.feed.adapters.ranks import Span, rows_in
 from nbfeed.feed.adapters.tensors import Framework, to_tensors
+from nbfeed.feed.look_ahead import WaitingBatches
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
@@ -34,6 +35,7 @@ class TensorBatches:
         self.framework = replace(framework, to_float32=self._cast)
         self._epochs: dict[tuple[int, int], FeedSpec] = {}
         self._cursor = _Cursor()
+        self._waiting: WaitingBatches | None = None
 
     def try_next_batch(self, passes: Passes) -> None:
         """Name a column that cannot be fed now, and not from inside a worker or a graph."""
@@ -56,7 +58,7 @@ class TensorBatches:
         return copied
 
     def stop_reading(self) -> None:
-        self._cursor = _Cursor()
+        self._cursor, self._waiting = _Cursor(), None
 
     def get(
         self,
@@ -78,7 +80,9 @@ class TensorBatches:
         if span is not None:
             return to_tensors(spec.batch(number, rows_in(plan, span), span[0]), self.framework)
         if every is None:
-            return to_tensors(spec.batch(number), self.framework)
+            if (waiting := self._waiting) is None or not waiting.serves(spec):
+                waiting = self._waiting = WaitingBatches(spec)
+            return to_tensors(waiting.take(number), self.framework)
         if self._cursor.process != os.getpid():  # a fork lacks the threads that read ahead
             self.stop_reading()
         return self._cursor.batch(spec, number, every, self._stream)

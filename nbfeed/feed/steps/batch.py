@@ -5,7 +5,7 @@ tell NaN from a missing cell. So a batch remembers the column behind each array,
 that a map has made or changed have their types inferred.
 """
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -32,8 +32,14 @@ from nbfeed.sources.memory import collect
 class Batch:
     """Steps work on its `value`, and any `weights` are kept beside it.
 
-    `seeds` makes the seed of its random draws, which few batches need.
+    `seeds` makes the seed of its random draws, which few batches need. A batch that is made ahead
+    of its turn keeps the next step's result in `prepared`, and an earlier step's `error`.
     """
+
+    prepared: Array | None = None
+    error: Exception | None = None
+    _frozen: Table | None = None
+    _named_matrix: tuple[Any, Sequence[str] | None] = None, None
 
     def __init__(
         self, schema: Schema, given: SourceBatch, seeds: Callable[[], np.random.SeedSequence]
@@ -78,6 +84,33 @@ class Batch:
     def source(self) -> Table:
         """Its rows before any step."""
         return self._given.table()
+
+    @property
+    def source_batch(self) -> SourceBatch:
+        """Its arrays before any step, and the tables that they were cut from."""
+        return self._given
+
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        """The names of the features' columns, if they are still the matrix that a step named."""
+        matrix, names = self._named_matrix
+        return names if split_batch(self.value)[0] is matrix else None
+
+    def freeze(self) -> None:
+        """Copy what a map has returned, so that the batch can wait while the map makes others."""
+        value = self.value
+        self.value = tuple(map(self._own, value)) if isinstance(value, tuple) else self._own(value)
+        self.weights = self._own(self.weights)
+        self._frozen = self.table()
+
+    @property
+    def frozen_table(self) -> Table:
+        """Its table as of `freeze`, or else as it is now."""
+        return self.table() if self._frozen is None else self._frozen
+
+    def replaced_features(self, matrix: Array, names: Sequence[str] | None) -> None:
+        """Record that a step has made this matrix of the features."""
+        self._named_matrix, self.prepared, self._frozen = (matrix, names), None, None
 
     def remember(self, array: Array, column: Column) -> None:
         self._known[id(array)] = array, column

@@ -1,7 +1,7 @@
 """The base class of a feed's steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import ClassVar, Self
 
 from nbfeed.feed.steps.batch import Batch
@@ -24,6 +24,15 @@ class Step(ABC):
     @abstractmethod
     def apply(self, batch: Batch) -> None:
         """Replace `batch.value` by the step's result."""
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows `prepare` should get, or 0 if one batch at a time is as quick."""
+        return 0
+
+    def prepare(self, batches: Sequence[Batch]) -> None:
+        """Work on several batches together, and leave each its share in `batch.prepared`."""
+        return
 
     @property
     def padded_keys(self) -> Collection[str]:

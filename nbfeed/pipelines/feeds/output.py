@@ -12,6 +12,7 @@ from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch, batches_of
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import positions
+from nbfeed.feed.look_ahead import in_groups
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import Finding, Report, finding
@@ -167,15 +168,21 @@ class FeedOutput(BatchSource):
         batches = batches_of(spec.tables(), spec.plan.batch_size)
         return zip(numbers, islice(batches, len(numbers)), strict=False)
 
+    def _new_batches(self) -> Iterator[tuple[int, Batch]]:
+        """The batches before any step. So only a first step can work on several together."""
+        new = ((n, self.spec.new_batch(rows, n)) for n, rows in self._source_batches())
+        return in_groups(replace(self.spec, steps=self.spec.steps[:1]), new)
+
     def _blocks(self) -> Iterator[FeedBlock]:
         tracked = tracked_columns(self.spec.source.outline)
         block = None
-        for at, (number, source_batch) in enumerate(self._source_batches()):
+        for at, (number, new) in enumerate(self._new_batches()):
+            source_batch = new.source_batch
             inputs = source_batch.arrays
             is_watched = at < _BATCHES_WATCHED_FOR_ORDER and not self.by_batch
             orders = list(map(_row_hashes, inputs)) if is_watched else []
             before = {id(inputs[place]): (place, inputs[place].copy()) for place in tracked}
-            if (batch := self._stepped(source_batch, number)) is None:
+            if (batch := self._stepped(new, number)) is None:
                 continue
             if not (flat := self.aligned(self._flattened(batch), number)).arrays:
                 continue
@@ -190,8 +197,7 @@ class FeedOutput(BatchSource):
         if block is not None:
             yield block
 
-    def _stepped(self, source_batch: SourceBatch, number: int) -> Batch | None:
-        batch = self.spec.new_batch(source_batch, number)
+    def _stepped(self, batch: Batch, number: int) -> Batch | None:
         self._images.update(batch)
         try:
             return self.spec.after_steps(batch, number)
