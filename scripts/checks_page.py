@@ -33,10 +33,21 @@ warnings: `target-leak` in 19, `sentinel-values` and `conflicting-labels` in 3 e
 `similar-values` in 2, and `similar-keys` and `lossy-float` in 1 each. The last column stands in \
 as the target of pydataset's 757 tables, and is often derived from another.
 
-A `Report` has `findings`, `ok` (there are no errors), `raise_for_errors(strict=False)` and \
-`to_dict()`. A `Finding` has `code`, `severity`, `keys`, `message`, `help`, `count` and a few \
-`rows`, which are positions. Raised, findings are in `DataError.findings`. Warnings are \
-`DataWarning`s.
+A `Report` shows three things, as text, as HTML and in the widget:
+
+| Attribute | Is |
+|---|---|
+| `findings` | Errors, then warnings, then notes, with faults that spoil a whole run first. \
+Those of one code are shown as one entry. |
+| `summary` | What goes in, after all steps. It maps each key to a dict of `dtype`, `shape` and \
+`role`, and where they apply `min`, `max`, `mean` and `std` of the finite values, the `lengths` of \
+an axis that varies, and a `note`. The first axis counts a batch's rows, or else the data's. Of \
+wide data 20 keys are shown. |
+| `checked`, `left_out` | What was looked at, and what was not |
+
+It also has `ok` (there are no errors), `raise_for_errors(strict=False)` and `to_dict()`. A \
+`Finding` has `code`, `severity`, `keys`, `message`, `help`, `count` and a few `rows`, which are \
+positions. Raised, findings are in `DataError.findings`. Warnings are `DataWarning`s.
 
 `ignore` takes the codes, or `(code, key)` pairs, of warnings and notes that you accept. Errors \
 cannot be ignored. You can add [rules of your own](rules.md).

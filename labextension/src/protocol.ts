@@ -148,6 +148,11 @@ export interface KeyDiagram {
   unlisted: number[];
 }
 
+export interface EntryView {
+  heading: string;
+  helps: string[];
+}
+
 /** A finding for display. `key` names it in a filter, and `columns` holds handles. */
 export interface FindingView {
   position: number;
@@ -161,6 +166,8 @@ export interface FindingView {
   columns: string[];
   diagram: KeyDiagram | null;
   fixes: string[];
+  entry: EntryView | null;
+  cells: string[];
 }
 
 export interface ChainEntry {
@@ -182,6 +189,9 @@ export interface Findings {
   total: number;
   start: number;
   chain: ChainPart[] | null;
+  summary: string[][];
+  unlisted_keys: number;
+  checked: string;
 }
 
 /** The replies that the UI needs for its first paint. */

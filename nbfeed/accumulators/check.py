@@ -51,6 +51,14 @@ class Check:
         """The codes that it could not look for. It is called after `findings`."""
         return ()
 
+    def checked(self, context: "Context") -> Iterable[str]:
+        """Words for what it has looked at, if that goes beyond the values, such as `tokens`."""
+        return ()
+
+    def summary_notes(self, context: "Context") -> Mapping[str, str]:
+        """A few words on some keys, for the report's summary."""
+        return {}
+
     def explains(self, finding: Finding, context: "Context") -> bool:
         """Whether another check's finding is a symptom, where `Code.supersedes` cannot say so."""
         return False

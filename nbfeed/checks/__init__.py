@@ -17,6 +17,7 @@ from nbfeed.checks.numeric_leaks import NumericLeaks
 from nbfeed.checks.sentinels import SentinelValues
 from nbfeed.checks.spellings import SimilarKeys, SimilarValues
 from nbfeed.checks.strays import StrayLabels
+from nbfeed.checks.summary import Summaries
 from nbfeed.checks.text import TextColumns
 from nbfeed.checks.types import Types
 from nbfeed.checks.values import Values
@@ -45,6 +46,7 @@ CHECKS: tuple[type[Check], ...] = (
     NumericLeaks,
     LinearLeaks,
     FileNames,
+    Summaries,
 )
 
 # The checks that an export runs on its way out.

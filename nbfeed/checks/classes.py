@@ -158,6 +158,10 @@ class Classes(ColumnCheck[ClassCounts]):
         for key, classes in self.targets(context):
             yield from _grouped_findings(key, classes, context.is_sharded)
 
+    def summary_notes(self, context: Context) -> dict[str, str]:
+        targets = ((key, classes) for key, classes in self.targets(context) if classes.has_classes)
+        return {key: f"{len(classes.sizes):,} classes" for key, classes in targets}
+
     def targets(self, context: Context) -> Iterator[tuple[str, ClassCounts]]:
         """Each target's key and counts, unless it is untyped or ragged in any table."""
         ruled_out = context.untyped | {f.name for f in context.schema.fields if f.type.ragged}

@@ -27,6 +27,7 @@ TARGET_LEAK = define(
     "target is a sum or difference of features. Left alone are two columns that merely both grow "
     "down the rows, the last step of a random walk, an autoencoder's array, a sequence shifted "
     "by one step, and a language model's labels.",
+    is_grave=True,
     example=('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
     remedies=(Remedy.DROP_COLUMNS,),
 )
@@ -103,6 +104,9 @@ class Leaks(Check):
         for name, candidates in later._targets.items():
             if self._targets.setdefault(name, candidates) is not candidates:
                 self._targets[name].merge(candidates)
+
+    def checked(self, context: Context) -> list[str]:
+        return ["leaks of the target"] if self._targets else []
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for leak in filter(None, self.leaks(context)):

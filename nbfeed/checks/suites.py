@@ -6,10 +6,12 @@ from typing import Self
 from nbfeed.accumulators.check import Context, MakeCheck
 from nbfeed.checks import CHECKS, EXPORT_CHECKS
 from nbfeed.checks.large_floats import export_losses
+from nbfeed.checks.summary import Summaries
 from nbfeed.checks.types import Types
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.symptoms import symptoms_of, without
+from nbfeed.findings.wording import counted
 from nbfeed.kinds import with_files_read
 from nbfeed.kinds.tokens.keys import keeping_token_columns
 from nbfeed.schema.fields import Widen
@@ -98,4 +100,10 @@ class Checks(Suite):
         assert schema is not None, "every source has a table"
         context = Context(self.checks, schema, self.rows, frozenset(self._types.untyped))
         findings = tuple(self._findings(context))
-        return Report(findings, tuple(c for check in self.checks for c in check.left_out(context)))
+        checked = (what for check in self.checks for what in check.checked(context))
+        return Report(
+            findings,
+            tuple(what for check in self.checks for what in check.left_out(context)),
+            checked=tuple(dict.fromkeys([f"values of {counted(self.rows, 'row')}", *checked])),
+            summary=context.check(Summaries).summary(context),
+        )

@@ -43,7 +43,7 @@ LOSSY_FLOAT = define(
     "warning",
     "float32 changes whole numbers, or moves a value by more than 1/10,000 of its column's "
     "range, or of the range of its values beyond 2**24. An export then stores the column exactly, "
-    "and an adapter refuses it. Plain rounding is one info for all columns.",
+    "and an adapter refuses it. An export notes plain rounding too.",
     example=(
         'ids = np.array([123456789.0, 5])\ncheck({"id": ids})',
         'check({"id": ids.astype("int64")})',
@@ -170,6 +170,8 @@ def _missing_or_infinite(key: str, column: ValueAccumulator) -> Iterator[Finding
             fix = "drop the rows, unless you know what a missing target stands for"
         elif matches.count == column.rows and not column.has_nan:
             fix = "drop the column"
+        elif 2 * matches.count > column.rows:  # dropping those rows would lose most of the data
+            fix = "fill them or drop the column"
         else:
             fix = "fill them or drop the rows"
         missing = matches.finding(MISSING_VALUES, key, problem, f"{fix}; {effect}")
@@ -210,7 +212,7 @@ def loss_finding(key: str, column: ValueAccumulator) -> Finding | None:
         problem: str = Text(
             f"has whole numbers that float32 changes: {change} (", matches.where, ")"
         )
-        advice = "a model gets float32, so subtract its least value or rescale it; "
+        advice = "a model gets float32, so subtract one fixed offset, the same in every split; "
         advice += "if it is an id, make it an integer column, with .astype('Int64')"
         return matches.finding(LOSSY_FLOAT, key, problem, advice)
     if size - column.large_low > size * 1e-14:  # a 0 among Unix times does not widen their range
@@ -221,7 +223,7 @@ def loss_finding(key: str, column: ValueAccumulator) -> Finding | None:
             f"moves by up to {column.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
             f"{_becomes(column.problems['rounded'].example, column)}"
         )
-        advice = "a model gets float32, so subtract its mean"
+        advice = "a model gets float32, so subtract its mean over the training rows"
         return column.problems["rounded"].finding(LOSSY_FLOAT, key, problem, advice)
     return None
 
@@ -239,7 +241,7 @@ def matrix_losses(key: str, matrix: MatrixAccumulator) -> Iterator[Finding]:
             LOSSY_FLOAT,
             f"float32 blurs {places(key, columns)}: {place(key, first)} moves by up to "
             f"{error[first]:.3g}, in a range of only {spread[first]:.3g}",
-            "a model gets float32, so subtract each column's mean",
+            "a model gets float32, so subtract each column's mean over the training rows",
             keys=[key],
             count=len(columns),
             marks=[Mark(key, column) for column in columns],
@@ -307,7 +309,7 @@ class Values(ColumnCheck[ValueAccumulator]):
                 only_rounded[key] = values
         for key in filter(matrices.__contains__, only_rounded):
             yield from matrix_losses(key, matrices[key])
-        if only_rounded:
+        if only_rounded and context.is_export:
             yield _rounding_note(only_rounded)
 
 

@@ -68,6 +68,7 @@ _SHARED_CODES = (
         "warning",
         "The table looks like a badly read CSV: one column full of separators, a title taken "
         "as the header, empty rows, or unnamed empty columns. Or Dask has turned cells to text.",
+        is_grave=True,
     ),
     Code(
         "bad-image",
@@ -121,12 +122,14 @@ _SHARED_CODES = (
         "warning",
         "A random transform gives the same draws in each worker or in each epoch, or is frozen by "
         "a cache or by tracing.",
+        is_grave=True,
     ),
     Code(
         "same-order",
         "warning",
         "A pipeline that is meant to reshuffle does not. For a sampler that needs `set_epoch` it "
         "is an info, since only `watch` can tell.",
+        is_grave=True,
     ),
     Code(
         "unpaired-labels",
@@ -144,6 +147,7 @@ _SHARED_CODES = (
         "transposed-batch",
         "warning",
         "The default collate function turns each row's Python list into a list of columns.",
+        is_grave=True,
     ),
     Code("empty-epoch", "error", "The second epoch has no batches, as an iterator is used up."),
     Code(
@@ -155,6 +159,7 @@ _SHARED_CODES = (
         "random-validation",
         "warning",
         "In `compare`, the other data is cut from the same dataset, and has its augmentation.",
+        is_grave=True,
     ),
     Code(
         "slow-input",
@@ -166,6 +171,7 @@ _SHARED_CODES = (
         "weak-shuffle",
         "warning",
         "A pipeline shuffles, but its batches are far less mixed than chance, or all of one class.",
+        is_grave=True,
         supersedes=("constant-column", "sorted-target"),
     ),
     Code(
@@ -199,6 +205,7 @@ _SHARED_CODES = (
         "warning",
         "Probabilities go into a loss on logits, or the reverse; a softmax is over one unit; "
         "or, as an error, the loss is NaN or infinite.",
+        is_grave=True,
         needs_model=True,
         blames_steps=False,
     ),
@@ -207,6 +214,7 @@ _SHARED_CODES = (
         "warning",
         "Values of 1,000 or more, or pixels from 0 to 255, reach a layer with weights, and the "
         "model normalises them neither before that layer nor right after it.",
+        is_grave=True,
         needs_model=True,
         blames_steps=False,
     ),
@@ -226,6 +234,7 @@ _SHARED_CODES = (
         "The rows are cut into more shards than the hosts read, by `shard` of a `Feed` or a "
         "`Dataset`, or by a `DistributedSampler`. Or a sampler can never draw most rows, or a "
         "watched loop never reaches them.",
+        is_grave=True,
     ),
     Code(
         "unseen-categories",
@@ -243,6 +252,7 @@ _SHARED_CODES = (
         "split-overlap",
         "warning",
         "More rows are in both data sets than their repeats explain, or both read one index.",
+        is_grave=True,
     ),
     Code(
         "not-tfrecord", "error", "The file is not a TFRecord file.", remedies=(Remedy.SKIP_DAMAGE,)

@@ -47,6 +47,8 @@ class Code:
         The actions that fix it, and the encodings that would store its columns as they are.
     supersedes
         The codes that are only its symptoms, and so are dropped for the same keys.
+    is_grave
+        Whether it spoils a whole run, and so comes before the others of its severity.
     stops_batching
         Whether no batch can be made of such data.
     blames_steps
@@ -77,6 +79,7 @@ class Code:
     remedies: tuple[Remedy, ...] = ()
     encodings: tuple[Literal["raw", "tensor", "png", "sequence"], ...] = ()
     supersedes: tuple[str, ...] = ()
+    is_grave: bool = False
     stops_batching: bool = False
     blames_steps: bool = True
     counts_rows: bool = False

@@ -1,18 +1,20 @@
 """A set of findings, as an object, as text and as HTML."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
+from nbfeed.findings import rendering
+from nbfeed.findings.entries import entries_of
 from nbfeed.findings.errors import DataError
-from nbfeed.findings.model import Finding, row_lists
-from nbfeed.findings.wording import at_rows, counted, joined
+from nbfeed.findings.model import Finding
+from nbfeed.findings.summary import KeySummary
+from nbfeed.findings.wording import counted, joined
 
-_RANK = {"error": 0, "warning": 1, "info": 2}
-_COLOUR = {"error": "#d32f2f", "warning": "#e08600", "info": "#8a8a8a"}
-_MAX_IN_A_NOTEBOOK = 50
+_FINDINGS_PER_ENTRY, _SHOWN_KEYS = 10, 20
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -41,11 +43,16 @@ class Report:
     Attributes
     ----------
     findings : tuple of Finding
-        Errors first, then warnings, then notes.
+        Errors first, then warnings, then notes. Among those, the gravest come first.
     left_out : tuple of str
         What was not looked at: finding codes, or rows that were not drawn or could not be read.
     checked : tuple of str
         What was looked at.
+    summary : dict
+        For each key, after all steps, a dict of its `dtype`, `shape` and `role`. Where they apply,
+        it also has `min`, `max`, `mean` and `std` of the finite values, the least and greatest
+        `lengths` of an axis that varies, and a `note`. The first axis counts the rows of a batch,
+        or else of the data.
 
     Examples
     --------
@@ -56,10 +63,11 @@ class Report:
 
     findings: tuple[Finding, ...] = ()
     left_out: tuple[str, ...] = ()
-    checked: tuple[str, ...] = field(default=(), kw_only=True)
+    checked: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+    summary: Mapping[str, KeySummary] = field(default_factory=dict, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
-        ranked = sorted(self.findings, key=lambda finding: _RANK[finding.severity])
+        ranked = (finding for entry in entries_of(self.findings) for finding in entry.findings)
         object.__setattr__(self, "findings", tuple(ranked))
 
     @property
@@ -80,69 +88,73 @@ class Report:
             raise DataError(raised)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the report in JSON's types: `ok`, `findings` and, if there is any, `left_out`."""
+        """Return the report in JSON's types: `ok`, `findings`, and the others if not empty."""
         listed = [
             {name: value for name, value in vars(finding).items() if not name.startswith("_")}
             | {"keys": list(finding.keys), "rows": list(finding.rows)}
             for finding in self.findings
         ]
-        return {"ok": self.ok, "findings": listed} | (
-            {"left_out": list(self.left_out)} if self.left_out else {}
-        )
+        others = {
+            "left_out": list(self.left_out),
+            "checked": list(self.checked),
+            "summary": {
+                key: {name: _in_json(value) for name, value in entry.items()}
+                for key, entry in self.summary.items()
+            },
+        }
+        return {"ok": self.ok, "findings": listed} | {k: v for k, v in others.items() if v}
 
     def to_html(self) -> str:
         """Return the whole report as one page, with no script and no link to anything outside."""
-        return _PAGE.format(title=headline(self), body=self._html(len(self.findings)))
+        body = self._html(len(self.findings), len(self.summary))
+        return _PAGE.format(title=headline(self), body=body)
 
     def __repr__(self) -> str:
-        return "\n".join([headline(self), *map(str, self.findings), *self._notes(10)])
+        entries = [rendering.entry_text(e, _FINDINGS_PER_ENTRY) for e in entries_of(self.findings)]
+        summary = ["", *rendering.summary_text(self.summary, _SHOWN_KEYS)] if self.summary else []
+        return "\n".join([headline(self), *entries, *summary, *filter(None, [coverage(self, 10)])])
 
     def _repr_html_(self) -> str:
-        return self._html(_MAX_IN_A_NOTEBOOK)
+        return self._html(_FINDINGS_PER_ENTRY, _SHOWN_KEYS)
 
-    def _html(self, most: int) -> str:
-        # Inline styles only: JupyterLab's sanitiser drops style elements.
-        items = list(map(_finding_html, self.findings[:most]))
-        if (hidden := len(self.findings) - most) > 0:
-            items.append(f"<div>{hidden:,} more are in <code>report.findings</code>.</div>")
-        items += [f"<div>{escape(note)}</div>" for note in self._notes(len(self.left_out))]
-        return f"<div><b>{headline(self)}</b>{''.join(items)}{self._details()}</div>"
+    def _html(self, findings_per_entry: int, keys: int) -> str:
+        parts = [rendering.entry_html(e, findings_per_entry) for e in entries_of(self.findings)]
+        parts.append(rendering.summary_html(self.summary, keys))
+        if line := coverage(self, len(self.left_out)):
+            parts.append(f"<div>{escape(line)}</div>")
+        return f"<div><b>{headline(self)}</b>{''.join(parts)}{self._details()}</div>"
 
     def _details(self) -> str:
         """HTML that follows the findings."""
         return ""
 
-    def _notes(self, most: int) -> list[str]:
-        notes = [f"Checked: {joined(self.checked, 10)}."] if self.checked else []
-        if self.left_out:
-            notes.append(f"Left out of the check: {joined(self.left_out, most)}.")
-        return notes
+
+def _in_json(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, tuple):
+        return list(value)
+    return value if isinstance(value, int | str) else str(value)
 
 
-def _finding_html(finding: Finding) -> str:
-    rows = (
-        ""
-        if row_lists(finding) or not finding.rows
-        else f" <small>({at_rows(finding.rows, max(finding.count, len(finding.rows)))})</small>"
-    )
-    return (
-        f'<div style="border-left:3px solid {_COLOUR[finding.severity]};margin:6px 0;'
-        f'padding:2px 10px;word-wrap:break-word;white-space:pre-wrap"><b>{finding.severity}</b> '
-        f"<code>{finding.code}</code> "
-        f"{escape(finding.message)}{rows}<br><i>help:</i> {escape(finding.help)}</div>"
-    )
+def coverage(report: Report, limit: int) -> str:
+    """One line on what was checked, and on at most `limit` things that were not."""
+    sentences = [f"Checked: {joined(report.checked, 12)}."] if report.checked else []
+    if report.left_out:
+        sentences.append(f"Left out of the check: {joined(report.left_out, limit)}.")
+    return " ".join(sentences)
 
 
 def headline(report: Report) -> str:
     is_unchecked = any(what.startswith(UNCHECKED_MODEL) for what in report.left_out)
-    return verdict(report.findings) + "; the model is unchecked" * is_unchecked
+    return verdict(report.findings) + ("; the model is unchecked" if is_unchecked else "")
 
 
 def verdict(findings: Iterable[Finding]) -> str:
     """`2 errors and 1 warning`, or `No problems found`."""
-    tally = Counter(finding.severity for finding in findings)
-    problems = [counted(tally[level], level) for level in ("error", "warning") if tally[level]]
-    notes = [counted(tally["info"], "note")] if tally["info"] else []
+    counts = Counter(finding.severity for finding in findings)
+    problems = [counted(counts[level], level) for level in ("error", "warning") if counts[level]]
+    notes = [counted(counts["info"], "note")] if counts["info"] else []
     return joined(problems + notes) if problems else ", ".join(["No problems found", *notes])
 
 

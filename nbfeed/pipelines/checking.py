@@ -95,8 +95,13 @@ def check_pipeline(
         findings = [*without(findings, symptoms_of(weak)), *weak]
     batches_drawn = counted(len(first.sizes), "batch", "batches")
     values = "values of one epoch" if first.has_ended else f"values of the first {batches_drawn}"
+    summary = result.report.summary
+    if pipeline.is_unbatched:  # it has no batch size, so the shapes count all its rows
+        rows = sum(first.sizes)
+        summary = {k: e | {"shape": (rows, *e["shape"][1:])} for k, e in summary.items()}
     report = replace(
         result.report,
+        summary=summary,
         findings=(*faults, *findings),
         left_out=tuple(dict.fromkeys(left_out)),
         checked=(values, *probing.checked, *result.report.checked[1:]),

@@ -112,8 +112,12 @@ class Pass:
             message = f"the pipeline did not give {place} within {self.watchdog.seconds:g} s"
             advice = "if it is only slow, raise timeout; otherwise find what it waits for"
             return [finding("slow-input", message + frames, advice)]
-        message = f"the pipeline raised {original_error(error)} at {place}"
-        advice = "fix the last line above" if frames else "iterate it yourself to debug it"
+        message = f"at {place}, the pipeline raised {original_error(error)}"
+        advice = (
+            "correct your code at the last line above"
+            if frames
+            else "iterate it yourself to debug it"
+        )
         return [finding("input-fn-failed", message + frames, advice)]
 
     def _record(self, batch: FlatBatch) -> None:

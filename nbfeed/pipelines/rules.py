@@ -193,6 +193,10 @@ class _RuleCheck(Check):
                 code, message, self._help, count=bad_rows.count, rows=bad_rows.rows, marks=marks
             )
 
+    def checked(self, context: Context) -> Iterator[str]:
+        if not self._is_left_out and self._failure is None:
+            yield f"the rule {self._definition.name}"
+
     def left_out(self, context: Context) -> Iterator[str]:
         if self._is_left_out or self._failure is not None:
             yield self._definition.name

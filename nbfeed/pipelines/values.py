@@ -75,6 +75,7 @@ def check_values(source: Source, options: CheckOptions, layout: Layout) -> Check
             extra.append(lambda: _ModelRows(model))
     with options.random_state_kept():
         report = check_source(source, extra, options.prepare, options.progress)
+        report = _in_batches_of(report, _layout(source, layout).batch_size)
         if model is None:
             return CheckResult(report)
         if isinstance(source, PartitionedSource):
@@ -103,6 +104,20 @@ def _layout(source: Source, layout: Layout) -> Layout:
     return replace(layout, batch_size=batch_size, is_partial=bool(source.missing_keys))
 
 
+def _in_batches_of(report: Report, batch_size: int | None) -> Report:
+    """The report, with a batch's rows on the first axis of each shape in its summary."""
+    summary = {key: entry.copy() for key, entry in report.summary.items()}
+    for entry in summary.values() if batch_size else ():
+        entry["shape"] = min(entry["shape"][0] or 0, batch_size or 0), *entry["shape"][1:]
+    return replace(report, summary=summary)
+
+
+def _model_checked(chain: Chain) -> list[str]:
+    if chain.first_loss is not None:
+        return [f"the model and its loss ({chain.first_loss:.3g} at the start)"]
+    return [] if "features-model" in chain.unchecked else ["the model"]
+
+
 def _with_model(report: Report, model: ModelCheck) -> CheckResult:
     model_report, chain = model.result()
     ignored = model.ignored_labels()
@@ -111,7 +126,13 @@ def _with_model(report: Report, model: ModelCheck) -> CheckResult:
     kept = [finding for finding in findings if not _is_explained(finding, errors, ignored)]
     left_out = report.left_out + model_report.left_out
     return CheckResult(
-        replace(report, findings=(*kept, *model_report.findings), left_out=left_out), chain
+        replace(
+            report,
+            findings=(*kept, *model_report.findings),
+            left_out=left_out,
+            checked=(*report.checked, *_model_checked(chain)),
+        ),
+        chain,
     )
 
 

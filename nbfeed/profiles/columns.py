@@ -1,6 +1,7 @@
 """The profile of one column, and the accumulator that builds it."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -45,6 +46,12 @@ Distribution = Histogram | Counts
 
 MAX_NARROW_WIDTH = 32
 MAX_BUCKETS = 1 << 15
+
+_MIN_UNNAMED_IDS = 32
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(ids?|idx|code|sku|zip)$|^(user|item|movie|product|customer|store|shop)(id)?$)"
+    r"|[a-z]I[Dd]$"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +113,36 @@ class ColumnProfile:
         are_few = len(measure.counts) <= min(FEW_CLASSES, measure.count / 2)
         return as_categories(measure) if is_integer_target and are_few else None
 
+    @property
+    def is_named_like_ids(self) -> bool:
+        """Whether it is a feature of single integers, with a name such as `user` or `item_id`."""
+        is_integer = self.type.numpy.kind in "iu" and self.type.width == 1 and not self.type.ragged
+        return is_integer and not self.field.target and _ID_NAME.search(self.key) is not None
+
+    def ids(self, name: Name) -> Counts | None:
+        """The measure `name` as counts, if it holds ids that recur, such as an embedding takes.
+
+        Ids have a name that says so, or else number many things from 0 or 1 with hardly a gap.
+        """
+        measure = self.measures[name]
+        if name != "values" or self.type.numpy.kind not in "iu" or self.type.width != 1:
+            return None
+        if not (isinstance(measure, Histogram) and measure.is_exact and measure.count):
+            return None
+        ids, counts = measure.highs, measure.counts
+        is_numbering = (
+            len(ids) >= _MIN_UNNAMED_IDS and ids[0] in (0, 1) and ids[-1] < 1.05 * len(ids)
+        )
+        is_even = is_numbering and np.median(counts[-10:]) * 3 >= np.median(counts) >= 3
+        is_ids = self.is_named_like_ids or (is_even and not self.type.ragged)
+        if (
+            not is_ids
+            or self.categories(name) is not None
+            or is_near_unique(as_categories(measure))
+        ):
+            return None
+        return as_categories(measure)
+
     def is_free_text(self, name: Name) -> bool:
         """Whether the measure `name` holds near-unique text, such as names or ids."""
         categories = self.categories(name)
@@ -120,8 +157,8 @@ class ColumnProfile:
             column_type, categories = type_of(name, self.type), self.categories(name)
             if categories is None:
                 assert isinstance(measure, Histogram)
-                fences = fences_of(self._shortened(name, measure))
-                expected[name] = Expected(column_type, fences=fences)
+                fences, ids = fences_of(self._shortened(name, measure)), self.ids(name)
+                expected[name] = Expected(column_type, ids and ids.values, fences)
             else:
                 known = None if self.is_free_text(name) else categories.values
                 expected[name] = Expected(column_type, known)

@@ -33,7 +33,7 @@ class Fence:
 
 @dataclass(frozen=True)
 class Expected:
-    """A measure's type, with either an Arrow array of its `known` categories or its `fences`."""
+    """A measure's type, with its `known` categories, its `fences`, or both for ids."""
 
     type: ColumnType
     known: Any = None
@@ -101,7 +101,7 @@ class Suspects:
                 known = pa.array(self.expected.known.to_numpy().astype(dtype))
                 # Adding zero turns -0.0 into 0.0, as in a histogram. Arrow tells them apart.
                 self._add_unseen(chunk, pa.array(values.astype(dtype) + 0), known)
-            else:
+            if self.expected.known is None or self.expected.fences:
                 self._add_outliers(chunk, values, dtype)
 
     def merge(self, later: "Suspects", first_row: int) -> None:

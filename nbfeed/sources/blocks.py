@@ -90,7 +90,7 @@ class BatchSource(Source):
             symptoms.add("empty-input")
         mismatch = [self.length_mismatch] if self.length_mismatch else []
         findings = (*mismatch, *without(report.findings, symptoms))
-        return Report(findings, (*report.left_out, *self.left_out))
+        return replace(report, findings=findings, left_out=(*report.left_out, *self.left_out))
 
     def aligned(self, batch: FlatBatch, number: int) -> FlatBatch:
         """The features and targets of batch `number` that fit in a table. The rest is noted."""

@@ -6,6 +6,8 @@ from html import escape
 from typing import Any
 
 from nbfeed.findings import Report
+from nbfeed.findings.entries import entries_of
+from nbfeed.findings.rendering import entry_text
 from nbfeed.views.cells import Cell
 from nbfeed.views.explorer.explorer import Explored
 from nbfeed.views.explorer.summaries import Summary
@@ -36,7 +38,7 @@ def bounded(snapshot: Snapshot) -> Snapshot:
         kept = page.columns[: len(page.columns) // 2]
         last = max(page.last_column - len(page.columns) + len(kept), 0)
         page = replace(page, columns=kept, last_column=last)
-    while _json_size(findings) > _MAX_PAGE_BYTES // 2:
+    while _json_size(findings) > _MAX_PAGE_BYTES // 2 and findings.items:
         findings = replace(findings, items=findings.items[: len(findings.items) // 2])
     while _json_size(summaries) > _MAX_PAGE_BYTES // 2:
         summaries = summaries[: len(summaries) // 2]
@@ -47,7 +49,8 @@ def as_text(snapshot: Snapshot, report: Report) -> str:
     columns = [c for c in snapshot.page.columns if not c.is_derived][:_MAX_COLUMNS]
     lines = [f"nbfeed: {', '.join(snapshot.state.facts)}"]
     lines += [f"  {'y' if c.is_target else 'x'}  {c.key}: {c.type}" for c in columns]
-    lines += [_verdict(snapshot), *(str(f)[:1000] for f in report.findings[:_MAX_FINDINGS])]
+    entries = entries_of(report.findings[:_MAX_FINDINGS])
+    lines += [_verdict(snapshot), *(entry_text(e, _MAX_FINDINGS)[:2000] for e in entries)]
     return "\n".join(lines)
 
 

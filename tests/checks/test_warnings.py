@@ -8,7 +8,7 @@ import pytest
 from support.tools import alarms, codes, needs, the
 
 import nbfeed
-from nbfeed import Feed, check
+from nbfeed import Feed, check, write_tfrecord
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -52,12 +52,18 @@ def test_every_kind_of_missing_value_is_counted_by_row(column):
     ids=range(9),
 )
 def test_float32_loss_is_a_warning_only_where_it_shows(values, severities):
-    found = check({"a": values}).findings
-    assert [f.severity for f in found if f.code == "lossy-float"] == severities
+    warnings = [severity for severity in severities if severity == "warning"]
+    assert [
+        f.severity for f in check({"a": values}).findings if f.code == "lossy-float"
+    ] == warnings
+    if not warnings:
+        notes = write_tfrecord("a.tfrecord", {"a": values}).findings
+        assert [f.severity for f in notes if f.code == "lossy-float"] == severities
 
 
 def test_plain_rounding_is_one_note_for_all_columns():
-    assert the("lossy-float", check({"a": [0.1, 1], "b": [2, 0.3]})).keys == ("a", "b")
+    result = write_tfrecord("a.tfrecord", {"a": [0.1, 1], "b": [2, 0.3]})
+    assert the("lossy-float", result).keys == ("a", "b")
 
 
 @pytest.mark.parametrize(

@@ -198,7 +198,7 @@ def test_an_error_comes_with_the_user_s_traceback_and_earlier_batches_count(data
     dataset = sets.Rows(lambda row: load_row(row, x[100]), x=x)
     report = check(data.DataLoader(dataset, 10, num_workers=workers))
     first, *frames = the("input-fn-failed", report).message.split("\n")
-    assert first == "the pipeline raised KeyError: 'label' at batch 10"
+    assert first == "at batch 10, the pipeline raised KeyError: 'label'"
     assert [line.rpartition(" in ")[2] for line in frames[::2]] == [
         "__getitem__",
         "<lambda>",
@@ -214,7 +214,7 @@ def test_an_error_in_a_tf_generator_comes_with_its_traceback(tf):
 
     dataset = tf.data.Dataset.from_generator(rows, output_signature=tf.TensorSpec((2,)))
     message = the("input-fn-failed", check(dataset)).message
-    assert message.startswith("the pipeline raised KeyError: 'label' at batch 0\n")
+    assert message.startswith("at batch 0, the pipeline raised KeyError: 'label'\n")
     assert "in load_row" in message
 
 

@@ -76,4 +76,4 @@ def test_a_page_has_no_script_and_no_link_and_users_text_stays_text():
 
 def test_a_page_lists_all_findings():
     report = nbfeed.check({f"column {n}": [1, float("inf"), n] for n in range(60)})
-    assert report.to_html().count("<code>non-finite</code>") == 60
+    assert report.to_html().count("is infinite in row 1") == 60

@@ -76,9 +76,9 @@ def test_a_comparison_does_not_depend_on_where_its_rows_are(form):
     other[:900] = planted(planted(other[:900], "age", lambda _: -999), "city", lambda _: "Paris")
     report = nbfeed.compare(train, other)
     assert told(report) == [
+        ("split-overlap",),
         ("sentinel-values", "age"),
         ("unseen-categories", "city"),
-        ("split-overlap",),
     ]
     assert nbfeed.compare(form(train), form(other)) == report
     saved = nbfeed.profile(train)

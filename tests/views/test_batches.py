@@ -81,7 +81,7 @@ def test_a_generator_s_batches_are_shown_for_each_host():
     assert (batch["number"], shown(batch["stages"][0]["page"])["host"]) == (4, ["11", "11"])
     assert [item["counts"] for item in ask(widget, "feed_map")["batches"]] == [[1, 1]] * 5
     assert widget.feed is None
-    assert "Only a Feed" in refused(widget, "estimate", as_fed=False)
+    assert "pass it to nbfeed.write_tfrecord" in refused(widget, "estimate", as_fed=False)
     failing = nbfeed.inspect(lambda: 1 / 0)
     assert codes(failing.report) == ["input-fn-failed"]
     assert ask(failing, "feed_map")["batches"] == []

@@ -17,7 +17,7 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
   const answer = useAnswer("findings", { start: wanted }, state.options, first);
   return (
     <Awaited answer={answer}>
-      {({ items, total, start, chain }) => (
+      {({ items, total, start, chain, summary, unlisted_keys, checked }) => (
         <>
           {chain && <ChainPicture parts={chain} />}
           {state.working !== null ? (
@@ -35,13 +35,14 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
             )
           )}
           {total === 0 && state.level === "error" && <Notice level="error">{state.verdict}</Notice>}
-          {state.left_out.length > 0 && (
-            <Notice level="info">Left out of the check: {state.left_out.join("; ")}.</Notice>
-          )}
           <ul class="findings" aria-label="Findings">
-            {items.map((finding) => (
-              <FindingItem key={finding.message} finding={finding} onShow={onShow} />
-            ))}
+            {entriesOf(items).map((entry) =>
+              entry[0].entry === null ? (
+                <FindingItem key={entry[0].message} finding={entry[0]} onShow={onShow} />
+              ) : (
+                <Entry key={entry[0].severity + entry[0].code} entry={entry} onShow={onShow} />
+              ),
+            )}
           </ul>
           <Pager
             unit="findings"
@@ -51,38 +52,136 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
             step={FINDINGS_PER_PAGE}
             onMove={setWanted}
           />
+          {summary.length > 0 && <Summary rows={summary} unlisted={unlisted_keys} />}
+          {(checked || state.left_out.length > 0) && (
+            <p class="coverage muted">
+              {checked && `Checked: ${checked}. `}
+              {state.left_out.length > 0 && (
+                <b>Left out of the check: {state.left_out.join("; ")}.</b>
+              )}
+            </p>
+          )}
         </>
       )}
     </Awaited>
   );
 }
 
-function FindingItem({ finding, onShow }: { finding: FindingView; onShow: ChecksProps["onShow"] }) {
-  const { state, change } = useSession();
-  const hasRows = finding.rows.length > 0 && state.rows > 0;
+type Several = [FindingView, ...FindingView[]];
+
+/** The findings of one code and severity lie side by side. */
+function entriesOf(items: FindingView[]): Several[] {
+  const entries: Several[] = [];
+  for (const item of items) {
+    const last = entries.at(-1);
+    if (last?.[0].code === item.code && last[0].severity === item.severity) last.push(item);
+    else entries.push([item]);
+  }
+  return entries;
+}
+
+interface FindingProps {
+  finding: FindingView;
+  onShow: ChecksProps["onShow"];
+}
+
+function FindingItem({ finding, onShow }: FindingProps) {
   return (
     <li aria-label={finding.code}>
       <Icon name={finding.severity} />
       <div>
-        <p class="label">
-          <b>{finding.severity}</b> <code>{finding.code}</code>
-        </p>
-        <p>{finding.message}</p>
+        <Label finding={finding} />
+        <p class="message">{finding.message}</p>
         <p class="muted">help: {finding.help}</p>
-        {finding.diagram?.kind === "lengths" && <Lengths {...finding.diagram} />}
-        {finding.diagram?.kind === "clash" && <Clash {...finding.diagram} />}
+        <Diagram finding={finding} />
       </div>
-      <div class="actions">
-        {finding.fixes.map((label) => (
-          <Action onAct={() => change("fix", { finding: finding.position, label })}>{label}</Action>
+      <Actions finding={finding} onShow={onShow} />
+    </li>
+  );
+}
+
+function Entry({ entry, onShow }: { entry: Several; onShow: ChecksProps["onShow"] }) {
+  const [first] = entry;
+  return (
+    <li role="presentation" class="entry">
+      <Icon name={first.severity} />
+      <div>
+        <Label finding={first} />
+        <ul aria-label={`${first.entry?.heading} with this ${first.severity}`}>
+          {entry.map((finding) => (
+            <li key={finding.message} aria-label={finding.code}>
+              <b>{finding.cells[0]}</b>
+              <div class="problem">
+                <p class="message">{finding.cells[1]}</p>
+                <Actions finding={finding} onShow={onShow} />
+                <Diagram finding={finding} />
+              </div>
+            </li>
+          ))}
+        </ul>
+        {first.entry?.helps.map((help) => (
+          <p class="muted">help: {help}</p>
         ))}
-        {(hasRows || finding.columns.length > 0) && (
-          <button type="button" class="link" onClick={() => onShow(finding)}>
-            {hasRows ? `Show ${state.noun}s` : "Show in Data"}
-          </button>
-        )}
       </div>
     </li>
+  );
+}
+
+function Label({ finding }: { finding: FindingView }) {
+  return (
+    <p class="label">
+      <b>{finding.severity}</b> <code>{finding.code}</code> {finding.entry?.heading}
+    </p>
+  );
+}
+
+function Diagram({ finding: { diagram } }: { finding: FindingView }) {
+  if (!diagram) return null;
+  return diagram.kind === "lengths" ? <Lengths {...diagram} /> : <Clash {...diagram} />;
+}
+
+function Actions({ finding, onShow }: FindingProps) {
+  const { state, change } = useSession();
+  const hasRows = finding.rows.length > 0 && state.rows > 0;
+  return (
+    <div class="actions">
+      {finding.fixes.map((label) => (
+        <Action
+          class={finding.entry ? "link" : undefined}
+          label={label}
+          onAct={() => change("fix", { finding: finding.position, label })}
+        >
+          {/* In an entry's table, the row already starts with the key. */}
+          {finding.cells[0] ? label.replace(` ${finding.cells[0]}`, "") : label}
+        </Action>
+      ))}
+      {(hasRows || finding.columns.length > 0) && (
+        <button type="button" class="link" onClick={() => onShow(finding)}>
+          {hasRows ? `Show ${state.noun}s` : "Show in Data"}
+        </button>
+      )}
+    </div>
+  );
+}
+
+function Summary({ rows, unlisted }: { rows: string[][]; unlisted: number }) {
+  return (
+    <div class="key-summary">
+      <table class="plain" aria-label="What goes in">
+        <tbody>
+          {rows.map(([key, type, ...others]) => (
+            <tr>
+              <th scope="row">{key}</th>
+              <td class="muted">{type}</td>
+              {others.map((text) => (
+                <td>{text}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+        {unlisted > 0 && <caption>and {counted(unlisted, "more key")}, in the Data tab</caption>}
+      </table>
+    </div>
   );
 }
 

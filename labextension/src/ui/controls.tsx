@@ -54,12 +54,18 @@ export function IconButton(props: {
 }
 
 /** A button that changes something. It ignores double-clicks, and clicks during a change. */
-export function Action(props: { class?: string; onAct: () => void; children: ComponentChildren }) {
+export function Action(props: {
+  class?: string;
+  label?: string;
+  onAct: () => void;
+  children: ComponentChildren;
+}) {
   const { isChanging } = useSession();
   return (
     <button
       type="button"
       class={props.class}
+      aria-label={props.label}
       aria-disabled={isChanging}
       onClick={(event) => isChanging || event.detail > 1 || props.onAct()}
     >

@@ -18,6 +18,7 @@ PIXEL_RANGE = define(
     "warning",
     "Pixels were divided by 255 twice, or a model rescales pixels that are scaled already, or "
     "takes them as scaled when they are not.",
+    is_grave=True,
     example=(
         "pixels = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3)).astype('float32')\n"
         "check(pixels / 255 / 255)",

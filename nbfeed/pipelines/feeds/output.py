@@ -134,7 +134,9 @@ class FeedOutput(BatchSource):
             self._failure, message=message_of(self._failure) + more, count=self._failures
         )
         left_out = (*report.left_out, f"the {batches} on which a step raised")
-        return self.spec.source.review(Report((failure, *findings), left_out))
+        return self.spec.source.review(
+            replace(report, findings=(failure, *findings), left_out=left_out)
+        )
 
     def batches_with(self, rows: Sequence[int]) -> list[int]:
         """The numbers of the batches that hold these rows of its tables."""

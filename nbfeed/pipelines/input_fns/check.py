@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nbfeed.estimator.hosts import Cluster, call_by_name, require_function
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.errors import explain
+from nbfeed.findings.wording import counted
 from nbfeed.pipelines.input_fns.batches import check_batch_size, check_drift
 from nbfeed.pipelines.input_fns.sampling import HostRun, host_names
 from nbfeed.pipelines.input_fns.sharding import (
@@ -30,8 +31,7 @@ class ClusterResult:
 
     runs: list[HostRun]
     host_rows: HostRows | None
-    findings: list[Finding]
-    left_out: tuple[str, ...]
+    report: Report
 
 
 def check_input_fn(
@@ -82,8 +82,7 @@ def check_input_fn(
     'host-overlap'
     """
     cluster = Cluster.of(params, batch_size, num_hosts, replicas_per_host, mode)
-    result = check_cluster(input_fn, cluster, model_fn, steps)
-    return Report(tuple(result.findings), result.left_out)
+    return check_cluster(input_fn, cluster, model_fn, steps).report
 
 
 def check_cluster(
@@ -112,7 +111,9 @@ def check_cluster(
     if model_fn is not None and runs[0].sizes:
         findings += _try_model(model_fn, cluster, runs[0])
     values = value_report(reports, findings)
-    return ClusterResult(runs, host_rows, [*findings, *values.findings], values.left_out)
+    checked = (*values.checked, counted(len(runs), "host"))
+    report = replace(values, findings=(*findings, *values.findings), checked=checked)
+    return ClusterResult(runs, host_rows, report)
 
 
 def _failures(runs: Sequence[HostRun]) -> Iterator[Finding]:

@@ -73,4 +73,4 @@ def value_report(reports: Sequence[Report], earlier: Sequence[Finding]) -> Repor
             finding = replace(finding, message=Text(f"on host {host}{more}, ", message_of(finding)))
         findings.append(finding)
     left_out = dict.fromkeys(what for report in reports for what in report.left_out)
-    return Report(tuple(findings), tuple(left_out))
+    return replace(reports[0], findings=tuple(findings), left_out=tuple(left_out))

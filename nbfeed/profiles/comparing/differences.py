@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, combinations
 
-from nbfeed.findings import Finding
+from nbfeed.findings import Finding, finding
 from nbfeed.findings.model import message_of
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, quote
@@ -18,6 +18,7 @@ from nbfeed.profiles.comparing.unseen import unseen_finding
 from nbfeed.profiles.measures import KIND_MEASURES, Name
 from nbfeed.stats.chance import UNLIKELY, fisher_tail
 from nbfeed.stats.counts import Counts
+from nbfeed.stats.histograms import Histogram
 
 _MAX_SWAP_CANDIDATES = 16
 
@@ -60,6 +61,8 @@ class Differences:
         key = quote(self.train.key)
         for pair in self.pairs.values():
             if not isinstance(pair.train, Counts):
+                if self.train.is_named_like_ids and not pair.train.is_exact:
+                    yield f"unseen ids of {key}, which are not all listed"
                 continue
             if pair.train.unlisted and len(pair.train.values):
                 listed = len(pair.train.values)
@@ -99,6 +102,16 @@ class Differences:
     def _pair_findings(self, pair: Pair, families: Counter[str], tests: int) -> Iterator[Finding]:
         if (unseen := unseen_finding(pair)) is not None:
             yield unseen
+        if pair.train_column.type.is_time and _is_later(pair):
+            self.shifts[pair.name] = 1.0
+            yield finding(
+                "distribution-shift",
+                f"{pair.display_name} is later in all the other rows, so the split goes by time",
+                "that is right for a forecast; expect other columns to shift with it",
+                keys=[self.train.key],
+                severity="info",
+            )
+            return
         shift = shift_of(pair, unseen is not None and unseen.severity != "info")
         has_shifted = shift is not None and shift.is_real(pair.sample_sizes, tests)
         if shift is not None:
@@ -154,3 +167,13 @@ class Differences:
             return []
         swapped = ((a, b) for a, b in combinations(shifted, 2) if fits(a, b) and fits(b, a))
         return [self.train.display_name(index) for index in next(swapped, ())]
+
+
+def _is_later(pair: Pair) -> bool:
+    """Whether the other side begins where the training data ends, or after that."""
+    train, other = pair.train, pair.other
+    if not (
+        isinstance(train, Histogram) and train.count and other.count and pair.type.numpy.kind == "M"
+    ):
+        return False
+    return bool(other.lows[0] >= train.highs[-1] > train.lows[0])

@@ -1,7 +1,7 @@
 """A comparison's report, which also draws each column's two distributions side by side."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nbfeed.findings import Report
 from nbfeed.profiles.bars import Chart, chart_of
@@ -89,13 +89,20 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
     else:
         card_charts, note = (chart_of(None, sides, []),), "its values are not compared"
     differs = is_skewed or not column.flagged.isdisjoint([None, *named])
-    yield Card(
-        train.key, card_charts, max(shifts.get(name, 0) for name in (None, *named)), differs, note
-    )
+    shift: float | None = max(shifts.get(name, 0) for name in (None, *named))
+    if is_skewed and (types := _types(train, column.other)):
+        shift, note = shift if named and shift and shift >= 0.005 else None, types
+    yield Card(train.key, card_charts, shift, differs, note)
     for index in matrix_columns[:_MAX_MATRIX_CARDS]:
         yield Card(
             train.display_name(index), charts([index]), shifts.get(index), index in column.flagged
         )
+
+
+def _types(train: ColumnProfile, other: ColumnProfile) -> str:
+    """Both types, if they differ."""
+    before, after = (str(replace(side.type, categories=None)) for side in (train, other))
+    return "" if before == after else f"{before} against {after}"
 
 
 def _one_sided_charts(

@@ -39,8 +39,8 @@ class Shift:
             "distribution-shift",
             f"{display_name} has shifted by {abs(train - other):.2f}: {train:.0%} of training "
             f"{self.unit} {self.predicate}, against {other:.0%} of the others",
-            "check that both were sampled and prepared in the same way, and shuffle before "
-            "splitting",
+            "check that both were sampled and prepared in the same way. Keep a split by time or by "
+            "group, where some shift is expected; sorted rows need a random one",
             keys=[key],
         )
 

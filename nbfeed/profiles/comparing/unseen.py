@@ -1,12 +1,13 @@
 """Categories that the training data lacks."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined
-from nbfeed.profiles.columns import ColumnProfile
+from nbfeed.profiles.columns import ColumnProfile, as_categories
 from nbfeed.profiles.comparing.pairs import Pair
 from nbfeed.profiles.measures import KIND_MEASURES, KIND_NOUNS
 from nbfeed.stats.chance import UNLIKELY, binomial_tail, fisher_tail
@@ -14,6 +15,10 @@ from nbfeed.stats.counts import Counts, align_counts
 from nbfeed.stats.histograms import Histogram
 
 _ADVICE = "look for a change of spelling; otherwise give the model a class for unknown values"
+_ADVICE_FOR_IDS = (
+    "an embedding has not learnt them, or has no row for them: map ids that training lacks to one "
+    "id for the unknown, unless the split is meant to test new ones"
+)
 
 
 def unseen_finding(pair: Pair) -> Finding | None:
@@ -27,6 +32,12 @@ def unseen_finding(pair: Pair) -> Finding | None:
     if isinstance(pair.train, Counts) and pair.train.unlisted:
         return _common_but_unlisted(pair, new)
     nouns, advice = ("category", "categories"), _ADVICE
+    if pair.train_column.ids(pair.name) is not None:
+        nouns, advice = ("id", "ids"), _ADVICE_FOR_IDS
+        if pair.other.is_exact:
+            pair = replace(pair, train=as_categories(pair.train), other=as_categories(pair.other))
+        if not (pair.train_column.is_named_like_ids or _is_beyond_chance(pair, new)):
+            return None
     if pair.name in KIND_MEASURES:
         noun = f"{KIND_NOUNS[pair.name]} {pair.name}"
         nouns, advice = (noun, f"{noun}s"), KIND_MEASURES[pair.name].advice or advice

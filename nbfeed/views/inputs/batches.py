@@ -9,7 +9,7 @@ from typing import Any
 from nbfeed.columns import Table
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.spec import FeedSpec
-from nbfeed.findings import Report, raise_any
+from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.checking import check_pipeline
 from nbfeed.pipelines.frameworks import opened
@@ -65,7 +65,7 @@ def function_input(
         rules=checker.rules,
         **others,
     )
-    result, count = CheckResult(Report(tuple(hosts.findings), hosts.left_out)), len(hosts.runs)
+    result, count = CheckResult(hosts.report), len(hosts.runs)
     named = [function] if params.value is None else [function, params]
     arguments = [argument.name for argument in named]
     arguments += [f"{k}={_literal(v)}" for k, v in cluster.items() if v != INPUT_FN_OPTIONS[k]]

@@ -13,7 +13,9 @@ from nbfeed.columns import Column, Table
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Display, Remedy, Severity
-from nbfeed.findings.wording import counted
+from nbfeed.findings.entries import cells_of, entries_of
+from nbfeed.findings.summary import summary_rows
+from nbfeed.findings.wording import counted, joined
 from nbfeed.views.cells import clipped, shown_label
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.filters import finding_key, handles_of
@@ -26,7 +28,7 @@ from nbfeed.views.tabs.chain import ChainPart, chain_view
 from nbfeed.views.tabs.tab import State, Tab
 
 FINDINGS_PER_PAGE = 20
-_MAX_DIAGRAM_KEYS = 16
+_MAX_DIAGRAM_KEYS, _MAX_KEYS, _MAX_LINES = 16, 20, 16
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,17 @@ class KeyDiagram:
 
 
 @dataclass(frozen=True)
+class EntryView:
+    heading: str
+    helps: list[str]
+
+
+@dataclass(frozen=True)
 class FindingView:
-    """A finding for display. `key` names it in a filter, and `columns` holds handles."""
+    """A finding for display. `key` names it in a filter, and `columns` holds handles.
+
+    `entry` is for the findings of its code, if there are several. `cells` is its row among those.
+    """
 
     position: int
     key: str
@@ -61,6 +72,8 @@ class FindingView:
     columns: list[str]
     diagram: KeyDiagram | None
     fixes: list[str]
+    entry: EntryView | None
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,9 @@ class Findings:
     total: int
     start: int
     chain: list[ChainPart] | None
+    summary: list[list[str]]  # for each key: its name, type, range, spread and remarks
+    unlisted_keys: int
+    checked: str
 
 
 class ChecksTab(Tab):
@@ -77,12 +93,30 @@ class ChecksTab(Tab):
     @request()
     def findings(self, start: Index = 0) -> Findings:
         """A page of findings. If `start` is past the end, the last page."""
-        model, findings = self.session.model, self.session.report().findings
+        model, report = self.session.model, self.session.report()
+        findings, columns = report.findings, by_handle(model.rows.table)
         start = min(start, max(len(findings) - 1, 0) // FINDINGS_PER_PAGE * FINDINGS_PER_PAGE)
-        page, columns = findings[start : start + FINDINGS_PER_PAGE], by_handle(model.rows.table)
-        items = [self._view(n, finding, columns) for n, finding in enumerate(page, start)]
-        chain = model.checks.result.chain
-        return Findings(items, len(findings), start, None if chain is None else chain_view(chain))
+        entries = {
+            (entry.findings[0].code, entry.findings[0].severity): EntryView(
+                entry.heading, [clipped(text, 1000) for text in entry.helps()]
+            )
+            for entry in entries_of(findings)
+            if len(entry.findings) > 1
+        }
+        items = [
+            self._view(position, finding, columns, entries.get((finding.code, finding.severity)))
+            for position, finding in enumerate(findings[start : start + FINDINGS_PER_PAGE], start)
+        ]
+        chain, (rows, unlisted) = model.checks.result.chain, summary_rows(report.summary, _MAX_KEYS)
+        return Findings(
+            items,
+            len(findings),
+            start,
+            None if chain is None else chain_view(chain),
+            list(map(list, rows)),
+            unlisted,
+            joined(report.checked, 12),
+        )
 
     @request(verifies_data=True)
     def fix(self, finding: Index, label: str) -> State:
@@ -104,7 +138,9 @@ class ChecksTab(Tab):
         fixes, targets = self.session.edits.fixes, self.session.edits.targets
         return self.edit(fixes=fixes[:-1], targets=... if fixes and fixes[-1].keys else targets)
 
-    def _view(self, position: int, finding: Finding, columns: dict[str, Column]) -> FindingView:
+    def _view(
+        self, position: int, finding: Finding, columns: dict[str, Column], entry: EntryView | None
+    ) -> FindingView:
         model, rows = self.session.model, self.session.model.rows
         has_rows = rows.can_show_findings and not definition_of(finding).loses_records
         mixed_handles = rows.records.mixed_handles(finding) if rows.records else []
@@ -113,13 +149,15 @@ class ChecksTab(Tab):
             finding_key(finding),
             finding.code,
             finding.severity,
-            clipped(finding.message, 1000),
+            "\n".join(clipped(line, 1000) for line in finding.message.split("\n")[:_MAX_LINES]),
             clipped(finding.help, 1000),
             finding.count,
             rows.numbers(np.array(finding.rows, np.int64)).tolist() if has_rows else [],
             handles_of(finding, columns) + mixed_handles,
             _diagram(finding, rows.table),
             [] if self.session.is_shared else [offer.label for offer in _offers(model, finding)],
+            entry,
+            [clipped(cell, 1000) for cell in cells_of(finding)] if entry else [],
         )
 
 
