@@ -58,6 +58,7 @@ class Finding:
     rows: tuple[int, ...] = ()
     _marks: tuple[Mark, ...] = field(default=(), repr=False, compare=False, kw_only=True)
     _definition: Code | None = field(default=None, repr=False, compare=False, kw_only=True)
+    _stage: int | None = field(default=None, repr=False, compare=False, kw_only=True)
     _message: str = field(default="", repr=False, compare=False, kw_only=True)
     _help: str = field(default="", repr=False, compare=False, kw_only=True)
 
@@ -75,6 +76,15 @@ class Finding:
 
 def marks_of(finding: Finding) -> tuple[Mark, ...]:
     return finding._marks
+
+
+def at_stage(finding: Finding, stage: int) -> Finding:
+    """The finding, with the id of the pipeline's stage or the feed's step that introduced it."""
+    return replace(finding, _stage=stage)
+
+
+def stage_of(finding: Finding) -> int | None:
+    return finding._stage
 
 
 def message_of(finding: Finding) -> str:

@@ -15,7 +15,7 @@ from nbfeed.checks.rows import located_rows
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.catalogue import definition_of
-from nbfeed.findings.model import message_of
+from nbfeed.findings.model import at_stage, message_of
 from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Text
 from nbfeed.pipelines.feeds.output import FeedOutput, step_name
@@ -51,7 +51,7 @@ def with_steps_named(
             at, is_all = cause
             how = "this" if is_all else "some of these"
             return replace(
-                finding,
+                at_stage(finding, at),
                 message=Text(message_of(finding), f"; {step_name(spec, at)} brought {how} in"),
             )
         return finding

@@ -20,14 +20,15 @@ def unstable_split(chains: Sequence[Chain]) -> Iterator[Finding]:
         for shuffle, cut in _cuts_of_reshuffles(chain):
             if cut.kind == "shard" and shuffle.seed is None:
                 message = f"{cut} comes after {shuffle}, which has no seed, so the shards overlap"
-                yield finding("unstable-split", message, "shard first, and shuffle afterwards")
+                advice = "shard first, and shuffle afterwards"
+                yield cut.blamed_for(finding("unstable-split", message, advice))
                 return
             if cut.kind in ("skip", "filter") or (cut.kind == "take" and _is_skipped(shuffle)):
                 message = (
                     f"{cut} cuts {shuffle}, which is drawn again in each epoch, so rows move "
                     "between the parts of the split"
                 )
-                yield finding("unstable-split", message, _SPLIT_ADVICE)
+                yield cut.blamed_for(finding("unstable-split", message, _SPLIT_ADVICE))
                 return
 
 
@@ -80,7 +81,9 @@ def same_order(chains: Sequence[Chain]) -> Iterator[Finding]:
         else:
             message = f"{shuffle} has reshuffle_each_iteration=False, so the order never changes"
             advice = "to train on it, leave that option out"
-        yield finding("same-order", message, advice, severity="info" if is_of_reader else None)
+        fault = finding("same-order", message, advice, severity="info" if is_of_reader else None)
+        caches = (stage for stage in later if stage.kind == "cache" and shuffle.reshuffles)
+        yield next(caches, shuffle).blamed_for(fault)
         return
 
 
@@ -107,12 +110,13 @@ def unpaired_labels(probing: Probing, chains: Sequence[Chain]) -> Iterator[Findi
             probing.left_out.append("unpaired-labels, as its zip may be meant to pair at random")
             continue
         shuffle = next(step for branch in branches for step in branch if step.shuffles)
-        yield finding(
+        fault = finding(
             "unpaired-labels",
             f"{shuffle} comes before zip(), and its other input is not in the same order, so "
             "features are paired with other rows' labels",
             "zip first, and shuffle the pairs: Dataset.zip((features, labels)).shuffle(...)",
         )
+        yield shuffle.blamed_for(fault)
         return
 
 

@@ -43,7 +43,7 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
                 )
             else:
                 continue
-            yield finding("repeated-randomness", message, advice)
+            yield stage.blamed_for(finding("repeated-randomness", message, advice))
 
 
 def draws_at_random(stage: Stage) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from nbfeed.findings.model import Finding, at_stage
 from nbfeed.findings.wording import printable
 
 _MAX_CHAINS = 64
@@ -52,6 +53,10 @@ class Stage:
     def seed(self) -> tuple[int | None, int | None] | None:
         seed = self.number("seed"), self.number("seed2")
         return seed if any(seed) else None
+
+    def blamed_for(self, finding: Finding) -> Finding:
+        """The finding, pointing at this stage."""
+        return at_stage(finding, id(self.dataset))
 
     def __str__(self) -> str:
         function = getattr(getattr(self.dataset, "_map_func", None), "_func", None)
