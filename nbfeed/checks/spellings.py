@@ -52,6 +52,8 @@ _MAX_INITIALS = 4  # such as M and F
 
 def folded(text: str) -> str:
     """The `text` with its case, spacing and Unicode form normalised."""
+    if text.isascii():  # several times as fast
+        return "".join(text.lower().split())
     return _SPACING.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 

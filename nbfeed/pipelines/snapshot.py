@@ -88,7 +88,8 @@ class Snapshot:
         elif isinstance(value, list | tuple | dict):
             self.lengths.add(len(value))
             if is_owned and not isinstance(value, tuple):
-                self._undo.append(partial(_refill, value, value.copy()))
+                saved = list(value) if isinstance(value, list) else dict(value)
+                self._undo.append(partial(_refill, value, saved))
             yield from (
                 (f"{path}[{key!r}]", entry, is_owned) for key, entry in self._entries(path, value)
             )

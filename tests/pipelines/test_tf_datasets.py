@@ -229,3 +229,23 @@ def test_a_py_dataset_s_shuffle_between_epochs(fault, expected):
     order = (batches := Batches()).order
     assert codes(check(batches)) == expected
     assert batches.order is order
+
+
+@pytest.mark.parametrize(
+    ("source", "processes", "expected"),
+    [
+        (lambda: np.random, True, ["repeated-randomness"]),
+        (lambda: np.random, False, []),
+        (lambda: random, True, []),
+        (np.random.default_rng, True, []),
+    ],
+)
+def test_a_py_dataset_s_worker_processes_share_their_draws(source, processes, expected):
+    class Noisy(needs("keras").utils.PyDataset):
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, index):
+            return X[20 * index : 20 * index + 20] + source().random() / 100
+
+    assert codes(check(Noisy(workers=2, use_multiprocessing=processes))) == expected

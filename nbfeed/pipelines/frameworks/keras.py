@@ -1,13 +1,23 @@
 """A Keras `PyDataset`."""
 
-from collections.abc import Iterator
+import multiprocessing
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from nbfeed.columns.libraries import is_instance
-from nbfeed.pipelines.pipeline import Pipeline
-from nbfeed.sources.batches import FlatBatch
+from nbfeed.findings import Finding, finding
+from nbfeed.findings.wording import printable
+from nbfeed.pipelines.pipeline import Pipeline, Probe
+from nbfeed.pipelines.probing import Probing
+from nbfeed.pipelines.row_hashes import RowHashes
+from nbfeed.pipelines.snapshot import Snapshot, global_generators, state_hash
+from nbfeed.sources.batches import FlatBatch, Flattener
+
+_DEFAULT_START = multiprocessing.get_all_start_methods()[0]
 
 
 class KerasPipeline(Pipeline):
@@ -30,6 +40,35 @@ class KerasPipeline(Pipeline):
 
     def parts(self) -> dict[str, Any]:
         return {"dataset": self.value}
+
+    def probes(self) -> Mapping[str, Probe]:
+        has_processes = self.value.use_multiprocessing and self.value.workers > 1
+        is_of_feed = hasattr(self.value, "uncounted_pass")  # which seeds each batch
+        return (
+            {"repeated-randomness": self._copied_draws} if has_processes and not is_of_feed else {}
+        )
+
+    def _copied_draws(self, probing: Probing) -> Iterator[Finding]:
+        """Keras copies generators to its worker processes in each epoch, and seeds none of them."""
+        if not probing.first.sizes:
+            return
+        probing.checked.append("random draws")
+        # A new process seeds `random` anew. Only a fork copies the other global generators.
+        is_forked = (multiprocessing.get_start_method(allow_none=True) or _DEFAULT_START) == "fork"
+        globals_copied = {
+            k: g for k, g in global_generators().items() if is_forked and k != "random"
+        }
+        generators = Snapshot(globals_copied | self.parts()).generators
+        before = {path: state_hash(generator) for path, generator in generators.items()}
+        first, second = (RowHashes([Flattener()(self.value[0])]).of() for _ in range(2))
+        moved = [path for path in generators if state_hash(generators[path]) != before[path]]
+        if moved and not np.array_equal(np.sort(first), np.sort(second)):
+            yield finding(
+                "repeated-randomness",
+                f"{printable(moved[0])} gives the same draws in each of the {self.value.workers} "
+                "worker processes, which Keras does not seed",
+                "call np.random.default_rng() in __getitem__, or pass use_multiprocessing=False",
+            )
 
     @contextmanager
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:
