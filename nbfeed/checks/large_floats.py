@@ -23,6 +23,7 @@ from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import Finding
 
 _RELATIVE_ERROR = 2.0**-24
+_UNDERFLOW_ERROR = 2.0**-150  # half of float32's least step
 
 
 @dataclass
@@ -56,7 +57,8 @@ class ValueRange:
             return False
         with np.errstate(over="ignore"):
             size, spread = np.maximum(np.abs(self.low), np.abs(self.high)), self.high - self.low
-        is_narrow = (spread > 0) & (size * _RELATIVE_ERROR > spread * VISIBLE_SHARE_OF_RANGE)
+        error = np.maximum(size.astype(np.float64) * _RELATIVE_ERROR, _UNDERFLOW_ERROR)
+        is_narrow = (spread > 0) & (error > spread * VISIBLE_SHARE_OF_RANGE)
         return bool((is_narrow | (size > LARGEST_EXACT_INTEGER)).any())
 
 

@@ -53,6 +53,7 @@ LOSSY_FLOAT = define(
 )
 
 LARGEST_EXACT_INTEGER = 2**24
+_TINY = float(np.finfo(np.float32).tiny)  # below this, float32 has fewer digits, and then none
 VISIBLE_SHARE_OF_RANGE = 1e-4
 
 Problem = Literal["missing", "infinite", "too large", "rounded", "rounded whole"]
@@ -223,7 +224,8 @@ def loss_finding(key: str, column: ValueAccumulator) -> Finding | None:
             f"moves by up to {column.worst_error:.3g} as float32, in a range of only {spread:.3g}: "
             f"{_becomes(column.problems['rounded'].example, column)}"
         )
-        advice = "a model gets float32, so subtract its mean over the training rows"
+        remedy = "scale it up" if size < _TINY else "subtract its mean over the training rows"
+        advice = f"a model gets float32, so {remedy}"
         return column.problems["rounded"].finding(LOSSY_FLOAT, key, problem, advice)
     return None
 
@@ -237,11 +239,17 @@ def matrix_losses(key: str, matrix: MatrixAccumulator) -> Iterator[Finding]:
         columns = np.flatnonzero(is_spread & (error > spread * VISIBLE_SHARE_OF_RANGE)).tolist()
     if columns and matrix.rows > 2:  # among many columns, two rows are often close by chance
         first = columns[0]
+        is_tiny = max(abs(low[first]), abs(high[first])) < _TINY
+        remedy = (
+            "scale such columns up"
+            if is_tiny
+            else "subtract each column's mean over the training rows"
+        )
         yield finding(
             LOSSY_FLOAT,
             f"float32 blurs {places(key, columns)}: {place(key, first)} moves by up to "
             f"{error[first]:.3g}, in a range of only {spread[first]:.3g}",
-            "a model gets float32, so subtract each column's mean over the training rows",
+            f"a model gets float32, so {remedy}",
             keys=[key],
             count=len(columns),
             marks=[Mark(key, column) for column in columns],

@@ -1,5 +1,6 @@
 """float64 columns that float32 would spoil are stored exactly, and refused by the adapters."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +12,9 @@ from support.tools import alarms, codes, needs, refusal
 
 import nbfeed
 from nbfeed import Feed
+from nbfeed.feed.adapters.float32 import Float32Cast
+from nbfeed.feed.feed import spec_of
+from nbfeed.findings import accepted
 
 pytestmark = pytest.mark.filterwarnings("error::nbfeed.DataWarning")
 
@@ -174,3 +178,16 @@ def test_a_matrix_column_that_is_too_small_for_float32_is_stored_exactly():
     values = np.c_[SOUND, SOUND * 1e-50]
     nbfeed.write_tfrecord("t", {"t": values})
     np.testing.assert_array_equal(stored()["t"], values, strict=True)
+
+
+@pytest.mark.parametrize(("scale", "is_lossy"), [(1e-50, True), (1e-44, True), (1e-30, False)])
+def test_a_matrix_column_that_float32_underflows_is_stored_exactly_and_not_fed(
+    tmp_path, scale, is_lossy
+):
+    x = np.random.default_rng(0).random((50, 3)) * [1, scale, 1]
+    nbfeed.write_tfrecord(tmp_path / "t", x)
+    np.testing.assert_allclose(nbfeed.Feed(tmp_path / "t").batch(0), x, rtol=1e-7)
+    for feed in (nbfeed.Feed(x), nbfeed.Feed(x).map(np.copy)):
+        refusal = pytest.raises(nbfeed.DataError, match="scale such columns up")
+        with refusal if is_lossy else nullcontext():
+            Float32Cast(spec_of(feed), accepted(()))(x, "features")
