@@ -15,6 +15,7 @@ from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.dense import CategoryData, DenseData
 from nbfeed.columns.files import FileData, Files
 from nbfeed.columns.from_arrow import from_arrow
+from nbfeed.columns.intervals import interval_labels
 from nbfeed.columns.libraries import is_beyond_arrow, is_instance, speaks_arrow
 from nbfeed.columns.object_data import OpaqueData
 from nbfeed.columns.objects import from_fixed_strings, from_objects
@@ -129,6 +130,8 @@ def _from_pandas(column: Any) -> ColumnData:
         categories = _from_pandas(dtype.categories)
         if categories.fault is None and not categories.type.shape:
             return CategoryData(array.codes, categories, bool(dtype.ordered))
+    elif isinstance(dtype, pd.IntervalDtype):
+        return _with_container(f"interval:{dtype}", from_arrow(interval_labels(array)))
     elif isinstance(dtype, pd.DatetimeTZDtype):
         instants = array.tz_convert(None).to_numpy()
         return DenseData(instants, like=ColumnType(instants.dtype.name, zone=zone_name(dtype.tz)))
@@ -141,7 +144,7 @@ def _from_pandas(column: Any) -> ColumnData:
         return _with_container("masked", DenseData(filled, array.isna()))
     elif isinstance(dtype, np.dtype | pd.SparseDtype):
         data = _from_numpy(np.asarray(column))
-        is_object_column = dtype == np.dtype(object) and not data.type.shape
+        is_object_column = dtype == np.dtype(object) and not (data.type.shape or data.type.is_clock)
         return _with_container("object", data) if is_object_column else data
     return from_objects(np.asarray(array.astype(object)))
 

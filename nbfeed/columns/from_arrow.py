@@ -159,7 +159,7 @@ def _typed(column: Any) -> ColumnData:
         shape += (length,)
         level = pc.list_flatten(level)
     level = decoded(level) if hides_nulls(level) else level
-    element = _element_type(level.type)
+    element = None if shape and types.is_time(level.type) else _element_type(level.type)
     if element is None and not types.is_null(level.type):
         if types.is_struct(level.type):
             return _unsupported(column, "give each field a column of lists of its own")
@@ -208,7 +208,7 @@ def _element_type(arrow_type: Any) -> ColumnType | None:
         return ColumnType("bytes")
     if types.is_timestamp(arrow_type):
         return ColumnType(f"datetime64[{arrow_type.unit}]", zone=arrow_type.tz)
-    if types.is_duration(arrow_type):
+    if types.is_duration(arrow_type) or types.is_time(arrow_type):  # a clock time, from midnight
         return ColumnType(f"timedelta64[{arrow_type.unit}]")
     if types.is_date(arrow_type):
         return ColumnType("datetime64[D]")
@@ -222,6 +222,9 @@ def _elements(array: Any, column_type: ColumnType) -> Any:
         array = array.dictionary_decode()
     if column_type.is_string:
         return array.cast(string_type(column_type.dtype))
+    if types.is_time(array.type):
+        counts = array.cast(f"int{array.type.bit_width}").cast(pa.int64())
+        array = counts.cast(pa.duration(array.type.unit))
     if column_type.dtype == "decimal":
         # Arrow's direct cast is not correctly rounded; its parser of text is.
         array = array.cast(pa.string()).cast(pa.float64())

@@ -26,7 +26,7 @@ from nbfeed.columns.scalars import (
     require_utf8,
     shared_family,
 )
-from nbfeed.columns.times import dense_times
+from nbfeed.columns.times import dense_clock_times, dense_times
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.schema.encodings import is_number
 from nbfeed.schema.keys import key_of
@@ -229,6 +229,8 @@ def _from_cells(cells: Array, any_axis_may_vary: bool = False) -> ColumnData:
             return StringData(cells, shared, None if present.all() else ~present)
         if shared == "numbers":
             return _scattered(cells, present, *dense_numbers(values, kinds))
+        if shared == "clock times":
+            return _scattered(cells, present, *dense_clock_times(values))
         if shared != "lists":
             return _scattered(cells, present, *dense_times(values))
     except NoCommonTypeError as error:
@@ -317,6 +319,9 @@ def _elements(leaves: Array, any_axis_may_vary: bool = False) -> Chunk:
     data = _from_cells(leaves, any_axis_may_vary)
     if data.type.dtype == "null":
         data = DenseData(np.full(len(leaves), np.nan))
+    if data.type.is_clock:
+        problem, advice = "has lists of clock times", "store them as text, or as durations"
+        raise NoCommonTypeError("unsupported-type", problem, advice, np.ones(len(leaves), bool))
     whole = data.chunk(slice(0, len(leaves)))
     if whole.present is not None and not whole.type.is_float:
         raise NoCommonTypeError(

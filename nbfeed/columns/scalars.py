@@ -24,6 +24,7 @@ _FAMILIES: tuple[tuple[str, Any], ...] = (
     ("numbers", int | float | Decimal | np.bool_ | np.integer | np.floating),
     ("times", dt.datetime | np.datetime64),
     ("dates", dt.date),
+    ("clock times", dt.time),
     ("other", np.generic),
     ("lists", list | tuple | range | np.ndarray),
 )

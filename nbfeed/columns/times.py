@@ -38,6 +38,16 @@ def dense_times(values: Array) -> tuple[Array, ColumnType]:
     return array, ColumnType(array.dtype.name, zone=zone)
 
 
+def dense_clock_times(values: Array) -> tuple[Array, ColumnType]:
+    """Clock times as the durations since midnight."""
+    if any(has_zone := [value.tzinfo is not None for value in values]):
+        problem = f"has clock times with a zone, such as {quote(values[has_zone.index(True)])}"
+        advice = "use .dt.time, which has none, or store them as text, with .astype(str)"
+        raise NoCommonTypeError("unsupported-type", problem, advice, has_zone)
+    counts = pa.array(values, pa.time64("us")).cast(pa.int64()).to_numpy()
+    return counts.view("timedelta64[us]"), ColumnType("timedelta64[us]", container="clock")
+
+
 def _is_too_long(duration: dt.timedelta) -> bool:
     """NumPy counts Python's durations in microseconds, and would wrap round silently."""
     return not isinstance(duration, pd.Timedelta) and abs(duration) > _MAX_DURATION

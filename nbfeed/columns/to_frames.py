@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from nbfeed.columns.batch import object_array, to_batch
 from nbfeed.columns.chunk import Array, Chunk, starts_of, string_type
+from nbfeed.columns.intervals import intervals_of
 from nbfeed.columns.table import Column, Table
 from nbfeed.schema.fields import Role
 from nbfeed.schema.types import ColumnType
@@ -36,6 +37,8 @@ def to_arrow(chunks: Sequence[Chunk]) -> Any:
         ]
     column = pa.chunked_array(parts)
     original = _original_arrow_type(column_type)
+    if original is not None and pa.types.is_time(original) and column_type.categories is None:
+        column = column.cast(pa.int64()).cast(f"int{original.bit_width}")
     if isinstance(original, pa.FixedShapeTensorType):
         flat = [chunk.typed(replace(chunk.type, shape=(chunk.type.width,))) for chunk in chunks]
         return pa.chunked_array([original.wrap_array(_arrow_part(chunk)) for chunk in flat])
@@ -54,7 +57,7 @@ def _container(column_type: ColumnType) -> tuple[str, str]:
 def _original_arrow_type(column_type: ColumnType) -> Any:
     kind, layout = _container(column_type)
     if kind != "arrow":
-        return None
+        return pa.time64("us") if column_type.is_clock else None
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(layout))).field(0).type
 
 
@@ -66,6 +69,10 @@ def to_pandas(chunks: Sequence[Chunk]) -> "pd.Series[Any]":
         return _categorical(chunks)
     if kind == "arrow":
         return pd.Series(pd.arrays.ArrowExtensionArray(to_arrow(chunks)))
+    if kind == "interval" and column_type.dtype == "text":
+        return intervals_of(to_arrow(chunks), storage)
+    if column_type.is_clock:
+        return pd.Series(to_arrow(chunks).to_pylist(), dtype=object)
     if column_type.shape:
         cells = [cell for chunk in chunks for cell in to_batch(chunk)]
         if kind == "lists":
@@ -109,18 +116,38 @@ def series_of(column: Column) -> "pd.Series[Any]":
 
 
 def frame_of(columns: Iterable[Column], rows: int) -> pd.DataFrame:
-    """A frame that shares no memory with the columns."""
     return pd.DataFrame({c.key: series_of(c) for c in columns}, index=pd.RangeIndex(rows))
 
 
-def features_frame(table: Table, matrix_names: Sequence[str] | None = None) -> pd.DataFrame:
-    """The table's features. One bare matrix gives a column for each of its columns."""
+def features_frame(
+    table: Table, matrix_names: Sequence[str] | None = None, parts: Sequence[Sequence[Array]] = ()
+) -> pd.DataFrame:
+    """The table's features. One bare matrix gives a column for each of its columns.
+
+    `parts` may hold the table's rows as batches of arrays, to save gathering plain numbers again.
+    """
     if table.schema.forms[Role.FEATURE] == "array":
         data = table.features[0].data
         if len(data.type.shape) == 1 and (matrix := data.batch(slice(0, table.rows))).ndim == 2:
             labels = None if matrix_names is None else list(matrix_names)
             return pd.DataFrame(matrix, columns=labels, copy=False)
-    return frame_of(table.features, table.rows)
+    types = {column.type for column in table.features}
+    if parts and len(types) == 1 and _is_plain_numbers(shared := types.pop()):
+        block = np.empty((len(table.features), table.rows), shared.numpy)  # pandas' own layout
+        for place, values in enumerate(block):
+            np.concatenate([arrays[place] for arrays in parts], out=values)
+        return pd.DataFrame(block.T, columns=list(table.schema.features), copy=False)
+    columns = {
+        column.key: np.concatenate([arrays[place] for arrays in parts])
+        if parts and _is_plain_numbers(column.type)
+        else series_of(column)
+        for place, column in enumerate(table.features)
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(table.rows), copy=False)
+
+
+def _is_plain_numbers(column_type: ColumnType) -> bool:
+    return column_type.numpy.kind in "biuf" and column_type == ColumnType(column_type.numpy.name)
 
 
 def _missing(chunks: Sequence[Chunk]) -> Array:

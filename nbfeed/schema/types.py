@@ -52,6 +52,11 @@ class ColumnType:
     def is_time(self) -> bool:
         return self.numpy.kind in "mM"
 
+    @property
+    def is_clock(self) -> bool:
+        """Whether its durations count from midnight, and stand for Python's clock times."""
+        return self.container == "clock"
+
     @cached_property
     def ragged(self) -> bool:
         return None in self.shape

@@ -118,7 +118,11 @@ LOOP.append(LOOP)
         ("unsupported-type", [[1, 2], [3, None], []], (1,)),
         ("unsupported-type", pa.array([[1], [None], []]), (1,)),
         ("unsupported-type", pa.array([[{"a": 1}]] * 3), ()),
-        ("unsupported-type", pd.cut([1, 2, 3], 2), (0, 1, 2)),
+        (
+            "unsupported-type",
+            pd.Categorical(pd.period_range("2024", periods=3, freq="M")),
+            (0, 1, 2),
+        ),
         ("unsupported-type", pd.period_range("2024", periods=3, freq="M"), (0, 1, 2)),
         ("out-of-range", [1, 2**64, 3], (1,)),
         ("out-of-range", [-1, 2**63, 3], (1,)),

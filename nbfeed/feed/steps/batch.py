@@ -52,10 +52,11 @@ class Batch:
         self.several: set[int] = set()  # the parts that its map is known to fill with columns
         self._schema, self._given = schema, given
         self.rows = sum(rows.stop - rows.start for _, rows in given.pieces)
-        # The arrays are kept too, or their ids could come to stand for others.
-        self._known: dict[int, tuple[Array, Column | int]] = {
-            id(array): (array, place) for place, array in enumerate(given.arrays)
-        }
+
+    @cached_property
+    def _known(self) -> dict[int, tuple[Array, Column | int]]:
+        """The arrays are kept too, or their ids could come to stand for others."""
+        return {id(array): (array, place) for place, array in enumerate(self._given.arrays)}
 
     @property
     def result(self) -> Any:

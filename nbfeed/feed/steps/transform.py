@@ -92,10 +92,8 @@ class Transform(Step):
             batch.prepared, start = matrix[start:stop], stop
 
     def apply(self, batch: Batch) -> None:
-        if batch.prepared is None:
+        if (matrix := batch.prepared) is None:
             matrix = self._float32(self._transformed([batch]))
-        else:  # a view would keep the rows of all the other batches alive
-            matrix = batch.prepared.copy()
         if not isinstance(batch.value, tuple):
             batch.value = matrix
         elif len(batch.value) > 1 and self.classes:
@@ -107,11 +105,13 @@ class Transform(Step):
 
     def _transformed(self, batches: Sequence[Batch]) -> Array:
         """The transformer's output for the rows of all the batches, as a dense matrix."""
+        arrays: list[list[Array]] = []
         if batches[0].steps_done:
             table = concat_tables([batch.frozen_table for batch in batches], common_batch_type)
         else:
             table = table_of_pieces(piece for b in batches for piece in b.source_batch.pieces)
-        output = self.fitted.transform(self._as_fitted(features_frame(table)))
+            arrays = [batch.source_batch.arrays for batch in batches]
+        output = self.fitted.transform(self._as_fitted(features_frame(table, parts=arrays)))
         matrix = np.asarray(output.toarray() if hasattr(output, "toarray") else output)
         if matrix.dtype.kind not in "biuf":
             matrix = self._as_numbers(matrix)
@@ -130,7 +130,8 @@ class Transform(Step):
             return frame.set_axis(range(frame.shape[1]), axis=1) if is_positional else frame
         if isinstance(frame.columns, pd.RangeIndex) and frame.shape[1] == len(seen):
             return frame.set_axis(list(seen), axis=1)
-        return frame[list(seen)] if set(seen) == set(frame.columns) else frame
+        is_reordered = list(seen) != list(frame.columns) and set(seen) == set(frame.columns)
+        return frame[list(seen)] if is_reordered else frame
 
     def _as_numbers(self, matrix: Array) -> Array:
         cells = np.where(pd.isna(matrix), np.nan, matrix.astype(object))
