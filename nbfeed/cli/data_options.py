@@ -15,7 +15,7 @@ from nbfeed.sources.inputs import as_source
 from nbfeed.sources.reader import Records, open_tfrecord
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.formats import is_table_argument, open_table
-from nbfeed.sources.tables.text_options import OPTION_NAMES, USUAL_MISSING, TextOptions
+from nbfeed.sources.tables.text_options import OPTION_NAMES, USUAL_MISSING, TextOptions, unfit_flags
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.storage.user_paths import as_path
@@ -69,7 +69,9 @@ image_options = combined(
 reading_options = combined(
     click.option("--sep", metavar="CHAR", help="CSV: the separator, or \\t."),
     click.option(
-        "--header/--no-header", default=None, help="CSV: whether the first row holds the names."
+        "--header/--no-header",
+        default=None,
+        help="CSV, Excel: whether the first row holds the names.",
     ),
     click.option(
         "--quotes/--no-quotes", default=None, help="CSV: whether quotes enclose cells, or are text."
@@ -85,17 +87,21 @@ reading_options = combined(
         "--skip-rows",
         type=click.IntRange(0, 10**9),
         metavar="N",
-        help="CSV: lines above the header.",
+        help="CSV, Excel: lines above the header.",
     ),
     click.option(
-        "--skip-footer", type=click.IntRange(0, 10**6), metavar="N", help="CSV: rows at the end."
+        "--skip-footer",
+        type=click.IntRange(0, 10**6),
+        metavar="N",
+        help="CSV, Excel: rows at the end.",
     ),
     click.option("--date-format", metavar="FORMAT", help="CSV: such as %d/%m/%Y."),
-    repeatable("--na", "TEXT", f"CSV: a missing cell, instead of {', '.join(USUAL_MISSING)}."),
-    repeatable("--text", "COL", "CSV: keep as text."),
-    click.option(
-        "--encoding", metavar="NAME", help="CSV and JSON Lines: such as cp1252 or utf-16."
+    repeatable(
+        "--na", "TEXT", f"CSV, Excel: a missing cell, instead of {', '.join(USUAL_MISSING)}."
     ),
+    repeatable("--text", "COL", "CSV, Excel: keep as text."),
+    click.option("--encoding", metavar="NAME", help="CSV and JSON: such as cp1252 or utf-16."),
+    click.option("--sheet", metavar="NAME", help="Excel: the sheet to read."),
     skip_option,
     encoding_options,
     limit_options,
@@ -112,7 +118,7 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
         split = flags.pop("read_split")
         if options.names_set() or any(flags.get(name) for name in RECORD_FLAGS):
             raise ValueError(
-                "The flags for CSV, TSV and TFRecord files do not apply to a folder of images. "
+                "The flags for tables and TFRecord files do not apply to a folder of images. "
                 "Leave them out."
             )
         return Images(paths[0], split=split, **for_images).source(y)
@@ -127,8 +133,7 @@ def source_of(paths: tuple[str, ...], targets: tuple[str, ...], flags: dict[str,
     if tables:
         return open_table(tables[0], y, options)
     if options.names_set():
-        shown = quote_path(without_secrets(paths[0]))
-        raise ValueError(f"The flags for CSV and TSV do not apply to {shown}. Leave them out.")
+        raise unfit_flags(options.names_set(), quote_path(without_secrets(paths[0])))
     return as_source(open_records(paths, **flags), y)
 
 

@@ -70,7 +70,7 @@ def command(work: Work) -> click.Command:
             text = "\n".join(with_flags(text_of(finding)) for finding in error.findings)
             say(json.dumps(outcome.data) if as_json else text, err=not as_json)
             sys.exit(1)
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, ImportError) as error:
             message = with_flags(plain_message(error))
             say(f"Error: {message}", err=True)
             if as_json:

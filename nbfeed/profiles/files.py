@@ -16,7 +16,7 @@ _MAX_FILE_BYTES = 256 << 20
 _SUFFIXES = (".json", ".profile")
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _DATA_NAME = re.compile(
-    r"\.(csv|tsv|tab|parquet|parq|pq|arrows?|feather|ipc|npz|jsonl|ndjson|xlsx|tfrecords?|gz)$",
+    r"\.(csv|tsv|tab|parquet|parq|pq|arrows?|feather|ipc|np[yz]|jsonl|ndjson|xlsx|tfrecords?|gz)$",
     re.IGNORECASE,
 )
 

@@ -31,6 +31,12 @@ WRITERS = {
     "t.arrow": FRAME.to_feather,
     "t.arrows": arrow_stream,
     "t.jsonl": lambda name: FRAME.to_json(name, orient="records", lines=True),
+    "t.jsonl.gz": lambda name: FRAME.to_json(name, orient="records", lines=True),
+    "t.json": lambda name: FRAME.to_json(name, orient="records"),
+    "t.xlsx": lambda name: FRAME.to_excel(name, index=False),
+    "t.npy": lambda name: np.save(
+        name, np.rec.fromarrays([list(c) for _, c in FRAME.items()], names=[*FRAME])
+    ),
     "t.npz": lambda name: np.savez(name, **{key: np.array(list(c)) for key, c in FRAME.items()}),
 }
 
@@ -98,7 +104,7 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
         ("export r.tfrecord r.tfrecord --overwrite", "the input itself"),
         ("export shards/data-00000-of-00002 shards/data-00001-of-00002 --overwrite", "a shard of"),
         ("export shards out --seed 1", "Pass one of them"),
-        ("export t.xlsx out", "not named as a table"),
+        ("export t.docx out", "not named as a table"),
         ("check t.parquet --target knd", "which the table lacks. Did you mean 'kind'"),
         ("check t.parquet --sep ;", "do not apply"),
         ("check t.parquet --ignore nonsense", "--ignore holds"),
@@ -113,7 +119,7 @@ def test_warnings_fail_only_when_strict_and_can_be_accepted():
 )
 def test_a_wrong_call_exits_with_2(records, call, message):
     FRAME.to_parquet("t.parquet")
-    Path("t.xlsx").write_bytes(b"PK")
+    Path("t.docx").write_bytes(b"PK")
     os.mkdir("shards")
     nbfeed.write_tfrecord("shards/data", FRAME, shards=2, compression="gzip")
     assert message in run(*call.split(), exits=2).stderr

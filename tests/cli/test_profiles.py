@@ -44,7 +44,7 @@ def test_the_profile_is_the_one_that_python_saves_and_is_not_replaced_unasked():
         ("profile train.csv good.csv --overwrite", "End the name in .json"),
         ("profile train.json again.json", "looks like a profile"),
         ("compare good.csv train.json", "looks like a profile"),
-        ("compare gone.json good.csv", "matches 'gone.json'"),
+        ("compare gone.json good.csv", "'gone.json' does not exist"),
         ("compare train.json gone.csv", "'gone.csv' does not exist"),
         ("compare train.json good.csv --target age", "the profile has 'member'"),
         ("compare train.csv good.csv --id key", "--id names 'key'"),

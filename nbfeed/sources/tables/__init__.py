@@ -1,1 +1,1 @@
-"""Table files on disk: CSV, Parquet, Arrow, JSON Lines and npz."""
+"""Table files on disk: CSV, Parquet, Arrow, JSON, Excel and NumPy's."""

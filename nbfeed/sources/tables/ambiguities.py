@@ -11,6 +11,8 @@ from nbfeed.sources.tables.spellings import Spelling
 _MAX_TITLE_LINES = 20
 _SKIP = "pass --skip-rows with the number of lines above the header"
 
+SUM_LABEL = re.compile(r"(?i)(grand )?(totals?|sum):?")
+
 
 def require_one_table(file: TextFile, used: list[Spelling], header_line: int, last: Row) -> None:
     """Refuse a title, a line of units or a sum among the rows.
@@ -47,7 +49,7 @@ def require_one_table(file: TextFile, used: list[Spelling], header_line: int, la
             )
     cells = [cell.strip() for cell in last.cells]
     label = next(filter(None, cells), "")
-    is_sum = last.line > header_line + 1 and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label)
+    is_sum = last.line > header_line + 1 and SUM_LABEL.fullmatch(label)
     is_unusual = "" in cells[: len(used)] or first.is_mostly_numbers
     if options.skip_footer is None and is_sum and is_unusual:
         raise file.refusal(

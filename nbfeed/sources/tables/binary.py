@@ -1,11 +1,12 @@
-"""Parquet and Arrow files as streams, and npz files whole."""
+"""Parquet and Arrow files as streams, npy files mapped into memory, and npz files whole."""
 
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from tokenize import TokenError
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -137,6 +138,25 @@ def _without_index(part: Any) -> Any:
     return part.drop_columns([name for name in part.column_names if UNNAMED_INDEX.fullmatch(name)])
 
 
+def open_npy(path: AnyPath, _options: TextOptions) -> TableContents:
+    file, npy = File.at(path), cast(Any, np.lib.format)
+    with explained(path, "npy", EOFError, ValueError, MemoryError, TokenError):
+        try:
+            if file.is_local:
+                return TableContents(columns=npy.open_memmap(str(path), "r"))
+            with file.open() as opened:
+                return TableContents(columns=npy.read_array(opened, allow_pickle=False))
+        except ValueError as error:
+            if not re.search("pickle|Python objects", str(error)):
+                raise
+            raise _pickle_refusal(path, "the array", []) from None
+
+
+def _pickle_refusal(path: AnyPath, what: str, keys: list[str]) -> DataError:
+    problem = f"{what} is stored as a pickle, which could run code when loaded"
+    return DataError([misread(path, problem, "save it as numbers or str, not as objects", keys)])
+
+
 def open_npz(path: AnyPath, _options: TextOptions) -> TableContents:
     arrays = {}
     with (
@@ -150,13 +170,11 @@ def open_npz(path: AnyPath, _options: TextOptions) -> TableContents:
             except ValueError as error:
                 if "pickle" not in str(error):
                     raise
-                problem = f"{quote(key)} is stored as a pickle, which could run code when loaded"
-                raise DataError(
-                    [misread(path, problem, "save it as numbers or str, not as objects", [key])]
-                ) from None
+                raise _pickle_refusal(path, quote(key), [key]) from None
     return TableContents(columns=arrays)
 
 
 PARQUET = FileFormat("Parquet", (".parquet", ".parq", ".pq"), open_parquet)
 ARROW = FileFormat("Arrow", (".arrow", ".arrows", ".feather", ".ipc"), open_arrow)
+NPY = FileFormat("npy", (".npy",), open_npy)
 NPZ = FileFormat("npz", (".npz",), open_npz)

@@ -26,7 +26,7 @@ from nbfeed.sources.tables.text_options import OPTION_NAMES, TextOptions, unknow
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
 
-_DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
+GZIP_DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
 
 
 def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
@@ -80,7 +80,7 @@ def _require_readable(file: TextFile) -> None:
                 pass
     except LookupError:
         raise unknown_encoding(file.options.encoding) from None
-    except _DAMAGE as error:
+    except GZIP_DAMAGE as error:
         problem = f"the gzip data is damaged ({error})"
         raise file.refusal(problem, "copy or write the file again") from None
 
@@ -138,5 +138,6 @@ def _typed(used: dict[int, Spelling], rows: int, spaced: bool, missing: Any, blo
     return pa.table(columns, [column.name or f"column{n}" for n, column in used.items()])
 
 
-CSV = FileFormat("CSV", (".csv", ".csv.gz", ".txt", ".txt.gz"), open_delimited, OPTION_NAMES)
-TSV = FileFormat("TSV", (".tsv", ".tsv.gz", ".tab", ".tab.gz"), open_delimited, OPTION_NAMES)
+_OPTIONS = tuple(name for name in OPTION_NAMES if name != "sheet")
+CSV = FileFormat("CSV", (".csv", ".csv.gz", ".txt", ".txt.gz"), open_delimited, _OPTIONS)
+TSV = FileFormat("TSV", (".tsv", ".tsv.gz", ".tab", ".tab.gz"), open_delimited, _OPTIONS)

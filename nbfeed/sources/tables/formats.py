@@ -7,19 +7,18 @@ from nbfeed.findings.wording import quote_path
 from nbfeed.records.reading.detect import is_record_file
 from nbfeed.records.reading.location import record_files
 from nbfeed.sources.folders.listing import refuse_recordings
-from nbfeed.sources.tables.binary import ARROW, NPZ, PARQUET
+from nbfeed.sources.tables.binary import ARROW, NPY, NPZ, PARQUET
 from nbfeed.sources.tables.delimited import CSV, TSV
-from nbfeed.sources.tables.json_lines import JSON_LINES
+from nbfeed.sources.tables.excel import EXCEL
+from nbfeed.sources.tables.json_files import JSON, JSON_LINES
 from nbfeed.sources.tables.table_file import FileFormat, TableFile
-from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.sources.tables.text_options import TextOptions, unfit_flags
 from nbfeed.storage.names import ShardName
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.schema_files import has_schema_file
 from nbfeed.storage.store_paths import AnyPath
 
-FORMATS: list[FileFormat] = [CSV, TSV, PARQUET, ARROW, JSON_LINES, NPZ]
-
-_UNREAD_SUFFIXES = (".json", ".xlsx")  # of tables too, so no output may have them
+FORMATS: list[FileFormat] = [CSV, TSV, PARQUET, ARROW, JSON, JSON_LINES, EXCEL, NPY, NPZ]
 
 
 def format_named(name: str) -> FileFormat | None:
@@ -52,10 +51,8 @@ def open_table(path: AnyPath, y: Any, options: TextOptions | None = None) -> Tab
     if path.is_dir():
         refuse_recordings(path)
     file_format = PARQUET if path.is_dir() else format_named(path.name)
-    if not options.names_set() <= set(file_format.options if file_format else ()):
-        raise ValueError(
-            f"The flags for CSV and TSV do not apply to {quote_path(path)}. Leave them out."
-        )
+    if unfit := options.names_set() - set(file_format.options if file_format else ()):
+        raise unfit_flags(unfit, quote_path(path))
     if file_format is None:
         *others, last = (entry.suffixes[0] for entry in FORMATS)
         raise ValueError(
@@ -69,7 +66,7 @@ def refuse_table_name(out: AnyPath, written_format: str) -> None:
     """Raise if the output's suffix promises a table in another format than the one written."""
     name = out.name.lower().removesuffix(".gz")
     promised = format_named(name)
-    if name.endswith(_UNREAD_SUFFIXES) or (promised and promised.name != written_format):
+    if promised and promised.name != written_format:
         raise ValueError(
             f"This command writes {written_format}, but the output is named {quote_path(out)}. "
             "Give it another suffix."

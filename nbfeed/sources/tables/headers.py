@@ -11,7 +11,7 @@ from nbfeed.sources.tables.cell_types import cell_types
 from nbfeed.sources.tables.lines import TextFile
 from nbfeed.sources.tables.spellings import Spelling
 
-_YEAR = re.compile(r"(1[89]|2[01])\d\d")
+YEAR = re.compile(r"(1[89]|2[01])\d\d")
 _WHOLE = re.compile(r"-?\d{1,18}")
 _MAX_CHANCE_SEQUENCE = 10
 _MIN_CATEGORY_SHARE = 0.01
@@ -64,11 +64,11 @@ def _are_labels(columns: list[Spelling]) -> bool:
         return False
     steps = {int(b.name) - int(a.name) for a, b in pairwise(columns)}
     cells = [cell for column in columns for cell in column.sample]
-    if all(_YEAR.fullmatch(column.name) for column in columns):
+    if all(YEAR.fullmatch(column.name) for column in columns):
         if not steps:  # one number of four digits is a year only if no cell is of its size
             return not any(re.fullmatch(r"\d{3,5}", cell) for cell in cells)
         is_in_order = min(steps) > 0 or max(steps) < 0
-        return is_in_order and sum(bool(_YEAR.fullmatch(cell)) for cell in cells) * 2 < len(cells)
+        return is_in_order and sum(bool(YEAR.fullmatch(cell)) for cell in cells) * 2 < len(cells)
     if len(steps) != 1 or steps == {0} or len(columns) < 3:
         return False
     return len(columns) > _MAX_CHANCE_SEQUENCE or not any(map(_WHOLE.fullmatch, cells))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nbfeed.columns import Table
+from nbfeed.columns import Array, Table
 from nbfeed.findings import DataError, Finding, Report, finding
 from nbfeed.findings.wording import printable, quote_path
 from nbfeed.sources.memory import collect
@@ -17,14 +17,14 @@ from nbfeed.storage.store_paths import AnyPath
 
 @dataclass(frozen=True)
 class TableContents:
-    """What a format's reader returns: `parts`, a stream of Arrow tables, or `columns`, a dict.
+    """What a format's reader returns: `parts`, a stream of Arrow tables, or `columns`.
 
-    `checked_codes` holds the codes that the reader has looked for itself, and `meant_as_text` the
-    columns that the user has asked to keep as text.
+    `columns` is a dict, or one array. `checked_codes` holds the codes that the reader has looked
+    for itself, and `meant_as_text` the columns that the user has asked to keep as text.
     """
 
     parts: Iterator[Any] | None = None
-    columns: dict[str, Any] | None = None
+    columns: dict[str, Any] | Array | None = None
     rows: int | None = None
     findings: tuple[Finding, ...] = ()
     checked_codes: tuple[str, ...] = ()
@@ -50,18 +50,23 @@ class TableFile(ArrowStream):
 
     def __init__(self, contents: TableContents, y: Any) -> None:
         super().__init__(contents.parts or iter(()), y)
-        self._contents, self.findings = replace(contents, parts=None), contents.findings
+        self._contents = replace(contents, parts=None, columns=None)
+        self._columns, self.findings = contents.columns, contents.findings
 
     @property
     def rows(self) -> int | None:
         return self._contents.rows
 
     def scan(self) -> Iterator[Table]:
-        return super().scan() if self._contents.columns is None else iter([self.load()])
+        return super().scan() if self._columns is None else iter([self.load()])
 
     def load(self) -> Table:
-        columns = self._contents.columns
+        columns = self._columns
         return super().load() if columns is None else collect(columns, self._y)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Drop the columns too. The feed has them, and pickles a mapped file as its path."""
+        return super().__getstate__() | {"_columns": None}
 
     def review(self, report: Report) -> Report:
         known = {(problem.code, problem.keys) for problem in self.findings}

@@ -1,5 +1,6 @@
 """How a text table is written, as the command line's flags state it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,6 +13,12 @@ USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 
 def unknown_encoding(name: str | None) -> ValueError:
     return ValueError(Text("--encoding ", Value(str(name)), " is unknown. Try cp1252 or utf-16."))
+
+
+def unfit_flags(options: Collection[str], path: str) -> ValueError:
+    """The error for options that the format of the file at the quoted `path` does not take."""
+    flags = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(options))
+    return ValueError(f"These flags do not apply to {path}: {flags}. Leave them out.")
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class TextOptions:
     na: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     encoding: str | None = None
+    sheet: str | None = None
     is_python: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
