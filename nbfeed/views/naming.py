@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from nbfeed.pipelines.frameworks import pipeline_of
 from nbfeed.schema.keys import unused_key
 from nbfeed.storage.remote.urls import without_secrets
+from nbfeed.views.draws import is_random, same_rows
 from nbfeed.views.recipe import IMPORTS, Named
 
 _NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
@@ -33,29 +35,38 @@ class Caller:
         if usable:
             name = next((n for n in (text, parameter) if n in usable), usable[-1])
             return Named(name, value, is_variable=True)
-        return Named(unused_key(f"inspected_{parameter}", self.scope), value, expression=text)
+        name = unused_key(f"inspected_{parameter}", self.scope)
+        # A pipeline draws as it is iterated, so its source text does make the same pipeline.
+        if text and is_random(text, self.scope) and pipeline_of(value) is None:
+            return Named(name, value, expression=same_rows(value, text, self.scope), is_random=True)
+        return Named(name, value, expression=text)
 
 
 def _arguments(frame: FrameType) -> dict[str, str]:
     """Each argument's source text. It is empty where there is no source, as under `exec`."""
-    span = inspect.getframeinfo(frame, context=0).positions
-    source = "".join(linecache.getlines(frame.f_code.co_filename))
     try:
-        calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-    except SyntaxError:
+        call = ast.parse(_call_text(frame), mode="eval").body
+    except (SyntaxError, UnicodeDecodeError):  # as when the file has changed since it was run
         return {}
-    for call in calls:
-        end = call.end_lineno, call.end_col_offset
-        is_here = span and end == (span.end_lineno, span.end_col_offset)
-        is_plain = not any(isinstance(argument, ast.Starred) for argument in call.args)
-        if is_here and is_plain and ast.unparse(call.func).endswith("inspect"):
-            passed = [
-                *zip("xy", call.args, strict=False),
-                *((k.arg, k.value) for k in call.keywords),
-            ]
-            shown = ((n, node) for n, node in passed if n and not _may_hold_secrets(n, node))
-            return {name: ast.unparse(node) for name, node in shown}
-    return {}
+    if not (isinstance(call, ast.Call) and ast.unparse(call.func).endswith("inspect")):
+        return {}
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
+        return {}
+    passed = [*zip("xy", call.args, strict=False), *((k.arg, k.value) for k in call.keywords)]
+    return {n: ast.unparse(node) for n, node in passed if n and not _may_hold_secrets(n, node)}
+
+
+def _call_text(frame: FrameType) -> str:
+    """The source text of the call that `frame` is making, in brackets since it may span lines."""
+    span = inspect.getframeinfo(frame, context=0).positions
+    if span is None or span.lineno is None or span.col_offset is None:
+        return ""
+    source = linecache.getlines(frame.f_code.co_filename)[span.lineno - 1 : span.end_lineno]
+    if not (lines := [line.encode() for line in source]):  # columns are counted in bytes
+        return ""
+    lines[-1] = lines[-1][: span.end_col_offset]
+    lines[0] = lines[0][span.col_offset :]
+    return f"({b''.join(lines).decode()})"
 
 
 def _may_hold_secrets(parameter: str | None, node: ast.AST) -> bool:

@@ -27,24 +27,28 @@ IMPORTS = {"np": "numpy", "pd": "pandas", "pa": "pyarrow"}
 class Named:
     """A value, and the variable that holds it in the user's notebook, if one does.
 
-    `expression` is the source text that gave it, where that is known.
+    `expression` is the source text that gives it, where that is known. `is_random` says that the
+    text which the user wrote would give another value each time.
     """
 
     name: str
     value: Any
     is_variable: bool = False
     expression: str | None = None
+    is_random: bool = False
+
+    @property
+    def definition(self) -> str:
+        """The line that defines the name, or a comment that asks the user to."""
+        if self.expression:
+            return f"{self.name} = {self.expression}"
+        reason = " It was drawn at random, so keep it in a variable." if self.is_random else ""
+        return f"# Set {self.name} to what was passed to inspect.{reason}"
 
 
 def definitions(values: Sequence[Named]) -> list[str]:
     """Lines that define the names that are not variables in the notebook."""
-    return [
-        f"{named.name} = {named.expression}"
-        if named.expression
-        else f"# Set {named.name} to what was passed to inspect."
-        for named in values
-        if not named.is_variable
-    ]
+    return [named.definition for named in values if not named.is_variable]
 
 
 @dataclass(frozen=True)

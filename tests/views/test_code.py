@@ -81,3 +81,36 @@ def test_code_holds_an_export_only_while_it_would_write_the_same():
     assert "write_tfrecord" not in widget.code
     assert export(widget, "out")["phase"] == "exists"
     assert "write_tfrecord" not in widget.code
+
+
+@pytest.mark.parametrize("index", [None, np.arange(60) % 7])
+def test_code_picks_the_same_rows_as_a_sample_did(index):
+    df = pd.DataFrame({"a": np.arange(60), "b": np.arange(60) / 4}, index)
+    for widget in (
+        nbfeed.inspect(df.sample(20)),
+        nbfeed.inspect(df.dropna().sample(20, replace=True)[["b"]]),
+        nbfeed.inspect(df.sample(frac=1).reset_index(drop=True), "a"),
+        nbfeed.inspect(df.iloc[np.random.permutation(60)]["b"]),
+    ):
+        exec(widget.code, scope := {"df": df})
+        assert plain(list(scope["feed"])) == plain(list(widget.feed))
+
+
+def test_code_repeats_an_argument_only_if_it_would_give_the_same_data():
+    df, rng = FRAME, np.random.default_rng(0)
+    assert "= df.sample(2, random_state=0)" in nbfeed.inspect(df.sample(2, random_state=0)).code
+    assert "normal(size=3)" in nbfeed.inspect(np.random.default_rng(1).normal(size=3)).code
+    for widget in (
+        nbfeed.inspect(df.sample(2) * 10),
+        nbfeed.inspect(rng.normal(size=3)),
+        nbfeed.inspect(np.random.normal(size=3)),
+    ):
+        assert "inspected_x =" not in widget.code
+        assert "drawn at random" in widget.code
+
+
+def test_only_the_call_of_inspect_is_parsed(tmp_path):
+    source = "é = 'é'; widget = nbfeed.inspect(\n    df[['a']],  # é\n)\n"
+    (path := tmp_path / "script.py").write_text(source + "not Python (", encoding="utf-8")
+    exec(compile(source, path, "exec"), scope := {"nbfeed": nbfeed, "df": FRAME})
+    assert "inspected_x = df[['a']]" in scope["widget"].code
