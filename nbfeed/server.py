@@ -31,16 +31,17 @@ FILE_REQUESTS = {"shards": list[str], "splits": list[tuple[str, list[str]]], "ve
 
 
 class Files(NamedTuple):
-    """A set of files. `version` changes when any is written, replaced, added or removed."""
+    """A set of files. `version` changes with any of them, and with those that describe them."""
 
     paths: tuple[Path, ...]
     version: str
 
     @classmethod
     def now(cls, paths: list[Path]) -> "Files":
-        stamps = [
-            (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)
-        ]
+        from nbfeed.views.disk import describing_files
+
+        statuses = map(Path.stat, [*paths, *describing_files(paths)])
+        stamps = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
         return cls(tuple(paths), hashlib.sha256(repr(stamps).encode()).hexdigest()[:16])
 
 

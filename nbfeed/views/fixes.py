@@ -11,6 +11,7 @@ import pandas as pd
 from nbfeed.checks.matrices import places
 from nbfeed.checks.structure import index_reference, is_reordering
 from nbfeed.columns import Column, Rows, Table
+from nbfeed.columns.data import sized_slices
 from nbfeed.columns.row_measures import measure
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding, marks_of
@@ -180,7 +181,7 @@ class Fixer:
         side, place, value = self._find(column)
         line = fill_line(place, value, column)
         was_filled = any(fix.filled == column.key for fix in self._recipe.fixes)
-        if line is not None and not was_filled and finding.count < column.data.length:
+        if line is not None and not was_filled and self._has_values(column):
             label = "the median" if _is_numeric(column) else "the commonest value"
             if _is_numeric(column) and not column_type.is_float:
                 label += ", rounded"
@@ -188,11 +189,18 @@ class Fixer:
                 f"Fill {quote(column.key)} with {label}", partial(self._fill, column, side, line)
             )
 
-    def _fill(self, column: Column, side: int, line: Callable[[str], str]) -> Fix:
-        plan, length = self._shown.plan, column.data.length
+    def _shown_rows(self, column: Column) -> Rows:
+        plan = self._shown.plan
         is_all = len(plan.source) == self._table.rows
-        rows = slice(0, length) if is_all else plan.source_positions()
-        filler, key = _filler(column, rows), column.key
+        return slice(0, column.data.length) if is_all else plan.source_positions()
+
+    def _has_values(self, column: Column) -> bool:
+        """Whether the rows that are left have a finite value to fill with."""
+        parts = sized_slices([column.data], self._shown_rows(column))
+        return any(len(measure(column.data, rows).values.drop_null()) for rows in parts)
+
+    def _fill(self, column: Column, side: int, line: Callable[[str], str]) -> Fix:
+        filler, key = _filler(column, self._shown_rows(column)), column.key
         label = f"Fill {quote(key)} with {quote(filler)}"
         return Fix(label, (side,), line(repr(filler)), filled=key, changed=(key,))
 
@@ -214,8 +222,6 @@ def _is_numeric(column: Column) -> bool:
 
 def _filler(column: Column, rows: Rows) -> Any:
     values = measure(column.data, rows).values.drop_null()
-    if not len(values):
-        raise ValueError(f"{quote(column.key)} has no finite value to fill with. Drop it instead.")
     if _is_numeric(column):
         median = quantile(np.sort(values.to_numpy()), 0.5)
         return float(str(median)) if column.type.is_float else round(median)

@@ -8,7 +8,7 @@ import pytest
 from support.judge import plain
 from support.photos import class_folders, put
 from support.tools import alarms
-from support.views import ask, assert_code_reproduces, export, fix, handle, refused
+from support.views import ask, assert_code_reproduces, explore, export, fix, handle, refused
 
 import nbfeed
 
@@ -193,3 +193,18 @@ def test_all_bad_images_are_dropped_and_not_only_those_listed():
     fix(widget, "bad-image", "Drop the rows")
     assert widget.feed.rows(0).tolist() == list(range(12))
     assert "bad-image" not in [finding.code for finding in widget.report.findings]
+
+
+def test_no_fill_is_offered_without_a_value_to_fill_with():
+    def offers(widget):
+        widget.report  # noqa: B018 - waits for the checks
+        labels = (label for item in ask(widget, "findings")["items"] for label in item["fixes"])
+        return [label for label in labels if label.startswith("Fill")]
+
+    frame = pd.DataFrame(
+        {"gappy": [1, np.nan, np.nan, 2], "infinite": [np.inf, np.nan] * 2, "k": list("abba")}
+    )
+    widget = nbfeed.inspect(frame)
+    assert offers(widget) == ["Fill 'gappy' with the median"]
+    ask(widget, "choose_rows", query=explore(widget, ("missing", "gappy", [])), is_kept=True)
+    assert offers(widget) == []

@@ -1,10 +1,11 @@
 """View models of a `Feed` or a table file, and of data in memory, whose values can be fixed."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -26,6 +27,7 @@ from nbfeed.sources.source import MemorySource
 from nbfeed.stats.hashes import cell_hashes
 from nbfeed.storage.user_paths import as_path, is_path
 from nbfeed.views.checker import Checker, Checks
+from nbfeed.views.disk import stamp_of
 from nbfeed.views.fixes import Fixer
 from nbfeed.views.grid import PAGE_ROWS
 from nbfeed.views.model import (
@@ -42,15 +44,25 @@ from nbfeed.views.recipe import Named, Recipe, Script, definitions
 
 _MAX_HASHED_BYTES = 512 << 20
 _MAX_CELLS_COMPARED_EACH_REQUEST = 20_000
+_MAX_FILES_COMPARED_EACH_REQUEST = 500
 _CELLS_PER_FILE = 250  # checking this many takes as long as opening one image file
 
 
 def feed_input(
-    whole: FeedSpec, arguments: list[Named], checker: Checker, *, is_feed: bool = False
+    whole: FeedSpec,
+    arguments: list[Named],
+    checker: Checker,
+    *,
+    is_feed: bool = False,
+    loaded_files: Callable[[], Iterable[Path]] = tuple,
 ) -> BuildModel:
-    """A `Feed` or a loaded source, which was made from `arguments`. Its values cannot be fixed."""
+    """A `Feed` or a loaded source, which was made from `arguments`. Its values cannot be fixed.
+
+    `loaded_files` lists the files that have been read into it, such as annotations.
+    """
     outline, first = whole.source.outline, arguments[0].value
-    watcher = _ChangeWatcher(outline, lambda: outline)  # the outline is a view of the user's arrays
+    # The outline is a view of the user's arrays.
+    watcher = _ChangeWatcher(outline, lambda: outline, loaded_files)
     names = ", ".join(argument.name for argument in arguments)
     options = whole.plan.options if is_feed else None
     script = Script(definitions(arguments), names, is_feed, feed_options=options)
@@ -159,13 +171,29 @@ def _shown_rows(spec: FeedSpec, table: Table) -> ShownRows:
 
 
 class _ChangeWatcher:
-    """Detects changes in place. `read_again` gives the user's data as it is now."""
+    """Detects changes in place and on disk. `read_again` gives the user's data as it is now."""
 
-    def __init__(self, table: Table, read_again: Callable[[], Table]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        read_again: Callable[[], Table],
+        loaded_files: Callable[[], Iterable[Path]] = tuple,
+    ) -> None:
         self._cells = max(max(table.rows, 200) * len(table.schema), table.nbytes // 100)
         self._read_again, self.original = read_again, cache(lambda: _fingerprint(table))
+        named = (data.files.paths for data in table.data if data.files is not None)
+        self._named_files = list(dict.fromkeys(path for paths in named for path in paths if path))
+        self._loaded_files = loaded_files
+        files = self._files()
+        self._file_count, self._stamp = len(files), stamp_of(files)
+
+    def _files(self) -> list[str | Path]:
+        return [*self._named_files, *self._loaded_files()]
 
     def has_changed(self, is_thorough: bool) -> bool:
+        compares_files = is_thorough or self._file_count <= _MAX_FILES_COMPARED_EACH_REQUEST
+        if compares_files and self._stamp != stamp_of(self._files()):
+            return True
         if not is_thorough and self._cells > _MAX_CELLS_COMPARED_EACH_REQUEST:
             return False
         try:

@@ -20,6 +20,7 @@ from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
 from nbfeed.storage.paths import shown_path
 from nbfeed.views.checker import Checker
+from nbfeed.views.disk import describing_files, stamp_of
 from nbfeed.views.hidden_arrays import Reading, describe_encodings, encodings_of, recognise_arrays
 from nbfeed.views.inputs.record_files import RecordReader
 from nbfeed.views.model import Editing, Edits, FeedSource, RecordFiles, ShownRows, ViewModel
@@ -36,6 +37,8 @@ class RecordsInput:
     ) -> None:
         self._data, self._y, self._name = data, y, name
         self._checker, self._access = checker, access
+        self._local_paths = [path for path in data.location.paths if isinstance(path, Path)]
+        self._description_stamp = stamp_of(describing_files(self._local_paths))
         self._reader = RecordReader(data, Path.cwd())
         # The reader always skips damage. The feed's data set does so only if it is asked to.
         self._feed_data = DataSet(data.location, data.options, data.columns, quiet=True)
@@ -129,6 +132,8 @@ class RecordsInput:
             self._feed_data = DataSet(data.location, options, data.columns, quiet=True)
 
     def _has_changed(self, is_thorough: bool) -> bool:
+        if self._description_stamp != stamp_of(describing_files(self._local_paths)):
+            return True
         # In a store this takes a request for each file, which is too much for each scroll.
         return (is_thorough or self._access.path is None) and not self._data.location.is_current
 

@@ -10,7 +10,7 @@ from nbfeed.checks.duplicates import repeats_of
 from nbfeed.checks.rows import rows_of
 from nbfeed.checks.structure import usual_length
 from nbfeed.columns import Column, Table
-from nbfeed.findings import Finding
+from nbfeed.findings import Finding, marks_of
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Display, Remedy, Severity
 from nbfeed.findings.entries import cells_of, entries_of
@@ -188,12 +188,17 @@ def _diagram(finding: Finding, table: Table) -> KeyDiagram | None:
 def _offers(model: ViewModel, finding: Finding) -> list[Offer]:
     offers = [*model.editing.offers(finding), *encoding_offers(finding, model.rows.table)]
     if model.editing.can_choose_rows and model.rows.step_output is None:
-        remedies = definition_of(finding).remedies
-        if Remedy.DROP_REPEATS in remedies:
+        if Remedy.DROP_REPEATS in definition_of(finding).remedies:
             offers.append(Offer("Drop the repeats", partial(_drop_repeats, model)))
-        elif Remedy.DROP_ROWS in remedies and finding.count < model.rows.count:
+        elif _can_drop_rows(finding) and finding.count < len(model.rows.spec.plan.source):
             offers.append(Offer("Drop the rows", partial(_drop_rows, model, finding)))
     return offers
+
+
+def _can_drop_rows(finding: Finding) -> bool:
+    """Whether the fault is in some rows alone, as with a bad box, and all of them are known."""
+    lists_its_rows = finding.severity != "info" and any(mark.rows for mark in marks_of(finding))
+    return lists_its_rows or Remedy.DROP_ROWS in definition_of(finding).remedies
 
 
 def _drop_rows(model: ViewModel, finding: Finding) -> Fix:
