@@ -1,5 +1,6 @@
 """The result of an export."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,8 +8,10 @@ from nbfeed.findings import Finding
 from nbfeed.findings.report import verdict
 from nbfeed.findings.wording import counted, quote_path, size
 from nbfeed.records.label_map import label_map
-from nbfeed.records.parse_code import parse_code
+from nbfeed.records.parse_code import Files, parse_code
+from nbfeed.schema.fields import common_schema
 from nbfeed.schema.file import SchemaFile
+from nbfeed.schema.types import common_batch_type
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,8 +48,7 @@ class ExportResult:
         str
             Source text that needs only TensorFlow, and defines an unbatched `dataset`.
         """
-        files = [(path, self._schema_file.compression) for path in self.paths]
-        return parse_code(self._schema_file.schema, files)
+        return parse_code(self._schema_file.schema, _files_of(self))
 
     def label_map(self, key: str | None = None) -> str:
         """Write the class names as a label map of the Object Detection API.
@@ -73,3 +75,18 @@ def summary_of(result: ExportResult) -> str:
     first, *rest = result.paths
     more = f" and {counted(len(rest), 'more shard')}" if rest else ""
     return f"{counted(result.rows, 'row')}, {size(result.bytes)}, in {quote_path(first)}{more}"
+
+
+def split_parse_code(parts: Mapping[str, ExportResult]) -> str | None:
+    """Parse code whose types fit every part of a split, or None if the parts' columns conflict."""
+    filled = [part for part in parts.values() if part.rows] or list(parts.values())
+    schema = filled[0]._schema_file.schema
+    for part in filled[1:]:
+        if (shared := common_schema(schema, part._schema_file.schema, common_batch_type)) is None:
+            return None
+        schema = shared
+    return parse_code(schema, {name: _files_of(part) for name, part in parts.items()})
+
+
+def _files_of(result: ExportResult) -> Files:
+    return [(path, result._schema_file.compression) for path in result.paths]

@@ -111,7 +111,9 @@ def _export(
     # Finish the files that depend on all rows.
     files = [staged for part in parts for staged in _with_final_kinds(part, schema)]
     if len(files) < (settings.shards or 0):
-        files = _cut_into_shards(files[0], _plan_shards(settings, folder, settings.shards, rows))
+        shards = _plan_shards(settings, folder, settings.shards, rows)
+        # Every row has been counted, but a callback that cancels must still be heard.
+        files = _cut_into_shards(files[0], shards, lambda *_: progress(rows, rows))
     progress(rows, rows)
 
     # Hand them to the commit.
@@ -185,13 +187,15 @@ def _with_final_kinds(part: Part, schema: Schema) -> list[Staged]:
     return files
 
 
-def _cut_into_shards(whole: Staged, shards: list[Shard]) -> list[Staged]:
+def _cut_into_shards(
+    whole: Staged, shards: list[Shard], progress: ProgressCallback
+) -> list[Staged]:
     def tables() -> Iterator[Table]:
         for _, block in Scan(Location([whole.path], is_one_named_file=True), _NO_LIMITS).blocks():
             records = ChunkData(as_cells(block.data, block.edges))
             yield Table(Schema(()), (), slice(0, block.count), records)
 
-    return write_part(tables(), shards, PartOptions({})).staged
+    return write_part(tables(), shards, PartOptions({}), progress).staged
 
 
 def _would_empty(path: AnyPath) -> Finding:

@@ -1,6 +1,6 @@
 """Generating TensorFlow code that parses a schema. Keys and paths enter only through `repr`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +15,8 @@ from nbfeed.schema.keys import unused_key
 from nbfeed.storage.files import files_at, map_files
 from nbfeed.storage.paths import shown_path
 from nbfeed.storage.store_paths import AnyPath
+
+Files = Sequence[tuple[AnyPath, str | None]]  # each file, with its compression
 
 _KEYS_PRESENT = """
 def keys_present(record):
@@ -55,9 +57,12 @@ class _Parts:
 
 
 def parse_code(
-    schema: Schema, files: Sequence[tuple[AnyPath, str | None]], mixed: Sequence[str] = ()
+    schema: Schema, files: Files | Mapping[str, Files], mixed: Sequence[str] = ()
 ) -> str:
-    """Code that reads `files`. `mixed` are keys left out because their kind of list varies."""
+    """Code that reads `files`, or the files of each named part of a split.
+
+    `mixed` are keys left out because their kind of list varies.
+    """
     parts, taken = _Parts(), set(schema)
     untyped = [column.name for column in schema.fields if column.dtype == "null"]
     for column in schema.fields:
@@ -83,7 +88,7 @@ def parse_code(
     if mixed:
         lines += [f"MIXED_KINDS = {list(mixed)!r}  # no one type fits, so they are not parsed", ""]
     if len(untyped) == len(schema):  # TensorFlow has no dataset whose elements hold nothing
-        lines += [*_records(files), "dataset = records  # there is nothing to parse"]
+        lines += ["# There is nothing to parse.", *_datasets(files, "records")]
         return "\n".join(lines) + "\n"
     lines += [_time_comment(column) for column in schema.fields if column.type.is_time]
     lines += image_code.class_names(schema)
@@ -92,8 +97,8 @@ def parse_code(
         lines += _block("SEQUENCE_SPEC = {", _entries(parts.sequence_specs), "}")
     lines += ["", *(_KEYS_PRESENT.splitlines() if parts.needs_keys else []), ""]
     lines += image_code.helpers(schema)
-    lines += [*_parse_function(schema, parts), "", "", *_records(files)]
-    lines.append("dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
+    lines += [*_parse_function(schema, parts), "", ""]
+    lines += _datasets(files, "records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
     lines += image_code.resizing_hint(schema) + _batching_hint(schema)
     return "\n".join(lines) + "\n"
 
@@ -166,7 +171,18 @@ def _parse_function(schema: Schema, parts: _Parts) -> Iterator[str]:
     yield "    return features, target" + (f", {parts.weights}" if parts.weights else "")
 
 
-def _records(files: Sequence[tuple[AnyPath, str | None]]) -> Iterator[str]:
+def _datasets(files: Files | Mapping[str, Files], parsed: str) -> Iterator[str]:
+    """The lines that define `dataset`. For a split, it is the first of the `datasets`."""
+    if not isinstance(files, Mapping):
+        yield from (*_records(files), f"dataset = {parsed}")
+        return
+    yield "datasets = {}"
+    for part, part_files in files.items():
+        yield from (*_records(part_files), f"datasets[{part!r}] = {parsed}", "")
+    yield f"dataset = datasets[{next(iter(files))!r}]"
+
+
+def _records(files: Files) -> Iterator[str]:
     for number, (compression, run) in enumerate(groupby(files, lambda file: file[1])):
         yield from _block("paths = [", [repr(str(path)) for path, _ in run], "]")
         option = f", compression_type={compression.upper()!r}" if compression else ""

@@ -34,10 +34,13 @@ class ExportForm:
         return [percent / 100 for percent in self.split]
 
     @property
+    def part_names(self) -> list[str]:
+        return ["train", "validation", "test"] if len(self.split) > 2 else ["train", "test"]
+
+    @property
     def paths(self) -> list[str]:
         """A path for each part of the `split`."""
-        names = ["train", "validation", "test"] if len(self.split) > 2 else ["train", "test"]
-        return [in_code(part_path(as_path(self.path), name)) for name in names]
+        return [in_code(part_path(as_path(self.path), name)) for name in self.part_names]
 
 
 def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> str:

@@ -120,6 +120,13 @@ class Session:
         """The feed, with the Batches tab's options."""
         return self.controls.apply(self.model.feed.spec())
 
+    def single_pass(self) -> FeedSpec:
+        """The feed as an export of each row once goes through it."""
+        batched, original = self.spec().plan, self.model.feed.spec()
+        # The user's Feed keeps its own buckets, replica and skip, as it does in `code`.
+        plan = replace(original.plan.unshuffled(), batch_size=batched.batch_size, seed=batched.seed)
+        return replace(original, plan=plan)
+
     def report(self) -> Report:
         """The findings so far, including those about the Batches tab's shuffle."""
         checks, options = self.model.checks, self.controls.options

@@ -5,7 +5,7 @@ from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
 from support import judge, wire
-from support.views import ask, refused
+from support.views import ask, export, refused
 
 import nbfeed
 
@@ -132,3 +132,14 @@ def test_a_shard_opens_on_its_first_row():
         assert ask(widget, "example", row=0)["row"] == rows[0] != 0
         assert ask(widget, "example", row=rows[1] - 1, is_backwards=True)["row"] == rows[0]
         assert ask(widget, "example", row=19)["row"] == rows[-1]
+
+
+def test_a_bucketed_and_padded_row_is_the_record_that_an_export_writes():
+    lists = [list(range(1, 2 + 7 * n % 9)) for n in range(12)]
+    feed = nbfeed.Feed({"id": np.arange(12), "t": lists}, batch_size=4, shuffle=True, seed=0)
+    export(widget := nbfeed.inspect(feed.bucket("t").pad({"t": 0})), "out.tfr")
+    stored = nbfeed.read_tfrecord("out.tfr")
+    for row, padded in zip(stored["id"].tolist(), stored["t"], strict=True):
+        text = " ".join(line["text"] for line in ask(widget, "example", row=row)["lines"])
+        assert f"value: [{row}]" in text
+        assert f"value: {padded.tolist()}" in text

@@ -134,3 +134,32 @@ def test_the_example_and_the_estimate_show_that_large_floats_are_stored_exactly(
     nbfeed.write_tfrecord("t", widget.feed)
     record = nbfeed.open_tfrecord("t")[0].SerializeToString()
     assert ask(widget, "example", row=0)["bytes"] == len(record) + 16
+
+
+def test_one_parse_code_reads_every_part_of_a_split(tf):
+    ids = np.arange(10)
+    odd = next(iter(nbfeed.Feed(ids).split([0.8, 0.2])[1]))[0]
+    rows = [{"id": n, "v": [1, 2, 3] if n == odd else [1, 2]} for n in ids]
+    feed = nbfeed.Feed(pd.DataFrame(rows), batch_size=10).pad({"v": 0})
+    exec(export(nbfeed.inspect(feed), "d.tfr", split="80/20")["parse_code"], scope := {})
+    lengths = {name: [len(x["v"]) for x in part] for name, part in scope["datasets"].items()}
+    assert lengths == {"train": [2] * 8, "test": [3] * 2}
+    assert scope["dataset"] is scope["datasets"]["train"]
+
+
+def test_warnings_name_their_parts_and_an_empty_part_is_one():
+    status = export(nbfeed.inspect({"a": [1, 2]}), "d.tfr", split="80/10/10", shards="2")
+    assert "In validation and test: no rows were written" in status["warnings"]
+    status = export(nbfeed.inspect({"a": np.arange(10)}), "e.tfr", split="80/20", shards="3")
+    assert status["warnings"] == ["In test: 1 of the 3 shards are empty"]
+    assert export(nbfeed.inspect({"a": np.arange(10)}), "f.tfr", split="80/20")["warnings"] == []
+
+
+def test_empty_shards_and_a_name_that_belies_the_compression_are_refused():
+    widget, form = nbfeed.inspect({"a": [1, 2, 3]}), FORM | {"overwrite": False}
+    many, plain = form | {"shards": "99999"}, form | {"compression": ""}
+    assert "too many for 3 rows" in refused(widget, "export", path="d.tfr", **many)
+    assert "says gzip" in refused(widget, "export", path="d.tfr.gz", **plain)
+    assert files() == {}
+    repeated = nbfeed.Feed({"a": [1, 2, 3]}).map(lambda x: {"a": np.repeat(x["a"], 2)})
+    assert export(nbfeed.inspect(repeated), "d.tfr", shards="6")["warnings"] == []

@@ -13,6 +13,7 @@ from support.views import (
     handles,
     refused,
     shown,
+    viewer,
 )
 
 import nbfeed
@@ -135,3 +136,12 @@ def test_a_file_is_exported_again_as_it_was_stored():
     export(nbfeed.inspect(nbfeed.open_tfrecord("a")), "b")
     assert Path("b").read_bytes() == Path("a").read_bytes()
     assert str(nbfeed.read_tfrecord("b")["when"].dt.tz) == "Asia/Tokyo"
+
+
+def test_parse_code_for_a_damaged_file_warns_and_runs(tf):
+    (path,) = nbfeed.write_tfrecord("cut.tfr", {"a": np.arange(5)}).paths
+    assert "Warning" not in ask(viewer(path), "parse_code")
+    path.write_bytes(path.read_bytes()[:-3])
+    exec(code := ask(viewer(path), "parse_code"), scope := {})
+    assert code.startswith("# Warning")
+    assert [int(x["a"]) for x in scope["dataset"]] == [0, 1, 2, 3]

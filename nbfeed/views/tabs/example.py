@@ -49,7 +49,8 @@ class ExampleTab(Tab):
             return _table_view(rows.table, row, row, encodings)
         spec = self.session.spec()
         if rows.batch_sizes is None:
-            return _row_view(spec, _nearest_in_feed(spec, row, is_backwards), encodings)
+            row = _nearest_in_feed(spec, row, is_backwards)
+            return _row_view(self.session.single_pass(), row, encodings)
         starts = starts_of(rows.batch_sizes)
         number = int(np.searchsorted(starts, row, "right")) - 1
         return _table_view(spec.batch(number).table(), row - int(starts[number]), row, encodings)
@@ -68,13 +69,13 @@ def _nearest_in_feed(spec: FeedSpec, row: int, is_backwards: bool) -> int:
 
 def _row_view(spec: FeedSpec, row: int, encodings: Encodings) -> ExampleView:
     """A source row that is in the feed, as an export of each row once would store it."""
-    spec, source = spec.once(), spec.source
+    spec, source = replace(spec, plan=spec.plan.all_batches()), spec.source
     if not spec.steps:
         if source.is_in_memory and len(spec.plan.source) == source.rows:  # with all its errors
             return _table_view(source.outline, row, row, encodings)
         return _table_view(source.take(np.array([row])), 0, row, encodings)
     plan = spec.plan
-    indices = np.flatnonzero(plan.source_positions() == row)
+    indices = np.flatnonzero(plan.between(0, len(plan.source)) == row)  # buckets reorder rows
     number, index = divmod(int(indices[0]), plan.batch_size)
     table = (batch := spec.batch(number)).table()
     view = _table_view(table, index, row, encodings)

@@ -1,18 +1,20 @@
 """The Export tab: an export that runs in the background, and is read back once it is written."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
 from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.options import Settings, validate_encodings, validate_options
-from nbfeed.export.result import ExportResult, summary_of
+from nbfeed.export.result import ExportResult, split_parse_code, summary_of
 from nbfeed.export.write import export_together
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.findings import DataError
-from nbfeed.findings.wording import counted, printable, quote_path
+from nbfeed.findings.wording import counted, joined, printable, quote_path
 from nbfeed.records.encodings.choice import with_encoding
 from nbfeed.records.reading.load import load
 from nbfeed.records.reading.location import Location
@@ -160,14 +162,7 @@ class ExportTab(Tab):
         return code_of(self.session, form if is_current else None, self._path_with_keys is not None)
 
     def _spec(self, as_fed: bool) -> FeedSpec:
-        batched, original = self.session.spec(), self.session.model.feed.spec()
-        if as_fed:
-            return batched
-        # The user's Feed keeps its own buckets, replica and skip, as it does in `code`.
-        batch_size, seed = batched.plan.batch_size, batched.plan.seed
-        return replace(
-            original, plan=replace(original.plan.unshuffled(), batch_size=batch_size, seed=seed)
-        )
+        return self.session.spec() if as_fed else self.session.single_pass()
 
     def _part(self, spec: FeedSpec) -> str | None:
         """A description of the exported rows, if they are not all of the input."""
@@ -190,6 +185,8 @@ class ExportTab(Tab):
         if feed.path is not None:
             one_split(feed.path)  # a view may show a folder of splits, but an export would mix them
         spec, paths = self._spec(form.as_fed), [settings.path]
+        _require_compression_as_named(settings)
+        _require_rows_for_shards(spec, settings.shards or 1)
         if form.split:
             paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
         names = {path: data_names(path.name, settings.shards) for path in paths}
@@ -207,6 +204,24 @@ class ExportTab(Tab):
         session.export_job, session.export_count = Job(work), session.export_count + 1
         session.export_job.finishes_within(PATIENCE_SECONDS)
         return self.export_status()
+
+
+def _require_compression_as_named(settings: Settings) -> None:
+    if settings.path.name.lower().endswith(".gz") and settings.compression != "gzip":
+        raise ValueError(
+            f"The name {quote_path(settings.path.name)} says gzip, but the compression is "
+            f"{settings.compression or 'none'}. Remove .gz from the name, or choose gzip."
+        )
+
+
+def _require_rows_for_shards(spec: FeedSpec, shards: int) -> None:
+    if shards <= max(spec.plan.total_rows or 0, 1):
+        return
+    if shards > (rows := sample_output(spec).rows):  # a map may make more rows than it gets
+        raise ValueError(
+            f"{shards:,} shards are too many for {counted(rows, 'row')}, since some would be "
+            "empty. Choose fewer."
+        )
 
 
 def _refuse_to_replace(existing: list[AnyPath], inspected: list[AnyPath]) -> None:
@@ -240,13 +255,18 @@ def _export(
     sources = [(p, rows_to_store(s, settings.encodings)) for p, s in zip(paths, specs, strict=True)]
     before_commit = partial(cancel_window.close, job, waits_for_views=settings.overwrite)
     results = export_together(sources, settings, job.reporter("Writing", rows), before_commit)
-    findings = (f for result in results for f in result.findings if f.severity == "warning")
-    warnings += dict.fromkeys(f"{finding.code}: {finding.message}" for finding in findings)
+    if form.split:
+        parts = dict(zip(form.part_names, results, strict=True))
+        warnings += _warnings_by_part(parts)
+        if (parse_code := split_parse_code(parts)) is None:
+            warnings.insert(0, "The parts' columns differ, so no one parse code can read them all.")
+    else:
+        warnings, parse_code = list(_warnings_of(results[0])), results[0].parse_code()
     status = ExportStatus(
         "done",
         "\n".join(f"Wrote {summary_of(r)}{f', from {part}' if part else ''}." for r in results),
         warnings=warnings[:20],
-        parse_code=results[0].parse_code(),
+        parse_code=parse_code,
         label_map=_label_map(results[0]),
     )
     try:
@@ -255,6 +275,23 @@ def _export(
         return replace(status, read_back="Cancel came too late, and stopped only the read-back.")
     except DataError as error:
         return ExportStatus("failed", f"{status.text} It does not read back:\n{error_text(error)}")
+
+
+def _warnings_of(result: ExportResult) -> Iterator[str]:
+    if not result.rows:
+        yield "no rows were written"
+    elif result.rows < len(result.paths):
+        yield f"{len(result.paths) - result.rows:,} of the {len(result.paths):,} shards are empty"
+    yield from (f"{f.code}: {f.message}" for f in result.findings if f.severity == "warning")
+
+
+def _warnings_by_part(parts: dict[str, ExportResult]) -> list[str]:
+    """Each warning once, after the names of the parts that it is about."""
+    part_names = defaultdict[str, list[str]](list)
+    for name, result in parts.items():
+        for warning in _warnings_of(result):
+            part_names[warning].append(name)
+    return [f"In {joined(names)}: {warning}" for warning, names in part_names.items()]
 
 
 def _label_map(result: ExportResult) -> str | None:

@@ -5,6 +5,13 @@ from nbfeed.records.parse_code import code_for
 from nbfeed.views.requests import request
 from nbfeed.views.tabs.tab import Tab
 
+_DAMAGE_WARNING = """\
+# Warning: some records are damaged or are not Examples, and TensorFlow raises an error there.
+# The last line makes it go on, but after damage it loses the rest of that file. To keep every
+# intact record, export nbfeed.open_tfrecord(path, on_error="skip") with nbfeed.write_tfrecord.
+"""
+_SKIP_ERRORS = "dataset = dataset.ignore_errors(log_warning=True)\n"
+
 
 class ParseCodeTab(Tab):
     name = "Parse code"
@@ -18,6 +25,8 @@ class ParseCodeTab(Tab):
             raise ValueError("No Examples could be read here, so there is nothing to parse.")
         source = records.source
         code = code_for(source.data.location.paths, source.schema, files.folder, records.mixed_keys)
+        if records.lost or len(records.others):
+            code = f"{_DAMAGE_WARNING}{code}{_SKIP_ERRORS}"
         if unread := len(records.too_large):
-            return f"# This may not fit {counted(unread, 'record')} too large to read here.\n{code}"
+            code = f"# This may not fit {counted(unread, 'record')} too large to read here.\n{code}"
         return code
