@@ -47,6 +47,7 @@ class Controls:
     def __init__(self, options: dict[str, Any] | None, plan: Plan | None = None) -> None:
         self.options = None if options is None else make_plan(0, **options).options
         self.chosen = self._original = BucketAndReplica.of(plan or make_plan(0))
+        self._buffer: int | None = None  # the shuffle buffer, kept while shuffling is off
         self._input: FeedSpec | None = None
         self._errors: list[Finding] = []
         self._bucketed: FeedSpec | None = None
@@ -75,8 +76,9 @@ class Controls:
         if self.options is None:
             raise ValueError("The input function makes its own batches.")
         options = self.options | {name: v for name, v in changes.items() if name in OPTIONS}
-        if not options["shuffle"] and "shuffle_buffer" not in changes:
-            options["shuffle_buffer"] = None
+        buffer = self.options["shuffle_buffer"] if self.options["shuffle"] else self._buffer
+        if "shuffle_buffer" not in changes:
+            options["shuffle_buffer"] = buffer if options["shuffle"] else None
         chosen = replace(
             self.chosen, **{name: v for name, v in changes.items() if name not in OPTIONS}
         )
@@ -86,7 +88,7 @@ class Controls:
         plan = replace(make_plan(0, **options), replicas=chosen.replicas)
         if chosen.bucket != self.chosen.bucket:
             self._with_bucket(get_spec(), chosen.bucket)
-        self.options, self.chosen = plan.options, chosen
+        self.options, self.chosen, self._buffer = plan.options, chosen, buffer
 
     def apply(self, spec: FeedSpec) -> FeedSpec:
         """`spec` with the chosen options. It is cached, as checking and shuffling are slow."""

@@ -193,3 +193,29 @@ def test_a_small_buffer_mixes_visibly_less_than_a_full_shuffle():
         origins = ask(widget, "feed_map")["batches"][0]["origins"]
         assert origins == (widget.feed.rows(0) * 1000 // 399).tolist()
         assert (max(origins) < 100) == ("weak-shuffle" in codes(widget.report)) == is_weak
+
+
+def test_a_last_batch_that_is_too_small_for_the_replicas_is_mentioned():
+    widget = nbfeed.inspect(np.arange(10), batch_size=4)
+    ask(widget, "set_options", replicas="2")
+    assert ask(widget, "batch", number=0)["left_out"] is None
+    ask(widget, "set_options", replicas="3")
+    assert "2 rows, too few for 3 replicas" in ask(widget, "batch", number=0)["left_out"]
+
+
+def test_the_shuffle_switch_keeps_the_buffer():
+    widget = nbfeed.inspect(np.arange(10), shuffle=True, shuffle_buffer=4)
+    assert ask(widget, "set_options", shuffle=False)["options"]["shuffle_buffer"] == ""
+    ask(widget, "set_options", batch_size="3")
+    assert ask(widget, "set_options", shuffle=True)["options"]["shuffle_buffer"] == "4"
+    ask(widget, "set_options", shuffle_buffer="")
+    assert ask(widget, "set_options", seed="1")["options"]["shuffle_buffer"] == ""
+
+
+def test_masks_are_not_counted_as_classes():
+    masks = np.random.default_rng(0).integers(0, 5, (6, 8, 8))
+    feed = nbfeed.Feed(np.zeros((6, 8, 8, 3)), masks, batch_size=2)
+    for inspected in (feed, feed.map(lambda x, y: (x, y))):
+        assert ask(nbfeed.inspect(inspected), "feed_map")["classes"] == []
+    one_hot = nbfeed.inspect(np.zeros(6), np.eye(2)[[0, 1] * 3])
+    assert ask(one_hot, "feed_map")["classes"] == ["0", "1"]

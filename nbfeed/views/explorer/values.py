@@ -11,6 +11,7 @@ from nbfeed.checks.classes import class_labels
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import row_count, sized_slices
 from nbfeed.columns.row_measures import Measure, measure, spread_rows
+from nbfeed.kinds import is_of_a_kind
 from nbfeed.schema.types import ColumnType
 from nbfeed.views.cells import bytes_text, shown_label
 from nbfeed.views.numbers import exact_text, rounded_text, time_text
@@ -36,9 +37,19 @@ def row_values(data: ColumnData, rows: Rows) -> Measure:
 
 
 def usable_target(table: Table, length: int) -> Column | None:
-    """The first target of `table` that has a valid type and `length` rows, if any."""
-    targets = (c for c in table.targets if c.data.fault is None)
-    return next((column for column in targets if column.data.length == length > 0), None)
+    """The first target of `table` that has `length` rows, each with one value or class, if any."""
+    targets = (c for c in table.targets if c.data.fault is None and c.data.length == length > 0)
+    return next(filter(_has_single_values, targets), None)
+
+
+def _has_single_values(target: Column) -> bool:
+    """False for a mask or a sequence, whose mean or length says nothing of a row's class."""
+    if is_of_a_kind(target):
+        return False
+    data = target.data
+    return not data.type.shape or (
+        data.type.width == 1 or target_values(data, spread_rows(data, 500, 1 << 20)).what == "label"
+    )
 
 
 def target_values(data: ColumnData, rows: Rows) -> Measure:

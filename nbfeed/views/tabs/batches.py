@@ -8,8 +8,10 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.feed.outputs import Output
+from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.findings.wording import counted
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import BARE_KEYS, Arrays
 from nbfeed.sources.blocks import BatchList
@@ -34,12 +36,16 @@ class Stage:
 
 @dataclass(frozen=True)
 class BatchView:
-    """One batch. `count` is the number of batches, or None for an endless feed."""
+    """One batch. `count` is the number of batches, or None for an endless feed.
+
+    `left_out` describes the rows that are in no batch, although no remainder is dropped.
+    """
 
     number: int
     count: int | None
     note: str
     stages: list[Stage]
+    left_out: str | None = None
 
 
 class BatchesTab(Tab):
@@ -59,8 +65,9 @@ class BatchesTab(Tab):
         """A page of batch `number`, or of the last batch if there are fewer."""
         kept = self.session.model.kept
         count = self.session.spec().plan.batches if kept is None else len(kept.batches)
+        left_out = _unshared_note(self.session.spec().plan) if kept is None else None
         if count == 0:
-            return BatchView(0, 0, "", [])
+            return BatchView(0, 0, "", [], left_out)
         number = number if count is None else min(number, count - 1)
         if kept is not None:
             note = "" if kept.is_complete else f"only the first {count:,} batches are kept"
@@ -78,7 +85,7 @@ class BatchesTab(Tab):
             after = _array_stage(*self._arrays(number), start, first_column)
             title = f"After {', '.join(map(str, spec.steps))}"
             stages = [replace(stages[0], title="Before"), replace(after, title=title)]
-        return BatchView(number, count, note, stages)
+        return BatchView(number, count, note, stages, left_out)
 
     @request()
     def batch_cell(
@@ -147,6 +154,15 @@ class BatchesTab(Tab):
             for field in schema.fields
             if field.type.zone
         }
+
+
+def _unshared_note(plan: Plan) -> str | None:
+    if not plan.unshared_rows:
+        return None
+    return (
+        f"The last batch is left out: it has {counted(plan.unshared_rows, 'row')}, "
+        f"too few for {plan.replicas:,} replicas."
+    )
 
 
 def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column: int) -> Stage:
