@@ -313,6 +313,7 @@ export interface BatchView {
   count: number | null;
   note: string;
   stages: Stage[];
+  left_out: string | null;
 }
 
 /** One batch's column in the map. */
