@@ -53,6 +53,7 @@ def check(
     loss: Any = None,
     filesystem: Any = None,
     rules: Iterable[Rule] = (),
+    tokenizer: Any = None,
 ) -> Report:
     """Report everything that is wrong or odd about data. Bad data does not raise.
 
@@ -83,6 +84,8 @@ def check(
         The one that `x` is on, if that is a path. A URL needs none.
     rules : list, optional
         Rules of your own, made with `nbfeed.rule`.
+    tokenizer : Hugging Face tokenizer or tokenizers.Tokenizer, optional
+        The one that made `input_ids`. It tells the checks the special tokens and the vocabulary.
 
     Returns
     -------
@@ -99,7 +102,7 @@ def check(
     """
     user_rules = Rules.of(rules)
     x, sift = on_filesystem(unwatched(x), filesystem), accepted(ignore, user_rules.codes).sift
-    options = CheckOptions(model, loss, user_rules, steps, timeout)
+    options = CheckOptions(model, loss, user_rules, steps, timeout, tokenizer=tokenizer)
     if isinstance(x, Feed):
         spec = spec_of(x, y)
         with options.random_state_kept():

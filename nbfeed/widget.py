@@ -149,6 +149,7 @@ def inspect(
     model: Any = None,
     loss: Any = None,
     rules: Iterable[Rule] = (),
+    tokenizer: Any = None,
     **feed_options: Any,
 ) -> Inspector:
     """Open the widget: the rows, their checks, their batches, one Example, and an export.
@@ -170,6 +171,8 @@ def inspect(
         The model's loss. A compiled Keras model has its own.
     rules : list, optional
         Rules of your own, made with `nbfeed.rule`. The widget shows and drops their rows.
+    tokenizer : Hugging Face tokenizer or tokenizers.Tokenizer, optional
+        The one that made `input_ids`. They are checked as in `check`, and shown as text.
     **feed_options
         Those of `Feed`, `filesystem` among them; for a pipeline, `steps`; for an input function,
         those of `check_input_fn`.
@@ -187,5 +190,5 @@ def inspect(
     """
     caller, user_rules = Caller.at(sys._getframe(1)), Rules.of(rules, keeps_rows=True)
     named_rules = caller.named(rules, "rules") if user_rules.rules else None
-    checker = Checker(model, loss, rules=user_rules, named_rules=named_rules)
+    checker = Checker(model, loss, rules=user_rules, tokenizer=tokenizer, named_rules=named_rules)
     return Inspector(open_session(x, y, feed_options, ignore, caller, checker))

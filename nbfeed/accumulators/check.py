@@ -17,6 +17,16 @@ from nbfeed.schema.fields import Schema
 RowFinder = Callable[[Finding, Iterable[Table]], list[Array]]
 
 
+@dataclass(frozen=True)
+class Settings:
+    """What the user has said about the data. `vocabulary` is the `Vocabulary` of a tokenizer."""
+
+    vocabulary: Any = None
+
+
+NO_SETTINGS = Settings()
+
+
 class Check:
     """Base class for checks. Each method does nothing until it is overridden.
 
@@ -33,6 +43,9 @@ class Check:
     def has_errors(self) -> bool:
         """Whether it has seen an error so far, so that an export can stop writing."""
         return False
+
+    def configure(self, settings: Settings) -> None:
+        """Take what it needs of the settings, before the first rows."""
 
     def update(self, table: Table) -> None:
         """Add rows that come after those seen so far."""

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
-from nbfeed.accumulators.check import MakeCheck
+from nbfeed.accumulators.check import NO_SETTINGS, MakeCheck, Settings
 from nbfeed.checks.suites import Checks
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
@@ -35,13 +35,14 @@ def check_source(
     extra: Sequence[MakeCheck] = (),
     prepare: Callable[[Table], Table] | None = None,
     progress: Progress = None,
+    settings: Settings = NO_SETTINGS,
 ) -> Report:
     """Run every check, and the `extra` ones. Data that cannot be read is a finding.
 
     `prepare` changes each table first. It is not called for partitions, which are checked in other
     processes.
     """
-    make = partial(Checks, extra=extra)
+    make = partial(Checks, extra=extra, settings=settings)
     if not isinstance(source, PartitionedSource):
         make = partial(make, source.widen, prepare)
     try:

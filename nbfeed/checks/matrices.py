@@ -15,7 +15,7 @@ from nbfeed.columns.data import within
 from nbfeed.findings import Finding, Mark
 from nbfeed.findings.model import message_of
 from nbfeed.findings.wording import joined, printable, quote
-from nbfeed.kinds.tokens.keys import is_token_key
+from nbfeed.kinds import KINDS
 from nbfeed.schema.fields import Schema
 from nbfeed.schema.types import ColumnType
 
@@ -48,7 +48,7 @@ def is_mask(key: str, keys: Container[str]) -> bool:
 
 
 def has_columns(key: str, schema: Schema) -> bool:
-    is_of_steps = is_sequence(key, schema) or is_token_key(key, schema)
+    is_of_steps = is_sequence(key, schema) or any(kind.is_sequence(key, schema) for kind in KINDS)
     return key in schema and is_matrix(schema[key].type) and not is_of_steps
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.accumulators.rows import masked_rows, typed_columns
+from nbfeed.accumulators.rows import ComputedMark, masked_rows, typed_columns
 from nbfeed.checks import CHECKS
 from nbfeed.columns import Array, Chunk, Table
 from nbfeed.findings import Finding, Mark, marks_of
@@ -21,8 +21,11 @@ def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
         return np.array(stored, np.int64)
     has_values = any(location.values or location.bounds for location in locations)
     finder = _rows_at_locations if has_values else _ROW_FINDERS.get(finding.code, lambda *_: [])
+    if locations and isinstance(locations[0], ComputedMark):
+        finder = locations[0].find_rows
     keys, listed = set(finding.keys), np.array(finding.rows, np.int64)
-    parts = finder(finding, (t.storable() for t in tables if keys <= {c.key for c in t.columns}))
+    stored_tables = (table.storable() for table in tables)
+    parts = finder(finding, (t for t in stored_tables if keys <= {c.key for c in t.columns}))
     rows = np.concatenate([listed[:0], *parts])
     # A finding on a feed's output may be about values that these tables do not hold.
     return rows if np.isin(listed, rows).all() else listed

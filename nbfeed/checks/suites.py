@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Self
 
-from nbfeed.accumulators.check import Context, MakeCheck
+from nbfeed.accumulators.check import NO_SETTINGS, Context, MakeCheck, Settings
 from nbfeed.checks import CHECKS, EXPORT_CHECKS
 from nbfeed.checks.large_floats import export_losses
 from nbfeed.checks.summary import Summaries
@@ -12,8 +12,7 @@ from nbfeed.columns import Table
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.symptoms import symptoms_of, without
 from nbfeed.findings.wording import counted
-from nbfeed.kinds import with_files_read
-from nbfeed.kinds.tokens.keys import keeping_token_columns
+from nbfeed.kinds import KINDS, with_files_read
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
 
@@ -49,7 +48,8 @@ class Suite:
                 other.explains(finding, context) for other in self.checks if other is not check
             )
         ]
-        findings = list(keeping_token_columns(findings, context.schema))
+        for kind in KINDS:
+            findings = list(kind.reviewed(findings, context.schema))
         # A column that is in both x and y is reported twice.
         return list(dict.fromkeys(without(findings, symptoms_of(findings))))
 
@@ -77,8 +77,11 @@ class Checks(Suite):
         widen: Widen = common_type,
         prepare: Callable[[Table], Table] | None = None,
         extra: Iterable[MakeCheck] = (),
+        settings: Settings = NO_SETTINGS,
     ) -> None:
         super().__init__([*CHECKS, *extra])
+        for check in self.checks:
+            check.configure(settings)
         self._types, self._prepare = Context(self.checks).check(Types), prepare
         self._types.widen = widen
 

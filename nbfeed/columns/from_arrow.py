@@ -82,6 +82,26 @@ class StructData(ColumnData):
         ] or [("", self)]
 
 
+class StructListData(StructData):
+    """Lists of structs, such as chats. Each field is stored as a column of lists."""
+
+    @cached_property
+    def storable(self) -> list[tuple[str, ColumnData]]:
+        fields = list(self._column.type.value_type)
+        parts: list[list[Any]] = [[] for _ in fields]
+        for lists in self._column.chunks:
+            offsets = starts_of(lists.value_lengths().fill_null(0).to_numpy())
+            for chunks, values in zip(parts, lists.flatten().flatten(), strict=True):
+                chunks.append(pa.LargeListArray.from_arrays(offsets, values, mask=lists.is_null()))
+        return [
+            (f"/{field.name}{suffix}", part)
+            for field, chunks in zip(fields, parts, strict=True)
+            for suffix, part in from_arrow(
+                pa.chunked_array(chunks, pa.large_list(field.type))
+            ).storable
+        ] or [("", self)]
+
+
 def as_chunked(value: Any) -> Any:
     """Any object that exports Arrow data, as a ChunkedArray."""
     if isinstance(value, pa.ChunkedArray):
@@ -111,6 +131,8 @@ def from_arrow(array: Any) -> ColumnData:
             return from_arrow(column)
     if types.is_struct(column.type):
         return StructData(column)
+    if is_list(column.type) and types.is_struct(column.type.value_type):
+        return StructListData(column)
     if types.is_null(column.type):
         return NullData(len(column))
     data = _categories(column) if types.is_dictionary(column.type) else _typed(column)

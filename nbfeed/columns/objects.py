@@ -50,6 +50,8 @@ def from_objects(array: Array, any_axis_may_vary: bool = False) -> ColumnData:
             return DictData(array, fault)
         if all(is_instance(cell, "PIL.Image", "Image") for cell in cells):
             return ImageData(array, fault)
+        if all(map(_is_list_of_dicts, cells)):
+            return DictListData(array, fault)
     return UntypedData(array, fault)
 
 
@@ -148,6 +150,33 @@ class DictData(UntypedData):
         ]
 
 
+class DictListData(DictData):
+    """Cells that are lists of dicts, such as chats. Each key is stored as a column of lists."""
+
+    @cached_property
+    def storable(self) -> list[tuple[str, ColumnData]]:
+        cells = [list(cell) if _is_list_of_dicts(cell) else None for cell in self._array]
+        entries = [entry for cell in cells for entry in cell or ()]
+        labels = dict.fromkeys(label for entry in entries for label in entry)
+        if not 0 < len(labels) <= _MAX_FIELDS or _is_too_deep(entries):
+            return [("", self)]
+
+        def lists_of(label: Any) -> Array:
+            lists = (cell and [entry.get(label) for entry in cell] for cell in cells)
+            return object_array(lists, len(cells))
+
+        return [
+            (f"/{key_of(label)}{suffix}", part)
+            for label in labels
+            for suffix, part in from_objects(lists_of(label)).storable
+        ]
+
+
+def _is_list_of_dicts(cell: Any) -> bool:
+    is_list = isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim == 1)
+    return is_list and all(isinstance(entry, Mapping) for entry in cell)
+
+
 def _copied(cell: Any, depth: int = 0) -> Any:
     """A copy of nested dicts and lists, so that a map can change a batch as it likes."""
     if depth < MAX_DEPTH and isinstance(cell, dict):
@@ -156,13 +185,22 @@ def _copied(cell: Any, depth: int = 0) -> Any:
         return copied
     if depth < MAX_DEPTH and type(cell) is list:
         return [_copied(value, depth + 1) for value in cell]
+    if (
+        depth < MAX_DEPTH
+        and isinstance(cell, np.ndarray)
+        and cell.dtype == object
+        and cell.ndim == 1
+    ):
+        return object_array((_copied(value, depth + 1) for value in cell), len(cell))
     return cell
 
 
 def _is_too_deep(cells: list[Any]) -> bool:
     """Whether dicts are nested beyond the limit, as when a dict contains itself."""
     for _ in range(MAX_DEPTH):
-        inner = (value for cell in cells for value in cell.values() if isinstance(value, Mapping))
+        values = (value for cell in cells for value in cell.values())
+        entries = (e for value in values for e in (value if _is_list_of_dicts(value) else [value]))
+        inner = (entry for entry in entries if isinstance(entry, Mapping))
         if not (cells := list({id(value): value for value in inner}.values())):
             return False
     return True

@@ -465,6 +465,9 @@ class Feed:
         longest. `<key>_inner_mask` then marks their real elements, and `<key>_mask` their steps.
         A batch with over 1 GiB of padding, if that is most of it, raises `ValueError`.
 
+        `input_ids` gets an `attention_mask` instead, and the lists that belong to it are padded
+        too: `labels` with -100.
+
         Parameters
         ----------
         values : dict

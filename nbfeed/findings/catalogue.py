@@ -195,7 +195,8 @@ _SHARED_CODES = (
     Code(
         "index-range",
         "error",
-        "A label is beyond the model's classes, or an id beyond its embedding.",
+        "A label is beyond the model's classes, or an id beyond its embedding or the tokenizer's "
+        "vocabulary.",
         needs_model=True,
         supersedes=("ragged", "class-imbalance"),
         counts_rows=True,

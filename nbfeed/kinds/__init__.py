@@ -7,8 +7,9 @@ from nbfeed.columns.dense import ChunkData
 from nbfeed.kinds.images.kind import ImageKind
 from nbfeed.kinds.kind import CellKind
 from nbfeed.kinds.masks.kind import MaskKind
+from nbfeed.kinds.tokens.kind import ChatKind, TokenKind
 
-KINDS: list[CellKind] = [ImageKind(), MaskKind()]
+KINDS: list[CellKind] = [ImageKind(), MaskKind(), TokenKind(), ChatKind()]
 
 _MAX_PRELOADED_BYTES = 32 << 20
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from nbfeed.accumulators.check import Check
 from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.data import row_count
+from nbfeed.findings import Finding
 from nbfeed.kinds.drawing import Box, Overlay, Picture
-from nbfeed.schema.fields import Field
+from nbfeed.schema.fields import Field, Schema
 
 
 class BadCellError(Exception):
@@ -74,6 +75,14 @@ class CellKind:
     def keys(self, table: Table) -> list[str]:
         """The keys of the columns of `table` that hold this kind."""
         return [column.key for column in table.columns if self.recognises(column)]
+
+    def is_sequence(self, key: str, schema: Schema) -> bool:
+        """Whether the lists under `key` are steps of this kind, and not stacked features."""
+        return False
+
+    def reviewed(self, findings: Iterable[Finding], schema: Schema) -> Iterable[Finding]:
+        """The findings of all the checks, without what is wrong to say of this kind."""
+        return findings
 
     def descriptions(self, table: Table) -> set[str]:
         """The keys that only describe such columns, and so do not make two rows differ."""

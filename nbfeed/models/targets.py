@@ -4,11 +4,14 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import names
+from nbfeed.findings.wording import names, quote
+from nbfeed.kinds.tokens.codes import SHIFTED_LABELS
+from nbfeed.kinds.tokens.keys import INPUT_IDS
 from nbfeed.models.chain import batch_shape, shape_text
-from nbfeed.models.trace import LossCall
+from nbfeed.models.trace import Arrays, LossCall
 
 # The range of each activation's output.
+_MIN_TELLING_TOKENS = 8
 ACTIVATION_RANGES = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, np.inf)}
 
 
@@ -189,3 +192,24 @@ def scale_finding(call: LossCall, activation: str | None, keys: list[str]) -> Fi
         return None
     message = f"{call.name} takes {call.scale}, but the model gives {output_text}"
     return finding("model-loss", message, advice, keys=keys)
+
+
+def shifted_twice(call: LossCall, sample: Arrays, keys: list[str]) -> Finding | None:
+    """The finding for a language model whose loss asks for the token after the next one."""
+    ids = sample.get(INPUT_IDS)
+    if call.kind != "sparse" or ids is None or ids.ndim != 2 or call.target.size % len(ids):
+        return None
+    targets, width = call.target.reshape(len(ids), -1), ids.shape[1] - 2
+    if width < 1 or not width <= targets.shape[1] <= ids.shape[1]:
+        return None
+    targets, following, after_that = targets[:, :width], ids[:, 1:-1], ids[:, 2:]
+    is_telling = (targets >= 0) & (following != after_that)
+    if is_telling.sum() < _MIN_TELLING_TOKENS or (targets == after_that)[is_telling].mean() < 0.9:
+        return None
+    return finding(
+        SHIFTED_LABELS,
+        f"{names(keys[:1])} is {quote(INPUT_IDS)} shifted by one, and it is shifted again for the "
+        "loss, so the model learns to skip a token",
+        f"give it labels that line up with {quote(INPUT_IDS)}",
+        keys=keys[:1],
+    )

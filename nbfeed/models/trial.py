@@ -23,6 +23,7 @@ from nbfeed.models.targets import (
     multi_hot_target,
     scale_finding,
     shape_of,
+    shifted_twice,
     target_finding,
 )
 from nbfeed.models.trace import Arrays, LayerInput, LossCall, Trace, UncheckedError, error_line
@@ -182,7 +183,11 @@ class Trial:
         if fatal is not None:
             return [fatal]
         self.bounds += bounds.of_loss_call(call, activation)
-        warnings = scale_finding(call, activation, keys), multi_hot_target(call, keys)
+        warnings = (
+            scale_finding(call, activation, keys),
+            multi_hot_target(call, keys),
+            shifted_twice(call, self.sample, keys),
+        )
         return [warning for warning in warnings if warning is not None]
 
     def _of_any_loss(self, loss: LossRun) -> Iterator[Finding]:

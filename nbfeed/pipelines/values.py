@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
-from nbfeed.accumulators.check import Check, MakeCheck
+from nbfeed.accumulators.check import Check, MakeCheck, Settings
 from nbfeed.checks.driver import check_source
 from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Report, marks_of
@@ -14,6 +14,7 @@ from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.symptoms import symptoms_of, without
 from nbfeed.findings.wording import quote
+from nbfeed.kinds.tokens.vocabulary import require_tokenizer, vocabulary_of
 from nbfeed.models.chain import Chain
 from nbfeed.models.check import ModelCheck
 from nbfeed.models.network import Layout
@@ -35,8 +36,11 @@ class CheckOptions:
     timeout: float | None = None
     progress: Progress = None
     prepare: Callable[[Table], Table] | None = None
+    tokenizer: Any = None
 
     def __post_init__(self) -> None:
+        if self.tokenizer is not None:
+            require_tokenizer(self.tokenizer)
         if self.loss is not None and self.model is None:
             raise TypeError("A loss is checked against a model's output. Pass model too.")
         if self.steps is not None:
@@ -45,6 +49,11 @@ class CheckOptions:
             raise ValueError(
                 f"timeout must be a number of seconds above 0, not {quote(self.timeout)}."
             )
+
+    @property
+    def settings(self) -> Settings:
+        """What the built-in checks are told."""
+        return Settings(None if self.tokenizer is None else vocabulary_of(self.tokenizer))
 
     def random_state_kept(self) -> AbstractContextManager[None]:
         """Only the check of a model needs this, and keeping the state is not free."""
@@ -74,7 +83,7 @@ def check_values(source: Source, options: CheckOptions, layout: Layout) -> Check
         if not isinstance(source, PartitionedSource):
             extra.append(lambda: _ModelRows(model))
     with options.random_state_kept():
-        report = check_source(source, extra, options.prepare, options.progress)
+        report = check_source(source, extra, options.prepare, options.progress, options.settings)
         report = _in_batches_of(report, _layout(source, layout).batch_size)
         if model is None:
             return CheckResult(report)
@@ -122,7 +131,9 @@ def _with_model(report: Report, model: ModelCheck) -> CheckResult:
     model_report, chain = model.result()
     ignored = model.ignored_labels()
     errors = [finding for finding in model_report.findings if finding.severity == "error"]
-    findings = without(map(model.reviewed, report.findings), symptoms_of(errors))
+    # The model and the tokenizer may both find ids beyond the vocabulary.
+    repeated = {(error.code, key) for error in errors for key in error.keys}
+    findings = without(map(model.reviewed, report.findings), symptoms_of(errors) | repeated)
     kept = [finding for finding in findings if not _is_explained(finding, errors, ignored)]
     left_out = report.left_out + model_report.left_out
     return CheckResult(

@@ -181,5 +181,5 @@ def _require_known(options: Mapping[str, Any], known: Collection[str], what: str
     if unknown := [name for name in options if name not in known]:
         raise TypeError(
             f"inspect got {names(unknown)}. For {what}, its options are "
-            f"{joined([*known, 'ignore', 'model', 'loss', 'rules'], 20)}."
+            f"{joined([*known, 'ignore', 'model', 'loss', 'rules', 'tokenizer'], 20)}."
         )

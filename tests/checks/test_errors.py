@@ -117,7 +117,7 @@ LOOP.append(LOOP)
         ("unsupported-type", np.array(["a", "\ud800", "c"]), (1,)),
         ("unsupported-type", [[1, 2], [3, None], []], (1,)),
         ("unsupported-type", pa.array([[1], [None], []]), (1,)),
-        ("unsupported-type", pa.array([[{"a": 1}]] * 3), ()),
+        ("unsupported-type", pa.array([[[{"a": 1}]]] * 3), ()),
         (
             "unsupported-type",
             pd.Categorical(pd.period_range("2024", periods=3, freq="M")),

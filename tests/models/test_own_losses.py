@@ -51,9 +51,10 @@ def test_a_language_model_is_judged_by_its_own_loss(torch, llama):
 
 def test_labels_that_are_all_ignored_make_the_loss_nan(llama):
     report = check(TEXT | {"labels": np.full_like(IDS, -100)}, model=llama)
-    assert (codes(report, "error"), report.findings[0].keys) == (["model-loss"], ("labels",))
+    assert codes(report, "error") == ["model-loss", "no-trained-tokens"]
+    assert the("model-loss", report).keys == ("labels",)
     some = np.where(np.arange(60)[:, None] % 4 == 1, LABELS, -100)
-    assert alarms(check(TEXT | {"labels": some}, model=llama)) == []
+    assert alarms(check(TEXT | {"labels": some}, model=llama)) == ["no-trained-tokens"]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """Making cells of varying length dense."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from nbfeed.feed.steps.pad_axes import fill, masked_axes, refuse_excess_padding,
 from nbfeed.feed.steps.step import Step
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
+from nbfeed.kinds.tokens import keys as token_keys
 from nbfeed.schema.fields import PLACE_OF, Field, Role, Schema
 from nbfeed.schema.keys import key_of
-from nbfeed.schema.types import ColumnType
+from nbfeed.schema.types import ColumnType, Shape
+
+Mask = TypeVar("Mask")
 
 _MASK_SUFFIXES = "_mask", "_inner_mask"
 _NEEDS_NAMES = "pad needs named features, to add its masks to. Pass x as a dict."
@@ -30,6 +33,8 @@ class Pad(Step):
 
     `bare_target` is the key that names a target which is not in a dict. `spare` is added to each
     width that depends on the batch, to find the axes that vary.
+
+    A language model's columns get only the masks that it takes, and are padded together.
     """
 
     values: dict[str, Any]
@@ -54,7 +59,7 @@ class Pad(Step):
 
     @property
     def padded_keys(self) -> Collection[str]:
-        return self.values
+        return {*self.values, *(k for key in self.values for k in token_keys.companions(key))}
 
     def widened(self) -> Self:
         return replace(self, spare=1)
@@ -64,7 +69,7 @@ class Pad(Step):
         if schema.forms[Role.FEATURE] == "array":
             raise TypeError(_NEEDS_NAMES)
         padded, masks = {}, []
-        for key, value in self.values.items():
+        for key, value in self._with_token_columns(schema, lambda key: schema[key].type).items():
             _require_keys(key, key in schema, schema.features)
             if (column_type := schema[key].type).dtype == "object":
                 return None
@@ -75,12 +80,12 @@ class Pad(Step):
                 column_type, shape=shape, has_missing=False, container=None, is_nested=False
             )
             padded[id(schema[key])] = _padded_field(schema[key], dense, column_type.varies_within)
-            masks.append(Field(f"{key}_mask", ColumnType("bool", (self.length,))))
+            shapes: list[Shape] = [(self.length,)]
             if column_type.varies_within:
-                inner = ColumnType("bool", (self.length, *masked_axes(column_type)[1:]))
-                masks.append(
-                    _padded_field(Field(f"{key}_inner_mask", inner), inner, any_axis_may_vary=True)
-                )
+                shapes.append((self.length, *masked_axes(column_type)[1:]))
+            for name, dtype, mask_shape in _named_masks(key, shapes, schema):
+                field = Field(name, ColumnType(dtype, mask_shape))
+                masks.append(_padded_field(field, field.type, len(mask_shape) > 1))
         fields = [*(padded.get(id(field), field) for field in schema.fields), *masks]
         return replace(schema, fields=tuple(sorted(fields, key=lambda field: PLACE_OF[field.role])))
 
@@ -90,7 +95,16 @@ class Pad(Step):
             raise TypeError(_NEEDS_NAMES)
         parts = [dict(part) if isinstance(part, Mapping) else part for part in parts]
         features, targets = parts[0], parts[1] if len(parts) > 1 else None
-        for key in self.values:
+        columns = {**(targets if isinstance(targets, dict) else {}), **features}
+        if self.bare_target and targets is not None and not isinstance(targets, dict):
+            columns.setdefault(self.bare_target, targets)
+
+        def type_of(key: str) -> ColumnType:
+            known = batch.column_of(columns[key])
+            return to_data(columns[key], key).type if known is None else known.type
+
+        step = replace(self, values=self._with_token_columns(columns, type_of))
+        for key in step.values:
             holder: Any = features
             place: Any = key
             if key not in features and isinstance(targets, dict):
@@ -98,10 +112,27 @@ class Pad(Step):
             elif key not in features and targets is not None and key == self.bare_target:
                 holder, place = parts, 1
             _require_keys(key, holder is parts or key in holder, features)
-            holder[place] = self._padded(batch, key, holder[place], features)
+            holder[place] = step._padded(batch, key, holder[place], features, columns)
         batch.value = tuple(parts) if isinstance(batch.value, tuple) else features
 
-    def _padded(self, batch: Batch, key: str, column: Any, features: dict[str, Any]) -> Array:
+    def _with_token_columns(
+        self, keys: Container[str], type_of: Callable[[str], ColumnType]
+    ) -> dict[str, Any]:
+        """The fill values, with those of the lists that belong to any `input_ids` among them."""
+        values = dict(self.values)
+        for key in self.values:
+            for other, value in token_keys.companions(key).items():
+                if key in keys and other in keys and other not in values:
+                    column_type = type_of(other)
+                    # Labels of a fixed width are a row's classes, unless the ids have it too.
+                    is_of_tokens = column_type.ragged or column_type.shape == type_of(key).shape
+                    if is_of_tokens or (column_type.shape and value != token_keys.IGNORED_LABEL):
+                        values[other] = value
+        return values
+
+    def _padded(
+        self, batch: Batch, key: str, column: Any, features: dict[str, Any], keys: Container[str]
+    ) -> Array:
         """The column as a dense array. Its masks are added to `features`."""
         known = batch.column_of(column)
         if known is None:
@@ -114,8 +145,9 @@ class Pad(Step):
         else:
             column_type, (dense, *masks) = varying.type, self._dense_within(key, varying)
         # What a map has made may vary in some batches only, and all must have the same keys.
-        for suffix, mask in zip(_MASK_SUFFIXES[: 1 if known is None else 2], masks, strict=False):
-            features[key + suffix], data = mask, _typed(mask, ColumnType("bool"))
+        for name, dtype, is_real in _named_masks(key, masks[: 1 if known is None else 2], keys):
+            mask = features[name] = is_real.astype(dtype, copy=False)
+            data = _typed(mask, ColumnType(dtype))
             field = _padded_field(Field(key, data.type), data.type, mask.ndim > 2)
             batch.remember(mask, Column(field, data))
         if known is not None and column_type is not None:
@@ -180,6 +212,17 @@ class Pad(Step):
         if filled:
             dense[mask] = np.concatenate(filled)
         return dense, mask
+
+
+def _named_masks(key: str, masks: list[Mask], keys: Container[str]) -> list[tuple[str, str, Mask]]:
+    """The key and dtype of each mask to add, of those of a column's steps and of its elements."""
+    if not token_keys.is_token_key(key, keys):
+        return [
+            (key + suffix, "bool", mask)
+            for suffix, mask in zip(_MASK_SUFFIXES, masks, strict=False)
+        ]
+    name = token_keys.attention_key(key)
+    return [] if name is None or name in keys else [(name, "int64", masks[-1])]
 
 
 def _are_unlike(column: Any) -> bool:

@@ -1,1 +1,1 @@
-"""Columns of tokens, as a language model takes them."""
+"""Columns of tokens, as a language model takes them, and the chats that they are made from."""

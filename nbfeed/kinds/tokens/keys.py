@@ -1,47 +1,49 @@
 """A language model's columns, which are known by Hugging Face's names."""
 
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Container
 
-from nbfeed.findings import Finding
-from nbfeed.findings.catalogue import definition_of, with_traits
-from nbfeed.findings.codes import Remedy
-from nbfeed.findings.wording import quote
-from nbfeed.schema.fields import Schema
+INPUT_IDS, LABELS, ATTENTION_MASK = "input_ids", "labels", "attention_mask"
+POSITION_IDS, SEGMENT_IDS = "position_ids", "segment_ids"
+IGNORED_LABEL = -100
 
-INPUT_IDS, LABELS = "input_ids", "labels"
-_NAMES = {INPUT_IDS, LABELS, "attention_mask", "position_ids", "segment_ids", "token_type_ids"}
-_NAMES |= {"decoder_input_ids", "decoder_attention_mask"}
+# The columns that stand beside `input_ids`, each with the value that pads it.
+_FILL_VALUES = {
+    LABELS: IGNORED_LABEL,
+    ATTENTION_MASK: 0,
+    POSITION_IDS: 0,
+    SEGMENT_IDS: 0,
+    "token_type_ids": 0,
+    "special_tokens_mask": 1,
+    "completion_mask": 0,
+    "assistant_masks": 0,
+}
+_MASK_NAMES = {INPUT_IDS: ATTENTION_MASK, "decoder_input_ids": "decoder_attention_mask"}
+_NAMES = {*_FILL_VALUES, *_MASK_NAMES, *_MASK_NAMES.values(), "seq_idx"}
+
+
+def name_of(key: str) -> str:
+    """The last part of a key such as `query/input_ids`."""
+    return key.rpartition("/")[2]
+
+
+def sibling(key: str, name: str) -> str:
+    """The key of the column `name` that stands beside `key`."""
+    return key.removesuffix(name_of(key)) + name
 
 
 def is_token_key(key: str, keys: Container[str]) -> bool:
     """Whether the key is `input_ids`, or a column such as `labels` that stands beside it."""
-    name = key.rpartition("/")[2]
-    return name in _NAMES and (INPUT_IDS in keys or key.removesuffix(name) + INPUT_IDS in keys)
+    return name_of(key) in _NAMES and (INPUT_IDS in keys or sibling(key, INPUT_IDS) in keys)
 
 
-def keeping_token_columns(findings: Iterable[Finding], schema: Schema) -> Iterator[Finding]:
-    """The findings, without any advice to drop a column that a language model needs.
+def companions(key: str) -> dict[str, int]:
+    """The keys that are padded along with `key`, each with the value that pads it."""
+    if name_of(key) == INPUT_IDS:
+        return {sibling(key, name): value for name, value in _FILL_VALUES.items()}
+    return {} if (mask := attention_key(key)) is None else {mask: 0}
 
-    Its sequences are meant to be constant or to copy each other, so those findings are omitted.
-    """
-    for finding in findings:
-        remedies = definition_of(finding).remedies
-        tokens = [key for key in finding.keys if key in schema and is_token_key(key, schema)]
-        if not tokens or Remedy.DROP_COLUMNS not in remedies:
-            yield finding
-            continue
-        others = tuple(remedy for remedy in remedies if remedy is not Remedy.DROP_COLUMNS)
-        is_error = finding.severity == "error"
-        if not (others or is_error) and any(schema[key].type.shape for key in tokens):
-            continue
-        if not is_error and finding.keys[0] not in tokens:  # another feature leaks the class
-            yield finding
-        elif Remedy.RENAME_FEATURES in others:
-            advice = f"give it another name in y, such as {quote(LABELS)}"
-            yield with_traits(replace(finding, help=advice), remedies=())
-        elif is_error:
-            yield with_traits(finding, remedies=others)
-        else:
-            advice = f"the model needs {quote(tokens[0])}, so correct how those rows are made"
-            yield with_traits(replace(finding, help=advice), remedies=others)
+
+def attention_key(key: str) -> str | None:
+    """The key of the attention mask that belongs to `key`, if that holds a model's input ids."""
+    name = _MASK_NAMES.get(name_of(key))
+    return name and sibling(key, name)

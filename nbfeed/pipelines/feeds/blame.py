@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.check import Check, Context, Settings
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.driver import check_source
 from nbfeed.checks.rows import located_rows
@@ -26,7 +26,7 @@ Stage = Callable[[int], tuple[Sequence[Finding], bool]]
 
 
 def with_steps_named(
-    rows: FeedOutput, findings: Sequence[Finding], numbers: range | None
+    rows: FeedOutput, findings: Sequence[Finding], numbers: range | None, settings: Settings
 ) -> list[Finding]:
     """The findings, each with the step that introduced it. `numbers` are the batches checked."""
     spec, last = rows.spec, len(rows.spec.steps)
@@ -37,9 +37,9 @@ def with_steps_named(
     if not (suspect and last):
         return list(findings)
     of_ranges = [finding for finding in suspect if definition_of(finding).needs_model]
-    whole = _stages(rows, numbers, of_ranges, {last: findings})
+    whole = _stages(rows, numbers, of_ranges, {last: findings}, settings)
     sample = _sample(rows, suspect, numbers)
-    stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}), whole]
+    stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}, settings), whole]
 
     def with_step(finding: Finding) -> Finding:
         # A note gets no full pass.
@@ -78,6 +78,7 @@ def _stages(
     numbers: Sequence[int] | None,
     of_ranges: list[Finding],
     known: dict[int, Sequence[Finding]],
+    settings: Settings,
 ) -> Stage:
     @cache
     def stage(steps: int) -> tuple[Sequence[Finding], bool]:
@@ -86,7 +87,7 @@ def _stages(
             return known[steps], not rows.by_batch
         fewer = FeedOutput(replace(rows.spec, steps=rows.spec.steps[:steps]), numbers)
         extra = [partial(_LocatedRows, finding) for finding in of_ranges]
-        report = fewer.scanned_by(lambda: check_source(fewer, extra))
+        report = fewer.scanned_by(lambda: check_source(fewer, extra, settings=settings))
         return report.findings, not fewer.by_batch
 
     return stage

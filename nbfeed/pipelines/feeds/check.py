@@ -22,7 +22,8 @@ def check_feed(spec: FeedSpec, options: CheckOptions) -> CheckResult:
     output = FeedOutput(spec, numbers)
     result = output.scanned_by(lambda: check_values(output, options, layout))
     report = result.report
-    findings = map(output.with_batch_numbers, with_steps_named(output, report.findings, numbers))
+    blamed = with_steps_named(output, report.findings, numbers, options.settings)
+    findings = map(output.with_batch_numbers, blamed)
     left_out = report.left_out
     if numbers:
         left_out += (f"all after the first {counted(len(numbers), 'batch', 'batches')}",)

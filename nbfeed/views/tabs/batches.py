@@ -12,6 +12,7 @@ from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings.wording import counted
+from nbfeed.kinds.tokens.keys import attention_key
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import BARE_KEYS, Arrays
 from nbfeed.sources.blocks import BatchList
@@ -98,8 +99,11 @@ class BatchesTab(Tab):
             return whole_value(cells.read(np.arange(1))[0], start, cells.is_utc)
         arrays, zoned_keys = self._arrays(number)
         ((_, key), array), length = list(arrays.items())[column], None
-        for mask in (other for (_, name), other in arrays.items() if name == f"{key}_mask"):
-            if mask.dtype == bool and mask.ndim == 2 and mask.shape == array.shape[:2]:
+        for mask in (
+            a for (_, name), a in arrays.items() if name in (f"{key}_mask", attention_key(key))
+        ):
+            is_mask = mask.dtype == bool or (attention_key(key) and mask.dtype.kind == "i")
+            if is_mask and mask.ndim == 2 and mask.shape == array.shape[:2]:
                 unmasked = int(mask[row].sum())
                 length = unmasked if mask[row, :unmasked].all() else None
         return whole_value(np.atleast_1d(array)[row], start, key in zoned_keys, length)
