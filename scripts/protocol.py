@@ -10,6 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import msgspec
 
+from nbfeed.kinds.text import PAGE_TOKENS
 from nbfeed.server import FILE_REQUESTS
 from nbfeed.views.gallery import MAX_TILES
 from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS
@@ -21,6 +22,7 @@ TARGET = Path(__file__).parents[1] / "labextension/src/protocol.ts"
 CONSTANTS = {
     "PAGE_ROWS": PAGE_ROWS,
     "PAGE_COLUMNS": PAGE_COLUMNS,
+    "PAGE_TOKENS": PAGE_TOKENS,
     "MAX_TILES": MAX_TILES,
     "FINDINGS_PER_PAGE": FINDINGS_PER_PAGE,
 }

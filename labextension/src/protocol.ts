@@ -2,6 +2,7 @@
 
 export const PAGE_ROWS = 10;
 export const PAGE_COLUMNS = 40;
+export const PAGE_TOKENS = 1000;
 export const MAX_TILES = 24;
 export const FINDINGS_PER_PAGE = 20;
 
@@ -75,6 +76,7 @@ export interface Explored {
   query: Query;
   total: number;
   has_pictures: boolean;
+  has_text: boolean;
   labels: string[];
   shown: number | null;
   working: string | null;
@@ -248,6 +250,47 @@ export interface Gallery {
   keys: string[];
 }
 
+/** One token, or several that share a character. A run of padding is one span that `repeats`. */
+export interface TokenSpan {
+  text: string;
+  position: number;
+  ids: number[];
+  labels: number[];
+  role: "trained" | "masked" | "padding" | "unlabelled";
+  is_special: boolean;
+  faults: string[];
+  repeats: number;
+}
+
+/** The tokens `start:stop` of the `length` in one cell. `faults` covers the whole cell. */
+export interface Passage {
+  key: string;
+  facts: string;
+  start: number;
+  stop: number;
+  length: number;
+  spans: TokenSpan[];
+  faults: string[];
+}
+
+export interface Turn {
+  role: string;
+  text: string;
+  is_at_fault: boolean;
+}
+
+export interface Chat {
+  key: string;
+  turns: Turn[];
+  length: number;
+}
+
+/** One row's passages of tokens, and then its chats. */
+export interface RowText {
+  row: number;
+  parts: (Passage | Chat)[];
+}
+
 /** A line of an array. `heat` is from 0 to 100. The last `padding` values are padding. */
 export interface ArrayLine {
   label: string;
@@ -305,6 +348,7 @@ export interface Stage {
   title: string | null;
   rows: number;
   page: Page;
+  has_text: boolean;
 }
 
 /** One batch. `count` is the number of batches, or None for an endless feed. */
@@ -433,6 +477,7 @@ export interface Requests {
   explore: [{ query: Query; abandoned?: Query | null }, Explored];
   page: [{ start?: number; count?: number; search?: string; first_column?: number; leading?: string[]; hidden?: string[]; query?: Query }, Page];
   gallery: [{ start: number; column?: number; is_large?: boolean; query?: Query }, Gallery];
+  text: [{ index: number; starts?: number[]; query?: Query }, RowText];
   heads: [{ query?: Query }, Page];
   locate: [{ row: number; query?: Query }, number];
   cell: [{ row: number; column: string; start?: number }, WholeValue];
@@ -450,6 +495,7 @@ export interface Requests {
   batch: [{ number: number; start?: number; first_column?: number }, BatchView];
   batch_cell: [{ number: number; stage: number; row: number; column: number; start?: number }, WholeValue];
   batch_gallery: [{ number: number; stage: number; start: number; column?: number; is_large?: boolean }, Gallery];
+  batch_text: [{ number: number; stage: number; index: number; starts?: number[] }, RowText];
   feed_map: [Record<string, never>, FeedMap];
   host_map: [Record<string, never>, HostMap | null];
   example: [{ row: number; is_backwards?: boolean }, ExampleView];

@@ -9,6 +9,7 @@ from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.data import row_count
 from nbfeed.findings import Finding
 from nbfeed.kinds.drawing import Box, Overlay, Picture
+from nbfeed.kinds.text import Chat, Passage, TextOptions
 from nbfeed.schema.fields import Field, Schema
 
 
@@ -80,6 +81,10 @@ class CellKind:
         """Whether the lists under `key` are steps of this kind, and not stacked features."""
         return False
 
+    def mask_key(self, key: str) -> str | None:
+        """The key of the mask of the real elements of `key`, if the kind has a name for that."""
+        return None
+
     def reviewed(self, findings: Iterable[Finding], schema: Schema) -> Iterable[Finding]:
         """The findings of all the checks, without what is wrong to say of this kind."""
         return findings
@@ -106,6 +111,14 @@ class CellKind:
 
     def derived_columns(self, table: Table, key: str, first: Table) -> Iterable[DerivedColumn]:
         """The explorer's extra columns for `key`. They are chosen by the source's `first` table."""
+        return ()
+
+    def has_text(self, table: Table, tokenizer: Any) -> bool:
+        """Whether `text` has anything to show of the rows of `table`."""
+        return False
+
+    def text(self, table: Table, options: TextOptions) -> Sequence[Passage | Chat]:
+        """The only row of `table` as text."""
         return ()
 
     def can_draw(self, column: Column) -> bool:

@@ -11,6 +11,7 @@ from nbfeed.checks.classes import as_fed
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.wording import quote
+from nbfeed.kinds.text import TextOptions
 from nbfeed.runtime.jobs import CELL_IS_RUNNING, Job, error_text
 from nbfeed.views.checker import Checker, order_report
 from nbfeed.views.controls import Controls
@@ -113,7 +114,7 @@ class Session:
         if self._explorer is None or self._explorer.rows is not self.model.rows:
             if self._explorer is not None:
                 self._explorer.close()
-            self._explorer = Explorer(self.model, self.report)
+            self._explorer = Explorer(self.model, self.report, self.checker.tokenizer)
         return self._explorer
 
     def spec(self) -> FeedSpec:
@@ -141,6 +142,10 @@ class Session:
                 report = replace(report, left_out=report.left_out + self._order[1].left_out)
                 findings += self._order[1].findings
         return replace(report, findings=tuple(self.accepted.sift(findings)))
+
+    def text_options(self, starts: Sequence[int]) -> TextOptions:
+        """How to show a row as text, with the findings so far."""
+        return TextOptions(self.checker.tokenizer, self.report().findings, starts)
 
     def _open(self) -> None:
         build = self._open_input()

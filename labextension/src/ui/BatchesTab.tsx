@@ -9,10 +9,11 @@ import {
 import { Awaited, Field, IconButton, Pager, Stepper, Toggle } from "./controls";
 import { FeedPicture } from "./FeedPicture";
 import { counted } from "./format";
-import { Gallery, ViewSwitch } from "./Gallery";
+import { Gallery, useView } from "./Gallery";
 import { Grid } from "./Grid";
 import { HostPicture } from "./HostPicture";
 import { useAnswer, useSession } from "./session";
+import { TextView } from "./TextView";
 import { ValuePanel } from "./ValuePanel";
 
 const PLAY_STEP_MS = 700;
@@ -22,7 +23,6 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
   const [place, setPlace] = useState({ number: 0, start: 0, first_column: 0 });
   const [isPlaying, setIsPlaying] = useState(false);
   const [cell, setCell] = useState<{ stage: number; row: number; column: PageColumn } | null>(null);
-  const [wantsGrid, setWantsGrid] = useState(false);
   const answer = useAnswer("batch", place, state.options);
   const { value: batch, isLoading } = answer;
   const number = !isLoading && batch ? batch.number : place.number;
@@ -44,6 +44,8 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
   const hasPictures = batch?.stages.some(({ page }) =>
     page.columns.some((column) => column.cells.some((cell) => cell?.image)),
   );
+  const hasText = batch?.stages.some((stage) => stage.has_text);
+  const [view, viewSwitch] = useView(Boolean(hasPictures), Boolean(hasText));
   const count = batch ? batch.count : null;
   return (
     <>
@@ -66,7 +68,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
             </span>
           )}
           <span class="spacer" />
-          {hasPictures && <ViewSwitch isGrid={wantsGrid} onSwitch={setWantsGrid} />}
+          {viewSwitch}
           {batch && (
             <Pagers batch={batch} onMove={(changes) => setPlace({ ...place, ...changes })} />
           )}
@@ -77,10 +79,19 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
           stages.length === 0 ? (
             <p class="empty">There are no batches.</p>
           ) : (
-            stages.map(({ title, page }, stage) => (
+            stages.map(({ title, page, has_text }, stage) => (
               <>
                 {title && <h3 class="stage">{title}</h3>}
-                {wantsGrid && hasPictures ? (
+                {view === "Text" && has_text ? (
+                  <TextView
+                    name={title ?? "Batch"}
+                    noun="row"
+                    method="batch_text"
+                    params={{ number: shown, stage }}
+                    version={state.options}
+                    indices={page.rows}
+                  />
+                ) : view === "Grid" ? (
                   <Gallery
                     name={title ?? "Batch"}
                     noun="row"

@@ -22,21 +22,26 @@ interface GalleryProps<M extends Method> {
   pager?: (reply: Reply) => ComponentChildren;
 }
 
-/** The switch between a table and a grid of pictures. */
-export function ViewSwitch(props: { isGrid: boolean; onSwitch: (isGrid: boolean) => void }) {
-  return (
-    <span class="switch">
-      {[false, true].map((isGrid) => (
-        <button
-          type="button"
-          aria-pressed={props.isGrid === isGrid}
-          onClick={() => props.onSwitch(isGrid)}
-        >
-          {isGrid ? "Grid" : "Table"}
-        </button>
-      ))}
-    </span>
-  );
+export type View = "Table" | "Grid" | "Text";
+
+/** The view of the rows, and the switch for it. Rows that can be read as text start as text. */
+export function useView(hasPictures: boolean, hasText: boolean): [View, ComponentChildren] {
+  const [wanted, setWanted] = useState<View>("Text");
+  const offered = { Table: true, Grid: hasPictures, Text: hasText };
+  const views = (["Table", "Grid", "Text"] as const).filter((name) => offered[name]);
+  const view = offered[wanted] ? wanted : "Table";
+  return [
+    view,
+    views.length > 1 && (
+      <span class="switch">
+        {views.map((name) => (
+          <button type="button" aria-pressed={view === name} onClick={() => setWanted(name)}>
+            {name}
+          </button>
+        ))}
+      </span>
+    ),
+  ];
 }
 
 /** A page of pictures. A click enlarges one. */

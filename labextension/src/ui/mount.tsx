@@ -7,8 +7,9 @@ import frame from "./styles/frame.css";
 import gallery from "./styles/gallery.css";
 import tables from "./styles/tables.css";
 import tabs from "./styles/tabs.css";
+import texts from "./styles/texts.css";
 
-const STYLES = [base, frame, tables, charts, explorer, tabs, chain, gallery].join("");
+const STYLES = [base, frame, tables, charts, explorer, tabs, chain, gallery, texts].join("");
 
 const keepInside = (event: Event) => event.stopPropagation();
 

@@ -1,7 +1,7 @@
 """Chats: lists of `role` and `content`, or ShareGPT's `from` and `value`, and their check."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -17,7 +17,8 @@ from nbfeed.findings import Finding, Mark, finding, marks_of
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
-from nbfeed.findings.wording import names, quote
+from nbfeed.findings.wording import names, printable, quote
+from nbfeed.kinds.text import MAX_TEXT_COLUMNS, Chat, Turn, readable
 from nbfeed.kinds.tokens.keys import name_of, sibling
 
 BAD_CHAT = define(
@@ -39,6 +40,7 @@ _CONTENT_NAMES = {"role": "content", "from": "value"}
 _SPEAKERS = {"user": ("user", "human"), "assistant": ("assistant", "gpt", "model", "bot")}
 _OPTIONAL_ROLES = {"system", "developer", "tool", "function", "function_call", "observation"}
 _MAX_ROLES = 64  # with more, the roles are people's names
+_MAX_SHOWN_TURNS = 200
 _MAX_RARE_SHARE = 0.02
 _MIN_CHATS_FOR_RARITY = 10
 
@@ -64,6 +66,24 @@ def chats_in(table: Table) -> list[tuple[Column, Column]]:
         and (content_key := sibling(key, name)) in lists
         and table.is_aligned
     ]
+
+
+def turns_of(table: Table, findings: Sequence[Finding]) -> Iterator[Chat]:
+    """The chats in the table's only row, with the turns that the findings are about marked."""
+    marks = [mark for f in findings if f.code == BAD_CHAT.name for mark in marks_of(f)]
+    for columns in chats_in(table)[:MAX_TEXT_COLUMNS]:
+        roles, contents = (c.data.chunk(slice(0, 1)).real_values().to_pylist() for c in columns)
+        rare = {role for mark in marks if mark.key == columns[0].key for role in mark.values}
+        is_empty_bad = any(mark.key == columns[1].key for mark in marks)
+        turns = [
+            Turn(
+                readable(role, 80),
+                readable(text),
+                role in rare or (is_empty_bad and not text.strip()),
+            )
+            for role, text in zip(roles[:_MAX_SHOWN_TURNS], contents, strict=False)
+        ]
+        yield Chat(printable(columns[0].key.rpartition("/")[0] or "chat"), turns, len(roles))
 
 
 def _chunks(table: Table, roles: Column, contents: Column) -> Iterator[tuple[Rows, Chunk, Chunk]]:

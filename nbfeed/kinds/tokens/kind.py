@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
-from nbfeed.columns import Column
+from nbfeed.columns import Column, Table
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import definition_of, with_traits
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import quote
 from nbfeed.kinds.kind import CellKind
+from nbfeed.kinds.text import Chat, Passage, TextOptions
 from nbfeed.kinds.tokens import keys
-from nbfeed.kinds.tokens.chats import Chats, holds_text_lists, is_chat_key
+from nbfeed.kinds.tokens.chats import Chats, chats_in, holds_text_lists, is_chat_key, turns_of
 from nbfeed.kinds.tokens.checks import Tokens
-from nbfeed.kinds.tokens.rows import holds_ids
+from nbfeed.kinds.tokens.passages import passages_of
+from nbfeed.kinds.tokens.rows import holds_ids, id_keys
 from nbfeed.schema.fields import Schema
 
 
@@ -65,6 +68,15 @@ class TokenKind(_TextKind):
     def is_sequence(self, key: str, schema: Schema) -> bool:
         return keys.is_token_key(key, schema)
 
+    def mask_key(self, key: str) -> str | None:
+        return keys.attention_key(key)
+
+    def has_text(self, table: Table, tokenizer: Any) -> bool:
+        return tokenizer is not None and bool(id_keys(table))
+
+    def text(self, table: Table, options: TextOptions) -> list[Passage]:
+        return [] if options.tokenizer is None else passages_of(table, options)
+
 
 class ChatKind(_TextKind):
     noun = "chat"
@@ -75,3 +87,9 @@ class ChatKind(_TextKind):
 
     def is_sequence(self, key: str, schema: Schema) -> bool:
         return key in schema and bool(schema[key].shape) and is_chat_key(key, schema)
+
+    def has_text(self, table: Table, tokenizer: Any) -> bool:
+        return bool(table.rows and chats_in(table))
+
+    def text(self, table: Table, options: TextOptions) -> list[Chat]:
+        return list(turns_of(table, options.findings))

@@ -24,6 +24,7 @@ from nbfeed.views.gallery import picture_columns
 from nbfeed.views.grid import PAGE_ROWS, GridColumn, by_handle, grid_of
 from nbfeed.views.model import MAX_SAMPLED_BYTES, ViewModel, sample_of
 from nbfeed.views.record_grid import rows_of_other_kinds
+from nbfeed.views.texts import has_text
 
 _MAX_SEARCHES = 3
 _READ_AHEAD_BYTES = 4 << 20
@@ -40,6 +41,7 @@ class Explored:
     query: Query
     total: int
     has_pictures: bool
+    has_text: bool
     labels: tuple[str, ...] = ()
     shown: int | None = None
     working: str | None = None
@@ -50,7 +52,7 @@ class Explored:
 class Explorer:
     """Sorts, filters and summarises the current `rows` of a view model."""
 
-    def __init__(self, model: ViewModel, report: Callable[[], Report]) -> None:
+    def __init__(self, model: ViewModel, report: Callable[[], Report], tokenizer: Any) -> None:
         self.rows, self._checks, self._report = model.rows, model.checks.job, report
         self._spec, table = self.rows.spec, self.rows.table
         self._count, source = len(self._spec.plan.source), self._spec.source
@@ -59,6 +61,7 @@ class Explorer:
         if source.is_in_memory and not self.shows_all_rows:
             table = table.pick(self.positions(NO_QUERY))
         self.pictures = picture_columns(table)
+        self.has_text = has_text(table, tokenizer)
         self._derivation = Derivation(table, self.pictures) if self.pictures else None
         self.source_handles = set(by_handle(table))
         self.table = self._with_derived(table)
@@ -85,7 +88,9 @@ class Explorer:
 
     def status(self, query: Query) -> Explored:
         """Start the search for `query`, and wait briefly for it."""
-        reply = Explored(query, self._total, has_pictures=bool(self.pictures))
+        reply = Explored(
+            query, self._total, has_pictures=bool(self.pictures), has_text=self.has_text
+        )
         if query == NO_QUERY:
             return replace(reply, shown=self._total)
         has_findings = any(item.kind == "finding" for item in query.filters)

@@ -1,18 +1,20 @@
 """The Batches tab: the feed's options, and each batch exactly as iteration yields it."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
 
-from nbfeed.columns import Array
+from nbfeed.columns import Array, Table
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.batch import Batch
+from nbfeed.findings import DataError
 from nbfeed.findings.wording import counted
-from nbfeed.kinds.tokens.keys import attention_key
+from nbfeed.kinds import KINDS
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import BARE_KEYS, Arrays
 from nbfeed.sources.blocks import BatchList
@@ -24,6 +26,7 @@ from nbfeed.views.requests import Index, request
 from nbfeed.views.tabs.feed_map import FeedMap, map_of_feed, map_of_table
 from nbfeed.views.tabs.host_map import HostMap, host_map
 from nbfeed.views.tabs.tab import State, Tab
+from nbfeed.views.texts import RowText, has_text, row_text
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Stage:
     title: str | None
     rows: int
     page: Page
+    has_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,8 @@ class BatchesTab(Tab):
         number = number if count is None else min(number, count - 1)
         if kept is not None:
             note = "" if kept.is_complete else f"only the first {count:,} batches are kept"
-            return BatchView(
-                number, count, note, [_array_stage(*self._arrays(number), start, first_column)]
-            )
+            stage = _array_stage(*self._arrays(number), start, first_column)
+            return BatchView(number, count, note, self._with_text(number, [stage]))
         plan = (spec := self.session.spec()).plan
         begin, end = plan.span(number)
         first, last = (plan.first_epoch + row // len(plan.source) for row in (begin, end - 1))
@@ -86,7 +89,7 @@ class BatchesTab(Tab):
             after = _array_stage(*self._arrays(number), start, first_column)
             title = f"After {', '.join(map(str, spec.steps))}"
             stages = [replace(stages[0], title="Before"), replace(after, title=title)]
-        return BatchView(number, count, note, stages, left_out)
+        return BatchView(number, count, note, self._with_text(number, stages), left_out)
 
     @request()
     def batch_cell(
@@ -99,10 +102,9 @@ class BatchesTab(Tab):
             return whole_value(cells.read(np.arange(1))[0], start, cells.is_utc)
         arrays, zoned_keys = self._arrays(number)
         ((_, key), array), length = list(arrays.items())[column], None
-        for mask in (
-            a for (_, name), a in arrays.items() if name in (f"{key}_mask", attention_key(key))
-        ):
-            is_mask = mask.dtype == bool or (attention_key(key) and mask.dtype.kind == "i")
+        of_kinds = {kind.mask_key(key) for kind in KINDS}
+        for (_, name), mask in arrays.items():
+            is_mask = name in of_kinds or (name == f"{key}_mask" and mask.dtype == bool)
             if is_mask and mask.ndim == 2 and mask.shape == array.shape[:2]:
                 unmasked = int(mask[row].sum())
                 length = unmasked if mask[row, :unmasked].all() else None
@@ -113,16 +115,19 @@ class BatchesTab(Tab):
         self, number: Index, stage: Index, start: Index, column: Index = 0, is_large: bool = False
     ) -> Gallery:
         """A page of the batch's pictures."""
-        if (kept := self.session.model.kept) is not None:
-            table = BatchList([kept.batches[number]]).load()
-        elif stage:
-            table = Output(self.session.spec().epoch(0)).table_of(self._after_steps(number))
-        else:
-            table = (spec := self.session.spec()).source.take(spec.plan.rows(number))
-        keys = picture_columns(table := table.storable())
+        keys = picture_columns(table := self._table(number, stage).storable())
         places = tile_places(start, table.rows if keys else 0, is_large, PAGE_ROWS)
         shown = table.pick(places) if keys else table
         return gallery_of(shown, keys, column, places.tolist(), places, table.rows, is_large)
+
+    @request()
+    def batch_text(
+        self, number: Index, stage: Index, index: Index, starts: tuple[Index, ...] = ()
+    ) -> RowText:
+        """One row of the batch as text. `starts` has each passage's first token."""
+        if index >= (table := self._table(number, stage)).rows:
+            return RowText(index, [])
+        return row_text(table.pick(np.array([index])), index, self.session.text_options(starts))
 
     @request()
     def feed_map(self) -> FeedMap:
@@ -136,6 +141,25 @@ class BatchesTab(Tab):
     def host_map(self) -> HostMap | None:
         host_rows = self.session.model.host_rows
         return host_map(host_rows) if host_rows is not None and len(host_rows.rows) > 1 else None
+
+    def _table(self, number: int, stage: int) -> Table:
+        if (kept := self.session.model.kept) is not None:
+            return BatchList([kept.batches[number]]).load()
+        if stage:
+            return Output(self.session.spec().epoch(0)).table_of(self._after_steps(number))
+        return (spec := self.session.spec()).source.take(spec.plan.rows(number))
+
+    def _with_text(self, number: int, stages: list[Stage]) -> list[Stage]:
+        """The stages, each saying whether it can be shown as text."""
+        tokenizer = self.session.checker.tokenizer
+        if tokenizer is None and not self.session.explorer.has_text:
+            return stages
+        with suppress(DataError):  # a batch that makes no table can still be shown as its arrays
+            return [
+                replace(stage, has_text=has_text(self._table(number, n), tokenizer))
+                for n, stage in enumerate(stages)
+            ]
+        return stages
 
     def _after_steps(self, number: int) -> Batch:
         """The cached batch. A map may be random, so all views of a batch come from one run."""

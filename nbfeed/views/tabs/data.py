@@ -23,6 +23,7 @@ from nbfeed.views.model import ShownRows
 from nbfeed.views.recipe import Fix
 from nbfeed.views.requests import Index, request
 from nbfeed.views.tabs.tab import State, Tab
+from nbfeed.views.texts import RowText, row_text
 
 _MAX_ROWS_PER_PAGE = 200
 _COLUMN_IS_GONE = "That column is no longer there."
@@ -87,6 +88,19 @@ class DataTab(Tab):
         numbers = explorer.rows.numbers(positions).tolist()
         table = explorer.rows.spec.source.take(positions).storable()
         return gallery_of(table, explorer.pictures, column, numbers, indices, count, is_large)
+
+    @request()
+    def text(
+        self, index: Index, starts: tuple[Index, ...] = (), query: Query = NO_QUERY
+    ) -> RowText:
+        """The query's row at `index` as text. `starts` has each passage's first token."""
+        explorer = self.session.explorer
+        if index >= explorer.count(query):
+            return RowText(index, [])
+        explorer.read_ahead(query, index, index + 1)
+        positions = explorer.positions(query, np.array([index]))
+        table, number = explorer.rows.spec.source.take(positions), explorer.rows.numbers(positions)
+        return row_text(table, int(number[0]), self.session.text_options(starts))
 
     @request()
     def heads(self, query: Query = NO_QUERY) -> Page:

@@ -9,7 +9,7 @@ import {
 } from "../../protocol";
 import { Awaited, Notice, Pager } from "../controls";
 import { counted, ungrouped } from "../format";
-import { ViewSwitch } from "../Gallery";
+import { useView } from "../Gallery";
 import { messageOf, SessionContext, useAnswer, useResetting, useSession } from "../session";
 import { ValuePanel } from "../ValuePanel";
 import { RawForm } from "./Arrays";
@@ -21,6 +21,7 @@ import { isMagnified } from "./Histogram";
 import { Pictures } from "./Pictures";
 import { useSummaries } from "./summaries";
 import { type Place, rowHeightOf, Table } from "./Table";
+import { Texts } from "./Texts";
 
 const MARGIN = 20;
 const MAX_VISIBLE_ROWS = 100;
@@ -37,8 +38,7 @@ export function DataTab(props: DataProps) {
   const session = useSession();
   const { exploration } = props;
   const [search, setSearch] = useState("");
-  const [wantsGrid, setWantsGrid] = useState(false);
-  const isGrid = wantsGrid && exploration.shown.has_pictures;
+  const [view, viewSwitch] = useView(exploration.shown.has_pictures, exploration.shown.has_text);
   const bar = useRef<HTMLDivElement>(null);
   useEffect(() => {
     if (props.finding) setSearch("");
@@ -52,10 +52,10 @@ export function DataTab(props: DataProps) {
           exploration={exploration}
           onEmptied={() => bar.current?.focus({ preventScroll: true })}
         />
-        <TextSearch exploration={exploration} />
-        {exploration.shown.has_pictures && <ViewSwitch isGrid={isGrid} onSwitch={setWantsGrid} />}
+        {view !== "Text" && <TextSearch exploration={exploration} />}
+        {viewSwitch}
         <input
-          hidden={isGrid}
+          hidden={view !== "Table"}
           type="search"
           aria-label="Find a column"
           placeholder="Find a column"
@@ -66,7 +66,9 @@ export function DataTab(props: DataProps) {
       {exploration.problem !== null && <Notice level="error">{exploration.problem}</Notice>}
       {note !== null && <Notice level="info">{note}</Notice>}
       <SessionContext.Provider value={{ ...session, state: { ...session.state, revision } }}>
-        {isGrid ? <Pictures {...props} /> : <Rows {...props} search={search} />}
+        {view === "Table" && <Rows {...props} search={search} />}
+        {view === "Grid" && <Pictures {...props} />}
+        {view === "Text" && <Texts exploration={exploration} />}
       </SessionContext.Provider>
     </>
   );
