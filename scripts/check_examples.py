@@ -209,6 +209,11 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
         "check(Feed(x, batch_size=133), model=normalised)",
         "check(Feed(x, batch_size=133, drop_remainder=True), model=normalised)",
     ),
+    "dropped-rows": (
+        'shops = Feed({"shop": rows["n"] // 395, "sales": rows["n"] % 7})\n'
+        'check(shops.window(8, by="shop"))',
+        'check(shops.window(4, by="shop"))',
+    ),
     "batch-size-ignored": (
         "check_input_fn(lambda params: Feed(rows, batch_size=32), batch_size=8)",
         'check_input_fn(lambda params: Feed(rows, batch_size=params["batch_size"]), batch_size=8)',

@@ -15,6 +15,7 @@ from nbfeed.checks.matrices import Matrices
 from nbfeed.checks.misread import Misread
 from nbfeed.checks.numeric_leaks import NumericLeaks
 from nbfeed.checks.sentinels import SentinelValues
+from nbfeed.checks.series import TimeSeries
 from nbfeed.checks.spellings import SimilarKeys, SimilarValues
 from nbfeed.checks.strays import StrayLabels
 from nbfeed.checks.summary import Summaries
@@ -41,6 +42,7 @@ CHECKS: tuple[type[Check], ...] = (
     Lists,
     Classes,
     ClassImbalance,
+    TimeSeries,
     Duplicates,
     Leaks,
     NumericLeaks,

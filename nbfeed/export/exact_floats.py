@@ -67,7 +67,7 @@ def judge(source: Source) -> Verdict:
     split_losses, has_all_rows, rows = [], True, source
     if isinstance(source, Output):
         plan, split, rows = source.spec.plan, source.spec.split, distinct_rows(source.spec)
-        split_losses = [] if split is None else _losses_of_split(split)
+        split_losses = [] if split is None else _losses_of_split(split.first)
         has_all_rows = plan.num_epochs == 1 and plan.total_rows == len(plan.source)
     if not is_in_memory(source):
         return Verdict(split_losses)

@@ -22,7 +22,10 @@ from nbfeed.feed.steps.decode import DecodeImages
 from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.feed.steps.step import Step
-from nbfeed.feed.steps.transform import Transform
+from nbfeed.feed.transforms.pack import Pack
+from nbfeed.feed.transforms.transform import RowTransform, calls_of, transformed
+from nbfeed.feed.transforms.window import Window
+from nbfeed.feed.transforms.window_source import with_transformer
 from nbfeed.feed.weights import after_new_map, weighted
 from nbfeed.findings import Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number
@@ -167,6 +170,7 @@ class Feed:
         batches = (
             "endless batches" if plan.batches is None else counted(len(self), "batch", "batches")
         )
+        cut = 0 if self._spec.split is None else self._spec.split.left_out
         parts = [
             counted(len(plan.source), "row"),
             counted(len(schema.features), "feature"),
@@ -178,7 +182,8 @@ class Feed:
             *([f"bucket({quote(plan.bucket.key)})"] if plan.bucket else []),
             *([f"replica({plan.replicas}, {plan.replica})"] if plan.replicas > 1 else []),
             *([f"skip({plan.skipped})"] if plan.skipped else []),
-            *map(str, self._spec.steps),
+            *calls_of(self._spec),
+            *([f"{counted(cut, 'window')} left out at the split"] if cut else []),
         ]
         return f"<Feed: {', '.join(parts)}>"
 
@@ -316,7 +321,7 @@ class Feed:
         fractions: Sequence[float],
         *,
         stratify: str | None = None,
-        group: str | None = None,
+        group: str | list[str] | None = None,
         order_by: str | None = None,
         seed: int = 0,
     ) -> tuple["Feed", ...]:
@@ -325,6 +330,10 @@ class Feed:
         With one seed, the parts are cuts of one fixed order of the rows or groups. So other
         fractions move only the rows at a cut, and appending rows moves few.
 
+        Windows are split by time, unless `group` names some of their `by` columns. No window of an
+        earlier part holds a later part's target, so those with targets on both sides of a cut are
+        left out. A part's `repr` says how many.
+
         Parameters
         ----------
         fractions : list of float
@@ -332,7 +341,8 @@ class Feed:
         stratify : str, optional
             A column whose classes each part gets in proportion. A quantity goes by its ranges.
         group : str, optional
-            A column, such as a patient's id, whose equal values all go to one part.
+            A column, such as a patient's id, whose equal values all go to one part. For windows,
+            one or a list of the `by` columns.
         order_by : str, optional
             A column, such as a time. The first part gets its least values, and no value is in two.
             Text must be times in ISO 8601 form, such as "2024-03-01", or such as "2024-Q1".
@@ -357,6 +367,95 @@ class Feed:
         for part in parts:
             _check_replicas(part.plan)
         return tuple(map(feed_of, parts))
+
+    def window(
+        self,
+        length: int,
+        *,
+        horizon: int = 1,
+        stride: int = 1,
+        time: str | None = None,
+        by: str | Sequence[str] | None = None,
+        max_gap: int = 0,
+    ) -> "Feed":
+        """Cut time series into windows, each with the steps that follow it as its target.
+
+        No window spans two series or a gap, and it warns of how many that leaves out. Windows are
+        copied only as batches need them. Earlier steps, such as a map, run over all rows now.
+
+        Parameters
+        ----------
+        length : int
+            The steps in a window. Each feature gets a first axis of this length.
+        horizon : int
+            The steps in a target, which has the shape `(horizon,)`. A feed with no target has none.
+        stride : int
+            The steps from the start of one window to that of the next.
+        time : str, optional
+            The column of times or step numbers to sort each series by. By default it is the data's
+            `DatetimeIndex`. Without one, the rows are taken as consecutive steps.
+        by : str or list of str, optional
+            The columns that name a series. They stay single values.
+        max_gap : int
+            How many missing steps in a row a window may step over, as for holidays.
+
+        Returns
+        -------
+        Feed
+            Its rows are the windows, by series and then by time. A named target's past is the
+            feature `past_<name>`, and a window's weight is the mean of its target's.
+
+        Raises
+        ------
+        DataError
+            If a series has a time twice.
+        ValueError
+            If the times are text, or no series is long enough.
+
+        Examples
+        --------
+        >>> feed = nbfeed.Feed({"day": [1, 2, 3, 4], "sales": [3, 4, 5, 6]}, "sales")
+        >>> features, target = feed.window(2, time="day").batch(0)
+        >>> features["past_sales"].tolist(), target.tolist()
+        ([[3, 4], [4, 5]], [[5], [6]])
+        """
+        return self._transformed(Window.of(length, horizon, stride, time, by, max_gap))
+
+    def pack(self, length: int, *, key: str = "input_ids", pad: int = 0) -> "Feed":
+        """Put whole rows of tokens together into rows of one length, with little padding.
+
+        It adds `position_ids`, which start again with each row, and `segment_ids`, which number a
+        pack's rows from 1. Both are 0 on padding. Lists that pair with `key` are packed with it.
+        `labels` is -100 on padding and at each row's first token. `attention_mask` is dropped,
+        since Hugging Face's models keep rows apart by their positions only if they get no mask.
+        Earlier steps, such as a map that tokenizes, run over all rows now.
+
+        Parameters
+        ----------
+        length : int
+            The tokens in a pack.
+        key : str
+            The column of tokens.
+        pad : int
+            The token that fills the rest of a pack.
+
+        Returns
+        -------
+        Feed
+            Its rows are the packs, which are the same in every epoch.
+
+        Raises
+        ------
+        ValueError
+            For a row that is longer than `length`, or a column that does not pair with `key`.
+
+        Examples
+        --------
+        >>> batch = nbfeed.Feed({"input_ids": [[5, 6], [7, 8, 9]]}).pack(6).batch(0)
+        >>> batch["input_ids"].tolist(), batch["position_ids"].tolist()
+        ([[5, 6, 7, 8, 9, 0]], [[0, 1, 0, 1, 2, 0]])
+        """
+        return self._transformed(Pack.of(length, key, pad))
 
     def bucket(self, key: str) -> "Feed":
         """Batch rows of like length together, so that `pad` adds little. It reads the lengths now.
@@ -547,6 +646,8 @@ class Feed:
         The transformer gets a DataFrame with the rows of many batches, so it must treat each row
         by itself. It is never fitted here.
 
+        Windows are transformed step by step, and come as `(n, length, columns)`.
+
         Parameters
         ----------
         fitted : transformer
@@ -574,7 +675,7 @@ class Feed:
         >>> features.tolist(), target.tolist()
         ([[0.0], [0.5], [1.0]], [0, 1, 0])
         """
-        return self._with_step(Transform.of(self._spec, fitted, classes))
+        return feed_of(with_transformer(self._spec, fitted, classes))
 
     def to_pandas(self) -> pd.DataFrame:
         """Collect the feed's own rows after its steps, each once and unshuffled.
@@ -761,6 +862,11 @@ class Feed:
         if (schema := self._spec.schema) is not None:
             step.output(schema)  # a mistake in the arguments shows now, not at the first batch
         return self._with(steps=(*self._spec.steps, step))
+
+    def _transformed(self, transform: RowTransform) -> "Feed":
+        spec = transformed(self._spec, transform)
+        _check_replicas(spec.plan)
+        return feed_of(spec)
 
     def _with_rows(self, plan: Plan) -> "Feed":
         _check_replicas(plan)

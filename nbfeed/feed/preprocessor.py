@@ -13,6 +13,7 @@ from nbfeed.columns.to_frames import features_frame, series_of
 from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
+from nbfeed.feed.transforms.window_source import rows_to_fit
 from nbfeed.findings import warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
@@ -34,7 +35,7 @@ def fit_preprocessor(
     Parameters
     ----------
     feed : Feed
-        The training rows, after any steps.
+        The training rows, after any steps. Of windows, it sees each of their time steps once.
     exclude : str or list of str
         Features to leave out, such as one that leaks the target.
     max_rows : int, optional
@@ -78,7 +79,7 @@ def fit_on(spec: FeedSpec, exclude: str | Sequence[str] = (), max_rows: int | No
         raise ImportError(
             "fit_preprocessor needs scikit-learn. Run: pip install scikit-learn"
         ) from error
-    spec = spec.once()
+    spec = rows_to_fit(spec).once()
     if not (total := len(spec.plan.source)):
         raise ValueError("The feed has no rows to fit on. Pass one that has some.")
     limit = min(_MAX_ROWS, max(spec.source.rows_within(_MAX_BYTES), 1))

@@ -30,6 +30,16 @@ class Split:
     whole: "FeedSpec"
     parts: tuple[Array, ...]
 
+    @property
+    def first(self) -> "Split":
+        """The split of all the rows, if this one only divides a part of it again."""
+        return self if self.whole.split is None else self.whole.split.first
+
+    @property
+    def left_out(self) -> int:
+        """The number of rows that are in no part, which are windows at a cut in time."""
+        return len(self.whole.plan.source) - sum(map(len, self.parts))
+
 
 @dataclass(frozen=True)
 class FeedSpec:

@@ -14,8 +14,11 @@ from nbfeed.columns import Array
 from nbfeed.feed.row_values import labels_of, ranks_of, type_of
 from nbfeed.feed.spec import FeedSpec, Split
 from nbfeed.feed.split_order import Strata, order_of_units, ranks_in, seeded_hashes, value_hashes
+from nbfeed.feed.transforms.window_source import WindowSource, windows_of
+from nbfeed.findings import finding
 from nbfeed.findings.arguments import whole_number
-from nbfeed.findings.wording import counted, joined, quote
+from nbfeed.findings.wording import counted, joined, names, quote
+from nbfeed.schema.keys import key_of
 
 _MAX_PARTS = 1000
 _MAX_RARE_CLASSES = 50
@@ -34,11 +37,15 @@ def split(
     rows, copies = spec.plan.source_positions(), np.ones(1, np.int64)
     if not isinstance(spec.plan.source, range):  # so rows may be unsorted or repeated
         rows, copies = np.unique(rows, return_counts=True)
+    if (windows := windows_of(spec)) is not None:
+        _require_no_leak(windows, stratify, group, order_by)
+        if group is None:
+            return _split_by_time(spec, windows, np.repeat(rows, copies), shares)
     strata = None if stratify is None else _strata(spec, rows, stratify)
     units, identities = np.arange(len(rows)), rows.astype(np.int64)
     if group is not None:
-        units, values = _numbered(labels_of(spec, rows, "group", group))
-        identities = value_hashes(values)
+        keys = group if windows is not None and isinstance(group, list) else [group]
+        units, identities = _groups(spec, rows, keys)
     if not len(rows):
         parts = rows
     elif order_by is not None:
@@ -60,11 +67,67 @@ def split(
     return _specs_of_parts(spec, part_rows), [*_size_warnings(parts, shares, cause), *warnings]
 
 
+def _require_no_leak(windows: WindowSource, stratify: Any, group: Any, order_by: Any) -> None:
+    """Windows of one series overlap, so they can be split only by time or by whole series."""
+    time, by = windows.series.time, windows.by
+    if group is None:
+        is_by_time = order_by is None or (time is not None and key_of(order_by) == time.key)
+        if stratify is not None or not is_by_time:
+            raise ValueError(
+                "Windows overlap, so split goes by their time, and takes no stratify or other "
+                "order_by. Pass only the fractions, or keep whole series together with group."
+            )
+        return
+    keys = group if isinstance(group, list) else [group]
+    if order_by is not None or not keys or not set(map(key_of, keys)) <= set(by):
+        choices = f"some of {names(by)}" if by else "columns that were passed to window as by"
+        raise ValueError(
+            f"Windows overlap, so group must name whole series, with no order_by: {choices}. To "
+            "group by another column, add it to by."
+        )
+
+
+def _split_by_time(
+    spec: FeedSpec, windows: WindowSource, rows: Array, shares: Array
+) -> tuple[list[FeedSpec], list[str]]:
+    """All series are cut at the same times. A window whose targets cross a cut is left out."""
+    first, last = windows.target_times(rows)
+    parts = rows
+    if len(rows):
+        times, ranks = np.unique(first, return_inverse=True)
+        part_of_time = _cut(np.arange(len(times)), np.bincount(ranks), shares)
+        parts = part_of_time[ranks]
+        is_kept = parts == part_of_time[np.searchsorted(times, last, "right") - 1]
+        rows, parts = rows[is_kept], parts[is_kept]
+    cause = "windows of one time stay together"
+    if left_out := len(first) - len(rows):
+        cause += f", and it leaves out {counted(left_out, 'window')} across a cut"
+        message = f"split leaves out {counted(left_out, 'window')} that would cross a cut in time"
+        advice = "nothing needs fixing: this keeps the parts' targets apart"
+        note = finding("dropped-rows", message, advice, count=left_out, severity="info")
+        if spec.source is windows:
+            spec = replace(spec, source=windows.with_note(note))
+    part_rows = [rows[parts == number] for number in range(len(shares))]
+    return _specs_of_parts(spec, part_rows), list(_size_warnings(parts, shares, cause))
+
+
+def _groups(spec: FeedSpec, rows: Array, keys: list[Any]) -> tuple[Array, Array]:
+    """Each row's group number, and a hash of each group's values."""
+    units, values = _numbered(labels_of(spec, rows, "group", keys[0]))
+    identities = value_hashes(values)
+    for key in keys[1:]:
+        hashes = value_hashes(labels_of(spec, rows, "group", key))
+        units, identities = pd.factorize(
+            seeded_hashes(identities, 0).view(np.int64)[units] ^ hashes
+        )
+    return units, identities
+
+
 def _specs_of_parts(spec: FeedSpec, part_rows: list[Array]) -> list[FeedSpec]:
     """A spec for each part. The first is for training; the others give each row once, in order."""
     plan = spec.plan
     evaluation = replace(plan.unshuffled(), bucket=None, skipped=0)
-    spec = replace(spec, split=spec.split or Split(spec, tuple(part_rows)))
+    spec = replace(spec, split=Split(spec, tuple(part_rows)))
     return [
         spec.with_rows(replace(evaluation if number else plan, source=rows))
         for number, rows in enumerate(part_rows)

@@ -96,6 +96,13 @@ _SHARED_CODES = (
         "info",
         "Files in an image folder are no rows. Images beside the class folders are a warning.",
     ),
+    Code(
+        "dropped-rows",
+        "warning",
+        "`window` or `pack` has no place for some rows: those with no time, a series that is too "
+        "short, or rows with no tokens. Windows that `split` leaves out at a cut are an info.",
+        blames_steps=False,
+    ),
     Code("batch-size-ignored", "error", "An input function's batches are not of the size given."),
     Code("batch-drift", "error", "Keys, dtypes or shapes change between batches."),
     Code("host-overlap", "error", "Several hosts read the same rows."),

@@ -100,6 +100,11 @@ class RowSource(Source):
     def is_in_memory(self) -> bool:
         return self.outline.rows == self.rows
 
+    @property
+    def unweighted(self) -> "RowSource":
+        """The source without the weights that were added to it."""
+        return self
+
     def rows_within(self, nbytes: int) -> int:
         """An estimate of how many rows fit in `nbytes` of memory."""
         return nbytes * self.rows // max(self.nbytes, 1)

@@ -92,6 +92,10 @@ class WeightedSource(RowSource):
     def nbytes(self) -> int:
         return self._rows.nbytes
 
+    @property
+    def unweighted(self) -> RowSource:
+        return self._rows.unweighted
+
     @cached_property
     def outline(self) -> Table:
         return self._weighted(self._rows.outline)

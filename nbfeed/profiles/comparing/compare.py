@@ -15,6 +15,7 @@ from nbfeed.profiles.comparing.excess import family_sizes
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes, overlap_findings
 from nbfeed.profiles.comparing.report import Comparison, cards_of
 from nbfeed.profiles.comparing.sides import Side, SideAccumulator, problems
+from nbfeed.profiles.comparing.windows import window_findings, windows_left_out
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.fields import Role, disputed_label
 from nbfeed.schema.types import ColumnType
@@ -43,6 +44,7 @@ def compare_sources(
         other_columns = set(outlines[1].types) - set(outlines[1].levels)
         accumulator = first.accumulate(hashed_keys, by_content, levels=ids | other_columns)
         train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
+        train_windows = accumulator.windows
         findings = _problems(train, accumulator, "training")
     expected = {key: column.expected() for key, column in train_profile.columns.items()}
     accumulator = second.accumulate(
@@ -65,6 +67,8 @@ def compare_sources(
         overlap, left_out = [], ["split-overlap", *left_out]
     else:
         overlap = list(overlap_findings(train_hashes, accumulator.hashes, id_key))
+        overlap = overlap or list(window_findings(train_windows, accumulator.windows))
+        left_out += windows_left_out(train_windows)
         left_out += _overlap_left_out(
             train_hashes, outlines, (train_profile, other_profile), id_key
         )

@@ -9,6 +9,7 @@ from nbfeed.columns import Table
 from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes
+from nbfeed.profiles.comparing.windows import WindowHashes
 from nbfeed.profiles.measures import Name
 from nbfeed.profiles.suspects import Expected
 from nbfeed.profiles.tables import TableAccumulator, TableProfile, as_profiled
@@ -35,6 +36,7 @@ class SideAccumulator:
         self._levels = levels
         self.table = TableAccumulator(limits, expected)
         self.hashes = RowHashes(hashed_keys, keeps_file_names)
+        self.windows = WindowHashes(is_training=expected is None)
 
     @property
     def rows(self) -> int:
@@ -43,10 +45,13 @@ class SideAccumulator:
     def update(self, table: Table) -> None:
         self.table.update(table := as_profiled(table.without_index(keep=self._levels)))
         self.hashes.update(table)
+        if self.hashes.keys:
+            self.windows.update(table)
 
     def merge(self, later: "SideAccumulator", first_row: int = 0) -> None:
         self.table.merge(later.table, first_row)
         self.hashes.merge(later.hashes)
+        self.windows.merge(later.windows)
 
     def release_tables(self) -> None:
         """Do nothing, since no table is kept."""

@@ -1,0 +1,316 @@
+"""Gaps and repeated times in time series.
+
+`SortedSeries` finds them where the time and the series are named, as for `Feed.window`. In a plain
+table, `TimeSeries` first has to recognise both, and it stays silent unless nearly every row fits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.columns import Array, Column, Table
+from nbfeed.columns.convert import to_data
+from nbfeed.columns.data import positions
+from nbfeed.columns.table import concat_tables
+from nbfeed.columns.to_frames import scalar_cells
+from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings.catalogue import define
+from nbfeed.findings.wording import counted, joined, quote
+from nbfeed.schema.fields import Field, Role
+from nbfeed.schema.keys import unused_key
+from nbfeed.stats.calendars import Calendar, calendar_of, time_label, wall_clock
+
+_DAYS = 'x = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60), "sales": range(60)})\n'
+
+TIME_GAP = define(
+    "time-gap",
+    "warning",
+    "A time series lacks steps of its own calendar, such as days, business days or months. Short "
+    "gaps that look like holidays are an info. Tables that are no regular series are left alone.",
+    example=(_DAYS + "check(x.drop([20, 21]))", "check(x)"),
+    blames_steps=False,
+)
+DUPLICATE_TIME = define(
+    "duplicate-time",
+    "error",
+    "One time series has a time twice.",
+    example=(_DAYS + "check(pd.concat([x, x[20:21].assign(sales=0)]))", "check(x)"),
+    blames_steps=False,
+)
+
+_EXAMPLES = 3
+_MIN_TIMES, _MIN_MEAN_LENGTH = 20, 10
+_MIN_REGULAR_SHARE, _MAX_REPEATED_SHARE = 0.93, 0.05
+_MAX_KEYS, _MAX_KEPT_BYTES = 6, 32 << 20
+_MIN_HOLIDAYS, _MAX_HOLIDAY_DAYS = 4, 5
+
+
+@dataclass(frozen=True, eq=False)
+class SortedSeries:
+    """A table's rows by series, and then by time. Rows with no time are left out.
+
+    `order` has their indices in the table, `series` their series' numbers, and `times` their times.
+    With no `time` column, each series keeps its order, and the times count its rows.
+    """
+
+    time: Column | None
+    by: tuple[Column, ...]
+    order: Array
+    series: Array
+    times: Array
+
+    @classmethod
+    def of(cls, rows: int, time: Column | None, by: Sequence[Column]) -> "SortedSeries":
+        """Sort so many `rows`. Series are numbered in the order in which they first appear."""
+        series = np.zeros(rows, np.int64)
+        for column in by:
+            codes = value_codes(column)
+            series = pd.factorize(series * (codes.max(initial=0) + 1) + codes)[0]
+        if time is None:
+            order = np.argsort(series, kind="stable")
+            series = series[order]
+            times = np.arange(rows) - np.searchsorted(series, series)
+            return cls(None, tuple(by), order, series, times)
+        chunk = time.data.chunk(slice(0, rows))
+        order = np.flatnonzero(~chunk.blank_rows())
+        order = order[np.argsort(_sortable(chunk.values)[order], kind="stable")]
+        if by:
+            small = series.astype(np.min_scalar_type(series.max(initial=0)))  # for a radix sort
+            order = order[np.argsort(small[order], kind="stable")]
+        return cls(time, tuple(by), order, series[order], chunk.values[order])
+
+    @property
+    def zone(self) -> str | None:
+        return None if self.time is None else self.time.type.zone
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return calendar_of(self.times, self.series, self.zone)
+
+    @cached_property
+    def repeats(self) -> Array:
+        """The places of the rows whose series has their time in the row before."""
+        is_same = (self.series[1:] == self.series[:-1]) & (self.times[1:] == self.times[:-1])
+        return np.flatnonzero(is_same) + 1
+
+    def gaps(self, max_gap: int = 0) -> Array:
+        """The places of the rows that come too soon, or after more than `max_gap` missing steps."""
+        steps = self.calendar.steps
+        return np.flatnonzero((steps == 0) | (steps > max_gap + 1)) + 1
+
+    def time_at(self, place: int) -> str:
+        return time_label(self.times[place], self.zone)
+
+    def name_at(self, place: int) -> str:
+        """The name of a row's series, such as `shop='north', item=3`."""
+        row = self.order[place : place + 1]
+        return ", ".join(f"{_bare(c.key)}={quote(c.data.batch(row).tolist()[0])}" for c in self.by)
+
+    def gap_finding(self, gaps: Array, consequence: str, advice: str) -> Finding:
+        """The `time-gap` for these places, with no rows."""
+        assert self.time is not None
+        examples = [
+            f"from {self.time_at(place - 1)} to {self.time_at(place)}{self._in_series(place)}"
+            for place in gaps[:_EXAMPLES]
+        ]
+        steps = self.calendar.steps[gaps - 1]
+        what = counted(len(gaps), "gap" if steps.all() else "uneven step")
+        if steps.all():
+            what += f" ({counted(int((steps - 1).sum()), 'missing step')})"
+        message = (
+            f"{quote(self.time.key)} goes in steps of {self.calendar.step}, but has {what}: "
+            f"{joined(examples, _EXAMPLES, len(gaps))}{consequence}"
+        )
+        return finding(TIME_GAP, message, advice, keys=[self.time.key], count=len(gaps))
+
+    def duplicate_finding(self, rows: Array, advice: str) -> Finding:
+        """The `duplicate-time`. `rows` has the source position of each of the table's rows."""
+        assert self.time is not None
+        repeats = self.repeats
+        first = repeats[np.append(True, np.diff(repeats) > 1)]
+        examples = [self.time_at(place) + self._in_series(place) for place in first[:_EXAMPLES]]
+        message = (
+            f"{quote(self.time.key)} has {counted(len(first), 'time')} more than once in a series: "
+            f"{joined(examples, _EXAMPLES, len(first))}"
+        )
+        return _with_rows(
+            finding(DUPLICATE_TIME, message, advice, keys=[self.time.key], count=len(repeats)),
+            rows[self.order[np.union1d(repeats - 1, repeats)]],
+        )
+
+    def _in_series(self, place: int) -> str:
+        return f" ({self.name_at(place)})" if self.by else ""
+
+
+def value_codes(column: Column) -> Array:
+    """A number for each row's value. A missing value counts as one."""
+    values = scalar_cells(column.data.chunk(slice(0, column.data.length)))
+    return np.asarray(values.dictionary_encode(null_encoding="encode").indices, np.int64)
+
+
+def datetime_index(table: Table) -> Column | None:
+    """The pandas `DatetimeIndex` of the table's data as a column, even if it has no name."""
+    index = next((origin.index for origin in table.origins if origin.index is not None), None)
+    if not isinstance(index, pd.DatetimeIndex) or len(index) != table.rows:
+        return None
+    key = unused_key("index", table.schema) if index.name is None else str(index.name)
+    data = to_data(index, key)
+    return Column(Field(key, data.type), data)
+
+
+def series_keys(table: Table) -> list[Column]:
+    """The columns that could name a series: text and categories first, and then integers."""
+    columns = [c for c in (*table.index, *table.features) if not (c.data.fault or c.type.shape)]
+    labels = [c for c in columns if c.type.is_string or c.type.categories is not None]
+    integers = [c for c in columns if c not in labels and c.type.numpy.kind in "biu"]
+    return [*labels, *integers]
+
+
+def recognised(rows: int, time: Column, keys: Sequence[Column]) -> SortedSeries | None:
+    """The rows as regular series, named by some of the `keys`, or None if they are no such thing.
+
+    Keys are added one by one, for as long as they tell repeated times apart and open few gaps.
+    """
+    chunk = time.data.chunk(slice(0, rows))
+    distinct = np.sort(pd.unique(_sortable(chunk.values)[~chunk.missing])).view(chunk.values.dtype)
+    calendar = calendar_of(distinct, np.zeros(len(distinct), np.int64), time.type.zone)
+    if len(distinct) < _MIN_TIMES or calendar.regular_share < _MIN_REGULAR_SHARE:
+        return None
+    best = SortedSeries.of(rows, time, ())
+    keys = [key for key in keys if value_codes(key).max() < rows / _MIN_MEAN_LENGTH]
+    while len(best.repeats):
+        trials = (SortedSeries.of(rows, time, (*best.by, k)) for k in keys if k not in best.by)
+        better = (trial for trial in trials if _is_better(trial, best))
+        if (choice := min(better, key=lambda trial: len(trial.repeats), default=None)) is None:
+            break
+        best = choice
+    return best if len(best.repeats) <= _MAX_REPEATED_SHARE * rows else None
+
+
+def _is_better(trial: SortedSeries, best: SortedSeries) -> bool:
+    resolved = len(best.repeats) - len(trial.repeats)
+    return (
+        resolved > 0
+        and trial.series[-1] < len(trial.order) / _MIN_MEAN_LENGTH
+        and trial.calendar.step == best.calendar.step
+        and trial.calendar.regular_share >= _MIN_REGULAR_SHARE
+        # A column that only happens to differ in a repeated row explains no more than that row.
+        and resolved > 2 * (trial.series[-1] - best.series[-1])
+        and resolved > len(trial.gaps()) - len(best.gaps())
+    )
+
+
+class TimeSeries(Check):
+    """Keeps the times and the possible keys of a table that has exactly one column of times."""
+
+    reads = "prepared"
+
+    def __init__(self) -> None:
+        self._tables: list[Table] = []
+        self._nbytes, self._is_cut, self._has_no_times = 0, False, False
+
+    def update(self, table: Table) -> None:
+        if self._has_no_times or not table.rows:
+            return
+        columns = [c for c in (*table.index, *table.features) if not c.data.fault]
+        times = [c for c in columns if c.type.numpy.kind == "M" and not c.type.shape]
+        if not times and (index := datetime_index(table)) is not None:
+            times = [index]
+        if len(times) != 1 or not table.is_aligned:
+            self._tables, self._has_no_times = [], True
+            return
+        keys = [key for key in series_keys(table) if key is not times[0]][:_MAX_KEYS]
+        kept = Table.of([*times, *keys], {Role.FEATURE: "dict"})
+        self._add(replace(kept, positions=table.positions))
+
+    def merge(self, later: Self, first_row: int = 0) -> None:
+        self._has_no_times |= later._has_no_times
+        for table in later._tables:
+            self._add(replace(table, positions=positions(table.positions) + first_row))
+        self._is_cut |= later._is_cut
+
+    def release_tables(self) -> None:
+        self._tables = [table.loaded(slice(0, table.rows)) for table in self._tables]
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        if self._is_cut or (series := self._series) is None:
+            return
+        rows = np.concatenate([positions(table.positions) for table in self._tables])
+        if len(series.repeats):
+            advice = "keep one row for each time, or combine them, as with groupby(...).mean()"
+            yield series.duplicate_finding(rows, advice)
+        if len(gaps := series.gaps()) and not _are_closing_hours(series, gaps):
+            advice = (
+                "add the missing rows, as with resample or asfreq, or use feed.window, which never "
+                "spans a gap; shift and rolling would pair rows across one"
+            )
+            gap = _with_rows(series.gap_finding(gaps, "", advice), rows[series.order[gaps]])
+            if _are_holidays(series, gaps):
+                advice = "if these are holidays, feed.window steps over them with max_gap"
+                gap = replace(gap, severity="info", help=advice)
+            yield gap
+
+    def left_out(self, context: Context) -> list[str]:
+        is_unchecked = self._is_cut and self._series is not None
+        return [TIME_GAP.name, DUPLICATE_TIME.name] if is_unchecked else []
+
+    @cached_property
+    def _series(self) -> SortedSeries | None:
+        if self._has_no_times or not self._tables:
+            return None
+        table = concat_tables(self._tables)
+        time = table.columns[0]
+        if time.data.fault or time.type.numpy.kind != "M":  # its type changes along the data
+            return None
+        return recognised(table.rows, time, [k for k in series_keys(table) if k is not time])
+
+    def _add(self, table: Table) -> None:
+        self._is_cut |= self._nbytes > _MAX_KEPT_BYTES
+        if self._is_cut:
+            return
+        self._tables.append(table)
+        self._nbytes += table.nbytes
+        if len(self._tables) > 1:  # a view would keep all of a stream's columns in memory
+            self._tables[-1] = table.loaded(slice(0, table.rows))
+
+
+def _are_holidays(series: SortedSeries, gaps: Array) -> bool:
+    steps = series.calendar.steps[gaps - 1]
+    are_short = steps.all() and steps.max() <= _MAX_HOLIDAY_DAYS + 1
+    is_yearly = len(np.unique(series.times[gaps])) >= _MIN_HOLIDAYS
+    return bool(series.calendar.skips_weekends and are_short and is_yearly)
+
+
+def _are_closing_hours(series: SortedSeries, gaps: Array) -> bool:
+    """Whether the rows are less than a day apart, and each gap ends at the same time of day."""
+    clock = wall_clock(series.times, series.zone)
+    time_of_day = clock - clock.astype("M8[D]")
+    is_one_time = len(gaps) >= _EXAMPLES and np.ptp(time_of_day[gaps]) == np.timedelta64(0)
+    return bool(is_one_time and (time_of_day[gaps - 1] != time_of_day[gaps]).all())
+
+
+def _with_rows(problem: Finding, rows: Array) -> Finding:
+    rows = np.sort(rows)
+    return finding(
+        problem.code,
+        problem.message,
+        problem.help,
+        keys=problem.keys,
+        count=problem.count,
+        rows=rows,
+        marks=[Mark(problem.keys[0], rows=tuple(rows.tolist()))],
+    )
+
+
+def _sortable(times: Array) -> Array:
+    """Times as integers, which NumPy sorts faster."""
+    return times.view(np.int64) if times.dtype.kind in "mM" else times
+
+
+def _bare(key: str) -> str:
+    return key if key.isidentifier() else quote(key)

@@ -1,0 +1,235 @@
+"""Windows equal those of a plain loop, and no split of them leaks."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.tools import alarms, codes, needs, refusal, the
+
+import nbfeed
+
+
+def shops(days=40):
+    """Four series, in a random order. `sales` is 1000 times the series' number, plus the day's."""
+    names = [(city, item) for city in ("Oslo", "Rome") for item in (1, 2)]
+    times = pd.date_range("2024-01-01", periods=days)
+    rows = [
+        (city, item, time, 1000.0 * number + day)
+        for number, (city, item) in enumerate(names)
+        for day, time in enumerate(times)
+    ]
+    frame = pd.DataFrame(rows, columns=["city", "item", "day", "sales"])
+    frame["price"] = np.random.default_rng(0).normal(size=len(frame))
+    return frame.sample(frac=1, random_state=0)
+
+
+def windows(frame=None, length=5, horizon=2, stride=1, **options):
+    feed = nbfeed.Feed(shops() if frame is None else frame, "sales", **options)
+    return feed.window(length, horizon=horizon, stride=stride, time="day", by=["city", "item"])
+
+
+def whole(feed):
+    return nbfeed.Feed(feed, batch_size=10**6).batch(0)
+
+
+def count(times, **options):
+    feed = nbfeed.Feed({"t": times, "y": np.arange(len(times))}, "y")
+    return len(whole(feed.window(2, time="t", **options))[1])
+
+
+@pytest.mark.parametrize("stride", [1, 3])
+def test_windows_equal_a_plain_loop_s(stride):
+    frame, expected = shops(), []
+    for (city, item), series in frame.sort_values("day").groupby(["city", "item"]):
+        for start in range(0, len(series) - 6, stride):
+            past, future = series[start : start + 5], series[start + 5 : start + 7]
+            cells = (past.sales, future.sales, past.price, past.day.to_numpy())
+            expected.append((*(cell.tolist() for cell in cells), city, item))
+    x, y = whole(windows(frame, stride=stride))
+    cells = (x["past_sales"], y, x["price"], x["day"], x["city"], x["item"])
+    assert sorted(zip(*(cell.tolist() for cell in cells), strict=True)) == sorted(expected)
+    pd.testing.assert_frame_equal(frame, shops())
+
+
+def test_arrays_keep_their_form_and_an_unnamed_target_has_no_past():
+    values = np.arange(24, dtype="float32").reshape(8, 3)
+    x, y = whole(nbfeed.Feed(values, np.arange(8)).window(4))
+    assert (x.shape, x.dtype, y.tolist()) == ((4, 4, 3), "float32", [[4], [5], [6], [7]])
+    assert (x[2] == values[2:6]).all()
+    x[:] = -1
+    assert values.min() == 0
+    assert len(whole(nbfeed.Feed(values).window(4))) == 5
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        *(
+            pd.date_range("2023-01-01", periods=400, freq=freq, tz=zone)
+            for freq in ("h", "D", "B", "W", "SMS", "MS", "ME", "BME", "QS")
+            for zone in (None, "Europe/Oslo")
+        ),
+        pd.date_range("2024-03-28", periods=200, freq="h", tz="Europe/Oslo"),
+        pd.date_range("2024-10-24", periods=200, freq="h", tz="Europe/Oslo"),
+        pd.date_range("1990", periods=30, freq="YE"),
+        pd.bdate_range("2024", periods=50, freq="C", weekmask="Sun Mon Tue Wed Thu"),
+        np.array([100 * year + month for year in (2022, 2023) for month in range(1, 13)]),
+        1949 + np.arange(40) / 12,
+        np.arange(0, 300, 10),
+    ],
+    ids=lambda times: f"{getattr(times, 'freqstr', '')} {times.dtype}",
+)
+def test_a_calendar_has_no_gaps_until_a_step_is_missing(times):
+    with warnings.catch_warnings(action="error"):
+        assert count(times) == len(times) - 2
+    with pytest.warns(nbfeed.DataWarning, match=r"1 missing step.*leaves out 2 windows"):
+        assert count(times[np.arange(len(times)) != 11]) == len(times) - 5
+
+
+def test_each_series_may_have_its_own_calendar():
+    times = [pd.date_range("2024", periods=30, freq=freq) for freq in ("D", "B", "MS")]
+    frame = pd.DataFrame({"t": np.concatenate(times), "id": np.repeat([0, 1, 2], 30)})
+    assert len(whole(nbfeed.Feed(frame).window(10, time="t", by="id"))["id"]) == 3 * 21
+
+
+def test_no_window_spans_a_gap_and_the_check_names_it():
+    with pytest.warns(nbfeed.DataWarning, match="time-gap"):
+        feed = windows(shops().query("sales != 1020"))
+    x, y = whole(feed)
+    assert (np.diff(np.hstack([x["past_sales"], y])) == 1).all()
+    assert len(y) == 4 * 34 - 7
+    message = the("time-gap", nbfeed.check(feed)).message
+    assert "from 2024-01-20 to 2024-01-22 (city='Oslo', item=2)" in message
+
+
+def test_max_gap_steps_over_holidays():
+    assert count(pd.bdate_range("2024", periods=30).delete([7, 8]), max_gap=2) == 26
+
+
+def test_a_datetime_index_is_the_time():
+    frame = pd.DataFrame({"a": 0, "y": np.arange(9)}, pd.date_range("2024", periods=9))[::-1]
+    for feed in (nbfeed.Feed(frame, "y"), nbfeed.Feed(frame, "y").map(lambda x, y: (x, y + 0))):
+        with pytest.warns(nbfeed.DataWarning, match="time-gap"):
+            y = whole(feed.select(np.arange(9) != 4).window(2))[1]
+        assert y.ravel().tolist() == [2, 3, 7, 8]
+
+
+def test_rows_that_no_window_holds_are_counted():
+    frame = shops()
+    with pytest.warns(nbfeed.DataWarning, match=r"1 of 4 series has fewer than 7 .*'Oslo', item=1"):
+        windows(frame.query("sales < 6 or sales >= 1000"))
+    frame.loc[frame.sales == 39, "day"] = pd.NaT
+    with pytest.warns(nbfeed.DataWarning, match="'day' is missing in 1 row"):
+        assert 39 not in whole(windows(frame))[1]
+
+
+def test_missing_numbers_are_nan_and_weights_are_the_targets_mean():
+    frame = pd.DataFrame({"n": pd.array([1, None, 3, 4]), "w": [1, 2, 3, 6], "y": 0})
+    x, _, weights = whole(nbfeed.Feed(frame, "y", weights="w").window(2, horizon=2))
+    np.testing.assert_array_equal(x["n"], [[1, np.nan]])
+    assert weights.tolist() == [4.5]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: windows(length=39), "needs 41 steps, but the longest series has 40"),
+        (lambda: windows(shops()[:0]), "longest series has 0"),
+        (lambda: windows(shops().astype({"day": str})), "holds text.*pd.to_datetime"),
+        (lambda: windows(shops().drop(columns="day")), "time names 'day', but the columns"),
+        (lambda: windows(shops().assign(past_sales=1)), "'past_sales', but that is a column"),
+        (lambda: windows(shops().assign(note=["a", None] * 80)), "'note' has missing values"),
+        (lambda: windows(horizon=0), "horizon"),
+        (lambda: nbfeed.Feed({"a": [[1], [2, 3]]}).window(1), "vary in length"),
+        (lambda: nbfeed.Feed(np.arange(9)).shard(2, 0).window(2), "shard after window"),
+        (lambda: windows().split([0.5, 0.5], stratify="city"), "goes by their time"),
+        (lambda: windows().split([0.5, 0.5], group="price"), "must name whole series"),
+    ],
+)
+def test_bad_input_says_what_to_do(call, words):
+    with pytest.raises(ValueError, match=words):
+        call()
+
+
+def test_several_series_without_by_are_refused_with_the_columns_that_name_them():
+    error = refusal("duplicate-time", nbfeed.Feed(shops()).window, 3, time="day")
+    assert "pass by=['city', 'item']" in error.help
+
+
+def test_a_map_before_window_runs_once_and_may_drop_the_time():
+    seen = []
+
+    def doubled(x, y):
+        seen.extend(y)
+        return x, 2 * y
+
+    feed, options = nbfeed.Feed(shops(), "sales"), {"time": "day", "by": ["city", "item"]}
+    mapped, expected = feed.map(doubled).window(5, horizon=2, **options), whole(windows())[1]
+    assert (whole(mapped)[1] == 2 * expected).all()
+    assert len(seen) == 160
+    x, y = whole(feed.map(lambda x, y: ({"p": x["price"]}, y)).window(5, horizon=2, **options))
+    assert list(x) == ["p", "past_sales"]
+    assert (y == expected).all()
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(136)])
+def test_no_earlier_part_holds_a_later_part_s_target(weights):
+    parts = nbfeed.Feed(windows(shuffle=True), weights=weights).split([0.6, 0.2, 0.2])
+    days = [whole(part)[1] % 1000 for part in parts]
+    assert [(d.min(), d.max()) for d in days] == [(5, 24), (25, 31), (32, 39)]
+    assert sum(map(len, days)) == 136 - 8
+    assert "8 windows left out" in repr(parts[0])
+
+
+def test_the_check_of_a_part_counts_the_windows_at_the_cut():
+    note = the("dropped-rows", nbfeed.check(windows().split([0.8, 0.2])[0]))
+    assert (note.severity, note.count) == ("info", 4)
+
+
+def test_series_with_no_times_are_each_cut_in_proportion():
+    frame = pd.DataFrame({"id": [0] * 100 + [1] * 20, "y": [*range(100), *range(20)]})
+    x, y = whole(nbfeed.Feed(frame, "y").window(2, by="id").split([0.75, 0.25])[1])
+    assert [y[x["id"] == series].min() for series in (0, 1)] == [76, 16]
+
+
+def test_a_split_by_group_keeps_series_whole():
+    parts = windows().split([0.75, 0.25], group=["city", "item"])
+    first, second = (set(whole(part)[1].ravel() // 1000) for part in parts)
+    assert (len(first), len(second), first & second) == (3, 1, set())
+
+
+def test_scaling_is_fitted_on_the_training_steps_alone():
+    needs("sklearn")
+    frame = shops()
+    train, test = windows(frame).split([0.8, 0.2])
+    fitted = nbfeed.fit_preprocessor(train)
+    seen, column = np.unique(whole(train)[0]["past_sales"]), "past_sales"
+    x, y = whole(test.transform(fitted))
+    names = fitted.get_feature_names_out().tolist()
+    assert (x.shape, x.dtype) == ((len(y), 5, len(names)), "float32")
+    expected = (whole(test)[0][column] - seen.mean()) / seen.std()
+    np.testing.assert_allclose(x[:, :, names.index(column)], expected, rtol=1e-5)
+    assert (y == whole(test)[1]).all()
+    assert len(train.transform(fitted).split([0.5, 0.5], group="city")) == 2
+
+
+def test_rows_can_be_transformed_before_they_are_cut():
+    scaler = needs("sklearn.compose").make_column_transformer(("passthrough", ["price"]))
+    feed = nbfeed.Feed(shops(), "sales").transform(scaler.fit(shops().drop(columns="sales")))
+    x, _ = whole(feed.window(5, horizon=2, time="day", by=["city", "item"]))
+    np.testing.assert_allclose(x["features"][..., 0], whole(windows())[0]["price"], rtol=1e-6)
+
+
+def test_a_pickle_holds_the_steps_and_not_the_windows():
+    values = np.zeros((5000, 4))
+    assert len(pickle.dumps(nbfeed.Feed(values).window(500))) < 5 * values.nbytes
+
+
+def test_windows_of_a_smooth_series_check_clean():
+    walk = np.random.default_rng(0).normal(size=3000).cumsum()
+    frame = pd.DataFrame({"t": pd.date_range("2020", periods=3000), "y": walk})
+    train, test = nbfeed.Feed(frame, "y").window(24, time="t").split([0.8, 0.2])
+    assert alarms(nbfeed.check(train)) == []
+    assert "split-overlap" not in codes(nbfeed.compare(train, test))
