@@ -12,6 +12,8 @@ PARTS = [
     "arrays",
     "feed",
     "transform",
+    "windows",
+    "packing",
     "loader",
     "pipelines",
     "epoch",

@@ -394,6 +394,45 @@ export interface HostMap {
   note: string;
 }
 
+/** One part of a split. The ranges are shares of the timeline, and `period` words the last. */
+export interface TimelinePart {
+  name: string;
+  windows: number;
+  is_current: boolean;
+  period: string;
+  inputs: [number, number][];
+  targets: [number, number][];
+}
+
+/** When the windows of each part lie. `left_out` counts those that are in no part. */
+export interface Timeline {
+  start: string;
+  end: string;
+  parts: TimelinePart[];
+  left_out: number;
+  has_targets: boolean;
+}
+
+/** One window. A point is a step and a height from 0 to 100, or None for a missing value. */
+export interface WindowPlot {
+  row: number;
+  series: string;
+  period: string;
+  extent: string;
+  past: ([number, number | null])[];
+  future: ([number, number | null])[];
+}
+
+/** A page of a batch's windows. `lines` names what can be plotted, and `line` is plotted. */
+export interface WindowPlots {
+  lines: string[];
+  line: number;
+  length: number;
+  horizon: number;
+  is_before_steps: boolean;
+  plots: WindowPlot[];
+}
+
 export interface Span {
   hex: string;
   role: "tag" | "length" | "key" | "value" | "checksum" | "more";
@@ -498,6 +537,8 @@ export interface Requests {
   batch_text: [{ number: number; stage: number; index: number; starts?: number[] }, RowText];
   feed_map: [Record<string, never>, FeedMap];
   host_map: [Record<string, never>, HostMap | null];
+  timeline: [Record<string, never>, Timeline | null];
+  window_plots: [{ number: number; start: number; line: number }, WindowPlots | null];
   example: [{ row: number; is_backwards?: boolean }, ExampleView];
   estimate: [{ as_fed: boolean }, Estimate];
   set_encoding: [{ column: string; encoding: string | null }, State];

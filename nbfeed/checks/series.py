@@ -7,7 +7,7 @@ table, `TimeSeries` first has to recognise both, and it stays silent unless near
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -108,8 +108,12 @@ class SortedSeries:
 
     def name_at(self, place: int) -> str:
         """The name of a row's series, such as `shop='north', item=3`."""
-        row = self.order[place : place + 1]
-        return ", ".join(f"{_bare(c.key)}={quote(c.data.batch(row).tolist()[0])}" for c in self.by)
+        pairs = zip(self.by, self.values_at(place), strict=True)
+        return ", ".join(f"{_bare(column.key)}={quote(value)}" for column, value in pairs)
+
+    def values_at(self, place: int) -> list[Any]:
+        """A row's values in the `by` columns."""
+        return [column.data.batch(self.order[place : place + 1]).tolist()[0] for column in self.by]
 
     def gap_finding(self, gaps: Array, consequence: str, advice: str) -> Finding:
         """The `time-gap` for these places, with no rows."""

@@ -87,6 +87,8 @@ def is_reordering(reference: Any, other: Any) -> bool:
 def _empty(table: Table) -> Iterator[Finding]:
     if not table.features:
         advice = "pass a DataFrame or a dict with at least one column besides the targets"
+        if table.targets and any(isinstance(o.index, pd.DatetimeIndex) for o in table.origins):
+            advice += "; for windows of a lone series, reset_index() makes a column of its times"
         yield finding(EMPTY_INPUT, "x has no columns", advice)
     if Role.TARGET in table.schema.forms and not table.targets:
         yield finding(EMPTY_INPUT, "y has no columns", "pass None for y if there is no target")

@@ -49,8 +49,9 @@ from nbfeed.views.tabs.example import ExampleTab
 from nbfeed.views.tabs.export import ExportTab
 from nbfeed.views.tabs.header import Header
 from nbfeed.views.tabs.parse_code import ParseCodeTab
+from nbfeed.views.tabs.series import SeriesPictures
 
-WIDGET_TABS = (Header, DataTab, ChecksTab, BatchesTab, ExampleTab, ExportTab)
+WIDGET_TABS = (Header, DataTab, ChecksTab, BatchesTab, SeriesPictures, ExampleTab, ExportTab)
 VIEWER_TABS = (Header, DataTab, ChecksTab, ExampleTab, ParseCodeTab)
 
 _MAX_VIEWER_MEMORY = 8 << 20

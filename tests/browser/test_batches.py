@@ -89,3 +89,17 @@ def test_a_small_buffer_warns_and_buckets_cut_the_padding(lab):
     click(export, "Export")
     expect(export).to_contain_text("Read back 2,000 records")
     assert (folder / "data-test.tfrecord").exists()
+
+
+def test_windows_have_a_timeline_and_plots_that_follow_the_batch(lab):
+    lab.notebook(
+        """
+        feed = nbfeed.Feed({"t": np.arange(40), "y": np.arange(40)}, "y", batch_size=4)
+        nbfeed.inspect(feed.window(8, horizon=2, time="t").split([0.8, 0.2])[0])
+        """
+    )
+    panel = open_tab(lab.widget(), "Batches")
+    expect(panel.get_by_role("table", name="Timeline")).to_contain_text("part 1 (this feed)")
+    expect(panel.locator(".windows .horizon")).to_have_count(4)
+    click(panel, "Next batch")
+    expect(panel.get_by_role("img", name="y in row 4: 4 to 13")).to_be_visible()

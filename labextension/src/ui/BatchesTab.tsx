@@ -12,6 +12,7 @@ import { counted } from "./format";
 import { Gallery, useView } from "./Gallery";
 import { Grid } from "./Grid";
 import { HostPicture } from "./HostPicture";
+import { TimelinePicture, WindowPictures } from "./SeriesPictures";
 import { useAnswer, useSession } from "./session";
 import { TextView } from "./TextView";
 import { ValuePanel } from "./ValuePanel";
@@ -51,6 +52,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
     <>
       {state.options && <Controls options={state.options} />}
       {state.hosts > 1 && <HostPicture />}
+      <TimelinePicture />
       {count !== 0 && <FeedPicture current={number} onPick={goTo} />}
       {count !== 0 && (batch || number > 0) && (
         <div class="toolbar">
@@ -74,6 +76,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
           )}
         </div>
       )}
+      {batch && <WindowPictures number={batch.number} start={batch.stages[0]?.page.rows[0] ?? 0} />}
       <Awaited answer={answer}>
         {({ stages, number: shown }) =>
           stages.length === 0 ? (

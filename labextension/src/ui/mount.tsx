@@ -5,11 +5,12 @@ import charts from "./styles/charts.css";
 import explorer from "./styles/explorer.css";
 import frame from "./styles/frame.css";
 import gallery from "./styles/gallery.css";
+import series from "./styles/series.css";
 import tables from "./styles/tables.css";
 import tabs from "./styles/tabs.css";
 import texts from "./styles/texts.css";
 
-const STYLES = [base, frame, tables, charts, explorer, tabs, chain, gallery, texts].join("");
+const STYLES = [base, frame, tables, charts, explorer, tabs, chain, series, gallery, texts].join("");
 
 const keepInside = (event: Event) => event.stopPropagation();
 
