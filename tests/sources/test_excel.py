@@ -89,6 +89,8 @@ def test_a_sheet_with_no_header_is_refused_until_that_is_said(save):
 def test_other_faults_name_their_cause(save, monkeypatch):
     with pytest.raises(DataError, match="has 'a' twice"):
         read(save([["a", "a"], [1, 2]]))
+    with pytest.raises(DataError, match="row 2 has 'years' above numbers"):
+        read(save([ROWS[0], [None, "years"], *ROWS[1:]]))
     with pytest.raises(DataError, match="no header and no row"):
         read(path := save([]))
     path.write_bytes(path.read_bytes()[:200])

@@ -47,6 +47,7 @@ def open_excel(path: AnyPath, options: TextOptions) -> TableContents:
     header, body = rows[place], rows[place + (options.header is not False) :]
     if options.header is None:
         _require_header(book, header, body)
+        _require_no_units(book, body)
     if options.skip_footer is None:
         _require_no_footer(book, header, body)
     labels = [None] * len(header.cells) if options.header is False else header.cells
@@ -143,6 +144,26 @@ def _require_header(book: _Workbook, header: _Row, body: list[_Row]) -> None:
                 f"row {header.number} looks like data and not a header: it has {_as_text(cell)}",
                 "if the sheet has no header, pass --no-header; if this row is one, pass --header",
                 header=None,
+            )
+
+
+def _require_no_units(book: _Workbook, body: list[_Row]) -> None:
+    """Refuse a first row of only text, if that stands above columns of only numbers."""
+    if len(body) < 3 or not all(isinstance(cell, str) for cell in body[0].filled):
+        return
+    first = body[0]
+    for place, cell in enumerate(first.cells):
+        kinds = {type(row.cells[place]) for row in body[1:100]} - {type(None)}
+        if (
+            cell is not None
+            and cell not in book.options.missing
+            and kinds
+            and kinds <= {int, float}
+        ):
+            raise book.refusal(
+                f"row {first.number} has {quote(cell)} above numbers, as a row of units does",
+                "delete that row; if it is data, pass --header",
+                skiprows=[*range(first.number - 2), first.number - 1],
             )
 
 
