@@ -24,10 +24,12 @@ from nbfeed.checks.ids import YEARS, is_named_like_id
 from nbfeed.findings.wording import joined, quote
 
 _MAX_CATEGORIES = 64
+_MIN_ROWS_AMONG_MANY_CATEGORIES = 5
 _MAX_WORDS = 128
 _MIN_ROWS_FOR_IDS = 20
 _MIN_ROWS_FOR_COUNTERS = 30
 _VALUES_TO_JUDGE_TEXT = 2000
+_SELDOM_REPEATS = "values that seldom repeat"
 _TIME_PARTS = ("year", "month", "day", "day_of_week", "hour", "minute")
 _ISO_DATE = r"\s*[12]\d{3}-\d\d(-\d\d|$)"
 _AS_TIMES: dict[str, Any] = {"utc": True, "format": "ISO8601", "errors": "coerce"}
@@ -93,7 +95,7 @@ def _treatment(column: "pd.Series[Any]") -> _Treatment | str:
     if isinstance(values.dtype, pd.CategoricalDtype):
         is_numeric = values.dtype.categories.dtype.kind in "iuf"
         if is_numeric or values.nunique() < len(values) or len(values) < _MIN_ROWS_FOR_IDS:
-            return _Treatment(_codes if is_numeric else _categories)
+            return _category_treatment(values, _codes if is_numeric else _categories)
     if kind == "b":
         return _Treatment(_flags)
     if kind in "iuf":
@@ -124,7 +126,7 @@ def _number_treatment(values: "pd.Series[Any]") -> _Treatment | str:
     if len(numbers) < _MIN_ROWS_FOR_IDS or (numbers != np.trunc(numbers)).any():
         return _Treatment(_numbers)
     if is_named_like_id(str(values.name)):
-        return "an id" if _is_mostly_distinct(values) else _Treatment(_codes)
+        return "an id" if _is_mostly_distinct(values) else _category_treatment(values, _codes)
     # A part of a split has only some of the rows' numbers.
     is_dense = len(numbers) >= _MIN_ROWS_FOR_COUNTERS and np.ptp(numbers) < 2 * len(numbers)
     if is_dense and int(numbers.max()) not in YEARS and values.is_unique:
@@ -149,7 +151,7 @@ def _text_treatment(values: "pd.Series[Any]") -> _Treatment | str:
     if len(distinct) <= _MAX_CATEGORIES and not is_unique:
         return _Treatment(_categories)
     if is_named_like_id(str(values.name)):
-        return "an id" if is_unique else _Treatment(_categories)
+        return "an id" if is_unique else _category_treatment(values, _categories)
     # Numbers are text if one cell says "?". Those with a leading 0 are codes.
     is_number = pd.to_numeric(sample, errors="coerce").notna() & ~sample.str.match(r"0\d")
     if is_number.mean() > 0.95:
@@ -159,7 +161,16 @@ def _text_treatment(values: "pd.Series[Any]") -> _Treatment | str:
             return _Treatment(_words, (values.name, "word"))
         if sample.str.count("[\u0e00-\u0eff\u3040-\u9fff]").mean() >= 5:  # written with no spaces
             return _Treatment(_words, (values.name, "char"))
-    return "text that seldom repeats, as an id does" if is_unique else _Treatment(_categories)
+    return _SELDOM_REPEATS if is_unique else _category_treatment(values, _categories)
+
+
+def _category_treatment(values: "pd.Series[Any]", make: Callable[..., Any]) -> _Treatment | str:
+    """Among many categories, those of a few rows share a column, as a model would memorise them."""
+    if values.nunique() <= _MAX_CATEGORIES:
+        return _Treatment(make)
+    if values.value_counts().max() < _MIN_ROWS_AMONG_MANY_CATEGORIES:
+        return _SELDOM_REPEATS
+    return _Treatment(make, (_MIN_ROWS_AMONG_MANY_CATEGORIES,))
 
 
 def _is_mostly_distinct(values: "pd.Series[Any]") -> bool:
@@ -206,9 +217,12 @@ def _scaled(*, flags_missing: bool = True) -> list[Any]:
     return [MaxAbsScaler(), StandardScaler(), _filled(flags_missing=flags_missing)]
 
 
-def _one_hot() -> list[Any]:
+def _one_hot(min_rows: int | None) -> list[Any]:
     encoder = OneHotEncoder(
-        handle_unknown="infrequent_if_exist", max_categories=_MAX_CATEGORIES, sparse_output=False
+        handle_unknown="infrequent_if_exist",
+        min_frequency=min_rows,
+        max_categories=_MAX_CATEGORIES,
+        sparse_output=False,
     )
     return [*_to_text("missing"), encoder]
 
@@ -221,13 +235,13 @@ def _flags() -> Any:
     return make_pipeline(*_to_floats(), _filled())
 
 
-def _categories() -> Any:
-    return make_pipeline(*_one_hot())
+def _categories(min_rows: int | None = None) -> Any:
+    return make_pipeline(*_one_hot(min_rows))
 
 
-def _codes() -> Any:
+def _codes(min_rows: int | None = None) -> Any:
     """Numbers that stand for categories. They become floats, so that 1 and 1.0 are the same."""
-    return make_pipeline(*_to_floats(), *_one_hot())
+    return make_pipeline(*_to_floats(), *_one_hot(min_rows))
 
 
 def _durations() -> Any:

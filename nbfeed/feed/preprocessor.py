@@ -68,7 +68,13 @@ def fit_preprocessor(
             f"fit_preprocessor takes a Feed, but got a {type(feed).__name__}. Pass the training "
             "part, as from train, test = nbfeed.Feed(x, y).split([0.8, 0.2])."
         )
-    return fit_on(spec_of(feed), exclude, max_rows)
+    fitted = fit_on(spec := spec_of(feed), exclude, max_rows)
+    if max_rows is None and fitted.n_rows_ < len(spec.plan.source):
+        warn(
+            f"fit_preprocessor has fitted on a random sample of {fitted.n_rows_:,} of the feed's "
+            f"{len(spec.plan.source):,} rows. To choose the size, pass max_rows."
+        )
+    return fitted
 
 
 def fit_on(spec: FeedSpec, exclude: str | Sequence[str] = (), max_rows: int | None = None) -> Any:
@@ -92,13 +98,8 @@ def fit_on(spec: FeedSpec, exclude: str | Sequence[str] = (), max_rows: int | No
     table = Output(sample).load()
     frame = features_frame(table)
     fitted = fit_encoder(frame, _excluded(frame, exclude), _is_positional(spec, frame))
-    fitted.n_rows_ = table.rows
+    fitted.n_rows_ = len(sample.plan.source)
     fitted.target_classes_ = _target_classes(table, None if sample is spec else spec)
-    if limit < total and max_rows is None:
-        warn(
-            f"fit_preprocessor has fitted on a random sample of {limit:,} of the feed's "
-            f"{total:,} rows. To choose the size, pass max_rows."
-        )
     return fitted
 
 

@@ -185,6 +185,7 @@ _SHARED_CODES = (
         "model-input",
         "error",
         "The model does not take the features' keys, shapes or types.",
+        remedies=(Remedy.PREPROCESS,),
         needs_model=True,
         supersedes=("ragged", "class-imbalance"),
         blames_steps=False,
@@ -195,6 +196,7 @@ _SHARED_CODES = (
         "The target does not fit the output and the loss: one-hot against class numbers, the "
         "wrong width or type, `(n,)` broadcast against `(n, 1)`, or values that the output "
         "cannot reach. Several labels a row, for a loss that takes one, are a warning.",
+        remedies=(Remedy.PREPROCESS,),
         needs_model=True,
         supersedes=("ragged", "class-imbalance"),
         blames_steps=False,
@@ -222,6 +224,7 @@ _SHARED_CODES = (
         "warning",
         "Values of 1,000 or more, or pixels from 0 to 255, reach a layer with weights, and the "
         "model normalises them neither before that layer nor right after it.",
+        remedies=(Remedy.PREPROCESS,),
         is_grave=True,
         needs_model=True,
         blames_steps=False,

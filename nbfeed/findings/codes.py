@@ -17,6 +17,7 @@ class Remedy(Enum):
     MAKE_MISSING = auto()
     MERGE_SPELLINGS = auto()
     NUMBER_KEYS = auto()
+    PREPROCESS = auto()
     RENAME_FEATURES = auto()
     REORDER = auto()
     SKIP_DAMAGE = auto()

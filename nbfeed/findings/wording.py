@@ -12,6 +12,8 @@ from nbfeed.findings.text import FilePath, Part, Text
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = _short.maxlong = 80
 
+PREPROCESSING = "split first, and use feed.transform(nbfeed.fit_preprocessor(train)) on each part"
+
 
 def quote(value: object) -> str:
     """A bounded literal with control characters escaped."""

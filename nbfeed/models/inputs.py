@@ -6,7 +6,7 @@ import numpy as np
 
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import joined, names, quote
+from nbfeed.findings.wording import PREPROCESSING, joined, names, quote
 from nbfeed.models.chain import ArrayInfo
 from nbfeed.models.network import Layout, Network, Run
 from nbfeed.models.ranges import Range
@@ -95,7 +95,7 @@ def _diagnosis(
     takes_text = any(info.dtype == "string" for info in declared)
     non_numeric = [info.name for info in actual if info.dtype == "object" or "time" in info.dtype]
     if non_numeric and not takes_text and not run.trace.layer_mismatch:
-        advice = "make numbers of it, with an encoder fitted on the training rows, or drop it"
+        advice = f"to make numbers of it, {PREPROCESSING}; or drop it"
         return non_numeric, takes if declared else "the model takes numbers", advice
     if run.trace.layer_mismatch is not None:
         return (keys, *run.trace.layer_mismatch)
@@ -111,8 +111,8 @@ def _diagnosis(
             )
             return keys, "the model takes one array, and not a dict", advice
         advice = (
-            "stack them in a map, with np.column_stack(list(features.values())), or give the "
-            "model one input for each key"
+            f"for one scaled matrix, {PREPROCESSING}; or stack them in a map, with "
+            "np.column_stack(list(features.values())); or give the model one input for each key"
         )
         return keys, takes if declared else "the model takes one array", advice
     if (

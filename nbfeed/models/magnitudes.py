@@ -117,7 +117,10 @@ def _unscaled_finding(
             advice += ", or start the model with Rescaling(1 / 255)"
     else:
         first = "a Normalization layer, adapted to them" if is_keras else "nn.BatchNorm1d"
-        advice = f"standardise by the training rows' statistics, or start the model with {first}"
+        advice = (
+            "standardise by the training rows' statistics, as nbfeed.fit_preprocessor "
+            f"does, or start the model with {first}"
+        )
     return finding(
         "unscaled-input",
         f"{columns} {verb} {layer} unscaled, with values as large as {peak:,.0f}",

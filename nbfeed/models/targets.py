@@ -4,7 +4,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import names, quote
+from nbfeed.findings.wording import PREPROCESSING, names, quote
 from nbfeed.kinds.tokens.codes import SHIFTED_LABELS
 from nbfeed.kinds.tokens.keys import INPUT_IDS
 from nbfeed.models.chain import batch_shape, shape_text
@@ -42,7 +42,7 @@ def described(array: Array, rows: int) -> str:
 def _target_problem(call: LossCall, rows: int) -> tuple[str, str] | None:
     output, target, loss = call.output, call.target, call.name
     if target.dtype.kind not in "biuf":
-        return f"but {loss} takes numbers", "number the classes first, as with pd.factorize"
+        return f"but {loss} takes numbers", f"to number the classes, {PREPROCESSING}"
     if not output.ndim:
         return f"but {loss} takes a value for each row", "leave the reduction to the loss"
     diagnosis = (

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.report import UNCHECKED_MODEL
-from nbfeed.findings.wording import names
+from nbfeed.findings.wording import PREPROCESSING, names
 from nbfeed.models import bounds
 from nbfeed.models.bounds import Bound
 from nbfeed.models.chain import ArrayInfo, Link, batch_shape
@@ -205,7 +205,7 @@ class Trial:
             message = f"{shapes}, but {loss.name} raised {error_line(error)}"
             advice = "give the target the shape and type that the loss takes, or change the output"
             if target.dtype == object:
-                advice = "number the classes first, as with pd.factorize"
+                advice = f"to number the classes, {PREPROCESSING}"
             yield finding("model-target", message, advice, keys=loss.keys)
         elif error is not None:
             self.unchecked[f"the loss, as it raised {error_line(error)}"] = _LOSS_LINKS

@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from nbfeed.export.write import part_path
@@ -55,6 +56,9 @@ def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> s
     if form is not None and (rules := session.checker.named_rules) is not None:
         after = definitions([rules]) + after
     choices = [f"{name} = {name}{call}" for call in script.calls]
+    if (preprocessed := session.model.feed.preprocessed) is not None:
+        choices += preprocessed.lines(partial(_free_name, script=script))
+        name = _free_name("train", script)
     batching = [f"{name} = {name}{call}" for call in controls.calls]
     # An export of each row once is of the feed before it is bucketed or cut into replicas.
     rest = batching + after if form and form.as_fed else after + batching
@@ -72,6 +76,7 @@ def export_inputs(session: Session, form: ExportForm) -> list[str]:
     return [
         *script.lines,
         *script.calls,
+        str(session.edits.is_preprocessed),
         *(session.controls.calls if form.as_fed else ()),
         _feed(script) if form.as_fed or script.is_feed else script.arguments,
         _export(session, script, form),
@@ -98,8 +103,10 @@ def _feed(script: Script) -> str:
 
 
 def _export(session: Session, script: Script, form: ExportForm) -> str:
-    needs_feed = script.is_feed or bool(script.calls or form.split)
-    data = _free_name("feed", script) if form.as_fed or needs_feed else script.arguments
+    is_preprocessed = session.edits.is_preprocessed
+    needs_feed = script.is_feed or is_preprocessed or bool(script.calls or form.split)
+    feed = _free_name("train" if is_preprocessed else "feed", script)
+    data = feed if form.as_fed or needs_feed else script.arguments
     if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
         current = script.options or session.model.feed.spec().plan.options
         once = "".join(f", {key}={value}" for key, value in _ONCE.items() if current[key] != value)
@@ -119,6 +126,11 @@ def _export(session: Session, script: Script, form: ExportForm) -> str:
     if not form.split:
         head = f"{_free_name('result', script)} = nbfeed.write_tfrecord"
         return _call(head, f"{form.path!r}, {data}{data_options}", options)
+    if is_preprocessed:
+        return "\n".join(
+            _call("nbfeed.write_tfrecord", f"{path!r}, {part}{data_options}", options)
+            for path, part in zip(form.paths, [data, _free_name("test", script)], strict=True)
+        )
     parts = _free_name("parts", script)
     by = {"stratify": session.model.rows.table.schema.targets[0]} if form.stratify else {}
     lines = [_call(f"{parts} = {data}.split", repr(form.fractions), by)]

@@ -23,6 +23,7 @@ from nbfeed.storage.store_paths import AnyPath
 from nbfeed.views.checker import Checks
 from nbfeed.views.grid import GridColumn, grid_of, source_grid
 from nbfeed.views.hidden_arrays import Reading
+from nbfeed.views.preprocessing import PREPROCESS, Preprocessed
 from nbfeed.views.recipe import Fix, Offer, Script
 from nbfeed.views.record_grid import RecordGrid
 
@@ -39,8 +40,13 @@ class Edits:
     host: int = 0
 
     @property
+    def is_preprocessed(self) -> bool:
+        return PREPROCESS in self.fixes
+
+    @property
     def encodings(self) -> Encodings:
-        return dict(fix.encoding for fix in self.fixes if fix.encoding is not None)
+        start = self.fixes.index(PREPROCESS) if self.is_preprocessed else 0  # it replaces the keys
+        return dict(fix.encoding for fix in self.fixes[start:] if fix.encoding is not None)
 
     def select_rows(self, spec: FeedSpec) -> FeedSpec:
         """`spec` with only the rows that the fixes keep."""
@@ -94,6 +100,7 @@ class FeedSource:
     encodings: Encodings
     path: AnyPath | None = None  # the file or folder that the user named
     part: str | None = None  # describes the rows, if they are only a part of the input
+    preprocessed: Preprocessed | None = None  # if set, `spec` gives its training part
 
     def mask_of(self, positions: Array) -> Array:
         """A mask over the feed's rows that is true at these source positions."""
@@ -106,6 +113,7 @@ class Editing:
 
     can_choose_rows: bool = False
     can_choose_target: bool = False
+    can_preprocess: bool = False
     offers: Callable[[Finding], list[Offer]] = lambda _: []
     can_skip_damage: Callable[[], bool] = lambda: False
 

@@ -103,3 +103,14 @@ def test_windows_have_a_timeline_and_plots_that_follow_the_batch(lab):
     expect(panel.locator(".windows .horizon")).to_have_count(4)
     click(panel, "Next batch")
     expect(panel.get_by_role("img", name="y in row 4: 4 to 13")).to_be_visible()
+
+
+def test_encoding_names_the_features_and_fixes_the_exports_split(lab):
+    lab.notebook("nbfeed.inspect({'city': ['Oslo', 'Rome'] * 5, 'y': np.arange(10)}, 'y')")
+    panel = open_tab(lab.widget(), "Batches")
+    panel.get_by_role("button", name="Encode for a model").dblclick()
+    expect(lab.widget()).to_contain_text("Fitted on 8 training rows. 2 test rows held out")
+    expect(panel).to_contain_text("city_Rome")
+    split = open_tab(lab.widget(), "Export").get_by_role("combobox", name="Split")
+    expect(split).to_have_value("80/20")
+    expect(split).to_be_disabled()

@@ -128,6 +128,19 @@ def test_ordered_classes_keep_their_order_and_numeric_targets_stay():
         assert Feed(x, y).transform(fit_preprocessor(Feed(x, y))).batch(0)[1].tolist() == expected
 
 
+def test_an_export_keeps_the_names_of_the_classes(tmp_path):
+    feed = Feed({"a": [1, 2, 3], "y": ["yes", "no", "yes"]}, "y", batch_size=2)
+    nbfeed.write_tfrecord(tmp_path / "t", feed.transform(fit_preprocessor(feed)))
+    assert nbfeed.open_tfrecord(tmp_path / "t").schema["y"].class_names == {0: "no", 1: "yes"}
+
+
+def test_rare_ones_among_many_categories_share_a_column():
+    pairs = [f"p{n // 2}" for n in range(200)]
+    fitted = fit_preprocessor(Feed({"pair": pairs, "shop": ["big"] * 50 + pairs[:150]}))
+    assert list(fitted.get_feature_names_out()) == ["shop_big", "shop_infrequent_sklearn"]
+    assert list(fitted.left_out_) == ["pair"]
+
+
 def test_names_that_clash_stay_apart():
     feed = Feed({"sex": ["male", "female"], "sex_male": [0.5, 2]})
     assert len(set(fit_preprocessor(feed).get_feature_names_out())) == 3

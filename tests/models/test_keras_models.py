@@ -133,7 +133,7 @@ FAULTS = {
     ),
     "text": (
         "model-input",
-        "an encoder fitted on the training rows",
+        "fit_preprocessor(train)",
         lambda k: (
             pd.DataFrame(X[:, :3]).assign(c=["a", "b"] * 150),
             BITS,
@@ -173,7 +173,7 @@ FAULTS = {
     ),
     "class names": (
         "model-target",
-        "factorize",
+        "fit_preprocessor(train)",
         lambda k: (X, np.array(["a", "b"])[BITS], dense(k, 2, "softmax", SPARSE)),
     ),
     "out of reach": (

@@ -103,6 +103,9 @@ export function App({ actions, onChecked, ...host }: AppProps) {
           {state.tabs.map((name) => (
             <div role="tabpanel" aria-label={name} hidden={name !== tab}>
               {state.can_skip_damage && (name === "Batches" || name === "Export") && <Damage />}
+              {state.offers_preprocessing && (name === "Checks" || name === "Batches") && (
+                <PreprocessingOffer />
+              )}
               {name === "Data" && <ReadingNote />}
               {visited.includes(name) && <Paused isPaused={name !== tab}>{panels[name]}</Paused>}
             </div>
@@ -198,6 +201,19 @@ function Damage() {
   );
 }
 
+function PreprocessingOffer() {
+  const { change } = useSession();
+  return (
+    <Notice level="info">
+      Most models take only numbers, with none missing. An encoder can be fitted on the training
+      rows, without the test rows.
+      <div class="choices">
+        <Action onAct={() => change("preprocess", {})}>Encode for a model</Action>
+      </div>
+    </Notice>
+  );
+}
+
 function Fixes() {
   const { state, change } = useSession();
   return (
@@ -209,6 +225,7 @@ function Fixes() {
       <Action class="link" onAct={() => change("undo", {})}>
         Undo
       </Action>
+      {state.preprocessed && <span class="muted">{state.preprocessed.note}</span>}
     </section>
   );
 }

@@ -90,7 +90,8 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
         <label>
           <span>Split</span>
           <select
-            value={form.split}
+            value={state.preprocessed?.split ?? form.split}
+            disabled={state.preprocessed !== null}
             onChange={(event) => edit({ split: event.currentTarget.value })}
           >
             <option value="">none</option>
@@ -99,7 +100,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
             ))}
           </select>
         </label>
-        {form.split && state.can_stratify && (
+        {form.split && state.can_stratify && !state.preprocessed && (
           <Toggle
             label="Stratify"
             isOn={form.stratify}
@@ -129,7 +130,9 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
                 {form.as_fed
                   ? "In the order of the batches, epochs included."
                   : `Each row once, in ${estimate.is_bucketed ? "buckets" : "source order"}.`}{" "}
+                {state.preprocessed?.split && "The test rows go to a file of their own. "}
                 {form.split &&
+                  !state.preprocessed &&
                   `Split at random into train${form.split.split("/").length > 2 ? ", validation" : ""} and test files.`}{" "}
                 {estimate.note}
               </span>{" "}

@@ -12,7 +12,7 @@ from nbfeed.columns import Array
 from nbfeed.columns.batch import loose_array, object_array
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.findings import DataError, Finding, finding
-from nbfeed.findings.wording import names, quote
+from nbfeed.findings.wording import PREPROCESSING, names, quote
 
 VARIED_AXES = (
     "cells that vary beyond their first axis",
@@ -150,12 +150,12 @@ def _diagnosis(array: Any, framework: Framework) -> tuple[str, str]:
     if isinstance(sample, bytes):
         return "bytes", "decode them, with feed.decode_images or in a map; or drop the column"
     if isinstance(sample, str):
-        return "text", (
-            "split first, and then number it in a map by the values of the training part, as with "
-            "scikit-learn's OneHotEncoder; or drop the column"
-        )
+        return "text", f"to make numbers of it, {PREPROCESSING}; or drop the column"
     if array.dtype.kind == "O":
-        return "missing values or Python objects", (
-            "fill what is missing, convert it to float32 in a map, or drop the column"
+        return (
+            "missing values or Python objects",
+            f"to fill and convert them, {PREPROCESSING}; or drop the column",
         )
+    if array.dtype.kind in "mM":
+        return str(array.dtype), f"to make numbers of it, {PREPROCESSING}; or drop the column"
     return str(array.dtype), "turn it into numbers in a map, or drop it"

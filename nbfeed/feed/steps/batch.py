@@ -5,7 +5,7 @@ tell NaN from a missing cell. So a batch remembers the column behind each array,
 that a map has made or changed have their types inferred.
 """
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -39,6 +39,7 @@ class Batch:
     prepared: Array | None = None
     error: Exception | None = None
     _frozen: Table | None = None
+    _numbered_target: tuple[Any, Mapping[str | None, Iterable[Any]]] = None, {}
     _named_matrix: tuple[Any, Sequence[str] | None] = None, None
 
     def __init__(
@@ -112,6 +113,10 @@ class Batch:
     def replaced_features(self, matrix: Array, names: Sequence[str] | None) -> None:
         """Record that a step has made this matrix of the features."""
         self._named_matrix, self.prepared, self._frozen = (matrix, names), None, None
+
+    def numbered_target(self, classes: Mapping[str | None, Iterable[Any]]) -> None:
+        """Record the classes that its targets now number. The key None is the only target."""
+        self._numbered_target = self.value[1], classes
 
     def remember(self, array: Array, column: Column) -> None:
         self._known[id(array)] = array, column
@@ -201,7 +206,16 @@ class Batch:
         is_kept = role is Role.TARGET or self._behind(x) is not None
         if schema.forms[role] == "array" and is_kept and key is not None and key not in schema:
             column = column.changed(name=key)
-        return as_in_source(column, self._schema)
+        column = as_in_source(column, self._schema)
+        target, classes = self._numbered_target
+        if role is Role.TARGET and classes and self.value[1] is target:
+            labels = classes.get(
+                column.key, classes.get(None, ()) if len(schema.targets) == 1 else ()
+            )
+            column = column.changed(
+                classes=tuple(enumerate(map(str, labels))) or column.field.classes
+            )
+        return column
 
 
 def _length(value: Any) -> int | None:

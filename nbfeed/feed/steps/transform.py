@@ -99,6 +99,7 @@ class Transform(Step):
         elif len(batch.value) > 1 and self.classes:
             target = self._numbered(batch.value[1], batch.target_name)
             batch.value = matrix, target, *batch.value[2:]
+            batch.numbered_target(self.classes)
         else:
             batch.value = matrix, *batch.value[1:]
         batch.replaced_features(matrix, self.feature_names)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from nbfeed.checks.types import type_findings
+from nbfeed.checks.types import stops_batching, type_findings
 from nbfeed.columns import Column, Table
 from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.columns.row_measures import spread_rows
@@ -40,6 +40,7 @@ from nbfeed.views.model import (
     column_facts,
     sample_of,
 )
+from nbfeed.views.preprocessing import Preprocessed, can_preprocess
 from nbfeed.views.recipe import Named, Recipe, Script, definitions
 
 _MAX_HASHED_BYTES = 512 << 20
@@ -96,6 +97,8 @@ def data_input(x: Named, y: Named, features: Table, checker: Checker) -> BuildMo
             table = collect(*(values := recipe.run()))
         script = Script(definitions(recipe.sides) + recipe.lines(), recipe.arguments())
         model = _model(FeedSpec.of(MemorySource(table)), edits, script, checker, watcher)
+        if edits.is_preprocessed:  # the findings are now about its output
+            return model
         schema = model.rows.table.schema  # a later fix may have dropped an encoded column
         model.feed = replace(
             model.feed, encodings={k: e for k, e in edits.encodings.items() if k in schema}
@@ -114,16 +117,20 @@ def data_input(x: Named, y: Named, features: Table, checker: Checker) -> BuildMo
 def _model(
     whole: FeedSpec, edits: Edits, script: Script, checker: Checker, watcher: "_ChangeWatcher"
 ) -> ViewModel:
-    spec, source = edits.select_rows(whole), whole.source
+    chosen, source = edits.select_rows(whole), whole.source
+    preprocessed = Preprocessed.of(chosen) if edits.is_preprocessed else None
+    spec = chosen if preprocessed is None else preprocessed.train
     first_rows = source.rows if source.is_in_memory else min(source.rows, PAGE_ROWS)
     table = source.take(slice(0, first_rows)).storable()
+
+    is_feed = script.is_feed or preprocessed is not None
 
     def check(job: Job[Any]) -> CheckResult:
         watcher.original()  # so that the fingerprint is of the values that get checked
         if not source.is_in_memory:
             with suppress(DataError):  # the checks will report it
                 model.rows = _shown_rows(spec, sample_of(each_row_once(spec)))
-        if script.is_feed:
+        if is_feed:
             return checker.check_feed(job, spec, edits.encodings)
         return checker.check_rows(job, distinct_rows(spec), edits.encodings)
 
@@ -134,13 +141,17 @@ def _model(
     is_whole = len(spec.plan.source) == table.rows and not spec.steps
     early_report = Report(tuple(type_findings(table)) if is_whole else ())
     is_quick = table.rows == source.rows and not spec.steps and is_small(table)
+    is_table = not stops_batching(source.outline) and can_preprocess(spec)
     model = ViewModel(
         _shown_rows(spec, table),
-        Checks(checker.job(check), early_report, is_quick, script.is_feed),
+        Checks(checker.job(check), early_report, is_quick, is_feed),
         FeedSource(
-            valid_spec, lambda: replace(script, calls=edits.selection_calls(spec)), edits.encodings
+            valid_spec,
+            lambda: replace(script, calls=edits.selection_calls(chosen)),
+            edits.encodings,
+            preprocessed=preprocessed,
         ),
-        Editing(can_choose_rows=True),
+        Editing(can_choose_rows=preprocessed is None, can_preprocess=is_table),
         watcher.has_changed,
     )
     return model

@@ -88,6 +88,8 @@ class BatchesTab(Tab):
         if spec.steps:
             after = _array_stage(*self._arrays(number), start, first_column)
             title = f"After {', '.join(map(str, spec.steps))}"
+            if (batch := self._after_steps(number)).feature_names is not None:
+                title += f", whose features are one matrix, {_tensor_type(batch.sides()[0])}"
             stages = [replace(stages[0], title="Before"), replace(after, title=title)]
         return BatchView(number, count, note, self._with_text(number, stages), left_out)
 
@@ -174,6 +176,9 @@ class BatchesTab(Tab):
             return kept.batches[number].all_arrays(), set()
         batch = self._after_steps(number)
         arrays = batch.flattened().all_arrays()
+        if (names := batch.feature_names) is not None:  # show the matrix's columns by name
+            matrix = arrays.pop((Role.FEATURE, BARE_KEYS[Role.FEATURE]))
+            arrays = {(Role.FEATURE, name): matrix[:, n] for n, name in enumerate(names)} | arrays
         if not any(field.type.zone for field in self.session.spec().source.schema.fields):
             return arrays, set()
         schema = batch.table().schema

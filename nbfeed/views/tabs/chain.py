@@ -8,7 +8,7 @@ from nbfeed.models.chain import ArrayInfo, Chain, Link
 from nbfeed.views.cells import shown_label
 
 _MAX_LISTED_ARRAYS = 4
-_STACKING_NOTE = "needs one matrix, but a feed gives a dict: stack the columns in a map"
+_STACKING_NOTE = "needs one matrix, but a feed gives a dict: use feed.transform"
 
 
 @dataclass(frozen=True)

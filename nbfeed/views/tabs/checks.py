@@ -15,15 +15,17 @@ from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Display, Remedy, Severity
 from nbfeed.findings.entries import cells_of, entries_of
 from nbfeed.findings.summary import summary_rows
-from nbfeed.findings.wording import counted, joined
+from nbfeed.findings.wording import counted, joined, names
 from nbfeed.views.cells import clipped, shown_label
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.filters import finding_key, handles_of
 from nbfeed.views.fixes import encoding_offers
 from nbfeed.views.grid import by_handle
-from nbfeed.views.model import ViewModel
+from nbfeed.views.model import Edits, ViewModel
+from nbfeed.views.preprocessing import PREPROCESS, needs_encoding
 from nbfeed.views.recipe import SKIP_DAMAGE, Fix, Offer
 from nbfeed.views.requests import Index, request
+from nbfeed.views.session import Session
 from nbfeed.views.tabs.chain import ChainPart, chain_view
 from nbfeed.views.tabs.tab import State, Tab
 
@@ -122,7 +124,7 @@ class ChecksTab(Tab):
     def fix(self, finding: Index, label: str) -> State:
         """Apply the fix with this `label` to the finding at this position."""
         for chosen in self.session.report().findings[finding : finding + 1]:
-            for offer in _offers(self.session.model, chosen):
+            for offer in _offers(self.session, chosen):
                 if offer.label == label:
                     return self.add_fix(offer.make())
         raise ValueError("That finding has changed. Choose the fix again.")
@@ -131,6 +133,13 @@ class ChecksTab(Tab):
     def skip_damage(self) -> State:
         can_skip = self.session.model.editing.can_skip_damage()
         return self.add_fix(SKIP_DAMAGE) if can_skip else self.current_state()
+
+    @request(verifies_data=True)
+    def preprocess(self) -> State:
+        """Split the rows, and make numbers of them. A second click changes nothing."""
+        if not self.session.model.editing.can_preprocess:
+            return self.current_state()
+        return self.add_fix(_preprocessing(self.session.edits))
 
     @request()
     def undo(self) -> State:
@@ -141,7 +150,7 @@ class ChecksTab(Tab):
     def _view(
         self, position: int, finding: Finding, columns: dict[str, Column], entry: EntryView | None
     ) -> FindingView:
-        model, rows = self.session.model, self.session.model.rows
+        rows = self.session.model.rows
         has_rows = rows.can_show_findings and not definition_of(finding).loses_records
         mixed_handles = rows.records.mixed_handles(finding) if rows.records else []
         return FindingView(
@@ -155,7 +164,9 @@ class ChecksTab(Tab):
             rows.numbers(np.array(finding.rows, np.int64)).tolist() if has_rows else [],
             handles_of(finding, columns) + mixed_handles,
             _diagram(finding, rows.table),
-            [] if self.session.is_shared else [offer.label for offer in _offers(model, finding)],
+            []
+            if self.session.is_shared
+            else [offer.label for offer in _offers(self.session, finding)],
             entry,
             [clipped(cell, 1000) for cell in cells_of(finding)] if entry else [],
         )
@@ -185,8 +196,15 @@ def _diagram(finding: Finding, table: Table) -> KeyDiagram | None:
     return diagram
 
 
-def _offers(model: ViewModel, finding: Finding) -> list[Offer]:
+def _offers(session: Session, finding: Finding) -> list[Offer]:
+    model = session.model
+    if session.edits.is_preprocessed:
+        return []
     offers = [*model.editing.offers(finding), *encoding_offers(finding, model.rows.table)]
+    if model.editing.can_preprocess and Remedy.PREPROCESS in definition_of(finding).remedies:
+        fields = (field for field in model.rows.table.schema.fields if field.name in finding.keys)
+        if any(field.is_feature or needs_encoding(field) for field in fields):
+            offers.append(Offer(PREPROCESS.label, partial(_preprocessing, session.edits)))
     if model.editing.can_choose_rows and model.rows.step_output is None:
         if Remedy.DROP_REPEATS in definition_of(finding).remedies:
             offers.append(Offer("Drop the repeats", partial(_drop_repeats, model)))
@@ -199,6 +217,15 @@ def _can_drop_rows(finding: Finding) -> bool:
     """Whether the fault is in some rows alone, as with a bad box, and all of them are known."""
     lists_its_rows = finding.severity != "info" and any(mark.rows for mark in marks_of(finding))
     return lists_its_rows or Remedy.DROP_ROWS in definition_of(finding).remedies
+
+
+def _preprocessing(edits: Edits) -> Fix:
+    if filled := [fix.filled for fix in edits.fixes if fix.filled is not None]:
+        raise ValueError(
+            f"The value that fills {names(filled, 3)} came from all rows, so it would leak the "
+            "test rows. Undo that fix first: encoding fills features from the training rows."
+        )
+    return PREPROCESS
 
 
 def _drop_rows(model: ViewModel, finding: Finding) -> Fix:

@@ -128,6 +128,8 @@ class ExportTab(Tab):
         if (shown := without_secrets(path := path.strip())) != path:
             self._path_with_keys = as_path(path)
         stratify = stratify and bool(percents)
+        if (preprocessed := self.session.model.feed.preprocessed) is not None:
+            percents, stratify = preprocessed.percents, False
         return self._start(
             ExportForm(shown, count, compression or None, as_fed, overwrite, percents, stratify)
         )
@@ -200,7 +202,9 @@ class ExportTab(Tab):
             return ExportStatus("exists", text, form=form, files=files)
         self.cancel_window = CancelWindow()
         self._form, self._inputs = form, export_inputs(session, form)
-        work = partial(_export, spec, paths, form, settings, self._part(spec), self.cancel_window)
+        test = None if feed.preprocessed is None else feed.preprocessed.test
+        specs = [spec] if test is None else [spec, test]
+        work = partial(_export, specs, paths, form, settings, self._part(spec), self.cancel_window)
         session.export_job, session.export_count = Job(work), session.export_count + 1
         session.export_job.finishes_within(PATIENCE_SECONDS)
         return self.export_status()
@@ -235,7 +239,7 @@ def _refuse_to_replace(existing: list[AnyPath], inspected: list[AnyPath]) -> Non
 
 
 def _export(
-    spec: FeedSpec,
+    specs: list[FeedSpec],
     paths: list[AnyPath],
     form: ExportForm,
     settings: Settings,
@@ -243,8 +247,8 @@ def _export(
     cancel_window: CancelWindow,
     job: Job[ExportStatus],
 ) -> ExportStatus:
-    specs, warnings = [spec], list[str]()
-    if form.split:
+    spec, warnings = specs[0], list[str]()
+    if len(specs) < len(paths):
         stratify = spec.source.schema.targets[0] if form.stratify else None
         specs, warnings = split(spec, form.fractions, stratify, None, None, 0)
 

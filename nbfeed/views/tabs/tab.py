@@ -3,16 +3,27 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.codes import Remedy
 from nbfeed.findings.report import headline, verdict
 from nbfeed.runtime.jobs import PATIENCE_SECONDS, error_text
 from nbfeed.views.controls import FeedOptions
 from nbfeed.views.explorer.filters import Query
 from nbfeed.views.hidden_arrays import Reading
+from nbfeed.views.preprocessing import needs_encoding
 from nbfeed.views.recipe import Fix
 from nbfeed.views.requests import TabName
 from nbfeed.views.session import Session
 
 _MAX_LIST_COLUMNS = 50
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What the fix that encodes the table has done. `split` is like "80/20", or else empty."""
+
+    note: str
+    split: str
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ class State:
     can_stratify: bool
     can_skip_damage: bool
     reading: Reading | None
+    offers_preprocessing: bool
+    preprocessed: Preprocessing | None
 
 
 class Tab:
@@ -81,6 +94,12 @@ def state_of(session: Session) -> State:
         text = f"{verdict(problems)} so far" if problems else "Checking"
     working, share = (None, None) if is_over else job.progress
     stage = "checked" if is_over else "counted" if rows.is_counted else "opened"
+    is_messy = any(map(needs_encoding, rows.table.schema.fields)) or any(
+        Remedy.FILL in definition_of(finding).remedies for finding in problems
+    )
+    preprocessed = None
+    if (parts := model.feed.preprocessed) is not None:
+        preprocessed = Preprocessing(parts.note, "/".join(map(str, parts.percents)))
     return State(
         revision=f"{session.revision} {stage}",
         tabs=[tab.name for tab in session.tabs.values() if tab.name],
@@ -107,4 +126,6 @@ def state_of(session: Session) -> State:
         can_stratify=len(rows.table.schema.targets) == 1,
         can_skip_damage=model.editing.can_skip_damage(),
         reading=None if model.files is None else model.files.reading(),
+        offers_preprocessing=model.editing.can_preprocess and is_messy,
+        preprocessed=preprocessed,
     )

@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support.judge import plain
+from support.views import ask, export, files, fix, refused, shown
+
+import nbfeed
+
+
+@pytest.fixture
+def df(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    age = np.where(np.arange(50) % 10, random.normal(40, 9, 50), np.nan)
+    city, label = random.choice(["Oslo", "Rome"], 50), random.choice(["no", "yes"], 50)
+    return pd.DataFrame({"age": age, "city": city, "same": 1, "label": label})
+
+
+def test_the_view_has_the_training_part_with_names_and_its_code_does_the_same(df, tmp_path):
+    train = df  # a name that the code must leave alone
+    widget = nbfeed.inspect(train, "label", batch_size=16, shuffle=True, seed=3)
+    assert ask(widget, "state")["offers_preprocessing"]
+    ask(widget, "preprocess")
+    state = ask(widget, "preprocess")
+    assert (state["fixes"], state["offers_preprocessing"]) == (["Encode for a model"], False)
+    assert state["preprocessed"]["note"] == (
+        "Fitted on 40 training rows. 10 test rows held out at random. Left out: 'same' (constant)."
+    )
+    after = ask(widget, "batch", number=0)["stages"][1]
+    assert after["title"].endswith("float32 (16, 4)")
+    names = ["target", "age", "missingindicator_age", "city_Oslo", "city_Rome"]
+    assert list(shown(after["page"])) == names
+
+    assert export(widget, "t.tfrecord", split="70/15/15")["form"]["split"] == [80, 20]
+    known, unknown = (nbfeed.Feed(f"t-{part}.tfrecord").batch(0)[0] for part in ("train", "test"))
+    assert (len(known), len(unknown)) == (40, 10)
+    assert abs(known[known[:, 1] == 0, 0].mean()) < 1e-6  # so no test row went into the mean
+
+    exported, scope = files(), {"train": df}
+    for name in exported:
+        (tmp_path / name).unlink()
+    exec(widget.code, scope)
+    for name in ("t-train.tfrecord", "t-test.tfrecord"):
+        assert files()[name] == exported[name]
+    assert plain(list(scope["train_1"])) == plain(list(widget.feed))
+    assert ask(widget, "undo")["offers_preprocessing"]
+    assert "fit_preprocessor" not in widget.code
+
+
+def test_a_fill_from_all_rows_must_be_undone_first(df):
+    widget = nbfeed.inspect(df, "label")
+    fix(widget, "missing-values", "Fill")
+    assert "would leak the test rows" in refused(widget, "preprocess")
+
+
+def test_a_training_part_is_not_split_again_and_a_test_part_is_never_fitted_on(df):
+    train, test = nbfeed.Feed(df, "label").split([0.6, 0.4])
+    widget = nbfeed.inspect(train)
+    assert ask(widget, "preprocess")["preprocessed"]["note"].startswith("Fitted on 30 training")
+    assert export(widget, "t.tfrecord", split="80/20")["form"]["split"] == []
+    assert ".split(" not in widget.code
+    assert ask(nbfeed.inspect(test), "preprocess")["fixes"] == []
+
+
+def test_clean_numbers_and_lists_get_no_offer(df):
+    for x in (df[["same"]], {"city": df["city"], "tokens": [[1]] * 50}):
+        assert not ask(nbfeed.inspect(x), "state")["offers_preprocessing"]
