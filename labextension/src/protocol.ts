@@ -42,6 +42,12 @@ export interface Reading {
   can_apply: boolean;
 }
 
+/** What the fix that encodes the table has done. `split` is like "80/20", or else empty. */
+export interface Preprocessing {
+  note: string;
+  split: string;
+}
+
 /** What the header shows, and what the tabs need to know of each other. */
 export interface State {
   revision: string;
@@ -69,6 +75,8 @@ export interface State {
   can_stratify: boolean;
   can_skip_damage: boolean;
   reading: Reading | null;
+  offers_preprocessing: boolean;
+  preprocessed: Preprocessing | null;
 }
 
 /** The state of a query. `query` has only the filters that still apply, each with a label. */
@@ -529,6 +537,7 @@ export interface Requests {
   findings: [{ start?: number }, Findings];
   fix: [{ finding: number; label: string }, State];
   skip_damage: [Record<string, never>, State];
+  preprocess: [Record<string, never>, State];
   undo: [Record<string, never>, State];
   set_options: [{ batch_size?: string; num_epochs?: string; shuffle?: boolean; seed?: string; drop_remainder?: boolean; shuffle_buffer?: string; bucket?: string; replicas?: string; replica?: string }, State];
   batch: [{ number: number; start?: number; first_column?: number }, BatchView];
