@@ -30,7 +30,7 @@ def tabulated(loaded: Loaded) -> Outcome:
         for row in range(loaded.rows)
     ]
     texts = [
-        [shown_label(name), *(cell_of(cell, is_utc).text for cell in cells)]
+        [shown_label(name), *(cell_of(cell, "UTC" if is_utc else None).text for cell in cells)]
         for name, is_utc, cells in columns
     ]
     return Outcome(_laid_out(texts, loaded.rows), {"records": records})

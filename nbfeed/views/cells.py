@@ -13,7 +13,7 @@ from nbfeed.findings.wording import counted, printable, quote, size
 from nbfeed.kinds import KINDS
 from nbfeed.kinds.drawing import Picture, normalized
 from nbfeed.kinds.kind import BadCellError
-from nbfeed.views.numbers import time_text
+from nbfeed.views.numbers import float_text, time_text
 
 _MAX_TEXT_LENGTH = 160
 _MAX_LABEL_LENGTH = 80
@@ -26,10 +26,11 @@ _SPARK_POINTS = 48
 @dataclass(frozen=True)
 class Cell:
     text: str
-    kind: Literal["number", "text", "missing", "other"] = "other"
+    kind: Literal["number", "time", "text", "missing", "other"] = "other"
     image: str | None = None
     spark: list[int | None] | None = None
     class_name: str | None = None
+    exact: str | None = None  # every digit of a number whose `text` is rounded
 
 
 def clipped(text: str, limit: int = _MAX_TEXT_LENGTH) -> str:
@@ -48,7 +49,7 @@ def shown_label(text: str, limit: int = _MAX_LABEL_LENGTH) -> str:
     return clipped(text, limit + 1)
 
 
-def cell_of(value: Any, is_utc: bool = False) -> Cell:
+def cell_of(value: Any, zone: str | None = None) -> Cell:
     if value is None or value is np.ma.masked:
         return Cell("None", "missing")
     if isinstance(value, str):
@@ -58,9 +59,9 @@ def cell_of(value: Any, is_utc: bool = False) -> Cell:
             return Cell(f"{picture.description}, {size(len(value))}", image=picture.url)
         return Cell(bytes_text(value))
     if isinstance(value, np.ndarray) and value.ndim:
-        return _array_cell(value, is_utc)
+        return _array_cell(value, zone)
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return Cell("NaT", "missing") if np.isnat(value) else Cell(time_text(value, is_utc))
+        return Cell("NaT", "missing") if np.isnat(value) else Cell(time_text(value, zone), "time")
     if isinstance(value, bool | np.bool_):
         return Cell(str(value))
     if isinstance(value, float | np.floating) and np.isnan(value):
@@ -68,6 +69,15 @@ def cell_of(value: Any, is_utc: bool = False) -> Cell:
     if isinstance(value, int | float | Decimal | np.number):
         return Cell(clipped(str(value)), "number")
     return Cell(quote(value))
+
+
+def rounded_cell(value: Any, zone: str | None = None) -> Cell:
+    """Like `cell_of`, but a float is rounded, as in a table."""
+    cell = cell_of(value, zone)
+    if cell.kind == "number" and isinstance(value, float | np.floating):
+        text = float_text(value)
+        return cell if text == cell.text else replace(cell, text=text, exact=cell.text)
+    return cell
 
 
 def with_class_name(cell: Cell, value: Any, names: Mapping[int, str]) -> Cell:
@@ -105,8 +115,8 @@ def _sparkline(cell: Array) -> list[int | None] | None:
     return [None if np.isnan(h) else round(h * 100) for h in normalized(cell[picked]).tolist()]
 
 
-def _array_cell(cell: Array, is_utc: bool) -> Cell:
-    text = _listed(cell, _LISTED_VALUES, is_utc)
+def _array_cell(cell: Array, zone: str | None) -> Cell:
+    text = _listed(cell, _LISTED_VALUES, zone)
     if cell.size > _LISTED_VALUES or cell.ndim > 2:
         text += f" {cell.shape}"
     if np.ma.is_masked(cell):
@@ -116,17 +126,17 @@ def _array_cell(cell: Array, is_utc: bool) -> Cell:
     return Cell(text, spark=_sparkline(cell))
 
 
-def element_text(value: Any, is_utc: bool = False) -> str:
+def element_text(value: Any, zone: str | None = None) -> str:
     if isinstance(value, bytes):
         return bytes_text(value)
-    return quote(value) if isinstance(value, str) else cell_of(value, is_utc).text
+    return quote(value) if isinstance(value, str) else cell_of(value, zone).text
 
 
-def _listed(cell: Any, limit: int, is_utc: bool) -> str:
+def _listed(cell: Any, limit: int, zone: str | None) -> str:
     if not (isinstance(cell, np.ndarray) and cell.ndim):
-        return element_text(cell, is_utc)
+        return element_text(cell, zone)
     length = max(cell[:1].size, 1)
-    shown = [_listed(part, min(length, limit), is_utc) for part in cell[: max(limit // length, 1)]]
+    shown = [_listed(part, min(length, limit), zone) for part in cell[: max(limit // length, 1)]]
     if len(cell) > len(shown):
         shown.append("…")
     return f"[{', '.join(shown)}]"

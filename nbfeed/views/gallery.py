@@ -1,13 +1,13 @@
 """Rows as a grid of pictures, with their boxes, masks and classes."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
-from itertools import islice
 
 import numpy as np
 
-from nbfeed.columns import Array, Table
+from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import DataError
 from nbfeed.kinds import KINDS, is_of_a_kind
 from nbfeed.kinds.drawing import Box, Overlay
@@ -18,12 +18,17 @@ MAX_TILES = 24
 
 _TILE_SIDE, _LARGE_SIDE = 192, 1024
 _MAX_SHOWN_BOXES = 200
-_MAX_PICTURE_COLUMNS = 8
+_MAX_PICTURE_COLUMNS = 200
+_IMAGE_NAME = re.compile(r"image|img|photo|picture|pixel|rgb", re.IGNORECASE)
+_LABEL_NAME = re.compile(r"mask|label|segment|annotation|depth", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Tile:
-    """One row's picture. With no `url`, `description` says why. Bad `boxes` come first."""
+    """One row's picture. With no `url`, `description` says why. Bad `boxes` come first.
+
+    `is_broken` tells an image that cannot be drawn from a value that was never meant as one.
+    """
 
     row: int
     url: str | None
@@ -35,6 +40,7 @@ class Tile:
     boxes: list[Box]
     box_count: int
     overlay: Overlay | None
+    is_broken: bool
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,17 @@ class Gallery:
 
 
 def picture_columns(table: Table) -> dict[str, CellKind]:
-    """The keys of the first columns that can be drawn, each with the kind that draws it."""
+    """The keys of the columns that can be drawn, with the main one first, and their kinds."""
     columns = table.columns if table.rows and table.is_aligned else ()
-    kinds = ((c.key, next((kind for kind in KINDS if kind.can_draw(c)), None)) for c in columns)
-    return dict(islice(((key, kind) for key, kind in kinds if kind), _MAX_PICTURE_COLUMNS))
+    kinds = ((c, next((kind for kind in KINDS if kind.can_draw(c)), None)) for c in columns)
+    ranked = sorted(((c, kind) for c, kind in kinds if kind), key=lambda pair: _rank(pair[0]))
+    return {column.key: kind for column, kind in ranked[:_MAX_PICTURE_COLUMNS]}
+
+
+def _rank(column: Column) -> tuple[bool, ...]:
+    """A sort key that puts photos before masks, and before matrices that only could be images."""
+    is_label = column.field.target or bool(_LABEL_NAME.search(column.key))
+    return is_label, not _IMAGE_NAME.search(column.key), len(column.type.shape) == 2
 
 
 def tile_places(start: int, count: int, is_large: bool, limit: int = MAX_TILES) -> Array:
@@ -79,12 +92,12 @@ def gallery_of(
 
 
 def _tiles(table: Table, key: str, kind: CellKind, numbers: Sequence[int], side: int) -> list[Tile]:
-    data = next(column.data for column in table.columns if column.key == key)
+    column = next(column for column in table.columns if column.key == key)
     all_boxes, files = kind.boxes(table, key), kind.file_names(table, key, slice(0, table.rows))
     labels, overlays, tiles = _labels(table), _overlays(table, key, side), []
     for row, number in enumerate(numbers):
         try:
-            picture = kind.draw(data.batch(slice(row, row + 1))[0], side)
+            picture = kind.draw(column.data.batch(slice(row, row + 1))[0], side)
             shown: tuple[str | None, str, int, int] = astuple(picture)
         except (BadCellError, DataError) as error:
             problem = error if isinstance(error, BadCellError) else "cannot be read"
@@ -92,9 +105,18 @@ def _tiles(table: Table, key: str, kind: CellKind, numbers: Sequence[int], side:
         file = None if (name := files[row]) is None else shown_label(os.path.basename(name))
         boxes = sorted(all_boxes[row], key=lambda box: box.fault is None)[:_MAX_SHOWN_BOXES]
         boxes = [replace(box, name=box.name and shown_label(box.name, 30)) for box in boxes]
-        box_count = len(all_boxes[row])
-        tiles.append(Tile(number, *shown, file, labels[row], boxes, box_count, overlays[row]))
+        box_count, is_broken = len(all_boxes[row]), not shown[0] and _is_image(column, kind, row)
+        tiles.append(
+            Tile(number, *shown, file, labels[row], boxes, box_count, overlays[row], is_broken)
+        )
     return tiles
+
+
+def _is_image(column: Column, kind: CellKind, row: int) -> bool:
+    """Whether a cell is meant as an image, going by its column or by its own first bytes."""
+    if column.data.files is not None or _IMAGE_NAME.search(column.key):
+        return True
+    return kind.recognises(replace(column, data=column.data.pick(slice(row, row + 1))))
 
 
 def _overlays(table: Table, key: str, side: int) -> list[Overlay | None]:

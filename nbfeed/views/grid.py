@@ -14,7 +14,7 @@ from nbfeed.columns import Array, Column, Table
 from nbfeed.kinds import KINDS
 from nbfeed.kinds.kind import BadCellError, CellKind
 from nbfeed.sources.source import RowSource
-from nbfeed.views.cells import THUMBNAIL_SIDE, Cell, cell_of, shown_label, with_class_name
+from nbfeed.views.cells import THUMBNAIL_SIDE, Cell, rounded_cell, shown_label, with_class_name
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
@@ -33,7 +33,7 @@ class GridColumn:
     is_target: bool
     length: int
     read: Callable[[Array], Array]
-    is_utc: bool = False
+    zone: str | None = None
     handle: str = ""
     is_extra: bool = False
     is_derived: bool = False
@@ -83,7 +83,7 @@ def grid_of(table: Table) -> list[GridColumn]:
             column.field.target,
             column.data.length,
             column.data.batch,
-            column.type.zone is not None,
+            column.type.zone,
             handle,
             column.key == table.schema.weights,
             class_names=column.field.label_names,
@@ -135,7 +135,8 @@ def page_of(
     listed = [n for n, column in enumerate(grid) if column.handle not in hidden]
     pinned = [n for n in listed if grid[n].is_target][:_MAX_PINNED_TARGETS]
     pinned += [n for n in listed if grid[n].is_extra][:_MAX_PINNED_TARGETS]
-    wanted = search.strip().casefold()
+    if wanted := search.strip().casefold():  # so that a target is found, and counted as a match
+        pinned = [n for n in pinned if wanted not in grid[n].key.casefold()]
     others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
     if len(others) > PAGE_COLUMNS:
         others.sort(key=lambda n: grid[n].handle not in leading)
@@ -153,7 +154,7 @@ def page_of(
 
 
 def _cell(column: GridColumn, value: Any) -> Cell:
-    cell = cell_of(value, column.is_utc)
+    cell = rounded_cell(value, column.zone)
     if url := column.picture(value, THUMBNAIL_SIDE):
         cell = replace(cell, image=url)
     return with_class_name(cell, value, column.class_names) if column.class_names else cell

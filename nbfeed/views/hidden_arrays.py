@@ -105,7 +105,7 @@ def raw_preview(
         cell = _arrays(block, key, raw, data.options.max_record_bytes)[0]
     except (SchemaMismatchError, ValueError) as error:
         return RawPreview(shapes, problem=str(error).rstrip(".") + ".")
-    return RawPreview(shapes, whole_value(cell, start, is_utc=False), open_call({key: raw}))
+    return RawPreview(shapes, whole_value(cell, start, zone=None), open_call({key: raw}))
 
 
 def fitting_shapes(count: int, integers: Mapping[str, int]) -> list[str]:

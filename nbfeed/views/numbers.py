@@ -1,11 +1,13 @@
 """Numbers, times and durations as people read them."""
 
 import math
+import re
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.stats.bins import seconds_per_tick
 
@@ -37,16 +39,40 @@ def rounded_text(number: Any, spread: float, digits: int = 4) -> str:
     return min(exact_text(number), f"{float(number):.{min(digits, 17)}g}", key=len)
 
 
-def time_text(time: Any, is_utc: bool = False, is_short: bool = False) -> str:
-    """A time or duration as text. `is_short` leaves out zero seconds, and midnight."""
+def float_text(number: Any) -> str:
+    """A float in a table: six decimals as in pandas, or six digits if it is small or huge."""
+    value = float(number)
+    rounded = round(value, 6) if 1 <= abs(value) < 1e16 else float(f"{value:.6g}")
+    return min(str(number), str(rounded), key=len)
+
+
+def time_text(time: Any, zone: str | None = None, is_short: bool = False) -> str:
+    """A time or duration as text. `is_short` leaves out zero seconds, and midnight with no zone.
+
+    A time with a `zone` comes in UTC, and is shown as the clocks there read, with their offset.
+    """
     if isinstance(time, np.timedelta64):
         return _duration_text(time)
+    time, offset = (time, "") if zone is None else _in_zone(time, zone)
     text = str(time)
     if "." in text:
         text = text.rstrip("0").rstrip(".")
     if is_short and text.count(":") == 2:
-        text = text.removesuffix(":00").removesuffix("" if is_utc else "T00:00")
-    return f"{text}Z" if is_utc else text
+        text = text.removesuffix(":00").removesuffix("" if offset else "T00:00")
+    return text + offset
+
+
+def _in_zone(time: np.datetime64, zone: str) -> tuple[np.datetime64, str]:
+    """The local time for a time in UTC, and its offset, such as `+01:00`."""
+    try:
+        in_utc: Any = pd.Timestamp(time.astype("datetime64[s]"), tz="UTC")
+        local = in_utc.tz_convert(zone)
+        shift, offset = local.utcoffset(), re.search(r"[+-][\d:]+$", local.isoformat())
+    except (KeyError, ValueError, OverflowError, NotImplementedError):  # no such zone, or year
+        return time, "Z"
+    if not (shift and offset):
+        return time, "Z"
+    return time + np.timedelta64(int(shift.total_seconds()), "s"), offset[0]
 
 
 def _duration_text(duration: np.timedelta64) -> str:

@@ -16,7 +16,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 Index = Annotated[int, msgspec.Meta(ge=0)]
 TabName = Literal["Data", "Checks", "Batches", "Example", "Export", "Parse code"]
 
-OMITTED_IF_NONE = ("image", "spark", "class_name")  # a page has hundreds of cells
+OMITTED_IF_NONE = ("image", "spark", "class_name", "exact")  # a page has hundreds of cells
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,14 @@ _MAX_ROWS, _MAX_COLUMNS, _MAX_FINDINGS, _MAX_CELL_LENGTH = 5, 12, 10, 40
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The replies that the UI needs for its first paint."""
+    """The replies that the UI needs for its first paint. It asks again for a page that is cut."""
 
     state: State
     explored: Explored
     page: Page
     summaries: list[Summary]
     findings: Findings
+    is_page_cut: bool = False
 
 
 def bounded(snapshot: Snapshot) -> Snapshot:
@@ -42,7 +43,8 @@ def bounded(snapshot: Snapshot) -> Snapshot:
         findings = replace(findings, items=findings.items[: len(findings.items) // 2])
     while _json_size(summaries) > _MAX_PAGE_BYTES // 2:
         summaries = summaries[: len(summaries) // 2]
-    return replace(snapshot, page=page, summaries=summaries, findings=findings)
+    is_page_cut = page is not snapshot.page
+    return Snapshot(snapshot.state, snapshot.explored, page, summaries, findings, is_page_cut)
 
 
 def as_text(snapshot: Snapshot, report: Report) -> str:

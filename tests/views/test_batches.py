@@ -120,11 +120,11 @@ def test_the_weights_and_the_target_are_on_every_page_of_a_wide_batch():
     ]
 
 
-def test_zoned_times_say_that_they_are_utc_before_and_after_a_step():
+def test_zoned_times_keep_their_zone_before_and_after_a_step():
     times = pd.to_datetime(["2024-03-01 09:00"]).tz_localize("Asia/Tokyo")
     widget = nbfeed.inspect(nbfeed.Feed({"at": times}).map(lambda x: x))
     pages = [stage["page"] for stage in ask(widget, "batch", number=0)["stages"]]
-    assert [shown(page)["at"][0][-1] for page in pages] == ["Z", "Z"]
+    assert [shown(page)["at"][0] for page in pages] == ["2024-03-01T09:00:00+09:00"] * 2
 
 
 @pytest.mark.parametrize(("shards", "shared"), [(3, [0, 0, 0]), (2, [300, 0, 300])])

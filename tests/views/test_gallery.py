@@ -174,3 +174,27 @@ def test_255_beside_0_alone_is_not_called_ignore_and_a_heat_map_is_no_mask():
     heat = np.random.default_rng(0).random((1, 30, 40))
     widget = nbfeed.inspect(np.array([picture()]), {"mask": heat})
     assert ask(widget, "gallery", start=0)["tiles"][0]["overlay"] is None
+
+
+def test_the_grid_opens_on_the_photos_and_gives_their_shapes():
+    columns = {
+        "boxes": [np.ones((9 + n, 8), np.float32) for n in range(2)],
+        "a_mask": [np.ones((20 + n, 30, 1), np.uint8) for n in range(2)],
+        "frame": [np.ones((20 + n, 30, 3), np.uint8) for n in range(2)],
+    }
+    nbfeed.write_tfrecord("t.tfr", columns, encodings=dict.fromkeys(columns, "tensor"))
+    view = viewer("t.tfr")
+    assert ask(view, "gallery", start=0)["keys"] == ["frame", "boxes", "a_mask"]
+    assert shown(ask(view, "page"))["shape"] == ["(20, 30, 3)", "(21, 30, 3)"]
+
+
+def test_every_column_of_pictures_is_on_offer():
+    widget = nbfeed.inspect({f"c{n}": np.zeros((2, 8, 8, 3)) for n in range(12)})
+    assert len(ask(widget, "gallery", start=0)["keys"]) == 12
+
+
+@pytest.mark.parametrize(("key", "is_text_broken"), [("attachment", False), ("image", True)])
+def test_only_what_is_meant_as_an_image_is_drawn_as_broken(key, is_text_broken):
+    cells = [encoded(), encoded()[:-40], b"a letter, and no picture"]
+    tiles = ask(nbfeed.inspect({key: cells}), "gallery", start=0)["tiles"]
+    assert [tile["is_broken"] for tile in tiles] == [False, True, is_text_broken]

@@ -90,3 +90,26 @@ def test_padding_is_distinguished_from_zeros_that_are_data():
     value = ask(nbfeed.inspect(feed), "batch_cell", number=0, stage=1, row=0, column=0)
     assert "padded from a length of 2" in value["description"]
     assert [line["padding"] for line in value["lines"]] == [8, 2]
+
+
+def test_a_table_rounds_floats_and_a_whole_value_does_not():
+    values = [3.2e-07, 1 / 3e7, 1234567.123456789, 2.0, 1e20 / 3, np.inf]
+    widget = nbfeed.inspect({"a": values, "b": np.full(6, 0.1, np.float32)})
+    assert shown(ask(widget, "page")) == {
+        "a": ["3.2e-07", "3.33333e-08", "1234567.123457", "2.0", "3.33333e+19", "inf"],
+        "b": ["0.1"] * 6,
+    }
+    assert ask(widget, "cell", row=1, column=handle(widget, "a"))["text"] == repr(1 / 3e7)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/St_Johns", "-03:00"])
+def test_times_are_shown_in_their_own_zone(zone):
+    times = pd.to_datetime(["2024-01-15 12:00", "2024-07-15 12:00"]).tz_localize(zone)
+    widget = nbfeed.inspect(nbfeed.Feed(pd.DataFrame({"at": times})).map(lambda x: x))
+    pages = [ask(widget, "page"), *(s["page"] for s in ask(widget, "batch", number=0)["stages"])]
+    assert [shown(page)["at"] for page in pages] == [[time.isoformat() for time in times]] * 3
+
+
+def test_a_search_for_a_column_finds_the_target():
+    widget = nbfeed.inspect({"a": [1, 2], "label": [0, 1]}, "label")
+    assert [ask(widget, "page", search=text)["matched"] for text in ("lab", "zz")] == [1, 0]

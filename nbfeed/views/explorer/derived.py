@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
-from nbfeed.columns.data import positions
+from nbfeed.columns.data import positions, sized_slices
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.kinds.kind import CellKind, DerivedColumn
 from nbfeed.schema.fields import Field
@@ -74,6 +74,15 @@ class Derivation:
             if column.field.label_names and not column.type.shape:
                 yield DerivedColumn("class", "text", 8, partial(_class_names, column))
         yield from self._kind.derived_columns(table, self._key, self._first)
+        pictures = next(column.data for column in table.columns if column.key == self._key)
+        if pictures.fault is None and len(shape := pictures.type.shape) > 1 and None in shape:
+            row_bytes = max(pictures.nbytes // max(pictures.length, 1), 8)
+            yield DerivedColumn("shape", "text", row_bytes, partial(_shapes, pictures))
+
+
+def _shapes(arrays: ColumnData, rows: Array) -> list[str | None]:
+    cells = (cell for part in sized_slices([arrays], rows) for cell in arrays.batch(part))
+    return [None if cell is None else str(cell.shape) for cell in cells]
 
 
 def _class_names(label: Column, rows: Array) -> list[str | None]:

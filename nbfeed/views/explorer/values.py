@@ -90,7 +90,7 @@ def as_cell(measured: Measure, value: Any) -> Any:
 def value_text(measured: Measure, value: Any, spread: float | None = None, digits: int = 4) -> str:
     """A `value` as text: exact, or with enough `digits` to tell apart values of this `spread`."""
     if is_time(measured):
-        return time_text(as_cell(measured, value), measured.type.zone is not None, is_short=True)
+        return time_text(as_cell(measured, value), measured.type.zone, is_short=True)
     if isinstance(value, str | bytes):
         return shown_label(value) if isinstance(value, str) else bytes_text(value)
     return exact_text(value) if spread is None else rounded_text(value, spread, digits)

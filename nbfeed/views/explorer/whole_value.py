@@ -49,10 +49,10 @@ class WholeValue:
     may_be_raw: bool = False
 
 
-def whole_value(value: Any, start: int, is_utc: bool, length: int | None = None) -> WholeValue:
+def whole_value(value: Any, start: int, zone: str | None, length: int | None = None) -> WholeValue:
     """The page of the cell `value` from `start`. `length` is its unpadded length, if known."""
     if isinstance(value, np.ndarray) and value.ndim and value.size:
-        return _array(value, start, is_utc, length)
+        return _array(value, start, zone, length)
     if isinstance(value, bytes):
         return _bytes(value, start)
     if isinstance(value, str | list | tuple | dict):
@@ -61,7 +61,7 @@ def whole_value(value: Any, start: int, is_utc: bool, length: int | None = None)
         page = _page("characters", start, len(text), _CHARACTERS_PER_PAGE)
         lines = text[page["start"] : page["stop"]].split("\n")
         return WholeValue(description, "\n".join(map(printable, lines)), **page)
-    cell = cell_of(value, is_utc)
+    cell = cell_of(value, zone)
     return WholeValue("missing" if cell.kind == "missing" else type(value).__name__, cell.text)
 
 
@@ -87,7 +87,7 @@ def _ascii(data: bytes) -> str:
     return "".join(chr(byte) if 32 <= byte < 127 else "." for byte in data)
 
 
-def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeValue:
+def _array(cell: Array, start: int, zone: str | None, length: int | None) -> WholeValue:
     """Show an array with a line for each vector along its last axis. Long vectors are wrapped."""
     is_wrapped = cell.ndim == 1 or cell.shape[-1] > _MAX_GRID_WIDTH
     width, flat = _WRAPPED_WIDTH if is_wrapped else cell.shape[-1], cell.reshape(-1)
@@ -99,7 +99,7 @@ def _array(cell: Array, start: int, is_utc: bool, length: int | None) -> WholeVa
     lines = []
     for offset in range(page["start"], page["stop"], width):
         index = np.unravel_index(offset, cell.shape)[: None if is_wrapped else -1]
-        values = [element_text(value, is_utc) for value in flat[offset : offset + width]]
+        values = [element_text(value, zone) for value in flat[offset : offset + width]]
         shades = [
             None if math.isnan(h) else round(100 * h)
             for h in heat[offset : offset + width].tolist()

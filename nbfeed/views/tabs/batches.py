@@ -1,6 +1,6 @@
 """The Batches tab: the feed's options, and each batch exactly as iteration yields it."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Unpack
@@ -101,8 +101,8 @@ class BatchesTab(Tab):
         if self.session.model.kept is None and not stage:
             spec = self.session.spec()
             cells = grid_of(spec.source.take(spec.plan.rows(number)[row : row + 1]))[column]
-            return whole_value(cells.read(np.arange(1))[0], start, cells.is_utc)
-        arrays, zoned_keys = self._arrays(number)
+            return whole_value(cells.read(np.arange(1))[0], start, cells.zone)
+        arrays, zones = self._arrays(number)
         ((_, key), array), length = list(arrays.items())[column], None
         of_kinds = {kind.mask_key(key) for kind in KINDS}
         for (_, name), mask in arrays.items():
@@ -110,7 +110,7 @@ class BatchesTab(Tab):
             if is_mask and mask.ndim == 2 and mask.shape == array.shape[:2]:
                 unmasked = int(mask[row].sum())
                 length = unmasked if mask[row, :unmasked].all() else None
-        return whole_value(np.atleast_1d(array)[row], start, key in zoned_keys, length)
+        return whole_value(np.atleast_1d(array)[row], start, zones.get(key), length)
 
     @request()
     def batch_gallery(
@@ -170,22 +170,22 @@ class BatchesTab(Tab):
             last = self._last_batch = spec, number, spec.batch(number)
         return last[2]
 
-    def _arrays(self, number: int) -> tuple[Arrays, set[str]]:
-        """A batch's arrays, and the keys of those with zoned times, which NumPy cannot mark."""
+    def _arrays(self, number: int) -> tuple[Arrays, dict[str, str]]:
+        """A batch's arrays, and the zones of those with times, which NumPy cannot mark."""
         if (kept := self.session.model.kept) is not None:
-            return kept.batches[number].all_arrays(), set()
+            return kept.batches[number].all_arrays(), {}
         batch = self._after_steps(number)
         arrays = batch.flattened().all_arrays()
         if (names := batch.feature_names) is not None:  # show the matrix's columns by name
             matrix = arrays.pop((Role.FEATURE, BARE_KEYS[Role.FEATURE]))
             arrays = {(Role.FEATURE, name): matrix[:, n] for n, name in enumerate(names)} | arrays
         if not any(field.type.zone for field in self.session.spec().source.schema.fields):
-            return arrays, set()
+            return arrays, {}
         schema = batch.table().schema
         return arrays, {
-            BARE_KEYS[field.role] if schema.forms[field.role] == "array" else field.name
-            for field in schema.fields
-            if field.type.zone
+            BARE_KEYS[f.role] if schema.forms[f.role] == "array" else f.name: f.type.zone
+            for f in schema.fields
+            if f.type.zone
         }
 
 
@@ -213,9 +213,7 @@ def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column
     return Stage(None, count, replace(page, rows=shown.tolist(), columns=typed))
 
 
-def _array_stage(
-    arrays: Arrays, zoned_keys: Collection[str], start: int, first_column: int
-) -> Stage:
+def _array_stage(arrays: Arrays, zones: Mapping[str, str], start: int, first_column: int) -> Stage:
     grid = [
         GridColumn(
             key,
@@ -223,7 +221,7 @@ def _array_stage(
             role is Role.TARGET,
             len(np.atleast_1d(array)),
             np.atleast_1d(array).__getitem__,
-            is_utc=key in zoned_keys,
+            zone=zones.get(key),
             is_extra=role is Role.WEIGHT,
         )
         for (role, key), array in arrays.items()

@@ -129,7 +129,7 @@ class DataTab(Tab):
         grid_column = next((c for c in explorer.grid if c.handle == column), None)
         if grid_column is None or row >= grid_column.length:
             raise ValueError("That cell is no longer there.")
-        value = whole_value(cell := grid_column.read(np.array([row]))[0], start, grid_column.is_utc)
+        value = whole_value(cell := grid_column.read(np.array([row]))[0], start, grid_column.zone)
         value = replace(value, image=grid_column.picture(cell, PICTURE_SIDE) or value.image)
         is_stored = explorer.rows.records is not None and column in explorer.source_handles
         may_be_raw = is_stored and isinstance(cell, bytes) and bool(cell) and value.image is None
