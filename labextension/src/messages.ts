@@ -17,10 +17,15 @@ export interface Reply {
   has_changed?: boolean;
 }
 
+export const INTERRUPTIONS = {
+  changed: "This cannot be shown until the view is refreshed, since the data has changed.",
+  gone: "This cannot be shown without the kernel.",
+};
+
 /** Thrown while no request can be answered. The view stays, under a notice that says why. */
 export class Interrupted extends Error {
-  constructor(readonly reason: "changed" | "gone") {
-    super(reason);
+  constructor(readonly reason: keyof typeof INTERRUPTIONS) {
+    super(INTERRUPTIONS[reason]);
   }
 }
 

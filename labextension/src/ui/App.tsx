@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { INTERRUPTIONS } from "../messages";
 import type { FindingView, TabName } from "../protocol";
 import { BatchesTab } from "./BatchesTab";
 import { ChecksTab } from "./ChecksTab";
@@ -41,11 +42,11 @@ export function App({ actions, onChecked, ...host }: AppProps) {
   }, [isChecked, state.revision, snapshot, onChecked]);
 
   const open = (name: TabName) => {
-    if (interruption !== null && !visited.includes(name)) return; // it would have nothing to show
     setTab(name);
     clearRefusal();
-    setVisited([...new Set([...visited, name])]);
   };
+  // A tab that is first opened during an interruption has nothing to show until that is over.
+  if (interruption === null && !visited.includes(tab)) setVisited([...visited, tab]);
   // After a reload, the export that is under way is what the user came back for.
   useEffect(() => {
     if (state.is_exporting && !visited.includes("Export")) open("Export");
@@ -93,11 +94,12 @@ export function App({ actions, onChecked, ...host }: AppProps) {
           {isKeptWaiting && <Notice level="pending">Waiting for {peer}…</Notice>}
           {refusal !== null && <Notice level="error">{refusal}</Notice>}
           {state.fixes.length > 0 && <Fixes />}
-          {showsCode && (
+          {state.tabs.includes("Batches") && (
             <Source
               title="The same in Python"
               method="code"
               version={[state.options, exporting.status.phase]}
+              isHidden={!showsCode}
             />
           )}
           {state.tabs.map((name) => (
@@ -107,7 +109,11 @@ export function App({ actions, onChecked, ...host }: AppProps) {
                 <PreprocessingOffer />
               )}
               {name === "Data" && <ReadingNote />}
-              {visited.includes(name) && <Paused isPaused={name !== tab}>{panels[name]}</Paused>}
+              {visited.includes(name) ? (
+                <Paused isPaused={name !== tab}>{panels[name]}</Paused>
+              ) : (
+                interruption !== null && <p class="empty">{INTERRUPTIONS[interruption]}</p>
+              )}
             </div>
           ))}
         </div>
@@ -230,8 +236,15 @@ function Fixes() {
   );
 }
 
-function Source(props: { title: string; method: "code" | "parse_code"; version?: unknown }) {
+/** Generated code. It is fetched even while hidden, so that it is still there after a restart. */
+function Source(props: {
+  title: string;
+  method: "code" | "parse_code";
+  version?: unknown;
+  isHidden?: boolean;
+}) {
   const answer = useAnswer(props.method, {}, props.version);
+  if (props.isHidden) return null;
   return (
     <Awaited answer={answer}>{(code) => <CodeBlock title={props.title} code={code} />}</Awaited>
   );

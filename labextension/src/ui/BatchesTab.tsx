@@ -6,7 +6,7 @@ import {
   PAGE_ROWS,
   type PageColumn,
 } from "../protocol";
-import { Awaited, Field, IconButton, Pager, Stepper, Toggle } from "./controls";
+import { Awaited, Field, IconButton, Notice, Pager, Stepper, Toggle } from "./controls";
 import { FeedPicture } from "./FeedPicture";
 import { counted } from "./format";
 import { Gallery, useView } from "./Gallery";
@@ -77,6 +77,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
         </div>
       )}
       {batch && <WindowPictures number={batch.number} start={batch.stages[0]?.page.rows[0] ?? 0} />}
+      {batch?.left_out && <Notice level="info">{batch.left_out}</Notice>}
       <Awaited answer={answer}>
         {({ stages, number: shown }) =>
           stages.length === 0 ? (

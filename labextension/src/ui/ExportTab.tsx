@@ -14,6 +14,12 @@ const ENCODINGS: Record<string, string> = {
   sequence: "feature list",
 };
 
+const GZ = /\.gz\s*$/i;
+
+/** Whether the name says gzip and the compression does not. The field changed last then wins. */
+const contradicts = (path: string, compression: string) =>
+  GZ.test(path) && !["infer", "gzip"].includes(compression);
+
 export function ExportTab({ exporting }: { exporting: Exporting }) {
   const { state } = useSession();
   const { status } = exporting;
@@ -47,8 +53,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
   };
 
   const isRunning = status.phase === "running";
-  const isCompressed =
-    form.compression === "infer" ? /\.gz\s*$/i.test(form.path) : form.compression !== "";
+  const isCompressed = form.compression === "infer" ? GZ.test(form.path) : form.compression !== "";
   return (
     <>
       <form
@@ -63,7 +68,9 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
           <input
             value={form.path}
             spellcheck={false}
-            onInput={(event) => edit({ path: event.currentTarget.value })}
+            onInput={({ currentTarget: { value: path } }) =>
+              edit(contradicts(path, form.compression) ? { path, compression: "infer" } : { path })
+            }
           />
         </label>
         <label>
@@ -79,7 +86,12 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
           <span>Compression</span>
           <select
             value={form.compression}
-            onChange={(event) => edit({ compression: event.currentTarget.value })}
+            onChange={({ currentTarget: { value: compression } }) =>
+              edit({
+                compression,
+                path: contradicts(form.path, compression) ? form.path.replace(GZ, "") : form.path,
+              })
+            }
           >
             <option value="infer">by name</option>
             <option value="">none</option>
@@ -142,7 +154,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
                   class="link"
                   onClick={() =>
                     edit({
-                      path: `${form.path.trim().replace(/\.gz$/i, "")}.gz`,
+                      path: `${form.path.trim().replace(GZ, "")}.gz`,
                       compression: "gzip",
                     })
                   }

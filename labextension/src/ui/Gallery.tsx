@@ -206,8 +206,8 @@ function Enlarged<M extends Method>(
 function Picture({ tile, opacity, isNamed }: { tile: Tile; opacity: number; isNamed: boolean }) {
   if (tile.url === null) {
     return (
-      <span class="no-picture">
-        <Icon name="error" />
+      <span class={classes("no-picture", tile.is_broken && "is-broken")}>
+        {tile.is_broken && <Icon name="error" />}
         {tile.description}
       </span>
     );
@@ -265,6 +265,7 @@ function Caption({ tile }: { tile: Tile }) {
           ))}
       </p>
       {tile.file !== null && <Name class="type" text={tile.file} />}
+      {tile.file === null && tile.url !== null && <span class="type">{tile.description}</span>}
     </>
   );
 }

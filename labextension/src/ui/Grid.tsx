@@ -124,15 +124,19 @@ export function Sides({ page: { columns, labels } }: { page: Page }) {
   );
 }
 
+/** An array's text in parts that an ellipsis hides whole, so that no number loses its end. */
+const elementsOf = (text: string) =>
+  text.split(/(?<=, )/).map((element) => <span class="element">{element}</span>);
+
 export function CellView({ cell }: { cell: Cell | null | undefined }) {
   if (!cell) return <span class="absent">no row</span>;
   if (cell.image) return <img src={cell.image} alt={cell.text} title={cell.text} />;
   if (cell.kind === "text" && cell.text.length <= LONGEST_LABEL)
     return <Name class="cell" text={cell.text} />;
   return (
-    <span class={`cell is-${cell.kind}`} title={cell.text.length > 24 ? cell.text : undefined}>
+    <span class={`cell is-${cell.kind}`} title={cell.text.length > 24 ? cell.text : cell.exact}>
       {cell.spark && !cell.class_name && <Sparkline heights={cell.spark} label="Sparkline" />}
-      {cell.text}
+      {cell.text.startsWith("[") && cell.kind === "other" ? elementsOf(cell.text) : cell.text}
       {cell.class_name && <span class="muted"> {cell.class_name}</span>}
     </span>
   );

@@ -1,9 +1,13 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Params } from "../messages";
 import type { WholeValue } from "../protocol";
 import { Awaited, IconButton, Pager } from "./controls";
 import { useAnswer } from "./session";
+
+const LINE_HEIGHT = 19;
+const DRAWN_LINES = 20; // enough to fill the box, which is at most 320px high
+const MAX_CELL_LETTERS = 24;
 
 interface ValueProps<M extends "cell" | "batch_cell"> {
   title: string;
@@ -42,6 +46,7 @@ export function ValuePanel<M extends "cell" | "batch_cell">({
 
 export function Value(props: { title: string; value: WholeValue; onMove: (to: number) => void }) {
   const { title, value, onMove } = props;
+  const [scrollTop, setScrollTop] = useState(0);
   return (
     <>
       <header>
@@ -59,17 +64,34 @@ export function Value(props: { title: string; value: WholeValue; onMove: (to: nu
       <div class="whole">
         {value.image && <img src={value.image} alt={value.description} />}
         {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls */}
-        <div tabIndex={0}>
-          {value.text !== null ? <pre>{value.text}</pre> : <HeatGrid lines={value.lines} />}
+        <div tabIndex={0} onScroll={({ currentTarget: box }) => setScrollTop(box.scrollTop)}>
+          {value.text !== null ? (
+            <pre>{value.text}</pre>
+          ) : (
+            <HeatGrid lines={value.lines} scrollTop={scrollTop} />
+          )}
         </div>
       </div>
     </>
   );
 }
 
-function HeatGrid({ lines }: { lines: WholeValue["lines"] }) {
+/** Only the lines in view are drawn. Thousands of sticky cells would slow the whole page. */
+function HeatGrid({ lines, scrollTop }: { lines: WholeValue["lines"]; scrollTop: number }) {
+  const lastFirst = Math.max(lines.length - DRAWN_LINES, 0);
+  const first = Math.max(Math.min(Math.floor(scrollTop / LINE_HEIGHT) - 1, lastFirst), 0);
+  const longest = useMemo(
+    () => Math.max(...lines.flatMap(({ values }) => values.map((text) => text.length))),
+    [lines],
+  );
+  const sizes = {
+    "--line-height": `${LINE_HEIGHT}px`,
+    "--cell-width": `${Math.min(longest, MAX_CELL_LETTERS)}ch`,
+    paddingTop: `${first * LINE_HEIGHT}px`,
+    paddingBottom: `${(lastFirst - first) * LINE_HEIGHT}px`,
+  };
   return (
-    <table class="heat" aria-label="Array">
+    <table class="heat" aria-label="Array" aria-rowcount={lines.length + 1} style={sizes}>
       <thead>
         <tr>
           <td />
@@ -79,8 +101,8 @@ function HeatGrid({ lines }: { lines: WholeValue["lines"] }) {
         </tr>
       </thead>
       <tbody>
-        {lines.map(({ label, values, heat, padding }) => (
-          <tr>
+        {lines.slice(first, first + DRAWN_LINES).map(({ label, values, heat, padding }) => (
+          <tr key={label}>
             <th scope="row">{label}</th>
             {values.map((text, at) =>
               at >= values.length - padding ? (

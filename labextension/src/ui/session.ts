@@ -29,21 +29,24 @@ export interface Answer<T> {
 type Stored<T> = { key?: string; value?: T; error?: string };
 
 export function messageOf(error: unknown): string {
-  if (error instanceof Interrupted) return "This cannot be shown for now.";
   return error instanceof Error ? error.message : String(error);
 }
 
-/** A request's reply, asked for again when `params` or `version` change. `first` is its start. */
+/**
+ * A request's reply, asked for again when `params` or `version` change. `first` is shown at the
+ * start. Unless it is whole, it is only shown until the first reply.
+ */
 export function useAnswer<M extends Method>(
   method: M,
   params: Params<M>,
   version: unknown = null,
   first?: Result<M>,
+  isFirstWhole = true,
 ): Answer<Result<M>> {
   const { ask, state } = useSession();
   const key = JSON.stringify([params, state.revision, version]);
   const [stored, setStored] = useState<Stored<Result<M>>>(
-    first === undefined ? {} : { key, value: first },
+    first === undefined ? {} : { key: isFirstWhole ? key : undefined, value: first },
   );
   const isAsking = useRef(false);
   // One request at a time: a busy kernel then answers the latest request, not every keystroke.

@@ -1,9 +1,10 @@
 import type { JupyterFrontEnd } from "@jupyterlab/application";
 import { NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 
-/** Adds a code cell below the active one, and runs it. */
+/** Adds a code cell below the active one, and runs it alone. */
 export async function runNewCell(panel: NotebookPanel, source: string): Promise<void> {
   const { content: notebook, sessionContext } = panel;
+  notebook.deselectAll(); // the actions below apply to every selected cell
   const active = notebook.activeCell?.model;
   if (active?.type !== "code" || active.sharedModel.getSource().trim()) {
     NotebookActions.insertBelow(notebook);

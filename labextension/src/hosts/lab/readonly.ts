@@ -63,8 +63,6 @@ export function ignoreSaveKey({ commands }: JupyterFrontEnd, isViewing: () => bo
   const mark = (event: KeyboardEvent) => {
     const isSave = (event.ctrlKey || event.metaKey) && event.key === "s" && isViewing();
     document.body.classList.toggle(VIEWING, isSave);
-    // No binding applies inside the view's shadow root.
-    if (isSave && event.composedPath()[0] !== event.target) event.preventDefault();
   };
   window.addEventListener("keydown", mark, true);
 }

@@ -108,7 +108,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
     hidden: hidden.map(({ handle }) => handle),
     query,
   };
-  const answer = useAnswer("page", params, null, snapshot.page);
+  const answer = useAnswer("page", params, null, snapshot.page, !snapshot.is_page_cut);
   const page = answer.value;
   useEffect(() => setRowHeight(rowHeightOf(page)), [page]);
   const handles = page?.columns.map(({ handle }) => handle) ?? [];
@@ -144,14 +144,14 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
               <Table
                 noun={state.noun}
                 page={shown}
-                {...{ query, count, total, first, visible, marked, head }}
+                {...{ query, count, total, first, visible, marked, head, summaries }}
                 opened={cell}
                 onMove={setFirst}
                 onOpen={setCell}
               />
             )}
             {shown.matched === 0 && search ? (
-              <p class="empty">No feature has “{search}” in its name.</p>
+              <p class="empty">No column has “{search}” in its name.</p>
             ) : count === 0 && total > 0 ? (
               <p class="empty">No {state.noun} passes the filters.</p>
             ) : (

@@ -6,10 +6,8 @@ import { classes } from "../format";
 import { CellView, hasSides, looksOf, Sides } from "../Grid";
 import { Resizer } from "./Head";
 import { useScrolling } from "./scrolling";
-
-const LETTER_WIDTH = 7.4;
-const BOLD_LETTER_WIDTH = 8.8;
-const PADDING = 22;
+import type { Summaries } from "./summaries";
+import { leadingWidths, useColumnWidths } from "./widths";
 
 export const rowHeightOf = (page?: Page) =>
   page?.columns.some((column) => column.cells.some((cell) => cell?.image)) ? 43 : 25;
@@ -23,6 +21,7 @@ interface TableProps {
   noun: string;
   /** The rows that have been fetched. Other rows on screen are drawn empty. */
   page: Page;
+  summaries: Summaries;
   query: Query;
   count: number;
   total: number;
@@ -46,13 +45,12 @@ export function Table(props: TableProps) {
   const { spare, onScroll, onWheel } = useScrolling(box, first, last, rowHeight, onMove);
   const [resized, setResized] = useState<Record<string, number | null>>({});
   const [cursor, setCursor] = useState({ slot: 0, column: 0 });
-  const usual = useUsualWidths(columns);
-  const widths = columns.map(({ handle }) => resized[handle] ?? usual[handle] ?? 0);
-  const leading = [Math.max(String(props.total).length, props.noun.length) * LETTER_WIDTH + 16];
-  if (labels)
-    leading.push(
-      Math.min(Math.max(5, ...labels.map((l) => l.length)) * LETTER_WIDTH + PADDING, 160),
-    );
+  const measured = useColumnWidths(page, props.summaries);
+  const widths = columns.map(({ handle }) => {
+    const { usual = 0, least = 0 } = measured[handle] ?? {};
+    return Math.max(resized[handle] ?? usual, least);
+  });
+  const leading = leadingWidths(page, props.noun, props.total);
 
   const reveal = columns.findIndex((column) => marked.includes(column.handle));
   useLayoutEffect(() => {
@@ -207,20 +205,4 @@ export function Table(props: TableProps) {
       <div style={{ height: `${spare}px` }} />
     </div>
   );
-}
-
-/** Column widths. They only grow, so columns keep still while scrolling and no number is cut. */
-function useUsualWidths(columns: PageColumn[]): Record<string, number> {
-  const { current: widths } = useRef<Record<string, number>>({});
-  for (const { handle, key, cells } of columns) {
-    const isNew = widths[handle] === undefined;
-    const needs = cells.map((cell) => {
-      if (!cell || cell.image || !(isNew || cell.kind === "number")) return 0;
-      return cell.text.length * LETTER_WIDTH + (cell.spark ? 80 : 0);
-    });
-    const name = Math.min(key.length * BOLD_LETTER_WIDTH + 24, 190);
-    const needed = Math.max(name, ...needs) + PADDING;
-    widths[handle] = Math.round(Math.max(widths[handle] ?? 124, Math.min(needed, 300)));
-  }
-  return widths;
 }
