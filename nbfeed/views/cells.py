@@ -1,9 +1,10 @@
 """One value of a batch, as it is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -49,7 +50,8 @@ def shown_label(text: str, limit: int = _MAX_LABEL_LENGTH) -> str:
     return clipped(text, limit + 1)
 
 
-def cell_of(value: Any, zone: str | None = None) -> Cell:
+def cell_of(value: Any, zone: str | None = None, *, is_rounded: bool = False) -> Cell:
+    """The cell for a value. Times are shown in `zone`, and floats in full unless `is_rounded`."""
     if value is None or value is np.ma.masked:
         return Cell("None", "missing")
     if isinstance(value, str):
@@ -59,25 +61,19 @@ def cell_of(value: Any, zone: str | None = None) -> Cell:
             return Cell(f"{picture.description}, {size(len(value))}", image=picture.url)
         return Cell(bytes_text(value))
     if isinstance(value, np.ndarray) and value.ndim:
-        return _array_cell(value, zone)
+        return _array_cell(value, partial(element_text, zone=zone, is_rounded=is_rounded))
     if isinstance(value, np.datetime64 | np.timedelta64):
         return Cell("NaT", "missing") if np.isnat(value) else Cell(time_text(value, zone), "time")
     if isinstance(value, bool | np.bool_):
         return Cell(str(value))
     if isinstance(value, float | np.floating) and np.isnan(value):
         return Cell("NaN", "missing")
+    if isinstance(value, float | np.floating) and is_rounded:
+        text, exact = float_text(value), str(value)
+        return Cell(text, "number", exact=None if text == exact else exact)
     if isinstance(value, int | float | Decimal | np.number):
         return Cell(clipped(str(value)), "number")
     return Cell(quote(value))
-
-
-def rounded_cell(value: Any, zone: str | None = None) -> Cell:
-    """Like `cell_of`, but a float is rounded, as in a table."""
-    cell = cell_of(value, zone)
-    if cell.kind == "number" and isinstance(value, float | np.floating):
-        text = float_text(value)
-        return cell if text == cell.text else replace(cell, text=text, exact=cell.text)
-    return cell
 
 
 def with_class_name(cell: Cell, value: Any, names: Mapping[int, str]) -> Cell:
@@ -115,8 +111,8 @@ def _sparkline(cell: Array) -> list[int | None] | None:
     return [None if np.isnan(h) else round(h * 100) for h in normalized(cell[picked]).tolist()]
 
 
-def _array_cell(cell: Array, zone: str | None) -> Cell:
-    text = _listed(cell, _LISTED_VALUES, zone)
+def _array_cell(cell: Array, text_of: Callable[[Any], str]) -> Cell:
+    text = _listed(cell, _LISTED_VALUES, text_of)
     if cell.size > _LISTED_VALUES or cell.ndim > 2:
         text += f" {cell.shape}"
     if np.ma.is_masked(cell):
@@ -126,17 +122,19 @@ def _array_cell(cell: Array, zone: str | None) -> Cell:
     return Cell(text, spark=_sparkline(cell))
 
 
-def element_text(value: Any, zone: str | None = None) -> str:
+def element_text(value: Any, zone: str | None = None, *, is_rounded: bool = False) -> str:
     if isinstance(value, bytes):
         return bytes_text(value)
-    return quote(value) if isinstance(value, str) else cell_of(value, zone).text
+    return (
+        quote(value) if isinstance(value, str) else cell_of(value, zone, is_rounded=is_rounded).text
+    )
 
 
-def _listed(cell: Any, limit: int, zone: str | None) -> str:
+def _listed(cell: Any, limit: int, text_of: Callable[[Any], str]) -> str:
     if not (isinstance(cell, np.ndarray) and cell.ndim):
-        return element_text(cell, zone)
+        return text_of(cell)
     length = max(cell[:1].size, 1)
-    shown = [_listed(part, min(length, limit), zone) for part in cell[: max(limit // length, 1)]]
+    shown = [_listed(part, min(length, limit), text_of) for part in cell[: max(limit // length, 1)]]
     if len(cell) > len(shown):
         shown.append("…")
     return f"[{', '.join(shown)}]"

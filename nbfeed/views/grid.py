@@ -14,7 +14,7 @@ from nbfeed.columns import Array, Column, Table
 from nbfeed.kinds import KINDS
 from nbfeed.kinds.kind import BadCellError, CellKind
 from nbfeed.sources.source import RowSource
-from nbfeed.views.cells import THUMBNAIL_SIDE, Cell, rounded_cell, shown_label, with_class_name
+from nbfeed.views.cells import THUMBNAIL_SIDE, Cell, cell_of, shown_label, with_class_name
 
 PAGE_ROWS = 10
 PAGE_COLUMNS = 40
@@ -154,7 +154,7 @@ def page_of(
 
 
 def _cell(column: GridColumn, value: Any) -> Cell:
-    cell = rounded_cell(value, column.zone)
+    cell = cell_of(value, column.zone, is_rounded=True)
     if url := column.picture(value, THUMBNAIL_SIDE):
         cell = replace(cell, image=url)
     return with_class_name(cell, value, column.class_names) if column.class_names else cell

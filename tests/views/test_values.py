@@ -94,10 +94,13 @@ def test_padding_is_distinguished_from_zeros_that_are_data():
 
 def test_a_table_rounds_floats_and_a_whole_value_does_not():
     values = [3.2e-07, 1 / 3e7, 1234567.123456789, 2.0, 1e20 / 3, np.inf]
-    widget = nbfeed.inspect({"a": values, "b": np.full(6, 0.1, np.float32)})
+    widget = nbfeed.inspect(
+        {"a": values, "b": np.full(6, 0.1, np.float32), "c": np.full((6, 1, 1), 1 / 3)}
+    )
     assert shown(ask(widget, "page")) == {
         "a": ["3.2e-07", "3.33333e-08", "1234567.123457", "2.0", "3.33333e+19", "inf"],
         "b": ["0.1"] * 6,
+        "c": ["[[0.333333]]"] * 6,
     }
     assert ask(widget, "cell", row=1, column=handle(widget, "a"))["text"] == repr(1 / 3e7)
 

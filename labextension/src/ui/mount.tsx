@@ -10,7 +10,9 @@ import tables from "./styles/tables.css";
 import tabs from "./styles/tabs.css";
 import texts from "./styles/texts.css";
 
-const STYLES = [base, frame, tables, charts, explorer, tabs, chain, series, gallery, texts].join("");
+const STYLES = [base, frame, tables, charts, explorer, tabs, chain, series, gallery, texts].join(
+  "",
+);
 
 const NO_SHORTCUTS = "data-lm-suppress-shortcuts";
 

@@ -3,7 +3,7 @@ import type { Cell, Page } from "../../protocol";
 import type { Summaries } from "./summaries";
 
 const PADDING = 22;
-const SORT_BUTTON = 24;
+const BUTTON = 24; // beside a column's name, and beside its type
 const SPARKLINE = 80;
 const USUAL = 124;
 const WIDEST_NAME = 190;
@@ -46,10 +46,10 @@ export function useColumnWidths(page: Page, summaries: Summaries): Record<string
     const [plain, bold] = [measurer(), measurer(undefined, 600)];
     const widthOf = ({ text, class_name, spark }: Cell) =>
       plain(class_name ? `${text} ${class_name}` : text) + (spark ? SPARKLINE : 0) + PADDING;
-    for (const { handle, key, cells } of page.columns) {
+    for (const { handle, key, type, cells } of page.columns) {
       const written = cells.filter((cell): cell is Cell => cell !== null && !cell.image);
       const uncut = written.filter(({ kind }) => kind === "number" || kind === "time");
-      const name = Math.min(bold(key) + SORT_BUTTON, WIDEST_NAME) + PADDING;
+      const name = Math.min(Math.max(bold(key), small(type)) + BUTTON, WIDEST_NAME) + PADDING;
       const known = widths[handle] ?? {
         usual: Math.min(Math.max(USUAL, name, ...written.map(widthOf)), WIDEST),
         least: 0,
