@@ -94,10 +94,11 @@ export interface Explored {
 
 export interface Cell {
   text: string;
-  kind: "number" | "text" | "missing" | "other";
+  kind: "number" | "time" | "text" | "missing" | "other";
   image?: string;
   spark?: (number | null)[];
   class_name?: string;
+  exact?: string;
 }
 
 /** A column on a page. `cells` holds None for rows past the column's end. */
@@ -204,13 +205,14 @@ export interface Findings {
   checked: string;
 }
 
-/** The replies that the UI needs for its first paint. */
+/** The replies that the UI needs for its first paint. It asks again for a page that is cut. */
 export interface Snapshot {
   state: State;
   explored: Explored;
   page: Page;
   summaries: Summary[];
   findings: Findings;
+  is_page_cut: boolean;
 }
 
 /** A box on a picture. `corners` are the left, top, right and bottom, as fractions. */
@@ -248,6 +250,7 @@ export interface Tile {
   boxes: Box[];
   box_count: number;
   overlay: Overlay | null;
+  is_broken: boolean;
 }
 
 /** The tiles from `start` on, of `count` in all. They show one of the columns in `keys`. */
