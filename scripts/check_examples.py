@@ -123,6 +123,10 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
         f"{_TF}check(data.shuffle(400).cache().batch(20))",
         "check(data.cache().shuffle(400).batch(20))",
     ),
+    "endless-cache": (
+        f"{_TF}check(data.repeat().cache().batch(20), steps=10)",
+        "check(data.cache().repeat().batch(20), steps=10)",
+    ),
     "unstable-split": (
         f"{_TF}check(data.shuffle(400).skip(100).batch(20))",
         "check(data.shuffle(400, reshuffle_each_iteration=False).skip(100).batch(20))",

@@ -156,6 +156,7 @@ _SHARED_CODES = (
         "The default collate function turns each row's Python list into a list of columns.",
         is_grave=True,
     ),
+    Code("endless-cache", "warning", "A `tf.data` pipeline caches after it repeats without end."),
     Code("empty-epoch", "error", "The second epoch has no batches, as an iterator is used up."),
     Code(
         "changed-in-place",

@@ -8,10 +8,13 @@ import pandas as pd
 
 from nbfeed.columns.libraries import is_dask, speaks_arrow
 from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings.advice import Shuffle
 from nbfeed.findings.catalogue import definition_of, in_batches
+from nbfeed.findings.model import reworded
 from nbfeed.findings.report import unread
 from nbfeed.findings.symptoms import Symptom, symptoms_of, without
-from nbfeed.findings.wording import counted
+from nbfeed.findings.text import Part
+from nbfeed.findings.wording import RowList, counted, names, quote
 from nbfeed.models.network import Layout
 from nbfeed.pipelines.epochs import EPOCH_PROBES, is_reordered
 from nbfeed.pipelines.frameworks import opened
@@ -31,7 +34,8 @@ def check_data(x: Any, y: Any, options: CheckOptions) -> CheckResult:
     """Check anything but a `Feed`. Data that cannot be opened is a finding."""
     with opened(x, options.timeout or DEFAULT_TIMEOUT) as x:
         if isinstance(x, Pipeline):
-            return check_pipeline(first_pass(x, options), y, options)
+            result = check_pipeline(first := first_pass(x, options), y, options)
+            return replace(result, report=_with_dataset_indices(result.report, first))
         try:
             source = as_source(x, y).skipping_errors()
         except DataError as error:
@@ -73,18 +77,36 @@ def check_pipeline(
         probing.run(pipeline.probes())
         probing.run(EPOCH_PROBES)
     faults = (*first.findings, *probing.findings)
-    if first.error is not None and not first.sizes:
+    if not first.sizes:
         return replace(result, report=unread(faults))
-    symptoms = _symptoms(probing.findings)
-    if not pipeline.is_unbatched:  # a batch that lists its rows, as for detection, is meant so
-        symptoms |= {
-            ("shape-mismatch", key)
-            for _, key in first.first_batch.arrays
-            if not source.is_dense(key)
-        }
-    findings = without(map(in_batches, result.report.findings), symptoms)
-    findings = [f for f in findings if not (f.keys and probing.garbled_keys.issuperset(f.keys))]
-    left_out = [*result.report.left_out, *probing.left_out]
+    report = _for_pipeline(result.report, first, source, probing)
+    return replace(result, report=replace(report, findings=(*faults, *report.findings)))
+
+
+def _for_pipeline(report: Report, first: Pass, source: PipelineSource, probing: Probing) -> Report:
+    """The report on a pass's values, without what is normal in a pipeline or only a symptom."""
+    pipeline, symptoms = first.pipeline, _symptoms(probing.findings)
+    left_out, summary = [*report.left_out, *probing.left_out], report.summary
+    if pipeline.is_unbatched:  # it has no batch size, so the shapes count all its rows
+        rows = sum(first.sizes)
+        summary = {k: e | {"shape": (rows, *e["shape"][1:])} for k, e in summary.items()}
+    else:  # a batch that lists its rows, as for detection, is meant to
+        listed = [key for key in summary if not source.is_dense(key)]
+        symptoms |= {(code, key) for key in listed for code in ("shape-mismatch", "ragged")}
+        if untyped := [key for key in listed if summary[key]["dtype"] == "object"]:
+            left_out.append(
+                f"the values of {names(untyped)}, whose rows have no one type and shape"
+            )
+    if not any(entry["role"] == "target" for entry in summary.values()):
+        labels = [
+            key for _, key in probing.targets if key in summary and not summary[key]["shape"][1:]
+        ]
+        left_out += [f"target-leak, which needs y={quote(key)}" for key in labels[:1]]
+    findings = [
+        reworded(in_batches(f), lambda p: pipeline.how_to_shuffle if isinstance(p, Shuffle) else p)
+        for f in without(report.findings, symptoms)
+        if not (f.keys and probing.garbled_keys.issuperset(f.keys))
+    ]
     if not first.has_ended:  # it may have begun again, and then its rows repeat by design
         left_out += ["duplicate-rows", *first.left_out]
     has_duplicates = len(distinct := without(findings, ["duplicate-rows"])) < len(findings)
@@ -95,18 +117,29 @@ def check_pipeline(
         findings = [*without(findings, symptoms_of(weak)), *weak]
     batches_drawn = counted(len(first.sizes), "batch", "batches")
     values = "values of one epoch" if first.has_ended else f"values of the first {batches_drawn}"
-    summary = result.report.summary
-    if pipeline.is_unbatched:  # it has no batch size, so the shapes count all its rows
-        rows = sum(first.sizes)
-        summary = {k: e | {"shape": (rows, *e["shape"][1:])} for k, e in summary.items()}
-    report = replace(
-        result.report,
+    return replace(
+        report,
         summary=summary,
-        findings=(*faults, *findings),
+        findings=tuple(findings),
         left_out=tuple(dict.fromkeys(left_out)),
-        checked=(values, *probing.checked, *result.report.checked[1:]),
+        checked=(values, *probing.checked, *report.checked[1:]),
     )
-    return replace(result, report=report)
+
+
+def _with_dataset_indices(report: Report, first: Pass) -> Report:
+    """The report, with each row named by its index in the dataset, and not by its turn."""
+    indices, rows = first.pipeline.source_rows(first.sizes), sum(first.sizes)
+    if indices is None:
+        return report
+
+    def moved(positions: Sequence[int]) -> tuple[int, ...]:
+        return tuple(int(indices[row]) if row < rows else row for row in positions)
+
+    def rewrite(part: Part) -> Part:
+        return replace(part, rows=moved(part.rows)) if isinstance(part, RowList) else part
+
+    findings = (replace(reworded(f, rewrite), rows=moved(f.rows)) for f in report.findings)
+    return replace(report, findings=tuple(findings))
 
 
 def _symptoms(causes: Sequence[Finding]) -> set[Symptom]:
@@ -119,6 +152,8 @@ def _symptoms(causes: Sequence[Finding]) -> set[Symptom]:
 
 def with_split_faults(report: Report, train: Pipeline, other: Pipeline, *, by_id: bool) -> Report:
     """A comparison, with what the pipelines' structure shows. That is exact, so it comes first."""
-    faults = without(train.compare(other), ["split-overlap"] if by_id else [])
+    structure = train.compare(other)
+    faults = without(structure.findings, ["split-overlap"] if by_id else [])
     by_values = without(report.findings, {fault.code for fault in faults})
-    return replace(report, findings=(*faults, *by_values))
+    left_out = report.left_out + (() if by_id else structure.left_out)
+    return replace(report, findings=(*faults, *by_values), left_out=left_out)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Self
 
-from nbfeed.findings import DataError, Finding, finding
+from nbfeed.findings import DataError, Finding, Report, finding
 from nbfeed.findings.user_code import original_error, user_traceback
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.pipeline import Pipeline
@@ -57,14 +57,16 @@ class Pass:
         self.hashes = RowHashes()
         self.has_ended = self.is_out_of_time = False
         self.error: BaseException | None = None
+        self._faults: list[Finding] = []
         self._room = KEPT_BYTES if keeps_batches else 0
 
     def __iter__(self) -> Iterator[FlatBatch]:
         watchdog = self.watchdog
         deadline = watchdog.spent + watchdog.seconds if self._is_timed else math.inf
         try:
-            if not self._epoch and (faults := watchdog.call(self.pipeline.preflight)):
-                raise UnsafeToDrawError(faults)
+            self._faults = [] if self._epoch else watchdog.call(self.pipeline.preflight)
+            if not Report(tuple(self._faults)).ok:
+                raise UnsafeToDrawError(self._faults)
             with ExitStack() as stack:
                 batches = watchdog.call(stack.enter_context, self.pipeline.draw(self._epoch))
                 while self.looks_for_end or len(self.sizes) != self._steps:
@@ -101,11 +103,18 @@ class Pass:
 
     @property
     def findings(self) -> list[Finding]:
-        """The reason why it ended early, if that is a fault."""
-        if (error := self.error) is None:
+        """The faults that showed before it, and the reason why it ended early, if that is one."""
+        return [*self._faults, *self._failures()]
+
+    def _failures(self) -> list[Finding]:
+        if self.has_ended and not (self.sizes or self._epoch):
+            advice = (
+                "look for a filter or a skip that leaves no rows, or for "
+                f"{self.pipeline.drop_option} with fewer rows than one batch"
+            )
+            return [finding("input-fn-failed", "the pipeline gives no batches", advice)]
+        if (error := self.error) is None or isinstance(error, UnsafeToDrawError):
             return []
-        if isinstance(error, UnsafeToDrawError):
-            return list(error.findings)
         place = f"batch {len(self.sizes)}" + (" of the second epoch" if self._epoch else "")
         frames = user_traceback(error)
         if isinstance(error, TimedOut):
@@ -114,9 +123,7 @@ class Pass:
             return [finding("slow-input", message + frames, advice)]
         message = f"at {place}, the pipeline raised {original_error(error)}"
         advice = (
-            "correct your code at the last line above"
-            if frames
-            else "iterate it yourself to debug it"
+            "correct your code at the last line above" if frames else self.pipeline.error_advice
         )
         return [finding("input-fn-failed", message + frames, advice)]
 

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from nbfeed.findings import Finding
+from nbfeed.findings import Finding, Report
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in
 from nbfeed.pipelines.watchdog import Watchdog
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
@@ -19,7 +19,7 @@ Probe = Callable[["Probing"], Iterable[Finding]]
 
 ROWS_PER_STEP = 128
 
-_MAX_RESTORED_ARRAY_BYTES = 16 << 20
+_SAVED_DATA_BYTES, _SAVED_STATE_BYTES = 1 << 30, 16 << 20
 _SHUFFLING_CALLS = {"shuffle", "permutation", "randperm"}
 
 
@@ -36,8 +36,11 @@ class Pipeline:
         Whether its stages show that each epoch is meant to have a new order.
     shuffle_buffer
         The rows that a shuffle mixes at a time, if those may be fewer than all.
-    shuffle_advice, slow_advice
-        How to get a new order in each epoch, and batches sooner, in the framework's terms.
+    shuffle_advice, slow_advice, error_advice, how_to_shuffle
+        In the framework's terms: what to do about an order that repeats, a slow input and an error
+        outside the user's code, and how to turn shuffling on.
+    may_change_data
+        Whether code of the user's runs in this process, and could write to the data.
     drop_option
         The option that leaves out a short last batch.
     is_unbatched
@@ -51,13 +54,15 @@ class Pipeline:
     shuffle_buffer: int | None = None
     shuffle_advice = "make the generator once, or seed it with the epoch's number too"
     slow_advice = "make the next batches on other threads, and cache whatever does not change"
-    drop_option = "drop_remainder"
+    error_advice = "iterate it yourself to debug it"
+    how_to_shuffle = "in a new order for each epoch"
+    drop_option, may_change_data = "drop_remainder", True
     sampler_epoch: int | None = None
 
     def __init__(self, value: Any) -> None:
         self.value = value
         self.watchdog = Watchdog(math.inf)
-        self._open_passes = ExitStack()
+        self._open_passes, self._is_saved = ExitStack(), False
 
     @classmethod
     def matches(cls, value: Any) -> bool:
@@ -109,12 +114,16 @@ class Pipeline:
         return ()
 
     def preflight(self) -> list[Finding]:
-        """The faults for which no epoch may be drawn, since that would harm the user's data."""
+        """The faults that show only before the first pass. After an error, no pass is drawn."""
         return []
 
-    def compare(self, other: "Pipeline") -> Iterable[Finding]:
+    def source_rows(self, sizes: Sequence[int]) -> Sequence[int] | None:
+        """The dataset's index of each row of the first pass, whose batches had these `sizes`."""
+        return None
+
+    def compare(self, other: "Pipeline") -> Report:
         """The faults of a split whose training part is this pipeline, that values cannot show."""
-        return ()
+        return Report()
 
     def open(self, epoch: int) -> AbstractContextManager[Iterator[Any]]:
         """Start a pass. `epoch` counts the passes of this check. On exit, its workers end."""
@@ -134,8 +143,8 @@ class Pipeline:
                 yield from chain([first], map(flatten, elements))
                 return
             self.is_unbatched, rows = True, chain([element], elements)
-            while group := list(islice(rows, ROWS_PER_STEP)):
-                yield stack_rows(group)
+            while (group := stack_rows(islice(rows, ROWS_PER_STEP))).forms:
+                yield group
 
     @contextmanager
     def draw(self, epoch: int) -> Iterator[Iterator[FlatBatch]]:
@@ -150,15 +159,16 @@ class Pipeline:
     @contextmanager
     def unchanged(self) -> Iterator[None]:
         """On exit, the global random generators and the pipeline's parts are as they were."""
-        snapshot = Snapshot(
-            global_generators() | self.parts(), max_array_bytes=_MAX_RESTORED_ARRAY_BYTES
-        )
+        is_outermost = self.may_change_data and not self._is_saved
+        saved_bytes = _SAVED_DATA_BYTES if is_outermost else _SAVED_STATE_BYTES
+        snapshot = Snapshot(global_generators() | self.parts(), max_bytes=saved_bytes)
         outer, self._open_passes = self._open_passes, ExitStack()
+        was_saved, self._is_saved = self._is_saved, True
         try:
             with self._open_passes:
                 yield
         finally:
-            self._open_passes = outer
+            self._open_passes, self._is_saved = outer, was_saved
             snapshot.restore()
 
     @contextmanager

@@ -80,10 +80,14 @@ def is_same_order(first: RowHashes, second: RowHashes) -> bool:
     same = [n for n in old.keys() & new.keys() if np.array_equal(old[n][:rows], new[n][:rows])]
     if len(same) == len(old):
         return len(np.unique(first.of()[:rows])) >= _MIN_DISTINCT_ROWS
-    return any(_looks_shuffled(old[name][:rows]) for name in same)
+    for name in old.keys() & new.keys() - set(same):
+        changed = new[name][:rows][old[name][:rows] != new[name][:rows]]
+        if 2 * len(np.unique(changed)) > rows and np.isin(changed, old[name]).mean() > 0.1:
+            return False  # they are other rows, and not the same ones augmented
+    return any(looks_shuffled(old[name][:rows]) for name in same)
 
 
-def _looks_shuffled(labels: Array) -> bool:
+def looks_shuffled(labels: Array) -> bool:
     """Labels that come in runs or in turn may stay the same under a shuffle of the rows."""
     lags = range(1, len(labels) // 2)
     return len(labels) >= 32 and all(np.mean(labels[lag:] == labels[:-lag]) < 0.8 for lag in lags)

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from operator import is_
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 from zlib import crc32
@@ -22,9 +21,10 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings.user_code import is_user_class, is_user_file
+from nbfeed.pipelines.saved_rows import SavedRows, refill, shallow_copy, writable_array
 
 _MAX_OBJECTS, _MAX_DEPTH, _MAX_ENTRIES = 20_000, 10, 64
-_MAX_BYTES, _MAX_FIELDS = 64 << 20, 8
+_MAX_FIELDS = 8  # a longer list or dict may hold rows
 _PLAIN = str, bytes, int, float, type(None), type, ModuleType
 
 Children = Iterator[tuple[str, Any, bool]]
@@ -33,19 +33,20 @@ Children = Iterator[tuple[str, Any, bool]]
 class Snapshot:
     """What can be reached from `roots`.
 
-    Of an array over `max_array_bytes` only `rows` are saved, and of a long list only those entries.
+    Arrays and lists of rows are saved whole, up to `max_bytes` in all. Beyond that only their
+    `rows` are.
 
     `generators` has the random generators by their paths, such as `dataset.transform.rng`, and
     `lengths` the length of each list and array.
     """
 
     def __init__(
-        self, roots: Mapping[str, Any], rows: Sequence[int] = (), max_array_bytes: int = 0
+        self, roots: Mapping[str, Any], rows: Sequence[int] = (), max_bytes: int = 0
     ) -> None:
         self.generators: dict[str, Any] = {}
         self.lengths: set[int] = set()
-        self._rows, self._room, self._max_array_bytes = list(rows), _MAX_BYTES, max_array_bytes
-        self._row_paths: tuple[str, ...] = ()  # of the list entries that are rows
+        self._rows, self._room = list(rows), max_bytes
+        self._lists: dict[str, SavedRows] = {}
         self._undo: list[Callable[[], object]] = []
         self._arrays: dict[str, tuple[Array, Any, Array]] = {}
         seen: set[tuple[int, bool]] = set()
@@ -59,12 +60,12 @@ class Snapshot:
             queue += ((*child, depth + 1) for child in children)
 
     def data_hashes(self, min_length: int) -> dict[str, int]:
-        """A checksum of what the saved rows hold now, for arrays that look like the data itself."""
-        return {
+        """A checksum of what the saved rows hold now, for whatever looks like the data itself."""
+        return {path: rows.checksum() for path, rows in self._lists.items()} | {
             path: crc32(array[rows].tobytes())
             for path, (array, rows, _) in self._arrays.items()
             if array.ndim > 1 or array.dtype.kind == "f"  # a counter of visits is not data
-            if len(array) >= min_length or path.startswith(self._row_paths)
+            if len(array) >= min_length
         }
 
     def restore(self) -> None:
@@ -72,27 +73,26 @@ class Snapshot:
         for undo in self._undo:
             undo()
         for array, rows, saved in self._arrays.values():
-            if array[rows].tobytes() != saved.tobytes():
+            if not _have_same_bytes(array[rows], saved):
                 array[rows] = saved
 
     def _visit(self, path: str, value: Any, *, is_owned: bool, is_root: bool) -> Children:
-        """Save one object. Of what only a function's globals lead to, just generators are saved."""
+        """Save one object. Of what only globals lead to, just generators and data are saved."""
         if is_generator(value):
             if not any(value is known for known in self.generators.values()):
                 self.generators[path] = value
                 self._undo.append(partial(_set_state, value, _state(value)))
-        elif (array := _writable_array(value)) is not None:
-            self.lengths.add(len(array))
-            if is_owned:
-                self._save_array(path, array)
+        elif (array := writable_array(value)) is not None:
+            self._save_array(path, np.atleast_1d(array))
         elif isinstance(value, list | tuple | dict):
             self.lengths.add(len(value))
             if is_owned and not isinstance(value, tuple):
-                saved = list(value) if isinstance(value, list) else dict(value)
-                self._undo.append(partial(_refill, value, saved))
-            yield from (
-                (f"{path}[{key!r}]", entry, is_owned) for key, entry in self._entries(path, value)
-            )
+                self._undo.append(partial(refill, value, shallow_copy(value)))
+            if len(value) > _MAX_FIELDS:
+                self._save_rows(path, list(value.values()) if isinstance(value, dict) else value)
+            entries = value.items() if isinstance(value, dict) else enumerate(value)
+            for key, entry in islice(entries, _MAX_ENTRIES):
+                yield f"{path}[{key!r}]", entry, is_owned
         elif isinstance(value, MethodType):
             yield path, value.__self__, is_owned
         elif isinstance(value, partial):
@@ -101,25 +101,27 @@ class Snapshot:
             yield from ((name, used, False) for name, used in _variables(value).items())
         elif _is_followed(value, is_root=is_root):
             if is_owned:
-                self._undo.append(partial(_refill, vars(value), vars(value).copy()))
+                self._undo.append(partial(refill, vars(value), vars(value).copy()))
             yield from ((f"{path}.{name}", part, is_owned) for name, part in vars(value).items())
             for kind in filter(is_user_class, type(value).__mro__):
                 yield from ((f"{path}.{name}", part, False) for name, part in vars(kind).items())
         elif hasattr(value, "iloc"):
             self.lengths.add(len(value))
 
-    def _entries(self, path: str, value: Any) -> Iterator[tuple[Any, Any]]:
-        if isinstance(value, dict):
-            return islice(value.items(), _MAX_ENTRIES)
-        rows = [row for row in self._rows if row < len(value)]
-        if len(value) > _MAX_FIELDS:
-            self._row_paths += tuple(f"{path}[{row}]" for row in rows)
-        places = sorted({*range(min(len(value), _MAX_ENTRIES)), *rows})
-        return ((place, value[place]) for place in places)
+    def _save_rows(self, path: str, entries: Sequence[Any]) -> None:
+        if self._rows:
+            picked = (entries[row] for row in self._rows if row < len(entries))
+            self._lists[path] = saved = SavedRows(picked, sys.maxsize)
+        elif self._room > 0:
+            saved = SavedRows(entries, self._room)
+        else:
+            return
+        self._room -= saved.nbytes
+        self._undo.append(saved.restore)
 
     def _save_array(self, path: str, array: Array) -> None:
-        limit = self._room if path.startswith(self._row_paths) else self._max_array_bytes
-        is_whole = array.nbytes <= min(limit, self._room)
+        self.lengths.add(len(array))
+        is_whole = array.nbytes <= self._room
         rows = slice(None) if is_whole else [row for row in self._rows if row < len(array)]
         self._arrays[path] = array, rows, (saved := array[rows].copy())
         self._room -= saved.nbytes
@@ -174,23 +176,10 @@ def _set_state(generator: Any, state: Any) -> None:
         (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
 
 
-def _refill(container: Any, saved: Any) -> None:
-    if isinstance(container, list):
-        if len(container) != len(saved) or not all(map(is_, container, saved)):
-            container[:] = saved
-    elif list(container) != list(saved) or not all(map(is_, container.values(), saved.values())):
-        container.clear()
-        container.update(saved)
-
-
-def _writable_array(value: Any) -> Array | None:
-    if is_instance(value, "torch", "Tensor"):
-        try:
-            value = value.numpy()
-        except (TypeError, RuntimeError):  # a weight, a sparse tensor, or one on a GPU
-            return None
-    is_in_memory = type(value) is np.ndarray and value.flags.writeable
-    return np.atleast_1d(value) if is_in_memory else None
+def _have_same_bytes(first: Array, second: Array) -> bool:
+    step = max((8 << 20) * len(first) // max(first.nbytes, 1), 1)  # so that copies stay small
+    parts = (slice(start, start + step) for start in range(0, len(first), step))
+    return all(first[part].tobytes() == second[part].tobytes() for part in parts)
 
 
 def _variables(function: FunctionType) -> dict[str, Any]:

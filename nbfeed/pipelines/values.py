@@ -110,7 +110,9 @@ def _layout(source: Source, layout: Layout) -> Layout:
     if not isinstance(source, BatchSource):
         return layout
     batch_size = layout.batch_size or source.batch_size
-    return replace(layout, batch_size=batch_size, is_partial=bool(source.missing_keys))
+    return replace(
+        layout, batch_size=batch_size, is_partial=bool(source.missing_keys) or source.is_transposed
+    )
 
 
 def _in_batches_of(report: Report, batch_size: int | None) -> Report:

@@ -1,7 +1,7 @@
 """Any framework's batch as flat NumPy arrays. Frameworks are recognised, never imported."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from functools import lru_cache
 from operator import attrgetter
@@ -27,18 +27,23 @@ class FlatBatch:
     """A batch's arrays by role and key. A third part, such as sample weights, has Role.WEIGHT.
 
     `forms` says whether each part was a dict or one array. `others` has the values that are not
-    arrays of rows, such as a number for the whole batch.
+    arrays of rows, such as a number for the whole batch. `row_name` is that of an array that is
+    known to have one entry for each row. Those in `transposed` came with their rows second.
     """
 
     arrays: Arrays = field(default_factory=dict)
     forms: dict[Role, Form] = field(default_factory=dict)
     others: dict[Name, Any] = field(default_factory=dict)
+    row_name: Name | None = None
+    transposed: tuple[Name, ...] = ()
 
     @property
     def rows(self) -> int:
         """The length of most features. A length that a target has too is preferred."""
         if len(lengths := set(map(len, self.arrays.values()))) <= 1:
             return max(lengths, default=0)
+        if self.row_name in self.arrays:
+            return len(self.arrays[self.row_name])
         features = Counter(len(a) for (role, _), a in self.arrays.items() if role is Role.FEATURE)
         targets = {len(a) for (role, _), a in self.arrays.items() if role is Role.TARGET}
         ranked = [length for length, _ in features.most_common()] or sorted(lengths)
@@ -71,12 +76,19 @@ class Flattener:
     ) -> None:
         self._batch_size, self._bare_keys, self._copies = batch_size, bare_keys, copies
         self._row_lists: set[Name] = set()  # remembered, since a last batch may be short
+        self._first: FlatBatch | None = None
 
     def __call__(self, batch: Any) -> FlatBatch:
         """The batch's arrays."""
         if self._batch_size and type(batch) is list and self._is_list_of_rows(batch):
             return stack_rows(batch)
-        return self.of_parts(parts_of(batch), self._batch_size)
+        flat = self.of_parts(parts_of(batch), self._batch_size)
+        if self._batch_size:
+            first = self._first = self._first or _row_axes(flat.arrays, self._batch_size)
+            flat.row_name, flat.transposed = first.row_name, first.transposed
+            for name in flat.arrays.keys() & flat.transposed:
+                flat.arrays[name] = flat.arrays[name].swapaxes(0, 1)
+        return flat
 
     def of_parts(
         self, parts: Sequence[Any], rows: int | None, uncopied: Container[int] = ()
@@ -133,7 +145,7 @@ class Flattener:
                 for (_, key), array in stack_rows(value).arrays.items():
                     yield _child(path, key), array
             else:
-                yield path, _stacked(value)
+                yield path, _stacked(list(map(_copied, value)))
         else:
             for label, part in _fields(value):
                 yield from self._walk(part, role, _child(path, label), rows)
@@ -152,6 +164,18 @@ class Flattener:
         if lengths != {rows} or by_container:
             self._row_lists.add(name)
         return name in self._row_lists
+
+
+def _row_axes(arrays: Arrays, rows: int) -> FlatBatch:
+    """Where a full batch has its rows. `pad_sequence` puts them on the second axis by default."""
+    labels = {len(array) for array in arrays.values() if array.ndim == 1}
+    transposed = tuple(
+        name
+        for name, array in arrays.items()
+        if array.shape[1:2] == (rows,) and len(array) not in (rows, *labels)
+    )
+    row_names = (name for name, a in arrays.items() if len(a) == rows or name in transposed)
+    return FlatBatch(row_name=next(row_names, None), transposed=transposed)
 
 
 def parts_of(batch: Any) -> Sequence[Any]:
@@ -176,21 +200,24 @@ def split_batch(batch: Any) -> tuple[Any, Any]:
     return features, target
 
 
-def stack_rows(rows: Sequence[Any]) -> FlatBatch:
-    """Single rows as a batch. A key that a row lacks is missing there."""
-    batch, cells = FlatBatch(), dict[Name, list[Any]]()
-    for number, row in enumerate(rows):
+def stack_rows(rows: Iterable[Any]) -> FlatBatch:
+    """Single rows as a batch. A key that a row lacks is missing there.
+
+    Each row is copied as it comes, since a generator may fill the same array again.
+    """
+    batch, cells, count = FlatBatch(), dict[Name, dict[int, Any]](), 0
+    for count, row in enumerate(rows, 1):
         is_tuple = isinstance(row, tuple) or (isinstance(row, list) and any(map(_is_part, row)))
         parts = row if is_tuple and len(row) <= len(Role) else [tuple(row) if is_tuple else row]
+        batch.forms.setdefault(Role.FEATURE, "dict")
         for role, part in zip(BARE_KEYS, parts, strict=False):
             prefix = BARE_KEYS[role] if role is Role.WEIGHT else ""
             for path, value in _cells(part, prefix):
                 batch.forms[role] = "array" if path == prefix else "dict"
-                if (name := (role, path or BARE_KEYS[role])) not in cells:
-                    cells[name] = [None] * len(rows)
-                cells[name][number] = value
+                cells.setdefault((role, path or BARE_KEYS[role]), {})[count] = _copied(value)
     for (role, key), values in cells.items():
-        batch.arrays[role, unused_key(key, {key for _, key in batch.arrays})] = _stacked(values)
+        key = unused_key(key, {key for _, key in batch.arrays})
+        batch.arrays[role, key] = _stacked([values.get(row) for row in range(1, count + 1)])
     return batch
 
 
@@ -240,12 +267,14 @@ def _shared_array(value: Any) -> Array:
     return value if isinstance(value, np.ndarray) else as_array(value)
 
 
-def _stacked(values: Sequence[Any]) -> Array:
+def _copied(value: Any) -> Any:
+    if is_tensor(value) or hasattr(value, "__array_interface__"):
+        return as_array(value)[()]
+    return list(value) if type(value) is list else value
+
+
+def _stacked(cells: Sequence[Any]) -> Array:
     """One array of these cells. It holds objects unless they are alike, so no value changes."""
-    cells = [
-        as_array(value)[()] if is_tensor(value) or hasattr(value, "__array_interface__") else value
-        for value in values
-    ]
     kinds = {
         (type(cell), getattr(cell, "dtype", None), getattr(cell, "shape", ())) for cell in cells
     }

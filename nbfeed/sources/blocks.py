@@ -69,7 +69,7 @@ class BatchSource(Source):
         self.length_mismatch: Finding | None = None
         self.missing_keys: set[str] = set()
         self._ragged_keys: set[str] = set()
-        self._has_offsets = False
+        self._is_concatenated = self.is_transposed = False
 
     def leave_out(self, key: str, reason: str) -> None:
         self.left_out[f"{quote(key)}, which {reason}"] = None
@@ -88,6 +88,8 @@ class BatchSource(Source):
         symptoms |= {("batch-drift", key) for key in self.missing_keys}
         if self.left_out:
             symptoms.add("empty-input")
+        if self.missing_keys:  # which may be all that tells rows apart
+            symptoms |= {"duplicate-rows", "conflicting-labels"}
         mismatch = [self.length_mismatch] if self.length_mismatch else []
         findings = (*mismatch, *without(report.findings, symptoms))
         return replace(report, findings=findings, left_out=(*report.left_out, *self.left_out))
@@ -95,6 +97,7 @@ class BatchSource(Source):
     def aligned(self, batch: FlatBatch, number: int) -> FlatBatch:
         """The features and targets of batch `number` that fit in a table. The rest is noted."""
         arrays, forms = batch.arrays, batch.forms
+        self.is_transposed |= bool(batch.transposed)
         if Role.WEIGHT in forms:
             self.left_out["the third part of each batch"] = None
             arrays = {name: array for name, array in arrays.items() if name[0] is not Role.WEIGHT}
@@ -103,8 +106,8 @@ class BatchSource(Source):
             if role is not Role.WEIGHT:
                 self.leave_out(key, f"is no array of rows, but of type {type(value).__name__}")
         if len(set(map(len, arrays.values()))) > 1:
-            rows = FlatBatch(arrays).rows
-            self._has_offsets |= any(map(_are_offsets, batch.arrays.values()))
+            rows = FlatBatch(arrays, row_name=batch.row_name).rows
+            self._is_concatenated = self._is_concatenated or _is_concatenated(batch, rows)
             self._note_mismatch(
                 {n: len(a) for n, a in arrays.items() if len(a) != rows}, rows, number
             )
@@ -139,7 +142,7 @@ class BatchSource(Source):
         keys = [key for _, key in lengths]
         self.left_out[f"the values of {names(keys)}, where their rows do not pair up"] = None
         self.missing_keys.update(keys)
-        if self._has_offsets:
+        if self._is_concatenated:
             return
         self.length_mismatch = self.length_mismatch or finding(
             "length-mismatch",
@@ -165,11 +168,26 @@ class BatchList(BatchSource):
         yield concat_tables(tables or [collect({})], self.widen).starting_at(0)
 
 
-def _are_offsets(array: Array) -> bool:
-    """Whether it says where each row starts in a flat array, as for an `EmbeddingBag`."""
-    if array.ndim != 1 or array.dtype.kind not in "iu" or len(array) < 2:
-        return False
-    return bool(array[0] == 0 and array[-1] >= len(array) and (array[1:] > array[:-1]).all())
+def _is_concatenated(batch: FlatBatch, rows: int) -> bool:
+    """Whether rows of varying length lie end to end, with an array that tells them apart.
+
+    That is their offsets, as for an `EmbeddingBag`; their lengths, as for CTC; or each item's row,
+    as for YOLO's boxes.
+    """
+    totals = {len(array) for array in batch.arrays.values()} - {rows}
+    for array in batch.arrays.values():
+        if array.dtype.kind not in "iuf" or array.ndim > 2 or array.size < 2:
+            continue
+        first, steps = (column := array.reshape(len(array), -1)[:, 0])[0], np.diff(column)
+        if len(array) in (rows, rows + 1) and array.ndim == 1 and array.dtype.kind != "f":
+            if array.sum() in totals and array.min() > 0 and array.max() > 1:
+                return True
+            if first == 0 and column[-1] >= len(array) and (steps > 0).all():
+                return True
+        is_row_number = first >= 0 and rows / 2 <= column[-1] < rows and (column % 1 == 0).all()
+        if len(array) in totals and is_row_number and (steps >= 0).all() and (steps == 0).any():
+            return True
+    return False
 
 
 def _joined(parts: tuple[Array, ...], kinds: set[tuple[Any, Any]], key: str) -> ColumnData:

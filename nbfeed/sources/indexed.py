@@ -91,7 +91,7 @@ class IndexedSource(RowSource):
         return self._read(sample_rows(self.rows, _ROWS_PER_CALL))
 
     def _read(self, rows: Array) -> Table:
-        batch = stack_rows([self._dataset[row] for row in rows.tolist()])
+        batch = stack_rows(self._dataset[row] for row in rows.tolist())
         if Role.TARGET in batch.forms and self._y is not None:
             raise TypeError("The rows of x already hold their targets. Leave y out.")
         if Role.WEIGHT in batch.forms:

@@ -35,6 +35,9 @@ class Moments:
             self.add(values[np.isfinite(values)])
         elif values.dtype.kind in "mM":
             self.merge(Moments(len(values), low, high))
+        elif values.dtype.kind in "iu" and abs(int(low)) > 2**53 > int(high) - int(low):
+            mean, squares = _mean_and_squares(values - low)  # float64 would round them
+            self.merge(Moments(len(values), low, high, int(low) + mean, squares))
         else:
             self.merge(Moments(len(values), low, high, *_mean_and_squares(values)))
 

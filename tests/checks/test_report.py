@@ -62,6 +62,7 @@ def test_the_summary_agrees_with_pandas(in_parts):
     for key in ("price", "count", "is_new"):
         assert summary[key]["mean"] == pytest.approx(finite[key].mean(), rel=1e-12)
         assert summary[key]["std"] == pytest.approx(finite[key].std(), rel=1e-6)
+    assert summary["id"]["std"] == pytest.approx(np.arange(1000).std(ddof=1))
     assert summary["city"] == {"dtype": "text", "shape": (1000,), "role": "feature"}
     assert (summary["is_new"]["role"], summary["is_new"]["note"]) == ("target", "2 classes")
 

@@ -155,3 +155,31 @@ def test_what_a_pipeline_cannot_do_is_refused(data):
     assert codes(check(data.DataLoader(X, 10), np.sort(Y))) == ["non-finite", "sorted-target"]
     with pytest.raises(TypeError, match="already hold their targets"):
         Feed(Indexed(), "y")
+
+
+def test_single_rows_are_told_from_batches_by_structure(tf, torch, data):
+    class Vectors(data.IterableDataset):
+        def __iter__(self):
+            return zip(x, x[::-1], strict=True)
+
+    x = X[50:]
+    for number, rows in enumerate(
+        [
+            data.DataLoader(data.TensorDataset(torch.tensor(x), torch.tensor(x)), None),
+            tf.data.Dataset.from_tensor_slices((x, x)).shuffle(9).map(lambda a, b: (a, b)),
+            tf.data.Dataset.from_tensor_slices(x).batch(7).unbatch(),
+            Vectors(),
+        ]
+    ):
+        assert write_tfrecord(f"{number}.tfrecord", rows).rows == 50
+
+
+def test_rows_that_share_one_buffer_keep_their_values():
+    def rows():
+        buffer = np.zeros(3, np.float32)
+        for x, y in zip(X[50:], Y[50:], strict=True):
+            buffer[:] = x
+            yield buffer, y
+
+    write_tfrecord("a.tfrecord", rows())
+    np.testing.assert_array_equal(Feed("a.tfrecord").batch(0)[0], X[50:])

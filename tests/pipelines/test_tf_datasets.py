@@ -249,3 +249,39 @@ def test_a_py_dataset_s_worker_processes_share_their_draws(source, processes, ex
             return X[20 * index : 20 * index + 20] + source().random() / 100
 
     assert codes(check(Noisy(workers=2, use_multiprocessing=processes))) == expected
+
+
+def test_classes_that_are_sampled_in_turn_are_no_repeated_order(tf):
+    parts = [tf.data.Dataset.from_tensor_slices((X[k == Y], Y[k == Y])) for k in range(4)]
+    mixed = tf.data.Dataset.sample_from_datasets([p.shuffle(200).repeat() for p in parts], seed=0)
+    assert codes(check(mixed.batch(16), steps=30)) == []
+
+
+def test_a_constant_seed_a_random_flat_map_and_an_endless_cache(tf, rows, augment):
+    def noisy(seed):
+        return lambda x, y: (x + tf.random.stateless_normal((6,), seed(x)) / 100, y)
+
+    assert (
+        "constant seed"
+        in the("repeated-randomness", check(rows.map(noisy(lambda x: (1, 2))))).message
+    )
+    assert codes(check(rows.map(noisy(lambda x: tf.cast(x[:2] * 1e6, "int32"))))) == []
+    nested = rows.flat_map(lambda *row: tf.data.Dataset.from_tensors(row).map(augment))
+    assert (codes(check(nested.cache())), codes(check(nested))) == (["repeated-randomness"], [])
+    assert codes(check(rows.repeat().cache().batch(16), steps=5)) == ["endless-cache"]
+
+
+def test_two_lists_of_files_that_are_shuffled_and_zipped(tf, tmp_path):
+    for number, x in enumerate(X[:40]):
+        for kind in "ab":
+            (tmp_path / f"{number}.{kind}").write_bytes((x + ord(kind)).tobytes())
+
+    def found(shuffle):
+        lists = (tf.data.Dataset.list_files(f"*.{kind}", shuffle) for kind in "ab")
+        pairs = tf.data.Dataset.zip(*lists)
+        read = pairs.map(
+            lambda *p: tuple(tf.io.decode_raw(tf.io.read_file(f), "float32") for f in p)
+        )
+        return codes(check(read.batch(8)))
+
+    assert ("unpaired-labels" in found(True), "unpaired-labels" in found(False)) == (True, False)

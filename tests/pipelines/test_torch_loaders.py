@@ -414,3 +414,142 @@ def test_the_loaders_of_the_quickstart_and_of_lightning_are_sound(torch, data, s
         check(data.DataLoader(sets.Rows(sets.Noise("numpy")), 32, **seeded, **options)).findings
         == ()
     )
+
+
+def scale(row):
+    row["x"] = row["x"] / 2
+    return row
+
+
+def append(row):
+    row["ids"].append(2)
+    return np.array(row["ids"][-4:])
+
+
+@pytest.mark.parametrize("change", [scale, append])
+def test_rows_of_a_long_list_that_are_changed_in_place(data, sets, change):
+    rows = [{"x": x.copy(), "ids": [5, 6, 7, n]} for n, x in enumerate(sets.X)]
+    assert codes(check(data.DataLoader(sets.Rows(change, x=rows), 16))) == ["changed-in-place"]
+    np.testing.assert_equal(rows, [{"x": x, "ids": [5, 6, 7, n]} for n, x in enumerate(sets.X)])
+
+
+def test_rare_changes_a_collate_s_changes_and_those_to_globals_are_undone(torch, data, sets):
+    def erase(x):
+        x[:2] *= random.random() > 0.02
+        return x
+
+    big = torch.rand(sets.ROWS, 40_000)
+    before = big.clone()
+    check(data.DataLoader(sets.Rows(erase, x=big), 50))
+    assert torch.equal(big, before)
+    rows = [{"x": x, "label": 1} for x in sets.X]
+    report = check(data.DataLoader(rows, 16, collate_fn=lambda b: [row.pop("label") for row in b]))
+    assert "of the second epoch" in the("input-fn-failed", report).message
+    assert all("label" in row for row in rows)
+    shared = sets.X.copy()
+
+    class Halving(sets.Rows):
+        def __getitem__(self, index):
+            shared[index] /= 2
+            return shared[index].copy()
+
+    assert (
+        "writes to shared" in the("changed-in-place", check(data.DataLoader(Halving(), 16))).message
+    )
+    np.testing.assert_array_equal(shared, sets.X)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_cache_of_augmented_rows(data, sets, options):
+    class Cached(sets.Rows):
+        def __getitem__(self, index):
+            if index not in self.cache:
+                self.cache[index] = super().__getitem__(index)
+            return self.after(self.cache[index][0])
+
+    def found(before, after):
+        dataset = Cached(before)
+        dataset.cache, dataset.after = {}, after
+        return codes(check(data.DataLoader(dataset, 16, shuffle=True, **options)))
+
+    assert found(sets.Noise("numpy"), abs) == ["repeated-randomness"]
+    assert found(abs, sets.Noise("numpy")) == []
+
+
+def test_workers_that_draw_with_replacement_or_make_rows_up_are_sound(torch, data, sets):
+    class Drawn(data.IterableDataset):
+        def __init__(self, rows):
+            self.rows, self.x = rows, sets.X
+
+        def __iter__(self):
+            return self.rows()
+
+    for rows in (
+        lambda: ((sets.X[n], sets.Y[n]) for n in torch.randint(200, (200,))),
+        lambda: ((torch.randn(6), n % 3) for n in range(160)),
+    ):
+        report = check(data.DataLoader(Drawn(rows), 16, num_workers=2))
+        assert "worker-duplicates" not in codes(report)
+
+
+def test_a_chain_with_one_part_that_ignores_its_worker(data, sets):
+    parts = [sets.Range(), sets.RandomCrops(100)]
+    report = check(data.DataLoader(data.ChainDataset(parts), 10, num_workers=2))
+    assert codes(report) == ["worker-duplicates"]
+
+
+def test_sequence_first_ctc_and_yolo_batches_are_sound(torch, data):
+    pad = torch.nn.utils.rnn.pad_sequence
+    rows = [(torch.randint(1, 999, (9 + n % 7,)), torch.rand(2 + n % 5, 5)) for n in range(60)]
+
+    def translation(batch):
+        return pad([ids for ids, _ in batch]), pad([ids[2:] + len(ids) ** 2 for ids, _ in batch])
+
+    def ctc(batch):
+        texts = [ids for ids, _ in batch]
+        return torch.rand(len(batch), 4), torch.cat(texts), torch.tensor(list(map(len, texts)))
+
+    def yolo(batch):
+        boxes = [torch.cat([torch.full((len(b), 1), n), b], 1) for n, (_, b) in enumerate(batch)]
+        return torch.rand(len(batch), 4), torch.cat(boxes)
+
+    reports = [check(data.DataLoader(rows, 8, collate_fn=f)) for f in (translation, ctc, yolo)]
+    assert [alarms(report) for report in reports] == [[], [], []]
+    assert reports[0].summary["features"]["shape"][0] == 8
+
+
+def test_a_split_of_a_table_of_files_with_an_augmented_training_part(data, sets):
+    class Files(data.Dataset):
+        def __init__(self, numbers, transform):
+            self.table = needs("pandas").DataFrame({"path": [f"{n}.png" for n in numbers]})
+            self.transform = transform
+
+        def __len__(self):
+            return len(self.table)
+
+        def __getitem__(self, index):
+            return self.transform(sets.X[int(self.table["path"][index][:-4])])
+
+    train = Files(range(150), noise := sets.Noise("numpy"))
+    assert the("split-overlap", compare(train, Files(range(130, 200), abs))).count == 20
+    assert codes(compare(train, Files(range(150, 200), abs))) == []
+    assert codes(compare(train, Files(range(150, 200), noise))) == ["random-validation"]
+    unrelated = compare(train, data.DataLoader(sets.X[150:], 16))
+    assert "split-overlap, as the training rows are augmented at random" in unrelated.left_out
+
+
+def test_findings_speak_in_the_loader_s_terms(data, sets):
+    x = sets.X.copy()
+    x[177, 0] = np.inf
+    fault = the("non-finite", check(data.DataLoader(x, 16, shuffle=True)))
+    assert (fault.rows, "row 177" in fault.message) == ((177,), True)
+    report = check(data.DataLoader(sets.Rows(y=np.sort(sets.Y)), 16))
+    assert "shuffle=True in the DataLoader" in the("sorted-target", report).help
+    assert (
+        "drop_last"
+        in the("input-fn-failed", check(data.DataLoader(x[:9], 16, drop_last=True))).help
+    )
+    uneven = data.DataLoader([np.zeros(n + 1) for n in range(9)], 4)
+    assert "resize or pad" in the("input-fn-failed", check(uneven)).help
+    unnamed = check(data.DataLoader([{"x": x, "label": n % 3} for n, x in enumerate(sets.X)], 16))
+    assert unnamed.left_out == ("target-leak, which needs y='label'",)

@@ -162,3 +162,11 @@ def test_it_keeps_no_batch_and_its_memory_is_bounded():
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[1] - sizes[0] < 10_000
+
+
+def test_a_short_evaluation_and_an_additive_mask_are_sound(torch, data, sets):
+    with torch.no_grad():
+        assert codes(run(watch(data.DataLoader(sets.Rows(), 10)), steps=2)) == []
+    assert codes(run(watch([{"mask": np.triu(np.full((4, 4), -np.inf), 1)}]))) == []
+    with pytest.raises(TypeError, match="Pass the loader"):
+        watch(sets.Rows())

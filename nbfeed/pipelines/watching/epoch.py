@@ -14,6 +14,7 @@ class Epoch:
     """`waiting` is the seconds spent in the loader, and `working` those spent in the loop.
 
     `sampler_epoch` is what `set_epoch` had set. `head` has hashes of the first rows.
+    Only with `is_training` does its order matter.
     """
 
     number: int
@@ -24,6 +25,7 @@ class Epoch:
     working: float = 0.0
     has_ended: bool = False
     is_over: bool = False
+    is_training: bool = True
     head: RowHashes = field(default_factory=RowHashes)
 
     @property

@@ -5,6 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
+from nbfeed.columns import Array
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, quote
 from nbfeed.sources.batches import FlatBatch
@@ -29,7 +30,7 @@ class FiniteValues:
             started, is_large = perf_counter(), array.nbytes > _ALWAYS_READ_BYTES
             if is_large and not is_affordable:
                 array, is_sampled = array.flat[:: array.size // _SAMPLED_ELEMENTS | 1], True
-            if not np.isfinite(array).all() and len(self._faults) < _MAX_KEYS:
+            if not _is_finite(array) and len(self._faults) < _MAX_KEYS:
                 place, batches = self._faults.get(key, (f"batch {number} of epoch {epoch}", 0))
                 self._faults[key] = place, batches + 1
             if is_large and is_affordable:
@@ -47,3 +48,10 @@ class FiniteValues:
                 keys=[key],
                 count=batches,
             )
+
+
+def _is_finite(array: Array) -> bool:
+    """An additive attention mask, which holds only 0 and minus infinity, counts as finite."""
+    if np.isfinite(array).all():
+        return True
+    return bool(((array == 0) | (array == -np.inf)).all() and (array == 0).any())

@@ -1,10 +1,12 @@
 """The record of a watched loop, and its report. Its memory does not grow with the loop."""
 
+import sys
 from collections import deque
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from nbfeed.feed.adapters.callers import calling_object
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import counted, names
@@ -18,6 +20,7 @@ from nbfeed.sources.batches import Flattener
 SHOWN_EPOCHS = 8
 
 _MAX_WAITING_SHARE, _MIN_WAITING_SECONDS, _MIN_BATCHES = 1 / 3, 0.2, 8
+_LIGHTNING = "lightning.", "pytorch_lightning."
 _MIN_GLANCES = 5  # so many looks at the first batch are the loop itself
 
 
@@ -60,6 +63,8 @@ class Monitor:
         if self._failure is not None:
             return
         try:
+            if epoch.batches == 1:
+                epoch.is_training = _is_training()
             epoch.add(flat := self._flatten(batch))
             self._finite.update(flat, epoch.number, epoch.batches - 1, self.waiting + self.working)
             if flat.others and len(self._unread) < 20:
@@ -72,7 +77,9 @@ class Monitor:
             return Report((), ("everything, since no batch has been taken from it yet",))
         epochs = list(self.epochs)
         findings = [*self._faults, *self._finite.findings(), *self._slow_input()]
-        findings += [*self._same_order(epochs), *self._unread_rows(epochs), *self._empty(epochs)]
+        if training := [epoch for epoch in epochs if epoch.is_training]:
+            findings += [*self._same_order(training), *self._unread_rows(training)]
+        findings += self._empty(epochs)
         passes = counted(self._started, "epoch")
         checked = [f"finite values in {counted(self.batches, 'batch', 'batches')} of {passes}"]
         checked.append(f"the time spent waiting for data ({self.waiting_share:.0%})")
@@ -136,3 +143,10 @@ class Monitor:
 def _full(epochs: list[Epoch]) -> list[Epoch]:
     """The epochs that were more than a look at the first batch."""
     return [epoch for epoch in epochs if epoch.batches and not epoch.is_a_glance]
+
+
+def _is_training() -> bool:
+    """False for an evaluation, and for a Lightning run that is meant to overfit a few batches."""
+    torch, trainer = sys.modules.get("torch"), calling_object(_LIGHTNING, "Trainer")
+    is_evaluating = torch is not None and not torch.is_grad_enabled()
+    return not is_evaluating and (trainer is None or not trainer.overfit_batches)

@@ -41,7 +41,7 @@ def watch(loader: Loader) -> Loader:
     """
     if isinstance(loader, Watched):
         return loader
-    if not (isinstance(loader, Iterable) or hasattr(loader, "__getitem__")):
+    if not isinstance(loader, Iterable):
         raise TypeError(
             f"watch takes an iterable of batches, but got a {printable(type(loader).__name__)}. "
             "Pass the loader that the training loop iterates."

@@ -8,7 +8,7 @@ from nbfeed.findings.advice import Argument
 from nbfeed.findings.ignoring import Accepted
 from nbfeed.findings.model import message_of
 from nbfeed.findings.text import Text
-from nbfeed.findings.wording import names, quote
+from nbfeed.findings.wording import counted, names, quote
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
 from nbfeed.profiles.comparing.excess import family_sizes
@@ -76,6 +76,11 @@ def compare_sources(
         report,
         findings=(*acceptance.sift(findings), *report.findings, *acceptance.sift(overlap)),
         left_out=(*left_out, *report.left_out),
+        checked=(
+            f"keys, types and values of {counted(other_profile.rows, 'row')} against "
+            f"{train_profile.rows:,}",
+            *([] if train_hashes is None else ["equal rows in both"]),
+        ),
     )
 
 

@@ -87,6 +87,17 @@ def same_order(chains: Sequence[Chain]) -> Iterator[Finding]:
         return
 
 
+def endless_cache(chains: Sequence[Chain]) -> Iterator[Finding]:
+    for chain in chains:
+        for stage in chain:
+            if stage.kind == "cache" and int(stage.dataset.cardinality()) == -1:
+                message = (
+                    "cache() comes after repeat(), so it grows until memory or the disk is full"
+                )
+                yield finding("endless-cache", message, "cache first, and repeat afterwards")
+                return
+
+
 def is_reshuffled(chain: Chain) -> bool:
     """Whether a shuffle that is drawn anew comes after the last cache."""
     return any(stage.reshuffles for stage in until(chain[::-1], "cache"))
@@ -106,7 +117,10 @@ def unpaired_labels(probing: Probing, chains: Sequence[Chain]) -> Iterator[Findi
         have_one_length = len({int(branch[0].dataset.cardinality()) for branch in branches}) == 1
         if are_pairs or not have_one_length or len(set(map(_order_of, branches))) == 1:
             continue
-        if has_partner_rows(probing):
+        # Two lists of files that are zipped before they are read are images and their masks.
+        are_files = len(branches) == 2 and all(_lists_files(branch[:1]) for branch in branches)
+        is_unread = not any(step.kind == "map" for branch in branches for step in branch)
+        if has_partner_rows(probing) and not (are_files and is_unread):
             probing.left_out.append("unpaired-labels, as its zip may be meant to pair at random")
             continue
         shuffle = next(step for branch in branches for step in branch if step.shuffles)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from nbfeed.findings import Finding, finding
+from nbfeed.findings import Finding, Report, finding
+from nbfeed.findings.wording import counted
 from nbfeed.pipelines.frameworks.tf_data import order
 from nbfeed.pipelines.frameworks.tf_data.elements import elements_of
 from nbfeed.pipelines.frameworks.tf_data.randomness import draws_at_random, repeated_randomness
-from nbfeed.pipelines.frameworks.tf_data.stages import Chain, chains_of, until
+from nbfeed.pipelines.frameworks.tf_data.stages import Chain, chains_of, is_batched, until
 from nbfeed.pipelines.pipeline import Pipeline, Probe
 from nbfeed.pipelines.probing import Probing
 from nbfeed.sources.batches import FlatBatch
@@ -18,6 +19,7 @@ _ENDLESS = -1
 
 class TfPipeline(Pipeline):
     shuffle_advice = "shuffle last but for batching, with a buffer of many rows"
+    how_to_shuffle, may_change_data = "with .shuffle(...) before .batch(...)", False
     slow_advice = (
         "pass num_parallel_calls=tf.data.AUTOTUNE to map, cache() what does not change, and end "
         "with prefetch(tf.data.AUTOTUNE)"
@@ -62,23 +64,25 @@ class TfPipeline(Pipeline):
     def probes(self) -> Mapping[str, Probe]:
         return {
             "unstable-split": self._unstable_split,
+            "endless-cache": lambda _: order.endless_cache(self._chains),
             "same-order": lambda _: order.same_order(self._chains),
             "unpaired-labels": lambda probing: order.unpaired_labels(probing, self._chains),
             "repeated-randomness": self._repeated_randomness,
         }
 
-    def compare(self, other: Pipeline) -> Iterator[Finding]:
-        if not isinstance(other, TfPipeline):
-            return
-        yield from order.unstable_split([*other._chains, *self._chains])
-        for stage in other._stages if other.value is not self.value else ():
-            if stage.kind == "map" and stage in self._stages and draws_at_random(stage):
-                yield finding(
-                    "random-validation",
-                    f"the other data is cut after {stage}, so it is augmented at random too",
-                    "split first, and map the augmentation over the training part only",
-                )
-                return
+    def compare(self, other: Pipeline) -> Report:
+        if not isinstance(other, TfPipeline) or other.value is self.value:
+            return Report()
+        findings = list(order.unstable_split([*other._chains, *self._chains]))
+        random = [stage for stage in self._stages if stage.kind == "map" and draws_at_random(stage)]
+        for stage in [stage for stage in random if stage in other._stages][:1]:
+            message = f"the other data is cut after {stage}, so it is augmented at random too"
+            advice = "split first, and map the augmentation over the training part only"
+            findings.append(finding("random-validation", message, advice))
+        left_out = [
+            f"split-overlap, as {stage} changes the training rows at random" for stage in random
+        ]
+        return Report(tuple(findings), tuple(left_out[:1]))
 
     @contextmanager
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:
@@ -89,8 +93,10 @@ class TfPipeline(Pipeline):
             yield stack.enter_context(elements_of(self.value))
 
     def gives_rows(self, first: FlatBatch) -> bool:
-        kinds = [stage.kind for stage in until(self._chains[0][::-1], "unbatch", "zip")]
-        return not ("batch" in kinds and first.arrays) and super().gives_rows(first)
+        batches = [is_batched(chain) for chain in self._chains]
+        if all(answer is False for answer in batches):
+            return True
+        return not (all(batches) and first.arrays) and super().gives_rows(first)
 
     def parts(self) -> dict[str, Any]:
         functions = (getattr(stage.dataset, "_map_func", None) for stage in self._stages)
@@ -110,7 +116,7 @@ class TfPipeline(Pipeline):
 
     def _unstable_split(self, probing: Probing) -> Iterator[Finding]:
         if hasattr(self.value, "_inputs"):
-            probing.checked.append(f"its {len(self.stages)} stages")
+            probing.checked.append("its " + counted(len(self.stages), "stage"))
         else:
             probing.left_out.append("its stages, which this TensorFlow does not list")
         return order.unstable_split(self._chains)

@@ -14,17 +14,22 @@ from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in, sta
 from nbfeed.sources.batches import as_array, stack_rows
 
 _ELEMENTS, _CALLS = 8, 4
+_NESTED = "flatmap", "interleave", "parallelinterleave"
+_DRAWS = "RandomUniform", "RandomStandardNormal", "TruncatedNormal", "RngReadAndSkip"
 
 
 def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
     is_random, reported = cache(draws_at_random), set()
     for chain in chains:
         for place, stage in enumerate(chain):
-            if stage.kind != "map" or stage in reported:
+            if stage.kind not in ("map", *_NESTED) or stage in reported:
                 continue
             reported.add(stage)
             later = {later_stage.kind for later_stage in chain[place + 1 :]}
-            if _draws_when_traced(stage):
+            if stage.kind == "map" and _has_constant_seed(stage):
+                message = f"{stage} has a constant seed, so every row gets the same draws"
+                advice = "give each call a new seed, as from a tf.random.Generator's make_seeds"
+            elif stage.kind == "map" and _draws_when_traced(stage):
                 message = (
                     f"{stage} draws from Python's or NumPy's generator, which runs only once, as "
                     "the function is traced, so every row gets the same draw"
@@ -35,7 +40,12 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
                     f"cache() comes after {stage}, so each epoch repeats the first one's draws"
                 )
                 advice = f"cache first, and augment afterwards: .cache().{stage}"
-            elif _has_fixed_rows(chain[:place]) and is_random(stage) and _repeats(stage, later):
+            elif (
+                stage.kind == "map"
+                and _has_fixed_rows(chain[:place])
+                and is_random(stage)
+                and _repeats(stage, later)
+            ):
                 message = f"{stage} gives each row the same draws in every epoch, as it is seeded"
                 advice = (
                     "shuffle before that map, or draw from a tf.random.Generator or a Keras "
@@ -48,8 +58,10 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
 
 def draws_at_random(stage: Stage) -> bool:
     """Whether a map gives different results for one element."""
+    if stage.kind in _NESTED:  # its function returns a dataset, so only its graph can tell
+        return any(operation.startswith(_DRAWS) for operation in stage.operations)
     function = stage.dataset._map_func.function
-    if not re.search(b"Random|PyFunc|Rng", function.graph.as_graph_def().SerializeToString()):
+    if not re.search("Random|PyFunc|Rng", " ".join(stage.operations)):
         return False
     from tensorflow.python.data.util.structure import to_tensor_list
 
@@ -59,11 +71,17 @@ def draws_at_random(stage: Stage) -> bool:
     return any(hashes != calls[0] for hashes in calls)
 
 
+def _has_constant_seed(stage: Stage) -> bool:
+    operations = stage.dataset._map_func.function.graph.get_operations()
+    seeds = (op.inputs[0] for op in operations if op.type == "StatelessRandomGetKeyCounter")
+    return any(sys.modules["tensorflow"].get_static_value(seed) is not None for seed in seeds)
+
+
 def _draws_when_traced(stage: Stage) -> bool:
     """Whether calling the Python function moves a generator that its traced graph does not."""
     wrapper = stage.dataset._map_func
     code = getattr(wrapper._func, "__code__", None)
-    if code is None or b"PyFunc" in wrapper.function.graph.as_graph_def().SerializeToString():
+    if code is None or any("PyFunc" in operation for operation in stage.operations):
         return False
     generators = Snapshot({"map": wrapper._func}).generators
     if not generators and not (

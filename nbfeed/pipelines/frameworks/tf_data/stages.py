@@ -18,6 +18,22 @@ _KINDS = {
     "snapshot": "cache",
     "tensorslice": "from_tensor_slices",
 }
+_ROW_BY_ROW = {
+    *("from_tensor_slices", "range", "tfrecord", "textline", "csv", "fixedlengthrecord"),
+    *(
+        "map",
+        "filter",
+        "shuffle",
+        "cache",
+        "prefetch",
+        "options",
+        "repeat",
+        "take",
+        "skip",
+        "shard",
+    ),
+    *("zip", "concatenate", "directedinterleave", "random", "assertcardinality"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,13 @@ class Stage:
     @property
     def parents(self) -> list["Stage"]:
         return list(map(Stage, getattr(self.dataset, "_inputs", list)()))
+
+    @property
+    def operations(self) -> set[str]:
+        """The kinds of operation in its function, and in the functions that this calls."""
+        graph = self.dataset._map_func.function.graph.as_graph_def()
+        inner = (node for function in graph.library.function for node in function.node_def)
+        return {node.op for node in (*graph.node, *inner)}
 
     def number(self, name: str) -> int | None:
         """The argument `name`, such as `count`, or None if the stage has none."""
@@ -83,6 +106,19 @@ def _chains(last: Stage) -> Iterator[Chain]:
             unfinished += ([parent, *chain] for parent in reversed(parents))
         else:
             yield chain
+
+
+def is_batched(chain: Chain) -> bool | None:
+    """Whether the chain's elements are batches, or None if a generator or a function decides."""
+    for stage in reversed(chain):
+        if stage.kind in ("batch", "unbatch"):
+            return stage.kind == "batch"
+        if stage.kind in ("flatmap", "interleave", "parallelinterleave"):
+            if re.search("Batch|Generator|Window", " ".join(stage.operations)):
+                return None
+        elif stage.kind not in _ROW_BY_ROW:
+            return None
+    return False
 
 
 def until(stages: Chain, *kinds: str) -> Chain:

@@ -1,6 +1,7 @@
 """Workers of an `IterableDataset` that yield the same rows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -11,6 +12,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.frameworks.torch.trial import Recorder, trial
 from nbfeed.pipelines.probing import Probing
+from nbfeed.pipelines.row_hashes import looks_shuffled
 from nbfeed.pipelines.snapshot import Snapshot
 from nbfeed.stats.chance import overlap_is_real
 
@@ -39,7 +41,7 @@ def worker_duplicates(probing: Probing, loader: Any) -> Iterator[Finding]:
     are_identical = np.array_equal(one[:shared], other[:shared]) and len(set(one[:256])) > 1
     if first.has_ended and each is None:
         is_ignored = False
-    elif are_identical or _share_a_column(probing, masks, each) or _holds_rows(loader, each):
+    elif are_identical or _have_same_origin(probing, loader, masks, each):
         is_ignored = _ignores_worker(loader, each)
     else:
         is_ignored = False
@@ -58,40 +60,54 @@ def worker_duplicates(probing: Probing, loader: Any) -> Iterator[Finding]:
         )
 
 
-def _share_a_column(probing: Probing, masks: tuple[Array, Array], each: int | None) -> bool:
-    """Whether two workers agree on a key such as the label, which augmentation leaves alone."""
-    for hashes in probing.first.hashes.by_name.values():
-        first, second = (hashes[mask] for mask in masks)
-        rows = min(len(first), len(second))
-        if each is not None and probing.first.hashes.is_complete:
-            first, second = np.sort(first), np.sort(second)
-        if (
-            rows >= _MIN_ROWS
-            and len(np.unique(first)) > 1
-            and (first[:rows] == second[:rows]).all()
-        ):
+def _have_same_origin(
+    probing: Probing, loader: Any, masks: tuple[Array, Array], each: int | None
+) -> bool:
+    """Whether two workers seem to augment the same rows, and not to draw their own at random."""
+    likeness, hashes = _correlation(probing), probing.first.hashes
+    if likeness is not None and likeness > 0.7:
+        return True
+    may_be_same = each is not None and 4 * len(np.unique(hashes.of()[masks[0]])) > 3 * each
+    for column in hashes.by_name.values():
+        first, second = (column[mask] for mask in masks)
+        rows, distinct = min(len(first), len(second)), len(np.unique(first))
+        is_whole = each is not None and hashes.is_complete
+        are_same = np.array_equal(first[:rows], second[:rows]) or (
+            is_whole and np.array_equal(np.sort(first), np.sort(second))
+        )
+        # Labels that only come in turn agree for made-up rows too.
+        is_telling = likeness is None or likeness > 0.3 or looks_shuffled(first[:256])
+        if are_same and is_telling and rows >= _MIN_ROWS and distinct > 1:
             return True
-    return _are_correlated(probing)
+        may_be_same &= are_same or not is_whole or 4 * distinct > rows  # other labels rule it out
+    return may_be_same and _holds_rows(loader, each or 0)
 
 
-def _are_correlated(probing: Probing) -> bool:
-    """Whether the first two workers' first rows are noisy copies of each other."""
-    batches = probing.first.first_batches
-    for name, first in batches[0].arrays.items() if len(batches) > 1 else ():
-        second = batches[1].arrays.get(name, first[:0])
-        if first.shape == second.shape and first.dtype.kind in "iuf" and first.size >= 16:
-            pair = [(a - a.mean(axis=0, dtype=np.float64)).ravel() for a in (first, second)]
-            scale = np.linalg.norm(pair[0]) * np.linalg.norm(pair[1])
-            if pair[0] @ pair[1] > 0.7 * scale > 0:
-                return True
-    return False
+def _correlation(probing: Probing) -> float | None:
+    """How alike the first two workers' first floats are, or None if there are too few to tell."""
+    first, second = probing.first.first_batches
+    correlations = []
+    for name, array in first.arrays.items():
+        other = second.arrays.get(name, array[:0])
+        is_feature = name not in probing.targets and (array.dtype.kind == "f" or array.ndim > 1)
+        if (
+            is_feature
+            and array.shape == other.shape
+            and array.dtype.kind in "iuf"
+            and array.size >= 16
+        ):
+            a, b = ((part - part.mean(axis=0, dtype=np.float64)).ravel() for part in (array, other))
+            if scale := np.linalg.norm(a) * np.linalg.norm(b):
+                correlations.append(float(a @ b / scale))
+    return max(correlations, default=None)
 
 
-def _holds_rows(loader: Any, each: int | None) -> bool:
-    """Whether the dataset holds a list or an array with one entry for each row that it yields."""
-    snapshot = Snapshot({"dataset": loader.dataset})
-    has_length = hasattr(loader.dataset, "__len__") and len(loader.dataset) == each
-    return each is not None and each >= _MIN_ROWS and (has_length or each in snapshot.lengths)
+def _holds_rows(loader: Any, rows: int) -> bool:
+    """Whether the dataset has this length, or holds a list or an array that has."""
+    lengths = Snapshot({"dataset": loader.dataset}).lengths
+    with suppress(TypeError, NotImplementedError):
+        lengths.add(len(loader.dataset))
+    return rows >= _MIN_ROWS and rows in lengths
 
 
 def _ignores_worker(loader: Any, each: int | None) -> bool:

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array
+from nbfeed.columns.batch import object_array
 from nbfeed.pipelines.frameworks.torch.loader import inner_datasets, is_a, sampler_of
 from nbfeed.sources.batches import as_array, is_tensor
+from nbfeed.stats.hashes import array_hashes
 
 _SAMPLED_ROWS = 64
 
@@ -77,6 +79,36 @@ def have_same_rows(first: Any, second: Any) -> bool:
     if not all(_are_equal(column, others[name]) for name, column in columns.items()):
         return False
     return any(map(_tells_rows_apart, columns.values()))  # equal labels alone do not
+
+
+def row_keys(first: Any, second: Any) -> Iterator[tuple[Array, Array]]:
+    """For each attribute that tells rows apart in both datasets, a hash of each one's rows."""
+    if _paths(first) != _paths(second):  # a file name may then stand for another file
+        return
+    ours, theirs = _plain_columns(first), _plain_columns(second)
+    for name in ours.keys() & theirs.keys():
+        if _tells_rows_apart(ours[name]):
+            yield array_hashes(ours[name]), array_hashes(theirs[name])
+
+
+def _plain_columns(dataset: Any) -> dict[Any, Array]:
+    """Its arrays of rows, and its columns of text."""
+    columns: dict[Any, Array] = {}
+    for name, value in _columns(dataset).items():
+        if isinstance(value, pd.DataFrame):
+            columns |= {(name, key): column.to_numpy(object) for key, column in value.items()}
+        elif isinstance(value, list | tuple | pd.Series):
+            columns[name] = object_array(value, len(value))
+        elif not isinstance(value, np.memmap) and (
+            isinstance(value, np.ndarray) or is_tensor(value)
+        ):
+            columns[name] = np.asarray(value)
+    cell_types = str, os.PathLike, tuple, np.ndarray
+    return {
+        name: array
+        for name, array in columns.items()
+        if len(array) and isinstance(array[0], cell_types)
+    }
 
 
 def _only_transforms(dataset: Any) -> bool:

@@ -1,7 +1,7 @@
 """A torch `DataLoader`, or a `Dataset` by itself, as a pipeline."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns.libraries import is_instance
-from nbfeed.findings import Finding, finding
-from nbfeed.findings.wording import counted, printable
+from nbfeed.findings import Finding, Report
+from nbfeed.findings.wording import printable
 from nbfeed.pipelines.frameworks.torch import randomness, samplers
 from nbfeed.pipelines.frameworks.torch.collate import transposed_batch
 from nbfeed.pipelines.frameworks.torch.duplicates import worker_duplicates
@@ -22,7 +22,7 @@ from nbfeed.pipelines.frameworks.torch.loader import (
     set_next_epoch,
     workers_ended,
 )
-from nbfeed.pipelines.frameworks.torch.origins import have_same_rows, origins_of, sampled_rows
+from nbfeed.pipelines.frameworks.torch.splits import split_faults
 from nbfeed.pipelines.pipeline import Pipeline, Probe, calls_shuffle
 from nbfeed.pipelines.probing import Probing
 from nbfeed.sources.batches import FlatBatch
@@ -33,7 +33,7 @@ _RANDOM_SAMPLERS = "RandomSampler", "SubsetRandomSampler", "WeightedRandomSample
 class TorchPipeline(Pipeline):
     """Passes run on a copy of the loader, so the user's own persistent workers are not touched."""
 
-    gives_tensors = True
+    gives_tensors, how_to_shuffle = True, "with shuffle=True in the DataLoader"
 
     def __init__(self, value: Any) -> None:
         super().__init__(value)
@@ -50,6 +50,19 @@ class TorchPipeline(Pipeline):
             self.drop_option = "drop_last"
         if is_a(self.sampler, "DistributedSampler"):
             self.sampler_epoch = self.sampler.epoch
+        is_default = getattr(loader.collate_fn, "__name__", "") == "default_collate"
+        self.holds_tensors = is_a(inner_datasets(loader.dataset)[-1], "TensorDataset") and all(
+            type(dataset).__module__.startswith("torch.")
+            for dataset in inner_datasets(loader.dataset)
+        )
+        self.may_change_data = not loader.num_workers and not (is_default and self.holds_tensors)
+        if is_default:
+            self.error_advice = (
+                "the default collate needs rows of one shape, with no None: resize or pad them, or "
+                "pass a collate_fn. nbfeed.check(loader.dataset) names the rows that differ"
+            )
+        self._indices: list[Any] = []
+        self._keeps_order = is_default  # another collate function may sort the rows
         self.shuffle_advice, self.slow_advice = self._shuffle_advice(), _slow_advice(loader)
 
     def _shuffle_advice(self) -> str:
@@ -120,46 +133,15 @@ class TorchPipeline(Pipeline):
         if self.is_iterable or self.is_of_feed or self.loader.num_workers:
             return []
         with self.unchanged(), suppress(Exception):  # the pass will meet it, and report it
-            return randomness.changed_in_place(self.loader)
+            return randomness.first_reading(self.loader)
         return []
 
-    def compare(self, other: Pipeline) -> Iterator[Finding]:
+    def compare(self, other: Pipeline) -> Report:
         if not isinstance(other, TorchPipeline):
-            return
+            return Report()
         if any(side.is_iterable or side.is_of_feed for side in (self, other)):
-            return
-        train_rows, other_rows = sampled_rows(self.loader), sampled_rows(other.loader)
-        if train_rows is None or other_rows is None:
-            return
-        pairs = [
-            (ours, theirs)
-            for theirs in origins_of(other.loader.dataset, other_rows)
-            for ours in origins_of(self.loader.dataset, train_rows)
-            if have_same_rows(ours.base, theirs.base)
-        ]
-        if not pairs:
-            return
-        shared = np.unique(
-            np.concatenate([b.positions[np.isin(b.indices, a.indices)] for a, b in pairs])
-        )
-        name = printable(type(pairs[0][1].base).__name__)
-        if len(shared):
-            yield finding(
-                "split-overlap",
-                f"{len(shared):,} of the other data's {counted(len(other_rows), 'row')} "
-                f"{'is' if len(shared) == 1 else 'are'} in the training data too: both read the "
-                f"same indices of one {name}",
-                "cut both parts from one permutation of the indices, so that each is on one side",
-                count=len(shared),
-                rows=shared,
-            )
-        if other.value is not self.value and randomness.is_random(other.loader):
-            yield finding(
-                "random-validation",
-                f"the other data is cut from the same {name}, and is augmented at random too",
-                "make the dataset twice, once with no augmentation, and take a Subset of each; "
-                "setting subset.dataset.transform would change both",
-            )
+            return Report()
+        return split_faults(self.loader, other.loader)
 
     @cached_property
     def _copy(self) -> Any:
@@ -179,6 +161,10 @@ class TorchPipeline(Pipeline):
         loader = self._copy
         if epoch and not self.is_of_feed:
             set_next_epoch(self.sampler, *inner_datasets(loader.dataset))
+        is_plain = type(loader).__module__.startswith("torch.") and not self.is_iterable
+        if is_plain and self._keeps_order:
+            indices = [] if epoch or self._indices else self._indices
+            vars(loader)["batch_sampler"] = samplers.Recorded(self.loader.batch_sampler, indices)
         uncounted = getattr(loader.dataset, "uncounted_pass", nullcontext)
         try:
             with uncounted(epoch), workers_ended(loader) as iterators:
@@ -188,7 +174,18 @@ class TorchPipeline(Pipeline):
             loader._iterator = None
 
     def gives_rows(self, first: FlatBatch) -> bool:
-        return self.loader.batch_sampler is None and super().gives_rows(first)
+        if self.loader.batch_sampler is not None:
+            return False
+        is_by_row = self.holds_tensors and is_a(
+            self.sampler, "SequentialSampler", *_RANDOM_SAMPLERS
+        )
+        return (is_by_row and self.sampler is self.loader.sampler) or super().gives_rows(first)
+
+    def source_rows(self, sizes: Sequence[int]) -> Sequence[int] | None:
+        if list(map(len, self._indices[: len(sizes)])) != list(sizes):
+            return None  # a collate function has dropped or added rows
+        rows = [index for batch in self._indices for index in batch]
+        return rows if rows and all(isinstance(row, int | np.integer) for row in rows) else None
 
     def _repeated_randomness(self, probing: Probing) -> Iterator[Finding]:
         return randomness.repeated_randomness(probing, self.loader)
@@ -205,7 +202,9 @@ class TorchDatasetPipeline(TorchPipeline):
         return is_a(value, "Dataset") and not is_instance(value, "datasets", "IterableDataset")
 
     def gives_rows(self, first: FlatBatch) -> bool:
-        return not self.is_iterable or super().gives_rows(first)
+        ranks = {array.ndim for array in first.arrays.values()}  # a batch's labels have one axis
+        is_batch = self.is_iterable and (self.is_of_feed or (1 in ranks and len(ranks) > 1))
+        return not is_batch or super().gives_rows(first)
 
 
 def _slow_advice(loader: Any) -> str:

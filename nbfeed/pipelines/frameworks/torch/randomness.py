@@ -68,6 +68,8 @@ def _by_index(probing: Probing, loader: Any, indices: list[Any]) -> Iterator[Fin
                 "seed once, before training, and not in __getitem__ or a transform",
             )
             return
+        if workers and loader.persistent_workers:
+            yield from _cached_draws(first[0], len(indices))
         changed_rows = _changed_rows(first[0][: len(indices) * _REPEATS])
         if not (workers and changed_rows):
             return
@@ -131,21 +133,38 @@ def _epoch_never_arrives(loader: Any, indices: list[Any] | None) -> Iterator[Fin
         )
 
 
-def changed_in_place(loader: Any) -> list[Finding]:
-    """The fault of a dataset that writes to its data as it is read. That is undone."""
-    indices = first_indices(loader, 4)
+def first_reading(loader: Any) -> list[Finding]:
+    """The faults of a dataset that changes as it is read, with no workers. That is undone."""
+    first = first_indices(loader, 4)
+    is_one_list = len(first) == 1 and isinstance(first[0], list) and len(first[0]) > 1
+    indices = [first[0][:1], first[0][1:]] if is_one_list else first
     recorder = Recorder(loader, watched_rows=base_rows(loader.dataset, indices))
     with trial(loader, 0, indices * 3, recorder) as passes:
         (readings,) = passes.read()
-    arrays = _changed_again(readings, len(indices))
-    return [changed_in_place_finding(arrays)] if arrays and _changed_rows(readings, 3) else []
+    if (arrays := _changed_again(readings, len(indices))) and _changed_rows(readings, 3):
+        return [changed_in_place_finding(arrays)]
+    return list(_cached_draws(readings, len(indices)))
+
+
+def _cached_draws(readings: Sequence[Reading], batches: int) -> Iterator[Finding]:
+    """The fault of a dataset that draws for each row the first time, and never again."""
+    each_time = _moving(readings[:1], readings[0].first_states) if batches > 1 else []
+    each_time = [path for path in each_time if path in _moving(readings[1:2], readings[0].states)]
+    if each_time and not _moving(readings[batches:], readings[batches - 1].states):
+        yield finding(
+            "repeated-randomness",
+            f"the dataset draws from {printable(each_time[0])} only the first time that it reads a "
+            "row, so a cache repeats those draws in every epoch",
+            "cache the row before the random transform, and apply that at each reading",
+        )
 
 
 def changed_in_place_finding(arrays: Sequence[str]) -> Finding:
     return finding(
         "changed-in-place",
         f"reading a row writes to {printable(arrays[0])}, so the change adds up over the epochs",
-        "copy the row before changing it, or write x = x / 255 in place of x /= 255",
+        "copy the row before changing it, as with dict(row) or x.clone(), or write x = x / 255 "
+        "in place of x /= 255",
     )
 
 

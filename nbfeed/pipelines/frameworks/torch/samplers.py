@@ -15,6 +15,21 @@ SET_EPOCH_ADVICE = (
 )
 
 
+class Recorded:
+    """A batch sampler that adds each batch's indices to a list, so findings can name them."""
+
+    def __init__(self, batch_sampler: Any, indices: list[Any]) -> None:
+        self.batch_sampler, self._indices = batch_sampler, indices
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch in self.batch_sampler:
+            self._indices.append(batch)
+            yield batch
+
+    def __len__(self) -> int:
+        return len(self.batch_sampler)
+
+
 def unread_rows(loader: Any) -> Iterator[Finding]:
     sampler = sampler_of(loader)
     if not is_a(sampler, "WeightedRandomSampler"):
