@@ -32,6 +32,7 @@ _VALUES_TO_JUDGE_TEXT = 2000
 _SELDOM_REPEATS = "values that seldom repeat"
 _TIME_PARTS = ("year", "month", "day", "day_of_week", "hour", "minute")
 _ISO_DATE = r"\s*[12]\d{3}-\d\d(-\d\d|$)"
+_CLOCK_TIME = r"\d?\d:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
 _AS_TIMES: dict[str, Any] = {"utc": True, "format": "ISO8601", "errors": "coerce"}
 _SINGLE_VALUES = (str, Number, np.generic, datetime.date, datetime.time, pd.Period, pd.Interval)
 
@@ -137,7 +138,7 @@ def _number_treatment(values: "pd.Series[Any]") -> _Treatment | str:
 def _time_treatment(values: "pd.Series[Any]", zone: Any) -> _Treatment:
     times = pd.to_datetime(values, **_AS_TIMES).dt.tz_convert(zone or "UTC")
     parts = tuple(part for part in _TIME_PARTS if getattr(times.dt, part).nunique() > 1)
-    return _Treatment(_times, (parts or ("second",), zone or "UTC"))
+    return _Treatment(_times, (parts or ("second",), zone or "UTC", values.dtype.kind != "M"))
 
 
 def _text_treatment(values: "pd.Series[Any]") -> _Treatment | str:
@@ -147,6 +148,8 @@ def _text_treatment(values: "pd.Series[Any]") -> _Treatment | str:
         times = pd.to_datetime(sample, **_AS_TIMES)
         if times.notna().mean() > 0.9:
             return _time_treatment(distinct, None)
+    if sample.str.fullmatch(_CLOCK_TIME).all() and len(distinct) > 2:
+        return _Treatment(_clock_times)
     is_unique = len(values) >= _MIN_ROWS_FOR_IDS and _is_mostly_distinct(values)
     if len(distinct) <= _MAX_CATEGORIES and not is_unique:
         return _Treatment(_categories)
@@ -250,10 +253,11 @@ def _durations() -> Any:
 
 
 def _clock_times() -> Any:
-    return make_pipeline(*_to_text(""), _durations())
+    with_seconds = _method("replace", r"^(\d?\d:\d\d)$", r"\1:00", regex=True)
+    return make_pipeline(*_to_text(""), with_seconds, _durations())
 
 
-def _times(parts: tuple[str, ...], zone: Any) -> Any:
+def _times(parts: tuple[str, ...], zone: Any, is_text: bool) -> Any:
     encoders = [
         (
             part,
@@ -266,6 +270,7 @@ def _times(parts: tuple[str, ...], zone: Any) -> Any:
         for part in parts
     ]
     return make_pipeline(
+        *(_to_text("") if is_text else []),
         _method("apply", pd.to_datetime, **_AS_TIMES),
         _method("astype", pd.DatetimeTZDtype("us", zone)),
         FeatureUnion(encoders),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import sample_rows
-from nbfeed.columns.to_frames import features_frame, series_of
+from nbfeed.columns.to_frames import features_frame
 from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
@@ -47,7 +47,7 @@ def fit_preprocessor(
     scikit-learn transformer
         It can be pickled, and its `transform(DataFrame)` needs no nbfeed. `left_out_` maps each
         unused feature to the reason, and `n_rows_` counts the rows that it was fitted on.
-        `target_classes_` lists the classes of a target of text or categories in the order of their
+        `target_classes_` lists the classes of a target of text in the order of their
         numbers. It is a dict for several targets, and None if none needs numbering.
 
     Raises
@@ -120,19 +120,19 @@ def _is_positional(spec: FeedSpec, frame: pd.DataFrame) -> bool:
 
 
 def _target_classes(table: Table, whole: FeedSpec | None) -> Array | dict[str, Array] | None:
-    """The classes of each target of text or categories. `whole` is set if `table` is a sample."""
+    """The classes of each target of text. `whole` is set if `table` is a sample."""
     classes: dict[str, Array] = {}
     texts: dict[str, set[Any]] = {}
     for column in table.targets:
         if column.type.shape or not column.type.is_string:
             continue
         if column.type.ordered:
-            classes[column.key] = series_of(column).cat.categories.to_numpy(object)
+            classes[column.key] = np.array(column.type.categories, object)
         else:
             texts[column.key] = set()
     for part in Output(whole).scan() if whole and texts else [table]:
         for column in part.targets:
             if column.key in texts:
-                texts[column.key].update(series_of(column).dropna().unique())
-    classes |= {key: np.array(sorted(labels), object) for key, labels in texts.items()}
+                texts[column.key].update(column.data.batch(slice(0, part.rows)))
+    classes |= {key: np.array(sorted(labels - {None}), object) for key, labels in texts.items()}
     return next(iter(classes.values()), None) if len(table.targets) == 1 else classes or None

@@ -30,6 +30,8 @@ def messy(rows=200):
             "date": times.dt.date,
             "clock": [datetime.time(hour % 24, 30) for hour in range(rows)],
             "wait": pd.to_timedelta(random.integers(0, 900, rows), "s"),
+            "starts": [f"{hour % 24}:15" for hour in range(rows)],
+            "month": pd.period_range("2001", periods=rows, freq="M"),
             "band": pd.cut(random.random(rows), [0, 0.5, 1]),
             "review": [" ".join(random.choice(words, 6)) for _ in range(rows)],
             "charge": [f"{value:.2f}" for value in random.random(rows) * 99],
@@ -60,6 +62,7 @@ def test_a_messy_table_becomes_finite_numbers_with_names(parts):
     assert list(fitted.left_out_) == ["ride_id", "serial", "token", "constant", "empty"]
     expected = {"age", "missingindicator_age", "city_Oslo", "hour__when", "month__day", "charge"}
     assert expected | {"day_of_week__date", "clock", "wait", "review_word__late"} <= set(frame)
+    assert {"starts", "year__month"} <= set(frame)
     assert list(fitted.target_classes_[frame["label"]]) == list(test.to_pandas()["label"])
 
 
@@ -124,7 +127,11 @@ def test_files_are_fitted_on_a_stated_random_sample_with_every_class(tmp_path, m
 
 def test_ordered_classes_keep_their_order_and_numeric_targets_stay():
     x, sizes = {"a": [1, 2]}, pd.Categorical(["low", "high"], ["low", "mid", "high"], ordered=True)
-    for y, expected in [(sizes, [0, 2]), ([5, 9], [5, 9])]:
+    for y, expected in [
+        (sizes, [0, 2]),
+        (pd.cut([11, 6], [0, 5, 10, 20]), [2, 1]),
+        ([5, 9], [5, 9]),
+    ]:
         assert Feed(x, y).transform(fit_preprocessor(Feed(x, y))).batch(0)[1].tolist() == expected
 
 
