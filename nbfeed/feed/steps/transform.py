@@ -24,7 +24,7 @@ from nbfeed.schema.types import common_batch_type
 if TYPE_CHECKING:
     from nbfeed.feed.spec import FeedSpec
 
-_MAX_ROWS_AT_ONCE = 1 << 16
+_MAX_ROWS_AT_ONCE = 1 << 17
 _MAX_CELLS_AT_ONCE = 1 << 23
 _FIT_ADVICE = (
     "Fit it on the training part first, as with fitted = nbfeed.fit_preprocessor(train) or "
