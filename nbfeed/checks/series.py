@@ -44,7 +44,7 @@ DUPLICATE_TIME = define(
 )
 
 _EXAMPLES = 3
-_MIN_TIMES, _MIN_MEAN_LENGTH = 20, 10
+_MIN_TIMES, _MIN_MEAN_LENGTH, _TRIAL_ROWS = 20, 10, 20_000
 _MIN_REGULAR_SHARE, _MAX_REPEATED_SHARE = 0.93, 0.05
 _MAX_KEYS, _MAX_KEPT_BYTES = 6, 32 << 20
 _MIN_HOLIDAYS, _MAX_HOLIDAY_DAYS = 4, 5
@@ -178,15 +178,33 @@ def series_keys(table: Table) -> list[Column]:
 def recognised(rows: int, time: Column, keys: Sequence[Column]) -> SortedSeries | None:
     """The rows as regular series, named by some of the `keys`, or None if they are no such thing.
 
-    Keys are added one by one, for as long as they tell repeated times apart and open few gaps.
+    A large table is first judged by a short period, since each key that is tried costs a sort.
     """
     chunk = time.data.chunk(slice(0, rows))
-    distinct = np.sort(pd.unique(_sortable(chunk.values)[~chunk.missing])).view(chunk.values.dtype)
-    calendar = calendar_of(distinct, np.zeros(len(distinct), np.int64), time.type.zone)
-    if len(distinct) < _MIN_TIMES or calendar.regular_share < _MIN_REGULAR_SHARE:
+    times = _sortable(chunk.values)
+    ranked = np.sort(times[~chunk.missing])
+    distinct = ranked[np.diff(ranked, prepend=ranked[:1] - 1) != 0]
+    if len(distinct) < _MIN_TIMES:
         return None
-    best = SortedSeries.of(rows, time, ())
-    keys = [key for key in keys if value_codes(key).max() < rows / _MIN_MEAN_LENGTH]
+    middle, reach = len(distinct) // 2, max(_TRIAL_ROWS * len(distinct) // rows // 2, _MIN_TIMES)
+    period = distinct[max(middle - reach, 0) : middle + reach]
+    by: Sequence[Column] = ()
+    if len(period) < len(distinct):
+        picked = np.flatnonzero((times >= period[0]) & (times <= period[-1]))
+        columns = [Column(column.field, column.data.pick(picked)) for column in (time, *keys)]
+        if (trial := _with_keys(len(picked), columns[0], (), columns[1:])) is None:
+            return None
+        by = [keys[columns.index(column) - 1] for column in trial.by]
+    return _with_keys(rows, time, by, keys)
+
+
+def _with_keys(
+    rows: int, time: Column, by: Sequence[Column], keys: Sequence[Column]
+) -> SortedSeries | None:
+    """Add `keys` to `by` for as long as they tell repeated times apart and open few gaps."""
+    best = SortedSeries.of(rows, time, by)
+    if best.calendar.regular_share < _MIN_REGULAR_SHARE:
+        return None
     while len(best.repeats):
         trials = (SortedSeries.of(rows, time, (*best.by, k)) for k in keys if k not in best.by)
         better = (trial for trial in trials if _is_better(trial, best))

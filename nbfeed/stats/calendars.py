@@ -71,11 +71,11 @@ def wall_clock(times: Array, zone: str | None) -> Array:
 
 
 def time_label(time: Any, zone: str | None = None) -> str:
-    """A time as text. Midnight is left out."""
+    """A time as text. Midnight is left out, and so are 0 seconds."""
     if isinstance(time, np.datetime64):
         local = wall_clock(np.array([time]), zone)[0]
         is_date = local == local.astype("M8[D]")
-        return str(local.astype("M8[D]") if is_date else pd.Timestamp(local))
+        return str(local.astype("M8[D]") if is_date else pd.Timestamp(local)).removesuffix(":00")
     return str(pd.Timedelta(time)) if isinstance(time, np.timedelta64) else f"{time:.15g}"
 
 
@@ -95,6 +95,8 @@ def _as_dates(times: Array) -> Array:
 
 def _common_step(intervals: Array) -> Any:
     """The median of the short intervals, so that neither many gaps nor a few extra rows move it."""
+    if (intervals == intervals[0]).all():
+        return intervals[0]
     place = len(intervals) // 10
     short = intervals[intervals / np.partition(intervals, place)[place] < 1.5]
     return np.partition(short, len(short) // 2)[len(short) // 2]
@@ -123,7 +125,7 @@ def _working_days(days: Array, series: Array) -> Array:
 def _recount_other_calendars(counts: Array, intervals: Array, owners: Array) -> None:
     """Count again in series that never take the common step, if they keep to another."""
     sizes = np.bincount(owners)
-    while True:
+    while np.count_nonzero(sizes) > 1:
         is_other = (np.bincount(owners, counts == 1) == 0) & (sizes >= _MIN_INTERVALS_FOR_OWN_STEP)
         if not len(rows := np.flatnonzero(is_other[owners])):
             return

@@ -99,7 +99,7 @@ def test_windows_have_a_timeline_and_plots_that_follow_the_batch(lab):
         """
     )
     panel = open_tab(lab.widget(), "Batches")
-    expect(panel.get_by_role("table", name="Timeline")).to_contain_text("part 1 (this feed)")
+    expect(panel.get_by_role("figure", name="Timeline")).to_contain_text("part 1 (this feed)")
     expect(panel.locator(".windows .horizon")).to_have_count(4)
     click(panel, "Next batch")
     expect(panel.get_by_role("img", name="y in row 4: 4 to 13")).to_be_visible()

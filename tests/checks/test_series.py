@@ -42,6 +42,11 @@ def test_findings_name_the_series_and_the_times(index):
     assert (gap.rows, twice.rows, twice.severity) == ((50,), (201, 238), "error")
 
 
+def test_a_large_panel_is_judged_whole_after_its_trial_period(monkeypatch):
+    monkeypatch.setattr(series, "_TRIAL_ROWS", 100)
+    assert the("time-gap", nbfeed.check(panel(periods=200).drop([3]))).rows == (3,)
+
+
 def test_an_unnamed_datetime_index_counts():
     frame = pd.DataFrame({"a": np.arange(50) % 7}, pd.date_range("2024", periods=50))
     assert series_codes(frame.drop(frame.index[9])) == {"time-gap"}

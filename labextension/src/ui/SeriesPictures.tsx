@@ -12,39 +12,32 @@ export function TimelinePicture() {
       <i class={look} style={{ left: percent(from), width: percent(to - from) }} />
     ));
   return (
-    <figure class="timeline">
-      <table class="plain" aria-label="Timeline">
-        <tbody>
-          {timeline.parts.map((part) => (
-            <tr aria-current={part.is_current}>
-              <th scope="row">
-                {part.name}
-                {part.is_current && " (this feed)"}
-              </th>
-              <td class="wide">
-                <span class="track">
-                  {spans(part.inputs, "inputs")}
-                  {spans(part.targets, "targets")}
-                </span>
-              </td>
-              <td class="numeric">{counted(part.windows, "window")}</td>
-              <td>
-                {timeline.has_targets && part.period && "targets "}
-                {part.period}
-              </td>
-            </tr>
-          ))}
-          <tr class="muted">
-            <td />
-            <td>
-              <span class="ends">
-                <span>{timeline.start}</span>
-                <span>{timeline.end}</span>
-              </span>
-            </td>
-          </tr>
-        </tbody>
-      </table>
+    <figure class="timeline" aria-label="Timeline">
+      {timeline.parts.map((part) => (
+        <div aria-current={part.is_current}>
+          <p>
+            {part.name}
+            {part.is_current && " (this feed)"}
+            <span class="muted">
+              {[
+                " ",
+                counted(part.windows, "window"),
+                part.period && `${timeline.has_targets ? "targets " : ""}${part.period}`,
+              ]
+                .filter(Boolean)
+                .join(" · ")}
+            </span>
+          </p>
+          <span class="track">
+            {spans(part.inputs, "inputs")}
+            {spans(part.targets, "targets")}
+          </span>
+        </div>
+      ))}
+      <p class="ends muted">
+        <span>{timeline.start}</span>
+        <span>{timeline.end}</span>
+      </p>
       <figcaption>
         <span class="legend">
           <i class="inputs" />
@@ -98,10 +91,11 @@ export function WindowPictures({ number, start }: { number: number; start: numbe
 
 function Plot({ plot, page }: { plot: WindowPlot; page: WindowPlots }) {
   const width = page.length + page.horizon;
-  const title = [`row ${plot.row}`, plot.series].filter(Boolean).join(" · ");
   return (
     <figure>
-      <figcaption title={title}>{title}</figcaption>
+      <figcaption>
+        row {plot.row} <span class="muted">· {plot.extent}</span>
+      </figcaption>
       <svg
         viewBox={`-0.5 -10 ${width} 120`}
         preserveAspectRatio="none"
@@ -113,8 +107,8 @@ function Plot({ plot, page }: { plot: WindowPlot; page: WindowPlots }) {
         <path class="future" d={pathOf([...plot.past.slice(-1), ...plot.future])} />
         <path class="dots" d={pathOf(page.horizon <= 12 ? plot.future : [], true)} />
       </svg>
+      <p>{plot.series}</p>
       <p class="muted">{plot.period}</p>
-      <p class="muted">values {plot.extent}</p>
     </figure>
   );
 }

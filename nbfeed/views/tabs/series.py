@@ -135,7 +135,7 @@ def _timeline(spec: FeedSpec, windows: WindowSource) -> Timeline:
         )
 
     if split is None:
-        parts = [part_of("windows", rows)]
+        parts = [part_of("this feed", rows)]
     else:
         parts = [part_of(f"part {n}", part) for n, part in enumerate(split.parts[:_MAX_PARTS], 1)]
     left_out = 0 if split is None else split.left_out
