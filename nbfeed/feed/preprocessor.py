@@ -68,7 +68,7 @@ def fit_preprocessor(
             f"fit_preprocessor takes a Feed, but got a {type(feed).__name__}. Pass the training "
             "part, as from train, test = nbfeed.Feed(x, y).split([0.8, 0.2])."
         )
-    fitted = fit_on(spec := spec_of(feed), exclude, max_rows)
+    fitted = fit_on(spec := rows_to_fit(spec_of(feed)), exclude, max_rows)
     if max_rows is None and fitted.n_rows_ < len(spec.plan.source):
         warn(
             f"fit_preprocessor has fitted on a random sample of {fitted.n_rows_:,} of the feed's "
@@ -85,7 +85,7 @@ def fit_on(spec: FeedSpec, exclude: str | Sequence[str] = (), max_rows: int | No
         raise ImportError(
             "fit_preprocessor needs scikit-learn. Run: pip install scikit-learn"
         ) from error
-    spec = rows_to_fit(spec).once()
+    spec = spec.once()
     if not (total := len(spec.plan.source)):
         raise ValueError("The feed has no rows to fit on. Pass one that has some.")
     limit = min(_MAX_ROWS, max(spec.source.rows_within(_MAX_BYTES), 1))

@@ -13,6 +13,7 @@ from nbfeed.feed.preprocessor import fit_on
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
 from nbfeed.feed.steps.transform import Transform
+from nbfeed.feed.transforms.transform import transformed_source
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.schema.fields import Field, Role
 from nbfeed.views.recipe import Fix
@@ -80,7 +81,7 @@ class Preprocessed:
 def can_preprocess(spec: FeedSpec) -> bool:
     """Whether the feed is a plain table, and not a part that a split holds out."""
     schema, rows = spec.source.schema, spec.plan.source
-    if spec.steps or not schema.features or len(rows) < 2:
+    if spec.steps or not schema.features or len(rows) < 2 or transformed_source(spec):
         return False
     if spec.split and not np.isin(spec.plan.source_positions(), spec.split.parts[0]).all():
         return False

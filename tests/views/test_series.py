@@ -43,6 +43,11 @@ def test_series_with_no_times_or_target_are_shown(by):
     assert "x[1]" in ask(widget, "window_plots", number=0, start=0, line=0)["lines"]
 
 
+def test_windows_are_not_offered_the_encoding_of_a_plain_table():
+    widget = nbfeed.inspect(nbfeed.Feed(np.array(list("abcabcabc"))).window(3))
+    assert not ask(widget, "state")["offers_preprocessing"]
+
+
 def test_other_rows_have_neither():
     widget = nbfeed.inspect(np.ones((5, 3)))
     assert ask(widget, "timeline") is None
