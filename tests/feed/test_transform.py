@@ -172,3 +172,15 @@ def test_to_pandas_follows_steps_and_shares_nothing_with_the_data():
     halves = Feed(x, batch_size=2).map(lambda x: {"b": x["a"][:1]}).to_pandas()
     assert halves.to_dict("list") == {"b": [0, 2]}
     assert Feed(x).select([]).to_pandas().shape == (0, 1)
+
+
+def test_a_loaders_workers_give_the_feeds_batches_in_each_epoch(df):
+    import torch  # noqa: F401
+
+    feed = Feed(df, "y", batch_size=16, shuffle=True, seed=0)
+    feed = feed.transform(nbfeed.fit_preprocessor(feed))
+    loader = feed.to_loader(num_workers=2)
+    for epoch in range(2):
+        for tensors, arrays in zip(loader, feed.epoch(epoch), strict=True):
+            for tensor, array in zip(tensors, arrays, strict=True):
+                np.testing.assert_array_equal(tensor.numpy(), array)

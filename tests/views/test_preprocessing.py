@@ -65,3 +65,12 @@ def test_a_training_part_is_not_split_again_and_a_test_part_is_never_fitted_on(d
 def test_clean_numbers_and_lists_get_no_offer(df):
     for x in (df[["same"]], {"city": df["city"], "tokens": [[1]] * 50}):
         assert not ask(nbfeed.inspect(x), "state")["offers_preprocessing"]
+
+
+def test_a_models_finding_offers_it_and_the_model_then_fits(df):
+    import torch
+
+    model, loss = torch.nn.Linear(4, 2), torch.nn.CrossEntropyLoss()
+    widget = nbfeed.inspect(df, "label", model=model, loss=loss)
+    fix(widget, "model-input", "Encode for a model")
+    assert widget.report.ok
