@@ -20,6 +20,7 @@ PARTS = [
     "memory",
     "scaling",
     "checks",
+    "tokens",
     "profiles",
     "splits",
     "inspector",
