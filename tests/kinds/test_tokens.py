@@ -40,6 +40,7 @@ FAULTS = [
     ("trained-padding", False, lambda ids: row(ids, labels=row(ids)["input_ids"])),
     ("attention-mask", False, lambda ids: row(ids, attention_mask=[1] * 4 + [0] * 30)),
     ("attention-mask", True, lambda ids: row(ids, attention_mask=[1] * 34)),
+    ("attention-mask", False, lambda ids: row(ids, attention_mask=[1.0] * 4 + [0.0] * 30)),
     ("repeated-bos", True, lambda ids: row([1, *ids])),
     ("unknown-tokens", True, lambda ids: row([1, ids[1], *[3] * 20, 2])),
     ("packed-documents", True, lambda ids: row([*ids, 1, 9, 2])),
@@ -107,6 +108,12 @@ def test_the_step_that_brings_a_fault_in_is_named(tokenizer):
 
     report = check(feed.pad({"input_ids": 0}).map(unmasked), tokenizer=tokenizer)
     assert "map(unmasked) brought this in" in the("attention-mask", report).message
+
+
+def test_labels_that_are_too_short_are_found_before_and_after_padding():
+    feed = Feed({"input_ids": TEXTS, "labels": [*TEXTS[:59], TEXTS[59][2:]]})
+    for x in feed, feed.pad({"input_ids": 0}):
+        assert [(f.code, f.rows) for f in check(x).findings] == [("unpaired-lists", (59,))]
 
 
 def test_the_summary_gives_lengths_padding_and_the_share_trained_on():

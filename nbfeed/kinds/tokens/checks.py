@@ -67,6 +67,7 @@ class _TokenAccumulator:
             self._repeated_starts,
             self._unknown_tokens,
             self._tags_by_word,
+            self._misaligned_labels,
             self._cuts,
             self._packed_documents,
         ):
@@ -238,6 +239,17 @@ class _TokenAccumulator:
                 f"{self._quoted(keys.LABELS)} has fewer tags than {quote(self.key)} has tokens in "
                 "{rows}, as if they were one for each word",
                 "give each token its word's tag by word_ids(), and special tokens -100",
+            )
+
+    def _misaligned_labels(self) -> Iterator[Finding]:
+        if self.counts.task is Task.CAUSAL:
+            yield from self._finding(
+                "unpaired-lists",
+                faults.misaligned_labels,
+                (keys.INPUT_IDS, keys.LABELS),
+                f"{self._quoted(keys.LABELS)} lines up with {quote(self.key)} in most rows, but "
+                "not in {rows}",
+                "make the labels from the ids of the whole text, and cut and pad both alike",
             )
 
     def _cuts(self) -> Iterator[Finding]:

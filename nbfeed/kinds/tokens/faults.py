@@ -115,6 +115,13 @@ def tags_by_word(rows: TokenRows) -> Array:
     return np.asarray(ids.spread(is_short) & ~rows.is_padding & (ids.positions >= ids.spread(tags)))
 
 
+def misaligned_labels(rows: TokenRows) -> Array:
+    """The labels that are not their tokens, in rows where most are not."""
+    ids, is_trained = rows.ids, rows.is_trained & ~rows.is_padding
+    differs = is_trained & (rows.labels != ids.values)
+    return np.asarray(differs & ids.spread(2 * ids.count(differs) > ids.count(is_trained)))
+
+
 def cut_text(rows: TokenRows, length: int) -> Array:
     """The last token of each row that has `length` of them."""
     ids = rows.ids
@@ -150,6 +157,7 @@ FAULTS: tuple[Fault, ...] = (
     unknown_tokens,
     inner_separators,
     tags_by_word,
+    misaligned_labels,
 )
 _OF_TARGETS = labels_out_of_range, untrained_rows, padded_targets, cut_targets
 

@@ -77,9 +77,10 @@ class Sequences:
 
 
 def holds_integer_lists(column: Column) -> bool:
-    """Whether each cell is one flat list of integers or booleans."""
+    """Whether each cell is one flat list of integers or booleans. A mask may hold floats too."""
+    kinds = "biuf" if keys.name_of(column.key) == keys.ATTENTION_MASK else "biu"
     is_flat = column.data.fault is None and len(column.type.shape) == 1
-    return is_flat and column.type.dtype != "null" and column.type.numpy.kind in "biu"
+    return is_flat and column.type.dtype != "null" and column.type.numpy.kind in kinds
 
 
 def holds_ids(column: Column) -> bool:
@@ -116,7 +117,8 @@ def token_rows(
 
 def _sequences(column: Column, part: Rows) -> Sequences:
     chunk = column.data.chunk(part)
-    return Sequences(chunk.real_values().astype(np.int64, copy=False), starts_of(chunk.lengths()))
+    values = chunk.real_values() != 0 if chunk.type.is_float else chunk.real_values()
+    return Sequences(values.astype(np.int64, copy=False), starts_of(chunk.lengths()))
 
 
 @dataclass(frozen=True)
