@@ -116,6 +116,18 @@ def test_labels_that_are_too_short_are_found_before_and_after_padding():
         assert [(f.code, f.rows) for f in check(x).findings] == [("unpaired-lists", (59,))]
 
 
+def test_an_input_function_is_checked_with_the_tokenizer(tokenizer):
+    rows = spoilt(lambda ids: row([1, *ids]))
+    widget = nbfeed.inspect(lambda: Feed(rows, batch_size=4), tokenizer=tokenizer)
+    assert codes(widget.report) == ["repeated-bos"]
+
+
+@pytest.mark.parametrize("pad", [0, 2, 77])
+def test_packed_rows_are_sound(tokenizer, pad):
+    packed = Feed({"input_ids": TEXTS, "labels": TEXTS}, batch_size=4).pack(64, pad=pad)
+    assert codes(check(packed, tokenizer=tokenizer)) == []
+
+
 def test_the_summary_gives_lengths_padding_and_the_share_trained_on():
     x = {
         "input_ids": [[5, 6, 7, 8], [9, 4, 0, 0]],

@@ -73,7 +73,9 @@ def untrained_ends(rows: TokenRows) -> Array:
     """The end tokens that follow text, in rows that are trained on none."""
     ids = rows.ids
     is_end = np.isin(ids.values, rows.vocabulary.ends)
-    return np.asarray(is_end & ids.previous_of(~is_end & ~rows.is_padding) & _never_stops(rows))
+    ends = is_end & ids.previous_of(~is_end & ~rows.is_padding) & _never_stops(rows)
+    # The first pad token counts only for want of another.
+    return np.asarray(ends & ~(rows.is_padding & ids.spread(ids.count(ends) > 1)))
 
 
 def missing_ends(rows: TokenRows) -> Array:

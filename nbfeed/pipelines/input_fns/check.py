@@ -92,13 +92,14 @@ def check_cluster(
     steps: int,
     keep: bool = False,
     rules: Rules = NO_RULES,
+    tokenizer: Any = None,
 ) -> ClusterResult:
     require_function("input_fn", input_fn)
     if model_fn is not None:
         require_function("model_fn", model_fn)
     steps = whole_number("steps", steps, 1)
     cluster.share(per_replica=True)  # refuses a size that the replicas cannot share
-    runs, reports, options = [], [], CheckOptions(rules=rules, steps=steps)
+    runs, reports, options = [], [], CheckOptions(rules=rules, steps=steps, tokenizer=tokenizer)
     for host in range(cluster.num_hosts):
         runs.append(run := HostRun(input_fn, cluster, host, steps, keep))
         reports.append(check_host(run, options, is_training=cluster.mode == "train"))

@@ -63,6 +63,7 @@ def function_input(
         Cluster.of(params.value, **cluster),
         keep=True,
         rules=checker.rules,
+        tokenizer=checker.tokenizer,
         **others,
     )
     result, count = CheckResult(hosts.report), len(hosts.runs)
