@@ -17,12 +17,14 @@ from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS
 from nbfeed.views.opening import VIEWER_TABS, WIDGET_TABS
 from nbfeed.views.requests import OMITTED_IF_NONE, Request, TabName, requests_of
 from nbfeed.views.tabs.checks import FINDINGS_PER_PAGE
+from nbfeed.views.texts import TEXT_ROWS
 
 TARGET = Path(__file__).parents[1] / "labextension/src/protocol.ts"
 CONSTANTS = {
     "PAGE_ROWS": PAGE_ROWS,
     "PAGE_COLUMNS": PAGE_COLUMNS,
     "PAGE_TOKENS": PAGE_TOKENS,
+    "TEXT_ROWS": TEXT_ROWS,
     "MAX_TILES": MAX_TILES,
     "FINDINGS_PER_PAGE": FINDINGS_PER_PAGE,
 }

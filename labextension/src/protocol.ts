@@ -3,6 +3,7 @@
 export const PAGE_ROWS = 10;
 export const PAGE_COLUMNS = 40;
 export const PAGE_TOKENS = 1000;
+export const TEXT_ROWS = 5;
 export const MAX_TILES = 24;
 export const FINDINGS_PER_PAGE = 20;
 
@@ -205,6 +206,47 @@ export interface Findings {
   checked: string;
 }
 
+/** One token, or several that share a character. A run of padding is one span that `repeats`. */
+export interface TokenSpan {
+  text: string;
+  position: number;
+  ids: number[];
+  labels: number[];
+  role: "trained" | "masked" | "padding" | "unlabelled";
+  is_special: boolean;
+  faults: string[];
+  repeats: number;
+}
+
+/** The tokens `start:stop` of the `length` in one cell. `faults` covers the whole cell. */
+export interface Passage {
+  key: string;
+  facts: string;
+  start: number;
+  stop: number;
+  length: number;
+  spans: TokenSpan[];
+  faults: string[];
+}
+
+export interface Turn {
+  role: string;
+  text: string;
+  is_at_fault: boolean;
+}
+
+export interface Chat {
+  key: string;
+  turns: Turn[];
+  length: number;
+}
+
+/** One row's passages of tokens, and then its chats. */
+export interface RowText {
+  row: number;
+  parts: (Passage | Chat)[];
+}
+
 /** The replies that the UI needs for its first paint. It asks again for a page that is cut. */
 export interface Snapshot {
   state: State;
@@ -212,6 +254,7 @@ export interface Snapshot {
   page: Page;
   summaries: Summary[];
   findings: Findings;
+  texts: RowText[];
   is_page_cut: boolean;
 }
 
@@ -259,47 +302,6 @@ export interface Gallery {
   start: number;
   count: number;
   keys: string[];
-}
-
-/** One token, or several that share a character. A run of padding is one span that `repeats`. */
-export interface TokenSpan {
-  text: string;
-  position: number;
-  ids: number[];
-  labels: number[];
-  role: "trained" | "masked" | "padding" | "unlabelled";
-  is_special: boolean;
-  faults: string[];
-  repeats: number;
-}
-
-/** The tokens `start:stop` of the `length` in one cell. `faults` covers the whole cell. */
-export interface Passage {
-  key: string;
-  facts: string;
-  start: number;
-  stop: number;
-  length: number;
-  spans: TokenSpan[];
-  faults: string[];
-}
-
-export interface Turn {
-  role: string;
-  text: string;
-  is_at_fault: boolean;
-}
-
-export interface Chat {
-  key: string;
-  turns: Turn[];
-  length: number;
-}
-
-/** One row's passages of tokens, and then its chats. */
-export interface RowText {
-  row: number;
-  parts: (Passage | Chat)[];
 }
 
 /** A line of an array. `heat` is from 0 to 100. The last `padding` values are padding. */

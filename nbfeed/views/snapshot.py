@@ -15,6 +15,7 @@ from nbfeed.views.grid import Page, PageColumn
 from nbfeed.views.requests import to_json
 from nbfeed.views.tabs.checks import Findings
 from nbfeed.views.tabs.tab import State
+from nbfeed.views.texts import RowText, preview
 
 _MAX_PAGE_BYTES = 60_000
 _MAX_ROWS, _MAX_COLUMNS, _MAX_FINDINGS, _MAX_CELL_LENGTH = 5, 12, 10, 40
@@ -29,6 +30,7 @@ class Snapshot:
     page: Page
     summaries: list[Summary]
     findings: Findings
+    texts: list[RowText]
     is_page_cut: bool = False
 
 
@@ -44,7 +46,12 @@ def bounded(snapshot: Snapshot) -> Snapshot:
     while _json_size(summaries) > _MAX_PAGE_BYTES // 2:
         summaries = summaries[: len(summaries) // 2]
     is_page_cut = page is not snapshot.page
-    return Snapshot(snapshot.state, snapshot.explored, page, summaries, findings, is_page_cut)
+    texts = list(map(preview, snapshot.texts))
+    while _json_size(texts) > _MAX_PAGE_BYTES:
+        texts.pop()
+    return Snapshot(
+        snapshot.state, snapshot.explored, page, summaries, findings, texts, is_page_cut
+    )
 
 
 def as_text(snapshot: Snapshot, report: Report) -> str:

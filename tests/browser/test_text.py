@@ -29,6 +29,9 @@ def test_a_finding_leads_to_its_token_and_the_keys_move_on_from_there(lab):
     lab.page.keyboard.press("ArrowRight")
     expect(status).to_contain_text("position 2 · id 3")
 
+    click(widget, "Table")
+    expect(widget.get_by_role("rowheader")).to_have_text(["7"])
+
     padded = open_tab(widget, "Batches").get_by_role("list", name="After")
     padded.get_by_text("<pad>").first.hover()
     expect(padded.get_by_role("status").first).to_contain_text("label -100 · padding")

@@ -73,6 +73,14 @@ def test_a_finding_leads_to_its_row_and_to_the_page_of_its_token():
     assert marked == [(20_500, "⟨1234⟩", ["index-range"])]
 
 
+def test_the_first_paint_has_the_start_of_the_first_rows_for_a_busy_kernel():
+    ids = np.random.default_rng(0).integers(4, 1000, (9, 2000))
+    texts = ask(inspect({"input_ids": ids}, tokenizer=word_tokenizer()), "snapshot")["texts"]
+    assert [joined(text["parts"][0]).split() for text in texts] == [
+        [f"w{token}" for token in row[:80]] for row in ids[:5]
+    ]
+
+
 def test_a_decoders_labels_are_a_text_of_their_own():
     rows = {"input_ids": [[500, 501, 2]], "labels": [[700, 2, -100, -100]]}
     parts = ask(inspect(rows, tokenizer=word_tokenizer()), "text", index=0)["parts"]

@@ -13,6 +13,8 @@ interface RowProps<M extends Method> {
   method: M;
   params: Omit<Params<M>, "index" | "starts">;
   version?: unknown;
+  /** What to show of the first rows until the peer answers. */
+  previews?: RowText[];
 }
 
 /** The rows at `indices` as text. Each is asked for by itself, so that a long one pages alone. */
@@ -48,8 +50,10 @@ function Row<M extends Method>(props: RowProps<M> & { index: number }) {
   const { noun, method, params, version, index } = props;
   const [starts, setStarts] = useResetting<number[]>([], index, JSON.stringify(params));
   const answer = useAnswer(method, { ...params, index, starts } as Params<M>, version);
+  const isUnanswered = answer.isLoading && answer.value === undefined;
+  const preview = isUnanswered ? props.previews?.[index] : undefined;
   return (
-    <Awaited answer={answer}>
+    <Awaited<RowText> answer={preview ? { value: preview, isLoading: false } : answer}>
       {({ row, parts }: RowText) => {
         const title = `${noun} ${grouped(row)}`;
         const shown = parts.map((part) => ("spans" in part ? part.start : 0));

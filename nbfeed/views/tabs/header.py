@@ -6,6 +6,7 @@ from nbfeed.views.snapshot import Snapshot, as_html, bounded
 from nbfeed.views.tabs.checks import ChecksTab
 from nbfeed.views.tabs.data import DataTab
 from nbfeed.views.tabs.tab import State, Tab, state_of
+from nbfeed.views.texts import TEXT_ROWS
 
 
 class Header(Tab):
@@ -33,7 +34,8 @@ class Header(Tab):
         explored, page = session.explorer.status(NO_QUERY), data.page()
         summaries = data.summaries([c.handle for c in page.columns] if is_complete else [])
         findings = session.tab(ChecksTab).findings()
-        return bounded(Snapshot(state_of(session), explored, page, summaries, findings))
+        texts = [data.text(n) for n in range(min(explored.total, TEXT_ROWS)) if explored.has_text]
+        return bounded(Snapshot(state_of(session), explored, page, summaries, findings, texts))
 
     @request()
     def static(self) -> str:

@@ -68,10 +68,17 @@ export function DataTab(props: DataProps) {
       <SessionContext.Provider value={{ ...session, state: { ...session.state, revision } }}>
         {view === "Table" && <Rows {...props} search={search} />}
         {view === "Grid" && <Pictures {...props} />}
-        {view === "Text" && <Texts exploration={exploration} />}
+        {view === "Text" && <Texts exploration={exploration} previews={firstPaint(props)?.texts} />}
       </SessionContext.Provider>
     </>
   );
+}
+
+/** The snapshot, unless the rows have changed since: a view may be switched to at any time. */
+function firstPaint({ snapshot, exploration }: Omit<DataProps, "finding">): Snapshot | undefined {
+  const { query, revision } = exploration.shown;
+  const isSame = keyOf(query) === keyOf(snapshot.explored.query);
+  return isSame && revision === snapshot.state.revision ? snapshot : undefined;
 }
 
 function Rows({ snapshot, exploration, finding, search }: DataProps & { search: string }) {
@@ -108,7 +115,8 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
     hidden: hidden.map(({ handle }) => handle),
     query,
   };
-  const answer = useAnswer("page", params, null, snapshot.page, !snapshot.is_page_cut);
+  const firstPage = firstPaint({ snapshot, exploration })?.page;
+  const answer = useAnswer("page", params, null, firstPage, !snapshot.is_page_cut);
   const page = answer.value;
   useEffect(() => setRowHeight(rowHeightOf(page)), [page]);
   const handles = page?.columns.map(({ handle }) => handle) ?? [];
