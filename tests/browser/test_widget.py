@@ -22,7 +22,7 @@ def test_the_data_tab_searches_opens_a_column_and_chooses_the_target(lab):
     click(data, "Next columns")
     expect(table.get_by_role("columnheader", name="c49")).to_contain_text("49 to 148")
     data.get_by_role("searchbox", name="Find a column").fill("nothing")
-    expect(data).to_contain_text("No feature has")
+    expect(data).to_contain_text("No column has")
     data.get_by_role("searchbox", name="Find a column").fill("KIN")
     click(table, "kind")
     click(data, "Use as the target")
