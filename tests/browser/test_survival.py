@@ -103,11 +103,12 @@ def test_an_older_reply_does_not_undo_a_click(lab):
     expect(second).to_contain_text("No problems found")
     lab.evaluate("globals().update(is_slow=True)")
     click(first, "Change the sort by a")  # so the second view asks what has changed
-    expect(column_cells(first, 2)).to_have_text(["1", "2", "3"])
+    expect(column_cells(first.get_by_role("table", name="Data"), 2)).to_have_text(["1", "2", "3"])
     click(second, "Change the sort by b")
     lab.evaluate("globals().update(is_slow=False)")
     for view in (second, first):
-        expect(column_cells(view, 3)).to_have_text(["4", "5", "6"])
+        table = view.get_by_role("table", name="Data")
+        expect(column_cells(table, 3)).to_have_text(["4", "5", "6"])
     assert lab.evaluate("it.selection.tolist()") == [2, 0, 1]
 
 
