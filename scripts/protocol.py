@@ -16,6 +16,7 @@ from nbfeed.views.gallery import MAX_TILES
 from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS
 from nbfeed.views.opening import VIEWER_TABS, WIDGET_TABS
 from nbfeed.views.requests import OMITTED_IF_NONE, Request, TabName, requests_of
+from nbfeed.views.tabs.changes import ROWS_PER_PAGE
 from nbfeed.views.tabs.checks import FINDINGS_PER_PAGE
 from nbfeed.views.texts import TEXT_ROWS
 
@@ -25,6 +26,7 @@ CONSTANTS = {
     "PAGE_COLUMNS": PAGE_COLUMNS,
     "PAGE_TOKENS": PAGE_TOKENS,
     "TEXT_ROWS": TEXT_ROWS,
+    "STEP_ROWS": ROWS_PER_PAGE,
     "MAX_TILES": MAX_TILES,
     "FINDINGS_PER_PAGE": FINDINGS_PER_PAGE,
 }

@@ -33,6 +33,7 @@ def original_error(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}"
     if quoted := re.findall(r"^ +File .*\n(?:(?: .*)?\n)*([\w.]+(?:: .*)?)$", text, re.MULTILINE):
         text = quoted[-1]
+    text = re.sub(r"Graph execution error:\s+Detected at node .*\n(?:(?:[ <].*)?\n)*", "", text)
     return printable(" ".join(text.split())[:400])
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from nbfeed.findings import Finding, Report
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in
+from nbfeed.pipelines.tracing.history import EPOCHS, History, Stream, history_by_content, unnumbered
+from nbfeed.pipelines.tracing.walk import Walk
 from nbfeed.pipelines.watchdog import Watchdog
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
 
@@ -58,6 +60,7 @@ class Pipeline:
     how_to_shuffle = "in a new order for each epoch"
     drop_option, may_change_data = "drop_remainder", True
     sampler_epoch: int | None = None
+    has_walk = False
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -151,6 +154,30 @@ class Pipeline:
         """The batches of a pass. One that is abandoned ends with `unchanged`."""
         with self._open_passes.enter_context(ExitStack()) as stack:
             yield self.batches(stack.enter_context(self.open(epoch)))
+
+    def renewed(self) -> "Pipeline":
+        """A pipeline of the user's object as it is now."""
+        return type(self)(self.value)
+
+    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
+        """Batch `number` after each stage, or the first from it on in which a stage raises.
+
+        Only a pipeline that `has_walk` has stages to show.
+        """
+        return Walk([], None)
+
+    @property
+    def walk_count(self) -> int | None:
+        """How many batches `walk` can give, if that is known."""
+        return self.length
+
+    def history(self, *, calls_set_epoch: bool = True) -> History:
+        """The start of its first epochs."""
+        streams = []
+        for epoch in range(EPOCHS):
+            with self.draw(epoch) as batches:
+                streams.append(Stream.read(epoch, "", unnumbered(batches)))
+        return history_by_content(streams)
 
     def parts(self) -> dict[str, Any]:
         """The user's objects whose state a pass may change, by name."""

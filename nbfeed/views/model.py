@@ -16,6 +16,7 @@ from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.input_fns.sharding import HostRows
+from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.sources.batches import FlatBatch
 from nbfeed.sources.source import Source
@@ -149,6 +150,7 @@ class ViewModel:
     has_changed: Callable[[bool], bool] = lambda is_thorough: False
     files: RecordFiles | None = None
     kept: KeptBatches | None = None
+    pipeline: Pipeline | None = None  # the user's own, if the input is one
     host_count: int = 1
     host_rows: HostRows | None = None
 

@@ -45,13 +45,25 @@ from nbfeed.views.session import Session
 from nbfeed.views.tabs.batches import BatchesTab
 from nbfeed.views.tabs.checks import ChecksTab
 from nbfeed.views.tabs.data import DataTab
+from nbfeed.views.tabs.epochs import EpochsTab
 from nbfeed.views.tabs.example import ExampleTab
 from nbfeed.views.tabs.export import ExportTab
 from nbfeed.views.tabs.header import Header
 from nbfeed.views.tabs.parse_code import ParseCodeTab
 from nbfeed.views.tabs.series import SeriesPictures
+from nbfeed.views.tabs.steps import StepsTab
 
-WIDGET_TABS = (Header, DataTab, ChecksTab, BatchesTab, SeriesPictures, ExampleTab, ExportTab)
+WIDGET_TABS = (
+    Header,
+    DataTab,
+    ChecksTab,
+    BatchesTab,
+    SeriesPictures,
+    StepsTab,
+    EpochsTab,
+    ExampleTab,
+    ExportTab,
+)
 VIEWER_TABS = (Header, DataTab, ChecksTab, ExampleTab, ParseCodeTab)
 
 _MAX_VIEWER_MEMORY = 8 << 20

@@ -14,7 +14,7 @@ import msgspec
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Index = Annotated[int, msgspec.Meta(ge=0)]
-TabName = Literal["Data", "Checks", "Batches", "Example", "Export", "Parse code"]
+TabName = Literal["Data", "Checks", "Batches", "Steps", "Epochs", "Example", "Export", "Parse code"]
 
 OMITTED_IF_NONE = ("image", "spark", "class_name", "exact")  # a page has hundreds of cells
 

@@ -17,6 +17,7 @@ from nbfeed.views.checker import Checker, order_report
 from nbfeed.views.controls import Controls
 from nbfeed.views.explorer.explorer import Explorer
 from nbfeed.views.explorer.filters import NO_QUERY
+from nbfeed.views.idle import CellThread
 from nbfeed.views.model import BuildModel, Edits, ViewModel
 from nbfeed.views.recipe import StoreAccess
 from nbfeed.views.requests import requests_of, to_json
@@ -57,6 +58,7 @@ class Session:
         self.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self.accepted = accepted(self.ignore, checker.rules.codes)
         self.lock, self.query = threading.Lock(), NO_QUERY
+        self.cell_thread = CellThread()
         self._explorer: Explorer | None = None
         self._order: tuple[FeedSpec, Report] | None = None
         self._open()

@@ -6,19 +6,21 @@ import { BatchesTab } from "./BatchesTab";
 import { ChecksTab } from "./ChecksTab";
 import { type Connection, type Host, useConnection } from "./connection";
 import { Action, Awaited, CodeBlock, Icon, Notice } from "./controls";
+import { EpochsTab } from "./EpochsTab";
 import { ExampleTab } from "./ExampleTab";
 import { ExportTab } from "./ExportTab";
 import { ReadingNote } from "./explorer/Arrays";
 import { DataTab } from "./explorer/DataTab";
 import { useExploration } from "./explorer/exploration";
 import { useExporting } from "./exporting";
+import { StepsTab } from "./StepsTab";
 import { SessionContext, useAnswer, useLasting, useSession } from "./session";
 import { Tabs } from "./Tabs";
 
 export interface AppProps extends Host {
   /** The host's own controls, for the header. */
   actions?: ComponentChildren;
-  /** Called when checks have ended that the first paint did not wait for. */
+  /** Called when there is more to save than the first paint had: late checks, steps or epochs. */
   onChecked?: () => void;
 }
 
@@ -32,6 +34,7 @@ export function App({ actions, onChecked, ...host }: AppProps) {
   );
   const [visited, setVisited] = useState<TabName[]>(["Data", "Checks"]);
   const [finding, setFinding] = useState<FindingView | null>(null);
+  const [traced, setTraced] = useState<FindingView | null>(null);
   const exporting = useExporting(session);
   const [showsCode, setShowsCode] = useState(false);
   const isKeptWaiting = useLasting(session.isChanging);
@@ -51,7 +54,9 @@ export function App({ actions, onChecked, ...host }: AppProps) {
   useEffect(() => {
     if (state.is_exporting && !visited.includes("Export")) open("Export");
   }, [state.is_exporting]);
-  const show = (shown: FindingView) => {
+  const show = (shown: FindingView, place: TabName = "Data") => {
+    if (place === "Steps") setTraced({ ...shown });
+    if (place !== "Data") return open(place);
     const filters = [{ kind: "finding" as const, column: null, keys: [shown.key] }];
     if (shown.rows.length) exploration.set({ filters, sort: null, is_descending: false });
     setFinding({ ...shown });
@@ -61,6 +66,8 @@ export function App({ actions, onChecked, ...host }: AppProps) {
     Data: <DataTab snapshot={snapshot} exploration={exploration} finding={finding} />,
     Checks: <ChecksTab first={snapshot.findings} onShow={show} />,
     Batches: <BatchesTab isShown={tab === "Batches"} />,
+    Steps: <StepsTab finding={traced} onShown={onChecked} />,
+    Epochs: <EpochsTab onShown={onChecked} />,
     Example: <ExampleTab />,
     Export: <ExportTab exporting={exporting} />,
     "Parse code": <Source title="Read it with TensorFlow" method="parse_code" />,

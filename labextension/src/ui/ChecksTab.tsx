@@ -1,5 +1,11 @@
 import { useState } from "preact/hooks";
-import { FINDINGS_PER_PAGE, type Findings, type FindingView, type KeyDiagram } from "../protocol";
+import {
+  FINDINGS_PER_PAGE,
+  type Findings,
+  type FindingView,
+  type KeyDiagram,
+  type TabName,
+} from "../protocol";
 import { ChainPicture } from "./ChainPicture";
 import { Meter } from "./charts";
 import { Action, Awaited, Icon, Name, Notice, Pager } from "./controls";
@@ -8,7 +14,7 @@ import { useAnswer, useSession } from "./session";
 
 interface ChecksProps {
   first?: Findings;
-  onShow: (finding: FindingView) => void;
+  onShow: (finding: FindingView, tab?: TabName) => void;
 }
 
 export function ChecksTab({ first, onShow }: ChecksProps) {
@@ -160,6 +166,11 @@ function Actions({ finding, onShow }: FindingProps) {
           {hasRows ? `Show ${state.noun}s` : "Show in Data"}
         </button>
       )}
+      {finding.tabs.map((tab) => (
+        <button type="button" class="link" onClick={() => onShow(finding, tab)}>
+          Show in {tab}
+        </button>
+      ))}
     </div>
   );
 }

@@ -36,12 +36,13 @@ export function TextView<M extends Method>(
 }
 
 /** The styles hide it above rows that have no tokens. */
-function Legend() {
+export function Legend({ children }: { children?: ComponentChildren }) {
   return (
     <p class="tokens token-legend">
       <span class="trained">trained</span> <span class="masked">masked</span>{" "}
       <span class="padding">padding</span> <span class="special">special</span>{" "}
       <span class="at-fault">at fault</span>
+      {children}
     </p>
   );
 }
@@ -70,15 +71,26 @@ function Row<M extends Method>(props: RowProps<M> & { index: number }) {
   );
 }
 
-function Tokens(props: { title: string; passage: Passage; onMove: (start: number) => void }) {
-  const { title, passage, onMove } = props;
+/** The tokens that differ from those of `other`, at the same positions, are marked. */
+export function Tokens(props: {
+  title: string;
+  passage: Passage;
+  other?: Passage;
+  onMove: (start: number) => void;
+}) {
+  const { title, passage, other, onMove } = props;
   const { spans } = passage;
   const [current, setCurrent] = useResetting<number | null>(null, passage);
   const box = useRef<HTMLDivElement>(null);
   const tokenAt = (at: number) => box.current?.children[at] as HTMLElement | undefined;
   const firstFault = spans.findIndex((span) => span.faults.length > 0);
   // The tokens are drawn once, and only the class of the current one changes.
-  const tokens = useMemo(() => spans.map((span) => <Token span={span} />), [spans]);
+  const tokens = useMemo(() => {
+    const ids = new Map(other?.spans.map((span) => [span.position, String(span.ids)]));
+    return spans.map((span) => (
+      <Token span={span} isChanged={other && ids.get(span.position) !== String(span.ids)} />
+    ));
+  }, [spans, other]);
   useEffect(() => {
     const token = current === null ? undefined : box.current?.children[current];
     token?.classList.add("current");
@@ -187,7 +199,7 @@ function Heading(props: {
   );
 }
 
-function Token({ span }: { span: TokenSpan }) {
+function Token({ span, isChanged }: { span: TokenSpan; isChanged?: boolean }) {
   const isTrained = span.labels.some((label) => label >= 0);
   return (
     <span
@@ -195,6 +207,7 @@ function Token({ span }: { span: TokenSpan }) {
         span.role,
         span.role === "padding" && isTrained && "trained",
         span.is_special && "special",
+        isChanged && "changed",
         span.faults.length > 0 && "at-fault",
       )}
     >

@@ -142,6 +142,7 @@ export function Stepper(props: {
   unit: string;
   at: number;
   count: number | null;
+  isCountUnknown?: boolean;
   onMove: (to: number) => void;
 }) {
   const { at, unit, onMove } = props;
@@ -177,7 +178,9 @@ export function Stepper(props: {
         />
       </label>
       <span class="muted">
-        {props.count === null ? "(from 0, with no end)" : `(0 to ${grouped(last)})`}
+        {props.count === null
+          ? `(from 0${props.isCountUnknown ? "" : ", with no end"})`
+          : `(0 to ${grouped(last)})`}
       </span>
     </div>
   );

@@ -9,10 +9,21 @@ import series from "./styles/series.css";
 import tables from "./styles/tables.css";
 import tabs from "./styles/tabs.css";
 import texts from "./styles/texts.css";
+import tracing from "./styles/tracing.css";
 
-const STYLES = [base, frame, tables, charts, explorer, tabs, chain, series, gallery, texts].join(
-  "",
-);
+const STYLES = [
+  base,
+  frame,
+  tables,
+  charts,
+  explorer,
+  tabs,
+  chain,
+  series,
+  gallery,
+  texts,
+  tracing,
+].join("");
 
 const NO_SHORTCUTS = "data-lm-suppress-shortcuts";
 

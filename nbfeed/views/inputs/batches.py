@@ -49,7 +49,7 @@ def pipeline_input(pipeline: Named, y: Any, checker: Checker) -> BuildModel:
     table, kept = BatchList(first.kept).load(), _kept(first)
     table = with_targets(table, y) if first.kept else table
     script = Script(definitions([pipeline]), pipeline.name, is_feed=True)
-    return lambda edits: _model(table, kept, result, script, edits, None)
+    return lambda edits: replace(_model(table, kept, result, script, edits, None), pipeline=value)
 
 
 def function_input(

@@ -24,7 +24,7 @@ from nbfeed.views.grid import by_handle
 from nbfeed.views.model import Edits, ViewModel
 from nbfeed.views.preprocessing import PREPROCESS, needs_encoding
 from nbfeed.views.recipe import SKIP_DAMAGE, Fix, Offer
-from nbfeed.views.requests import Index, request
+from nbfeed.views.requests import Index, TabName, request
 from nbfeed.views.session import Session
 from nbfeed.views.tabs.chain import ChainPart, chain_view
 from nbfeed.views.tabs.tab import State, Tab
@@ -76,6 +76,7 @@ class FindingView:
     fixes: list[str]
     entry: EntryView | None
     cells: list[str]
+    tabs: list[TabName]  # those that draw it
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,7 @@ class ChecksTab(Tab):
             else [offer.label for offer in _offers(self.session, finding)],
             entry,
             [clipped(cell, 1000) for cell in cells_of(finding)] if entry else [],
+            [tab.name for tab in self.session.tabs.values() if tab.name and tab.draws(finding)],
         )
 
 

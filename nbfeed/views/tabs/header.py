@@ -40,4 +40,5 @@ class Header(Tab):
     @request()
     def static(self) -> str:
         """The first paint as plain HTML, for a notebook that is opened with no kernel."""
-        return as_html(self.snapshot())
+        tabs = self.session.tabs.values()
+        return as_html(self.snapshot()) + "".join(tab.saved_html() for tab in tabs)

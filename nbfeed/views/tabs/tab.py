@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.report import headline, verdict
@@ -67,6 +68,19 @@ class Tab:
     def __init__(self, session: Session) -> None:
         self.session = session
 
+    @property
+    def is_offered(self) -> bool:
+        """Whether the input has anything for this tab to show."""
+        return True
+
+    def draws(self, finding: Finding) -> bool:
+        """Whether the tab has a picture of the finding."""
+        return False
+
+    def saved_html(self) -> str:
+        """What the tab last showed, if that is saved with the notebook."""
+        return ""
+
     def add_fix(self, fix: Fix) -> State:
         return self.edit(fixes=(*self.session.edits.fixes, fix))
 
@@ -102,7 +116,7 @@ def state_of(session: Session) -> State:
         preprocessed = Preprocessing(parts.note, "/".join(map(str, parts.percents)))
     return State(
         revision=f"{session.revision} {stage}",
-        tabs=[tab.name for tab in session.tabs.values() if tab.name],
+        tabs=[tab.name for tab in session.tabs.values() if tab.name and tab.is_offered],
         facts=rows.facts,
         noun=model.noun,
         rows=rows.count,

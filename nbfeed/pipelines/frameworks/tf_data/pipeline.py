@@ -8,16 +8,21 @@ from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.wording import counted
 from nbfeed.pipelines.frameworks.tf_data import order
 from nbfeed.pipelines.frameworks.tf_data.elements import elements_of
+from nbfeed.pipelines.frameworks.tf_data.history import history_of_dataset
 from nbfeed.pipelines.frameworks.tf_data.randomness import draws_at_random, repeated_randomness
 from nbfeed.pipelines.frameworks.tf_data.stages import Chain, chains_of, is_batched, until
+from nbfeed.pipelines.frameworks.tf_data.walk import Walker
 from nbfeed.pipelines.pipeline import Pipeline, Probe
 from nbfeed.pipelines.probing import Probing
+from nbfeed.pipelines.tracing.history import History
+from nbfeed.pipelines.tracing.walk import Walk
 from nbfeed.sources.batches import FlatBatch
 
 _ENDLESS = -1
 
 
 class TfPipeline(Pipeline):
+    has_walk = True
     shuffle_advice = "shuffle last but for batching, with a buffer of many rows"
     how_to_shuffle, may_change_data = "with .shuffle(...) before .batch(...)", False
     slow_advice = (
@@ -86,11 +91,28 @@ class TfPipeline(Pipeline):
 
     @contextmanager
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:
+        with self._uncounted(epoch), elements_of(self.value) as elements:
+            yield elements
+
+    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
+        with self._uncounted(0):
+            return Walker(self.value).walk(number, seeks_error=seeks_error)
+
+    @property
+    def walk_count(self) -> int | None:
+        return Walker(self.value).count
+
+    def history(self, *, calls_set_epoch: bool = True) -> History:
+        return history_of_dataset(self.value, self._uncounted)
+
+    @contextmanager
+    def _uncounted(self, epoch: int) -> Iterator[None]:
+        """A pass that moves no feed on, if the dataset is made from one."""
         with ExitStack() as stack:
             for stage in self._stages:
                 if hasattr(stage.dataset, "uncounted_pass"):
                     stack.enter_context(stage.dataset.uncounted_pass(epoch))
-            yield stack.enter_context(elements_of(self.value))
+            yield
 
     def gives_rows(self, first: FlatBatch) -> bool:
         batches = [is_batched(chain) for chain in self._chains]

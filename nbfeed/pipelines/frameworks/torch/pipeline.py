@@ -14,6 +14,7 @@ from nbfeed.findings.wording import printable
 from nbfeed.pipelines.frameworks.torch import randomness, samplers
 from nbfeed.pipelines.frameworks.torch.collate import transposed_batch
 from nbfeed.pipelines.frameworks.torch.duplicates import worker_duplicates
+from nbfeed.pipelines.frameworks.torch.history import history_of_loader
 from nbfeed.pipelines.frameworks.torch.loader import (
     inner_datasets,
     is_a,
@@ -23,8 +24,11 @@ from nbfeed.pipelines.frameworks.torch.loader import (
     workers_ended,
 )
 from nbfeed.pipelines.frameworks.torch.splits import split_faults
+from nbfeed.pipelines.frameworks.torch.walk import walk_of
 from nbfeed.pipelines.pipeline import Pipeline, Probe, calls_shuffle
 from nbfeed.pipelines.probing import Probing
+from nbfeed.pipelines.tracing.history import History
+from nbfeed.pipelines.tracing.walk import Walk
 from nbfeed.sources.batches import FlatBatch
 
 _RANDOM_SAMPLERS = "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler"
@@ -47,6 +51,7 @@ class TorchPipeline(Pipeline):
             is_sized = not self.is_iterable and hasattr(self.sampler, "__len__")
             self.batch_size = min(loader.batch_size, len(self.sampler) if is_sized else sys.maxsize)
         if not self.is_of_feed:  # a feed makes its own batches
+            self.has_walk = True
             self.drop_option = "drop_last"
         if is_a(self.sampler, "DistributedSampler"):
             self.sampler_epoch = self.sampler.epoch
@@ -187,6 +192,18 @@ class TorchPipeline(Pipeline):
         rows = [index for batch in self._indices for index in batch]
         return rows if rows and all(isinstance(row, int | np.integer) for row in rows) else None
 
+    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
+        return walk_of(self.loader, number, seeks_error=seeks_error)
+
+    @property
+    def walk_count(self) -> int | None:
+        return None if self.loader.batch_sampler is None else self.length
+
+    def history(self, *, calls_set_epoch: bool = True) -> History:
+        if self.is_of_feed:
+            return super().history()
+        return history_of_loader(self.loader, calls_set_epoch=calls_set_epoch)
+
     def _repeated_randomness(self, probing: Probing) -> Iterator[Finding]:
         return randomness.repeated_randomness(probing, self.loader)
 
@@ -196,6 +213,9 @@ class TorchDatasetPipeline(TorchPipeline):
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(new_loader(dataset, batch_size=None, collate_fn=_as_it_is))
+
+    def renewed(self) -> Pipeline:
+        return type(self)(self.loader.dataset)
 
     @classmethod
     def matches(cls, value: Any) -> bool:

@@ -1,0 +1,334 @@
+"""The Steps tab: the stages of a pipeline, and the same batch before and after each."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from html import escape
+
+import numpy as np
+
+from nbfeed.checks.driver import check_source
+from nbfeed.columns import Table
+from nbfeed.findings import DataError, Finding
+from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.model import stage_of
+from nbfeed.kinds.text import MAX_TEXT_COLUMNS, Passage
+from nbfeed.pipelines.feeds.output import FeedOutput
+from nbfeed.pipelines.pipeline import Pipeline
+from nbfeed.pipelines.tracing.walk import StageRun, Walk
+from nbfeed.sources.blocks import BatchList
+from nbfeed.views.cells import shown_label
+from nbfeed.views.requests import Index, request
+from nbfeed.views.tabs.changes import (
+    ROWS_PER_PAGE,
+    KeyChange,
+    changes_of,
+    paired_rows,
+    type_text,
+    value_html,
+)
+from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting, lines_of
+from nbfeed.views.texts import has_text, row_text
+
+_FAILED = "input-fn-failed"
+_MAX_LISTED_KEYS = 4
+_MIN_SLOW_SECONDS = 0.001  # below this, the order of the stages is noise
+
+
+@dataclass(frozen=True)
+class StageCard:
+    """One stage in the strip. `keys` has the name and type of each, and `share` is of the time."""
+
+    name: str
+    keys: list[tuple[str, str]]
+    unlisted_keys: int
+    is_by_row: bool
+    time: str | None
+    share: float
+    is_slowest: bool
+    remarks: list[Remark]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class TextChange:
+    """One row's tokens before and after a stage."""
+
+    label: str
+    before: list[Passage]
+    after: list[Passage]
+
+
+@dataclass(frozen=True)
+class StageView:
+    """The rows from `start` on, of so many `rows`, at one stage."""
+
+    note: str
+    keys: list[KeyChange]
+    unlisted_keys: int
+    texts: list[TextChange]
+    rows: int
+    start: int
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The strip, and the batch at stage `chosen`. `count` is the number of batches, if known."""
+
+    stages: list[StageCard]
+    chosen: int
+    batch: StageView | None
+    number: int | None
+    count: int | None
+    note: str
+    can_seek_error: bool
+
+
+@dataclass(frozen=True)
+class StepsReply:
+    steps: Steps | None
+    waiting: Waiting | None
+
+
+@dataclass(frozen=True)
+class _Traced:
+    """A walk. `introduced` has the position of the stage from which a finding shows in it."""
+
+    walk: Walk
+    count: int | None
+    introduced: dict[Finding, int]
+
+
+class StepsTab(TracingTab):
+    name = "Steps"
+    _shown: Steps | None = None
+
+    @property
+    def is_offered(self) -> bool:
+        model = self.session.model
+        return model.rows.step_output is not None or bool(
+            model.pipeline and model.pipeline.has_walk
+        )
+
+    def draws(self, finding: Finding) -> bool:
+        is_placed = stage_of(finding) is not None or finding.code == _FAILED
+        return self.is_offered and (is_placed or self._is_looked_for(finding))
+
+    @request()
+    def steps(
+        self,
+        number: Index | None = None,
+        stage: Index | None = None,
+        start: Index | None = None,
+        token: Index | None = None,
+        finding: Index | None = None,
+        run: Index = 0,
+    ) -> StepsReply:
+        """Batch `number` at `stage`, from row `start` and that `token` on.
+
+        What is None is chosen to show the finding at position `finding`, or else an error. Another
+        `run` draws the batch again.
+        """
+        findings = self.session.report().findings
+        errors = [f for f in findings if f.code == _FAILED]
+        wanted = next(iter(errors if finding is None else findings[finding:]), None)
+        seeks_error = number is None and wanted in errors
+        number = (0 if seeks_error else self._batch_with(wanted)) if number is None else number
+        sought = tuple(filter(self._is_looked_for, findings))
+        work = partial(_trace, number=number, sought=sought, seeks_error=seeks_error)
+        if isinstance(traced := self.traced((number, seeks_error, run), work), str):
+            return StepsReply(None, traced)
+        runs, note = traced.walk.stages, traced.walk.note
+        places = {f: _stage_of(f, traced) for f in findings}
+        if finding is not None and wanted is not None:
+            stage = places[wanted] if stage is None else stage
+            if places[wanted] is None:
+                note = f"{note} This batch does not show {wanted.code}.".strip()
+        if stage is None or stage >= len(runs):
+            stage = _first_of_interest(runs, list(places.values()))
+        if start is None and runs:
+            start = _page_with(runs[stage], wanted if self.session.model.pipeline is None else None)
+        self._shown = Steps(
+            _cards(runs, [[f for f in findings if places[f] == n] for n in range(len(runs))]),
+            stage,
+            self._stage_view(runs, stage, start or 0, token) if runs else None,
+            traced.walk.number,
+            traced.count,
+            note,
+            can_seek_error=bool(errors),
+        )
+        return StepsReply(self._shown, None)
+
+    def saved_html(self) -> str:
+        return "" if self._shown is None or not self._shown.stages else _as_html(self._shown)
+
+    def _is_looked_for(self, finding: Finding) -> bool:
+        """Whether to look for it in each stage's values. A feed's check has found the step."""
+        return self.session.model.pipeline is not None and definition_of(finding).blames_steps
+
+    def _batch_with(self, finding: Finding | None) -> int:
+        """The batch that had the finding's first row."""
+        if finding is None or not finding.rows:
+            return 0
+        if (sizes := self.session.model.rows.batch_sizes) is None:
+            return [*FeedOutput(self.session.spec()).batches_with(finding.rows[:1]), 0][0]
+        return int(np.searchsorted(np.cumsum(sizes), finding.rows[0], "right"))
+
+    def _stage_view(
+        self, runs: Sequence[StageRun], stage: int, start: int, token: int | None
+    ) -> StageView:
+        run, before = runs[stage], runs[stage - 1] if stage else None
+        pairs = paired_rows(before, run)
+        start = start if start < len(pairs) else 0
+        tables = [self._text_table(before), self._text_table(run)]
+        options = self.session.text_options(() if token is None else (token,) * MAX_TEXT_COLUMNS)
+
+        def passages(table: Table | None, row: int | None) -> list[Passage]:
+            if table is None or row is None:
+                return []
+            parts = row_text(table.pick(np.array([row])), row, options).parts
+            return [part for part in parts if isinstance(part, Passage)]
+
+        texts = [
+            TextChange(label, passages(tables[0], old), passages(tables[1], new))
+            for old, new, label in pairs[start : start + ROWS_PER_PAGE]
+        ]
+        texts = [text for text in texts if text.before or text.after]
+        keys, unlisted = changes_of(before, run, start)
+        return StageView(_note_on(before, run), keys, unlisted, texts, len(pairs), start)
+
+    def _text_table(self, run: StageRun | None) -> Table | None:
+        """The stage's batch as a table, if it has tokens that can be read."""
+        tokenizer = self.session.checker.tokenizer
+        if tokenizer is not None and run is not None and run.batch is not None:
+            with suppress(DataError):  # it is still shown as its arrays
+                table = BatchList([run.batch]).load()
+                return table if has_text(table, tokenizer) else None
+        return None
+
+
+def _trace(
+    pipeline: Pipeline, number: int, sought: Sequence[Finding], *, seeks_error: bool
+) -> _Traced:
+    walk = pipeline.walk(number, seeks_error=seeks_error)
+    if seeks_error and not walk.stages:
+        walk = replace(pipeline.walk(0), note=walk.note)
+    return _Traced(walk, pipeline.walk_count, _introduced(walk.stages, sought))
+
+
+def _introduced(runs: Sequence[StageRun], sought: Sequence[Finding]) -> dict[Finding, int]:
+    """For each finding that the last stage's values have, the stage that they have it from."""
+
+    @cache
+    def findings_at(place: int) -> Sequence[Finding]:
+        batch = runs[place].batch
+        return () if batch is None else check_source(BatchList([batch])).findings
+
+    def shows(finding: Finding, place: int) -> bool:
+        batch = runs[place].batch
+        is_renamed = batch is not None and not {*finding.keys} <= {key for _, key in batch.arrays}
+        alike = (other for other in findings_at(place) if other.code == finding.code)
+        return any(is_renamed or other.keys == finding.keys for other in alike)
+
+    introduced = {}
+    for finding in sought:
+        for place in reversed(range(len(runs))):
+            if not shows(finding, place):
+                break
+            introduced[finding] = place
+    return introduced
+
+
+def _stage_of(finding: Finding, traced: _Traced) -> int | None:
+    runs = list(enumerate(traced.walk.stages))
+    if (stage := stage_of(finding)) is not None:
+        return next((place for place, run in runs if run.id == stage), None)
+    if finding.code == _FAILED:
+        return next((place for place, run in runs if run.error is not None), None)
+    by_code = (place for place, run in runs if finding.code in run.codes)
+    return next(by_code, traced.introduced.get(finding))
+
+
+def _page_with(run: StageRun, finding: Finding | None) -> int:
+    """The start of the page with the row that the stage raised on, or with one of the finding's."""
+    rows = () if finding is None else finding.rows
+    place = run.failed_row or next((n for n, row in enumerate(run.rows or ()) if row in rows), 0)
+    return place - place % ROWS_PER_PAGE
+
+
+def _note_on(before: StageRun | None, run: StageRun) -> str:
+    if before is not None and before.batch is not None:
+        if (failed := run.failed_row) is not None:
+            return (
+                f"It raised on {f'row {before.rows[failed]:,}' if before.rows else f'#{failed}'}."
+            )
+        if run.batch is not None and before.batch.rows != run.batch.rows:
+            return f"{before.batch.rows:,} rows go in, and {run.batch.rows:,} come out."
+    is_unreached = run.batch is None and run.error is None
+    return run.note or ("No rows have come this far." if is_unreached else "")
+
+
+def _first_of_interest(runs: Sequence[StageRun], places: Sequence[int | None]) -> int:
+    """A stage that raises, or one with a finding, or else the first that does any work."""
+    failed = (place for place, run in enumerate(runs) if run.error is not None)
+    shown = [place for place, run in enumerate(runs) if run.batch is not None]
+    working = [place for place in shown[1:] if runs[place].seconds is not None]
+    return [*failed, *(place for place in places if place is not None), *working, *shown, 0][0]
+
+
+def _cards(runs: Sequence[StageRun], blamed: Sequence[Sequence[Finding]]) -> list[StageCard]:
+    times = [run.seconds for run in runs if run.seconds is not None]
+    slowest = max(times) if len(times) > 1 and max(times) >= _MIN_SLOW_SECONDS else None
+    cards = []
+    for run, findings in zip(runs, blamed, strict=True):
+        arrays = list(run.batch.all_arrays().items()) if run.batch else []
+        keys = [
+            (shown_label(key, 40), type_text(np.asarray(array), is_by_row=run.is_by_row))
+            for (_, key), array in arrays[:_MAX_LISTED_KEYS]
+        ]
+        cards.append(
+            StageCard(
+                shown_label(run.name, 60),
+                keys,
+                len(arrays) - len(keys),
+                run.is_by_row,
+                None if run.seconds is None else _time_text(run.seconds),
+                (run.seconds or 0) / (sum(times) or 1),
+                slowest is not None and run.seconds == slowest,
+                [Remark.of(finding) for finding in findings[:5]],
+                run.error and lines_of(run.error),
+            )
+        )
+    return cards
+
+
+def _time_text(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return "under 0.1 ms" if seconds < 1e-4 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
+
+
+def _as_html(steps: Steps) -> str:
+    """The strip as a table, and the first changed key of the chosen stage."""
+    left = '<td style="text-align:left">'
+    rows = ""
+    for card in steps.stages:
+        keys = "<br>".join(escape(f"{key} {kind}") for key, kind in card.keys)
+        time = f"<b>{card.time}, slowest</b>" if card.is_slowest else card.time or ""
+        notes = [f"raises {card.error.splitlines()[0]}"] if card.error else []
+        notes += [remark.code for remark in card.remarks]
+        rows += f"<tr>{left}<b>{escape(card.name)}</b></td>{left}{keys}</td><td>{time}</td>"
+        rows += f"{left}{escape(', '.join(notes))}</td></tr>"
+    batch = "some rows" if steps.number is None else f"batch {steps.number:,}"
+    html = f"<p><b>Steps</b>, on {batch}</p><table><tbody>{rows}</tbody></table>"
+    for key in steps.batch.keys[:1] if steps.batch else ():
+        title = f"{key.key} at {steps.stages[steps.chosen].name}: {key.summary}".removesuffix(": ")
+        lines = "".join(
+            f"<tr><th>{row.label}</th>{left}{value_html(row.before)}</td>"
+            f"{left}{value_html(row.after)}</td><td>{row.change.replace('alone', '')}</td></tr>"
+            for row in key.rows[:4]
+        )
+        head = f"<tr><th></th>{left}before</td>{left}after</td><th></th></tr>"
+        html += f"<p>{escape(title)}</p><table><thead>{head}</thead><tbody>{lines}</tbody></table>"
+    return html

@@ -1,0 +1,95 @@
+"""What the Steps and Epochs tabs share: running the pipeline with no trace, and its findings."""
+
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal, TypeVar
+
+from nbfeed.findings import DataError, Finding, raise_any
+from nbfeed.findings.codes import Severity
+from nbfeed.findings.errors import explain
+from nbfeed.findings.user_code import user_traceback
+from nbfeed.pipelines.feeds.tracing import FeedPipeline
+from nbfeed.pipelines.pipeline import Pipeline
+from nbfeed.pipelines.watchdog import DEFAULT_TIMEOUT, TimedOut
+from nbfeed.runtime.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS
+from nbfeed.views.cells import clipped
+from nbfeed.views.session import Session
+from nbfeed.views.tabs.tab import Tab
+
+Result = TypeVar("Result")
+Waiting = Literal["cell", "pipeline"]
+
+_KEPT_RUNS, _MAX_LINES = 3, 12
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A finding, beside the picture that shows it."""
+
+    code: str
+    severity: Severity
+    message: str
+    help: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Remark":
+        return cls(
+            finding.code, finding.severity, lines_of(finding.message), clipped(finding.help, 1000)
+        )
+
+    def as_html(self) -> str:
+        return f"<p><b>{self.severity}</b> <code>{self.code}</code> {escape(self.message)}</p>"
+
+
+def lines_of(text: str) -> str:
+    return "\n".join(clipped(line, 1000) for line in text.split("\n")[:_MAX_LINES])
+
+
+class TracingTab(Tab):
+    """Base class for a tab that runs the pipeline again. The last few runs are kept."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._runs: dict[Hashable, tuple[Any, Future[Any]]] = {}
+
+    def traced(self, key: Hashable, work: Callable[[Pipeline], Result]) -> Result | Waiting:
+        """The result of `work` on the pipeline, or else what that is waiting for."""
+        session = self.session
+        pipeline = session.model.pipeline
+        value = session.spec() if pipeline is None else pipeline.value
+        if key not in self._runs or self._runs[key][0] is not value:
+            timeout = DEFAULT_TIMEOUT if pipeline is None else pipeline.watchdog.seconds
+            self._runs[key] = (
+                value,
+                session.cell_thread.submit(
+                    lambda: _guarded(
+                        FeedPipeline(value) if pipeline is None else pipeline.renewed(),
+                        work,
+                        timeout,
+                    )
+                ),
+            )
+            for old in list(self._runs)[:-_KEPT_RUNS]:
+                self._runs.pop(old)[1].cancel()
+        future: Future[Result] = self._runs[key][1]
+        if not wait([future], PATIENCE_SECONDS).done:
+            return "cell" if CELL_IS_RUNNING.is_set() else "pipeline"
+        return future.result()
+
+
+def _guarded(pipeline: Pipeline, work: Callable[[Pipeline], Result], timeout: float) -> Result:
+    try:
+        with pipeline.guarded(timeout):
+            raise_any(pipeline.watchdog.call(pipeline.preflight))
+            return pipeline.watchdog.call(work, pipeline)
+    except TimedOut as error:
+        raise ValueError(
+            f"The pipeline did not give these batches within {timeout:g} s. If it is only slow, "
+            f"pass a larger timeout to inspect.{user_traceback(error)}"
+        ) from None
+    except DataError:
+        raise
+    except BaseException as error:  # such as a call of sys.exit, which must not end the kernel
+        raise ValueError(f"The pipeline raised {explain(error)}") from None

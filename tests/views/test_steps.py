@@ -1,0 +1,268 @@
+"""The Steps tab shows the same rows after each stage of a pipeline, and leaves no trace."""
+
+import multiprocessing
+import random
+import time
+
+import numpy as np
+import pytest
+from support.tools import needs
+from support.views import ask, refused
+
+import nbfeed
+
+N = np.arange(200, dtype=np.float32)
+
+
+def steps(widget, **params):
+    widget.report  # noqa: B018 - waits for the checks
+    return ask(widget, "steps", **params)["steps"]
+
+
+def names(view):
+    return [stage["name"] for stage in view["stages"]]
+
+
+def codes(view):
+    return {s["name"]: [r["code"] for r in s["remarks"]] for s in view["stages"] if s["remarks"]}
+
+
+def side(view, which, key=0):
+    return [float(row[which]["cell"]["text"]) for row in view["batch"]["keys"][key]["rows"]]
+
+
+def labels(view):
+    return [int(row["label"].removeprefix("row ")) for row in view["batch"]["keys"][0]["rows"]]
+
+
+def double_in_place(x):
+    x["n"] = x["n"] * 2
+    return x
+
+
+def jitter(x, rng):
+    return {"n": x["n"] + rng.random(len(x["n"]), np.float32)}
+
+
+def test_a_feed_shows_the_batch_that_it_then_yields_after_each_step():
+    feed = (
+        nbfeed.Feed({"n": N}, batch_size=6, shuffle=True, seed=1).map(double_in_place).map(jitter)
+    )
+    widget = nbfeed.inspect(feed)
+    first, last = (steps(widget, number=2, stage=stage) for stage in (1, 2))
+    assert names(last) == ["source", "map(double_in_place)", "map(jitter)"]
+    assert last["stages"][2]["keys"] == [["n", "float32 (6,)"]]
+    assert side(first, "before") == labels(first)
+    assert side(first, "after") == side(last, "before") == [2 * n for n in labels(first)]
+    assert side(last, "after") == pytest.approx(list(feed)[2]["n"], rel=1e-5)
+    assert last["batch"]["keys"][0]["summary"] == "changed in 6 of 6 rows"
+
+
+def test_plain_data_has_neither_tab():
+    assert not {"Steps", "Epochs"} & {*ask(nbfeed.inspect({"n": N}), "state")["tabs"]}
+
+
+def test_the_slow_step_and_the_step_of_a_finding_stand_out():
+    def slow(x):
+        time.sleep(0.05)
+        return x
+
+    def spoil(x):
+        return {"n": np.where(x["n"] == 150, np.inf, x["n"])}
+
+    widget = nbfeed.inspect(nbfeed.Feed({"n": N}, batch_size=100).map(spoil).map(slow))
+    view = steps(widget)
+    assert [stage["is_slowest"] for stage in view["stages"]] == [False, False, True]
+    assert list(codes(view)) == ["map(spoil)"] == [names(view)[view["chosen"]]]
+    assert ask(widget, "findings")["items"][0]["tabs"] == ["Steps"]
+    view = steps(widget, finding=0)
+    assert (view["number"], view["chosen"], 150 in labels(view)) == (1, 1, True)
+
+
+def test_a_step_that_raises_is_shown_on_the_batch_where_it_does():
+    def fussy(x):
+        if 77 in x["n"]:
+            raise KeyError("<b>77")
+        return x
+
+    widget = nbfeed.inspect(nbfeed.Feed({"n": N}, batch_size=5).map(fussy).map(jitter))
+    view = steps(widget)
+    assert (view["number"], view["chosen"], side(view, "before")) == (15, 1, [75, 76, 77, 78, 79])
+    assert view["stages"][1]["error"].startswith("KeyError: '<b>77'")
+    assert "raises KeyError: &#x27;&lt;b&gt;77" in ask(widget, "static")
+    assert steps(widget, number=0)["stages"][1]["error"] is None
+
+
+def test_the_words_and_the_ids_that_a_step_masks_are_marked():
+    def mask(x):
+        texts = np.array([text.replace("cat", "[MASK]") for text in x["text"]], object)
+        return {"text": texts, "ids": np.where(x["ids"] == 6, 103, x["ids"])}
+
+    data = {"text": ["the cat sat", "a dog ran"], "ids": np.array([[5, 6, 7], [8, 9, 7]])}
+    view = steps(nbfeed.inspect(nbfeed.Feed(data).map(mask)))
+    marked = [
+        [word["text"] for word in row[which]["words"] if word["is_changed"]]
+        for key in view["batch"]["keys"]
+        for row in key["rows"]
+        for which in ("before", "after")
+    ]
+    assert marked == [["cat"], ["[MASK]"], [], [], ["6"], ["103"], [], []]
+
+
+class Compose:
+    def __init__(self, *transforms):
+        self.transforms = list(transforms)
+
+    def __call__(self, x):
+        for transform in self.transforms:
+            x = transform(x)
+        return x
+
+
+class Numbers:
+    def __init__(self, *transforms):
+        self.transform = Compose(*transforms)
+
+    def __len__(self):
+        return len(N)
+
+    def __getitem__(self, index):
+        return self.transform(N[index]), index % 2
+
+
+def noise(x):
+    return x + np.float32(random.random())
+
+
+def negate(x):
+    return -x
+
+
+def refuse_77(x):
+    return x if x != 77 else {}["seventy-seven"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_loader_shows_its_sampler_each_transform_and_its_collating(workers):
+    torch = needs("torch")
+    dataset = Numbers(noise, negate)
+    loader = torch.utils.data.DataLoader(dataset, 6, shuffle=True, num_workers=workers)
+    widget, transform = nbfeed.inspect(loader), dataset.transform
+    before = random.getstate(), torch.get_rng_state().tolist(), multiprocessing.active_children()
+    noisy, negated, last = (steps(widget, number=3, stage=stage) for stage in (2, 3, 5))
+    after = random.getstate(), torch.get_rng_state().tolist(), multiprocessing.active_children()
+    assert after == before
+    assert (dataset.transform, transform.transforms) == (transform, [noise, negate])
+    assert names(last) == [
+        *("RandomSampler", "Numbers, before its transform", "noise", "negate", "Numbers"),
+        "default_collate",
+    ]
+    assert side(noisy, "before") == labels(noisy) == [int(x) for x in side(noisy, "after")]
+    assert side(negated, "after") == side(last, "after") == [-x for x in side(noisy, "after")]
+    assert labels(last) == [int(x) for x in -list(loader)[3][0]]
+
+
+def test_a_transform_that_raises_shows_the_row_that_it_was_given():
+    loader = needs("torch").utils.data.DataLoader(Numbers(refuse_77, negate), 20)
+    view = steps(nbfeed.inspect(loader))
+    assert codes(view) == {"refuse_77": ["input-fn-failed"]}
+    (row,) = [row for row in view["batch"]["keys"][0]["rows"] if row["change"] == "failed"]
+    assert (view["number"], row["label"], row["before"]["cell"]["text"]) == (3, "row 77", "77.0")
+
+
+def test_a_stream_is_walked_in_a_worker_that_was_set_up_as_the_loader_says():
+    torch, sets = needs("torch"), needs("support.loaders")
+    loader = torch.utils.data.DataLoader(
+        sets.Range(), 50, num_workers=2, worker_init_fn=sets.share_range
+    )
+    widget = nbfeed.inspect(loader)
+    assert names(steps(widget, number=1)) == ["Range", "default_collate"]
+    assert steps(widget, number=2)["note"] == "There is no such batch."
+
+
+def test_a_stuck_stage_is_given_up_and_named():
+    seconds = {}
+
+    def wait(x):
+        time.sleep(seconds.get(x, 0))
+        return x
+
+    widget = nbfeed.inspect(needs("torch").utils.data.DataLoader(Numbers(wait), 50), timeout=1)
+    seconds[30] = 60
+    view = steps(widget)
+    assert (names(view)[view["chosen"]], view["batch"]["note"]) == ("wait", "It raised on row 30.")
+    assert view["stages"][view["chosen"]]["error"].startswith("It did not finish in time.")
+    assert "did not give these batches within 1 s" in refused(widget, "epochs")
+
+
+def test_a_collator_that_masks_is_shown_as_text():
+    torch, tokenizer = needs("torch"), needs("support.language").word_tokenizer()
+
+    def mask(rows):
+        ids = torch.tensor([row["input_ids"] for row in rows])
+        return {"input_ids": ids.where(ids != 6, 3), "labels": ids.where(ids == 6, -100)}
+
+    loader = torch.utils.data.DataLoader(
+        [{"input_ids": [5, 6, n]} for n in range(7, 27)], 4, collate_fn=mask
+    )
+    text = steps(nbfeed.inspect(loader, tokenizer=tokenizer), stage=2)["batch"]["texts"][0]
+    before, after = (
+        [(s["text"].strip(), s["role"]) for s in text[n][0]["spans"]] for n in ("before", "after")
+    )
+    assert before == [("w5", "unlabelled"), ("w6", "unlabelled"), ("w7", "unlabelled")]
+    assert after == [("w5", "masked"), ("<unk>", "trained"), ("w7", "masked")]
+
+
+def test_a_dataset_shows_the_same_rows_behind_a_shuffle_and_a_random_map(tf):
+    def add_noise(x):
+        return x + tf.random.uniform((), 0, 0.9)
+
+    def build():
+        rows = tf.data.Dataset.from_tensor_slices(N).skip(50).map(add_noise).shuffle(150, seed=3)
+        return rows.filter(lambda x: x < 190).batch(6).map(negate).prefetch(1)
+
+    dataset, twin = build(), build()
+    widget, first_epoch = nbfeed.inspect(dataset), [-b.numpy().astype(int) for b in build()]
+    noisy, last = (steps(widget, number=2, stage=stage) for stage in (2, 6))
+    assert names(last)[1:4] == ["skip(50)", "map(add_noise)", "shuffle(150)"]
+    assert side(noisy, "before") == labels(noisy) == labels(last) == first_epoch[2].tolist()
+    assert side(last, "before") == side(noisy, "after") == [-x for x in side(last, "after")]
+    ask(widget, "epochs")
+    nbfeed.inspect(twin)  # whose tabs stay closed
+    assert [b.numpy().astype(int).tolist() for b in dataset] == [
+        b.numpy().astype(int).tolist() for b in twin
+    ]
+
+
+def test_a_finding_and_an_error_point_at_a_stage_of_a_dataset(tf):
+    def root(x):
+        return tf.sqrt(x - 3)
+
+    def checked(x):
+        return tf.debugging.check_numerics(1 / (x - 77), "no inverse")
+
+    rows = tf.data.Dataset.from_tensor_slices(N)
+    view = steps(nbfeed.inspect(rows.shuffle(9, 0).cache().map(negate).batch(8)))
+    assert codes(view)["cache()"] == ["same-order"]
+    view = steps(nbfeed.inspect(rows.map(root).map(negate).batch(8)))
+    assert codes(view) == {"map(root)": ["missing-values", "duplicate-rows"]}
+    view = steps(nbfeed.inspect(rows.map(checked).batch(8)))
+    assert (names(view)[view["chosen"]], view["batch"]["note"]) == (
+        "map(checked)",
+        "It raised on row 77.",
+    )
+    assert view["stages"][1]["error"].startswith("InvalidArgumentError: no inverse")
+
+
+def test_padding_is_marked_in_rows_of_several_lengths(tf):
+    rows = tf.data.Dataset.range(1, 30).map(lambda n: {"ids": tf.range(n) + 1}).padded_batch(3)
+    view = steps(nbfeed.inspect(rows), stage=2)
+    assert [s["keys"] for s in view["stages"][1:]] == [
+        [["ids", "int64 (?,)"]],
+        [["ids", "int64 (3, 3)"]],
+    ]
+    words = [
+        [word["is_changed"] for word in row["after"]["words"]]
+        for row in view["batch"]["keys"][0]["rows"]
+    ]
+    assert words == [[False, True, True], [False, False, True], [False, False, False]]
