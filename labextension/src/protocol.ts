@@ -4,10 +4,11 @@ export const PAGE_ROWS = 10;
 export const PAGE_COLUMNS = 40;
 export const PAGE_TOKENS = 1000;
 export const TEXT_ROWS = 5;
+export const STEP_ROWS = 6;
 export const MAX_TILES = 24;
 export const FINDINGS_PER_PAGE = 20;
 
-export type TabName = "Data" | "Checks" | "Batches" | "Example" | "Export" | "Parse code";
+export type TabName = "Data" | "Checks" | "Batches" | "Steps" | "Epochs" | "Example" | "Export" | "Parse code";
 
 /** The Batches tab's fields. Numbers are text, since a seed can be too large for JSON. */
 export interface FeedOptions {
@@ -52,7 +53,7 @@ export interface Preprocessing {
 /** What the header shows, and what the tabs need to know of each other. */
 export interface State {
   revision: string;
-  tabs: ("Data" | "Checks" | "Batches" | "Example" | "Export" | "Parse code")[];
+  tabs: ("Data" | "Checks" | "Batches" | "Steps" | "Epochs" | "Example" | "Export" | "Parse code")[];
   facts: string[];
   noun: string;
   rows: number;
@@ -180,6 +181,7 @@ export interface FindingView {
   fixes: string[];
   entry: EntryView | null;
   cells: string[];
+  tabs: ("Data" | "Checks" | "Batches" | "Steps" | "Epochs" | "Example" | "Export" | "Parse code")[];
 }
 
 export interface ChainEntry {
@@ -446,6 +448,139 @@ export interface WindowPlots {
   plots: WindowPlot[];
 }
 
+/** A finding, beside the picture that shows it. */
+export interface Remark {
+  code: string;
+  severity: "error" | "warning" | "info";
+  message: string;
+  help: string;
+}
+
+/** One stage in the strip. `keys` has the name and type of each, and `share` is of the time. */
+export interface StageCard {
+  name: string;
+  keys: [string, string][];
+  unlisted_keys: number;
+  is_by_row: boolean;
+  time: string | null;
+  share: number;
+  is_slowest: boolean;
+  remarks: Remark[];
+  error: string | null;
+}
+
+/** A word of a text, or an element of a list. */
+export interface Word {
+  text: string;
+  is_changed: boolean;
+}
+
+/** A cell. A text or a list has `words` too, which are shown in its place. */
+export interface Value {
+  cell: Cell;
+  words: Word[] | null;
+}
+
+export interface RowChange {
+  label: string;
+  before: Value | null;
+  after: Value | null;
+  change: "changed" | "same" | "new" | "removed" | "alone" | "failed";
+}
+
+/** One key. `before` and `after` are its type and range. `summary` counts all the rows. */
+export interface KeyChange {
+  key: string;
+  is_target: boolean;
+  before: string | null;
+  after: string | null;
+  change: "changed" | "same" | "new" | "removed" | "alone" | "failed";
+  summary: string;
+  rows: RowChange[];
+}
+
+/** One row's tokens before and after a stage. */
+export interface TextChange {
+  label: string;
+  before: Passage[];
+  after: Passage[];
+}
+
+/** The rows from `start` on, of so many `rows`, at one stage. */
+export interface StageView {
+  note: string;
+  keys: KeyChange[];
+  unlisted_keys: number;
+  texts: TextChange[];
+  rows: number;
+  start: number;
+}
+
+/** The strip, and the batch at stage `chosen`. `count` is the number of batches, if known. */
+export interface Steps {
+  stages: StageCard[];
+  chosen: number;
+  batch: StageView | null;
+  number: number | null;
+  count: number | null;
+  note: string;
+  can_seek_error: boolean;
+}
+
+export interface StepsReply {
+  steps: Steps | null;
+  waiting: "cell" | "pipeline" | null;
+}
+
+/** A row's number, or letters for a draw. `is_marked` says that a finding is about it. */
+export interface Chip {
+  text: string;
+  hue: number;
+  is_marked: boolean;
+}
+
+/** One line of a lane: its chips batch by batch, and what they have in common with others. */
+export interface Track {
+  name: string;
+  batches: Chip[][];
+  has_more: boolean[];
+  verdict: string;
+  is_fault: boolean;
+}
+
+export interface LaneView {
+  epoch: number;
+  name: string;
+  tracks: Track[];
+}
+
+export interface SampleView {
+  epoch: number;
+  lane: string;
+  values: Value[];
+  same_as: string | null;
+}
+
+/** One row, each time that it was read. */
+export interface SampledRow {
+  row: number;
+  keys: string[];
+  samples: SampleView[];
+}
+
+export interface Epochs {
+  lanes: LaneView[];
+  sampled: SampledRow[];
+  remarks: Remark[];
+  notes: string[];
+  has_set_epoch: boolean;
+}
+
+export interface EpochsReply {
+  epochs: Epochs | null;
+  waiting: "cell" | "pipeline" | null;
+}
+
 export interface Span {
   hex: string;
   role: "tag" | "length" | "key" | "value" | "checksum" | "more";
@@ -553,6 +688,8 @@ export interface Requests {
   host_map: [Record<string, never>, HostMap | null];
   timeline: [Record<string, never>, Timeline | null];
   window_plots: [{ number: number; start: number; line: number }, WindowPlots | null];
+  steps: [{ number?: number | null; stage?: number | null; start?: number | null; token?: number | null; finding?: number | null; run?: number }, StepsReply];
+  epochs: [{ calls_set_epoch?: boolean; run?: number }, EpochsReply];
   example: [{ row: number; is_backwards?: boolean }, ExampleView];
   estimate: [{ as_fed: boolean }, Estimate];
   set_encoding: [{ column: string; encoding: string | null }, State];
