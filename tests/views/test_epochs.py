@@ -123,6 +123,12 @@ def test_stages_that_regroup_rows_are_copied_with_their_shuffle(tf):
     assert [b.numpy().tolist() for b in dataset] == [b.numpy().tolist() for b in twin]
 
 
+def test_a_shuffle_before_interleave_and_unbatch_shows_a_new_order(tf):
+    files = tf.data.Dataset.range(30).shuffle(30, seed=0)
+    rows = files.interleave(lambda n: tf.data.Dataset.range(2 * n, 2 * n + 2), num_parallel_calls=2)
+    assert verdict(epochs(rows.batch(4).unbatch().batch(5)), 2) == ("new order", False)
+
+
 def test_a_feed_shows_the_epochs_that_it_then_yields():
     feed = nbfeed.Feed({"n": N}, batch_size=10, shuffle=True, seed=0)
     view = epochs(feed)

@@ -283,7 +283,10 @@ def _as_html(epochs: Epochs) -> str:
             rows += f"{left}<code>{chips}</code></td>{left}{verdict}</td></tr>"
     html = "<p><b>Epochs</b>, by their first batches</p>"
     html += "".join(remark.as_html() for remark in epochs.remarks)
-    html += f"<table><tbody>{rows}</tbody></table><p>{escape(' '.join(epochs.notes))}</p>"
+    notes = escape(" ".join(epochs.notes))
+    if any(len(lane.tracks) > 1 for lane in epochs.lanes):
+        notes += " Equal letters stand for equal draws or values."
+    html += f"<table><tbody>{rows}</tbody></table><p>{notes}</p>"
     for row in epochs.sampled[:1]:
         samples = [sample for sample in row.samples if sample.lane == row.samples[0].lane]
         lines = "".join(

@@ -61,8 +61,9 @@ def copy_of(stage: Stage, cached: int) -> Any:
 
     # TensorFlow's stages keep each argument in a private attribute of its name.
     for name, parameter in inspect.signature(type(dataset)).parameters.items():
-        if hasattr(dataset, f"_{name}"):
-            arguments[name] = tf.nest.map_structure(copied, getattr(dataset, f"_{name}"))
+        attribute = "_input_dataset" if name == "dataset" else f"_{name}"
+        if hasattr(dataset, attribute):
+            arguments[name] = tf.nest.map_structure(copied, getattr(dataset, attribute))
         elif parameter.default is parameter.empty:
             raise ValueError(
                 f"{stage} cannot be copied, and a pass over the dataset itself would change its "
