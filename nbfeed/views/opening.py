@@ -21,6 +21,7 @@ from nbfeed.records.reading.data_set import DataSet
 from nbfeed.records.reading.scan import Options
 from nbfeed.records.reading.tfds import location_of
 from nbfeed.schema.keys import unused_key
+from nbfeed.sources.folders.images import Images
 from nbfeed.sources.folders.source import FolderSource
 from nbfeed.sources.indexed import is_indexed
 from nbfeed.sources.inputs import as_source, opened_if_paths
@@ -28,12 +29,12 @@ from nbfeed.sources.memory import names_columns
 from nbfeed.sources.reader import Records, data_set_of
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, RowSource, Unreadable
+from nbfeed.storage.disk import annotation_files
 from nbfeed.storage.remote.urls import Url
 from nbfeed.storage.store_paths import StorePath, in_code
 from nbfeed.storage.user_paths import as_name, as_path, is_path, on_filesystem
 from nbfeed.views.checker import Checker
 from nbfeed.views.controls import Controls
-from nbfeed.views.disk import annotation_files
 from nbfeed.views.inputs.batches import INPUT_FN_OPTIONS, function_input, pipeline_input
 from nbfeed.views.inputs.data import data_input, feed_input
 from nbfeed.views.inputs.record_files import viewer_input
@@ -178,16 +179,17 @@ def _open_data(
         arguments = [replace(_as_feed("table", named_x, named_y, access.option, caller), value=x)]
     elif y is not None:
         arguments.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
-    local = as_path(x).absolute() if path else None
-    loaded_files = partial(_loaded_files, local, rows) if isinstance(local, Path) else tuple
+    loaded_files = partial(_loaded_files, as_path(x).absolute() if path else x, rows)
     return feed_input(FeedSpec.of(rows), arguments, checker, loaded_files=loaded_files)
 
 
-def _loaded_files(path: Path, rows: RowSource) -> list[Path]:
-    """The files that opening `path` has read into memory: a table, or a folder's annotations."""
-    if path.is_file():
-        return [path]
-    return list(annotation_files(path)) if isinstance(rows, FolderSource | Unreadable) else []
+def _loaded_files(x: Any, rows: RowSource) -> list[Path]:
+    """The local files that opening `x` has read into memory: a table, or annotations."""
+    if isinstance(x, Images):
+        return x.annotation_files()
+    if isinstance(x, Path) and (x.is_file() or isinstance(rows, FolderSource | Unreadable)):
+        return list(annotation_files(x))
+    return []
 
 
 def _require_known(options: Mapping[str, Any], known: Collection[str], what: str) -> None:

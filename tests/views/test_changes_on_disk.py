@@ -44,8 +44,16 @@ def test_a_repaired_photo_is_not_dropped(opened, max_files, monkeypatch):
     assert len(widget.selection) == 6
 
 
-def test_a_repaired_annotation_is_not_dropped():
-    click_drop = drop_reply(widget := nbfeed.inspect(voc_folder()), "bad-box")
+@pytest.mark.parametrize(
+    "opened",
+    [
+        str,
+        nbfeed.images,
+        lambda root: nbfeed.images(f"{root}/images", annotations=f"{root}/annotations"),
+    ],
+)
+def test_a_repaired_annotation_is_not_dropped(opened):
+    click_drop = drop_reply(widget := nbfeed.inspect(opened(voc_folder())), "bad-box")
     put("data/annotations/2.xml", voc("2.jpg", ("cat", 5, 5, 20, 20)))
     assert click_drop()["has_changed"]
     ask(widget, "refresh")

@@ -1,7 +1,9 @@
 """`images`, which lists a folder and reads its annotations."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,7 @@ from nbfeed.sources.folders.source import FolderSource
 from nbfeed.sources.folders.voc import read_voc, xml_files
 from nbfeed.sources.folders.yolo import is_label_file, read_yolo_data, read_yolo_folder
 from nbfeed.storage.cells import cells_in
+from nbfeed.storage.disk import annotation_files, stamp_of
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.split_folders import first_split
 from nbfeed.storage.store_paths import AnyPath, StorePath
@@ -76,12 +79,19 @@ class Images:
         self._stated_sizes: Any = None
         self._class_names: dict[int, str] = {}
         self.findings: tuple[Finding, ...] = ()
+        roots = [self._folder]
         if annotations is not None:
-            self._annotated(_path("annotations", annotations, filesystem))
+            self._annotated(path := _path("annotations", annotations, filesystem))
+            roots.append(path.absolute())
         elif masks is not None:
             self._with_masks(_path("masks", masks, filesystem))
         else:
             self._by_layout(listing)
+        self._annotation_roots: list[AnyPath] = [] if self._stated_sizes is None else roots
+        self._stamp = stamp_of(self.annotation_files())
+        self._read_again: Callable[[], Images] = partial(
+            Images, *roots, classes=classes, split=split
+        )
         if self._split is not None:
             raise ValueError(
                 f"split chooses among those of a YOLO data.yaml, but {quote_path(self._shown)} is "
@@ -102,8 +112,15 @@ class Images:
         """Each label's name."""
         return dict(self._class_names)
 
+    def annotation_files(self) -> list[Path]:
+        """The files on the local disk that the boxes may have been read from."""
+        local = (root for root in self._annotation_roots if isinstance(root, Path))
+        return [file for root in local for file in annotation_files(root)]
+
     def source(self, y: Any = None) -> FolderSource:
         """A source of the files as they are now, with the targets `y`."""
+        if self._stamp != stamp_of(self.annotation_files()):
+            return self._read_again().source(y)
         raise_any(self.findings)
         key = "image" if self._stated_sizes is None else ENCODED
         paths = object_array(cells_in(self._folder, self._files), len(self))

@@ -25,9 +25,9 @@ from nbfeed.schema.fields import Role
 from nbfeed.sources.memory import collect, target_names, with_targets
 from nbfeed.sources.source import MemorySource
 from nbfeed.stats.hashes import cell_hashes
+from nbfeed.storage.disk import stamp_of
 from nbfeed.storage.user_paths import as_path, is_path
 from nbfeed.views.checker import Checker, Checks
-from nbfeed.views.disk import stamp_of
 from nbfeed.views.fixes import Fixer
 from nbfeed.views.grid import PAGE_ROWS
 from nbfeed.views.model import (

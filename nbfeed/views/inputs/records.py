@@ -18,9 +18,9 @@ from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.runtime.jobs import Job
 from nbfeed.sources.memory import names_columns
 from nbfeed.sources.records import RecordSource
+from nbfeed.storage.disk import describing_files, stamp_of
 from nbfeed.storage.paths import shown_path
 from nbfeed.views.checker import Checker
-from nbfeed.views.disk import describing_files, stamp_of
 from nbfeed.views.hidden_arrays import Reading, describe_encodings, encodings_of, recognise_arrays
 from nbfeed.views.inputs.record_files import RecordReader
 from nbfeed.views.model import Editing, Edits, FeedSource, RecordFiles, ShownRows, ViewModel

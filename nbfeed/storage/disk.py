@@ -15,9 +15,11 @@ def stamp_of(paths: Iterable[str | Path]) -> int:
     return hash(tuple((path, _stamp(path)) for path in paths))
 
 
-def annotation_files(folder: Path) -> Iterator[Path]:
-    """The files under an image folder that its labels and boxes may have been read from."""
-    for parent, subfolders, names in os.walk(folder):
+def annotation_files(path: Path) -> Iterator[Path]:
+    """The files at or under `path` that labels and boxes may have been read from."""
+    if path.is_file():
+        yield path
+    for parent, subfolders, names in os.walk(path):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
             if name.lower().endswith(_ANNOTATION_SUFFIXES) and not name.endswith(SCHEMA_SUFFIX):
