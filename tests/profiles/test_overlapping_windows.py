@@ -1,6 +1,7 @@
 """`compare` finds windows that were split at random, and no others."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support.tools import codes, the
@@ -50,3 +51,15 @@ def test_a_random_split_overlaps_and_one_by_time_does_not(name):
 def test_rows_that_are_no_windows_are_silent(rows):
     findings = nbfeed.compare(*at_random(rows)).findings
     assert not [finding for finding in findings if "windows" in finding.message]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("shift", [0, 2])
+def test_windows_split_by_time_have_shifted_only_if_their_series_has(seed, shift):
+    a, y = np.random.default_rng(seed).normal(size=(2, 3000))
+    a[2400:] += shift
+    df = pd.DataFrame({"t": pd.date_range("2020", periods=3000, freq="h"), "a": a, "y": y})
+    report = nbfeed.compare(*nbfeed.Feed(df, "y").window(24, time="t").split([0.8, 0.2]))
+    warned = {key for f in report.findings if f.severity != "info" for key in f.keys}
+    assert warned == ({"a"} if shift else set())
+    assert sum("the split goes by time" in f.message for f in report.findings) == 1

@@ -15,7 +15,7 @@ from nbfeed.profiles.comparing.excess import family_sizes
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes, overlap_findings
 from nbfeed.profiles.comparing.report import Comparison, cards_of
 from nbfeed.profiles.comparing.sides import Side, SideAccumulator, problems
-from nbfeed.profiles.comparing.windows import window_findings, windows_left_out
+from nbfeed.profiles.comparing.windows import overlapping_lengths, window_findings, windows_left_out
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.fields import Role, disputed_label
 from nbfeed.schema.types import ColumnType
@@ -55,8 +55,10 @@ def compare_sources(
     if any(CATALOGUE[f.code].stops_batching for f in findings):
         return Report(tuple(findings))
 
+    broken_keys = {key for problem in findings for key in problem.keys}
+    overlaps = {} if train_hashes is None else overlapping_lengths(train_windows)
     report = _compare_profiles(
-        train_profile, other_profile, id_key, {k for f in findings for k in f.keys}, acceptance
+        train_profile, other_profile, id_key, broken_keys, overlaps, acceptance
     )
     left_out = [
         f"{what} of the {side} data"
@@ -94,6 +96,7 @@ def _compare_profiles(
     other: TableProfile,
     id_key: str | None,
     broken_keys: set[str],
+    overlaps: dict[str, int],
     acceptance: Accepted,
 ) -> Comparison:
     # A model is not given the weights. Often one side has none, or balances its classes separately.
@@ -121,7 +124,7 @@ def _compare_profiles(
     if id_key is not None:  # Ids are expected to differ.
         train_columns[id_key] = replace(train_columns[id_key], measures={})
     columns = [
-        Differences(train_columns[key], other_columns[key], rows)
+        Differences(train_columns[key], other_columns[key], rows, overlaps.get(key, 1))
         for key in shared
         if key not in broken_keys
     ]

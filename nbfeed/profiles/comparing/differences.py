@@ -24,15 +24,17 @@ _MAX_SWAP_CANDIDATES = 16
 
 
 class Differences:
-    """Compares one column's profiles. `rows` has each side's row count.
+    """Compares one column's profiles. `rows` has each side's row count; `overlap` is `Pair`'s.
 
     After `findings`, `shifts` has each measure's distance, and `flagged` the measures with a
     warning. In both, the name None stands for the missing rows.
     """
 
-    def __init__(self, train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) -> None:
+    def __init__(
+        self, train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int], overlap: int
+    ) -> None:
         self.train, self.other, self.rows = train, other, rows
-        self.pairs = {pair.name: pair for pair in pairs_of(train, other, rows)}
+        self.pairs = {pair.name: pair for pair in pairs_of(train, other, rows, overlap)}
         self.shifts: dict[Name | None, float] = {}
         self.flagged: set[Name | None] = set()
         self._missing = missing_rows(train, other, rows)
@@ -176,4 +178,7 @@ def _is_later(pair: Pair) -> bool:
         isinstance(train, Histogram) and train.count and other.count and pair.type.numpy.kind == "M"
     ):
         return False
+    if pair.overlap > 1:  # the first windows of the other side look back on training steps
+        _, shares, distance = largest_gap(train, other)
+        return distance > 0.9 and shares[0] > shares[1]
     return bool(other.lows[0] >= train.highs[-1] > train.lows[0])

@@ -20,7 +20,8 @@ class Pair:
     """One measure of a column, in the training data and in the other data.
 
     `train` and `other` are both a `Histogram` or both `Counts`, with values of `type`. `rows`
-    counts, on each side, the rows that have a cell.
+    counts, on each side, the rows that have a cell. `overlap` is the most rows that may share a
+    value, as windows of a series do.
     """
 
     name: Name
@@ -30,6 +31,7 @@ class Pair:
     other: Any
     type: ColumnType
     rows: tuple[int, int]
+    overlap: int = 1
 
     @property
     def display_name(self) -> str:
@@ -48,10 +50,12 @@ class Pair:
     @cached_property
     def sample_sizes(self) -> tuple[float, float]:
         """Each side's effective sample size. A cell's elements may be alike and count once."""
+        if self.name in CELL_MEASURES:
+            return self.train.count / self.overlap, self.other.count / self.overlap
         if not self.is_per_element:
             return self.train.count, self.other.count
-        first = min(self.train.count, _effective_rows(self.train_column))
-        second = min(self.other.count, _effective_rows(self.other_column))
+        first = min(self.train.count / self.overlap, _effective_rows(self.train_column))
+        second = min(self.other.count / self.overlap, _effective_rows(self.other_column))
         return first, second
 
     def text(self, value: Any) -> str:
@@ -59,7 +63,9 @@ class Pair:
         return value_text(value, self.type)
 
 
-def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) -> Iterator[Pair]:
+def pairs_of(
+    train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int], overlap: int = 1
+) -> Iterator[Pair]:
     """Pair up the measures that both columns have. `rows` has each side's row count.
 
     A feature matrix is compared column by column, if it has the same width on both sides.
@@ -82,7 +88,7 @@ def pairs_of(train: ColumnProfile, other: ColumnProfile, rows: tuple[int, int]) 
             first, second, column_type = both
             if train.categories(name) is not None and second.is_exact:
                 first, second = as_categories(first), as_categories(second)
-        yield Pair(name, train, other, first, second, column_type, filled)
+        yield Pair(name, train, other, first, second, column_type, filled, overlap)
 
 
 def _to_common_dtype(

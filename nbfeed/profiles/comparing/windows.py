@@ -108,6 +108,16 @@ def window_findings(train: WindowHashes, other: WindowHashes) -> Iterator[Findin
             return
 
 
+def overlapping_lengths(train: WindowHashes) -> dict[str, int]:
+    """The length of each feature whose training rows are windows that overlap one another."""
+    for layout, hashes in train.layouts.items():
+        if hashes.rows:
+            heads, tails = np.concatenate(hashes.parts).T
+            if len(np.intersect1d(heads, tails[heads != tails])) > len(heads) / 2:
+                return dict.fromkeys(layout.keys, layout.length)
+    return {}
+
+
 def windows_left_out(train: WindowHashes) -> Iterator[str]:
     """An entry for `left_out`, if the training side was too long to keep."""
     if any(_MAX_TRAINING_ROWS <= hashes.rows < train.rows for hashes in train.layouts.values()):
