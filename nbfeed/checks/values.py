@@ -172,9 +172,9 @@ def _missing_or_infinite(key: str, column: ValueAccumulator) -> Iterator[Finding
         elif matches.count == column.rows and not column.has_nan:
             fix = "drop the column"
         elif 2 * matches.count > column.rows:  # dropping those rows would lose most of the data
-            fix = "fill them or drop the column"
+            fix = "fill them from the training rows, or drop the column"
         else:
-            fix = "fill them or drop the rows"
+            fix = "fill them from the training rows, or drop the rows"
         missing = matches.finding(MISSING_VALUES, key, problem, f"{fix}; {effect}")
         remedies = (*MISSING_VALUES.remedies, Remedy.DROP_ROWS)
         yield with_traits(missing, remedies=remedies) if column.is_target else missing

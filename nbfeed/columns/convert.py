@@ -28,7 +28,7 @@ _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArr
 _LOADERS = {
     "to_arrays": "pass the records as x itself, or load them with .to_pandas()",
     "collect_schema": "run the query first, with .collect()",
-    "as_numpy_iterator": "pass arrays; only check, inspect and compare take a Dataset, as x",
+    "as_numpy_iterator": "pass arrays; to check, profile or export a Dataset, pass it as x",
 }
 
 
@@ -71,7 +71,7 @@ def _without_rows(value: Any, problem: str | None = None, advice: str | None = N
     if isinstance(value, io.IOBase):
         advice = "pass the file's path, not the open file; or load it, as with pd.read_csv"
     elif is_instance(value, "torch.utils.data", "DataLoader"):
-        advice = "pass arrays; only check, inspect and compare take a DataLoader, as x"
+        advice = "pass arrays; to check, profile or export a DataLoader, pass it as x"
     elif isinstance(value, Iterator | Set):
         advice = "make it a list first, in the order of the rows"
     elif isinstance(value, Mapping):

@@ -74,7 +74,7 @@ def shared_family(values: Array, kinds: set[type]) -> str:
         raise NoCommonTypeError("shape-mismatch", problem, "make every cell a list", odd)
     advice = "convert the column to one type"
     if families == {"numbers", "text"}:
-        advice += ", with pd.to_numeric(..., errors='coerce') or .astype(str)"
+        advice += ", with .astype(str), or pd.to_numeric(..., errors='coerce') to make text missing"
     raise NoCommonTypeError("mixed-types", problem, advice, odd)
 
 

@@ -212,6 +212,6 @@ def test_the_advice_for_missing_values_fits_the_column():
     x = {"some": ["a", None, "b"], "none": [None] * 3}
     report = nbfeed.check(x, {"label": ["p", "q", None]})
     advice = {f.keys[0]: f.help for f in report.findings if f.code == "missing-values"}
-    assert advice["some"].startswith("fill them or drop the rows")
+    assert advice["some"].startswith("fill them from the training rows, or drop the rows")
     assert advice["none"].startswith("drop the column")
     assert advice["label"].startswith("drop the rows, unless")
