@@ -38,7 +38,7 @@ class Files(NamedTuple):
 
     @classmethod
     def now(cls, paths: list[Path]) -> "Files":
-        from nbfeed.views.disk import describing_files
+        from nbfeed.storage.disk import describing_files
 
         statuses = map(Path.stat, [*paths, *describing_files(paths)])
         stamps = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]

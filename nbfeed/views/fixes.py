@@ -181,28 +181,17 @@ class Fixer:
         side, place, value = self._find(column)
         line = fill_line(place, value, column)
         was_filled = any(fix.filled == column.key for fix in self._recipe.fixes)
-        if line is not None and not was_filled and self._has_values(column):
+        if line is not None and not was_filled and _has_values(column, self._shown_rows(column)):
             label = "the median" if _is_numeric(column) else "the commonest value"
             if _is_numeric(column) and not column_type.is_float:
                 label += ", rounded"
-            yield Offer(
-                f"Fill {quote(column.key)} with {label}", partial(self._fill, column, side, line)
-            )
+            fill = partial(_fill, column, side, line, self._shown_rows(column))
+            yield Offer(f"Fill {quote(column.key)} with {label}", fill)
 
     def _shown_rows(self, column: Column) -> Rows:
         plan = self._shown.plan
         is_all = len(plan.source) == self._table.rows
         return slice(0, column.data.length) if is_all else plan.source_positions()
-
-    def _has_values(self, column: Column) -> bool:
-        """Whether the rows that are left have a finite value to fill with."""
-        parts = sized_slices([column.data], self._shown_rows(column))
-        return any(len(measure(column.data, rows).values.drop_null()) for rows in parts)
-
-    def _fill(self, column: Column, side: int, line: Callable[[str], str]) -> Fix:
-        filler, key = _filler(column, self._shown_rows(column)), column.key
-        label = f"Fill {quote(key)} with {quote(filler)}"
-        return Fix(label, (side,), line(repr(filler)), filled=key, changed=(key,))
 
     def _only_column(self, key: str) -> Column | None:
         columns = [column for column in self._table.columns if column.key == key]
@@ -218,6 +207,24 @@ class Fixer:
 
 def _is_numeric(column: Column) -> bool:
     return column.type.numpy.kind in "iuf" and column.type.categories is None
+
+
+def _has_values(column: Column, rows: Rows) -> bool:
+    """Whether the `rows` have a finite value to fill with."""
+    parts = sized_slices([column.data], rows)
+    return any(len(measure(column.data, part).values.drop_null()) for part in parts)
+
+
+def _fill(column: Column, side: int, line: Callable[[str], str], rows: Rows) -> Fix:
+    key = column.key
+    if not _has_values(column, rows):
+        raise ValueError(
+            f"The training rows have no value to fill {quote(key)} with. Undo the fill, and drop "
+            "the column."
+        )
+    filler, refill = _filler(column, rows), partial(_fill, column, side, line)
+    label = f"Fill {quote(key)} with {quote(filler)}"
+    return Fix(label, (side,), line(repr(filler)), filled=key, refill=refill, changed=(key,))
 
 
 def _filler(column: Column, rows: Rows) -> Any:

@@ -5,13 +5,14 @@ Keys and values enter those lines only as literals, and the lines only change co
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nbfeed.columns import Rows
 from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.records.reading.unpacking import RequestedEncoding
 from nbfeed.schema.encodings import Written
@@ -85,6 +86,8 @@ class Fix:
     keys: tuple[str, ...] | None = None  # new keys for a side
     encoding: tuple[str, Written | None] | None = None
     filled: str | None = None  # the column whose missing values it fills
+    # The same fill, with a value from those rows alone.
+    refill: Callable[[Rows], "Fix"] | None = field(default=None, compare=False)
     changed: tuple[str, ...] = ()  # the columns that it changes or drops
     choice: RowChoice | None = None
     reading: tuple[tuple[str, RequestedEncoding], ...] = ()  # encodings to read a file's keys with

@@ -1,5 +1,6 @@
 """The Export tab, used impatiently."""
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 from support.lab import click, enter, open_tab
@@ -87,3 +88,18 @@ def test_unix_times_are_exported_exactly_and_the_tab_says_so(lab):
     enter(panel, "Path", "times.tfrecord")
     expect(panel).to_contain_text("Read back 100 records")
     assert nbfeed.read_tfrecord(folder / "times.tfrecord")["time"].nunique() == 100
+
+
+def test_a_split_shows_the_fill_that_came_from_its_training_rows(lab):
+    lab.notebook("nbfeed.inspect(pd.DataFrame({'a': np.r_[np.nan, np.arange(1, 40) ** 2]}))")
+    widget = lab.widget()
+    click(open_tab(widget, "Checks"), "Fill 'a' with the median")
+    expect(widget).to_contain_text("Fill 'a' with 400.0")
+    panel = open_tab(widget, "Export")
+    panel.get_by_role("combobox", name="Split").select_option("80/20")
+    click(panel, "Export")
+    expect(panel).to_contain_text("Read back 40 records")
+    values = np.r_[np.nan, np.arange(1, 40) ** 2]
+    median = nbfeed.Feed({"a": values}).split([0.8, 0.2])[0].to_pandas()["a"].median()
+    assert median != 400
+    expect(widget).to_contain_text(f"Fill 'a' with {median}")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.tools import wait_until
-from support.views import ask, assert_code_reproduces, export, files, refused
+from support.views import ask, assert_code_reproduces, export, files, fix, refused
 
 import nbfeed
 from nbfeed.runtime.jobs import CELL_IS_RUNNING
@@ -163,3 +163,17 @@ def test_empty_shards_and_a_name_that_belies_the_compression_are_refused():
     assert files() == {}
     repeated = nbfeed.Feed({"a": [1, 2, 3]}).map(lambda x: {"a": np.repeat(x["a"], 2)})
     assert export(nbfeed.inspect(repeated), "d.tfr", shards="6")["warnings"] == []
+
+
+@pytest.mark.parametrize("stratify", [False, True])
+def test_a_split_fills_from_its_training_rows_alone(stratify):
+    age = np.random.default_rng(0).random(60).astype(np.float32)
+    df = pd.DataFrame({"age": np.where(np.arange(60) % 6, age, np.nan), "y": ["a", "b"] * 30})
+    train = nbfeed.Feed(df, "y").split([0.5, 0.5], stratify="y" if stratify else None)[0]
+    median = train.to_pandas()["age"].median()
+    assert median != df["age"].median()
+    fix(widget := nbfeed.inspect(df, "y"), "missing-values", "Fill")
+    assert export(widget, "d.tfr", split="50/50", stratify=stratify)["phase"] == "done"
+    written = pd.concat([nbfeed.read_tfrecord(path) for path in Path().glob("*.tfr")])
+    assert sorted(written["age"]) == sorted(df["age"].fillna(median))
+    assert f".fillna({np.float32(median)!s})" in widget.code

@@ -39,10 +39,15 @@ export function useConnection({ ask: send, snapshot, peer, listen }: Host): Conn
   const ask: Ask = useCallback(
     (method, params) => {
       if (method === "explore") queriesSent.current += 1;
-      return send(method, params).catch((error) => {
-        if (error instanceof Interrupted) setInterruption(error.reason);
-        throw error;
-      });
+      return send(method, params)
+        .catch((error) => {
+          if (error instanceof Interrupted) setInterruption(error.reason);
+          throw error;
+        })
+        .finally(() => {
+          // A split changes the value of each fill.
+          if (method === "export") setNews((count) => count + 1);
+        });
     },
     [send],
   );

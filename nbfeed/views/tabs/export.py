@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from nbfeed.export.chunks import rows_to_store
 from nbfeed.export.options import Settings, validate_encodings, validate_options
 from nbfeed.export.result import ExportResult, split_parse_code, summary_of
@@ -175,6 +177,19 @@ class ExportTab(Tab):
             parts.append(f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}")
         return "; ".join(filter(None, parts)) or None
 
+    def _filled_from_training_rows(self, form: ExportForm) -> FeedSpec:
+        """Make each fill again from the split's first part, so that no held-out row leaks."""
+        train = _parts(self._spec(form.as_fed), form)[0][0].plan.source_positions()
+        fixes = tuple(f.refill(train) if f.refill else f for f in self.session.edits.fixes)
+        self.session.edit(fixes=fixes)
+        spec = self._spec(form.as_fed)
+        if not np.array_equal(train, _parts(spec, form)[0][0].plan.source_positions()):
+            raise ValueError(
+                "The split goes by a filled column, so the fill would leak held-out rows. "
+                "Undo the fill, and drop those rows."
+            )
+        return spec
+
     def _start(self, form: ExportForm) -> ExportStatus:
         session, feed = self.session, self.session.model.feed
         target = beside(beside(form.path, self._path_with_keys), session.access.path)
@@ -200,6 +215,8 @@ class ExportTab(Tab):
             if len(existing) > len(files):
                 files.append(f"and {len(existing) - len(files):,} more")
             return ExportStatus("exists", text, form=form, files=files)
+        if form.split and any(fix.refill for fix in session.edits.fixes):
+            spec = self._filled_from_training_rows(form)
         self.cancel_window = CancelWindow()
         self._form, self._inputs = form, export_inputs(session, form)
         test = None if feed.preprocessed is None else feed.preprocessed.test
@@ -238,6 +255,11 @@ def _refuse_to_replace(existing: list[AnyPath], inspected: list[AnyPath]) -> Non
             )
 
 
+def _parts(spec: FeedSpec, form: ExportForm) -> tuple[list[FeedSpec], list[str]]:
+    stratify = spec.source.schema.targets[0] if form.stratify else None
+    return split(spec, form.fractions, stratify, None, None, 0)
+
+
 def _export(
     specs: list[FeedSpec],
     paths: list[AnyPath],
@@ -249,8 +271,7 @@ def _export(
 ) -> ExportStatus:
     spec, warnings = specs[0], list[str]()
     if len(specs) < len(paths):
-        stratify = spec.source.schema.targets[0] if form.stratify else None
-        specs, warnings = split(spec, form.fractions, stratify, None, None, 0)
+        specs, warnings = _parts(spec, form)
 
     def rows(done: int, total: int) -> str:
         # A map may change the number of rows, so the total is then only what went in.
