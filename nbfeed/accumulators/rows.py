@@ -9,7 +9,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, sized_slices, within
-from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings import SHOWN_ROWS, Finding, Location, finding
 from nbfeed.findings.codes import Code
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_rows, quote
@@ -92,7 +92,7 @@ class AllMatchingRows(MatchingRows):
             self.parts += (rows + first_row for rows in later.parts)
 
 
-class ComputedMark(Mark):
+class ComputedLocation(Location):
     """Base class for locations that no values describe, and that find their own rows."""
 
     def find_rows(self, finding: Finding, tables: Iterable[Table]) -> list[Array]:

@@ -9,7 +9,7 @@ from nbfeed.accumulators.check import ColumnCheck, Context
 from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, is_mask, places
 from nbfeed.columns import Column, ColumnData, Rows
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import quote
@@ -92,5 +92,5 @@ def _matrix_findings(field: Field, matrix: MatrixAccumulator) -> Iterator[Findin
             "a model learns nothing from such a column, so you can drop it with np.delete",
             keys=[field.name],
             count=matrix.rows,
-            marks=[Mark(field.name, column) for column in columns],
+            locations=[Location(field.name, column) for column in columns],
         )

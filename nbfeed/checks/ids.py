@@ -12,7 +12,7 @@ from nbfeed.checks.matrices import grids, has_columns, is_matrix, is_number, pla
 from nbfeed.checks.misread import is_unnamed
 from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import positions, row_count
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.stats.hashes import cell_hashes
@@ -149,7 +149,7 @@ class _Candidates:
             "drop it from x: a model can only memorise it, or learn the order of the rows",
             keys=[key],
             count=self.rows,
-            marks=[Mark(key, column) for column in columns] if is_wide else [Mark(key)],
+            locations=[Location(key, column) for column in columns] if is_wide else [Location(key)],
         )
 
     def _counters(self, grid: Array, rows: Rows) -> dict[int, _Counter]:

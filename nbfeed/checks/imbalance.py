@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.classes import FEW_CLASSES, ClassCounts, Classes
 from nbfeed.checks.strays import StrayLabels
-from nbfeed.findings import Finding, finding, marks_of
+from nbfeed.findings import Finding, finding, locations_of
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import quote
 
@@ -22,7 +22,9 @@ class ClassImbalance(Check):
     def findings(self, context: Context) -> Iterator[Finding]:
         if context.schema.weights is not None:
             return
-        strays = {m.key: m.values for f in context.findings_of(StrayLabels) for m in marks_of(f)}
+        strays = {
+            m.key: m.values for f in context.findings_of(StrayLabels) for m in locations_of(f)
+        }
         for key, classes in context.check(Classes).targets(context):
             yield from _imbalance(key, classes.without(strays.get(key, ())))
 

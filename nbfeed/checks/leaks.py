@@ -11,7 +11,7 @@ from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.duplicates import Duplicates
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import sized_slices, within
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import quote
@@ -142,14 +142,16 @@ class Leaks(Check):
 
     def _finding(self, feature: str, how: str, target: str) -> Finding:
         message = f"the feature {quote(feature)} {how} the target {quote(target)}"
-        return leak_finding(message, [feature], target, self._rows, [Mark(feature)])
+        return leak_finding(message, [feature], target, self._rows, [Location(feature)])
 
 
 def leak_finding(
-    message: str, features: Iterable[str], target: str, rows: int, marks: Iterable[Mark]
+    message: str, features: Iterable[str], target: str, rows: int, locations: Iterable[Location]
 ) -> Finding:
     advice = "drop it from x, unless it is really known before the target is"
-    return finding(TARGET_LEAK, message, advice, keys=[*features, target], count=rows, marks=marks)
+    return finding(
+        TARGET_LEAK, message, advice, keys=[*features, target], count=rows, locations=locations
+    )
 
 
 def _is_reconstruction(leak: Finding, schema: Schema) -> bool:

@@ -15,7 +15,7 @@ from nbfeed.checks.matrices import is_matrix, is_sequence
 from nbfeed.checks.numeric_leaks import NumericLeaks, as_numbers
 from nbfeed.checks.sums import signs_of_sum
 from nbfeed.columns import Array, Table
-from nbfeed.findings import Finding, Mark
+from nbfeed.findings import Finding, Location
 from nbfeed.findings.catalogue import with_traits
 from nbfeed.findings.wording import joined, printable, quote
 from nbfeed.schema.fields import Schema
@@ -51,8 +51,8 @@ class _Element:
         return np.prod(self.shape).item() == 1
 
     @property
-    def mark(self) -> Mark:
-        return Mark(self.key, None if self.is_whole_cell or len(self.shape) > 1 else self.index)
+    def location(self) -> Location:
+        return Location(self.key, None if self.is_whole_cell or len(self.shape) > 1 else self.index)
 
     def __str__(self) -> str:
         if self.is_whole_cell:
@@ -246,7 +246,11 @@ class _Sample:
         if fit.size > _EXACT:
             message += f", but for noise of {fit.size * 100:.2g}% of its standard deviation"
         leak = leak_finding(
-            message + self._scope, [element.key], self.target.key, self.total_rows, [element.mark]
+            message + self._scope,
+            [element.key],
+            self.target.key,
+            self.total_rows,
+            [element.location],
         )
         if element.is_whole_cell or (len(element.shape) == 1 and self.target.is_whole_cell):
             return leak
@@ -273,7 +277,11 @@ class _Sample:
         keys = list(dict.fromkeys(element.key for element in elements))
         message = f"the target {self.target} is {formula}{self._scope}"
         leak = leak_finding(
-            message, keys, self.target.key, self.total_rows, dict.fromkeys(e.mark for e in elements)
+            message,
+            keys,
+            self.target.key,
+            self.total_rows,
+            dict.fromkeys(e.location for e in elements),
         )
         # One of the terms may well be known in time, so no button drops them all.
         advice = "drop from x each of those that is not really known before the target is"

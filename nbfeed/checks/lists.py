@@ -14,7 +14,7 @@ from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.matrices import is_mask
 from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.chunk import starts_of
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, quote
@@ -164,7 +164,7 @@ class Lists(Check):
                     keys=[usual, odd],
                     count=matches.count,
                     rows=matches.rows,
-                    marks=[Mark(usual), Mark(odd)],
+                    locations=[Location(usual), Location(odd)],
                 )
 
     def _are_partners(self, a: str, b: str, differing: MatchingRows) -> bool:

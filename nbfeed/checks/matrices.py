@@ -12,7 +12,7 @@ import numpy as np
 from nbfeed.accumulators.check import ColumnCheck
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import within
-from nbfeed.findings import Finding, Mark
+from nbfeed.findings import Finding, Location
 from nbfeed.findings.model import message_of
 from nbfeed.findings.wording import joined, printable, quote
 from nbfeed.kinds import KINDS
@@ -111,7 +111,9 @@ class MatrixAccumulator:
         if not columns:
             return finding
         message = message_of(finding) + f", in {places(key, columns)}"
-        return replace(finding, message=message, _marks=tuple(Mark(key, n) for n in columns))
+        return replace(
+            finding, message=message, _locations=tuple(Location(key, n) for n in columns)
+        )
 
     def stat(self, name: str) -> Array:
         """The statistic `name` of each column. It is empty if there were no rows."""

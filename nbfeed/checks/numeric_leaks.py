@@ -25,7 +25,7 @@ from nbfeed.checks.matrices import (
 )
 from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, sized_slices, within
-from nbfeed.findings import Finding, Mark, marks_of
+from nbfeed.findings import Finding, Location, locations_of
 from nbfeed.findings.wording import quote
 from nbfeed.stats.hashes import MISSING, cell_hashes
 
@@ -254,16 +254,20 @@ class NumericLeaks(Check):
 
     def findings(self, context: Context) -> Iterator[Finding]:
         # An id is reported as such, even if the rows are sorted by the target.
-        ids = {mark for column in context.findings_of(IdColumns) for mark in marks_of(column)}
+        ids = {
+            location
+            for column in context.findings_of(IdColumns)
+            for location in locations_of(column)
+        }
         reported = {leak.keys for leak in context.check(Leaks).leaks(context) if leak}
         for ((_, key, _), (_, target, _), width), candidates in self._candidates.items():
             is_new = (key, target) not in reported and context.untyped.isdisjoint((key, target))
             if not (is_new and is_judged_as_numbers(key, context.schema)):
                 continue
             relations = {
-                mark: relation
+                location: relation
                 for column, relation in sorted(candidates.leaking(width).items())
-                if (mark := Mark(key, column if width > 1 else None)) not in ids
+                if (location := Location(key, column if width > 1 else None)) not in ids
                 or "copy" in relation
             }
             if not relations:
@@ -275,7 +279,7 @@ class NumericLeaks(Check):
             if "steadily" in relation:
                 message += ", without exception"
             if others:
-                more = places(key, [mark.column or 0 for mark, _ in others])
+                more = places(key, [location.column or 0 for location, _ in others])
                 message += f"; {more} {'gives' if len(others) == 1 else 'give'} it away too"
             yield leak_finding(message, [key], target, self._rows, relations)
 

@@ -6,22 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.accumulators.rows import ComputedMark, masked_rows, typed_columns
+from nbfeed.accumulators.rows import ComputedLocation, masked_rows, typed_columns
 from nbfeed.checks import CHECKS
 from nbfeed.columns import Array, Chunk, Table
-from nbfeed.findings import Finding, Mark, marks_of
+from nbfeed.findings import Finding, Location, locations_of
 
 _ROW_FINDERS = {code: find for check in CHECKS for code, find in check.row_finders.items()}
 
 
 def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
     """The source positions of all the finding's rows or, failing that, of those that it lists."""
-    locations = marks_of(finding)
+    locations = locations_of(finding)
     if finding.rows and (stored := [row for location in locations for row in location.rows]):
         return np.array(stored, np.int64)
     has_values = any(location.values or location.bounds for location in locations)
     finder = _rows_at_locations if has_values else _ROW_FINDERS.get(finding.code, lambda *_: [])
-    if locations and isinstance(locations[0], ComputedMark):
+    if locations and isinstance(locations[0], ComputedLocation):
         finder = locations[0].find_rows
     keys, listed = set(finding.keys), np.array(finding.rows, np.int64)
     stored_tables = (table.storable() for table in tables)
@@ -33,7 +33,7 @@ def rows_of(finding: Finding, tables: Iterable[Table]) -> Array:
 
 def located_rows(finding: Finding, table: Table) -> Array:
     """A mask of the rows that hold a value which the finding's locations match."""
-    mask, locations = np.zeros(table.rows, bool), marks_of(finding)
+    mask, locations = np.zeros(table.rows, bool), locations_of(finding)
     for column in typed_columns(table.columns).values() if table.is_aligned else ():
         if in_column := [location for location in locations if location.key == column.key]:
             for rows, chunk in column.data.chunks():
@@ -41,7 +41,7 @@ def located_rows(finding: Finding, table: Table) -> Array:
     return mask
 
 
-def offending(chunk: Chunk, locations: list[Mark]) -> Array:
+def offending(chunk: Chunk, locations: list[Location]) -> Array:
     """A mask of the elements of `chunk` that any of the `locations` matches."""
     values = chunk.values
     if chunk.type.is_string:

@@ -21,7 +21,7 @@ from nbfeed.checks.matrices import (
 from nbfeed.checks.tails import Tail, core_of
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.data import sized_slices
-from nbfeed.findings import SHOWN_ROWS, Finding, Mark, finding
+from nbfeed.findings import SHOWN_ROWS, Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
@@ -206,7 +206,9 @@ class _Extremes:
             keys=[key],
             count=len(splits) if others else matching.count,
             rows=_union(list(splits.values())).rows,
-            marks=[Mark(key, n if is_wide else None, tuple(s.codes)) for n, s in splits.items()],
+            locations=[
+                Location(key, n if is_wide else None, tuple(s.codes)) for n, s in splits.items()
+            ],
         )
 
     def _is_padding(self, columns: list[int]) -> bool:

@@ -18,7 +18,7 @@ from nbfeed.columns.convert import to_data
 from nbfeed.columns.data import positions
 from nbfeed.columns.table import concat_tables
 from nbfeed.columns.to_frames import scalar_cells
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.schema.fields import Field, Role
@@ -325,7 +325,7 @@ def _with_rows(problem: Finding, rows: Array) -> Finding:
         keys=problem.keys,
         count=problem.count,
         rows=rows,
-        marks=[Mark(problem.keys[0], rows=tuple(rows.tolist()))],
+        locations=[Location(problem.keys[0], rows=tuple(rows.tolist()))],
     )
 
 

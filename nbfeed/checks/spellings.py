@@ -16,7 +16,7 @@ from nbfeed.columns import Column, Rows
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.data import sized_slices, slices, within
 from nbfeed.columns.to_frames import scalar_cells
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
@@ -116,7 +116,9 @@ class _Spellings(ValueCounts):
             keys=[key],
             count=rare_rows.count,
             rows=rare_rows.rows,
-            marks=[Mark(key, values=tuple(rare), instead=usual) for usual, *rare in spellings],
+            locations=[
+                Location(key, values=tuple(rare), instead=usual) for usual, *rare in spellings
+            ],
         )
 
 

@@ -12,7 +12,7 @@ from nbfeed.checks.matrices import is_judged_as_numbers, is_number
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.data import sized_slices, within
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import joined, quote
@@ -86,7 +86,7 @@ class _Labels(ValueCounts):
             keys=[key],
             count=matches.count,
             rows=matches.rows,
-            marks=[Mark(key, values=tuple(strays))],
+            locations=[Location(key, values=tuple(strays))],
         )
 
 

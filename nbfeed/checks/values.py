@@ -14,7 +14,7 @@ from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, pla
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within
 from nbfeed.columns.files import FileData
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.advice import Encode
 from nbfeed.findings.catalogue import define, with_traits
 from nbfeed.findings.codes import Display, Remedy
@@ -252,7 +252,7 @@ def matrix_losses(key: str, matrix: MatrixAccumulator) -> Iterator[Finding]:
             f"a model gets float32, so {remedy}",
             keys=[key],
             count=len(columns),
-            marks=[Mark(key, column) for column in columns],
+            locations=[Location(key, column) for column in columns],
         )
 
 

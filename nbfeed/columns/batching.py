@@ -21,20 +21,20 @@ class SourceBatch(NamedTuple):
     """A batch as one array per field, with the table rows that it was made from."""
 
     arrays: list[Array]
-    pieces: list[tuple[Table, slice]]
+    slices: list[tuple[Table, slice]]
 
     @classmethod
     def of(cls, table: Table, rows: slice) -> "SourceBatch":
         return cls([data.batch(rows) for data in table.data], [(table, rows)])
 
     def table(self) -> Table:
-        return table_of_pieces(self.pieces)
+        return table_of_slices(self.slices)
 
 
-def table_of_pieces(pieces: Iterable[tuple[Table, slice]]) -> Table:
+def table_of_slices(slices: Iterable[tuple[Table, slice]]) -> Table:
     """These rows of these tables, as one. Rows that follow each other are taken in one slice."""
     runs: list[tuple[Table, slice]] = []
-    for table, rows in pieces:
+    for table, rows in slices:
         if runs and runs[-1][0] is table and runs[-1][1].stop == rows.start:
             rows = slice(runs.pop()[1].start, rows.stop)
         runs.append((table, rows))
@@ -84,5 +84,5 @@ def _joined(parts: list[SourceBatch]) -> SourceBatch:
     if len(parts) == 1:
         return parts[0]
     columns = zip(*(part.arrays for part in parts), strict=True)
-    pieces = [piece for part in parts for piece in part.pieces]
-    return SourceBatch([np.concatenate(arrays) for arrays in columns], pieces)
+    slices = [table_slice for part in parts for table_slice in part.slices]
+    return SourceBatch([np.concatenate(arrays) for arrays in columns], slices)

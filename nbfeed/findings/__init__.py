@@ -4,7 +4,7 @@ from nbfeed.findings.catalogue import CATALOGUE, finding
 from nbfeed.findings.codes import Severity
 from nbfeed.findings.errors import DataError, DataWarning, raise_any, warn
 from nbfeed.findings.ignoring import Ignore, accepted
-from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark, marks_of
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Location, locations_of
 from nbfeed.findings.report import Report
 
 __all__ = [
@@ -14,12 +14,12 @@ __all__ = [
     "DataWarning",
     "Finding",
     "Ignore",
-    "Mark",
+    "Location",
     "Report",
     "Severity",
     "accepted",
     "finding",
-    "marks_of",
+    "locations_of",
     "raise_any",
     "warn",
 ]

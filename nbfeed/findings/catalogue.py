@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from nbfeed.findings.codes import Code, Display, Remedy, Severity
-from nbfeed.findings.model import SHOWN_ROWS, Finding, Mark
+from nbfeed.findings.model import SHOWN_ROWS, Finding, Location
 
 _SHARED_CODES = (
     Code(
@@ -365,7 +365,7 @@ def finding(
     count: int = 0,
     rows: Iterable[int] = (),
     severity: Severity | None = None,
-    marks: Iterable[Mark] = (),
+    locations: Iterable[Location] = (),
 ) -> Finding:
     """Make a finding in plain Python values, of a code or of its name in the catalogue."""
     code = CATALOGUE[code] if isinstance(code, str) else code
@@ -377,7 +377,7 @@ def finding(
         help,
         int(count),
         tuple(int(row) for row in islice(rows, SHOWN_ROWS)),
-        _marks=tuple(marks),
+        _locations=tuple(locations),
         _definition=None if code is CATALOGUE.get(code.name) else code,
     )
 

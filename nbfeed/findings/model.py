@@ -12,7 +12,7 @@ SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Mark:
+class Location:
     """Where a finding is, exactly enough to find all its rows and to fix them.
 
     `column` is a position in the matrix under `key`. `values` are the offending ones, and `instead`
@@ -56,7 +56,7 @@ class Finding:
     help: str
     count: int = 0
     rows: tuple[int, ...] = ()
-    _marks: tuple[Mark, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+    _locations: tuple[Location, ...] = field(default=(), repr=False, compare=False, kw_only=True)
     _definition: Code | None = field(default=None, repr=False, compare=False, kw_only=True)
     _stage: int | None = field(default=None, repr=False, compare=False, kw_only=True)
     _message: str = field(default="", repr=False, compare=False, kw_only=True)
@@ -74,8 +74,8 @@ class Finding:
         return str(text_of(self))
 
 
-def marks_of(finding: Finding) -> tuple[Mark, ...]:
-    return finding._marks
+def locations_of(finding: Finding) -> tuple[Location, ...]:
+    return finding._locations
 
 
 def at_stage(finding: Finding, stage: int) -> Finding:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.findings import SHOWN_ROWS, DataError, Finding, Mark, finding
+from nbfeed.findings import SHOWN_ROWS, DataError, Finding, Location, finding
 from nbfeed.findings.codes import Code
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_row, joined, quote_path
@@ -81,8 +81,10 @@ class BadRows:
     def finding(self, code: str | Code, keys: Sequence[str], message: str, advice: str) -> Finding:
         is_complete = sum(map(len, self.parts)) == self.count
         all_rows = tuple(np.concatenate(self.parts).tolist()) if is_complete else ()
-        rows, marks = [case.row for case in self.cases], [Mark(keys[0], rows=all_rows)]
-        return finding(code, message, advice, keys=keys, count=self.count, rows=rows, marks=marks)
+        rows, locations = [case.row for case in self.cases], [Location(keys[0], rows=all_rows)]
+        return finding(
+            code, message, advice, keys=keys, count=self.count, rows=rows, locations=locations
+        )
 
 
 def row_name(row: int, file: str | None) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbfeed.checks.matrices import places
 from nbfeed.columns import Array
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 from nbfeed.models.ranges import OutOfRange, Range
@@ -37,7 +37,7 @@ class Bound:
         is_outside = (values < self.low) | (values > self.high)
         return np.asarray(values[is_outside & ~np.isin(values, self.ignored)])
 
-    def for_column(self, source: Mark) -> Mark:
+    def for_column(self, source: Location) -> Location:
         """The bound in terms of a column, to whose values the model adds `source.instead`."""
         offset = source.instead
         ignored = tuple(value - offset for value in self.ignored)
@@ -46,23 +46,29 @@ class Bound:
         )
 
     def finding(self, outliers: OutOfRange, column: Range, rows: int) -> Finding | None:
-        hits, marks, values = outliers.hits, outliers.marks, outliers.values
-        key = marks[0].key
-        if self.kind == "reach" and hits.count <= _TOLERATED_SHARE * rows:
+        matches, locations, values = outliers.matches, outliers.locations, outliers.values
+        key = locations[0].key
+        if self.kind == "reach" and matches.count <= _TOLERATED_SHARE * rows:
             return None
-        columns = [mark.column for mark in marks if mark.column is not None]
+        columns = [location.column for location in locations if location.column is not None]
         place = places(key, columns) if columns else quote(key)
         shown = _span(values.low, values.high)
         if values.low != values.high:
             shown = f"values from {shown}"
         code, expected, advice = self._explanation(outliers, column)
-        message = Text(f"{place} holds {shown} in ", hits.where, f", but {expected}")
+        message = Text(f"{place} holds {shown} in ", matches.where, f", but {expected}")
         return finding(
-            code, message, advice, keys=[key], count=hits.count, rows=hits.rows, marks=marks
+            code,
+            message,
+            advice,
+            keys=[key],
+            count=matches.count,
+            rows=matches.rows,
+            locations=locations,
         )
 
     def _explanation(self, outliers: OutOfRange, column: Range) -> tuple[str, str, str]:
-        low, high = outliers.marks[0].bounds or (self.low, self.high)
+        low, high = outliers.locations[0].bounds or (self.low, self.high)
         values = outliers.values
         needed = int(values.high + self.high - high) + 1
         starts_at_one = (column.low, column.high) == (low + 1, high + 1)

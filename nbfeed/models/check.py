@@ -9,7 +9,7 @@ import numpy as np
 
 from nbfeed.columns import Table
 from nbfeed.columns.data import sample_rows
-from nbfeed.findings import Finding, Mark, Report, finding
+from nbfeed.findings import Finding, Location, Report, finding
 from nbfeed.findings.model import message_of
 from nbfeed.findings.report import UNCHECKED_MODEL
 from nbfeed.findings.text import Text
@@ -52,7 +52,7 @@ class ModelCheck:
         self._first, self._ranges = Trial({}), RangeAccumulator([], _DEFAULT_ROWS)
         self._first_batch: Arrays = {}
         self._fatal_values: list[tuple[str, str]] = []
-        self._bounds: list[tuple[Bound, list[Mark]]] = []
+        self._bounds: list[tuple[Bound, list[Location]]] = []
         self._batch_size, self._is_stopped = _DEFAULT_ROWS, False
 
     def update(self, table: Table) -> None:
@@ -62,7 +62,9 @@ class ModelCheck:
     def update_from(self, source: PartitionedSource) -> None:
         heads = source.run([_head] * source.partitions, lambda _: None)
         if all(self._accepts(head) for head in heads if head.rows) and self._schema is not None:
-            job = partial(_ranges_of, [marks for _, marks in self._bounds], self._batch_size)
+            job = partial(
+                _ranges_of, [locations for _, locations in self._bounds], self._batch_size
+            )
             for part in source.run([job] * source.partitions, lambda _: None):
                 self._ranges.merge(part)
 
@@ -139,7 +141,9 @@ class ModelCheck:
 
     def ignored_labels(self) -> set[tuple[str, Any]]:
         """The keys and label values that the loss ignores."""
-        return {(m.key, value) for _, marks in self._bounds for m in marks for value in m.values}
+        return {
+            (m.key, value) for _, locations in self._bounds for m in locations for value in m.values
+        }
 
     def _accepts(self, table: Table) -> bool:
         """Whether the model can take the table. The first accepted table starts the check."""
@@ -195,7 +199,9 @@ class ModelCheck:
                 what = "ids of" if is_input else "labels for"
                 note = f"the {what} {bound.owner} beyond a few batches, as they are computed"
                 self._first.unchecked[note] = ("features-model" if is_input else "loss-target",)
-        self._ranges = RangeAccumulator([marks for _, marks in self._bounds], self._batch_size)
+        self._ranges = RangeAccumulator(
+            [locations for _, locations in self._bounds], self._batch_size
+        )
 
     def _try(self, sample: Arrays, **options: bool) -> Trial:
         assert self._network is not None
@@ -207,7 +213,12 @@ class ModelCheck:
         assert self._network is not None
         assert self._schema is not None
         is_keras, layout = self._network.is_keras, self._layout()
-        ids = {mark.key for _, marks in self._bounds for mark in marks if mark.column is None}
+        ids = {
+            location.key
+            for _, locations in self._bounds
+            for location in locations
+            if location.column is None
+        }
         ranges = {key: self._ranges.ranges[key] for key in self._schema.features if key not in ids}
         ranges = {key: seen for key, seen in ranges.items() if seen.low <= seen.high}
         batches = [(trial.sample, trial.layer_inputs) for trial in trials]
@@ -232,25 +243,25 @@ class ModelCheck:
     def _bound_findings(self) -> Iterator[Finding]:
         reported = set()
         for (bound, _), outliers in zip(self._bounds, self._ranges.outliers, strict=True):
-            key = outliers.marks[0].key
+            key = outliers.locations[0].key
             column = self._ranges.ranges[key]
             is_fractional = bound.kind in ("ids", "classes") and self._has_fractions(outliers)
             if (
-                (key, outliers.hits.count) in reported
+                (key, outliers.matches.count) in reported
                 or is_fractional
                 or not self._is_confirmed(bound, outliers)
             ):
                 continue
             if (problem := bound.finding(outliers, column, self._ranges.rows)) is not None:
-                reported.add((key, outliers.hits.count))
+                reported.add((key, outliers.matches.count))
                 yield problem
 
     def _is_confirmed(self, bound: Bound, outliers: OutOfRange) -> bool:
         """Whether an out-of-range value reaches the layer. The model may clip or hash it."""
         if outliers.sample is None:
             return False
-        row = outliers.sample[outliers.marks[0].key][0]
-        offsets = {bound.low - m.bounds[0] for m in outliers.marks if m.bounds}
+        row = outliers.sample[outliers.locations[0].key][0]
+        offsets = {bound.low - m.bounds[0] for m in outliers.locations if m.bounds}
         expected = np.add.outer(np.ravel(row).astype(np.float64), list(offsets))
         return any(
             (retried.kind, retried.owner) == (bound.kind, bound.owner)
@@ -259,20 +270,20 @@ class ModelCheck:
         )
 
     def _has_fractions(self, outliers: OutOfRange) -> bool:
-        mark = outliers.marks[0]
-        return mark.column is None and not self._ranges.ranges[mark.key].is_whole
+        location = outliers.locations[0]
+        return location.column is None and not self._ranges.ranges[location.key].is_whole
 
     def _fraction_findings(self) -> Iterator[Finding]:
         assert self._network is not None
         assert self._schema is not None
         ranges = {key: self._ranges.ranges[key] for key in self._schema.features}
         yield from truncated_findings(self._network.inputs, ranges)
-        for (bound, marks), outliers in zip(self._bounds, self._ranges.outliers, strict=True):
+        for (bound, locations), outliers in zip(self._bounds, self._ranges.outliers, strict=True):
             if bound.kind in ("ids", "classes") and self._has_fractions(outliers):
                 is_input = bound.kind == "ids"
                 expected = f"{bound.owner} takes {'ids' if is_input else 'class numbers'}"
                 code = "model-input" if is_input else "model-target"
-                yield fraction_finding(marks[0].key, expected, code)
+                yield fraction_finding(locations[0].key, expected, code)
 
     def _computed_id_findings(self, trials: list[Trial]) -> Iterator[Finding]:
         """Findings for out-of-range ids that the model computes itself, such as positions."""
@@ -305,6 +316,6 @@ def _head(table: Table) -> Table:
     return table.loaded(sample_rows(table.rows, _DEFAULT_ROWS)) if is_typed else table
 
 
-def _ranges_of(marks: list[list[Mark]], size: int, table: Table) -> RangeAccumulator:
-    ranges = RangeAccumulator(marks, size)
+def _ranges_of(locations: list[list[Location]], size: int, table: Table) -> RangeAccumulator:
+    ranges = RangeAccumulator(locations, size)
     return ranges.update(table.without_index().storable()) if table.rows else ranges

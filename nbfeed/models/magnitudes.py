@@ -6,7 +6,7 @@ import numpy as np
 
 from nbfeed.checks.matrices import place
 from nbfeed.columns import Array
-from nbfeed.findings import Finding, Mark, finding
+from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.wording import joined, quote
 from nbfeed.kinds.images.pixel_range import PIXEL_RANGE, is_image_shape
 from nbfeed.models.ranges import LARGE_VALUE, Range
@@ -31,12 +31,12 @@ def magnitude_findings(
     limits = {
         k: LARGE_PIXEL if k in images and _is_8_bit(r) else LARGE_VALUE for k, r in ranges.items()
     }
-    peaks: dict[Mark, tuple[float, str]] = {}
+    peaks: dict[Location, tuple[float, str]] = {}
     for batch in batches:
-        for mark, peak, layer in _unscaled_columns(batch, limits):
-            peaks[mark] = max(peaks.get(mark, (0, layer)), (peak, layer))
+        for location, peak, layer in _unscaled_columns(batch, limits):
+            peaks[location] = max(peaks.get(location, (0, layer)), (peak, layer))
     if peaks:
-        are_pixels = all(limits[mark.key] == LARGE_PIXEL for mark in peaks)
+        are_pixels = all(limits[location.key] == LARGE_PIXEL for location in peaks)
         yield _unscaled_finding(peaks, are_pixels=are_pixels, is_keras=is_keras)
 
 
@@ -79,24 +79,26 @@ def _contrast(images: Array) -> float:
 
 def _unscaled_columns(
     batch: Batch, limits: Mapping[str, float]
-) -> Iterator[tuple[Mark, float, str]]:
+) -> Iterator[tuple[Location, float, str]]:
     """The large columns that reach a layer as they are, each with its peak and that layer."""
     features, layers = batch
-    large: dict[Mark, float] = {}
+    large: dict[Location, float] = {}
     for key, limit in limits.items():
         array = features[key]
         has_columns = array.ndim == 2 and array.shape[1] > 1 and limit == LARGE_VALUE
         peaks = _column_peaks(array if has_columns else array.reshape(-1, 1))
         for column in np.flatnonzero(peaks >= limit).tolist():
-            large[Mark(key, column if has_columns else None)] = float(peaks[column])
+            large[Location(key, column if has_columns else None)] = float(peaks[column])
     for layer in layers if large else ():
         if layer.is_normalised:
             continue
         peaks = _column_peaks(layer.values)
-        marks = [mark for mark, peak in large.items() if np.isclose(peaks, peak, 1e-2).any()]
-        if not marks and layer is layers[0] and peaks.max() >= LARGE_VALUE:
-            marks = list(large)  # the model has changed them, but not by enough
-        yield from ((mark, large.pop(mark), layer.name) for mark in marks)
+        locations = [
+            location for location, peak in large.items() if np.isclose(peaks, peak, 1e-2).any()
+        ]
+        if not locations and layer is layers[0] and peaks.max() >= LARGE_VALUE:
+            locations = list(large)  # the model has changed them, but not by enough
+        yield from ((location, large.pop(location), layer.name) for location in locations)
 
 
 def _column_peaks(values: Array) -> Array:
@@ -105,12 +107,12 @@ def _column_peaks(values: Array) -> Array:
 
 
 def _unscaled_finding(
-    peaks: Mapping[Mark, tuple[float, str]], *, are_pixels: bool, is_keras: bool
+    peaks: Mapping[Location, tuple[float, str]], *, are_pixels: bool, is_keras: bool
 ) -> Finding:
-    marks = sorted(peaks, key=lambda mark: (mark.key, mark.column or 0))
+    locations = sorted(peaks, key=lambda location: (location.key, location.column or 0))
     peak, layer = max(peaks.values())
-    columns = joined([place(mark.key, mark.column) for mark in marks], 4)
-    verb = "reaches" if len(marks) == 1 else "reach"
+    columns = joined([place(location.key, location.column) for location in locations], 4)
+    verb = "reaches" if len(locations) == 1 else "reach"
     if are_pixels:
         advice = "divide the pixels by 255"
         if is_keras:
@@ -125,7 +127,7 @@ def _unscaled_finding(
         "unscaled-input",
         f"{columns} {verb} {layer} unscaled, with values as large as {peak:,.0f}",
         f"{advice}; such values saturate a layer, or make the loss diverge in the first steps",
-        keys=dict.fromkeys(mark.key for mark in marks),
-        count=len(marks),
-        marks=marks,
+        keys=dict.fromkeys(location.key for location in locations),
+        count=len(locations),
+        locations=locations,
     )

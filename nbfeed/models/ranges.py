@@ -15,7 +15,7 @@ from nbfeed.checks.rows import offending
 from nbfeed.checks.values import MISSING_VALUES, NON_FINITE
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, within
-from nbfeed.findings import Mark
+from nbfeed.findings import Location
 from nbfeed.models.trace import Arrays
 
 _Extreme = tuple[str, str]  # a key, and a name such as "low" or "longest"
@@ -59,10 +59,12 @@ def _dense(data: ColumnData, rows: Array) -> Array:
     return np.nan_to_num(array, posinf=0, neginf=0) if column_type.is_float else array
 
 
-def source_columns(values: Array, sample: Arrays, padded: Iterable[str]) -> tuple[list[Mark], bool]:
+def source_columns(
+    values: Array, sample: Arrays, padded: Iterable[str]
+) -> tuple[list[Location], bool]:
     """The columns that the values may come from, and whether all values are accounted for.
 
-    Each mark's `instead` is the offset that the model adds to the column, which is usually 0.
+    Each location's `instead` is the offset that the model adds to the column, which is usually 0.
     """
     rows = len(next(iter(sample.values())))
     if values.dtype.kind not in "biuf" or not values.size:
@@ -78,9 +80,9 @@ def source_columns(values: Array, sample: Arrays, padded: Iterable[str]) -> tupl
             m for key, array in numbers.items() for m in _as_whole_array(grid, key, array)
         ]:
             return list(dict.fromkeys(whole)), True
-        marks, is_complete = _by_column(grid, numbers, set(padded))
-        if marks:
-            return marks, is_complete
+        locations, is_complete = _by_column(grid, numbers, set(padded))
+        if locations:
+            return locations, is_complete
         is_the_same_for_all |= bool((grid == grid[0]).all())
     return [], is_the_same_for_all or _counts_up(values)
 
@@ -90,35 +92,35 @@ def _counts_up(values: Array) -> bool:
     return values.size > 1 and bool((np.diff(values.ravel().astype(np.int64)) == 1).all())
 
 
-def _as_whole_array(grid: Array, key: str, array: Array) -> Iterator[Mark]:
+def _as_whole_array(grid: Array, key: str, array: Array) -> Iterator[Location]:
     if array.size == grid.size:
         offsets = grid - array.reshape(grid.shape)
         if (offsets == offsets[0, 0]).all() and (not offsets[0, 0] or np.ptp(grid)):
-            yield Mark(key, instead=float(offsets[0, 0]))
+            yield Location(key, instead=float(offsets[0, 0]))
 
     if array.ndim == 2 and grid.shape[1] in (array.shape[1], array.shape[1] - 1):
         following = array[:, 1:]  # a language model is trained on each next token
         if following.shape[1] > 1 and (grid[:, : following.shape[1]] == following).all():
-            yield Mark(key, instead=0.0)
+            yield Location(key, instead=0.0)
 
 
-def _by_column(grid: Array, numbers: Arrays, padded: set[str]) -> tuple[list[Mark], bool]:
+def _by_column(grid: Array, numbers: Arrays, padded: set[str]) -> tuple[list[Location], bool]:
     known = defaultdict(list)
     for key, array in numbers.items():
         if array.ndim <= 2:
             for at, column in enumerate(array.reshape(len(grid), -1).T.astype(np.float64)):
                 place = None if array.ndim == 1 or key in padded else at
                 known[(column - column[0]).tobytes()].append((key, place, column[0]))
-    marks, is_complete = [], True
+    locations, is_complete = [], True
     for column in grid.T:
         matches = known.get((column - column[0]).tobytes(), [])
         if not np.ptp(column):  # any two constants differ by an offset, so require equality
             matches = [match for match in matches if match[2] == column[0] and grid.shape[1] == 1]
         is_complete &= bool(matches) or not np.ptp(column)
-        marks += [
-            Mark(key, place, instead=float(column[0] - first)) for key, place, first in matches
+        locations += [
+            Location(key, place, instead=float(column[0] - first)) for key, place, first in matches
         ]
-    return list(dict.fromkeys(marks)), is_complete
+    return list(dict.fromkeys(locations)), is_complete
 
 
 @dataclass
@@ -143,19 +145,19 @@ class Range:
 class OutOfRange:
     """The rows of one key that break a bound, and a batch that starts with the first."""
 
-    marks: list[Mark]
-    hits: MatchingRows = field(default_factory=MatchingRows)
+    locations: list[Location]
+    matches: MatchingRows = field(default_factory=MatchingRows)
     values: Range = field(default_factory=Range)
     sample: Arrays | None = None
 
 
 class RangeAccumulator:
-    """Accumulates ranges and extreme rows. `bounds` has the marks of each bound to check.
+    """Accumulates ranges and extreme rows. `bounds` has the locations of each bound to check.
 
     `non_finite` maps a key and the code for its NaN or infinity to a flat index in a cell with one.
     """
 
-    def __init__(self, bounds: list[list[Mark]], size: int) -> None:
+    def __init__(self, bounds: list[list[Location]], size: int) -> None:
         self.rows, self.outliers, self._batch_size = 0, list(map(OutOfRange, bounds)), size
         self.ranges: dict[str, Range] = defaultdict(Range)
         self.non_finite: dict[tuple[str, str], int] = {}
@@ -186,7 +188,7 @@ class RangeAccumulator:
         for key, seen in later.ranges.items():
             self.ranges[key].merge(seen)
         for outliers, more in zip(self.outliers, later.outliers, strict=True):
-            outliers.hits.merge(more.hits, self.rows)
+            outliers.matches.merge(more.matches, self.rows)
             outliers.values.merge(more.values)
             outliers.sample = outliers.sample or more.sample
         self.non_finite = later.non_finite | self.non_finite
@@ -219,7 +221,7 @@ class RangeAccumulator:
                     largest = abs(end)
                     extremes["", "largest"] = largest, _first_row(chunk, chunk.values == end, part)
                 for outliers in self.outliers:
-                    if outliers.marks[0].key == key:
+                    if outliers.locations[0].key == key:
                         self._add(outliers, chunk, part, table)
         return extremes
 
@@ -238,7 +240,7 @@ class RangeAccumulator:
                 self._extremes[name] = extreme
 
     def _add(self, outliers: OutOfRange, chunk: Chunk, part: Rows, table: Table) -> None:
-        mask = offending(chunk, outliers.marks)
+        mask = offending(chunk, outliers.locations)
         if chunk.type.is_float:
             mask &= np.isfinite(chunk.values)
         if (rows := chunk.rows_with(mask)).any():
@@ -246,7 +248,7 @@ class RangeAccumulator:
                 outliers.sample = sample_of(
                     table, [_first_row(chunk, mask, part)], self._batch_size
                 )
-            outliers.hits.add(rows, within(table.positions, part))
+            outliers.matches.add(rows, within(table.positions, part))
             if chunk.present is not None and chunk.offsets is None:
                 mask &= np.repeat(chunk.present, chunk.type.width)
             outliers.values.add(chunk.values[mask])

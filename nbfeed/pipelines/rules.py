@@ -18,7 +18,7 @@ from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.feed.selection import returned_mask
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
-from nbfeed.findings import CATALOGUE, Finding, Mark, finding
+from nbfeed.findings import CATALOGUE, Finding, Location, finding
 from nbfeed.findings.codes import Code, Remedy, Severity
 from nbfeed.findings.errors import explain
 from nbfeed.findings.text import Text
@@ -106,7 +106,7 @@ def rule(
 
 @dataclass(frozen=True)
 class Rules:
-    """A validated `rules` argument. With `keeps_rows`, a finding has all its rows in its marks."""
+    """A validated `rules` argument. With `keeps_rows`, a finding has all its rows in a location."""
 
     rules: tuple[Rule, ...] = ()
     keeps_rows: bool = False
@@ -188,9 +188,14 @@ class _RuleCheck(Check):
                 if isinstance(bad_rows, AllMatchingRows)
                 else None
             )
-            marks = [] if kept is None else [Mark("", rows=tuple(kept.tolist()))]
+            locations = [] if kept is None else [Location("", rows=tuple(kept.tolist()))]
             yield finding(
-                code, message, self._help, count=bad_rows.count, rows=bad_rows.rows, marks=marks
+                code,
+                message,
+                self._help,
+                count=bad_rows.count,
+                rows=bad_rows.rows,
+                locations=locations,
             )
 
     def checked(self, context: Context) -> Iterator[str]:
@@ -226,8 +231,8 @@ class _RuleCheck(Check):
                 np.stack(list(array[places])) if at in padded else array[places]
                 for at, array in enumerate(whole.arrays)
             ]
-            pieces = [(table.pick(places), slice(0, len(places)))]
-            yield places, Batch(table.schema, SourceBatch(arrays, pieces), seeds)
+            slices = [(table.pick(places), slice(0, len(places)))]
+            yield places, Batch(table.schema, SourceBatch(arrays, slices), seeds)
 
     def _mask(self, batch: Batch) -> Array | bool:
         """The rule's verdict on each row, or False once its failure is recorded."""

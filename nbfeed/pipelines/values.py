@@ -9,7 +9,7 @@ from typing import Any
 from nbfeed.accumulators.check import Check, MakeCheck, Settings
 from nbfeed.checks.driver import check_source
 from nbfeed.columns import Table
-from nbfeed.findings import DataError, Finding, Report, marks_of
+from nbfeed.findings import DataError, Finding, Report, locations_of
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.symptoms import symptoms_of, without
@@ -153,7 +153,9 @@ def _is_explained(
     finding: Finding, errors: Sequence[Finding], ignored: set[tuple[str, Any]]
 ) -> bool:
     """Whether a finding's odd values are labels that the loss ignores, or the model's errors."""
-    values = {(mark.key, value) for mark in marks_of(finding) for value in mark.values}
+    values = {
+        (location.key, value) for location in locations_of(finding) for value in location.values
+    }
     rows = {
         r for e in errors if e.keys == finding.keys and definition_of(e).counts_rows for r in e.rows
     }

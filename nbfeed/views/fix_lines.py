@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nbfeed.columns import Column
 from nbfeed.columns.libraries import is_polars_series
-from nbfeed.findings import Mark
+from nbfeed.findings import Location
 
 _ARRAYS = (np.ndarray, np.memmap)
 
@@ -57,7 +57,7 @@ def replace_line(place: str, value: Any, new: Mapping[Any, Any]) -> str | None:
     return None
 
 
-def mask_columns_line(place: str, value: Any, marks: Sequence[Mark]) -> str | None:
+def mask_columns_line(place: str, value: Any, locations: Sequence[Location]) -> str | None:
     """The lines that turn the offending values in a matrix's columns into NaN."""
     if type(value) not in _ARRAYS:
         return None
@@ -65,9 +65,9 @@ def mask_columns_line(place: str, value: Any, marks: Sequence[Mark]) -> str | No
     if not is_float and max(-int(value.min()), int(value.max())) > 2**53:
         return None  # floats would round them
     lines = [f"{place} = np.array({place}{'' if is_float else ', float'})"]
-    for mark in marks:
-        rows = f"np.isin({place}[:, {mark.column}], {list(mark.values)!r})"
-        lines.append(f"{place}[{rows}, {mark.column}] = np.nan")
+    for location in locations:
+        rows = f"np.isin({place}[:, {location.column}], {list(location.values)!r})"
+        lines.append(f"{place}[{rows}, {location.column}] = np.nan")
     return "\n".join(lines)
 
 

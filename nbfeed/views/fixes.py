@@ -14,7 +14,7 @@ from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.data import sized_slices
 from nbfeed.columns.row_measures import measure
 from nbfeed.feed.spec import FeedSpec
-from nbfeed.findings import Finding, marks_of
+from nbfeed.findings import Finding, locations_of
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.wording import joined, names, quote
@@ -82,7 +82,7 @@ class Fixer:
         # No line can reach inside a dict or a struct.
         if not set(finding.keys) <= self._top_level_keys:
             return []
-        is_about_matrix = any(mark.column is not None for mark in marks_of(finding))
+        is_about_matrix = any(location.column is not None for location in locations_of(finding))
         makers: dict[Remedy, Callable[[Finding], Iterator[Offer]]] = {
             Remedy.FILL: self._fills,
             Remedy.MAKE_MISSING: partial(self._replacements, makes_missing=True),
@@ -111,10 +111,10 @@ class Fixer:
             yield Offer.of(Fix(f"Drop {names(keys, 3)} from x", (0,), line, changed=tuple(keys)))
 
     def _drops_from_a_matrix(self, finding: Finding) -> Iterator[Offer]:
-        marks = marks_of(finding)
-        if len({mark.key for mark in marks}) > 1:
+        locations = locations_of(finding)
+        if len({location.key for location in locations}) > 1:
             return
-        key, columns = marks[0].key, [m.column for m in marks if m.column is not None]
+        key, columns = locations[0].key, [m.column for m in locations if m.column is not None]
         if (column := self._only_column(key)) is None or column.field.target:
             return
         side, place, value = self._find(column)
@@ -122,16 +122,18 @@ class Fixer:
             yield Offer.of(Fix(f"Drop {places(key, columns)}", (side,), line, changed=(key,)))
 
     def _replacements(self, finding: Finding, makes_missing: bool) -> Iterator[Offer]:
-        marks = marks_of(finding)
-        if (column := self._only_column(key := marks[0].key)) is None:
+        locations = locations_of(finding)
+        if (column := self._only_column(key := locations[0].key)) is None:
             return
         side, place, value = self._find(column)
         as_stored = int if column.type.numpy.kind in "iu" else lambda cell: cell
-        new = {as_stored(cell): mark.instead for mark in marks for cell in mark.values}
-        if marks[0].column is None:
+        new = {
+            as_stored(cell): location.instead for location in locations for cell in location.values
+        }
+        if locations[0].column is None:
             line = replace_line(place, value, new)
         else:
-            line = mask_columns_line(place, value, marks)
+            line = mask_columns_line(place, value, locations)
         label = (
             f"Make {joined([exact_text(cell) for cell in new], 3)} missing in"
             if makes_missing

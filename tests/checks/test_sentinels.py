@@ -7,7 +7,7 @@ import pytest
 from support.tools import alarms, the
 
 from nbfeed import check
-from nbfeed.findings import marks_of
+from nbfeed.findings import locations_of
 from nbfeed.sources import streams
 
 RANDOM = np.random.default_rng(0)
@@ -19,7 +19,7 @@ RATINGS = RANDOM.integers(1, 6, 600)
 
 def sentinels(report):
     findings = [f for f in report.findings if f.code == "sentinel-values"]
-    return {mark.key: mark.values for f in findings for mark in marks_of(f)}
+    return {location.key: location.values for f in findings for location in locations_of(f)}
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def sentinels(report):
 def test_any_code_is_found_with_its_rows_however_the_data_is_cut(code, values, monkeypatch):
     table = pa.table({"a": np.where(IS_CODE, code, values)})
     finding = the("sentinel-values", check(table))
-    assert (marks_of(finding)[0].values, finding.count) == ((code,), 12)
+    assert (locations_of(finding)[0].values, finding.count) == ((code,), 12)
     assert finding.rows == (7, 57, 107, 157, 207)
     monkeypatch.setattr(streams, "PART_BYTES", 1)
     assert the("sentinel-values", check(table.to_reader(30))) == finding

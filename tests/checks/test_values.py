@@ -8,7 +8,7 @@ from support.tools import alarms, codes, the
 
 from nbfeed import Feed, check
 from nbfeed.checks.rows import rows_of
-from nbfeed.findings import Mark, marks_of
+from nbfeed.findings import Location, locations_of
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
 from nbfeed.stats.hashes import cell_hashes
@@ -55,14 +55,16 @@ def test_rows_that_a_step_broke_are_not_looked_for_in_the_source():
 
 
 def test_findings_carry_what_a_fix_needs():
-    def marks(code, x):
-        return marks_of(the(code, check(x)))
+    def locations(code, x):
+        return locations_of(the(code, check(x)))
 
-    assert marks("sentinel-values", FAULTS["sentinel-values"][0]) == (Mark("a", None, (-999,)),)
-    assert marks("similar-values", FAULTS["similar-values"][0]) == (
-        Mark("a", None, ("malmo\u0308 ",), "Malmö"),
+    assert locations("sentinel-values", FAULTS["sentinel-values"][0]) == (
+        Location("a", None, (-999,)),
     )
-    assert marks("id-column", {"n": RANDOM.permutation(600), "a": NOISE}) == (Mark("n"),)
+    assert locations("similar-values", FAULTS["similar-values"][0]) == (
+        Location("a", None, ("malmo\u0308 ",), "Malmö"),
+    )
+    assert locations("id-column", {"n": RANDOM.permutation(600), "a": NOISE}) == (Location("n"),)
 
 
 SOUND = {

@@ -52,7 +52,7 @@ class Batch:
             self.value, self.weights = self.value[:2], self.value[2]
         self.several: set[int] = set()  # the parts that its map is known to fill with columns
         self._schema, self._given = schema, given
-        self.rows = sum(rows.stop - rows.start for _, rows in given.pieces)
+        self.rows = sum(rows.stop - rows.start for _, rows in given.slices)
 
     @cached_property
     def _known(self) -> dict[int, tuple[Array, Column | int]]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nbfeed.checks.values import LARGEST_EXACT_INTEGER
 from nbfeed.columns import Array
-from nbfeed.columns.batching import table_of_pieces
+from nbfeed.columns.batching import table_of_slices
 from nbfeed.columns.libraries import is_instance
 from nbfeed.columns.table import concat_tables
 from nbfeed.columns.to_frames import features_frame
@@ -110,7 +110,9 @@ class Transform(Step):
         if batches[0].steps_done:
             table = concat_tables([batch.frozen_table for batch in batches], common_batch_type)
         else:
-            table = table_of_pieces(piece for b in batches for piece in b.source_batch.pieces)
+            table = table_of_slices(
+                table_slice for b in batches for table_slice in b.source_batch.slices
+            )
             arrays = [batch.source_batch.arrays for batch in batches]
         output = self.fitted.transform(self._as_fitted(features_frame(table, parts=arrays)))
         matrix = np.asarray(output.toarray() if hasattr(output, "toarray") else output)

@@ -13,7 +13,7 @@ from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import positions, sized_slices, within
-from nbfeed.findings import Finding, Mark, finding, marks_of
+from nbfeed.findings import Finding, Location, finding, locations_of
 from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
@@ -70,11 +70,18 @@ def chats_in(table: Table) -> list[tuple[Column, Column]]:
 
 def turns_of(table: Table, findings: Sequence[Finding]) -> Iterator[Chat]:
     """The chats in the table's only row, with the turns that the findings are about marked."""
-    marks = [mark for f in findings if f.code == BAD_CHAT.name for mark in marks_of(f)]
+    locations = [
+        location for f in findings if f.code == BAD_CHAT.name for location in locations_of(f)
+    ]
     for columns in chats_in(table)[:MAX_TEXT_COLUMNS]:
         roles, contents = (c.data.chunk(slice(0, 1)).real_values().to_pylist() for c in columns)
-        rare = {role for mark in marks if mark.key == columns[0].key for role in mark.values}
-        is_empty_bad = any(mark.key == columns[1].key for mark in marks)
+        rare = {
+            role
+            for location in locations
+            if location.key == columns[0].key
+            for role in location.values
+        }
+        is_empty_bad = any(location.key == columns[1].key for location in locations)
         turns = [
             Turn(
                 readable(role, 80),
@@ -107,7 +114,7 @@ def _has_empty_turn(contents: Chunk) -> Array:
 
 def _rows_at_fault(problem: Finding, tables: Iterable[Table]) -> list[Array]:
     """The rows of a finding on a missing or an empty turn. A rare role is found by its value."""
-    speaker = marks_of(problem)[0].instead
+    speaker = locations_of(problem)[0].instead
     return [
         positions(rows)[_lacks(roles, speaker) if speaker else _has_empty_turn(contents)]
         for table in tables
@@ -180,7 +187,7 @@ class Chats(Check):
             if chats.empty.count and not any("/tool_calls" in key for key in context.schema):
                 problem = Text(f"{quote(content_key)} has an empty turn in ", chats.empty.where)
                 advice = "fill those turns in, or drop them"
-                yield _finding(problem, advice, [content_key], chats.empty, Mark(content_key))
+                yield _finding(problem, advice, [content_key], chats.empty, Location(content_key))
 
     def _rare_roles(self, key: str, chats: _ChatAccumulator) -> Iterator[Finding]:
         if rare := chats.rare_roles():
@@ -195,7 +202,7 @@ class Chats(Check):
                 f"; the other chats have {names(usual)}",
             )
             advice = "rename those roles, since a chat template may skip or refuse them"
-            yield _finding(problem, advice, [key], rows, Mark(key, values=tuple(rare)))
+            yield _finding(problem, advice, [key], rows, Location(key, values=tuple(rare)))
 
     def _missing_turns(
         self, role_key: str, content_key: str, chats: _ChatAccumulator, explained: set[int]
@@ -208,11 +215,13 @@ class Chats(Check):
                 problem = Text(f"{quote(role_key)} has no {speaker} turn in ", rows.where)
                 # The order tells the two speakers' findings apart.
                 keys = [role_key, content_key][:: 1 if speaker == "assistant" else -1]
-                mark = Mark(role_key, instead=speaker)
-                yield _finding(problem, "complete those chats, or drop them", keys, rows, mark)
+                location = Location(role_key, instead=speaker)
+                yield _finding(problem, "complete those chats, or drop them", keys, rows, location)
 
 
-def _finding(problem: str, advice: str, keys: list[str], rows: MatchingRows, mark: Mark) -> Finding:
+def _finding(
+    problem: str, advice: str, keys: list[str], rows: MatchingRows, location: Location
+) -> Finding:
     return finding(
-        BAD_CHAT, problem, advice, keys=keys, count=rows.count, rows=rows.rows, marks=[mark]
+        BAD_CHAT, problem, advice, keys=keys, count=rows.count, rows=rows.rows, locations=[location]
     )

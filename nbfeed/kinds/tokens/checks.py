@@ -14,7 +14,7 @@ from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 from nbfeed.kinds.tokens import codes, faults, keys
 from nbfeed.kinds.tokens.counts import Counts, Task, cut_length
-from nbfeed.kinds.tokens.faults import TokenMark
+from nbfeed.kinds.tokens.faults import TokenLocation
 from nbfeed.kinds.tokens.rows import TokenRows, id_keys, token_rows
 from nbfeed.kinds.tokens.vocabulary import Vocabulary
 
@@ -31,7 +31,7 @@ class _TokenAccumulator:
     vocabulary: Vocabulary
     counts: Counts = field(default_factory=Counts)
     column_keys: dict[str, str] = field(default_factory=dict)
-    matches: dict[TokenMark, MatchingRows] = field(
+    matches: dict[TokenLocation, MatchingRows] = field(
         default_factory=lambda: defaultdict(MatchingRows)
     )
 
@@ -40,19 +40,19 @@ class _TokenAccumulator:
         self.column_keys |= rows.column_keys
         # Only the greatest length so far can turn out to be that of a cut.
         longest, most_labels = max(self.counts.lengths), max(self.counts.label_lengths, default=0)
-        for mark in (
-            *map(self._mark, faults.FAULTS),
-            self._mark(faults.cut_text, longest),
-            self._mark(faults.cut_trained_text, longest),
-            self._mark(faults.cut_targets, most_labels),
+        for location in (
+            *map(self._location, faults.FAULTS),
+            self._location(faults.cut_text, longest),
+            self._location(faults.cut_trained_text, longest),
+            self._location(faults.cut_targets, most_labels),
         ):
-            self.matches[mark].add(mark.row_mask(rows), source_rows)
+            self.matches[location].add(location.row_mask(rows), source_rows)
 
     def merge(self, later: "_TokenAccumulator", first_row: int) -> None:
         self.counts.merge(later.counts)
         self.column_keys |= later.column_keys
-        for mark, rows in later.matches.items():
-            self.matches[mark].merge(rows, first_row)
+        for location, rows in later.matches.items():
+            self.matches[location].merge(rows, first_row)
 
     def key_of(self, name: str) -> str:
         return self.column_keys.get(name, name)
@@ -73,11 +73,11 @@ class _TokenAccumulator:
         ):
             yield from find()
 
-    def _mark(self, fault: Callable[..., Array], length: int | None = None) -> TokenMark:
-        return TokenMark(self.key, fault=fault, vocabulary=self.vocabulary, length=length)
+    def _location(self, fault: Callable[..., Array], length: int | None = None) -> TokenLocation:
+        return TokenLocation(self.key, fault=fault, vocabulary=self.vocabulary, length=length)
 
     def _count(self, fault: Callable[..., Array], length: int | None = None) -> int:
-        return self.matches[self._mark(fault, length)].count
+        return self.matches[self._location(fault, length)].count
 
     def _finding(
         self,
@@ -91,7 +91,7 @@ class _TokenAccumulator:
         severity: Severity | None = None,
     ) -> Iterator[Finding]:
         """The finding, if any row has the fault. `{rows}` in the message stands for its rows."""
-        if (rows := self.matches[mark := self._mark(fault, length)]).count:
+        if (rows := self.matches[location := self._location(fault, length)]).count:
             before, _, after = message.rpartition("{rows}")
             yield finding(
                 code,
@@ -101,7 +101,7 @@ class _TokenAccumulator:
                 count=rows.count,
                 rows=rows.rows,
                 severity=severity,
-                marks=[mark],
+                locations=[location],
             )
 
     def _quoted(self, name: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbfeed.accumulators.rows import ComputedMark
+from nbfeed.accumulators.rows import ComputedLocation
 from nbfeed.columns import Array, Table
 from nbfeed.columns.data import positions, within
 from nbfeed.findings import Finding
@@ -165,7 +165,7 @@ _OF_TARGETS = labels_out_of_range, untrained_rows, padded_targets, cut_targets
 
 
 @dataclass(frozen=True)
-class TokenMark(ComputedMark):
+class TokenLocation(ComputedLocation):
     """The location of a fault in the rows whose ids are under `key`. `length` is that of a cut."""
 
     fault: Callable[..., Array] = hidden_text

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array, Table
-from nbfeed.findings import Finding, marks_of
+from nbfeed.findings import Finding, locations_of
 from nbfeed.findings.wording import counted, printable
 from nbfeed.kinds.text import (
     MAX_TEXT_COLUMNS,
@@ -20,7 +20,7 @@ from nbfeed.kinds.text import (
 )
 from nbfeed.kinds.tokens import keys
 from nbfeed.kinds.tokens.counts import Counts, Task
-from nbfeed.kinds.tokens.faults import TokenMark
+from nbfeed.kinds.tokens.faults import TokenLocation
 from nbfeed.kinds.tokens.reading import MARGIN, spans_of
 from nbfeed.kinds.tokens.rows import TokenRows, id_keys, pad_runs, token_rows
 from nbfeed.kinds.tokens.vocabulary import Vocabulary, decoder_of, vocabulary_of
@@ -119,11 +119,18 @@ def _fault_masks(
     of_ids: dict[str, Array] = {}
     of_targets: dict[str, Array] = {}
     for finding in findings:
-        for mark in marks_of(finding):
-            if isinstance(mark, TokenMark) and mark.key == key:
-                (of_targets if mark.is_of_targets else of_ids)[finding.code] = mark.tokens(rows)
-            elif mark.bounds and mark.key in (key, rows.column_keys.get(keys.LABELS)):  # a model's
-                masks, cell = (of_ids, rows.ids) if mark.key == key else (of_targets, rows.targets)
-                is_outside = (cell.values < mark.bounds[0]) | (cell.values > mark.bounds[1])
-                masks[finding.code] = is_outside & ~np.isin(cell.values, mark.values)
+        for location in locations_of(finding):
+            if isinstance(location, TokenLocation) and location.key == key:
+                (of_targets if location.is_of_targets else of_ids)[finding.code] = location.tokens(
+                    rows
+                )
+            elif location.bounds and location.key in (
+                key,
+                rows.column_keys.get(keys.LABELS),
+            ):  # a model's
+                masks, cell = (
+                    (of_ids, rows.ids) if location.key == key else (of_targets, rows.targets)
+                )
+                is_outside = (cell.values < location.bounds[0]) | (cell.values > location.bounds[1])
+                masks[finding.code] = is_outside & ~np.isin(cell.values, location.values)
     return of_ids, of_targets

@@ -54,7 +54,7 @@ class FeedBlock(Block):
             its_place, copy = before.get(id(arrays[name]), (None, None))
             if its_place != place or copy is None or copy.tobytes() != arrays[name].tobytes():
                 del self._untouched[name]
-        for table, part in source_batch.pieces:
+        for table, part in source_batch.slices:
             last = self._pieces[-1] if self._pieces else None
             if last is not None and last[0] is table and last[1].stop == part.start:
                 part = slice(self._pieces.pop()[1].start, part.stop)

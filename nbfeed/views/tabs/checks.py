@@ -10,7 +10,7 @@ from nbfeed.checks.duplicates import repeats_of
 from nbfeed.checks.rows import rows_of
 from nbfeed.checks.structure import usual_length
 from nbfeed.columns import Column, Table
-from nbfeed.findings import Finding, marks_of
+from nbfeed.findings import Finding, locations_of
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.codes import Display, Remedy, Severity
 from nbfeed.findings.entries import cells_of, entries_of
@@ -217,7 +217,9 @@ def _offers(session: Session, finding: Finding) -> list[Offer]:
 
 def _can_drop_rows(finding: Finding) -> bool:
     """Whether the fault is in some rows alone, as with a bad box, and all of them are known."""
-    lists_its_rows = finding.severity != "info" and any(mark.rows for mark in marks_of(finding))
+    lists_its_rows = finding.severity != "info" and any(
+        location.rows for location in locations_of(finding)
+    )
     return lists_its_rows or Remedy.DROP_ROWS in definition_of(finding).remedies
 
 
