@@ -110,7 +110,10 @@ def open_session(
             elif y is None and (opened := opened_if_paths(x)) is not x:
                 named_x, access = replace(named_x, value=opened), _access(opened, caller)
             open_input = partial(_open_data, named_x, named_y, checker, access, caller)
-    return Session(open_input, WIDGET_TABS, controls, checker, access, ignore)
+    runs_pipeline = open_input.func in (function_input, pipeline_input)
+    return Session(
+        open_input, WIDGET_TABS, controls, checker, access, ignore, runs_pipeline=runs_pipeline
+    )
 
 
 def open_viewer(paths: list[Path], max_record_bytes: int, max_keys: int) -> Session:

@@ -30,6 +30,7 @@ class Session:
 
     `open_input` reads the user's input, and is called again on a refresh. A session answers only
     the requests of its `tab_types`. One that `is_shared` between users also refuses all edits.
+    With `runs_pipeline`, `open_input` runs the user's code, so it must not overlap a cell.
     """
 
     model: ViewModel
@@ -47,8 +48,10 @@ class Session:
         ignore: Ignore = (),
         *,
         is_shared: bool = False,
+        runs_pipeline: bool = False,
     ) -> None:
         self._open_input, self._tab_types, self.is_shared = open_input, tab_types, is_shared
+        self._runs_pipeline = runs_pipeline
         self._requests = {
             name: (tab_type, request)
             for tab_type in tab_types
@@ -95,6 +98,8 @@ class Session:
     def refresh(self) -> None:
         """Read the input again. The edits were made for the old data, so they are dropped."""
         self._require_idle_model()
+        if self._runs_pipeline and _is_beside_a_cell():
+            raise ValueError("The running cell may be using the pipeline. Try again after it.")
         earlier = self.model
         self._open()
         earlier.checks.job.cancel()
@@ -158,8 +163,9 @@ class Session:
         self.tabs: dict[type, Any] = {tab_type: tab_type(self) for tab_type in self._tab_types}
 
     def _require_idle_model(self) -> None:
-        is_beside_a_cell = (
-            CELL_IS_RUNNING.is_set() and threading.current_thread() is not threading.main_thread()
-        )
-        if self.checker.model is not None and is_beside_a_cell:
+        if self.checker.model is not None and _is_beside_a_cell():
             raise ValueError("The running cell may be using the model. Try again after it.")
+
+
+def _is_beside_a_cell() -> bool:
+    return CELL_IS_RUNNING.is_set() and threading.current_thread() is not threading.main_thread()

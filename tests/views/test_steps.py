@@ -3,6 +3,7 @@
 import multiprocessing
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support.tools import needs
 from support.views import ask, refused
 
 import nbfeed
+from nbfeed.runtime.jobs import CELL_IS_RUNNING
 
 N = np.arange(200, dtype=np.float32)
 
@@ -266,3 +268,15 @@ def test_padding_is_marked_in_rows_of_several_lengths(tf):
         for row in view["batch"]["keys"][0]["rows"]
     ]
     assert words == [[False, True, True], [False, False, True], [False, False, False]]
+
+
+def test_a_pipeline_is_not_read_again_beside_a_running_cell():
+    widget = nbfeed.inspect(lambda: nbfeed.Feed({"n": N}))
+    CELL_IS_RUNNING.set()
+    try:
+        with ThreadPoolExecutor() as pool:
+            assert "using the pipeline" in pool.submit(refused, widget, "refresh").result()
+            CELL_IS_RUNNING.clear()
+            assert not pool.submit(ask, widget, "refresh").result()["has_changed"]
+    finally:
+        CELL_IS_RUNNING.clear()
