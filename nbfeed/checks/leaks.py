@@ -106,7 +106,7 @@ class Leaks(Check):
                 self._targets[name].merge(candidates)
 
     def checked(self, context: Context) -> list[str]:
-        return ["leaks of the target"] if self._targets else []
+        return ["target leaks"] if self._targets else []
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for leak in filter(None, self.leaks(context)):

@@ -130,6 +130,7 @@ class SortedSeries:
             f"{quote(self.time.key)} goes in steps of {self.calendar.step}, but has {what}: "
             f"{joined(examples, _EXAMPLES, len(gaps))}{consequence}"
         )
+        advice = self._zone_advice(gaps) + advice
         return finding(TIME_GAP, message, advice, keys=[self.time.key], count=len(gaps))
 
     def duplicate_finding(self, rows: Array, advice: str) -> Finding:
@@ -142,10 +143,20 @@ class SortedSeries:
             f"{quote(self.time.key)} has {counted(len(first), 'time')} more than once in a series: "
             f"{joined(examples, _EXAMPLES, len(first))}"
         )
+        advice = self._zone_advice(first) + advice
         return _with_rows(
             finding(DUPLICATE_TIME, message, advice, keys=[self.time.key], count=len(repeats)),
             rows[self.order[np.union1d(repeats - 1, repeats)]],
         )
+
+    def _zone_advice(self, places: Array) -> str:
+        """Clocks change early on a Sunday, which times with no zone show as a gap or a repeat."""
+        if self.zone or self.times.dtype.kind != "M":
+            return ""
+        times = pd.DatetimeIndex(self.times[places])
+        if not ((times.day_of_week == 6) & (times.hour >= 1) & (times.hour <= 4)).any():
+            return ""
+        return "if the clocks changed then, set the zone with dt.tz_localize; if not, "
 
     def _in_series(self, place: int) -> str:
         return f" ({self.name_at(place)})" if self.by else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from nbfeed.accumulators.check import ColumnCheck, Context
-from nbfeed.columns import Column, Rows
+from nbfeed.columns import Column, Rows, Table
 from nbfeed.findings.summary import KeySummary
 from nbfeed.schema.fields import Field
 from nbfeed.stats.moments import Moments
@@ -39,13 +39,26 @@ class Summaries(ColumnCheck[_Extent]):
 
     accumulator = _Extent
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._unequal_lengths: dict[str, int] = {}
+
+    def update(self, table: Table) -> None:
+        super().update(table)
+        if not table.is_aligned:
+            self._unequal_lengths = {column.key: column.data.length for column in table.columns}
+
     def summary(self, context: Context) -> dict[str, KeySummary]:
         extents, notes = dict(self.typed_items(context.schema)), dict[str, list[str]]()
         for check in context.checks:
             for key, note in check.summary_notes(context).items():
                 notes.setdefault(key, []).append(note)
         summary = {
-            field.name: _summary(field, context.rows, extents.get(field.name, _Extent()))
+            field.name: _summary(
+                field,
+                self._unequal_lengths.get(field.name, context.rows),
+                extents.get(field.name, _Extent()),
+            )
             for field in context.schema.fields
             if not field.is_index
         }

@@ -152,3 +152,8 @@ def test_a_change_of_type_is_shown_as_that_and_not_as_no_shift():
         page = compare({"age": ages}, {"age": other}).to_html()
         assert "differs, int64 against" in page
         assert "shift 0.00" not in page
+
+
+def test_the_summary_gives_each_key_its_own_length():
+    summary = nbfeed.check({"a": np.arange(3), "b": np.zeros((5, 2))}, np.arange(4)).summary
+    assert [entry["shape"] for entry in summary.values()] == [(3,), (5, 2), (4,)]

@@ -88,3 +88,13 @@ def test_real_tables_with_dates_have_no_false_alarms():
         frame[key] = pd.to_datetime(frame[key])
         assert not series_codes(frame), name
         assert series_codes(frame.drop(5)) == ({"time-gap"} if key == "date" else set()), name
+
+
+@pytest.mark.parametrize(("day", "code"), [("03-30", "time-gap"), ("10-26", "duplicate-time")])
+def test_a_clock_change_in_times_with_no_zone_is_named(day, code):
+    times = pd.date_range(f"2024-{day}", periods=100, freq="h", tz="Europe/Oslo")
+    df = pd.DataFrame({"t": times, "n": np.random.default_rng(0).random(100)})
+    assert not nbfeed.check(df).findings
+    naive = df.assign(t=times.tz_localize(None))
+    assert "tz_localize" in the(code, nbfeed.check(naive)).help
+    assert "tz_localize" not in the("time-gap", nbfeed.check(naive[30:].drop(70))).help
