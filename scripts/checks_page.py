@@ -28,9 +28,10 @@ A matrix of 2 to 4,096 numbers a row is judged column by column, and a finding n
 judged as a whole.
 
 On the 808 real tables of statsmodels, scikit-learn, vega_datasets and pydataset, `python \
-scripts/real_tables.py` gives no errors. 111 tables have `missing-values`, and 28 have other \
-warnings: `target-leak` in 19, `sentinel-values` and `conflicting-labels` in 3 each, \
-`similar-values` in 2, and `similar-keys` and `lossy-float` in 1 each. The last column stands in \
+scripts/real_tables.py` gives no errors. 111 tables have `missing-values`, and 40 have other \
+warnings: `target-leak` in 26, `sentinel-values` in 5, `conflicting-labels` and `time-gap` in 3 \
+each, `similar-values` in 2, and `similar-keys` and `lossy-float` in 1 each. \
+The last column stands in \
 as the target of pydataset's 757 tables, and is often derived from another.
 
 A `Report` shows three things, as text, as HTML and in the widget:
