@@ -90,7 +90,8 @@ class Bound:
             data_fix = "subtract 1" if starts_at_one else "map the others to one id for 'unknown'"
             return "index-range", expected, f"{data_fix}, or {model_fix}"
         expected = f"the model has {self.high + 1:,.0f} classes, for labels {_span(low, high)}"
-        model_fix = f"end the model in {last_layer(needed, self.is_torch)}"
+        layer = last_layer(needed, self.is_torch, is_per_pixel=self.values.ndim == 3)
+        model_fix = f"end the model in {layer}"
         if values.low == values.high and not low <= values.low <= 2 * high + 2:
             option = "ignore_index" if self.is_torch else "ignore_class"
             model_fix = f"give the loss {option}={values.low:.0f}"

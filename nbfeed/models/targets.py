@@ -19,7 +19,9 @@ def shape_of(array: Array, rows: int) -> str:
     return shape_text(batch_shape(array.shape, rows))
 
 
-def last_layer(units: int, is_torch: bool) -> str:
+def last_layer(units: int, is_torch: bool, *, is_per_pixel: bool = False) -> str:
+    if is_per_pixel:
+        return f"nn.Conv2d(..., {units}, 1)" if is_torch else f"Conv2D({units}, 1)"
     return f"nn.Linear(..., {units})" if is_torch else f"Dense({units})"
 
 

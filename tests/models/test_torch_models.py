@@ -381,3 +381,9 @@ def test_what_cannot_be_run_is_said_to_be_unchecked(x, model, reason):
 def test_a_loss_needs_a_model():
     with pytest.raises(TypeError, match="Pass model too"):
         check(X, AMOUNTS, loss="mse")
+
+
+def test_a_class_too_many_in_masks_is_advised_a_convolution(torch):
+    x, masks = np.moveaxis(IMAGES, -1, 1), np.random.default_rng(0).integers(0, 4, (300, 8, 8))
+    report = check(x, masks, model=torch.nn.Conv2d(3, 3, 1), loss=torch.nn.CrossEntropyLoss())
+    assert "nn.Conv2d(..., 4, 1)" in the("index-range", report).help
