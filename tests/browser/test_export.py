@@ -20,7 +20,7 @@ PAUSED = """
 """
 
 
-def paused_export(lab, subshells=True):
+def paused_export(lab, subshells=False):
     folder = lab.notebook(PAUSED, subshells=subshells)
     panel = open_tab(lab.widget(), "Export")
     expect(panel).to_contain_text("100 rows, about")

@@ -1,7 +1,5 @@
 """Steps and Epochs wait for a running cell, work by keyboard, and are saved with the notebook."""
 
-import re
-
 from playwright.sync_api import expect
 from support.lab import click, open_tab
 from support.tools import wait_until
@@ -20,14 +18,14 @@ def test_a_finding_leads_to_its_step_which_waits_for_the_running_cell(lab):
 
         feed = nbfeed.Feed({"n": np.arange(40, dtype="float32")}, batch_size=4)
         nbfeed.inspect(feed.map(spoil).map(negate))
-        """
+        """,
+        subshells=True,
     )
     checks = open_tab(widget := lab.widget(), "Checks")
     lab.start_code("open('started', 'w').close()\nwhile not os.path.exists('go'): time.sleep(0.05)")
     wait_until((folder / "started").exists)
     click(checks, "Show in Steps")
-    # Without a subshell, the request itself waits for the cell.
-    expect(widget).to_contain_text(re.compile("A cell is running|Waiting for the kernel"))
+    expect(widget).to_contain_text("A cell is running")
     expect(widget.get_by_role("toolbar", name="Stages")).to_have_count(0)
     (folder / "go").touch()
     chosen = widget.get_by_role("toolbar", name="Stages").get_by_role("button", pressed=True)

@@ -155,17 +155,17 @@ class Lab:
             arg=path,
         )
 
-    def run(self, path, subshells=True):
+    def run(self, path, subshells=False):
         """Without subshells, a widget gets no reply while a cell runs."""
         self.open(path)
-        if not subshells:
-            kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
-            self.page.evaluate(f"{kernel}.commsOverSubshells = 'disabled'")
+        kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
+        mode = "perCommTarget" if subshells else "disabled"  # the default varies by version
+        self.page.evaluate(f"{kernel}.commsOverSubshells = {mode!r}")
         self.command("notebook:run-all-cells")
         errors = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert "Traceback" not in "".join(errors.all_inner_texts()), errors.all_inner_texts()
 
-    def notebook(self, *sources, subshells=True):
+    def notebook(self, *sources, subshells=False):
         """Runs the cells in a new folder, and gives that folder."""
         self.run(path := write_notebook(self.root, *sources), subshells)
         return path.parent
