@@ -1,5 +1,6 @@
 """Saving and opening profiles, and telling a profile's file from a data file."""
 
+import os
 import re
 from typing import Any
 
@@ -15,6 +16,9 @@ from nbfeed.storage.user_paths import as_path, file_to_write, is_path
 _MAX_FILE_BYTES = 256 << 20
 _SUFFIXES = (".json", ".profile")
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+# An array of objects, an object that starts with a list, or JSON Lines.
+_JSON_ROWS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{\s*"[^"]*"\s*:\s*\[|\{.*\}\s*\n\s*\{)')
+_SAMPLE_BYTES = 1 << 16
 _DATA_NAME = re.compile(
     r"\.(csv|tsv|tab|parquet|parq|pq|arrows?|feather|ipc|np[yz]|jsonl|ndjson|xlsx|tfrecords?|gz)$",
     re.IGNORECASE,
@@ -44,7 +48,8 @@ def save_profile(path: AnyPath, profile: TableProfile) -> None:
 def is_saved_profile(source: Any) -> bool:
     """Whether `source` is the path of a profile, judging by its suffix or its first bytes.
 
-    The suffix is enough, so that a damaged profile is not mistaken for data.
+    Unless the file starts as JSON rows do, the suffix is enough, so that a damaged profile is not
+    mistaken for data.
     """
     if not is_path(source):
         return False
@@ -52,7 +57,11 @@ def is_saved_profile(source: Any) -> bool:
     if _DATA_NAME.search(path.name) or not path.is_file():
         return False
     with path.open("rb") as file:
-        head = file.read(1024)
+        head = file.read(_SAMPLE_BYTES)
+        file.seek(max(file.seek(0, os.SEEK_END) - _SAMPLE_BYTES, 0))
+        # With sorted keys, a profile starts with its columns, and names its format after them.
+        if _JSON_ROWS.match(head) and b'"nbfeed profile"' not in head + file.read():
+            return False
     is_likely = path.suffix.lower() in _SUFFIXES or bool(_JSON_OBJECT.match(head))
     return is_likely and not is_record_file(path)
 

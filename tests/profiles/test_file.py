@@ -198,3 +198,24 @@ def test_saving_never_replaces_data():
 
 def test_broken_data_has_no_profile():
     assert refusal("mixed-types", nbfeed.profile, {"a": [1, "x"]}).keys == ("a",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[{"a": 1}, {"a": 2}]',
+        '{"rows": [{"a": 1}, {"a": 2}]}',
+        '{"a": [1, 2]}',
+        '{"a": 1}\n{"a": 2}\n',
+    ],
+)
+def test_rows_in_a_json_file_are_not_taken_for_a_profile(text):
+    Path("rows.json").write_text(text)
+    nbfeed.profile("rows.json").save("saved.json")
+    saved = json.loads(Path("saved.json").read_text())
+    assert saved["rows"] == 2
+    Path("sorted.json").write_text(json.dumps(saved, sort_keys=True))
+    for train in ("rows.json", "saved.json", "sorted.json"):
+        assert not nbfeed.compare(train, "rows.json", ignore="split-overlap").findings
+    with pytest.raises(ValueError, match="is a profile, which only compare takes"):
+        nbfeed.check("saved.json")

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from isal import igzip
 
 from nbfeed.findings import DataError
-from nbfeed.findings.wording import names, quote
+from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.sources.tables.delimited import GZIP_DAMAGE
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
@@ -84,6 +84,10 @@ def _row(path: AnyPath, number: int, line: str) -> dict[str, Any]:
 
 def _from_object(path: AnyPath, value: dict[str, Any]) -> TableContents:
     """An object whose only key holds the rows, or whose keys are columns of one length."""
+    if value.get("format") == "nbfeed profile":
+        raise ValueError(
+            f"{quote_path(path)} is a profile, which only compare takes. Pass the data itself."
+        )
     with_rows = [key for key, cells in value.items() if _are_objects(cells)]
     if len(value) == 1 and with_rows:
         return _from_rows(value[with_rows[0]])
