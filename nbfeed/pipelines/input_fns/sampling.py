@@ -36,7 +36,7 @@ class InputFunction(Pipeline):
     """What an input function returns on one host. It is called again for a second pass."""
 
     def __init__(self, call: Callable[[], Any]) -> None:
-        self._call, self.first_batch = call, None
+        self._call, self.first_batch, self._has_ended = call, None, False
         self.failure: str | None = None
         try:
             result = call()
@@ -53,7 +53,8 @@ class InputFunction(Pipeline):
 
     @property
     def is_read_once(self) -> bool:
-        return False
+        """An unfinished iterator may draw on the user's own, so only a shuffle is worth more."""
+        return self._inner.is_read_once and not (self._has_ended or self.should_reshuffle)
 
     @property
     def should_reshuffle(self) -> bool:
@@ -88,6 +89,7 @@ class InputFunction(Pipeline):
         """Single rows are not grouped, since they are a fault here."""
         for self.first_batch in islice(elements, 1):
             yield from map(Flattener(self._inner.batch_size), chain([self.first_batch], elements))
+        self._has_ended = True
 
 
 class HostRun(Pass):
