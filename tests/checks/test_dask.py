@@ -19,7 +19,11 @@ from nbfeed.sources.memory import collect
 
 # These examples check no table in memory.
 OF_FILES = {"bad-image", "odd-image", "bad-annotation", "unused-files", "missing-file"}
-OF_PIPELINES = {"weak-shuffle", "single-row-batch"}
+OF_PIPELINES = {
+    *("weak-shuffle", "single-row-batch", "worker-duplicates", "empty-epoch", "same-order"),
+    *("repeated-randomness", "changed-in-place", "transposed-batch", "endless-cache"),
+    *("unstable-split", "unpaired-labels", "slow-input", "dropped-rows"),
+}
 # No one frame or stream can have these faults. Two Dask frames can, which is tested below.
 NO_TABLE = {"scalar-column", "length-mismatch", "index-mismatch"}
 # Arrow cannot hold these cells, so they go only to Dask.

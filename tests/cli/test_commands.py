@@ -17,6 +17,7 @@ from support.photos import class_folders, put
 import nbfeed
 
 FRAME = pd.DataFrame({"id": [2**62 + 1, 2, 3], "x": [0.5, 1.5, 0.25], "kind": ["b", "a", "b"]})
+IN_EXCEL = FRAME.assign(id=[2**49 + 1, 2, 3])  # its numbers are doubles
 
 
 def arrow_stream(name):
@@ -33,7 +34,7 @@ WRITERS = {
     "t.jsonl": lambda name: FRAME.to_json(name, orient="records", lines=True),
     "t.jsonl.gz": lambda name: FRAME.to_json(name, orient="records", lines=True),
     "t.json": lambda name: FRAME.to_json(name, orient="records"),
-    "t.xlsx": lambda name: FRAME.to_excel(name, index=False),
+    "t.xlsx": lambda name: IN_EXCEL.to_excel(name, index=False),
     "t.npy": lambda name: np.save(
         name, np.rec.fromarrays([list(c) for _, c in FRAME.items()], names=[*FRAME])
     ),
@@ -49,12 +50,15 @@ def records():
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_kind_of_table_is_checked_and_exported_as_from_python(name, tf):
     WRITERS[name](name)
-    assert as_json("check", name, "--target", "kind", "--strict") == {"ok": True, "findings": []}
+    frame = IN_EXCEL if name == "t.xlsx" else FRAME
+    report = as_json("check", name, "--target", "kind", "--strict")
+    assert (report["ok"], report["findings"]) == (True, [])
+    assert report["summary"]["id"]["max"] == frame["id"].max()
     message = as_json(
         "export", name, "out.tfr", "--target", "kind", "--shards", 2, "--compression", "GZIP"
     )
     assert judge.rows(tf, message["paths"], "GZIP") == [
-        {"id": [row.id], "x": [row.x], "kind": [row.kind.encode()]} for row in FRAME.itertuples()
+        {"id": [row.id], "x": [row.x], "kind": [row.kind.encode()]} for row in frame.itertuples()
     ]
     assert nbfeed.open_tfrecord("out.tfr").schema["kind"].target
 
