@@ -179,7 +179,9 @@ def _is_concatenated(batch: FlatBatch, rows: int) -> bool:
         if array.dtype.kind not in "iuf" or array.ndim > 2 or array.size < 2:
             continue
         first, steps = (column := array.reshape(len(array), -1)[:, 0])[0], np.diff(column)
-        if len(array) in (rows, rows + 1) and array.ndim == 1 and array.dtype.kind != "f":
+        is_flattened = rows == 1 and first == 0  # as for flash attention
+        may_index = len(array) in (rows, rows + 1) or is_flattened
+        if may_index and array.ndim == 1 and array.dtype.kind != "f":
             if array.sum() in totals and array.min() > 0 and array.max() > 1:
                 return True
             if first == 0 and column[-1] >= len(array) and (steps > 0).all():

@@ -140,13 +140,17 @@ def test_a_list_with_one_array_for_each_row_is_still_stacked(tf, batch_size):
 
 
 @pytest.mark.parametrize(("adapter", "package"), [("to_keras", "keras"), ("to_torch", "torch")])
-def test_an_adapter_in_the_place_of_its_feed_is_advised_to_pass_the_feed(adapter, package):
+def test_an_adapter_is_checked_and_exported_as_any_pipeline(adapter, package):
     needs(package)
     adapted = getattr(Feed(X["size"], LABELS), adapter)()
-    (finding,) = nbfeed.check(adapted).findings
-    assert finding.help.startswith(f"if it came from feed.{adapter}(), pass the feed itself")
-    assert nbfeed.inspect(adapted).report.findings == (finding,)
-    assert refusal("unsupported-type", nbfeed.write_tfrecord, "t", adapted) == finding
+    report = nbfeed.check(adapted)
+    assert not report.findings
+    assert report.checked[0] == "values of one epoch"
+    assert not nbfeed.inspect(adapted).report.findings
+    nbfeed.write_tfrecord("t", adapted)
+    x, y = nbfeed.Feed("t", batch_size=256).batch(0)
+    np.testing.assert_array_equal(x, X["size"].astype(np.float32))
+    np.testing.assert_array_equal(y, LABELS)
 
 
 def test_the_advice_is_one_call_that_pads_all_lists_of_numbers():
