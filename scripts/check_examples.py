@@ -106,7 +106,7 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
     "random-validation": (
         f"{_TORCH}\n{_NOISY}train = Subset(Rows(), range(300))\n"
         "compare(train, Subset(train.dataset, range(300, 400)))",
-        'compare(train, Subset(x.astype("float64"), range(300, 400)))',
+        "compare(train, Subset(x, range(300, 400)))",
     ),
     "changed-in-place": (
         _TORCH

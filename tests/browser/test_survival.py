@@ -125,5 +125,6 @@ def test_the_widget_works_in_notebook_7(browser, tmp_path):
         page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
         widget = page.get_by_role("region", name="nbfeed", exact=True)
         widget.get_by_role("button", name="2% missing").click()
-        expect(column_cells(widget, 1)).to_have_text(["7", "42"])
+        table = widget.get_by_role("table", name="Data")
+        expect(column_cells(table, 1)).to_have_text(["7", "42"])
         expect(open_tab(widget, "Batches")).to_contain_text("100 rows")

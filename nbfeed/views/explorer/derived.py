@@ -82,7 +82,8 @@ class Derivation:
 
 def _shapes(arrays: ColumnData, rows: Array) -> list[str | None]:
     cells = (cell for part in sized_slices([arrays], rows) for cell in arrays.batch(part))
-    return [None if cell is None else str(cell.shape) for cell in cells]
+    # A sequence whose steps differ in length is a list, and has no shape.
+    return [str(cell.shape) if isinstance(cell, np.ndarray) else None for cell in cells]
 
 
 def _class_names(label: Column, rows: Array) -> list[str | None]:

@@ -66,6 +66,8 @@ def workers_ended(loader: Any) -> Iterator[list[Any]]:
         yield iterators
     finally:
         started = set(multiprocessing.active_children()) - earlier if loader.num_workers else set()
+        for iterator in iterators:
+            _stop_watching_workers(iterator)
         for worker in started:  # torch would wait five seconds for each that is busy
             worker.terminate()
         for iterator in iterators:
@@ -74,3 +76,12 @@ def workers_ended(loader: Any) -> Iterator[list[Any]]:
         for worker in started:
             worker.join(1)
             worker.kill()
+
+
+def _stop_watching_workers(iterator: Any) -> None:
+    """Or torch raises in the user's thread for a worker that is ended while it starts."""
+    if getattr(iterator, "_worker_pids_set", False):
+        from torch.utils.data._utils import signal_handling
+
+        signal_handling._remove_worker_pids(id(iterator))
+        iterator._worker_pids_set = False
