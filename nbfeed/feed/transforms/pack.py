@@ -14,14 +14,17 @@ from nbfeed.feed.transforms.transform import RowTransform, TransformedSource, co
 from nbfeed.findings import finding
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import at_rows, counted, names, quote
-from nbfeed.kinds.tokens.keys import LABELS
+from nbfeed.kinds.tokens.keys import (
+    ATTENTION_MASK,
+    IGNORED_LABEL,
+    LABELS,
+    POSITION_IDS,
+    SEGMENT_IDS,
+)
 from nbfeed.schema.fields import Field, Role
 from nbfeed.schema.keys import key_of
 from nbfeed.schema.types import ColumnType
 from nbfeed.sources.source import RowSource
-
-_IGNORED_LABEL = -100
-_MASK, _POSITIONS, _SEGMENTS = "attention_mask", "position_ids", "segment_ids"
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,9 @@ class Pack(RowTransform):
         columns = [
             self._packed(column, chunks[column.key], layout)
             for column in table.columns
-            if column.key != _MASK or self.key == _MASK
+            if column.key != ATTENTION_MASK or self.key == ATTENTION_MASK
         ]
-        for key, data in ((_POSITIONS, PositionData(layout)), (_SEGMENTS, SegmentData(layout))):
+        for key, data in ((POSITION_IDS, PositionData(layout)), (SEGMENT_IDS, SegmentData(layout))):
             columns.append(Column(Field(key, data.type), data))
         notes = []
         if len(empty := table.positions_of(np.flatnonzero(lengths == 0))):
@@ -83,7 +86,7 @@ class Pack(RowTransform):
         values = chunk.values
         if column.key == LABELS != self.key:
             values = values if values.dtype.kind in "if" else values.astype(np.int64)
-            data: PackedData = LabelData(layout, values, _IGNORED_LABEL)
+            data: PackedData = LabelData(layout, values, IGNORED_LABEL)
         else:
             pad = self.pad if column.key == self.key else 0
             if np.array(pad).astype(values.dtype) != pad:
@@ -152,7 +155,7 @@ class LabelData(TokenData):
 
     def _tokens(self, rows: Array, lengths: Array, bounds: Array) -> Array:
         labels = super()._tokens(rows, lengths, bounds)
-        labels[starts_of(lengths)[:-1]] = _IGNORED_LABEL
+        labels[starts_of(lengths)[:-1]] = IGNORED_LABEL
         return labels
 
 
@@ -179,7 +182,7 @@ def _is_list(column: Column) -> bool:
 
 def _paired_chunks(table: Table, key: str, lengths: Array) -> dict[str, Chunk]:
     """Each column's values, which must pair with those of `key`."""
-    if added := [name for name in (_POSITIONS, _SEGMENTS) if name in table.schema]:
+    if added := [name for name in (POSITION_IDS, SEGMENT_IDS) if name in table.schema]:
         raise ValueError(f"pack adds {names(added)} itself. Drop that from the data first.")
     if others := [column.key for column in table.columns if not _is_list(column)]:
         raise ValueError(
@@ -195,10 +198,10 @@ def _paired_chunks(table: Table, key: str, lengths: Array) -> dict[str, Chunk]:
                 f"{at_rows(rows, len(rows))}, so the two cannot be packed together. Give it one "
                 "value for each token, or drop it."
             )
-        if column.key == _MASK != key and not chunk.values.all():
+        if column.key == ATTENTION_MASK != key and not chunk.values.all():
             raise ValueError(
-                f"{quote(_MASK)} shows that the rows are padded, and pack would keep that padding. "
-                "Tokenize without padding, and call pack in place of pad."
+                f"{quote(ATTENTION_MASK)} shows that the rows are padded, and pack would keep "
+                "that padding. Tokenize without padding, and call pack in place of pad."
             )
         chunks[column.key] = replace(chunk, values=chunk.real_values())
     return chunks
