@@ -12,7 +12,7 @@ from nbfeed.widget import Inspector
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/api.md"
 GROUPS = {
-    "Looking": ("inspect", "Inspector"),
+    "Inspecting": ("inspect", "Inspector"),
     "Checking": (
         "check",
         "watch",
@@ -43,13 +43,20 @@ def call(name: str, function: Any) -> str:
     return "\n".join(["```py", *lines, "```"])
 
 
+def paragraphs(text: str) -> list[str]:
+    return [" ".join(part.split()) for part in text.strip().split("\n\n")]
+
+
 def markdown(docstring: str) -> Iterator[str]:
     """The paragraphs of a docstring in NumPy's style."""
     summary, *sections = re.split(r"^(\w+)\n-{3,}\n", docstring, flags=re.MULTILINE)
-    yield from (" ".join(part.split()) for part in summary.strip().split("\n\n"))
+    yield from paragraphs(summary)
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         if title == "Examples":
             yield f"```pycon\n{body.strip()}\n```"
+            continue
+        if title == "Notes":
+            yield from paragraphs(body)
             continue
         entries = []
         for head, told in re.findall(r"^(\S.*)\n?((?:^    .*\n?)*)", body, re.MULTILINE):
@@ -86,7 +93,7 @@ def page() -> str:
     ]
     parts = [
         "# API reference",
-        "Every public name. `scripts/api_page.py` makes this page from the docstrings.",
+        "This page lists every public name. `scripts/api_page.py` generates it from docstrings.",
         "\n".join(["| For | Names |", "|---|---|", *rows]),
     ]
     for title, names in GROUPS.items():

@@ -31,12 +31,38 @@ def blocks(page, language):
     [p for p in PAGES if blocks(p, "python") and p != checks_page.PAGE],
     ids=lambda p: p.name,
 )
-def test_a_page_s_python_runs(page, tf, request):
-    if "s3://" in "".join(blocks(page, "python")):
+def test_a_page_s_python_runs_and_prints_what_is_shown(page, tf, request, capsys):
+    code = "\n".join(blocks(page, "python"))
+    if "s3://" in code:
         request.getfixturevalue("bucket")
-    if "import torch" in "".join(blocks(page, "python")):
-        needs("torch")
-    exec("\n".join(blocks(page, "python")), {})
+    for library in re.findall(r"^(?:from|import) (torch|transformers)\b", code, re.MULTILINE):
+        needs(library)
+    exec(code, {})
+    printed = "\n" + capsys.readouterr().out
+    for output in blocks(page, "text"):
+        assert "\n" + output in printed
+
+
+def test_the_readme_shows_a_finding():
+    (output,) = blocks(PROJECT / "README.md", "text")
+    assert output.startswith("warning[repeated-randomness]")
+
+
+def test_the_readme_links_to_every_page():
+    text = (PROJECT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text] == []
+
+
+def test_pages_that_source_files_name_exist():
+    sources = [
+        *PROJECT.glob("nbfeed/**/*.py"),
+        *PROJECT.glob("scripts/*"),
+        *PROJECT.glob("*.ipynb"),
+    ]
+    text = "".join(path.read_text() for path in sources if path.is_file())
+    names = set(re.findall(r"\bdocs/[\w-]+\.md", text))
+    assert names
+    assert [name for name in names if not (PROJECT / name).exists()] == []
 
 
 def test_the_command_line_s_examples_run():
@@ -69,7 +95,7 @@ def test_the_page_of_checks_is_fresh(tf):
     assert checks_page.PAGE.read_text() == checks_page.page(), "run scripts/checks_page.py"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, PROJECT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

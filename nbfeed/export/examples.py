@@ -82,6 +82,10 @@ def create_example(**features: Any) -> Any:
         If a value is missing, a time, beyond int64 or float32, or one that float32 spoils, such as
         a Unix time given as a float.
 
+    Notes
+    -----
+    An empty list becomes an empty float list, and a list that mixes numbers and text becomes text.
+
     Examples
     --------
     >>> example = nbfeed.create_example(size=[[1, 2], [3, 4]], name="Ada")

@@ -470,6 +470,11 @@ class Feed:
         Feed
             If it shuffles, a row has other neighbours in each epoch.
 
+        Notes
+        -----
+        Pools of about 100 batches are sorted by length and cut into batches, which are then
+        shuffled. If a map makes the column, the map is run over all rows once.
+
         Examples
         --------
         >>> feed = nbfeed.Feed({"tokens": [[1], [2, 3, 4], [5], [6, 7, 8]]}, batch_size=2)
@@ -546,6 +551,16 @@ class Feed:
         Returns
         -------
         Feed
+
+        Notes
+        -----
+        A parameter `rng` or `weights` that has a default of your own, such as `weights=(1, 2)`,
+        keeps it. In an adapter's worker processes, the global generators of NumPy, Python and torch
+        are seeded for each batch, so they do not repeat across workers or epochs.
+
+        A map that reorders rows raises an error before a filter, or beside weights that it does not
+        take. Confirming this may call it up to 32 more times. Reordering cannot be detected if the
+        map also changes the values of every column.
 
         Examples
         --------
@@ -625,6 +640,14 @@ class Feed:
         Returns
         -------
         Feed
+
+        Notes
+        -----
+        Resizing is bilinear without smoothing, and is within one level of `tf.image.resize`. JPEGs
+        decode as with `dct_method="INTEGER_ACCURATE"`, from which TensorFlow's default differs by a
+        few levels. Alpha is dropped unless `channels=4`, and 16-bit images become 8-bit.
+
+        A palette mask gives its indices, and a grey mask its values. Masks of floats stay floats.
 
         Examples
         --------
@@ -723,6 +746,12 @@ class Feed:
         DataError
             If a column is not numbers, such as text or lists that are not padded, or if float32
             would spoil it.
+
+        Notes
+        -----
+        When leftover rows are divided among ranks and a batch would get a single row, the previous
+        step is divided again with them. Under Accelerate, `even_batches=False` divides the leftover
+        rows of an unshuffled feed too, instead of repeating its first rows.
         """
         require("loader", "torch", "torch")
         from nbfeed.feed.adapters.loader import loader_of
@@ -763,6 +792,14 @@ class Feed:
         DataError
             For a column that Keras cannot take, such as lists that are not padded, or text as a
             target or on a back end other than TensorFlow, and for one that float32 would spoil.
+
+        Notes
+        -----
+        `fit` keeps the order of a feed that shuffles. For any other feed it shuffles whole batches,
+        unless you pass it `shuffle=False`. Workers do not change the batches or their order. A
+        `steps_per_epoch` that is passed only to `fit` cannot exceed one epoch of the feed.
+
+        On TensorFlow, shapes are fixed beforehand, as described for `to_tf`.
         """
         if steps_per_epoch is not None:
             steps_per_epoch = whole_number("steps_per_epoch", steps_per_epoch, 1)
@@ -793,6 +830,13 @@ class Feed:
         DataError
             If a column is not numbers, such as text or lists that are not padded, or if float32
             would spoil it.
+
+        Notes
+        -----
+        It refuses Accelerate with several ranks, Lightning with several ranks unless the feed is a
+        replica or a shard, a Lightning resume in mid-epoch with a plain `DataLoader`, and a loader
+        that batches again. Workers read ahead, so with them even a look at the first batch counts
+        as a pass.
         """
         require("torch", "torch", "torch")
         from nbfeed.feed.adapters.torch import TorchFeed
@@ -818,6 +862,14 @@ class Feed:
         DataError
             For a column that has no such tensor, such as times or missing text, and for one that
             float32 would spoil.
+
+        Notes
+        -----
+        Add `.prefetch(tf.data.AUTOTUNE)` to read ahead. A look at the first batch then counts as a
+        pass.
+
+        Shapes are fixed beforehand, except for axes that `pad` leaves variable or that a map varies
+        within its first 16 batches. If a map's width first changes later, end the feed with `pad`.
         """
         require("tf", "tensorflow", "tensorflow")
         from nbfeed.feed.adapters.tf import dataset_of

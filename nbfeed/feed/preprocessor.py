@@ -55,6 +55,15 @@ def fit_preprocessor(
     ValueError
         If a feature holds lists, bytes or objects, or if no feature can be used.
 
+    Notes
+    -----
+    Infinite values are filled like missing ones. An unseen category goes to the column for rare
+    values, or is all zeros if there is none. Zoned times use their own clock, and dates that are
+    not in ISO form need `pd.to_datetime` first.
+
+    A text target is numbered in sorted order, or in the order of an ordered categorical. A class
+    that the training part lacks is an error, which `stratify` avoids.
+
     Examples
     --------
     >>> feed = nbfeed.Feed({"age": [20, 40], "city": ["Oslo", "Rome"]}, ["no", "yes"])

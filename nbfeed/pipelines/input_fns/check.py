@@ -74,6 +74,14 @@ def check_input_fn(
     -------
     Report
 
+    Notes
+    -----
+    For feeds over one source, overlap between hosts is found exactly, by row position. Otherwise it
+    is found by the content of the rows read, so raise `steps` if hosts shuffle a large data set
+    differently. `unread-rows` relies on the shards that a `Feed`, a `Dataset` or a
+    `DistributedSampler` declares, and cannot see a generator's slicing. Order is checked only in
+    training mode.
+
     Examples
     --------
     >>> def input_fn(params):  # every host reads every row

@@ -31,6 +31,15 @@ def watch(loader: Loader) -> Loader:
     iterable of batches
         It has the loader's length and attributes, and `report`, a `Report` on the loop so far.
 
+    Notes
+    -----
+    Order is judged by the first 128 rows of each epoch, and not while torch's gradients are off.
+    `slow-input` needs at least 0.2 s of waiting, not counting the first batch.
+
+    Arrays above 512 kB are read whole for 1.5% of the loop's time. Otherwise 1,024 of their values
+    are sampled, and the report counts those batches. GPU tensors are not read, because that would
+    make the loop wait, so values are unchecked under Accelerate on a GPU.
+
     Examples
     --------
     >>> loader = nbfeed.watch(nbfeed.Feed({"size": [0.5, np.inf, 2.0]}, batch_size=2))
