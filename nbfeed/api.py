@@ -55,37 +55,38 @@ def check(
     rules: Iterable[Rule] = (),
     tokenizer: Any = None,
 ) -> Report:
-    """Report everything that is wrong or odd about data. Bad data does not raise.
+    """Check data or a pipeline, and report every fault without raising an exception.
 
     Parameters
     ----------
     x : data, path, Records, Feed or pipeline
-        Whatever `Feed` takes, an Arrow stream or a Dask DataFrame, which are read in bounded
-        memory. Of a `Feed`, one epoch is checked as it comes out of the steps, and a finding names
-        the step that introduced it. A pipeline is a torch `DataLoader`, a `tf.data.Dataset`, a
-        Keras `PyDataset` or any iterable of batches. Its workers, epochs and stages are probed too,
-        and it is left as it was.
+        Any input of `Feed`, or an Arrow stream or a Dask DataFrame, which are read in bounded
+        memory. For a `Feed`, one epoch is checked after its steps, and a finding names the step
+        that introduced it. A pipeline is a torch `DataLoader`, a `tf.data.Dataset`, a Keras
+        `PyDataset` or any iterable of batches. Its workers, epochs and stages are tested too, and
+        its state is restored afterwards.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     ignore : list of str or of (str, str)
         The codes, or `(code, key)` pairs, of warnings and notes that you accept.
     steps : int, optional
-        The most batches to draw from a `Feed` or a pipeline. By default a finite pipeline is read
-        to its end, an endless one for 1,000 batches, and one of unknown length for 100,000.
+        The maximum number of batches to read from a `Feed` or a pipeline. By default a finite
+        pipeline is read to its end, an endless one for 1,000 batches, and one of unknown length for
+        100,000.
     timeout : float, optional
         The seconds to wait for a pipeline's epoch, and again for its probes. The default is 30, or
         with `steps` 30 for each batch. The report says what was not reached.
     model : Keras model, torch module or function, optional
-        It is run on a few batches, and its shapes and ranges are held against every row. Its
-        weights, its mode and the global random state stay as they are.
+        A model to run on a few batches. Every row is then checked against its shapes and ranges.
+        Its weights, its mode and the global random state stay as they are.
     loss : object, name or function, or a list or dict of them, optional
         The model's loss. A compiled Keras model has its own.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `x` is on, if that is a path. A URL needs none.
+        The file system of `x`, if `x` is a path. It is not needed for a URL.
     rules : list, optional
         Rules of your own, made with `nbfeed.rule`.
     tokenizer : Hugging Face tokenizer or tokenizers.Tokenizer, optional
-        The one that made `input_ids`. It tells the checks the special tokens and the vocabulary.
+        The tokenizer that made `input_ids`, which supplies the special tokens and the vocabulary.
 
     Returns
     -------
@@ -125,13 +126,13 @@ def to_examples(
     Parameters
     ----------
     x : data, path, Records or Feed
-        Whatever `Feed` takes. A `Feed` gives the rows of its batches, after its maps.
+        Any input of `Feed`. A `Feed` gives the rows of its batches, after its maps.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     encodings : dict, optional
         As in `write_tfrecord`.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `x` is on, if that is a path. A URL needs none.
+        The file system of `x`, if `x` is a path. It is not needed for a URL.
     ignore : list of str or of (str, str)
         As in `write_tfrecord`.
 
@@ -177,14 +178,14 @@ def write_tfrecord(
     path : str, Path or URL
         The file to write, in a folder that exists. Shards get `-00000-of-00004` before its ending.
     x : data, path, Records, Feed or pipeline
-        Whatever `check` takes. A `Feed` is written in its own order, after its maps, and of a
-        pipeline one epoch is.
+        Any input of `check`. A `Feed` is written in its own order, after its maps. For a pipeline,
+        one epoch is written.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     compression : {"infer", "gzip", "zlib", None}
-        The default goes by a `.gz` ending.
+        By default, a `.gz` suffix selects gzip.
     shards : int, optional
-        The number of files, each an even run of consecutive rows.
+        The number of files, each with an equal share of consecutive rows.
     encodings : dict, optional
         How to store columns that a plain list does not suit. `"raw"` keeps a cell's exact bytes.
         `"tensor"`, as `tf.io.serialize_tensor` writes it, and `"png"` do so for cells that differ
@@ -199,7 +200,7 @@ def write_tfrecord(
         The warnings that you accept, as in `check`. A float64 column that float32 would spoil,
         such as Unix times, is stored as `"raw"` unless you accept `"lossy-float"`.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `path` is on, and `x` too if that is a URL of the same scheme.
+        The file system of `path`, and of `x` too if that is a URL of the same scheme.
     rules : list, optional
         Rules of your own, made with `nbfeed.rule`. An error stops the export.
 
@@ -243,11 +244,11 @@ def profile(x: Any, y: Any = None, *, filesystem: Any = None) -> Profile:
     Parameters
     ----------
     x : data, path, Records, Feed, pipeline or input function
-        Whatever `compare` takes. Files, streams and Dask data are read in bounded memory.
+        Any input of `compare`. Files, streams and Dask data are read in bounded memory.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `x` is on, if that is a path. A URL needs none.
+        The file system of `x`, if `x` is a path. It is not needed for a URL.
 
     Returns
     -------
@@ -258,7 +259,7 @@ def profile(x: Any, y: Any = None, *, filesystem: Any = None) -> Profile:
     Raises
     ------
     DataError
-        If the data cannot be read, or a column has no one type.
+        If the data cannot be read, or a column has mixed types.
 
     Examples
     --------
@@ -279,16 +280,16 @@ def compare(
     Parameters
     ----------
     train : data, (x, y), path, Records, Feed, pipeline, input function or Profile
-        Whatever `check` takes, or a `Profile`, or the path of a saved one. Of an input function
-        that returns no `Feed`, the first 1,000 batches count.
+        Any input of `check`, a `Profile`, or the path of a saved profile. If an input function does
+        not return a `Feed`, its first 1,000 batches are used.
     other : data, (x, y), path, Records, Feed, pipeline or input function
-        The same, but no profile. It need not have the targets.
+        The data to compare with `train`. It cannot be a profile, and does not need the targets.
     id : str, optional
-        A column that identifies rows. Overlap then goes by it, exactly.
+        A column that identifies rows. Overlap is then found exactly, by this column.
     ignore : list of str or of (str, str)
         The warnings that you accept, as in `check`.
     filesystem : pyarrow or fsspec file system, optional
-        The one that each side is on, if it is a path. A URL needs none.
+        The file system of any side that is a path. It is not needed for a URL.
 
     Returns
     -------

@@ -50,7 +50,7 @@ def _cells_run() -> _CellCounter:
 
 
 class Inspector(anywidget.AnyWidget):
-    """The widget that `inspect` returns. Its attributes follow what is clicked."""
+    """The widget that `inspect` returns. Its attributes reflect your choices in it."""
 
     _esm = (Path(__file__).parent / "static" / "widget.js").read_text(encoding="utf-8")
     _snapshot = traitlets.Unicode().tag(sync=True)
@@ -152,30 +152,30 @@ def inspect(
     tokenizer: Any = None,
     **feed_options: Any,
 ) -> Inspector:
-    """Open the widget: the rows, their checks, their batches, one Example, and an export.
+    """Open a widget in which to browse, check, batch and export data.
 
-    Broken data opens too.
+    The widget opens even if the data has errors.
 
     Parameters
     ----------
     x : data, path, Records, Feed, pipeline or input function
-        Whatever `Feed` takes; a `tf.data.Dataset` or a torch `DataLoader`; or an input function.
+        Any input of `Feed`; a `tf.data.Dataset` or a torch `DataLoader`; or an input function.
         Plain TFRecord files can be of any size.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`.
     ignore : list of str or of (str, str)
         The warnings and notes that you accept, as in `check`.
     model : Keras model, torch module or function, optional
-        It is checked against the data as in `check`, and drawn with it. The cell waits for that.
+        A model to check the data against, as in `check`. The cell waits for this check.
     loss : object, name or function, or a list or dict of them, optional
         The model's loss. A compiled Keras model has its own.
     rules : list, optional
         Rules of your own, made with `nbfeed.rule`. The widget shows and drops their rows.
     tokenizer : Hugging Face tokenizer or tokenizers.Tokenizer, optional
-        The one that made `input_ids`. They are checked as in `check`, and shown as text.
+        The tokenizer that made `input_ids`. Tokens are checked as in `check`, and shown as text.
     **feed_options
-        Those of `Feed`, `filesystem` among them; for a pipeline, `steps`; for an input function,
-        those of `check_input_fn`.
+        The options of `Feed`. A pipeline takes `steps` instead, and an input function takes the
+        options of `check_input_fn`.
 
     Returns
     -------

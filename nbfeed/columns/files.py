@@ -48,7 +48,7 @@ def files(paths: Iterable[str | os.PathLike[str] | None], *, filesystem: Any = N
         One path for each row. None is a missing value. Relative paths start from the working
         folder as it is now.
     filesystem : pyarrow or fsspec file system, optional
-        The one that the paths are on. URLs need none.
+        The file system of the paths. It is not needed for URLs.
 
     Returns
     -------

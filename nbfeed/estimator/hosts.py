@@ -105,14 +105,15 @@ def call_input_fn(
     host: int = 0,
     mode: str = "train",
 ) -> Any:
-    """Call an input function as one host of a cluster would. Sharding is its own job.
+    """Call an input function as one host of a cluster would. The function must do its own sharding.
 
     Parameters
     ----------
     input_fn : callable
         It is passed `params` and `mode` if it names them.
     params : dict or HParams, optional
-        It gets a copy, with `batch_size` set to this host's share, and with `context`.
+        The function receives a copy, with `batch_size` set to this host's share and `context`
+        added.
     batch_size : int, optional
         The global batch size, which must divide evenly over the hosts.
     num_hosts : int

@@ -50,7 +50,7 @@ def numpy_input_fn(
     shuffle : bool
         Whether each epoch is a new permutation. It must be given.
     queue_capacity, num_threads : int
-        Accepted for `tf.estimator`'s sake. They change nothing.
+        Accepted for compatibility with `tf.estimator`. They have no effect.
     seed : int, optional
         Fixes the order. Without it, each call of the function draws one.
 
@@ -95,7 +95,7 @@ def pandas_input_fn(
     shuffle : bool
         Whether each epoch is a new permutation. It must be given.
     queue_capacity, num_threads : int
-        Accepted for `tf.estimator`'s sake. They change nothing.
+        Accepted for compatibility with `tf.estimator`. They have no effect.
     target_column : str
         The name for a single target. It must not be a column of `x`.
     seed : int, optional

@@ -31,7 +31,7 @@ def wrap_py_func(
     kwargs: Mapping[str, Any] | None = None,
     use_dummy_return: bool = False,
 ) -> Any:
-    """Call a function, and hold its results to the dtypes declared.
+    """Call a function, and check that its results have the declared dtypes.
 
     An array of another dtype is an error, never a cast. Python numbers and lists are converted
     when they fit.

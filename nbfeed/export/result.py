@@ -21,8 +21,8 @@ class ExportResult:
     Attributes
     ----------
     paths : list of Path
-        The data files, in order. One in a store is no `Path`, but nbfeed takes it as one, and
-        `str` gives its URL without credentials.
+        The data files, in order. A file in an object store is not a `Path`, but nbfeed accepts it
+        as a path, and `str` gives its URL without credentials.
     rows : int
         The records in all of them.
     bytes : int

@@ -59,17 +59,17 @@ def _inheriting_options(init: Method) -> Method:
 class Feed:
     """Batches of `x`, or of `(x, y)`, in an order that can be reproduced.
 
-    Iterate it for its batches. Each pass is the next epoch, or the next `num_epochs`, also if the
-    last one was left early. A look at the first batch alone does not count. Its methods give new
-    feeds, which start at the first epoch.
+    Iterate over a feed to get its batches. Each pass yields the next epoch, or the next
+    `num_epochs`, even if the previous pass was left early. Taking only the first batch does not
+    count as a pass. The methods return new feeds, which start at the first epoch.
 
     Parameters
     ----------
     x : data, path, Records or Feed
-        A DataFrame, a dict of arrays, one array, or any table that speaks Arrow; the path of
-        TFRecord files or of a table file; a Hugging Face `Dataset`; or an iterator of Examples.
-        TFRecord files are read as batches need them. Another feed keeps its rows, its weights,
-        all that was called on it, and every option that is not given here.
+        A DataFrame, a dict of arrays, one array, or an Arrow-compatible table; the path of TFRecord
+        files or of a table file; a Hugging Face `Dataset`; or an iterator of Examples. TFRecord
+        files are read as batches need them. If `x` is a feed, its rows, weights and steps are kept,
+        as is every option not passed here.
     y : array-like, dict, str or tuple of str, optional
         The targets, or the names of columns to take out of `x`. For an export, the default is the
         targets that it was written with.
@@ -91,7 +91,7 @@ class Feed:
         With `shuffle`, shuffles as `tf.data` does: the files in random order, then through a
         buffer of this many rows. That mixes less, but streams compressed files of any size.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `x` is on, if that is a path. A URL needs none.
+        The file system of `x`, if `x` is a path. It is not needed for a URL.
 
     Raises
     ------
@@ -155,7 +155,7 @@ class Feed:
         return self._passes.counting(this_pass.values(), this_pass.plan, epoch)
 
     def __len__(self) -> int:
-        """Count the batches of the pass begun last. An endless feed raises `TypeError`."""
+        """Count the batches of the latest pass. An endless feed raises `TypeError`."""
         if (batches := self._last_pass.plan.batches) is None:
             raise TypeError(
                 "An endless feed has no length. Use len(feed.epoch(0)) for one epoch's."
@@ -188,7 +188,7 @@ class Feed:
         return f"<Feed: {', '.join(parts)}>"
 
     def rows(self, k: int) -> Array:
-        """Tell which rows a batch holds, in the pass begun last.
+        """Return the source row positions of a batch in the latest pass.
 
         Parameters
         ----------
@@ -208,7 +208,7 @@ class Feed:
         return self._last_pass.plan.rows(self._number(k))
 
     def batch(self, k: int) -> Any:
-        """Make one batch of the pass begun last, with no replay of those before it.
+        """Make one batch of the latest pass, without computing the batches before it.
 
         Parameters
         ----------
@@ -228,7 +228,7 @@ class Feed:
         return self._last_pass.batch(self._number(k)).result
 
     def epoch(self, n: int) -> "Feed":
-        """Take one epoch, whatever passes this feed has made. Further passes go on from it.
+        """Return a feed that starts at epoch `n` and yields one epoch per pass.
 
         Parameters
         ----------
@@ -255,7 +255,7 @@ class Feed:
         count : int
             The number of shards.
         index : int
-            Which of them, from 0.
+            The one to keep, counted from 0.
 
         Returns
         -------
@@ -276,9 +276,9 @@ class Feed:
         ----------
         rows : array-like or slice
             Positions among this feed's own rows, in the order wanted, or a mask with one bool for
-            each. A position may repeat, and a negative one counts from the end. What could be read
-            in two ways is refused: a mask of 0 and 1, a mask on another pandas index than the
-            data's, and an Index whose labels are not the positions.
+            each. A position may repeat, and a negative one counts from the end. Ambiguous values
+            are refused: a mask of 0 and 1, a mask on another pandas index than the data's, and an
+            Index whose labels are not the positions.
 
         Returns
         -------
@@ -293,7 +293,7 @@ class Feed:
         return self._with_rows(self._spec.plan.select(selected(self._spec, rows)))
 
     def filter(self, f: Callable[..., Any]) -> "Feed":
-        """Keep the rows that a function accepts. It goes over all rows once, now.
+        """Keep the rows that a function accepts. The function runs over all rows immediately.
 
         Parameters
         ----------
@@ -325,7 +325,7 @@ class Feed:
         order_by: str | None = None,
         seed: int = 0,
     ) -> tuple["Feed", ...]:
-        """Share the rows out among disjoint feeds. It warns of what it could not honour.
+        """Split the rows into disjoint feeds, warning if a request cannot be met.
 
         With one seed, the parts are cuts of one fixed order of the rows or groups. So other
         fractions move only the rows at a cut, and appending rows moves few.
@@ -339,7 +339,8 @@ class Feed:
         fractions : list of float
             Each part's share of the rows. They add up to 1.
         stratify : str, optional
-            A column whose classes each part gets in proportion. A quantity goes by its ranges.
+            A column whose classes each part gets in proportion. A continuous column is stratified
+            by ranges.
         group : str, optional
             A column, such as a patient's id, whose equal values all go to one part. For windows,
             one or a list of the `by` columns.
@@ -347,7 +348,7 @@ class Feed:
             A column, such as a time. The first part gets its least values, and no value is in two.
             Text must be times in ISO 8601 form, such as "2024-03-01", or such as "2024-Q1".
         seed : int
-            Fixes the choice. It is apart from the seed that shuffles.
+            Determines the split. It is independent of the seed that shuffles.
 
         Returns
         -------
@@ -458,7 +459,7 @@ class Feed:
         return self._transformed(Pack.of(length, key, pad))
 
     def bucket(self, key: str) -> "Feed":
-        """Batch rows of like length together, so that `pad` adds little. It reads the lengths now.
+        """Batch rows of similar length together, to reduce padding. Lengths are read at once.
 
         Parameters
         ----------
@@ -470,10 +471,8 @@ class Feed:
         Feed
             If it shuffles, a row has other neighbours in each epoch.
 
-        Notes
-        -----
-        Pools of about 100 batches are sorted by length and cut into batches, which are then
-        shuffled. If a map makes the column, the map is run over all rows once.
+        Notes ----- Pools of about 100 batches are sorted by length and cut into batches, which a
+        shuffling feed then shuffles. If a map makes the column, the map is run over all rows once.
 
         Examples
         --------
@@ -495,7 +494,7 @@ class Feed:
         count : int
             The number of replicas. `batch_size` counts the rows of all of them.
         index : int
-            Which of them, from 0.
+            The one to keep, counted from 0.
 
         Returns
         -------
@@ -537,12 +536,12 @@ class Feed:
         return self._with(plan=replace(plan, skipped=skipped))
 
     def map(self, f: Callable[..., Any]) -> "Feed":
-        """Replace each batch by what a function makes of it.
+        """Apply a function to each batch.
 
         Parameters
         ----------
         f : callable
-            Called as `f(features)` or `f(features, target)`. A column that it hands on untouched
+            Called as `f(features)` or `f(features, target)`. A column that it returns unchanged
             keeps its type in an export. If it has a parameter `rng`, it gets a NumPy `Generator`
             that is fixed by the seed, the epoch and the batch. If it has a parameter `weights`, it
             gets the batch's, and returns `(features, target, weights)`; without that, it must keep
@@ -590,7 +589,7 @@ class Feed:
             The length to fill up to. By default it is each batch's longest. A longer cell is an
             error, unless `max_length` cuts it.
         max_length : int, optional
-            Longer cells are cut to their first so many elements.
+            Longer cells are truncated to this length.
 
         Returns
         -------
@@ -732,7 +731,7 @@ class Feed:
         ignore : list of str or of (str, str)
             `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
         **options
-            Those of `DataLoader` that do not choose rows, such as `num_workers` and `pin_memory`.
+            Options of `DataLoader` that do not choose rows, such as `num_workers` and `pin_memory`.
             A `collate_fn` gets each whole batch.
 
         Returns
@@ -781,7 +780,7 @@ class Feed:
         ignore : list of str or of (str, str)
             `["lossy-float"]` accepts float64 columns that float32 spoils, such as Unix times.
         **options
-            Those of `keras.utils.PyDataset`: `workers`, `use_multiprocessing`, `max_queue_size`.
+            Options of `keras.utils.PyDataset`: `workers`, `use_multiprocessing`, `max_queue_size`.
 
         Returns
         -------

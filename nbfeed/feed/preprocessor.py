@@ -26,7 +26,7 @@ _MAX_BYTES = 256 << 20
 def fit_preprocessor(
     feed: Feed, *, exclude: str | Sequence[str] = (), max_rows: int | None = None
 ) -> Any:
-    """Fit a scikit-learn transformer that makes numbers of a messy table, for `Feed.transform`.
+    """Fit a scikit-learn transformer that turns a table into numbers, for `Feed.transform`.
 
     It learns from this feed's rows alone, so split first, and pass the training part. It scales
     numbers, fills and flags missing values, gives each frequent category a column, splits times

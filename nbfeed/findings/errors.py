@@ -34,7 +34,7 @@ class DataError(ValueError):
 
 
 class DataWarning(UserWarning):
-    """The work went on, but something about the data deserves a look."""
+    """A warning about the data that does not stop the call."""
 
 
 def raise_any(findings: Iterable[Finding]) -> None:

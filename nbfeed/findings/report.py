@@ -43,7 +43,7 @@ class Report:
     Attributes
     ----------
     findings : tuple of Finding
-        Errors first, then warnings, then notes. Among those, the gravest come first.
+        Errors first, then warnings, then notes. Within each severity, the most serious come first.
     left_out : tuple of str
         What was not looked at: finding codes, or rows that were not drawn or could not be read.
     checked : tuple of str

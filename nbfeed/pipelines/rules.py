@@ -42,7 +42,7 @@ class Rule:
 def rule(
     code: str, *, severity: Severity = "warning", help: str = "correct or drop the rows"
 ) -> Callable[[Callable[..., Any]], Rule]:
-    """Make a rule of a function, for the `rules` of `check`, `inspect` and `write_tfrecord`.
+    """Turn a function into a check, for the `rules` of `check`, `inspect` and `write_tfrecord`.
 
     The function is called as `Feed.filter` would call it, on many rows at a time, and returns
     True for each bad row. The first paragraph of its docstring becomes the finding's message.

@@ -18,7 +18,7 @@ from nbfeed.stats.quantiles import quantile
 
 
 class Profile:
-    """What a data set holds, without its rows. `profile` makes one, and `compare` takes it.
+    """A summary of a data set without its rows, made by `profile` for use in `compare`.
 
     It shows as text or, in a notebook, as charts. Profiles of the same rows are equal.
 
@@ -34,14 +34,14 @@ class Profile:
         self._table = _table
 
     def save(self, path: Any, *, filesystem: Any = None) -> None:
-        """Write it as JSON. The file appears whole or not at all, and replaces one of that name.
+        """Save the profile as JSON, atomically replacing any file of that name.
 
         Parameters
         ----------
         path : str, Path or URL
             Such as `train.profile.json`, in a folder that exists.
         filesystem : pyarrow or fsspec file system, optional
-            The one that `path` is on. A URL needs none.
+            The file system of `path`. It is not needed for a URL.
         """
         save_profile(profile_path(path, filesystem), self._table)
 

@@ -91,7 +91,8 @@ class Records:
     def schema(self) -> Schema:
         """Names to fields, each with `dtype`, `shape`, `gaps`, `target` and `class_names`.
 
-        The first use reads all the records, to hold them against the schema file or to infer it.
+        The first use reads all the records, to check them against the schema file or to infer their
+        types.
         """
         return data_set_of(self).contents().schema
 
@@ -271,10 +272,10 @@ def open_tfrecord(
     Parameters
     ----------
     path : str, Path, URL or a list of them
-        A file, a glob, a folder, or the name that a sharded export was given. Compression is told
-        from the content.
+        A file, a glob, a folder, or the name that a sharded export was given. Compression is
+        detected from the content.
     on_error : {"raise", "skip"}
-        Whether damage raises `DataError`, or is passed over with a warning.
+        Whether damage raises `DataError`, or is skipped with a warning.
     columns : list of str, optional
         The only keys to read.
     max_record_bytes : int
@@ -293,7 +294,7 @@ def open_tfrecord(
         can be shuffled fully. A copy is made when it is first needed, and again if its file
         changes. Processes can share the folder, and it can be deleted at any time.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `path` is on. A URL needs none.
+        The file system of `path`. It is not needed for a URL.
 
     Returns
     -------
@@ -350,7 +351,7 @@ def read_tfrecord(
     nrows : int, optional
         Stop after this many records.
     on_error : {"raise", "skip"}
-        Whether damage raises `DataError`, or is passed over with a warning.
+        Whether damage raises `DataError`, or is skipped with a warning.
     max_record_bytes : int
         The largest record to accept.
     max_keys : int
@@ -360,7 +361,7 @@ def read_tfrecord(
     split : str, optional
         The split to read, of a TensorFlow Datasets folder.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `path` is on. A URL needs none.
+        The file system of `path`. It is not needed for a URL.
 
     Returns
     -------
@@ -369,7 +370,7 @@ def read_tfrecord(
     Raises
     ------
     DataError
-        If the files are damaged, or hold records that are no Examples.
+        If the files are damaged, or hold records that are not Examples.
 
     Examples
     --------

@@ -55,7 +55,8 @@ def check_input_fn(
         It is passed `params` and `mode` if it names them. It may return a `Feed`, a
         `tf.data.Dataset`, a torch `DataLoader` or any iterable of batches.
     params : dict or HParams, optional
-        It gets a copy, with `batch_size` set to this host's share, and with `context`.
+        The function receives a copy, with `batch_size` set to this host's share and `context`
+        added.
     batch_size : int, optional
         The global batch size, which must divide evenly over the hosts.
     num_hosts : int
@@ -68,7 +69,7 @@ def check_input_fn(
         Called once, on one replica's share of the first batch, with those of `features`, `labels`,
         `mode` and `params` that it names.
     steps : int
-        The most batches to draw on each host.
+        The maximum number of batches to read on each host.
 
     Returns
     -------

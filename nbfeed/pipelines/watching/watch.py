@@ -17,14 +17,15 @@ Loader = TypeVar("Loader", bound=Iterable[Any])
 def watch(loader: Loader) -> Loader:
     """Wrap a loader, to see the faults that only the real training loop shows.
 
-    Those are epochs that repeat their order, rows that are never reached, values that are not
-    finite, and time spent waiting for data. The loop gets the very same batches, and no error from
-    the watching. Shown in a notebook, the result is a live view.
+    It reports epochs that repeat their order, rows that are never reached, values that are not
+    finite, and time spent waiting for data. The loop receives the same batches, and watching never
+    raises an error. In a notebook, the result displays as a live report.
 
     Parameters
     ----------
     loader : iterable of batches
-        A torch `DataLoader` stays one, so Lightning and Accelerate share it out as before.
+        The loader to watch. A watched `DataLoader` is still a `DataLoader`, so Lightning and
+        Accelerate distribute it as before.
 
     Returns
     -------

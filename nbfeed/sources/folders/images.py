@@ -354,7 +354,7 @@ def images(
     split: str | None = None,
     filesystem: Any = None,
 ) -> Images:
-    """Take a folder of images as data. They are listed now, and read only when needed.
+    """Open a folder of images as data. Files are listed at once, and read only when needed.
 
     Parameters
     ----------
@@ -375,7 +375,7 @@ def images(
     split : str, optional
         The split to read, such as "train", of those that a `data.yaml` names.
     filesystem : pyarrow or fsspec file system, optional
-        The one that `folder`, `annotations` and `masks` are on.
+        The file system of `folder`, `annotations` and `masks`.
 
     Returns
     -------
