@@ -38,8 +38,8 @@ class SavedRows:
     def restore(self) -> None:
         for container, saved in self._containers:
             refill(container, saved)
-        for array, data in self._arrays:
-            if array.tobytes() != data:
+        for earlier_view, data in self._arrays:
+            if (array := current_view(earlier_view)).tobytes() != data:
                 array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
 
 
@@ -58,13 +58,26 @@ def refill(container: Any, saved: Any) -> None:
 
 
 def writable_array(value: Any) -> Array | None:
-    """The array, or a view of the tensor, if it is in memory and can be written to."""
+    """The array, or a view of the tensor, if it is in memory and can be written to.
+
+    A view that is kept for later must be read through `current_view`.
+    """
     if type(value) is not np.ndarray and is_instance(value, "torch", "Tensor"):
         try:
             value = value.numpy()
         except (TypeError, RuntimeError):  # a weight, a sparse tensor, or one on a GPU
             return None
     return value if type(value) is np.ndarray and value.flags.writeable else None
+
+
+def current_view(array: Array) -> Array:
+    """The array, or if it is a view of a tensor, a new view of that tensor.
+
+    Sending a tensor to a spawned worker moves its data to shared memory. An earlier view then
+    points to freed memory, and reading it can crash the process.
+    """
+    tensor: Any = array.base
+    return tensor.numpy() if is_instance(tensor, "torch", "Tensor") else array
 
 
 def _contents(rows: list[Any]) -> tuple[list[Any], list[Array]]:

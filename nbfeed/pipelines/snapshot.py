@@ -21,7 +21,13 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings.user_code import is_user_class, is_user_file
-from nbfeed.pipelines.saved_rows import SavedRows, refill, shallow_copy, writable_array
+from nbfeed.pipelines.saved_rows import (
+    SavedRows,
+    current_view,
+    refill,
+    shallow_copy,
+    writable_array,
+)
 
 _MAX_OBJECTS, _MAX_DEPTH, _MAX_ENTRIES = 20_000, 10, 64
 _MAX_FIELDS = 8  # a longer list or dict may hold rows
@@ -63,7 +69,7 @@ class Snapshot:
         """A checksum of what the saved rows hold now, for whatever looks like the data itself."""
         return {path: rows.checksum() for path, rows in self._lists.items()} | {
             path: crc32(array[rows].tobytes())
-            for path, (array, rows, _) in self._arrays.items()
+            for path, array, rows, _ in self._current_arrays()
             if array.ndim > 1 or array.dtype.kind == "f"  # a counter of visits is not data
             if len(array) >= min_length
         }
@@ -72,9 +78,13 @@ class Snapshot:
         """Put back whatever has changed."""
         for undo in self._undo:
             undo()
-        for array, rows, saved in self._arrays.values():
+        for _, array, rows, saved in self._current_arrays():
             if not _have_same_bytes(array[rows], saved):
                 array[rows] = saved
+
+    def _current_arrays(self) -> Iterator[tuple[str, Array, Any, Array]]:
+        for path, (array, rows, saved) in self._arrays.items():
+            yield path, np.atleast_1d(current_view(array)), rows, saved
 
     def _visit(self, path: str, value: Any, *, is_owned: bool, is_root: bool) -> Children:
         """Save one object. Of what only globals lead to, just generators and data are saved."""
@@ -83,7 +93,7 @@ class Snapshot:
                 self.generators[path] = value
                 self._undo.append(partial(_set_state, value, _state(value)))
         elif (array := writable_array(value)) is not None:
-            self._save_array(path, np.atleast_1d(array))
+            self._save_array(path, array)
         elif isinstance(value, list | tuple | dict):
             self.lengths.add(len(value))
             if is_owned and not isinstance(value, tuple):
@@ -119,11 +129,11 @@ class Snapshot:
         self._room -= saved.nbytes
         self._undo.append(saved.restore)
 
-    def _save_array(self, path: str, array: Array) -> None:
-        self.lengths.add(len(array))
+    def _save_array(self, path: str, view: Array) -> None:
+        self.lengths.add(len(array := np.atleast_1d(view)))
         is_whole = array.nbytes <= self._room
         rows = slice(None) if is_whole else [row for row in self._rows if row < len(array)]
-        self._arrays[path] = array, rows, (saved := array[rows].copy())
+        self._arrays[path] = view, rows, (saved := array[rows].copy())
         self._room -= saved.nbytes
 
 

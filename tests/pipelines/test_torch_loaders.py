@@ -142,6 +142,28 @@ def test_workers_that_are_spawned(data, sets):
     assert (codes(report), report.left_out) == (["repeated-randomness"], ())
 
 
+@pytest.mark.parametrize("is_list", [False, True])
+def test_tensors_that_move_to_shared_memory_during_a_check_are_restored(torch, data, is_list):
+    """Starting a spawned worker moves them, and frees the memory that they had."""
+
+    class Moving(data.Dataset):
+        def __init__(self):
+            self.x = [torch.ones(3) for _ in range(20)] if is_list else torch.ones(20, 3)
+            self.visits = torch.tensor(0)
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            self.visits.share_memory_().add_(1)
+            return self.x[index].share_memory_().mul_(2)
+
+    dataset = Moving()
+    assert codes(check(data.DataLoader(dataset, 4))) == ["changed-in-place"]
+    assert [row.tolist() for row in dataset.x] == [[1, 1, 1]] * 20
+    assert dataset.visits.item() == 0
+
+
 def test_a_generator_that_is_kept_on_a_sharded_stream(data, sets):
     def report(source):
         stream = sets.Stream(sets.Noise(source), shards=True)
