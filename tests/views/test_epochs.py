@@ -67,6 +67,30 @@ def test_a_stored_generator_beside_one_that_torch_seeds():
     assert "<b>same draws as worker 0 and epoch 0</b>" in ask(widget, "static")
 
 
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_dataset_that_caches_augmented_rows_beside_one_that_augments_cached_rows(options):
+    torch, sets = needs("torch"), needs("support.loaders")
+
+    class Cached(sets.Rows):
+        def __getitem__(self, index):
+            if index not in self.cache:
+                self.cache[index] = super().__getitem__(index)
+            return self.after(self.cache[index][0])
+
+    def view(before, after):
+        dataset = Cached(before)
+        dataset.cache, dataset.after = {}, after
+        generator = torch.Generator().manual_seed(0)
+        return epochs(loader(dataset, shuffle=True, generator=generator, **options))
+
+    lane = "worker 0" if options else ""
+    faulty, sound = view(sets.Noise("numpy"), abs), view(abs, sets.Noise("numpy"))
+    text, is_fault = verdict(faulty, 2, lane, "values")
+    assert (text.startswith("same values in all"), is_fault) == (True, True)
+    assert "new draws" not in str(faulty)
+    assert verdict(sound, 2, lane, "np.random") == ("new draws", False)
+
+
 def test_ranks_keep_their_order_unless_the_loop_sets_the_epoch():
     torch, sets = needs("torch"), needs("support.loaders")
     sampler, other = (torch.utils.data.DistributedSampler(sets.Rows(), 2, rank) for rank in (0, 1))

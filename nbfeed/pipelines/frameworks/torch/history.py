@@ -167,9 +167,14 @@ class _Recording:
             return names.get_indexer(pd.Index(list(map(repr, batch))))
 
         lanes, samples = list(self._other_ranks), list[Sample]()
+        is_cached = self._has_cached_draws()
         for (key, reports), states in zip(self._reports.items(), self._states(), strict=True):
             epoch, name, rows = key[0], self._name(key[1]), list(map(numbers, self._indices[key]))
-            lanes.append(Lane(epoch, name, rows[1:], states={p: s[1:] for p, s in states.items()}))
+            if is_cached:  # A generator's states would look new, though the rows' values are not.
+                lanes.append(Stream(epoch, name, [r.batch for r in reports[1:]], rows[1:]).lane())
+            else:
+                later_states = {path: each[1:] for path, each in states.items()}
+                lanes.append(Lane(epoch, name, rows[1:], states=later_states))
             if reports and reports[0].batch.rows == len(rows[0]):
                 samples += (
                     Sample(int(row), epoch, name, single_row(reports[0].batch, place))
@@ -183,6 +188,17 @@ class _Recording:
         if self._has_ranks and self._sampler.num_replicas > MAX_LANES:
             notes.append(f"These are {MAX_LANES} of the {self._sampler.num_replicas} ranks.")
         return History(sorted(lanes, key=lambda lane: (lane.epoch, lane.name)), samples, notes)
+
+    def _has_cached_draws(self) -> bool:
+        """Whether the first worker drew for the sampled rows only in the first epoch."""
+        epochs = [[r.reading for r in self._reports[epoch, 0]] for epoch in range(EPOCHS)]
+        if not all(epochs):
+            return False
+        starts = [readings[0].first_states for readings in epochs]
+        if self._loader.persistent_workers:  # They start once, and go on from the last epoch.
+            starts[1:] = [readings[-1].states for readings in epochs[:-1]]
+        drew = [readings[0].states != start for readings, start in zip(epochs, starts, strict=True)]
+        return drew[0] and not any(drew[1:])
 
     def _name(self, worker: int) -> str:
         names = [f"rank {self._sampler.rank}"] if self._has_ranks else []
