@@ -5,12 +5,11 @@ code runs on a table in memory, a stream, Dask's partitions and an export on its
 rows are seen, it gives its findings, and may ask the `Context` what other checks have seen.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
-from nbfeed.accumulators.rows import ColumnId, typed_columns
-from nbfeed.columns import Array, Column, Rows, Table
+from nbfeed.columns import Array, Table
 from nbfeed.findings import Finding
 from nbfeed.schema.fields import Schema
 
@@ -19,7 +18,7 @@ RowFinder = Callable[[Finding, Iterable[Table]], list[Array]]
 
 @dataclass(frozen=True)
 class Settings:
-    """What the user has said about the data. `vocabulary` is the `Vocabulary` of a tokenizer."""
+    """The user's options for the checks. `vocabulary` is the `Vocabulary` of a tokenizer."""
 
     vocabulary: Any = None
 
@@ -106,44 +105,3 @@ class Context:
         if check not in self._findings:
             self._findings[check] = list(check.findings(self))
         return self._findings[check]
-
-
-class ColumnAccumulator(Protocol):
-    def update(self, column: Column, rows: Rows) -> None:
-        """Add the cells of `column`, whose positions in the source are `rows`."""
-
-    def merge(self, later: Self, first_row: int = 0) -> None: ...
-
-
-Accumulator = TypeVar("Accumulator", bound=ColumnAccumulator)
-
-
-class ColumnCheck(Check, Generic[Accumulator]):
-    """A check with an `accumulator` for each column that has a type, or for each such target."""
-
-    accumulator: ClassVar[Callable[[], Any]]
-    only_targets: ClassVar[bool] = False
-
-    def __init__(self) -> None:
-        self._columns: dict[ColumnId, Accumulator] = {}
-
-    def update(self, table: Table) -> None:
-        columns = table.targets if self.only_targets else table.columns
-        for name, column in typed_columns(columns).items():
-            self._column(name).update(column, table.positions)
-
-    def merge(self, later: Self, first_row: int = 0) -> None:
-        for name, accumulator in later._columns.items():
-            self._column(name).merge(accumulator, first_row)
-
-    def items(self) -> Iterator[tuple[str, Accumulator]]:
-        return ((key, accumulator) for (_, key, _), accumulator in self._columns.items())
-
-    def typed_items(self, schema: Schema) -> Iterator[tuple[str, Accumulator]]:
-        """The items whose column has one type over all the rows."""
-        return ((k, a) for k, a in self.items() if k in schema and schema[k].dtype != "object")
-
-    def _column(self, name: ColumnId) -> Accumulator:
-        if (accumulator := self._columns.get(name)) is None:
-            accumulator = self._columns[name] = type(self).accumulator()
-        return accumulator

@@ -1,35 +1,17 @@
-"""What accumulators share: the columns that have a type, runs of rows, and matching rows."""
+"""What accumulators share: runs of rows, and the rows that share a problem."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
+from nbfeed.columns import Array, Chunk, ColumnData, Rows, Table
 from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.findings import SHOWN_ROWS, Finding, Location, finding
 from nbfeed.findings.codes import Code
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import at_rows, quote
-from nbfeed.schema.fields import Role
-
-# A column's role and key, and how many before it have the same.
-ColumnId = tuple[Role, str, int]
-
-
-def typed_columns(candidates: Iterable[Column]) -> dict[ColumnId, Column]:
-    """The `candidates` that have a type, under ids that tell duplicate keys apart."""
-    columns: dict[ColumnId, Column] = {}
-    repeats = Counter[str]()
-    for column in candidates:
-        if column.data.fault is None:
-            if (name := (column.field.role, column.key, 0)) in columns:
-                repeats[column.key] += 1
-                name = column.field.role, column.key, repeats[column.key]
-            columns[name] = column
-    return columns
 
 
 def growing_runs(data: ColumnData) -> Iterator[Rows]:

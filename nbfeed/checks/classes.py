@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.columns import Chunk, Column, Rows
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, finding
@@ -142,7 +143,7 @@ def _grouped_findings(key: str, classes: ClassCounts, is_sharded: bool) -> Itera
         )
 
 
-def as_fed(findings: Iterable[Finding], is_shuffled: bool) -> list[Finding]:
+def judged_by_shuffle(findings: Iterable[Finding], is_shuffled: bool) -> list[Finding]:
     """The `findings` for a feed: `sorted-target` is dropped if it shuffles, or else a warning."""
     if is_shuffled:
         return without(findings, [SORTED_TARGET.name])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, is_mask, places
 from nbfeed.columns import Column, ColumnData, Rows

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.matrices import grids, has_columns, is_matrix, is_number, place
 from nbfeed.checks.misread import is_unnamed

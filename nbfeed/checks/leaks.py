@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
-from nbfeed.accumulators.rows import ColumnId, growing_runs, typed_columns
+from nbfeed.accumulators.columns import ColumnId, typed_columns
+from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.classes import FEW_CLASSES, is_beyond_chance
 from nbfeed.checks.duplicates import Duplicates
 from nbfeed.columns import Array, ColumnData, Rows, Table

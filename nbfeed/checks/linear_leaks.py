@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
-from nbfeed.accumulators.rows import typed_columns
+from nbfeed.accumulators.columns import typed_columns
 from nbfeed.checks.leaks import Leaks, leak_finding
 from nbfeed.checks.matrices import is_matrix, is_sequence
 from nbfeed.checks.numeric_leaks import NumericLeaks, as_numbers

@@ -9,7 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
-from nbfeed.accumulators.rows import MatchingRows, masked_rows, typed_columns
+from nbfeed.accumulators.columns import typed_columns
+from nbfeed.accumulators.rows import MatchingRows, masked_rows
 from nbfeed.checks.file_names import FileNames
 from nbfeed.checks.matrices import is_mask
 from nbfeed.columns import Array, ColumnData, Table

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import within
 from nbfeed.findings import Finding, Location

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from nbfeed.accumulators.check import Check, Context
-from nbfeed.accumulators.rows import ColumnId, typed_columns
+from nbfeed.accumulators.columns import ColumnId, typed_columns
 from nbfeed.checks.classes import FEW_CLASSES, chance_of_split
 from nbfeed.checks.ids import IdColumns
 from nbfeed.checks.leaks import Leaks, leak_finding

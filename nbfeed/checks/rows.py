@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.accumulators.rows import ComputedLocation, masked_rows, typed_columns
+from nbfeed.accumulators.columns import typed_columns
+from nbfeed.accumulators.rows import ComputedLocation, masked_rows
 from nbfeed.checks import CHECKS
 from nbfeed.columns import Array, Chunk, Table
 from nbfeed.findings import Finding, Location, locations_of

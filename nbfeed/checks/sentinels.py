@@ -8,7 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.matrices import (
     grids,

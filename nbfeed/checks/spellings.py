@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.accumulators.check import Check, ColumnCheck, Context
+from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
 from nbfeed.columns.chunk import string_parts

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import growing_runs
 from nbfeed.checks.classes import MAX_CLASSES, class_labels
 from nbfeed.checks.matrices import is_judged_as_numbers, is_number

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 import pyarrow.compute as pc
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, growing_runs, rows_listed
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
-from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed, typed_columns
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck, typed_columns
+from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed
 from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, place, places
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within

@@ -193,6 +193,11 @@ def sample_rows(length: int, maximum: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(length, min(maximum, length), replace=False))
 
 
+def spread_rows(length: int, maximum: int) -> Array:
+    """At most `maximum` evenly spaced row indices, from the first row to the last."""
+    return np.linspace(0, length - 1, min(length, maximum)).astype(int)
+
+
 def row_count(rows: Rows) -> int:
     return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 

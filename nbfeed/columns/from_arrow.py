@@ -50,7 +50,7 @@ class ArrowData(ColumnData):
 
     def _measure(self, rows: slice) -> Array:
         if self.nbytes <= _MAX_JOINED_BYTES:
-            return super()._measure(rows)
+            return self.chunk(rows).sizes()
         inner = self._starts[(self._starts > rows.start) & (self._starts < rows.stop)]
         edges = np.unique([rows.start, *inner, rows.stop]).tolist()
         return np.concatenate([self.chunk(slice(*run)).sizes() for run in pairwise(edges)])

@@ -1,7 +1,7 @@
 """A column of Pillow images, which is stored as PNG files since those keep every pixel."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows
 from nbfeed.columns.data import ColumnData, Fault
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.columns.object_data import OpaqueData
 from nbfeed.findings import SHOWN_ROWS, DataError, finding
 from nbfeed.findings.wording import printable, quote, quote_path
@@ -20,19 +20,28 @@ from nbfeed.schema.types import ColumnType
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")  # which need no palette, unlike P
 
+_MakeColumn = Callable[[Array], ColumnData]
+
 
 class ImageData(OpaqueData):
-    """A column of Pillow images. In batches, the cells stay images."""
+    """A column of Pillow images. In batches, the cells stay images.
+
+    `of_arrays` makes a column of the images' pixels, for the encodings that store arrays.
+    """
+
+    def __init__(self, cells: Array, fault: Fault, of_arrays: _MakeColumn) -> None:
+        super().__init__(cells, fault)
+        self._of_arrays = of_arrays
 
     @cached_property
     def storable(self) -> list[tuple[str, ColumnData]]:
-        return [("", _PngData(self._array))]
+        return [("", _PngData(self._array, self._of_arrays))]
 
 
 class _PngData(ColumnData):
-    def __init__(self, cells: Array) -> None:
-        self._cells = cells
-        self._present = np.array([is_instance(cell, "PIL.Image", "Image") for cell in cells], bool)
+    def __init__(self, cells: Array, of_arrays: _MakeColumn) -> None:
+        self._cells, self._of_arrays = cells, of_arrays
+        self._present = np.array([is_pillow_image(cell) for cell in cells], bool)
         self._images = images = cells[self._present]
         self._sizes = np.zeros(len(cells), np.int64)  # of the pixels, which is known at no cost
         self._sizes[self._present] = [i.width * i.height * len(i.getbands()) for i in images]
@@ -46,8 +55,6 @@ class _PngData(ColumnData):
 
     @cached_property
     def _pixels(self) -> ColumnData:
-        from nbfeed.columns.objects import from_objects  # which imports this module
-
         is_unsupported = [image.mode not in _ARRAY_MODES for image in self._images]
         if (fault := self._fault(is_unsupported, "whose colours an array would lose")) is not None:
             return OpaqueData(self._cells, fault)
@@ -55,7 +62,7 @@ class _PngData(ColumnData):
         for row, image in zip(np.flatnonzero(self._present), self._images, strict=True):
             with _loading(image):
                 cells[row] = np.asarray(image)
-        return from_objects(cells, any_axis_may_vary=True)
+        return self._of_arrays(cells)
 
     def _fault(self, is_unsupported: list[bool], what: str) -> Fault | None:
         if not len(unfit := np.flatnonzero(self._present)[np.array(is_unsupported, bool)]):
@@ -79,7 +86,7 @@ class _PngData(ColumnData):
         return Chunk(self.type, len(values), values, present=mask)
 
     def subset(self, rows: Rows) -> ColumnData:
-        return _PngData(self._cells[rows])
+        return _PngData(self._cells[rows], self._of_arrays)
 
     def _measure(self, rows: slice) -> Array:
         return self._sizes[rows]

@@ -11,6 +11,10 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(kind, type) and isinstance(value, kind)
 
 
+def is_pillow_image(value: Any) -> bool:
+    return is_instance(value, "PIL.Image", "Image")
+
+
 def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "map_partitions")
 

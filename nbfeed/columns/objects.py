@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of
 from nbfeed.columns.data import ColumnData, Fault, slices
 from nbfeed.columns.dense import ChunkData, DenseData, NullData
 from nbfeed.columns.images import ImageData
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.columns.nesting import MAX_DEPTH, cell_shape, flatten, full_shapes
 from nbfeed.columns.object_data import ArraysData, OpaqueData, StringData
 from nbfeed.columns.scalars import (
@@ -48,8 +48,8 @@ def from_objects(array: Array, any_axis_may_vary: bool = False) -> ColumnData:
         cells = array[~_is_missing(array)]
         if all(isinstance(cell, Mapping) for cell in cells):
             return DictData(array, fault)
-        if all(is_instance(cell, "PIL.Image", "Image") for cell in cells):
-            return ImageData(array, fault)
+        if all(map(is_pillow_image, cells)):
+            return ImageData(array, fault, partial(from_objects, any_axis_may_vary=True))
         if all(map(_is_list_of_dicts, cells)):
             return DictListData(array, fault)
     return UntypedData(array, fault)

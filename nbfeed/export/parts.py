@@ -57,7 +57,9 @@ class Part:
 
     @classmethod
     def merged(cls, parts: Sequence["Part"], options: PartOptions) -> "Part":
-        """A part with the checks of all `parts`, and no files."""
+        """A part with the checks of all `parts`."""
+        if len(parts) == 1:
+            return parts[0]
         whole = cls(options)
         for part in parts:
             whole.is_copy &= part.is_copy

@@ -1,4 +1,9 @@
-"""An export from start to finish: `_export` has the steps, and `write_part` the loop over rows."""
+"""An export from start to finish: `_export` has the steps, and `write_part` the loop over rows.
+
+Rows are written twice in three cases. An export of files or of a mapped feed starts again if it
+meets large floats. The shards of a stream of unknown length are cut from one file at its end. A
+part that held only empty lists is rewritten if a later part shows another type.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Refusing a wrong argument by its name."""
+"""Validation of arguments, with errors that name them."""
 
 import operator
 from typing import Any

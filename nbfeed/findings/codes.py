@@ -57,7 +57,7 @@ class Code:
     counts_rows
         Whether `count` is the number of rows that are each at fault by themselves.
     needs_model
-        Whether it is found only with a model, so that a check without one goes by its marks.
+        Whether it is found only with a model, so that a check without one goes by its locations.
     holds_for_samples
         Whether it is worth a note even if only some batches were drawn.
     loses_records

@@ -1,4 +1,4 @@
-"""One statement about the data."""
+"""The `Finding` class, and access to its private attributes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -90,11 +90,6 @@ def stage_of(finding: Finding) -> int | None:
 def message_of(finding: Finding) -> str:
     """The message with its parts, to build a longer one from."""
     return finding._message
-
-
-def help_of(finding: Finding) -> str:
-    """The help with its parts, to build a longer one from."""
-    return finding._help
 
 
 def text_of(finding: Finding) -> Text:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Required, TypedDict
 
-from nbfeed.findings.wording import printable
+from nbfeed.findings.wording import printable, tuple_text
 
 _MAX_KEY_LENGTH = 40
 
@@ -44,7 +44,6 @@ def _row(key: str, entry: KeySummary) -> SummaryRow:
     axes = ["?" if length is None else str(length) for length in entry["shape"]]
     if "lengths" in entry:
         axes[1] = " to ".join(map(str, dict.fromkeys(entry["lengths"])))
-    shape = f"({axes[0]},)" if len(axes) == 1 else f"({', '.join(axes)})"
     extent = spread = ""
     if "min" in entry:
         extent = " to ".join(_ends(entry["min"], entry["max"]))
@@ -53,7 +52,11 @@ def _row(key: str, entry: KeySummary) -> SummaryRow:
     remarks = [entry["role"] if entry["role"] != "feature" else "", entry.get("note", "")]
     key = printable(key if len(key) <= _MAX_KEY_LENGTH else key[: _MAX_KEY_LENGTH - 1] + "…")
     return SummaryRow(
-        key, f"{entry['dtype']} {shape}", extent, spread, ", ".join(filter(None, remarks))
+        key,
+        f"{entry['dtype']} {tuple_text(axes)}",
+        extent,
+        spread,
+        ", ".join(filter(None, remarks)),
     )
 
 

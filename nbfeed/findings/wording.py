@@ -34,7 +34,9 @@ def quote_path(path: object) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    """`1 row`, `2,000 rows` or `3 batches`. Pass `plural` where it is not regular."""
+    plural = plural or noun + ("es" if noun.endswith(("tch", "ss")) else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def joined(items: Sequence[str], most: int = 6, total: int | None = None) -> str:
@@ -48,8 +50,8 @@ def joined(items: Sequence[str], most: int = 6, total: int | None = None) -> str
 
 def separated(separator: str, items: Iterable[str]) -> str:
     """`separator.join(items)`, keeping the parts of each `Text`."""
-    pieces = [piece for item in items for piece in (separator, item)][1:]
-    return Text(*pieces) if any(isinstance(piece, Text) for piece in pieces) else "".join(pieces)
+    parts = [part for item in items for part in (separator, item)][1:]
+    return Text(*parts) if any(isinstance(part, Text) for part in parts) else "".join(parts)
 
 
 def names(keys: Iterable[object], most: int = 6) -> str:
@@ -79,6 +81,11 @@ def at_rows(rows: Iterable[int], count: int, *, in_source: bool = False) -> str:
 
 def at_row(row: int, *, in_source: bool = False) -> str:
     return at_rows([row], 1, in_source=in_source)
+
+
+def tuple_text(items: Sequence[str]) -> str:
+    """The items as Python writes a tuple, such as `(n,)` or `(n, 3)`."""
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def size(count: float) -> str:

@@ -50,6 +50,9 @@ class CellKind:
 
     By the kind's conventions, the lists under `paired_keys` are equally long, `text_keys` hold text
     that may look like numbers, and a key with one of the `name_suffixes` may name a cell's file.
+
+    A source declares a kind in `Field.content`, which the schema file keeps. A check gets the
+    tokenizer through `configure`. To decode a kind in a feed, add a step.
     """
 
     noun: str

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from nbfeed.columns import Array
+from nbfeed.findings.wording import tuple_text
 
 Link = Literal["features-model", "output-loss", "loss-target"]
 Shape = tuple[int | None, ...]
@@ -19,7 +20,7 @@ def batch_shape(shape: Shape, rows: int) -> Shape:
 def shape_text(shape: Shape) -> str:
     """For example `(n, ?, 3)`, for a batch whose second axis varies."""
     axes = [str(n) if n is not None else "?" if axis else "n" for axis, n in enumerate(shape)]
-    return f"({axes[0]},)" if len(axes) == 1 else f"({', '.join(axes)})"
+    return tuple_text(axes)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from nbfeed.checks.lists import lengths_of
 from nbfeed.checks.rows import offending
 from nbfeed.checks.values import MISSING_VALUES, NON_FINITE
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
-from nbfeed.columns.data import positions, within
+from nbfeed.columns.data import positions, spread_rows, within
 from nbfeed.findings import Location
 from nbfeed.models.trace import Arrays
 
@@ -40,7 +40,7 @@ def sample_of(table: Table, wanted: Iterable[int], size: int) -> Arrays:
             lengths = lengths_of(data)
             is_alike &= lengths == lengths[first[0]]
     first, alike = first[is_alike[first]], np.flatnonzero(is_alike)
-    spread = alike[np.linspace(0, len(alike) - 1, min(size, len(alike))).astype(int)]
+    spread = alike[spread_rows(len(alike), size)]
     rows = np.resize(np.concatenate([first, spread]), size)
     return {column.key: _dense(column.data, rows) for column in table.columns}
 

@@ -15,6 +15,7 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings.wording import printable
 from nbfeed.models.chain import ArrayInfo
+from nbfeed.sources.batches import from_torch
 
 Arrays = dict[str, Array]
 Kind = Literal["sparse", "categorical", "binary", "regression", "other"]
@@ -132,10 +133,7 @@ def _checksum(array: Array) -> tuple[int, int]:
 
 def to_numpy(tensor: Any) -> Array:
     """The tensor's values. They are not copied, since a language model's logits are huge."""
-    if hasattr(tensor, "detach"):
-        tensor = tensor.detach().cpu()
-        tensor = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-    array = np.asarray(tensor)
+    array = np.asarray(from_torch(tensor) if hasattr(tensor, "detach") else tensor)
     return array.astype(np.float32) if "bfloat" in array.dtype.name else array
 
 

@@ -34,7 +34,7 @@ def check_data(x: Any, y: Any, options: CheckOptions) -> CheckResult:
     """Check anything but a `Feed`. Data that cannot be opened is a finding."""
     with opened(x, options.timeout or DEFAULT_TIMEOUT) as x:
         if isinstance(x, Pipeline):
-            result = check_pipeline(first := first_pass(x, options), y, options)
+            result = check_pipeline(first := _first_pass(x, options), y, options)
             return replace(result, report=_with_dataset_indices(result.report, first))
         try:
             source = as_source(x, y).skipping_errors()
@@ -43,11 +43,11 @@ def check_data(x: Any, y: Any, options: CheckOptions) -> CheckResult:
         return check_values(source, options, Layout(is_frame=is_frame(source, x, y)))
 
 
-def first_pass(pipeline: Pipeline, options: CheckOptions, *, keeps_batches: bool = False) -> Pass:
+def _first_pass(pipeline: Pipeline, options: CheckOptions) -> Pass:
     """The pass whose values are checked. One of a length that the user chose may take any time."""
     is_timed = options.steps is None or options.timeout is not None
     steps = options.steps or default_steps(pipeline)
-    return Pass(pipeline, steps, is_timed=is_timed, keeps_batches=keeps_batches)
+    return Pass(pipeline, steps, is_timed=is_timed)
 
 
 def is_frame(source: Source, x: Any, y: Any) -> bool:
@@ -115,7 +115,7 @@ def _for_pipeline(report: Report, first: Pass, source: PipelineSource, probing: 
     weak = source.mixing.findings(pipeline.shuffle_buffer, first.has_ended)
     if weak and (pipeline.shuffles or is_reordered(probing)):
         findings = [*without(findings, symptoms_of(weak)), *weak]
-    batches_drawn = counted(len(first.sizes), "batch", "batches")
+    batches_drawn = counted(len(first.sizes), "batch")
     values = "values of one epoch" if first.has_ended else f"values of the first {batches_drawn}"
     return replace(
         report,
@@ -127,7 +127,7 @@ def _for_pipeline(report: Report, first: Pass, source: PipelineSource, probing: 
 
 
 def _with_dataset_indices(report: Report, first: Pass) -> Report:
-    """The report, with each row named by its index in the dataset, and not by its turn."""
+    """The report, with each row named by its index in the dataset, not its place in the pass."""
     indices, rows = first.pipeline.source_rows(first.sizes), sum(first.sizes)
     if indices is None:
         return report

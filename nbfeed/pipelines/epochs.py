@@ -32,7 +32,7 @@ def empty_epoch(probing: Probing) -> Iterator[Finding]:
 def empty_epoch_finding(batches: int) -> Finding:
     return finding(
         "empty-epoch",
-        f"the first epoch has {counted(batches, 'batch', 'batches')}, but the second has none",
+        f"the first epoch has {counted(batches, 'batch')}, but the second has none",
         "an iterator or an open file is used up after one pass: make a new one for each epoch, "
         "inside __iter__ or the generator function",
     )

@@ -97,7 +97,7 @@ class Pass:
         """Words for the batches that were not drawn."""
         if self.has_ended:
             return ()
-        undrawn = f"all after the first {counted(len(self.sizes), 'batch', 'batches')}"
+        undrawn = f"all after the first {counted(len(self.sizes), 'batch')}"
         why = f", which took over {self.watchdog.seconds:g} s (raise timeout for more)"
         return (undrawn + why if self.is_out_of_time else undrawn,)
 

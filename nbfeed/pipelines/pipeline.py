@@ -1,4 +1,8 @@
-"""The user's own loader, as one thing that lists its stages, draws batches and can be probed."""
+"""The user's own loader, as one thing that lists its stages, draws batches and can be probed.
+
+A check runs inside `guarded`, which saves the global generators and the user's objects, limits the
+time of each call, and puts everything back. One `Pass` gives the values, and the probes follow.
+"""
 
 import math
 import re

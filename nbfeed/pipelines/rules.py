@@ -22,7 +22,7 @@ from nbfeed.findings import CATALOGUE, Finding, Location, finding
 from nbfeed.findings.codes import Code, Remedy, Severity
 from nbfeed.findings.errors import explain
 from nbfeed.findings.text import Text
-from nbfeed.findings.wording import counted, printable, quote
+from nbfeed.findings.wording import counted, printable, quote, tuple_text
 
 MAX_BYTES_PER_CALL = 32 << 20
 
@@ -256,4 +256,4 @@ def _described(result: Any, mask: Array, rows: int) -> str:
         return "None"
     axes = ["n" if length == rows else str(length) for length in mask.shape[:1]]
     axes += map(str, mask.shape[1:])
-    return f"{mask.dtype.name} of shape ({', '.join(axes)}{',' if len(axes) == 1 else ''})"
+    return f"{mask.dtype.name} of shape {tuple_text(axes)}"

@@ -52,7 +52,7 @@ class CheckOptions:
 
     @property
     def settings(self) -> Settings:
-        """What the built-in checks are told."""
+        """The settings for the built-in checks."""
         return Settings(None if self.tokenizer is None else vocabulary_of(self.tokenizer))
 
     def random_state_kept(self) -> AbstractContextManager[None]:

@@ -9,6 +9,7 @@ from nbfeed.profiles.reading import BadProfileError, LaterVersionError, loads
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.profiles.writing import dumps
 from nbfeed.records.reading.detect import is_record_file
+from nbfeed.schema.file import PROFILE_FORMAT
 from nbfeed.storage.staging import replacing
 from nbfeed.storage.store_paths import AnyPath
 from nbfeed.storage.user_paths import as_path, file_to_write, is_path
@@ -18,6 +19,7 @@ _SUFFIXES = (".json", ".profile")
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 # An array of objects, an object that starts with a list, or JSON Lines.
 _JSON_ROWS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{\s*"[^"]*"\s*:\s*\[|\{.*\}\s*\n\s*\{)')
+_QUOTED_FORMAT = f'"{PROFILE_FORMAT}"'.encode()
 _SAMPLE_BYTES = 1 << 16
 _DATA_NAME = re.compile(
     r"\.(csv|tsv|tab|parquet|parq|pq|arrows?|feather|ipc|np[yz]|jsonl|ndjson|xlsx|tfrecords?|gz)$",
@@ -60,7 +62,7 @@ def is_saved_profile(source: Any) -> bool:
         head = file.read(_SAMPLE_BYTES)
         file.seek(max(file.seek(0, os.SEEK_END) - _SAMPLE_BYTES, 0))
         # With sorted keys, a profile starts with its columns, and names its format after them.
-        if _JSON_ROWS.match(head) and b'"nbfeed profile"' not in head + file.read():
+        if _JSON_ROWS.match(head) and _QUOTED_FORMAT not in head + file.read():
             return False
     is_likely = path.suffix.lower() in _SUFFIXES or bool(_JSON_OBJECT.match(head))
     return is_likely and not is_record_file(path)

@@ -29,8 +29,9 @@ from nbfeed.profiles.measures import (
 )
 from nbfeed.profiles.shortening import Cut, from_cuts
 from nbfeed.profiles.tables import TableProfile
-from nbfeed.profiles.writing import FORMAT, RATE_DIGITS, VERSION
+from nbfeed.profiles.writing import RATE_DIGITS, VERSION
 from nbfeed.schema.fields import Field, Role
+from nbfeed.schema.file import PROFILE_FORMAT
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.counts import Counts
 from nbfeed.stats.histograms import Histogram, bucket_dtype
@@ -58,8 +59,8 @@ def loads(text: bytes) -> TableProfile:
         data = json.loads(text, object_pairs_hook=_unique_dict)
     except (ValueError, RecursionError) as error:
         raise BadProfileError(f"it is not valid JSON ({str(error)[:200]})") from None
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise BadProfileError(f'it lacks the entry "format": "{FORMAT}"')
+    if not isinstance(data, dict) or data.get("format") != PROFILE_FORMAT:
+        raise BadProfileError(f'it lacks the entry "format": "{PROFILE_FORMAT}"')
     if type(version := data.get("version")) is int and version > VERSION:
         raise LaterVersionError(
             f"it has format version {quote(version)}, and this nbfeed reads up to {VERSION}"

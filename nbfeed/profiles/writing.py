@@ -10,11 +10,12 @@ from nbfeed.profiles.columns import ColumnProfile, Distribution
 from nbfeed.profiles.measures import type_of
 from nbfeed.profiles.shortening import cuts_of
 from nbfeed.profiles.tables import TableProfile
+from nbfeed.schema.file import PROFILE_FORMAT
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.counts import Counts
 from nbfeed.stats.histograms import Histogram
 
-FORMAT, VERSION = "nbfeed profile", 1
+VERSION = 1
 RATE_DIGITS = 4
 
 _PAIRS_PER_LINE = 5
@@ -22,7 +23,7 @@ _PAIRS_PER_LINE = 5
 
 def dumps(profile: TableProfile) -> bytes:
     """The `profile` as the bytes of its JSON file."""
-    data = {"format": FORMAT, "version": VERSION, "rows": profile.rows}
+    data = {"format": PROFILE_FORMAT, "version": VERSION, "rows": profile.rows}
     data |= _non_empty(left_out=list(profile.left_out))
     data["columns"] = [_column(column, profile.rows) for column in profile.columns.values()]
     # Bytes that are not UTF-8 are lone surrogates here, and are written as JSON escapes.

@@ -229,7 +229,7 @@ def _description(column: Field) -> Iterator[str]:
     if column.content:
         yield f"{column.content}s"
     if column.classes:
-        yield counted(len(column.classes), "class", "classes")
+        yield counted(len(column.classes), "class")
     if not column.is_feature:
         yield column.role
 

@@ -12,6 +12,7 @@ from nbfeed.schema.fields import PLACE_OF, Field, Form, Role, Schema, as_steps
 from nbfeed.schema.types import ColumnType
 
 VERSION = 2
+PROFILE_FORMAT = "nbfeed profile"  # the "format" entry of the other JSON file that nbfeed writes
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def dumps(schema_file: SchemaFile) -> str:
         head["split"] = schema_file.split
     lists = {
         "columns": map(_column_to_json, schema.fields),
-        "shards": map(asdict, schema_file.shards),
+        "shards": map(vars, schema_file.shards),
     }
     lines = [f'  "{key}": {json.dumps(value)}' for key, value in head.items()]
     for key, entries in lists.items():  # one entry per line, for readability

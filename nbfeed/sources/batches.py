@@ -247,8 +247,7 @@ def is_tensor(value: Any) -> bool:
 def as_array(value: Any) -> Array:
     """A NumPy copy of a tensor, an array or a list. Rows of varying length become objects."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        return np.array((value.float() if "bfloat" in str(value.dtype) else value).numpy())
+        return np.array(from_torch(value))
     if hasattr(value, "dense_shape"):
         rows, values = value.indices.numpy()[:, 0], value.values.numpy()
         count = int(value.dense_shape[0])
@@ -259,6 +258,12 @@ def as_array(value: Any) -> Array:
         return loose_array(value.numpy() if hasattr(value, "numpy") else value)
     except ValueError:  # lists of varying length
         return object_array(value, len(value))
+
+
+def from_torch(tensor: Any) -> Any:
+    """A torch tensor as an array, which may share its memory. NumPy has no bfloat16."""
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
 
 
 def _shared_array(value: Any) -> Array:

@@ -1,4 +1,8 @@
-"""TFRecord files as a Dask DataFrame."""
+"""TFRecord files as a Dask DataFrame.
+
+`DistributedScan` is one pass that runs in the workers, so the same code infers the types as in a
+single process.
+"""
 
 import uuid
 from collections.abc import Callable, Sequence

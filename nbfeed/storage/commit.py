@@ -1,4 +1,8 @@
-"""Making an export, or all the parts of a split, appear as one change."""
+"""Making an export, or all the parts of a split, appear as one change.
+
+`claims` admits one writer at a time. `staging` then swaps the files under a marker that readers
+see, and puts every file back if a move fails.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -74,7 +78,7 @@ class Commit:
     @contextmanager
     def open(self) -> Iterator["Commit"]:
         """Make the workspaces, and publish what was added to them if the block ends normally."""
-        self._check_overwrite()
+        self._existing_files()  # so that a refusal comes before the work
         with explain_errors(self._path), ExitStack() as stack:
             for name in dict.fromkeys([self._path, *self._exports]):
                 self._folders[name] = stack.enter_context(workspace(name))
@@ -107,21 +111,23 @@ class Commit:
     def _publish(self) -> None:
         with sole_writer(self._path, self._folders) as confirm:
             with cached_listings():
-                earlier, is_first = self._check_overwrite()
+                earlier = self._existing_files()
+                is_first = self._is_first(earlier)
                 rounds = self._rounds(earlier)
             put_in_place(self._path, rounds, self._folders, confirm, is_first=is_first)
 
     @cached_listings()
-    def _check_overwrite(self) -> tuple[_Replaced, bool]:
-        """The existing files, and whether this is a first export. Raises if they must stay."""
+    def _existing_files(self) -> _Replaced:
+        """The files that the commit replaces. Raises if they must stay."""
         earlier = _Replaced.of(self._path, self._exports)
-        is_first = not earlier.files or self._is_from_killed_export(earlier)
-        if not (is_first or self._overwrite):
+        if not (self._overwrite or self._is_first(earlier)):
             raise exists_already(earlier.files[0])
-        return earlier, is_first
+        return earlier
 
-    def _is_from_killed_export(self, earlier: _Replaced) -> bool:
-        """Whether all the files are those of a first export that was killed as it committed."""
+    def _is_first(self, earlier: _Replaced) -> bool:
+        """Whether there are no files but those of a first export, killed as it committed."""
+        if not earlier.files:
+            return True
         if {marker.name for marker in unfinished_commits(self._path)} != {ADDING}:
             return False
         for files in (existing for existing in earlier.existing if existing.files):

@@ -177,7 +177,8 @@ def _named_like_parts(path: AnyPath) -> Iterator[AnyPath]:
     """The exports named as parts of `path`, compressed or not, even if only a schema is left."""
     listed = [entry.name for entry in entries_of(path.parent) if entry.is_file()]
     names = set(map(export_name, listed))
-    for whole in (plain := _without_gz(path.name), f"{plain}.gz", path.name):
+    plain = _without_gz(path.name)
+    for whole in {plain, f"{plain}.gz", path.name}:
         before, _, after = schema_names(part_name(whole, "\0"))[0].partition("\0")
         for name in listed:
             if name.startswith(before) and name.endswith(after):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 MAX_SHARDS = 99_999
@@ -60,6 +61,7 @@ def is_shard_of(name: str, export: str) -> bool:
     return shard is not None and shard.export == export
 
 
+@lru_cache(64)
 def part_name(export: str, part: str) -> str:
     """The name of a split's part: `data.tfrecord.gz` gives `data-train.tfrecord.gz`."""
     whole = PurePosixPath(export)
@@ -74,6 +76,7 @@ def part_of(name: str, export: str) -> str | None:
     return match[1] if match else None
 
 
+@lru_cache(64)
 def name_digest(export: str) -> str:
     return hashlib.sha256(os.fsencode(export)).hexdigest()[:8]
 

@@ -158,10 +158,13 @@ def entries_of(folder: AnyPath) -> list[Entry] | list[os.DirEntry[str]]:
     """The entries of a local or remote folder. A folder that does not exist is empty."""
     if isinstance(folder, StorePath):
         return folder.entries()
-    if not folder.is_dir():
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except (OSError, ValueError):
+        if folder.is_dir():
+            raise
         return []
-    with os.scandir(folder) as entries:
-        return list(entries)
 
 
 def is_taken(path: AnyPath) -> bool:

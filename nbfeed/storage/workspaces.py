@@ -44,7 +44,8 @@ def workspace(path: AnyPath) -> Iterator[AnyPath]:
         stack.callback(_discard_if_settled, folder)
         if isinstance(folder, Path):
             with locked(folder.parent):
-                _discard_abandoned(path)
+                for other in workspaces_of(path):
+                    _discard_if_abandoned(cast(Path, other))
                 folder.mkdir()
                 stack.enter_context(locked(folder))
                 (folder / _OPEN).touch()
@@ -88,7 +89,8 @@ def supersede(path: AnyPath, winner: AnyPath) -> None:
                     marker.unlink(missing_ok=True)
             if isinstance(folder, StorePath):
                 _discard(folder)
-    _discard_abandoned(path)
+            else:
+                _discard_if_abandoned(folder)
 
 
 def discard_if_closed(folder: AnyPath) -> None:
@@ -116,7 +118,7 @@ def _exists(marker: AnyPath) -> bool:
 
 
 def _commit_markers(folder: AnyPath) -> list[AnyPath]:
-    return [folder / name for name in (ADDING, REPLACING) if _exists(folder / name)]
+    return list(filter(_exists, (folder / ADDING, folder / REPLACING)))
 
 
 def _open_in_store(folder: StorePath) -> None:
@@ -128,18 +130,16 @@ def _open_in_store(folder: StorePath) -> None:
         (folder / _OPEN).touch()
 
 
-def _discard_abandoned(path: AnyPath) -> None:
-    """Free the disk space of killed writers. Readers still need the marker of a killed commit."""
-    for folder in workspaces_of(path) if isinstance(path, Path) else ():
-        assert isinstance(folder, Path)
-        with locked(folder, wait=False) as is_abandoned, suppress(OSError):
-            if not is_abandoned or folder.is_symlink() or _exists(folder / KEEP):
-                continue
-            markers = _commit_markers(folder)
-            for entry in set(folder.iterdir()).difference(markers):
-                (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
-            if not markers:
-                folder.rmdir()
+def _discard_if_abandoned(folder: Path) -> None:
+    """Free a killed writer's disk space. Readers still need the marker of a killed commit."""
+    with locked(folder, wait=False) as is_abandoned, suppress(OSError):
+        if not is_abandoned or folder.is_symlink() or _exists(folder / KEEP):
+            return
+        markers = _commit_markers(folder)
+        for entry in set(folder.iterdir()).difference(markers):
+            (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
+        if not markers:
+            folder.rmdir()
 
 
 def _discard_if_settled(folder: AnyPath) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from nbfeed.checks.classes import as_fed
+from nbfeed.checks.classes import judged_by_shuffle
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import Ignore, Report, accepted
 from nbfeed.findings.wording import quote
@@ -140,7 +140,7 @@ class Session:
         checks, options = self.model.checks, self.controls.options
         findings = (report := checks.result.report).findings
         if checks.is_of_feed and options is not None:
-            findings = tuple(as_fed(findings, options["shuffle"]))
+            findings = tuple(judged_by_shuffle(findings, options["shuffle"]))
         if options is not None and options["shuffle"] and checks.job.is_over:
             with suppress(ValueError):  # there is no feed, and the tabs say why
                 spec = self.spec()

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import nbfeed
-from nbfeed.accumulators.check import ColumnCheck
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.findings.catalogue import define
 from nbfeed.kinds import KINDS

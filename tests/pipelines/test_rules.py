@@ -103,7 +103,7 @@ def test_a_rule_runs_in_worker_processes():
         return features["price"] < 0
 
     distributed = needs("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=1, **options) as cluster, distributed.Client(cluster):
         assert the("negative-price", nbfeed.check(*INPUTS["dask"](), rules=[local])) == EXPECTED
         with pytest.warns(nbfeed.DataWarning, match="in 7 of 20 rows"):

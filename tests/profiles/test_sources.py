@@ -119,7 +119,7 @@ def test_lists_that_dask_has_turned_to_text_are_reported():
 
 def test_profiles_and_comparisons_run_on_worker_processes():
     distributed = needs("distributed")
-    options = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     other = planted(customers(1000, 1), "score", lambda _: np.inf)
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster):
         assert nbfeed.profile(on_dask(TRAIN), "member") == nbfeed.profile(TRAIN, "member")

@@ -1,11 +1,11 @@
 """Boxes that are inverted, have no area, or reach outside their image."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import KeyedCheck
 from nbfeed.columns import Rows, Table
 from nbfeed.columns.data import slices, within
 from nbfeed.findings import Finding
@@ -36,11 +36,9 @@ _ADVICE = {
 }
 
 
-class BadBoxes(Check):
+class BadBoxes(KeyedCheck[tuple[tuple[str, ...], int], BadRows]):
     reads = "stored"
-
-    def __init__(self) -> None:
-        self._bad: dict[tuple[tuple[str, ...], int], BadRows] = defaultdict(BadRows)
+    accumulator = BadRows
 
     def update(self, table: Table) -> None:
         if not (any(key.endswith("xmin") for key in table.schema) and table.is_aligned):
@@ -56,13 +54,11 @@ class BadBoxes(Check):
             for rows in slices(table.rows, _ROWS_PER_CHUNK):
                 self._add(images, rows)
 
-    def merge(self, later: "BadBoxes", first_row: int = 0) -> None:
-        for name, rows in later._bad.items():
-            self._bad[name].merge(rows, first_row)
-
     def findings(self, context: Context) -> Iterator[Finding]:
-        for corners in dict.fromkeys(corners for corners, _ in self._bad):
-            faults = {f: self._bad[corners, f] for f in _ADVICE if (corners, f) in self._bad}
+        for corners in dict.fromkeys(corners for corners, _ in self._columns):
+            faults = {
+                f: self._columns[corners, f] for f in _ADVICE if (corners, f) in self._columns
+            }
             bad = BadRows.union(*faults.values())
             yield bad.finding(
                 BAD_BOX,
@@ -82,7 +78,7 @@ class BadBoxes(Check):
             problems = (_problem(fault, boxes.stored[i], boxes.corners[i]) for i in indices[first])
             in_source = images.table.positions_of(bad_rows).tolist()
             cases = map(Case, in_source, images.file_names(bad_rows), problems)
-            self._bad[images.companions.corners, fault].add_cases(cases)
+            self._columns[images.companions.corners, fault].add_cases(cases)
 
 
 def _problem(fault: int, stored: np.ndarray, corners: np.ndarray) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import KeyedCheck
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import positions, sized_slices, within
 from nbfeed.columns.files import FileData
@@ -60,55 +61,6 @@ _ADVICE = {
     "cmyk": "convert CMYK to RGB, since decoders differ on its colours",
     "rare": "convert the few that differ, or decode all to one size and channel count",
 }
-
-
-class Images(Check):
-    """Decodes every image."""
-
-    reads = "stored"
-    _decodes = True
-    _keys: Collection[str] | None = None
-
-    def __init__(self) -> None:
-        self._columns: dict[str, _ImageAccumulator] = defaultdict(_ImageAccumulator)
-
-    def update(self, table: Table) -> None:
-        for column in table.columns:
-            data, key = column.data, column.key
-            if data.type.dtype != "bytes" or (self._keys is not None and key not in self._keys):
-                continue
-            is_other_kind = column.field.content not in (None, "image")
-            if not is_other_kind and (data.fault is None or isinstance(data, FileData)):
-                decodes = self._decodes or (column.field.is_image and data.files is not None)
-                aligned = table if table.is_aligned else Table.of([column], table.schema.forms)
-                self._columns[key].update(column, ImageColumn(aligned, key), decodes)
-
-    def merge(self, later: "Images", first_row: int = 0) -> None:
-        for key, column in later._columns.items():
-            self._columns[key].merge(column, first_row)
-
-    def findings(self, context: Context) -> Iterator[Finding]:
-        for key, column in self._columns.items():
-            if column.has_images:
-                yield from column.findings(key)
-
-
-class ImageHeaders(Images):
-    """Reads only each image's header and end, except for the files of an image folder."""
-
-    _decodes = False
-
-
-class DecodedImages(ImageHeaders):
-    """Finds in the columns `keys` what decoding hides but does not fix, such as a rotation."""
-
-    def __init__(self, keys: Collection[str]) -> None:
-        super().__init__()
-        self._keys = keys
-
-    def findings(self, context: Context) -> Iterator[Finding]:
-        for key, column in self._columns.items():
-            yield from _odd_findings(key, column.oddities(_SURVIVE_DECODING))
 
 
 class _ImageAccumulator:
@@ -213,6 +165,49 @@ class _ImageAccumulator:
                 problem = f"{rare.cases[0].problem} (where {variants[usual].count:,} {plural})"
                 rare.cases[0] = rare.cases[0]._replace(problem=problem)
                 yield rare
+
+
+class Images(KeyedCheck[str, _ImageAccumulator]):
+    """Decodes every image."""
+
+    reads = "stored"
+    _decodes = True
+    _keys: Collection[str] | None = None
+    accumulator = _ImageAccumulator
+
+    def update(self, table: Table) -> None:
+        for column in table.columns:
+            data, key = column.data, column.key
+            if data.type.dtype != "bytes" or (self._keys is not None and key not in self._keys):
+                continue
+            is_other_kind = column.field.content not in (None, "image")
+            if not is_other_kind and (data.fault is None or isinstance(data, FileData)):
+                decodes = self._decodes or (column.field.is_image and data.files is not None)
+                aligned = table if table.is_aligned else Table.of([column], table.schema.forms)
+                self._columns[key].update(column, ImageColumn(aligned, key), decodes)
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self._columns.items():
+            if column.has_images:
+                yield from column.findings(key)
+
+
+class ImageHeaders(Images):
+    """Reads only each image's header and end, except for the files of an image folder."""
+
+    _decodes = False
+
+
+class DecodedImages(ImageHeaders):
+    """Finds in the columns `keys` what decoding hides but does not fix, such as a rotation."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self._columns.items():
+            yield from _odd_findings(key, column.oddities(_SURVIVE_DECODING))
 
 
 def _unpadded_elements(chunk: Chunk, images: ImageColumn, rows: Rows) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.chunk import string_parts
-from nbfeed.columns.data import positions, row_count, sized_slices
+from nbfeed.columns.data import positions, row_count, sized_slices, spread_rows
 from nbfeed.kinds.images.headers import FIRST_BYTES, format_named, header_of
 from nbfeed.kinds.images.keys import Companions, companions
 from nbfeed.kinds.problems import Case
@@ -22,7 +22,7 @@ def holds_images(column: Column) -> bool:
     data = column.data
     if data.type.dtype != "bytes" or column.field.content or (data.fault and not data.files):
         return column.field.is_image
-    rows = np.unique(np.linspace(0, data.length - 1, min(data.length, _SAMPLED_ROWS)).astype(int))
+    rows = np.unique(spread_rows(data.length, _SAMPLED_ROWS))
     if data.files is not None:
         return any(path and format_named(path) for path in data.files.paths[rows])
     return any(

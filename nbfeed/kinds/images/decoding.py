@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import quote
 from nbfeed.kinds.images.headers import MAX_PIXELS, header_of
@@ -60,7 +60,7 @@ def is_list(cell: Any) -> bool:
 
 
 def _is_encoded(cell: Any) -> bool:
-    return isinstance(cell, bytes | Mapping) or is_instance(cell, "PIL.Image", "Image")
+    return isinstance(cell, bytes | Mapping) or is_pillow_image(cell)
 
 
 def _certainty(cell: Any) -> int:
@@ -73,7 +73,7 @@ def _certainty(cell: Any) -> int:
     cell = cell.get("bytes") if isinstance(cell, Mapping) else cell
     if isinstance(cell, bytes):
         return 3 if header_of(cell) else 0
-    return 3 if is_instance(cell, "PIL.Image", "Image") else 0
+    return 3 if is_pillow_image(cell) else 0
 
 
 def image_keys(columns: Mapping[str, Any], likely: Collection[str] = ()) -> tuple[str, ...]:

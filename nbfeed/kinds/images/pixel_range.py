@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbfeed.accumulators.check import ColumnCheck, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import growing_runs
 from nbfeed.columns import Column, Rows
 from nbfeed.findings import Finding, finding

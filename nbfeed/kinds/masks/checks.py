@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import KeyedCheck
 from nbfeed.columns import Column, Rows, Table
 from nbfeed.columns.data import positions, sized_slices
 from nbfeed.findings import Finding, finding
@@ -55,55 +56,6 @@ class _Examined(NamedTuple):
     problems: dict[str, str]
     verdict: Verdict | None = None
     pixels: dict[int, int] = {}  # noqa: RUF012 - it is never changed
-
-
-class Masks(Check):
-    """Reads every mask."""
-
-    reads = "stored"
-
-    def __init__(self) -> None:
-        self._columns: dict[str, _MaskAccumulator] = defaultdict(_MaskAccumulator)
-
-    def update(self, table: Table) -> None:
-        for mask, image in masks_in(table):
-            is_readable = not any(c and c.data.fault and c.data.files for c in (mask, image))
-            if is_readable and self._takes(mask):
-                self._columns[mask.key].update(table, mask, image)
-
-    def merge(self, later: "Masks", first_row: int = 0) -> None:
-        for key, column in later._columns.items():
-            self._columns[key].merge(column, first_row)
-
-    def findings(self, context: Context) -> Iterator[Finding]:
-        for key, column in self._columns.items():
-            yield from column.warnings(key, (*_ADVICE, "specks"))
-            yield from column.notes(key)
-
-    def _takes(self, mask: Column) -> bool:
-        return True
-
-
-class MaskFiles(Masks):
-    """Reads only the masks that come from files, as those of an image folder do."""
-
-    def _takes(self, mask: Column) -> bool:
-        return mask.data.files is not None
-
-
-class DecodedMasks(Masks):
-    """Finds in the columns `keys` what decoding hides, such as another size than the image's."""
-
-    def __init__(self, keys: Collection[str]) -> None:
-        super().__init__()
-        self._keys = keys
-
-    def findings(self, context: Context) -> Iterator[Finding]:
-        for key, column in self._columns.items():
-            yield from column.warnings(key, ("size", "jpeg", "unknown"))
-
-    def _takes(self, mask: Column) -> bool:
-        return mask.key in self._keys
 
 
 class _MaskAccumulator:
@@ -182,6 +134,49 @@ class _MaskAccumulator:
             self._pixels.update(result.pixels)
             for problem, text in result.problems.items():
                 self._bad[problem].add_cases([Case(row, path, text)])
+
+
+class Masks(KeyedCheck[str, _MaskAccumulator]):
+    """Reads every mask."""
+
+    reads = "stored"
+    accumulator = _MaskAccumulator
+
+    def update(self, table: Table) -> None:
+        for mask, image in masks_in(table):
+            is_readable = not any(c and c.data.fault and c.data.files for c in (mask, image))
+            if is_readable and self._takes(mask):
+                self._columns[mask.key].update(table, mask, image)
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self._columns.items():
+            yield from column.warnings(key, (*_ADVICE, "specks"))
+            yield from column.notes(key)
+
+    def _takes(self, mask: Column) -> bool:
+        return True
+
+
+class MaskFiles(Masks):
+    """Reads only the masks that come from files, as those of an image folder do."""
+
+    def _takes(self, mask: Column) -> bool:
+        return mask.data.files is not None
+
+
+class DecodedMasks(Masks):
+    """Finds in the columns `keys` what decoding hides, such as another size than the image's."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def findings(self, context: Context) -> Iterator[Finding]:
+        for key, column in self._columns.items():
+            yield from column.warnings(key, ("size", "jpeg", "unknown"))
+
+    def _takes(self, mask: Column) -> bool:
+        return mask.key in self._keys
 
 
 def _examine(

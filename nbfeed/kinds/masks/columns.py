@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Column, Table
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.kinds.images.columns import holds_images
 from nbfeed.kinds.images.drawing import is_image_shape
 from nbfeed.kinds.images.headers import header_of
@@ -49,7 +49,7 @@ def size_of(cell: Any) -> tuple[int, int] | None:
         is_channels_first = cell.shape[2:] not in ((), (1,), (3,), (4,))
         height, width = cell.shape[1:] if is_channels_first else cell.shape[:2]
         return width, height
-    return cell.size if is_instance(cell, "PIL.Image", "Image") else None
+    return cell.size if is_pillow_image(cell) else None
 
 
 def masks_in(table: Table) -> list[tuple[Column, Column | None]]:

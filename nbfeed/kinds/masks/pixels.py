@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.findings.wording import printable
 from nbfeed.kinds.images.headers import read_header, require_complete
 from nbfeed.kinds.images.pixels import by_pillow, compressed, middle
@@ -37,7 +37,7 @@ def class_numbers(cell: Any) -> Array:
         require_complete(cell, header := read_header(cell))
         with by_pillow(cell, header) as image:
             return _of_image(image)
-    if is_instance(cell, "PIL.Image", "Image"):
+    if is_pillow_image(cell):
         try:
             return _of_image(cell)
         except (OSError, ValueError, SyntaxError) as error:  # its file is read only now

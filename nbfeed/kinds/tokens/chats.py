@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.check import Context
+from nbfeed.accumulators.columns import KeyedCheck
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import positions, sized_slices, within
@@ -140,7 +141,7 @@ class _ChatAccumulator:
             if len(self.by_role) <= _MAX_ROLES:
                 self.by_role[role].add(roles.rows_with(_mask(pc.equal(roles.values, role))), rows)
 
-    def merge(self, later: "_ChatAccumulator", first_row: int) -> None:
+    def merge(self, later: "_ChatAccumulator", first_row: int = 0) -> None:
         self.chats += later.chats
         self.empty.merge(later.empty, first_row)
         for ours, theirs in (self.lacking, later.lacking), (self.by_role, later.by_role):
@@ -155,20 +156,14 @@ class _ChatAccumulator:
         return [role for role in rare if role not in _OPTIONAL_ROLES]
 
 
-class Chats(Check):
+class Chats(KeyedCheck[tuple[str, str], _ChatAccumulator]):
     row_finders: ClassVar = {BAD_CHAT.name: _rows_at_fault}
-
-    def __init__(self) -> None:
-        self._columns: dict[tuple[str, str], _ChatAccumulator] = defaultdict(_ChatAccumulator)
+    accumulator = _ChatAccumulator
 
     def update(self, table: Table) -> None:
         for roles, contents in chats_in(table):
             for chunks in _chunks(table, roles, contents):
                 self._columns[roles.key, contents.key].update(*chunks)
-
-    def merge(self, later: "Chats", first_row: int = 0) -> None:
-        for keys, chats in later._columns.items():
-            self._columns[keys].merge(chats, first_row)
 
     def checked(self, context: Context) -> Iterator[str]:
         if self._columns:

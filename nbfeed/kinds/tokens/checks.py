@@ -177,14 +177,14 @@ class _TokenAccumulator:
         if counts.task not in _CAUSAL or not vocabulary.ends or counts.rows_with_end > tolerated:
             return
         end = vocabulary.quoted(vocabulary.ends[0])
-        is_held = self._count(faults.untrained_ends) > 0
+        has_end_token = self._count(faults.untrained_ends) > 0
         advice = f"end each text with {end}, and see that truncation leaves it"
-        if is_held and vocabulary.pad in vocabulary.ends:
+        if has_end_token and vocabulary.pad in vocabulary.ends:
             advice = (
                 f"{end} is also the pad token, so masking by id hides both: pad with another "
                 f"token, or mask by 'attention_mask'; and end each text with {end}"
             )
-        elif is_held:
+        elif has_end_token:
             advice = f"keep the label of the {end} that ends each answer"
         yield from self._finding(
             codes.UNTRAINED_EOS,

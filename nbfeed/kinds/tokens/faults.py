@@ -1,7 +1,7 @@
 """The tokens at fault, for each thing that can be wrong with a row.
 
 Each function gives a mask. Whether its tokens are a fault depends on all the rows, so the check
-counts them all and decides at the end. The same masks give a finding's rows, and the view's marks.
+counts them all and decides at the end. The same masks give a finding's rows, and the highlights.
 """
 
 from collections.abc import Callable, Iterable

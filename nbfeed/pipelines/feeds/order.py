@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nbfeed.checks.classes import as_fed
+from nbfeed.checks.classes import judged_by_shuffle
 from nbfeed.columns import Table
 from nbfeed.columns.data import slices
 from nbfeed.columns.table import concat_tables
@@ -13,7 +13,7 @@ from nbfeed.pipelines.mixing import Mixing
 
 def with_order(report: Report, spec: FeedSpec) -> Report:
     """Judges sorted classes by the feed's shuffle, and adds the faults of that shuffle."""
-    findings = [*as_fed(report.findings, spec.plan.shuffle), *weak_buffer(spec)]
+    findings = [*judged_by_shuffle(report.findings, spec.plan.shuffle), *weak_buffer(spec)]
     refused = [finding for finding in refused_order(spec) if finding not in findings]
     return replace(report, findings=(*refused, *findings))
 

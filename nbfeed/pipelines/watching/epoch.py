@@ -33,7 +33,7 @@ class Epoch:
         return self.waiting / (self.waiting + self.working or 1)
 
     @property
-    def is_a_glance(self) -> bool:
+    def is_first_batch_only(self) -> bool:
         """Whether the loop only looked at the first batch."""
         return self.batches <= 1 and not self.has_ended
 

@@ -42,7 +42,7 @@ class FiniteValues:
             yield finding(
                 "non-finite",
                 f"{quote(key)} has NaN or infinite values in "
-                f"{counted(batches, 'batch', 'batches')}, first in {place}",
+                f"{counted(batches, 'batch')}, first in {place}",
                 "look for a division by zero, or the log of a number that is not positive, in the "
                 "transforms; nbfeed.check(loader) names the rows",
                 keys=[key],

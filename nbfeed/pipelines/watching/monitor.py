@@ -21,7 +21,7 @@ SHOWN_EPOCHS = 8
 
 _MAX_WAITING_SHARE, _MIN_WAITING_SECONDS, _MIN_BATCHES = 1 / 3, 0.2, 8
 _LIGHTNING = "lightning.", "pytorch_lightning."
-_MIN_GLANCES = 5  # so many looks at the first batch are the loop itself
+_MIN_ONE_BATCH_EPOCHS = 5  # so many looks at the first batch are the loop itself
 
 
 class Monitor:
@@ -81,12 +81,12 @@ class Monitor:
             findings += [*self._same_order(training), *self._unread_rows(training)]
         findings += self._empty(epochs)
         passes = counted(self._started, "epoch")
-        checked = [f"finite values in {counted(self.batches, 'batch', 'batches')} of {passes}"]
+        checked = [f"finite values in {counted(self.batches, 'batch')} of {passes}"]
         checked.append(f"the time spent waiting for data ({self.waiting_share:.0%})")
         left_out: list[str] = []
         (checked if len(_full(epochs)) > 1 else left_out).append("the order of later epochs")
         if sampled := self._finite.sampled_batches:
-            left_out.append(f"most values of {counted(sampled, 'large batch', 'large batches')}")
+            left_out.append(f"most values of {counted(sampled, 'large batch')}")
         if self._unread:
             left_out.append(f"the values of {names(self._unread)}, which are no arrays on the CPU")
         if self._failure is not None:
@@ -122,7 +122,7 @@ class Monitor:
 
     def _unread_rows(self, epochs: list[Epoch]) -> Iterator[Finding]:
         over = [epoch for epoch in epochs if epoch.is_over or epoch is not epochs[-1]]
-        is_loop = len(_full(over)) > 1 or len(over) >= _MIN_GLANCES
+        is_loop = len(_full(over)) > 1 or len(over) >= _MIN_ONE_BATCH_EPOCHS
         if not is_loop or any(e.has_ended for e in epochs) or self._furthest == self.length:
             return
         if all(epoch.repeats(over[0]) for epoch in over[1:]):
@@ -142,7 +142,7 @@ class Monitor:
 
 def _full(epochs: list[Epoch]) -> list[Epoch]:
     """The epochs that were more than a look at the first batch."""
-    return [epoch for epoch in epochs if epoch.batches and not epoch.is_a_glance]
+    return [epoch for epoch in epochs if epoch.batches and not epoch.is_first_batch_only]
 
 
 def _is_training() -> bool:

@@ -104,7 +104,7 @@ class Images:
     def __repr__(self) -> str:
         parts = [counted(len(self), "image") + (" with masks" if self._masks else "")]
         if self._class_names or not self._masks:
-            parts.append(counted(len(self._class_names), "class", "classes"))
+            parts.append(counted(len(self._class_names), "class"))
         return f"<Images: {quote_path(self._shown)}, {', '.join(parts)}>"
 
     @property

@@ -193,7 +193,7 @@ def _label(word: str, format: _Format) -> int:
     if not (value.is_integer() and 0 <= value < _MAX_CLASS):
         raise ValueError(f"has {quote(word)} as its class number")
     if format.class_names and value + 1 not in format.class_names:
-        known = counted(len(format.class_names), "class", "classes")
+        known = counted(len(format.class_names), "class")
         raise ValueError(f"has the class {value:.0f}, but the names are of {known}, counted from 0")
     return int(value) + 1
 

@@ -1,4 +1,8 @@
-"""CSV and TSV, in two passes: one for each column's type, and one for its values."""
+"""CSV and TSV, in two passes: one for each column's type, and one for its values.
+
+Arrow only splits lines into cells of text. It never guesses a type, since its guesses and pandas'
+change values such as `007` and long ids.
+"""
 
 import sys
 from collections.abc import Iterator

@@ -10,6 +10,7 @@ from isal import igzip
 
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import names, quote, quote_path
+from nbfeed.schema.file import PROFILE_FORMAT
 from nbfeed.sources.tables.delimited import GZIP_DAMAGE
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
@@ -84,7 +85,7 @@ def _row(path: AnyPath, number: int, line: str) -> dict[str, Any]:
 
 def _from_object(path: AnyPath, value: dict[str, Any]) -> TableContents:
     """An object whose only key holds the rows, or whose keys are columns of one length."""
-    if value.get("format") == "nbfeed profile":
+    if value.get("format") == PROFILE_FORMAT:
         raise ValueError(
             f"{quote_path(path)} is a profile, which only compare takes. Pass the data itself."
         )

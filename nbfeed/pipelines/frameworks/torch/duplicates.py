@@ -37,19 +37,21 @@ def worker_duplicates(probing: Probing, loader: Any) -> Iterator[Finding]:
     counts = np.bincount(np.arange(len(first.sizes)) % workers, first.sizes).astype(int)
     each = int(counts[0]) if first.has_ended and len(set(counts)) == 1 else None
     shared = min(map(np.count_nonzero, masks))
-    one, other = (rows[mask] for mask in masks)
-    are_identical = np.array_equal(one[:shared], other[:shared]) and len(set(one[:256])) > 1
+    first_rows, second_rows = (rows[mask] for mask in masks)
+    are_identical = (
+        np.array_equal(first_rows[:shared], second_rows[:shared]) and len(set(first_rows[:256])) > 1
+    )
     if first.has_ended and each is None:
         is_ignored = False
     elif are_identical or _have_same_origin(probing, loader, masks, each):
         is_ignored = _ignores_worker(loader, each)
     else:
         is_ignored = False
-        if _ignores_worker(loader, None) and not overlap_is_real(one, other):
+        if _ignores_worker(loader, None) and not overlap_is_real(first_rows, second_rows):
             probing.left_out.append("worker-duplicates, as each worker's rows are all random")
     if is_ignored:
         yield _every_row(workers, each)
-    elif overlap_is_real(one, other):
+    elif overlap_is_real(first_rows, second_rows):
         distinct = len(np.unique(rows))
         yield finding(
             "worker-duplicates",

@@ -11,6 +11,7 @@ import pandas as pd
 
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
+from nbfeed.columns.data import spread_rows
 from nbfeed.pipelines.frameworks.torch.loader import inner_datasets, is_a, sampler_of
 from nbfeed.sources.batches import as_array, is_tensor
 from nbfeed.stats.hashes import array_hashes
@@ -140,7 +141,7 @@ def _paths(dataset: Any) -> set[str]:
 
 
 def _sample(column: Any) -> list[Any]:
-    rows = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_ROWS), dtype=int).tolist()
+    rows = spread_rows(len(column), _SAMPLED_ROWS).tolist()
     cells = column.to_numpy() if isinstance(column, pd.DataFrame | pd.Series) else column
     return [as_array(cells[row]) if is_tensor(cells[row]) else cells[row] for row in rows]
 
