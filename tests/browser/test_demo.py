@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import expect
 from support import judge
-from support.lab import Lab, click, column_cells, enter, jupyter, open_tab
+from support.lab import Lab, click, column_cells, enter, jupyter, open_tab, rows_shown
 from support.tools import needs
 
 import nbfeed
@@ -22,6 +22,8 @@ def test_the_demo_flags_both_faults_and_tensorflow_reads_its_export(lab, tf):
     broken = open_tab(lab.widget(0), "Checks")
     expect(broken.get_by_role("listitem", name="length-mismatch")).to_contain_text("11 more")
     expect(broken.get_by_role("listitem", name="key-clash").get_by_role("mark")).to_have_count(2)
+    click(broken, "Drop 'species' from x")
+    expect(broken.get_by_role("listitem", name="key-clash")).to_have_count(0)
 
     batches = open_tab(lab.widget(1), "Batches")
     enter(batches, "Batch size", 50)
@@ -53,11 +55,20 @@ def test_the_demo_flags_both_faults_and_tensorflow_reads_its_export(lab, tf):
     about_sex = open_tab(everyone, "Checks").get_by_role("listitem").filter(has_text="'sex'")
     click(about_sex, "Show rows")
     expect(everyone).to_contain_text("11 of 344 rows")
-    expect(everyone.get_by_role("button", name="Keep these rows")).to_be_visible()
+    everyone.get_by_role("button", name="Remove the filter").click()
+    expect(rows_shown(everyone)).to_have_text("344 rows")
+    bars = everyone.get_by_role("group", name="Filter by bill_length_mm").get_by_role("button")
+    bars.nth(0).drag_to(bars.nth(3))
+    expect(rows_shown(everyone)).to_have_text("100 of 344 rows")
+    expect(everyone.get_by_role("button", name="Adelie: 152 rows, 100 of those")).to_be_attached()
+    click(everyone, "Keep these rows")
+    expect(everyone.get_by_role("button", name="Undo")).to_be_visible()
+    assert lab.evaluate("everyone.selection.tolist() == everyone.feed.rows(0).tolist()")
+    assert lab.evaluate("len(everyone.selection)") == 100
     expect(lab.widget(4).get_by_role("listitem", name="index-range")).to_be_visible()
     answer = lab.page.locator("details").get_by_text("Five whole batches")
     expect(answer).to_be_hidden()
-    lab.page.get_by_text("Answer", exact=True).first.click()
+    lab.page.locator("details").filter(has_text="Five whole").locator("summary").click()
     expect(answer).to_be_visible()
 
 
