@@ -8,16 +8,16 @@ import numpy as np
 
 from nbfeed.columns.chunk import Array, Chunk
 
+_MIN_STRINGS_TO_SHARE, _PROBED_STRINGS = 8192, 1024
+_MAX_SHARED_BYTES = 64  # on average; longer strings take as long to hash as to make
+
 
 def to_batch(chunk: Chunk) -> Array:
     """A fresh array, which shares nothing with the chunk."""
     column_type = chunk.type
     if column_type.dtype == "null":
         return np.full(chunk.rows, None, object)
-    if column_type.is_string:
-        values: Array = chunk.values.to_numpy(zero_copy_only=False, writable=True)
-    else:
-        values = np.array(chunk.values)
+    values = _string_objects(chunk.values) if column_type.is_string else np.array(chunk.values)
 
     if column_type.ragged or (column_type.shape and column_type.has_missing):
         batch = object_array(_cells(chunk, values), chunk.rows)
@@ -28,6 +28,17 @@ def to_batch(chunk: Chunk) -> Array:
     if chunk.present is not None and not chunk.present.all():
         batch[~chunk.present] = np.array(None, batch.dtype)  # None, NaN or NaT, by dtype
     return batch
+
+
+def _string_objects(strings: Any) -> Array:
+    """Arrow strings as Python objects. Where many are equal, each distinct one is made once."""
+    if len(strings) >= _MIN_STRINGS_TO_SHARE and not strings.null_count:
+        is_short = strings.nbytes <= _MAX_SHARED_BYTES * len(strings)
+        if is_short and len(strings[:_PROBED_STRINGS].unique()) < _PROBED_STRINGS * 3 // 4:
+            encoded = strings.dictionary_encode()
+            distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+            return np.asarray(distinct.take(encoded.indices.to_numpy()))
+    return np.asarray(strings.to_numpy(zero_copy_only=False, writable=True))
 
 
 def object_array(cells: Iterable[Any], count: int) -> Array:

@@ -41,13 +41,18 @@ def table_of_slices(slices: Iterable[tuple[Table, slice]]) -> Table:
     return concat_tables([table.pick(rows) for table, rows in runs])
 
 
-def batches_of(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
-    """Batches of `size` rows from tables with one schema. Only the last batch can be short."""
+def batches_of(
+    tables: Iterable[Table], size: int, *, consumes: bool = False
+) -> Iterator[SourceBatch]:
+    """Batches of `size` rows from tables with one schema. Only the last batch can be short.
+
+    With `consumes`, the batches may share the tables' memory, so only their `arrays` can be used.
+    """
     with closed(tables) as remaining:
-        yield from _cut(remaining, size)
+        yield from _cut(remaining, size, consumes)
 
 
-def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
+def _cut(tables: Iterable[Table], size: int, consumes: bool) -> Iterator[SourceBatch]:
     pending: list[SourceBatch] = []
     lacking = size
     for table in tables:
@@ -60,7 +65,7 @@ def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
             yield _joined(pending)
             pending = []
         stop = table.rows - (table.rows - start) % size
-        yield from _whole_batches(table, start, stop, size)
+        yield from _whole_batches(table, start, stop, size, consumes)
         if stop < table.rows:
             pending = [SourceBatch.of(table, slice(stop, table.rows))]
             lacking = size + stop - table.rows
@@ -68,12 +73,17 @@ def _cut(tables: Iterable[Table], size: int) -> Iterator[SourceBatch]:
         yield _joined(pending)
 
 
-def _whole_batches(table: Table, start: int, stop: int, size: int) -> Iterator[SourceBatch]:
+def _whole_batches(
+    table: Table, start: int, stop: int, size: int, consumes: bool
+) -> Iterator[SourceBatch]:
+    columns = [(data, data.spare_array() if consumes else None) for data in table.data]
+    copied_bytes = table.nbytes - sum(data.nbytes for data, spare in columns if spare is not None)
     max_bytes = min(len(table.data) * _SLICE_BYTES_PER_COLUMN, _MAX_SLICE_BYTES)
-    step = max(max_bytes, _MIN_SLICE_BYTES) * table.rows // max(table.nbytes, 1) // size
+    step = max(max_bytes, _MIN_SLICE_BYTES) * table.rows // max(copied_bytes, 1) // size
     for rows in slices(stop - start, min(max(step, 1), _MAX_BATCHES_PER_SLICE) * size):
         first, count = start + rows.start, rows.stop - rows.start
-        arrays = (data.batch(slice(first, first + count)) for data in table.data)
+        taken = slice(first, first + count)
+        arrays = (data.batch(taken) if spare is None else spare[taken] for data, spare in columns)
         stacks = [array.reshape(count // size, size, *array.shape[1:]) for array in arrays]
         # Iterating over a stack makes its views faster than slicing would.
         for row, *parts in zip(range(first, first + count, size), *stacks, strict=False):

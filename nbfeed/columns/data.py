@@ -73,6 +73,10 @@ class ColumnData(ABC):
         """A fresh, writable array whose dtype depends on the column alone, never on these rows."""
         return to_batch(self.chunk(rows))
 
+    def spare_array(self) -> Array | None:
+        """All rows as `batch` gives them, if that needs no copy once the column is done with."""
+        return None
+
     def pick(self, rows: Rows) -> "ColumnData":
         """A view of some rows, which keeps the whole column's type and fault."""
         return PickedData(self, rows)

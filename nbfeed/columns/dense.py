@@ -77,6 +77,18 @@ class ChunkData(ColumnData):
         return iter([(rows := slice(0, self.length), self.chunk(rows))])
 
 
+class FreshData(ChunkData):
+    """A chunk that was just read, and whose memory belongs to no one else."""
+
+    def spare_array(self) -> Array | None:
+        values = self._whole.values
+        if not isinstance(values, np.ndarray) or self.type.ragged or self.type.has_missing:
+            return None
+        if self.type.dtype == "null" or not values.flags.carray:
+            return None
+        return values.reshape(self.length, *(length or 0 for length in self.type.shape))
+
+
 class NullData(ColumnData):
     """A column in which every cell is missing, so that it has no type."""
 

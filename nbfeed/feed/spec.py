@@ -1,6 +1,7 @@
 """Inside a feed: a source, a plan of its rows, and the steps that each batch goes through."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
@@ -99,7 +100,11 @@ class FeedSpec:
 
     def tables(self) -> Iterator[Table]:
         """The rows of all its batches, before the steps."""
-        self.prepare()
+        with nullcontext() if self.plan.can_stream else self.source.pass_in_any_order():
+            self.prepare()
+            yield from self._tables()
+
+    def _tables(self) -> Iterator[Table]:
         source, plan = self.source, self.plan
         if source.is_made_per_batch:
             numbers = count() if plan.batches is None else range(plan.batches)
@@ -120,7 +125,8 @@ class FeedSpec:
         if self.steps:
             return (batch.result for batch in self.batches())
         nest = self.source.schema.nest
-        return (nest(source_batch.arrays) for source_batch in self.source_batches())
+        batches = batches_of(self.tables(), self.plan.rows_per_batch, consumes=True)
+        return (nest(source_batch.arrays) for source_batch in batches)
 
     def batches(self, first: int = 0, every: int = 1) -> Iterator[Batch]:
         """Batch `first`, and then one in `every`. The rows of the others are not read."""

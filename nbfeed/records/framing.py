@@ -36,7 +36,7 @@ def payload_of(record: bytes) -> bytes:
     return record[HEADER.size : -CRC_SIZE]
 
 
-def stated_length(data: bytes, at: int = 0) -> int | None:
+def stated_length(data: bytes | memoryview, at: int = 0) -> int | None:
     """The payload length in the header at `at`, or None if no intact header is there."""
     if len(data) - at < HEADER.size:
         return None
@@ -58,4 +58,4 @@ def as_cells(data: Any, edges: Array) -> Chunk:
 def end_to_end(records: Chunk) -> tuple[Array, Array]:
     """The concatenated bytes of framed records, and their edges. The reverse of `as_cells`."""
     edges, data = string_parts(records.values)
-    return data[edges[0] : edges[-1]], edges - edges[0]
+    return data[edges[0] : edges[-1]], edges - edges[0] if edges[0] else edges

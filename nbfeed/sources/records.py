@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from nbfeed.columns import Array, Chunk, Rows, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import block_bytes, positions, row_count, within
-from nbfeed.columns.dense import ChunkData
+from nbfeed.columns.dense import ChunkData, FreshData
 from nbfeed.findings import DataError, Report, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names
@@ -25,6 +26,7 @@ from nbfeed.storage.store_paths import AnyPath
 
 _MAX_FETCH_BYTES = 16 << 20
 _FIRST_LOOKUP, _MAX_LOOKUP = 1 << 8, 1 << 16
+_LOOKUP_GROWTH = 16
 _MAX_DENSE_STRIDE = 64
 _MEASURED_ROWS = 4
 
@@ -69,7 +71,7 @@ class RecordSource(RowSource):
         return self._table(None, no_rows(self.contents.schema), slice(0, 0))
 
     def take(self, rows: Rows) -> Table:
-        return self._read(rows, self.numbers(positions(rows)))
+        return self._decoded(rows, self.data.records(self.numbers(positions(rows))))
 
     def scan(self, rows: Rows | None = None) -> Iterator[Table]:
         if not self.rows or (rows is not None and not row_count(rows)):
@@ -114,6 +116,9 @@ class RecordSource(RowSource):
         self.data.require_random_access()
         self.data.index()
 
+    def pass_in_any_order(self) -> AbstractContextManager[None]:
+        return self.data.mapped()
+
     def with_targets(self, y: Any) -> "RecordSource":
         return self if y is None else RecordSource(self.data, y, self._known_contents)
 
@@ -138,24 +143,12 @@ class RecordSource(RowSource):
         max_bytes = block_bytes(parts, _MAX_FETCH_BYTES, 2 * self.data.options.min_block_bytes)
         while start < count:
             part = positions(within(rows, slice(start, min(start + step, count))))
-            numbers = self.numbers(part)
-            index = self.data.index(int(numbers.max()))
-            spans = index.spans_of(numbers)
-            ends = starts_of((index.spans.size // index.spans.records)[spans])[:-1]
-            cuts = np.flatnonzero(np.diff(ends // max_bytes)) + 1
-            for chunk_rows, wanted in zip(
-                np.split(part, cuts), np.split(numbers, cuts), strict=True
-            ):
-                if index.compressed_bytes:  # which have to be read in turn
-                    yield partial(
-                        self._decoded, chunk_rows, self.data.records(wanted, is_scan=True)
-                    )
-                else:
-                    yield partial(self._read, chunk_rows, wanted)
-            start, step = start + step, min(4 * step, _MAX_LOOKUP)
+            for places, fetch in self.data.fetch_jobs(self.numbers(part), max_bytes):
+                yield partial(self._fetched, part[places], fetch)
+            start, step = start + step, min(_LOOKUP_GROWTH * step, _MAX_LOOKUP)
 
-    def _read(self, rows: Rows, numbers: Array) -> Table:
-        return self._decoded(rows, self.data.records(numbers))
+    def _fetched(self, rows: Rows, fetch: Callable[[], Chunk]) -> Table:
+        return self._decoded(rows, fetch())
 
     def _decoded(self, rows: Rows, records: Chunk) -> Table:
         return self._table(records, self.data.decode(records, self.contents), rows)
@@ -163,7 +156,7 @@ class RecordSource(RowSource):
     def _table(self, records: Chunk | None, chunks: list[Chunk], rows: Rows) -> Table:
         schema, places = self._layout
         data = tuple(
-            ChunkData(chunks[place]) if isinstance(place, int) else place.pick(rows)
+            FreshData(chunks[place]) if isinstance(place, int) else place.pick(rows)
             for place in places
         )
         is_whole = self.data.columns is None and len(data) == len(chunks)

@@ -5,6 +5,7 @@ import pickle
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -134,6 +135,10 @@ class RowSource(Source):
     def prepare_for_any_order(self) -> None:
         """Get ready to `take` any rows, or raise if there is no random access."""
         return
+
+    def pass_in_any_order(self) -> AbstractContextManager[None]:
+        """A block within which the source may hold on to its files, to read rows more quickly."""
+        return nullcontext()
 
     @abstractmethod
     def with_targets(self, y: Any) -> "RowSource":

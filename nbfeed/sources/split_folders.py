@@ -18,7 +18,7 @@ from nbfeed.records.reading.location import locate, record_files
 from nbfeed.records.reading.tfds import folder_of
 from nbfeed.sources.folders.listing import is_image_folder, visible, walk
 from nbfeed.sources.reader import Records
-from nbfeed.storage.paths import absent_shards, shown_path
+from nbfeed.storage.paths import absent_shards, has_incomplete_set, shown_path
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.split_folders import (
     common_glob,
@@ -64,7 +64,11 @@ def one_split(x: Input, *, prefers_parquet: bool = False) -> Input:
 
 
 def _require_all_shards(path: AnyPath) -> None:
-    if glob.has_magic(str(path)) or not any(absent_shards(record_files(path, Path.cwd()))):
+    if glob.has_magic(str(path)) or path.is_file():
+        return
+    if isinstance(path, Path) and not has_incomplete_set(path if path.is_dir() else path.parent):
+        return
+    if not any(absent_shards(record_files(path, Path.cwd()))):
         return
     advice = "copy the missing files; to use those that are there, name them with a glob"
     missing = locate([as_name(path)], Path.cwd()).missing_shards

@@ -1,6 +1,7 @@
 """A source with a weight for each row: given, taken from a column, or balancing the classes."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -120,6 +121,9 @@ class WeightedSource(RowSource):
 
     def prepare_for_any_order(self) -> None:
         self._rows.prepare_for_any_order()
+
+    def pass_in_any_order(self) -> AbstractContextManager[None]:
+        return self._rows.pass_in_any_order()
 
     def with_targets(self, y: Any) -> RowSource:
         return WeightedSource(self._rows.with_targets(y), self._weights)

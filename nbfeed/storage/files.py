@@ -33,7 +33,10 @@ class File:
 
     path: AnyPath
     size: int
-    identity: Hashable
+    identity: tuple[Hashable, Hashable]
+    _known_head: list[tuple[bytes, int]] = field(
+        default_factory=list, compare=False, repr=False, kw_only=True
+    )
 
     @staticmethod
     def at(path: AnyPath, status: os.stat_result | None = None) -> "File":
@@ -49,12 +52,15 @@ class File:
 
     @property
     def is_current(self) -> bool:
-        return self.path.exists() and File.at(self.path) == self
+        try:
+            return self._has_status(os.stat(cast(Path, self.path)))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def on_this_machine(self) -> "File":
         """The same file for a worker on another machine, whose mount may have other inodes."""
         here = File.at(self.path)
-        states = [(file.size, cast(tuple[int, int], file.identity)[1]) for file in (here, self)]
+        states = [(file.size, file.identity[1]) for file in (here, self)]
         return here if states[0] == states[1] else self
 
     def open(
@@ -69,19 +75,17 @@ class File:
             opened = cast(Path, self.path).open("rb", buffering)
         except FileNotFoundError:
             raise self.changed() from None
-        if File.at(self.path, os.fstat(opened.fileno())) != self:
+        if not self._has_status(os.fstat(opened.fileno())):
             opened.close()
             raise self.changed()
         return opened
 
     def first_bytes(self) -> bytes:
         """The start of the file, enough to detect its format."""
-        with self.open() as opened:
-            return opened.read(_FIRST_BYTES)
+        return self._head()[0]
 
     def head_crc32(self) -> int:
-        with self.path.open("rb") as opened:
-            return isal_zlib.crc32(opened.read(HEAD_BYTES))
+        return self._head()[1]
 
     def state(self) -> str:
         """A fingerprint of the content. It includes ctime, since programs can restore mtime."""
@@ -96,6 +100,19 @@ class File:
         advice = "open it again once its writer is done"
         return ChangedError([finding("mixed-export", message, advice)])
 
+    def _has_status(self, status: os.stat_result) -> bool:
+        return (status.st_size, (status.st_ino, status.st_mtime_ns)) == (self.size, self.identity)
+
+    def _head(self) -> tuple[bytes, int]:
+        if not self._known_head:
+            head = self._read_head()
+            self._known_head.append((head[:_FIRST_BYTES], isal_zlib.crc32(head)))
+        return self._known_head[0]
+
+    def _read_head(self) -> bytes:
+        with self.open(buffering=0) as opened:
+            return opened.read(HEAD_BYTES)
+
 
 @dataclass(frozen=True)
 class StoreFile(File):
@@ -105,7 +122,6 @@ class StoreFile(File):
     identity: tuple[StorePath, Version]
     pages: Pages = field(compare=False, repr=False)
     _download: Path | None = field(default=None, compare=False)
-    _known_head: list[tuple[bytes, int]] = field(default_factory=list, compare=False, repr=False)
 
     @classmethod
     def seen(cls, path: StorePath, pages: Pages, cache: Path | None = None) -> "StoreFile":
@@ -135,12 +151,6 @@ class StoreFile(File):
 
     def on_this_machine(self) -> File:
         return self
-
-    def first_bytes(self) -> bytes:
-        return self._head()[0]
-
-    def head_crc32(self) -> int:
-        return self._head()[1]
 
     def state(self) -> str:
         return f"{self.size} {self.identity[1].tag}"
@@ -172,15 +182,11 @@ class StoreFile(File):
                 return True
         return False
 
-    def _head(self) -> tuple[bytes, int]:
-        if not self._known_head:
-            if opened := self._downloaded():
-                with opened:
-                    head = opened.read(HEAD_BYTES)
-            else:
-                head = bytes(self.fetch(0, min(self.size, HEAD_BYTES)))
-            self._known_head.append((head[:_FIRST_BYTES], isal_zlib.crc32(head)))
-        return self._known_head[0]
+    def _read_head(self) -> bytes:
+        if opened := self._downloaded():
+            with opened:
+                return opened.read(HEAD_BYTES)
+        return bytes(self.fetch(0, min(self.size, HEAD_BYTES)))
 
     def _require_current(self) -> None:
         if not self.is_current:

@@ -10,14 +10,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import joined, quote_path
-from nbfeed.storage.names import SCHEMA_SUFFIX, ShardName, is_shard_of
+from nbfeed.storage.names import SCHEMA_SUFFIX, ShardName, export_name, is_shard_of
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.schema_files import has_schema_file
+from nbfeed.storage.schema_files import schema_file_test
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of
 
+Key = TypeVar("Key")
+
+_DIGITS = re.compile(r"(\d+)")
 _WITH_COUNT = re.compile(r"(.*)([-_])([0-9]{1,6})([-_]of[-_]([0-9]{1,6}))((?:\..*)?)", re.DOTALL)
 _NUMBERED = re.compile(r"(.*)([-_])([0-9]{1,6})(())((?:\..*)?)", re.DOTALL)
 
@@ -35,12 +39,10 @@ def expand(name: str | AnyPath, folder: Path, belongs: Callable[[AnyPath], bool]
         # A shard whose start is damaged is known by its siblings.
         sets = {shard_set for shard_set in by_set(matches) if shard_set.count is not None}
         matches = list({*matches, *(entry for entry in files if set_of(entry) in sets)})
+    elif shards := shards_of(path):
+        return sorted(_with_last_shard(shards), key=lambda shard: shard.name)
     else:
-        matches = (
-            _with_last_shard(shards_of(path))
-            or list(filter(_holds_data, _matches(name, folder)))
-            or _other_shards(path, belongs)
-        )
+        matches = list(filter(_holds_data, _matches(name, folder))) or _other_shards(path, belongs)
     return sorted(matches, key=natural_order)
 
 
@@ -55,13 +57,28 @@ def siblings_of(path: Path) -> list[Path]:
 
 def shards_of(export: AnyPath) -> list[AnyPath]:
     """The existing files that are named as nbfeed names the shards of `export`."""
-    listed = sorted(entry.name for entry in entries_of(export.parent))
-    named = (export.with_name(name) for name in listed if is_shard_of(name, export.name))
-    return [path for path in named if path.is_file() and not has_schema_file(path)]
+    stem = export.name.partition(".")[0]
+    entries = (entry for entry in entries_of(export.parent) if entry.name.startswith(stem))
+    names = [e.name for e in entries if is_shard_of(e.name, export.name) and e.is_file()]
+    has_schema_file = schema_file_test(export.parent, len(names))
+    return [path for name in sorted(names) if not has_schema_file(path := export.with_name(name))]
+
+
+def by_export(paths: Iterable[AnyPath]) -> dict[AnyPath, list[AnyPath]]:
+    """The data files of each export, by the export's name. Most shards share one."""
+    exports: dict[AnyPath, list[AnyPath]] = defaultdict(list)
+    for name, files in _grouped(paths, export_name):
+        has_schema_file, shared = schema_file_test(files[0].parent, len(files)), list[AnyPath]()
+        for path in files:
+            is_shard = path.name == name or not has_schema_file(path)
+            (shared if is_shard else exports[path]).append(path)
+        if shared:
+            exports[files[0].with_name(name)] += shared
+    return dict(exports)
 
 
 def natural_order(path: AnyPath | str) -> list[str]:
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+    return [part.zfill(20) if part.isdecimal() else part for part in _DIGITS.split(str(path))]
 
 
 def shown_path(path: AnyPath, folder: Path | None) -> AnyPath:
@@ -114,20 +131,30 @@ class ShardSet:
     def files(self) -> list[AnyPath]:
         return _listed(self.folder).get(self, [])
 
+    def absent(self, names: list[str]) -> list[str]:
+        """The names of the set that are not among `names`. With no count, none are known."""
+        if self.count is None:
+            return []
+        numbers = [name[len(self.before) : -len(self.after)] for name in names]
+        present, width = set(map(int, numbers)), min(map(len, numbers))
+        first = int(self.count in present and 0 not in present)
+        absent = (n for n in range(first, first + self.count) if n not in present)
+        return [f"{self.before}{n:0{width}d}{self.after}" for n in absent]
+
 
 def set_of(path: AnyPath) -> ShardSet | None:
-    if (match := _WITH_COUNT.fullmatch(path.name) or _NUMBERED.fullmatch(path.name)) is None:
+    parts = _parts_of(path.name)
+    return None if parts is None else ShardSet(path.parent, *parts)
+
+
+def _parts_of(name: str) -> tuple[str, int | None, str, str] | None:
+    """The fields of the name's `ShardSet`, but for the folder."""
+    if (match := _WITH_COUNT.fullmatch(name) or _NUMBERED.fullmatch(name)) is None:
         return None
     stem, separator, number, of_count, count, suffix = match.groups()
     if count and int(number) > int(count):
         return None
-    return ShardSet(
-        path.parent,
-        stem + suffix,
-        int(count) if count else None,
-        stem + separator,
-        of_count + suffix,
-    )
+    return stem + suffix, int(count) if count else None, stem + separator, of_count + suffix
 
 
 def sets_named(path: AnyPath) -> dict[ShardSet, list[AnyPath]]:
@@ -141,22 +168,39 @@ def sets_named(path: AnyPath) -> dict[ShardSet, list[AnyPath]]:
 def absent_shards(paths: Iterable[AnyPath]) -> Iterator[tuple[ShardSet, list[str]]]:
     """Each incomplete shard set among `paths`, with the names of its missing files."""
     listed = cache(_listed)
-    for shard_set in by_set(paths):
-        if shard_set.count is None or not (files := listed(shard_set.folder).get(shard_set)):
-            continue
-        numbers = [path.name[len(shard_set.before) : -len(shard_set.after)] for path in files]
-        present, width = set(map(int, numbers)), min(map(len, numbers))
-        first = int(shard_set.count in present and 0 not in present)
-        if absent := [n for n in range(first, first + shard_set.count) if n not in present]:
-            yield shard_set, [f"{shard_set.before}{n:0{width}d}{shard_set.after}" for n in absent]
+    for shard_set, named in by_set(paths).items():
+        if shard_set.absent([path.name for path in named]):
+            files = listed(shard_set.folder).get(shard_set)
+            if files and (absent := shard_set.absent([path.name for path in files])):
+                yield shard_set, absent
+
+
+def has_incomplete_set(folder: AnyPath) -> bool:
+    """Whether any set of shards in the folder lacks a file, going by the names alone."""
+    sets = defaultdict(list)
+    for entry in entries_of(folder):
+        if (parts := _parts_of(entry.name)) is not None and entry.is_file():
+            sets[parts].append(entry.name)
+    return any(ShardSet(folder, *parts).absent(names) for parts, names in sets.items())
 
 
 def by_set(paths: Iterable[AnyPath]) -> dict[ShardSet, list[AnyPath]]:
-    sets = defaultdict(list)
-    for path in paths:
-        if (shard_set := set_of(path)) is not None:
-            sets[shard_set].append(path)
+    sets: dict[ShardSet, list[AnyPath]] = defaultdict(list)
+    for parts, files in _grouped(paths, _parts_of):
+        if parts is not None:
+            sets[ShardSet(files[0].parent, *parts)] += files
     return dict(sets)
+
+
+def _grouped(
+    paths: Iterable[AnyPath], key_of: Callable[[str], Key]
+) -> Iterator[tuple[Key, list[AnyPath]]]:
+    """The paths of each folder, grouped by a key of their names."""
+    groups = defaultdict(list)
+    for path in paths:
+        # Making and hashing each path's parent would take most of the time.
+        groups[str(path).removesuffix(name := path.name), key_of(name)].append(path)
+    return ((key, files) for (_, key), files in groups.items())
 
 
 def _listed(folder: AnyPath) -> dict[ShardSet, list[AnyPath]]:

@@ -1,11 +1,17 @@
 """Finding the schema file that lies beside an export."""
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
 from nbfeed.schema.file import SchemaFile, loads
-from nbfeed.storage.names import export_name, schema_names
+from nbfeed.storage.names import SCHEMA_SUFFIX, export_name, schema_names
 from nbfeed.storage.remote.stores import DeniedError, StoreError
 from nbfeed.storage.store_paths import AnyPath
 
 _MAX_FILE_BYTES = 256 << 20
+_MIN_SHARDS_FOR_LISTING = 8
 
 
 class UnreadableSchemaError(Exception):
@@ -32,6 +38,16 @@ def has_schema_file(path: AnyPath) -> bool:
         return find_schema_file(path)[1] is not None
     except UnreadableSchemaError:
         return True
+
+
+def schema_file_test(folder: AnyPath, shards: int) -> Callable[[AnyPath], bool]:
+    """`has_schema_file` for so many shards in `folder`. One listing mostly answers for them all."""
+    if shards >= _MIN_SHARDS_FOR_LISTING and isinstance(folder, Path):
+        with suppress(OSError):
+            names = (name.lower() for name in os.listdir(folder))
+            if not any(name.endswith(SCHEMA_SUFFIX) and "-of-" in name for name in names):
+                return lambda _: False
+    return has_schema_file
 
 
 def export_of(path: AnyPath) -> AnyPath:

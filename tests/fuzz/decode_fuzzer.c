@@ -61,6 +61,7 @@ static void scan_and_decode(const uint8_t *data, size_t size) {
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     crc32c_init();
+    small_ints_init();
     return 0;
 }
 

@@ -90,6 +90,47 @@ def test_the_kernel_decodes_as_the_reference_does(compiled, payloads):
         )
 
 
+def single_values(name, kind, values):
+    """Records with one value each, for which the kernel has a short way."""
+    entries = (field(1, name) + field(2, field(kind, field(1, value))) for value in values)
+    return [field(1, field(1, entry) + field(1, field(1, b"z"))) for entry in entries]
+
+
+def decodes_alike(compiled, payloads):
+    data = wire.framed(*payloads)
+    edges, _ = compiled.scan(data, 2**30)
+    return summary(compiled.decode(data, edges, 99)) == summary(reference.decode(data, edges, 99))
+
+
+@pytest.mark.parametrize("name", [b"", b"a", b"a longer name", b"k" * 112])
+def test_single_values_of_every_length_decode_as_in_the_reference(compiled, name):
+    small = [varint(number) for number in (0, 127, 128, 255)] * 20
+    large = [varint(2**power - less) for power in range(64) for less in (0, 1)]
+    for kind, values in [
+        (1, [bytes(range(length)) for length in [3, *range(130), 5]]),
+        (2, [struct.pack("<f", number / 3) for number in range(40)]),
+        (3, [*small, b"\x81\x00", *large, varint(-1), *small]),
+        (3, [*small, varint(256), b"\x01\x02", *small]),
+    ]:
+        assert decodes_alike(compiled, single_values(name, kind, values))
+
+
+@pytest.mark.parametrize(("kind", "value"), [(1, b"text"), (2, b"1234"), (3, varint(70_000))])
+def test_a_changed_byte_among_single_values_decodes_as_in_the_reference(compiled, kind, value):
+    *before, last = single_values(b"name", kind, [value] * 30)
+    for at, byte in enumerate(last):
+        for other in {0, 0x0A, 0x12, 0x1A, byte + 1, byte ^ 0x80}:
+            changed = last[:at] + bytes([other]) + last[at + 1 :]
+            assert decodes_alike(compiled, [*before, changed, last]), (at, other)
+
+
+@given(values=st.lists(st.integers(0, 255), min_size=1, max_size=70))
+def test_packed_numbers_below_256_decode_to_themselves(compiled, values):
+    data = wire.framed(*single_values(b"a", 3, [b"".join(map(varint, values))]))
+    decoded = compiled.decode_if_usual(data, compiled.scan(data, 999)[0], 9)
+    assert decoded.columns[0].values.tolist() == values
+
+
 def test_the_kernel_itself_reads_unpacked_split_and_reordered_forms(compiled):
     split = field(3, b"\x08\x01" + field(1, b"\x02\x03") + field(1, b"") + b"\x08\x04")
     data = wire.framed(field(1, field(1, field(2, split) + field(1, b"a"))))

@@ -56,6 +56,14 @@ def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
     return _kernel.read_ranges(file.fileno(), ranges, into)
 
 
+def map_files(states: tuple[tuple[Any, ...], ...]) -> object | None:
+    return _kernel.map_files(states) if hasattr(_kernel, "map_files") else None  # not on Windows
+
+
+def read_maps(maps: object, ranges: Array, into: memoryview, are_records: bool) -> bool:
+    return _kernel.read_maps(maps, ranges, into, are_records)
+
+
 def scan(data: Any, limit: int) -> tuple[Array, Stop]:
     edges, stop = _kernel.scan(data, min(limit, 2**63))
     return np.frombuffer(edges, np.int64), Stop(stop)

@@ -93,6 +93,16 @@ def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
     return True
 
 
+def map_files(states: tuple[tuple[Any, ...], ...]) -> object | None:
+    """Decline, since Python cannot survive reading a map whose file has shrunk."""
+    return None
+
+
+def read_maps(maps: object, ranges: Array, into: memoryview, are_records: bool) -> bool:
+    """Decline, as `map_files` does."""
+    return False
+
+
 def scan(data: Any, limit: int) -> tuple[Array, Stop]:
     """The edges of the intact records at the start of `data`, and why there are no more."""
     data, edges, stop = bytes(data), [0], Stop.NEEDS_MORE

@@ -277,7 +277,7 @@ def _matches_half(header: bytes, length: int) -> bool:
     return length >= 0 and (stated == length or crc == length_crc(length))
 
 
-def headers_in(data: bytes) -> Iterator[int]:
+def headers_in(data: bytes | memoryview) -> Iterator[int]:
     zero = np.frombuffer(data, np.uint8) == 0
     four_zeros = zero[:-3] & zero[1:-2] & zero[2:-1] & zero[3:]
     # A length's upper half is zero, and its checksum is not.
@@ -285,7 +285,9 @@ def headers_in(data: bytes) -> Iterator[int]:
     return (at for at in likely.tolist() if stated_length(data, at) is not None)
 
 
-def first_header(read: Callable[[int, int], bytes], start: int, stop: int) -> int | None:
+def first_header(
+    read: Callable[[int, int], bytes | memoryview], start: int, stop: int
+) -> int | None:
     """The first offset in a range that looks like a header. `read` takes an offset and a size."""
     for offset in range(start, stop, _HEADER_WINDOW):
         data = read(offset, min(_HEADER_WINDOW, stop - offset) + HEADER.size - 1)

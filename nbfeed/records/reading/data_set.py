@@ -1,6 +1,7 @@
 """A data set's files, with the schema and index that have been read from them so far."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ from nbfeed.records.framing import as_cells, end_to_end, payload_of, payloads
 from nbfeed.records.reading.blocks import Block
 from nbfeed.records.reading.damage import Loss, Missing, describe
 from nbfeed.records.reading.detect import compression_in
-from nbfeed.records.reading.fetch import Fetcher
+from nbfeed.records.reading.fetch import Fetcher, FetchJob
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.load import Loaded, ScanOf, load
@@ -185,7 +186,7 @@ class DataSet:
         scan = Scan(self.location, replace(self.options, progress=None))
         try:
             # Each walk starts over, so it goes well past the one before.
-            for count in scan.counts(to_the_end=needed is None):
+            for count in scan.counts(self._fetcher.maps, to_the_end=needed is None):
                 if needed is not None and count > max(needed, 4 * index.count):
                     break
         except DataError:
@@ -217,12 +218,23 @@ class DataSet:
             raise DataError([finding("over-limit", message, advice)])
         self._fetcher.hold_remote_files()
 
-    def records(self, numbers: Array, is_scan: bool = False) -> Chunk:
+    def mapped(self) -> AbstractContextManager[None]:
+        """A block within which indexing and fetching are quicker, for a pass out of order."""
+        return self._fetcher.mapped()
+
+    def records(self, numbers: Array) -> Chunk:
         """The framed records with these numbers, whether or not they are Examples."""
+        return self._fetcher.records(self._index_with(numbers), numbers)
+
+    def fetch_jobs(self, numbers: Array, max_bytes: int) -> Iterator[FetchJob]:
+        """As `records`, in slices of about `max_bytes` whose jobs can run on threads."""
+        return self._fetcher.jobs(self._index_with(numbers), numbers, max_bytes)
+
+    def _index_with(self, numbers: Array) -> Index:
         last = int(numbers.max()) if len(numbers) else -1
         if last >= (index := self.index(last)).count:
             raise self._stale(f"the files hold only {counted(index.count, 'record')}")
-        return self._fetcher.records(index, numbers, is_scan)
+        return index
 
     def read_ahead(
         self, needed: Array, nearby: Array, progress: ProgressCallback = no_progress

@@ -75,7 +75,7 @@ def compression_of(file: BinaryIO) -> str | None:
 
 
 def compression_in(file: File) -> str | None:
-    """The file's compression, from its first bytes, which are cached for a remote file."""
+    """The file's compression, from its first bytes."""
     return compression_of(io.BytesIO(file.first_bytes()))
 
 

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cached_property, partial
 from itertools import compress, pairwise
 from typing import Any, BinaryIO
 
@@ -17,10 +18,13 @@ from nbfeed.records.framing import as_cells
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.records.reading.index import Index
+from nbfeed.records.reading.maps import FileMaps
 from nbfeed.runtime.progress import ProgressCallback, no_progress
 from nbfeed.storage.files import File, StoreFile, map_files
 from nbfeed.storage.remote.pages import PageReader
 from nbfeed.storage.streams import Stream
+
+FetchJob = tuple[slice, Callable[[], Chunk]]
 
 
 class Fetcher:
@@ -37,6 +41,7 @@ class Fetcher:
         self._latest, self._has_gone_back = -1, False
         self._stream: tuple[int, Stream, int] | None = None
         self._kept: tuple[Array, Chunk] | None = None
+        self.maps: FileMaps | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, (self._files, self._max_held_bytes, self._cache)
@@ -68,6 +73,18 @@ class Fetcher:
         """Pin the remote files' pages, so that one download serves the index and the records."""
         for file in self._remote_files:
             file.pages.pin(file)
+
+    @contextmanager
+    def mapped(self) -> Iterator[None]:
+        """Read through memory maps within the block, if the files allow that.
+
+        No map outlives the block, since on some file systems a mapped file cannot be removed.
+        """
+        self.maps = self.maps or FileMaps.of(self._files)
+        try:
+            yield
+        finally:
+            self.maps = None
 
     def has_kept(self, numbers: Array) -> bool:
         return (kept := self._kept) is not None and bool(np.isin(numbers, kept[0]).all())
@@ -109,6 +126,25 @@ class Fetcher:
             records[order[run]] = np.array(inflated, object)
         edges = starts_of(np.fromiter(map(len, records), np.int64, len(records)))
         return as_cells(b"".join(records.tolist()), edges)
+
+    def jobs(self, index: Index, numbers: Array, max_bytes: int) -> Iterator[FetchJob]:
+        """Slices of `numbers` of about `max_bytes`, each with a job that gives its records."""
+        spans, maps = index.spans_of(numbers), self.maps
+        if maps is None:
+            edges = starts_of((index.spans.size // index.spans.records)[spans])
+        else:  # all are located here, since threads lose time on each call of NumPy
+            starts, stops = index.ranges(numbers, spans)
+            ranges = np.stack([index.spans.file.take(spans), starts, stops], 1)
+            edges = starts_of(stops - starts)
+        cuts = np.searchsorted(edges[:-1], np.arange(0, edges[-1], max_bytes)).tolist()
+        for start, stop in pairwise(dict.fromkeys([*cuts, len(numbers)])):
+            job: Callable[[], Chunk]
+            job = partial(self.records, index, numbers[part := slice(start, stop)], is_scan=True)
+            if maps is not None:
+                job = partial(_from_maps, maps, ranges[part], edges[start : stop + 1], job)
+            elif index.compressed_bytes:  # which have to be read in turn
+                job = partial(next, iter([job()]))
+            yield part, job
 
     def _read(self, index: Index, sorted_numbers: Array, spans: Array, order: Array) -> Chunk:
         """Files are read from front to back, and each record lands in its place in `order`."""
@@ -183,6 +219,13 @@ class Fetcher:
                 self._blocks[span] = data, edges
             self._latest, self._stream = wanted, (number, stream, stream.position_on_disk)
         return self._blocks[wanted]
+
+
+def _from_maps(
+    maps: FileMaps, ranges: Array, edges: Array, read_files: Callable[[], Chunk]
+) -> Chunk:
+    data = maps.read(ranges, int(edges[-1] - edges[0]), are_records=True)
+    return read_files() if data is None else as_cells(data, edges - edges[0])
 
 
 def _runs(values: Array) -> Iterator[slice]:

@@ -9,6 +9,9 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.records.reading.blocks import Block
 
+_MIN_RECORDS_FOR_GUESSING = 1024
+_GUESSES_PER_SPAN = 16
+
 
 class Spans(NamedTuple):
     """For each block of intact records: where it is, and the number of its first record.
@@ -49,10 +52,32 @@ class Index:
         return Spans(*np.array(self._spans, np.int64).reshape(-1, len(Spans._fields)).T.copy())
 
     def spans_of(self, records: Array) -> Array:
+        """The span of each record."""
+        if len(records) < _MIN_RECORDS_FOR_GUESSING:
+            return self._search(records)
+        # Searching for records in a random order is slow, so most spans are looked up in a table.
+        shift, guesses, ends = self._guesses
+        spans: Array = guesses.take(records >> shift)
+        wrong = np.flatnonzero(records >= ends.take(spans))
+        spans[wrong] = self._search(records[wrong])
+        return spans
+
+    def _search(self, records: Array) -> Array:
         return np.searchsorted(self.spans.first, records, "right") - 1
+
+    @cached_property
+    def _guesses(self) -> tuple[int, Array, Array]:
+        """The spans of every `2 ** shift` records, with the shift and where each span ends."""
+        shift = max(self.count // (_GUESSES_PER_SPAN * len(self.spans.first)), 1).bit_length() - 1
+        guesses = self._search(np.arange(0, self.count, 1 << shift))
+        return shift, guesses, self.spans.first + self.spans.records
 
     def ranges(self, records: Array, spans: Array) -> tuple[Array, Array]:
         """Where these records of plain files start and stop."""
-        edges, offsets = np.frombuffer(self._edges, np.uintc), self.spans.offset[spans]
-        at = self.spans.first_edge[spans] + records - self.spans.first[spans]
-        return offsets + edges[at], offsets + edges[at + 1]
+        edges, offsets = np.frombuffer(self._edges, np.uintc), self.spans.offset.take(spans)
+        at = records + self._edge_shifts.take(spans)
+        return offsets + edges.take(at), offsets + edges[1:].take(at)
+
+    @cached_property
+    def _edge_shifts(self) -> Array:
+        return np.asarray(self.spans.first_edge - self.spans.first)

@@ -24,9 +24,9 @@ from nbfeed.schema.fields import Field, Schema, common_schema
 from nbfeed.schema.file import ShardEntry
 from nbfeed.storage.files import File, files_at, map_files
 from nbfeed.storage.names import ShardName, part_of
-from nbfeed.storage.paths import absent_shards, expand, shown_path
+from nbfeed.storage.paths import absent_shards, by_export, expand, shown_path
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.schema_files import UnreadableSchemaError, export_of, find_schema_file
+from nbfeed.storage.schema_files import UnreadableSchemaError, find_schema_file
 from nbfeed.storage.shards import matches_size_and_head
 from nbfeed.storage.split_folders import pick_advice, record_splits
 from nbfeed.storage.store_paths import AnyPath
@@ -174,11 +174,8 @@ class Location:
         return _stale(next(e.schema_path for e in self.exports if e.schema), reason)
 
     def _group(self) -> list[Export]:
-        exports: dict[AnyPath, Export] = {}
-        for path in self.paths:
-            name = export_of(path)
-            exports.setdefault(name, Export(name)).files.append(path)
-        for export in exports.values():
+        exports = [Export(name, files) for name, files in by_export(self.paths).items()]
+        for export in exports:
             try:
                 export.schema_path, schema_file = find_schema_file(export.name)
                 if schema_file is not None:
@@ -189,7 +186,7 @@ class Location:
             if schema_file is not None:
                 export.schema, export.split = schema_file.schema, schema_file.split
                 export.entries = {entry.name: entry for entry in schema_file.shards}
-        return list(exports.values())
+        return exports
 
 
 def names_of(argument: Any, filesystem: Any = None) -> list[Name]:

@@ -1,7 +1,7 @@
 """One pass through a data set's files, which yields blocks and logs all damage."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeVar
@@ -20,10 +20,11 @@ from nbfeed.records.reading.blocks import Block, Damage, read_blocks
 from nbfeed.records.reading.cache import Cache
 from nbfeed.records.reading.copies import Listing
 from nbfeed.records.reading.damage import DamageLog, describe, empty_member
-from nbfeed.records.reading.detect import stream_of
+from nbfeed.records.reading.detect import compression_in, stream_of
 from nbfeed.records.reading.foreign import not_example
 from nbfeed.records.reading.index import Index
 from nbfeed.records.reading.location import Digest, Location
+from nbfeed.records.reading.maps import FileMaps
 from nbfeed.records.reading.survey import survey
 from nbfeed.records.reading.unpacking import ReadEncodings
 from nbfeed.runtime.progress import ProgressCallback, progress_bar
@@ -95,24 +96,25 @@ class Scan:
             item.digest.extend(*self._fingerprint(item.block))
             yield item.path, item.block
 
-    def counts(self, to_the_end: bool) -> Iterator[int]:
+    def counts(self, maps: FileMaps | None, *, to_the_end: bool) -> Iterator[int]:
         """Fill the index without decoding, and yield its count after each block."""
         files, cache, surveyed = self._location.files, self._options.cache, {}
         if to_the_end:
             if cache is not None:
                 download(files)
-            surveyed = survey(files, self._options.max_record_bytes)
+            surveyed = survey(files, self._options.max_record_bytes, maps)
             if cache is not None:
                 cache.fill(files)
 
-        def listing_of(file: File, stream: Stream) -> Listing | None:
-            if cache is not None and stream.compression:
+        def listing_of(file: File) -> Listing | None:
+            if cache is not None and compression_in(file):
                 return cache.listing(file)
             return surveyed.pop(file, None)
 
         with self._bar(to_the_end) as bar:
             for item in self._items(listing_of):
-                item.digest.extend(*self._fingerprint(item.block))
+                if item.block.data:  # a listing has no data, and knows its checksum
+                    item.digest.extend(*self._fingerprint(item.block))
                 bar(item.bytes_read, self._size)
                 yield self.index.count
 
@@ -156,7 +158,7 @@ class Scan:
 
     def _items(
         self,
-        listing_of: Callable[[File, Stream], Listing | None] = lambda *_: None,
+        listing_of: Callable[[File], Listing | None] = lambda _: None,
         files: Iterable[int] | None = None,
     ) -> Iterator[_Item]:
         """Each block with its file's digest, to which the caller adds the block's fingerprint."""
@@ -165,14 +167,16 @@ class Scan:
         is_brief, byte_range = self._nrows is not None, self._location.byte_range
         for position, (number, file) in enumerate(zip(numbers, selected, strict=True)):
             then = None if is_brief or byte_range else following(selected, position)
-            with file.open(then=then, is_brief=is_brief) as opened:
-                stream = Stream(opened, None, byte_range.stop) if byte_range else stream_of(opened)
+            with ExitStack() as stack:
+                source: Listing | Stream | None = listing_of(file)
+                if source is None:
+                    opened = stack.enter_context(file.open(then=then, is_brief=is_brief))
+                    source = (
+                        Stream(opened, None, byte_range.stop) if byte_range else stream_of(opened)
+                    )
                 digest = Digest()
-                listing = listing_of(file, stream)
-                for block in self._blocks_of(file, stream, listing, digest):
-                    # Threads read a plain file without moving its position.
-                    end = block.offset + int(block.edges[-1])
-                    bytes_read = done + (stream.position_on_disk if stream.compression else end)
+                for block in self._blocks_of(file, source, digest):
+                    bytes_read = done + _bytes_read(file, source, block)
                     first = self.index.count
                     self.index.add(number, block)
                     if self._options.progress is not None:
@@ -185,13 +189,11 @@ class Scan:
         self.index.is_complete = True
         release_pages(selected)
 
-    def _blocks_of(
-        self, file: File, stream: Stream, listing: Listing | None, digest: Digest
-    ) -> Iterator[Block]:
+    def _blocks_of(self, file: File, source: Listing | Stream, digest: Digest) -> Iterator[Block]:
         options, path = self._options, file.path
-        if listing is not None:
-            digest.crc32 = listing.crc32
-        for item in self._read(stream) if listing is None else listing.items():
+        if isinstance(source, Listing):
+            digest.crc32 = source.crc32
+        for item in source.items() if isinstance(source, Listing) else self._read(source):
             if isinstance(item, Damage):
                 if options.cache is not None and not digest.is_damaged:
                     options.cache.require_intact_download(file)
@@ -204,7 +206,7 @@ class Scan:
             digest.rows += item.count
             yield item
         self.digests[path] = digest
-        if (empty := (listing or stream).empty_member) is not None:
+        if (empty := source.empty_member) is not None:
             self.warnings.append(empty_member(path, empty))
         if digest.is_damaged:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
@@ -228,3 +230,11 @@ class Scan:
         """The CRC-32 and the size of its records, where a schema file has one to compare."""
         records = memoryview(block.data)[block.edges[0] : block.edges[-1]]
         return (isal_zlib.crc32(records), len(records)) if self._has_schema_file else (0, 0)
+
+
+def _bytes_read(file: File, source: Listing | Stream, block: Block) -> int:
+    """How many of the file's bytes on disk lie before the end of this block."""
+    if isinstance(source, Stream) and source.compression:
+        return source.position_on_disk
+    # Threads read a plain file without moving its position. A cached copy is longer than its file.
+    return min(block.offset + int(block.edges[-1]), file.size)

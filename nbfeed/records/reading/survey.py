@@ -7,10 +7,12 @@ ends. Any other file is left to a sequential pass, which can say what is wrong.
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
-from typing import BinaryIO, NamedTuple
+from io import BufferedIOBase
+from itertools import accumulate, chain, groupby, pairwise
+from typing import NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
 from isal import isal_zlib
 
 from nbfeed.columns import Array
@@ -19,6 +21,7 @@ from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import FRAME_SIZE, stated_length
 from nbfeed.records.reading.blocks import first_header
 from nbfeed.records.reading.copies import Listing
+from nbfeed.records.reading.maps import FileMaps
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.files import File
@@ -26,6 +29,19 @@ from nbfeed.storage.files import File
 _RANGE_BYTES = 2 << 20
 _OVERLAP = 1 << 13
 _MAX_FIRST_RECORD_BYTES = 1 << 16
+
+
+class _Place(NamedTuple):
+    """A byte range to survey, with its overlap. `number` counts among the data set's files."""
+
+    file: File
+    number: int
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
 
 
 class _Range(NamedTuple):
@@ -36,23 +52,36 @@ class _Range(NamedTuple):
     crc32: int
 
 
-def survey(files: list[File], limit: int) -> dict[File, Listing]:
-    """The listing of each file that could be surveyed. `limit` is the maximum size of a record."""
-    plain = [
-        file for file in dict.fromkeys(files) if file.is_local and _starts_with_short_record(file)
+def survey(files: list[File], limit: int, maps: FileMaps | None = None) -> dict[File, Listing]:
+    """The listing of each file that could be surveyed. `limit` is the maximum size of a record.
+
+    `maps` are those of `files`, if there are any.
+    """
+    numbers = {file: number for number, file in enumerate(files)}
+    places = [
+        _Place(file, number, start, min(start + _RANGE_BYTES + _OVERLAP, file.size))
+        for file, number in numbers.items()
+        if file.is_local and _starts_with_short_record(file)
+        for start in range(0, file.size, _RANGE_BYTES)
     ]
-    places = [(file, start) for file in plain for start in range(0, file.size, _RANGE_BYTES)]
 
-    def reported_places() -> Iterator[tuple[File, int]]:
-        done, total = 0, sum(file.size for file in plain)
-        for file, start in places:
-            yield file, start
-            progress(done := done + min(_RANGE_BYTES, file.size - start), total)
+    def reported_jobs() -> Iterator[list[_Place]]:
+        """Small files share a job, since handing one to a thread costs more than reading them."""
+        total, done, size, job = sum(place.size for place in places), 0, 0, []
+        for place in places:
+            job.append(place)
+            if (size := size + place.size) >= _RANGE_BYTES // 2 or place is places[-1]:
+                yield job
+                progress(done := done + size, total)
+                size, job = 0, []
 
-    results = in_order(partial(_read_range, min(limit, 1 << 31)), reported_places())
-    with progress_bar(unit="B") as progress, closed(results) as ranges:
-        paired = groupby(zip(places, ranges, strict=True), lambda pair: pair[0][0])
-        joined = {file: _joined(file, (result for _, result in pairs)) for file, pairs in paired}
+    results = in_order(partial(_survey_places, min(limit, 1 << 31), maps), reported_jobs())
+    with progress_bar(unit="B") as progress, closed(results) as by_job:
+        paired = zip(places, chain.from_iterable(by_job), strict=True)
+        joined = {
+            file: _joined(file, (result for _, result in pairs))
+            for file, pairs in groupby(paired, lambda pair: pair[0].file)
+        }
     return {file: listing for file, listing in joined.items() if listing is not None}
 
 
@@ -62,30 +91,40 @@ def _starts_with_short_record(file: File) -> bool:
     return length is not None and length <= _MAX_FIRST_RECORD_BYTES
 
 
-def _read_range(limit: int, place: tuple[File, int]) -> _Range | None:
+def _survey_places(limit: int, maps: FileMaps | None, places: list[_Place]) -> list[_Range | None]:
+    edges = [0, *accumulate(place.size for place in places)]
+    ranges = np.array([(place.number, place.start, place.stop) for place in places], np.int64)
+    if maps is None or (data := maps.read(ranges, edges[-1])) is None:
+        contents = (_read(place.file, place.start, place.size) for place in places)
+    else:
+        contents = (data[start:stop] for start, stop in pairwise(edges))
+    return list(map(partial(_records_in, limit), places, contents))
+
+
+def _records_in(limit: int, place: _Place, data: memoryview) -> _Range | None:
     """The records that start in one range of a file, or None if no intact one does."""
-    file, start = place
-    with file.open(buffering=0) as opened:
-        data = _read(opened, start, _RANGE_BYTES + _OVERLAP)
-        stop_at = min(len(data), _RANGE_BYTES)
-        first = first_header(lambda at, size: data[at : at + size], 0, stop_at) if start else 0
-        if first is None:
-            return None
-        records = memoryview(data)[first:]
-        edges, stop = current_codec().scan(records, limit)
+    file, start, stop_at = place.file, place.start, min(len(data), _RANGE_BYTES)
+    first = first_header(lambda at, size: data[at : at + size], 0, stop_at) if start else 0
+    if first is None:
+        return None
+    records = data[first:]
+    edges, stop = current_codec().scan(records, limit)
+    if len(data) > _RANGE_BYTES:
         edges = edges[: np.searchsorted(edges, _RANGE_BYTES - first) + 1]
-        crc32 = isal_zlib.crc32(records[: (end := int(edges[-1]))])
-        length = stated_length(data, first + end)
-        if first + end < _RANGE_BYTES and stop == Stop.NEEDS_MORE and length is not None:
-            last = _read(opened, start + first + end, min(FRAME_SIZE + length, file.size))
-            if len(current_codec().scan(last, limit)[0]) == 2:
-                edges, crc32 = np.append(edges, end + len(last)), isal_zlib.crc32(last, crc32)
+    crc32 = isal_zlib.crc32(records[: (end := int(edges[-1]))])
+    length = stated_length(data, first + end)
+    if first + end < _RANGE_BYTES and stop == Stop.NEEDS_MORE and length is not None:
+        last = _read(file, start + first + end, min(FRAME_SIZE + length, file.size))
+        if len(current_codec().scan(last, limit)[0]) == 2:
+            edges, crc32 = np.append(edges, end + len(last)), isal_zlib.crc32(last, crc32)
     return _Range(start + first, edges.astype(np.uint32), crc32) if len(edges) > 1 else None
 
 
-def _read(file: BinaryIO, start: int, size: int) -> bytes:
-    file.seek(start)
-    return file.read(size)
+def _read(file: File, start: int, size: int) -> memoryview:
+    data = memoryview(pa.allocate_buffer(size)).cast("B")
+    with file.open() as opened:
+        opened.seek(start)
+        return data[: cast(BufferedIOBase, opened).readinto(data)]
 
 
 def _joined(file: File, ranges: Iterator[_Range | None]) -> Listing | None:
@@ -96,7 +135,7 @@ def _joined(file: File, ranges: Iterator[_Range | None]) -> Listing | None:
         size = int(byte_range.edges[-1])
         entries.append([end, count, len(byte_range.edges)])
         edges += byte_range.edges.data
-        crc32 = isal_zlib.crc32_combine(crc32, byte_range.crc32, size)
+        crc32 = isal_zlib.crc32_combine(crc32, byte_range.crc32, size) if end else byte_range.crc32
         end, count = end + size, count + len(byte_range.edges) - 1
     if end != file.size:
         return None

@@ -79,14 +79,7 @@ static inline enum outcome read_ints(struct decoder *decoder, struct lists *list
     if (run.at == run.end) return DECODED;
     if (!lists->is_wide && are_bytes(run)) {
         TRY(reserve(decoder, values, (size_t)(run.end - run.at)));
-        uint8_t *out = values->data + values->size;
-        /* Drop the 1s with no branch: in pixels, short and long varints alternate at random. */
-        for (size_t starts_value = 1; run.at < run.end; run.at++) {
-            uint8_t byte = *run.at;
-            *out = byte;
-            out += starts_value;
-            starts_value = byte < 0x80;
-        }
+        uint8_t *out = unpack_small_ints(run.at, run.end, values->data + values->size);
         values->size = (size_t)(out - values->data);
         return DECODED;
     }
@@ -187,7 +180,10 @@ static inline enum outcome read_feature(struct decoder *decoder, struct key *key
     enum kind kind;
     TRY(kind_of(feature, &kind));
     if (kind) TRY(read_values(decoder, &key->kinds[kind], kind, feature));
-    return end_list(decoder, &key->kinds[kind], kind);
+    TRY(end_list(decoder, &key->kinds[kind], kind));
+    int is_single = !key->kinds[kind].offsets.size && key->kinds[kind].width == 1;
+    key->single_kind = is_single ? kind : KIND_NONE;
+    return DECODED;
 }
 
 static inline enum outcome take_step(struct span *steps, struct span *feature, enum kind *kind) {
@@ -290,6 +286,69 @@ static inline enum outcome split_entry(struct span entry, struct span *name, str
     return DECODED;
 }
 
+static inline int has_room(const struct buffer *buffer, size_t size) {
+    return buffer->capacity - buffer->size >= size;
+}
+
+static inline void put(struct buffer *buffer, const void *bytes, size_t copied, size_t size) {
+    memcpy(buffer->data + buffer->size, bytes, copied);
+    buffer->size += size;
+}
+
+/* One varint of `size` bytes, which has at least eight bytes before its end. */
+static inline int put_single_int(struct lists *lists, const uint8_t *end, size_t size) {
+    uint64_t value;
+    if (size - 1 > 7) return 0;
+    memcpy(&value, end - 8, 8);
+    value >>= 64 - 8 * size;
+    if ((value & 0x8080808080808080u) != UINT64_C(0x0080808080808080) >> (64 - 8 * size)) return 0;
+    /* Join the 7-bit groups with no branch, since lengths vary at random. */
+    value = (value & 0x007F007F007F007F) | (value & 0x7F007F007F007F00) >> 1;
+    value = (value & 0x00003FFF00003FFF) | (value & 0x3FFF00003FFF0000) >> 2;
+    value = (value & 0x000000000FFFFFFF) | (value & 0x0FFFFFFF00000000) >> 4;
+    if (!lists->is_wide && (value > 0xFF || size != 1 + (value >> 7))) return 0;
+    put(&lists->values, &value, 8, lists->is_wide ? 8 : 1);
+    return 1;
+}
+
+/* The short way for most entries of a table: one short value, under a key that has had one in each
+ * record so far. For any other entry it changes nothing, and gives 0. */
+static inline int read_single(const struct decoder *decoder, struct key *key, struct span *features) {
+    const uint8_t *at = features->at;
+    const size_t name_size = key->name_size, head_size = name_size + 10, left = (size_t)(features->end - at);
+    const enum kind kind = key->single_kind;
+    if (!kind || key->last_row != decoder->row - 1 || left < head_size) return 0;
+    const uint8_t *value = at + head_size;
+    const uint64_t size = value[-1], entry_size = name_size + size + 8;
+    /* The entry's tag and size and the name's, then the Feature's, the list's and the value's. */
+    uint32_t before_name;
+    uint64_t after_name;
+    memcpy(&before_name, at, 4);
+    memcpy(&after_name, value - 8, 8);
+    const uint64_t sizes = size * 0x010001000100u + 0x000002000400u;
+    const uint64_t tags = FIELD_2 | (uint64_t)(kind << 3 | 2) << 16 | (uint64_t)FIELD_1 << 32;
+    struct lists *lists = &key->kinds[kind];
+    if (entry_size >= 0x80 || size > left - head_size || after_name >> 16 != (tags | sizes) ||
+        before_name != (FIELD_1 | entry_size << 8 | FIELD_1 << 16 | name_size << 24) ||
+        !is_named(key, (struct span){at + 4, at + 4 + name_size}) || !has_room(&lists->values, size + 16))
+        return 0;
+    if (kind == KIND_FLOAT) {
+        if (size != 4) return 0;
+        put(&lists->values, value, 4, 4);
+    } else if (kind == KIND_INT64) {
+        if (!put_single_int(lists, value + size, size)) return 0;
+    } else {
+        if (!has_room(&lists->value_offsets, 8)) return 0;
+        if (size <= 16 && decoder->end - value >= 16) put(&lists->values, value, 16, size);
+        else put(&lists->values, value, size, size);
+        put(&lists->value_offsets, &(uint64_t){lists->values.size}, 8, 8);
+    }
+    lists->records++;
+    key->last_row++;
+    features->at = value + size;
+    return 1;
+}
+
 static enum outcome read_example(struct decoder *decoder, struct span example) {
     uint32_t previous = UINT32_MAX;
     while (example.at < example.end) {
@@ -298,13 +357,18 @@ static enum outcome read_example(struct decoder *decoder, struct span example) {
         if (tag != FIELD_1 && tag != FIELD_2) return DECLINED;
         TRY(take_contents(&example, &features));
         while (features.at < features.end) {
-            if (*features.at++ != FIELD_1) return DECLINED;
-            TRY(take_contents(&features, &entry));
-            TRY(split_entry(entry, &name, &feature));
-
             /* Most files keep one order of keys, so the last record's order is tried first. */
             int is_first = previous == UINT32_MAX;
             uint32_t found = is_first ? decoder->first_key : decoder->keys[previous].follower;
+            if (tag == FIELD_1 && found < decoder->key_count &&
+                read_single(decoder, &decoder->keys[found], &features)) {
+                previous = found;
+                continue;
+            }
+
+            if (*features.at++ != FIELD_1) return DECLINED;
+            TRY(take_contents(&features, &entry));
+            TRY(split_entry(entry, &name, &feature));
             if (found >= decoder->key_count || !is_named(&decoder->keys[found], name)) {
                 TRY(find_key(decoder, name, &found));
                 *(is_first ? &decoder->first_key : &decoder->keys[previous].follower) = found;
@@ -324,6 +388,7 @@ static enum outcome read_example(struct decoder *decoder, struct span example) {
 enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const int64_t *edges,
                             size_t records) {
     decoder->rows = (int64_t)records;
+    decoder->end = data + edges[records];
     decoder->credit = 8 * (size_t)(edges[records] - edges[0]);
     for (decoder->row = 0; decoder->row < decoder->rows; decoder->row++) {
         const int64_t *edge = edges + decoder->row;

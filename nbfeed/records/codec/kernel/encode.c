@@ -2,7 +2,7 @@
  * worked out once for the column. */
 #include "kernel.h"
 
-enum { FIELD_1 = 0x0A, FIELD_2 = 0x12, LONGEST_VARINT = 10, LONGEST_SHORT_VALUE = 64 };
+enum { FIELD_1 = 0x0A, FIELD_2 = 0x12, LONGEST_VARINT = 10, LONGEST_SHORT_VALUE = 64, SEALING_DISTANCE = 8192 };
 
 static inline size_t varint_size(uint64_t value) {
 #ifdef __GNUC__
@@ -120,34 +120,43 @@ static uint8_t *put_steps(const struct source_column *column, int64_t row, uint8
     return out;
 }
 
+static inline int is_short(const struct source_column *column) {
+    return !column->steps && !column->offsets && column->width == 1 && column->prefix_size + 7 <= SHORT_HEAD_SIZE;
+}
+
 static void prepare_head(struct source_column *column) {
-    size_t prefix = column->prefix_size;
-    column->is_short = !column->steps && !column->offsets && column->width == 1 && prefix + 7 <= SHORT_HEAD_SIZE;
-    if (!column->is_short) return;
-    uint8_t *out = put_field(column->head, FIELD_1, prefix + 5);
+    size_t prefix = column->prefix_size, size = column->kind == KIND_FLOAT ? 4 : 0;
+    if (!(column->is_short = is_short(column))) return;
+    uint8_t *out = put_field(column->head, FIELD_1, prefix + 5 + size);
     memcpy(out, column->prefix, prefix);
-    out = put_field(put_varint(out + prefix, 4), (uint8_t)(column->kind << 3 | 2), 2);
-    put_field(out, FIELD_1, 0);
+    out = put_field(put_varint(out + prefix, 4 + size), (uint8_t)(column->kind << 3 | 2), 2 + size);
+    put_field(out, FIELD_1, size);
 }
 
 /* Copies of a fixed size are a few instructions. What they write too much is written over. */
+static inline void copy_head(const struct source_column *column, size_t prefix, uint8_t *out) {
+    if (prefix + 7 <= 32) memcpy(out, column->head, 32);
+    else memcpy(out, column->head, SHORT_HEAD_SIZE);
+}
+
 static inline uint8_t *put_short_head(const struct source_column *column, size_t size, uint8_t *out) {
     size_t prefix = column->prefix_size;
-    memcpy(out, column->head, SHORT_HEAD_SIZE);
+    uint64_t after_key;
+    memcpy(&after_key, column->head + 2 + prefix, 8);
+    after_key += size * UINT64_C(0x0100010001); /* the sizes of the Feature, the list and the value */
+    copy_head(column, prefix, out);
     out[1] = (uint8_t)(prefix + 5 + size);
-    out += 2 + prefix;
-    out[0] = (uint8_t)(size + 4);
-    out[2] = (uint8_t)(size + 2);
-    out[4] = (uint8_t)size;
-    return out + 5;
+    memcpy(out + 2 + prefix, &after_key, 8);
+    return out + prefix + 7;
 }
 
 static inline uint8_t *put_short_entry(const struct source_column *column, int64_t row, uint8_t *out) {
     const uint8_t *values = column->values;
     if (column->kind == KIND_FLOAT) {
-        out = put_short_head(column, 4, out);
-        memcpy(out, values + 4 * row, 4);
-        return out + 4;
+        size_t prefix = column->prefix_size;
+        copy_head(column, prefix, out);
+        memcpy(out + prefix + 7, values + 4 * row, 4);
+        return out + prefix + 11;
     }
     if (column->kind == KIND_BYTES) {
         const uint8_t *string = values + column->value_offsets[row];
@@ -182,7 +191,8 @@ size_t encoded_bound(const struct source_column *columns, size_t count, int64_t 
         int64_t from = first_value(column, first), to = first_value(column, last);
         if (column->steps) bound += (size_t)(last - first) * 3 * field_header;
         size_t values = (size_t)(to - from);
-        bound += (size_t)rows * (column->prefix_size + 4 * field_header);
+        int has_short_fields = is_short(column) && column->kind != KIND_BYTES;
+        bound += (size_t)rows * (column->prefix_size + (has_short_fields ? 7 : 4 * field_header));
         if (column->kind == KIND_BYTES)
             bound += values * field_header +
                      (size_t)(column->value_offsets[to] - column->value_offsets[from]);
@@ -200,8 +210,21 @@ static inline uint8_t *close_field(uint8_t *start, uint8_t *end, uint8_t tag, si
     return put_field(start, tag, size) + size;
 }
 
+/* Adds the checksums of the records from `header` to `end`. */
+static inline uint8_t *seal(uint8_t *header, uint8_t *end) {
+    while (header < end) {
+        uint64_t length;
+        memcpy(&length, header, 8);
+        uint32_t of_length = masked_crc(header, 8), of_payload = masked_crc(header + HEADER_SIZE, (size_t)length);
+        memcpy(header + 8, &of_length, 4);
+        memcpy(header + HEADER_SIZE + length, &of_payload, 4);
+        header += FRAME_SIZE + length;
+    }
+    return end;
+}
+
 size_t encode_rows(struct source_column *columns, size_t count, int64_t rows, uint8_t *start) {
-    uint8_t *out = start;
+    uint8_t *out = start, *unsealed = start;
     size_t gap = 2, lists_gap = 2; /* guesses, from the row before */
     int has_steps = 0;
     for (size_t i = 0; i < count; i++) {
@@ -227,11 +250,10 @@ size_t encode_rows(struct source_column *columns, size_t count, int64_t rows, ui
 
         uint64_t length = (uint64_t)(out - payload);
         memcpy(header, &length, 8);
-        uint32_t crc = masked_crc(header, 8);
-        memcpy(header + 8, &crc, 4);
-        crc = masked_crc(payload, (size_t)length);
-        memcpy(out, &crc, 4);
         out += 4;
+        /* Reading bytes that were only just stored would stall, so the checksums follow behind. */
+        if (out - unsealed > SEALING_DISTANCE) unsealed = seal(unsealed, header);
     }
+    seal(unsealed, out);
     return (size_t)(out - start);
 }

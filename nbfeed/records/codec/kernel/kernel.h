@@ -30,6 +30,11 @@ struct buffer {
 
 int buffer_resize(struct buffer *buffer, size_t capacity);
 
+/* small_ints.c */
+void small_ints_init(void);
+/* `out` has room for as many bytes as are read. Gives the end of what it wrote. */
+uint8_t *unpack_small_ints(const uint8_t *at, const uint8_t *end, uint8_t *out);
+
 /* encode.c */
 struct source_column {
     const uint8_t *prefix; /* the entry's key field, and the tag of its value field */
@@ -44,7 +49,8 @@ struct source_column {
     const uint8_t *present; /* NULL if no row is missing */
     const uint8_t *values_end;
     int is_short;                 /* set by encode_rows: one value a row, under a short key */
-    uint8_t head[SHORT_HEAD_SIZE]; /* and then its entry's bytes up to the value, for an empty one */
+    /* and then its entry's bytes up to the value, for a float or an empty value, and some slack */
+    uint8_t head[SHORT_HEAD_SIZE + 8];
 };
 
 size_t encoded_bound(const struct source_column *columns, size_t count, int64_t rows);
@@ -72,6 +78,7 @@ struct key {
     size_t name_size;
     int64_t last_row, last_sequence_row;
     uint32_t follower; /* the key that came next the last time */
+    enum kind single_kind; /* the kind of which each record so far has one value, if there is one */
     struct lists kinds[KIND_COUNT];
     struct lists *sequences; /* one for each kind, once the key has had a feature list */
 };
@@ -83,6 +90,7 @@ struct decoder {
     uint64_t seed;
     uint32_t first_key;
     int64_t row, rows;
+    const uint8_t *end; /* of the last record */
     size_t credit; /* bytes that may still be reserved on a guess */
 };
 
@@ -91,6 +99,29 @@ enum outcome { DECODED, DECLINED, TOO_MANY_KEYS, NO_MEMORY };
 enum outcome decode_records(struct decoder *decoder, const uint8_t *data, const int64_t *edges,
                             size_t records);
 void decoder_free(struct decoder *decoder);
+
+/* maps.c, which Windows lacks */
+struct mapped_file {
+    char *path;
+    int64_t size;
+    uint64_t inode, modified; /* as when the file was first seen; the time is in nanoseconds */
+    uint8_t *data;
+};
+
+struct file_range {
+    int64_t file, start, stop;
+};
+
+int map_file(struct mapped_file *file);
+void unmap_file(struct mapped_file *file);
+int is_file_current(const struct mapped_file *file);
+/* Each copy_from_maps goes between these two, and one thread at a time may call them. */
+void begin_guard(void);
+void end_guard(void);
+/* Lays the ranges end to end in `into`. Gives 0 if a file has lost a page that they need or, with
+ * `are_records`, if a range is not one intact record. */
+int copy_from_maps(const struct mapped_file *files, const struct file_range *ranges, size_t count,
+                   int are_records, uint8_t *into);
 
 /* tensor.c */
 struct tensor {

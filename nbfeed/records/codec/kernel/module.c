@@ -176,6 +176,87 @@ static PyObject *read_ranges(PyObject *module, PyObject *args) {
     errno = -outcome;
     return PyErr_SetFromErrno(PyExc_OSError);
 }
+
+struct maps {
+    size_t count;
+    struct mapped_file files[];
+};
+
+static void free_maps(PyObject *capsule) {
+    struct maps *maps = PyCapsule_GetPointer(capsule, "maps");
+    for (struct mapped_file *file = maps->files; file < maps->files + maps->count; file++) {
+        unmap_file(file);
+        free(file->path);
+    }
+    free(maps);
+}
+
+/* From a path, size, inode and time for each file. None if one has changed or cannot be mapped. */
+static PyObject *map_files(PyObject *module, PyObject *args) {
+    PyObject *states;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &states)) return NULL;
+    size_t count = (size_t)PyTuple_Size(states);
+    struct maps *maps = calloc(1, sizeof *maps + count * sizeof *maps->files);
+    PyObject *capsule = maps ? PyCapsule_New(maps, "maps", free_maps) : PyErr_NoMemory();
+    if (!capsule) free(maps);
+    for (size_t i = 0; capsule && i < count; i++) {
+        const char *path;
+        long long size;
+        unsigned long long inode, modified;
+        if (PyArg_ParseTuple(PyTuple_GetItem(states, (Py_ssize_t)i), "yLKK", &path, &size, &inode, &modified))
+            maps->files[maps->count++] = (struct mapped_file){strdup(path), size, inode, modified, NULL};
+        else Py_CLEAR(capsule);
+    }
+    if (!capsule) return NULL;
+    int good = 1;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; good && i < count; i++) good = maps->files[i].path && map_file(&maps->files[i]);
+    Py_END_ALLOW_THREADS
+    if (good) return capsule;
+    Py_DECREF(capsule);
+    Py_RETURN_NONE;
+}
+
+/* Whether the ranges lie in their files and fill `size` bytes. It marks the files in `is_read`. */
+static int are_ranges(const struct maps *maps, const struct file_range *ranges, size_t count, int64_t size,
+                      uint8_t *is_read) {
+    for (const struct file_range *range = ranges; range < ranges + count; range++) {
+        if ((uint64_t)range->file >= maps->count || range->start < 0 || range->stop < range->start ||
+            range->stop > maps->files[range->file].size || (size -= range->stop - range->start) < 0)
+            return 0;
+        is_read[range->file] = 1;
+    }
+    return !size;
+}
+
+/* Whether the ranges were copied, from files that had not changed by the end of the copy. */
+static PyObject *read_maps(PyObject *module, PyObject *args) {
+    PyObject *capsule, *result = NULL;
+    Py_buffer ranges, into;
+    int are_records;
+    if (!PyArg_ParseTuple(args, "Oy*w*p", &capsule, &ranges, &into, &are_records)) return NULL;
+    const struct maps *maps = PyCapsule_GetPointer(capsule, "maps");
+    uint8_t *is_read = maps ? calloc(maps->count + 1, 1) : NULL;
+    size_t count = (size_t)ranges.len / sizeof(struct file_range);
+    if (is_read && !((uintptr_t)ranges.buf % 8) && are_ranges(maps, ranges.buf, count, into.len, is_read)) {
+        int good;
+        begin_guard();
+        Py_BEGIN_ALLOW_THREADS
+        good = copy_from_maps(maps->files, ranges.buf, count, are_records, into.buf);
+        for (size_t i = 0; good && i < maps->count; i++) good = !is_read[i] || is_file_current(&maps->files[i]);
+        Py_END_ALLOW_THREADS
+        end_guard();
+        result = PyBool_FromLong(good);
+    } else if (is_read) {
+        PyErr_SetString(PyExc_ValueError, "the ranges do not fit the files and the buffer");
+    } else if (maps) {
+        PyErr_NoMemory();
+    }
+    free(is_read);
+    PyBuffer_Release(&ranges);
+    PyBuffer_Release(&into);
+    return result;
+}
 #endif
 
 static PyObject *scan(PyObject *module, PyObject *args) {
@@ -280,6 +361,8 @@ static PyMethodDef methods[] = {
     {"encode", encode, METH_VARARGS, NULL},
 #ifndef _WIN32
     {"read_ranges", read_ranges, METH_VARARGS, NULL},
+    {"map_files", map_files, METH_VARARGS, NULL},
+    {"read_maps", read_maps, METH_VARARGS, NULL},
 #endif
     {"scan", scan, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
@@ -297,6 +380,7 @@ PyMODINIT_FUNC PyInit__kernel(void) {
     PyType_Spec spec = {"nbfeed.records._kernel.Owned", sizeof(Owned), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     crc32c_init();
+    small_ints_init();
     owned_type = PyType_FromSpec(&spec);
     return owned_type ? PyModule_Create(&definition) : NULL;
 }
