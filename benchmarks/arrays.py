@@ -52,8 +52,16 @@ def drain(dataset: Any) -> None:
 
 
 def measure(
-    name: str, cells: Any, encoding: str, loop: Callable[..., None], parsed: Any, rounds: int
+    name: str,
+    cells: Any,
+    encoding: str,
+    loop: Callable[..., None],
+    parsed: Any,
+    rounds: int,
+    *,
+    is_disk_bound: bool = False,
 ) -> None:
+    """Large cells are `is_disk_bound`: even a plain write is not 15 times as fast as the loop."""
     with scratch() as folder:
         ours, theirs, rows = folder / "ours", folder / "theirs", len(cells)
         write = partial(nbfeed.write_tfrecord, ours, {"x": cells}, encodings={"x": encoding})
@@ -73,8 +81,13 @@ def measure(
         assert np.array_equal(
             first if encoding == "tensor" else first[0, : len(cells[0])], cells[0]
         )
-    targets = ("write", "loop", 15 if encoding == "tensor" else 20), ("read", "tf.data", 2)
-    for side, peer, least in (*targets, ("read theirs", "tf.data", 2), ("write", "plain", None)):
+    targets = [
+        ("write", "loop", None if is_disk_bound else 15 if encoding == "tensor" else 20),
+        ("write", "plain", 0.7 if is_disk_bound else None),
+        ("read", "tf.data", 2),
+        ("read theirs", "tf.data", 2),
+    ]
+    for side, peer, least in targets:
         rates = f"{rows / times[side]:,.0f} against {rows / times[peer]:,.0f} rows/s"
         show(f"{name}: {side} against {peer}", times[peer] / times[side], "x", rates, least=least)
 
@@ -87,7 +100,7 @@ def main(rounds: int, scales: list[int]) -> None:
     varied = [random.random(shape, np.float32) for shape in lengths]
     measure("tensors of 4 to 28 by 4 to 28", varied, "tensor", *tensors)
     large = random.random((rows // 10, 64, 64, 3), np.float32)
-    measure("tensors of 64 by 64 by 3", large, "tensor", *tensors)
+    measure("tensors of 64 by 64 by 3", large, "tensor", *tensors, is_disk_bound=True)
     steps = [random.random((a + b, 8), np.float32) for a, b in lengths]
     measure(
         "sequences of 8 to 56 steps", steps, "sequence", sequence_loop, parsed_sequences, rounds

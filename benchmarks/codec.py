@@ -13,7 +13,8 @@ from workloads import WORKLOADS
 import nbfeed
 
 WRITE_TARGETS = {"table": 100, "images": 30, "vectors": 15}
-READ_TARGETS = {"table": 5, "images": 4, "vectors": 3}
+READ_TARGETS = {"table": 5, "images": 4, "vectors": 3.5}
+MAX_LOOP_ROWS = 50_000  # the loop's time for more rows is scaled up from these
 
 
 def example_loop(path: Path, columns: dict[str, Any], rows: int) -> None:
@@ -54,7 +55,8 @@ def check_output(ours: Path, theirs: Path, columns: dict[str, Any]) -> None:
     for key, array in columns.items():
         expected = array.astype("S").astype(object) if array.dtype.kind == "O" else array
         assert np.array_equal(np.concatenate([batch[key] for batch in parsed]), expected), key
-        assert np.array_equal(read[key].reshape(array.shape), array), key
+        first = array[:MAX_LOOP_ROWS]
+        assert np.array_equal(read[key].reshape(first.shape), first), key
 
 
 def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]:
@@ -63,8 +65,10 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
     ours, theirs, packed = (folder / file for file in ("ours", "theirs", "ours.gz"))
     nbfeed.write_tfrecord(ours, x, overwrite=True)
     data = ours.read_bytes()
+    loop_rows = min(rows, MAX_LOOP_ROWS)
+    first = {key: array[:loop_rows] for key, array in columns.items()}
     writers = {
-        "loop": lambda: example_loop(theirs, columns, rows),
+        "loop": lambda: example_loop(theirs, first, loop_rows),
         "write": lambda: nbfeed.write_tfrecord(ours, x, overwrite=True),
         "plain": lambda: plain_write(folder / "plain", data),
     }
@@ -73,6 +77,7 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
 
     warm_up = partial(free_pages, folder, data)
     times = best_of(rounds, writers, warm_up)
+    times["loop"] *= rows / loop_rows
     dataset = tf_data(ours, columns)
     readers = {
         "tf.data": lambda: sum(1 for _ in dataset),
@@ -87,7 +92,7 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
         show(label, times[peer] / times[side], "x", rates, least=least)
 
     compare("write", "loop", WRITE_TARGETS[name])
-    compare("write", "plain")
+    compare("write", "plain", 0.6 if name == "table" else None)
     compare("read", "tf.data", READ_TARGETS[name])
     if name == "table":
         assert zlib.decompress(packed.read_bytes(), 31) == data

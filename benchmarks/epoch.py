@@ -12,8 +12,8 @@ from workloads import WORKLOADS
 
 import nbfeed
 
-TARGETS = {"table": 4, "images": 4, "vectors": 3}
-BATCH = 128
+TARGETS = {"table": 6, "images": 5, "vectors": 4}
+BATCH, SHARDS = 128, 256
 
 
 def by_tf_data(paths: list[Path], spec: dict[str, Any]) -> int:
@@ -33,7 +33,7 @@ def by_feed(x: Any) -> int:
 def measure(name: str, rows: int, rounds: int, folder: Path) -> None:
     x, plain, packed = WORKLOADS[name][0](rows), folder / "plain", folder / "packed.gz"
     paths = nbfeed.write_tfrecord(plain, x).paths
-    nbfeed.write_tfrecord(folder / "sharded", x, shards=256)
+    nbfeed.write_tfrecord(folder / "sharded", x, shards=SHARDS)
     nbfeed.write_tfrecord(packed, x, shards=4)
     spec = parse_spec({key: np.asarray(x[key][:1]) for key in x})
 
@@ -58,6 +58,11 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> None:
         least = TARGETS[name] if side == "one plain file" else None
         label = f"{name}, {rows:,} rows: {side}"
         show(label, times["tf.data"] / times[side], "x", rates, least=least)
+    one, many, label = times["one plain file"], times["256 plain files"], f"{name}, {rows:,} rows"
+    if rows > WORKLOADS[name][1]:
+        show(f"{label}: 256 files, in times one", many / one, "x", most=1.25)
+    else:
+        show(f"{label}: each added file", 1000 * (many - one) / (SHARDS - 1), " ms", most=0.1)
 
 
 def many_rows(rows: int, folder: Path) -> None:

@@ -1,15 +1,16 @@
 """Windows of 512 steps over 16 floats: their memory, and a shuffled epoch beside Keras'."""
 
-from itertools import islice
-from time import process_time
+from collections import deque
+from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from timing import best_of, extra_memory_mb, show
 
 import nbfeed
 
-ROWS, WIDTH, LENGTH, BATCH_SIZE = 500_000, 16, 512, 128
-KERAS_BATCHES = 40
+ROWS, WIDTH, LENGTH = 500_000, 16, 512
+KERAS_WINDOWS = 20_000
 
 
 def memory() -> None:
@@ -30,26 +31,26 @@ def memory() -> None:
 
 
 def speed(rounds: int, length: int) -> None:
-    """Keras' epoch would take minutes, so its rate is taken from its first batches."""
+    """Keras' epoch would take a minute, so its rate is taken from an epoch of fewer windows."""
     import keras
 
     x = np.random.default_rng(0).random((ROWS, WIDTH), "float32")
-    dataset = keras.utils.timeseries_dataset_from_array(
-        x[:-1], x[length:, 0], length, batch_size=BATCH_SIZE, shuffle=True, seed=0
+    view, options = (
+        sliding_window_view(x, length, 0).swapaxes(1, 2)[:-1],
+        {"shuffle": True, "seed": 0},
     )
-    batches = iter(dataset)
-    next(batches)  # this fills its shuffle buffer
-    feed = nbfeed.Feed(x, x[:, 0], batch_size=BATCH_SIZE, shuffle=True, seed=0)
+    first = x[: KERAS_WINDOWS + length - 1], x[length : KERAS_WINDOWS + length, 0]
+    make_dataset = partial(keras.utils.timeseries_dataset_from_array, *first, length, **options)
     rivals = {
-        "keras": lambda: sum(1 for _ in islice(batches, KERAS_BATCHES)),
-        "nbfeed": lambda: sum(1 for _ in feed.window(length)),
+        "keras": lambda: deque(make_dataset(), 0),
+        "nbfeed": lambda: deque(nbfeed.Feed(x, x[:, 0], **options).window(length), 0),
+        "view": lambda: deque(nbfeed.Feed(view, x[length:, 0], **options), 0),
     }
-    times = best_of(rounds, rivals, clock=process_time)
-    ours, theirs = (ROWS - length) / times["nbfeed"], KERAS_BATCHES * BATCH_SIZE / times["keras"]
-    detail = f"{ours:,.0f} against {theirs:,.0f} windows a CPU second"
-    show(
-        f"a shuffled epoch of {length} steps, against Keras", ours / theirs, "x", detail, least=100
-    )
+    times = best_of(min(rounds, 3), rivals)
+    theirs = times["keras"] / KERAS_WINDOWS * (ROWS - length)
+    detail = f"{times['nbfeed']:.2f} s; a feed over a strided view: {theirs / times['view']:.0f}x"
+    label = f"a shuffled epoch of {length} steps, against Keras"
+    show(label, theirs / times["nbfeed"], "x", detail, least=100)
 
 
 def main(rounds: int, scales: list[int]) -> None:

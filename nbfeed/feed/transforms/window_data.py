@@ -1,6 +1,8 @@
 """Columns whose cells are runs of consecutive rows of another column."""
 
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -39,12 +41,18 @@ class WindowData(ColumnData):
     def batch(self, rows: Rows) -> Array:
         if self.type.is_string:
             return super().batch(rows)
-        # The view is not kept, since a pickle would hold every window in full.
-        width, item = self._step_type.width, self._values.strides[0]
-        shape = self._step_count - self._size + 1, self.type.width
-        windows = as_strided(self._values, shape, (width * item, item), writeable=False)
-        cell_shape = (length or 0 for length in self.type.shape)
-        return windows[self._starts[rows]].reshape(row_count(rows), *cell_shape)
+        return self._windows[self._starts[rows]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the view, since a pickle would hold every window in full."""
+        return {name: value for name, value in vars(self).items() if name != "_windows"}
+
+    @cached_property
+    def _windows(self) -> Array:
+        """A view with the window that starts at each step."""
+        steps = self._values.reshape(self._step_count, *(n or 0 for n in self._step_type.shape))
+        shape = self._step_count - self._size + 1, self._size, *steps.shape[1:]
+        return as_strided(steps, shape, (steps.strides[0], *steps.strides), writeable=False)
 
 
 def steps_of(column: Column, order: Rows) -> Chunk:

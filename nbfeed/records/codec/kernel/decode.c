@@ -183,6 +183,7 @@ static inline enum outcome read_feature(struct decoder *decoder, struct key *key
     TRY(end_list(decoder, &key->kinds[kind], kind));
     int is_single = !key->kinds[kind].offsets.size && key->kinds[kind].width == 1;
     key->single_kind = is_single ? kind : KIND_NONE;
+    key->single_tags = FIELD_2 | 4 << 8 | (uint64_t)(kind << 3 | 2) << 16 | 2 << 24 | (uint64_t)FIELD_1 << 32;
     return DECODED;
 }
 
@@ -312,41 +313,60 @@ static inline int put_single_int(struct lists *lists, const uint8_t *end, size_t
 }
 
 /* The short way for most entries of a table: one short value, under a key that has had one in each
- * record so far. For any other entry it changes nothing, and gives 0. */
-static inline int read_single(const struct decoder *decoder, struct key *key, struct span *features) {
-    const uint8_t *at = features->at;
-    const size_t name_size = key->name_size, head_size = name_size + 10, left = (size_t)(features->end - at);
+ * record so far. It gives the entry's end. For any other entry it changes nothing, and gives NULL. */
+static inline const uint8_t *read_single(struct key *key, const uint8_t *at, const uint8_t *end,
+                                         const uint8_t *end_of_data) {
+    const size_t name_size = key->name_size;
     const enum kind kind = key->single_kind;
-    if (!kind || key->last_row != decoder->row - 1 || left < head_size) return 0;
-    const uint8_t *value = at + head_size;
+    if (!kind || (size_t)(end - at) < name_size + 10) return NULL;
+    const uint8_t *value = at + name_size + 10;
     const uint64_t size = value[-1], entry_size = name_size + size + 8;
     /* The entry's tag and size and the name's, then the Feature's, the list's and the value's. */
     uint32_t before_name;
     uint64_t after_name;
     memcpy(&before_name, at, 4);
     memcpy(&after_name, value - 8, 8);
-    const uint64_t sizes = size * 0x010001000100u + 0x000002000400u;
-    const uint64_t tags = FIELD_2 | (uint64_t)(kind << 3 | 2) << 16 | (uint64_t)FIELD_1 << 32;
-    struct lists *lists = &key->kinds[kind];
-    if (entry_size >= 0x80 || size > left - head_size || after_name >> 16 != (tags | sizes) ||
+    if (entry_size >= 0x80 || size > (size_t)(end - value) ||
         before_name != (FIELD_1 | entry_size << 8 | FIELD_1 << 16 | name_size << 24) ||
-        !is_named(key, (struct span){at + 4, at + 4 + name_size}) || !has_room(&lists->values, size + 16))
-        return 0;
+        after_name >> 16 != key->single_tags + size * 0x010001000100u ||
+        !is_named(key, (struct span){at + 4, at + 4 + name_size}))
+        return NULL;
     if (kind == KIND_FLOAT) {
-        if (size != 4) return 0;
+        struct lists *lists = &key->kinds[KIND_FLOAT];
+        if (size != 4 || !has_room(&lists->values, 4)) return NULL;
         put(&lists->values, value, 4, 4);
-    } else if (kind == KIND_INT64) {
-        if (!put_single_int(lists, value + size, size)) return 0;
-    } else {
-        if (!has_room(&lists->value_offsets, 8)) return 0;
-        if (size <= 16 && decoder->end - value >= 16) put(&lists->values, value, 16, size);
-        else put(&lists->values, value, size, size);
-        put(&lists->value_offsets, &(uint64_t){lists->values.size}, 8, 8);
+        lists->records++;
+        return value + 4;
     }
+    if (kind == KIND_INT64) {
+        struct lists *lists = &key->kinds[KIND_INT64];
+        if (!has_room(&lists->values, 8) || !put_single_int(lists, value + size, size)) return NULL;
+        lists->records++;
+        return value + size;
+    }
+    struct lists *lists = &key->kinds[KIND_BYTES];
+    if (!has_room(&lists->values, size + 16) || !has_room(&lists->value_offsets, 8)) return NULL;
+    if (size <= 16 && end_of_data - value >= 16) put(&lists->values, value, 16, size);
+    else put(&lists->values, value, size, size);
+    put(&lists->value_offsets, &(uint64_t){lists->values.size}, 8, 8);
     lists->records++;
-    key->last_row++;
-    features->at = value + size;
-    return 1;
+    return value + size;
+}
+
+/* Takes entries for as long as they come in the last record's order, and the short way reads them. */
+static void read_singles(const struct decoder *decoder, struct span *features, uint32_t *previous) {
+    struct key *const keys = decoder->keys;
+    const uint8_t *at = features->at, *const end = features->end, *const end_of_data = decoder->end, *next;
+    const int64_t row = decoder->row;
+    uint32_t last = *previous, place = last == UINT32_MAX ? decoder->first_key : keys[last].follower;
+    if (!decoder->key_count) return;
+    while (keys[place].last_row == row - 1 && (next = read_single(&keys[place], at, end, end_of_data))) {
+        keys[place].last_row = row;
+        at = next;
+        place = keys[last = place].follower;
+    }
+    features->at = at;
+    *previous = last;
 }
 
 static enum outcome read_example(struct decoder *decoder, struct span example) {
@@ -357,18 +377,15 @@ static enum outcome read_example(struct decoder *decoder, struct span example) {
         if (tag != FIELD_1 && tag != FIELD_2) return DECLINED;
         TRY(take_contents(&example, &features));
         while (features.at < features.end) {
-            /* Most files keep one order of keys, so the last record's order is tried first. */
-            int is_first = previous == UINT32_MAX;
-            uint32_t found = is_first ? decoder->first_key : decoder->keys[previous].follower;
-            if (tag == FIELD_1 && found < decoder->key_count &&
-                read_single(decoder, &decoder->keys[found], &features)) {
-                previous = found;
-                continue;
-            }
-
+            if (tag == FIELD_1) read_singles(decoder, &features, &previous);
+            if (features.at == features.end) break;
             if (*features.at++ != FIELD_1) return DECLINED;
             TRY(take_contents(&features, &entry));
             TRY(split_entry(entry, &name, &feature));
+
+            /* Most files keep one order of keys, so the last record's order is tried first. */
+            int is_first = previous == UINT32_MAX;
+            uint32_t found = is_first ? decoder->first_key : decoder->keys[previous].follower;
             if (found >= decoder->key_count || !is_named(&decoder->keys[found], name)) {
                 TRY(find_key(decoder, name, &found));
                 *(is_first ? &decoder->first_key : &decoder->keys[previous].follower) = found;

@@ -79,6 +79,7 @@ struct key {
     int64_t last_row, last_sequence_row;
     uint32_t follower; /* the key that came next the last time */
     enum kind single_kind; /* the kind of which each record so far has one value, if there is one */
+    uint64_t single_tags;  /* and the six bytes between the name and the value, for an empty value */
     struct lists kinds[KIND_COUNT];
     struct lists *sequences; /* one for each kind, once the key has had a feature list */
 };

@@ -19,7 +19,9 @@
 #define st_mtim st_mtimespec
 #endif
 
-enum { CACHE_LINE = 64, RANGES_AHEAD = 6, PREFETCHED_BYTES = 1024, LONG_RANGE = 1 << 18 };
+enum { CACHE_LINE = 64, PREFETCHED_BYTES = 4096, LONG_RANGE = 1 << 18 };
+/* How many ranges ahead a page is looked up, and how many ahead a short range is fetched. */
+enum { PAGES_AHEAD = 24, SHORT_RANGES_AHEAD = 4, SHORT_RANGE = 1024 };
 
 static int is_unchanged(const struct mapped_file *file, const struct stat *status) {
     uint64_t modified = (uint64_t)status->st_mtim.tv_sec * 1000000000u + (uint64_t)status->st_mtim.tv_nsec;
@@ -108,8 +110,11 @@ __attribute__((noinline)) static int copy_ranges(const struct mapped_file *files
                                                  size_t count, int are_records, uint8_t *into) {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     for (const struct file_range *range = ranges, *end = ranges + count; range < end; range++) {
-        if (end - range > RANGES_AHEAD) prefetch(files, range + RANGES_AHEAD);
         size_t size = (size_t)(range->stop - range->start);
+        if (end - range > PAGES_AHEAD) {
+            __builtin_prefetch(files[range[PAGES_AHEAD].file].data + range[PAGES_AHEAD].start);
+            prefetch(files, range + (size < SHORT_RANGE ? SHORT_RANGES_AHEAD : 1));
+        }
         if (size >= LONG_RANGE) { /* a disk should get one large request, and not one for each fault */
             size_t lead = (size_t)range->start % page;
             posix_madvise(files[range->file].data + range->start - lead, size + lead, POSIX_MADV_WILLNEED);
