@@ -157,7 +157,8 @@ class _Candidates:
         columns = np.array(list(self.counters) if self.rows else range(grid.shape[1]), int)
         columns = columns[columns < grid.shape[1]]  # lists may be longer in one table than the next
         head = np.sort(grid[:1024, columns], axis=0)
-        columns = columns[(head[1:] > head[:-1]).all(axis=0)]
+        are_whole = (np.trunc(head) == head).all(axis=0) if grid.dtype.kind == "f" else True
+        columns = columns[(head[1:] > head[:-1]).all(axis=0) & are_whole]
         return {
             n: _Counter.of(grid[:, n], rows) for n in columns.tolist() if _are_whole(grid[:, n])
         }

@@ -20,7 +20,7 @@ from nbfeed.checks.matrices import (
     places,
 )
 from nbfeed.checks.tails import Tail, core_of
-from nbfeed.columns import Column, Rows
+from nbfeed.columns import Array, Column, Rows
 from nbfeed.columns.data import sized_slices
 from nbfeed.findings import SHOWN_ROWS, Finding, Location, finding
 from nbfeed.findings.catalogue import define
@@ -124,19 +124,28 @@ class _Extremes:
             return
         for part in sized_slices([data], slice(0, data.length)):
             grid, grid_rows = grids(data, part, rows)
-            if not len(grid):
+            if not len(grid) or self._is_unchanged_by(grid):
                 continue
             later, width = _Extremes(), grid.shape[1]
-            later._sample, later._core = np.zeros((0, width)), self._core
+            later._sample, later._core = np.zeros((0, width), np.float32), self._core
             is_sampled = len(self._sample) >= _SAMPLED_ROWS and self._core.shape[1] == width
             if width <= _MAX_RESAMPLED_WIDTH or not is_sampled:
-                sample = grid[:: -(-len(grid) // _SAMPLED_ROWS)].astype(np.float64)
-                later._sample = np.where(np.isinf(sample), np.nan, sample)
+                dtype = np.promote_types(grid.dtype, np.float32)  # which can hold NaN
+                sample = grid[:: -(-len(grid) // _SAMPLED_ROWS)].astype(dtype)
+                sample[np.isinf(sample)] = np.nan
+                later._sample = sample
                 with np.errstate(over="ignore"):
-                    later._core = core_of(later._sample)
+                    later._core = core_of(sample).astype(np.float64)
             with np.errstate(over="ignore", invalid="ignore"):
                 later._tails = [Tail.of(grid, sign, later._core, grid_rows) for sign in (1, -1)]
             self.merge(later)
+
+    def _is_unchanged_by(self, grid: Array) -> bool:
+        """Whether the sample is complete, and a single column stays among its ordinary values."""
+        if len(self._sample) < _SAMPLED_ROWS or not grid.shape[1] == self._sample.shape[1] == 1:
+            return False
+        low, high = float(np.fmin.reduce(grid[:, 0])), float(np.fmax.reduce(grid[:, 0]))
+        return bool(low >= self._tails[0].inner[0] and -high >= self._tails[1].inner[0])
 
     def merge(self, later: "_Extremes", first_row: int = 0) -> None:
         if not later._tails:

@@ -22,6 +22,7 @@ from nbfeed.findings.catalogue import define
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, names, quote
+from nbfeed.stats.counts import factorize_column
 
 SIMILAR_KEYS = define(
     "similar-keys",
@@ -76,8 +77,14 @@ class _Spellings(ValueCounts):
 
     def update(self, column: Column, rows: Rows) -> None:
         data = column.data
-        if data.type.dtype != "text" or data.type.shape:
+        if data.type.dtype != "text" or data.type.shape or self.has_given_up:
             return
+        if (factorized := factorize_column(data)) is not None:
+            distinct = factorized[0].values
+            has_room = len(self.counts) + len(distinct) <= self.max_values
+            if has_room and _short(distinct) is distinct:
+                self.add_factorized(*factorized, rows)
+                return
         is_short = data.type.categories is None and data.nbytes <= _MAX_CATEGORY_BYTES * data.length
         for step in slices(data.length, _ROWS_PER_STEP):
             if self.has_given_up:
@@ -91,9 +98,12 @@ class _Spellings(ValueCounts):
         if len(self.values) > max(_MAX_CATEGORIES, self.counts.sum() / 2):  # mostly distinct
             return
         texts = self.values.to_pylist()
+        forms = list(map(folded, texts))
+        if len(set(forms)) == len(forms):
+            return
         alike = defaultdict(list)
         for index in (-self.counts).argsort(kind="stable").tolist():
-            alike[folded(texts[index])].append(index)
+            alike[forms[index]].append(index)
         groups = [
             group
             for group in alike.values()

@@ -1,6 +1,7 @@
 """Checks that run together, and how their findings combine so that one cause gives one."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from nbfeed.accumulators.check import NO_SETTINGS, Context, MakeCheck, Settings
@@ -15,6 +16,8 @@ from nbfeed.findings.wording import counted
 from nbfeed.kinds import KINDS, with_files_read
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
+
+_MIN_CONCURRENT_BYTES = 2 << 20
 
 
 class Suite:
@@ -95,8 +98,19 @@ class Checks(Suite):
         # Weights and index levels need only be storable: a model does not learn from them.
         learned = (stored if stored.weights is None else stored.with_weights(None)).without_index()
         tables = {"source": table, "prepared": prepared, "stored": stored, "learned": learned}
-        for check in self.checks:
-            check.update(tables[check.reads])
+        # The first table may be the only one, and of any size, so Ctrl+C could not wait for it.
+        uses_thread = self.rows > 0 and learned.nbytes >= _MIN_CONCURRENT_BYTES
+        with ThreadPoolExecutor(1, "nbfeed") as pool:
+            started = {
+                check: pool.submit(check.update, tables[check.reads])
+                for check in self.checks
+                if uses_thread and check.is_concurrent
+            }
+            for check in self.checks:
+                if check not in started:
+                    check.update(tables[check.reads])
+            for future in started.values():
+                future.result()
 
     def report(self) -> Report:
         schema = self._types.schema

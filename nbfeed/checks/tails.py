@@ -104,6 +104,16 @@ def core_of(sample: Array) -> Array:
     They are NaN if too few values differ. A third row has the sample's highest value.
     """
     ranked = np.sort(sample, axis=0)
+    if len(ranked) <= 2 * _CODES_PER_END:
+        return _core_with_ties(ranked)
+    core = ranked[[_CODES_PER_END, -1 - _CODES_PER_END, -1]]
+    ends = ranked[: _CODES_PER_END + 1], ranked[-1 - _CODES_PER_END :]
+    if (has_ties := ~(np.diff(ends, axis=1) > 0).all(axis=(0, 1))).any():  # or NaN
+        core[:, has_ties] = _core_with_ties(ranked[:, has_ties])
+    return core
+
+
+def _core_with_ties(ranked: Array) -> Array:
     ranks = np.cumsum(np.diff(ranked, axis=0, prepend=ranked[:1]) > 0, axis=0)
     is_inner = (ranks >= _CODES_PER_END) & (ranks <= ranks[-1] - _CODES_PER_END)
     inner = np.where(is_inner, ranked, np.nan)

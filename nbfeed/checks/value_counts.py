@@ -47,12 +47,21 @@ class ValueCounts:
         """Count the Arrow array `cells`, except nulls. `rows` are their positions in the source."""
         if cells.null_count:
             rows = within(rows, np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False)))
-        counts, codes = factorize(cells)
+        self.add_factorized(*factorize(cells), rows)
+
+    def add_factorized(self, counts: Counts, codes: Array, rows: Rows) -> None:
+        """Add the result of `factorize` for the cells at these `rows` of the source."""
         if not len(codes) or (indices := self._add_counts(counts)) is None:
             return
         # Rows are looked up only for values that have too few so far, and soon none has.
         if (needs_rows := self.rows[indices, -1] < 0).any():
-            picked = np.flatnonzero(needs_rows[codes])
+            # Common values have all their first rows near the top, so the rest need no sorting.
+            head = codes[: 4 * SHOWN_ROWS * len(indices)]
+            in_head = np.bincount(head, minlength=len(indices))
+            is_short = needs_rows & (in_head < np.minimum(counts.counts, SHOWN_ROWS))
+            picked = np.flatnonzero(needs_rows[head])
+            if is_short.any():
+                picked = np.r_[picked, len(head) + np.flatnonzero(is_short[codes[len(head) :]])]
             firsts = grouped_rows(codes[picked], len(indices))[1][needs_rows]
             self._add_rows(indices[needs_rows], firsts, positions(within(rows, picked[firsts])))
 

@@ -2,15 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns import Array
+from nbfeed.columns import Array, ColumnData
+from nbfeed.columns.chunk import string_parts
+from nbfeed.columns.dense import ChunkData
+from nbfeed.columns.from_arrow import ArrowData
+from nbfeed.records.codec import current_hashing
 
 _BYTES_PER_VALUE = 64
 _MIN_PENDING_VALUES = 1 << 16
+_MAX_FACTORIZED_BYTES = 8 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +48,39 @@ def factorize(values: Any) -> tuple[Counts, Array]:
 
     The distinct values are in order of first appearance.
     """
-    encoded = values.drop_null().dictionary_encode()
+    values = values.drop_null()
+    if values.type in (pa.large_string(), pa.large_binary()):
+        codes, firsts, counts = current_hashing().factorize(*string_parts(values))
+        return Counts(values.take(firsts), counts), codes
+    encoded = values.dictionary_encode()
     codes = encoded.indices.to_numpy()
     return Counts(encoded.dictionary, np.bincount(codes, minlength=len(encoded.dictionary))), codes
+
+
+class _Factorization:
+    """A column's result of `factorize`, which the first thread to need it works out."""
+
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self.result: tuple[Counts, Array] | None = None
+
+
+_factorizations = WeakKeyDictionary[ColumnData, _Factorization]()
+
+
+def factorize_column(data: ColumnData) -> tuple[Counts, Array] | None:
+    """`factorize` of a small column with one string in every row, or None for any other column.
+
+    Several checks need the result, so it is kept for as long as the column is.
+    """
+    has_known_size = isinstance(data, ArrowData | ChunkData)
+    is_plain = data.type.is_string and not (data.type.shape or data.type.has_missing)
+    if not (has_known_size and is_plain and data.nbytes <= _MAX_FACTORIZED_BYTES):
+        return None
+    entry = _factorizations.setdefault(data, _Factorization())
+    with entry.lock:
+        entry.result = entry.result or factorize(data.chunk(slice(0, data.length)).values)
+    return entry.result
 
 
 def count_values(values: Any) -> Counts:

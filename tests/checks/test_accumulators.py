@@ -11,10 +11,14 @@ from hypothesis import strategies as st
 from support.tools import codes, the
 
 import nbfeed
+from nbfeed.checks.driver import check_source
 from nbfeed.checks.duplicates import seen_rows
 from nbfeed.checks.suites import Checks
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
+from nbfeed.sources.tables.binary import open_parquet
+from nbfeed.sources.tables.table_file import TableFile
+from nbfeed.sources.tables.text_options import TextOptions
 
 CELLS = [
     st.integers(0, 2),
@@ -101,6 +105,34 @@ def test_repeats_and_conflicts_on_disk_are_those_that_pandas_finds(little_memory
     }.items():
         found = the(code, report)
         assert (found.count, found.rows) == (marked.sum(), tuple(np.flatnonzero(marked)[:5]))
+    assert report == nbfeed.check(frame, "y")
+
+
+def test_repeats_are_found_on_disk_where_all_rows_share_their_features(little_memory):
+    y = np.random.default_rng(0).integers(0, 40_000, 5000)
+    frame = pd.DataFrame({"flag": np.arange(len(y)) % 2, "y": y})
+    report = nbfeed.check(pa.table(frame).to_reader(130), "y")
+    repeats, marked = the("duplicate-rows", report), frame.duplicated()
+    assert (repeats.count, repeats.rows) == (marked.sum(), tuple(np.flatnonzero(marked)[:5]))
+    assert report == nbfeed.check(frame, "y")
+
+
+def test_the_parts_of_a_parquet_file_give_the_findings_of_the_whole(tmp_path):
+    random = np.random.default_rng(0)
+    rows = 200_000
+    frame = pd.DataFrame({f"x{n}": random.random(rows, "f4") for n in range(6)})
+    frame["city"] = random.choice(["Oslo", "Rome"], rows)
+    frame["y"] = random.integers(0, 3, rows)
+    frame.loc[[70_000, 199_000], "city"] = "oslo"
+    frame.loc[[140_000, 150_000, 199_999], "x1"] = -999
+    frame.iloc[180_000] = frame.iloc[3]
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    report = check_source(TableFile(open_parquet(path, TextOptions()), "y"))
+    assert {finding.code: finding.rows for finding in report.findings} == {
+        "similar-values": (70_000, 199_000),
+        "sentinel-values": (140_000, 150_000, 199_999),
+        "duplicate-rows": (180_000,),
+    }
     assert report == nbfeed.check(frame, "y")
 
 

@@ -193,3 +193,26 @@ def test_rows_that_every_host_leaves_out_on_purpose_are_not_unread():
         return kept.shard(4, params["context"].current_host)
 
     assert check_input_fn(input_fn, num_hosts=4).findings == ()
+
+
+@pytest.mark.parametrize("width", [1, 400])
+def test_a_map_that_fills_one_array_again_is_judged_by_each_batch(width):
+    values = np.random.default_rng(0).random((1024, width), np.float32)
+    values[700] = np.inf
+    reused = np.empty((32, width), np.float32)
+    mapped = Feed({"x": values}, batch_size=32).map(lambda x: {"x": np.negative(x["x"], reused)})
+    assert [(f.code, f.rows) for f in check(mapped).findings] == [("non-finite", (700,))]
+
+
+def test_text_that_a_map_changes_only_in_a_late_batch_keeps_its_earlier_values():
+    cities = np.array(["Oslo", "Rome"] * 512, object)
+    cities[[200, 201]] = "rome"
+
+    def shout(x):
+        if x["at"][0] == 800:
+            x["city"][0] = "OSLO"
+        return x
+
+    rows = Feed({"city": cities, "at": np.arange(1024)}, batch_size=32)
+    assert the("similar-values", check(rows.map(shout))).rows == (200, 201, 800)
+    assert the("similar-values", check(rows.map(dict))).rows == (200, 201)

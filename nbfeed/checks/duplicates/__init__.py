@@ -84,6 +84,7 @@ class Duplicates(Check):
     hashed, so most columns need not be read.
     """
 
+    is_concurrent = True
     row_finders: ClassVar = {
         DUPLICATE_ROWS.name: lambda _, tables: [repeats_of(tables)[0]],
         CONFLICTING_LABELS.name: _conflicting_rows,
@@ -104,6 +105,8 @@ class Duplicates(Check):
             if self._is_possible and not self.is_left_out:
                 self._latest = replace(without_descriptions(table), records=None)
                 self._add_to_head(self._latest)
+                if self._positions:  # Only a first table waits, since it may be the only one.
+                    self._hash_latest()
 
     def release_tables(self) -> None:
         self._hash_latest()

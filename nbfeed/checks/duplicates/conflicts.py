@@ -54,14 +54,18 @@ def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
         if isinstance(data, FileData):  # The files need not be read for this.
             counts += ~data.present[rows]
         elif data.type.has_missing or data.type.is_float:
-            counts += np.concatenate([_blank(data.chunk(p)) for p in sized_slices([data], rows)])
+            start = 0
+            for chunk in map(data.chunk, sized_slices([data], rows)):
+                if _may_be_blank(chunk):
+                    counts[start : start + chunk.rows] += chunk.blank_rows()
+                start += chunk.rows
     return counts
 
 
-def _blank(chunk: Chunk) -> Array:
+def _may_be_blank(chunk: Chunk) -> bool:
     # The minimum is NaN if any value is, and is quicker to get than a mask.
     has_no_nan = chunk.type.is_float and not np.isnan(chunk.values.min(initial=0))
-    return chunk.missing if has_no_nan else chunk.blank_rows()
+    return chunk.present is not None or not has_no_nan
 
 
 def are_nearly_unique(repeated: int, rows: int) -> bool:

@@ -1,10 +1,11 @@
 """The hashes of all rows so far, and the equal ones among them, in bounded memory.
 
-A few million rows' hashes stay in memory. More go to temporary files, in buckets by first byte.
+A million rows' hashes stay in memory. More go to temporary files, in buckets by first byte.
 Equal hashes share a bucket, so each bucket can be searched alone.
 """
 
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 
@@ -15,12 +16,16 @@ from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.duplicates.conflicts import are_nearly_unique, conflicting
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
+from nbfeed.columns.data import slices
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.findings.errors import in_temporary_folder
+from nbfeed.runtime.threads import in_order
 from nbfeed.stats.hashes import mixed
 
-MAX_ROWS_IN_MEMORY = 1 << 22
+MAX_ROWS_IN_MEMORY = 1 << 20
 BUCKETS = 256
+
+_ROWS_PER_RUN = 1 << 17  # few enough to be put in order within the processor's cache
 
 
 class SeenRows:
@@ -29,11 +34,13 @@ class SeenRows:
     def __init__(self) -> None:
         self.pending: list[tuple[Array, Array]] = []
         self._rows = self._spilled = 0
-        self._files: _Spill | None = None
+        self._buckets: Buckets | None = None
 
     def add(self, features: Array, targets: Array) -> None:
         """Add hashes. `targets` may be empty. A first part stays in memory, however large."""
-        if self.pending and self._rows - self._spilled + len(features) > MAX_ROWS_IN_MEMORY:
+        max_rows = MAX_ROWS_IN_MEMORY if self._buckets is None else _ROWS_PER_RUN
+        pending_rows = self._rows - self._spilled + len(features)
+        if self.pending and pending_rows > min(max_rows, MAX_ROWS_IN_MEMORY):
             self._spill()
         self.pending.append((features, targets))
         self._rows += len(features)
@@ -43,10 +50,10 @@ class SeenRows:
 
         `rows` also counts any that were not added because they are known to be unique.
         """
-        if self._files is not None:
+        if self._buckets is not None:
             self._spill()
-            return self._files.repeats(), self._files.conflicts(rows)
-        features, targets = self._joined()
+            return _search(self._buckets, rows)
+        features, targets = _joined(self.pending)
         if not len(targets):
             return _repeats(features), MatchingRows()
         if not (shared := len(recurrences(features))):
@@ -55,56 +62,63 @@ class SeenRows:
         conflicts = _conflicts(features, targets) if may_conflict else MatchingRows()
         return _repeats(_row_hashes(features, targets)), conflicts
 
-    def _joined(self) -> tuple[Array, Array]:
-        features = np.concatenate([features for features, _ in self.pending])
-        if not any(len(targets) for _, targets in self.pending):
-            return features, features[:0]
-        return features, np.concatenate([np.resize(y, len(x)) for x, y in self.pending])
-
     def _spill(self) -> None:
-        if self.pending:
-            self._files = self._files or _Spill()
-            joined, self.pending = self._joined(), []
-            self._files.add(*joined, self._spilled)
-            self._spilled = self._rows
+        self._buckets = self._buckets or Buckets(3)
+        while self.pending:  # a run at a time, since joining copies
+            ends = np.cumsum([len(features) for features, _ in self.pending])
+            count = max(int(ends.searchsorted(_ROWS_PER_RUN, "right")), 1)
+            features, targets = _joined(self.pending[:count])
+            del self.pending[:count]
+            numbers = np.arange(self._spilled, self._spilled + len(features), dtype=np.uint64)
+            self._buckets.add(features, targets if len(targets) else 0 * numbers, numbers)
+            self._spilled += len(features)
 
 
-class _Spill:
-    """Runs of rows on disk.
+def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    features = np.concatenate([features for features, _ in parts])
+    if not any(len(targets) for _, targets in parts):
+        return features, features[:0]
+    return features, np.concatenate([y if len(y) else np.zeros_like(x) for x, y in parts])
 
-    Repeats within a run are counted at once and not stored, or they could crowd one bucket.
+
+def _search(buckets: "Buckets", rows: int) -> tuple[MatchingRows, MatchingRows]:
+    """The repeats and the conflicts in `buckets` of features, targets and row numbers."""
+
+    def search(bucket: int) -> tuple[MatchingRows, int]:
+        if buckets.size(bucket) > max(MAX_ROWS_IN_MEMORY, 2 * rows // BUCKETS):
+            return _search_crowded(buckets.parts(bucket))
+        features, targets, numbers = buckets[bucket]
+        if not (count := len(recurrences(features))):
+            return MatchingRows(), 0
+        return _mapped_to(numbers, _repeats(_row_hashes(features, targets))), count
+
+    repeats, counts = zip(*in_order(search, range(BUCKETS)), strict=True)
+    # If features repeat often, one bucket could hold every row, so none is read whole.
+    if not are_nearly_unique(sum(counts), rows):
+        return _union(repeats), MatchingRows()
+    shared, conflicts = 0, []
+    for bucket in (bucket for bucket, matches in enumerate(counts) if matches):
+        features, targets, numbers = buckets[bucket]
+        shared += len(recurrences(features))
+        conflicts.append(_mapped_to(numbers, _conflicts(features, targets)))
+    return _union(repeats), _union(conflicts if are_nearly_unique(shared, rows) else [])
+
+
+def _search_crowded(parts: Iterable[Array]) -> tuple[MatchingRows, int]:
+    """The repeats in a bucket too large to read whole, and a lower bound on its repeated features.
+
+    Its rows are spread over new buckets by the hashes of whole rows. Repeats within a part are
+    counted at once and not stored, or they would crowd a bucket again.
     """
-
-    def __init__(self) -> None:
-        self._distinct, self._labelled = Buckets(2), Buckets(3)
-        self._repeats, self._shared = MatchingRows(), 0
-
-    def add(self, features: Array, targets: Array, first_row: int) -> None:
-        rows, hashes = np.arange(first_row, first_row + len(features), dtype=np.uint64), features
-        if len(targets):
-            self._shared += len(recurrences(features))
-            self._labelled.add(features, targets, rows)
-            hashes = _row_hashes(features, targets)
-        if (repeats := _repeats(hashes)).count:
-            self._repeats = _union([self._repeats, _mapped_to(rows, repeats)])
-            is_first = ~pd.Index(hashes).duplicated()
-            hashes, rows = hashes[is_first], rows[is_first]
-        self._distinct.add(hashes, rows)
-
-    def repeats(self) -> MatchingRows:
-        across = (_mapped_to(rows, _repeats(hashes)) for hashes, rows in self._distinct)
-        return _union([self._repeats, *across])
-
-    def conflicts(self, rows: int) -> MatchingRows:
-        # If features repeat often, one bucket could hold every row, so none is read.
-        if not are_nearly_unique(self._shared, rows):
-            return MatchingRows()
-        shared, conflicts = 0, []
-        for features, targets, bucket_rows in self._labelled:
-            if count := len(recurrences(features)):
-                shared += count
-                conflicts.append(_mapped_to(bucket_rows, _conflicts(features, targets)))
-        return _union(conflicts) if are_nearly_unique(shared, rows) else MatchingRows()
+    distinct, repeats, shared = Buckets(2), [], 0
+    for features, targets, numbers in parts:
+        shared += len(recurrences(features))
+        hashes = _row_hashes(features, targets)
+        repeats.append(_mapped_to(numbers, _repeats(hashes)))
+        is_first = ~pd.Index(hashes).duplicated()
+        distinct.add(hashes[is_first], numbers[is_first])
+    repeats += (_mapped_to(numbers, _repeats(hashes)) for hashes, numbers in distinct)
+    return _union(repeats), max(shared, 1)  # 0 would say that it has no conflicts
 
 
 class Buckets:
@@ -114,33 +128,52 @@ class Buckets:
     def __init__(self, width: int) -> None:
         self._width, self._file = width, tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._runs: list[Array] = []  # where each bucket starts in the file, and the last ends
+        self._reading = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     @in_temporary_folder("the hashes of the rows")
     def add(self, *columns: Array) -> None:
-        buckets = (columns[0] >> np.uint64(56)).astype(np.uint8)
-        order = np.argsort(buckets, kind="stable")
-        start = self._file.seek(self._runs[-1][-1] if self._runs else 0)
-        for part in np.array_split(order, 16):
-            data = np.stack([column[part] for column in columns], axis=1).ravel().view(np.uint8)
+        for rows in slices(len(columns[0]), _ROWS_PER_RUN):
+            buckets = (columns[0][rows] >> np.uint64(56)).astype(np.uint8)
+            order = np.argsort(buckets, kind="stable")
+            start = self._file.seek(self._runs[-1][-1] if self._runs else 0)
+            grid = np.stack([column[rows] for column in columns], axis=1).take(order, 0)
+            data = grid.ravel().view(np.uint8)
             while len(data):  # `tofile` would not say why it has failed
                 data = data[self._file.write(data.data) :]
-        sizes = np.bincount(buckets, minlength=BUCKETS) * 8 * self._width
-        self._runs.append(start + starts_of(sizes))
+            sizes = np.bincount(buckets, minlength=BUCKETS) * 8 * self._width
+            self._runs.append(start + starts_of(sizes))
+
+    def size(self, bucket: int) -> int:
+        """The number of rows in one `bucket`."""
+        return sum(stop - start for start, stop in self._spans(bucket)) // (8 * self._width)
 
     def __getitem__(self, bucket: int) -> Array:
         """The columns of one `bucket`, with the rows in the order in which they were added."""
-        spans = (run[bucket : bucket + 2] for run in self._runs)
-        parts = [self._read(start, stop) for start, stop in spans if start < stop]
-        return np.concatenate([np.zeros(0, np.uint64), *parts]).reshape(-1, self._width).T
+        return self._read(self._spans(bucket))
+
+    def parts(self, bucket: int) -> Iterator[Array]:
+        """The columns of one `bucket`, a run at a time."""
+        return (self._read([span]) for span in self._spans(bucket))
 
     def __iter__(self) -> Iterator[Array]:
         """The columns of each bucket that is not empty."""
         return (columns for bucket in range(BUCKETS) if (columns := self[bucket]).size)
 
-    def _read(self, start: int, stop: int) -> Array:
-        self._file.seek(start)
-        return np.fromfile(self._file, np.uint64, (stop - start) // 8)
+    def _spans(self, bucket: int) -> list[list[int]]:
+        spans = (run[bucket : bucket + 2].tolist() for run in self._runs)
+        return [span for span in spans if span[0] < span[1]]
+
+    def _read(self, spans: list[list[int]]) -> Array:
+        data = np.empty(sum(stop - start for start, stop in spans), np.uint8)
+        room = data.data
+        with self._reading:
+            for start, stop in spans:
+                self._file.seek(start)
+                if self._file.readinto(room[: stop - start]) != stop - start:
+                    raise OSError("The temporary file with the hashes of the rows was cut short.")
+                room = room[stop - start :]
+        return data.view(np.uint64).reshape(-1, self._width).T
 
 
 def recurrences(hashes: Array) -> Array:

@@ -22,13 +22,14 @@ from nbfeed.findings.model import message_of, reworded, row_lists
 from nbfeed.findings.symptoms import without
 from nbfeed.findings.text import Part, Text
 from nbfeed.findings.wording import RowList, at_rows, counted, joined
-from nbfeed.pipelines.feeds.blocks import FeedBlock, tracked_columns
+from nbfeed.pipelines.feeds.blocks import FeedBlock, PlainBatch, snapshots, tracked_columns
 from nbfeed.pipelines.feeds.decoded import DecodedCells
 from nbfeed.records.encodings.choice import as_in_source
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import BARE_KEYS, Arrays, FlatBatch, Flattener, Name
 from nbfeed.sources.blocks import BatchSource
 from nbfeed.sources.memory import collect
+from nbfeed.stats.hashes import array_hashes
 
 Result = TypeVar("Result")
 
@@ -179,12 +180,20 @@ class FeedOutput(BatchSource):
         tracked = tracked_columns(self.spec.source.outline)
         block = None
         for at, (number, new) in enumerate(self._new_batches()):
-            source_batch = new.source_batch
-            inputs = source_batch.arrays
+            inputs = new.source_batch.arrays
             is_watched = at < _BATCHES_WATCHED_FOR_ORDER and not self.by_batch
             orders = list(map(_row_hashes, inputs)) if is_watched else []
-            before = {id(inputs[place]): (place, inputs[place].copy()) for place in tracked}
+            before = snapshots(inputs, tracked)
             if (batch := self._stepped(new, number)) is None:
+                continue
+            plain = PlainBatch.of(batch)
+            if (
+                block
+                and plain
+                and plain.layout == block.layout
+                and not (is_watched or block.is_full)
+            ):
+                block.add_alike(plain.arrays, number, batch, before)
                 continue
             if not (flat := self.aligned(self._flattened(batch), number)).arrays:
                 continue
@@ -195,7 +204,9 @@ class FeedOutput(BatchSource):
             if block is not None and not block.takes(flat):
                 yield block
                 block = None
-            (block := block or FeedBlock(flat)).add_output(flat, number, source_batch, before)
+            block = block or FeedBlock(flat, before)
+            block.add_output(flat, number, batch, before)
+            block.layout = plain.layout if plain and plain.is_flattened_to(flat) else None
         if block is not None:
             yield block
 
@@ -239,7 +250,7 @@ class FeedOutput(BatchSource):
         return flat
 
     def _table(self, block: FeedBlock) -> Table:
-        table, schema = self.table_of(block, block.untouched()), self.spec.source.schema
+        table, schema = self.table_of(block, block.known_columns()), self.spec.source.schema
         return Table.of((as_in_source(c, schema) for c in table.columns), table.schema.forms)
 
 
@@ -247,21 +258,29 @@ def _in_source(part: Part) -> Part:
     return replace(part, in_source=True) if isinstance(part, RowList) else part
 
 
-def _row_hashes(array: Array) -> list[int]:
-    return [] if array.dtype.kind == "O" else [hash(row.tobytes()) for row in array]
+def _row_hashes(array: Array) -> Array | None:
+    if array.dtype.hasobject:
+        return None
+    return array_hashes(array) + np.uint64(array[:1].nbytes)  # Rows of zeros differ by their size.
 
 
-def _is_reordered(before: list[list[int]], arrays: Arrays) -> bool:
+def _is_reordered(before: list[Array | None], arrays: Arrays) -> bool:
     """Whether an array holds an input's rows in another order, as after sorting by length."""
-    if not before:
+    if not (inputs := [old for old in before if old is not None]):
         return False
-    alike = {tuple(sorted(old)): old for old in before}
-    unmoved = set(map(tuple, before))
+    unmoved = {old.tobytes() for old in inputs}
+    alike = {np.sort(old).tobytes(): old for old in inputs}
     for new in map(_row_hashes, arrays.values()):
-        if tuple(new) in unmoved or not (old := alike.get(tuple(sorted(new)))):
+        if new is None or new.tobytes() in unmoved:
+            continue
+        if (old := alike.get(np.sort(new).tobytes())) is None:
             continue
         # Swapping two classes of one size leaves the same values too, but each in its row.
-        if len(set(old)) == len(old) or len(set(zip(old, new, strict=True))) > len(set(old)):
+        distinct = len(set(old.tolist()))
+        if (
+            distinct == len(old)
+            or len(set(zip(old.tolist(), new.tolist(), strict=True))) > distinct
+        ):
             return True
     return False
 

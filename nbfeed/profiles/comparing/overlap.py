@@ -48,7 +48,7 @@ class Outline:
 
 
 class RowHashes:
-    """A hash of each row, over `keys`. Past a few million rows they go to a temporary file."""
+    """A hash of each row, over `keys`. Past a million rows they go to a temporary file."""
 
     def __init__(self, keys: tuple[str, ...], keeps_file_names: bool) -> None:
         self.keys, self.rows = keys, 0

@@ -1,11 +1,12 @@
 """Choosing between the two codecs, which give identical results."""
 
 import os
+from contextlib import suppress
 from typing import Any, BinaryIO, Protocol
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import quote
-from nbfeed.records.codec import reference
+from nbfeed.records.codec import reference, reference_hashing
 from nbfeed.records.codec.wire import Decoded, Stop, Tensors, WireColumn
 
 
@@ -21,6 +22,22 @@ class Codec(Protocol):
     def scan(self, data: Any, limit: int) -> tuple[Array, Stop]: ...
     def decode(self, data: Any, edges: Array, max_keys: int) -> Decoded: ...
     def read_tensors(self, data: Array, edges: Array) -> Tensors | None: ...
+
+
+class Hashing(Protocol):
+    def mix_into(self, hashes: Array, values: Array) -> None: ...
+    def weighted_sums(self, edges: Array, data: Array, weights: Array) -> Array: ...
+    def factorize(self, edges: Array, data: Array) -> tuple[Array, Array, Array]: ...
+
+
+def current_hashing() -> Hashing:
+    """The inner loops of the checks that go with the current codec."""
+    if current_codec() is not reference:
+        with suppress(ImportError):
+            from nbfeed.records.codec import compiled_hashing
+
+            return compiled_hashing
+    return reference_hashing
 
 
 def current_codec() -> Codec:

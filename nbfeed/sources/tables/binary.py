@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from tokenize import TokenError
 from typing import Any, cast
@@ -15,6 +16,7 @@ import pyarrow.parquet as pq
 
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
+from nbfeed.runtime.threads import closed
 from nbfeed.sources.pandas_index import UNNAMED_INDEX, with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
@@ -96,7 +98,7 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
         _for_arrow(file, then if is_paged else None) as opened,
         pq.ParquetFile(
             opened,
-            buffer_size=1 << 20 if file.is_local or is_paged else 4 << 20,
+            buffer_size=1 << 16 if file.is_local else 1 << 20 if is_paged else 4 << 20,
             pre_buffer=False,
             page_checksum_verification=True,
         ) as parquet,
@@ -108,9 +110,23 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
             parquet.iter_batches(rows, use_threads=file.is_local),
             parquet.schema_arrow,
         )
-        yield from with_saved_range(arrow_parts(batches, schema), schema, parquet.metadata.num_rows)
+        # Each batch is a table, since the chunks of a longer one are copied by each of its readers.
+        tables = (pa.Table.from_batches([batch], schema) for batch in batches)
+        count = parquet.metadata.num_rows
+        parts = tables if count else arrow_parts((), schema)
+        with closed(_read_ahead(parts) if file.is_local and count > rows else parts) as ready:
+            yield from with_saved_range(ready, schema, count)
     if not file.is_local and not file.is_current:
         raise file.changed()
+
+
+def _read_ahead(tables: Iterator[Any]) -> Iterator[Any]:
+    """The `tables`, each read on another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1, "nbfeed") as pool:
+        upcoming = pool.submit(next, tables, None)
+        while (table := upcoming.result()) is not None:
+            upcoming = pool.submit(next, tables, None)
+            yield table
 
 
 def open_arrow(path: AnyPath, _options: TextOptions) -> TableContents:

@@ -371,6 +371,8 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
+extern PyMethodDef hashing_methods[]; /* hashing.c */
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = -1, .m_methods = methods};
 
@@ -382,5 +384,7 @@ PyMODINIT_FUNC PyInit__kernel(void) {
     crc32c_init();
     small_ints_init();
     owned_type = PyType_FromSpec(&spec);
-    return owned_type ? PyModule_Create(&definition) : NULL;
+    PyObject *module = owned_type ? PyModule_Create(&definition) : NULL;
+    if (module && PyModule_AddFunctions(module, hashing_methods)) Py_CLEAR(module);
+    return module;
 }

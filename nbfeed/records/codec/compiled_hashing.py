@@ -1,0 +1,34 @@
+"""The inner loops of the checks in the C kernel. `reference_hashing` describes each of them."""
+
+import secrets
+
+import numpy as np
+
+from nbfeed.columns import Array
+from nbfeed.records._kernel import factorize as _factorize
+from nbfeed.records._kernel import mix_into as _mix_into
+from nbfeed.records._kernel import weighted_sums as _weighted_sums
+from nbfeed.records.codec.reference_hashing import number_bits
+
+_SEED = secrets.randbits(64)  # so that no column can hold strings chosen to collide
+
+
+def mix_into(hashes: Array, values: Array) -> None:
+    if values.dtype in (np.float32, np.float64):
+        _mix_into(hashes, np.ascontiguousarray(values), values.dtype.char)
+    else:
+        _mix_into(hashes, np.ascontiguousarray(number_bits(values)), "Q")
+
+
+def weighted_sums(edges: Array, data: Array, weights: Array) -> Array:
+    sums = np.empty(len(edges) - 1, np.uint64)
+    _weighted_sums(
+        np.require(edges, np.int64, ["C", "A"]), np.ascontiguousarray(data), weights, sums
+    )
+    return sums
+
+
+def factorize(edges: Array, data: Array) -> tuple[Array, Array, Array]:
+    codes, firsts, counts = (np.empty(len(edges) - 1, np.int64) for _ in range(3))
+    size = _factorize(np.require(edges, np.int64, ["C", "A"]), data, codes, firsts, counts, _SEED)
+    return codes, firsts[:size], counts[:size].copy()

@@ -1,0 +1,212 @@
+/* The inner loops of the checks: hashing cells, and numbering distinct strings.
+ * reference_hashing.py gives the same results with NumPy and Arrow. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdlib.h>
+
+#include "kernel.h"
+
+static const uint64_t GOLDEN = 0x9E3779B97F4A7C15u; /* also the hash of a missing cell */
+
+/* The last step of SplitMix64, as in pandas' hash_array. */
+static inline uint64_t mixed(uint64_t word) {
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9u;
+    word = (word ^ word >> 27) * 0x94D049BB133111EBu;
+    return word ^ word >> 31;
+}
+
+static inline uint64_t scrambled(uint64_t word) {
+    word = (word ^ word >> 32) * GOLDEN;
+    return word ^ word >> 29;
+}
+
+static inline uint64_t word_at(const uint8_t *data) {
+    uint64_t word;
+    memcpy(&word, data, 8);
+    return word;
+}
+
+/* Up to 8 bytes as a word, padded with zeros. Nothing is read from `end` on. */
+static inline uint64_t short_word(const uint8_t *data, int64_t size, const uint8_t *end) {
+    uint64_t word = 0;
+    if (size && end - data >= 8) return word_at(data) & ~(uint64_t)0 >> (64 - 8 * size);
+    if (size) memcpy(&word, data, (size_t)size);
+    return word;
+}
+
+static inline uint64_t float_bits(double value) {
+    value += 0.0; /* which turns -0.0 into 0.0 */
+    return value == value ? word_at((const uint8_t *)&value) : GOLDEN;
+}
+
+static int holds_words(const Py_buffer *view, int64_t count) {
+    return view->len / 8 >= count && (!count || (uintptr_t)view->buf % 8 == 0);
+}
+
+/* The size of the longest range between the edges, or -1 if one lies outside `size` bytes. */
+static int64_t longest_range(const Py_buffer *view, int64_t size) {
+    const int64_t *edges = view->buf;
+    if (!holds_words(view, 1) || edges[0] < 0 || edges[0] > size) return -1;
+    int64_t longest = 0;
+    for (int64_t i = 1; i < view->len / 8; i++) {
+        if (edges[i] < edges[i - 1] || edges[i] > size) return -1;
+        if (edges[i] - edges[i - 1] > longest) longest = edges[i] - edges[i - 1];
+    }
+    return longest;
+}
+
+static PyObject *size_error(void) { return PyErr_Format(PyExc_ValueError, "the buffers do not fit"); }
+
+/* `format` is 'f' for float32, 'd' for float64 and 'Q' for uint64. */
+static PyObject *mix_into(PyObject *module, PyObject *args) {
+    Py_buffer out, in;
+    int format;
+    if (!PyArg_ParseTuple(args, "w*y*C", &out, &in, &format)) return NULL;
+    const int64_t count = out.len / 8;
+    const int fits = holds_words(&out, count) && in.len == count * (format == 'f' ? 4 : 8);
+    uint64_t *hashes = out.buf;
+    const uint8_t *values = in.buf;
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t i = 0; fits && format == 'f' && i < count; i++) {
+        float value;
+        memcpy(&value, values + 4 * i, 4);
+        hashes[i] = mixed(hashes[i] ^ float_bits(value));
+    }
+    for (int64_t i = 0; fits && format == 'd' && i < count; i++) {
+        double value;
+        memcpy(&value, values + 8 * i, 8);
+        hashes[i] = mixed(hashes[i] ^ float_bits(value));
+    }
+    for (int64_t i = 0; fits && format == 'Q' && i < count; i++)
+        hashes[i] = mixed(hashes[i] ^ word_at(values + 8 * i));
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&out);
+    PyBuffer_Release(&in);
+    return fits ? Py_NewRef(Py_None) : size_error();
+}
+
+static PyObject *weighted_sums(PyObject *module, PyObject *args) {
+    Py_buffer ranges, bytes, factors, out;
+    if (!PyArg_ParseTuple(args, "y*y*y*w*", &ranges, &bytes, &factors, &out)) return NULL;
+    const int64_t *edges = ranges.buf, count = ranges.len / 8 - 1;
+    const int64_t longest = longest_range(&ranges, bytes.len);
+    const int fits = longest >= 0 && holds_words(&factors, (longest + 7) / 8) && holds_words(&out, count);
+    const uint8_t *data = bytes.buf;
+    const uint64_t *weights = factors.buf;
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t i = 0; fits && i < count; i++) {
+        const uint8_t *start = data + edges[i];
+        const int64_t size = edges[i + 1] - edges[i], words = size / 8;
+        uint64_t sum = 0;
+        for (int64_t j = 0; j < words; j++) sum += scrambled(word_at(start + 8 * j)) * weights[j];
+        if (size % 8)
+            sum += scrambled(short_word(start + 8 * words, size % 8, data + bytes.len)) * weights[words];
+        ((uint64_t *)out.buf)[i] = sum;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&ranges);
+    PyBuffer_Release(&bytes);
+    PyBuffer_Release(&factors);
+    PyBuffer_Release(&out);
+    return fits ? Py_NewRef(Py_None) : size_error();
+}
+
+/* A slot of the hash table. `key` is a short string itself, or the hash of a longer one. */
+struct slot {
+    uint64_t key;
+    uint32_t size;   /* 9 for any longer string */
+    uint32_t number; /* the string's code plus 1, or 0 if the slot is free */
+};
+
+struct strings {
+    const int64_t *edges;
+    const uint8_t *data, *end;
+    int64_t count, *codes, *firsts, *counts;
+    uint64_t seed;
+};
+
+static inline size_t first_slot(uint64_t key, uint64_t seed, int bits) {
+    return (size_t)(scrambled(key ^ seed) * GOLDEN >> (64 - bits));
+}
+
+/* The same entries in a table of twice the size. The old table is freed. */
+static struct slot *doubled(struct slot *slots, int bits, uint64_t seed) {
+    const size_t size = (size_t)1 << bits;
+    struct slot *larger = calloc(2 * size, sizeof *larger);
+    for (size_t i = 0; larger && i < size; i++) {
+        if (!slots[i].number) continue;
+        size_t at = first_slot(slots[i].key, seed, bits + 1);
+        while (larger[at].number) at = (at + 1) & (2 * size - 1);
+        larger[at] = slots[i];
+    }
+    free(slots);
+    return larger;
+}
+
+/* Returns the number of distinct strings, or -1 if memory runs out. */
+static int64_t number_strings(const struct strings in) {
+    int bits = 8;
+    int64_t distinct = 0;
+    struct slot *slots = calloc((size_t)1 << bits, sizeof *slots);
+    for (int64_t i = 0; slots && i < in.count; i++) {
+        const uint8_t *text = in.data + in.edges[i];
+        const int64_t size = in.edges[i + 1] - in.edges[i];
+        struct slot wanted = {in.seed + (uint64_t)size, size > 8 ? 9 : (uint32_t)size, 0};
+        if (size <= 8) {
+            wanted.key = short_word(text, size, in.end);
+        } else {
+            for (int64_t j = 0; j < size - 8; j += 8) wanted.key = scrambled(wanted.key ^ word_at(text + j));
+            wanted.key ^= word_at(text + size - 8);
+        }
+        size_t at = first_slot(wanted.key, in.seed, bits);
+        for (; slots[at].number; at = (at + 1) & (((size_t)1 << bits) - 1)) {
+            if (slots[at].key != wanted.key || slots[at].size != wanted.size) continue;
+            if (size <= 8) break;
+            const int64_t *first = in.edges + in.firsts[slots[at].number - 1];
+            if (first[1] - first[0] == size && !memcmp(in.data + first[0], text, (size_t)size)) break;
+        }
+        if (slots[at].number) {
+            in.counts[in.codes[i] = slots[at].number - 1]++;
+            continue;
+        }
+        in.codes[i] = distinct;
+        in.firsts[distinct] = i;
+        in.counts[distinct] = 1;
+        wanted.number = (uint32_t)++distinct;
+        slots[at] = wanted;
+        /* A small table is kept sparse, since each collision is a branch that is hard to predict. */
+        if (distinct << (bits < 15 ? 4 : 1) > (int64_t)1 << bits) slots = doubled(slots, bits++, in.seed);
+    }
+    if (!slots) return -1;
+    free(slots);
+    return distinct;
+}
+
+/* Fills three arrays of int64: each string's code, and each code's first string and count. */
+static PyObject *factorize(PyObject *module, PyObject *args) {
+    Py_buffer edges, data, codes, firsts, counts;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(args, "y*y*w*w*w*K", &edges, &data, &codes, &firsts, &counts, &seed)) return NULL;
+    int64_t count = edges.len / 8 - 1, distinct = 0;
+    int fits;
+    Py_BEGIN_ALLOW_THREADS
+    fits = longest_range(&edges, data.len) >= 0 && count <= INT32_MAX && holds_words(&codes, count) &&
+           holds_words(&firsts, count) && holds_words(&counts, count);
+    if (fits && count)
+        distinct = number_strings((struct strings){edges.buf, data.buf, (uint8_t *)data.buf + data.len,
+                                                   count, codes.buf, firsts.buf, counts.buf, seed});
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&edges);
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&codes);
+    PyBuffer_Release(&firsts);
+    PyBuffer_Release(&counts);
+    return !fits ? size_error() : distinct < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(distinct);
+}
+
+PyMethodDef hashing_methods[] = {
+    {"mix_into", mix_into, METH_VARARGS, NULL},
+    {"weighted_sums", weighted_sums, METH_VARARGS, NULL},
+    {"factorize", factorize, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,67 @@
+"""The inner loops of the checks in NumPy and Arrow. The kernel gives the same results."""
+
+import numpy as np
+import pandas as pd
+
+from nbfeed.columns import Array
+from nbfeed.columns.chunk import starts_of, strings_from
+from nbfeed.columns.data import slices
+
+MISSING = np.uint64(0x9E3779B97F4A7C15)
+
+_CACHED_WORDS = 1 << 14
+
+
+def mixed(values: Array) -> Array:
+    """Evenly spread hashes of `values`: bytes objects, or 64-bit numbers, which never collide."""
+    return pd.util.hash_array(values, categorize=False)
+
+
+def number_bits(values: Array) -> Array:
+    """Numbers as uint64. Floats give the bits of their float64, and NaN gives `MISSING`."""
+    if values.dtype.kind != "f":
+        return values.view(np.uint64) if values.itemsize == 8 else values.astype(np.uint64)
+    wide = np.add(values, 0.0, dtype=np.float64)  # Adding zero turns -0.0 into 0.0.
+    bits: Array = wide.view(np.uint64)
+    bits[np.isnan(wide)] = MISSING
+    return bits
+
+
+def mix_into(hashes: Array, values: Array) -> None:
+    """Mix one number of `values` into each of the `hashes`, in place."""
+    hashes[:] = mixed(hashes ^ number_bits(values))
+
+
+def weighted_sums(edges: Array, data: Array, weights: Array) -> Array:
+    """For each range of bytes, the sum of its scrambled 64-bit words times their `weights`."""
+    sizes, data = np.diff(edges), data[edges[0] : edges[-1]]
+    counts = (sizes + 7) // 8
+    if (padding := 8 * counts - sizes).any():
+        is_data = np.repeat(np.resize([True, False], 2 * len(sizes)), np.c_[sizes, padding].ravel())
+        data, unpadded = np.zeros(len(is_data), np.uint8), data
+        data[is_data] = unpadded
+    words = data.view(np.uint64)
+    if len(words) and counts.min() == len(weights):
+        grid = words.reshape(len(sizes), -1)
+        parts = slices(len(grid), max(_CACHED_WORDS // len(weights), 1))
+        return np.concatenate([np.einsum("ij,j", _scrambled(grid[p]), weights) for p in parts])
+    starts = starts_of(counts)
+    terms = _scrambled(words) * weights[np.arange(len(words)) - np.repeat(starts[:-1], counts)]
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])[starts])
+
+
+def factorize(edges: Array, data: Array) -> tuple[Array, Array, Array]:
+    """Number distinct strings as they appear: the codes, and each code's first index and count."""
+    codes = strings_from("bytes", edges, data).dictionary_encode().indices.to_numpy()
+    highest = np.maximum.accumulate(codes)
+    counts = np.bincount(codes)
+    return codes, highest.searchsorted(np.arange(len(counts), dtype=codes.dtype)), counts
+
+
+def _scrambled(words: Array) -> Array:
+    """Mix each word's bits. Multiplying moves changes only upwards, hence the shifts."""
+    result = words >> np.uint64(32)
+    result ^= words
+    result *= MISSING
+    result ^= result >> np.uint64(29)
+    return np.asarray(result)

@@ -1,0 +1,66 @@
+"""The kernel's inner loops for the checks, against NumPy, Arrow and plain Python."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nbfeed.columns.chunk import string_parts
+from nbfeed.records.codec import reference_hashing
+
+compiled_hashing = pytest.importorskip("nbfeed.records.codec.compiled_hashing")
+
+# Few letters give many repeats, and strings that differ only in their trailing zeros.
+STRINGS = st.lists(st.lists(st.sampled_from([0, 97]), max_size=20).map(bytes) | st.binary())
+
+
+def parts_of(strings):
+    """The buffers of a slice, whose offsets do not start at 0."""
+    return string_parts(pa.array([b"abc", *strings], pa.large_binary())[1:])
+
+
+@given(STRINGS)
+def test_strings_are_numbered_in_order_of_appearance(strings):
+    distinct = list(dict.fromkeys(strings))
+    for hashing in (compiled_hashing, reference_hashing):
+        codes, firsts, counts = hashing.factorize(*parts_of(strings))
+        assert codes.tolist() == list(map(distinct.index, strings))
+        assert firsts.tolist() == list(map(strings.index, distinct))
+        assert counts.tolist() == list(map(strings.count, distinct))
+
+
+def test_many_distinct_strings_keep_their_codes_as_the_table_grows():
+    strings = [str(n).encode() * (1 + n % 3) for n in range(100_000, 140_000)] * 2
+    codes, _, counts = compiled_hashing.factorize(*parts_of(strings))
+    assert codes.tolist() == [*range(40_000)] * 2
+    assert set(counts.tolist()) == {2}
+
+
+@given(STRINGS)
+def test_both_give_the_same_sums_of_words(strings):
+    words = (max(map(len, strings), default=0) + 7) // 8
+    arguments = *parts_of(strings), np.arange(3, 3 + 2 * words, 2, dtype=np.uint64)
+    expected = reference_hashing.weighted_sums(*arguments)
+    assert compiled_hashing.weighted_sums(*arguments).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8", "u8", "bool", "M8[s]"])
+def test_both_mix_numbers_alike(dtype):
+    special = [-0.0, np.nan, -np.nan, np.inf, 1e-40] if dtype[0] == "f" else []
+    values = np.array([0, 1, -3, 100, *special]).astype(dtype).repeat(2)[::2]
+    ours, theirs = np.full((2, len(values)), 7, np.uint64)
+    compiled_hashing.mix_into(ours, values)
+    reference_hashing.mix_into(theirs, values)
+    assert ours.tolist() == theirs.tolist()
+    if special:
+        assert ours[0] == ours[4] != ours[5] == ours[6]
+
+
+@pytest.mark.parametrize("edges", [[0, 9], [-1, 2], [3, 2], [9]])
+def test_ranges_beyond_the_data_are_refused(edges):
+    edges, data = np.array(edges), np.zeros(8, np.uint8)
+    with pytest.raises(ValueError, match="do not fit"):
+        compiled_hashing.factorize(edges, data)
+    with pytest.raises(ValueError, match="do not fit"):
+        compiled_hashing.weighted_sums(edges, data, np.ones(2, np.uint64))
