@@ -16,11 +16,12 @@ def browser():
 
 @pytest.fixture(scope="module")
 def open_lab(browser, server):
-    return Lab(browser, server)
+    yield (lab := Lab(browser, server))
+    lab.close_all()
 
 
 @pytest.fixture
 def lab(open_lab):
     yield open_lab
     open_lab.page.keyboard.press("Escape")
-    open_lab.close_all()
+    open_lab.tidy()

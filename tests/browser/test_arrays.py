@@ -14,7 +14,7 @@ SHAPES = "[list(column.shape) for column in inspector.feed.batch(0).values()]"
 
 
 def test_bytes_become_arrays_by_recognition_and_by_the_form(lab):
-    lab.notebook(FOREIGN_RECORDS)
+    lab.cells(FOREIGN_RECORDS)
     widget = lab.widget()
     expect(widget.locator("td img")).to_have_count(3)
     note = widget.get_by_role("region", name="Encodings")
@@ -37,7 +37,7 @@ def test_bytes_become_arrays_by_recognition_and_by_the_form(lab):
 
 
 def test_an_encoding_fixes_a_shape_mismatch_and_can_be_changed(lab):
-    lab.notebook("nbfeed.inspect({'x': [np.ones((9, 8), 'u1'), np.ones((8, 9), 'u1')]})")
+    lab.cells("nbfeed.inspect({'x': [np.ones((9, 8), 'u1'), np.ones((8, 9), 'u1')]})")
     widget = lab.widget()
     click(widget, "Store 'x' as PNG")
     expect(widget).to_contain_text("No problems found")
@@ -59,8 +59,15 @@ def test_the_viewer_offers_a_folder_s_splits(lab, server):
     lab.command("docmanager:open", path=path)
     expect(lab.widget()).to_contain_text("5 records")
     expect(lab.widget().get_by_role("row").filter(has_text="[3, 7]")).to_contain_text("1 dog")
+    (folder / "label.labels.txt").write_text("cat\nwolf\n")
+    (info := folder / "dataset_info.json").write_text(info.read_text() + "\n")
+    expect(lab.widget()).to_contain_text("Out of date")
+    click(lab.widget(), "Refresh")
+    expect(lab.widget().get_by_role("row").filter(has_text="[3, 7]")).to_contain_text("1 wolf")
     lab.widget().get_by_role("combobox", name="Split").select_option(label="test")
     expect(lab.widget()).to_contain_text("2 records")
     click(lab.widget(), "Open in notebook")
-    expect(lab.page.locator(".jp-Notebook")).to_contain_text("open_tfrecord('.', split='test')")
-    expect(lab.page.locator(".jp-Notebook")).to_contain_text("2 records")
+    expect(lab.page.locator(".jp-Notebook:visible")).to_contain_text(
+        "open_tfrecord('.', split='test')"
+    )
+    expect(lab.page.locator(".jp-Notebook:visible")).to_contain_text("2 records")

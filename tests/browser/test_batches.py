@@ -7,7 +7,7 @@ from support.lab import click, enter, open_tab
 
 
 def test_the_legend_counts_what_a_map_gives_and_tells_26_classes_apart(lab):
-    lab.notebook(
+    lab.cells(
         """
         feed = nbfeed.Feed({"n": np.arange(5200)}, np.zeros(5200, int), batch_size=2600)
         nbfeed.inspect(feed.map(lambda x, y: (x, x["n"] % 26)))
@@ -20,12 +20,12 @@ def test_the_legend_counts_what_a_map_gives_and_tells_26_classes_apart(lab):
 
 
 def test_a_legend_from_a_sample_says_so(lab):
-    lab.notebook("nbfeed.inspect(np.zeros(2_000_000), np.arange(2_000_000) % 2, batch_size=10**6)")
+    lab.cells("nbfeed.inspect(np.zeros(2_000_000), np.arange(2_000_000) % 2, batch_size=10**6)")
     expect(open_tab(lab.widget(), "Batches")).to_contain_text("a sample of 500,001 rows of batch 0")
 
 
 def test_a_refused_setting_returns_to_the_one_in_force_and_the_focus_stays(lab):
-    lab.notebook("nbfeed.inspect({'n': np.arange(21)}, batch_size=1)")
+    lab.cells("nbfeed.inspect({'n': np.arange(21)}, batch_size=1)")
     panel = open_tab(lab.widget(), "Batches")
     size = panel.get_by_role("textbox", name="Batch size")
     enter(panel, "Batch size", "ten")
@@ -41,7 +41,7 @@ def test_a_refused_setting_returns_to_the_one_in_force_and_the_focus_stays(lab):
 
 
 def test_the_target_stays_in_view_among_150_features_and_the_weights_are_shown(lab):
-    lab.notebook(
+    lab.cells(
         """
         feed = nbfeed.Feed({f"f{n}": np.arange(4) + n for n in range(150)}, [0, 1, 1, 0])
         nbfeed.inspect(feed.map(lambda x, y: (x, y, y + 0.5)))
@@ -56,7 +56,7 @@ def test_the_target_stays_in_view_among_150_features_and_the_weights_are_shown(l
 
 
 def test_the_example_of_a_shard_steps_through_its_own_rows(lab):
-    lab.notebook("nbfeed.inspect(nbfeed.Feed({'n': np.arange(20)}).select([3, 7, 9]).map(dict))")
+    lab.cells("nbfeed.inspect(nbfeed.Feed({'n': np.arange(20)}).select([3, 7, 9]).map(dict))")
     panel = open_tab(lab.widget(), "Example")
     row = panel.get_by_role("textbox", name="Row")
     for step, expected in [(None, 3), ("Next row", 7), ("Next row", 9), ("Previous row", 7)]:
@@ -67,7 +67,7 @@ def test_the_example_of_a_shard_steps_through_its_own_rows(lab):
 
 
 def test_a_small_buffer_warns_and_buckets_cut_the_padding(lab):
-    folder = lab.notebook(
+    folder = lab.cells(
         """
         lengths = np.random.default_rng(0).lognormal(2, 0.6, 2000).astype(int) + 1
         x = {"tokens": [np.arange(n) + k for k, n in enumerate(lengths)]}
@@ -92,7 +92,7 @@ def test_a_small_buffer_warns_and_buckets_cut_the_padding(lab):
 
 
 def test_windows_have_a_timeline_and_plots_that_follow_the_batch(lab):
-    lab.notebook(
+    lab.cells(
         """
         feed = nbfeed.Feed({"t": np.arange(40), "y": np.arange(40)}, "y", batch_size=4)
         nbfeed.inspect(feed.window(8, horizon=2, time="t").split([0.8, 0.2])[0])
@@ -106,7 +106,7 @@ def test_windows_have_a_timeline_and_plots_that_follow_the_batch(lab):
 
 
 def test_encoding_names_the_features_and_fixes_the_exports_split(lab):
-    lab.notebook("nbfeed.inspect({'city': ['Oslo', 'Rome'] * 5, 'y': np.arange(10)}, 'y')")
+    lab.cells("nbfeed.inspect({'city': ['Oslo', 'Rome'] * 5, 'y': np.arange(10)}, 'y')")
     panel = open_tab(lab.widget(), "Batches")
     panel.get_by_role("button", name="Encode for a model").dblclick()
     expect(lab.widget()).to_contain_text("Fitted on 8 training rows. 2 test rows held out")
@@ -114,3 +114,29 @@ def test_encoding_names_the_features_and_fixes_the_exports_split(lab):
     split = open_tab(lab.widget(), "Export").get_by_role("combobox", name="Split")
     expect(split).to_have_value("80/20")
     expect(split).to_be_disabled()
+
+
+def test_a_batch_too_small_for_the_replicas_is_mentioned_and_the_switch_keeps_the_buffer(lab):
+    lab.cells("nbfeed.inspect(np.arange(10), batch_size=4, shuffle=True, shuffle_buffer=5)")
+    panel = open_tab(lab.widget(), "Batches")
+    enter(panel, "Replicas", 3)
+    expect(panel).to_contain_text("The last batch is left out: it has 2 rows, too few for 3")
+    buffer = panel.get_by_role("textbox", name="Buffer")
+    panel.get_by_role("checkbox", name="Shuffle").uncheck()
+    expect(buffer).to_have_count(0)
+    panel.get_by_role("checkbox", name="Shuffle").check()
+    expect(buffer).to_have_value("5")
+
+
+def test_the_example_of_a_bucketed_and_padded_feed_is_the_row_that_was_picked(lab):
+    lab.cells(
+        """
+        x = {"id": np.arange(100, 112), "t": [[1] * (1 + 7 * n % 9) for n in range(12)]}
+        feed = nbfeed.Feed(x, batch_size=4, shuffle=True, seed=0)
+        nbfeed.inspect(feed.bucket("t").pad({"t": 0}))
+        """
+    )
+    panel = open_tab(lab.widget(), "Example")
+    for row in (1, 5, 11):
+        enter(panel, "Row", row)
+        expect(panel).to_contain_text(f"value: [{100 + row}]")

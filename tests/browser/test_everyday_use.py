@@ -7,9 +7,9 @@ from support.lab import click, column_cells, open_tab
 
 NUMBERS = """
     times = pd.date_range("2024-03-01 09:00:00.25", periods=30, tz="Asia/Kolkata")
-    df = pd.DataFrame({"tiny": np.arange(1, 31) * 3.2e-7 / 3, "at": times, "y": [0, 1] * 15})
+    df = pd.DataFrame({"tiny": np.arange(1, 31) * 3.2e-7 / 3, "at": times, "label": [0, 1] * 15})
     df.index = df["id"] = 10**17 + np.arange(30) * 888_888_888_888_888
-    nbfeed.inspect(df.rename_axis(None), "y")
+    nbfeed.inspect(df.rename_axis(None), "label")
 """
 PICTURES = """
     rng = np.random.default_rng(0)
@@ -41,7 +41,7 @@ def test_an_ordinary_session(lab):
     open_tab(numbers, "Batches")
     expect(numbers).to_contain_text("run the cell again")
     click(numbers, "Code")
-    expect(numbers).to_contain_text("nbfeed.Feed(inspected_x, 'y'")
+    expect(numbers).to_contain_text("nbfeed.Feed(inspected_x, 'label'")
 
 
 def numbers_are_never_cut(widget):
@@ -60,8 +60,10 @@ def the_target_is_found_and_the_save_key_saves(lab, widget, folder):
     search.press_sequentially("zz")
     expect(widget).to_contain_text("No column has")
     search.press("Control+a")
-    search.press("y")
-    expect(widget.get_by_role("columnheader", name="tiny")).to_be_visible()
+    search.press_sequentially("label")
+    expect(widget).not_to_contain_text("No column has")
+    expect(widget.get_by_role("columnheader", name="label int64")).to_be_visible()
+    expect(widget.get_by_role("columnheader", name="tiny")).to_have_count(0)
     with lab.page.expect_response(
         lambda response: response.request.method == "PUT" and "/contents/" in response.url
     ):
@@ -77,6 +79,10 @@ def every_picture_column_is_there_and_an_array_scrolls(widget):
     assert array.get_by_role("row").count() < 30
     array.evaluate("table => table.parentElement.scrollTo(0, 1e6)")
     expect(array.get_by_role("rowheader").last).to_have_text("34, 4")
+    click(widget, "Grid")
+    expect(widget.get_by_role("combobox", name="Pictures of").get_by_role("option")).to_have_count(
+        10
+    )
 
 
 def the_name_follows_the_compression(widget):

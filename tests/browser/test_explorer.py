@@ -26,7 +26,7 @@ def drag(page, start, end):
 
 
 def test_filters_and_a_sort_give_the_selection_which_can_be_kept(lab):
-    lab.notebook(TABLE, "w = nbfeed.inspect(df); w")
+    lab.cells(TABLE, "w = nbfeed.inspect(df); w")
     data = open_tab(widget := lab.widget(), "Data")
     drag(lab.page, bars(data, "n").nth(2), bars(data, "n").nth(3))
     expect(rows_shown(data)).to_have_text("100 of 1,000 rows")
@@ -50,7 +50,7 @@ def test_filters_and_a_sort_give_the_selection_which_can_be_kept(lab):
 
 
 def test_the_keyboard_filters_sorts_scrolls_resizes_and_opens_a_cell(lab):
-    lab.notebook(TABLE, "nbfeed.inspect(df)")
+    lab.cells(TABLE, "nbfeed.inspect(df)")
     data, keys = open_tab(lab.widget(), "Data"), lab.page.keyboard
     bars(data, "n").first.focus()
     for key in ("ArrowRight", "Shift+ArrowRight"):
@@ -77,7 +77,7 @@ def test_the_keyboard_filters_sorts_scrolls_resizes_and_opens_a_cell(lab):
 
 
 def test_every_row_of_a_long_table_can_be_scrolled_to(lab):
-    lab.notebook("nbfeed.inspect({'n': np.arange(3_000_000)})")
+    lab.cells("nbfeed.inspect({'n': np.arange(3_000_000)})")
     data = open_tab(lab.widget(), "Data")
     expect(lab.widget().get_by_role("progressbar")).to_have_count(0)
     column_cells(data, 2).first.hover()
@@ -91,7 +91,7 @@ def test_every_row_of_a_long_table_can_be_scrolled_to(lab):
 
 
 def test_a_finding_s_column_comes_into_view_with_all_of_its_rows(lab):
-    lab.notebook(TABLE, "nbfeed.inspect({f'c{k}': n + k for k in range(30)} | {'half': df.half})")
+    lab.cells(TABLE, "nbfeed.inspect({f'c{k}': n + k for k in range(30)} | {'half': df.half})")
     checks = open_tab(lab.widget(), "Checks")
     click(checks.get_by_role("listitem", name="missing-values"), "Show rows")
     expect(rows_shown(lab.widget())).to_have_text("100 of 1,000 rows")
@@ -99,7 +99,7 @@ def test_a_finding_s_column_comes_into_view_with_all_of_its_rows(lab):
 
 
 def test_a_panel_stays_with_its_column_and_the_last_page_of_findings_turns_back(lab):
-    lab.notebook("nbfeed.inspect({f'c{k}': np.r_[np.arange(99.0) + k, np.nan] for k in range(21)})")
+    lab.cells("nbfeed.inspect({f'c{k}': np.r_[np.arange(99.0) + k, np.nan] for k in range(21)})")
     click(open_tab(widget := lab.widget(), "Data"), "c1")
     checks = open_tab(widget, "Checks")
     checks.get_by_role("button", name="Drop 'c0' from x").dblclick()

@@ -70,7 +70,7 @@ def test_progress_and_the_form_return_after_a_reload(lab):
 
 
 def test_a_double_click_is_one_export(lab):
-    lab.notebook("w = nbfeed.inspect({'n': [1, 2, 3]}); w")
+    lab.cells("w = nbfeed.inspect({'n': [1, 2, 3]}); w")
     panel = open_tab(lab.widget(), "Export")
     panel.get_by_role("button", name="Export").dblclick(delay=300)
     expect(panel).to_contain_text("Read back 3 records")
@@ -82,7 +82,7 @@ def test_a_double_click_is_one_export(lab):
 
 def test_unix_times_are_exported_exactly_and_the_tab_says_so(lab):
     frame = 'df = pd.DataFrame({"time": 1.7e9 + np.arange(100.0), "size": np.arange(100) / 3})'
-    folder = lab.notebook(f"{frame}\nw = nbfeed.inspect(df); w")
+    folder = lab.cells(f"{frame}\nw = nbfeed.inspect(df); w")
     panel = open_tab(lab.widget(), "Export")
     expect(panel.get_by_role("row").filter(has_text="time")).to_contain_text("raw")
     enter(panel, "Path", "times.tfrecord")
@@ -91,7 +91,7 @@ def test_unix_times_are_exported_exactly_and_the_tab_says_so(lab):
 
 
 def test_a_split_shows_the_fill_that_came_from_its_training_rows(lab):
-    lab.notebook("nbfeed.inspect(pd.DataFrame({'a': np.r_[np.nan, np.arange(1, 40) ** 2]}))")
+    lab.cells("nbfeed.inspect(pd.DataFrame({'a': np.r_[np.nan, np.arange(1, 40) ** 2]}))")
     widget = lab.widget()
     click(open_tab(widget, "Checks"), "Fill 'a' with the median")
     expect(widget).to_contain_text("Fill 'a' with 400.0")
@@ -103,3 +103,49 @@ def test_a_split_shows_the_fill_that_came_from_its_training_rows(lab):
     median = nbfeed.Feed({"a": values}).split([0.8, 0.2])[0].to_pandas()["a"].median()
     assert median != 400
     expect(widget).to_contain_text(f"Fill 'a' with {median}")
+
+
+def test_a_split_has_one_parse_code_and_warnings_that_name_their_parts(lab):
+    lab.cells("nbfeed.inspect({'a': [1, 2]})")
+    panel = open_tab(lab.widget(), "Export")
+    panel.get_by_role("combobox", name="Split").select_option("80/10/10")
+    click(panel, "Export")
+    expect(panel).to_contain_text("In validation and test: no rows were written")
+    code = panel.get_by_role("region", name="Read it with TensorFlow")
+    for part in ("train", "validation", "test"):
+        expect(code).to_contain_text(f"data-{part}.tfrecord")
+
+
+# A mapped feed is written as one file, and then cut. The cutting stops while "hold" exists.
+CUTTING = """
+    import os, time
+    from unittest.mock import patch
+    from nbfeed.storage.shards import _ShardFile
+
+    ended, end = [], _ShardFile.end
+    def held(shard):
+        ended.append(shard)
+        while len(ended) == 10 and os.path.exists("hold"):
+            open("cutting", "w").close()
+            time.sleep(0.05)
+        return end(shard)
+    (patched := patch.object(_ShardFile, "end", held)).start()
+    nbfeed.inspect(nbfeed.Feed({"n": np.arange(5000)}, batch_size=1000).map(lambda x: x))
+"""
+
+
+def test_too_many_shards_are_refused_and_many_can_be_cancelled_while_they_are_cut(lab):
+    folder = lab.cells(CUTTING)
+    panel = open_tab(lab.widget(), "Export")
+    enter(panel, "Shards", 99_999)
+    expect(panel.get_by_role("alert")).to_contain_text("99,999 shards are too many for 5,000 rows")
+    (folder / "hold").touch()
+    enter(panel, "Shards", 5000)
+    wait_until((folder / "cutting").exists)
+    click(panel, "Cancel")
+    expect(panel).to_contain_text("Cancelling")
+    lab.evaluate("None")  # which the kernel answers after the click
+    (folder / "hold").unlink()
+    expect(panel).to_contain_text("Nothing was written")
+    assert lab.evaluate("[patched.stop(), len(ended)][1]") < 100
+    assert [path.name for path in folder.iterdir()] == ["cutting"]

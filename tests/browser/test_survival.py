@@ -64,7 +64,7 @@ def test_a_reopened_notebook_is_live_with_its_kernel_and_shows_its_saved_view_wi
 
 
 def test_a_change_in_place_is_reported_and_can_be_refreshed(lab):
-    lab.notebook(TABLE, "nbfeed.inspect(df)")
+    lab.cells(TABLE, "nbfeed.inspect(df)")
     expect(rows_shown(widget := lab.widget())).to_have_text("100 rows")
     lab.evaluate("[df.dropna(inplace=True), df.drop(columns='k', inplace=True)]")
     enter(widget, "Go to row", 50)
@@ -77,7 +77,7 @@ def test_a_change_in_place_is_reported_and_can_be_refreshed(lab):
 
 
 def test_two_views_of_one_inspector_are_both_right(lab):
-    lab.notebook(TABLE, "w = nbfeed.inspect(df); w", "w")
+    lab.cells(TABLE, "w = nbfeed.inspect(df); w", "w")
     click(open_tab(lab.widget(0), "Checks"), "Drop 'gappy' from x")
     open_tab(lab.widget(0), "Data").get_by_role("button", name="a: 50 rows").click()
     for view in map(lab.widget, (0, 1)):
@@ -87,7 +87,7 @@ def test_two_views_of_one_inspector_are_both_right(lab):
 
 
 def test_an_older_reply_does_not_undo_a_click(lab):
-    lab.notebook(
+    lab.cells(
         "it = nbfeed.inspect({'a': [3, 1, 2], 'b': [5, 6, 4]}); it",
         "it",
         """

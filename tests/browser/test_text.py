@@ -17,7 +17,7 @@ nbfeed.inspect(feed, tokenizer=tokenizer)
 
 def test_a_finding_leads_to_its_token_and_the_keys_move_on_from_there(lab):
     needs("tokenizers")
-    lab.notebook(CELL)
+    lab.cells(CELL)
     widget = lab.widget()
     expect(widget.get_by_role("application")).to_have_count(5)
     click(open_tab(widget, "Checks").get_by_role("listitem", name="repeated-bos"), "Show rows")

@@ -89,11 +89,12 @@ def test_damage_is_reported_with_its_offset_beside_the_good_records(lab, folder)
     finding = open_tab(viewer, "Checks").get_by_role("listitem", name="bad-checksum")
     expect(finding).to_contain_text("record 50")
     expect(finding).to_contain_text(f"byte {50 * each}")
+    expect(open_tab(viewer, "Parse code")).to_contain_text("# Warning: some records are damaged")
 
 
 @pytest.mark.parametrize("tab", ["Batches", "Export"])
 def test_damage_can_be_skipped_in_a_notebook(lab, tab):
-    lab.notebook("""
+    lab.cells("""
         (path,) = nbfeed.write_tfrecord("a.tfrecord", {"n": np.arange(100)}).paths
         path.write_bytes(path.read_bytes()[:-3])
         nbfeed.inspect("a.tfrecord")
@@ -134,7 +135,7 @@ def test_a_file_is_sorted_filtered_and_read_whole(lab, folder, name, is_in_noteb
     texts = [f"{'odd' if k % 2 else 'even'} {'-' * 1000} end{k}" for k in n]
     nbfeed.write_tfrecord(folder / name, {"n": n, "text": texts})
     if is_in_notebook:
-        lab.notebook(f"nbfeed.inspect({str(folder / name)!r})")
+        lab.cells(f"nbfeed.inspect({str(folder / name)!r})")
     view = lab.widget() if is_in_notebook else double_click(lab, folder / name)
     click(view, "Change the sort by n")
     expect(column_cells(view, 2).nth(3)).to_have_text("3")

@@ -13,9 +13,7 @@ TABLE = """
 
 
 def test_the_data_tab_searches_opens_a_column_and_chooses_the_target(lab):
-    lab.notebook(
-        TABLE, "w = nbfeed.inspect(df.assign(**{f'c{n}': df.n + n for n in range(50)})); w"
-    )
+    lab.cells(TABLE, "w = nbfeed.inspect(df.assign(**{f'c{n}': df.n + n for n in range(50)})); w")
     data = open_tab(lab.widget(), "Data")
     table = data.get_by_role("table", name="Data")
     expect(table.get_by_role("columnheader", name="half")).to_contain_text("2% missing")
@@ -38,7 +36,7 @@ def test_the_data_tab_searches_opens_a_column_and_chooses_the_target(lab):
 
 
 def test_a_finding_leads_to_its_rows_and_a_fix_can_be_undone(lab):
-    lab.notebook(TABLE, "w = nbfeed.inspect(df, 'kind'); w")
+    lab.cells(TABLE, "w = nbfeed.inspect(df, 'kind'); w")
     widget = lab.widget()
     click(open_tab(widget, "Checks"), "Show rows")
     table = widget.get_by_role("table", name="Data")
@@ -59,8 +57,25 @@ def test_a_finding_leads_to_its_rows_and_a_fix_can_be_undone(lab):
     expect(widget.get_by_role("region", name="The same in Python")).not_to_contain_text("fillna")
 
 
+def test_only_a_column_with_values_can_be_filled(lab):
+    lab.cells("nbfeed.inspect(pd.DataFrame({'gappy': [1, np.nan, 3], 'empty': [np.nan] * 3}))")
+    checks = open_tab(lab.widget(), "Checks")
+    expect(checks.get_by_role("button", name="Drop 'empty' from x").first).to_be_visible()
+    expect(checks.get_by_role("button", name="Fill")).to_have_count(1)
+    click(checks, "Fill 'gappy' with the median")
+    expect(lab.widget()).to_contain_text("Fill 'gappy' with 2.0")
+
+
+def test_the_code_for_a_sample_gives_the_same_rows(lab):
+    lab.cells(TABLE, "nbfeed.inspect(df.sample(10))")
+    click(widget := lab.widget(), "Code")
+    code = widget.get_by_role("region", name="The same in Python").locator("pre").inner_text()
+    rows = lab.evaluate(f"exec({code!r}, globals()) or feed.to_pandas()['n'].tolist()")
+    expect(column_cells(widget.get_by_role("table", name="Data"), 3)).to_have_text(texts(rows))
+
+
 def test_every_batch_control_changes_the_feed(lab):
-    lab.notebook(TABLE, "w = nbfeed.inspect(df, 'kind', batch_size=30); w")
+    lab.cells(TABLE, "w = nbfeed.inspect(df, 'kind', batch_size=30); w")
     panel = open_tab(lab.widget(), "Batches")
     sources = column_cells(panel.get_by_role("table", name="Batch"), 2)
     bars = panel.get_by_role("figure", name="Map of the feed").get_by_role("button")
@@ -95,7 +110,7 @@ def test_every_batch_control_changes_the_feed(lab):
 
 
 def test_the_keyboard_reaches_tabs_and_bytes_and_fires_no_notebook_command(lab):
-    lab.notebook("nbfeed.inspect({'n': [300, 5], 'x': [0.1, 0.5]})")
+    lab.cells("nbfeed.inspect({'n': [300, 5], 'x': [0.1, 0.5]})")
     widget, keys = lab.widget(), lab.page.keyboard
     widget.get_by_role("searchbox", name="Find a column").click()
     keys.type("ddabxm")
@@ -119,7 +134,7 @@ def test_the_keyboard_reaches_tabs_and_bytes_and_fires_no_notebook_command(lab):
 
 
 def test_two_widgets_keep_apart_and_show_values_as_they_are(lab):
-    lab.notebook(
+    lab.cells(
         """
         key = '<img src=x onerror="window.ran=1">'
         x = {key: ["<word>", "&amp;"], "id": [2**63 - 1, 2**53 + 1], "x": [np.nan, 1.0]}
@@ -142,7 +157,7 @@ def test_two_widgets_keep_apart_and_show_values_as_they_are(lab):
 
 
 def test_an_export_fails_in_the_widget_asks_before_overwriting_and_follows_its_form(lab):
-    folder = lab.notebook(TABLE, "w = nbfeed.inspect(df, 'kind', num_epochs=2); w")
+    folder = lab.cells(TABLE, "w = nbfeed.inspect(df, 'kind', num_epochs=2); w")
     panel = open_tab(lab.widget(), "Export")
     enter(panel, "Path", "nowhere/data.tfrecord")
     expect(panel.get_by_role("alert")).to_contain_text("Cannot write 'nowhere/data.tfrecord'")
@@ -170,7 +185,7 @@ def test_an_export_fails_in_the_widget_asks_before_overwriting_and_follows_its_f
 
 
 def test_a_long_export_shows_progress_and_can_be_cancelled(lab):
-    folder = lab.notebook(
+    folder = lab.cells(
         """
         feed = nbfeed.Feed({"n": np.arange(1_000_000)}, batch_size=1)
         nbfeed.inspect(feed.map(lambda batch: batch))
@@ -187,7 +202,7 @@ def test_a_long_export_shows_progress_and_can_be_cancelled(lab):
 
 
 def test_the_host_selector_shows_each_host_s_batches(lab):
-    lab.notebook(
+    lab.cells(
         """
         def input_fn(params):
             feed = nbfeed.Feed({"n": np.arange(90)}, batch_size=params["batch_size"])
@@ -206,7 +221,7 @@ def test_the_host_selector_shows_each_host_s_batches(lab):
 
 
 def test_large_data_is_checked_after_the_first_paint_and_findings_are_paged(lab):
-    lab.notebook(
+    lab.cells(
         "nbfeed.inspect({f'c{n}': np.r_[np.arange(29_999.0) + n, np.nan] for n in range(30)})"
     )
     expect(lab.widget().get_by_role("button", name="30 warnings")).to_be_visible()
@@ -222,7 +237,7 @@ def test_large_data_is_checked_after_the_first_paint_and_findings_are_paged(lab)
 
 
 def test_running_a_cell_again_does_not_grow_the_saved_state(lab):
-    lab.notebook(TABLE, "nbfeed.inspect(df, seed=0)")
+    lab.cells(TABLE, "nbfeed.inspect(df, seed=0)")
     state = "__import__('ipywidgets').Widget.get_manager_state()"
     once = len(json.dumps(lab.evaluate(state)))
     for _ in range(3):
@@ -233,7 +248,7 @@ def test_running_a_cell_again_does_not_grow_the_saved_state(lab):
 
 
 def test_the_model_is_drawn_with_the_data_and_follows_a_fix(lab):
-    lab.notebook(
+    lab.cells(
         """
         x = np.random.default_rng(0).random((50, 3), np.float32)
         nbfeed.inspect({"v": x, "id": np.arange(50)}, x[:, 0] * x[:, 1],
@@ -249,7 +264,7 @@ def test_the_model_is_drawn_with_the_data_and_follows_a_fix(lab):
 
 
 def test_a_rule_s_rows_are_shown_and_a_double_click_drops_them_once(lab):
-    lab.notebook(
+    lab.cells(
         """
         @nbfeed.rule("too-large", severity="error", help="drop them")
         def too_large(features, target):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from support.tools import wait_until
 
+_IMPORTS = "import nbfeed, numpy as np, pandas as pd"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -99,6 +100,7 @@ class Lab:
 
     def __init__(self, browser, server, **context):
         self.server, self.root = server, server.root
+        self._shared_path = None
         context = {"viewport": {"width": 1400, "height": 1200}} | context
         self.page = browser.new_context(
             permissions=["clipboard-read", "clipboard-write"], **context
@@ -137,10 +139,44 @@ class Lab:
         )
 
     def close_all(self):
+        self._shared_path = None
         self.page.evaluate("""async () => {
             for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
             await jupyterapp.serviceManager.sessions.shutdownAll();
         }""")
+
+    def tidy(self):
+        """Closes everything or, if the notebook of `cells` is alone in use, only empties that."""
+        paths = self.page.evaluate(
+            "[...jupyterapp.shell.widgets('main')].flatMap(widget => widget.context?.path ?? [])"
+        )
+        if self._shared_path is None or [self.root / path for path in paths] != [self._shared_path]:
+            return self.close_all()
+        self._set_cells([])
+        return self.evaluate("__import__('ipywidgets').Widget.close_all()")
+
+    def cells(self, *sources):
+        """As `notebook`, but with the kernel of the last such call, since a new one is slow."""
+        if self._shared_path is None:
+            self.close_all()
+            self._shared_path = write_notebook(self.root)
+        self.open(self._shared_path)
+        (folder := self.root / secrets.token_hex(4)).mkdir()
+        self._set_cells([f"%reset -f\n%cd -q {folder}\n{_IMPORTS}", *sources])
+        self.run(self._shared_path)
+        return folder
+
+    def _set_cells(self, sources):
+        self.page.evaluate(
+            """sources => {
+                const { sharedModel } = jupyterapp.shell.currentWidget.model;
+                const old = sharedModel.cells.length;
+                const cells = sources.map(source => ({ cell_type: "code", source }));
+                sharedModel.insertCells(old, cells);
+                sharedModel.deleteCellRange(0, old);
+            }""",
+            [textwrap.dedent(source).strip() for source in sources or [""]],
+        )
 
     def open(self, path):
         """A notebook, once its kernel is ready."""
@@ -166,7 +202,9 @@ class Lab:
         assert "Traceback" not in "".join(errors.all_inner_texts()), errors.all_inner_texts()
 
     def notebook(self, *sources, subshells=False):
-        """Runs the cells in a new folder, and gives that folder."""
+        """Runs the cells in a new folder, with a new kernel, and gives that folder."""
+        if self._shared_path is not None:
+            self.close_all()
         self.run(path := write_notebook(self.root, *sources), subshells)
         return path.parent
 
@@ -191,11 +229,10 @@ def write_notebook(root, *sources):
     """In a new folder, after a cell of imports."""
     path = root / secrets.token_hex(4) / "test.ipynb"
     path.parent.mkdir()
-    prelude = "import nbfeed, numpy as np, pandas as pd"
     cells = [
         {"cell_type": "code", "id": f"c{n}", "metadata": {}, "outputs": []}
         | {"execution_count": None, "source": textwrap.dedent(source).strip()}
-        for n, source in enumerate([prelude, *sources])
+        for n, source in enumerate([_IMPORTS, *sources])
     ]
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     content = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
