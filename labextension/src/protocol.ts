@@ -57,6 +57,7 @@ export interface State {
   facts: string[];
   noun: string;
   rows: number;
+  last_row: number;
   level: "error" | "warning" | "ok" | "pending";
   verdict: string;
   problems: number;
@@ -125,6 +126,7 @@ export interface Page {
   matched: number;
   start: number;
   missing: [number, string][];
+  numbers: number[] | null;
 }
 
 /** One bar of a summary. `selected` counts its rows that pass the filters, if there are any. */
@@ -658,6 +660,7 @@ export interface ExportStatus {
 export interface Requests {
   state: [Record<string, never>, State];
   refresh: [Record<string, never>, State];
+  run_again: [Record<string, never>, "cell" | "pipeline" | null];
   choose_host: [{ host: number }, State];
   snapshot: [{ is_complete?: boolean }, Snapshot];
   static: [Record<string, never>, string];
@@ -688,8 +691,8 @@ export interface Requests {
   host_map: [Record<string, never>, HostMap | null];
   timeline: [Record<string, never>, Timeline | null];
   window_plots: [{ number: number; start: number; line: number }, WindowPlots | null];
-  steps: [{ number?: number | null; stage?: number | null; start?: number | null; token?: number | null; finding?: number | null; run?: number }, StepsReply];
-  epochs: [{ calls_set_epoch?: boolean; run?: number }, EpochsReply];
+  steps: [{ number?: number | null; stage?: number | null; start?: number | null; token?: number | null; finding?: string | null }, StepsReply];
+  epochs: [{ calls_set_epoch?: boolean }, EpochsReply];
   example: [{ row: number; is_backwards?: boolean }, ExampleView];
   estimate: [{ as_fed: boolean }, Estimate];
   set_encoding: [{ column: string; encoding: string | null }, State];

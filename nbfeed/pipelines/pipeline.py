@@ -163,10 +163,11 @@ class Pipeline:
         """A pipeline of the user's object as it is now."""
         return type(self)(self.value)
 
-    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
+    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
         """Batch `number` after each stage, or the first from it on in which a stage raises.
 
-        Only a pipeline that `has_walk` has stages to show.
+        With `row`, one of `source_rows`, it is the batch that has this row. Only a pipeline that
+        `has_walk` has stages to show.
         """
         return Walk([], None)
 

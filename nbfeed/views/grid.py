@@ -73,6 +73,7 @@ class Page:
     matched: int  # the number of columns that match the search
     start: int = 0  # the index of the first row among all that are shown
     missing: list[tuple[int, str]] = field(default_factory=list)  # notes on lost records, by row
+    numbers: list[int] | None = None  # shown in place of `rows`, for a loader
 
 
 def grid_of(table: Table) -> list[GridColumn]:

@@ -4,7 +4,7 @@ Tabs never change a model. After a click that changes the `Edits`, the input bui
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import EllipsisType
 
@@ -76,6 +76,7 @@ class ShownRows:
     can_show_findings: bool = True  # whether a finding's row numbers refer to these rows
     step_output: Source | None = None  # the rows that were checked, if steps change them
     batch_sizes: list[int] | None = None  # set if the rows are batches, laid end to end
+    dataset_indices: Array | None = None  # of a loader's rows, which findings name them by
     records: RecordGrid | None = None
     arrays_as_bytes: Mapping[str, RequestedEncoding] = field(
         default_factory=dict
@@ -90,6 +91,17 @@ class ShownRows:
     def numbers(self, positions: Array) -> Array:
         """The grid's row numbers for these source positions."""
         return positions if self.records is None else self.records.numbers(positions)
+
+    def shown_numbers(self, numbers: Array) -> Array:
+        """The numbers that the user sees for these grid rows. A sampler may repeat an index."""
+        return numbers if self.dataset_indices is None else self.dataset_indices[numbers]
+
+    def by_position(self, finding: Finding) -> Finding:
+        """The finding, with the rows that it lists as source positions."""
+        if self.dataset_indices is None:
+            return finding
+        positions = np.flatnonzero(np.isin(self.dataset_indices, finding.rows))
+        return replace(finding, rows=tuple(positions.tolist()))
 
 
 @dataclass(frozen=True)
@@ -133,10 +145,14 @@ class RecordFiles:
 
 @dataclass(frozen=True)
 class KeptBatches:
-    """The first batches of a pipeline that is not a feed, and so can only be iterated."""
+    """The first batches of a pipeline that is not a feed, and so can only be iterated.
+
+    `checked_sizes` has the rows of every batch that was checked, whether it was kept or not.
+    """
 
     batches: list[FlatBatch]
     is_complete: bool
+    checked_sizes: list[int]
 
 
 @dataclass(eq=False)

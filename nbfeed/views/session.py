@@ -50,7 +50,7 @@ class Session:
         is_shared: bool = False,
         runs_pipeline: bool = False,
     ) -> None:
-        self._open_input, self._tab_types, self.is_shared = open_input, tab_types, is_shared
+        self.open_input, self._tab_types, self.is_shared = open_input, tab_types, is_shared
         self._runs_pipeline = runs_pipeline
         self._requests = {
             name: (tab_type, request)
@@ -64,7 +64,7 @@ class Session:
         self.cell_thread = CellThread()
         self._explorer: Explorer | None = None
         self._order: tuple[FeedSpec, Report] | None = None
-        self._open()
+        self._open(open_input())
 
     def answer(self, method: Any, params: Any, has_code_run: bool = False) -> dict[str, Any]:
         """The result of a request, or its error. `has_code_run` means a cell has just run."""
@@ -100,8 +100,12 @@ class Session:
         self._require_idle_model()
         if self._runs_pipeline and _is_beside_a_cell():
             raise ValueError("The running cell may be using the pipeline. Try again after it.")
+        self.show(self.open_input())
+
+    def show(self, build: BuildModel) -> None:
+        """Show a new result of `open_input`, with no edits."""
         earlier = self.model
-        self._open()
+        self._open(build)
         earlier.checks.job.cancel()
 
     def close(self) -> None:
@@ -154,8 +158,7 @@ class Session:
         """How to show a row as text, with the findings so far."""
         return TextOptions(self.checker.tokenizer, self.report().findings, starts)
 
-    def _open(self) -> None:
-        build = self._open_input()
+    def _open(self, build: BuildModel) -> None:
         self.model, self._build, self.edits = build(Edits()), build, Edits()
         self.revision, self.has_changed = secrets.token_hex(4), False
         self.export_job: Job[Any] | None = None

@@ -69,7 +69,7 @@ def as_html(snapshot: Snapshot) -> str:
     head = "".join(map(_heading, columns))
     body = "".join(
         f"<tr><th>{row}</th>{''.join(f'<td>{_cell(c.cells[index])}</td>' for c in columns)}</tr>"
-        for index, row in enumerate(snapshot.page.rows[:_MAX_ROWS])
+        for index, row in enumerate((snapshot.page.numbers or snapshot.page.rows)[:_MAX_ROWS])
     )
     findings = "".join(
         f"<li><b>{finding.severity}</b> <code>{finding.code}</code> {escape(finding.message)}"

@@ -38,9 +38,17 @@ def test_a_finding_leads_to_its_step_which_waits_for_the_running_cell(lab):
     epoch = open_tab(widget, "Epochs").get_by_role("region", name="Epoch 2")
     expect(epoch).to_contain_text("same order as epoch 0")
 
+    lab.start_code("spoil.__code__ = negate.__code__\nopen('changed', 'w').close()")
+    wait_until((folder / "changed").exists)
+    click(open_tab(widget, "Steps"), "Run again")
+    expect(widget).to_contain_text("No problems found")
+    expect(rows.nth(1)).to_have_text("row 1 changed-1.0→1.0")
+
     def is_saved():
         lab.command("docmanager:save")
-        return "same order as epoch 0" in (folder / "test.ipynb").read_text()
+        saved = (folder / "test.ipynb").read_text()
+        return "No problems found" in saved and "same order as epoch 0" in saved
 
+    expect(open_tab(widget, "Epochs")).to_contain_text("same order as epoch 0")
     wait_until(is_saved)
-    assert "n at map(negate): changed in 4 of 4 rows" in (folder / "test.ipynb").read_text()
+    assert "n at map(negate): changed in 3 of 4 rows" in (folder / "test.ipynb").read_text()

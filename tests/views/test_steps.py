@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.tools import needs
-from support.views import ask, refused
+from support.views import ask, explore, finding_filter, refused, shown
 
 import nbfeed
 from nbfeed.runtime.jobs import CELL_IS_RUNNING
@@ -19,6 +19,18 @@ N = np.arange(200, dtype=np.float32)
 def steps(widget, **params):
     widget.report  # noqa: B018 - waits for the checks
     return ask(widget, "steps", **params)["steps"]
+
+
+def steps_of(widget, code):
+    """The tab after a click on the finding's Show in Steps."""
+    widget.report  # noqa: B018 - waits for the checks
+    (finding,) = [item for item in ask(widget, "findings")["items"] if item["code"] == code]
+    assert "Steps" in finding["tabs"]
+    return steps(widget, finding=finding["key"])
+
+
+def chosen(view):
+    return names(view)[view["chosen"]]
 
 
 def names(view):
@@ -77,7 +89,7 @@ def test_the_slow_step_and_the_step_of_a_finding_stand_out():
     assert [stage["is_slowest"] for stage in view["stages"]] == [False, False, True]
     assert list(codes(view)) == ["map(spoil)"] == [names(view)[view["chosen"]]]
     assert ask(widget, "findings")["items"][0]["tabs"] == ["Steps"]
-    view = steps(widget, finding=0)
+    view = steps_of(widget, "non-finite")
     assert (view["number"], view["chosen"], 150 in labels(view)) == (1, 1, True)
 
 
@@ -172,6 +184,108 @@ def test_a_transform_that_raises_shows_the_row_that_it_was_given():
     assert (view["number"], row["label"], row["before"]["cell"]["text"]) == (3, "row 77", "77.0")
 
 
+class Jitter:
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __call__(self, x):
+        return x + self.rng.random(dtype=np.float32)
+
+
+def numpy_noise(x):
+    return x + np.float32(np.random.random())
+
+
+def spoil_150(x):
+    return np.float32(np.inf) if x == 150 else x
+
+
+def seed_numpy(worker):
+    np.random.seed(0)
+
+
+@pytest.mark.parametrize(
+    ("transforms", "worker_init_fn", "expected"),
+    [
+        ((noise, Jitter(), negate), None, "Jitter"),
+        ((noise, Compose(negate, numpy_noise)), seed_numpy, "numpy_noise"),
+    ],
+)
+def test_repeated_draws_point_at_the_transform_whose_generator_repeats(
+    transforms, worker_init_fn, expected
+):
+    loader = needs("torch").utils.data.DataLoader(
+        Numbers(*transforms), 50, num_workers=2, worker_init_fn=worker_init_fn
+    )
+    view = steps_of(nbfeed.inspect(loader), "repeated-randomness")
+    assert codes(view) == {expected: ["repeated-randomness"]}
+    assert chosen(view) == expected
+
+
+def test_a_write_to_the_data_points_at_its_transform_and_is_undone():
+    def halve(x):
+        x /= 2
+        return x
+
+    class Rows:
+        def __init__(self):
+            self.rows, self.augment = np.outer(N, [1, 2]), Compose(np.ravel, halve, negate)
+
+        def __len__(self):
+            return len(self.rows)
+
+        def __getitem__(self, index):
+            return self.augment(self.rows[index])
+
+    widget = nbfeed.inspect(needs("torch").utils.data.DataLoader(dataset := Rows(), 8))
+    assert codes(steps_of(widget, "changed-in-place")) == {"halve": ["changed-in-place"]}
+    assert "changed-in-place" in refused(widget, "epochs")
+    np.testing.assert_array_equal(dataset.rows, np.outer(N, [1, 2]))
+
+
+def test_a_shuffled_loader_s_rows_have_the_numbers_of_its_check_in_every_tab():
+    torch = needs("torch")
+    loader = torch.utils.data.DataLoader(Numbers(spoil_150, negate), 20, shuffle=True)
+    widget = nbfeed.inspect(loader)
+    assert widget.report.findings == nbfeed.check(loader).findings
+    query = explore(widget, finding_filter(widget, "non-finite"))
+    assert ask(widget, "page", query=query)["numbers"] == [150]
+    page = ask(widget, "page", start=ask(widget, "locate", row=7))
+    assert (page["numbers"][0], shown(page)["features"][0]) == (7, "-7.0")
+    assert "value: [-7" in str(ask(widget, "example", row=7)["lines"])
+    assert f"<tr><th>{ask(widget, 'page')['numbers'][0]}</th>" in ask(widget, "static")
+    page = ask(widget, "batch", number=3)["stages"][0]["page"]
+    assert [abs(float(x)) for x in shown(page)["features"]] == [
+        np.inf if label == "150" else int(label) for label in page["labels"]
+    ]
+    torch.rand(1)  # so the sampler now gives another order
+    view = steps_of(widget, "non-finite")
+    assert (chosen(view), 150 in labels(view)) == ("spoil_150", True)
+
+
+def test_a_finding_in_a_pipeline_of_single_rows_leads_to_its_row():
+    loader = needs("torch").utils.data.DataLoader(Numbers(spoil_150, negate), batch_size=None)
+    view = steps_of(nbfeed.inspect(loader), "non-finite")
+    assert (chosen(view), 150 in labels(view)) == ("spoil_150", True)
+
+
+def test_running_again_checks_and_walks_the_pipeline_as_it_is_now():
+    loader = needs("torch").utils.data.DataLoader(dataset := Numbers(spoil_150), 200)
+    widget = nbfeed.inspect(loader)
+    assert codes(steps(widget)) == {"spoil_150": ["non-finite"]}
+    dataset.transform = Compose(negate)
+    assert ask(widget, "run_again") is None
+    view = steps(widget)
+    assert (names(view)[2], codes(view)) == ("negate", {})
+
+    factor = [2]
+    widget = nbfeed.inspect(nbfeed.Feed({"n": N}).map(lambda x: {"n": x["n"] * factor[0]}))
+    assert side(steps(widget), "after")[1] == 2
+    factor[0] = 3
+    ask(widget, "run_again")
+    assert side(steps(widget), "after")[1] == 3
+
+
 def test_a_stream_is_walked_in_a_worker_that_was_set_up_as_the_loader_says():
     torch, sets = needs("torch"), needs("support.loaders")
     loader = torch.utils.data.DataLoader(
@@ -254,6 +368,32 @@ def test_a_finding_and_an_error_point_at_a_stage_of_a_dataset(tf):
         "It raised on row 77.",
     )
     assert view["stages"][1]["error"].startswith("InvalidArgumentError: no inverse")
+
+
+def test_the_stages_before_one_that_regroups_rows_have_their_findings_and_errors(tf):
+    def root(x):
+        return tf.sqrt(x - 3)
+
+    def checked(x):
+        return tf.debugging.check_numerics(1 / (x - 77), "no inverse")
+
+    rows = tf.data.Dataset.from_tensor_slices(N)
+    widget = nbfeed.inspect(rows.map(root).batch(4).unbatch().map(negate).batch(8))
+    view = steps_of(widget, "missing-values")
+    assert chosen(view) == "map(root)"
+    assert side(view, "before") == [0, 1, 2, 3]
+    assert names(view)[2:4] == ["batch(4)", "unbatch()"]
+    regrouped = steps(widget, stage=names(view).index("unbatch()"))["batch"]
+    assert regrouped["keys"][0]["before"] is None
+    assert "their own first rows" in regrouped["note"]
+
+    windows = rows.map(checked).window(2).flat_map(lambda window: window).batch(8)
+    view = steps(nbfeed.inspect(windows))
+    assert (chosen(view), view["batch"]["note"]) == ("map(checked)", "It raised on row 77.")
+    assert [stage["name"] for stage in view["stages"] if stage["error"]] == ["map(checked)"]
+
+    view = steps(nbfeed.inspect(tf.data.Dataset.zip((rows.map(negate), rows)).batch(8)))
+    assert names(view) == ["from_tensor_slices()", "map(negate)", "zip()", "batch(8)"]
 
 
 def test_padding_is_marked_in_rows_of_several_lengths(tf):

@@ -2,38 +2,30 @@ import { useState } from "preact/hooks";
 import type { LaneView, SampledRow, Track } from "../protocol";
 import { Icon, Toggle } from "./controls";
 import { classes, grouped } from "./format";
-import { Remarks, useTracing, ValueView } from "./tracing";
+import { Remarks, TracingFrame, useTracing, ValueView } from "./tracing";
 
 export function EpochsTab({ onShown }: { onShown?: () => void }) {
   const [callsSetEpoch, setCallsSetEpoch] = useState(true);
-  const [run, setRun] = useState(0);
-  const { view, status, isBusy } = useTracing(
+  const { view, progress } = useTracing(
     "epochs",
-    { calls_set_epoch: callsSetEpoch, run },
+    { calls_set_epoch: callsSetEpoch },
     (reply) => reply.epochs,
     onShown,
   );
   const tracks = new Set(view?.lanes.flatMap((lane) => lane.tracks.map((track) => track.name)));
   const generators = [...tracks].filter((name) => name !== "rows" && name !== "values");
+  const controls = (
+    <>
+      <span class="muted">The first rows of the first batches, in each epoch</span>
+      {(view?.has_set_epoch || !callsSetEpoch) && (
+        <Toggle label="The loop calls set_epoch" isOn={callsSetEpoch} onToggle={setCallsSetEpoch} />
+      )}
+    </>
+  );
   return (
-    <div class="tracing">
-      <div class="toolbar">
-        <span class="muted">The first rows of the first batches, in each epoch</span>
-        {(view?.has_set_epoch || !callsSetEpoch) && (
-          <Toggle
-            label="The loop calls set_epoch"
-            isOn={callsSetEpoch}
-            onToggle={setCallsSetEpoch}
-          />
-        )}
-        <span class="spacer" />
-        <button type="button" class="link" onClick={() => setRun(Date.now())}>
-          Run again
-        </button>
-      </div>
-      {status}
+    <TracingFrame progress={progress} controls={controls}>
       {view && (
-        <div class="tracing" aria-busy={isBusy}>
+        <>
           <Remarks remarks={view.remarks} />
           <div class="epoch-picture">
             {[...new Set(view.lanes.map((lane) => lane.epoch))].map((epoch) => (
@@ -58,9 +50,9 @@ export function EpochsTab({ onShown }: { onShown?: () => void }) {
               ` Letters stand for the state of ${generators.join(" or ")} after a batch: equal draws leave equal letters.`}
           </p>
           {view.sampled.length > 0 && <Sampled rows={view.sampled} />}
-        </div>
+        </>
       )}
-    </div>
+    </TracingFrame>
   );
 }
 

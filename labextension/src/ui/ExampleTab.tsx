@@ -11,7 +11,7 @@ const STEPS: Record<string, number> = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 
 export function ExampleTab() {
   const { state } = useSession();
   const [wanted, setWanted] = useState({ row: 0, is_backwards: false });
-  const asked = { ...wanted, row: Math.max(Math.min(wanted.row, state.rows - 1), 0) };
+  const asked = { ...wanted, row: Math.max(Math.min(wanted.row, state.last_row), 0) };
   const answer = useAnswer("example", asked, state.options?.batch_size);
   // The reply skips rows that are not in the feed.
   const row = answer.isLoading ? asked.row : (answer.value?.row ?? asked.row);
@@ -23,7 +23,7 @@ export function ExampleTab() {
           label={state.noun === "row" ? "Row" : "Record"}
           unit={state.noun}
           at={row}
-          count={state.rows}
+          count={state.last_row + 1}
           onMove={(to) => setWanted({ row: to, is_backwards: to < row })}
         />
         {answer.value && <span class="muted">{counted(answer.value.bytes, "byte")} on disk</span>}

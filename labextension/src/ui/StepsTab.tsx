@@ -1,4 +1,3 @@
-import { useState } from "preact/hooks";
 import {
   type KeyChange,
   type Passage,
@@ -11,11 +10,11 @@ import { Icon, Notice, Pager, Stepper } from "./controls";
 import { classes, counted, percent } from "./format";
 import { useResetting } from "./session";
 import { Legend, Tokens } from "./TextView";
-import { Remarks, useTracing, ValueView } from "./tracing";
+import { Remarks, TracingFrame, useTracing, ValueView } from "./tracing";
 
 interface StepsProps {
   /** The finding whose stage was asked for. It is a new object each time. */
-  finding: { position: number } | null;
+  finding: { key: string } | null;
   onShown?: () => void;
 }
 
@@ -25,10 +24,9 @@ export function StepsTab({ finding, onShown }: StepsProps) {
   const [start, setStart] = useResetting<number | null>(null, number, finding);
   const [token, setToken] = useResetting<number | null>(null, start, number);
   const [sought, setFinding] = useResetting(finding, finding);
-  const [run, setRun] = useState(0);
-  const { view, status, isBusy } = useTracing(
+  const { view, progress } = useTracing(
     "steps",
-    { number, stage, start, token, finding: sought?.position ?? null, run },
+    { number, stage, start, token, finding: sought?.key ?? null },
     (reply) => reply.steps,
     onShown,
   );
@@ -42,30 +40,27 @@ export function StepsTab({ finding, onShown }: StepsProps) {
     setStart(null);
     setFinding(null);
   };
-  return (
-    <div class="tracing">
-      <div class="toolbar">
-        <Stepper
-          label="Batch"
-          unit="batch"
-          at={number ?? view?.number ?? 0}
-          count={view?.count ?? null}
-          onMove={moveTo}
-          isCountUnknown
-        />
-        {view?.can_seek_error && (
-          <button type="button" class="link" onClick={seekError}>
-            Go to the error
-          </button>
-        )}
-        <span class="spacer" />
-        <button type="button" class="link" onClick={() => setRun(Date.now())}>
-          Run again
+  const controls = (
+    <>
+      <Stepper
+        label="Batch"
+        unit="batch"
+        at={number ?? view?.number ?? 0}
+        count={view?.count ?? null}
+        onMove={moveTo}
+        isCountUnknown
+      />
+      {view?.can_seek_error && (
+        <button type="button" class="link" onClick={seekError}>
+          Go to the error
         </button>
-      </div>
-      {status}
+      )}
+    </>
+  );
+  return (
+    <TracingFrame progress={progress} controls={controls}>
       {view && (
-        <div class="tracing" aria-busy={isBusy}>
+        <>
           {view.note && <p class="muted">{view.note}</p>}
           {view.stages.length > 0 && (
             <>
@@ -73,9 +68,9 @@ export function StepsTab({ finding, onShown }: StepsProps) {
               <Stage view={view} onPage={setStart} onToken={setToken} />
             </>
           )}
-        </div>
+        </>
       )}
-    </div>
+    </TracingFrame>
   );
 }
 

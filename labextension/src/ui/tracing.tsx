@@ -1,10 +1,19 @@
+import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Params, Result } from "../messages";
+import { Interrupted, type Params, type Result } from "../messages";
 import type { Remark, Value } from "../protocol";
 import { Icon, Notice } from "./controls";
-import { useAnswer, useLasting, useSession } from "./session";
+import { messageOf, useAnswer, useLasting, useSession } from "./session";
 
 const POLL_MS = 250;
+
+type Waiting = Result<"run_again">;
+
+interface Progress {
+  isBusy: boolean;
+  waiting: Waiting;
+  error?: string;
+}
 
 /** A view that runs the pipeline. The request is repeated for as long as the kernel says to wait. */
 export function useTracing<M extends "steps" | "epochs", T>(
@@ -13,7 +22,7 @@ export function useTracing<M extends "steps" | "epochs", T>(
   viewOf: (reply: Result<M>) => T | null,
   onShown?: () => void,
 ) {
-  const { state, peer } = useSession();
+  const { state } = useSession();
   const [polls, setPolls] = useState(0);
   const { value, error, isLoading } = useAnswer(method, params, [polls, state.options]);
   const waiting = value?.waiting ?? null;
@@ -28,21 +37,77 @@ export function useTracing<M extends "steps" | "epochs", T>(
     if (fresh !== null) onShown?.();
   }, [fresh]);
   const isBusy = isLoading || waiting !== null;
+  const progress: Progress = { isBusy, waiting, error: isLoading ? undefined : error };
+  return { view: last.current, progress };
+}
+
+/** Has the kernel check the pipeline as it is now. Every tab then follows the new state. */
+function useRerun(): [Progress | null, () => void] {
+  const { ask, change, state } = useSession();
+  const [progress, setProgress] = useState<Progress | null>(null);
+  useEffect(() => setProgress((old) => (old?.isBusy ? old : null)), [state.revision]);
+  const rerun = async () => {
+    if (progress?.isBusy) return;
+    try {
+      let waiting: Waiting = null;
+      do {
+        setProgress({ isBusy: true, waiting });
+        if (waiting) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+        waiting = await ask("run_again", {});
+      } while (waiting);
+      await change("state", {});
+      setProgress(null);
+    } catch (error) {
+      const failure = { isBusy: false, waiting: null, error: messageOf(error) };
+      setProgress(error instanceof Interrupted ? null : failure);
+    }
+  };
+  return [progress, rerun];
+}
+
+/** The frame of Steps and Epochs: a bar with the tab's `controls`, any wait, and the picture. */
+export function TracingFrame(props: {
+  progress: Progress;
+  controls: ComponentChildren;
+  children: ComponentChildren;
+}) {
+  const { peer } = useSession();
+  const [rerunning, rerun] = useRerun();
+  const { isBusy, waiting, error } = rerunning ?? props.progress;
   const isSlow = useLasting(isBusy);
   const reason = {
     cell: "A cell is running, and may be using this pipeline. This is drawn once it ends.",
     pipeline: "Running the pipeline…",
     peer: `Waiting for ${peer}…`,
   }[waiting ?? "peer"];
-  const status =
-    error !== undefined && !isLoading ? (
-      <Notice level="error">{error}</Notice>
-    ) : isSlow ? (
-      <Notice level="pending">{reason}</Notice>
-    ) : (
-      last.current === null && <p class="empty">Loading…</p>
-    );
-  return { view: last.current, status, isBusy };
+  return (
+    <div class="tracing">
+      <div class="toolbar">
+        {props.controls}
+        <button
+          type="button"
+          class="link run-again"
+          title="Check the pipeline as it is now, and draw it again"
+          aria-disabled={rerunning?.isBusy}
+          onClick={(event) => event.detail > 1 || rerun()}
+        >
+          Run again
+        </button>
+      </div>
+      {error !== undefined ? (
+        <Notice level="error">{error}</Notice>
+      ) : isSlow ? (
+        <Notice level="pending">{reason}</Notice>
+      ) : (
+        !props.children && <p class="empty">Loading…</p>
+      )}
+      {props.children && (
+        <div class="tracing" aria-busy={isBusy}>
+          {props.children}
+        </div>
+      )}
+    </div>
+  );
 }
 
 export function Remarks({ remarks }: { remarks: Remark[] }) {

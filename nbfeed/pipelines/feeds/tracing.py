@@ -31,7 +31,7 @@ class FeedPipeline(Pipeline):
     def parts(self) -> dict[str, Any]:
         return {f"step {n}": getattr(s, "function", None) for n, s in enumerate(self.value.steps)}
 
-    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
+    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
         count = self.value.plan.epoch(0).batches if seeks_error else self.length
         numbers = range(number, number + 1 if count is None else count)
         return chosen_walk(map(self._walk, numbers), seeks_error=seeks_error)

@@ -37,6 +37,20 @@ class Lane:
     values: list[Array] | None = None
     states: dict[str, list[int]] = field(default_factory=dict)
 
+    def draws_like(self, other: "Lane", path: str) -> bool:
+        """Whether the generator at `path` goes through the same states in both lanes."""
+        return start_alike(np.array(self.states[path]), np.array(other.states.get(path, [])))
+
+    def is_stuck(self, path: str) -> bool:
+        """Whether the generator at `path` has one state after every batch."""
+        return len(self.states[path]) > 1 and len(set(self.states[path])) == 1
+
+
+def start_alike(first: Array, second: Array) -> bool:
+    """Whether the shorter array is the start of the other, and is not empty."""
+    length = min(len(first), len(second))
+    return length > 0 and np.array_equal(first[:length], second[:length])
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -56,6 +70,16 @@ class History:
     samples: list[Sample]
     notes: list[str]
     has_set_epoch: bool = False
+
+    @property
+    def repeating_generators(self) -> set[str]:
+        """The paths of the generators whose draws repeat in batches, workers or epochs."""
+        return {
+            path
+            for number, lane in enumerate(self.lanes)
+            for path in lane.states
+            if lane.is_stuck(path) or any(lane.draws_like(o, path) for o in self.lanes[:number])
+        }
 
 
 class Budget:

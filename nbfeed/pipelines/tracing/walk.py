@@ -10,6 +10,7 @@ from nbfeed.pipelines.watchdog import TimedOut
 from nbfeed.sources.batches import FlatBatch
 
 SEARCH_SECONDS = 8.0
+UNBATCHED_ROWS = 16  # walked together, if the pipeline makes no batches
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class StageRun:
         Whether the stage gives single rows, which `batch` only holds together.
     failed_row
         The position of the row that it raised on, in the stage before.
+    generators
+        The paths of the random generators that it drew from, as a `History` names them.
+    has_other_rows
+        Whether its rows cannot be paired with those of the stage before.
     """
 
     name: str
@@ -38,6 +43,8 @@ class StageRun:
     note: str = ""
     error: str | None = None
     failed_row: int | None = None
+    generators: frozenset[str] = frozenset()
+    has_other_rows: bool = False
 
 
 @dataclass(frozen=True)

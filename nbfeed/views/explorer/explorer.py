@@ -189,7 +189,7 @@ class Explorer:
             self.rows.step_output,
         )
         allowed, note = None, None
-        for finding in resolved.findings:
+        for finding in map(self.rows.by_position, resolved.findings):
             code, no_rows = definition_of(finding), np.zeros(0, np.int64)
             if records and code.display is Display.OTHER_RECORDS:
                 return Selection(no_rows, no_rows, other_records=records.others)

@@ -6,12 +6,14 @@ Both run the user's code on the caller's thread, since it may depend on that thr
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nbfeed.columns import Table
 from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted
-from nbfeed.pipelines.checking import check_pipeline
+from nbfeed.pipelines.checking import _with_dataset_indices, check_pipeline
 from nbfeed.pipelines.frameworks import opened
 from nbfeed.pipelines.input_fns.check import check_cluster, check_input_fn
 from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE, Pass
@@ -46,10 +48,19 @@ def pipeline_input(pipeline: Named, y: Any, checker: Checker) -> BuildModel:
         steps = checker.steps or STEPS_OF_AN_ENDLESS_PIPELINE
         first = Pass(value, steps, is_timed=True, keeps_batches=True)
         result = check_pipeline(first, y, checker)
+    result = replace(result, report=_with_dataset_indices(result.report, first))
+    indices = value.source_rows(first.sizes)
     table, kept = BatchList(first.kept).load(), _kept(first)
     table = with_targets(table, y) if first.kept else table
     script = Script(definitions([pipeline]), pipeline.name, is_feed=True)
-    return lambda edits: replace(_model(table, kept, result, script, edits, None), pipeline=value)
+
+    def build(edits: Edits) -> ViewModel:
+        model = _model(table, kept, result, script, edits, None)
+        if indices is not None:
+            model.rows = replace(model.rows, dataset_indices=np.array(indices[: table.rows]))
+        return replace(model, pipeline=value)
+
+    return build
 
 
 def function_input(
@@ -93,7 +104,8 @@ def function_input(
 
 
 def _kept(drawn: Pass) -> KeptBatches:
-    return KeptBatches(drawn.kept, drawn.has_ended and len(drawn.kept) == len(drawn.sizes))
+    is_complete = drawn.has_ended and len(drawn.kept) == len(drawn.sizes)
+    return KeptBatches(drawn.kept, is_complete, drawn.sizes)
 
 
 def _model(

@@ -77,6 +77,10 @@ class BatchesTab(Tab):
         if kept is not None:
             note = "" if kept.is_complete else f"only the first {count:,} batches are kept"
             stage = _array_stage(*self._arrays(number), start, first_column)
+            if (indices := self.session.model.rows.dataset_indices) is not None:
+                in_batch = indices[sum(kept.checked_sizes[:number]) :]
+                labels = [str(index) for index in in_batch[stage.page.rows]]
+                stage = replace(stage, page=replace(stage.page, labels=labels))
             return BatchView(number, count, note, self._with_text(number, [stage]))
         plan = (spec := self.session.spec()).plan
         begin, end = plan.span(number)

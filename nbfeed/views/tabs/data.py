@@ -70,6 +70,8 @@ class DataTab(Tab):
             hidden=set(hidden),
             first_column=first_column,
         )
+        if explorer.rows.dataset_indices is not None:
+            page = replace(page, numbers=explorer.rows.shown_numbers(numbers).tolist())
         records = explorer.rows.records
         if records and explorer.shows_all_rows and query == NO_QUERY and page.rows:
             page = replace(page, missing=records.missing_before([*page.rows, page.rows[-1] + 1]))
@@ -85,7 +87,7 @@ class DataTab(Tab):
         if len(indices):
             explorer.read_ahead(query, int(indices[0]), int(indices[-1]) + 1)
         positions = explorer.positions(query, indices)
-        numbers = explorer.rows.numbers(positions).tolist()
+        numbers = explorer.rows.shown_numbers(explorer.rows.numbers(positions)).tolist()
         table = explorer.rows.spec.source.take(positions).storable()
         return gallery_of(table, explorer.pictures, column, numbers, indices, count, is_large)
 
@@ -100,6 +102,7 @@ class DataTab(Tab):
         explorer.read_ahead(query, index, index + 1)
         positions = explorer.positions(query, np.array([index]))
         table, number = explorer.rows.spec.source.take(positions), explorer.rows.numbers(positions)
+        number = explorer.rows.shown_numbers(number)
         return row_text(table, int(number[0]), self.session.text_options(starts))
 
     @request()
@@ -115,7 +118,10 @@ class DataTab(Tab):
     @request()
     def locate(self, row: Index, query: Query = NO_QUERY) -> int:
         """The index of `row` among the rows shown. With no query, it stops at the last row."""
-        numbers = self.session.explorer.numbers(query)
+        explorer = self.session.explorer
+        numbers = explorer.numbers(query)
+        if explorer.rows.dataset_indices is not None:
+            numbers = explorer.rows.shown_numbers(np.asarray(numbers))
         if isinstance(numbers, range):
             return max(min(row, len(numbers) - 1), 0)
         if not len(indices := np.flatnonzero(numbers == row)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from string import ascii_lowercase
 
@@ -10,12 +11,12 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import counted
-from nbfeed.pipelines.tracing.history import BATCHES_PER_LANE, History, Lane, Sample
+from nbfeed.pipelines.tracing.history import BATCHES_PER_LANE, History, Lane, Sample, start_alike
 from nbfeed.schema.fields import Role
 from nbfeed.views.cells import shown_label
-from nbfeed.views.requests import Index, request
+from nbfeed.views.requests import request
 from nbfeed.views.tabs.changes import ABSENT, Value, is_equal, value_html, values_of
-from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting
+from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting, harmless_history
 
 ROWS, ORDER, DRAWS = "worker-duplicates", "same-order", "repeated-randomness"
 CODES = ROWS, ORDER, DRAWS, "empty-epoch", "unstable-split"
@@ -95,10 +96,10 @@ class EpochsTab(TracingTab):
         return self.is_offered and finding.code in CODES
 
     @request()
-    def epochs(self, calls_set_epoch: bool = True, run: Index = 0) -> EpochsReply:
-        """The start of the first epochs. Another `run` draws them again."""
+    def epochs(self, calls_set_epoch: bool = True) -> EpochsReply:
+        """The start of the first epochs."""
         history = self.traced(
-            (calls_set_epoch, run), lambda p: p.history(calls_set_epoch=calls_set_epoch)
+            calls_set_epoch, partial(harmless_history, calls_set_epoch=calls_set_epoch)
         )
         if isinstance(history, str):
             return EpochsReply(None, history)
@@ -167,7 +168,7 @@ def _row_track(
         verdicts.append(f"{amount} these {len(rows):,} rows also in {' or '.join(sharing)}")
     elif peers:
         verdicts.append("other rows")
-    twin = next((other for other in past if _start_alike(rows, _joined(other.rows))), None)
+    twin = next((other for other in past if start_alike(rows, _joined(other.rows))), None)
     if past:
         verdicts.append("new order" if twin is None else f"same order as epoch {twin.epoch}")
     is_marked = (shared & (ROWS in codes)) | (twin is not None and ORDER in codes)
@@ -178,22 +179,14 @@ def _row_track(
     return _by_batch("rows", chips, lane, "; ".join(verdicts), is_fault=bool(is_marked.any()))
 
 
-def _start_alike(first: Array, second: Array) -> bool:
-    length = min(len(first), len(second))
-    return length > 0 and np.array_equal(first[:length], second[:length])
-
-
 def _draw_track(
     lane: Lane, path: str, peers: Sequence[Lane], past: Sequence[Lane], *, is_fault: bool
 ) -> Track:
     states = lane.states[path]
 
-    def repeats(other: Lane) -> bool:
-        return _start_alike(np.array(states), np.array(other.states.get(path, [])))
-
-    twins = [other.name for other in peers if repeats(other)][:1]
-    twins += [f"epoch {other.epoch}" for other in past if repeats(other)][:1]
-    if len(states) > 1 and len(set(states)) == 1:
+    twins = [other.name for other in peers if lane.draws_like(other, path)][:1]
+    twins += [f"epoch {other.epoch}" for other in past if lane.draws_like(other, path)][:1]
+    if lane.is_stuck(path):
         verdict, is_repeated = "same state after every batch", True
     elif twins:
         verdict, is_repeated = f"same draws as {' and '.join(twins)}", True
@@ -271,6 +264,7 @@ def _sampled_rows(history: History, *, is_random: bool) -> list[SampledRow]:
 
 def _as_html(epochs: Epochs) -> str:
     left, rows = '<td style="text-align:left">', ""
+    generators = {track.name for lane in epochs.lanes for track in lane.tracks} - {"rows", "values"}
     for lane in epochs.lanes:
         for number, track in enumerate(lane.tracks):
             name = "" if number else ", ".join(filter(None, [f"epoch {lane.epoch}", lane.name]))
@@ -279,7 +273,8 @@ def _as_html(epochs: Epochs) -> str:
                 for batch, has_more in zip(track.batches, track.has_more, strict=True)
             )
             verdict = f"<b>{track.verdict}</b>" if track.is_fault else track.verdict
-            rows += f"<tr>{left}<b>{name}</b></td>{left}{escape(track.name)}</td>"
+            label = "draws" if generators == {track.name} else escape(track.name)
+            rows += f"<tr>{left}<b>{name}</b></td>{left}{label}</td>"
             rows += f"{left}<code>{chips}</code></td>{left}{verdict}</td></tr>"
     html = "<p><b>Epochs</b>, by their first batches</p>"
     html += "".join(remark.as_html() for remark in epochs.remarks)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbfeed.columns import Chunk, Table
+from nbfeed.columns import Array, Chunk, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.export.chunks import as_stored, encode, require_exportable_types
 from nbfeed.export.options import Encodings
@@ -38,6 +38,10 @@ class ExampleTab(Tab):
         model = self.session.model
         model.wait_for_row(row)
         rows, noun = model.rows, model.noun
+        if (indices := rows.dataset_indices) is not None:
+            row = _nearest(indices, row, is_backwards)
+            position = int(np.argmax(indices == row))
+            return _table_view(rows.table, position, row, stored_encodings(self.session))
         if row >= rows.count:
             raise ValueError(f"There is no {noun} {row:,} among {counted(rows.count, noun)}.")
         if rows.records is not None:
@@ -62,9 +66,13 @@ def _nearest_in_feed(spec: FeedSpec, row: int, is_backwards: bool) -> int:
         return row
     if not len(positions := plan.source_positions()):
         raise ValueError("This feed has no rows.")
+    return _nearest(positions, row, is_backwards)
+
+
+def _nearest(rows: Array, row: int, is_backwards: bool) -> int:
     if is_backwards:
-        return int(positions[positions <= row].max(initial=positions.min()))
-    return int(positions[positions >= row].min(initial=positions.max()))
+        return int(rows[rows <= row].max(initial=rows.min()))
+    return int(rows[rows >= row].min(initial=rows.max()))
 
 
 def _row_view(spec: FeedSpec, row: int, encodings: Encodings) -> ExampleView:

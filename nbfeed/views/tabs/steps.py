@@ -10,15 +10,16 @@ import numpy as np
 
 from nbfeed.checks.driver import check_source
 from nbfeed.columns import Table
-from nbfeed.findings import DataError, Finding
+from nbfeed.findings import DataError, Finding, raise_any
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.model import stage_of
 from nbfeed.kinds.text import MAX_TEXT_COLUMNS, Passage
 from nbfeed.pipelines.feeds.output import FeedOutput
 from nbfeed.pipelines.pipeline import Pipeline
-from nbfeed.pipelines.tracing.walk import StageRun, Walk
+from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, StageRun, Walk
 from nbfeed.sources.blocks import BatchList
 from nbfeed.views.cells import shown_label
+from nbfeed.views.explorer.filters import finding_key
 from nbfeed.views.requests import Index, request
 from nbfeed.views.tabs.changes import (
     ROWS_PER_PAGE,
@@ -28,7 +29,8 @@ from nbfeed.views.tabs.changes import (
     type_text,
     value_html,
 )
-from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting, lines_of
+from nbfeed.views.tabs.epochs import DRAWS
+from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting, harmless_history, lines_of
 from nbfeed.views.texts import has_text, row_text
 
 _FAILED = "input-fn-failed"
@@ -100,6 +102,18 @@ class _Traced:
     introduced: dict[Finding, int]
 
 
+@dataclass(frozen=True)
+class _Place:
+    """The batch to walk: the one with `dataset_index` if that is set, or else batch `number`.
+
+    `offset` is a row's position in that batch, for findings that number rows by their turn.
+    """
+
+    number: int
+    dataset_index: int | None = None
+    offset: int | None = None
+
+
 class StepsTab(TracingTab):
     name = "Steps"
     _shown: Steps | None = None
@@ -122,22 +136,21 @@ class StepsTab(TracingTab):
         stage: Index | None = None,
         start: Index | None = None,
         token: Index | None = None,
-        finding: Index | None = None,
-        run: Index = 0,
+        finding: str | None = None,
     ) -> StepsReply:
         """Batch `number` at `stage`, from row `start` and that `token` on.
 
-        What is None is chosen to show the finding at position `finding`, or else an error. Another
-        `run` draws the batch again.
+        What is None is chosen to show the finding whose key is `finding`, or else an error.
         """
         findings = self.session.report().findings
         errors = [f for f in findings if f.code == _FAILED]
-        wanted = next(iter(errors if finding is None else findings[finding:]), None)
+        named = (f for f in findings if finding_key(f) == finding)
+        wanted = next(iter(errors) if finding is None else named, None)
         seeks_error = number is None and wanted in errors
-        number = (0 if seeks_error else self._batch_with(wanted)) if number is None else number
+        place = self._place_of(wanted) if number is None else _Place(number)
         sought = tuple(filter(self._is_looked_for, findings))
-        work = partial(_trace, number=number, sought=sought, seeks_error=seeks_error)
-        if isinstance(traced := self.traced((number, seeks_error, run), work), str):
+        work = partial(_trace, place=place, sought=sought, seeks_error=seeks_error)
+        if isinstance(traced := self.traced((place, seeks_error), work), str):
             return StepsReply(None, traced)
         runs, note = traced.walk.stages, traced.walk.note
         places = {f: _stage_of(f, traced) for f in findings}
@@ -148,7 +161,7 @@ class StepsTab(TracingTab):
         if stage is None or stage >= len(runs):
             stage = _first_of_interest(runs, list(places.values()))
         if start is None and runs:
-            start = _page_with(runs[stage], wanted if self.session.model.pipeline is None else None)
+            start = _page_with(runs[stage], wanted, place.offset)
         self._shown = Steps(
             _cards(runs, [[f for f in findings if places[f] == n] for n in range(len(runs))]),
             stage,
@@ -167,18 +180,26 @@ class StepsTab(TracingTab):
         """Whether to look for it in each stage's values. A feed's check has found the step."""
         return self.session.model.pipeline is not None and definition_of(finding).blames_steps
 
-    def _batch_with(self, finding: Finding | None) -> int:
-        """The batch that had the finding's first row."""
+    def _place_of(self, finding: Finding | None) -> _Place:
+        """Where the finding's first row is."""
         if finding is None or not finding.rows:
-            return 0
-        if (sizes := self.session.model.rows.batch_sizes) is None:
-            return [*FeedOutput(self.session.spec()).batches_with(finding.rows[:1]), 0][0]
-        return int(np.searchsorted(np.cumsum(sizes), finding.rows[0], "right"))
+            return _Place(0)
+        model, row = self.session.model, finding.rows[0]
+        if model.pipeline is None or model.kept is None:
+            return _Place([*FeedOutput(self.session.spec()).batches_with([row]), 0][0])
+        if model.rows.dataset_indices is not None:  # a shuffle may have moved it since the check
+            return _Place(0, dataset_index=row)
+        if model.pipeline.is_unbatched:
+            return _Place(row // UNBATCHED_ROWS, offset=row % UNBATCHED_ROWS)
+        starts = np.cumsum([0, *model.kept.checked_sizes])
+        number = int(np.searchsorted(starts, row, "right")) - 1
+        return _Place(number, offset=row - int(starts[number]))
 
     def _stage_view(
         self, runs: Sequence[StageRun], stage: int, start: int, token: int | None
     ) -> StageView:
-        run, before = runs[stage], runs[stage - 1] if stage else None
+        run = runs[stage]
+        before = runs[stage - 1] if stage and not run.has_other_rows else None
         pairs = paired_rows(before, run)
         start = start if start < len(pairs) else 0
         tables = [self._text_table(before), self._text_table(run)]
@@ -209,12 +230,24 @@ class StepsTab(TracingTab):
 
 
 def _trace(
-    pipeline: Pipeline, number: int, sought: Sequence[Finding], *, seeks_error: bool
+    pipeline: Pipeline,
+    place: _Place,
+    sought: Sequence[Finding],
+    *,
+    seeks_error: bool,
 ) -> _Traced:
-    walk = pipeline.walk(number, seeks_error=seeks_error)
+    if seeks_error:  # a walk puts back only the rows of its first batch
+        raise_any(pipeline.preflight())
+    walk = pipeline.walk(place.number, seeks_error=seeks_error, row=place.dataset_index)
     if seeks_error and not walk.stages:
         walk = replace(pipeline.walk(0), note=walk.note)
-    return _Traced(walk, pipeline.walk_count, _introduced(walk.stages, sought))
+    introduced = _introduced(walk.stages, sought)
+    repeats = [finding for finding in sought if finding.code == DRAWS and stage_of(finding) is None]
+    if repeats and any(run.generators for run in walk.stages):
+        paths = harmless_history(pipeline).repeating_generators
+        places = [place for place, run in enumerate(walk.stages) if run.generators & paths]
+        introduced |= {finding: place for finding in repeats for place in places[:1]}
+    return _Traced(walk, pipeline.walk_count, introduced)
 
 
 def _introduced(runs: Sequence[StageRun], sought: Sequence[Finding]) -> dict[Finding, int]:
@@ -247,13 +280,15 @@ def _stage_of(finding: Finding, traced: _Traced) -> int | None:
     if finding.code == _FAILED:
         return next((place for place, run in runs if run.error is not None), None)
     by_code = (place for place, run in runs if finding.code in run.codes)
-    return next(by_code, traced.introduced.get(finding))
+    return traced.introduced.get(finding, next(by_code, None))
 
 
-def _page_with(run: StageRun, finding: Finding | None) -> int:
+def _page_with(run: StageRun, finding: Finding | None, offset: int | None) -> int:
     """The start of the page with the row that the stage raised on, or with one of the finding's."""
     rows = () if finding is None else finding.rows
-    place = run.failed_row or next((n for n, row in enumerate(run.rows or ()) if row in rows), 0)
+    if offset is None:
+        offset = next((n for n, row in enumerate(run.rows or ()) if row in rows), 0)
+    place = run.failed_row or offset
     return place - place % ROWS_PER_PAGE
 
 

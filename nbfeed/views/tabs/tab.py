@@ -36,6 +36,7 @@ class State:
     facts: list[str]
     noun: str
     rows: int
+    last_row: int
     level: Literal["error", "warning", "ok", "pending"]
     verdict: str
     problems: int
@@ -111,7 +112,7 @@ def state_of(session: Session) -> State:
     is_messy = any(map(needs_encoding, rows.table.schema.fields)) or any(
         Remedy.FILL in definition_of(finding).remedies for finding in problems
     )
-    preprocessed = None
+    preprocessed, indices = None, rows.dataset_indices
     if (parts := model.feed.preprocessed) is not None:
         preprocessed = Preprocessing(parts.note, "/".join(map(str, parts.percents)))
     return State(
@@ -120,6 +121,7 @@ def state_of(session: Session) -> State:
         facts=rows.facts,
         noun=model.noun,
         rows=rows.count,
+        last_row=rows.count - 1 if indices is None else int(indices.max(initial=0)),
         level=level,
         verdict=text,
         problems=len(problems),

@@ -12,6 +12,7 @@ from nbfeed.findings.errors import explain
 from nbfeed.findings.user_code import user_traceback
 from nbfeed.pipelines.feeds.tracing import FeedPipeline
 from nbfeed.pipelines.pipeline import Pipeline
+from nbfeed.pipelines.tracing.history import History
 from nbfeed.pipelines.watchdog import DEFAULT_TIMEOUT, TimedOut
 from nbfeed.runtime.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS
 from nbfeed.views.cells import clipped
@@ -54,6 +55,11 @@ class TracingTab(Tab):
         super().__init__(session)
         self._runs: dict[Hashable, tuple[Any, Future[Any]]] = {}
 
+    def forget(self) -> None:
+        """Drop the kept runs."""
+        while self._runs:
+            self._runs.popitem()[1][1].cancel()
+
     def traced(self, key: Hashable, work: Callable[[Pipeline], Result]) -> Result | Waiting:
         """The result of `work` on the pipeline, or else what that is waiting for."""
         session = self.session
@@ -74,15 +80,25 @@ class TracingTab(Tab):
             for old in list(self._runs)[:-_KEPT_RUNS]:
                 self._runs.pop(old)[1].cancel()
         future: Future[Result] = self._runs[key][1]
-        if not wait([future], PATIENCE_SECONDS).done:
-            return "cell" if CELL_IS_RUNNING.is_set() else "pipeline"
-        return future.result()
+        return waiting_for(future) or future.result()
+
+
+def waiting_for(future: "Future[Any]") -> Waiting | None:
+    """Wait briefly for work on the cells' thread, and say what keeps it if it is not done."""
+    if wait([future], PATIENCE_SECONDS).done:
+        return None
+    return "cell" if CELL_IS_RUNNING.is_set() else "pipeline"
+
+
+def harmless_history(pipeline: Pipeline, *, calls_set_epoch: bool = True) -> History:
+    """The pipeline's history, unless reading so many rows would change the user's data."""
+    raise_any(pipeline.preflight())
+    return pipeline.history(calls_set_epoch=calls_set_epoch)
 
 
 def _guarded(pipeline: Pipeline, work: Callable[[Pipeline], Result], timeout: float) -> Result:
     try:
         with pipeline.guarded(timeout):
-            raise_any(pipeline.watchdog.call(pipeline.preflight))
             return pipeline.watchdog.call(work, pipeline)
     except TimedOut as error:
         raise ValueError(

@@ -199,7 +199,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
       {cell !== null && (
         <ValuePanel
           key={`${cell.row} ${cell.column.handle}`}
-          title={`${cell.column.key}, ${state.noun} ${cell.row}`}
+          title={`${cell.column.key}, ${state.noun} ${cell.number}`}
           method="cell"
           place={{ row: cell.row, column: cell.column.handle }}
           rawForm={<RawForm row={cell.row} column={cell.column.handle} />}

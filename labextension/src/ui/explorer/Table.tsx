@@ -14,6 +14,8 @@ export const rowHeightOf = (page?: Page) =>
 
 export interface Place {
   row: number;
+  /** The row's number as it is shown. */
+  number: number;
   column: PageColumn;
 }
 
@@ -61,8 +63,10 @@ export function Table(props: TableProps) {
   }, [marked, reveal]);
 
   const placeAt = (slot: number, at: number): Place | undefined => {
-    const [row, column] = [page.rows[first + slot - page.start], columns[at]];
-    return row === undefined || column === undefined ? undefined : { row, column };
+    const line = first + slot - page.start;
+    const [row, column] = [page.rows[line], columns[at]];
+    if (row === undefined || column === undefined) return undefined;
+    return { row, number: page.numbers?.[line] ?? row, column };
   };
   const open = (slot: number, column: number) => {
     setCursor({ slot, column });
@@ -174,7 +178,7 @@ export function Table(props: TableProps) {
                 {mark(line)}
                 <tr aria-rowindex={first + line + 2}>
                   <th scope="row" class="position">
-                    {row ?? "…"}
+                    {page.numbers?.[at] ?? row ?? "…"}
                   </th>
                   {labels && (
                     <td class="position" title={labels[at]}>

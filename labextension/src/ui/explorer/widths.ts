@@ -67,8 +67,11 @@ export function useColumnWidths(page: Page, summaries: Summaries): Record<string
 }
 
 /** The widths of the row numbers and, if there are any, of the index labels. */
-export function leadingWidths({ labels }: Page, noun: string, total: number): number[] {
+export function leadingWidths({ labels, numbers }: Page, noun: string, total: number): number[] {
   const measure = measurer("12px");
-  const columns = [[noun, String(total)], ...(labels ? [["index", ...labels]] : [])];
+  const columns = [
+    [noun, String(Math.max(total, ...(numbers ?? [])))],
+    ...(labels ? [["index", ...labels]] : []),
+  ];
   return columns.map((texts) => Math.max(...texts.map(measure)) + PADDING);
 }

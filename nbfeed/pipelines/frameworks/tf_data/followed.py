@@ -16,9 +16,8 @@ from nbfeed.pipelines.frameworks.tf_data.copies import (
     unconverted,
 )
 from nbfeed.pipelines.frameworks.tf_data.stages import Stage, chains_of
+from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
-
-_UNBATCHED_ROWS = 16
 
 Element = tuple[Any, Any]  # row numbers and values
 
@@ -39,7 +38,7 @@ class Followed:
         sizes = [stage.number("batch_size") or 1 for stage in self.tail if stage.kind == "batch"]
         self.makes_batches = bool(sizes)
         self.starts_batched = not sizes and _gives_batches(chain)
-        self.size = sizes[0] if sizes else 1 if self.starts_batched else _UNBATCHED_ROWS
+        self.size = sizes[0] if sizes else 1 if self.starts_batched else UNBATCHED_ROWS
 
     def source(self, batches: int) -> Any:
         """A copy of the head, from which that many batches can be made."""

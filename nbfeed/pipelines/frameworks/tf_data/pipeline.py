@@ -94,7 +94,7 @@ class TfPipeline(Pipeline):
         with self._uncounted(epoch), elements_of(self.value) as elements:
             yield elements
 
-    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
+    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
         with self._uncounted(0):
             return Walker(self.value).walk(number, seeks_error=seeks_error)
 

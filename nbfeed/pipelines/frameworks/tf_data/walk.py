@@ -2,6 +2,7 @@
 
 The stages that choose rows are first run on row numbers. Those rows are then read from the source,
 and each stage is applied to them, so that they stay the same behind a shuffle or a random map.
+Rows cannot be followed through a stage that regroups them, so the stages before it get other rows.
 """
 
 import sys
@@ -17,12 +18,17 @@ import numpy as np
 from nbfeed.pipelines.frameworks.tf_data import copies
 from nbfeed.pipelines.frameworks.tf_data.elements import first_elements
 from nbfeed.pipelines.frameworks.tf_data.followed import Element, Followed, batched, numbers_of
-from nbfeed.pipelines.frameworks.tf_data.stages import Stage, chains_of
+from nbfeed.pipelines.frameworks.tf_data.stages import Stage
 from nbfeed.pipelines.tracing.walk import StageRun, Walk, chosen_walk, failure_text
 
+_MAX_BRANCHES = 8
 _SEARCHED_BATCHES = 64  # of a cache that comes before the rows can be followed
 _ORDER_NOTE = (
     "It chooses or orders rows, and changes none. These are the rows that end up together."
+)
+_REGROUPED_NOTE = (
+    "It regroups rows, so the stages before it show their own first rows, and not these. "
+    "A finding here may come from one of those stages."
 )
 _NOTES = {
     "cache": "The stages before it were run again for this view. In training they run only once.",
@@ -44,6 +50,11 @@ class Walker(Followed):
         (walk,) = first_elements(map(choose, [walks]), 1)  # on a thread that can be left behind
         return walk  # type: ignore[no-any-return]
 
+    def first_runs(self, *, seeks_error: bool) -> list[StageRun]:
+        """The stages on the rows where one raises, if those are sought, or else on the first."""
+        walk = chosen_walk(self._in_source_order(seeks_error=seeks_error), seeks_error=seeks_error)
+        return walk.stages or (self.first_runs(seeks_error=False) if seeks_error else [])
+
     def _of_batch(self, number: int) -> Iterator[Walk]:
         tf = sys.modules["tensorflow"]
         try:
@@ -57,7 +68,7 @@ class Walker(Followed):
             yield chosen_walk(self._in_source_order(), seeks_error=True)
             return
         if elements := [(np.int64(n), values[n]) for n in numbers if n in values]:
-            yield Walk(self._runs(elements), number)
+            yield Walk([*_runs_before(self.head, seeks_error=False), *self._runs(elements)], number)
 
     def _numbers_in(self, batch: int) -> list[int]:
         """The rows of that batch. Values are made only as far as a filter needs them."""
@@ -75,36 +86,40 @@ class Walker(Followed):
         dataset = dataset if self.makes_batches else dataset.batch(self.size)
         return [int(n) for numbers in dataset.skip(batch).take(1) for n in numbers.numpy()]
 
-    def _in_source_order(self) -> Iterator[Walk]:
+    def _in_source_order(self, *, seeks_error: bool = True) -> Iterator[Walk]:
         note = "These rows are next to each other in the source."
         try:
             elements = iter(self.source(_SEARCHED_BATCHES).enumerate())
+            earlier = _runs_before(self.head, seeks_error=False)
             while group := list(islice(elements, self.size)):
-                yield Walk(self._runs(group), None, note)
+                yield Walk([*earlier, *self._runs(group)], None, note)
         except sys.modules["tensorflow"].errors.OpError as error:
-            *earlier, head = self._earlier()
-            later = map(_empty_run, self._listed_tail())
-            yield Walk([*earlier, replace(head, error=failure_text(error)), *later], None)
+            earlier, head = _runs_before(self.head, seeks_error=seeks_error), self._head_run()
+            if all(run.error is None for run in earlier):
+                head = replace(head, error=failure_text(error))
+            yield Walk([*earlier, head, *map(_empty_run, self._listed_tail())], None)
 
-    def _earlier(self) -> list[StageRun]:
-        """The stages up to the head, with no values."""
-        stages = dict.fromkeys(s for chain in chains_of(self.head.dataset) for s in chain[:-1])
-        note = f"Rows can be followed only from {self.head} on, which regroups them."
-        runs = [replace(_empty_run(s), note=note) for s in stages if s.kind != "options"]
-        return [*runs, _empty_run(self.head)]
+    def _head_run(self) -> StageRun:
+        note = _REGROUPED_NOTE if self.head.parents else ""
+        return replace(_empty_run(self.head), note=note, has_other_rows=True)
 
     def _listed_tail(self) -> list[Stage]:
         return [stage for stage in self.tail if stage.kind != "options"]
 
     def _runs(self, elements: list[Element]) -> list[StageRun]:
-        *runs, head = self._earlier()
-        runs.append(self._with_values(head, elements, are_batches=False))
+        runs = [self._with_values(self._head_run(), elements, are_batches=False)]
         for stage in self._listed_tail():
             run, before = _empty_run(stage), runs[-1]
             if before.batch is not None and stage.kind in copies.ORDER_KINDS:
                 note = _NOTES.get(stage.kind, _ORDER_NOTE)
                 run = replace(
-                    before, name=run.name, id=run.id, codes=run.codes, note=note, seconds=None
+                    before,
+                    name=run.name,
+                    id=run.id,
+                    codes=run.codes,
+                    note=note,
+                    seconds=None,
+                    has_other_rows=False,
                 )
             elif before.batch is not None:
                 run, elements = self._run(
@@ -136,6 +151,30 @@ class Walker(Followed):
         has_rows = len(rows) == batch.rows and not self.starts_batched
         is_by_row = not (are_batches or self.starts_batched)
         return replace(run, batch=batch, rows=rows if has_rows else None, is_by_row=is_by_row)
+
+
+def _runs_before(stage: Stage, *, seeks_error: bool) -> list[StageRun]:
+    """The earlier stages, on the first of their own rows, or on those where one raises."""
+    runs: dict[int | None, StageRun] = {}
+    parents = stage.parents[:_MAX_BRANCHES]
+    if stage.kind == "unbatch" and parents[0].kind == "restructured":
+        parents = parents[0].parents[0].parents  # past the two stages that TensorFlow adds
+    for parent in parents:
+        if any(map(_has_windows, [parent, *parent.parents])):
+            windows = replace(_empty_run(parent), note="It works on windows, which are not shown.")
+            branch = [*_runs_before(parent, seeks_error=seeks_error), windows]
+        else:
+            branch = Walker(parent.dataset).first_runs(seeks_error=seeks_error)
+        for run in branch:
+            runs.setdefault(run.id, run)  # branches may share their first stages
+    return list(runs.values())
+
+
+def _has_windows(stage: Stage) -> bool:
+    """Whether the stage's elements hold datasets."""
+    tf = sys.modules["tensorflow"]
+    specs = tf.nest.flatten(stage.dataset.element_spec)
+    return any(isinstance(spec, tf.data.DatasetSpec) for spec in specs)
 
 
 def _empty_run(stage: Stage) -> StageRun:

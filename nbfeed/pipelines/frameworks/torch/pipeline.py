@@ -192,8 +192,8 @@ class TorchPipeline(Pipeline):
         rows = [index for batch in self._indices for index in batch]
         return rows if rows and all(isinstance(row, int | np.integer) for row in rows) else None
 
-    def walk(self, number: int, *, seeks_error: bool = False) -> Walk:
-        return walk_of(self.loader, number, seeks_error=seeks_error)
+    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
+        return walk_of(self.loader, number, seeks_error=seeks_error, row=row)
 
     @property
     def walk_count(self) -> int | None:

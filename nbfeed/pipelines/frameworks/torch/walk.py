@@ -1,9 +1,7 @@
 """One batch of a `DataLoader` after its sampler, its dataset, each transform and its collating."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from copy import copy, deepcopy
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from time import perf_counter
@@ -19,23 +17,28 @@ from nbfeed.pipelines.frameworks.torch.loader import (
     sampler_of,
     workers_ended,
 )
-from nbfeed.pipelines.tracing.walk import StageRun, Walk, chosen_walk, failure_text
+from nbfeed.pipelines.frameworks.torch.origins import base_rows
+from nbfeed.pipelines.frameworks.torch.spies import DATA, Effects, Spy, spies_on
+from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, StageRun, Walk, chosen_walk, failure_text
 from nbfeed.pipelines.watchdog import TimedOut
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
 
-_UNBATCHED_ROWS, _MAX_SEARCHED_BATCHES = 16, 10_000
+_MAX_SEARCHED_BATCHES = 10_000
 _ORDER_CODES = "same-order", "weak-shuffle", "unread-rows"
 _DATASET_CODES = "worker-duplicates", "repeated-randomness", "changed-in-place", "empty-epoch"
 
-Indices = tuple[list[Any], float]  # a batch's, and the seconds that the sampler took
+Indices = tuple[int | None, list[Any], float | None]  # a batch's number, indices and sampling time
 
 
-def walk_of(loader: Any, number: int, *, seeks_error: bool) -> Walk:
+def walk_of(loader: Any, number: int, *, seeks_error: bool, row: int | None) -> Walk:
     """A loader with workers is walked in one, since its dataset may work nowhere else."""
-    is_iterable = is_a(loader.dataset, "IterableDataset")
-    stop = number + (_MAX_SEARCHED_BATCHES if seeks_error else 1)
-    indices = None if is_iterable else list(islice(_timed_indices(loader), number, stop))
+    is_iterable, indices = is_a(loader.dataset, "IterableDataset"), None
+    if row is not None:
+        indices = [_batch_with(loader, row)]
+    elif not is_iterable:
+        stop = number + (_MAX_SEARCHED_BATCHES if seeks_error else 1)
+        indices = list(islice(_timed_indices(loader), number, stop))
     walker = _Walker(loader, number, indices, seeks_error=seeks_error)
     if not loader.num_workers:
         return walker.walk(loader.dataset)
@@ -65,62 +68,25 @@ def index_batches(loader: Any) -> Iterator[list[Any]]:
         yield from map(list, loader.batch_sampler)
         return
     indices = iter(loader.sampler)
-    while group := list(islice(indices, _UNBATCHED_ROWS)):
+    while group := list(islice(indices, UNBATCHED_ROWS)):
         yield group
 
 
 def _timed_indices(loader: Any) -> Iterator[Indices]:
     started = perf_counter()
-    for indices in index_batches(loader):
-        yield indices, perf_counter() - started
+    for number, indices in enumerate(index_batches(loader)):
+        yield number, indices, perf_counter() - started
         started = perf_counter()
+
+
+def _batch_with(loader: Any, row: int) -> Indices:
+    """The batch that has this index, or the index alone if the sampler now leaves it out."""
+    batches = islice(_timed_indices(loader), _MAX_SEARCHED_BATCHES)
+    return next((batch for batch in batches if row in batch[1]), (None, [row], None))
 
 
 def _name_of(part: Any) -> str:
     return printable(getattr(part, "__name__", type(part).__name__))
-
-
-class _Spy:
-    """Stands in for a transform, and keeps copies of what goes in and comes out."""
-
-    def __init__(self, transform: Callable[..., Any]) -> None:
-        self._transform = transform
-        self.clear()
-
-    def clear(self) -> None:
-        self.inputs: list[Any] = []
-        self.outputs: list[Any] = []
-        self.seconds = self.total_seconds = 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_transform"), name)
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        entered = perf_counter()
-        self.inputs.append(deepcopy(arguments[0] if len(arguments) == 1 else arguments or options))
-        started = perf_counter()
-        result = self._transform(*arguments, **options)
-        self.seconds += perf_counter() - started
-        self.outputs.append(deepcopy(result))
-        self.total_seconds += perf_counter() - entered
-        return result
-
-
-@contextmanager
-def _spies_on(dataset: Any) -> Iterator[list[_Spy]]:
-    """Spies on the dataset's `transform`, or on each step of one that is a `Compose`."""
-    with ExitStack() as stack:
-        spies: list[_Spy] = []
-        for attributes in (getattr(d, "__dict__", {}) for d in inner_datasets(dataset)):
-            if spies or not callable(transform := attributes.get("transform")):
-                continue
-            stack.callback(attributes.update, transform=transform)
-            if type(transform).__name__ == "Compose" and hasattr(transform, "transforms"):
-                attributes["transform"] = composed = copy(transform)
-                composed.transforms = spies = list(map(_Spy, transform.transforms))
-            else:
-                attributes["transform"] = (spies := [_Spy(transform)])[0]
-        yield spies
 
 
 class _Walker:
@@ -149,28 +115,40 @@ class _Walker:
         return self._result
 
     def walk(self, dataset: Any) -> Walk:
-        with _spies_on(dataset) as spies:
-            return chosen_walk(self._walks(dataset, spies), seeks_error=self._seeks_error)
+        rows = base_rows(dataset, self._indices[0][1]) if self._indices else []
+        effects = Effects(dataset, self._collate, rows)
+        try:
+            with spies_on(dataset, effects) as spies:
+                walks = self._walks(dataset, spies, effects)
+                return chosen_walk(walks, seeks_error=self._seeks_error)
+        finally:
+            effects.snapshot.restore()
 
-    def _walks(self, dataset: Any, spies: list[_Spy]) -> Iterator[Walk]:
+    def _walks(self, dataset: Any, spies: list[Spy], effects: Effects) -> Iterator[Walk]:
         name = _name_of(inner_datasets(dataset)[-1])
         if self._indices is None:
-            size = self._size or _UNBATCHED_ROWS
+            size = self._size or UNBATCHED_ROWS
             items = islice(_lazily(dataset), self._number * size, None)
             for number in range(self._number, sys.maxsize):
-                if not (runs := self._runs(name, islice(items, size), None, spies)):
+                if not (runs := self._runs(name, islice(items, size), None, spies, effects)):
                     return
                 yield Walk(runs, number)
-        for number, (indices, seconds) in enumerate(self._indices or (), self._number):
+        for batch_number, indices, seconds in self._indices or ():
             are_numbers = all(hasattr(index, "__index__") for index in indices)
             rows = [int(index) for index in indices] if are_numbers else None
             cells = np.array(rows if are_numbers else list(map(repr, indices)))
             batch = FlatBatch({(Role.FEATURE, "index"): cells}, {Role.FEATURE: "dict"})
             first = StageRun(self._sampler, batch, rows, seconds, codes=_ORDER_CODES)
-            yield Walk([first, *self._runs(name, _items(dataset, indices), rows, spies)], number)
+            runs = self._runs(name, _items(dataset, indices), rows, spies, effects)
+            yield Walk([first, *runs], batch_number)
 
     def _runs(
-        self, name: str, items: Iterable[Any], rows: list[int] | None, spies: list[_Spy]
+        self,
+        name: str,
+        items: Iterable[Any],
+        rows: list[int] | None,
+        spies: list[Spy],
+        effects: Effects,
     ) -> list[StageRun]:
         """The stages from the dataset on, or none if it has no more items."""
         for spy in spies:
@@ -185,18 +163,23 @@ class _Walker:
         if not read and error is None:
             return []
 
-        def run(name: str, values: Sequence[Any], seconds: float | None) -> StageRun:
-            batch = stack_rows(values) if values else None
-            return StageRun(name, batch, rows and rows[: len(values)], seconds, is_by_row=True)
+        def run(
+            name: str, values: Sequence[Any], seconds: float | None, paths: set[str]
+        ) -> StageRun:
+            batch, numbers = stack_rows(values) if values else None, rows and rows[: len(values)]
+            return _with_effects(StageRun(name, batch, numbers, seconds, is_by_row=True), paths)
 
-        runs, failed = [run(name, read, seconds)], 0
+        of_transforms = set[str]().union(*(spy.effects for spy in spies))
+        of_dataset = set[str]().union(*(spy.earlier_effects for spy in spies))
+        of_all = of_transforms | of_dataset | effects.since_last_call()
+        runs, failed = [run(name, read, seconds, of_all)], 0
         # A transform that is not called once for each row cannot be paired with the rows.
         calls = {len(values) - len(read) for spy in spies for values in (spy.inputs, spy.outputs)}
         if spies and spies[0].inputs and calls <= {0, int(error is not None)}:
             runs = [
-                run(f"{name}, before its transform", spies[0].inputs, seconds),
-                *(run(_name_of(spy._transform), spy.outputs, spy.seconds) for spy in spies),
-                run(name, read, None),
+                run(f"{name}, before its transform", spies[0].inputs, seconds, of_dataset),
+                *(run(_name_of(s.watched), s.outputs, s.seconds, s.effects) for s in spies),
+                run(name, read, None, of_all),
             ]
             lengths = [len(spies[0].inputs), *(len(spy.outputs) for spy in spies), len(read)]
             failed = lengths.index(len(read))
@@ -206,22 +189,28 @@ class _Walker:
             runs[failed:] = [replace(r, batch=None, seconds=None) for r in runs[failed:]]
         if not self._is_batched:
             return runs
-        return [*runs, self._collated(read if error is None else None, rows)]
+        collated = self._collated(read if error is None else None, rows)
+        return [*runs, _with_effects(collated, effects.since_last_call())]
 
     def _collated(self, items: list[Any] | None, rows: list[int] | None) -> StageRun:
-        run, started = (
-            StageRun(_name_of(self._collate), codes=("transposed-batch",)),
-            perf_counter(),
-        )
+        run = StageRun(_name_of(self._collate), codes=("transposed-batch",))
         if items is None:
             return run
         try:
+            if self._collate is sys.modules["torch.utils.data"].default_collate:
+                self._collate(items)  # a worker's first call is slow, and this one has no effects
+            started = perf_counter()
             collated = self._collate(items)
         except (Exception, TimedOut) as error:
             return replace(run, error=failure_text(error))
         seconds, batch = perf_counter() - started, Flattener(len(items))(collated)
         same_rows = rows if batch.rows == len(items) else None
         return replace(run, batch=batch, rows=same_rows, seconds=seconds)
+
+
+def _with_effects(run: StageRun, paths: set[str]) -> StageRun:
+    codes = (*run.codes, "changed-in-place") if DATA in paths else run.codes
+    return replace(run, codes=codes, generators=frozenset(paths - {DATA}))
 
 
 def _lazily(dataset: Iterable[Any]) -> Iterator[Any]:
