@@ -103,6 +103,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """A small export spends most of its time in `fsync`, whose effect only a power cut shows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which also raises for a closed descriptor
+        yield
+
+
 @pytest.fixture(scope="session")
 def tf():
     return needs("tensorflow")

@@ -167,9 +167,7 @@ class Feed:
 
     def __repr__(self) -> str:
         schema, plan = self._spec.source.schema, self._spec.plan
-        batches = (
-            "endless batches" if plan.batches is None else counted(len(self), "batch", "batches")
-        )
+        batches = "endless batches" if plan.batches is None else counted(len(self), "batch")
         cut = 0 if self._spec.split is None else self._spec.split.left_out
         parts = [
             counted(len(plan.source), "row"),
@@ -904,8 +902,7 @@ class Feed:
             raise IndexError(f"There is no batch {k}: an endless feed has no end to count from.")
         if batches is not None and not -batches <= k < batches:
             raise IndexError(
-                f"There is no batch {k}: the feed has {counted(batches, 'batch', 'batches')}, "
-                "numbered from 0."
+                f"There is no batch {k}: the feed has {counted(batches, 'batch')}, numbered from 0."
             )
         return k if batches is None else k % batches
 

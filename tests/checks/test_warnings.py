@@ -163,6 +163,7 @@ def test_duplicate_rows_are_counted_as_pandas_counts_them():
     assert "duplicate-rows" not in codes(check({"a": [["ab", "c"], ["a", "bc"]]}))
 
 
+@pytest.mark.slow
 def test_checks_are_exact_down_to_the_last_of_many_rows():
     rows = 1_000_000
     y = np.arange(rows) % 2

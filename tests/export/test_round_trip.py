@@ -48,6 +48,7 @@ def test_tensorflow_reads_the_source_values(tf, codec, table, layout):
         assert plain([row.get(key) for row in rows]) == plain(case.on_wire)
 
 
+@pytest.mark.slow
 @given(table=tables(), layout=layouts)
 def test_an_export_reads_back_as_the_feed_gives_it(codec, table, layout):
     export(table, **layout)

@@ -90,6 +90,7 @@ def about_other_columns(feed):
     return [finding for finding in nbfeed.check(feed).findings if "tokens" not in finding.keys]
 
 
+@pytest.mark.slow
 @given(feeds())
 def test_an_identity_map(feed):
     mapped = feed.map(identity)
@@ -104,6 +105,7 @@ def test_an_identity_map(feed):
     ]
 
 
+@pytest.mark.slow
 @given(feeds(), st.sampled_from(["pad", "map, then pad", "pad, then map"]))
 def test_padding_one_column(feed, order):
     padded = feed.map(identity) if order == "map, then pad" else feed

@@ -126,6 +126,7 @@ def test_twenty_random_splits_of_the_penguins_raise_no_warning():
     assert_random_splits_are_quiet(penguins[["species", "island", "body_mass_g"]], "species")
 
 
+@pytest.mark.slow
 def test_twenty_random_splits_of_tables_that_repeat_rows_raise_no_warning(corpus):
     adult = pd.read_csv(corpus / "ydf/adult_test.csv")
     assert adult.drop(columns="fnlwgt").duplicated().sum() > 300

@@ -80,6 +80,7 @@ def assert_it_survives_saving(train, other):
     assert nbfeed.compare(train, other).to_html()
 
 
+@pytest.mark.slow
 @given(tables(), tables())
 def test_any_table_survives_saving_and_compares_with_any_other(first, second):
     train, other = arguments(first)[0], arguments(second)[0]

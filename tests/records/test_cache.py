@@ -102,6 +102,7 @@ def test_a_feed_stops_when_its_file_is_replaced(expected):
     assert sorted(numbers(shuffled(cached()))) == [7, 8, 9]
 
 
+@pytest.mark.slow
 def test_no_damage_to_a_copy_gives_a_wrong_batch():
     wire.write("plain", *(example(n=ints(n)) for n in range(3)))
     Path("t.gz").write_bytes(gzip.compress(Path("plain").read_bytes()))

@@ -79,6 +79,7 @@ def summary(decoded):
     return decoded.rows, decoded.rejected, columns
 
 
+@pytest.mark.slow
 @many
 @given(payloads=st.lists(valid | mutated(), min_size=1, max_size=3))
 def test_the_kernel_decodes_as_the_reference_does(compiled, payloads):

@@ -80,6 +80,7 @@ def test_pillow_images_become_jpegs_unless_they_have_a_palette():
         nbfeed.write_tfrecord("u", {"v": [image, image.convert("P")]}, encodings={"v": "jpeg"})
 
 
+@pytest.mark.slow
 def test_masks_that_compress_well_are_unfolded_a_few_at_a_time():
     nbfeed.write_tfrecord("t", {"v": [np.eye(256, dtype=np.uint8)] * 3000}, encodings={"v": "png"})
     source = RecordSource(nbfeed.open_tfrecord("t")._data)

@@ -57,6 +57,7 @@ def test_a_missing_list_is_no_empty_one(tf, codec):
     assert [len(item) for item in parsed(result)] == [2, 0, 0]
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.none() | st.lists(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=3), max_size=3),

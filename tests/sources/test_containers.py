@@ -101,6 +101,7 @@ def test_a_structured_array_is_a_table_and_labels_become_text():
     ]
 
 
+@pytest.mark.slow
 def test_a_memory_map_is_neither_copied_nor_changed():
     np.lib.format.open_memmap("big.npy", "w+", np.float32, (50_000, 1000)).flush()
     x = {"a": np.load("big.npy", mmap_mode="r")[:, ::2]}

@@ -214,6 +214,7 @@ def test_a_file_is_batched_checked_and_rewritten_in_bounded_memory():
     assert int(done.stdout) < os.path.getsize("t") / 2**20 / 3
 
 
+@pytest.mark.slow
 def test_examples_from_an_iterator_leave_no_file_behind(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
     feed = Feed(nbfeed.create_example(n=n) for n in range(3))

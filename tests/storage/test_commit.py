@@ -18,6 +18,7 @@ from support.views import files
 
 import nbfeed
 from nbfeed import Feed, open_tfrecord, read_tfrecord, write_tfrecord
+from nbfeed.storage import claims
 from nbfeed.storage.remote import transfers
 
 OLD, NEW = {"n": np.arange(6)}, {"n": np.arange(6) + 10}
@@ -75,7 +76,9 @@ def test_a_kill_after_any_request_leaves_a_whole_data_set_or_a_mixed_export(buck
     assert bucket.objects() == files()
 
 
-def test_the_next_export_clears_up_after_a_real_kill(bucket):
+def test_the_next_export_clears_up_after_a_real_kill(bucket, monkeypatch):
+    monkeypatch.setattr(claims, "_STALE_SECONDS", 1.5)
+    monkeypatch.setattr(claims, "_VALID_SECONDS", 0.5)
     write_tfrecord(bucket / "t", OLD, shards=3)
     code = "import nbfeed, sys; nbfeed.write_tfrecord(sys.argv[1], {'n': [7, 8, 9]}, shards=3, "
     with subprocess.Popen([sys.executable, "-c", code + "overwrite=True)", bucket / "t"]) as child:

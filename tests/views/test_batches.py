@@ -9,6 +9,7 @@ from support.views import ask, assert_code_reproduces, export, refused, shown
 import nbfeed
 
 
+@pytest.mark.slow
 @given(st.integers(1, 40), st.integers(1, 25), st.integers(1, 3), st.booleans(), st.booleans())
 def test_the_batch_on_screen_is_the_batch_that_iteration_yields(rows, size, epochs, shuffle, drop):
     x = {"id": np.arange(rows) + 2**60}

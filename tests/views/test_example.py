@@ -103,6 +103,7 @@ messages = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(payload=messages)
 def test_any_record_is_covered_once_by_its_spans(payload):
     texts_of(payload)

@@ -73,6 +73,7 @@ def bar(widget, key, label):
     return next(item["key"] for item in summary(widget, key)["bars"] if item["label"] == label)
 
 
+@pytest.mark.slow
 @given(COLUMNS, st.booleans())
 def test_a_sort_gives_the_order_of_pandas(column, is_descending):
     widget = nbfeed.inspect(pd.DataFrame({"c": column}))
@@ -81,6 +82,7 @@ def test_a_sort_gives_the_order_of_pandas(column, is_descending):
     assert widget.selection.tolist() == expected.tolist()
 
 
+@pytest.mark.slow
 @given(COLUMNS, st.data())
 def test_bars_filter_the_rows_that_they_count_and_the_code_finds_the_same(column, data):
     frame = pd.DataFrame({"c": column, "n": range(len(column))})

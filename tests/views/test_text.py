@@ -17,6 +17,7 @@ def joined(part):
     return "".join(span["text"] for span in part["spans"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
