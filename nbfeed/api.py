@@ -19,14 +19,15 @@ from nbfeed.export.write import export_and_warn
 from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.findings import Ignore, Report, accepted
-from nbfeed.pipelines.checking import check_data, with_split_faults
+from nbfeed.pipelines.checking import check_data
+from nbfeed.pipelines.comparing import ComparedSource, with_pipeline_findings
 from nbfeed.pipelines.feeds.check import check_feed
 from nbfeed.pipelines.feeds.order import with_order
 from nbfeed.pipelines.frameworks import opened, pipeline_of, unwatched
 from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE, Pass, default_steps
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.rules import Rule, Rules
-from nbfeed.pipelines.source import ExportSource, PassSource
+from nbfeed.pipelines.source import ExportSource
 from nbfeed.pipelines.values import CheckOptions
 from nbfeed.profiles.comparing.compare import compare_sources
 from nbfeed.profiles.comparing.sides import profile_source
@@ -317,8 +318,8 @@ def compare(
             ours = open_profile(train) if is_saved_profile(train) else _side(train, stack)
         theirs = _side(other, stack)
         report = compare_sources(ours, theirs, None if id is None else key_of(id), acceptance)
-        if isinstance(ours, PassSource) and isinstance(theirs, PassSource):
-            report = with_split_faults(report, ours.pipeline, theirs.pipeline, by_id=id is not None)
+        if isinstance(ours, ComparedSource) and isinstance(theirs, ComparedSource):
+            report = with_pipeline_findings(report, ours, theirs, by_id=id is not None)
     return replace(report, findings=tuple(acceptance.sift(report.findings)))
 
 
@@ -341,10 +342,10 @@ def _side(side: Any, stack: ExitStack) -> Source:
     if callable(side) and not isinstance(side := _called(side), Feed):
         pipeline = pipeline_of(side) or Pipeline(side)
         stack.enter_context(pipeline.unchanged())
-        return PassSource(Pass(pipeline, STEPS_OF_AN_ENDLESS_PIPELINE), None)
+        return ComparedSource(Pass(pipeline, STEPS_OF_AN_ENDLESS_PIPELINE), None)
     x, y = side if isinstance(side, tuple) and len(side) == 2 else (opened_if_paths(side), None)
     if isinstance(x := stack.enter_context(opened(x)), Pipeline):
-        return PassSource(Pass(x, default_steps(x)), y)
+        return ComparedSource(Pass(x, default_steps(x)), y)
     return Output(spec_of(x, y).once()) if isinstance(x, Feed) else as_source(x, y)
 
 

@@ -53,7 +53,15 @@ def stream():
     return pa.table({"a": np.zeros(10**7)}).to_reader(10**6)
 
 
+def loader():
+    return needs("torch").utils.data.DataLoader(np.arange(40.0), 8)
+
+
 PASSES = {
+    "loader": (" rows/s", lambda: nbfeed.check(loader())),
+    "loader's tests": (" tests/s", lambda: nbfeed.check(loader())),
+    "two loaders": (" rows/s", lambda: nbfeed.compare(loader(), loader())),
+    "model": (" model runs/s", lambda: nbfeed.check(np.ones((9, 2)), model=lambda x: x)),
     "check": (" rows/s", lambda: nbfeed.check(folder())),
     "profile": (" rows/s", lambda: nbfeed.profile(stream())),
     "filter": (" rows/s", lambda: doubled().filter(lambda x: x > 9)),
@@ -123,6 +131,13 @@ def test_a_notebook_keeps_no_bar_of_work_that_has_ended(notebook_bars, screen):
     nbfeed.check(doubled().map(lambda x: np.zeros((len(x), 10**5), "uint8")))
     assert notebook_bars
     assert all(bar.container.comm is None for bar, _ in notebook_bars)
+
+
+def test_the_bar_of_a_loader_moves_with_each_batch(notebook_bars, screen):
+    screen(0)
+    nbfeed.check(loader())
+    bar, counts = notebook_bars[0]
+    assert (bar.unit, counts) == (" rows", [8, 16, 24, 32, 40])
 
 
 def test_the_bar_of_a_read_moves_evenly_to_the_end(notebook_bars, screen):

@@ -73,9 +73,7 @@ def accumulate(source: Source, make: Callable[[], Whole], progress: Progress = N
             source.run_in_order(partial(_of_partition, make), merge)
     else:
         with progress_bar(progress) as report:
-            for table in source.scan():
-                if whole.rows:
-                    report(whole.rows, source.expected_rows)
+            for table in source.scan_with_progress(report):
                 whole.update(table)
     return whole
 

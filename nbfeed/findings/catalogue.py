@@ -103,52 +103,58 @@ _SHARED_CODES = (
         "short, or rows with no tokens. Windows that `split` leaves out at a cut are an info.",
         blames_steps=False,
     ),
-    Code("batch-size-ignored", "error", "An input function's batches are not of the size given."),
+    Code(
+        "batch-size-ignored",
+        "error",
+        "An input function's batches do not have the requested batch size.",
+    ),
     Code("batch-drift", "error", "Keys, dtypes or shapes change between batches."),
     Code("host-overlap", "error", "Several hosts read the same rows."),
     Code(
         "input-fn-failed",
         "error",
-        "An input function, a pipeline or a feed's step raises, or there are no batches.",
+        "An input function, a pipeline or a feed's step raises an exception, or yields no batches.",
         blames_steps=False,
     ),
     Code(
         "rule-failed",
         "error",
-        "A rule of your own raises, or returns no mask of the rows.",
+        "A custom rule raises an exception, or does not return True or False for each row.",
         blames_steps=False,
     ),
     Code(
         "worker-duplicates",
         "error",
-        "The workers of a `DataLoader` yield the same rows, augmented or not.",
+        "Several workers of a `DataLoader` yield the same rows, even if they augment them "
+        "differently.",
         supersedes=("duplicate-rows", "conflicting-labels"),
     ),
     Code(
         "repeated-randomness",
         "warning",
-        "A random transform gives the same draws in each worker or in each epoch, or is frozen by "
-        "a cache or by tracing.",
+        "A random transform repeats its random numbers in each worker or each epoch, or a cache "
+        "or tracing has frozen its result.",
         is_grave=True,
     ),
     Code(
         "same-order",
         "warning",
-        "A pipeline that is meant to reshuffle does not. For a sampler that needs `set_epoch` it "
-        "is an info, since only `watch` can tell.",
+        "A pipeline that should reshuffle yields the same order in each epoch. For a sampler that "
+        "needs `set_epoch`, this is an info, because only `watch` can see whether the loop calls "
+        "it.",
         is_grave=True,
     ),
     Code(
         "unpaired-labels",
         "error",
-        "The same features come with other targets in the next epoch, or the two are shuffled "
-        "apart and then zipped.",
+        "The same features have different targets in the next epoch, or features and targets are "
+        "shuffled separately and then zipped.",
     ),
     Code(
         "unstable-split",
         "error",
-        "`take` and `skip` cut a shuffle that is drawn again in each epoch, or `shard` cuts one "
-        "that has no seed.",
+        "Rows move between splits, because `take` or `skip` follows a shuffle that changes in "
+        "each epoch, or `shard` follows an unseeded shuffle.",
     ),
     Code(
         "transposed-batch",
@@ -156,36 +162,47 @@ _SHARED_CODES = (
         "The default collate function turns each row's Python list into a list of columns.",
         is_grave=True,
     ),
-    Code("endless-cache", "warning", "A `tf.data` pipeline caches after it repeats without end."),
-    Code("empty-epoch", "error", "The second epoch has no batches, as an iterator is used up."),
+    Code(
+        "endless-cache",
+        "warning",
+        "A `tf.data` pipeline calls `cache` after an endless `repeat`, so the cache keeps growing.",
+    ),
+    Code(
+        "empty-epoch",
+        "error",
+        "The second epoch has no batches, because the first exhausted an iterator.",
+    ),
     Code(
         "changed-in-place",
         "error",
-        "Reading a row changes the dataset's own data, so the change adds up over the epochs.",
+        "Reading a row modifies the dataset's stored data, so the changes accumulate over the "
+        "epochs.",
     ),
     Code(
         "random-validation",
         "warning",
-        "In `compare`, the other data is cut from the same dataset, and has its augmentation.",
+        "In `compare`, the validation data shares the training data's random augmentation.",
         is_grave=True,
     ),
     Code(
         "slow-input",
         "warning",
-        "A watched loop waits for data over a third of its time, or a check gets no batch in time.",
+        "A watched loop spends over a third of its time waiting for data, or a check times out "
+        "while waiting for a batch.",
     ),
-    Code("model-fn-failed", "error", "A model function raises on the first batch."),
+    Code("model-fn-failed", "error", "A model function raises an exception on the first batch."),
     Code(
         "weak-shuffle",
         "warning",
-        "A pipeline shuffles, but its batches are far less mixed than chance, or all of one class.",
+        "A pipeline shuffles, but its batches are much less mixed than random ones, or hold only "
+        "one class.",
         is_grave=True,
         supersedes=("constant-column", "sorted-target"),
     ),
     Code(
         "model-input",
         "error",
-        "The model does not take the features' keys, shapes or types.",
+        "The model does not accept the features' keys, shapes or types.",
         remedies=(Remedy.PREPROCESS,),
         needs_model=True,
         supersedes=("ragged", "class-imbalance"),
@@ -194,9 +211,10 @@ _SHARED_CODES = (
     Code(
         "model-target",
         "error",
-        "The target does not fit the output and the loss: one-hot against class numbers, the "
-        "wrong width or type, `(n,)` broadcast against `(n, 1)`, or values that the output "
-        "cannot reach. Several labels a row, for a loss that takes one, are a warning.",
+        "The target does not fit the model's output and loss. For example, it is one-hot where "
+        "class numbers are expected, has the wrong width or type, broadcasts `(n,)` against `(n, "
+        "1)`, or has values that the output cannot reach. Several labels per row are a warning if "
+        "the loss expects one.",
         remedies=(Remedy.PREPROCESS,),
         needs_model=True,
         supersedes=("ragged", "class-imbalance"),
@@ -205,8 +223,8 @@ _SHARED_CODES = (
     Code(
         "index-range",
         "error",
-        "A label is beyond the model's classes, or an id beyond its embedding or the tokenizer's "
-        "vocabulary.",
+        "A label is outside the model's classes, or an id is outside its embedding or the "
+        "tokenizer's vocabulary.",
         needs_model=True,
         supersedes=("ragged", "class-imbalance"),
         counts_rows=True,
@@ -214,8 +232,8 @@ _SHARED_CODES = (
     Code(
         "model-loss",
         "warning",
-        "Probabilities go into a loss on logits, or the reverse; a softmax is over one unit; "
-        "or, as an error, the loss is NaN or infinite.",
+        "The loss expects logits but gets probabilities, or the reverse, or a softmax has only "
+        "one unit. A loss that is NaN or infinite is an error.",
         is_grave=True,
         needs_model=True,
         blames_steps=False,
@@ -223,8 +241,8 @@ _SHARED_CODES = (
     Code(
         "unscaled-input",
         "warning",
-        "Values of 1,000 or more, or pixels from 0 to 255, reach a layer with weights, and the "
-        "model normalises them neither before that layer nor right after it.",
+        "Values of 1,000 or more, or pixels from 0 to 255, reach a layer with weights, with no "
+        "normalisation before that layer or directly after it.",
         remedies=(Remedy.PREPROCESS,),
         is_grave=True,
         needs_model=True,
@@ -233,8 +251,8 @@ _SHARED_CODES = (
     Code(
         "single-row-batch",
         "warning",
-        "A batch of one row reaches a batch normalisation that is training. Under torch, which "
-        "raises, it is an error.",
+        "A batch with only one row reaches a batch normalisation layer in training mode. This is "
+        "an error under torch, which raises an exception.",
         needs_model=True,
         blames_steps=False,
     ),
@@ -243,9 +261,9 @@ _SHARED_CODES = (
     Code(
         "unread-rows",
         "warning",
-        "The rows are cut into more shards than the hosts read, by `shard` of a `Feed` or a "
-        "`Dataset`, or by a `DistributedSampler`. Or a sampler can never draw most rows, or a "
-        "watched loop never reaches them.",
+        "Some rows are never read. A `shard` call or a `DistributedSampler` makes more shards "
+        "than the hosts read, a sampler can never draw most rows, or a watched loop never reaches "
+        "them.",
         is_grave=True,
     ),
     Code(
@@ -263,7 +281,8 @@ _SHARED_CODES = (
     Code(
         "split-overlap",
         "warning",
-        "More rows are in both data sets than their repeats explain, or both read one index.",
+        "Two data sets share more rows than their own duplicates would explain, or two loaders "
+        "read the same indices of one dataset.",
         is_grave=True,
     ),
     Code(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from time import monotonic
 from typing import Any, get_args
 
 import numpy as np
@@ -29,6 +30,7 @@ from nbfeed.models.non_finite import fatal_values
 from nbfeed.models.ranges import OutOfRange, RangeAccumulator, sample_of, source_columns
 from nbfeed.models.trace import Arrays, UncheckedError
 from nbfeed.models.trial import Trial
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.schema.fields import Role, Schema, common_schema
 from nbfeed.schema.types import common_batch_type
 from nbfeed.sources.source import PartitionedSource
@@ -54,6 +56,7 @@ class ModelCheck:
         self._fatal_values: list[tuple[str, str]] = []
         self._bounds: list[tuple[Bound, list[Location]]] = []
         self._batch_size, self._is_stopped = _DEFAULT_ROWS, False
+        self._seconds_spent = 0.0
 
     def update(self, table: Table) -> None:
         if self._accepts(table):
@@ -73,8 +76,11 @@ class ModelCheck:
         if self._schema is None and not self._is_stopped:
             self._stop("there are no rows to run it on")
         if first.has_run and not self._is_stopped:
-            trials.append(self._try(self._first_batch, is_first_batch=True))
-            trials += map(self._try, self._ranges.samples)
+            samples = [self._first_batch, *self._ranges.samples]
+            with progress_bar(unit=" model runs", seconds_spent=self._seconds_spent) as show:
+                for done, sample in enumerate(samples):
+                    show(done, len(samples))
+                    trials.append(self._try(sample, is_first_batch=not done))
         findings = self._findings(trials)
         unchecked = {note: links for trial in trials for note, links in trial.unchecked.items()}
         notes = [] if self._network is None else self._network.left_out
@@ -206,7 +212,10 @@ class ModelCheck:
     def _try(self, sample: Arrays, **options: bool) -> Trial:
         assert self._network is not None
         assert self._schema is not None
-        return Trial(sample, **options).run(self._network, self._loss, self._schema)
+        started = monotonic()
+        trial = Trial(sample, **options).run(self._network, self._loss, self._schema)
+        self._seconds_spent += monotonic() - started
+        return trial
 
     def _training_findings(self, trials: list[Trial]) -> Iterator[Finding]:
         """Findings on data that the model takes, but will not train well on."""

@@ -7,6 +7,7 @@ import numpy as np
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import PREPROCESSING, joined, names, quote
+from nbfeed.kinds.tokens.keys import IGNORED_LABEL, INPUT_IDS, LABELS, is_token_key, name_of
 from nbfeed.models.chain import ArrayInfo
 from nbfeed.models.network import Layout, Network, Run
 from nbfeed.models.ranges import Range
@@ -14,13 +15,26 @@ from nbfeed.models.trace import Arrays, error_line
 
 
 def ragged_findings(table: Table, is_dense: Callable[[str], bool]) -> Iterator[Finding]:
-    for column in table.columns:
-        if column.type.ragged and not is_dense(column.key):
+    ragged = [c for c in table.columns if c.type.ragged and not is_dense(c.key)]
+    tokens = [column.key for column in ragged if is_token_key(column.key, table.schema)]
+    ids = [key for key in tokens if name_of(key) == INPUT_IDS]
+    if ids:  # the columns beside the ids are padded along with them, and not all with 0
+        fills = ", ".join(f"{quote(key)}: tokenizer.pad_token_id" for key in ids)
+        yield finding(
+            "model-input",
+            f"the rows of {names(ids)} vary in length, but a model takes one array for each batch",
+            "check the DataLoader with its collator, such as trainer.get_train_dataloader(); or "
+            f"pad a feed with feed.pad({{{fills}}})",
+            keys=tokens,
+        )
+    for column in ragged:
+        if not (ids and column.key in tokens):
+            fill = IGNORED_LABEL if column.key in tokens and name_of(column.key) == LABELS else 0
             yield finding(
                 "model-target" if column.field.target else "model-input",
                 f"{quote(column.key)} has cells of varying length, but a model takes one array "
                 "for each batch",
-                f"make them dense with feed.pad({{{quote(column.key)}: 0}})",
+                f"make them dense with feed.pad({{{quote(column.key)}: {fill}}})",
                 keys=[column.key],
             )
 

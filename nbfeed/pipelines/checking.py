@@ -148,12 +148,3 @@ def _symptoms(causes: Sequence[Finding]) -> set[Symptom]:
         code for cause in causes if not cause.keys for code in definition_of(cause).supersedes
     }
     return of_rows | symptoms_of(causes)
-
-
-def with_split_faults(report: Report, train: Pipeline, other: Pipeline, *, by_id: bool) -> Report:
-    """A comparison, with what the pipelines' structure shows. That is exact, so it comes first."""
-    structure = train.compare(other)
-    faults = without(structure.findings, ["split-overlap"] if by_id else [])
-    by_values = without(report.findings, {fault.code for fault in faults})
-    left_out = report.left_out + (() if by_id else structure.left_out)
-    return replace(report, findings=(*faults, *by_values), left_out=left_out)

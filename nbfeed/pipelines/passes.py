@@ -87,6 +87,14 @@ class Pass:
     def first_batch(self) -> FlatBatch:
         return self.first_batches[0] if self.first_batches else FlatBatch()
 
+    @property
+    def expected_rows(self) -> int | None:
+        """An estimate of its rows from its first batch, if the pipeline has a length."""
+        if not self.sizes or (length := self.pipeline.length) is None:
+            return None
+        rows = length if self.pipeline.is_unbatched else length * self.sizes[0]
+        return rows if self._steps is None else min(rows, self._steps * self.sizes[0])
+
     def drawn(self) -> Self:
         """Draw all its batches, and return it."""
         deque(self, maxlen=0)

@@ -132,6 +132,10 @@ class Pipeline:
         """The faults of a split whose training part is this pipeline, that values cannot show."""
         return Report()
 
+    def is_augmented(self) -> bool:
+        """Whether it is known to change its rows at random. It may read some to find out."""
+        return False
+
     def open(self, epoch: int) -> AbstractContextManager[Iterator[Any]]:
         """Start a pass. `epoch` counts the passes of this check. On exit, its workers end."""
         return nullcontext(iter(self.value))

@@ -10,6 +10,7 @@ from nbfeed.findings.errors import explain
 from nbfeed.pipelines.passes import Pass
 from nbfeed.pipelines.pipeline import Probe
 from nbfeed.pipelines.watchdog import TimedOut
+from nbfeed.runtime.progress import progress_bar
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import Name
 
@@ -58,16 +59,18 @@ class Probing:
     def run(self, probes: Mapping[str, Probe]) -> None:
         """Run the probes, each of which looks for the code that it is listed under."""
         deadline = self.watchdog.spent + self.watchdog.seconds
-        for code, probe in probes.items():
-            try:
-                if self.watchdog.spent > deadline:
-                    raise TimedOut
-                if not self.has_found(code):  # as by its framework, which can name the stage
-                    self.watchdog.call(self._run, probe)
-            except TimedOut:
-                self.left_out.append(f"{code}, for lack of time")
-            except Exception as error:
-                self.left_out.append(f"{code}, whose probe raised {explain(error)}")
+        with progress_bar(unit=" tests", seconds_spent=self.watchdog.spent) as report:
+            for done, (code, probe) in enumerate(probes.items()):
+                report(done, len(probes))
+                try:
+                    if self.watchdog.spent > deadline:
+                        raise TimedOut
+                    if not self.has_found(code):  # as by its framework, which can name the stage
+                        self.watchdog.call(self._run, probe)
+                except TimedOut:
+                    self.left_out.append(f"{code}, for lack of time (raise timeout)")
+                except Exception as error:
+                    self.left_out.append(f"{code}, whose test raised {explain(error)}")
 
     def _run(self, probe: Probe) -> None:
         self.findings += probe(self)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from nbfeed.columns import Table
@@ -12,6 +13,7 @@ from nbfeed.pipelines.mixing import Mixing
 from nbfeed.pipelines.passes import Pass
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.probing import Probing
+from nbfeed.runtime.progress import ProgressCallback, no_progress, progress_bar
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import FlatBatch
 from nbfeed.sources.blocks import BatchSource
@@ -29,14 +31,31 @@ class PipelineSource(BatchSource):
         super().__init__()
         self._pass, self._batches, self._y = one_pass, batches or one_pass, y
         self.pipeline, self.mixing = one_pass.pipeline, Mixing()
+        self._report: ProgressCallback = no_progress
         if self.pipeline.shuffles and not names_columns(y):
             raise TypeError(
                 "The pipeline shuffles, so its rows cannot be paired with those of y. Have it "
                 "yield its targets too."
             )
 
+    @property
+    def expected_rows(self) -> int | None:
+        return self._pass.expected_rows
+
+    def scan_with_progress(self, report: ProgressCallback) -> Iterator[Table]:
+        self._report = report  # after each batch, since one table may hold a whole slow epoch
+        return self.scan()
+
+    def _reported_batches(self) -> Iterator[FlatBatch]:
+        done, total = 0, None
+        for number, batch in enumerate(self._batches):
+            done += self._pass.sizes[-1]
+            total = total if number else self.expected_rows
+            self._report(done, total and max(total, done))
+            yield batch
+
     def scan(self) -> Iterator[Table]:
-        first_row, blocks = 0, self.blocks(self._batches)
+        first_row, blocks = 0, self.blocks(self._reported_batches())
         parts: Iterable[tuple[Table, list[int]]] = ((self.table_of(b), b.sizes) for b in blocks)
         if not names_columns(self._y) and (parts := list(parts)):  # y pairs with all the rows
             whole = concat_tables([table for table, _ in parts], self.widen)
@@ -65,7 +84,12 @@ class PassSource(PipelineSource):
         return (*self._pass.left_out, *self.left_out)
 
     def scan(self) -> Iterator[Table]:
-        for table in super().scan():
+        tables, callers_report = super().scan(), self._report
+        # Readers look at the first table before they start a bar, and it may take long.
+        with progress_bar() as self._report:
+            first = iter([next(tables)])
+        self._report = callers_report
+        for table in chain(first, tables):
             if self._pass.error is None:
                 yield table
         if self._pass.error is not None:

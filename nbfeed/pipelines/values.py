@@ -12,6 +12,7 @@ from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Report, locations_of
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.report import UNCHECKED_MODEL
 from nbfeed.findings.symptoms import symptoms_of, without
 from nbfeed.findings.wording import quote
 from nbfeed.kinds.tokens.vocabulary import require_tokenizer, vocabulary_of
@@ -123,10 +124,11 @@ def _in_batches_of(report: Report, batch_size: int | None) -> Report:
     return replace(report, summary=summary)
 
 
-def _model_checked(chain: Chain) -> list[str]:
+def _model_checked(chain: Chain, left_out: Sequence[str]) -> list[str]:
     if chain.first_loss is not None:
-        return [f"the model and its loss ({chain.first_loss:.3g} at the start)"]
-    return [] if "features-model" in chain.unchecked else ["the model"]
+        return ["the model", f"its loss ({chain.first_loss:.3g} at the start)"]
+    is_stopped = any(what.startswith(UNCHECKED_MODEL) for what in left_out)
+    return [] if is_stopped or "features-model" in chain.unchecked else ["the model"]
 
 
 def _with_model(report: Report, model: ModelCheck) -> CheckResult:
@@ -143,7 +145,7 @@ def _with_model(report: Report, model: ModelCheck) -> CheckResult:
             report,
             findings=(*kept, *model_report.findings),
             left_out=left_out,
-            checked=(*report.checked, *_model_checked(chain)),
+            checked=(*report.checked, *_model_checked(chain, left_out)),
         ),
         chain,
     )

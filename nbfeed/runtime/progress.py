@@ -27,11 +27,13 @@ def no_progress(done: int, total: int | None) -> None:
 
 
 @contextmanager
-def progress_bar(progress: Progress = None, unit: str = " rows") -> Iterator[ProgressCallback]:
+def progress_bar(
+    progress: Progress = None, unit: str = " rows", *, seconds_spent: float = 0.0
+) -> Iterator[ProgressCallback]:
     """Yield the callback for a `progress=` argument, which counts in `unit`.
 
     True shows a bar and False shows none. None shows one in a notebook or a terminal, once the work
-    has taken a second. A function is yielded as it is.
+    has taken a second, counting the `seconds_spent` before. A function is yielded as it is.
     """
     if callable(progress):
         yield progress
@@ -42,7 +44,7 @@ def progress_bar(progress: Progress = None, unit: str = " rows") -> Iterator[Pro
     # The widget and the viewer work on other threads, and show their own progress.
     is_allowed = current_thread() is main_thread() and not _bars_are_off.get()
     shows_bar = is_interactive and is_allowed if progress is None else progress
-    shown_from = monotonic() + (_LONG_WORK_SECONDS if progress is None else 0)
+    shown_from = monotonic() + (_LONG_WORK_SECONDS - seconds_spent if progress is None else 0)
     bar: Any = None
 
     def update(done: int, total: int | None) -> None:

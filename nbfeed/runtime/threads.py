@@ -88,7 +88,7 @@ class OrderedPool(Generic[Result]):
     """
 
     def __init__(self) -> None:
-        self._threads, self._process = min(_cores(), _MAX_THREADS), os.getpid()
+        self._threads, self._process = min(usable_cores(), _MAX_THREADS), os.getpid()
         self._pool = ThreadPoolExecutor(self._threads, "nbfeed")
         self._unstarted: list[Callable[[], Result]] = []
         self._started: deque[Future[Result]] = deque()
@@ -123,7 +123,8 @@ class OrderedPool(Generic[Result]):
             yield self._unstarted.pop()()
 
 
-def _cores() -> int:
+def usable_cores() -> int:
+    """The number of cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -134,7 +135,7 @@ def run_on_all_cores(
 
     After an error or Ctrl+C no more calls start, and `stop` is set for those that take long.
     """
-    helpers = min(_cores(), count, _MAX_CORES) - 1 if on_threads else 0
+    helpers = min(usable_cores(), count, _MAX_CORES) - 1 if on_threads else 0
     numbers, stop = iter(range(count)), stop or Event()
 
     def run() -> None:

@@ -14,6 +14,7 @@ from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, Report
 from nbfeed.findings.errors import in_temporary_folder
 from nbfeed.findings.report import unread
+from nbfeed.runtime.progress import ProgressCallback
 from nbfeed.schema.fields import Role, Schema
 from nbfeed.schema.types import ColumnType, common_type
 from nbfeed.sources.memmaps import PicklesMemmaps
@@ -44,6 +45,15 @@ class Source(ABC):
     def expected_rows(self) -> int | None:
         """An estimate of the number of rows, for a progress bar."""
         return self.rows
+
+    def scan_with_progress(self, report: ProgressCallback) -> Iterator[Table]:
+        """As `scan`, and report the rows that are done."""
+        done = 0
+        for table in self.scan():
+            if done:
+                report(done, self.expected_rows)
+            yield table
+            done += table.rows
 
     def widen(self, first: ColumnType, second: ColumnType) -> ColumnType | None:
         """The type of a column that has these types in two of the tables."""

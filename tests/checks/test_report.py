@@ -104,7 +104,7 @@ def test_the_model_and_its_first_loss_are_listed():
     x, y = RANDOM.random((64, 3), np.float32), RANDOM.integers(0, 5, 64)
     torch.nn.init.zeros_((model := torch.nn.Linear(3, 5, bias=False)).weight)
     report = check(x, y, model=model, loss=torch.nn.CrossEntropyLoss())
-    assert report.checked[-1] == "the model and its loss (1.61 at the start)"  # log(5)
+    assert report.checked[-2:] == ("the model", "its loss (1.61 at the start)")  # log(5)
 
 
 def test_plain_rounding_is_the_export_s_note_and_not_the_check_s():

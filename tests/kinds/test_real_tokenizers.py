@@ -127,6 +127,53 @@ def test_a_chat_templates_output_is_sound_until_it_is_masked_by_id(transformers,
     assert "hides real tokens" in the("attention-mask", check(batch, tokenizer=smol)).message
 
 
+def test_a_chat_must_not_end_with_the_generation_prompt(transformers, smol):
+    def report(prompt, **options):
+        rows = [dict(smol.apply_chat_template(c, return_dict=True, **options)) for c in chats()]
+        collator = transformers.DataCollatorForSeq2Seq(smol)
+        return check(loader(labelled(rows, prompt), collator), tokenizer=smol)
+
+    for prompt in 0, 30:
+        (fault,) = report(prompt, add_generation_prompt=True).findings
+        assert (fault.code, fault.count) == ("generation-prompt", len(chats()))
+        assert codes(report(prompt)) == []
+
+
+def test_an_answer_with_no_end_is_no_generation_prompt(smol):
+    prompts = [chat[:1] for chat in chats()]
+    rows = [smol.apply_chat_template(p, add_generation_prompt=True)["input_ids"] for p in prompts]
+    answered = [{"input_ids": ids + smol("Yes")["input_ids"]} for ids in rows]
+    assert "generation-prompt" not in codes(check(labelled(answered), tokenizer=smol))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_an_inverted_mask_trains_on_the_prompt_alone(transformers, smol, side):
+    tokenizer = copy.copy(smol)
+    tokenizer.padding_side = side
+    rows = [dict(smol.apply_chat_template(chat, return_dict=True)) for chat in chats()]
+    for row in rows:
+        row["labels"] = row["input_ids"][:-6] + [-100] * 6
+    inverted = loader(rows, transformers.DataCollatorForSeq2Seq(tokenizer))
+    for known in tokenizer, None:
+        (fault,) = check(inverted, tokenizer=known).findings
+        assert (fault.code, fault.count) == ("untrained-answer", len(rows))
+
+
+def test_a_trainer_and_its_unpadded_rows_point_to_its_loader(transformers, gpt2, model):
+    rows = labelled(ended(gpt2))
+    arguments = transformers.TrainingArguments("run", report_to=[], use_cpu=True)
+    collator = transformers.DataCollatorForSeq2Seq(gpt2)
+    trainer = transformers.Trainer(model, arguments, collator, rows)
+    with pytest.raises(TypeError, match=r"Pass the result of its get_train_dataloader\(\)"):
+        check(trainer)
+    report = check(rows, model=model)
+    (fault,) = report.findings
+    assert "get_train_dataloader()" in fault.help
+    assert "feed.pad({'input_ids': tokenizer.pad_token_id})" in fault.help
+    assert "the model" not in report.checked
+    assert codes(check(trainer.get_train_dataloader(), tokenizer=gpt2)) == []
+
+
 def test_masked_language_model_batches_are_sound(transformers, bert):
     rows = [dict(bert(text)) for text in texts(200, longest=9)]
     batches = list(loader(rows, transformers.DataCollatorForLanguageModeling(bert)))

@@ -7,6 +7,7 @@ import pytest
 from support.tools import alarms, codes, needs, the
 
 from nbfeed import check, check_input_fn, compare
+from nbfeed.pipelines.frameworks import pipeline_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -557,7 +558,36 @@ def test_a_split_of_a_table_of_files_with_an_augmented_training_part(data, sets)
     assert codes(compare(train, Files(range(150, 200), abs))) == []
     assert codes(compare(train, Files(range(150, 200), noise))) == ["random-validation"]
     unrelated = compare(train, data.DataLoader(sets.X[150:], 16))
-    assert "split-overlap, as the training rows are augmented at random" in unrelated.left_out
+    assert (
+        "split-overlap, as the training rows are augmented at random (compare without the "
+        "augmentation)"
+    ) in unrelated.left_out
+
+
+def test_a_shift_in_images_is_put_down_to_augmentation_or_to_scaling(data, sets):
+    images = np.random.default_rng(0).random((sets.ROWS, 1, 8, 8))
+
+    def shift(for_training, for_validation):
+        train = data.Subset(sets.Rows(for_training, x=images), range(120))
+        other = data.Subset(sets.Rows(for_validation, x=images), range(120, 200))
+        return the("distribution-shift", compare(data.DataLoader(train, 16), other))
+
+    def brightness(image):
+        return image * np.random.uniform(0.6, 1.1)
+
+    assert shift(brightness, abs).severity == "info"
+    assert shift(lambda image: image * 0.85, abs).severity == "warning"
+    forgotten = shift(lambda image: (brightness(image) - 0.5) / 0.5, abs)
+    assert forgotten.severity == "warning"
+    assert "in the training data, but mean 0.5" in forgotten.message
+    assert "same rescaling and normalisation" in forgotten.help
+
+
+@pytest.mark.parametrize(("cores", "advises_more"), [(2, False), (8, True)])
+def test_more_workers_are_advised_only_for_free_cores(data, sets, monkeypatch, cores, advises_more):
+    monkeypatch.setattr("nbfeed.pipelines.frameworks.torch.pipeline.usable_cores", lambda: cores)
+    advice = pipeline_of(data.DataLoader(sets.Rows(), num_workers=2)).slow_advice
+    assert ("raise num_workers" in advice, "persistent_workers" in advice) == (advises_more, True)
 
 
 def test_findings_speak_in_the_loader_s_terms(data, sets):

@@ -25,7 +25,8 @@ from nbfeed.kinds.tokens.keys import name_of, sibling
 BAD_CHAT = define(
     "bad-chat",
     "warning",
-    "A chat has no user or no assistant turn, an empty turn, or a role that nearly no other has.",
+    "A chat lacks a user turn or an assistant turn, has an empty turn, or uses a role that almost "
+    "no other chat uses.",
     example=(
         "def chat(question, answer):\n"
         '    turns = {"user": question, "assistant": answer}\n'

@@ -63,7 +63,9 @@ class _TokenAccumulator:
             self._untrained_rows,
             self._attention_mask,
             self._trained_padding,
+            self._untrained_answers,
             self._untrained_ends,
+            self._generation_prompts,
             self._repeated_starts,
             self._unknown_tokens,
             self._tags_by_word,
@@ -170,6 +172,32 @@ class _TokenAccumulator:
             f"{self._quoted(keys.LABELS)} trains on padding in {{rows}}",
             "set the labels of padding to -100, or the loss will fall by predicting it",
         )
+
+    def _is_usual(self, fault: Callable[..., Array]) -> bool:
+        """Whether most rows of a causal model have the fault. A few may, as where they are cut."""
+        return self.counts.task in _CAUSAL and 2 * self._count(fault) > self.counts.rows
+
+    def _untrained_answers(self) -> Iterator[Finding]:
+        if self._is_usual(faults.untrained_answers):
+            yield from self._finding(
+                codes.UNTRAINED_ANSWER,
+                faults.untrained_answers,
+                (keys.LABELS,),
+                f"{self._quoted(keys.LABELS)} trains on the start of the text but not on its end, "
+                "where the answer is, in {rows}",
+                "the mask may be inverted: set the prompt's labels to -100, and keep the answer's",
+            )
+
+    def _generation_prompts(self) -> Iterator[Finding]:
+        if self._is_usual(faults.generation_prompts):
+            yield from self._finding(
+                codes.GENERATION_PROMPT,
+                faults.generation_prompts,
+                (keys.INPUT_IDS,),
+                f"{quote(self.key)} ends with the header of a turn that has no text, and is "
+                "trained on it, in {rows}",
+                "apply the chat template with add_generation_prompt=False for training",
+            )
 
     def _untrained_ends(self) -> Iterator[Finding]:
         counts, vocabulary = self.counts, self.vocabulary
@@ -315,7 +343,10 @@ class Tokens(Check):
 
     def left_out(self, context: Context) -> Iterator[str]:
         if self._vocabulary.size is not None and not self._columns:
-            yield f"tokens, as no column named {quote(keys.INPUT_IDS)} holds lists of integers"
+            yield (
+                f"tokens, as no column named {quote(keys.INPUT_IDS)} holds lists of integers "
+                "(check the data again once it is tokenized)"
+            )
 
     def checked(self, context: Context) -> Iterator[str]:
         if self._columns:

@@ -32,8 +32,8 @@ def _with_tokenizer(failing: str, fixed: str) -> tuple[str, str]:
 NO_TRAINED_TOKENS = define(
     "no-trained-tokens",
     "warning",
-    "A row's labels are all -100, so it teaches nothing. It is an error if all rows are so. "
-    "Batches for a masked language model may have as many as chance gives.",
+    "All of a row's labels are -100, so the model learns nothing from it. This is an error if it "
+    "is true of every row. Rows that random masking leaves out by chance are not reported.",
     example=(
         'check({"input_ids": [[5, 6, 7], [8, 9, 4]], "labels": [[-100, 6, 7], [-100] * 3]})',
         'check({"input_ids": [[5, 6, 7], [8, 9, 4]], "labels": [[-100, 6, 7], [-100, 9, 4]]})',
@@ -55,7 +55,7 @@ TRAINED_PADDING = define(
 ATTENTION_MASK = define(
     "attention-mask",
     "warning",
-    "The attention mask hides real tokens or, going by the tokenizer, shows padding.",
+    "The attention mask is 0 on real tokens, or 1 on padding. The second case needs a tokenizer.",
     example=(
         _PADDED + 'check({"input_ids": ids, "attention_mask": ids == 0})',
         'check({"input_ids": ids, "attention_mask": ids != 0})',
@@ -65,12 +65,39 @@ ATTENTION_MASK = define(
 UNTRAINED_EOS = define(
     "untrained-eos",
     "warning",
-    "A causal model's rows hold an end token that is hardly ever trained on, or hold none. "
-    "Chunks of running text need none. It needs a tokenizer.",
+    "A causal model will not learn to stop, because the end token is missing or masked in nearly "
+    "every row. Chunks of running text need no end token. It needs a tokenizer.",
     example=_with_tokenizer(
         '{"input_ids": texts, "labels": [[*text[:-1], -100] for text in texts]}',
         '{"input_ids": texts, "labels": texts}',
     ),
+)
+UNTRAINED_ANSWER = define(
+    "untrained-answer",
+    "warning",
+    "Most rows of a causal model are trained on their start but not on their end, as when the "
+    "prompt's mask is inverted.",
+    example=(
+        _TEXTS + "labels = [text[:3] + [-100] * (len(text) - 3) for text in texts]\n"
+        'check({"input_ids": texts, "labels": labels})',
+        "labels = [[-100] * 3 + text[3:] for text in texts]\n"
+        'check({"input_ids": texts, "labels": labels})',
+    ),
+    supersedes=("untrained-eos",),
+    counts_rows=True,
+)
+GENERATION_PROMPT = define(
+    "generation-prompt",
+    "warning",
+    "Most chats end with the header of a new, empty turn, and are trained on it. It needs a "
+    "tokenizer.",
+    example=(
+        f"{_TOKENIZER}{_TEXTS}ids = [[*text, 1, 4] for text in texts]\n"
+        'check({"input_ids": ids, "labels": ids}, tokenizer=tokenizer)',
+        'check({"input_ids": texts, "labels": texts}, tokenizer=tokenizer)',
+    ),
+    supersedes=("packed-documents",),
+    counts_rows=True,
 )
 REPEATED_BOS = define(
     "repeated-bos",
@@ -92,7 +119,7 @@ UNKNOWN_TOKENS = define(
 PACKED_DOCUMENTS = define(
     "packed-documents",
     "info",
-    "Documents share a row, with nothing to keep their attention apart. It needs a tokenizer.",
+    "Several documents share a row and can attend to each other. It needs a tokenizer.",
     example=(
         f'{_TOKENIZER}{_TEXTS}packed = {{"input_ids": [text + text for text in texts]}}\n'
         "check(packed, tokenizer=tokenizer)",
@@ -103,7 +130,8 @@ PACKED_DOCUMENTS = define(
 TRUNCATED_TEXT = define(
     "truncated-text",
     "info",
-    "Many rows are cut at one length. It is a warning if the cut is in what is trained on.",
+    "Many rows are truncated at the same length. This is a warning if the cut falls in text that "
+    "is trained on.",
     example=(
         "texts = [list(range(n, 2 * n)) for n in range(10, 50)]\n"
         'check({"input_ids": [text[:32] for text in texts]})',

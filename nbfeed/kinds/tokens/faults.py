@@ -20,6 +20,9 @@ from nbfeed.kinds.tokens.vocabulary import Vocabulary
 
 Fault = Callable[[TokenRows], Array]
 
+_MIN_ANSWER_TOKENS = 4  # more than an end token, a line end and padding
+_MAX_HEADER_TOKENS = 10
+
 
 def ids_out_of_range(rows: TokenRows) -> Array:
     # Other negative ids stand for images in some models.
@@ -90,6 +93,39 @@ def _never_stops(rows: TokenRows) -> Array:
     return ids.spread((ids.count(rows.is_trained_end) == 0) & (ids.count(rows.is_trained) > 0))
 
 
+def untrained_answers(rows: TokenRows) -> Array:
+    """The untrained text at the end of each row that is trained on from its start."""
+    ids, is_text = rows.ids, ~rows.is_padding
+    first = ids.edge(is_text)
+    starts_trained = ids.count((first | ids.previous_of(first)) & rows.is_trained) > 0
+    tail = ids.outer_run(~(rows.is_trained & is_text), is_last=True) & is_text
+    # A run of one id counts once, as it may be padding that nothing here declares.
+    is_long = ids.count(tail & (ids.values != np.roll(ids.values, 1))) >= _MIN_ANSWER_TOKENS
+    return np.asarray(tail & ids.spread(starts_trained & is_long))
+
+
+def generation_prompts(rows: TokenRows) -> Array:
+    """The trained header that follows a row's last turn, and opens a turn with no text."""
+    ids, vocabulary, is_text = rows.ids, rows.vocabulary, ~rows.is_padding
+    if not vocabulary.ends or keys.LABELS not in rows.lists:
+        return np.zeros(len(ids.values), bool)
+    is_end = np.isin(ids.values, vocabulary.ends) & is_text
+    tail = ids.outer_run(~is_end, is_last=True) & is_text
+    tail &= ids.spread((ids.count(is_end) > 0) & (ids.count(tail) <= _MAX_HEADER_TOKENS))
+    openers = list(vocabulary.special.keys() - {vocabulary.pad, vocabulary.unknown})
+    is_opener = np.asarray(tail & rows.is_trained)
+    is_opener[is_opener] = np.isin(ids.values[is_opener], openers)
+    if not (is_open := ids.count(is_opener) > 0).any():
+        return is_opener
+    # A header's last two tokens also start an earlier answer, which a short answer's do not.
+    last, is_alike = ids.edge(tail & ids.spread(is_open), is_last=True), is_text
+    for values in ids.values, np.roll(ids.values, 1):
+        last_values = np.zeros(len(is_open), np.int64)
+        last_values[is_open] = values[last]
+        is_alike = is_alike & (values == ids.spread(last_values))
+    return np.asarray(tail & ids.spread(is_open & (ids.count(is_alike) > 1)))
+
+
 def unknown_tokens(rows: TokenRows) -> Array:
     return np.asarray((rows.ids.values == rows.vocabulary.unknown) & ~rows.is_padding)
 
@@ -156,6 +192,8 @@ FAULTS: tuple[Fault, ...] = (
     repeated_start,
     untrained_ends,
     missing_ends,
+    untrained_answers,
+    generation_prompts,
     unknown_tokens,
     inner_separators,
     tags_by_word,

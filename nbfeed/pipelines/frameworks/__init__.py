@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from nbfeed.findings.wording import printable
 from nbfeed.pipelines.frameworks.keras import KerasPipeline
 from nbfeed.pipelines.frameworks.plain import IterablePipeline
 from nbfeed.pipelines.frameworks.tf_data.pipeline import TfPipeline
@@ -28,7 +29,20 @@ def unwatched(value: Any) -> Any:
 def pipeline_of(value: Any) -> Pipeline | None:
     """The pipeline that `value` is, or None for data and for a `Feed`."""
     value = unwatched(value)
-    return next((kind(value) for kind in FRAMEWORKS if kind.matches(value)), None)
+    pipeline = next((kind(value) for kind in FRAMEWORKS if kind.matches(value)), None)
+    if pipeline is None:
+        _refuse_loader_owner(value)
+    return pipeline
+
+
+def _refuse_loader_owner(value: Any) -> None:
+    """Raises `TypeError` for a Hugging Face trainer, or a module of Lightning."""
+    for method in "get_train_dataloader", "train_dataloader":
+        if callable(getattr(type(value), method, None)):
+            raise TypeError(
+                f"{printable(type(value).__name__)} is not data, but it makes a loader. Pass the "
+                f"result of its {method}()."
+            )
 
 
 @contextmanager

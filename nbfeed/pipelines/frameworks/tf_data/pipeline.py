@@ -10,7 +10,7 @@ from nbfeed.pipelines.frameworks.tf_data import order
 from nbfeed.pipelines.frameworks.tf_data.elements import elements_of
 from nbfeed.pipelines.frameworks.tf_data.history import history_of_dataset
 from nbfeed.pipelines.frameworks.tf_data.randomness import draws_at_random, repeated_randomness
-from nbfeed.pipelines.frameworks.tf_data.stages import Chain, chains_of, is_batched, until
+from nbfeed.pipelines.frameworks.tf_data.stages import Chain, Stage, chains_of, is_batched, until
 from nbfeed.pipelines.frameworks.tf_data.walk import Walker
 from nbfeed.pipelines.pipeline import Pipeline, Probe
 from nbfeed.pipelines.probing import Probing
@@ -79,15 +79,22 @@ class TfPipeline(Pipeline):
         if not isinstance(other, TfPipeline) or other.value is self.value:
             return Report()
         findings = list(order.unstable_split([*other._chains, *self._chains]))
-        random = [stage for stage in self._stages if stage.kind == "map" and draws_at_random(stage)]
+        random = self._random_maps()
         for stage in [stage for stage in random if stage in other._stages][:1]:
             message = f"the other data is cut after {stage}, so it is augmented at random too"
             advice = "split first, and map the augmentation over the training part only"
             findings.append(finding("random-validation", message, advice))
         left_out = [
-            f"split-overlap, as {stage} changes the training rows at random" for stage in random
+            f"split-overlap, as {stage} changes the training rows at random (compare without it)"
+            for stage in random
         ]
         return Report(tuple(findings), tuple(left_out[:1]))
+
+    def is_augmented(self) -> bool:
+        return bool(self._random_maps())
+
+    def _random_maps(self) -> list[Stage]:
+        return [stage for stage in self._stages if stage.kind == "map" and draws_at_random(stage)]
 
     @contextmanager
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:

@@ -29,6 +29,7 @@ from nbfeed.pipelines.pipeline import Pipeline, Probe, calls_shuffle
 from nbfeed.pipelines.probing import Probing
 from nbfeed.pipelines.tracing.history import History
 from nbfeed.pipelines.tracing.walk import Walk
+from nbfeed.runtime.threads import usable_cores
 from nbfeed.sources.batches import FlatBatch
 
 _RANDOM_SAMPLERS = "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler"
@@ -148,6 +149,9 @@ class TorchPipeline(Pipeline):
             return Report()
         return split_faults(self.loader, other.loader)
 
+    def is_augmented(self) -> bool:
+        return not (self.is_iterable or self.is_of_feed) and randomness.is_random(self.loader)
+
     @cached_property
     def _copy(self) -> Any:
         loader = object.__new__(type(self.loader))
@@ -231,8 +235,12 @@ def _slow_advice(loader: Any) -> str:
     cheaper = "open fewer files for each row, and decode or resize once, beforehand"
     if not loader.num_workers:
         return f"pass num_workers, so that batches are made during the steps; or {cheaper}"
-    restarts = "" if loader.persistent_workers else ", and pass persistent_workers=True"
-    return f"raise num_workers above {loader.num_workers}{restarts}; or {cheaper}"
+    remedies = []
+    if loader.num_workers < usable_cores():
+        remedies.append(f"raise num_workers above {loader.num_workers}")
+    if not loader.persistent_workers:
+        remedies.append("pass persistent_workers=True")
+    return f"{', and '.join(remedies)}; or {cheaper}" if remedies else cheaper
 
 
 def _as_it_is(row: Any) -> Any:

@@ -38,7 +38,10 @@ def split_faults(train: Any, other: Any) -> Report:
     elif is_random(train):  # so values cannot show the overlap
         shared, how = _by_keys(pairs), "both datasets hold the same file names or arrays"
         if shared is None:
-            left_out.append("split-overlap, as the training rows are augmented at random")
+            left_out.append(
+                "split-overlap, as the training rows are augmented at random (compare without "
+                "the augmentation)"
+            )
     if shared is not None and other_rows is not None and len(shared):
         findings.append(_overlap(np.unique(shared), len(other_rows), how))
     if (related := same or [pair for pair in pairs if _share_a_transform(*pair)]) and is_random(
