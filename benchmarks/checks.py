@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from timing import best_of, extra_memory_mb, scratch, show
-from workloads import WORKLOADS, table
+from workloads import WORKLOADS
 
 import nbfeed
 
@@ -24,23 +24,24 @@ def scaled(x: dict[str, Any], *y: Any) -> Any:
     return (x, *y) if y else x
 
 
-def against_a_pass(label: str, rounds: int, given: Any, feed: nbfeed.Feed, rows: Any) -> None:
-    """`given` are the arguments of the check, and `rows` those for the same rows in memory."""
-    assert nbfeed.check(*given) == nbfeed.check(*rows)
-    times = best_of(
-        rounds,
-        {
-            "check": lambda: nbfeed.check(*given),
-            "pass": lambda: deque(feed.epoch(0), 0),
-            "in memory": lambda: nbfeed.check(*rows),
-        },
-    )
-    detail = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items())
-    show(label, times["check"] / (times["pass"] + times["in memory"]), "x", detail, most=2)
+def against_a_pass(rounds: int, inputs: dict[str, tuple[Any, nbfeed.Feed]], x: Any, y: Any) -> None:
+    """`inputs` has what to check and a feed of it, by label. `x` and `y` are the same rows."""
+    expected = nbfeed.check(x, y)
+    for label, (checked, feed) in inputs.items():
+
+        def check(checked: Any = checked) -> None:
+            assert nbfeed.check(checked) == expected
+
+        def plain_pass(feed: nbfeed.Feed = feed) -> None:
+            deque(feed.epoch(0), 0)
+
+        jobs = {"check": check, "pass": plain_pass, "in memory": lambda: nbfeed.check(x, y)}
+        times = best_of(rounds, jobs)
+        detail = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in times.items())
+        show(label, times["check"] / (times["pass"] + times["in memory"]), "x", detail, most=2)
 
 
-def main(rounds: int, scales: list[int]) -> None:
-    frame = table(100_000 * scales[-1])
+def against_describe(rounds: int, frame: Any) -> None:
     assert nbfeed.check(frame, "int_0").ok
     times = best_of(
         rounds,
@@ -51,19 +52,33 @@ def main(rounds: int, scales: list[int]) -> None:
     )
     label = f"{len(frame):,} rows: check, in times describe"
     show(label, times["check"] / times["describe"], "x", f"{times['check']:.3f} s", most=0.5)
-    for name, (make, rows) in WORKLOADS.items():
-        data, y = make(rows := rows * scales[-1]), TARGETS[name]
-        mapped = scaled({key: data[key] for key in data})
-        for how, options in FEEDS.items():
-            feed = nbfeed.Feed(data, y, seed=0, **options).map(scaled)
-            against_a_pass(f"{name}: a mapped feed, {how}", rounds, [feed], feed, [mapped, y])
-        del mapped, feed
-        with scratch() as folder:
-            nbfeed.write_tfrecord(path := folder / "data.tfrecord", data, y)
-            records = nbfeed.open_tfrecord(path)
-            against_a_pass(f"{name}: a file", rounds, [records], nbfeed.Feed(records), [data, y])
-            del data
+
+
+def measure(name: str, rounds: int, rows: int, *, measures_memory: bool) -> None:
+    data, y, label = WORKLOADS[name][0](rows), TARGETS[name], f"{name}, {rows:,} rows"
+    if name == "table":
+        against_describe(rounds, data)
+    mapped = scaled({key: data[key] for key in data})
+    feeds = {
+        f"{label}: mapped, {how}": nbfeed.Feed(data, y, seed=0, **options).map(scaled)
+        for how, options in FEEDS.items()
+    }
+    against_a_pass(rounds, {how: (feed, feed) for how, feed in feeds.items()}, mapped, y)
+    del mapped, feeds
+    with scratch() as folder:
+        nbfeed.write_tfrecord(path := folder / "data.tfrecord", data, y)
+        records = nbfeed.open_tfrecord(path)
+        against_a_pass(rounds, {f"{label}: a file": (records, nbfeed.Feed(records))}, data, y)
+        del data
+        if measures_memory:
             prepare = f"import checks; feed = nbfeed.Feed(nbfeed.open_tfrecord({str(path)!r}))"
             extra = extra_memory_mb(prepare, "nbfeed.check(feed.map(checks.scaled))")
             detail = f"a file of {path.stat().st_size / 1e6:.0f} MB"
             show(f"{name}: memory for a mapped feed of the file", extra, " MB", detail, most=400)
+
+
+def main(rounds: int, scales: list[int]) -> None:
+    for scale in scales:
+        for name, (_, rows) in WORKLOADS.items():
+            repeats = rounds if scale == 1 else 2
+            measure(name, repeats, rows * scale, measures_memory=scale == scales[-1])

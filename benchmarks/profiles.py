@@ -1,20 +1,40 @@
-"""`profile` beside `df.describe`, its memory on a large Parquet file, and its file's size."""
+"""`profile` beside `df.describe`, its memory on a large Parquet file, and its file's size.
 
-import pyarrow as pa
+Also `compare` of two matrices, beside a `check` of both.
+"""
+
+import numpy as np
 import pyarrow.parquet as pq
+from stream import write_table
 from timing import best_of, private_memory_mb, scratch, show
 from workloads import table
 
 import nbfeed
 
 
+def compare_matrices(rounds: int) -> None:
+    train, other = np.random.default_rng(0).standard_normal((2, 20_000, 768), np.float32)
+    assert not nbfeed.compare(train, other).findings
+    times = best_of(
+        rounds,
+        {
+            "check": lambda: (nbfeed.check(train), nbfeed.check(other)),
+            "compare": lambda: nbfeed.compare(train, other),
+        },
+    )
+    detail = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items())
+    label = "20,000 by 768: compare, in times a check of both"
+    show(label, times["compare"] / times["check"], "x", detail, most=2)
+
+
 def main(rounds: int, scales: list[int]) -> None:
+    compare_matrices(rounds)
     frame, other = table(rows := 100_000 * scales[-1]), table(rows, seed=1)
     with scratch(in_memory=False) as folder:
         nbfeed.profile(frame).save(saved := folder / "train.json")
         assert not nbfeed.compare(saved, other).findings + nbfeed.compare(frame, other).findings
         times = best_of(
-            rounds,
+            2,
             {
                 "describe": lambda: frame.describe(include="all"),
                 "profile": lambda: nbfeed.profile(frame).save(saved),
@@ -32,10 +52,7 @@ def main(rounds: int, scales: list[int]) -> None:
         show("a profile of 20 columns of float64", size, " kB", most=50)
         show("a profile of the table, with 4,000 categories", saved.stat().st_size / 1000, " kB")
 
-        path, columns = folder / "large.parquet", pa.Schema.from_pandas(frame)
-        with pq.ParquetWriter(path, columns) as writer:
-            for seed in range(20):
-                writer.write_table(pa.Table.from_pandas(table(rows, seed + 2), columns))
+        write_table(pq.ParquetWriter, path := folder / "large.parquet", 20, rows)
         jobs = {
             "profile": f"nbfeed.profile({str(path)!r})",
             "compare with a saved profile": f"nbfeed.compare({str(saved)!r}, {str(path)!r})",

@@ -20,8 +20,10 @@ from nbfeed.findings.wording import printable, quote
 from nbfeed.profiles.measures import (
     CATEGORY_MEASURES,
     KIND_MEASURES,
+    MATRIX,
     NAMES,
     SENTINELS,
+    MeasuredChunk,
     Name,
     has_a_second_axis,
     measures,
@@ -193,10 +195,14 @@ def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
 
 
 class Limits(NamedTuple):
-    """The maximum numbers of distinct categories and of histogram buckets, per measure."""
+    """The maximum numbers of distinct categories and of histogram buckets, per measure.
+
+    The matrices under `by_column` are in memory, and need no histogram of all their values.
+    """
 
     categories: int | None
     buckets: int = MAX_BUCKETS
+    by_column: frozenset[str] = frozenset()
 
 
 class ColumnAccumulator:
@@ -216,11 +222,16 @@ class ColumnAccumulator:
         if self.field.dtype == "object":  # The `Types` check reports why it has no type.
             self.rows += data.length
             return
-        for name, part in measures(data, self.rows, is_matrix(data.type) and not is_sequence):
+        has_columns = is_matrix(data.type) and not is_sequence
+        by_column = has_columns and self.field.name in self._limits.by_column
+        for name, part in measures(data, self.rows, has_columns, is_in_memory=by_column):
             if name is None:
                 self._missing.merge(part.matching_rows(part.values))
                 continue
-            if not self.is_measured:
+            if not self.is_measured or (by_column and name == "values"):
+                continue
+            if name == MATRIX:
+                self._add_matrix(part)
                 continue
             if name == "categories" and self._are_blobs(data.type, part.values):
                 self._accumulator(name).give_up()
@@ -271,6 +282,16 @@ class ColumnAccumulator:
         field = Field(self.field.name, column_type, self.field.role, classes=self.field.classes)
         missing = self._missing
         return ColumnProfile(field, missing.count, results, tuple(missing.rows), self._suspects)
+
+    def _add_matrix(self, part: MeasuredChunk) -> None:
+        accumulators = list(map(self._accumulator, range(part.values.shape[1])))
+        columns = HistogramAccumulator.add_columns(accumulators, part.values)
+        for index, (values, plain_range) in enumerate(columns):
+            suspects = self._suspects_for(index)
+            if suspects is not None and not (
+                plain_range and suspects.expected.covers(*plain_range)
+            ):
+                suspects.add(MeasuredChunk(values, part.edges, part.first_row))
 
     def _measure_names(self, column_type: ColumnType) -> list[Name]:
         """The measures that apply to the final type. Part of a ragged column may have had more."""

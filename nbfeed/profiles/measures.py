@@ -39,8 +39,11 @@ UNITS = {"size": "bytes", **{m.name: m.unit for m in KIND_MEASURES.values() if m
 # Part of the file format: a profile that does not list one of these had none of it.
 SENTINELS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
 
+MATRIX = "matrix"
+
 _CHUNK_BYTES = 4 << 20
 _MATRIX_CHUNK_BYTES = 32 << 20  # larger, since each matrix column costs time per chunk
+_MEMORY_CHUNK_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -88,17 +91,19 @@ def has_a_second_axis(column_type: ColumnType) -> bool:
 
 
 def measures(
-    data: ColumnData, first_row: int, is_matrix: bool
+    data: ColumnData, first_row: int, is_matrix: bool, is_in_memory: bool = False
 ) -> Iterator[tuple[Name | None, MeasuredChunk]]:
     """Yield each measure of `data`, a chunk at a time, with rows counted from `first_row`.
 
-    The name None goes with a mask of the missing rows. With `is_matrix`, each column of the cells
-    is a measure too.
+    The name None goes with a mask of the missing rows. With `is_matrix`, the name `MATRIX` goes
+    with all the cells as a grid, each column of which is a measure. Chunks of a matrix that
+    `is_in_memory` are larger.
     """
     if isinstance(data, FileData):
         yield from _measure_files(data, first_row)
         return
     budget = _MATRIX_CHUNK_BYTES if is_matrix else _CHUNK_BYTES
+    budget = _MEMORY_CHUNK_BYTES if is_in_memory else budget
     for rows in sized_slices([data], slice(0, data.length), budget):
         assert isinstance(rows, slice)
         yield from _measure_chunk(data.chunk(rows), first_row + rows.start, is_matrix)
@@ -141,8 +146,7 @@ def _measure_chunk(
             means = grid.mean(1, np.float64)
         yield "mean", MeasuredChunk(means, edges, first_row)
         if is_matrix:
-            for index, values in enumerate(np.ascontiguousarray(grid.T)):
-                yield index, MeasuredChunk(values, edges, first_row)
+            yield MATRIX, MeasuredChunk(grid, edges, first_row)
 
 
 def _measure_files(data: FileData, first_row: int) -> Iterator[tuple[Name | None, MeasuredChunk]]:

@@ -4,8 +4,10 @@ A distribution does not know its rows. So the suspect values are worked out from
 first, and their rows are counted while the other data is read.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from nbfeed.stats.counts import CountsAccumulator
 from nbfeed.stats.histograms import Histogram, bucket_dtype, common_dtype
 
 _MAX_UNSEEN = 1 << 20
+_FENCE_SHARES = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Expected:
     known: Any = None
     fences: tuple[Fence, ...] = ()
 
+    def covers(self, low: float, high: float) -> bool:
+        """Whether no number from `low` to `high` can be an outlier or an unseen category."""
+        return self.known is None and all(f.low <= low and high <= f.high for f in self.fences)
+
 
 def fences_of(histogram: Histogram) -> tuple[Fence, ...]:
     """Up to three fences around the training values in `histogram`.
@@ -48,19 +55,29 @@ def fences_of(histogram: Histogram) -> tuple[Fence, ...]:
     """
     if not histogram.count:
         return ()
-    wide = histogram.converted(np.dtype(np.float64))
-    middle, minimum, maximum = wide.cut_at(0.5), wide.lows[0].item(), wide.highs[-1].item()
+    # The histogram is a shortened one, for which lists are quicker than arrays.
+    lows, highs = (ends.astype(np.float64).tolist() for ends in (histogram.lows, histogram.highs))
+    counts = histogram.counts.tolist()
+    cuts = [highs[index] for index in histogram.bucket_at(_FENCE_SHARES).tolist()]
+    (first, lower_quartile, middle, upper_quartile, last), minimum, maximum = (
+        cuts,
+        lows[0],
+        highs[-1],
+    )
     fences = []
-    for low, high in ((wide.cut_at(0.01), wide.cut_at(0.99)), (minimum, maximum)):
+    for low, high in ((first, last), (minimum, maximum)):
         # Positive values can also be far below by their ratio.
         low = low * (low / middle) if minimum > 0 else 2 * low - middle
         high = 2 * high - middle
         # Inside a bucket the count is not known, so a fence moves out to that bucket's end.
-        low = min([low, *wide.lows[(wide.lows < low) & (low <= wide.highs)].tolist()])
-        high = max([high, *wide.highs[(wide.lows <= high) & (high < wide.highs)].tolist()])
-        outside = int(wide.counts[(wide.lows < low) | (wide.highs > high)].sum())
+        if minimum < low <= maximum:
+            low = min(low, lows[bisect_left(highs, low)])
+        if minimum <= high < maximum:
+            high = max(high, highs[bisect_right(lows, high) - 1])
+        is_outside = (start < low or end > high for start, end in zip(lows, highs, strict=True))
+        outside = sum(compress(counts, is_outside))
         fences.append(Fence(low, high, outside))
-    if wide.cut_at(0.25) < wide.cut_at(0.75):
+    if lower_quartile < upper_quartile:
         reach = 10 * (maximum - minimum)
         fences.append(Fence(minimum - reach, maximum + reach, 0, is_distant=True))
     return tuple(dict.fromkeys(fences))

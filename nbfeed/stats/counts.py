@@ -13,7 +13,7 @@ from nbfeed.columns import Array, ColumnData
 from nbfeed.columns.chunk import string_parts
 from nbfeed.columns.dense import ChunkData
 from nbfeed.columns.from_arrow import ArrowData
-from nbfeed.records.codec import current_hashing
+from nbfeed.records.codec import current_loops
 
 _BYTES_PER_VALUE = 64
 _MIN_PENDING_VALUES = 1 << 16
@@ -50,7 +50,7 @@ def factorize(values: Any) -> tuple[Counts, Array]:
     """
     values = values.drop_null()
     if values.type in (pa.large_string(), pa.large_binary()):
-        codes, firsts, counts = current_hashing().factorize(*string_parts(values))
+        codes, firsts, counts = current_loops().factorize(*string_parts(values))
         return Counts(values.take(firsts), counts), codes
     encoded = values.dictionary_encode()
     codes = encoded.indices.to_numpy()

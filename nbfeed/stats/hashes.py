@@ -12,10 +12,10 @@ from nbfeed.columns.chunk import string_parts, strings_from
 from nbfeed.columns.data import row_count, sized_slices
 from nbfeed.columns.files import FileData
 from nbfeed.kinds import KINDS
-from nbfeed.records.codec import current_hashing
-from nbfeed.records.codec.reference_hashing import MISSING as MISSING
-from nbfeed.records.codec.reference_hashing import mixed as mixed
-from nbfeed.records.codec.reference_hashing import number_bits
+from nbfeed.records.codec import current_loops
+from nbfeed.records.codec.reference_loops import MISSING as MISSING
+from nbfeed.records.codec.reference_loops import mixed as mixed
+from nbfeed.records.codec.reference_loops import number_bits
 from nbfeed.stats.counts import factorize_column
 
 _LONG_STRING_BYTES = 4096
@@ -47,7 +47,7 @@ def _chunks(data: ColumnData, rows: Rows) -> Iterator[Chunk]:
 def row_hashes(columns: Iterable[ColumnData], rows: Rows, initial: Array | None = None) -> Array:
     """A hash of each of the `rows` over `columns`. `initial` has the hashes of earlier columns."""
     hashes = np.zeros(row_count(rows), np.uint64) if initial is None else initial.copy()
-    mix_into = current_hashing().mix_into
+    mix_into = current_loops().mix_into
     for data in columns:
         if isinstance(data, FileData):
             mix_into(hashes, cell_hashes(data, rows))
@@ -82,7 +82,7 @@ def _cell_bytes(cells: Array) -> bytes:
 
 
 def _weighted_sums(edges: Array, data: Array, longest: int) -> Array:
-    return current_hashing().weighted_sums(edges, data, _weights((longest + 7) // 8))
+    return current_loops().weighted_sums(edges, data, _weights((longest + 7) // 8))
 
 
 def _hash_chunk(chunk: Chunk) -> Array:
@@ -118,7 +118,7 @@ def _hash_strings(edges: Array, data: Array) -> Array:
     # Long strings are not worth a search for duplicates.
     if edges[-1] - edges[0] > _LONG_STRING_BYTES * len(strings):
         return _hash_each(strings)
-    codes, firsts, _ = current_hashing().factorize(edges, data)
+    codes, firsts, _ = current_loops().factorize(edges, data)
     return _hash_each(strings.take(firsts)).take(codes)
 
 

@@ -6,19 +6,22 @@ thus depend only on the values, not on their order or partitions, which the usua
 do not offer. The count up to the end of any bucket is exact.
 """
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of
+from nbfeed.columns.data import slices
+from nbfeed.records.codec import current_loops
+from nbfeed.runtime.threads import in_order
 
 _EXACT = -1
+_JOB_BYTES, _TILE_BYTES = 3 << 20, 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +101,13 @@ def common_dtype(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float64)
 
 
+class ColumnValues(NamedTuple):
+    """Some values of a matrix column, with their range if all are finite and none is a sentinel."""
+
+    values: Array
+    plain_range: tuple[float, float] | None = None
+
+
 class HistogramAccumulator:
     """Builds a histogram of at most `max_buckets`, and counts each of the `sentinels` exactly."""
 
@@ -122,11 +132,36 @@ class HistogramAccumulator:
             return
         if self._sentinel_values:
             self._count_sentinels(values)
-        starts, dtype = self._bucket_starts(values), bucket_dtype(values.dtype)
-        stops = np.concatenate([starts[1:], [len(values)]])
-        self._add_buckets(
-            values[starts].astype(dtype), values[stops - 1].astype(dtype), stops - starts
-        )
+        self._add_sorted(values, self._bucket_starts(values))
+
+    @staticmethod
+    def add_columns(
+        accumulators: "Sequence[HistogramAccumulator]", grid: Array
+    ) -> Iterator[ColumnValues]:
+        """Count each column of `grid` in its accumulator, and yield it. They have one limit."""
+        step = max(_JOB_BYTES // grid[:, 0].nbytes, 1)
+        has_floats = grid.dtype in (np.float32, np.float64)
+
+        def prepare(columns: slice) -> Iterator[tuple[Any, ...]]:
+            """The part of the work that needs no GIL."""
+            group, lines = accumulators[columns], _transposed(grid[:, columns])
+            if has_floats and np.isfinite((ranked := np.sort(lines))[:, [0, -1]]).all():
+                dropped = [max(accumulator._dropped_bits, 0) for accumulator in group]
+                cuts = current_loops().bucket_starts(ranked, dropped, group[0]._max_buckets)
+                return zip(group, lines, ranked, cuts, strict=True)
+            return ((a, line, None, None) for a, line in zip(group, lines, strict=True))
+
+        for prepared in in_order(prepare, slices(grid.shape[1], step)):
+            for accumulator, values, ranked, cuts in prepared:
+                if ranked is None:
+                    accumulator.add(values)
+                    yield ColumnValues(values)
+                    continue
+                has_sentinels = accumulator._count_sentinels(ranked)
+                accumulator._dropped_bits = cuts[0] or accumulator._dropped_bits
+                accumulator._add_sorted(ranked, cuts[1])
+                ends = ranked.item(0), ranked.item(-1)
+                yield ColumnValues(values, None if has_sentinels else ends)
 
     def merge(self, later: "HistogramAccumulator") -> None:
         """Add the counts of a `later` accumulator."""
@@ -149,16 +184,27 @@ class HistogramAccumulator:
         start, end = values.searchsorted(np.array([-np.inf, np.inf], values.dtype), "right")
         stop = values.searchsorted(values.dtype.type(np.inf))
         self._non_finite += (len(values) - end, start, end - stop)
-        values = values[start:stop]
-        values += 0.0  # This turns -0.0 into 0.0.
-        return values
+        return values[start:stop]
 
-    def _count_sentinels(self, values: Array) -> None:
-        minimum, maximum = values[0].item(), values[-1].item()
+    def _count_sentinels(self, values: Array) -> bool:
+        """Count the sentinels among sorted values, and return whether there were any."""
+        minimum, maximum, has_any = values.item(0), values.item(-1), False
         in_range = [value for value in self._sentinel_values if minimum <= value <= maximum]
         wanted = np.array(in_range, values.dtype)
-        counts = values.searchsorted(wanted, "right") - values.searchsorted(wanted)
-        self._sentinels.update(dict(zip(in_range, counts.tolist(), strict=True)))
+        for value, start in zip(in_range, values.searchsorted(wanted).tolist(), strict=True):
+            if values.item(start) == value:
+                stop = values.searchsorted(values[start], "right")
+                self._sentinels[value] += int(stop) - start
+                has_any = True
+        return has_any
+
+    def _add_sorted(self, values: Array, starts: Array) -> None:
+        dtype, stops = bucket_dtype(values.dtype), np.concatenate([starts[1:], [len(values)]])
+        lows, highs = (values.take(at).astype(dtype, copy=False) for at in (starts, stops - 1))
+        if dtype.kind == "f" and lows[0] <= 0 <= highs[-1]:
+            lows += 0.0  # This turns -0.0 into 0.0.
+            highs += 0.0
+        self._add_buckets(lows, highs, stops - starts)
 
     def _add_buckets(self, lows: Array, highs: Array, counts: Array) -> None:
         if self._buckets is not None:
@@ -175,18 +221,18 @@ class HistogramAccumulator:
         """The index at which each bucket starts in sorted values. Drops more bits if needed."""
         if self._dropped_bits == _EXACT:
             is_new = values[1:] != values[:-1]
-            if np.count_nonzero(is_new) >= self._max_buckets:
-                self._dropped_bits = 0
-        if self._dropped_bits != _EXACT:
-            bits = values.astype(np.float64, copy=False).view(np.uint64)
-            changed = bits[1:] ^ bits[:-1]
+            if np.count_nonzero(is_new) < self._max_buckets:
+                return np.concatenate([[True], is_new]).nonzero()[0]
+        floats = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+        ((self._dropped_bits, starts),) = current_loops().bucket_starts(
+            floats[None], [max(self._dropped_bits, 0)], self._max_buckets
+        )
+        return starts
 
-            def has_room(dropped: int) -> bool:
-                return bool(
-                    np.count_nonzero(changed >= np.uint64(1 << dropped)) < self._max_buckets
-                )
 
-            if not has_room(self._dropped_bits):
-                self._dropped_bits = bisect_left(range(64), True, self._dropped_bits, key=has_room)
-            is_new = changed >= np.uint64(1 << self._dropped_bits)
-        return np.concatenate([[True], is_new]).nonzero()[0]
+def _transposed(grid: Array) -> Array:
+    """A copy of `grid.T`, made from few rows at a time, so that those stay in the cache."""
+    lines = np.empty(grid.shape[::-1], grid.dtype)
+    for rows in slices(len(grid), max(_TILE_BYTES // grid[0].nbytes, 1)):
+        lines[:, rows] = np.ascontiguousarray(grid[rows]).T
+    return lines

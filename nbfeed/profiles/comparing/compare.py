@@ -33,6 +33,7 @@ def compare_sources(
     """
     hashed_keys: tuple[str, ...] = ()
     by_content, train_hashes = False, None
+    by_column: frozenset[str] = frozenset()
     # A model is not given the index, so a level counts only as the id or against a column.
     ids = set() if id_key is None else {id_key}
     if isinstance(train, TableProfile):
@@ -42,13 +43,16 @@ def compare_sources(
         outlines = first.outline(), second.outline()
         hashed_keys, by_content = _hashed_keys(*outlines, id_key)
         other_columns = set(outlines[1].types) - set(outlines[1].levels)
-        accumulator = first.accumulate(hashed_keys, by_content, levels=ids | other_columns)
+        by_column = frozenset(key for key, _ in first.matrices() & second.matrices())
+        accumulator = first.accumulate(
+            hashed_keys, by_content, None, ids | other_columns, by_column
+        )
         train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
         train_windows = accumulator.windows
         findings = _problems(train, accumulator, "training")
     expected = {key: column.expected() for key, column in train_profile.columns.items()}
     accumulator = second.accumulate(
-        hashed_keys, by_content, expected, ids | set(train_profile.columns)
+        hashed_keys, by_content, expected, ids | set(train_profile.columns), by_column
     )
     other_profile = second.profile(accumulator.table)
     findings += _problems(other, accumulator, "other")

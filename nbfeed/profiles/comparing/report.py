@@ -2,11 +2,13 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 from nbfeed.findings import Report
-from nbfeed.profiles.bars import Chart, chart_of
+from nbfeed.profiles.bars import Chart, ColumnSide, chart_of
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
+from nbfeed.profiles.comparing.pairs import Pair
 from nbfeed.profiles.drawing import MAX_UNFOLDED, card, gallery, legend
 from nbfeed.profiles.measures import Name
 
@@ -19,10 +21,26 @@ class Card:
     """A column's charts. `shift` is None where its values were not compared."""
 
     title: str
-    charts: tuple[Chart, ...]
+    charts: "tuple[Chart, ...] | _MatrixChart"
     shift: float | None
     differs: bool
     note: str = ""
+
+
+class _MatrixChart:
+    """The chart of one matrix column. There may be many, so it is drawn only when it is shown."""
+
+    def __init__(self, pair: Pair, sides: Sequence[ColumnSide]) -> None:
+        name = pair.name
+        slim = [(ColumnProfile(c.field, c.missing, {name: c.measures[name]}), n) for c, n in sides]
+        self._draw = partial(chart_of, name, slim, [pair.train, pair.other], pair.type)
+
+    def __iter__(self) -> Iterator[Chart]:
+        yield self._chart
+
+    @cached_property
+    def _chart(self) -> Chart:
+        return self._draw()
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +52,9 @@ class Comparison(Report):
     def _details(self) -> str:
         if not self._cards:
             return ""
-        cards = [card(c.title, _subtitle(c), c.charts, _SIDES, c.differs) for c in self._cards]
+        cards = [
+            card(c.title, _subtitle(c), tuple(c.charts), _SIDES, c.differs) for c in self._cards
+        ]
         note = "Columns that differ come first, and then all by shift."
         if any(bar.estimated for c in self._cards for chart in c.charts for bar in chart.bars):
             note += (
@@ -95,7 +115,10 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
     yield Card(train.key, card_charts, shift, differs, note)
     for index in matrix_columns[:_MAX_MATRIX_CARDS]:
         yield Card(
-            train.display_name(index), charts([index]), shifts.get(index), index in column.flagged
+            train.display_name(index),
+            _MatrixChart(pairs[index], sides),
+            shifts.get(index),
+            index in column.flagged,
         )
 
 

@@ -1,10 +1,12 @@
 """Reading each side of a comparison in one pass, for its profile and its row hashes."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
 from nbfeed.checks.driver import accumulate
+from nbfeed.checks.matrices import is_matrix, is_sequence
 from nbfeed.columns import Table
 from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
@@ -71,15 +73,31 @@ class Side:
         outlines = (source.run_on(number, Outline.of) for number in range(source.partitions))
         return next((outline for outline in outlines if outline.types), Outline({}, (), ()))
 
+    def matrices(self) -> set[tuple[str, int]]:
+        """The keys and widths of its feature matrices, if it is in memory and so they are final."""
+        if not isinstance(self._original, MemorySource):
+            return set()
+        table = self._original.outline.storable()
+        keys = Counter(column.key for column in table.columns)
+        return {
+            (column.key, column.type.width)
+            for column in table.columns
+            if is_matrix(column.type)
+            and not is_sequence(column.key, keys)
+            and keys[column.key] == 1
+        }
+
     def accumulate(
         self,
         hashed_keys: tuple[str, ...] = (),
         keeps_file_names: bool = False,
         expected: Mapping[str, Mapping[Name, Expected]] | None = None,
         levels: Collection[str] = (),
+        by_column: frozenset[str] = frozenset(),
     ) -> SideAccumulator:
-        """Read all rows. The arguments are those of `SideAccumulator`."""
+        """Read all rows. The arguments are those of `SideAccumulator` and `Limits`."""
         limits = _MEMORY_LIMITS if isinstance(self._original, MemorySource) else _STREAM_LIMITS
+        limits = limits._replace(by_column=by_column)
         make = partial(SideAccumulator, limits, hashed_keys, keeps_file_names, expected, levels)
         return accumulate(self.source, make)
 

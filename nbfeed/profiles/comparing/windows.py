@@ -23,6 +23,7 @@ _MIN_LENGTH, _MAX_RUN, _MAX_CHANNELS = 3, 32, 4
 _MAX_TRAINING_ROWS, _MAX_OTHER_ROWS, _MAX_OTHER_STEPS = 1 << 21, 2000, 1 << 18
 _MIN_ROWS, _MIN_SHARE, _TIMES_CHANCE = 3, 0.25, 4
 _BASE = np.uint64(0x9E3779B97F4A7C15)
+_INVERSE_BASE = np.uint64(pow(int(_BASE), -1, 1 << 64))
 
 _ADVICE = (
     "split the series by time first, and then cut windows, or use feed.window(...).split(...): "
@@ -128,22 +129,39 @@ def _rows_between(heads: Array, tails: Array, steps: Array, run: int) -> Array:
     """The rows that overlap an earlier and a later training window, unless chance explains that."""
 
     def runs_of(steps: Array) -> tuple[Array, Array, Array]:
-        runs = np.lib.stride_tricks.sliding_window_view(steps, run, axis=1)
-        hashes = runs @ _powers(run)
-        varies = hashes != runs[..., 0] * _powers(run).sum()  # a run of zeros matches anywhere
-        is_head, is_tail = (
-            find_sorted(known, hashes.ravel())[0].reshape(hashes.shape) & varies
-            for known in (heads, tails)
-        )
+        hashes = _run_hashes(steps, run)
+        starts = steps[:, : hashes.shape[1]]
+        varies = hashes != starts * _powers(run).sum()  # a run of zeros matches anywhere
+        is_head, is_tail = (_are_among(known, hashes) & varies for known in (heads, tails))
         return is_head[:, 1:].any(1), is_tail[:, :-1].any(1), is_head[:, 0] | is_tail[:, -1]
 
     has_later, has_earlier, is_unshifted = runs_of(steps)
     rows = np.flatnonzero(has_later & has_earlier)
+    if len(rows) < max(_MIN_ROWS, _MIN_SHARE * len(steps)):
+        return rows[:0]
     # Runs that match by chance match backwards too. Those of a template also match with no shift.
     backwards = np.logical_and(*runs_of(steps[:, ::-1])[:2])
     by_chance = max(backwards.sum(), is_unshifted.sum())
-    is_real = len(rows) >= max(_MIN_ROWS, _MIN_SHARE * len(steps), _TIMES_CHANCE * by_chance)
-    return rows if is_real else rows[:0]
+    return rows if len(rows) >= _TIMES_CHANCE * by_chance else rows[:0]
+
+
+def _run_hashes(steps: Array, run: int) -> Array:
+    """The sum of each `run` steps of each row times `_powers(run)`, from running totals."""
+    length = steps.shape[1]
+    totals = np.zeros((len(steps), length + 1), np.uint64)
+    np.cumsum(steps * _powers(length), axis=1, out=totals[:, 1:])
+    inverses = np.cumprod(np.r_[np.uint64(1), np.full(length - run, _INVERSE_BASE)])
+    return np.asarray((totals[:, run:] - totals[:, :-run]) * inverses)
+
+
+def _are_among(known: Array, hashes: Array) -> Array:
+    """Which `hashes` are in the sorted `known`. A table of first bits spares most a search."""
+    shift = np.uint64(64 - min(len(known).bit_length() + 4, 24))
+    is_used = np.zeros(1 << (64 - int(shift)), bool)
+    is_used[known >> shift] = True
+    matches: Array = is_used.take((hashes >> shift).view(np.int64))
+    matches[matches] = find_sorted(known, hashes[matches])[0]
+    return matches
 
 
 def _layouts(table: Table) -> Iterator[tuple[_Layout, list[Column]]]:

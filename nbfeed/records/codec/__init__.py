@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, Protocol
 
 from nbfeed.columns import Array
 from nbfeed.findings.wording import quote
-from nbfeed.records.codec import reference, reference_hashing
+from nbfeed.records.codec import reference, reference_loops
 from nbfeed.records.codec.wire import Decoded, Stop, Tensors, WireColumn
 
 
@@ -24,20 +24,23 @@ class Codec(Protocol):
     def read_tensors(self, data: Array, edges: Array) -> Tensors | None: ...
 
 
-class Hashing(Protocol):
+class Loops(Protocol):
     def mix_into(self, hashes: Array, values: Array) -> None: ...
     def weighted_sums(self, edges: Array, data: Array, weights: Array) -> Array: ...
     def factorize(self, edges: Array, data: Array) -> tuple[Array, Array, Array]: ...
+    def bucket_starts(
+        self, grid: Array, dropped: list[int], max_buckets: int
+    ) -> list[tuple[int, Array]]: ...
 
 
-def current_hashing() -> Hashing:
-    """The inner loops of the checks that go with the current codec."""
+def current_loops() -> Loops:
+    """The inner loops of checks and profiles that go with the current codec."""
     if current_codec() is not reference:
         with suppress(ImportError):
-            from nbfeed.records.codec import compiled_hashing
+            from nbfeed.records.codec import compiled_loops
 
-            return compiled_hashing
-    return reference_hashing
+            return compiled_loops
+    return reference_loops
 
 
 def current_codec() -> Codec:

@@ -371,7 +371,7 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-extern PyMethodDef hashing_methods[]; /* hashing.c */
+extern PyMethodDef loop_methods[]; /* loops.c */
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = -1, .m_methods = methods};
@@ -385,6 +385,6 @@ PyMODINIT_FUNC PyInit__kernel(void) {
     small_ints_init();
     owned_type = PyType_FromSpec(&spec);
     PyObject *module = owned_type ? PyModule_Create(&definition) : NULL;
-    if (module && PyModule_AddFunctions(module, hashing_methods)) Py_CLEAR(module);
+    if (module && PyModule_AddFunctions(module, loop_methods)) Py_CLEAR(module);
     return module;
 }

@@ -1,4 +1,4 @@
-"""The inner loops of the checks in NumPy and Arrow. The kernel gives the same results."""
+"""The inner loops of checks and profiles in NumPy and Arrow. The kernel gives the same results."""
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,22 @@ def factorize(edges: Array, data: Array) -> tuple[Array, Array, Array]:
     highest = np.maximum.accumulate(codes)
     counts = np.bincount(codes)
     return codes, highest.searchsorted(np.arange(len(counts), dtype=codes.dtype)), counts
+
+
+def bucket_starts(grid: Array, dropped: list[int], max_buckets: int) -> list[tuple[int, Array]]:
+    """Cut each row of sorted float32 or float64 into at most `max_buckets`, of 2 or more.
+
+    Values share a bucket if their float64 differ only in the last bits. For each row, the result
+    has the fewest such bits, though at least those in `dropped`, and where each bucket starts.
+    """
+    results = []
+    for values, bits in zip(grid, dropped, strict=True):
+        words = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+        changes = words[1:] ^ words[:-1]
+        if np.count_nonzero(changes >= np.uint64(1 << bits)) >= max_buckets:
+            bits = int(np.partition(changes, -max_buckets)[-max_buckets]).bit_length()
+        results.append((bits, np.flatnonzero(np.r_[True, changes >= np.uint64(1 << bits)])))
+    return results
 
 
 def _scrambled(words: Array) -> Array:

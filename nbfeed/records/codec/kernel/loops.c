@@ -1,5 +1,5 @@
-/* The inner loops of the checks: hashing cells, and numbering distinct strings.
- * reference_hashing.py gives the same results with NumPy and Arrow. */
+/* The inner loops of checks and profiles: hashing cells, numbering strings and filling buckets.
+ * reference_loops.py gives the same results with NumPy and Arrow. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
@@ -204,7 +204,96 @@ static PyObject *factorize(PyObject *module, PyObject *args) {
     return !fits ? size_error() : distinct < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(distinct);
 }
 
-PyMethodDef hashing_methods[] = {
+enum { STRIP = 256 };
+
+/* The indices at which buckets start in sorted floats, each with the bits that change there. */
+struct cuts {
+    int64_t *indices, count;
+    uint64_t *changes;
+    int dropped;
+};
+
+static void drop_bit(struct cuts *cuts) {
+    const int dropped = ++cuts->dropped;
+    int64_t kept = 0;
+    for (int64_t i = 0, count = cuts->count; i < count; i++) {
+        const uint64_t change = cuts->changes[i];
+        cuts->indices[kept] = cuts->indices[i];
+        cuts->changes[kept] = change;
+        kept += change >> dropped != 0;
+    }
+    cuts->count = kept;
+}
+
+static inline uint64_t bits_at(const void *values, int64_t i, int is_double) {
+    const double value = (is_double ? ((const double *)values)[i] : ((const float *)values)[i]) + 0.0;
+    return word_at((const uint8_t *)&value);
+}
+
+/* Leaves fewer than `limit` cuts, by dropping more bits. There is room for 2 * limit + STRIP. */
+static inline void find_cuts(struct cuts *cuts, const void *values, int64_t size, int is_double, int64_t limit) {
+    int64_t *const indices = cuts->indices;
+    uint64_t *const changes = cuts->changes, previous = bits_at(values, 0, is_double);
+    cuts->count = 0;
+    for (int64_t i = 1; i < size;) {
+        const int64_t stop = size - i < STRIP ? size : i + STRIP;
+        const uint64_t least = (uint64_t)1 << cuts->dropped;
+        int64_t count = cuts->count;
+        for (; i < stop; i++) {
+            const uint64_t bits = bits_at(values, i, is_double), change = bits ^ previous;
+            indices[count] = i;
+            changes[count] = change;
+            count += change >= least;
+            previous = bits;
+        }
+        cuts->count = count;
+        while (cuts->count >= (i < size ? 2 * limit : limit) && cuts->dropped < 63) drop_bit(cuts);
+        if (cuts->count >= 2 * limit) return; /* the values are not sorted */
+    }
+}
+
+/* For each row of sorted floats, fills a row of bucket starts and one of `state`: the bits that are
+ * dropped, which it only raises, and the number of buckets. */
+static PyObject *bucket_starts(PyObject *module, PyObject *args) {
+    Py_buffer grid, state, out;
+    int is_double;
+    Py_ssize_t size, limit;
+    if (!PyArg_ParseTuple(args, "y*pnnw*w*", &grid, &is_double, &size, &limit, &state, &out)) return NULL;
+    const int64_t rows = state.len / 16, item_size = is_double ? 8 : 4;
+    int fits = rows > 0 && size > 0 && limit > 0 && limit <= size && (uintptr_t)grid.buf % item_size == 0 &&
+               grid.len / item_size / rows >= size && holds_words(&state, 1) && holds_words(&out, rows * limit);
+    int64_t *const room = fits ? malloc((size_t)(2 * limit + STRIP) * 16) : NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t row = 0, guess = 0; room && fits && row < rows; row++) {
+        int64_t *result = (int64_t *)state.buf + 2 * row, *starts = (int64_t *)out.buf + row * limit;
+        const void *values = (const uint8_t *)grid.buf + row * size * item_size;
+        struct cuts cuts = {room, 0, (uint64_t *)room + 2 * limit + STRIP, 0};
+        if (!(fits = result[0] >= 0 && result[0] < 64)) break;
+        /* Rows tend to be alike. A guess was not too high if more bits then had to be dropped. */
+        for (int64_t first = guess > result[0] ? guess : result[0];; first = result[0]) {
+            cuts.dropped = (int)first;
+            if (is_double) find_cuts(&cuts, values, size, 1, limit);
+            else find_cuts(&cuts, values, size, 0, limit);
+            if (cuts.dropped > first || first == result[0]) break;
+        }
+        if (!(fits = cuts.count < limit)) break;
+        starts[0] = 0;
+        memcpy(starts + 1, cuts.indices, (size_t)cuts.count * 8);
+        result[0] = cuts.dropped;
+        result[1] = cuts.count + 1;
+        guess = cuts.dropped - 2;
+    }
+    Py_END_ALLOW_THREADS
+    const int has_room = room != NULL;
+    free(room);
+    PyBuffer_Release(&grid);
+    PyBuffer_Release(&state);
+    PyBuffer_Release(&out);
+    return !fits ? size_error() : has_room ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+PyMethodDef loop_methods[] = {
+    {"bucket_starts", bucket_starts, METH_VARARGS, NULL},
     {"mix_into", mix_into, METH_VARARGS, NULL},
     {"weighted_sums", weighted_sums, METH_VARARGS, NULL},
     {"factorize", factorize, METH_VARARGS, NULL},

@@ -1,14 +1,15 @@
-"""The inner loops of the checks in the C kernel. `reference_hashing` describes each of them."""
+"""The inner loops of checks and profiles in the C kernel. `reference_loops` describes them."""
 
 import secrets
 
 import numpy as np
 
 from nbfeed.columns import Array
+from nbfeed.records._kernel import bucket_starts as _bucket_starts
 from nbfeed.records._kernel import factorize as _factorize
 from nbfeed.records._kernel import mix_into as _mix_into
 from nbfeed.records._kernel import weighted_sums as _weighted_sums
-from nbfeed.records.codec.reference_hashing import number_bits
+from nbfeed.records.codec.reference_loops import number_bits
 
 _SEED = secrets.randbits(64)  # so that no column can hold strings chosen to collide
 
@@ -32,3 +33,12 @@ def factorize(edges: Array, data: Array) -> tuple[Array, Array, Array]:
     codes, firsts, counts = (np.empty(len(edges) - 1, np.int64) for _ in range(3))
     size = _factorize(np.require(edges, np.int64, ["C", "A"]), data, codes, firsts, counts, _SEED)
     return codes, firsts[:size], counts[:size].copy()
+
+
+def bucket_starts(grid: Array, dropped: list[int], max_buckets: int) -> list[tuple[int, Array]]:
+    size = grid.shape[1]
+    starts = np.empty((len(grid), min(max_buckets, size)), np.int64)
+    state = np.array([(bits, 0) for bits in dropped], np.int64)
+    grid = np.ascontiguousarray(grid)
+    _bucket_starts(grid, grid.dtype == np.float64, size, starts.shape[1], state, starts)
+    return [(bits, row[:count]) for row, (bits, count) in zip(starts, state.tolist(), strict=True)]

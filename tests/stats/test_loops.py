@@ -1,4 +1,4 @@
-"""The kernel's inner loops for the checks, against NumPy, Arrow and plain Python."""
+"""The kernel's inner loops for checks and profiles, against NumPy, Arrow and plain Python."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nbfeed.columns.chunk import string_parts
-from nbfeed.records.codec import reference_hashing
+from nbfeed.records.codec import reference_loops
 
-compiled_hashing = pytest.importorskip("nbfeed.records.codec.compiled_hashing")
+compiled_loops = pytest.importorskip("nbfeed.records.codec.compiled_loops")
 
 # Few letters give many repeats, and strings that differ only in their trailing zeros.
 STRINGS = st.lists(st.lists(st.sampled_from([0, 97]), max_size=20).map(bytes) | st.binary())
@@ -23,8 +23,8 @@ def parts_of(strings):
 @given(STRINGS)
 def test_strings_are_numbered_in_order_of_appearance(strings):
     distinct = list(dict.fromkeys(strings))
-    for hashing in (compiled_hashing, reference_hashing):
-        codes, firsts, counts = hashing.factorize(*parts_of(strings))
+    for loops in (compiled_loops, reference_loops):
+        codes, firsts, counts = loops.factorize(*parts_of(strings))
         assert codes.tolist() == list(map(distinct.index, strings))
         assert firsts.tolist() == list(map(strings.index, distinct))
         assert counts.tolist() == list(map(strings.count, distinct))
@@ -32,7 +32,7 @@ def test_strings_are_numbered_in_order_of_appearance(strings):
 
 def test_many_distinct_strings_keep_their_codes_as_the_table_grows():
     strings = [str(n).encode() * (1 + n % 3) for n in range(100_000, 140_000)] * 2
-    codes, _, counts = compiled_hashing.factorize(*parts_of(strings))
+    codes, _, counts = compiled_loops.factorize(*parts_of(strings))
     assert codes.tolist() == [*range(40_000)] * 2
     assert set(counts.tolist()) == {2}
 
@@ -41,8 +41,8 @@ def test_many_distinct_strings_keep_their_codes_as_the_table_grows():
 def test_both_give_the_same_sums_of_words(strings):
     words = (max(map(len, strings), default=0) + 7) // 8
     arguments = *parts_of(strings), np.arange(3, 3 + 2 * words, 2, dtype=np.uint64)
-    expected = reference_hashing.weighted_sums(*arguments)
-    assert compiled_hashing.weighted_sums(*arguments).tolist() == expected.tolist()
+    expected = reference_loops.weighted_sums(*arguments)
+    assert compiled_loops.weighted_sums(*arguments).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8", "u8", "bool", "M8[s]"])
@@ -50,8 +50,8 @@ def test_both_mix_numbers_alike(dtype):
     special = [-0.0, np.nan, -np.nan, np.inf, 1e-40] if dtype[0] == "f" else []
     values = np.array([0, 1, -3, 100, *special]).astype(dtype).repeat(2)[::2]
     ours, theirs = np.full((2, len(values)), 7, np.uint64)
-    compiled_hashing.mix_into(ours, values)
-    reference_hashing.mix_into(theirs, values)
+    compiled_loops.mix_into(ours, values)
+    reference_loops.mix_into(theirs, values)
     assert ours.tolist() == theirs.tolist()
     if special:
         assert ours[0] == ours[4] != ours[5] == ours[6]
@@ -61,6 +61,23 @@ def test_both_mix_numbers_alike(dtype):
 def test_ranges_beyond_the_data_are_refused(edges):
     edges, data = np.array(edges), np.zeros(8, np.uint8)
     with pytest.raises(ValueError, match="do not fit"):
-        compiled_hashing.factorize(edges, data)
+        compiled_loops.factorize(edges, data)
     with pytest.raises(ValueError, match="do not fit"):
-        compiled_hashing.weighted_sums(edges, data, np.ones(2, np.uint64))
+        compiled_loops.weighted_sums(edges, data, np.ones(2, np.uint64))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("max_buckets", [2, 7, 300, 5000])
+def test_both_cut_sorted_rows_into_the_same_buckets(dtype, max_buckets):
+    noise = np.random.default_rng(0).standard_normal(3000)
+    # Wide rows come before narrow ones, for which the kernel's first guess is too high.
+    rows = [noise, 100 + noise / 50, np.exp(9 * noise), noise.round(), noise * 0, noise * 1e-40]
+    grid = np.sort(np.array([*rows, noise], dtype))
+    arguments = grid, [0, 0, 0, 0, 0, 0, 55], max_buckets
+    ours, theirs = (
+        [(bits, starts.tolist()) for bits, starts in loops.bucket_starts(*arguments)]
+        for loops in (compiled_loops, reference_loops)
+    )
+    assert ours == theirs
+    assert all(len(starts) <= max_buckets for _, starts in ours)
+    assert ours[4] == (0, [0])
