@@ -82,7 +82,7 @@ def main(rounds: int, scales: list[int]) -> None:
     with scratch(in_memory=False) as folder:
         csv_against_parquet(folder, rounds)
         for name, writer, millions, most in (
-            ("t.parquet", pq.ParquetWriter, 2 * scales[-1], 300),
+            ("t.parquet", pq.ParquetWriter, 2 * scales[-1], 300 if scales[-1] > 1 else 1000),
             ("t.csv", pyarrow.csv.CSVWriter, max(scales[-1] // 2, 1), 1000),
         ):
             write_table(writer, folder / name, millions)

@@ -101,6 +101,8 @@ class Duplicates(Check):
     def update(self, table: Table) -> None:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)
         if table.rows:
+            if self._latest is not None and not any(data.files for data in self._latest.data):
+                self.release_tables()  # or the head would keep all of the first table alive
             self._hash_latest()
             if self._is_possible and not self.is_left_out:
                 self._latest = replace(without_descriptions(table), records=None)

@@ -27,6 +27,9 @@ from nbfeed.storage.store_paths import AnyPath, in_arrow
 
 _MAX_ROWS_PER_BATCH = 1 << 16
 _MAX_PAGED_GROUP_BYTES = 24 << 20
+# Each of Arrow's threads keeps freed memory. That is worth it for a file that may be loaded whole,
+# but a larger one is streamed, and one thread that reads ahead keeps up with that.
+_MAX_THREADED_BYTES = 1 << 30
 
 
 def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
@@ -106,10 +109,8 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1
         rows = min(PART_BYTES // row_bytes + 1, _MAX_ROWS_PER_BATCH)
-        batches, schema = (
-            parquet.iter_batches(rows, use_threads=file.is_local),
-            parquet.schema_arrow,
-        )
+        uses_threads = file.is_local and file.size <= _MAX_THREADED_BYTES
+        batches, schema = parquet.iter_batches(rows, use_threads=uses_threads), parquet.schema_arrow
         # Each batch is a table, since the chunks of a longer one are copied by each of its readers.
         tables = (pa.Table.from_batches([batch], schema) for batch in batches)
         count = parquet.metadata.num_rows
