@@ -114,6 +114,7 @@ struct file_range {
 };
 
 int map_file(struct mapped_file *file);
+void stop_reading_ahead(const struct mapped_file *file);
 void unmap_file(struct mapped_file *file);
 int is_file_current(const struct mapped_file *file);
 /* Each copy_from_maps goes between these two, and one thread at a time may call them. */

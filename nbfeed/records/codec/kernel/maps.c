@@ -42,6 +42,11 @@ int map_file(struct mapped_file *file) {
     return good;
 }
 
+/* Or else, where memory is short, each record would bring its neighbours from the disk. */
+void stop_reading_ahead(const struct mapped_file *file) {
+    if (file->data) posix_madvise(file->data, (size_t)file->size, POSIX_MADV_RANDOM);
+}
+
 void unmap_file(struct mapped_file *file) {
     if (file->data) munmap(file->data, (size_t)file->size);
 }
@@ -108,7 +113,7 @@ static inline void prefetch(const struct mapped_file *files, const struct file_r
 /* A record's checksums are worked out on its copy, while the next records come from memory. */
 __attribute__((noinline)) static int copy_ranges(const struct mapped_file *files, const struct file_range *ranges,
                                                  size_t count, int are_records, uint8_t *into) {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const int64_t page = sysconf(_SC_PAGESIZE);
     for (const struct file_range *range = ranges, *end = ranges + count; range < end; range++) {
         size_t size = (size_t)(range->stop - range->start);
         if (end - range > PAGES_AHEAD) {
@@ -116,8 +121,8 @@ __attribute__((noinline)) static int copy_ranges(const struct mapped_file *files
             prefetch(files, range + (size < SHORT_RANGE ? SHORT_RANGES_AHEAD : 1));
         }
         if (size >= LONG_RANGE) { /* a disk should get one large request, and not one for each fault */
-            size_t lead = (size_t)range->start % page;
-            posix_madvise(files[range->file].data + range->start - lead, size + lead, POSIX_MADV_WILLNEED);
+            int64_t start = range->start / page * page;
+            posix_madvise(files[range->file].data + start, (size_t)(range->stop - start), POSIX_MADV_WILLNEED);
         }
         if (size) memcpy(into, files[range->file].data + range->start, size);
         if (are_records && !is_record(into, size)) return 0;

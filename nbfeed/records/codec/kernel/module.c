@@ -179,6 +179,7 @@ static PyObject *read_ranges(PyObject *module, PyObject *args) {
 
 struct maps {
     size_t count;
+    int has_read_records;
     struct mapped_file files[];
 };
 
@@ -235,13 +236,15 @@ static PyObject *read_maps(PyObject *module, PyObject *args) {
     Py_buffer ranges, into;
     int are_records;
     if (!PyArg_ParseTuple(args, "Oy*w*p", &capsule, &ranges, &into, &are_records)) return NULL;
-    const struct maps *maps = PyCapsule_GetPointer(capsule, "maps");
+    struct maps *maps = PyCapsule_GetPointer(capsule, "maps");
     uint8_t *is_read = maps ? calloc(maps->count + 1, 1) : NULL;
     size_t count = (size_t)ranges.len / sizeof(struct file_range);
     if (is_read && !((uintptr_t)ranges.buf % 8) && are_ranges(maps, ranges.buf, count, into.len, is_read)) {
-        int good;
+        int good, are_first_records = are_records && !maps->has_read_records;
+        maps->has_read_records |= are_records;
         begin_guard();
         Py_BEGIN_ALLOW_THREADS
+        for (size_t i = 0; are_first_records && i < maps->count; i++) stop_reading_ahead(&maps->files[i]);
         good = copy_from_maps(maps->files, ranges.buf, count, are_records, into.buf);
         for (size_t i = 0; good && i < maps->count; i++) good = !is_read[i] || is_file_current(&maps->files[i]);
         Py_END_ALLOW_THREADS
