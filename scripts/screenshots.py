@@ -37,6 +37,24 @@ CELLS = {
             feed = feed.shard(2, params["context"].current_host % 2)
             return feed.map(lambda x, y: ({"image": x["image"] / 16}, y))
         nbfeed.inspect(input_fn, batch_size=12, num_hosts=3)""",
+    "loader": """
+        from torch.utils.data import DataLoader, Dataset
+        class Noisy(Dataset):  # as in the README
+            rng = np.random.default_rng(0)
+            rows = rng.random((400, 4))
+            def __len__(self):
+                return len(self.rows)
+            def __getitem__(self, index):
+                return self.rows[index] + self.rng.normal(0, 0.1, 4)
+        torch.manual_seed(0)
+        nbfeed.inspect(DataLoader(Noisy(), batch_size=20, shuffle=True, num_workers=2))""",
+    "feed": """
+        def scale(x, y):
+            return x / 16, y
+        def shift(x, y, rng):
+            return np.roll(x, rng.integers(1, 3), axis=2), y
+        feed = nbfeed.Feed(digits.images.astype("float32"), digits.target, batch_size=32, seed=0)
+        nbfeed.inspect(feed.map(scale).map(shift))""",
 }
 COMPARISON = """
     shuffled = penguins.sample(frac=1, random_state=0)
@@ -45,8 +63,12 @@ COMPARISON = """
 RAW = """
     nbfeed.write_tfrecord("raw.tfrecord", {"ink": [one.tobytes() for one in digits.images[:3]]})
     nbfeed.inspect("raw.tfrecord")"""
-TABS = ("Data", "Checks", "Batches", "Example", "Export")
+TABS = ("Data", "Checks", "Batches", "Steps", "Epochs", "Example", "Export")
+# The README's picture must leave room for its example on the first screen.
+SHORTER = '[aria-label="One row in each epoch"] { display: none !important }'
 IN_THE_DOCS = {
+    ("loader", "Epochs"),
+    ("feed", "Steps"),
     ("model", "Checks"),
     ("table", "Data"),
     ("broken", "Checks"),
@@ -58,14 +80,19 @@ IN_THE_DOCS = {
 def shoot(lab: Lab, target: Any, path: Path) -> None:
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(700)
-    target.screenshot(path=path)
+    target.screenshot(path=path, style=SHORTER if path.name == "loader-epochs.png" else None)
 
 
 def widgets(lab: Lab, folder: Path, look: str, is_all: bool) -> None:
     for number, name in enumerate(CELLS):
         for tab in TABS:
-            if is_all or (name, tab) in IN_THE_DOCS:
+            is_offered = lab.widget(number).get_by_role("tab", name=tab).count()
+            if (is_all and is_offered) or (name, tab) in IN_THE_DOCS:
                 panel = open_tab(lab.widget(number), tab)
+                if tab == "Steps":
+                    panel.get_by_role("toolbar", name="Stages").get_by_role("button").last.click()
+                if tab in ("Steps", "Epochs"):
+                    panel.locator("[aria-busy=false]").wait_for()
                 if tab == "Example" and name != "broken":
                     panel.locator("button.is-value").first.focus()
                 shoot(lab, lab.widget(number), folder / f"{name}-{tab.lower()}{look}.png")

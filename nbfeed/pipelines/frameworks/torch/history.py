@@ -183,6 +183,8 @@ class _Recording:
         notes = [
             "A row's number is its index." if are_numbers else "Rows are numbered as they come."
         ]
+        if samples and any(lane.states for lane in lanes):
+            notes.append("To compare one row, each worker reads it first.")
         if self._has_ranks:
             notes.append("Of the other ranks, only the sampler was run.")
         if self._has_ranks and self._sampler.num_replicas > MAX_LANES:
