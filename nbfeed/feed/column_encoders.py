@@ -6,16 +6,20 @@ The result must unpickle without nbfeed. So every function in it is pandas', Num
 
 import datetime
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from functools import partial
 from numbers import Number
 from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
@@ -32,8 +36,17 @@ _VALUES_TO_JUDGE_TEXT = 2000
 _SELDOM_REPEATS = "values that seldom repeat"
 _TIME_PARTS = ("year", "month", "day", "day_of_week", "hour", "minute")
 _ISO_DATE = r"\s*[12]\d{3}-\d\d(-\d\d|$)"
+_WRITTEN_DATE = r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d|[A-Za-z]{3,9} \d\d?,? \d{4}"
+# pandas guesses no format whose year has two digits.
+_SHORT_YEAR_FORMATS = {
+    day + clock
+    for day in ("%m/%d/%y", "%d/%m/%y", "%d-%b-%y")
+    for clock in ("", " %H:%M", " %H:%M:%S")
+}
 _CLOCK_TIME = r"\d?\d:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
-_AS_TIMES: dict[str, Any] = {"utc": True, "format": "ISO8601", "errors": "coerce"}
+_AS_TIMES: dict[str, Any] = {"utc": True, "errors": "coerce"}
+_ISO = "ISO8601"
+_LISTS = (list, tuple, np.ndarray)
 _SINGLE_VALUES = (str, Number, np.generic, datetime.date, datetime.time, pd.Period, pd.Interval)
 
 
@@ -82,6 +95,8 @@ def fit_encoder(frame: pd.DataFrame, excluded: Collection[Any], is_positional: b
 def _treatment(column: "pd.Series[Any]") -> _Treatment | str:
     """How to encode the column, or the reason to leave it out."""
     values = column.dropna()
+    if len(values) and isinstance(values.iloc[0], _LISTS):
+        return _list_treatment(values)
     if values.dtype == object:
         _require_single_values(values)
         values = values.infer_objects()
@@ -104,7 +119,7 @@ def _treatment(column: "pd.Series[Any]") -> _Treatment | str:
     if kind == "m":
         return _Treatment(_durations)
     if kind == "M":
-        return _time_treatment(values, getattr(values.dtype, "tz", None))
+        return _time_treatment(values, getattr(values.dtype, "tz", None), None)
     if pd.api.types.infer_dtype(values) == "time":
         return _Treatment(_clock_times)
     return _text_treatment(values.astype(object).astype(str))
@@ -113,11 +128,30 @@ def _treatment(column: "pd.Series[Any]") -> _Treatment | str:
 def _require_single_values(values: "pd.Series[Any]") -> None:
     for kind in set(map(type, values)):
         if not issubclass(kind, _SINGLE_VALUES):
-            key = quote(values.name)
-            raise ValueError(
-                f"fit_preprocessor takes numbers, text, categories and times, but {key} holds "
-                f"{kind.__name__} cells. Make such columns of it first, or pass exclude=[{key}]."
-            )
+            raise _unusable(values, f"{kind.__name__} cells")
+
+
+def _unusable(values: "pd.Series[Any]", contents: str) -> ValueError:
+    key = quote(values.name)
+    return ValueError(
+        f"fit_preprocessor takes numbers, text, categories, times, lists of tags and vectors of "
+        f"one length, but {key} holds {contents}. Convert it first, or pass exclude=[{key}]."
+    )
+
+
+def _list_treatment(cells: "pd.Series[Any]") -> _Treatment | str:
+    """Numbers in lists of one length are a vector. Other lists of text or integers are tags."""
+    if not all(isinstance(cell, _LISTS) for cell in cells):
+        raise _unusable(cells, "both lists and single values")
+    lengths = set(map(len, cells)) - {0}
+    if not lengths:
+        return "always empty"
+    kind = pd.api.types.infer_dtype([item for cell in cells for item in cell], skipna=False)
+    if kind in ("integer", "floating", "mixed-integer-float", "integer-na") and len(lengths) == 1:
+        return _Treatment(_vectors, (cells.name,))
+    if kind in ("string", "integer"):
+        return _Treatment(_tags, (cells.name,))
+    raise _unusable(cells, "other lists")
 
 
 def _number_treatment(values: "pd.Series[Any]") -> _Treatment | str:
@@ -135,19 +169,41 @@ def _number_treatment(values: "pd.Series[Any]") -> _Treatment | str:
     return _Treatment(_numbers)
 
 
-def _time_treatment(values: "pd.Series[Any]", zone: Any) -> _Treatment:
-    times = pd.to_datetime(values, **_AS_TIMES).dt.tz_convert(zone or "UTC")
-    parts = tuple(part for part in _TIME_PARTS if getattr(times.dt, part).nunique() > 1)
-    return _Treatment(_times, (parts or ("second",), zone or "UTC", values.dtype.kind != "M"))
+def _time_treatment(values: "pd.Series[Any]", zone: Any, text_format: str | None) -> _Treatment:
+    times = pd.to_datetime(values, format=text_format, **_AS_TIMES)
+    times = times.dropna().dt.tz_convert(zone or "UTC")
+    parts = [part for part in _TIME_PARTS if getattr(times.dt, part).nunique() > 1]
+    if times.dt.is_month_start.all() or times.dt.is_month_end.all():  # each stands for its month
+        parts = [part for part in parts if not part.startswith("day")]
+    return _Treatment(_times, (tuple(parts) or ("second",), zone or "UTC", text_format))
+
+
+def _date_format(texts: "pd.Series[Any]") -> str | None:
+    """The format of dates in text, unless day and month could be either way round."""
+    if texts.str.match(_ISO_DATE).mean() > 0.9:
+        formats = {_ISO}
+    elif texts.str.match(_WRITTEN_DATE).mean() > 0.9:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about dayfirst
+            guesses = {
+                guess_datetime_format(text, dayfirst=dayfirst and not text[:4].isdigit())
+                for text in texts.iloc[:: max(len(texts) // 20, 1)]
+                for dayfirst in (False, True)
+            }
+        formats = {*filter(None, guesses), *_SHORT_YEAR_FORMATS}
+    else:
+        return None
+    parsed = {form: pd.to_datetime(texts, format=form, **_AS_TIMES) for form in sorted(formats)}
+    best = max(parsed, key=lambda form: parsed[form].count())
+    rivals = (times for times in parsed.values() if times.count() == parsed[best].count())
+    is_clear = all(times.equals(parsed[best]) for times in rivals)
+    return best if is_clear and parsed[best].count() > 0.9 * len(texts) else None
 
 
 def _text_treatment(values: "pd.Series[Any]") -> _Treatment | str:
     distinct = values.drop_duplicates()
     sample = distinct.iloc[:: max(len(distinct) // _VALUES_TO_JUDGE_TEXT, 1)]
-    if sample.str.match(_ISO_DATE).mean() > 0.9:
-        times = pd.to_datetime(sample, **_AS_TIMES)
-        if times.notna().mean() > 0.9:
-            return _time_treatment(distinct, None)
+    if (text_format := _date_format(sample)) is not None:
+        return _time_treatment(distinct, None, text_format)
     if sample.str.fullmatch(_CLOCK_TIME).all() and len(distinct) > 2:
         return _Treatment(_clock_times)
     is_unique = len(values) >= _MIN_ROWS_FOR_IDS and _is_mostly_distinct(values)
@@ -257,7 +313,7 @@ def _clock_times() -> Any:
     return make_pipeline(*_to_text(""), with_seconds, _durations())
 
 
-def _times(parts: tuple[str, ...], zone: Any, is_text: bool) -> Any:
+def _times(parts: tuple[str, ...], zone: Any, text_format: str | None) -> Any:
     encoders = [
         (
             part,
@@ -270,8 +326,8 @@ def _times(parts: tuple[str, ...], zone: Any, is_text: bool) -> Any:
         for part in parts
     ]
     return make_pipeline(
-        *(_to_text("") if is_text else []),
-        _method("apply", pd.to_datetime, **_AS_TIMES),
+        *(_to_text("") if text_format else []),
+        _method("apply", pd.to_datetime, format=text_format or _ISO, **_AS_TIMES),
         _method("astype", pd.DatetimeTZDtype("us", zone)),
         FeatureUnion(encoders),
     )
@@ -280,7 +336,27 @@ def _times(parts: tuple[str, ...], zone: Any, is_text: bool) -> Any:
 def _words(label: Any, analyzer: str) -> Any:
     """The weights of a column's commonest words, which are named after the column."""
     weights = TfidfVectorizer(analyzer=analyzer, min_df=2, max_features=_MAX_WORDS)
-    prefix = re.sub("_+", "_", f"{label}_word")
-    return make_pipeline(
-        *_to_text(""), ColumnTransformer([(prefix, weights, 0)], sparse_threshold=0)
-    )
+    return make_pipeline(*_to_text(""), _prefixed(f"{label}_word", weights))
+
+
+def _tags(label: Any) -> Any:
+    """A column of 0 and 1 for each of the commonest items of the lists."""
+    flags = CountVectorizer(analyzer=list, binary=True, max_features=_MAX_CATEGORIES)
+    return make_pipeline(*_to_lists(), _prefixed(f"{label}_has", flags))
+
+
+def _vectors(label: Any) -> Any:
+    """A scaled column for each position in the lists. A missing list counts as zeros."""
+    by_position = _method("map", enumerate), _method("map", dict)
+    columns = _prefixed(f"{label}_at", DictVectorizer(sparse=False))
+    finite = _calling(partial(np.nan_to_num, nan=np.nan, posinf=np.nan, neginf=np.nan))
+    return make_pipeline(*_to_lists(), *by_position, columns, finite, *_scaled(flags_missing=False))
+
+
+def _to_lists() -> list[Any]:
+    return [_method("astype", object), _method("fillna", "")]  # "" has no items
+
+
+def _prefixed(prefix: str, vectorizer: Any) -> Any:
+    """A step that passes its one column to `vectorizer`, and puts `prefix` before each name."""
+    return ColumnTransformer([(re.sub("_+", "_", prefix), vectorizer, 0)], sparse_threshold=0)

@@ -29,8 +29,9 @@ def fit_preprocessor(
     """Fit a scikit-learn transformer that turns a table into numbers, for `Feed.transform`.
 
     It learns from this feed's rows alone, so split first, and pass the training part. It scales
-    numbers, fills and flags missing values, gives each frequent category a column, splits times
-    into parts, and weighs the words of free text. Ids and constant columns are left out.
+    numbers and vectors, fills and flags missing values, gives each frequent category or tag a
+    column, splits times into parts, and weighs the words of free text. Ids and constant columns
+    are left out.
 
     Parameters
     ----------
@@ -53,13 +54,18 @@ def fit_preprocessor(
     Raises
     ------
     ValueError
-        If a feature holds lists, bytes or objects, or if no feature can be used.
+        If a feature holds bytes, objects, nested lists or floats in lists of varying length, or if
+        no feature can be used.
 
     Notes
     -----
     Infinite values are filled like missing ones. An unseen category goes to the column for rare
-    values, or is all zeros if there is none. Zoned times use their own clock, and dates that are
-    not in ISO form need `pd.to_datetime` first.
+    values, or is all zeros if there is none. Zoned times use their own clock. Dates in text are
+    read in the format of the training rows. If those fit both day-first and month-first order,
+    they count as plain text, so convert them with `pd.to_datetime` first.
+
+    Numbers in lists of one length are a vector, and a missing vector counts as zeros. Other lists
+    of text or integers are tags, of which the 64 most common each get a column of 0 and 1.
 
     A text target is numbered in sorted order, or in the order of an ordered categorical. A class
     that the training part lacks is an error, which `stratify` avoids.

@@ -35,6 +35,9 @@ def messy(rows=200):
             "band": pd.cut(random.random(rows), [0, 0.5, 1]),
             "review": [" ".join(random.choice(words, 6)) for _ in range(rows)],
             "charge": [f"{value:.2f}" for value in random.random(rows) * 99],
+            "written": times.dt.strftime("%d/%m/%Y"),
+            "tags": [words[: row % 4] for row in range(rows)],
+            "point": [[row / 7, row % 3] for row in range(rows)],
             "mixed": pd.Series([1, "two"] * (rows // 2), dtype=object),
         }
     )
@@ -154,7 +157,7 @@ def test_names_that_clash_stay_apart():
 
 
 def test_what_it_cannot_use_is_named(monkeypatch):
-    feed = Feed({"a": [1, 2], "tags": [[1], [2, 3]]})
+    feed = Feed({"a": [1, 2], "tags": [[1.5], [2.5, 3.5]]})
     with pytest.raises(ValueError, match=r"exclude=\['tags'\]"):
         fit_preprocessor(feed)
     assert fit_preprocessor(feed, exclude="tags").left_out_ == {"tags": "excluded"}
@@ -167,3 +170,48 @@ def test_what_it_cannot_use_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "nbfeed.feed.column_encoders", None)
     with pytest.raises(ImportError, match="pip install scikit-learn"):
         fit_preprocessor(feed)
+
+
+@pytest.mark.parametrize(
+    "form", ["%m/%d/%Y", "%d/%m/%y", "%d.%m.%Y %H:%M", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y"]
+)
+def test_dates_in_text_give_the_numbers_of_the_times_themselves(form):
+    times = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=90, freq="5D")})
+    texts = times.assign(day=times["day"].dt.strftime(form))
+    expected = fit_preprocessor(Feed(times)).transform(times)
+    np.testing.assert_array_equal(fit_preprocessor(Feed(texts)).transform(texts), expected)
+
+
+@pytest.mark.parametrize("texts", [["01/02/2020", "03/04/2020"], ["1.2.10", "1.3.11"]])
+def test_ambiguous_dates_and_versions_stay_categories(texts):
+    names = fit_preprocessor(Feed({"a": texts * 5})).get_feature_names_out()
+    assert names.tolist() == [f"a_{text}" for text in texts]
+
+
+@pytest.mark.parametrize("freq", ["MS", "QE"])
+def test_months_have_no_day_of_the_week(freq):
+    fitted = fit_preprocessor(Feed({"t": pd.date_range("2020", periods=30, freq=freq)}))
+    assert fitted.get_feature_names_out().tolist() == ["year__t", "month__t"]
+
+
+def test_lists_become_tags_and_vectors():
+    frame = pd.DataFrame(
+        {
+            "tags": [["a", "b"], ["b", "b"], None, []],
+            "ids": [[7], [7, 9], [9], [7]],
+            "point": [np.array([x, y]) for x, y in [(1.0, 5), (3, np.inf), (1, 9), (3, np.nan)]],
+        }
+    )
+    fitted = fit_preprocessor(feed := Feed(frame))
+    names = "tags_has__a tags_has__b ids_has__7 ids_has__9 point_at__0 point_at__1"
+    assert fitted.get_feature_names_out().tolist() == names.split()
+    expected = [[1, 1, 1, 0, -1, -1], [0, 1, 1, 1, 1, 0], [0, 0, 0, 1, -1, 1], [0, 0, 1, 0, 1, 0]]
+    np.testing.assert_allclose(feed.transform(fitted).batch(0), expected, atol=1e-6)
+    unseen = pd.DataFrame({"tags": [["z"]], "ids": [None], "point": [None]})
+    np.testing.assert_allclose(fitted.transform(unseen), [[0, 0, 0, 0, -2, -3.5]])
+
+
+@pytest.mark.parametrize("cells", [[[0.5], [1.5, 2.5]], [[[1], [2]], [[3], [4]]]])
+def test_other_lists_are_refused_by_name(cells):
+    with pytest.raises(ValueError, match=r"'a' holds other lists.*exclude=\['a'\]"):
+        fit_preprocessor(Feed(pd.DataFrame({"a": cells})))
