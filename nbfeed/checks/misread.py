@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed
 from nbfeed.checks.values import Values
-from nbfeed.columns import Array, Column, Table
-from nbfeed.columns.data import sized_slices, within
+from nbfeed.columns import Array, Column, Rows, Table
+from nbfeed.columns.data import row_count, sized_slices, within
 from nbfeed.findings import CATALOGUE, Finding, finding
 from nbfeed.findings.codes import Remedy
 from nbfeed.findings.text import Text
@@ -42,19 +42,19 @@ def is_unnamed(key: str) -> bool:
     return _UNNAMED.fullmatch(key) is not None
 
 
-def _empty_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+def _stray_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     check = Misread()
-    check.empty_rows = AllMatchingRows()
+    check.empty_rows, check.header_rows = AllMatchingRows(), AllMatchingRows()
     for table in tables:
         check.update(table.without_index())
-    return rows_listed(finding, [check.empty_rows])
+    return rows_listed(finding, [check.empty_rows, check.header_rows])
 
 
 class Misread(Check):
-    row_finders: ClassVar = {_MISREAD.name: _empty_rows}
+    row_finders: ClassVar = {_MISREAD.name: _stray_rows}
 
     def __init__(self) -> None:
-        self.empty_rows = MatchingRows()
+        self.empty_rows, self.header_rows = MatchingRows(), MatchingRows()
         self._separator: str | None = None  # one that the first lines were not split on
         self._rows = 0
 
@@ -68,16 +68,23 @@ class Misread(Check):
             for rows in sized_slices(table.data, slice(0, table.rows)):
                 is_empty = np.logical_and.reduce([d.chunk(rows).blank_rows() for d in table.data])
                 self.empty_rows.add(is_empty, within(table.positions, rows))
+        named = [column for column in table.columns if not is_unnamed(column.key)]
+        # A header among the rows makes every column text.
+        if len(named) > 1 and all(str(c.type) == "text" and not c.data.fault for c in named):
+            for rows in sized_slices(table.data, slice(0, table.rows)):
+                self.header_rows.add(_is_header(named, rows), within(table.positions, rows))
 
     def merge(self, later: "Misread", first_row: int = 0) -> None:
         self._separator = self._separator if self._rows else later._separator
         self._rows += later._rows
         self.empty_rows.merge(later.empty_rows, first_row)
+        self.header_rows.merge(later.header_rows, first_row)
 
     def explains(self, finding: Finding, context: Context) -> bool:
         empty_rows = sum(cause.count for cause in context.findings_of(self) if not cause.keys)
-        # With fewer repeats than empty rows, only the empty rows repeat.
-        explained = {"missing-values": [empty_rows], "duplicate-rows": range(empty_rows)}
+        # With fewer repeats than such rows, only those rows repeat.
+        repeats = range(empty_rows + self.header_rows.count)
+        explained = {"missing-values": [empty_rows], "duplicate-rows": repeats}
         return finding.count in explained.get(finding.code, ())
 
     def findings(self, context: Context) -> Iterator[Finding]:
@@ -105,6 +112,16 @@ class Misread(Check):
                 keys=unnamed,
                 count=len(unnamed),
             )
+        if (headers := self.header_rows).count:
+            yield finding(
+                replace(_MISREAD, supersedes=("class-imbalance",), remedies=(Remedy.DROP_ROWS,)),
+                Text("the header is repeated in ", headers.where, ", so every column is text"),
+                "read the files one by one and join them with pd.concat; or drop those rows, and "
+                "convert the numbers with pd.to_numeric",
+                keys=list(schema),
+                count=headers.count,
+                rows=headers.rows,
+            )
         # A few numeric columns are often unmeasured together, with no file at fault.
         if (blank := self.empty_rows).count and not all(f.type.is_float for f in schema.fields):
             yield finding(
@@ -118,6 +135,15 @@ class Misread(Check):
                 count=blank.count,
                 rows=blank.rows,
             )
+
+
+def _is_header(columns: list[Column], rows: Rows) -> Array:
+    """Whether each row holds the names of the columns."""
+    is_header = np.ones(row_count(rows), bool)
+    for column in columns:
+        if is_header.any():
+            is_header &= np.asarray(pc.equal(column.data.chunk(rows).values, column.key), bool)
+    return is_header
 
 
 def _separator(column: Column) -> str | None:

@@ -216,3 +216,12 @@ def test_the_advice_for_missing_values_fits_the_column():
     assert advice["some"].startswith("fill them from the training rows, or drop the rows")
     assert advice["none"].startswith("drop the column")
     assert advice["label"].startswith("drop the rows, unless")
+
+
+def test_a_header_among_the_rows_is_a_misread_table():
+    sound = pd.DataFrame({"size": range(30), "kind": ["kind", "other"] * 15})
+    joined = pd.read_csv(io.StringIO("".join(sound[n::3].to_csv(index=False) for n in range(3))))
+    header = the("misread-table", report := check(joined, "kind"))
+    assert (header.rows, "header is repeated" in header.message) == ((10, 21), True)
+    assert "duplicate-rows" not in codes(report)
+    assert "misread-table" not in codes(check(sound.astype(str), "kind"))
