@@ -11,8 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nbfeed.accumulators.check import Check, Context
+from nbfeed.checks.series_values import (
+    STUCK_VALUES,
+    UNFINISHED_PERIOD,
+    stuck_values,
+    unfinished_period,
+)
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.data import positions
@@ -30,20 +37,22 @@ _DAYS = 'x = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60), "sale
 TIME_GAP = define(
     "time-gap",
     "warning",
-    "A time series lacks steps of its own calendar, such as days, business days or months. Short "
-    "gaps that look like holidays are an info. Tables that are no regular series are left alone.",
+    "A time series skips some of its regular steps, such as days, business days or months. Short "
+    "gaps that look like holidays are only a note. Event logs and other irregular tables are not "
+    "checked.",
     example=(_DAYS + "check(x.drop([20, 21]))", "check(x)"),
     blames_steps=False,
 )
 DUPLICATE_TIME = define(
     "duplicate-time",
     "error",
-    "One time series has a time twice.",
+    "The same time occurs more than once within one time series.",
     example=(_DAYS + "check(pd.concat([x, x[20:21].assign(sales=0)]))", "check(x)"),
     blames_steps=False,
 )
 
 _EXAMPLES = 3
+_ROWS_TO_TRY_AS_TIMES = 16
 _MIN_TIMES, _MIN_MEAN_LENGTH, _TRIAL_ROWS = 20, 10, 20_000
 _MIN_REGULAR_SHARE, _MAX_REPEATED_SHARE = 0.93, 0.05
 _MAX_KEYS, _MAX_KEPT_BYTES = 6, 32 << 20
@@ -119,7 +128,7 @@ class SortedSeries:
         """The `time-gap` for these places, with no rows."""
         assert self.time is not None
         examples = [
-            f"from {self.time_at(place - 1)} to {self.time_at(place)}{self._in_series(place)}"
+            f"from {self.time_at(place - 1)} to {self.time_at(place)}{self.in_series(place)}"
             for place in gaps[:_EXAMPLES]
         ]
         steps = self.calendar.steps[gaps - 1]
@@ -138,7 +147,7 @@ class SortedSeries:
         assert self.time is not None
         repeats = self.repeats
         first = repeats[np.append(True, np.diff(repeats) > 1)]
-        examples = [self.time_at(place) + self._in_series(place) for place in first[:_EXAMPLES]]
+        examples = [self.time_at(place) + self.in_series(place) for place in first[:_EXAMPLES]]
         message = (
             f"{quote(self.time.key)} has {counted(len(first), 'time')} more than once in a series: "
             f"{joined(examples, _EXAMPLES, len(first))}"
@@ -158,7 +167,8 @@ class SortedSeries:
             return ""
         return "if the clocks changed then, set the zone with dt.tz_localize; if not, "
 
-    def _in_series(self, place: int) -> str:
+    def in_series(self, place: int) -> str:
+        """The name of a row's series in brackets, or nothing if there is only one series."""
         return f" ({self.name_at(place)})" if self.by else ""
 
 
@@ -178,9 +188,35 @@ def datetime_index(table: Table) -> Column | None:
     return Column(Field(key, data.type), data)
 
 
-def series_keys(table: Table) -> list[Column]:
+def parsed_times(column: Column) -> Column | None:
+    """A column of ISO dates or times in text as times, or None if it holds anything else."""
+    if column.data.fault or column.type.shape or column.type.dtype != "text":
+        return None
+    for rows in (min(column.data.length, _ROWS_TO_TRY_AS_TIMES), column.data.length):
+        try:
+            times = scalar_cells(column.data.chunk(slice(0, rows))).cast(pa.timestamp("us"))
+        except pa.ArrowInvalid:
+            return None
+        if times.null_count == rows:
+            return None
+    data = to_data(times.to_numpy(zero_copy_only=False), column.key)
+    return Column(Field(column.key, data.type, column.field.role), data, column.origin)
+
+
+def only_time_column(table: Table) -> Column | None:
+    """The only column of times, or else the `DatetimeIndex` or the only column of ISO text."""
+    columns = [c for c in (*table.index, *table.features) if not c.data.fault]
+    times = [c for c in columns if c.type.numpy.kind == "M" and not c.type.shape]
+    if not times and (index := datetime_index(table)) is not None:
+        return index
+    times = times or [time for time in map(parsed_times, columns) if time is not None]
+    return times[0] if len(times) == 1 else None
+
+
+def series_keys(table: Table, time: Column) -> list[Column]:
     """The columns that could name a series: text and categories first, and then integers."""
     columns = [c for c in (*table.index, *table.features) if not (c.data.fault or c.type.shape)]
+    columns = [c for c in columns if c.key != time.key]
     labels = [c for c in columns if c.type.is_string or c.type.categories is not None]
     integers = [c for c in columns if c not in labels and c.type.numpy.kind in "biu"]
     return [*labels, *integers]
@@ -239,7 +275,7 @@ def _is_better(trial: SortedSeries, best: SortedSeries) -> bool:
 
 
 class TimeSeries(Check):
-    """Keeps the times and the possible keys of a table that has exactly one column of times."""
+    """Keeps the times, possible keys and first numeric target of a table with one time column."""
 
     reads = "prepared"
 
@@ -250,15 +286,11 @@ class TimeSeries(Check):
     def update(self, table: Table) -> None:
         if self._has_no_times or not table.rows:
             return
-        columns = [c for c in (*table.index, *table.features) if not c.data.fault]
-        times = [c for c in columns if c.type.numpy.kind == "M" and not c.type.shape]
-        if not times and (index := datetime_index(table)) is not None:
-            times = [index]
-        if len(times) != 1 or not table.is_aligned:
+        if not table.is_aligned or (time := only_time_column(table)) is None:
             self._tables, self._has_no_times = [], True
             return
-        keys = [key for key in series_keys(table) if key is not times[0]][:_MAX_KEYS]
-        kept = Table.of([*times, *keys], {Role.FEATURE: "dict"})
+        keys, targets = series_keys(table, time)[:_MAX_KEYS], _numeric_targets(table)[:1]
+        kept = Table.of([time, *keys, *targets], {Role.FEATURE: "dict", Role.TARGET: "dict"})
         self._add(replace(kept, positions=table.positions))
 
     def merge(self, later: Self, first_row: int = 0) -> None:
@@ -287,29 +319,47 @@ class TimeSeries(Check):
                 advice = "if these are holidays, feed.window steps over them with max_gap"
                 gap = replace(gap, severity="info", help=advice)
             yield gap
+        for target in _numeric_targets(self._table):
+            values = target.data.batch(series.order)
+            values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
+            for find in (stuck_values, unfinished_period):
+                for problem, places in find(series, target.key, values):
+                    yield _with_rows(problem, rows[series.order[places]])
 
     def left_out(self, context: Context) -> list[str]:
         is_unchecked = self._is_cut and self._series is not None
-        return [TIME_GAP.name, DUPLICATE_TIME.name] if is_unchecked else []
+        codes = [TIME_GAP, DUPLICATE_TIME]
+        if is_unchecked and self._table.targets:
+            codes += [STUCK_VALUES, UNFINISHED_PERIOD]
+        return [code.name for code in codes] if is_unchecked else []
+
+    @cached_property
+    def _table(self) -> Table:
+        return concat_tables(self._tables)
 
     @cached_property
     def _series(self) -> SortedSeries | None:
         if self._has_no_times or not self._tables:
             return None
-        table = concat_tables(self._tables)
+        table = self._table
         time = table.columns[0]
         if time.data.fault or time.type.numpy.kind != "M":  # its type changes along the data
             return None
-        return recognised(table.rows, time, [k for k in series_keys(table) if k is not time])
+        return recognised(table.rows, time, series_keys(table, time))
 
     def _add(self, table: Table) -> None:
         self._is_cut |= self._nbytes > _MAX_KEPT_BYTES
         if self._is_cut:
             return
         self._tables.append(table)
-        self._nbytes += table.nbytes
+        self._nbytes += table.nbytes - sum(target.data.nbytes for target in table.targets)
         if len(self._tables) > 1:  # a view would keep all of a stream's columns in memory
             self._tables[-1] = table.loaded(slice(0, table.rows))
+
+
+def _numeric_targets(table: Table) -> list[Column]:
+    scalars = (c for c in table.targets if not (c.data.fault or c.type.shape))
+    return [c for c in scalars if c.type.numpy.kind in "iuf"]
 
 
 def _are_holidays(series: SortedSeries, gaps: Array) -> bool:

@@ -56,7 +56,7 @@ KEY_CLASH = define(
 
 
 def check_structure(table: Table) -> Iterator[Finding]:
-    yield from _empty(table)
+    yield from empty_sides(table)
     yield from _lengths(table)
     yield from _indexes(table)
     yield from _duplicate_keys(table.features, "x")
@@ -84,11 +84,12 @@ def is_reordering(reference: Any, other: Any) -> bool:
     return bool((other.get_indexer(reference) >= 0).all())
 
 
-def _empty(table: Table) -> Iterator[Finding]:
+def empty_sides(table: Table) -> Iterator[Finding]:
+    """A finding for each of `x` and `y` that has no columns."""
     if not table.features:
         advice = "pass a DataFrame or a dict with at least one column besides the targets"
-        if table.targets and any(isinstance(o.index, pd.DatetimeIndex) for o in table.origins):
-            advice += "; for windows of a lone series, reset_index() makes a column of its times"
+        if any(target.origin.label is not None for target in table.targets):
+            advice += "; for a time series, Feed(x, y).window(n) adds the target's past"
         yield finding(EMPTY_INPUT, "x has no columns", advice)
     if Role.TARGET in table.schema.forms and not table.targets:
         yield finding(EMPTY_INPUT, "y has no columns", "pass None for y if there is no target")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
+from nbfeed.checks.structure import EMPTY_INPUT
 from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
@@ -27,7 +28,7 @@ from nbfeed.feed.transforms.transform import RowTransform, calls_of, transformed
 from nbfeed.feed.transforms.window import Window
 from nbfeed.feed.transforms.window_source import with_transformer
 from nbfeed.feed.weights import after_new_map, weighted
-from nbfeed.findings import Ignore, accepted, raise_any, warn
+from nbfeed.findings import Finding, Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.keys import key_of
@@ -135,12 +136,12 @@ class Feed:
             shuffle_buffer=shuffle_buffer,
         ).options
         spec = spec_of(one_split(on_filesystem(x, filesystem)), y)
-        raise_any(stops_batching(spec.source.outline))
+        raise_any(_refusals(spec))
         spec = spec.with_options(**options)
         spec = replace(spec, plan=replace(spec.plan, is_seed_random=is_seed_random))
         if weights is not None:
             spec = weighted(spec, weights)
-            raise_any(stops_batching(spec.source.outline))
+            raise_any(_refusals(spec))
         _check_replicas(spec.plan)
         self._start(spec)
 
@@ -387,12 +388,13 @@ class Feed:
         length : int
             The steps in a window. Each feature gets a first axis of this length.
         horizon : int
-            The steps in a target, which has the shape `(horizon,)`. A feed with no target has none.
+            The steps in a target, which has the shape `(horizon,)`. It needs a feed with a target.
         stride : int
             The steps from the start of one window to that of the next.
         time : str, optional
-            The column of times or step numbers to sort each series by. By default it is the data's
-            `DatetimeIndex`. Without one, the rows are taken as consecutive steps.
+            The column of times, ISO dates or step numbers to sort each series by. By default it is
+            the data's `DatetimeIndex`, or its only column of times if those are evenly spaced.
+            Otherwise the rows are taken as consecutive steps.
         by : str or list of str, optional
             The columns that name a series. They stay single values.
         max_gap : int
@@ -409,7 +411,7 @@ class Feed:
         DataError
             If a series has a time twice.
         ValueError
-            If the times are text, or no series is long enough.
+            If the times are text other than ISO dates, or no series is long enough.
 
         Examples
         --------
@@ -938,6 +940,13 @@ def spec_of(x: Any, y: Any = None) -> FeedSpec:
     if y is not None:
         raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
     return x._spec
+
+
+def _refusals(spec: FeedSpec) -> list[Finding]:
+    """The errors that stop batching. A target with no features may still be cut into windows."""
+    table = spec.source.outline
+    is_series = any(target.origin.label is not None for target in table.targets)
+    return [f for f in stops_batching(table) if not (is_series and f.code == EMPTY_INPUT.name)]
 
 
 def _check_replicas(plan: Plan) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nbfeed.checks.structure import empty_sides
 from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch, batches_of
 from nbfeed.columns.data import positions, row_count, sample_rows
@@ -17,6 +18,7 @@ from nbfeed.feed.look_ahead import in_groups
 from nbfeed.feed.plan import Plan, make_plan
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.step import Step
+from nbfeed.findings import raise_any
 from nbfeed.findings.wording import at_rows
 from nbfeed.runtime.threads import closed
 from nbfeed.schema.fields import Schema
@@ -138,6 +140,7 @@ class FeedSpec:
 
     def source_batches(self, first: int = 0, every: int = 1) -> Iterator[SourceBatch]:
         """As `batches`, before any step."""
+        self._require_features()
         plan = self.plan
         if first or every > 1:
             plan = replace(plan, skipped=plan.skipped + first, every=every)
@@ -145,6 +148,7 @@ class FeedSpec:
 
     def batch(self, number: int, rows: Array | None = None, start: int | None = None) -> Batch:
         """Batch `number`, or what it would be with these source rows, at `start` in the epochs."""
+        self._require_features()
         self.prepare()
         table = self.source.take(self.plan.rows(number) if rows is None else rows)
         source_batch = SourceBatch.of(table, slice(0, table.rows))
@@ -153,6 +157,11 @@ class FeedSpec:
     def new_batch(self, source_batch: SourceBatch, number: int, start: int | None = None) -> Batch:
         """Batch `number` before any step."""
         return Batch(self.source.schema, source_batch, partial(self._seeds, number, start))
+
+    def _require_features(self) -> None:
+        """`Feed` accepts a target alone, since `window` makes a feature of its past."""
+        if not self.source.schema.features and self.source.schema.targets:
+            raise_any(list(empty_sides(self.source.outline)))
 
     def _seeds(self, number: int, start: int | None) -> np.random.SeedSequence:
         key = self.plan.random_key(self.plan.span(number)[0] if start is None else start)

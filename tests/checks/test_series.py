@@ -98,3 +98,50 @@ def test_a_clock_change_in_times_with_no_zone_is_named(day, code):
     naive = df.assign(t=times.tz_localize(None))
     assert "tz_localize" in the(code, nbfeed.check(naive)).help
     assert "tz_localize" not in the("time-gap", nbfeed.check(naive[30:].drop(70))).help
+
+
+def test_iso_dates_in_text_are_checked_as_times():
+    frame = panel().astype({"time": str})
+    assert not series_codes(frame)
+    assert the("time-gap", nbfeed.check(frame.drop([50, 51]))).rows == (50,)
+
+
+def amounts():
+    frame = panel()
+    return frame.assign(sales=np.random.default_rng(0).normal(100, 10, len(frame)))
+
+
+def value_codes(frame):
+    return {"stuck-values", "unfinished-period"} & set(codes(nbfeed.check(frame, "sales")))
+
+
+def test_a_forward_fill_is_found_in_rows_of_any_order():
+    frame = amounts()
+    frame.loc[51:59, "sales"] = frame.loc[50, "sales"]
+    stuck = the("stuck-values", nbfeed.check(frame[::-1], "sales"))
+    assert "from 2020-11-01 to 2021-08-01 (city='Oslo', item=8)" in stuck.message
+    assert (stuck.count, stuck.rows[0]) == (10, 180)
+
+
+def test_an_unfinished_last_period_is_noted():
+    frame = amounts()
+    frame.loc[frame["time"] == frame["time"].max(), "sales"] *= 0.3
+    note = the("unfinished-period", nbfeed.check(frame, "sales"))
+    assert ("2023-04-01" in note.message, note.count, note.rows[:2]) == (True, 6, (39, 79))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda sales: sales,
+        lambda sales: sales.mask(sales.index % 40 < 12, 0),  # not yet open
+        lambda sales: sales.mask(sales.index % 40 < 12, 200),  # at capacity
+        lambda sales: sales.where(sales.index % 10 == 0).ffill(),  # a price that seldom changes
+        lambda sales: (sales.cumsum() / 700).round(),
+        lambda sales: (sales.index % 40 < 39).astype(int),  # a label that turns at the end
+        lambda sales: sales.round().astype("Int64").mask(sales.index % 40 > 25),
+    ],
+)
+def test_sound_targets_are_neither_stuck_nor_unfinished(change):
+    frame = amounts()
+    assert not value_codes(frame.assign(sales=change(frame["sales"])))

@@ -137,7 +137,8 @@ def test_missing_numbers_are_nan_and_weights_are_the_targets_mean():
     [
         (lambda: windows(length=39), "needs 41 steps, but the longest series has 40"),
         (lambda: windows(shops()[:0]), "longest series has 0"),
-        (lambda: windows(shops().astype({"day": str})), "holds text.*pd.to_datetime"),
+        (lambda: windows(shops().assign(day="1/2/2024")), "holds text.*pd.to_datetime"),
+        (lambda: nbfeed.Feed(np.arange(9.0)).window(3, horizon=2), "needs a target.*Feed"),
         (lambda: windows(shops().drop(columns="day")), "time names 'day', but the columns"),
         (lambda: windows(shops().assign(past_sales=1)), "'past_sales', but that is a column"),
         (lambda: windows(shops().assign(note=["a", None] * 80)), "'note' has missing values"),
@@ -233,3 +234,36 @@ def test_windows_of_a_smooth_series_check_clean():
     train, test = nbfeed.Feed(frame, "y").window(24, time="t").split([0.8, 0.2])
     assert alarms(nbfeed.check(train)) == []
     assert "split-overlap" not in codes(nbfeed.compare(train, test))
+
+
+@pytest.mark.parametrize("time", ["day", None])
+@pytest.mark.parametrize("dtype", ["M8[us]", str])
+def test_iso_text_is_read_as_times_and_the_only_time_column_is_the_default(time, dtype):
+    feed = nbfeed.Feed(shops().astype({"day": dtype}), "sales")
+    x, y = whole(feed.window(5, horizon=2, time=time, by=["city", "item"]))
+    expected_x, expected_y = whole(windows())
+    np.testing.assert_array_equal(x["day"], expected_x["day"])
+    np.testing.assert_array_equal(y, expected_y)
+    assert (np.diff(x["past_sales"]) == 1).all()
+
+
+def test_irregular_times_are_not_the_default_time():
+    born = pd.to_datetime(np.random.default_rng(0).integers(0, 10**9, 50), unit="s")
+    feed = nbfeed.Feed({"born": born, "n": np.arange(50)}, "n")
+    assert whole(feed.window(2))[1].ravel().tolist() == list(range(2, 50))
+
+
+@pytest.mark.parametrize("index", [None, pd.date_range("2024", periods=30, name="day")])
+def test_a_target_alone_is_cut_into_windows_but_makes_no_batches(index):
+    feed = nbfeed.Feed(pd.DataFrame({"sales": np.arange(30.0)}, index), "sales")
+    x, y = whole(feed.window(3, horizon=2))
+    assert (list(x), x["past_sales"][1].tolist(), y[1].tolist()) == (
+        ["past_sales"],
+        [1, 2, 3],
+        [4, 5],
+    )
+    train, test = feed.window(3).split([0.8, 0.2])
+    assert test.transform(nbfeed.fit_preprocessor(train)).batch(0)[0].shape[1:] == (3, 1)
+    for use in (list, lambda feed: feed.batch(0)):
+        with pytest.raises(nbfeed.DataError, match=r"(?s)x has no columns.*window"):
+            use(feed)

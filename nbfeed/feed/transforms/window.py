@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.checks.series import SortedSeries, datetime_index, recognised, series_keys
+from nbfeed.checks.series import (
+    SortedSeries,
+    datetime_index,
+    only_time_column,
+    parsed_times,
+    recognised,
+    series_keys,
+)
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.data import positions
 from nbfeed.columns.table import Origin
@@ -84,7 +91,14 @@ class Window(RowTransform):
         table = source.load()
         if any(data.fault for data in table.data):  # structs become columns
             table = replace(table.without_index().storable(), index=table.index)
+        if self.horizon > 1 and not table.targets:
+            raise ValueError(
+                f"horizon={self.horizon} needs a target, but the feed has none. Name the column to "
+                "forecast, as in Feed(df, 'sales'), or use Feed(values, values) for an array."
+            )
         series = self._sorted(table)
+        if series.time is not None:
+            table = _with_parsed_times(table, series.time)
         span = self.length + (self.horizon if table.targets else 0)
         gaps = series.gaps(self.max_gap)
         borders = np.flatnonzero(np.diff(series.series)) + 1
@@ -104,11 +118,11 @@ class Window(RowTransform):
                     f"by names {quote(column.key)}, but it needs a feature with one value for each "
                     "row, such as a shop's id, that is not the time."
                 )
-        time = datetime_index(table) if self.time is None else _times(table, self.time)
+        time = _default_times(table) if self.time is None else _times(table, self.time)
         series = SortedSeries.of(table.rows, time, by)
         if time is not None and len(series.repeats):
             advice = "if the table holds several series, name their columns in by"
-            whole = recognised(table.rows, time, series_keys(table))
+            whole = recognised(table.rows, time, series_keys(table, time))
             if whole is not None and whole.by and len(whole.repeats) < len(series.repeats):
                 advice = f"pass by={quote([column.key for column in whole.by])}"
             advice += "; otherwise keep one row for each time, as with groupby(...).mean()"
@@ -197,11 +211,28 @@ def _key(argument: str, name: Any) -> str:
     return key_of(name)
 
 
+def _default_times(table: Table) -> Column | None:
+    """The `DatetimeIndex`, or else the only column of times if that makes regular series."""
+    if (index := datetime_index(table)) is not None:
+        return index
+    time = only_time_column(table)
+    return time if time and recognised(table.rows, time, series_keys(table, time)) else None
+
+
+def _with_parsed_times(table: Table, time: Column) -> Table:
+    """The table with `time` in place of the text that it was parsed from, if any."""
+    if not any(c.key == time.key and c.type.is_string for c in table.features):
+        return table
+    columns = (time if c.key == time.key and not c.field.target else c for c in table.columns)
+    return replace(table.with_columns(columns), index=table.index)
+
+
 def _times(table: Table, key: str) -> Column:
     column = column_named(table, "time", key)
+    column = parsed_times(column) or column
     if column.type.is_string:
         raise ValueError(
-            f"time names {quote(key)}, which holds text. Convert it first, with "
+            f"time names {quote(key)}, which holds text other than ISO dates. Convert it with "
             f"df[{quote(key)}] = pd.to_datetime(df[{quote(key)}]), or number the steps."
         )
     if column.type.shape or column.type.numpy.kind not in "iufmM":
