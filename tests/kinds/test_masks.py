@@ -1,6 +1,7 @@
 """Masks keep their class numbers, and `bad-mask` finds those that have lost them."""
 
 import io
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -296,3 +297,50 @@ def test_a_tf_data_pipeline(tf, method, expected):
     dataset = tf.data.Dataset.from_tensor_slices((PHOTOS, masks))
     dataset = dataset.map(lambda x, y: (x, tf.image.resize(y, (SIDE, SIDE), method)))
     assert alarms(check(dataset.batch(2))) == expected
+
+
+COLOURS = {"void": (0, 0, 0), "road": (128, 64, 128), "sky": (128, 128, 128)}
+
+
+def colour_folder(mode="RGB"):
+    expected = np.array([shapes(n, classes=(0, 1, 2)) for n in range(3)])
+    for n, mask in enumerate(expected):
+        put(f"data/images/{n}.jpg", encoded(n))
+        Path("data/masks").mkdir(exist_ok=True)
+        image = Image.fromarray(np.array(list(COLOURS.values()), np.uint8)[mask])
+        (image.quantize() if mode == "P" else image.convert(mode)).save(f"data/masks/{n}.png")
+    return expected
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_classes_turns_colours_into_class_numbers_also_in_a_pickle_and_an_export(mode):
+    expected = colour_folder(mode)
+    listed = images("data", classes=COLOURS)
+    assert (listed.class_names, alarms(check(listed))) == (dict(enumerate(COLOURS)), [])
+    assert alarms(nbfeed.write_tfrecord("t.tfrecord", listed)) == []
+    for data in (listed, pickle.loads(pickle.dumps(Feed(listed))), "t.tfrecord"):
+        np.testing.assert_array_equal(decoded(data), expected)
+
+
+@pytest.mark.parametrize("name", COLOURS)
+def test_an_unlisted_colour_is_named_even_if_it_is_grey(name):
+    colour_folder()
+    listed = images("data", classes={key: COLOURS[key] for key in COLOURS if key != name})
+    for problem in (the("bad-mask", check(listed)), refusal("bad-mask", decoded, listed)):
+        assert (
+            f"0.png' (row 0) is in colour, and classes lacks its {COLOURS[name]}" in problem.message
+        )
+    assert "classes={" in the("bad-mask", check("data")).help
+
+
+@pytest.mark.parametrize("colour", [(0, 0), (0.5, 0, 0), (256, 0, 0), "red", (0, 0, 0)])
+def test_a_bad_or_repeated_colour_is_refused(colour):
+    with pytest.raises(ValueError, match="the colour"):
+        images("data", classes={"void": (0, 0, 0), "road": colour})
+
+
+def test_the_summary_gives_the_classes_and_counts_blank_masks():
+    segmentation_folder()
+    assert check("data").summary["mask"]["note"] == "classes 0 to 7"
+    put("data/masks/1.png", mask_file(0 * shapes()))
+    assert check("data").summary["mask"]["note"] == "classes 0 to 7, 1 mask all 0"

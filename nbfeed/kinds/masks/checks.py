@@ -18,15 +18,15 @@ from nbfeed.kinds.images.headers import format_named, format_of
 from nbfeed.kinds.kind import BadCellError
 from nbfeed.kinds.masks.blur import Verdict, judge
 from nbfeed.kinds.masks.columns import is_named, masks_in, size_of
-from nbfeed.kinds.masks.pixels import IGNORE, class_numbers, pixel_counts
+from nbfeed.kinds.masks.pixels import IGNORE, ColourError, class_numbers, pixel_counts
 from nbfeed.kinds.problems import BadRows, Case
 from nbfeed.runtime.threads import run_on_all_cores
 
 MASK_VALUES = define(
     "mask-values",
     "info",
-    'Masks hold 255. Beside 0 alone it is the foreground, and beside other classes "ignore". '
-    "A loss has to be told of either.",
+    "Masks contain the value 255. If 0 is the only other value, 255 is the foreground and should "
+    "become class 1. Otherwise it marks pixels that the loss should ignore.",
     example=(
         'image, mask = np.zeros((1, 16, 16, 3), "uint8"), np.zeros((1, 16, 16), "uint8")\n'
         "mask[:, 4:, 4:] = 255\n"
@@ -42,11 +42,14 @@ _SOFT_ROWS_TO_STOP = 32
 
 _ADVICE = {
     "unreadable": "save each as a PNG in grey or with a palette, with a class number in each pixel",
-    "size": "resize each mask with its image, and look whether the two belong together",
+    "colour": "pass nbfeed.images the colour of every class, as in "
+    "classes={'ground': (0, 0, 0), 'road': (128, 64, 128)}",
+    "size": "resize each mask with its image, and check that the two belong together",
     "jpeg": "save masks as PNG; for two classes, `mask > 127` undoes JPEG's blur",
     "resized": "resize, rotate and warp masks by nearest neighbour, never bilinearly",
     "unknown": "list every class in classes, starting from 0",
 }
+_JPEG = "is a JPEG, which blurs its classes"
 _JUDGED = ("resized", "specks", "unknown")  # these are no faults of a target that is soft
 
 
@@ -62,6 +65,7 @@ class _MaskAccumulator:
     def __init__(self) -> None:
         self._bad: dict[str, BadRows] = defaultdict(BadRows)
         self._verdicts, self._pixels = Counter[Verdict | None](), Counter[int]()
+        self._blank_masks = 0
 
     def update(self, table: Table, mask: Column, image: Column | None) -> None:
         both = [column.data for column in (mask, image) if column is not None]
@@ -77,6 +81,7 @@ class _MaskAccumulator:
     def merge(self, later: "_MaskAccumulator", first_row: int = 0) -> None:
         self._verdicts += later._verdicts
         self._pixels += later._pixels
+        self._blank_masks += later._blank_masks
         for problem, rows in later._bad.items():
             self._bad[problem].merge(rows, first_row)
 
@@ -107,6 +112,19 @@ class _MaskAccumulator:
             return
         yield finding(MASK_VALUES, message, advice, keys=[key])
 
+    def summary(self) -> str:
+        """The range of the classes, which sizes a model's output, and how many masks are blank."""
+        if self._is_soft or not self._pixels:
+            return ""
+        classes = set(self._pixels) - {IGNORE} or {IGNORE}
+        low, high = min(classes), max(classes)
+        note = f"classes {low} to {high}" if low < high else f"class {low}"
+        if IGNORE in self._pixels.keys() - classes:
+            note += f" and {IGNORE}"
+        if self._blank_masks:
+            note += f", {counted(self._blank_masks, 'mask')} all 0"
+        return note
+
     @property
     def _is_soft(self) -> bool:
         """Whether the column is a heat map or the like, of which a few rows may look blurred."""
@@ -132,6 +150,7 @@ class _MaskAccumulator:
         ):
             self._verdicts[result.verdict] += 1
             self._pixels.update(result.pixels)
+            self._blank_masks += result.pixels.keys() == {0}
             for problem, text in result.problems.items():
                 self._bad[problem].add_cases([Case(row, path, text)])
 
@@ -152,6 +171,9 @@ class Masks(KeyedCheck[str, _MaskAccumulator]):
         for key, column in self._columns.items():
             yield from column.warnings(key, (*_ADVICE, "specks"))
             yield from column.notes(key)
+
+    def summary_notes(self, context: Context) -> dict[str, str]:
+        return {key: note for key, column in self.items() if (note := column.summary())}
 
     def _takes(self, mask: Column) -> bool:
         return True
@@ -182,15 +204,18 @@ class DecodedMasks(Masks):
 def _examine(
     cell: Any, path: str | None, image_size: tuple[int, int] | None, classes: Collection[int] | None
 ) -> _Examined:
+    is_jpeg = "jpeg" in (path and format_named(path), isinstance(cell, bytes) and format_of(cell))
     try:
         values = class_numbers(cell)
     except BadCellError as error:
-        return _Examined({"unreadable": str(error)})
+        if is_jpeg and isinstance(error, ColourError):
+            return _Examined({"jpeg": _JPEG})
+        return _Examined({"colour" if isinstance(error, ColourError) else "unreadable": str(error)})
     problems, size = {}, values.shape[::-1]
     if image_size not in (None, size) and not _is_at_a_stride(cell, size, image_size):
         problems["size"] = "is {}x{}, but its image is {}x{}".format(*size, *image_size or ())
-    if "jpeg" in (path and format_named(path), isinstance(cell, bytes) and format_of(cell)):
-        return _Examined(problems | {"jpeg": "is a JPEG, which blurs its classes"})
+    if is_jpeg:
+        return _Examined(problems | {"jpeg": _JPEG})
     verdict, blend = judge(values)
     if verdict is Verdict.RESIZED:
         problems["resized"] = f"has classes blurred by resizing (such as {blend})"

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
-from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
+from nbfeed.columns import Column, Rows, Table
 from nbfeed.findings import DataError
 from nbfeed.kinds.drawing import Overlay, Picture
 from nbfeed.kinds.kind import BadCellError, CellKind
@@ -13,6 +11,7 @@ from nbfeed.kinds.masks import drawing
 from nbfeed.kinds.masks.blur import Verdict, judge
 from nbfeed.kinds.masks.checks import DecodedMasks, MaskFiles, Masks
 from nbfeed.kinds.masks.columns import is_declared, is_named, masks_in
+from nbfeed.kinds.masks.converted import ConvertedMasks
 from nbfeed.kinds.masks.pixels import IGNORE, as_grey_png, class_numbers
 from nbfeed.schema.fields import Field
 
@@ -44,7 +43,8 @@ class MaskKind(CellKind):
             is_mask = is_declared(field) or (has_image and field.is_image and is_named(field))
             if not is_mask or field.shape or field.encoding or column.data.fault:
                 return column
-            return Column(replace(field, content="mask"), _GreyPngs(column.data), column.origin)
+            grey = ConvertedMasks(column.data, as_grey_png)
+            return Column(replace(field, content="mask"), grey, column.origin)
 
         return table.with_columns(map(stored, table.columns))
 
@@ -77,19 +77,3 @@ def _overlay(mask: Column, row: int, side: int) -> Overlay | None:
     except (BadCellError, DataError) as error:
         problem = error if isinstance(error, BadCellError) else "cannot be read"
         return Overlay(None, [], 0, f"The mask {problem}.") if is_sure else None
-
-
-class _GreyPngs(ColumnData):
-    """Encoded masks, which are converted as their rows are asked for."""
-
-    def __init__(self, masks: ColumnData) -> None:
-        self._masks, self.files = masks, masks.files
-        self.type, self.length, self.nbytes = masks.type, masks.length, masks.nbytes
-
-    def chunk(self, rows: Rows) -> Chunk:
-        chunk = self._masks.chunk(rows)
-        cells = [cell and as_grey_png(cell) for cell in chunk.values.to_pylist()]
-        return replace(chunk, values=pa.array(cells, pa.large_binary()))
-
-    def _measure(self, rows: slice) -> Array:
-        return self._masks._measure(rows)

@@ -1,5 +1,6 @@
 """Reading a mask's class numbers, and resizing it without blending them."""
 
+import io
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,16 @@ from nbfeed.runtime.threads import run_on_all_cores
 IGNORE = 255  # by convention, the pixels that a loss leaves out
 
 _GREY_PNG = (b"\x08\0", b"\x10\0")  # the bit depth and colour type in a PNG's header
+_UNLISTED_COLOUR = "nbfeed unlisted colour"  # the key of a PNG's text
+
+Colour = tuple[int, ...]
+
+
+class ColourError(BadCellError):
+    """A mask has a colour that stands for no class."""
+
+    def __init__(self, colour: object) -> None:
+        super().__init__(f"is in colour, and classes lacks its {colour}")
 
 
 def plane_shape(shape: tuple[int | None, ...]) -> tuple[int | None, ...] | None:
@@ -51,12 +62,14 @@ def class_numbers(cell: Any) -> Array:
 
 
 def _of_image(image: Any) -> Array:
+    if _UNLISTED_COLOUR in image.info:
+        raise ColourError(printable(image.info[_UNLISTED_COLOUR]))
     values = np.asarray(image)
     if values.ndim == 2:
         return values.astype(np.uint8) if values.dtype == bool else values
     colours = values[:, :, : 3 if values.shape[2] > 2 else 1]
-    if (colours != colours[:, :, :1]).any():
-        raise BadCellError("is in colour, and so has no class numbers")
+    if (differs := colours != colours[:, :, :1]).any():
+        raise ColourError(tuple(colours.reshape(-1, 3)[differs.argmax() // 3].tolist()))
     if "A" in image.mode and not np.ptp(colours) and np.ptp(values[:, :, -1]):
         raise BadCellError("has its shapes in the alpha channel, and so has no class numbers")
     return values[:, :, 0]
@@ -81,6 +94,35 @@ def as_grey_png(data: bytes) -> bytes:
         return data
     stored = values.astype(np.uint8 if values.max() < 256 else np.uint16)
     return compressed(stored, "png") if (stored == values).all() else data
+
+
+def from_colours(labels: Mapping[Colour, int], data: bytes) -> bytes:
+    """A mask in colour as a grey PNG of the `labels` of its colours. A damaged one is unchanged.
+
+    One with an unlisted colour is marked instead, so that its reader reports it with its file.
+    """
+    from PIL import PngImagePlugin
+
+    try:
+        require_complete(data, header := read_header(data))
+        with by_pillow(data, header) as image:
+            coloured = image.convert("RGB")
+    except BadCellError:
+        return data
+    # A mask has few runs of one colour, so only their first pixels are looked up.
+    pixels = np.asarray(coloured.convert("RGBX")).reshape(-1, 4)
+    packed = pixels.view(np.uint32).ravel()
+    starts = np.flatnonzero(np.append(True, packed[1:] != packed[:-1]))
+    _, firsts, indices = np.unique(packed[starts], return_index=True, return_inverse=True)
+    colours = list(map(tuple, pixels[starts[firsts], :3].tolist()))
+    if unlisted := [colour for colour in colours if colour not in labels]:
+        text, buffer = PngImagePlugin.PngInfo(), io.BytesIO()
+        text.add_text(_UNLISTED_COLOUR, str(unlisted[0]))
+        coloured.save(buffer, "png", pnginfo=text)
+        return buffer.getvalue()
+    numbers = np.array([labels[colour] for colour in colours], np.min_scalar_type(len(labels)))
+    values = np.repeat(numbers[indices], np.diff(starts, append=len(packed)))
+    return compressed(values.reshape(coloured.height, coloured.width), "png")
 
 
 def resized(values: Array, size: tuple[int, ...]) -> Array:

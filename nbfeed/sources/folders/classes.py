@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
+from pandas.api.types import is_list_like
+
 from nbfeed.findings.wording import names, quote
 from nbfeed.sources.folders.listing import visible
 from nbfeed.storage.split_folders import split_word
@@ -36,6 +38,23 @@ def checked_classes(classes: Any) -> Classes | None:
     if not by_label or len(set(by_label.values())) < len(by_label):
         raise ValueError(f"classes must name each class once, but got {quote(classes)}.")
     return by_label if isinstance(classes, Mapping) else list(by_label.values())
+
+
+def class_colours(classes: Any) -> dict[tuple[int, ...], int] | None:
+    """The label of each colour, if `classes` is a dict from name to colour."""
+    if not isinstance(classes, Mapping) or not any(map(is_list_like, classes.values())):
+        return None
+    labels: dict[tuple[int, ...], int] = {}
+    for label, (name, colour) in enumerate(classes.items()):
+        parts = tuple(colour) if is_list_like(colour) else ()
+        if len(parts) != 3 or not all(isinstance(p, Integral) and p in range(256) for p in parts):
+            raise ValueError(
+                f"classes gives {quote(name)} the colour {quote(colour)}. A colour is three whole "
+                "numbers from 0 to 255, for red, green and blue."
+            )
+        if labels.setdefault(tuple(map(int, parts)), label) != label:
+            raise ValueError(f"classes has the colour {quote(colour)} twice. Keep one class of it.")
+    return labels
 
 
 def by_label(classes: Classes, first_label: int) -> dict[int, str]:

@@ -20,6 +20,8 @@ from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names, quote, quote_path
 from nbfeed.kinds.images.headers import SUFFIXES
 from nbfeed.kinds.images.keys import CORNERS, ENCODED, LABEL, TEXT
+from nbfeed.kinds.masks.converted import ConvertedMasks
+from nbfeed.kinds.masks.pixels import from_colours
 from nbfeed.schema.fields import Field, Form, Role
 from nbfeed.schema.types import ColumnType
 from nbfeed.sources.folders import layouts
@@ -27,6 +29,7 @@ from nbfeed.sources.folders.annotations import AnnotatedImage, Annotations
 from nbfeed.sources.folders.classes import (
     by_label,
     checked_classes,
+    class_colours,
     class_folders,
     in_order,
     labels_of,
@@ -69,7 +72,9 @@ class Images:
     ) -> None:
         if annotations is not None and masks is not None:
             raise ValueError("Images are read with annotations or with masks. Pass one of them.")
-        self._classes, self._split = checked_classes(classes), split
+        self._colours = class_colours(classes)
+        self._classes = checked_classes(list(classes) if self._colours else classes)
+        self._split = split
         self._shown = _path("folder", folder, filesystem)
         listing = _listing(self._shown, "images")
         self._folder = self._shown.absolute()
@@ -130,10 +135,12 @@ class Images:
             data = FileData.of(Files(paths), key, self._stated_sizes)
             columns = [Column(Field(key, data.type, content="image"), data), *self._columns]
             if self._masks:
-                data = FileData.of(Files(object_array(self._masks, len(self))), "mask")
+                masks: ColumnData = FileData.of(Files(object_array(self._masks, len(self))), "mask")
+                if self._colours:
+                    masks = ConvertedMasks(masks, partial(from_colours, self._colours))
                 classes = tuple(self._class_names.items())
-                field = Field("mask", data.type, Role.TARGET, classes=classes, content="mask")
-                columns.append(Column(field, data))
+                field = Field("mask", masks.type, Role.TARGET, classes=classes, content="mask")
+                columns.append(Column(field, masks))
         forms: dict[Role, Form] = {Role.FEATURE: "dict"}
         if any(column.field.target for column in columns):
             forms[Role.TARGET] = "array"
@@ -350,7 +357,7 @@ def images(
     *,
     annotations: str | os.PathLike[str] | None = None,
     masks: str | os.PathLike[str] | None = None,
-    classes: Sequence[str] | Mapping[int, str] | None = None,
+    classes: Sequence[str] | Mapping[int, str] | Mapping[str, Sequence[int]] | None = None,
     split: str | None = None,
     filesystem: Any = None,
 ) -> Images:
@@ -369,9 +376,10 @@ def images(
     masks : str, Path or URL, optional
         A folder of segmentation masks, paired with the images by file stem. They are the target
         `mask`.
-    classes : list of str, or dict from int to str, optional
+    classes : list of str, or dict, optional
         The class names in the order of their labels, or by label. By default, class folders are
         numbered from 0 in sorted order, together with those of sibling splits such as `../test`.
+        For masks in colour, pass a dict from name to `(red, green, blue)`, in the labels' order.
     split : str, optional
         The split to read, such as "train", of those that a `data.yaml` names.
     filesystem : pyarrow or fsspec file system, optional
