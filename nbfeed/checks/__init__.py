@@ -21,6 +21,7 @@ from nbfeed.checks.strays import StrayLabels
 from nbfeed.checks.summary import Summaries
 from nbfeed.checks.text import TextColumns
 from nbfeed.checks.types import Types
+from nbfeed.checks.units import MixedUnits
 from nbfeed.checks.values import Values
 from nbfeed.kinds import KINDS
 
@@ -37,6 +38,7 @@ CHECKS: tuple[type[Check], ...] = (
     Matrices,
     StrayLabels,
     SentinelValues,
+    MixedUnits,
     IdColumns,
     *(check for kind in KINDS for check in kind.checks),
     Lists,

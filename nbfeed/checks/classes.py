@@ -161,7 +161,11 @@ class Classes(ColumnCheck[ClassCounts]):
 
     def summary_notes(self, context: Context) -> dict[str, str]:
         targets = ((key, classes) for key, classes in self.targets(context) if classes.has_classes)
-        return {key: f"{len(classes.sizes):,} classes" for key, classes in targets}
+        return {
+            key: f"{len(classes.sizes):,} classes"
+            for key, classes in targets
+            if len(classes.sizes) <= FEW_CLASSES or not isinstance(classes.first, float)
+        }
 
     def targets(self, context: Context) -> Iterator[tuple[str, ClassCounts]]:
         """Each target's key and counts, unless it is untyped or ragged in any table."""

@@ -225,3 +225,9 @@ def test_a_header_among_the_rows_is_a_misread_table():
     assert (header.rows, "header is repeated" in header.message) == ((10, 21), True)
     assert "duplicate-rows" not in codes(report)
     assert "misread-table" not in codes(check(sound.astype(str), "kind"))
+
+
+def test_whole_amounts_are_not_summarised_as_classes():
+    grams = np.arange(200) % 50 * 25.0
+    assert "note" not in check({"a": NOISE}, {"y": grams}).summary["y"]
+    assert check({"a": NOISE}, {"y": CLASSES * 1.0}).summary["y"]["note"] == "3 classes"
