@@ -25,7 +25,8 @@ from nbfeed.stats.counts import factorize
 SORTED_TARGET = define(
     "sorted-target",
     "info",
-    "Rows are grouped by class. It is a warning for an unshuffled `Feed` or a sharded export.",
+    "The rows are grouped by class. This is a warning for an unshuffled `Feed` or a sharded "
+    "export.",
     example=('y = rows["n"] // 200\ncheck(Feed(rows, y))', "check(Feed(rows, y, shuffle=True))"),
     blames_steps=False,
     holds_for_samples=True,

@@ -21,7 +21,8 @@ from nbfeed.stats.hashes import cell_hashes
 ID_COLUMN = define(
     "id-column",
     "info",
-    "One of several features only numbers the rows, or is named like an id and never repeats.",
+    "A feature only numbers the rows, or is named like an id and never repeats. This is not "
+    "reported if it is the only feature.",
     example=('check(rows | {"size": rows["n"] % 7})', 'check({"size": rows["n"] % 7})'),
     remedies=(Remedy.DROP_COLUMNS,),
 )

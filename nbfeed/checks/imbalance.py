@@ -12,7 +12,7 @@ from nbfeed.findings.wording import quote
 CLASS_IMBALANCE = define(
     "class-imbalance",
     "info",
-    "The largest class has at least ten times the smallest's rows.",
+    "The largest class has at least ten times as many rows as the smallest.",
     example=('check(rows, rows["n"] % 20 == 0)', 'check(rows, rows["n"] % 2 == 0)'),
     blames_steps=False,
 )

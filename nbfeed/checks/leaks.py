@@ -22,12 +22,13 @@ from nbfeed.stats.hashes import MISSING, cell_hashes, mixed
 TARGET_LEAK = define(
     "target-leak",
     "warning",
-    "A feature is the target, a relabelling of its classes, or a monotone function of a "
-    "continuous target. Or, on the first 4,096 rows: a feature is the target with noise of up to "
-    "4% of its standard deviation, a window holds the target or a step of its horizon, or the "
-    "target is a sum or difference of features. Left alone are two columns that merely both grow "
-    "down the rows, the last step of a random walk, an autoencoder's array, a sequence shifted "
-    "by one step, and a language model's labels.",
+    "A feature reveals the target: it is a copy of the target, a relabelling of its classes, or a "
+    "monotone function of a continuous target. The first 4,096 rows are also checked for a copy "
+    "with noise of up to 4% of the target's standard deviation, a window that contains a step of "
+    "its target, and a target that is a sum or difference of features. These cases are not "
+    "reported: two columns that merely both increase with the row number, the last step of a "
+    "random walk, an autoencoder's input, a sequence shifted by one step, and a language model's "
+    "labels.",
     is_grave=True,
     example=('y = rows["n"] % 3\ncheck(rows | {"group": y * 10}, y)', "check(rows, y)"),
     remedies=(Remedy.DROP_COLUMNS,),

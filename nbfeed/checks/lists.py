@@ -25,14 +25,14 @@ from nbfeed.schema.fields import Schema
 RAGGED = define(
     "ragged",
     "info",
-    "A column's cells vary in length.",
+    "The lists or arrays in a column vary in length.",
     example=('check({"tokens": [[1, 2], [3]]})', 'check({"tokens": [[1, 2], [3, 0]]})'),
 )
 UNPAIRED_LISTS = define(
     "unpaired-lists",
     "warning",
-    "Lists that are equally long in at least nine rows of ten, such as tokens and tags, "
-    "differ in the others. Padded lists go by their masks.",
+    "Two list columns, such as tokens and tags, have equal lengths in at least 90% of the rows "
+    "but not in the rest. The length of a padded list is taken from its mask.",
     example=(
         "tokens = [[7] * (1 + n % 9) for n in range(100)]\n"
         "tags = [[n % 2] * len(cell) for n, cell in enumerate(tokens)]\n"

@@ -30,8 +30,9 @@ from nbfeed.findings.text import Text
 SENTINEL_VALUES = define(
     "sentinel-values",
     "warning",
-    "A repeated value lies far from all others, and looks like a code for 'no value': it is the "
-    "only negative one, it is round or repeats a digit, or it is as far out in several columns.",
+    "A repeated value lies far from all others and looks like a placeholder for missing data, "
+    "such as -999. It is the only negative value, is round, repeats one digit, or is an outlier "
+    "in several columns.",
     example=(
         'age = pd.Series([31, -999, 45, 27, -999, 52], name="age")\ncheck(age)',
         "known = age.replace(-999, np.nan)\ncheck(known.fillna(known.median()))",

@@ -27,7 +27,7 @@ from nbfeed.stats.counts import factorize_column
 SIMILAR_KEYS = define(
     "similar-keys",
     "warning",
-    "Names differ only in case, spacing or Unicode form.",
+    "Column names differ only in case, spacing or Unicode form.",
     example=(
         'check({"age": [1, 2], "Age ": [4, 3]})',
         'check({"age": [1, 2], "age_then": [4, 3]})',
@@ -36,8 +36,8 @@ SIMILAR_KEYS = define(
 SIMILAR_VALUES = define(
     "similar-values",
     "warning",
-    "Categories differ only in case, spacing or Unicode form. Text that is mostly "
-    "distinct, or has over 20,000 values, is no category.",
+    "Categories differ only in case, spacing or Unicode form. A text column is not checked if "
+    "most of its values are distinct, or if it has over 20,000 distinct values.",
     example=(
         'city = pd.Series(["Oslo", "Rome", "Oslo", "oslo ", "Rome"], name="city")\ncheck(city)',
         "check(city.str.strip().str.title())",

@@ -21,7 +21,8 @@ from nbfeed.findings.wording import joined, quote
 STRAY_LABEL = define(
     "stray-label",
     "warning",
-    "A rare class number lies far from an unbroken run that starts at 0 or 1.",
+    "The class numbers are consecutive from 0 or 1, except for a rare one that lies far from the "
+    "rest.",
     example=(
         'y = np.where(rows["n"] == 17, 255, rows["n"] % 10)\ncheck(rows, y)',
         "check(Feed(rows, y).select(y != 255))",

@@ -19,14 +19,16 @@ from nbfeed.schema.types import shape_text
 EMPTY_INPUT = define(
     "empty-input",
     "error",
-    "There are no feature columns, or `y` is a container with none.",
+    "There are no feature columns, or `y` is a dict or a table with no columns. A `Feed` of just "
+    "a named target can still be cut into windows.",
     example=("check({}, [0, 1])", 'check({"a": [1, 2]}, [0, 1])'),
     stops_batching=True,
 )
 INDEX_MISMATCH = define(
     "index-mismatch",
     "error",
-    "The pandas indexes differ, in their labels or only in their order.",
+    "The pandas indexes of the columns have different labels, or the same labels in a different "
+    "order.",
     example=(
         'x, y = pd.DataFrame({"a": [1, 2]}), pd.Series([0, 1], index=[1, 0])\ncheck(x, y)',
         "check(x, y.loc[x.index])",
@@ -37,7 +39,8 @@ INDEX_MISMATCH = define(
 DUPLICATE_KEY = define(
     "duplicate-key",
     "error",
-    "A column name is duplicated within `x` or `y`, once labels are text.",
+    "Two columns of `x`, or two of `y`, have the same name. Names are compared as text, so `1` "
+    'and `"1"` are the same.',
     example=(
         'x = pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"])\ncheck(x)',
         'check(x.set_axis(["a", "b"], axis="columns"))',
@@ -48,7 +51,7 @@ DUPLICATE_KEY = define(
 KEY_CLASH = define(
     "key-clash",
     "error",
-    "A name is in both `x` and `y`.",
+    "A column name is in both `x` and `y`.",
     example=('df = pd.DataFrame({"a": [1, 2], "b": [0, 1]})\ncheck(df, df["b"])', 'check(df, "b")'),
     remedies=(Remedy.DROP_COLUMNS, Remedy.RENAME_FEATURES),
     display=Display.SHARED_KEYS,

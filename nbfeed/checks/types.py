@@ -21,8 +21,8 @@ from nbfeed.schema.types import common_type
 NO_ROWS = define(
     "no-rows",
     "info",
-    "There are columns, but no rows. In `compare` it is a warning, and for a stream that "
-    "would replace an export's rows an error.",
+    "The data has columns but no rows. This is a warning in `compare`, and an error if an empty "
+    "stream would replace an existing export.",
     example=('df = pd.DataFrame(rows)\ncheck(df[df["n"] > 1000])', 'check(df[df["n"] > 100])'),
 )
 

@@ -42,9 +42,10 @@ NON_FINITE = define(
 LOSSY_FLOAT = define(
     "lossy-float",
     "warning",
-    "float32 changes whole numbers, or moves a value by more than 1/10,000 of its column's "
-    "range, or of the range of its values beyond 2**24. An export then stores the column exactly, "
-    "and an adapter refuses it. An export notes plain rounding too.",
+    "Converting a column to float32 would change whole numbers, or move a value by more than "
+    "1/10,000 of the column's range or of the range of its values above 2**24. An export stores "
+    "such a column exactly, and adapters such as `to_keras` refuse it. An export also adds a note "
+    "about ordinary rounding.",
     example=(
         'ids = np.array([123456789.0, 5])\ncheck({"id": ids})',
         'check({"id": ids.astype("int64")})',

@@ -16,7 +16,7 @@ _SHARED_CODES = (
     Code(
         "scalar-column",
         "error",
-        "A value has no row axis.",
+        "A column is a single value, and not a sequence with one value for each row.",
         remedies=(Remedy.DROP_COLUMNS,),
         stops_batching=True,
     ),
@@ -30,27 +30,28 @@ _SHARED_CODES = (
     Code(
         "shape-mismatch",
         "error",
-        "A column's cells differ in rank, or beyond their first axis.",
+        "The arrays in a column differ in their number of axes, or in the length of an axis other "
+        "than the first.",
         remedies=(Remedy.DROP_COLUMNS,),
         encodings=("png", "tensor", "sequence"),
     ),
     Code(
         "mixed-types",
         "error",
-        "A column mixes kinds of value, such as text among numbers.",
+        "A column mixes types of value, such as text among numbers.",
         remedies=(Remedy.DROP_COLUMNS,),
     ),
     Code(
         "unsupported-type",
         "error",
-        "A column holds values that an Example cannot.",
+        "A column holds values that a `tf.train.Example` cannot store.",
         remedies=(Remedy.DROP_COLUMNS,),
         encodings=("tensor",),
     ),
     Code(
         "out-of-range",
         "error",
-        "An integer is beyond int64, or a finite float beyond float32.",
+        "An integer is too large for int64, or a finite float is too large for float32.",
         encodings=("raw",),
         counts_rows=True,
     ),
@@ -58,49 +59,55 @@ _SHARED_CODES = (
     Code(
         "numbers-as-text",
         "warning",
-        "A text column holds only numbers and marks such as `n/a`. Codes are left alone: "
-        "digits with leading zeros, of one width of five or more, or longer than fifteen.",
+        "A text column holds only numbers and placeholders such as `n/a`. Codes are not reported: "
+        "these are digits with leading zeros, with a fixed width of five or more, or longer than "
+        "fifteen.",
         counts_all_values=True,
         supersedes=("similar-values",),
     ),
     Code(
         "misread-table",
         "warning",
-        "The table looks like a badly read CSV: one column full of separators, a title taken "
-        "as the header, empty rows, or unnamed empty columns. Or Dask has turned cells to text.",
+        "The table looks like a badly read CSV file. It has one column full of separators, a "
+        "title taken as the header, a header repeated among the rows, empty rows, or empty "
+        "columns with no name. This code also reports cells that Dask has converted to text.",
         is_grave=True,
     ),
     Code(
         "bad-image",
         "warning",
-        "In a column of images, a cell is cut short, damaged, empty or no image, or has over "
-        "80 million pixels. It is an error for a feed with `decode_images`.",
+        "A cell in a column of images is truncated, damaged, empty or not an image, or has over "
+        "80 million pixels. This is an error for a feed with `decode_images`.",
         remedies=(Remedy.DROP_ROWS,),
     ),
     Code(
         "bad-mask",
         "warning",
-        "A segmentation mask has no image or an image has no mask; the two differ in size; or the "
-        "mask cannot be read, is in colour, has a class that `classes` lacks, or was blurred by "
-        "JPEG or by resizing. One that cannot be read is an error for a feed with `decode_images`.",
+        "A segmentation mask or its image is missing, or their sizes differ. This code also "
+        "reports a mask that cannot be read, has a class or a colour that `classes` does not "
+        "list, or was blurred by JPEG compression or resizing. A mask that cannot be read is an "
+        "error for a feed with `decode_images`.",
         remedies=(Remedy.DROP_ROWS,),
     ),
     Code(
         "bad-annotation",
         "warning",
-        "An annotation of `nbfeed.images` cannot be read, or names a file that the folder "
-        "lacks. Its image is left out. A few images without an XML or label file are an info.",
+        "An annotation that `nbfeed.images` reads is invalid, or names a file that is not in the "
+        "folder. Its image is left out. A few images without an XML or label file are only a "
+        "note.",
     ),
     Code(
         "unused-files",
         "info",
-        "Files in an image folder are no rows. Images beside the class folders are a warning.",
+        "Some files in an image folder are not read as rows. This is a warning for images that "
+        "are outside the class folders.",
     ),
     Code(
         "dropped-rows",
         "warning",
-        "`window` or `pack` has no place for some rows: those with no time, a series that is too "
-        "short, or rows with no tokens. Windows that `split` leaves out at a cut are an info.",
+        "`window` or `pack` leaves out rows that have no time, belong to a series that is too "
+        "short, or have no tokens. Windows that `split` leaves out because they cross a cut are "
+        "only a note.",
         blames_steps=False,
     ),
     Code(
@@ -256,7 +263,7 @@ _SHARED_CODES = (
         needs_model=True,
         blames_steps=False,
     ),
-    Code("schema-skew", "error", "Two data sets differ in keys, types or shapes."),
+    Code("schema-skew", "error", "Two data sets differ in their keys, types or shapes."),
     Code("host-imbalance", "warning", "Hosts run out of batches at different steps."),
     Code(
         "unread-rows",
@@ -269,8 +276,8 @@ _SHARED_CODES = (
     Code(
         "unseen-categories",
         "warning",
-        "Categories are absent from the training data. A few rare ones, such as any random "
-        "split leaves, are an info.",
+        "The other data has categories that the training data lacks. A few rare categories, as "
+        "any random split produces, are only a note.",
     ),
     Code("distribution-shift", "warning", "A column is distributed differently in two data sets."),
     Code(
@@ -281,8 +288,8 @@ _SHARED_CODES = (
     Code(
         "split-overlap",
         "warning",
-        "Two data sets share more rows than their own duplicates would explain, or two loaders "
-        "read the same indices of one dataset.",
+        "Two data sets share more rows than their own duplicates would explain, share overlapping "
+        "windows of a series, or read the same indices of one dataset.",
         is_grave=True,
     ),
     Code(
@@ -291,7 +298,7 @@ _SHARED_CODES = (
     Code(
         "not-example",
         "error",
-        "Records are neither Examples nor SequenceExamples.",
+        "The records are neither Examples nor SequenceExamples.",
         display=Display.OTHER_RECORDS,
         remedies=(Remedy.SKIP_DAMAGE,),
     ),
@@ -305,26 +312,28 @@ _SHARED_CODES = (
     Code(
         "bad-checksum",
         "error",
-        "Bytes of the file have changed since it was written.",
+        "A checksum does not match, so the file has been damaged since it was written.",
         remedies=(Remedy.SKIP_DAMAGE,),
         loses_records=True,
     ),
     Code(
         "kind-conflict",
         "error",
-        "A key holds one kind of list here and another there.",
+        "A key has different list types in different records, such as `int64_list` and "
+        "`float_list`.",
         display=Display.MIXED_COLUMN,
     ),
     Code(
         "bad-encoding",
         "error",
-        "A key's bytes do not fit the dtype and shape that they are to be read with.",
+        "The bytes under a key cannot be decoded with the dtype and shape declared for it.",
     ),
     Code(
         "mixed-export",
         "error",
-        "The shards come from more than one export, are not those that are listed, or are of "
-        "an export that did not finish; or exports that are read together disagree on a column.",
+        "The shards come from more than one export, differ from those that the schema file lists, "
+        "or belong to an unfinished export. This code also reports exports that are read together "
+        "but disagree about a column.",
     ),
     Code(
         "over-limit",
@@ -335,25 +344,31 @@ _SHARED_CODES = (
         is_reader_limit=True,
         loses_records=True,
     ),
-    Code("empty-gzip-member", "warning", "TensorFlow stops at an empty part of a gzip file."),
+    Code(
+        "empty-gzip-member",
+        "warning",
+        "A gzip file contains an empty member. TensorFlow stops reading there, and misses the "
+        "later records.",
+    ),
     Code(
         "missing-shard",
         "warning",
-        "The shards' names promise files that are not there. For `Feed` and exports it is an "
-        "error, unless a glob or `open_tfrecord` names the files.",
+        "Some of the shards that the file names imply are missing. This is an error for `Feed` "
+        "and exports, unless you choose the files with a glob or `open_tfrecord`.",
     ),
     Code(
         "unnamed-split",
         "warning",
-        "A folder of several splits, or one of TensorFlow Datasets, is read without naming a "
-        "split. With several, it is an error for `Feed` and for exports.",
+        "A folder with several splits, or a TensorFlow Datasets folder, is read without naming a "
+        "split. If it has several splits, this is an error for `Feed` and exports.",
     ),
     Code(
         "unknown-feature",
         "info",
-        "A feature of a TensorFlow Datasets folder is left as it is stored.",
+        "A TensorFlow Datasets folder has a feature that nbfeed cannot decode, so its stored "
+        "values are returned.",
     ),
-    Code("stale-schema", "warning", "The schema file does not fit the data, and is not applied."),
+    Code("stale-schema", "warning", "The schema file does not match the data, so it is ignored."),
 )
 
 CATALOGUE = {code.name: code for code in _SHARED_CODES}

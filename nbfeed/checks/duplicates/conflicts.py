@@ -20,8 +20,8 @@ from nbfeed.stats.hashes import cell_hashes, mixed, row_hashes
 CONFLICTING_LABELS = define(
     "conflicting-labels",
     "warning",
-    "Rows have equal features but different targets, where at least 95% of the rows are "
-    "unique and the features are too varied to be equal by chance.",
+    "Some rows have equal features but different targets. This is reported only if at least 95% "
+    "of the rows are unique, and the features are too varied to be equal by chance.",
     example=(
         'text = [f"review {n}" for n in [*range(99), 4]]\n'
         'df = pd.DataFrame({"text": text, "liked": np.arange(100) % 2})\n'

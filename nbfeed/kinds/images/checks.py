@@ -33,9 +33,9 @@ from nbfeed.runtime.threads import run_on_all_cores
 ODD_IMAGE = define(
     "odd-image",
     "warning",
-    "An image's format or size is not the declared one; its format, size or channel count "
-    "differs from that of 95% of the images, or of all others; TensorFlow cannot decode "
-    "its format; it is CMYK; or it has an EXIF rotation.",
+    "An image's format or size differs from what its annotation or name declares, or its format, "
+    "size or channel count differs from that of 95% of the images, or of all the others. This "
+    "code also reports CMYK images, EXIF rotations, and formats that TensorFlow cannot decode.",
     example=(
         'for name in ("cat", "dog"):\n'
         '    Path("photos", name).mkdir(parents=True)\n'

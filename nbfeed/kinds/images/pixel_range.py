@@ -17,8 +17,8 @@ from nbfeed.findings.wording import quote
 PIXEL_RANGE = define(
     "pixel-range",
     "warning",
-    "Pixels were divided by 255 twice, or a model rescales pixels that are scaled already, or "
-    "takes them as scaled when they are not.",
+    "Pixels were divided by 255 twice, a model rescales pixels that are already scaled, or a "
+    "model that expects scaled pixels gets values up to 255.",
     is_grave=True,
     example=(
         "pixels = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3)).astype('float32')\n"
