@@ -126,6 +126,7 @@ class FeedSpec:
         """The batches as iterating over the feed yields them."""
         if self.steps:
             return (batch.result for batch in self.batches())
+        self._require_features()
         nest = self.source.schema.nest
         batches = batches_of(self.tables(), self.plan.rows_per_batch, consumes=True)
         return (nest(source_batch.arrays) for source_batch in batches)

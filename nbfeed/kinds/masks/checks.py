@@ -173,7 +173,8 @@ class Masks(KeyedCheck[str, _MaskAccumulator]):
             yield from column.notes(key)
 
     def summary_notes(self, context: Context) -> dict[str, str]:
-        return {key: note for key, column in self.items() if (note := column.summary())}
+        notes = {key: column.summary() for key, column in self._columns.items()}
+        return {key: note for key, note in notes.items() if note}
 
     def _takes(self, mask: Column) -> bool:
         return True
