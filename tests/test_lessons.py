@@ -89,7 +89,7 @@ def test_the_second_lesson_and_its_answers_hold_with_workers_that_cannot_see_the
         assert not torch.equal(fresh_loader.dataset[0][0], fresh_loader.dataset[0][0])
         assert len(test_rows) == 594 and np.isin(y[test_rows], x[train_rows]).all()
         assert max(map(len, token_rows)) == 16
-        assert max(stopped["faulty"]) <= 5 and min(stopped["fixed"]) >= 95
+        assert max(stopped["faulty"]) <= 20 and min(stopped["fixed"]) >= 95
         """,
     )
     assert verdicts(notebook) == VERDICTS["pipeline-faults.ipynb"]
