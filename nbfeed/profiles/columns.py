@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ from nbfeed.profiles.shortening import (
     shorten_counts,
     shorten_histogram,
 )
-from nbfeed.profiles.suspects import Expected, Suspects, fences_of
+from nbfeed.profiles.suspects import Expected, Provisional, Suspects, fences_of, inner_range
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, common_batch_type
 from nbfeed.stats.counts import Counts, CountsAccumulator
@@ -152,19 +153,32 @@ class ColumnProfile:
             return False
         return self.type.categories is None or not len(categories.values)
 
-    def expected(self) -> dict[Name, Expected]:
-        """For each measure, the categories or fences that other data is checked against."""
-        expected = {}
-        for name, measure in self.measures.items():
-            column_type, categories = type_of(name, self.type), self.categories(name)
-            if categories is None:
-                assert isinstance(measure, Histogram)
-                fences, ids = fences_of(self._shortened(name, measure)), self.ids(name)
-                expected[name] = Expected(column_type, ids and ids.values, fences)
-            else:
-                known = None if self.is_free_text(name) else categories.values
-                expected[name] = Expected(column_type, known)
-        return expected
+    def expected(self, *, is_provisional: bool = False) -> dict[Name, Expected]:
+        """For each measure, the categories or fences that other data is checked against.
+
+        With `is_provisional`, those of matrix columns may be left until they are needed.
+        """
+        return {
+            name: (self._provisional(name) if is_provisional else None) or self._expected(name)
+            for name in self.measures
+        }
+
+    def _expected(self, name: Name) -> Expected:
+        column_type, categories = type_of(name, self.type), self.categories(name)
+        if categories is not None:
+            return Expected(column_type, None if self.is_free_text(name) else categories.values)
+        fences, ids = fences_of(self._shortened(name, self.measures[name])), self.ids(name)
+        return Expected(column_type, ids and ids.values, fences)
+
+    def _provisional(self, name: Name) -> Provisional | None:
+        measure = self.measures[name]
+        if not (isinstance(name, int) and isinstance(measure, Histogram) and self.type.is_float):
+            return None
+        if measure.sentinels or not measure.count:
+            return None
+        inner, complete = inner_range(measure), partial(self._expected, name)
+        expected = Provisional(self.type, inner=inner, complete=complete)
+        return expected if expected.covers(measure.lows.item(0), measure.highs.item(-1)) else None
 
     def shortened(self) -> "ColumnProfile":
         """The reduced form that a saved profile keeps."""

@@ -6,6 +6,7 @@ first, and their rows are counted while the other data is read.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -45,6 +46,32 @@ class Expected:
     def covers(self, low: float, high: float) -> bool:
         """Whether no number from `low` to `high` can be an outlier or an unseen category."""
         return self.known is None and all(f.low <= low and high <= f.high for f in self.fences)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provisional(Expected):
+    """Stands in for a matrix column's `Expected`, since most columns never come near their fences.
+
+    All training values lie in `inner`, which is within the fences. If all other values do too, and
+    none is missing or a sentinel, there is nothing to test. Otherwise `complete` gives the fences.
+    """
+
+    inner: tuple[float, float]
+    complete: Callable[[], Expected]
+
+    def covers(self, low: float, high: float) -> bool:
+        return self.inner[0] <= low and high <= self.inner[1]
+
+
+def inner_range(histogram: Histogram) -> tuple[float, float]:
+    """A range that is within all the fences of a `histogram` of floats, however it is shortened."""
+    lows, highs, last = histogram.lows, histogram.highs, len(histogram.counts) - 1
+    first, _, middle, _, top = histogram.bucket_at(_FENCE_SHARES).tolist()
+    # Shortening moves a cut up, but not as far as the next bucket.
+    low, most_middle = (max(highs.item(n), lows.item(min(n + 1, last))) for n in (first, middle))
+    least_middle = highs.item(middle)
+    low = low * (low / least_middle) if lows.item(0) > 0 else 2 * low - least_middle
+    return low, 2 * highs.item(top) - most_middle
 
 
 def fences_of(histogram: Histogram) -> tuple[Fence, ...]:
@@ -97,6 +124,8 @@ class Suspects:
 
     def add(self, chunk: MeasuredChunk) -> None:
         """Count the suspect rows in `chunk`."""
+        if isinstance(self.expected, Provisional):
+            self.expected = self.expected.complete()
         values, expected_type = chunk.values, self.expected.type
         if not isinstance(values, np.ndarray):
             if self.expected.known is not None:

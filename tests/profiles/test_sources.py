@@ -149,3 +149,18 @@ def test_profiles_and_data_on_another_file_system():
     report = nbfeed.compare("/profiles/train.json", {"a": np.arange(99) + 99}, filesystem=memory)
     memory.rm("/profiles", recursive=True)
     assert told(report) == [("distribution-shift", "a")]
+
+
+def test_a_wide_matrix_has_the_same_faults_in_memory_and_in_batches():
+    train, other = np.random.default_rng(0).standard_normal((2, 3000, 400), np.float32)
+    other[:200, 3], other[100:300, 70], other[:90, 200] = -999, 40, np.nan
+    other[:, 399] += 1
+    in_memory = nbfeed.compare({"x": train}, {"x": other})
+    assert {f.code: f.message.partition("]")[0] for f in in_memory.findings} == {
+        "sentinel-values": "x[:, 3",
+        "new-outliers": "x[:, 70",
+        "missing-values": "x[:, 200",
+        "distribution-shift": "x[:, 399",
+    }
+    feeds = (nbfeed.Feed({"x": side}, batch_size=1000).map(dict) for side in (train, other))
+    assert nbfeed.compare(*feeds).findings == in_memory.findings

@@ -42,7 +42,10 @@ def with_steps_named(
     stages = [whole] if sample is None else [_stages(rows, sample, of_ranges, {}, settings), whole]
 
     def with_step(finding: Finding) -> Finding:
-        # A note gets no full pass.
+        # A note gets no full pass, and no check of the last stage if it is in all before that.
+        is_plain_note = finding.severity == "info" and not definition_of(finding).counts_rows
+        if is_plain_note and all(_has(stages[0](at)[0], finding) for at in reversed(range(last))):
+            return finding
         for stage in stages[:1] if finding.severity == "info" else stages:
             if (shown := next((f for f in stage(last)[0] if _is_same(f, finding)), None)) is None:
                 continue
@@ -61,6 +64,10 @@ def with_steps_named(
 
 def _is_same(first: Finding, second: Finding) -> bool:
     return (first.code, first.keys) == (second.code, second.keys)
+
+
+def _has(findings: Sequence[Finding], finding: Finding) -> bool:
+    return any(_is_same(f, finding) and definition_of(f).blames_steps for f in findings)
 
 
 def _sample(rows: FeedOutput, findings: list[Finding], numbers: range | None) -> list[int] | None:

@@ -1,10 +1,12 @@
 """Many batches of a feed as one table, with their source rows and their columns' own types."""
 
+import math
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.chunk import concat
@@ -76,6 +78,11 @@ def snapshots(inputs: list[Array], tracked: list[int]) -> Snapshots:
     }
 
 
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """As `np.empty`, from Arrow's pool, which keeps freed pages for the next block."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * dtype.itemsize))
+
+
 class FeedBlock(Block):
     """A block that knows its source rows, and which columns no step has changed.
 
@@ -102,7 +109,7 @@ class FeedBlock(Block):
             if id(array) in places:
                 self._untouched[at] = places[id(array)]
             elif array.dtype.kind in "biuf" and first.rows:
-                self._stacks[at] = np.empty((self._max_rows, *array.shape[1:]), array.dtype)
+                self._stacks[at] = _empty((self._max_rows, *array.shape[1:]), array.dtype)
             else:
                 self._parts[at] = []
 

@@ -50,7 +50,10 @@ def compare_sources(
         train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
         train_windows = accumulator.windows
         findings = _problems(train, accumulator, "training")
-    expected = {key: column.expected() for key, column in train_profile.columns.items()}
+    expected = {
+        key: column.expected(is_provisional=key in by_column)
+        for key, column in train_profile.columns.items()
+    }
     accumulator = second.accumulate(
         hashed_keys, by_content, expected, ids | set(train_profile.columns), by_column
     )
