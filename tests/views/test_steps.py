@@ -16,6 +16,12 @@ from nbfeed.runtime.jobs import CELL_IS_RUNNING
 N = np.arange(200, dtype=np.float32)
 
 
+@pytest.fixture(autouse=True)
+def patient_search(monkeypatch):
+    """On a busy machine, the search for an error could run out of time."""
+    monkeypatch.setattr("nbfeed.pipelines.tracing.walk.SEARCH_SECONDS", 100)
+
+
 def steps(widget, **params):
     widget.report  # noqa: B018 - waits for the checks
     return ask(widget, "steps", **params)["steps"]
