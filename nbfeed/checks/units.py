@@ -1,15 +1,16 @@
 """Columns in which some rows are in another unit, such as kilograms among grams."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
 from nbfeed.accumulators.check import Context
 from nbfeed.accumulators.columns import ColumnCheck
-from nbfeed.accumulators.rows import MatchingRows, growing_runs
-from nbfeed.columns import Array, Column, Rows
+from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, growing_runs, rows_listed
+from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.data import within
 from nbfeed.findings import Finding
 from nbfeed.findings.catalogue import define
@@ -25,6 +26,7 @@ MIXED_UNITS = define(
         'check({"mass": np.r_[grams[:25], grams[25:] / 1000]})',
         'check({"mass": grams})',
     ),
+    is_grave=True,
 )
 
 _MAX_SPREAD = 10  # the largest ratio within a group, and the smallest between the two
@@ -47,6 +49,7 @@ class _Magnitudes:
 
     is_ruled_out: bool = False
     groups: list[_Group] = field(default_factory=list)
+    new_rows: type[MatchingRows] = MatchingRows
 
     def update(self, column: Column, rows: Rows) -> None:
         cells = column.type
@@ -75,7 +78,7 @@ class _Magnitudes:
             reach = new.low / _MAX_SPREAD, new.high * _MAX_SPREAD
             near = [g for g in self.groups if g.high >= reach[0] and g.low <= reach[1]]
             if not near:
-                self.groups.append(_Group(new.low, new.high, MatchingRows()))
+                self.groups.append(_Group(new.low, new.high, self.new_rows()))
             group = near[0] if near else self.groups[-1]
             group.low, group.high = min(group.low, new.low), max(group.high, new.high)
             group.rows.merge(new.rows, first_row)
@@ -83,7 +86,7 @@ class _Magnitudes:
         self.is_ruled_out |= len(self.groups) > 2
 
     def _add(self, low: float, high: float, mask: Array, rows: Rows) -> None:
-        (matches := MatchingRows()).add(mask, rows)
+        (matches := self.new_rows()).add(mask, rows)
         self.merge(_Magnitudes(groups=[_Group(low, high, matches)]))
 
     def findings(self, key: str) -> Iterator[Finding]:
@@ -104,8 +107,16 @@ class _Magnitudes:
                 yield rare.rows.finding(MIXED_UNITS, key, problem, advice)
 
 
+def _rows_in_other_unit(finding: Finding, tables: Iterable[Table]) -> list[Array]:
+    magnitudes = _Magnitudes(new_rows=AllMatchingRows)
+    for table in tables:
+        magnitudes.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    return rows_listed(finding, (group.rows for group in magnitudes.groups))
+
+
 class MixedUnits(ColumnCheck[_Magnitudes]):
     accumulator = _Magnitudes
+    row_finders: ClassVar = {MIXED_UNITS.name: _rows_in_other_unit}
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for key, magnitudes in self.typed_items(context.schema):

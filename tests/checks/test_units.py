@@ -7,6 +7,8 @@ import pytest
 from support.tools import codes, the
 
 import nbfeed
+from nbfeed.checks.rows import rows_of
+from nbfeed.feed.feed import spec_of
 
 RANDOM = np.random.default_rng(0)
 GRAMS = RANDOM.uniform(3000, 6000, 2000)
@@ -35,3 +37,9 @@ def test_rows_in_another_unit_are_named(factor, advice, rows_per_chunk):
 )
 def test_other_columns_are_silent(values):
     assert "mixed-units" not in codes(nbfeed.check({"a": values}))
+
+
+def test_all_the_rows_of_the_finding_can_be_listed():
+    feed = nbfeed.Feed({"mass": np.where(IS_LATE, GRAMS / 1000, GRAMS)})
+    rows = rows_of(the("mixed-units", nbfeed.check(feed)), spec_of(feed).tables())
+    np.testing.assert_array_equal(rows, np.flatnonzero(IS_LATE))
