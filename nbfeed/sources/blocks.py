@@ -175,10 +175,16 @@ def _is_concatenated(batch: FlatBatch, rows: int) -> bool:
     as for YOLO's boxes.
     """
     totals = {len(array) for array in batch.arrays.values()} - {rows}
+    sizes = {
+        array.size for array in batch.arrays.values() if array.ndim == 2 and len(array) == rows
+    }
     for array in batch.arrays.values():
         if array.dtype.kind not in "iuf" or array.ndim > 2 or array.size < 2:
             continue
         first, steps = (column := array.reshape(len(array), -1)[:, 0])[0], np.diff(column)
+        spans_all_rows = array.ndim == 1 and first == 0 and column[-1] in sizes - {rows}
+        if spans_all_rows and array.dtype.kind != "f" and (steps >= 0).all():
+            return True  # the offsets of packed documents, which may end with empty ones
         is_flattened = rows == 1 and first == 0  # as for flash attention
         may_index = len(array) in (rows, rows + 1) or is_flattened
         if may_index and array.ndim == 1 and array.dtype.kind != "f":

@@ -68,6 +68,16 @@ def test_each_fault_is_found_with_all_its_rows(tokenizer, code, needs_tokenizer,
     assert codes(check(rows)) == ([] if needs_tokenizer else [code])
 
 
+@pytest.mark.parametrize(("last", "expected"), [(24, []), (23, ["length-mismatch"])])
+def test_offsets_may_span_a_batch_of_packed_rows(last, expected):
+    """TRL's offsets count the tokens of all rows, and end with empty documents."""
+    ids = np.arange(5, 29).reshape(3, 8)
+    offsets = np.array([0, 5, 8, 16, 20, last, last, last])
+    batch = {"input_ids": ids, "labels": ids, "cu_seq_lens_q": offsets}
+    loader = needs("torch").utils.data.DataLoader(range(3), 3, collate_fn=lambda _: batch)
+    assert codes(check(loader)) == expected
+
+
 def as_file(rows):
     nbfeed.write_tfrecord("tokens.tfrecord", rows, overwrite=True, shards=3)
     return "tokens.tfrecord"

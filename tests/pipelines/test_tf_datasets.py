@@ -90,6 +90,17 @@ def test_a_split_by_position_after_a_shuffle(rows):
     assert codes(check(part(frozen(rows)))) == []
 
 
+def test_a_shift_that_a_random_map_may_cause_is_a_note(tf):
+    images = np.random.default_rng(0).random((200, 8, 8, 1), np.float32)
+    train, other = map(tf.data.Dataset.from_tensor_slices, (images[:120], images[120:]))
+
+    def severity(change):
+        return the("distribution-shift", compare(train.map(change), other)).severity
+
+    assert severity(lambda image: image * tf.random.uniform([], 0.6, 1.1)) == "info"
+    assert severity(lambda image: image * 0.85) == "warning"
+
+
 def test_a_validation_part_that_is_cut_after_the_augmentation(rows, augment):
     whole = frozen(rows).map(augment)
     assert codes(compare(whole.take(150), whole.skip(150))) == ["random-validation"]
