@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.chunk import Array, Chunk, Rows, null_chunk, rows_of, string_type
 from nbfeed.columns.data import CHUNK_BYTES, ColumnData, Fault, FileFacts, row_count
+from nbfeed.columns.libraries import current_view
 from nbfeed.columns.scalars import COMPLEX_ADVICE
 from nbfeed.schema.encodings import is_number
 from nbfeed.schema.types import ColumnType
@@ -22,7 +24,7 @@ class DenseData(ColumnData):
     ) -> None:
         if missing is None and array.dtype.kind in "mM" and array.ndim == 1:
             missing = np.isnat(array)
-        self._array = array
+        self._view = array
         self._missing = missing if missing is not None and missing.any() else None
         self.type = replace(
             like or ColumnType(array.dtype.name),
@@ -39,6 +41,13 @@ class DenseData(ColumnData):
                 advice or "convert it with .astype('float64')",
                 self.length,
             )
+
+    @property
+    def _array(self) -> Array:
+        return current_view(self._view)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_view": self._array}
 
     def chunk(self, rows: Rows) -> Chunk:
         values = np.ascontiguousarray(rows_of(self._array, rows), self._dtype)

@@ -4,6 +4,8 @@ import re
 import sys
 from typing import Any
 
+from nbfeed.columns.chunk import Array
+
 
 def is_instance(value: Any, module: str, name: str) -> bool:
     """`isinstance` for the class `module.name`, without importing the module."""
@@ -34,3 +36,13 @@ def is_polars_series(value: Any) -> bool:
 
 def is_polars_frame(value: Any) -> bool:
     return hasattr(type(value), "get_columns") and hasattr(value, "__arrow_c_stream__")
+
+
+def current_view(array: Array) -> Array:
+    """The array, or if it is a view of a torch tensor, a new view of that tensor.
+
+    Sending a tensor to a spawned worker moves its data to shared memory. An earlier view then
+    points to freed memory, and reading it can crash the process.
+    """
+    tensor: Any = getattr(array, "base", None)
+    return tensor.numpy() if is_instance(tensor, "torch", "Tensor") else array

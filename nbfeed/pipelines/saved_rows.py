@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import current_view, is_instance
 from nbfeed.findings.user_code import is_user_class
 
 _MAX_DEPTH = 3
@@ -68,16 +68,6 @@ def writable_array(value: Any) -> Array | None:
         except (TypeError, RuntimeError):  # a weight, a sparse tensor, or one on a GPU
             return None
     return value if type(value) is np.ndarray and value.flags.writeable else None
-
-
-def current_view(array: Array) -> Array:
-    """The array, or if it is a view of a tensor, a new view of that tensor.
-
-    Sending a tensor to a spawned worker moves its data to shared memory. An earlier view then
-    points to freed memory, and reading it can crash the process.
-    """
-    tensor: Any = array.base
-    return tensor.numpy() if is_instance(tensor, "torch", "Tensor") else array
 
 
 def _contents(rows: list[Any]) -> tuple[list[Any], list[Array]]:

@@ -19,11 +19,10 @@ from zlib import crc32
 import numpy as np
 
 from nbfeed.columns import Array
-from nbfeed.columns.libraries import is_instance
+from nbfeed.columns.libraries import current_view, is_instance
 from nbfeed.findings.user_code import is_user_class, is_user_file
 from nbfeed.pipelines.saved_rows import (
     SavedRows,
-    current_view,
     refill,
     shallow_copy,
     writable_array,

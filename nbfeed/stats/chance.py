@@ -67,6 +67,7 @@ class Repeats:
 
     split_pairs: int = 0
     pairs_on_one_side: int = 0
+    single_rows: int = 0
     are_same_rows: bool = True
 
     def add(self, codes: Array, counts: Array, other_codes: Array, other_counts: Array) -> None:
@@ -76,6 +77,7 @@ class Repeats:
         self.split_pairs += int(np.count_nonzero(shared + other_shared == 2))
         for side, side_shared in ((counts, shared), (other_counts, other_shared)):
             self.pairs_on_one_side += int(np.sum(side == 2) - np.sum(side_shared == 2))
+            self.single_rows += int(np.sum(side == 1) - np.sum(side_shared == 1))
         self.are_same_rows &= bool(is_shared.all()) and np.array_equal(counts, other_counts)
 
     def is_real(self, rows: int, other_rows: int) -> bool:

@@ -84,6 +84,26 @@ def test_shifts_in_classes_missing_values_images_and_lengths():
     assert "a length of" in the("distribution-shift", compare(short, long)).message
 
 
+def test_oversampling_before_a_split_gets_a_note_and_after_it_none():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"size": random.normal(size=1000), "is_rare": np.arange(1000) % 10 == 0})
+
+    def balanced(part):
+        copies = part[part["is_rare"]].sample(len(part) * 4 // 5, replace=True, random_state=0)
+        return pd.concat([part, copies], ignore_index=True).sample(frac=1, random_state=0)
+
+    def overlaps(train, other):
+        return [f for f in nbfeed.compare(train, other).findings if f.code == "split-overlap"]
+
+    train, other = balanced(rows)[:1400], balanced(rows)[1400:]
+    (note,) = overlaps(train, other)
+    assert (note.severity, note.count) == ("info", other["size"].isin(train["size"]).sum())
+    assert "oversampling" in note.help
+    assert overlaps(balanced(rows[:800]), rows[800:]) == []
+    coarse = rows.round(1)
+    assert overlaps(coarse[:800], coarse[800:]) == []
+
+
 def test_an_id_makes_overlap_exact():
     overlap = the("split-overlap", compare(TRAIN, DATA[799:], id="note"))
     assert (overlap.count, overlap.rows) == (1, (0,))

@@ -1,6 +1,7 @@
 """Whatever the container, a batch holds the same values."""
 
 import datetime as dt
+import pickle
 import tracemalloc
 from decimal import Decimal
 
@@ -165,3 +166,13 @@ def test_a_framework_s_tensor_is_an_array(tf):
         {"a": [[1, 2], [3, 4]]},
         [b"x", b"y"],
     ]
+
+
+def test_a_feed_follows_a_tensor_whose_memory_moves():
+    """A loader with spawned workers moves a tensor to shared memory, and frees its old block."""
+    torch = needs("torch")
+    tensor = torch.arange(1000.0)
+    feed = nbfeed.Feed({"x": tensor}, batch_size=1000)
+    tensor.share_memory_().add_(1)
+    for same in (feed, pickle.loads(pickle.dumps(feed))):
+        assert next(iter(same))["x"].tolist() == list(range(1, 1001))

@@ -18,6 +18,12 @@ from nbfeed.stats.chance import Repeats, find_sorted
 from nbfeed.stats.hashes import row_hashes
 
 _ADVICE = "split again, so that each row is on one side only: scores on seen rows are too good"
+_ADVICE_ON_DUPLICATES = (
+    "the data had duplicates before it was split; if they are copies, as from oversampling or a "
+    "join, split first and copy afterwards, or the scores will be too good"
+)
+_MIN_NOTED_ROWS, _MIN_NOTED_SHARE = 10, 0.05
+_MIN_SINGLE_SHARE = 1 / 4  # with fewer rows that occur once, the columns just have few values
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,11 @@ def overlap_findings(train: RowHashes, other: RowHashes, id_key: str | None) -> 
         indices = indices[np.argsort(rows[indices], kind="stable")[:SHOWN_ROWS]]
         originals = train_rows[find_sorted(train_hashes, hashes[indices])[1]]
         row_pairs += zip(rows[indices].tolist(), originals.tolist(), strict=True)
-    if not count or not (is_exact or repeats.is_real(train.rows, other.rows)):
+    is_leak = bool(count) and (is_exact or repeats.is_real(train.rows, other.rows))
+    # Oversampling before a random split looks just like data that has duplicates by nature.
+    are_many = count >= max(_MIN_NOTED_ROWS, _MIN_NOTED_SHARE * other.rows)
+    are_rows_distinctive = repeats.single_rows >= _MIN_SINGLE_SHARE * (train.rows + other.rows)
+    if not (is_leak or (are_many and are_rows_distinctive)):
         return
     row_pairs.sort()
     if train.files is not None and other.files is not None:
@@ -131,7 +141,8 @@ def overlap_findings(train: RowHashes, other: RowHashes, id_key: str | None) -> 
     yield finding(
         "split-overlap",
         f"{count:,} of the other data's {message}",
-        _ADVICE,
+        _ADVICE if is_leak else _ADVICE_ON_DUPLICATES,
+        severity="warning" if is_leak else "info",
         keys=[] if id_key is None else [id_key],
         count=count,
         rows=[row for row, _ in row_pairs],
