@@ -18,9 +18,13 @@ RowFinder = Callable[[Finding, Iterable[Table]], list[Array]]
 
 @dataclass(frozen=True)
 class Settings:
-    """The user's options for the checks. `vocabulary` is the `Vocabulary` of a tokenizer."""
+    """What is known of the data beforehand.
+
+    `vocabulary` is the `Vocabulary` of a tokenizer, and `rows` the length that a stream states.
+    """
 
     vocabulary: Any = None
+    rows: int | None = None
 
 
 NO_SETTINGS = Settings()

@@ -1,6 +1,7 @@
 """Running the checks, or any other accumulator, over all the rows of a source."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, Protocol, TypeVar
@@ -42,6 +43,8 @@ def check_source(
     `prepare` changes each table first. It is not called for partitions, which are checked in other
     processes.
     """
+    if source.is_read_once:
+        settings = replace(settings, rows=source.rows)
     make = partial(Checks, extra=extra, settings=settings)
     if not isinstance(source, PartitionedSource):
         make = partial(make, source.widen, prepare)

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nbfeed.accumulators.check import Check, Context
+from nbfeed.accumulators.check import Check, Context, Settings
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.duplicates.conflicts import (
     CONFLICTING_LABELS,
@@ -97,6 +97,9 @@ class Duplicates(Check):
         self._positions: list[Rows] = []
         self._head: list[Table] = []
         self._repeats = MatchingRows()
+
+    def configure(self, settings: Settings) -> None:
+        self._seen = SeenRows(settings.rows or 0)
 
     def update(self, table: Table) -> None:
         self._is_possible &= table.is_aligned and all(data.fault is None for data in table.data)

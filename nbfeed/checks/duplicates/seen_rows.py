@@ -29,16 +29,20 @@ _ROWS_PER_RUN = 1 << 17  # few enough to be put in order within the processor's 
 
 
 class SeenRows:
-    """Row hashes, numbered in the order of `add`. Any call raises OSError if the disk is full."""
+    """Row hashes, numbered in the order of `add`. Any call raises OSError if the disk is full.
 
-    def __init__(self) -> None:
+    If `expected_rows` would not fit in memory anyway, hashes go to disk from the start.
+    """
+
+    def __init__(self, expected_rows: int = 0) -> None:
+        self._may_fit = expected_rows <= MAX_ROWS_IN_MEMORY
         self.pending: list[tuple[Array, Array]] = []
         self._rows = self._spilled = 0
         self._buckets: Buckets | None = None
 
     def add(self, features: Array, targets: Array) -> None:
         """Add hashes. `targets` may be empty. A first part stays in memory, however large."""
-        max_rows = MAX_ROWS_IN_MEMORY if self._buckets is None else _ROWS_PER_RUN
+        max_rows = MAX_ROWS_IN_MEMORY if self._may_fit and not self._spilled else _ROWS_PER_RUN
         pending_rows = self._rows - self._spilled + len(features)
         if self.pending and pending_rows > min(max_rows, MAX_ROWS_IN_MEMORY):
             self._spill()
