@@ -47,7 +47,7 @@ def slowest_request(name: str, data: Any) -> None:
         "batch": lambda: ask(widget, "batch", number=1),
         "map": lambda: ask(widget, "feed_map"),
         "example": lambda: ask(widget, "example", row=0),
-        "estimate": lambda: ask(widget, "estimate", as_fed=False),
+        "estimate": lambda: ask(widget, "estimate", in_batch_order=False),
     }
     request, seconds = max(best_of(1, requests).items(), key=lambda pair: pair[1])
     show(f"{name}: the slowest request", seconds, " s", request)

@@ -58,7 +58,7 @@ def test_a_pipe_is_not_opened(server):
 
 
 def test_nothing_can_be_written(server):
-    form = {"shards": "1", "compression": "", "as_fed": False, "overwrite": True}
+    form = {"shards": "1", "compression": "", "in_batch_order": False, "overwrite": True}
     query = urlencode({"path": "open.tfrecord", "params": json.dumps(form | {"path": "new"})})
     assert b"no request 'export'" in server.request(f"nbfeed/export?{query}")[1]
     assert server.request(f"nbfeed/page?{query}", "POST")[0] == 405

@@ -88,6 +88,7 @@ export interface Explored {
   total: number;
   has_pictures: boolean;
   has_text: boolean;
+  can_search: boolean;
   labels: string[];
   shown: number | null;
   working: string | null;
@@ -636,7 +637,7 @@ export interface ExportForm {
   path: string;
   shards: number | null;
   compression: string | null;
-  as_fed: boolean;
+  in_batch_order: boolean;
   overwrite: boolean;
   split: number[];
   stratify: boolean;
@@ -694,9 +695,9 @@ export interface Requests {
   steps: [{ number?: number | null; stage?: number | null; start?: number | null; token?: number | null; finding?: string | null }, StepsReply];
   epochs: [{ calls_set_epoch?: boolean }, EpochsReply];
   example: [{ row: number; is_backwards?: boolean }, ExampleView];
-  estimate: [{ as_fed: boolean }, Estimate];
+  estimate: [{ in_batch_order: boolean }, Estimate];
   set_encoding: [{ column: string; encoding: string | null }, State];
-  export: [{ path: string; shards: string; compression: string; as_fed: boolean; overwrite: boolean; split?: string; stratify?: boolean }, ExportStatus];
+  export: [{ path: string; shards: string; compression: string; in_batch_order: boolean; overwrite: boolean; split?: string; stratify?: boolean }, ExportStatus];
   export_status: [Record<string, never>, ExportStatus];
   cancel_export: [Record<string, never>, ExportStatus];
   code: [Record<string, never>, string];

@@ -35,7 +35,7 @@ def check_data(x: Any, y: Any, options: CheckOptions) -> CheckResult:
     with opened(x, options.timeout or DEFAULT_TIMEOUT) as x:
         if isinstance(x, Pipeline):
             result = check_pipeline(first := _first_pass(x, options), y, options)
-            return replace(result, report=_with_dataset_indices(result.report, first))
+            return replace(result, report=with_dataset_indices(result.report, first))
         try:
             source = as_source(x, y).skipping_errors()
         except DataError as error:
@@ -126,7 +126,7 @@ def _for_pipeline(report: Report, first: Pass, source: PipelineSource, probing: 
     )
 
 
-def _with_dataset_indices(report: Report, first: Pass) -> Report:
+def with_dataset_indices(report: Report, first: Pass) -> Report:
     """The report, with each row named by its index in the dataset, not its place in the pass."""
     indices, rows = first.pipeline.source_rows(first.sizes), sum(first.sizes)
     if indices is None:

@@ -1,5 +1,6 @@
 """Probes that compare two epochs of any pipeline by their rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from nbfeed.pipelines.row_hashes import is_same_order
 from nbfeed.sources.batches import Name
 
 _MIN_MATCHED_ROWS = 8
+_CONFIRMING_EPOCHS, _CONFIRMING_ROWS = 9, 64
 
 
 def empty_epoch(probing: Probing) -> Iterator[Finding]:
@@ -41,8 +43,18 @@ def empty_epoch_finding(batches: int) -> Finding:
 def same_order(probing: Probing) -> Iterator[Finding]:
     if (second := probing.second) is not None and second.sizes:
         probing.checked.append("a second epoch's order")
-        if probing.pipeline.should_reshuffle and is_same_order(probing.first.hashes, second.hashes):
+        is_repeated = probing.pipeline.should_reshuffle and is_same_order(
+            probing.first.hashes, second.hashes
+        )
+        if is_repeated and _keeps_repeating(probing, second):
             yield same_order_finding(probing.pipeline)
+
+
+def _keeps_repeating(probing: Probing, second: Pass) -> bool:
+    """Whether later epochs begin alike too. Two shuffled files repeat their order half the time."""
+    steps = min(math.ceil(_CONFIRMING_ROWS / max(*second.sizes, 1)), len(second.sizes))
+    later = (probing.another_epoch(steps, epoch) for epoch in range(2, 2 + _CONFIRMING_EPOCHS))
+    return all(is_same_order(probing.first.hashes, epoch.hashes) for epoch in later)
 
 
 def same_order_finding(pipeline: Pipeline) -> Finding:

@@ -50,8 +50,8 @@ class Probing:
             steps = min(steps, max(len(sizes) // 4, 1))
         return self.another_epoch(min(steps, len(sizes)))
 
-    def another_epoch(self, steps: int) -> Pass:
-        return Pass(self.pipeline, steps, is_timed=True, epoch=1).drawn()
+    def another_epoch(self, steps: int, epoch: int = 1) -> Pass:
+        return Pass(self.pipeline, steps, is_timed=True, epoch=epoch).drawn()
 
     def has_found(self, code: str) -> bool:
         return code in {finding.code for finding in self.findings}

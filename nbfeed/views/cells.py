@@ -14,7 +14,7 @@ from nbfeed.findings.wording import counted, printable, quote, size
 from nbfeed.kinds import KINDS
 from nbfeed.kinds.drawing import Picture, normalized
 from nbfeed.kinds.kind import BadCellError
-from nbfeed.views.numbers import float_text, time_text
+from nbfeed.views.numbers import float_text, listed_float_text, time_text
 
 _MAX_TEXT_LENGTH = 160
 _MAX_LABEL_LENGTH = 80
@@ -125,6 +125,8 @@ def _array_cell(cell: Array, text_of: Callable[[Any], str]) -> Cell:
 def element_text(value: Any, zone: str | None = None, *, is_rounded: bool = False) -> str:
     if isinstance(value, bytes):
         return bytes_text(value)
+    if is_rounded and isinstance(value, float | np.floating) and np.isfinite(value):
+        return listed_float_text(value)
     return (
         quote(value) if isinstance(value, str) else cell_of(value, zone, is_rounded=is_rounded).text
     )

@@ -25,7 +25,7 @@ class ExportForm:
     path: str
     shards: int | None = None
     compression: str | None = "infer"
-    as_fed: bool = False
+    in_batch_order: bool = False
     overwrite: bool = False
     split: tuple[int, ...] = ()
     stratify: bool = False
@@ -61,7 +61,7 @@ def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> s
         name = _free_name("train", script)
     batching = [f"{name} = {name}{call}" for call in controls.calls]
     # An export of each row once is of the feed before it is bucketed or cut into replicas.
-    rest = batching + after if form and form.as_fed else after + batching
+    rest = batching + after if form and form.in_batch_order else after + batching
     lines = before + choices + rest
     # The calls can list a million rows, which is too many to parse.
     used = _names_in("\n".join(before + after))
@@ -77,8 +77,8 @@ def export_inputs(session: Session, form: ExportForm) -> list[str]:
         *script.lines,
         *script.calls,
         str(session.edits.is_preprocessed),
-        *(session.controls.calls if form.as_fed else ()),
-        _feed(script) if form.as_fed or script.is_feed else script.arguments,
+        *(session.controls.calls if form.in_batch_order else ()),
+        _feed(script) if form.in_batch_order or script.is_feed else script.arguments,
         _export(session, script, form),
     ]
 
@@ -106,8 +106,8 @@ def _export(session: Session, script: Script, form: ExportForm) -> str:
     is_preprocessed = session.edits.is_preprocessed
     needs_feed = script.is_feed or is_preprocessed or bool(script.calls or form.split)
     feed = _free_name("train" if is_preprocessed else "feed", script)
-    data = feed if form.as_fed or needs_feed else script.arguments
-    if needs_feed and not form.as_fed:  # each row once, and a map may depend on the batch size
+    data = feed if form.in_batch_order or needs_feed else script.arguments
+    if needs_feed and not form.in_batch_order:  # a map may depend on the batch size
         current = script.options or session.model.feed.spec().plan.options
         once = "".join(f", {key}={value}" for key, value in _ONCE.items() if current[key] != value)
         data = f"nbfeed.Feed({data}, batch_size={current['batch_size']}{once})"

@@ -138,4 +138,6 @@ def _labels(table: Table) -> list[str | None]:
         return [None] * table.rows
     names = label.field.class_names or {}
     cells = label.data.batch(slice(0, table.rows))
-    return [shown_label(names.get(cell) or cell_of(cell).text, 40) for cell in cells]
+    return [
+        shown_label(names.get(cell) or cell_of(cell, is_rounded=True).text, 40) for cell in cells
+    ]

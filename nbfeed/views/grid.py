@@ -139,8 +139,7 @@ def page_of(
     if wanted := search.strip().casefold():  # so that a target is found, and counted as a match
         pinned = [n for n in pinned if wanted not in grid[n].key.casefold()]
     others = [n for n in listed if n not in pinned and wanted in grid[n].key.casefold()]
-    if len(others) > PAGE_COLUMNS:
-        others.sort(key=lambda n: grid[n].handle not in leading)
+    others.sort(key=lambda n: grid[n].handle not in leading)
     others.sort(key=lambda n: not grid[n].is_target)
     first = first_column if first_column < len(others) else 0
     shown = others[first : first + PAGE_COLUMNS]

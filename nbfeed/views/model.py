@@ -3,7 +3,7 @@
 Tabs never change a model. After a click that changes the `Edits`, the input builds a new one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import EllipsisType
@@ -13,11 +13,16 @@ import numpy as np
 from nbfeed.columns import Array, Table
 from nbfeed.export.options import Encodings
 from nbfeed.feed.spec import FeedSpec
+from nbfeed.feed.steps.pad import Pad
+from nbfeed.feed.steps.step import Step
+from nbfeed.feed.steps.transform import Transform
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import counted
+from nbfeed.kinds.tokens.keys import LABELS, is_token_key, name_of
 from nbfeed.pipelines.input_fns.sharding import HostRows
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.records.reading.unpacking import RequestedEncoding
+from nbfeed.schema.fields import Schema
 from nbfeed.sources.batches import FlatBatch
 from nbfeed.sources.source import Source
 from nbfeed.storage.store_paths import AnyPath
@@ -75,6 +80,7 @@ class ShownRows:
     is_counted: bool = True  # False while only the first records have been read
     can_show_findings: bool = True  # whether a finding's row numbers refer to these rows
     step_output: Source | None = None  # the rows that were checked, if steps change them
+    steps: tuple[Step, ...] = ()  # of the feed, which come after these rows
     batch_sizes: list[int] | None = None  # set if the rows are batches, laid end to end
     dataset_indices: Array | None = None  # of a loader's rows, which findings name them by
     records: RecordGrid | None = None
@@ -186,9 +192,26 @@ BuildModel = Callable[[Edits], ViewModel]
 def column_facts(table: Table) -> list[str]:
     """The numbers of features and targets, for the header."""
     schema = table.schema
-    targets = counted(len(schema.targets), "target") if schema.targets else "no target"
-    facts = [counted(len(schema.features), "feature"), targets]
+    features, targets = len(schema.features), "no target"
+    labels = [k for k in schema.features if name_of(k) == LABELS and is_token_key(k, schema)]
+    if schema.targets:
+        targets = counted(len(schema.targets), "target")
+    elif labels:  # a language model takes its targets among its inputs
+        features, targets = features - len(labels), f"{counted(len(labels), 'target')} ({LABELS})"
+    facts = [counted(features, "feature"), targets]
     return [*facts, "weights"] if schema.weights else facts
+
+
+def list_keys(schema: Schema, steps: Sequence[Step]) -> list[str]:
+    """The columns of lists that are padded or may need it. `transform` consumes the others."""
+    padded = {key for step in steps if isinstance(step, Pad) for key in step.values}
+    is_transformed = any(isinstance(step, Transform) for step in steps)
+    return [
+        column.name
+        for column in schema.fields
+        if column.type.ragged
+        and (column.name in padded or not (is_transformed and column.is_feature))
+    ]
 
 
 def sample_of(spec: FeedSpec) -> Table:

@@ -46,6 +46,13 @@ def float_text(number: Any) -> str:
     return min(str(number), str(rounded), key=len)
 
 
+def listed_float_text(number: Any) -> str:
+    """A float in a list, where many share a cell: six digits, or its whole part if longer."""
+    value = float(number)
+    rounded = round(value, 0) if 1e5 <= abs(value) < 1e16 else float(f"{value:.6g}")
+    return min(str(number), str(rounded), key=len)
+
+
 def time_text(time: Any, zone: str | None = None, is_short: bool = False) -> str:
     """A time or duration as text. `is_short` leaves out zero seconds, and midnight with no zone.
 

@@ -8,6 +8,7 @@ from typing import Any
 from nbfeed.findings import Report
 from nbfeed.findings.entries import entries_of
 from nbfeed.findings.rendering import entry_text
+from nbfeed.findings.report import coverage
 from nbfeed.views.cells import Cell
 from nbfeed.views.explorer.explorer import Explored
 from nbfeed.views.explorer.summaries import Summary
@@ -59,7 +60,8 @@ def as_text(snapshot: Snapshot, report: Report) -> str:
     lines = [f"nbfeed: {', '.join(snapshot.state.facts)}"]
     lines += [f"  {'y' if c.is_target else 'x'}  {c.key}: {c.type}" for c in columns]
     entries = entries_of(report.findings[:_MAX_FINDINGS])
-    lines += [_verdict(snapshot), *(entry_text(e, _MAX_FINDINGS)[:2000] for e in entries)]
+    lines += filter(None, [_verdict(snapshot), _left_out(snapshot)])
+    lines += (entry_text(entry, _MAX_FINDINGS)[:2000] for entry in entries)
     return "\n".join(lines)
 
 
@@ -77,8 +79,9 @@ def as_html(snapshot: Snapshot) -> str:
         for finding in snapshot.findings.items[:_MAX_FINDINGS]
     )
     facts = escape(" · ".join(snapshot.state.facts))
+    left_out = f"<p>{escape(text)}</p>" if (text := _left_out(snapshot)) else ""
     return (
-        f"<div><p><b>{escape(_verdict(snapshot))}</b> · {facts}</p><ul>{findings}</ul>"
+        f"<div><p><b>{escape(_verdict(snapshot))}</b> · {facts}</p>{left_out}<ul>{findings}</ul>"
         f"<table><thead><tr><th></th>{head}</tr></thead><tbody>{body}</tbody></table></div>"
     )
 
@@ -89,6 +92,11 @@ def _verdict(snapshot: Snapshot) -> str:
     if snapshot.findings.total > _MAX_FINDINGS:
         return f"{snapshot.state.verdict}; the first {_MAX_FINDINGS} are listed"
     return snapshot.state.verdict
+
+
+def _left_out(snapshot: Snapshot) -> str:
+    """A sentence on what the verdict does not cover, or an empty string."""
+    return coverage(Report(left_out=tuple(snapshot.state.left_out)), _MAX_FINDINGS)
 
 
 def _heading(column: PageColumn) -> str:

@@ -96,6 +96,7 @@ def test_a_finding_s_column_comes_into_view_with_all_of_its_rows(lab):
     click(checks.get_by_role("listitem", name="missing-values"), "Show rows")
     expect(rows_shown(lab.widget())).to_have_text("100 of 1,000 rows")
     expect(lab.widget().get_by_role("columnheader", name="half")).to_be_in_viewport(ratio=0.9)
+    expect(lab.widget().get_by_role("searchbox", name="Search the text")).to_have_count(0)
 
 
 def test_a_panel_stays_with_its_column_and_the_last_page_of_findings_turns_back(lab):

@@ -173,7 +173,7 @@ def test_an_export_fails_in_the_widget_asks_before_overwriting_and_follows_its_f
     panel.get_by_role("textbox", name="Shards").fill("2")
     panel.get_by_role("combobox", name="Compression").select_option("gzip")
     panel.get_by_role("combobox", name="Encoding of half").select_option("raw")
-    panel.get_by_role("checkbox", name="As fed").check()
+    panel.get_by_role("checkbox", name="In batch order").check()
     expect(panel).to_contain_text("200 rows, about")
     enter(panel, "Path", "new.tfr")
     expect(panel).to_contain_text("Read back 200 records")

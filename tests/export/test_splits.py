@@ -66,7 +66,7 @@ def test_a_split_with_no_record_of_its_parts_is_never_removed(has_schema):
         if not has_schema:
             os.remove(f"_d-{name}_tfr.nbfeed.json")
     assert_refused("t.csv", "d.tfr", *TWO, "--overwrite", naming="Remove 'd-validation.tfr'")
-    form = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": True}
+    form = {"shards": "1", "compression": "infer", "in_batch_order": False, "overwrite": True}
     widget = nbfeed.inspect({"n": np.arange(50)})
     assert "d-validation.tfr" in str(refused(widget, "export", path="d.tfr", split="80/20", **form))
     run("export", "t.csv", "d.tfr", *THREE, "--overwrite")

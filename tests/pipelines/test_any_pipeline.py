@@ -1,5 +1,7 @@
 """Every kind of pipeline, and rows by index, are taken wherever data is."""
 
+import random
+
 import numpy as np
 import pytest
 from support.tools import codes, needs, refusal, the
@@ -183,3 +185,17 @@ def test_rows_that_share_one_buffer_keep_their_values():
 
     write_tfrecord("a.tfrecord", rows())
     np.testing.assert_array_equal(Feed("a.tfrecord").batch(0)[0], X[50:])
+
+
+@pytest.mark.parametrize("is_reseeded", [False, True])
+def test_an_order_that_repeats_only_by_chance_is_no_fault(is_reseeded):
+    class Shards:
+        seeds = iter([0, 0, 0, *range(1, 20)])  # the first epochs happen to agree
+
+        def __iter__(self):
+            shards = [0, 1]
+            random.Random(0 if is_reseeded else next(self.seeds)).shuffle(shards)
+            for shard in shards:
+                yield {"a": np.arange(16.0) + 16 * shard}
+
+    assert ("same-order" in codes(check(Shards()))) == is_reseeded

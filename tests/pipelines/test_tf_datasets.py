@@ -296,3 +296,11 @@ def test_two_lists_of_files_that_are_shuffled_and_zipped(tf, tmp_path):
         return codes(check(read.batch(8)))
 
     assert ("unpaired-labels" in found(True), "unpaired-labels" in found(False)) == (True, False)
+
+
+def test_two_shuffled_files_may_repeat_their_order(tf, tmp_path):
+    for shard in range(2):
+        (tmp_path / f"{shard}.txt").write_text("".join(f"{shard} {n}\n" for n in range(20)))
+    for seed in range(1, 5):
+        files = tf.data.Dataset.list_files(str(tmp_path / "*.txt"), seed=seed)
+        assert "same-order" not in codes(check(files.interleave(tf.data.TextLineDataset).batch(8)))

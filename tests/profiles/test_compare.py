@@ -171,3 +171,17 @@ def test_an_export_s_target_keeps_its_name():
 def test_a_function_that_wants_params_gets_advice_on_how_to_get_them():
     with pytest.raises(KeyError, match="call_input_fn"):
         compare(TRAIN, lambda params: Feed(TEST, batch_size=params["batch_size"]))
+
+
+def test_only_a_warning_marks_a_chart():
+    shifted = FAULTS["distribution-shift"]
+    assert "<small>differs" in compare(TRAIN, shifted)._repr_html_()
+    accepted = compare(TRAIN, shifted, ignore="distribution-shift")
+    assert (alarms(accepted), "<small>differs" in accepted._repr_html_()) == ([], False)
+
+
+def test_the_columns_of_a_matrix_are_folded_unless_they_differ():
+    train, other = np.random.default_rng(0).normal(size=(2, 500, 24))
+    assert "<summary>24 more columns" in compare(train, other)._repr_html_()
+    other[:, 3] += 2
+    assert "<summary>23 more columns" in compare(train, other)._repr_html_()

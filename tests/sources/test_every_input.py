@@ -156,7 +156,7 @@ def test_the_widget(kind):
     assert plain(widget.feed.batch(2)) == columns_at(range(32, 40))
     assert shown(ask(widget, "batch", number=1)["stages"][0]["page"])["size"][0] == "4.0"
     assert ask(widget, "feed_map")["batches"][2]["counts"] == [3, 2, 3]
-    assert ask(widget, "estimate", as_fed=False)["rows"] == "40 rows"
+    assert ask(widget, "estimate", in_batch_order=False)["rows"] == "40 rows"
     assert any('"w4"' in line["text"] for line in ask(widget, "example", row=11)["lines"])
     assert export(widget, "out")["phase"] == "done"
     assert nbfeed.read_tfrecord("out").to_dict("list") == ROWS

@@ -42,7 +42,7 @@ def assert_refused(folder):
     finding = refusal("unnamed-split", Feed, folder)
     assert refusal("unnamed-split", write_tfrecord, "out", folder) == finding
     assert "holds the splits" in run("export", folder, "out", exits=1).stderr
-    form = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
+    form = {"shards": "1", "compression": "infer", "in_batch_order": False, "overwrite": False}
     assert "holds the splits" in str(refused(nbfeed.inspect(folder), "export", path="out", **form))
     assert not os.path.exists("out")
     return finding.help

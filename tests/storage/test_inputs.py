@@ -141,7 +141,7 @@ def test_the_widget_shows_no_keys_and_its_code_runs_with_those_of_the_environmen
             "path": bucket / name,
             "shards": "1",
             "compression": "",
-            "as_fed": False,
+            "in_batch_order": False,
             "overwrite": True,
         },
     ).get("error", "")

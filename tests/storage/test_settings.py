@@ -118,7 +118,7 @@ def test_a_presigned_url_is_named_as_one_and_is_never_requested(bucket, scheme, 
     host = BUCKET if scheme == "s3" else f"127.0.0.1:{bucket.port}"
     url = f"{scheme}://{host}/t.csv?{query}"
     messages = [run(command, url, exits=2).output for command in ("check", "head")]
-    form = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
+    form = {"shards": "1", "compression": "infer", "in_batch_order": False, "overwrite": False}
     messages.append(str(refused(nbfeed.inspect(ROWS), "export", path=url, **form)))
     for call in CALLS:
         with pytest.raises(ValueError, match="presigned") as caught:

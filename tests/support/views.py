@@ -42,7 +42,7 @@ def fix(widget, code, label):
 
 
 def export(widget, path, **form):
-    defaults = {"shards": "1", "compression": "infer", "as_fed": False, "overwrite": False}
+    defaults = {"shards": "1", "compression": "infer", "in_batch_order": False, "overwrite": False}
     status = ask(widget, "export", path=path, **defaults | form)
     if status["phase"] != "running":
         return status

@@ -140,7 +140,7 @@ def test_an_encoding_is_offered_as_a_fix(cells, code, label, note):
     fix(widget, code, f"Store 'x' {label}")
     assert widget.report.ok
     assert note in str([line.get("change") for line in ask(widget, "example", row=0)["lines"]])
-    assert ask(widget, "estimate", as_fed=False)["columns"][0]["encoding"] != "list"
+    assert ask(widget, "estimate", in_batch_order=False)["columns"][0]["encoding"] != "list"
     assert export(widget, "t")["phase"] == "done"
     assert_code_reproduces(widget, data=data)
     again = nbfeed.inspect("t")
@@ -156,7 +156,7 @@ def test_an_encoding_is_offered_as_a_fix(cells, code, label, note):
 
 def test_the_export_tab_offers_what_fits_each_column():
     widget = nbfeed.inspect({"image": np.stack(PIXELS), "n": [1, 2, 3], "word": list("abc")})
-    listed = [c["encodings"] for c in ask(widget, "estimate", as_fed=False)["columns"]]
+    listed = [c["encodings"] for c in ask(widget, "estimate", in_batch_order=False)["columns"]]
     assert listed == [
         ["list", "raw", "tensor", "png", "jpeg", "sequence"],
         ["list", "raw"],

@@ -82,7 +82,7 @@ def test_a_generator_s_batches_are_shown_for_each_host():
     assert (batch["number"], shown(batch["stages"][0]["page"])["host"]) == (4, ["11", "11"])
     assert [item["counts"] for item in ask(widget, "feed_map")["batches"]] == [[1, 1]] * 5
     assert widget.feed is None
-    assert "pass it to nbfeed.write_tfrecord" in refused(widget, "estimate", as_fed=False)
+    assert "pass it to nbfeed.write_tfrecord" in refused(widget, "estimate", in_batch_order=False)
     failing = nbfeed.inspect(lambda: 1 / 0)
     assert codes(failing.report) == ["input-fn-failed"]
     assert ask(failing, "feed_map")["batches"] == []
@@ -173,7 +173,7 @@ def test_the_buffer_buckets_and_replicas_reach_the_feed_the_export_and_the_code(
     page = ask(widget, "batch", number=3)["stages"][0]["page"]
     assert shown(page)["w"] == [str(weight) for weight in widget.feed.batch(3)[2]]
     assert [column["is_extra"] for column in page["columns"]] == [False, True, False]
-    assert "replica 1 alone" in export(widget, "out.tfr", as_fed=True)["text"]
+    assert "replica 1 alone" in export(widget, "out.tfr", in_batch_order=True)["text"]
     assert_code_reproduces(widget, data=data)
 
 

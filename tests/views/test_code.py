@@ -9,11 +9,11 @@ import nbfeed
 FRAME = pd.DataFrame({"a": [1, 2, 3], "b": [6, 4, 5]})
 
 
-@pytest.mark.parametrize("as_fed", [False, True])
+@pytest.mark.parametrize("in_batch_order", [False, True])
 @pytest.mark.parametrize(
     "kind", ["data", "plain feed", "feed", "file", "function", "unseeded function"]
 )
-def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_factory):
+def test_code_reproduces_the_controls_and_the_export(kind, in_batch_order, tmp_path_factory):
     table = {"a": np.arange(10) / 2, "b": np.arange(10) % 3}
     path = tmp_path_factory.mktemp("in") / "it's.tfrecord"
     nbfeed.write_tfrecord(path, table, "b")
@@ -36,15 +36,18 @@ def test_code_reproduces_the_controls_and_the_export(kind, as_fed, tmp_path_fact
     ask(
         widget,
         "set_encoding",
-        column=ask(widget, "estimate", as_fed=False)["columns"][0]["handle"],
+        column=ask(widget, "estimate", in_batch_order=False)["columns"][0]["handle"],
         encoding="raw",
     )
     assert (
-        export(widget, "it's.tfr", shards="2", compression="zlib", as_fed=as_fed)["phase"] == "done"
+        export(widget, "it's.tfr", shards="2", compression="zlib", in_batch_order=in_batch_order)[
+            "phase"
+        ]
+        == "done"
     )
     once = 10 if kind in ("data", "file") else 5
     fed = sum(len(y) for _, y in widget.feed.epoch(0)) if "function" in kind else once * 3 // 4 * 4
-    assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if as_fed else once)
+    assert len(nbfeed.open_tfrecord("it's.tfr")) == (fed if in_batch_order else once)
     assert_code_reproduces(widget, inspected=inspected, table=table, feed=feed)
 
 
@@ -56,7 +59,7 @@ def test_weights_leave_a_feed_s_other_options_as_they_are(replicas):
     feed = nbfeed.Feed(values, values % 2, **options).replica(replicas, 0)
     widget = nbfeed.inspect(feed, weights=weights)
     assert plain(list(widget.feed)) == plain([(x, y, x / 2) for x, y in feed])
-    export(widget, "out", as_fed=True)
+    export(widget, "out", in_batch_order=True)
     assert_code_reproduces(widget, feed=feed, weights=weights)
 
 

@@ -13,7 +13,7 @@ import nbfeed
 from nbfeed.runtime.jobs import CELL_IS_RUNNING
 from nbfeed.views.tabs.export import ExportTab
 
-FORM = {"shards": "1", "compression": "infer", "as_fed": False}
+FORM = {"shards": "1", "compression": "infer", "in_batch_order": False}
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_the_estimate_of_a_mapped_feed_covers_all_batches(batch_size, is_exact):
     widget = nbfeed.inspect(
         nbfeed.Feed({"n": np.arange(20_000)}, batch_size=batch_size).map(later_half)
     )
-    estimate = ask(widget, "estimate", as_fed=False)
+    estimate = ask(widget, "estimate", in_batch_order=False)
     export(widget, "out.tfr")
     assert (estimate["rows"] == "10,000 rows", estimate["note"] is None) == (is_exact, is_exact)
     megabytes = float(estimate["plain"].removesuffix(" MB"))
@@ -104,7 +104,7 @@ def test_an_export_of_one_host_says_which():
 
     widget = nbfeed.inspect(input_fn, batch_size=8, num_hosts=4)
     ask(widget, "choose_host", host=2)
-    estimate = ask(widget, "estimate", as_fed=False)
+    estimate = ask(widget, "estimate", in_batch_order=False)
     assert (estimate["rows"], estimate["part"]) == ("10 rows", "host 2 alone, one of 4 hosts")
     assert export(widget, "out.tfr")["text"].endswith("from host 2 alone, one of 4 hosts.")
 
@@ -126,7 +126,7 @@ def test_a_split_is_exported_as_its_parts_and_the_code_writes_the_same():
 
 def test_the_example_and_the_estimate_show_that_large_floats_are_stored_exactly():
     widget = nbfeed.inspect({"time": 1.7e9 + np.arange(100.0), "size": np.arange(100) / 3})
-    columns = ask(widget, "estimate", as_fed=False)["columns"]
+    columns = ask(widget, "estimate", in_batch_order=False)["columns"]
     assert [(c["encoding"], c["encodings"]) for c in columns] == [
         ("raw", ["raw"]),
         ("list", ["list", "raw"]),

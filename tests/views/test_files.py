@@ -80,7 +80,7 @@ def test_a_file_too_large_for_memory_is_batched_from_disk():
     page = ask(widget, "batch", number=139)["stages"][0]["page"]
     assert shown(page)["target"] == [str(row % 10) for row in widget.feed.rows(139)]
     assert "each mix from a sample of its batch" in ask(widget, "feed_map")["notes"]
-    assert ask(widget, "estimate", as_fed=False)["plain"] == "560 MB"
+    assert ask(widget, "estimate", in_batch_order=False)["plain"] == "560 MB"
 
 
 def test_the_options_that_records_were_opened_with_still_apply(tmp_path_factory):

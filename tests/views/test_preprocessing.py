@@ -28,7 +28,7 @@ def test_the_view_has_the_training_part_with_names_and_its_code_does_the_same(df
     )
     after = ask(widget, "batch", number=0)["stages"][1]
     assert after["title"].endswith("float32 (16, 4)")
-    names = ["target", "age", "missingindicator_age", "city_Oslo", "city_Rome"]
+    names = ["label", "age", "missingindicator_age", "city_Oslo", "city_Rome"]
     assert list(shown(after["page"])) == names
 
     assert export(widget, "t.tfrecord", split="70/15/15")["form"]["split"] == [80, 20]
@@ -74,3 +74,24 @@ def test_a_models_finding_offers_it_and_the_model_then_fits(df):
     widget = nbfeed.inspect(df, "label", model=model, loss=loss)
     fix(widget, "model-input", "Encode for a model")
     assert widget.report.ok
+
+
+def test_encoding_shuffles_the_training_rows_until_it_is_undone(df):
+    df = df.sort_values("label")
+    widget = nbfeed.inspect(df, "label", batch_size=20)
+    assert ask(widget, "preprocess")["options"]["shuffle"]
+    exec(widget.code, scope := {"df": df})
+    labels = np.concatenate([y for _, y in scope["train"]]).tolist()
+    assert labels != sorted(labels)
+    assert not ask(widget, "undo")["options"]["shuffle"]
+
+
+def test_a_list_that_transform_consumes_is_not_padded_or_bucketed():
+    from sklearn.preprocessing import FunctionTransformer
+
+    feed = nbfeed.Feed({"tags": [[1], [1, 2, 3]] * 4}, batch_size=4)
+    lengths = feed.transform(FunctionTransformer(lambda frame: frame["tags"].map(len)))
+    for data, lists in ((feed, ["tags"]), (lengths, [])):
+        widget = nbfeed.inspect(data)
+        assert ask(widget, "state")["lists"] == lists
+        assert bool(ask(widget, "feed_map")["padding"]) == bool(lists)

@@ -68,7 +68,7 @@ def test_every_tab_answers_for_odd_data_or_names_a_finding(case):
     for column in columns:
         assert ask(widget, "detail", column=column)["statistics"]
     assert ask(widget, "findings")["total"] == len(widget.report.findings)
-    requests = [("batch", {"number": 0}), ("feed_map", {}), ("estimate", {"as_fed": True})]
+    requests = [("batch", {"number": 0}), ("feed_map", {}), ("estimate", {"in_batch_order": True})]
     for method, params in requests + [("example", {"row": 0})] * bool(ask(widget, "state")["rows"]):
         reply = widget._session.answer(method, params)
         assert "result" in reply or (reply["error"].startswith("error[") and not widget.report.ok)
@@ -103,7 +103,7 @@ def test_thumbnails_keep_colours_in_any_channel_order_and_encoding():
 def test_the_estimate_is_near_the_size_of_the_export_and_offers_gzip():
     random = np.random.default_rng(0)
     widget = nbfeed.inspect({f"column_{n}": random.integers(0, 9, 8000) for n in range(40)})
-    estimate = ask(widget, "estimate", as_fed=False)
+    estimate = ask(widget, "estimate", in_batch_order=False)
     assert estimate["is_worth_compressing"]
     for name, kind, unit in (("a.tfr", "plain", 1e6), ("a.tfr.gz", "compressed", 1e6)):
         export(widget, name)

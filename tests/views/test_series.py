@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.views import ask
+from support.views import ask, shown
 
 import nbfeed
 
@@ -52,3 +52,14 @@ def test_other_rows_have_neither():
     widget = nbfeed.inspect(np.ones((5, 3)))
     assert ask(widget, "timeline") is None
     assert ask(widget, "window_plots", number=0, start=0, line=0) is None
+
+
+def test_the_header_counts_the_windows_of_the_part_and_of_the_whole():
+    train, _ = (whole := windows(np.arange(20))).split([2 / 3, 1 / 3])
+    facts = [ask(nbfeed.inspect(feed), "state")["facts"][0] for feed in (whole, train)]
+    assert facts == ["15 windows", "9 windows in this part of a split, from 15 in all"]
+
+
+def test_the_floats_in_a_window_have_six_digits():
+    page = ask(nbfeed.inspect(windows(1000 + np.arange(1, 21) / 7)), "page")
+    assert shown(page)["past_sales"][0] == "[1000.14, 1000.29, 1000.43, 1000.57]"

@@ -426,3 +426,11 @@ def test_a_pipeline_is_not_read_again_beside_a_running_cell():
             assert not pool.submit(ask, widget, "refresh").result()["has_changed"]
     finally:
         CELL_IS_RUNNING.clear()
+
+
+def test_a_samplers_indices_label_the_datasets_rows_and_are_not_removed():
+    torch = needs("torch")
+    widget = nbfeed.inspect(torch.utils.data.DataLoader(Numbers(), batch_size=4))
+    keys = steps(widget, stage=1)["batch"]["keys"]
+    assert [key["change"] for key in keys] == ["alone", "alone"]
+    assert [row["label"] for row in keys[0]["rows"]] == [f"row {n}" for n in range(4)]

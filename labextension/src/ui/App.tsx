@@ -198,6 +198,11 @@ function Header({ isOutdated, isLive, onVerdict, children }: HeaderProps) {
         </label>
       )}
       {children}
+      {!isOutdated && state.left_out.length > 0 && (
+        <p class="left-out" title={state.left_out.join("\n")}>
+          Not checked: {state.left_out.join("; ")}.
+        </p>
+      )}
     </header>
   );
 }

@@ -27,24 +27,24 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
     path: "data.tfrecord",
     shards: "1",
     compression: "infer",
-    as_fed: false,
+    in_batch_order: false,
     split: "",
     stratify: false,
   });
   // An export that began before a reload, or in another view, brings its form along.
   useEffect(() => {
     if (status.form === null) return;
-    const { path, shards, compression, as_fed, split, stratify } = status.form;
+    const { path, shards, compression, in_batch_order, split, stratify } = status.form;
     setForm({
       path,
       shards: String(shards ?? 1),
       compression: compression ?? "",
-      as_fed,
+      in_batch_order,
       split: split.join("/"),
       stratify,
     });
   }, [JSON.stringify(status.form)]);
-  const answer = useAnswer("estimate", { as_fed: form.as_fed }, state.options);
+  const answer = useAnswer("estimate", { in_batch_order: form.in_batch_order }, state.options);
   const start = (overwrite: boolean) =>
     exporting.start({ ...form, stratify: form.stratify && state.can_stratify }, overwrite);
   const edit = (changes: Partial<ExportFields>) => {
@@ -119,7 +119,11 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
             onToggle={(stratify) => edit({ stratify })}
           />
         )}
-        <Toggle label="As fed" isOn={form.as_fed} onToggle={(as_fed) => edit({ as_fed })} />
+        <Toggle
+          label="In batch order"
+          isOn={form.in_batch_order}
+          onToggle={(in_batch_order) => edit({ in_batch_order })}
+        />
         <button
           type="submit"
           class="primary"
@@ -139,7 +143,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
                 {estimate.part && `, from ${estimate.part}`}.
               </b>{" "}
               <span class="muted">
-                {form.as_fed
+                {form.in_batch_order
                   ? "In the order of the batches, epochs included."
                   : `Each row once, in ${estimate.is_bucketed ? "buckets" : "source order"}.`}{" "}
                 {state.preprocessed?.split && "The test rows go to a file of their own. "}

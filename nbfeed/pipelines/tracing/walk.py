@@ -25,6 +25,8 @@ class StageRun:
         The number of each row in the source, if that is known.
     is_by_row
         Whether the stage gives single rows, which `batch` only holds together.
+    is_sampler
+        Whether `batch` has only the indices of the rows that the next stage reads.
     failed_row
         The position of the row that it raised on, in the stage before.
     generators
@@ -45,6 +47,7 @@ class StageRun:
     failed_row: int | None = None
     generators: frozenset[str] = frozenset()
     has_other_rows: bool = False
+    is_sampler: bool = False
 
 
 @dataclass(frozen=True)

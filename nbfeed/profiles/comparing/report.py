@@ -13,18 +13,30 @@ from nbfeed.profiles.drawing import MAX_UNFOLDED, card, gallery, legend
 from nbfeed.profiles.measures import Name
 
 _SIDES = ("training", "other")
-_MAX_MATRIX_CARDS = 64
+_MAX_MATRIX_CARDS, _MAX_UNFOLDED_MATRIX_CARDS = 64, 6
 
 
 @dataclass(frozen=True)
 class Card:
-    """A column's charts. `shift` is None where its values were not compared."""
+    """A column's charts. `shift` is None where its values were not compared.
 
+    `matrix_rank` is set for one column of the matrix `key`, and is 0 for the most shifted.
+    """
+
+    key: str
     title: str
     charts: "tuple[Chart, ...] | _MatrixChart"
     shift: float | None
     differs: bool
     note: str = ""
+    matrix_rank: int | None = None
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether it is hidden at first: of a matrix, only a few columns that differ are shown."""
+        if self.matrix_rank is None:
+            return False
+        return not self.differs or self.matrix_rank >= _MAX_UNFOLDED_MATRIX_CARDS
 
 
 class _MatrixChart:
@@ -52,15 +64,20 @@ class Comparison(Report):
     def _details(self) -> str:
         if not self._cards:
             return ""
-        cards = [
-            card(c.title, _subtitle(c), tuple(c.charts), _SIDES, c.differs) for c in self._cards
-        ]
+        # A finding may have become a note, or been ignored, since the cards were made.
+        at_fault = {key for f in self.findings if f.severity != "info" for key in f.keys}
+        ranked = sorted(
+            (replace(c, differs=c.differs and c.key in at_fault) for c in self._cards),
+            key=lambda c: (c.is_folded, not c.differs, -_sort_key(c)),
+        )
+        cards = [card(c.title, _subtitle(c), tuple(c.charts), _SIDES, c.differs) for c in ranked]
         note = "Columns that differ come first, and then all by shift."
         if any(bar.estimated for c in self._cards for chart in c.charts for bar in chart.bars):
             note += (
                 " ≈ marks an estimate from quantiles, or a category that a profile does not list."
             )
-        unfolded = max(MAX_UNFOLDED, sum(c.differs for c in self._cards))
+        shown = [c for c in ranked if not c.is_folded]
+        unfolded = max(min(len(shown), MAX_UNFOLDED), sum(c.differs for c in shown))
         return (
             f"<div style='margin:14px 0 4px'>{legend(_SIDES)}<br><small>{note}</small></div>"
             + gallery(cards, unfolded)
@@ -74,15 +91,15 @@ def cards_of(
     rows: tuple[int, int],
     skewed: Container[str],
 ) -> tuple[Card, ...]:
-    """A card for each column: first those that differ or are `skewed`, then the rest by shift."""
+    """A card for each column. Those that are `skewed` differ, whatever their values."""
     cards = [c for column in columns for c in _cards(column, column.train.key in skewed)]
     for side, (present, others) in enumerate(((train, other), (other, train))):
         for key in (key for key in present if key not in others):
             blank = ColumnProfile(present[key].field, rows[1 - side], {})
             both = (blank, present[key]) if side else (present[key], blank)
             charts = _one_sided_charts(present[key], list(zip(both, rows, strict=True)), side)
-            cards.append(Card(key, charts, None, True, f"only in the {_SIDES[side]} data"))
-    return tuple(sorted(cards, key=lambda c: (not c.differs, -_sort_key(c))))
+            cards.append(Card(key, key, charts, None, True, f"only in the {_SIDES[side]} data"))
+    return tuple(cards)
 
 
 def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
@@ -112,13 +129,15 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
     shift: float | None = max(shifts.get(name, 0) for name in (None, *named))
     if is_skewed and (types := _types(train, column.other)):
         shift, note = shift if named and shift and shift >= 0.005 else None, types
-    yield Card(train.key, card_charts, shift, differs, note)
-    for index in matrix_columns[:_MAX_MATRIX_CARDS]:
+    yield Card(train.key, train.key, card_charts, shift, differs, note)
+    for rank, index in enumerate(matrix_columns[:_MAX_MATRIX_CARDS]):
         yield Card(
+            train.key,
             train.display_name(index),
             _MatrixChart(pairs[index], sides),
             shifts.get(index),
             index in column.flagged,
+            matrix_rank=rank,
         )
 
 

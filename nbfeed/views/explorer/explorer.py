@@ -17,7 +17,7 @@ from nbfeed.runtime.jobs import PATIENCE_SECONDS, Job, error_text
 from nbfeed.runtime.progress import no_progress
 from nbfeed.sources.records import RecordSource
 from nbfeed.views.explorer.derived import Derivation
-from nbfeed.views.explorer.filters import NO_QUERY, Query, Resolved, resolve
+from nbfeed.views.explorer.filters import NO_QUERY, Query, Resolved, resolve, searchable
 from nbfeed.views.explorer.selection import Selection, select, with_progress
 from nbfeed.views.explorer.summaries import Distribution, Sample, Summary
 from nbfeed.views.gallery import picture_columns
@@ -42,6 +42,7 @@ class Explored:
     total: int
     has_pictures: bool
     has_text: bool
+    can_search: bool
     labels: tuple[str, ...] = ()
     shown: int | None = None
     working: str | None = None
@@ -89,7 +90,11 @@ class Explorer:
     def status(self, query: Query) -> Explored:
         """Start the search for `query`, and wait briefly for it."""
         reply = Explored(
-            query, self._total, has_pictures=bool(self.pictures), has_text=self.has_text
+            query,
+            self._total,
+            has_pictures=bool(self.pictures),
+            has_text=self.has_text,
+            can_search=bool(searchable(self.columns)),
         )
         if query == NO_QUERY:
             return replace(reply, shown=self._total)

@@ -81,6 +81,11 @@ def handles_of(finding: Finding, columns: Mapping[str, Column]) -> list[str]:
     return handles[:_MAX_MARKED_COLUMNS]
 
 
+def searchable(columns: Mapping[str, Column]) -> list[str]:
+    """The handles of the `columns` that a search for text looks in."""
+    return [h for h, c in columns.items() if c.type.dtype == "text" and not c.type.shape]
+
+
 def resolve(
     query: Query,
     columns: Mapping[str, Column],
@@ -127,8 +132,7 @@ def _condition(
     item: Filter, columns: Mapping[str, Column], distribution: Callable[[str], Distribution]
 ) -> Condition | None:
     if item.kind == "text":
-        texts = [h for h, c in columns.items() if c.type.dtype == "text" and not c.type.shape]
-        calls = tuple(contains(handle, item.keys[0]) for handle in texts)
+        calls = tuple(contains(handle, item.keys[0]) for handle in searchable(columns))
         return Condition(f"text contains {quote(item.keys[0])}", calls)
     if item.column is None or item.column not in columns:
         return None

@@ -13,7 +13,7 @@ from nbfeed.estimator.hosts import Cluster
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.findings import raise_any
 from nbfeed.findings.wording import counted
-from nbfeed.pipelines.checking import _with_dataset_indices, check_pipeline
+from nbfeed.pipelines.checking import check_pipeline, with_dataset_indices
 from nbfeed.pipelines.frameworks import opened
 from nbfeed.pipelines.input_fns.check import check_cluster, check_input_fn
 from nbfeed.pipelines.passes import STEPS_OF_AN_ENDLESS_PIPELINE, Pass
@@ -48,7 +48,7 @@ def pipeline_input(pipeline: Named, y: Any, checker: Checker) -> BuildModel:
         steps = checker.steps or STEPS_OF_AN_ENDLESS_PIPELINE
         first = Pass(value, steps, is_timed=True, keeps_batches=True)
         result = check_pipeline(first, y, checker)
-    result = replace(result, report=_with_dataset_indices(result.report, first))
+    result = replace(result, report=with_dataset_indices(result.report, first))
     indices = value.source_rows(first.sizes)
     table, kept = BatchList(first.kept).load(), _kept(first)
     table = with_targets(table, y) if first.kept else table

@@ -16,6 +16,7 @@ from nbfeed.columns.libraries import is_polars_frame
 from nbfeed.columns.row_measures import spread_rows
 from nbfeed.feed.outputs import distinct_rows, each_row_once
 from nbfeed.feed.spec import FeedSpec
+from nbfeed.feed.transforms.window_source import windows_of
 from nbfeed.findings import DataError, Report, raise_any
 from nbfeed.findings.wording import counted, size
 from nbfeed.pipelines.feeds.output import FeedOutput
@@ -170,15 +171,16 @@ def _shown_rows(spec: FeedSpec, table: Table) -> ShownRows:
     if shown.source.is_in_memory:
         shown = replace(shown, source=MemorySource(table))
     lengths = {column.data.length for column in table.columns if column.has_rows}
-    rows = f"{min(lengths):,} to {count:,} rows" if len(lengths) > 1 else counted(count, "row")
+    noun = "row" if windows_of(spec) is None else "window"
+    rows = f"{min(lengths):,} to {count:,} rows" if len(lengths) > 1 else counted(count, noun)
+    if len(spec.plan.source) != count:
+        where = "this feed" if spec.split is None else "this part of a split"
+        rows = f"{counted(len(spec.plan.source), noun)} in {where}, from {count:,} in all"
     facts = [rows, *column_facts(table)]
     if table.rows == count:
         facts.append(size(table.nbytes))
-    if len(spec.plan.source) != count:
-        facts.append(f"{len(spec.plan.source):,} rows in this feed")
-    return ShownRows(
-        shown, table, count, facts, step_output=FeedOutput(spec) if spec.steps else None
-    )
+    output = FeedOutput(spec) if spec.steps else None
+    return ShownRows(shown, table, count, facts, step_output=output, steps=spec.steps)
 
 
 class _ChangeWatcher:

@@ -180,6 +180,10 @@ class BatchesTab(Tab):
             return kept.batches[number].all_arrays(), {}
         batch = self._after_steps(number)
         arrays = batch.flattened().all_arrays()
+        bare_keys = BARE_KEYS | {Role.TARGET: batch.target_name}
+        if not isinstance(batch.sides()[1], Mapping):
+            bare, named = ((Role.TARGET, keys[Role.TARGET]) for keys in (BARE_KEYS, bare_keys))
+            arrays = {named if name == bare else name: array for name, array in arrays.items()}
         if (names := batch.feature_names) is not None:  # show the matrix's columns by name
             matrix = arrays.pop((Role.FEATURE, BARE_KEYS[Role.FEATURE]))
             arrays = {(Role.FEATURE, name): matrix[:, n] for n, name in enumerate(names)} | arrays
@@ -187,7 +191,7 @@ class BatchesTab(Tab):
             return arrays, {}
         schema = batch.table().schema
         return arrays, {
-            BARE_KEYS[f.role] if schema.forms[f.role] == "array" else f.name: f.type.zone
+            bare_keys[f.role] if schema.forms[f.role] == "array" else f.name: f.type.zone
             for f in schema.fields
             if f.type.zone
         }

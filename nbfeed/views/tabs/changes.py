@@ -78,6 +78,8 @@ def type_text(array: Array, *, is_by_row: bool) -> str:
 def changes_of(before: StageRun | None, after: StageRun, start: int) -> tuple[list[KeyChange], int]:
     """The keys, with the changed ones first, and the number of those that are not listed."""
     old, new = _arrays(before), _arrays(after)
+    if before is not None and before.is_sampler and new:
+        old = {}  # its indices only choose the rows, and already label them
     pairs = paired_rows(before, after)
     is_compared = bool(old and new) and all(a is not None for a, _, _ in pairs)
     names = _paired_names(old, new)
@@ -155,7 +157,7 @@ def _paired_names(old: Arrays, new: Arrays) -> list[tuple[Any, Any]]:
     pairs: dict[Name, Name | None] = {name: by_key.get(name[1]) for name in new}
     gone = [name for name in old if name not in pairs.values()]
     come = [name for name, partner in pairs.items() if partner is None]
-    if len(gone) == len(come) == 1 and gone[0][1] != "index":
+    if len(gone) == len(come) == 1:
         pairs[come[0]] = gone.pop()
     return [*((a, b) for b, a in pairs.items()), *((a, None) for a in gone)]
 
@@ -265,7 +267,7 @@ def _differences(old: list[Any], new: list[Any]) -> list[list[bool]]:
 def _value(cell: Any, words: list[Any] | None, marks: list[bool], start: int) -> Value | None:
     if cell is ABSENT:
         return None
-    shown = cell_of(cell)
+    shown = cell_of(cell, is_rounded=True)
     if shown.image is not None and (picture := picture_of(cell, _PICTURE_SIDE)) is not None:
         return Value(replace(shown, image=picture.url), None)
     if words is None:

@@ -92,6 +92,7 @@ class Findings:
 
 class ChecksTab(Tab):
     name = "Checks"
+    _has_turned_on_shuffle = False  # along with the fix that encodes the table
 
     @request()
     def findings(self, start: Index = 0) -> Findings:
@@ -146,7 +147,23 @@ class ChecksTab(Tab):
     def undo(self) -> State:
         """Remove the last fix. If it renamed columns, reset the target, which may be gone."""
         fixes, targets = self.session.edits.fixes, self.session.edits.targets
-        return self.edit(fixes=fixes[:-1], targets=... if fixes and fixes[-1].keys else targets)
+        state = self.edit(fixes=fixes[:-1], targets=... if fixes and fixes[-1].keys else targets)
+        if self._has_turned_on_shuffle and not self.session.edits.is_preprocessed:
+            return self._set_shuffle(is_on=False)
+        return state
+
+    def add_fix(self, fix: Fix) -> State:
+        """Apply the fix. Encoding also shuffles, since a split keeps the order of sorted rows."""
+        state, options = super().add_fix(fix), self.session.controls.options
+        is_in_order = options is not None and not options["shuffle"]
+        if fix is PREPROCESS and is_in_order and self.session.spec().source.has_random_access:
+            return self._set_shuffle(is_on=True)
+        return state
+
+    def _set_shuffle(self, *, is_on: bool) -> State:
+        self.session.controls.change({"shuffle": is_on}, self.session.model.feed.spec)
+        self._has_turned_on_shuffle = is_on
+        return self.current_state(seconds=0)
 
     def _view(
         self, position: int, finding: Finding, columns: dict[str, Column], entry: EntryView | None

@@ -40,6 +40,8 @@ from nbfeed.views.tabs.tab import State, Tab
 _MAX_LISTED_FILES = 50
 _MAX_UNWATCHED_SECONDS = 3.0
 
+_Parts = tuple[list[FeedSpec], list[str]]  # the parts of a split, and its warnings
+
 
 @dataclass(frozen=True)
 class ExportStatus:
@@ -93,8 +95,8 @@ class ExportTab(Tab):
     _path_with_keys: AnyPath | None = None  # the last URL that was typed with credentials
 
     @request()
-    def estimate(self, as_fed: bool) -> Estimate:
-        spec = self._spec(as_fed)
+    def estimate(self, in_batch_order: bool) -> Estimate:
+        spec = self._spec(in_batch_order)
         return estimate(spec, stored_encodings(self.session), self._part(spec))
 
     @request()
@@ -116,7 +118,7 @@ class ExportTab(Tab):
         path: str,
         shards: str,
         compression: str,
-        as_fed: bool,
+        in_batch_order: bool,
         overwrite: bool,
         split: str = "",
         stratify: bool = False,
@@ -133,7 +135,9 @@ class ExportTab(Tab):
         if (preprocessed := self.session.model.feed.preprocessed) is not None:
             percents, stratify = preprocessed.percents, False
         return self._start(
-            ExportForm(shown, count, compression or None, as_fed, overwrite, percents, stratify)
+            ExportForm(
+                shown, count, compression or None, in_batch_order, overwrite, percents, stratify
+            )
         )
 
     @request(needs_data=False)
@@ -165,8 +169,8 @@ class ExportTab(Tab):
         is_current = is_done and form and export_inputs(self.session, form) == self._inputs
         return code_of(self.session, form if is_current else None, self._path_with_keys is not None)
 
-    def _spec(self, as_fed: bool) -> FeedSpec:
-        return self.session.spec() if as_fed else self.session.single_pass()
+    def _spec(self, in_batch_order: bool) -> FeedSpec:
+        return self.session.spec() if in_batch_order else self.session.single_pass()
 
     def _part(self, spec: FeedSpec) -> str | None:
         """A description of the exported rows, if they are not all of the input."""
@@ -177,18 +181,18 @@ class ExportTab(Tab):
             parts.append(f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}")
         return "; ".join(filter(None, parts)) or None
 
-    def _filled_from_training_rows(self, form: ExportForm) -> FeedSpec:
-        """Make each fill again from the split's first part, so that no held-out row leaks."""
-        train = _parts(self._spec(form.as_fed), form)[0][0].plan.source_positions()
+    def _filled_from_training_rows(self, form: ExportForm) -> _Parts:
+        """The split's parts, with each fill made again from the first, so that no row leaks."""
+        train = _parts(self._spec(form.in_batch_order), form)[0][0].plan.source_positions()
         fixes = tuple(f.refill(train) if f.refill else f for f in self.session.edits.fixes)
         self.session.edit(fixes=fixes)
-        spec = self._spec(form.as_fed)
-        if not np.array_equal(train, _parts(spec, form)[0][0].plan.source_positions()):
+        specs, warnings = _parts(self._spec(form.in_batch_order), form)
+        if not np.array_equal(train, specs[0].plan.source_positions()):
             raise ValueError(
                 "The split goes by a filled column, so the fill would leak held-out rows. "
                 "Undo the fill, and drop those rows."
             )
-        return spec
+        return specs, warnings
 
     def _start(self, form: ExportForm) -> ExportStatus:
         session, feed = self.session, self.session.model.feed
@@ -201,7 +205,7 @@ class ExportTab(Tab):
         )
         if feed.path is not None:
             one_split(feed.path)  # a view may show a folder of splits, but an export would mix them
-        spec, paths = self._spec(form.as_fed), [settings.path]
+        spec, paths = self._spec(form.in_batch_order), [settings.path]
         _require_compression_as_named(settings)
         _require_rows_for_shards(spec, settings.shards or 1)
         if form.split:
@@ -215,13 +219,13 @@ class ExportTab(Tab):
             if len(existing) > len(files):
                 files.append(f"and {len(existing) - len(files):,} more")
             return ExportStatus("exists", text, form=form, files=files)
+        test = None if feed.preprocessed is None else feed.preprocessed.test
+        parts: _Parts = [spec] if test is None else [spec, test], []
         if form.split and any(fix.refill for fix in session.edits.fixes):
-            spec = self._filled_from_training_rows(form)
+            parts = self._filled_from_training_rows(form)
         self.cancel_window = CancelWindow()
         self._form, self._inputs = form, export_inputs(session, form)
-        test = None if feed.preprocessed is None else feed.preprocessed.test
-        specs = [spec] if test is None else [spec, test]
-        work = partial(_export, specs, paths, form, settings, self._part(spec), self.cancel_window)
+        work = partial(_export, *parts, paths, form, settings, self._part(spec), self.cancel_window)
         session.export_job, session.export_count = Job(work), session.export_count + 1
         session.export_job.finishes_within(PATIENCE_SECONDS)
         return self.export_status()
@@ -255,13 +259,14 @@ def _refuse_to_replace(existing: list[AnyPath], inspected: list[AnyPath]) -> Non
             )
 
 
-def _parts(spec: FeedSpec, form: ExportForm) -> tuple[list[FeedSpec], list[str]]:
+def _parts(spec: FeedSpec, form: ExportForm) -> _Parts:
     stratify = spec.source.schema.targets[0] if form.stratify else None
     return split(spec, form.fractions, stratify, None, None, 0)
 
 
 def _export(
     specs: list[FeedSpec],
+    warnings: list[str],
     paths: list[AnyPath],
     form: ExportForm,
     settings: Settings,
@@ -269,7 +274,7 @@ def _export(
     cancel_window: CancelWindow,
     job: Job[ExportStatus],
 ) -> ExportStatus:
-    spec, warnings = specs[0], list[str]()
+    spec = specs[0]
     if len(specs) < len(paths):
         specs, warnings = _parts(spec, form)
 

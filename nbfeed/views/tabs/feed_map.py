@@ -24,6 +24,7 @@ from nbfeed.sources.source import MemorySource, RowSource
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Classes, target_axis
 from nbfeed.views.explorer.values import target_values, usable_target
+from nbfeed.views.model import list_keys
 from nbfeed.views.numbers import share
 
 _MAX_BATCHES = 200
@@ -187,7 +188,7 @@ def _padding(spec: FeedSpec, numbers: list[int]) -> str | None:
 def _padded_column(spec: FeedSpec) -> tuple[str | None, Pad | None]:
     """The list column that is bucketed, or else padded, or else first, and any step to pad it."""
     pads = {key: s for s in spec.steps if isinstance(s, Pad) for key in s.values}
-    lists = [field.name for field in spec.source.schema.fields if field.type.ragged]
+    lists = list_keys(spec.source.schema, spec.steps)
     bucketed = [spec.plan.bucket.key] if spec.plan.bucket else []
     keys = (key for key in [*bucketed, *pads, *lists] if key in lists)
     return next(((key, pads.get(key)) for key in keys), (None, None))

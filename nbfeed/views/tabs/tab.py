@@ -11,6 +11,7 @@ from nbfeed.runtime.jobs import PATIENCE_SECONDS, error_text
 from nbfeed.views.controls import FeedOptions
 from nbfeed.views.explorer.filters import Query
 from nbfeed.views.hidden_arrays import Reading
+from nbfeed.views.model import list_keys
 from nbfeed.views.preprocessing import needs_encoding
 from nbfeed.views.recipe import Fix
 from nbfeed.views.requests import TabName
@@ -138,7 +139,7 @@ def state_of(session: Session) -> State:
         has_changed=session.has_changed,
         exports=session.export_count,
         is_exporting=session.export_job is not None and not session.export_job.is_over,
-        lists=[f.name for f in rows.table.schema.fields if f.type.ragged][:_MAX_LIST_COLUMNS],
+        lists=list_keys(rows.table.schema, rows.steps)[:_MAX_LIST_COLUMNS],
         can_stratify=len(rows.table.schema.targets) == 1,
         can_skip_damage=model.editing.can_skip_damage(),
         reading=None if model.files is None else model.files.reading(),

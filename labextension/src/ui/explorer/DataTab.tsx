@@ -52,7 +52,9 @@ export function DataTab(props: DataProps) {
           exploration={exploration}
           onEmptied={() => bar.current?.focus({ preventScroll: true })}
         />
-        {view !== "Text" && <TextSearch exploration={exploration} />}
+        {view !== "Text" && exploration.shown.can_search && (
+          <TextSearch exploration={exploration} />
+        )}
         {viewSwitch}
         <input
           hidden={view !== "Table"}

@@ -6,9 +6,11 @@ from typing import Any
 
 from nbfeed.findings import Finding, finding
 from nbfeed.pipelines.epochs import has_partner_rows
-from nbfeed.pipelines.frameworks.tf_data.stages import Chain, Stage, chains_of, until
+from nbfeed.pipelines.frameworks.tf_data.stages import Chain, Stage, chains_of, is_batched, until
 from nbfeed.pipelines.probing import Probing
 
+_MIN_SHUFFLED_ELEMENTS = 8
+_EXPANDING_KINDS = ("flatmap", "interleave", "parallelinterleave", "unbatch")
 _SPLIT_ADVICE = (
     "pass reshuffle_each_iteration=False to that shuffle, and shuffle the training part again "
     "after the cut"
@@ -101,6 +103,19 @@ def endless_cache(chains: Sequence[Chain]) -> Iterator[Finding]:
 def is_reshuffled(chain: Chain) -> bool:
     """Whether a shuffle that is drawn anew comes after the last cache."""
     return any(stage.reshuffles for stage in until(chain[::-1], "cache"))
+
+
+def reshuffles_rows(chain: Chain) -> bool:
+    """Whether each epoch shuffles so many single rows that chance cannot repeat their order.
+
+    A shuffle of files or batches does not count: two epochs often begin with the same one.
+    """
+    return any(
+        stage.reshuffles
+        and not 0 <= int(stage.dataset.cardinality()) < _MIN_SHUFFLED_ELEMENTS
+        and not is_batched(chain[: len(chain) - later_stages])
+        for later_stages, stage in enumerate(until(chain[::-1], "cache", *_EXPANDING_KINDS))
+    )
 
 
 def _lists_files(stages: Chain) -> bool:

@@ -60,7 +60,7 @@ class TfPipeline(Pipeline):
 
     @property
     def should_reshuffle(self) -> bool:
-        return any(map(order.is_reshuffled, self._chains))
+        return any(map(order.reshuffles_rows, self._chains))
 
     @property
     def repeats_rows(self) -> bool:

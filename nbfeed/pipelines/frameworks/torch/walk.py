@@ -138,7 +138,9 @@ class _Walker:
             rows = [int(index) for index in indices] if are_numbers else None
             cells = np.array(rows if are_numbers else list(map(repr, indices)))
             batch = FlatBatch({(Role.FEATURE, "index"): cells}, {Role.FEATURE: "dict"})
-            first = StageRun(self._sampler, batch, rows, seconds, codes=_ORDER_CODES)
+            first = StageRun(
+                self._sampler, batch, rows, seconds, codes=_ORDER_CODES, is_sampler=True
+            )
             runs = self._runs(name, _items(dataset, indices), rows, spies, effects)
             yield Walk([first, *runs], batch_number)
 
