@@ -18,7 +18,7 @@ from nbfeed.feed.steps.step import Step
 from nbfeed.feed.steps.transform import Transform
 from nbfeed.findings import Finding
 from nbfeed.findings.wording import counted
-from nbfeed.kinds.tokens.keys import LABELS, is_token_key, name_of
+from nbfeed.kinds import KINDS
 from nbfeed.pipelines.input_fns.sharding import HostRows
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.records.reading.unpacking import RequestedEncoding
@@ -193,11 +193,12 @@ def column_facts(table: Table) -> list[str]:
     """The numbers of features and targets, for the header."""
     schema = table.schema
     features, targets = len(schema.features), "no target"
-    labels = [k for k in schema.features if name_of(k) == LABELS and is_token_key(k, schema)]
+    labels = [key for key in schema.features if key.rpartition("/")[2] == "labels"]
     if schema.targets:
         targets = counted(len(schema.targets), "target")
-    elif labels:  # a language model takes its targets among its inputs
-        features, targets = features - len(labels), f"{counted(len(labels), 'target')} ({LABELS})"
+    elif labels and any(kind.mask_key(key) for kind in KINDS for key in schema.features):
+        # Only token ids have an attention mask, and their model takes its targets as an input.
+        features, targets = features - len(labels), f"{counted(len(labels), 'target')} (labels)"
     facts = [counted(features, "feature"), targets]
     return [*facts, "weights"] if schema.weights else facts
 
