@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.accumulators.check import Check, Context
@@ -142,7 +143,9 @@ def _is_header(columns: list[Column], rows: Rows) -> Array:
     is_header = np.ones(row_count(rows), bool)
     for column in columns:
         if is_header.any():
-            is_header &= np.asarray(pc.equal(column.data.chunk(rows).values, column.key), bool)
+            cells = column.data.chunk(rows).values.cast(pa.large_binary())
+            key = column.key.encode(errors="surrogatepass")
+            is_header &= np.asarray(pc.equal(cells, key).fill_null(False), bool)
     return is_header
 
 

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.checks.value_counts import ValueCounts
 from nbfeed.columns import Column, Rows
-from nbfeed.columns.chunk import string_parts
+from nbfeed.columns.chunk import null_where, string_parts
 from nbfeed.columns.data import sized_slices, slices, within
 from nbfeed.columns.to_frames import scalar_cells
 from nbfeed.findings import Finding, Location, finding
@@ -143,7 +142,7 @@ def _case_is_meant(texts: list[str], categories: int) -> bool:
 def _short(cells: pa.Array) -> pa.Array:
     """The `cells`, with null for each that is too long to be a category."""
     is_long = np.diff(string_parts(cells)[0]) > _MAX_CATEGORY_BYTES
-    return pc.if_else(is_long, None, cells) if is_long.any() else cells
+    return null_where(is_long, cells) if is_long.any() else cells
 
 
 class SimilarValues(ColumnCheck[_Spellings]):

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbfeed.schema.types import ColumnType
@@ -249,6 +250,12 @@ def string_parts(strings: Any) -> tuple[Array, Array]:
 def strings_from(dtype: str, offsets: Array, data: Array) -> Any:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(string_type(dtype), len(offsets) - 1, buffers)
+
+
+def null_where(mask: Any, values: Any) -> Any:
+    """The Arrow `values`, with null where `mask` is True."""
+    # Given a single null, pyarrow 18 turns the strings of a sliced array into zero bytes.
+    return pc.if_else(mask, pa.nulls(len(values), values.type), values)
 
 
 def empty_values(column_type: ColumnType) -> Any:

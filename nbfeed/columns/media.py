@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns.batch import object_array
-from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of
+from nbfeed.columns.chunk import Array, Chunk, Rows, null_where, starts_of
 from nbfeed.columns.data import ColumnData
 from nbfeed.columns.files import FileData, files
 from nbfeed.columns.from_arrow import from_arrow, is_list
@@ -27,7 +27,7 @@ _GUESSED_FILE_BYTES = 1 << 18
 def media_paths(column: Any) -> list[str | None]:
     """For each `{bytes, path}` struct in a column or its lists, the path if it has no bytes."""
     contents, paths = _contents_and_paths(column)
-    return list(pc.if_else(contents.is_null(), paths, None).to_pylist())
+    return list(null_where(contents.is_valid(), paths).to_pylist())
 
 
 def from_media(column: Any, key: str, read_url: ReadUrl | None) -> ColumnData:

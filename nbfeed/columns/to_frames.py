@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns.batch import object_array, to_batch
-from nbfeed.columns.chunk import Array, Chunk, starts_of, string_type
+from nbfeed.columns.chunk import Array, Chunk, null_where, starts_of, string_type
 from nbfeed.columns.intervals import intervals_of
 from nbfeed.columns.table import Column, Table
 from nbfeed.schema.fields import Role
@@ -218,7 +218,7 @@ def _arrow_part(chunk: Chunk) -> Any:
 
 def _arrow_elements(values: Any, column_type: ColumnType, missing: Array | None) -> Any:
     if column_type.is_string:
-        return values if missing is None else pc.if_else(missing, None, values)
+        return values if missing is None else null_where(missing, values)
     if values.dtype.kind == "c":  # which Arrow does not have
         parts = [pa.array(values.real), pa.array(values.imag)]
         mask = None if missing is None else pa.array(missing)

@@ -106,11 +106,9 @@ def _exact_read(read: Any) -> Any:
     # Changing the plan that Dask has made keeps the files and partitions of the user's frame.
     options = {"arrow_to_pandas": exact((read.kwargs or {}).get("arrow_to_pandas"))}
     plan = read._plan | {"common_kwargs": read._plan["common_kwargs"] | options}
+    info = read._dataset_info | {"plan": plan, "kwargs": read._dataset_info["kwargs"] | options}
     return read.substitute_parameters(
-        {
-            "kwargs": (read.kwargs or {}) | options,
-            "_dataset_info_cache": read._dataset_info | {"plan": plan},
-        }
+        {"kwargs": (read.kwargs or {}) | options, "_dataset_info_cache": info}
     )
 
 

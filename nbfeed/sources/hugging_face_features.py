@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbfeed.columns import Column, ColumnData, Table
+from nbfeed.columns.chunk import null_where
 from nbfeed.columns.from_arrow import StructData, from_arrow, is_list
 from nbfeed.columns.media import ReadUrl, from_media, is_url, media_paths
 from nbfeed.findings import DataError, finding
@@ -78,7 +79,7 @@ def _with_classes(values: Any, feature: Any) -> ColumnData:
     if pa.types.is_struct(values.type):
         return StructData(values, [_with_classes(v, f) for _, v, f in _fields(values, feature)])
     if (classes := class_names(feature)) and pa.types.is_signed_integer(values.type):
-        values = pc.if_else(pc.equal(values, _UNLABELLED), None, values)
+        values = null_where(pc.equal(values, _UNLABELLED), values)
     data = from_arrow(values)
     if data.type.numpy.kind == "i":
         data.classes = classes

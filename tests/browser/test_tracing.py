@@ -1,5 +1,6 @@
 """Steps and Epochs wait for a running cell, work by keyboard, and are saved with the notebook."""
 
+import ipykernel
 from playwright.sync_api import expect
 from support.lab import click, open_tab
 from support.tools import wait_until
@@ -25,7 +26,10 @@ def test_a_finding_leads_to_its_step_which_waits_for_the_running_cell(lab):
     lab.start_code("open('started', 'w').close()\nwhile not os.path.exists('go'): time.sleep(0.05)")
     wait_until((folder / "started").exists)
     click(checks, "Show in Steps")
-    expect(widget).to_contain_text("A cell is running")
+    has_subshells = ipykernel.version_info >= (7,)
+    expect(widget).to_contain_text(
+        "A cell is running" if has_subshells else "Waiting for the kernel"
+    )
     expect(widget.get_by_role("toolbar", name="Stages")).to_have_count(0)
     (folder / "go").touch()
     chosen = widget.get_by_role("toolbar", name="Stages").get_by_role("button", pressed=True)

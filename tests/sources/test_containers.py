@@ -14,6 +14,7 @@ from support.tools import codes, needs, run_python
 
 import nbfeed
 from nbfeed import Feed
+from nbfeed.columns.chunk import null_where
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -176,3 +177,8 @@ def test_a_feed_follows_a_tensor_whose_memory_moves():
     tensor.share_memory_().add_(1)
     for same in (feed, pickle.loads(pickle.dumps(feed))):
         assert next(iter(same))["x"].tolist() == list(range(1, 1001))
+
+
+def test_blanking_cells_of_sliced_text_keeps_the_others():
+    text = pa.array(["first", "second", "third"])[1:]
+    assert null_where(np.array([True, False]), text).to_pylist() == [None, "third"]

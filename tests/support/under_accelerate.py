@@ -30,6 +30,12 @@ class Recorder(torch.nn.Module):
         return {"loss": self.layer(row[:, None].float()).mean(), "rows": row}
 
 
+# Some versions of Transformers load a checkpoint onto "cpu:0", a device that torch does not know.
+torch.serialization.register_package(
+    0, lambda _: None, lambda storage, device: storage if device.startswith("cpu") else None
+)
+
+
 def hugging_face(train, evaluation=None, resume=None, dataset=None, **options):
     class FeedTrainer(transformers.Trainer):
         def get_train_dataloader(self):

@@ -101,8 +101,10 @@ def test_code_picks_the_same_rows_as_a_sample_did(index):
 
 def test_code_repeats_an_argument_only_if_it_would_give_the_same_data():
     df, rng = FRAME, np.random.default_rng(0)
-    assert "= df.sample(2, random_state=0)" in nbfeed.inspect(df.sample(2, random_state=0)).code
-    assert "normal(size=3)" in nbfeed.inspect(np.random.default_rng(1).normal(size=3)).code
+    seeded = nbfeed.inspect(df.sample(2, random_state=0))
+    assert "= df.sample(2, random_state=0)" in seeded.code
+    seeded = nbfeed.inspect(np.random.default_rng(1).normal(size=3))
+    assert "normal(size=3)" in seeded.code
     for widget in (
         nbfeed.inspect(df.sample(2) * 10),
         nbfeed.inspect(rng.normal(size=3)),

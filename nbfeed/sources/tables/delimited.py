@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from isal import igzip, isal_zlib
 
+from nbfeed.columns.chunk import null_where
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.wording import counted, joined, names, quote_path
 from nbfeed.runtime.threads import in_order
@@ -137,7 +138,7 @@ def _typed(used: dict[int, Spelling], rows: int, spaced: bool, missing: Any, blo
         trimmed = pc.utf8_trim_whitespace(cells).combine_chunks()
         cells = trimmed if parse else pc.utf8_ltrim(cells, " ") if spaced else cells
         if column.filled < rows:
-            cells = pc.if_else(pc.is_in(trimmed, missing), None, cells)
+            cells = null_where(pc.is_in(trimmed, missing), cells)
         columns.append(parse(cells) if parse else cells)
     return pa.table(columns, [column.name or f"column{n}" for n, column in used.items()])
 

@@ -136,7 +136,9 @@ def _consecutive_ranges(bars: Sequence[int]) -> Iterator[tuple[int, int]]:
 def _plain_value(value: Any) -> Any:
     """As a scalar. A float32 keeps its short digits, as NumPy compares in the column's dtype."""
     if isinstance(value, np.floating):
-        return float(str(value))
+        short = float(str(value))
+        # NumPy 1 compares in a wider dtype if the number is near the largest of the column's.
+        return short if np.result_type(value.dtype, short) == value.dtype else float(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
