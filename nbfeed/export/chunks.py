@@ -26,7 +26,7 @@ from nbfeed.records.framing import end_to_end
 from nbfeed.schema.encodings import written_for
 from nbfeed.schema.fields import Field
 
-_MAX_CHUNK_BYTES = 64 << 20
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 8 << 20, 64 << 20
 _OVERHEAD_PER_VALUE = 12
 _MAX_EXAMPLE_BYTES = 2**31 - 1
 _MAX_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
@@ -62,7 +62,8 @@ def chunks_of(table: Table, rows: slice) -> Iterator[Rows]:
     if table.records is not None:  # which were read in chunks already
         return iter([rows])
     overhead = sum(len(key) + _OVERHEAD_PER_VALUE for key in table.schema)
-    return sized_slices(table.data, rows, block_bytes(len(table.data), _MAX_CHUNK_BYTES), overhead)
+    chunk_bytes = block_bytes(len(table.data), _MAX_CHUNK_BYTES, _MIN_CHUNK_BYTES)
+    return sized_slices(table.data, rows, chunk_bytes, overhead)
 
 
 def to_records(chunk: Table) -> Any:

@@ -29,6 +29,7 @@ struct buffer {
 };
 
 int buffer_resize(struct buffer *buffer, size_t capacity);
+void buffer_free(struct buffer *buffer);
 
 /* small_ints.c */
 void small_ints_init(void);

@@ -12,19 +12,19 @@
 /* Memory that the kernel filled, lent to NumPy without a copy. */
 typedef struct {
     PyObject_HEAD
-    uint8_t *data;
-    Py_ssize_t size;
+    struct buffer buffer;
 } Owned;
 
 static PyObject *owned_type;
 
 static int owned_lend(PyObject *self, Py_buffer *view, int flags) {
-    return PyBuffer_FillInfo(view, self, ((Owned *)self)->data, ((Owned *)self)->size, 0, flags);
+    const struct buffer *buffer = &((Owned *)self)->buffer;
+    return PyBuffer_FillInfo(view, self, buffer->data, (Py_ssize_t)buffer->size, 0, flags);
 }
 
 static void owned_free(PyObject *self) {
     PyObject *type = (PyObject *)Py_TYPE(self);
-    free(((Owned *)self)->data);
+    buffer_free(&((Owned *)self)->buffer);
     PyObject_Free(self);
     Py_DECREF(type);
 }
@@ -34,8 +34,7 @@ static PyObject *hand_over(struct buffer *buffer) {
     Owned *owned = PyObject_New(Owned, (PyTypeObject *)owned_type);
     if (!owned) return NULL;
     if (buffer->capacity > buffer->size + buffer->size / 3) buffer_resize(buffer, buffer->size);
-    owned->data = buffer->data;
-    owned->size = (Py_ssize_t)buffer->size;
+    owned->buffer = *buffer;
     buffer->data = NULL;
     return (PyObject *)owned;
 }
