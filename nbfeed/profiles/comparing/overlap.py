@@ -22,7 +22,7 @@ _ADVICE_ON_DUPLICATES = (
     "the data had duplicates before it was split; if they are copies, as from oversampling or a "
     "join, split first and copy afterwards, or the scores will be too good"
 )
-_MIN_NOTED_ROWS, _MIN_NOTED_SHARE = 10, 0.05
+_MIN_NOTED_ROWS, _MIN_NOTED_SHARE = 10, 0.2
 _MIN_SINGLE_SHARE = 1 / 4  # with fewer rows that occur once, the columns just have few values
 
 
