@@ -124,7 +124,7 @@ def test_a_key_of_two_kinds_is_a_column_with_its_finding(lab, folder):
     expect(viewer).to_contain_text("90 records · 2 features")
     expect(column_cells(viewer, 3).nth(1)).to_have_text("0.5")
     click(open_tab(viewer, "Checks"), "Show records")
-    expect(column_cells(viewer, 3)).to_have_text(["b'n/a'"] * 9)
+    expect(column_cells(viewer, 2)).to_have_text(["b'n/a'"] * 9)  # brought to the front
     expect(open_tab(viewer, "Parse code")).to_contain_text("MIXED_KINDS = ['price']")
 
 

@@ -41,7 +41,7 @@ def test_a_finding_leads_to_its_rows_and_a_fix_can_be_undone(lab):
     click(open_tab(widget, "Checks"), "Show rows")
     table = widget.get_by_role("table", name="Data")
     expect(column_cells(table, 1)).to_have_text(["7", "42"])
-    expect(column_cells(table, 4)).to_have_text(["NaN", "NaN"])
+    expect(column_cells(table, 3)).to_have_text(["NaN", "NaN"])  # brought beside the target
     click(widget, "Remove the filter missing-values in half")
     expect(column_cells(table, 1)).to_have_count(10)
 
