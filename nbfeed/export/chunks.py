@@ -26,7 +26,8 @@ from nbfeed.records.framing import end_to_end
 from nbfeed.schema.encodings import written_for
 from nbfeed.schema.fields import Field
 
-_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 8 << 20, 64 << 20
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 4 << 20, 64 << 20
+_LONG_TABLE_BYTES = 128 << 20
 _OVERHEAD_PER_VALUE = 12
 _MAX_EXAMPLE_BYTES = 2**31 - 1
 _MAX_GROWTH = 2  # from a cell in memory to the least that it takes in an Example, for float16
@@ -62,7 +63,10 @@ def chunks_of(table: Table, rows: slice) -> Iterator[Rows]:
     if table.records is not None:  # which were read in chunks already
         return iter([rows])
     overhead = sum(len(key) + _OVERHEAD_PER_VALUE for key in table.schema)
-    chunk_bytes = block_bytes(len(table.data), _MAX_CHUNK_BYTES, _MIN_CHUNK_BYTES)
+    # Larger chunks cost less for each row, but their buffers take a long table to pay off.
+    is_long = table.nbytes + overhead * table.rows > _LONG_TABLE_BYTES
+    min_bytes = 2 * _MIN_CHUNK_BYTES if is_long else _MIN_CHUNK_BYTES
+    chunk_bytes = block_bytes(len(table.data), _MAX_CHUNK_BYTES, min_bytes)
     return sized_slices(table.data, rows, chunk_bytes, overhead)
 
 
