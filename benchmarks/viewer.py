@@ -77,7 +77,8 @@ def main(rounds: int, scales: list[int]) -> None:
                 timed(server, "page", large, start=state["rows"] - 1),
                 " s",
             )
-            ask(server, "summaries", large, columns=list(range(20)))
+            handles = [column["handle"] for column in ask(server, "page", large)["columns"]]
+            assert len(ask(server, "summaries", large, columns=handles)) == len(handles)
             large.unlink()
         show(
             "the server's growth, imports included",
