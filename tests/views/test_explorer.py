@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.judge import plain
+from support.tools import wait_until
 from support.views import (
     ask,
     assert_code_reproduces,
@@ -228,3 +229,12 @@ def test_a_change_in_place_is_reported_and_a_refresh_follows_it(change):
         return
     assert ask(widget, "refresh")["rows"] == len(frame)
     assert shown(ask(widget, "page", start=245))["n"] == [str(n) for n in frame.n[245:255]]
+
+
+def test_a_search_is_removed_once_a_fix_has_dropped_the_only_text_column():
+    widget = nbfeed.inspect({"n": np.arange(200), "unit": ["kg"] * 200})
+    query = explore(widget, ("text", None, ["kg"]))
+    fix(widget, "constant-column", "Drop")
+    wait_until(lambda: ask(widget, "explore", query=query)["shown"] is not None)
+    explored = ask(widget, "explore", query=query)
+    assert (explored["shown"], explored["query"]["filters"]) == (200, [])

@@ -133,7 +133,7 @@ def _condition(
 ) -> Condition | None:
     if item.kind == "text":
         calls = tuple(contains(handle, item.keys[0]) for handle in searchable(columns))
-        return Condition(f"text contains {quote(item.keys[0])}", calls)
+        return Condition(f"text contains {quote(item.keys[0])}", calls) if calls else None
     if item.column is None or item.column not in columns:
         return None
     column, axis = columns[item.column], distribution(item.column).axis
