@@ -104,11 +104,15 @@ class Inspector(anywidget.AnyWidget):
 
     @property
     def selection(self) -> Array:
-        """The positions in the source of the rows that the filters leave, in the order shown."""
+        """The positions in the source of the rows that the filters leave, in the order shown.
+
+        A loader's rows have the same numbers as in its findings.
+        """
         session = self._session
         session.model.checks.job.finishes_within(None)  # a filter may be that of a finding
         with session.lock:
-            return session.explorer.positions(session.query)
+            explorer = session.explorer
+            return explorer.rows.shown_numbers(explorer.positions(session.query))
 
     def __repr__(self) -> str:
         return as_text(self._first, self._session.report())

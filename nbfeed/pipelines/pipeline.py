@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from nbfeed.findings import Finding, Report
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in
 from nbfeed.pipelines.tracing.history import EPOCHS, History, Stream, history_by_content, unnumbered
-from nbfeed.pipelines.tracing.walk import Walk
+from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, Walk
 from nbfeed.pipelines.watchdog import Watchdog
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
 
@@ -53,6 +53,8 @@ class Pipeline:
         Whether a pass has shown that it gives single rows.
     sampler_epoch
         The number that `set_epoch` has set, if the order follows from that alone.
+    first_indices
+        What its sampler gave in the first pass, if that could be recorded.
     """
 
     batch_size: int | None = None
@@ -68,6 +70,7 @@ class Pipeline:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+        self.first_indices: list[Any] = []
         self.watchdog = Watchdog(math.inf)
         self._open_passes, self._is_saved = ExitStack(), False
 
@@ -167,13 +170,18 @@ class Pipeline:
         """A pipeline of the user's object as it is now."""
         return type(self)(self.value)
 
-    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
+    def walk(self, number: int, *, seeks_error: bool = False, indices: Sequence[Any] = ()) -> Walk:
         """Batch `number` after each stage, or the first from it on in which a stage raises.
 
-        With `row`, one of `source_rows`, it is the batch that has this row. Only a pipeline that
-        `has_walk` has stages to show.
+        `indices` is the `first_indices` of an earlier pass, whose order the walk then follows. Only
+        a pipeline that `has_walk` has stages to show.
         """
         return Walk([], None)
+
+    @property
+    def items_per_walk(self) -> int:
+        """How many of the items that it yields one `walk` covers."""
+        return UNBATCHED_ROWS if self.is_unbatched else 1
 
     @property
     def walk_count(self) -> int | None:

@@ -255,7 +255,7 @@ def test_a_shuffled_loader_s_rows_have_the_numbers_of_its_check_in_every_tab():
     widget = nbfeed.inspect(loader)
     assert widget.report.findings == nbfeed.check(loader).findings
     query = explore(widget, finding_filter(widget, "non-finite"))
-    assert ask(widget, "page", query=query)["numbers"] == [150]
+    assert ask(widget, "page", query=query)["numbers"] == widget.selection.tolist() == [150]
     page = ask(widget, "page", start=ask(widget, "locate", row=7))
     assert (page["numbers"][0], shown(page)["features"][0]) == (7, "-7.0")
     assert "value: [-7" in str(ask(widget, "example", row=7)["lines"])
@@ -269,10 +269,65 @@ def test_a_shuffled_loader_s_rows_have_the_numbers_of_its_check_in_every_tab():
     assert (chosen(view), 150 in labels(view)) == ("spoil_150", True)
 
 
-def test_a_finding_in_a_pipeline_of_single_rows_leads_to_its_row():
-    loader = needs("torch").utils.data.DataLoader(Numbers(spoil_150, negate), batch_size=None)
-    view = steps_of(nbfeed.inspect(loader), "non-finite")
-    assert (chosen(view), 150 in labels(view)) == ("spoil_150", True)
+def infinite_rows(view):
+    rows = view["batch"]["keys"][0]["rows"]
+    return [row["label"] for row in rows if "inf" in row["after"]["cell"]["text"]]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_finding_in_a_pipeline_of_single_rows_leads_to_its_row(shuffle):
+    torch = needs("torch")
+    loader = torch.utils.data.DataLoader(Numbers(spoil_150, negate), None, shuffle=shuffle)
+    widget = nbfeed.inspect(loader)
+    (row,) = next(f.rows for f in widget.report.findings if f.code == "non-finite")
+    torch.rand(1)  # so the sampler now gives another order
+    view = steps_of(widget, "non-finite")
+    assert (chosen(view), infinite_rows(view)) == ("spoil_150", [f"row {row}"])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_finding_leads_to_its_row_on_both_sides_of_a_collate_function_that_sorts(workers):
+    torch = needs("torch")
+
+    def largest_last(rows):
+        return torch.utils.data.default_collate(sorted(rows))
+
+    torch.manual_seed(0)
+    widget = nbfeed.inspect(
+        torch.utils.data.DataLoader(
+            Numbers(spoil_150), 50, shuffle=True, num_workers=workers, collate_fn=largest_last
+        )
+    )
+    (row,) = next(f.rows for f in widget.report.findings if f.code == "non-finite")
+    torch.rand(1)  # so the sampler now gives another order
+    view = steps_of(widget, "non-finite")
+    assert (chosen(view), infinite_rows(view)) == ("spoil_150", ["index 150"])
+    key = finding_filter(widget, "non-finite")[2][0]
+    collated = steps(widget, finding=key, stage=len(view["stages"]) - 1)
+    assert (row % 50, infinite_rows(collated)) == (49, [f"row {row}"])
+
+
+def test_a_finding_leads_to_its_batch_where_the_dataset_makes_the_batches():
+    batches = np.where(N == 150, np.inf, N).reshape(50, 4)
+    dataset = [{"x": x, "y": np.arange(4)} for x in batches]
+    view = steps_of(
+        nbfeed.inspect(needs("torch").utils.data.DataLoader(dataset, None)), "non-finite"
+    )
+    assert infinite_rows(view) == ["index 37"]
+
+
+def test_a_batch_sampler_that_refills_one_list_has_its_batches_shown():
+    class Refilling:
+        def __iter__(self):
+            batch = []
+            for start in range(0, 200, 5):
+                batch[:] = range(start, start + 5)
+                yield batch
+
+    loader = needs("torch").utils.data.DataLoader(Numbers(spoil_150), batch_sampler=Refilling())
+    widget = nbfeed.inspect(loader)
+    assert next(f.rows for f in widget.report.findings if f.code == "non-finite") == (150,)
+    assert labels(steps(widget, number=1)) == [5, 6, 7, 8, 9]
 
 
 def test_running_again_checks_and_walks_the_pipeline_as_it_is_now():
@@ -356,13 +411,15 @@ def test_a_dataset_shows_the_same_rows_behind_a_shuffle_and_a_random_map(tf):
     ]
 
 
+def root(x):
+    return (x - 3) ** 0.5
+
+
+def checked(x):
+    return needs("tensorflow").debugging.check_numerics(1 / (x - 77), "no inverse")
+
+
 def test_a_finding_and_an_error_point_at_a_stage_of_a_dataset(tf):
-    def root(x):
-        return tf.sqrt(x - 3)
-
-    def checked(x):
-        return tf.debugging.check_numerics(1 / (x - 77), "no inverse")
-
     rows = tf.data.Dataset.from_tensor_slices(N)
     view = steps(nbfeed.inspect(rows.shuffle(9, 0).cache().map(negate).batch(8)))
     assert codes(view)["cache()"] == ["same-order"]
@@ -377,12 +434,6 @@ def test_a_finding_and_an_error_point_at_a_stage_of_a_dataset(tf):
 
 
 def test_the_stages_before_one_that_regroups_rows_have_their_findings_and_errors(tf):
-    def root(x):
-        return tf.sqrt(x - 3)
-
-    def checked(x):
-        return tf.debugging.check_numerics(1 / (x - 77), "no inverse")
-
     rows = tf.data.Dataset.from_tensor_slices(N)
     widget = nbfeed.inspect(rows.map(root).batch(4).unbatch().map(negate).batch(8))
     view = steps_of(widget, "missing-values")

@@ -1,6 +1,6 @@
 """A feed's batch after each of its steps, and the start of its epochs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from time import perf_counter
@@ -31,7 +31,7 @@ class FeedPipeline(Pipeline):
     def parts(self) -> dict[str, Any]:
         return {f"step {n}": getattr(s, "function", None) for n, s in enumerate(self.value.steps)}
 
-    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
+    def walk(self, number: int, *, seeks_error: bool = False, indices: Sequence[Any] = ()) -> Walk:
         count = self.value.plan.epoch(0).batches if seeks_error else self.length
         numbers = range(number, number + 1 if count is None else count)
         return chosen_walk(map(self._walk, numbers), seeks_error=seeks_error)

@@ -21,8 +21,8 @@ class StageRun:
     ----------
     id, codes
         Its findings are those whose `stage_of` is `id`, and those with one of these codes.
-    rows
-        The number of each row in the source, if that is known.
+    rows, row_noun
+        The number of each row in the source, if that is known, and the word for those numbers.
     is_by_row
         Whether the stage gives single rows, which `batch` only holds together.
     is_sampler
@@ -48,6 +48,7 @@ class StageRun:
     generators: frozenset[str] = frozenset()
     has_other_rows: bool = False
     is_sampler: bool = False
+    row_noun: str = "row"
 
 
 @dataclass(frozen=True)

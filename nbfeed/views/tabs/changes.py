@@ -169,17 +169,21 @@ def paired_rows(
     before = before if _arrays(before) else None
     counts = [_row_count(before), _row_count(after)]
 
-    def label(run: StageRun, place: int) -> str:
-        return f"row {run.rows[place]:,}" if run.rows else f"#{place}"
-
     if before is not None and (counts[0] == counts[1] or not counts[1]):
-        return [(n, n if counts[1] else None, label(before, n)) for n in range(counts[0])]
+        named = before if before.row_noun == after.row_noun or not counts[1] else after
+        return [(n, n if counts[1] else None, row_label(named, n)) for n in range(counts[0])]
+    if before is not None and before.row_noun != after.row_noun:  # its rows have other numbers
+        before = None
     if before is not None and before.rows and after.rows and set(after.rows) <= set(before.rows):
         places = {row: place for place, row in enumerate(after.rows)}  # as after a filter
-        return [(n, places.get(row), label(before, n)) for n, row in enumerate(before.rows)]
+        return [(n, places.get(row), row_label(before, n)) for n, row in enumerate(before.rows)]
     if before is not None and before.is_by_row and after.is_by_row and counts[1] < counts[0]:
-        return [(n, n, label(after, n)) for n in range(counts[1])]  # a later stage has raised
-    return [(None, n, label(after, n)) for n in range(counts[1])]
+        return [(n, n, row_label(after, n)) for n in range(counts[1])]  # a later stage has raised
+    return [(None, n, row_label(after, n)) for n in range(counts[1])]
+
+
+def row_label(run: StageRun, place: int) -> str:
+    return f"{run.row_noun} {run.rows[place]:,}" if run.rows else f"#{place}"
 
 
 def _row_count(run: StageRun | None) -> int:

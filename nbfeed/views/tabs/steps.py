@@ -5,18 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from html import escape
+from typing import Any
 
 import numpy as np
 
 from nbfeed.checks.driver import check_source
 from nbfeed.columns import Table
+from nbfeed.columns.chunk import starts_of
 from nbfeed.findings import DataError, Finding, raise_any
 from nbfeed.findings.catalogue import definition_of
 from nbfeed.findings.model import stage_of
 from nbfeed.kinds.text import MAX_TEXT_COLUMNS, Passage
 from nbfeed.pipelines.feeds.output import FeedOutput
 from nbfeed.pipelines.pipeline import Pipeline
-from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, StageRun, Walk
+from nbfeed.pipelines.tracing.walk import StageRun, Walk
 from nbfeed.sources.blocks import BatchList
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.filters import finding_key
@@ -26,6 +28,7 @@ from nbfeed.views.tabs.changes import (
     KeyChange,
     changes_of,
     paired_rows,
+    row_label,
     type_text,
     value_html,
 )
@@ -95,22 +98,18 @@ class StepsReply:
 
 @dataclass(frozen=True)
 class _Traced:
-    """A walk. `introduced` has the position of the stage from which a finding shows in it."""
+    """A walk. For each finding, `shown_at` has the stages that show it, and its row in each."""
 
     walk: Walk
     count: int | None
-    introduced: dict[Finding, int]
+    shown_at: dict[Finding, dict[int, int | None]]
 
 
 @dataclass(frozen=True)
 class _Place:
-    """The batch to walk: the one with `dataset_index` if that is set, or else batch `number`.
-
-    `offset` is a row's position in that batch, for findings that number rows by their turn.
-    """
+    """The number of the batch to walk, and the position in it of a finding's first row."""
 
     number: int
-    dataset_index: int | None = None
     offset: int | None = None
 
 
@@ -149,10 +148,12 @@ class StepsTab(TracingTab):
         seeks_error = number is None and wanted in errors
         place = self._place_of(wanted) if number is None else _Place(number)
         sought = tuple(filter(self._is_looked_for, findings))
-        work = partial(_trace, place=place, sought=sought, seeks_error=seeks_error)
-        if isinstance(traced := self.traced((place, seeks_error), work), str):
+        pipeline = self.session.model.pipeline
+        indices = () if pipeline is None else pipeline.first_indices
+        work = partial(_trace, place.number, indices, sought, seeks_error=seeks_error)
+        if isinstance(traced := self.traced((place.number, seeks_error), work), str):
             return StepsReply(None, traced)
-        runs, note = traced.walk.stages, traced.walk.note
+        runs, note = self._numbered_as_checked(traced.walk), traced.walk.note
         places = {f: _stage_of(f, traced) for f in findings}
         if finding is not None and wanted is not None:
             stage = places[wanted] if stage is None else stage
@@ -161,7 +162,9 @@ class StepsTab(TracingTab):
         if stage is None or stage >= len(runs):
             stage = _first_of_interest(runs, list(places.values()))
         if start is None and runs:
-            start = _page_with(runs[stage], wanted, place.offset)
+            # A collate function may move the row, so the stage's own values come first.
+            offset = traced.shown_at.get(wanted, {}).get(stage) if wanted else None
+            start = _page_with(runs[stage], wanted, place.offset if offset is None else offset)
         self._shown = Steps(
             _cards(runs, [[f for f in findings if places[f] == n] for n in range(len(runs))]),
             stage,
@@ -187,13 +190,40 @@ class StepsTab(TracingTab):
         model, row = self.session.model, finding.rows[0]
         if model.pipeline is None or model.kept is None:
             return _Place([*FeedOutput(self.session.spec()).batches_with([row]), 0][0])
-        if model.rows.dataset_indices is not None:  # a shuffle may have moved it since the check
-            return _Place(0, dataset_index=row)
+        sizes, per_walk = model.kept.checked_sizes, model.pipeline.items_per_walk
+        if (indices := model.pipeline.source_rows(sizes)) is not None:
+            row = indices.index(row) if row in indices else 0
         if model.pipeline.is_unbatched:
-            return _Place(row // UNBATCHED_ROWS, offset=row % UNBATCHED_ROWS)
-        starts = np.cumsum([0, *model.kept.checked_sizes])
+            return _Place(*divmod(row, per_walk))
+        starts = starts_of(sizes)
         number = int(np.searchsorted(starts, row, "right")) - 1
-        return _Place(number, offset=row - int(starts[number]))
+        if per_walk > 1:  # its dataset makes the batches, and each is one row of a walk
+            return _Place(*divmod(number, per_walk))
+        return _Place(number, row - int(starts[number]))
+
+    def _numbered_as_checked(self, walk: Walk) -> list[StageRun]:
+        """The stages, with "row" used only for the numbers that findings and other tabs use.
+
+        A loader's walk knows its rows by dataset index. Where a check cannot, as after a collate
+        function that may sort them, it numbers them as they arrive.
+        """
+        model, runs = self.session.model, walk.stages
+        pipeline, kept, number = model.pipeline, model.kept, walk.number
+        if not (pipeline and kept and runs and runs[0].is_sampler) or number is None:
+            return runs
+        if model.rows.dataset_indices is not None:
+            return runs
+
+        def as_arrived(run: StageRun, first: int) -> StageRun:
+            return replace(run, rows=range(first, first + run.batch.rows)) if run.batch else run
+
+        per_walk, sizes = pipeline.items_per_walk, kept.checked_sizes
+        if pipeline.is_unbatched and number * per_walk < len(pipeline.first_indices):
+            return [as_arrived(run, number * per_walk) for run in runs]
+        by_index = [replace(run, row_noun="index") for run in runs]
+        if pipeline.first_indices and per_walk == 1 and number < len(sizes):
+            by_index[-1] = as_arrived(runs[-1], sum(sizes[:number]))
+        return by_index
 
     def _stage_view(
         self, runs: Sequence[StageRun], stage: int, start: int, token: int | None
@@ -230,47 +260,50 @@ class StepsTab(TracingTab):
 
 
 def _trace(
-    pipeline: Pipeline,
-    place: _Place,
+    number: int,
+    indices: Sequence[Any],
     sought: Sequence[Finding],
+    pipeline: Pipeline,
     *,
     seeks_error: bool,
 ) -> _Traced:
     if seeks_error:  # a walk puts back only the rows of its first batch
         raise_any(pipeline.preflight())
-    walk = pipeline.walk(place.number, seeks_error=seeks_error, row=place.dataset_index)
+    walk = pipeline.walk(number, seeks_error=seeks_error, indices=indices)
     if seeks_error and not walk.stages:
-        walk = replace(pipeline.walk(0), note=walk.note)
-    introduced = _introduced(walk.stages, sought)
+        walk = replace(pipeline.walk(0, indices=indices), note=walk.note)
+    shown_at = _shown_at(walk.stages, sought)
     repeats = [finding for finding in sought if finding.code == DRAWS and stage_of(finding) is None]
     if repeats and any(run.generators for run in walk.stages):
         paths = harmless_history(pipeline).repeating_generators
         places = [place for place, run in enumerate(walk.stages) if run.generators & paths]
-        introduced |= {finding: place for finding in repeats for place in places[:1]}
-    return _Traced(walk, pipeline.walk_count, introduced)
+        shown_at |= {finding: {place: None} for finding in repeats for place in places[:1]}
+    return _Traced(walk, pipeline.walk_count, shown_at)
 
 
-def _introduced(runs: Sequence[StageRun], sought: Sequence[Finding]) -> dict[Finding, int]:
-    """For each finding that the last stage's values have, the stage that they have it from."""
+def _shown_at(
+    runs: Sequence[StageRun], sought: Sequence[Finding]
+) -> dict[Finding, dict[int, int | None]]:
+    """For each finding, the last stages whose values all have it, and its first row in each."""
 
     @cache
     def findings_at(place: int) -> Sequence[Finding]:
         batch = runs[place].batch
         return () if batch is None else check_source(BatchList([batch])).findings
 
-    def shows(finding: Finding, place: int) -> bool:
+    def counterpart(finding: Finding, place: int) -> Finding | None:
         batch = runs[place].batch
         is_renamed = batch is not None and not {*finding.keys} <= {key for _, key in batch.arrays}
         alike = (other for other in findings_at(place) if other.code == finding.code)
-        return any(is_renamed or other.keys == finding.keys for other in alike)
+        return next((other for other in alike if is_renamed or other.keys == finding.keys), None)
 
-    introduced = {}
+    shown_at: dict[Finding, dict[int, int | None]] = {}
     for finding in sought:
         for place in reversed(range(len(runs))):
-            if not shows(finding, place):
+            if (other := counterpart(finding, place)) is None:
                 break
-            introduced[finding] = place
-    return introduced
+            shown_at.setdefault(finding, {})[place] = other.rows[0] if other.rows else None
+    return shown_at
 
 
 def _stage_of(finding: Finding, traced: _Traced) -> int | None:
@@ -280,7 +313,7 @@ def _stage_of(finding: Finding, traced: _Traced) -> int | None:
     if finding.code == _FAILED:
         return next((place for place, run in runs if run.error is not None), None)
     by_code = (place for place, run in runs if finding.code in run.codes)
-    return traced.introduced.get(finding, next(by_code, None))
+    return min(traced.shown_at.get(finding, ()), default=next(by_code, None))
 
 
 def _page_with(run: StageRun, finding: Finding | None, offset: int | None) -> int:
@@ -288,18 +321,18 @@ def _page_with(run: StageRun, finding: Finding | None, offset: int | None) -> in
     rows = () if finding is None else finding.rows
     if offset is None:
         offset = next((n for n, row in enumerate(run.rows or ()) if row in rows), 0)
-    place = run.failed_row or offset
+    place = offset if run.failed_row is None else run.failed_row
     return place - place % ROWS_PER_PAGE
 
 
 def _note_on(before: StageRun | None, run: StageRun) -> str:
     if before is not None and before.batch is not None:
         if (failed := run.failed_row) is not None:
-            return (
-                f"It raised on {f'row {before.rows[failed]:,}' if before.rows else f'#{failed}'}."
-            )
+            return f"It raised on {row_label(before, failed)}."
         if run.batch is not None and before.batch.rows != run.batch.rows:
             return f"{before.batch.rows:,} rows go in, and {run.batch.rows:,} come out."
+        if run.batch is not None and before.row_noun != run.row_noun:
+            return "It may reorder the rows, so they are compared by their position in the batch."
     is_unreached = run.batch is None and run.error is None
     return run.note or ("No rows have come this far." if is_unreached else "")
 

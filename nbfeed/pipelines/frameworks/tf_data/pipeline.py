@@ -1,6 +1,6 @@
 """A `tf.data.Dataset` as a pipeline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -101,7 +101,7 @@ class TfPipeline(Pipeline):
         with self._uncounted(epoch), elements_of(self.value) as elements:
             yield elements
 
-    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
+    def walk(self, number: int, *, seeks_error: bool = False, indices: Sequence[Any] = ()) -> Walk:
         with self._uncounted(0):
             return Walker(self.value).walk(number, seeks_error=seeks_error)
 

@@ -28,7 +28,7 @@ from nbfeed.pipelines.frameworks.torch.walk import walk_of
 from nbfeed.pipelines.pipeline import Pipeline, Probe, calls_shuffle
 from nbfeed.pipelines.probing import Probing
 from nbfeed.pipelines.tracing.history import History
-from nbfeed.pipelines.tracing.walk import Walk
+from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, Walk
 from nbfeed.runtime.threads import usable_cores
 from nbfeed.sources.batches import FlatBatch
 
@@ -67,8 +67,8 @@ class TorchPipeline(Pipeline):
                 "the default collate needs rows of one shape, with no None: resize or pad them, or "
                 "pass a collate_fn. nbfeed.check(loader.dataset) names the rows that differ"
             )
-        self._indices: list[Any] = []
-        self._keeps_order = is_default  # another collate function may sort the rows
+        # Another collate function may sort the rows.
+        self._keeps_order = is_default and loader.batch_sampler is not None
         self.shuffle_advice, self.slow_advice = self._shuffle_advice(), _slow_advice(loader)
 
     def _shuffle_advice(self) -> str:
@@ -171,9 +171,10 @@ class TorchPipeline(Pipeline):
         if epoch and not self.is_of_feed:
             set_next_epoch(self.sampler, *inner_datasets(loader.dataset))
         is_plain = type(loader).__module__.startswith("torch.") and not self.is_iterable
-        if is_plain and self._keeps_order:
-            indices = [] if epoch or self._indices else self._indices
-            vars(loader)["batch_sampler"] = samplers.Recorded(self.loader.batch_sampler, indices)
+        if is_plain and self.has_walk:
+            indices = [] if epoch or self.first_indices else self.first_indices
+            name = "sampler" if self.loader.batch_sampler is None else "batch_sampler"
+            vars(loader)[name] = samplers.Recorded(getattr(self.loader, name), indices)
         uncounted = getattr(loader.dataset, "uncounted_pass", nullcontext)
         try:
             with uncounted(epoch), workers_ended(loader) as iterators:
@@ -191,13 +192,17 @@ class TorchPipeline(Pipeline):
         return (is_by_row and self.sampler is self.loader.sampler) or super().gives_rows(first)
 
     def source_rows(self, sizes: Sequence[int]) -> Sequence[int] | None:
-        if list(map(len, self._indices[: len(sizes)])) != list(sizes):
-            return None  # a collate function has dropped or added rows
-        rows = [index for batch in self._indices for index in batch]
+        if not self._keeps_order or list(map(len, self.first_indices[: len(sizes)])) != list(sizes):
+            return None
+        rows = [index for batch in self.first_indices for index in batch]
         return rows if rows and all(isinstance(row, int | np.integer) for row in rows) else None
 
-    def walk(self, number: int, *, seeks_error: bool = False, row: int | None = None) -> Walk:
-        return walk_of(self.loader, number, seeks_error=seeks_error, row=row)
+    def walk(self, number: int, *, seeks_error: bool = False, indices: Sequence[Any] = ()) -> Walk:
+        return walk_of(self.loader, number, seeks_error=seeks_error, checked=indices)
+
+    @property
+    def items_per_walk(self) -> int:
+        return UNBATCHED_ROWS if self.loader.batch_sampler is None else 1
 
     @property
     def walk_count(self) -> int | None:

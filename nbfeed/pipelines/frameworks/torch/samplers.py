@@ -16,18 +16,19 @@ SET_EPOCH_ADVICE = (
 
 
 class Recorded:
-    """A batch sampler that adds each batch's indices to a list, so findings can name them."""
+    """A sampler that adds what it gives to a list, so that findings can name their rows."""
 
-    def __init__(self, batch_sampler: Any, indices: list[Any]) -> None:
-        self.batch_sampler, self._indices = batch_sampler, indices
+    def __init__(self, sampler: Any, indices: list[Any]) -> None:
+        self._sampler, self._indices = sampler, indices
 
     def __iter__(self) -> Iterator[Any]:
-        for batch in self.batch_sampler:
-            self._indices.append(batch)
-            yield batch
+        for item in self._sampler:
+            # A sampler may refill one list, or give a batch that can be read only once.
+            self._indices.append(list(item) if isinstance(item, list | Iterator) else item)
+            yield self._indices[-1] if isinstance(item, Iterator) else item
 
     def __len__(self) -> int:
-        return len(self.batch_sampler)
+        return len(self._sampler)
 
 
 def unread_rows(loader: Any) -> Iterator[Finding]:

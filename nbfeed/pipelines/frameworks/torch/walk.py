@@ -28,17 +28,15 @@ _MAX_SEARCHED_BATCHES = 10_000
 _ORDER_CODES = "same-order", "weak-shuffle", "unread-rows"
 _DATASET_CODES = "worker-duplicates", "repeated-randomness", "changed-in-place", "empty-epoch"
 
-Indices = tuple[int | None, list[Any], float | None]  # a batch's number, indices and sampling time
+Indices = tuple[int, list[Any], float]  # a batch's number, indices and sampling time
 
 
-def walk_of(loader: Any, number: int, *, seeks_error: bool, row: int | None) -> Walk:
+def walk_of(loader: Any, number: int, *, seeks_error: bool, checked: Sequence[Any]) -> Walk:
     """A loader with workers is walked in one, since its dataset may work nowhere else."""
     is_iterable, indices = is_a(loader.dataset, "IterableDataset"), None
-    if row is not None:
-        indices = [_batch_with(loader, row)]
-    elif not is_iterable:
+    if not is_iterable:
         stop = number + (_MAX_SEARCHED_BATCHES if seeks_error else 1)
-        indices = list(islice(_timed_indices(loader), number, stop))
+        indices = list(islice(_timed_indices(loader, checked), number, stop))
     walker = _Walker(loader, number, indices, seeks_error=seeks_error)
     if not loader.num_workers:
         return walker.walk(loader.dataset)
@@ -58,31 +56,29 @@ def walk_of(loader: Any, number: int, *, seeks_error: bool, row: int | None) -> 
         return next(iterator, None) or Walk([], None, "Worker 0 gives no rows.")
 
 
-def index_batches(loader: Any) -> Iterator[list[Any]]:
-    """The indices of each batch. Those of a loader that makes no batches are grouped."""
+def index_batches(loader: Any, checked: Sequence[Any] = ()) -> Iterator[list[Any]]:
+    """The indices of each batch. Those of a loader that makes no batches are grouped.
+
+    `checked` takes the place of what the sampler gives first, since it may now have another order.
+    """
     # A loader first draws its workers' seed. With that draw, this is the order of its next epoch.
     sys.modules["torch"].empty((), dtype=sys.modules["torch"].int64).random_(
         generator=loader.generator
     )
+    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    indices = (checked[n] if n < len(checked) else item for n, item in enumerate(sampler))
     if loader.batch_sampler is not None:
-        yield from map(list, loader.batch_sampler)
+        yield from map(list, indices)
         return
-    indices = iter(loader.sampler)
     while group := list(islice(indices, UNBATCHED_ROWS)):
         yield group
 
 
-def _timed_indices(loader: Any) -> Iterator[Indices]:
+def _timed_indices(loader: Any, checked: Sequence[Any]) -> Iterator[Indices]:
     started = perf_counter()
-    for number, indices in enumerate(index_batches(loader)):
+    for number, indices in enumerate(index_batches(loader, checked)):
         yield number, indices, perf_counter() - started
         started = perf_counter()
-
-
-def _batch_with(loader: Any, row: int) -> Indices:
-    """The batch that has this index, or the index alone if the sampler now leaves it out."""
-    batches = islice(_timed_indices(loader), _MAX_SEARCHED_BATCHES)
-    return next((batch for batch in batches if row in batch[1]), (None, [row], None))
 
 
 def _name_of(part: Any) -> str:
