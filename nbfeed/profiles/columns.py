@@ -4,7 +4,6 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ from nbfeed.profiles.shortening import (
     shorten_counts,
     shorten_histogram,
 )
-from nbfeed.profiles.suspects import Expected, Provisional, Suspects, fences_of, inner_range
+from nbfeed.profiles.suspects import Expected, Suspects, fences_of
 from nbfeed.schema.fields import Field
 from nbfeed.schema.types import ColumnType, common_batch_type
 from nbfeed.stats.counts import Counts, CountsAccumulator
@@ -81,7 +80,7 @@ class ColumnProfile:
 
     @property
     def matrix_columns(self) -> list[int]:
-        """The column indices of a feature matrix. Empty for any other column."""
+        """The indices of a feature matrix's measured columns. Empty for any other column."""
         return [name for name in self.measures if isinstance(name, int)]
 
     def is_fixed(self, name: Name) -> bool:
@@ -153,32 +152,13 @@ class ColumnProfile:
             return False
         return self.type.categories is None or not len(categories.values)
 
-    def expected(self, *, is_provisional: bool = False) -> dict[Name, Expected]:
-        """For each measure, the categories or fences that other data is checked against.
-
-        With `is_provisional`, those of matrix columns may be left until they are needed.
-        """
-        return {
-            name: (self._provisional(name) if is_provisional else None) or self._expected(name)
-            for name in self.measures
-        }
-
-    def _expected(self, name: Name) -> Expected:
+    def expected(self, name: Name) -> Expected:
+        """The categories or fences of the measure `name`, that other data is checked against."""
         column_type, categories = type_of(name, self.type), self.categories(name)
         if categories is not None:
             return Expected(column_type, None if self.is_free_text(name) else categories.values)
         fences, ids = fences_of(self._shortened(name, self.measures[name])), self.ids(name)
         return Expected(column_type, ids and ids.values, fences)
-
-    def _provisional(self, name: Name) -> Provisional | None:
-        measure = self.measures[name]
-        if not (isinstance(name, int) and isinstance(measure, Histogram) and self.type.is_float):
-            return None
-        if measure.sentinels or not measure.count:
-            return None
-        inner, complete = inner_range(measure), partial(self._expected, name)
-        expected = Provisional(self.type, inner=inner, complete=complete)
-        return expected if expected.covers(measure.lows.item(0), measure.highs.item(-1)) else None
 
     def shortened(self) -> "ColumnProfile":
         """The reduced form that a saved profile keeps."""
@@ -211,12 +191,19 @@ def widened(first: ColumnType, second: ColumnType) -> ColumnType | None:
 class Limits(NamedTuple):
     """The maximum numbers of distinct categories and of histogram buckets, per measure.
 
-    The matrices under `by_column` are in memory, and need no histogram of all their values.
+    The matrices under `in_memory` need no histogram of all their values. The columns of those under
+    `wide` are measured later, by `comparing.wide`.
     """
 
     categories: int | None
     buckets: int = MAX_BUCKETS
-    by_column: frozenset[str] = frozenset()
+    in_memory: frozenset[str] = frozenset()
+    wide: frozenset[str] = frozenset()
+
+
+def matrix_buckets(width: int) -> int:
+    """The maximum number of buckets per column of a matrix that is wider than a narrow one."""
+    return MAX_BUCKETS * MAX_NARROW_WIDTH // width
 
 
 class ColumnAccumulator:
@@ -237,15 +224,16 @@ class ColumnAccumulator:
             self.rows += data.length
             return
         has_columns = is_matrix(data.type) and not is_sequence
-        by_column = has_columns and self.field.name in self._limits.by_column
-        for name, part in measures(data, self.rows, has_columns, is_in_memory=by_column):
+        is_in_memory = has_columns and self.field.name in self._limits.in_memory
+        for name, part in measures(data, self.rows, has_columns, is_in_memory):
             if name is None:
                 self._missing.merge(part.matching_rows(part.values))
                 continue
-            if not self.is_measured or (by_column and name == "values"):
+            if not self.is_measured or (is_in_memory and name == "values"):
                 continue
             if name == MATRIX:
-                self._add_matrix(part)
+                if self.field.name not in self._limits.wide:
+                    self._add_matrix(part)
                 continue
             if name == "categories" and self._are_blobs(data.type, part.values):
                 self._accumulator(name).give_up()
@@ -332,7 +320,7 @@ class ColumnAccumulator:
             return CountsAccumulator(self._limits.categories)
         column_type, max_buckets = self.field.type, self._limits.buckets
         if isinstance(name, int) and column_type.width > MAX_NARROW_WIDTH:
-            max_buckets = MAX_BUCKETS * MAX_NARROW_WIDTH // column_type.width
+            max_buckets = matrix_buckets(column_type.width)
         is_values = isinstance(name, int) or name == "values"
         has_sentinels = is_values and column_type.numpy.kind in "iuf"
         return HistogramAccumulator(max_buckets, SENTINELS if has_sentinels else ())

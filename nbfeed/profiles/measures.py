@@ -19,12 +19,13 @@ import pyarrow as pa
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.columns import Array, Chunk, ColumnData
 from nbfeed.columns.chunk import starts_of, string_parts
-from nbfeed.columns.data import sized_slices
+from nbfeed.columns.data import sized_slices, slices
 from nbfeed.columns.files import FileData
 from nbfeed.columns.row_measures import has_a_mean
 from nbfeed.findings import SHOWN_ROWS
 from nbfeed.kinds import KINDS
 from nbfeed.kinds.kind import CellKind, Measure
+from nbfeed.runtime.threads import in_order
 from nbfeed.schema.types import ColumnType
 
 Name = str | int  # a measure's name, or the index of a matrix column
@@ -43,7 +44,7 @@ MATRIX = "matrix"
 
 _CHUNK_BYTES = 4 << 20
 _MATRIX_CHUNK_BYTES = 32 << 20  # larger, since each matrix column costs time per chunk
-_MEMORY_CHUNK_BYTES = 128 << 20
+MEMORY_CHUNK_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def measures(
         yield from _measure_files(data, first_row)
         return
     budget = _MATRIX_CHUNK_BYTES if is_matrix else _CHUNK_BYTES
-    budget = _MEMORY_CHUNK_BYTES if is_in_memory else budget
+    budget = MEMORY_CHUNK_BYTES if is_in_memory else budget
     for rows in sized_slices([data], slice(0, data.length), budget):
         assert isinstance(rows, slice)
         yield from _measure_chunk(data.chunk(rows), first_row + rows.start, is_matrix)
@@ -142,11 +143,18 @@ def _measure_chunk(
             yield from _kind_measures(kind, elements, kind.measure(elements.values))
     if has_a_mean(column_type):
         grid = elements.values.reshape(-1, column_type.width)
-        with np.errstate(all="ignore"):
-            means = grid.mean(1, np.float64)
-        yield "mean", MeasuredChunk(means, edges, first_row)
+        yield "mean", MeasuredChunk(_row_means(grid), edges, first_row)
         if is_matrix:
             yield MATRIX, MeasuredChunk(grid, edges, first_row)
+
+
+def _row_means(grid: Array) -> Array:
+    def means(rows: slice) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(grid[rows].mean(1, np.float64))
+
+    parts = slices(len(grid), max(_CHUNK_BYTES // grid[0].nbytes, 1))
+    return np.concatenate(list(in_order(means, parts)))
 
 
 def _measure_files(data: FileData, first_row: int) -> Iterator[tuple[Name | None, MeasuredChunk]]:

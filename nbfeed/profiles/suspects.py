@@ -6,7 +6,6 @@ first, and their rows are counted while the other data is read.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -48,37 +47,12 @@ class Expected:
         return self.known is None and all(f.low <= low and high <= f.high for f in self.fences)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Provisional(Expected):
-    """Stands in for a matrix column's `Expected`, since most columns never come near their fences.
-
-    All training values lie in `inner`, which is within the fences. If all other values do too, and
-    none is missing or a sentinel, there is nothing to test. Otherwise `complete` gives the fences.
-    """
-
-    inner: tuple[float, float]
-    complete: Callable[[], Expected]
-
-    def covers(self, low: float, high: float) -> bool:
-        return self.inner[0] <= low and high <= self.inner[1]
-
-
-def inner_range(histogram: Histogram) -> tuple[float, float]:
-    """A range that is within all the fences of a `histogram` of floats, however it is shortened."""
-    lows, highs, last = histogram.lows, histogram.highs, len(histogram.counts) - 1
-    first, _, middle, _, top = histogram.bucket_at(_FENCE_SHARES).tolist()
-    # Shortening moves a cut up, but not as far as the next bucket.
-    low, most_middle = (max(highs.item(n), lows.item(min(n + 1, last))) for n in (first, middle))
-    least_middle = highs.item(middle)
-    low = low * (low / least_middle) if lows.item(0) > 0 else 2 * low - least_middle
-    return low, 2 * highs.item(top) - most_middle
-
-
 def fences_of(histogram: Histogram) -> tuple[Fence, ...]:
     """Up to three fences around the training values in `histogram`.
 
     They lie twice as far from the middle as the 1% and 99% cuts, twice as far as the extremes and,
-    if the quartiles differ, ten times the whole range beyond the extremes.
+    if the quartiles differ, ten times the whole range beyond the extremes. The bounds in
+    `comparing.wide` depend on these rules.
     """
     if not histogram.count:
         return ()
@@ -86,11 +60,8 @@ def fences_of(histogram: Histogram) -> tuple[Fence, ...]:
     lows, highs = (ends.astype(np.float64).tolist() for ends in (histogram.lows, histogram.highs))
     counts = histogram.counts.tolist()
     cuts = [highs[index] for index in histogram.bucket_at(_FENCE_SHARES).tolist()]
-    (first, lower_quartile, middle, upper_quartile, last), minimum, maximum = (
-        cuts,
-        lows[0],
-        highs[-1],
-    )
+    first, lower_quartile, middle, upper_quartile, last = cuts
+    minimum, maximum = lows[0], highs[-1]
     fences = []
     for low, high in ((first, last), (minimum, maximum)):
         # Positive values can also be far below by their ratio.
@@ -124,8 +95,6 @@ class Suspects:
 
     def add(self, chunk: MeasuredChunk) -> None:
         """Count the suspect rows in `chunk`."""
-        if isinstance(self.expected, Provisional):
-            self.expected = self.expected.complete()
         values, expected_type = chunk.values, self.expected.type
         if not isinstance(values, np.ndarray):
             if self.expected.known is not None:

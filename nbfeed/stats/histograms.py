@@ -140,28 +140,39 @@ class HistogramAccumulator:
     ) -> Iterator[ColumnValues]:
         """Count each column of `grid` in its accumulator, and yield it. They have one limit."""
         step = max(_JOB_BYTES // grid[:, 0].nbytes, 1)
-        has_floats = grid.dtype in (np.float32, np.float64)
 
-        def prepare(columns: slice) -> Iterator[tuple[Any, ...]]:
-            """The part of the work that needs no GIL."""
-            group, lines = accumulators[columns], _transposed(grid[:, columns])
-            if has_floats and np.isfinite((ranked := np.sort(lines))[:, [0, -1]]).all():
-                dropped = [max(accumulator._dropped_bits, 0) for accumulator in group]
-                cuts = current_loops().bucket_starts(ranked, dropped, group[0]._max_buckets)
-                return zip(group, lines, ranked, cuts, strict=True)
-            return ((a, line, None, None) for a, line in zip(group, lines, strict=True))
+        def prepare(columns: slice) -> tuple[Array, Iterator[tuple[float, float] | None]]:
+            group, lines = accumulators[columns], transposed(grid[:, columns])
+            has_floats = lines.dtype in (np.float32, np.float64)
+            return lines, add_lines(group, np.sort(lines) if has_floats else lines)
 
-        for prepared in in_order(prepare, slices(grid.shape[1], step)):
-            for accumulator, values, ranked, cuts in prepared:
-                if ranked is None:
-                    accumulator.add(values)
-                    yield ColumnValues(values)
-                    continue
-                has_sentinels = accumulator._count_sentinels(ranked)
-                accumulator._dropped_bits = cuts[0] or accumulator._dropped_bits
-                accumulator._add_sorted(ranked, cuts[1])
-                ends = ranked.item(0), ranked.item(-1)
-                yield ColumnValues(values, None if has_sentinels else ends)
+        add_lines = HistogramAccumulator.add_lines
+        for lines, ranges in in_order(prepare, slices(grid.shape[1], step)):
+            yield from map(ColumnValues, lines, ranges)
+
+    @staticmethod
+    def add_lines(
+        accumulators: "Sequence[HistogramAccumulator]", lines: Array
+    ) -> Iterator[tuple[float, float] | None]:
+        """Count each row of `lines`, which is sorted if float32 or float64, in its accumulator.
+
+        The call does the part that needs no GIL. The iterator does the rest, and yields each row's
+        `plain_range`. The accumulators have one limit.
+        """
+        cuts: Sequence[tuple[int, Array] | None] = [None] * len(lines)
+        has_floats = len(lines) and lines.dtype in (np.float32, np.float64)
+        if has_floats and np.isfinite(lines[:, [0, -1]]).all():
+            dropped = [max(accumulator._dropped_bits, 0) for accumulator in accumulators]
+            cuts = current_loops().bucket_starts(lines, dropped, accumulators[0]._max_buckets)
+        return map(HistogramAccumulator._add_line, accumulators, lines, cuts)
+
+    def _add_line(self, line: Array, cuts: tuple[int, Array] | None) -> tuple[float, float] | None:
+        if cuts is None:
+            self.add(line)
+            return None
+        self._dropped_bits = cuts[0] or self._dropped_bits
+        self._add_sorted(line, cuts[1])
+        return None if self._count_sentinels(line) else (line.item(0), line.item(-1))
 
     def merge(self, later: "HistogramAccumulator") -> None:
         """Add the counts of a `later` accumulator."""
@@ -230,7 +241,7 @@ class HistogramAccumulator:
         return starts
 
 
-def _transposed(grid: Array) -> Array:
+def transposed(grid: Array) -> Array:
     """A copy of `grid.T`, made from few rows at a time, so that those stay in the cache."""
     lines = np.empty(grid.shape[::-1], grid.dtype)
     for rows in slices(len(grid), max(_TILE_BYTES // grid[0].nbytes, 1)):

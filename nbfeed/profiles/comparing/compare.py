@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from nbfeed.columns import ColumnData
 from nbfeed.findings import CATALOGUE, Finding, Report, finding
 from nbfeed.findings.advice import Argument
 from nbfeed.findings.ignoring import Accepted
@@ -15,6 +16,7 @@ from nbfeed.profiles.comparing.excess import family_sizes
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes, overlap_findings
 from nbfeed.profiles.comparing.report import Comparison, cards_of
 from nbfeed.profiles.comparing.sides import Side, SideAccumulator, problems
+from nbfeed.profiles.comparing.wide import is_wide, with_matrix_columns
 from nbfeed.profiles.comparing.windows import overlapping_lengths, window_findings, windows_left_out
 from nbfeed.profiles.tables import TableProfile
 from nbfeed.schema.fields import Role, disputed_label
@@ -33,7 +35,7 @@ def compare_sources(
     """
     hashed_keys: tuple[str, ...] = ()
     by_content, train_hashes = False, None
-    by_column: frozenset[str] = frozenset()
+    matrices, wide = dict[str, tuple[ColumnData, ColumnData]](), list[str]()
     # A model is not given the index, so a level counts only as the id or against a column.
     ids = set() if id_key is None else {id_key}
     if isinstance(train, TableProfile):
@@ -43,25 +45,30 @@ def compare_sources(
         outlines = first.outline(), second.outline()
         hashed_keys, by_content = _hashed_keys(*outlines, id_key)
         other_columns = set(outlines[1].types) - set(outlines[1].levels)
-        by_column = frozenset(key for key, _ in first.matrices() & second.matrices())
+        matrices = _shared_matrices(first, second)
+        wide = [key for key, sides in matrices.items() if is_wide(*sides)]
         accumulator = first.accumulate(
-            hashed_keys, by_content, None, ids | other_columns, by_column
+            hashed_keys, by_content, None, ids | other_columns, matrices, wide
         )
         train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
         train_windows = accumulator.windows
         findings = _problems(train, accumulator, "training")
     expected = {
-        key: column.expected(is_provisional=key in by_column)
+        key: {name: column.expected(name) for name in column.measures}
         for key, column in train_profile.columns.items()
     }
     accumulator = second.accumulate(
-        hashed_keys, by_content, expected, ids | set(train_profile.columns), by_column
+        hashed_keys, by_content, expected, ids | set(train_profile.columns), matrices, wide
     )
     other_profile = second.profile(accumulator.table)
     findings += _problems(other, accumulator, "other")
     if any(CATALOGUE[f.code].stops_batching for f in findings):
         return Report(tuple(findings))
 
+    for key in wide:
+        train_profile, other_profile = with_matrix_columns(
+            train_profile, other_profile, key, matrices[key]
+        )
     broken_keys = {key for problem in findings for key in problem.keys}
     overlaps = {} if train_hashes is None else overlapping_lengths(train_windows)
     report = _compare_profiles(
@@ -91,6 +98,16 @@ def compare_sources(
             *([] if train_hashes is None else ["equal rows in both"]),
         ),
     )
+
+
+def _shared_matrices(train: Side, other: Side) -> dict[str, tuple[ColumnData, ColumnData]]:
+    """Both sides of each matrix that is in memory, and has the same width in both."""
+    first, second = train.matrices(), other.matrices()
+    return {
+        key: (data, second[key])
+        for key, data in first.items()
+        if key in second and data.type.width == second[key].type.width
+    }
 
 
 def _problems(source: Source, accumulator: SideAccumulator, side: str) -> list[Finding]:

@@ -50,8 +50,11 @@ class Differences:
         """The findings. `families` and `columns` count the table's tests, to limit false alarms."""
         by_name: dict[Name | None, list[Finding]] = {}
         by_name[None] = list(self._missing_findings(families, columns))
+        measures = sum(isinstance(name, str) for name in self.pairs)
+        if measures < len(self.pairs):  # The columns that were ruled out count as tests too.
+            measures += self.train.type.width
         for name, pair in self.pairs.items():
-            by_name[name] = list(self._pair_findings(pair, families, columns * len(self.pairs)))
+            by_name[name] = list(self._pair_findings(pair, families, columns * measures))
         by_name[None] += self._lost_kind_findings()
         self._drop_consequences(by_name)
         self.flagged = {n for n in by_name if any(f.severity != "info" for f in by_name[n])}

@@ -13,7 +13,7 @@ from nbfeed.profiles.drawing import MAX_UNFOLDED, card, gallery, legend
 from nbfeed.profiles.measures import Name
 
 _SIDES = ("training", "other")
-_MAX_MATRIX_CARDS, _MAX_UNFOLDED_MATRIX_CARDS = 64, 6
+MAX_MATRIX_CARDS, _MAX_UNFOLDED_MATRIX_CARDS = 64, 6
 
 
 @dataclass(frozen=True)
@@ -114,10 +114,8 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
     named = [name for name in pairs if isinstance(name, str)]
     matrix_columns.sort(key=lambda index: (index not in column.flagged, -shifts.get(index, 0)))
     note = ""
-    if len(matrix_columns) > _MAX_MATRIX_CARDS:
-        note = (
-            f"the {_MAX_MATRIX_CARDS} most shifted of its {len(matrix_columns):,} columns are drawn"
-        )
+    if matrix_columns and (width := train.type.width) > MAX_MATRIX_CARDS:
+        note = f"the {MAX_MATRIX_CARDS} most shifted of its {width:,} columns are drawn"
     is_empty = [side.missing == rows for side, rows in sides]
     if named:
         card_charts = charts(named)
@@ -130,7 +128,7 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
     if is_skewed and (types := _types(train, column.other)):
         shift, note = shift if named and shift and shift >= 0.005 else None, types
     yield Card(train.key, train.key, card_charts, shift, differs, note)
-    for rank, index in enumerate(matrix_columns[:_MAX_MATRIX_CARDS]):
+    for rank, index in enumerate(matrix_columns[:MAX_MATRIX_CARDS]):
         yield Card(
             train.key,
             train.display_name(index),

@@ -7,7 +7,7 @@ from functools import partial
 
 from nbfeed.checks.driver import accumulate
 from nbfeed.checks.matrices import is_matrix, is_sequence
-from nbfeed.columns import Table
+from nbfeed.columns import ColumnData, Table
 from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
 from nbfeed.profiles.comparing.overlap import Outline, RowHashes
@@ -73,14 +73,14 @@ class Side:
         outlines = (source.run_on(number, Outline.of) for number in range(source.partitions))
         return next((outline for outline in outlines if outline.types), Outline({}, (), ()))
 
-    def matrices(self) -> set[tuple[str, int]]:
-        """The keys and widths of its feature matrices, if it is in memory and so they are final."""
+    def matrices(self) -> dict[str, ColumnData]:
+        """Its feature matrices, if it is in memory and so their types are final."""
         if not isinstance(self._original, MemorySource):
-            return set()
+            return {}
         table = self._original.outline.storable()
         keys = Counter(column.key for column in table.columns)
         return {
-            (column.key, column.type.width)
+            column.key: column.data
             for column in table.columns
             if is_matrix(column.type)
             and not is_sequence(column.key, keys)
@@ -89,15 +89,16 @@ class Side:
 
     def accumulate(
         self,
-        hashed_keys: tuple[str, ...] = (),
-        keeps_file_names: bool = False,
-        expected: Mapping[str, Mapping[Name, Expected]] | None = None,
-        levels: Collection[str] = (),
-        by_column: frozenset[str] = frozenset(),
+        hashed_keys: tuple[str, ...],
+        keeps_file_names: bool,
+        expected: Mapping[str, Mapping[Name, Expected]] | None,
+        levels: Collection[str],
+        in_memory: Collection[str],
+        wide: Collection[str],
     ) -> SideAccumulator:
         """Read all rows. The arguments are those of `SideAccumulator` and `Limits`."""
         limits = _MEMORY_LIMITS if isinstance(self._original, MemorySource) else _STREAM_LIMITS
-        limits = limits._replace(by_column=by_column)
+        limits = limits._replace(in_memory=frozenset(in_memory), wide=frozenset(wide))
         make = partial(SideAccumulator, limits, hashed_keys, keeps_file_names, expected, levels)
         return accumulate(self.source, make)
 
