@@ -22,6 +22,7 @@ class NotABoolError(TypeError, ValueError):
 
 
 def flag(name: str, value: Any) -> bool:
+    """`value` as a bool, or an error that names the argument."""
     if not isinstance(value, bool | np.bool_):
         hint = " Use True for training, and False otherwise." if name == "shuffle" else ""
         raise NotABoolError(f"{name} must be given as True or False, but got {quote(value)}.{hint}")

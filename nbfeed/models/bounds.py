@@ -111,7 +111,9 @@ def of_lookup(lookup: Lookup) -> Bound:
 def of_loss_call(call: LossCall, activation: str | None) -> Iterator[Bound]:
     if call.kind == "sparse":
         high = call.output.shape[call.axis] - 1
-        yield Bound("classes", call.name, call.target, 0, high, call.ignored, call.is_torch)
+        yield Bound(
+            "classes", call.name, call.target, 0, high, call.ignored, is_torch=call.is_torch
+        )
     elif call.kind == "binary":
         yield Bound("binary", call.name, call.target, -1e-6, 1 + 1e-6)
     elif call.kind == "regression" and activation in ACTIVATION_RANGES:

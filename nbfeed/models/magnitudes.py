@@ -8,7 +8,7 @@ from nbfeed.checks.matrices import place
 from nbfeed.columns import Array
 from nbfeed.findings import Finding, Location, finding
 from nbfeed.findings.wording import joined, quote
-from nbfeed.kinds.images.pixel_range import PIXEL_RANGE, is_image_shape
+from nbfeed.kinds.images.pixel_range import PIXEL_RANGE, may_be_pixels
 from nbfeed.models.ranges import LARGE_VALUE, Range
 from nbfeed.models.trace import LARGE_PIXEL, Arrays, LayerInput
 
@@ -24,7 +24,7 @@ def magnitude_findings(
 ) -> Iterator[Finding]:
     """`ranges` covers every row, for each feature that the model takes as a quantity."""
     features, layers = batches[0]
-    images = [key for key in ranges if is_image_shape(features[key].shape[1:])]
+    images = [key for key in ranges if may_be_pixels(features[key].shape[1:])]
     misread = [f for key in images for f in _pixel_finding(key, features[key], ranges[key], layers)]
     yield from misread
     ranges = {k: r for k, r in ranges.items() if all(k not in f.keys for f in misread)}

@@ -135,7 +135,8 @@ class Network:
                 raise UncheckedError("it is not built yet")
         if any(with_torch().is_opaque(module) for module in self.modules):
             self.left_out.append("the ids and activations inside the model, as it is TorchScript")
-        self._model, self._style = model, list[tuple[Style, bool]]()
+        self._model = model
+        self._working_style: tuple[Style, bool] | None = None
         self.signature = Signature() if self.is_keras else Signature.of(model)
         self.uses_torch = bool(self.modules) or (has_torch_loss and not self._keras)
         self.inputs: tuple[ArrayInfo, ...] = (
@@ -145,7 +146,7 @@ class Network:
     def without_stacking(self) -> "Network":
         """The same model, for a table whose columns come as a feed gives them: in a dict."""
         network = copy.copy(self)
-        network.layout, network._style = replace(self.layout, is_frame=False), []
+        network.layout, network._working_style = replace(self.layout, is_frame=False), None
         return network
 
     def run(self, features: Arrays, labels: Arrays, *, is_array: bool) -> Run:
@@ -153,8 +154,8 @@ class Network:
 
         The first call that succeeds fixes how the features are passed.
         """
-        failures = []
-        for style, uses_torch in self._style or self._styles(features, labels, is_array):
+        failures, known = [], self._working_style
+        for style, uses_torch in [known] if known else self._styles(features, labels, is_array):
             run, convert = Run(Trace()), partial(self.tensor_of, uses_torch=uses_torch)
             try:
                 with self.watching(run.trace, uses_torch):
@@ -167,7 +168,7 @@ class Network:
                 run.error = error
                 failures.append(run)
             else:
-                self._style, self.uses_torch = [(style, uses_torch)], uses_torch
+                self._working_style, self.uses_torch = (style, uses_torch), uses_torch
                 return run
         return max(failures, key=_how_far_it_got)
 

@@ -10,8 +10,9 @@ from nbfeed.kinds.tokens.keys import INPUT_IDS
 from nbfeed.models.chain import batch_shape, shape_text
 from nbfeed.models.trace import Arrays, LossCall
 
+_MIN_DISTINCT_TOKENS = 8
+
 # The range of each activation's output.
-_MIN_TELLING_TOKENS = 8
 ACTIVATION_RANGES = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, np.inf)}
 
 
@@ -205,8 +206,11 @@ def shifted_twice(call: LossCall, sample: Arrays, keys: list[str]) -> Finding | 
     if width < 1 or not width <= targets.shape[1] <= ids.shape[1]:
         return None
     targets, following, after_that = targets[:, :width], ids[:, 1:-1], ids[:, 2:]
-    is_telling = (targets >= 0) & (following != after_that)
-    if is_telling.sum() < _MIN_TELLING_TOKENS or (targets == after_that)[is_telling].mean() < 0.9:
+    is_distinct = (targets >= 0) & (following != after_that)
+    if (
+        is_distinct.sum() < _MIN_DISTINCT_TOKENS
+        or (targets == after_that)[is_distinct].mean() < 0.9
+    ):
         return None
     return finding(
         SHIFTED_LABELS,

@@ -114,7 +114,7 @@ class Trial:
     def _explain_failure(
         self, network: Network, run: Run, features: Arrays, is_array: bool
     ) -> None:
-        error, has_culprit = run.error, bool(run.trace.layer_mismatch)
+        error, has_mismatch = run.error, bool(run.trace.layer_mismatch)
         assert error is not None
         failed = [call for call in run.trace.calls if call.error is not None]
         if failed and self.label_keys:  # in the loss that the model computes itself
@@ -122,9 +122,9 @@ class Trial:
             self.findings += self._of_call(failed[0], self.label_keys, run.trace)
             self.unchecked["the model's output, as its loss raised"] = ("output-loss",)
             return
-        if _IS_AN_INDEX.search(str(error)) and not (has_culprit or _is_about_axes(error)):
+        if _IS_AN_INDEX.search(str(error)) and not (has_mismatch or _is_about_axes(error)):
             self.findings.append(_raised("the model", error, list(features)))
-        elif has_culprit or is_about_the_data(error):
+        elif has_mismatch or is_about_the_data(error):
             self.findings.append(input_finding(network, run, features, is_array))
         else:
             self.unchecked[f"{UNCHECKED_MODEL} it raised {error_line(error)}"] = get_args(Link)
@@ -152,7 +152,7 @@ class Trial:
         else:
             runs = []
         for loss_run in runs:
-            self._judge(loss_run, trace)
+            self._add_findings_of(loss_run, trace)
         values = [r.weight * r.value.mean() for r in runs if r.value is not None and r.value.size]
         if runs and len(values) == len(runs):
             self.loss_value = float(sum(values) + (0 if own else trace.added_loss))
@@ -166,7 +166,7 @@ class Trial:
         if not runs:
             raise UncheckedError("no loss was given" if loss is None else "there is no target")
 
-    def _judge(self, loss: LossRun, trace: Trace) -> None:
+    def _add_findings_of(self, loss: LossRun, trace: Trace) -> None:
         self.losses.append(loss.name)
         findings = []
         for call in loss.calls:

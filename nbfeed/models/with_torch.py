@@ -204,9 +204,8 @@ class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             kind = "categorical"
         ignored = (arguments["ignore_index"],) if "ignore_index" in arguments else ()
         axis = min(output.ndim - 1, 1)
-        call = LossCall(
-            func.__name__, kind, to_numpy(output), to_numpy(target), scale, axis, ignored, True
-        )
+        arrays = to_numpy(output), to_numpy(target)
+        call = LossCall(func.__name__, kind, *arrays, scale, axis, ignored, is_torch=True)
         self._trace.calls.append(call)
         if kind == "sparse" and output.ndim and target.dtype == torch.int64:
             clipped = target.clamp(0, output.shape[axis] - 1)

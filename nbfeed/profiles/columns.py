@@ -79,6 +79,11 @@ class ColumnProfile:
         return self.field.type
 
     @property
+    def type_text(self) -> str:
+        """The type as a comparison names it. A categorical counts as its values' type."""
+        return str(replace(self.type, categories=None))
+
+    @property
     def matrix_columns(self) -> list[int]:
         """The indices of a feature matrix's measured columns. Empty for any other column."""
         return [name for name in self.measures if isinstance(name, int)]

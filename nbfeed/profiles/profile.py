@@ -53,7 +53,7 @@ class Profile:
 
     def __repr__(self) -> str:
         columns = self._table.columns.values()
-        cells = [(printable(column.key), printable(_type_text(column))) for column in columns]
+        cells = [(printable(column.key), printable(_type_and_role(column))) for column in columns]
         widths = [min(max(map(len, side)), 40) for side in zip(*cells, strict=True)]
         lines = [
             f"{key:<{widths[0]}}  {type_text:<{widths[1]}}  "
@@ -74,7 +74,7 @@ class Profile:
                     for name in names
                 ]
                 title = column.display_name(names[0]) if groups else column.key
-                subtitle = column.type.name if groups else _type_text(column)
+                subtitle = column.type.name if groups else _type_and_role(column)
                 charts = charts or [chart_of(None, sides, [])]
                 cards.append(card(title, subtitle, charts, [""], bold=True))
         note = " <small>≈ marks an estimate from its quantiles.</small>"
@@ -93,7 +93,7 @@ def table_of(profile: Profile) -> TableProfile:
     return profile._table
 
 
-def _type_text(column: ColumnProfile) -> str:
+def _type_and_role(column: ColumnProfile) -> str:
     return str(column.type) if column.field.is_feature else f"{column.type}, {column.field.role}"
 
 

@@ -239,6 +239,15 @@ def test_a_bad_chat_is_found_with_all_its_rows(spoil, problem, bad_rows):
     assert all_rows(finding, rows) == bad_rows
 
 
+def test_a_misspelt_role_hides_only_its_own_missing_turns():
+    turns = chats(400)
+    turns[:5] = [[chat[0], chat[1] | {"role": "asistant"}] for chat in turns[:5]]
+    assert "'asistant' only" in the("bad-chat", check([{"messages": c} for c in turns])).message
+    turns[300:] = [chat[:1] for chat in turns[300:]]
+    findings = check([{"messages": chat} for chat in turns]).findings
+    assert [f.count for f in findings if f.code == "bad-chat"] == [5, 105]
+
+
 def test_prompts_beside_completions_and_a_rare_system_turn_are_sound():
     rows = [{"prompt": chat[:1], "completion": chat[1:2]} for chat in chats()]
     rows[0]["prompt"].insert(0, {"role": "system", "content": "Be brief."})

@@ -13,7 +13,7 @@ from nbfeed.findings.catalogue import define
 from nbfeed.findings.wording import counted, separated
 from nbfeed.kinds.images.boxes import BoxFault, boxes_of
 from nbfeed.kinds.images.columns import ImageColumn, holds_images, is_pixels
-from nbfeed.kinds.images.keys import CORNERS, ENCODED
+from nbfeed.kinds.images.keys import CORNER_NAMES, CORNERS, ENCODED
 from nbfeed.kinds.problems import BadRows, Case
 
 BAD_BOX = define(
@@ -82,7 +82,7 @@ class BadBoxes(KeyedCheck[tuple[tuple[str, ...], int], BadRows]):
 
 
 def _problem(fault: int, stored: np.ndarray, corners: np.ndarray) -> str:
-    sides = dict(zip(("xmin", "ymin", "xmax", "ymax"), stored.tolist(), strict=True))
+    sides = dict(zip(CORNER_NAMES, stored.tolist(), strict=True))
     if fault == BoxFault.OUTSIDE:
         name = list(sides)[int(np.nanargmax(np.abs(corners - 0.5)))]
         return f"has {name} {sides[name]:.5g}, which is outside the image"

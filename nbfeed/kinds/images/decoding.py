@@ -10,7 +10,7 @@ from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import quote
 from nbfeed.kinds.images.headers import MAX_PIXELS, header_of
-from nbfeed.kinds.images.pixels import MODES, pixels_of, resize
+from nbfeed.kinds.images.pixels import MODES, pixels_of, resize, unwrapped
 from nbfeed.kinds.kind import BadCellError
 from nbfeed.runtime.threads import run_on_all_cores
 from nbfeed.schema.types import ColumnType
@@ -70,7 +70,7 @@ def _certainty(cell: Any) -> int:
     if isinstance(cell, np.ndarray):
         is_shaped = cell.ndim == 2 or (cell.ndim == 3 and cell.shape[2] in MODES)
         return cell.ndim - 1 if is_shaped and cell.dtype == np.uint8 else 0
-    cell = cell.get("bytes") if isinstance(cell, Mapping) else cell
+    cell = unwrapped(cell)
     if isinstance(cell, bytes):
         return 3 if header_of(cell) else 0
     return 3 if is_pillow_image(cell) else 0

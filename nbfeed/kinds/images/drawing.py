@@ -35,6 +35,11 @@ def is_image_shape(shape: tuple[int | None, ...]) -> bool:
     return len(shape) == 2 and all(length is None or length >= _MIN_SIDE for length in shape)
 
 
+def channels_last(pixels: Array) -> Array:
+    """A view of `pixels`, which have an image's shape, with any channels on the last axis."""
+    return pixels if pixels.shape[2:] in ((), (1,), (3,), (4,)) else np.moveaxis(pixels, 0, 2)
+
+
 def draw(cell: Any, side: int) -> Picture:
     """A picture of `cell` that fits a square of `side`. Raises `BadCellError`."""
     if isinstance(cell, bytes):
@@ -46,7 +51,7 @@ def draw(cell: Any, side: int) -> Picture:
         image = _side_by_side(cell.ravel(), side)
         return Picture(data_url(image), counted(cell.size, "image"), *image.size)
     else:
-        cell = np.moveaxis(cell, 0, 2) if cell.shape[2:] not in ((), (1,), (3,), (4,)) else cell
+        cell = channels_last(cell)
         image, kind, size = _of_pixels(cell, side), cell.dtype.name, cell.shape[1::-1]
     description = f"{kind} {size[0]}\N{MULTIPLICATION SIGN}{size[1]}"
     return Picture(data_url(image), description, *size)

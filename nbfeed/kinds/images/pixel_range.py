@@ -38,7 +38,7 @@ _TWICE_SCALED = (
 )
 
 
-def is_image_shape(shape: tuple[int | None, ...]) -> bool:
+def may_be_pixels(shape: tuple[int | None, ...]) -> bool:
     """Whether cells of this shape may be images: with channels, square, or a flattened square."""
     sides = [length for length in shape if length is None or length >= _MIN_SIDE]
     if len(shape) == 1 and shape[0]:
@@ -56,13 +56,13 @@ class _PixelRange:
     low: float = np.inf
     high: float = -np.inf
     is_on_levels: bool = True
-    is_cleared: bool = False
+    is_ruled_out: bool = False
 
     def update(self, column: Column, rows: Rows) -> None:
-        if not (column.type.is_float and is_image_shape(column.type.shape)):
+        if not (column.type.is_float and may_be_pixels(column.type.shape)):
             return
         for run in growing_runs(column.data):
-            if self.is_cleared:
+            if self.is_ruled_out:
                 return
             values = column.data.chunk(run).real_values()
             if len(values := values[np.isfinite(values)].astype(np.float64)):
@@ -73,11 +73,11 @@ class _PixelRange:
     def merge(self, later: "_PixelRange", first_row: int = 0) -> None:
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.is_on_levels &= later.is_on_levels
-        self.is_cleared |= later.is_cleared or self._fill() is None
+        self.is_ruled_out |= later.is_ruled_out or self._fill() is None
 
     @property
     def is_scaled_twice(self) -> bool:
-        if self.is_cleared or self.low >= self.high:
+        if self.is_ruled_out or self.low >= self.high:
             return False
         is_exact = self.is_on_levels and self.low >= 0
         return is_exact or (self._fill() or 0) >= _MIN_FILL

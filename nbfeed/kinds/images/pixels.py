@@ -44,12 +44,16 @@ def verify(data: bytes, header: Header) -> None:
             image.load()
 
 
+def unwrapped(cell: Any) -> Any:
+    """The bytes of an image that Hugging Face stores as a dict, or else the `cell` itself."""
+    return cell.get("bytes") if isinstance(cell, Mapping) else cell
+
+
 def pixels_of(cell: Any, channels: int) -> Any:
     """An array or a Pillow image with so many channels, from a cell of any kind."""
     from PIL import Image
 
-    if isinstance(cell, Mapping):  # as Hugging Face stores an image
-        cell = cell.get("bytes")
+    cell = unwrapped(cell)
     if isinstance(cell, bytes):
         return decode(cell, channels)
     if isinstance(cell, Image.Image):

@@ -50,7 +50,7 @@ _ADVICE = {
     "unknown": "list every class in classes, starting from 0",
 }
 _JPEG = "is a JPEG, which blurs its classes"
-_JUDGED = ("resized", "specks", "unknown")  # these are no faults of a target that is soft
+_CLASS_PROBLEMS = ("resized", "specks", "unknown")  # these are no faults of a target that is soft
 
 
 class _Examined(NamedTuple):
@@ -86,7 +86,9 @@ class _MaskAccumulator:
             self._bad[problem].merge(rows, first_row)
 
     def warnings(self, key: str, problems: Collection[str]) -> Iterator[Finding]:
-        kept = [p for p in problems if p in self._bad and not (self._is_soft and p in _JUDGED)]
+        kept = [
+            p for p in problems if p in self._bad and not (self._is_soft and p in _CLASS_PROBLEMS)
+        ]
         if kept:
             bad = BadRows.union(*(self._bad[problem] for problem in kept))
             listed = separated("; ", (BadRows.union(self._bad[p]).listing(3) for p in kept))

@@ -1,7 +1,6 @@
 """Recognising the mask columns of a table, and the image that each belongs to."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ import numpy as np
 from nbfeed.columns import Column, Table
 from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.kinds.images.columns import holds_images
-from nbfeed.kinds.images.drawing import is_image_shape
+from nbfeed.kinds.images.drawing import channels_last, is_image_shape
 from nbfeed.kinds.images.headers import header_of
+from nbfeed.kinds.images.pixels import unwrapped
 from nbfeed.kinds.masks.pixels import plane_shape
 from nbfeed.schema.fields import Field
 
@@ -42,12 +42,11 @@ def may_be_mask(cell: Any) -> bool:
 
 def size_of(cell: Any) -> tuple[int, int] | None:
     """The width and height of an image or a mask of any kind, or None if `cell` is neither."""
-    cell = cell.get("bytes") if isinstance(cell, Mapping) else cell
+    cell = unwrapped(cell)
     if isinstance(cell, bytes):
         return header[1:3] if (header := header_of(cell)) else None
     if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf" and is_image_shape(cell.shape):
-        is_channels_first = cell.shape[2:] not in ((), (1,), (3,), (4,))
-        height, width = cell.shape[1:] if is_channels_first else cell.shape[:2]
+        height, width = channels_last(cell).shape[:2]
         return width, height
     return cell.size if is_pillow_image(cell) else None
 

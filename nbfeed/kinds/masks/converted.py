@@ -24,7 +24,7 @@ class ConvertedMasks(ColumnData):
         def work(index: int) -> None:
             cells[index] = cells[index] and self._convert(cells[index])
 
-        run_on_all_cores(work, len(cells), True)
+        run_on_all_cores(work, len(cells))
         return replace(chunk, values=pa.array(cells, pa.large_binary()))
 
     def _measure(self, rows: slice) -> Array:

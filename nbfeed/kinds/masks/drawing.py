@@ -8,8 +8,7 @@ import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.kinds.drawing import LegendEntry, Overlay, Picture, data_url
-from nbfeed.kinds.kind import BadCellError
-from nbfeed.kinds.masks.pixels import IGNORE, pixel_counts, resized
+from nbfeed.kinds.masks.pixels import IGNORE, FractionError, pixel_counts, resized
 
 _MAX_LEGEND_ENTRIES = 24
 _COLOURS = (
@@ -53,7 +52,7 @@ def _coloured(values: Array, side: int) -> Any:
     from PIL import Image
 
     if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
-        raise BadCellError("holds fractions, and not class numbers")
+        raise FractionError
     scale = min(side / max(values.shape), 1)
     small = resized(values, tuple(max(round(length * scale), 1) for length in values.shape))
     labels, indices = np.unique(small, return_inverse=True)

@@ -11,7 +11,7 @@ from nbfeed.columns import Array
 from nbfeed.columns.libraries import is_pillow_image
 from nbfeed.findings.wording import printable
 from nbfeed.kinds.images.headers import read_header, require_complete
-from nbfeed.kinds.images.pixels import by_pillow, compressed, middle
+from nbfeed.kinds.images.pixels import by_pillow, compressed, middle, unwrapped
 from nbfeed.kinds.kind import BadCellError
 from nbfeed.runtime.threads import run_on_all_cores
 
@@ -30,6 +30,13 @@ class ColourError(BadCellError):
         super().__init__(f"is in colour, and classes lacks its {colour}")
 
 
+class FractionError(BadCellError):
+    """A mask has values that are not whole numbers."""
+
+    def __init__(self) -> None:
+        super().__init__("holds fractions, and not class numbers")
+
+
 def plane_shape(shape: tuple[int | None, ...]) -> tuple[int | None, ...] | None:
     """The height and width of an array with one channel, which may be first, last or absent."""
     if len(shape) == 3 and 1 in (shape[0], shape[2]):
@@ -42,8 +49,7 @@ def class_numbers(cell: Any) -> Array:
 
     A palette image gives its indices, and not their colours.
     """
-    if isinstance(cell, Mapping):  # as Hugging Face stores an image
-        cell = cell.get("bytes")
+    cell = unwrapped(cell)
     if isinstance(cell, bytes):
         require_complete(cell, header := read_header(cell))
         with by_pillow(cell, header) as image:
@@ -154,7 +160,7 @@ def decode_masks(
         try:
             values = class_numbers(cells[index])
             if values.dtype.kind == "f" and out.dtype.kind != "f" and (values % 1).any():
-                raise BadCellError("holds fractions, and not class numbers")
+                raise FractionError
             out[index] = resized(middle(values, *size) if crops else values, size)
         except BadCellError as error:
             problems[index] = str(error)

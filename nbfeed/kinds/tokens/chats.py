@@ -177,8 +177,7 @@ class Chats(KeyedCheck[tuple[str, str], _ChatAccumulator]):
                 continue
             rare = list(self._rare_roles(role_key, chats))
             yield from rare
-            explained = {row for problem in rare for row in problem.rows}
-            yield from self._missing_turns(role_key, content_key, chats, explained)
+            yield from self._missing_turns(role_key, content_key, chats, rare)
             # A turn that calls a tool needs no content.
             if chats.empty.count and not any("/tool_calls" in key for key in context.schema):
                 problem = Text(f"{quote(content_key)} has an empty turn in ", chats.empty.where)
@@ -201,13 +200,17 @@ class Chats(KeyedCheck[tuple[str, str], _ChatAccumulator]):
             yield _finding(problem, advice, [key], rows, Location(key, values=tuple(rare)))
 
     def _missing_turns(
-        self, role_key: str, content_key: str, chats: _ChatAccumulator, explained: set[int]
+        self, role_key: str, content_key: str, chats: _ChatAccumulator, rare: list[Finding]
     ) -> Iterator[Finding]:
         # A prompt and its completion each hold one side of a chat.
         may_be_one_side = len(self._columns) > 1 or role_key.startswith("prompt/")
         for speaker, rows in chats.lacking.items():
             is_meant = may_be_one_side and 2 * rows.count > chats.chats
-            if not (is_meant or explained.issuperset(rows.rows)):
+            # A misspelt role also leaves its chat without that speaker.
+            is_explained = any(
+                rows.count <= f.count and set(rows.rows) <= set(f.rows) for f in rare
+            )
+            if rows.count and not (is_meant or is_explained):
                 problem = Text(f"{quote(role_key)} has no {speaker} turn in ", rows.where)
                 # The order tells the two speakers' findings apart.
                 keys = [role_key, content_key][:: 1 if speaker == "assistant" else -1]

@@ -118,16 +118,13 @@ def _fault_masks(
     """For each code, the ids that are at fault, and the labels that are."""
     of_ids: dict[str, Array] = {}
     of_targets: dict[str, Array] = {}
+    labels_key = rows.column_keys.get(keys.LABELS)
     for finding in findings:
         for location in locations_of(finding):
             if isinstance(location, TokenLocation) and location.key == key:
-                (of_targets if location.is_of_targets else of_ids)[finding.code] = location.tokens(
-                    rows
-                )
-            elif location.bounds and location.key in (
-                key,
-                rows.column_keys.get(keys.LABELS),
-            ):  # a model's
+                masks = of_targets if location.is_of_targets else of_ids
+                masks[finding.code] = location.tokens(rows)
+            elif location.bounds and location.key in (key, labels_key):  # a model's limits
                 masks, cell = (
                     (of_ids, rows.ids) if location.key == key else (of_targets, rows.targets)
                 )

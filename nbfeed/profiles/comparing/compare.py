@@ -189,7 +189,7 @@ def _skewed_types(train: Columns, other: Columns, rows: tuple[int, int]) -> Iter
         first, second = train[key].field, other[key].field
         has_values = train[key].has_values(rows[0]) and other[key].has_values(rows[1])
         if has_values and not _types_agree(first.type, second.type):
-            before, after = (str(replace(f.type, categories=None)) for f in (first, second))
+            before, after = train[key].type_text, other[key].type_text
             advice = "prepare both with the same code"
             message = f"{quote(key)} is {before} in the training data, but {after} in the other"
             yield finding("schema-skew", message, advice, keys=[key])

@@ -96,13 +96,15 @@ class Differences:
 
     def _lost_kind_findings(self) -> Iterator[Finding]:
         """A shift if the training data has cells of a kind, and the other data only other bytes."""
-        for kind in KINDS if "size" in self.pairs else ():
-            for name in (measure.name for measure in kind.measures[:1]):
-                if name in self.train.measures and name not in self.other.measures:
-                    share = self.train.measures[name].count / max(self.pairs["size"].train.count, 1)
-                    shift = Shift(f"are {kind.noun}s", (share, 0), share)
-                    if shift.is_real(self.pairs["size"].sample_sizes, 1):
-                        yield shift.finding(self.train.key, quote(self.train.key))
+        if (sizes := self.pairs.get("size")) is None:
+            return
+        for kind in (kind for kind in KINDS if kind.measures):
+            name = kind.measures[0].name
+            if name in self.train.measures and name not in self.other.measures:
+                share = self.train.measures[name].count / max(sizes.train.count, 1)
+                shift = Shift(f"are {kind.noun}s", (share, 0), share)
+                if shift.is_real(sizes.sample_sizes, 1):
+                    yield shift.finding(self.train.key, quote(self.train.key))
 
     def _pair_findings(self, pair: Pair, families: Counter[str], tests: int) -> Iterator[Finding]:
         if (unseen := unseen_finding(pair)) is not None:

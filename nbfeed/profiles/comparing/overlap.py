@@ -12,7 +12,7 @@ from nbfeed.columns import Array, Table
 from nbfeed.columns.dense import NullData
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, quote
-from nbfeed.kinds import KINDS, without_descriptions
+from nbfeed.kinds import is_of_a_kind, without_descriptions
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.chance import Repeats, find_sorted
 from nbfeed.stats.hashes import row_hashes
@@ -48,7 +48,7 @@ class Outline:
         table = table if table.weights is None else table.with_weights(None)
         types = {c.key: c.type for c in (*index, *table.columns) if c.data.fault is None}
         identifying = without_descriptions(table)
-        are_contents = all(any(k.recognises(c) for k in KINDS) for c in identifying.features)
+        are_contents = all(map(is_of_a_kind, identifying.features))
         contents = identifying.schema.features if are_contents else ()
         return cls(types, tuple(identifying.schema), contents, tuple(level.key for level in index))
 

@@ -125,8 +125,9 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
         card_charts, note = (chart_of(None, sides, []),), "its values are not compared"
     differs = is_skewed or not column.flagged.isdisjoint([None, *named])
     shift: float | None = max(shifts.get(name, 0) for name in (None, *named))
-    if is_skewed and (types := _types(train, column.other)):
-        shift, note = shift if named and shift and shift >= 0.005 else None, types
+    if is_skewed and train.type_text != column.other.type_text:
+        note = f"{train.type_text} against {column.other.type_text}"
+        shift = shift if named and shift and shift >= 0.005 else None
     yield Card(train.key, train.key, card_charts, shift, differs, note)
     for rank, index in enumerate(matrix_columns[:MAX_MATRIX_CARDS]):
         yield Card(
@@ -139,14 +140,8 @@ def _cards(column: Differences, is_skewed: bool) -> Iterator[Card]:
         )
 
 
-def _types(train: ColumnProfile, other: ColumnProfile) -> str:
-    """Both types, if they differ."""
-    before, after = (str(replace(side.type, categories=None)) for side in (train, other))
-    return "" if before == after else f"{before} against {after}"
-
-
 def _one_sided_charts(
-    column: ColumnProfile, sides: Sequence[tuple[ColumnProfile, int]], side: int
+    column: ColumnProfile, sides: Sequence[ColumnSide], side: int
 ) -> tuple[Chart, ...]:
     """The chart of a column that has values on only one side."""
     name = "length" if "length" in column.measures else next(iter(column.measures), None)
