@@ -85,8 +85,9 @@ _SHARED_CODES = (
         "warning",
         "A segmentation mask or its image is missing, or their sizes differ. This code also "
         "reports a mask that cannot be read, has a class or a colour that `classes` does not "
-        "list, or was blurred by JPEG compression or resizing. A mask that cannot be read is an "
-        "error for a feed with `decode_images`.",
+        "list, or was blurred by JPEG compression or resizing. In a folder, it reports one mask "
+        "that was saved for many images, and masks that are all blank. A few blank ones are only "
+        "a note. A mask that cannot be read is an error for a feed with `decode_images`.",
         remedies=(Remedy.DROP_ROWS,),
     ),
     Code(

@@ -344,3 +344,49 @@ def test_the_summary_gives_the_classes_and_counts_blank_masks():
     assert check("data").summary["mask"]["note"] == "classes 0 to 7"
     put("data/masks/1.png", mask_file(0 * shapes()))
     assert check("data").summary["mask"]["note"] == "classes 0 to 7, 1 mask all 0"
+
+
+def folder_with_masks(mask_of, count=40):
+    for n in range(count):
+        put(f"data/images/{n:02}.jpg", encoded(n))
+        put(f"data/masks/{n:02}.png", mask_file(mask_of(n)))
+
+
+@pytest.mark.parametrize("copies", [10, 40])
+def test_one_mask_for_many_images_is_found(copies):
+    folder_with_masks(lambda n: shapes(min(n, 40 - copies)))
+    for data in ("data", Feed("data", shuffle=True).decode_images((8, 8))):
+        finding = the("bad-mask", check(data))
+        assert (finding.severity, finding.count) == ("warning", copies)
+        assert f"the same mask for {copies} different images" in finding.message
+    assert f"{40 - copies:02}.png' (row {40 - copies})" in the("bad-mask", check("data")).message
+
+
+@pytest.mark.parametrize(
+    "mask_of",
+    [
+        shapes,
+        lambda n: shapes(n // 10),
+        lambda n: shapes(n) * (n % 4 == 0),
+        lambda n: 0 * shapes() + n % 2,
+    ],
+    ids=["distinct", "augmented copies", "mostly background", "tiles of one class"],
+)
+def test_masks_that_repeat_for_a_reason_are_sound(mask_of):
+    folder_with_masks(mask_of)
+    assert "bad-mask" not in codes(check("data"))
+
+
+def test_copies_of_an_image_may_share_its_mask():
+    folder_with_masks(lambda n: shapes(min(n, 30)))
+    for n in range(30, 40):
+        put(f"data/images/{n}.jpg", encoded(30))
+    assert codes(check("data")) == ["duplicate-rows"]
+
+
+@pytest.mark.parametrize(("blank", "severity"), [(3, "info"), (40, "warning")])
+def test_blank_masks_are_named_if_they_are_few_or_all(blank, severity):
+    folder_with_masks(lambda n: shapes(n) * (n >= blank))
+    finding = the("bad-mask", check("data"))
+    assert (finding.severity, finding.count, finding.rows[:3]) == (severity, blank, (0, 1, 2))
+    assert f"is all 0 for {blank} of 40 images" in finding.message

@@ -18,6 +18,7 @@ from nbfeed.kinds.images.headers import format_named, format_of
 from nbfeed.kinds.kind import BadCellError
 from nbfeed.kinds.masks.blur import Verdict, judge
 from nbfeed.kinds.masks.columns import is_named, masks_in, size_of
+from nbfeed.kinds.masks.folders import MaskContents
 from nbfeed.kinds.masks.pixels import IGNORE, ColourError, class_numbers, pixel_counts
 from nbfeed.kinds.problems import BadRows, Case
 from nbfeed.runtime.threads import run_on_all_cores
@@ -65,7 +66,7 @@ class _MaskAccumulator:
     def __init__(self) -> None:
         self._bad: dict[str, BadRows] = defaultdict(BadRows)
         self._verdicts, self._pixels = Counter[Verdict | None](), Counter[int]()
-        self._blank_masks = 0
+        self._blank_masks, self._contents = 0, MaskContents()
 
     def update(self, table: Table, mask: Column, image: Column | None) -> None:
         both = [column.data for column in (mask, image) if column is not None]
@@ -82,10 +83,11 @@ class _MaskAccumulator:
         self._verdicts += later._verdicts
         self._pixels += later._pixels
         self._blank_masks += later._blank_masks
+        self._contents.merge(later._contents, first_row)
         for problem, rows in later._bad.items():
             self._bad[problem].merge(rows, first_row)
 
-    def warnings(self, key: str, problems: Collection[str]) -> Iterator[Finding]:
+    def bad_masks(self, key: str, problems: Collection[str]) -> Iterator[Finding]:
         kept = [
             p for p in problems if p in self._bad and not (self._is_soft and p in _CLASS_PROBLEMS)
         ]
@@ -95,6 +97,8 @@ class _MaskAccumulator:
             message = Text(f"{quote(key)} has a bad mask in {counted(bad.count, 'row')}: ", listed)
             advice = dict.fromkeys(_ADVICE.get(problem, _ADVICE["jpeg"]) for problem in kept)
             yield bad.finding("bad-mask", [key], message, "; ".join(advice))
+        if not self._is_soft:
+            yield from self._contents.findings(key)
 
     def notes(self, key: str) -> Iterator[Finding]:
         classes = sorted(set(self._pixels) - {IGNORE})
@@ -139,7 +143,8 @@ class _MaskAccumulator:
     def _add(self, table: Table, mask: Column, image: Column | None, rows: Rows) -> None:
         cells, files = mask.data.batch(rows), mask.data.files
         paths = [None] * len(cells) if files is None else files.paths[rows].tolist()
-        sizes = [None] * len(cells) if image is None else list(map(size_of, image.data.batch(rows)))
+        images = [None] * len(cells) if image is None else image.data.batch(rows)
+        sizes = list(map(size_of, images))
         classes, results = mask.field.class_names, [_Examined({})] * len(cells)
 
         def work(index: int) -> None:
@@ -147,9 +152,12 @@ class _MaskAccumulator:
                 results[index] = _examine(cells[index], paths[index], sizes[index], classes)
 
         run_on_all_cores(work, len(cells), mask.type.dtype == "bytes")
-        for row, path, result in zip(
-            table.positions_of(positions(rows)).tolist(), paths, results, strict=True
+        in_source = table.positions_of(positions(rows)).tolist()
+        for row, path, cell, photo, result in zip(
+            in_source, paths, cells, images, results, strict=True
         ):
+            if path and isinstance(photo, bytes):
+                self._contents.add(row, path, cell, photo, set(result.pixels))
             self._verdicts[result.verdict] += 1
             self._pixels.update(result.pixels)
             self._blank_masks += result.pixels.keys() == {0}
@@ -171,7 +179,7 @@ class Masks(KeyedCheck[str, _MaskAccumulator]):
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for key, column in self._columns.items():
-            yield from column.warnings(key, (*_ADVICE, "specks"))
+            yield from column.bad_masks(key, (*_ADVICE, "specks"))
             yield from column.notes(key)
 
     def summary_notes(self, context: Context) -> dict[str, str]:
@@ -198,7 +206,7 @@ class DecodedMasks(Masks):
 
     def findings(self, context: Context) -> Iterator[Finding]:
         for key, column in self._columns.items():
-            yield from column.warnings(key, ("size", "jpeg", "unknown"))
+            yield from column.bad_masks(key, ("size", "jpeg", "unknown"))
 
     def _takes(self, mask: Column) -> bool:
         return mask.key in self._keys
