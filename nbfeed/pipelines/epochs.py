@@ -10,13 +10,13 @@ from nbfeed.columns import Array
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, names
 from nbfeed.pipelines.passes import Pass
-from nbfeed.pipelines.pipeline import Pipeline, Probe
+from nbfeed.pipelines.pipeline import EPOCHS_BEYOND_CHANCE, Probe
 from nbfeed.pipelines.probing import Probing
 from nbfeed.pipelines.row_hashes import is_same_order
 from nbfeed.sources.batches import Name
 
 _MIN_MATCHED_ROWS = 8
-_CONFIRMING_EPOCHS, _CONFIRMING_ROWS = 9, 64
+_CONFIRMING_ROWS = 64
 
 
 def empty_epoch(probing: Probing) -> Iterator[Finding]:
@@ -47,19 +47,15 @@ def same_order(probing: Probing) -> Iterator[Finding]:
             probing.first.hashes, second.hashes
         )
         if is_repeated and _keeps_repeating(probing, second):
-            yield same_order_finding(probing.pipeline)
+            message = "the pipeline shuffles, but one epoch has the same order as the last"
+            yield finding("same-order", message, probing.pipeline.shuffle_advice)
 
 
 def _keeps_repeating(probing: Probing, second: Pass) -> bool:
     """Whether later epochs begin alike too. Two shuffled files repeat their order half the time."""
     steps = min(math.ceil(_CONFIRMING_ROWS / max(*second.sizes, 1)), len(second.sizes))
-    later = (probing.another_epoch(steps, epoch) for epoch in range(2, 2 + _CONFIRMING_EPOCHS))
+    later = (probing.another_epoch(steps, epoch) for epoch in range(2, EPOCHS_BEYOND_CHANCE))
     return all(is_same_order(probing.first.hashes, epoch.hashes) for epoch in later)
-
-
-def same_order_finding(pipeline: Pipeline) -> Finding:
-    message = "the pipeline shuffles, but one epoch has the same order as the last"
-    return finding("same-order", message, pipeline.shuffle_advice)
 
 
 def is_reordered(probing: Probing) -> bool:

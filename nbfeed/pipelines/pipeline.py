@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from nbfeed.findings import Finding, Report
+from nbfeed.findings.wording import printable
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in
 from nbfeed.pipelines.tracing.history import EPOCHS, History, Stream, history_by_content, unnumbered
 from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, Walk
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 Probe = Callable[["Probing"], Iterable[Finding]]
 
 ROWS_PER_STEP = 128
+MIN_SHUFFLED_ROWS = 8  # fewer may repeat their order by chance
+EPOCHS_BEYOND_CHANCE = 11  # two shuffled files begin alike in so many epochs once in 1,024 runs
 
 _SAVED_DATA_BYTES, _SAVED_STATE_BYTES = 1 << 30, 16 << 20
 _SHUFFLING_CALLS = {"shuffle", "permutation", "randperm"}
@@ -99,12 +102,17 @@ class Pipeline:
     @property
     def stages(self) -> list[str]:
         """The names of its stages, from the source on."""
-        return [getattr(self.value, "__name__", type(self.value).__name__)]
+        return [name_of(self.value)]
 
     @property
     def should_reshuffle(self) -> bool:
         """Whether its stages or its code say that it shuffles."""
         return self.shuffles or calls_shuffle(self.value)
+
+    @property
+    def samples_rows_at_random(self) -> bool:
+        """Whether it is known to shuffle so many single rows that chance cannot repeat an order."""
+        return False
 
     @property
     def repeats_rows(self) -> bool:
@@ -221,6 +229,11 @@ class Pipeline:
         self.watchdog = Watchdog(timeout)
         with self.unchanged(), self.watchdog.running():
             yield
+
+
+def name_of(part: Any) -> str:
+    """The name of a function, or else of the object's class."""
+    return printable(getattr(part, "__name__", type(part).__name__))
 
 
 def calls_shuffle(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """A check changes nothing, ends its workers, takes a bounded time, and shows the user's errors."""
 
+import inspect
 import itertools
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ from support.tools import codes, needs, the
 
 import nbfeed
 from nbfeed import check, compare
+from nbfeed.pipelines.frameworks import opened
 
 
 @pytest.fixture
@@ -123,6 +125,30 @@ def test_a_loader_that_is_stuck(data, sets, new_children, workers):
     assert fault.message.startswith("the pipeline did not give batch 10 within 2 s")
     assert workers or "time.sleep(1000)" in fault.message
     assert "all after the first 10 batches" in report.left_out
+    assert not new_children()
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("is_feed", [False, True])
+def test_a_worker_that_is_ended_while_it_holds_torch_s_lock(data, sets, new_children, is_feed):
+    """A worker takes that lock before each batch. This one keeps it after the first."""
+
+    def keep_lock(batch):
+        (loop,) = (call.frame for call in inspect.stack(0) if call.function == "_worker_loop")
+        loop.f_locals["done_event"]._cond.acquire()
+        return np.array(batch)
+
+    def draw_one_batch(pipeline):
+        with pipeline.draw(0) as batches:
+            return next(batches).rows
+
+    options = {"num_workers": 1, "collate_fn": keep_lock}
+    if is_feed:  # its loader hides torch's iterator in a generator
+        loader = nbfeed.Feed(sets.X, batch_size=10).to_loader(**options)
+    else:
+        loader = data.DataLoader(sets.X, 10, **options)
+    with opened(loader, timeout=10) as pipeline:
+        assert pipeline.watchdog.call(draw_one_batch, pipeline) == 10
     assert not new_children()
 
 

@@ -225,6 +225,30 @@ def test_a_stream_whose_shuffle_never_changes(data, sets, noise):
     assert (found("fixed"), found("shared"), found(None)) == (["same-order"], [], [])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_two_shuffled_files_may_repeat_their_order_by_chance(data, sets, seed):
+    halves = np.arange(sets.ROWS).reshape(2, -1)
+
+    class Halves(data.Sampler):
+        rng = np.random.default_rng(seed)
+
+        def __iter__(self):
+            return iter(self.rng.permutation(halves).ravel().tolist())
+
+    class ByEpoch(data.IterableDataset):
+        number = 0
+
+        def set_epoch(self, epoch):
+            self.number = epoch
+
+        def __iter__(self):
+            order = np.random.default_rng([seed, self.number]).permutation(halves)
+            return iter(sets.X[order.ravel()])
+
+    assert codes(check(data.DataLoader(sets.Rows(), 16, sampler=Halves()))) == []
+    assert codes(check(data.DataLoader(ByEpoch(), 16))) == []
+
+
 def test_a_distributed_sampler_gets_a_note(data, sets):
     def report(shuffle):
         sampler = data.DistributedSampler(sets.Rows(), 2, 0, shuffle=shuffle)

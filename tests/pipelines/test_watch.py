@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support.tools import codes, the
 
-from nbfeed import Feed, check, watch
+from nbfeed import Feed, check, compare, watch, write_tfrecord
 from nbfeed.pipelines.watching import watch as watching
 
 X = np.random.default_rng(0).random((200, 3), np.float32)
@@ -79,6 +79,49 @@ def test_a_loop_that_seeds_each_epoch_alike(torch, data, sets):
 
     assert codes(run(loader(True), before=lambda _: torch.manual_seed(0))) == ["same-order"]
     assert codes(run(loader(True))) == codes(run(loader(False))) == []
+
+
+class Files:
+    """It shuffles a few files anew in each epoch, unless it has a `fixed_seed`."""
+
+    def __init__(self, count, seed, fixed_seed=None):
+        self.files, self.fixed_seed = np.split(X[:192], count), fixed_seed
+        self.rng = np.random.default_rng(seed)
+
+    def __len__(self):
+        return 12
+
+    def __iter__(self):
+        rng = self.rng if self.fixed_seed is None else np.random.default_rng(self.fixed_seed)
+        for number in rng.permutation(len(self.files)):
+            yield from self.files[number].reshape(-1, 16, 3)
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_few_shuffled_files_may_repeat_their_order_by_chance(count, steps):
+    for seed in range(10):
+        loader = watch(Files(count, seed))
+        assert [codes(run(loader, 1, steps)) for _ in range(14)] == [[]] * 14
+    frozen = watch(Files(count, 0, fixed_seed=0))
+    assert codes(report := run(frozen, 10, steps)) == []
+    assert "same-order, as 10 epochs may begin alike by chance (it takes 11)" in report.left_out
+    expected = ["same-order", "unread-rows"] if steps else ["same-order"]
+    assert codes(run(frozen, 1, steps)) == expected
+
+
+def test_a_random_sampler_of_a_few_whole_batches_may_repeat_its_order_by_chance(torch, data):
+    for seed in range(10):
+        generator = torch.Generator().manual_seed(seed)
+        loader = data.DataLoader(np.split(X, 2), None, shuffle=True, generator=generator)
+        assert codes(run(watch(loader), epochs=2)) == []
+
+
+def test_a_watched_feed_is_compared_and_exported_as_the_feed_is():
+    watched = watch(Feed(X, batch_size=50))
+    assert codes(compare(watched, X)) == codes(compare(Feed(X), X))
+    assert write_tfrecord("t.tfrecord", watched).rows == 200
+    assert watched.report.left_out == ("everything, since no batch has been taken from it yet",)
 
 
 def test_rows_that_the_loop_never_reaches(data, sets):

@@ -91,6 +91,17 @@ def test_a_dataset_that_caches_augmented_rows_beside_one_that_augments_cached_ro
     assert verdict(sound, 2, lane, "np.random") == ("new draws", False)
 
 
+def test_set_epoch_gets_each_number_whatever_attribute_stores_it():
+    sets, numbers = needs("support.loaders"), set()
+
+    class Numbered(sets.Rows):
+        def set_epoch(self, epoch, record=numbers.add):
+            record(epoch)
+
+    epochs(loader(Numbered()))
+    assert {1, 2} <= numbers
+
+
 def test_ranks_keep_their_order_unless_the_loop_sets_the_epoch():
     torch, sets = needs("torch"), needs("support.loaders")
     sampler, other = (torch.utils.data.DistributedSampler(sets.Rows(), 2, rank) for rank in (0, 1))

@@ -49,7 +49,7 @@ def _refuse_loader_owner(value: Any) -> None:
 def opened(value: Any, timeout: float = math.inf) -> Iterator[Any]:
     """The `Pipeline` that `value` is, or else the data. On exit, the pipeline is as it was."""
     if (pipeline := pipeline_of(value)) is None:
-        yield value
+        yield unwatched(value)
         return
     with pipeline.guarded(timeout):
         yield pipeline.as_data() or pipeline

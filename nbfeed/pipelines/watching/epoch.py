@@ -44,10 +44,11 @@ class Epoch:
 
     def repeats(self, earlier: "Epoch") -> bool:
         """Whether it began with the same rows as `earlier`, in the same order."""
-        is_same_epoch = (
-            self.sampler_epoch is not None and self.sampler_epoch == earlier.sampler_epoch
-        )
-        return is_same_epoch or is_same_order(earlier.head, self.head)
+        return self.has_sampler_epoch_of(earlier) or is_same_order(earlier.head, self.head)
+
+    def has_sampler_epoch_of(self, earlier: "Epoch") -> bool:
+        """Whether the loop has not called `set_epoch` with a new number since `earlier`."""
+        return self.sampler_epoch is not None and self.sampler_epoch == earlier.sampler_epoch
 
 
 def _thinned(array: Array) -> Array:

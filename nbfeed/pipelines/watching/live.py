@@ -37,7 +37,7 @@ class LiveView:
                     handle.update(self._bundle(), raw=True)
 
     def _bundle(self) -> dict[str, str]:
-        report, epochs = self._monitor.report(), list(self._monitor.epochs)
+        report, epochs = self._monitor.report(), self._monitor.epochs
         if not self._monitor.batches:
             waiting = "Watching. This view fills in once the loop takes batches."
             return {"text/plain": waiting, "text/html": f"<div>{waiting}</div>"}

@@ -3,32 +3,31 @@
 import sys
 from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from nbfeed.feed.adapters.callers import calling_object
+from nbfeed.feed.adapters.trainers import LIGHTNING
 from nbfeed.findings import Finding, Report, finding
 from nbfeed.findings.errors import explain
 from nbfeed.findings.wording import counted, names
 from nbfeed.pipelines.epochs import empty_epoch_finding
 from nbfeed.pipelines.frameworks import pipeline_of
-from nbfeed.pipelines.pipeline import Pipeline
+from nbfeed.pipelines.pipeline import EPOCHS_BEYOND_CHANCE, Pipeline
 from nbfeed.pipelines.watching.epoch import Epoch
 from nbfeed.pipelines.watching.finite import FiniteValues
 from nbfeed.sources.batches import Flattener
 
-SHOWN_EPOCHS = 8
-
+_SHOWN_EPOCHS, _KEPT_EPOCHS = 8, 24
 _MAX_WAITING_SHARE, _MIN_WAITING_SECONDS, _MIN_BATCHES = 1 / 3, 0.2, 8
-_LIGHTNING = "lightning.", "pytorch_lightning."
 _MIN_ONE_BATCH_EPOCHS = 5  # so many looks at the first batch are the loop itself
 
 
 class Monitor:
-    """It keeps no reference to the loader or its batches. `epochs` has the last few."""
+    """The record of one loader. It keeps no reference to the loader or its batches."""
 
     def __init__(self) -> None:
-        self.epochs: deque[Epoch] = deque(maxlen=SHOWN_EPOCHS)
+        self._epochs: deque[Epoch] = deque(maxlen=_KEPT_EPOCHS)
         self.length: int | None = None
         self.batches, self.waiting, self.working = 0, 0.0, 0.0
         self._started = self._furthest = 0
@@ -36,7 +35,13 @@ class Monitor:
         self._unread: dict[str, None] = {}
         self._failure: str | None = None
         self._faults: list[Finding] = []
-        self._should_reshuffle, self._shuffle_advice, self._slow_advice = False, "", ""
+        self._should_reshuffle = self._samples_rows_at_random = False
+        self._shuffle_advice = self._slow_advice = ""
+
+    @property
+    def epochs(self) -> list[Epoch]:
+        """The last few epochs."""
+        return list(self._epochs)[-_SHOWN_EPOCHS:]
 
     def begin(self, loader: Any) -> Epoch:
         sampler_epoch = None
@@ -45,11 +50,12 @@ class Monitor:
             self.length, sampler_epoch = pipeline.length, pipeline.sampler_epoch
             self._flatten = Flattener(pipeline.batch_size, copies=False)
             self._should_reshuffle = pipeline.should_reshuffle
+            self._samples_rows_at_random = pipeline.samples_rows_at_random
             self._shuffle_advice, self._slow_advice = pipeline.shuffle_advice, pipeline.slow_advice
             self._faults = list(pipeline.sampler_faults())
         except Exception as error:
             self._failure = explain(error)
-        self.epochs.append(epoch := Epoch(self._started, sampler_epoch))
+        self._epochs.append(epoch := Epoch(self._started, sampler_epoch))
         self._started += 1
         return epoch
 
@@ -75,7 +81,7 @@ class Monitor:
     def report(self) -> Report:
         if not self.batches:
             return Report((), ("everything, since no batch has been taken from it yet",))
-        epochs = list(self.epochs)
+        epochs = self.epochs
         findings = [*self._faults, *self._finite.findings(), *self._slow_input()]
         if training := [epoch for epoch in epochs if epoch.is_training]:
             findings += [*self._same_order(training), *self._unread_rows(training)]
@@ -85,6 +91,16 @@ class Monitor:
         checked.append(f"the time spent waiting for data ({self.waiting_share:.0%})")
         left_out: list[str] = []
         (checked if len(_full(epochs)) > 1 else left_out).append("the order of later epochs")
+        is_undecided = self._should_reshuffle and "same-order" not in {f.code for f in findings}
+        if (
+            is_undecided
+            and not self._samples_rows_at_random
+            and (alike := self._epochs_alike()) > 1
+        ):
+            left_out.append(
+                f"same-order, as {alike} epochs may begin alike by chance "
+                f"(it takes {EPOCHS_BEYOND_CHANCE})"
+            )
         if sampled := self._finite.sampled_batches:
             left_out.append(f"most values of {counted(sampled, 'large batch')}")
         if self._unread:
@@ -107,25 +123,40 @@ class Monitor:
             )
             yield finding("slow-input", message, self._slow_advice)
 
+    def _is_no_chance(self, earlier: Epoch, later: Epoch) -> bool:
+        """Whether a repeat is a fault. Two shuffled files repeat their order half the time."""
+        is_certain = self._samples_rows_at_random or later.has_sampler_epoch_of(earlier)
+        return is_certain or self._epochs_alike() >= EPOCHS_BEYOND_CHANCE
+
     def _same_order(self, epochs: list[Epoch]) -> Iterator[Finding]:
         """Most epochs must repeat, since a trial run may come before epoch 0."""
         full = _full(epochs)
         repeats = [(a, b) for a, b in pairwise(full) if b.repeats(a)]
-        if self._should_reshuffle and repeats and 2 * len(repeats) > len(full) - 1:
-            earlier, later = repeats[-1]
+        if not (self._should_reshuffle and repeats and 2 * len(repeats) > len(full) - 1):
+            return
+        earlier, later = repeats[-1]
+        if self._is_no_chance(earlier, later):
             message = (
                 f"the loader shuffles, but epoch {later.number} has epoch {earlier.number}'s order"
             )
-            if later.sampler_epoch is not None and later.sampler_epoch == earlier.sampler_epoch:
+            if later.has_sampler_epoch_of(earlier):
                 message += ", since set_epoch was not called between them"
             yield finding("same-order", message, self._shuffle_advice)
+
+    def _epochs_alike(self) -> int:
+        """How many of the latest epochs of training began alike, or 0 if that is not most."""
+        latest = [e for e in list(self._epochs)[::-1] if e.is_training and e.batches]
+        alike = 1 + len(list(takewhile(latest[0].repeats, latest[1:]))) if latest else 0
+        return alike if 2 * alike > len(latest) else 0
 
     def _unread_rows(self, epochs: list[Epoch]) -> Iterator[Finding]:
         over = [epoch for epoch in epochs if epoch.is_over or epoch is not epochs[-1]]
         is_loop = len(_full(over)) > 1 or len(over) >= _MIN_ONE_BATCH_EPOCHS
         if not is_loop or any(e.has_ended for e in epochs) or self._furthest == self.length:
             return
-        if all(epoch.repeats(over[0]) for epoch in over[1:]):
+        if not all(epoch.repeats(over[0]) for epoch in over[1:]):
+            return
+        if not self._should_reshuffle or self._is_no_chance(over[0], over[-1]):
             of_all = "" if self.length is None else f" of {self.length:,}"
             yield finding(
                 "unread-rows",
@@ -147,6 +178,6 @@ def _full(epochs: list[Epoch]) -> list[Epoch]:
 
 def _is_training() -> bool:
     """False for an evaluation, and for a Lightning run that is meant to overfit a few batches."""
-    torch, trainer = sys.modules.get("torch"), calling_object(_LIGHTNING, "Trainer")
+    torch, trainer = sys.modules.get("torch"), calling_object(LIGHTNING, "Trainer")
     is_evaluating = torch is not None and not torch.is_grad_enabled()
     return not is_evaluating and (trainer is None or not trainer.overfit_batches)

@@ -15,7 +15,7 @@ _MAX_FIELDS = 4  # a row that is itself a list of no more numbers is taken for s
 
 
 @dataclass(frozen=True)
-class RowList:
+class _ListInRow:
     """A list of numbers or strings in each row, at `path`. `lengths` are those in one batch."""
 
     path: tuple[Any, ...]
@@ -30,10 +30,9 @@ def transposed_batch(probing: Probing, loader: Any) -> Iterator[Finding]:
     indices = None if is_a(loader.dataset, "IterableDataset") else first_indices(loader, 32)[:1]
     options = {"collate_fn": _Inspector(loader.collate_fn), "worker_init_fn": loader.worker_init_fn}
     second = trial_loader(loader, min(loader.num_workers, 1), indices, **options)
-    with workers_ended(second) as iterators:
+    with workers_ended(second) as begin_pass:
         try:
-            iterators.append(iterator := iter(second))
-            row_lists: list[RowList] = next(iterator, [])
+            row_lists: list[_ListInRow] = next(begin_pass(), [])
         except Exception:  # the first pass has reported it
             return
     for row_list in row_lists:
@@ -49,9 +48,9 @@ class _Inspector:
     def __init__(self, collate: Any) -> None:
         self._collate = collate
 
-    def __call__(self, rows: list[Any]) -> list[RowList]:
+    def __call__(self, rows: list[Any]) -> list[_ListInRow]:
         row_lists = [
-            RowList(path, frozenset(len(_at(row, path)) for row in rows))
+            _ListInRow(path, frozenset(len(_at(row, path)) for row in rows))
             for path in _lists_in(rows[0], ())
         ]
         if getattr(self._collate, "__name__", "") == "default_collate":
@@ -81,7 +80,7 @@ def _at(value: Any, path: tuple[Any, ...]) -> Any:
     return value
 
 
-def _is_transposed(batch: Any, row_list: RowList, rows: int) -> bool:
+def _is_transposed(batch: Any, row_list: _ListInRow, rows: int) -> bool:
     try:
         value = _at(batch, row_list.path)
     except (LookupError, TypeError):
@@ -90,7 +89,7 @@ def _is_transposed(batch: Any, row_list: RowList, rows: int) -> bool:
     return is_list and all(getattr(part, "shape", None) == (rows,) for part in value)
 
 
-def _transposed(row_list: RowList, probing: Probing) -> Finding:
+def _transposed(row_list: _ListInRow, probing: Probing) -> Finding:
     path, length = row_list.path, max(row_list.lengths)
     place = "row" + "".join(f"[{quote(key)}]" for key in path)
     if len(row_list.lengths) > 1:

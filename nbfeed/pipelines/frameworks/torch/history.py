@@ -1,6 +1,5 @@
 """The start of several epochs of a `DataLoader`, as its real workers and its ranks give them."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from nbfeed.columns import Array
 from nbfeed.pipelines.frameworks.torch.loader import (
     inner_datasets,
     is_a,
-    new_loader,
+    loader_like,
     sampler_of,
     set_next_epoch,
     workers_ended,
@@ -77,27 +76,22 @@ def history_of_loader(loader: Any, *, calls_set_epoch: bool) -> History:
     parts = [sampler_of(loader), *inner_datasets(loader.dataset)]
     reporter, indices = _Reporter(loader), list[list[Any]]()
     options = {"batch_size": loader.batch_size or 16} if is_iterable else {"batch_sampler": indices}
-    if workers:
-        options["multiprocessing_context"] = loader.multiprocessing_context
-        options["persistent_workers"] = loader.persistent_workers
-    second = new_loader(
-        loader.dataset,
-        num_workers=workers,
+    second = loader_like(
+        loader,
+        workers,
         collate_fn=reporter,
         worker_init_fn=reporter.recorder.start_worker,
-        generator=loader.generator if workers else sys.modules["torch"].Generator(),
         **options,
     )
     recording = _Recording(loader, max(workers, 1))
-    with workers_ended(second) as iterators:
+    with workers_ended(second) as begin_pass:
         for epoch in range(EPOCHS):
             if epoch and calls_set_epoch:
-                set_next_epoch(*parts)
+                set_next_epoch(*parts, default=epoch)
             indices[:] = [] if is_iterable else recording.next_indices(epoch)
             if not workers:
                 reporter.recorder.start(loader.dataset)
-            iterators.append(iterator := iter(second))
-            reports = _first_rounds(iterator, recording.lanes) if is_iterable else iterator
+            reports = _first_rounds(begin_pass(), recording.lanes) if is_iterable else begin_pass()
             recording.add(epoch, list(reports), indices)
     history = recording.of_stream() if is_iterable else recording.by_index()
     if loader.num_workers > MAX_LANES:

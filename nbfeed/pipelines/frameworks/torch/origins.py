@@ -12,7 +12,7 @@ import pandas as pd
 from nbfeed.columns import Array
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.data import spread_rows
-from nbfeed.pipelines.frameworks.torch.loader import inner_datasets, is_a, sampler_of
+from nbfeed.pipelines.frameworks.torch.loader import flat_indices, inner_datasets, is_a, sampler_of
 from nbfeed.sources.batches import as_array, is_tensor
 from nbfeed.stats.hashes import array_hashes
 
@@ -46,7 +46,7 @@ def origins_of(dataset: Any, indices: Array, positions: Array | None = None) -> 
 
 def base_rows(dataset: Any, indices: Sequence[Any]) -> list[int]:
     """The rows of the innermost datasets that these indices or lists of indices read."""
-    flat = [i for batch in indices for i in (batch if isinstance(batch, list) else [batch])]
+    flat = flat_indices(indices)
     if not all(isinstance(index, int | np.integer) for index in flat):
         return []
     origins = origins_of(dataset, np.array(flat, np.int64))

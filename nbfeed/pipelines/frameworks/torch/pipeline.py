@@ -10,7 +10,6 @@ import numpy as np
 
 from nbfeed.columns.libraries import is_instance
 from nbfeed.findings import Finding, Report
-from nbfeed.findings.wording import printable
 from nbfeed.pipelines.frameworks.torch import randomness, samplers
 from nbfeed.pipelines.frameworks.torch.collate import transposed_batch
 from nbfeed.pipelines.frameworks.torch.duplicates import worker_duplicates
@@ -25,7 +24,7 @@ from nbfeed.pipelines.frameworks.torch.loader import (
 )
 from nbfeed.pipelines.frameworks.torch.splits import split_faults
 from nbfeed.pipelines.frameworks.torch.walk import walk_of
-from nbfeed.pipelines.pipeline import Pipeline, Probe, calls_shuffle
+from nbfeed.pipelines.pipeline import MIN_SHUFFLED_ROWS, Pipeline, Probe, calls_shuffle, name_of
 from nbfeed.pipelines.probing import Probing
 from nbfeed.pipelines.tracing.history import History
 from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, Walk
@@ -48,7 +47,8 @@ class TorchPipeline(Pipeline):
         self.shuffles = is_a(self.sampler, *_RANDOM_SAMPLERS) or (
             is_a(self.sampler, "DistributedSampler") and bool(self.sampler.shuffle)
         )
-        if loader.batch_size and getattr(loader.collate_fn, "__name__", "") != "default_collate":
+        is_default = name_of(loader.collate_fn) == "default_collate"
+        if loader.batch_size and not is_default:
             is_sized = not self.is_iterable and hasattr(self.sampler, "__len__")
             self.batch_size = min(loader.batch_size, len(self.sampler) if is_sized else sys.maxsize)
         if not self.is_of_feed:  # a feed makes its own batches
@@ -56,7 +56,6 @@ class TorchPipeline(Pipeline):
             self.drop_option = "drop_last"
         if is_a(self.sampler, "DistributedSampler"):
             self.sampler_epoch = self.sampler.epoch
-        is_default = getattr(loader.collate_fn, "__name__", "") == "default_collate"
         self.holds_tensors = is_a(inner_datasets(loader.dataset)[-1], "TensorDataset") and all(
             type(dataset).__module__.startswith("torch.")
             for dataset in inner_datasets(loader.dataset)
@@ -100,7 +99,7 @@ class TorchPipeline(Pipeline):
     def stages(self) -> list[str]:
         parts = [self.loader.dataset, self.loader.collate_fn]
         parts = parts if self.is_iterable else [self.sampler, *parts]
-        return [printable(getattr(part, "__name__", type(part).__name__)) for part in parts]
+        return list(map(name_of, parts))
 
     @property
     def should_reshuffle(self) -> bool:
@@ -108,6 +107,11 @@ class TorchPipeline(Pipeline):
             return False
         parts = inner_datasets(self.loader.dataset) if self.is_iterable else [self.sampler]
         return self.shuffles or any(map(calls_shuffle, parts))
+
+    @property
+    def samples_rows_at_random(self) -> bool:
+        is_by_row = self.shuffles and self.loader.batch_sampler is not None
+        return is_by_row and len(self.sampler) >= MIN_SHUFFLED_ROWS
 
     @property
     def repeats_rows(self) -> bool:
@@ -169,7 +173,7 @@ class TorchPipeline(Pipeline):
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:
         loader = self._copy
         if epoch and not self.is_of_feed:
-            set_next_epoch(self.sampler, *inner_datasets(loader.dataset))
+            set_next_epoch(self.sampler, *inner_datasets(loader.dataset), default=epoch)
         is_plain = type(loader).__module__.startswith("torch.") and not self.is_iterable
         if is_plain and self.has_walk:
             indices = [] if epoch or self.first_indices else self.first_indices
@@ -177,9 +181,8 @@ class TorchPipeline(Pipeline):
             vars(loader)[name] = samplers.Recorded(getattr(self.loader, name), indices)
         uncounted = getattr(loader.dataset, "uncounted_pass", nullcontext)
         try:
-            with uncounted(epoch), workers_ended(loader) as iterators:
-                iterators.append(iterator := iter(loader))
-                yield iterator
+            with uncounted(epoch), workers_ended(loader) as begin_pass:
+                yield begin_pass()
         finally:
             loader._iterator = None
 
@@ -221,7 +224,7 @@ class TorchDatasetPipeline(TorchPipeline):
     """A dataset with no loader, whose rows are read in order."""
 
     def __init__(self, dataset: Any) -> None:
-        super().__init__(new_loader(dataset, batch_size=None, collate_fn=_as_it_is))
+        super().__init__(new_loader(dataset, batch_size=None, collate_fn=_unchanged))
 
     def renewed(self) -> Pipeline:
         return type(self)(self.loader.dataset)
@@ -248,5 +251,5 @@ def _slow_advice(loader: Any) -> str:
     return f"{', and '.join(remedies)}; or {cheaper}" if remedies else cheaper
 
 
-def _as_it_is(row: Any) -> Any:
+def _unchanged(row: Any) -> Any:
     return row

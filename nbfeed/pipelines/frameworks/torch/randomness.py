@@ -75,7 +75,7 @@ def _by_index(probing: Probing, loader: Any, indices: list[Any]) -> Iterator[Fin
             return
         if arrays := _changed_again(first[0], len(indices)):
             if loader.persistent_workers:  # otherwise each epoch starts from a new copy
-                yield changed_in_place_finding(arrays)
+                yield _changed_in_place(arrays)
             return
         set_next_epoch(*inner_datasets(loader.dataset))
         second = passes.read()
@@ -142,7 +142,7 @@ def first_reading(loader: Any) -> list[Finding]:
     with trial(loader, 0, indices * 3, recorder) as passes:
         (readings,) = passes.read()
     if (arrays := _changed_again(readings, len(indices))) and _changed_rows(readings, 3):
-        return [changed_in_place_finding(arrays)]
+        return [_changed_in_place(arrays)]
     return list(_cached_draws(readings, len(indices)))
 
 
@@ -159,7 +159,7 @@ def _cached_draws(readings: Sequence[Reading], batches: int) -> Iterator[Finding
         )
 
 
-def changed_in_place_finding(arrays: Sequence[str]) -> Finding:
+def _changed_in_place(arrays: Sequence[str]) -> Finding:
     return finding(
         "changed-in-place",
         f"reading a row writes to {printable(arrays[0])}, so the change adds up over the epochs",

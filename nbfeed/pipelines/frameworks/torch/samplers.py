@@ -5,10 +5,17 @@ from typing import Any
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, printable
-from nbfeed.pipelines.frameworks.torch.loader import first_indices, is_a, sampler_of, set_next_epoch
+from nbfeed.pipelines.frameworks.torch.loader import (
+    first_indices,
+    flat_indices,
+    is_a,
+    sampler_of,
+    set_next_epoch,
+)
+from nbfeed.pipelines.pipeline import EPOCHS_BEYOND_CHANCE, MIN_SHUFFLED_ROWS
 from nbfeed.pipelines.probing import Probing
 
-_COMPARED_ROWS, _MIN_ROWS = 256, 8
+_COMPARED_ROWS = 256
 
 SET_EPOCH_ADVICE = (
     "call sampler.set_epoch(epoch) before each epoch, unless a trainer such as Lightning does"
@@ -62,11 +69,17 @@ def same_order(probing: Probing, loader: Any) -> Iterator[Finding]:
     if not probing.pipeline.should_reshuffle:
         return
     sampler, first = sampler_of(loader), _order(loader)
-    if len(first) < _MIN_ROWS or _order(loader) != first:
+    # A sampler of the user's may shuffle a few blocks of rows, which can repeat by chance.
+    later_epochs = range(1, 2 if probing.pipeline.samples_rows_at_random else EPOCHS_BEYOND_CHANCE)
+    if len(first) < MIN_SHUFFLED_ROWS or any(_order(loader) != first for _ in later_epochs):
         return
+
+    def order_in(epoch: int) -> list[str]:
+        set_next_epoch(sampler, default=epoch)
+        return _order(loader)
+
     name = printable(type(sampler).__name__)
-    set_next_epoch(sampler)
-    if _order(loader) == first:
+    if all(order_in(epoch) == first for epoch in later_epochs):
         message = f"the {name} shuffles, but gives the same order in each epoch"
         yield finding("same-order", message, probing.pipeline.shuffle_advice)
     else:
@@ -82,5 +95,4 @@ def repeats(loader: Any) -> bool:
 
 
 def _order(loader: Any, rows: int = _COMPARED_ROWS) -> list[str]:
-    batches = first_indices(loader, rows)
-    return [repr(i) for batch in batches for i in (batch if isinstance(batch, list) else [batch])]
+    return list(map(repr, flat_indices(first_indices(loader, rows))))

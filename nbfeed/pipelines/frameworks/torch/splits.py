@@ -25,10 +25,8 @@ def split_faults(train: Any, other: Any) -> Report:
     train_rows, other_rows = sampled_rows(train), sampled_rows(other)
     pairs: Pairs = []
     if train_rows is not None and other_rows is not None:
-        ours, theirs = (
-            list(origins_of(train.dataset, train_rows)),
-            origins_of(other.dataset, other_rows),
-        )
+        ours = list(origins_of(train.dataset, train_rows))
+        theirs = origins_of(other.dataset, other_rows)
         pairs = [(a, b) for b in theirs for a in ours if type(a.base) is type(b.base)]
     same = [(a, b) for a, b in pairs if have_same_rows(a.base, b.base)]
     findings, left_out, shared, how = [], [], None, ""
@@ -44,9 +42,8 @@ def split_faults(train: Any, other: Any) -> Report:
             )
     if shared is not None and other_rows is not None and len(shared):
         findings.append(_overlap(np.unique(shared), len(other_rows), how))
-    if (related := same or [pair for pair in pairs if _share_a_transform(*pair)]) and is_random(
-        other
-    ):
+    related = same or [pair for pair in pairs if _share_a_transform(*pair)]
+    if related and is_random(other):
         findings.append(
             finding(
                 "random-validation",

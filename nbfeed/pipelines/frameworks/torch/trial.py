@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any
 from zlib import crc32
 
 from nbfeed.columns import Array
-from nbfeed.pipelines.frameworks.torch.loader import inner_datasets, new_loader, workers_ended
+from nbfeed.pipelines.frameworks.torch.loader import inner_datasets, loader_like, workers_ended
 from nbfeed.pipelines.row_hashes import RowHashes
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, reseed, state_hash
 from nbfeed.sources.batches import Flattener, stack_rows
@@ -94,27 +94,18 @@ def trial_loader(loader: Any, workers: int, indices: Sequence[Any] | None, **opt
         options |= (
             {"batch_sampler": dealt} if is_batched else {"sampler": dealt, "batch_size": None}
         )
-    if workers:
-        options["multiprocessing_context"] = loader.multiprocessing_context
-        options["persistent_workers"] = loader.persistent_workers
-    # It seeds the workers. With none, its draw would be taken for one of the dataset's.
-    generator = loader.generator if workers else sys.modules["torch"].Generator()
-    return new_loader(loader.dataset, num_workers=workers, generator=generator, **options)
+    return loader_like(loader, workers, **options)
 
 
 class Trial:
-    """Passes over a trial loader."""
+    """Passes over a trial loader. `batches()` begins the next one."""
 
-    def __init__(self, loader: Any, iterators: list[Any]) -> None:
-        self._loader, self._iterators = loader, iterators
-
-    def batches(self) -> Iterator[Reading]:
-        self._iterators.append(iterator := iter(self._loader))
-        return iterator  # type: ignore[no-any-return]
+    def __init__(self, begin_pass: Callable[[], Iterator[Reading]], workers: int) -> None:
+        self.batches, self._workers = begin_pass, workers
 
     def read(self, batches: int | None = None) -> Readings:
         """The next epoch, or about this many batches from each worker."""
-        limit = batches and batches * max(self._loader.num_workers, 1)
+        limit = batches and batches * max(self._workers, 1)
         by_worker = defaultdict(list)
         for reading in islice(self.batches(), limit):
             by_worker[reading.worker].append(reading)
@@ -130,7 +121,7 @@ def trial(
         recorder.start(loader.dataset)
     options = {"collate_fn": recorder, "worker_init_fn": recorder.start_worker}
     second = trial_loader(loader, workers, indices, **options)
-    with workers_ended(second) as iterators, ExitStack() as stack:
+    with workers_ended(second) as begin_pass, ExitStack() as stack:
         if not workers:
             stack.callback(recorder.restore)
-        yield Trial(second, iterators)
+        yield Trial(begin_pass, workers)

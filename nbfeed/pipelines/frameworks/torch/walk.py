@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from nbfeed.findings.wording import printable
 from nbfeed.pipelines.frameworks.torch.loader import (
     inner_datasets,
     is_a,
@@ -19,6 +18,7 @@ from nbfeed.pipelines.frameworks.torch.loader import (
 )
 from nbfeed.pipelines.frameworks.torch.origins import base_rows
 from nbfeed.pipelines.frameworks.torch.spies import DATA, Effects, Spy, spies_on
+from nbfeed.pipelines.pipeline import name_of
 from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, StageRun, Walk, chosen_walk, failure_text
 from nbfeed.pipelines.watchdog import TimedOut
 from nbfeed.schema.fields import Role
@@ -51,9 +51,8 @@ def walk_of(loader: Any, number: int, *, seeks_error: bool, checked: Sequence[An
         generator=loader.generator,
         **options,
     )
-    with workers_ended(carrier) as iterators:
-        iterators.append(iterator := iter(carrier))
-        return next(iterator, None) or Walk([], None, "Worker 0 gives no rows.")
+    with workers_ended(carrier) as begin_pass:
+        return next(begin_pass(), None) or Walk([], None, "Worker 0 gives no rows.")
 
 
 def index_batches(loader: Any, checked: Sequence[Any] = ()) -> Iterator[list[Any]]:
@@ -81,10 +80,6 @@ def _timed_indices(loader: Any, checked: Sequence[Any]) -> Iterator[Indices]:
         started = perf_counter()
 
 
-def _name_of(part: Any) -> str:
-    return printable(getattr(part, "__name__", type(part).__name__))
-
-
 class _Walker:
     """Reads batches as the loader would. For a worker, it is `worker_init_fn` and `collate_fn`."""
 
@@ -92,7 +87,7 @@ class _Walker:
         self, loader: Any, number: int, indices: list[Indices] | None, *, seeks_error: bool
     ) -> None:
         self._init, self._collate = loader.worker_init_fn, loader.collate_fn
-        self._sampler, self._size = _name_of(sampler_of(loader)), loader.batch_size
+        self._sampler, self._size = name_of(sampler_of(loader)), loader.batch_size
         self._is_batched = loader.batch_sampler is not None
         self._number, self._indices, self._seeks_error = number, indices, seeks_error
         self._result: Walk | None = None
@@ -121,7 +116,7 @@ class _Walker:
             effects.snapshot.restore()
 
     def _walks(self, dataset: Any, spies: list[Spy], effects: Effects) -> Iterator[Walk]:
-        name = _name_of(inner_datasets(dataset)[-1])
+        name = name_of(inner_datasets(dataset)[-1])
         if self._indices is None:
             size = self._size or UNBATCHED_ROWS
             items = islice(_lazily(dataset), self._number * size, None)
@@ -176,7 +171,7 @@ class _Walker:
         if spies and spies[0].inputs and calls <= {0, int(error is not None)}:
             runs = [
                 run(f"{name}, before its transform", spies[0].inputs, seconds, of_dataset),
-                *(run(_name_of(s.watched), s.outputs, s.seconds, s.effects) for s in spies),
+                *(run(name_of(s.watched), s.outputs, s.seconds, s.effects) for s in spies),
                 run(name, read, None, of_all),
             ]
             lengths = [len(spies[0].inputs), *(len(spy.outputs) for spy in spies), len(read)]
@@ -191,7 +186,7 @@ class _Walker:
         return [*runs, _with_effects(collated, effects.since_last_call())]
 
     def _collated(self, items: list[Any] | None, rows: list[int] | None) -> StageRun:
-        run = StageRun(_name_of(self._collate), codes=("transposed-batch",))
+        run = StageRun(name_of(self._collate), codes=("transposed-batch",))
         if items is None:
             return run
         try:
