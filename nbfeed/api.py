@@ -75,8 +75,8 @@ def check(
         pipeline is read to its end, an endless one for 1,000 batches, and one of unknown length for
         100,000.
     timeout : float, optional
-        The seconds to wait for a pipeline's epoch, and again for its probes. The default is 30, or
-        with `steps` 30 for each batch. The report says what was not reached.
+        The seconds to wait for a pipeline's epoch, and again for each of its two groups of tests.
+        The default is 30, or with `steps` 30 for each batch. The report says what was not reached.
     model : Keras model, torch module or function, optional
         A model to run on a few batches. Every row is then checked against its shapes and ranges.
         Its weights, its mode and the global random state stay as they are.

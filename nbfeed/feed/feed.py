@@ -8,10 +8,9 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
-from nbfeed.checks.structure import EMPTY_INPUT
-from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array
 from nbfeed.feed.adapters.tensors import require
+from nbfeed.feed.description import describe
 from nbfeed.feed.frames import to_frame
 from nbfeed.feed.passes import Passes
 from nbfeed.feed.plan import Plan, make_plan
@@ -24,13 +23,20 @@ from nbfeed.feed.steps.map import Map
 from nbfeed.feed.steps.pad import Pad
 from nbfeed.feed.steps.step import Step
 from nbfeed.feed.transforms.pack import Pack
-from nbfeed.feed.transforms.transform import RowTransform, calls_of, transformed
+from nbfeed.feed.transforms.transform import RowTransform, transformed
 from nbfeed.feed.transforms.window import Window
 from nbfeed.feed.transforms.window_source import with_transformer
+from nbfeed.feed.validation import (
+    batch_number,
+    batching_errors,
+    check_replicas,
+    count_and_index,
+    require_function,
+)
 from nbfeed.feed.weights import after_new_map, weighted
-from nbfeed.findings import Finding, Ignore, accepted, raise_any, warn
+from nbfeed.findings import Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number
-from nbfeed.findings.wording import counted, names, quote
+from nbfeed.findings.wording import quote
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.inputs import as_source
 from nbfeed.sources.split_folders import one_split
@@ -136,13 +142,13 @@ class Feed:
             shuffle_buffer=shuffle_buffer,
         ).options
         spec = spec_of(one_split(on_filesystem(x, filesystem)), y)
-        raise_any(_refusals(spec))
+        raise_any(batching_errors(spec))
         spec = spec.with_options(**options)
         spec = replace(spec, plan=replace(spec.plan, is_seed_random=is_seed_random))
         if weights is not None:
             spec = weighted(spec, weights)
-            raise_any(_refusals(spec))
-        _check_replicas(spec.plan)
+            raise_any(batching_errors(spec))
+        check_replicas(spec.plan)
         self._start(spec)
 
     @property
@@ -167,24 +173,7 @@ class Feed:
         return self._last_pass.plan.batches != 0
 
     def __repr__(self) -> str:
-        schema, plan = self._spec.source.schema, self._spec.plan
-        batches = "endless batches" if plan.batches is None else counted(len(self), "batch")
-        cut = 0 if self._spec.split is None else self._spec.split.left_out
-        parts = [
-            counted(len(plan.source), "row"),
-            counted(len(schema.features), "feature"),
-            *([f"target {names(schema.targets)}"] if schema.targets else []),
-            f"{batches} of {plan.rows_per_batch:,}",
-            *([f"shuffled with seed {plan.seed}"] if plan.shuffle else []),
-            *([f"a buffer of {plan.shuffle_buffer:,}"] if plan.shuffle_buffer else []),
-            *([f"weights {quote(schema.weights)}"] if schema.weights else []),
-            *([f"bucket({quote(plan.bucket.key)})"] if plan.bucket else []),
-            *([f"replica({plan.replicas}, {plan.replica})"] if plan.replicas > 1 else []),
-            *([f"skip({plan.skipped})"] if plan.skipped else []),
-            *calls_of(self._spec),
-            *([f"{counted(cut, 'window')} left out at the split"] if cut else []),
-        ]
-        return f"<Feed: {', '.join(parts)}>"
+        return f"<Feed: {describe(self._spec, self._last_pass.plan.batches)}>"
 
     def rows(self, k: int) -> Array:
         """Return the source row positions of a batch in the latest pass.
@@ -204,7 +193,8 @@ class Feed:
         >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 0).rows(0)
         array([0, 2, 4])
         """
-        return self._last_pass.plan.rows(self._number(k))
+        plan = self._last_pass.plan
+        return plan.rows(batch_number(k, plan.batches))
 
     def batch(self, k: int) -> Any:
         """Make one batch of the latest pass, without computing the batches before it.
@@ -224,7 +214,8 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2, 3]}, [0, 1, 0], batch_size=2).batch(-1)
         ({'a': array([3])}, array([0]))
         """
-        return self._last_pass.batch(self._number(k)).result
+        spec = self._last_pass
+        return spec.batch(batch_number(k, spec.plan.batches)).result
 
     def epoch(self, n: int) -> "Feed":
         """Return a feed that starts at epoch `n` and yields one epoch per pass.
@@ -265,7 +256,7 @@ class Feed:
         >>> nbfeed.Feed([10, 11, 12, 13, 14]).shard(2, 1).batch(0)
         array([11, 13])
         """
-        count, index = _count_and_index("shard", count, index)
+        count, index = count_and_index("shard", count, index)
         return self._with_rows(self._spec.plan.shard(count, index))
 
     def select(self, rows: Any) -> "Feed":
@@ -312,7 +303,7 @@ class Feed:
         >>> feed.filter(lambda features, target: features["age"] > 17).rows(0)
         array([1, 2])
         """
-        kept = filtered(self._spec, _require_function("filter", f))
+        kept = filtered(self._spec, require_function("filter", f))
         return self._with_rows(self._spec.plan.select(kept))
 
     def split(
@@ -365,7 +356,7 @@ class Feed:
         for message in warnings:
             warn(message)
         for part in parts:
-            _check_replicas(part.plan)
+            check_replicas(part.plan)
         return tuple(map(feed_of, parts))
 
     def window(
@@ -471,8 +462,10 @@ class Feed:
         Feed
             If it shuffles, a row has other neighbours in each epoch.
 
-        Notes ----- Pools of about 100 batches are sorted by length and cut into batches, which a
-        shuffling feed then shuffles. If a map makes the column, the map is run over all rows once.
+        Notes
+        -----
+        Pools of about 100 batches are sorted by length and cut into batches, which a shuffling feed
+        then shuffles. If a map makes the column, the map is run over all rows once.
 
         Examples
         --------
@@ -505,13 +498,13 @@ class Feed:
         >>> list(nbfeed.Feed([0, 1, 2, 3, 4, 5], batch_size=4).replica(2, 1))
         [array([2, 3]), array([5])]
         """
-        count, index = _count_and_index("replica", count, index)
+        count, index = count_and_index("replica", count, index)
         if (plan := self._spec.plan).replicas > 1:
             raise ValueError(
                 "This feed is a replica already. Cut the whole feed into all the parts."
             )
         plan = replace(plan, replicas=count, replica=index)
-        _check_replicas(plan)
+        check_replicas(plan)
         return self._with(plan=plan)
 
     def skip(self, batches: int) -> "Feed":
@@ -566,7 +559,7 @@ class Feed:
         >>> nbfeed.Feed({"a": [1, 2]}).map(lambda x: x | {"twice": 2 * x["a"]}).batch(0)
         {'a': array([1, 2]), 'twice': array([2, 4])}
         """
-        steps = (*self._spec.steps, Map(_require_function("map", f)))
+        steps = (*self._spec.steps, Map(require_function("map", f)))
         return feed_of(after_new_map(replace(self._spec, steps=steps)))
 
     def pad(
@@ -898,16 +891,6 @@ class Feed:
             kept = self._later_pass = self._spec.from_epoch(epoch)
         return kept
 
-    def _number(self, k: int) -> int:
-        k, batches = whole_number("k", k, None), self._last_pass.plan.batches
-        if batches is None and k < 0:
-            raise IndexError(f"There is no batch {k}: an endless feed has no end to count from.")
-        if batches is not None and not -batches <= k < batches:
-            raise IndexError(
-                f"There is no batch {k}: the feed has {counted(batches, 'batch')}, numbered from 0."
-            )
-        return k if batches is None else k % batches
-
     def _with_step(self, step: Step) -> "Feed":
         if (schema := self._spec.schema) is not None:
             step.output(schema)  # a mistake in the arguments shows now, not at the first batch
@@ -915,11 +898,11 @@ class Feed:
 
     def _transformed(self, transform: RowTransform) -> "Feed":
         spec = transformed(self._spec, transform)
-        _check_replicas(spec.plan)
+        check_replicas(spec.plan)
         return feed_of(spec)
 
     def _with_rows(self, plan: Plan) -> "Feed":
-        _check_replicas(plan)
+        check_replicas(plan)
         return feed_of(self._spec.with_rows(plan))
 
     def _with(self, **changes: Any) -> "Feed":
@@ -940,40 +923,3 @@ def spec_of(x: Any, y: Any = None) -> FeedSpec:
     if y is not None:
         raise TypeError("A Feed already holds its targets. Pass y to Feed(x, y) instead.")
     return x._spec
-
-
-def _refusals(spec: FeedSpec) -> list[Finding]:
-    """The errors that stop batching. A target with no features may still be cut into windows."""
-    table = spec.source.outline
-    is_series = any(target.origin.label is not None for target in table.targets)
-    return [f for f in stops_batching(table) if not (is_series and f.code == EMPTY_INPUT.name)]
-
-
-def _check_replicas(plan: Plan) -> None:
-    """Warn or raise if replicas would lose rows. Any change of rows or options can cause that."""
-    if plan.replicas == 1:
-        return
-    if rows := plan.unshared_rows or plan.epoch(0).unshared_rows:
-        warn(
-            f"A last batch of {counted(rows, 'row')} cannot be cut into {plan.replicas} replicas, "
-            "so all leave it out. To accept that, pass drop_remainder=True."
-        )
-    if plan.shuffle and plan.is_seed_random:
-        raise ValueError(
-            "This feed has drawn its own seed, so replicas in other processes would shuffle "
-            "differently, and rows would be repeated and lost. Pass the same seed to each Feed."
-        )
-
-
-def _count_and_index(method: str, count: Any, index: Any) -> tuple[int, int]:
-    count, index = whole_number("count", count, 1), whole_number("index", index, 0)
-    if index >= count:
-        raise ValueError(f"index must be below count, but got {method}({count}, {index}).")
-    return count, index
-
-
-def _require_function(method: str, f: Any) -> Callable[..., Any]:
-    if not callable(f):
-        hint = " For a mask, use select." if method == "filter" else ""
-        raise TypeError(f"{method} takes a function, but got {quote(f)}.{hint}")
-    return f  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""A feed as a source in its turn, for checks, comparisons and exports."""
+"""A feed's output as a source, for checks, comparisons and exports."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -72,7 +72,7 @@ class Output(Source):
             first_row += table.rows
 
     def _no_rows(self) -> Table:
-        """No map is called, so what one would have made is taken to be what it was given."""
+        """An empty table. No map is called, so a map is taken to keep the source's columns."""
         spec = self.spec
         if not spec.steps or spec.schema is None:
             return next(spec.source.scan(slice(0, 0)))
@@ -80,7 +80,7 @@ class Output(Source):
 
 
 def each_row_once(spec: FeedSpec) -> FeedSpec:
-    """A pipeline of its distinct rows, with no steps, in the order of an unshuffled epoch."""
+    """A spec of the feed's distinct rows, with no steps, in the order of an unshuffled epoch."""
     plan = spec.plan.once()
     if not isinstance(plan.source, range):
         plan = replace(plan, source=pd.unique(plan.source))

@@ -18,7 +18,7 @@ from nbfeed.findings.wording import counted, quote
 from nbfeed.runtime.progress import progress_bar
 from nbfeed.sources.batches import as_array
 
-_BYTES_PER_CALL = 32 << 20
+MAX_BYTES_PER_CALL = 32 << 20  # of the rows that a filter or a rule gets at once
 _IMAGES_PER_TRIAL = 64
 
 
@@ -101,7 +101,9 @@ def filtered(spec: FeedSpec, function: Callable[..., Any]) -> Array:
     spec = spec.in_source_order("filter")
     plan, source = spec.plan, spec.source
     if not spec.steps:  # a step may count on the feed's batch size
-        plan = replace(plan, batch_size=max(source.rows_within(_BYTES_PER_CALL), plan.batch_size))
+        plan = replace(
+            plan, batch_size=max(source.rows_within(MAX_BYTES_PER_CALL), plan.batch_size)
+        )
     return _kept(FeedSpec(source, plan, (*spec.steps, _Mask(function))))
 
 
@@ -113,7 +115,13 @@ def decodable(spec: FeedSpec, step: DecodeImages) -> Array:
             "Call decode_images before any map."
         )
     step.output(spec.schema)  # a mistake in the arguments shows before the long pass
-    trial = TryImages((1, 1, step.shape[2]), False, step.keys, step.bare_names, masks=step.masks)
+    trial = TryImages(
+        (1, 1, step.shape[2]),
+        crops=False,
+        keys=step.keys,
+        bare_names=step.bare_names,
+        masks=step.masks,
+    )
     plan = replace(spec.plan.once(), batch_size=_IMAGES_PER_TRIAL)
     kept = _kept(FeedSpec(spec.source, plan, (*spec.steps, trial)))
     total = len(plan.source)

@@ -44,7 +44,7 @@ def check_data(x: Any, y: Any, options: CheckOptions) -> CheckResult:
 
 
 def _first_pass(pipeline: Pipeline, options: CheckOptions) -> Pass:
-    """The pass whose values are checked. One of a length that the user chose may take any time."""
+    """The pass whose values are checked. With `steps` and no `timeout`, it may take any time."""
     is_timed = options.steps is None or options.timeout is not None
     steps = options.steps or default_steps(pipeline)
     return Pass(pipeline, steps, is_timed=is_timed)

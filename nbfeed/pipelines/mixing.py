@@ -21,7 +21,7 @@ class _Pairs:
     """The pairs of rows that share a batch, and how many of them share a class too."""
 
     classes: ClassCounts = field(default_factory=ClassCounts)
-    in_a_batch: int = 0
+    in_batch: int = 0
     alike: int = 0
     batches: int = 0
 
@@ -33,14 +33,14 @@ class _Pairs:
     def is_unmixed(self) -> bool:
         sizes = self.classes.sizes
         if (
-            not (self.classes.has_classes and self.in_a_batch)
+            not (self.classes.has_classes and self.in_batch)
             or sizes.total() - max(sizes.values()) < 8
         ):
             return False
-        share, chance = self.alike / self.in_a_batch, self.by_chance
+        share, chance = self.alike / self.in_batch, self.by_chance
         excess = (share - chance) / (1 - chance)  # 0 when mixed, and 1 when no batch is
         is_far = excess > 0.5 or (share > 2 * chance and excess > 0.1)
-        return is_far and excess > 5 / math.sqrt(self.in_a_batch)
+        return is_far and excess > 5 / math.sqrt(self.in_batch)
 
 
 def _pairs(sizes: Any) -> int:
@@ -75,11 +75,11 @@ class Mixing:
                 pairs.alike += _pairs(
                     np.unique(batches * table.rows + codes, return_counts=True)[1]
                 )
-                pairs.in_a_batch += _pairs(np.bincount(batches))
+                pairs.in_batch += _pairs(np.bincount(batches))
                 pairs.batches += len(sizes)
 
     def findings(self, buffer: int | None, has_ended: bool) -> list[Finding]:
-        """The targets that are badly mixed. Ask only of a pipeline that is meant to shuffle."""
+        """Findings for badly mixed targets. They apply only to a pipeline that shuffles."""
         findings = []
         for key, pairs in self._targets.items():
             classes = pairs.classes
@@ -90,7 +90,7 @@ class Mixing:
                 )
             elif pairs.is_unmixed:
                 symptom = (
-                    f"two rows of a batch are of one class {pairs.alike / pairs.in_a_batch:.0%} of "
+                    f"two rows of a batch are of one class {pairs.alike / pairs.in_batch:.0%} of "
                     f"the time, where chance gives {pairs.by_chance:.0%}"
                 )
             else:

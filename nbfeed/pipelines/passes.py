@@ -96,13 +96,13 @@ class Pass:
         return rows if self._steps is None else min(rows, self._steps * self.sizes[0])
 
     def drawn(self) -> Self:
-        """Draw all its batches, and return it."""
+        """Draw all the batches, and return the pass."""
         deque(self, maxlen=0)
         return self
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        """Words for the batches that were not drawn."""
+        """The report's entry for the batches that were not drawn."""
         if self.has_ended:
             return ()
         undrawn = f"all after the first {counted(len(self.sizes), 'batch')}"
@@ -111,7 +111,7 @@ class Pass:
 
     @property
     def findings(self) -> list[Finding]:
-        """The faults that showed before it, and the reason why it ended early, if that is one."""
+        """The faults found before the pass, and the failure that ended it early, if any."""
         return [*self._faults, *self._failures()]
 
     def _failures(self) -> list[Finding]:

@@ -15,7 +15,7 @@ from nbfeed.checks.types import stops_batching
 from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import SourceBatch
 from nbfeed.columns.data import positions, sized_slices, within
-from nbfeed.feed.selection import returned_mask
+from nbfeed.feed.selection import MAX_BYTES_PER_CALL, returned_mask
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.map import Map
 from nbfeed.findings import CATALOGUE, Finding, Location, finding
@@ -23,8 +23,6 @@ from nbfeed.findings.codes import Code, Remedy, Severity
 from nbfeed.findings.errors import explain
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, printable, quote, tuple_text
-
-MAX_BYTES_PER_CALL = 32 << 20
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,7 @@ def test_a_list_with_one_array_for_each_row_is_still_stacked(tf, batch_size):
     assert feed.to_keras()[0][0].shape == (batch_size, 2)
 
 
+@pytest.mark.framework
 @pytest.mark.parametrize(("adapter", "package"), [("to_keras", "keras"), ("to_torch", "torch")])
 def test_an_adapter_is_checked_and_exported_as_any_pipeline(adapter, package):
     needs(package)

@@ -49,6 +49,19 @@ class Rows(Dataset):
         return x, self.y[index]
 
 
+class Cached(Rows):
+    """It caches each row after the transform `before`, and applies `after` at every reading."""
+
+    def __init__(self, before, after):
+        super().__init__(before)
+        self.cache, self.after = {}, after
+
+    def __getitem__(self, index):
+        if index not in self.cache:
+            self.cache[index] = super().__getitem__(index)
+        return self.after(self.cache[index][0])
+
+
 class Stream(IterableDataset):
     """It holds no rows, as if it read them from a file."""
 

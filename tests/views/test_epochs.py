@@ -71,15 +71,8 @@ def test_a_stored_generator_beside_one_that_torch_seeds():
 def test_a_dataset_that_caches_augmented_rows_beside_one_that_augments_cached_rows(options):
     torch, sets = needs("torch"), needs("support.loaders")
 
-    class Cached(sets.Rows):
-        def __getitem__(self, index):
-            if index not in self.cache:
-                self.cache[index] = super().__getitem__(index)
-            return self.after(self.cache[index][0])
-
     def view(before, after):
-        dataset = Cached(before)
-        dataset.cache, dataset.after = {}, after
+        dataset = sets.Cached(before, after)
         generator = torch.Generator().manual_seed(0)
         return epochs(loader(dataset, shuffle=True, generator=generator, **options))
 

@@ -38,7 +38,7 @@ class TensorBatches:
         self._waiting: WaitingBatches | None = None
 
     def try_next_batch(self, passes: Passes) -> None:
-        """Name a column that cannot be fed now, and not from inside a worker or a graph."""
+        """Refuse an unusable column now, and not from inside a worker or a graph."""
         spec = passes.seeded(self.spec).epoch(passes.upcoming)
         if spec.plan.batches != 0:
             to_tensors(spec.batch(0), self.framework)

@@ -15,8 +15,8 @@ from nbfeed.feed.adapters.callers import calling_frame, calling_object, is_calle
 from nbfeed.feed.adapters.ranks import (
     SharedBatches,
     agree_on_start,
-    each_row_once,
     refuse_second_sharing,
+    shared_evenly,
 )
 from nbfeed.feed.adapters.shapes import common_shape, varying_batches
 from nbfeed.feed.adapters.tensors import Framework
@@ -56,7 +56,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         self._last_epoch: int | None = None
         self._main_process = os.getpid()
         if len(self):
-            self[0]  # a column that cannot be fed is named now, not from inside a graph
+            self[0]  # an unusable column is refused now, not from inside a graph
 
     def __len__(self) -> int:
         # Keras' threads cannot see the distribution, so it is noted when its adapter asks.
@@ -172,7 +172,7 @@ class KerasFeed(keras.utils.PyDataset):  # type: ignore[misc]
         self._in_pass = None
 
     def _shared(self, spec: FeedSpec) -> SharedBatches:
-        return each_row_once(spec.plan, self._shards)
+        return shared_evenly(spec.plan, self._shards)
 
     def _follow_fit(self) -> None:
         """Start an unused feed where `fit` does, as after `initial_epoch` or `BackupAndRestore`."""

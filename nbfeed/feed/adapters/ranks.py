@@ -35,7 +35,7 @@ class SharedBatches:
         return None if number < self.unchanged else self.tail[number - self.unchanged]
 
 
-def each_row_once(plan: Plan, ranks: int, *, must_be_even: bool = True) -> SharedBatches:
+def shared_evenly(plan: Plan, ranks: int, *, must_be_even: bool = True) -> SharedBatches:
     """A multiple of `ranks` batches, the last of which may be smaller than the plan's.
 
     If there are fewer rows than such batches, the first rows come again, unless the steps need not

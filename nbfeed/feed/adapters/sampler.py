@@ -18,9 +18,9 @@ from nbfeed.feed.adapters.ranks import (
     Span,
     agree_on_start,
     depends_on_seed,
-    each_row_once,
     filled_up,
     refuse_second_sharing,
+    shared_evenly,
 )
 from nbfeed.feed.adapters.trainers import (
     LIGHTNING,
@@ -55,7 +55,7 @@ class Sharing:
     def batches(self, plan: Plan) -> SharedBatches:
         if self.fills_up:
             return filled_up(plan, self.ranks)
-        return each_row_once(plan, self.ranks, must_be_even=self.must_be_even)
+        return shared_evenly(plan, self.ranks, must_be_even=self.must_be_even)
 
     def numbers(self, batches: SharedBatches) -> range:
         if self.rank is None:

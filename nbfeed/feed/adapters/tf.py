@@ -21,7 +21,7 @@ _TENSORFLOW = Framework("TensorFlow", lambda array: array, text_parts=2, takes_r
 def dataset_of(spec: FeedSpec, passes: Passes, accepted: Accepted) -> Any:
     whole = spec.plan.whole_epoch()
     if not whole.batches:
-        raise ValueError("This feed has no batches, so their shapes cannot be told.")
+        raise ValueError("This feed has no batches, so their shapes are unknown.")
     if keys := _with_varied_axes(spec):
         raise DataError([refusal(keys, _TENSORFLOW, *VARIED_AXES)])
     framework = TensorBatches(spec, _TENSORFLOW, accepted).framework

@@ -102,10 +102,10 @@ class TorchFeed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """Note what a worker that is about to start needs to know."""
         if torch.utils.data.get_worker_info() is None:
             trainer, shared, last = self._follow_trainer(), self.passes.share(), self._handover
-            is_of_this_process = (
-                last is not None and last.passes is shared
-            )  # and not the parent process's
-            claims = last.claims if last and is_of_this_process else RawArray("q", 2 * _CLAIM_SLOTS)
+            if last is not None and last.passes is shared:  # so it is not the parent process's
+                claims = last.claims
+            else:
+                claims = RawArray("q", 2 * _CLAIM_SLOTS)
             self._handover = _Handover(shared, claims, self.passes.upcoming, trainer)
 
     def _follow_trainer(self) -> _TrainerState:

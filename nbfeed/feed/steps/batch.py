@@ -30,8 +30,9 @@ from nbfeed.sources.memory import collect
 
 
 class Batch:
-    """Steps work on its `value`, and any `weights` are kept beside it.
+    """One batch. Steps work on its `value`, and any `weights` are kept beside it.
 
+    `source_batch` has its arrays before any step, and the tables that they were cut from.
     `seeds` makes the seed of its random draws, which few batches need. A batch that is made ahead
     of its turn keeps the next step's result in `prepared`, and an earlier step's `error`.
     """
@@ -43,21 +44,21 @@ class Batch:
     _named_matrix: tuple[Any, Sequence[str] | None] = None, None
 
     def __init__(
-        self, schema: Schema, given: SourceBatch, seeds: Callable[[], np.random.SeedSequence]
+        self, schema: Schema, source_batch: SourceBatch, seeds: Callable[[], np.random.SeedSequence]
     ) -> None:
         self._make_seeds, self.steps_done = seeds, 0
-        self.value, self.is_mapped = schema.nest(given.arrays), False
+        self.value, self.is_mapped = schema.nest(source_batch.arrays), False
         self.weights: Array | None = None
         if Role.WEIGHT in schema.forms:
             self.value, self.weights = self.value[:2], self.value[2]
         self.several: set[int] = set()  # the parts that its map is known to fill with columns
-        self._schema, self._given = schema, given
-        self.rows = sum(rows.stop - rows.start for _, rows in given.slices)
+        self._schema, self.source_batch = schema, source_batch
+        self.rows = sum(rows.stop - rows.start for _, rows in source_batch.slices)
 
     @cached_property
     def _known(self) -> dict[int, tuple[Array, Column | int]]:
         """The arrays are kept too, or their ids could come to stand for others."""
-        return {id(array): (array, place) for place, array in enumerate(self._given.arrays)}
+        return {id(array): (array, place) for place, array in enumerate(self.source_batch.arrays)}
 
     @property
     def result(self) -> Any:
@@ -85,12 +86,7 @@ class Batch:
     @cached_property
     def source(self) -> Table:
         """Its rows before any step."""
-        return self._given.table()
-
-    @property
-    def source_batch(self) -> SourceBatch:
-        """Its arrays before any step, and the tables that they were cut from."""
-        return self._given
+        return self.source_batch.table()
 
     @property
     def feature_names(self) -> Sequence[str] | None:
@@ -101,8 +97,12 @@ class Batch:
     def freeze(self) -> None:
         """Copy what a map has returned, so that the batch can wait while the map makes others."""
         value = self.value
-        self.value = tuple(map(self._own, value)) if isinstance(value, tuple) else self._own(value)
-        self.weights = self._own(self.weights)
+        self.value = (
+            tuple(map(self._safe_copy, value))
+            if isinstance(value, tuple)
+            else self._safe_copy(value)
+        )
+        self.weights = self._safe_copy(self.weights)
         self._frozen = self.table()
 
     @property
@@ -123,7 +123,7 @@ class Batch:
 
     def column_of(self, array: Any) -> Column | None:
         """The column that says just what this array holds, if there is one."""
-        if (column := self._behind(array)) is None or not self.is_mapped:
+        if (column := self._source_column(array)) is None or not self.is_mapped:
             return column
         return column if _same(array, column.data.batch(slice(0, column.data.length))) else None
 
@@ -152,7 +152,7 @@ class Batch:
 
     def table(self) -> Table:
         """Its features, target and weights as they now are. A map's third part is left out."""
-        x, y = map(self._own, self.sides())
+        x, y = map(self._safe_copy, self.sides())
         table = collect(x, y, self.column_of)
         columns = [self._named(column, x, table.schema) for column in table.columns]
         table = Table.of(columns, table.schema.forms)
@@ -160,7 +160,7 @@ class Batch:
             table = table.with_weights(self.column_of(self.weights) or self._mapped_weights())
         if table.rows != self.rows or not table.is_aligned:
             return table
-        stored = [{c.key: c.data for c in one.columns} for one in (table, self.source)]
+        stored = [{c.key: c.data for c in side.columns} for side in (table, self.source)]
         # One export cannot hold another program's packing beside nbfeed's own for a changed batch.
         is_same = stored[0] == stored[1] and not any(f.is_packed for f in self._schema.fields)
         records = self.source.records if is_same else None
@@ -170,7 +170,7 @@ class Batch:
         return replace(table, positions=self.source.positions, records=records, index=index)
 
     def _mapped_weights(self) -> Column:
-        return collect({self._schema.weights: self._own(self.weights)}).columns[0]
+        return collect({self._schema.weights: self._safe_copy(self.weights)}).columns[0]
 
     def _is_several(self, place: int) -> bool:
         """Whether this part lists whole columns, and not one array for each row."""
@@ -178,32 +178,34 @@ class Batch:
         part = parts[place] if place < len(parts) else None
         if not isinstance(part, list | tuple):
             return False
-        arrays = [one for one in part if not isinstance(one, Mapping)]
-        rows = next((_length(one) for one in parts if _length(one) is not None), self.rows)
+        arrays = [entry for entry in part if not isinstance(entry, Mapping)]
+        rows = next((length for length in map(_length, parts) if length is not None), self.rows)
         if set(map(_length, arrays)) != {rows}:
             return False
         # With as many arrays as rows it could be either, unless they or an earlier batch tell.
-        are_unlike = len({tuple(one.shape) for one in arrays}) > 1
-        if len(part) != rows or are_unlike or any(map(self._behind, arrays)):
+        are_unlike = len({tuple(array.shape) for array in arrays}) > 1
+        if len(part) != rows or are_unlike or any(map(self._source_column, arrays)):
             self.several.add(place)
         return place in self.several
 
-    def _own(self, value: Any) -> Any:
+    def _safe_copy(self, value: Any) -> Any:
         """Arrays that are safe to keep, since a map may fill the same ones again for each batch."""
         if isinstance(value, Mapping):
-            return {label: self._own(column) for label, column in value.items()}
-        if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) and not self._behind(value):
+            return {label: self._safe_copy(column) for label, column in value.items()}
+        if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) and not self._source_column(
+            value
+        ):
             return value.copy()
         return as_array(value) if is_tensor(value) else value
 
-    def _behind(self, array: Any) -> Column | None:
+    def _source_column(self, array: Any) -> Column | None:
         _, column = self._known.get(id(array), (None, None))
         return self.source.columns[column] if isinstance(column, int) else column
 
     def _named(self, column: Column, x: Any, schema: Schema) -> Column:
         """A bare array keeps the key that it had in the source, and any column its encoding."""
         role, key = column.field.role, self._schema.bare_name(column.field.role)
-        is_kept = role is Role.TARGET or self._behind(x) is not None
+        is_kept = role is Role.TARGET or self._source_column(x) is not None
         if schema.forms[role] == "array" and is_kept and key is not None and key not in schema:
             column = column.changed(name=key)
         column = as_in_source(column, self._schema)

@@ -110,7 +110,7 @@ def check_cluster(
     cluster.share(per_replica=True)  # refuses a size that the replicas cannot share
     runs, reports, options = [], [], CheckOptions(rules=rules, steps=steps, tokenizer=tokenizer)
     for host in range(cluster.num_hosts):
-        runs.append(run := HostRun(input_fn, cluster, host, steps, keep))
+        runs.append(run := HostRun(input_fn, cluster, host, steps, keeps_batches=keep))
         reports.append(check_host(run, options, is_training=cluster.mode == "train"))
     findings = [*_failures(runs), *check_batch_size(runs, cluster.share())]
     findings += check_drift(runs)

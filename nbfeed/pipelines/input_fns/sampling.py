@@ -98,10 +98,16 @@ class HostRun(Pass):
     looks_for_end = False
 
     def __init__(
-        self, input_fn: Callable[..., Any], cluster: Cluster, host: int, steps: int, keeps: bool
+        self,
+        input_fn: Callable[..., Any],
+        cluster: Cluster,
+        host: int,
+        steps: int,
+        *,
+        keeps_batches: bool,
     ) -> None:
         self.function = InputFunction(lambda: call_by_name(input_fn, cluster.arguments(host)))
-        super().__init__(self.function, steps, keeps_batches=keeps)
+        super().__init__(self.function, steps, keeps_batches=keeps_batches)
         self.host, self.spec = host, self.function.spec
         self.arrays: list[dict[str, ArraySpec]] = []
         self.row_hashes: list[Array] = []

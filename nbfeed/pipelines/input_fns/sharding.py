@@ -83,7 +83,7 @@ def _first_epoch(run: HostRun) -> Array:
 
 
 def hosts_with_same_contents(host_rows: HostRows) -> list[int]:
-    """The hosts that have more equal rows in common than the data's rows repeats explain."""
+    """The hosts that have more equal rows in common than repeats in the data explain."""
     pairs = combinations(range(len(host_rows.rows)), 2)
     real = (pair for pair in pairs if overlap_is_real(*(host_rows.rows[host] for host in pair)))
     return sorted({host for pair in real for host in pair})
@@ -112,9 +112,9 @@ def check_overlap(host_rows: HostRows) -> Iterator[Finding]:
 
 
 def check_coverage(runs: Sequence[HostRun]) -> Iterator[Finding]:
-    """It goes by the shards that the pipelines declare, as rows may be left out on purpose.
+    """Shards that no host reads. Only declared shards count, as rows may be left out on purpose.
 
-    A shard that is the same on every host is such a choice, and no sharing out.
+    A shard that is the same on every host is such a choice, and does not divide the rows.
     """
     declared = [run.pipeline.shards for run in runs]
     if len({tuple(count for count, _ in shards) for shards in declared}) > 1:

@@ -1,6 +1,6 @@
 """The values in the batches of an input function."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -30,7 +30,7 @@ def check_host(run: HostRun, options: CheckOptions, *, is_training: bool) -> Rep
         with run.pipeline.guarded(DEFAULT_TIMEOUT):
             report = check_pipeline(run, None, options, _new_batches(run)).report
     else:
-        deque(run, maxlen=0)  # a feed is checked by itself, so that findings name rows and steps
+        run.drawn()  # a feed is checked by itself, so that findings name rows and steps
         report = check_feed(run.spec, options).report if run.sizes else Report()
     if not any(run.sizes):
         return Report()

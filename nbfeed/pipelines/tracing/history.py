@@ -161,9 +161,9 @@ def history_by_content(streams: Sequence[Stream]) -> History:
     numbers = pd.factorize(np.concatenate([h.of(keys or None) for h in hashes]))[0]
     numbered = []
     for stream, lane_hashes in zip(streams, hashes, strict=True):
-        own_numbers, numbers = np.split(numbers, [len(lane_hashes.of())])
+        lane_numbers, numbers = np.split(numbers, [len(lane_hashes.of())])
         ends = np.cumsum([batch.rows for batch in stream.batches], dtype=int)
-        numbered.append(replace(stream, rows=np.split(own_numbers, ends)[:-1]))
+        numbered.append(replace(stream, rows=np.split(lane_numbers, ends)[:-1]))
     note = (
         "Rows have no index here, so they are recognised by their values and numbered as they come."
     )

@@ -71,18 +71,14 @@ def chosen_walk(walks: Iterable[Walk], *, seeks_error: bool) -> Walk:
         if walk.has_failed or not seeks_error:
             return walk
         if monotonic() > deadline:
-            batches = counted(count, "batch", "batches")
+            batches = counted(count, "batch")
             return Walk([], None, f"No stage raised in the first {batches}. Time ran out there.")
     if seeks_error:
-        return Walk(
-            [], None, f"No stage raised this time, in {counted(count, 'batch', 'batches')}."
-        )
+        return Walk([], None, f"No stage raised this time, in {counted(count, 'batch')}.")
     return Walk([], None, "There is no such batch.")
 
 
 def failure_text(error: BaseException) -> str:
     """The error and its frames in the user's code."""
-    is_stuck = isinstance(error, TimedOut)
-    return ("It did not finish in time." if is_stuck else original_error(error)) + user_traceback(
-        error
-    )
+    what = "It did not finish in time." if isinstance(error, TimedOut) else original_error(error)
+    return what + user_traceback(error)

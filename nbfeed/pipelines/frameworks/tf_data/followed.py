@@ -47,7 +47,7 @@ class Followed:
     def numbered(self, source: Any, stages: Sequence[Stage], batches: int) -> Any:
         """The source after these stages. Its first `batches` are as the dataset's would be."""
         dataset = source.enumerate()
-        for place, stage in enumerate(stages):
+        for stage in stages:
             if stage.kind == "map":
                 dataset = dataset.map(_beside_numbers(traced(stage), keeps_numbers=True))
             elif stage.kind == "filter":
@@ -55,7 +55,7 @@ class Followed:
             elif stage.kind == "batch":
                 dataset = batched(stage, dataset)
             else:
-                later = self.tail[self.tail.index(stages[place]) + 1 :]
+                later = self.tail[self.tail.index(stage) + 1 :]
                 dataset = ordered(stage, dataset, _elements_needed(later, self._elements(batches)))
         return dataset
 

@@ -8,7 +8,7 @@ from typing import Any
 from nbfeed.columns import Array
 from nbfeed.pipelines.frameworks.tf_data.elements import elements_of, first_elements
 from nbfeed.pipelines.frameworks.tf_data.followed import Element, Followed, numbers_of
-from nbfeed.pipelines.frameworks.tf_data.stages import chains_of
+from nbfeed.pipelines.frameworks.tf_data.stages import ENDLESS, chains_of
 from nbfeed.pipelines.tracing.history import (
     BATCHES_PER_LANE,
     EPOCHS,
@@ -46,15 +46,10 @@ def history_of_dataset(
                 streams.append(Stream.read(epoch, "", islice(batches, end - read)))
                 if (read := read + len(streams[-1].batches)) < end:
                     break
-        has_all = len(streams) == EPOCHS
-        notes.append(
-            "The dataset has no end, "
-            + (
-                "so its batches are counted off into epochs."
-                if has_all
-                else "and no later epoch was reached."
-            )
-        )
+        if len(streams) == EPOCHS:
+            notes.append("The dataset has no end, so its batches are counted off into epochs.")
+        else:
+            notes.append("The dataset has no end, and no later epoch was reached.")
     kinds = [stage.kind for chain in chains_of(followed.head.dataset) for stage in chain]
     if followed.starts_batched or any(kind.endswith(_REORDERING_KINDS) for kind in kinds):
         history = history_by_content(streams)
@@ -67,7 +62,7 @@ def history_of_dataset(
 def _epoch_ends(followed: Followed) -> list[int] | None:
     """Of an endless dataset, the batches up to the end of each epoch, as far as that is known."""
     for place, stage in enumerate(followed.tail):
-        if stage.kind == "repeat" and stage.number("count") == -1:
+        if stage.kind == "repeat" and stage.number("count") == ENDLESS:
             count = int(stage.parents[0].dataset.cardinality())
             is_batched = any(earlier.kind == "batch" for earlier in followed.tail[:place])
             size = 1 if is_batched else followed.size

@@ -6,11 +6,18 @@ from typing import Any
 
 from nbfeed.findings import Finding, finding
 from nbfeed.pipelines.epochs import has_partner_rows
-from nbfeed.pipelines.frameworks.tf_data.stages import Chain, Stage, chains_of, is_batched, until
+from nbfeed.pipelines.frameworks.tf_data.stages import (
+    ENDLESS,
+    NESTED_KINDS,
+    Chain,
+    Stage,
+    chains_of,
+    is_batched,
+    until,
+)
+from nbfeed.pipelines.pipeline import MIN_SHUFFLED_ROWS
 from nbfeed.pipelines.probing import Probing
 
-_MIN_SHUFFLED_ELEMENTS = 8
-_EXPANDING_KINDS = ("flatmap", "interleave", "parallelinterleave", "unbatch")
 _SPLIT_ADVICE = (
     "pass reshuffle_each_iteration=False to that shuffle, and shuffle the training part again "
     "after the cut"
@@ -46,10 +53,9 @@ def _cuts_of_reshuffles(chain: Chain) -> Iterator[tuple[Stage, Stage]]:
 
 
 def _is_enumerate(stage: Stage) -> bool:
-    return stage.kind == "zip" and chains_of(stage.parents[0].dataset)[0][0].kind in (
-        "range",
-        "variant",
-    )
+    if stage.kind != "zip":
+        return False
+    return chains_of(stage.parents[0].dataset)[0][0].kind in ("range", "variant")
 
 
 def _is_skipped(shuffle: Stage) -> bool:
@@ -64,7 +70,7 @@ def _is_skipped(shuffle: Stage) -> bool:
 
 
 def same_order(chains: Sequence[Chain]) -> Iterator[Finding]:
-    if any(map(is_reshuffled, chains)):
+    if any(map(_is_reshuffled, chains)):
         return
     for chain in chains:
         place = max((n for n, stage in enumerate(chain) if stage.shuffles), default=None)
@@ -92,7 +98,7 @@ def same_order(chains: Sequence[Chain]) -> Iterator[Finding]:
 def endless_cache(chains: Sequence[Chain]) -> Iterator[Finding]:
     for chain in chains:
         for stage in chain:
-            if stage.kind == "cache" and int(stage.dataset.cardinality()) == -1:
+            if stage.kind == "cache" and int(stage.dataset.cardinality()) == ENDLESS:
                 message = (
                     "cache() comes after repeat(), so it grows until memory or the disk is full"
                 )
@@ -100,7 +106,7 @@ def endless_cache(chains: Sequence[Chain]) -> Iterator[Finding]:
                 return
 
 
-def is_reshuffled(chain: Chain) -> bool:
+def _is_reshuffled(chain: Chain) -> bool:
     """Whether a shuffle that is drawn anew comes after the last cache."""
     return any(stage.reshuffles for stage in until(chain[::-1], "cache"))
 
@@ -112,9 +118,9 @@ def reshuffles_rows(chain: Chain) -> bool:
     """
     return any(
         stage.reshuffles
-        and not 0 <= int(stage.dataset.cardinality()) < _MIN_SHUFFLED_ELEMENTS
+        and not 0 <= int(stage.dataset.cardinality()) < MIN_SHUFFLED_ROWS
         and not is_batched(chain[: len(chain) - later_stages])
-        for later_stages, stage in enumerate(until(chain[::-1], "cache", *_EXPANDING_KINDS))
+        for later_stages, stage in enumerate(until(chain[::-1], "cache", "unbatch", *NESTED_KINDS))
     )
 
 

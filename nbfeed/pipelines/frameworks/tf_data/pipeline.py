@@ -10,15 +10,20 @@ from nbfeed.pipelines.frameworks.tf_data import order
 from nbfeed.pipelines.frameworks.tf_data.elements import elements_of
 from nbfeed.pipelines.frameworks.tf_data.history import history_of_dataset
 from nbfeed.pipelines.frameworks.tf_data.randomness import draws_at_random, repeated_randomness
-from nbfeed.pipelines.frameworks.tf_data.stages import Chain, Stage, chains_of, is_batched, until
+from nbfeed.pipelines.frameworks.tf_data.stages import (
+    ENDLESS,
+    Chain,
+    Stage,
+    chains_of,
+    is_batched,
+    until,
+)
 from nbfeed.pipelines.frameworks.tf_data.walk import Walker
 from nbfeed.pipelines.pipeline import Pipeline, Probe
 from nbfeed.pipelines.probing import Probing
 from nbfeed.pipelines.tracing.history import History
 from nbfeed.pipelines.tracing.walk import Walk
 from nbfeed.sources.batches import FlatBatch
-
-_ENDLESS = -1
 
 
 class TfPipeline(Pipeline):
@@ -34,7 +39,7 @@ class TfPipeline(Pipeline):
         super().__init__(dataset)
         self._chains, self._cardinality = chains_of(dataset), int(dataset.cardinality())
         self._stages = list(dict.fromkeys(stage for chain in self._chains for stage in chain))
-        self.is_endless = self._cardinality == _ENDLESS or (
+        self.is_endless = self._cardinality == ENDLESS or (
             self._cardinality < 0 and all(map(_repeats_forever, self._chains))
         )
         shuffles = [stage for stage in self._stages if stage.shuffles]
@@ -158,4 +163,4 @@ class TfPipeline(Pipeline):
 def _repeats_forever(chain: Chain) -> bool:
     """A filter after `repeat` hides this from `cardinality`."""
     last = until(chain[::-1], "take", "takewhile")
-    return any(stage.kind == "repeat" and stage.number("count") == _ENDLESS for stage in last)
+    return any(stage.kind == "repeat" and stage.number("count") == ENDLESS for stage in last)

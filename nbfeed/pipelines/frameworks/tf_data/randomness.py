@@ -8,13 +8,12 @@ from typing import Any
 
 from nbfeed.findings import Finding, finding
 from nbfeed.pipelines.frameworks.tf_data.elements import first_elements
-from nbfeed.pipelines.frameworks.tf_data.stages import Chain, Stage
+from nbfeed.pipelines.frameworks.tf_data.stages import NESTED_KINDS, Chain, Stage
 from nbfeed.pipelines.row_hashes import RowHashes
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in, state_hash
 from nbfeed.sources.batches import as_array, stack_rows
 
 _ELEMENTS, _CALLS = 8, 4
-_NESTED = "flatmap", "interleave", "parallelinterleave"
 _DRAWS = "RandomUniform", "RandomStandardNormal", "TruncatedNormal", "RngReadAndSkip"
 
 
@@ -22,7 +21,7 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
     is_random, reported = cache(draws_at_random), set()
     for chain in chains:
         for place, stage in enumerate(chain):
-            if stage.kind not in ("map", *_NESTED) or stage in reported:
+            if stage.kind not in ("map", *NESTED_KINDS) or stage in reported:
                 continue
             reported.add(stage)
             later = {later_stage.kind for later_stage in chain[place + 1 :]}
@@ -58,7 +57,7 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
 
 def draws_at_random(stage: Stage) -> bool:
     """Whether a map gives different results for one element."""
-    if stage.kind in _NESTED:  # its function returns a dataset, so only its graph can tell
+    if stage.kind in NESTED_KINDS:  # its function returns a dataset, so only its graph can tell
         return any(operation.startswith(_DRAWS) for operation in stage.operations)
     function = stage.dataset._map_func.function
     if not re.search("Random|PyFunc|Rng", " ".join(stage.operations)):

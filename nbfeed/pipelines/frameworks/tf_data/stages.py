@@ -7,7 +7,10 @@ from itertools import islice
 from typing import Any
 
 from nbfeed.findings.model import Finding, at_stage
-from nbfeed.findings.wording import printable
+from nbfeed.pipelines.pipeline import name_of
+
+ENDLESS = -1  # as a cardinality, and as the count of `repeat`
+NESTED_KINDS = "flatmap", "interleave", "parallelinterleave"  # their functions return datasets
 
 _MAX_CHAINS = 64
 _KINDS = {
@@ -20,19 +23,8 @@ _KINDS = {
 }
 _ROW_BY_ROW = {
     *("from_tensor_slices", "range", "tfrecord", "textline", "csv", "fixedlengthrecord"),
-    *(
-        "map",
-        "filter",
-        "shuffle",
-        "cache",
-        "prefetch",
-        "options",
-        "repeat",
-        "take",
-        "skip",
-        "shard",
-    ),
-    *("zip", "concatenate", "directedinterleave", "random", "assertcardinality"),
+    *("map", "filter", "shuffle", "cache", "prefetch", "options", "repeat", "take", "skip"),
+    *("shard", "zip", "concatenate", "directedinterleave", "random", "assertcardinality"),
 }
 
 
@@ -84,8 +76,7 @@ class Stage:
     def __str__(self) -> str:
         function = getattr(getattr(self.dataset, "_map_func", None), "_func", None)
         if function is not None:
-            name = getattr(function, "__name__", type(function).__name__)
-            return f"{self.kind}({printable(name)})"
+            return f"{self.kind}({name_of(function)})"
         numbers = (self.number(name) for name in ("count", "buffer_size", "batch_size"))
         return f"{self.kind}({next((n for n in numbers if n is not None and n > 0), '')})"
 
@@ -113,7 +104,7 @@ def is_batched(chain: Chain) -> bool | None:
     for stage in reversed(chain):
         if stage.kind in ("batch", "unbatch"):
             return stage.kind == "batch"
-        if stage.kind in ("flatmap", "interleave", "parallelinterleave"):
+        if stage.kind in NESTED_KINDS:
             if re.search("Batch|Generator|Window", " ".join(stage.operations)):
                 return None
         elif stage.kind not in _ROW_BY_ROW:
