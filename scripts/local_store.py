@@ -3,17 +3,20 @@
 It is moto's, or with NBFEED_STORE=seaweedfs the `weed` on PATH. The keys are made up.
 """
 
+import io
 import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 BUCKET, REGION = "my-bucket", "us-east-1"
 KEY, SECRET = "MADEUPKEYID", "made/up+secret"
@@ -56,7 +59,7 @@ def running(parent: Path | None = None) -> Iterator[int]:
     port, *others = _free_ports(8)
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         command = {
-            "moto": [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)],
+            "moto": [sys.executable, __file__, str(port)],
             "seaweedfs": _weed(Path(folder), port, others),
         }[name()]
         with (
@@ -72,6 +75,35 @@ def running(parent: Path | None = None) -> Iterator[int]:
 
 def name() -> str:
     return os.environ.get("NBFEED_STORE", "moto")
+
+
+def one_request_at_a_time(app: Any) -> Any:
+    """A WSGI app that makes each request to `app` atomic, as S3's are.
+
+    moto has no lock around a bucket, so it answers with status 500 when one request deletes or
+    replaces an object that another is reading.
+    """
+    from werkzeug.wrappers import Request
+
+    lock = threading.Lock()
+
+    def atomic(environ: dict[str, Any], start_response: Any) -> Any:
+        # Bodies are received and sent outside the lock, so a stalled client holds up no other.
+        environ["wsgi.input"] = io.BytesIO(Request(environ).get_data())
+        with lock, closing(app(environ, start_response)) as body:
+            return list(body)
+
+    return atomic
+
+
+def _serve_moto(port: int) -> None:
+    from moto import server
+
+    dispatcher = server.DomainDispatcherApplication
+    with patch.object(
+        server, "DomainDispatcherApplication", lambda *a: one_request_at_a_time(dispatcher(*a))
+    ):
+        server.main(["-H", "127.0.0.1", "-p", str(port)])
 
 
 def _weed(folder: Path, port: int, others: list[int]) -> list[str]:
@@ -110,3 +142,7 @@ def _wait_for(server: subprocess.Popen[bytes], port: int, log: Path) -> None:
         except (BotoCoreError, ClientError):
             time.sleep(0.2)
     raise RuntimeError(f"The store did not start:\n{log.read_text()[-2000:]}")
+
+
+if __name__ == "__main__":
+    _serve_moto(int(sys.argv[1]))
