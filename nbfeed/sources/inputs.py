@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from nbfeed.columns.libraries import is_dask, is_instance
-from nbfeed.columns.readers import claimed_batches
+from nbfeed.columns.readers import is_arrow_reader, require_unused
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.wording import printable
 from nbfeed.records.reading.detect import has_record_name
@@ -25,7 +25,7 @@ from nbfeed.sources.memory import collect
 from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
-from nbfeed.sources.streams import ArrowStream, arrow_parts
+from nbfeed.sources.streams import ArrowStream, reader_parts
 from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.urls import is_bucket_url, without_secrets
 from nbfeed.storage.user_paths import Name, as_name, as_path, is_path
@@ -43,8 +43,9 @@ def as_source(x: Any, y: Any = None) -> Source:
         from nbfeed.sources.dask import DaskSource
 
         return DaskSource(x, y)
-    if isinstance(x, pa.RecordBatchReader):
-        return ArrowStream(arrow_parts(claimed_batches(x), x.schema), y)
+    if is_arrow_reader(x):
+        require_unused(x)
+        return ArrowStream(reader_parts(x), y)
     if (source := hugging_face_source(x, y)) is not None:
         return source
     if isinstance(x, pa.Table) and features_of(x.schema):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from nbfeed.columns import Table
 from nbfeed.columns.from_arrow import arrow_bytes
 from nbfeed.columns.media import ReadUrl
+from nbfeed.columns.readers import claim
 from nbfeed.columns.table import concat_tables
 from nbfeed.findings import DataError, finding
 from nbfeed.findings.text import Text
@@ -69,6 +70,13 @@ class ArrowStream(Source):
     def __getstate__(self) -> dict[str, Any]:
         """Drop the stream: a feed that has loaded it needs this object only for `review`."""
         return vars(self) | {"_parts": iter(())}
+
+
+def reader_parts(reader: Any) -> Iterator[Any]:
+    """The `arrow_parts` of any Arrow reader, which counts as used once the first is read."""
+    if not isinstance(claim(reader), pa.RecordBatchReader):
+        reader = pa.RecordBatchReader.from_stream(reader)
+    yield from arrow_parts(reader, reader.schema)
 
 
 def arrow_parts(batches: Iterable[Any], schema: Any) -> Iterator[Any]:

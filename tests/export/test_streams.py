@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.tools import codes, refusal, the
+from support.tools import codes, needs, refusal, the
 
 import nbfeed
 from nbfeed.sources import streams
@@ -93,6 +93,17 @@ def test_a_reader_that_was_read_is_refused(use):
     with pytest.raises(ValueError, match="read already"):
         use(reader)
     assert len(nbfeed.read_tfrecord("a")) == 1000
+
+
+def test_polars_batches_give_every_row_and_only_once():
+    query = needs("polars").from_arrow(TABLE).lazy()
+    if not hasattr(query, "collect_batches"):
+        pytest.skip("this Polars cannot stream")
+    assert len(nbfeed.Feed(query.collect_batches(chunk_size=30), batch_size=1)) == 1000
+    nbfeed.write_tfrecord("a", batches := query.collect_batches(chunk_size=30))
+    with pytest.raises(ValueError, match="read already"):
+        nbfeed.write_tfrecord("b", batches)
+    assert nbfeed.open_tfrecord("a").to_arrow().to_pydict() == TABLE.to_pydict()
 
 
 def test_an_export_that_is_refused_at_once_spares_its_reader():
