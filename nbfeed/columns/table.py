@@ -193,7 +193,7 @@ def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
     tables = [table for table in tables if table.rows] or tables[:1]
     if len(tables) == 1:
         return tables[0]
-    by_key = [{(c.field.role, c.key): c for c in table.columns} for table in tables]
+    by_key = list(map(_by_key, tables))
     columns = []
     for key, last in {key: column for part in by_key for key, column in part.items()}.items():
         parts = [
@@ -213,6 +213,17 @@ def concat_tables(tables: Sequence[Table], widen: Widen = common_type) -> Table:
         records=_concat_data(records, widen) if len(records) == len(tables) else None,
         index=concat_tables(levels, widen).columns if len(levels) == len(tables) else (),
     )
+
+
+def _by_key(table: Table) -> dict[tuple[Role, str, int], Column]:
+    """The columns by role, key and occurrence, so that a repeated key is kept for the checks."""
+    columns = {}
+    for column in table.columns:
+        occurrence = 0
+        while (key := (column.field.role, column.key, occurrence)) in columns:
+            occurrence += 1
+        columns[key] = column
+    return columns
 
 
 def _concat_data(parts: Sequence[ColumnData], widen: Widen) -> ColumnData:

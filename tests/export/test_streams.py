@@ -131,3 +131,9 @@ def test_an_empty_stream_is_refused_only_if_it_would_replace_rows(compression):
     assert len(nbfeed.open_tfrecord("a")) == 1
     export(TABLE)
     assert export(TABLE[:0]).findings == ()
+
+
+def test_a_repeated_key_is_not_lost_where_parts_are_joined():
+    repeated = TABLE.rename_columns(["x", "x", "y"])
+    refusal("duplicate-key", nbfeed.profile, repeated.to_reader(30))
+    assert len(nbfeed.profile(TABLE.to_reader(30)).columns) == 3
