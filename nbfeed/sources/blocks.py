@@ -204,9 +204,15 @@ def _joined(parts: tuple[Array, ...], kinds: set[tuple[Any, Any]], key: str) -> 
     kinds = {kind for kind in kinds if kind[1][0]} or {(parts[0].dtype, parts[0].shape)}
     shapes, dtypes = {shape[1:] for _, shape in kinds}, {dtype for dtype, _ in kinds}
     are_numbers = all(dtype.kind in "biuf" for dtype in dtypes)
-    if len(shapes) == 1 and (are_numbers or len(dtypes) == 1):
+    can_join = len(dtypes) == 1 or (are_numbers and _promote_exactly(parts, dtypes))
+    if len(shapes) == 1 and can_join:
         return to_data(np.concatenate(parts), key)
-    if are_numbers and all(shapes) and len(steps := {shape[1:] for shape in shapes}) == 1:
+    if (
+        are_numbers
+        and can_join
+        and all(shapes)
+        and len(steps := {shape[1:] for shape in shapes}) == 1
+    ):
         values = np.concatenate([part.reshape(-1) for part in parts])
         sizes = np.repeat([part[0].size for part in parts], [len(part) for part in parts])
         column_type = ColumnType(values.dtype.name, (None, *steps.pop()))
@@ -214,3 +220,11 @@ def _joined(parts: tuple[Array, ...], kinds: set[tuple[Any, Any]], key: str) -> 
     cells = (cell for part in parts for cell in part)
     data = to_data(object_array(cells, sum(map(len, parts))), key)
     return data.as_arrays() if are_numbers else data  # batches may be padded in several axes
+
+
+def _promote_exactly(parts: tuple[Array, ...], dtypes: set[Any]) -> bool:
+    """Whether NumPy joins these numbers unchanged. It makes floats of int64 beside uint64 too."""
+    if np.result_type(*dtypes).kind != "f":
+        return True
+    integers = (part for part in parts if part.dtype.kind in "iu" and part.size)
+    return all(int(part.min()) >= -(2**53) and int(part.max()) <= 2**53 for part in integers)

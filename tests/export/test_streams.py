@@ -137,3 +137,14 @@ def test_a_repeated_key_is_not_lost_where_parts_are_joined():
     repeated = TABLE.rename_columns(["x", "x", "y"])
     refusal("duplicate-key", nbfeed.profile, repeated.to_reader(30))
     assert len(nbfeed.profile(TABLE.to_reader(30)).columns) == 3
+
+
+def test_large_integers_are_not_rounded_where_batches_differ_in_dtype():
+    def batches(*columns):
+        return ({"id": np.array(column)} for column in columns)
+
+    nbfeed.write_tfrecord("a", batches([2**60 + 1, 3], [2**63 + 1] * 2), encodings={"id": "raw"})
+    assert nbfeed.read_tfrecord("a")["id"].tolist() == [2**60 + 1, 3, 2**63 + 1, 2**63 + 1]
+    refusal("mixed-types", nbfeed.write_tfrecord, "b", batches([2**60 + 1, 3], [1.5, 2.0]))
+    nbfeed.write_tfrecord("c", batches([1, 3], [1.5, 2.0]))
+    assert nbfeed.read_tfrecord("c")["id"].tolist() == [1, 3, 1.5, 2]
