@@ -25,6 +25,7 @@ from nbfeed.cli.output import (
     report_options,
     report_outcome,
 )
+from nbfeed.export.options import refuse_overwriting_input
 from nbfeed.findings import DataError, accepted
 from nbfeed.findings.report import unread
 from nbfeed.findings.wording import counted, names, quote_path
@@ -65,6 +66,7 @@ def profile(
     """
     require_writable(path := profile_path(out), overwrite)
     refuse_profile(file[0])
+    refuse_overwriting_input(path, map(as_path, file))
     result = profile_source(source_of(file, target, flags))
     save_profile(path, result)
     size = f"{counted(result.rows, 'row')} and {counted(len(result.columns), 'column')}"

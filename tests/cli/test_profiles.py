@@ -98,3 +98,10 @@ def test_flags_for_records_pass_over_a_table_on_the_other_side(flag):
     assert codes_of("compare", "train.npz", "other", exits=1) == ["schema-skew"]
     assert codes_of("compare", "train.npz", "other", flag) == []
     assert "TFRecord files only" in run("compare", *["train.npz"] * 2, flag, exits=2).stderr
+
+
+def test_a_profile_never_replaces_its_own_data():
+    Path("rows.json").write_text(rows := '[{"a": 1}, {"a": 2}]')
+    result = run("profile", "rows.json", "rows.json", "--overwrite", exits=2)
+    assert "the input itself" in result.stderr
+    assert Path("rows.json").read_text() == rows
