@@ -194,3 +194,11 @@ def test_voc_is_read_in_the_encoding_that_it_declares():
     xml = '<?xml version="1.0" encoding="GB2312"?>' + voc("a.jpg", ("猫", 1, 1, 9, 9))
     put("set/Annotations/a.xml", xml.encode("gb2312"))
     assert images("set").class_names == {1: "猫"}
+
+
+@pytest.mark.parametrize("folder", ["set/valid", "set/valid/images"])
+def test_labels_that_were_corrected_are_read_again(folder):
+    roboflow("train", "valid")
+    listed = images(folder, annotations="set/data.yaml")
+    put("set/valid/labels/valid.txt", "0 0.5 0.25 0.5 0.250\n")
+    assert boxes(listed) == {"valid.jpg": [[1, *CORNERS]]}

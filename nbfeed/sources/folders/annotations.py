@@ -13,6 +13,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.sources.folders.classes import labels_of
 from nbfeed.storage.cells import StoreName, read_named
+from nbfeed.storage.store_paths import AnyPath
 
 Corners = tuple[float, float, float, float]
 
@@ -32,12 +33,16 @@ class AnnotatedImage:
 
 @dataclass(frozen=True)
 class Annotations:
-    """The usable annotations. Their boxes are in pixels, unless they `are_fractions`."""
+    """The usable annotations. Their boxes are in pixels, unless they `are_fractions`.
+
+    `label_folders` has the folders that were read although the user did not name them.
+    """
 
     images: list[AnnotatedImage]
     class_names: dict[int, str]
     findings: list[Finding]
     are_fractions: bool = False
+    label_folders: list[AnyPath] = field(default_factory=list)
 
     def renumbered(self, class_names: dict[int, str]) -> "Annotations":
         """The same boxes, with the labels that their classes have in `class_names`."""

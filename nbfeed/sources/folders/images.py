@@ -84,6 +84,7 @@ class Images:
         self._stated_sizes: Any = None
         self._class_names: dict[int, str] = {}
         self.findings: tuple[Finding, ...] = ()
+        self._label_folders: list[AnyPath] = []
         roots = [self._folder]
         if annotations is not None:
             self._annotated(path := _path("annotations", annotations, filesystem))
@@ -92,7 +93,8 @@ class Images:
             self._with_masks(_path("masks", masks, filesystem))
         else:
             self._by_layout(listing)
-        self._annotation_roots: list[AnyPath] = [] if self._stated_sizes is None else roots
+        outside = [folder for folder in self._label_folders if not _is_within(folder, roots[0])]
+        self._annotation_roots = [] if self._stated_sizes is None else [*roots, *outside]
         self._stamp = stamp_of(self.annotation_files())
         self._read_again: Callable[[], Images] = partial(
             Images, *roots, classes=classes, split=split
@@ -226,6 +228,7 @@ class Images:
             raise FileNotFoundError(f"{quote_path(path)} does not exist. {_KINDS_OF_ANNOTATIONS}")
         if (read := self._read_annotations(path)) is None:
             return
+        self._label_folders = read.label_folders
         if self._classes is not None:
             read = read.renumbered(by_label(self._classes, 1))
         rows = sorted(read.images, key=lambda image: image.file.split("/"))
@@ -320,6 +323,10 @@ def _listing(folder: AnyPath, what: str) -> Listing:
         )
     _require_readable_keys(folder.absolute(), listing.images)
     return listing
+
+
+def _is_within(path: AnyPath, folder: AnyPath) -> bool:
+    return isinstance(path, Path) and isinstance(folder, Path) and path.is_relative_to(folder)
 
 
 def _subfolder(name: str) -> str:

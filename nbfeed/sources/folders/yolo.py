@@ -63,12 +63,13 @@ def read_yolo_data(
     data: DataYaml, folder: AnyPath, files: list[str], classes: Classes | None
 ) -> Annotations:
     """The labels of the `files` in `folder`, from where Ultralytics looks for them."""
-    cells, strays = {}, []
+    cells, strays, label_folders = {}, [], []
     by_folder: dict[str, list[str]] = {}
     for name in files:
         by_folder.setdefault(posixpath.dirname(name), []).append(name)
     for subfolder, images in by_folder.items():
         labels = _label_folder(images_folder := folder / subfolder if subfolder else folder)
+        label_folders.append(labels)
         texts = [e.name for e in visible(labels) if e.name.lower().endswith(".txt")]
         # Images of another split may lie beside these.
         others = (e.name for e in visible(images_folder) if format_named(e.name))
@@ -81,7 +82,7 @@ def read_yolo_data(
                 strays.append(text)
     read = _read(files, cells, _Format.of(data), classes)
     read.findings.extend(_without_images(strays))
-    return read
+    return replace(read, label_folders=label_folders)
 
 
 def _label_folder(images: AnyPath) -> AnyPath:
