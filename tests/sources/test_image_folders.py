@@ -65,6 +65,14 @@ def test_splits_are_not_taken_for_classes():
     assert images("photos/train").class_names == {0: "cat"}
 
 
+def test_check_knows_the_same_names_of_splits_as_a_feed():
+    photos("train2017/a.jpg", "val2017/b.jpg")
+    assert codes(check("photos"), "error") == ["bad-annotation"]
+    put("rigs/test1/a.jpg", encoded(1))
+    put("rigs/test2/a.jpg", encoded(2))
+    assert images("rigs").findings == ()
+
+
 def test_links_are_followed_but_not_in_circles():
     photos("cat/a.jpg")
     put("elsewhere/b.jpg", encoded(9))

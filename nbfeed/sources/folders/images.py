@@ -44,11 +44,10 @@ from nbfeed.sources.folders.yolo import is_label_file, read_yolo_data, read_yolo
 from nbfeed.storage.cells import cells_in
 from nbfeed.storage.disk import annotation_files, stamp_of
 from nbfeed.storage.remote.listings import cached_listings
-from nbfeed.storage.split_folders import first_split
+from nbfeed.storage.split_folders import first_split, split_word
 from nbfeed.storage.store_paths import AnyPath, StorePath
 from nbfeed.storage.user_paths import as_path, is_path
 
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _NEVER_IMAGES = (".txt", ".md", ".csv", ".db", ".ini", ".yaml", ".yml")
 _ANNOTATIONS = (".xml", ".json")
 _KINDS_OF_ANNOTATIONS = (
@@ -182,7 +181,9 @@ class Images:
 
     def _folder_findings(self, listing: Listing, has_classes: bool) -> Iterator[Finding]:
         classes = self._class_names.values()
-        if has_classes and {name.lower() for name in classes} <= _SPLITS:
+        splits = set(map(split_word, classes))
+        # `test1` and `test2` name one split, and so are more likely classes.
+        if has_classes and None not in splits and (len(splits) > 1 or len(classes) == 1):
             yield finding(
                 "bad-annotation",
                 f"the subfolders {names(classes)} are taken as classes, but look like splits",
