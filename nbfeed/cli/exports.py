@@ -70,7 +70,7 @@ def export_split(
     sources = [rows_to_store(part, settings.encodings) for part in parts]
     with progress_bar() as progress:
         results = export_together(list(zip(fractions, sources, strict=True)), settings, progress)
-    alarms = (f for result in results for f in result.findings if f.severity == "warning")
-    for warning in dict.fromkeys([*warnings, *map(text_of, alarms)]):
+    to_warn_of = (f for result in results for f in result.findings if f.severity == "warning")
+    for warning in dict.fromkeys([*warnings, *map(text_of, to_warn_of)]):
         warn(warning)
     return exported(results)

@@ -98,8 +98,8 @@ def export(
     **flags: Any,
 ) -> Outcome:
     """Write a table as TFRecord files of Examples, or reshard TFRecord files byte for byte."""
-    chosen, encodings = None if compression == "none" else compression, _encodings(flags)
-    settings = validate_options(out, chosen, shards, encodings, overwrite, parse_ignore(ignore))
+    method, encodings = None if compression == "none" else compression, _encodings(flags)
+    settings = validate_options(out, method, shards, encodings, overwrite, parse_ignore(ignore))
     refuse_table_name(settings.path, "TFRecord")
     refuse_overwriting_input(settings.path, map(as_path, file))
     if seed is not None and not (shuffle or split):

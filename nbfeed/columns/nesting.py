@@ -40,7 +40,7 @@ def flatten(cell: Any, leaves: list[Any], depth: int = 0) -> Shape | None:
 
 
 def cell_shape(shapes: list[Any], present: Array, any_axis_may_vary: bool = False) -> Shape:
-    """The shape that covers all cells, which may differ in any axis if it `any_axis_may_vary`.
+    """The shape that covers all cells, which differ in the first axis unless `any_axis_may_vary`.
 
     A bare `[]` stands for no steps of any shape.
     """

@@ -173,7 +173,8 @@ def _read_column_v2(entry: Any) -> Field:
 
 def _is_valid(field: Field) -> bool:
     column_type, texts = field.type, (field.name, field.key, *dict(field.classes).values())
-    min_length = column_type.ragged and field.encoding in (None, "raw")
+    # With an empty axis, a flat list could not tell the length of the axis that varies.
+    min_length = 1 if column_type.ragged and field.encoding in (None, "raw") else 0
     return (
         all(isinstance(text, str) for text in texts)
         and all(

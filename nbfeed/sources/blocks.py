@@ -1,4 +1,4 @@
-"""The one way from batches to tables. A check costs as much for one batch as for a thousand."""
+"""Joining batches into tables, since a check costs as much for one batch as for a thousand."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace

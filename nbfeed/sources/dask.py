@@ -14,6 +14,7 @@ from dask.dataframe.dask_expr._expr import Blockwise
 from nbfeed.columns import Table
 from nbfeed.columns.libraries import is_dask
 from nbfeed.findings import DataError, Report, raise_any
+from nbfeed.findings.symptoms import without
 from nbfeed.schema.keys import key_of
 from nbfeed.sources.dask_integers import (
     IntegerDtypes,
@@ -104,13 +105,8 @@ class DaskSource(PartitionedSource):
         return results[0]
 
     def review(self, report: Report) -> Report:
-        explained = {
-            ("numbers-as-text", problem.keys) for problem in self.findings
-        }  # of the same cause
-        others = (
-            problem for problem in report.findings if (problem.code, problem.keys) not in explained
-        )
-        return replace(report, findings=(*self.findings, *others))
+        symptoms = {("numbers-as-text", key) for problem in self.findings for key in problem.keys}
+        return replace(report, findings=(*self.findings, *without(report.findings, symptoms)))
 
 
 def _apply(

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
+from dask.dataframe.dask_expr import new_collection
 
 from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import quote
@@ -41,8 +42,6 @@ def cast_in_memory(frame: Any) -> NotText:
 
 def parts_before_casts(frame: Any) -> Iterator[Any]:
     """The first partition of each lazy input that has object columns. The frame shares its task."""
-    from dask.dataframe.dask_expr import new_collection
-
     for step in _casts(frame, "ArrowStringConversion"):
         if any(cells.dtype == object for _, cells in _columns(step.frame._meta)):
             yield new_collection(step.frame).to_delayed(optimize_graph=False)[0]
@@ -82,7 +81,7 @@ def _text_inputs(frame: Any, label: Any) -> list[Any]:
 
 
 def _casts(frame: Any, *kinds: str) -> Iterator[Any]:
-    for step in frame.expr.walk() if hasattr(frame, "expr") else ():
+    for step in frame.expr.walk():
         if type(step).__name__ in kinds and getattr(step, "pyarrow_strings_enabled", True):
             yield step
 

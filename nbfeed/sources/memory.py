@@ -1,7 +1,7 @@
 """From `x` and `y` in memory to a table."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -102,8 +102,7 @@ def labelled(value: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(value, pd.DataFrame | Mapping):
         return list(value.items())
     if isinstance(value, list) and value and all(isinstance(row, Mapping) for row in value):
-        labels = dict.fromkeys(label for row in value for label in row)
-        return [(label, [row.get(label) for row in value]) for label in labels]
+        return list(columns_of(value).items())
     if isinstance(value, np.ndarray):
         fields = value.dtype.names
         return None if fields is None else [(name, value[name]) for name in fields]
@@ -116,6 +115,12 @@ def labelled(value: Any) -> list[tuple[Any, Any]] | None:
     if speaks_arrow(value) and pa.types.is_struct((rows := as_chunked(value)).type):
         return list(zip((field.name for field in rows.type), rows.flatten(), strict=True))
     return None
+
+
+def columns_of(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """The rows' values by label, with None where a row lacks one."""
+    labels = dict.fromkeys(label for row in rows for label in row)
+    return {label: [row.get(label) for row in rows] for label in labels}
 
 
 def _keys(table: Table) -> Collection[str]:

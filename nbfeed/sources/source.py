@@ -72,7 +72,7 @@ class Source(ABC):
 
     @property
     def unread(self) -> tuple[str, ...]:
-        """Words for what its scan has left out."""
+        """Descriptions of the data that its scan has left out."""
         return ()
 
     def review(self, report: Report) -> Report:

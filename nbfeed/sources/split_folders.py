@@ -16,7 +16,7 @@ from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.records.reading.location import locate, record_files
 from nbfeed.records.reading.tfds import folder_of
-from nbfeed.sources.folders.listing import is_image_folder, visible, walk
+from nbfeed.sources.folders.listing import PARQUET_SUFFIXES, is_image_folder, visible, walk
 from nbfeed.sources.reader import Records
 from nbfeed.storage.paths import absent_shards, has_incomplete_set, shown_path
 from nbfeed.storage.remote.listings import cached_listings
@@ -33,8 +33,6 @@ from nbfeed.storage.store_paths import AnyPath, in_code, is_folder
 from nbfeed.storage.user_paths import as_name, as_path, is_path
 
 Input = TypeVar("Input")
-
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")  # Hive gives its files none
 
 
 @cached_listings()
@@ -111,4 +109,5 @@ def _image_subfolders(folder: AnyPath) -> list[str]:
 
 def _is_read_as_parquet(name: str) -> bool:
     is_skipped = any(step.startswith("_") for step in name.split("/"))  # as Arrow skips it
-    return os.path.splitext(name)[1].lower() in _PARQUET_SUFFIXES and not is_skipped
+    suffix = os.path.splitext(name)[1].lower()  # Hive gives its files none
+    return suffix in (*PARQUET_SUFFIXES, "") and not is_skipped

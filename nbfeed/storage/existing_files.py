@@ -4,7 +4,6 @@ Only a part whose schema file names the split is known to belong to it, and so m
 """
 
 import re
-import unicodedata
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -18,15 +17,15 @@ from nbfeed.storage.names import (
     ShardName,
     data_names,
     export_name,
+    fold_case,
     part_name,
     part_of,
     schema_names,
 )
-from nbfeed.storage.paths import shards_of
+from nbfeed.storage.paths import by_export, shards_of
 from nbfeed.storage.remote.stores import StoreError
 from nbfeed.storage.schema_files import (
     UnreadableSchemaError,
-    export_of,
     find_schema_file,
     has_schema_file,
 )
@@ -53,17 +52,17 @@ class ExistingFiles:
     def of(cls, export: AnyPath, names: Sequence[str]) -> "ExistingFiles":
         """Find the files in the way of `export`, whose new data files have these `names`."""
         listed = {entry.name for entry in entries_of(export.parent)}
-        wanted = {_fold_case(name): name for name in (export.name, *names)}
+        wanted = {fold_case(name): name for name in (export.name, *names)}
         others = []
         for name in listed:
-            our_name = wanted.get(_fold_case(name)) or _equivalent_shard_name(name, export)
+            our_name = wanted.get(fold_case(name)) or _equivalent_shard_name(name, export)
             # If a name exists but is not listed, the disk ignores case or normalises it.
             if our_name and our_name not in listed and is_taken(export.with_name(our_name)):
                 others.append(export.with_name(name))
         is_there = is_taken(export) and (export.name in listed or not others)
         data_files = [export, *shards_of(export)] if is_there else shards_of(export)
-        known = {_fold_case(path.name) for path in (*data_files, *others)}
-        taken = (export.with_name(name) for name in names if _fold_case(name) not in known)
+        known = {fold_case(path.name) for path in (*data_files, *others)}
+        taken = (export.with_name(name) for name in names if fold_case(name) not in known)
         others += filter(is_taken, taken)
         others = sorted((path for path in others if not path.is_dir()), key=str)
         return cls(export, data_files, others)
@@ -74,12 +73,12 @@ class ExistingFiles:
 
     def other_schema_files(self) -> list[AnyPath]:
         paths = []
-        for path in self.others:
+        for export in by_export(self.others):
             with suppress(UnreadableSchemaError):
-                schema_path, schema_file = find_schema_file(export_of(path))
+                schema_path, schema_file = find_schema_file(export)
                 if schema_file is not None:
                     paths.append(schema_path)
-        return list(dict.fromkeys(paths))
+        return paths
 
     def hold_records(self) -> bool:
         return any(map(_holds_records, self.files))
@@ -105,16 +104,12 @@ def matches_files(schema_file: SchemaFile | None, files: Sequence[AnyPath]) -> b
     )
 
 
-def _fold_case(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _equivalent_shard_name(name: str, export: AnyPath) -> str | None:
     """The name that `export` gives this shard, if the two differ only in case or Unicode form."""
     shard = ShardName.parse(name)
     if shard is None or shard.export == export.name:
         return None
-    is_equivalent = _fold_case(shard.export) == _fold_case(export.name)
+    is_equivalent = fold_case(shard.export) == fold_case(export.name)
     if not is_equivalent or has_schema_file(export.with_name(name)):
         return None
     our_name = ShardName.parse(data_names(export.name, 1)[0])

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -39,6 +40,11 @@ class ShardName:
 
     def sibling(self, index: int) -> str:
         return f"{self.stem}-{index:05d}-of-{self.count:05d}{self.suffix}"
+
+
+def fold_case(name: str) -> str:
+    """The name as a disk that ignores case and Unicode form compares it."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def data_names(export: str, shards: int | None) -> list[str]:

@@ -65,13 +65,13 @@ def shards_of(export: AnyPath) -> list[AnyPath]:
 
 
 def by_export(paths: Iterable[AnyPath]) -> dict[AnyPath, list[AnyPath]]:
-    """The data files of each export, by the export's name. Most shards share one."""
+    """The data files of each export, by its path. A shard with a schema file is an export."""
     exports: dict[AnyPath, list[AnyPath]] = defaultdict(list)
     for name, files in _grouped(paths, export_name):
         has_schema_file, shared = schema_file_test(files[0].parent, len(files)), list[AnyPath]()
         for path in files:
-            is_shard = path.name == name or not has_schema_file(path)
-            (shared if is_shard else exports[path]).append(path)
+            is_own_export = path.name != name and has_schema_file(path)
+            (exports[path] if is_own_export else shared).append(path)
         if shared:
             exports[files[0].with_name(name)] += shared
     return dict(exports)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nbfeed.schema.file import SchemaFile, loads
-from nbfeed.storage.names import SCHEMA_SUFFIX, export_name, schema_names
+from nbfeed.storage.names import SCHEMA_SUFFIX, schema_names
 from nbfeed.storage.remote.stores import DeniedError, StoreError
 from nbfeed.storage.store_paths import AnyPath
 
@@ -41,19 +41,13 @@ def has_schema_file(path: AnyPath) -> bool:
 
 
 def schema_file_test(folder: AnyPath, shards: int) -> Callable[[AnyPath], bool]:
-    """`has_schema_file` for so many shards in `folder`. One listing mostly answers for them all."""
+    """`has_schema_file`, or a quicker equivalent if `folder` has this many `shards` to test."""
     if shards >= _MIN_SHARDS_FOR_LISTING and isinstance(folder, Path):
         with suppress(OSError):
             names = (name.lower() for name in os.listdir(folder))
             if not any(name.endswith(SCHEMA_SUFFIX) and "-of-" in name for name in names):
                 return lambda _: False
     return has_schema_file
-
-
-def export_of(path: AnyPath) -> AnyPath:
-    """The name of the export that a data file belongs to: its own, unless it is a shard."""
-    name = export_name(path.name)
-    return path if name == path.name or has_schema_file(path) else path.with_name(name)
 
 
 def _load(path: AnyPath) -> SchemaFile | None:

@@ -1,1 +1,1 @@
-"""A folder of images, with classes by subfolder or with COCO or Pascal VOC annotations."""
+"""A folder of images, with classes by subfolder, masks, or COCO, Pascal VOC or YOLO labels."""

@@ -3,7 +3,6 @@
 import math
 import os
 import posixpath
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from nbfeed.findings import Finding, finding
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.sources.folders.classes import labels_of
 from nbfeed.storage.cells import StoreName, read_named
+from nbfeed.storage.names import fold_case
 from nbfeed.storage.store_paths import AnyPath
 
 Corners = tuple[float, float, float, float]
@@ -103,10 +103,10 @@ def matched(wanted: Sequence[str], files: Sequence[str]) -> list[str | None]:
     unused = set(files)
     matches: list[str | None] = [name if name in unused else None for name in names]
     spellings: list[tuple[Callable[[str], str], Callable[[str], str], bool]] = [
-        (_folded, _folded, False),
+        (fold_case, fold_case, False),
         (_stem, _stem, False),
-        (_folded, _stem, False),
-        (_folded, _folded, True),
+        (fold_case, _stem, False),
+        (fold_case, fold_case, True),
         (_stem, _stem, True),
     ]
     for of_name, of_file, is_partial in spellings:
@@ -133,12 +133,8 @@ def matched(wanted: Sequence[str], files: Sequence[str]) -> list[str | None]:
     return matches
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _stem(name: str) -> str:
-    return posixpath.splitext(_folded(name))[0]
+    return posixpath.splitext(fold_case(name))[0]
 
 
 def _tails(path: str) -> list[str]:

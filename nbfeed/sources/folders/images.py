@@ -221,7 +221,7 @@ class Images:
         pairs, findings = paired(self._files, masks)
         self._files, self._masks = list(pairs), cells_in(folder, pairs.values())
         self._class_names = by_label(self._classes or [], 0)
-        self._conclude(findings, "masks", path)
+        self._keep_findings(findings, "masks", path)
         self._refuse_mixed_splits("masks", path)
 
     def _annotated(self, path: AnyPath) -> None:
@@ -238,7 +238,7 @@ class Images:
         self._add("image/filename", _text(self._files))
         self._add("image/source_id", _text([image.id for image in rows]))
         self._add_boxes(rows, "float32" if read.are_fractions else "float64")
-        self._conclude(read.findings, "annotations", path)
+        self._keep_findings(read.findings, "annotations", path)
 
     def _read_annotations(self, path: AnyPath) -> Annotations | None:
         """The annotations in any format, or None if the findings refuse the folder."""
@@ -280,7 +280,7 @@ class Images:
         self.findings = refusal or self.findings
         return bool(refusal)
 
-    def _conclude(self, findings: list[Finding], option: str, path: AnyPath) -> None:
+    def _keep_findings(self, findings: list[Finding], option: str, path: AnyPath) -> None:
         """Keep the `findings`, or make one error of them if no image is left."""
         self.findings = tuple(findings)
         if not self._files:

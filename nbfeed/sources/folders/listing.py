@@ -16,7 +16,7 @@ from nbfeed.storage.remote.listings import cached_listings
 from nbfeed.storage.remote.stores import Entry
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of, in_code
 
-_PARQUET = (".parquet", ".parq", ".pq")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _RECORDINGS = {
     **dict.fromkeys((".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aif", ".aiff"), "audio"),
     **dict.fromkeys((".mp4", ".avi", ".mov", ".mkv", ".webm"), "video"),
@@ -99,7 +99,7 @@ def refuse_recordings(folder: AnyPath) -> None:
 
 def _is_parquet(folder: AnyPath, name: str) -> bool:
     if "." in os.path.basename(name) or not (folder / name).is_file():
-        return name.lower().endswith(_PARQUET)
+        return name.lower().endswith(PARQUET_SUFFIXES)
     with (folder / name).open("rb") as file:  # Hive gives its files no suffix
         return file.read(4) == b"PAR1"
 

@@ -152,7 +152,7 @@ def lookalike_findings(file: TextFile, used: list[Spelling]) -> Iterator[Finding
 def _thousands_findings(file: TextFile, floats: list[Spelling]) -> Iterator[Finding]:
     has_decimal_points = any(not column.lookalikes.may_be_grouped for column in floats)
     # Semicolons usually separate cells where the comma is the decimal mark.
-    signs_needed = 1 if not has_decimal_points else 2
+    signs_needed = 2 if has_decimal_points else 1
     cells = {
         column.name: cell
         for column in floats

@@ -17,7 +17,7 @@ from isal import igzip, isal_zlib
 
 from nbfeed.columns.chunk import null_where
 from nbfeed.findings import raise_any, warn
-from nbfeed.findings.wording import counted, joined, names, quote_path
+from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.runtime.threads import in_order
 from nbfeed.sources.tables.ambiguities import lookalike_findings, require_one_table, text_findings
 from nbfeed.sources.tables.cell_types import cell_types
@@ -43,9 +43,7 @@ def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
         keys = [f"column{n}" for n in range(len(keys))]
     is_spaced = all(cell.startswith(" ") for cell in header.cells[1:] if cell)
     quotes = StrayQuotes(file, len(header.cells), is_spaced) if options.quotes is None else None
-    if unknown := sorted(set(options.text) - set(keys)):
-        known = names(filter(None, keys))
-        raise ValueError(f"--text names {names(unknown)}, but the columns are {known}.")
+    options.require_text_columns(keys)
     columns = [Spelling(key, [] if key in options.text else types) for key in keys]
     missing, max_rows, rows, empty_rows, last = pa.array(options.missing), sys.maxsize, 0, 0, header
     if options.skip_footer:

@@ -56,8 +56,7 @@ def open_excel(path: AnyPath, options: TextOptions) -> TableContents:
     ]
     if repeated := [key for key, count in Counter(keys).items() if count > 1]:
         raise book.refusal(f"row {header.number} has {names(repeated)} twice", "rename one of them")
-    if unknown := sorted(set(options.text) - set(keys)):
-        raise ValueError(f"--text names {names(unknown)}, but the columns are {names(keys)}.")
+    options.require_text_columns(keys)
     skipped = [f"the title {quote(row.filled[0])}" for row in rows[:place]]
     if body and (empty := body[-1].number - body[0].number + 1 - len(body)):
         skipped.append(counted(empty, "empty row"))

@@ -11,6 +11,7 @@ from isal import igzip
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.schema.file import PROFILE_FORMAT
+from nbfeed.sources.memory import columns_of
 from nbfeed.sources.tables.delimited import GZIP_DAMAGE
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
@@ -64,8 +65,7 @@ def _text(path: AnyPath, options: TextOptions, **pandas: Any) -> Iterator[TextIO
 
 
 def _from_rows(rows: list[dict[str, Any]]) -> TableContents:
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return TableContents(columns={key: [row.get(key) for row in rows] for key in keys})
+    return TableContents(columns=columns_of(rows))
 
 
 def _from_lines(path: AnyPath, lines: Iterable[str]) -> TableContents:

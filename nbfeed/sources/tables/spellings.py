@@ -110,7 +110,7 @@ class Lookalikes:
                 self._has_trailing_zero |= pc.any(pc.ends_with(grouped, "0")).as_py()
         if self._versions is not None and all_match(cells, _VERSION):
             distinct = cells.unique()
-            if len(self._versions) <= _MAX_VERSIONS >= len(distinct):
+            if max(len(self._versions), len(distinct)) <= _MAX_VERSIONS:
                 self._versions.update(distinct.to_pylist())
                 return
         self._versions = None

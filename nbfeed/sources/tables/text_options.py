@@ -6,6 +6,7 @@ from typing import Any
 
 from nbfeed.findings.advice import Value
 from nbfeed.findings.text import Text
+from nbfeed.findings.wording import names
 from nbfeed.storage.store_paths import AnyPath
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
@@ -46,6 +47,12 @@ class TextOptions:
     def names_set(self) -> set[str]:
         """The names of the options that differ from their defaults."""
         return {name for name in OPTION_NAMES if getattr(self, name) != getattr(TextOptions, name)}
+
+    def require_text_columns(self, keys: Collection[str]) -> None:
+        """Raise if --text names a column that is not among `keys`."""
+        if unknown := sorted(set(self.text) - set(keys)):
+            known = names(filter(None, keys))
+            raise ValueError(f"--text names {names(unknown)}, but the columns are {known}.")
 
     @property
     def decimal_mark(self) -> str | None:
