@@ -136,7 +136,7 @@ def test_an_empty_stream_is_refused_only_if_it_would_replace_rows(compression):
 def test_a_repeated_key_is_not_lost_where_parts_are_joined():
     repeated = TABLE.rename_columns(["x", "x", "y"])
     refusal("duplicate-key", nbfeed.profile, repeated.to_reader(30))
-    assert len(nbfeed.profile(TABLE.to_reader(30)).columns) == 3
+    assert "1,000 rows and 3 columns" in repr(nbfeed.profile(TABLE.to_reader(30)))
 
 
 def test_large_integers_are_not_rounded_where_batches_differ_in_dtype():
