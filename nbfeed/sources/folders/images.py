@@ -93,7 +93,8 @@ class Images:
         else:
             self._by_layout(listing)
         outside = [folder for folder in self._label_folders if not _is_within(folder, roots[0])]
-        self._annotation_roots = [] if self._stated_sizes is None else [*roots, *outside]
+        has_boxes = self._stated_sizes is not None
+        self._annotation_roots: list[AnyPath] = [*roots, *outside] if has_boxes else []
         self._stamp = stamp_of(self.annotation_files())
         self._read_again: Callable[[], Images] = partial(
             Images, *roots, classes=classes, split=split
