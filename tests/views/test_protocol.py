@@ -12,7 +12,7 @@ from nbfeed.views.requests import Index, request, requests_of
 
 @pytest.fixture(scope="module")
 def widget():
-    return nbfeed.inspect({"a": [3, 1, 2], "b": ["x", "y", "\ud800"]})
+    return nbfeed.inspect({"a": [3, 1, 2], "b": ["x", "y", "\ud800"], "c": ["x", "y", "z"]})
 
 
 def test_the_committed_typescript_is_what_the_python_types_give():
