@@ -59,10 +59,10 @@ def markdown(docstring: str) -> Iterator[str]:
             yield from paragraphs(body)
             continue
         entries = []
-        for head, told in re.findall(r"^(\S.*)\n?((?:^    .*\n?)*)", body, re.MULTILINE):
+        for head, description in re.findall(r"^(\S.*)\n?((?:^    .*\n?)*)", body, re.MULTILINE):
             name, _, kind = head.partition(" : ")
-            named = f"`{name}`" + f" ({kind})" * bool(kind)
-            entries.append(named + f": {' '.join(told.split())}" * bool(told))
+            named = f"`{name}` ({kind})" if kind else f"`{name}`"
+            entries.append(f"{named}: {' '.join(description.split())}" if description else named)
         yield f"{title}:"
         yield "\n".join(f"- {entry}" for entry in entries)
 
@@ -73,24 +73,21 @@ def entry(name: str) -> Iterator[str]:
     if inspect.isfunction(value) or name in MADE_BY_USERS:
         yield call(f"nbfeed.{name}", value)
     yield from markdown(inspect.getdoc(value) or "")
-    for member, held in vars(value).items() if inspect.isclass(value) else ():
-        is_callable = inspect.isfunction(held)
-        is_public = not member.startswith("_") or (member in SPECIAL and held.__doc__)
-        if not (is_public and (is_callable or isinstance(held, property)) and held.__doc__):
+    for member, attr in vars(value).items() if inspect.isclass(value) else ():
+        is_callable = inspect.isfunction(attr)
+        is_public = not member.startswith("_") or (member in SPECIAL and attr.__doc__)
+        if not (is_public and (is_callable or isinstance(attr, property)) and attr.__doc__):
             continue
         yield f"#### `{SPECIAL[member].format(name) if member in SPECIAL else f'{name}.{member}'}`"
         if is_callable and member not in SPECIAL:
-            yield call(member, held)
-        yield from markdown(inspect.getdoc(held) or "")
+            yield call(member, attr)
+        yield from markdown(inspect.getdoc(attr) or "")
 
 
 def page() -> str:
     listed = {name for names in GROUPS.values() for name in names}
     assert listed == {*nbfeed.__all__, "Inspector"}, "give each public name a group"
-    rows = [
-        f"| {title} | {', '.join(f'[`{name}`](#{name.lower()}{number(name)})' for name in names)} |"
-        for title, names in GROUPS.items()
-    ]
+    rows = [f"| {title} | {', '.join(map(link, names))} |" for title, names in GROUPS.items()]
     parts = [
         "# API reference",
         "This page lists every public name. `scripts/api_page.py` generates it from docstrings.",
@@ -101,9 +98,10 @@ def page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def number(name: str) -> str:
-    """What Markdown adds to the anchor of a second heading that differs only in case."""
-    return "-1" * (name != name.lower() and name.lower() in nbfeed.__all__)
+def link(name: str) -> str:
+    """A link to the name's heading. Markdown numbers a second one that differs only in case."""
+    suffix = "-1" if name != name.lower() and name.lower() in nbfeed.__all__ else ""
+    return f"[`{name}`](#{name.lower()}{suffix})"
 
 
 if __name__ == "__main__":

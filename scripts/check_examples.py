@@ -1,7 +1,7 @@
 """A failing and a fixed example for each finding code.
 
 Each ends in an expression for a report.
-A check's examples stand beside its codes. These are those of the catalogue's shared codes.
+A check's file has the examples of its codes. This file adds those of the shared codes.
 """
 
 import nbfeed.checks  # noqa: F401 - it defines the checks' codes

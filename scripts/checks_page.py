@@ -52,24 +52,26 @@ All the examples start with this code:
 
 
 def reports(code: str) -> list[Report]:
-    """Those of the failing example, and of the fixed one that follows it."""
+    """The reports of the failing example, and of the fixed one that follows it."""
     scope: dict[str, Any] = {}
     exec(PRELUDE, scope)
-    found = []
+    results = []
     for example in EXAMPLES[code]:
         *statements, expression = example.split("\n")
         exec("\n".join(statements), scope)
-        found.append(eval(expression, scope))
-    return found
+        results.append(eval(expression, scope))
+    return results
 
 
 def section(code: str) -> str:
     entry, (failing, fixed) = CATALOGUE[code], EXAMPLES[code]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        told = next(str(found) for found in reports(code)[0].findings if found.code == code)
-        told = told.replace(os.getcwd() + os.sep, "")
-    output = "\n".join(f"# {line}" for line in told.split("\n"))
-    severity = entry.severity.capitalize() + ", which stops batching" * entry.stops_batching
+        message = next(str(f) for f in reports(code)[0].findings if f.code == code)
+        message = message.replace(os.getcwd() + os.sep, "")
+    output = "\n".join(f"# {line}" for line in message.split("\n"))
+    severity = entry.severity.capitalize()
+    if entry.stops_batching:
+        severity += ", which stops batching"
     example = f"```python\n{failing}\n{output}\n\n# Fixed:\n{fixed}\n```"
     return f"\n## {code}\n\n{severity}. {entry.meaning}\n\n{example}\n"
 

@@ -61,7 +61,7 @@ COMPARISON = """
     test = shuffled[240:].replace("Dream", "dream").eval("body_mass_g = body_mass_g + 900")
     nbfeed.compare(shuffled[:240], test)"""
 RAW = """
-    nbfeed.write_tfrecord("raw.tfrecord", {"ink": [one.tobytes() for one in digits.images[:3]]})
+    nbfeed.write_tfrecord("raw.tfrecord", {"ink": [image.tobytes() for image in digits.images[:3]]})
     nbfeed.inspect("raw.tfrecord")"""
 TABS = ("Data", "Checks", "Batches", "Steps", "Epochs", "Example", "Export")
 # The README's picture must leave room for its example on the first screen.

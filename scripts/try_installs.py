@@ -54,8 +54,8 @@ def try_install(folder: Path, requirement: str, has_compiler: bool) -> None:
     tools.mkdir(parents=True)
     for name in BUILD_TOOLS:
         is_compiler = name in ("cc", "gcc", "clang")
-        if (found := shutil.which(name)) and (has_compiler or not is_compiler):
-            (tools / name).symlink_to(found)
+        if (program := shutil.which(name)) and (has_compiler or not is_compiler):
+            (tools / name).symlink_to(program)
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
     path = f"{folder / 'venv/bin'}{os.pathsep}{tools}"
     inside = {"cwd": folder, "env": os.environ | {"PATH": path}}
@@ -79,7 +79,7 @@ def try_install(folder: Path, requirement: str, has_compiler: bool) -> None:
 def main(work: Path) -> None:
     run("git", "clone", "--quiet", PROJECT, work / "clone")
     run(sys.executable, "-m", "build", "--outdir", work / "dist", work / "clone")
-    (wheel,), (sdist,) = (work.glob(f"dist/*{ending}") for ending in (".whl", ".tar.gz"))
+    (wheel,), (sdist,) = (work.glob(f"dist/*{suffix}") for suffix in (".whl", ".tar.gz"))
     copied = Path(shutil.copy(sdist, work))  # or pip would reuse the wheel that it built before
     ways = [
         (work / "wheel", wheel.as_uri(), True),
