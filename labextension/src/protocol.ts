@@ -412,7 +412,7 @@ export interface HostMap {
   note: string;
 }
 
-/** One part of a split. The ranges are shares of the timeline, and `period` words the last. */
+/** One part of a split. The ranges are shares of the timeline, and `period` is their text. */
 export interface TimelinePart {
   name: string;
   windows: number;

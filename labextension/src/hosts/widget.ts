@@ -61,13 +61,13 @@ async function render({ model, el }: RenderProps<Traits>) {
   const { ask, listen } = connect(await channelOf(model));
   const host = el.appendChild(document.createElement("div"));
   host.className = LIVE_CLASS;
-  const onChecked = () =>
+  const onMoreToSave = () =>
     ask("static", {}).then(
       (detail) => host.dispatchEvent(new CustomEvent(STATIC_EVENT, { detail, bubbles: true })),
       () => {}, // the saved form then stays as it was
     );
   const snapshot = JSON.parse(model.get("_snapshot"));
-  mount(host, h(App, { ask, listen, onChecked, snapshot, peer: "the kernel" }));
+  mount(host, h(App, { ask, listen, onMoreToSave, snapshot, peer: "the kernel" }));
   return () => mount(host, null);
 }
 

@@ -17,14 +17,14 @@ import { StepsTab } from "./StepsTab";
 import { SessionContext, useAnswer, useLasting, useSession } from "./session";
 import { Tabs } from "./Tabs";
 
-export interface AppProps extends Host {
+interface AppProps extends Host {
   /** The host's own controls, for the header. */
   actions?: ComponentChildren;
   /** Called when there is more to save than the first paint had: late checks, steps or epochs. */
-  onChecked?: () => void;
+  onMoreToSave?: () => void;
 }
 
-export function App({ actions, onChecked, ...host }: AppProps) {
+export function App({ actions, onMoreToSave, ...host }: AppProps) {
   const { snapshot, peer } = host;
   const { session, interruption, refusal, clearRefusal, shared } = useConnection(host);
   const { state } = session;
@@ -41,8 +41,8 @@ export function App({ actions, onChecked, ...host }: AppProps) {
 
   const isChecked = state.working === null && state.fixes.length === 0;
   useEffect(() => {
-    if (isChecked && state.revision !== snapshot.state.revision) onChecked?.();
-  }, [isChecked, state.revision, snapshot, onChecked]);
+    if (isChecked && state.revision !== snapshot.state.revision) onMoreToSave?.();
+  }, [isChecked, state.revision, snapshot, onMoreToSave]);
 
   const open = (name: TabName) => {
     setTab(name);
@@ -66,8 +66,8 @@ export function App({ actions, onChecked, ...host }: AppProps) {
     Data: <DataTab snapshot={snapshot} exploration={exploration} finding={finding} />,
     Checks: <ChecksTab first={snapshot.findings} onShow={show} />,
     Batches: <BatchesTab isShown={tab === "Batches"} />,
-    Steps: <StepsTab finding={traced} onShown={onChecked} />,
-    Epochs: <EpochsTab onShown={onChecked} />,
+    Steps: <StepsTab finding={traced} onShown={onMoreToSave} />,
+    Epochs: <EpochsTab onShown={onMoreToSave} />,
     Example: <ExampleTab />,
     Export: <ExportTab exporting={exporting} />,
     "Parse code": <Source title="Read it with TensorFlow" method="parse_code" />,

@@ -85,7 +85,7 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
           ) : (
             stages.map(({ title, page, has_text }, stage) => (
               <>
-                {title && <h3 class="stage">{title}</h3>}
+                {title && <h3>{title}</h3>}
                 {view === "Text" && has_text ? (
                   <TextView
                     name={title ?? "Batch"}
@@ -108,8 +108,6 @@ export function BatchesTab({ isShown }: { isShown: boolean }) {
                   <Grid
                     name={title ?? "Batch"}
                     page={page}
-                    rowHead="#"
-                    labelHead="source row"
                     onOpen={(row, column) => setCell({ stage, row, column })}
                   />
                 )}

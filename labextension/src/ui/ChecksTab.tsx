@@ -13,7 +13,7 @@ import { counted, grouped } from "./format";
 import { useAnswer, useSession } from "./session";
 
 interface ChecksProps {
-  first?: Findings;
+  first: Findings;
   onShow: (finding: FindingView, tab?: TabName) => void;
 }
 
@@ -73,11 +73,11 @@ export function ChecksTab({ first, onShow }: ChecksProps) {
   );
 }
 
-type Several = [FindingView, ...FindingView[]];
+type FindingGroup = [FindingView, ...FindingView[]];
 
 /** The findings of one code and severity lie side by side. */
-function entriesOf(items: FindingView[]): Several[] {
-  const entries: Several[] = [];
+function entriesOf(items: FindingView[]): FindingGroup[] {
+  const entries: FindingGroup[] = [];
   for (const item of items) {
     const last = entries.at(-1);
     if (last?.[0].code === item.code && last[0].severity === item.severity) last.push(item);
@@ -106,7 +106,7 @@ function FindingItem({ finding, onShow }: FindingProps) {
   );
 }
 
-function Entry({ entry, onShow }: { entry: Several; onShow: ChecksProps["onShow"] }) {
+function Entry({ entry, onShow }: { entry: FindingGroup; onShow: ChecksProps["onShow"] }) {
   const [first] = entry;
   return (
     <li role="presentation" class="entry">

@@ -28,7 +28,7 @@ export function ExampleTab() {
         />
         {answer.value && <span class="muted">{counted(answer.value.bytes, "byte")} on disk</span>}
         <span class="spacer" />
-        <span class="roles">
+        <span>
           {ROLES.map((role) => (
             <span class={`span is-${role}`}>{role}</span>
           ))}
@@ -95,7 +95,7 @@ function Listing({ example }: { example: ExampleView }) {
                   style={{ "--depth": line.depth }}
                 >
                   <code>
-                    {line.text.split(DATA).map((piece, at) => (at % 2 ? <b>{piece}</b> : piece))}
+                    {line.text.split(DATA).map((text, at) => (at % 2 ? <b>{text}</b> : text))}
                   </code>
                   {line.change && (
                     <p class="change">

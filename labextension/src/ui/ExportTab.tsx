@@ -137,7 +137,7 @@ export function ExportTab({ exporting }: { exporting: Exporting }) {
       <Awaited answer={answer}>
         {(estimate) => (
           <>
-            <p class="estimate">
+            <p>
               <b>
                 {estimate.rows}, about {isCompressed ? estimate.compressed : estimate.plain}
                 {estimate.part && `, from ${estimate.part}`}.

@@ -22,7 +22,7 @@ interface GalleryProps<M extends Method> {
   pager?: (reply: Reply) => ComponentChildren;
 }
 
-export type View = "Table" | "Grid" | "Text";
+type View = "Table" | "Grid" | "Text";
 
 /** The view of the rows, and the switch for it. Rows that can be read as text start as text. */
 export function useView(hasPictures: boolean, hasText: boolean): [View, ComponentChildren] {

@@ -9,15 +9,13 @@ const LONGEST_LABEL = 80;
 interface GridProps {
   name: string;
   page: Page;
-  rowHead: string;
-  labelHead: string;
   onOpen: (row: number, column: PageColumn) => void;
 }
 
 /** One page of a batch. */
-export function Grid({ name, page, rowHead, labelHead, onOpen }: GridProps) {
+export function Grid({ name, page, onOpen }: GridProps) {
   const { columns, labels } = page;
-  const looks = looksOf(columns);
+  const cellClasses = columnClasses(columns);
   return (
     <div class="grid">
       <table aria-label={name}>
@@ -25,15 +23,15 @@ export function Grid({ name, page, rowHead, labelHead, onOpen }: GridProps) {
           <Sides page={page} />
           <tr>
             <th scope="col" class="position">
-              {rowHead}
+              #
             </th>
             {labels && (
               <th scope="col" class="position">
-                {labelHead}
+                source row
               </th>
             )}
             {columns.map((column, at) => (
-              <th scope="col" key={column.id} class={looks[at]}>
+              <th scope="col" key={column.id} class={cellClasses[at]}>
                 <Name class="key" text={column.key} /> <span class="type">{column.type}</span>
               </th>
             ))}
@@ -48,7 +46,7 @@ export function Grid({ name, page, rowHead, labelHead, onOpen }: GridProps) {
               </th>
               {labels && <td class="position">{labels[at]}</td>}
               {columns.map((column, position) => (
-                <td class={looks[position]}>
+                <td class={cellClasses[position]}>
                   {isCut(column.cells[at]) ? (
                     <button type="button" class="opens" onClick={() => onOpen(row, column)}>
                       <CellView cell={column.cells[at]} />
@@ -80,7 +78,7 @@ export const hasSides = (columns: PageColumn[]) =>
   columns.some((column) => sideOf(column) !== "Features");
 
 /** The classes of each column's cells. */
-export function looksOf(columns: PageColumn[]): string[] {
+export function columnClasses(columns: PageColumn[]): string[] {
   return columns.map((column, at) =>
     classes(
       (column.cells.some((cell) => cell?.kind === "number") ||
@@ -135,7 +133,7 @@ export function CellView({ cell }: { cell: Cell | null | undefined }) {
     return <Name class="cell" text={cell.text} />;
   return (
     <span class={`cell is-${cell.kind}`} title={cell.text.length > 24 ? cell.text : cell.exact}>
-      {cell.spark && !cell.class_name && <Sparkline heights={cell.spark} label="Sparkline" />}
+      {cell.spark && !cell.class_name && <Sparkline heights={cell.spark} />}
       {cell.text.startsWith("[") && cell.kind === "other" ? elementsOf(cell.text) : cell.text}
       {cell.class_name && <span class="muted"> {cell.class_name}</span>}
     </span>

@@ -28,7 +28,7 @@ export function Meter({ share, isMarked }: { share: number; isMarked?: boolean }
   );
 }
 
-export function Sparkline({ heights, label }: { heights: (number | null)[]; label: string }) {
+export function Sparkline({ heights }: { heights: (number | null)[] }) {
   const path = heights.map((height, at) => {
     const pen = typeof heights[at - 1] === "number" ? "L" : "M";
     return height === null ? "" : `${pen}${at} ${100 - height}`;
@@ -39,7 +39,7 @@ export function Sparkline({ heights, label }: { heights: (number | null)[]; labe
       viewBox={`0 -6 ${heights.length - 1} 112`}
       preserveAspectRatio="none"
       role="img"
-      aria-label={label}
+      aria-label="Sparkline"
     >
       <path d={path.join("")} />
     </svg>

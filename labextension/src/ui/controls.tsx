@@ -22,7 +22,7 @@ const ICONS = {
   pending: "M8 1.5A6.5 6.5 0 1 1 1.5 8",
 };
 
-export type IconName = keyof typeof ICONS;
+type IconName = keyof typeof ICONS;
 
 export function Icon({ name }: { name: IconName }) {
   return (
@@ -121,7 +121,7 @@ export function Toggle(props: {
 }) {
   const [asked, setAsked] = useState<boolean | null>(null);
   return (
-    <label class="toggle">
+    <label>
       <input
         type="checkbox"
         checked={asked ?? props.isOn}

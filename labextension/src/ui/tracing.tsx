@@ -134,7 +134,7 @@ export function ValueView({ value: { cell, words } }: { value: Value }) {
   if (cell.image) return <img class="value" src={cell.image} alt={cell.text} title={cell.text} />;
   if (words === null) return <span class="value">{cell.text}</span>;
   return (
-    <span class="value words">
+    <span class="value">
       {words.map(({ text, is_changed }) => (
         <>{is_changed ? <mark>{text}</mark> : <span>{text}</span>} </>
       ))}

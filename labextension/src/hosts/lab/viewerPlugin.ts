@@ -24,7 +24,7 @@ import { choiceKey, Viewer } from "./Viewer";
 const FACTORY = "TFRecord Viewer";
 const FILE_TYPE = "tfrecord";
 const KINDS = ["tfrecord", "tfrecords", "tfrec", "tfr", "record", "recordio"];
-const ENDINGS = KINDS.flatMap((kind) => [`.${kind}`, `.${kind}.gz`]);
+const SUFFIXES = KINDS.flatMap((kind) => [`.${kind}`, `.${kind}.gz`]);
 // Shards of other formats, such as model-00001-of-00002.safetensors, have other suffixes.
 const BARE_SHARD = String.raw`-\d{4,6}-of-\d{4,6}`;
 const NUMBERED = String.raw`\.(${KINDS.join("|")})(\.gz)?[-_]\d+([-_]of[-_]\d+)?`;
@@ -115,7 +115,7 @@ export const viewerPlugin: JupyterFrontEndPlugin<void> = {
     app.docRegistry.addFileType({
       name: FILE_TYPE,
       displayName: "TFRecord",
-      extensions: ENDINGS,
+      extensions: SUFFIXES,
       pattern: `^(?!.*${CHECKPOINT}).*${SHARD}`,
       mimeTypes: ["application/octet-stream"],
       fileFormat: "base64",

@@ -19,7 +19,7 @@ import { Filters, TextSearch } from "./Filters";
 import { Head } from "./Head";
 import { isMagnified } from "./Histogram";
 import { Pictures } from "./Pictures";
-import { useSummaries } from "./summaries";
+import { samplingNote, useSummaries } from "./summaries";
 import { type Place, rowHeightOf, Table } from "./Table";
 import { Texts } from "./Texts";
 
@@ -123,7 +123,6 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
   useEffect(() => setRowHeight(rowHeightOf(page)), [page]);
   const handles = page?.columns.map(({ handle }) => handle) ?? [];
   const summaries = useSummaries(handles, query, snapshot);
-  const coverage = handles.map((handle) => summaries[handle]?.coverage).find(Boolean);
 
   const head = (pageColumn: PageColumn) => (
     <Head
@@ -142,7 +141,7 @@ function Rows({ snapshot, exploration, finding, search }: DataProps & { search: 
     state.working !== null &&
       state.facts[0]?.startsWith("the first") &&
       "So far, this is from the first records.",
-    coverage && `Distributions marked ≈ are ${coverage}.`,
+    samplingNote(summaries),
     count > 0 && isMagnified(exploration) && "The bars of the rows shown are magnified.",
   ];
   return (

@@ -6,7 +6,7 @@ import { useAnswer, useResetting, useSession } from "../session";
 import { ColumnPanel } from "./ColumnPanel";
 import { type Exploration, keyOf } from "./exploration";
 import { Head } from "./Head";
-import { useSummaries } from "./summaries";
+import { samplingNote, useSummaries } from "./summaries";
 
 /** The rows that the filters leave as a grid, under the headers that filter and sort them. */
 export function Pictures({
@@ -23,7 +23,7 @@ export function Pictures({
   const columns = useAnswer("heads", { query }).value?.columns ?? [];
   const handles = columns.map(({ handle }) => handle);
   const summaries = useSummaries(handles, query, snapshot);
-  const coverage = handles.map((handle) => summaries[handle]?.coverage).find(Boolean);
+  const note = samplingNote(summaries);
   return (
     <>
       <div class="heads">
@@ -58,7 +58,7 @@ export function Pictures({
               step={MAX_TILES}
               onMove={setStart}
             />
-            {coverage && <span class="footnote">Distributions marked ≈ are {coverage}.</span>}
+            {note && <span class="footnote">{note}</span>}
           </>
         )}
       />

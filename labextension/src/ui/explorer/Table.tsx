@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Page, PageColumn, Query } from "../../protocol";
 import { Icon } from "../controls";
 import { classes } from "../format";
-import { CellView, hasSides, looksOf, Sides } from "../Grid";
+import { CellView, columnClasses, hasSides, Sides } from "../Grid";
 import { Resizer } from "./Head";
 import { useScrolling } from "./scrolling";
 import type { Summaries } from "./summaries";
@@ -101,8 +101,8 @@ export function Table(props: TableProps) {
     cells?.[leading.length + column]?.focus();
   };
 
-  const looks = looksOf(columns).map((look, at) =>
-    classes(look, marked.includes(columns[at]?.handle ?? "") && "marked"),
+  const cellClasses = columnClasses(columns).map((names, at) =>
+    classes(names, marked.includes(columns[at]?.handle ?? "") && "marked"),
   );
   const onScreen = Array.from(
     { length: visible },
@@ -155,7 +155,7 @@ export function Table(props: TableProps) {
               <th
                 scope="col"
                 key={column.handle}
-                class={looks[at]}
+                class={cellClasses[at]}
                 aria-label={`${column.key} ${column.type}`}
                 aria-sort={query.sort === column.handle ? order : undefined}
               >
@@ -189,7 +189,7 @@ export function Table(props: TableProps) {
                     // biome-ignore lint/a11y/useKeyWithClickEvents: the body takes the keys
                     <td
                       class={classes(
-                        looks[position],
+                        cellClasses[position],
                         opened?.row === row && opened?.column.handle === column.handle && "opened",
                       )}
                       tabIndex={line === slot && position === across ? 0 : -1}

@@ -41,6 +41,12 @@ export function useSummaries(handles: string[], query: Query, snapshot: Snapshot
   );
 }
 
+/** The footnote for distributions that come from a sample, if any does. */
+export function samplingNote(summaries: Summaries): string | undefined {
+  const sampled = Object.values(summaries).find(({ coverage }) => coverage);
+  return sampled && `Distributions marked ≈ are ${sampled.coverage}.`;
+}
+
 const stamped = (listed: Summary[], version: string) =>
   Object.fromEntries(listed.map((summary) => [summary.handle, { summary, version }]));
 

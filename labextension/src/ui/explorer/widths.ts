@@ -30,7 +30,7 @@ function measurer(size?: string, weight = 400): Measure {
   return (text) => Math.ceil(widthOf(text.replace(/\d/g, widest)));
 }
 
-export interface ColumnWidths {
+interface ColumnWidths {
   usual: number;
   /** The width below which a number or a time would be cut. */
   least: number;
