@@ -83,7 +83,10 @@ class Inspector(anywidget.AnyWidget):
 
     @property
     def feed(self) -> Feed | None:
-        """The feed with the options now chosen, or None while an error stops batching."""
+        """The feed with the options now chosen, or None while an error stops batching.
+
+        It is also None for a pipeline that is not a `Feed`.
+        """
         model = self._session.model
         if model.kept is not None:
             return None
@@ -178,8 +181,8 @@ def inspect(
     tokenizer : Hugging Face tokenizer or tokenizers.Tokenizer, optional
         The tokenizer that made `input_ids`. Tokens are checked as in `check`, and shown as text.
     **feed_options
-        The options of `Feed`. A pipeline takes `steps` instead, and an input function takes the
-        options of `check_input_fn`.
+        The options of `Feed`. A pipeline takes `steps` and `timeout` instead, and an input function
+        takes the options of `check_input_fn`.
 
     Returns
     -------

@@ -18,6 +18,7 @@ from nbfeed.views.numbers import float_text, listed_float_text, time_text
 
 _MAX_TEXT_LENGTH = 160
 _MAX_LABEL_LENGTH = 80
+_MAX_LINES, _MAX_LINE_LENGTH = 16, 1000
 _LISTED_VALUES = 8
 _LISTED_BYTES = 32
 THUMBNAIL_SIDE = 64
@@ -39,6 +40,11 @@ def clipped(text: str, limit: int = _MAX_TEXT_LENGTH) -> str:
     if len(text) <= limit and len(shown) <= 2 * limit:
         return shown
     return f"{shown[:limit]}… ({counted(len(text), 'character')})"
+
+
+def clipped_lines(text: str) -> str:
+    """The first lines of a message, each clipped."""
+    return "\n".join(clipped(line, _MAX_LINE_LENGTH) for line in text.split("\n")[:_MAX_LINES])
 
 
 def shown_label(text: str, limit: int = _MAX_LABEL_LENGTH) -> str:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
-import numpy as np
-
 from nbfeed.columns import Array, Column, Table
 from nbfeed.findings import DataError
 from nbfeed.kinds import KINDS, is_of_a_kind
@@ -67,12 +65,6 @@ def _rank(column: Column) -> tuple[bool, ...]:
     return is_label, not _IMAGE_NAME.search(column.key), len(column.type.shape) == 2
 
 
-def tile_places(start: int, count: int, is_large: bool, limit: int = MAX_TILES) -> Array:
-    """The places of one page among `count` rows, or of the one row that is enlarged."""
-    start = start if start < count else 0
-    return np.arange(start, min(start + (1 if is_large else limit), count))
-
-
 def gallery_of(
     table: Table,
     kinds: Mapping[str, CellKind],
@@ -120,7 +112,7 @@ def _is_image(column: Column, kind: CellKind, row: int) -> bool:
 
 
 def _overlays(table: Table, key: str, side: int) -> list[Overlay | None]:
-    """What the first kind that has any lays over each row's picture."""
+    """Each row's overlay, such as a mask, from the first kind that has any."""
     of_kinds = (kind.overlays(table, key, side) for kind in KINDS)
     if (overlays := next(filter(any, of_kinds), None)) is None:
         return [None] * table.rows

@@ -122,6 +122,12 @@ def by_handle(table: Table) -> dict[str, Column]:
     return {handles[id(column)]: column for column in table.columns}
 
 
+def page_rows(start: int, count: int, limit: int = PAGE_ROWS) -> Array:
+    """The indices of one page among `count` rows. A `start` past the end gives the first page."""
+    start = start if start < count else 0
+    return np.arange(start, min(start + limit, count))
+
+
 def page_of(
     grid: Sequence[GridColumn],
     rows: Array,

@@ -97,7 +97,7 @@ def raw_preview(
     size, itemsize = int(edges[:2][-1] - edges[0]), typed_raw(dtype, "").dtype.itemsize
     if size % itemsize:
         return RawPreview([], problem=f"{size:,} bytes are no whole number of {dtype} values.")
-    shapes = fitting_shapes(size // itemsize, single_integers(block, 0))
+    shapes = _fitting_shapes(size // itemsize, single_integers(block, 0))
     if not shape.strip():
         return RawPreview(shapes)
     try:
@@ -108,7 +108,7 @@ def raw_preview(
     return RawPreview(shapes, whole_value(cell, start, zone=None), open_call({key: raw}))
 
 
-def fitting_shapes(count: int, integers: Mapping[str, int]) -> list[str]:
+def _fitting_shapes(count: int, integers: Mapping[str, int]) -> list[str]:
     """Shapes for `count` values: first from the record's `integers`, then the squarest."""
     lengths = [(key, n) for key, n in integers.items() if n > 1 and "," not in key][:32]
     lengths.sort(key=lambda item: "height" not in item[0] and "rows" not in item[0])

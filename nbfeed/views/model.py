@@ -50,6 +50,10 @@ class Edits:
         return PREPROCESS in self.fixes
 
     @property
+    def chooses_rows(self) -> bool:
+        return any(fix.choice for fix in self.fixes)
+
+    @property
     def encodings(self) -> Encodings:
         start = self.fixes.index(PREPROCESS) if self.is_preprocessed else 0  # it replaces the keys
         return dict(fix.encoding for fix in self.fixes[start:] if fix.encoding is not None)
@@ -84,9 +88,8 @@ class ShownRows:
     batch_sizes: list[int] | None = None  # set if the rows are batches, laid end to end
     dataset_indices: Array | None = None  # of a loader's rows, which findings name them by
     records: RecordGrid | None = None
-    arrays_as_bytes: Mapping[str, RequestedEncoding] = field(
-        default_factory=dict
-    )  # recognised, not decoded
+    # The keys whose bytes were recognised as arrays, but are not decoded.
+    arrays_as_bytes: Mapping[str, RequestedEncoding] = field(default_factory=dict)
 
     def columns(self) -> list[GridColumn]:
         if self.records is not None:
@@ -142,9 +145,8 @@ class RecordFiles:
     """The TFRecord files behind the rows. Paths in messages and code are relative to `folder`."""
 
     folder: Path
-    open_call: Callable[
-        [Mapping[str, RequestedEncoding]], str
-    ]  # Python that opens them with more encodings
+    # Gives the Python that opens them with more encodings.
+    open_call: Callable[[Mapping[str, RequestedEncoding]], str]
     reading: Callable[[], Reading | None]
     wait_until_counted: Callable[[float | None], bool]
 

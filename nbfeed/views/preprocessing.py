@@ -1,4 +1,4 @@
-"""The fix that makes numbers of a table: a split, and a preprocessor fitted on its first part.
+"""The fix that encodes a table as numbers: a split, and a preprocessor fitted on its first part.
 
 It comes after all other fixes, and its split is the only one that the view can export. Any other
 would hold out rows that the preprocessor has seen.

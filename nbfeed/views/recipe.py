@@ -144,9 +144,8 @@ class Recipe:
     def run(self) -> tuple[Any, Any]:
         scope = {"np": np, "pd": pd, "pa": pa} | {named.name: named.value for named in self.sides}
         exec("\n".join(self.lines()), scope)
-        return scope[self.current_name(0)], self.targets if self.y is None else scope[
-            self.current_name(1)
-        ]
+        y = self.targets if self.y is None else scope[self.current_name(1)]
+        return scope[self.current_name(0)], y
 
     def _new_keys(self, side: int) -> tuple[str, ...] | None:
         return next((f.keys for f in self.fixes if side in f.sides and f.keys is not None), None)

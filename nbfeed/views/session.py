@@ -120,6 +120,10 @@ class Session:
         return self.revision, self.controls.fields, self.query, self.export_count
 
     @property
+    def is_exporting(self) -> bool:
+        return self.export_job is not None and not self.export_job.is_over
+
+    @property
     def explorer(self) -> Explorer:
         """The cached searches and distributions of the rows that are shown now."""
         if self._explorer is None or self._explorer.rows is not self.model.rows:

@@ -485,3 +485,15 @@ def test_a_samplers_indices_label_the_datasets_rows_and_are_not_removed():
     keys = steps(widget, stage=1)["batch"]["keys"]
     assert [key["change"] for key in keys] == ["alone", "alone"]
     assert [row["label"] for row in keys[0]["rows"]] == [f"row {n}" for n in range(4)]
+
+
+def test_a_stuck_feed_is_not_told_to_pass_a_timeout_that_it_does_not_take(monkeypatch):
+    seconds = [0]
+    widget = nbfeed.inspect(nbfeed.Feed({"n": N}).map(lambda x: time.sleep(seconds[0]) or x))
+    widget.report  # noqa: B018 - waits for the checks
+    monkeypatch.setattr("nbfeed.views.tabs.tracing.DEFAULT_TIMEOUT", 0.2)
+    seconds[0] = 60
+    first_line = refused(widget, "epochs").split("\n")[0]
+    assert first_line == "The pipeline did not give these batches within 0.2 s."
+    with pytest.raises(TypeError, match="timeout"):
+        nbfeed.inspect(nbfeed.Feed({"n": N}), timeout=100)

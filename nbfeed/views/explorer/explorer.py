@@ -187,12 +187,8 @@ class Explorer:
         return self.search(query)[1].wait()
 
     def _run_search(self, resolved: Resolved, job: Job[Selection]) -> Selection:
-        spec, query, records, output = (
-            self._spec,
-            resolved.query,
-            self.rows.records,
-            self.rows.step_output,
-        )
+        spec, query = self._spec, resolved.query
+        records, output = self.rows.records, self.rows.step_output
         allowed, note = None, None
         for finding in map(self.rows.by_position, resolved.findings):
             code, no_rows = definition_of(finding), np.zeros(0, np.int64)

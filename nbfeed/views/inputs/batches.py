@@ -103,9 +103,9 @@ def function_input(
     return build
 
 
-def _kept(drawn: Pass) -> KeptBatches:
-    is_complete = drawn.has_ended and len(drawn.kept) == len(drawn.sizes)
-    return KeptBatches(drawn.kept, is_complete, drawn.sizes)
+def _kept(run: Pass) -> KeptBatches:
+    is_complete = run.has_ended and len(run.kept) == len(run.sizes)
+    return KeptBatches(run.kept, is_complete, run.sizes)
 
 
 def _model(
@@ -130,7 +130,7 @@ def _model(
 
     sizes = [batch.rows for batch in kept.batches]
     facts = [
-        f"{counted(table.rows, 'row')} from {counted(len(sizes), 'batch', 'batches')}",
+        f"{counted(table.rows, 'row')} from {counted(len(sizes), 'batch')}",
         *column_facts(table),
     ]
     return ViewModel(

@@ -149,7 +149,7 @@ class RecordReader:
         if len(location.paths) > 1:
             facts.append(counted(len(location.paths), "file"))
         facts.append(size(location.size))
-        if any(fix.choice for fix in edits.fixes):
+        if edits.chooses_rows:
             facts.append(f"{len(spec.plan.source):,} rows in this feed")
         return ShownRows(
             spec, table, count, facts, is_counted, can_show_findings=grid is not None, records=grid

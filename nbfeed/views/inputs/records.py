@@ -61,8 +61,7 @@ class RecordsInput:
             return replace(finding, severity="warning") if is_skipped else finding
 
         def check_values(job: Job[Any], rows: ShownRows) -> CheckResult:
-            has_choices = any(fix.choice for fix in edits.fixes)
-            source = distinct_rows(rows.spec) if has_choices else rows.spec.source
+            source = distinct_rows(rows.spec) if edits.chooses_rows else rows.spec.source
             return self._checker.check_rows(job, source, edits.encodings)
 
         @cache

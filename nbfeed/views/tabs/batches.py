@@ -20,8 +20,8 @@ from nbfeed.sources.batches import BARE_KEYS, Arrays
 from nbfeed.sources.blocks import BatchList
 from nbfeed.views.controls import FeedOptions, parse_field
 from nbfeed.views.explorer.whole_value import WholeValue, whole_value
-from nbfeed.views.gallery import Gallery, gallery_of, picture_columns, tile_places
-from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of
+from nbfeed.views.gallery import Gallery, gallery_of, picture_columns
+from nbfeed.views.grid import PAGE_ROWS, GridColumn, Page, grid_of, page_of, page_rows
 from nbfeed.views.requests import Index, request
 from nbfeed.views.tabs.feed_map import FeedMap, map_of_feed, map_of_table
 from nbfeed.views.tabs.host_map import HostMap, host_map
@@ -122,7 +122,7 @@ class BatchesTab(Tab):
     ) -> Gallery:
         """A page of the batch's pictures."""
         keys = picture_columns(table := self._table(number, stage).storable())
-        places = tile_places(start, table.rows if keys else 0, is_large, PAGE_ROWS)
+        places = page_rows(start, table.rows if keys else 0, 1 if is_large else PAGE_ROWS)
         shown = table.pick(places) if keys else table
         return gallery_of(shown, keys, column, places.tolist(), places, table.rows, is_large)
 
@@ -209,7 +209,7 @@ def _unshared_note(plan: Plan) -> str | None:
 def _source_stage(spec: FeedSpec, begin: int, end: int, start: int, first_column: int) -> Stage:
     """A page of a batch before the steps. Only the page's rows are read."""
     count = end - begin
-    shown = _page_rows(count, start)
+    shown = page_rows(start, count)
     rows = spec.plan.between(begin + int(shown[0]), begin + int(shown[-1]) + 1)
     spec.prepare()
     grid = grid_of(spec.source.take(rows))
@@ -235,12 +235,7 @@ def _array_stage(arrays: Arrays, zones: Mapping[str, str], start: int, first_col
         for (role, key), array in arrays.items()
     ]
     count = max((len(np.atleast_1d(array)) for array in arrays.values()), default=0)
-    return Stage(None, count, page_of(grid, _page_rows(count, start), first_column=first_column))
-
-
-def _page_rows(count: int, start: int) -> Array:
-    start = start if start < count else 0
-    return np.arange(start, min(start + PAGE_ROWS, count))
+    return Stage(None, count, page_of(grid, page_rows(start, count), first_column=first_column))
 
 
 def _tensor_type(array: Array, rows: int | None = None) -> str:

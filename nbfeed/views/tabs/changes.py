@@ -155,11 +155,11 @@ def _paired_names(old: Arrays, new: Arrays) -> list[tuple[Any, Any]]:
     """Each key's name on both sides. A lone array that takes another's place is paired with it."""
     by_key = {key: (role, key) for role, key in old}
     pairs: dict[Name, Name | None] = {name: by_key.get(name[1]) for name in new}
-    gone = [name for name in old if name not in pairs.values()]
-    come = [name for name, partner in pairs.items() if partner is None]
-    if len(gone) == len(come) == 1:
-        pairs[come[0]] = gone.pop()
-    return [*((a, b) for b, a in pairs.items()), *((a, None) for a in gone)]
+    removed = [name for name in old if name not in pairs.values()]
+    added = [name for name, partner in pairs.items() if partner is None]
+    if len(removed) == len(added) == 1:
+        pairs[added[0]] = removed.pop()
+    return [*((a, b) for b, a in pairs.items()), *((a, None) for a in removed)]
 
 
 def paired_rows(

@@ -16,7 +16,7 @@ from nbfeed.findings.codes import Display, Remedy, Severity
 from nbfeed.findings.entries import cells_of, entries_of
 from nbfeed.findings.summary import summary_rows
 from nbfeed.findings.wording import counted, joined, names
-from nbfeed.views.cells import clipped, shown_label
+from nbfeed.views.cells import clipped, clipped_lines, shown_label
 from nbfeed.views.choices import RowChoice
 from nbfeed.views.explorer.filters import finding_key, handles_of
 from nbfeed.views.fixes import encoding_offers
@@ -30,7 +30,7 @@ from nbfeed.views.tabs.chain import ChainPart, chain_view
 from nbfeed.views.tabs.tab import State, Tab
 
 FINDINGS_PER_PAGE = 20
-_MAX_DIAGRAM_KEYS, _MAX_KEYS, _MAX_LINES = 16, 20, 16
+_MAX_DIAGRAM_KEYS, _MAX_KEYS = 16, 20
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class ChecksTab(Tab):
 
     @request(verifies_data=True)
     def preprocess(self) -> State:
-        """Split the rows, and make numbers of them. A second click changes nothing."""
+        """Split the rows, and encode them as numbers. A second click changes nothing."""
         if not self.session.model.editing.can_preprocess:
             return self.current_state()
         return self.add_fix(_preprocessing(self.session.edits))
@@ -176,7 +176,7 @@ class ChecksTab(Tab):
             finding_key(finding),
             finding.code,
             finding.severity,
-            "\n".join(clipped(line, 1000) for line in finding.message.split("\n")[:_MAX_LINES]),
+            clipped_lines(finding.message),
             clipped(finding.help, 1000),
             finding.count,
             rows.numbers(np.array(finding.rows, np.int64)).tolist() if has_rows else [],
@@ -195,11 +195,8 @@ def _diagram(finding: Finding, table: Table) -> KeyDiagram | None:
     display = definition_of(finding).display
     if display not in (Display.KEY_LENGTHS, Display.SHARED_KEYS):
         return None
-    is_clash, usual, at_fault = (
-        display is Display.SHARED_KEYS,
-        usual_length(table),
-        set(finding.keys),
-    )
+    is_clash = display is Display.SHARED_KEYS
+    usual, at_fault = usual_length(table), set(finding.keys)
     diagram = KeyDiagram("clash" if is_clash else "lengths", [], [])
     for is_target, side in ((False, table.features), (True, table.targets)):
         lengths = [(column.key, column.data.length) for column in side if column.has_rows]

@@ -16,8 +16,16 @@ from nbfeed.views.explorer.filters import NO_QUERY, Query
 from nbfeed.views.explorer.summaries import Detail, Summary, detail_of
 from nbfeed.views.explorer.values import usable_target
 from nbfeed.views.explorer.whole_value import PICTURE_SIDE, WholeValue, whole_value
-from nbfeed.views.gallery import Gallery, gallery_of, tile_places
-from nbfeed.views.grid import PAGE_COLUMNS, PAGE_ROWS, RECORD_HANDLE, Page, by_handle, page_of
+from nbfeed.views.gallery import MAX_TILES, Gallery, gallery_of
+from nbfeed.views.grid import (
+    PAGE_COLUMNS,
+    PAGE_ROWS,
+    RECORD_HANDLE,
+    Page,
+    by_handle,
+    page_of,
+    page_rows,
+)
 from nbfeed.views.hidden_arrays import RawPreview, describe_encodings, raw_preview
 from nbfeed.views.model import ShownRows
 from nbfeed.views.recipe import Fix
@@ -83,7 +91,7 @@ class DataTab(Tab):
     ) -> Gallery:
         """A page of the query's rows as pictures or, with `is_large`, a single enlarged one."""
         explorer = self.session.explorer
-        indices = tile_places(start, count := explorer.count(query), is_large)
+        indices = page_rows(start, count := explorer.count(query), 1 if is_large else MAX_TILES)
         if len(indices):
             explorer.read_ahead(query, int(indices[0]), int(indices[-1]) + 1)
         positions = explorer.positions(query, indices)

@@ -16,7 +16,7 @@ from nbfeed.schema.fields import Role
 from nbfeed.views.cells import shown_label
 from nbfeed.views.requests import request
 from nbfeed.views.tabs.changes import ABSENT, Value, is_equal, value_html, values_of
-from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting, harmless_history
+from nbfeed.views.tabs.tracing import LEFT_CELL, Remark, TracingTab, Waiting, harmless_history
 
 ROWS, ORDER, DRAWS = "worker-duplicates", "same-order", "repeated-randomness"
 CODES = ROWS, ORDER, DRAWS, "empty-epoch", "unstable-split"
@@ -145,7 +145,7 @@ def _values_change(lanes: Sequence[Lane]) -> bool:
 def _tracks(
     lane: Lane, earlier: Sequence[Lane], codes: Collection[str], *, shows_values: bool
 ) -> Iterator[Track]:
-    """The lane's lines. A repeat is always said, and is marked if the check calls it a fault."""
+    """The lane's lines. A repeat is always reported, and marked if the check calls it a fault."""
     peers = [other for other in earlier if other.epoch == lane.epoch]
     past = [other for other in earlier if other.name == lane.name]
     yield _row_track(lane, peers, past, codes)
@@ -263,7 +263,7 @@ def _sampled_rows(history: History, *, is_random: bool) -> list[SampledRow]:
 
 
 def _as_html(epochs: Epochs) -> str:
-    left, rows = '<td style="text-align:left">', ""
+    left, rows = LEFT_CELL, ""
     generators = {track.name for lane in epochs.lanes for track in lane.tracks} - {"rows", "values"}
     for lane in epochs.lanes:
         for number, track in enumerate(lane.tracks):

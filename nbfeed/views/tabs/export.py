@@ -124,7 +124,7 @@ class ExportTab(Tab):
         stratify: bool = False,
     ) -> ExportStatus:
         """Start an export, with the form's fields as they were typed. `split` is like "80/20"."""
-        if self.session.export_job is not None and not self.session.export_job.is_over:
+        if self.session.is_exporting:
             return self.export_status()
         count = None if (typed := parse_field("shards", shards)) == 1 else typed
         percents = tuple(parse_field("split", part) for part in split.split("/")[:3] if split)
@@ -178,7 +178,7 @@ class ExportTab(Tab):
         if plan.replicas > 1:
             parts.append(f"replica {plan.replica} alone, one of {plan.replicas:,}")
         if plan.skipped:
-            parts.append(f"all after {counted(plan.skipped, 'skipped batch', 'skipped batches')}")
+            parts.append(f"all after {counted(plan.skipped, 'skipped batch')}")
         return "; ".join(filter(None, parts)) or None
 
     def _filled_from_training_rows(self, form: ExportForm) -> _Parts:

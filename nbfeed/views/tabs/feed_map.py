@@ -181,7 +181,7 @@ def _padding(spec: FeedSpec, numbers: list[int]) -> str | None:
     padding, total = _padding_counts(lengths, list(map(len, batches)), pad)
     text = f"{share(padding, total)} of {shown_label(key)}"
     if len(numbers) != plan.batches:
-        text += f", in {counted(len(numbers), 'batch', 'batches')}"
+        text += f", in {counted(len(numbers), 'batch')}"
     return f"Padding {'is' if pad else 'would be'} {text}."
 
 

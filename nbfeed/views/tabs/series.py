@@ -20,7 +20,7 @@ _MAX_PARTS, _MAX_LINES, _MAX_POINTS = 10, 100, 200
 
 @dataclass(frozen=True)
 class TimelinePart:
-    """One part of a split. The ranges are shares of the timeline, and `period` words the last."""
+    """One part of a split. The ranges are shares of the timeline, and `period` is their text."""
 
     name: str
     windows: int
@@ -78,7 +78,7 @@ class _Line:
 class SeriesPictures(Tab):
     @request()
     def timeline(self) -> Timeline | None:
-        """The timeline of the feed's windows, or None if its rows are no windows."""
+        """The timeline of the feed's windows, or None if its rows are not windows."""
         if (windows := self._windows()) is None:
             return None
         return _timeline(self.session.spec(), windows)

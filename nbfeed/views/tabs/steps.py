@@ -20,7 +20,7 @@ from nbfeed.pipelines.feeds.output import FeedOutput
 from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.tracing.walk import StageRun, Walk
 from nbfeed.sources.blocks import BatchList
-from nbfeed.views.cells import shown_label
+from nbfeed.views.cells import clipped_lines, shown_label
 from nbfeed.views.explorer.filters import finding_key
 from nbfeed.views.requests import Index, request
 from nbfeed.views.tabs.changes import (
@@ -33,7 +33,7 @@ from nbfeed.views.tabs.changes import (
     value_html,
 )
 from nbfeed.views.tabs.epochs import DRAWS
-from nbfeed.views.tabs.tracing import Remark, TracingTab, Waiting, harmless_history, lines_of
+from nbfeed.views.tabs.tracing import LEFT_CELL, Remark, TracingTab, Waiting, harmless_history
 from nbfeed.views.texts import has_text, row_text
 
 _FAILED = "input-fn-failed"
@@ -126,7 +126,7 @@ class StepsTab(TracingTab):
 
     def draws(self, finding: Finding) -> bool:
         is_placed = stage_of(finding) is not None or finding.code == _FAILED
-        return self.is_offered and (is_placed or self._is_looked_for(finding))
+        return self.is_offered and (is_placed or self._is_sought(finding))
 
     @request()
     def steps(
@@ -147,7 +147,7 @@ class StepsTab(TracingTab):
         wanted = next(iter(errors) if finding is None else named, None)
         seeks_error = number is None and wanted in errors
         place = self._place_of(wanted) if number is None else _Place(number)
-        sought = tuple(filter(self._is_looked_for, findings))
+        sought = tuple(filter(self._is_sought, findings))
         pipeline = self.session.model.pipeline
         indices = () if pipeline is None else pipeline.first_indices
         work = partial(_trace, place.number, indices, sought, seeks_error=seeks_error)
@@ -179,7 +179,7 @@ class StepsTab(TracingTab):
     def saved_html(self) -> str:
         return "" if self._shown is None or not self._shown.stages else _as_html(self._shown)
 
-    def _is_looked_for(self, finding: Finding) -> bool:
+    def _is_sought(self, finding: Finding) -> bool:
         """Whether to look for it in each stage's values. A feed's check has found the step."""
         return self.session.model.pipeline is not None and definition_of(finding).blames_steps
 
@@ -365,7 +365,7 @@ def _cards(runs: Sequence[StageRun], blamed: Sequence[Sequence[Finding]]) -> lis
                 (run.seconds or 0) / (sum(times) or 1),
                 slowest is not None and run.seconds == slowest,
                 [Remark.of(finding) for finding in findings[:5]],
-                run.error and lines_of(run.error),
+                run.error and clipped_lines(run.error),
             )
         )
     return cards
@@ -379,8 +379,7 @@ def _time_text(seconds: float) -> str:
 
 def _as_html(steps: Steps) -> str:
     """The strip as a table, and the first changed key of the chosen stage."""
-    left = '<td style="text-align:left">'
-    rows = ""
+    left, rows = LEFT_CELL, ""
     for card in steps.stages:
         keys = "<br>".join(escape(f"{key} {kind}") for key, kind in card.keys)
         time = f"<b>{card.time}, slowest</b>" if card.is_slowest else card.time or ""

@@ -138,7 +138,7 @@ def state_of(session: Session) -> State:
         query=session.query,
         has_changed=session.has_changed,
         exports=session.export_count,
-        is_exporting=session.export_job is not None and not session.export_job.is_over,
+        is_exporting=session.is_exporting,
         lists=list_keys(rows.table.schema, rows.steps)[:_MAX_LIST_COLUMNS],
         can_stratify=len(rows.table.schema.targets) == 1,
         can_skip_damage=model.editing.can_skip_damage(),

@@ -1,4 +1,4 @@
-"""What the Steps and Epochs tabs share: running the pipeline with no trace, and its findings."""
+"""What the Steps and Epochs tabs share: running the pipeline with no side effects."""
 
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
@@ -15,14 +15,15 @@ from nbfeed.pipelines.pipeline import Pipeline
 from nbfeed.pipelines.tracing.history import History
 from nbfeed.pipelines.watchdog import DEFAULT_TIMEOUT, TimedOut
 from nbfeed.runtime.jobs import CELL_IS_RUNNING, PATIENCE_SECONDS
-from nbfeed.views.cells import clipped
+from nbfeed.views.cells import clipped, clipped_lines
 from nbfeed.views.session import Session
 from nbfeed.views.tabs.tab import Tab
 
 Result = TypeVar("Result")
 Waiting = Literal["cell", "pipeline"]
 
-_KEPT_RUNS, _MAX_LINES = 3, 12
+_KEPT_RUNS = 3
+LEFT_CELL = '<td style="text-align:left">'  # for the saved HTML, which can have no style sheet
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,14 @@ class Remark:
     @classmethod
     def of(cls, finding: Finding) -> "Remark":
         return cls(
-            finding.code, finding.severity, lines_of(finding.message), clipped(finding.help, 1000)
+            finding.code,
+            finding.severity,
+            clipped_lines(finding.message),
+            clipped(finding.help, 1000),
         )
 
     def as_html(self) -> str:
         return f"<p><b>{self.severity}</b> <code>{self.code}</code> {escape(self.message)}</p>"
-
-
-def lines_of(text: str) -> str:
-    return "\n".join(clipped(line, 1000) for line in text.split("\n")[:_MAX_LINES])
 
 
 class TracingTab(Tab):
@@ -101,10 +101,10 @@ def _guarded(pipeline: Pipeline, work: Callable[[Pipeline], Result], timeout: fl
         with pipeline.guarded(timeout):
             return pipeline.watchdog.call(work, pipeline)
     except TimedOut as error:
-        raise ValueError(
-            f"The pipeline did not give these batches within {timeout:g} s. If it is only slow, "
-            f"pass a larger timeout to inspect.{user_traceback(error)}"
-        ) from None
+        message = f"The pipeline did not give these batches within {timeout:g} s."
+        if not isinstance(pipeline, FeedPipeline):  # `inspect` takes no timeout for a feed
+            message += " If it is only slow, pass a larger timeout to inspect."
+        raise ValueError(message + user_traceback(error)) from None
     except DataError:
         raise
     except BaseException as error:  # such as a call of sys.exit, which must not end the kernel
