@@ -96,6 +96,8 @@ class Chunk:
 
     def sizes(self) -> Array:
         """The bytes that each row takes."""
+        if self.type.is_string and not self.type.shape:
+            return np.diff(string_parts(self.values)[0]) + 8
         if self.type.is_string:
             bounds = self.bounds()
             return np.asarray(np.diff(string_parts(self.values)[0][bounds] + 8 * bounds))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -79,5 +80,6 @@ def full_shapes(shapes: list[Any], present: Array, covering: Shape) -> Array:
     """The shape of each cell as one row of an array, for a chunk's `shapes`."""
     empty = (0, *(length or 0 for length in covering[1:]))
     all_shapes = np.zeros((len(present), len(covering)), np.int64)
-    all_shapes[present] = [empty if shape == (0,) else shape for shape in shapes]
+    lengths = chain.from_iterable([empty if shape == (0,) else shape for shape in shapes])
+    all_shapes[present] = np.fromiter(lengths, np.int64).reshape(len(shapes), len(covering))
     return all_shapes

@@ -1,5 +1,7 @@
 """Columns that stay in an object array: strings, one array a cell, or values of no one type."""
 
+from operator import attrgetter
+
 import numpy as np
 import pyarrow as pa
 
@@ -54,16 +56,16 @@ class ArraysData(ColumnData):
     ) -> None:
         self._cells, self._present, self.type, self._shapes = cells, present, column_type, shapes
         self._sizes = np.zeros(len(cells), np.int64)
-        self._sizes[present] = [cell.size for cell in cells[present]]
+        self._sizes[present] = np.fromiter(map(attrgetter("size"), cells[present]), np.int64)
         self.length = len(cells)
         self.nbytes = int(self._sizes.sum()) * column_type.numpy.itemsize
 
     def chunk(self, rows: Rows) -> Chunk:
         sizes, dtype = self._sizes[rows], self.type.numpy
-        flat = [np.zeros(0, dtype), *(cell.reshape(-1) for cell in self._cells[rows][sizes > 0])]
+        cells = [np.zeros(0, dtype), *self._cells[rows][sizes > 0].tolist()]
         offsets = starts_of(sizes) if self.type.ragged or self.type.has_missing else None
         present = self._present[rows] if self.type.has_missing else None
-        values = np.concatenate(flat, dtype=dtype)
+        values = np.ravel(np.concatenate(cells, axis=None, dtype=dtype))
         shapes = None if self._shapes is None else self._shapes[rows]
         return Chunk(self.type, len(sizes), values, offsets, present, None, shapes)
 

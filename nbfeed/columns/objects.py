@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -304,15 +305,16 @@ def _scattered(cells: Array, present: Array, dense: Array, like: ColumnType) -> 
 
 def _from_arrays(cells: Array, present: Array, any_axis_may_vary: bool) -> ColumnData | None:
     """The column, if all its cells are plain NumPy arrays of one dtype that can be stored."""
-    arrays = cells[present]
-    if not all(isinstance(cell, np.ndarray) and not np.ma.isMaskedArray(cell) for cell in arrays):
+    arrays = cells[present].tolist()
+    kinds = set(map(type, arrays))
+    if not all(issubclass(k, np.ndarray) and not issubclass(k, np.ma.MaskedArray) for k in kinds):
         return None
-    of_values = {cell.dtype for cell in arrays if cell.size}
+    of_values = set(map(attrgetter("dtype"), filter(attrgetter("size"), arrays)))
     dtypes = of_values or {cell.dtype for cell in arrays[:1]}
     dtype = next(iter(dtypes)) if len(dtypes) == 1 else np.dtype(object)
     if not (dtype.kind in "mM" or (is_number(dtype) and (any_axis_may_vary or dtype.kind != "c"))):
         return None
-    shapes = [cell.shape for cell in arrays]
+    shapes = list(map(attrgetter("shape"), arrays))
     if not (shape := cell_shape(shapes, present, any_axis_may_vary)):
         return None
     column_type = ColumnType(

@@ -72,8 +72,9 @@ def write(field: Field, chunk: Chunk) -> WireColumn:
     else:
         start = _dtype_number(column_type), column_type.numpy.itemsize
         if column_type.ragged:
-            listed = [_header(*start, *shape) for shape in chunk.cell_shapes().tolist()]
-            headers = pa.array(listed, pa.large_binary())
+            shapes, codes = _distinct(chunk.cell_shapes())
+            listed = [_header(*start, *shape) for shape in shapes.tolist()]
+            headers = pa.array(listed, pa.large_binary()).take(codes)
         else:
             headers = pa.scalar(_header(*start, *column_type.shape), pa.large_binary())
         data, edges = raw.cell_bytes(chunk)
@@ -116,6 +117,13 @@ def widest_type(lists: Lists) -> ColumnType:
         raise SchemaMismatchError(lists.key, f"is a {what}, and not one value of bytes", row)
     first = _message(lists.key, lists.values[lists.value_offsets[0] : lists.value_offsets[1]], row)
     return ColumnType(_DTYPES[first.dtype][0], (None,) * len(first.shape.dim))
+
+
+def _distinct(shapes: Array) -> tuple[Array, Array]:
+    """The distinct rows of `shapes`, and the number of each row among them."""
+    whole_rows = np.ascontiguousarray(shapes).view(f"V{shapes.shape[1] * shapes.itemsize}").ravel()
+    _, firsts, codes = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return shapes[firsts], codes
 
 
 def _dtype_number(column_type: ColumnType) -> int:
