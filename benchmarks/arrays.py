@@ -66,6 +66,7 @@ def measure(
         ours, theirs, rows = folder / "ours", folder / "theirs", len(cells)
         write = partial(nbfeed.write_tfrecord, ours, {"x": cells}, encodings={"x": encoding})
         write()
+        plain_write(folder / "plain", ours.read_bytes())  # so that both always replace a file
         rivals = {
             "loop": partial(loop, theirs, cells),
             "write": partial(write, overwrite=True),

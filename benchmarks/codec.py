@@ -64,7 +64,7 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
     columns = {key: np.asarray(x[key]) for key in x}
     ours, theirs, packed = (folder / file for file in ("ours", "theirs", "ours.gz"))
     nbfeed.write_tfrecord(ours, x, overwrite=True)
-    data = ours.read_bytes()
+    plain_write(folder / "plain", data := ours.read_bytes())  # so that both always replace a file
     loop_rows = min(rows, MAX_LOOP_ROWS)
     first = {key: array[:loop_rows] for key, array in columns.items()}
     writers = {
