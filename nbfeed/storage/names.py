@@ -28,6 +28,7 @@ class ShardName:
     suffix: str
 
     @classmethod
+    @lru_cache(4096)  # opening an export asks about each name several times
     def parse(cls, name: str) -> "ShardName | None":
         match = _SHARD.fullmatch(name)
         if match is None or int(match[2]) >= int(match[3]):

@@ -10,7 +10,6 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from nbfeed.findings.wording import counted
-from nbfeed.runtime.threads import in_order
 from nbfeed.storage.remote.pages import PageReader
 
 _InflateError: Any = isal_zlib.error  # its stub does not say that it is an exception
@@ -79,18 +78,17 @@ class Stream:
         self._buffered, self._buffered_from = [window, *beyond, *buffered], min(offset, end)
         return window
 
-    def windows_ahead(self, offset: int, size: int, overlap: int) -> Iterator[tuple[int, Any]]:
-        """`(offset, bytes)` for overlapping windows on most of a plain file, read on threads."""
+    @property
+    def allows_threads(self) -> bool:
+        """Whether `window_on_thread` works. A store's pages are read ahead without it."""
+        is_local = not isinstance(self._file, PageReader)
+        return is_local and not self.compression and hasattr(os, "preadv")
 
-        def read(start: int) -> tuple[int, memoryview]:
-            # Arrow's pool keeps freed pages for the next window, where malloc would fault them in.
-            buffer = memoryview(pa.allocate_buffer(size + overlap)).cast("B")
-            return start, buffer[: os.preadv(self._file.fileno(), [buffer], start)]
-
-        # A store's pages are already read ahead.
-        if self.compression or isinstance(self._file, PageReader) or not hasattr(os, "preadv"):
-            return iter(())
-        return in_order(read, range(offset, self.size_on_disk - size, size))
+    def window_on_thread(self, offset: int, size: int) -> memoryview:
+        """As `window`, but several threads may call it at once."""
+        # Arrow's pool keeps freed pages for the next window, where malloc would fault them in.
+        buffer = memoryview(pa.allocate_buffer(size)).cast("B")
+        return buffer[: os.preadv(self._file.fileno(), [buffer], offset)]
 
     def _inflate_until_damage(self) -> Iterator[bytes]:
         """Decompress all that is intact. A failed call loses its output, so redo it bytewise."""

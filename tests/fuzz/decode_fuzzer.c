@@ -48,6 +48,8 @@ static void scan_and_decode(const uint8_t *data, size_t size) {
     int64_t *edges = malloc((size / FRAME_SIZE + 1) * sizeof *edges);
     size_t records;
     scan_frames(data, size, UINT64_MAX, edges, &records);
+    assert(find_header(data, size, 0) == 0 || !records);
+    assert(find_header(data, size, 1) <= size);
     struct decoder decoder = {.max_keys = 80};
     if (decode_records(&decoder, data, edges, records) == DECODED)
         for (size_t i = 0; i < decoder.key_count * KIND_COUNT; i++) {

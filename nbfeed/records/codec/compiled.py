@@ -64,6 +64,10 @@ def read_maps(maps: object, ranges: Array, into: memoryview, are_records: bool) 
     return _kernel.read_maps(maps, ranges, into, are_records)
 
 
+def next_header(data: Any, start: int) -> int | None:
+    return _kernel.next_header(data, start)
+
+
 def scan(data: Any, limit: int) -> tuple[Array, Stop]:
     edges, stop = _kernel.scan(data, min(limit, 2**63))
     return np.frombuffer(edges, np.int64), Stop(stop)

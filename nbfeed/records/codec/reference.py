@@ -32,6 +32,7 @@ from nbfeed.records.messages import Example, PlainExample, PlainSequenceExample,
 
 NAME = "reference"
 
+_SEARCH_STEP = 1 << 13
 _KINDS = {None: Kind.NONE} | {kind.field_name: kind for kind in Kind}
 
 
@@ -101,6 +102,18 @@ def map_files(states: tuple[tuple[Any, ...], ...]) -> object | None:
 def read_maps(maps: object, ranges: Array, into: memoryview, are_records: bool) -> bool:
     """Decline, as `map_files` does."""
     return False
+
+
+def next_header(data: Any, start: int) -> int | None:
+    """The first offset from `start` on that holds the intact header of a record under 4 GiB."""
+    for offset in range(start, len(data), _SEARCH_STEP):
+        zero = np.frombuffer(data, np.uint8)[offset : offset + _SEARCH_STEP + HEADER.size - 1] == 0
+        four_zeros = zero[:-3] & zero[1:-2] & zero[2:-1] & zero[3:]
+        # A length's upper half is zero, and its checksum is not.
+        for at in (offset + np.flatnonzero(four_zeros[4:-4] & ~four_zeros[8:])).tolist():
+            if stated_length(data, at) is not None:
+                return int(at)
+    return None
 
 
 def scan(data: Any, limit: int) -> tuple[Array, Stop]:

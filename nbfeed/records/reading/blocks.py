@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from nbfeed.columns import Array
 from nbfeed.columns.data import block_bytes
 from nbfeed.findings.advice import Argument, Option
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, size
-from nbfeed.records.codec import Codec
+from nbfeed.records.codec import Codec, current_codec
 from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import CRC_SIZE, FRAME_SIZE, HEADER, length_crc, stated_length
 from nbfeed.records.protobuf import fields_of
 from nbfeed.records.reading.detect import looks_like
-from nbfeed.runtime.threads import closed
+from nbfeed.runtime.threads import closed, in_order
 from nbfeed.storage.streams import Stream
 
 _FIRST_WINDOW = 1 << 17
 _OVERLAP = 1 << 16
+_MIN_WINDOWS_FOR_THREADS = 4
 _DAMAGED_HEAD = 4 << 20
 _SEARCH_WINDOW = 1 << 20
 _HEADER_WINDOW = 1 << 13
@@ -39,13 +39,17 @@ _RESTORE = Text(
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive records. `edges` are positions in `data`, which starts at byte `offset`."""
+    """Consecutive records. `edges` are positions in `data`, which starts at byte `offset`.
+
+    `prepared` is what the thread that read the block has made of it, if anything.
+    """
 
     data: bytes | memoryview
     edges: Array
     offset: int
     first_record: int
     is_compressed: bool = False
+    prepared: Any = None
 
     @property
     def count(self) -> int:
@@ -103,13 +107,15 @@ def read_blocks(
     limit: int,
     on_error: str,
     min_bytes: int,
-    on_threads: bool = False,
+    prepare: Callable[[Block], Any] | None = None,
     start: int = 0,
 ) -> Iterator[Block | Damage]:
     """Yield the file's blocks and damage in order, resuming after damage at the next record.
 
-    `limit` bounds a record, and `min_bytes` is the smallest size to read at once. Reading
-    `on_threads` is quicker, and holds a few more blocks. Reading begins at byte `start`.
+    `limit` bounds a record, and `min_bytes` is the smallest size to read at once. Reading begins
+    at byte `start`. With `prepare`, a long plain file is read on threads, each of which passes its
+    block to `prepare` while the bytes are in the processor's cache. The block's `first_record` is
+    not known by then, and the result may be discarded.
     """
     tagged: Any = partial(replace, is_compressed=stream.compression is not None)
     offset = start
@@ -133,9 +139,10 @@ def read_blocks(
             if not window and len(edges) > 1:
                 keys = _key_count(data, HEADER.size, int(edges[1]) - CRC_SIZE)
                 window = block_bytes(keys, minimum=min_bytes)
-                if on_threads:
-                    for block in _intact_blocks(stream, codec, limit, offset, record, window):
-                        yield block
+                if prepare is not None and stream.allows_threads:
+                    step = min(window, used // (len(edges) - 1) * _MAX_BLOCK_RECORDS // 2)
+                    for block in _intact_blocks(stream, codec, limit, offset, step, prepare):
+                        yield replace(block, first_record=record)
                         offset = block.offset + int(block.edges[-1])
                         record, good = record + block.count, good + block.count
             wanted = max(window or wanted, (length or 0) + FRAME_SIZE + HEADER.size)
@@ -160,16 +167,38 @@ def _blocks(data: bytes | memoryview, edges: Array, offset: int, record: int) ->
 
 
 def _intact_blocks(
-    stream: Stream, codec: Codec, limit: int, offset: int, record: int, window: int
+    stream: Stream,
+    codec: Codec,
+    limit: int,
+    offset: int,
+    step: int,
+    prepare: Callable[[Block], Any],
 ) -> Iterator[Block]:
-    """Blocks read on threads, from `offset` up to damage or a record longer than the overlap."""
-    with closed(stream.windows_ahead(offset, window, _OVERLAP)) as windows:
-        for start, data in windows:
-            if offset < start:
+    """Blocks read on threads, from `offset` up to damage or a record longer than the overlap.
+
+    Each thread takes the records that start in `step` bytes, and has to guess where the first one
+    does. Its blocks count only if those before them end there.
+    """
+
+    def read(start: int) -> list[Block]:
+        data = stream.window_on_thread(start, step + _OVERLAP)
+        if (first := codec.next_header(data, 0)) is None:
+            return []
+        edges = codec.scan(data[first:], limit)[0] + first
+        blocks = list(_blocks(data, edges[: edges.searchsorted(step) + 1], start, 0))
+        with suppress(Exception):  # the caller meets it again in its turn, if the guess is right
+            if len(blocks) == 1:  # more could take too much memory
+                return [replace(blocks[0], prepared=prepare(blocks[0]))]
+        return blocks
+
+    if len(starts := range(offset, stream.size_on_disk, step)) < _MIN_WINDOWS_FOR_THREADS:
+        return
+    with closed(in_order(read, starts)) as windows:
+        for blocks in windows:
+            if not blocks or blocks[0].offset + blocks[0].edges[0] != offset:
                 return
-            edges = codec.scan(data[offset - start :], limit)[0] + (offset - start)
-            yield from _blocks(data, edges, start, record)
-            offset, record = start + int(edges[-1]), record + len(edges) - 1
+            offset = blocks[-1].offset + int(blocks[-1].edges[-1])
+            yield from blocks
 
 
 def _key_count(data: bytes, start: int, stop: int) -> int:
@@ -278,11 +307,11 @@ def _matches_half(header: bytes, length: int) -> bool:
 
 
 def headers_in(data: bytes | memoryview) -> Iterator[int]:
-    zero = np.frombuffer(data, np.uint8) == 0
-    four_zeros = zero[:-3] & zero[1:-2] & zero[2:-1] & zero[3:]
-    # A length's upper half is zero, and its checksum is not.
-    likely = np.flatnonzero(four_zeros[4:-4] & ~four_zeros[8:])
-    return (at for at in likely.tolist() if stated_length(data, at) is not None)
+    """The offsets in `data` that look like a record's header."""
+    codec, start = current_codec(), 0
+    while (at := codec.next_header(data, start)) is not None:
+        yield at
+        start = at + 1
 
 
 def first_header(

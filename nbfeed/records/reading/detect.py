@@ -76,7 +76,8 @@ def compression_of(file: BinaryIO) -> str | None:
 
 def compression_in(file: File) -> str | None:
     """The file's compression, from its first bytes."""
-    return compression_of(io.BytesIO(file.first_bytes()))
+    head = file.first_bytes()
+    return None if stated_length(head) is not None else compression_of(io.BytesIO(head))
 
 
 def stream_of(file: BinaryIO) -> Stream:

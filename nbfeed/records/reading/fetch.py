@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import compress, pairwise
+from itertools import compress, pairwise, starmap
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -130,21 +130,22 @@ class Fetcher:
     def jobs(self, index: Index, numbers: Array, max_bytes: int) -> Iterator[FetchJob]:
         """Slices of `numbers` of about `max_bytes`, each with a job that gives its records."""
         spans, maps = index.spans_of(numbers), self.maps
-        if maps is None:
-            edges = starts_of((index.spans.size // index.spans.records)[spans])
-        else:  # all are located here, since threads lose time on each call of NumPy
+        read = partial(self.records, index, is_scan=True)
+        if maps is not None:  # all are located here, since threads lose time on each call of NumPy
             starts, stops = index.ranges(numbers, spans)
             ranges = np.stack([index.spans.file.take(spans), starts, stops], 1)
             edges = starts_of(stops - starts)
-        cuts = np.searchsorted(edges[:-1], np.arange(0, edges[-1], max_bytes)).tolist()
-        for start, stop in pairwise(dict.fromkeys([*cuts, len(numbers)])):
-            job: Callable[[], Chunk]
-            job = partial(self.records, index, numbers[part := slice(start, stop)], is_scan=True)
-            if maps is not None:
-                job = partial(_from_maps, maps, ranges[part], edges[start : stop + 1], job)
-            elif index.compressed_bytes:  # which have to be read in turn
-                job = partial(next, iter([job()]))
-            yield part, job
+            for part in _slices(edges, max_bytes):
+                own_edges, fallback = (
+                    edges[part.start : part.stop + 1],
+                    partial(read, numbers[part]),
+                )
+                yield part, partial(_from_maps, maps, ranges[part], own_edges, fallback)
+            return
+        for part in _slices(starts_of((index.spans.size // index.spans.records)[spans]), max_bytes):
+            job = partial(read, numbers[part])
+            # Compressed files have to be read in turn, so their jobs come with the result.
+            yield part, partial(next, iter([job()])) if index.compressed_bytes else job
 
     def _read(self, index: Index, sorted_numbers: Array, spans: Array, order: Array) -> Chunk:
         """Files are read from front to back, and each record lands in its place in `order`."""
@@ -219,6 +220,12 @@ class Fetcher:
                 self._blocks[span] = data, edges
             self._latest, self._stream = wanted, (number, stream, stream.position_on_disk)
         return self._blocks[wanted]
+
+
+def _slices(edges: Array, max_bytes: int) -> Iterator[slice]:
+    """Slices of about `max_bytes` among the records that lie between `edges`."""
+    cuts = np.searchsorted(edges[:-1], np.arange(0, edges[-1], max_bytes)).tolist()
+    return starmap(slice, pairwise(dict.fromkeys([*cuts, len(edges) - 1])))
 
 
 def _from_maps(

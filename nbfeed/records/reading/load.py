@@ -60,7 +60,7 @@ def load(
 ) -> Loaded:
     """Read all records, or `nrows`, and `keep` their values. `scan_of` replaces `Scan`."""
     start = partial(_Pass, scan_of or partial(Scan, nrows=nrows), location)
-    mismatch, options = None, replace(options, reads_on_threads=keep and nrows is None)
+    mismatch = None
     refusals = list(disagreements(location, columns))
     if refusals and options.on_error != "report":
         raise DataError(refusals)

@@ -1,11 +1,9 @@
 """A data set's files, and whether they match their schema files."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -119,25 +117,28 @@ class Location:
         return shared
 
     @cached_property
-    def declared_rows(self) -> dict[AnyPath, int]:
+    def _entries(self) -> dict[AnyPath, ShardEntry]:
+        """The schema files' entries for the files that they list."""
         return {
-            path: export.entries[path.name].rows
+            path: entry
             for export in self.exports
             for path in export.files
-            if path.name in export.entries
+            if (entry := export.entries.get(path.name)) is not None
         }
+
+    @cached_property
+    def declared_rows(self) -> dict[AnyPath, int]:
+        return {path: entry.rows for path, entry in self._entries.items()}
 
     def mismatches(self, digests: Mapping[AnyPath, Digest]) -> list[Finding]:
         """Findings for files that changed since export. Those not in `digests` get a quick test."""
-        entries = {p: e.entries.get(p.name) for e in self.exports for p in e.files}
 
-        def differs(file: File) -> bool:
-            entry = entries[file.path]
-            return entry is not None and not matches_size_and_head(entry, file)
+        def difference(file: File) -> str | None:
+            return _difference(file, self._entries.get(file.path), digests.get(file.path))
 
-        unread = [file for file in self.files if file.path not in digests]
-        changed = {file.path for file in compress(unread, map_files(differs, unread))}
-        findings = [f for export in self.exports for f in _mismatches(export, digests, changed)]
+        paired = zip(self.paths, map_files(difference, self.files), strict=True)
+        differences = {path: text for path, text in paired if text is not None}
+        findings = [f for export in self.exports for f in _mismatches(export, differences)]
         if not findings and self.declared is None and any(e.schema for e in self.exports):
             return [self.stale("the files do not all have the same columns")]
         return findings
@@ -267,12 +268,11 @@ def _unfinished_splits(exports: list[Export]) -> list[Finding]:
 
 
 def _several_exports(export: Export) -> Iterator[Finding]:
-    by_count = defaultdict(list)
-    for path in export.files:
-        shard = None if path == export.name else ShardName.parse(path.name)
-        by_count[shard.count if shard else 0].append(shard)
-    if len(by_count) > 1:
-        sets = [f"a set of {count}" if count else "a single file" for count in sorted(by_count)]
+    own_name = export.name.name
+    names = (path.name for path in export.files)
+    shards = (None if name == own_name else ShardName.parse(name) for name in names)
+    if len(counts := {shard.count if shard else 0 for shard in shards}) > 1:
+        sets = [f"a set of {count}" if count else "a single file" for count in sorted(counts)]
         message = Text(
             "the files of ", quote_path(export.name), f" come from several exports: {joined(sets)}"
         )
@@ -296,26 +296,25 @@ def _missing_shards(exports: list[Export]) -> Iterator[Finding]:
         )
 
 
-def _mismatches(
-    export: Export, digests: Mapping[AnyPath, Digest], changed: set[AnyPath]
-) -> Iterator[Finding]:
-    if export.schema is None:
+def _difference(file: File, entry: ShardEntry | None, digest: Digest | None) -> str | None:
+    """How a file differs from its entry in the schema file, if it does."""
+    changed = "has changed since the export"
+    if entry is None:
+        return "is not listed in it"
+    if digest is None:
+        return None if matches_size_and_head(entry, file) else changed
+    if digest.is_damaged or (digest.rows, digest.crc32) == (entry.rows, entry.crc32):
+        return None
+    if digest.rows == entry.rows:
+        return changed
+    rows = counted(digest.rows, "record")
+    return f"holds {rows} where {entry.rows:,} were written, so it was cut or replaced"
+
+
+def _mismatches(export: Export, all_differences: Mapping[AnyPath, str]) -> Iterator[Finding]:
+    if export.schema is None or not all_differences:
         return
-    differences = {}
-    for path in export.files:
-        entry, digest = export.entries.get(path.name), digests.get(path)
-        if entry is None:
-            differences[path] = "is not listed in it"
-        elif digest is None:
-            if path in changed:
-                differences[path] = "has changed since the export"
-        elif not digest.is_damaged and (digest.rows, digest.crc32) != (entry.rows, entry.crc32):
-            differences[path] = (
-                "has changed since the export"
-                if digest.rows == entry.rows
-                else f"holds {counted(digest.rows, 'record')} where {entry.rows:,} were written, "
-                "so it was cut or replaced"
-            )
+    differences = {path: all_differences[path] for path in export.files if path in all_differences}
     if not differences:
         return
     path, difference = next(iter(differences.items()))

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from itertools import groupby
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from isal import isal_zlib
@@ -41,7 +42,7 @@ class Options:
     """How to read. `progress` replaces the bar, and gets records read and an estimated total.
 
     `max_held_bytes` bounds the uncompressed bytes of compressed files that are held for random
-    access. A smaller `min_block_bytes` trades speed for memory, and `reads_on_threads` the reverse.
+    access. A smaller `min_block_bytes` trades speed for memory.
     """
 
     on_error: Literal["raise", "skip", "report"] = "raise"
@@ -50,7 +51,6 @@ class Options:
     max_held_bytes: int = 512 << 20
     progress: ProgressCallback | None = None
     min_block_bytes: int = 4 << 20
-    reads_on_threads: bool = False
     cache: Cache | None = None
     encodings: ReadEncodings = None
 
@@ -119,19 +119,32 @@ class Scan:
                 yield self.index.count
 
     def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
-        """`work` on each block's Examples, run on threads."""
+        """`work` on each block's Examples, run on threads. It may also run on discarded blocks."""
 
-        def decode(item: _Item) -> tuple[_Item, tuple[int, int], list[int], Result]:
-            block = item.block
+        def prepare(block: Block) -> tuple[tuple[int, int], list[int], Result]:
             try:
                 decoded = self._codec.decode(block.data, block.edges, self._options.max_keys)
             except TooManyKeysError:
                 raise self.too_many_keys() from None
-            return item, self._fingerprint(block), decoded.rejected, work(decoded, block)
+            return self._fingerprint(block), decoded.rejected, work(decoded, block)
+
+        def decode(item: _Item) -> tuple[_Item, tuple[int, int], list[int], Result]:
+            fingerprint, rejected, result = item.block.prepared or prepare(item.block)
+            return item, fingerprint, rejected, result
+
+        def decode_all(items: Iterator[_Item]) -> Iterator[Any]:
+            for is_prepared, run in groupby(items, lambda item: bool(item.block.prepared)):
+                mapped: Any = map if is_prepared else partial(in_order, prefetches=prefetches)
+                yield from mapped(decode, run)
 
         # A log of damage, and a progress callback, need all events in one order and on one thread.
         prefetches = self._options.on_error == "raise" and self._options.progress is None
-        with self._bar() as bar, closed(in_order(decode, self._items(), prefetches)) as results:
+        is_whole = self._nrows is None and self._location.byte_range is None
+        with (
+            self._bar() as bar,
+            closed(self._items(prepare=prepare if is_whole else None)) as items,
+            closed(decode_all(items)) as results,
+        ):
             for item, fingerprint, rejected, result in results:
                 item.digest.extend(*fingerprint)
                 if rejected:
@@ -160,6 +173,7 @@ class Scan:
         self,
         listing_of: Callable[[File], Listing | None] = lambda _: None,
         files: Iterable[int] | None = None,
+        prepare: Callable[[Block], Any] | None = None,
     ) -> Iterator[_Item]:
         """Each block with its file's digest, to which the caller adds the block's fingerprint."""
         numbers = list(range(len(self._location.files)) if files is None else files)
@@ -175,7 +189,7 @@ class Scan:
                         Stream(opened, None, byte_range.stop) if byte_range else stream_of(opened)
                     )
                 digest = Digest()
-                for block in self._blocks_of(file, source, digest):
+                for block in self._blocks_of(file, source, digest, prepare):
                     bytes_read = done + _bytes_read(file, source, block)
                     first = self.index.count
                     self.index.add(number, block)
@@ -189,11 +203,18 @@ class Scan:
         self.index.is_complete = True
         release_pages(selected)
 
-    def _blocks_of(self, file: File, source: Listing | Stream, digest: Digest) -> Iterator[Block]:
+    def _blocks_of(
+        self,
+        file: File,
+        source: Listing | Stream,
+        digest: Digest,
+        prepare: Callable[[Block], Any] | None,
+    ) -> Iterator[Block]:
         options, path = self._options, file.path
         if isinstance(source, Listing):
             digest.crc32 = source.crc32
-        for item in source.items() if isinstance(source, Listing) else self._read(source):
+        items = source.items() if isinstance(source, Listing) else self._read(source, prepare)
+        for item in items:
             if isinstance(item, Damage):
                 if options.cache is not None and not digest.is_damaged:
                     options.cache.require_intact_download(file)
@@ -211,7 +232,9 @@ class Scan:
         if digest.is_damaged:
             self.damage.count_exactly(path, digest.rows, self._location.declared_rows.get(path))
 
-    def _read(self, stream: Stream) -> Iterator[Block | Damage]:
+    def _read(
+        self, stream: Stream, prepare: Callable[[Block], Any] | None
+    ) -> Iterator[Block | Damage]:
         options, byte_range = self._options, self._location.byte_range
         # Damage before the range belongs to another part, and must not stop this one.
         passes_damage = byte_range is not None and byte_range.start and not byte_range.guesses
@@ -222,7 +245,7 @@ class Scan:
             options.max_record_bytes,
             "skip" if passes_damage else options.on_error,
             options.min_block_bytes,
-            options.reads_on_threads,
+            prepare,
         )
         return walk() if byte_range is None else byte_range.items(stream, walk)
 

@@ -19,7 +19,6 @@ from nbfeed.columns import Array
 from nbfeed.records.codec import current_codec
 from nbfeed.records.codec.wire import Stop
 from nbfeed.records.framing import FRAME_SIZE, stated_length
-from nbfeed.records.reading.blocks import first_header
 from nbfeed.records.reading.copies import Listing
 from nbfeed.records.reading.maps import FileMaps
 from nbfeed.runtime.progress import progress_bar
@@ -79,8 +78,8 @@ def survey(files: list[File], limit: int, maps: FileMaps | None = None) -> dict[
     with progress_bar(unit="B") as progress, closed(results) as by_job:
         paired = zip(places, chain.from_iterable(by_job), strict=True)
         joined = {
-            file: _joined(file, (result for _, result in pairs))
-            for file, pairs in groupby(paired, lambda pair: pair[0].file)
+            files[number]: _joined(files[number], (result for _, result in pairs))
+            for number, pairs in groupby(paired, lambda pair: pair[0].number)
         }
     return {file: listing for file, listing in joined.items() if listing is not None}
 
@@ -103,17 +102,17 @@ def _survey_places(limit: int, maps: FileMaps | None, places: list[_Place]) -> l
 
 def _records_in(limit: int, place: _Place, data: memoryview) -> _Range | None:
     """The records that start in one range of a file, or None if no intact one does."""
-    file, start, stop_at = place.file, place.start, min(len(data), _RANGE_BYTES)
-    first = first_header(lambda at, size: data[at : at + size], 0, stop_at) if start else 0
-    if first is None:
+    file, start = place.file, place.start
+    first = current_codec().next_header(data, 0) if start else 0
+    if first is None or first >= _RANGE_BYTES:
         return None
     records = data[first:]
     edges, stop = current_codec().scan(records, limit)
     if len(data) > _RANGE_BYTES:
         edges = edges[: np.searchsorted(edges, _RANGE_BYTES - first) + 1]
     crc32 = isal_zlib.crc32(records[: (end := int(edges[-1]))])
-    length = stated_length(data, first + end)
-    if first + end < _RANGE_BYTES and stop == Stop.NEEDS_MORE and length is not None:
+    is_cut = first + end < min(len(data), _RANGE_BYTES) and stop == Stop.NEEDS_MORE
+    if is_cut and (length := stated_length(data, first + end)) is not None:
         last = _read(file, start + first + end, min(FRAME_SIZE + length, file.size))
         if len(current_codec().scan(last, limit)[0]) == 2:
             edges, crc32 = np.append(edges, end + len(last)), isal_zlib.crc32(last, crc32)

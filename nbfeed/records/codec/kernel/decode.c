@@ -4,25 +4,24 @@
 
 #include "wire.h"
 
+size_t find_header(const uint8_t *data, size_t size, size_t start) {
+    for (size_t at = start; at + HEADER_SIZE <= size; at++) {
+        uint32_t words[3]; /* the length's lower and upper half, and its checksum */
+        memcpy(words, data + at, HEADER_SIZE);
+        if (!words[1] && words[2] && words[2] == masked_crc(data + at, 8)) return at;
+    }
+    return size;
+}
+
 enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int64_t *edges,
                            size_t *records) {
-    size_t at = 0;
+    enum scan_stop stop;
+    size_t at = 0, record_size;
     *records = 0;
     edges[0] = 0;
-    while (size - at >= HEADER_SIZE) {
-        uint64_t length;
-        uint32_t crc;
-        memcpy(&length, data + at, 8);
-        memcpy(&crc, data + at + 8, 4);
-        if (crc != masked_crc(data + at, 8)) return SCAN_BAD_HEADER;
-        if (length > limit) return SCAN_TOO_LARGE;
-        if (size - at < FRAME_SIZE || length > size - at - FRAME_SIZE) break;
-        memcpy(&crc, data + at + HEADER_SIZE + length, 4);
-        if (crc != masked_crc(data + at + HEADER_SIZE, (size_t)length)) return SCAN_BAD_PAYLOAD;
-        at += FRAME_SIZE + (size_t)length;
-        edges[++*records] = (int64_t)at;
-    }
-    return SCAN_NEEDS_MORE;
+    while ((stop = scan_frame(data + at, size - at, limit, &record_size)) == SCAN_INTACT)
+        edges[++*records] = (int64_t)(at += record_size);
+    return stop;
 }
 
 static enum outcome grow(struct decoder *decoder, struct buffer *buffer, size_t extra) {

@@ -58,7 +58,25 @@ size_t encoded_bound(const struct source_column *columns, size_t count, int64_t 
 size_t encode_rows(struct source_column *columns, size_t count, int64_t rows, uint8_t *out);
 
 /* decode.c */
-enum scan_stop { SCAN_NEEDS_MORE, SCAN_BAD_HEADER, SCAN_BAD_PAYLOAD, SCAN_TOO_LARGE };
+enum scan_stop { SCAN_NEEDS_MORE, SCAN_BAD_HEADER, SCAN_BAD_PAYLOAD, SCAN_TOO_LARGE, SCAN_INTACT };
+
+/* Verifies the record at the start of `data`. If it is intact, `record_size` includes its frame. */
+static inline enum scan_stop scan_frame(const uint8_t *data, size_t size, uint64_t limit, size_t *record_size) {
+    uint64_t length;
+    uint32_t crc;
+    if (size < HEADER_SIZE) return SCAN_NEEDS_MORE;
+    memcpy(&length, data, 8);
+    memcpy(&crc, data + 8, 4);
+    if (crc != masked_crc(data, 8)) return SCAN_BAD_HEADER;
+    if (length > limit) return SCAN_TOO_LARGE;
+    if (size < FRAME_SIZE || length > size - FRAME_SIZE) return SCAN_NEEDS_MORE;
+    memcpy(&crc, data + HEADER_SIZE + length, 4);
+    *record_size = FRAME_SIZE + (size_t)length;
+    return crc == masked_crc(data + HEADER_SIZE, (size_t)length) ? SCAN_INTACT : SCAN_BAD_PAYLOAD;
+}
+
+/* The first offset from `start` on that holds the intact header of a record under 4 GiB, or `size`. */
+size_t find_header(const uint8_t *data, size_t size, size_t start);
 
 /* `edges` has room for size / FRAME_SIZE + 1 entries. */
 enum scan_stop scan_frames(const uint8_t *data, size_t size, uint64_t limit, int64_t *edges,
@@ -116,7 +134,7 @@ struct file_range {
 
 int map_file(struct mapped_file *file);
 void stop_reading_ahead(const struct mapped_file *file);
-void unmap_file(struct mapped_file *file);
+void unmap_files(const struct mapped_file *files, size_t count);
 int is_file_current(const struct mapped_file *file);
 /* Each copy_from_maps goes between these two, and one thread at a time may call them. */
 void begin_guard(void);

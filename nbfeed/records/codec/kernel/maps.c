@@ -19,7 +19,7 @@
 #define st_mtim st_mtimespec
 #endif
 
-enum { CACHE_LINE = 64, PREFETCHED_BYTES = 4096, LONG_RANGE = 1 << 18 };
+enum { CACHE_LINE = 64, PREFETCHED_BYTES = 4096, LONG_RANGE = 1 << 18, MIN_BYTES_FOR_HELPER = 1 << 25 };
 /* How many ranges ahead a page is looked up, and how many ahead a short range is fetched. */
 enum { PAGES_AHEAD = 24, SHORT_RANGES_AHEAD = 4, SHORT_RANGE = 1024 };
 
@@ -47,8 +47,34 @@ void stop_reading_ahead(const struct mapped_file *file) {
     if (file->data) posix_madvise(file->data, (size_t)file->size, POSIX_MADV_RANDOM);
 }
 
-void unmap_file(struct mapped_file *file) {
-    if (file->data) munmap(file->data, (size_t)file->size);
+struct share {
+    const struct mapped_file *files;
+    size_t count;
+    int half;
+};
+
+static void *drop_pages(void *argument) {
+    const struct share *share = argument;
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (const struct mapped_file *file = share->files; file < share->files + share->count; file++) {
+        size_t size = (size_t)file->size, middle = size / 2 / page * page;
+        if (file->data) madvise(file->data + share->half * middle, share->half ? size - middle : middle, MADV_DONTNEED);
+    }
+    return NULL;
+}
+
+/* Dropping the pages takes a tenth of an epoch, so a second thread does half of it. */
+void unmap_files(const struct mapped_file *files, size_t count) {
+    int64_t total = 0;
+    pthread_t helper;
+    for (size_t i = 0; i < count; i++) total += files[i].size;
+    struct share lower = {files, count, 0}, upper = {files, count, 1};
+    if (total >= MIN_BYTES_FOR_HELPER && !pthread_create(&helper, NULL, drop_pages, &upper)) {
+        drop_pages(&lower);
+        pthread_join(helper, NULL);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (files[i].data) munmap(files[i].data, (size_t)files[i].size);
 }
 
 int is_file_current(const struct mapped_file *file) {
@@ -93,17 +119,6 @@ void end_guard(void) {
     if (current.sa_sigaction == on_bus_error) sigaction(SIGBUS, &earlier_handler, NULL);
 }
 
-static inline int is_record(const uint8_t *data, size_t size) {
-    uint64_t length;
-    uint32_t of_length, of_payload;
-    if (size < FRAME_SIZE) return 0;
-    memcpy(&length, data, 8);
-    memcpy(&of_length, data + 8, 4);
-    memcpy(&of_payload, data + size - 4, 4);
-    return length == size - FRAME_SIZE && of_length == masked_crc(data, 8) &&
-           of_payload == masked_crc(data + HEADER_SIZE, size - FRAME_SIZE);
-}
-
 static inline void prefetch(const struct mapped_file *files, const struct file_range *range) {
     int64_t stop = range->stop < range->start + PREFETCHED_BYTES ? range->stop : range->start + PREFETCHED_BYTES;
     for (int64_t at = range->start / CACHE_LINE * CACHE_LINE; at < stop; at += CACHE_LINE)
@@ -125,7 +140,9 @@ __attribute__((noinline)) static int copy_ranges(const struct mapped_file *files
             posix_madvise(files[range->file].data + start, (size_t)(range->stop - start), POSIX_MADV_WILLNEED);
         }
         if (size) memcpy(into, files[range->file].data + range->start, size);
-        if (are_records && !is_record(into, size)) return 0;
+        size_t record_size;
+        if (are_records && (scan_frame(into, size, UINT64_MAX, &record_size) != SCAN_INTACT || record_size != size))
+            return 0;
         into += size;
     }
     return 1;

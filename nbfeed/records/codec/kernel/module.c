@@ -184,10 +184,8 @@ struct maps {
 
 static void free_maps(PyObject *capsule) {
     struct maps *maps = PyCapsule_GetPointer(capsule, "maps");
-    for (struct mapped_file *file = maps->files; file < maps->files + maps->count; file++) {
-        unmap_file(file);
-        free(file->path);
-    }
+    unmap_files(maps->files, maps->count);
+    for (size_t i = 0; i < maps->count; i++) free(maps->files[i].path);
     free(maps);
 }
 
@@ -260,6 +258,15 @@ static PyObject *read_maps(PyObject *module, PyObject *args) {
     return result;
 }
 #endif
+
+static PyObject *next_header(PyObject *module, PyObject *args) {
+    Py_buffer data;
+    Py_ssize_t start;
+    if (!PyArg_ParseTuple(args, "y*n", &data, &start)) return NULL;
+    size_t size = (size_t)data.len, at = start < 0 ? size : find_header(data.buf, size, (size_t)start);
+    PyBuffer_Release(&data);
+    return at < size ? PyLong_FromSize_t(at) : Py_NewRef(Py_None);
+}
 
 static PyObject *scan(PyObject *module, PyObject *args) {
     Py_buffer data;
@@ -366,6 +373,7 @@ static PyMethodDef methods[] = {
     {"map_files", map_files, METH_VARARGS, NULL},
     {"read_maps", read_maps, METH_VARARGS, NULL},
 #endif
+    {"next_header", next_header, METH_VARARGS, NULL},
     {"scan", scan, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
     {"read_tensors", read_tensors, METH_VARARGS, NULL},
