@@ -375,6 +375,8 @@ _SHARED_CODES = (
 CATALOGUE = {code.name: code for code in _SHARED_CODES}
 
 
+# Errors that sound data can get as warnings, which `ignore` must therefore take.
+SOMETIMES_WARNINGS = ("length-mismatch", "model-target", "shape-mismatch", "unsupported-type")
 # In batches that exist already, these errors are only warnings.
 ONLY_STOP_AN_EXPORT = (
     "key-clash",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from nbfeed.findings.advice import Argument
-from nbfeed.findings.catalogue import CATALOGUE
+from nbfeed.findings.catalogue import CATALOGUE, SOMETIMES_WARNINGS
 from nbfeed.findings.codes import Code
 from nbfeed.findings.model import Finding
 from nbfeed.findings.text import Text
@@ -46,7 +46,7 @@ def accepted(ignore: Ignore, rule_codes: Iterable[Code] = ()) -> Accepted:
                     "or (code, key) pairs, such as ['ragged', ('missing-values', 'age')].",
                 )
             )
-        if known[code].severity == "error":
+        if known[code].severity == "error" and code not in SOMETIMES_WARNINGS:
             raise ValueError(
                 Text(
                     Argument("ignore"),

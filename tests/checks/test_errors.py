@@ -185,6 +185,14 @@ def test_ignore_takes_codes_and_pairs_but_no_errors_or_typos():
             check(x, ignore=[wrong])
 
 
+def test_a_code_that_is_sometimes_a_warning_is_ignored_only_as_a_warning():
+    x = {"a": [np.ones((2, 2)), np.ones((2, 3))]}
+    assert "shape-mismatch" in codes(check(x, ignore=["shape-mismatch"]))
+    batches = [{"a": np.ones((2, 2))}, {"a": np.ones((2, 2, 3))}]
+    assert the("shape-mismatch", check(iter(batches))).severity == "warning"
+    assert "shape-mismatch" not in codes(check(iter(batches), ignore=["shape-mismatch"]))
+
+
 def test_paths_and_data_that_is_not_loaded_get_specific_advice():
     (path,) = nbfeed.write_tfrecord("a", [1]).paths
     assert "nbfeed.files" in nbfeed.check({"image": [path]}).findings[0].help
