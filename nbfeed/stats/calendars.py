@@ -17,6 +17,7 @@ _DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
 _WORKING_WEEKS = ("1111100", "1111001", "1111110")  # from Monday; the first is the usual one
 _MIN_WEEKENDS = 3
 _MIN_INTERVALS_FOR_OWN_STEP, _MIN_SHARE_FOR_OWN_STEP = 5, 0.8
+_MAX_EQUAL_MONTH_STEPS, _MAX_COMPARED_TIMES = 4, 1000
 _MONTH_NAMES = {1: "month", 3: "quarter", 12: "year"}
 _UNITS = (("week", 604_800), ("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -50,7 +51,10 @@ def calendar_of(times: Array, series: Array, zone: str | None = None) -> Calenda
     intervals = np.diff(times)[is_interval]
     step = _common_step(intervals)
     counts = _step_counts(intervals, step)
-    name, skips_weekends = _step_name(step), False
+    # Months differ in length, so steps that never do are weeks or days.
+    starts = times[:-1][is_interval][counts == 1]
+    is_fixed = (intervals[counts == 1] == step).all() and _has_enough_distinct(starts)
+    name, skips_weekends = _step_name(step, may_be_months=not is_fixed), False
     if zone is not None and step >= 2 * _HOUR:
         counts[np.diff(clock)[is_interval] == step] = 1
     if times.dtype.kind == "M" and abs(step / _DAY - 1) < 0.1:
@@ -137,12 +141,17 @@ def _recount_other_calendars(counts: Array, intervals: Array, owners: Array) -> 
         counts[rows[is_regular]] = recounted[is_regular]
 
 
-def _step_name(step: Any) -> str:
+def _has_enough_distinct(times: Array) -> bool:
+    """Whether there are more distinct times than months, quarters or years of equal length."""
+    return len(pd.unique(times[:_MAX_COMPARED_TIMES])) > _MAX_EQUAL_MONTH_STEPS
+
+
+def _step_name(step: Any, *, may_be_months: bool) -> str:
     if not isinstance(step, np.timedelta64):
         return f"{step:.6g}"
     seconds = step / np.timedelta64(1, "s")
     months = round(seconds / 86_400 / 30.44)
-    if months and abs(seconds / 86_400 - 30.44 * months) < 2.5:
+    if may_be_months and months and abs(seconds / 86_400 - 30.44 * months) < 2.5:
         return f"1 {_MONTH_NAMES[months]}" if months in _MONTH_NAMES else f"{months} months"
     unit, size = next((pair for pair in _UNITS if seconds % pair[1] == 0), _UNITS[-1])
     return f"{seconds / size:.6g} {unit}{'' if seconds == size else 's'}"

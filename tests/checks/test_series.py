@@ -42,6 +42,20 @@ def test_findings_name_the_series_and_the_times(index):
     assert (gap.rows, twice.rows, twice.severity) == ((50,), (201, 238), "error")
 
 
+@pytest.mark.parametrize(
+    ("freq", "step"),
+    [
+        ("4W", "4 weeks"),
+        ("30D", "30 days"),
+        ("52W", "52 weeks"),
+        ("QS", "1 quarter"),
+        ("YS", "1 year"),
+    ],
+)
+def test_a_step_of_fixed_length_is_not_named_in_months(freq, step):
+    assert f"steps of {step}" in the("time-gap", nbfeed.check(panel(freq).drop(50))).message
+
+
 def test_a_large_panel_is_judged_whole_after_its_trial_period(monkeypatch):
     monkeypatch.setattr(series, "_TRIAL_ROWS", 100)
     assert the("time-gap", nbfeed.check(panel(periods=200).drop([3]))).rows == (3,)
