@@ -384,6 +384,14 @@ def test_copies_of_an_image_may_share_its_mask():
     assert codes(check("data")) == ["duplicate-rows"]
 
 
+def test_the_limit_on_compared_masks_is_said(monkeypatch):
+    monkeypatch.setattr("nbfeed.kinds.masks.folders._MAX_MASKS", 30)
+    folder_with_masks(lambda n: shapes(n) * (n >= 2))
+    report = check("data")
+    assert "2 of the first 30 images" in the("bad-mask", report).message
+    assert "the first 30 compared" in report.summary["mask"]["note"]
+
+
 @pytest.mark.parametrize(("blank", "severity"), [(3, "info"), (40, "warning")])
 def test_blank_masks_are_named_if_they_are_few_or_all(blank, severity):
     folder_with_masks(lambda n: shapes(n) * (n >= blank))

@@ -129,7 +129,7 @@ class _MaskAccumulator:
             note += f" and {IGNORE}"
         if self._blank_masks:
             note += f", {counted(self._blank_masks, 'mask')} all 0"
-        return note
+        return note + self._contents.summary()
 
     @property
     def _is_soft(self) -> bool:

@@ -37,6 +37,14 @@ class MaskContents:
             for image, case in cases.items():
                 self._add(group, image, case._replace(row=first_row + case.row))
 
+    @property
+    def is_full(self) -> bool:
+        """Whether the limit is reached, so that any later masks are left out."""
+        return self._masks >= _MAX_MASKS
+
+    def summary(self) -> str:
+        return f", the first {_MAX_MASKS:,} compared with each other" if self.is_full else ""
+
     def findings(self, key: str) -> Iterator[Finding]:
         if self._masks < _MIN_IMAGES:
             return
@@ -49,7 +57,8 @@ class MaskContents:
             advice = "save each image's own mask, unless a fixed camera makes them equal"
             yield _finding(key, problem, advice, groups[-1])
         blank = self._cases.get(_BLANK, {})
-        problem = f"is all 0 for {len(blank):,} of {counted(self._masks, 'image')}"
+        first = "the first " if self.is_full else ""
+        problem = f"is all 0 for {len(blank):,} of {first}{counted(self._masks, 'image')}"
         if len(blank) == self._masks:
             advice = "see how the masks were saved; a cast to integers turns fractions into 0"
             yield _finding(key, problem, advice, blank)
@@ -58,7 +67,7 @@ class MaskContents:
             yield replace(_finding(key, problem, advice, blank), severity="info")
 
     def _add(self, group: int, image: int, case: Case) -> None:
-        if self._masks < _MAX_MASKS and image not in self._cases[group]:
+        if not self.is_full and image not in self._cases[group]:
             self._cases[group][image] = case
             self._masks += 1
 
