@@ -12,6 +12,7 @@ from nbfeed.columns import Table
 from nbfeed.findings import DataError, Report
 from nbfeed.findings.report import unread
 from nbfeed.runtime.progress import Progress, progress_bar
+from nbfeed.sources.records import check_skipping_errors
 from nbfeed.sources.source import PartitionedSource, Source
 
 
@@ -57,7 +58,7 @@ def check_source(
 def check_input(open_source: Callable[[], Source]) -> Report:
     """As `check_source`, where opening may fail too, and damage is passed over if it can be."""
     try:
-        return check_source(open_source().skipping_errors())
+        return check_skipping_errors(open_source(), check_source)
     except DataError as error:
         return unread(error.findings)
 

@@ -26,6 +26,7 @@ from nbfeed.pipelines.values import CheckOptions, CheckResult, check_values
 from nbfeed.pipelines.watchdog import DEFAULT_TIMEOUT, TimedOut
 from nbfeed.sources.batches import FlatBatch
 from nbfeed.sources.inputs import as_source
+from nbfeed.sources.records import check_skipping_errors
 from nbfeed.sources.source import Source
 from nbfeed.sources.tables.table_file import TableFile
 
@@ -37,10 +38,11 @@ def check_data(x: Any, y: Any, options: CheckOptions) -> CheckResult:
             result = check_pipeline(first := _first_pass(x, options), y, options)
             return replace(result, report=with_dataset_indices(result.report, first))
         try:
-            source = as_source(x, y).skipping_errors()
+            source = as_source(x, y)
+            layout = Layout(is_frame=is_frame(source, x, y))
+            return check_skipping_errors(source, lambda rows: check_values(rows, options, layout))
         except DataError as error:
             return CheckResult(unread(error.findings))
-        return check_values(source, options, Layout(is_frame=is_frame(source, x, y)))
 
 
 def _first_pass(pipeline: Pipeline, options: CheckOptions) -> Pass:

@@ -2,10 +2,10 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -17,14 +17,19 @@ from nbfeed.findings import DataError, Report, finding
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, names
 from nbfeed.records.encodings import no_rows
+from nbfeed.records.encodings.common import SchemaMismatchError
 from nbfeed.records.reading.data_set import Contents, DataSet
+from nbfeed.records.reading.scan import Scan
 from nbfeed.runtime.threads import closed, in_order
 from nbfeed.schema.fields import Schema
 from nbfeed.sources.memory import with_targets
-from nbfeed.sources.source import RowSource
+from nbfeed.sources.source import RowSource, Source
 from nbfeed.storage.store_paths import AnyPath
 
+Result = TypeVar("Result")
+
 _MAX_FETCH_BYTES = 16 << 20
+_CHECKED_BLOCK_BYTES = 8 << 20  # each block costs every check some time
 _FIRST_LOOKUP, _MAX_LOOKUP = 1 << 8, 1 << 16
 _LOOKUP_GROWTH = 16
 _MAX_DENSE_STRIDE = 64
@@ -135,6 +140,16 @@ class RecordSource(RowSource):
         kept = (problem for problem in report.findings if problem.code not in explained)
         return replace(report, findings=(*problems, *kept))
 
+    def trusting_schema_file(self) -> "RecordSource":
+        """The source for checks, which raises `_NeedsSurveyError` unless all is as exported."""
+        options = replace(self.data.options, on_error="raise", min_block_bytes=_CHECKED_BLOCK_BYTES)
+        strict = DataSet(self.data.location, options, self.data.columns, quiet=True)
+        with _falling_back():
+            contents = strict.contents_by(_refuse_pass)
+        if contents.findings or not contents.rows:
+            raise _NeedsSurveyError
+        return _TrustingSource(strict, self._y, contents)
+
     def _jobs(self, rows: Rows) -> Iterator[Callable[[], Table]]:
         """Jobs that each read a few megabytes. The first is short, as it may index files."""
         start, step, count = 0, _FIRST_LOOKUP, row_count(rows)
@@ -184,3 +199,50 @@ class RecordSource(RowSource):
                 [finding("length-mismatch", message, advice, keys=keys, count=len(wrong))]
             )
         return table.schema, [places.get(id(data), data) for data in table.data]
+
+
+class _NeedsSurveyError(Exception):
+    """The files need a separate pass first, which finds their damage and their types."""
+
+
+class _TrustingSource(RecordSource):
+    """Files whose schema file is verified during the scan, along with every checksum."""
+
+    def scan(self, rows: Rows | None = None) -> Iterator[Table]:
+        assert rows is None, "a check reads all rows"
+        location, options, restore = self.data.location, self.data.options, self.contents.restore
+        scan, first = Scan(location, options, indexes=False), 0
+        blocks = scan.decoded(
+            lambda decoded, _: (decoded.rows, restore(decoded, options.max_record_bytes))
+        )
+        with _falling_back(), closed(blocks):
+            for count, chunks in blocks:
+                if first + count > self.rows:
+                    raise _NeedsSurveyError
+                yield self._table(None, chunks, slice(first, first := first + count))
+        if first < self.rows or scan.warnings or location.mismatches(scan.digests):
+            raise _NeedsSurveyError
+
+
+def _refuse_pass(*_: object) -> NoReturn:
+    raise _NeedsSurveyError
+
+
+@contextmanager
+def _falling_back() -> Iterator[None]:
+    try:
+        yield
+    except (DataError, SchemaMismatchError):
+        raise _NeedsSurveyError from None
+
+
+def check_skipping_errors(source: Source, check: Callable[[Source], Result]) -> Result:
+    """Call `check` on `source.skipping_errors()`, which takes a pass through TFRecord files.
+
+    An intact export needs no such pass. So `check` is first tried on trust, and starts over at the
+    first sign of damage or of a stale schema file.
+    """
+    if isinstance(source, RecordSource):
+        with suppress(_NeedsSurveyError):
+            return check(source.trusting_schema_file())
+    return check(source.skipping_errors())
