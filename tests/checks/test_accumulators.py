@@ -13,6 +13,7 @@ from support.tools import codes, the
 import nbfeed
 from nbfeed.checks.driver import check_source
 from nbfeed.checks.duplicates import seen_rows
+from nbfeed.checks.duplicates.buckets import BUCKETS, Buckets
 from nbfeed.checks.suites import Checks
 from nbfeed.sources import streams
 from nbfeed.sources.memory import collect
@@ -91,6 +92,31 @@ def test_hashes_on_disk_give_the_findings_of_the_whole(table, size, held):
 def little_memory(monkeypatch):
     monkeypatch.setattr(streams, "PART_BYTES", 1)
     monkeypatch.setattr(seen_rows, "MAX_ROWS_IN_MEMORY", 500)
+
+
+@pytest.mark.parametrize("classes", [2, 300, 100_000])
+def test_conflicts_on_disk_span_the_row_where_classes_become_many(little_memory, classes):
+    ids, y = np.arange(4000), np.r_[np.arange(2000) % 2, np.arange(2000) * 37 % classes]
+    ids[[3900, 3901]], y[[3900, 3901]] = [10, 11], [0, 0]
+    table = pa.table({"text": [f"review {n}" for n in ids], "y": y})
+    report = nbfeed.check(table.to_reader(130), "y")
+    assert the("duplicate-rows", report).rows == (3900,)
+    assert the("conflicting-labels", report).rows == (11, 3901)
+
+
+def test_buckets_give_back_columns_of_any_range():
+    random, buckets = np.random.default_rng(0), Buckets(2)
+    parts = [
+        (random.integers(0, 2**64, rows, np.uint64), random.integers(*ends, rows, np.uint64))
+        for rows, ends in [(70_000, (2**63, 2**63 + 9)), (5, (0, 2**64)), (900, (7, 2**20))]
+    ]
+    for part in parts:
+        buckets.add(*part)
+    added = np.hstack(parts)
+    assert np.array_equal(
+        np.hstack(list(buckets)), added[:, (added[0] >> 56).argsort(kind="stable")]
+    )
+    assert np.array_equal(np.sort(buckets.hashes_in(range(BUCKETS))), np.sort(added[0]))
 
 
 def test_repeats_and_conflicts_on_disk_are_those_that_pandas_finds(little_memory):

@@ -1,31 +1,25 @@
 """The hashes of all rows so far, and the equal ones among them, in bounded memory.
 
-A million rows' hashes stay in memory. More go to temporary files, in buckets by first byte.
-Equal hashes share a bucket, so each bucket can be searched alone.
+A million rows' hashes stay in memory, and more go to `Buckets` on disk.
 """
 
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from nbfeed.accumulators.rows import MatchingRows
+from nbfeed.checks.duplicates.buckets import BUCKETS, ROWS_PER_RUN, Buckets, bucket_of
 from nbfeed.checks.duplicates.conflicts import are_nearly_unique, conflicting
 from nbfeed.columns import Array
-from nbfeed.columns.chunk import starts_of
-from nbfeed.columns.data import slices
 from nbfeed.findings import SHOWN_ROWS
-from nbfeed.findings.errors import in_temporary_folder
 from nbfeed.runtime.threads import in_order
 from nbfeed.stats.hashes import mixed
 
 MAX_ROWS_IN_MEMORY = 1 << 20
-BUCKETS = 256
 
-_ROWS_PER_RUN = 1 << 17  # few enough to be put in order within the processor's cache
+_MAX_CLASSES = 256
+_SCREENED_ROWS = 1 << 18
 
 
 class SeenRows:
@@ -39,10 +33,11 @@ class SeenRows:
         self.pending: list[tuple[Array, Array]] = []
         self._rows = self._spilled = 0
         self._buckets: Buckets | None = None
+        self._classes = _TargetCodes()
 
     def add(self, features: Array, targets: Array) -> None:
         """Add hashes. `targets` may be empty. A first part stays in memory, however large."""
-        max_rows = MAX_ROWS_IN_MEMORY if self._may_fit and not self._spilled else _ROWS_PER_RUN
+        max_rows = MAX_ROWS_IN_MEMORY if self._may_fit and not self._spilled else ROWS_PER_RUN
         pending_rows = self._rows - self._spilled + len(features)
         if self.pending and pending_rows > min(max_rows, MAX_ROWS_IN_MEMORY):
             self._spill()
@@ -56,7 +51,7 @@ class SeenRows:
         """
         if self._buckets is not None:
             self._spill()
-            return _search(self._buckets, rows)
+            return _search(self._buckets, self._classes, rows)
         features, targets = _joined(self.pending)
         if not len(targets):
             return _repeats(features), MatchingRows()
@@ -70,42 +65,89 @@ class SeenRows:
         self._buckets = self._buckets or Buckets(3)
         while self.pending:  # a run at a time, since joining copies
             ends = np.cumsum([len(features) for features, _ in self.pending])
-            count = max(int(ends.searchsorted(_ROWS_PER_RUN, "right")), 1)
+            count = max(int(ends.searchsorted(ROWS_PER_RUN, "right")), 1)
             features, targets = _joined(self.pending[:count])
             del self.pending[:count]
             numbers = np.arange(self._spilled, self._spilled + len(features), dtype=np.uint64)
-            self._buckets.add(features, targets if len(targets) else 0 * numbers, numbers)
+            codes = self._classes.encoded(targets if len(targets) else np.zeros_like(features))
+            self._buckets.add(features, codes, numbers)
             self._spilled += len(features)
 
 
+class _TargetCodes:
+    """One byte in place of each target's hash, for as long as there are few classes.
+
+    Later hashes stay as they are. One as small as a code is no likelier than a collision.
+    """
+
+    def __init__(self) -> None:
+        self._codes = {0: 0}  # which stands for no target
+        self._is_full = False
+
+    def encoded(self, targets: Array) -> Array:
+        if self._is_full:
+            return targets
+        indices, classes = pd.factorize(targets, size_hint=_MAX_CLASSES)
+        self._is_full = len(self._codes.keys() | classes.tolist()) > _MAX_CLASSES
+        if self._is_full:
+            return targets
+        codes = [self._codes.setdefault(label, len(self._codes)) for label in classes.tolist()]
+        return np.asarray(np.array(codes, np.uint8).take(indices))
+
+    def decoded(self, columns: Array) -> Array:
+        """A bucket's `columns` of features, targets and row numbers, changed in place."""
+        is_code = columns[1] < len(self._codes)
+        columns[1, is_code] = np.array(list(self._codes), np.uint64)[columns[1, is_code]]
+        return columns
+
+
 def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    if len(parts) == 1:
+        return parts[0]
     features = np.concatenate([features for features, _ in parts])
     if not any(len(targets) for _, targets in parts):
         return features, features[:0]
     return features, np.concatenate([y if len(y) else np.zeros_like(x) for x, y in parts])
 
 
-def _search(buckets: "Buckets", rows: int) -> tuple[MatchingRows, MatchingRows]:
+def _search(
+    buckets: Buckets, classes: _TargetCodes, rows: int
+) -> tuple[MatchingRows, MatchingRows]:
     """The repeats and the conflicts in `buckets` of features, targets and row numbers."""
 
     def search(bucket: int) -> tuple[MatchingRows, int]:
-        if buckets.size(bucket) > max(MAX_ROWS_IN_MEMORY, 2 * rows // BUCKETS):
-            return _search_crowded(buckets.parts(bucket))
-        features, targets, numbers = buckets[bucket]
+        if buckets.sizes[bucket] > max(MAX_ROWS_IN_MEMORY, 2 * rows // BUCKETS):
+            return _search_crowded(map(classes.decoded, buckets.parts(bucket)))
+        features, targets, numbers = classes.decoded(buckets[bucket])
         if not (count := len(recurrences(features))):
             return MatchingRows(), 0
         return _mapped_to(numbers, _repeats(_row_hashes(features, targets))), count
 
-    repeats, counts = zip(*in_order(search, range(BUCKETS)), strict=True)
+    if not (suspects := _buckets_to_search(buckets)):
+        return MatchingRows(), MatchingRows()
+    repeats, counts = zip(*in_order(search, suspects), strict=True)
     # If features repeat often, one bucket could hold every row, so none is read whole.
     if not are_nearly_unique(sum(counts), rows):
         return _union(repeats), MatchingRows()
     shared, conflicts = 0, []
-    for bucket in (bucket for bucket, matches in enumerate(counts) if matches):
-        features, targets, numbers = buckets[bucket]
+    for bucket in (bucket for bucket, matches in zip(suspects, counts, strict=True) if matches):
+        features, targets, numbers = classes.decoded(buckets[bucket])
         shared += len(recurrences(features))
         conflicts.append(_mapped_to(numbers, _conflicts(features, targets)))
     return _union(repeats), _union(conflicts if are_nearly_unique(shared, rows) else [])
+
+
+def _buckets_to_search(buckets: Buckets) -> list[int]:
+    """The buckets in which features may repeat. Small ones are read together to rule that out."""
+    step = _SCREENED_ROWS // max(int(buckets.sizes.max()), 1)
+    if not step:
+        return list(range(BUCKETS))
+
+    def with_repeats(first: int) -> list[int]:
+        hashes = buckets.hashes_in(range(first, min(first + step, BUCKETS)))
+        return list(np.unique(bucket_of(recurrences(hashes))).tolist())
+
+    return [bucket for part in in_order(with_repeats, range(0, BUCKETS, step)) for bucket in part]
 
 
 def _search_crowded(parts: Iterable[Array]) -> tuple[MatchingRows, int]:
@@ -123,61 +165,6 @@ def _search_crowded(parts: Iterable[Array]) -> tuple[MatchingRows, int]:
         distinct.add(hashes[is_first], numbers[is_first])
     repeats += (_mapped_to(numbers, _repeats(hashes)) for hashes, numbers in distinct)
     return _union(repeats), max(shared, 1)  # 0 would say that it has no conflicts
-
-
-class Buckets:
-    """Columns of uint64 in a temporary file, grouped by the first byte of the first column."""
-
-    @in_temporary_folder("the hashes of the rows")
-    def __init__(self, width: int) -> None:
-        self._width, self._file = width, tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._runs: list[Array] = []  # where each bucket starts in the file, and the last ends
-        self._reading = threading.Lock()
-        weakref.finalize(self, self._file.close)
-
-    @in_temporary_folder("the hashes of the rows")
-    def add(self, *columns: Array) -> None:
-        for rows in slices(len(columns[0]), _ROWS_PER_RUN):
-            buckets = (columns[0][rows] >> np.uint64(56)).astype(np.uint8)
-            order = np.argsort(buckets, kind="stable")
-            start = self._file.seek(self._runs[-1][-1] if self._runs else 0)
-            grid = np.stack([column[rows] for column in columns], axis=1).take(order, 0)
-            data = grid.ravel().view(np.uint8)
-            while len(data):  # `tofile` would not say why it has failed
-                data = data[self._file.write(data.data) :]
-            sizes = np.bincount(buckets, minlength=BUCKETS) * 8 * self._width
-            self._runs.append(start + starts_of(sizes))
-
-    def size(self, bucket: int) -> int:
-        """The number of rows in one `bucket`."""
-        return sum(stop - start for start, stop in self._spans(bucket)) // (8 * self._width)
-
-    def __getitem__(self, bucket: int) -> Array:
-        """The columns of one `bucket`, with the rows in the order in which they were added."""
-        return self._read(self._spans(bucket))
-
-    def parts(self, bucket: int) -> Iterator[Array]:
-        """The columns of one `bucket`, a run at a time."""
-        return (self._read([span]) for span in self._spans(bucket))
-
-    def __iter__(self) -> Iterator[Array]:
-        """The columns of each bucket that is not empty."""
-        return (columns for bucket in range(BUCKETS) if (columns := self[bucket]).size)
-
-    def _spans(self, bucket: int) -> list[list[int]]:
-        spans = (run[bucket : bucket + 2].tolist() for run in self._runs)
-        return [span for span in spans if span[0] < span[1]]
-
-    def _read(self, spans: list[list[int]]) -> Array:
-        data = np.empty(sum(stop - start for start, stop in spans), np.uint8)
-        room = data.data
-        with self._reading:
-            for start, stop in spans:
-                self._file.seek(start)
-                if self._file.readinto(room[: stop - start]) != stop - start:
-                    raise OSError("The temporary file with the hashes of the rows was cut short.")
-                room = room[stop - start :]
-        return data.view(np.uint64).reshape(-1, self._width).T
 
 
 def recurrences(hashes: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbfeed.checks.duplicates import seen_rows
-from nbfeed.checks.duplicates.seen_rows import BUCKETS, Buckets
+from nbfeed.checks.duplicates.buckets import BUCKETS, Buckets
 from nbfeed.checks.file_names import FileNames
 from nbfeed.columns import Array, Table
 from nbfeed.columns.dense import NullData
