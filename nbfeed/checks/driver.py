@@ -6,6 +6,8 @@ from functools import partial
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from nbfeed.accumulators.check import NO_SETTINGS, MakeCheck, Settings
 from nbfeed.checks.suites import Checks
 from nbfeed.columns import Table
@@ -76,10 +78,19 @@ def accumulate(source: Source, make: Callable[[], Whole], progress: Progress = N
 
             source.run_in_order(partial(_of_partition, make), merge)
     else:
+        _keep_freed_pages()
         with progress_bar(progress) as report:
             for table in source.scan_with_progress(report):
                 whole.update(table)
     return whole
+
+
+def _keep_freed_pages() -> None:
+    """Have glibc reuse the memory of each table's temporary arrays, and not fault it in again.
+
+    It keeps freed memory up to twice the largest block that it has unmapped. This one is untouched.
+    """
+    np.empty(8 << 20, np.uint8)
 
 
 def _of_partition(make: Callable[[], Whole], table: Table) -> Whole:

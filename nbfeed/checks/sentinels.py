@@ -11,6 +11,7 @@ import numpy as np
 from nbfeed.accumulators.check import Context
 from nbfeed.accumulators.columns import ColumnCheck
 from nbfeed.accumulators.rows import MatchingRows
+from nbfeed.checks.finite import finite_moments
 from nbfeed.checks.matrices import (
     grids,
     is_judged_as_numbers,
@@ -123,6 +124,9 @@ class _Extremes:
         data = column.data
         if not (is_number(data.type) or is_matrix(data.type)) or data.type.dtype == "bool":
             return
+        moments = finite_moments(data) if self._has_sample_of_one_column else None
+        if moments is not None and self._are_ordinary(moments.low, moments.high):
+            return
         for part in sized_slices([data], slice(0, data.length)):
             grid, grid_rows = grids(data, part, rows)
             if not len(grid) or self._is_unchanged_by(grid):
@@ -141,12 +145,19 @@ class _Extremes:
                 later._tails = [Tail.of(grid, sign, later._core, grid_rows) for sign in (1, -1)]
             self.merge(later)
 
+    @property
+    def _has_sample_of_one_column(self) -> bool:
+        return len(self._sample) >= _SAMPLED_ROWS and self._sample.shape[1] == 1
+
     def _is_unchanged_by(self, grid: Array) -> bool:
-        """Whether the sample is complete, and a single column stays among its ordinary values."""
-        if len(self._sample) < _SAMPLED_ROWS or not grid.shape[1] == self._sample.shape[1] == 1:
+        if not (self._has_sample_of_one_column and grid.shape[1] == 1):
             return False
-        low, high = float(np.fmin.reduce(grid[:, 0])), float(np.fmax.reduce(grid[:, 0]))
-        return bool(low >= self._tails[0].inner[0] and -high >= self._tails[1].inner[0])
+        return self._are_ordinary(np.fmin.reduce(grid[:, 0]), np.fmax.reduce(grid[:, 0]))
+
+    def _are_ordinary(self, low: float, high: float) -> bool:
+        """Whether values from `low` to `high` lie among a single column's usual ones."""
+        lows, highs = self._tails
+        return bool(float(low) >= lows.inner[0] and -float(high) >= highs.inner[0])
 
     def merge(self, later: "_Extremes", first_row: int = 0) -> None:
         if not later._tails:

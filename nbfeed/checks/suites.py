@@ -17,7 +17,8 @@ from nbfeed.kinds import KINDS, with_files_read
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
 
-_MIN_CONCURRENT_BYTES = 2 << 20
+# For each column. With less, two threads spend more on taking turns with the GIL than they gain.
+_MIN_CONCURRENT_BYTES = 1 << 20
 
 
 class Suite:
@@ -99,7 +100,7 @@ class Checks(Suite):
         learned = (stored if stored.weights is None else stored.with_weights(None)).without_index()
         tables = {"source": table, "prepared": prepared, "stored": stored, "learned": learned}
         # The first table may be the only one, and of any size, so Ctrl+C could not wait for it.
-        uses_thread = self.rows > 0 and learned.nbytes >= _MIN_CONCURRENT_BYTES
+        uses_thread = self.rows > 0 and learned.nbytes > _MIN_CONCURRENT_BYTES * len(learned.data)
         with ThreadPoolExecutor(1, "nbfeed") as pool:
             started = {
                 check: pool.submit(check.update, tables[check.reads])

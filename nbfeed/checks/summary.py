@@ -6,6 +6,7 @@ import pandas as pd
 
 from nbfeed.accumulators.check import Context
 from nbfeed.accumulators.columns import ColumnCheck
+from nbfeed.checks.finite import finite_moments
 from nbfeed.columns import Column, Rows, Table
 from nbfeed.findings.summary import KeySummary
 from nbfeed.schema.fields import Field
@@ -19,16 +20,18 @@ class _Extent:
 
     def update(self, column: Column, rows: Rows) -> None:
         cell_type = column.type
-        is_ordered = not cell_type.is_string and cell_type.numpy.kind in "biufmM"
-        if not (is_ordered or cell_type.shape):
-            return
-        for _, chunk in column.data.chunks():
-            if is_ordered:
+        needs_values = not cell_type.is_string and cell_type.numpy.kind in "biufmM"
+        if (moments := finite_moments(column.data)) is not None:
+            self.values.merge(moments)
+            needs_values = False
+        has_lengths = cell_type.shape[:1] == (None,)
+        if cell_type.shape and not has_lengths and column.data.length:
+            self.lengths.merge(Moments(1, cell_type.shape[0], cell_type.shape[0]))
+        for _, chunk in column.data.chunks() if needs_values or has_lengths else ():
+            if needs_values:
                 self.values.add(chunk.real_values())
-            if cell_type.shape and cell_type.shape[0] is None:
+            if has_lengths:
                 self.lengths.add(chunk.lengths()[~chunk.missing])
-            elif cell_type.shape:
-                self.lengths.merge(Moments(1, cell_type.shape[0], cell_type.shape[0]))
 
     def merge(self, later: "_Extent", first_row: int = 0) -> None:
         self.values.merge(later.values)

@@ -11,8 +11,9 @@ import numpy as np
 from nbfeed.accumulators.check import Context
 from nbfeed.accumulators.columns import ColumnCheck, typed_columns
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed
+from nbfeed.checks.finite import finite_moments
 from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, place, places
-from nbfeed.columns import Array, Chunk, Column, Rows, Table
+from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import within
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, Location, finding
@@ -96,7 +97,7 @@ class ValueAccumulator:
         self.is_nested |= data.type.is_nested
         if isinstance(data, FileData):  # The files need not be read for this.
             self.problems["missing"].add(~data.present, rows)
-        elif data.type.has_missing or not data.type.is_string:
+        elif _may_have_problems(data):
             for part, chunk in data.chunks():
                 self._add(chunk, within(rows, part), column.field.is_exact)
 
@@ -157,6 +158,15 @@ class ValueAccumulator:
         # From 2**53 on every float is whole, so being whole says nothing there.
         is_whole = ~fractional & (np.abs(values) < 2**53)
         self.problems["rounded whole"].add_among(chunk, changed & is_whole, rows)
+
+
+def _may_have_problems(data: ColumnData) -> bool:
+    column_type = data.type
+    if column_type.has_missing or column_type.dtype in ("uint64", "float64", "decimal"):
+        return True
+    if column_type.is_float:
+        return finite_moments(data) is None
+    return not column_type.is_string and column_type.numpy.kind not in "biu"
 
 
 def _missing_or_infinite(key: str, column: ValueAccumulator) -> Iterator[Finding]:

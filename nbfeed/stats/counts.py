@@ -48,9 +48,14 @@ def factorize(values: Any) -> tuple[Counts, Array]:
 
     The distinct values are in order of first appearance.
     """
-    values = values.drop_null()
+    values = values.drop_null() if values.null_count else values
+    numbered = None
     if values.type in (pa.large_string(), pa.large_binary()):
-        codes, firsts, counts = current_loops().factorize(*string_parts(values))
+        numbered = current_loops().factorize(*string_parts(values))
+    elif pa.types.is_integer(values.type):
+        numbered = current_loops().factorize_labels(np.asarray(values))
+    if numbered is not None:
+        codes, firsts, counts = numbered
         return Counts(values.take(firsts), counts), codes
     encoded = values.dictionary_encode()
     codes = encoded.indices.to_numpy()

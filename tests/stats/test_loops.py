@@ -81,3 +81,46 @@ def test_both_cut_sorted_rows_into_the_same_buckets(dtype, max_buckets):
     assert ours == theirs
     assert all(len(starts) <= max_buckets for _, starts in ours)
     assert ours[4] == (0, [0])
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 1000, 40_003])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "i2", "i4", "i8", "u8", ">f4"])
+def test_both_give_the_same_sums_to_the_last_bit(dtype, count):
+    values = (np.random.default_rng(0).random(2 * count) * 200).astype(dtype)
+    for view in (values[:count], values[::2]):
+        ours, theirs = (loops.lane_sums(view, 0.1) for loops in (compiled_loops, reference_loops))
+        assert ours[2:].tolist() == theirs[2:].tolist()
+        for lows, highs, totals, squares in (ours, theirs):
+            assert (lows.min(), highs.max()) == (view.min(), view.max())
+            assert totals.sum() == pytest.approx((view.astype(float) - 0.1).sum())
+            assert squares.sum() == pytest.approx(((view.astype(float) - 0.1) ** 2).sum())
+
+
+@given(st.lists(st.integers(0, 5) | st.integers(4094, 4095)), st.sampled_from(["i2", "i8", "u8"]))
+def test_labels_are_numbered_in_order_of_appearance(labels, dtype):
+    distinct = list(dict.fromkeys(labels))
+    for loops in (compiled_loops, reference_loops):
+        codes, firsts, counts = loops.factorize_labels(np.array(labels, dtype))
+        assert codes.tolist() == list(map(distinct.index, labels))
+        assert firsts.tolist() == list(map(labels.index, distinct))
+        assert counts.tolist() == list(map(labels.count, distinct))
+
+
+@pytest.mark.parametrize("label", [-1, 4096, 2**64 - 1])
+def test_other_integers_are_no_labels(label):
+    labels = np.array([1, label], np.int64 if label < 0 else np.uint64)
+    assert compiled_loops.factorize_labels(labels) is None
+    assert reference_loops.factorize_labels(labels) is None
+
+
+def test_both_hash_long_runs_alike():
+    """These are long enough for the kernel's vector loops."""
+    values = np.resize([0.5, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1e-40], 203)
+    for dtype in ("f4", "f8"):
+        ours, theirs = np.tile(np.arange(203, dtype=np.uint64), (2, 1))
+        compiled_loops.mix_into(ours, values.astype(dtype))
+        reference_loops.mix_into(theirs, values.astype(dtype))
+        assert ours.tolist() == theirs.tolist()
+    arguments = np.array([1, 134, 1600]), values.view(np.uint8), ours[:184]
+    expected = reference_loops.weighted_sums(*arguments)
+    assert compiled_loops.weighted_sums(*arguments).tolist() == expected.tolist()

@@ -7,11 +7,14 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.records._kernel import bucket_starts as _bucket_starts
 from nbfeed.records._kernel import factorize as _factorize
+from nbfeed.records._kernel import factorize_labels as _factorize_labels
+from nbfeed.records._kernel import lane_sums as _lane_sums
 from nbfeed.records._kernel import mix_into as _mix_into
 from nbfeed.records._kernel import weighted_sums as _weighted_sums
-from nbfeed.records.codec.reference_loops import number_bits
+from nbfeed.records.codec.reference_loops import LANES, MAX_LABELS, number_bits
 
 _SEED = secrets.randbits(64)  # so that no column can hold strings chosen to collide
+_SUMMED_FORMATS = {np.dtype(code): code for code in "fdqiB"}
 
 
 def mix_into(hashes: Array, values: Array) -> None:
@@ -33,6 +36,19 @@ def factorize(edges: Array, data: Array) -> tuple[Array, Array, Array]:
     codes, firsts, counts = (np.empty(len(edges) - 1, np.int64) for _ in range(3))
     size = _factorize(np.require(edges, np.int64, ["C", "A"]), data, codes, firsts, counts, _SEED)
     return codes, firsts[:size], counts[:size].copy()
+
+
+def factorize_labels(labels: Array) -> tuple[Array, Array, Array] | None:
+    codes, (firsts, counts) = np.empty(len(labels), np.int64), np.empty((2, MAX_LABELS), np.int64)
+    size = _factorize_labels(np.ascontiguousarray(labels, np.int64), codes, firsts, counts)
+    return None if size < 0 else (codes, firsts[:size], counts[:size].copy())
+
+
+def lane_sums(values: Array, centre: float) -> Array:
+    code, sums = _SUMMED_FORMATS.get(values.dtype, "d"), np.empty((4, LANES))
+    is_ready = values.dtype == code and values.flags.c_contiguous and values.flags.aligned
+    _lane_sums(values if is_ready else values.astype(code), code, centre, sums)
+    return sums
 
 
 def bucket_starts(grid: Array, dropped: list[int], max_buckets: int) -> list[tuple[int, Array]]:

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nbfeed.columns import Array
 from nbfeed.columns.chunk import starts_of, strings_from
 from nbfeed.columns.data import slices
 
 MISSING = np.uint64(0x9E3779B97F4A7C15)
+LANES, MAX_LABELS = 32, 4096
 
 _CACHED_WORDS = 1 << 14
 
@@ -52,10 +54,39 @@ def weighted_sums(edges: Array, data: Array, weights: Array) -> Array:
 
 def factorize(edges: Array, data: Array) -> tuple[Array, Array, Array]:
     """Number distinct strings as they appear: the codes, and each code's first index and count."""
-    codes = strings_from("bytes", edges, data).dictionary_encode().indices.to_numpy()
+    return _numbered(strings_from("bytes", edges, data))
+
+
+def factorize_labels(labels: Array) -> tuple[Array, Array, Array] | None:
+    """As `factorize`, for integers. It is None unless all are from 0 to below `MAX_LABELS`."""
+    are_small = labels.min(initial=0) >= 0 and int(labels.max(initial=0)) < MAX_LABELS
+    return _numbered(pa.array(labels)) if are_small else None
+
+
+def _numbered(values: pa.Array) -> tuple[Array, Array, Array]:
+    codes = values.dictionary_encode().indices.to_numpy()
     highest = np.maximum.accumulate(codes)
     counts = np.bincount(codes)
     return codes, highest.searchsorted(np.arange(len(counts), dtype=codes.dtype)), counts
+
+
+def lane_sums(values: Array, centre: float) -> Array:
+    """Four rows: lows, highs, and sums of the deviations from `centre` and of their squares.
+
+    There is at least one value. Value `i` counts for column `i % LANES`, which fixes the order of
+    the sums. Only the lowest low and the highest high have a meaning, and only if no value is NaN.
+    """
+    sums = np.zeros((4, LANES))
+    with np.errstate(all="ignore"):
+        sums[0], sums[1] = values.min(), values.max()
+        for part in slices(len(values), _CACHED_WORDS):
+            size = part.stop - part.start
+            grid = np.zeros((1 + -(-size // LANES), LANES))  # the first row carries the sums over
+            np.subtract(values[part], centre, grid[1:].reshape(-1)[:size], dtype=np.float64)
+            squares = grid * grid
+            grid[0], squares[0] = sums[2:]
+            sums[2:] = grid.sum(axis=0), squares.sum(axis=0)
+    return sums
 
 
 def bucket_starts(grid: Array, dropped: list[int], max_buckets: int) -> list[tuple[int, Array]]:

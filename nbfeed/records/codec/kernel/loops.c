@@ -1,5 +1,5 @@
-/* The inner loops of checks and profiles: hashing cells, numbering strings and filling buckets.
- * reference_loops.py gives the same results with NumPy and Arrow. */
+/* The inner loops of checks and profiles: hashing cells, numbering values, summing numbers and
+ * filling buckets. reference_loops.py gives the same results with NumPy and Arrow. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
@@ -36,7 +36,8 @@ static inline uint64_t short_word(const uint8_t *data, int64_t size, const uint8
 
 static inline uint64_t float_bits(double value) {
     value += 0.0; /* which turns -0.0 into 0.0 */
-    return value == value ? word_at((const uint8_t *)&value) : GOLDEN;
+    const uint64_t bits = word_at((const uint8_t *)&value), infinity = (uint64_t)0x7FF << 52;
+    return bits << 1 > infinity << 1 ? GOLDEN : bits; /* a test for NaN that compilers vectorise */
 }
 
 static int holds_words(const Py_buffer *view, int64_t count) {
@@ -57,28 +58,55 @@ static int64_t longest_range(const Py_buffer *view, int64_t size) {
 
 static PyObject *size_error(void) { return PyErr_Format(PyExc_ValueError, "the buffers do not fit"); }
 
+/* Some loops are compiled twice on x86, since AVX-512 multiplies eight words at once. */
+#if defined(__GNUC__) && defined(__x86_64__)
+#define LOOP __attribute__((always_inline)) static inline
+#define WIDE __attribute__((target("avx512f,avx512dq,avx512vl")))
+#define HAS_WIDE (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+#else
+#define LOOP static inline
+#define WIDE
+#define HAS_WIDE 0
+#endif
+
 /* `format` is 'f' for float32, 'd' for float64 and 'Q' for uint64. */
+LOOP void mix_values(uint64_t *hashes, const uint8_t *values, int64_t count, int format) {
+    for (int64_t i = 0; format == 'f' && i < count; i++) {
+        float value;
+        memcpy(&value, values + 4 * i, 4);
+        hashes[i] = mixed(hashes[i] ^ float_bits(value));
+    }
+    for (int64_t i = 0; format == 'd' && i < count; i++) {
+        double value;
+        memcpy(&value, values + 8 * i, 8);
+        hashes[i] = mixed(hashes[i] ^ float_bits(value));
+    }
+    for (int64_t i = 0; format == 'Q' && i < count; i++) hashes[i] = mixed(hashes[i] ^ word_at(values + 8 * i));
+}
+
+WIDE static void mix_values_wide(uint64_t *hashes, const uint8_t *values, int64_t count, int format) {
+    mix_values(hashes, values, count, format);
+}
+
+LOOP uint64_t weighted_sum(const uint8_t *data, int64_t words, const uint64_t *weights) {
+    uint64_t sum = 0;
+    for (int64_t i = 0; i < words; i++) sum += scrambled(word_at(data + 8 * i)) * weights[i];
+    return sum;
+}
+
+WIDE static uint64_t weighted_sum_wide(const uint8_t *data, int64_t words, const uint64_t *weights) {
+    return weighted_sum(data, words, weights);
+}
+
 static PyObject *mix_into(PyObject *module, PyObject *args) {
     Py_buffer out, in;
     int format;
     if (!PyArg_ParseTuple(args, "w*y*C", &out, &in, &format)) return NULL;
     const int64_t count = out.len / 8;
     const int fits = holds_words(&out, count) && in.len == count * (format == 'f' ? 4 : 8);
-    uint64_t *hashes = out.buf;
-    const uint8_t *values = in.buf;
     Py_BEGIN_ALLOW_THREADS
-    for (int64_t i = 0; fits && format == 'f' && i < count; i++) {
-        float value;
-        memcpy(&value, values + 4 * i, 4);
-        hashes[i] = mixed(hashes[i] ^ float_bits(value));
-    }
-    for (int64_t i = 0; fits && format == 'd' && i < count; i++) {
-        double value;
-        memcpy(&value, values + 8 * i, 8);
-        hashes[i] = mixed(hashes[i] ^ float_bits(value));
-    }
-    for (int64_t i = 0; fits && format == 'Q' && i < count; i++)
-        hashes[i] = mixed(hashes[i] ^ word_at(values + 8 * i));
+    if (fits && HAS_WIDE) mix_values_wide(out.buf, in.buf, count, format);
+    else if (fits) mix_values(out.buf, in.buf, count, format);
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&out);
     PyBuffer_Release(&in);
@@ -97,8 +125,8 @@ static PyObject *weighted_sums(PyObject *module, PyObject *args) {
     for (int64_t i = 0; fits && i < count; i++) {
         const uint8_t *start = data + edges[i];
         const int64_t size = edges[i + 1] - edges[i], words = size / 8;
-        uint64_t sum = 0;
-        for (int64_t j = 0; j < words; j++) sum += scrambled(word_at(start + 8 * j)) * weights[j];
+        uint64_t sum = words >= 16 && HAS_WIDE ? weighted_sum_wide(start, words, weights)
+                                               : weighted_sum(start, words, weights);
         if (size % 8)
             sum += scrambled(short_word(start + 8 * words, size % 8, data + bytes.len)) * weights[words];
         ((uint64_t *)out.buf)[i] = sum;
@@ -204,6 +232,109 @@ static PyObject *factorize(PyObject *module, PyObject *args) {
     return !fits ? size_error() : distinct < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(distinct);
 }
 
+enum { MAX_LABELS = 4096 };
+
+/* As `factorize`, for int64 below MAX_LABELS. Returns -1 at any other value, such as a negative. */
+static PyObject *factorize_labels(PyObject *module, PyObject *args) {
+    Py_buffer in, codes, firsts, counts;
+    if (!PyArg_ParseTuple(args, "y*w*w*w*", &in, &codes, &firsts, &counts)) return NULL;
+    const int64_t count = in.len / 8, room = count < MAX_LABELS ? count : MAX_LABELS;
+    const int fits = holds_words(&codes, count) && holds_words(&firsts, room) && holds_words(&counts, room);
+    int64_t distinct = 0, *const code = codes.buf, *const first = firsts.buf, *const size = counts.buf;
+    uint16_t numbers[MAX_LABELS] = {0}; /* each label's code plus 1 */
+    const uint8_t *labels = in.buf;
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t i = 0; fits && i < count; i++) {
+        const uint64_t label = word_at(labels + 8 * i);
+        if (label >= MAX_LABELS) {
+            distinct = -1;
+            break;
+        }
+        if (!numbers[label]) {
+            first[distinct] = i;
+            size[distinct] = 0;
+            numbers[label] = (uint16_t)++distinct;
+        }
+        size[code[i] = numbers[label] - 1]++;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&in);
+    PyBuffer_Release(&codes);
+    PyBuffer_Release(&firsts);
+    PyBuffer_Release(&counts);
+    return fits ? PyLong_FromLongLong(distinct) : size_error();
+}
+
+enum { LANES = 32 };
+
+/* Value i goes to lane i % LANES, so the lanes can be summed side by side in a fixed order. */
+struct lanes {
+    double low[LANES], high[LANES], total[LANES], squares[LANES];
+};
+
+LOOP int64_t format_size(int format) { return format == 'B' ? 1 : format == 'f' || format == 'i' ? 4 : 8; }
+
+LOOP double number_at(const void *values, int64_t i, int format) {
+    if (format == 'f') return ((const float *)values)[i];
+    if (format == 'q') return (double)((const int64_t *)values)[i];
+    if (format == 'i') return ((const int32_t *)values)[i];
+    if (format == 'B') return ((const uint8_t *)values)[i];
+    return ((const double *)values)[i];
+}
+
+LOOP void add_to_lane(struct lanes *lanes, int lane, double value, double centre) {
+    const double deviation = value - centre, square = deviation * deviation;
+    lanes->low[lane] = lanes->low[lane] < value ? lanes->low[lane] : value;
+    lanes->high[lane] = lanes->high[lane] > value ? lanes->high[lane] : value;
+    lanes->total[lane] += deviation;
+    lanes->squares[lane] += square;
+}
+
+LOOP void sum_as(struct lanes *out, const void *values, int64_t count, int format, double centre) {
+    struct lanes lanes;
+    for (int lane = 0; lane < LANES; lane++) {
+        lanes.low[lane] = lanes.high[lane] = number_at(values, 0, format);
+        lanes.total[lane] = lanes.squares[lane] = 0;
+    }
+    int64_t i = 0;
+    for (; count - i >= LANES; i += LANES) {
+        const uint8_t *row = (const uint8_t *)values + i * format_size(format);
+        for (int lane = 0; lane < LANES; lane++) add_to_lane(&lanes, lane, number_at(row, lane, format), centre);
+    }
+    for (int lane = 0; i + lane < count; lane++) add_to_lane(&lanes, lane, number_at(values, i + lane, format), centre);
+    memcpy(out, &lanes, sizeof lanes);
+}
+
+/* Each call has a constant format, so that each gets a separate loop. */
+LOOP void sum_lanes(struct lanes *out, const void *values, int64_t count, int format, double centre) {
+    if (format == 'f') sum_as(out, values, count, 'f', centre);
+    else if (format == 'q') sum_as(out, values, count, 'q', centre);
+    else if (format == 'i') sum_as(out, values, count, 'i', centre);
+    else if (format == 'B') sum_as(out, values, count, 'B', centre);
+    else sum_as(out, values, count, 'd', centre);
+}
+
+WIDE static void sum_lanes_wide(struct lanes *out, const void *values, int64_t count, int format, double centre) {
+    sum_lanes(out, values, count, format, centre);
+}
+
+/* `format` is that of the `struct` module: 'f', 'd', 'q', 'i' or 'B'. */
+static PyObject *lane_sums(PyObject *module, PyObject *args) {
+    Py_buffer in, out;
+    int format;
+    double centre;
+    if (!PyArg_ParseTuple(args, "y*Cdw*", &in, &format, &centre, &out)) return NULL;
+    const int64_t size = format_size(format), count = in.len / size;
+    const int fits = count > 0 && (uintptr_t)in.buf % size == 0 && holds_words(&out, 4 * LANES);
+    Py_BEGIN_ALLOW_THREADS
+    if (fits && HAS_WIDE) sum_lanes_wide(out.buf, in.buf, count, format, centre);
+    else if (fits) sum_lanes(out.buf, in.buf, count, format, centre);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&in);
+    PyBuffer_Release(&out);
+    return fits ? Py_NewRef(Py_None) : size_error();
+}
+
 enum { STRIP = 256 };
 
 /* The indices at which buckets start in sorted floats, each with the bits that change there. */
@@ -297,5 +428,7 @@ PyMethodDef loop_methods[] = {
     {"mix_into", mix_into, METH_VARARGS, NULL},
     {"weighted_sums", weighted_sums, METH_VARARGS, NULL},
     {"factorize", factorize, METH_VARARGS, NULL},
+    {"factorize_labels", factorize_labels, METH_VARARGS, NULL},
+    {"lane_sums", lane_sums, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -1,0 +1,50 @@
+"""The moments of a column that holds only finite numbers, from one pass that checks share.
+
+Most columns are like that, and several checks can then skip them.
+"""
+
+import math
+from weakref import WeakKeyDictionary
+
+from nbfeed.columns import Array, ColumnData
+from nbfeed.records.codec import current_loops
+from nbfeed.stats.moments import Moments
+
+_known = WeakKeyDictionary[ColumnData, Moments | None]()
+
+
+def finite_moments(data: ColumnData) -> Moments | None:
+    """The moments, or None if anything is missing, or is no number that float64 can sum.
+
+    The result is kept for as long as the column is, so it must not be changed.
+    """
+    if data not in _known:
+        _known[data] = _measured(data)
+    return _known[data]
+
+
+def _measured(data: ColumnData) -> Moments | None:
+    if data.type.has_missing or data.type.numpy.kind not in "iuf":
+        return None
+    moments = Moments()
+    for _, chunk in data.chunks():
+        if len(chunk.values):
+            if (part := _moments_of(chunk.values)) is None:
+                return None
+            moments.merge(part)
+    return moments if moments.count else None
+
+
+def _moments_of(values: Array) -> Moments | None:
+    # Deviations are taken from a value near the mean, so that large numbers do not cancel.
+    sample, count = values[:: len(values) // 32 + 1].tolist(), len(values)
+    centre = float(sum(sample) / len(sample))
+    lows, highs, totals, squares = current_loops().lane_sums(values, centre).tolist()
+    low, high, total, square = min(lows), max(highs), sum(totals), sum(squares)
+    is_rounded = values.dtype.kind != "f" and max(-low, high) >= 2**53
+    if is_rounded or not math.isfinite(square):
+        return None
+    number, shift = values.dtype.type, total / count
+    return Moments(
+        count, number(low), number(high), centre + shift, max(square - total * shift, 0.0)
+    )
