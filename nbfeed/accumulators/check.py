@@ -36,12 +36,10 @@ class Check:
     `reads` says which columns `update` gets: those that a model learns from; all that an export
     stores, with weights and index levels; or the source's own, as a feed would batch them,
     after or before the driver's `prepare`.
-    With `is_concurrent`, `update` may run on another thread while the other checks run.
     `row_finders` maps a code to a function that gives all of a finding's rows, as source positions.
     """
 
     reads: ClassVar[Literal["learned", "stored", "prepared", "source"]] = "learned"
-    is_concurrent: ClassVar[bool] = False
     row_finders: ClassVar[Mapping[str, RowFinder]] = {}
 
     @property

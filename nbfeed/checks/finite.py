@@ -4,27 +4,39 @@ Most columns are like that, and several checks can then skip them.
 """
 
 import math
-from weakref import WeakKeyDictionary
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from nbfeed.columns import Array, ColumnData
+from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.records.codec import current_loops
 from nbfeed.stats.moments import Moments
 
-_known = WeakKeyDictionary[ColumnData, Moments | None]()
+_known: dict[ColumnData, Moments | None] = {}
+
+
+@contextmanager
+def moments_shared(table: Table) -> Iterator[None]:
+    """A block within which `finite_moments` knows the table. Later, its owner may change it."""
+    try:
+        _known.update({data: _measured(data) for data in table.data})
+        yield
+    finally:
+        for data in table.data:
+            _known.pop(data, None)
 
 
 def finite_moments(data: ColumnData) -> Moments | None:
-    """The moments, or None if anything is missing, or is no number that float64 can sum.
-
-    The result is kept for as long as the column is, so it must not be changed.
-    """
-    if data not in _known:
-        _known[data] = _measured(data)
-    return _known[data]
+    """The column's moments if it is known to hold only finite numbers, with none missing."""
+    return _known.get(data)
 
 
 def _measured(data: ColumnData) -> Moments | None:
-    if data.type.has_missing or data.type.numpy.kind not in "iuf":
+    if (
+        data.fault
+        or data.type.has_missing
+        or data.type.is_string
+        or data.type.numpy.kind not in "iuf"
+    ):
         return None
     moments = Moments()
     for _, chunk in data.chunks():

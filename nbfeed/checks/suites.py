@@ -1,11 +1,11 @@
 """Checks that run together, and how their findings combine so that one cause gives one."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from nbfeed.accumulators.check import NO_SETTINGS, Context, MakeCheck, Settings
 from nbfeed.checks import CHECKS, EXPORT_CHECKS
+from nbfeed.checks.finite import moments_shared
 from nbfeed.checks.large_floats import export_losses
 from nbfeed.checks.summary import Summaries
 from nbfeed.checks.types import Types
@@ -16,9 +16,6 @@ from nbfeed.findings.wording import counted
 from nbfeed.kinds import KINDS, with_files_read
 from nbfeed.schema.fields import Widen
 from nbfeed.schema.types import common_type
-
-# For each column. With less, two threads spend more on taking turns with the GIL than they gain.
-_MIN_CONCURRENT_BYTES = 1 << 20
 
 
 class Suite:
@@ -99,19 +96,9 @@ class Checks(Suite):
         # Weights and index levels need only be storable: a model does not learn from them.
         learned = (stored if stored.weights is None else stored.with_weights(None)).without_index()
         tables = {"source": table, "prepared": prepared, "stored": stored, "learned": learned}
-        # The first table may be the only one, and of any size, so Ctrl+C could not wait for it.
-        uses_thread = self.rows > 0 and learned.nbytes > _MIN_CONCURRENT_BYTES * len(learned.data)
-        with ThreadPoolExecutor(1, "nbfeed") as pool:
-            started = {
-                check: pool.submit(check.update, tables[check.reads])
-                for check in self.checks
-                if uses_thread and check.is_concurrent
-            }
+        with moments_shared(learned):
             for check in self.checks:
-                if check not in started:
-                    check.update(tables[check.reads])
-            for future in started.values():
-                future.result()
+                check.update(tables[check.reads])
 
     def report(self) -> Report:
         schema = self._types.schema

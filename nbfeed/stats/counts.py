@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -62,15 +61,7 @@ def factorize(values: Any) -> tuple[Counts, Array]:
     return Counts(encoded.dictionary, np.bincount(codes, minlength=len(encoded.dictionary))), codes
 
 
-class _Factorization:
-    """A column's result of `factorize`, which the first thread to need it works out."""
-
-    def __init__(self) -> None:
-        self.lock = Lock()
-        self.result: tuple[Counts, Array] | None = None
-
-
-_factorizations = WeakKeyDictionary[ColumnData, _Factorization]()
+_factorizations = WeakKeyDictionary[ColumnData, tuple[Counts, Array]]()
 
 
 def factorize_column(data: ColumnData) -> tuple[Counts, Array] | None:
@@ -82,10 +73,9 @@ def factorize_column(data: ColumnData) -> tuple[Counts, Array] | None:
     is_plain = data.type.is_string and not (data.type.shape or data.type.has_missing)
     if not (has_known_size and is_plain and data.nbytes <= _MAX_FACTORIZED_BYTES):
         return None
-    entry = _factorizations.setdefault(data, _Factorization())
-    with entry.lock:
-        entry.result = entry.result or factorize(data.chunk(slice(0, data.length)).values)
-    return entry.result
+    if data not in _factorizations:
+        _factorizations[data] = factorize(data.chunk(slice(0, data.length)).values)
+    return _factorizations[data]
 
 
 def count_values(values: Any) -> Counts:

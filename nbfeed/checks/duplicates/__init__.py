@@ -84,7 +84,6 @@ class Duplicates(Check):
     hashed, so most columns need not be read.
     """
 
-    is_concurrent = True
     row_finders: ClassVar = {
         DUPLICATE_ROWS.name: lambda _, tables: [repeats_of(tables)[0]],
         CONFLICTING_LABELS.name: _conflicting_rows,

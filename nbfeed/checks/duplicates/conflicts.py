@@ -8,7 +8,7 @@ import pandas as pd
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.checks.finite import finite_moments
 from nbfeed.checks.matrices import is_matrix, is_number
-from nbfeed.columns import Array, Column, Rows, Table
+from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import row_count, sized_slices
 from nbfeed.columns.files import FileData
 from nbfeed.findings import Finding, finding
@@ -57,9 +57,16 @@ def _blanks(columns: tuple[Column, ...], rows: Rows) -> Array:
         elif data.type.has_missing or (data.type.is_float and finite_moments(data) is None):
             start = 0
             for chunk in map(data.chunk, sized_slices([data], rows)):
-                counts[start : start + chunk.rows] += chunk.blank_rows()
+                if _may_be_blank(chunk):
+                    counts[start : start + chunk.rows] += chunk.blank_rows()
                 start += chunk.rows
     return counts
+
+
+def _may_be_blank(chunk: Chunk) -> bool:
+    # The minimum is NaN if any value is, and is quicker to get than a mask.
+    has_no_nan = chunk.type.is_float and not np.isnan(chunk.values.min(initial=0))
+    return chunk.present is not None or not has_no_nan
 
 
 def are_nearly_unique(repeated: int, rows: int) -> bool:

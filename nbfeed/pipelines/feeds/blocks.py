@@ -16,6 +16,7 @@ from nbfeed.columns.dense import ChunkData
 from nbfeed.columns.files import FileData
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.schema.types import ColumnType
+from nbfeed.sources import blocks
 from nbfeed.sources.batches import FlatBatch, Name
 from nbfeed.sources.blocks import Block
 
@@ -93,6 +94,7 @@ class FeedBlock(Block):
 
     def __init__(self, first: FlatBatch, before: Snapshots) -> None:
         super().__init__(first)
+        self._room = blocks.BLOCK_BYTES  # however few the columns, since their pages are reused
         self.numbers: list[int] = []
         self.layout: tuple[Any, ...] | None = None
         self._pieces: list[tuple[Table, slice]] = []
