@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from nbfeed.accumulators.check import Check
 from nbfeed.columns import Column, Rows, Table
+from nbfeed.findings import Finding
 from nbfeed.schema.fields import Role, Schema
 
 # A column's role and key, and how many before it have the same.
@@ -56,6 +57,13 @@ class ColumnCheck(KeyedCheck[ColumnId, Accumulator]):
     def typed_items(self, schema: Schema) -> Iterator[tuple[str, Accumulator]]:
         """The items whose column has one type over all the rows."""
         return ((k, a) for k, a in self.items() if k in schema and schema[k].dtype != "object")
+
+
+def replayed(accumulator: Accumulator, finding: Finding, tables: Iterable[Table]) -> Accumulator:
+    """The `accumulator`, after it has seen the finding's column in each table."""
+    for table in tables:
+        accumulator.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    return accumulator
 
 
 def typed_columns(candidates: Iterable[Column]) -> dict[ColumnId, Column]:

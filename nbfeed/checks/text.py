@@ -7,7 +7,7 @@ from typing import ClassVar
 import pyarrow.compute as pc
 
 from nbfeed.accumulators.check import Context
-from nbfeed.accumulators.columns import ColumnCheck
+from nbfeed.accumulators.columns import ColumnCheck, replayed
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, growing_runs, rows_listed
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import within
@@ -85,8 +85,7 @@ class _Numerals:
 
 def _untidy_rows(finding: Finding, tables: Iterable[Table]) -> list[Array]:
     numerals = _Numerals(placeholders=AllMatchingRows(), untidy=AllMatchingRows())
-    for table in tables:
-        numerals.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    replayed(numerals, finding, tables)
     return rows_listed(finding, [numerals.placeholders, numerals.untidy])
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from nbfeed.accumulators.check import Context
-from nbfeed.accumulators.columns import ColumnCheck
+from nbfeed.accumulators.columns import ColumnCheck, replayed
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, growing_runs, rows_listed
 from nbfeed.columns import Array, Column, Rows, Table
 from nbfeed.columns.data import within
@@ -108,9 +108,7 @@ class _Magnitudes:
 
 
 def _rows_in_other_unit(finding: Finding, tables: Iterable[Table]) -> list[Array]:
-    magnitudes = _Magnitudes(new_rows=AllMatchingRows)
-    for table in tables:
-        magnitudes.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    magnitudes = replayed(_Magnitudes(new_rows=AllMatchingRows), finding, tables)
     return rows_listed(finding, (group.rows for group in magnitudes.groups))
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from nbfeed.accumulators.check import Context
-from nbfeed.accumulators.columns import ColumnCheck, typed_columns
+from nbfeed.accumulators.columns import ColumnCheck, replayed, typed_columns
 from nbfeed.accumulators.rows import AllMatchingRows, MatchingRows, rows_listed
 from nbfeed.checks.finite import finite_moments
 from nbfeed.checks.matrices import Matrices, MatrixAccumulator, has_columns, place, places
@@ -286,9 +286,7 @@ def _rows_of_cells(
 
 
 def _rows_beyond_example(finding: Finding, tables: Iterable[Table]) -> list[Array]:
-    values = ValueAccumulator(problems=defaultdict(AllMatchingRows))
-    for table in tables:
-        values.update(next(c for c in table.columns if c.key in finding.keys), table.positions)
+    values = replayed(ValueAccumulator(problems=defaultdict(AllMatchingRows)), finding, tables)
     problems: list[Problem] = ["too large"] if values.has_errors else ["rounded whole", "rounded"]
     return rows_listed(finding, [values.problems[problem] for problem in problems])
 

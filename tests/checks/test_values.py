@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 from support.tools import alarms, codes, the
 
-import nbfeed
 from nbfeed import Feed, check
 from nbfeed.checks.rows import rows_of
 from nbfeed.findings import Location, locations_of
@@ -138,14 +137,14 @@ def test_a_shuffled_feed_names_only_rows_that_it_has():
 
 def test_a_second_check_sees_an_array_that_has_changed():
     values = np.random.default_rng(0).random(100, np.float32)
-    feed = nbfeed.Feed({"a": values})
-    assert not nbfeed.check(feed).findings
+    feed = Feed({"a": values})
+    assert not check(feed).findings
     values[7] = np.inf
-    assert [(f.code, f.rows) for f in nbfeed.check(feed).findings] == [("non-finite", (7,))]
+    assert [(f.code, f.rows) for f in check(feed).findings] == [("non-finite", (7,))]
 
 
 @pytest.mark.parametrize("values", [[2**60 + 1, 2**60 + 3], [3, -5], [1e200, -1e200], [0.5, 1.5]])
 def test_the_summary_has_the_exact_range(values):
-    summary = nbfeed.check({"a": np.array(values * 40)}).summary["a"]
+    summary = check({"a": np.array(values * 40)}).summary["a"]
     assert (summary["min"], summary["max"]) == (min(values), max(values))
     assert type(summary["min"]) is type(values[0])
