@@ -221,6 +221,17 @@ def test_the_kernel_refuses_too_little_room():
         needs("nbfeed.records._kernel").encode((), 2, lambda size: bytearray(size - 1))
 
 
+def test_both_codecs_copy_ranges_into_their_places(compiled):
+    data, into = memoryview(b"0123456789"), np.zeros(7, np.uint8)
+    for codec in (compiled, reference):
+        into[:] = 0
+        codec.copy_ranges(data, np.array([[0, 2, 3], [2, 4, 5], [4, 7, 0]]), into)
+        assert into.tobytes() == b"4560123"
+    for outside in ([0, 3, 5], [0, 1, -1], [2, 1, 0], [-1, 1, 0], [8, 11, 0]):
+        with pytest.raises(ValueError, match="do not fit"):
+            compiled.copy_ranges(data, np.array([outside]), into)
+
+
 def test_both_codecs_read_ranges_into_their_places(compiled):
     Path("t").write_bytes(b"0123456789")
     with open("t", "rb", buffering=0) as file:

@@ -50,6 +50,10 @@ def encode(columns: list[WireColumn], rows: int) -> Any:
     return memoryview(buffer).cast("B")[:size]
 
 
+def copy_ranges(data: memoryview, ranges: Array, into: Array) -> None:
+    _kernel.copy_ranges(data, ranges, into)
+
+
 def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
     if not hasattr(_kernel, "read_ranges"):  # Windows has no pread
         return reference.read_ranges(file, ranges, into)

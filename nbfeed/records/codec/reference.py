@@ -79,6 +79,13 @@ def _cells(column: WireColumn, rows: int) -> list[Any]:
     ]
 
 
+def copy_ranges(data: memoryview, ranges: Array, into: Array) -> None:
+    """As `read_ranges`, from bytes in memory."""
+    buffer = into.data
+    for start, stop, place in ranges.tolist():
+        buffer[place : place + stop - start] = data[start:stop]
+
+
 def read_ranges(file: BinaryIO, ranges: Array, into: Array) -> bool:
     """Copy byte ranges of the file, and return whether it was long enough for all.
 

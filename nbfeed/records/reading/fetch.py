@@ -157,7 +157,7 @@ class Fetcher:
         for run in _runs(files):
             with self._open(file := self._files[files[run.start]]) as opened:
                 if isinstance(opened, PageReader):
-                    opened.read_ranges(ranges[run], data, self._may_pin(index))
+                    opened.read_ranges(ranges[run], data, self._may_pin(index), codec.copy_ranges)
                 elif not codec.read_ranges(opened, ranges[run], data):
                     raise self._corruption_error(file)
         scanned, _ = codec.scan(data.data, len(data))

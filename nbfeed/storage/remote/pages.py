@@ -4,7 +4,7 @@ import io
 import os
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from itertools import chain, islice, pairwise
 from typing import Any, Protocol
@@ -147,8 +147,11 @@ class PageReader(Seekable, io.BufferedIOBase):
         self.position += len(view)
         return view
 
-    def read_ranges(self, ranges: Any, into: Any, may_pin: bool) -> None:
-        """Copy sorted byte ranges. Each row is a start, a stop and an offset in `into`."""
+    def read_ranges(self, ranges: Any, into: Any, may_pin: bool, copy: Callable[..., None]) -> None:
+        """Copy sorted byte ranges. Each row is a start, a stop and an offset in `into`.
+
+        `copy` takes a page, such rows within it, and `into`.
+        """
         numbers, buffer = ranges[:, 0] // PAGE_BYTES, into.data
         crosses = ranges[:, 1] > (numbers + 1) * PAGE_BYTES
         cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(ranges)]
@@ -160,12 +163,7 @@ class PageReader(Seekable, io.BufferedIOBase):
         for number, (first, last) in zip(needed, pairwise(cuts), strict=True):
             coming.extend(islice(asked, 1))
             page, offset = coming.popleft().result(), number * PAGE_BYTES
-            starts, stops, places = ranges[first:last][~crosses[first:last]].T
-            columns = starts - offset, stops - offset, places, places + stops - starts
-            for start, stop, place, end in zip(
-                *(column.tolist() for column in columns), strict=True
-            ):
-                buffer[place:end] = page[start:stop]
+            copy(page, ranges[first:last][~crosses[first:last]] - (offset, offset, 0), into)
             for start, stop, place in ranges[first:last][crosses[first:last]].tolist():
                 self.seek(start)
                 buffer[place : place + stop - start] = self.read(stop - start)

@@ -131,11 +131,35 @@ static PyObject *encode(PyObject *module, PyObject *args) {
     return result;
 }
 
-#ifndef _WIN32
 struct range {
     int64_t start, stop, place;
 };
 
+/* Whether `view` holds ranges that lie within `size` bytes, and whose places lie within `room`. */
+static int do_ranges_fit(const Py_buffer *view, int64_t size, int64_t room) {
+    const struct range *range = view->buf, *end = range + (size_t)view->len / sizeof *range;
+    if ((uintptr_t)range % 8) return 0;
+    for (; range < end; range++)
+        if (range->start < 0 || range->stop < range->start || range->stop > size || range->place < 0 ||
+            range->stop - range->start > room - range->place)
+            return 0;
+    return 1;
+}
+
+static PyObject *copy_ranges(PyObject *module, PyObject *args) {
+    Py_buffer data, given, into;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &data, &given, &into)) return NULL;
+    const struct range *range = given.buf, *end = range + (size_t)given.len / sizeof *range;
+    int good = do_ranges_fit(&given, data.len, into.len);
+    for (; good && range < end; range++)
+        memmove((char *)into.buf + range->place, (char *)data.buf + range->start, (size_t)(range->stop - range->start));
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&given);
+    PyBuffer_Release(&into);
+    return good ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "the ranges do not fit the buffers");
+}
+
+#ifndef _WIN32
 /* Gives 1 if the file held them all, 0 if it ends too soon, and else the negated error number. */
 static int read_all(int descriptor, const struct range *next, size_t count, uint8_t *into) {
     const int64_t longest_read = 1 << 30;
@@ -161,10 +185,7 @@ static PyObject *read_ranges(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "iy*w*", &descriptor, &given, &into)) return NULL;
     const struct range *ranges = given.buf;
     size_t count = (size_t)given.len / sizeof *ranges;
-    int good = !((uintptr_t)ranges % 8);
-    for (const struct range *one = ranges; good && one < ranges + count; one++)
-        good = one->start >= 0 && one->stop >= one->start && one->place >= 0 &&
-               one->stop - one->start <= into.len - one->place;
+    int good = do_ranges_fit(&given, INT64_MAX, into.len);
     Py_BEGIN_ALLOW_THREADS
     if (good) outcome = read_all(descriptor, ranges, count, into.buf);
     Py_END_ALLOW_THREADS
@@ -368,6 +389,7 @@ static PyObject *portable_crc32c(PyObject *module, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"encode", encode, METH_VARARGS, NULL},
+    {"copy_ranges", copy_ranges, METH_VARARGS, NULL},
 #ifndef _WIN32
     {"read_ranges", read_ranges, METH_VARARGS, NULL},
     {"map_files", map_files, METH_VARARGS, NULL},
