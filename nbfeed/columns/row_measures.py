@@ -38,7 +38,7 @@ class Measure:
         return replace(self, values=self.values.take(rows))
 
 
-def spread_rows(data: ColumnData, max_rows: int, max_bytes: int = 256 << 20) -> Rows:
+def all_or_sampled_rows(data: ColumnData, max_rows: int, max_bytes: int = 256 << 20) -> Rows:
     """All rows of `data`, or a fixed random sample if it is over `max_rows` or `max_bytes`."""
     limit = max(min(max_rows, max_bytes * data.length // max(data.nbytes, 1)), 1)
     return slice(0, data.length) if data.length <= limit else sample_rows(data.length, limit)

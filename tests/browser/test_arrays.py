@@ -29,7 +29,7 @@ def test_bytes_become_arrays_by_recognition_and_by_the_form(lab):
     expect(form).to_contain_text("holds 64 bytes, but float32 of shape (5,) takes 20")
     click(form, "(4, 4)")
     expect(form.get_by_role("table", name="Array")).to_contain_text("15.0")
-    click(form, "Read the column so")
+    click(form, "Read the column this way")
     expect(widget.get_by_role("columnheader", name="blob")).to_contain_text("float32 (4, 4)")
     assert lab.evaluate(SHAPES) == [[3, 12, 16, 3], [3], [3], [3, 4, 4]]
     click(widget, "Undo")

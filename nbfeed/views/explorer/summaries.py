@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from nbfeed.columns import Array, Column, ColumnData, Rows
 from nbfeed.columns.data import row_count
 from nbfeed.columns.files import FileData
-from nbfeed.columns.row_measures import Measure, spread_rows
+from nbfeed.columns.row_measures import Measure, all_or_sampled_rows
 from nbfeed.findings.wording import counted
 from nbfeed.views.cells import shown_label
 from nbfeed.views.explorer.axis import Axis, Ranges, axis_for, classes_for, target_axis
@@ -97,7 +97,7 @@ class Sample:
         if isinstance(self.data, FileData):  # the files' sizes are known without reading them
             return slice(0, self.data.length)
         limit = _MAX_ROWS if self.data.files is None else _MAX_FILES
-        return spread_rows(self.data, limit, _MAX_BYTES)
+        return all_or_sampled_rows(self.data, limit, _MAX_BYTES)
 
     @property
     def sampled(self) -> int:

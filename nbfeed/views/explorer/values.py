@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nbfeed.checks.classes import class_labels
 from nbfeed.columns import Array, Column, ColumnData, Rows, Table
 from nbfeed.columns.data import row_count, sized_slices
-from nbfeed.columns.row_measures import Measure, measure, spread_rows
+from nbfeed.columns.row_measures import Measure, all_or_sampled_rows, measure
 from nbfeed.kinds import is_of_a_kind
 from nbfeed.schema.types import ColumnType
 from nbfeed.views.cells import bytes_text, shown_label
@@ -48,13 +48,14 @@ def _has_single_values(target: Column) -> bool:
         return False
     data = target.data
     return not data.type.shape or (
-        data.type.width == 1 or target_values(data, spread_rows(data, 500, 1 << 20)).what == "label"
+        data.type.width == 1
+        or target_values(data, all_or_sampled_rows(data, 500, 1 << 20)).what == "label"
     )
 
 
 def target_values(data: ColumnData, rows: Rows) -> Measure:
     """Like `row_values`, but one-hot rows count as their class."""
-    head = data.chunk(spread_rows(data, 500, 1 << 20)) if data.type.width > 1 else None
+    head = data.chunk(all_or_sampled_rows(data, 500, 1 << 20)) if data.type.width > 1 else None
     if head is not None and class_labels(head) is not None:
         labels = class_labels(data.chunk(rows))
         if labels is not None:

@@ -13,7 +13,7 @@ import pandas as pd
 from nbfeed.checks.types import stops_batching, type_findings
 from nbfeed.columns import Column, Table
 from nbfeed.columns.libraries import is_polars_frame
-from nbfeed.columns.row_measures import spread_rows
+from nbfeed.columns.row_measures import all_or_sampled_rows
 from nbfeed.feed.outputs import distinct_rows, each_row_once
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.transforms.window_source import windows_of
@@ -228,5 +228,5 @@ def _checksum(column: Column, share: float) -> int:
         return 0 if data.fault is None else zlib.crc32(ascii(data.fault).encode())
     if data.files is not None:  # the files' contents are not in memory
         return zlib.crc32(ascii(data.files.paths.tolist()).encode())
-    rows = spread_rows(data, max(int(data.length * share), 1), data.nbytes + 1)
+    rows = all_or_sampled_rows(data, max(int(data.length * share), 1), data.nbytes + 1)
     return zlib.crc32(cell_hashes(data, rows).tobytes())

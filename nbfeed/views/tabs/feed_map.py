@@ -10,7 +10,7 @@ import numpy as np
 from nbfeed.columns import Array, ColumnData, Table
 from nbfeed.columns.chunk import starts_of
 from nbfeed.columns.data import sample_rows
-from nbfeed.columns.row_measures import measure, spread_rows
+from nbfeed.columns.row_measures import all_or_sampled_rows, measure
 from nbfeed.columns.table import concat_tables
 from nbfeed.feed.plan import Plan
 from nbfeed.feed.spec import FeedSpec
@@ -227,7 +227,9 @@ def _class_counts(
         return FeedMap(None, [], 0, plain, largest, [], [])
     data = target.data
     # The classes come from the column, not from these rows, so a colour keeps its meaning.
-    axis = target_axis(target_values(data, spread_rows(data, 100_000, 16 << 20)), _MAX_CLASSES)
+    axis = target_axis(
+        target_values(data, all_or_sampled_rows(data, 100_000, 16 << 20)), _MAX_CLASSES
+    )
     cells = _cells(source, table.columns.index(target), np.concatenate(rows))
     values = target_values(cells, slice(0, cells.length))
     if isinstance(axis, Classes) and len(axis.labels) == len(axis.classes):

@@ -64,10 +64,10 @@ export function RawForm({ row, column }: { row: number; column: string }) {
             {value !== null && <Value title="Preview" value={value} onMove={setStart} />}
             {line !== null && (
               <div class="reading">
-                <CodeBlock title="This reads it so" code={line} />
+                <CodeBlock title="Code to read it this way" code={line} />
                 {state.tabs.includes("Batches") && (
                   <Action onAct={() => change("read_arrays", { column, dtype, shape })}>
-                    Read the column so
+                    Read the column this way
                   </Action>
                 )}
               </div>
