@@ -92,9 +92,10 @@ class FeedBlock(Block):
     A batch with the block's `layout` needs no flattening, and can go straight to `add_alike`.
     """
 
-    def __init__(self, first: FlatBatch, before: Snapshots) -> None:
+    def __init__(self, first: FlatBatch, before: Snapshots, *, is_first: bool) -> None:
         super().__init__(first)
-        self._room = blocks.BLOCK_BYTES  # however few the columns, since their pages are reused
+        if not is_first:  # A first block is smaller, so that progress shows soon.
+            self._room = blocks.BLOCK_BYTES
         self.numbers: list[int] = []
         self.layout: tuple[Any, ...] | None = None
         self._pieces: list[tuple[Table, slice]] = []

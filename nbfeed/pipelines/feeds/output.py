@@ -203,8 +203,8 @@ class FeedOutput(BatchSource):
                 raise _RowsChangedError
             if block is not None and not block.takes(flat):
                 yield block
-                block = None
-            block = block or FeedBlock(flat, before)
+                block = FeedBlock(flat, before, is_first=False)
+            block = block or FeedBlock(flat, before, is_first=True)
             block.add_output(flat, number, batch, before)
             block.layout = plain.layout if plain and plain.is_flattened_to(flat) else None
         if block is not None:
