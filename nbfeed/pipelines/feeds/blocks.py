@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from nbfeed.columns import Array, ColumnData, Table
+from nbfeed.columns import Array, ColumnData, Rows, Table
 from nbfeed.columns.chunk import concat
 from nbfeed.columns.convert import to_data
 from nbfeed.columns.data import FileFacts, positions, within
@@ -84,6 +85,15 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * dtype.itemsize))
 
 
+@dataclass(slots=True)
+class _Span:
+    """Consecutive `rows` of a source table. Only its untouched columns are kept, by place."""
+
+    positions: Rows
+    data: dict[int, ColumnData]
+    rows: slice
+
+
 class FeedBlock(Block):
     """A block that knows its source rows, and which columns no step has changed.
 
@@ -98,7 +108,8 @@ class FeedBlock(Block):
             self._room = blocks.BLOCK_BYTES
         self.numbers: list[int] = []
         self.layout: tuple[Any, ...] | None = None
-        self._pieces: list[tuple[Table, slice]] = []
+        self._spans: list[_Span] = []
+        self._last_table: Table | None = None
         self._first = arrays = list(first.arrays.values())
         batches = self._room // max(sum(array.nbytes for array in arrays), 1) + 1
         self._rows, self._max_rows = 0, min(batches, _MAX_STACKED_BATCHES) * first.rows
@@ -132,29 +143,32 @@ class FeedBlock(Block):
             array, contents, _ = before[place]
             if arrays[at] is not array or array.tobytes() != contents:
                 place = self._untouched.pop(at)
-                self._parts[at] = [table.data[place].batch(rows) for table, rows in self._pieces]
+                self._parts[at] = [span.data[place].batch(span.rows) for span in self._spans]
         if self._rows + size > self._max_rows:
             for at in list(self._stacks):
                 self._unstack(at)
-        span = slice(self._rows, self._rows + size)
+        added = slice(self._rows, self._rows + size)
         for at, stack in self._stacks.items():
-            stack[span] = arrays[at]
+            stack[added] = arrays[at]
         for at, parts in self._parts.items():
             parts.append(arrays[at].copy())
         for table, part in batch.source_batch.slices:
-            last = self._pieces[-1] if self._pieces else None
-            if last is not None and last[0] is table and last[1].stop == part.start:
-                part = slice(self._pieces.pop()[1].start, part.stop)
-            self._pieces.append((table, part))
+            last = self._spans[-1] if table is self._last_table else None
+            if last is not None and last.rows.stop == part.start:
+                last.rows = slice(last.rows.start, part.stop)
+            else:
+                data = {place: table.data[place] for place in self._untouched.values()}
+                self._spans.append(_Span(table.positions, data, part))
+                self._last_table = table
         if len(self.sizes) % 16 == 0 or not self._bytes_per_row:  # objects vary in size
             measured = FlatBatch(dict(zip(self.names, arrays, strict=True)))
             self._bytes_per_row = measured.nbytes // max(size, 1)
-        self._rows, self._nbytes = span.stop, self._nbytes + size * self._bytes_per_row
+        self._rows, self._nbytes = added.stop, self._nbytes + size * self._bytes_per_row
         self.sizes.append(size)
         self.numbers.append(number)
 
     def positions(self) -> Array:
-        return np.concatenate([positions(within(t.positions, rows)) for t, rows in self._pieces])
+        return np.concatenate([positions(within(s.positions, s.rows)) for s in self._spans])
 
     def columns(self) -> Iterator[tuple[Name, tuple[Array, ...]]]:
         """Each key's arrays, or only the first if the key is among the `known_columns`."""
@@ -172,6 +186,6 @@ class FeedBlock(Block):
         self._parts[at] = [self._stacks.pop(at)[: self._rows].copy()]
 
     def _joined(self, place: int) -> ColumnData:
-        parts = [(table.data[place], rows) for table, rows in self._pieces]
+        parts = [(span.data[place], span.rows) for span in self._spans]
         files = FileFacts.joined([data.files and data.files.take(rows) for data, rows in parts])
         return ChunkData(concat([data.chunk(rows) for data, rows in parts]), files)
