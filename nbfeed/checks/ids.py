@@ -89,11 +89,13 @@ class _Candidates:
     """Whether a column is an id. `counters` has its matrix columns that may number the rows.
 
     Under a name such as `user_id`, it is enough that none of its `hashes` repeats.
+    `is_cut` says that none had, when they became too many to remember.
     """
 
     rows: int = 0
     counters: dict[int, _Counter] = field(default_factory=dict)
     hashes: list[Array] | None = field(default_factory=list)
+    is_cut: bool = False
 
     def update(self, column: Column, rows: Rows) -> None:
         data, cell_type = column.data, column.type
@@ -130,6 +132,8 @@ class _Candidates:
                 self.counters[column] = earlier[column].joined(counter, first_row)
         self.rows += later.rows
         if self.hashes is None or later.hashes is None or self.rows > _MAX_REMEMBERED_ROWS:
+            if self.hashes is not None and (later.is_cut or later.hashes is not None):
+                self.is_cut = later.is_cut or _are_distinct([*self.hashes, *(later.hashes or ())])
             self.hashes = None
         else:
             self.hashes = [*self.hashes, *later.hashes] if _are_distinct(later.hashes) else None
@@ -185,3 +189,8 @@ class IdColumns(ColumnCheck[_Candidates]):
             is_wide = has_columns(key, schema)
             if is_wide or (schema[key].shape in ((), (1,)) and has_several_features):
                 yield from candidates.ids(key, is_wide)
+
+    def left_out(self, context: Context) -> Iterator[str]:
+        for key, candidates in self.typed_items(context.schema):
+            if candidates.is_cut and not any(candidates.ids(key, is_wide=False)):
+                yield f"{ID_COLUMN.name} for {place(key, None)}, which has over a million rows"

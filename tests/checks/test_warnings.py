@@ -231,3 +231,12 @@ def test_whole_amounts_are_not_summarised_as_classes():
     grams = np.arange(200) % 50 * 25.0
     assert "note" not in check({"a": NOISE}, {"y": grams}).summary["y"]
     assert check({"a": NOISE}, {"y": CLASSES * 1.0}).summary["y"]["note"] == "3 classes"
+
+
+def test_an_id_with_too_many_rows_to_compare_is_left_out(monkeypatch):
+    monkeypatch.setattr("nbfeed.checks.ids._MAX_REMEMBERED_ROWS", 200)
+    ids = np.random.default_rng(0).permutation(300) * 7
+    x = {"user_id": ids, "shop_id": ids % 5, "row_id": np.arange(300), "size": ids / 3}
+    (left_out,) = check(x).left_out
+    assert left_out.startswith("id-column for 'user_id'")
+    assert not check({key: values[:200] for key, values in x.items()}).left_out
