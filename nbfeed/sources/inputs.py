@@ -22,7 +22,7 @@ from nbfeed.sources.hugging_face import hugging_face_source
 from nbfeed.sources.hugging_face_features import features_of
 from nbfeed.sources.indexed import IndexedSource, is_indexed
 from nbfeed.sources.memory import collect
-from nbfeed.sources.reader import Records, data_set_of, open_tfrecord
+from nbfeed.sources.reader import Records, data_set_of, open_data_set, open_tfrecord
 from nbfeed.sources.records import RecordSource
 from nbfeed.sources.source import MemorySource, Source
 from nbfeed.sources.streams import ArrowStream, reader_parts
@@ -75,7 +75,7 @@ def _open_path(name: Name, y: Any) -> Source:
         return Images(path).source(y)
     if is_table_file(path) or (path.is_dir() and not record_files(path, Path.cwd())):
         return open_table(path, y)
-    return RecordSource(data_set_of(open_tfrecord(name)), y)
+    return RecordSource(open_data_set(name), y)
 
 
 def _is_file_name(value: Any) -> bool:

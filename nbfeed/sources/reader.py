@@ -241,6 +241,11 @@ def data_set_of(records: Records) -> DataSet:
     return data
 
 
+def open_data_set(path: Any) -> DataSet:
+    """The data set at `path`, with the default options."""
+    return open_tfrecord(path)._data
+
+
 def _frame(loaded: Loaded) -> pd.DataFrame:
     return to_frame(loaded.schema, loaded.columns(), loaded.rows)
 

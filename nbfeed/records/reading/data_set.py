@@ -264,7 +264,7 @@ class DataSet:
             return records, self._restore(decoded, contents)
 
         scan, rows = Scan(self.location, self.options, indexes=False), 0
-        with closed(scan.decoded(work)) as blocks:
+        with closed(scan.decoded(work, has_slow_caller=True)) as blocks:
             for records, chunks in blocks:
                 if (rows := rows + records.rows) > contents.rows:
                     break

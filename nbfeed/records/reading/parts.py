@@ -78,7 +78,9 @@ class DistributedScan(Scan):
         super().__init__(location, options, indexes=False)
         self._parts, self._run = parts, run
 
-    def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
+    def decoded(
+        self, work: Callable[[Decoded, Block], Result], *, has_slow_caller: bool = False
+    ) -> Iterator[Result]:
         """As in `Scan`. The results of `work` are pickled, so they should be small."""
         job = partial(_guessing_first, partial(_pass_through, work))
         for first in range(0, len(self._parts), _PARTS_AT_ONCE):

@@ -118,8 +118,13 @@ class Scan:
                 bar(item.bytes_read, self._size)
                 yield self.index.count
 
-    def decoded(self, work: Callable[[Decoded, Block], Result]) -> Iterator[Result]:
-        """`work` on each block's Examples, run on threads. It may also run on discarded blocks."""
+    def decoded(
+        self, work: Callable[[Decoded, Block], Result], *, has_slow_caller: bool = False
+    ) -> Iterator[Result]:
+        """`work` on each block's Examples, run on threads. It may also run on discarded blocks.
+
+        With `has_slow_caller`, as for a training loop, the next file is begun ahead of need too.
+        """
 
         def prepare(block: Block) -> tuple[tuple[int, int], list[int], Result]:
             try:
@@ -133,8 +138,10 @@ class Scan:
             return item, fingerprint, rejected, result
 
         def decode_all(items: Iterator[_Item]) -> Iterator[Any]:
-            for is_prepared, run in groupby(items, lambda item: bool(item.block.prepared)):
-                mapped: Any = map if is_prepared else partial(in_order, prefetches=prefetches)
+            for is_ready, run in groupby(
+                items, lambda item: bool(item.block.prepared) and not has_slow_caller
+            ):
+                mapped: Any = map if is_ready else partial(in_order, prefetches=prefetches)
                 yield from mapped(decode, run)
 
         # A log of damage, and a progress callback, need all events in one order and on one thread.
