@@ -373,7 +373,7 @@ def _are_closing_hours(series: SortedSeries, gaps: Array) -> bool:
     """Whether the rows are less than a day apart, and each gap ends at the same time of day."""
     clock = wall_clock(series.times, series.zone)
     time_of_day = clock - clock.astype("M8[D]")
-    is_one_time = len(gaps) >= _EXAMPLES and np.ptp(time_of_day[gaps]) == np.timedelta64(0)
+    is_one_time = len(gaps) >= _EXAMPLES and len(np.unique(time_of_day[gaps])) == 1
     return bool(is_one_time and (time_of_day[gaps - 1] != time_of_day[gaps]).all())
 
 

@@ -24,7 +24,7 @@ SMALL = {
     "city": ["Oslo", "Rome"] * 50,
     "tags": [[1], [2, 3]] * 50,
     "grid": np.arange(200).reshape(100, 2) % 3,
-    "day": np.arange(100).astype("M8[D]") - np.arange(100) // 2 * 2,
+    "day": (np.arange(100) % 2).astype("M8[D]"),
 }
 
 

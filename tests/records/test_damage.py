@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import wire
-from support.tools import codes, refusal, run_python
+from support.tools import codes, needs, refusal, run_python
 
 import nbfeed
 from nbfeed import open_tfrecord, read_tfrecord, write_tfrecord
@@ -166,7 +166,7 @@ def test_another_kind_of_file_is_named_for_what_it_is(data, guess, on_error):
 
 @pytest.mark.parametrize("size", [1, 50, 300, 70_000, 1 << 20])
 def test_snappy_is_named_with_the_next_step(size):
-    writers = pytest.importorskip("tensorflow.python.lib.io._pywrap_record_io")
+    writers = needs("tensorflow.python.lib.io._pywrap_record_io")
     writer = writers.RecordWriter("t", writers.RecordWriterOptions("SNAPPY"))
     for payload in (np.random.default_rng(size).bytes(size), *RECORDS):
         writer.write(payload)
@@ -176,7 +176,7 @@ def test_snappy_is_named_with_the_next_step(size):
 
 @pytest.mark.parametrize("members", [(4, 0, 6), (0, 10), (4, 0, 0, 6), (10, 0), (4, 6), (0, 0)])
 def test_an_empty_gzip_member_is_reported_just_where_tensorflow_stops_at_it(members):
-    tf = pytest.importorskip("tensorflow")
+    tf = needs("tensorflow")
     Path("t").write_bytes(b"".join(gzip.compress(wire.framed(*RECORDS[:n])) for n in members))
     is_cut = len(list(tf.data.TFRecordDataset("t", "GZIP"))) < sum(members)
     assert codes(open_tfrecord("t").verify()) == ["empty-gzip-member"] * is_cut

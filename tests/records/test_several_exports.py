@@ -11,6 +11,7 @@ from nbfeed import open_tfrecord, read_tfrecord, write_tfrecord
 
 pytestmark = pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
 
+SECOND = np.timedelta64(1, "s")
 SECONDS = np.array(["2020-01-02T03:04:05"], "M8[s]")
 UNLIKE = {
     "unit": [(SECONDS, None), (SECONDS.astype("M8[ms]"), None)],
@@ -58,11 +59,11 @@ def test_dask_refuses_them_too():
 @pytest.mark.parametrize("encoding", [None, "raw"])
 def test_times_that_agree_stay_times_though_other_columns_differ(encoding):
     export("a", SECONDS, encoding, small=np.ones(1, "i4"))
-    export("b", SECONDS + 1, encoding, small=np.ones(1, "i8"), extra=[0.5])
+    export("b", SECONDS + SECOND, encoding, small=np.ones(1, "i8"), extra=[0.5])
     write_tfrecord("copy", "data")
     for path in ("data", "copy"):
-        assert read_tfrecord(path)["v"].tolist() == [SECONDS[0], SECONDS[0] + 1]
-    assert list(nbfeed.Feed("data").batch(0)["v"]) == [SECONDS[0], SECONDS[0] + 1]
+        assert read_tfrecord(path)["v"].tolist() == [SECONDS[0], SECONDS[0] + SECOND]
+    assert list(nbfeed.Feed("data").batch(0)["v"]) == [SECONDS[0], SECONDS[0] + SECOND]
 
 
 @pytest.mark.parametrize("loss", ["removed", "replaced"])

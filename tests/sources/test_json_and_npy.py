@@ -36,7 +36,7 @@ def test_json_keeps_long_integers_and_nested_cells(tmp_path, name, text):
         ("t.json", b'{"version": 1, "rows": [{"a": 1}]}', "the rows under 'rows'"),
         ("t.json", b'{"images": [{}], "annotations": [{}]}', "COCO"),
         ("t.json", b'[{"a": 1}, 2]', "item 1 of the array is 2"),
-        ("t.json", b'[{"a": 1},\n]', "not JSON .* line 2"),
+        ("t.json", b'[{"a": 1},\n?]', "not JSON .* line 2"),
         ("t.jsonl.gz", gzip.compress(LINES.encode())[:-9], "cannot be read as gzip"),
         ("t.npy", b"text", "cannot be read as npy"),
     ],
