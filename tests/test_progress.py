@@ -140,6 +140,13 @@ def test_the_bar_of_a_loader_moves_with_each_batch(notebook_bars, screen):
     assert (bar.unit, counts) == (" rows", [8, 16, 24, 32, 40])
 
 
+def test_the_bar_of_a_mapped_feed_moves_with_each_batch(notebook_bars, screen):
+    screen(0)
+    nbfeed.check(nbfeed.Feed(np.arange(40), batch_size=8).map(lambda x: x + 1))
+    bar, counts = notebook_bars[0]
+    assert (bar.unit, counts) == (" rows", [8, 16, 24, 32])
+
+
 def test_the_bar_of_a_read_moves_evenly_to_the_end(notebook_bars, screen):
     screen(0)
     size = nbfeed.write_tfrecord("t", np.ones((10**4, 10**3), "float32"), progress=False).bytes

@@ -25,6 +25,7 @@ from nbfeed.findings.wording import RowList, at_rows, counted, joined
 from nbfeed.pipelines.feeds.blocks import FeedBlock, PlainBatch, snapshots, tracked_columns
 from nbfeed.pipelines.feeds.decoded import DecodedCells
 from nbfeed.records.encodings.choice import as_in_source
+from nbfeed.runtime.progress import ProgressCallback, no_progress
 from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import BARE_KEYS, Arrays, FlatBatch, Flattener, Name
 from nbfeed.sources.blocks import BatchSource
@@ -71,6 +72,7 @@ class FeedOutput(BatchSource):
         self._flatten = Flattener(bare_keys=names)
         self._failures, self._undecoded, self._images = 0, 0, DecodedCells(spec.steps)
         self._starts: list[tuple[int, int]] = []  # a batch's first row, and its number
+        self._report: ProgressCallback = no_progress
 
     @property
     def rows(self) -> int | None:
@@ -83,6 +85,10 @@ class FeedOutput(BatchSource):
         except _RowsChangedError:
             self.by_batch = True
             return check()
+
+    def scan_with_progress(self, report: ProgressCallback) -> Iterator[Table]:
+        self._report = report  # for each batch, since a slow map may take minutes for one table
+        return self.scan()
 
     def scan(self) -> Iterator[Table]:
         self._failure, self._failures, self._starts, self.length_mismatch = None, 0, [], None
@@ -178,8 +184,11 @@ class FeedOutput(BatchSource):
 
     def _blocks(self) -> Iterator[FeedBlock]:
         tracked = tracked_columns(self.spec.source.outline)
-        block = None
+        block, batch_size = None, self.spec.plan.batch_size
+        total = len(self._numbers) * batch_size if self._numbers else len(self.spec.plan.source)
         for at, (number, new) in enumerate(self._new_batches()):
+            if at:
+                self._report(at * batch_size, total)
             inputs = new.source_batch.arrays
             is_watched = at < _BATCHES_WATCHED_FOR_ORDER and not self.by_batch
             orders = list(map(_row_hashes, inputs)) if is_watched else []
