@@ -14,7 +14,7 @@ from pyarrow import types
 
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows, starts_of, string_type
-from nbfeed.columns.data import ColumnData, Fault
+from nbfeed.columns.data import ColumnData, Fault, row_count, slices, within
 from nbfeed.columns.dense import CategoryData, NullData
 from nbfeed.columns.dictionaries import decoded, hides_nulls, unified, without_dictionaries
 from nbfeed.columns.object_data import OpaqueData
@@ -23,6 +23,7 @@ from nbfeed.columns.readers import claim
 from nbfeed.schema.types import ColumnType, Shape
 
 _MAX_JOINED_BYTES = 1 << 30  # a larger column is measured chunk by chunk, since a join copies
+_DECODED_ROWS = 1024
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _LIST_VIEW_TYPES = (pa.ListViewType, pa.LargeListViewType)
 
@@ -49,6 +50,9 @@ class ArrowData(ColumnData):
         return Chunk(self.type, count, _elements(array, self.type), offsets, present)
 
     def _measure(self, rows: slice) -> Array:
+        if _has_dictionary(self._column.type):  # whose values may take far more room once decoded
+            parts = (within(rows, part) for part in slices(row_count(rows), _DECODED_ROWS))
+            return np.concatenate([self.chunk(part).sizes() for part in parts])
         if self.nbytes <= _MAX_JOINED_BYTES:
             return self.chunk(rows).sizes()
         inner = self._starts[(self._starts > rows.start) & (self._starts < rows.stop)]
@@ -287,6 +291,12 @@ def _joined(column: Any) -> Any:
 def is_list(arrow_type: Any) -> bool:
     """Whether it is any of Arrow's list types, other than a map."""
     return isinstance(arrow_type, _LIST_TYPES + _LIST_VIEW_TYPES) and not types.is_map(arrow_type)
+
+
+def _has_dictionary(arrow_type: Any) -> bool:
+    if is_list(arrow_type):
+        return _has_dictionary(arrow_type.value_type)
+    return bool(types.is_dictionary(arrow_type))
 
 
 def _without_views(arrow_type: Any) -> Any:

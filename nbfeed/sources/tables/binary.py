@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from tokenize import TokenError
 from typing import Any, cast
 
@@ -14,6 +15,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from nbfeed.columns.data import block_bytes
+from nbfeed.columns.from_arrow import arrow_bytes
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.runtime.threads import closed
@@ -25,7 +28,7 @@ from nbfeed.storage.files import File, files_at, following, map_files
 from nbfeed.storage.paths import natural_order
 from nbfeed.storage.store_paths import AnyPath, in_arrow
 
-_MAX_ROWS_PER_BATCH = 1 << 16
+_MAX_ROWS_PER_BATCH, _MAX_BATCH_BYTES, _MEASURED_ROWS = 1 << 16, 128 << 20, 256
 _MAX_PAGED_GROUP_BYTES = 24 << 20
 # Each of Arrow's threads keeps freed memory. That is worth it for a file that may be loaded whole,
 # but a larger one is streamed, and one thread that reads ahead keeps up with that.
@@ -106,9 +109,7 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
             page_checksum_verification=True,
         ) as parquet,
     ):
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0) + 1
-        rows = min(PART_BYTES // row_bytes + 1, _MAX_ROWS_PER_BATCH)
+        rows = _rows_per_batch(parquet)
         uses_threads = file.is_local and file.size <= _MAX_THREADED_BYTES
         batches, schema = parquet.iter_batches(rows, use_threads=uses_threads), parquet.schema_arrow
         # Each batch is a table, since the chunks of a longer one are copied by each of its readers.
@@ -119,6 +120,26 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
             yield from with_saved_range(ready, schema, count)
     if not file.is_local and not file.is_current:
         raise file.changed()
+
+
+def _rows_per_batch(parquet: Any) -> int:
+    """Repeated values take almost no room in a file, so the decoded size sets a limit too."""
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    stored = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
+    schema, decoded, varying = parquet.schema_arrow, 0, []
+    for field in schema:
+        if pa.types.is_primitive(field.type) and not pa.types.is_null(field.type):
+            decoded += field.type.bit_width // 8
+        else:
+            varying.append(field.name)
+    if varying and parquet.metadata.num_rows > _MEASURED_ROWS:
+        batches = parquet.iter_batches(_MEASURED_ROWS, columns=varying, use_threads=False)
+        for first in islice(batches, 1):
+            # A categorical's dictionary is in every batch, and does not grow with the rows.
+            decoded += (arrow_bytes(first) - arrow_bytes(first[:1])) // len(first)
+    max_decoded = block_bytes(4 * len(schema), _MAX_BATCH_BYTES, PART_BYTES)
+    fitting = min(PART_BYTES // (stored + 1), max_decoded // (decoded + 1))
+    return min(fitting + 1, _MAX_ROWS_PER_BATCH)
 
 
 def _read_ahead(tables: Iterator[Any]) -> Iterator[Any]:
