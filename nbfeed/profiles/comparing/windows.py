@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.columns import Array, Chunk, Column, Rows, Table
 from nbfeed.columns.data import sized_slices
@@ -114,7 +115,8 @@ def overlapping_lengths(train: WindowHashes) -> dict[str, int]:
     for layout, hashes in train.layouts.items():
         if hashes.rows:
             heads, tails = np.concatenate(hashes.parts).T
-            if len(np.intersect1d(heads, tails[heads != tails])) > len(heads) / 2:
+            shared = _are_among(np.sort(tails[heads != tails]), pd.unique(heads))
+            if np.count_nonzero(shared) > len(heads) / 2:
                 return dict.fromkeys(layout.keys, layout.length)
     return {}
 
