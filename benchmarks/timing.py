@@ -13,6 +13,8 @@ from pathlib import Path
 from time import perf_counter, sleep
 from typing import Any
 
+import numpy as np
+
 misses: list[str] = []
 
 
@@ -50,6 +52,7 @@ def free_pages(folder: Path, data: bytes) -> None:
         plain_write(folder / copy, data)
     for copy in ("warm", "warmer"):
         (folder / copy).unlink()
+    np.ones(2 * len(data), np.uint8)  # large arrays take huge pages, which files do not
 
 
 def show(
