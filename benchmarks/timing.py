@@ -107,7 +107,8 @@ def extra_memory_mb(prepare: str, work: str) -> float:
 def private_memory_mb(work: str) -> tuple[float, float]:
     """The peak of a new process's private memory, imports included, and the seconds that it ran."""
     start, peak = perf_counter(), 0.0
-    with subprocess.Popen([sys.executable, "-c", f"import nbfeed\n{work}"]) as process:
+    # -P keeps a checkout, which has no compiled kernel, from hiding the installed package.
+    with subprocess.Popen([sys.executable, "-P", "-c", f"import nbfeed\n{work}"]) as process:
         while process.poll() is None:
             with suppress(StopIteration):  # it has just ended
                 peak = max(peak, memory_mb("RssAnon", process.pid))
