@@ -115,7 +115,7 @@ def overlapping_lengths(train: WindowHashes) -> dict[str, int]:
     for layout, hashes in train.layouts.items():
         if hashes.rows:
             heads, tails = np.concatenate(hashes.parts).T
-            shared = _are_among(np.sort(tails[heads != tails]), pd.unique(heads))
+            shared = _are_among(np.sort(tails[heads != tails]), np.asarray(pd.unique(heads)))
             if np.count_nonzero(shared) > len(heads) / 2:
                 return dict.fromkeys(layout.keys, layout.length)
     return {}
