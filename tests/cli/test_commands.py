@@ -87,6 +87,20 @@ def test_a_parquet_folder_is_read_in_order_with_its_partitions_and_loses_no_colu
         assert "from row 2 on" in run(*call, exits=1).output
 
 
+def test_a_parquet_folder_s_exports_and_notes_are_passed_over_but_no_other_table_is():
+    os.makedirs("t/records")
+    pq.write_table(pa.table({"n": [1, 2]}), "t/000000_0")
+    pq.write_table(pa.table({"n": [3]}), "t/z.parquet")
+    for name in ("README.md", "LICENSE"):
+        Path("t", name).write_text("About the data")
+    nbfeed.write_tfrecord("t/a.tfrecord", {"other": [7]})
+    nbfeed.write_tfrecord("t/records/b", {"other": [7, 8]}, shards=2)
+    run("export", "t", "out")
+    assert nbfeed.read_tfrecord("out").to_dict("list") == {"n": [1, 2, 3]}
+    Path("t/more.csv").write_text("n\n4\n")
+    assert "more.csv" in run("check", "t", exits=1).stdout
+
+
 def test_warnings_fail_only_when_strict_and_can_be_accepted():
     FRAME.assign(x=[1, None, 2]).to_parquet("t.parquet")
     assert (

@@ -219,10 +219,10 @@ def locate(names: Sequence[Name], folder: Path, cache: Path | None = None) -> Lo
 
 
 def record_files(name: str | AnyPath, folder: Path) -> list[AnyPath]:
-    return expand(name, folder, _holds_records)
+    return expand(name, folder, holds_records)
 
 
-def _holds_records(path: AnyPath) -> bool:
+def holds_records(path: AnyPath) -> bool:
     """A shard's name is enough, but Hugging Face gives such names to Parquet files too."""
     is_shard = ShardName.parse(path.name) is not None and path.suffix.lower() != ".parquet"
     return is_shard or is_record_file(path)

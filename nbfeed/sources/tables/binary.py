@@ -19,6 +19,7 @@ from nbfeed.columns.data import block_bytes
 from nbfeed.columns.from_arrow import arrow_bytes
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import quote, quote_path
+from nbfeed.records.reading.location import holds_records
 from nbfeed.runtime.threads import closed
 from nbfeed.sources.pandas_index import UNNAMED_INDEX, with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
@@ -29,6 +30,7 @@ from nbfeed.storage.paths import natural_order
 from nbfeed.storage.store_paths import AnyPath, in_arrow
 
 _MAX_ROWS_PER_BATCH, _MAX_BATCH_BYTES, _MEASURED_ROWS = 1 << 16, 128 << 20, 256
+_NOTE_NAME = re.compile(r"(?i)(readme|licen[cs]e)(\.txt)?|.*\.md")
 _MAX_PAGED_GROUP_BYTES = 24 << 20
 # Each of Arrow's threads keeps freed memory. That is worth it for a file that may be loaded whole,
 # but a larger one is streamed, and one thread that reads ahead keeps up with that.
@@ -62,21 +64,31 @@ def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
 def _partitioned(folder: AnyPath) -> tuple[dict[AnyPath, dict[str, Any]], Any]:
     """Each file with the values that its folders name, and the fields of those."""
     with in_arrow(folder) as (filesystem, root):
-        discover = partial(ds.dataset, root, format="parquet", filesystem=filesystem)
+        discover = partial(ds.dataset, format="parquet", filesystem=filesystem)
+        listed = discover(root, schema=pa.schema([])).files  # with a schema, no file is opened
+        paths = {
+            name: folder / name.strip("/")[len(root.strip("/")) :].lstrip("/") for name in listed
+        }
+        files = [name for name, path in paths.items() if not _is_beside_the_table(path)]
+        discover = partial(discover, files, partition_base_dir=root)
         dataset = discover(partitioning="hive")
         # Arrow takes `zip=01234` for a number. Such a key stays text.
-        names = {name for file in dataset.files for name in file.split("/")[:-1]}
+        names = {name for file in files for name in file.split("/")[:-1]}
         if codes := {match[1] for name in names if (match := re.fullmatch(r"(.+)=-?0\w+", name))}:
             keys = dataset.partitioning.schema
             keys = [key.with_type(pa.string()) if key.name in codes else key for key in keys]
             dataset = discover(partitioning=ds.partitioning(pa.schema(keys), flavor="hive"))
     return {
-        folder
-        / fragment.path.strip("/")[len(root.strip("/")) :].lstrip("/"): ds.get_partition_keys(
-            fragment.partition_expression
-        )
+        paths[fragment.path]: ds.get_partition_keys(fragment.partition_expression)
         for fragment in dataset.get_fragments()
     }, dataset.schema
+
+
+def _is_beside_the_table(path: AnyPath) -> bool:
+    """Whether a file is a note or an export. Any other may hold rows, and so must be Parquet."""
+    if path.name.lower().endswith(PARQUET.suffixes):
+        return False
+    return _NOTE_NAME.fullmatch(path.name) is not None or holds_records(path)
 
 
 def _sizes(file: File) -> tuple[int, int]:
