@@ -29,6 +29,7 @@ from nbfeed.profiles.measures import (
     measures,
     type_of,
 )
+from nbfeed.profiles.precision import came_from_float32
 from nbfeed.profiles.shortening import (
     COARSE,
     FINE,
@@ -160,9 +161,13 @@ class ColumnProfile:
     def expected(self, name: Name) -> Expected:
         """The categories or fences of the measure `name`, that other data is checked against."""
         column_type, categories = type_of(name, self.type), self.categories(name)
+        if isinstance(measure := self.measures[name], Histogram) and came_from_float32(
+            measure.highs
+        ):
+            column_type = ColumnType("float32")
         if categories is not None:
             return Expected(column_type, None if self.is_free_text(name) else categories.values)
-        fences, ids = fences_of(self._shortened(name, self.measures[name])), self.ids(name)
+        fences, ids = fences_of(self._shortened(name, measure)), self.ids(name)
         return Expected(column_type, ids and ids.values, fences)
 
     def shortened(self) -> "ColumnProfile":

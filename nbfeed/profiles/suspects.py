@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from nbfeed.accumulators.rows import MatchingRows
 from nbfeed.profiles.measures import SENTINELS, MeasuredChunk
+from nbfeed.profiles.precision import came_from_float32
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.counts import CountsAccumulator
 from nbfeed.stats.histograms import Histogram, bucket_dtype, common_dtype
@@ -111,6 +112,8 @@ class Suspects:
         if not len(values):
             return
         dtype = common_dtype(bucket_dtype(expected_type.numpy), bucket_dtype(values.dtype))
+        if expected_type.is_float and came_from_float32(values):
+            dtype = np.dtype(np.float32)
         with np.errstate(over="ignore"):
             if self.expected.known is not None:
                 known = pa.array(self.expected.known.to_numpy().astype(dtype))

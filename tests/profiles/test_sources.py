@@ -164,3 +164,20 @@ def test_a_wide_matrix_has_the_same_faults_in_memory_and_in_batches():
     }
     feeds = (nbfeed.Feed({"x": side}, batch_size=1000).map(dict) for side in (train, other))
     assert nbfeed.compare(*feeds).findings == in_memory.findings
+
+
+@pytest.mark.parametrize("is_export_first", [True, False])
+def test_an_export_compares_as_the_float64_data_that_it_was_made_of(is_export_first):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"rate": random.choice([0.1, 0.2, 0.3], 2000), "fee": 0.7})
+    frame["size"] = random.normal(size=2000)
+    nbfeed.write_tfrecord("train", frame[:1000])
+
+    def findings(other, side=lambda data: data):
+        first, second = ("train", other) if is_export_first else (other, "train")
+        return nbfeed.compare(side(first), second)
+
+    assert findings(frame[1000:]).findings == ()
+    assert findings(frame[1000:], nbfeed.profile).findings == ()
+    assert the("split-overlap", findings(frame[700:1700])).count == 300
+    assert the("distribution-shift", findings(frame[1000:].assign(rate=0.3))).keys == ("rate",)

@@ -13,7 +13,7 @@ from nbfeed.findings.wording import counted, names, quote
 from nbfeed.profiles.columns import ColumnProfile
 from nbfeed.profiles.comparing.differences import Differences
 from nbfeed.profiles.comparing.excess import family_sizes
-from nbfeed.profiles.comparing.overlap import Outline, RowHashes, overlap_findings
+from nbfeed.profiles.comparing.overlap import Identity, Outline, RowHashes, overlap_findings
 from nbfeed.profiles.comparing.report import Comparison, cards_of
 from nbfeed.profiles.comparing.sides import Side, SideAccumulator, problems
 from nbfeed.profiles.comparing.wide import is_wide, with_matrix_columns
@@ -33,8 +33,7 @@ def compare_sources(
 
     `id_key` names the column that identifies rows, and `acceptance` has the findings to ignore.
     """
-    hashed_keys: tuple[str, ...] = ()
-    by_content, train_hashes = False, None
+    identity, train_hashes = Identity(), None
     matrices, wide = dict[str, tuple[ColumnData, ColumnData]](), list[str]()
     # A model is not given the index, so a level counts only as the id or against a column.
     ids = set() if id_key is None else {id_key}
@@ -43,13 +42,11 @@ def compare_sources(
     else:
         first, second = Side(train), Side(other)
         outlines = first.outline(), second.outline()
-        hashed_keys, by_content = _hashed_keys(*outlines, id_key)
+        identity = _identity(*outlines, id_key)
         other_columns = set(outlines[1].types) - set(outlines[1].levels)
         matrices = _shared_matrices(first, second)
         wide = [key for key, sides in matrices.items() if is_wide(*sides)]
-        accumulator = first.accumulate(
-            hashed_keys, by_content, None, ids | other_columns, matrices, wide
-        )
+        accumulator = first.accumulate(identity, None, ids | other_columns, matrices, wide)
         train_profile, train_hashes = first.profile(accumulator.table), accumulator.hashes
         train_windows = accumulator.windows
         findings = _problems(train, accumulator, "training")
@@ -58,7 +55,7 @@ def compare_sources(
         for key, column in train_profile.columns.items()
     }
     accumulator = second.accumulate(
-        hashed_keys, by_content, expected, ids | set(train_profile.columns), matrices, wide
+        identity, expected, ids | set(train_profile.columns), matrices, wide
     )
     other_profile = second.profile(accumulator.table)
     findings += _problems(other, accumulator, "other")
@@ -219,17 +216,15 @@ def _can_be_equal(first: ColumnType | None, second: ColumnType | None) -> bool:
     return first.dtype == second.dtype not in ("null", "object") and _types_agree(first, second)
 
 
-def _hashed_keys(
-    train: Outline, other: Outline, id_key: str | None
-) -> tuple[tuple[str, ...], bool]:
-    """The keys that decide whether two rows are the same, and whether all are of a cell kind."""
+def _identity(train: Outline, other: Outline, id_key: str | None) -> Identity:
     shared = [key for key in train.types if _can_be_equal(train.types[key], other.types.get(key))]
     if id_key is not None:
-        return (id_key,), False
+        return Identity((id_key,))
     # Equal images are the same row, whatever their names, boxes and labels.
     if train.contents and set(train.contents) <= set(shared):
-        return train.contents, True
-    return tuple(key for key in shared if key in train.identifying), False
+        return Identity(train.contents, is_by_content=True)
+    keys = tuple(key for key in shared if key in train.identifying)
+    return Identity(keys, rounded=train.from_float32 ^ other.from_float32)
 
 
 def _overlap_left_out(
@@ -251,7 +246,7 @@ def _overlap_left_out(
             yield f"split-overlap, as {quote(id_key)} differs in type"
     elif hashes.files is None:
         now = replace(outlines[0], types=first), replace(outlines[1], types=second)
-        changed = set(_hashed_keys(*now, None)[0]) ^ set(hashes.keys)
+        changed = set(_identity(*now, None).keys) ^ set(hashes.keys)
         changed |= {
             key
             for outline, types in zip(outlines, (first, second), strict=True)

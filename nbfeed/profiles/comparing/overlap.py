@@ -13,6 +13,7 @@ from nbfeed.columns.dense import NullData
 from nbfeed.findings import SHOWN_ROWS, Finding, finding
 from nbfeed.findings.wording import counted, quote
 from nbfeed.kinds import is_of_a_kind, without_descriptions
+from nbfeed.profiles.precision import keys_from_float32
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.chance import Repeats, find_sorted
 from nbfeed.stats.hashes import row_hashes
@@ -31,13 +32,15 @@ class Outline:
     """A side's columns as its first rows show them, which decides what is hashed.
 
     `identifying` has the keys that tell rows apart, `contents` the features if all are of a cell
-    kind, such as images, and `levels` the keys of index levels.
+    kind, such as images, and `levels` the keys of index levels. `from_float32` has the float64
+    columns that have been through float32.
     """
 
     types: Mapping[str, ColumnType]
     identifying: tuple[str, ...]
     contents: tuple[str, ...]
     levels: tuple[str, ...] = ()
+    from_float32: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, table: Table) -> "Outline":
@@ -50,7 +53,20 @@ class Outline:
         identifying = without_descriptions(table)
         are_contents = all(map(is_of_a_kind, identifying.features))
         contents = identifying.schema.features if are_contents else ()
-        return cls(types, tuple(identifying.schema), contents, tuple(level.key for level in index))
+        levels = tuple(level.key for level in index)
+        return cls(types, tuple(identifying.schema), contents, levels, keys_from_float32(table))
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What makes two rows the same: the columns `keys`, of which the `rounded` ones as float32.
+
+    With `is_by_content`, all are of a cell kind, such as images.
+    """
+
+    keys: tuple[str, ...] = ()
+    is_by_content: bool = False
+    rounded: frozenset[str] = frozenset()
 
 
 class RowHashes:

@@ -10,6 +10,7 @@ import numpy as np
 from nbfeed.profiles.columns import ColumnProfile, as_categories
 from nbfeed.profiles.labels import value_text
 from nbfeed.profiles.measures import CELL_MEASURES, Name, type_of
+from nbfeed.profiles.precision import came_from_float32
 from nbfeed.profiles.suspects import Suspects
 from nbfeed.schema.types import ColumnType
 from nbfeed.stats.histograms import Histogram, common_dtype
@@ -97,6 +98,9 @@ def _to_common_dtype(
     """Both histograms in one dtype, and their values' type. None if they cannot be compared."""
     if not (first.is_time or second.is_time):
         dtype = common_dtype(train.highs.dtype, other.highs.dtype)
+        is_float64 = train.highs.dtype == other.highs.dtype == np.float64
+        if is_float64 and came_from_float32(train.highs) != came_from_float32(other.highs):
+            dtype = np.dtype(np.float32)
         column_type = first if first.numpy.kind == second.numpy.kind else ColumnType(dtype.name)
         return train.converted(dtype), other.converted(dtype), column_type
     if first.numpy.kind != second.numpy.kind:

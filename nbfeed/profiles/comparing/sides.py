@@ -10,9 +10,10 @@ from nbfeed.checks.matrices import is_matrix, is_sequence
 from nbfeed.columns import ColumnData, Table
 from nbfeed.findings import Finding, raise_any, warn
 from nbfeed.profiles.columns import Limits
-from nbfeed.profiles.comparing.overlap import Outline, RowHashes
+from nbfeed.profiles.comparing.overlap import Identity, Outline, RowHashes
 from nbfeed.profiles.comparing.windows import WindowHashes
 from nbfeed.profiles.measures import Name
+from nbfeed.profiles.precision import rounded_to_float32
 from nbfeed.profiles.suspects import Expected
 from nbfeed.profiles.tables import TableAccumulator, TableProfile, as_profiled
 from nbfeed.sources.joined import Joined
@@ -30,14 +31,13 @@ class SideAccumulator:
     def __init__(
         self,
         limits: Limits,
-        hashed_keys: tuple[str, ...],
-        keeps_file_names: bool,
+        identity: Identity,
         expected: Mapping[str, Mapping[Name, Expected]] | None,
         levels: Collection[str] = (),
     ) -> None:
-        self._levels = levels
+        self._levels, self._rounded = levels, identity.rounded
         self.table = TableAccumulator(limits, expected)
-        self.hashes = RowHashes(hashed_keys, keeps_file_names)
+        self.hashes = RowHashes(identity.keys, identity.is_by_content)
         self.windows = WindowHashes(is_training=expected is None)
 
     @property
@@ -46,7 +46,7 @@ class SideAccumulator:
 
     def update(self, table: Table) -> None:
         self.table.update(table := as_profiled(table.without_index(keep=self._levels)))
-        self.hashes.update(table)
+        self.hashes.update(table := rounded_to_float32(table, self._rounded))
         if self.hashes.keys:
             self.windows.update(table)
 
@@ -89,8 +89,7 @@ class Side:
 
     def accumulate(
         self,
-        hashed_keys: tuple[str, ...],
-        keeps_file_names: bool,
+        identity: Identity,
         expected: Mapping[str, Mapping[Name, Expected]] | None,
         levels: Collection[str],
         in_memory: Collection[str],
@@ -99,7 +98,7 @@ class Side:
         """Read all rows. The arguments are those of `SideAccumulator` and `Limits`."""
         limits = _MEMORY_LIMITS if isinstance(self._original, MemorySource) else _STREAM_LIMITS
         limits = limits._replace(in_memory=frozenset(in_memory), wide=frozenset(wide))
-        make = partial(SideAccumulator, limits, hashed_keys, keeps_file_names, expected, levels)
+        make = partial(SideAccumulator, limits, identity, expected, levels)
         return accumulate(self.source, make)
 
     def profile(self, accumulator: TableAccumulator) -> TableProfile:
@@ -118,7 +117,7 @@ def problems(source: Source, accumulator: TableAccumulator) -> list[Finding]:
 def profile_source(source: Source) -> TableProfile:
     """The profile of `source`, in the reduced form that is saved. Raises on broken data."""
     side = Side(source)
-    make = partial(SideAccumulator, _PROFILE_LIMITS, (), keeps_file_names=False, expected=None)
+    make = partial(SideAccumulator, _PROFILE_LIMITS, Identity(), expected=None)
     accumulator = accumulate(side.source, make).table
     raise_any(findings := problems(source, accumulator))
     for problem in findings:
