@@ -56,7 +56,8 @@ def _shown(data: ColumnData) -> str | None:
     first = data.batch(slice(0, 1))[0]
     if first is None or (not data.type.shape and first != first):
         return None  # all missing, which `missing-values` reports
-    return "the same" if data.type.shape else quote(first)
+    is_content = isinstance(first, bytes) and not first.isascii()  # such as an image's
+    return "the same" if data.type.shape or is_content else quote(first)
 
 
 class ConstantColumns(ColumnCheck[_Constant]):

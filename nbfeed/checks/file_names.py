@@ -46,6 +46,11 @@ class FileNames(Check):
             self._parts += [(rows + first_row, files) for rows, files in later._parts]
             self._rows += later._rows
 
+    def are_distinct(self, rows: int) -> bool:
+        """Whether each of the `rows` is another file, unlike the captions of one image."""
+        files = pa.chunked_array([files for _, files in self._parts], pa.binary())
+        return len(files.drop_null().unique()) == rows
+
     def name(self, row: int) -> str:
         for rows, files in self._parts:
             for index in np.flatnonzero(rows == row)[:1].tolist():

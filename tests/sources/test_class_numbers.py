@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.judge import plain
 from support.photos import LABEL, TEXT, class_folders, coco, encoded, put, voc
-from support.tools import refusal
+from support.tools import codes, refusal, the
 
 import nbfeed
 from nbfeed import Feed, images
@@ -30,6 +30,8 @@ def test_other_folders_and_unlabelled_splits_add_no_classes():
     class_folders(1, "data/train", ("ant", "wasp"))
     class_folders(1, "data/test", ("unknown",))
     class_folders(1, "data/val", ("images",))
+    class_folders(1, "data/eval", ("all",))
+    put("data/train/__pycache__/loader.pyc", "code")
     class_folders(1, "data/bullet_train", ("bee",))
     assert images("data/train").class_names == {0: "ant", 1: "wasp"}
     assert images("data/bullet_train").class_names == {0: "bee"}
@@ -89,3 +91,13 @@ def test_a_folder_of_sound_is_named_with_a_call_that_exports_it():
     assert "1 WAV file" in refused.message
     exec(refused.help.partition("call ")[2], {"nbfeed": nbfeed, "Path": Path, "path": "t.tfrecord"})
     assert nbfeed.read_tfrecord("t.tfrecord")["audio"].tolist() == [b"RIFF\0\0\0\0WAVE"]
+
+
+def test_copies_in_another_class_are_found_however_many_they_are():
+    class_folders(6)
+    assert "conflicting-labels" not in codes(nbfeed.check(images("photos")))
+    for n in range(3):
+        shutil.copy(f"photos/cat/{n}.jpg", f"photos/dog/copy{n}.jpg")
+    assert the("conflicting-labels", nbfeed.check(images("photos"))).count == 6
+    captioned = {"image": nbfeed.files([f"photos/cat/{n // 2}.jpg" for n in range(12)])}
+    assert "conflicting-labels" not in codes(nbfeed.check(captioned, list(range(12))))

@@ -202,3 +202,12 @@ def test_labels_that_were_corrected_are_read_again(folder):
     listed = images(folder, annotations="set/data.yaml")
     put("set/valid/labels/valid.txt", "0 0.5 0.25 0.5 0.250\n")
     assert boxes(listed) == {"valid.jpg": [[1, *CORNERS]]}
+
+
+def test_listed_images_that_are_missing_are_named():
+    pair("set/{}", "a")
+    put("set/data.yaml", "train: train.txt\nnames: ['cone', 'cube']\n")
+    put("set/train.txt", "./images/a.jpg\n")
+    assert alarms(check(images("set"))) == []
+    put("set/train.txt", "./images/a.jpg\n./images/gone.jpg\n")
+    assert "'gone.jpg'" in the("bad-annotation", check(images("set", split="train"))).message

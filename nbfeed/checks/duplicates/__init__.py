@@ -127,8 +127,8 @@ class Duplicates(Check):
             self._add_to_head(table)
 
     def findings(self, context: Context) -> Iterator[Finding]:
-        self._repeats, conflicts = self._results(context.schema, context.rows)
         files = context.check(FileNames)
+        self._repeats, conflicts = self._results(context.schema, context.rows, files)
         if context.schema.features and self._repeats.count:
             yield _duplicate_finding(self._repeats, files)
         yield from map(files.added_to, conflicts)
@@ -144,7 +144,9 @@ class Duplicates(Check):
         context.findings_of(self)
         return None if self.is_left_out else context.rows - self._repeats.count
 
-    def _results(self, schema: Schema, rows: int) -> tuple[MatchingRows, list[Finding]]:
+    def _results(
+        self, schema: Schema, rows: int, files: FileNames
+    ) -> tuple[MatchingRows, list[Finding]]:
         """The repeats, with the row that the first equals as their example; and the conflicts."""
         if self._positions:
             self._hash_latest()
@@ -154,10 +156,11 @@ class Duplicates(Check):
         if self.is_left_out or not (self._is_possible and self._positions):
             return MatchingRows(), []
         try:
-            repeats, conflicts = map(self._in_source, self._seen.results(rows))
+            results = self._seen.results(rows, should_differ=files.are_distinct(rows))
         except OSError:
             self.is_left_out = True
             return MatchingRows(), []
+        repeats, conflicts = map(self._in_source, results)
         head = concat_tables(self._head) if conflicts.count else None
         if head is None or not differ_beyond_chance(head, schema, rows):
             return repeats, []

@@ -22,7 +22,8 @@ CONFLICTING_LABELS = define(
     "conflicting-labels",
     "warning",
     "Some rows have equal features but different targets. This is reported only if at least 95% "
-    "of the rows are unique, and the features are too varied to be equal by chance.",
+    "of the rows are unique or each row is a separate file, and the features are too varied to be "
+    "equal by chance.",
     example=(
         'text = [f"review {n}" for n in [*range(99), 4]]\n'
         'df = pd.DataFrame({"text": text, "liked": np.arange(100) % 2})\n'

@@ -44,10 +44,13 @@ class SeenRows:
         self.pending.append((features, targets))
         self._rows += len(features)
 
-    def results(self, rows: int) -> tuple[MatchingRows, MatchingRows]:
+    def results(
+        self, rows: int, *, should_differ: bool = False
+    ) -> tuple[MatchingRows, MatchingRows]:
         """The repeats and the conflicts, each with its first row's twin as its example.
 
-        `rows` also counts any that were not added because they are known to be unique.
+        `rows` also counts any that were not added because they are known to be unique. With
+        `should_differ`, conflicts count even if features repeat often.
         """
         if self._buckets is not None:
             self._spill()
@@ -57,7 +60,7 @@ class SeenRows:
             return _repeats(features), MatchingRows()
         if not (shared := len(recurrences(features))):
             return MatchingRows(), MatchingRows()
-        may_conflict = are_nearly_unique(shared, rows)
+        may_conflict = should_differ or are_nearly_unique(shared, rows)
         conflicts = _conflicts(features, targets) if may_conflict else MatchingRows()
         return _repeats(_row_hashes(features, targets)), conflicts
 

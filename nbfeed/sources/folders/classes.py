@@ -15,7 +15,7 @@ from nbfeed.storage.store_paths import AnyPath
 Classes = list[str] | dict[int, str]
 
 # Loaders need a subfolder, so unlabelled test images are often put into one such as these.
-_PLACEHOLDER = re.compile(r"(test[_-]?)?(images?|imgs?)?|unknown|unlabell?ed", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"(test[_-]?)?(images?|imgs?)?|all|unknown|unlabell?ed", re.IGNORECASE)
 
 
 def checked_classes(classes: Any) -> Classes | None:

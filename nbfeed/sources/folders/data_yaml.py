@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +43,17 @@ class DataYaml:
     def splits(self, folder: AnyPath, files: list[str]) -> dict[str, list[str]]:
         """Those of the folder's `files` that each split has, for the splits that have any."""
         root, splits = _comparable(folder.resolve()), {}
-        for split, entry in self.entries.items():
-            if not (isinstance(split, str) and split_word(split) and entry):
-                continue
-            listed = entry if isinstance(entry, list) else [entry]
-            places = {place for item in listed for place in self._places(str(item))}
+        for split, paths in self._paths.items():
+            places = set(map(_comparable, paths))
             if members := [name for name in files if _is_among(f"{root}/{name}", places)]:
                 splits[split] = members
         return splits
+
+    def absent_images(self, split: str) -> list[str]:
+        """The names of the images that a split's text file lists, but that do not exist."""
+        alike = (name for name in self._paths if split_word(name) == split_word(split))
+        paths = self._paths[split if split in self._paths else next(alike)]
+        return [path.name for path in paths if not path.exists()]
 
     def only(self, wanted: str, splits: dict[str, list[str]]) -> dict[str, list[str]]:
         """The one of the `splits` that is `wanted`. `valid` may stand for `val`, and so on."""
@@ -61,19 +65,29 @@ class DataYaml:
             )
         return {wanted: splits.get(wanted) or splits[alike[0]]}
 
-    def _places(self, entry: str) -> Iterator[str]:
+    @cached_property
+    def _paths(self) -> dict[str, list[AnyPath]]:
+        """The folders and the listed images of each split."""
+        paths = {}
+        for split, entry in self.entries.items():
+            if isinstance(split, str) and split_word(split) and entry:
+                listed = entry if isinstance(entry, list) else [entry]
+                paths[split] = [place for item in listed for place in self._places(str(item))]
+        return paths
+
+    def _places(self, entry: str) -> Iterator[AnyPath]:
         """The folder that a split's `entry` names, or the images in the text file that it names."""
         here = self.path.absolute().parent
         roots = [here, _joined(here, str(self.entries.get("path") or "."))]
         place = next((p for root in roots for p in _readings(root, entry) if p.exists()), None)
         if place is not None and place.is_dir():
-            yield _comparable(place.resolve())
+            yield place.resolve()
         elif place is not None:
             folder = place.parent.resolve()
             for line in place.read_bytes().decode("utf-8-sig", "surrogateescape").splitlines():
                 if line.strip():
                     images = (p for p in _readings(folder, line.strip()) if p.is_file())
-                    yield _comparable(next(images, folder / line))
+                    yield next(images, _joined(folder, line.strip()))
 
 
 def data_yaml_in(folder: AnyPath) -> AnyPath | None:

@@ -274,6 +274,9 @@ class Images:
         problem = f"in no split of {quote(path.name)}, and so left out"
         advice = "move any that belong to the data into a split's folder"
         read.findings.extend(about_files("unused-files", unlisted, "image", problem, advice))
+        absent = [name for split in list(splits)[:1] for name in data.absent_images(split)]
+        problem, advice = "in the split's list, but missing", "copy them in, or correct the list"
+        read.findings.extend(about_files("bad-annotation", absent, "image", problem, advice))
         return read
 
     def _refuse_mixed_splits(self, option: str, path: AnyPath) -> bool:

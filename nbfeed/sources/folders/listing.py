@@ -17,6 +17,7 @@ from nbfeed.storage.remote.stores import Entry
 from nbfeed.storage.store_paths import AnyPath, StorePath, entries_of, in_code
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_MADE_BY_TOOLS = ("__MACOSX", "__pycache__")
 _RECORDINGS = {
     **dict.fromkeys((".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aif", ".aiff"), "audio"),
     **dict.fromkeys((".mp4", ".avi", ".mov", ".mkv", ".webm"), "video"),
@@ -40,7 +41,9 @@ class Listing:
 
 def visible(folder: AnyPath) -> list[Entry | os.DirEntry[str]]:
     """A folder's entries, without hidden ones. In a store, `a//b` has a folder with no name."""
-    shown = [e for e in entries_of(folder) if not e.name.startswith(".") and e.name != "__MACOSX"]
+    shown = [
+        e for e in entries_of(folder) if not e.name.startswith(".") and e.name not in _MADE_BY_TOOLS
+    ]
     return sorted(shown, key=lambda entry: entry.name)
 
 
