@@ -92,6 +92,11 @@ def message_of(finding: Finding) -> str:
     return finding._message
 
 
+def help_of(finding: Finding) -> str:
+    """The help with its parts, to build a longer one from."""
+    return finding._help
+
+
 def text_of(finding: Finding) -> Text:
     """The whole finding as it is printed, with its parts."""
     label = f"{finding.severity}[{finding.code}]: "

@@ -9,7 +9,8 @@ from typing import Any, get_args
 import numpy as np
 
 from nbfeed.columns import Table
-from nbfeed.columns.data import sample_rows
+from nbfeed.columns.data import positions, sample_rows
+from nbfeed.columns.table import concat_tables
 from nbfeed.findings import Finding, Location, Report, finding
 from nbfeed.findings.model import message_of
 from nbfeed.findings.report import UNCHECKED_MODEL
@@ -53,6 +54,7 @@ class ModelCheck:
         self._schema: Schema | None = None
         self._first, self._ranges = Trial({}), RangeAccumulator([], _DEFAULT_ROWS)
         self._first_batch: Arrays = {}
+        self._first_batch_parts: list[Table] = []
         self._fatal_values: list[tuple[str, str]] = []
         self._bounds: list[tuple[Bound, list[Location]]] = []
         self._batch_size, self._is_stopped = _DEFAULT_ROWS, False
@@ -61,6 +63,7 @@ class ModelCheck:
     def update(self, table: Table) -> None:
         if self._accepts(table):
             self._ranges.update(table)
+            self._add_to_first_batch(table)
 
     def update_from(self, source: PartitionedSource) -> None:
         heads = source.run([_head] * source.partitions, lambda _: None)
@@ -208,6 +211,15 @@ class ModelCheck:
         self._ranges = RangeAccumulator(
             [locations for _, locations in self._bounds], self._batch_size
         )
+
+    def _add_to_first_batch(self, table: Table) -> None:
+        """Gather the first batch of a shuffled feed, whose rows may be in any of the tables."""
+        if not (wanted := self._layout().first_batch_rows[: self._batch_size]):
+            return
+        if len(rows := np.flatnonzero(np.isin(positions(table.positions), wanted))):
+            self._first_batch_parts.append(table.loaded(rows))
+            batch = concat_tables(self._first_batch_parts, common_batch_type)
+            self._first_batch = sample_of(batch, range(batch.rows), self._batch_size)
 
     def _try(self, sample: Arrays, **options: bool) -> Trial:
         assert self._network is not None

@@ -227,7 +227,7 @@ def _call_loss(
     loss_trace = Trace(calls=result.calls, results=trace.results)
     arguments = (target, output) if _takes_target_first(loss, uses_torch) else (output, target)
     try:
-        with network.watching(loss_trace, uses_torch):
+        with network.watching(loss_trace, uses_torch, loss):
             value = loss(*arguments)
             values = outputs_of(np.float64(value) if isinstance(value, float) else value, [])
             result.value = np.concatenate(

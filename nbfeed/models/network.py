@@ -78,6 +78,8 @@ class Layout:
         Tells, once all batches are drawn, whether one had a single row.
     drop_option
         The option that leaves out a short last batch.
+    first_batch_rows
+        The source positions of the first batch's rows, if the tables come in another order.
     """
 
     is_frame: bool = False
@@ -87,6 +89,7 @@ class Layout:
     is_partial: bool = False
     has_single_row_batch: Callable[[], bool] = lambda: False
     drop_option: str = "drop_remainder"
+    first_batch_rows: tuple[int, ...] = ()
 
 
 @dataclass
@@ -182,12 +185,15 @@ class Network:
         )
 
     @contextmanager
-    def watching(self, trace: Trace, uses_torch: bool) -> Iterator[None]:
+    def watching(self, trace: Trace, uses_torch: bool, loss: Any = None) -> Iterator[None]:
+        """Record the calls in `trace`, and restore the state of the model and of the `loss`."""
         with quietly(), ExitStack() as stack:
             if self._keras:
                 stack.enter_context(with_keras().watching(self._keras, trace))
             if uses_torch:
-                stack.enter_context(with_torch().watching(self.modules, trace))
+                parts = [] if loss is None else [loss] if is_torch(loss) else _models_behind(loss)
+                modules = [*self.modules, *filter(is_torch, parts)]
+                stack.enter_context(with_torch().watching(modules, trace))
             yield
 
     def _styles(self, features: Arrays, labels: Arrays, is_array: bool) -> list[tuple[Style, bool]]:

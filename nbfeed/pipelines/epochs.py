@@ -13,6 +13,7 @@ from nbfeed.pipelines.passes import Pass
 from nbfeed.pipelines.pipeline import EPOCHS_BEYOND_CHANCE, Probe
 from nbfeed.pipelines.probing import Probing
 from nbfeed.pipelines.row_hashes import is_same_order
+from nbfeed.schema.fields import Role
 from nbfeed.sources.batches import Name
 
 _MIN_MATCHED_ROWS = 8
@@ -88,6 +89,9 @@ def unpaired_labels(probing: Probing) -> Iterator[Finding]:
         return
     if first.hashes.padded.intersection(targets):  # padding may change a target's hash
         return
+    if not _has_all_features(first):
+        probing.left_out.append("unpaired-labels, as some features are not arrays of rows")
+        return
     old, new = _targets_of_same_features(first, second, features, targets)
     if len(old) < _MIN_MATCHED_ROWS:
         return
@@ -110,6 +114,18 @@ def unpaired_labels(probing: Probing) -> Iterator[Finding]:
     by_chance = 1 - np.sum((np.unique(all_targets, return_counts=True)[1] / len(all_targets)) ** 2)
     if changed >= max(0.8 * by_chance * len(old), 4) and np.isin(new, all_targets).mean() > 0.9:
         yield _unpaired(changed, len(old), targets)
+
+
+def _has_all_features(first: Pass) -> bool:
+    """Whether the hashes cover every feature. Offsets or lengths alone do not tell rows apart."""
+    batch = first.first_batch
+    others = (name for name, value in batch.others.items() if not _is_single_value(value))
+    features = (name for name in (*batch.arrays, *others) if name[0] is Role.FEATURE)
+    return all(name in first.hashes.by_name for name in features)
+
+
+def _is_single_value(value: object) -> bool:
+    return value is None or np.isscalar(value) or getattr(value, "shape", None) == ()
 
 
 def _targets_of_same_features(

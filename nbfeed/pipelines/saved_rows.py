@@ -1,15 +1,17 @@
-"""A copy of the rows in a long list, to undo what a dataset does to them in place."""
+"""Copies of the rows in a long list or a frame, to undo what a dataset does to them in place."""
 
 from collections.abc import Iterable
 from itertools import chain
 from operator import is_
+from types import SimpleNamespace
 from typing import Any
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.columns import Array
-from nbfeed.columns.libraries import current_view, is_instance
+from nbfeed.columns.libraries import current_view, is_instance, is_pillow_image
 from nbfeed.findings.user_code import is_user_class
 
 _MAX_DEPTH = 3
@@ -17,12 +19,12 @@ _VALUES = str, bytes, int, float, type(None), np.generic
 
 
 class SavedRows:
-    """The dicts, lists and arrays in `rows`, up to about `max_bytes`. It takes `nbytes`."""
+    """The dicts, lists, arrays and images in `rows`, up to about `max_bytes`. It takes `nbytes`."""
 
     def __init__(self, rows: Iterable[Any], max_bytes: int) -> None:
         self._rows = list(rows)
         containers, arrays = _contents(self._rows)
-        sizes = np.cumsum([0, *(8 * len(c) + 64 for c in containers), *(a.nbytes for a in arrays)])
+        sizes = np.cumsum([0, *(8 * len(c) + 64 for c in containers), *map(_nbytes, arrays)])
         kept = int(np.searchsorted(sizes, max_bytes, "right")) - 1
         self.nbytes = int(sizes[max(kept, 0)])
         self._containers = [(c, shallow_copy(c)) for c in containers[: max(kept, 0)]]
@@ -39,8 +41,48 @@ class SavedRows:
         for container, saved in self._containers:
             refill(container, saved)
         for earlier_view, data in self._arrays:
-            if (array := current_view(earlier_view)).tobytes() != data:
+            array: Any = current_view(earlier_view)
+            if array.tobytes() == data:
+                continue
+            if is_pillow_image(array):
+                array.frombytes(data)
+            else:
                 array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
+
+
+class SavedFrame:
+    """A pandas DataFrame or Series, of which a copy is kept if it fits in `max_bytes`."""
+
+    def __init__(self, frame: Any, max_bytes: int) -> None:
+        self._frame, nbytes = frame, int(np.sum(frame.memory_usage()))
+        self._saved, self.nbytes = (frame.copy(), nbytes) if nbytes <= max_bytes else (None, 0)
+
+    def checksum(self, rows: list[int]) -> int:
+        """A number that changes with the floats at `rows`. A counter of visits is not data."""
+        part = pd.DataFrame(self._frame.iloc[[row for row in rows if row < len(self._frame)]])
+        return crc32(part.select_dtypes("floating").to_numpy(float, na_value=np.nan).tobytes())
+
+    def object_columns(self) -> dict[Any, Array]:
+        """The columns whose cells may be arrays or lists, which a copy of the frame shares."""
+        columns = pd.DataFrame(self._frame).items()
+        return {key: column.to_numpy() for key, column in columns if column.dtype == object}
+
+    def restore(self) -> None:
+        if self._saved is not None and not _are_equal(self._frame, self._saved):
+            self._frame.__setstate__(self._saved.__getstate__())
+
+
+def _are_equal(frame: Any, saved: Any) -> bool:
+    try:
+        return bool(frame.equals(saved))
+    except (TypeError, ValueError, RuntimeError):  # cells, such as tensors, with no plain equality
+        return False
+
+
+def _nbytes(cell: Any) -> int:
+    if is_pillow_image(cell):
+        return int(cell.width * cell.height * len(cell.getbands()))
+    return int(cell.nbytes)
 
 
 def shallow_copy(container: Any) -> Any:
@@ -62,7 +104,9 @@ def writable_array(value: Any) -> Array | None:
 
     A view that is kept for later must be read through `current_view`.
     """
-    if type(value) is not np.ndarray and is_instance(value, "torch", "Tensor"):
+    if isinstance(value, np.ndarray):
+        value = np.asarray(value)  # a memory map, too
+    elif is_instance(value, "torch", "Tensor"):
         try:
             value = value.numpy()
         except (TypeError, RuntimeError):  # a weight, a sparse tensor, or one on a GPU
@@ -70,10 +114,10 @@ def writable_array(value: Any) -> Array | None:
     return value if type(value) is np.ndarray and value.flags.writeable else None
 
 
-def _contents(rows: list[Any]) -> tuple[list[Any], list[Array]]:
-    """The lists and dicts in the rows, and their arrays. It goes a level at a time, for speed."""
+def _contents(rows: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The rows' lists and dicts, and their arrays and images. It goes by level, for speed."""
     containers: list[Any] = []
-    arrays: list[Array] = []
+    arrays: list[Any] = []
     level = rows
     for _ in range(_MAX_DEPTH):
         below: list[Iterable[Any]] = []
@@ -86,6 +130,10 @@ def _contents(rows: list[Any]) -> tuple[list[Any], list[Array]]:
                 below += (
                     v for v in values if v and (kind is not list or not isinstance(v[0], _VALUES))
                 )
+            elif is_pillow_image(values[0]):
+                loaded = [image for image in values if not getattr(image, "tile", None)]
+                containers += map(vars, loaded)  # where `thumbnail` puts new pixels
+                arrays += loaded
             elif issubclass(kind, dict) or _is_record(kind, values[0]):
                 containers += (
                     dicts := values if issubclass(kind, dict) else list(map(vars, values))
@@ -101,4 +149,5 @@ def _contents(rows: list[Any]) -> tuple[list[Any], list[Array]]:
 
 
 def _is_record(kind: type, value: Any) -> bool:
-    return hasattr(value, "__dict__") and is_user_class(kind) and not callable(value)
+    is_plain = kind is SimpleNamespace or is_user_class(kind)
+    return is_plain and hasattr(value, "__dict__") and not callable(value)

@@ -17,11 +17,13 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 
 from nbfeed.columns import Array
 from nbfeed.columns.libraries import current_view, is_instance
 from nbfeed.findings.user_code import is_user_class, is_user_file
 from nbfeed.pipelines.saved_rows import (
+    SavedFrame,
     SavedRows,
     refill,
     shallow_copy,
@@ -38,7 +40,7 @@ Children = Iterator[tuple[str, Any, bool]]
 class Snapshot:
     """What can be reached from `roots`.
 
-    Arrays and lists of rows are saved whole, up to `max_bytes` in all. Beyond that only their
+    Arrays, frames and lists of rows are saved whole, up to `max_bytes` in all. Beyond that only their
     `rows` are.
 
     `generators` has the random generators by their paths, such as `dataset.transform.rng`, and
@@ -52,6 +54,7 @@ class Snapshot:
         self.lengths: set[int] = set()
         self._rows, self._room = list(rows), max_bytes
         self._lists: dict[str, SavedRows] = {}
+        self._frames: dict[str, SavedFrame] = {}
         self._undo: list[Callable[[], object]] = []
         self._arrays: dict[str, tuple[Array, Any, Array]] = {}
         seen: set[tuple[int, bool]] = set()
@@ -66,7 +69,9 @@ class Snapshot:
 
     def data_hashes(self, min_length: int) -> dict[str, int]:
         """A checksum of what the saved rows hold now, for whatever looks like the data itself."""
-        return {path: rows.checksum() for path, rows in self._lists.items()} | {
+        hashes = {path: rows.checksum() for path, rows in self._lists.items()}
+        hashes |= {path: frame.checksum(self._rows) for path, frame in self._frames.items()}
+        return hashes | {
             path: crc32(array[rows].tobytes())
             for path, array, rows, _ in self._current_arrays()
             if array.ndim > 1 or array.dtype.kind == "f"  # a counter of visits is not data
@@ -93,6 +98,8 @@ class Snapshot:
                 self._undo.append(partial(_set_state, value, _state(value)))
         elif (array := writable_array(value)) is not None:
             self._save_array(path, array)
+        elif isinstance(value, pd.DataFrame | pd.Series):
+            self._save_frame(path, value)
         elif isinstance(value, list | tuple | dict):
             self.lengths.add(len(value))
             if is_owned and not isinstance(value, tuple):
@@ -114,10 +121,8 @@ class Snapshot:
             yield from ((f"{path}.{name}", part, is_owned) for name, part in vars(value).items())
             for kind in filter(is_user_class, type(value).__mro__):
                 yield from ((f"{path}.{name}", part, False) for name, part in vars(kind).items())
-        elif hasattr(value, "iloc"):
-            self.lengths.add(len(value))
 
-    def _save_rows(self, path: str, entries: Sequence[Any]) -> None:
+    def _save_rows(self, path: str, entries: Sequence[Any] | Array) -> None:
         if self._rows:
             picked = (entries[row] for row in self._rows if row < len(entries))
             self._lists[path] = saved = SavedRows(picked, sys.maxsize)
@@ -134,6 +139,18 @@ class Snapshot:
         rows = slice(None) if is_whole else [row for row in self._rows if row < len(array)]
         self._arrays[path] = view, rows, (saved := array[rows].copy())
         self._room -= saved.nbytes
+        if array.dtype == object and array.ndim == 1:
+            self._save_rows(f"{path}[...]", array)
+
+    def _save_frame(self, path: str, frame: Any) -> None:
+        self.lengths.add(len(frame))
+        saved = SavedFrame(frame, self._room)
+        if self._rows:
+            self._frames[path] = saved
+        self._room -= saved.nbytes
+        self._undo.append(saved.restore)
+        for key, cells in saved.object_columns().items():
+            self._save_rows(f"{path}[{key!r}]" if frame.ndim > 1 else f"{path}[...]", cells)
 
 
 def is_generator(value: Any) -> bool:

@@ -12,8 +12,10 @@ from nbfeed.columns import Table
 from nbfeed.findings import DataError, Finding, Report, locations_of
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.catalogue import definition_of
+from nbfeed.findings.model import help_of
 from nbfeed.findings.report import UNCHECKED_MODEL
 from nbfeed.findings.symptoms import symptoms_of, without
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote
 from nbfeed.kinds.tokens.vocabulary import require_tokenizer, vocabulary_of
 from nbfeed.models.chain import Chain
@@ -22,7 +24,7 @@ from nbfeed.models.network import Layout
 from nbfeed.models.trace import random_state_kept
 from nbfeed.pipelines.rules import NO_RULES, Rules
 from nbfeed.runtime.progress import Progress
-from nbfeed.sources.blocks import BatchSource
+from nbfeed.sources.blocks import THIRD_PART, BatchSource
 from nbfeed.sources.source import PartitionedSource, Source
 
 
@@ -91,7 +93,8 @@ def check_values(source: Source, options: CheckOptions, layout: Layout) -> Check
         if isinstance(source, PartitionedSource):
             with suppress(DataError):  # it is in the report
                 model.update_from(source)
-        return _with_model(report, model)
+        result = _with_model(report, model)
+        return _with_advice_on_parts(result) if THIRD_PART in report.left_out else result
 
 
 class _ModelRows(Check):
@@ -149,6 +152,19 @@ def _with_model(report: Report, model: ModelCheck) -> CheckResult:
         ),
         chain,
     )
+
+
+def _with_advice_on_parts(result: CheckResult) -> CheckResult:
+    """In a batch such as (input_ids, attention_mask, labels), the second part is not the target."""
+    advice = (
+        "a batch of three parts is read as (features, target, weights); if yours is something "
+        "else, return a dict and name its target with y. Otherwise "
+    )
+    findings = (
+        replace(f, help=Text(advice, help_of(f))) if f.code == "model-target" else f
+        for f in result.report.findings
+    )
+    return replace(result, report=replace(result.report, findings=tuple(findings)))
 
 
 def _is_explained(

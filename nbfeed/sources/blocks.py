@@ -23,6 +23,7 @@ from nbfeed.sources.memory import collect
 from nbfeed.sources.source import Source
 
 BLOCK_BYTES = 32 << 20
+THIRD_PART = "the third part of each batch"
 
 _MAX_BATCHES = 4096
 _BYTES_PER_COLUMN = 4 << 20  # enough to repay a column's set-up, and small enough for the cache
@@ -99,7 +100,7 @@ class BatchSource(Source):
         arrays, forms = batch.arrays, batch.forms
         self.is_transposed |= bool(batch.transposed)
         if Role.WEIGHT in forms:
-            self.left_out["the third part of each batch"] = None
+            self.left_out[THIRD_PART] = None
             arrays = {name: array for name, array in arrays.items() if name[0] is not Role.WEIGHT}
             forms = {role: form for role, form in forms.items() if role is not Role.WEIGHT}
         for (role, key), value in batch.others.items():

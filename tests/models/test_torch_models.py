@@ -387,3 +387,36 @@ def test_a_class_too_many_in_masks_is_advised_a_convolution(torch):
     x, masks = np.moveaxis(IMAGES, -1, 1), np.random.default_rng(0).integers(0, 4, (300, 8, 8))
     report = check(x, masks, model=torch.nn.Conv2d(3, 3, 1), loss=torch.nn.CrossEntropyLoss())
     assert "nn.Conv2d(..., 4, 1)" in the("index-range", report).help
+
+
+@pytest.mark.parametrize("steps", [lambda feed: feed, lambda feed: feed.map(lambda x, y: (x, y))])
+def test_a_shuffled_feed_s_first_loss_is_that_of_its_first_batch(torch, steps):
+    model, loss = torch.nn.Linear(4, 10), torch.nn.CrossEntropyLoss(ignore_index=0)
+    labels = np.sort(LABELS) // 3
+    shuffled = steps(Feed(X, labels, batch_size=32, shuffle=True, seed=0))
+    report = check(shuffled, model=model, loss=loss)
+    x, y = map(torch.from_numpy, shuffled.batch(0))
+    assert report.ok
+    assert f"its loss ({loss(model(x), y).item():.3g} at the start)" in report.checked
+    assert the("model-loss", check(steps(Feed(X, labels, batch_size=32)), model=model, loss=loss))
+
+
+def test_a_loss_keeps_its_buffers(torch):
+    def forward(self, output, target):
+        self.centre.add_(output.mean(0))
+        return torch.nn.functional.cross_entropy(output - self.centre, target)
+
+    (loss := module(torch.nn, forward)).register_buffer("centre", torch.zeros(10))
+    for given in (loss, lambda output, target: loss(output, target)):  # noqa: PLW0108
+        assert check(X, LABELS, model=torch.nn.Linear(4, 10), loss=given).ok
+        assert not loss.centre.any()
+
+
+def test_advice_on_a_target_says_how_three_parts_are_read(torch):
+    def advice(*arrays):
+        rows = torch.utils.data.TensorDataset(*map(torch.from_numpy, arrays))
+        loader, loss = torch.utils.data.DataLoader(rows, 32), torch.nn.CrossEntropyLoss()
+        return the("model-target", check(loader, model=torch.nn.Linear(4, 10), loss=loss)).help
+
+    assert "return a dict" in advice(X, TOKENS, LABELS)
+    assert "return a dict" not in advice(X, TOKENS)

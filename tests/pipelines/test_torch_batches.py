@@ -137,3 +137,17 @@ def test_findings_speak_in_the_loader_s_terms(data, sets):
     assert "resize or pad" in the("input-fn-failed", check(uneven)).help
     unnamed = check(data.DataLoader([{"x": x, "label": n % 3} for n, x in enumerate(sets.X)], 16))
     assert unnamed.left_out == ("target-leak, which needs y='label'",)
+
+
+def test_offsets_alone_do_not_identify_shuffled_rows(torch, data):
+    random = np.random.default_rng(0)
+    texts = [(torch.arange(random.integers(5, 40)), n % 4) for n in range(1000)]
+
+    def collate(rows):
+        tokens, labels = zip(*rows, strict=True)
+        offsets = torch.tensor([0, *map(len, tokens[:-1])]).cumsum(0)
+        return {"text": torch.cat(tokens), "offsets": offsets}, torch.tensor(labels)
+
+    report = check(data.DataLoader(texts, 32, shuffle=True, collate_fn=collate))
+    assert alarms(report) == []
+    assert any(what.startswith("unpaired-labels") for what in report.left_out)

@@ -1,9 +1,12 @@
 """A dataset that changes its data is found, and the data is put back."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 from support.tools import codes, the
 
 from nbfeed import check
@@ -98,3 +101,77 @@ def test_rare_changes_a_collate_s_changes_and_those_to_globals_are_undone(torch,
         "writes to shared" in the("changed-in-place", check(data.DataLoader(Halving(), 16))).message
     )
     np.testing.assert_array_equal(shared, sets.X)
+
+
+def mapped(x):
+    np.save("x.npy", x)
+    return np.load("x.npy", mmap_mode="c")
+
+
+def halve_in_frame(frame, row):
+    frame.loc[row, 0] /= 2
+
+
+def halve_cell(cells, row):
+    cells[row][0] /= 2
+
+
+def darken(images, row):
+    images[row].putpixel((0, 0), images[row].getpixel((0, 0)) / 2)
+
+
+def halve_field(records, row):
+    records[row].x = records[row].x / 2
+
+
+HOLDERS = {
+    "memory map": (mapped, halve_cell, np.array),
+    "frame": (pd.DataFrame, halve_in_frame, np.array),
+    "arrays in a series": (lambda x: pd.Series(list(x)), halve_cell, lambda s: np.stack(list(s))),
+    "images": (
+        lambda x: [Image.fromarray(row[None]) for row in x],
+        darken,
+        lambda images: np.concatenate(list(map(np.array, images))),
+    ),
+    "records": (
+        lambda x: [SimpleNamespace(x=row) for row in x],
+        halve_field,
+        lambda records: np.stack([record.x for record in records]),
+    ),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("writes", [True, False])
+def test_changes_are_found_and_undone_whatever_holds_the_rows(data, sets, holder, writes):
+    hold, change, values_of = HOLDERS[holder]
+
+    class Holding(data.Dataset):
+        def __init__(self):
+            self.rows = hold(sets.X.copy())
+
+        def __len__(self):
+            return len(self.rows)
+
+        def __getitem__(self, index):
+            if writes:
+                change(self.rows, index)
+            return values_of(self.rows)[index]
+
+    rows = (dataset := Holding()).rows
+    report = check(data.DataLoader(dataset, 16, shuffle=True))
+    assert codes(report) == (["changed-in-place"] if writes else [])
+    assert dataset.rows is rows
+    np.testing.assert_array_equal(values_of(rows), sets.X)
+
+
+def test_a_frame_that_is_shuffled_in_place_is_put_back(data, sets):
+    class Sorting(data.IterableDataset):
+        def __iter__(self):
+            frame.iloc[:] = frame.to_numpy(copy=True)[::-1]
+            frame["seen"] = 1.0
+            return iter(frame.to_numpy(copy=True))
+
+    frame = pd.DataFrame(sets.X.copy())
+    check(data.DataLoader(Sorting(), 16))
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(sets.X))

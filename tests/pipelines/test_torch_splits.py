@@ -93,3 +93,20 @@ def test_a_shift_in_images_is_put_down_to_augmentation_or_to_scaling(data, sets)
     assert forgotten.severity == "warning"
     assert "in the training data, but mean 0.5" in forgotten.message
     assert "same rescaling and normalisation" in forgotten.help
+
+
+@pytest.mark.parametrize("hold", [list, np.array])
+def test_shared_files_are_found_under_transforms_that_differ_but_are_not_random(data, sets, hold):
+    class Files(data.Dataset):
+        def __init__(self, numbers, shift):
+            self.files, self.shift = hold([f"{n}.jpg" for n in numbers]), shift
+
+        def __len__(self):
+            return len(self.files)
+
+        def __getitem__(self, index):
+            return sets.X[int(self.files[index][:-4])] + self.shift
+
+    train = data.DataLoader(Files(range(150), 0), 16)
+    assert the("split-overlap", compare(train, Files(range(130, 200), 1e-3))).count == 20
+    assert codes(compare(train, Files(range(150, 200), 1e-3))) == []

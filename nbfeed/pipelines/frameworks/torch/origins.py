@@ -103,7 +103,8 @@ def _plain_columns(dataset: Any) -> dict[Any, Array]:
         elif not isinstance(value, np.memmap) and (
             isinstance(value, np.ndarray) or is_tensor(value)
         ):
-            columns[name] = np.asarray(value)
+            array = np.asarray(value)
+            columns[name] = array.astype(object) if array.dtype.kind == "U" else array
     cell_types = str, os.PathLike, tuple, np.ndarray
     return {
         name: array
@@ -158,7 +159,9 @@ def _are_equal(first: Any, second: Any) -> bool:
 
 def _tells_rows_apart(column: Any) -> bool:
     cells = _sample(column)
-    if not cells or isinstance(cells[0], Integral) or getattr(cells[0], "shape", None) == ():
+    first = cells[0] if cells else 0
+    is_number = isinstance(first, Integral) or getattr(first, "shape", None) == ()
+    if is_number and not isinstance(first, str):
         return False
     keys = {cell.tobytes() if isinstance(cell, np.ndarray) else repr(cell) for cell in cells}
     return 2 * len(keys) > len(cells)

@@ -33,9 +33,9 @@ def split_faults(train: Any, other: Any) -> Report:
     if same:
         shared = np.concatenate([b.positions[np.isin(b.indices, a.indices)] for a, b in same])
         how = f"both read the same indices of one {_name(same)}"
-    elif is_random(train):  # so values cannot show the overlap
+    else:  # Values cannot show the overlap if the two transforms differ.
         shared, how = _by_keys(pairs), "both datasets hold the same file names or arrays"
-        if shared is None:
+        if shared is None and is_random(train):
             left_out.append(
                 "split-overlap, as the training rows are augmented at random (compare without "
                 "the augmentation)"
