@@ -4,7 +4,9 @@
 table, `TimeSeries` first has to recognise both, and it stays silent unless nearly every row fits.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nbfeed.accumulators.check import Check, Context
 from nbfeed.checks.series_values import (
@@ -52,6 +55,7 @@ DUPLICATE_TIME = define(
 )
 
 _EXAMPLES = 3
+_YEAR_AND_MONTH = re.compile(r"\d{4}-\d\d")
 _ROWS_TO_TRY_AS_TIMES = 16
 _MIN_TIMES, _MIN_MEAN_LENGTH, _TRIAL_ROWS = 20, 10, 20_000
 _MIN_REGULAR_SHARE, _MAX_REPEATED_SHARE = 0.93, 0.05
@@ -106,6 +110,11 @@ class SortedSeries:
         """The places of the rows whose series has their time in the row before."""
         is_same = (self.series[1:] == self.series[:-1]) & (self.times[1:] == self.times[:-1])
         return np.flatnonzero(is_same) + 1
+
+    @property
+    def is_in_row_order(self) -> bool:
+        """Whether the table already had each series in the order of time."""
+        return bool(((np.diff(self.order) > 0) | (np.diff(self.series) != 0)).all())
 
     def gaps(self, max_gap: int = 0) -> Array:
         """The places of the rows that come too soon, or after more than `max_gap` missing steps."""
@@ -193,24 +202,38 @@ def parsed_times(column: Column) -> Column | None:
     if column.data.fault or column.type.shape or column.type.dtype != "text":
         return None
     for rows in (min(column.data.length, _ROWS_TO_TRY_AS_TIMES), column.data.length):
-        try:
-            times = scalar_cells(column.data.chunk(slice(0, rows))).cast(pa.timestamp("us"))
-        except pa.ArrowInvalid:
+        times = _iso_times(scalar_cells(column.data.chunk(slice(0, rows))))
+        if times is None or times.null_count == rows:
             return None
-        if times.null_count == rows:
-            return None
-    data = to_data(times.to_numpy(zero_copy_only=False), column.key)
+    data = to_data(times if times.type.tz else times.to_numpy(zero_copy_only=False), column.key)
     return Column(Field(column.key, data.type, column.field.role), data, column.origin)
 
 
-def only_time_column(table: Table) -> Column | None:
-    """The only column of times, or else the `DatetimeIndex` or the only column of ISO text."""
+def _iso_times(texts: Any) -> Any:
+    """Arrow text as times, or None. Times with offsets become UTC, and months their first day."""
+    first = next((text.as_py() for text in texts if text.is_valid), "")
+    if not _YEAR_AND_MONTH.match(first):
+        return None
+    if _YEAR_AND_MONTH.fullmatch(first):
+        texts = pc.replace_substring_regex(texts, r"^(\d{4}-\d\d)$", r"\1-01")
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(pa.timestamp("us", zone))
+    return None
+
+
+def time_columns(table: Table) -> list[Column]:
+    """The columns of times, or else the `DatetimeIndex` or the columns of ISO text."""
     columns = [c for c in (*table.index, *table.features) if not c.data.fault]
     times = [c for c in columns if c.type.numpy.kind == "M" and not c.type.shape]
     if not times and (index := datetime_index(table)) is not None:
-        return index
-    times = times or [time for time in map(parsed_times, columns) if time is not None]
-    return times[0] if len(times) == 1 else None
+        return [index]
+    return times or [time for time in map(parsed_times, columns) if time is not None]
+
+
+def only_time_column(table: Table) -> Column | None:
+    """The one of the `time_columns`, if there is just one."""
+    return times[0] if len(times := time_columns(table)) == 1 else None
 
 
 def series_keys(table: Table, time: Column) -> list[Column]:

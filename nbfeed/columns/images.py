@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nbfeed.columns.batch import object_array
 from nbfeed.columns.chunk import Array, Chunk, Rows
 from nbfeed.columns.data import ColumnData, Fault
 from nbfeed.columns.libraries import is_pillow_image
@@ -32,6 +33,11 @@ class ImageData(OpaqueData):
     def __init__(self, cells: Array, fault: Fault, of_arrays: _MakeColumn) -> None:
         super().__init__(cells, fault)
         self._of_arrays = of_arrays
+
+    def batch(self, rows: Rows) -> Array:
+        """Copies, since methods such as `thumbnail` and `paste` change an image in place."""
+        cells = self._array[rows]
+        return object_array((_copy(c) if is_pillow_image(c) else c for c in cells), len(cells))
 
     @cached_property
     def storable(self) -> list[tuple[str, ColumnData]]:
@@ -90,6 +96,13 @@ class _PngData(ColumnData):
 
     def _measure(self, rows: slice) -> Array:
         return self._sizes[rows]
+
+
+def _copy(image: Any) -> Any:
+    with _loading(image):
+        copied = image.copy()
+    vars(copied).update(format=image.format, filename=getattr(image, "filename", ""))
+    return copied
 
 
 def _png(image: Any) -> bytes:

@@ -25,6 +25,7 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from nbfeed.checks.ids import YEARS, is_named_like_id
+from nbfeed.feed.transforms.window_source import PAST
 from nbfeed.findings.wording import joined, quote
 
 _MAX_CATEGORIES = 64
@@ -111,7 +112,9 @@ def _treatment(column: "pd.Series[Any]") -> _Treatment | str:
     if isinstance(values.dtype, pd.CategoricalDtype):
         is_numeric = values.dtype.categories.dtype.kind in "iuf"
         if is_numeric or values.nunique() < len(values) or len(values) < _MIN_ROWS_FOR_IDS:
-            return _category_treatment(values, _codes if is_numeric else _categories)
+            return (
+                _code_treatment(values) if is_numeric else _category_treatment(values, _categories)
+            )
     if kind == "b":
         return _Treatment(_flags)
     if kind in "iuf":
@@ -161,10 +164,11 @@ def _number_treatment(values: "pd.Series[Any]") -> _Treatment | str:
     if len(numbers) < _MIN_ROWS_FOR_IDS or (numbers != np.trunc(numbers)).any():
         return _Treatment(_numbers)
     if is_named_like_id(str(values.name)):
-        return "an id" if _is_mostly_distinct(values) else _category_treatment(values, _codes)
+        return "an id" if _is_mostly_distinct(values) else _code_treatment(values)
     # A part of a split has only some of the rows' numbers.
     is_dense = len(numbers) >= _MIN_ROWS_FOR_COUNTERS and np.ptp(numbers) < 2 * len(numbers)
-    if is_dense and int(numbers.max()) not in YEARS and values.is_unique:
+    is_history = str(values.name).startswith(PAST)  # of a target that may rise steadily
+    if is_dense and int(numbers.max()) not in YEARS and values.is_unique and not is_history:
         return "row numbers"
     return _Treatment(_numbers)
 
@@ -230,6 +234,13 @@ def _category_treatment(values: "pd.Series[Any]", make: Callable[..., Any]) -> _
     if values.value_counts().max() < _MIN_ROWS_AMONG_MANY_CATEGORIES:
         return _SELDOM_REPEATS
     return _Treatment(make, (_MIN_ROWS_AMONG_MANY_CATEGORIES,))
+
+
+def _code_treatment(values: "pd.Series[Any]") -> _Treatment | str:
+    """Integers that float64 would merge are encoded as text."""
+    distinct = values.unique().tolist()
+    are_large = any(isinstance(code, int) and abs(code) > 2**53 for code in distinct)
+    return _category_treatment(values, _categories if are_large else _codes)
 
 
 def _is_mostly_distinct(values: "pd.Series[Any]") -> bool:

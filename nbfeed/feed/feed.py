@@ -33,7 +33,7 @@ from nbfeed.feed.validation import (
     count_and_index,
     require_function,
 )
-from nbfeed.feed.weights import after_new_map, weighted
+from nbfeed.feed.weights import after_new_map, after_row_transform, weighted
 from nbfeed.findings import Ignore, accepted, raise_any, warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import quote
@@ -223,7 +223,7 @@ class Feed:
         Parameters
         ----------
         n : int
-            The epoch's number, from 0. It may lie beyond `num_epochs`.
+            The epoch's number, where this feed's first is 0. It may lie beyond `num_epochs`.
 
         Returns
         -------
@@ -324,6 +324,9 @@ class Feed:
         earlier part holds a later part's target, so those with targets on both sides of a cut are
         left out. A part's `repr` says how many.
 
+        `stratify` and `group` go by the labels that come out of any maps, unless those are random.
+        `order_by` goes by the values before any step.
+
         Parameters
         ----------
         fractions : list of float
@@ -384,8 +387,8 @@ class Feed:
             The steps from the start of one window to that of the next.
         time : str, optional
             The column of times, ISO dates or step numbers to sort each series by. By default it is
-            the data's `DatetimeIndex`, or its only column of times if those are evenly spaced.
-            Otherwise the rows are taken as consecutive steps.
+            the data's `DatetimeIndex`, or its only column of times if that is a regular series.
+            Otherwise the rows are taken as consecutive steps, and must be in the order of time.
         by : str or list of str, optional
             The columns that name a series. They stay single values.
         max_gap : int
@@ -897,7 +900,7 @@ class Feed:
         return self._with(steps=(*self._spec.steps, step))
 
     def _transformed(self, transform: RowTransform) -> "Feed":
-        spec = transformed(self._spec, transform)
+        spec = after_row_transform(self._spec, transformed(self._spec, transform))
         check_replicas(spec.plan)
         return feed_of(spec)
 

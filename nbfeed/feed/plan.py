@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -168,6 +169,20 @@ class Plan:
         """Whether going forwards through each file meets every row not long before its turn."""
         is_rising = isinstance(self.source, range) or bool((np.diff(self.source) > 0).all())
         return is_rising and not (self.shuffle and self.shuffle_buffer is None)
+
+    @cached_property
+    def order_checksum(self) -> int:
+        """A number that changes with the rows and with the kind of their order, but not the seed.
+
+        It is the same for all shards, since one rank's checkpoint may serve them all.
+        """
+        rows = np.zeros(0) if self.shards else self.source
+        order = self.shuffle, self.shuffle_buffer, self.bucket and self.bucket.key
+        is_range = isinstance(rows, range)
+        return crc32(
+            repr(rows).encode() if is_range else np.array(rows, "<i8").data,
+            crc32(repr(order).encode()),
+        )
 
     @property
     def is_in_order(self) -> bool:

@@ -1,9 +1,10 @@
 """One column's values for the feed's rows, read in one pass, to split, bucket or weigh them by."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from nbfeed.columns.to_frames import category_values, scalar_cells
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.plan import Bucket
 from nbfeed.feed.spec import FeedSpec
+from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.pad_axes import varying_within
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.keys import key_of
@@ -27,10 +29,66 @@ _YEAR_FIRST = r"\s*(1[6-9]|2[01])[0-9]{2}"
 _YEAR_AND_PERIOD = r"[0-9]{4}[-_ ]?[A-Za-z][0-9]{1,2}"  # such as 2024-Q1 or 2024W05
 
 
-def labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Any:
-    """An Arrow value for each of these source rows, null where missing. One-hot rows count."""
+class Labels(NamedTuple):
+    """An Arrow value for each of some rows, null where missing, and their column's type."""
+
+    values: Any
+    type: ColumnType
+
+
+def labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
+    """A column's value in each of these source rows, before any step. One-hot rows count."""
+    return _labels(_unstepped(spec, rows), argument, name)
+
+
+def mapped_labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
+    """As `labels_of`, but after the maps, if those make the column or sort its rows anew.
+
+    The source's values stand where the maps make no fixed labels of them, as mixup does not.
+    """
+    maps = [number for number, step in enumerate(spec.steps, 1) if not step.keeps_rows]
+    if not (maps and len(rows) and isinstance(name, Hashable)):
+        return labels_of(spec, rows, argument, name)
+    mapped = replace(_unstepped(spec, rows), steps=spec.steps[: maps[-1]]).in_source_order("split")
+    if key_of(name) not in spec.source.outline.storable().schema:
+        return _fixed_labels(mapped, argument, name)
+    labels = labels_of(spec, rows, argument, name)
+    with suppress(ValueError):  # the maps drop the column, move the rows or make no fixed labels
+        if _is_replaced(mapped.batch(0), key_of(name)):
+            head = replace(mapped.plan, source=rows[: mapped.plan.batch_size])
+            _fixed_labels(replace(mapped, plan=head), argument, name)  # to fail before a whole pass
+            if not _divide_alike(labels.values, _labels(mapped, argument, name).values):
+                return _fixed_labels(mapped, argument, name)
+    return labels
+
+
+def _fixed_labels(spec: FeedSpec, argument: str, name: Any) -> Labels:
+    """The labels that the steps make. Random ones would give another split in each run."""
+    first, again = (_labels(spec.epoch(number), argument, name) for number in range(2))
+    if len(first.values) != len(spec.plan.source) or not first.values.equals(again.values):
+        raise ValueError(
+            f"{argument} names {quote(name)}, but the map that makes it is random or changes the "
+            "rows. Add the column to x instead."
+        )
+    return first
+
+
+def _is_replaced(batch: Batch, key: str) -> bool:
+    before, after = ({c.key: c.data for c in t.columns} for t in (batch.source, batch.table()))
+    return key in after and after[key] is not before.get(key)
+
+
+def _divide_alike(first: Any, second: Any) -> bool:
+    """Whether the same rows are equal in both Arrow arrays."""
+    ours, theirs = (v.dictionary_encode(null_encoding="encode").indices for v in (first, second))
+    return bool(ours.equals(theirs))
+
+
+def _labels(spec: FeedSpec, argument: str, name: Any) -> Labels:
+    types = [ColumnType("null")]
 
     def labels(chunk: Chunk) -> Any:
+        types.append(chunk.type)
         if chunk.offsets is None and chunk.type.width == 1:
             return scalar_cells(replace(chunk, present=~chunk.blank_rows()))
         if (classes := class_labels(chunk)) is None:
@@ -45,11 +103,7 @@ def labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Any:
             f"{argument} takes one column's name, but got {quote(name)}. The columns are "
             f"{names(spec.source.schema)}; add one to x for any other values."
         )
-    return _read(_unstepped(spec, rows), argument, key_of(name), labels)
-
-
-def type_of(spec: FeedSpec, name: Any) -> ColumnType:
-    return spec.source.outline.storable().schema[key_of(name)].type
+    return Labels(_read(spec, argument, key_of(name), labels), types[-1])
 
 
 def category_codes(values: Any, column_type: ColumnType) -> Any:
@@ -60,8 +114,8 @@ def category_codes(values: Any, column_type: ColumnType) -> Any:
 
 def ranks_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Array:
     """Each row's place among the column's distinct values, or -1. Categories keep their order."""
-    values = labels_of(spec, rows, argument, name)
-    if (column_type := type_of(spec, name)).ordered:
+    values, column_type = labels_of(spec, rows, argument, name)
+    if column_type.ordered:
         values = category_codes(values, column_type)
     elif column_type.is_string:
         values = _text_in_time_order(values, argument, name)
@@ -124,9 +178,7 @@ def _is_made_by_steps(spec: FeedSpec, key: str) -> bool:
     if not spec.plan.batches or spec.keeps_rows:
         return False
     batch = spec.batch(0)
-    before, after = ({c.key: c.data for c in t.columns} for t in (batch.source, batch.table()))
-    output = after.get(key)
-    return output is not None and output is not before.get(key) and output.type.ragged
+    return _is_replaced(batch, key) and batch.table().schema[key].type.ragged
 
 
 def _unstepped(spec: FeedSpec, rows: Array) -> FeedSpec:

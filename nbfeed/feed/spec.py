@@ -160,8 +160,8 @@ class FeedSpec:
         return Batch(self.source.schema, source_batch, partial(self._seeds, number, start))
 
     def _require_features(self) -> None:
-        """`Feed` accepts a target alone, since `window` makes a feature of its past."""
-        if not self.source.schema.features and self.source.schema.targets:
+        """`Feed` accepts a target alone, since `window` or a map may make features of it."""
+        if not (self.source.schema.features or self.steps) and self.source.schema.targets:
             raise_any(list(empty_sides(self.source.outline)))
 
     def _seeds(self, number: int, start: int | None) -> np.random.SeedSequence:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nbfeed.columns import Array
-from nbfeed.feed.row_values import labels_of, ranks_of, type_of
+from nbfeed.feed.row_values import mapped_labels_of, ranks_of
 from nbfeed.feed.spec import FeedSpec, Split
 from nbfeed.feed.split_order import Strata, order_of_units, ranks_in, seeded_hashes, value_hashes
 from nbfeed.feed.transforms.window_source import WindowSource, windows_of
@@ -113,10 +113,10 @@ def _split_by_time(
 
 def _groups(spec: FeedSpec, rows: Array, keys: list[Any]) -> tuple[Array, Array]:
     """Each row's group number, and a hash of each group's values."""
-    units, values = _numbered(labels_of(spec, rows, "group", keys[0]))
+    units, values = _numbered(mapped_labels_of(spec, rows, "group", keys[0]).values)
     identities = value_hashes(values)
     for key in keys[1:]:
-        hashes = value_hashes(labels_of(spec, rows, "group", key))
+        hashes = value_hashes(mapped_labels_of(spec, rows, "group", key).values)
         units, identities = pd.factorize(
             seeded_hashes(identities, 0).view(np.int64)[units] ^ hashes
         )
@@ -158,9 +158,9 @@ def _numbered(values: Any) -> tuple[Array, Any]:
 
 
 def _strata(spec: FeedSpec, rows: Array, stratify: Any) -> Strata:
-    values = labels_of(spec, rows, "stratify", stratify)
+    values, column_type = mapped_labels_of(spec, rows, "stratify", stratify)
     numbers = values.drop_null().to_numpy(False) if pa.types.is_floating(values.type) else []
-    column_type, distinct = type_of(spec, stratify), len(values.unique())
+    distinct = len(values.unique())
     # Whole numbers of which most are rare, such as prices, are no classes.
     are_rare = distinct > max(_MAX_RARE_CLASSES, len(rows) // 3)
     is_quantity = column_type.is_time or (column_type.numpy.kind in "iuf" and are_rare)

@@ -48,6 +48,17 @@ def after_new_map(spec: FeedSpec) -> FeedSpec:
     return spec if classes is None else _balanced(spec, classes, source_classes)
 
 
+def after_row_transform(before: FeedSpec, after: FeedSpec) -> FeedSpec:
+    """The spec `after`, balanced again if the one `before` was, and its rows have one class."""
+    if not isinstance(before.source, WeightedSource) or before.source.balance is None:
+        return after
+    targets = after.source.outline.targets
+    has_one_class = len(targets) == 1 and targets[0].type.width == 1 and not targets[0].type.ragged
+    with suppress(ValueError):  # a map has made quantities of the classes
+        return weighted(after, "balanced") if has_one_class else after
+    return after
+
+
 def _balanced(spec: FeedSpec, classes: Array, source_classes: Array | None) -> FeedSpec:
     balance, used = Balance(classes, source_classes), spec.plan.source_positions()
     return replace(spec, source=WeightedSource.balanced(spec.source, balance, used))
@@ -65,7 +76,7 @@ def _source_labels(spec: FeedSpec, rows: Array) -> Any:
         raise ValueError(
             f"weights='balanced' needs one target, but there are {names(targets)}. Pass an array."
         )
-    labels = labels_of(spec, rows, "weights='balanced'", targets[0])
+    labels = labels_of(spec, rows, "weights='balanced'", targets[0]).values
     is_quantity = (
         pa.types.is_floating(labels.type) and pc.any(pc.not_equal(pc.trunc(labels), labels)).as_py()
     )

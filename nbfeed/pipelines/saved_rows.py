@@ -55,11 +55,12 @@ class SavedFrame:
 
     def __init__(self, frame: Any, max_bytes: int) -> None:
         self._frame, nbytes = frame, int(np.sum(frame.memory_usage()))
-        self._saved, self.nbytes = (frame.copy(), nbytes) if nbytes <= max_bytes else (None, 0)
+        self._saved: Any = frame.copy() if nbytes <= max_bytes else None
+        self.nbytes = 0 if self._saved is None else nbytes
 
     def checksum(self, rows: list[int]) -> int:
         """A number that changes with the floats at `rows`. A counter of visits is not data."""
-        part = pd.DataFrame(self._frame.iloc[[row for row in rows if row < len(self._frame)]])
+        part: Any = pd.DataFrame(self._frame.iloc[[r for r in rows if r < len(self._frame)]])
         return crc32(part.select_dtypes("floating").to_numpy(float, na_value=np.nan).tobytes())
 
     def object_columns(self) -> dict[Any, Array]:

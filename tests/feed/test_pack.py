@@ -96,3 +96,23 @@ def test_a_real_model_has_the_same_loss_packed_as_apart():
     apart = np.average(losses, weights=[len(row) - 1 for row in rows])
     assert packed == pytest.approx(apart, rel=1e-5)
     assert mixed != pytest.approx(apart, rel=1e-3)
+
+
+def test_padding_packs_adds_no_mask_that_would_join_their_rows():
+    ids = documents(20, 8)
+    feed = nbfeed.Feed({"input_ids": ids, "labels": ids})
+    assert "attention_mask" not in feed.pack(16).pad({"input_ids": 0}).batch(0)
+    assert "attention_mask" in feed.pad({"input_ids": 0}).batch(0)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint16"])
+def test_padded_and_packed_labels_have_the_dtype_that_torch_s_losses_take(dtype):
+    ids = [np.array([1, 2], dtype), np.array([3], dtype)]
+    named = nbfeed.Feed({"input_ids": ids, "labels": ids})
+    mapped = nbfeed.Feed({"input_ids": ids}).map(lambda x: x | {"labels": x["input_ids"]})
+    for feed in (named, mapped):
+        padded = feed.pad({"input_ids": 0})
+        assert padded.batch(0)["labels"].tolist() == [[1, 2], [3, -100]]
+        assert padded.to_pandas()["labels"][1].tolist() == [3, -100]
+        for batch in (padded.batch(0), feed.pack(4).batch(0)):
+            assert (batch["input_ids"].dtype, batch["labels"].dtype) == (dtype, "int64")

@@ -215,3 +215,9 @@ def test_lists_become_tags_and_vectors():
 def test_other_lists_are_refused_by_name(cells):
     with pytest.raises(ValueError, match=r"'a' holds other lists.*exclude=\['a'\]"):
         fit_preprocessor(Feed(pd.DataFrame({"a": cells})))
+
+
+def test_codes_too_large_for_float64_stay_apart():
+    sellers = 1234567890123456789 + np.arange(200) % 5
+    feed = Feed({"seller_id": sellers}, batch_size=5)
+    np.testing.assert_array_equal(feed.transform(fit_preprocessor(feed)).batch(0), np.eye(5))

@@ -249,3 +249,27 @@ def test_text_whose_order_is_in_doubt_is_refused(layout):
 def test_the_quick_stable_order_is_numpy_s(length, distinct):
     numbers = np.random.default_rng(0).integers(0, distinct, length) / 3
     np.testing.assert_array_equal(stable_order(numbers), np.argsort(numbers, kind="stable"))
+
+
+@pytest.mark.parametrize("key", ["patient", "made"])
+def test_groups_are_those_that_come_out_of_a_map(key):
+    patients = [f"{letter}{n}" for n in range(50) for letter in "pP"]
+    feed = Feed({"patient": patients}).map(lambda x: {key: [p.lower() for p in x["patient"]]})
+    train, test = (set(part.to_pandas()[key]) for part in feed.split([0.8, 0.2], group=key))
+    assert (len(train), len(test), train & test) == (40, 10, set())
+
+
+def test_classes_are_those_that_come_out_of_a_map_unless_it_is_random():
+    def parts(feed, key="k"):
+        return [rows(part) for part in feed.split([0.5, 0.5], stratify=key)]
+
+    feed = Feed(FRAME, "k")
+    by_price = feed.map(lambda x, y: (x, x["price"] > 50))
+    dear = [(FRAME.price.iloc[part] > 50).sum() for part in parts(by_price)]
+    assert abs(dear[0] - dear[1]) <= 1
+    assert parts(by_price) == parts(Feed(FRAME.assign(k=FRAME.price > 50), "k"))
+    assert parts(feed.map(lambda x, y: (x, np.char.upper(y.astype(str))))) == parts(feed)
+    assert parts(feed.map(lambda x, y, rng: (x, rng.permutation(y)))) == parts(feed)
+    noise = feed.map(lambda x, y, rng: (x | {"coin": rng.integers(2, size=len(y))}, y))
+    with pytest.raises(ValueError, match="is random"):
+        parts(noise, "coin")

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from support import judge, wire
 from support.judge import plain
 from support.tools import needs
@@ -234,3 +235,16 @@ def test_one_array_for_each_row_is_rows_and_the_map_runs_once_a_batch(container)
 
 def test_a_batch_never_holds_the_user_s_own_bytearray():
     assert type(next(iter(Feed([bytearray(b"a"), None])))[0]) is bytes
+
+
+def test_a_map_cannot_change_the_user_s_images():
+    def shrink(batch):
+        for image in batch["image"]:
+            assert (image.format, image.filename) == ("PNG", "a.png")
+            image.thumbnail((5, 5))
+        return batch
+
+    Image.new("RGB", (20, 20)).save("a.png")
+    with Image.open("a.png") as original:
+        (batch,) = Feed({"image": [original]}).map(shrink)
+        assert (batch["image"][0].size, original.size) == ((5, 5), (20, 20))

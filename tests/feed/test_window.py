@@ -250,7 +250,10 @@ def test_iso_text_is_read_as_times_and_the_only_time_column_is_the_default(time,
 def test_irregular_times_are_not_the_default_time():
     born = pd.to_datetime(np.random.default_rng(0).integers(0, 10**9, 50), unit="s")
     feed = nbfeed.Feed({"born": born, "n": np.arange(50)}, "n")
-    assert whole(feed.window(2))[1].ravel().tolist() == list(range(2, 50))
+    with pytest.raises(ValueError, match="If 'born' is not the time of the steps, number them"):
+        feed.window(2)
+    numbered = feed.map(lambda x, y: (x | {"step": y.astype(int)}, y)).window(2, time="step")
+    assert whole(numbered)[1].ravel().tolist() == list(range(2, 50))
 
 
 @pytest.mark.parametrize("index", [None, pd.date_range("2024", periods=30, name="day")])
@@ -267,3 +270,86 @@ def test_a_target_alone_is_cut_into_windows_but_makes_no_batches(index):
     for use in (list, lambda feed: feed.batch(0)):
         with pytest.raises(nbfeed.DataError, match=r"(?s)x has no columns.*window"):
             use(feed)
+
+
+def test_a_map_before_transform_leaves_the_steps_to_be_transformed_one_by_one():
+    train = windows(batch_size=50)
+    fitted, mapped = nbfeed.fit_preprocessor(train), train.map(lambda x, y: (x, -y))
+    expected, target = whole(train.transform(fitted))
+    features, negated = map(np.concatenate, zip(*mapped.transform(fitted), strict=True))
+    np.testing.assert_array_equal(features, expected)
+    np.testing.assert_array_equal(negated, -target)
+    refitted = nbfeed.fit_preprocessor(mapped)
+    assert list(refitted.get_feature_names_out()) == list(fitted.get_feature_names_out())
+
+    def cropped(keys):
+        return train.map(lambda x, y: (x | {key: x[key][:, :3] for key in keys}, y))
+
+    shorter = cropped(["day", "price", "past_sales"]).transform(fitted)
+    np.testing.assert_array_equal(whole(shorter)[0], expected[:, :3])
+    with pytest.raises(ValueError, match="fitted on single values of"):
+        cropped(["price"]).transform(fitted)
+
+
+def newest_first(days=100):
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=days), "v": np.arange(days) * 1.0})
+    return frame.assign(price=np.random.default_rng(0).normal(size=days))[::-1]
+
+
+def first_past(feed, **options):
+    return feed.window(3, **options).batch(0)[0]["past_v"][0].tolist()
+
+
+def test_steps_that_drop_the_time_column_do_not_lose_the_order():
+    feed = nbfeed.Feed(newest_first(), "v")
+    assert first_past(feed.map(lambda x, y: ({"price": x["price"]}, y))) == [0, 1, 2]
+    assert first_past(feed.transform(nbfeed.fit_preprocessor(feed))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("frame", [newest_first(15), newest_first().query("v % 10 != 5")])
+@pytest.mark.filterwarnings("ignore::nbfeed.DataWarning")
+def test_rows_are_not_taken_as_steps_against_their_times(frame):
+    with pytest.raises(ValueError, match="Pass time='day'"):
+        first_past(nbfeed.Feed(frame, "v"))
+    assert first_past(nbfeed.Feed(frame, "v"), time="day") == [0, 1, 2]
+    assert first_past(nbfeed.Feed(frame[::-1], "v")) == [0, 1, 2]
+
+
+HOURS = pd.date_range("2022-10-28", periods=100, freq="h", tz="Europe/Berlin")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        HOURS.tz_convert("UTC").strftime("%Y-%m-%dT%H:%M:%SZ"),
+        [time.isoformat() for time in HOURS],
+        [t.isoformat() for t in pd.date_range("2022-10-01", periods=100, tz="Europe/Berlin")],
+        pd.date_range("2000", periods=100, freq="MS").strftime("%Y-%m"),
+    ],
+)
+@pytest.mark.parametrize("time", ["day", None])
+def test_iso_text_with_offsets_or_of_months_is_read_as_times(texts, time):
+    feed = nbfeed.Feed(newest_first().assign(day=list(texts)[::-1]), "v")
+    assert first_past(feed, time=time) == [0, 1, 2]
+    assert len(whole(feed.window(3, time=time))[1]) == 97
+    assert alarms(nbfeed.check(feed)) in ([], ["sorted-target"])
+
+
+def test_a_single_series_takes_a_map_and_a_filter_before_window():
+    feed = nbfeed.Feed(pd.DataFrame({"v": np.arange(10.0)}), "v")
+    assert first_past(feed.map(lambda x, y: (x, 2 * y))) == [0, 2, 4]
+    assert first_past(feed.filter(lambda x, y: y > 0)) == [1, 2, 3]
+
+
+def test_balanced_weights_follow_the_windows_targets():
+    steps = np.arange(100)
+    frame = pd.DataFrame({"x": steps * 0.5, "y": (steps % 10 == 0) | (steps < 20)})
+    feed = nbfeed.Feed(frame, "y", weights="balanced").window(20)
+    for part, half in ((feed, 40), (feed.split([0.5, 0.5])[0], 20)):
+        _, target, weights = whole(part)
+        np.testing.assert_allclose(np.bincount(target.ravel(), weights), [half, half], 1e-6)
+
+
+def test_the_history_of_a_steadily_rising_target_is_no_row_number():
+    feed = nbfeed.Feed(pd.DataFrame({"members": np.arange(5000, 5200)}), "members").window(10)
+    assert list(nbfeed.fit_preprocessor(feed).get_feature_names_out()) == ["past_members"]

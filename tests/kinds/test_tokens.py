@@ -269,3 +269,18 @@ def test_a_list_of_dicts_that_holds_itself_is_refused():
     turn = {"role": "user"}
     turn["replies"] = [turn]
     assert alarms(check({"messages": [[turn], [turn]]})) == ["unsupported-type"]
+
+
+def test_a_turn_with_no_content_is_sound_only_beside_tool_calls():
+    def report(turn):
+        def chat(n):
+            answer = {"role": "assistant", "content": f"a{n}"}
+            return [{"role": "user", "content": f"q{n}"}, turn, answer]
+
+        return nbfeed.check([{"messages": chat(n)} for n in range(30)])
+
+    silent = {"role": "assistant", "content": None}
+    calls = [{"type": "function", "function": {"name": "f", "arguments": "{}"}}]
+    (note,) = report(silent | {"tool_calls": calls}).findings
+    assert (note.severity, note.keys) == ("info", ("messages",))
+    assert not report(silent).ok

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.row_feeds import epochs, flat, in_turn, numbered, rows_of
-from support.tools import needs
+from support.tools import needs, run_python
 
 import nbfeed
 from nbfeed import Feed
@@ -265,3 +265,28 @@ def test_options_that_choose_rows_are_refused_and_a_collate_function_gets_the_ba
     assert next(iter(loader)).tolist() == list(range(8))
     with pytest.raises(ValueError, match="batch them again"):
         next(iter(needs("torch").utils.data.DataLoader(numbered().to_torch())))
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"shuffle": False}, {"shuffle_buffer": 10}])
+def test_a_mid_epoch_state_is_refused_for_other_rows_or_another_shuffle(change):
+    def loader(seed=0, **options):
+        whole = nbfeed.Feed(np.arange(100), batch_size=8, shuffle=True, seed=0)
+        return nbfeed.Feed(whole.split([0.8, 0.2], seed=seed)[0], **options).to_loader()
+
+    batches = iter(first := loader())
+    next(batches)
+    for resumed in (same := loader(), other := loader(**change)):
+        resumed.load_state_dict(first.state_dict())
+    assert [b.tolist() for b in same] == [b.tolist() for b in batches]
+    with pytest.raises(ValueError, match="other rows, or another kind of shuffle"):
+        list(other)
+
+
+def test_a_half_used_loader_is_silent_at_exit():
+    code = """
+        import nbfeed
+        def step(): return next(batches)  # which keeps the globals until the very end
+        batches = iter(nbfeed.Feed(list(range(100)), batch_size=8).to_loader())
+        next(batches)
+    """
+    assert "Exception ignored" not in run_python(code).stderr

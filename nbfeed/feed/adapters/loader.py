@@ -4,6 +4,7 @@ Lightning and Accelerate both take a loader apart and build another from its dat
 sampler and its collate function. So those three hold all that matters.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -146,7 +147,7 @@ class FeedLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         # As a generator it starts late, so it sees a set_epoch that Lightning calls after iter.
         sampler = self.sampler
         epoch, step = sampler.begin_for_loader()
-        first_step = step
+        first_step, is_finalizing = step, sys.is_finalizing  # at exit, the globals may be gone
         try:
             for batch in self._batches():
                 sampler.position = epoch, (step := step + 1)
@@ -154,7 +155,8 @@ class FeedLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
                 if step == first_step + 1:
                     sampler.count(epoch)
         finally:
-            sampler.batches.stop_reading()
+            if not is_finalizing():
+                sampler.batches.stop_reading()
         sampler.count(epoch)
         sampler.position = None
 

@@ -40,10 +40,12 @@ def require_same_batches(state: dict[str, int], plan: Plan, passes: Passes, read
     )
     for name, value in now.items():
         if state[name] != value:
+            change = f"{name}={state[name]}, but now it is {value}"
+            if name == "order":
+                change = "other rows, or another kind of shuffle"
             raise ValueError(
-                f"This state was saved in mid-epoch with {name}={state[name]}, but now it is "
-                f"{value}, so rows would be repeated and lost. Resume as the run began, or from "
-                "the end of an epoch."
+                f"This state was saved in mid-epoch with {change}, so rows would be repeated and "
+                "lost. Resume as the run began, or from the end of an epoch."
             )
 
 
@@ -53,4 +55,5 @@ def _layout(plan: Plan, epoch: int, readers: int) -> dict[str, int]:
         "batch_size": plan.batch_size,
         "skip": plan.epoch(epoch).skipped,
         "ranks_or_workers": readers,
+        "order": plan.order_checksum,
     }

@@ -74,7 +74,9 @@ class Pad(Step):
             if (column_type := schema[key].type).dtype == "object":
                 return None
             _require_lists(key, column_type)
-            _require_fit(key, value, column_type.numpy, column_type.dtype == "text")
+            if (dtype := _label_dtype(key, value, column_type.numpy)) != column_type.numpy:
+                column_type = replace(column_type, dtype=dtype.name)
+            _require_fit(key, value, dtype, column_type.dtype == "text")
             shape = (self.length, *column_type.shape[1:])
             dense = replace(
                 column_type, shape=shape, has_missing=False, container=None, is_nested=False
@@ -83,8 +85,8 @@ class Pad(Step):
             shapes: list[Shape] = [(self.length,)]
             if column_type.varies_within:
                 shapes.append((self.length, *masked_axes(column_type)[1:]))
-            for name, dtype, mask_shape in _named_masks(key, shapes, schema):
-                field = Field(name, ColumnType(dtype, mask_shape))
+            for name, mask_dtype, mask_shape in _named_masks(key, shapes, schema):
+                field = Field(name, ColumnType(mask_dtype, mask_shape))
                 masks.append(_padded_field(field, field.type, len(mask_shape) > 1))
         fields = [*(padded.get(id(field), field) for field in schema.fields), *masks]
         return replace(schema, fields=tuple(sorted(fields, key=lambda field: PLACE_OF[field.role])))
@@ -197,7 +199,7 @@ class Pad(Step):
         is_text = (
             known.dtype == "text" if known else bool(filled) and isinstance(filled[0].flat[0], str)
         )
-        _require_fit(key, value, dtype, is_text)
+        _require_fit(key, value, dtype := _label_dtype(key, value, dtype), is_text)
 
         lengths = np.array([0 if cell is None else len(cell) for cell in cells], np.int64)
         is_dense = getattr(column, "ndim", 1) > 1
@@ -222,7 +224,16 @@ def _named_masks(key: str, masks: list[Mask], keys: Container[str]) -> list[tupl
             for suffix, mask in zip(_MASK_SUFFIXES, masks, strict=False)
         ]
     name = token_keys.attention_key(key)
-    return [] if name is None or name in keys else [(name, "int64", masks[-1])]
+    if name is None or name in keys or token_keys.is_packed(key, keys):
+        return []
+    return [(name, "int64", masks[-1])]
+
+
+def _label_dtype(key: str, value: Any, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The `dtype`, but int64 for a language model's labels, which torch's losses need."""
+    is_ignored = isinstance(value, int) and value == token_keys.IGNORED_LABEL
+    are_labels = is_ignored and token_keys.name_of(key) == token_keys.LABELS
+    return np.dtype(np.int64) if are_labels and dtype.kind in "iu" and dtype != np.uint64 else dtype
 
 
 def _are_unlike(column: Any) -> bool:
@@ -248,9 +259,8 @@ def _typed(dense: Array, column_type: ColumnType) -> ColumnData:
     """A typed copy of the array, since a later map may change the array itself."""
     if column_type.is_string:
         return StringData(dense, column_type.dtype)
-    return DenseData(
-        dense.copy(), like=ColumnType(column_type.dtype, zone=column_type.zone)
-    ).as_arrays()
+    dtype = "int64" if dense.dtype == np.int64 else column_type.dtype  # labels may have widened
+    return DenseData(dense.copy(), like=ColumnType(dtype, zone=column_type.zone)).as_arrays()
 
 
 def _require_keys(key: str, is_there: bool, features: Any) -> None:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.checks.values import LARGEST_EXACT_INTEGER
-from nbfeed.columns import Array
+from nbfeed.columns import Array, Table
 from nbfeed.columns.batching import table_of_slices
 from nbfeed.columns.libraries import is_instance
 from nbfeed.columns.table import concat_tables
 from nbfeed.columns.to_frames import features_frame
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.step import Step
+from nbfeed.feed.steps.unfolding import unfolded
 from nbfeed.findings import DataError, finding, warn
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.fields import Schema
@@ -37,21 +38,25 @@ class Transform(Step):
     """Replaces the features by one float32 matrix, and class names by their numbers.
 
     `classes` lists the classes of each target that is numbered. The key None is the only target.
-    `feature_names` names the matrix's columns.
+    `feature_names` names the matrix's columns. With a `window_length`, each time step is
+    transformed, and the result has an axis for those.
     """
 
     fitted: Any
     classes: Mapping[str | None, "pd.Index[Any]"]
     feature_names: tuple[str, ...] | None = None
     width: int = 1
+    window_length: int | None = None
 
     @classmethod
-    def of(cls, spec: "FeedSpec", fitted: Any, classes: Any) -> "Transform":
+    def of(
+        cls, spec: "FeedSpec", fitted: Any, classes: Any, window_length: int | None = None
+    ) -> "Transform":
         """The step, tried on a batch of `spec` so that a mistake shows now."""
         _require_transformer(fitted)
         has_classes = classes is not None
         classes = classes if has_classes else getattr(fitted, "target_classes_", None)
-        step = cls(fitted, _class_indexes(classes), _feature_names(fitted))
+        step = cls(fitted, _class_indexes(classes), _feature_names(fitted), 1, window_length)
         if not len(spec.plan.source):
             return step
         batch = spec.once().batch(0)
@@ -65,7 +70,7 @@ class Transform(Step):
                 raise type(error)(f"The {kind} is not fitted. {_FIT_ADVICE}") from None
             error.add_note(f"In {step}, on the features {names(batch.table().schema.features)}.")
             raise
-        if step.feature_names is not None and len(step.feature_names) != matrix.shape[1]:
+        if step.feature_names is not None and len(step.feature_names) != matrix.shape[-1]:
             step = replace(step, feature_names=None)
         step._warn_of_rounding(matrix)
         if spec.source.is_in_memory and not spec.steps and step.classes:
@@ -73,7 +78,7 @@ class Transform(Step):
             targets = {c.key: c.data.batch(slice(0, table.rows)) for c in table.targets}
             bare = table.schema.y if isinstance(table.schema.y, str) else None
             step._numbered(targets if bare is None else targets[bare], batch.target_name)
-        return replace(step, width=matrix.shape[1])
+        return replace(step, width=matrix[:1].size)
 
     def __str__(self) -> str:
         return f"transform({type(self.fitted).__name__})"
@@ -102,7 +107,7 @@ class Transform(Step):
             batch.numbered_target(self.classes)
         else:
             batch.value = matrix, *batch.value[1:]
-        batch.replaced_features(matrix, self.feature_names)
+        batch.replaced_features(matrix, self.feature_names if matrix.ndim == 2 else None)
 
     def _transformed(self, batches: Sequence[Batch]) -> Array:
         """The transformer's output for the rows of all the batches, as a dense matrix."""
@@ -114,6 +119,8 @@ class Transform(Step):
                 table_slice for b in batches for table_slice in b.source_batch.slices
             )
             arrays = [batch.source_batch.arrays for batch in batches]
+        table, steps = unfolded(table, self.window_length)
+        self._require_single_values(table)
         output = self.fitted.transform(self._as_fitted(features_frame(table, parts=arrays)))
         matrix = np.asarray(output.toarray() if hasattr(output, "toarray") else output)
         if matrix.dtype.kind not in "biuf":
@@ -123,7 +130,17 @@ class Transform(Step):
                 f"{self} gave an array of shape {matrix.shape} for {counted(table.rows, 'row')}. "
                 "It must give one row of numbers for each. Choose rows with filter or select."
             )
-        return matrix[:, None] if matrix.ndim == 1 else matrix
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        return matrix if steps is None else matrix.reshape(-1, steps, matrix.shape[1])
+
+    def _require_single_values(self, table: Table) -> None:
+        """A preprocessor would take a list for a missing number, and fill it in."""
+        expected = getattr(self.fitted, "_single_value_keys", ())
+        if keys := [c.key for c in table.features if c.type.shape and c.key in expected]:
+            raise ValueError(
+                f"{self} was fitted on single values of {names(keys)}, but now gets lists. Call "
+                "transform before the step that makes those, or fit it after that step."
+            )
 
     def _as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The frame with the column labels, and in the order, that the transformer has seen."""
@@ -164,7 +181,7 @@ class Transform(Step):
 
     def _columns(self, cells: Array) -> str:
         """Words for the matrix columns in which any of `cells` is True."""
-        places = np.flatnonzero(cells.any(axis=0)).tolist()
+        places = np.flatnonzero(cells.reshape(-1, cells.shape[-1]).any(axis=0)).tolist()
         if self.feature_names is None:
             return f"column {places[0]}"
         return names([self.feature_names[place] for place in places], 3)
@@ -202,8 +219,8 @@ def _class_numbers(key: str, labels: Array, classes: "pd.Index[Any]") -> Array:
         raise DataError([finding("missing-values", message, advice, keys=[key], severity="error")])
     raise ValueError(
         f"The target {quote(key)} has {names(pd.unique(unknown).tolist(), 3)}, but the classes are "
-        f"{names(classes.tolist())}. Split with stratify={quote(key)} so that the training part "
-        "has every class, or list them all in transform(fitted, classes=[...])."
+        f"{names(classes.tolist())}. List them all in transform(fitted, classes=[...]) or, except "
+        f"for windows, split with stratify={quote(key)} so that the training part has every class."
     )
 
 

@@ -85,7 +85,7 @@ class Pack(RowTransform):
     def _packed(self, column: Column, chunk: Chunk, layout: "Layout") -> Column:
         values = chunk.values
         if column.key == LABELS != self.key:
-            values = values if values.dtype.kind in "if" else values.astype(np.int64)
+            values = values if values.dtype.kind == "f" else values.astype(np.int64)
             data: PackedData = LabelData(layout, values, IGNORED_LABEL)
         else:
             pad = self.pad if column.key == self.key else 0

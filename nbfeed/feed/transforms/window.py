@@ -13,6 +13,7 @@ from nbfeed.checks.series import (
     parsed_times,
     recognised,
     series_keys,
+    time_columns,
 )
 from nbfeed.columns import Array, Column, Table
 from nbfeed.columns.data import positions
@@ -67,9 +68,12 @@ class Window(RowTransform):
                 "A shard has only some steps of each series. Call shard after window, not before."
             )
         table = super().input_of(spec).outline
-        wanted = {self.time, *self.by} - {None, *(c.key for c in (*table.columns, *table.index))}
         outline = spec.source.outline
         index = datetime_index(outline) if self.time is None else None
+        wanted = {self.time, *self.by}
+        if self.time is None and index is None and spec.steps and not time_columns(table):
+            wanted |= {time.key for time in time_columns(distinct_rows(spec).load())}
+        wanted -= {None, *(c.key for c in (*table.columns, *table.index))}
         if index is not None or wanted & {c.key for c in (*outline.columns, *outline.index)}:
             if not spec.keeps_rows:  # the source's rows must still pair with the map's
                 table = super().input_of(spec.in_source_order("window")).outline
@@ -119,6 +123,8 @@ class Window(RowTransform):
                     "row, such as a shop's id, that is not the time."
                 )
         time = _default_times(table) if self.time is None else _times(table, self.time)
+        if time is None:
+            _require_time_order(table, by)
         series = SortedSeries.of(table.rows, time, by)
         if time is not None and len(series.repeats):
             advice = "if the table holds several series, name their columns in by"
@@ -217,6 +223,18 @@ def _default_times(table: Table) -> Column | None:
         return index
     time = only_time_column(table)
     return time if time and recognised(table.rows, time, series_keys(table, time)) else None
+
+
+def _require_time_order(table: Table, by: Sequence[Column]) -> None:
+    """Rows are about to count as consecutive steps, which the table's times must not belie."""
+    times = time_columns(table)
+    if times and not any(SortedSeries.of(table.rows, time, by).is_in_row_order for time in times):
+        key = quote(times[0].key)
+        raise ValueError(
+            f"window takes the rows as consecutive steps, but they are not in the order of {key}. "
+            f"Pass time={key}, and by if there are several series. If {key} is not the time of "
+            "the steps, number them in a column, and pass that."
+        )
 
 
 def _with_parsed_times(table: Table, time: Column) -> Table:

@@ -101,6 +101,11 @@ def windows_of(spec: FeedSpec) -> WindowSource | None:
     return source if isinstance(source, WindowSource) else None
 
 
+def window_length(spec: FeedSpec) -> int | None:
+    """The length of the feed's windows, if its rows are windows."""
+    return None if (windows := windows_of(spec)) is None else windows.length
+
+
 def rows_to_fit(spec: FeedSpec) -> FeedSpec:
     """The rows for a preprocessor to learn from. For windows, each of their steps comes once."""
     if spec.steps or (windows := windows_of(spec)) is None:
@@ -115,7 +120,8 @@ def rows_to_fit(spec: FeedSpec) -> FeedSpec:
 def with_transformer(spec: FeedSpec, fitted: Any, classes: Any) -> FeedSpec:
     """The spec with a fitted transformer. For windows it runs now, and only once for each step."""
     if spec.steps or (windows := windows_of(spec)) is None:
-        return replace(spec, steps=(*spec.steps, Transform.of(spec, fitted, classes)))
+        step = Transform.of(spec, fitted, classes, window_length(spec))
+        return replace(spec, steps=(*spec.steps, step))
     before = windows.steps.with_weights(None)
     steps = FeedSpec.of(MemorySource(before)).with_options(batch_size=_STEPS_PER_TRANSFORM)
     step = Transform.of(steps, fitted, classes)

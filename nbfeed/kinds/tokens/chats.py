@@ -53,6 +53,25 @@ def is_chat_key(key: str, keys: Container[str]) -> bool:
     return any(all(sibling(key, name) in keys for name in pair) for pair in pairs)
 
 
+def allowing_tool_calls(problem: Finding, keys: Container[str]) -> Finding:
+    """The finding, but as a note if it only says that turns with tool calls fit no one type."""
+    if (
+        problem.code not in ("unsupported-type", "shape-mismatch", "mixed-types")
+        or not problem.keys
+    ):
+        return problem
+    chat = problem.keys[0].partition("/")[0]
+    if not (is_chat_key(f"{chat}/role", keys) and f"{chat}/tool_calls" in keys):
+        return problem
+    return finding(
+        "unsupported-type",
+        f"{quote(chat)} has turns with tool calls, whose contents cannot be checked or exported",
+        "apply your chat template in a map, and check or export its tokens",
+        keys=[chat],
+        severity="info",
+    )
+
+
 def holds_text_lists(column: Column) -> bool:
     """Whether each cell is one flat list of text."""
     return column.type.dtype == "text" and len(column.type.shape) == 1

@@ -43,6 +43,11 @@ def companions(key: str) -> dict[str, int]:
     return {} if (mask := attention_key(key)) is None else {mask: 0}
 
 
+def is_packed(key: str, keys: Container[str]) -> bool:
+    """Whether the ids are packs, whose rows a model keeps apart only if it gets no mask."""
+    return all(sibling(key, name) in keys for name in (POSITION_IDS, SEGMENT_IDS))
+
+
 def attention_key(key: str) -> str | None:
     """The key of the attention mask that belongs to `key`, if that holds a model's input ids."""
     name = _MASK_NAMES.get(name_of(key))

@@ -12,7 +12,14 @@ from nbfeed.findings.wording import quote
 from nbfeed.kinds.kind import CellKind
 from nbfeed.kinds.text import Chat, Passage, TextOptions
 from nbfeed.kinds.tokens import keys
-from nbfeed.kinds.tokens.chats import Chats, chats_in, holds_text_lists, is_chat_key, turns_of
+from nbfeed.kinds.tokens.chats import (
+    Chats,
+    allowing_tool_calls,
+    chats_in,
+    holds_text_lists,
+    is_chat_key,
+    turns_of,
+)
 from nbfeed.kinds.tokens.checks import Tokens
 from nbfeed.kinds.tokens.passages import passages_of
 from nbfeed.kinds.tokens.rows import holds_ids, id_keys
@@ -31,7 +38,7 @@ class _TextKind(CellKind):
         Its sequences are meant to vary in length, be constant or copy each other, so those
         findings are omitted.
         """
-        for finding in findings:
+        for finding in (allowing_tool_calls(f, schema) for f in findings):
             remedies = definition_of(finding).remedies
             needed = [
                 key for key in finding.keys if key in schema and self.is_sequence(key, schema)
