@@ -152,7 +152,11 @@ def obsolete_parts(path: AnyPath, exports: Collection[AnyPath]) -> list[Existing
     doubtful = [
         export
         for export in unrecorded
-        if export not in exports and _looks_like_split_part(export, unrecorded, path)
+        if export not in exports
+        and (
+            _looks_like_split_part(export, unrecorded, path)
+            or (unrecorded[export] is None and _may_be_lost_part(export, recorded, path))
+        )
     ]
     obsolete = []
     for export in sorted(set(recorded) - set(exports), key=str):
@@ -183,13 +187,22 @@ def _named_like_parts(path: AnyPath) -> Iterator[AnyPath]:
             yield path.with_name(name)
 
 
+def _part(export: AnyPath, path: AnyPath) -> str:
+    return part_of(_without_gz(export.name), _without_gz(path.name)) or ""
+
+
+def _may_be_lost_part(export: AnyPath, recorded: Collection[AnyPath], path: AnyPath) -> bool:
+    """Whether `export`, which has no schema file, is named like the `recorded` parts of a split."""
+    return _part(export, path).isdecimal() in {_part(part, path).isdecimal() for part in recorded}
+
+
 def _looks_like_split_part(
     export: AnyPath, siblings: dict[AnyPath, SchemaFile | None], path: AnyPath
 ) -> bool:
     """Whether `export` and a sibling look like parts of one split, by names or by columns."""
 
     def part(sibling: AnyPath) -> str:
-        return part_of(_without_gz(sibling.name), _without_gz(path.name)) or ""
+        return _part(sibling, path)
 
     def columns(sibling: AnyPath) -> list[str] | None:
         schema_file = siblings[sibling]

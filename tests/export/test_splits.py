@@ -88,6 +88,16 @@ def test_exports_that_are_only_named_alike_stay():
     assert theirs.items() <= files().items()
 
 
+@pytest.mark.parametrize("part", ["validation", "b"])
+def test_a_part_that_has_lost_its_schema_file_stops_the_overwrite(part):
+    run("export", "t.csv", "d.tfr", "--split=train=0.8", f"--split={part}=0.2")
+    os.remove(f"_d-{part}_tfr.nbfeed.json")
+    assert_refused("t.csv", "d.tfr", *TWO, "--overwrite", naming=f"Remove 'd-{part}.tfr'")
+    os.rename(f"d-{part}.tfr", "d-2024.tfr")
+    run("export", "t.csv", "d.tfr", *TWO, "--overwrite")
+    assert Path("d-2024.tfr").exists()
+
+
 def test_a_part_that_has_changed_since_is_not_removed():
     run("export", "t.csv", "d.tfr", *THREE)
     Path("d-validation.tfr").write_bytes(b"precious")
