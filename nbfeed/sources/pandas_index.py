@@ -1,5 +1,6 @@
 """The named levels of a pandas index, which are data: the keys of a `groupby`, ids or dates."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,16 +23,21 @@ _IS_INDEX = {b"nbfeed": b"index"}
 _ADVICE = "it is in the index, so call reset_index() to change it, or with drop=True to omit it"
 
 
-def with_saved_range(parts: Iterator[Any], schema: Any, rows: int) -> Iterator[Any]:
-    """A file's Arrow tables, with a marked column for a named RangeIndex.
+def saved_range(metadata: dict[bytes, bytes] | None) -> tuple[Any, range]:
+    """The name and labels of the RangeIndex in a file's metadata. The name is None for no index.
 
-    pandas saves such an index in the file's metadata, and not as a column.
+    pandas saves such an index there, and not as a column.
     """
     try:
-        (level,) = schema.pandas_metadata["index_columns"]
-        name, labels = level["name"], range(level["start"], level["stop"], level["step"])
+        (level,) = json.loads((metadata or {})[b"pandas"])["index_columns"]
+        return level["name"], range(level["start"], level["stop"], level["step"])
     except (KeyError, TypeError, ValueError):  # not from pandas, or another kind of index
-        name, labels = None, range(0)
+        return None, range(0)
+
+
+def with_saved_range(parts: Iterator[Any], schema: Any, rows: int) -> Iterator[Any]:
+    """A file's Arrow tables, with a marked column for a named RangeIndex."""
+    name, labels = saved_range(schema.metadata)
     # With another length, it describes a frame that the file is only a part of.
     if name is None or len(labels) != rows:
         yield from parts

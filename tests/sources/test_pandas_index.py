@@ -150,6 +150,20 @@ def test_a_named_range_that_parquet_stores_only_as_metadata_is_an_index_too(monk
     assert list(feed.batch(0)) == ["a", "b"]
 
 
+def test_a_named_range_that_a_partitioned_folder_has_lost_is_reported():
+    frame = SALES.set_axis(pd.RangeIndex(100, 104, name="id"))
+    frame.to_parquet("lost", partition_cols=["shop"])
+    assert the("misread-table", nbfeed.check("lost")).keys == ("id",)
+    with pytest.warns(nbfeed.DataWarning, match="(?s)'id' is lost.*index=True"):
+        exported("lost")
+    frame.to_parquet("kept", partition_cols=["shop"], index=True)
+    assert exported("kept")["id"] == [100, 101, 102, 103]
+    frame.assign(id=frame.index).to_parquet("copied", partition_cols=["shop"])
+    assert exported("copied")["id"] == [100, 101, 102, 103]
+    SALES.to_parquet("unnamed", partition_cols=["shop"])
+    assert exported("unnamed") == ALL
+
+
 def test_a_dask_frame_exports_its_named_index():
     dd = needs("dask.dataframe")
     lazy = dd.from_pandas(SALES, npartitions=2)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from tokenize import TokenError
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,12 @@ import pyarrow.parquet as pq
 
 from nbfeed.columns.data import block_bytes
 from nbfeed.columns.from_arrow import arrow_bytes
-from nbfeed.findings import DataError
+from nbfeed.findings import DataError, Finding, finding
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.records.reading.location import holds_records
 from nbfeed.runtime.threads import closed
-from nbfeed.sources.pandas_index import UNNAMED_INDEX, with_saved_range
+from nbfeed.schema.keys import key_of
+from nbfeed.sources.pandas_index import UNNAMED_INDEX, saved_range, with_saved_range
 from nbfeed.sources.streams import PART_BYTES, arrow_parts
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions
@@ -42,15 +43,15 @@ def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
     with explained(path, "Parquet", pa.ArrowException, OSError):
         folder_values, keys = _partitioned(path) if path.is_dir() else ({path: {}}, ())
         files = files_at(sorted(folder_values, key=natural_order))
-        sizes = map_files(_sizes, files)
+        footers = map_files(_footer, files)
     if not files:
         raise FileNotFoundError(
             f"The folder {quote_path(path)} holds no TFRecord or Parquet files. Name a file."
         )
 
     def parts() -> Iterator[Any]:
-        for number, (file, (_, group_bytes)) in enumerate(zip(files, sizes, strict=True)):
-            for part in _parquet_parts(file, group_bytes, following(files, number)):
+        for number, (file, footer) in enumerate(zip(files, footers, strict=True)):
+            for part in _parquet_parts(file, footer.group_bytes, following(files, number)):
                 values = folder_values[file.path]
                 for key in keys:
                     if key.name in values and key.name not in part.column_names:
@@ -58,7 +59,19 @@ def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
                         part = part.append_column(key, cells)
                 yield _without_index(part)
 
-    return TableContents(parts(), rows=sum(rows for rows, _ in sizes))
+    lost = {f.lost_index for f in footers if f.lost_index} - {key.name for key in keys}
+    findings = tuple(_lost_index_finding(path, key) for key in sorted(lost))
+    return TableContents(parts(), rows=sum(footer.rows for footer in footers), findings=findings)
+
+
+def _lost_index_finding(path: AnyPath, key: str) -> Finding:
+    return finding(
+        "misread-table",
+        f"in {quote_path(path)}, the index {quote(key)} is lost: pandas saved only its range, and "
+        "not which rows each file got",
+        "to keep it, write the table again with to_parquet(..., index=True)",
+        keys=[key],
+    )
 
 
 def _partitioned(folder: AnyPath) -> tuple[dict[AnyPath, dict[str, Any]], Any]:
@@ -91,13 +104,26 @@ def _is_beside_the_table(path: AnyPath) -> bool:
     return _NOTE_NAME.fullmatch(path.name) is not None or holds_records(path)
 
 
-def _sizes(file: File) -> tuple[int, int]:
-    """A file's rows, and about how many stored bytes its largest row group has."""
+class _Footer(NamedTuple):
+    """A file's rows, and about how many stored bytes its largest row group has.
+
+    `lost_index` is the name of a RangeIndex that was saved for more rows than the file has.
+    """
+
+    rows: int
+    group_bytes: int
+    lost_index: str | None
+
+
+def _footer(file: File) -> _Footer:
     with explained(file.path, "Parquet", pa.ArrowException, OSError), _for_arrow(file) as opened:
         metadata = pq.read_metadata(opened)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     max_rows = max((group.num_rows for group in groups), default=0)
-    return metadata.num_rows, file.size * max_rows // max(metadata.num_rows, 1)
+    rows, (name, labels) = metadata.num_rows, saved_range(metadata.metadata)
+    key = None if name is None or rows in (0, len(labels)) else key_of(name)
+    lost_index = key if key and key not in metadata.schema.names else None
+    return _Footer(rows, file.size * max_rows // max(rows, 1), lost_index)
 
 
 def _for_arrow(file: File, then: Sequence[File] | None = None) -> Any:
