@@ -1,8 +1,9 @@
-"""Integer columns of Parquet files that have missing values in only some partitions.
+"""Integer columns that have missing values in only some partitions.
 
 pandas turns such a partition's integers into floats, which gives the column two types and rounds
-values beyond 2**53. So the files are read with exact integers where that cannot change what the
-user's steps compute, and each partition is cast back to the column's integer dtype.
+values beyond 2**53. So Parquet files are read with exact integers where that cannot change what the
+user's steps compute, and each partition is cast back to the column's integer dtype. Integers that
+Dask may have rounded already are refused.
 """
 
 from collections.abc import Mapping
@@ -41,11 +42,20 @@ def with_exact_integers(frames: list[Any]) -> list[Any]:
 
 
 def integer_dtypes(frame: Any) -> IntegerDtypes:
-    """The dtype of each integer column, by label. It is empty unless the frame reads Parquet."""
-    reads = [step for step in frame.expr.walk() if isinstance(step, ReadParquet)]
-    dtypes = _dtypes(frame._meta) if reads else {}
-    integers = {label: dtype for label, dtype in dtypes.items() if _is_integer(dtype)}
+    """The dtype of each integer column, by label, if the frame reads Parquet or is persisted.
+
+    It is float64 for the floats of a CSV file, which may be integers with missing values.
+    """
+    steps, dtypes = list(frame.expr.walk()), _dtypes(frame._meta)
+    reads = [step for step in steps if isinstance(step, ReadParquet)]
     floats = {label for label, dtype in dtypes.items() if dtype == np.float64}
+    integers = {}
+    if reads or any(type(step).__name__ == "FromGraph" for step in steps):
+        integers = {label: dtype for label, dtype in dtypes.items() if _is_integer(dtype)}
+    for step in steps:
+        if step._name.startswith("read-csv"):
+            read = _dtypes(step._meta).items()
+            integers |= {k: dtype for k, dtype in read if k in floats and dtype == np.float64}
     for read in reads:
         if isinstance(read, ReadParquetFSSpec):
             integers |= _integers_in_later_files(read, floats)
@@ -67,6 +77,9 @@ def _as_integers(cells: Any, dtype: np.dtype[Any]) -> Any:
     """The cells as nullable integers, or unchanged if some are not whole numbers."""
     if cells.dtype not in (np.float64, object):
         return cells
+    if not _is_integer(dtype):
+        _require_no_rounded_integers(cells)
+        return cells
     missing = cells.isna().to_numpy()
     values = np.where(missing, 0, cells.to_numpy())
     try:
@@ -77,17 +90,31 @@ def _as_integers(cells: Any, dtype: np.dtype[Any]) -> Any:
     if not (integers == values).all():
         return cells
     if values.dtype == np.float64 and (np.abs(values) >= 2**53).any():
-        key = key_of(cells.name)
-        message = (
-            f"{quote(key)} holds integers beyond 2**53, and a partition with missing values has "
-            "them as floats, which may have rounded them"
+        raise _rounded(
+            cells,
+            "pass dtype_backend='numpy_nullable' to read_parquet or read_csv; if a file itself "
+            "holds floats, write it again with the dtype 'Int64'",
         )
-        advice = (
-            "pass dtype_backend='numpy_nullable' to read_parquet; if a file itself holds floats, "
-            "write it again with the dtype 'Int64'"
-        )
-        raise DataError([finding("misread-table", message, advice, keys=[key], severity="error")])
     return pd.Series(pd.arrays.IntegerArray(integers, missing), cells.index, name=cells.name)
+
+
+def _require_no_rounded_integers(cells: Any) -> None:
+    """Refuse floats that look like long integers with missing values. 1.5e18 is no such integer."""
+    if cells.dtype != np.float64 or not cells.hasnans:
+        return
+    sizes = np.abs(cells.dropna().to_numpy())
+    are_integers = ((np.trunc(sizes) == sizes) & (sizes < 2.0**64)).all()
+    if are_integers and any(float(f"{size:.15g}") != size for size in sizes[sizes >= 2**53]):
+        raise _rounded(cells, "pass dtype_backend='numpy_nullable' to read_csv")
+
+
+def _rounded(cells: Any, advice: str) -> DataError:
+    key = key_of(cells.name)
+    message = (
+        f"{quote(key)} holds integers beyond 2**53, and a partition with missing values has "
+        "them as floats, which may have rounded them"
+    )
+    return DataError([finding("misread-table", message, advice, keys=[key], severity="error")])
 
 
 def _computes_with_integers(step: Any) -> bool:

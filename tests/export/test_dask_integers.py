@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -76,3 +77,22 @@ def test_integers_that_a_function_got_as_floats_are_refused():
 
 def test_fractions_are_not_taken_for_integers():
     refusal("mixed-types", nbfeed.write_tfrecord, "t", frame_of([1, 2], [None, 2.5]))
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_integers_that_were_persisted_as_floats_are_restored_or_refused(partitions):
+    frame = frame_of([1, 2], [None, BIG])
+    persisted = frame.repartition(npartitions=partitions).persist()
+    assert "numpy_nullable" in refusal("misread-table", nbfeed.write_tfrecord, "t", persisted).help
+    assert exported(frame[frame.y == 0].repartition(npartitions=partitions).persist()) == [1, None]
+    frame = needs("dask.dataframe").read_parquet("in", dtype_backend="numpy_nullable")
+    assert exported(frame.persist()) == [1, 2, None, BIG]
+
+
+def test_integers_that_read_csv_has_rounded_are_refused():
+    read_csv = needs("dask.dataframe").read_csv
+    Path("t.csv").write_text(f"id,mass,small,exact\n{BIG},1.5e18,1,{BIG}.5\n,,,\n5,2e17,3,0.5\n")
+    problem = refusal("misread-table", nbfeed.write_tfrecord, "t", read_csv("t.csv"))
+    assert "dtype_backend='numpy_nullable' to read_csv" in problem.help
+    assert exported(read_csv("t.csv", dtype_backend="numpy_nullable")) == [BIG, None, 5]
+    assert nbfeed.write_tfrecord("floats", read_csv("t.csv").drop(columns="id")).rows == 3
