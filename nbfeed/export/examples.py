@@ -9,7 +9,12 @@ import pandas as pd
 
 from nbfeed.checks.large_floats import lossy_columns
 from nbfeed.checks.suites import ExportChecks
-from nbfeed.checks.values import ValueAccumulator, loss_finding
+from nbfeed.checks.values import (
+    LARGEST_EXACT_INTEGER,
+    VISIBLE_SHARE_OF_RANGE,
+    ValueAccumulator,
+    loss_finding,
+)
 from nbfeed.columns import Chunk, Column, Table
 from nbfeed.columns.batch import object_array
 from nbfeed.columns.convert import to_data
@@ -120,7 +125,7 @@ def _single_cell(key: str, value: Any) -> Chunk:
         values.update(Column(Field(key, data.type), data), slice(0, 1))
     if (beyond := values.problems["too large"]).count:
         problem = f"has {quote(beyond.example)}, beyond int64 and float32; pass its bytes"
-    elif loss_finding(key, values) is not None:
+    elif loss_finding(key, values) is not None or _spoils_single_value(values):
         problem = (
             f"has {quote(values.problems['rounded'].example)}, which float32 would spoil; pass an "
             "integer or its bytes, or np.float32 to accept that"
@@ -128,6 +133,15 @@ def _single_cell(key: str, value: Any) -> Chunk:
     if problem is not None:
         raise ValueError(f"The feature {quote(key)}, of dtype {_dtype_name(value)}, {problem}.")
     return data.chunk(slice(0, 1))
+
+
+def _spoils_single_value(values: ValueAccumulator) -> bool:
+    """One value has no range to judge by, so float32 must keep its units and its first digits."""
+    if values.low != values.high or not values.worst_error:
+        return False
+    size = abs(values.low)
+    is_large = LARGEST_EXACT_INTEGER < size < 2**53
+    return is_large or values.worst_error > size * VISIBLE_SHARE_OF_RANGE
 
 
 def _as_text(values: list[Any]) -> list[Any]:

@@ -68,3 +68,16 @@ def test_an_example_is_a_real_message():
     assert isinstance(example, nbfeed.Example)
     assert np.isnan(example.features.feature["features"].float_list.value[0])
     assert pickle.loads(pickle.dumps(nbfeed.create_example(a=1))) == nbfeed.create_example(a=1)
+
+
+@pytest.mark.parametrize("value", [1700000001.5, -1700000001.5, 1e-50, 1e-44, [1e-50, 1e-50]])
+def test_a_single_value_that_float32_spoils_is_refused(value):
+    with pytest.raises(ValueError, match="which float32 would spoil"):
+        nbfeed.create_example(t=value)
+    nbfeed.create_example(t=np.float32(value))
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, 12345.678, 1234567.89, 1e-30, 1.7e9, 6.02e23])
+def test_ordinary_rounding_of_a_single_value_is_accepted(value):
+    (stored,) = nbfeed.create_example(t=value).features.feature["t"].float_list.value
+    assert stored == np.float32(value)
