@@ -282,3 +282,25 @@ def test_a_check_reads_on_past_a_record_that_is_too_large(pack):
     over, cut = open_tfrecord("t", max_record_bytes=50).verify().findings
     assert (over.code, over.count, over.rows) == ("over-limit", 2, (1, 2))
     assert (cut.code, cut.rows) == ("truncated-record", (3,))
+
+
+@pytest.mark.parametrize(
+    ("compression", "left"),
+    [(None, b""), ("gzip", b""), ("gzip", gzip.compress(b""))],
+    ids=range(3),
+)
+def test_an_emptied_export_is_an_error(compression, left):
+    write_tfrecord("t", {"n": range(100)}, compression=compression)
+    Path("t").write_bytes(left)
+    assert codes(open_tfrecord("t").verify(), "error") == ["truncated-record"]
+    assert "100 records" in refusal("truncated-record", read_tfrecord, "t").message
+    assert outcome("skip") == ([], True)
+
+
+def test_a_long_export_that_is_cut_between_records_is_an_error_and_a_replaced_one_is_not():
+    write_tfrecord("t", {"n": [1] * 10_000})
+    whole = Path("t").read_bytes()
+    Path("t").write_bytes(whole[: len(whole) // 2])
+    assert codes(open_tfrecord("t").verify(), "error") == ["truncated-record"]
+    wire.write("t", *RECORDS)
+    assert codes(open_tfrecord("t").verify()) == ["stale-schema"]

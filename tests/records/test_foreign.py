@@ -1,5 +1,7 @@
 """Intact records that are no Examples."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from support import wire
@@ -42,3 +44,13 @@ def test_other_records_are_not_examples_but_can_be_counted(codec, payload):
     refusal("not-example", records.__getitem__, 1)
     with pytest.warns(nbfeed.DataWarning, match="Skipped 1 record"):
         assert read_tfrecord("t", on_error="skip").a.tolist() == [1, pd.NA]
+
+
+def test_other_records_verify_as_intact_unless_damaged_or_among_examples():
+    wire.write("t", b"plain words", b"more words")
+    assert codes(open_tfrecord("t").verify(), "info") == ["not-example"]
+    assert open_tfrecord("t").verify().ok
+    Path("t").write_bytes(Path("t").read_bytes()[:-1])
+    assert not open_tfrecord("t").verify().ok
+    wire.write("t", example(a=ints(1)), b"plain words")
+    assert not open_tfrecord("t").verify().ok

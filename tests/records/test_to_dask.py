@@ -235,6 +235,14 @@ def test_files_that_have_changed_are_refused():
     assert nbfeed.open_tfrecord("t").to_dask().head(1).n.tolist() == [899]
 
 
+@pytest.mark.parametrize(("before", "after"), [(2, 3), (None, 2), (2, None)])
+def test_an_export_that_is_replaced_by_one_of_other_shards_is_refused(before, after):
+    nbfeed.write_tfrecord("t", FRAME, shards=before)
+    lazy = nbfeed.open_tfrecord("t").to_dask()
+    nbfeed.write_tfrecord("t", FRAME, shards=after, overwrite=True)
+    refusal("mixed-export", lazy.compute)
+
+
 def test_a_worker_may_see_the_files_through_a_mount_of_its_own():
     (path,) = nbfeed.write_tfrecord("t", FRAME).paths
     lazy = nbfeed.open_tfrecord("t").to_dask(partition_bytes=9000)

@@ -68,7 +68,8 @@ def test_records_that_no_step_changed_are_written_back_byte_for_byte(
 
 def test_every_corpus_file_of_examples_is_written_back_as_it_was(corpus, tf):
     paths = record_files_in(corpus)
-    paths = [path for path in paths if open_tfrecord(path).verify().ok]
+    reports = {path: open_tfrecord(path).verify() for path in paths}
+    paths = [p for p in paths if reports[p].ok and "not-example" not in codes(reports[p])]
     assert len(paths) > 12
     for path in paths:
         known = ["missing-values", "bad-box"]

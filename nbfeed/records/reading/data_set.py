@@ -176,7 +176,14 @@ class DataSet:
             loaded = load(self.location, replace(self.options, on_error="report"), keep=False)
         except DataError as error:
             return Report(error.findings)
-        return Report(tuple(loaded.all_findings))
+        # Files of another proto are intact. Among Examples, such a record is a fault.
+        is_other_proto = not loaded.rows and not self.location.declared_rows
+        return Report(
+            tuple(
+                replace(f, severity="info") if is_other_proto and f.code == "not-example" else f
+                for f in loaded.all_findings
+            )
+        )
 
     def index(self, needed: int | None = None) -> Index:
         """An index that covers record `needed`, or all records if that is None."""

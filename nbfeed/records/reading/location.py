@@ -1,7 +1,7 @@
 """A data set's files, and whether they match their schema files."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -138,7 +138,13 @@ class Location:
 
         paired = zip(self.paths, map_files(difference, self.files), strict=True)
         differences = {path: text for path, text in paired if text is not None}
-        findings = [f for export in self.exports for f in _mismatches(export, differences)]
+        cut = {
+            file.path
+            for file in self.files
+            if file.path in differences
+            and _is_cut(file, self._entries.get(file.path), digests.get(file.path))
+        }
+        findings = [f for export in self.exports for f in _mismatches(export, differences, cut)]
         if not findings and self.declared is None and any(e.schema for e in self.exports):
             return [self.stale("the files do not all have the same columns")]
         return findings
@@ -165,6 +171,9 @@ class Location:
         try:
             here.files = [file.on_this_machine() for file in self.files]
         except FileNotFoundError:
+            for export in self.exports:
+                if _was_replaced(export):
+                    raise next(f for f in self.files if f.path in export.files).changed() from None
             raise FileNotFoundError(
                 f"A worker cannot find {self.label}. Unless it was removed, keep it in a folder "
                 "that all workers share, or in an object store."
@@ -257,6 +266,16 @@ def _require_buildable(path: AnyPath, schema: Schema) -> None:
         raise UnreadableSchemaError(path, str(error)[:200]) from None
 
 
+def _was_replaced(export: Export) -> bool:
+    """Whether the export's schema file is now one that lists other files."""
+    try:
+        schema_file = find_schema_file(export.name)[1]
+    except (UnreadableSchemaError, FileNotFoundError):
+        return False
+    listed = {entry.name for entry in schema_file.shards} if schema_file else set()
+    return bool(listed) and not listed >= {path.name for path in export.files}
+
+
 def _unfinished_splits(exports: list[Export]) -> list[Finding]:
     """An error for each split with an unfinished commit, even if these parts look complete."""
     splits = dict.fromkeys(
@@ -311,7 +330,18 @@ def _difference(file: File, entry: ShardEntry | None, digest: Digest | None) -> 
     return f"holds {rows} where {entry.rows:,} were written, so it was cut or replaced"
 
 
-def _mismatches(export: Export, all_differences: Mapping[AnyPath, str]) -> Iterator[Finding]:
+def _is_cut(file: File, entry: ShardEntry | None, digest: Digest | None) -> bool:
+    """Whether a file that differs from its entry has lost records, and was not just replaced."""
+    if entry is None or not entry.rows:
+        return False
+    if digest is None or not digest.rows:
+        return digest is not None or not file.size
+    return digest.rows < entry.rows and file.head_crc32() == entry.head_crc32
+
+
+def _mismatches(
+    export: Export, all_differences: Mapping[AnyPath, str], cut: Collection[AnyPath]
+) -> Iterator[Finding]:
     if export.schema is None or not all_differences:
         return
     differences = {path: all_differences[path] for path in export.files if path in all_differences}
@@ -320,9 +350,7 @@ def _mismatches(export: Export, all_differences: Mapping[AnyPath, str]) -> Itera
     path, difference = next(iter(differences.items()))
     if unfinished := _unfinished(export.name):
         yield unfinished
-    elif len(differences) == len(set(export.files)):
-        yield _stale(export.schema_path, Text(quote_path(path.name), f" {difference}"))
-    else:
+    elif len(differences) < len(set(export.files)):
         yield finding(
             "mixed-export",
             Text(
@@ -335,6 +363,15 @@ def _mismatches(export: Export, all_differences: Mapping[AnyPath, str]) -> Itera
             _EXPORT_AGAIN,
             count=len(differences),
         )
+    elif short := next((path for path in differences if path in cut), None):
+        written = counted(export.entries[short.name].rows, "record")
+        yield finding(
+            "truncated-record",
+            Text(quote_path(short), f" was cut short or emptied: it was written with {written}"),
+            Text("copy the file again, or ", _EXPORT_AGAIN),
+        )
+    else:
+        yield _stale(export.schema_path, Text(quote_path(path.name), f" {difference}"))
 
 
 def _unfinished(export: AnyPath) -> Finding | None:
