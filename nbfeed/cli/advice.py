@@ -43,7 +43,10 @@ def _as_flag(part: Part) -> str | Part:
         case advice.ReadImages(folder, option, labels):
             return f"{_shell_word(folder)} {_flag(option)} {_shell_word(labels)}"
         case advice.ReadTable():
-            return "it is a table, so use nbfeed check or nbfeed export"
+            return (
+                "it is a table, so pass that one file, or a folder of Parquet files, to nbfeed "
+                "check or nbfeed export"
+            )
         case advice.Shuffle():
             return "in the table or as it is read"
         case advice.AbsentTarget(key):

@@ -95,7 +95,7 @@ reading_options = combined(
         metavar="N",
         help="CSV, Excel: rows at the end.",
     ),
-    click.option("--date-format", metavar="FORMAT", help="CSV: such as %d/%m/%Y."),
+    repeatable("--date-format", "[COL=]FORMAT", "CSV: such as %d/%m/%Y, or year=%Y."),
     repeatable(
         "--na", "TEXT", f"CSV, Excel: a missing cell, instead of {', '.join(USUAL_MISSING)}."
     ),

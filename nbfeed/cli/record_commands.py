@@ -86,10 +86,13 @@ def verify(strict: bool, **flags: Any) -> Outcome:
 @skip_option
 @encoding_options
 @click.option("--label-map", is_flag=True, help="Print the class names as a label map instead.")
-def code(label_map: bool, **flags: Any) -> Outcome:
+@click.option("--key", metavar="COL", help="Label map: the column, if several have class names.")
+def code(label_map: bool, key: str | None, **flags: Any) -> Outcome:
     """Print TensorFlow code that parses the files."""
+    if key is not None and not label_map:
+        raise ValueError("--key belongs to --label-map. Pass that too.")
     records = open_records(**flags)
-    source = records.label_map() if label_map else records.parse_code()
+    source = records.label_map(key) if label_map else records.parse_code()
     return Outcome(source, {"label_map" if label_map else "code": source})
 
 

@@ -111,3 +111,6 @@ class PythonOnly(Part):
 
     def __str__(self) -> str:
         return self.text
+
+
+OR_THE_REST = PythonOnly("; to read the rest, leave it out of columns=[...]")

@@ -2,6 +2,8 @@
 
 from google.protobuf.text_encoding import CEscape
 
+from nbfeed.findings.advice import Argument
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.schema.fields import Schema
 
@@ -14,7 +16,8 @@ def label_map(schema: Schema, key: str | None = None) -> str:
             "them, unless a map has changed the labels."
         )
     if key not in named and (key is not None or len(named) > 1):
-        raise ValueError(f"key must be one of {names(named)}, but got {quote(key)}.")
+        got = "" if key is None else f", but got {quote(key)}"
+        raise ValueError(Text(Argument("key"), f" must be one of {names(named)}{got}."))
     return "".join(
         f'item {{\n  id: {label}\n  name: "{_escaped(name)}"\n}}\n'
         for label, name in named[next(iter(named)) if key is None else key].items()

@@ -1,8 +1,10 @@
 """Advice can be pasted into a shell, whatever the columns and files are called."""
 
+import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -86,3 +88,39 @@ def test_a_name_that_reads_like_advice_stays_as_it_is():
     name = "\"encodings={'$(x)': 'raw'}\""
     message = Text(f"the column's name is {name}; pass ", Option("overwrite", True))
     assert with_flags(message) == message.replace("overwrite=True", "--overwrite")
+
+
+def test_a_mixed_column_gets_advice_that_needs_no_python():
+    frame = pd.DataFrame({"a": [1, "x", 3], "b": [1, 2, 3]})
+    frame.to_excel("t.xlsx", index=False)
+    frame.to_json("t.json", orient="records")
+    advice = re.search(r"--text .*", run("export", "t.xlsx", "t", exits=1).stderr)[0]
+    run("export", "t.xlsx", "t", *pasted(advice))
+    assert nbfeed.read_tfrecord("t")["a"].tolist() == ["1", "x", "3"]
+    assert run("export", "t.json", "u", exits=1).stderr.endswith("one type in the file\n")
+    assert "astype" in nbfeed.check("t.xlsx").findings[0].help
+
+
+def test_only_python_is_told_to_leave_a_key_out_of_columns():
+    nbfeed.write_tfrecord("a", {"n": [1]})
+    nbfeed.write_tfrecord("b", {"n": [1.5]})
+    assert run("head", "a", "b", exits=1).stderr.endswith("write it with one type\n")
+    assert "columns=" in str(nbfeed.open_tfrecord(["a", "b"]).verify())
+
+
+def test_a_pattern_for_parquet_files_is_told_to_name_their_folder():
+    os.mkdir("in")
+    pd.DataFrame({"a": [1]}).to_parquet("in/p0.parquet")
+    assert "a folder of Parquet files" in run("export", "in/p*.parquet", "t", exits=1).stderr
+    assert as_json("export", "in", "t")["rows"] == 1
+
+
+def test_a_label_map_of_one_of_several_columns_is_chosen_with_a_flag():
+    nbfeed.write_tfrecord("t", {"a": [0], "b": [0]})
+    described = json.loads(Path("_t.nbfeed.json").read_text())
+    for column, name in zip(described["columns"], ["cat", "red"], strict=True):
+        column["class_names"] = {"0": name}
+    Path("_t.nbfeed.json").write_text(json.dumps(described))
+    assert "--key must be one of 'a' and 'b'" in run("code", "t", "--label-map", exits=2).stderr
+    assert '"red"' in run("code", "t", "--label-map", "--key", "b").stdout
+    assert "--label-map" in run("code", "t", "--key", "b", exits=2).stderr

@@ -254,3 +254,70 @@ def test_na_among_codes_is_not_taken_for_missing_unless_the_file_marks_missing_v
     assert read("t.csv", "--na", "NA")["country"] == ["DE", None]
     assert read_as_advised_in_python("t.csv")["country"].tolist() == ["DE", "NA"]
     assert read(saved("country,n\nDE,NA\nNA,1\n"))["country"] == ["DE", None]
+
+
+def shops(last, rows=30):
+    return "shop,units,price\n" + "".join(f"s{n},{n},{n}.25\n" for n in range(rows)) + last
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Total,435,442.5",
+        "\nGrand Total,435,442.50",
+        "Total,435,14.75",
+        ",435,442.5",
+        "All shops,435,1",
+    ],
+)
+def test_a_line_of_totals_is_not_taken_for_data(last):
+    assert "--skip-footer 1" in refusal(saved(shops(last)))
+    assert read("t.csv", "--skip-footer", 1)["units"] == list(range(30))
+    assert len(read("t.csv", "--skip-footer", 0)["units"]) == 31
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        shops("Total,30,7.5\n"),
+        shops("s30,435,442.5\n"),
+        "k,n\na,1\nb,2\nc,3\n",
+        "k,n\na,1\nb,2\nAll Saints,3\n",
+        "k,n\nShell,0\nBP,1\nTotal,1\n",
+        "n,running\n1,1\n2,3\n3,6\n",
+    ],
+)
+def test_a_last_row_that_is_only_named_so_or_only_adds_up_is_data(text):
+    assert read(saved(text)) == pd.read_csv("t.csv").to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("form", "date", "other"),
+    [("%Y", "1990", 1500), ("%Y%m", "199001", 100105), ("%Y.%m", "1990.01", 1500.5)],
+)
+def test_a_date_format_turns_no_other_numbers_into_dates(form, date, other):
+    name = saved(f"when,price\n{date},{other}\n")
+    message = refusal(name, "--date-format", form)
+    assert "'when' and 'price'" in message
+    assert f"--date-format 'when={form}'" in message
+    assert read(name, "--date-format", f"when={form}") == {"when": ["1990-01-01"], "price": [other]}
+    assert "'wen'" in run("check", name, "--date-format", f"wen={form}", exits=2).stderr
+    name = saved(f"when,price\n{date},7\n")
+    assert read(name, "--date-format", form) == {"when": ["1990-01-01"], "price": [7]}
+    assert "'7' on line 2" in refusal(name, "--date-format", f"price={form}")
+
+
+def test_each_column_of_dates_can_have_its_own_format():
+    flags = [saved("d,e\n03/04/2024,03/04/2024 11:00\n"), "--date-format", "%d/%m/%Y"]
+    assert "--date-format 'e=%d/%m/%Y %H:%M'; for text pass --text 'e'" in refusal(*flags)
+    assert read(*flags, "--text", "e")["e"] == ["03/04/2024 11:00"]
+    assert read(*flags, "--date-format", "e=%d/%m/%Y %H:%M") == {
+        "d": ["2024-04-03"],
+        "e": ["2024-04-03T11:00:00.000000"],
+    }
+
+
+def test_an_unnamed_index_of_several_levels_is_read_with_a_flag():
+    assert "--header" in refusal(saved(",,v\n0,1,5\n2,3,6\n"))
+    assert read("t.csv", "--header") == {"column0": [0, 2], "column1": [1, 3], "v": [5, 6]}
+    assert "under no name" in refusal(saved("a,b\n0,1,5\n2,3,6\n"), "--header")

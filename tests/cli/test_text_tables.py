@@ -93,10 +93,7 @@ NEEDS_A_FLAG = {
         "--skip-rows",
         1,
     ),
-    **{
-        form: (dates_as(form), "--date-format", form)
-        for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y")
-    },
+    "%m/%d/%y": (dates_as("%m/%d/%y"), "--date-format", "%m/%d/%y"),
     "latin-1": (lambda text: text.encode("latin-1"), "--encoding", "latin-1"),
     "cp1252": (lambda text: text.encode("cp1252"), "--encoding", "cp1252"),
     "utf-16": (lambda text: text.encode("utf-16"), "--encoding", "utf-16"),
@@ -138,6 +135,18 @@ def test_an_ambiguous_form_stops_and_names_the_flag_that_then_gives_the_clean_va
     assert exported(change(sample[0]), flag, value) == sample[1]
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y"])
+def test_dates_need_a_flag_unless_a_day_above_12_shows_their_order(sample, form):
+    text, values = dates_as(form)(sample[0]), sample[1]
+    if sample[0] == CLEAN:
+        (finding,) = as_json("export", saved(text), "new", exits=1)["findings"]
+        assert (finding["code"], finding["severity"]) == ("misread-table", "error")
+        assert "--date-format" in finding["help"]
+    else:
+        assert exported(text) == values
+    assert exported(text, "--date-format", form) == values
+
+
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
@@ -153,6 +162,15 @@ def test_an_ambiguous_form_stops_and_names_the_flag_that_then_gives_the_clean_va
         (["3456-7-8", "4567-8-9"], ["3456-7-8", "4567-8-9"]),
         (["2024-01-05  9:00:00"], ["2024-01-05T09:00:00.000000"]),
         (["F", "F"], ["F", "F"]),
+        (["+1", "-2", "0"], [1, -2, 0]),
+        (["+1.5", "+2.5"], [1.5, 2.5]),
+        (["+47.00390625", "-2.5"], [47.00390625, -2.5]),
+        (["+4712345678", "-1"], ["+4712345678", "-1"]),
+        (["+47", "+1"], ["+47", "+1"]),
+        (["+47.12345678", "+1.4155550123"], ["+47.12345678", "+1.4155550123"]),
+        (["+01", "-02"], ["+01", "-02"]),
+        (["1/25/2024 1:05 PM"], ["2024-01-25T13:05:00.000000"]),
+        (["25/01/2024 10:00:01.5+02:00"], ["2024-01-25T08:00:01.500000Z"]),
         (["True", "false"], [True, False]),
         (["1", "2", "inf"], [1.0, 2.0, "Infinity"]),
         (["12:30", "13:00"], ["12:30", "13:00"]),
@@ -187,6 +205,9 @@ def test_a_row_of_na_is_kept_and_na_can_be_a_value():
         ("1.5,2.5\n", "looks like data"),
         ("a,b\nx,1\ny,2\nTotal,\n", "sum of the rows"),
         ("a,b\n1,01/02/03 10:00\n", "dates have"),
+        ("a,b\n1,25/01/2024\n2,01/25/2024\n", "dates have"),
+        ("a,b\n1,1.13.2024\n", "dates have"),
+        pytest.param("a\n" + "25/01/2024\n" * 500_000 + "01/25/2024\n", "dates have", id="late"),
         ("a,b\n1,2024/01/13\n2,2024/13/01\n", "'2024/13/01' on line 3"),
         ('a,b\n"x\ny",1\n"p"q,2\n', "line 4 closes a quote"),
         (b"a,b\n1,x\n2,\xe9\n", "line 3 is not in the encoding"),

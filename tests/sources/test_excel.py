@@ -69,6 +69,8 @@ def test_several_sheets_need_a_name(save):
     ("rows", "message", "flags"),
     [
         ([*ROWS, ["Total", None, 3.5]], "row 4, 'Total', looks like a sum", {"skip_footer": 1}),
+        ([*ROWS, ["Total", 73, 3.5]], "row 4, 'Total', looks like a sum", {"skip_footer": 1}),
+        ([*ROWS, [], ["Grand Total", 73, 3.5]], "row 5, .* a sum", {"skip_footer": 1}),
         ([*ROWS, [], ["Source: us"]], "row 5, .* a note below", {"skip_footer": 1}),
         ([["Report", "May"], [], *ROWS], "row 1, 'Report', looks like a title", {"skip_rows": 2}),
         ([["Who", "What"], *ROWS], "--skip-rows 1", {"skip_rows": 1}),
@@ -78,6 +80,11 @@ def test_rows_around_the_table_are_named_with_their_flag(save, rows, message, fl
     with pytest.raises(DataError, match=message):
         read(save(rows))
     assert read(save(rows), **flags) == COLUMNS
+
+
+@pytest.mark.parametrize("last", [["Total", 50, 1.0], ["Cy", 73, 3.5]])
+def test_a_last_row_that_is_only_named_total_or_only_adds_up_is_data(save, last):
+    assert read(save([*ROWS, last]))["name"] == ["Ann", "Bo", last[0]]
 
 
 def test_a_sheet_with_no_header_is_refused_until_that_is_said(save):

@@ -10,13 +10,12 @@ from dataclasses import replace
 from itertools import combinations
 
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import OR_THE_REST
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import quote, quote_path
 from nbfeed.records.reading.location import Location
 from nbfeed.schema.fields import Field, Role, common_field, disputed_label
 from nbfeed.storage.store_paths import AnyPath
-
-_OR_THE_REST = "to read the rest, leave it out of columns=[...]"
 
 
 def disagreements(location: Location, columns: Collection[str] | None) -> Iterator[Finding]:
@@ -33,7 +32,7 @@ def disagreements(location: Location, columns: Collection[str] | None) -> Iterat
                         quote_path(second_path),
                         ", so they cannot be read as one column",
                     ),
-                    f"read each export by itself, and export them again alike; {_OR_THE_REST}",
+                    Text("read each export by itself, and export them again alike", OR_THE_REST),
                     keys=[name],
                 )
                 break
@@ -67,7 +66,7 @@ def undescribed(
                     ", but no schema file says what it is in ",
                     quote_path(unknown),
                 ),
-                f"restore that file's schema file, or read it by itself; {_OR_THE_REST}",
+                Text("restore that file's schema file, or read it by itself", OR_THE_REST),
                 keys=[field.name],
             )
 

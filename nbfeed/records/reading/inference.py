@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nbfeed.columns.chunk import string_parts, strings_from
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.advice import OR_THE_REST
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import counted, joined, quote
 from nbfeed.records.codec.wire import Decoded, Kind, Lists
@@ -74,7 +75,7 @@ class SchemaInference:
             yield finding(
                 "kind-conflict",
                 Text(f"{quote(key)} in ", where, f" is {joined(descriptions)}"),
-                "write it with one type; to read the rest, leave it out of columns=[...]",
+                Text("write it with one type", OR_THE_REST),
                 keys=[key],
                 count=sum(count for _, (count, _) in ranked[1:]),
                 rows=[first for _, (_, first) in ranked[1:]],

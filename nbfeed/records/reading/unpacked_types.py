@@ -11,7 +11,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Chunk
 from nbfeed.findings import Finding, finding
-from nbfeed.findings.advice import Argument
+from nbfeed.findings.advice import OR_THE_REST, Argument
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names, quote
 from nbfeed.records.encodings import places_of
@@ -130,7 +130,8 @@ class UnpackedTypes:
     def _finding(self, name: str, error: SchemaMismatchError, first: int, where: str) -> Finding:
         rows = [] if error.row is None else [first + error.row]
         place = Text(f"record {rows[0]:,} of ", where) if rows else where
-        code, advice = "bad-encoding", "to read the rest, leave it out of columns=[...]"
+        code = "bad-encoding"
+        advice: str = Text("write the files again", OR_THE_REST)
         if name in self._requested:
             advice = (
                 f"correct {self._requested[name]!r}, or take it out of encodings to get its bytes"

@@ -19,7 +19,7 @@ _SHORT = r"(0|[1-9]\d{0,14})"  # which a float holds exactly
 _NOT_FINITE = "[-+]?(?i:inf|infinity|nan)"
 # With no sign and no point, 12E3 is more likely a code.
 _FLOAT = (
-    rf"-?(({_WHOLE}\.\d*|\.\d+)([eE][-+]?\d+)?|{_SHORT}|{_WHOLE}[eE][-+]\d+|\d[eE]\d+)"
+    rf"[-+]?(({_WHOLE}\.\d*|\.\d+)([eE][-+]?\d+)?|{_SHORT}|{_WHOLE}[eE][-+]\d+|\d[eE]\d+)"
     rf"|-{_WHOLE}[eE]\d+|{_NOT_FINITE}"
 )
 _DAY, _YEAR = r"([12]\d|3[01]|0?[1-9])", r"[12]\d{3}"
@@ -37,6 +37,20 @@ _TIME = r"(T| +)\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
 # Codes of --date-format that pandas lacks, or reads by the locale.
 _CODES = {"g": "%f", "n": "%f", "h": "%b", "T": "%H:%M:%S", "F": "%Y-%m-%d", "x": "%Y-%m-%d"}
+_CLOCK_CODES = (
+    (r"[-+][\d:]+$|Z$", "%z"),
+    (r":\d\d", ":%S"),
+    (r"\d+", "%f"),
+    ("(?i)[ap]m", "%p"),
+    ("(?i)utc", "%Z"),
+)
+_DAY_CODES = (
+    (r"\d{4}", "%Y"),
+    (r"(?i)^[a-z]+day\b", "%A"),
+    (r"(?i)^[a-z]{3}(?=, )", "%a"),
+    (r"(?i)[a-z]{4,}", "%B"),
+    (r"(?i)[a-z]{3}", "%b"),
+)
 
 
 class CellType(NamedTuple):
@@ -54,15 +68,15 @@ class CellType(NamedTuple):
             return False
 
 
-def cell_types(options: TextOptions) -> list[CellType]:
-    """The types that these options allow, with the preferred ones first."""
+def cell_types(options: TextOptions, date_format: str | None) -> list[CellType]:
+    """The types that a column with this --date-format can have, with the preferred ones first."""
     types = [CellType("words", _NOT_FINITE)]  # which alone make no column of numbers
-    if options.date_format:
-        types.append(_formatted_time_type(options.date_format))
-    day = _ISO_DATE if options.date_format == "" else _CLEAR_DATE
+    if date_format:
+        types.append(formatted_time_type(date_format))
+    day = _ISO_DATE if date_format == "" else _CLEAR_DATE
     types += [
         CellType("bool", "(?i:true|false)", lambda cells: pc.equal(pc.ascii_lower(cells), "true")),
-        CellType("number", f"-?{_WHOLE}", partial(pc.cast, target_type=pa.int64())),
+        CellType("number", f"[-+]?{_WHOLE}", _integers),
         CellType("number", _WHOLE, partial(pc.cast, target_type=pa.uint64())),
         CellType("float", _FLOAT.replace(r"\.", f"[{options.decimal_mark or '.'}]"), _floats),
         *_grouped_types(options),
@@ -79,14 +93,14 @@ def _grouped_types(options: TextOptions) -> list[CellType]:
     if options.thousands is None:
         return []
     separator = "(?: |\u00a0|\u202f)" if options.thousands == " " else f"[{options.thousands}]"
-    grouped, point = rf"-?[1-9]\d{{0,2}}({separator}\d{{3}})", f"[{options.decimal_mark or '.'}]"
+    grouped, point = rf"[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})", f"[{options.decimal_mark or '.'}]"
     floats = _FLOAT.replace(r"\.", point)
 
     def plain(cells: Any) -> Any:
         return pc.replace_substring_regex(cells, separator, "")
 
     return [
-        CellType("number", f"{grouped}+|-?{_WHOLE}", lambda cells: plain(cells).cast(pa.int64())),
+        CellType("number", f"{grouped}+|[-+]?{_WHOLE}", lambda cells: _integers(plain(cells))),
         CellType(
             "float", rf"{grouped}{{1,4}}({point}\d*)?|{floats}", lambda cells: _floats(plain(cells))
         ),
@@ -108,6 +122,13 @@ def all_match(cells: Any, pattern: str) -> bool:
     return bool(pc.match_substring_regex(pc.binary_join(listed, b"\xff"), whole)[0].as_py())
 
 
+def _integers(cells: Any) -> Any:
+    try:
+        return cells.cast(pa.int64())
+    except pa.ArrowInvalid:  # Arrow takes no plus sign
+        return pc.ascii_ltrim(cells, "+").cast(pa.int64())
+
+
 def _floats(cells: Any) -> Any:
     has_commas = b"," in (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     values = (pc.replace_substring(cells, ",", ".") if has_commas else cells).cast(pa.float64())
@@ -116,7 +137,26 @@ def _floats(cells: Any) -> Any:
     return values
 
 
-def _formatted_time_type(date_format: str) -> CellType:
+def date_formats_like(cell: str) -> list[str]:
+    """The formats that a date such as this may have, with the likelier order first."""
+    day, *time = re.split(r"(?=(?<![\d:])\d\d?:\d\d)", cell, maxsplit=1)
+    clock = "".join(time)
+    hour = "%I" if re.search("(?i)[ap]m", clock) else "%H"
+    for pattern, code in ((r"^\d+:\d+", f"{hour}:%M"), *_CLOCK_CODES):
+        clock = re.sub(pattern, code, clock, count=1)
+    for pattern, code in _DAY_CODES:
+        day = re.sub(pattern, code, day, count=1)
+    formats = []
+    for order in ("mdy", "dmy") if day.startswith("%Y") else ("dmy", "mdy"):
+        form = day
+        for letter in order.replace("m", "") if re.search("%[bB]", day) else order:
+            form = re.sub(r"\d+", f"%{letter}", form, count=1)
+        formats.append(form + clock)
+    return list(dict.fromkeys(formats))
+
+
+@lru_cache
+def formatted_time_type(date_format: str) -> CellType:
     form, weekday = (
         re.sub("%-?(.)", lambda code: _CODES.get(code[1], f"%{code[1]}"), date_format),
         "",

@@ -4,10 +4,12 @@ Arrow only splits lines into cells of text. It never guesses a type, since its g
 change values such as `007` and long ids.
 """
 
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +17,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from isal import igzip, isal_zlib
 
+from nbfeed.columns import Array
 from nbfeed.columns.chunk import null_where
 from nbfeed.findings import raise_any, warn
 from nbfeed.findings.wording import counted, joined, quote_path
 from nbfeed.runtime.threads import in_order
-from nbfeed.sources.tables.ambiguities import lookalike_findings, require_one_table, text_findings
+from nbfeed.sources.tables.ambiguities import (
+    comma_findings,
+    date_findings,
+    lookalike_findings,
+    require_one_table,
+    text_warnings,
+)
 from nbfeed.sources.tables.cell_types import cell_types
 from nbfeed.sources.tables.headers import require_header
 from nbfeed.sources.tables.layout import layout_of
 from nbfeed.sources.tables.lines import Block, Row, TextFile, block_of
+from nbfeed.sources.tables.pandas_advice import LOAD_IT, call_of, surveyed
 from nbfeed.sources.tables.spellings import Spelling
 from nbfeed.sources.tables.stray_quotes import StrayQuotes
 from nbfeed.sources.tables.table_file import FileFormat, TableContents
@@ -32,26 +42,120 @@ from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
 
 GZIP_DAMAGE: Any = (igzip.BadGzipFile, EOFError, isal_zlib.error)
+_MAX_EXACT_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What the first pass finds. `used` are the columns, by their place among `width` cells."""
+
+    file: TextFile
+    header: Row
+    used: dict[int, Spelling]
+    width: int
+    rows: int
+    empty_rows: int
+    is_spaced: bool
+    skipped: list[str]
+
+    def pandas_call(self, markers: Sequence[str] = ()) -> str:
+        """The call that reads the same values. `markers` are further missing values."""
+        options, columns, above = self.file.options, self.used.values(), self.header.line - 1
+        labels = {column: self._pandas_label(place) for place, column in self.used.items()}
+        formats = {labels[c]: c.date_formats for c in columns if c.date_formats}
+        # A column whose dates fit both orders follows one that fits only one.
+        known_orders = {forms[0][:2] for forms in formats.values() if len(forms) == 1}
+        dates = {k: max(f, key=lambda form: form[:2] in known_orders) for k, f in formats.items()}
+        texts = [labels[c] for c in columns if c.name in options.text or _would_be_numbers(c)]
+        has_own_markers = bool(options.na) or any("None" in column.sample for column in columns)
+        has_long_ids_and_gaps = any(
+            c.type.name == "number"
+            and c.filled < self.rows + self.empty_rows
+            and any(len(cell) > _MAX_EXACT_DIGITS for cell in c.sample)
+            for c in columns
+        )
+        has_gaps_as_lines = self.width == 1 and any(c.filled < self.rows for c in columns)
+        is_wider = len(self.used) < self.width
+        wanted: list[tuple[Any, dict[str, Any]]] = [
+            (options.encoding, {"encoding": options.encoding}),
+            (self.file.sep != ",", {"sep": self.file.sep or "\x1f"}),  # which no single column has
+            (above, {"skiprows": above}),
+            (options.units_line, {"skiprows": [*range(above), options.units_line - 1]}),
+            (options.header is False, {"header": None}),
+            (options.skip_footer, {"nrows": self.rows + self.empty_rows}),
+            (
+                has_gaps_as_lines or (self.empty_rows and options.skip_footer),
+                {"skip_blank_lines": False},
+            ),
+            (is_wider, {"usecols": list(self.used), "index_col": False}),
+            (self.is_spaced, {"skipinitialspace": True}),
+            (options.quotes is False, {"quoting": 3}),
+            (options.decimal, {"decimal": options.decimal}),
+            (options.thousands, {"thousands": options.thousands}),
+            (texts, {"dtype": dict.fromkeys(texts, "str")}),
+            (has_long_ids_and_gaps, {"dtype_backend": "numpy_nullable"}),
+            (dates, {"parse_dates": list(dates), "date_format": dates}),
+            (markers, {"na_values": list(markers)}),
+            (
+                has_own_markers,
+                {"keep_default_na": False, "na_values": [*options.missing, *markers]},
+            ),
+        ]
+        arguments = {k: v for is_needed, named in wanted if is_needed for k, v in named.items()}
+        path = self.file.file.path
+        return call_of("read_csv", path, has_empty_rows=self.empty_rows > 0, **arguments)
+
+    def _pandas_label(self, place: int) -> str | int:
+        if self.file.options.header is False:
+            return place
+        cell = "".join(self.header.cells[place : place + 1])
+        return (cell.lstrip(" ") if self.is_spaced else cell) or f"Unnamed: {place}"
+
+
+def _would_be_numbers(column: Spelling) -> bool:
+    """Whether pandas may make numbers of a column that is text here, such as `01234`."""
+    is_numeric = all(re.fullmatch(r"[-+\d.,eE]+", cell) for cell in column.sample)
+    return column.type.name in ("text", "ids") and (column.has_codes or is_numeric)
 
 
 def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
+    survey = surveyed(partial(_survey, path), options)
+    file, rows = survey.file, survey.rows
+
+    def load_advice(markers: list[str]) -> str:
+        return f"{LOAD_IT}, as in {survey.pandas_call(markers)}"
+
+    findings = tuple(text_warnings(file, list(survey.used.values()), load_advice))
+    if survey.skipped:
+        warn(f"Skipped {joined(survey.skipped)} in {quote_path(path)}.")
+    body = _body(file, survey.header, rows if options.skip_footer else sys.maxsize)
+    blocks = (block for block, _ in body) if rows else [block_of([], survey.width)]
+    missing = pa.array(options.missing)
+    parts = in_order(partial(_typed, survey.used, rows, survey.is_spaced, missing), blocks)
+    return TableContents(parts, None, rows, findings, ("misread-table",), options.text)
+
+
+def _survey(path: AnyPath, options: TextOptions) -> _Survey:
     _require_readable(file := TextFile(File.at(path), options))
     file, header, skipped = layout_of(file)
     file.require_well_quoted(header)
-    types, keys = cell_types(options), [cell.strip() for cell in header.cells]
+    types, keys = cache(partial(cell_types, options)), [cell.strip() for cell in header.cells]
     if options.header is False:
         keys = [f"column{n}" for n in range(len(keys))]
     is_spaced = all(cell.startswith(" ") for cell in header.cells[1:] if cell)
     quotes = StrayQuotes(file, len(header.cells), is_spaced) if options.quotes is None else None
-    options.require_text_columns(keys)
-    columns = [Spelling(key, [] if key in options.text else types) for key in keys]
+    options.require_columns(keys)
+    columns = [
+        Spelling(key, [] if key in options.text else types(options.date_format_of(key)))
+        for key in keys
+    ]
     missing, max_rows, rows, empty_rows, last = pa.array(options.missing), sys.maxsize, 0, 0, header
     if options.skip_footer:
         max_rows = max(
             sum(len(b.lines) for b, _ in _body(file, header, max_rows)) - options.skip_footer, 0
         )
     for block, empty in _body(file, header, max_rows, quotes):
-        columns += [Spelling("", types) for _ in range(len(columns), block.table.num_columns)]
+        columns += [Spelling("", types(None)) for _ in range(len(columns), block.table.num_columns)]
         pairs = zip(columns, block.table.columns, strict=False)
         list(in_order(partial(_add_cells, block.lines, rows, missing), pairs))
         rows, empty_rows = rows + len(block.lines), empty_rows + empty
@@ -60,19 +164,26 @@ def open_delimited(path: AnyPath, options: TextOptions) -> TableContents:
     used = {n: column for n, column in enumerate(columns) if column.name or column.filled}
     if options.header is False and not (header.cells[-1] or columns[len(keys) - 1].filled):
         del used[len(keys) - 1]  # every line ends in a separator
-    require_header(file, list(used.values()), header.line)
-    require_one_table(file, list(used.values()), header.line, last)
-    raise_any(findings := tuple(text_findings(file, list(used.values()))))
-    raise_any(lookalike_findings(file, list(used.values())))
+    spellings = list(used.values())
+    for column in spellings:
+        column.finish(infers_date_order=options.date_format_of(column.name) is None)
+    require_header(file, spellings, header.line)
+    require_one_table(file, spellings, header.line, last, _numbers(file, header, used, rows))
+    raise_any([*comma_findings(file, spellings), *date_findings(file, spellings)])
+    raise_any(lookalike_findings(file, spellings))
     if empty_rows:
         skipped.append(counted(empty_rows, "empty row"))
-    if skipped:
-        warn(f"Skipped {joined(skipped)} in {quote_path(path)}.")
     # A space after each separator of the header is no part of the cells either.
     spaced = len(used) > 1 and is_spaced
-    blocks = (b for b, _ in _body(file, header, max_rows)) if rows else [block_of([], len(columns))]
-    parts = in_order(partial(_typed, used, rows, spaced, missing), blocks)
-    return TableContents(parts, None, rows, findings, ("misread-table",), options.text)
+    return _Survey(file, header, used, len(columns), rows, empty_rows, spaced, skipped)
+
+
+def _numbers(file: TextFile, header: Row, used: dict[int, Spelling], rows: int) -> Iterator[Array]:
+    """Another pass, for the numeric columns of each block as a matrix."""
+    numeric = {n: column for n, column in used.items() if column.type.name in ("number", "float")}
+    for block, _ in _body(file, header, sys.maxsize) if numeric else ():
+        table = _typed(numeric, rows, False, pa.array(file.options.missing), block)
+        yield np.column_stack([cells.to_numpy().astype(float) for cells in table.columns])
 
 
 def _require_readable(file: TextFile) -> None:
@@ -102,8 +213,10 @@ def _body(
             trimmed = pc.utf8_trim_whitespace(cells.take(empty))
             if not len(empty := empty[pc.binary_length(trimmed).to_numpy() == 0]):
                 break
-        kept = np.delete(np.arange(len(lines)), empty)[:max_rows]
-        max_rows -= len(kept)
+        kept = np.delete(np.arange(len(lines)), empty)
+        kept = kept[lines[kept] != file.options.units_line][:max_rows]
+        if not (max_rows := max_rows - len(kept)):  # later empty rows belong to the footer
+            empty = empty[empty < kept.max(initial=0)]
         table = table.take(kept) if len(kept) < len(lines) else table
         yield Block(table, lines[kept], last_lines[kept]), len(empty)
     if quotes is not None:

@@ -1,18 +1,27 @@
 """One sheet of an Excel workbook, through calamine. Cells keep the types that Excel gave them."""
 
 import datetime as dt
+import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from nbfeed.columns import Array
 from nbfeed.findings import DataError, warn
 from nbfeed.findings.wording import counted, joined, names, quote, quote_path
-from nbfeed.sources.tables.ambiguities import SUM_LABEL
 from nbfeed.sources.tables.headers import YEAR
+from nbfeed.sources.tables.pandas_advice import advice, call_of, surveyed
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions
+from nbfeed.sources.tables.totals import is_totals_row
 from nbfeed.storage.files import File
 from nbfeed.storage.store_paths import AnyPath
+
+_NUMERIC = re.compile(r"\s*[-+]?[\d.]+([eE][-+]?\d+)?\s*")
 
 
 class _Row(NamedTuple):
@@ -31,18 +40,68 @@ class _Workbook:
     path: AnyPath
     options: TextOptions
 
-    def refusal(self, problem: str, flags: str, **pandas: Any) -> DataError:
-        advice = self.options.advice(self.path, flags, "read_excel", **pandas)
-        return DataError([misread(self.path, problem, advice)])
+    def refusal(self, problem: str, flags: str, **reading: Any) -> DataError:
+        return DataError([misread(self.path, problem, advice(self.options, flags, **reading))])
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """The table on a sheet. `places` are the positions of its columns there."""
+
+    book: _Workbook
+    sheet: str
+    places: list[int]
+    header: _Row
+    body: list[_Row]
+    columns: dict[str, list[Any]]
+    skipped: list[str]
+
+    def pandas_call(self) -> str:
+        options, above = self.book.options, self.header.number - 1
+        arguments: dict[str, Any] = {"sheet_name": self.sheet, "engine": "calamine"}
+        labels = [
+            f"Unnamed: {place}" if cell is None else cell
+            for place, cell in zip(self.places, self.header.cells, strict=True)
+        ]
+        if above or options.units_line:
+            units = options.units_line
+            arguments["skiprows"] = [*range(above), units - 1] if units else above
+        if options.header is False:
+            arguments["header"], labels = None, list(self.places)
+        span = self.body[-1].number - above - (options.header is not False) if self.body else 0
+        span -= bool(options.units_line)
+        if options.skip_footer:
+            arguments["nrows"] = span
+        if self.places[-1] >= len(self.places):
+            arguments["usecols"] = self.places
+        texts = [{c for c in cells if isinstance(c, str)} for cells in self.columns.values()]
+        # pandas makes numbers of text such as 007, and missing values of text such as NA.
+        pairs = zip(labels, texts, strict=True)
+        if codes := [key for key, cells in pairs if any(map(_NUMERIC.fullmatch, cells))]:
+            arguments["dtype"] = dict.fromkeys(codes, "str")
+        if kept := {*options.missing, "None"} & set().union(*texts):
+            markers = [marker for marker in options.missing if marker not in kept]
+            arguments |= {"keep_default_na": False, "na_values": markers}
+        has_empty_rows = span > len(self.body)
+        return call_of("read_excel", self.book.path, has_empty_rows=has_empty_rows, **arguments)
 
 
 def open_excel(path: AnyPath, options: TextOptions) -> TableContents:
+    survey = surveyed(partial(_survey, path), options)
+    if survey.skipped:
+        warn(f"Skipped {joined(survey.skipped)} in {quote_path(path)}.")
+    return TableContents(columns=survey.columns, meant_as_text=options.text)
+
+
+def _survey(path: AnyPath, options: TextOptions) -> _Survey:
     book = _Workbook(path, options)
-    rows = _without_empty_rows(_sheet(book), options.skip_rows or 0)
+    sheet, grid = _sheet(book)
+    rows, places = _without_empty_rows(grid, options.skip_rows or 0)
+    rows = [row for row in rows if row.number != options.units_line]
     rows = rows[: max(len(rows) - (options.skip_footer or 0), 0)]
     if not rows:
-        advice = "check that it was written, and any --skip-rows"
-        raise book.refusal("there is no header and no row", advice)
+        flags = "check that it was written, and any --skip-rows"
+        raise book.refusal("there is no header and no row", flags)
     place = _header_place(book, rows)
     header, body = rows[place], rows[place + (options.header is not False) :]
     if options.header is None:
@@ -56,20 +115,18 @@ def open_excel(path: AnyPath, options: TextOptions) -> TableContents:
     ]
     if repeated := [key for key, count in Counter(keys).items() if count > 1]:
         raise book.refusal(f"row {header.number} has {names(repeated)} twice", "rename one of them")
-    options.require_text_columns(keys)
+    options.require_columns(keys)
     skipped = [f"the title {quote(row.filled[0])}" for row in rows[:place]]
     if body and (empty := body[-1].number - body[0].number + 1 - len(body)):
         skipped.append(counted(empty, "empty row"))
-    if skipped:
-        warn(f"Skipped {joined(skipped)} in {quote_path(path)}.")
     columns = {
         key: _column([row.cells[n] for row in body], key, options) for n, key in enumerate(keys)
     }
-    return TableContents(columns=columns, meant_as_text=options.text)
+    return _Survey(book, sheet, places, header, body, columns, skipped)
 
 
-def _sheet(book: _Workbook) -> list[list[Any]]:
-    """The cells of the sheet that the options name, or else of the only visible one with any."""
+def _sheet(book: _Workbook) -> tuple[str, list[list[Any]]]:
+    """The name and cells of the sheet in the options, or else of the only visible one with any."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
     except ImportError as error:
@@ -90,12 +147,13 @@ def _sheet(book: _Workbook) -> list[list[Any]]:
         filled = {sheet.name: sheet for sheet in sheets if sheet.height}
         if len(filled) > 1:
             problem = f"there are {len(filled)} sheets: {names(filled)}"
-            raise book.refusal(problem, "name one with --sheet", sheet_name=next(iter(filled)))
-        return filled.popitem()[1].to_python(skip_empty_area=False) if filled else []
+            raise book.refusal(problem, "name one with --sheet", sheet=next(iter(filled)))
+        name = next(iter(filled), "")
+        return name, filled[name].to_python(skip_empty_area=False) if filled else []
 
 
-def _without_empty_rows(grid: list[list[Any]], skip: int) -> list[_Row]:
-    """The rows after the first `skip`, without the rows and columns that are wholly empty."""
+def _without_empty_rows(grid: list[list[Any]], skip: int) -> tuple[list[_Row], list[int]]:
+    """The rows after the first `skip`, without empty rows and columns, and the columns' places."""
     grid = [
         [None if isinstance(cell, str) and not cell.strip() else cell for cell in cells]
         for cells in grid[skip:]
@@ -103,7 +161,7 @@ def _without_empty_rows(grid: list[list[Any]], skip: int) -> list[_Row]:
     width = max(map(len, grid), default=0)
     used = [n for n in range(width) if any(cells[n] is not None for cells in grid)]
     rows = (_Row(number, [cells[n] for n in used]) for number, cells in enumerate(grid, skip + 1))
-    return [row for row in rows if row.filled]
+    return [row for row in rows if row.filled], used
 
 
 def _header_place(book: _Workbook, rows: list[_Row]) -> int:
@@ -130,7 +188,7 @@ def _require_header(book: _Workbook, header: _Row, body: list[_Row]) -> None:
                 f"row {header.number}, {quote(header.filled[0])}, looks like a title, and row "
                 f"{below.number} like the header",
                 f"pass --skip-rows {below.number - 1}; if it is the header, pass --header",
-                skiprows=below.number - 1,
+                skip_rows=below.number - 1,
             )
     for place, cell in enumerate(header.cells):
         cells = [row.cells[place] for row in body[:100] if row.cells[place] is not None]
@@ -142,7 +200,7 @@ def _require_header(book: _Workbook, header: _Row, body: list[_Row]) -> None:
             raise book.refusal(
                 f"row {header.number} looks like data and not a header: it has {_as_text(cell)}",
                 "if the sheet has no header, pass --no-header; if this row is one, pass --header",
-                header=None,
+                header=False,
             )
 
 
@@ -162,7 +220,7 @@ def _require_no_units(book: _Workbook, body: list[_Row]) -> None:
             raise book.refusal(
                 f"row {first.number} has {quote(cell)} above numbers, as a row of units does",
                 "delete that row; if it is data, pass --header",
-                skiprows=[*range(first.number - 2), first.number - 1],
+                units_line=first.number,
             )
 
 
@@ -177,15 +235,21 @@ def _require_no_footer(book: _Workbook, header: _Row, body: list[_Row]) -> None:
     notes = notes if is_set_off and isinstance(body[-notes].filled[0], str) else 0
     last = body[-1 - notes]
     is_unusual = None in last.cells or not isinstance(body[0].cells[0], str)
-    is_sum = is_unusual and SUM_LABEL.fullmatch(str(last.filled[0]).strip()) is not None
+    cells = ["" if cell is None else str(cell).strip() for cell in last.cells]
+    is_sum = is_totals_row(cells, is_unusual, _numbers(body[: len(body) - notes]))
     if count := notes + is_sum:
         row = body[-count]
         what = "a sum of the rows above" if is_sum else "a note below the table"
         raise book.refusal(
             f"row {row.number}, {quote(row.filled[0])}, looks like {what}",
             f"to leave it out, pass --skip-footer {count}; if it is data, pass --skip-footer 0",
-            skipfooter=body[-1].number - body[-1 - count].number if count < len(body) else count,
+            skip_footer=count,
+            otherwise="if the last rows are data, leave out nrows",
         )
+
+
+def _numbers(rows: list[_Row]) -> Iterator[Array]:
+    yield np.array([[c if type(c) in (int, float) else np.nan for c in row.cells] for row in rows])
 
 
 def _column(cells: list[Any], key: str, options: TextOptions) -> list[Any]:

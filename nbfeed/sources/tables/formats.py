@@ -59,7 +59,8 @@ def open_table(path: AnyPath, y: Any, options: TextOptions | None = None) -> Tab
             f"{quote_path(path)} is not named as a table: {', '.join(others)} or {last}. "
             "Rename it, or save it as one of those."
         )
-    return TableFile(file_format.open(path, options), y)
+    flags = None if options.is_python else file_format.options
+    return TableFile(file_format.open(path, options), y, flags)
 
 
 def refuse_table_name(out: AnyPath, written_format: str) -> None:

@@ -27,9 +27,8 @@ def require_header(file: TextFile, columns: list[Spelling], line: int) -> None:
         raise file.refusal(
             f"line {line} looks like data and not a header: {names(c.name for c in like_data)}",
             "if the file has no header, pass --no-header; if this line is one, pass --header",
-            header=None,
-            otherwise="if that line is the header, leave out header=None",
-            **{"skiprows": line - 1} if line > 1 else {},
+            header=False,
+            otherwise="if the first line that is read is the header, leave out header=None",
         )
 
 
@@ -54,7 +53,8 @@ def _name_fits_values(file: TextFile, column: Spelling) -> bool:
         return True
     if kind in ("time", "unclear dates", "bool"):
         kinds = (kind,) if kind == "bool" else ("time", "unclear dates")
-        return any(t.name in kinds and t.fits(name) for t in cell_types(file.options))
+        types = cell_types(file.options, file.options.date_format_of(column.name))
+        return any(t.name in kinds and t.fits(name) for t in types)
     return bool(matches(name, NUMBER)[0])
 
 

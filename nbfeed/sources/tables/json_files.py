@@ -13,6 +13,7 @@ from nbfeed.findings.wording import names, quote, quote_path
 from nbfeed.schema.file import PROFILE_FORMAT
 from nbfeed.sources.memory import columns_of
 from nbfeed.sources.tables.delimited import GZIP_DAMAGE
+from nbfeed.sources.tables.pandas_advice import LOAD_IT, call_of, suggested_encoding
 from nbfeed.sources.tables.table_file import FileFormat, TableContents, explained, misread
 from nbfeed.sources.tables.text_options import TextOptions, unknown_encoding
 from nbfeed.storage.files import File
@@ -57,8 +58,13 @@ def _text(path: AnyPath, options: TextOptions, **pandas: Any) -> Iterator[TextIO
                 yield file
     except UnicodeError as error:
         problem = f"the text is not {encoding or 'UTF-8'} ({error})"
-        flags = "name its encoding with --encoding"
-        advice = options.advice(path, flags, "read_json", **pandas, encoding="cp1252")
+        advice = "name its encoding with --encoding"
+        if options.is_python:
+            encoding, caveat = suggested_encoding(File.at(path))
+            # By default pandas makes numbers of codes.
+            pandas |= {"dtype": False, "precise_float": True}
+            call = call_of("read_json", path, **pandas, encoding=encoding)
+            advice = "; ".join(filter(None, [f"{LOAD_IT}, as in {call}", caveat]))
         raise DataError([misread(path, problem, advice)]) from None
     except LookupError:
         raise unknown_encoding(encoding) from None

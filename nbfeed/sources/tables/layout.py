@@ -91,5 +91,5 @@ def _require_one_column(file: TextFile, header: Row, samples: dict[str, list[Row
             f"line {header.line}, {quote(header.cells[0])}, is one cell, but line {split[0].line} "
             "has separators: it is a title, or the name of a single column",
             f"for a title, pass --skip-rows {split[0].line - 1}; for one column, --sep '{absent}'",
-            skiprows=split[0].line - 1,
+            skip_rows=split[0].line - 1,
         )

@@ -23,6 +23,7 @@ from nbfeed.columns import Array
 from nbfeed.columns.data import block_bytes
 from nbfeed.findings import DataError
 from nbfeed.findings.wording import size
+from nbfeed.sources.tables.pandas_advice import advice, suggested_encoding
 from nbfeed.sources.tables.table_file import misread
 from nbfeed.sources.tables.text_options import TextOptions
 from nbfeed.storage.files import File
@@ -56,8 +57,10 @@ class TextFile:
     options: TextOptions
     sep: str = ""
 
-    def refusal(self, problem: str, flags: str, keys: Any = (), **pandas: Any) -> DataError:
-        return DataError([misread(self.file.path, problem, self.advice(flags, **pandas), keys)])
+    def refusal(self, problem: str, flags: str, keys: Any = (), **reading: Any) -> DataError:
+        """The error for this file. `reading` are the options that are likeliest to read it."""
+        help_text = advice(self.options, flags, **reading)
+        return DataError([misread(self.file.path, problem, help_text, keys)])
 
     def quote_refusal(self, problem: str) -> DataError:
         """The error for quotes that may be plain text, and may enclose a cell."""
@@ -65,13 +68,9 @@ class TextFile:
             problem,
             "if quotes are plain text in this file, pass --no-quotes; if that is one cell, pass "
             "--quotes; or remove the stray quote",
-            quoting=3,
+            quotes=False,
             otherwise="if that is one cell, leave out quoting=3",
         )
-
-    def advice(self, flags: str, **pandas: Any) -> str:
-        known: dict[str, Any] = {"sep": self.sep} if pandas and self.sep not in ("", ",") else {}
-        return self.options.advice(self.file.path, flags, **known, **pandas)
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -80,10 +79,9 @@ class TextFile:
             is_gzip = self.file.path.suffix.lower() == ".gz"
             data: Any = igzip.IGzipFile(fileobj=stored) if is_gzip else stored
             name = (self.options.encoding or "utf-8").lower()
+            name = name if self.options.is_python else _ALIASES.get(name, name)  # as in pandas
             try:
-                yield io.TextIOWrapper(
-                    data, _ALIASES.get(name, name), "surrogateescape", newline=""
-                )
+                yield io.TextIOWrapper(data, name, "surrogateescape", newline="")
             except UnicodeError:
                 raise self._other_encoding("the text") from None
 
@@ -125,7 +123,7 @@ class TextFile:
                 f"the row on line {row.line} {row.flaw}, so the reader stopped",
                 'close the quote, and double any inside a quoted cell, as in "a ""b"""; if quotes '
                 "are plain text in this file, pass --no-quotes; or pass --sep or --skip-rows",
-                quoting=3,
+                quotes=False,
             )
 
     def blocks(self, header: Row) -> Iterator[Block]:
@@ -165,10 +163,12 @@ class TextFile:
                 )
 
     def _other_encoding(self, what: str) -> DataError:
+        encoding, otherwise = suggested_encoding(self.file)
         return self.refusal(
             f"{what} is not in the encoding {self.options.encoding or 'UTF-8'}",
             "pass --encoding with the file's own, such as cp1252 from Excel, utf-16 or utf-16-be",
-            encoding="cp1252",
+            encoding=encoding,
+            otherwise=otherwise,
         )
 
 

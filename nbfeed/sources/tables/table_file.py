@@ -7,6 +7,8 @@ from typing import Any
 
 from nbfeed.columns import Array, Table
 from nbfeed.findings import DataError, Finding, Report, finding
+from nbfeed.findings.advice import Value
+from nbfeed.findings.text import Text
 from nbfeed.findings.wording import printable, quote_path
 from nbfeed.sources.memory import collect
 from nbfeed.sources.streams import ArrowStream
@@ -46,12 +48,18 @@ class FileFormat:
 
 
 class TableFile(ArrowStream):
-    """A table file as a source, which can be read once."""
+    """A table file as a source, which can be read once.
 
-    def __init__(self, contents: TableContents, y: Any) -> None:
+    `flags` names the options that its format takes, and is None in Python.
+    """
+
+    def __init__(
+        self, contents: TableContents, y: Any, flags: tuple[str, ...] | None = None
+    ) -> None:
         super().__init__(contents.parts or iter(()), y)
         self._contents = replace(contents, parts=None, columns=None)
         self._columns, self.findings = contents.columns, contents.findings
+        self._flags = flags
 
     @property
     def rows(self) -> int | None:
@@ -61,8 +69,18 @@ class TableFile(ArrowStream):
         return super().scan() if self._columns is None else iter([self.load()])
 
     def load(self) -> Table:
-        columns = self._columns
-        return super().load() if columns is None else collect(columns, self._y)
+        if self._columns is None:
+            return super().load()
+        table = collect(self._columns, self._y)
+        for column in table.columns:
+            fault = column.data.fault
+            if self._flags is not None and fault and fault.code == "mixed-types":
+                advice = Text("give its cells one type in the file")
+                if "text" in self._flags:
+                    advice += "; or name the text that marks a missing value with --na; or pass "
+                    advice += Text("--text ", Value(column.key))
+                column.data.fault = replace(fault, help=advice)
+        return table
 
     def __getstate__(self) -> dict[str, Any]:
         """Drop the columns too. The feed has them, and pickles a mapped file as its path."""

@@ -1,15 +1,15 @@
 """How a text table is written, as the command line's flags state it."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
-from typing import Any
 
 from nbfeed.findings.advice import Value
 from nbfeed.findings.text import Text
 from nbfeed.findings.wording import names
-from nbfeed.storage.store_paths import AnyPath
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
+_WITH_COLUMN = re.compile(r"(?s)(.*)=(?=%|$)")
 
 
 def unknown_encoding(name: str | None) -> ValueError:
@@ -24,7 +24,10 @@ def unfit_flags(options: Collection[str], path: str) -> ValueError:
 
 @dataclass(frozen=True)
 class TextOptions:
-    """The flags for text tables, each of which resolves an ambiguity. None means not passed."""
+    """The flags for text tables, each of which resolves an ambiguity. None means not passed.
+
+    `units_line` has no flag. It is a line below the header that a pandas call is to skip.
+    """
 
     sep: str | None = None
     quotes: bool | None = None
@@ -33,12 +36,13 @@ class TextOptions:
     thousands: str | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
-    date_format: str | None = None
+    date_format: tuple[str, ...] = ()
     na: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     encoding: str | None = None
     sheet: str | None = None
     is_python: bool = field(default=False, compare=False)
+    units_line: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         if self.thousands is not None and self.thousands == self.decimal:
@@ -48,11 +52,28 @@ class TextOptions:
         """The names of the options that differ from their defaults."""
         return {name for name in OPTION_NAMES if getattr(self, name) != getattr(TextOptions, name)}
 
-    def require_text_columns(self, keys: Collection[str]) -> None:
-        """Raise if --text names a column that is not among `keys`."""
-        if unknown := sorted(set(self.text) - set(keys)):
-            known = names(filter(None, keys))
-            raise ValueError(f"--text names {names(unknown)}, but the columns are {known}.")
+    def require_columns(self, keys: Collection[str]) -> None:
+        """Raise if --text or --date-format names a column that is not among `keys`."""
+        starts = tuple(f"{key}=" for key in keys)
+        unmatched = (entry for entry in self.date_format if not entry.startswith(starts))
+        dated = {match[1] for entry in unmatched if (match := _WITH_COLUMN.match(entry))}
+        for flag, unknown in (("--text", set(self.text) - set(keys)), ("--date-format", dated)):
+            if unknown:
+                known = names(filter(None, keys))
+                raise ValueError(
+                    f"{flag} names {names(sorted(unknown))}, but the columns are {known}."
+                )
+
+    def own_date_format(self, key: str) -> str | None:
+        """The format that --date-format COL=FORMAT gives to this column."""
+        own = [entry for entry in self.date_format if entry.startswith(f"{key}=")]
+        return own[-1][len(key) + 1 :] if own else None
+
+    def date_format_of(self, key: str) -> str | None:
+        """The column's own format, or else the one for all columns."""
+        shared = [entry for entry in self.date_format if not _WITH_COLUMN.match(entry)]
+        own = self.own_date_format(key)
+        return shared[-1] if own is None and shared else own
 
     @property
     def decimal_mark(self) -> str | None:
@@ -62,24 +83,6 @@ class TextOptions:
     @property
     def missing(self) -> list[str]:
         return ["", *(self.na or USUAL_MISSING)]
-
-    def advice(
-        self,
-        path: AnyPath,
-        flags: str,
-        reader: str = "read_csv",
-        otherwise: str = "",
-        **pandas: Any,
-    ) -> str:
-        """The flags to pass or, in Python, which has none, the line that reads the file.
-
-        `otherwise` says how to change that line for the file's other reading.
-        """
-        if not (self.is_python and pandas):
-            return flags
-        arguments = ", ".join([repr(str(path)), *(f"{k}={v!r}" for k, v in pandas.items())])
-        line = f"load it yourself and pass the DataFrame, as in pd.{reader}({arguments})"
-        return f"{line}; {otherwise}" if otherwise else line
 
 
 OPTION_NAMES = tuple(option.name for option in fields(TextOptions) if option.compare)
