@@ -279,7 +279,7 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
         "import tensorflow as tf\n\n"
         'with tf.io.TFRecordWriter("a.tfr") as writer:\n'
         '    writer.write(b"plain text")\n'
-        f"{_VERIFY}",
+        'check("a.tfr")',
         _REWRITTEN,
     ),
     "truncated-record": (_with_file("data[:-5]"), _REWRITTEN),

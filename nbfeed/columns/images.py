@@ -1,6 +1,7 @@
 """A column of Pillow images, which is stored as PNG files since those keep every pixel."""
 
 import io
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -98,11 +99,29 @@ class _PngData(ColumnData):
         return self._sizes[rows]
 
 
+def has_pixels(image: Any) -> bool:
+    """Whether the image is decoded and in memory. Pillow reads a file only when it must."""
+    if getattr(image, "fp", None) is not None or getattr(image, "tile", None):
+        return False
+    try:
+        return bool(image.im and image.im.size)
+    except (AssertionError, ValueError):  # it is closed, or was never loaded
+        return False
+
+
 def _copy(image: Any) -> Any:
+    """An image of the same class, which is decoded only if this one is. Else the image itself."""
+    if has_pixels(image) and not getattr(image, "is_animated", False):
+        copied = object.__new__(type(image))
+        vars(copied).update(vars(image) | vars(image.copy()))
+        return copied
+    if getattr(image, "fp", None) is None or image.tell():
+        return image
     with _loading(image):
-        copied = image.copy()
-    vars(copied).update(format=image.format, filename=getattr(image, "filename", ""))
-    return copied
+        image.fp.seek(0)
+        reopened = sys.modules["PIL.Image"].open(io.BytesIO(image.fp.read()))
+    reopened.filename = image.filename
+    return reopened if (reopened.mode, reopened.size) == (image.mode, image.size) else image
 
 
 def _png(image: Any) -> bytes:

@@ -90,7 +90,7 @@ def _advice_for(example: Any) -> str:
             "for the files' contents, pass a dict with nbfeed.files(paths); for their names, str; "
             "for the records in them, nbfeed.open_tfrecord(paths)"
         )
-    if hasattr(example, "__array_interface__"):
+    if "__array_interface__" in dir(example):  # `hasattr` would decode an image
         return "convert each with np.asarray"
     return "convert them to numbers, text or bytes, for instance with .astype(str)"
 

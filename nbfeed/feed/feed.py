@@ -324,7 +324,8 @@ class Feed:
         earlier part holds a later part's target, so those with targets on both sides of a cut are
         left out. A part's `repr` says how many.
 
-        `stratify` and `group` go by the labels that come out of any maps, unless those are random.
+        `stratify` and `group` go by the labels that come out of any maps, unless those are random
+        or depend on the batch. A group of the source is never divided.
         `order_by` goes by the values before any step.
 
         Parameters
@@ -693,7 +694,9 @@ class Feed:
         >>> features.tolist(), target.tolist()
         ([[0.0], [0.5], [1.0]], [0, 1, 0])
         """
-        return feed_of(with_transformer(self._spec, fitted, classes))
+        return feed_of(
+            after_row_transform(self._spec, with_transformer(self._spec, fitted, classes))
+        )
 
     def to_pandas(self) -> pd.DataFrame:
         """Collect the feed's own rows after its steps, each once and unshuffled.

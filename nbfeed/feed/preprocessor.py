@@ -13,8 +13,7 @@ from nbfeed.columns.to_frames import features_frame
 from nbfeed.feed.feed import Feed, spec_of
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
-from nbfeed.feed.steps.unfolding import unfolded
-from nbfeed.feed.transforms.window_source import rows_to_fit, window_length
+from nbfeed.feed.transforms.window_source import features_to_fit, rows_to_fit
 from nbfeed.findings import warn
 from nbfeed.findings.arguments import whole_number
 from nbfeed.findings.wording import names, quote
@@ -37,7 +36,7 @@ def fit_preprocessor(
     Parameters
     ----------
     feed : Feed
-        The training rows, after any steps. Of windows, it sees their time steps.
+        The training rows, after any steps. Of windows, it sees each of their time steps once.
     exclude : str or list of str
         Features to leave out, such as one that leaks the target.
     max_rows : int, optional
@@ -112,7 +111,7 @@ def fit_on(spec: FeedSpec, exclude: str | Sequence[str] = (), max_rows: int | No
         rows = np.sort(spec.plan.positions(sample_rows(total, limit)))
         sample = replace(spec, plan=replace(spec.plan, source=rows))
     table = Output(sample).load()
-    features = unfolded(table, window_length(spec))[0]
+    features = features_to_fit(sample, table)
     frame = features_frame(features)
     fitted = fit_encoder(frame, _excluded(frame, exclude), _is_positional(spec, frame))
     fitted._single_value_keys = [

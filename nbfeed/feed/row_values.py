@@ -41,34 +41,42 @@ def labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
     return _labels(_unstepped(spec, rows), argument, name)
 
 
-def mapped_labels_of(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
+def mapped_labels_of(
+    spec: FeedSpec, rows: Array, argument: str, name: Any, *, may_divide: bool = True
+) -> Labels:
     """As `labels_of`, but after the maps, if those make the column or sort its rows anew.
 
-    The source's values stand where the maps make no fixed labels of them, as mixup does not.
+    The source's values stand where the maps make no fixed labels of them, as mixup does not, and
+    where the maps would divide equal values, unless they `may_divide` them.
     """
     maps = [number for number, step in enumerate(spec.steps, 1) if not step.keeps_rows]
     if not (maps and len(rows) and isinstance(name, Hashable)):
         return labels_of(spec, rows, argument, name)
     mapped = replace(_unstepped(spec, rows), steps=spec.steps[: maps[-1]]).in_source_order("split")
     if key_of(name) not in spec.source.outline.storable().schema:
-        return _fixed_labels(mapped, argument, name)
+        return _fixed_labels(mapped, rows, argument, name)
     labels = labels_of(spec, rows, argument, name)
-    with suppress(ValueError):  # the maps drop the column, move the rows or make no fixed labels
+    with suppress(Exception):  # A map may also need what is only fitted after the split.
         if _is_replaced(mapped.batch(0), key_of(name)):
-            head = replace(mapped.plan, source=rows[: mapped.plan.batch_size])
-            _fixed_labels(replace(mapped, plan=head), argument, name)  # to fail before a whole pass
-            if not _divide_alike(labels.values, _labels(mapped, argument, name).values):
-                return _fixed_labels(mapped, argument, name)
+            _fixed_labels(mapped, rows[: spec.plan.batch_size], argument, name)  # to fail early
+            after = _labels(mapped, argument, name).values
+            divides, merges = _divides(after, labels.values), _divides(labels.values, after)
+            if (divides and may_divide) or (merges and not divides):
+                return _fixed_labels(mapped, rows, argument, name)
     return labels
 
 
-def _fixed_labels(spec: FeedSpec, argument: str, name: Any) -> Labels:
-    """The labels that the steps make. Random ones would give another split in each run."""
-    first, again = (_labels(spec.epoch(number), argument, name) for number in range(2))
-    if len(first.values) != len(spec.plan.source) or not first.values.equals(again.values):
+def _fixed_labels(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
+    """The labels that the steps make of `rows`, if other batches of another epoch agree."""
+    shift = max(min(len(rows), spec.plan.batch_size) // 2, 1) % len(rows)
+    first, again = (
+        _labels(replace(spec, plan=replace(spec.plan, source=part)).epoch(epoch), argument, name)
+        for epoch, part in enumerate([rows, rows[shift:]])
+    )
+    if len(first.values) != len(rows) or not first.values[shift:].equals(again.values):
         raise ValueError(
-            f"{argument} names {quote(name)}, but the map that makes it is random or changes the "
-            "rows. Add the column to x instead."
+            f"{argument} names {quote(name)}, but the map that makes it is random, depends on the "
+            "batch or changes the rows. Add the column to x instead."
         )
     return first
 
@@ -78,10 +86,13 @@ def _is_replaced(batch: Batch, key: str) -> bool:
     return key in after and after[key] is not before.get(key)
 
 
-def _divide_alike(first: Any, second: Any) -> bool:
-    """Whether the same rows are equal in both Arrow arrays."""
-    ours, theirs = (v.dictionary_encode(null_encoding="encode").indices for v in (first, second))
-    return bool(ours.equals(theirs))
+def _divides(first: Any, second: Any) -> bool:
+    """Whether some rows differ in the `first` Arrow array, but are equal in the `second`."""
+    ours, theirs = (
+        values.dictionary_encode(null_encoding="encode").indices.to_numpy()
+        for values in (first, second)
+    )
+    return bool((ours != ours[np.unique(theirs, return_index=True)[1]][theirs]).any())
 
 
 def _labels(spec: FeedSpec, argument: str, name: Any) -> Labels:

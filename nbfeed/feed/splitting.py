@@ -113,10 +113,12 @@ def _split_by_time(
 
 def _groups(spec: FeedSpec, rows: Array, keys: list[Any]) -> tuple[Array, Array]:
     """Each row's group number, and a hash of each group's values."""
-    units, values = _numbered(mapped_labels_of(spec, rows, "group", keys[0]).values)
+    first, *others = (
+        mapped_labels_of(spec, rows, "group", k, may_divide=False).values for k in keys
+    )
+    units, values = _numbered(first)
     identities = value_hashes(values)
-    for key in keys[1:]:
-        hashes = value_hashes(mapped_labels_of(spec, rows, "group", key).values)
+    for hashes in map(value_hashes, others):
         units, identities = pd.factorize(
             seeded_hashes(identities, 0).view(np.int64)[units] ^ hashes
         )

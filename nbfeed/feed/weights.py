@@ -50,7 +50,8 @@ def after_new_map(spec: FeedSpec) -> FeedSpec:
 
 def after_row_transform(before: FeedSpec, after: FeedSpec) -> FeedSpec:
     """The spec `after`, balanced again if the one `before` was, and its rows have one class."""
-    if not isinstance(before.source, WeightedSource) or before.source.balance is None:
+    is_balanced = isinstance(before.source, WeightedSource) and before.source.balance is not None
+    if not is_balanced or after.source is before.source:
         return after
     targets = after.source.outline.targets
     has_one_class = len(targets) == 1 and targets[0].type.width == 1 and not targets[0].type.ragged

@@ -299,14 +299,14 @@ _SHARED_CODES = (
     Code(
         "not-example",
         "error",
-        "The records are neither Examples nor SequenceExamples.",
+        "The records are neither Examples nor SequenceExamples. If none is, `verify` gives a note.",
         display=Display.OTHER_RECORDS,
         remedies=(Remedy.SKIP_DAMAGE,),
     ),
     Code(
         "truncated-record",
         "error",
-        "The file ends inside a record or a compressed stream.",
+        "The file ends inside a record or a compressed stream, or an export has lost its end.",
         remedies=(Remedy.SKIP_DAMAGE,),
         loses_records=True,
     ),

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nbfeed.columns import Array
+from nbfeed.columns.images import has_pixels
 from nbfeed.columns.libraries import current_view, is_instance, is_pillow_image
 from nbfeed.findings.user_code import is_user_class
 
@@ -100,14 +101,20 @@ def refill(container: Any, saved: Any) -> None:
         container.update(saved)
 
 
+def refill_set(container: set[Any], saved: set[Any]) -> None:
+    if container != saved:
+        container.clear()
+        container.update(saved)
+
+
 def writable_array(value: Any) -> Array | None:
     """The array, or a view of the tensor, if it is in memory and can be written to.
 
     A view that is kept for later must be read through `current_view`.
     """
-    if isinstance(value, np.ndarray):
-        value = np.asarray(value)  # a memory map, too
-    elif is_instance(value, "torch", "Tensor"):
+    if isinstance(value, np.memmap) and value.mode == "c":  # whose writes stay in memory
+        value = np.asarray(value)
+    elif type(value) is not np.ndarray and is_instance(value, "torch", "Tensor"):
         try:
             value = value.numpy()
         except (TypeError, RuntimeError):  # a weight, a sparse tensor, or one on a GPU
@@ -132,7 +139,7 @@ def _contents(rows: list[Any]) -> tuple[list[Any], list[Any]]:
                     v for v in values if v and (kind is not list or not isinstance(v[0], _VALUES))
                 )
             elif is_pillow_image(values[0]):
-                loaded = [image for image in values if not getattr(image, "tile", None)]
+                loaded = list(filter(has_pixels, values))
                 containers += map(vars, loaded)  # where `thumbnail` puts new pixels
                 arrays += loaded
             elif issubclass(kind, dict) or _is_record(kind, values[0]):

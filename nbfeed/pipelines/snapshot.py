@@ -26,6 +26,7 @@ from nbfeed.pipelines.saved_rows import (
     SavedFrame,
     SavedRows,
     refill,
+    refill_set,
     shallow_copy,
     writable_array,
 )
@@ -40,8 +41,8 @@ Children = Iterator[tuple[str, Any, bool]]
 class Snapshot:
     """What can be reached from `roots`.
 
-    Arrays, frames and lists of rows are saved whole, up to `max_bytes` in all. Beyond that only their
-    `rows` are.
+    Arrays, frames and lists of rows are saved whole, up to `max_bytes` in all. Beyond that only
+    their `rows` are.
 
     `generators` has the random generators by their paths, such as `dataset.transform.rng`, and
     `lengths` the length of each list and array.
@@ -109,6 +110,8 @@ class Snapshot:
             entries = value.items() if isinstance(value, dict) else enumerate(value)
             for key, entry in islice(entries, _MAX_ENTRIES):
                 yield f"{path}[{key!r}]", entry, is_owned
+        elif isinstance(value, set):  # which may list the rows of a cache that is restored
+            self._undo.append(partial(refill_set, value, set(value)))
         elif isinstance(value, MethodType):
             yield path, value.__self__, is_owned
         elif isinstance(value, partial):

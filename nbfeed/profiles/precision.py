@@ -10,20 +10,19 @@ import numpy as np
 from nbfeed.columns import Array, Chunk, Column, ColumnData, Rows, Table
 
 _FIRST_VALUES, _SAMPLED_BYTES = 64, 1 << 16
-_MAX_EXACT_INTEGER = 1 << 24
 
 
 def came_from_float32(values: Array) -> bool:
-    """Whether float32 holds all the flat `values`, and some of them use its last digits."""
+    """Whether float32 holds all the flat `values`, and some fraction uses its last digits."""
     if values.dtype != np.float64:
         return False
     with np.errstate(all="ignore"):
         for part in (values[:_FIRST_VALUES], values):  # most columns fail at once
             if not np.array_equal(narrow := part.astype(np.float32), part, equal_nan=True):
                 return False
-        may_be_rounded = (narrow != np.rint(narrow)) | (np.abs(narrow) > _MAX_EXACT_INTEGER)
-    has_last_digits = narrow.view(np.uint32) & 0xFF != 0
-    return bool((may_be_rounded & has_last_digits & np.isfinite(narrow)).any())
+        is_fraction = narrow != np.rint(narrow)
+    has_last_digits = narrow.view(np.uint32) & 0x1F != 0
+    return bool((is_fraction & has_last_digits & np.isfinite(narrow)).any())
 
 
 def keys_from_float32(table: Table) -> frozenset[str]:

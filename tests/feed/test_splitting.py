@@ -259,6 +259,21 @@ def test_groups_are_those_that_come_out_of_a_map(key):
     assert (len(train), len(test), train & test) == (40, 10, set())
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: {"user": np.unique(x["user"], return_inverse=True)[1]},
+        lambda x: {"user": x["user"] - x["user"].mean()},
+        lambda x: {"user": x["user"] * 1000 + x["visit"]},
+        lambda x: {"user": x["user"] * {}["fitted later"]},
+    ],
+)
+def test_no_map_divides_a_group_of_the_source(change):
+    feed = Feed({"user": FRAME.patient.astype(int), "visit": np.arange(1000)}, batch_size=32)
+    plain, mapped = (f.split([0.8, 0.2], group="user") for f in (feed, feed.map(change)))
+    assert list(map(rows, mapped)) == list(map(rows, plain))
+
+
 def test_classes_are_those_that_come_out_of_a_map_unless_it_is_random():
     def parts(feed, key="k"):
         return [rows(part) for part in feed.split([0.5, 0.5], stratify=key)]

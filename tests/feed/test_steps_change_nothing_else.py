@@ -237,14 +237,20 @@ def test_a_batch_never_holds_the_user_s_own_bytearray():
     assert type(next(iter(Feed([bytearray(b"a"), None])))[0]) is bytes
 
 
-def test_a_map_cannot_change_the_user_s_images():
+@pytest.mark.parametrize(("suffix", "is_loaded"), [("jpg", True), ("jpg", False), ("tif", False)])
+def test_a_map_gets_whole_images_and_cannot_change_the_user_s(suffix, is_loaded):
     def shrink(batch):
         for image in batch["image"]:
-            assert (image.format, image.filename) == ("PNG", "a.png")
+            assert (type(image), image.filename) == (type(original), f"a.{suffix}")
+            assert getattr(image, "n_frames", 1) == 1 + len(pages)
             image.thumbnail((5, 5))
         return batch
 
-    Image.new("RGB", (20, 20)).save("a.png")
-    with Image.open("a.png") as original:
+    pages = [Image.new("RGB", (20, 20), "red")] if suffix == "tif" else []
+    Image.new("RGB", (20, 20)).save(f"a.{suffix}", save_all=bool(pages), append_images=pages)
+    with Image.open(f"a.{suffix}") as original:
+        if is_loaded:
+            original.load()
         (batch,) = Feed({"image": [original]}).map(shrink)
+        assert bool(original.tile) != is_loaded
         assert (batch["image"][0].size, original.size) == ((5, 5), (20, 20))

@@ -345,7 +345,8 @@ def test_balanced_weights_follow_the_windows_targets():
     steps = np.arange(100)
     frame = pd.DataFrame({"x": steps * 0.5, "y": (steps % 10 == 0) | (steps < 20)})
     feed = nbfeed.Feed(frame, "y", weights="balanced").window(20)
-    for part, half in ((feed, 40), (feed.split([0.5, 0.5])[0], 20)):
+    halves = (f.split([0.5, 0.5])[0] for f in (feed, feed.transform(nbfeed.fit_preprocessor(feed))))
+    for part, half in zip((feed, *halves), (40, 20, 20), strict=True):
         _, target, weights = whole(part)
         np.testing.assert_allclose(np.bincount(target.ravel(), weights), [half, half], 1e-6)
 
@@ -353,3 +354,34 @@ def test_balanced_weights_follow_the_windows_targets():
 def test_the_history_of_a_steadily_rising_target_is_no_row_number():
     feed = nbfeed.Feed(pd.DataFrame({"members": np.arange(5000, 5200)}), "members").window(10)
     assert list(nbfeed.fit_preprocessor(feed).get_feature_names_out()) == ["past_members"]
+
+
+def test_windows_that_a_map_has_flattened_are_transformed_as_rows():
+    def shape(feed):
+        return feed.transform(nbfeed.fit_preprocessor(feed)).batch(0)[0].shape
+
+    feed = windows(batch_size=16)
+    assert shape(feed.map(lambda x, y: (x["past_sales"], y))) == (16, 5)
+    assert shape(feed.map(lambda x, y: ({"ends": x["price"][:, [0, -1]]}, y))) == (16, 2)
+    values = np.random.default_rng(0).normal(size=60)
+    lags = nbfeed.Feed(values, values).window(8).map(lambda x, y: (x, y))
+    fitted = needs("sklearn.decomposition").PCA(3).fit(whole(lags)[0])
+    np.testing.assert_allclose(
+        whole(lags.transform(fitted))[0], fitted.transform(whole(lags)[0]), 1e-5
+    )
+
+
+def test_a_map_does_not_change_what_a_preprocessor_learns_of_windows():
+    feed = nbfeed.Feed(newest_first().assign(order_id=np.arange(100) * 7), "v").window(5)
+    plain, mapped = map(nbfeed.fit_preprocessor, (feed, feed.map(lambda x, y: (x, y))))
+    assert mapped.left_out_ == plain.left_out_ == {"order_id": "an id"}
+    np.testing.assert_allclose(*(whole(feed.transform(f))[0] for f in (plain, mapped)), atol=1e-6)
+
+
+def test_a_map_may_drop_rows_and_the_time_of_a_sorted_table():
+    def trimmed(frame):
+        return nbfeed.Feed(frame, "v").map(lambda x, y: ({"price": x["price"][1:]}, y[1:]))
+
+    assert first_past(trimmed(newest_first()[::-1])) == [1, 2, 3]
+    with pytest.raises(ValueError, match="not in the order of 'day'"):
+        first_past(trimmed(newest_first()))

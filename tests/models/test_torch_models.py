@@ -407,7 +407,7 @@ def test_a_loss_keeps_its_buffers(torch):
         return torch.nn.functional.cross_entropy(output - self.centre, target)
 
     (loss := module(torch.nn, forward)).register_buffer("centre", torch.zeros(10))
-    for given in (loss, lambda output, target: loss(output, target)):  # noqa: PLW0108
+    for given in (loss, lambda output, target: loss(output, target)):
         assert check(X, LABELS, model=torch.nn.Linear(4, 10), loss=given).ok
         assert not loss.centre.any()
 

@@ -175,3 +175,39 @@ def test_a_frame_that_is_shuffled_in_place_is_put_back(data, sets):
     frame = pd.DataFrame(sets.X.copy())
     check(data.DataLoader(Sorting(), 16))
     pd.testing.assert_frame_equal(frame, pd.DataFrame(sets.X))
+
+
+@pytest.mark.parametrize("hold", [np.array, lambda x: np.memmap("x", x.dtype, "w+", 0, x.shape)])
+def test_a_cache_and_the_set_of_its_filled_rows_stay_in_step(data, sets, hold):
+    class Filling(sets.Rows):
+        def __getitem__(self, index):
+            if index not in self.filled:
+                self.x[index] = sets.X[index]
+                self.filled.add(index)
+            return np.array(self.x[index])
+
+    dataset = Filling(x=hold(np.zeros_like(sets.X)))
+    dataset.filled = set()
+    assert check(data.DataLoader(dataset, 16)).findings == ()
+    np.testing.assert_array_equal([dataset[n] for n in range(len(dataset))], sets.X)
+
+
+def test_images_that_are_closed_or_not_yet_decoded_are_left_alone(data, sets):
+    for n in range(20):
+        Image.effect_noise((8, 8), 40).save(f"{n}.webp")
+
+    class Photos(data.Dataset):
+        def __init__(self):
+            self.images = [Image.open(f"{n}.webp") for n in range(20)]
+            self.closed = [Image.new("L", (8, 8)) for _ in range(20)]
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            return np.array(self.images[index])
+
+    for image in (dataset := Photos()).closed:
+        image.close()
+    assert check(data.DataLoader(dataset, 4)).findings == ()
+    assert [dataset[n].shape for n in range(20)] == [(8, 8, 3)] * 20

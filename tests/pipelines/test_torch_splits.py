@@ -110,3 +110,14 @@ def test_shared_files_are_found_under_transforms_that_differ_but_are_not_random(
     train = data.DataLoader(Files(range(150), 0), 16)
     assert the("split-overlap", compare(train, Files(range(130, 200), 1e-3))).count == 20
     assert codes(compare(train, Files(range(150, 200), 1e-3))) == []
+
+
+def test_shared_dates_and_unusual_attributes_are_no_overlap(torch, data, sets):
+    def shop(rows):
+        dataset = sets.Rows(x=sets.X[rows], y=sets.Y[rows])
+        dataset.ids = [f"q{n}" for n in range(100)]
+        dataset.counts = needs("scipy.sparse").csr_matrix(sets.X[rows])
+        dataset.codes = torch.rand(100, 4).bfloat16()
+        return data.DataLoader(dataset, 16)
+
+    assert codes(compare(shop(slice(100)), shop(slice(100, 200)))) == []

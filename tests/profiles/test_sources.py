@@ -181,3 +181,10 @@ def test_an_export_compares_as_the_float64_data_that_it_was_made_of(is_export_fi
     assert findings(frame[1000:], nbfeed.profile).findings == ()
     assert the("split-overlap", findings(frame[700:1700])).count == 300
     assert the("distribution-shift", findings(frame[1000:].assign(rate=0.3))).keys == ("rate",)
+
+
+def test_large_whole_floats_are_not_taken_for_rounded_ones():
+    def days(*numbers):
+        return {"day": np.resize(numbers, 100) + 20240100.0, "n": np.arange(100) * 0.1}
+
+    assert "split-overlap" not in [f.code for f in nbfeed.compare(days(7), days(8)).findings]

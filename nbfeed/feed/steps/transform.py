@@ -16,7 +16,7 @@ from nbfeed.columns.table import concat_tables
 from nbfeed.columns.to_frames import features_frame
 from nbfeed.feed.steps.batch import Batch
 from nbfeed.feed.steps.step import Step
-from nbfeed.feed.steps.unfolding import unfolded
+from nbfeed.feed.steps.unfolding import steps_per_row, unfolded
 from nbfeed.findings import DataError, finding, warn
 from nbfeed.findings.wording import counted, names, quote
 from nbfeed.schema.fields import Schema
@@ -38,7 +38,7 @@ class Transform(Step):
     """Replaces the features by one float32 matrix, and class names by their numbers.
 
     `classes` lists the classes of each target that is numbered. The key None is the only target.
-    `feature_names` names the matrix's columns. With a `window_length`, each time step is
+    `feature_names` names the matrix's columns. Of `windows`, each time step is
     transformed, and the result has an axis for those.
     """
 
@@ -46,17 +46,17 @@ class Transform(Step):
     classes: Mapping[str | None, "pd.Index[Any]"]
     feature_names: tuple[str, ...] | None = None
     width: int = 1
-    window_length: int | None = None
+    windows: Schema | None = None
 
     @classmethod
     def of(
-        cls, spec: "FeedSpec", fitted: Any, classes: Any, window_length: int | None = None
+        cls, spec: "FeedSpec", fitted: Any, classes: Any, windows: Schema | None = None
     ) -> "Transform":
         """The step, tried on a batch of `spec` so that a mistake shows now."""
         _require_transformer(fitted)
         has_classes = classes is not None
         classes = classes if has_classes else getattr(fitted, "target_classes_", None)
-        step = cls(fitted, _class_indexes(classes), _feature_names(fitted), 1, window_length)
+        step = cls(fitted, _class_indexes(classes), _feature_names(fitted), 1, windows)
         if not len(spec.plan.source):
             return step
         batch = spec.once().batch(0)
@@ -119,7 +119,8 @@ class Transform(Step):
                 table_slice for b in batches for table_slice in b.source_batch.slices
             )
             arrays = [batch.source_batch.arrays for batch in batches]
-        table, steps = unfolded(table, self.window_length)
+        if (steps := self._steps_per_row(table)) is not None:
+            table = unfolded(table, steps)
         self._require_single_values(table)
         output = self.fitted.transform(self._as_fitted(features_frame(table, parts=arrays)))
         matrix = np.asarray(output.toarray() if hasattr(output, "toarray") else output)
@@ -132,6 +133,12 @@ class Transform(Step):
             )
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         return matrix if steps is None else matrix.reshape(-1, steps, matrix.shape[1])
+
+    def _steps_per_row(self, table: Table) -> int | None:
+        """None too if the transformer has a feature for each step of a single series."""
+        steps, width = steps_per_row(table, self.windows), getattr(self.fitted, "n_features_in_", 1)
+        is_matrix = [column.type.shape for column in table.features] == [(width,)]
+        return None if width > 1 and is_matrix else steps
 
     def _require_single_values(self, table: Table) -> None:
         """A preprocessor would take a list for a missing number, and fill it in."""

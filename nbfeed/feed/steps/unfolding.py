@@ -6,25 +6,34 @@ import numpy as np
 
 from nbfeed.columns import Chunk, Column, ColumnData, Table
 from nbfeed.columns.dense import ChunkData
-from nbfeed.schema.fields import Role
+from nbfeed.schema.fields import Role, Schema
 
 
-def unfolded(table: Table, length: int | None) -> tuple[Table, int | None]:
-    """The features with a row for each step, and the number of steps in a window.
+def steps_per_row(table: Table, windows: Schema | None) -> int | None:
+    """The length of the time axis, if the features are still the feed's `windows`.
 
-    `length` is that of the feed's windows, or None if it has none. A map may have cropped them.
-    If it has flattened them, the table is returned as it is, with None.
+    A map may have cropped them, or added others of their length. If it has flattened them or
+    replaced them by statistics, each row is one example, and the result is None.
     """
-    shapes = [c.type.shape for c in table.features if c.type.shape]
-    if length is None or len({shape[0] for shape in shapes}) != 1:
-        return table, None
-    steps = shapes[0][0]
-    is_matrix = table.schema.forms[Role.FEATURE] == "array" and len(shapes[0]) == 1
-    if not steps or (is_matrix and steps != length) or not all(map(_is_dense, table.features)):
-        return table, None
+    shaped = [column for column in table.features if column.type.shape]
+    if windows is None or len({c.type.shape[0] for c in shaped}) != 1:
+        return None
+    form, shape = table.schema.forms[Role.FEATURE], shaped[0].type.shape
+    if form != windows.forms[Role.FEATURE] or not all(map(_is_dense, table.features)):
+        return None
+    if form == "array":
+        before = windows[windows.features[0]].shape
+        are_windows = shape == before or len(shape) == len(before) > 1
+    else:
+        are_windows = any(column.key in windows.features for column in shaped)
+    return (shape[0] or None) if are_windows else None
+
+
+def unfolded(table: Table, steps: int) -> Table:
+    """The features, with a row for each of a window's `steps`."""
     parts = [(column.field, _steps(column.data, steps)) for column in table.features]
     columns = [Column(replace(field, type=data.type), data) for field, data in parts]
-    return Table.of(columns, {Role.FEATURE: table.schema.forms[Role.FEATURE]}), steps
+    return Table.of(columns, {Role.FEATURE: table.schema.forms[Role.FEATURE]})
 
 
 def _is_dense(column: Column) -> bool:
@@ -36,6 +45,5 @@ def _steps(data: ColumnData, steps: int) -> ColumnData:
     if not data.type.shape:  # such as the name of the series
         return ChunkData(data.chunk(np.arange(data.length).repeat(steps)))
     step_type = replace(data.type, shape=data.type.shape[1:])
-    return ChunkData(
-        Chunk(step_type, data.length * steps, data.chunk(slice(0, data.length)).values)
-    )
+    values = data.chunk(slice(0, data.length)).values
+    return ChunkData(Chunk(step_type, data.length * steps, values))

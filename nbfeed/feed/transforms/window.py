@@ -72,7 +72,10 @@ class Window(RowTransform):
         index = datetime_index(outline) if self.time is None else None
         wanted = {self.time, *self.by}
         if self.time is None and index is None and spec.steps and not time_columns(table):
-            wanted |= {time.key for time in time_columns(distinct_rows(spec).load())}
+            if (before := distinct_rows(spec).load()).rows == table.rows:
+                wanted |= {time.key for time in time_columns(before)}
+            else:
+                _require_time_order(before, [c for c in before.columns if c.key in self.by])
         wanted -= {None, *(c.key for c in (*table.columns, *table.index))}
         if index is not None or wanted & {c.key for c in (*outline.columns, *outline.index)}:
             if not spec.keeps_rows:  # the source's rows must still pair with the map's

@@ -13,6 +13,7 @@ from nbfeed.columns.dense import DenseData
 from nbfeed.feed.outputs import Output
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.steps.transform import Transform
+from nbfeed.feed.steps.unfolding import steps_per_row, unfolded
 from nbfeed.feed.transforms.transform import TransformedSource, transformed_source
 from nbfeed.feed.transforms.window_data import WindowData, steps_of
 from nbfeed.findings import Finding
@@ -101,11 +102,6 @@ def windows_of(spec: FeedSpec) -> WindowSource | None:
     return source if isinstance(source, WindowSource) else None
 
 
-def window_length(spec: FeedSpec) -> int | None:
-    """The length of the feed's windows, if its rows are windows."""
-    return None if (windows := windows_of(spec)) is None else windows.length
-
-
 def rows_to_fit(spec: FeedSpec) -> FeedSpec:
     """The rows for a preprocessor to learn from. For windows, each of their steps comes once."""
     if spec.steps or (windows := windows_of(spec)) is None:
@@ -117,10 +113,24 @@ def rows_to_fit(spec: FeedSpec) -> FeedSpec:
     return steps.with_rows(steps.plan.select(np.sort(windows.series.order[open_windows[:-1] > 0])))
 
 
+def features_to_fit(spec: FeedSpec, output: Table) -> Table:
+    """The `output` of the feed's steps or, if that is windows, each of their time steps once."""
+    if (windows := windows_of(spec)) is None:
+        return output
+    if (steps := steps_per_row(output, spec.source.schema)) is None:
+        return output
+    table = unfolded(output, steps)
+    if output.rows != len(spec.plan.source):  # so it is not known which windows overlap
+        return table
+    places = windows.starts[spec.plan.source_positions(), None] + np.arange(steps)
+    return table.pick(np.unique(places, return_index=True)[1])
+
+
 def with_transformer(spec: FeedSpec, fitted: Any, classes: Any) -> FeedSpec:
     """The spec with a fitted transformer. For windows it runs now, and only once for each step."""
-    if spec.steps or (windows := windows_of(spec)) is None:
-        step = Transform.of(spec, fitted, classes, window_length(spec))
+    windows = windows_of(spec)
+    if spec.steps or windows is None:
+        step = Transform.of(spec, fitted, classes, None if windows is None else spec.source.schema)
         return replace(spec, steps=(*spec.steps, step))
     before = windows.steps.with_weights(None)
     steps = FeedSpec.of(MemorySource(before)).with_options(batch_size=_STEPS_PER_TRANSFORM)

@@ -1,7 +1,9 @@
 """Where a torch dataset's rows come from, through `Subset`s and wrappers."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -17,6 +19,7 @@ from nbfeed.sources.batches import as_array, is_tensor
 from nbfeed.stats.hashes import array_hashes
 
 _SAMPLED_ROWS = 64
+_FILE_NAME = re.compile(r".*\w\.[A-Za-z]\w{1,4}")
 
 
 @dataclass(frozen=True)
@@ -82,14 +85,21 @@ def have_same_rows(first: Any, second: Any) -> bool:
     return any(map(_tells_rows_apart, columns.values()))  # equal labels alone do not
 
 
-def row_keys(first: Any, second: Any) -> Iterator[tuple[Array, Array]]:
+def row_keys(first: Any, second: Any, *, only_files: bool) -> Iterator[tuple[Array, Array]]:
     """For each attribute that tells rows apart in both datasets, a hash of each one's rows."""
     if _paths(first) != _paths(second):  # a file name may then stand for another file
         return
     ours, theirs = _plain_columns(first), _plain_columns(second)
     for name in ours.keys() & theirs.keys():
-        if _tells_rows_apart(ours[name]):
+        if (not only_files or _is_file_name(ours[name][0])) and _tells_rows_apart(ours[name]):
             yield array_hashes(ours[name]), array_hashes(theirs[name])
+
+
+def _is_file_name(cell: Any) -> bool:
+    """Whether it is a name with a suffix, or a tuple that has one, as `ImageFolder` keeps."""
+    if isinstance(cell, tuple):
+        return any(map(_is_file_name, cell))
+    return isinstance(cell, str | os.PathLike) and _FILE_NAME.fullmatch(str(cell)) is not None
 
 
 def _plain_columns(dataset: Any) -> dict[Any, Array]:
@@ -100,11 +110,11 @@ def _plain_columns(dataset: Any) -> dict[Any, Array]:
             columns |= {(name, key): column.to_numpy(object) for key, column in value.items()}
         elif isinstance(value, list | tuple | pd.Series):
             columns[name] = object_array(value, len(value))
-        elif not isinstance(value, np.memmap) and (
-            isinstance(value, np.ndarray) or is_tensor(value)
-        ):
-            array = np.asarray(value)
-            columns[name] = array.astype(object) if array.dtype.kind == "U" else array
+        elif isinstance(value, np.ndarray) and not isinstance(value, np.memmap):
+            columns[name] = value.astype(object) if value.dtype.kind == "U" else np.asarray(value)
+        elif is_tensor(value):
+            with suppress(TypeError, RuntimeError):  # NumPy has no view of such a tensor
+                columns[name] = np.asarray(value)
     cell_types = str, os.PathLike, tuple, np.ndarray
     return {
         name: array
@@ -129,7 +139,9 @@ def _columns(dataset: Any) -> dict[str, Any]:
         name: value
         for name, value in values.items()
         if isinstance(value, list | tuple | pd.DataFrame | pd.Series)
-        or getattr(value, "shape", ()) != ()
+        or (
+            getattr(value, "shape", ()) != () and not hasattr(value, "toarray")
+        )  # SciPy's have no len
         if len(value) == len(dataset)
     }
 

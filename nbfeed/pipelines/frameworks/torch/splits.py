@@ -34,8 +34,14 @@ def split_faults(train: Any, other: Any) -> Report:
         shared = np.concatenate([b.positions[np.isin(b.indices, a.indices)] for a, b in same])
         how = f"both read the same indices of one {_name(same)}"
     else:  # Values cannot show the overlap if the two transforms differ.
-        shared, how = _by_keys(pairs), "both datasets hold the same file names or arrays"
-        if shared is None and is_random(train):
+        shared, how = _by_keys(pairs, only_files=True), "both datasets hold the same file names"
+        is_augmented = shared is None and is_random(train)
+        if is_augmented:  # Other columns are weaker evidence, so they count only then.
+            shared, how = (
+                _by_keys(pairs, only_files=False),
+                "both datasets hold the same arrays or texts",
+            )
+        if shared is None and is_augmented:
             left_out.append(
                 "split-overlap, as the training rows are augmented at random (compare without "
                 "the augmentation)"
@@ -55,11 +61,11 @@ def split_faults(train: Any, other: Any) -> Report:
     return Report(tuple(findings), tuple(left_out))
 
 
-def _by_keys(pairs: Pairs) -> Array | None:
+def _by_keys(pairs: Pairs, *, only_files: bool) -> Array | None:
     """The other side's rows whose file name or array the training side holds too."""
     shared = []
     for ours, theirs in pairs:
-        for first, second in row_keys(ours.base, theirs.base):
+        for first, second in row_keys(ours.base, theirs.base, only_files=only_files):
             first, second = first[ours.indices], second[theirs.indices]
             is_shared = np.isin(second, first) & overlap_is_real(first, second)
             shared.append(theirs.positions[is_shared])
