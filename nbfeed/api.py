@@ -232,6 +232,8 @@ def write_tfrecord(
     x = x if filesystem is None else beside(x, settings.path)
     if is_path(x) and is_table_file(table := as_path(x)):
         refuse_overwriting_input(settings.path, [table])
+    elif isinstance(x, Feed) and (loaded := spec_of(x).source.table_path) is not None:
+        refuse_overwriting_input(settings.path, [loaded])
     with nested_bars_follow(progress), opened(x) as x:
         source = (
             ExportSource(x, y) if isinstance(x, Pipeline) else _stored(x, y, settings.encodings)

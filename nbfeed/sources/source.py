@@ -30,6 +30,7 @@ class Source(ABC):
     """Base class for inputs. `findings` lists the problems found while opening one."""
 
     findings: tuple[Finding, ...] = ()
+    table_path: AnyPath | None = None  # the table file that the rows come from
     is_read_once = False
 
     @property
@@ -164,6 +165,7 @@ class MemorySource(PicklesMemmaps, RowSource):
     def __init__(self, table: Table, origin: Source | None = None) -> None:
         self._table, self._origin = table, origin
         self.findings = () if origin is None else origin.findings
+        self.table_path = None if origin is None else origin.table_path
 
     @property
     def rows(self) -> int:

@@ -44,6 +44,7 @@ class WeightedSource(RowSource):
     ) -> None:
         self._rows, self._weights, self.balance = rows, weights, balance
         self.findings, self.is_made_per_batch = rows.findings, rows.is_made_per_batch
+        self.table_path = rows.table_path
 
     @classmethod
     def of(cls, rows: RowSource, weights: Any) -> "WeightedSource":

@@ -18,6 +18,7 @@ from nbfeed.pipelines.values import CheckOptions, CheckResult, check_values
 from nbfeed.records.encodings.choice import if_it_fits
 from nbfeed.runtime.jobs import Job
 from nbfeed.sources.source import Source
+from nbfeed.views.controls import Controls
 from nbfeed.views.recipe import Named
 
 _MAX_BYTES_AT_ONCE = 256 << 20
@@ -50,6 +51,7 @@ class Checker(CheckOptions):
 
     is_frame: bool = False  # whether a model that takes one array gets the columns stacked
     named_rules: Named | None = None
+    controls: Controls | None = None  # whose batches a feed's steps and a model get
 
     def job(self, work: Callable[[Job[Any]], CheckResult]) -> Job[CheckResult]:
         """A job for `work`. With a model it uses the caller's thread, never to overlap training."""
@@ -58,6 +60,8 @@ class Checker(CheckOptions):
         return job
 
     def check_feed(self, job: Job[Any], spec: FeedSpec, encodings: Encodings) -> CheckResult:
+        if self.controls is not None and (cuts := self.controls.batch_cuts):
+            spec = replace(spec, plan=replace(spec.plan, **cuts))
         with self.random_state_kept():
             return check_feed(spec, self._for(job, encodings))
 

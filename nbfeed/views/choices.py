@@ -9,7 +9,7 @@ import numpy as np
 
 from nbfeed.columns import Array, Column
 from nbfeed.feed.spec import FeedSpec
-from nbfeed.schema.fields import Schema
+from nbfeed.schema.fields import Role, Schema
 from nbfeed.views.explorer.conditions import Condition, is_plain
 from nbfeed.views.grid import by_handle
 
@@ -35,7 +35,7 @@ class RowChoice:
         cells = {
             handle: _cells(column, outline.schema)
             for handle, column in by_handle(outline).items()
-            if handle in wanted and column.key not in changed and is_plain(column.data)
+            if handle in wanted and column.key not in changed and _can_filter(column, spec)
         }
         if spec.steps or not wanted or wanted != set(cells):
             return self._select
@@ -54,6 +54,12 @@ class RowChoice:
         if not self.is_kept:
             rows = f"np.delete(np.arange({len(self.is_chosen)}), {rows})"
         return _call("select", rows, can_wrap=True)
+
+
+def _can_filter(column: Column, spec: FeedSpec) -> bool:
+    """A filter is not given the weights. Bytes in files may be long, and then go by their size."""
+    is_unread = column.type.dtype == "bytes" and not spec.source.is_in_memory
+    return column.field.role is not Role.WEIGHT and not is_unread and is_plain(column.data)
 
 
 def _cells(column: Column, schema: Schema) -> str:

@@ -1,6 +1,7 @@
 """Python that reproduces what was clicked."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -44,8 +45,13 @@ class ExportForm:
         return [in_code(part_path(as_path(self.path), name)) for name in self.part_names]
 
 
-def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> str:
-    """The program for the session's fixes and feed, and for the export in `form`."""
+def code_of(
+    session: Session, form: ExportForm | None, form_had_keys: bool, removed: Sequence[str] = ()
+) -> str:
+    """The program for the session's fixes and feed, and for the export in `form`.
+
+    `removed` has the local files of an earlier split, which would share rows with the new parts.
+    """
     script, controls, access = _script(session), session.controls, session.access
     name = _free_name("feed", script)
     has_keys = form_had_keys or (access.path and access.path.store.url.secrets)
@@ -55,6 +61,8 @@ def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> s
     after = [] if form is None else [_export(session, script, form)]
     if form is not None and (rules := session.checker.named_rules) is not None:
         after = definitions([rules]) + after
+    if form is not None and removed:
+        after += (f"pathlib.Path({file!r}).unlink(missing_ok=True)" for file in removed)
     choices = [f"{name} = {name}{call}" for call in script.calls]
     if (preprocessed := session.model.feed.preprocessed) is not None:
         choices += preprocessed.lines(partial(_free_name, script=script))
@@ -67,6 +75,8 @@ def code_of(session: Session, form: ExportForm | None, form_had_keys: bool) -> s
     used = _names_in("\n".join(before + after))
     used |= {alias for alias in IMPORTS if any(f"{alias}." in call for call in script.calls)}
     imports = [f"import {module} as {alias}" for alias, module in IMPORTS.items() if alias in used]
+    if form is not None and removed:
+        imports.insert(0, "import pathlib")
     return "\n".join([*imports, "import nbfeed", "", *lines, ""])
 
 

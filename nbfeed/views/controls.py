@@ -61,6 +61,12 @@ class Controls:
         return cast(FeedOptions, {name: _field_text(value) for name, value in values.items()})
 
     @property
+    def batch_cuts(self) -> dict[str, Any]:
+        """The options that decide how many rows a batch has."""
+        options = self.options or {}
+        return {name: options[name] for name in ("batch_size", "drop_remainder") if options}
+
+    @property
     def calls(self) -> tuple[str, ...]:
         """Source text for the calls of `bucket` and `replica` that the user's feed lacks."""
         chosen, original = self.chosen, self._original

@@ -20,6 +20,8 @@ _ARRAYS = (np.ndarray, np.memmap)
 def fill_line(place: str, value: Any, column: Column) -> Callable[[str], str] | None:
     """A function from a literal to the line that fills with it, keeping the dtype."""
     if isinstance(value, pd.Series):
+        if isinstance(getattr(value.dtype, "categories", value), pd.IntervalIndex):
+            return None  # their labels are text, which is no category
         return lambda literal: f"{place} = {place}.fillna({literal})"
     if is_polars_series(value):
         fill_nan = ".fill_nan(None)" if column.type.is_float else ""

@@ -182,7 +182,8 @@ class Fixer:
             return
         side, place, value = self._find(column)
         line = fill_line(place, value, column)
-        was_filled = any(fix.filled == column.key for fix in self._recipe.fixes)
+        changes = [fix for fix in self._recipe.fixes if column.key in fix.changed]
+        was_filled = bool(changes) and changes[-1].filled is not None
         if line is not None and not was_filled and _has_values(column, self._shown_rows(column)):
             label = "the median" if _is_numeric(column) else "the commonest value"
             if _is_numeric(column) and not column_type.is_float:

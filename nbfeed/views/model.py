@@ -66,8 +66,9 @@ class Edits:
 
     def selection_calls(self, spec: FeedSpec) -> tuple[str, ...]:
         """The source text of the calls on a feed that do what `select_rows` does."""
+        refilled = {key for fix in self.fixes if fix.was_refilled for key in fix.changed}
         return tuple(
-            fix.choice.code(spec, {key for later in self.fixes[index:] for key in later.changed})
+            fix.choice.code(spec, refilled.union(*(later.changed for later in self.fixes[index:])))
             for index, fix in enumerate(self.fixes)
             if fix.choice is not None
         )

@@ -13,7 +13,7 @@ from nbfeed.storage.remote.urls import without_secrets
 from nbfeed.views.draws import is_random, same_rows
 from nbfeed.views.recipe import IMPORTS, Named
 
-_NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "dict", "zip"}
+_NAMES_THAT_CODE_USES = {*IMPORTS, "nbfeed", "pathlib", "dict", "zip"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Caller:
             name = next((n for n in (text, parameter) if n in usable), usable[-1])
             return Named(name, value, is_variable=True)
         name = unused_key(f"inspected_{parameter}", self.scope)
+        if text and ".pop(" in text:  # which would fail the second time
+            return Named(name, value)
         # A pipeline draws as it is iterated, so its source text does make the same pipeline.
         if text and is_random(text, self.scope) and pipeline_of(value) is None:
             return Named(name, value, expression=same_rows(value, text, self.scope), is_random=True)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from nbfeed.columns.readers import claim
@@ -36,7 +37,7 @@ from nbfeed.storage.user_paths import as_name, as_path, is_path, on_filesystem
 from nbfeed.views.checker import Checker
 from nbfeed.views.controls import Controls
 from nbfeed.views.inputs.batches import INPUT_FN_OPTIONS, function_input, pipeline_input
-from nbfeed.views.inputs.data import data_input, feed_input
+from nbfeed.views.inputs.data import data_input, feed_input, is_mutable
 from nbfeed.views.inputs.record_files import viewer_input
 from nbfeed.views.inputs.records import RecordsInput
 from nbfeed.views.model import BuildModel
@@ -92,8 +93,11 @@ def open_session(
         open_input = partial(pipeline_input, named_x, y, replace(checker, **options))
     else:
         _require_known(options, (*OPTIONS, "weights", "filesystem"), "data, a Feed or a file")
+        reopen = None
         if (weights := options.pop("weights", None)) is not None:
             option = f", weights={_source_text(caller.named(weights, 'weights'))}"
+            if is_path(x) or is_mutable(x) or (is_mutable(y) and isinstance(x, np.ndarray)):
+                reopen = partial(_reopened_with_weights, x, y, weights)
             x, y = Feed(x, y, weights=weights), None
             named_x = _as_feed("weighted", named_x, named_y, option + access.option, caller)
         if isinstance(x, Feed):
@@ -101,9 +105,13 @@ def open_session(
             if not options.get("shuffle", True):
                 options = {"shuffle_buffer": None} | options
             controls = Controls(spec.plan.options | options, spec.plan)
+            checker = replace(checker, controls=controls)
             open_input = partial(feed_input, spec, [named_x], checker, is_feed=True)
+            if reopen is not None:
+                open_input = partial(reopen, [spec], named_x, checker)
         else:
             controls = Controls(options)
+            checker = replace(checker, controls=controls)
             if isinstance(x, pa.RecordBatchReader):
                 # It can be read only once, and each fix reads the data again.
                 named_x = Caller(caller.scope).named(claim(x).read_all(), "x")
@@ -184,6 +192,23 @@ def _open_data(
         arguments.append(Named(repr(y), y, is_variable=True) if names_columns(y) else named_y)
     loaded_files = partial(_loaded_files, as_path(x).absolute() if path else x, rows)
     return feed_input(FeedSpec.of(rows), arguments, checker, loaded_files=loaded_files)
+
+
+def _reopened_with_weights(
+    x: Any, y: Any, weights: Any, unused: list[FeedSpec], named: Named, checker: Checker
+) -> BuildModel:
+    """The weighted feed of the data as it is now. `unused` has the one that was made on opening."""
+
+    def current_spec() -> FeedSpec:
+        return spec_of(Feed(x, y, weights=weights))
+
+    spec = unused.pop() if unused else current_spec()
+    if is_path(x):
+        files = partial(_loaded_files, as_path(x).absolute(), spec.source.unweighted)
+        return feed_input(spec, [named], checker, is_feed=True, loaded_files=files)
+    return feed_input(
+        spec, [named], checker, is_feed=True, read_again=lambda: current_spec().source.outline
+    )
 
 
 def _loaded_files(x: Any, rows: RowSource) -> list[Path]:

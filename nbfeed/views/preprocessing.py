@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nbfeed.checks.duplicates import repeats_of
+from nbfeed.feed.outputs import each_row_once
 from nbfeed.feed.preprocessor import fit_on
 from nbfeed.feed.spec import FeedSpec
 from nbfeed.feed.splitting import split
@@ -48,6 +50,9 @@ class Preprocessed:
         note = f"Fitted on {rows}."
         if test is not None:
             note += f" {counted(len(test.plan.source), 'test row')} held out at random."
+            if copies := _test_rows_in_training(spec, test):
+                note += f" {counted(copies, 'test row equals', 'test rows equal')} a training row: "
+                note += "if they are copies, undo this and drop the repeats first."
         if unused := [f"{quote(key)} ({why})" for key, why in fitted.left_out_.items()]:
             note += f" Left out: {joined(unused, 8)}."
 
@@ -76,6 +81,12 @@ class Preprocessed:
             f"{fitted} = nbfeed.fit_preprocessor({train})",
             f"{train}, {test} = {train}.transform({fitted}), {test}.transform({fitted})",
         ]
+
+
+def _test_rows_in_training(whole: FeedSpec, test: FeedSpec) -> int:
+    rows, is_repeat = repeats_of(table.storable() for table in each_row_once(whole).tables())
+    groups, is_test = np.cumsum(~is_repeat), np.isin(rows, test.plan.source_positions())
+    return int(np.isin(groups[is_test], groups[~is_test]).sum())
 
 
 def can_preprocess(spec: FeedSpec) -> bool:

@@ -5,7 +5,7 @@ Keys and values enter those lines only as literals, and the lines only change co
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -88,9 +88,17 @@ class Fix:
     filled: str | None = None  # the column whose missing values it fills
     # The same fill, with a value from those rows alone.
     refill: Callable[[Rows], "Fix"] | None = field(default=None, compare=False)
+    was_refilled: bool = False  # with another value than the user saw
     changed: tuple[str, ...] = ()  # the columns that it changes or drops
     choice: RowChoice | None = None
     reading: tuple[tuple[str, RequestedEncoding], ...] = ()  # encodings to read a file's keys with
+
+    def refilled(self, rows: Rows) -> "Fix":
+        """The fix, with its value from these `rows` alone if it is a fill."""
+        if self.refill is None:
+            return self
+        fix = self.refill(rows)
+        return replace(fix, was_refilled=self.was_refilled or fix.line != self.line)
 
 
 SKIP_DAMAGE = Fix("Skip the damaged records")
@@ -162,6 +170,10 @@ def _copy(named: Named, keys: tuple[str, ...] | None) -> str:
         columns = f"(column for _, column in {name}.items())"
     elif isinstance(value, np.ndarray):
         columns = f"({name}[field] for field in {name}.dtype.names)"
+    elif isinstance(value, list):
+        label = unused_key("label", [name])
+        labels = [label for label, _ in pairs]
+        columns = f"([row.get({label}) for row in {name}] for {label} in {labels!r})"
     elif is_polars_frame(value):
         columns = f"{name}.get_columns()"
     else:

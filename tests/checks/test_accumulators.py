@@ -153,7 +153,7 @@ def test_the_parts_of_a_parquet_file_give_the_findings_of_the_whole(tmp_path):
     frame.loc[[140_000, 150_000, 199_999], "x1"] = -999
     frame.iloc[180_000] = frame.iloc[3]
     frame.to_parquet(path := tmp_path / "rows.parquet")
-    report = check_source(TableFile(open_parquet(path, TextOptions()), "y"))
+    report = check_source(TableFile(path, open_parquet(path, TextOptions()), "y"))
     assert {finding.code: finding.rows for finding in report.findings} == {
         "similar-values": (70_000, 199_000),
         "sentinel-values": (140_000, 150_000, 199_999),

@@ -220,3 +220,12 @@ def test_masks_are_not_counted_as_classes():
         assert ask(nbfeed.inspect(inspected), "feed_map")["classes"] == []
     one_hot = nbfeed.inspect(np.zeros(6), np.eye(2)[[0, 1] * 3])
     assert ask(one_hot, "feed_map")["classes"] == ["0", "1"]
+
+
+def test_the_checks_follow_the_size_of_the_batches():
+    feed = nbfeed.Feed(np.arange(100.0), batch_size=32).map(lambda x: x.reshape(32, 1))
+    widget = nbfeed.inspect(feed, drop_remainder=True)
+    assert widget.report.ok
+    ask(widget, "set_options", batch_size="16")
+    assert "input-fn-failed" in codes(widget.report)
+    assert not nbfeed.inspect(feed).report.ok

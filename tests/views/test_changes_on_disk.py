@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from support.photos import class_folders, encoded, put, voc
 from support.views import ask, export, fix
@@ -92,3 +94,25 @@ def test_records_change_with_the_files_that_describe_them(name, describes_record
     put(name, "{ }")
     assert (Files.now([path]).version != version) == describes_records
     assert ask(widget, "state")["has_changed"] == describes_records
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_weighted_data_that_changes_is_read_again(is_file):
+    frame = pd.DataFrame({"x": np.arange(10) * 0.5, "y": np.arange(10) % 2})
+    frame.to_csv("t.csv", index=False)
+    widget = nbfeed.inspect("t.csv" if is_file else frame, "y", weights="balanced")
+    widget.report  # noqa: B018 - waits for the checks
+    assert not ask(widget, "state")["has_changed"]
+    frame.loc[10] = 9.5, 1
+    frame.to_csv("t.csv", index=False)
+    assert ask(widget, "state")["has_changed"]
+    assert ask(widget, "refresh")["facts"][0] == "11 rows"
+
+
+def test_a_change_to_the_labels_of_an_array_is_noticed():
+    labels = ["a", "b"] * 5
+    widget = nbfeed.inspect(np.arange(10.0), labels)
+    widget.report  # noqa: B018 - waits for the checks
+    assert not ask(widget, "state")["has_changed"]
+    labels[0] = "c"
+    assert ask(widget, "state")["has_changed"]

@@ -119,3 +119,10 @@ def test_only_the_call_of_inspect_is_parsed(tmp_path):
     (path := tmp_path / "script.py").write_text(source + "not Python (", encoding="utf-8")
     exec(compile(source, path, "exec"), scope := {"nbfeed": nbfeed, "df": FRAME})
     assert "inspected_x = df[['a']]" in scope["widget"].code
+
+
+def test_the_code_does_not_pop_a_column_again():
+    frame = pd.DataFrame({"x": [1, 2], "y": [0, 1]})
+    code = nbfeed.inspect(frame, frame.pop("y")).code
+    assert "pop" not in code
+    assert "# Set inspected_y to what was passed" in code

@@ -175,3 +175,12 @@ def test_any_iterable_shows_whether_its_order_changes(seed):
     expected = ("new order", False) if seed is None else ("same order as epoch 0", True)
     assert verdict(epochs(Batches()), 2) == expected
     assert "Epochs" not in ask(nbfeed.inspect(iter(Batches())), "state")["tabs"]
+
+
+def test_rows_that_are_known_only_by_random_values_are_not_called_other_rows():
+    class Noisy(needs("torch").utils.data.IterableDataset):
+        def __iter__(self):
+            return (np.array([row, np.random.rand()]) for row in range(40))
+
+    view = epochs(loader(Noisy(), num_workers=2))
+    assert verdict(view, 1, "worker 1")[0] == "other values; new values"

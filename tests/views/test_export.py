@@ -177,3 +177,34 @@ def test_a_split_fills_from_its_training_rows_alone(stratify):
     written = pd.concat([nbfeed.read_tfrecord(path) for path in Path().glob("*.tfr")])
     assert sorted(written["age"]) == sorted(df["age"].fillna(median))
     assert f".fillna({np.float32(median)!s})" in widget.code
+
+
+@pytest.mark.parametrize(
+    "open_widget",
+    [
+        lambda: nbfeed.inspect(nbfeed.Feed("t.csv", "y")),
+        lambda: nbfeed.inspect(nbfeed.Feed("t.csv", "y").window(2)),
+        lambda: nbfeed.inspect("t.csv", "y", weights="balanced"),
+    ],
+)
+def test_no_export_replaces_the_table_that_a_feed_was_loaded_from(open_widget):
+    Path("t.csv").write_text("x,y\n1,0\n2,1\n3,0\n4,1\n")
+    before, widget = files(), open_widget()
+    assert "is showing" in refused(widget, "export", path="t.csv", overwrite=True, **FORM)
+    with pytest.raises(ValueError, match="the input itself"):
+        nbfeed.write_tfrecord("t.csv", widget.feed, overwrite=True)
+    assert files() == before
+
+
+def test_the_code_of_a_split_removes_the_part_that_the_export_removed():
+    frame = pd.DataFrame({"n": np.arange(100)})
+    widget = nbfeed.inspect(frame)
+    export(widget, "d.tfr", split="70/15/15")
+    earlier = files()
+    assert "unlink" not in widget.code
+    export(widget, "d.tfr", split="80/20", overwrite=True)
+    names, code = set(files()), widget.code
+    for name, content in earlier.items():
+        Path(name).write_bytes(content)
+    exec(code, {"frame": frame})
+    assert set(files()) == names < set(earlier)

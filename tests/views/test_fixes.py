@@ -8,7 +8,16 @@ import pytest
 from support.judge import plain
 from support.photos import class_folders, put
 from support.tools import alarms
-from support.views import ask, assert_code_reproduces, explore, export, fix, handle, refused
+from support.views import (
+    ask,
+    assert_code_reproduces,
+    explore,
+    export,
+    fix,
+    handle,
+    refused,
+    summary,
+)
 
 import nbfeed
 
@@ -208,3 +217,50 @@ def test_no_fill_is_offered_without_a_value_to_fill_with():
     assert offers(widget) == ["Fill 'gappy' with the median"]
     ask(widget, "choose_rows", query=explore(widget, ("missing", "gappy", [])), is_kept=True)
     assert offers(widget) == []
+
+
+def bar_filter(widget, key, place):
+    return explore(widget, ("bars", key, [summary(widget, key)["bars"][place]["key"]]))
+
+
+def test_rows_chosen_by_a_filled_column_stay_the_same_when_a_split_fills_it_again():
+    parts = nbfeed.Feed(np.arange(100)).split([0.8, 0.2])
+    frame = pd.DataFrame({"n": np.arange(100) * 0.5, "sex": None}).astype({"sex": object})
+    train, test = (part.rows(0) for part in parts)
+    frame.loc[[*train[:20], *test], "sex"], frame.loc[train[20:50], "sex"] = "m", "f"
+    frame.loc[train[50:53], "sex"] = "x"
+    widget = nbfeed.inspect(frame)
+    fix(widget, "missing-values", "Fill 'sex' with the commonest value")
+    ask(widget, "choose_rows", query=bar_filter(widget, "sex", 2), is_kept=False)
+    assert ".filter(" in widget.code
+    export(widget, "d.tfr", split="80/20")
+    assert ask(widget, "state")["fixes"][0] == "Fill 'sex' with 'f'"
+    assert ".select(" in widget.code
+
+
+def test_the_code_chooses_the_rows_that_were_chosen_by_their_weights():
+    x, y, weights = np.arange(40) % 3, np.arange(40) % 2, np.arange(40) % 2 + 1.0
+    widget = nbfeed.inspect(x, y, weights=weights)
+    ask(widget, "choose_rows", query=bar_filter(widget, "sample_weight", 0), is_kept=True)
+    export(widget, "d.tfr")
+    assert len(nbfeed.open_tfrecord("d.tfr")) == 20
+    assert_code_reproduces(widget, x=x, y=y, weights=weights)
+
+
+def test_a_list_of_dicts_can_be_fixed():
+    label = [{"a": None if n == 3 else n % 5 + 0.5, "y": n % 2} for n in range(20)]
+    widget = nbfeed.inspect(label, "y")
+    fix(widget, "missing-values", "Fill 'a' with the median")
+    export(widget, "d.tfr")
+    assert nbfeed.read_tfrecord("d.tfr")["a"][3] == 2.5
+    assert_code_reproduces(widget, label=label)
+
+
+def test_a_column_can_be_filled_again_after_it_has_new_gaps():
+    values = np.random.default_rng(0).normal(50, 5, 200)
+    values[:20], values[20] = -999, np.nan
+    widget = nbfeed.inspect({"a": values})
+    fix(widget, "missing-values", "Fill 'a' with the median")
+    fix(widget, "sentinel-values", "Make -999 missing in 'a'")
+    fix(widget, "missing-values", "Fill 'a' with the median")
+    assert np.isfinite(widget.feed.to_pandas()["a"]).all()

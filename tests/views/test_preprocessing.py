@@ -95,3 +95,13 @@ def test_a_list_that_transform_consumes_is_not_padded_or_bucketed():
         widget = nbfeed.inspect(data)
         assert ask(widget, "state")["lists"] == lists
         assert bool(ask(widget, "feed_map")["padding"]) == bool(lists)
+
+
+def test_the_note_counts_test_rows_that_equal_a_training_row():
+    def note(frame):
+        return ask(nbfeed.inspect(frame, "y"), "preprocess")["preprocessed"]["note"]
+
+    frame = pd.DataFrame({"x": np.arange(100) % 50 * 0.3, "y": np.arange(100) % 50 * 0.7})
+    train, test = (part.rows(0) % 50 for part in nbfeed.Feed(frame).split([0.8, 0.2]))
+    assert f"{np.isin(test, train).sum()} test rows equal a training row" in note(frame)
+    assert "equal" not in note(frame[:50])

@@ -54,7 +54,7 @@ class RowTransform(ABC):
 def transformed(spec: FeedSpec, transform: RowTransform) -> FeedSpec:
     """The spec of the transform's rows, with the same options and no steps."""
     source = transform.apply(transform.input_of(spec))
-    source.calls = (*calls_of(spec), str(transform))
+    source.calls, source.table_path = (*calls_of(spec), str(transform)), spec.source.table_path
     for note in source.notes:
         warn(note)
     plan = replace(spec.plan, source=range(source.rows), bucket=None, file_starts=(0,))

@@ -70,6 +70,7 @@ class History:
     samples: list[Sample]
     notes: list[str]
     has_set_epoch: bool = False
+    is_by_values: bool = False  # whether a row that a transform has changed counts as another
 
     @property
     def repeating_generators(self) -> set[str]:
@@ -169,7 +170,7 @@ def history_by_content(streams: Sequence[Stream]) -> History:
     )
     if not keys:
         note += " A row that a random transform changes gets a new number each time."
-    return history_of(numbered, [note])
+    return replace(history_of(numbered, [note]), is_by_values=not keys)
 
 
 def _identifying_keys(lanes: Sequence[dict[Name, Array]]) -> list[Name]:

@@ -60,7 +60,7 @@ def open_table(path: AnyPath, y: Any, options: TextOptions | None = None) -> Tab
             "Rename it, or save it as one of those."
         )
     flags = None if options.is_python else file_format.options
-    return TableFile(file_format.open(path, options), y, flags)
+    return TableFile(path, file_format.open(path, options), y, flags)
 
 
 def refuse_table_name(out: AnyPath, written_format: str) -> None:

@@ -54,12 +54,12 @@ class TableFile(ArrowStream):
     """
 
     def __init__(
-        self, contents: TableContents, y: Any, flags: tuple[str, ...] | None = None
+        self, path: AnyPath, contents: TableContents, y: Any, flags: tuple[str, ...] | None = None
     ) -> None:
         super().__init__(contents.parts or iter(()), y)
         self._contents = replace(contents, parts=None, columns=None)
         self._columns, self.findings = contents.columns, contents.findings
-        self._flags = flags
+        self.table_path, self._flags = path.absolute(), flags
 
     @property
     def rows(self) -> int | None:

@@ -57,14 +57,16 @@ def feed_input(
     *,
     is_feed: bool = False,
     loaded_files: Callable[[], Iterable[Path]] = tuple,
+    read_again: Callable[[], Table] | None = None,
 ) -> BuildModel:
     """A `Feed` or a loaded source, which was made from `arguments`. Its values cannot be fixed.
 
-    `loaded_files` lists the files that have been read into it, such as annotations.
+    `loaded_files` lists the files that have been read into it, such as annotations. `read_again`
+    gives the table as the user's data would make it now.
     """
     outline, first = whole.source.outline, arguments[0].value
     # The outline is a view of the user's arrays.
-    watcher = _ChangeWatcher(outline, lambda: outline, loaded_files)
+    watcher = _ChangeWatcher(outline, read_again or (lambda: outline), loaded_files)
     names = ", ".join(argument.name for argument in arguments)
     options = whole.plan.options if is_feed else None
     script = Script(definitions(arguments), names, is_feed, feed_options=options)
@@ -83,12 +85,13 @@ def data_input(x: Named, y: Named, features: Table, checker: Checker) -> BuildMo
     has_named_targets = y.value is None or target_names(y.value, features) is not None
     has_named_features = original.storable().schema.forms[Role.FEATURE] == "dict"
     unfixed = Recipe(x, targets=original.schema.y) if has_named_targets else Recipe(x, y)
-    is_mutable = isinstance(x.value, pd.DataFrame | pd.Series | Mapping | list) or is_polars_frame(
-        x.value
-    )
-    watcher = _ChangeWatcher(
-        original, lambda: collect(x.value, y.value) if is_mutable else original
-    )
+
+    def read_again() -> Table:
+        if is_mutable(x.value):
+            return collect(x.value, y.value)
+        return with_targets(features, y.value) if is_mutable(y.value) else original
+
+    watcher = _ChangeWatcher(original, read_again)
 
     def build(edits: Edits) -> ViewModel:
         targets = unfixed.targets if edits.targets is ... else edits.targets
@@ -113,6 +116,11 @@ def data_input(x: Named, y: Named, features: Table, checker: Checker) -> BuildMo
         return model
 
     return build
+
+
+def is_mutable(value: Any) -> bool:
+    """Whether it can change in a way that a view of its arrays would not show."""
+    return isinstance(value, pd.DataFrame | pd.Series | Mapping | list) or is_polars_frame(value)
 
 
 def _model(

@@ -62,7 +62,11 @@ class BatchesTab(Tab):
     @request()
     def set_options(self, **changes: Unpack[FeedOptions]) -> State:
         parsed = {name: parse_field(name, value) for name, value in changes.items()}
-        self.session.controls.change(parsed, self.session.model.feed.spec)
+        session, cuts = self.session, self.session.controls.batch_cuts
+        session.controls.change(parsed, session.model.feed.spec)
+        # A step may fail on batches of another size.
+        if session.controls.batch_cuts != cuts and session.model.rows.steps:
+            session.edit()
         return self.current_state(seconds=0)
 
     @request()

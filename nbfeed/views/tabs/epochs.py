@@ -110,7 +110,7 @@ class EpochsTab(TracingTab):
             LaneView(
                 lane.epoch,
                 lane.name,
-                list(_tracks(lane, history.lanes[:n], codes, shows_values=shows_values)),
+                list(_tracks(history, n, codes, shows_values=shows_values)),
             )
             for n, lane in enumerate(history.lanes)
         ]
@@ -143,12 +143,13 @@ def _values_change(lanes: Sequence[Lane]) -> bool:
 
 
 def _tracks(
-    lane: Lane, earlier: Sequence[Lane], codes: Collection[str], *, shows_values: bool
+    history: History, number: int, codes: Collection[str], *, shows_values: bool
 ) -> Iterator[Track]:
     """The lane's lines. A repeat is always reported, and marked if the check calls it a fault."""
+    lane, earlier = history.lanes[number], history.lanes[:number]
     peers = [other for other in earlier if other.epoch == lane.epoch]
     past = [other for other in earlier if other.name == lane.name]
-    yield _row_track(lane, peers, past, codes)
+    yield _row_track(lane, peers, past, codes, is_by_values=history.is_by_values)
     for path in list(lane.states)[:_MAX_GENERATORS]:
         yield _draw_track(lane, path, peers, past, is_fault=DRAWS in codes)
     if shows_values and lane.values and not lane.states:
@@ -156,7 +157,12 @@ def _tracks(
 
 
 def _row_track(
-    lane: Lane, peers: Sequence[Lane], past: Sequence[Lane], codes: Collection[str]
+    lane: Lane,
+    peers: Sequence[Lane],
+    past: Sequence[Lane],
+    codes: Collection[str],
+    *,
+    is_by_values: bool,
 ) -> Track:
     rows, verdicts = _joined(lane.rows), []
     if not len(rows):
@@ -167,10 +173,14 @@ def _row_track(
         amount = "all" if shared.all() else f"{int(shared.sum()):,} of"
         verdicts.append(f"{amount} these {len(rows):,} rows also in {' or '.join(sharing)}")
     elif peers:
-        verdicts.append("other rows")
+        verdicts.append("other values" if is_by_values else "other rows")
     twin = next((other for other in past if start_alike(rows, _joined(other.rows))), None)
     if past:
-        verdicts.append("new order" if twin is None else f"same order as epoch {twin.epoch}")
+        has_known_rows = np.isin(
+            rows, _joined([b for other in past for b in other.rows or ()])
+        ).any()
+        change = "new values" if is_by_values and not has_known_rows else "new order"
+        verdicts.append(change if twin is None else f"same order as epoch {twin.epoch}")
     is_marked = (shared & (ROWS in codes)) | (twin is not None and ORDER in codes)
     chips = [
         Chip(str(row), row * 47 % 360, bool(m))

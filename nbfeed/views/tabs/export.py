@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -92,6 +93,7 @@ class ExportTab(Tab):
     cancel_window: CancelWindow
     _form: ExportForm | None = None  # that of the last export
     _inputs: list[str] | None = None  # the lines of code that its content depends on
+    _earlier_split: tuple[AnyPath, ...] = ()  # the files of the split that it replaced
     _path_with_keys: AnyPath | None = None  # the last URL that was typed with credentials
 
     @request()
@@ -167,7 +169,13 @@ class ExportTab(Tab):
         job, form = self.session.export_job, self._form
         is_done = job is not None and job.result is not None and job.result.phase == "done"
         is_current = is_done and form and export_inputs(self.session, form) == self._inputs
-        return code_of(self.session, form if is_current else None, self._path_with_keys is not None)
+        if not (is_current and form):
+            return code_of(self.session, None, self._path_with_keys is not None)
+        gone = (
+            path for path in self._earlier_split if isinstance(path, Path) and not path.exists()
+        )
+        removed = [str(Path(form.path).with_name(path.name)) for path in gone]
+        return code_of(self.session, form, self._path_with_keys is not None, removed)
 
     def _spec(self, in_batch_order: bool) -> FeedSpec:
         return self.session.spec() if in_batch_order else self.session.single_pass()
@@ -184,7 +192,7 @@ class ExportTab(Tab):
     def _filled_from_training_rows(self, form: ExportForm) -> _Parts:
         """The split's parts, with each fill made again from the first, so that no row leaks."""
         train = _parts(self._spec(form.in_batch_order), form)[0][0].plan.source_positions()
-        fixes = tuple(f.refill(train) if f.refill else f for f in self.session.edits.fixes)
+        fixes = tuple(fix.refilled(train) for fix in self.session.edits.fixes)
         self.session.edit(fixes=fixes)
         specs, warnings = _parts(self._spec(form.in_batch_order), form)
         if not np.array_equal(train, specs[0].plan.source_positions()):
@@ -212,7 +220,9 @@ class ExportTab(Tab):
             paths = [settings.path.with_name(as_path(path).name) for path in form.paths]
         names = {path: data_names(path.name, settings.shards) for path in paths}
         existing = replaced_files(settings.path, names)
-        _refuse_to_replace(existing, spec.source.paths or ([feed.path] if feed.path else []))
+        _refuse_to_replace(
+            existing, spec.source.paths or list(filter(None, [feed.path, spec.source.table_path]))
+        )
         if existing and not form.overwrite:
             text = f"This would replace or remove {counted(len(existing), 'file')}:"
             files = [printable(str(path)) for path in existing[:_MAX_LISTED_FILES]]
@@ -225,6 +235,7 @@ class ExportTab(Tab):
             parts = self._filled_from_training_rows(form)
         self.cancel_window = CancelWindow()
         self._form, self._inputs = form, export_inputs(session, form)
+        self._earlier_split = tuple(existing) if form.split else ()
         work = partial(_export, *parts, paths, form, settings, self._part(spec), self.cancel_window)
         session.export_job, session.export_count = Job(work), session.export_count + 1
         session.export_job.finishes_within(PATIENCE_SECONDS)
