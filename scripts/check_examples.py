@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 from nbfeed import Feed, Raw, check, check_input_fn, compare, files, images
-from nbfeed import open_tfrecord, rule, write_tfrecord
+from nbfeed import create_example, open_tfrecord, rule, write_tfrecord
 
 rows = {"n": np.arange(400)}"""
 
@@ -278,8 +278,9 @@ EXAMPLES = {name: code.example for name, code in CATALOGUE.items() if code.examp
     "not-example": (
         "import tensorflow as tf\n\n"
         'with tf.io.TFRecordWriter("a.tfr") as writer:\n'
+        "    writer.write(create_example(n=1).SerializeToString())\n"
         '    writer.write(b"plain text")\n'
-        'check("a.tfr")',
+        f"{_VERIFY}",
         _REWRITTEN,
     ),
     "truncated-record": (_with_file("data[:-5]"), _REWRITTEN),

@@ -71,7 +71,7 @@ def test_dicts_that_make_no_table_are_refused():
 def test_pillow_images_stay_images_in_batches_and_are_stored_without_loss():
     pixels = np.random.default_rng(0).integers(0, 256, (2, 5, 4, 3), np.uint8)
     images = [Image.fromarray(pixels[0]), None, Image.fromarray(pixels[1, :3, :, 0])]
-    assert Feed({"image": images}).batch(0)["image"][0] is images[0]
+    assert list(Feed({"image": images}).batch(0)["image"]) == images
     write_tfrecord("t", {"image": images}, ignore="missing-values")
     first, missing, last = read_tfrecord("t").image
     assert missing is None
