@@ -293,7 +293,7 @@ def test_a_last_row_that_is_only_named_so_or_only_adds_up_is_data(text):
 
 @pytest.mark.parametrize(
     ("form", "date", "other"),
-    [("%Y", "1990", 1500), ("%Y%m", "199001", 100105), ("%Y.%m", "1990.01", 1500.5)],
+    [("%Y", "1990", 1800), ("%Y%m", "199001", 180105), ("%Y.%m", "1990.01", 1800.5)],
 )
 def test_a_date_format_turns_no_other_numbers_into_dates(form, date, other):
     name = saved(f"when,price\n{date},{other}\n")

@@ -241,7 +241,7 @@ def test_a_batch_never_holds_the_user_s_own_bytearray():
 def test_a_map_gets_whole_images_and_cannot_change_the_user_s(suffix, is_loaded):
     def shrink(batch):
         for image in batch["image"]:
-            assert (type(image), image.filename) == (type(original), f"a.{suffix}")
+            assert (type(image), image.filename) == (type(original), original.filename)
             assert getattr(image, "n_frames", 1) == 1 + len(pages)
             image.thumbnail((5, 5))
         return batch
