@@ -140,3 +140,17 @@ def test_the_example_of_a_bucketed_and_padded_feed_is_the_row_that_was_picked(la
     for row in (1, 5, 11):
         enter(panel, "Row", row)
         expect(panel).to_contain_text(f"value: [{100 + row}]")
+
+
+def test_the_verdict_follows_the_batch_size_and_the_focus_stays(lab):
+    lab.cells(
+        """
+        feed = nbfeed.Feed(np.arange(96.0), batch_size=32)
+        nbfeed.inspect(feed.map(lambda x: x.reshape(32, 1)))
+        """
+    )
+    panel = open_tab(widget := lab.widget(), "Batches")
+    for size, verdict in [("16", "1 error"), ("32", "No problems found")] * 2:
+        enter(panel, "Batch size", size)
+        expect(widget).to_contain_text(verdict)
+        expect(panel.get_by_role("textbox", name="Batch size")).to_be_focused()
