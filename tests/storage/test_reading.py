@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.store import assert_no_secret
-from support.tools import codes, needs, refusal, wait_until
+from support.tools import codes, needs, refusal, run_python, wait_until
 
 import nbfeed
 from nbfeed import Feed, open_tfrecord, read_tfrecord, write_tfrecord
@@ -195,3 +195,10 @@ def test_data_loader_workers_read_from_the_store(bucket, context):
     )
     assert numbers(loader) == list(range(ROWS))
     unfinished.close()
+
+
+def test_a_process_that_is_sent_a_feed_shuts_s3_down(bucket):
+    write_tfrecord(bucket / "t", {"n": np.arange(10)})
+    Path("feed").write_bytes(pickle.dumps(Feed(bucket.bare("t"), filesystem=bucket.filesystem())))
+    done = run_python("import pickle; print(pickle.load(open('feed', 'rb')).batch(0)['n'].sum())")
+    assert (done.stdout, done.stderr) == ("45\n", "")

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from nbfeed.findings.wording import printable, quote_path
@@ -81,6 +82,8 @@ class Store:
         self.url, self.user_filesystem, self._root = url, user_filesystem, root
         self._connections: dict[int, _Connection] = {}
         self._token = secrets.token_hex(8)
+        # Unpickling starts S3, but only this module ends it. A worker may otherwise crash at exit.
+        import_module("pyarrow.fs")
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.user_filesystem is None:
