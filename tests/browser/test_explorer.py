@@ -90,6 +90,18 @@ def test_every_row_of_a_long_table_can_be_scrolled_to(lab):
     expect(column_cells(data, 2)).to_have_text(texts(range(1_234_567, 1_234_577)))
 
 
+def test_the_end_of_a_long_table_stays_put_when_its_rows_arrive(lab):
+    lab.cells("nbfeed.inspect({'n': np.arange(3_000_000)})")
+    data = open_tab(lab.widget(), "Data")
+    box = data.locator(".scroller")
+    for zoom in (1, 0.67, 1.1):
+        box.evaluate("(box, zoom) => { box.style.zoom = zoom; box.scrollTo(0, 0) }", zoom)
+        expect(column_cells(data, 2).first).to_have_text("0")
+        box.evaluate("box => box.scrollTo(0, box.scrollHeight)")
+        expect(column_cells(data, 2).last).to_have_text("2999999")
+        assert box.evaluate("box => box.scrollHeight - box.clientHeight - box.scrollTop") <= 1
+
+
 def test_a_finding_s_column_comes_into_view_with_all_of_its_rows(lab):
     lab.cells(TABLE, "nbfeed.inspect({f'c{k}': n + k for k in range(30)} | {'half': df.half})")
     checks = open_tab(lab.widget(), "Checks")

@@ -136,77 +136,81 @@ export function Table(props: TableProps) {
       onScroll={onScroll}
       onWheel={onWheel}
     >
-      <table aria-label="Data" aria-rowcount={count + 1}>
-        <colgroup>
-          {[...leading, ...widths].map((width) => (
-            <col style={{ width: `${width}px` }} />
-          ))}
-          <col />
-        </colgroup>
-        <thead>
-          <Sides page={page} />
-          <tr>
-            {[props.noun, ...(labels ? ["index"] : [])].map((name) => (
-              <th scope="col" class="position">
-                {name}
-              </th>
+      {/* Rows differ in height by parts of a pixel, which must not change the scroll range. */}
+      <div style={{ height: `calc(100% + ${spare}px)` }}>
+        <table aria-label="Data" aria-rowcount={count + 1}>
+          <colgroup>
+            {[...leading, ...widths].map((width) => (
+              <col style={{ width: `${width}px` }} />
             ))}
-            {columns.map((column, at) => (
-              <th
-                scope="col"
-                key={column.handle}
-                class={cellClasses[at]}
-                aria-label={`${column.key} ${column.type}`}
-                aria-sort={query.sort === column.handle ? order : undefined}
-              >
-                {props.head(column)}
-                <Resizer
-                  name={column.key}
-                  width={widths[at] ?? 0}
-                  onResize={(width) => setResized((old) => ({ ...old, [column.handle]: width }))}
-                />
-              </th>
-            ))}
-            <td class="filler" />
-          </tr>
-        </thead>
-        <tbody onKeyDown={onKeyDown}>
-          {onScreen.map((row, line) => {
-            const at = first + line - page.start;
-            return (
-              <>
-                {mark(line)}
-                <tr aria-rowindex={first + line + 2}>
-                  <th scope="row" class="position">
-                    {page.numbers?.[at] ?? row ?? "…"}
-                  </th>
-                  {labels && (
-                    <td class="position" title={labels[at]}>
-                      {labels[at]}
-                    </td>
-                  )}
-                  {columns.map((column, position) => (
-                    // biome-ignore lint/a11y/useKeyWithClickEvents: the body takes the keys
-                    <td
-                      class={classes(
-                        cellClasses[position],
-                        opened?.row === row && opened?.column.handle === column.handle && "opened",
-                      )}
-                      tabIndex={line === slot && position === across ? 0 : -1}
-                      onClick={() => open(line, position)}
-                    >
-                      {row !== undefined && <CellView cell={column.cells[at]} />}
-                    </td>
-                  ))}
-                  <td class="filler" />
-                </tr>
-              </>
-            );
-          })}
-          {mark(visible)}
-        </tbody>
-      </table>
-      <div style={{ height: `${spare}px` }} />
+            <col />
+          </colgroup>
+          <thead>
+            <Sides page={page} />
+            <tr>
+              {[props.noun, ...(labels ? ["index"] : [])].map((name) => (
+                <th scope="col" class="position">
+                  {name}
+                </th>
+              ))}
+              {columns.map((column, at) => (
+                <th
+                  scope="col"
+                  key={column.handle}
+                  class={cellClasses[at]}
+                  aria-label={`${column.key} ${column.type}`}
+                  aria-sort={query.sort === column.handle ? order : undefined}
+                >
+                  {props.head(column)}
+                  <Resizer
+                    name={column.key}
+                    width={widths[at] ?? 0}
+                    onResize={(width) => setResized((old) => ({ ...old, [column.handle]: width }))}
+                  />
+                </th>
+              ))}
+              <td class="filler" />
+            </tr>
+          </thead>
+          <tbody onKeyDown={onKeyDown}>
+            {onScreen.map((row, line) => {
+              const at = first + line - page.start;
+              return (
+                <>
+                  {mark(line)}
+                  <tr aria-rowindex={first + line + 2}>
+                    <th scope="row" class="position">
+                      {page.numbers?.[at] ?? row ?? "…"}
+                    </th>
+                    {labels && (
+                      <td class="position" title={labels[at]}>
+                        {labels[at]}
+                      </td>
+                    )}
+                    {columns.map((column, position) => (
+                      // biome-ignore lint/a11y/useKeyWithClickEvents: the body takes the keys
+                      <td
+                        class={classes(
+                          cellClasses[position],
+                          opened?.row === row &&
+                            opened?.column.handle === column.handle &&
+                            "opened",
+                        )}
+                        tabIndex={line === slot && position === across ? 0 : -1}
+                        onClick={() => open(line, position)}
+                      >
+                        {row !== undefined && <CellView cell={column.cells[at]} />}
+                      </td>
+                    ))}
+                    <td class="filler" />
+                  </tr>
+                </>
+              );
+            })}
+            {mark(visible)}
+          </tbody>
+        </table>
+      </div>
     </div>
   );
 }

@@ -3,9 +3,11 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** Browsers refuse taller elements. Longer tables are scaled to this height. */
 const MAX_HEIGHT = 4_000_000;
+/** A box reports its heights in whole pixels, so its end can seem this far from its range. */
+const ROUNDING = 1.5;
 
 interface Scrolling {
-  /** The height to add below the table, which itself stays put while its rows change. */
+  /** The height to scroll through. The table itself stays put while its rows change. */
   spare: number;
   onScroll: () => void;
   onWheel: (event: WheelEvent) => void;
@@ -22,7 +24,10 @@ export function useScrolling(
   const knownTop = useRef(0);
   const wheeled = useRef(0);
   const range = (node: HTMLElement) => Math.max(node.scrollHeight - node.clientHeight, 1);
-  const rowAt = (node: HTMLElement) => Math.round(Math.min(node.scrollTop / range(node), 1) * last);
+  const rowAt = (node: HTMLElement) =>
+    range(node) - node.scrollTop <= ROUNDING && node.scrollTop > 0
+      ? last
+      : Math.round(Math.min(node.scrollTop / range(node), 1) * last);
 
   useLayoutEffect(() => {
     const node = box.current;
