@@ -103,6 +103,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_tensorflow_seed_left():
+    """With a global seed, a random map draws the same values in every pass."""
+    yield
+    if (tensorflow := sys.modules.get("tensorflow")) and hasattr(tensorflow, "random"):
+        tensorflow.random.set_seed(None)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_waiting_for_the_disk():
     """A small export spends most of its time in `fsync`, whose effect only a power cut shows."""

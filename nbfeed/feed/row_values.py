@@ -54,31 +54,35 @@ def mapped_labels_of(
         return labels_of(spec, rows, argument, name)
     mapped = replace(_unstepped(spec, rows), steps=spec.steps[: maps[-1]]).in_source_order("split")
     if key_of(name) not in spec.source.outline.storable().schema:
-        return _fixed_labels(mapped, rows, argument, name)
+        return _require_fixed(_labels(mapped, argument, name), mapped, rows, argument, name)
     labels = labels_of(spec, rows, argument, name)
     with suppress(Exception):  # A map may also need what is only fitted after the split.
         if _is_replaced(mapped.batch(0), key_of(name)):
-            _fixed_labels(mapped, rows[: spec.plan.batch_size], argument, name)  # to fail early
-            after = _labels(mapped, argument, name).values
-            divides, merges = _divides(after, labels.values), _divides(labels.values, after)
+            head = rows[: spec.plan.batch_size]  # tried first, to fail early
+            trial = _labels(_of_rows(mapped, head), argument, name)
+            _require_fixed(trial, mapped, head, argument, name)
+            after = _labels(mapped, argument, name)
+            divides = _divides(after.values, labels.values)
+            merges = _divides(labels.values, after.values)
             if (divides and may_divide) or (merges and not divides):
-                return _fixed_labels(mapped, rows, argument, name)
+                return _require_fixed(after, mapped, rows, argument, name)
     return labels
 
 
-def _fixed_labels(spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
-    """The labels that the steps make of `rows`, if other batches of another epoch agree."""
+def _require_fixed(first: Labels, spec: FeedSpec, rows: Array, argument: str, name: Any) -> Labels:
+    """The labels that the steps `first` made of `rows`, if other batches of another epoch agree."""
     shift = max(min(len(rows), spec.plan.batch_size) // 2, 1) % len(rows)
-    first, again = (
-        _labels(replace(spec, plan=replace(spec.plan, source=part)).epoch(epoch), argument, name)
-        for epoch, part in enumerate([rows, rows[shift:]])
-    )
+    again = _labels(_of_rows(spec, rows[shift:]).epoch(1), argument, name)
     if len(first.values) != len(rows) or not first.values[shift:].equals(again.values):
         raise ValueError(
             f"{argument} names {quote(name)}, but the map that makes it is random, depends on the "
             "batch or changes the rows. Add the column to x instead."
         )
     return first
+
+
+def _of_rows(spec: FeedSpec, rows: Array) -> FeedSpec:
+    return replace(spec, plan=replace(spec.plan, source=rows))
 
 
 def _is_replaced(batch: Batch, key: str) -> bool:

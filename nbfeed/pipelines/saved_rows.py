@@ -92,17 +92,18 @@ def shallow_copy(container: Any) -> Any:
 
 
 def refill(container: Any, saved: Any) -> None:
-    """Give a list or a dict its saved entries again, if they have changed."""
+    """Give a list, a set or a dict its saved entries again, if they have changed."""
     if isinstance(container, list):
         if len(container) != len(saved) or not all(map(is_, container, saved)):
             container[:] = saved
-    elif list(container) != list(saved) or not all(map(is_, container.values(), saved.values())):
-        container.clear()
-        container.update(saved)
-
-
-def refill_set(container: set[Any], saved: set[Any]) -> None:
-    if container != saved:
+        return
+    if isinstance(container, set):
+        is_same = container == saved
+    else:
+        is_same = list(container) == list(saved) and all(
+            map(is_, container.values(), saved.values())
+        )
+    if not is_same:
         container.clear()
         container.update(saved)
 

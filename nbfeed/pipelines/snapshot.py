@@ -26,7 +26,6 @@ from nbfeed.pipelines.saved_rows import (
     SavedFrame,
     SavedRows,
     refill,
-    refill_set,
     shallow_copy,
     writable_array,
 )
@@ -111,7 +110,7 @@ class Snapshot:
             for key, entry in islice(entries, _MAX_ENTRIES):
                 yield f"{path}[{key!r}]", entry, is_owned
         elif isinstance(value, set):  # which may list the rows of a cache that is restored
-            self._undo.append(partial(refill_set, value, set(value)))
+            self._undo.append(partial(refill, value, set(value)))
         elif isinstance(value, MethodType):
             yield path, value.__self__, is_owned
         elif isinstance(value, partial):

@@ -16,8 +16,7 @@ Y = np.random.default_rng(1).integers(0, 4, 200)
 
 @pytest.fixture
 def rows(tf):
-    yield tf.data.Dataset.from_tensor_slices((X, Y))
-    tf.random.set_seed(None)
+    return tf.data.Dataset.from_tensor_slices((X, Y))
 
 
 @pytest.fixture

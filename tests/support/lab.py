@@ -10,12 +10,17 @@ import sys
 import textwrap
 import urllib.error
 import urllib.request
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
 from support.tools import wait_until
 
 _IMPORTS = "import nbfeed, numpy as np, pandas as pd"
+_IN_TIME = """argument => Promise.race([
+    (%s)(argument),
+    new Promise((_, fail) => setTimeout(fail, 180_000, new Error("no answer in 3 minutes"))),
+])"""
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -115,14 +120,18 @@ class Lab:
 
     def _wait_for_the_app(self):
         self.page.wait_for_function("window.jupyterapp")
-        self.page.evaluate("jupyterapp.restored.then(() => null)")
+        self._await("() => jupyterapp.restored.then(() => null)")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
         # Only now does it open the file that its address names, and bring that to the front.
         self.page.locator(".jp-mod-restoring").first.wait_for(state="detached")
 
+    def _await(self, function, argument=None):
+        """The result of a JavaScript function. `page.evaluate` would wait for it for ever."""
+        return self.page.evaluate(_IN_TIME % function, argument)
+
     def command(self, name, **arguments):
         run = "([name, args]) => jupyterapp.commands.execute(name, args).then(() => null)"
-        self.page.evaluate(run, [name, arguments])
+        self._await(run, [name, arguments])
 
     def start_command(self, name):
         """For a command that waits for a dialog, or for a long cell."""
@@ -140,7 +149,7 @@ class Lab:
 
     def close_all(self):
         self._shared_path = None
-        self.page.evaluate("""async () => {
+        self._await("""async () => {
             for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
             await jupyterapp.serviceManager.sessions.shutdownAll();
         }""")
@@ -180,8 +189,22 @@ class Lab:
 
     def open(self, path):
         """A notebook, once its kernel is ready."""
+        from playwright.sync_api import TimeoutError
+
         path = (self.root / path).relative_to(self.root).as_posix()
         self.command("docmanager:open", path=path)
+        try:
+            self._wait_for_the_kernel(path)
+        except TimeoutError:
+            # Jupyter itself can fail to connect to a new kernel, before any cell has run.
+            context = "jupyterapp.shell.currentWidget.sessionContext"
+            if self.page.evaluate(f"{context}.session?.kernel?.status") == "busy":
+                raise
+            warnings.warn(f"The kernel of {path} did not start, and is replaced.", stacklevel=2)
+            self._await(f"async () => {{ await {context}.changeKernel({{ name: 'python3' }}) }}")
+            self._wait_for_the_kernel(path)
+
+    def _wait_for_the_kernel(self, path):
         self.page.wait_for_function(
             """path => {
                 const panel = jupyterapp.shell.currentWidget;
@@ -210,7 +233,7 @@ class Lab:
 
     def evaluate(self, expression):
         """The JSON value of a Python expression, in the current notebook's kernel."""
-        reply = self.page.evaluate(
+        reply = self._await(
             """async it => {
                 const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
                 const request = { code: "", silent: true, user_expressions: { it } };

@@ -110,7 +110,6 @@ def test_a_frozen_cache_beside_a_cache_that_comes_first(tf):
     def augment(x):
         return x + tf.random.uniform(())
 
-    tf.random.set_seed(None)  # a seed left by another test would make the map repeat
     rows = tf.data.Dataset.from_tensor_slices(N)
     faulty = epochs(rows.map(augment).cache().shuffle(100).batch(10))
     assert verdict(faulty, 1, "", "values") == (
