@@ -1,5 +1,6 @@
 """Phrases that messages share. Users' text passes through `quote`, so it is short and inert."""
 
+import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,23 @@ import numpy as np
 
 from nbfeed.findings.text import FilePath, Part, Text
 
-_short = reprlib.Repr()
+_URL_KEYS = re.compile(
+    r"(?i)(?<=://)[^/:@?\s]*:(?!\d+[/?])[^@\s]*(?=@)"
+    r"|(?:(?<=key=)|(?<=secret=)|(?<=token=)|(?<=sig=)|(?<=signature=)|(?<=password=))[^&\s]+"
+)
+_SEARCHED_CHARACTERS = 2000  # at each end of a text, of which far fewer are shown
+
+
+class _ShortRepr(reprlib.Repr):
+    """Masks the keys in a URL, which may have been passed where a column or a value belongs."""
+
+    def repr_str(self, x: str, level: int) -> str:
+        if len(x) > 2 * _SEARCHED_CHARACTERS:
+            x = f"{x[:_SEARCHED_CHARACTERS]} {x[-_SEARCHED_CHARACTERS:]}"
+        return super().repr_str(_URL_KEYS.sub("***", x) if "://" in x else x, level)
+
+
+_short = _ShortRepr()
 _short.maxstring = _short.maxother = _short.maxlong = 80
 
 PREPROCESSING = "split first, and use feed.transform(nbfeed.fit_preprocessor(train)) on each part"

@@ -157,3 +157,20 @@ def test_a_change_of_type_is_shown_as_that_and_not_as_no_shift():
 def test_the_summary_gives_each_key_its_own_length():
     summary = nbfeed.check({"a": np.arange(3), "b": np.zeros((5, 2))}, np.arange(4)).summary
     assert [entry["shape"] for entry in summary.values()] == [(3,), (5, 2), (4,)]
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://KEYID:made/up+hush@bucket/a.csv", "abfs://bucket/a.csv?sv=1&sig=hush"]
+)
+def test_a_url_that_is_passed_as_a_value_is_quoted_without_its_keys(url):
+    with pytest.raises(ValueError, match="bucket/a") as raised:
+        check({"a": [1, 2]}, url)
+    for text in (str(raised.value), str(check({"a": [url, url]})), str(check({"train": url}))):
+        assert "bucket/a" in text
+        assert "hush" not in text
+        assert "KEYID" not in text
+
+
+def test_a_url_without_keys_is_quoted_whole():
+    url = "http://127.0.0.1:80/a@b?id=3"
+    assert url in str(check({"a": [url, url]}))

@@ -412,3 +412,28 @@ def test_utf_16_needs_no_mark_and_the_other_byte_order_is_not_misread():
 def test_a_number_beyond_float64_stays_text_with_a_warning():
     assert exported("a,b\n1e999,x\n1.5,y\n")["a"] == ["1e999", "1.5"]
     assert codes_of("export", "t.csv", "new") == ["numbers-as-text"]
+
+
+@pytest.mark.parametrize(
+    "text", ['a\n1\n""\n2\n\n', "a\n1\n\n2\n \n\n", 'a\r\r\n1\r\r\n""\r\r\n2\r\r\n']
+)
+def test_a_single_column_has_no_rows_for_stray_blank_lines(text):
+    assert exported(text) == {"a": [1, None, 2]}
+
+
+def test_a_single_column_keeps_a_last_missing_value_and_skips_its_footer():
+    assert exported(pd.DataFrame({"a": [1.5, None]}).to_csv(index=False)) == {"a": [1.5, None]}
+    assert exported("a\n1\n2\nTotal\n\n", "--skip-footer", 1) == {"a": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("t.csv", 'tags\n""\nred|blue\nbig|old\n'), ("t.tsv", "Last, First\nDoe, Jane\nRoe, Rick\n")],
+)
+def test_a_single_column_is_not_split_on_another_separator(name, text):
+    Path(name).write_text(text)
+    message = run("check", name, exits=1).stdout
+    sep = re.search("one column,(?: pass)? --sep '(.+?)'", " ".join(message.split()))[1]
+    run("export", name, "out", "--sep", sep)
+    expected = pd.read_csv(name, sep="\t")
+    assert nbfeed.read_tfrecord("out").fillna("").to_dict() == expected.fillna("").to_dict()

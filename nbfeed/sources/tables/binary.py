@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from tokenize import TokenError
 from typing import Any, NamedTuple, cast
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -49,9 +50,11 @@ def open_parquet(path: AnyPath, _options: TextOptions) -> TableContents:
             f"The folder {quote_path(path)} holds no TFRecord or Parquet files. Name a file."
         )
 
+    unit = "us" if any(footer.has_far_dates for footer in footers) else "ns"
+
     def parts() -> Iterator[Any]:
         for number, (file, footer) in enumerate(zip(files, footers, strict=True)):
-            for part in _parquet_parts(file, footer.group_bytes, following(files, number)):
+            for part in _parquet_parts(file, footer.group_bytes, following(files, number), unit):
                 values = folder_values[file.path]
                 for key in keys:
                     if key.name in values and key.name not in part.column_names:
@@ -86,7 +89,7 @@ def _partitioned(folder: AnyPath) -> tuple[dict[AnyPath, dict[str, Any]], Any]:
         discover = partial(discover, files, partition_base_dir=root)
         dataset = discover(partitioning="hive")
         # Arrow takes `zip=01234` for a number. Such a key stays text.
-        names = {name for file in files for name in file.split("/")[:-1]}
+        names = {unquote(name) for file in files for name in file.split("/")[:-1]}
         if codes := {match[1] for name in names if (match := re.fullmatch(r"(.+)=-?0\w+", name))}:
             keys = dataset.partitioning.schema
             keys = [key.with_type(pa.string()) if key.name in codes else key for key in keys]
@@ -108,22 +111,40 @@ class _Footer(NamedTuple):
     """A file's rows, and about how many stored bytes its largest row group has.
 
     `lost_index` is the name of a RangeIndex that was saved for more rows than the file has.
+    `has_far_dates` says whether an INT96 timestamp is beyond the range of nanoseconds.
     """
 
     rows: int
     group_bytes: int
     lost_index: str | None
+    has_far_dates: bool
 
 
 def _footer(file: File) -> _Footer:
     with explained(file.path, "Parquet", pa.ArrowException, OSError), _for_arrow(file) as opened:
         metadata = pq.read_metadata(opened)
+        has_far_dates = _has_far_dates(opened, metadata)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     max_rows = max((group.num_rows for group in groups), default=0)
     rows, (name, labels) = metadata.num_rows, saved_range(metadata.metadata)
     key = None if name is None or rows in (0, len(labels)) else key_of(name)
     lost_index = key if key and key not in metadata.schema.names else None
-    return _Footer(rows, file.size * max_rows // max(rows, 1), lost_index)
+    return _Footer(rows, file.size * max_rows // max(rows, 1), lost_index, has_far_dates)
+
+
+def _has_far_dates(opened: Any, metadata: Any) -> bool:
+    """Spark's INT96 has no statistics, and in Arrow a date such as 9999-12-31 would overflow."""
+    columns = map(metadata.schema.column, range(metadata.num_columns))
+    if not (paths := [column.path for column in columns if column.physical_type == "INT96"]):
+        return False
+    in_nanoseconds = pq.ParquetFile(opened, metadata=metadata).read_row_groups([], paths).schema
+    parquet = pq.ParquetFile(opened, metadata=metadata, coerce_int96_timestamp_unit="us")
+    for batch in parquet.iter_batches(columns=paths, use_threads=False):
+        try:
+            pa.Table.from_batches([batch]).cast(in_nanoseconds)
+        except pa.ArrowInvalid:
+            return True
+    return False
 
 
 def _for_arrow(file: File, then: Sequence[File] | None = None) -> Any:
@@ -133,7 +154,9 @@ def _for_arrow(file: File, then: Sequence[File] | None = None) -> Any:
     return file.path.open("rb") if then is None else file.open(then=then)
 
 
-def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterator[Any]:
+def _parquet_parts(
+    file: File, group_bytes: int, then: Sequence[File], int96_unit: str
+) -> Iterator[Any]:
     """One file's tables under its own schema, since a shared one may lack its columns."""
     # A group's columns are read side by side, so those of a large one would drive out their pages.
     is_paged = group_bytes <= _MAX_PAGED_GROUP_BYTES
@@ -145,6 +168,7 @@ def _parquet_parts(file: File, group_bytes: int, then: Sequence[File]) -> Iterat
             buffer_size=1 << 16 if file.is_local else 1 << 20 if is_paged else 4 << 20,
             pre_buffer=False,
             page_checksum_verification=True,
+            coerce_int96_timestamp_unit=int96_unit,
         ) as parquet,
     ):
         rows = _rows_per_batch(parquet)

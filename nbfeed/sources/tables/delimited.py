@@ -83,6 +83,7 @@ class _Survey:
             (options.units_line, {"skiprows": [*range(above), options.units_line - 1]}),
             (options.header is False, {"header": None}),
             (options.skip_footer, {"nrows": self.rows + self.empty_rows}),
+            (has_gaps_as_lines and self.empty_rows, {"nrows": self.rows}),
             (
                 has_gaps_as_lines or (self.empty_rows and options.skip_footer),
                 {"skip_blank_lines": False},
@@ -103,7 +104,8 @@ class _Survey:
         ]
         arguments = {k: v for is_needed, named in wanted if is_needed for k, v in named.items()}
         path = self.file.file.path
-        return call_of("read_csv", path, has_empty_rows=self.empty_rows > 0, **arguments)
+        has_empty_rows = self.empty_rows > 0 and not has_gaps_as_lines
+        return call_of("read_csv", path, has_empty_rows=has_empty_rows, **arguments)
 
     def _pandas_label(self, place: int) -> str | int:
         if self.file.options.header is False:
@@ -207,12 +209,13 @@ def _body(
         if quotes is not None:
             quotes.add_block(block)
         table, lines, last_lines = block
-        # In a single column, an empty line is a missing value.
-        empty = np.arange(len(lines) if len(header.cells) > 1 else 0)
+        empty = np.arange(len(lines))
         for cells in table.columns:
             trimmed = pc.utf8_trim_whitespace(cells.take(empty))
             if not len(empty := empty[pc.binary_length(trimmed).to_numpy() == 0]):
                 break
+        if len(empty) and len(header.cells) == 1:  # where an empty line is a missing value
+            empty = empty[np.isin(lines[empty], file.spare_lines)]
         kept = np.delete(np.arange(len(lines)), empty)
         kept = kept[lines[kept] != file.options.units_line][:max_rows]
         if not (max_rows := max_rows - len(kept)):  # later empty rows belong to the footer

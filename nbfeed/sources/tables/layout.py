@@ -40,6 +40,13 @@ def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
     skipped = ([f"the line {quote(sep_line[0])}"] if sep_line else []) + titles
     if empty := place - len(titles):
         skipped.append(f"{counted(empty, 'empty line')} above the header")
+    if is_tsv and not stated_sep and sep != "\t" and f"{sep} " in _text(header, sep):
+        raise file.refusal(
+            f"line {header.line}, {quote(_text(header, sep))}, has no tab: it is the name of a "
+            f"single column, or names that {quote(sep)} separates",
+            f"for one column, pass --sep '\\t'; for several, --sep '{sep}'",
+            sep="\t",
+        )
     if is_one_column := not stated_sep and len(header.cells) == 1:
         _require_one_column(file, header, samples)
     return replace(file, sep="" if is_one_column else sep), header, skipped
@@ -71,7 +78,8 @@ def _header_place(rows: list[Row], sep: str, file: TextFile) -> int:
     if place == start or file.options.skip_rows is not None or file.options.header is False:
         return start
     above, names = rows[place - 1], rows[place].cells
-    is_set_off = not _text(above, sep) or len(above.cells) == len(names)
+    is_blank = not (_text(above, sep) or above.starts_with_quote)  # `""` is a missing value
+    is_set_off = is_blank or len(above.cells) == len(names)
     titles = [row for row in rows[:place] if _filled(row)]
     is_title = len(titles) <= 1 and all(row.cells[0] for row in titles)
     # A single column can start with a missing value, and have a separator in a few of its cells.

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, TextIO
 
@@ -39,6 +40,7 @@ class Row(NamedTuple):
     last_line: int
     cells: list[str]
     flaw: str = ""
+    starts_with_quote: bool = False
 
 
 class Block(NamedTuple):
@@ -111,11 +113,27 @@ class TextFile:
                 cells = [start[1:].replace('""', '"') + rest for start, _, rest in matches]
                 is_stray = any(start and rest for start, _, rest in matches)
                 flaw = "closes a quote in the middle of a cell" if is_stray else ""
-                yield Row(line, number, cells, flaw)
+                yield Row(line, number, cells, flaw, starts_with_quote=bool(matches[0][0]))
                 line, matches, length = number + 1, [], 0
         if length:
             flaw = f"never closes a quote, or is longer than {size(_MAX_ROW_BYTES)}"
             yield Row(line, number, [*(text for *_, text in matches), '"'], flaw)
+
+    @cached_property
+    def spare_lines(self) -> Array:
+        """The numbers of the blank lines that stand for no row, even in a single column.
+
+        They are those at the end, and those from `\\r\\r\\n`, which `csv.writer` gives on Windows.
+        """
+        doubled, last_filled, number, previous = [], 0, 0, ""
+        with self.open() as text:
+            for number, line in enumerate(text, 1):
+                if not line.isspace():
+                    last_filled = number
+                elif line == "\r\n" and previous.endswith("\r"):
+                    doubled.append(number)
+                previous = line
+        return np.array([*doubled, *range(last_filled + 1, number + 1)], np.int64)
 
     def require_well_quoted(self, row: Row) -> None:
         if row.flaw:
