@@ -70,7 +70,6 @@ class Bound:
     def _explanation(self, outliers: OutOfRange, column: Range) -> tuple[str, str, str]:
         low, high = outliers.locations[0].bounds or (self.low, self.high)
         values = outliers.values
-        needed = int(values.high + self.high - high) + 1
         starts_at_one = (column.low, column.high) == (low + 1, high + 1)
         if self.kind == "reach":
             expected = f"the model ends in a {self.owner}, which cannot reach them"
@@ -82,6 +81,7 @@ class Bound:
                 return "model-target", expected, "rescale the target, or use a regression loss"
             advice = "make the labels 0 and 1, as with y == y.max(), or use one unit for each class"
             return "index-range", expected, advice
+        needed = int(values.high + self.high - high) + 1
         if self.kind == "ids":
             expected = f"{self.owner} has {self.high + 1:,.0f} rows, for ids {_span(low, high)}"
             model_fix = f"make it Embedding({needed}, ...)"

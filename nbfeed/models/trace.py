@@ -15,6 +15,7 @@ import numpy as np
 from nbfeed.columns import Array
 from nbfeed.findings.wording import printable
 from nbfeed.models.chain import ArrayInfo
+from nbfeed.runtime.tensorflow_seeds import separate_tensorflow_seeds
 from nbfeed.sources.batches import from_torch
 
 Arrays = dict[str, Array]
@@ -145,8 +146,8 @@ def error_line(error: BaseException) -> str:
 
 @contextmanager
 def random_state_kept() -> Iterator[None]:
-    """Restore the random state of Python, NumPy and torch. Keras' seeds are never written."""
-    with ExitStack() as stack:
+    """Keep the random state of Python, NumPy, torch and TensorFlow. Keras' is never written."""
+    with separate_tensorflow_seeds(), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         if (torch := sys.modules.get("torch")) is not None:

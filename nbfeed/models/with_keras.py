@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import keras
@@ -37,7 +38,26 @@ def copy_of(model: Any) -> Any:
     copy = type(model).from_config(model.get_config())
     if set(map(id, layers_of(copy))) & set(map(id, layers_of(model))):
         raise UncheckedError("it is not built yet, and a copy would share its layers")
+    for layer, copied in zip(_adaptable_layers(model), _adaptable_layers(copy), strict=True):
+        if layer.built or hasattr(layer, "get_vocabulary"):
+            _copy_adapted_state(layer, copied)
     return copy
+
+
+def _adaptable_layers(model: Any) -> list[Any]:
+    return [layer for layer in layers_of(model) if hasattr(layer, "adapt")]
+
+
+def _copy_adapted_state(layer: Any, copied: Any) -> None:
+    """Copy the statistics or the vocabulary from `adapt`, which no config holds."""
+    if layer.built and not copied.built:
+        copied.build_from_config(layer.get_build_config())
+    layer.save_own_variables(variables := dict[str, Any]())
+    copied.load_own_variables(variables)
+    if hasattr(layer, "save_assets"):
+        with TemporaryDirectory() as folder:
+            layer.save_assets(folder)
+            copied.load_assets(folder)
 
 
 def _symbolic_inputs(model: Any) -> list[Any]:
@@ -65,6 +85,13 @@ def tensor_of(array: Array) -> Any:
     if array.dtype.kind == "O" and keras.backend.backend() == "tensorflow":
         return keras.ops.convert_to_tensor(array, "string")
     return array
+
+
+def without_mixed_kinds(arguments: Any) -> Any:
+    """The arguments, all as tensors if one is, as text must be. Keras refuses a mixture."""
+    if not any(map(keras.ops.is_tensor, keras.tree.flatten(arguments))):
+        return arguments
+    return keras.tree.map_structure(keras.ops.convert_to_tensor, arguments)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from nbfeed.columns.libraries import is_dask, speaks_arrow
-from nbfeed.findings import DataError, Finding, Report
+from nbfeed.findings import DataError, Finding, Report, finding
 from nbfeed.findings.advice import Shuffle
 from nbfeed.findings.catalogue import definition_of, in_batches
 from nbfeed.findings.model import reworded
@@ -81,6 +81,9 @@ def check_pipeline(
     faults = (*first.findings, *probing.findings)
     if not first.sizes:
         return replace(result, report=unread(faults))
+    if options.model is not None and pipeline.is_unbatched and pipeline.batch_advice:
+        message = "the dataset gives single rows, so they were grouped into batches for the model"
+        faults += (finding("model-input", message, pipeline.batch_advice, severity="info"),)
     report = _for_pipeline(result.report, first, source, probing)
     return replace(result, report=replace(report, findings=(*faults, *report.findings)))
 

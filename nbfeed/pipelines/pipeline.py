@@ -17,6 +17,7 @@ from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in
 from nbfeed.pipelines.tracing.history import EPOCHS, History, Stream, history_by_content, unnumbered
 from nbfeed.pipelines.tracing.walk import UNBATCHED_ROWS, Walk
 from nbfeed.pipelines.watchdog import Watchdog
+from nbfeed.runtime.tensorflow_seeds import separate_tensorflow_seeds
 from nbfeed.sources.batches import FlatBatch, Flattener, stack_rows
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ class Pipeline:
         outside the user's code, and how to turn shuffling on.
     may_change_data
         Whether code of the user's runs in this process, and could write to the data.
+    batch_advice
+        How to make batches, if training takes its elements as they are.
     drop_option
         The option that leaves out a short last batch.
     is_unbatched
@@ -67,6 +70,7 @@ class Pipeline:
     slow_advice = "make the next batches on other threads, and cache whatever does not change"
     error_advice = "iterate it yourself to debug it"
     how_to_shuffle = "in a new order for each epoch"
+    batch_advice: str | None = None
     drop_option, may_change_data = "drop_remainder", True
     sampler_epoch: int | None = None
     has_walk = False
@@ -217,7 +221,7 @@ class Pipeline:
         outer, self._open_passes = self._open_passes, ExitStack()
         was_saved, self._is_saved = self._is_saved, True
         try:
-            with self._open_passes:
+            with separate_tensorflow_seeds(), self._open_passes:
                 yield
         finally:
             self._open_passes, self._is_saved = outer, was_saved

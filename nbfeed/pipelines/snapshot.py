@@ -43,8 +43,8 @@ class Snapshot:
     Arrays, frames and lists of rows are saved whole, up to `max_bytes` in all. Beyond that only
     their `rows` are.
 
-    `generators` has the random generators by their paths, such as `dataset.transform.rng`, and
-    `lengths` the length of each list and array.
+    `generators` has the random generators by their paths, such as `dataset.transform.rng`,
+    `lengths` the length of each list and array, and `functions` each Python function.
     """
 
     def __init__(
@@ -52,6 +52,7 @@ class Snapshot:
     ) -> None:
         self.generators: dict[str, Any] = {}
         self.lengths: set[int] = set()
+        self.functions: list[FunctionType] = []
         self._rows, self._room = list(rows), max_bytes
         self._lists: dict[str, SavedRows] = {}
         self._frames: dict[str, SavedFrame] = {}
@@ -96,6 +97,8 @@ class Snapshot:
             if not any(value is known for known in self.generators.values()):
                 self.generators[path] = value
                 self._undo.append(partial(_set_state, value, _state(value)))
+        elif _has_state_variable(value):
+            self._undo.append(partial(value.state.assign, value.state.numpy().copy()))
         elif (array := writable_array(value)) is not None:
             self._save_array(path, array)
         elif isinstance(value, pd.DataFrame | pd.Series):
@@ -116,6 +119,7 @@ class Snapshot:
         elif isinstance(value, partial):
             yield from ((path, part, is_owned) for part in (value.func, value.args, value.keywords))
         elif isinstance(value, FunctionType):
+            self.functions.append(value)
             yield from ((name, used, False) for name, used in _variables(value).items())
         elif _is_followed(value, is_root=is_root):
             if is_owned:
@@ -161,6 +165,11 @@ def is_generator(value: Any) -> bool:
         return not isinstance(value, random.SystemRandom)
     is_numpy = isinstance(value, np.random.Generator | np.random.RandomState)
     return is_numpy or is_instance(value, "torch", "Generator")
+
+
+def _has_state_variable(value: Any) -> bool:
+    is_keras = is_instance(value, "keras.random", "SeedGenerator")
+    return is_keras or is_instance(value, "tensorflow.python.ops.stateful_random_ops", "Generator")
 
 
 def global_generators() -> dict[str, Any]:

@@ -68,7 +68,8 @@ def row_hashes(columns: Iterable[ColumnData], rows: Rows, initial: Array | None 
 def array_hashes(array: Array) -> Array:
     """A hash of each row of a batch's array. Zeros that pad the end of a row make no difference."""
     if array.dtype.kind == "O":
-        return mixed(np.array(list(map(_cell_bytes, array[:, None])), object))
+        rows = array.reshape(len(array), math.prod(array.shape[1:]))
+        return mixed(np.array(list(map(_cell_bytes, rows)), object))
     size = math.prod(array.shape[1:]) * array.itemsize
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     return _weighted_sums(np.arange(len(array) + 1) * size, data, size)

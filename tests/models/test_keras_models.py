@@ -358,3 +358,67 @@ def test_all_of_this_holds_on_the_torch_back_end(keras):
     env = os.environ | {"KERAS_BACKEND": "torch"}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+def test_a_relu_cannot_reach_negative_targets(keras):
+    model = dense(keras, 1, "relu", "mse")
+    assert "relu" in the("model-target", check(X, AMOUNTS - 50, model=model)).message
+    assert alarms(check(X, abs(AMOUNTS), model=model)) == []
+
+
+def test_an_unbuilt_model_keeps_its_adapted_statistics(keras):
+    large, scale = X * 5e4, keras.layers.Normalization()
+    model = keras.Sequential([scale, keras.layers.Dense(8, "relu"), keras.layers.Dense(1)])
+    assert alarms(check(large, BITS, model=model, loss="mse")) == ["unscaled-input"]
+    scale.adapt(large)
+    assert alarms(check(large, BITS, model=model, loss="mse")) == []
+    assert not model.built
+
+
+@pytest.fixture
+def keras_on_tensorflow(keras):
+    if keras.backend.backend() != "tensorflow":
+        pytest.skip("only the TensorFlow back end takes text")
+    return keras
+
+
+@pytest.mark.parametrize("mode", ["int", "tf_idf"])
+def test_an_unbuilt_model_keeps_its_adapted_vocabulary(keras_on_tensorflow, mode):
+    layers = keras_on_tensorflow.layers
+    texts = np.array([" ".join(f"w{n}" for n in row) for row in TOKENS], object)
+    (words := layers.TextVectorization(output_mode=mode)).adapt(texts)
+    pooled = [layers.Embedding(words.vocabulary_size(), 4), layers.GlobalAveragePooling1D()]
+    body = pooled if mode == "int" else []
+    model = keras_on_tensorflow.Sequential([words, *body, layers.Dense(1, "sigmoid")])
+    report = check(texts, BITS, model=model, loss="binary_crossentropy")
+    assert (alarms(report), "the model" in report.checked) == ([], True)
+
+
+def test_text_and_numbers_go_into_one_model(keras_on_tensorflow):
+    keras = keras_on_tensorflow
+    inputs = {
+        "kind": keras.Input((1,), dtype="string", name="kind"),
+        "size": keras.Input((1,), name="size"),
+    }
+    kinds = keras.layers.StringLookup(vocabulary=["u", "v"], output_mode="one_hot")(inputs["kind"])
+    model = keras.Model(inputs, keras.layers.Dense(1)(keras.ops.hstack([kinds, inputs["size"]])))
+    x = {"kind": np.array(["u", "v"], object)[BITS], "size": X[:, 0]}
+    report = check(x, X[:, 1], model=model, loss="mse")
+    assert (alarms(report), "the model" in report.checked) == ([], True)
+
+
+def test_tensorflow_s_seeded_draws_are_the_same_after_a_check(keras_on_tensorflow, tf):
+    keras = keras_on_tensorflow
+    noise = keras.layers.Lambda(lambda x: x + tf.random.normal(tf.shape(x)), (4,))
+    model = keras.Sequential([keras.Input((4,)), noise, keras.layers.Dense(1)])
+    tf.random.set_seed(0)
+    unchecked = model(X).numpy()
+    tf.random.set_seed(0)
+    check(X, AMOUNTS, model=model, loss="mse")
+    np.testing.assert_array_equal(model(X).numpy(), unchecked)
+
+
+def test_an_unbatched_dataset_is_told_to_batch(keras, tf):
+    rows, model = tf.data.Dataset.from_tensor_slices((X, BITS)), dense(keras, 2, "softmax", SPARSE)
+    assert ".batch(" in the("model-input", check(rows, model=model)).help
+    assert "model-input" not in codes(check(rows.batch(30), model=model)) + codes(check(rows))

@@ -1,5 +1,6 @@
 """The classic faults of tf.data and of a Keras PyDataset, each beside its sound twin."""
 
+import functools
 import gc
 import random
 
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 from support.tools import alarms, codes, needs, the
 
-from nbfeed import check, compare
+from nbfeed import check, compare, read_tfrecord, write_tfrecord
 
 X = np.random.default_rng(0).random((200, 6), np.float32)
 Y = np.random.default_rng(1).integers(0, 4, 200)
@@ -303,3 +304,77 @@ def test_two_shuffled_files_may_repeat_their_order(tf, tmp_path):
     for seed in range(1, 5):
         files = tf.data.Dataset.list_files(str(tmp_path / "*.txt"), seed=seed)
         assert "same-order" not in codes(check(files.interleave(tf.data.TextLineDataset).batch(8)))
+
+
+def test_a_check_keeps_two_seeded_shuffles_in_step(tf):
+    def augment(x):
+        return x + tf.random.uniform(()) / 2
+
+    numbers = tf.data.Dataset.range(200, output_type=tf.float32)
+    for last_step in (lambda pairs: pairs, lambda pairs: pairs.cache()):
+        sides = numbers.shuffle(200, seed=1).map(augment), numbers.shuffle(200, seed=1)
+        pairs = tf.data.Dataset.zip(sides)
+        assert "unpaired-labels" not in codes(check(last_step(pairs).batch(20)))
+        compare(pairs.batch(20), tf.data.Dataset.zip((numbers, numbers)).batch(20))
+        x, y = next(pairs.batch(200).as_numpy_iterator())
+        assert (np.floor(x) == y).all()
+
+
+@pytest.mark.parametrize("form", ["helper", "partial", "tf.function"])
+def test_numpy_s_draws_are_found_behind_another_function(tf, rows, form):
+    def scaled(x, y, most=2.0):
+        return x * np.random.uniform(1, most), y
+
+    def sound(x, y, most=2.0):
+        return x * tf.random.uniform((), 1, np.float32(most)), y
+
+    wrap = {
+        "helper": lambda function: lambda x, y: function(x, y),
+        "partial": lambda function: functools.partial(function, most=3.0),
+        "tf.function": tf.function,
+    }[form]
+    assert alarms(check(rows.map(wrap(scaled)).batch(16))) == ["repeated-randomness"]
+    assert alarms(check(rows.map(wrap(sound)).batch(16))) == []
+
+
+def test_a_filter_by_label_is_no_split(rows):
+    kept = rows.shuffle(200).filter(lambda x, y: y < 2)
+    assert alarms(check(kept.cache().batch(16))) == ["same-order"]
+    assert alarms(check(kept.batch(16))) == []
+    numbered = frozen(rows).enumerate().filter(lambda n, row: n % 5 == 0)
+    assert alarms(check(numbered.map(lambda n, row: row).batch(16))) == []
+
+
+def test_a_layer_inside_py_function_keeps_its_seed(tf, rows):
+    def first_batch(is_checked):
+        noise = needs("keras").layers.GaussianNoise(0.2, seed=1)
+        dataset = rows.batch(200).map(
+            lambda x, y: tf.py_function(lambda x: noise(x, training=True), [x], tf.float32)
+        )
+        if is_checked:
+            check(dataset)
+        return next(dataset.as_numpy_iterator())
+
+    np.testing.assert_array_equal(first_batch(True), first_batch(False))
+
+
+def test_a_sparse_tensor_keeps_its_positions_and_lists_stay_lists(tf):
+    eye = np.eye(40, dtype="float32")
+    sparse = tf.data.Dataset.from_tensor_slices(tf.sparse.from_dense(eye))
+    assert "duplicate-rows" not in codes(check(sparse.batch(8)))
+    lists = [[1, 2], [], [3]]
+    for dataset, expected in (
+        (sparse.batch(8), eye.tolist()),
+        (tf.data.Dataset.from_tensors(tf.ragged.constant(lists).to_sparse()), lists),
+    ):
+        write_tfrecord("out", dataset, overwrite=True)
+        assert [list(row) for row in read_tfrecord("out")["features"]] == expected
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda d: d.ignore_errors(), lambda d: d.cache().skip(150), lambda d: d.ragged_batch(8)],
+)
+def test_a_frozen_map_is_found_after_a_seeded_shuffle_and_any_stage(rows, augment, step):
+    dataset = step(rows.shuffle(200, seed=1)).map(augment).cache()
+    assert "repeated-randomness" in codes(check(dataset))

@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support.tools import codes, the
+from support.tools import codes, needs, the
 
 from nbfeed import Feed, check, compare, watch, write_tfrecord
 from nbfeed.pipelines.watching import watch as watching
@@ -213,3 +213,38 @@ def test_a_short_evaluation_and_an_additive_mask_are_sound(torch, data, sets):
     assert codes(run(watch([{"mask": np.triu(np.full((4, 4), -np.inf), 1)}]))) == []
     with pytest.raises(TypeError, match="Pass the loader"):
         watch(sets.Rows())
+
+
+def test_text_with_two_axes_is_compared_between_epochs():
+    words = np.array([[f"w{n}", "x"] for n in range(40)], object)
+    report = run(watch([{"words": part} for part in np.split(words, 4)]), steps=2)
+    assert codes(report) == ["unread-rows"]
+
+
+def test_a_detection_loader_gets_its_report(data):
+    torch = needs("torch")
+    rows = [(torch.rand(3, 8 + n % 3, 8), {"boxes": torch.rand(n % 4, 4)}) for n in range(40)]
+    loader = data.DataLoader(rows, 4, True, collate_fn=lambda b: tuple(zip(*b, strict=True)))
+    assert codes(run(watch(loader))) == []
+    assert codes(run(watch(loader), before=lambda _: torch.manual_seed(0))) == ["same-order"]
+
+
+def test_a_loop_inside_tf_function_is_refused_but_a_compiled_step_works(tf):
+    watched = watch(tf.data.Dataset.range(8).batch(2))
+    for batches in (watched, iter(watched), watch(iter(watched.unwatched()))):
+        with pytest.raises(TypeError, match="compile only the step"):
+            tf.function(lambda batches=batches: iter(batches) and None)()
+    step = tf.function(tf.reduce_sum)
+    assert sum(int(step(batch)) for batch in watched) == 28
+
+
+def test_a_hugging_face_stream_needs_set_epoch(data):
+    rows = needs("datasets").Dataset.from_dict({"x": X[:, 0]}).to_iterable_dataset(4)
+    shuffled = rows.shuffle(seed=1, buffer_size=50).with_format("torch")
+    assert "same-order" not in codes(check(data.DataLoader(shuffled, 32)))
+    assert shuffled.epoch == 0
+    report = run(watch(data.DataLoader(shuffled, 32)))
+    assert "dataset.set_epoch" in the("same-order", report).help
+    assert codes(run(watch(data.DataLoader(shuffled, 32)), before=shuffled.set_epoch)) == []
+    for unshuffled in (rows.with_format("torch"), shuffled.take(100)):
+        assert codes(run(watch(data.DataLoader(unshuffled, 32)))) == []

@@ -1,5 +1,6 @@
 """`watch`, and the stand-ins for a loader that it returns."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from time import perf_counter
 from typing import Any, TypeVar, cast
@@ -18,8 +19,8 @@ def watch(loader: Loader) -> Loader:
     """Wrap a loader, to see the faults that only the real training loop shows.
 
     It reports epochs that repeat their order, rows that are never reached, values that are not
-    finite, and time spent waiting for data. The loop receives the same batches, and watching never
-    raises an error. In a notebook, the result displays as a live report.
+    finite, and time spent waiting for data. The loop receives the same batches, and no finding
+    interrupts it. In a notebook, the result displays as a live report.
 
     Parameters
     ----------
@@ -34,6 +35,8 @@ def watch(loader: Loader) -> Loader:
 
     Notes
     -----
+    A loop over a watched `tf.data.Dataset` inside `tf.function` raises `TypeError`.
+
     Order is judged by the first 128 rows of each epoch, and not while torch's gradients are off.
     `slow-input` needs at least 0.2 s of waiting, not counting the first batch.
 
@@ -101,6 +104,7 @@ class _Batches:
         self._handed_over: float | None = None
 
     def __iter__(self) -> "_Batches":
+        _refuse_tracing(self._iterator)
         return self
 
     def __next__(self) -> Any:
@@ -139,6 +143,7 @@ class _WatchedIterable(Watched):
         return vars(self)["_loader"]
 
     def __iter__(self) -> Iterator[Any]:
+        _refuse_tracing(self.unwatched())
         return _Batches(self, lambda: iter(self.unwatched()))
 
     def __len__(self) -> int:
@@ -158,6 +163,7 @@ class _WatchedIterator(_WatchedIterable):
     """An iterator goes on where it was, so a new epoch begins only once it has ended."""
 
     def __iter__(self) -> Iterator[Any]:
+        _refuse_tracing(self.unwatched())
         if (batches := vars(self).get("_batches")) is not None and batches._epoch.has_ended:
             del vars(self)["_batches"]
         return self
@@ -200,6 +206,16 @@ class _WatchedLoader(Watched):
         object.__setattr__(self, "__dict__", vars(prepared))
         object.__setattr__(self, "__class__", subclass)
         return True
+
+
+def _refuse_tracing(batches: Any) -> None:
+    """AutoGraph takes a stand-in for a Python iterable, and would unroll the loop without end."""
+    is_tensorflow = type(batches).__module__.startswith("tensorflow.")
+    if is_tensorflow and sys.modules["tensorflow"].inside_function():
+        raise TypeError(
+            "watch cannot see a loop inside tf.function. Loop in Python and compile only the step, "
+            "or pass that function the dataset itself."
+        )
 
 
 def _subclass(loader_class: type, monitor: Monitor, live_view: LiveView) -> type:

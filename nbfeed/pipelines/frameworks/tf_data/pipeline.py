@@ -30,6 +30,7 @@ class TfPipeline(Pipeline):
     has_walk = True
     shuffle_advice = "shuffle last but for batching, with a buffer of many rows"
     how_to_shuffle, may_change_data = "with .shuffle(...) before .batch(...)", False
+    batch_advice = "call .batch(...) before training"
     slow_advice = (
         "pass num_parallel_calls=tf.data.AUTOTUNE to map, cache() what does not change, and end "
         "with prefetch(tf.data.AUTOTUNE)"
@@ -99,7 +100,8 @@ class TfPipeline(Pipeline):
         return bool(self._random_maps())
 
     def _random_maps(self) -> list[Stage]:
-        return [stage for stage in self._stages if stage.kind == "map" and draws_at_random(stage)]
+        maps = (stage for stage in self._stages if stage.kind == "map")
+        return [stage for stage in maps if draws_at_random(stage, self._chains)]
 
     @contextmanager
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:

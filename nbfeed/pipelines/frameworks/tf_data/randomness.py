@@ -3,22 +3,26 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 from nbfeed.findings import Finding, finding
+from nbfeed.findings.user_code import is_user_file
+from nbfeed.pipelines.frameworks.tf_data.copies import call_on, copy_of
 from nbfeed.pipelines.frameworks.tf_data.elements import first_elements
-from nbfeed.pipelines.frameworks.tf_data.stages import NESTED_KINDS, Chain, Stage
+from nbfeed.pipelines.frameworks.tf_data.stages import NESTED_KINDS, Chain, Stage, chains_of
 from nbfeed.pipelines.row_hashes import RowHashes
 from nbfeed.pipelines.snapshot import Snapshot, global_generators, names_in, state_hash
 from nbfeed.sources.batches import as_array, stack_rows
 
 _ELEMENTS, _CALLS = 8, 4
+_CACHED_ELEMENTS = 256
 _DRAWS = "RandomUniform", "RandomStandardNormal", "TruncatedNormal", "RngReadAndSkip"
 
 
 def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
-    is_random, reported = cache(draws_at_random), set()
+    is_random, reported = cache(partial(draws_at_random, chains=chains)), set()
     for chain in chains:
         for place, stage in enumerate(chain):
             if stage.kind not in ("map", *NESTED_KINDS) or stage in reported:
@@ -28,7 +32,7 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
             if stage.kind == "map" and _has_constant_seed(stage):
                 message = f"{stage} has a constant seed, so every row gets the same draws"
                 advice = "give each call a new seed, as from a tf.random.Generator's make_seeds"
-            elif stage.kind == "map" and _draws_when_traced(stage):
+            elif stage.kind == "map" and _draws_when_traced(stage, chains):
                 message = (
                     f"{stage} draws from Python's or NumPy's generator, which runs only once, as "
                     "the function is traced, so every row gets the same draw"
@@ -43,7 +47,7 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
                 stage.kind == "map"
                 and _has_fixed_rows(chain[:place])
                 and is_random(stage)
-                and _repeats(stage, later)
+                and _repeats(_readable(stage, chains), later)
             ):
                 message = f"{stage} gives each row the same draws in every epoch, as it is seeded"
                 advice = (
@@ -55,9 +59,24 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
             yield stage.blamed_for(finding("repeated-randomness", message, advice))
 
 
-def draws_at_random(stage: Stage) -> bool:
-    """Whether a map gives different results for one element."""
-    if stage.kind in NESTED_KINDS:  # its function returns a dataset, so only its graph can tell
+def _has_twin_shuffle(stage: Stage, chains: Sequence[Chain]) -> bool:
+    """Whether a shuffle before it has the seed of one elsewhere, as on the two sides of a zip.
+
+    Reading the stage alone would move only one of them on, and unpair their rows for good.
+    """
+    earlier = {s for chain in chains_of(stage.dataset) for s in chain if s.reshuffles and s.seed}
+    others = {s for chain in chains for s in chain if s.reshuffles} - earlier
+    return not {s.seed for s in earlier}.isdisjoint(s.seed for s in others)
+
+
+def _readable(stage: Stage, chains: Sequence[Chain]) -> Any:
+    return copy_of(stage, _CACHED_ELEMENTS) if _has_twin_shuffle(stage, chains) else stage.dataset
+
+
+def draws_at_random(stage: Stage, chains: Sequence[Chain]) -> bool:
+    """Whether a map, which is a stage of the `chains`, gives different results for one element."""
+    # Only its graph can tell if its function returns a dataset, or if its input must not be read.
+    if stage.kind in NESTED_KINDS or _has_twin_shuffle(stage, chains):
         return any(operation.startswith(_DRAWS) for operation in stage.operations)
     function = stage.dataset._map_func.function
     if not re.search("Random|PyFunc|Rng", " ".join(stage.operations)):
@@ -76,30 +95,29 @@ def _has_constant_seed(stage: Stage) -> bool:
     return any(sys.modules["tensorflow"].get_static_value(seed) is not None for seed in seeds)
 
 
-def _draws_when_traced(stage: Stage) -> bool:
+def _draws_when_traced(stage: Stage, chains: Sequence[Chain]) -> bool:
     """Whether calling the Python function moves a generator that its traced graph does not."""
-    wrapper = stage.dataset._map_func
-    code = getattr(wrapper._func, "__code__", None)
-    if code is None or any("PyFunc" in operation for operation in stage.operations):
+    if any("PyFunc" in operation for operation in stage.operations):
         return False
-    generators = Snapshot({"map": wrapper._func}).generators
-    if not generators and not (
-        "random" in (used := names_in(code)) and _has_host_random(wrapper, used)
-    ):
+    function = stage.dataset._map_func._func
+    function = getattr(function, "python_function", function)  # that of a tf.function
+    reached = Snapshot({"map": function})
+    if not (generators := reached.generators) and not any(map(_names_random, reached.functions)):
         return False
     snapshot = Snapshot(global_generators() | generators)
     before = list(map(state_hash, snapshot.generators.values()))
     try:
-        for element in first_elements(stage.parents[0].dataset, 1):
-            wrapper._func(*(element if type(element) is tuple else [element]))
+        for element in first_elements(_readable(stage.parents[0], chains), 1):
+            call_on(function, element)
         return before != list(map(state_hash, snapshot.generators.values()))
     finally:
         snapshot.restore()
 
 
-def _has_host_random(wrapper: Any, used: set[str]) -> bool:
-    """Whether the function names the module `random` or NumPy."""
-    modules = [wrapper._func.__globals__.get(name) for name in used]
+def _names_random(function: FunctionType) -> bool:
+    """Whether a function of the user's names `random`, and that module or NumPy."""
+    used = names_in(function.__code__) if is_user_file(function.__code__.co_filename) else set()
+    modules = [function.__globals__.get(name) for name in used if "random" in used]
     return any(module is sys.modules[name] for module in modules for name in ("random", "numpy"))
 
 
@@ -108,8 +126,8 @@ def _has_fixed_rows(earlier: Chain) -> bool:
     return not any(stage.reshuffles or stage.kind == "repeat" for stage in earlier)
 
 
-def _repeats(stage: Stage, later: set[str]) -> bool:
-    head = stage.dataset.take(4 * _ELEMENTS)
+def _repeats(dataset: Any, later: set[str]) -> bool:
+    head = dataset.take(4 * _ELEMENTS)
     if "repeat" in later:
         hashes = _hashes(first_elements(head.repeat(2), 8 * _ELEMENTS))
     else:

@@ -66,6 +66,17 @@ def inner_datasets(dataset: Any) -> list[Any]:
     ]
 
 
+def is_shuffled_stream(dataset: Any) -> bool:
+    """Whether it is a Hugging Face `IterableDataset` that shuffles by the number of its epoch."""
+    step = dataset._ex_iterable if is_instance(dataset, "datasets", "IterableDataset") else None
+    # A split by `take` or `skip` is meant to keep the order of the shuffle before it.
+    while step is not None and not type(step).__name__.startswith(("Take", "Skip")):
+        if "Shuffled" in type(step).__name__:
+            return True
+        step = getattr(step, "ex_iterable", None)
+    return False
+
+
 def set_next_epoch(*parts: Any, default: int = 1) -> None:
     """Call `set_epoch` on the parts that have it, as a training loop would.
 

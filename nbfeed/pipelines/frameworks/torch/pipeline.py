@@ -17,6 +17,7 @@ from nbfeed.pipelines.frameworks.torch.history import history_of_loader
 from nbfeed.pipelines.frameworks.torch.loader import (
     inner_datasets,
     is_a,
+    is_shuffled_stream,
     new_loader,
     sampler_of,
     set_next_epoch,
@@ -56,6 +57,8 @@ class TorchPipeline(Pipeline):
             self.drop_option = "drop_last"
         if is_a(self.sampler, "DistributedSampler"):
             self.sampler_epoch = self.sampler.epoch
+        elif is_shuffled_stream(loader.dataset):
+            self.sampler_epoch = loader.dataset.epoch
         self.holds_tensors = is_a(inner_datasets(loader.dataset)[-1], "TensorDataset") and all(
             type(dataset).__module__.startswith("torch.")
             for dataset in inner_datasets(loader.dataset)
@@ -73,6 +76,8 @@ class TorchPipeline(Pipeline):
     def _shuffle_advice(self) -> str:
         if hasattr(self.sampler, "set_epoch"):
             return samplers.SET_EPOCH_ADVICE
+        if is_shuffled_stream(self.loader.dataset):
+            return "call dataset.set_epoch(epoch) before each epoch"
         if is_a(self.sampler, *_RANDOM_SAMPLERS):
             return "seed torch or the loader's generator once, and not in each epoch"
         if self.is_iterable and self.loader.num_workers:
@@ -106,7 +111,7 @@ class TorchPipeline(Pipeline):
         if self.is_of_feed:
             return False
         parts = inner_datasets(self.loader.dataset) if self.is_iterable else [self.sampler]
-        return self.shuffles or any(map(calls_shuffle, parts))
+        return self.shuffles or any(calls_shuffle(p) or is_shuffled_stream(p) for p in parts)
 
     @property
     def samples_rows_at_random(self) -> bool:
