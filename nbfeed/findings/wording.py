@@ -10,9 +10,9 @@ import numpy as np
 
 from nbfeed.findings.text import FilePath, Part, Text
 
-_URL_KEYS = re.compile(
-    r"(?i)(?<=://)[^/:@?\s]*:(?!\d+[/?])[^@\s]*(?=@)"
-    r"|(?:(?<=key=)|(?<=secret=)|(?<=token=)|(?<=sig=)|(?<=signature=)|(?<=password=))[^&\s]+"
+_URL_LOGIN = re.compile(r"(?<=://)(?:[^/:@?\s\[]*:(?!\d+[/?])[^@\s]*@)?(?:[^/?\s]*@)?(?<=@)")
+_URL_KEY = re.compile(
+    r"(?i)([?&](?:sig|[\w-]*(?:[_-]key|secret|token|signature|password))=)[^&\s]+"
 )
 _SEARCHED_CHARACTERS = 2000  # at each end of a text, of which far fewer are shown
 
@@ -23,7 +23,9 @@ class _ShortRepr(reprlib.Repr):
     def repr_str(self, x: str, level: int) -> str:
         if len(x) > 2 * _SEARCHED_CHARACTERS:
             x = f"{x[:_SEARCHED_CHARACTERS]} {x[-_SEARCHED_CHARACTERS:]}"
-        return super().repr_str(_URL_KEYS.sub("***", x) if "://" in x else x, level)
+        if "://" in x:
+            x = _URL_KEY.sub(r"\1***", _URL_LOGIN.sub("***@", x))
+        return super().repr_str(x, level)
 
 
 _short = _ShortRepr()

@@ -1,6 +1,5 @@
 """Any framework's batch as flat NumPy arrays. Frameworks are recognised, never imported."""
 
-import math
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
@@ -21,8 +20,6 @@ Name = tuple[Role, str]
 Arrays = dict[Name, Array]
 
 BARE_KEYS = {Role.FEATURE: "features", Role.TARGET: "target", Role.WEIGHT: "weights"}
-
-_MAX_DENSE_VALUES = 1 << 24
 
 
 @dataclass
@@ -252,29 +249,17 @@ def as_array(value: Any) -> Array:
     if hasattr(value, "detach"):
         return np.array(from_torch(value))
     if hasattr(value, "dense_shape"):
-        return _from_sparse(value.indices.numpy(), value.values.numpy(), value.dense_shape.numpy())
+        rows, values = value.indices.numpy()[:, 0], value.values.numpy()
+        if len(value.dense_shape) == 1:
+            return np.asarray(values)
+        count = int(value.dense_shape[0])
+        return object_array((values[rows == row] for row in range(count)), count)
     if hasattr(value, "row_splits"):  # a TensorFlow RaggedTensor
         return object_array(iter(value.numpy()), int(value.nrows()))
     try:
         return loose_array(value.numpy() if hasattr(value, "numpy") else value)
     except ValueError:  # lists of varying length
         return object_array(value, len(value))
-
-
-def _from_sparse(indices: Array, values: Array, shape: Array) -> Array:
-    """A TensorFlow SparseTensor as lists, if it is filled from the left as a `VarLenFeature` is.
-
-    In any other the positions are data, so it is made dense.
-    """
-    continues = np.r_[False, (indices[1:, :-1] == indices[:-1, :-1]).all(axis=1)][: len(indices)]
-    if (indices[:, -1] == np.where(continues, np.roll(indices[:, -1], 1) + 1, 0)).all():
-        rows = (values[indices[:, 0] == row] for row in range(shape[0]))
-        return values if len(shape) == 1 else object_array(rows, int(shape[0]))
-    if math.prod(shape.tolist()) > _MAX_DENSE_VALUES:
-        raise ValueError(f"a sparse tensor of shape {shape.tolist()} is too large to make dense")
-    dense = np.full(shape, b"" if values.dtype == object else 0, values.dtype)
-    dense[tuple(indices.T)] = values
-    return dense
 
 
 def from_torch(tensor: Any) -> Any:

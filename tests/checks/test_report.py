@@ -160,7 +160,13 @@ def test_the_summary_gives_each_key_its_own_length():
 
 
 @pytest.mark.parametrize(
-    "url", ["s3://KEYID:made/up+hush@bucket/a.csv", "abfs://bucket/a.csv?sv=1&sig=hush"]
+    "url",
+    [
+        "s3://KEYID:made/up+hush@bucket/a.csv",
+        "abfs://bucket/a.csv?sv=1&sig=hush",
+        "s3://hush@bucket/a.csv",
+        "s3://KEYID:a@hush@bucket/a.csv",
+    ],
 )
 def test_a_url_that_is_passed_as_a_value_is_quoted_without_its_keys(url):
     with pytest.raises(ValueError, match="bucket/a") as raised:
@@ -171,6 +177,6 @@ def test_a_url_that_is_passed_as_a_value_is_quoted_without_its_keys(url):
         assert "KEYID" not in text
 
 
-def test_a_url_without_keys_is_quoted_whole():
-    url = "http://127.0.0.1:80/a@b?id=3"
+@pytest.mark.parametrize("url", ["http://127.0.0.1:80/a@b?key=3&monkey=1", "http://[::1]/a@b"])
+def test_a_url_without_keys_is_quoted_whole(url):
     assert url in str(check({"a": [url, url]}))

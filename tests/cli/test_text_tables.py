@@ -437,3 +437,14 @@ def test_a_single_column_is_not_split_on_another_separator(name, text):
     run("export", name, "out", "--sep", sep)
     expected = pd.read_csv(name, sep="\t")
     assert nbfeed.read_tfrecord("out").fillna("").to_dict() == expected.fillna("").to_dict()
+
+
+@pytest.mark.parametrize(
+    "text", [b'a\r\r\n1.150\r\r\n""\r\r\n870\r\r\n5\r\r\n', b"a\n1.150\n\n870\n5\n\n"]
+)
+def test_the_pandas_call_for_a_single_column_has_each_row_once(text):
+    Path("t.csv").write_bytes(text)
+    with pytest.raises(nbfeed.DataError) as raised:
+        nbfeed.Feed("t.csv")
+    frame = eval(re.search(r"pd\.read_csv\(.*?\)(\.dropna\(.*?\))?", str(raised.value))[0])
+    assert frame["a"].fillna(0).tolist() == [1150, 0, 870, 5]

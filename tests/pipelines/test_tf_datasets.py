@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from support.tools import alarms, codes, needs, the
 
-from nbfeed import check, compare, read_tfrecord, write_tfrecord
+from nbfeed import check, compare, read_tfrecord, to_examples, write_tfrecord
 
 X = np.random.default_rng(0).random((200, 6), np.float32)
 Y = np.random.default_rng(1).integers(0, 4, 200)
@@ -343,6 +343,8 @@ def test_a_filter_by_label_is_no_split(rows):
     assert alarms(check(kept.batch(16))) == []
     numbered = frozen(rows).enumerate().filter(lambda n, row: n % 5 == 0)
     assert alarms(check(numbered.map(lambda n, row: row).batch(16))) == []
+    folds = frozen(rows).enumerate().map(lambda n, row: (n % 5, row))
+    assert alarms(check(folds.filter(lambda k, row: k == 0).map(lambda k, row: row))) == []
 
 
 def test_a_layer_inside_py_function_keeps_its_seed(tf, rows):
@@ -363,9 +365,14 @@ def test_a_sparse_tensor_keeps_its_positions_and_lists_stay_lists(tf):
     sparse = tf.data.Dataset.from_tensor_slices(tf.sparse.from_dense(eye))
     assert "duplicate-rows" not in codes(check(sparse.batch(8)))
     lists = [[1, 2], [], [3]]
+    records = [example.SerializeToString() for example in to_examples({"n": lists})]
+    parsed = tf.data.Dataset.from_tensor_slices(records).batch(3)
+    parsed = parsed.map(lambda r: tf.io.parse_example(r, {"n": tf.io.VarLenFeature(tf.int64)})["n"])
     for dataset, expected in (
         (sparse.batch(8), eye.tolist()),
-        (tf.data.Dataset.from_tensors(tf.ragged.constant(lists).to_sparse()), lists),
+        (sparse, eye.tolist()),
+        (parsed, lists),
+        (parsed.unbatch().batch(1), lists),
     ):
         write_tfrecord("out", dataset, overwrite=True)
         assert [list(row) for row in read_tfrecord("out")["features"]] == expected
@@ -378,3 +385,35 @@ def test_a_sparse_tensor_keeps_its_positions_and_lists_stay_lists(tf):
 def test_a_frozen_map_is_found_after_a_seeded_shuffle_and_any_stage(rows, augment, step):
     dataset = step(rows.shuffle(200, seed=1)).map(augment).cache()
     assert "repeated-randomness" in codes(check(dataset))
+
+
+def test_a_sparse_column_is_dense_even_in_a_batch_without_gaps(tf):
+    values = np.eye(4, dtype="float32")[np.arange(65) % 4] * (1 + X[:65, :1])
+    dataset = tf.data.Dataset.from_tensor_slices(tf.sparse.from_dense(values)).batch(8)
+    report = check(dataset)
+    assert (codes(report), report.summary["features"]["shape"]) == ([], (8, 4))
+
+
+def test_a_wide_sparse_tensor_is_exported_as_indices_and_values(tf):
+    wide = tf.SparseTensor([[0, 7], [0, 900_000], [1, 0]], [1.5, 2.5, 3.5], [2, 10**6])
+    write_tfrecord("out", tf.data.Dataset.from_tensor_slices({"s": wide}).batch(2))
+    feature = {"s": tf.io.SparseFeature("s/index", "s/value", tf.float32, 10**6)}
+    back = tf.io.parse_example(next(iter(tf.data.TFRecordDataset("out").batch(2))), feature)["s"]
+    np.testing.assert_array_equal(back.indices, wide.indices)
+    np.testing.assert_array_equal(back.values, wide.values)
+
+
+def test_a_frozen_map_is_found_beside_a_twin_shuffle(tf):
+    x, y = (tf.data.Dataset.from_tensor_slices(side).shuffle(200, seed=1) for side in (X, Y))
+    pairs = tf.data.Dataset.zip((x.map(lambda row: tf.random.shuffle(row)).cache(), y.cache()))
+    assert "repeated-randomness" in codes(check(pairs.batch(8)))
+
+
+def test_a_constant_that_is_drawn_from_its_own_seed_is_no_fault(tf, rows):
+    def projected(x):
+        np.random.seed(0)
+        return tf.linalg.matvec(np.random.randn(3, 6).astype("float32"), x)
+
+    dataset = rows.map(lambda x, y: (projected(x), y)).batch(8)
+    np.random.rand()
+    assert alarms(check(dataset)) == []

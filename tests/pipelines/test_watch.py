@@ -246,5 +246,7 @@ def test_a_hugging_face_stream_needs_set_epoch(data):
     report = run(watch(data.DataLoader(shuffled, 32)))
     assert "dataset.set_epoch" in the("same-order", report).help
     assert codes(run(watch(data.DataLoader(shuffled, 32)), before=shuffled.set_epoch)) == []
+    mixed = needs("datasets").interleave_datasets([rows.shuffle(seed=n) for n in (1, 2)])
+    assert codes(run(watch(data.DataLoader(mixed.with_format("torch"), 32)))) == ["same-order"]
     for unshuffled in (rows.with_format("torch"), shuffled.take(100)):
         assert codes(run(watch(data.DataLoader(unshuffled, 32)))) == []

@@ -74,7 +74,8 @@ class _Survey:
             and any(len(cell) > _MAX_EXACT_DIGITS for cell in c.sample)
             for c in columns
         )
-        has_gaps_as_lines = self.width == 1 and any(c.filled < self.rows for c in columns)
+        has_gaps_as_lines = self._has_gaps_as_lines()
+        empty_rows = self.empty_rows if self.width > 1 else 0  # pandas skips spare lines itself
         is_wider = len(self.used) < self.width
         wanted: list[tuple[Any, dict[str, Any]]] = [
             (options.encoding, {"encoding": options.encoding}),
@@ -82,10 +83,12 @@ class _Survey:
             (above, {"skiprows": above}),
             (options.units_line, {"skiprows": [*range(above), options.units_line - 1]}),
             (options.header is False, {"header": None}),
-            (options.skip_footer, {"nrows": self.rows + self.empty_rows}),
-            (has_gaps_as_lines and self.empty_rows, {"nrows": self.rows}),
             (
-                has_gaps_as_lines or (self.empty_rows and options.skip_footer),
+                options.skip_footer or (has_gaps_as_lines and self.empty_rows),
+                {"nrows": self.rows + empty_rows},
+            ),
+            (
+                has_gaps_as_lines or (empty_rows and options.skip_footer),
                 {"skip_blank_lines": False},
             ),
             (is_wider, {"usecols": list(self.used), "index_col": False}),
@@ -104,8 +107,13 @@ class _Survey:
         ]
         arguments = {k: v for is_needed, named in wanted if is_needed for k, v in named.items()}
         path = self.file.file.path
-        has_empty_rows = self.empty_rows > 0 and not has_gaps_as_lines
-        return call_of("read_csv", path, has_empty_rows=has_empty_rows, **arguments)
+        return call_of("read_csv", path, has_empty_rows=empty_rows > 0, **arguments)
+
+    def _has_gaps_as_lines(self) -> bool:
+        """Whether it is one column with missing values, and no spare line among its rows."""
+        if self.width > 1 or all(column.filled == self.rows for column in self.used.values()):
+            return False
+        return not (self.file.spare_lines <= self.header.last_line + self.rows).any()
 
     def _pandas_label(self, place: int) -> str | int:
         if self.file.options.header is False:

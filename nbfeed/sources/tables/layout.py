@@ -46,6 +46,7 @@ def layout_of(file: TextFile) -> tuple[TextFile, Row, list[str]]:
             f"single column, or names that {quote(sep)} separates",
             f"for one column, pass --sep '\\t'; for several, --sep '{sep}'",
             sep="\t",
+            otherwise=f"for several columns, pass sep={sep!r} and skipinitialspace=True",
         )
     if is_one_column := not stated_sep and len(header.cells) == 1:
         _require_one_column(file, header, samples)

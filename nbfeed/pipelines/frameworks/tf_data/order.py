@@ -46,16 +46,16 @@ def _cuts_of_reshuffles(chain: Chain) -> Iterator[tuple[Stage, Stage]]:
     for place, shuffle in enumerate(chain):
         later = until(chain[place + 1 :], "cache", "repeat") if shuffle.reshuffles else []
         for earlier, stage in zip([shuffle, *later], later, strict=False):
+            is_by_position = stage.kind == "filter" and _is_enumerate(earlier)
             is_cut = (stage.number("count") or 0) > 0 or (stage.number("num_shards") or 0) > 1
-            if is_cut or _filters_by_position(earlier, stage):
+            if is_cut or is_by_position:
                 yield shuffle, stage
 
 
-def _filters_by_position(earlier: Stage, stage: Stage) -> bool:
-    """Whether the two stages are `enumerate` and `filter`."""
-    if (earlier.kind, stage.kind) != ("zip", "filter"):
+def _is_enumerate(stage: Stage) -> bool:
+    if stage.kind != "zip":
         return False
-    return chains_of(earlier.parents[0].dataset)[0][0].kind in ("range", "variant")
+    return chains_of(stage.parents[0].dataset)[0][0].kind in ("range", "variant")
 
 
 def _is_skipped(shuffle: Stage) -> bool:
@@ -77,8 +77,9 @@ def same_order(chains: Sequence[Chain]) -> Iterator[Finding]:
         if place is None:
             continue
         shuffle, later = chain[place], chain[place + 1 :]
-        is_cut = any(stage.kind in ("take", "skip", "shard") for stage in later)
-        if is_cut or any(map(_filters_by_position, later, later[1:])):
+        filters = any(stage.kind == "filter" for stage in later)
+        is_by_position = filters and any(map(_is_enumerate, later))
+        if is_by_position or any(stage.kind in ("take", "skip", "shard") for stage in later):
             continue  # it is for a split, or a sample
         # A reader such as image_dataset_from_directory shuffles unasked, also for evaluation.
         is_of_reader = _lists_files(chain[:place]) or any(

@@ -10,6 +10,7 @@ from nbfeed.pipelines.frameworks.tf_data import order
 from nbfeed.pipelines.frameworks.tf_data.elements import elements_of
 from nbfeed.pipelines.frameworks.tf_data.history import history_of_dataset
 from nbfeed.pipelines.frameworks.tf_data.randomness import draws_at_random, repeated_randomness
+from nbfeed.pipelines.frameworks.tf_data.sparse import with_positions
 from nbfeed.pipelines.frameworks.tf_data.stages import (
     ENDLESS,
     Chain,
@@ -107,6 +108,9 @@ class TfPipeline(Pipeline):
     def open(self, epoch: int) -> Iterator[Iterator[Any]]:
         with self._uncounted(epoch), elements_of(self.value) as elements:
             yield elements
+
+    def batches(self, elements: Iterator[Any]) -> Iterator[FlatBatch]:
+        return super().batches(with_positions(elements, self.value.element_spec))
 
     def walk(self, number: int, *, seeks_error: bool = False, indices: Sequence[Any] = ()) -> Walk:
         with self._uncounted(0):

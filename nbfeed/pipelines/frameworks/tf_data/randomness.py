@@ -60,12 +60,13 @@ def repeated_randomness(chains: Sequence[Chain]) -> Iterator[Finding]:
 
 
 def _has_twin_shuffle(stage: Stage, chains: Sequence[Chain]) -> bool:
-    """Whether a shuffle before it has the seed of one elsewhere, as on the two sides of a zip.
+    """Whether a shuffle before it has the seed of one on another side of a zip.
 
     Reading the stage alone would move only one of them on, and unpair their rows for good.
     """
     earlier = {s for chain in chains_of(stage.dataset) for s in chain if s.reshuffles and s.seed}
-    others = {s for chain in chains for s in chain if s.reshuffles} - earlier
+    zipped = [chain for chain in chains if any(s.kind == "zip" for s in chain)]
+    others = {s for chain in zipped for s in chain if s.reshuffles} - earlier
     return not {s.seed for s in earlier}.isdisjoint(s.seed for s in others)
 
 
@@ -75,15 +76,18 @@ def _readable(stage: Stage, chains: Sequence[Chain]) -> Any:
 
 def draws_at_random(stage: Stage, chains: Sequence[Chain]) -> bool:
     """Whether a map, which is a stage of the `chains`, gives different results for one element."""
-    # Only its graph can tell if its function returns a dataset, or if its input must not be read.
-    if stage.kind in NESTED_KINDS or _has_twin_shuffle(stage, chains):
-        return any(operation.startswith(_DRAWS) for operation in stage.operations)
+    has_draws = any(operation.startswith(_DRAWS) for operation in stage.operations)
+    if stage.kind in NESTED_KINDS:  # its function returns a dataset, so only its graph can tell
+        return has_draws
     function = stage.dataset._map_func.function
     if not re.search("Random|PyFunc|Rng", " ".join(stage.operations)):
         return False
     from tensorflow.python.data.util.structure import to_tensor_list
 
-    parent = stage.parents[0].dataset
+    try:
+        parent = _readable(stage.parents[0], chains)
+    except (ValueError, TimeoutError):  # its input can be neither read nor copied
+        return has_draws
     inputs = [to_tensor_list(parent.element_spec, e) for e in first_elements(parent, _ELEMENTS)]
     calls = [_hashes([function(*tensors) for tensors in inputs]) for _ in range(_CALLS)]
     return any(hashes != calls[0] for hashes in calls)
@@ -105,11 +109,13 @@ def _draws_when_traced(stage: Stage, chains: Sequence[Chain]) -> bool:
     if not (generators := reached.generators) and not any(map(_names_random, reached.functions)):
         return False
     snapshot = Snapshot(global_generators() | generators)
-    before = list(map(state_hash, snapshot.generators.values()))
+    states = []
     try:
         for element in first_elements(_readable(stage.parents[0], chains), 1):
-            call_on(function, element)
-        return before != list(map(state_hash, snapshot.generators.values()))
+            for _ in range(2):  # a function that seeds itself means to make a constant
+                call_on(function, element)
+                states.append(list(map(state_hash, snapshot.generators.values())))
+        return states[:1] != states[1:]
     finally:
         snapshot.restore()
 

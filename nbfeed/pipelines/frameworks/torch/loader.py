@@ -68,13 +68,15 @@ def inner_datasets(dataset: Any) -> list[Any]:
 
 def is_shuffled_stream(dataset: Any) -> bool:
     """Whether it is a Hugging Face `IterableDataset` that shuffles by the number of its epoch."""
-    step = dataset._ex_iterable if is_instance(dataset, "datasets", "IterableDataset") else None
+    return is_instance(dataset, "datasets", "IterableDataset") and _shuffles(dataset._ex_iterable)
+
+
+def _shuffles(step: Any) -> bool:
     # A split by `take` or `skip` is meant to keep the order of the shuffle before it.
-    while step is not None and not type(step).__name__.startswith(("Take", "Skip")):
-        if "Shuffled" in type(step).__name__:
-            return True
-        step = getattr(step, "ex_iterable", None)
-    return False
+    if step is None or type(step).__name__.startswith(("Take", "Skip")):
+        return False
+    inputs = getattr(step, "ex_iterables", [getattr(step, "ex_iterable", None)])
+    return "Shuffled" in type(step).__name__ or any(map(_shuffles, inputs))
 
 
 def set_next_epoch(*parts: Any, default: int = 1) -> None:
